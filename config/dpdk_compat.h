@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Every difference between the supported DPDK releases, in one place. */
+#ifndef RDMSG_DPDK_COMPAT_H
+#define RDMSG_DPDK_COMPAT_H
+
+#include <pthread.h>
+
+#include <rte_lcore.h>
+#include <rte_thread.h>
+#include <rte_version.h>
+
+/* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
+struct compat_thread {
+	void (*run)(void *arg);
+	void *arg;
+	pthread_t id;
+};
+
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 11, 0, 0)
+
+static inline uint32_t
+compat_thread_main(void *arg)
+{
+	struct compat_thread *thread = arg;
+
+	thread->run(thread->arg);
+	return 0;
+}
+
+static inline int
+compat_control_thread_create(struct compat_thread *thread, const char *name)
+{
+	rte_thread_t id;
+	int rc = rte_thread_create_control(&id, name, compat_thread_main, thread);
+
+	if (rc == 0)
+		thread->id = (pthread_t)id.opaque_id;
+	return rc > 0 ? -rc : rc;
+}
+
+#else
+
+static inline void *
+compat_thread_main(void *arg)
+{
+	struct compat_thread *thread = arg;
+
+	thread->run(thread->arg);
+	return NULL;
+}
+
+static inline int
+compat_control_thread_create(struct compat_thread *thread, const char *name)
+{
+	return rte_ctrl_thread_create(&thread->id, name, NULL, compat_thread_main, thread);
+}
+
+#endif
+
+#endif

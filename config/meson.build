@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: BSD-3-Clause
+cc = meson.get_compiler('c')
+dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+
+add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DALLOW_EXPERIMENTAL_API',
+    '-DRDMSG_VERSION="@0@"'.format(meson.project_version()),
+    cc.get_supported_arguments(
+        '-Wshadow',
+        '-Wundef',
+        '-Wvla',
+        '-Wformat=2',
+        '-Wmissing-prototypes',
+        '-Wstrict-prototypes',
+        '-Wwrite-strings',
+        '-Wno-format-nonliteral',
+        '-Wno-format-truncation',
+        '-Wno-missing-field-initializers',
+    ),
+    language: 'c',
+)
+
+sanitizer = get_option('b_sanitize')
+if get_option('checks') or get_option('optimization') in ['0', 'g'] or sanitizer != 'none'
+    add_project_arguments('-DRDMSG_CHECKS', language: 'c')
+endif
+if sanitizer == 'thread'
+    # On x86 rte_ring orders with volatile, which TSan cannot see. Its C11 form it can.
+    add_project_arguments('-DRTE_USE_C11_MEM_MODEL', cc.get_supported_arguments('-Wno-tsan'),
+        language: 'c')
+endif

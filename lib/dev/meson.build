@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: BSD-3-Clause
+library_sources += files(
+    'address.c',
+    'dev.c',
+    'error.c',
+    'option.c',
+    'spec.c',
+)

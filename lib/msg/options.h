@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The engine's own options, as options.c declares them. */
+#ifndef RDMSG_MSG_OPTIONS_H
+#define RDMSG_MSG_OPTIONS_H
+
+#include "dev/spec.h"
+
+enum copy_mode {
+	COPY_AUTO,
+	COPY_ALWAYS,
+};
+
+struct options {
+	uint64_t max_conns;
+	uint64_t max_message;
+	uint64_t window;
+	uint64_t min_window;
+	uint64_t rx_budget;
+	uint64_t tx_cap;
+	uint64_t send_queue;
+	uint64_t send_budget;
+	uint64_t coalesce;
+	uint64_t copy;
+	uint64_t srq;
+	uint64_t keepalive_ns;
+	uint64_t timeout_ns;
+	uint64_t connect_timeout_ns;
+	uint64_t drain_timeout_ns;
+};
+
+/* Parses a device string, and checks the engine's options against each other. */
+int options_parse(struct rdmsg_spec *spec, struct options *options, const char *text);
+
+extern const struct rdmsg_option_table options_table;
+
+#endif

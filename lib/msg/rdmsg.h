@@ -1,0 +1,413 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * @file
+ * rdmsg: rte_mbufs as reliable, ordered messages over RDMA, from the application's own lcore loop.
+ *
+ * An *engine* is one open device and one control thread. A *worker* is one lcore's private queues,
+ * timers and counters. *Listeners* and *connections* belong to a worker. A *message* is one mbuf
+ * chain: its bytes arrive whole, once and in order, and its metadata does not travel.
+ *
+ *     rte_eal_init
+ *       rdmsg_open
+ *         rdmsg_mbufs_needed, rte_pktmbuf_pool_create
+ *           rdmsg_worker_create
+ *             rdmsg_listen, rdmsg_connect
+ *             loop: rdmsg_poll, rdmsg_rx_burst, rdmsg_tx_burst
+ *           rdmsg_worker_destroy
+ *       rdmsg_close
+ *     rte_mempool_free
+ *
+ * Threads. Calls that take a worker, or a listener, are for the thread that owns the worker, unless
+ * they say otherwise. The first rdmsg_poll() binds the owner, which is an lcore or a registered
+ * thread. Calls that take an engine are for one thread at a time, unless they say otherwise.
+ *
+ * Errors. Control calls return 0 or -errno, and constructors NULL with rte_errno set. Each failure
+ * leaves a sentence for rdmsg_last_error().
+ *
+ * Compatibility. A structure that starts with `size` may grow: set that field to its sizeof. Any
+ * field left zero means the default. Enumerations only grow, so ignore events that you do not know.
+ */
+#ifndef RDMSG_H
+#define RDMSG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RDMSG_API __attribute__((visibility("default")))
+
+#define RDMSG_PRIVATE_DATA_MAX 32 /**< Bytes that a dial or an accept can carry. */
+#define RDMSG_ADDRESS_MAX 80 /**< Bytes of an address as text, with its terminator. */
+
+struct rdmsg;
+struct rdmsg_worker;
+struct rdmsg_listener;
+
+/** A connection. 0 is invalid. After its closed event a handle is stale, and gives ESTALE. */
+typedef uint64_t rdmsg_conn_t;
+
+/** The release, as "MAJOR.MINOR.PATCH". */
+RDMSG_API const char *rdmsg_version(void);
+
+/** The cause and remedy of the calling thread's last failed call. Bursts set only rte_errno. */
+RDMSG_API const char *rdmsg_last_error(void);
+
+/* Engines */
+
+/** Opens an engine from a device string such as "shm" or "verbs,dev=mlx5_0,timeout=3s". */
+RDMSG_API struct rdmsg *rdmsg_open(const char *spec);
+
+/** Start no control thread: the caller runs rdmsg_control_step(), and every worker, itself. */
+#define RDMSG_ENV_MANUAL_CONTROL (1u << 0)
+
+/** What an engine takes from the world, so that a simulation can hand in its own. */
+struct rdmsg_env {
+	uint32_t size;
+	uint32_t flags;
+	uint64_t (*now_ns)(void *arg); /**< A clock that never goes back. */
+	uint64_t (*random)(void *arg);
+	void *arg;
+};
+
+RDMSG_API struct rdmsg *rdmsg_open_env(const char *spec, const struct rdmsg_env *env);
+
+/** Does the control thread's work that is due now. Returns how many things it handled. */
+RDMSG_API int rdmsg_control_step(struct rdmsg *engine);
+
+/**
+ * Closes the engine, after which its pools may be freed.
+ *
+ * @return -EBUSY, with nothing closed, while it has workers. -EIO, with the engine closed, if Tx
+ *         buffers were still counted as in flight, which would be a bug in the library.
+ */
+RDMSG_API int rdmsg_close(struct rdmsg *engine);
+
+/** The name of the engine's driver. Any thread. */
+RDMSG_API const char *rdmsg_driver(const struct rdmsg *engine);
+
+/** The random stamp by which peers tell this engine from a restarted one. Any thread. */
+RDMSG_API uint64_t rdmsg_incarnation(const struct rdmsg *engine);
+
+/** The Tx mbufs that all workers hold, as of their last millisecond of polling. Any thread. */
+RDMSG_API int64_t rdmsg_tx_in_flight(const struct rdmsg *engine);
+
+/* Options */
+
+struct rdmsg_option_info {
+	uint32_t size;
+	uint32_t reserved;
+	const char *name;
+	const char *driver; /**< NULL if it is the engine's own, and so valid with every driver. */
+	const char *help;
+	const char *default_value;
+	char range[160]; /**< What it takes: "1 to 1024". */
+	char value[64]; /**< What is in effect, in a form that parses back. */
+};
+
+/**
+ * Describes one option in effect on an engine, or with NULL one of all that there are, which needs
+ * no EAL. Returns -ENOENT past the last. Any thread.
+ */
+RDMSG_API int rdmsg_option_describe(const struct rdmsg *engine, unsigned int index,
+				    struct rdmsg_option_info *info);
+
+/** Names one of the drivers that were built in, or returns NULL past the last. Needs no EAL. */
+RDMSG_API const char *rdmsg_driver_describe(unsigned int index, const char **summary);
+
+/** Checks a device string without opening anything. Needs no EAL. */
+RDMSG_API int rdmsg_spec_check(const char *spec);
+
+/* Pools */
+
+/** How one mbuf pool will be used. */
+struct rdmsg_pool_plan {
+	uint32_t size;
+	uint32_t workers; /**< Workers that receive into it; 0 for a pool that is only sent from. */
+	uint32_t tx_conns; /**< Connections that may each hold their full `tx_cap` of its mbufs. */
+	uint32_t held; /**< Mbufs that the application itself holds at most. */
+	uint32_t data_room; /**< As for rte_pktmbuf_pool_create(); RTE_MBUF_DEFAULT_BUF_SIZE. */
+	uint32_t cache_size; /**< As for rte_pktmbuf_pool_create(). */
+	uint32_t lcores; /**< Lcores that take from it or free to it; by default all. */
+	uint32_t reserved;
+};
+
+/** Returns the mbufs with which such a pool never runs dry, caches included, or -errno. */
+RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan);
+
+/**
+ * Registers a pool, so that data in it is sent without a copy. Peers can never reach it. A worker
+ * registers its own pools. Calls nest, and rdmsg_close() undoes those that are left.
+ */
+RDMSG_API int rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool);
+
+/** Undoes one registration. No connection may still hold an mbuf with data in the pool. */
+RDMSG_API int rdmsg_pool_unregister(struct rdmsg *engine, struct rte_mempool *pool);
+
+/* Workers */
+
+struct rdmsg_worker_conf {
+	uint32_t size;
+	uint16_t id; /**< 1 to 1023, by which a dial can ask for it; by default the lowest free. */
+	uint16_t reserved;
+	/**
+	 * Required. Messages arrive in its mbufs, and the worker lives on its NUMA socket. With
+	 * fewer mbufs than rdmsg_mbufs_needed() gives, the message limit and the windows shrink to
+	 * fit.
+	 */
+	struct rte_mempool *rx_pool;
+	/** For the engine's own Tx buffers, which hold what it copies; by default rx_pool. */
+	struct rte_mempool *tx_pool;
+	/** The most of rx_pool that it may count on; by default what other workers have left. */
+	uint32_t rx_mbufs;
+	uint32_t reserved2;
+};
+
+RDMSG_API struct rdmsg_worker *rdmsg_worker_create(struct rdmsg *engine,
+						   const struct rdmsg_worker_conf *conf);
+
+/**
+ * Closes the worker's listeners, aborts its connections without events, and frees every mbuf that
+ * it holds. An engine call, for a worker that is not running.
+ */
+RDMSG_API void rdmsg_worker_destroy(struct rdmsg_worker *worker);
+
+/** Gives up ownership, so that another thread may use the worker, and poll it. */
+RDMSG_API void rdmsg_worker_detach(struct rdmsg_worker *worker);
+
+/** Any thread. */
+RDMSG_API uint16_t rdmsg_worker_id(const struct rdmsg_worker *worker);
+
+/* Events */
+
+/** A connection's events come in this order. Only WRITABLE repeats. */
+enum rdmsg_event_type {
+	RDMSG_EVENT_REQUEST = 1, /**< A peer dials: accept or reject it, now or later. */
+	RDMSG_EVENT_CONNECTED, /**< No message comes before it. */
+	RDMSG_EVENT_WRITABLE, /**< Follows every EAGAIN: try again. */
+	RDMSG_EVENT_FINISHED, /**< The peer half-closed, and all its messages were taken. */
+	RDMSG_EVENT_CLOSED, /**< Exactly one, after every mbuf sent was freed. */
+};
+
+/** Why a connection closed. */
+enum rdmsg_reason {
+	RDMSG_REASON_FINISHED = 1, /**< Both ends half-closed and took everything. */
+	RDMSG_REASON_ABORTED, /**< By this end's rdmsg_abort() or rdmsg_reject(). */
+	RDMSG_REASON_DISCONNECTED, /**< The peer aborted, or its process ended. */
+	RDMSG_REASON_TIMEOUT, /**< The peer fell silent. */
+	RDMSG_REASON_NO_LISTENER,
+	RDMSG_REASON_UNREACHABLE,
+	RDMSG_REASON_REJECTED, /**< By the peer's rdmsg_reject(), whose code the event has. */
+	RDMSG_REASON_EXPIRED, /**< Set-up took longer than `connect_timeout`. */
+	RDMSG_REASON_PEER_FULL, /**< The peer is at its `max_conns`. */
+	RDMSG_REASON_NO_WORKER, /**< The worker that was asked for does not listen there. */
+	RDMSG_REASON_VERSION, /**< The peer speaks another version of the protocol. */
+	RDMSG_REASON_PROTOCOL, /**< The peer sent something impossible. */
+	RDMSG_REASON_STALLED, /**< The peer stopped in the middle of a message. */
+	RDMSG_REASON_RETRY_EXCEEDED, /**< The device got no acknowledgement. */
+	RDMSG_REASON_QP_ERROR, /**< The queue pair failed. */
+	RDMSG_REASON_BAD_COMPLETION, /**< The device reported work that was never posted. */
+	RDMSG_REASON_SETUP_FAILED, /**< A resource for the connection could not be had. */
+	RDMSG_REASON_DEVICE_FAILED, /**< The device or a CQ died, and the worker with it. */
+};
+
+/** A reason's short name, such as "timeout". */
+RDMSG_API const char *rdmsg_reason_name(unsigned int reason);
+
+/** A sentence with a reason's cause and remedy. */
+RDMSG_API const char *rdmsg_reason_text(unsigned int reason);
+
+/** 96 bytes, in every release. */
+struct rdmsg_event {
+	uint32_t type; /**< enum rdmsg_event_type */
+	uint32_t reserved;
+	rdmsg_conn_t conn;
+	uint64_t user; /**< The connection's word. */
+	union {
+		/** REQUEST and CONNECTED. */
+		struct {
+			/** Where it came in; NULL for a dial, or once the listener is closed. */
+			struct rdmsg_listener *listener;
+			uint32_t length;
+			uint8_t data[RDMSG_PRIVATE_DATA_MAX]; /**< The peer's private data. */
+		} peer;
+		/** CLOSED. */
+		struct {
+			uint32_t reason; /**< enum rdmsg_reason */
+			uint32_t code; /**< The peer's, if it rejected; else an errno, or 0. */
+			uint64_t accepted; /**< Messages that rdmsg_tx_burst() took. */
+			uint64_t delivered; /**< How many of those the peer is known to have taken.
+					     */
+			uint64_t received; /**< Messages that rdmsg_rx_burst() handed out. */
+		} closed;
+		uint8_t padding[72];
+	};
+};
+
+/** Postpone creating, modifying and destroying QPs, which can take a device milliseconds. */
+#define RDMSG_POLL_NO_SLOW (1u << 0)
+
+/**
+ * Drives the worker: completions, credits, queued sends, timers, and at most one slow verb. Call it
+ * often, since a worker that does not poll looks dead to its peers after their `timeout`.
+ *
+ * @return The number of events written. Those that did not fit are kept.
+ */
+RDMSG_API unsigned int rdmsg_poll(struct rdmsg_worker *worker, struct rdmsg_event *events,
+				  unsigned int max_events, unsigned int flags);
+
+/* Listening and dialling */
+
+/**
+ * Listens on a numeric "IPV4:PORT", "[IPV6]:PORT" or ":PORT", or on a name for shm. Workers of one
+ * engine that listen on one address share its connections. It waits for the control thread.
+ */
+RDMSG_API int rdmsg_listen(struct rdmsg_worker *worker, const char *address,
+			   struct rdmsg_listener **listener);
+
+/** The address that was bound, with the real port for ":0". */
+RDMSG_API const char *rdmsg_listener_address(const struct rdmsg_listener *listener);
+
+/** Stops listening. Connections live on, and so do requests that were reported already. */
+RDMSG_API void rdmsg_listener_close(struct rdmsg_listener *listener);
+
+/** For rdmsg_connect() and rdmsg_accept(), which also take NULL. */
+struct rdmsg_conn_params {
+	uint32_t size;
+	uint16_t peer_worker; /**< A dial's: the listening worker's id; by default any. */
+	uint16_t data_length; /**< Up to RDMSG_PRIVATE_DATA_MAX. */
+	const void *data; /**< Private data for the peer's REQUEST or CONNECTED event. */
+	uint64_t user; /**< A word of the application's own, which every event carries. */
+};
+
+/** Starts a dial, which ends with CONNECTED or CLOSED. Returns -ENOSPC at `max_conns`. */
+RDMSG_API int rdmsg_connect(struct rdmsg_worker *worker, const char *address,
+			    const struct rdmsg_conn_params *params, rdmsg_conn_t *conn);
+
+/** Accepts a request. Returns -EPIPE if it has ended meanwhile; CLOSED then follows. */
+RDMSG_API int rdmsg_accept(struct rdmsg_worker *worker, rdmsg_conn_t conn,
+			   const struct rdmsg_conn_params *params);
+
+/** Rejects a request with a code for the peer. CLOSED follows on both ends. */
+RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint32_t code);
+
+/* Messages */
+
+/**
+ * Sends messages, at once as far as credits allow. The engine owns those that it took, never writes
+ * to them, and frees each exactly once. The rest stay the caller's.
+ *
+ * @return How many it took. If fewer than n, rte_errno says why the next was not:
+ *  - EAGAIN: the connection holds all that it may. WRITABLE follows.
+ *  - EMSGSIZE: it is longer than the limit agreed at connect.
+ *  - EINVAL: its pkt_len or nb_segs does not match its chain.
+ *  - ENOTCONN: the connection is not established yet.
+ *  - EPIPE: the connection was half-closed here, or is ending.
+ *  - ESTALE: the handle is not one of this worker's connections.
+ */
+RDMSG_API uint16_t rdmsg_tx_burst(struct rdmsg_worker *worker, rdmsg_conn_t conn,
+				  struct rte_mbuf *const *msgs, uint16_t n);
+
+/** Takes up to n whole messages that rdmsg_poll() has received, from any connections. */
+RDMSG_API uint16_t rdmsg_rx_burst(struct rdmsg_worker *worker, struct rte_mbuf **msgs, uint16_t n);
+
+/** Where the dynamic field "rdmsg_dynfield_conn" lies. Use rdmsg_mbuf_conn(). */
+RDMSG_API extern int rdmsg_conn_dynfield_offset;
+
+/** The connection that a received message came from. */
+static inline rdmsg_conn_t
+rdmsg_mbuf_conn(const struct rte_mbuf *msg)
+{
+	return *RTE_MBUF_DYNFIELD(msg, rdmsg_conn_dynfield_offset, const rdmsg_conn_t *);
+}
+
+/* Connections */
+
+/**
+ * Half-closes: what was accepted is delivered, and then the peer gets FINISHED. Once both ends have
+ * done so and taken everything, both get CLOSED with RDMSG_REASON_FINISHED.
+ */
+RDMSG_API int rdmsg_finish(struct rdmsg_worker *worker, rdmsg_conn_t conn);
+
+/** Ends a connection in any state, and discards what is queued either way. CLOSED follows. */
+RDMSG_API int rdmsg_abort(struct rdmsg_worker *worker, rdmsg_conn_t conn);
+
+/**
+ * Stops handing out a connection's messages, so that the peer runs out of credits. Its FINISHED and
+ * CLOSED wait behind messages that are queued, until rdmsg_unpause() or rdmsg_abort().
+ */
+RDMSG_API int rdmsg_pause(struct rdmsg_worker *worker, rdmsg_conn_t conn);
+RDMSG_API int rdmsg_unpause(struct rdmsg_worker *worker, rdmsg_conn_t conn);
+
+/** The connection's word. Reading it through a stale handle gives 0. */
+RDMSG_API uint64_t rdmsg_conn_user(const struct rdmsg_worker *worker, rdmsg_conn_t conn);
+RDMSG_API int rdmsg_conn_set_user(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint64_t user);
+
+enum rdmsg_conn_state {
+	RDMSG_CONN_CONNECTING = 1,
+	RDMSG_CONN_ESTABLISHED, /**< Half-closed ones too. */
+	RDMSG_CONN_CLOSING,
+};
+
+/** What a connection is waiting for. */
+enum rdmsg_stall {
+	RDMSG_STALL_NONE,
+	RDMSG_STALL_CREDIT, /**< The peer has yet to take what it was sent. */
+	RDMSG_STALL_SEND_QUEUE, /**< The device has yet to complete what was posted. */
+	RDMSG_STALL_POOL, /**< A pool of this worker is empty. */
+	RDMSG_STALL_GRANT, /**< The peer has no room yet for a large message. */
+	RDMSG_STALL_PAUSE, /**< This end has paused it. */
+};
+
+RDMSG_API const char *rdmsg_stall_name(unsigned int stall);
+
+struct rdmsg_conn_info {
+	uint32_t size;
+	uint16_t state; /**< enum rdmsg_conn_state */
+	uint16_t stall; /**< enum rdmsg_stall */
+	uint64_t stall_ns; /**< For how long. */
+	uint64_t peer_incarnation;
+	uint32_t max_message; /**< The agreed limit, in bytes. */
+	uint32_t fragment_size; /**< A longer message arrives as a chain. */
+	uint32_t tx_mbufs; /**< Held now, out of `tx_cap`. */
+	uint32_t tx_credits;
+	uint32_t rx_window;
+	uint16_t peer_worker; /**< The id of the worker that was dialled; 0 if the peer dialled. */
+	uint16_t reserved;
+	uint64_t accepted; /**< These three are as in the CLOSED event. */
+	uint64_t delivered;
+	uint64_t received;
+	char local_address[RDMSG_ADDRESS_MAX];
+	char peer_address[RDMSG_ADDRESS_MAX];
+};
+
+RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t conn,
+			       struct rdmsg_conn_info *info);
+
+/* Counters */
+
+/**
+ * Names one of the counters that the engine's workers keep, its driver's included, or returns NULL
+ * past the last. Names are stable and indexes are not. `help` may be NULL. Any thread.
+ */
+RDMSG_API const char *rdmsg_counter_describe(const struct rdmsg *engine, unsigned int index,
+					     const char **help);
+
+/** Reads up to n of a worker's counters, and returns how many there are. Any thread. */
+RDMSG_API unsigned int rdmsg_counters_read(const struct rdmsg_worker *worker, uint64_t *values,
+					   unsigned int n);
+
+/** Reads one by name. Any thread. */
+RDMSG_API int rdmsg_counter_read(const struct rdmsg_worker *worker, const char *name,
+				 uint64_t *value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: BSD-3-Clause
+subdir('support')
+subdir('unit')
+subdir('conformance')
+subdir('shm')
+subdir('engine')
+subdir('e2e')
+subdir('guest')

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+test_includes = include_directories('..')
+cmocka_dep = dependency('cmocka')
+test_support = static_library('test_support', 'process.c',
+    include_directories: test_includes,
+    dependencies: [dpdk_dep, cmocka_dep],
+)
+test_dep = declare_dependency(
+    link_with: test_support,
+    include_directories: test_includes,
+    dependencies: [rdmsg_private_dep, cmocka_dep],
+)
