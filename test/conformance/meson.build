@@ -1,1 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
+conformance = executable('conformance',
+    'fixture.c',
+    'link.c',
+    'main.c',
+    'test_connection.c',
+    'test_device.c',
+    'test_failure.c',
+    'test_one_sided.c',
+    'test_receive.c',
+    'test_send.c',
+    'traffic.c',
+    dependencies: test_dep,
+)
+test('shm', conformance, args: ['shm', 'conformance:0'], suite: 'conformance', timeout: 300)
