@@ -4,6 +4,7 @@
 
 #define READABLE (RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ)
 #define WRITABLE (RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_WRITE)
+#define READ_WRITE (READABLE | RDMSG_ACCESS_REMOTE_WRITE)
 /* Where an exported range starts in a host's memory. It is aligned to nothing. */
 #define WINDOW (MIB + 4 * KIB + 3)
 
@@ -25,7 +26,7 @@ every_size_is_written_and_read(void **state __rte_unused)
 {
 	static const uint32_t sizes[] = {1, 8, 63, 64, 65, 1023, 1024, 1025, 4097, 65537, MIB};
 	struct link link = link_up();
-	const struct rdmsg_mr *target = export_window(&server, MIB, READABLE | WRITABLE);
+	const struct rdmsg_mr *target = export_window(&server, MIB, READ_WRITE);
 
 	for (unsigned int i = 0; i < RTE_DIM(sizes); i++) {
 		const uint32_t size = sizes[i];
@@ -80,7 +81,7 @@ static void
 lists_are_gathered_and_scattered(void **state __rte_unused)
 {
 	struct link link = link_up();
-	const struct rdmsg_mr *target = export_window(&server, MIB, READABLE | WRITABLE);
+	const struct rdmsg_mr *target = export_window(&server, MIB, READ_WRITE);
 	const unsigned int most = client.dev->caps.max_sge;
 
 	for (unsigned int pieces = 1; pieces <= most; pieces++) {
@@ -118,7 +119,7 @@ both_ends_read_and_write_at_once(void **state __rte_unused)
 	const struct rdmsg_mr *targets[RTE_DIM(ends)];
 
 	for (unsigned int i = 0; i < RTE_DIM(ends); i++) {
-		targets[i] = export_window(ends[i]->host, MIB, READABLE | WRITABLE);
+		targets[i] = export_window(ends[i]->host, MIB, READ_WRITE);
 		pattern_fill(ends[i]->host->memory + WINDOW, half, 10 + i);
 		pattern_fill(ends[i]->host->memory + half, half, 20 + i);
 	}
@@ -171,7 +172,7 @@ a_send_or_read_comes_after_a_write(void **state __rte_unused)
 {
 	const uint32_t length = 300 * KIB;
 	struct link link = link_up();
-	const struct rdmsg_mr *target = export_window(&server, length, READABLE | WRITABLE);
+	const struct rdmsg_mr *target = export_window(&server, length, READ_WRITE);
 	struct rdmsg_sge from = sge_at(&client, 0, length), into = sge_at(&client, MIB, length);
 	struct rdmsg_send_wr write = remote_wr(RDMSG_OP_WRITE, &from, target, 0);
 	struct rdmsg_send_wr read = remote_wr(RDMSG_OP_READ, &into, target, 0);
@@ -239,7 +240,7 @@ assert_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, ui
 static void
 a_wrong_key_changes_nothing(void **state __rte_unused)
 {
-	struct rdmsg_mr key = *export_window(&server, GUARDED, READABLE | WRITABLE);
+	struct rdmsg_mr key = *export_window(&server, GUARDED, READ_WRITE);
 
 	key.rkey ^= 1;
 	assert_refused(RDMSG_OP_WRITE, key, 0, 100);
@@ -249,7 +250,7 @@ a_wrong_key_changes_nothing(void **state __rte_unused)
 static void
 a_wrong_range_changes_nothing(void **state __rte_unused)
 {
-	const struct rdmsg_mr key = *export_window(&server, GUARDED, READABLE | WRITABLE);
+	const struct rdmsg_mr key = *export_window(&server, GUARDED, READ_WRITE);
 
 	for (enum rdmsg_opcode opcode = RDMSG_OP_WRITE; opcode <= RDMSG_OP_READ; opcode++) {
 		assert_refused(opcode, key, -1, 100);
@@ -275,7 +276,7 @@ static void
 a_key_dies_with_its_registration(void **state __rte_unused)
 {
 	struct link link = link_up();
-	struct rdmsg_mr *target = export_window(&server, GUARDED, READABLE | WRITABLE);
+	struct rdmsg_mr *target = export_window(&server, GUARDED, READ_WRITE);
 	const struct rdmsg_mr key = *target;
 	struct rdmsg_sge sge = sge_at(&client, 0, 100);
 	struct rdmsg_send_wr wr = remote_wr(RDMSG_OP_WRITE, &sge, target, 0);
