@@ -1,1 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
+library_sources += files(
+    'cm.c',
+    'device.c',
+    'events.c',
+    'lane.c',
+    'link.c',
+    'memory.c',
+    'mr.c',
+    'name.c',
+    'qp.c',
+    'requester.c',
+    'responder.c',
+)

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The shm driver's entry: its options, its table of operations, and opening and closing. */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "lane.h"
+#include "link.h"
+#include "memory.h"
+#include "name.h"
+
+RTE_LOG_REGISTER(shm_log_type, rdmsg.shm, NOTICE);
+
+static const char *const admit_choices[] = {
+	[SHM_ADMIT_USER] = "user",
+	[SHM_ADMIT_GROUP] = "group",
+	[SHM_ADMIT_ANY] = "any",
+	NULL,
+};
+
+static const struct rdmsg_option option_rows[] = {
+	{"ring", RDMSG_OPTION_SIZE, offsetof(struct shm_options, ring_size), "256KiB", SHM_MIN_RING,
+	 SHM_MAX_RING, "Bytes in flight each way, a power of two; the two ends use the smaller"},
+	{"admit", RDMSG_OPTION_CHOICE, offsetof(struct shm_options, admit), "user", 0, 0,
+	 "Who may be a peer: this user, also this primary group, or anyone", admit_choices},
+};
+
+static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
+	[SHM_COUNT_BELLS] = {"shm_bells", "Times that a send had to ring a cold peer's doorbell"},
+	[SHM_COUNT_WAKES] = {"shm_wakes", "Cold QPs that their doorbell woke"},
+	[SHM_COUNT_SWEPT] = {"shm_swept", "Cold QPs that the background sweep woke"},
+	[SHM_COUNT_COOLED] = {"shm_cooled", "QPs that went cold, and were no longer polled"},
+	[SHM_COUNT_QUEUED] = {"shm_queued", "Work requests that went by way of the send queue"},
+};
+
+int
+shm_fail_system(int error, const char *action)
+{
+	struct rlimit limit = {0};
+
+	switch (error) {
+	case EMFILE:
+		getrlimit(RLIMIT_NOFILE, &limit);
+		return rdmsg_fail(error,
+				  "Cannot %s: the process is out of file descriptors, and each shm "
+				  "connection needs one; raise \"ulimit -n\" above %llu.",
+				  action, (unsigned long long)limit.rlim_cur);
+	case ENFILE:
+		return rdmsg_fail(error,
+				  "Cannot %s: the system is out of file descriptors; raise "
+				  "fs.file-max.",
+				  action);
+	case ENOMEM:
+		return rdmsg_fail(error,
+				  "Cannot %s: out of memory or of mappings; use fewer connections, "
+				  "or raise \"ulimit -v\" or vm.max_map_count.",
+				  action);
+	default:
+		return rdmsg_fail(error, "Cannot %s: %s; check the process's limits and sandbox.",
+				  action, strerror(error));
+	}
+}
+
+static void
+close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
+
+static void
+device_close(struct rdmsg_dev *base)
+{
+	struct shm_dev *dev = shm_dev_of(base);
+
+	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
+		if (dev->slots[i].lane != NULL)
+			shm_lane_free(dev->slots[i].lane);
+	while (!TAILQ_EMPTY(&dev->links))
+		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
+	for (unsigned int i = 0; dev->mrs != NULL && i < SHM_MAX_MRS; i++)
+		free(dev->mrs[i]);
+	free(dev->mrs);
+	if (dev->bells != NULL)
+		munmap(dev->bells, SHM_BELLS_SIZE);
+	close_if_open(dev->bells_fd);
+	close_if_open(dev->timer_fd);
+	close_if_open(dev->wake_fd);
+	close_if_open(base->event_fd);
+	free(dev);
+}
+
+static const struct rdmsg_dev_ops ops = {
+	.post_send = shm_post_send,
+	.post_recv = shm_post_recv,
+	.poll_send = shm_poll_send,
+	.poll_recv = shm_poll_recv,
+	.mr_register = shm_mr_register,
+	.mr_deregister = shm_mr_deregister,
+	.lane_create = shm_lane_create,
+	.lane_destroy = shm_lane_destroy,
+	.qp_create = shm_qp_create,
+	.qp_modify = shm_qp_modify,
+	.qp_query = shm_qp_query,
+	.qp_destroy = shm_qp_destroy,
+	.address_parse = shm_name_parse,
+	.cm_listen = shm_cm_listen,
+	.cm_resolve = shm_cm_resolve,
+	.cm_connect = shm_cm_connect,
+	.cm_accept = shm_cm_accept,
+	.cm_reject = shm_cm_reject,
+	.cm_establish = shm_cm_establish,
+	.cm_release = shm_cm_release,
+	.next_event = shm_next_event,
+	.close = device_close,
+};
+
+static const struct rdmsg_dev_caps caps = {
+	.max_qps = SHM_MAX_QPS,
+	.max_cqe = SHM_MAX_CQE,
+	.max_qp_wr = SHM_MAX_QP_WR,
+	.max_srq_wr = SHM_MAX_CQE,
+	.max_sge = RDMSG_DEV_MAX_SGE,
+	.max_inline = SHM_MAX_INLINE,
+	.max_transfer = SHM_MAX_TRANSFER,
+	.flushes_receives = true,
+};
+
+/* Takes the result of the call that made the descriptor. Its place names it in epoll's reports. */
+static bool
+watch_new(struct shm_dev *dev, int *place, int fd)
+{
+	struct epoll_event interest = {.events = EPOLLIN, .data.ptr = place};
+
+	*place = fd;
+	return fd >= 0 && epoll_ctl(dev->base.event_fd, EPOLL_CTL_ADD, fd, &interest) == 0;
+}
+
+static int
+acquire_resources(struct shm_dev *dev)
+{
+	void *bells;
+
+	dev->mrs = calloc(SHM_MAX_MRS, sizeof(struct shm_mr *));
+	if (dev->mrs == NULL)
+		return shm_fail_system(ENOMEM, "open the shm device");
+	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (dev->base.event_fd < 0 ||
+	    !watch_new(dev, &dev->wake_fd, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) ||
+	    !watch_new(dev, &dev->timer_fd,
+		       timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)))
+		return shm_fail_system(errno, "open the shm device");
+	dev->bells_fd = shm_memory_create("rdmsg-bells", SHM_BELLS_SIZE, &bells);
+	if (dev->bells_fd < 0)
+		return dev->bells_fd;
+	dev->bells = bells;
+	return 0;
+}
+
+static int
+device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_dev **result)
+{
+	const struct shm_options *options = values;
+	struct shm_dev *dev;
+	int rc;
+
+	if (!rte_is_power_of_2(options->ring_size))
+		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
+				  rte_align32pow2(options->ring_size) >> 10);
+	dev = shm_alloc_apart(sizeof(*dev));
+	if (dev == NULL)
+		return shm_fail_system(ENOMEM, "open the shm device");
+	dev->base = (struct rdmsg_dev){
+		.ops = &ops,
+		.caps = caps,
+		.env = *env,
+		.name = "shm",
+		.event_fd = -1,
+		.counters = counters,
+		.counter_count = SHM_COUNTERS,
+	};
+	dev->wake_fd = dev->timer_fd = dev->bells_fd = -1;
+	dev->options = *options;
+	TAILQ_INIT(&dev->links);
+	TAILQ_INIT(&dev->ready);
+	TAILQ_INIT(&dev->waiting);
+	rc = acquire_resources(dev);
+	if (rc < 0) {
+		device_close(&dev->base);
+		return rc;
+	}
+	*result = &dev->base;
+	return 0;
+}
+
+static struct rdmsg_driver shm_driver = {
+	.name = "shm",
+	.summary = "Shared memory between the processes and lcores of one host",
+	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct shm_options)},
+	.open = device_open,
+};
+
+RDMSG_DRIVER_REGISTER(shm_driver)

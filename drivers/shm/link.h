@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A link is a cm_id: a socket and, for a connection, the shared memory. It lasts until it has been
+ * released and its QP destroyed, so a closed socket always means that the peer's QP is gone.
+ */
+#ifndef RDMSG_SHM_LINK_H
+#define RDMSG_SHM_LINK_H
+
+#include "device.h"
+
+#define SHM_ENDPOINT_LANE 0 /* the index into an endpoint's driver_data */
+#define SHM_MAX_FDS 2
+
+enum shm_link_state {
+	SHM_LINK_LISTENING,
+	SHM_LINK_GREETING, /* accepted from the kernel; the caller does not know of it yet */
+	SHM_LINK_REQUESTED, /* the caller is to accept or reject */
+	SHM_LINK_ACCEPTING, /* ACCEPT has yet to be sent */
+	SHM_LINK_ACCEPTED,
+	SHM_LINK_RESOLVED,
+	SHM_LINK_DIALLING, /* the listener's backlog has yet to take it */
+	SHM_LINK_CONNECTING, /* CONNECT has yet to be sent */
+	SHM_LINK_CONNECTED, /* it awaits the answer */
+	SHM_LINK_RESPONDED,
+	SHM_LINK_ESTABLISHED,
+	SHM_LINK_ENDED, /* the caller hears no more of it */
+};
+
+/* What a lane has to tell the control thread. */
+enum shm_notice {
+	SHM_NOTICE_FATAL = 1 << 0,
+	SHM_NOTICE_DETACHED = 1 << 1, /* the lane's last touch */
+};
+
+struct shm_link {
+	struct rdmsg_cm_id base;
+
+	/* Fixed before a path names the link, and read by the lane. */
+	enum shm_side side;
+	void *rings;
+	size_t rings_size;
+	uint32_t ring_size;
+	struct shm_peer_bells *peer_bells;
+	uint32_t peer_lane;
+	uint32_t peer_qp_num;
+
+	/* Written by the lane. */
+	bool attached;
+	uint32_t notices; /* not 0 while it is on the device's stack */
+	struct shm_link *next_noticed;
+	uint64_t qp_tag;
+
+	/* The control thread's own. */
+	enum shm_link_state state;
+	int fd;
+	bool watched, released, is_ready, is_waiting;
+	TAILQ_ENTRY(shm_link) entry, ready_entry, waiting_entry;
+	unsigned int messages; /* received so far */
+	pid_t peer_pid;
+	uint64_t since_ns; /* of its wait */
+	struct shm_link *listener; /* while GREETING */
+	unsigned int greeting_count; /* of a listener */
+	char name[RDMSG_ADDRESS_SIZE];
+	struct shm_message outgoing; /* CONNECT or ACCEPT, kept for retries */
+	enum rdmsg_dev_event_type ready_type;
+	int ready_error;
+	char ready_detail[RTE_SIZEOF_FIELD(struct rdmsg_dev_event, detail)];
+};
+
+static inline struct shm_link *
+shm_link_of(struct rdmsg_cm_id *id)
+{
+	return (struct shm_link *)id;
+}
+
+static inline struct shm_link *
+shm_link_of_path(const struct rdmsg_path *path)
+{
+	return (struct shm_link *)(uintptr_t)path->driver_data[0];
+}
+
+static inline enum shm_side
+shm_link_peer_side(const struct shm_link *link)
+{
+	return link->side == SHM_DIALLER ? SHM_LISTENER : SHM_DIALLER;
+}
+
+static inline struct shm_ring *
+shm_link_ring(const struct shm_link *link, enum shm_side writer, enum shm_stream stream)
+{
+	return shm_ring_at(link->rings, link->ring_size, writer, stream);
+}
+
+/* link.c. Only the first is for lanes. */
+void shm_link_notify(struct shm_link *link, enum shm_notice notice);
+struct shm_link *shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name);
+void shm_link_free(struct shm_link *link);
+int shm_link_watch(struct shm_link *link, bool watched);
+/* Puts it on the list that the timer visits, or takes it off. */
+void shm_link_wait(struct shm_link *link, bool waiting);
+void shm_link_set_ready(struct shm_link *link, bool ready);
+void shm_link_end_greeting(struct shm_link *link);
+/* Closes the socket, and makes the QP's work fail. */
+void shm_link_hang_up(struct shm_link *link);
+/* Queues the link's last event. With an error, the thread's sentence becomes its detail. */
+void shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int error);
+/* Checks who the peer is. */
+int shm_link_admit(struct shm_link *link);
+/* Fills in the magic and version. Leaves no sentence. */
+int shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds,
+		  unsigned int fd_count);
+/* Returns 0, -EAGAIN, -EPIPE at the end, or a failure. The caller closes each fd that is not -1. */
+int shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM_MAX_FDS]);
+void shm_timer_arm(struct shm_dev *dev);
+
+/* cm.c */
+int shm_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
+		  char bound[RDMSG_ADDRESS_SIZE]);
+int shm_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id);
+int shm_cm_connect(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, const void *data,
+		   size_t length);
+int shm_cm_accept(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, const void *data,
+		  size_t length);
+int shm_cm_reject(struct rdmsg_cm_id *id, const void *data, size_t length);
+int shm_cm_establish(struct rdmsg_cm_id *id);
+void shm_cm_release(struct rdmsg_cm_id *id);
+/* Takes a DIALLING, CONNECTING or ACCEPTING link further. False: the kernel has no room yet. */
+bool shm_cm_advance(struct shm_link *link);
+
+/* events.c */
+int shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
+
+#endif

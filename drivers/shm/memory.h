@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making shared memory, and mapping a peer's. Failures leave a sentence. */
+#ifndef RDMSG_SHM_MEMORY_H
+#define RDMSG_SHM_MEMORY_H
+
+#include <sys/types.h>
+
+#include "device.h"
+
+/* Another device's doorbells, mapped once for all the connections to it. */
+struct shm_peer_bells {
+	LIST_ENTRY(shm_peer_bells) entry;
+	struct shm_bell *bells;
+	dev_t device;
+	ino_t inode;
+	unsigned int users;
+};
+
+/* Private, zeroed memory that shares no cache line with another thread's. For free(). */
+void *shm_alloc_apart(size_t size);
+
+/* Returns a sealed descriptor, or -errno. */
+int shm_memory_create(const char *name, size_t size, void **memory);
+
+/* Maps a peer's descriptor, unless touching it could ever raise a signal. */
+int shm_memory_map(int fd, size_t size, void **memory);
+
+int shm_peer_bells_get(struct shm_dev *dev, int fd, struct shm_peer_bells **result);
+void shm_peer_bells_put(struct shm_peer_bells *peer);
+
+#endif

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Checking names, and binding them. The kernel frees one when its listener dies. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "name.h"
+
+#define MAX_NAME (RDMSG_ADDRESS_SIZE - 1)
+#define FRESH_LENGTH 12 /* of the text that replaces the 0 */
+#define FRESH_TRIES 16
+
+static bool
+wants_fresh(const char *name)
+{
+	size_t length = strlen(name);
+
+	return length >= 2 && strcmp(name + length - 2, ":0") == 0;
+}
+
+static bool
+is_ip_host(const char *text)
+{
+	struct in6_addr address;
+
+	return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1;
+}
+
+static bool
+looks_like_ip(const char *name)
+{
+	const char *colon = strrchr(name, ':');
+	char host[RDMSG_ADDRESS_SIZE];
+
+	if (is_ip_host(name) || (name[0] == '[' && colon != NULL))
+		return true;
+	if (colon == NULL || colon[1] == '\0' || colon[1 + strspn(colon + 1, "0123456789")] != '\0')
+		return false;
+	if (colon == name)
+		return !wants_fresh(name);
+	snprintf(host, sizeof(host), "%.*s", (int)(colon - name), name);
+	return is_ip_host(host) || strcmp(host, "localhost") == 0;
+}
+
+int
+shm_name_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool listening,
+	       char canonical[RDMSG_ADDRESS_SIZE])
+{
+	size_t length = text == NULL ? 0 : strlen(text);
+	size_t limit;
+
+	if (length == 0)
+		return rdmsg_fail(EINVAL, "The address is empty: give a name, such as \"demo\".");
+	limit = wants_fresh(text) ? MAX_NAME + 1 - FRESH_LENGTH : MAX_NAME;
+	if (length > limit)
+		return rdmsg_fail(EINVAL,
+				  "The name \"%.20s...\" is too long: use at most %zu bytes.", text,
+				  limit);
+	for (size_t i = 0; i < length; i++)
+		if (text[i] <= ' ' || text[i] > '~')
+			return rdmsg_fail(EINVAL,
+					  "\"%s\" is not a name: use ASCII letters, digits and "
+					  "punctuation, with no space.",
+					  text);
+	if (looks_like_ip(text))
+		return rdmsg_fail(
+			EINVAL,
+			"\"%s\" is an IP address, and the shm driver takes a name: pick an "
+			"IP driver such as verbs, or a name such as \"demo\".",
+			text);
+	if (!listening && wants_fresh(text))
+		return rdmsg_fail(EINVAL,
+				  "\"%s\" is only for listening: dial the name that the listener "
+				  "reported.",
+				  text);
+	memmove(canonical, text, length + 1);
+	return 0;
+}
+
+socklen_t
+shm_name_address(const char *name, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
+	return offsetof(struct sockaddr_un, sun_path) + 1 +
+	       snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "rdmsg/%.*s",
+			MAX_NAME, name);
+}
+
+int
+shm_name_bind(const struct shm_dev *dev, int fd, const char *name, char bound[RDMSG_ADDRESS_SIZE])
+{
+	bool fresh = wants_fresh(name);
+
+	for (int tries = fresh ? FRESH_TRIES : 1; tries > 0; tries--) {
+		struct sockaddr_un address;
+		socklen_t length;
+
+		if (fresh)
+			snprintf(bound, RDMSG_ADDRESS_SIZE, "%.*sx%011" PRIx64,
+				 (int)strlen(name) - 1, name, shm_dev_random(dev) >> 20);
+		else
+			snprintf(bound, RDMSG_ADDRESS_SIZE, "%s", name);
+		length = shm_name_address(bound, &address);
+		if (bind(fd, (struct sockaddr *)&address, length) == 0)
+			return 0;
+		if (errno != EADDRINUSE)
+			return shm_fail_system(errno, "listen");
+	}
+	return rdmsg_fail(EADDRINUSE,
+			  "The name \"%s\" is already in use: stop its listener, or pick another.",
+			  bound);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Addresses, which are names in the abstract namespace of Unix sockets. */
+#ifndef RDMSG_SHM_NAME_H
+#define RDMSG_SHM_NAME_H
+
+#include <sys/un.h>
+
+#include "device.h"
+
+int shm_name_parse(const struct rdmsg_dev *dev, const char *text, bool listening,
+		   char canonical[RDMSG_ADDRESS_SIZE]);
+
+/* Returns the address's length. */
+socklen_t shm_name_address(const char *name, struct sockaddr_un *address);
+
+/* Binds the name, or a fresh one if it ends in ":0". */
+int shm_name_bind(const struct shm_dev *dev, int fd, const char *name,
+		  char bound[RDMSG_ADDRESS_SIZE]);
+
+#endif

@@ -1,0 +1,398 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The sending half of a QP. A SEND that fits goes straight into the ring and is complete. Anything
+ * else waits in the send queue, and is cut into records as room appears.
+ */
+#include <errno.h>
+
+#include <rte_prefetch.h>
+
+#include "lane.h"
+
+/* How long work for a vanished peer may wait while that peer's last messages are unread. */
+#define LINGER_NS (500 * RDMSG_MILLISECOND)
+
+static inline bool
+cq_has_room(const struct shm_lane *lane)
+{
+	return lane->cq_head - lane->cq_tail <= lane->cq_mask;
+}
+
+static inline void
+complete(struct shm_qp *qp, uint64_t wr_id, uint8_t opcode, uint8_t flags, uint16_t status)
+{
+	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+
+	qp->silent_places++;
+	if (status == RDMSG_WC_SUCCESS && !(flags & RDMSG_SEND_SIGNALLED))
+		return;
+	lane->cq[lane->cq_head++ & lane->cq_mask] = (struct shm_cqe){
+		.wr_id = wr_id,
+		.qp = qp,
+		.qp_num = qp->base.endpoint.qp_num,
+		.places = qp->silent_places,
+		.status = status,
+		.opcode = opcode,
+	};
+	qp->silent_places = 0;
+	qp->unpolled++;
+}
+
+int
+shm_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
+{
+	struct shm_lane *lane = shm_lane_of(base);
+	unsigned int count = RTE_MIN(n, lane->cq_head - lane->cq_tail);
+
+	for (unsigned int i = 0; i < count; i++) {
+		const struct shm_cqe *cqe = &lane->cq[lane->cq_tail++ & lane->cq_mask];
+
+		wcs[i] = (struct rdmsg_wc){
+			.wr_id = cqe->wr_id,
+			.qp_num = cqe->qp_num,
+			.status = cqe->status,
+			.opcode = cqe->opcode,
+		};
+		if (likely(cqe->qp != NULL)) {
+			cqe->qp->free_places += cqe->places;
+			cqe->qp->unpolled--;
+		}
+	}
+	/* Starting over keeps a large CQ's first lines in cache, and its other pages untouched. */
+	if (lane->cq_head == lane->cq_tail)
+		lane->cq_head = lane->cq_tail = 0;
+	return (int)count;
+}
+
+/* Acquires what the peer wrote before it set SHM_RING_CLOSED. */
+static inline uint32_t
+peer_flags(const struct shm_qp *qp)
+{
+	return __atomic_load_n(&qp->requests_out.ring->flags, __ATOMIC_ACQUIRE);
+}
+
+static __rte_noinline void
+ring_bell(struct shm_qp *qp)
+{
+	uint32_t index = qp->peer_qp_num - 1;
+	uint32_t word = index / 64;
+
+	if (qp->oldest == qp->end)
+		shm_writer_rewind_if_idle(&qp->requests_out);
+	__atomic_fetch_or(&qp->peer_bell->words[word], UINT64_C(1) << index % 64, __ATOMIC_RELEASE);
+	__atomic_fetch_or(&qp->peer_bell->summary, UINT64_C(1) << word % 64, __ATOMIC_RELEASE);
+	rdmsg_count(&shm_lane_of(qp->base.lane)->counters[SHM_COUNT_BELLS], 1);
+}
+
+/* Only the compiler is fenced: the peer's grace period outlasts the processor's store buffer. */
+static inline void
+announce(struct shm_qp *qp)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (unlikely(peer_flags(qp) & SHM_RING_COLD))
+		ring_bell(qp);
+}
+
+static struct shm_work *
+work_at(const struct shm_qp *qp, uint32_t index)
+{
+	return &qp->sq[index & qp->sq_mask];
+}
+
+/* Returns the bytes at an offset into the request, and cuts *length to what is contiguous. */
+static uint8_t *
+work_bytes(struct shm_work *work, uint32_t offset, uint32_t *length)
+{
+	const struct rdmsg_sge *sge = work->sges;
+
+	if (work->flags & RDMSG_SEND_INLINE)
+		return work->bytes + offset;
+	for (; offset >= sge->length; sge++)
+		offset -= sge->length;
+	*length = RTE_MIN(*length, sge->length - offset);
+	return shm_sge_bytes(sge) + offset;
+}
+
+static void
+gather(struct shm_work *work, uint8_t *to, uint32_t length)
+{
+	for (uint32_t done = 0, part; done < length; done += part, work->moved += part) {
+		const uint8_t *from;
+
+		part = length - done;
+		from = work_bytes(work, work->moved, &part);
+		memcpy(to + done, from, part);
+	}
+}
+
+static void
+scatter(struct shm_work *work, const uint8_t *from, uint32_t length)
+{
+	for (uint32_t done = 0, part; done < length; done += part, work->moved += part) {
+		uint8_t *to;
+
+		part = length - done;
+		to = work_bytes(work, work->moved, &part);
+		memcpy(to, from + done, part);
+	}
+}
+
+/* Writes the next record of the first unsent request. Returns its span, or 0 if it cannot. */
+static uint32_t
+transmit_record(struct shm_qp *qp)
+{
+	struct shm_writer *writer = &qp->requests_out;
+	struct shm_work *work = work_at(qp, qp->unsent);
+	uint32_t prefix = work->opcode == RDMSG_OP_SEND ? 0 : sizeof(struct shm_target);
+	uint32_t left = work->opcode == RDMSG_OP_READ ? 0 : work->target.length - work->moved;
+	uint32_t length = RTE_MIN(left, writer->max_payload - prefix);
+	enum shm_record_kind kind = length == left ? SHM_RECORD_SEND : SHM_RECORD_SEND_PART;
+	enum shm_ring_result room;
+
+	if ((work->flags & RDMSG_SEND_FENCE) && qp->reads_pending > 0)
+		return 0;
+	room = shm_writer_reserve(writer, prefix + length);
+	if (room == SHM_RING_CORRUPT)
+		shm_qp_fail(qp, RDMSG_WC_BAD_RESPONSE);
+	if (room != SHM_RING_READY)
+		return 0;
+	if (prefix != 0) {
+		struct shm_target rest = work->target;
+
+		rest.addr += work->moved;
+		rest.length -= work->moved;
+		memcpy(shm_writer_payload(writer), &rest, sizeof(rest));
+		kind = work->opcode == RDMSG_OP_READ ? SHM_RECORD_READ : SHM_RECORD_WRITE;
+	}
+	gather(work, shm_writer_payload(writer) + prefix, length);
+	shm_writer_commit(writer, kind, prefix + length);
+	qp->reads_pending += work->opcode == RDMSG_OP_READ;
+	qp->unsent += length == left;
+	return shm_span(prefix + length);
+}
+
+static uint32_t
+transmit(struct shm_qp *qp)
+{
+	uint32_t moved = 0;
+
+	while (qp->unsent != qp->end && moved < SHM_TURN_BYTES) {
+		uint32_t span = transmit_record(qp);
+
+		if (span == 0)
+			break;
+		moved += span;
+	}
+	if (moved != 0)
+		announce(qp);
+	return moved;
+}
+
+static void
+retire_oldest(struct shm_qp *qp, uint16_t status)
+{
+	const struct shm_work *work = work_at(qp, qp->oldest++);
+
+	complete(qp, work->wr_id, work->opcode, work->flags, status);
+}
+
+/* Applies a response to the oldest request, a WRITE or a READ. */
+static enum rdmsg_wc_status
+apply_response(struct shm_qp *qp, const struct shm_record *record)
+{
+	struct shm_work *work = work_at(qp, qp->oldest);
+	uint32_t left = work->target.length - work->moved;
+	bool done = record->kind == SHM_RECORD_DONE;
+
+	if (record->kind == SHM_RECORD_DENIED)
+		return RDMSG_WC_REMOTE_ACCESS;
+	if (qp->oldest == qp->unsent ||
+	    (done ? record->length != left
+		  : record->kind != SHM_RECORD_DATA || record->length >= left))
+		return RDMSG_WC_BAD_RESPONSE;
+	scatter(work, record->payload, record->length);
+	if (done) {
+		qp->reads_pending -= work->opcode == RDMSG_OP_READ;
+		retire_oldest(qp, RDMSG_WC_SUCCESS);
+	}
+	return RDMSG_WC_SUCCESS;
+}
+
+/* Completes what it can, in order. Returns true if the oldest request waits for the peer. */
+static bool
+retire(struct shm_qp *qp, uint32_t *moved)
+{
+	const struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	uint32_t limit = *moved + SHM_TURN_BYTES;
+
+	while (qp->state != RDMSG_QP_ERR && qp->oldest != qp->end && cq_has_room(lane) &&
+	       *moved < limit) {
+		enum rdmsg_wc_status status = RDMSG_WC_BAD_RESPONSE;
+		enum shm_ring_result found;
+		struct shm_record record;
+
+		if (work_at(qp, qp->oldest)->opcode == RDMSG_OP_SEND) {
+			if (qp->oldest == qp->unsent)
+				return true;
+			retire_oldest(qp, RDMSG_WC_SUCCESS);
+			continue;
+		}
+		found = shm_reader_peek(&qp->responses_in, &record);
+		if (found == SHM_RING_WAIT)
+			return true;
+		if (found == SHM_RING_READY)
+			status = apply_response(qp, &record);
+		if (status != RDMSG_WC_SUCCESS) {
+			shm_qp_fail(qp, status);
+			break;
+		}
+		shm_reader_consume(&qp->responses_in, &record);
+		shm_reader_publish(&qp->responses_in);
+		*moved += shm_span(record.length);
+	}
+	return false;
+}
+
+/* ERR ends receiving too, and the peer was told that its messages would be found. */
+static void
+give_up(struct shm_qp *qp)
+{
+	uint64_t now = qp->base.lane->now_ns;
+
+	if (qp->give_up_ns == 0)
+		qp->give_up_ns = now + LINGER_NS;
+	if (!shm_reader_has_record(&qp->requests_in) || now >= qp->give_up_ns)
+		shm_qp_fail(qp, RDMSG_WC_RETRY_EXCEEDED);
+}
+
+uint32_t
+shm_requester_turn(struct shm_qp *qp)
+{
+	const struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	uint32_t moved = 0;
+
+	if (qp->state != RDMSG_QP_ERR) {
+		bool closed = peer_flags(qp) & SHM_RING_CLOSED;
+
+		if (!closed)
+			moved = transmit(qp);
+		if (retire(qp, &moved) && closed)
+			give_up(qp);
+	}
+	while (qp->state == RDMSG_QP_ERR && qp->oldest != qp->end && cq_has_room(lane)) {
+		retire_oldest(qp, qp->flush_status);
+		qp->flush_status = RDMSG_WC_FLUSH;
+	}
+	if (qp->oldest == qp->end)
+		qp->oldest = qp->unsent = qp->end = 0;
+	return moved;
+}
+
+static inline uint64_t
+total_length(const struct rdmsg_send_wr *wr)
+{
+	uint64_t length = 0;
+
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	return length;
+}
+
+/* Back to front, so that the line which the peer is polling is taken from it only once. */
+static inline void
+copy_list(uint8_t *end, const struct rdmsg_send_wr *wr)
+{
+	for (unsigned int i = wr->num_sge; i-- > 0;) {
+		end -= wr->sg_list[i].length;
+		shm_copy(end, shm_sge_bytes(&wr->sg_list[i]), wr->sg_list[i].length);
+	}
+}
+
+static int
+enqueue(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
+{
+	struct shm_work *work = work_at(qp, qp->end);
+	bool is_inline = wr->flags & RDMSG_SEND_INLINE;
+	uint64_t length;
+
+	if (!qp->reached_rts || wr->num_sge > RDMSG_DEV_MAX_SGE || wr->opcode > RDMSG_OP_READ ||
+	    (is_inline && wr->opcode == RDMSG_OP_READ))
+		return -EINVAL;
+	length = total_length(wr);
+	if (length > (is_inline ? SHM_MAX_INLINE : SHM_MAX_TRANSFER))
+		return -EINVAL;
+	if (qp->free_places == 0)
+		return -ENOMEM;
+	work->wr_id = wr->wr_id;
+	work->target = (struct shm_target){wr->remote_addr, wr->rkey, length};
+	work->moved = 0;
+	work->opcode = wr->opcode;
+	work->flags = wr->flags;
+	if (is_inline)
+		copy_list(work->bytes + length, wr);
+	else if (wr->num_sge != 0)
+		memcpy(work->sges, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
+	qp->free_places--;
+	qp->end++;
+	return 0;
+}
+
+static __rte_noinline int
+post_queued(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n,
+	    unsigned int *posted)
+{
+	unsigned int first = *posted;
+	int rc = 0;
+
+	while (*posted < n && (rc = enqueue(qp, &wrs[*posted])) == 0)
+		++*posted;
+	if (*posted == first)
+		return rc;
+	rdmsg_count(&shm_lane_of(qp->base.lane)->counters[SHM_COUNT_QUEUED], *posted - first);
+	shm_requester_turn(qp);
+	if (qp->oldest != qp->end) {
+		qp->busy = true;
+		shm_lane_warm(qp);
+	}
+	return rc;
+}
+
+/* Declines whatever is unusual, mistakes included. */
+static inline bool
+send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
+{
+	struct shm_writer *writer = &qp->requests_out;
+	uint64_t length;
+
+	if (unlikely(wr->opcode != RDMSG_OP_SEND || wr->num_sge > RDMSG_DEV_MAX_SGE ||
+		     qp->free_places == 0 || !cq_has_room(shm_lane_of(qp->base.lane))))
+		return false;
+	length = total_length(wr);
+	if (unlikely(length > (wr->flags & RDMSG_SEND_INLINE ? SHM_MAX_INLINE
+							     : writer->max_payload) ||
+		     shm_writer_reserve(writer, length) != SHM_RING_READY))
+		return false;
+	copy_list(shm_writer_payload(writer) + length, wr);
+	shm_writer_commit(writer, SHM_RECORD_SEND, length);
+	qp->free_places--;
+	complete(qp, wr->wr_id, RDMSG_OP_SEND, wr->flags, RDMSG_WC_SUCCESS);
+	return true;
+}
+
+int
+shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
+	      unsigned int *posted)
+{
+	struct shm_qp *qp = shm_qp_of(base);
+	unsigned int count = 0;
+
+	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
+		   !(peer_flags(qp) & SHM_RING_CLOSED))) {
+		while (count < n && send_directly(qp, &wrs[count]))
+			count++;
+		if (likely(count != 0))
+			announce(qp);
+	}
+	*posted = count;
+	return likely(count == n) ? 0 : post_queued(qp, wrs, n, posted);
+}

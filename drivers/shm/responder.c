@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The receiving half of a QP: its receive buffers, and serving the peer's requests in order. */
+#include <errno.h>
+
+#include <rte_prefetch.h>
+
+#include "lane.h"
+#include "link.h"
+
+enum outcome {
+	CONSUMED,
+	CONTINUES, /* progress, but the record is not to be consumed */
+	BLOCKED,
+	FAILED, /* with a completion that says so */
+	FATAL, /* with none */
+};
+
+static int
+post_shared(struct shm_lane *lane, const struct rdmsg_recv_wr *wrs, unsigned int n,
+	    unsigned int *posted)
+{
+	unsigned int count = RTE_MIN(n, lane->srq_depth - lane->srq_taken - lane->srq_count);
+	struct rdmsg_recv_wr *top = lane->srq + lane->srq_count;
+
+	for (unsigned int i = 0; i < count; i++)
+		top[i] = wrs[i];
+	lane->srq_count += count;
+	*posted = count;
+	if (likely(count == n))
+		return 0;
+	return lane->srq_depth == 0 ? -EINVAL : -ENOMEM;
+}
+
+static int
+post_own(struct shm_qp *qp, const struct rdmsg_recv_wr *wrs, unsigned int n, unsigned int *posted)
+{
+	*posted = 0;
+	if (qp->rq_depth == 0 || qp->state == RDMSG_QP_RESET)
+		return -EINVAL;
+	for (; *posted < n && qp->rq_count + qp->has_buffer < qp->rq_depth; ++*posted) {
+		uint32_t index = qp->rq_first + qp->rq_count++;
+
+		qp->rq[index < qp->rq_depth ? index : index - qp->rq_depth] = wrs[*posted];
+	}
+	if (unlikely(qp->state == RDMSG_QP_ERR))
+		shm_lane_warm(qp);
+	return *posted == n ? 0 : -ENOMEM;
+}
+
+int
+shm_post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_wr *wrs,
+	      unsigned int n, unsigned int *posted)
+{
+	return qp == NULL ? post_shared(shm_lane_of(base), wrs, n, posted)
+			  : post_own(shm_qp_of(qp), wrs, n, posted);
+}
+
+/* The result is good until the next post. */
+static inline const struct rdmsg_recv_wr *
+take_buffer(struct shm_lane *lane, struct shm_qp *qp)
+{
+	const struct rdmsg_recv_wr *buffer;
+
+	if (likely(lane->srq_count != 0))
+		return &lane->srq[--lane->srq_count];
+	if (qp->rq_count == 0)
+		return NULL;
+	buffer = &qp->rq[qp->rq_first];
+	qp->rq_count--;
+	if (++qp->rq_first == qp->rq_depth)
+		qp->rq_first = 0;
+	return buffer;
+}
+
+/* A held buffer keeps its place in its queue, so that it can be put back. */
+static void
+set_holding(struct shm_lane *lane, struct shm_qp *qp, bool holding)
+{
+	qp->has_buffer = holding;
+	qp->received = 0;
+	if (qp->rq_depth == 0)
+		lane->srq_taken += holding ? 1 : -1;
+}
+
+void
+shm_responder_abandon(struct shm_qp *qp)
+{
+	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+
+	if (!qp->has_buffer)
+		return;
+	set_holding(lane, qp, false);
+	if (qp->rq_depth == 0) {
+		lane->srq[lane->srq_count++] = qp->buffer;
+		return;
+	}
+	qp->rq_first = (qp->rq_first == 0 ? qp->rq_depth : qp->rq_first) - 1;
+	qp->rq_count++;
+}
+
+static inline struct rdmsg_wc
+completion(const struct shm_qp *qp, uint64_t wr_id, uint32_t length, enum rdmsg_wc_status status)
+{
+	return (struct rdmsg_wc){
+		.wr_id = wr_id,
+		.qp_num = qp->base.endpoint.qp_num,
+		.byte_len = length,
+		.status = status,
+		.opcode = RDMSG_OP_RECV,
+	};
+}
+
+unsigned int
+shm_responder_flush(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n)
+{
+	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	unsigned int count = RTE_MIN(n, qp->rq_count);
+
+	for (unsigned int i = 0; i < count; i++)
+		wcs[i] = completion(qp, take_buffer(lane, qp)->wr_id, 0, RDMSG_WC_FLUSH);
+	return count;
+}
+
+static inline enum outcome
+receive_whole(struct shm_lane *lane, struct shm_qp *qp, const struct shm_record *record,
+	      struct rdmsg_wc **wc)
+{
+	const struct rdmsg_recv_wr *buffer = take_buffer(lane, qp);
+
+	if (unlikely(buffer == NULL))
+		return BLOCKED;
+	if (unlikely(record->length > buffer->sge.length)) {
+		*(*wc)++ = completion(qp, buffer->wr_id, 0, RDMSG_WC_LOCAL_LENGTH);
+		return FAILED;
+	}
+	shm_copy(shm_sge_bytes(&buffer->sge), record->payload, record->length);
+	*(*wc)++ = completion(qp, buffer->wr_id, record->length, RDMSG_WC_SUCCESS);
+	return CONSUMED;
+}
+
+static enum outcome
+receive_part(struct shm_lane *lane, struct shm_qp *qp, const struct shm_record *record,
+	     struct rdmsg_wc **wc)
+{
+	if (!qp->has_buffer) {
+		const struct rdmsg_recv_wr *buffer = take_buffer(lane, qp);
+
+		if (buffer == NULL)
+			return BLOCKED;
+		qp->buffer = *buffer;
+		set_holding(lane, qp, true);
+	}
+	if (record->length > qp->buffer.sge.length - qp->received) {
+		*(*wc)++ = completion(qp, qp->buffer.wr_id, 0, RDMSG_WC_LOCAL_LENGTH);
+		set_holding(lane, qp, false);
+		return FAILED;
+	}
+	shm_copy(shm_sge_bytes(&qp->buffer.sge) + qp->received, record->payload, record->length);
+	qp->received += record->length;
+	if (record->kind == SHM_RECORD_SEND) {
+		*(*wc)++ = completion(qp, qp->buffer.wr_id, qp->received, RDMSG_WC_SUCCESS);
+		set_holding(lane, qp, false);
+	}
+	return CONSUMED;
+}
+
+static enum outcome
+reserve_response(struct shm_qp *qp, uint32_t length)
+{
+	enum shm_ring_result room = shm_writer_reserve(&qp->responses_out, length);
+
+	if (room == SHM_RING_READY)
+		return CONTINUES;
+	return room == SHM_RING_WAIT ? BLOCKED : FATAL;
+}
+
+static enum outcome
+deny(struct shm_qp *qp)
+{
+	shm_writer_commit(&qp->responses_out, SHM_RECORD_DENIED, 0);
+	return FATAL;
+}
+
+/* Each record names all that is left of the range, so the first one vouches for the whole. */
+static enum outcome
+serve_write(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *target,
+	    const uint8_t *data, uint32_t length)
+{
+	enum outcome outcome = length > target->length ? FATAL : reserve_response(qp, 0);
+
+	if (outcome != CONTINUES)
+		return outcome;
+	if (target->length != 0) {
+		uint8_t *to = shm_mr_pin(shm_dev_of(lane->base.dev), lane->slot, target,
+					 RDMSG_ACCESS_REMOTE_WRITE);
+
+		if (to == NULL)
+			return deny(qp);
+		memcpy(to, data, length);
+		shm_mr_unpin(lane->slot);
+	}
+	if (length == target->length)
+		shm_writer_commit(&qp->responses_out, SHM_RECORD_DONE, 0);
+	return CONSUMED;
+}
+
+/* The request stays in the ring until it is answered, and is checked anew for each record. */
+static enum outcome
+serve_read(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *target,
+	   uint32_t *moved)
+{
+	struct shm_writer *writer = &qp->responses_out;
+	uint32_t left = target->length - qp->served;
+	uint32_t length = RTE_MIN(left, writer->max_payload);
+	enum outcome outcome = qp->served > target->length ? FATAL : reserve_response(qp, length);
+
+	if (outcome != CONTINUES)
+		return outcome;
+	if (target->length != 0) {
+		const uint8_t *from = shm_mr_pin(shm_dev_of(lane->base.dev), lane->slot, target,
+						 RDMSG_ACCESS_REMOTE_READ);
+
+		if (from == NULL)
+			return deny(qp);
+		memcpy(shm_writer_payload(writer), from + qp->served, length);
+		shm_mr_unpin(lane->slot);
+	}
+	shm_writer_commit(writer, length == left ? SHM_RECORD_DONE : SHM_RECORD_DATA, length);
+	*moved += length;
+	qp->served = length == left ? 0 : qp->served + length;
+	return length == left ? CONSUMED : CONTINUES;
+}
+
+static __rte_noinline enum outcome
+serve_other(struct shm_lane *lane, struct shm_qp *qp, struct shm_record record,
+	    struct rdmsg_wc **wc, uint32_t *moved)
+{
+	struct shm_target target;
+
+	switch (record.kind) {
+	case SHM_RECORD_SEND:
+	case SHM_RECORD_SEND_PART:
+		return receive_part(lane, qp, &record, wc);
+	case SHM_RECORD_REWIND:
+		shm_reader_rewind(&qp->requests_in);
+		return CONTINUES;
+	case SHM_RECORD_WRITE:
+	case SHM_RECORD_READ:
+		if (record.length < sizeof(target) || qp->has_buffer)
+			return FATAL;
+		memcpy(&target, record.payload, sizeof(target));
+		/* The compiler must not go back to the shared copy. */
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+		if (record.kind == SHM_RECORD_READ)
+			return serve_read(lane, qp, &target, moved);
+		return serve_write(lane, qp, &target, record.payload + sizeof(target),
+				   record.length - sizeof(target));
+	default:
+		return FATAL;
+	}
+}
+
+unsigned int
+shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint32_t *moved)
+{
+	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	struct shm_reader *reader = &qp->requests_in;
+	uint64_t start = reader->tail;
+	enum outcome outcome = CONSUMED;
+	struct rdmsg_wc *wc = wcs;
+	uint32_t bytes = 0;
+
+	while (wc < wcs + n && bytes < SHM_TURN_BYTES) {
+		struct shm_record record;
+		enum shm_ring_result found = shm_reader_peek(reader, &record);
+
+		if (found == SHM_RING_WAIT)
+			break;
+		if (unlikely(found == SHM_RING_CORRUPT))
+			outcome = FATAL;
+		else if (likely(record.kind == SHM_RECORD_SEND && !qp->has_buffer))
+			outcome = receive_whole(lane, qp, &record, &wc);
+		else
+			outcome = serve_other(lane, qp, record, &wc, &bytes);
+		if (likely(outcome == CONSUMED))
+			shm_reader_consume(reader, &record);
+		else if (outcome != CONTINUES)
+			break;
+		bytes += shm_span(record.length);
+	}
+	if (reader->tail != start)
+		shm_reader_publish(reader);
+	if (unlikely(outcome == FAILED || outcome == FATAL))
+		shm_qp_fail(qp, RDMSG_WC_FLUSH);
+	if (unlikely(outcome == FATAL))
+		shm_link_notify(qp->link, SHM_NOTICE_FATAL);
+	*moved += bytes;
+	return wc - wcs;
+}

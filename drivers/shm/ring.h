@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The two ends of a ring of records. Each keeps its position in private, and stays within the
+ * ring's memory whatever the other end writes there.
+ */
+#ifndef RDMSG_SHM_RING_H
+#define RDMSG_SHM_RING_H
+
+#include <string.h>
+
+#include <rte_branch_prediction.h>
+
+#include "layout.h"
+
+struct shm_reader {
+	struct shm_ring *ring;
+	uint64_t tail;
+	uint32_t mask;
+	uint32_t max_payload;
+};
+
+struct shm_writer {
+	struct shm_ring *ring;
+	uint64_t head;
+	uint64_t limit; /* a ring's length past the tail as last seen */
+	uint32_t mask;
+	uint32_t max_payload;
+};
+
+struct shm_record {
+	const uint8_t *payload; /* still shared: copy out, then check */
+	uint32_t length;
+	uint32_t kind;
+};
+
+enum shm_ring_result {
+	SHM_RING_READY,
+	SHM_RING_WAIT,
+	SHM_RING_CORRUPT
+};
+
+/* Never 0, so fresh memory holds no record. */
+static inline uint32_t
+shm_stamp(uint64_t position)
+{
+	return (uint32_t)position | 1;
+}
+
+static inline uint32_t
+shm_span(uint32_t length)
+{
+	return RTE_ALIGN_CEIL(SHM_HEADER + length, SHM_LINE);
+}
+
+static inline uint64_t *
+shm_header_at(struct shm_ring *ring, uint32_t mask, uint64_t position)
+{
+	return (uint64_t *)(ring->data + (position & mask));
+}
+
+/* Headers and small payloads are the common case, and not worth a call. */
+static __rte_always_inline void
+shm_copy(uint8_t *to, const uint8_t *from, size_t length)
+{
+	if (length >= 16 && length <= 32) {
+		memcpy(to + length - 16, from + length - 16, 16);
+		memcpy(to, from, 16);
+	} else if (length > 32 && length <= 64) {
+		memcpy(to + length - 32, from + length - 32, 32);
+		memcpy(to, from, 32);
+	} else if (length > 64 && length <= 96) {
+		memcpy(to + length - 32, from + length - 32, 32);
+		memcpy(to, from, 64);
+	} else if (length != 0) {
+		memcpy(to, from, length);
+	}
+}
+
+static inline struct shm_reader
+shm_reader_make(struct shm_ring *ring, uint32_t size)
+{
+	return (struct shm_reader){
+		.ring = ring,
+		.mask = size - 1,
+		.max_payload = shm_record_limit(size) - SHM_HEADER,
+	};
+}
+
+/* Acquires what shm_writer_commit() released: the payload. */
+static inline uint64_t
+shm_reader_header(const struct shm_reader *reader)
+{
+	return __atomic_load_n(shm_header_at(reader->ring, reader->mask, reader->tail),
+			       __ATOMIC_ACQUIRE);
+}
+
+static inline bool
+shm_reader_has_record(const struct shm_reader *reader)
+{
+	return shm_reader_header(reader) >> 32 == shm_stamp(reader->tail);
+}
+
+static inline enum shm_ring_result
+shm_reader_peek(const struct shm_reader *reader, struct shm_record *record)
+{
+	uint64_t header = shm_reader_header(reader);
+
+	if (header >> 32 != shm_stamp(reader->tail))
+		return SHM_RING_WAIT;
+	record->payload = reader->ring->data + (reader->tail & reader->mask) + SHM_HEADER;
+	record->length = header & 0xffffff;
+	record->kind = (header >> 24) & 0xff;
+	return likely(record->length <= reader->max_payload) ? SHM_RING_READY : SHM_RING_CORRUPT;
+}
+
+static inline void
+shm_reader_consume(struct shm_reader *reader, const struct shm_record *record)
+{
+	reader->tail += shm_span(record->length);
+}
+
+static inline void
+shm_reader_rewind(struct shm_reader *reader)
+{
+	reader->tail = (reader->tail | reader->mask) + 1;
+}
+
+/* Releases the consumed records to shm_writer_refresh(). */
+static inline void
+shm_reader_publish(const struct shm_reader *reader)
+{
+	__atomic_store_n(&reader->ring->tail, reader->tail, __ATOMIC_RELEASE);
+}
+
+static inline struct shm_writer
+shm_writer_make(struct shm_ring *ring, uint32_t size)
+{
+	return (struct shm_writer){
+		.ring = ring,
+		.limit = size,
+		.mask = size - 1,
+		.max_payload = shm_record_limit(size) - SHM_HEADER,
+	};
+}
+
+/* Returns false if the reader claims an impossible position. */
+static inline bool
+shm_writer_refresh(struct shm_writer *writer)
+{
+	uint64_t tail = __atomic_load_n(&writer->ring->tail, __ATOMIC_ACQUIRE);
+
+	if (writer->head - tail > (uint64_t)writer->mask + 1)
+		return false;
+	writer->limit = tail + writer->mask + 1;
+	return true;
+}
+
+static inline enum shm_ring_result
+shm_writer_reserve(struct shm_writer *writer, uint32_t length)
+{
+	if (likely(writer->limit - writer->head >= shm_span(length)))
+		return SHM_RING_READY;
+	if (!shm_writer_refresh(writer))
+		return SHM_RING_CORRUPT;
+	return writer->limit - writer->head >= shm_span(length) ? SHM_RING_READY : SHM_RING_WAIT;
+}
+
+static inline uint8_t *
+shm_writer_payload(const struct shm_writer *writer)
+{
+	return writer->ring->data + (writer->head & writer->mask) + SHM_HEADER;
+}
+
+/*
+ * The reader will look at `next` as soon as it has this record. Old payload there could pass for
+ * a header, so it is wiped, but only if it would: a store would take the line from the reader.
+ */
+static inline void
+shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
+		   uint64_t next)
+{
+	uint64_t *stale = shm_header_at(writer->ring, writer->mask, next);
+
+	if (unlikely(__atomic_load_n(stale, __ATOMIC_RELAXED) >> 32 == shm_stamp(next)))
+		__atomic_store_n(stale, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(shm_header_at(writer->ring, writer->mask, writer->head),
+			 (uint64_t)shm_stamp(writer->head) << 32 | (uint32_t)kind << 24 | length,
+			 __ATOMIC_RELEASE);
+	writer->head = next;
+}
+
+static inline void
+shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
+{
+	shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
+}
+
+/* Keeps a trickle of heartbeats within the ring's first page, so that the rest stays untouched. */
+static inline void
+shm_writer_rewind_if_idle(struct shm_writer *writer)
+{
+	if ((writer->head & writer->mask) >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
+	    writer->limit - writer->head > writer->mask - SHM_PAGE / 8)
+		shm_writer_advance(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1);
+}
+
+#endif
