@@ -2,8 +2,6 @@
 /* A lane, and its choice of which QPs to poll: the hot ones, in turn. A doorbell wakes the rest. */
 #include <errno.h>
 
-#include <rte_prefetch.h>
-
 #include "lane.h"
 #include "memory.h"
 

@@ -5,8 +5,6 @@
  */
 #include <errno.h>
 
-#include <rte_prefetch.h>
-
 #include "lane.h"
 
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */

@@ -2,8 +2,6 @@
 /* The receiving half of a QP: its receive buffers, and serving the peer's requests in order. */
 #include <errno.h>
 
-#include <rte_prefetch.h>
-
 #include "lane.h"
 #include "link.h"
 

@@ -1,1 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
+test_shm = executable('test_shm',
+    'main.c',
+    'test_polling.c',
+    'test_process.c',
+    'test_ring.c',
+    'test_socket.c',
+    '../conformance/fixture.c',
+    '../conformance/link.c',
+    '../conformance/traffic.c',
+    include_directories: include_directories('../../drivers'),
+    dependencies: test_dep,
+)
+test('driver', test_shm, suite: 'shm', timeout: 300)
+# The two ends disagree, and agree on a ring that almost every message overflows.
+test('small_ring', conformance, args: ['shm,ring=4k', 'small:0', 'shm'], suite: 'shm', timeout: 300)
