@@ -68,6 +68,11 @@ rdmsg_ip_parse(const char *text, bool listening, struct sockaddr_storage *addres
 				  "The address '%s' has no port: write IPV4:PORT or [IPV6]:PORT.",
 				  text);
 	*colon = '\0';
+	if (host[0] != '[' && strchr(host, ':') != NULL)
+		return rdmsg_fail(EINVAL,
+				  "The address '%s' has several colons: put an IPv6 address in "
+				  "brackets, as [IPV6]:PORT.",
+				  text);
 	port = parse_port(colon + 1, text, listening);
 	if (port < 0)
 		return port;
@@ -82,6 +87,11 @@ rdmsg_ip_parse(const char *text, bool listening, struct sockaddr_storage *addres
 	} else {
 		valid = parse_ipv4(host, port, (struct sockaddr_in *)address);
 	}
+	if (!valid && strchr(host, '%') != NULL)
+		return rdmsg_fail(EINVAL,
+				  "The address '%s' or its zone is wrong: write [IPV6%%ZONE]:PORT, "
+				  "with a link-local address and an interface of this host.",
+				  text);
 	if (!valid)
 		return rdmsg_fail(
 			EINVAL,

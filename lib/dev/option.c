@@ -13,7 +13,7 @@
 #include "dev/error.h"
 #include "dev/option.h"
 
-#define MAX_SPELLINGS 5
+#define MAX_SPELLINGS 6
 
 /* Largest first. The first spelling is the one that is printed. */
 struct unit {
@@ -29,19 +29,19 @@ static const struct unit number_units[] = {
 };
 
 static const struct unit size_units[] = {
-	{1 << 30, {"GiB", "g", "gb"}},
-	{1 << 20, {"MiB", "m", "mb"}},
-	{1 << 10, {"KiB", "k", "kb"}},
-	{1, {"", "b", "bytes"}},
+	{1 << 30, {"GiB", "g", "gb", "gi"}},
+	{1 << 20, {"MiB", "m", "mb", "mi"}},
+	{1 << 10, {"KiB", "k", "kb", "ki"}},
+	{1, {"", "b", "byte", "bytes"}},
 	{0},
 };
 
 static const struct unit time_units[] = {
 	{3600 * RDMSG_SECOND, {"h", "hour", "hours"}},
-	{60 * RDMSG_SECOND, {"min", "m", "minute", "minutes"}},
-	{RDMSG_SECOND, {"s", "", "sec", "second", "seconds"}},
+	{60 * RDMSG_SECOND, {"min", "m", "mins", "minute", "minutes"}},
+	{RDMSG_SECOND, {"s", "", "sec", "secs", "second", "seconds"}},
 	{RDMSG_MILLISECOND, {"ms", "msec"}},
-	{RDMSG_MICROSECOND, {"us", "usec", "\xc2\xb5s"}},
+	{RDMSG_MICROSECOND, {"us", "usec", "\xc2\xb5s", "\xce\xbcs"}},
 	{1, {"ns", "nsec"}},
 	{0},
 };
@@ -116,7 +116,9 @@ parse_quantity(const char *text, const struct unit *units, uint64_t *value)
 		return false;
 	}
 	if (*at == '.' && !hex) {
-		for (at++; isdigit((unsigned char)*at) && divisor < RDMSG_SECOND; at++) {
+		for (at++; isdigit((unsigned char)*at); at++) {
+			if (divisor > UINT64_MAX / 10)
+				continue;
 			fraction = fraction * 10 + (*at - '0');
 			divisor *= 10;
 		}
@@ -153,8 +155,14 @@ parse_word(const char *text, const char *const *words, uint64_t *index)
 }
 
 static bool
-parse_value(const struct rdmsg_option *option, const char *text, uint64_t *value)
+parse_value(const struct rdmsg_option *option, const char *typed, uint64_t *value)
 {
+	char copy[RDMSG_OPTION_TEXT_SIZE];
+	const char *text;
+
+	if (rte_strscpy(copy, typed, sizeof(copy)) < 0)
+		return false;
+	text = rdmsg_trim(copy);
 	if (option->type == RDMSG_OPTION_CHOICE)
 		return parse_word(text, option->choices, value);
 	if (option->type == RDMSG_OPTION_SWITCH) {
@@ -183,8 +191,10 @@ rdmsg_option_parse(const struct rdmsg_option *option, const char *text, void *va
 	if (text == NULL && option->type == RDMSG_OPTION_SWITCH)
 		text = "on";
 	if (text != NULL && option->type == RDMSG_OPTION_TEXT) {
-		if (rte_strscpy(place, text, RDMSG_OPTION_TEXT_SIZE) >= 0)
+		if (strlen(text) < RDMSG_OPTION_TEXT_SIZE) {
+			memcpy(place, text, strlen(text) + 1);
 			return 0;
+		}
 	} else if (text != NULL && parse_value(option, text, &value)) {
 		memcpy(place, &value, sizeof(value));
 		return 0;

@@ -107,14 +107,23 @@ apply_pair(struct rdmsg_spec *spec, const struct rte_kvargs_pair *pair)
 	return rdmsg_option_parse(option, value, spec->parts[part].values);
 }
 
+/* rte_kvargs would read past a list that is not closed, and would take a=b=c as b=c. */
+static bool
+is_plain_pairs(const char *text)
+{
+	for (const char *at = strchr(text, '='); at != NULL; at = strchr(at + 1, '='))
+		if (at[1 + strcspn(at + 1, ",=")] == '=')
+			return false;
+	return strchr(text, '[') == NULL;
+}
+
 static int
 apply_pairs(struct rdmsg_spec *spec, const char *text)
 {
 	struct rte_kvargs *pairs;
 	int rc = 0;
 
-	/* rte_kvargs would read past a list that is not closed, and no option takes one. */
-	pairs = strchr(text, '[') == NULL ? rte_kvargs_parse(text, NULL) : NULL;
+	pairs = is_plain_pairs(text) ? rte_kvargs_parse(text, NULL) : NULL;
 	if (pairs == NULL)
 		return rdmsg_fail(
 			EINVAL,

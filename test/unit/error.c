@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Failure sentences: whose they are, and that any text in them is safe to print. */
+#include <errno.h>
+#include <pthread.h>
+
+#include <rte_errno.h>
+
+#include "dev/error.h"
+#include "support/test.h"
+
+static void
+a_failure_can_be_wrapped_in_another(void **state __rte_unused)
+{
+	assert_int_equal(rdmsg_fail(ENOMEM, "Only %d left.", 3), -ENOMEM);
+	assert_int_equal(rte_errno, ENOMEM);
+	assert_int_equal(rdmsg_fail(EIO, "No lane: %s", rdmsg_error_text()), -EIO);
+	assert_int_equal(rte_errno, EIO);
+	assert_string_equal(rdmsg_error_text(), "No lane: Only 3 left.");
+}
+
+static void
+only_printable_utf8_is_kept(void **state __rte_unused)
+{
+	static const char *const rows[][2] = {
+		{"a\nb\tc\033[2J\x7f", "a?b?c?[2J?"},
+		{"100%s", "100%s"},
+		{"7\xc2\xb5s \xe2\x82\xac \xf0\x9f\x90\x87",
+		 "7\xc2\xb5s \xe2\x82\xac \xf0\x9f\x90\x87"},
+		/* A terminal takes either form of this control character as ESC [. */
+		{"\xc2\x9bK \x9bK", "??K ?K"},
+		/* Cut short, overlong, a surrogate, and beyond Unicode. */
+		{"\xe2\x82 \xc0\x8a \xe0\x80\x8a \xed\xa0\x80 \xf4\x90\x80\x80",
+		 "?? ?? ??? ??? ????"},
+	};
+
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
+		rdmsg_error_set(EINVAL, "%s", rows[i][0]);
+		assert_string_equal(rdmsg_error_text(), rows[i][1]);
+	}
+}
+
+static void
+a_long_sentence_is_cut(void **state __rte_unused)
+{
+	rdmsg_error_set(EINVAL, "%*s\xc2\xb5 and more", RDMSG_ERROR_SIZE - 2, "");
+	assert_string_equal(rdmsg_error_text() + RDMSG_ERROR_SIZE - 3, " ?");
+}
+
+static void *
+fail_elsewhere(void *started_empty)
+{
+	*(int *)started_empty = rdmsg_error_text()[0] == '\0';
+	rdmsg_error_set(EPIPE, "Theirs.");
+	return NULL;
+}
+
+static void
+each_thread_has_its_own_sentence(void **state __rte_unused)
+{
+	int started_empty = 0;
+	pthread_t thread;
+
+	rdmsg_error_set(EINVAL, "Ours.");
+	assert_int_equal(pthread_create(&thread, NULL, fail_elsewhere, &started_empty), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	assert_true(started_empty);
+	assert_string_equal(rdmsg_error_text(), "Ours.");
+	assert_int_equal(rte_errno, EINVAL);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest error[] = {
+		cmocka_unit_test(a_failure_can_be_wrapped_in_another),
+		cmocka_unit_test(only_printable_utf8_is_kept),
+		cmocka_unit_test(a_long_sentence_is_cut),
+		cmocka_unit_test(each_thread_has_its_own_sentence),
+	};
+
+	return cmocka_run_group_tests(error, NULL, NULL);
+}
