@@ -244,6 +244,8 @@ shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 			count += shm_responder_turn(qp, wcs + count, n - count, &moved);
 		} else if (unlikely(now - qp->active_ns >= cooling_ns)) {
 			cool(lane, qp);
+		} else {
+			shm_reader_anticipate(&qp->requests_in);
 		}
 	}
 	return (int)count;

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include <rte_branch_prediction.h>
+#include <rte_prefetch.h>
 
 #include "layout.h"
 
@@ -98,6 +99,13 @@ static inline bool
 shm_reader_has_record(const struct shm_reader *reader)
 {
 	return shm_reader_header(reader) >> 32 == shm_stamp(reader->tail);
+}
+
+/* While waiting: the next record's second line then travels with its first, not after it. */
+static inline void
+shm_reader_anticipate(const struct shm_reader *reader)
+{
+	rte_prefetch0(reader->ring->data + (reader->tail & reader->mask) + SHM_LINE);
 }
 
 static inline enum shm_ring_result
