@@ -1,4 +1,35 @@
 # SPDX-License-Identifier: BSD-3-Clause
 public_includes = include_directories('.')
 install_headers('rdmsg.h')
-library_sources += files('options.c')
+
+library_sources += files(
+    'completion.c',
+    'conn.c',
+    'control.c',
+    'control_listener.c',
+    'control_station.c',
+    'credit.c',
+    'describe.c',
+    'dial.c',
+    'engine.c',
+    'event.c',
+    'grant.c',
+    'mailbox.c',
+    'options.c',
+    'plan.c',
+    'poll.c',
+    'pool.c',
+    'recv_queue.c',
+    'region.c',
+    'rx_deliver.c',
+    'rx_frame.c',
+    'send_queue.c',
+    'setup.c',
+    'sized.c',
+    'teardown.c',
+    'timer.c',
+    'tx_frame.c',
+    'tx_ring.c',
+    'wire.c',
+    'worker.c',
+)

@@ -14,6 +14,8 @@ static const struct rdmsg_option rows[] = {
 	 "Connections per worker, those in set-up and teardown included"},
 	{"max_message", RDMSG_OPTION_SIZE, AT(max_message), "16MiB", 1, 1 << 30,
 	 "The longest message; the two ends agree on the smaller limit"},
+	{"max_regions", RDMSG_OPTION_NUMBER, AT(max_regions), "1024", 1, 1 << 16,
+	 "Separate ranges of memory that can be registered at once"},
 	{"window", RDMSG_OPTION_NUMBER, AT(window), "512", 1, 16384,
 	 "Credits that a busy connection gets at most"},
 	{"min_window", RDMSG_OPTION_NUMBER, AT(min_window), "4", 1, 255,

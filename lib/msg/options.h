@@ -13,6 +13,7 @@ enum copy_mode {
 struct options {
 	uint64_t max_conns;
 	uint64_t max_message;
+	uint64_t max_regions;
 	uint64_t window;
 	uint64_t min_window;
 	uint64_t rx_budget;

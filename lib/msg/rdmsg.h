@@ -185,13 +185,19 @@ RDMSG_API uint16_t rdmsg_worker_id(const struct rdmsg_worker *worker);
 
 /* Events */
 
-/** A connection's events come in this order. Only WRITABLE repeats. */
+/** A connection's events come once and in this order, but WRITABLE may also follow FINISHED, and
+ * repeat. */
 enum rdmsg_event_type {
 	RDMSG_EVENT_REQUEST = 1, /**< A peer dials: accept or reject it, now or later. */
 	RDMSG_EVENT_CONNECTED, /**< No message comes before it. */
 	RDMSG_EVENT_WRITABLE, /**< Follows every EAGAIN: try again. */
 	RDMSG_EVENT_FINISHED, /**< The peer half-closed, and all its messages were taken. */
 	RDMSG_EVENT_CLOSED, /**< Exactly one, after every mbuf sent was freed. */
+	/**
+	 * Of no connection: the worker is dead, for `closed.reason`. Its connections close and it
+	 * takes no more. Destroy it; after a device's failure, close the engine too.
+	 */
+	RDMSG_EVENT_WORKER_FAILED,
 };
 
 /** Why a connection closed. */
@@ -289,7 +295,7 @@ struct rdmsg_conn_params {
 RDMSG_API int rdmsg_connect(struct rdmsg_worker *worker, const char *address,
 			    const struct rdmsg_conn_params *params, rdmsg_conn_t *conn);
 
-/** Accepts a request. Returns -EPIPE if it has ended meanwhile; CLOSED then follows. */
+/** Accepts a request. Returns -EPIPE if it has ended meanwhile, or -ESTALE once it has closed. */
 RDMSG_API int rdmsg_accept(struct rdmsg_worker *worker, rdmsg_conn_t conn,
 			   const struct rdmsg_conn_params *params);
 

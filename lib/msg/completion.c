@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Completions that failed, or that name no posted work: who is blamed, and what is logged. */
+#include <inttypes.h>
+
+#include "msg/worker.h"
+
+static void
+log_with_qp(struct rdmsg_worker *w, const struct conn *c, const char *what, const char *advice)
+{
+	enum rdmsg_qp_state state = RDMSG_QP_ERR;
+	uint32_t peer_qp_num = 0;
+	bool known;
+
+	/* Asking the device is slow, so it falls under the same limit as the line. */
+	if (!log_limit_allows(&w->log_limit, w->tick_ns))
+		return;
+	known = w->ops->qp_query(c->qp, &state, &peer_qp_num) == 0;
+	MSG_LOG(ERR, "Worker %u: %s with %s (QP %u, peer QP %u, state %s): %s", w->id, what,
+		c->setup.peer, c->qp_num, peer_qp_num,
+		known ? rdmsg_qp_state_name(state) : "unknown", advice);
+}
+
+void
+completion_log_retry_exceeded(struct rdmsg_worker *w, const struct conn *c)
+{
+	log_with_qp(w, c, "Retry exceeded", rdmsg_reason_text(RDMSG_REASON_RETRY_EXCEEDED));
+}
+
+void
+completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wc)
+{
+	bool expected = c->state > CONN_ESTABLISHED;
+	char what[96];
+
+	if (wc->status == RDMSG_WC_FLUSH && expected) {
+		COUNT(w, flushes, 1);
+		return;
+	}
+	COUNT(w, completion_errors, 1);
+	COUNT(w, unexpected_flushes, wc->status == RDMSG_WC_FLUSH);
+	COUNT(w, retry_errors, wc->status == RDMSG_WC_RETRY_EXCEEDED);
+	if (expected)
+		return;
+	/* A peer that closed first causes this too, so it is reported only if that was not why. */
+	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {
+		conn_linger(w, c, RDMSG_REASON_RETRY_EXCEEDED, 0);
+		return;
+	}
+	if (wc->status == RDMSG_WC_FLUSH)
+		snprintf(what, sizeof(what), "Unexpected flush");
+	else
+		snprintf(what, sizeof(what), "Completion failed (%s, vendor error %#x)",
+			 rdmsg_wc_status_name(wc->status), wc->vendor_err);
+	log_with_qp(w, c, what, "the connection closes; see the peer's log and the kernel's.");
+	conn_end(w, c, RDMSG_REASON_QP_ERROR, 0);
+}
+
+void
+completion_is_bad(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
+{
+	struct conn *c = conn_by_qp(w, wc->qp_num);
+
+	COUNT(w, bad_completions, 1);
+	WORKER_LOG(w, ERR,
+		   "A completion names no posted work (wr_id %#" PRIx64 ", opcode %s, status %s, "
+		   "vendor error %#x, QP %u, peer %s): check the device's firmware and driver.",
+		   wc->wr_id, rdmsg_opcode_name(wc->opcode), rdmsg_wc_status_name(wc->status),
+		   wc->vendor_err, wc->qp_num, c != NULL ? c->setup.peer : "unknown");
+	if (c != NULL)
+		conn_end(w, c, RDMSG_REASON_BAD_COMPLETION, 0);
+	else
+		worker_fail(w, RDMSG_REASON_BAD_COMPLETION);
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One connection's state. Running counts wrap, and start at WIRE_COUNT_START. */
+#ifndef RDMSG_MSG_CONN_H
+#define RDMSG_MSG_CONN_H
+
+#include "dev/dev.h"
+#include "msg/list.h"
+#include "msg/wire.h"
+
+/* In the order of a connection's life. Those named TO_ wait their turn for a slow step. */
+enum conn_state {
+	CONN_FREE,
+	CONN_TO_RESOLVE,
+	CONN_RESOLVING, /* the control thread looks for a route */
+	CONN_REQUESTED, /* the application has yet to answer */
+	CONN_TO_CREATE,
+	CONN_TO_INIT,
+	CONN_CONNECTING, /* the hello is out */
+	CONN_TO_RTR,
+	CONN_TO_RTS,
+	CONN_ACCEPTED, /* the welcome is out; the peer's confirmation or its data completes it */
+	CONN_ESTABLISHED,
+	CONN_LINGERING, /* the peer is gone, but its last frames may not have been polled yet */
+	CONN_TO_ERR,
+	CONN_DRAINING, /* the QP flushes */
+	CONN_RETIRED, /* on the epoch list */
+	CONN_TO_DESTROY,
+	CONN_CLOSED, /* only its messages and events are left to take */
+};
+
+/* What a send queue entry holds until it completes. The device reads the header from here. */
+struct send_slot {
+	struct wire_header header;
+	struct rte_mbuf *buffer; /* the engine's own, if the frame was copied */
+	uint32_t release_to; /* messages before this one are wholly sent */
+};
+
+/*
+ *   slots:  tail <= outstanding < head
+ */
+struct send_queue {
+	struct send_slot *slots;
+	uint64_t wr_base; /* a wr_id without its index; 0 with no QP */
+	uint32_t head;
+	uint32_t tail;
+	uint32_t signalled_to; /* no slot from here on will complete by itself */
+	uint32_t pinned_to; /* no slot from here on points into a message */
+	uint32_t control_at;
+	uint32_t data_sends; /* outstanding, and charged to the worker's budget */
+	uint32_t buffers;
+	bool awaited; /* a signalled send is outstanding */
+	bool pinning;
+	bool control_busy;
+	bool control_due;
+};
+
+/*
+ *   ring:   tail <= sent, but the device may still read them < next <= to be sent < head
+ */
+struct conn_tx {
+	struct rte_mbuf **ring;
+	uint32_t head;
+	uint32_t next;
+	uint32_t tail;
+	uint32_t mbufs; /* segments of the messages in the ring */
+	uint32_t limit; /* credits given */
+	uint32_t spent; /* credits used, set aside for the open message, or given back */
+	uint32_t taken; /* by the peer's application */
+	uint32_t max_message;
+	uint32_t fragment_size;
+	uint16_t peer_tag;
+	uint8_t stall;
+	bool open; /* rdmsg_tx_burst() takes messages */
+	uint64_t accepted;
+	uint64_t spoke_ns;
+
+	/* The message at `next`, once it is open: paid for or granted, and part sent. */
+	const struct rte_mbuf *segment;
+	uint32_t segment_offset;
+	uint32_t left;
+	uint8_t frame_type; /* of its next fragment */
+	bool granted;
+
+	bool asking;
+	bool owes_writable;
+	bool finishing;
+	bool finish_sent;
+	bool finish_acked;
+	uint32_t writable_at; /* mbufs */
+	uint32_t peer_window;
+	uint32_t returned;
+	uint32_t asks;
+	uint32_t ask_length;
+	uint32_t grants;
+	uint64_t stall_since_ns;
+};
+
+/* An SRQ, or a QP's own receive queue. Credits are given only while posted >= promised. */
+struct recv_queue {
+	struct conn *owner; /* NULL for the SRQ */
+	uint32_t posted;
+	uint32_t promised; /* the credits that peers hold, and a reserve for control frames */
+};
+
+/*
+ *   credits:  spent <= told_limit <= limit,   and held + (limit - spent) tends to window
+ */
+struct conn_rx {
+	struct rte_mbuf *first; /* frames for the application, linked through the dynamic field */
+	struct rte_mbuf *last;
+	struct recv_queue *queue;
+	uint32_t spent;
+	uint32_t limit;
+	uint32_t told_limit;
+	uint32_t held; /* credits of what has arrived and was not yet taken */
+	uint32_t window;
+	uint32_t arrived; /* whole messages */
+	uint32_t taken;
+	uint32_t told_taken;
+	uint64_t received;
+	uint64_t heard_ns;
+	uint16_t tag;
+	uint16_t batch_index; /* how far a batch at the front has been unpacked */
+	uint16_t batch_offset;
+	bool announced; /* the application has seen CONNECTED */
+	bool paused;
+
+	struct rte_mbuf *partial; /* a message that lacks `left` bytes */
+	struct rte_mbuf *partial_last;
+	uint32_t left;
+	bool partial_granted;
+	uint64_t progress_ns;
+
+	uint32_t charge; /* what it draws from the worker's budget */
+	uint32_t returned;
+	uint32_t spent_at_visit;
+	uint64_t active_ns;
+	bool busy;
+	bool starved; /* the pool could not back its credits */
+	bool peer_finished;
+	bool finish_taken; /* FINISHED was raised */
+	bool finish_ack_sent;
+
+	uint32_t asks;
+	uint32_t grants;
+	uint32_t ask_length; /* of the message that the latest ask is for */
+	uint32_t grant_size; /* mbufs of the grant that is unused or being received */
+	uint32_t grant_left; /* of those, the ones still set aside */
+	uint32_t granted; /* mbufs of all its grants, until their messages are taken */
+	uint64_t stall_since_ns;
+	struct recv_queue own_queue;
+};
+
+/* What only set-up and queries need. */
+struct conn_setup {
+	struct rdmsg_path path;
+	struct rdmsg_listener *listener;
+	uint64_t peer_incarnation;
+	uint32_t link;
+	uint32_t link_serial;
+	uint16_t peer_worker;
+	bool dialled;
+	bool linked; /* the control thread has a link to release */
+	bool answered;
+	uint32_t reject_code;
+	uint8_t data_length;
+	uint8_t peer_data_length;
+	uint8_t data[RDMSG_PRIVATE_DATA_MAX];
+	uint8_t peer_data[RDMSG_PRIVATE_DATA_MAX];
+	char local[RDMSG_ADDRESS_SIZE];
+	char peer[RDMSG_ADDRESS_SIZE];
+};
+
+/* How far each of the worker's CQs has been consumed. See teardown.c. */
+struct epoch {
+	uint64_t send;
+	uint64_t recv;
+};
+
+struct conn {
+	rdmsg_conn_t handle;
+	struct rdmsg_qp *qp;
+	struct conn *next_by_qp;
+	uint32_t qp_num;
+	uint8_t state;
+	uint8_t events; /* a bit for each type that waits */
+	uint8_t qp_state; /* the furthest that it got before ERR */
+	bool last_wqe_seen;
+	struct conn_tx tx;
+	struct send_queue sq;
+	struct conn_rx rx;
+
+	struct list rx_link; /* has messages to hand out */
+	struct list tx_link; /* has more to send than one turn allowed */
+	struct list credit_link;
+	struct list grant_link;
+	struct list event_link;
+	struct list timer_link;
+	struct list step_link; /* the free list, the slow list or the epoch list */
+
+	uint64_t user;
+	uint64_t qp_tag; /* like a handle, and new for each QP */
+	uint64_t keepalive_ns;
+	uint64_t deadline_ns;
+	uint64_t visit_tick;
+	struct epoch epoch;
+	uint32_t reason;
+	uint32_t code;
+	bool hidden; /* the application never heard of it, so it gets no events */
+	bool quarantined;
+	struct conn_setup setup;
+} __rte_cache_aligned;
+
+static inline bool
+conn_has_ended(const struct conn *c)
+{
+	return c->state >= CONN_TO_ERR;
+}
+
+#endif

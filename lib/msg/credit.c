@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Sizes each connection's window, and gives credits only for buffers that are posted.
+ *
+ * A window starts at the floor, which is the connection's own. It grows while the connection is
+ * busy, up to an equal share of the worker's budget, and falls back when it has been idle.
+ */
+#include "msg/rx.h"
+#include "msg/tx.h"
+
+#define GROWTH 4
+#define IDLE_NS (100 * RDMSG_MILLISECOND)
+
+/* The budget gets back only what is neither in the window, nor queued, nor in the peer's hands. */
+static void
+update_charge(struct rdmsg_worker *w, struct conn *c)
+{
+	uint32_t in_use = c->rx.held + (c->rx.limit - c->rx.spent);
+	uint32_t charge = RTE_MAX(c->rx.window, in_use) - w->limits.min_window;
+
+	w->rx_budget_free -= charge - c->rx.charge;
+	c->rx.charge = charge;
+}
+
+static void
+set_busy(struct rdmsg_worker *w, struct conn *c, bool busy)
+{
+	w->busy_conns += busy - c->rx.busy;
+	c->rx.busy = busy;
+}
+
+static uint32_t
+next_window(struct rdmsg_worker *w, struct conn *c)
+{
+	const struct limits *limits = &w->limits;
+	uint32_t window = c->rx.window, most;
+
+	if (c->rx.spent - c->rx.spent_at_visit >= window && !c->rx.paused) {
+		set_busy(w, c, true);
+		window *= GROWTH;
+	}
+	most = c->rx.charge + w->rx_budget_free;
+	if (!c->rx.busy)
+		most = 0;
+	else if (w->busy_conns > 1)
+		most = RTE_MIN(most, limits->rx_budget / w->busy_conns);
+	window = RTE_MIN(window, limits->min_window + most);
+	window = RTE_MIN(window, limits->window);
+	/* Buffers in a QP's own queue cannot be taken back. */
+	return limits->srq ? window : RTE_MAX(window, c->rx.window);
+}
+
+/* Returns how many of the credits are backed by posted buffers. */
+static uint32_t
+promise(struct rdmsg_worker *w, struct conn *c, uint32_t credits)
+{
+	struct recv_queue *queue = c->rx.queue;
+	uint32_t missing;
+
+	queue->promised += credits;
+	missing = recv_queue_refill(w, queue);
+	missing = RTE_MIN(missing, credits);
+	queue->promised -= missing;
+	return credits - missing;
+}
+
+/* Backs the credits that the handshake gives. Returns false, to be tried again, if it cannot yet.
+ */
+bool
+credit_open(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->rx.queue->owner != NULL && c->rx.limit == c->rx.spent)
+		c->rx.queue->promised = CONTROL_BUFFERS_PER_QP;
+	c->rx.limit += promise(w, c, credit_owed(c));
+	c->rx.told_limit = c->rx.limit;
+	return credit_owed(c) == 0;
+}
+
+void
+credit_update(struct rdmsg_worker *w, struct conn *c)
+{
+	uint32_t window = c->rx.window;
+	bool starved = false;
+
+	if (unlikely(c->state != CONN_ESTABLISHED)) {
+		update_charge(w, c);
+		return;
+	}
+	c->rx.window = next_window(w, c);
+	if (credit_owed(c) > 0 && !c->rx.paused) {
+		c->rx.limit += promise(w, c, credit_owed(c));
+		starved = credit_owed(c) > 0;
+	}
+	if (unlikely(starved)) {
+		if (!c->rx.starved)
+			c->rx.stall_since_ns = w->tick_ns;
+		timer_arm(w, c, 1);
+	}
+	c->rx.starved = starved;
+	update_charge(w, c);
+	/* Otherwise the credits can wait for data to ride on. */
+	if (c->rx.window < window || (c->rx.limit != c->rx.told_limit && credit_peer_is_low(c)))
+		sq_send_control(w, c);
+}
+
+void
+credit_visit(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->rx.spent != c->rx.spent_at_visit)
+		c->rx.active_ns = w->polled_ns;
+	else if (w->polled_ns - c->rx.active_ns >= IDLE_NS)
+		set_busy(w, c, false);
+	c->rx.spent_at_visit = c->rx.spent;
+	if (c->rx.queue->owner != NULL)
+		recv_queue_refill(w, c->rx.queue);
+	if (c->rx.window != w->limits.min_window || credit_owed(c) != 0)
+		credit_update(w, c);
+}
+
+/* Takes back the peer's credits. What is queued stays charged until it is taken. */
+void
+credit_close(struct rdmsg_worker *w, struct conn *c)
+{
+	c->rx.queue->promised -= c->rx.limit - c->rx.spent;
+	c->rx.limit = c->rx.spent;
+	c->rx.told_limit = c->rx.spent;
+	c->rx.starved = false;
+	/* A QP's own buffers stay charged until it is destroyed. */
+	if (c->rx.own_queue.posted == 0)
+		c->rx.window = w->limits.min_window;
+	set_busy(w, c, false);
+	update_charge(w, c);
+	list_remove(&c->credit_link);
+}

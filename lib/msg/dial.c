@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that begin connections: listen, connect, accept and reject. */
+#include "msg/control.h"
+#include "msg/sized.h"
+#include "msg/worker.h"
+
+static int
+parse_address(const struct rdmsg_worker *w, const char *text, bool listening,
+	      char canonical[RDMSG_ADDRESS_SIZE])
+{
+	int rc = worker_check_alive(w);
+
+	if (rc < 0)
+		return rc;
+	if (text == NULL)
+		return rdmsg_fail(EINVAL, "The address is NULL: give one as text.");
+	return w->ops->address_parse(w->engine->dev, text, listening, canonical);
+}
+
+int
+rdmsg_listen(struct rdmsg_worker *w, const char *address, struct rdmsg_listener **opened)
+{
+	char canonical[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_listener *listener;
+	int rc;
+
+	ASSERT_OWNER(w);
+	rc = parse_address(w, address, true, canonical);
+	if (rc < 0)
+		return rc;
+	listener = calloc(1, sizeof(*listener));
+	if (listener == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a listener: free some.");
+	listener->worker = w;
+	listener->number = ++w->listener_numbers;
+	rc = control_listen(w->engine->control, w->id, listener->number, canonical,
+			    listener->address);
+	if (rc < 0) {
+		free(listener);
+		return rc;
+	}
+	list_append(&w->listeners, &listener->link);
+	if (opened != NULL)
+		*opened = listener;
+	return 0;
+}
+
+const char *
+rdmsg_listener_address(const struct rdmsg_listener *listener)
+{
+	return listener->address;
+}
+
+/* The application has not seen it, and now never will. */
+static void
+withdraw_request(struct rdmsg_worker *w, struct conn *c)
+{
+	c->hidden = true;
+	c->events = 0;
+	list_remove(&c->event_link);
+	conn_end(w, c, RDMSG_REASON_ABORTED, 0);
+	event_settle(w, c);
+}
+
+void
+rdmsg_listener_close(struct rdmsg_listener *listener)
+{
+	struct rdmsg_worker *w;
+
+	if (listener == NULL)
+		return;
+	w = listener->worker;
+	ASSERT_OWNER(w);
+	control_unlisten(w->engine->control, w->id, listener->number);
+	for (struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++) {
+		if (c->state == CONN_FREE || c->setup.listener != listener)
+			continue;
+		c->setup.listener = NULL;
+		if (c->events & (1 << RDMSG_EVENT_REQUEST))
+			withdraw_request(w, c);
+	}
+	list_remove(&listener->link);
+	free(listener);
+}
+
+static int
+import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *theirs)
+{
+	int rc = sized_import(params, sizeof(*params), theirs, "rdmsg_conn_params");
+
+	if (rc < 0)
+		return rc;
+	if (params->data_length > RDMSG_PRIVATE_DATA_MAX)
+		return rdmsg_fail(
+			EMSGSIZE,
+			"Private data of %u bytes is too long: keep it to %u, and send the "
+			"rest as a message.",
+			params->data_length, RDMSG_PRIVATE_DATA_MAX);
+	if (params->data_length > 0 && params->data == NULL)
+		return rdmsg_fail(
+			EINVAL, "The private data is NULL but has a length: give both or neither.");
+	return 0;
+}
+
+static void
+keep_private_data(struct conn *c, const struct rdmsg_conn_params *params)
+{
+	c->setup.data_length = params->data_length;
+	if (params->data_length > 0)
+		memcpy(c->setup.data, params->data, params->data_length);
+}
+
+int
+rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_conn_params *theirs,
+	      rdmsg_conn_t *conn)
+{
+	char canonical[RDMSG_ADDRESS_SIZE] = "";
+	struct rdmsg_conn_params params;
+	struct conn *c;
+	int rc;
+
+	ASSERT_OWNER(w);
+	if (conn != NULL)
+		*conn = 0;
+	rc = import_params(&params, theirs);
+	if (rc == 0)
+		rc = parse_address(w, address, false, canonical);
+	if (rc != 0)
+		return rc;
+	if (list_is_empty(&w->free_conns))
+		return rdmsg_fail(
+			ENOSPC,
+			"The worker has all %u connections that it may, those that are closing "
+			"included: close some, or raise max_conns.",
+			w->limits.max_conns);
+	c = conn_alloc(w);
+	c->user = params.user;
+	c->setup.dialled = true;
+	c->setup.peer_worker = params.peer_worker;
+	memcpy(c->setup.peer, canonical, sizeof(canonical));
+	keep_private_data(c, &params);
+	conn_queue_step(w, c, CONN_TO_RESOLVE);
+	if (conn != NULL)
+		*conn = c->handle;
+	return 0;
+}
+
+static int
+find_request(struct rdmsg_worker *w, rdmsg_conn_t conn, struct conn **found)
+{
+	struct conn *c = conn_find(w, conn);
+
+	if (c == NULL)
+		return -ESTALE;
+	if (c->setup.dialled || c->setup.answered)
+		return rdmsg_fail(EINVAL,
+				  "The connection is not an unanswered request: answer each "
+				  "REQUEST event once.");
+	if (conn_has_ended(c))
+		return rdmsg_fail(EPIPE, "The request has ended (%s): wait for its CLOSED event.",
+				  rdmsg_reason_name(c->reason));
+	*found = c;
+	return 0;
+}
+
+int
+rdmsg_accept(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_conn_params *theirs)
+{
+	struct rdmsg_conn_params params;
+	struct conn *c;
+	int rc = import_params(&params, theirs);
+
+	if (rc == 0)
+		rc = find_request(w, conn, &c);
+	if (rc != 0)
+		return rc;
+	if (params.user != 0)
+		c->user = params.user;
+	c->setup.answered = true;
+	keep_private_data(c, &params);
+	conn_queue_step(w, c, CONN_TO_CREATE);
+	return 0;
+}
+
+int
+rdmsg_reject(struct rdmsg_worker *w, rdmsg_conn_t conn, uint32_t code)
+{
+	struct conn *c;
+	int rc = find_request(w, conn, &c);
+
+	if (rc != 0)
+		return rc;
+	c->setup.answered = true;
+	c->setup.reject_code = code;
+	conn_end(w, c, RDMSG_REASON_ABORTED, 0);
+	return 0;
+}

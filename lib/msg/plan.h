@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A worker's limits: the options, cut down to what the device and the pools can hold. */
+#ifndef RDMSG_MSG_PLAN_H
+#define RDMSG_MSG_PLAN_H
+
+#include "msg/engine.h"
+
+/* Of a send queue: one for a control frame, one for the beacon. */
+#define RESERVED_SENDS 2
+/* Receive buffers for control frames, in a QP's own receive queue. */
+#define CONTROL_BUFFERS_PER_QP 4
+
+struct limits {
+	uint32_t max_conns;
+	uint32_t buffer_size; /* payload bytes of one mbuf */
+	uint32_t max_fragments; /* of one message */
+	uint32_t max_message;
+	uint32_t window;
+	uint32_t min_window;
+	uint32_t rx_budget;
+	uint32_t control_buffers; /* in all */
+	uint32_t send_queue;
+	uint32_t send_budget;
+	uint32_t tx_cap;
+	uint32_t copy_budget; /* with copy=always, the Tx mbufs that the worker may hold */
+	uint32_t coalesce;
+	uint32_t rx_pool_claim; /* the mbufs that all of this takes from the receive pool */
+	bool copy_always;
+	bool srq;
+};
+
+/* Twice the longest message, so that no single connection can hold up the others' grants. */
+static inline uint32_t
+limits_grant_budget(const struct limits *limits)
+{
+	return 2 * limits->max_fragments;
+}
+
+/* The most receives that are ever posted. */
+static inline uint32_t
+limits_receives(const struct limits *limits)
+{
+	return limits->control_buffers + limits->max_conns * limits->min_window + limits->rx_budget;
+}
+
+/* The most sends that are ever outstanding, and so can flush at once. */
+static inline uint32_t
+limits_sends(const struct limits *limits)
+{
+	return limits->send_budget + limits->max_conns * (1 + RESERVED_SENDS);
+}
+
+/* `claimed` is what the engine's other workers count on of the receive pool. */
+int plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, uint32_t claimed,
+		struct limits *limits);
+
+#endif

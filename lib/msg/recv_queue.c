@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeps receive queues stocked with mbufs, and records which slot holds which. */
+#include "msg/rx.h"
+
+#define REFILL_BATCH 64
+
+_Static_assert(RTE_PKTMBUF_HEADROOM >= sizeof(struct wire_header),
+	       "the header lands in the headroom");
+
+/* Spares come first, since they are warm and the pool may be empty. */
+static uint32_t
+take_mbufs(struct rdmsg_worker *w, struct rte_mbuf **mbufs, uint32_t n)
+{
+	struct recv_stock *stock = &w->stock;
+	uint32_t spares = RTE_MIN(n, stock->spare_count - stock->spares_reserved);
+
+	if (spares > 0) {
+		stock->spare_count -= spares;
+		memcpy(mbufs, &stock->spares[stock->spare_count],
+		       spares * sizeof(struct rte_mbuf *));
+		return spares;
+	}
+	while (n > 0 && rte_mempool_get_bulk(stock->pool, (void **)mbufs, n) != 0)
+		n /= 2;
+	COUNT(w, stalls_pool, n == 0);
+	return n;
+}
+
+static void
+free_slot(struct recv_stock *stock, uint32_t index)
+{
+	rte_mbuf_raw_free(stock->slots[index].mbuf);
+	stock->slots[index].mbuf = NULL;
+	stock->free_slots[stock->free_count++] = index;
+}
+
+static bool
+post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **mbufs, uint32_t n)
+{
+	struct recv_stock *stock = &w->stock;
+	uint32_t length = sizeof(struct wire_header) + w->limits.buffer_size;
+	const uint32_t *indexes = &stock->free_slots[stock->free_count -= n];
+	struct rdmsg_recv_wr wrs[REFILL_BATCH];
+	unsigned int posted = 0;
+	int rc;
+
+	for (uint32_t i = 0; i < n; i++) {
+		struct recv_slot *slot = &stock->slots[indexes[i]];
+		uint64_t generation = (slot->wr_id + (1 << WR_SLOT_BITS)) << 4 >> 4;
+
+		*slot = (struct recv_slot){WR_KIND_RECV << WR_KIND_SHIFT | generation, mbufs[i],
+					   queue};
+		wrs[i].wr_id = slot->wr_id;
+		wrs[i].sge = (struct rdmsg_sge){(uintptr_t)buffer_header(mbufs[i]), length};
+		/* The pool is registered, so this finds it. */
+		region_index_find(&w->regions, &w->regions.rx_hit, &wrs[i].sge);
+	}
+	rc = w->ops->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
+			       &posted);
+	posted = rc == 0 ? n : RTE_MIN(posted, n);
+	queue->posted += posted;
+	COUNT(w, rx_posted, posted);
+	if (likely(rc == 0))
+		return true;
+
+	for (uint32_t i = posted; i < n; i++)
+		free_slot(stock, wrs[i].wr_id & WR_SLOT_MASK);
+	COUNT(w, post_errors, 1);
+	WORKER_LOG(w, ERR,
+		   "The device refused receive buffers (%s): check its firmware and driver.",
+		   strerror(-rc));
+	return false;
+}
+
+uint32_t
+recv_queue_refill(struct rdmsg_worker *w, struct recv_queue *queue)
+{
+	struct rte_mbuf *mbufs[REFILL_BATCH];
+
+	while (queue->posted < queue->promised && w->failure == 0) {
+		uint32_t n = RTE_MIN(queue->promised - queue->posted, w->stock.free_count);
+
+		if (n > 0)
+			n = take_mbufs(w, mbufs, RTE_MIN(n, (uint32_t)REFILL_BATCH));
+		if (n == 0 || !post_mbufs(w, queue, mbufs, n))
+			break;
+	}
+	return queue->promised - RTE_MIN(queue->promised, queue->posted);
+}
+
+void
+recv_stock_settle(struct rdmsg_worker *w)
+{
+	struct recv_stock *stock = &w->stock;
+
+	if (stock->srq.posted < stock->srq.promised)
+		recv_queue_refill(w, &stock->srq);
+	if (stock->spare_count > stock->spares_reserved) {
+		rte_mempool_put_bulk(stock->pool, (void **)&stock->spares[stock->spares_reserved],
+				     stock->spare_count - stock->spares_reserved);
+		stock->spare_count = stock->spares_reserved;
+	}
+}
+
+void
+recv_queue_reclaim(struct rdmsg_worker *w, struct recv_queue *queue)
+{
+	struct recv_stock *stock = &w->stock;
+
+	for (uint32_t i = 0; i < stock->slot_count && (queue == NULL || queue->posted > 0); i++) {
+		struct recv_slot *slot = &stock->slots[i];
+
+		if (slot->mbuf == NULL || (queue != NULL && slot->queue != queue))
+			continue;
+		if (queue != NULL)
+			queue->posted--;
+		UNCOUNT(w, rx_posted, 1);
+		free_slot(stock, i);
+	}
+}

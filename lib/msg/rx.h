@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The receiving side: recv_queue.c posts buffers, rx_frame.c checks what lands in them,
+ * rx_deliver.c hands it out, and credit.c and grant.c decide what peers may send.
+ */
+#ifndef RDMSG_MSG_RX_H
+#define RDMSG_MSG_RX_H
+
+#include "msg/worker.h"
+
+/* What a queued mbuf is, kept in its packet_type until it is handed out. */
+enum queued_kind {
+	QUEUED_MESSAGE,
+	QUEUED_GRANTED,
+	QUEUED_BATCH,
+};
+
+/* recv_queue.c */
+/* Posts up to the queue's promise, and returns by how many buffers it fell short. */
+uint32_t recv_queue_refill(struct rdmsg_worker *w, struct recv_queue *queue);
+/* Refills the SRQ, and returns to the pool the spares that no grant needs. */
+void recv_stock_settle(struct rdmsg_worker *w);
+/* Frees the buffers of a queue that the device no longer has; with NULL, of all. */
+void recv_queue_reclaim(struct rdmsg_worker *w, struct recv_queue *queue);
+
+/* rx_frame.c */
+void rx_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wcs, unsigned int n);
+
+/* rx_deliver.c */
+void rx_update_ready(struct rdmsg_worker *w, struct conn *c);
+void rx_discard_queue(struct rdmsg_worker *w, struct conn *c);
+
+/* credit.c */
+bool credit_open(struct rdmsg_worker *w, struct conn *c);
+void credit_update(struct rdmsg_worker *w, struct conn *c);
+void credit_visit(struct rdmsg_worker *w, struct conn *c);
+void credit_close(struct rdmsg_worker *w, struct conn *c);
+
+/* grant.c */
+void grant_update_queue(struct rdmsg_worker *w, struct conn *c);
+void grant_serve(struct rdmsg_worker *w);
+void grant_release(struct rdmsg_worker *w, struct conn *c, uint32_t mbufs);
+/* Drops the message being received, and the grant that is unused or being used. */
+void grant_cancel(struct rdmsg_worker *w, struct conn *c);
+
+/* A frame's header lies in the headroom, so that the payload starts where an mbuf's data does. */
+static inline struct wire_header *
+buffer_header(const struct rte_mbuf *mbuf)
+{
+	return (struct wire_header *)((char *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM) - 1;
+}
+
+static inline uint8_t *
+buffer_payload(const struct rte_mbuf *mbuf)
+{
+	return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+}
+
+/* Makes a raw mbuf one segment of so many bytes. */
+static inline void
+buffer_set_length(struct rte_mbuf *mbuf, uint16_t length)
+{
+	rte_pktmbuf_reset(mbuf);
+	mbuf->data_len = length;
+	mbuf->pkt_len = length;
+}
+
+static inline struct rte_mbuf **
+queued_next(struct rte_mbuf *mbuf)
+{
+	return RTE_MBUF_DYNFIELD(mbuf, rdmsg_conn_dynfield_offset, struct rte_mbuf **);
+}
+
+/* The credits that could be given now. Negative while a window that shrank is still in use. */
+static inline int32_t
+credit_owed(const struct conn *c)
+{
+	return (int32_t)(c->rx.window - c->rx.held - (c->rx.limit - c->rx.spent));
+}
+
+static inline bool
+credit_peer_is_low(const struct conn *c)
+{
+	return 2 * (c->rx.told_limit - c->rx.spent) <= c->rx.window;
+}
+
+#endif

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Hands out queued messages, connection by connection. A batch is unpacked only then. */
+#include <rte_memcpy.h>
+
+#include "msg/rx.h"
+
+void
+rx_update_ready(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->rx.first != NULL && c->rx.announced && !c->rx.paused)
+		list_append(&w->rx_ready, &c->rx_link);
+	else
+		list_remove(&c->rx_link);
+}
+
+static inline void
+set_conn(struct rte_mbuf *msg, rdmsg_conn_t handle)
+{
+	*RTE_MBUF_DYNFIELD(msg, rdmsg_conn_dynfield_offset, rdmsg_conn_t *) = handle;
+}
+
+/* Takes the message at the front, which is not a batch, and frees what paid for it. */
+static inline struct rte_mbuf *
+dequeue(struct rdmsg_worker *w, struct conn *c)
+{
+	struct rte_mbuf *msg = c->rx.first;
+
+	c->rx.first = *queued_next(msg);
+	if (likely(msg->packet_type == QUEUED_MESSAGE)) {
+		c->rx.held -= msg->nb_segs;
+	} else {
+		msg->packet_type = 0;
+		grant_release(w, c, msg->nb_segs);
+	}
+	return msg;
+}
+
+/* The last message stays in the frame's own mbuf. Returns 0 only if the pool is empty. */
+static unsigned int
+unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned int room,
+       uint64_t *bytes)
+{
+	struct rte_mbuf *frame = c->rx.first;
+	uint8_t *lengths = buffer_payload(frame);
+	unsigned int count = buffer_header(frame)->count, index = c->rx.batch_index;
+	unsigned int n = RTE_MIN(room, count - index - 1);
+	const uint8_t *data = lengths + count * sizeof(rte_le16_t);
+	const uint8_t *from = data + c->rx.batch_offset, *at = from;
+	rdmsg_conn_t handle = c->handle;
+
+	while (n > 0 && unlikely(rte_mempool_get_bulk(w->stock.pool, (void **)msgs, n) != 0))
+		n /= 2;
+	for (unsigned int i = 0; i < n; i++) {
+		struct rte_mbuf *msg = msgs[i];
+		uint16_t length = wire_batch_length(lengths, index++);
+
+		rte_memcpy(buffer_payload(msg), at, length);
+		buffer_set_length(msg, length);
+		set_conn(msg, handle);
+		at += length;
+	}
+	c->rx.batch_index = index;
+	c->rx.batch_offset = at - data;
+	if (index == count - 1 && n < room) {
+		uint16_t length = wire_batch_length(lengths, index);
+
+		c->rx.first = *queued_next(frame);
+		c->rx.batch_index = 0;
+		c->rx.batch_offset = 0;
+		memmove(lengths, at, length);
+		buffer_set_length(frame, length);
+		set_conn(frame, handle);
+		msgs[n++] = frame;
+		at += length;
+	}
+	c->rx.held -= n;
+	*bytes += at - from;
+	return n;
+}
+
+static inline unsigned int
+take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned int room)
+{
+	uint64_t bytes = 0;
+	unsigned int n = 0;
+
+	do {
+		if (c->rx.first->packet_type != QUEUED_BATCH) {
+			struct rte_mbuf *msg = dequeue(w, c);
+
+			set_conn(msg, c->handle);
+			bytes += msg->pkt_len;
+			msgs[n++] = msg;
+		} else {
+			unsigned int unpacked = unpack(w, c, msgs + n, room - n, &bytes);
+
+			if (unlikely(unpacked == 0)) {
+				COUNT(w, stalls_pool, 1);
+				break;
+			}
+			n += unpacked;
+		}
+	} while (n < room && c->rx.first != NULL);
+	c->rx.taken += n;
+	c->rx.received += n;
+	COUNT(w, rx_messages, n);
+	COUNT(w, rx_bytes, bytes);
+	return n;
+}
+
+uint16_t
+rdmsg_rx_burst(struct rdmsg_worker *w, struct rte_mbuf **msgs, uint16_t n)
+{
+	unsigned int got = 0;
+
+	ASSERT_OWNER(w);
+	while (!list_is_empty(&w->rx_ready) && got < n) {
+		struct conn *c = LIST_FRONT(&w->rx_ready, struct conn, rx_link);
+
+		got += take_from(w, c, msgs + got, n - got);
+		/* The next poll does the refill, so that it does not delay these messages. */
+		if (4 * credit_owed(c) >= (int32_t)c->rx.window)
+			list_append(&w->credits_due, &c->credit_link);
+		list_remove(&c->rx_link);
+		if (c->rx.first != NULL) {
+			list_append(&w->rx_ready, &c->rx_link);
+			break;
+		}
+		if (unlikely(c->rx.peer_finished || c->state != CONN_ESTABLISHED))
+			event_settle(w, c);
+	}
+	return got;
+}
+
+void
+rx_discard_queue(struct rdmsg_worker *w, struct conn *c)
+{
+	COUNT(w, rx_discarded, c->rx.arrived - c->rx.taken);
+	while (c->rx.first != NULL) {
+		struct rte_mbuf *frame = c->rx.first;
+
+		if (frame->packet_type == QUEUED_BATCH) {
+			c->rx.first = *queued_next(frame);
+			rte_mbuf_raw_free(frame);
+		} else {
+			rte_pktmbuf_free(dequeue(w, c));
+		}
+	}
+	c->rx.arrived = c->rx.taken;
+	c->rx.held = 0;
+	list_remove(&c->rx_link);
+}

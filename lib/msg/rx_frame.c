@@ -1,0 +1,408 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Checks each receive completion and the frame that it brought. A handler returns NULL, or what was
+ * wrong with the frame, in which case it has changed nothing that teardown relies on.
+ */
+#include "msg/rx.h"
+#include "msg/tx.h"
+
+#define MAX_PEER_CREDITS UINT16_MAX
+
+static inline void
+keep_spare(struct rdmsg_worker *w, struct rte_mbuf *mbuf)
+{
+	w->stock.spares[w->stock.spare_count++] = mbuf;
+}
+
+static inline void
+enqueue(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t messages)
+{
+	*queued_next(mbuf) = NULL;
+	if (c->rx.first != NULL) {
+		*queued_next(c->rx.last) = mbuf;
+	} else {
+		c->rx.first = mbuf;
+		if (likely(c->rx.announced && !c->rx.paused))
+			list_append(&w->rx_ready, &c->rx_link);
+	}
+	c->rx.last = mbuf;
+	c->rx.arrived += messages;
+}
+
+static inline bool
+has_credits(const struct conn *c, uint32_t credits)
+{
+	return c->rx.told_limit - c->rx.spent >= credits;
+}
+
+static inline void
+spend(struct conn *c, uint32_t credits)
+{
+	c->rx.spent += credits;
+	c->rx.held += credits;
+	c->rx.queue->promised -= credits;
+}
+
+/* The grant pays for the mbuf, so the credit is renewed at once, backed by one that was set aside.
+ */
+static void
+spend_grant(struct rdmsg_worker *w, struct conn *c)
+{
+	c->rx.spent++;
+	c->rx.limit++;
+	c->rx.grant_left--;
+	w->stock.spares_reserved--;
+	if (c->rx.queue->owner != NULL)
+		recv_queue_refill(w, c->rx.queue);
+	if (credit_peer_is_low(c))
+		list_append(&w->credits_due, &c->credit_link);
+}
+
+static const char *
+take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size)
+{
+	struct conn_rx *rx = &c->rx;
+
+	if (rx->left == 0 || size != RTE_MIN(rx->left, c->tx.fragment_size))
+		return "a fragment that fits no message";
+	if (!has_credits(c, 1))
+		return "a fragment without a credit";
+	if (rx->partial_granted)
+		spend_grant(w, c);
+	else
+		spend(c, 1);
+	buffer_set_length(mbuf, size);
+	if (rx->partial == NULL) {
+		rx->partial = mbuf;
+	} else {
+		rx->partial_last->next = mbuf;
+		rx->partial->nb_segs++;
+		rx->partial->pkt_len += size;
+	}
+	rx->partial_last = mbuf;
+	rx->progress_ns = w->polled_ns;
+	rx->left -= size;
+	if (rx->left == 0) {
+		if (rx->partial_granted) {
+			rx->partial->packet_type = QUEUED_GRANTED;
+			rx->grant_size = 0;
+		}
+		enqueue(w, c, rx->partial, 1);
+		rx->partial = NULL;
+	}
+	return NULL;
+}
+
+/* Nothing else may start while a message is incomplete, asked for or granted. */
+static inline bool
+may_start_message(const struct conn *c)
+{
+	return (c->rx.left | c->rx.grant_size | (c->rx.asks ^ c->rx.grants) |
+		c->rx.peer_finished) == 0;
+}
+
+static inline const char *
+take_message(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size,
+	     uint32_t length)
+{
+	if (unlikely(!may_start_message(c)))
+		return "a message out of turn";
+	if (unlikely(length > c->tx.max_message))
+		return "a message beyond the agreed limit";
+	if (unlikely(length != size)) {
+		if (length <= c->tx.fragment_size)
+			return "a message of the wrong length";
+		if (!has_credits(c, fragments_of(c, length)))
+			return "a large message without its credits";
+		c->rx.left = length;
+		c->rx.partial_granted = false;
+		return take_fragment(w, c, mbuf, size);
+	}
+	if (unlikely(!has_credits(c, 1)))
+		return "a message without a credit";
+	spend(c, 1);
+	buffer_set_length(mbuf, size);
+	enqueue(w, c, mbuf, 1);
+	return NULL;
+}
+
+static const char *
+take_granted(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size,
+	     uint32_t length)
+{
+	if (c->rx.grant_size == 0 || c->rx.left != 0 || length != c->rx.ask_length)
+		return "a large message without its grant";
+	c->rx.left = length;
+	c->rx.partial_granted = true;
+	return take_fragment(w, c, mbuf, size);
+}
+
+static const char *
+take_batch(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size,
+	   uint32_t count)
+{
+	const uint8_t *lengths = buffer_payload(mbuf);
+	uint32_t total = count * sizeof(rte_le16_t);
+	uint16_t longest = 0;
+
+	if (!may_start_message(c))
+		return "a batch out of turn";
+	if (count == 0 || total > size || !has_credits(c, count))
+		return "a batch without its credits";
+	for (uint32_t i = 0; i < count; i++) {
+		uint16_t length = wire_batch_length(lengths, i);
+
+		total += length;
+		longest = RTE_MAX(longest, length);
+	}
+	if (total != size || longest > c->tx.max_message)
+		return "a batch with wrong lengths";
+	spend(c, count);
+	mbuf->packet_type = QUEUED_BATCH;
+	enqueue(w, c, mbuf, count);
+	return NULL;
+}
+
+/* The peer as a sender: the credits that it gave back, its ask and its finish. */
+static const char *
+take_sender_state(struct rdmsg_worker *w, struct conn *c, const struct wire_control *frame)
+{
+	struct conn_rx *rx = &c->rx;
+	uint32_t returned = rte_le_to_cpu_32(frame->returned) - rx->returned;
+	uint32_t asks = rte_le_to_cpu_32(frame->asks);
+	uint32_t length = rte_le_to_cpu_32(frame->ask_length);
+
+	if (rte_le_to_cpu_32(frame->sent) != rx->arrived)
+		return "a count of messages that did not arrive";
+	if (!has_credits(c, returned))
+		return "back more credits than it had";
+	if (returned > 0) {
+		rx->returned += returned;
+		rx->spent += returned;
+		rx->spent_at_visit += returned;
+		rx->queue->promised -= returned;
+		list_append(&w->credits_due, &c->credit_link);
+	}
+	if (asks != rx->asks) {
+		if (asks != rx->asks + 1 || !may_start_message(c) || length > c->tx.max_message ||
+		    length <= c->tx.fragment_size)
+			return "an impossible ask for a grant";
+		rx->asks = asks;
+		rx->ask_length = length;
+		grant_update_queue(w, c);
+	}
+	if ((frame->header.count & WIRE_FINISH) && !rx->peer_finished) {
+		if (!may_start_message(c))
+			return "a finish in the middle of a message";
+		rx->peer_finished = true;
+	}
+	return NULL;
+}
+
+/* The peer as a receiver: its window, its grants and its acknowledgement of a finish. */
+static const char *
+take_receiver_state(struct conn *c, const struct wire_control *frame)
+{
+	struct conn_tx *tx = &c->tx;
+	uint32_t window = rte_le_to_cpu_32(frame->window);
+	uint32_t grants = rte_le_to_cpu_32(frame->grants);
+
+	if (window == 0 || window > MAX_PEER_CREDITS)
+		return "an impossible window";
+	if (grants != tx->grants && grants != tx->asks)
+		return "a grant that was not asked for";
+	if (frame->header.count & WIRE_FINISH_ACK) {
+		if (!tx->finish_sent || tx->taken != tx->head)
+			return "an acknowledgement of a finish that it cannot have seen";
+		tx->finish_acked = true;
+	}
+	tx->grants = grants;
+	tx->peer_window = window;
+	if (tx_credits(c) > window) {
+		tx->returned += tx_credits(c) - window;
+		tx->spent = tx->limit - window;
+		c->sq.control_due = true;
+	}
+	return NULL;
+}
+
+static const char *
+take_control(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size)
+{
+	struct wire_control frame;
+	const char *wrong;
+
+	/* A longer one is a later release's, and the rest of it is ignored. */
+	if (sizeof(frame.header) + size < sizeof(frame))
+		return "a short control frame";
+	memcpy(&frame, buffer_header(mbuf), sizeof(frame));
+	wrong = take_sender_state(w, c, &frame);
+	if (wrong == NULL)
+		wrong = take_receiver_state(c, &frame);
+	if (wrong != NULL)
+		return wrong;
+
+	COUNT(w, rx_control, 1);
+	keep_spare(w, mbuf);
+	if (c->rx.queue->owner != NULL)
+		recv_queue_refill(w, c->rx.queue);
+	if (c->tx.stall != RDMSG_STALL_NONE && c->state == CONN_ESTABLISHED)
+		list_append(&w->tx_ready, &c->tx_link);
+	event_settle(w, c);
+	if (c->sq.control_due)
+		sq_send_control(w, c);
+	conn_end_if_finished(w, c);
+	return NULL;
+}
+
+/* What rides on every frame. */
+static inline const char *
+take_header(struct rdmsg_worker *w, struct conn *c, const struct wire_header *header)
+{
+	struct conn_tx *tx = &c->tx;
+	uint32_t limit = rte_le_to_cpu_32(header->limit);
+	uint32_t taken = rte_le_to_cpu_32(header->taken);
+
+	if (limit != tx->limit) {
+		if (unlikely(limit - tx->spent > MAX_PEER_CREDITS ||
+			     !count_after(limit, tx->limit)))
+			return "an impossible number of credits";
+		tx->limit = limit;
+		if (unlikely(tx->stall == RDMSG_STALL_CREDIT) && c->state == CONN_ESTABLISHED)
+			list_append(&w->tx_ready, &c->tx_link);
+	}
+	if (unlikely(taken - tx->taken > tx->next - tx->taken))
+		return "an acknowledgement of messages that were not sent";
+	tx->taken = taken;
+	c->rx.heard_ns = w->polled_ns;
+	return NULL;
+}
+
+/* The mbuf is the handler's unless the frame is wrong. */
+static inline const char *
+take_frame(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size)
+{
+	const struct wire_header *header = buffer_header(mbuf);
+	uint32_t length = rte_le_to_cpu_32(header->length);
+	const char *wrong = take_header(w, c, header);
+
+	if (unlikely(wrong != NULL))
+		return wrong;
+	if (likely(header->type == WIRE_MESSAGE))
+		return take_message(w, c, mbuf, size, length);
+	switch (header->type) {
+	case WIRE_GRANTED:
+		return take_granted(w, c, mbuf, size, length);
+	case WIRE_FRAGMENT:
+		return take_fragment(w, c, mbuf, size);
+	case WIRE_BATCH:
+		return take_batch(w, c, mbuf, size, header->count);
+	case WIRE_CONTROL:
+		return take_control(w, c, mbuf, size);
+	default:
+		return "a frame of an unknown type";
+	}
+}
+
+/* Anything but a good frame on an established connection. Returns whether to take it after all. */
+static bool
+screen(struct rdmsg_worker *w, struct conn *c, const struct rte_mbuf *mbuf,
+       const struct rdmsg_wc *wc)
+{
+	if (c == NULL) {
+		COUNT(w, stale_completions, 1);
+	} else if (wc->status != RDMSG_WC_SUCCESS) {
+		completion_failed(w, c, wc);
+		teardown_check_drained(w, c);
+	} else if (conn_has_ended(c)) {
+		COUNT(w, rx_discarded, 1);
+		teardown_check_drained(w, c);
+	} else if (wc->byte_len < sizeof(struct wire_header)) {
+		conn_end_protocol(w, c, "a frame without a header");
+	} else if (buffer_header(mbuf)->tag != rte_cpu_to_le_16(c->rx.tag)) {
+		/* It was for an earlier QP that had this number. */
+		COUNT(w, stale_completions, 1);
+	} else if (c->state < CONN_ACCEPTED) {
+		conn_end_protocol(w, c, "a frame before the handshake had ended");
+	} else if (wc->byte_len - sizeof(struct wire_header) > c->tx.fragment_size) {
+		conn_end_protocol(w, c, "a frame longer than was agreed");
+	} else {
+		if (c->state == CONN_ACCEPTED)
+			setup_complete(w, c);
+		return true;
+	}
+	return false;
+}
+
+static void
+no_such_slot(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
+{
+	uint32_t index = wc->wr_id & WR_SLOT_MASK;
+
+	if (wc->wr_id >> WR_KIND_SHIFT == WR_KIND_RECV && index < w->stock.slot_count &&
+	    wc->wr_id <= w->stock.slots[index].wr_id) {
+		COUNT(w, stale_completions, 1);
+		return;
+	}
+	completion_is_bad(w, wc);
+	if (!w->limits.srq)
+		return;
+	/* It took a buffer and does not say which, so that one stays out until the SRQ is
+	 * destroyed. */
+	w->stock.srq.posted -= w->stock.srq.posted > 0;
+	if (++w->stock.lost >= w->limits.control_buffers)
+		worker_fail(w, RDMSG_REASON_BAD_COMPLETION);
+}
+
+static inline void
+complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
+{
+	struct recv_stock *stock = &w->stock;
+	uint32_t index = wc->wr_id & WR_SLOT_MASK;
+	uint32_t size = wc->byte_len - sizeof(struct wire_header);
+	struct recv_slot *slot;
+	struct rte_mbuf *mbuf;
+	const char *wrong;
+	struct conn *c;
+
+	if (unlikely(index >= stock->slot_count || stock->slots[index].wr_id != wc->wr_id ||
+		     stock->slots[index].mbuf == NULL)) {
+		no_such_slot(w, wc);
+		return;
+	}
+	slot = &stock->slots[index];
+	c = conn_by_qp(w, wc->qp_num);
+	if (unlikely(slot->queue->owner != NULL && slot->queue->owner != c)) {
+		completion_is_bad(w, wc);
+		return;
+	}
+	mbuf = slot->mbuf;
+	slot->mbuf = NULL;
+	slot->queue->posted -= slot->queue->posted > 0;
+	stock->free_slots[stock->free_count++] = index;
+	UNCOUNT(w, rx_posted, 1);
+
+	if (unlikely(c == NULL || wc->status != RDMSG_WC_SUCCESS || c->state != CONN_ESTABLISHED ||
+		     size > c->tx.fragment_size ||
+		     buffer_header(mbuf)->tag != rte_cpu_to_le_16(c->rx.tag)) &&
+	    !screen(w, c, mbuf, wc)) {
+		keep_spare(w, mbuf);
+		return;
+	}
+	wrong = take_frame(w, c, mbuf, size);
+	if (unlikely(wrong != NULL)) {
+		keep_spare(w, mbuf);
+		conn_end_protocol(w, c, wrong);
+	}
+}
+
+void
+rx_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wcs, unsigned int n)
+{
+	for (unsigned int i = 0; i < n; i++)
+		complete_one(w, &wcs[i]);
+	COUNT(w, rx_completions, n);
+	if (w->stock.spare_count != w->stock.spares_reserved ||
+	    w->stock.srq.posted < w->stock.srq.promised)
+		recv_stock_settle(w);
+}

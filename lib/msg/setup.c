@@ -1,0 +1,343 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Takes a dial or a request through the handshake, one slow verb at a time. */
+#include "msg/rx.h"
+#include "msg/tx.h"
+
+/* A peer must hear several heartbeats within its timeout. */
+#define HEARTBEATS_PER_TIMEOUT 3
+
+static void
+write_terms(const struct rdmsg_worker *w, const struct conn *c, struct order *order)
+{
+	struct handshake terms = {
+		.kind = c->setup.dialled ? WIRE_HELLO : WIRE_WELCOME,
+		.worker = c->setup.dialled ? c->setup.peer_worker : w->id,
+		.buffer_size = w->limits.buffer_size,
+		.tag = c->rx.tag,
+		.max_message = w->limits.max_message,
+		.credits = w->limits.min_window,
+		.timeout_log2_ms =
+			rte_fls_u64(w->engine->options.timeout_ns / RDMSG_MILLISECOND) - 1,
+		.incarnation = w->engine->incarnation,
+		.data_length = c->setup.data_length,
+	};
+
+	memcpy(terms.data, c->setup.data, terms.data_length);
+	wire_handshake_encode(&terms, order->data);
+	order->endpoint = c->qp->endpoint;
+}
+
+/* An end's limit is really a number of mbufs, which smaller fragments fill less. */
+static uint32_t
+limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragment_size)
+{
+	uint64_t mbufs = ((uint64_t)max_message + buffer_size - 1) / buffer_size;
+
+	return RTE_MIN((uint64_t)max_message, mbufs * fragment_size);
+}
+
+static void
+agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer,
+      const struct notice *notice)
+{
+	const struct limits *limits = &w->limits;
+	uint32_t fragment_size = RTE_MIN(limits->buffer_size, (uint32_t)peer->buffer_size);
+	uint64_t peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
+
+	c->tx.fragment_size = fragment_size;
+	c->tx.max_message = RTE_MIN(
+		limit_in_fragments_of(limits->max_message, limits->buffer_size, fragment_size),
+		limit_in_fragments_of(peer->max_message, peer->buffer_size, fragment_size));
+	c->tx.limit = c->tx.spent + peer->credits;
+	c->tx.peer_window = peer->credits;
+	c->tx.peer_tag = peer->tag;
+	c->keepalive_ns =
+		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
+	c->setup.peer_incarnation = peer->incarnation;
+	c->setup.peer_data_length = peer->data_length;
+	memcpy(c->setup.peer_data, peer->data, peer->data_length);
+	c->setup.path = notice->path;
+	memcpy(c->setup.local, notice->local, sizeof(c->setup.local));
+	memcpy(c->setup.peer, notice->peer, sizeof(c->setup.peer));
+}
+
+static void
+bind_link(struct rdmsg_worker *w, struct conn *c, uint32_t link, uint32_t serial)
+{
+	c->setup.link = link;
+	c->setup.link_serial = serial;
+	c->setup.linked = true;
+	w->by_link[link] = c;
+}
+
+static void
+release_link(struct rdmsg_worker *w, uint32_t link, enum rdmsg_reason reason, uint32_t code)
+{
+	struct handshake refusal = {.kind = WIRE_REFUSAL, .reason = reason, .code = code};
+	struct order order = {.type = ORDER_RELEASE, .link = link};
+
+	wire_handshake_encode(&refusal, order.data);
+	mailbox_send(w, &order);
+}
+
+/* If it is a request that was never accepted, the peer is told why. */
+void
+setup_release_link(struct rdmsg_worker *w, struct conn *c)
+{
+	enum rdmsg_reason reason = RDMSG_REASON_SETUP_FAILED;
+
+	if (!c->setup.linked)
+		return;
+	if (c->reason == RDMSG_REASON_ABORTED)
+		reason = c->hidden ? RDMSG_REASON_NO_LISTENER : RDMSG_REASON_REJECTED;
+	else if (c->reason == RDMSG_REASON_EXPIRED)
+		reason = RDMSG_REASON_EXPIRED;
+	c->setup.linked = false;
+	w->by_link[c->setup.link] = NULL;
+	release_link(w, c->setup.link, reason, c->setup.reject_code);
+}
+
+static struct rdmsg_listener *
+find_listener(const struct rdmsg_worker *w, uint32_t number)
+{
+	for (struct list *at = w->listeners.next; at != &w->listeners; at = at->next)
+		if (LIST_MEMBER(at, struct rdmsg_listener, link)->number == number)
+			return LIST_MEMBER(at, struct rdmsg_listener, link);
+	return NULL;
+}
+
+void
+setup_on_request(struct rdmsg_worker *w, const struct notice *notice)
+{
+	struct rdmsg_listener *listener = find_listener(w, notice->listener);
+	struct handshake hello;
+	struct conn *c;
+	int refusal = wire_handshake_decode(notice->data, notice->data_length, &hello);
+
+	if (listener == NULL)
+		refusal = RDMSG_REASON_NO_LISTENER;
+	else if (w->failure != 0)
+		refusal = RDMSG_REASON_SETUP_FAILED;
+	else if (list_is_empty(&w->free_conns))
+		refusal = RDMSG_REASON_PEER_FULL;
+	if (refusal != 0) {
+		COUNT(w, handshake_errors, 1);
+		release_link(w, notice->link, refusal, 0);
+		return;
+	}
+	c = conn_alloc(w);
+	c->state = CONN_REQUESTED;
+	c->setup.listener = listener;
+	bind_link(w, c, notice->link, notice->serial);
+	agree(w, c, &hello, notice);
+	event_raise(w, c, RDMSG_EVENT_REQUEST);
+}
+
+void
+setup_complete(struct rdmsg_worker *w, struct conn *c)
+{
+	c->state = CONN_ESTABLISHED;
+	c->tx.open = true;
+	c->tx.spoke_ns = w->tick_ns;
+	c->rx.heard_ns = w->polled_ns;
+	timer_arm(w, c, 1);
+	COUNT(w, conns_established, 1);
+	event_raise(w, c, RDMSG_EVENT_CONNECTED);
+}
+
+static void
+on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+{
+	struct handshake welcome;
+	int reason = wire_handshake_decode(notice->data, notice->data_length, &welcome);
+
+	if (reason == 0 && welcome.kind != WIRE_WELCOME)
+		reason = RDMSG_REASON_PROTOCOL;
+	if (reason != 0) {
+		conn_end(w, c, reason, 0);
+		return;
+	}
+	agree(w, c, &welcome, notice);
+	c->setup.peer_worker = welcome.worker;
+	conn_queue_step(w, c, CONN_TO_RTR);
+}
+
+static void
+on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+{
+	static const uint8_t nothing[WIRE_HANDSHAKE_SIZE];
+	struct handshake refusal;
+	int reason = wire_handshake_decode(notice->data, notice->data_length, &refusal);
+
+	if (memcmp(notice->data, nothing, notice->data_length) == 0)
+		reason = RDMSG_REASON_NO_LISTENER;
+	else if (reason == 0 && refusal.kind != WIRE_REFUSAL)
+		reason = RDMSG_REASON_PROTOCOL;
+	if (reason != 0) {
+		conn_end(w, c, reason, 0);
+		return;
+	}
+	switch (refusal.reason) {
+	case RDMSG_REASON_NO_LISTENER:
+	case RDMSG_REASON_EXPIRED:
+	case RDMSG_REASON_PEER_FULL:
+	case RDMSG_REASON_NO_WORKER:
+	case RDMSG_REASON_VERSION:
+	case RDMSG_REASON_PROTOCOL:
+	case RDMSG_REASON_SETUP_FAILED:
+		conn_end(w, c, refusal.reason, 0);
+		break;
+	default:
+		conn_end(w, c, RDMSG_REASON_REJECTED, refusal.code);
+		break;
+	}
+}
+
+/* An event that does not fit the state is late or repeated, and is dropped. */
+void
+setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+{
+	switch (notice->type) {
+	case RDMSG_DEV_RESOLVED:
+		if (c->state != CONN_RESOLVING)
+			break;
+		c->setup.path = notice->path;
+		memcpy(c->setup.local, notice->local, sizeof(c->setup.local));
+		conn_queue_step(w, c, CONN_TO_CREATE);
+		break;
+	case RDMSG_DEV_RESPONSE:
+		if (c->state == CONN_CONNECTING)
+			on_response(w, c, notice);
+		break;
+	case RDMSG_DEV_ESTABLISHED:
+		if (c->state == CONN_ACCEPTED)
+			setup_complete(w, c);
+		break;
+	case RDMSG_DEV_REJECTED:
+		if (c->setup.dialled && c->state <= CONN_CONNECTING)
+			on_refusal(w, c, notice);
+		else
+			conn_linger(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		break;
+	case RDMSG_DEV_UNREACHABLE:
+		conn_linger(w, c, RDMSG_REASON_UNREACHABLE, notice->error);
+		break;
+	default:
+		conn_linger(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		break;
+	}
+}
+
+static int
+create_qp(struct rdmsg_worker *w, struct conn *c)
+{
+	struct rdmsg_qp_conf conf = {
+		.tag = conn_new_tag(w, c),
+		.send_depth = w->limits.send_queue,
+		.recv_depth = w->limits.srq ? 0 : w->limits.window + CONTROL_BUFFERS_PER_QP,
+	};
+	uint64_t generation = conf.tag >> HANDLE_GENERATION_SHIFT;
+	struct rdmsg_qp *qp;
+	int rc = w->ops->qp_create(w->lane, &conf, &qp);
+
+	if (rc < 0)
+		return rc;
+	c->qp = qp;
+	c->qp_tag = conf.tag;
+	c->qp_num = qp->endpoint.qp_num;
+	c->next_by_qp = *qp_bucket(w, c->qp_num);
+	*qp_bucket(w, c->qp_num) = c;
+	c->rx.tag = (uint16_t)generation;
+	c->sq.wr_base = WR_KIND_SEND << WR_KIND_SHIFT | (uint64_t)(c - w->conns) << WR_CONN_SHIFT |
+			(generation & WR_GENERATION_MASK) << WR_POSITION_BITS;
+	COUNT(w, qps, 1);
+	COUNT(w, qps_created, 1);
+	return 0;
+}
+
+static int
+modify_qp(struct rdmsg_worker *w, struct conn *c, enum rdmsg_qp_state state)
+{
+	int rc = w->ops->qp_modify(c->qp, state, &c->setup.path);
+
+	if (rc == 0)
+		c->qp_state = state;
+	return rc;
+}
+
+static void
+order_resolve(struct rdmsg_worker *w, struct conn *c)
+{
+	struct order order = {
+		.type = ORDER_RESOLVE, .link = c - w->conns, .serial = w->generation++};
+
+	bind_link(w, c, order.link, order.serial);
+	memcpy(order.address, c->setup.peer, sizeof(order.address));
+	mailbox_send(w, &order);
+	c->state = CONN_RESOLVING;
+}
+
+static void
+order_handshake(struct rdmsg_worker *w, struct conn *c, enum order_type type, enum conn_state next)
+{
+	struct order order = {.type = type, .link = c->setup.link};
+
+	write_terms(w, c, &order);
+	mailbox_send(w, &order);
+	c->state = next;
+}
+
+static int
+step_to_rts(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc;
+
+	if (!credit_open(w, c)) {
+		conn_queue_step(w, c, CONN_TO_RTS);
+		return 0;
+	}
+	rc = modify_qp(w, c, RDMSG_QP_RTS);
+	if (rc < 0)
+		return rc;
+	if (c->setup.dialled) {
+		mailbox_send(w, &(struct order){.type = ORDER_ESTABLISH, .link = c->setup.link});
+		setup_complete(w, c);
+	} else {
+		order_handshake(w, c, ORDER_ACCEPT, CONN_ACCEPTED);
+	}
+	return 0;
+}
+
+void
+setup_step(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc = 0;
+
+	switch (c->state) {
+	case CONN_TO_RESOLVE:
+		order_resolve(w, c);
+		break;
+	case CONN_TO_CREATE:
+		rc = create_qp(w, c);
+		conn_queue_step(w, c, CONN_TO_INIT);
+		break;
+	case CONN_TO_INIT:
+		rc = modify_qp(w, c, RDMSG_QP_INIT);
+		if (rc == 0 && c->setup.dialled)
+			order_handshake(w, c, ORDER_CONNECT, CONN_CONNECTING);
+		else
+			conn_queue_step(w, c, CONN_TO_RTR);
+		break;
+	case CONN_TO_RTR:
+		rc = modify_qp(w, c, RDMSG_QP_RTR);
+		conn_queue_step(w, c, CONN_TO_RTS);
+		break;
+	default:
+		rc = step_to_rts(w, c);
+		break;
+	}
+	if (rc < 0) {
+		WORKER_LOG(w, ERR, "No connection with %s: %s", c->setup.peer, rdmsg_error_text());
+		conn_end(w, c, RDMSG_REASON_SETUP_FAILED, -rc);
+	}
+}

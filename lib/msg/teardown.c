@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The one path by which every connection ends:
+ *
+ *   TO_ERR -> DRAINING -> RETIRED -> TO_DESTROY -> CLOSED
+ *
+ * A worker's epoch grows by each completion polled from a CQ, and by that CQ's whole capacity each
+ * time that it is found empty. Once it has grown by the capacity, every completion that was in the
+ * CQ before has been consumed, however busy other connections keep it.
+ */
+#include "msg/rx.h"
+#include "msg/tx.h"
+
+#define RETIRE_BATCH 64
+/* How long frames that a disconnect overtook are waited for, if they could make the close clean. */
+#define FINISH_LINGER_NS (250 * RDMSG_MILLISECOND)
+/* How long the disconnect that would explain a failed send is waited for. */
+#define ERROR_LINGER_NS (50 * RDMSG_MILLISECOND)
+
+static bool
+epoch_has_passed(const struct rdmsg_worker *w, const struct conn *c)
+{
+	/* A dead worker never polls its CQs again. */
+	return w->failure != 0 || (w->epoch.send - c->epoch.send >= w->lane->send_cq_capacity &&
+				   w->epoch.recv - c->epoch.recv >= w->lane->recv_cq_capacity);
+}
+
+static void
+stop_sending(struct rdmsg_worker *w, struct conn *c)
+{
+	c->tx.open = false;
+	c->tx.stall = RDMSG_STALL_NONE;
+	list_remove(&c->tx_link);
+	list_remove(&c->grant_link);
+	tx_raise_writable(w, c);
+}
+
+void
+conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
+{
+	if (conn_has_ended(c))
+		return;
+	if (c->state != CONN_LINGERING || reason == RDMSG_REASON_FINISHED) {
+		c->reason = reason;
+		c->code = code;
+	}
+	COUNT(w, handshake_errors, c->state < CONN_ESTABLISHED && reason != RDMSG_REASON_ABORTED);
+	conn_queue_step(w, c, CONN_TO_ERR);
+	stop_sending(w, c);
+	grant_cancel(w, c);
+	credit_close(w, c);
+}
+
+void
+conn_end_protocol(struct rdmsg_worker *w, struct conn *c, const char *what)
+{
+	COUNT(w, protocol_errors, 1);
+	WORKER_LOG(w, WARNING, "%s sent %s: check that it runs rdmsg, and a sound release of it.",
+		   c->setup.peer, what);
+	conn_end(w, c, RDMSG_REASON_PROTOCOL, 0);
+}
+
+void
+conn_linger(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
+{
+	uint64_t wait_ns = reason == RDMSG_REASON_RETRY_EXCEEDED ? ERROR_LINGER_NS : 0;
+
+	if (c->state == CONN_LINGERING && c->reason == RDMSG_REASON_RETRY_EXCEEDED &&
+	    reason == RDMSG_REASON_DISCONNECTED)
+		c->reason = reason; /* that is why the send failed */
+	if (c->state < CONN_ESTABLISHED)
+		conn_end(w, c, reason, code);
+	if (c->state != CONN_ESTABLISHED)
+		return;
+	c->state = CONN_LINGERING;
+	c->reason = reason;
+	c->code = code;
+	c->epoch = w->epoch;
+	c->deadline_ns = w->polled_ns + (c->tx.finish_sent ? FINISH_LINGER_NS : wait_ns);
+	stop_sending(w, c);
+	timer_arm(w, c, 1);
+	conn_end_if_finished(w, c);
+}
+
+/* This end's last word must be out before the QP goes, unless nobody is left to hear it. */
+void
+conn_end_if_finished(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->tx.finish_acked && c->rx.peer_finished &&
+	    (c->state == CONN_LINGERING || (c->rx.finish_ack_sent && !c->sq.control_busy)))
+		conn_end(w, c, RDMSG_REASON_FINISHED, 0);
+}
+
+static void
+retire(struct rdmsg_worker *w, struct conn *c)
+{
+	c->state = CONN_RETIRED;
+	c->epoch = w->epoch;
+	list_remove(&c->timer_link);
+	list_append(&w->retired, &c->step_link);
+	COUNT(w, qps_retiring, 1);
+}
+
+static void
+release_sends(struct rdmsg_worker *w, struct conn *c)
+{
+	sq_retire(w, c, c->sq.head);
+	tx_release(w, c, c->tx.head);
+}
+
+void
+teardown_check_drained(struct rdmsg_worker *w, struct conn *c)
+{
+	const struct rdmsg_dev_caps *caps = &w->engine->dev->caps;
+
+	if (c->state != CONN_DRAINING || c->sq.tail != c->sq.head)
+		return;
+	release_sends(w, c);
+	if (w->limits.srq && caps->last_wqe_event && c->qp_state >= RDMSG_QP_RTR &&
+	    !c->last_wqe_seen)
+		return;
+	if (caps->flushes_receives && c->rx.own_queue.posted > 0)
+		return;
+	retire(w, c);
+}
+
+static void
+finish_closing(struct rdmsg_worker *w, struct conn *c)
+{
+	c->state = CONN_CLOSED;
+	list_remove(&c->timer_link);
+	event_settle(w, c);
+}
+
+static void
+start_drain(struct rdmsg_worker *w, struct conn *c)
+{
+	bool flushing = c->qp != NULL && w->ops->qp_modify(c->qp, RDMSG_QP_ERR, NULL) == 0;
+
+	setup_release_link(w, c);
+	if (c->qp == NULL) {
+		finish_closing(w, c);
+		return;
+	}
+	c->state = CONN_DRAINING;
+	if (!flushing || w->failure != 0) {
+		retire(w, c);
+		return;
+	}
+	timer_set_deadline(w, c, w->engine->options.drain_timeout_ns);
+	/* Nothing was ever posted on a QP that did not get this far, and it would refuse the
+	 * beacon. */
+	if (c->qp_state == RDMSG_QP_RTS)
+		sq_post_beacon(w, c);
+	teardown_check_drained(w, c);
+}
+
+static void
+forget_qp(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn **place = qp_bucket(w, c->qp_num);
+
+	while (*place != c)
+		place = &(*place)->next_by_qp;
+	*place = c->next_by_qp;
+	c->qp = NULL;
+	c->sq.wr_base = 0;
+	UNCOUNT(w, qps, 1);
+}
+
+/* Destroy first, then reclaim: until then the device may touch whatever has not completed. */
+void
+teardown_destroy_qp(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc = w->ops->qp_destroy(c->qp);
+
+	forget_qp(w, c);
+	if (rc < 0 && (c->sq.tail != c->sq.head || c->rx.own_queue.posted > 0)) {
+		uint32_t mbufs = c->tx.mbufs + c->sq.buffers + c->rx.own_queue.posted;
+
+		WORKER_LOG(
+			w, ERR,
+			"The QP to %s could not be destroyed (%s), so %u mbufs are kept until the "
+			"engine is closed: see the kernel's log.",
+			c->setup.peer, strerror(-rc), mbufs);
+		COUNT(w, quarantined, mbufs);
+		c->quarantined = true;
+		w->awaited -= c->sq.awaited;
+		c->sq.awaited = false;
+		return;
+	}
+	release_sends(w, c);
+	recv_queue_reclaim(w, &c->rx.own_queue);
+	credit_close(w, c);
+}
+
+void
+teardown_step(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->state == CONN_TO_ERR) {
+		start_drain(w, c);
+	} else {
+		teardown_destroy_qp(w, c);
+		finish_closing(w, c);
+	}
+}
+
+void
+teardown_visit(struct rdmsg_worker *w, struct conn *c)
+{
+	bool overdue = w->polled_ns >= c->deadline_ns;
+
+	if (c->state == CONN_DRAINING && (overdue || w->failure != 0)) {
+		COUNT(w, drain_timeouts, w->failure == 0);
+		retire(w, c);
+	} else if (c->state == CONN_LINGERING && overdue &&
+		   w->epoch.recv - c->epoch.recv >= w->lane->recv_cq_capacity) {
+		if (c->reason == RDMSG_REASON_RETRY_EXCEEDED)
+			completion_log_retry_exceeded(w, c);
+		conn_end(w, c, c->reason, c->code);
+	} else if (c->state == CONN_LINGERING) {
+		timer_arm(w, c, 1);
+	}
+}
+
+/* The list is in the order of retirement, so only its front is ever looked at. */
+void
+teardown_pass_epochs(struct rdmsg_worker *w)
+{
+	for (unsigned int i = 0; i < RETIRE_BATCH && !list_is_empty(&w->retired); i++) {
+		struct conn *c = LIST_FRONT(&w->retired, struct conn, step_link);
+
+		if (!epoch_has_passed(w, c))
+			return;
+		UNCOUNT(w, qps_retiring, 1);
+		conn_queue_step(w, c, CONN_TO_DESTROY);
+	}
+}

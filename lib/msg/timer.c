@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The worker's tick, and the wheel that has it visit every connection for deadlines and heartbeats.
+ */
+#include "msg/rx.h"
+#include "msg/tx.h"
+
+#define TICK_NS (UINT64_C(1) << TICK_SHIFT)
+#define MAX_PERIOD_TICKS 48
+#define VISITS_PER_POLL 64
+
+_Static_assert(MAX_PERIOD_TICKS < TIMER_SLOTS, "a period must not lap the wheel");
+
+void
+timer_arm(struct rdmsg_worker *w, struct conn *c, unsigned int ticks)
+{
+	uint64_t tick = (w->tick_ns >> TICK_SHIFT) + ticks;
+
+	/* A visit is only ever brought forward, so asking again and again cannot starve it. */
+	if (list_is_linked(&c->timer_link) && c->visit_tick <= tick)
+		return;
+	c->visit_tick = tick;
+	list_remove(&c->timer_link);
+	list_append(&w->timers[tick % TIMER_SLOTS], &c->timer_link);
+}
+
+static unsigned int
+ticks_within(uint64_t span_ns)
+{
+	uint64_t ticks = RTE_MIN(span_ns >> TICK_SHIFT, (uint64_t)MAX_PERIOD_TICKS);
+
+	return ticks > 0 ? ticks : 1;
+}
+
+void
+timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_ns)
+{
+	c->deadline_ns = w->polled_ns + after_ns;
+	timer_arm(w, c, ticks_within(after_ns));
+}
+
+void
+timer_tick(struct rdmsg_worker *w, uint64_t now_ns)
+{
+	const struct options *options = &w->engine->options;
+	uint64_t longest_gap_ns = RTE_MIN(options->timeout_ns, options->connect_timeout_ns) / 4;
+	uint64_t tick = w->tick_ns >> TICK_SHIFT;
+	uint64_t ticks = RTE_MIN((now_ns >> TICK_SHIFT) - tick, (uint64_t)TIMER_SLOTS);
+
+	while (ticks-- > 0)
+		list_splice(&w->timers_due, &w->timers[++tick % TIMER_SLOTS]);
+	/* Time that this worker spent not polling is not a peer's silence. */
+	w->polled_ns += RTE_MIN(now_ns - w->tick_ns, longest_gap_ns);
+	w->tick_ns = now_ns;
+	w->next_tick_ns = (now_ns | (TICK_NS - 1)) + 1;
+	tx_publish(w);
+	recv_stock_settle(w);
+}
+
+/* A peer that has begun a message, or holds a grant, owes the rest while it has credits for it. */
+static bool
+message_has_stalled(const struct rdmsg_worker *w, struct conn *c)
+{
+	if ((c->rx.left == 0 && c->rx.grant_size == 0) || c->rx.told_limit == c->rx.spent)
+		c->rx.progress_ns = w->polled_ns;
+	return w->polled_ns - c->rx.progress_ns >= w->engine->options.timeout_ns;
+}
+
+static void
+visit_established(struct rdmsg_worker *w, struct conn *c)
+{
+	uint64_t timeout_ns = w->engine->options.timeout_ns;
+	unsigned int period = ticks_within(RTE_MIN(c->keepalive_ns / 2, timeout_ns / 16));
+	uint64_t period_ns = period * TICK_NS;
+	uint64_t quiet_ns = w->tick_ns - c->tx.spoke_ns;
+	bool unsignalled_tail = c->sq.head != c->sq.tail && !c->sq.awaited;
+
+	timer_arm(w, c, period);
+	/* The next visit would be too late to report within the timeout. */
+	if (w->polled_ns - c->rx.heard_ns + period_ns >= timeout_ns) {
+		COUNT(w, timeouts, 1);
+		conn_end(w, c, RDMSG_REASON_TIMEOUT, 0);
+		return;
+	}
+	if (message_has_stalled(w, c)) {
+		conn_end(w, c, RDMSG_REASON_STALLED, 0);
+		return;
+	}
+	if (c->tx.stall != RDMSG_STALL_NONE)
+		list_append(&w->tx_ready, &c->tx_link);
+	if (c->tx.mbufs <= c->tx.writable_at)
+		tx_raise_writable(w, c);
+	credit_visit(w, c);
+	if (quiet_ns + period_ns >= c->keepalive_ns ||
+	    (quiet_ns >= period_ns / 2 && (unsignalled_tail || c->rx.taken != c->rx.told_taken)))
+		sq_send_control(w, c);
+}
+
+static void
+visit(struct rdmsg_worker *w, struct conn *c)
+{
+	list_remove(&c->timer_link);
+	if (c->state == CONN_ESTABLISHED) {
+		visit_established(w, c);
+		return;
+	}
+	timer_arm(w, c, ticks_within(c->deadline_ns - RTE_MIN(c->deadline_ns, w->polled_ns)));
+	if (c->state > CONN_ESTABLISHED)
+		teardown_visit(w, c);
+	else if (w->polled_ns >= c->deadline_ns)
+		conn_end(w, c, RDMSG_REASON_EXPIRED, 0);
+}
+
+void
+timer_visit_due(struct rdmsg_worker *w)
+{
+	for (unsigned int i = 0; i < VISITS_PER_POLL && !list_is_empty(&w->timers_due); i++)
+		visit(w, LIST_FRONT(&w->timers_due, struct conn, timer_link));
+}

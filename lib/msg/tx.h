@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sending side: tx_ring.c holds messages, tx_frame.c frames them, send_queue.c posts them. */
+#ifndef RDMSG_MSG_TX_H
+#define RDMSG_MSG_TX_H
+
+#include "msg/worker.h"
+
+#define TX_TURN 32 /* fragments, before another connection's turn */
+
+/* tx_ring.c */
+void tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto);
+void tx_publish(struct rdmsg_worker *w);
+void tx_set_stall(struct rdmsg_worker *w, struct conn *c, enum rdmsg_stall stall);
+void tx_raise_writable(struct rdmsg_worker *w, struct conn *c);
+
+/* tx_frame.c. Sends up to about `turn` frames, and queues the connection if it could send more. */
+void tx_pump(struct rdmsg_worker *w, struct conn *c, unsigned int turn);
+
+/* send_queue.c */
+uint32_t sq_room(const struct rdmsg_worker *w, const struct conn *c);
+/* Posts the n slots before sq.head. On failure it takes back the rest and ends the connection. */
+bool sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
+	     unsigned int n);
+/* Tells the peer this end's state, now or as soon as the reserved slot is free. */
+void sq_send_control(struct rdmsg_worker *w, struct conn *c);
+void sq_post_beacon(struct rdmsg_worker *w, struct conn *c);
+void sq_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wc);
+/* Takes back every slot before `upto`, which the device must be done with. */
+void sq_retire(struct rdmsg_worker *w, struct conn *c, uint32_t upto);
+
+#define PUBLISH_THRESHOLD 1024
+
+/* The shared counter is written only once this worker's count has strayed far, or on a tick. */
+static inline void
+tx_count_mbufs(struct rdmsg_worker *w, int64_t change)
+{
+	COUNT(w, tx_mbufs, change);
+	if (unlikely(w->counters.tx_mbufs - w->published + PUBLISH_THRESHOLD >
+		     2 * (uint64_t)PUBLISH_THRESHOLD))
+		tx_publish(w);
+}
+
+static inline uint32_t
+tx_credits(const struct conn *c)
+{
+	return c->tx.limit - c->tx.spent;
+}
+
+static inline uint32_t
+fragments_of(const struct conn *c, uint32_t length)
+{
+	return (length + c->tx.fragment_size - 1) / c->tx.fragment_size;
+}
+
+/* Every frame carries the credits and the acknowledgement. */
+static inline struct wire_header
+tx_header(const struct conn *c)
+{
+	return (struct wire_header){
+		.tag = rte_cpu_to_le_16(c->tx.peer_tag),
+		.limit = rte_cpu_to_le_32(c->rx.limit),
+		.taken = rte_cpu_to_le_32(c->rx.taken),
+	};
+}
+
+static inline uint64_t
+sq_wr_id(const struct conn *c, uint32_t position)
+{
+	return c->sq.wr_base | (position & WR_POSITION_MASK);
+}
+
+#endif

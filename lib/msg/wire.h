@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The wire format, which doc/wire.md describes. Every number is little-endian. */
+#ifndef RDMSG_MSG_WIRE_H
+#define RDMSG_MSG_WIRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <rte_byteorder.h>
+
+#include "msg/rdmsg.h"
+
+#define WIRE_MAGIC 0x6d72 /* "rm" */
+#define WIRE_VERSION 1
+#define WIRE_HANDSHAKE_SIZE 56
+#define WIRE_MIN_BUFFER 64
+#define WIRE_INCARNATION_MASK ((UINT64_C(1) << 48) - 1)
+/* Running counts start just short of wrapping, so that every connection proves that they can. */
+#define WIRE_COUNT_START 0xffffff00u
+
+enum wire_type {
+	WIRE_MESSAGE = 1, /* a whole message, or the first fragment of one paid for in credits */
+	WIRE_GRANTED, /* the first fragment of a message that has a grant */
+	WIRE_FRAGMENT, /* any later fragment */
+	WIRE_BATCH, /* `count` lengths of 16 bits, then that many messages */
+	WIRE_CONTROL,
+};
+
+/* Every SEND starts with this. */
+struct wire_header {
+	uint8_t type;
+	uint8_t count; /* BATCH: messages. CONTROL: flags. */
+	rte_le16_t tag; /* the receiver's, from its handshake */
+	rte_le32_t length; /* of the whole message, in its first frame; otherwise 0 */
+	rte_le32_t limit; /* credits that the receiver may have spent in all */
+	rte_le32_t taken; /* messages that the sender's application has taken */
+};
+
+enum wire_flag {
+	WIRE_FINISH = 1 << 0, /* no message follows */
+	WIRE_FINISH_ACK = 1 << 1, /* all that came before the peer's FINISH was taken */
+};
+
+/* The sender's whole state, so a later one makes an earlier one redundant. */
+struct wire_control {
+	struct wire_header header;
+	rte_le32_t window; /* the receiver gives back the credits that it has beyond this */
+	rte_le32_t returned; /* credits that the sender has given back */
+	rte_le32_t asks; /* grants that it has asked for */
+	rte_le32_t ask_length; /* of the message that the latest is for */
+	rte_le32_t grants; /* that it has given */
+	rte_le32_t sent; /* whole messages that it has sent */
+};
+
+enum wire_kind {
+	WIRE_HELLO = 1,
+	WIRE_WELCOME,
+	WIRE_REFUSAL,
+};
+
+/* A handshake in host order. A refusal has only a reason and a code. */
+struct handshake {
+	enum wire_kind kind;
+	uint8_t version;
+	uint16_t features; /* none is defined yet; a welcome has those that both ends know */
+	uint16_t worker; /* a hello: the one asked for, or 0. A welcome: the one that answers. */
+	uint16_t buffer_size;
+	uint16_t tag;
+	uint32_t max_message;
+	uint8_t credits;
+	uint8_t timeout_log2_ms;
+	uint64_t incarnation;
+	uint8_t data_length;
+	uint8_t data[RDMSG_PRIVATE_DATA_MAX];
+	uint16_t reason;
+	uint32_t code;
+};
+
+void wire_handshake_encode(const struct handshake *handshake, uint8_t bytes[WIRE_HANDSHAKE_SIZE]);
+
+/* Returns 0, or RDMSG_REASON_VERSION or RDMSG_REASON_PROTOCOL. */
+int wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *handshake);
+
+/* Whether running count a is ahead of b. */
+static inline bool
+count_after(uint32_t a, uint32_t b)
+{
+	return (int32_t)(a - b) > 0;
+}
+
+static inline uint16_t
+wire_batch_length(const uint8_t *table, unsigned int index)
+{
+	rte_le16_t length;
+
+	memcpy(&length, table + index * sizeof(length), sizeof(length));
+	return rte_le_to_cpu_16(length);
+}
+
+#endif
