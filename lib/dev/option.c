@@ -186,7 +186,7 @@ rdmsg_option_parse(const struct rdmsg_option *option, const char *text, void *va
 {
 	char *place = (char *)values + option->offset;
 	char range[160];
-	uint64_t value;
+	uint64_t value = 0;
 
 	if (text == NULL && option->type == RDMSG_OPTION_SWITCH)
 		text = "on";
