@@ -1,1 +1,2 @@
 # SPDX-License-Identifier: BSD-3-Clause
+echo_example = executable('echo', 'echo.c', dependencies: rdmsg_dep)

@@ -1,1 +1,33 @@
 # SPDX-License-Identifier: BSD-3-Clause
+engine_test = executable('engine_test',
+    'bursts.c',
+    'closing.c',
+    'dialling.c',
+    'flow.c',
+    'handshake.c',
+    'interface.c',
+    'polling.c',
+    'sizes.c',
+    'threads.c',
+    'fixture.c',
+    dependencies: node_dep,
+)
+test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300)
+test('engine_threads', engine_test,
+    args: ['shm', 'engine-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'threads_*'},
+    suite: 'threaded',
+    timeout: 300,
+)
+
+check_docs = find_program('check_docs.py')
+doc_dir = meson.project_source_root() / 'doc'
+print_reference = executable('print_reference', 'reference.c', dependencies: rdmsg_dep)
+reference_args = [print_reference, doc_dir / 'reference.md']
+run_target('update-reference', command: [check_docs, 'update_reference', reference_args])
+test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
+test('guide', check_docs,
+    args: ['guide', doc_dir / 'guide.md', doc_dir / 'examples/echo.c'],
+    suite: 'doc',
+)
+test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)

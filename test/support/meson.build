@@ -10,3 +10,9 @@ test_dep = declare_dependency(
     include_directories: test_includes,
     dependencies: [rdmsg_private_dep, cmocka_dep],
 )
+
+# Nodes: engines with a checking application on top.
+node_dep = declare_dependency(
+    sources: files('link.c', 'message.c', 'node.c'),
+    dependencies: test_dep,
+)

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What rdmsg_tx_burst() takes, what it refuses, and what it does with the mbufs. */
+#include "engine/fixture.h"
+
+#define MAX_SEGMENTS 64
+
+/* A chain as it was before it was sent: each segment's fields and its whole buffer. */
+struct snapshot {
+	unsigned int count;
+	struct {
+		const struct rte_mbuf *at;
+		struct rte_mbuf fields;
+		uint8_t buffer[RTE_MBUF_DEFAULT_BUF_SIZE];
+	} segments[MAX_SEGMENTS];
+};
+
+static size_t
+watched_bytes(const struct rte_mbuf *seg)
+{
+	return RTE_MIN(seg->buf_len, RTE_MBUF_DEFAULT_BUF_SIZE);
+}
+
+static void
+snapshot_take(struct snapshot *snapshot, const struct rte_mbuf *seg)
+{
+	for (snapshot->count = 0; seg != NULL; seg = seg->next, snapshot->count++) {
+		assert_in_range(snapshot->count, 0, MAX_SEGMENTS - 1);
+		snapshot->segments[snapshot->count].at = seg;
+		memcpy(&snapshot->segments[snapshot->count].fields, seg, sizeof(*seg));
+		memcpy(snapshot->segments[snapshot->count].buffer, seg->buf_addr,
+		       watched_bytes(seg));
+	}
+}
+
+/* Fails if anything but a reference count has changed. Returns whether those are back too. */
+static bool
+snapshot_is_restored(const struct snapshot *snapshot)
+{
+	bool restored = true;
+
+	for (unsigned int i = 0; i < snapshot->count; i++) {
+		struct rte_mbuf now;
+
+		memcpy(&now, snapshot->segments[i].at, sizeof(now));
+		restored &= now.refcnt == snapshot->segments[i].fields.refcnt;
+		now.refcnt = snapshot->segments[i].fields.refcnt;
+		assert_memory_equal(&now, &snapshot->segments[i].fields, sizeof(now));
+		assert_memory_equal(now.buf_addr, snapshot->segments[i].buffer,
+				    watched_bytes(&now));
+	}
+	return restored;
+}
+
+static void
+send_to_all(const struct pair *pairs, size_t count, uint32_t length, enum test_shape shape)
+{
+	static struct snapshot snapshot;
+	struct rte_mbuf *msg = test_link_make(pairs[0].a, 0, length, shape);
+
+	assert_non_null(msg);
+	snapshot_take(&snapshot, msg);
+	for (size_t i = 0; i < count; i++) {
+		for (struct rte_mbuf *seg = msg; seg != NULL; seg = seg->next)
+			rte_mbuf_refcnt_update(seg, 1);
+		await(test_link_send(pairs[i].a, &msg, 1) == 1);
+	}
+	for (size_t i = 0; i < count; i++)
+		await(snapshot_is_restored(&snapshot) && all_taken(pairs[i].a, pairs[i].b));
+	rte_pktmbuf_free(msg);
+}
+
+static void
+one_mbuf_to_many(void **state)
+{
+	static const uint32_t lengths[] = {0, 1, 64, 300, 1500, 2048, 5000, 30000};
+	struct test_node *client = add_node(.spec = *state);
+	const char *address = listen_on(add_node(.spec = *state));
+	struct pair pairs[4];
+
+	for (size_t i = 0; i < RTE_DIM(pairs); i++) {
+		pairs[i] = connect_to(client, address);
+		pairs[i].a->tx_key = 0;
+		pairs[i].b->rx_key = 0;
+	}
+	for (size_t i = 0; i < RTE_DIM(lengths); i++)
+		for (int shape = 0; shape <= TEST_SHAPE_RANDOM; shape += (int)full_or_light(1, 4))
+			send_to_all(pairs, RTE_DIM(pairs), lengths[i], shape);
+}
+
+CASE_WITH(burst_never_writes_to_a_shared_mbuf, one_mbuf_to_many, NULL)
+CASE_WITH(burst_never_writes_when_it_copies, one_mbuf_to_many, "copy=always")
+
+/* Sends one burst, all of which must be taken. */
+static void
+send_burst(struct test_link *link, uint16_t n, uint32_t length, enum test_shape shape)
+{
+	struct rte_mbuf *msgs[TEST_MAX_BURST];
+
+	for (uint16_t i = 0; i < n; i++) {
+		msgs[i] = test_link_make(link, i, length, shape);
+		assert_non_null(msgs[i]);
+	}
+	assert_int_equal(test_link_send(link, msgs, n), n);
+}
+
+static uint64_t
+sends_for_one_burst(struct pair pair, uint32_t length)
+{
+	uint64_t before = test_node_counter(pair.a->node, "tx_sends");
+
+	await(query(pair.a).tx_credits >= 16);
+	send_burst(pair.a, 16, length, TEST_SHAPE_PLAIN);
+	await(all_taken(pair.a, pair.b));
+	return test_node_counter(pair.a->node, "tx_sends") - before;
+}
+
+CASE(burst_coalesces_small_messages)
+{
+	struct pair pair = connect_new_nodes("min_window=64,coalesce=100");
+
+	assert_int_equal(sends_for_one_burst(pair, 101), 16);
+	assert_int_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
+	assert_in_range(sends_for_one_burst(pair, 100), 1, 8);
+	assert_in_range(test_node_counter(pair.a->node, "tx_coalesced"), 8, 16);
+}
+
+CASE(burst_does_not_coalesce_when_off)
+{
+	struct pair pair = connect_new_nodes("min_window=64,coalesce=0");
+
+	assert_int_equal(sends_for_one_burst(pair, 8), 16);
+	assert_int_equal(sends_for_one_burst(pair, 0), 16);
+	assert_int_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
+}
+
+CASE(burst_leaves_without_a_poll)
+{
+	struct pair pair = connect_new_nodes(NULL);
+
+	await(query(pair.a).tx_credits > 0);
+	pair.a->node->frozen = true;
+	send_burst(pair.a, 1, 8, TEST_SHAPE_PLAIN);
+	await(pair.b->received == 1);
+}
+
+CASE(burst_copies_no_registered_data)
+{
+	struct pair pair = connect_new_nodes(NULL);
+
+	send_burst(pair.a, 8, 1500, TEST_SHAPE_PLAIN);
+	send_burst(pair.a, 8, 1500, TEST_SHAPE_CLONED);
+	await(all_taken(pair.a, pair.b));
+	assert_int_equal(test_node_counter(pair.a->node, "tx_copies"), 0);
+}
+
+CASE(burst_with_copy_always_pins_nothing)
+{
+	struct pair pair = connect_new_nodes("copy=always");
+
+	test_link_pause(pair.b, true);
+	send_burst(pair.a, 32, 1500, TEST_SHAPE_PLAIN);
+	assert_true(rte_mempool_full(pair.a->node->source.pool));
+	assert_true(test_node_counter(pair.a->node, "tx_copies") > 0);
+	test_link_pause(pair.b, false);
+	finish_both(pair);
+}
+
+CASE(burst_tail_is_reclaimed_when_quiet)
+{
+	struct pair pair = connect_new_nodes("keepalive=1h");
+
+	send_burst(pair.a, 3, 1500, TEST_SHAPE_PLAIN);
+	await(rte_mempool_full(pair.a->node->source.pool));
+	await(rdmsg_tx_in_flight(pair.a->node->engine) == 0);
+}
+
+static void
+assert_refused(struct test_link *link, struct rte_mbuf *msg, int error)
+{
+	assert_int_equal(test_link_send(link, &msg, 1), 0);
+	assert_int_equal(rte_errno, error);
+}
+
+CASE(burst_stops_at_an_oversize_message)
+{
+	struct pair pair = connect_new_nodes("max_message=5000");
+	struct rte_mbuf *msgs[] = {
+		test_link_make(pair.a, 0, 5000, TEST_SHAPE_PLAIN),
+		test_link_make(pair.a, 1, 5001, TEST_SHAPE_PLAIN),
+		test_link_make(pair.a, 1, 1, TEST_SHAPE_PLAIN),
+	};
+
+	assert_int_equal(test_link_send(pair.a, msgs, 3), 1);
+	assert_int_equal(rte_errno, EMSGSIZE);
+	assert_int_equal(test_link_send(pair.a, &msgs[2], 1), 1);
+	rte_pktmbuf_free(msgs[1]);
+	finish_both(pair);
+}
+
+CASE(burst_keeps_a_limit_below_coalescing)
+{
+	struct pair pair = connect_new_nodes("max_message=1");
+	struct rte_mbuf *msg = test_link_make(pair.a, 0, 2, TEST_SHAPE_PLAIN);
+
+	assert_refused(pair.a, msg, EMSGSIZE);
+	rte_pktmbuf_free(msg);
+	queue_messages(pair.a, 100, 0, 1);
+	finish_both(pair);
+}
+
+CASE(burst_refuses_a_malformed_chain)
+{
+	static const uint32_t lengths[] = {10, 1500, 5000};
+	struct pair pair = connect_new_nodes(NULL);
+
+	for (size_t i = 0; i < RTE_DIM(lengths); i++) {
+		struct rte_mbuf *msg = test_link_make(pair.a, 0, lengths[i], TEST_SHAPE_PLAIN);
+
+		for (int error = -1; error <= 1; error += 2) {
+			msg->pkt_len += error;
+			assert_refused(pair.a, msg, EINVAL);
+			msg->pkt_len -= error;
+			msg->nb_segs += error;
+			assert_refused(pair.a, msg, EINVAL);
+			msg->nb_segs -= error;
+		}
+		assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+	}
+	finish_both(pair);
+}
+
+CASE(burst_says_why_in_each_state)
+{
+	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct rte_mbuf *msg = test_message_make(&client->source, 0, 10, TEST_SHAPE_PLAIN);
+	struct test_link *a = dial(client, listen_on(server)), *b;
+
+	server->undecided = true;
+	assert_refused(a, msg, ENOTCONN);
+	b = await_request(a);
+	assert_refused(b, msg, ENOTCONN);
+	server->undecided = false;
+	await(a->connected.type != 0 && b->connected.type != 0);
+	assert_int_equal(test_link_send(a, &msg, 0), 0);
+	test_link_finish(a);
+	assert_refused(a, msg, EPIPE);
+	test_link_abort(b);
+	assert_refused(b, msg, EPIPE);
+	await_closed(b, RDMSG_REASON_ABORTED);
+	assert_refused(b, msg, ESTALE);
+	rte_pktmbuf_free(msg);
+}

@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A node's life: its engine, pools and worker, its loop, and the audit at its end. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rte_errno.h>
+
+#include "support/node.h"
+#include "support/test.h"
+
+#define RX_CACHE 32
+#define SOURCE_MBUFS 1024
+
+static struct rte_mempool *
+pool_create(unsigned int count, unsigned int cache, uint16_t data_room)
+{
+	static unsigned int serial;
+	char name[RTE_MEMPOOL_NAMESIZE];
+	struct rte_mempool *pool;
+
+	snprintf(name, sizeof(name), "node%u", serial++);
+	pool = rte_pktmbuf_pool_create(name, count, cache, 0, data_room, SOCKET_ID_ANY);
+	if (pool == NULL)
+		fail_msg("No pool of %u mbufs: %s", count, rte_strerror(rte_errno));
+	return pool;
+}
+
+static struct rte_mempool *
+rx_pool_create(const struct rdmsg *engine, const struct test_node_conf *conf)
+{
+	struct rdmsg_pool_plan plan = {
+		.size = sizeof(plan),
+		.workers = 1,
+		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
+		.data_room = conf->data_room != 0 ? conf->data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
+		.cache_size = RX_CACHE,
+		.lcores = 2,
+	};
+	int needed;
+
+	if (conf->rx_mbufs != 0)
+		return pool_create(conf->rx_mbufs, 0, plan.data_room);
+	needed = rdmsg_mbufs_needed(engine, &plan);
+	if (needed <= 0)
+		fail_msg("%s", rdmsg_last_error());
+	return pool_create(needed, RX_CACHE, plan.data_room);
+}
+
+struct test_node *
+test_node_open(const struct test_node_conf *conf)
+{
+	unsigned int source_mbufs = conf->source_mbufs != 0 ? conf->source_mbufs : SOURCE_MBUFS;
+	struct rdmsg_worker_conf worker_conf = {.size = sizeof(worker_conf), .id = conf->worker_id};
+	struct test_node *node = calloc(1, sizeof(*node));
+	uint64_t seed = conf->seed;
+
+	if (node == NULL)
+		abort();
+	TAILQ_INIT(&node->links);
+	TAILQ_INIT(&node->open_links);
+	node->max_events = TEST_MAX_BURST;
+	node->owns_engine = conf->sibling == NULL;
+	if (conf->sibling != NULL)
+		node->engine = conf->sibling->engine;
+	else if (conf->env != NULL)
+		node->engine = rdmsg_open_env(conf->spec, conf->env);
+	else
+		node->engine = rdmsg_open(conf->spec);
+	if (node->engine == NULL)
+		fail_msg("%s", rdmsg_last_error());
+
+	node->source.random = test_random(&seed);
+	node->source.pool = pool_create(source_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+	node->source.stray_pool = pool_create(source_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+	node->rx_pool = rx_pool_create(node->engine, conf);
+	if (conf->copy_mbufs != 0)
+		node->copy_pool = pool_create(conf->copy_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+	worker_conf.rx_pool = node->rx_pool;
+	worker_conf.tx_pool = node->copy_pool;
+	node->worker = rdmsg_worker_create(node->engine, &worker_conf);
+	if (node->worker == NULL || rdmsg_pool_register(node->engine, node->source.pool) != 0)
+		fail_msg("%s", rdmsg_last_error());
+	return node;
+}
+
+static void
+hoard_add(struct test_node *node, struct rte_mbuf *msg)
+{
+	/* Every message has an mbuf of the rx pool, so there can be no more than that. */
+	if (node->hoard == NULL)
+		node->hoard = calloc(node->rx_pool->size, sizeof(struct rte_mbuf *));
+	if (node->hoard == NULL)
+		abort();
+	node->hoard[node->hoard_count++] = msg;
+}
+
+void
+test_node_release_hoard(struct test_node *node)
+{
+	rte_pktmbuf_free_bulk(node->hoard, node->hoard_count);
+	free(node->hoard);
+	node->hoard = NULL;
+	node->hoard_count = 0;
+	node->hoarding = false;
+}
+
+static bool
+take_messages(struct test_node *node)
+{
+	struct rte_mbuf *msgs[TEST_MAX_BURST];
+	uint16_t wanted = 1 + test_random(&node->source.random) % TEST_MAX_BURST;
+	uint16_t count = rdmsg_rx_burst(node->worker, msgs, wanted);
+
+	assert_in_range(count, 0, wanted);
+	for (uint16_t i = 0; i < count; i++) {
+		test_link_record_message(node, msgs[i]);
+		if (node->hoarding)
+			hoard_add(node, msgs[i]);
+		else
+			rte_pktmbuf_free(msgs[i]);
+	}
+	return count > 0;
+}
+
+bool
+test_node_step(struct test_node *node)
+{
+	struct rdmsg_event events[TEST_MAX_BURST];
+	struct test_link *link;
+	unsigned int count;
+	bool busy;
+
+	if (node->frozen || node->worker == NULL)
+		return false;
+	count = rdmsg_poll(node->worker, events, node->max_events, node->poll_flags);
+	assert_in_range(count, 0, node->max_events);
+	for (unsigned int i = 0; i < count; i++)
+		test_link_record_event(node, &events[i]);
+	busy = count > 0;
+	if (!node->deaf)
+		busy |= take_messages(node);
+	TAILQ_FOREACH(link, &node->open_links, in_open)
+		busy |= test_link_act(link);
+	return busy;
+}
+
+uint64_t
+test_node_counter(const struct test_node *node, const char *name)
+{
+	uint64_t value = 0;
+
+	if (rdmsg_counter_read(node->worker, name, &value) != 0)
+		fail_msg("%s", rdmsg_last_error());
+	return value;
+}
+
+void
+test_node_destroy_worker(struct test_node *node)
+{
+	rdmsg_worker_destroy(node->worker);
+	node->worker = NULL;
+	TAILQ_INIT(&node->open_links);
+	node->open_count = 0;
+}
+
+void
+test_node_wind_down(struct test_node *node)
+{
+	struct test_link *link;
+
+	node->frozen = false;
+	node->poll_flags = 0;
+	node->max_events = TEST_MAX_BURST;
+	test_node_release_hoard(node);
+	TAILQ_FOREACH(link, &node->open_links, in_open)
+		if (!link->aborted)
+			test_link_abort(link);
+}
+
+bool
+test_node_is_quiet(const struct test_node *node)
+{
+	static const char *const gauges[] = {"conns", "qps", "qps_retiring", "tx_mbufs"};
+
+	for (size_t i = 0; node->worker != NULL && i < RTE_DIM(gauges); i++)
+		if (test_node_counter(node, gauges[i]) != 0)
+			return false;
+	return node->open_count == 0 && rdmsg_tx_in_flight(node->engine) == 0;
+}
+
+static void
+audit_link(const struct test_link *link, const struct test_link *peer)
+{
+	assert_in_range(peer->received, link->closed.closed.delivered, link->sent);
+	if (peer->finished.type != 0) {
+		assert_true(link->finishing);
+		assert_int_equal(peer->received, link->sent);
+	}
+	if (peer->received == link->sent)
+		assert_int_equal(peer->received_bytes, link->sent_bytes);
+}
+
+static void
+audit_counters(const struct test_node *node)
+{
+	static const char *const zeros[] = {"stale_completions", "bad_completions", "quarantined"};
+	uint64_t sent = 0, sent_bytes = 0, received = 0, received_bytes = 0;
+	const struct test_link *link;
+
+	for (size_t i = 0; i < RTE_DIM(zeros); i++)
+		if (test_node_counter(node, zeros[i]) != 0)
+			fail_msg("%s is %" PRIu64, zeros[i], test_node_counter(node, zeros[i]));
+	TAILQ_FOREACH(link, &node->links, in_all) {
+		assert_int_equal(link->closed.type, RDMSG_EVENT_CLOSED);
+		sent += link->sent;
+		sent_bytes += link->sent_bytes;
+		received += link->received;
+		received_bytes += link->received_bytes;
+	}
+	assert_int_equal(test_node_counter(node, "tx_messages"), sent);
+	assert_int_equal(test_node_counter(node, "tx_bytes"), sent_bytes);
+	assert_int_equal(test_node_counter(node, "rx_messages"), received);
+	assert_int_equal(test_node_counter(node, "rx_bytes"), received_bytes);
+}
+
+static void
+audit_links(const struct test_node *node, const struct test_node *other)
+{
+	const struct test_link *link, *peer;
+
+	TAILQ_FOREACH(link, &node->links, in_all) {
+		peer = test_link_find_peer(link, other);
+		if (peer != NULL)
+			audit_link(link, peer);
+	}
+}
+
+static void
+pool_close(struct rte_mempool *pool, const char *role)
+{
+	if (pool != NULL && rte_mempool_avail_count(pool) != pool->size)
+		fail_msg("The %s pool has %u of its %u mbufs", role, rte_mempool_avail_count(pool),
+			 pool->size);
+	rte_mempool_free(pool);
+}
+
+static void
+node_free(struct test_node *node)
+{
+	struct test_link *link, *next;
+
+	assert_int_equal(node->source.externals, 0);
+	pool_close(node->rx_pool, "rx");
+	pool_close(node->copy_pool, "copy");
+	pool_close(node->source.pool, "source");
+	pool_close(node->source.stray_pool, "stray");
+	for (link = TAILQ_FIRST(&node->links); link != NULL; link = next) {
+		next = TAILQ_NEXT(link, in_all);
+		free(link);
+	}
+	free(node);
+}
+
+void
+test_nodes_close(struct test_node *const *nodes, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		assert_true(test_node_is_quiet(nodes[i]));
+		for (unsigned int other = 0; other < count; other++)
+			audit_links(nodes[i], nodes[other]);
+		if (nodes[i]->worker != NULL) {
+			audit_counters(nodes[i]);
+			test_node_destroy_worker(nodes[i]);
+		}
+	}
+	for (unsigned int i = 0; i < count; i++)
+		if (nodes[i]->owns_engine && rdmsg_close(nodes[i]->engine) != 0)
+			fail_msg("%s", rdmsg_last_error());
+	for (unsigned int i = 0; i < count; i++)
+		node_free(nodes[i]);
+}
