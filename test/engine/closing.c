@@ -18,7 +18,6 @@ half_close(struct test_link *first, struct test_link *second)
 	assert_int_equal(test_node_counter(first->node, "conns_finished"), 1);
 	assert_int_equal(test_node_counter(second->node, "conns_finished"), 1);
 	assert_int_equal(test_node_counter(first->node, "conns_failed"), 0);
-	assert_int_equal(test_node_counter(first->node, "unexpected_flushes"), 0);
 	assert_int_equal(test_node_counter(first->node, "completion_errors"), 0);
 }
 

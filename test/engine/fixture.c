@@ -267,14 +267,35 @@ wind_down(void)
 	return quiet;
 }
 
+/* No case makes a device fail, so no close may look as if one had. */
+static uint64_t
+false_alarms(const struct test_node *node)
+{
+	static const char *const names[] = {"unexpected_flushes", "post_errors", "drain_timeouts"};
+	uint64_t count = node->failure.type != 0;
+	const struct test_link *link;
+
+	for (size_t i = 0; node->worker != NULL && i < RTE_DIM(names); i++) {
+		if (test_node_counter(node, names[i]) != 0) {
+			print_error("The counter %s is not zero\n", names[i]);
+			count++;
+		}
+	}
+	TAILQ_FOREACH(link, &node->links, in_all)
+		count += link->closed.closed.reason == RDMSG_REASON_QP_ERROR;
+	return count;
+}
+
 static int
 audit_case(void **state __rte_unused)
 {
+	uint64_t alarms = 0;
+
 	await(wind_down());
 	for (unsigned int i = 0; i < node_count; i++)
-		if (nodes[i]->worker != NULL)
-			assert_int_equal(test_node_counter(nodes[i], "drain_timeouts"), 0);
+		alarms += false_alarms(nodes[i]);
 	test_nodes_close(nodes, node_count);
+	assert_int_equal(alarms, 0);
 	assert_int_equal(test_open_descriptors(), descriptors_before);
 	return 0;
 }

@@ -174,7 +174,7 @@ CASE(handshake_answered_with_nonsense)
 	answer_with(client, bytes, true, RDMSG_REASON_PROTOCOL);
 	encode(bytes, WIRE_HELLO, 1);
 	answer_with(client, bytes, true, RDMSG_REASON_PROTOCOL);
-	/* No refusal may pass for a clean close. */
+	/* A refusal's reason must not make it pass for a clean close. */
 	encode(bytes, WIRE_REFUSAL, 1);
-	answer_with(client, bytes, false, RDMSG_REASON_PROTOCOL);
+	answer_with(client, bytes, false, RDMSG_REASON_REJECTED);
 }

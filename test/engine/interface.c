@@ -192,7 +192,7 @@ CASE(bad_private_data)
 	assert_fails(rdmsg_connect(node->worker, address, &params, &conn), EINVAL, "data");
 	params.data = data;
 	params.data_length = sizeof(data);
-	assert_fails(rdmsg_connect(node->worker, address, &params, &conn), EINVAL, "32");
+	assert_fails(rdmsg_connect(node->worker, address, &params, &conn), EMSGSIZE, "32");
 }
 
 CASE(bad_worker_conf)
@@ -203,7 +203,7 @@ CASE(bad_worker_conf)
 	assert_not_made(rdmsg_worker_create(node->engine, &conf), EINVAL, "rx_pool");
 	conf.rx_pool = node->source.pool;
 	conf.id = 1024;
-	assert_not_made(rdmsg_worker_create(node->engine, &conf), EINVAL, "1023");
+	assert_not_made(rdmsg_worker_create(node->engine, &conf), ERANGE, "1023");
 	conf.id = 5;
 	assert_not_made(rdmsg_worker_create(node->engine, &conf), EEXIST, "5");
 	assert_int_equal(rdmsg_worker_id(add_node(.sibling = node)->worker), 1);

@@ -223,6 +223,12 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 {
 	struct test_link *link;
 
+	if (event->type == RDMSG_EVENT_WORKER_FAILED) {
+		assert_int_equal(node->failure.type, 0);
+		assert_int_equal(event->conn, 0);
+		node->failure = *event;
+		return;
+	}
 	TAILQ_FOREACH(link, &node->open_links, in_open)
 		if (link->conn == event->conn)
 			break;

@@ -78,6 +78,7 @@ struct test_node {
 
 	TAILQ_HEAD(test_links, test_link) links, open_links;
 	unsigned int link_count, open_count;
+	struct rdmsg_event failure; /* WORKER_FAILED, if it came */
 	struct rte_mbuf **hoard;
 	unsigned int hoard_count;
 };
