@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* rdmsg-cat: joins standard input and output to one connection. */
+#include <errno.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "cat/input.h"
+#include "cat/output.h"
+#include "common/eal.h"
+#include "common/process.h"
+
+/* One connection of small messages: about 4 MiB to register, within the usual memlock limit. */
+#define MESSAGE_SIZE 16384
+#define ENGINE_DEFAULTS \
+	"max_conns=4,max_message=64KiB,window=48,rx_budget=48,tx_cap=32,send_budget=64"
+#define HEAP_MIB 64
+
+#define MAX_EVENTS 8
+#define REJECT_BUSY EBUSY
+
+/* With nothing to do it polls this often, and then naps for longer and longer. */
+#define IDLE_POLLS 64
+#define FIRST_NAP_NS 20000L
+#define LONGEST_NAP_NS 2000000L
+
+struct cat {
+	const struct app_args *args;
+	struct app_worker worker;
+	struct rdmsg_listener *listener;
+	char address[RDMSG_ADDRESS_MAX];
+	rdmsg_conn_t conn;
+	bool connected;
+	struct rdmsg_event closed; /* all zero until it comes */
+	int wake_fd;
+	struct input input;
+	struct output output;
+};
+
+static const struct app_description description = {
+	.name = "rdmsg-cat",
+	.synopsis = "[--dev SPEC] --listen ADDR | --connect ADDR",
+	.about = "Sends standard input to one peer, and the peer's bytes to standard output. The "
+		 "end\n"
+		 "of input half-closes, and it exits once both directions have ended.",
+};
+
+static void
+on_request(struct cat *cat, rdmsg_conn_t conn)
+{
+	if (cat->conn != 0)
+		rdmsg_reject(cat->worker.worker, conn, REJECT_BUSY);
+	else if (rdmsg_accept(cat->worker.worker, conn, NULL) == 0)
+		cat->conn = conn;
+}
+
+static void
+on_connected(struct cat *cat)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info), .max_message = MESSAGE_SIZE};
+
+	rdmsg_conn_query(cat->worker.worker, cat->conn, &info);
+	cat->input.message_size = RTE_MAX(info.max_message, 1U);
+	cat->connected = true;
+	if (cat->listener != NULL)
+		rdmsg_listener_close(cat->listener);
+	cat->listener = NULL;
+}
+
+static void
+on_event(struct cat *cat, const struct rdmsg_event *event)
+{
+	if (event->type == RDMSG_EVENT_REQUEST)
+		on_request(cat, event->conn);
+	if (event->conn != cat->conn)
+		return;
+	switch (event->type) {
+	case RDMSG_EVENT_CONNECTED:
+		on_connected(cat);
+		break;
+	case RDMSG_EVENT_WRITABLE:
+		cat->input.blocked = false;
+		break;
+	case RDMSG_EVENT_FINISHED:
+		cat->output.ended = true;
+		break;
+	case RDMSG_EVENT_CLOSED:
+		if (cat->listener != NULL) {
+			/* A caller that gave up during set-up was not the one connection. */
+			cat->conn = 0;
+			break;
+		}
+		cat->closed = *event;
+		cat->output.ended = true;
+		break;
+	default:
+		break;
+	}
+}
+
+/* Returns whether anything happened, or fails. */
+static int
+step(struct cat *cat)
+{
+	struct rdmsg_event events[MAX_EVENTS];
+	unsigned int count = rdmsg_poll(cat->worker.worker, events, MAX_EVENTS, 0);
+	int sent = 0, received;
+
+	for (unsigned int i = 0; i < count; i++)
+		on_event(cat, &events[i]);
+	if (cat->connected && cat->closed.type == 0)
+		sent = input_step(&cat->input, &cat->worker, cat->conn);
+	if (sent < 0)
+		return sent;
+	received = output_step(&cat->output, cat->worker.worker);
+	return received < 0 ? received : count > 0 || sent > 0 || received > 0;
+}
+
+/* A finished read or write cuts it short. Returns how long the next should be. */
+static long
+nap(int wake_fd, long duration_ns)
+{
+	const struct timespec duration = {.tv_nsec = duration_ns};
+	struct pollfd wake = {.fd = wake_fd, .events = POLLIN};
+	eventfd_t jobs;
+
+	if (ppoll(&wake, 1, &duration, NULL) > 0)
+		eventfd_read(wake_fd, &jobs);
+	return RTE_MIN(duration_ns + duration_ns / 4, LONGEST_NAP_NS);
+}
+
+static int
+relay(struct cat *cat)
+{
+	long nap_ns = FIRST_NAP_NS;
+	unsigned int idle_polls = 0;
+
+	while (cat->closed.type == 0 || !cat->output.closed) {
+		int rc = step(cat);
+
+		if (rc < 0)
+			return rc;
+		if (app_interrupted())
+			return rdmsg_fail(EINTR, "Interrupted before both directions had ended.");
+		if (rc > 0) {
+			idle_polls = 0;
+			nap_ns = FIRST_NAP_NS;
+		} else if (idle_polls < IDLE_POLLS) {
+			idle_polls++;
+		} else {
+			nap_ns = nap(cat->wake_fd, nap_ns);
+		}
+	}
+	if (cat->closed.closed.reason != RDMSG_REASON_FINISHED)
+		return app_fail_closed(&cat->closed, cat->address, cat->connected);
+	return 0;
+}
+
+static int
+open_connection(struct cat *cat, const struct rdmsg *engine)
+{
+	int rc;
+
+	if (cat->args->role == APP_ROLE_LISTEN)
+		rc = app_listen(cat->args, engine, cat->worker.worker, &cat->listener);
+	else
+		rc = app_connect(cat->args, cat->worker.worker, &cat->conn);
+	snprintf(cat->address, sizeof(cat->address), "%s",
+		 cat->listener != NULL ? rdmsg_listener_address(cat->listener)
+				       : cat->args->address);
+	return rc;
+}
+
+static int
+run_on_engine(struct cat *cat, struct rdmsg *engine)
+{
+	uint64_t max_message = app_engine_option(engine, "max_message", RDMSG_OPTION_SIZE);
+	const struct app_worker_plan plan = {
+		.data_room = RTE_PKTMBUF_HEADROOM + MESSAGE_SIZE,
+		.tx_conns = 1,
+		.tx_held = INPUT_MBUFS + IO_BATCH,
+		.rx_held = IO_BATCH + max_message / MESSAGE_SIZE,
+	};
+	int rc = app_worker_create(engine, &plan, &cat->worker);
+
+	if (rc == 0)
+		rc = io_thread_start(&cat->input.io, STDIN_FILENO, POLLIN, cat->wake_fd);
+	if (rc == 0)
+		rc = io_thread_start(&cat->output.io, STDOUT_FILENO, POLLOUT, cat->wake_fd);
+	if (rc == 0)
+		rc = open_connection(cat, engine);
+	if (rc == 0)
+		rc = relay(cat);
+	input_close(&cat->input);
+	output_close(&cat->output);
+	return rc;
+}
+
+static int
+run(const struct app_args *args)
+{
+	struct cat cat = {.args = args, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+	struct rdmsg *engine;
+	int rc;
+
+	if (cat.wake_fd < 0)
+		return rdmsg_fail(EMFILE, "There is no descriptor left: raise ulimit -n.");
+	rc = app_engine_open(args, ENGINE_DEFAULTS, &engine);
+	if (rc == 0) {
+		rc = run_on_engine(&cat, engine);
+		rc = app_engine_close(engine, &cat.worker, 1, rc);
+	}
+	close(cat.wake_fd);
+	return rc;
+}
+
+int
+main(int argc, char **argv)
+{
+	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
+	struct app_args args;
+	int rc;
+
+	app_process_init(description.name);
+	rc = app_parse(&description, argc, argv, &args, NULL);
+	if (rc == 0 && args.role == APP_ROLE_NONE)
+		rc = app_fail_usage("There is no address: give --listen ADDR or --connect ADDR.");
+	if (rc == 0)
+		rc = app_eal_start(&args, &needs);
+	if (rc == 0) {
+		rc = run(&args);
+		app_eal_stop();
+	}
+	return app_exit_status(rc);
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Parses the command line, and answers --help and --version from the option tables. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include <rte_version.h>
+
+#include "common/address.h"
+#include "common/cli.h"
+#include "common/process.h"
+
+#define MAX_OWN_OPTIONS 32
+#define HELP_INDENT 24
+
+enum {
+	KEY_HELP = 'h',
+	KEY_VERSION = 'V',
+	KEY_DEV = 256,
+	KEY_LISTEN,
+	KEY_CONNECT,
+	KEY_OWN, /* plus the row */
+};
+
+static const struct option shared_options[] = {
+	{"help", no_argument, NULL, KEY_HELP},
+	{"version", no_argument, NULL, KEY_VERSION},
+	{"dev", required_argument, NULL, KEY_DEV},
+	{"listen", required_argument, NULL, KEY_LISTEN},
+	{"connect", required_argument, NULL, KEY_CONNECT},
+};
+
+static unsigned int
+own_count(const struct app_description *app)
+{
+	return app->options != NULL ? app->options->count : 0;
+}
+
+static void
+print_entry(const char *term, const char *help)
+{
+	printf("  %-*s %s\n", HELP_INDENT - 3, term, help);
+}
+
+static void
+print_range(const char *range, const char *default_value)
+{
+	printf("%*s(%s%s%s)\n", HELP_INDENT, "", range, default_value[0] ? "; default " : "",
+	       default_value);
+}
+
+static void
+print_own_option(const struct rdmsg_option *option)
+{
+	bool flag = option->type == RDMSG_OPTION_SWITCH;
+	char term[64], range[160];
+
+	snprintf(term, sizeof(term), "--%s%s", option->name, flag ? "" : " VALUE");
+	print_entry(term, option->help);
+	if (!flag && option->type != RDMSG_OPTION_TEXT) {
+		rdmsg_option_format_range(option, range, sizeof(range));
+		print_range(range, option->default_value);
+	}
+}
+
+static void
+print_device_help(void)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	const char *name, *summary;
+	char term[64];
+
+	printf("\nDrivers:\n");
+	for (unsigned int i = 0; (name = rdmsg_driver_describe(i, &summary)) != NULL; i++)
+		print_entry(name, summary);
+	printf("\nKeys for --dev, with the library's defaults (the app fits some to its needs):\n");
+	for (unsigned int i = 0; rdmsg_option_describe(NULL, i, &info) == 0; i++) {
+		if (info.driver != NULL)
+			snprintf(term, sizeof(term), "%s (%s)", info.name, info.driver);
+		print_entry(info.driver != NULL ? term : info.name, info.help);
+		print_range(info.range, info.default_value);
+	}
+}
+
+static void
+print_help(const struct app_description *app)
+{
+	printf("Usage: %s [EAL options --] %s\n\n%s\n\nOptions:\n", app->name, app->synopsis,
+	       app->about);
+	print_entry("--dev SPEC", "DRIVER[,key=value...]; shm by default");
+	print_entry("--listen ADDR", "Wait for a peer on HOST:PORT, [IPV6]:PORT or :PORT; "
+				     "for shm, a name");
+	print_entry("--connect ADDR", "Dial a peer");
+	for (unsigned int i = 0; i < own_count(app); i++)
+		print_own_option(&app->options->rows[i]);
+	print_entry("--help, --version", "Print this, or the release");
+	print_device_help();
+	printf("\nWith no EAL options, it needs neither root nor hugepages.\n"
+	       "Exit status: 0 done, 1 failed, 2 bad usage.\n");
+}
+
+static int
+prepare_options(const struct app_description *app, struct option *known, void *values)
+{
+	int rc = 0;
+
+	RDMSG_ASSERT(own_count(app) <= MAX_OWN_OPTIONS);
+	memcpy(known, shared_options, sizeof(shared_options));
+	for (unsigned int i = 0; rc == 0 && i < own_count(app); i++) {
+		const struct rdmsg_option *row = &app->options->rows[i];
+		bool flag = row->type == RDMSG_OPTION_SWITCH;
+
+		known[RTE_DIM(shared_options) + i] = (struct option){
+			.name = row->name,
+			.has_arg = flag ? optional_argument : required_argument,
+			.val = KEY_OWN + (int)i,
+		};
+		rc = rdmsg_option_parse(row, row->default_value, values);
+	}
+	return rc;
+}
+
+/* Sets the EAL options aside, and returns the index of the word before the app's first. */
+static int
+split_off_eal(int argc, char **argv, struct app_args *args)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--") == 0) {
+			args->eal_options = argv + 1;
+			args->eal_count = i - 1;
+			return i;
+		}
+	}
+	return 0;
+}
+
+static bool
+names_shm(const char *spec)
+{
+	char driver[16];
+
+	snprintf(driver, sizeof(driver), "%.*s", (int)strcspn(spec, ","), spec);
+	return strcasecmp(rdmsg_trim(driver), "shm") == 0;
+}
+
+static int
+settle_device(struct app_args *args, const char *address)
+{
+	if (args->dev == NULL && address != NULL && app_address_is_ip(address))
+		return app_fail_usage(
+			"'%.80s' is an IP address, but the default driver, shm, takes "
+			"a name: pick a network driver, as in --dev verbs.",
+			address);
+	if (args->dev == NULL)
+		args->dev = "shm";
+	if (rdmsg_spec_check(args->dev) < 0)
+		return app_fail_library(APP_EUSAGE);
+	args->named_addresses = names_shm(args->dev);
+	return address != NULL ? app_address_resolve(address, args) : 0;
+}
+
+int
+app_parse(const struct app_description *app, int argc, char **argv, struct app_args *args,
+	  void *values)
+{
+	struct option known[RTE_DIM(shared_options) + MAX_OWN_OPTIONS + 1] = {0};
+	const char *address = NULL;
+	int skipped, rc;
+
+	*args = (struct app_args){.program = app->name};
+	skipped = split_off_eal(argc, argv, args);
+	argc -= skipped;
+	argv += skipped;
+	rc = prepare_options(app, known, values);
+	if (rc < 0)
+		return rc;
+
+	for (;;) {
+		const char *word = argv[optind];
+		int key = getopt_long(argc, argv, "+:hV", known, NULL);
+
+		switch (key) {
+		case -1:
+			if (optind == argc)
+				return settle_device(args, address);
+			return app_fail_usage("'%.80s' is not an option: see --help, and put "
+					      "--listen or --connect before an address.",
+					      argv[optind]);
+		case ':':
+			return app_fail_usage("Option '%.80s' needs a value: see --help.", word);
+		case '?':
+			return app_fail_usage("There is no option '%.80s': see --help, and end any "
+					      "EAL options with '--'.",
+					      word);
+		case KEY_HELP:
+			print_help(app);
+			return APP_ANSWERED;
+		case KEY_VERSION:
+			printf("%s %s (%s)\n", app->name, rdmsg_version(), rte_version());
+			return APP_ANSWERED;
+		case KEY_DEV:
+			args->dev = optarg;
+			break;
+		case KEY_LISTEN:
+		case KEY_CONNECT:
+			if (address != NULL)
+				return app_fail_usage("There are two addresses: give one --listen "
+						      "or one --connect.");
+			args->role = key == KEY_LISTEN ? APP_ROLE_LISTEN : APP_ROLE_CONNECT;
+			address = optarg;
+			break;
+		default:
+			if (rdmsg_option_parse(&app->options->rows[key - KEY_OWN], optarg, values) <
+			    0)
+				return -APP_EUSAGE;
+			break;
+		}
+	}
+}

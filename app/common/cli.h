@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The command line that all apps share: NAME [EAL options --] [app options]. */
+#ifndef RDMSG_APP_CLI_H
+#define RDMSG_APP_CLI_H
+
+#include <stdbool.h>
+
+#include <rdmsg.h>
+
+#include "dev/option.h"
+
+struct app_description {
+	const char *name;
+	const char *synopsis; /* what follows the name and the EAL options */
+	const char *about;
+	const struct rdmsg_option_table *options; /* the app's own; may be NULL */
+};
+
+enum app_role {
+	APP_ROLE_NONE,
+	APP_ROLE_LISTEN,
+	APP_ROLE_CONNECT,
+};
+
+struct app_args {
+	const char *program;
+	char **eal_options;
+	int eal_count;
+	const char *dev; /* as typed */
+	bool named_addresses; /* the driver takes names, not IP addresses */
+	enum app_role role;
+	char address[RDMSG_ADDRESS_MAX]; /* as the library takes it */
+};
+
+/* Returned by app_parse() after --help or --version. */
+#define APP_ANSWERED 1
+
+/* Fills in args, and the values of the app's own options. Needs no EAL. */
+int app_parse(const struct app_description *app, int argc, char **argv, struct app_args *args,
+	      void *values);
+
+#endif

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An engine and its workers, set up and explained in the same way by every app. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <rte_errno.h>
+
+#include "common/engine.h"
+#include "common/pool.h"
+#include "common/process.h"
+
+int
+app_engine_open(const struct app_args *args, const char *defaults, struct rdmsg **engine)
+{
+	int driver_length = (int)strcspn(args->dev, ",");
+	char spec[2048];
+
+	snprintf(spec, sizeof(spec), "%.*s,%s%s", driver_length, args->dev, defaults,
+		 args->dev + driver_length);
+	*engine = rdmsg_open(spec);
+	return *engine == NULL ? app_fail_library(rte_errno) : 0;
+}
+
+uint64_t
+app_engine_option(const struct rdmsg *engine, const char *name, enum rdmsg_option_type type)
+{
+	const struct rdmsg_option parser = {name, type, 0, "0", 0, UINT64_MAX};
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	uint64_t value = 0;
+
+	for (unsigned int i = 0; rdmsg_option_describe(engine, i, &info) == 0; i++)
+		if (info.driver == NULL && strcmp(info.name, name) == 0)
+			rdmsg_option_parse(&parser, info.value, &value);
+	return value;
+}
+
+int
+app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
+		  struct app_worker *worker)
+{
+	struct rdmsg_worker_conf conf = {.size = sizeof(conf), .id = plan->id};
+	struct rdmsg_pool_plan rx = {
+		.size = sizeof(rx),
+		.data_room = plan->data_room,
+		.cache_size = plan->cache_size,
+		.lcores = 2, /* the one that sets it up, and the one that runs it */
+	};
+	struct rdmsg_pool_plan tx = rx;
+	int rc;
+
+	rx.workers = 1;
+	rx.held = plan->rx_held;
+	tx.tx_conns = plan->tx_conns;
+	tx.held = plan->tx_held;
+	*worker = (struct app_worker){0};
+	rc = app_pool_create(engine, &rx, &worker->rx_pool);
+	if (rc == 0)
+		rc = app_pool_create(engine, &tx, &worker->tx_pool);
+	if (rc < 0)
+		return rc;
+	rc = rdmsg_pool_register(engine, worker->tx_pool);
+	if (rc < 0)
+		return app_fail_library(-rc);
+
+	conf.rx_pool = worker->rx_pool;
+	worker->worker = rdmsg_worker_create(engine, &conf);
+	return worker->worker == NULL ? app_fail_library(rte_errno) : 0;
+}
+
+int
+app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int count, int rc)
+{
+	int closed;
+
+	for (unsigned int i = 0; i < count; i++)
+		if (workers[i].worker != NULL)
+			rdmsg_worker_destroy(workers[i].worker);
+	closed = rdmsg_close(engine);
+	for (unsigned int i = 0; i < count; i++) {
+		rte_mempool_free(workers[i].rx_pool);
+		rte_mempool_free(workers[i].tx_pool);
+	}
+	return rc >= 0 && closed < 0 ? app_fail_library(-closed) : rc;
+}
+
+static int
+fail_address(int rc)
+{
+	return app_fail_library(rc == -EINVAL || rc == -ENAMETOOLONG ? APP_EUSAGE : -rc);
+}
+
+int
+app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
+	   struct rdmsg_listener **listener)
+{
+	int rc = rdmsg_listen(worker, args->address, listener);
+
+	if (rc < 0)
+		return fail_address(rc);
+	app_say("listening on %s (%s)", rdmsg_listener_address(*listener), rdmsg_driver(engine));
+	return 0;
+}
+
+int
+app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn)
+{
+	int rc = rdmsg_connect(worker, args->address, NULL, conn);
+
+	return rc < 0 ? fail_address(rc) : 0;
+}
+
+int
+app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_connected)
+{
+	return rdmsg_fail(ECONNRESET,
+			  was_connected ? "The connection on %s ended (%s): %s"
+					: "Cannot connect to %s (%s): %s",
+			  address, rdmsg_reason_name(event->closed.reason),
+			  rdmsg_reason_text(event->closed.reason));
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An engine and its workers, set up and explained in the same way by every app. */
+#ifndef RDMSG_APP_ENGINE_H
+#define RDMSG_APP_ENGINE_H
+
+#include "common/cli.h"
+
+/* Pools are a worker's own, and apart, so that sending can never starve receiving. */
+struct app_worker {
+	struct rdmsg_worker *worker;
+	struct rte_mempool *rx_pool;
+	struct rte_mempool *tx_pool;
+};
+
+struct app_worker_plan {
+	uint16_t id;
+	uint32_t data_room;
+	uint32_t cache_size;
+	uint32_t tx_conns; /* connections that send */
+	uint32_t tx_held; /* mbufs that the app holds, ready to send */
+	uint32_t rx_held; /* mbufs that it has received and not freed */
+};
+
+/* Opens the user's device. `defaults` is "key=value,...", which the user's own keys override. */
+int app_engine_open(const struct app_args *args, const char *defaults, struct rdmsg **engine);
+
+/* The value in effect of one of the engine's numbers, sizes or times. */
+uint64_t app_engine_option(const struct rdmsg *engine, const char *name,
+			   enum rdmsg_option_type type);
+
+/* Even after a failure, app_engine_close() must be given the worker. */
+int app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
+		      struct app_worker *worker);
+
+/* Frees the workers, some perhaps all zero, then engine and pools. Keeps an earlier failure, rc. */
+int app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int count, int rc);
+
+/* Listens on the user's address, and says so. */
+int app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
+	       struct rdmsg_listener **listener);
+
+/* Dials the user's address. */
+int app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn);
+
+/* Fails with the sentence for a CLOSED event. */
+int app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_connected);
+
+#endif

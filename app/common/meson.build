@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The apps use the library through its public API. They have their own copy of its option parser,
+# so that sizes and times are typed the same way everywhere.
+app_includes = include_directories('..', '../../lib')
+app_common = static_library('app_common',
+    'address.c',
+    'cli.c',
+    'eal.c',
+    'engine.c',
+    'lcores.c',
+    'pool.c',
+    'process.c',
+    '../../lib/dev/error.c',
+    '../../lib/dev/option.c',
+    include_directories: app_includes,
+    dependencies: rdmsg_dep,
+)
+app_dep = declare_dependency(
+    link_with: app_common,
+    include_directories: app_includes,
+    dependencies: [rdmsg_dep, dependency('threads')],
+)

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Mbuf pools: in EAL's memory if the user configured that, and otherwise mapped to measure. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <rte_errno.h>
+#include <rte_mbuf_pool_ops.h>
+
+#include "common/eal.h"
+#include "common/pool.h"
+#include "common/process.h"
+
+#define MIB (1 << 20)
+
+/* What all pools may map together, so that no settings, a peer's least of all, exhaust the host. */
+static size_t
+mapping_allowance(void)
+{
+	return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t mapped_bytes;
+
+static void
+unmap_chunk(struct rte_mempool_memhdr *chunk, __rte_unused void *arg)
+{
+	mapped_bytes -= chunk->len;
+	munmap(chunk->addr, chunk->len);
+}
+
+static int
+populate_mapped(struct rte_mempool *pool, size_t bytes)
+{
+	char *memory;
+	int rc;
+
+	if (bytes > mapping_allowance() - mapped_bytes)
+		return -ENOMEM;
+	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		return -ENOMEM;
+	madvise(memory, bytes, MADV_HUGEPAGE);
+	/* Pages that were never written are all one page, which would flatter a benchmark. */
+	memset(memory, 0, bytes);
+	rc = rte_mempool_populate_iova(pool, memory, (uintptr_t)memory, bytes, unmap_chunk, NULL);
+	if (rc > 0)
+		mapped_bytes += bytes;
+	else
+		munmap(memory, bytes);
+	return rc > 0 ? 0 : -ENOMEM;
+}
+
+static struct rte_mempool *
+create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan *plan)
+{
+	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = plan->data_room};
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		name, count, sizeof(struct rte_mbuf) + plan->data_room, plan->cache_size,
+		sizeof(layout), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+	size_t stride;
+
+	if (pool == NULL)
+		return NULL;
+	stride = (size_t)pool->header_size + pool->elt_size + pool->trailer_size;
+	rte_pktmbuf_pool_init(pool, &layout);
+	if (rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL) < 0 ||
+	    populate_mapped(pool, stride * count) < 0) {
+		rte_mempool_free(pool);
+		return NULL;
+	}
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	return pool;
+}
+
+int
+app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
+		struct rte_mempool **pool)
+{
+	static unsigned int serial;
+	int count = rdmsg_mbufs_needed(engine, plan);
+	char name[RTE_MEMPOOL_NAMESIZE];
+	const char *remedy;
+	size_t mib;
+
+	if (count < 0)
+		return app_fail_library(-count);
+	snprintf(name, sizeof(name), "app_%u", serial++);
+	if (app_eal_configured()) {
+		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
+						(int)rte_socket_id());
+		remedy = rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
+	} else {
+		*pool = create_mapped(name, count, plan);
+		remedy = "give EAL options with enough memory";
+	}
+	if (*pool != NULL)
+		return 0;
+	mib = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room) / MIB + 1;
+	return rdmsg_fail(ENOMEM,
+			  "There is no memory for a pool of %d mbufs (%zu MiB): %s, or ask for "
+			  "fewer connections or smaller messages.",
+			  count, mib, remedy);
+}

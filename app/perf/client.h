@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A client worker: it dials, sends and measures. */
+#ifndef RDMSG_PERF_CLIENT_H
+#define RDMSG_PERF_CLIENT_H
+
+#include "perf/end.h"
+#include "perf/histogram.h"
+
+/* SENDING to WAITING is one round. The first round is the warm-up. */
+enum client_state {
+	CLIENT_DIALLING,
+	CLIENT_SENDING, /* until the time or the count is up */
+	CLIENT_DRAINING, /* until every reply is in */
+	CLIENT_SYNCING, /* until the server has got everything */
+	CLIENT_WAITING, /* for the other clients */
+	CLIENT_CLOSING,
+};
+
+/* Counts, as of the start of a round until it is over, and then of the round itself. */
+struct tally {
+	uint64_t messages;
+	uint64_t tx_messages;
+	uint64_t tx_sends;
+};
+
+struct client {
+	struct end end;
+	enum client_state state;
+	unsigned int rounds; /* begun so far */
+	bool finished; /* it has half-closed the control connection */
+	unsigned int dials_pending;
+	uint64_t dials_left; /* of measured connections; in churn, of this round */
+	uint64_t next_dial_cycles;
+	uint64_t deadline_cycles;
+	uint64_t first_cycles; /* of the round */
+	uint64_t last_cycles;
+	uint64_t ping_cycles; /* when the ping that is under way began */
+	uint64_t server_errors;
+	uint64_t *start_cycles; /* shared out among the links */
+	struct tally tally;
+	struct histogram latency;
+};
+
+int client_open(struct client *client, struct run *run, unsigned int index,
+		struct app_worker *worker);
+void client_close(struct client *client);
+
+/* The hot loop of each test, in traffic.c. */
+bool client_work_lat(struct end *end);
+bool client_work_rate(struct end *end);
+bool client_work_rpc(struct end *end);
+bool client_work_churn(struct end *end);
+
+static inline struct client *
+client_of(struct end *end)
+{
+	return container_of(end, struct client, end);
+}
+
+#endif

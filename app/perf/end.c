@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One worker's side of a trial: its set-up, links and notes, and what the hot paths leave out. */
+#include <errno.h>
+#include <string.h>
+
+#include "perf/end.h"
+#include "perf/payload.h"
+
+/* Past this many, connections wait for each other's mbufs, and the pool stops growing. */
+#define MAX_FULL_SENDERS 16
+#define CACHE_BYTES (1 << 20)
+
+static uint32_t
+segments(const struct trial *trial, uint32_t size)
+{
+	return size == 0 ? 1 : (size - 1) / (trial->data_room - RTE_PKTMBUF_HEADROOM) + 1;
+}
+
+static int
+create_worker(struct end *end, uint16_t id, struct app_worker *worker)
+{
+	const struct trial *trial = end->run->trial;
+	uint32_t tx_cap = app_engine_option(end->run->engine, "tx_cap", RDMSG_OPTION_NUMBER);
+	uint32_t tx_segments = segments(trial, end->tx_size);
+	struct app_worker_plan plan = {
+		.id = id,
+		.data_room = trial->data_room,
+		.cache_size = RTE_MIN(CACHE_BYTES / trial->data_room, 256U),
+		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
+		.rx_held = RX_BURST + MAX_NOTES,
+	};
+
+	/* A connection never takes more at once than its cap, so a longer stock would lie idle. */
+	end->chains = tx_segments > 1;
+	end->batch = end->chains ? RTE_MIN(trial->burst, tx_cap / tx_segments + 1) : trial->burst;
+	plan.tx_held = (end->batch + 1) * tx_segments;
+	return app_worker_create(end->run->engine, &plan, worker);
+}
+
+int
+end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct app_worker *worker)
+{
+	int rc;
+
+	end->verify = end->run->trial->verify;
+	end->link_count = 1 + data_links;
+	end->links = calloc(end->link_count, sizeof(*end->links));
+	if (end->links == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for the connections: lower --conns.");
+	end->recent_link = end->links;
+	STAILQ_INIT(&end->ready);
+	STAILQ_INIT(&end->spare);
+	for (unsigned int i = 1; i < end->link_count; i++)
+		STAILQ_INSERT_TAIL(&end->spare, &end->links[i], spare_entry);
+	rc = create_worker(end, worker_id, worker);
+	end->worker = worker->worker;
+	end->rx_pool = worker->rx_pool;
+	end->tx_pool = worker->tx_pool;
+	if (rc == 0)
+		end_restock(end);
+	return rc;
+}
+
+void
+end_close(struct end *end)
+{
+	rte_pktmbuf_free_bulk(end->stock, end->stock_count);
+	rte_pktmbuf_free_bulk(end->notes, end->note_count);
+	free(end->links);
+}
+
+struct link *
+end_event_link(struct end *end, const struct rdmsg_event *event)
+{
+	return event->user != 0 ? &end->links[event->user - 1] : NULL;
+}
+
+uint64_t
+end_link_word(const struct end *end, const struct link *link)
+{
+	return link - end->links + 1;
+}
+
+void
+end_link_opened(struct end *end, struct link *link, rdmsg_conn_t conn)
+{
+	if (link != end->links)
+		STAILQ_REMOVE_HEAD(&end->spare, spare_entry);
+	link->conn = conn;
+	end->links_open++;
+}
+
+void
+end_link_connected(struct end *end, struct link *link)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+	uint32_t longest = RTE_MAX(end->tx_size, end->rx_size);
+
+	link->connected = true;
+	longest = RTE_MAX(longest, sizeof(struct note));
+	if (rdmsg_conn_query(end->worker, link->conn, &info) == 0 && longest > info.max_message) {
+		rdmsg_error_set(EMSGSIZE,
+				"A message of %u bytes is over the connection's limit of %u: raise "
+				"max_message in --dev at both ends, or lower --size.",
+				longest, info.max_message);
+		run_fail(end->run);
+	}
+}
+
+void
+end_link_closed(struct end *end, struct link *link)
+{
+	if (link->waiting && !link->blocked)
+		STAILQ_REMOVE(&end->ready, link, link, ready_entry);
+	*link = (struct link){.start_cycles = link->start_cycles};
+	if (link != end->links)
+		STAILQ_INSERT_TAIL(&end->spare, link, spare_entry);
+	end->links_open--;
+}
+
+void
+end_fail_closed(struct end *end, const struct link *link, const struct rdmsg_event *event)
+{
+	app_fail_closed(event, end->run->address, link->connected);
+	run_fail(end->run);
+}
+
+void
+end_fail_protocol(struct end *end)
+{
+	rdmsg_error_set(EPROTO, "The peer sent what rdmsg-perf does not expect: run the same "
+				"release at both ends.");
+	run_fail(end->run);
+}
+
+/* After any error but EAGAIN, a CLOSED event follows, and says why. */
+void
+end_link_refused(struct end *end, struct link *link)
+{
+	link->blocked = true;
+	if (rte_errno == EINVAL || rte_errno == EMSGSIZE) {
+		rdmsg_error_set(rte_errno, "A message of %u bytes was refused (%s): lower --size.",
+				end->tx_size, rte_strerror(rte_errno));
+		run_fail(end->run);
+	}
+}
+
+void
+end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct link *link = end_event_link(end, &events[i]);
+
+		if (events[i].type != RDMSG_EVENT_WRITABLE) {
+			end->ops.on_event(end, &events[i]);
+		} else if (link != NULL && link->blocked) {
+			link->blocked = false;
+			link->waiting = false;
+			end_add_due(end, link, 0);
+		}
+	}
+}
+
+/* Makes a note little-endian, or the reverse. */
+static void
+convert_note(struct note *note)
+{
+	note->type = rte_cpu_to_le_64(note->type);
+	for (int i = 0; i < FIGURE_COUNT; i++)
+		note->figures[i] = rte_cpu_to_le_64(note->figures[i]);
+}
+
+/* A note is made in the receive pool, since the measured messages can empty the other. */
+void
+end_send_note(struct end *end, const struct note *note)
+{
+	struct note wire = *note;
+	struct rte_mbuf *message = NULL;
+
+	convert_note(&wire);
+	if (end->note_count < MAX_NOTES)
+		message = payload_from_bytes(end->rx_pool, &wire, sizeof(wire));
+	if (message == NULL) {
+		end_fail_protocol(end);
+		return;
+	}
+	end->notes[end->note_count++] = message;
+	end_flush_notes(end);
+}
+
+void
+end_flush_notes(struct end *end)
+{
+	unsigned int sent;
+
+	if (end->note_count == 0)
+		return;
+	sent = rdmsg_tx_burst(end->worker, end->links[0].conn, end->notes, end->note_count);
+	end->note_count -= sent;
+	memmove(end->notes, end->notes + sent, end->note_count * sizeof(struct rte_mbuf *));
+}
+
+static void
+take_note(struct end *end, struct rte_mbuf *message)
+{
+	struct note note;
+
+	if (message->pkt_len == sizeof(note) && payload_to_bytes(message, &note, sizeof(note))) {
+		convert_note(&note);
+		end->ops.on_note(end, &note);
+	} else {
+		end_fail_protocol(end);
+	}
+	rte_pktmbuf_free(message);
+}
+
+/* Never 0, which marks a message that holds no pattern yet. */
+static uint64_t
+pattern_key(const struct link *link, uint64_t sequence)
+{
+	return ((uint64_t)link->id << 40) + sequence + 1;
+}
+
+static bool
+is_intact(struct end *end, const struct rte_mbuf *message)
+{
+	struct link *link = end_message_link(end, message);
+	uint64_t key = pattern_key(link, link->verified++);
+
+	return message->pkt_len == end->rx_size && (!end->verify || payload_matches(message, key));
+}
+
+unsigned int
+end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
+{
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
+			take_note(end, messages[i]);
+		} else {
+			end->errors += !is_intact(end, messages[i]);
+			messages[kept++] = messages[i];
+		}
+	}
+	return kept;
+}
+
+void
+end_restock_chains(struct end *end)
+{
+	while (end->stock_count < end->batch) {
+		struct rte_mbuf *message = payload_alloc(end->tx_pool, end->tx_size);
+
+		if (message == NULL)
+			return;
+		end->stock[end->stock_count++] = message;
+	}
+}
+
+void
+end_write_patterns(struct end *end, const struct link *link, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t key = pattern_key(link, link->sent + i);
+
+		if (end->stock_keys[i] != key)
+			payload_fill(end->stock[i], key);
+		end->stock_keys[i] = key;
+	}
+}
+
+void
+end_keep_unsent(struct end *end, unsigned int sent)
+{
+	unsigned int left = end->stock_count;
+
+	memmove(end->stock, end->stock + sent, left * sizeof(struct rte_mbuf *));
+	if (end->verify) {
+		memmove(end->stock_keys, end->stock_keys + sent, left * sizeof(uint64_t));
+		memset(end->stock_keys + left, 0, sent * sizeof(uint64_t));
+	}
+}

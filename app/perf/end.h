@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One worker's side of a trial, as far as clients and servers are alike. The hot paths are here. */
+#ifndef RDMSG_PERF_END_H
+#define RDMSG_PERF_END_H
+
+#include <sys/queue.h>
+
+#include <rte_errno.h>
+
+#include "common/engine.h"
+#include "perf/run.h"
+
+#define RX_BURST 64
+#define MAX_EVENTS 16
+#define MAX_NOTES 4
+/* Messages offered between two polls, unless one burst is longer. */
+#define TX_PER_POLL 32
+
+/* A connection. Its user word is its place in end->links, plus one. */
+struct link {
+	rdmsg_conn_t conn;
+	uint64_t due; /* messages that it should send */
+	uint64_t sent;
+	uint64_t replies; /* that a client has got */
+	uint64_t verified;
+	uint32_t id; /* the same at both ends */
+	bool connected;
+	bool waiting; /* in the ready queue, or for WRITABLE */
+	bool blocked; /* for WRITABLE */
+	STAILQ_ENTRY(link) ready_entry;
+	STAILQ_ENTRY(link) spare_entry;
+	uint64_t *start_cycles; /* a client's: of each request in its window */
+};
+
+STAILQ_HEAD(link_queue, link);
+
+struct end;
+
+struct end_ops {
+	/* Polls, receives and sends once. Returns whether anything happened. */
+	bool (*work)(struct end *end);
+	/* Runs after every few dozen calls of work(), for all that needs a clock. */
+	void (*tick)(struct end *end, uint64_t now);
+	void (*on_event)(struct end *end, const struct rdmsg_event *event);
+	void (*on_note)(struct end *end, const struct note *note);
+};
+
+struct end {
+	struct end_ops ops;
+	struct rdmsg_worker *worker;
+	struct rte_mempool *rx_pool;
+	struct rte_mempool *tx_pool;
+	struct run *run;
+	unsigned int index; /* among the clients, or among the servers */
+	bool verify;
+	bool done;
+	uint32_t tx_size;
+	uint32_t rx_size;
+	uint32_t window_mask; /* for link->start_cycles */
+	uint64_t quota; /* messages that it may still send */
+	uint64_t sent;
+	uint64_t received;
+	uint64_t errors;
+
+	struct link *links; /* the first is the control connection */
+	unsigned int link_count;
+	unsigned int links_open;
+	struct link *recent_link;
+	struct link_queue ready; /* those with messages due */
+	struct link_queue spare; /* those with no connection, but for the first */
+
+	struct rte_mbuf *notes[MAX_NOTES];
+	unsigned int note_count;
+	_Atomic uint64_t progress; /* messages so far, for the main lcore to show */
+
+	/* Messages that are allocated and ready to go, with the pattern that each holds. */
+	bool chains;
+	unsigned int batch;
+	unsigned int stock_count;
+	struct rte_mbuf *stock[MAX_BURST];
+	uint64_t stock_keys[MAX_BURST];
+} __rte_cache_aligned;
+
+/* Makes the worker and the links, once the caller has set run, index, ops and the two sizes. */
+int end_open(struct end *end, uint16_t worker_id, unsigned int data_links,
+	     struct app_worker *worker);
+/* Frees what it holds, other than the worker. It may be all zero. */
+void end_close(struct end *end);
+
+/* The link of an event, or NULL for a connection that was refused. */
+struct link *end_event_link(struct end *end, const struct rdmsg_event *event);
+uint64_t end_link_word(const struct end *end, const struct link *link);
+void end_link_opened(struct end *end, struct link *link, rdmsg_conn_t conn);
+/* Checks the agreed message limit, and fails the run if the trial does not fit it. */
+void end_link_connected(struct end *end, struct link *link);
+void end_link_closed(struct end *end, struct link *link);
+void end_fail_closed(struct end *end, const struct link *link, const struct rdmsg_event *event);
+void end_fail_protocol(struct end *end);
+
+void end_send_note(struct end *end, const struct note *note);
+void end_flush_notes(struct end *end);
+
+/* The slow halves of the functions below. */
+void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count);
+unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
+void end_restock_chains(struct end *end);
+void end_write_patterns(struct end *end, const struct link *link, unsigned int count);
+void end_keep_unsent(struct end *end, unsigned int sent);
+void end_link_refused(struct end *end, struct link *link);
+
+static __rte_always_inline unsigned int
+end_poll(struct end *end)
+{
+	struct rdmsg_event events[MAX_EVENTS];
+	unsigned int count = rdmsg_poll(end->worker, events, MAX_EVENTS, 0);
+
+	if (unlikely(count > 0))
+		end_dispatch(end, events, count);
+	return count;
+}
+
+/* Takes up to RX_BURST measured messages, all checked. Notes are dealt with on the way. */
+static __rte_always_inline unsigned int
+end_receive(struct end *end, struct rte_mbuf **messages)
+{
+	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (unlikely(end->verify || messages[i]->pkt_len != end->rx_size ||
+			     rdmsg_mbuf_conn(messages[i]) == end->links[0].conn)) {
+			count = end_sift(end, messages, count);
+			break;
+		}
+	}
+	end->received += count;
+	return count;
+}
+
+static __rte_always_inline struct link *
+end_message_link(struct end *end, const struct rte_mbuf *message)
+{
+	rdmsg_conn_t conn = rdmsg_mbuf_conn(message);
+
+	if (unlikely(conn != end->recent_link->conn))
+		end->recent_link = &end->links[rdmsg_conn_user(end->worker, conn) - 1];
+	return end->recent_link;
+}
+
+static __rte_always_inline void
+end_add_due(struct end *end, struct link *link, uint64_t messages)
+{
+	link->due += messages;
+	if (!link->waiting && link->due > 0) {
+		link->waiting = true;
+		STAILQ_INSERT_TAIL(&end->ready, link, ready_entry);
+	}
+}
+
+/* With the pool empty the stock stays short, until the engine frees what it has sent. */
+static __rte_always_inline void
+end_restock(struct end *end)
+{
+	struct rte_mbuf **fresh = end->stock + end->stock_count;
+	unsigned int count = end->batch - end->stock_count;
+	uint32_t size = end->tx_size;
+
+	if (unlikely(end->chains)) {
+		end_restock_chains(end);
+	} else if (likely(rte_pktmbuf_alloc_bulk(end->tx_pool, fresh, count) == 0)) {
+		for (unsigned int i = 0; i < count; i++) {
+			fresh[i]->pkt_len = size;
+			fresh[i]->data_len = size;
+		}
+		end->stock_count = end->batch;
+	}
+}
+
+/* Sends one burst on the link whose turn it is. Returns how many messages that was. */
+static __rte_always_inline unsigned int
+end_send_burst(struct end *end, struct link *link)
+{
+	unsigned int count = RTE_MIN(link->due, end->stock_count), sent;
+
+	count = RTE_MIN(count, end->quota);
+	if (unlikely(end->verify))
+		end_write_patterns(end, link, count);
+	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock, count);
+	link->due -= sent;
+	link->sent += sent;
+	end->quota -= sent;
+	end->sent += sent;
+
+	if (unlikely(sent < count)) {
+		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
+		end_link_refused(end, link);
+	} else if (link->due == 0 || STAILQ_NEXT(link, ready_entry) != NULL) {
+		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
+		link->waiting = false;
+		end_add_due(end, link, 0);
+	}
+	end->stock_count -= sent;
+	if (end->stock_count > 0 || unlikely(end->verify))
+		end_keep_unsent(end, sent);
+	end_restock(end);
+	return sent;
+}
+
+/* Sends what is due, the links taking turns. If `timed`, it notes when each message left. */
+static __rte_always_inline unsigned int
+end_send_due(struct end *end, bool timed)
+{
+	unsigned int total = 0, sent;
+	struct link *link;
+
+	while (total < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL &&
+	       end->quota > 0) {
+		uint64_t now = timed ? rte_rdtsc() : 0;
+
+		sent = end_send_burst(end, link);
+		if (sent == 0)
+			break;
+		for (uint64_t i = link->sent - sent; timed && i < link->sent; i++)
+			link->start_cycles[i & end->window_mask] = now;
+		total += sent;
+	}
+	return total;
+}
+
+#endif

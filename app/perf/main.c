@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* rdmsg-perf: measures the engine's latency and rates. */
+#include "common/eal.h"
+#include "perf/lobby.h"
+
+#define HEAP_MIB 512
+
+static const struct app_description description = {
+	.name = "rdmsg-perf",
+	.synopsis = "[--dev SPEC] [--listen ADDR | --connect ADDR] [options]",
+	.about = "Measures latency and rates. With no address it runs both ends itself. With "
+		 "--listen\n"
+		 "it serves one client's whole run, whose settings it learns from that client.",
+	.options = &settings_table,
+};
+
+static int
+run_session(struct session *session, const struct settings *settings, struct schedule *schedule)
+{
+	int rc = 0;
+
+	if (session->args.role == APP_ROLE_CONNECT) {
+		rc = lobby_offer(session, settings);
+	} else if (session->args.role == APP_ROLE_LISTEN) {
+		if (settings_check_for_server(settings) < 0)
+			app_say("%s", rdmsg_error_text());
+		rc = lobby_await(session, schedule);
+	}
+	for (unsigned int i = 0; rc == 0 && i < schedule->count; i++)
+		rc = run_trial(session, &schedule->trials[i]);
+	return rc;
+}
+
+int
+main(int argc, char **argv)
+{
+	struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = RTE_MAX_LCORE};
+	static struct schedule schedule;
+	struct settings settings = {0};
+	struct session session = {0};
+	int rc;
+
+	app_process_init(description.name);
+	rc = app_parse(&description, argc, argv, &session.args, &settings);
+	if (rc == 0)
+		rc = settings_schedule(&settings, &schedule);
+	if (rc != 0)
+		return app_exit_status(rc);
+
+	/* A server does not know yet how many workers it will run. */
+	if (session.args.role != APP_ROLE_LISTEN)
+		needs.max_lcores = RTE_MIN(needs.max_lcores, 2 * settings.workers);
+	session.json = settings.json;
+	rc = app_eal_start(&session.args, &needs);
+	if (rc == 0) {
+		rc = run_session(&session, &settings, &schedule);
+		app_eal_stop();
+	}
+	return app_exit_status(rc);
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the two ends say to each other during a trial. Numbers are little-endian.
+ *
+ * Each client worker dials its server worker: first a control connection, for notes, and then its
+ * share of the measured ones. After the warm-up, and again after the measurement, it sends SYNC,
+ * and its clock runs until ACK says that everything arrived. Then it sends RESULT and closes.
+ */
+#ifndef RDMSG_PERF_PROTOCOL_H
+#define RDMSG_PERF_PROTOCOL_H
+
+#include <rte_byteorder.h>
+
+/* The private data of a trial's dials. */
+struct ticket {
+	rte_le64_t token; /* agreed in the lobby, to tell the client from strangers */
+	rte_le32_t trial;
+	rte_le32_t link; /* 0 for the control connection */
+};
+
+/* Codes for rdmsg_reject(). */
+enum refusal {
+	REFUSAL_NOT_YET = 1,
+	REFUSAL_BUSY,
+};
+
+/* A result is an array of these. Times are whole round trips, in picoseconds. */
+enum figure {
+	FIGURE_MESSAGES,
+	FIGURE_ERRORS,
+	FIGURE_NANOSECONDS,
+	FIGURE_TX_MESSAGES,
+	FIGURE_TX_SENDS,
+	FIGURE_INTERRUPTED,
+	FIGURE_MIN,
+	FIGURE_AVG,
+	FIGURE_P50,
+	FIGURE_P99,
+	FIGURE_P999,
+	FIGURE_MAX,
+	FIGURE_COUNT,
+};
+
+enum note_type {
+	NOTE_SYNC = 1, /* from the client: the messages that it has sent so far */
+	NOTE_ACK, /* from the server, once it has that many: the errors that it has seen */
+	NOTE_STOP, /* from the server: it was interrupted */
+	NOTE_RESULT, /* from the first client worker: every figure */
+};
+
+struct note {
+	uint64_t type;
+	uint64_t figures[FIGURE_COUNT];
+};
+
+#endif

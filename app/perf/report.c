@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What rdmsg-perf prints: results as a table or as JSON, and progress on a terminal. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <jansson.h>
+
+#include "perf/report.h"
+
+#define ROW_FORMAT "%-5s %9s %5s %6s %14s %11s %10s %10s %10s %8s %6s\n"
+#define ERASE_LINE "\r\033[K"
+
+struct cell {
+	char text[32];
+};
+
+static const struct {
+	const char *key;
+	enum figure figure;
+} latencies[] = {
+	{"min_us", FIGURE_MIN}, {"avg_us", FIGURE_AVG},	  {"p50_us", FIGURE_P50},
+	{"p99_us", FIGURE_P99}, {"p999_us", FIGURE_P999}, {"max_us", FIGURE_MAX},
+};
+
+static double
+ratio(uint64_t dividend, uint64_t divisor)
+{
+	return divisor == 0 ? 0 : (double)dividend / (double)divisor;
+}
+
+static double
+messages_per_second(const struct run *run)
+{
+	return 1e9 * ratio(run->result[FIGURE_MESSAGES], run->result[FIGURE_NANOSECONDS]);
+}
+
+static double
+messages_per_send(const struct run *run)
+{
+	return ratio(run->result[FIGURE_TX_MESSAGES], run->result[FIGURE_TX_SENDS]);
+}
+
+static double
+microseconds(const struct run *run, enum figure figure)
+{
+	return ratio(run->result[figure], run->trial->test == TEST_LAT ? 2000000 : 1000000);
+}
+
+static __rte_format_printf(1, 2) struct cell cell(const char *format, ...)
+{
+	struct cell made;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(made.text, sizeof(made.text), format, args);
+	va_end(args);
+	return made;
+}
+
+static struct cell
+size_cell(uint32_t bytes)
+{
+	if (bytes > 0 && bytes % (1 << 20) == 0)
+		return cell("%u MiB", bytes >> 20);
+	if (bytes > 0 && bytes % (1 << 10) == 0)
+		return cell("%u KiB", bytes >> 10);
+	return cell("%u B", bytes);
+}
+
+static struct cell
+rate_cell(double per_second, const char *unit)
+{
+	static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+	unsigned int prefix;
+
+	for (prefix = 0; per_second >= 999.995 && prefix + 1 < RTE_DIM(prefixes); prefix++)
+		per_second /= 1000;
+	return cell("%.2f %s%s/s", per_second, prefixes[prefix], unit);
+}
+
+static struct cell
+message_rate_cell(const struct trial *trial, double per_second)
+{
+	return rate_cell(per_second, trial->test == TEST_CHURN ? "conn" : "msg");
+}
+
+static struct cell
+latency_cell(const struct run *run, enum figure figure)
+{
+	double us = microseconds(run, figure);
+
+	if (!trial_has_replies(run->trial))
+		return cell("-");
+	if (us >= 1e6)
+		return cell("%.2f s", us / 1e6);
+	return us >= 1e3 ? cell("%.2f ms", us / 1e3) : cell("%.*f us", us < 10 ? 3 : 2, us);
+}
+
+static void
+print_row(const struct run *run)
+{
+	const struct trial *trial = run->trial;
+	double rate = messages_per_second(run);
+
+	if (run->session->results_printed == 0) {
+		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s%s\n", rdmsg_version(),
+		       rdmsg_driver(run->engine), trial->workers, trial->workers == 1 ? "" : "s",
+		       run->session->args.role == APP_ROLE_NONE ? "both on " : "this one on ",
+		       run->lcores, run->lcores == 1 ? "" : "s", trial->verify ? ", verified" : "");
+		printf(ROW_FORMAT, "test", "size", "burst", "conns", "rate", "bandwidth", "p50",
+		       "p99", "p99.9", "msg/send", "errors");
+	}
+	printf(ROW_FORMAT, test_names[trial->test], size_cell(trial->size).text,
+	       cell("%u", trial->burst).text, cell("%u", trial->conns).text,
+	       message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text,
+	       latency_cell(run, FIGURE_P50).text, latency_cell(run, FIGURE_P99).text,
+	       latency_cell(run, FIGURE_P999).text, cell("%.2f", messages_per_send(run)).text,
+	       cell("%" PRIu64, run->result[FIGURE_ERRORS]).text);
+}
+
+static json_t *
+options_object(const struct rdmsg *engine)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	json_t *options = json_object();
+
+	for (unsigned int i = 0; rdmsg_option_describe(engine, i, &info) == 0; i++)
+		json_object_set_new(options, info.name, json_string(info.value));
+	return options;
+}
+
+static int
+print_json(const struct run *run)
+{
+	const struct trial *trial = run->trial;
+	double rate = messages_per_second(run);
+	const struct {
+		const char *key;
+		json_t *value;
+	} members[] = {
+		{"test", json_string(test_names[trial->test])},
+		{"driver", json_string(rdmsg_driver(run->engine))},
+		{"size", json_integer(trial->size)},
+		{"burst", json_integer(trial->burst)},
+		{"conns", json_integer(trial->conns)},
+		{"workers", json_integer(trial->workers)},
+		{"lcores", json_integer(run->lcores)},
+		{"window", json_integer(trial->window)},
+		{"reply_size", json_integer(trial->reply_size)},
+		{"data_room", json_integer(trial->data_room)},
+		{"verify", json_boolean(trial->verify)},
+		{"interrupted", json_boolean(run->result[FIGURE_INTERRUPTED])},
+		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},
+		{"messages", json_integer((json_int_t)run->result[FIGURE_MESSAGES])},
+		{"msgs_per_sec", json_real(rate)},
+		{"bytes_per_sec", json_real(rate * trial->size)},
+		{"msgs_per_send", json_real(messages_per_send(run))},
+		{"errors", json_integer((json_int_t)run->result[FIGURE_ERRORS])},
+	};
+	json_t *object = json_object();
+	int rc = 0;
+
+	for (unsigned int i = 0; i < RTE_DIM(members); i++)
+		rc |= json_object_set_new(object, members[i].key, members[i].value);
+	for (unsigned int i = 0; trial_has_replies(trial) && i < RTE_DIM(latencies); i++)
+		rc |= json_object_set_new(object, latencies[i].key,
+					  json_real(microseconds(run, latencies[i].figure)));
+	rc |= json_object_set_new(object, "version", json_string(rdmsg_version()));
+	rc |= json_object_set_new(object, "options", options_object(run->engine));
+	if (rc == 0) {
+		json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+		putchar('\n');
+	}
+	json_decref(object);
+	return rc != 0 ? rdmsg_fail(ENOMEM, "There is no memory for the result: free some.") : 0;
+}
+
+int
+report_result(const struct run *run)
+{
+	int rc = 0;
+
+	if (run->session->json)
+		rc = print_json(run);
+	else
+		print_row(run);
+	run->session->results_printed++;
+	return rc < 0 ? rc : app_flush_output();
+}
+
+void
+progress_start(struct progress *progress, bool wanted)
+{
+	uint64_t now = rte_rdtsc();
+
+	*progress = (struct progress){
+		.due_cycles = wanted && isatty(STDERR_FILENO) ? now + rte_get_tsc_hz() : UINT64_MAX,
+		.shown_cycles = now,
+	};
+}
+
+void
+progress_show(struct progress *progress, const struct trial *trial, uint64_t messages)
+{
+	uint64_t now = rte_rdtsc();
+	double rate = (double)rte_get_tsc_hz() *
+		      ratio(messages - progress->shown_messages, now - progress->shown_cycles);
+
+	fprintf(stderr, ERASE_LINE "%s %s: %u s, %s, %s", test_names[trial->test],
+		size_cell(trial->size).text, ++progress->seconds,
+		message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text);
+	progress->due_cycles = now + rte_get_tsc_hz();
+	progress->shown_cycles = now;
+	progress->shown_messages = messages;
+}
+
+void
+progress_clear(const struct progress *progress)
+{
+	if (progress->seconds > 0)
+		fputs(ERASE_LINE, stderr);
+}

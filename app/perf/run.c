@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Runs one trial: opens an engine that fits it, shares its ends out among lcores, and loops. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <string.h>
+
+#include "common/lcores.h"
+#include "perf/client.h"
+#include "perf/report.h"
+#include "perf/server.h"
+
+#define WORK_PER_TICK 64
+/* An lcore with nothing to do for this many ticks may be keeping its peer off the CPU. */
+#define IDLE_TICKS 16
+/* For connections that are being refused, or are closed and not yet gone. */
+#define SPARE_CONNS 8
+/* Large mbufs get fewer credits, so that the buffers in use stay in the CPU's cache. */
+#define WINDOW_BYTES (1 << 20)
+#define MIN_WINDOW 16
+#define BUSY_CONNS 8
+
+static unsigned int
+conns_per_worker(const struct trial *trial)
+{
+	return 1 + trial_share(trial, trial->conns, 0);
+}
+
+static int
+open_engine(struct run *run)
+{
+	const struct trial *trial = run->trial;
+	unsigned int conns = conns_per_worker(trial);
+	uint32_t longest = RTE_MAX(trial->size, trial->reply_size);
+	uint32_t segment = trial->data_room - RTE_PKTMBUF_HEADROOM;
+	char defaults[256];
+	uint64_t max_conns;
+	int used, rc;
+
+	used = snprintf(defaults, sizeof(defaults), "max_conns=%u,max_message=%u",
+			(trial->test == TEST_CHURN ? 2 * conns : conns) + SPARE_CONNS,
+			RTE_MAX(longest, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM));
+	if (segment > RTE_MBUF_DEFAULT_DATAROOM) {
+		uint32_t window = RTE_MAX(WINDOW_BYTES / segment, (uint32_t)MIN_WINDOW);
+
+		snprintf(defaults + used, sizeof(defaults) - used,
+			 ",window=%u,rx_budget=%u,tx_cap=%u,send_budget=%u", window,
+			 window * RTE_MIN(conns, (unsigned int)BUSY_CONNS), window, 2 * window);
+	}
+	rc = app_engine_open(&run->session->args, defaults, &run->engine);
+	if (rc < 0)
+		return rc;
+	max_conns = app_engine_option(run->engine, "max_conns", RDMSG_OPTION_NUMBER);
+	if (max_conns < conns)
+		return rdmsg_fail(ENOSPC,
+				  "A worker needs %u connections, one of them for control, and "
+				  "max_conns is %" PRIu64 ": raise it, or lower --conns.",
+				  conns, max_conns);
+	run->patience_cycles = cycles_from_ns(
+		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME));
+	return 0;
+}
+
+static void *
+alloc_ends(size_t size)
+{
+	void *ends = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
+
+	return ends != NULL ? memset(ends, 0, size) : NULL;
+}
+
+/* In one process, ends alternate, so that a pair shares an lcore only if there is just one. */
+static int
+open_ends(struct run *run, struct app_worker *workers)
+{
+	enum app_role role = run->session->args.role;
+	unsigned int count = run->trial->workers;
+	int rc = 0;
+
+	if (role != APP_ROLE_CONNECT)
+		run->servers = alloc_ends(count * sizeof(*run->servers));
+	if (role != APP_ROLE_LISTEN)
+		run->clients = alloc_ends(count * sizeof(*run->clients));
+	if ((role != APP_ROLE_CONNECT && run->servers == NULL) ||
+	    (role != APP_ROLE_LISTEN && run->clients == NULL))
+		return rdmsg_fail(ENOMEM, "There is no memory for the workers: lower --workers.");
+	for (unsigned int i = 0; rc == 0 && i < count; i++) {
+		if (run->clients != NULL) {
+			rc = client_open(&run->clients[i], run, i, &workers[run->end_count]);
+			run->ends[run->end_count++] = &run->clients[i].end;
+		}
+		if (rc == 0 && run->servers != NULL) {
+			rc = server_open(&run->servers[i], run, i, &workers[run->end_count]);
+			run->ends[run->end_count++] = &run->servers[i].end;
+		}
+	}
+	return rc;
+}
+
+static void
+close_ends(struct run *run)
+{
+	for (unsigned int i = 0; i < run->trial->workers; i++) {
+		if (run->clients != NULL)
+			client_close(&run->clients[i]);
+		if (run->servers != NULL)
+			end_close(&run->servers[i].end);
+	}
+	free(run->clients);
+	free(run->servers);
+}
+
+static uint64_t
+messages_so_far(const struct run *run)
+{
+	uint64_t total = 0;
+
+	for (unsigned int i = 0; i < run->trial->workers; i++)
+		total += run->servers != NULL ? run->servers[i].end.progress
+					      : run->clients[i].end.progress;
+	return total;
+}
+
+static bool
+work_a_while(struct end **ends, unsigned int count)
+{
+	bool busy = false;
+
+	for (int turn = 0; turn < WORK_PER_TICK; turn++)
+		for (unsigned int i = 0; i < count; i++)
+			busy |= ends[i]->ops.work(ends[i]);
+	return busy;
+}
+
+static void
+lcore_loop(unsigned int lcore, void *arg)
+{
+	struct run *run = arg;
+	struct end *ends[RTE_DIM(run->ends)];
+	struct progress progress;
+	unsigned int count = 0, idle_ticks = 0;
+	bool done = false;
+
+	for (unsigned int i = lcore; i < run->end_count; i += run->lcores)
+		ends[count++] = run->ends[i];
+	progress_start(&progress, lcore == 0);
+	while (!done && !atomic_load_explicit(&run->failed, memory_order_relaxed)) {
+		bool busy = work_a_while(ends, count);
+		uint64_t now = rte_rdtsc();
+
+		done = true;
+		for (unsigned int i = 0; i < count; i++) {
+			end_flush_notes(ends[i]);
+			ends[i]->ops.tick(ends[i], now);
+			done &= ends[i]->done;
+		}
+		if (now >= progress.due_cycles)
+			progress_show(&progress, run->trial, messages_so_far(run));
+		idle_ticks = busy ? 0 : idle_ticks + 1;
+		if (idle_ticks >= IDLE_TICKS)
+			sched_yield();
+	}
+	progress_clear(&progress);
+	for (unsigned int i = 0; i < count; i++)
+		rdmsg_worker_detach(ends[i]->worker);
+}
+
+static int
+measure(struct run *run)
+{
+	const uint64_t *result = run->result;
+	uint64_t errors;
+	int rc = 0;
+
+	run->lcores = RTE_MIN(rte_lcore_count(), run->end_count);
+	run->start_cycles = rte_rdtsc();
+	app_lcores_run(run->lcores, lcore_loop, run);
+	if (run->failed)
+		return rdmsg_fail(EIO, "%s", run->failure);
+	if (!run->has_result)
+		return rdmsg_fail(EPROTO, "The client left without a result: see what it printed.");
+	errors = result[FIGURE_ERRORS];
+	if (result[FIGURE_MESSAGES] > 0 || !result[FIGURE_INTERRUPTED])
+		rc = report_result(run);
+	if (rc == 0 && errors > 0)
+		return rdmsg_fail(EBADMSG,
+				  "%" PRIu64 " messages arrived changed or out of order: check the "
+				  "device and its memory, and report this.",
+				  errors);
+	return rc < 0 ? rc : result[FIGURE_INTERRUPTED] != 0;
+}
+
+int
+run_trial(struct session *session, const struct trial *trial)
+{
+	struct run run = {.session = session, .trial = trial};
+	struct app_worker workers[RTE_DIM(run.ends)];
+	int rc;
+
+	memcpy(run.address, session->args.address, sizeof(run.address));
+	memset(workers, 0, sizeof(workers));
+	rc = open_engine(&run);
+	if (rc == 0)
+		rc = open_ends(&run, workers);
+	if (rc == 0)
+		rc = measure(&run);
+	close_ends(&run);
+	return run.engine != NULL ? app_engine_close(run.engine, workers, run.end_count, rc) : rc;
+}

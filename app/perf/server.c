@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A server worker: it accepts, counts and replies. */
+#include <errno.h>
+#include <string.h>
+
+#include "common/address.h"
+#include "perf/server.h"
+
+static struct server *
+server_of(struct end *end)
+{
+	return container_of(end, struct server, end);
+}
+
+static void
+acknowledge(struct server *server)
+{
+	struct end *end = &server->end;
+	const struct note ack = {
+		.type = NOTE_ACK,
+		.figures[FIGURE_ERRORS] = end->errors + (end->received - server->sync_at),
+	};
+
+	server->sync_at = UNLIMITED;
+	end_send_note(end, &ack);
+}
+
+static __rte_always_inline bool
+work(struct end *end, bool replies)
+{
+	struct rte_mbuf *messages[RX_BURST];
+	unsigned int events = end_poll(end), count = end_receive(end, messages), sent = 0;
+
+	if (replies) {
+		for (unsigned int i = 0; i < count; i++)
+			end_add_due(end, end_message_link(end, messages[i]), 1);
+		sent = end_send_due(end, false);
+	}
+	if (count > 0)
+		rte_pktmbuf_free_bulk(messages, count);
+	if (unlikely(end->received >= server_of(end)->sync_at))
+		acknowledge(server_of(end));
+	return events + count + sent > 0;
+}
+
+static bool
+work_as_sink(struct end *end)
+{
+	return work(end, false);
+}
+
+static bool
+work_with_replies(struct end *end)
+{
+	return work(end, true);
+}
+
+static void
+on_request(struct end *end, const struct rdmsg_event *event)
+{
+	struct rdmsg_conn_params params = {.size = sizeof(params)};
+	struct ticket ticket;
+	struct link *link;
+
+	memcpy(&ticket, event->peer.data, sizeof(ticket));
+	if (event->peer.length != sizeof(ticket) ||
+	    rte_le_to_cpu_64(ticket.token) != end->run->session->token) {
+		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
+		return;
+	}
+	link = ticket.link == 0 ? end->links : STAILQ_FIRST(&end->spare);
+	if (rte_le_to_cpu_32(ticket.trial) != end->run->trial->index || link == NULL ||
+	    link->conn != 0) {
+		rdmsg_reject(end->worker, event->conn, REFUSAL_NOT_YET);
+		return;
+	}
+	params.user = end_link_word(end, link);
+	if (rdmsg_accept(end->worker, event->conn, &params) == 0) {
+		link->id = rte_le_to_cpu_32(ticket.link);
+		end_link_opened(end, link, event->conn);
+	}
+}
+
+static void
+on_event(struct end *end, const struct rdmsg_event *event)
+{
+	struct link *link = end_event_link(end, event);
+
+	if (event->type == RDMSG_EVENT_REQUEST)
+		on_request(end, event);
+	if (link == NULL || link->conn != event->conn)
+		return;
+	if (event->type == RDMSG_EVENT_CONNECTED) {
+		server_of(end)->visited = true;
+		end_link_connected(end, link);
+	} else if (event->type == RDMSG_EVENT_FINISHED) {
+		rdmsg_finish(end->worker, link->conn);
+	} else if (event->type == RDMSG_EVENT_CLOSED) {
+		if (link->connected && event->closed.reason != RDMSG_REASON_FINISHED)
+			end_fail_closed(end, link, event);
+		end_link_closed(end, link);
+	}
+}
+
+static void
+on_note(struct end *end, const struct note *note)
+{
+	struct run *run = end->run;
+
+	if (note->type == NOTE_SYNC) {
+		server_of(end)->sync_at = note->figures[FIGURE_MESSAGES];
+	} else if (note->type != NOTE_RESULT || end->index != 0) {
+		end_fail_protocol(end);
+	} else if (run->clients == NULL) {
+		memcpy(run->result, note->figures, sizeof(run->result));
+		run->has_result = true;
+	}
+}
+
+static void
+tick(struct end *end, uint64_t now)
+{
+	const struct note stop = {.type = NOTE_STOP};
+	struct server *server = server_of(end);
+	struct run *run = end->run;
+
+	atomic_store_explicit(&end->progress, end->received, memory_order_relaxed);
+	if (app_interrupted() && end->links[0].connected && !server->stop_sent) {
+		end_send_note(end, &stop);
+		server->stop_sent = true;
+	}
+	if (!server->visited && now > run->start_cycles + run->patience_cycles) {
+		rdmsg_error_set(ETIMEDOUT, "The client did not start the next test: see what it "
+					   "printed, or raise connect_timeout in --dev.");
+		run_fail(run);
+	}
+	end->done = server->visited && end->links_open == 0;
+}
+
+static int
+start_listening(struct end *end)
+{
+	struct run *run = end->run;
+	struct rdmsg_listener *listener;
+	int rc;
+
+	if (run->address[0] != '\0') {
+		rc = rdmsg_listen(end->worker, run->address, &listener);
+		return rc < 0 ? app_fail_library(-rc) : 0;
+	}
+	rc = app_listen_locally(&run->session->args, end->worker, &listener);
+	if (rc == 0)
+		snprintf(run->address, sizeof(run->address), "%s",
+			 rdmsg_listener_address(listener));
+	return rc;
+}
+
+int
+server_open(struct server *server, struct run *run, unsigned int index, struct app_worker *worker)
+{
+	const struct trial *trial = run->trial;
+	unsigned int data_links = trial_share(trial, trial->conns, index);
+	struct end *end = &server->end;
+	int rc;
+
+	end->ops = (struct end_ops){trial_has_replies(trial) ? work_with_replies : work_as_sink,
+				    tick, on_event, on_note};
+	end->run = run;
+	end->index = index;
+	end->tx_size = trial->reply_size;
+	end->rx_size = trial->size;
+	end->quota = UNLIMITED;
+	server->sync_at = UNLIMITED;
+	/* In churn, the next dial can come before this end has seen the last one close. */
+	rc = end_open(end, 1 + index, trial->test == TEST_CHURN ? 2 * data_links + 1 : data_links,
+		      worker);
+	return rc < 0 ? rc : start_listening(end);
+}

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the user asked for, and the list of trials that it comes to. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/process.h"
+#include "perf/settings.h"
+
+#define AT(field) offsetof(struct settings, field)
+#define AUTO RDMSG_OPTION_AUTO
+#define DAY (RDMSG_SECOND * 24 * 3600)
+
+#define MAX_SIZE (1 << 30)
+#define MAX_OUTSTANDING (1 << 22)
+#define DEFAULT_SIZE 64
+#define LONE_TRIAL_NS (2 * RDMSG_SECOND)
+#define SHORT_TRIAL_NS (RDMSG_SECOND / 2)
+/* A longer message is a chain. */
+#define LARGEST_SEGMENT 32768
+
+const char *const test_names[] = {
+	[TEST_LAT] = "lat",	[TEST_RATE] = "rate", [TEST_RPC] = "rpc",
+	[TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
+};
+
+static const struct rdmsg_option rows[] = {
+	{"test", RDMSG_OPTION_CHOICE, AT(test), "tour", 0, 0,
+	 "Ping-pong, one-way stream, request and reply, or connect and close", test_names},
+	{"size", RDMSG_OPTION_TEXT, AT(size), "", 0, 0,
+	 "Message bytes, such as 4k, or a doubling sweep such as 8..1M; 64 by default"},
+	{"burst", RDMSG_OPTION_NUMBER, AT(burst), "32", 1, MAX_BURST,
+	 "Messages per call, in rate and rpc"},
+	{"conns", RDMSG_OPTION_NUMBER, AT(conns), "auto", 1, 100000,
+	 "Connections in all; auto is one per worker"},
+	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, MAX_WORKERS,
+	 "Workers at each end, on an lcore each while there are enough"},
+	{"window", RDMSG_OPTION_NUMBER, AT(window), "32", 1, 65536,
+	 "Requests outstanding on each connection, in rpc"},
+	{"reply-size", RDMSG_OPTION_SIZE, AT(reply_size), "auto", 0, MAX_SIZE,
+	 "Reply bytes, in rpc; auto is --size"},
+	{"seconds", RDMSG_OPTION_TIME, AT(duration_ns), "auto", RDMSG_MILLISECOND, 365 * DAY,
+	 "How long to measure; auto is 2s, 0.5s in a tour or sweep, and no limit with --count"},
+	{"count", RDMSG_OPTION_NUMBER, AT(count), "auto", 1, UINT64_C(1) << 60,
+	 "Stop after this many messages in all; auto is no limit"},
+	{"warmup", RDMSG_OPTION_TIME, AT(warmup_ns), "100ms", 0, DAY,
+	 "How long to run before measuring"},
+	{"data-room", RDMSG_OPTION_SIZE, AT(data_room), "auto", 512, UINT16_MAX,
+	 "Bytes of each mbuf's buffer, headroom included; auto suits the message size"},
+	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Check every byte, and the order"},
+	{"json", RDMSG_OPTION_SWITCH, AT(json), "off", 0, 0,
+	 "Print each result as one line of JSON"},
+};
+
+const struct rdmsg_option_table settings_table = {rows, RTE_DIM(rows), sizeof(struct settings)};
+
+static uint64_t
+value_or(uint64_t value, uint64_t fallback)
+{
+	return value == AUTO ? fallback : value;
+}
+
+static int
+parse_sizes(const char *text, uint64_t *first, uint64_t *last)
+{
+	static const struct rdmsg_option size = {"size", RDMSG_OPTION_SIZE, 0, "0", 0, MAX_SIZE};
+	char copy[RDMSG_OPTION_TEXT_SIZE];
+	char *dots;
+
+	snprintf(copy, sizeof(copy), "%s", text);
+	dots = strstr(copy, "..");
+	if (dots != NULL)
+		*dots = '\0';
+	if (rdmsg_option_parse(&size, rdmsg_trim(copy), first) < 0 ||
+	    rdmsg_option_parse(&size, rdmsg_trim(dots != NULL ? dots + 2 : copy), last) < 0)
+		return -APP_EUSAGE;
+	if (*first > *last)
+		return app_fail_usage("The sweep '%s' runs backwards: put the smaller size first.",
+				      text);
+	return 0;
+}
+
+/* Small messages get DPDK's usual mbuf, which leaves room for a burst to share one SEND. */
+static uint32_t
+data_room_for(uint32_t size)
+{
+	uint32_t segment = RTE_MAX(size, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM);
+
+	segment = RTE_MIN(segment, (uint32_t)LARGEST_SEGMENT);
+	return RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(segment, RTE_CACHE_LINE_SIZE);
+}
+
+static void
+add_trial(struct schedule *schedule, const struct settings *settings, enum test test, uint32_t size)
+{
+	uint32_t reply_size = test == TEST_RPC ? value_or(settings->reply_size, size) : size;
+
+	schedule->trials[schedule->count] = (struct trial){
+		.index = schedule->count,
+		.test = test,
+		.size = size,
+		.reply_size = test == TEST_RATE ? 0 : reply_size,
+		.burst = test == TEST_RATE || test == TEST_RPC ? settings->burst : 1,
+		.conns = value_or(settings->conns, settings->workers),
+		.workers = settings->workers,
+		.window = test == TEST_RPC ? settings->window : 1,
+		.data_room =
+			value_or(settings->data_room, data_room_for(RTE_MAX(size, reply_size))),
+		.count = value_or(settings->count, UNLIMITED),
+		.warmup_ns = settings->warmup_ns,
+		.verify = settings->verify,
+	};
+	schedule->count++;
+}
+
+static int
+add_trials(struct schedule *schedule, const struct settings *settings)
+{
+	bool tour = settings->test == TEST_TOUR, sized = settings->size[0] != '\0';
+	uint64_t first = DEFAULT_SIZE, last = DEFAULT_SIZE;
+
+	if (sized && parse_sizes(settings->size, &first, &last) < 0)
+		return -APP_EUSAGE;
+	schedule->count = 0;
+	for (enum test test = 0; test < TEST_TOUR; test++) {
+		if (!tour && test != settings->test)
+			continue;
+		for (uint64_t size = first; size <= last; size = size == 0 ? 1 : 2 * size)
+			add_trial(schedule, settings, test, size);
+		if (tour && !sized && test == TEST_RATE) {
+			add_trial(schedule, settings, test, 4 << 10);
+			add_trial(schedule, settings, test, 1 << 20);
+		}
+	}
+	return 0;
+}
+
+static int
+check_trial(const struct trial *trial)
+{
+	uint64_t longest_chain =
+		(uint64_t)(trial->data_room - RTE_PKTMBUF_HEADROOM) * RTE_MBUF_MAX_NB_SEGS;
+
+	if (trial->conns < trial->workers)
+		return app_fail_usage(
+			"%u workers cannot share %u connections: raise --conns, which "
+			"is the total.",
+			trial->workers, trial->conns);
+	if ((uint64_t)trial->conns * trial->window > MAX_OUTSTANDING)
+		return app_fail_usage(
+			"That is more than %d requests outstanding: lower --window or "
+			"--conns.",
+			MAX_OUTSTANDING);
+	if (RTE_MAX(trial->size, trial->reply_size) > longest_chain)
+		return app_fail_usage("A chain of such mbufs holds at most %" PRIu64
+				      " bytes: raise --data-room.",
+				      longest_chain);
+	return 0;
+}
+
+int
+settings_schedule(const struct settings *settings, struct schedule *schedule)
+{
+	int rc = add_trials(schedule, settings);
+	uint64_t usual_ns = schedule->count == 1 ? LONE_TRIAL_NS : SHORT_TRIAL_NS;
+
+	for (unsigned int i = 0; rc == 0 && i < schedule->count; i++) {
+		schedule->trials[i].duration_ns = value_or(
+			settings->duration_ns, settings->count == AUTO ? usual_ns : UNLIMITED);
+		rc = check_trial(&schedule->trials[i]);
+	}
+	return rc;
+}
+
+void
+settings_write(const struct settings *settings, char *text, size_t size)
+{
+	text[0] = '\0';
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
+		char value[RDMSG_OPTION_TEXT_SIZE];
+		size_t used = strlen(text);
+
+		rdmsg_option_format(&rows[i], settings, value, sizeof(value));
+		snprintf(text + used, size - used, "%s=%s\n", rows[i].name, rdmsg_trim(value));
+	}
+}
+
+static void
+set_defaults(struct settings *settings)
+{
+	*settings = (struct settings){0};
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++)
+		rdmsg_option_parse(&rows[i], rows[i].default_value, settings);
+}
+
+static int
+read_line(char *line, struct settings *settings)
+{
+	const char *key = strsep(&line, "=");
+
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++)
+		if (strcmp(key, rows[i].name) == 0)
+			return rdmsg_option_parse(&rows[i], line, settings);
+	return rdmsg_fail(EINVAL, "There is no setting '%.40s': use one release at both ends.",
+			  key);
+}
+
+int
+settings_read(char *text, struct settings *settings)
+{
+	int rc = 0;
+
+	set_defaults(settings);
+	while (rc == 0 && text != NULL && text[0] != '\0')
+		rc = read_line(strsep(&text, "\n"), settings);
+	return rc;
+}
+
+int
+settings_check_for_server(const struct settings *settings)
+{
+	struct settings defaults;
+
+	set_defaults(&defaults);
+	defaults.json = settings->json;
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
+		char given[RDMSG_OPTION_TEXT_SIZE], usual[RDMSG_OPTION_TEXT_SIZE];
+
+		rdmsg_option_format(&rows[i], settings, given, sizeof(given));
+		rdmsg_option_format(&rows[i], &defaults, usual, sizeof(usual));
+		if (strcmp(given, usual) != 0)
+			return rdmsg_fail(EINVAL,
+					  "--%s is ignored here: the client sets up the run.",
+					  rows[i].name);
+	}
+	return 0;
+}

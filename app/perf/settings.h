@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the user asked for, and the list of trials that it comes to. */
+#ifndef RDMSG_PERF_SETTINGS_H
+#define RDMSG_PERF_SETTINGS_H
+
+#include <stdbool.h>
+
+#include "dev/option.h"
+
+#define MAX_BURST 1024
+#define MAX_WORKERS 256
+#define MAX_TRIALS 256
+#define UNLIMITED UINT64_MAX
+
+enum test {
+	TEST_LAT,
+	TEST_RATE,
+	TEST_RPC,
+	TEST_CHURN,
+	TEST_TOUR, /* each of the others in turn */
+};
+
+extern const char *const test_names[];
+
+/* The values of settings_table's rows. */
+struct settings {
+	uint64_t test;
+	char size[RDMSG_OPTION_TEXT_SIZE];
+	uint64_t burst;
+	uint64_t conns;
+	uint64_t workers;
+	uint64_t window;
+	uint64_t reply_size;
+	uint64_t duration_ns;
+	uint64_t count;
+	uint64_t warmup_ns;
+	uint64_t data_room;
+	uint64_t verify;
+	uint64_t json;
+};
+
+extern const struct rdmsg_option_table settings_table;
+
+/* One measurement, with nothing left to defaults. */
+struct trial {
+	unsigned int index;
+	enum test test;
+	uint32_t size;
+	uint32_t reply_size;
+	uint32_t burst;
+	uint32_t conns; /* of all workers together */
+	uint32_t workers; /* at each end */
+	uint32_t window;
+	uint32_t data_room;
+	uint64_t duration_ns; /* may be UNLIMITED */
+	uint64_t count; /* may be UNLIMITED */
+	uint64_t warmup_ns;
+	bool verify;
+};
+
+struct schedule {
+	struct trial trials[MAX_TRIALS];
+	unsigned int count;
+};
+
+/* Checks the settings against each other. Both ends get the same schedule from them. */
+int settings_schedule(const struct settings *settings, struct schedule *schedule);
+
+/* The settings as lines of "key=value", and back. Text that is read is checked like options. */
+void settings_write(const struct settings *settings, char *text, size_t size);
+int settings_read(char *text, struct settings *settings);
+
+/* Fails if any is set that only a client can choose. */
+int settings_check_for_server(const struct settings *settings);
+
+/* Whether every message gets a reply, so that there is a latency. */
+static inline bool
+trial_has_replies(const struct trial *trial)
+{
+	return trial->test != TEST_RATE;
+}
+
+/* One worker's part of a total. */
+static inline uint64_t
+trial_share(const struct trial *trial, uint64_t total, unsigned int worker)
+{
+	if (total == UNLIMITED)
+		return UNLIMITED;
+	return total / trial->workers + (worker < total % trial->workers);
+}
+
+#endif
