@@ -157,9 +157,10 @@ CASE(flow_empty_copy_pool_takes_all_or_nothing)
 	assert_int_equal(pair.b->received, 20);
 }
 
+/* Only with an SRQ: receives posted to a QP of its own cannot be taken back. */
 CASE(flow_idle_connections_give_their_windows_back)
 {
-	struct pair pair = connect_new_nodes("min_window=2,keepalive=20ms");
+	struct pair pair = connect_new_nodes("srq=on,min_window=2,keepalive=20ms");
 
 	assert_int_equal(query(pair.b).rx_window, 2);
 	queue_messages(pair.a, UINT32_MAX, 0, 64);

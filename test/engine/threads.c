@@ -73,7 +73,7 @@ static void
 run_threads(struct runner runners[RUNNERS])
 {
 	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"spare", 255, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+		"spare", 1023, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
 	uint64_t deadline_ns = test_now_ns() + UINT64_C(240000000000);
 
 	assert_non_null(pool);
