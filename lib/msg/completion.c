@@ -20,37 +20,48 @@ log_with_qp(struct rdmsg_worker *w, const struct conn *c, const char *what, cons
 		known ? rdmsg_qp_state_name(state) : "unknown", advice);
 }
 
+/* The connection has waited for whatever would explain why its QP failed. */
 void
-completion_log_retry_exceeded(struct rdmsg_worker *w, const struct conn *c)
+completion_conclude(struct rdmsg_worker *w, struct conn *c)
 {
-	log_with_qp(w, c, "Retry exceeded", rdmsg_reason_text(RDMSG_REASON_RETRY_EXCEEDED));
+	static const char advice[] = "the connection closes; see the peer's log and the kernel's.";
+
+	if (c->reason == RDMSG_REASON_RETRY_EXCEEDED && c->peer_disconnected) {
+		c->reason = RDMSG_REASON_DISCONNECTED;
+	} else if (c->reason == RDMSG_REASON_RETRY_EXCEEDED) {
+		log_with_qp(w, c, "Retry exceeded", rdmsg_reason_text(c->reason));
+	} else if (c->reason == RDMSG_REASON_QP_ERROR) {
+		COUNT(w, unexpected_flushes, c->flushed);
+		log_with_qp(w, c, c->flushed ? "Unexpected flush" : "The QP failed", advice);
+	}
 }
 
 void
 completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wc)
 {
-	bool expected = c->state > CONN_ESTABLISHED;
+	bool unexplained = c->state == CONN_LINGERING && c->reason == RDMSG_REASON_QP_ERROR;
 	char what[96];
 
-	if (wc->status == RDMSG_WC_FLUSH && expected) {
+	if (wc->status == RDMSG_WC_FLUSH) {
+		/* It can overtake the error that caused it, which is in the other CQ. */
 		COUNT(w, flushes, 1);
+		c->flushed = true;
+		conn_linger(w, c, RDMSG_REASON_QP_ERROR, 0);
 		return;
 	}
 	COUNT(w, completion_errors, 1);
-	COUNT(w, unexpected_flushes, wc->status == RDMSG_WC_FLUSH);
 	COUNT(w, retry_errors, wc->status == RDMSG_WC_RETRY_EXCEEDED);
-	if (expected)
+	if (c->state > CONN_ESTABLISHED && !unexplained)
 		return;
-	/* A peer that closed first causes this too, so it is reported only if that was not why. */
 	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {
+		/* A peer that closed first causes this too, and its disconnect will say so. */
 		conn_linger(w, c, RDMSG_REASON_RETRY_EXCEEDED, 0);
+		if (unexplained)
+			c->reason = RDMSG_REASON_RETRY_EXCEEDED;
 		return;
 	}
-	if (wc->status == RDMSG_WC_FLUSH)
-		snprintf(what, sizeof(what), "Unexpected flush");
-	else
-		snprintf(what, sizeof(what), "Completion failed (%s, vendor error %#x)",
-			 rdmsg_wc_status_name(wc->status), wc->vendor_err);
+	snprintf(what, sizeof(what), "Completion failed (%s, vendor error %#x)",
+		 rdmsg_wc_status_name(wc->status), wc->vendor_err);
 	log_with_qp(w, c, what, "the connection closes; see the peer's log and the kernel's.");
 	conn_end(w, c, RDMSG_REASON_QP_ERROR, 0);
 }

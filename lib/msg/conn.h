@@ -20,7 +20,7 @@ enum conn_state {
 	CONN_TO_RTS,
 	CONN_ACCEPTED, /* the welcome is out; the peer's confirmation or its data completes it */
 	CONN_ESTABLISHED,
-	CONN_LINGERING, /* the peer is gone, but its last frames may not have been polled yet */
+	CONN_LINGERING, /* it has failed, but its last frames, or the cause, may yet be polled */
 	CONN_TO_ERR,
 	CONN_DRAINING, /* the QP flushes */
 	CONN_RETIRED, /* on the epoch list */
@@ -208,6 +208,8 @@ struct conn {
 	uint32_t code;
 	bool hidden; /* the application never heard of it, so it gets no events */
 	bool quarantined;
+	bool flushed;
+	bool peer_disconnected;
 	struct conn_setup setup;
 } __rte_cache_aligned;
 

@@ -37,10 +37,10 @@
 	X(qps, "Queue pairs now") \
 	X(qps_created, "Queue pairs created") \
 	X(qps_retiring, "Queue pairs on the epoch list now") \
-	X(completion_errors, "Error completions, other than expected flushes") \
+	X(completion_errors, "Error completions, other than flushes") \
 	X(retry_errors, "Completions with retries exceeded") \
-	X(flushes, "Expected flush completions") \
-	X(unexpected_flushes, "Flush completions on a connection that was thought alive") \
+	X(flushes, "Flush completions") \
+	X(unexpected_flushes, "Connections whose QP flushed with nothing to explain it") \
 	X(bad_completions, "Completions that name no posted work") \
 	X(stale_completions, "Completions of a queue pair that was destroyed") \
 	X(post_errors, "Posts that the device refused") \

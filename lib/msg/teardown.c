@@ -14,7 +14,7 @@
 #define RETIRE_BATCH 64
 /* How long frames that a disconnect overtook are waited for, if they could make the close clean. */
 #define FINISH_LINGER_NS (250 * RDMSG_MILLISECOND)
-/* How long the disconnect that would explain a failed send is waited for. */
+/* How long the completion or the disconnect that would explain a failed QP is waited for. */
 #define ERROR_LINGER_NS (50 * RDMSG_MILLISECOND)
 
 static bool
@@ -63,11 +63,10 @@ conn_end_protocol(struct rdmsg_worker *w, struct conn *c, const char *what)
 void
 conn_linger(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
 {
-	uint64_t wait_ns = reason == RDMSG_REASON_RETRY_EXCEEDED ? ERROR_LINGER_NS : 0;
+	bool qp_failed = reason == RDMSG_REASON_RETRY_EXCEEDED || reason == RDMSG_REASON_QP_ERROR;
+	uint64_t wait_ns = qp_failed ? ERROR_LINGER_NS : 0;
 
-	if (c->state == CONN_LINGERING && c->reason == RDMSG_REASON_RETRY_EXCEEDED &&
-	    reason == RDMSG_REASON_DISCONNECTED)
-		c->reason = reason; /* that is why the send failed */
+	c->peer_disconnected |= reason == RDMSG_REASON_DISCONNECTED;
 	if (c->state < CONN_ESTABLISHED)
 		conn_end(w, c, reason, code);
 	if (c->state != CONN_ESTABLISHED)
@@ -215,8 +214,7 @@ teardown_visit(struct rdmsg_worker *w, struct conn *c)
 		retire(w, c);
 	} else if (c->state == CONN_LINGERING && overdue &&
 		   w->epoch.recv - c->epoch.recv >= w->lane->recv_cq_capacity) {
-		if (c->reason == RDMSG_REASON_RETRY_EXCEEDED)
-			completion_log_retry_exceeded(w, c);
+		completion_conclude(w, c);
 		conn_end(w, c, c->reason, c->code);
 	} else if (c->state == CONN_LINGERING) {
 		timer_arm(w, c, 1);

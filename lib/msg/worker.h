@@ -228,6 +228,6 @@ void timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_n
 /* completion.c */
 void completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wc);
 void completion_is_bad(struct rdmsg_worker *w, const struct rdmsg_wc *wc);
-void completion_log_retry_exceeded(struct rdmsg_worker *w, const struct conn *c);
+void completion_conclude(struct rdmsg_worker *w, struct conn *c);
 
 #endif
