@@ -1,1 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
+library_deps += [dependency('libibverbs'), dependency('librdmacm')]
+library_sources += files(
+    'cm_rdma.c',
+    'cm_rdma_events.c',
+    'data_path.c',
+    'device.c',
+    'events.c',
+    'memory.c',
+    'options.c',
+    'path.c',
+    'probe.c',
+    'queues.c',
+)

@@ -1,0 +1,321 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Connection set-up through rdma_cm: its events, turned into the contract's. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <rte_errno.h>
+#include <rte_string_fns.h>
+
+#include "cm_rdma.h"
+
+/* Reasons of an InfiniBand REJ. */
+#define REJECT_NO_LISTENER 8
+#define REJECT_BY_CONSUMER 28
+
+#define MISFIT_OFFSET RDMSG_CM_REPLY_DATA
+
+/* An event that has been acknowledged, so that its id may be destroyed. */
+struct notice {
+	enum rdma_cm_event_type type;
+	int status;
+	struct rdma_cm_id *id;
+	struct rdma_cm_id *listener;
+	uint8_t data_length;
+	uint8_t data[UINT8_MAX];
+};
+
+static bool
+read_notice(struct cm_rdma *cm, struct notice *notice)
+{
+	const struct rdma_conn_param *param;
+	struct rdma_cm_event *raw;
+
+	if (rdma_get_cm_event(cm->channel, &raw) != 0)
+		return false;
+	*notice = (struct notice){raw->event, raw->status, raw->id, raw->listen_id};
+	param = &raw->param.conn;
+	if (param->private_data != NULL) {
+		notice->data_length = param->private_data_len;
+		memcpy(notice->data, param->private_data, param->private_data_len);
+	}
+	rdma_ack_cm_event(raw);
+	return true;
+}
+
+static void
+copy_data(const struct notice *notice, size_t limit, struct rdmsg_dev_event *event)
+{
+	event->data_length = RTE_MIN(notice->data_length, limit);
+	memcpy(event->data, notice->data, event->data_length);
+}
+
+static int
+ask_attributes(const struct verbs_dev *dev, struct rdma_cm_id *id, enum ibv_qp_state state,
+	       struct ibv_qp_attr *attr)
+{
+	int mask;
+
+	*attr = (struct ibv_qp_attr){.qp_state = state};
+	if (rdma_init_qp_attr(id, attr, &mask) == 0)
+		return 0;
+	return rdmsg_fail(ECONNABORTED,
+			  "The connection ended while %s was setting it up (%s): dial again.",
+			  dev->base.name, strerror(errno));
+}
+
+/* Until the peer has spoken, only what INIT needs is known. */
+static int
+find_path(const struct verbs_dev *dev, struct rdma_cm_id *id, bool peer_known,
+	  struct verbs_path *path)
+{
+	struct ibv_qp_attr init, rtr = {0}, rts = {0};
+	int rc = ask_attributes(dev, id, IBV_QPS_INIT, &init);
+
+	if (rc == 0 && peer_known)
+		rc = ask_attributes(dev, id, IBV_QPS_RTR, &rtr);
+	if (rc == 0 && peer_known)
+		rc = ask_attributes(dev, id, IBV_QPS_RTS, &rts);
+	*path = (struct verbs_path){
+		.port = init.port_num,
+		.pkey_index = init.pkey_index,
+		.address = rtr.ah_attr,
+		.mtu = rtr.path_mtu,
+		.peer_qp_num = rtr.dest_qp_num,
+		.receive_psn = rtr.rq_psn,
+		.reads_in = rtr.max_dest_rd_atomic,
+		.reads_out = rts.max_rd_atomic,
+		.ack_timeout = rts.timeout,
+		.send_psn = rts.sq_psn,
+	};
+	return rc;
+}
+
+static void
+copy_route(const struct verbs_dev *dev, struct rdma_cm_id *id, const struct verbs_path *path,
+	   struct rdmsg_dev_event *event)
+{
+	verbs_path_pack(dev, path, &event->path);
+	rdmsg_ip_format(rdma_get_local_addr(id), event->local);
+	rdmsg_ip_format(rdma_get_peer_addr(id), event->peer);
+}
+
+/* Reports the failure that this thread has just left a sentence for. */
+static void
+report_failure(struct rdmsg_dev_event *event)
+{
+	event->type = RDMSG_DEV_UNREACHABLE;
+	event->error = rte_errno;
+	rte_strlcpy(event->detail, rdmsg_error_text(), sizeof(event->detail));
+}
+
+/* The dialler alone picks the MTU, and a link that is narrower would drop its long packets. */
+static enum cm_rdma_misfit
+check_mtu(const struct verbs_dev *dev, const struct verbs_path *path)
+{
+	struct ibv_port_attr port;
+
+	if (dev->options->mtu != 0 || ibv_query_port(dev->context, path->port, &port) != 0 ||
+	    path->mtu <= port.active_mtu)
+		return CM_RDMA_FITS;
+	rdmsg_error_set(EMSGSIZE, "Its MTU is %u and that of %s only %u: give both ends mtu=%u.",
+			verbs_mtu_bytes(path->mtu), dev->base.name,
+			verbs_mtu_bytes(port.active_mtu), verbs_mtu_bytes(port.active_mtu));
+	return CM_RDMA_MTU_TOO_LARGE;
+}
+
+/* Only the first of each kind is a warning, since peers decide how many there are. */
+static void
+refuse(struct verbs_dev *dev, struct rdma_cm_id *id, enum cm_rdma_misfit misfit)
+{
+	const uint8_t data[MISFIT_OFFSET + 1] = {[MISFIT_OFFSET] = misfit};
+	struct cm_rdma *cm = dev->cm_state;
+	char peer[RDMSG_ADDRESS_SIZE];
+
+	rdmsg_ip_format(rdma_get_peer_addr(id), peer);
+	if (cm->misfits_logged & (1U << misfit))
+		VERBS_LOG(DEBUG, "Refused %s. %s", peer, rdmsg_error_text());
+	else
+		VERBS_LOG(WARNING, "Refused %s. %s", peer, rdmsg_error_text());
+	cm->misfits_logged |= 1U << misfit;
+	rdma_reject(id, data, sizeof(data));
+}
+
+static bool
+admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma_id *listener = notice->listener->context, *own;
+	enum cm_rdma_misfit misfit;
+	struct verbs_path path;
+
+	if (notice->id->verbs == NULL || find_path(dev, notice->id, true, &path) < 0)
+		return false;
+	misfit = cm_rdma_check_binding(dev, notice->id);
+	if (misfit == CM_RDMA_FITS)
+		misfit = check_mtu(dev, &path);
+	if (misfit != CM_RDMA_FITS) {
+		refuse(dev, notice->id, misfit);
+		return false;
+	}
+	own = cm_rdma_adopt(dev, notice->id);
+	if (own == NULL)
+		return false;
+	own->reads_in = RTE_MIN(own->reads_in, path.reads_in);
+	own->reads_out = RTE_MIN(own->reads_out, path.reads_out);
+	event->type = RDMSG_DEV_REQUEST;
+	event->id = &own->base;
+	event->listener = &listener->base;
+	copy_route(dev, notice->id, &path, event);
+	copy_data(notice, RDMSG_CM_CONNECT_DATA, event);
+	return true;
+}
+
+static void
+report_no_route(struct rdma_cm_id *id, int error, struct rdmsg_dev_event *event)
+{
+	char peer[RDMSG_ADDRESS_SIZE];
+
+	rdmsg_ip_format(rdma_get_peer_addr(id), peer);
+	rdmsg_error_set(error,
+			"No RDMA device finds a way to %s (%s): check that the host is up, and "
+			"'ip route' against 'rdma link'.",
+			peer, strerror(error));
+	report_failure(event);
+}
+
+/* Returns false if all is well, since the route is still to come. */
+static bool
+take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_dev_event *event)
+{
+	if (cm_rdma_check_binding(dev, id) != CM_RDMA_FITS)
+		report_failure(event);
+	else if (rdma_resolve_route(id, CM_RDMA_RESOLVE_MS) != 0)
+		report_no_route(id, verbs_errno(-1), event);
+	else
+		return false;
+	return true;
+}
+
+static void
+report_path(const struct verbs_dev *dev, const struct notice *notice,
+	    enum rdmsg_dev_event_type type, struct rdmsg_dev_event *event)
+{
+	struct verbs_path path;
+
+	if (find_path(dev, notice->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
+		report_failure(event);
+		return;
+	}
+	event->type = type;
+	copy_route(dev, notice->id, &path, event);
+	copy_data(notice, RDMSG_CM_REPLY_DATA, event);
+}
+
+static const char *
+misfit_sentence(uint8_t misfit)
+{
+	switch (misfit) {
+	case CM_RDMA_OTHER_DEVICE:
+		return "The peer's engine uses another RDMA device or port than that address is "
+		       "on: dial an address of that one, or change the peer's dev= and port=.";
+	case CM_RDMA_OTHER_GID:
+		return "The peer's gid= names another address than the one that was dialled: dial "
+		       "that one, or change the peer's option.";
+	case CM_RDMA_MTU_TOO_LARGE:
+		return "The peer's link has a smaller MTU than this one: make them the same, or "
+		       "give both ends the smaller with mtu=.";
+	default:
+		return NULL;
+	}
+}
+
+static void
+report_rejection(const struct notice *notice, struct rdmsg_dev_event *event)
+{
+	const char *misfit = misfit_sentence(notice->data[MISFIT_OFFSET]);
+
+	if (notice->status == REJECT_NO_LISTENER) {
+		event->type = RDMSG_DEV_REJECTED;
+		event->error = ECONNREFUSED;
+	} else if (notice->status != REJECT_BY_CONSUMER) {
+		rdmsg_error_set(ECONNRESET,
+				"The peer's connection manager ended the set-up, with InfiniBand "
+				"reject reason %d: dial again.",
+				notice->status);
+		report_failure(event);
+	} else if (misfit != NULL) {
+		rdmsg_error_set(ECONNREFUSED, "%s", misfit);
+		report_failure(event);
+	} else {
+		event->type = RDMSG_DEV_REJECTED;
+		copy_data(notice, RDMSG_CM_REPLY_DATA, event);
+	}
+}
+
+/* Returns false for an event that the caller need not see. */
+static bool
+translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma_id *own = notice->id->context;
+	int error = notice->status < 0 ? -notice->status : EHOSTUNREACH;
+
+	*event = (struct rdmsg_dev_event){.id = &own->base};
+	switch (notice->type) {
+	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		if (admit_request(dev, notice, event))
+			return true;
+		rdma_destroy_id(notice->id);
+		return false;
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return take_address(dev, notice->id, event);
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		report_no_route(notice->id, error, event);
+		return true;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		report_path(dev, notice, RDMSG_DEV_RESOLVED, event);
+		return true;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		report_path(dev, notice, RDMSG_DEV_RESPONSE, event);
+		return true;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		event->type = RDMSG_DEV_ESTABLISHED;
+		return true;
+	case RDMA_CM_EVENT_REJECTED:
+		report_rejection(notice, event);
+		return true;
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		rdmsg_error_set(
+			error,
+			"The peer's connection manager did not answer (%s): check that it "
+			"has an RDMA device on that address, and that UDP port 4791 is open.",
+			strerror(error));
+		report_failure(event);
+		return true;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		event->type = RDMSG_DEV_DISCONNECTED;
+		return true;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		*event = (struct rdmsg_dev_event){.type = RDMSG_DEV_ADDRESS_CHANGE};
+		return true;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		/* An id that was bound to some other device has been reported as a misfit. */
+		verbs_describe_removal(dev, event);
+		return notice->id->verbs != NULL &&
+		       strcmp(ibv_get_device_name(notice->id->verbs->device), dev->base.name) == 0;
+	default:
+		return false;
+	}
+}
+
+int
+cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct notice notice;
+
+	while (read_notice(dev->cm_state, &notice))
+		if (translate(dev, &notice, event))
+			return 1;
+	return 0;
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The device's event descriptor, and its asynchronous events as plain values. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "verbs.h"
+
+int
+verbs_watch(struct verbs_dev *dev, int fd)
+{
+	struct epoll_event readable = {.events = EPOLLIN};
+	int flags = fcntl(fd, F_GETFL);
+
+	if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ||
+	    epoll_ctl(dev->base.event_fd, EPOLL_CTL_ADD, fd, &readable) < 0)
+		return verbs_fail(dev, verbs_errno(-1), "have its events watched");
+	return 0;
+}
+
+static bool
+copy_port_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
+		enum rdmsg_dev_event_type type, struct rdmsg_dev_event *event)
+{
+	event->type = type;
+	return dev->options->port == RDMSG_OPTION_AUTO || from->element.port_num == dev->port;
+}
+
+/* Returns false for an event that is of no interest. Its object lives until it is acknowledged. */
+static bool
+copy_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
+	   struct rdmsg_dev_event *event)
+{
+	memset(event, 0, sizeof(*event));
+	snprintf(event->detail, sizeof(event->detail), "The RDMA device %s reports: %s.",
+		 dev->base.name, ibv_event_type_str(from->event_type));
+	switch (from->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		event->type = RDMSG_DEV_QP_FATAL;
+		event->tag = (uintptr_t)from->element.qp->qp_context;
+		return true;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		event->type = RDMSG_DEV_LAST_WQE;
+		event->tag = (uintptr_t)from->element.qp->qp_context;
+		return true;
+	case IBV_EVENT_CQ_ERR:
+		event->type = RDMSG_DEV_LANE_FATAL;
+		event->tag = (uintptr_t)from->element.cq->cq_context;
+		return true;
+	case IBV_EVENT_SRQ_ERR:
+		event->type = RDMSG_DEV_LANE_FATAL;
+		event->tag = (uintptr_t)from->element.srq->srq_context;
+		return true;
+	case IBV_EVENT_DEVICE_FATAL:
+		event->type = RDMSG_DEV_DEVICE_FATAL;
+		return true;
+	case IBV_EVENT_PORT_ERR:
+		return copy_port_event(dev, from, RDMSG_DEV_PORT_DOWN, event);
+	case IBV_EVENT_PORT_ACTIVE:
+		return copy_port_event(dev, from, RDMSG_DEV_PORT_UP, event);
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+		return copy_port_event(dev, from, RDMSG_DEV_ADDRESS_CHANGE, event);
+	default:
+		return false;
+	}
+}
+
+void
+verbs_describe_removal(const struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	*event = (struct rdmsg_dev_event){.type = RDMSG_DEV_DEVICE_FATAL, .error = ENODEV};
+	snprintf(event->detail, sizeof(event->detail),
+		 "The RDMA device %s has gone: open the engine again once it is back.",
+		 dev->base.name);
+}
+
+static bool
+next_async_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct ibv_async_event raw;
+
+	while (ibv_get_async_event(dev->context, &raw) == 0) {
+		bool wanted = copy_event(dev, &raw, event);
+
+		ibv_ack_async_event(&raw);
+		if (wanted)
+			return true;
+	}
+	if (errno == EAGAIN || errno == EINTR)
+		return false;
+	/* The descriptor of a removed device stays readable, so it is reported once and dropped. */
+	dev->async_ended = true;
+	epoll_ctl(dev->base.event_fd, EPOLL_CTL_DEL, dev->context->async_fd, NULL);
+	verbs_describe_removal(dev, event);
+	return true;
+}
+
+int
+verbs_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
+{
+	struct verbs_dev *dev = verbs_dev_of(base);
+
+	/* These come first, since a worker that destroys a QP waits for their acknowledgement. */
+	if (!dev->async_ended && next_async_event(dev, event))
+		return 1;
+	return dev->cm->next_event(dev, event);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Registered memory, and the memlock limit that it counts against. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "verbs.h"
+
+struct verbs_mr {
+	struct rdmsg_mr base;
+	struct ibv_mr *mr;
+	struct verbs_leftover leftover;
+};
+
+static uint64_t
+pinned_bytes(void)
+{
+	static const char key[] = "VmPin:";
+	FILE *status = fopen("/proc/self/status", "re");
+	uint64_t kibibytes = 0;
+	char line[128];
+
+	if (status == NULL)
+		return 0;
+	while (fgets(line, sizeof(line), status) != NULL)
+		if (strncmp(line, key, strlen(key)) == 0)
+			kibibytes = strtoull(line + strlen(key), NULL, 10);
+	fclose(status);
+	return kibibytes * 1024;
+}
+
+int
+verbs_fail_pinning(const struct verbs_dev *dev, int error, const char *action, size_t bytes)
+{
+	uint64_t needed = pinned_bytes() + bytes;
+	struct rlimit limit;
+
+	/* The kernel says EPERM if the limit is 0. */
+	if ((error != ENOMEM && error != EPERM) || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
+	    needed <= limit.rlim_cur)
+		return verbs_fail(dev, error, action);
+	return rdmsg_fail(ENOMEM,
+			  "The memlock limit of %" PRIu64 " bytes is too low for %s to %s, which "
+			  "needs at least %" PRIu64 " bytes: raise it with 'ulimit -l unlimited', "
+			  "in /etc/security/limits.conf, or with LimitMEMLOCK=infinity in a unit.",
+			  (uint64_t)limit.rlim_cur, dev->base.name, action, needed);
+}
+
+static int
+fail_registration(const struct verbs_dev *dev, int error, void *addr, size_t length)
+{
+	size_t page = getpagesize();
+
+	if (error == EFAULT)
+		return rdmsg_fail(EFAULT,
+				  "The %zu bytes at %p cannot be registered: give memory that is "
+				  "mapped, and writable if the device is to write it.",
+				  length, addr);
+	return verbs_fail_pinning(dev, error, "register memory",
+				  RTE_ALIGN_CEIL((uintptr_t)addr % page + length, page));
+}
+
+int
+verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
+		  struct rdmsg_mr **registered)
+{
+	struct verbs_dev *dev = verbs_dev_of(base);
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	unsigned int flags = 0;
+
+	if (mr == NULL)
+		return verbs_fail(dev, ENOMEM, "register memory");
+	if (access & RDMSG_ACCESS_LOCAL_WRITE)
+		flags |= IBV_ACCESS_LOCAL_WRITE;
+	if (access & RDMSG_ACCESS_REMOTE_READ)
+		flags |= IBV_ACCESS_REMOTE_READ;
+	if (access & RDMSG_ACCESS_REMOTE_WRITE)
+		flags |= IBV_ACCESS_REMOTE_WRITE;
+	mr->mr = ibv_reg_mr(dev->pd, addr, length, flags);
+	if (mr->mr == NULL) {
+		int error = verbs_errno(-1);
+
+		free(mr);
+		return fail_registration(dev, error, addr, length);
+	}
+	mr->base = (struct rdmsg_mr){mr->mr->lkey, mr->mr->rkey, (uintptr_t)addr};
+	*registered = &mr->base;
+	return 0;
+}
+
+static void
+dispose_of_mr(struct verbs_leftover *leftover)
+{
+	struct verbs_mr *mr = container_of(leftover, struct verbs_mr, leftover);
+
+	ibv_dereg_mr(mr->mr);
+	free(mr);
+}
+
+int
+verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
+{
+	struct verbs_mr *mr = container_of(registered, struct verbs_mr, base);
+	struct verbs_dev *dev = verbs_dev_of(base);
+	int rc = ibv_dereg_mr(mr->mr);
+
+	if (rc != 0) {
+		verbs_leave_over(dev, &mr->leftover, dispose_of_mr);
+		return verbs_fail(dev, verbs_errno(rc), "deregister memory");
+	}
+	free(mr);
+	return 0;
+}

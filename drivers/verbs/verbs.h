@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The control path of a device that rdma-core drives, and the two parts that plug into it.
+ *
+ *   control path        device.c, probe.c, memory.c, queues.c, events.c
+ *   data path           posts and polls the queues that the control path made: data_path.c
+ *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma.c
+ */
+#ifndef RDMSG_VERBS_H
+#define RDMSG_VERBS_H
+
+#include <infiniband/verbs.h>
+
+#include "dev/dev.h"
+
+#define VERBS_RNR_RETRY_FOR_EVER 7
+
+extern int verbs_log_type;
+#define VERBS_LOG(level, ...) RDMSG_LOG(verbs_log_type, level, __VA_ARGS__)
+
+struct verbs_options {
+	char dev[RDMSG_OPTION_TEXT_SIZE];
+	uint64_t port;
+	uint64_t gid;
+	uint64_t mtu; /* an enum ibv_mtu, or 0 for auto */
+	uint64_t tclass;
+	uint64_t ack_timeout_ns;
+	uint64_t retries;
+	uint64_t max_inline;
+	uint64_t max_sge;
+};
+
+#define VERBS_OPTION_COUNT 9
+extern const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT];
+
+/* An object whose destroy failed. Closing the device tries once more, and frees it either way. */
+struct verbs_leftover {
+	struct verbs_leftover *next;
+	void (*dispose)(struct verbs_leftover *leftover);
+};
+
+struct verbs_lane {
+	struct rdmsg_lane base;
+	struct ibv_cq *send_cq;
+	struct ibv_cq *recv_cq;
+	struct ibv_srq *srq; /* these three may be NULL */
+	struct ibv_td *thread_domain;
+	struct ibv_pd *parent_domain;
+	struct verbs_leftover leftover;
+};
+
+struct verbs_qp {
+	struct rdmsg_qp base;
+	struct ibv_qp *qp;
+	struct verbs_leftover leftover;
+};
+
+/* What a QP's rdmsg_endpoint holds. */
+enum verbs_endpoint_word {
+	VERBS_ENDPOINT_USES_SRQ,
+};
+
+/* What an rdmsg_path holds: plain QP attributes. */
+struct verbs_path {
+	/* For INIT. */
+	uint8_t port;
+	uint16_t pkey_index;
+	/* For RTR. */
+	struct ibv_ah_attr address;
+	enum ibv_mtu mtu;
+	uint32_t peer_qp_num;
+	uint32_t receive_psn;
+	uint8_t reads_in;
+	/* For RTS. */
+	uint8_t reads_out;
+	uint8_t ack_timeout;
+	uint32_t send_psn;
+};
+
+struct verbs_data_path {
+	size_t lane_size; /* of a structure that starts with a verbs_lane */
+	void (*lane_init)(struct verbs_lane *lane); /* once its queues exist */
+	void (*set_ops)(struct rdmsg_dev_ops *ops); /* the posts and the polls */
+};
+
+struct verbs_dev;
+
+struct verbs_cm {
+	/* Sets dev->cm_state and the cm_* operations, and has its descriptors watched. */
+	int (*open)(struct verbs_dev *dev);
+	int (*next_event)(struct verbs_dev *dev, struct rdmsg_dev_event *event);
+	void (*close)(struct verbs_dev *dev);
+};
+
+extern const struct verbs_cm verbs_cm_rdma;
+
+struct verbs_dev {
+	struct rdmsg_dev base;
+	struct rdmsg_dev_ops ops;
+	const struct verbs_options *options;
+	const struct verbs_data_path *data_path;
+	const struct verbs_cm *cm;
+	void *cm_state;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	uint8_t port; /* the one that was asked for, or else the first that is active */
+	uint8_t max_reads_in; /* READs that a QP serves at once */
+	uint8_t max_reads_out;
+	bool async_ended; /* the device has gone, and its event queue with it */
+	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
+};
+
+static inline struct verbs_dev *
+verbs_dev_of(struct rdmsg_dev *dev)
+{
+	return container_of(dev, struct verbs_dev, base);
+}
+
+static inline struct verbs_lane *
+verbs_lane_of(struct rdmsg_lane *lane)
+{
+	return container_of(lane, struct verbs_lane, base);
+}
+
+static inline struct verbs_qp *
+verbs_qp_of(struct rdmsg_qp *qp)
+{
+	return container_of(qp, struct verbs_qp, base);
+}
+
+/* The positive errno of a failed call. Providers return errno, -errno or -1, and may set none. */
+static inline int
+verbs_errno(int rc)
+{
+	int error = rc == -1 ? errno : abs(rc);
+
+	return error > 0 ? error : EIO;
+}
+
+static inline unsigned int
+verbs_mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
+/* device.c */
+int verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
+	       const struct verbs_data_path *data_path, struct rdmsg_dev **opened);
+void verbs_leave_over(struct verbs_dev *dev, struct verbs_leftover *leftover,
+		      void (*dispose)(struct verbs_leftover *leftover));
+/* Leaves the sentence for a verb that failed. The action reads as "create a QP". */
+int verbs_fail(const struct verbs_dev *dev, int error, const char *action);
+
+/* probe.c */
+int verbs_probe(struct verbs_dev *dev);
+
+/* memory.c */
+int verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
+		      struct rdmsg_mr **registered);
+int verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered);
+/* As verbs_fail(), for a verb that pins about so many bytes: it may be the memlock limit. */
+int verbs_fail_pinning(const struct verbs_dev *dev, int error, const char *action, size_t bytes);
+
+/* queues.c */
+int verbs_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
+		      struct rdmsg_lane **created);
+int verbs_lane_destroy(struct rdmsg_lane *base);
+int verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
+		    struct rdmsg_qp **created);
+int verbs_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
+int verbs_qp_destroy(struct rdmsg_qp *base);
+
+/* path.c */
+int verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
+		    const struct rdmsg_path *packed);
+/* Lays the options over what a connection manager found, and packs the result. */
+void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
+		     struct rdmsg_path *packed);
+
+/* events.c */
+/* Makes the descriptor non-blocking, and part of the device's event_fd. */
+int verbs_watch(struct verbs_dev *dev, int fd);
+void verbs_describe_removal(const struct verbs_dev *dev, struct rdmsg_dev_event *event);
+int verbs_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
+
+#endif
