@@ -52,6 +52,7 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	rx.workers = 1;
 	rx.held = plan->rx_held;
 	tx.tx_conns = plan->tx_conns;
+	tx.max_message = 1; /* tx_held covers long messages */
 	tx.held = plan->tx_held;
 	*worker = (struct app_worker){0};
 	rc = app_pool_create(engine, &rx, &worker->rx_pool);

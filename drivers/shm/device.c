@@ -100,6 +100,7 @@ static const struct rdmsg_dev_ops ops = {
 	.post_recv = shm_post_recv,
 	.poll_send = shm_poll_send,
 	.poll_recv = shm_poll_recv,
+	.qp_has_input = shm_qp_has_input,
 	.mr_register = shm_mr_register,
 	.mr_deregister = shm_mr_deregister,
 	.lane_create = shm_lane_create,

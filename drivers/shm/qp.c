@@ -132,6 +132,15 @@ shm_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_q
 	return 0;
 }
 
+bool
+shm_qp_has_input(struct rdmsg_qp *base)
+{
+	const struct shm_qp *qp = shm_qp_of(base);
+
+	return qp->link != NULL && qp->state != RDMSG_QP_ERR &&
+	       shm_reader_has_record(&qp->requests_in);
+}
+
 int
 shm_qp_destroy(struct rdmsg_qp *base)
 {

@@ -274,6 +274,12 @@ struct rdmsg_dev_ops {
 	 */
 	int (*poll_send)(struct rdmsg_lane *lane, struct rdmsg_wc *wcs, unsigned int n);
 	int (*poll_recv)(struct rdmsg_lane *lane, struct rdmsg_wc *wcs, unsigned int n);
+	/*
+	 * A device that makes completions only while it is polled can have an empty CQ, and
+	 * messages that later polls will bring. This says whether a QP has such. NULL for other
+	 * devices.
+	 */
+	bool (*qp_has_input)(struct rdmsg_qp *qp);
 
 	/*
 	 * Slow verbs. After a destroy that fails the object must not be used, and the device may

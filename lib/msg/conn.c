@@ -37,6 +37,8 @@ conn_alloc(struct rdmsg_worker *w)
 	size_t index = c - w->conns;
 
 	list_remove(&c->step_link);
+	w->free_count--;
+	mailbox_publish_room(w);
 	memset(c, 0, sizeof(*c));
 	c->handle = conn_new_tag(w, c);
 	c->tx.ring = &w->tx_rings[index * (w->tx_ring_mask + 1)];
@@ -59,8 +61,11 @@ conn_free(struct rdmsg_worker *w, struct conn *c)
 	UNCOUNT(w, conns, 1);
 	/* So that an application which sees its last connection close sees the counter at zero. */
 	tx_publish(w);
-	if (!c->quarantined)
-		list_append(&w->free_conns, &c->step_link);
+	if (c->quarantined)
+		return;
+	list_append(&w->free_conns, &c->step_link);
+	w->free_count++;
+	mailbox_publish_room(w);
 }
 
 struct conn *
@@ -207,6 +212,6 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 	describe_stall(w, c, &info);
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
 	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));
-	sized_export(theirs, &info, sizeof(info));
+	SIZED_EXPORT(rdmsg_conn_info, theirs, &info);
 	return 0;
 }

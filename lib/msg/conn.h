@@ -129,6 +129,7 @@ struct conn_rx {
 	struct rte_mbuf *partial_last;
 	uint32_t left;
 	bool partial_granted;
+	uint32_t progress_mark; /* `left` must fall to this before the deadline is renewed */
 	uint64_t progress_ns;
 
 	uint32_t charge; /* what it draws from the worker's budget */
@@ -147,6 +148,7 @@ struct conn_rx {
 	uint32_t grant_size; /* mbufs of the grant that is unused or being received */
 	uint32_t grant_left; /* of those, the ones still set aside */
 	uint32_t granted; /* mbufs of all its grants, until their messages are taken */
+	uint32_t borrowed; /* of those, from the reserve */
 	uint64_t stall_since_ns;
 	struct recv_queue own_queue;
 };
@@ -194,6 +196,7 @@ struct conn {
 	struct list tx_link; /* has more to send than one turn allowed */
 	struct list credit_link;
 	struct list grant_link;
+	struct list short_grant_link;
 	struct list event_link;
 	struct list timer_link;
 	struct list step_link; /* the free list, the slow list or the epoch list */
@@ -209,6 +212,7 @@ struct conn {
 	bool hidden; /* the application never heard of it, so it gets no events */
 	bool quarantined;
 	bool flushed;
+	uint32_t lost_buffers; /* of the SRQ, taken by completions that did not say which */
 	bool peer_disconnected;
 	struct conn_setup setup;
 } __rte_cache_aligned;

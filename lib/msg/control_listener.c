@@ -121,7 +121,7 @@ find_member_with_room(const struct control *control, const struct listener *list
 		struct member *member = LIST_MEMBER(at, struct member, link);
 
 		if ((worker == 0 || member->worker == worker) &&
-		    control->by_worker[member->worker]->free_link != 0)
+		    station_has_room(control->by_worker[member->worker]))
 			return member;
 	}
 	return NULL;

@@ -33,7 +33,10 @@ struct station {
 	struct list backlog;
 	uint32_t max_conns;
 	uint32_t free_link; /* the first that a request can have, or 0 */
-	uint32_t refused; /* requests that the worker has yet to count */
+	uint32_t requests; /* sent to the worker */
+	uint32_t room; /* see struct mailbox */
+	uint32_t refused; /* these two: what the worker has yet to count */
+	uint32_t port_events;
 	struct link links[];
 };
 
@@ -61,6 +64,7 @@ int station_create(struct control *control, uint16_t worker, uint32_t max_conns)
 void station_destroy(struct control *control, uint16_t worker);
 int station_serve(struct control *control, struct station *station);
 bool station_reserve_notice(struct control *control);
+bool station_has_room(const struct station *station);
 void station_take_request(struct control *control, struct station *station, uint32_t listener,
 			  const struct rdmsg_dev_event *event);
 void station_route_event(struct control *control, const struct rdmsg_dev_event *event);

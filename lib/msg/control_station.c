@@ -22,6 +22,8 @@ station_create(struct control *control, uint16_t worker, uint32_t max_conns)
 				  "There is no memory for a worker's rings: lower max_conns.");
 	}
 	station->mailbox = mailbox;
+	station->mailbox.room = &station->room;
+	station->room = max_conns;
 	station->max_conns = max_conns;
 	list_init(&station->backlog);
 	for (uint32_t i = 2 * max_conns; i-- > max_conns;) {
@@ -119,6 +121,13 @@ report_link(struct control *control, struct link *link, struct notice *notice)
 	send_notice(control, link->station, notice);
 }
 
+bool
+station_has_room(const struct station *station)
+{
+	return station->free_link != 0 &&
+	       count_after(__atomic_load_n(&station->room, __ATOMIC_RELAXED), station->requests);
+}
+
 void
 station_take_request(struct control *control, struct station *station, uint32_t listener,
 		     const struct rdmsg_dev_event *event)
@@ -127,6 +136,7 @@ station_take_request(struct control *control, struct station *station, uint32_t 
 	struct notice notice = notice_from(event);
 
 	station->free_link = link->next_free;
+	station->requests++;
 	*link = (struct link){
 		.id = event->id,
 		.station = station,
@@ -150,9 +160,12 @@ broadcast(struct control *control, const struct notice *notice)
 }
 
 static void
-log_device_event(struct control *control, const char *what)
+report_port_event(struct control *control, const char *what)
 {
 	char line[160];
+
+	for (struct list *at = control->stations.next; at != &control->stations; at = at->next)
+		LIST_MEMBER(at, struct station, link)->port_events++;
 
 	snprintf(line, sizeof(line), "Device %s: %s.", control->dev->name, what);
 	log_detail(control, line);
@@ -164,7 +177,9 @@ station_route_event(struct control *control, const struct rdmsg_dev_event *event
 	struct station *station = control->by_worker[tag_worker(event->tag)];
 	struct notice notice = notice_from(event);
 
-	log_detail(control, event->detail);
+	/* The close reason says as much, and an application may dial again and again. */
+	if (event->type != RDMSG_DEV_REJECTED && event->type != RDMSG_DEV_DISCONNECTED)
+		log_detail(control, event->detail);
 	switch (event->type) {
 	case RDMSG_DEV_REQUEST:
 	case RDMSG_DEV_RESOLVED:
@@ -183,19 +198,19 @@ station_route_event(struct control *control, const struct rdmsg_dev_event *event
 			send_notice(control, station, &notice);
 		return;
 	case RDMSG_DEV_DEVICE_FATAL:
+		broadcast(control, &notice);
 		break;
 	case RDMSG_DEV_PORT_DOWN:
-		log_device_event(control, "its port is down; check the cable and the switch");
+		report_port_event(control, "its port is down; check the cable and the switch");
 		break;
 	case RDMSG_DEV_PORT_UP:
-		log_device_event(control, "its port is up");
+		report_port_event(control, "its port is up");
 		break;
 	case RDMSG_DEV_ADDRESS_CHANGE:
-		log_device_event(control,
-				 "its addresses changed; connections on an old one will end");
+		report_port_event(control,
+				  "its addresses changed; connections on an old one will end");
 		break;
 	}
-	broadcast(control, &notice);
 }
 
 static void
@@ -266,7 +281,9 @@ carry_out(struct control *control, struct station *station, const struct order *
 static int
 send_backlog(struct control *control, struct station *station)
 {
-	struct notice tally = {.type = RDMSG_DEV_REQUEST, .refused = station->refused};
+	struct notice tally = {NOTICE_TALLY, .refused = station->refused,
+			       .port_events = station->port_events};
+	bool has_tally = tally.refused > 0 || tally.port_events > 0;
 	int sent = 0;
 
 	for (struct list *at = station->backlog.next, *next; at != &station->backlog; at = next) {
@@ -279,9 +296,11 @@ send_backlog(struct control *control, struct station *station)
 		free(waiting);
 		sent++;
 	}
-	if (station->refused > 0 && try_notice(station, &tally))
-		station->refused = 0;
-	control->behind |= !list_is_empty(&station->backlog) || station->refused > 0;
+	if (has_tally && try_notice(station, &tally))
+		station->refused = station->port_events = 0;
+	else
+		control->behind |= has_tally;
+	control->behind |= !list_is_empty(&station->backlog);
 	return sent;
 }
 

@@ -57,6 +57,11 @@ promise(struct rdmsg_worker *w, struct conn *c, uint32_t credits)
 	struct recv_queue *queue = c->rx.queue;
 	uint32_t missing;
 
+	if (unlikely(w->stock.unpack_lacks > 0)) {
+		if (!recv_stock_set_aside(w, w->stock.unpack_lacks))
+			return 0;
+		w->stock.unpack_lacks = 0;
+	}
 	queue->promised += credits;
 	missing = recv_queue_refill(w, queue);
 	missing = RTE_MIN(missing, credits);

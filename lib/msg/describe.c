@@ -133,7 +133,7 @@ describe_option(const struct rdmsg_spec_part *part, unsigned int *index,
 		rdmsg_option_format(option, part->values, info.value, sizeof(info.value));
 	else
 		snprintf(info.value, sizeof(info.value), "%s", option->default_value);
-	sized_export(theirs, &info, sizeof(info));
+	SIZED_EXPORT(rdmsg_option_info, theirs, &info);
 	return true;
 }
 

@@ -86,7 +86,7 @@ rdmsg_listener_close(struct rdmsg_listener *listener)
 static int
 import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *theirs)
 {
-	int rc = sized_import(params, sizeof(*params), theirs, "rdmsg_conn_params");
+	int rc = SIZED_IMPORT(rdmsg_conn_params, params, theirs);
 
 	if (rc < 0)
 		return rc;

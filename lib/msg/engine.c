@@ -47,7 +47,7 @@ static int
 import_env(const struct rdmsg_env *theirs, struct rdmsg_dev_env *dev_env, bool *manual)
 {
 	struct rdmsg_env env;
-	int rc = sized_import(&env, sizeof(env), theirs, "rdmsg_env");
+	int rc = SIZED_IMPORT(rdmsg_env, &env, theirs);
 
 	if (rc < 0)
 		return rc;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Grants for large messages, first come first served. A grant takes all of the message's mbufs from
- * the pool at once, so a message that has started can always finish.
+ * the pool at once, so a message that has started can always finish. While the front of the queue
+ * waits, a reserve serves short messages.
  */
 #include "msg/rx.h"
 #include "msg/tx.h"
@@ -10,45 +11,67 @@
 void
 grant_update_queue(struct rdmsg_worker *w, struct conn *c)
 {
-	if (c->rx.asks != c->rx.grants && c->state == CONN_ESTABLISHED && !c->rx.paused &&
-	    c->rx.granted + fragments_of(c, c->rx.ask_length) <= w->limits.max_fragments)
-		list_append(&w->grant_queue, &c->grant_link);
-	else
+	uint32_t mbufs;
+
+	if (c->rx.asks == c->rx.grants || c->state != CONN_ESTABLISHED || c->rx.paused) {
 		list_remove(&c->grant_link);
+		list_remove(&c->short_grant_link);
+		return;
+	}
+	mbufs = fragments_of(c, c->rx.ask_length);
+	if (c->rx.granted + mbufs <= w->limits.max_fragments)
+		list_append(&w->grant_queue, &c->grant_link);
+	if (c->rx.granted == 0 && mbufs <= limits_grant_reserve(&w->limits))
+		list_append(&w->short_grant_queue, &c->short_grant_link);
+}
+
+/* Returns the mbufs granted, or 0 if the account or the pool lacks them. */
+static uint32_t
+give(struct rdmsg_worker *w, struct conn *c, uint32_t *account)
+{
+	uint32_t mbufs = fragments_of(c, c->rx.ask_length);
+
+	if (mbufs > *account)
+		return 0;
+	if (!recv_stock_set_aside(w, mbufs)) {
+		COUNT(w, stalls_pool, w->ticked);
+		return 0;
+	}
+	*account -= mbufs;
+	c->rx.granted += mbufs;
+	c->rx.grant_size = mbufs;
+	c->rx.grant_left = mbufs;
+	c->rx.grants++;
+	c->rx.progress_ns = w->polled_ns;
+	grant_update_queue(w, c);
+	COUNT(w, rx_grants, 1);
+	return mbufs;
 }
 
 void
 grant_serve(struct rdmsg_worker *w)
 {
 	struct conn *c = LIST_FRONT(&w->grant_queue, struct conn, grant_link);
-	struct recv_stock *stock = &w->stock;
-	uint32_t mbufs = fragments_of(c, c->rx.ask_length);
 
-	if (mbufs > w->grant_budget_free)
-		return;
-	recv_stock_settle(w);
-	if (rte_mempool_get_bulk(stock->pool, (void **)&stock->spares[stock->spare_count], mbufs) !=
-	    0) {
-		COUNT(w, stalls_pool, w->ticked);
-		return;
+	if (give(w, c, &w->grant_budget_free) == 0) {
+		if (list_is_empty(&w->short_grant_queue))
+			return;
+		c = LIST_FRONT(&w->short_grant_queue, struct conn, short_grant_link);
+		c->rx.borrowed = give(w, c, &w->grant_reserve_free);
+		if (c->rx.borrowed == 0)
+			return;
 	}
-	stock->spare_count += mbufs;
-	stock->spares_reserved += mbufs;
-	w->grant_budget_free -= mbufs;
-	c->rx.granted += mbufs;
-	c->rx.grant_size = mbufs;
-	c->rx.grant_left = mbufs;
-	c->rx.grants++;
-	c->rx.progress_ns = w->polled_ns;
-	list_remove(&c->grant_link);
-	COUNT(w, rx_grants, 1);
 	sq_send_control(w, c);
 }
 
 void
 grant_release(struct rdmsg_worker *w, struct conn *c, uint32_t mbufs)
 {
-	w->grant_budget_free += mbufs;
+	uint32_t repaid = RTE_MIN(mbufs, c->rx.borrowed);
+
+	c->rx.borrowed -= repaid;
+	w->grant_reserve_free += repaid;
+	w->grant_budget_free += mbufs - repaid;
 	c->rx.granted -= mbufs;
 	grant_update_queue(w, c);
 }

@@ -25,6 +25,14 @@ mailbox_send(struct rdmsg_worker *w, const struct order *order)
 	mailbox_ready(w);
 }
 
+void
+mailbox_publish_room(struct rdmsg_worker *w)
+{
+	uint32_t vacancies = w->failure == 0 ? w->free_count : 0;
+
+	__atomic_store_n(w->mailbox.room, w->requests + vacancies, __ATOMIC_RELAXED);
+}
+
 /* The QP may be live, closing, retired or long gone, and the event may have come before. */
 static void
 on_qp_event(struct rdmsg_worker *w, const struct notice *notice)
@@ -53,12 +61,12 @@ on_notice(struct rdmsg_worker *w, const struct notice *notice)
 {
 	struct conn *c = w->by_link[notice->link];
 
-	COUNT(w, async_events, notice->type >= RDMSG_DEV_QP_FATAL);
+	COUNT(w, async_events, notice->type >= RDMSG_DEV_QP_FATAL && notice->type != NOTICE_TALLY);
 	switch (notice->type) {
 	case RDMSG_DEV_REQUEST:
-		if (notice->refused == 0)
-			setup_on_request(w, notice);
-		COUNT(w, handshake_errors, notice->refused);
+		w->requests++;
+		setup_on_request(w, notice);
+		mailbox_publish_room(w);
 		break;
 	case RDMSG_DEV_RESOLVED:
 	case RDMSG_DEV_RESPONSE:
@@ -81,6 +89,8 @@ on_notice(struct rdmsg_worker *w, const struct notice *notice)
 	case RDMSG_DEV_PORT_UP:
 	case RDMSG_DEV_ADDRESS_CHANGE:
 		/* Connections ride these out, or fail by their own deadlines. */
+		COUNT(w, async_events, notice->port_events);
+		COUNT(w, handshake_errors, notice->refused);
 		break;
 	}
 }

@@ -43,6 +43,9 @@ struct order {
 	};
 };
 
+/* Its type in a notice that only brings tallies, which are added up so that they take no memory. */
+#define NOTICE_TALLY RDMSG_DEV_PORT_UP
+
 /* To the worker: a device event, less what only the control thread may touch. */
 struct notice {
 	enum rdmsg_dev_event_type type;
@@ -50,7 +53,8 @@ struct notice {
 	uint32_t link;
 	uint32_t serial;
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
-	uint32_t refused; /* REQUEST: if not 0, only says that so many were refused unseen */
+	uint32_t refused; /* a tally: requests that were refused without the worker */
+	uint32_t port_events; /* a tally */
 	uint64_t tag;
 	struct rdmsg_path path;
 	char local[RDMSG_ADDRESS_SIZE];
@@ -62,6 +66,8 @@ struct notice {
 struct mailbox {
 	struct rte_ring *orders;
 	struct rte_ring *notices;
+	/* The worker's word: the requests that it has seen, plus those that it has room for. */
+	uint32_t *room;
 };
 
 #endif

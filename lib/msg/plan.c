@@ -8,6 +8,7 @@
 #include "msg/wire.h"
 
 #define CONTROL_BUFFERS_PER_SRQ 64
+#define MAX_RECEIVES (1u << 24) /* what a wr_id can name */
 /* A QP's own receives cannot be taken back, so its window never shrinks and must stay modest. */
 #define MAX_WINDOW_WITHOUT_SRQ 64
 
@@ -27,13 +28,13 @@ tx_buffers(const struct limits *limits)
 static uint64_t
 copy_mbufs(const struct limits *limits)
 {
-	return limits->copy_always ? limits_grant_budget(limits) + tx_buffers(limits) : 0;
+	return limits->copy_always ? 2 * (uint64_t)limits->max_fragments + tx_buffers(limits) : 0;
 }
 
 static uint64_t
 pool_need(const struct limits *limits, bool with_tx)
 {
-	uint64_t rx = (uint64_t)limits_receives(limits) + limits_grant_budget(limits);
+	uint64_t rx = (uint64_t)limits_receives(limits) + limits_spares(limits);
 
 	return with_tx ? rx + tx_buffers(limits) + copy_mbufs(limits) : rx;
 }
@@ -75,6 +76,7 @@ fit_device(const struct rdmsg_dev *dev, struct limits *limits)
 	uint32_t receives = limits->srq ? RTE_MIN(caps->max_cqe, caps->max_srq_wr) : caps->max_cqe;
 	uint32_t reserved = limits_sends(limits) - limits->send_budget;
 
+	receives = RTE_MIN(receives, MAX_RECEIVES);
 	limits->send_queue = RTE_MIN(limits->send_queue, caps->max_qp_wr);
 	if (!limits->srq) {
 		limits->window = RTE_MIN(limits->window, (uint32_t)MAX_WINDOW_WITHOUT_SRQ);
@@ -137,7 +139,7 @@ rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *the
 	uint64_t per_conn, total;
 	int rc;
 
-	rc = sized_import(&plan, sizeof(plan), theirs, "rdmsg_pool_plan");
+	rc = SIZED_IMPORT(rdmsg_pool_plan, &plan, theirs);
 	if (rc == 0)
 		rc = plan_from_options(engine,
 				       plan.data_room ? plan.data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
@@ -147,8 +149,15 @@ rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *the
 	if (plan.cache_size > RTE_MEMPOOL_CACHE_MAX_SIZE)
 		return rdmsg_fail(EINVAL, "A cache of %u mbufs is too large: DPDK allows up to %u.",
 				  plan.cache_size, RTE_MEMPOOL_CACHE_MAX_SIZE);
-	per_conn = limits.tx_cap;
-	total = plan.workers * pool_need(&limits, true) + plan.tx_conns * per_conn + plan.held +
+	/* One message is always admitted, however long. */
+	per_conn = limits.max_fragments;
+	if (plan.max_message != 0)
+		per_conn = RTE_MIN(per_conn,
+				   (uint64_t)(plan.max_message - 1) / limits.buffer_size + 1);
+	per_conn = RTE_MAX(per_conn, (uint64_t)limits.tx_cap);
+	total = plan.workers * pool_need(&limits, true) +
+		plan.tx_workers * (tx_buffers(&limits) + copy_mbufs(&limits)) +
+		plan.tx_conns * per_conn + plan.held +
 		(uint64_t)cache_holds(plan.cache_size) *
 			(plan.lcores ? plan.lcores : rte_lcore_count());
 	if (total > INT_MAX)
@@ -177,7 +186,7 @@ fit_rx_pool(const struct rdmsg_worker_conf *conf, uint32_t claimed, struct limit
 	uint32_t target;
 
 	if (conf->rx_mbufs != 0)
-		available = RTE_MIN(available, conf->rx_mbufs);
+		available = RTE_MIN((uint64_t)available, conf->rx_mbufs);
 	/* A pool that was not sized for this must leave the application something. */
 	target = wanted <= available ? available : less_an_eighth(available);
 	while (pool_need(limits, with_tx) > target && shrink(limits, true, with_tx))

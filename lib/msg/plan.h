@@ -36,6 +36,30 @@ limits_grant_budget(const struct limits *limits)
 	return 2 * limits->max_fragments;
 }
 
+/* For short grants, while long ones hold the whole budget. */
+static inline uint32_t
+limits_grant_reserve(const struct limits *limits)
+{
+	return RTE_MIN(limits->window, limits->max_fragments) / 4;
+}
+
+/* So that a batch which has arrived can be unpacked while the pool is empty. */
+static inline uint32_t
+limits_unpack_reserve(const struct limits *limits)
+{
+	uint32_t window = RTE_MIN(limits->window, limits->min_window + limits->rx_budget);
+
+	return RTE_MIN(window, (uint32_t)UINT8_MAX) - 1;
+}
+
+/* The most mbufs that are ever set aside. */
+static inline uint32_t
+limits_spares(const struct limits *limits)
+{
+	return limits_grant_budget(limits) + limits_grant_reserve(limits) +
+	       limits_unpack_reserve(limits);
+}
+
 /* The most receives that are ever posted. */
 static inline uint32_t
 limits_receives(const struct limits *limits)

@@ -129,12 +129,15 @@ RDMSG_API int rdmsg_spec_check(const char *spec);
 struct rdmsg_pool_plan {
 	uint32_t size;
 	uint32_t workers; /**< Workers that receive into it; 0 for a pool that is only sent from. */
-	uint32_t tx_conns; /**< Connections that may each hold their full `tx_cap` of its mbufs. */
+	uint32_t tx_conns; /**< Connections that may each hold `tx_cap` of its mbufs, or a message.
+			    */
 	uint32_t held; /**< Mbufs that the application itself holds at most. */
 	uint32_t data_room; /**< As for rte_pktmbuf_pool_create(); RTE_MBUF_DEFAULT_BUF_SIZE. */
 	uint32_t cache_size; /**< As for rte_pktmbuf_pool_create(). */
 	uint32_t lcores; /**< Lcores that take from it or free to it; by default all. */
-	uint32_t reserved;
+	uint32_t max_message; /**< The longest that is sent from it; by default the engine's limit.
+			       */
+	uint32_t tx_workers; /**< Workers that have it as their tx_pool, but receive elsewhere. */
 };
 
 /** Returns the mbufs with which such a pool never runs dry, caches included, or -errno. */
@@ -153,8 +156,9 @@ RDMSG_API int rdmsg_pool_unregister(struct rdmsg *engine, struct rte_mempool *po
 
 struct rdmsg_worker_conf {
 	uint32_t size;
-	uint16_t id; /**< 1 to 1023, by which a dial can ask for it; by default the lowest free. */
-	uint16_t reserved;
+	uint32_t id; /**< 1 to 1023, by which a dial can ask for it; by default the lowest free. */
+	/** The most of rx_pool that it may count on; by default what other workers have left. */
+	uint64_t rx_mbufs;
 	/**
 	 * Required. Messages arrive in its mbufs, and the worker lives on its NUMA socket. With
 	 * fewer mbufs than rdmsg_mbufs_needed() gives, the message limit and the windows shrink to
@@ -163,9 +167,6 @@ struct rdmsg_worker_conf {
 	struct rte_mempool *rx_pool;
 	/** For the engine's own Tx buffers, which hold what it copies; by default rx_pool. */
 	struct rte_mempool *tx_pool;
-	/** The most of rx_pool that it may count on; by default what other workers have left. */
-	uint32_t rx_mbufs;
-	uint32_t reserved2;
 };
 
 RDMSG_API struct rdmsg_worker *rdmsg_worker_create(struct rdmsg *engine,
@@ -192,7 +193,7 @@ enum rdmsg_event_type {
 	RDMSG_EVENT_CONNECTED, /**< No message comes before it. */
 	RDMSG_EVENT_WRITABLE, /**< Follows every EAGAIN: try again. */
 	RDMSG_EVENT_FINISHED, /**< The peer half-closed, and all its messages were taken. */
-	RDMSG_EVENT_CLOSED, /**< Exactly one, after every mbuf sent was freed. */
+	RDMSG_EVENT_CLOSED, /**< Exactly one. Every mbuf sent was freed, or else quarantined. */
 	/**
 	 * Of no connection: the worker is dead, for `closed.reason`. Its connections close and it
 	 * takes no more. Destroy it; after a device's failure, close the engine too.
@@ -279,7 +280,10 @@ RDMSG_API int rdmsg_listen(struct rdmsg_worker *worker, const char *address,
 /** The address that was bound, with the real port for ":0". */
 RDMSG_API const char *rdmsg_listener_address(const struct rdmsg_listener *listener);
 
-/** Stops listening. Connections live on, and so do requests that were reported already. */
+/**
+ * Stops listening, and waits for the control thread. Connections live on, and so do requests that
+ * were reported already.
+ */
 RDMSG_API void rdmsg_listener_close(struct rdmsg_listener *listener);
 
 /** For rdmsg_connect() and rdmsg_accept(), which also take NULL. */

@@ -50,6 +50,7 @@ post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **m
 
 		*slot = (struct recv_slot){WR_KIND_RECV << WR_KIND_SHIFT | generation, mbufs[i],
 					   queue};
+		buffer_header(mbufs[i])->type = 0;
 		wrs[i].wr_id = slot->wr_id;
 		wrs[i].sge = (struct rdmsg_sge){(uintptr_t)buffer_header(mbufs[i]), length};
 		/* The pool is registered, so this finds it. */
@@ -102,19 +103,76 @@ recv_stock_settle(struct rdmsg_worker *w)
 	}
 }
 
-void
-recv_queue_reclaim(struct rdmsg_worker *w, struct recv_queue *queue)
+bool
+recv_stock_set_aside(struct rdmsg_worker *w, uint32_t mbufs)
 {
 	struct recv_stock *stock = &w->stock;
 
-	for (uint32_t i = 0; i < stock->slot_count && (queue == NULL || queue->posted > 0); i++) {
+	if (rte_mempool_get_bulk(stock->pool, (void **)&stock->spares[stock->spare_count], mbufs) !=
+	    0)
+		return false;
+	stock->spare_count += mbufs;
+	stock->spares_reserved += mbufs;
+	return true;
+}
+
+unsigned int
+recv_stock_take_for_unpacking(struct rdmsg_worker *w, struct rte_mbuf **mbufs, unsigned int n)
+{
+	struct recv_stock *stock = &w->stock;
+
+	if (rte_mempool_get(stock->pool, (void **)mbufs) == 0)
+		return 1;
+	n = RTE_MIN(n, limits_unpack_reserve(&w->limits) - stock->unpack_lacks);
+	stock->unpack_lacks += n;
+	stock->spares_reserved -= n;
+	stock->spare_count -= n;
+	memcpy(mbufs, &stock->spares[stock->spare_count], n * sizeof(struct rte_mbuf *));
+	COUNT(w, stalls_pool, 1);
+	return n;
+}
+
+/* A posted buffer's type is 0, so one that has a frame for this QP is no longer the device's. */
+static bool
+took_frame_of(const struct rte_mbuf *mbuf, const struct conn *c)
+{
+	return buffer_header(mbuf)->type != 0 &&
+	       buffer_header(mbuf)->tag == rte_cpu_to_le_16(c->rx.tag);
+}
+
+void
+recv_queue_reclaim(struct rdmsg_worker *w, struct conn *c)
+{
+	struct recv_stock *stock = &w->stock;
+	struct recv_queue *own = &c->rx.own_queue;
+
+	for (uint32_t i = 0; i < stock->slot_count && (own->posted > 0 || c->lost_buffers > 0);
+	     i++) {
 		struct recv_slot *slot = &stock->slots[i];
 
-		if (slot->mbuf == NULL || (queue != NULL && slot->queue != queue))
+		if (slot->mbuf == NULL)
 			continue;
-		if (queue != NULL)
-			queue->posted--;
+		if (slot->queue == own) {
+			own->posted--;
+		} else if (c->lost_buffers > 0 && took_frame_of(slot->mbuf, c)) {
+			c->lost_buffers--;
+			stock->lost--;
+		} else {
+			continue;
+		}
 		UNCOUNT(w, rx_posted, 1);
 		free_slot(stock, i);
 	}
+}
+
+void
+recv_stock_free(struct rdmsg_worker *w)
+{
+	struct recv_stock *stock = &w->stock;
+
+	for (uint32_t i = 0; i < stock->slot_count; i++)
+		if (stock->slots[i].mbuf != NULL)
+			free_slot(stock, i);
+	if (stock->spare_count > 0)
+		rte_mempool_put_bulk(stock->pool, (void **)stock->spares, stock->spare_count);
 }

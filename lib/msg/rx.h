@@ -18,10 +18,15 @@ enum queued_kind {
 /* recv_queue.c */
 /* Posts up to the queue's promise, and returns by how many buffers it fell short. */
 uint32_t recv_queue_refill(struct rdmsg_worker *w, struct recv_queue *queue);
-/* Refills the SRQ, and returns to the pool the spares that no grant needs. */
+/* Refills the SRQ, and returns to the pool the spares that are not set aside. */
 void recv_stock_settle(struct rdmsg_worker *w);
-/* Frees the buffers of a queue that the device no longer has; with NULL, of all. */
-void recv_queue_reclaim(struct rdmsg_worker *w, struct recv_queue *queue);
+bool recv_stock_set_aside(struct rdmsg_worker *w, uint32_t mbufs);
+/* For when the pool could not give n at once. Returns how many it has. */
+unsigned int recv_stock_take_for_unpacking(struct rdmsg_worker *w, struct rte_mbuf **mbufs,
+					   unsigned int n);
+/* Frees the buffers that a destroyed QP took and never completed. */
+void recv_queue_reclaim(struct rdmsg_worker *w, struct conn *c);
+void recv_stock_free(struct rdmsg_worker *w);
 
 /* rx_frame.c */
 void rx_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wcs, unsigned int n);

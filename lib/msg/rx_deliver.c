@@ -48,8 +48,8 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 	const uint8_t *from = data + c->rx.batch_offset, *at = from;
 	rdmsg_conn_t handle = c->handle;
 
-	while (n > 0 && unlikely(rte_mempool_get_bulk(w->stock.pool, (void **)msgs, n) != 0))
-		n /= 2;
+	if (n > 0 && unlikely(rte_mempool_get_bulk(w->stock.pool, (void **)msgs, n) != 0))
+		n = recv_stock_take_for_unpacking(w, msgs, n);
 	for (unsigned int i = 0; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
 		uint16_t length = wire_batch_length(lengths, index++);
@@ -94,10 +94,8 @@ take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsign
 		} else {
 			unsigned int unpacked = unpack(w, c, msgs + n, room - n, &bytes);
 
-			if (unlikely(unpacked == 0)) {
-				COUNT(w, stalls_pool, 1);
+			if (unlikely(unpacked == 0))
 				break;
-			}
 			n += unpacked;
 		}
 	} while (n < room && c->rx.first != NULL);

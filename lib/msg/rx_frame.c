@@ -74,14 +74,20 @@ take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uin
 	buffer_set_length(mbuf, size);
 	if (rx->partial == NULL) {
 		rx->partial = mbuf;
+		rx->progress_mark = rx->left;
 	} else {
 		rx->partial_last->next = mbuf;
 		rx->partial->nb_segs++;
 		rx->partial->pkt_len += size;
 	}
 	rx->partial_last = mbuf;
-	rx->progress_ns = w->polled_ns;
 	rx->left -= size;
+	/* A trickle is no progress: each sixteenth of the message must come within the timeout. */
+	if (rx->left <= rx->progress_mark) {
+		rx->progress_ns = w->polled_ns;
+		rx->progress_mark =
+			rx->left - RTE_MIN(rx->left, (rx->partial->pkt_len + rx->left) / 16);
+	}
 	if (rx->left == 0) {
 		if (rx->partial_granted) {
 			rx->partial->packet_type = QUEUED_GRANTED;
@@ -338,6 +344,7 @@ static void
 no_such_slot(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 {
 	uint32_t index = wc->wr_id & WR_SLOT_MASK;
+	struct conn *c;
 
 	if (wc->wr_id >> WR_KIND_SHIFT == WR_KIND_RECV && index < w->stock.slot_count &&
 	    wc->wr_id <= w->stock.slots[index].wr_id) {
@@ -345,12 +352,14 @@ no_such_slot(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 		return;
 	}
 	completion_is_bad(w, wc);
-	if (!w->limits.srq)
+	c = conn_by_qp(w, wc->qp_num);
+	if (!w->limits.srq || c == NULL)
 		return;
-	/* It took a buffer and does not say which, so that one stays out until the SRQ is
-	 * destroyed. */
+	/* It took a buffer, which its frame gives away once the QP is gone. With no frame, it
+	 * stays. */
 	w->stock.srq.posted -= w->stock.srq.posted > 0;
-	if (++w->stock.lost >= w->limits.control_buffers)
+	c->lost_buffers++;
+	if (++w->stock.lost >= w->stock.slot_count / 2)
 		worker_fail(w, RDMSG_REASON_BAD_COMPLETION);
 }
 
@@ -373,7 +382,10 @@ complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 	slot = &stock->slots[index];
 	c = conn_by_qp(w, wc->qp_num);
 	if (unlikely(slot->queue->owner != NULL && slot->queue->owner != c)) {
-		completion_is_bad(w, wc);
+		if (slot->queue->owner->quarantined)
+			COUNT(w, stale_completions, 1);
+		else
+			completion_is_bad(w, wc);
 		return;
 	}
 	mbuf = slot->mbuf;

@@ -5,27 +5,41 @@
 #include <string.h>
 
 #include "dev/error.h"
+#include "msg/rdmsg.h"
 #include "msg/sized.h"
 
 #define MAX_SIZE 4096
 
+/* Padding at the end could not be told from a later release's field. */
+#define ENDS_WITH(type, field) \
+	_Static_assert(offsetof(struct type, field) + sizeof(((struct type *)0)->field) == \
+				       sizeof(struct type) && \
+			       FIRST_SIZE_##type <= sizeof(struct type), \
+		       #type)
+ENDS_WITH(rdmsg_env, arg);
+ENDS_WITH(rdmsg_option_info, value);
+ENDS_WITH(rdmsg_pool_plan, tx_workers);
+ENDS_WITH(rdmsg_worker_conf, tx_pool);
+ENDS_WITH(rdmsg_conn_params, user);
+ENDS_WITH(rdmsg_conn_info, peer_address);
+
 static size_t
-size_of(const void *theirs, size_t our_size)
+size_of(const void *theirs, size_t first_size)
 {
 	uint32_t size = *(const uint32_t *)theirs;
 
-	return size == 0 ? our_size : size;
+	return size == 0 ? first_size : size;
 }
 
 int
-sized_import(void *ours, size_t our_size, const void *theirs, const char *name)
+sized_import(void *ours, size_t our_size, const void *theirs, size_t first_size, const char *name)
 {
 	size_t size;
 
 	memset(ours, 0, our_size);
 	if (theirs == NULL)
 		return 0;
-	size = size_of(theirs, our_size);
+	size = size_of(theirs, first_size);
 	if (size < sizeof(uint32_t) || size > MAX_SIZE)
 		return rdmsg_fail(EINVAL,
 				  "A struct %s says that its size is %zu: set it to its sizeof.",
@@ -42,9 +56,9 @@ sized_import(void *ours, size_t our_size, const void *theirs, const char *name)
 }
 
 void
-sized_export(void *theirs, const void *ours, size_t our_size)
+sized_export(void *theirs, size_t first_size, const void *ours, size_t our_size)
 {
-	size_t size = size_of(theirs, our_size);
+	size_t size = size_of(theirs, first_size);
 	size_t skip = sizeof(uint32_t);
 
 	if (size > skip)

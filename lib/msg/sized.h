@@ -5,14 +5,23 @@
 
 #include <stddef.h>
 
-/*
- * A caller's size of 0 means the first release's. None has grown yet, so that is our_size; one that
- * grows must keep 0 meaning its present size.
+/* What a size of 0 means: the size in the first release that had the structure. Never change one.
  */
+#define FIRST_SIZE_rdmsg_env 32
+#define FIRST_SIZE_rdmsg_option_info 264
+#define FIRST_SIZE_rdmsg_pool_plan 36
+#define FIRST_SIZE_rdmsg_worker_conf 32
+#define FIRST_SIZE_rdmsg_conn_params 24
+#define FIRST_SIZE_rdmsg_conn_info 232
 
 /* NULL gives the defaults. Fails with E2BIG if the caller set a field that this release lacks. */
-int sized_import(void *ours, size_t our_size, const void *theirs, const char *name);
+#define SIZED_IMPORT(type, ours, theirs) \
+	sized_import(ours, sizeof(struct type), theirs, FIRST_SIZE_##type, #type)
+#define SIZED_EXPORT(type, theirs, ours) \
+	sized_export(theirs, FIRST_SIZE_##type, ours, sizeof(struct type))
 
-void sized_export(void *theirs, const void *ours, size_t our_size);
+int sized_import(void *ours, size_t our_size, const void *theirs, size_t first_size,
+		 const char *name);
+void sized_export(void *theirs, size_t first_size, const void *ours, size_t our_size);
 
 #endif

@@ -31,7 +31,7 @@ stop_sending(struct rdmsg_worker *w, struct conn *c)
 	c->tx.open = false;
 	c->tx.stall = RDMSG_STALL_NONE;
 	list_remove(&c->tx_link);
-	list_remove(&c->grant_link);
+	grant_update_queue(w, c);
 	tx_raise_writable(w, c);
 }
 
@@ -40,7 +40,7 @@ conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint3
 {
 	if (conn_has_ended(c))
 		return;
-	if (c->state != CONN_LINGERING || reason == RDMSG_REASON_FINISHED) {
+	if (c->state != CONN_LINGERING) {
 		c->reason = reason;
 		c->code = code;
 	}
@@ -189,7 +189,7 @@ teardown_destroy_qp(struct rdmsg_worker *w, struct conn *c)
 		return;
 	}
 	release_sends(w, c);
-	recv_queue_reclaim(w, &c->rx.own_queue);
+	recv_queue_reclaim(w, c);
 	credit_close(w, c);
 }
 
@@ -204,6 +204,15 @@ teardown_step(struct rdmsg_worker *w, struct conn *c)
 	}
 }
 
+static bool
+last_frames_are_in(const struct rdmsg_worker *w, const struct conn *c)
+{
+	if (w->epoch.recv - c->epoch.recv < w->lane->recv_cq_capacity)
+		return false;
+	return w->ops->qp_has_input == NULL || !w->ops->qp_has_input(c->qp) ||
+	       w->polled_ns - c->deadline_ns >= w->engine->options.drain_timeout_ns;
+}
+
 void
 teardown_visit(struct rdmsg_worker *w, struct conn *c)
 {
@@ -212,8 +221,7 @@ teardown_visit(struct rdmsg_worker *w, struct conn *c)
 	if (c->state == CONN_DRAINING && (overdue || w->failure != 0)) {
 		COUNT(w, drain_timeouts, w->failure == 0);
 		retire(w, c);
-	} else if (c->state == CONN_LINGERING && overdue &&
-		   w->epoch.recv - c->epoch.recv >= w->lane->recv_cq_capacity) {
+	} else if (c->state == CONN_LINGERING && overdue && last_frames_are_in(w, c)) {
 		completion_conclude(w, c);
 		conn_end(w, c, c->reason, c->code);
 	} else if (c->state == CONN_LINGERING) {

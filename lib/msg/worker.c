@@ -15,7 +15,7 @@ static int
 survey_workers(const struct rdmsg *engine, struct rdmsg_worker_conf *conf, uint32_t *claimed)
 {
 	bool taken[MAX_WORKER_ID + 2] = {true};
-	uint16_t id = conf->id;
+	uint32_t id = conf->id;
 
 	*claimed = 0;
 	for (struct list *at = engine->workers.next; at != &engine->workers; at = at->next) {
@@ -69,7 +69,7 @@ lay_out(struct rdmsg_worker *w, char *base)
 	w->slot_memory = carve(base, &used, conns, w->slot_stride);
 	stock->slots = carve(base, &used, stock->slot_count, sizeof(struct recv_slot));
 	stock->free_slots = carve(base, &used, stock->slot_count, sizeof(uint32_t));
-	stock->spares = carve(base, &used, limits_grant_budget(&w->limits) + POLL_BATCH,
+	stock->spares = carve(base, &used, limits_spares(&w->limits) + POLL_BATCH,
 			      sizeof(struct rte_mbuf *));
 	return used;
 }
@@ -78,8 +78,9 @@ static void
 init_lists(struct rdmsg_worker *w)
 {
 	struct list *const lists[] = {
-		&w->rx_ready,	&w->tx_ready, &w->credits_due, &w->grant_queue, &w->eventful,
-		&w->timers_due, &w->slow,     &w->retired,     &w->free_conns,	&w->listeners,
+		&w->rx_ready,	       &w->tx_ready,   &w->credits_due, &w->grant_queue,
+		&w->short_grant_queue, &w->eventful,   &w->timers_due,	&w->slow,
+		&w->retired,	       &w->free_conns, &w->listeners,
 	};
 
 	for (size_t i = 0; i < RTE_DIM(lists); i++)
@@ -118,12 +119,15 @@ worker_alloc(struct rdmsg *engine, const struct rdmsg_worker_conf *conf,
 	w->engine = engine;
 	w->ops = engine->dev->ops;
 	w->id = conf->id;
+	w->free_count = limits->max_conns;
 	w->max_sge = RTE_MIN(engine->dev->caps.max_sge, (uint32_t)RDMSG_DEV_MAX_SGE);
 	w->max_inline = engine->dev->caps.max_inline;
 	w->stock.pool = conf->rx_pool;
 	w->tx_pool = conf->tx_pool;
 	w->rx_budget_free = limits->rx_budget;
 	w->grant_budget_free = limits_grant_budget(limits);
+	w->grant_reserve_free = limits_grant_reserve(limits);
+	w->stock.unpack_lacks = limits_unpack_reserve(limits);
 	/* So that a handle of an earlier worker with this id is stale here. */
 	w->generation = engine_random(engine);
 	w->tick_ns = engine_now_ns(engine);
@@ -195,7 +199,7 @@ rdmsg_worker_create(struct rdmsg *engine, const struct rdmsg_worker_conf *theirs
 	uint32_t claimed;
 	int rc;
 
-	if (sized_import(&conf, sizeof(conf), theirs, "rdmsg_worker_conf") < 0)
+	if (SIZED_IMPORT(rdmsg_worker_conf, &conf, theirs) < 0)
 		return NULL;
 	if (conf.rx_pool == NULL) {
 		rdmsg_error_set(EINVAL, "A worker has no receive pool: set rx_pool to one that "
@@ -231,7 +235,7 @@ worker_free(struct rdmsg_worker *w)
 			tx_release(w, c, c->tx.head);
 		}
 	}
-	recv_queue_reclaim(w, NULL);
+	recv_stock_free(w);
 	tx_publish(w);
 	list_remove(&w->engine_link);
 	region_index_free(&w->regions);
@@ -301,6 +305,7 @@ worker_fail(struct rdmsg_worker *w, enum rdmsg_reason reason)
 		return;
 	w->failure = reason;
 	w->failure_due = true;
+	mailbox_publish_room(w);
 	MSG_LOG(ERR, "Worker %u has failed, and its connections close. %s", w->id,
 		rdmsg_reason_text(reason));
 	for (struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++) {

@@ -49,9 +49,10 @@ struct recv_stock {
 	uint32_t *free_slots;
 	uint32_t slot_count;
 	uint32_t free_count;
-	struct rte_mbuf **spares; /* in hand: set aside for grants, or about to be posted again */
+	struct rte_mbuf **spares; /* in hand: set aside, or about to be posted again */
 	uint32_t spare_count;
 	uint32_t spares_reserved;
+	uint32_t unpack_lacks; /* of the spares that should be set aside for unpacking */
 	uint32_t lost; /* taken by completions that did not say which */
 	struct recv_queue srq;
 };
@@ -95,11 +96,13 @@ struct rdmsg_worker {
 	uint32_t rx_budget_free;
 	uint32_t busy_conns;
 	uint32_t grant_budget_free;
+	uint32_t grant_reserve_free;
 
 	struct list rx_ready;
 	struct list tx_ready;
 	struct list credits_due;
 	struct list grant_queue;
+	struct list short_grant_queue; /* those of grant_queue that the reserve could serve */
 	struct list eventful;
 	struct list timers_due;
 	struct list slow;
@@ -115,6 +118,8 @@ struct rdmsg_worker {
 	uint16_t id;
 	uint32_t generation;
 	uint32_t listener_numbers;
+	uint32_t requests; /* seen */
+	uint32_t free_count;
 	struct list free_conns;
 	struct list listeners;
 	struct list engine_link;
@@ -191,6 +196,8 @@ unsigned int event_collect(struct rdmsg_worker *w, struct rdmsg_event *events, u
 bool mailbox_ready(struct rdmsg_worker *w);
 void mailbox_send(struct rdmsg_worker *w, const struct order *order);
 void mailbox_serve(struct rdmsg_worker *w);
+/* Lets the control thread pass over a worker that could take no connection. */
+void mailbox_publish_room(struct rdmsg_worker *w);
 
 /* setup.c */
 void setup_on_request(struct rdmsg_worker *w, const struct notice *notice);

@@ -33,6 +33,7 @@ rx_pool_create(const struct rdmsg *engine, const struct test_node_conf *conf)
 		.size = sizeof(plan),
 		.workers = 1,
 		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
+		.max_message = 1,
 		.data_room = conf->data_room != 0 ? conf->data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
 		.cache_size = RX_CACHE,
 		.lcores = 2,
