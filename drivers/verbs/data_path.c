@@ -139,6 +139,7 @@ failure_of(const struct ibv_wc *wc)
 	case IBV_WC_LOC_LEN_ERR:
 		return RDMSG_WC_LOCAL_LENGTH;
 	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_QP_OP_ERR: /* how Soft-RoCE reports a key that it does not know */
 		return RDMSG_WC_LOCAL_PROTECTION;
 	case IBV_WC_REM_ACCESS_ERR:
 		return RDMSG_WC_REMOTE_ACCESS;

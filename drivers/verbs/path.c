@@ -81,19 +81,15 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 	}
 }
 
-int
-verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *packed)
+static int
+take_step(const struct verbs_dev *dev, struct ibv_qp *qp, enum rdmsg_qp_state state,
+	  const struct verbs_path *path)
 {
-	const struct verbs_dev *dev = verbs_dev_of(base->lane->dev);
 	struct ibv_qp_attr attr = {0};
-	struct verbs_path path = {0};
+	int mask = describe_step(dev, state, path, &attr);
+	int error = ibv_modify_qp(qp, &attr, mask);
 	char action[32];
-	int mask, error;
 
-	if (packed != NULL)
-		memcpy(&path, packed, sizeof(path));
-	mask = describe_step(dev, state, &path, &attr);
-	error = ibv_modify_qp(verbs_qp_of(base)->qp, &attr, mask);
 	if (error == 0)
 		return 0;
 	error = verbs_errno(error);
@@ -101,8 +97,24 @@ verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct r
 		return rdmsg_fail(error,
 				  "The RDMA device %s cannot reach the peer from GID %u of port %u "
 				  "(%s): check the route, and the gid option if it is given.",
-				  dev->base.name, path.address.grh.sgid_index, path.port,
+				  dev->base.name, path->address.grh.sgid_index, path->port,
 				  strerror(error));
 	snprintf(action, sizeof(action), "move a QP to %s", rdmsg_qp_state_name(state));
 	return verbs_fail(dev, error, action);
+}
+
+int
+verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *packed)
+{
+	const struct verbs_dev *dev = verbs_dev_of(base->lane->dev);
+	struct ibv_qp *qp = verbs_qp_of(base)->qp;
+	struct verbs_path path = {.port = dev->port};
+	int rc = 0;
+
+	if (packed != NULL)
+		memcpy(&path, packed, sizeof(path));
+	/* The kernel knows no step from RESET to ERR. */
+	if (state == RDMSG_QP_ERR && qp->state == IBV_QPS_RESET)
+		rc = take_step(dev, qp, RDMSG_QP_INIT, &path);
+	return rc < 0 ? rc : take_step(dev, qp, state, &path);
 }
