@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs the apps as an ordinary user with no home, from commands as that user would type them."""
+
+import json
+import os
+import pwd
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+DEADLINE = 120
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+class App(subprocess.Popen):
+    """A running command. Its standard error goes to a file, so that it can be read at any time."""
+
+    def __init__(self, words, **options):
+        self.log = tempfile.TemporaryFile()
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": self.log}
+        super().__init__(words, bufsize=0, **{**streams, **options})
+        self.output = None
+
+    @property
+    def said(self):
+        return os.pread(self.log.fileno(), 1 << 20, 0).decode()
+
+    def exits(self, status, typing=None):
+        self.output, _ = self.communicate(typing, timeout=DEADLINE)
+        assert self.returncode == status, self.said
+        assert "Sanitizer" not in self.said and "runtime error" not in self.said, self.said
+        return self
+
+    def fails(self, status, *phrases):
+        """It prints no data, and its last line is one sentence with all of the phrases."""
+        self.exits(status)
+        sentence = self.said.splitlines()[-1]
+        assert sentence.startswith("rdmsg-") and sentence.endswith("."), self.said
+        for phrase in phrases:
+            assert phrase in sentence
+        assert not self.output
+        return self
+
+    def results(self):
+        return [json.loads(line) for line in self.exits(0).output.splitlines()]
+
+
+class Shell:
+    """In a command, NAME stands for an address that no other test uses."""
+
+    def __init__(self, stage):
+        self.name = f"e2e-{uuid.uuid4().hex}"
+        self.apps = []
+        environment = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
+        environment.update(PATH=f"{stage}:/usr/bin:/bin", LD_LIBRARY_PATH=str(stage))
+        self.options = {"env": environment, "cwd": stage}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            self.options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
+
+    def __call__(self, command, **options):
+        app = App(shlex.split(command.replace("NAME", self.name)), **self.options, **options)
+        self.apps.append(app)
+        return app
+
+    def listening(self, command, **options):
+        app = self(command, **options)
+        wait_until(lambda: "listening on" in app.said or app.poll() is not None)
+        assert f"listening on {self.name} (shm)" in app.said
+        return app
+
+
+@pytest.fixture(scope="session")
+def stage():
+    """The checkout may be closed to other users, so they run copies."""
+    build = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
+    with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
+        os.chmod(folder, 0o755)
+        for name in ["app/rdmsg-cat", "app/rdmsg-perf", "librdmsg.so.0"]:
+            os.chmod(shutil.copy(build / name, folder), 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture
+def sh(stage):
+    shell = Shell(stage)
+    yield shell
+    for app in shell.apps:
+        app.kill()
+        app.wait()
+
+
+@pytest.fixture
+def home():
+    """A folder that the user can write to."""
+    with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)

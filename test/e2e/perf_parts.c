@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What no run of rdmsg-perf can show: that its quantiles are right, and that --verify can fail. */
+#include "perf/histogram.h"
+#include "perf/payload.h"
+#include "support/test.h"
+
+#define MESSAGE_SIZE 2500
+
+static struct histogram low, high;
+
+static void
+quantiles_are_within_half_a_percent(__rte_unused void **state)
+{
+	for (uint64_t scale = 1; scale < UINT64_C(1) << 50; scale *= 7) {
+		histogram_reset(&low);
+		histogram_reset(&high);
+		for (uint64_t i = 1; i <= 1000; i++)
+			histogram_add(i <= 600 ? &low : &high, i * scale);
+		histogram_merge(&high, &low);
+		assert_int_equal(high.min, scale);
+		assert_int_equal(high.max, 1000 * scale);
+		assert_int_equal(high.sum, 500500 * scale);
+		for (unsigned int per_mille = 1; per_mille <= 1000; per_mille++) {
+			uint64_t exact = per_mille * scale;
+
+			assert_in_range(histogram_quantile(&high, per_mille), exact - exact / 200,
+					exact + exact / 200);
+		}
+	}
+}
+
+static void
+the_extremes_have_buckets(__rte_unused void **state)
+{
+	histogram_reset(&low);
+	assert_int_equal(histogram_quantile(&low, 500), 0);
+	histogram_add(&low, 0);
+	histogram_add(&low, UINT64_MAX);
+	assert_int_equal(low.buckets[0], 1);
+	assert_int_equal(low.buckets[HISTOGRAM_BUCKETS - 1], 1);
+}
+
+static struct rte_mempool *
+create_pool(const char *name, uint16_t segment_size)
+{
+	struct rte_mempool *pool = rte_pktmbuf_pool_create(
+		name, 64, 0, 0, RTE_PKTMBUF_HEADROOM + segment_size, SOCKET_ID_ANY);
+
+	assert_non_null(pool);
+	return pool;
+}
+
+static void
+any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
+{
+	struct rte_mempool *wide = create_pool("wide", 2048), *narrow = create_pool("narrow", 101);
+	struct rte_mbuf *sent = payload_alloc(wide, MESSAGE_SIZE);
+	uint8_t bytes[MESSAGE_SIZE];
+
+	payload_fill(sent, 42);
+	assert_false(payload_matches(sent, 43));
+	assert_true(payload_to_bytes(sent, bytes, sizeof(bytes)));
+	for (int changed = -1; changed < MESSAGE_SIZE; changed++) {
+		struct rte_mbuf *received;
+
+		if (changed >= 0)
+			bytes[changed] ^= 1;
+		received = payload_from_bytes(narrow, bytes, sizeof(bytes));
+		assert_int_equal(payload_matches(received, 42), changed < 0);
+		rte_pktmbuf_free(received);
+		if (changed >= 0)
+			bytes[changed] ^= 1;
+	}
+	rte_pktmbuf_free(sent);
+
+	assert_null(payload_alloc(narrow, 65 * 101));
+	assert_true(rte_mempool_full(narrow));
+	rte_mempool_free(wide);
+	rte_mempool_free(narrow);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(quantiles_are_within_half_a_percent),
+		cmocka_unit_test(the_extremes_have_buckets),
+		cmocka_unit_test(any_changed_byte_is_found_in_any_shape_of_chain),
+	};
+
+	test_eal_init(32);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

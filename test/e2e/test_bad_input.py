@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Each mistake gets one sentence with its cause and remedy, and the right exit status."""
+
+from subprocess import PIPE
+
+import pytest
+
+
+@pytest.mark.parametrize("command, phrases", [
+    ("rdmsg-perf --dev tcp", ["no driver 'tcp'", "shm"]),
+    ("rdmsg-perf --dev shm,colour=red", ["no option 'colour'", "timeout"]),
+    ("rdmsg-cat --dev shm,window=0 --listen NAME", ["'window' cannot be '0'", "1 to"]),
+    ("rdmsg-perf --fast", ["no option '--fast'", "--help"]),
+    ("rdmsg-perf -l 0", ["no option '-l'", "EAL options with '--'"]),
+    ("rdmsg-perf --size", ["'--size' needs a value"]),
+    ("rdmsg-perf --test ping", ["cannot be 'ping'", "lat, rate"]),
+    ("rdmsg-perf --burst 0", ["'burst' cannot be '0'", "1 to 1024"]),
+    ("rdmsg-perf --size 4x", ["'size' cannot be '4x'", "0 to 1GiB"]),
+    ("rdmsg-perf --size 1M..8", ["backwards", "smaller size first"]),
+    ("rdmsg-perf --seconds -1", ["'seconds' cannot be '-1'"]),
+    ("rdmsg-perf --workers 3 --conns 2", ["raise --conns"]),
+    ("rdmsg-perf --conns 1000 --window 64k", ["lower --window"]),
+    ("rdmsg-perf --size 1G --data-room 512", ["raise --data-room"]),
+    ("rdmsg-cat", ["no address", "--listen"]),
+    ("rdmsg-cat NAME", ["not an option", "--connect"]),
+    ("rdmsg-cat --listen a --connect b", ["two addresses"]),
+    ("rdmsg-cat --connect 127.0.0.1:7400", ["IP address", "--dev verbs"]),
+    ("rdmsg-perf --listen :7400", ["IP address", "--dev verbs"]),
+    ("rdmsg-cat --dev verbs --connect localhost", ["no valid port", "HOST:PORT"]),
+    ("rdmsg-cat --dev verbs --connect ::1:7400", ["[IPV6]:PORT"]),
+    ("rdmsg-cat --listen " + "x" * 200, ["too long"]),
+])
+def test_bad_usage(sh, command, phrases):
+    assert len(sh(command).fails(2, *phrases).said.splitlines()) == 1
+
+
+@pytest.mark.parametrize("command, phrases", [
+    ("rdmsg-cat --connect NAME", ["Cannot connect", "listen"]),
+    ("rdmsg-perf --connect NAME", ["Cannot connect", "listen"]),
+    ("rdmsg-cat --dev verbs,dev=absent0 --listen localhost:0", ["RDMA device"]),
+    ("rdmsg-perf --dev shm,max_message=1k --size 4k", ["limit of 1024", "raise max_message"]),
+    ("rdmsg-perf --dev shm,max_conns=4 --conns 9", ["max_conns is 4", "lower --conns"]),
+    ("rdmsg-perf --proc-type=secondary --", ["secondary process", "drop --proc-type"]),
+])
+def test_failures(sh, command, phrases):
+    assert len(sh(command).fails(1, *phrases).said.splitlines()) == 1
+
+
+@pytest.mark.parametrize("options, status, phrases", [
+    ("--in-memory -m 1000000", 1, ["too few hugepages", "--no-huge"]),
+    ("--no-huge -m 8", 1, ["no memory for a pool", "raise EAL's -m"]),
+    ("--no-such-thing", 2, ["EAL refused its options"]),
+])
+def test_eal_failures(sh, home, options, status, phrases):
+    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --no-pci --no-telemetry {options} --")
+    perf.fails(status, *phrases)
+
+
+def test_an_address_in_use(sh):
+    sh.listening("rdmsg-cat --listen NAME")
+    sh("rdmsg-perf --listen NAME").fails(1, sh.name, "in use")
+
+
+def test_a_server_that_is_not_rdmsg_perf(sh):
+    sh.listening("rdmsg-cat --listen NAME")
+    sh("rdmsg-perf --connect NAME").fails(1, "not this version of rdmsg-perf")
+
+
+def test_a_server_refuses_bad_settings_and_waits_for_good_ones(sh):
+    server = sh.listening("rdmsg-perf --listen NAME")
+    for offer, answer in [
+        (b"rdmsg-perf 2\n", b"not this version"),
+        (b"rdmsg-perf 1\nburst=99999\n", b"'burst' cannot be '99999'"),
+        (b"rdmsg-perf 1\nworkers=2\nconns=1\n", b"cannot share"),
+        (b"rdmsg-perf 1\n\x1b[2J\x9b=1\n", b"no setting '?[2J?'"),
+    ]:
+        assert answer in sh("rdmsg-cat --connect NAME", stdin=PIPE).exits(0, typing=offer).output
+        assert answer.decode() in server.said
+    sh("rdmsg-perf --connect NAME --test rate --count 1 --warmup 0").exits(0)
+    server.exits(0)
+
+
+@pytest.mark.parametrize("app", ["rdmsg-cat", "rdmsg-perf"])
+def test_help_and_version(sh, app):
+    text = sh(f"{app} --help").exits(0).output.decode()
+    assert all(word in text for word in ["Usage: " + app, "--listen", "shm", "keepalive"])
+    assert sh(f"{app} --version").exits(0).output.startswith(app.encode() + b" ")

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""rdmsg-perf over shm, in one process and in two."""
+
+import os
+import pty
+import re
+import select
+import signal
+
+import pytest
+
+from conftest import DEADLINE
+
+TESTS = ["lat", "rate", "rpc", "churn"]
+LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
+BRIEFLY = "--seconds 30ms --warmup 5ms"
+
+
+def watch(terminal, pattern):
+    seen = ""
+    while not re.search(pattern, seen):
+        assert select.select([terminal], [], [], DEADLINE)[0], seen
+        seen += os.read(terminal, 4096).decode()
+
+
+def test_the_tour_is_an_aligned_table(sh):
+    perf = sh(f"rdmsg-perf {BRIEFLY}").exits(0)
+    title, *table = perf.output.decode().splitlines()
+    assert "shm" in title and perf.said == ""
+    assert [row.split()[0] for row in table] == "test lat rate rate rate rpc churn".split()
+    assert len({len(row) for row in table}) == 1
+    assert re.search(r"64 B .*msg/s .*B/s .* [um]?s ", table[1])
+    assert "1 MiB" in table[4]
+
+
+def test_every_test_verifies_and_reports_every_key(sh):
+    results = sh("rdmsg-perf --dev shm,timeout=30s --size 100 --count 50 --warmup 0 --conns 3 "
+                 "--burst 8 --verify --json").results()
+    assert [result["test"] for result in results] == TESTS
+    for result in results:
+        assert (result["driver"], result["size"], result["conns"]) == ("shm", 100, 3)
+        assert (result["messages"], result["errors"], result["verify"]) == (50, 0, True)
+        assert result["burst"] == (8 if result["test"] in ["rate", "rpc"] else 1)
+        assert result["msgs_per_sec"] == pytest.approx(50 / result["seconds"])
+        assert result["bytes_per_sec"] == pytest.approx(100 * result["msgs_per_sec"])
+        assert result["msgs_per_send"] >= 1
+        assert result["options"]["timeout"] == "30s"
+        assert re.fullmatch(r"\d+\.\d+\.\d+", result["version"])
+        if result["test"] == "rate":
+            assert "p50_us" not in result
+        else:
+            latencies = [result[key] for key in LATENCIES]
+            assert latencies == sorted(latencies)
+            assert 0 < result["min_us"] <= result["avg_us"] <= result["max_us"]
+    # Half a round trip: twice their sum fits in the run.
+    assert 2 * 50 * results[0]["avg_us"] <= 1e6 * results[0]["seconds"]
+
+
+def test_a_server_learns_the_whole_run_from_its_client(sh):
+    server = sh.listening("rdmsg-perf --listen NAME --json")
+    client = sh(f"rdmsg-perf --connect NAME {BRIEFLY} --size 70001 --reply-size 3 --workers 2 "
+                "--conns 5 --window 3 --verify --json")
+    ours, theirs = client.results(), server.results()
+    assert [result["test"] for result in ours] == TESTS
+    assert all(result["messages"] > 0 and result["errors"] == 0 for result in ours)
+    assert ours == theirs
+
+
+def test_a_server_takes_more_connections_than_the_librarys_default(sh):
+    server = sh.listening("rdmsg-perf --listen NAME")
+    [result] = sh("rdmsg-perf --connect NAME --test rpc --conns 1100 --window 1 --count 3000 "
+                  "--warmup 0 --verify --json").results()
+    assert (result["conns"], result["messages"]) == (1100, 3000)
+    server.exits(0)
+
+
+def test_a_sweep_doubles(sh):
+    results = sh("rdmsg-perf --test rpc --size 0..8KiB --data-room 1001 --count 40 --warmup 0 "
+                 "--verify --json").results()
+    assert [result["size"] for result in results] == [0] + [1 << power for power in range(14)]
+    assert {(result["data_room"], result["messages"]) for result in results} == {(1001, 40)}
+
+
+@pytest.mark.parametrize("coalesce, shared", [("0", False), ("256", True)])
+def test_messages_per_send_shows_coalescing(sh, coalesce, shared):
+    [result] = sh(f"rdmsg-perf --dev shm,coalesce={coalesce} --test rate --count 10k --warmup 0 "
+                  "--json").results()
+    assert result["msgs_per_send"] > 1 if shared else result["msgs_per_send"] == 1
+
+
+def test_one_cpu_runs_many_workers(sh):
+    cpu = min(os.sched_getaffinity(0))
+    results = sh(f"taskset -c {cpu} rdmsg-perf --size 8 --workers 3 --count 100 --warmup 0 "
+                 "--verify --json").results()
+    assert [(result["lcores"], result["messages"]) for result in results] == [(1, 100)] * 4
+
+
+def test_eal_options_are_honoured(sh, home):
+    cpu = min(os.sched_getaffinity(0))
+    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --lcores (0-2)@{cpu} --no-huge -m 256 "
+              f"--no-pci --no-telemetry --log-level lib.eal:info -- --test rate --workers 2 "
+              f"{BRIEFLY} --json")
+    assert [result["lcores"] for result in perf.results()] == [3]
+    assert "EAL: " in perf.said
+
+
+@pytest.mark.parametrize("interrupted", ["client", "server"])
+def test_progress_shows_and_ctrl_c_at_either_end_keeps_the_results(sh, interrupted):
+    screen, terminal = pty.openpty()
+    server = sh.listening("rdmsg-perf --listen NAME --json")
+    client = sh("rdmsg-perf --connect NAME --test rate --size 8..64 --seconds 10min --warmup 0 "
+                "--json", stderr=terminal)
+    watch(screen, r"rate 8 B: \d+ s, [1-9][\d.]* .?msg/s")
+    assert cpus_are_apart(server, client)
+    (client if interrupted == "client" else server).send_signal(signal.SIGINT)
+    for [result] in client.results(), server.results():
+        assert result["interrupted"] and result["messages"] > 0
+    assert "msg/s" not in server.said
+
+
+def cpus_are_apart(first, second):
+    """They are not both pinned to one CPU, unless there is no other."""
+    cpus = os.sched_getaffinity(first.pid) | os.sched_getaffinity(second.pid)
+    return len(cpus) > 1 or len(os.sched_getaffinity(0)) == 1
+
+
+def test_ctrl_c_ends_a_server_that_waits(sh):
+    server = sh.listening("rdmsg-perf --listen NAME")
+    server.send_signal(signal.SIGINT)
+    assert server.exits(0).output == b""
+
+
+def test_a_killed_server_is_reported(sh):
+    screen, terminal = pty.openpty()
+    server = sh("rdmsg-perf --listen NAME", stderr=terminal)
+    watch(screen, "listening on")
+    client = sh("rdmsg-perf --connect NAME --test rpc --seconds 10min")
+    watch(screen, r"rpc 64 B: \d+ s, [1-9]")
+    server.kill()
+    client.fails(1, "ended (disconnected)")
