@@ -72,7 +72,7 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 {
 	if (event->type == RDMSG_EVENT_REQUEST)
 		on_request(cat, event->conn);
-	if (event->conn != cat->conn)
+	if (event->conn != cat->conn && event->type != RDMSG_EVENT_WORKER_FAILED)
 		return;
 	switch (event->type) {
 	case RDMSG_EVENT_CONNECTED:
@@ -85,7 +85,8 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 		cat->output.ended = true;
 		break;
 	case RDMSG_EVENT_CLOSED:
-		if (cat->listener != NULL) {
+	case RDMSG_EVENT_WORKER_FAILED:
+		if (cat->listener != NULL && event->type == RDMSG_EVENT_CLOSED) {
 			/* A caller that gave up during set-up was not the one connection. */
 			cat->conn = 0;
 			break;

@@ -114,6 +114,10 @@ app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn
 int
 app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_connected)
 {
+	if (event->type == RDMSG_EVENT_WORKER_FAILED)
+		return rdmsg_fail(EIO, "A worker has failed (%s): %s",
+				  rdmsg_reason_name(event->closed.reason),
+				  rdmsg_reason_text(event->closed.reason));
 	return rdmsg_fail(ECONNRESET,
 			  was_connected ? "The connection on %s ended (%s): %s"
 					: "Cannot connect to %s (%s): %s",

@@ -42,7 +42,7 @@ int app_listen(const struct app_args *args, const struct rdmsg *engine, struct r
 /* Dials the user's address. */
 int app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn);
 
-/* Fails with the sentence for a CLOSED event. */
+/* Fails with the sentence for a CLOSED or WORKER_FAILED event. */
 int app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_connected);
 
 #endif

@@ -151,7 +151,9 @@ end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int cou
 	for (unsigned int i = 0; i < count; i++) {
 		struct link *link = end_event_link(end, &events[i]);
 
-		if (events[i].type != RDMSG_EVENT_WRITABLE) {
+		if (events[i].type == RDMSG_EVENT_WORKER_FAILED) {
+			end_fail_closed(end, end->links, &events[i]);
+		} else if (events[i].type != RDMSG_EVENT_WRITABLE) {
 			end->ops.on_event(end, &events[i]);
 		} else if (link != NULL && link->blocked) {
 			link->blocked = false;

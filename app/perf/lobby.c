@@ -85,7 +85,7 @@ on_event(struct lobby *lobby, struct visit *visit, const struct rdmsg_event *eve
 	}
 }
 
-/* Polls until the condition holds or the connection has closed. Returns 0 or -EINTR. */
+/* Polls until the condition holds or the connection has closed. Ctrl-C gives -EINTR. */
 static int
 wait_for(struct lobby *lobby, struct visit *visit, const bool *condition)
 {
@@ -97,10 +97,12 @@ wait_for(struct lobby *lobby, struct visit *visit, const bool *condition)
 
 		if (app_interrupted())
 			return -EINTR;
-		if (rdmsg_poll(worker, &event, 1, 0) > 0)
-			on_event(lobby, visit, &event);
-		else
+		if (rdmsg_poll(worker, &event, 1, 0) == 0)
 			usleep(NAP_US);
+		else if (event.type == RDMSG_EVENT_WORKER_FAILED)
+			return app_fail_closed(&event, lobby->session->args.address, false);
+		else
+			on_event(lobby, visit, &event);
 		if (rdmsg_rx_burst(worker, &message, 1) > 0) {
 			if (!visit->heard)
 				payload_to_bytes(message, visit->text, sizeof(visit->text) - 1);
