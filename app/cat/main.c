@@ -177,6 +177,7 @@ run_on_engine(struct cat *cat, struct rdmsg *engine)
 {
 	uint64_t max_message = app_engine_option(engine, "max_message", RDMSG_OPTION_SIZE);
 	const struct app_worker_plan plan = {
+		.workers = 1,
 		.data_room = RTE_PKTMBUF_HEADROOM + MESSAGE_SIZE,
 		.tx_conns = 1,
 		.tx_held = INPUT_MBUFS + IO_BATCH,

@@ -61,9 +61,10 @@ resolve_host(const char *host, const char *port, char text[RDMSG_ADDRESS_MAX])
 				  "an IP address.",
 				  host, gai_strerror(rc));
 	/* IPv4 comes first, since ":PORT" listens there. */
-	for (chosen = found; chosen != NULL && chosen->ai_family != AF_INET;)
+	chosen = found;
+	while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
 		chosen = chosen->ai_next;
-	if (!format_ip((chosen != NULL ? chosen : found)->ai_addr, port, text))
+	if (!format_ip((chosen->ai_family == AF_INET ? chosen : found)->ai_addr, port, text))
 		rc = rdmsg_fail(ENOENT, "The host '%s' has no IP address: give one.", host);
 	freeaddrinfo(found);
 	return rc;

@@ -55,9 +55,9 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	tx.max_message = 1; /* tx_held covers long messages */
 	tx.held = plan->tx_held;
 	*worker = (struct app_worker){0};
-	rc = app_pool_create(engine, &rx, &worker->rx_pool);
+	rc = app_pool_create(engine, &rx, 2 * plan->workers, &worker->rx_pool);
 	if (rc == 0)
-		rc = app_pool_create(engine, &tx, &worker->tx_pool);
+		rc = app_pool_create(engine, &tx, 2 * plan->workers, &worker->tx_pool);
 	if (rc < 0)
 		return rc;
 	rc = rdmsg_pool_register(engine, worker->tx_pool);

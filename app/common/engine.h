@@ -14,6 +14,7 @@ struct app_worker {
 
 struct app_worker_plan {
 	uint16_t id;
+	uint32_t workers; /* of the app, in all */
 	uint32_t data_room;
 	uint32_t cache_size;
 	uint32_t tx_conns; /* connections that send */

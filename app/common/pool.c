@@ -22,12 +22,9 @@ mapping_allowance(void)
 	return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static size_t mapped_bytes;
-
 static void
 unmap_chunk(struct rte_mempool_memhdr *chunk, __rte_unused void *arg)
 {
-	mapped_bytes -= chunk->len;
 	munmap(chunk->addr, chunk->len);
 }
 
@@ -37,8 +34,6 @@ populate_mapped(struct rte_mempool *pool, size_t bytes)
 	char *memory;
 	int rc;
 
-	if (bytes > mapping_allowance() - mapped_bytes)
-		return -ENOMEM;
 	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		return -ENOMEM;
@@ -46,9 +41,7 @@ populate_mapped(struct rte_mempool *pool, size_t bytes)
 	/* Pages that were never written are all one page, which would flatter a benchmark. */
 	memset(memory, 0, bytes);
 	rc = rte_mempool_populate_iova(pool, memory, (uintptr_t)memory, bytes, unmap_chunk, NULL);
-	if (rc > 0)
-		mapped_bytes += bytes;
-	else
+	if (rc <= 0)
 		munmap(memory, bytes);
 	return rc > 0 ? 0 : -ENOMEM;
 }
@@ -76,31 +69,33 @@ create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan
 }
 
 int
-app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
+app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, unsigned int pools,
 		struct rte_mempool **pool)
 {
 	static unsigned int serial;
 	int count = rdmsg_mbufs_needed(engine, plan);
 	char name[RTE_MEMPOOL_NAMESIZE];
 	const char *remedy;
-	size_t mib;
+	size_t bytes;
 
 	if (count < 0)
 		return app_fail_library(-count);
+	bytes = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room);
 	snprintf(name, sizeof(name), "app_%u", serial++);
 	if (app_eal_configured()) {
 		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
 						(int)rte_socket_id());
 		remedy = rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
 	} else {
-		*pool = create_mapped(name, count, plan);
+		*pool = bytes <= mapping_allowance() / pools ? create_mapped(name, count, plan)
+							     : NULL;
 		remedy = "give EAL options with enough memory";
 	}
 	if (*pool != NULL)
 		return 0;
-	mib = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room) / MIB + 1;
-	return rdmsg_fail(ENOMEM,
-			  "There is no memory for a pool of %d mbufs (%zu MiB): %s, or ask for "
-			  "fewer connections or smaller messages.",
-			  count, mib, remedy);
+	return rdmsg_fail(
+		ENOMEM,
+		"There is no memory for a pool of %d mbufs (%zu MiB), one of %u: %s, or ask for "
+		"fewer workers, fewer connections or smaller messages.",
+		count, bytes / MIB + 1, pools, remedy);
 }

@@ -5,8 +5,11 @@
 
 #include <rdmsg.h>
 
-/* Makes a pool that never runs dry when it is used as planned. Free it with rte_mempool_free(). */
+/*
+ * Makes a pool that never runs dry when it is used as planned, for rte_mempool_free() to free.
+ * `pools` is how many the app makes in all, so that too large a run is refused before it starts.
+ */
 int app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
-		    struct rte_mempool **pool);
+		    unsigned int pools, struct rte_mempool **pool);
 
 #endif

@@ -24,6 +24,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	uint32_t tx_segments = segments(trial, end->tx_size);
 	struct app_worker_plan plan = {
 		.id = id,
+		.workers = trial->workers * (end->run->session->args.role == APP_ROLE_NONE ? 2 : 1),
 		.data_room = trial->data_room,
 		.cache_size = RTE_MIN(CACHE_BYTES / trial->data_room, 256U),
 		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
@@ -152,7 +153,8 @@ end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int cou
 		struct link *link = end_event_link(end, &events[i]);
 
 		if (events[i].type == RDMSG_EVENT_WORKER_FAILED) {
-			end_fail_closed(end, end->links, &events[i]);
+			app_fail_closed(&events[i], end->run->address, false);
+			run_fail(end->run);
 		} else if (events[i].type != RDMSG_EVENT_WRITABLE) {
 			end->ops.on_event(end, &events[i]);
 		} else if (link != NULL && link->blocked) {

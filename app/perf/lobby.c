@@ -39,6 +39,7 @@ static int
 lobby_open(struct lobby *lobby)
 {
 	const struct app_worker_plan plan = {
+		.workers = 1,
 		.data_room = RTE_MBUF_DEFAULT_BUF_SIZE,
 		.tx_conns = 1,
 		.rx_held = 1,

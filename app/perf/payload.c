@@ -105,9 +105,10 @@ payload_fill(struct rte_mbuf *message, uint64_t key)
 bool
 payload_matches(const struct rte_mbuf *message, uint64_t key)
 {
-	uint64_t length = 0;
+	uint64_t length = message->data_len;
 
-	for (const struct rte_mbuf *segment = message; segment != NULL; segment = segment->next)
+	for (const struct rte_mbuf *segment = message->next; segment != NULL;
+	     segment = segment->next)
 		length += segment->data_len;
 	return length == message->pkt_len && apply_pattern(message, key, false);
 }

@@ -40,6 +40,7 @@ def test_bad_usage(sh, command, phrases):
     ("rdmsg-cat --dev verbs,dev=absent0 --listen localhost:0", ["RDMA device"]),
     ("rdmsg-perf --dev shm,max_message=1k --size 4k", ["limit of 1024", "raise max_message"]),
     ("rdmsg-perf --dev shm,max_conns=4 --conns 9", ["max_conns is 4", "lower --conns"]),
+    ("rdmsg-perf --size 1G --workers 256", ["no memory for a pool", "smaller messages"]),
     ("rdmsg-perf --proc-type=secondary --", ["secondary process", "drop --proc-type"]),
 ])
 def test_failures(sh, command, phrases):
