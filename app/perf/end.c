@@ -8,6 +8,8 @@
 
 /* Past this many, connections wait for each other's mbufs, and the pool stops growing. */
 #define MAX_FULL_SENDERS 16
+/* Mbufs are allocated in bulk, however short the bursts. */
+#define MIN_STOCK 32
 #define CACHE_BYTES (1 << 20)
 
 static uint32_t
@@ -33,8 +35,10 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 
 	/* A connection never takes more at once than its cap, so a longer stock would lie idle. */
 	end->chains = tx_segments > 1;
-	end->batch = end->chains ? RTE_MIN(trial->burst, tx_cap / tx_segments + 1) : trial->burst;
-	plan.tx_held = (end->batch + 1) * tx_segments;
+	end->burst = end->chains ? RTE_MIN(trial->burst, tx_cap / tx_segments + 1) : trial->burst;
+	end->stock_capacity =
+		end->chains ? end->burst : RTE_MAX(end->burst, (unsigned int)MIN_STOCK);
+	plan.tx_held = (end->stock_capacity + 1) * tx_segments;
 	return app_worker_create(end->run->engine, &plan, worker);
 }
 
@@ -65,7 +69,7 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 void
 end_close(struct end *end)
 {
-	rte_pktmbuf_free_bulk(end->stock, end->stock_count);
+	rte_pktmbuf_free_bulk(end->stock + end->stock_next, end->stock_end - end->stock_next);
 	rte_pktmbuf_free_bulk(end->notes, end->note_count);
 	free(end->links);
 }
@@ -250,38 +254,52 @@ end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
 	return kept;
 }
 
-void
-end_restock_chains(struct end *end)
+static unsigned int
+alloc_messages(const struct end *end, struct rte_mbuf **messages, unsigned int count)
 {
-	while (end->stock_count < end->batch) {
-		struct rte_mbuf *message = payload_alloc(end->tx_pool, end->tx_size);
+	uint32_t size = end->tx_size;
 
-		if (message == NULL)
-			return;
-		end->stock[end->stock_count++] = message;
+	if (end->chains) {
+		for (unsigned int i = 0; i < count; i++) {
+			messages[i] = payload_alloc(end->tx_pool, size);
+			if (messages[i] == NULL)
+				return i;
+		}
+		return count;
 	}
+	if (rte_pktmbuf_alloc_bulk(end->tx_pool, messages, count) < 0)
+		return 0;
+	for (unsigned int i = 0; i < count; i++) {
+		messages[i]->pkt_len = size;
+		messages[i]->data_len = size;
+	}
+	return count;
+}
+
+/* With the pool empty the stock stays short, until the engine frees what it has sent. */
+void
+end_restock(struct end *end)
+{
+	unsigned int left = end->stock_end - end->stock_next, room = end->stock_capacity - left;
+
+	memmove(end->stock, end->stock + end->stock_next, left * sizeof(struct rte_mbuf *));
+	if (end->verify) {
+		memmove(end->stock_keys, end->stock_keys + end->stock_next,
+			left * sizeof(uint64_t));
+		memset(end->stock_keys + left, 0, room * sizeof(uint64_t));
+	}
+	end->stock_next = 0;
+	end->stock_end = left + alloc_messages(end, end->stock + left, room);
 }
 
 void
 end_write_patterns(struct end *end, const struct link *link, unsigned int count)
 {
-	for (unsigned int i = 0; i < count; i++) {
+	for (unsigned int i = 0, at = end->stock_next; i < count; i++, at++) {
 		uint64_t key = pattern_key(link, link->sent + i);
 
-		if (end->stock_keys[i] != key)
-			payload_fill(end->stock[i], key);
-		end->stock_keys[i] = key;
-	}
-}
-
-void
-end_keep_unsent(struct end *end, unsigned int sent)
-{
-	unsigned int left = end->stock_count;
-
-	memmove(end->stock, end->stock + sent, left * sizeof(struct rte_mbuf *));
-	if (end->verify) {
-		memmove(end->stock_keys, end->stock_keys + sent, left * sizeof(uint64_t));
-		memset(end->stock_keys + left, 0, sent * sizeof(uint64_t));
+		if (end->stock_keys[at] != key)
+			payload_fill(end->stock[at], key);
+		end->stock_keys[at] = key;
 	}
 }

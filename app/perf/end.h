@@ -73,12 +73,14 @@ struct end {
 	unsigned int note_count;
 	_Atomic uint64_t progress; /* messages so far, for the main lcore to show */
 
-	/* Messages that are allocated and ready to go, with the pattern that each holds. */
+	/* Messages that are allocated and ready to go, from stock_next up to stock_end. */
+	unsigned int burst;
+	unsigned int stock_next;
+	unsigned int stock_end;
+	unsigned int stock_capacity;
 	bool chains;
-	unsigned int batch;
-	unsigned int stock_count;
 	struct rte_mbuf *stock[MAX_BURST];
-	uint64_t stock_keys[MAX_BURST];
+	uint64_t stock_keys[MAX_BURST]; /* of the pattern that each holds */
 } __rte_cache_aligned;
 
 /* Makes the worker and the links, once the caller has set run, index, ops and the two sizes. */
@@ -103,9 +105,8 @@ void end_flush_notes(struct end *end);
 /* The slow halves of the functions below. */
 void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count);
 unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
-void end_restock_chains(struct end *end);
+void end_restock(struct end *end);
 void end_write_patterns(struct end *end, const struct link *link, unsigned int count);
-void end_keep_unsent(struct end *end, unsigned int sent);
 void end_link_refused(struct end *end, struct link *link);
 
 static __rte_always_inline unsigned int
@@ -156,35 +157,35 @@ end_add_due(struct end *end, struct link *link, uint64_t messages)
 	}
 }
 
-/* With the pool empty the stock stays short, until the engine frees what it has sent. */
+/* The usual message, one plain mbuf of the worker's pool, needs only putting back. */
 static __rte_always_inline void
-end_restock(struct end *end)
+end_free(struct end *end, struct rte_mbuf **messages, unsigned int count)
 {
-	struct rte_mbuf **fresh = end->stock + end->stock_count;
-	unsigned int count = end->batch - end->stock_count;
-	uint32_t size = end->tx_size;
+	for (unsigned int i = 0; i < count; i++) {
+		const struct rte_mbuf *message = messages[i];
 
-	if (unlikely(end->chains)) {
-		end_restock_chains(end);
-	} else if (likely(rte_pktmbuf_alloc_bulk(end->tx_pool, fresh, count) == 0)) {
-		for (unsigned int i = 0; i < count; i++) {
-			fresh[i]->pkt_len = size;
-			fresh[i]->data_len = size;
+		if (message->next != NULL || message->pool != end->rx_pool ||
+		    !RTE_MBUF_DIRECT(message) || rte_mbuf_refcnt_read(message) != 1) {
+			rte_pktmbuf_free_bulk(messages, count);
+			return;
 		}
-		end->stock_count = end->batch;
 	}
+	if (count > 0)
+		rte_mempool_put_bulk(end->rx_pool, (void **)messages, count);
 }
 
 /* Sends one burst on the link whose turn it is. Returns how many messages that was. */
 static __rte_always_inline unsigned int
 end_send_burst(struct end *end, struct link *link)
 {
-	unsigned int count = RTE_MIN(link->due, end->stock_count), sent;
+	unsigned int count = RTE_MIN(end->burst, end->stock_end - end->stock_next), sent;
 
+	count = RTE_MIN(count, link->due);
 	count = RTE_MIN(count, end->quota);
 	if (unlikely(end->verify))
 		end_write_patterns(end, link, count);
-	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock, count);
+	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);
+	end->stock_next += sent;
 	link->due -= sent;
 	link->sent += sent;
 	end->quota -= sent;
@@ -198,10 +199,8 @@ end_send_burst(struct end *end, struct link *link)
 		link->waiting = false;
 		end_add_due(end, link, 0);
 	}
-	end->stock_count -= sent;
-	if (end->stock_count > 0 || unlikely(end->verify))
-		end_keep_unsent(end, sent);
-	end_restock(end);
+	if (end->stock_end - end->stock_next < end->burst)
+		end_restock(end);
 	return sent;
 }
 

@@ -36,8 +36,7 @@ work(struct end *end, bool replies)
 			end_add_due(end, end_message_link(end, messages[i]), 1);
 		sent = end_send_due(end, false);
 	}
-	if (count > 0)
-		rte_pktmbuf_free_bulk(messages, count);
+	end_free(end, messages, count);
 	if (unlikely(end->received >= server_of(end)->sync_at))
 		acknowledge(server_of(end));
 	return events + count + sent > 0;

@@ -23,7 +23,7 @@ client_work_lat(struct end *end)
 	now = rte_rdtsc();
 	histogram_add(&client->latency, now - client->ping_cycles);
 	client->ping_cycles = now;
-	rte_pktmbuf_free_bulk(pongs, count);
+	end_free(end, pongs, count);
 	return true;
 }
 
@@ -35,7 +35,7 @@ client_work_rate(struct end *end)
 
 	if (unlikely(count > 0)) {
 		end->errors += count;
-		rte_pktmbuf_free_bulk(strays, count);
+		end_free(end, strays, count);
 	}
 	return events + end_send_due(end, false) > 0;
 }
@@ -56,8 +56,7 @@ client_work_rpc(struct end *end)
 		end_add_due(end, link, 1);
 	}
 	sent = end_send_due(end, true);
-	if (count > 0)
-		rte_pktmbuf_free_bulk(replies, count);
+	end_free(end, replies, count);
 	return events + count + sent > 0;
 }
 
@@ -70,6 +69,6 @@ client_work_churn(struct end *end)
 
 	for (unsigned int i = 0; i < count; i++)
 		rdmsg_finish(end->worker, rdmsg_mbuf_conn(replies[i]));
-	rte_pktmbuf_free_bulk(replies, count);
+	end_free(end, replies, count);
 	return events + count + end_send_due(end, false) > 0;
 }
