@@ -64,6 +64,7 @@ def test_a_server_learns_the_whole_run_from_its_client(sh):
     assert [result["test"] for result in ours] == TESTS
     assert all(result["messages"] > 0 and result["errors"] == 0 for result in ours)
     assert ours == theirs
+    assert client.said == ""
 
 
 def test_a_server_takes_more_connections_than_the_librarys_default(sh):
