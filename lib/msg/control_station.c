@@ -273,7 +273,11 @@ carry_out(struct control *control, struct station *station, const struct order *
 		break;
 	}
 	if (rc < 0) {
-		log_detail(control, rdmsg_error_text());
+		/* The last two steps fail whenever the peer has given up meanwhile. */
+		if (order->type == ORDER_RESOLVE || order->type == ORDER_CONNECT)
+			log_detail(control, rdmsg_error_text());
+		else
+			MSG_LOG(INFO, "%s", rdmsg_error_text());
 		report_link(control, link, &(struct notice){RDMSG_DEV_UNREACHABLE, -rc});
 	}
 }

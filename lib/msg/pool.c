@@ -145,9 +145,10 @@ int
 pool_hold(struct rdmsg *engine, struct rte_mempool *pool)
 {
 	int rc = rdmsg_pool_register(engine, pool);
+	struct pool_entry *entry = *find_entry(engine, pool);
 
-	if (rc == 0)
-		(*find_entry(engine, pool))->workers++;
+	if (rc == 0 && entry != NULL)
+		entry->workers++;
 	return rc;
 }
 

@@ -100,7 +100,7 @@ int
 region_index_init(struct region_index *index, const struct region_table *table)
 {
 	index->table = table;
-	index->ranges = malloc(table->capacity * sizeof(*index->ranges));
+	index->ranges = calloc(table->capacity, sizeof(*index->ranges));
 	if (index->ranges == NULL)
 		return rdmsg_fail(ENOMEM,
 				  "There is no memory for the region index: lower max_regions.");
@@ -159,7 +159,8 @@ region_index_rebuild(struct region_index *index)
 		return;
 
 	for (uint32_t i = 0; i < table->capacity; i++)
-		index->count += read_slot(&table->slots[i], &index->ranges[index->count]);
+		if (read_slot(&table->slots[i], &index->ranges[index->count]))
+			index->count++;
 	sort_ranges(index->ranges, index->count);
 	for (uint32_t i = 0; i < index->count; i++) {
 		reach = RTE_MAX(reach, index->ranges[i].end);

@@ -315,7 +315,11 @@ static bool
 screen(struct rdmsg_worker *w, struct conn *c, const struct rte_mbuf *mbuf,
        const struct rdmsg_wc *wc)
 {
-	if (c == NULL) {
+	bool has_header =
+		wc->status == RDMSG_WC_SUCCESS && wc->byte_len >= sizeof(struct wire_header);
+
+	/* Another tag is that of an earlier QP with this number. */
+	if (c == NULL || (has_header && buffer_header(mbuf)->tag != rte_cpu_to_le_16(c->rx.tag))) {
 		COUNT(w, stale_completions, 1);
 	} else if (wc->status != RDMSG_WC_SUCCESS) {
 		completion_failed(w, c, wc);
@@ -323,11 +327,8 @@ screen(struct rdmsg_worker *w, struct conn *c, const struct rte_mbuf *mbuf,
 	} else if (conn_has_ended(c)) {
 		COUNT(w, rx_discarded, 1);
 		teardown_check_drained(w, c);
-	} else if (wc->byte_len < sizeof(struct wire_header)) {
+	} else if (!has_header) {
 		conn_end_protocol(w, c, "a frame without a header");
-	} else if (buffer_header(mbuf)->tag != rte_cpu_to_le_16(c->rx.tag)) {
-		/* It was for an earlier QP that had this number. */
-		COUNT(w, stale_completions, 1);
 	} else if (c->state < CONN_ACCEPTED) {
 		conn_end_protocol(w, c, "a frame before the handshake had ended");
 	} else if (wc->byte_len - sizeof(struct wire_header) > c->tx.fragment_size) {
