@@ -180,6 +180,7 @@ run_on_engine(struct cat *cat, struct rdmsg *engine)
 		.workers = 1,
 		.data_room = RTE_PKTMBUF_HEADROOM + MESSAGE_SIZE,
 		.tx_conns = 1,
+		.tx_max_message = MESSAGE_SIZE,
 		.tx_held = INPUT_MBUFS + IO_BATCH,
 		.rx_held = IO_BATCH + max_message / MESSAGE_SIZE,
 	};

@@ -53,6 +53,7 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	rx.held = plan->rx_held;
 	tx.tx_conns = plan->tx_conns;
 	tx.max_message = 1; /* tx_held covers long messages */
+	tx.max_message = plan->tx_max_message;
 	tx.held = plan->tx_held;
 	*worker = (struct app_worker){0};
 	rc = app_pool_create(engine, &rx, 2 * plan->workers, &worker->rx_pool);

@@ -18,6 +18,7 @@ struct app_worker_plan {
 	uint32_t data_room;
 	uint32_t cache_size;
 	uint32_t tx_conns; /* connections that send */
+	uint32_t tx_max_message; /* 0 for the engine's limit */
 	uint32_t tx_held; /* mbufs that the app holds, ready to send */
 	uint32_t rx_held; /* mbufs that it has received and not freed */
 };

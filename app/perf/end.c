@@ -30,6 +30,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 		.data_room = trial->data_room,
 		.cache_size = RTE_MIN(CACHE_BYTES / trial->data_room, 256U),
 		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
+		.tx_max_message = RTE_MAX(end->tx_size, 1U),
 		.rx_held = RX_BURST + MAX_NOTES,
 	};
 
@@ -38,7 +39,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	end->burst = end->chains ? RTE_MIN(trial->burst, tx_cap / tx_segments + 1) : trial->burst;
 	end->stock_capacity =
 		end->chains ? end->burst : RTE_MAX(end->burst, (unsigned int)MIN_STOCK);
-	plan.tx_held = (end->stock_capacity + 1) * tx_segments;
+	plan.tx_held = end->stock_capacity * tx_segments;
 	return app_worker_create(end->run->engine, &plan, worker);
 }
 
