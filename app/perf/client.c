@@ -71,6 +71,7 @@ may_redial(const struct client *client, const struct link *link, const struct rd
 	case RDMSG_REASON_PEER_FULL:
 		return control || churns(client);
 	case RDMSG_REASON_NO_LISTENER:
+	case RDMSG_REASON_UNREACHABLE:
 	case RDMSG_REASON_NO_WORKER:
 	case RDMSG_REASON_DISCONNECTED:
 		return control;

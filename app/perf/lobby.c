@@ -21,6 +21,7 @@ struct lobby {
 	struct session *session;
 	struct rdmsg *engine;
 	struct app_worker worker;
+	struct rdmsg_listener *listener;
 	uint64_t patience_cycles;
 };
 
@@ -67,10 +68,7 @@ on_event(struct lobby *lobby, struct visit *visit, const struct rdmsg_event *eve
 	struct rdmsg_worker *worker = lobby->worker.worker;
 
 	if (event->type == RDMSG_EVENT_REQUEST) {
-		/* A dial with private data is for a trial. */
-		if (event->peer.length > 0)
-			rdmsg_reject(worker, event->conn, REFUSAL_NOT_YET);
-		else if (visit->conn != 0)
+		if (visit->conn != 0)
 			rdmsg_reject(worker, event->conn, REFUSAL_BUSY);
 		else if (rdmsg_accept(worker, event->conn, NULL) == 0)
 			visit->conn = event->conn;
@@ -225,26 +223,29 @@ receive_visitor(struct lobby *lobby, struct schedule *schedule)
 	rdmsg_conn_query(lobby->worker.worker, visit.conn, &info);
 	lobby->session->token = info.peer_incarnation;
 	agreed = judge_offer(&visit, schedule) == 0;
-	if (!agreed)
+	/* Closed before the answer, so that the client's first dial for a trial cannot land here.
+	 */
+	if (agreed)
+		rdmsg_listener_close(lobby->listener);
+	else
 		app_say("refused a client: %s", rdmsg_error_text());
 	rc = say(lobby, &visit, agreed ? AGREED : rdmsg_error_text());
 	if (rc == 0)
 		rc = wait_for(lobby, &visit, NULL);
-	return rc < 0 ? rc : agreed && visit.closed.closed.reason == RDMSG_REASON_FINISHED;
+	return rc < 0 ? rc : agreed;
 }
 
 int
 lobby_await(struct session *session, struct schedule *schedule)
 {
 	struct lobby lobby = {.session = session};
-	struct rdmsg_listener *listener;
 	int rc = lobby_open(&lobby);
 
 	if (rc == 0)
-		rc = app_listen(&session->args, lobby.engine, lobby.worker.worker, &listener);
+		rc = app_listen(&session->args, lobby.engine, lobby.worker.worker, &lobby.listener);
 	if (rc == 0)
 		snprintf(session->args.address, sizeof(session->args.address), "%s",
-			 rdmsg_listener_address(listener));
+			 rdmsg_listener_address(lobby.listener));
 	while (rc == 0)
 		rc = receive_visitor(&lobby, schedule);
 	return lobby_close(&lobby, RTE_MIN(rc, 0));

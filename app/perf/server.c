@@ -80,6 +80,17 @@ on_request(struct end *end, const struct rdmsg_event *event)
 	}
 }
 
+/* The listener goes first, so that the client's dial for the next trial cannot land on it. */
+static void
+on_finished(struct server *server, const struct link *link)
+{
+	if (link == server->end.links && server->listener != NULL) {
+		rdmsg_listener_close(server->listener);
+		server->listener = NULL;
+	}
+	rdmsg_finish(server->end.worker, link->conn);
+}
+
 static void
 on_event(struct end *end, const struct rdmsg_event *event)
 {
@@ -93,7 +104,7 @@ on_event(struct end *end, const struct rdmsg_event *event)
 		server_of(end)->visited = true;
 		end_link_connected(end, link);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
-		rdmsg_finish(end->worker, link->conn);
+		on_finished(server_of(end), link);
 	} else if (event->type == RDMSG_EVENT_CLOSED) {
 		if (link->connected && event->closed.reason != RDMSG_REASON_FINISHED)
 			end_fail_closed(end, link, event);
@@ -137,20 +148,19 @@ tick(struct end *end, uint64_t now)
 }
 
 static int
-start_listening(struct end *end)
+start_listening(struct end *end, struct rdmsg_listener **listener)
 {
 	struct run *run = end->run;
-	struct rdmsg_listener *listener;
 	int rc;
 
 	if (run->address[0] != '\0') {
-		rc = rdmsg_listen(end->worker, run->address, &listener);
+		rc = rdmsg_listen(end->worker, run->address, listener);
 		return rc < 0 ? app_fail_library(-rc) : 0;
 	}
-	rc = app_listen_locally(&run->session->args, end->worker, &listener);
+	rc = app_listen_locally(&run->session->args, end->worker, listener);
 	if (rc == 0)
 		snprintf(run->address, sizeof(run->address), "%s",
-			 rdmsg_listener_address(listener));
+			 rdmsg_listener_address(*listener));
 	return rc;
 }
 
@@ -173,5 +183,5 @@ server_open(struct server *server, struct run *run, unsigned int index, struct a
 	/* In churn, the next dial can come before this end has seen the last one close. */
 	rc = end_open(end, 1 + index, trial->test == TEST_CHURN ? 2 * data_links + 1 : data_links,
 		      worker);
-	return rc < 0 ? rc : start_listening(end);
+	return rc < 0 ? rc : start_listening(end, &server->listener);
 }

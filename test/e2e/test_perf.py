@@ -67,6 +67,14 @@ def test_a_server_learns_the_whole_run_from_its_client(sh):
     assert client.said == ""
 
 
+def test_two_processes_pass_quietly_from_each_test_to_the_next(sh):
+    server = sh.listening("rdmsg-perf --listen NAME")
+    client = sh("rdmsg-perf --connect NAME --size 0..1k --count 1 --warmup 0 --json")
+    assert len(client.results()) == 12 * len(TESTS)
+    assert client.said == ""
+    assert len(server.exits(0).said.splitlines()) == 1
+
+
 def test_a_server_takes_more_connections_than_the_librarys_default(sh):
     server = sh.listening("rdmsg-perf --listen NAME")
     [result] = sh("rdmsg-perf --connect NAME --test rpc --conns 1100 --window 1 --count 3000 "
