@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A world: real engines on the driver `sim`, in one thread, on virtual time, from one seed. Cases
+ * are written as support/scenario.h says, with CASE, add_node, listen_on, connect_to, await and the
+ * rest. await() gives up after two virtual minutes. Each case gets a new world, then the audit.
+ *
+ * add_node(.spec = "keys") opens "sim,sim_host=N," WORLD_SMALL ",keys" on a new host, so timeouts
+ * are the product's own. Its pools trap a second free, and are exactly as large as asked.
+ */
+#ifndef TEST_SIM_WORLD_H
+#define TEST_SIM_WORLD_H
+
+#include "sim/device/net.h"
+#include "sim/raw.h"
+#include "support/scenario.h"
+
+#define WORLD_SMALL "max_conns=8,max_message=64k,window=32,rx_budget=64,send_budget=64"
+
+/* Time */
+
+/*
+ * Runs the network, then each engine's control step, each node and each raw peer once. The clock
+ * moves a microsecond or so while there is work, and otherwise jumps to the network's next event,
+ * but by no more than the stride.
+ */
+void world_step(void);
+
+/* A millisecond by default. A longer one makes long waits among many nodes cheaper. */
+void world_set_stride(uint64_t stride_ns);
+
+/* Moves the clock while no node runs, though the devices do. */
+void world_skip(uint64_t span_ns);
+
+/* Calls this after every step, until the audit starts. NULL ends that. */
+void world_watch(void (*watcher)(void *arg), void *arg);
+
+/* Hosts. A node's is node->host. Nodes that were added with .sibling share engine and host. */
+
+/* The whole process stops, its control thread too. node->frozen stops one worker alone. */
+void world_freeze(struct test_node *node, bool frozen);
+
+enum world_crash {
+	WORLD_KILLED, /* the kernel disconnects, and refuses later dials */
+	WORLD_POWER_CUT, /* nobody is told anything */
+};
+
+/*
+ * Closes the node's engine, whatever it is doing. Its links stay, and get no more events. To
+ * restart it, add_node(.host = node->host).
+ */
+void world_crash(struct test_node *node, enum world_crash how);
+
+/* Listens on every address of the host. Returns what to dial for the port, good until the audit. */
+const char *world_listen(struct test_node *node, uint16_t service, unsigned int port);
+
+/* For a test that opens an engine or a device itself: the clock, and a string for a new host. */
+const struct rdmsg_env *world_env(void);
+const char *world_spec(const char *keys); /* good until called again */
+
+/* The log. Lines are kept and not printed, unless RDMSG_TEST_VERBOSE is set. */
+
+unsigned int world_log_count(const char *part); /* of the lines that have this; "" counts all */
+const char *world_log_line(const char *part); /* the first such; fails if there is none */
+void world_log_clear(void);
+
+/*
+ * The audit heals the network, thaws and winds down every node, and waits for quiet. Then every
+ * link must have closed once with truthful counts, every pool be full, the in-flight counters zero,
+ * and no QP, key, id or descriptor left. These must be zero too, unless the case allows them:
+ *
+ *   counters   stale_completions bad_completions quarantined unexpected_flushes post_errors
+ *              drain_timeouts protocol_errors
+ *   sim_stats  stale_cqes cq_overruns key_errors leftovers
+ *   others     worker_failed, fault_traps
+ */
+void world_allow(const char *names); /* separated by spaces */
+
+/* For a case that loops over many worlds: world_audit(), then world_begin(). */
+void world_begin(uint64_t seed);
+void world_audit(void);
+
+#endif
