@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "cm_rdma.h"
 
@@ -30,6 +32,13 @@ cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id)
 	id->context = own;
 	LIST_INSERT_HEAD(&cm->ids, own, link);
 	return own;
+}
+
+void
+cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own)
+{
+	LIST_REMOVE(own, link);
+	LIST_INSERT_HEAD(&cm->ids, own, link);
 }
 
 /* The kernel disconnects or rejects as the id's state needs, and drops its unread events. */
@@ -293,7 +302,12 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
 	int rc = check_data_length(length, RDMSG_CM_REPLY_DATA);
 
-	return rc < 0 ? rc : result_of_step(base, rdma_accept(id_of(base)->id, &offer), "accepted");
+	if (rc < 0)
+		return rc;
+	rc = result_of_step(base, rdma_accept(id_of(base)->id, &offer), "accepted");
+	if (rc == 0)
+		cm_rdma_settle(verbs_dev_of(base->dev)->cm_state, id_of(base));
+	return rc;
 }
 
 static int
@@ -303,6 +317,7 @@ cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 
 	if (rc < 0)
 		return rc;
+	cm_rdma_settle(verbs_dev_of(base->dev)->cm_state, id_of(base));
 	return result_of_step(base, rdma_reject(id_of(base)->id, data, length), "rejected");
 }
 
@@ -316,6 +331,7 @@ static int
 cm_open(struct verbs_dev *dev)
 {
 	struct cm_rdma *cm = calloc(1, sizeof(*cm));
+	int rc;
 
 	if (cm == NULL)
 		return verbs_fail(dev, ENOMEM, "start rdma_cm");
@@ -337,7 +353,11 @@ cm_open(struct verbs_dev *dev)
 	dev->ops.cm_reject = cm_reject;
 	dev->ops.cm_establish = cm_establish;
 	dev->ops.cm_release = cm_release;
-	return verbs_watch(dev, cm->channel->fd);
+	cm->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (cm->timer_fd < 0)
+		return verbs_fail(dev, verbs_errno(-1), "get a timer");
+	rc = verbs_watch(dev, cm->timer_fd);
+	return rc < 0 ? rc : verbs_watch(dev, cm->channel->fd);
 }
 
 static void
@@ -345,10 +365,14 @@ cm_close(struct verbs_dev *dev)
 {
 	struct cm_rdma *cm = dev->cm_state;
 
+	while (!LIST_EMPTY(&cm->unanswered))
+		cm_rdma_settle(cm, LIST_FIRST(&cm->unanswered));
 	for (struct cm_rdma_id *own = LIST_FIRST(&cm->ids), *next; own != NULL; own = next) {
 		next = LIST_NEXT(own, link);
 		cm_release(&own->base);
 	}
+	if (cm->timer_fd >= 0)
+		close(cm->timer_fd);
 	rdma_destroy_event_channel(cm->channel);
 	free(cm);
 }

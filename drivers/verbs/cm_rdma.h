@@ -14,6 +14,9 @@
 struct cm_rdma {
 	struct rdma_event_channel *channel;
 	LIST_HEAD(, cm_rdma_id) ids;
+	LIST_HEAD(, cm_rdma_id) unanswered;
+	int timer_fd; /* for the next look at those */
+	bool look_due;
 	unsigned int misfits_logged; /* a bit for each */
 };
 
@@ -23,7 +26,7 @@ struct cm_rdma_id {
 	struct rdma_cm_id *id;
 	uint8_t reads_in; /* what it offers in a connect or an accept */
 	uint8_t reads_out;
-	LIST_ENTRY(cm_rdma_id) link;
+	LIST_ENTRY(cm_rdma_id) link; /* in one of the two lists */
 };
 
 /* Why this host cannot carry a connection. It travels in a reject, behind the caller's data. */
@@ -36,6 +39,9 @@ enum cm_rdma_misfit {
 
 /* Takes the id over. Returns NULL if there is no memory, and the id then stays the caller's. */
 struct cm_rdma_id *cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id);
+
+/* An unanswered request is looked at from time to time, until this is called for it. */
+void cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own);
 
 /* Checks a bound id against the engine's device, port and GID. A misfit leaves a sentence. */
 enum cm_rdma_misfit cm_rdma_check_binding(const struct verbs_dev *dev, struct rdma_cm_id *id);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
 #include <rte_string_fns.h>
@@ -14,6 +16,7 @@
 #define REJECT_BY_CONSUMER 28
 
 #define MISFIT_OFFSET RDMSG_CM_REPLY_DATA
+#define LOOK_INTERVAL_NS (200 * RDMSG_MILLISECOND)
 
 /* An event that has been acknowledged, so that its id may be destroyed. */
 struct notice {
@@ -141,6 +144,50 @@ refuse(struct verbs_dev *dev, struct rdma_cm_id *id, enum cm_rdma_misfit misfit)
 	rdma_reject(id, data, sizeof(data));
 }
 
+static void
+schedule_look(const struct cm_rdma *cm)
+{
+	const struct itimerspec once = {.it_value.tv_nsec = LOOK_INTERVAL_NS};
+
+	timerfd_settime(cm->timer_fd, 0, &once, NULL);
+}
+
+static void
+await_answer(struct cm_rdma *cm, struct cm_rdma_id *own)
+{
+	if (LIST_EMPTY(&cm->unanswered))
+		schedule_look(cm);
+	LIST_REMOVE(own, link);
+	LIST_INSERT_HEAD(&cm->unanswered, own, link);
+}
+
+/*
+ * The kernel drops the events of a request until it is accepted. That its dialler has left shows
+ * only in that the id no longer has a path.
+ */
+static bool
+next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma *cm = dev->cm_state;
+	struct ibv_qp_attr attr;
+	struct cm_rdma_id *own;
+	uint64_t expiries;
+
+	if (!cm->look_due && read(cm->timer_fd, &expiries, sizeof(expiries)) < 0)
+		return false;
+	LIST_FOREACH(own, &cm->unanswered, link) {
+		if (ask_attributes(dev, own->id, IBV_QPS_RTS, &attr) < 0) {
+			cm_rdma_settle(cm, own);
+			*event = (struct rdmsg_dev_event){RDMSG_DEV_DISCONNECTED, .id = &own->base};
+			break;
+		}
+	}
+	cm->look_due = own != NULL;
+	if (!LIST_EMPTY(&cm->unanswered))
+		schedule_look(cm);
+	return own != NULL;
+}
+
 static bool
 admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_event *event)
 {
@@ -162,6 +209,7 @@ admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_d
 		return false;
 	own->reads_in = RTE_MIN(own->reads_in, path.reads_in);
 	own->reads_out = RTE_MIN(own->reads_out, path.reads_out);
+	await_answer(dev->cm_state, own);
 	event->type = RDMSG_DEV_REQUEST;
 	event->id = &own->base;
 	event->listener = &listener->base;
@@ -317,5 +365,5 @@ cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 	while (read_notice(dev->cm_state, &notice))
 		if (translate(dev, &notice, event))
 			return 1;
-	return 0;
+	return next_abandoned_request(dev, event);
 }
