@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# What every case in a guest can call.
+# shellcheck shell=bash
+set -eEuo pipefail
+trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+
+# Waits for a command to succeed, unless the case has failed in the other guest.
+await() {
+	local deadline=$((SECONDS + 120))
+	until "$@"; do
+		[[ $SECONDS -lt $deadline && ! -e $BOARD/failed.$((5 - GUEST)) ]]
+		sleep 0.2
+	done
+}
+
+# Starts a program that listens, and returns once it does, in both guests' eyes. Its standard error
+# goes to the case's log and to listener.err, and its process id to $listener.
+start_listener() {
+	: >listener.err
+	"$@" <&0 2> >(tee listener.err >&2) &
+	# shellcheck disable=SC2034
+	listener=$!
+	await grep -q 'listening on' listener.err
+	: >"$BOARD/listening"
+}
+
+await_listener() {
+	await test -e "$BOARD/listening"
+}
+
+# The command must exit with status 1, having said one line, which matches the pattern.
+fails_saying() {
+	local pattern=$1 status=0 said
+	shift
+	said=$("$@" 2>&1 >/dev/null) || status=$?
+	echo "$said"
+	# shellcheck disable=SC2053
+	[[ $status == 1 && $said == $pattern && $said != *$'\n'* ]]
+}
+
+# As nobody, with a memlock limit of $1 bytes. The program is copied out of a tree that may be
+# closed to other users.
+as_ordinary_user() {
+	local memlock=$1 program
+	program=$(command -v "$2")
+	shift 2
+	install -m 755 "$program" "${program%/*}"/../librdmsg.so.0 .
+	LD_LIBRARY_PATH=$PWD prlimit --memlock="$memlock" \
+		setpriv --reuid=65534 --regid=65534 --clear-groups "./${program##*/}" "$@"
+}
+
+# Adds rxe1, with the address 198.19.0.2, until the case ends.
+add_second_device() {
+	trap 'rdma link delete rxe1 2>/dev/null || true; ip link delete second' EXIT
+	ip link add second up type dummy
+	ip address add 198.19.0.2/24 dev second
+	rdma link add rxe1 type rxe netdev second
+}
+
+# Reserves so many 2 MiB pages until the case ends.
+reserve_hugepages() {
+	trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT
+	echo "$1" >/proc/sys/vm/nr_hugepages
+	[[ $(</proc/sys/vm/nr_hugepages) == "$1" ]]
+}
+
+# Runs the cases of a cmocka program that match a pattern, of which there must be some.
+cmocka_cases() {
+	RDMSG_TEST_LIGHT=1 RDMSG_TEST_FILTER=$1 "${@:2}" 2>&1 | tee cmocka.log
+	grep -q '^\[  *OK \]' cmocka.log
+}

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Cases for one guest, whose two ends meet through its own device.
+# shellcheck shell=bash disable=SC2154
+
+ipv4=198.18.0.2
+ipv6='[2001:db8::2]'
+# The route's own timeout would make each case that waits for "retry exceeded" take half a minute.
+prompt=verbs,ack_timeout=250ms
+
+case_conformance() {
+	cmocka_cases '*' conformance $prompt $ipv4:0
+}
+
+case_conformance_over_ipv6() {
+	cmocka_cases '*_the_steps' conformance verbs "$ipv6:0"
+	cmocka_cases 'every_size_*' conformance verbs "$ipv6:0"
+}
+
+case_driver() {
+	add_second_device
+	cmocka_cases '*' verbs_test
+}
+
+# Among these: two workers on one listener, and 500 connections opened and closed under traffic.
+case_engine() {
+	cmocka_cases '*' engine_test verbs $ipv4:0
+	grep -q 'OK \] shared_listener_spreads_connections' cmocka.log
+	grep -q 'OK \] churn_500_connections_under_traffic' cmocka.log
+}
+
+case_engine_without_srq() {
+	cmocka_cases '*' engine_test verbs,srq=off $ipv4:0
+}
+
+case_engine_on_hugepages() {
+	reserve_hugepages 256
+	RDMSG_TEST_HUGEPAGES=1 cmocka_cases 'sizes_unlike_*' engine_test verbs $ipv4:0
+}
+
+case_engine_with_one_sge_and_no_inline() {
+	cmocka_cases sizes_plain engine_test verbs,max_sge=1,max_inline=0 "$ipv6:0"
+}
+
+case_perf_runs_both_ends_as_an_ordinary_user() {
+	as_ordinary_user unlimited rdmsg-perf --dev verbs,max_conns=8 --test rpc --size 3000 \
+		--count 200 --warmup 0 --verify --json | tee results
+	grep -q '"errors": *0' results
+}
+
+case_low_memlock_is_named() {
+	fails_saying '*memlock limit of 65536 bytes*at least [1-9]* bytes*ulimit -l*' \
+		as_ordinary_user 65536 rdmsg-cat --dev verbs --listen $ipv4:0
+}
+
+case_address_in_use_is_named() {
+	start_listener rdmsg-cat --dev verbs --listen $ipv4:7400
+	fails_saying "*$ipv4:7400 is in use*another port*" rdmsg-cat --dev verbs --listen $ipv4:7400
+}
+
+case_nobody_listening_is_named() {
+	fails_saying '*Nobody is listening*' rdmsg-cat --dev verbs --connect $ipv4:7401
+}
+
+case_unknown_device_is_named() {
+	fails_saying "*no RDMA device 'mlx5_9'*rxe0*" rdmsg-cat --dev verbs,dev=mlx5_9 --listen :0
+}
+
+case_removing_the_device_ends_a_listener() {
+	local status=0
+	add_second_device
+	start_listener timeout 30 rdmsg-cat --dev verbs,dev=rxe1 --listen 198.19.0.2:0
+	rdma link delete rxe1
+	wait "$listener" || status=$?
+	((status == 1))
+	await grep -qi 'device' listener.err
+}
+
+case_no_device_is_named() {
+	trap 'rdma link add rxe0 type rxe netdev eth0' EXIT
+	rdma link delete rxe0
+	fails_saying '*no RDMA device on this host*rdma link add*' rdmsg-cat --dev verbs --listen :0
+}

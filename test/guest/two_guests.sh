@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Cases for two guests on one wire. Guest 2 listens and guest 3 dials.
+# shellcheck shell=bash disable=SC2154
+
+# An emulated guest on a busy host can fall silent for a long time.
+patient=verbs,timeout=60s,connect_timeout=60s
+
+# Each guest sends a file of random bytes, and must receive the other's.
+exchange_files() {
+	local dev=$1 host=$2 bytes=$3
+	head -c "$bytes" /dev/urandom >sent
+	cp sent "$BOARD/sent.$GUEST"
+	if ((GUEST == 2)); then
+		start_listener rdmsg-cat --dev "$dev" --listen "$host:7400" <sent >received
+		wait "$listener"
+	else
+		await_listener
+		rdmsg-cat --dev "$dev" --connect "$host:7400" <sent >received
+	fi
+	[[ $(stat -c %s received) == "$bytes" ]]
+	cmp received "$BOARD/sent.$((5 - GUEST))"
+}
+
+case_cat_carries_a_file_each_way() {
+	exchange_files $patient 198.18.0.2 8000001
+}
+
+case_cat_over_ipv6_with_every_override() {
+	exchange_files $patient,dev=rxe0,port=1,gid=2,mtu=512,tclass=104,srq=off '[2001:db8::2]' 500001
+}
+
+# Guest 3 runs rdmsg-perf with these options, and must report no error.
+measure() {
+	local dev=$patient,max_conns=16
+	if ((GUEST == 2)); then
+		start_listener rdmsg-perf --dev $dev --listen :7400
+		wait "$listener"
+	else
+		await_listener
+		rdmsg-perf --dev $dev --connect 198.18.0.2:7400 --warmup 0 --verify --json "$@" >results
+		sed 's/, *"version".*//' results
+		grep -q '"messages": *[1-9]' results
+		[[ $(grep -c '"errors": *0' results) == "$(wc -l <results)" ]]
+	fi
+}
+
+case_perf_verifies_the_tour() {
+	measure --count 20
+}
+
+case_a_narrower_link_is_named() {
+	trap 'ip link set eth0 mtu 1500' EXIT
+	if ((GUEST == 2)); then
+		ip link set eth0 mtu 1000
+		start_listener rdmsg-cat --dev verbs --listen :7400
+		await grep -q 'give both ends mtu=512' listener.err
+		await test -e "$BOARD/done.3"
+	else
+		await_listener
+		if rdmsg-cat --dev $patient --connect 198.18.0.2:7400 2>said; then false; fi
+		grep 'smaller MTU' said
+	fi
+}
