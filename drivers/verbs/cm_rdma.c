@@ -7,6 +7,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include <rte_errno.h>
+
 #include "cm_rdma.h"
 
 #define BACKLOG 1024
@@ -113,25 +115,33 @@ cm_rdma_check_binding(const struct verbs_dev *dev, struct rdma_cm_id *id)
 	return CM_RDMA_FITS;
 }
 
-static int
-create_id(struct verbs_dev *dev, struct cm_rdma_id **created)
+/* The route's service level, and with it the link's priority, follows from this. */
+static bool
+set_traffic_class(const struct verbs_dev *dev, struct rdma_cm_id *id)
+{
+	uint8_t tclass = dev->options->tclass;
+
+	return dev->options->tclass == RDMSG_OPTION_AUTO ||
+	       rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tclass, sizeof(tclass)) ==
+		       0;
+}
+
+/* Returns NULL with rte_errno. */
+static struct cm_rdma_id *
+create_id(struct verbs_dev *dev)
 {
 	struct cm_rdma *cm = dev->cm_state;
-	uint8_t tclass = dev->options->tclass;
-	struct rdma_cm_id *id;
-	int rc = 0;
+	struct rdma_cm_id *id = NULL;
+	struct cm_rdma_id *own = NULL;
 
-	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) != 0)
-		return verbs_fail(dev, verbs_errno(-1), "create an rdma_cm id");
-	/* The route's service level, and with it the link's priority, follows from this. */
-	if (dev->options->tclass != RDMSG_OPTION_AUTO &&
-	    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tclass, sizeof(tclass)) != 0)
-		rc = verbs_fail(dev, verbs_errno(-1), "set the traffic class");
-	else if ((*created = cm_rdma_adopt(dev, id)) == NULL)
-		rc = verbs_fail(dev, ENOMEM, "create an rdma_cm id");
-	if (rc < 0)
+	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) == 0 && set_traffic_class(dev, id))
+		own = cm_rdma_adopt(dev, id);
+	if (own != NULL)
+		return own;
+	verbs_fail(dev, verbs_errno(-1), "create an rdma_cm id");
+	if (id != NULL)
 		rdma_destroy_id(id);
-	return rc;
+	return NULL;
 }
 
 static int
@@ -189,11 +199,11 @@ cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
 	  char bound[RDMSG_ADDRESS_SIZE])
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
-	struct cm_rdma_id *own = NULL;
-	int rc = create_id(dev, &own);
+	struct cm_rdma_id *own = create_id(dev);
+	int rc;
 
-	if (rc < 0)
-		return rc;
+	if (own == NULL)
+		return -rte_errno;
 	rc = bind_and_listen(dev, own->id, address);
 	if (rc < 0) {
 		cm_release(&own->base);
@@ -232,11 +242,11 @@ static int
 cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
-	struct cm_rdma_id *own = NULL;
-	int rc = create_id(dev, &own);
+	struct cm_rdma_id *own = create_id(dev);
+	int rc;
 
-	if (rc < 0)
-		return rc;
+	if (own == NULL)
+		return -rte_errno;
 	rc = start_resolving(dev, own->id, address);
 	if (rc < 0) {
 		cm_release(&own->base);

@@ -12,6 +12,7 @@
 #include "cm_rdma.h"
 
 /* Reasons of an InfiniBand REJ. */
+#define REJECT_GAVE_UP 4
 #define REJECT_NO_LISTENER 8
 #define REJECT_BY_CONSUMER 28
 
@@ -285,6 +286,8 @@ report_rejection(const struct notice *notice, struct rdmsg_dev_event *event)
 	if (notice->status == REJECT_NO_LISTENER) {
 		event->type = RDMSG_DEV_REJECTED;
 		event->error = ECONNREFUSED;
+	} else if (notice->status == REJECT_GAVE_UP) {
+		event->type = RDMSG_DEV_DISCONNECTED;
 	} else if (notice->status != REJECT_BY_CONSUMER) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "

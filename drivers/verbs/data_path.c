@@ -55,13 +55,17 @@ fill_send(struct ibv_send_wr *to, const struct rdmsg_send_wr *from)
 		[RDMSG_OP_WRITE] = IBV_WR_RDMA_WRITE,
 		[RDMSG_OP_READ] = IBV_WR_RDMA_READ,
 	};
-#define FLAGS(set) \
-	[set] = ((set)&RDMSG_SEND_SIGNALLED ? IBV_SEND_SIGNALED : 0) | \
-		((set)&RDMSG_SEND_INLINE ? IBV_SEND_INLINE : 0) | \
-		((set)&RDMSG_SEND_FENCE ? IBV_SEND_FENCE : 0)
-	static const uint8_t flags[] = {FLAGS(0), FLAGS(1), FLAGS(2), FLAGS(3),
-					FLAGS(4), FLAGS(5), FLAGS(6), FLAGS(7)};
-#undef FLAGS
+	/* By the contract's flags: signalled is 1, inline 2 and fence 4. */
+	static const uint8_t flags[] = {
+		0,
+		IBV_SEND_SIGNALED,
+		IBV_SEND_INLINE,
+		IBV_SEND_INLINE | IBV_SEND_SIGNALED,
+		IBV_SEND_FENCE,
+		IBV_SEND_FENCE | IBV_SEND_SIGNALED,
+		IBV_SEND_FENCE | IBV_SEND_INLINE,
+		IBV_SEND_FENCE | IBV_SEND_INLINE | IBV_SEND_SIGNALED,
+	};
 
 	RDMSG_ASSERT(from->opcode < RDMSG_OP_RECV && from->flags < RTE_DIM(flags));
 	to->wr_id = from->wr_id;
@@ -131,15 +135,17 @@ post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_
 }
 
 static __rte_cold enum rdmsg_wc_status
-failure_of(const struct ibv_wc *wc)
+failure_of(struct rdmsg_lane *lane, const struct ibv_wc *wc, bool receiving)
 {
+	/* Soft-RoCE has this one status for a message that is too long and for an unknown key. */
+	if (wc->status == IBV_WC_LOC_QP_OP_ERR && verbs_dev_of(lane->dev)->soft_roce)
+		return receiving ? RDMSG_WC_LOCAL_LENGTH : RDMSG_WC_LOCAL_PROTECTION;
 	switch (wc->status) {
 	case IBV_WC_WR_FLUSH_ERR:
 		return RDMSG_WC_FLUSH;
 	case IBV_WC_LOC_LEN_ERR:
 		return RDMSG_WC_LOCAL_LENGTH;
 	case IBV_WC_LOC_PROT_ERR:
-	case IBV_WC_LOC_QP_OP_ERR: /* how Soft-RoCE reports a key that it does not know */
 		return RDMSG_WC_LOCAL_PROTECTION;
 	case IBV_WC_REM_ACCESS_ERR:
 		return RDMSG_WC_REMOTE_ACCESS;
@@ -159,7 +165,7 @@ failure_of(const struct ibv_wc *wc)
 }
 
 static __rte_always_inline void
-take_completion(struct rdmsg_wc *to, struct ibv_wc *from, bool receiving)
+take_completion(struct rdmsg_lane *lane, struct rdmsg_wc *to, struct ibv_wc *from, bool receiving)
 {
 	to->wr_id = from->wr_id;
 	to->qp_num = from->qp_num;
@@ -169,7 +175,7 @@ take_completion(struct rdmsg_wc *to, struct ibv_wc *from, bool receiving)
 	to->opcode = receiving ? RDMSG_OP_RECV : from->opcode;
 	if (unlikely(from->status != IBV_WC_SUCCESS ||
 		     (receiving && from->opcode == IBV_WC_RECV_RDMA_WITH_IMM)))
-		to->status = failure_of(from);
+		to->status = failure_of(lane, from, receiving);
 	/* A field that the provider fails to write next time must read as 0, not as this one's. */
 	memset(from, 0, offsetof(struct ibv_wc, src_qp));
 }
@@ -189,7 +195,7 @@ poll_cq(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n, bool rece
 		if (unlikely((unsigned int)got > count))
 			return -EIO;
 		for (int i = 0; i < got; i++)
-			take_completion(&wcs[done + i], &lane->completions[i], receiving);
+			take_completion(base, &wcs[done + i], &lane->completions[i], receiving);
 		done += got;
 	} while (got == BATCH && done < n);
 	return (int)done;

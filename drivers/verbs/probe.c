@@ -120,6 +120,7 @@ verbs_probe(struct verbs_dev *dev)
 	if (rc < 0)
 		return rc;
 
+	dev->soft_roce = device.vendor_id == VENDOR_SOFT_ROCE;
 	dev->max_reads_in = RTE_MIN(device.max_qp_rd_atom, MAX_READS);
 	dev->max_reads_out = RTE_MIN(device.max_qp_init_rd_atom, MAX_READS);
 	*caps = (struct rdmsg_dev_caps){
@@ -133,8 +134,7 @@ verbs_probe(struct verbs_dev *dev)
 		.needs_lkey = true,
 		/* The specification asks for both, but a wait for either must be sure to end. */
 		.last_wqe_event = device.vendor_id == VENDOR_MELLANOX,
-		.flushes_receives =
-			device.vendor_id == VENDOR_MELLANOX || device.vendor_id == VENDOR_SOFT_ROCE,
+		.flushes_receives = device.vendor_id == VENDOR_MELLANOX || dev->soft_roce,
 	};
 	rc = probe_send_queue(dev);
 	if (rc == 0)

@@ -106,6 +106,7 @@ struct verbs_dev {
 	uint8_t port; /* the one that was asked for, or else the first that is active */
 	uint8_t max_reads_in; /* READs that a QP serves at once */
 	uint8_t max_reads_out;
+	bool soft_roce; /* the kernel's rxe, which strays from the specification in places */
 	bool async_ended; /* the device has gone, and its event queue with it */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };

@@ -2,7 +2,7 @@
 # What every case in a guest can call.
 # shellcheck shell=bash
 set -eEuo pipefail
-trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO" >&2' ERR
 
 # Waits for a command to succeed, unless the case has failed in the other guest.
 await() {

@@ -38,7 +38,7 @@ measure() {
 	else
 		await_listener
 		rdmsg-perf --dev $dev --connect 198.18.0.2:7400 --warmup 0 --verify --json "$@" >results
-		sed 's/, *"version".*//' results
+		cut -d, -f1,3 results
 		grep -q '"messages": *[1-9]' results
 		[[ $(grep -c '"errors": *0' results) == "$(wc -l <results)" ]]
 	fi
