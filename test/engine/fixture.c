@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Runs the registered cases on the device that the command line names, and audits each. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,8 +8,6 @@
 
 #include "engine/fixture.h"
 
-#define MAX_CASES 256
-#define MAX_NODES 8
 #define EAL_MEGABYTES 256
 #define MILLISECOND UINT64_C(1000000)
 #define IDLE_STEPS_PER_NAP 64
@@ -20,10 +17,6 @@
 
 const char *given_spec, *given_address;
 
-static struct CMUnitTest cases[MAX_CASES];
-static unsigned int case_count;
-static struct test_node *nodes[MAX_NODES];
-static unsigned int node_count;
 static unsigned int descriptors_before;
 
 unsigned int
@@ -45,11 +38,15 @@ spec_with(const char *keys)
 struct test_node *
 add_configured_node(struct test_node_conf conf)
 {
-	assert_in_range(node_count, 0, MAX_NODES - 1);
 	conf.spec = spec_with(conf.spec);
-	conf.seed = node_count;
-	nodes[node_count] = test_node_open(&conf);
-	return nodes[node_count++];
+	conf.seed = scenario_node_count;
+	return scenario_open_node(&conf);
+}
+
+uint64_t
+scenario_now_ns(void)
+{
+	return test_now_ns();
 }
 
 /* Naps when nothing happens, since the control threads and the kernel need the processor too. */
@@ -59,33 +56,11 @@ step(void)
 	static unsigned int idle_steps;
 	bool busy = false;
 
-	for (unsigned int i = 0; i < node_count; i++)
-		busy |= test_node_step(nodes[i]);
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		busy |= test_node_step(scenario_nodes[i]);
 	idle_steps = busy ? 0 : idle_steps + 1;
 	if (idle_steps % IDLE_STEPS_PER_NAP == IDLE_STEPS_PER_NAP - 1)
 		usleep(50);
-}
-
-static void
-print_node(const struct test_node *node)
-{
-	const struct test_link *link;
-	const char *name;
-
-	for (unsigned int i = 0; (name = rdmsg_counter_describe(node->engine, i, NULL)); i++)
-		if (test_node_counter(node, name) != 0)
-			fprintf(stderr, " %s=%" PRIu64, name, test_node_counter(node, name));
-	fprintf(stderr, "\n");
-	TAILQ_FOREACH(link, &node->open_links, in_open) {
-		struct rdmsg_conn_info info = query(link);
-
-		fprintf(stderr,
-			"  %#" PRIx64 ": state %u, stall %s, sent %" PRIu64 ", to send %" PRIu64
-			"%s, received %" PRIu64 ", tx_mbufs %u, credits %u, window %u\n",
-			link->conn, info.state, rdmsg_stall_name(info.stall), link->sent,
-			link->traffic.count, link->blocked ? " (blocked)" : "", link->received,
-			info.tx_mbufs, info.tx_credits, info.rx_window);
-	}
 }
 
 void
@@ -94,21 +69,8 @@ step_or_fail(uint64_t since_ns, const char *condition, const char *file, int lin
 	step();
 	if (test_now_ns() - since_ns < full_or_light(30000, 240000) * MILLISECOND)
 		return;
-	for (unsigned int i = 0; i < node_count; i++) {
-		if (nodes[i]->worker == NULL)
-			continue;
-		fprintf(stderr, "Node %u:", i);
-		print_node(nodes[i]);
-	}
+	scenario_print();
 	fail_msg("%s:%d: waited in vain for %s", file, line, condition);
-}
-
-void
-run_for_ms(unsigned int milliseconds)
-{
-	uint64_t end_ns = test_now_ns() + milliseconds * MILLISECOND;
-
-	await(test_now_ns() >= end_ns);
 }
 
 void
@@ -127,144 +89,12 @@ listen_on(struct test_node *node)
 	return rdmsg_listener_address(listener);
 }
 
-struct test_link *
-dial(struct test_node *node, const char *address)
-{
-	return test_link_dial(node, address, (struct rdmsg_conn_params){0});
-}
-
-static struct test_link *
-find_peer(const struct test_link *link)
-{
-	struct test_link *peer = NULL;
-
-	for (unsigned int i = 0; peer == NULL && i < node_count; i++)
-		peer = test_link_find_peer(link, nodes[i]);
-	return peer;
-}
-
-static void
-assert_open(const struct test_link *link)
-{
-	if (link->closed.type != 0)
-		fail_msg("It closed: %s", rdmsg_reason_text(link->closed.closed.reason));
-}
-
-struct test_link *
-await_request(const struct test_link *dialled)
-{
-	while (find_peer(dialled) == NULL) {
-		assert_open(dialled);
-		await(find_peer(dialled) != NULL || dialled->closed.type != 0);
-	}
-	return find_peer(dialled);
-}
-
-struct pair
-connect_to(struct test_node *node, const char *address)
-{
-	struct pair pair = {.a = dial(node, address)};
-
-	pair.b = await_request(pair.a);
-	await((pair.a->connected.type != 0 && pair.b->connected.type != 0) ||
-	      pair.a->closed.type != 0);
-	assert_open(pair.a);
-	return pair;
-}
-
-struct pair
-connect_new_nodes(const char *keys)
-{
-	struct test_node *client = add_node(.spec = keys);
-
-	return connect_to(client, listen_on(add_node(.spec = keys)));
-}
-
-void
-queue_messages(struct test_link *link, uint64_t count, uint32_t min_length, uint32_t max_length)
-{
-	link->traffic = (struct test_traffic){
-		.count = count,
-		.min_length = min_length,
-		.max_length = max_length,
-		.shape = TEST_SHAPE_RANDOM,
-	};
-}
-
-bool
-all_taken(const struct test_link *link, const struct test_link *peer)
-{
-	assert_open(link);
-	return link->traffic.count == 0 && peer->received == link->sent;
-}
-
-void
-exchange(struct pair pair)
-{
-	uint64_t sent = pair.a->sent + pair.b->sent;
-
-	queue_messages(pair.a, 10, 0, 5000);
-	queue_messages(pair.b, 10, 0, 5000);
-	await(all_taken(pair.a, pair.b) && all_taken(pair.b, pair.a));
-	assert_int_equal(pair.a->received + pair.b->received, sent + 20);
-}
-
-void
-await_closed(const struct test_link *link, enum rdmsg_reason reason)
-{
-	await(link->closed.type != 0);
-	assert_string_equal(rdmsg_reason_name(link->closed.closed.reason),
-			    rdmsg_reason_name(reason));
-}
-
-void
-finish_both(struct pair pair)
-{
-	pair.a->traffic.then_finish = true;
-	pair.b->traffic.then_finish = true;
-	await_closed(pair.a, RDMSG_REASON_FINISHED);
-	await_closed(pair.b, RDMSG_REASON_FINISHED);
-}
-
-struct rdmsg_conn_info
-query(const struct test_link *link)
-{
-	struct rdmsg_conn_info info = {.size = sizeof(info)};
-
-	assert_open(link);
-	assert_int_equal(rdmsg_conn_query(link->node->worker, link->conn, &info), 0);
-	return info;
-}
-
-void
-assert_sentence(const char *part)
-{
-	const char *sentence = rdmsg_last_error();
-
-	assert_contains(sentence, part);
-	if (strchr(sentence, '\n') != NULL || sentence[strlen(sentence) - 1] != '.')
-		fail_msg("\"%s\" is not one sentence", sentence);
-}
-
 static int
 begin_case(void **state __rte_unused)
 {
-	node_count = 0;
+	scenario_node_count = 0;
 	descriptors_before = test_open_descriptors();
 	return 0;
-}
-
-/* A request may still be on its way, so winding down is repeated until all is quiet. */
-static bool
-wind_down(void)
-{
-	bool quiet = true;
-
-	for (unsigned int i = 0; i < node_count; i++) {
-		test_node_wind_down(nodes[i]);
-		quiet &= test_node_is_quiet(nodes[i]);
-	}
-	return quiet;
 }
 
 /* No case makes a device fail, so no close may look as if one had. */
@@ -291,22 +121,13 @@ audit_case(void **state __rte_unused)
 {
 	uint64_t alarms = 0;
 
-	await(wind_down());
-	for (unsigned int i = 0; i < node_count; i++)
-		alarms += false_alarms(nodes[i]);
-	test_nodes_close(nodes, node_count);
+	await(scenario_wind_down());
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		alarms += false_alarms(scenario_nodes[i]);
+	test_nodes_close(scenario_nodes, scenario_node_count);
 	assert_int_equal(alarms, 0);
 	assert_int_equal(test_open_descriptors(), descriptors_before);
 	return 0;
-}
-
-void
-case_register(const char *name, CMUnitTestFunction function, const void *state)
-{
-	if (case_count == MAX_CASES)
-		abort();
-	cases[case_count++] =
-		(struct CMUnitTest){name, function, begin_case, audit_case, (void *)state};
 }
 
 /* A device's libraries keep descriptors from their first use, which are no case's leak. */
@@ -314,7 +135,7 @@ static int
 warm_up(void **state __rte_unused)
 {
 	listen_on(add_node(.spec = NULL));
-	test_nodes_close(nodes, node_count);
+	test_nodes_close(scenario_nodes, scenario_node_count);
 	return 0;
 }
 
@@ -331,7 +152,7 @@ main(int argc, char **argv)
 	given_address = argv[2];
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(EAL_MEGABYTES);
-	failures = _cmocka_run_group_tests("engine", cases, case_count, warm_up, NULL);
+	failures = cases_run("engine", warm_up, begin_case, audit_case);
 	rte_eal_cleanup();
 	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,29 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the engine's cases share: nodes that one thread steps, and the audit after every case. */
+/* What the engine's cases share: a real device and clock, and the audit after every case. */
 #ifndef TEST_ENGINE_FIXTURE_H
 #define TEST_ENGINE_FIXTURE_H
 
-#include <errno.h>
-
-#include <rte_errno.h>
-
-#include "support/node.h"
-#include "support/test.h"
-
-/* Declares a case, which a body follows. */
-#define CASE(name) \
-	static void name(void **state); \
-	CASE_WITH(name, name, NULL) \
-	static void name(void **state __rte_unused)
-
-/* Declares a case that calls a function with this as its *state. */
-#define CASE_WITH(name, function, ...) \
-	RTE_INIT(register_##name) \
-	{ \
-		case_register(#name, function, (__VA_ARGS__)); \
-	}
-
-void case_register(const char *name, CMUnitTestFunction function, const void *state);
+#include "support/scenario.h"
 
 /* The command line's SPEC and ADDRESS. */
 extern const char *given_spec, *given_address;
@@ -35,71 +15,7 @@ unsigned int full_or_light(unsigned int full, unsigned int light);
  */
 const char *spec_with(const char *keys);
 
-/* Adds a node to the case. The configuration's `spec` holds only keys for spec_with(). */
-#define add_node(...) add_configured_node((struct test_node_conf){__VA_ARGS__})
-struct test_node *add_configured_node(struct test_node_conf conf);
-
-/* Listens on ADDRESS, and returns what to dial. */
-const char *listen_on(struct test_node *node);
-
-struct test_link *dial(struct test_node *node, const char *address);
-
-/* Waits until a dial's request has reached some node, and returns that end. */
-struct test_link *await_request(const struct test_link *dialled);
-
-/* Both ends of a connection: `a` dialled. */
-struct pair {
-	struct test_link *a, *b;
-};
-
-struct pair connect_to(struct test_node *node, const char *address);
-
-/* Adds two nodes with these keys, and connects them. */
-struct pair connect_new_nodes(const char *keys);
-
-/* Gives a link messages to send, in chains of random shape. */
-void queue_messages(struct test_link *link, uint64_t count, uint32_t min_length,
-		    uint32_t max_length);
-
-/* Whether the link has sent all that it was given, and its peer has taken it. */
-bool all_taken(const struct test_link *link, const struct test_link *peer);
-
-/* Sends some messages each way, and waits for them. */
-void exchange(struct pair pair);
-
-/* Half-closes both ends once they have sent everything, and expects a clean close. */
-void finish_both(struct pair pair);
-
-void await_closed(const struct test_link *link, enum rdmsg_reason reason);
-
-struct rdmsg_conn_info query(const struct test_link *link);
-
-/* Steps every node until the condition holds, or fails at a distant deadline. */
-#define await(condition) \
-	for (uint64_t since_ = test_now_ns(); !(condition);) \
-	step_or_fail(since_, #condition, __FILE__, __LINE__)
-
-void step_or_fail(uint64_t since_ns, const char *condition, const char *file, int line);
-
-void run_for_ms(unsigned int milliseconds);
-
 /* Runs long enough for something that must not happen to have had its chance. */
 void linger(void);
-
-/* The call failed with this errno, and left one sentence that has this in it. */
-#define assert_fails(call, error, part) \
-	do { \
-		assert_int_equal((call), -(error)); \
-		assert_sentence(part); \
-	} while (0)
-
-#define assert_not_made(call, error, part) \
-	do { \
-		assert_null(call); \
-		assert_int_equal(rte_errno, (error)); \
-		assert_sentence(part); \
-	} while (0)
-
-void assert_sentence(const char *part);
 
 #endif

@@ -11,7 +11,7 @@ engine_test = executable('engine_test',
     'sizes.c',
     'threads.c',
     'fixture.c',
-    dependencies: node_dep,
+    dependencies: scenario_dep,
 )
 test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300)
 test('engine_threads', engine_test,

@@ -55,6 +55,7 @@ const char *world_listen(struct test_node *node, uint16_t service, unsigned int 
 
 /* For a test that opens an engine or a device itself: the clock, and a string for a new host. */
 const struct rdmsg_env *world_env(void);
+unsigned int world_new_host(void);
 const char *world_spec(const char *keys); /* good until called again */
 
 /* The log. Lines are kept and not printed, unless RDMSG_TEST_VERBOSE is set. */
@@ -62,9 +63,13 @@ const char *world_spec(const char *keys); /* good until called again */
 unsigned int world_log_count(const char *part); /* of the lines that have this; "" counts all */
 const char *world_log_line(const char *part); /* the first such; fails if there is none */
 void world_log_clear(void);
+void world_log_start(bool print); /* once, after EAL has started */
+
+/* Heals the network, drops its filter, thaws every node and calms every fault driver. */
+void world_calm(void);
 
 /*
- * The audit heals the network, thaws and winds down every node, and waits for quiet. Then every
+ * The audit calms the world, winds down every node, and waits for quiet. Then every
  * link must have closed once with truthful counts, every pool be full, the in-flight counters zero,
  * and no QP, key, id or descriptor left. These must be zero too, unless the case allows them:
  *
@@ -74,6 +79,13 @@ void world_log_clear(void);
  *   others     worker_failed, fault_traps
  */
 void world_allow(const char *names); /* separated by spaces */
+
+/* The parts of a step, for a caller with a schedule of its own. */
+bool world_step_control(const struct test_node *node); /* nothing, unless it owns the engine */
+void world_step_clock(bool busy);
+
+/* The engine's device if the fault driver wraps it, or else NULL. */
+struct rdmsg_dev *world_fault_device(const struct test_node *node);
 
 /* For a case that loops over many worlds: world_audit(), then world_begin(). */
 void world_begin(uint64_t seed);

@@ -16,21 +16,16 @@ hash_of(const uint8_t *data, size_t length)
 {
 	uint64_t hash = length;
 
-	for (size_t i = 0; i < length; i++) {
-		uint64_t state = hash + data[i];
-
-		hash = test_random(&state);
-	}
+	for (size_t i = 0; i < length; i++)
+		hash = test_mix(hash, data[i]);
 	return hash;
 }
 
 static struct test_link *
 link_add(struct test_node *node, bool dialled, const void *data, size_t length)
 {
-	struct test_link *link = calloc(1, sizeof(*link));
+	struct test_link *link = test_zeroed(sizeof(*link));
 
-	if (link == NULL)
-		abort();
 	link->node = node;
 	link->dialled = dialled;
 	link->id = hash_of(data, length);
@@ -110,6 +105,18 @@ test_link_find_peer(const struct test_link *link, const struct test_node *node)
 		if (peer->id == link->id && peer->dialled != link->dialled)
 			break;
 	return peer;
+}
+
+void
+test_link_audit(const struct test_link *link, const struct test_link *peer)
+{
+	assert_in_range(peer->received, link->closed.closed.delivered, link->sent);
+	if (peer->finished.type != 0) {
+		assert_true(link->finishing);
+		assert_int_equal(peer->received, link->sent);
+	}
+	if (peer->received == link->sent)
+		assert_int_equal(peer->received_bytes, link->sent_bytes);
 }
 
 struct rte_mbuf *

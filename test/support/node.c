@@ -1,29 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A node's life: its engine, pools and worker, its loop, and the audit at its end. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include <rte_errno.h>
-
 #include "support/node.h"
+#include "support/pool.h"
 #include "support/test.h"
 
 #define RX_CACHE 32
 #define SOURCE_MBUFS 1024
 
 static struct rte_mempool *
-pool_create(unsigned int count, unsigned int cache, uint16_t data_room)
+pool_create(const struct test_node_conf *conf, unsigned int count, unsigned int cache,
+	    uint16_t data_room)
 {
-	static unsigned int serial;
-	char name[RTE_MEMPOOL_NAMESIZE];
-	struct rte_mempool *pool;
-
-	snprintf(name, sizeof(name), "node%u", serial++);
-	pool = rte_pktmbuf_pool_create(name, count, cache, 0, data_room, SOCKET_ID_ANY);
-	if (pool == NULL)
-		fail_msg("No pool of %u mbufs: %s", count, rte_strerror(rte_errno));
-	return pool;
+	return conf->strict_pools ? test_strict_pool_create(count, data_room)
+				  : test_pool_create(count, cache, data_room);
 }
 
 static struct rte_mempool *
@@ -35,29 +27,30 @@ rx_pool_create(const struct rdmsg *engine, const struct test_node_conf *conf)
 		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
 		.max_message = 1,
 		.data_room = conf->data_room != 0 ? conf->data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
-		.cache_size = RX_CACHE,
+		.cache_size = conf->strict_pools ? 0 : RX_CACHE,
 		.lcores = 2,
 	};
 	int needed;
 
 	if (conf->rx_mbufs != 0)
-		return pool_create(conf->rx_mbufs, 0, plan.data_room);
+		return pool_create(conf, conf->rx_mbufs, 0, plan.data_room);
 	needed = rdmsg_mbufs_needed(engine, &plan);
 	if (needed <= 0)
 		fail_msg("%s", rdmsg_last_error());
-	return pool_create(needed, RX_CACHE, plan.data_room);
+	return pool_create(conf, needed, RX_CACHE, plan.data_room);
 }
 
 struct test_node *
 test_node_open(const struct test_node_conf *conf)
 {
 	unsigned int source_mbufs = conf->source_mbufs != 0 ? conf->source_mbufs : SOURCE_MBUFS;
+	uint16_t source_room =
+		conf->source_room != 0 ? conf->source_room : RTE_MBUF_DEFAULT_BUF_SIZE;
 	struct rdmsg_worker_conf worker_conf = {.size = sizeof(worker_conf), .id = conf->worker_id};
-	struct test_node *node = calloc(1, sizeof(*node));
+	struct test_node *node = test_zeroed(sizeof(*node));
 	uint64_t seed = conf->seed;
 
-	if (node == NULL)
-		abort();
+	node->host = conf->host;
 	TAILQ_INIT(&node->links);
 	TAILQ_INIT(&node->open_links);
 	node->max_events = TEST_MAX_BURST;
@@ -72,11 +65,11 @@ test_node_open(const struct test_node_conf *conf)
 		fail_msg("%s", rdmsg_last_error());
 
 	node->source.random = test_random(&seed);
-	node->source.pool = pool_create(source_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
-	node->source.stray_pool = pool_create(source_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+	node->source.pool = pool_create(conf, source_mbufs, 0, source_room);
+	node->source.stray_pool = pool_create(conf, source_mbufs, 0, source_room);
 	node->rx_pool = rx_pool_create(node->engine, conf);
 	if (conf->copy_mbufs != 0)
-		node->copy_pool = pool_create(conf->copy_mbufs, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+		node->copy_pool = pool_create(conf, conf->copy_mbufs, 0, source_room);
 	worker_conf.rx_pool = node->rx_pool;
 	worker_conf.tx_pool = node->copy_pool;
 	node->worker = rdmsg_worker_create(node->engine, &worker_conf);
@@ -90,9 +83,7 @@ hoard_add(struct test_node *node, struct rte_mbuf *msg)
 {
 	/* Every message has an mbuf of the rx pool, so there can be no more than that. */
 	if (node->hoard == NULL)
-		node->hoard = calloc(node->rx_pool->size, sizeof(struct rte_mbuf *));
-	if (node->hoard == NULL)
-		abort();
+		node->hoard = test_resize(NULL, node->rx_pool->size * sizeof(struct rte_mbuf *));
 	node->hoard[node->hoard_count++] = msg;
 }
 
@@ -166,6 +157,14 @@ test_node_destroy_worker(struct test_node *node)
 }
 
 void
+test_node_close_engine(struct test_node *node)
+{
+	if (node->owns_engine && rdmsg_close(node->engine) != 0)
+		fail_msg("%s", rdmsg_last_error());
+	node->engine = NULL;
+}
+
+void
 test_node_wind_down(struct test_node *node)
 {
 	struct test_link *link;
@@ -182,24 +181,16 @@ test_node_wind_down(struct test_node *node)
 bool
 test_node_is_quiet(const struct test_node *node)
 {
-	static const char *const gauges[] = {"conns", "qps", "qps_retiring", "tx_mbufs"};
+	static const char *const gauges[] = {"conns", "qps", "qps_retiring"};
 
 	for (size_t i = 0; node->worker != NULL && i < RTE_DIM(gauges); i++)
 		if (test_node_counter(node, gauges[i]) != 0)
 			return false;
-	return node->open_count == 0 && rdmsg_tx_in_flight(node->engine) == 0;
-}
-
-static void
-audit_link(const struct test_link *link, const struct test_link *peer)
-{
-	assert_in_range(peer->received, link->closed.closed.delivered, link->sent);
-	if (peer->finished.type != 0) {
-		assert_true(link->finishing);
-		assert_int_equal(peer->received, link->sent);
-	}
-	if (peer->received == link->sent)
-		assert_int_equal(peer->received_bytes, link->sent_bytes);
+	if (node->worker != NULL &&
+	    test_node_counter(node, "tx_mbufs") > test_node_counter(node, "quarantined"))
+		return false;
+	return node->open_count == 0 && (node->device_may_fail || node->engine == NULL ||
+					 rdmsg_tx_in_flight(node->engine) == 0);
 }
 
 static void
@@ -209,7 +200,7 @@ audit_counters(const struct test_node *node)
 	uint64_t sent = 0, sent_bytes = 0, received = 0, received_bytes = 0;
 	const struct test_link *link;
 
-	for (size_t i = 0; i < RTE_DIM(zeros); i++)
+	for (size_t i = 0; !node->device_may_fail && i < RTE_DIM(zeros); i++)
 		if (test_node_counter(node, zeros[i]) != 0)
 			fail_msg("%s is %" PRIu64, zeros[i], test_node_counter(node, zeros[i]));
 	TAILQ_FOREACH(link, &node->links, in_all) {
@@ -233,7 +224,7 @@ audit_links(const struct test_node *node, const struct test_node *other)
 	TAILQ_FOREACH(link, &node->links, in_all) {
 		peer = test_link_find_peer(link, other);
 		if (peer != NULL)
-			audit_link(link, peer);
+			test_link_audit(link, peer);
 	}
 }
 
@@ -276,8 +267,7 @@ test_nodes_close(struct test_node *const *nodes, unsigned int count)
 		}
 	}
 	for (unsigned int i = 0; i < count; i++)
-		if (nodes[i]->owns_engine && rdmsg_close(nodes[i]->engine) != 0)
-			fail_msg("%s", rdmsg_last_error());
+		test_node_close_engine(nodes[i]);
 	for (unsigned int i = 0; i < count; i++)
 		node_free(nodes[i]);
 }

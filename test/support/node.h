@@ -58,11 +58,15 @@ struct test_node_conf {
 	uint32_t rx_mbufs; /* by default what the engine says that it needs */
 	uint32_t copy_mbufs; /* a tx_pool of this many; by default none */
 	uint32_t source_mbufs; /* in each of the two pools that messages are made from */
+	uint16_t source_room; /* the data room of those, and of the tx_pool */
+	bool strict_pools; /* see support/pool.h */
+	unsigned int host; /* in a simulated world; by default a new one */
 };
 
 struct test_node {
-	struct rdmsg *engine;
+	struct rdmsg *engine; /* NULL once closed */
 	bool owns_engine;
+	unsigned int host;
 	struct rdmsg_worker *worker; /* NULL once destroyed */
 	struct rte_mempool *rx_pool, *copy_pool;
 	struct test_source source;
@@ -72,6 +76,7 @@ struct test_node {
 	bool deaf; /* polls, but takes no messages */
 	bool hoarding; /* keeps the messages that it takes */
 	bool undecided; /* leaves requests unanswered */
+	bool device_may_fail; /* the audit lets wrong completions and quarantined mbufs pass */
 	unsigned int poll_flags;
 	unsigned int max_events; /* per poll, up to TEST_MAX_BURST */
 	struct test_traffic greeting; /* what each new link starts to send */
@@ -96,6 +101,9 @@ void test_node_release_hoard(struct test_node *node);
 /* Destroys the worker, whatever it is doing. Its open links get no closed event. */
 void test_node_destroy_worker(struct test_node *node);
 
+/* Once the workers of all nodes that share the engine have been destroyed. */
+void test_node_close_engine(struct test_node *node);
+
 /* The audit, in order: wind every node down, step them until all are quiet, then close them. */
 void test_node_wind_down(struct test_node *node);
 bool test_node_is_quiet(const struct test_node *node);
@@ -111,6 +119,9 @@ void test_link_pause(struct test_link *link, bool paused);
 
 /* The other end of a link, if it is on this node. */
 struct test_link *test_link_find_peer(const struct test_link *link, const struct test_node *node);
+
+/* Holds what a link has sent and been told against what its peer has taken. True at any time. */
+void test_link_audit(const struct test_link *link, const struct test_link *peer);
 
 /* Makes the message that is to be sent `ahead` places after the next. NULL if a pool is empty. */
 struct rte_mbuf *test_link_make(struct test_link *link, unsigned int ahead, uint32_t length,

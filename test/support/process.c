@@ -72,3 +72,25 @@ test_random(uint64_t *state)
 	value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
 	return value ^ (value >> 31);
 }
+
+uint64_t
+test_mix(uint64_t hash, uint64_t value)
+{
+	hash += value;
+	return test_random(&hash);
+}
+
+void *
+test_resize(void *block, size_t size)
+{
+	block = realloc(block, size > 0 ? size : 1);
+	if (block == NULL)
+		abort();
+	return block;
+}
+
+void *
+test_zeroed(size_t size)
+{
+	return memset(test_resize(NULL, size), 0, size);
+}

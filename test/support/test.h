@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -30,5 +31,12 @@ uint64_t test_now_ns(void);
 
 /* A small generator that replays from any seed. */
 uint64_t test_random(uint64_t *state);
+
+/* Folds a value into a hash. */
+uint64_t test_mix(uint64_t hash, uint64_t value);
+
+/* calloc() and realloc() that end the process rather than fail. */
+void *test_zeroed(size_t size) __attribute__((returns_nonnull));
+void *test_resize(void *block, size_t size) __attribute__((returns_nonnull));
 
 #endif

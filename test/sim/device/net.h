@@ -11,6 +11,7 @@
  *
  *   sim_host=auto  sim_latency=5us  sim_jitter=0  sim_cm_latency=50us  sim_loss=0 (per thousand)
  *   sim_retry_time=500ms  sim_flush_delay=20us  sim_last_wqe=on  sim_inline=64  sim_sge=4
+ *   sim_srq=on  sim_lkey=on
  */
 #ifndef TEST_SIM_DEVICE_NET_H
 #define TEST_SIM_DEVICE_NET_H
@@ -73,7 +74,7 @@ void sim_host_raise(unsigned int host, enum rdmsg_dev_event_type type, uint64_t 
 void sim_address(struct sim_place place, uint16_t service, char text[RDMSG_ADDRESS_SIZE]);
 
 struct sim_stats {
-	uint64_t packets, lost, resent, not_ready;
+	uint64_t packets, lost, resent, not_ready, polled;
 	uint64_t qps, keys, ids; /* that exist now */
 	/* Signs of a device's misuse. */
 	uint64_t stale_cqes; /* polled after their QP was destroyed */
@@ -89,7 +90,5 @@ const struct sim_stats *sim_net_stats(void);
 void sim_net_reset(uint64_t seed, uint64_t now_ns); /* forgets devices that are still open */
 void sim_net_run(uint64_t until_ns);
 uint64_t sim_net_next_ns(void); /* when it next has work, or SIM_NEVER */
-/* Whether a completion or an event waits on the host's device. */
-bool sim_host_has_news(unsigned int host);
 
 #endif

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeps what is logged, line by line. */
+#include <stdio.h>
+
+#include "sim/world.h"
+
+static char **lines;
+static unsigned int line_count;
+static bool printing;
+
+static ssize_t
+keep_line(void *cookie __rte_unused, const char *text, size_t length)
+{
+	char *line = test_zeroed(length + 1);
+
+	memcpy(line, text, length);
+	lines = test_resize(lines, (line_count + 1) * sizeof(char *));
+	lines[line_count++] = line;
+	if (printing)
+		printf("%12.3f ms  %s", (double)scenario_now_ns() / RDMSG_MILLISECOND, line);
+	return (ssize_t)length;
+}
+
+/* DPDK flushes the stream after each line. */
+void
+world_log_start(bool print)
+{
+	FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_line});
+
+	if (stream == NULL)
+		abort();
+	printing = print;
+	rte_openlog_stream(stream);
+}
+
+unsigned int
+world_log_count(const char *part)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < line_count; i++)
+		count += strstr(lines[i], part) != NULL;
+	return count;
+}
+
+const char *
+world_log_line(const char *part)
+{
+	for (unsigned int i = 0; i < line_count; i++)
+		if (strstr(lines[i], part) != NULL)
+			return lines[i];
+	for (unsigned int i = 0; i < line_count; i++)
+		fputs(lines[i], stderr);
+	fail_msg("None of the %u lines logged has \"%s\"", line_count, part);
+	return "";
+}
+
+void
+world_log_clear(void)
+{
+	while (line_count > 0)
+		free(lines[--line_count]);
+}

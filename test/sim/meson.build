@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The driver registers from a constructor, so it is linked whole.
+sim_driver = static_library('sim_driver',
+    'device/agenda.c',
+    'device/cm.c',
+    'device/device.c',
+    'device/net.c',
+    'device/queues.c',
+    'device/transport.c',
+    include_directories: [test_includes, private_includes],
+    dependencies: [dpdk_dep, cmocka_dep],
+)
+sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_dep)
+world_dep = declare_dependency(
+    sources: files('log.c', 'raw.c', 'world.c'),
+    include_directories: fault_includes,
+    dependencies: [sim_driver_dep, scenario_dep],
+)
+
+sim_conformance = executable('conformance',
+    objects: conformance.extract_all_objects(recursive: false),
+    dependencies: sim_driver_dep,
+)
+test('sim', sim_conformance,
+    args: ['sim,sim_host=1,sim_retry_time=20ms', '198.18.0.1:0', 'sim,sim_retry_time=20ms'],
+    suite: 'conformance',
+    timeout: 300,
+)
+
+scenarios = executable('scenarios',
+    'harness.c',
+    'main.c',
+    dependencies: world_dep,
+)
+test('scenarios', scenarios, suite: 'sim', timeout: 300)

@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A raw peer: takes its connections through the device contract's steps, and records what comes. */
+#include <stdio.h>
+
+#include "sim/world.h"
+
+#define SEND_DEPTH 64
+#define RECEIVES 256
+#define SERVICE 7400
+#define CREDITS 64
+#define TAG 0x7a61
+
+#define CHECK(call) \
+	do { \
+		if ((call) != 0) \
+			fail_msg("%s: %s", #call, rdmsg_error_text()); \
+	} while (0)
+
+struct raw_private {
+	struct raw_peer *next;
+	struct rdmsg_spec spec;
+	struct rdmsg_cm_id *listener;
+	char address[RDMSG_ADDRESS_SIZE];
+	bool resolved[RAW_MAX_CONNS];
+	bool responded[RAW_MAX_CONNS]; /* or, to an acceptor, confirmed */
+	uint8_t receives[RECEIVES][RAW_BUFFER];
+	uint8_t sends[RAW_MAX_CONNS][SEND_DEPTH][RAW_MAX_SEND];
+};
+
+static struct raw_peer *peers;
+
+static void
+post_receive(struct raw_peer *peer, uint64_t index)
+{
+	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->private->receives[index], RAW_BUFFER}};
+	unsigned int posted;
+
+	CHECK(peer->dev->ops->post_recv(peer->lane, NULL, &wr, 1, &posted));
+}
+
+struct handshake
+raw_handshake(enum wire_kind kind)
+{
+	return (struct handshake){
+		.kind = kind,
+		.worker = kind == WIRE_WELCOME,
+		.buffer_size = RAW_BUFFER - sizeof(struct wire_header),
+		.tag = TAG,
+		.max_message = 1 << 20,
+		.credits = CREDITS,
+		.timeout_log2_ms = 12,
+		.incarnation = 1,
+	};
+}
+
+struct raw_peer *
+raw_open(const char *keys)
+{
+	const struct rdmsg_dev_env env = {world_env()->now_ns, world_env()->random};
+	const struct rdmsg_lane_conf conf = {
+		.max_qps = RAW_MAX_CONNS,
+		.send_cq_depth = RAW_MAX_CONNS * SEND_DEPTH,
+		.recv_cq_depth = RECEIVES,
+		.srq_depth = RECEIVES,
+	};
+	struct handshake welcome = raw_handshake(WIRE_WELCOME);
+	struct raw_peer *peer = test_zeroed(sizeof(*peer));
+	char spec[512];
+
+	peer->private = test_resize(NULL, sizeof(struct raw_private));
+	memset(peer->private, 0, offsetof(struct raw_private, receives));
+	peer->private->next = peers;
+	peers = peer;
+	peer->host = world_new_host();
+	peer->last_step = RAW_ESTABLISHED;
+	peer->answer_length = WIRE_HANDSHAKE_SIZE;
+	wire_handshake_encode(&welcome, peer->answer);
+	snprintf(spec, sizeof(spec), "sim,sim_host=%u,sim_lkey=off%s%s", peer->host,
+		 keys != NULL ? "," : "", keys != NULL ? keys : "");
+	CHECK(rdmsg_spec_parse(&peer->private->spec, spec, NULL, NULL));
+	CHECK(rdmsg_spec_open(&peer->private->spec, &env, &peer->dev));
+	CHECK(peer->dev->ops->lane_create(peer->dev, &conf, &peer->lane));
+	for (unsigned int i = 0; i < RECEIVES; i++)
+		post_receive(peer, i);
+	return peer;
+}
+
+const char *
+raw_listen(struct raw_peer *peer)
+{
+	char wanted[RDMSG_ADDRESS_SIZE];
+
+	sim_address((struct sim_place){peer->host, 0}, SERVICE, wanted);
+	CHECK(peer->dev->ops->cm_listen(peer->dev, wanted, &peer->private->listener,
+					peer->private->address));
+	return peer->private->address;
+}
+
+static struct raw_conn *
+conn_add(struct raw_peer *peer, const void *data, size_t length)
+{
+	const struct rdmsg_qp_conf conf = {.send_depth = SEND_DEPTH};
+	struct raw_conn *conn = &peer->conns[peer->conn_count];
+
+	assert_in_range(peer->conn_count++, 0, RAW_MAX_CONNS - 1);
+	assert_in_range(length, 0, sizeof(conn->data));
+	*conn = (struct raw_conn){
+		.peer = peer, .last_step = peer->last_step, .data_length = length};
+	memcpy(conn->data, data, length);
+	CHECK(peer->dev->ops->qp_create(peer->lane, &conf, &conn->qp));
+	return conn;
+}
+
+struct raw_conn *
+raw_dial(struct raw_peer *peer, const char *address, const void *data, size_t length)
+{
+	struct handshake hello = raw_handshake(WIRE_HELLO);
+	uint64_t unique = world_env()->random(NULL);
+	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
+	struct raw_conn *conn;
+
+	hello.data_length = sizeof(unique);
+	memcpy(hello.data, &unique, sizeof(unique));
+	wire_handshake_encode(&hello, bytes);
+	conn = data != NULL ? conn_add(peer, data, length) : conn_add(peer, bytes, sizeof(bytes));
+	conn->dialled = true;
+	CHECK(peer->dev->ops->cm_resolve(peer->dev, address, &conn->id));
+	conn->id->owner = conn;
+	return conn;
+}
+
+/* What the engine was told in the handshake, even if the test wrote that itself. */
+static uint32_t
+credits_given(const struct raw_conn *conn)
+{
+	struct handshake own;
+
+	wire_handshake_decode(conn->data, conn->data_length, &own);
+	return own.credits;
+}
+
+struct wire_header
+raw_header(const struct raw_conn *conn, enum wire_type type, uint32_t length)
+{
+	return (struct wire_header){
+		.type = type,
+		.tag = rte_cpu_to_le_16(conn->theirs.tag),
+		.length = rte_cpu_to_le_32(length),
+		.limit = rte_cpu_to_le_32(WIRE_COUNT_START + credits_given(conn)),
+		.taken = rte_cpu_to_le_32(WIRE_COUNT_START),
+	};
+}
+
+struct wire_control
+raw_control(const struct raw_conn *conn)
+{
+	const rte_le32_t start = rte_cpu_to_le_32(WIRE_COUNT_START);
+
+	return (struct wire_control){
+		.header = raw_header(conn, WIRE_CONTROL, 0),
+		.window = rte_cpu_to_le_32(credits_given(conn)),
+		.returned = start,
+		.asks = start,
+		.grants = start,
+		.sent = start,
+	};
+}
+
+void
+raw_send(struct raw_conn *conn, const void *bytes, size_t length)
+{
+	struct raw_peer *peer = conn->peer;
+	uint8_t *buffer = peer->private->sends[conn - peer->conns][conn->posted % SEND_DEPTH];
+	struct rdmsg_sge sge = {(uintptr_t)buffer, length};
+	struct rdmsg_send_wr wr = {conn - peer->conns, &sge, length > 0, RDMSG_OP_SEND,
+				   RDMSG_SEND_SIGNALLED};
+	unsigned int posted;
+
+	assert_in_range(length, 0, RAW_MAX_SEND);
+	assert_in_range(conn->posted++ - conn->completed, 0, SEND_DEPTH - 1);
+	if (length > 0)
+		memcpy(buffer, bytes, length);
+	assert_int_equal(peer->dev->ops->post_send(conn->qp, &wr, 1, &posted), 0);
+}
+
+void
+raw_release(struct raw_conn *conn)
+{
+	if (conn->id != NULL)
+		conn->peer->dev->ops->cm_release(conn->id);
+	conn->id = NULL;
+}
+
+static void
+take_event(struct raw_peer *peer, const struct rdmsg_dev_event *event)
+{
+	struct raw_conn *conn = event->id->owner;
+
+	if (event->type == RDMSG_DEV_REQUEST) {
+		conn = conn_add(peer, peer->answer, peer->answer_length);
+		conn->id = event->id;
+		conn->id->owner = conn;
+		conn->step = RAW_REQUESTED;
+	}
+	if (event->type <= RDMSG_DEV_RESPONSE)
+		conn->path = event->path;
+	if (event->data_length > 0)
+		wire_handshake_decode(event->data, event->data_length, &conn->theirs);
+	peer->private->resolved[conn - peer->conns] |= event->type == RDMSG_DEV_RESOLVED;
+	peer->private->responded[conn - peer->conns] |=
+		event->type == RDMSG_DEV_RESPONSE || event->type == RDMSG_DEV_ESTABLISHED;
+	conn->ended |= event->type >= RDMSG_DEV_REJECTED;
+}
+
+static void
+make_ready(struct raw_conn *conn)
+{
+	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
+		CHECK(conn->peer->dev->ops->qp_modify(conn->qp, state, &conn->path));
+}
+
+/* Takes the next step if it can. */
+static bool
+advance(struct raw_conn *conn)
+{
+	const struct raw_peer *peer = conn->peer;
+	const struct rdmsg_dev_ops *ops = peer->dev->ops;
+	bool responded = peer->private->responded[conn - peer->conns];
+
+	if (conn->id == NULL || conn->ended || conn->step >= conn->last_step)
+		return false;
+	if (conn->step == RAW_RESOLVING) {
+		if (!peer->private->resolved[conn - peer->conns])
+			return false;
+		CHECK(ops->cm_connect(conn->id, &conn->qp->endpoint, conn->data,
+				      conn->data_length));
+	} else if (conn->step == RAW_REQUESTED && !conn->dialled && peer->rejects) {
+		CHECK(ops->cm_reject(conn->id, conn->data, conn->data_length));
+		raw_release(conn);
+	} else if (conn->step == RAW_REQUESTED && !conn->dialled) {
+		make_ready(conn);
+		CHECK(ops->cm_accept(conn->id, &conn->qp->endpoint, conn->data, conn->data_length));
+	} else if (!responded) {
+		return false;
+	} else if (conn->dialled && conn->step == RAW_ANSWERED) {
+		make_ready(conn);
+	} else if (conn->dialled && conn->step == RAW_READY) {
+		CHECK(ops->cm_establish(conn->id));
+	}
+	conn->step++;
+	return true;
+}
+
+static void
+keep_frame(struct raw_peer *peer, const struct rdmsg_wc *wc)
+{
+	struct raw_conn *conn = peer->conns;
+	struct raw_frame *frame;
+
+	while (conn->qp->endpoint.qp_num != wc->qp_num)
+		conn++;
+	conn->frames = test_resize(conn->frames, (conn->frame_count + 1) * sizeof(*frame));
+	frame = &conn->frames[conn->frame_count++];
+	*frame = (struct raw_frame){.length = wc->byte_len};
+	memcpy(frame->bytes, peer->private->receives[wc->wr_id], wc->byte_len);
+}
+
+static bool
+peer_step(struct raw_peer *peer)
+{
+	const struct rdmsg_dev_ops *ops = peer->dev->ops;
+	struct rdmsg_dev_event event;
+	struct rdmsg_wc wc;
+	bool busy = false;
+
+	while (ops->next_event(peer->dev, &event) == 1)
+		if (event.type <= RDMSG_DEV_DISCONNECTED)
+			take_event(peer, &event);
+	for (unsigned int i = 0; i < peer->conn_count; i++)
+		busy |= advance(&peer->conns[i]);
+	while (ops->poll_send(peer->lane, &wc, 1) == 1) {
+		peer->conns[wc.wr_id].completed++;
+		peer->conns[wc.wr_id].failed += wc.status != RDMSG_WC_SUCCESS;
+	}
+	while (ops->poll_recv(peer->lane, &wc, 1) == 1) {
+		if (wc.status == RDMSG_WC_SUCCESS)
+			keep_frame(peer, &wc);
+		post_receive(peer, wc.wr_id);
+	}
+	return busy;
+}
+
+bool
+raw_peers_step(void)
+{
+	bool busy = false;
+
+	for (struct raw_peer *peer = peers; peer != NULL; peer = peer->private->next)
+		busy |= peer_step(peer);
+	return busy;
+}
+
+static void
+peer_close(struct raw_peer *peer)
+{
+	const struct rdmsg_dev_ops *ops = peer->dev->ops;
+
+	for (struct raw_conn *conn = peer->conns; conn < peer->conns + peer->conn_count; conn++) {
+		raw_release(conn);
+		CHECK(ops->qp_destroy(conn->qp));
+		free(conn->frames);
+	}
+	if (peer->private->listener != NULL)
+		ops->cm_release(peer->private->listener);
+	CHECK(ops->lane_destroy(peer->lane));
+	ops->close(peer->dev);
+	rdmsg_spec_free(&peer->private->spec);
+	free(peer->private);
+	free(peer);
+}
+
+void
+raw_peers_close(void)
+{
+	for (struct raw_peer *next; peers != NULL; peers = next) {
+		next = peers->private->next;
+		peer_close(peers);
+	}
+}
+
+void
+raw_peers_forget(void)
+{
+	peers = NULL;
+}
