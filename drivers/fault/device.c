@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Wraps a device, and answers for it whether a fault strikes. */
+#include <stdio.h>
+#include <string.h>
+
+#include "lane.h"
+
+RTE_LOG_REGISTER(fault_logtype, rdmsg.fault, NOTICE);
+
+#define TRAP_COUNTER(id, name, help) {"fault_trap_" #name, help},
+static const struct rdmsg_dev_counter own_counters[COUNTER_COUNT] = {
+	[COUNTER_STRIKES] = {"fault_strikes", "Faults that struck this worker's queues"},
+	[COUNTER_CUTS] = {"fault_cuts", "QPs that a fault moved to ERR"},
+	FAULT_TRAPS(TRAP_COUNTER)};
+
+bool
+fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint64_t now_ns)
+{
+	struct trigger *trigger = &dev->triggers[kind];
+
+	if (trigger_is_idle(trigger))
+		return false;
+	if (!trigger_take_demand(trigger, qp_num) &&
+	    !(fault_may_strike(dev, qp_num) && trigger_take_chance(trigger, now_ns)))
+		return false;
+	SHARED_ADD(trigger->struck, 1);
+	return true;
+}
+
+uint64_t
+fault_lateness_ns(struct fault_dev *dev, enum fault_kind kind)
+{
+	return trigger_random_part(&dev->triggers[kind], fault_setting(dev, SETTING_DELAY));
+}
+
+int
+fault_check_setup(struct fault_dev *dev, const char *action)
+{
+	if (SHARED_GET(dev->removed))
+		return rdmsg_fail(EIO, "Cannot %s: fault_removal took the device; open it again.",
+				  action);
+	if (fault_strikes(dev, FAULT_SETUP, 0, fault_now_ns(dev)))
+		return rdmsg_fail(ENOMEM, "Cannot %s: fault_setup failed the call; try again.",
+				  action);
+	return 0;
+}
+
+int
+fault_check_destroy(struct fault_dev *dev, uint32_t qp_num, const char *what)
+{
+	if (SHARED_GET(dev->removed) ||
+	    fault_strikes(dev, FAULT_DESTROY, qp_num, fault_now_ns(dev)))
+		return rdmsg_fail(EIO, "The fault driver kept %s: close the device to free it.",
+				  what);
+	return 0;
+}
+
+int
+fault_fail_memory(void)
+{
+	return rdmsg_fail(ENOMEM, "There is no memory for the fault driver's records: free some.");
+}
+
+void
+fault_calm(struct rdmsg_dev *dev)
+{
+	for (unsigned int kind = 0; kind < FAULT_KIND_COUNT; kind++) {
+		SHARED_SET(fault_dev_of(dev)->triggers[kind].demands, 0);
+		trigger_set(&fault_dev_of(dev)->triggers[kind], TRIGGER_NEVER);
+	}
+}
+
+void
+fault_fire(struct rdmsg_dev *dev, enum fault_kind kind, uint32_t qp_num)
+{
+	struct trigger *trigger = &fault_dev_of(dev)->triggers[kind];
+
+	SHARED_SET(trigger->demand_qp_num, qp_num);
+	/* Pairs with trigger_take_demand(). */
+	__atomic_add_fetch(&trigger->demands, 1, __ATOMIC_RELEASE);
+}
+
+uint64_t
+fault_struck(const struct rdmsg_dev *dev, enum fault_kind kind)
+{
+	return SHARED_GET(fault_dev_of(dev)->triggers[kind].struck);
+}
+
+uint64_t
+fault_trapped(const struct rdmsg_dev *dev, enum fault_trap trap)
+{
+	uint64_t count = 0;
+
+	for (unsigned int i = 0; i < FAULT_TRAP_COUNT; i++)
+		if (trap == i || trap == FAULT_TRAP_COUNT)
+			count += SHARED_GET(fault_dev_of(dev)->trapped[i]);
+	return count;
+}
+
+static int
+address_parse(const struct rdmsg_dev *base, const char *text, bool listening,
+	      char canonical[RDMSG_ADDRESS_SIZE])
+{
+	const struct rdmsg_dev *inner = fault_dev_of(base)->inner;
+
+	return inner->ops->address_parse(inner, text, listening, canonical);
+}
+
+static void
+device_free(struct fault_dev *dev)
+{
+	for (unsigned int i = 0; i < FAULT_MAX_LANES; i++)
+		if (dev->lanes[i] != NULL)
+			fault_lane_free(dev->lanes[i]);
+	while (dev->ids != NULL)
+		fault_id_free(dev, dev->ids);
+	fault_events_free(dev);
+	fault_mrs_free(dev);
+	free(dev->counters);
+	free(dev);
+}
+
+static void
+device_close(struct rdmsg_dev *base)
+{
+	struct fault_dev *dev = fault_dev_of(base);
+
+	/* Nobody else knows that these are left. */
+	fault_ids_expire(dev, UINT64_MAX);
+	dev->inner->ops->close(dev->inner);
+	device_free(dev);
+}
+
+static const struct rdmsg_dev_ops ops = {
+	.post_send = fault_post_send,
+	.post_recv = fault_post_recv,
+	.poll_send = fault_poll_send,
+	.poll_recv = fault_poll_recv,
+	.qp_has_input = fault_qp_has_input,
+	.mr_register = fault_mr_register,
+	.mr_deregister = fault_mr_deregister,
+	.lane_create = fault_lane_create,
+	.lane_destroy = fault_lane_destroy,
+	.qp_create = fault_qp_create,
+	.qp_modify = fault_qp_modify,
+	.qp_query = fault_qp_query,
+	.qp_destroy = fault_qp_destroy,
+	.address_parse = address_parse,
+	.cm_listen = fault_cm_listen,
+	.cm_resolve = fault_cm_resolve,
+	.cm_connect = fault_cm_connect,
+	.cm_accept = fault_cm_accept,
+	.cm_reject = fault_cm_reject,
+	.cm_establish = fault_cm_establish,
+	.cm_release = fault_cm_release,
+	.next_event = fault_next_event,
+	.close = device_close,
+};
+
+static void
+lower(uint32_t *limit, uint64_t most)
+{
+	if (*limit > most)
+		*limit = (uint32_t)most;
+}
+
+static void
+reduce_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
+{
+	lower(&caps->max_inline, settings[SETTING_MAX_INLINE]);
+	lower(&caps->max_sge, settings[SETTING_MAX_SGE]);
+	lower(&caps->max_cqe, settings[SETTING_MAX_CQE]);
+	lower(&caps->max_qp_wr, settings[SETTING_MAX_QP_WR]);
+	lower(&caps->max_qps, settings[SETTING_MAX_QPS]);
+	lower(&caps->max_srq_wr, settings[SETTING_MAX_SRQ_WR]);
+	caps->needs_lkey |= settings[SETTING_NEEDS_LKEY] == SWITCH_ON;
+	caps->last_wqe_event &= settings[SETTING_LAST_WQE_EVENT] != SWITCH_OFF;
+	caps->flushes_receives &= settings[SETTING_FLUSHES_RECEIVES] != SWITCH_OFF;
+}
+
+static int
+join_counters(struct fault_dev *dev)
+{
+	unsigned int theirs = dev->inner->counter_count;
+
+	dev->counters = calloc(theirs + COUNTER_COUNT, sizeof(*dev->counters));
+	if (dev->counters == NULL)
+		return fault_fail_memory();
+	for (unsigned int i = 0; i < theirs; i++)
+		dev->counters[i] = dev->inner->counters[i];
+	memcpy(&dev->counters[theirs], own_counters, sizeof(own_counters));
+	dev->base.counters = dev->counters;
+	dev->base.counter_count = theirs + COUNTER_COUNT;
+	return 0;
+}
+
+static int
+device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **result)
+{
+	struct fault_dev *dev = calloc(1, sizeof(*dev));
+	int rc;
+
+	if (dev == NULL)
+		return fault_fail_memory();
+	dev->inner = inner;
+	dev->base = *inner;
+	dev->base.ops = &ops;
+	/* With no descriptor, events are asked for all the time, so late ones need no timer. */
+	dev->base.event_fd = -1;
+	rc = fault_configure(dev, options);
+	if (rc == 0)
+		rc = join_counters(dev);
+	if (rc == 0)
+		rc = fault_events_init(dev);
+	if (rc < 0) {
+		device_free(dev);
+		return rc;
+	}
+	reduce_caps(&dev->base.caps, dev->settings);
+	*result = &dev->base;
+	return 0;
+}
+
+static struct rdmsg_driver fault_driver = {
+	.name = "fault",
+	.summary = "Wraps the named driver when any of these options is given, and makes it "
+		   "misbehave.",
+	.options = {fault_option_rows, RTE_DIM(fault_option_rows), sizeof(struct fault_options)},
+	.wrap = device_wrap,
+};
+
+RDMSG_DRIVER_REGISTER(fault_driver)

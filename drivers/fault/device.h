@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The wrapping device: what its lanes and the control thread share, and the control thread's own.
+ */
+#ifndef RDMSG_FAULT_DEVICE_H
+#define RDMSG_FAULT_DEVICE_H
+
+#include <errno.h>
+
+#include "fault.h"
+#include "trigger.h"
+
+#define FAULT_MAX_LANES 1024
+#define FAULT_MR_CHUNKS 256
+/* The word of an endpoint that carries the inner QP's number, while numbers are reused. */
+#define FAULT_ENDPOINT_QP_NUM 6
+
+extern int fault_logtype;
+
+enum fault_setting {
+	SETTING_PROFILE,
+	SETTING_SEED,
+	SETTING_POLICE,
+	SETTING_QP,
+	SETTING_DELAY,
+	SETTING_OUTAGE,
+	SETTING_STATUS, /* STATUS_RANDOM, or one more than an rdmsg_wc_status */
+	SETTING_MEMLOCK,
+	/* The rest are fixed when the device is opened. */
+	SETTING_FIXED,
+	SETTING_MAX_INLINE = SETTING_FIXED,
+	SETTING_MAX_SGE,
+	SETTING_MAX_CQE,
+	SETTING_MAX_QP_WR,
+	SETTING_MAX_QPS,
+	SETTING_MAX_SRQ_WR,
+	SETTING_NEEDS_LKEY,
+	SETTING_REUSE_QP_NUMS,
+	SETTING_LAST_WQE_EVENT,
+	SETTING_FLUSHES_RECEIVES,
+	SETTING_COUNT,
+};
+
+/* The first of each list of choices leaves the setting to the profile. */
+enum {
+	SWITCH_OFF = 1,
+	SWITCH_ON
+};
+enum {
+	POLICE_LOG = 1,
+	POLICE_ABORT,
+	POLICE_OFF
+};
+enum {
+	STATUS_RANDOM = 1
+};
+
+struct fault_options {
+	uint64_t settings[SETTING_COUNT];
+	char when[FAULT_KIND_COUNT][RDMSG_OPTION_TEXT_SIZE];
+};
+
+/* A lane's counters, which follow those of the inner device. */
+enum {
+	COUNTER_STRIKES,
+	COUNTER_CUTS,
+	COUNTER_TRAPS,
+	COUNTER_COUNT = COUNTER_TRAPS + FAULT_TRAP_COUNT,
+};
+
+struct fault_id {
+	struct rdmsg_cm_id base;
+	struct rdmsg_cm_id *inner;
+	struct fault_id *next; /* the newest comes first */
+	uint64_t ordinal; /* 0 for a listener */
+	uint64_t busy_until_ns; /* its delayed events keep later ones waiting */
+	uint64_t expiry_ns; /* set once it is released, if the peer is not to know */
+	bool vanished;
+};
+
+struct fault_dev {
+	struct rdmsg_dev base;
+	struct rdmsg_dev *inner;
+	struct rdmsg_dev_counter *counters;
+
+	/* Any thread's, by atomic accesses. */
+	uint64_t settings[SETTING_COUNT];
+	struct trigger triggers[FAULT_KIND_COUNT];
+	uint64_t trapped[FAULT_TRAP_COUNT];
+	uint64_t port_up_ns;
+	uint64_t registered_bytes;
+	bool removed;
+	struct rte_ring *raised;
+	struct fault_lane *lanes[FAULT_MAX_LANES];
+	struct fault_mr *mr_chunks[FAULT_MR_CHUNKS];
+
+	/* The control thread's. */
+	struct fault_id *ids;
+	uint64_t last_ordinal;
+	unsigned int expiring_ids;
+	struct fault_event *events; /* in the order in which they are due */
+};
+
+static inline struct fault_dev *
+fault_dev_of(const struct rdmsg_dev *dev)
+{
+	return (struct fault_dev *)(uintptr_t)dev;
+}
+
+static inline uint64_t
+fault_setting(const struct fault_dev *dev, enum fault_setting setting)
+{
+	return SHARED_GET(dev->settings[setting]);
+}
+
+static inline uint64_t
+fault_now_ns(const struct fault_dev *dev)
+{
+	return dev->base.env.now_ns(dev->base.env.arg);
+}
+
+static inline bool
+fault_may_strike(const struct fault_dev *dev, uint32_t qp_num)
+{
+	uint64_t only = fault_setting(dev, SETTING_QP);
+
+	return only == 0 || qp_num == 0 || qp_num == only;
+}
+
+/* options.c */
+extern const struct rdmsg_option fault_option_rows[SETTING_COUNT + FAULT_KIND_COUNT];
+int fault_configure(struct fault_dev *dev, const struct fault_options *options);
+
+/* device.c. A QP number of 0 stands for a chance that has no QP. */
+bool fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint64_t now_ns);
+uint64_t fault_lateness_ns(struct fault_dev *dev, enum fault_kind kind);
+/* What becomes of a call that sets something up, and of one that has destroyed something. */
+int fault_check_setup(struct fault_dev *dev, const char *action);
+int fault_check_destroy(struct fault_dev *dev, uint32_t qp_num, const char *what);
+int fault_fail_memory(void);
+
+/* memory.c */
+int fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
+		      struct rdmsg_mr **result);
+int fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr);
+/* Changes the key to the inner device's, if it grants the access. */
+bool fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access);
+void fault_mrs_free(struct fault_dev *dev);
+
+/* cm.c */
+struct fault_id *fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *inner, bool listener);
+void fault_id_free(struct fault_dev *dev, struct fault_id *id);
+/* Releases an id without the peer's hearing of it. */
+void fault_id_abandon(struct fault_dev *dev, struct fault_id *id);
+void fault_ids_expire(struct fault_dev *dev, uint64_t now_ns);
+int fault_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
+		    char bound[RDMSG_ADDRESS_SIZE]);
+int fault_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id);
+int fault_cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
+		     const void *data, size_t length);
+int fault_cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
+		    const void *data, size_t length);
+int fault_cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length);
+int fault_cm_establish(struct rdmsg_cm_id *base);
+void fault_cm_release(struct rdmsg_cm_id *base);
+
+/* events.c */
+int fault_events_init(struct fault_dev *dev);
+void fault_events_free(struct fault_dev *dev);
+void fault_raise_at(struct fault_dev *dev, enum rdmsg_dev_event_type type, uint64_t subject,
+		    uint64_t due_ns);
+void fault_events_forget(struct fault_dev *dev, const struct fault_id *id);
+int fault_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
+
+#endif

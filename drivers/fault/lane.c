@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The life of lanes and QPs. A destroy that is to fail does destroy the inner object first, so
+ * that nothing is left for close() to find.
+ */
+#include "lane.h"
+
+void
+fault_lane_free(struct fault_lane *lane)
+{
+	/* Pairs with take_place(). */
+	if (lane->place != NULL)
+		__atomic_store_n(lane->place, NULL, __ATOMIC_RELEASE);
+	for (uint32_t i = 0; i < lane->qp_count; i++)
+		free(lane->qps[i]);
+	queue_free(&lane->queues[SENDS]);
+	queue_free(&lane->queues[RECEIVES]);
+	free(lane->counters);
+	free(lane->qps);
+	free(lane->qp_buckets);
+	free(lane->free_numbers);
+	free(lane->pages);
+	free(lane);
+}
+
+static int
+take_place(struct fault_lane *lane)
+{
+	for (unsigned int i = 0; i < FAULT_MAX_LANES; i++) {
+		struct fault_lane *none = NULL;
+
+		if (__atomic_compare_exchange_n(&lane->dev->lanes[i], &none, lane, false,
+						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+			lane->place = &lane->dev->lanes[i];
+			return 0;
+		}
+	}
+	return rdmsg_fail(ENOSPC, "The fault driver has %d workers already: use fewer.",
+			  FAULT_MAX_LANES);
+}
+
+static int
+make_tables(struct fault_lane *lane)
+{
+	const struct rdmsg_dev *dev = &lane->dev->base;
+	uint32_t max_qps = lane->conf.max_qps;
+
+	if (queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
+		    0 ||
+	    queue_init(&lane->queues[RECEIVES], RECEIVES, lane->conf.recv_cq_depth, 1) < 0)
+		return -ENOMEM;
+	lane->counters = calloc(dev->counter_count, sizeof(uint64_t));
+	lane->qps = calloc(max_qps, sizeof(struct fault_qp *));
+	lane->qp_buckets = calloc(max_qps, sizeof(struct fault_qp *));
+	lane->free_numbers = calloc(max_qps, sizeof(uint32_t));
+	lane->pages = calloc(lane->queues[RECEIVES].size, sizeof(struct work *));
+	if (lane->counters == NULL || lane->qps == NULL || lane->qp_buckets == NULL ||
+	    lane->free_numbers == NULL || lane->pages == NULL)
+		return fault_fail_memory();
+	for (uint32_t i = 0; i < max_qps; i++)
+		lane->free_numbers[i] = i + 1;
+	return take_place(lane);
+}
+
+int
+fault_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
+		  struct rdmsg_lane **result)
+{
+	struct fault_dev *dev = fault_dev_of(base);
+	int rc = fault_check_setup(dev, "create a worker's queues");
+	struct fault_lane *lane;
+
+	if (rc < 0)
+		return rc;
+	if (conf->max_qps == 0 || conf->max_qps > base->caps.max_qps ||
+	    conf->srq_depth > base->caps.max_srq_wr ||
+	    RTE_MAX(conf->send_cq_depth, conf->recv_cq_depth) > base->caps.max_cqe)
+		return rdmsg_fail(EINVAL, "A worker's queues do not fit %s: ask for smaller ones.",
+				  base->name);
+	lane = malloc(sizeof(*lane));
+	if (lane == NULL)
+		return fault_fail_memory();
+	/* Until a QP has gone, a tag that names none has to be guessed. */
+	*lane = (struct fault_lane){
+		.dev = dev, .conf = *conf, .destroyed_tag = conf->tag ^ UINT32_MAX};
+	rc = make_tables(lane);
+	if (rc == 0)
+		rc = dev->inner->ops->lane_create(dev->inner, conf, &lane->inner);
+	if (rc != 0) {
+		fault_lane_free(lane);
+		return rc;
+	}
+	lane->base = (struct rdmsg_lane){base, lane->inner->now_ns, conf->send_cq_depth,
+					 conf->recv_cq_depth, lane->counters};
+	*result = &lane->base;
+	return 0;
+}
+
+int
+fault_lane_destroy(struct rdmsg_lane *base)
+{
+	struct fault_lane *lane = fault_lane_of(base);
+	struct fault_dev *dev = lane->dev;
+	int rc = inner_ops(lane)->lane_destroy(lane->inner);
+
+	fault_lane_free(lane);
+	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a worker's queues");
+}
+
+static struct fault_qp **
+qp_bucket(const struct fault_lane *lane, uint32_t inner_qp_num)
+{
+	return &lane->qp_buckets[inner_qp_num % lane->conf.max_qps];
+}
+
+struct fault_qp *
+fault_qp_find(const struct fault_lane *lane, uint32_t inner_qp_num)
+{
+	struct fault_qp *qp = *qp_bucket(lane, inner_qp_num);
+
+	while (qp != NULL && qp->inner->endpoint.qp_num != inner_qp_num)
+		qp = qp->next_in_bucket;
+	return qp;
+}
+
+static int
+renumber(struct fault_lane *lane, struct fault_qp *qp)
+{
+	struct rdmsg_endpoint *endpoint = &qp->base.endpoint;
+
+	if (endpoint->driver_data[FAULT_ENDPOINT_QP_NUM] != 0) {
+		inner_ops(lane)->qp_destroy(qp->inner);
+		return rdmsg_fail(
+			ENOTSUP, "The QPs of %s cannot be renumbered: add fault_reuse_qp_nums=off.",
+			lane->dev->base.name);
+	}
+	endpoint->driver_data[FAULT_ENDPOINT_QP_NUM] = endpoint->qp_num;
+	endpoint->qp_num = lane->free_numbers[lane->qp_count];
+	return 0;
+}
+
+static int
+create_inner(struct fault_lane *lane, const struct rdmsg_qp_conf *conf, struct fault_qp *qp)
+{
+	int rc = inner_ops(lane)->qp_create(lane->inner, conf, &qp->inner);
+
+	if (rc < 0)
+		return rc;
+	qp->base = (struct rdmsg_qp){&lane->base, qp->inner->endpoint};
+	return fault_setting(lane->dev, SETTING_REUSE_QP_NUMS) == SWITCH_ON ? renumber(lane, qp)
+									    : 0;
+}
+
+int
+fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **result)
+{
+	struct fault_lane *lane = fault_lane_of(base);
+	int rc = fault_check_setup(lane->dev, "create a QP");
+	struct fault_qp *qp, **bucket;
+
+	if (rc < 0)
+		return rc;
+	if (lane->qp_count == lane->conf.max_qps)
+		return rdmsg_fail(ENOSPC, "A worker has all its %u QPs: destroy one first.",
+				  lane->qp_count);
+	if (RTE_MAX(conf->send_depth, conf->recv_depth) > base->dev->caps.max_qp_wr)
+		return rdmsg_fail(EINVAL, "A QP's queues do not fit %s: ask for smaller ones.",
+				  base->dev->name);
+	qp = calloc(1, sizeof(*qp));
+	if (qp == NULL)
+		return fault_fail_memory();
+	rc = create_inner(lane, conf, qp);
+	if (rc < 0) {
+		free(qp);
+		return rc;
+	}
+	qp->tag = conf->tag;
+	qp->sides[SENDS].depth = conf->send_depth;
+	qp->sides[RECEIVES].depth = conf->recv_depth;
+	qp->index = lane->qp_count++;
+	lane->qps[qp->index] = qp;
+	bucket = qp_bucket(lane, qp->inner->endpoint.qp_num);
+	qp->next_in_bucket = *bucket;
+	*bucket = qp;
+	*result = &qp->base;
+	return 0;
+}
+
+static int
+enter_err(struct fault_lane *lane, struct fault_qp *qp)
+{
+	int rc = inner_ops(lane)->qp_modify(qp->inner, RDMSG_QP_ERR, NULL);
+
+	if (rc < 0)
+		return rc;
+	qp->state = RDMSG_QP_ERR;
+	queue_hurry(&lane->queues[RECEIVES], qp);
+	if (qp->dark)
+		completions_take_over(lane, qp);
+	return 0;
+}
+
+void
+fault_qp_cut(struct fault_lane *lane, struct fault_qp *qp)
+{
+	if (qp->state != RDMSG_QP_ERR && enter_err(lane, qp) == 0)
+		lane_count(lane, COUNTER_CUTS);
+}
+
+static void
+maybe_replay(struct fault_lane *lane, const struct fault_qp *qp)
+{
+	if ((lane->queues[SENDS].replay.qp_num | lane->queues[RECEIVES].replay.qp_num) == 0 ||
+	    !lane_strikes(lane, FAULT_REPLAY, qp))
+		return;
+	for (struct queue *queue = lane->queues; queue < lane->queues + SIDES; queue++)
+		if (queue->replay.qp_num != 0 && queue->ready_count < queue->capacity)
+			queue_add(lane, queue, &(struct cqe){queue->replay});
+}
+
+int
+fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+{
+	struct fault_lane *lane = fault_lane_of(base->lane);
+	struct fault_qp *qp = fault_qp_of(base);
+	int rc;
+
+	if (state == RDMSG_QP_ERR && !SHARED_GET(lane->dev->removed))
+		return enter_err(lane, qp);
+	rc = fault_check_setup(lane->dev, "change a QP's state");
+	if (rc == 0)
+		rc = inner_ops(lane)->qp_modify(qp->inner, state, path);
+	if (rc < 0)
+		return rc;
+	qp->state = state;
+	if (state == RDMSG_QP_RTS)
+		maybe_replay(lane, qp);
+	return 0;
+}
+
+int
+fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
+{
+	struct fault_lane *lane = fault_lane_of(base->lane);
+
+	if (SHARED_GET(lane->dev->removed))
+		return fault_check_setup(lane->dev, "query a QP");
+	return inner_ops(lane)->qp_query(fault_qp_of(base)->inner, state, peer_qp_num);
+}
+
+bool
+fault_qp_has_input(struct rdmsg_qp *base)
+{
+	const struct rdmsg_dev_ops *ops = inner_ops(fault_lane_of(base->lane));
+	const struct fault_qp *qp = fault_qp_of(base);
+
+	return qp->sides[RECEIVES].late > 0 ||
+	       (ops->qp_has_input != NULL && ops->qp_has_input(qp->inner));
+}
+
+/* Whatever the inner CQs hold of the QP now is what a later poll would trip over. */
+static void
+forget_work(struct fault_lane *lane, struct fault_qp *qp, bool destroyed)
+{
+	for (struct queue *queue = lane->queues; queue < lane->queues + SIDES; queue++) {
+		if (!SHARED_GET(lane->dev->removed))
+			completions_fetch(lane, queue);
+		if (queue->side == RECEIVES) {
+			queue_hurry(queue, qp);
+			queue_release_due(lane, queue);
+		}
+		queue_forget_qp(queue, qp, destroyed);
+	}
+	work_end_all(lane, qp);
+	if (destroyed && (qp->state == RDMSG_QP_RTR || qp->state == RDMSG_QP_RTS))
+		lane->destroyed_live = fault_qp_num(qp);
+}
+
+int
+fault_qp_destroy(struct rdmsg_qp *base)
+{
+	struct fault_lane *lane = fault_lane_of(base->lane);
+	struct fault_qp *qp = fault_qp_of(base);
+	struct fault_qp **place = qp_bucket(lane, qp->inner->endpoint.qp_num);
+	int made_up = fault_check_destroy(lane->dev, fault_qp_num(qp), "a QP"), rc;
+
+	forget_work(lane, qp, made_up == 0);
+	while (*place != qp)
+		place = &(*place)->next_in_bucket;
+	*place = qp->next_in_bucket;
+	lane->qps[qp->index] = lane->qps[--lane->qp_count];
+	lane->qps[qp->index]->index = qp->index;
+	lane->free_numbers[lane->qp_count] = fault_qp_num(qp);
+	lane->destroyed_tag = qp->tag;
+	rc = inner_ops(lane)->qp_destroy(qp->inner);
+	free(qp);
+	return rc < 0 ? rc : made_up;
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Registered memory, under local keys of the driver's own so that they can be checked. A key is a
+ * generation and an index into a table whose entries stay until the device closes.
+ */
+#include <inttypes.h>
+
+#include "device.h"
+
+#define CHUNK_SIZE 256
+#define INDEX_BITS 16
+#define GENERATIONS UINT16_MAX
+#define KEY_CLAIMED 1 /* no key has generation 0 */
+
+struct fault_mr {
+	struct rdmsg_mr base;
+	struct rdmsg_mr *inner;
+	uint32_t uses;
+
+	/* What lanes read. Storing the key releases the rest, and storing 0 the whole entry. */
+	uint32_t key;
+	uint32_t inner_key;
+	unsigned int access;
+	uint64_t addr, length;
+};
+
+static struct fault_mr *
+chunk_at(struct fault_dev *dev, unsigned int number)
+{
+	struct fault_mr *chunk = __atomic_load_n(&dev->mr_chunks[number], __ATOMIC_ACQUIRE);
+	struct fault_mr *fresh;
+
+	if (chunk != NULL)
+		return chunk;
+	fresh = calloc(CHUNK_SIZE, sizeof(*fresh));
+	if (fresh == NULL || __atomic_compare_exchange_n(&dev->mr_chunks[number], &chunk, fresh,
+							 false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+		return fresh;
+	free(fresh);
+	return chunk;
+}
+
+static struct fault_mr *
+claim_entry(struct fault_dev *dev)
+{
+	for (uint32_t index = 0; index < FAULT_MR_CHUNKS * CHUNK_SIZE; index++) {
+		struct fault_mr *mr = chunk_at(dev, index / CHUNK_SIZE);
+		uint32_t none = 0;
+
+		if (mr == NULL)
+			break;
+		mr += index % CHUNK_SIZE;
+		if (SHARED_GET(mr->key) == 0 &&
+		    __atomic_compare_exchange_n(&mr->key, &none, KEY_CLAIMED, false,
+						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+			mr->base.lkey = (mr->uses++ % GENERATIONS + 1) << INDEX_BITS | index;
+			return mr;
+		}
+	}
+	return NULL;
+}
+
+static void
+release_entry(struct fault_dev *dev, struct fault_mr *mr)
+{
+	SHARED_ADD(dev->registered_bytes, -mr->length);
+	__atomic_store_n(&mr->key, 0, __ATOMIC_RELEASE);
+}
+
+int
+fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
+		  struct rdmsg_mr **result)
+{
+	struct fault_dev *dev = fault_dev_of(base);
+	uint64_t limit = fault_setting(dev, SETTING_MEMLOCK), needed;
+	int rc = fault_check_setup(dev, "register memory");
+	struct fault_mr *mr;
+
+	if (rc < 0)
+		return rc;
+	mr = claim_entry(dev);
+	if (mr == NULL)
+		return fault_fail_memory();
+	SHARED_SET(mr->length, length);
+	needed = SHARED_ADD(dev->registered_bytes, length);
+	if (needed > limit)
+		rc = rdmsg_fail(ENOMEM,
+				"Cannot register %zu bytes: the locked-memory limit is %" PRIu64
+				" bytes; raise fault_memlock to %" PRIu64 " or more.",
+				length, limit, needed);
+	else
+		rc = dev->inner->ops->mr_register(dev->inner, addr, length, access, &mr->inner);
+	if (rc < 0) {
+		release_entry(dev, mr);
+		return rc;
+	}
+	mr->base.rkey = mr->inner->rkey;
+	mr->base.remote_addr = mr->inner->remote_addr;
+	SHARED_SET(mr->inner_key, mr->inner->lkey);
+	SHARED_SET(mr->access, access);
+	SHARED_SET(mr->addr, (uintptr_t)addr);
+	__atomic_store_n(&mr->key, mr->base.lkey, __ATOMIC_RELEASE);
+	*result = &mr->base;
+	return 0;
+}
+
+int
+fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle)
+{
+	struct fault_dev *dev = fault_dev_of(base);
+	struct fault_mr *mr = container_of(handle, struct fault_mr, base);
+	int rc = dev->inner->ops->mr_deregister(dev->inner, mr->inner);
+
+	release_entry(dev, mr);
+	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a registered range");
+}
+
+bool
+fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access)
+{
+	uint32_t index = sge->lkey & ((1U << INDEX_BITS) - 1);
+	const struct fault_mr *mr =
+		__atomic_load_n(&dev->mr_chunks[index / CHUNK_SIZE], __ATOMIC_ACQUIRE);
+	uint64_t offset, length;
+
+	if (mr == NULL || sge->lkey >> INDEX_BITS == 0)
+		return false;
+	mr += index % CHUNK_SIZE;
+	if (__atomic_load_n(&mr->key, __ATOMIC_ACQUIRE) != sge->lkey)
+		return false;
+	offset = sge->addr - SHARED_GET(mr->addr);
+	length = SHARED_GET(mr->length);
+	if (offset > length || sge->length > length - offset ||
+	    (SHARED_GET(mr->access) & access) != access)
+		return false;
+	sge->lkey = SHARED_GET(mr->inner_key);
+	return true;
+}
+
+void
+fault_mrs_free(struct fault_dev *dev)
+{
+	for (unsigned int i = 0; i < FAULT_MR_CHUNKS; i++)
+		free(dev->mr_chunks[i]);
+}
