@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The stage: its subject, and the watch on its bystander. */
+#include <stdio.h>
+
+#include "sim/kinds.h"
+
+#define SERVICE 7000
+#define ROUND_NS (5 * RDMSG_MILLISECOND)
+#define PATIENCE_MS 10
+#define SOURCE_MBUFS 512
+
+struct test_node *subject;
+const char *subject_address;
+struct pair bystander;
+
+static uint64_t round_start_ns;
+
+uint64_t
+ms_since(uint64_t start_ns)
+{
+	return (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND;
+}
+
+void
+queue_plain(struct test_link *link, uint64_t count, uint32_t length)
+{
+	queue_messages(link, count, length, length);
+	link->traffic.shape = TEST_SHAPE_PLAIN;
+}
+
+static bool
+round_is_over(void)
+{
+	return all_taken(bystander.a, bystander.b) && all_taken(bystander.b, bystander.a);
+}
+
+static void
+watch_bystander(void *arg __rte_unused)
+{
+	if (subject->frozen) {
+		round_start_ns = scenario_now_ns();
+	} else if (!round_is_over()) {
+		if (ms_since(round_start_ns) > PATIENCE_MS)
+			fail_msg("The bystander has not moved for %d ms", PATIENCE_MS);
+	} else if (scenario_now_ns() - round_start_ns >= ROUND_NS) {
+		round_start_ns = scenario_now_ns();
+		queue_plain(bystander.a, 1, 300);
+		queue_plain(bystander.b, 1, 300);
+	}
+}
+
+static struct test_node *
+add_stage_node(const char *first_keys, const char *keys)
+{
+	char spec[512];
+
+	snprintf(spec, sizeof(spec),
+		 "%stimeout=%dms,connect_timeout=%dms,drain_timeout=%dms,sim_retry_time=%dms,"
+		 "tx_cap=32%s%s",
+		 first_keys, TIMEOUT_MS, CONNECT_TIMEOUT_MS, DRAIN_TIMEOUT_MS, RETRY_MS,
+		 keys != NULL ? "," : "", keys != NULL ? keys : "");
+	return add_node(.spec = spec, .source_mbufs = SOURCE_MBUFS);
+}
+
+struct test_node *
+add_peer(const char *keys)
+{
+	return add_stage_node("", keys);
+}
+
+static void
+add_subject(const char *keys)
+{
+	subject = add_stage_node("fault_seed=1,", keys);
+	subject_address = world_listen(subject, SERVICE, 0);
+}
+
+static void
+add_bystander(const char *address)
+{
+	bystander = connect_to(add_peer(NULL), address);
+	round_start_ns = scenario_now_ns();
+	world_watch(watch_bystander, NULL);
+}
+
+void
+stage_open(const char *keys)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+
+	add_subject(keys);
+	sim_address((struct sim_place){subject->host, 1}, SERVICE, address);
+	add_bystander(address);
+}
+
+void
+stage_open_apart(const char *keys)
+{
+	add_subject(keys);
+	add_bystander(listen_on(add_peer(NULL)));
+}
+
+void
+stage_close(void)
+{
+	uint64_t received = bystander.a->received;
+
+	await(bystander.a->received > received && round_is_over());
+	world_watch(NULL, NULL);
+	finish_both(bystander);
+}
+
+void
+stage_freeze(bool frozen)
+{
+	subject->frozen = frozen;
+}
+
+void
+stage_await_lull(void)
+{
+	await(round_is_over() && ms_since(round_start_ns) == 2);
+}
+
+struct pair
+connect_peer(const char *keys)
+{
+	return connect_to(subject, listen_on(add_peer(keys)));
+}
+
+void
+load(struct pair pair)
+{
+	uint64_t a = pair.a->received, b = pair.b->received;
+
+	queue_messages(pair.a, ENDLESS, 0, 5000);
+	queue_messages(pair.b, ENDLESS, 0, 5000);
+	await(pair.a->received > a + 50 && pair.b->received > b + 50);
+}
+
+void
+unload_and_finish(struct pair pair)
+{
+	pair.a->traffic.count = pair.b->traffic.count = 0;
+	finish_both(pair);
+}
+
+struct conn *
+conn_of(const struct test_link *link)
+{
+	struct conn *c = conn_by_handle(link->node->worker, link->conn);
+
+	assert_non_null(c);
+	return c;
+}
+
+void
+afflict(const struct test_link *link, const char *fault)
+{
+	char options[128];
+
+	snprintf(options, sizeof(options), "fault_qp=%u,fault_%s", conn_of(link)->qp_num, fault);
+	if (fault_set(subject->engine->dev, options) != 0)
+		fail_msg("%s", rdmsg_last_error());
+}
+
+uint64_t
+counted(const char *counter)
+{
+	return test_node_counter(subject, counter);
+}
+
+uint64_t
+struck(enum fault_kind kind)
+{
+	return fault_struck(subject->engine->dev, kind);
+}

@@ -1,0 +1,531 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A raw peer breaks each rule of the wire format in turn, or stops within a message. */
+#include "sim/kinds.h"
+
+#define FRAGMENT 256
+#define CREDITS 4
+#define LIMIT (32 * FRAGMENT)
+#define LARGE ((CREDITS + 1) * FRAGMENT) /* needs a grant */
+#define HEARTBEAT_MS 20
+
+static struct raw_conn *raw;
+static struct test_link *victim; /* the subject's end */
+static struct wire_control told; /* the raw peer's state, as its next control frame gives it */
+
+static struct raw_conn *
+raw_dial_with_limit(uint32_t max_message)
+{
+	struct handshake hello = raw_handshake(WIRE_HELLO);
+	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
+
+	hello.buffer_size = FRAGMENT;
+	hello.max_message = max_message;
+	wire_handshake_encode(&hello, bytes);
+	return raw_dial(raw_open(NULL), subject_address, bytes, sizeof(bytes));
+}
+
+static void
+connect_raw(uint32_t max_message)
+{
+	stage_open("window=" RTE_STR(CREDITS) ",min_window=" RTE_STR(CREDITS));
+	raw = raw_dial_with_limit(max_message);
+	await(counted("conns_established") == 2);
+	victim = TAILQ_LAST(&subject->links, test_links);
+	assert_int_equal(query(victim).max_message, max_message);
+	told = raw_control(raw);
+}
+
+static void
+add(rte_le32_t *field, uint32_t amount)
+{
+	*field = rte_cpu_to_le_32(rte_le_to_cpu_32(*field) + amount);
+}
+
+static void
+send_payload(struct wire_header header, const void *payload, uint32_t size)
+{
+	struct raw_frame frame = {.header = header};
+
+	memcpy(frame.bytes + sizeof(header), payload, size);
+	raw_send(raw, frame.bytes, sizeof(header) + size);
+}
+
+static void
+send_frame(enum wire_type type, uint32_t length, uint32_t size)
+{
+	static const uint8_t zeros[FRAGMENT + 1];
+
+	send_payload(raw_header(raw, type, length), zeros, size);
+}
+
+/* Its first message claims this length, and the others none. */
+static void
+send_batch(uint8_t count, uint16_t first_length, uint32_t size)
+{
+	rte_le16_t payload[FRAGMENT / 2] = {rte_cpu_to_le_16(first_length)};
+	struct wire_header header = raw_header(raw, WIRE_BATCH, 0);
+
+	header.count = count;
+	send_payload(header, payload, size);
+}
+
+static void
+tell(void)
+{
+	raw_send(raw, &told, sizeof(told));
+}
+
+static void
+tell_more(rte_le32_t *field, uint32_t amount)
+{
+	add(field, amount);
+	tell();
+}
+
+static void
+tell_flag(enum wire_flag flag)
+{
+	told.header.count |= flag;
+	tell();
+}
+
+static void
+begin_message(void)
+{
+	send_frame(WIRE_MESSAGE, 2 * FRAGMENT, FRAGMENT);
+}
+
+static void
+ask(uint32_t length)
+{
+	told.ask_length = rte_cpu_to_le_32(length);
+	tell_more(&told.asks, 1);
+}
+
+static void
+get_grant(uint32_t length)
+{
+	test_link_pause(victim, false);
+	ask(length);
+	await(counted("rx_grants") == 1);
+}
+
+/* The victim is paused, so that it renews no credit and gives no grant unless the case wants it. */
+static void
+expect_complaint(void (*offend)(void), uint32_t max_message, const char *complaint)
+{
+	struct rdmsg_conn_info info;
+
+	connect_raw(max_message);
+	world_allow("protocol_errors");
+	info = query(victim);
+	test_link_pause(victim, true);
+	offend();
+	await(counted("protocol_errors") > 0 || counted("timeouts") > 0);
+	assert_contains(world_log_line(complaint), info.peer_address);
+	/* Good messages that came first would hold the event back. */
+	if (victim->closed.type == 0)
+		test_link_abort(victim);
+	await_closed(victim, RDMSG_REASON_PROTOCOL);
+	await(raw->ended);
+	assert_int_equal(counted("protocol_errors"), 1);
+	assert_int_equal(subject->worker->grant_budget_free,
+			 limits_grant_budget(&subject->worker->limits));
+	stage_close();
+}
+
+/* Declares a case, whose body makes the raw peer send what must draw this complaint. */
+#define OFFENCE_WITH_LIMIT(name, max_message, complaint) \
+	static void offend_##name(void); \
+	CASE(name) \
+	{ \
+		expect_complaint(offend_##name, max_message, complaint); \
+	} \
+	static void offend_##name(void)
+
+#define OFFENCE(name, complaint) OFFENCE_WITH_LIMIT(name, LIMIT, complaint)
+
+/* Any frame */
+
+OFFENCE(frame_empty, "without a header")
+{
+	raw_send(raw, &told, 0);
+}
+
+OFFENCE(frame_with_a_short_header, "without a header")
+{
+	raw_send(raw, &told, sizeof(told.header) - 1);
+}
+
+OFFENCE(frame_longer_than_agreed, "longer than was agreed")
+{
+	send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT + 1);
+}
+
+OFFENCE(frame_of_type_zero, "unknown type")
+{
+	send_frame(0, 0, 0);
+}
+
+OFFENCE(frame_of_an_unknown_type, "unknown type")
+{
+	send_frame(WIRE_CONTROL + 1, 0, 0);
+}
+
+OFFENCE(frame_gives_too_many_credits, "impossible number of credits")
+{
+	tell_more(&told.header.limit, UINT16_MAX);
+}
+
+OFFENCE(frame_takes_credits_back, "impossible number of credits")
+{
+	tell_more(&told.header.limit, -1);
+}
+
+OFFENCE(frame_acknowledges_what_was_not_sent, "messages that were not sent")
+{
+	tell_more(&told.header.taken, 1);
+}
+
+OFFENCE(frame_takes_an_acknowledgement_back, "messages that were not sent")
+{
+	tell_more(&told.header.taken, -1);
+}
+
+/* Messages and their fragments */
+
+OFFENCE(frame_message_within_a_message, "a message out of turn")
+{
+	begin_message();
+	send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+OFFENCE(frame_message_while_asking, "a message out of turn")
+{
+	ask(LARGE);
+	send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+OFFENCE(frame_message_while_holding_a_grant, "a message out of turn")
+{
+	get_grant(LARGE);
+	send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+OFFENCE(frame_message_after_finish, "a message out of turn")
+{
+	tell_flag(WIRE_FINISH);
+	send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+OFFENCE(frame_message_beyond_the_limit, "beyond the agreed limit")
+{
+	send_frame(WIRE_MESSAGE, LIMIT + 1, FRAGMENT);
+}
+
+OFFENCE(frame_message_of_4_gib, "beyond the agreed limit")
+{
+	send_frame(WIRE_MESSAGE, UINT32_MAX, FRAGMENT);
+}
+
+OFFENCE(frame_message_shorter_than_it_says, "wrong length")
+{
+	send_frame(WIRE_MESSAGE, FRAGMENT, FRAGMENT - 1);
+}
+
+OFFENCE(frame_message_longer_than_it_says, "wrong length")
+{
+	send_frame(WIRE_MESSAGE, 0, 1);
+}
+
+OFFENCE(frame_message_without_a_credit, "a message without a credit")
+{
+	for (unsigned int i = 0; i <= CREDITS; i++)
+		send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+OFFENCE(frame_large_message_without_its_credits, "large message without its credits")
+{
+	send_frame(WIRE_MESSAGE, CREDITS * FRAGMENT + 1, FRAGMENT);
+}
+
+OFFENCE(frame_first_fragment_is_short, "fits no message")
+{
+	send_frame(WIRE_MESSAGE, 2 * FRAGMENT, FRAGMENT - 1);
+}
+
+OFFENCE(frame_fragment_of_no_message, "fits no message")
+{
+	send_frame(WIRE_FRAGMENT, 0, 0);
+}
+
+OFFENCE(frame_last_fragment_is_long, "fits no message")
+{
+	send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT);
+	send_frame(WIRE_FRAGMENT, 0, 2);
+}
+
+OFFENCE(frame_fragment_without_a_credit, "a fragment without a credit")
+{
+	begin_message();
+	tell_more(&told.returned, CREDITS - 1);
+	send_frame(WIRE_FRAGMENT, 0, FRAGMENT);
+}
+
+OFFENCE(frame_granted_before_the_grant, "without its grant")
+{
+	ask(LARGE);
+	send_frame(WIRE_GRANTED, LARGE, FRAGMENT);
+}
+
+OFFENCE(frame_granted_longer_than_asked, "without its grant")
+{
+	get_grant(LARGE);
+	send_frame(WIRE_GRANTED, LARGE + 1, FRAGMENT);
+}
+
+OFFENCE(frame_grant_used_twice, "without its grant")
+{
+	get_grant(LARGE);
+	send_frame(WIRE_GRANTED, LARGE, FRAGMENT);
+	send_frame(WIRE_GRANTED, LARGE, FRAGMENT);
+}
+
+/* Batches */
+
+OFFENCE(frame_batch_within_a_message, "a batch out of turn")
+{
+	begin_message();
+	send_batch(2, 0, 4);
+}
+
+OFFENCE(frame_batch_of_nothing, "a batch without its credits")
+{
+	send_batch(0, 0, 0);
+}
+
+OFFENCE(frame_batch_shorter_than_its_table, "a batch without its credits")
+{
+	send_batch(2, 0, 3);
+}
+
+OFFENCE(frame_batch_without_its_credits, "a batch without its credits")
+{
+	send_batch(CREDITS + 1, 0, 2 * (CREDITS + 1));
+}
+
+OFFENCE(frame_batch_reaches_past_its_end, "wrong lengths")
+{
+	send_batch(2, UINT16_MAX, 10);
+}
+
+OFFENCE(frame_batch_with_bytes_left_over, "wrong lengths")
+{
+	send_batch(2, 5, 10);
+}
+
+OFFENCE_WITH_LIMIT(frame_batch_with_a_message_beyond_the_limit, 100, "wrong lengths")
+{
+	send_batch(2, 101, 105);
+}
+
+/* Control frames */
+
+OFFENCE(frame_control_is_short, "a short control frame")
+{
+	raw_send(raw, &told, sizeof(told) - 1);
+}
+
+OFFENCE(frame_counts_messages_that_did_not_arrive, "did not arrive")
+{
+	tell_more(&told.sent, 1);
+}
+
+OFFENCE(frame_returns_more_credits_than_it_had, "more credits than it had")
+{
+	tell_more(&told.returned, CREDITS + 1);
+}
+
+OFFENCE(frame_skips_an_ask, "impossible ask")
+{
+	add(&told.asks, 1);
+	ask(LARGE);
+}
+
+OFFENCE(frame_asks_twice, "impossible ask")
+{
+	ask(LARGE);
+	ask(LARGE);
+}
+
+OFFENCE(frame_asks_beyond_the_limit, "impossible ask")
+{
+	ask(LIMIT + 1);
+}
+
+OFFENCE(frame_asks_for_one_fragment, "impossible ask")
+{
+	ask(FRAGMENT);
+}
+
+OFFENCE(frame_finishes_within_a_message, "finish in the middle")
+{
+	begin_message();
+	tell_flag(WIRE_FINISH);
+}
+
+OFFENCE(frame_window_of_zero, "impossible window")
+{
+	told.window = 0;
+	tell();
+}
+
+OFFENCE(frame_window_too_large, "impossible window")
+{
+	told.window = rte_cpu_to_le_32(UINT16_MAX + 1);
+	tell();
+}
+
+OFFENCE(frame_grants_unasked, "not asked for")
+{
+	tell_more(&told.grants, 1);
+}
+
+OFFENCE(frame_acknowledges_a_finish_that_was_not_sent, "cannot have seen")
+{
+	tell_flag(WIRE_FINISH_ACK);
+}
+
+OFFENCE(frame_acknowledges_a_finish_before_the_messages, "cannot have seen")
+{
+	queue_plain(victim, 1, 10);
+	victim->traffic.then_finish = true;
+	await(conn_of(victim)->tx.finish_sent);
+	tell_flag(WIRE_FINISH_ACK);
+}
+
+/* The subject dials, and is kept between the step to RTR and the step to RTS. */
+CASE(frame_before_the_handshake_has_ended)
+{
+	struct raw_peer *peer;
+
+	stage_open(NULL);
+	world_allow("protocol_errors");
+	peer = raw_open(NULL);
+	victim = dial(subject, raw_listen(peer));
+	await(conn_of(victim)->state == CONN_TO_RTS);
+	subject->poll_flags = RDMSG_POLL_NO_SLOW;
+	raw = &peer->conns[0];
+	send_frame(WIRE_MESSAGE, 1, 1);
+	await(counted("protocol_errors") == 1);
+	subject->poll_flags = 0;
+	await_closed(victim, RDMSG_REASON_PROTOCOL);
+	assert_int_equal(world_log_count("before the handshake had ended"), 1);
+	assert_int_equal(victim->connected.type, 0);
+	stage_close();
+}
+
+/* Frames that are odd, and harmless */
+
+CASE(frame_for_an_earlier_qp_is_dropped)
+{
+	connect_raw(LIMIT);
+	world_allow("stale_completions");
+	told.header.tag ^= 1;
+	tell_more(&told.sent, 1);
+	send_frame(WIRE_MESSAGE, 0, 0);
+	await(victim->received == 1);
+	assert_int_equal(counted("stale_completions"), 1);
+	assert_open(victim);
+	stage_close();
+}
+
+CASE(frame_control_of_a_later_release_is_taken)
+{
+	struct raw_frame frame;
+
+	connect_raw(LIMIT);
+	memset(&frame, 0xff, sizeof(frame));
+	frame.control = told;
+	frame.header.count = WIRE_FINISH | 0x80;
+	raw_send(raw, frame.bytes, sizeof(told) + 100);
+	await(victim->finished.type != 0);
+	assert_open(victim);
+	stage_close();
+}
+
+/* Peers that are alive, and owe the rest of a message */
+
+static void
+only_heartbeats_for(unsigned int milliseconds)
+{
+	for (uint64_t start_ns = scenario_now_ns();
+	     victim->closed.type == 0 && ms_since(start_ns) < milliseconds;) {
+		tell();
+		run_for_ms(HEARTBEAT_MS);
+	}
+}
+
+/* What it held is there for others again. */
+static void
+expect_stalled(uint64_t start_ns)
+{
+	only_heartbeats_for(2 * TIMEOUT_MS);
+	await_closed(victim, RDMSG_REASON_STALLED);
+	assert_in_range(ms_since(start_ns), TIMEOUT_MS - 2, TIMEOUT_MS + SLACK_MS);
+	assert_int_equal(victim->received, 0);
+	assert_int_equal(subject->worker->grant_budget_free,
+			 limits_grant_budget(&subject->worker->limits));
+	stage_close();
+}
+
+CASE(stalled_peer_stops_within_a_message)
+{
+	connect_raw(LIMIT);
+	begin_message();
+	expect_stalled(scenario_now_ns());
+}
+
+CASE(stalled_peer_sits_on_a_grant)
+{
+	connect_raw(LIMIT);
+	get_grant(LIMIT);
+	expect_stalled(scenario_now_ns());
+}
+
+/* A longest message, of which a sixteenth is two fragments. Returns when the first went. */
+static uint64_t
+send_a_fragment_every(unsigned int milliseconds)
+{
+	struct rte_mbuf *msg;
+	uint64_t start_ns;
+
+	connect_raw(LIMIT);
+	get_grant(LIMIT);
+	msg = test_message_make(&subject->source, victim->rx_key, LIMIT, TEST_SHAPE_EXTERNAL);
+	start_ns = scenario_now_ns();
+	for (uint32_t at = 0; at < LIMIT; at += FRAGMENT) {
+		only_heartbeats_for(at > 0 ? milliseconds : 0);
+		if (victim->closed.type != 0)
+			break;
+		send_payload(at == 0 ? raw_header(raw, WIRE_GRANTED, LIMIT)
+				     : raw_header(raw, WIRE_FRAGMENT, 0),
+			     rte_pktmbuf_mtod_offset(msg, void *, at), FRAGMENT);
+	}
+	rte_pktmbuf_free(msg);
+	return start_ns;
+}
+
+CASE(stalled_peer_trickles)
+{
+	expect_stalled(send_a_fragment_every(TIMEOUT_MS * 3 / 4));
+}
+
+CASE(stalled_spares_a_slow_and_steady_peer)
+{
+	uint64_t start_ns = send_a_fragment_every(TIMEOUT_MS / 3);
+
+	await(victim->received == 1);
+	assert_true(ms_since(start_ns) > 5 * TIMEOUT_MS);
+	stage_close();
+}
