@@ -42,6 +42,8 @@
  *   used in any order, a QP's own in the order posted.
  * - An error completion moves the QP to ERR. In ERR every outstanding send gives a FLUSH
  *   completion, signalled or not, and so does any posted later, provided that the QP reached RTS.
+ * - A receive that is posted in ERR may never complete. An SRQ buffer that a message has half
+ * filled is flushed in ERR, but may be lost if its QP is destroyed without that.
  * - Of an error completion only wr_id, status, qp_num and vendor_err are defined.
  * - A CQ may keep completions of a destroyed QP, and polling those may crash the device's library.
  */

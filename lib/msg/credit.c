@@ -58,8 +58,10 @@ promise(struct rdmsg_worker *w, struct conn *c, uint32_t credits)
 	uint32_t missing;
 
 	if (unlikely(w->stock.unpack_lacks > 0)) {
-		if (!recv_stock_set_aside(w, w->stock.unpack_lacks))
+		if (!recv_stock_set_aside(w, w->stock.unpack_lacks)) {
+			COUNT(w, stalls_pool, 1);
 			return 0;
+		}
 		w->stock.unpack_lacks = 0;
 	}
 	queue->promised += credits;

@@ -114,6 +114,15 @@ CASE(flow_pause_at_any_moment_keeps_the_order)
 	finish_both(pair);
 }
 
+/* The last few mbufs may stay in the pool, since a grant takes all that it needs or none. */
+static void
+await_dry_pool(struct pair pair)
+{
+	uint64_t stalls = test_node_counter(pair.b->node, "stalls_pool");
+
+	await(test_node_counter(pair.b->node, "stalls_pool") > stalls && pair.a->blocked);
+}
+
 static void
 hoard_the_rx_pool(void **state)
 {
@@ -123,15 +132,15 @@ hoard_the_rx_pool(void **state)
 
 	server->hoarding = true;
 	queue_messages(pair.a, 1500, 0, 200);
-	await(rte_mempool_empty(server->rx_pool) && pair.a->blocked);
+	await_dry_pool(pair);
 	linger();
-	assert_true(test_node_counter(server, "stalls_pool") > 0);
+	assert_true(pair.b->received < 1500);
 	test_node_release_hoard(server);
 	await(all_taken(pair.a, pair.b));
 
 	server->hoarding = true;
 	queue_messages(pair.a, 100, 20000, 40000);
-	await(rte_mempool_empty(server->rx_pool) && pair.a->blocked);
+	await_dry_pool(pair);
 	linger();
 	test_node_release_hoard(server);
 	finish_both(pair);
