@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Fuzzes IP addresses and shm names. The canonical form of one parses back to itself. */
+#include <netinet/in.h>
+#include <string.h>
+
+#include "fuzz.h"
+#include "shm/name.h"
+
+static bool
+try_ip(const char *text, bool listening)
+{
+	char canonical[RDMSG_ADDRESS_SIZE], again[RDMSG_ADDRESS_SIZE];
+	struct sockaddr_storage first, second;
+	int rc = rdmsg_ip_parse(text, listening, &first);
+
+	if (rc != 0) {
+		check_refusal(rc);
+		return false;
+	}
+	CHECK(first.ss_family == AF_INET || first.ss_family == AF_INET6);
+	/* Both families have the port in the same place. */
+	CHECK(listening || ((struct sockaddr_in *)&first)->sin_port != 0);
+	rdmsg_ip_format((struct sockaddr *)&first, canonical);
+	CHECK(rdmsg_ip_parse(canonical, listening, &second) == 0);
+	CHECK(memcmp(&first, &second, sizeof(first)) == 0);
+	rdmsg_ip_format((struct sockaddr *)&second, again);
+	CHECK(strcmp(canonical, again) == 0);
+	return true;
+}
+
+static bool
+try_name(const char *text, bool listening)
+{
+	char canonical[RDMSG_ADDRESS_SIZE], again[RDMSG_ADDRESS_SIZE];
+	int rc = shm_name_parse(NULL, text, listening, canonical);
+	struct sockaddr_un address;
+	size_t length;
+
+	if (rc != 0) {
+		check_refusal(rc);
+		return false;
+	}
+	CHECK(shm_name_parse(NULL, canonical, listening, again) == 0);
+	CHECK(strcmp(canonical, again) == 0);
+	for (const char *at = canonical; *at != '\0'; at++)
+		CHECK(*at > ' ' && *at <= '~');
+	/* A name that was cut short would reach another's listener. */
+	length = shm_name_address(canonical, &address);
+	CHECK(length <= sizeof(address));
+	CHECK(memcmp((char *)&address + length - strlen(text), text, strlen(text)) == 0);
+	return true;
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = fuzz_copy(data, size);
+	bool dials_ip = try_ip(text, false), listens_ip = try_ip(text, true);
+	bool dials_name = try_name(text, false), listens_name = try_name(text, true);
+
+	CHECK(listens_ip || !dials_ip);
+	CHECK(listens_name || !dials_name);
+	/* An IP address that is given to the wrong driver is pointed out. */
+	CHECK(!dials_ip || !dials_name);
+	free(text);
+	return 0;
+}

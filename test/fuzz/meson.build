@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# In the build that ./run makes these are libFuzzer programs. In any other they replay their corpus.
+with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+rig = files('peer.c', 'rig.c', 'stub.c')
+fuzz_targets = {
+    'addresses': [],
+    'frames': rig,
+    'handshake': rig,
+    'options': [],
+    'shm_ring': files('block.c'),
+}
+
+foreach name, sources : fuzz_targets
+    fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
+        with_libfuzzer ? [] : 'replay.c',
+        include_directories: include_directories('../../drivers'),
+        dependencies: test_dep,
+        link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
+    )
+    if not with_libfuzzer
+        test(name, fuzzer, args: files('corpus' / name + '.txt'), suite: 'fuzz', timeout: 120)
+    endif
+endforeach

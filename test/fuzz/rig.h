@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A real engine on the stub device and virtual time, made anew for each input, with an application
+ * that holds its events and messages to the API's rules.
+ */
+#ifndef TEST_FUZZ_RIG_H
+#define TEST_FUZZ_RIG_H
+
+#include "fuzz.h"
+#include "peer.h"
+
+#define RIG_BUFFER_SIZE 128
+#define RIG_MAX_MESSAGE 1500
+#define RIG_WORKER_ID 1
+
+/* A connection: its far end, and what the application knows of it. */
+struct rig_conn {
+	struct peer peer;
+	rdmsg_conn_t handle; /* 0 if the application has not heard of it */
+	struct rdmsg_event request, connected, finished, closed; /* of type 0 until they come */
+	uint32_t sent, received;
+	bool paused, aborted;
+};
+
+extern struct rdmsg_worker *rig_worker;
+
+/* Two bytes of the input choose the options and the device's capabilities. */
+void rig_open(struct input *input);
+
+/* Winds down, or destroys the worker as it is, and checks that everything was given back. */
+void rig_close(bool abruptly);
+
+/* NULL after a few. */
+struct rig_conn *rig_conn_new(const struct handshake *peer_terms);
+
+/* Each goes as far as the engine will without another word from the peer. */
+void rig_request(struct rig_conn *conn, const uint8_t *hello, size_t length);
+void rig_dial(struct rig_conn *conn);
+void rig_raise(struct rig_conn *conn, enum rdmsg_dev_event_type type, const uint8_t *data,
+	       size_t length);
+
+void rig_poll(unsigned int flags);
+void rig_wait(uint64_t ns);
+void rig_send(struct rig_conn *conn, unsigned int count, uint32_t length, uint32_t segment_size);
+void rig_receive(unsigned int count);
+
+/* Takes every free mbuf of the receive pool, or gives them back. */
+void rig_toggle_hoard(void);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The "stub" driver: one lane, and nothing at the far end. The caller raises its events and hands
+ * it frames. It checks that the engine stays within its queues.
+ */
+#ifndef TEST_FUZZ_STUB_H
+#define TEST_FUZZ_STUB_H
+
+#include "dev/dev.h"
+
+struct stub_link {
+	struct rdmsg_cm_id id;
+	bool held; /* by the engine, which has yet to release it */
+	struct stub_qp *qp; /* from RTR until it is destroyed */
+	uint8_t said[RDMSG_CM_REPLY_DATA]; /* the private data of its connect, accept or reject */
+	size_t said_length;
+	bool withholding; /* the engine's sends do not complete */
+	void (*on_frame)(struct stub_link *link, const uint8_t *frame, uint32_t size);
+};
+
+/* For the next device to be opened. */
+extern uint32_t stub_max_sge, stub_max_inline;
+
+/* What the next dial will use. */
+extern struct stub_link *stub_next_dial;
+
+void stub_raise(struct stub_link *link, enum rdmsg_dev_event_type type, const uint8_t *data,
+		size_t length);
+
+/* Returns false if the QP does not receive, or has no buffer for it. */
+bool stub_deliver(struct stub_link *link, const uint8_t *frame, uint32_t size);
+
+#endif
