@@ -177,8 +177,9 @@ station_route_event(struct control *control, const struct rdmsg_dev_event *event
 	struct station *station = control->by_worker[tag_worker(event->tag)];
 	struct notice notice = notice_from(event);
 
-	/* The close reason says as much, and an application may dial again and again. */
-	if (event->type != RDMSG_DEV_REJECTED && event->type != RDMSG_DEV_DISCONNECTED)
+	/* A close reason says as much as these two, and a port's events get their line below. */
+	if (event->type != RDMSG_DEV_REJECTED && event->type != RDMSG_DEV_DISCONNECTED &&
+	    event->type < RDMSG_DEV_PORT_DOWN)
 		log_detail(control, event->detail);
 	switch (event->type) {
 	case RDMSG_DEV_REQUEST:
