@@ -75,6 +75,19 @@ case_removing_the_device_ends_a_listener() {
 	await grep -qi 'device' listener.err
 }
 
+case_kinds_of_device_change() {
+	add_second_device
+	cmocka_cases 'device_*' kinds_test verbs,dev=rxe0 $ipv4:0
+}
+
+case_kinds_of_device_removal() {
+	add_second_device
+	cmocka_cases 'removal_*' kinds_test verbs,dev=rxe0 $ipv4:0 &
+	await test -e loaded
+	rdma link delete rxe1
+	wait $!
+}
+
 case_no_device_is_named() {
 	trap 'rdma link add rxe0 type rxe netdev eth0' EXIT
 	rdma link delete rxe0

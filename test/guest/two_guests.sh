@@ -61,3 +61,34 @@ case_a_narrower_link_is_named() {
 		grep 'smaller MTU' said
 	fi
 }
+
+case_path_mtu_1024_against_4096_is_refused() {
+	trap 'ip link set eth0 mtu 1500' EXIT
+	if ((GUEST == 2)); then
+		start_listener rdmsg-cat --dev verbs --listen :7400
+		await grep -q 'MTU is 4096.*give both ends mtu=1024' listener.err
+		await test -e "$BOARD/done.3"
+	else
+		ip link set eth0 mtu 4200
+		await_listener
+		if rdmsg-cat --dev $patient --connect 198.18.0.2:7400 2>said; then false; fi
+		grep 'smaller MTU' said
+	fi
+}
+
+# Both ends take 4096 bytes and the bridge between them does not, so set-up succeeds.
+case_path_mtu_4096_over_a_narrow_wire_is_named() {
+	trap 'ip link set eth0 mtu 1500' EXIT
+	ip link set eth0 mtu 4200
+	if ((GUEST == 2)); then
+		start_listener rdmsg-cat --dev $patient --listen :7400
+		await test -e "$BOARD/done.3"
+	else
+		head -c 2000 /dev/zero >sent
+		await_listener
+		if rdmsg-cat --dev $patient,ack_timeout=250ms --connect 198.18.0.2:7400 <sent 2>said; then
+			false
+		fi
+		grep 'Retry exceeded.*MTU' said
+	fi
+}

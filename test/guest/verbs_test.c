@@ -239,6 +239,52 @@ close_frees_what_a_failed_destroy_left(void **state __rte_unused)
 	assert_int_equal(after.alloc_count, before.alloc_count);
 }
 
+/* What the epoch list is for. The first flush shows that the device is writing them. */
+static void
+f1_soft_roce_returns_completions_of_a_destroyed_qp(void **state __rte_unused)
+{
+	struct link link = link_up();
+	uint64_t deadline = deadline_start();
+	struct rdmsg_wc wcs[QUEUE_DEPTH];
+	int count;
+
+	end_modify(link.client, RDMSG_QP_ERR, NULL);
+	for (unsigned int i = 0; i < QUEUE_DEPTH; i++)
+		post_send(link.client, i, 0, 8, 0);
+	while (client.ops->poll_send(client.lane, wcs, 1) == 0)
+		assert_true(test_now_ns() < deadline);
+	usleep(100 * 1000);
+	end_destroy_qp(link.client);
+
+	count = client.ops->poll_send(client.lane, wcs, QUEUE_DEPTH);
+	assert_in_range(count, 1, QUEUE_DEPTH - 1);
+	for (int i = 0; i < count; i++)
+		assert_int_equal(wcs[i].qp_num, link.client->qp_num);
+}
+
+static void
+path_link_local_gid_listed_first(void **state __rte_unused)
+{
+	struct link link = link_up();
+	union ibv_gid first;
+
+	assert_int_equal(ibv_query_gid(verbs_dev_of(client.dev)->context, 1, 0, &first), 0);
+	assert_true(IN6_IS_ADDR_LINKLOCAL((struct in6_addr *)&first));
+	assert_int_equal(attributes_of(link.client).ah_attr.grh.sgid_index, 2);
+	assert_int_equal(attributes_of(link.server).ah_attr.grh.sgid_index, 2);
+	assert_carries(link.client, link.server);
+}
+
+static void
+provider_no_thread_domain(void **state __rte_unused)
+{
+	struct ibv_td_init_attr attr = {0};
+	struct link link = link_up();
+
+	assert_null(ibv_alloc_td(verbs_dev_of(client.dev)->context, &attr));
+	assert_carries(link.client, link.server);
+}
+
 int
 main(void)
 {
@@ -255,6 +301,9 @@ main(void)
 		PLAIN_CASE(registered_memory_survives_fork_and_exec),
 		PLAIN_CASE(an_unwritten_completion_reads_as_zeros),
 		PLAIN_CASE(close_frees_what_a_failed_destroy_left),
+		PLAIN_CASE(f1_soft_roce_returns_completions_of_a_destroyed_qp),
+		CASE_ON(path_link_local_gid_listed_first, RXE0, RXE0, "[2001:db8::2]:0"),
+		PLAIN_CASE(provider_no_thread_domain),
 	};
 	int failed;
 
