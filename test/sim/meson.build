@@ -42,3 +42,17 @@ scenarios = executable('scenarios',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
+
+simulate = executable('simulate',
+    'random/actions.c',
+    'random/cluster.c',
+    'random/invariants.c',
+    'random/main.c',
+    'random/run.c',
+    'random/session.c',
+    'random/spells.c',
+    'random/totals.c',
+    dependencies: world_dep,
+)
+test('simulate', simulate, args: ['--seeds', '1..1000'], suite: 'sim', timeout: 600)
+test('replays', find_program('random/replays'), args: simulate, suite: 'sim', timeout: 300)

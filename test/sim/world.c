@@ -7,9 +7,6 @@
 #include "msg/engine.h"
 #include "sim/world.h"
 
-#pragma weak fault_calm
-#pragma weak fault_trapped
-
 #define START_NS RDMSG_SECOND
 #define BUSY_STEP_NS RDMSG_MICROSECOND
 #define IDLE_GROWTH 8
@@ -95,8 +92,11 @@ spec_on(unsigned int host, const char *keys)
 {
 	static char spec[2048];
 
-	snprintf(spec, sizeof(spec), "sim,sim_host=%u," WORLD_SMALL "%s%s", host,
-		 keys != NULL ? "," : "", keys != NULL ? keys : "");
+	if (keys != NULL && strncmp(keys, "sim,", strlen("sim,")) == 0)
+		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
+	else
+		snprintf(spec, sizeof(spec), "sim,sim_host=%u," WORLD_SMALL "%s%s", host,
+			 keys != NULL ? "," : "", keys != NULL ? keys : "");
 	return spec;
 }
 

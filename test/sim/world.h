@@ -5,7 +5,8 @@
  * rest. await() gives up after two virtual minutes. Each case gets a new world, then the audit.
  *
  * add_node(.spec = "keys") opens "sim,sim_host=N," WORLD_SMALL ",keys" on a new host, so timeouts
- * are the product's own. Its pools trap a second free, and are exactly as large as asked.
+ * are the product's own. Its pools trap a second free, and are exactly as large as asked. Keys
+ * that start with "sim," get no WORLD_SMALL.
  */
 #ifndef TEST_SIM_WORLD_H
 #define TEST_SIM_WORLD_H

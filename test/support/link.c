@@ -115,6 +115,10 @@ test_link_audit(const struct test_link *link, const struct test_link *peer)
 		assert_true(link->finishing);
 		assert_int_equal(peer->received, link->sent);
 	}
+	if (link->closed.closed.reason == RDMSG_REASON_FINISHED) {
+		assert_true(peer->finishing);
+		assert_int_equal(link->received, peer->sent);
+	}
 	if (peer->received == link->sent)
 		assert_int_equal(peer->received_bytes, link->sent_bytes);
 }

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What applications do. Each run leaves some actions out, so that the rest get further. */
+#include "sim/random/run.h"
+
+/* An action on one open end of a connection has that; one that is not gets NULL. */
+struct action {
+	const char *name;
+	unsigned int weight;
+	bool essential;
+	bool on_a_link;
+	bool (*take)(struct session *session, struct test_link *link); /* false if it could not */
+};
+
+void
+give_traffic(struct test_link *link)
+{
+	struct rdmsg_conn_info info = query(link);
+	uint32_t fragment = info.fragment_size;
+	uint32_t longest = PICK(uint32_t, 0, 8, 60, fragment, fragment + 1, 2 * fragment,
+				4 * fragment + 1, info.max_message, info.max_message);
+	struct test_traffic *traffic = &link->traffic;
+
+	traffic->max_length = RTE_MIN(longest, info.max_message);
+	traffic->min_length = traffic->max_length;
+	traffic->min_length -= PICK(uint32_t, 0, traffic->max_length > 0, traffic->max_length);
+	traffic->count = 1 + roll(traffic->max_length > 2 * fragment ? 5 : 40);
+	/* Enough to take the running counts round. */
+	if (traffic->max_length <= fragment && one_in(40))
+		traffic->count += 300;
+	traffic->shape = roll(TEST_SHAPE_RANDOM + 1);
+	traffic->burst = PICK(uint16_t, 1, 2, 5, 12);
+	SAY("host %u gets %u messages of %u to %u bytes, shape %u, for %#llx", link->node->host,
+	    (unsigned int)traffic->count, traffic->min_length, traffic->max_length, traffic->shape,
+	    (unsigned long long)link->conn);
+}
+
+static bool
+take_dial(struct session *session __rte_unused, struct test_link *link __rte_unused)
+{
+	struct host *from = any_host(), *to = any_host();
+	struct worker *worker = any_worker(from);
+
+	session = worker != NULL ? session_dial(from, worker, to) : NULL;
+	if (session != NULL)
+		session->excuses |= EXCUSE(PEER_FULL);
+	return session != NULL;
+}
+
+static bool
+is_unanswered(const struct test_link *link)
+{
+	return !link->dialled && !link->accepted && !link->aborted;
+}
+
+static bool
+take_accept(struct session *session __rte_unused, struct test_link *link)
+{
+	int rc;
+
+	if (!is_unanswered(link))
+		return false;
+	rc = test_link_accept(link, NULL, 0);
+	assert_true(rc == 0 || rc == -EPIPE);
+	return true;
+}
+
+static bool
+take_reject(struct session *session, struct test_link *link)
+{
+	int rc;
+
+	if (!is_unanswered(link))
+		return false;
+	rc = rdmsg_reject(link->node->worker, link->conn, 1);
+	assert_true(rc == 0 || rc == -EPIPE);
+	link->aborted = true;
+	session->excuses |= EXCUSE(ABORTED) | EXCUSE(REJECTED);
+	return true;
+}
+
+static bool
+can_send(const struct test_link *link)
+{
+	return link->connected.type != 0 && !link->finishing && !link->aborted;
+}
+
+static bool
+take_send(struct session *session __rte_unused, struct test_link *link)
+{
+	if (!can_send(link))
+		return false;
+	give_traffic(link);
+	return true;
+}
+
+static bool
+take_finish(struct session *session __rte_unused, struct test_link *link)
+{
+	if (!can_send(link))
+		return false;
+	test_link_finish(link);
+	return true;
+}
+
+static bool
+take_finish_both(struct session *session, struct test_link *link)
+{
+	link->traffic.then_finish = true;
+	for (unsigned int side = 0; side < 2; side++)
+		if (session_end_is_open(session, side))
+			session->ends[side]->traffic.then_finish = true;
+	return true;
+}
+
+static bool
+take_pause(struct session *session __rte_unused, struct test_link *link)
+{
+	test_link_pause(link, !link->paused);
+	return true;
+}
+
+static bool
+take_abort(struct session *session, struct test_link *link)
+{
+	test_link_abort(link);
+	session->excuses |= EXCUSE(ABORTED) | EXCUSE(REJECTED);
+	return true;
+}
+
+static bool
+take_few_events(struct session *session __rte_unused, struct test_link *link)
+{
+	link->node->max_events = PICK(unsigned int, 1, 2, TEST_MAX_BURST);
+	return true;
+}
+
+static const struct action actions[] = {
+	{"dial", 16, true, false, take_dial},
+	{"send", 30, true, true, take_send},
+	{"accept_late", 8, false, true, take_accept},
+	{"reject", 8, false, true, take_reject},
+	{"finish", 4, false, true, take_finish},
+	{"finish_both", 6, false, true, take_finish_both},
+	{"pause_or_unpause", 8, false, true, take_pause},
+	{"abort", 5, false, true, take_abort},
+	{"poll_few_events", 1, false, true, take_few_events},
+};
+
+static unsigned int weights[RTE_DIM(actions)], total_weight;
+
+void
+actions_draw(void)
+{
+	total_weight = 0;
+	for (unsigned int i = 0; i < RTE_DIM(actions); i++) {
+		weights[i] = actions[i].essential || !one_in(3) ? actions[i].weight : 0;
+		total_weight += weights[i];
+	}
+}
+
+static bool
+try_on_a_link(const struct action *action)
+{
+	unsigned int ends = 2 * run.live_count, first = roll(ends);
+
+	for (unsigned int i = 0; i < ends; i++) {
+		unsigned int end = (first + i) % ends;
+		struct session *session = run.live[end / 2];
+		struct test_link *link = session->ends[end % 2];
+
+		if (!session_end_is_open(session, end % 2) || link->node->frozen ||
+		    !action->take(session, link))
+			continue;
+		SAY("session %td, end %u: %s", session - run.sessions, end % 2, action->name);
+		invariants_check(link->node);
+		return true;
+	}
+	return false;
+}
+
+void
+action_take(void)
+{
+	const struct action *action = actions;
+
+	for (uint64_t left = roll(total_weight); left >= weights[action - actions]; action++)
+		left -= weights[action - actions];
+	if (run.live_count == 0)
+		action = &actions[0];
+	total_add("actions", action->name,
+		  action->on_a_link ? try_on_a_link(action) : action->take(NULL, NULL));
+}

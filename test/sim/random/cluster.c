@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Draws hosts with small queues, pools and timeouts, so that a short run meets every limit. */
+#include <inttypes.h>
+
+#include "msg/worker.h"
+#include "sim/random/run.h"
+
+#define SOURCE_MBUFS 128
+#define AMPLE_COPY_MBUFS 200
+/* Below this a worker cannot be created: control buffers, one credit, one send and one copy. */
+#define LEAST_MBUFS(max_conns) (7 * (max_conns) + 8)
+
+static uint64_t
+add_number(struct host *host, const char *key, uint64_t value, const char *unit)
+{
+	size_t used = strlen(host->keys);
+
+	snprintf(host->keys + used, sizeof(host->keys) - used, ",%s=%" PRIu64 "%s", key, value,
+		 unit);
+	return value;
+}
+
+static void
+add_text(struct host *host, const char *text)
+{
+	size_t used = strlen(host->keys);
+
+	snprintf(host->keys + used, sizeof(host->keys) - used, ",%s", text);
+}
+
+#define DRAW(key, unit, ...) add_number(host, key, PICK(unsigned int, __VA_ARGS__), unit)
+
+static void
+draw_engine(struct host *host)
+{
+	uint64_t timeout_ms = DRAW("timeout", "ms", 32, 40, 64, 100);
+
+	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, timeout_ms * RDMSG_MILLISECOND);
+	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
+	DRAW("connect_timeout", "ms", 40, 80);
+	DRAW("drain_timeout", "ms", 12, 30);
+	DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
+	DRAW("window", "", 1, 2, 3, 4, 8, 16, 40, 300);
+	DRAW("min_window", "", 1, 1, 2, 4, 9);
+	DRAW("rx_budget", "", 0, 1, 5, 16, 64, 64);
+	DRAW("tx_cap", "", 1, 2, 3, 8, 20, 64);
+	DRAW("send_queue", "", 4, 5, 8, 16, 33);
+	DRAW("send_budget", "", 0, 1, 4, 16, 64, 64);
+	DRAW("coalesce", "", 0, 16, 256, 256);
+	DRAW("srq", "", 0, 1, 1);
+	if (one_in(4))
+		add_text(host, "copy=always");
+}
+
+static void
+draw_fault_driver(struct host *host)
+{
+	const char *profile = PICK(const char *, "fault=none", "fault=none", "fault=none",
+				   "fault=qedr", "fault=rxe", "fault=mlx5", "fault=efa",
+				   "fault=iwarp", "fault=minimal", "fault=slow");
+
+	add_text(host, profile);
+	add_text(host, "fault_police=abort,fault_outage=8ms");
+	add_number(host, "fault_seed", roll(UINT32_MAX), "");
+	DRAW("fault_delay", "us", 20, 200, 1000);
+	if (strcmp(profile, "fault=none") != 0)
+		world_allow("stale_completions post_errors drain_timeouts");
+}
+
+static void
+draw_device(struct host *host)
+{
+	DRAW("sim_latency", "us", 0, 2, 10, 100);
+	DRAW("sim_jitter", "us", 0, 0, 5, 100);
+	DRAW("sim_cm_latency", "us", 0, 5, 50, 500);
+	DRAW("sim_retry_time", "ms", 16, 50, 400);
+	DRAW("sim_last_wqe", "", 0, 1, 1);
+	DRAW("sim_inline", "", 0, 20, 64, 256);
+	DRAW("sim_sge", "", 1, 2, 3, 16);
+	DRAW("sim_lkey", "", 0, 1, 1, 1);
+	if (one_in(40)) {
+		/* Flushes that outlast drain_timeout can come just before the QP is destroyed. */
+		DRAW("sim_flush_delay", "ms", 13, 50);
+		world_allow("drain_timeouts stale_completions stale_cqes");
+		return;
+	}
+	DRAW("sim_flush_delay", "us", 0, 20, 2000);
+	if (!one_in(3))
+		draw_fault_driver(host);
+}
+
+static void
+draw_pools(struct host *host, struct test_node_conf *conf, unsigned int max_conns)
+{
+	conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 64, 100, 128, 256, 1024);
+	conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 128, 200, 512);
+	conf->source_mbufs = SOURCE_MBUFS;
+	if (one_in(3))
+		conf->rx_mbufs = LEAST_MBUFS(max_conns) + roll(100);
+	conf->copy_mbufs = PICK(unsigned int, 0, 0, 0, 0, AMPLE_COPY_MBUFS, 2, 9);
+	/* Other connections can then hold every buffer that a message needs to go on. */
+	if (conf->copy_mbufs != 0 && conf->copy_mbufs < AMPLE_COPY_MBUFS)
+		host->own_excuses |= EXCUSE(STALLED);
+}
+
+void
+cluster_draw(void)
+{
+	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
+	FOR_EACH_HOST(host) {
+		unsigned int max_conns;
+
+		*host = (struct host){.keys = "sim"};
+		max_conns = DRAW("max_conns", "", 2, 3, 4, 6, 8);
+		host->number = world_new_host();
+		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
+		draw_engine(host);
+		draw_device(host);
+		for (unsigned int i = 0; i < host->worker_count; i++)
+			draw_pools(host, &host->workers[i].conf, max_conns);
+		host_start(host);
+	}
+}
+
+struct host *
+any_host(void)
+{
+	return &run.hosts[roll(run.host_count)];
+}
+
+struct worker *
+any_worker(struct host *host)
+{
+	return host->up ? &host->workers[roll(host->worker_count)] : NULL;
+}
+
+void
+worker_listen(struct worker *worker)
+{
+	if (rdmsg_listen(worker->node->worker, ":" RTE_STR(SERVICE), &worker->listener) != 0)
+		fail_msg("%s", rdmsg_last_error());
+}
+
+static void
+worker_start(struct host *host, struct worker *worker, struct test_node *sibling)
+{
+	struct test_node_conf conf = worker->conf;
+
+	conf.spec = host->keys;
+	conf.host = host->number;
+	conf.sibling = sibling;
+	conf.worker_id = 1 + (worker - host->workers);
+	worker->node = add_configured_node(conf);
+	worker->links_seen = 0;
+	worker_listen(worker);
+	SAY("host %u worker %u is node %u: data room %u, %u rx mbufs, %u copy mbufs of room %u",
+	    host->number, conf.worker_id, scenario_node_count - 1, conf.data_room,
+	    worker->node->rx_pool->size, conf.copy_mbufs, conf.source_room);
+}
+
+void
+host_start(struct host *host)
+{
+	SAY("host %u starts: %s", host->number, host->keys);
+	host->up = true;
+	host->damaged = false;
+	FOR_EACH_WORKER(worker, host)
+		worker_start(host, worker, worker == host->workers ? NULL : host->workers[0].node);
+}
+
+static void
+worker_count_totals(const struct worker *worker)
+{
+	const struct counters *counters = &worker->node->worker->counters;
+
+#define COUNTER_TOTAL(name, help) \
+	if (strstr(help, " now") == NULL) \
+		total_add("engine", #name, counters->name);
+	RDMSG_COUNTERS(COUNTER_TOTAL)
+#undef COUNTER_TOTAL
+}
+
+void
+host_count_totals(const struct host *host)
+{
+	const struct rdmsg_dev *dev = world_fault_device(host->workers[0].node);
+
+	for (unsigned int i = 0; i < host->worker_count; i++)
+		worker_count_totals(&host->workers[i]);
+	if (dev == NULL)
+		return;
+#define FAULT_TOTAL(id, name, help) total_add("faults", #name, fault_struck(dev, FAULT_##id));
+	FAULT_KINDS(FAULT_TOTAL)
+#undef FAULT_TOTAL
+}
+
+void
+host_stop(struct host *host, enum world_crash how)
+{
+	host_count_totals(host);
+	world_crash(host->workers[0].node, how);
+	host->up = false;
+}
+
+void
+worker_replace(struct host *host, struct worker *worker)
+{
+	worker_count_totals(worker);
+	test_node_release_hoard(worker->node);
+	test_node_destroy_worker(worker->node);
+	worker_start(host, worker, worker->node);
+}
+
+/* Threads run in no fixed order, and some miss a turn. */
+void
+cluster_step(void)
+{
+	unsigned int first = roll(run.host_count);
+	uint64_t turns = roll(UINT64_MAX);
+	bool busy = false;
+
+	turns |= roll(UINT64_MAX);
+	turns |= roll(UINT64_MAX);
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		if (turns >> (MAX_HOSTS * MAX_WORKERS + i % MAX_HOSTS) & 1)
+			busy |= world_step_control(scenario_nodes[i]);
+	for (unsigned int i = 0; i < run.host_count; i++) {
+		struct host *host = &run.hosts[(first + i) % run.host_count];
+
+		FOR_EACH_WORKER(worker, host) {
+			if ((turns >>= 1) & 1 && !worker->node->frozen) {
+				busy |= test_node_step(worker->node);
+				sessions_adopt_requests(worker);
+				invariants_check(worker->node);
+			}
+		}
+	}
+	sessions_step();
+	world_step_clock(busy);
+}

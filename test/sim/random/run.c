@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The course of one run. */
+#include "sim/random/run.h"
+
+#define PATIENCE_NS (30 * RDMSG_SECOND)
+
+struct run run;
+
+static void
+step(void)
+{
+	cluster_step();
+	spells_expire(scenario_now_ns());
+	total_add("runs", "steps", 1);
+}
+
+static void
+step_for(uint64_t span_ns)
+{
+	for (uint64_t end_ns = scenario_now_ns() + span_ns; scenario_now_ns() < end_ns;)
+		step();
+}
+
+/* Most things follow each other closely, so that they meet in the middle of a protocol's steps. */
+static void
+storm(void)
+{
+	unsigned int moves = 10 + roll(70);
+	unsigned int moves_per_spell = PICK(unsigned int, 2, 4, 10);
+
+	actions_draw();
+	spells_draw();
+	while (moves-- > 0) {
+		if (one_in(moves_per_spell))
+			spell_cast();
+		else
+			action_take();
+		if (one_in(40))
+			step_for(roll(2 * run.longest_timeout_ns));
+		else if (one_in(10))
+			step_for(roll(5 * RDMSG_MILLISECOND));
+		for (uint64_t steps = roll(PICK(uint64_t, 2, 8, 24)); steps > 0; steps--)
+			step();
+	}
+}
+
+static bool
+is_over(void)
+{
+	FOR_EACH_HOST(host) {
+		if (host->excuses != host->own_excuses && !host->damaged)
+			return false;
+		FOR_EACH_WORKER(worker, host)
+			if (!test_node_is_quiet(worker->node))
+				return false;
+	}
+	return true;
+}
+
+static void
+step_until_over(void)
+{
+	uint64_t deadline_ns = scenario_now_ns() + PATIENCE_NS;
+
+	while (run.live_count > 0 || !is_over()) {
+		if (scenario_now_ns() > deadline_ns) {
+			scenario_print();
+			fail_msg("The faults have stopped, and yet not everything finishes");
+		}
+		step();
+	}
+}
+
+/* No application aborts from here on, so every connection must find its own way to an end. */
+static void
+calm(void)
+{
+	SAY("calm");
+	spells_expire(SIM_NEVER);
+	world_calm();
+	run.calm = true;
+	step_until_over();
+	FOR_EACH_HOST(host) {
+		if (host->damaged) {
+			host_stop(host, WORLD_KILLED);
+			host_start(host);
+		}
+	}
+	spells_expire(SIM_NEVER);
+	step_until_over();
+}
+
+/* Whatever a host has been through, it serves new connections. */
+static void
+prove_health(void)
+{
+	SAY("proof");
+	FOR_EACH_HOST(host) {
+		struct host *next = &run.hosts[(host - run.hosts + 1) % run.host_count];
+
+		assert_non_null(session_dial(host, any_worker(host), next));
+	}
+	step_until_over();
+}
+
+static void
+count_totals(uint64_t start_ns)
+{
+	const struct sim_stats *stats = sim_net_stats();
+
+	total_add("runs", "seeds", 1);
+	total_add("runs", "virtual_ms", (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND);
+	total_add("runs", "workers", scenario_node_count);
+	total_add("network", "packets", stats->packets);
+	total_add("network", "lost", stats->lost);
+	total_add("network", "resent", stats->resent);
+	total_add("network", "not_ready", stats->not_ready);
+	FOR_EACH_HOST(host)
+		host_count_totals(host);
+	for (const struct session *at = run.sessions; at < run.sessions + run.session_count; at++) {
+		total_add("runs", "dials_with_no_excuse", (at->excuses & ~EXCUSE(PEER_FULL)) == 0);
+		for (unsigned int side = 0; side < 2; side++)
+			if (at->ends[side] != NULL && at->ends[side]->closed.type != 0)
+				total_add("closed",
+					  rdmsg_reason_name(at->ends[side]->closed.closed.reason),
+					  1);
+	}
+}
+
+uint64_t
+run_seed(uint64_t seed)
+{
+	uint64_t start_ns, trace;
+
+	memset(&run, 0, sizeof(run));
+	run.dice = test_mix(0, seed);
+	world_begin(roll(UINT64_MAX));
+	start_ns = scenario_now_ns();
+	cluster_draw();
+	spells_expire(start_ns);
+	storm();
+	calm();
+	prove_health();
+
+	count_totals(start_ns);
+	trace = sim_net_stats()->trace;
+	for (unsigned int i = 0; i < run.session_count; i++)
+		trace = test_mix(trace, session_hash(&run.sessions[i]));
+	world_audit();
+	return trace;
+}
