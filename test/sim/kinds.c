@@ -108,6 +108,10 @@ stage_close(void)
 	await(bystander.a->received > received && round_is_over());
 	world_watch(NULL, NULL);
 	finish_both(bystander);
+	/* Destroying the worker would hide a receive buffer that it had lost track of. */
+	if (subject->worker != NULL)
+		assert_int_equal(subject->worker->stock.free_count + counted("rx_posted"),
+				 subject->worker->stock.slot_count);
 }
 
 void

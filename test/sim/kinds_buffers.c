@@ -148,7 +148,8 @@ CASE(overflow_ten_queue_depths_then_silence)
 	struct pair pair;
 
 	stage_open(SHORT_QUEUE);
-	pair = connect_peer(NULL);
+	/* A patient peer, so that no heartbeat comes first. */
+	pair = connect_peer("timeout=1min");
 	do {
 		assert_in_range(pair.a->sent, 0, 20 * SEND_QUEUE);
 		queue_plain(pair.a, 1, 8);

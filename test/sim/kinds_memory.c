@@ -159,13 +159,22 @@ start_and_stop(const char *keys, char sentence[RDMSG_ERROR_SIZE])
 	const struct sim_stats before = *sim_net_stats();
 	unsigned int allocations = eal_allocations();
 	struct rdmsg *engine = rdmsg_open_env(world_spec(keys), world_env());
+	uint64_t keys_before_call = before.keys;
 	struct rdmsg_worker *worker;
 	bool started;
 
 	assert_non_null(engine);
 	worker = rdmsg_worker_create(engine, &conf);
-	started = worker != NULL && rdmsg_pool_register(engine, extra) == 0 &&
-		  rdmsg_listen(worker, ":0", NULL) == 0;
+	started = worker != NULL;
+	if (started) {
+		keys_before_call = sim_net_stats()->keys;
+		started = rdmsg_pool_register(engine, extra) == 0;
+	}
+	if (started) {
+		keys_before_call = sim_net_stats()->keys;
+		started = rdmsg_listen(worker, ":0", NULL) == 0;
+	}
+	assert_int_equal(sim_net_stats()->keys, keys_before_call);
 	if (!started)
 		assert_sentence(":");
 	snprintf(sentence, RDMSG_ERROR_SIZE, "%s", rdmsg_last_error());
