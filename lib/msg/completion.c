@@ -51,6 +51,13 @@ completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc 
 	}
 	COUNT(w, completion_errors, 1);
 	COUNT(w, retry_errors, wc->status == RDMSG_WC_RETRY_EXCEEDED);
+	/* Whatever else has happened, what was queued behind this must not be replayed. */
+	if (wc->status == RDMSG_WC_REMOTE_ACCESS && c->ops.unfinished != NULL) {
+		if (c->state == CONN_LINGERING)
+			c->reason = RDMSG_REASON_ACCESS_DENIED;
+		conn_end(w, c, RDMSG_REASON_ACCESS_DENIED, 0);
+		return;
+	}
 	if (c->state > CONN_ESTABLISHED && !unexplained)
 		return;
 	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {

@@ -13,20 +13,34 @@ conn_new_tag(struct rdmsg_worker *w, const struct conn *c)
 	       (uint64_t)w->id << TAG_WORKER_SHIFT | (uint64_t)(c - w->conns);
 }
 
-static void
-start_counts(struct conn *c)
+void
+conn_reset_for_qp(struct rdmsg_worker *w, struct conn *c)
 {
 	uint32_t *const counts[] = {
-		&c->tx.head,	     &c->tx.next,	&c->tx.tail,	       &c->tx.limit,
-		&c->tx.spent,	     &c->tx.taken,	&c->tx.returned,       &c->tx.asks,
-		&c->tx.grants,	     &c->sq.head,	&c->sq.tail,	       &c->sq.pinned_to,
-		&c->sq.signalled_to, &c->rx.spent,	&c->rx.limit,	       &c->rx.taken,
-		&c->rx.arrived,	     &c->rx.told_limit, &c->rx.told_taken,     &c->rx.asks,
-		&c->rx.grants,	     &c->rx.returned,	&c->rx.spent_at_visit,
+		&c->tx.limit,	     &c->tx.spent,  &c->tx.returned, &c->tx.asks,
+		&c->tx.grants,	     &c->sq.head,   &c->sq.tail,     &c->sq.pinned_to,
+		&c->sq.signalled_to, &c->rx.spent,  &c->rx.limit,    &c->rx.told_limit,
+		&c->rx.asks,	     &c->rx.grants, &c->rx.returned, &c->rx.spent_at_visit,
 	};
 
+	c->sq = (struct send_queue){
+		.slots = (struct send_slot *)(w->slot_memory + (c - w->conns) * w->slot_stride),
+		.released_to = c->tx.tail,
+		.holds = c->sq.holds & HOLD_FOR_REPLAY,
+	};
 	for (size_t i = 0; i < RTE_DIM(counts); i++)
 		*counts[i] = WIRE_COUNT_START;
+	c->tx.segment = NULL;
+	c->tx.asking = false;
+	c->tx.finish_sent = false;
+	c->rx.finish_ack_sent = false;
+	c->resume.seen_sent = false;
+	c->qp_state = RDMSG_QP_RESET;
+	c->last_wqe_seen = false;
+	c->flushed = false;
+	c->peer_disconnected = false;
+	c->lost_buffers = 0;
+	credit_set_window(c, w->limits.min_window);
 }
 
 /* The free list must not be empty. */
@@ -42,11 +56,11 @@ conn_alloc(struct rdmsg_worker *w)
 	memset(c, 0, sizeof(*c));
 	c->handle = conn_new_tag(w, c);
 	c->tx.ring = &w->tx_rings[index * (w->tx_ring_mask + 1)];
-	c->sq.slots = (struct send_slot *)(w->slot_memory + index * w->slot_stride);
 	c->rx.own_queue.owner = c;
 	c->rx.queue = w->limits.srq ? &w->stock.srq : &c->rx.own_queue;
-	c->rx.window = w->limits.min_window;
-	start_counts(c);
+	c->tx.head = c->tx.next = c->tx.tail = c->tx.taken = WIRE_COUNT_START;
+	c->rx.arrived = c->rx.taken = c->rx.told_taken = WIRE_COUNT_START;
+	conn_reset_for_qp(w, c);
 	timer_set_deadline(w, c, w->engine->options.connect_timeout_ns);
 	COUNT(w, conns, 1);
 	return c;
@@ -97,10 +111,10 @@ rdmsg_finish(struct rdmsg_worker *w, rdmsg_conn_t conn)
 		return -ESTALE;
 	if (c->tx.finishing)
 		return 0;
-	if (c->state < CONN_ESTABLISHED)
+	if (conn_is_connecting(c))
 		return rdmsg_fail(ENOTCONN, "The connection is not established yet: wait for its "
 					    "CONNECTED event, or abort it.");
-	if (c->state > CONN_ESTABLISHED)
+	if (!c->tx.open)
 		return rdmsg_fail(EPIPE,
 				  "The connection is ending (%s): wait for its CLOSED event.",
 				  rdmsg_reason_name(c->reason));
@@ -174,10 +188,25 @@ rdmsg_conn_set_user(struct rdmsg_worker *w, rdmsg_conn_t conn, uint64_t user)
 	return 0;
 }
 
+static enum rdmsg_conn_state
+public_state(const struct conn *c)
+{
+	if (conn_is_connecting(c))
+		return RDMSG_CONN_CONNECTING;
+	if (c->resume.interrupted)
+		return RDMSG_CONN_INTERRUPTED;
+	/* One that lingers and can be resumed is about to be interrupted. */
+	return c->state == CONN_ESTABLISHED || c->tx.open ? RDMSG_CONN_ESTABLISHED
+							  : RDMSG_CONN_CLOSING;
+}
+
 static void
 describe_stall(const struct rdmsg_worker *w, const struct conn *c, struct rdmsg_conn_info *info)
 {
-	if (c->tx.stall != RDMSG_STALL_NONE) {
+	if (info->state == RDMSG_CONN_INTERRUPTED) {
+		info->stall = RDMSG_STALL_INTERRUPTED;
+		info->stall_ns = w->tick_ns - c->resume.since_ns;
+	} else if (c->tx.stall != RDMSG_STALL_NONE) {
 		info->stall = c->tx.stall;
 		info->stall_ns = w->tick_ns - c->tx.stall_since_ns;
 	} else if (c->rx.paused || c->rx.starved) {
@@ -195,7 +224,8 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 	if (c == NULL)
 		return -ESTALE;
 	info = (struct rdmsg_conn_info){
-		.state = c->state < CONN_ESTABLISHED ? RDMSG_CONN_CONNECTING : RDMSG_CONN_CLOSING,
+		.state = public_state(c),
+		.resumable = c->resume.agreed,
 		.peer_incarnation = c->setup.peer_incarnation,
 		.max_message = c->tx.max_message,
 		.fragment_size = c->tx.fragment_size,
@@ -207,8 +237,6 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 		.delivered = conn_delivered(c),
 		.received = c->rx.received,
 	};
-	if (c->state == CONN_ESTABLISHED)
-		info.state = RDMSG_CONN_ESTABLISHED;
 	describe_stall(w, c, &info);
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
 	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));

@@ -21,10 +21,12 @@ enum conn_state {
 	CONN_ACCEPTED, /* the welcome is out; the peer's confirmation or its data completes it */
 	CONN_ESTABLISHED,
 	CONN_LINGERING, /* it has failed, but its last frames, or the cause, may yet be polled */
+	CONN_FAREWELL, /* it tells a resumable peer not to wait for it */
 	CONN_TO_ERR,
 	CONN_DRAINING, /* the QP flushes */
 	CONN_RETIRED, /* on the epoch list */
 	CONN_TO_DESTROY,
+	CONN_WAITING, /* it has no QP, and will get another */
 	CONN_CLOSED, /* only its messages and events are left to take */
 };
 
@@ -33,6 +35,13 @@ struct send_slot {
 	struct wire_header header;
 	struct rte_mbuf *buffer; /* the engine's own, if the frame was copied */
 	uint32_t release_to; /* messages before this one are wholly sent */
+	uint32_t op_bytes; /* of a read or a write */
+};
+
+/* Why messages that have been sent cannot be freed yet. */
+enum hold {
+	HOLD_FOR_DEVICE = 1 << 0, /* a slot before pinned_to points into one */
+	HOLD_FOR_REPLAY = 1 << 1, /* until the peer has taken them */
 };
 
 /*
@@ -44,12 +53,18 @@ struct send_queue {
 	uint32_t head;
 	uint32_t tail;
 	uint32_t signalled_to; /* no slot from here on will complete by itself */
-	uint32_t pinned_to; /* no slot from here on points into a message */
+	uint32_t pinned_to;
+	uint32_t released_to; /* the device is done with the messages before this one */
+	uint32_t depth; /* for data; 0 while nothing may be posted */
+	uint32_t read_to; /* while `reading`: a slot before this one is a READ */
+	uint32_t op_bytes; /* outstanding */
 	uint32_t control_at;
 	uint32_t data_sends; /* outstanding, and charged to the worker's budget */
 	uint32_t buffers;
 	bool awaited; /* a signalled send is outstanding */
-	bool pinning;
+	uint8_t holds;
+	bool reading;
+	bool failed; /* a send has */
 	bool control_busy;
 	bool control_due;
 };
@@ -95,6 +110,31 @@ struct conn_tx {
 	uint64_t stall_since_ns;
 };
 
+/*
+ *   first <= DONE waits <= unfinished <= wholly posted <= unposted <= ... <= last
+ */
+struct conn_ops {
+	struct op *unposted;
+	struct op *unfinished;
+	struct op *first;
+	struct op *last;
+	uint32_t count;
+	bool owes_writable;
+};
+
+struct conn_resume {
+	bool agreed;
+	bool interrupted; /* from losing a QP until the next is established */
+	bool over; /* the peer has said farewell, or patience has run out */
+	bool seen_sent; /* FINISH_SEEN, from this end and from the peer */
+	bool peer_has_seen;
+	uint32_t cause;
+	uint64_t since_ns;
+	uint64_t give_up_ns;
+	uint64_t backoff_ns;
+	struct wire_ticket ticket;
+};
+
 /* An SRQ, or a QP's own receive queue. Credits are given only while posted >= promised. */
 struct recv_queue {
 	struct conn *owner; /* NULL for the SRQ */
@@ -114,6 +154,8 @@ struct conn_rx {
 	uint32_t told_limit;
 	uint32_t held; /* credits of what has arrived and was not yet taken */
 	uint32_t window;
+	int32_t update_at; /* four times the credits owed at which taking a message calls for an
+			      update */
 	uint32_t arrived; /* whole messages */
 	uint32_t taken;
 	uint32_t told_taken;
@@ -164,6 +206,7 @@ struct conn_setup {
 	bool dialled;
 	bool linked; /* the control thread has a link to release */
 	bool answered;
+	bool peer_resumes;
 	uint32_t reject_code;
 	uint8_t data_length;
 	uint8_t peer_data_length;
@@ -171,6 +214,10 @@ struct conn_setup {
 	uint8_t peer_data[RDMSG_PRIVATE_DATA_MAX];
 	char local[RDMSG_ADDRESS_SIZE];
 	char peer[RDMSG_ADDRESS_SIZE];
+	uint8_t credits; /* that the handshake gives */
+	uint8_t address_count;
+	uint8_t address_index;
+	char addresses[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE]; /* of a dial */
 };
 
 /* How far each of the worker's CQs has been consumed. See teardown.c. */
@@ -185,11 +232,12 @@ struct conn {
 	struct conn *next_by_qp;
 	uint32_t qp_num;
 	uint8_t state;
-	uint8_t events; /* a bit for each type that waits */
+	uint16_t events; /* a bit for each type that waits; the lowest is reported first */
 	uint8_t qp_state; /* the furthest that it got before ERR */
 	bool last_wqe_seen;
 	struct conn_tx tx;
 	struct send_queue sq;
+	struct conn_ops ops;
 	struct conn_rx rx;
 
 	struct list rx_link; /* has messages to hand out */
@@ -210,17 +258,28 @@ struct conn {
 	uint32_t reason;
 	uint32_t code;
 	bool hidden; /* the application never heard of it, so it gets no events */
+	bool was_established;
+	bool goes_on; /* teardown is to end in WAITING */
+	bool said_farewell;
 	bool quarantined;
 	bool flushed;
 	uint32_t lost_buffers; /* of the SRQ, taken by completions that did not say which */
 	bool peer_disconnected;
+	struct conn_resume resume;
 	struct conn_setup setup;
 } __rte_cache_aligned;
 
+/* As far as its present QP goes. */
 static inline bool
 conn_has_ended(const struct conn *c)
 {
-	return c->state >= CONN_TO_ERR;
+	return c->state >= CONN_FAREWELL;
+}
+
+static inline bool
+conn_is_connecting(const struct conn *c)
+{
+	return !c->was_established && (!conn_has_ended(c) || c->goes_on);
 }
 
 #endif

@@ -192,7 +192,7 @@ control_free(struct control *control)
 }
 
 int
-control_create(struct rdmsg_dev *dev, bool manual, struct control **created)
+control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual, struct control **created)
 {
 	struct control *control = calloc(1, sizeof(*control));
 	struct rte_ring *calls = control_ring_create(sizeof(void *), RING_F_SC_DEQ);
@@ -204,6 +204,7 @@ control_create(struct rdmsg_dev *dev, bool manual, struct control **created)
 		return rdmsg_fail(ENOMEM, "There is no memory for the control thread: free some.");
 	}
 	control->dev = dev;
+	control->incarnation = incarnation;
 	control->manual = manual;
 	control->wake_fd = -1;
 	control->calls = calls;

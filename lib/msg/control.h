@@ -8,7 +8,8 @@
 struct control;
 
 /* A manual one has no thread: its user calls control_step(). */
-int control_create(struct rdmsg_dev *dev, bool manual, struct control **created);
+int control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual,
+		   struct control **created);
 void control_destroy(struct control *control);
 bool control_is_manual(const struct control *control);
 int control_step(struct control *control);

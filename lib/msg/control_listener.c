@@ -127,6 +127,21 @@ find_member_with_room(const struct control *control, const struct listener *list
 	return NULL;
 }
 
+/* It goes to the connection's worker, whichever workers listen here, and needs no room there. */
+static int
+hand_over_resume(struct control *control, const struct handshake *hello,
+		 const struct rdmsg_dev_event *event)
+{
+	if (hello->ticket.incarnation != control->incarnation)
+		return RDMSG_REASON_PEER_RESTARTED;
+	if (hello->worker > MAX_WORKER_ID || control->by_worker[hello->worker] == NULL)
+		return RDMSG_REASON_FORGOTTEN;
+	if (control->by_worker[hello->worker]->free_link == 0)
+		return RDMSG_REASON_PEER_FULL;
+	station_take_request(control, control->by_worker[hello->worker], 0, event);
+	return 0;
+}
+
 /* Returns 0, or the reason to refuse with. */
 static int
 hand_over(struct control *control, struct listener *listener, const struct rdmsg_dev_event *event)
@@ -146,6 +161,8 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 		return reason;
 	if (hello.kind != WIRE_HELLO)
 		return RDMSG_REASON_PROTOCOL;
+	if (hello.features & WIRE_FEATURE_RESUMING)
+		return hand_over_resume(control, &hello, event);
 	if (find_member(listener, hello.worker) == NULL)
 		return RDMSG_REASON_NO_WORKER;
 	member = find_member_with_room(control, listener, hello.worker);

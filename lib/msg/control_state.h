@@ -42,6 +42,7 @@ struct station {
 
 struct control {
 	struct rdmsg_dev *dev;
+	uint64_t incarnation;
 	struct list stations;
 	struct list listeners;
 	struct waiting_notice *spare; /* had before an event is read, so that none can be lost */

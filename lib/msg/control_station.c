@@ -221,7 +221,7 @@ release_link(struct control *control, struct station *station, const struct orde
 
 	if (link->id != NULL) {
 		if (link->unanswered && !link->ended)
-			control->dev->ops->cm_reject(link->id, order->data, sizeof(order->data));
+			control->dev->ops->cm_reject(link->id, order->data, order->data_length);
 		control->dev->ops->cm_release(link->id);
 	}
 	*link = (struct link){.next_free = station->free_link};
@@ -260,11 +260,11 @@ carry_out(struct control *control, struct station *station, const struct order *
 		rc = resolve_link(control, station, order);
 		break;
 	case ORDER_CONNECT:
-		rc = ops->cm_connect(link->id, &order->endpoint, order->data, sizeof(order->data));
+		rc = ops->cm_connect(link->id, &order->endpoint, order->data, order->data_length);
 		break;
 	case ORDER_ACCEPT:
 		link->unanswered = false;
-		rc = ops->cm_accept(link->id, &order->endpoint, order->data, sizeof(order->data));
+		rc = ops->cm_accept(link->id, &order->endpoint, order->data, order->data_length);
 		break;
 	case ORDER_ESTABLISH:
 		rc = ops->cm_establish(link->id);

@@ -23,6 +23,10 @@
 	X(rx_grants, "Grants given for large messages") \
 	X(rx_discarded, "Frames and queued messages dropped because their connection had ended") \
 	X(rx_posted, "Receive mbufs posted now") \
+	X(reads, "Reads that succeeded") \
+	X(writes, "Writes that succeeded") \
+	X(op_bytes, "Bytes of the reads and writes that succeeded") \
+	X(op_errors, "Reads and writes that failed") \
 	X(stalls_credit, "Times that a sender began to wait for credits") \
 	X(stalls_send_queue, "Times that a sender began to wait for the send queue") \
 	X(stalls_pool, "Times that a pool was found empty") \
@@ -31,6 +35,9 @@
 	X(conns_established, "Connections that were established") \
 	X(conns_finished, "Connections that closed cleanly") \
 	X(conns_failed, "Connections that closed neither cleanly nor by this end's own call") \
+	X(interruptions, "Times that a resumable connection lost its link") \
+	X(resumes, "Times that one was resumed") \
+	X(replayed, "Whole messages that were sent again after a resume") \
 	X(handshake_errors, "Dials and requests that failed or were refused") \
 	X(protocol_errors, "Connections closed for what the peer sent") \
 	X(timeouts, "Connections closed because the peer fell silent") \

@@ -11,6 +11,20 @@
 #define GROWTH 4
 #define IDLE_NS (100 * RDMSG_MILLISECOND)
 
+void
+credit_set_window(struct conn *c, uint32_t window)
+{
+	c->rx.window = window;
+	/* A peer that keeps messages for replay waits to hear of each that is taken. */
+	c->rx.update_at = c->resume.agreed ? INT32_MIN : (int32_t)window;
+}
+
+uint8_t
+credit_initial(const struct conn *c)
+{
+	return c->rx.window - RTE_MIN(c->rx.window, c->rx.held);
+}
+
 /* The budget gets back only what is neither in the window, nor queued, nor in the peer's hands. */
 static void
 update_charge(struct rdmsg_worker *w, struct conn *c)
@@ -78,9 +92,9 @@ credit_open(struct rdmsg_worker *w, struct conn *c)
 {
 	if (c->rx.queue->owner != NULL && c->rx.limit == c->rx.spent)
 		c->rx.queue->promised = CONTROL_BUFFERS_PER_QP;
-	c->rx.limit += promise(w, c, credit_owed(c));
+	c->rx.limit += promise(w, c, c->rx.spent + c->setup.credits - c->rx.limit);
 	c->rx.told_limit = c->rx.limit;
-	return credit_owed(c) == 0;
+	return c->rx.limit - c->rx.spent == c->setup.credits;
 }
 
 void
@@ -93,7 +107,7 @@ credit_update(struct rdmsg_worker *w, struct conn *c)
 		update_charge(w, c);
 		return;
 	}
-	c->rx.window = next_window(w, c);
+	credit_set_window(c, next_window(w, c));
 	if (credit_owed(c) > 0 && !c->rx.paused) {
 		c->rx.limit += promise(w, c, credit_owed(c));
 		starved = credit_owed(c) > 0;
@@ -106,8 +120,12 @@ credit_update(struct rdmsg_worker *w, struct conn *c)
 	c->rx.starved = starved;
 	update_charge(w, c);
 	/* Otherwise the credits can wait for data to ride on. */
-	if (c->rx.window < window || (c->rx.limit != c->rx.told_limit && credit_peer_is_low(c)))
+	if (c->rx.window < window || (c->rx.limit != c->rx.told_limit && credit_peer_is_low(c)) ||
+	    (c->resume.agreed && c->rx.taken != c->rx.told_taken))
 		sq_send_control(w, c);
+	/* Acknowledgements that rode on data are acted on here, and not as each frame arrives. */
+	if (c->resume.agreed)
+		tx_release_sent(w, c);
 }
 
 void
@@ -134,7 +152,7 @@ credit_close(struct rdmsg_worker *w, struct conn *c)
 	c->rx.starved = false;
 	/* A QP's own buffers stay charged until it is destroyed. */
 	if (c->rx.own_queue.posted == 0)
-		c->rx.window = w->limits.min_window;
+		credit_set_window(c, w->limits.min_window);
 	set_busy(w, c, false);
 	update_charge(w, c);
 	list_remove(&c->credit_link);

@@ -64,6 +64,19 @@ static const struct description reasons[] = {
 	[RDMSG_REASON_DEVICE_FAILED] =
 		{"device_failed", "The device or one of its queues failed: see the kernel's log, "
 				  "then open the engine again."},
+	[RDMSG_REASON_ACCESS_DENIED] =
+		{"access_denied", "The peer's device refused a read or a write: stop using a key "
+				  "before the peer revokes it or deregisters its memory."},
+	[RDMSG_REASON_GAVE_UP] =
+		{"gave_up", "The connection could not be resumed in time: check the link, and that "
+			    "the peer is running and still listening, or raise patience."},
+	[RDMSG_REASON_PEER_RESTARTED] =
+		{"peer_restarted",
+		 "The peer has restarted, and knows nothing of this connection: dial again, and "
+		 "decide what to do about the messages not known to be delivered."},
+	[RDMSG_REASON_FORGOTTEN] = {"forgotten",
+				    "The peer had closed the connection before it could be "
+				    "resumed: see its log, or raise its patience."},
 };
 
 static const struct description counters[] = {
@@ -106,6 +119,7 @@ rdmsg_stall_name(unsigned int stall)
 		[RDMSG_STALL_POOL] = "pool",
 		[RDMSG_STALL_GRANT] = "grant",
 		[RDMSG_STALL_PAUSE] = "pause",
+		[RDMSG_STALL_INTERRUPTED] = "interrupted",
 	};
 
 	return stall < RTE_DIM(names) ? names[stall] : "unknown";

@@ -1,20 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The calls that begin connections: listen, connect, accept and reject. */
+#include <rte_string_fns.h>
+
 #include "msg/control.h"
 #include "msg/sized.h"
 #include "msg/worker.h"
 
+/* Returns how many there are. A listener has one. */
 static int
-parse_address(const struct rdmsg_worker *w, const char *text, bool listening,
-	      char canonical[RDMSG_ADDRESS_SIZE])
+parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
+		char canonical[][RDMSG_ADDRESS_SIZE])
 {
-	int rc = worker_check_alive(w);
+	char copy[2 * RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_SIZE];
+	int most = listening ? 1 : RDMSG_DIAL_ADDRESSES_MAX;
+	int count = 0, rc = worker_check_alive(w);
 
 	if (rc < 0)
 		return rc;
 	if (text == NULL)
 		return rdmsg_fail(EINVAL, "The address is NULL: give one as text.");
-	return w->ops->address_parse(w->engine->dev, text, listening, canonical);
+	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
+		return rdmsg_fail(EINVAL, "The address '%.40s...' is too long: shorten it.", text);
+	for (char *rest = copy; rest != NULL && rc == 0; count++) {
+		if (count == most)
+			return rdmsg_fail(
+				EINVAL,
+				"'%.100s' is too many addresses: give a listener one, and a "
+				"dial up to %d.",
+				text, RDMSG_DIAL_ADDRESSES_MAX);
+		rc = w->ops->address_parse(w->engine->dev, strsep(&rest, ","), listening,
+					   canonical[count]);
+	}
+	return rc < 0 ? rc : count;
 }
 
 int
@@ -25,7 +42,7 @@ rdmsg_listen(struct rdmsg_worker *w, const char *address, struct rdmsg_listener 
 	int rc;
 
 	ASSERT_OWNER(w);
-	rc = parse_address(w, address, true, canonical);
+	rc = parse_addresses(w, address, true, &canonical);
 	if (rc < 0)
 		return rc;
 	listener = calloc(1, sizeof(*listener));
@@ -114,7 +131,7 @@ int
 rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_conn_params *theirs,
 	      rdmsg_conn_t *conn)
 {
-	char canonical[RDMSG_ADDRESS_SIZE] = "";
+	char canonical[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE] = {""};
 	struct rdmsg_conn_params params;
 	struct conn *c;
 	int rc;
@@ -124,8 +141,8 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 		*conn = 0;
 	rc = import_params(&params, theirs);
 	if (rc == 0)
-		rc = parse_address(w, address, false, canonical);
-	if (rc != 0)
+		rc = parse_addresses(w, address, false, canonical);
+	if (rc < 0)
 		return rc;
 	if (list_is_empty(&w->free_conns))
 		return rdmsg_fail(
@@ -137,7 +154,9 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 	c->user = params.user;
 	c->setup.dialled = true;
 	c->setup.peer_worker = params.peer_worker;
-	memcpy(c->setup.peer, canonical, sizeof(canonical));
+	c->setup.address_count = rc;
+	memcpy(c->setup.addresses, canonical, sizeof(canonical));
+	memcpy(c->setup.peer, canonical[0], sizeof(c->setup.peer));
 	keep_private_data(c, &params);
 	conn_queue_step(w, c, CONN_TO_RESOLVE);
 	if (conn != NULL)

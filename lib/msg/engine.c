@@ -89,7 +89,7 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 	engine->dev = dev;
 	engine->incarnation = engine_random(engine) % WIRE_INCARNATION_MASK + 1;
 	rc = region_table_init(&engine->regions, dev, engine->options.max_regions);
-	return rc < 0 ? rc : control_create(dev, manual, &engine->control);
+	return rc < 0 ? rc : control_create(dev, engine->incarnation, manual, &engine->control);
 }
 
 /* Returns the Tx buffers that are still counted as in flight. */
@@ -151,6 +151,10 @@ rdmsg_close(struct rdmsg *engine)
 	if (!list_is_empty(&engine->workers))
 		return rdmsg_fail(EBUSY,
 				  "The engine still has workers: destroy them before closing it.");
+	/* What a failed device has pinned cannot be waited for. */
+	if (list_is_empty(&engine->quarantine) && region_table_has_pins(&engine->regions))
+		return rdmsg_fail(EBUSY, "The engine's memory is still wrapped in mbufs: free "
+					 "those before closing it.");
 	in_flight = engine_free(engine);
 	if (in_flight != 0)
 		return rdmsg_fail(EIO,

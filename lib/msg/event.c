@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Events wait as bits in their connection, so there is no queue to overflow. */
+#include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -10,6 +11,17 @@ event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type)
 {
 	c->events |= 1 << type;
 	list_append(&w->eventful, &c->event_link);
+}
+
+bool
+event_withdraw(struct conn *c, enum rdmsg_event_type type)
+{
+	bool waiting = c->events & (1 << type);
+
+	c->events &= ~(1 << type);
+	if (c->events == 0)
+		list_remove(&c->event_link);
+	return waiting;
 }
 
 void
@@ -59,9 +71,10 @@ take_event(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 	event->type = rte_bsf32(c->events);
 	event->conn = c->handle;
 	event->user = c->user;
-	c->events &= c->events - 1;
-	if (c->events == 0)
-		list_remove(&c->event_link);
+	if (event->type != RDMSG_EVENT_DONE || !op_take_event(w, c, event))
+		event_withdraw(c, event->type);
+	if (event->type == RDMSG_EVENT_INTERRUPTED)
+		event->interrupted.reason = c->resume.cause;
 	if (event->type == RDMSG_EVENT_REQUEST || event->type == RDMSG_EVENT_CONNECTED)
 		describe_peer(c, event);
 	if (event->type == RDMSG_EVENT_CONNECTED) {

@@ -37,9 +37,10 @@ struct order {
 	uint32_t link;
 	uint32_t serial; /* RESOLVE: tells this use of the link from earlier ones */
 	struct rdmsg_endpoint endpoint;
+	uint32_t data_length;
 	union {
 		char address[RDMSG_ADDRESS_SIZE];
-		uint8_t data[WIRE_HANDSHAKE_SIZE];
+		uint8_t data[WIRE_HANDSHAKE_MAX];
 	};
 };
 
@@ -60,7 +61,7 @@ struct notice {
 	char local[RDMSG_ADDRESS_SIZE];
 	char peer[RDMSG_ADDRESS_SIZE];
 	uint32_t data_length;
-	uint8_t data[WIRE_HANDSHAKE_SIZE];
+	uint8_t data[WIRE_HANDSHAKE_MAX];
 };
 
 struct mailbox {

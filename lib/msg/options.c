@@ -15,7 +15,7 @@ static const struct rdmsg_option rows[] = {
 	{"max_message", RDMSG_OPTION_SIZE, AT(max_message), "16MiB", 1, 1 << 30,
 	 "The longest message; the two ends agree on the smaller limit"},
 	{"max_regions", RDMSG_OPTION_NUMBER, AT(max_regions), "1024", 1, 1 << 16,
-	 "Separate ranges of memory that can be registered at once"},
+	 "Ranges of memory that can be registered or exported at once"},
 	{"window", RDMSG_OPTION_NUMBER, AT(window), "512", 1, 16384,
 	 "Credits that a busy connection gets at most"},
 	{"min_window", RDMSG_OPTION_NUMBER, AT(min_window), "4", 1, 255,
@@ -28,6 +28,9 @@ static const struct rdmsg_option rows[] = {
 	 "Depth of a connection's send queue"},
 	{"send_budget", RDMSG_OPTION_NUMBER, AT(send_budget), "1024", 0, 1 << 20,
 	 "Outstanding sends that a worker's connections share; each can always have one"},
+	{"op_budget", RDMSG_OPTION_NUMBER, AT(op_budget), "512", 0, 1 << 20,
+	 "Outstanding reads and writes that a worker's connections share; each can always have "
+	 "one"},
 	{"coalesce", RDMSG_OPTION_SIZE, AT(coalesce), "256", 0, 32768,
 	 "Messages up to this long may share a SEND; 0 turns that off"},
 	{"copy", RDMSG_OPTION_CHOICE, AT(copy), "auto", 0, 0,
@@ -43,6 +46,10 @@ static const struct rdmsg_option rows[] = {
 	 10 * RDMSG_MILLISECOND, 24 * HOUR, "How long a dial, or an unanswered request, may last"},
 	{"drain_timeout", RDMSG_OPTION_TIME, AT(drain_timeout_ns), "2s", RDMSG_MILLISECOND, HOUR,
 	 "How long a closing QP may take to flush before it is destroyed anyway"},
+	{"resume", RDMSG_OPTION_SWITCH, AT(resume), "off", 0, 0,
+	 "Reconnect and replay when a link breaks, if the peer has this on too"},
+	{"patience", RDMSG_OPTION_TIME, AT(patience_ns), "30s", 10 * RDMSG_MILLISECOND, 24 * HOUR,
+	 "How long an interrupted connection may take to resume"},
 };
 
 const struct rdmsg_option_table options_table = {rows, RTE_DIM(rows), sizeof(struct options)};

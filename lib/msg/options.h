@@ -20,6 +20,7 @@ struct options {
 	uint64_t tx_cap;
 	uint64_t send_queue;
 	uint64_t send_budget;
+	uint64_t op_budget;
 	uint64_t coalesce;
 	uint64_t copy;
 	uint64_t srq;
@@ -27,6 +28,8 @@ struct options {
 	uint64_t timeout_ns;
 	uint64_t connect_timeout_ns;
 	uint64_t drain_timeout_ns;
+	uint64_t resume;
+	uint64_t patience_ns;
 };
 
 /* Parses a device string, and checks the engine's options against each other. */

@@ -123,6 +123,7 @@ plan_from_options(const struct rdmsg *engine, uint32_t data_room, struct limits 
 		.send_queue = options->send_queue,
 		/* A connection gets at most half of what is free, so twice is enough for all. */
 		.send_budget = RTE_MIN(options->send_budget, 2 * options->send_queue * conns),
+		.op_budget = options->op_budget,
 		.tx_cap = options->tx_cap,
 		.coalesce = options->coalesce,
 		.copy_always = options->copy == COPY_ALWAYS,

@@ -21,6 +21,7 @@ struct limits {
 	uint32_t control_buffers; /* in all */
 	uint32_t send_queue;
 	uint32_t send_budget;
+	uint32_t op_budget;
 	uint32_t tx_cap;
 	uint32_t copy_budget; /* with copy=always, the Tx mbufs that the worker may hold */
 	uint32_t coalesce;

@@ -20,8 +20,8 @@ register_span(struct pool_walk *walk)
 
 	if (walk->rc < 0 || walk->start == walk->end)
 		return;
-	walk->rc = region_add(&walk->engine->regions, walk->start, walk->end - walk->start,
-			      RDMSG_ACCESS_LOCAL_WRITE, &region);
+	walk->rc = region_add(&walk->engine->regions, REGION_ENGINE, walk->start,
+			      walk->end - walk->start, RDMSG_ACCESS_LOCAL_WRITE, NULL, &region);
 	if (walk->rc == 0) {
 		region->sibling = walk->entry->regions;
 		walk->entry->regions = region;
@@ -71,7 +71,7 @@ find_entry(struct rdmsg *engine, const struct rte_mempool *pool)
 }
 
 static void
-remove_entry(struct rdmsg *engine, struct pool_entry **place)
+remove_entry(struct pool_entry **place)
 {
 	struct pool_entry *entry = *place;
 
@@ -82,7 +82,7 @@ remove_entry(struct rdmsg *engine, struct pool_entry **place)
 		entry->regions = region->sibling;
 		/* If this fails the pages stay pinned until the device closes, and nothing worse.
 		 */
-		region_remove(&engine->regions, region);
+		region_remove(region);
 	}
 	free(entry);
 }
@@ -123,7 +123,7 @@ rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool)
 		rte_mempool_mem_iter(pool, add_chunk, &walk);
 	register_span(&walk);
 	if (walk.rc < 0)
-		remove_entry(engine, place);
+		remove_entry(place);
 	return walk.rc;
 }
 
@@ -137,7 +137,7 @@ rdmsg_pool_unregister(struct rdmsg *engine, struct rte_mempool *pool)
 				  "The pool has no registration left to undo: unregister it "
 				  "once for each rdmsg_pool_register().");
 	if (--(*place)->users == 0)
-		remove_entry(engine, place);
+		remove_entry(place);
 	return 0;
 }
 
@@ -163,5 +163,5 @@ void
 pool_unregister_all(struct rdmsg *engine)
 {
 	while (engine->pools != NULL)
-		remove_entry(engine, &engine->pools);
+		remove_entry(&engine->pools);
 }

@@ -43,11 +43,13 @@ extern "C" {
 #define RDMSG_API __attribute__((visibility("default")))
 
 #define RDMSG_PRIVATE_DATA_MAX 32 /**< Bytes that a dial or an accept can carry. */
+#define RDMSG_DIAL_ADDRESSES_MAX 4
 #define RDMSG_ADDRESS_MAX 80 /**< Bytes of an address as text, with its terminator. */
 
 struct rdmsg;
 struct rdmsg_worker;
 struct rdmsg_listener;
+struct rdmsg_mem;
 
 /** A connection. 0 is invalid. After its closed event a handle is stale, and gives ESTALE. */
 typedef uint64_t rdmsg_conn_t;
@@ -83,8 +85,9 @@ RDMSG_API int rdmsg_control_step(struct rdmsg *engine);
 /**
  * Closes the engine, after which its pools may be freed.
  *
- * @return -EBUSY, with nothing closed, while it has workers. -EIO, with the engine closed, if Tx
- *         buffers were still counted as in flight, which would be a bug in the library.
+ * @return -EBUSY, with nothing closed, while it has workers or wrapped buffers. -EIO, with the
+ * engine closed, if Tx buffers were still counted as in flight, which would be a bug in the
+ * library.
  */
 RDMSG_API int rdmsg_close(struct rdmsg *engine);
 
@@ -186,11 +189,13 @@ RDMSG_API uint16_t rdmsg_worker_id(const struct rdmsg_worker *worker);
 
 /* Events */
 
-/** A connection's events come once and in this order, but WRITABLE may also follow FINISHED, and
- * repeat. */
+/** A connection's events come between its CONNECTED and its CLOSED, but for REQUEST. */
 enum rdmsg_event_type {
 	RDMSG_EVENT_REQUEST = 1, /**< A peer dials: accept or reject it, now or later. */
 	RDMSG_EVENT_CONNECTED, /**< No message comes before it. */
+	RDMSG_EVENT_INTERRUPTED, /**< With `resume`: the link broke. RESUMED or CLOSED follows. */
+	RDMSG_EVENT_RESUMED, /**< Nothing was lost or repeated. */
+	RDMSG_EVENT_DONE, /**< Exactly one for each read or write, in their order. */
 	RDMSG_EVENT_WRITABLE, /**< Follows every EAGAIN: try again. */
 	RDMSG_EVENT_FINISHED, /**< The peer half-closed, and all its messages were taken. */
 	RDMSG_EVENT_CLOSED, /**< Exactly one. Every mbuf sent was freed, or else quarantined. */
@@ -221,6 +226,10 @@ enum rdmsg_reason {
 	RDMSG_REASON_BAD_COMPLETION, /**< The device reported work that was never posted. */
 	RDMSG_REASON_SETUP_FAILED, /**< A resource for the connection could not be had. */
 	RDMSG_REASON_DEVICE_FAILED, /**< The device or a CQ died, and the worker with it. */
+	RDMSG_REASON_ACCESS_DENIED, /**< The peer's device refused a read or a write. */
+	RDMSG_REASON_GAVE_UP, /**< It could not be resumed within `patience`. */
+	RDMSG_REASON_PEER_RESTARTED, /**< Another incarnation answers at the peer's address. */
+	RDMSG_REASON_FORGOTTEN, /**< The peer had closed it, so it could not be resumed. */
 };
 
 /** A reason's short name, such as "timeout". */
@@ -252,6 +261,23 @@ struct rdmsg_event {
 					     */
 			uint64_t received; /**< Messages that rdmsg_rx_burst() handed out. */
 		} closed;
+		/** INTERRUPTED. */
+		struct {
+			uint32_t reason; /**< enum rdmsg_reason */
+		} interrupted;
+		/** DONE. The local memory, and the scatter list, are the application's again. */
+		struct {
+			uint64_t cookie;
+			uint64_t length;
+			/**
+			 * 0, or a positive errno, after which the connection closes:
+			 *  - EACCES: the peer's device refused the key, as after a revoke.
+			 *  - ECONNABORTED: the connection ended meanwhile. Any part may have moved.
+			 *  - ECANCELED: it ended before this began. No byte has moved.
+			 *  - EIO: the device failed, and may touch the memory until rdmsg_close().
+			 */
+			uint32_t status;
+		} done;
 		uint8_t padding[72];
 	};
 };
@@ -295,7 +321,10 @@ struct rdmsg_conn_params {
 	uint64_t user; /**< A word of the application's own, which every event carries. */
 };
 
-/** Starts a dial, which ends with CONNECTED or CLOSED. Returns -ENOSPC at `max_conns`. */
+/**
+ * Starts a dial, which ends with CONNECTED or CLOSED. Returns -ENOSPC at `max_conns`. Up to
+ * RDMSG_DIAL_ADDRESSES_MAX addresses, with commas between, are tried in turn, for resuming too.
+ */
 RDMSG_API int rdmsg_connect(struct rdmsg_worker *worker, const char *address,
 			    const struct rdmsg_conn_params *params, rdmsg_conn_t *conn);
 
@@ -362,6 +391,7 @@ enum rdmsg_conn_state {
 	RDMSG_CONN_CONNECTING = 1,
 	RDMSG_CONN_ESTABLISHED, /**< Half-closed ones too. */
 	RDMSG_CONN_CLOSING,
+	RDMSG_CONN_INTERRUPTED,
 };
 
 /** What a connection is waiting for. */
@@ -372,6 +402,7 @@ enum rdmsg_stall {
 	RDMSG_STALL_POOL, /**< A pool of this worker is empty. */
 	RDMSG_STALL_GRANT, /**< The peer has no room yet for a large message. */
 	RDMSG_STALL_PAUSE, /**< This end has paused it. */
+	RDMSG_STALL_INTERRUPTED, /**< It has yet to be resumed. */
 };
 
 RDMSG_API const char *rdmsg_stall_name(unsigned int stall);
@@ -388,7 +419,7 @@ struct rdmsg_conn_info {
 	uint32_t tx_credits;
 	uint32_t rx_window;
 	uint16_t peer_worker; /**< The id of the worker that was dialled; 0 if the peer dialled. */
-	uint16_t reserved;
+	uint16_t resumable; /**< 1 if both ends have `resume=on`. */
 	uint64_t accepted; /**< These three are as in the CLOSED event. */
 	uint64_t delivered;
 	uint64_t received;
@@ -398,6 +429,92 @@ struct rdmsg_conn_info {
 
 RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t conn,
 			       struct rdmsg_conn_info *info);
+
+/* The application's own memory. Any thread may make these calls, and they may take a while. */
+
+/** The engine and peers only read it, so it may be mapped read-only. */
+#define RDMSG_MEM_READ_ONLY (1u << 0)
+
+/** Registers any mapped range, which must stay mapped until it is deregistered. No peer can reach
+ * it. */
+RDMSG_API int rdmsg_mem_register(struct rdmsg *engine, void *addr, size_t length,
+				 unsigned int flags, struct rdmsg_mem **mem);
+
+/**
+ * Revokes the memory's keys and forgets it. On return no peer touches it, and what they had in
+ * flight fails.
+ *
+ * @return -EBUSY, with nothing changed, while a wrapped buffer or an operation of this end uses it
+ * or memory that overlaps it. With any other error the handle is gone, but the device has failed
+ *         and may touch the memory until rdmsg_close().
+ */
+RDMSG_API int rdmsg_mem_deregister(struct rdmsg_mem *mem);
+
+/**
+ * Wraps a buffer as an mbuf chain, which is sent without a copy. This one is quick. It takes from
+ * the pool one mbuf for each 60 KiB, and one more.
+ *
+ * @param on_free Called, if not NULL, once the chain and all its clones are freed, and the buffer
+ * may change. It runs wherever that happens, so it must make no call that takes a worker.
+ */
+RDMSG_API struct rte_mbuf *rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool,
+					  const void *addr, size_t length,
+					  void (*on_free)(void *arg), void *arg);
+
+/** Plain bytes, the same on every host, so that a key can travel in a message. */
+struct rdmsg_key {
+	uint8_t bytes[32];
+};
+
+#define RDMSG_EXPORT_READ (1u << 0)
+#define RDMSG_EXPORT_WRITE (1u << 1)
+
+/** Lets whoever has the key, on any connection of this engine, read or write a range of the memory.
+ */
+RDMSG_API int rdmsg_mem_export(struct rdmsg_mem *mem, void *addr, size_t length,
+			       unsigned int access, struct rdmsg_key *key);
+
+/** On return the key is dead. A peer that still uses it loses its connection. */
+RDMSG_API int rdmsg_mem_revoke(struct rdmsg_mem *mem, const struct rdmsg_key *key);
+
+/** The bytes that a key covers, or 0 if it is not a key. */
+RDMSG_API uint64_t rdmsg_key_length(const struct rdmsg_key *key);
+
+/* Reads and writes */
+
+/** A piece of local memory. */
+struct rdmsg_iov {
+	struct rdmsg_mem *mem;
+	void *addr;
+	size_t length;
+};
+
+/** A scatter list up to this long is copied. A longer one must stay unchanged until DONE. */
+#define RDMSG_IOV_COPIED 4
+
+struct rdmsg_op {
+	uint32_t size;
+	uint32_t iov_count;
+	const struct rdmsg_iov *iov;
+	const struct rdmsg_key *key; /**< The peer's. */
+	uint64_t offset; /**< Into the key's range. */
+	uint64_t cookie; /**< Comes back in DONE. */
+};
+
+/**
+ * Start a read from, or a write to, the peer's memory. A message that is sent afterwards arrives
+ * after the data has moved.
+ *
+ * @return 0, and then DONE follows; or, with no byte changed and the connection unharmed:
+ *  - -EAGAIN: too many are outstanding. WRITABLE follows.
+ *  - -ENOKEY, -EXDEV: the key is damaged, or is not from this connection's peer.
+ *  - -EACCES, -ERANGE: the key does not allow this, or does not reach so far.
+ *  - -EFAULT, -EROFS: a local piece is outside its memory, or a read's is read-only.
+ *  - -EINVAL, -ENOTCONN, -EPIPE, -ESTALE: as for rdmsg_tx_burst().
+ */
+RDMSG_API int rdmsg_read(struct rdmsg_worker *worker, rdmsg_conn_t conn, const struct rdmsg_op *op);
+RDMSG_API int rdmsg_write(struct rdmsg_worker *worker, rdmsg_conn_t conn,
+			  const struct rdmsg_op *op);
 
 /* Counters */
 

@@ -54,7 +54,7 @@ post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **m
 		wrs[i].wr_id = slot->wr_id;
 		wrs[i].sge = (struct rdmsg_sge){(uintptr_t)buffer_header(mbufs[i]), length};
 		/* The pool is registered, so this finds it. */
-		region_index_find(&w->regions, &w->regions.rx_hit, &wrs[i].sge);
+		region_index_find(&w->regions, &w->regions.own_hit, &wrs[i].sge);
 	}
 	rc = w->ops->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
 			       &posted);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The table of registered memory, and a worker's sorted copy of it. */
+/* The table of registered memory, which any thread may change without a lock. */
 #include <errno.h>
 
 #include "msg/region.h"
@@ -48,17 +48,25 @@ claim_slot(struct region_table *table)
 	return NULL;
 }
 
-/* Both releases pair with the acquires in region_index_rebuild(). */
+/* Pairs with the acquires in region_read_range() and region_index_rebuild(). */
 static void
-advance(struct region_table *table, struct region *slot, unsigned int steps)
+advance(struct region *slot, unsigned int steps)
 {
+	struct region_table *table = slot->table;
+	bool indexed = slot->kind != REGION_EXPORT;
+
 	__atomic_fetch_add(&slot->state, steps, __ATOMIC_RELEASE);
-	__atomic_fetch_add(&table->version, 1, __ATOMIC_RELEASE);
+	if (indexed)
+		__atomic_fetch_add(&table->version, 1, __ATOMIC_SEQ_CST);
 }
 
+/* Each is a release, so a reader that sees any of them also sees that the slot was reused. */
+#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+#define PEEK(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+
 int
-region_add(struct region_table *table, void *start, size_t length, unsigned int access,
-	   struct region **region)
+region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
+	   unsigned int access, struct region *parent, struct region **region)
 {
 	struct region *slot = claim_slot(table);
 	int rc;
@@ -69,124 +77,124 @@ region_add(struct region_table *table, void *start, size_t length, unsigned int 
 			"All %u memory regions are in use: raise max_regions, or register "
 			"fewer and larger ranges.",
 			table->capacity);
+	slot->table = table;
+	PUBLISH(slot->kind, kind);
 	rc = table->dev->ops->mr_register(table->dev, start, length, access, &slot->mr);
 	if (rc < 0) {
-		advance(table, slot, REGION_STATES - REGION_CLAIMED);
+		advance(slot, REGION_STATES - REGION_CLAIMED);
 		return rc;
 	}
-	/* Released one by one, so a reader that sees any of them also sees that the slot was
-	 * reused. */
-	__atomic_store_n(&slot->start, (uintptr_t)start, __ATOMIC_RELEASE);
-	__atomic_store_n(&slot->length, length, __ATOMIC_RELEASE);
-	__atomic_store_n(&slot->lkey, slot->mr->lkey, __ATOMIC_RELEASE);
+	PUBLISH(slot->start, (uintptr_t)start);
+	PUBLISH(slot->length, length);
+	PUBLISH(slot->lkey, slot->mr->lkey);
+	PUBLISH(slot->rkey, slot->mr->rkey);
+	PUBLISH(slot->parent, parent);
+	slot->access = access;
 	slot->sibling = NULL;
-	advance(table, slot, 1);
+	advance(slot, 1);
 	*region = slot;
 	return 0;
 }
 
-int
-region_remove(struct region_table *table, struct region *region)
+static int
+deregister(struct region *region)
 {
-	int rc;
+	struct rdmsg_dev *dev = region->table->dev;
+	int rc = dev->ops->mr_deregister(dev, region->mr);
 
-	advance(table, region, 1);
-	rc = table->dev->ops->mr_deregister(table->dev, region->mr);
-	advance(table, region, 1);
+	advance(region, 1);
 	return rc;
 }
 
 int
-region_index_init(struct region_index *index, const struct region_table *table)
+region_remove(struct region *region)
 {
-	index->table = table;
-	index->ranges = calloc(table->capacity, sizeof(*index->ranges));
-	if (index->ranges == NULL)
-		return rdmsg_fail(ENOMEM,
-				  "There is no memory for the region index: lower max_regions.");
-	region_index_rebuild(index);
-	return 0;
+	advance(region, 1);
+	return deregister(region);
 }
 
-void
-region_index_free(struct region_index *index)
+/* With no rkey, all of them. Whoever moves an export's state on is the one to remove it. */
+static int
+remove_exports(struct region *parent, const uint32_t *rkey)
 {
-	free(index->ranges);
+	const struct region_table *table = parent->table;
+	int rc = 0;
+
+	for (struct region *slot = table->slots; slot < table->slots + table->capacity; slot++) {
+		uint64_t state = PEEK(slot->state);
+		int removed;
+
+		if (state % REGION_STATES != REGION_LIVE || PEEK(slot->parent) != parent ||
+		    (rkey != NULL && PEEK(slot->rkey) != *rkey) ||
+		    !__atomic_compare_exchange_n(&slot->state, &state, state + 1, false,
+						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+			continue;
+		removed = deregister(slot);
+		if (rkey != NULL)
+			return removed;
+		rc = rc < 0 ? rc : removed;
+	}
+	return rkey != NULL ? -ENOENT : rc;
+}
+
+int
+region_remove_export(struct region *parent, uint32_t rkey)
+{
+	return remove_exports(parent, &rkey);
 }
 
 static bool
-read_slot(const struct region *slot, struct region_range *range)
+has_pins_within(const struct region_table *table, uint64_t start, uint64_t end)
 {
-	uint64_t state = __atomic_load_n(&slot->state, __ATOMIC_ACQUIRE);
-
-	if (state % REGION_STATES != REGION_LIVE)
-		return false;
-	range->start = __atomic_load_n(&slot->start, __ATOMIC_ACQUIRE);
-	range->end = range->start + __atomic_load_n(&slot->length, __ATOMIC_ACQUIRE);
-	range->lkey = __atomic_load_n(&slot->lkey, __ATOMIC_ACQUIRE);
-	return __atomic_load_n(&slot->state, __ATOMIC_RELAXED) == state;
-}
-
-/* Shell sort, because qsort() may allocate. */
-static void
-sort_ranges(struct region_range *ranges, uint32_t count)
-{
-	for (uint32_t gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11) {
-		for (uint32_t i = gap; i < count; i++) {
-			struct region_range moved = ranges[i];
-			uint32_t at = i;
-
-			for (; at >= gap && ranges[at - gap].start > moved.start; at -= gap)
-				ranges[at] = ranges[at - gap];
-			ranges[at] = moved;
-		}
-	}
-}
-
-void
-region_index_rebuild(struct region_index *index)
-{
-	const struct region_table *table = index->table;
-	uint64_t reach = 0;
-
-	index->version = __atomic_load_n(&table->version, __ATOMIC_ACQUIRE);
-	index->count = 0;
-	/* Where keys do not matter, one range that covers everything spares the data path a test.
-	 */
-	index->rx_hit = (struct region_range){.end = table->dev->caps.needs_lkey ? 0 : UINT64_MAX};
-	index->tx_hit = index->rx_hit;
-	if (!table->dev->caps.needs_lkey)
-		return;
-
-	for (uint32_t i = 0; i < table->capacity; i++)
-		if (read_slot(&table->slots[i], &index->ranges[index->count]))
-			index->count++;
-	sort_ranges(index->ranges, index->count);
-	for (uint32_t i = 0; i < index->count; i++) {
-		reach = RTE_MAX(reach, index->ranges[i].end);
-		index->ranges[i].reach = reach;
-	}
+	for (struct region *slot = table->slots; slot < table->slots + table->capacity; slot++)
+		if (__atomic_load_n(&slot->pins, __ATOMIC_SEQ_CST) > 0 && PEEK(slot->start) < end &&
+		    PEEK(slot->start) + PEEK(slot->length) > start)
+			return true;
+	return false;
 }
 
 bool
-region_index_search(const struct region_index *index, uint64_t start, uint64_t end,
-		    struct region_range *hit)
+region_table_has_pins(const struct region_table *table)
 {
-	uint32_t low = 0, high = index->count;
+	return has_pins_within(table, 0, UINT64_MAX);
+}
 
-	while (low < high) {
-		uint32_t middle = (low + high) / 2;
+/* Keys are found by address, so an overlapping region's buffers may be using this one's. */
+bool
+region_withdraw(struct region *region)
+{
+	uint64_t end = region->start + region->length;
 
-		if (index->ranges[middle].start <= start)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	while (low-- > 0 && index->ranges[low].reach >= end) {
-		if (index->ranges[low].end >= end) {
-			*hit = index->ranges[low];
-			return true;
-		}
-	}
+	/* Looking first spares the buffers in flight a moment without their key. */
+	if (has_pins_within(region->table, region->start, end))
+		return false;
+	advance(region, 1);
+	if (!has_pins_within(region->table, region->start, end))
+		return true;
+	advance(region, REGION_STATES - 1);
 	return false;
+}
+
+int
+region_remove_withdrawn(struct region *region)
+{
+	int exports = remove_exports(region, NULL);
+	int rc = deregister(region);
+
+	return exports < 0 ? exports : rc;
+}
+
+bool
+region_read_range(const struct region *slot, struct region_range *range)
+{
+	uint64_t state = PEEK(slot->state);
+	uint32_t kind = PEEK(slot->kind);
+
+	if (state % REGION_STATES != REGION_LIVE || kind == REGION_EXPORT)
+		return false;
+	range->start = PEEK(slot->start);
+	range->end = range->start + PEEK(slot->length);
+	range->lkey = PEEK(slot->lkey);
+	range->of_app = kind == REGION_APP;
+	return __atomic_load_n(&slot->state, __ATOMIC_RELAXED) == state;
 }

@@ -8,11 +8,23 @@
 
 #include "dev/dev.h"
 
+enum region_kind {
+	REGION_ENGINE, /* a pool, or a worker's send slots */
+	REGION_APP,
+	REGION_EXPORT, /* for peers alone, so no index has it */
+};
+
 struct region {
 	uint64_t state; /* counts up through free, claimed and live, so a reader sees any change */
 	uint64_t start;
 	uint64_t length;
 	uint32_t lkey;
+	uint32_t rkey;
+	uint32_t kind;
+	uint32_t access;
+	uint64_t pins; /* wrapped buffers and operations that use it */
+	struct region *parent; /* of an export */
+	struct region_table *table;
 	struct rdmsg_mr *mr;
 	struct region *sibling; /* the registrant's own */
 };
@@ -29,6 +41,8 @@ struct region_range {
 	uint64_t end;
 	uint64_t reach; /* the furthest end so far, since ranges may overlap */
 	uint32_t lkey;
+	bool of_app;
+	bool overlaps;
 };
 
 struct region_index {
@@ -36,17 +50,40 @@ struct region_index {
 	uint32_t version;
 	uint32_t count;
 	struct region_range *ranges; /* by start */
-	struct region_range rx_hit; /* the last found, for each direction */
-	struct region_range tx_hit;
+	struct region_range own_hit; /* the last found for a buffer of the engine's own */
+	struct region_range tx_hit; /* and for a message */
 };
 
 int region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity);
 void region_table_free(struct region_table *table);
 
-/* Registers a range for local use. */
-int region_add(struct region_table *table, void *start, size_t length, unsigned int access,
-	       struct region **region);
-int region_remove(struct region_table *table, struct region *region);
+int region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
+	       unsigned int access, struct region *parent, struct region **region);
+int region_remove(struct region *region);
+/* Returns -ENOENT, with no sentence, if the parent has no such export. */
+int region_remove_export(struct region *parent, uint32_t rkey);
+/* Hides it from workers, unless it or a region that overlaps it is pinned. */
+bool region_withdraw(struct region *region);
+/* With its exports. */
+int region_remove_withdrawn(struct region *region);
+bool region_table_has_pins(const struct region_table *table);
+
+/* Sequentially consistent, like region_withdraw(): either that sees the pin, or the user's next
+ * refresh sees that. */
+static inline void
+region_pin(struct region *region)
+{
+	__atomic_fetch_add(&region->pins, 1, __ATOMIC_SEQ_CST);
+}
+
+static inline void
+region_unpin(struct region *region)
+{
+	__atomic_fetch_sub(&region->pins, 1, __ATOMIC_RELEASE);
+}
+
+/* Returns false unless the slot holds a live region that workers may use. */
+bool region_read_range(const struct region *slot, struct region_range *range);
 
 int region_index_init(struct region_index *index, const struct region_table *table);
 void region_index_free(struct region_index *index);

@@ -36,6 +36,9 @@ void rx_update_ready(struct rdmsg_worker *w, struct conn *c);
 void rx_discard_queue(struct rdmsg_worker *w, struct conn *c);
 
 /* credit.c */
+void credit_set_window(struct conn *c, uint32_t window);
+/* What a handshake can give now. Messages from an earlier QP may still take up the window. */
+uint8_t credit_initial(const struct conn *c);
 bool credit_open(struct rdmsg_worker *w, struct conn *c);
 void credit_update(struct rdmsg_worker *w, struct conn *c);
 void credit_visit(struct rdmsg_worker *w, struct conn *c);

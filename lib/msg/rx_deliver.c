@@ -117,7 +117,7 @@ rdmsg_rx_burst(struct rdmsg_worker *w, struct rte_mbuf **msgs, uint16_t n)
 
 		got += take_from(w, c, msgs + got, n - got);
 		/* The next poll does the refill, so that it does not delay these messages. */
-		if (4 * credit_owed(c) >= (int32_t)c->rx.window)
+		if (4 * credit_owed(c) >= c->rx.update_at)
 			list_append(&w->credits_due, &c->credit_link);
 		list_remove(&c->rx_link);
 		if (c->rx.first != NULL) {

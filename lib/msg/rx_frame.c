@@ -218,10 +218,14 @@ take_receiver_state(struct conn *c, const struct wire_control *frame)
 	if (grants != tx->grants && grants != tx->asks)
 		return "a grant that was not asked for";
 	if (frame->header.count & WIRE_FINISH_ACK) {
-		if (!tx->finish_sent || tx->taken != tx->head)
+		/* On a resumed connection it may answer a FINISH of the QP before. */
+		if (!(c->resume.agreed ? tx_can_finish(c) : tx->finish_sent) ||
+		    tx->taken != tx->head)
 			return "an acknowledgement of a finish that it cannot have seen";
+		c->sq.control_due |= c->resume.agreed && !c->resume.seen_sent;
 		tx->finish_acked = true;
 	}
+	c->resume.peer_has_seen |= (frame->header.count & WIRE_FINISH_SEEN) != 0;
 	tx->grants = grants;
 	tx->peer_window = window;
 	if (tx_credits(c) > window) {
@@ -254,6 +258,8 @@ take_control(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint
 		recv_queue_refill(w, c->rx.queue);
 	if (c->tx.stall != RDMSG_STALL_NONE && c->state == CONN_ESTABLISHED)
 		list_append(&w->tx_ready, &c->tx_link);
+	if (c->resume.agreed)
+		tx_release_sent(w, c);
 	event_settle(w, c);
 	if (c->sq.control_due)
 		sq_send_control(w, c);
@@ -305,6 +311,13 @@ take_frame(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32
 		return take_batch(w, c, mbuf, size, header->count);
 	case WIRE_CONTROL:
 		return take_control(w, c, mbuf, size);
+	case WIRE_FAREWELL:
+		if (!c->resume.agreed)
+			return "a farewell on a connection that cannot be resumed";
+		keep_spare(w, mbuf);
+		c->resume.over = true;
+		conn_linger(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		return NULL;
 	default:
 		return "a frame of an unknown type";
 	}

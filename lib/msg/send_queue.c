@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A connection's own record of what it posted, and the completions that it checks against it. */
+#include "msg/op.h"
 #include "msg/tx.h"
 
 /*
@@ -11,18 +12,19 @@ sq_room(const struct rdmsg_worker *w, const struct conn *c)
 {
 	int32_t own = (int32_t)c->sq.data_sends;
 	int32_t shared = ((int32_t)(w->limits.send_budget - w->data_sends) - own) / 2;
-	int32_t depth = (int32_t)w->limits.send_queue - RESERVED_SENDS - own;
-	int32_t room = RTE_MIN(shared, depth);
+	int32_t room = RTE_MAX(shared, (int32_t)(own == 0));
 
-	return room > 0 ? room : own == 0;
+	return c->sq.depth > (uint32_t)own ? RTE_MIN((uint32_t)room, c->sq.depth - own) : 0;
 }
 
 static void
-free_buffers(struct rdmsg_worker *w, struct conn *c, uint32_t from, uint32_t upto)
+clear_slots(struct rdmsg_worker *w, struct conn *c, uint32_t from, uint32_t upto)
 {
-	for (; from != upto && c->sq.buffers > 0; from++) {
+	for (; from != upto && (c->sq.buffers | c->sq.op_bytes) != 0; from++) {
 		struct send_slot *slot = &c->sq.slots[from & w->slot_mask];
 
+		c->sq.op_bytes -= slot->op_bytes;
+		slot->op_bytes = 0;
 		if (slot->buffer == NULL)
 			continue;
 		rte_mbuf_raw_free(slot->buffer);
@@ -56,8 +58,9 @@ post_failed(struct rdmsg_worker *w, struct conn *c, unsigned int unposted, int e
 {
 	struct send_queue *sq = &c->sq;
 
-	free_buffers(w, c, sq->head - unposted, sq->head);
+	clear_slots(w, c, sq->head - unposted, sq->head);
 	sq->head -= unposted;
+	sq->failed = true;
 	if (sq->control_busy && !count_after(sq->head, sq->control_at))
 		sq->control_busy = false;
 	uncharge(w, c);
@@ -87,9 +90,6 @@ sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
 		c->sq.signalled_to = c->sq.head;
 		set_awaited(w, c, true);
 	}
-	c->rx.told_limit = c->rx.limit;
-	c->rx.told_taken = c->rx.taken;
-	c->tx.spoke_ns = w->tick_ns;
 	COUNT(w, tx_doorbells, 1);
 	return true;
 }
@@ -100,11 +100,11 @@ control_frame(const struct rdmsg_worker *w, const struct conn *c)
 	return (struct wire_control *)&c->sq.slots[w->slot_mask + 1];
 }
 
+/* In one of the reserved slots. */
 static void
-post_control_frame(struct rdmsg_worker *w, struct conn *c)
+post_reserved(struct rdmsg_worker *w, struct conn *c, const void *frame, uint32_t length)
 {
-	struct rdmsg_sge sge = {(uintptr_t)control_frame(w, c), sizeof(struct wire_control),
-				w->slot_lkey};
+	struct rdmsg_sge sge = {(uintptr_t)frame, length, w->slot_lkey};
 	struct rdmsg_send_wr wr = {
 		.wr_id = sq_wr_id(c, c->sq.head),
 		.sg_list = &sge,
@@ -126,7 +126,8 @@ sq_send_control(struct rdmsg_worker *w, struct conn *c)
 	c->sq.control_due = true;
 	if (c->sq.control_busy || c->state != CONN_ESTABLISHED)
 		return;
-	c->tx.finish_sent = c->tx.finishing && c->tx.next == c->tx.head;
+	c->tx.finish_sent = tx_can_finish(c);
+	c->resume.seen_sent = c->tx.finish_acked;
 	c->rx.finish_ack_sent = c->rx.finish_taken;
 	*frame = (struct wire_control){
 		.header = tx_header(c),
@@ -139,19 +140,34 @@ sq_send_control(struct rdmsg_worker *w, struct conn *c)
 	};
 	frame->header.type = WIRE_CONTROL;
 	frame->header.count = (c->tx.finish_sent ? WIRE_FINISH : 0) |
-			      (c->rx.finish_ack_sent ? WIRE_FINISH_ACK : 0);
+			      (c->rx.finish_ack_sent ? WIRE_FINISH_ACK : 0) |
+			      (c->resume.seen_sent ? WIRE_FINISH_SEEN : 0);
 	c->sq.control_due = false;
 	c->sq.control_busy = true;
 	c->sq.control_at = c->sq.head;
 	COUNT(w, tx_control, 1);
-	post_control_frame(w, c);
+	tx_note_spoken(w, c);
+	post_reserved(w, c, frame, sizeof(*frame));
+}
+
+/* It takes the beacon's slot, and is the beacon if it has not completed by then. */
+void
+sq_post_farewell(struct rdmsg_worker *w, struct conn *c)
+{
+	struct wire_header *header = &c->sq.slots[c->sq.head & w->slot_mask].header;
+
+	*header = tx_header(c);
+	header->type = WIRE_FAREWELL;
+	c->said_farewell = true;
+	post_reserved(w, c, header, sizeof(*header));
 }
 
 /* The QP is in ERR, so it goes nowhere. It has a payload because some devices drop empty sends. */
 void
 sq_post_beacon(struct rdmsg_worker *w, struct conn *c)
 {
-	post_control_frame(w, c);
+	if (!c->said_farewell || c->sq.tail == c->sq.head)
+		post_reserved(w, c, control_frame(w, c), sizeof(struct wire_control));
 }
 
 void
@@ -159,17 +175,17 @@ sq_retire(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 {
 	struct send_queue *sq = &c->sq;
 
-	free_buffers(w, c, sq->tail, upto);
+	clear_slots(w, c, sq->tail, upto);
 	sq->tail = upto;
 	if (sq->control_busy && count_after(upto, sq->control_at))
 		sq->control_busy = false;
 	if (!count_after(sq->signalled_to, upto) || upto == sq->head)
 		set_awaited(w, c, false);
 	if (!count_after(sq->pinned_to, upto) || upto == sq->head)
-		sq->pinning = false;
+		sq->holds &= ~HOLD_FOR_DEVICE;
+	sq->released_to = sq->slots[(upto - 1) & w->slot_mask].release_to;
 	uncharge(w, c);
-	tx_release(w, c,
-		   sq->pinning ? sq->slots[(upto - 1) & w->slot_mask].release_to : c->tx.next);
+	tx_release_sent(w, c);
 }
 
 void
@@ -194,9 +210,13 @@ sq_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 		return;
 	}
 
+	if (unlikely(c->ops.unfinished != NULL))
+		op_on_completion(w, c, c->sq.tail + ahead + 1, wc->status);
 	sq_retire(w, c, c->sq.tail + ahead + 1);
-	if (unlikely(wc->status != RDMSG_WC_SUCCESS))
+	if (unlikely(wc->status != RDMSG_WC_SUCCESS)) {
+		c->sq.failed = true;
 		completion_failed(w, c, wc);
+	}
 	if (unlikely(c->state != CONN_ESTABLISHED)) {
 		teardown_check_drained(w, c);
 		return;

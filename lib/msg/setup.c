@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Takes a dial or a request through the handshake, one slow verb at a time. */
+#include "msg/resume.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -7,7 +8,7 @@
 #define HEARTBEATS_PER_TIMEOUT 3
 
 static void
-write_terms(const struct rdmsg_worker *w, const struct conn *c, struct order *order)
+write_terms(const struct rdmsg_worker *w, struct conn *c, struct order *order)
 {
 	struct handshake terms = {
 		.kind = c->setup.dialled ? WIRE_HELLO : WIRE_WELCOME,
@@ -15,7 +16,7 @@ write_terms(const struct rdmsg_worker *w, const struct conn *c, struct order *or
 		.buffer_size = w->limits.buffer_size,
 		.tag = c->rx.tag,
 		.max_message = w->limits.max_message,
-		.credits = w->limits.min_window,
+		.credits = c->setup.credits,
 		.timeout_log2_ms =
 			rte_fls_u64(w->engine->options.timeout_ns / RDMSG_MILLISECOND) - 1,
 		.incarnation = w->engine->incarnation,
@@ -23,7 +24,8 @@ write_terms(const struct rdmsg_worker *w, const struct conn *c, struct order *or
 	};
 
 	memcpy(terms.data, c->setup.data, terms.data_length);
-	wire_handshake_encode(&terms, order->data);
+	resume_write_terms(w, c, &terms);
+	order->data_length = wire_handshake_encode(&terms, order->data);
 	order->endpoint = c->qp->endpoint;
 }
 
@@ -36,9 +38,9 @@ limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragm
 	return RTE_MIN((uint64_t)max_message, mbufs * fragment_size);
 }
 
+/* The terms that last as long as the connection. */
 static void
-agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer,
-      const struct notice *notice)
+agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 {
 	const struct limits *limits = &w->limits;
 	uint32_t fragment_size = RTE_MIN(limits->buffer_size, (uint32_t)peer->buffer_size);
@@ -48,14 +50,21 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer,
 	c->tx.max_message = RTE_MIN(
 		limit_in_fragments_of(limits->max_message, limits->buffer_size, fragment_size),
 		limit_in_fragments_of(peer->max_message, peer->buffer_size, fragment_size));
-	c->tx.limit = c->tx.spent + peer->credits;
-	c->tx.peer_window = peer->credits;
-	c->tx.peer_tag = peer->tag;
 	c->keepalive_ns =
 		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
 	c->setup.peer_incarnation = peer->incarnation;
 	c->setup.peer_data_length = peer->data_length;
 	memcpy(c->setup.peer_data, peer->data, peer->data_length);
+	c->setup.peer_resumes = peer->features & WIRE_FEATURE_RESUME;
+}
+
+/* The terms of one QP. */
+static void
+meet(struct conn *c, const struct handshake *peer, const struct notice *notice)
+{
+	c->tx.limit = c->tx.spent + peer->credits;
+	c->tx.peer_window = peer->credits;
+	c->tx.peer_tag = peer->tag;
 	c->setup.path = notice->path;
 	memcpy(c->setup.local, notice->local, sizeof(c->setup.local));
 	memcpy(c->setup.peer, notice->peer, sizeof(c->setup.peer));
@@ -76,7 +85,7 @@ release_link(struct rdmsg_worker *w, uint32_t link, enum rdmsg_reason reason, ui
 	struct handshake refusal = {.kind = WIRE_REFUSAL, .reason = reason, .code = code};
 	struct order order = {.type = ORDER_RELEASE, .link = link};
 
-	wire_handshake_encode(&refusal, order.data);
+	order.data_length = wire_handshake_encode(&refusal, order.data);
 	mailbox_send(w, &order);
 }
 
@@ -88,7 +97,9 @@ setup_release_link(struct rdmsg_worker *w, struct conn *c)
 
 	if (!c->setup.linked)
 		return;
-	if (c->reason == RDMSG_REASON_ABORTED)
+	if (c->resume.agreed && !c->goes_on)
+		reason = RDMSG_REASON_FORGOTTEN;
+	else if (c->reason == RDMSG_REASON_ABORTED)
 		reason = c->hidden ? RDMSG_REASON_NO_LISTENER : RDMSG_REASON_REJECTED;
 	else if (c->reason == RDMSG_REASON_EXPIRED)
 		reason = RDMSG_REASON_EXPIRED;
@@ -106,41 +117,65 @@ find_listener(const struct rdmsg_worker *w, uint32_t number)
 	return NULL;
 }
 
+/* Returns 0 with the new connection, or the reason to refuse with. */
+static int
+admit_request(struct rdmsg_worker *w, const struct handshake *hello, uint32_t listener_number,
+	      struct conn **admitted)
+{
+	struct rdmsg_listener *listener = find_listener(w, listener_number);
+	struct conn *c;
+
+	if (listener == NULL)
+		return RDMSG_REASON_NO_LISTENER;
+	if (w->failure != 0)
+		return RDMSG_REASON_SETUP_FAILED;
+	if (list_is_empty(&w->free_conns))
+		return RDMSG_REASON_PEER_FULL;
+	c = conn_alloc(w);
+	c->state = CONN_REQUESTED;
+	c->setup.listener = listener;
+	agree(w, c, hello);
+	event_raise(w, c, RDMSG_EVENT_REQUEST);
+	*admitted = c;
+	return 0;
+}
+
 void
 setup_on_request(struct rdmsg_worker *w, const struct notice *notice)
 {
-	struct rdmsg_listener *listener = find_listener(w, notice->listener);
 	struct handshake hello;
-	struct conn *c;
+	struct conn *c = NULL;
 	int refusal = wire_handshake_decode(notice->data, notice->data_length, &hello);
 
-	if (listener == NULL)
-		refusal = RDMSG_REASON_NO_LISTENER;
-	else if (w->failure != 0)
-		refusal = RDMSG_REASON_SETUP_FAILED;
-	else if (list_is_empty(&w->free_conns))
-		refusal = RDMSG_REASON_PEER_FULL;
-	if (refusal != 0) {
+	if (refusal == 0 && (hello.features & WIRE_FEATURE_RESUMING))
+		refusal = resume_find(w, &hello, &c);
+	else if (refusal == 0)
+		refusal = admit_request(w, &hello, notice->listener, &c);
+	if (c == NULL) {
 		COUNT(w, handshake_errors, 1);
 		release_link(w, notice->link, refusal, 0);
 		return;
 	}
-	c = conn_alloc(w);
-	c->state = CONN_REQUESTED;
-	c->setup.listener = listener;
 	bind_link(w, c, notice->link, notice->serial);
-	agree(w, c, &hello, notice);
-	event_raise(w, c, RDMSG_EVENT_REQUEST);
+	meet(c, &hello, notice);
+	if (c->resume.interrupted && !resume_rewind(w, c, &hello))
+		conn_end_protocol(w, c, "an impossible request to resume");
 }
 
 void
 setup_complete(struct rdmsg_worker *w, struct conn *c)
 {
 	c->state = CONN_ESTABLISHED;
-	c->tx.open = true;
+	c->sq.depth = w->limits.send_queue - RESERVED_SENDS;
 	c->tx.spoke_ns = w->tick_ns;
 	c->rx.heard_ns = w->polled_ns;
 	timer_arm(w, c, 1);
+	if (c->resume.interrupted)
+		resume_complete(w, c);
+	if (c->was_established)
+		return;
+	c->was_established = true;
+	c->tx.open = true;
 	COUNT(w, conns_established, 1);
 	event_raise(w, c, RDMSG_EVENT_CONNECTED);
 }
@@ -150,22 +185,29 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 {
 	struct handshake welcome;
 	int reason = wire_handshake_decode(notice->data, notice->data_length, &welcome);
+	bool resuming = welcome.features & WIRE_FEATURE_RESUMING;
 
-	if (reason == 0 && welcome.kind != WIRE_WELCOME)
+	if (reason == 0 && (welcome.kind != WIRE_WELCOME || resuming != c->resume.interrupted ||
+			    (resuming && !resume_rewind(w, c, &welcome))))
 		reason = RDMSG_REASON_PROTOCOL;
 	if (reason != 0) {
 		conn_end(w, c, reason, 0);
 		return;
 	}
-	agree(w, c, &welcome, notice);
-	c->setup.peer_worker = welcome.worker;
+	if (!resuming) {
+		agree(w, c, &welcome);
+		c->setup.peer_worker = welcome.worker;
+		if (c->setup.peer_resumes && w->engine->options.resume)
+			resume_enable(w, c, &welcome.ticket);
+	}
+	meet(c, &welcome, notice);
 	conn_queue_step(w, c, CONN_TO_RTR);
 }
 
 static void
 on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 {
-	static const uint8_t nothing[WIRE_HANDSHAKE_SIZE];
+	static const uint8_t nothing[WIRE_HANDSHAKE_MAX];
 	struct handshake refusal;
 	int reason = wire_handshake_decode(notice->data, notice->data_length, &refusal);
 
@@ -185,6 +227,8 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 	case RDMSG_REASON_VERSION:
 	case RDMSG_REASON_PROTOCOL:
 	case RDMSG_REASON_SETUP_FAILED:
+	case RDMSG_REASON_PEER_RESTARTED:
+	case RDMSG_REASON_FORGOTTEN:
 		conn_end(w, c, refusal.reason, 0);
 		break;
 	default:
@@ -248,6 +292,7 @@ create_qp(struct rdmsg_worker *w, struct conn *c)
 	c->next_by_qp = *qp_bucket(w, c->qp_num);
 	*qp_bucket(w, c->qp_num) = c;
 	c->rx.tag = (uint16_t)generation;
+	c->setup.credits = credit_initial(c);
 	c->sq.wr_base = WR_KIND_SEND << WR_KIND_SHIFT | (uint64_t)(c - w->conns) << WR_CONN_SHIFT |
 			(generation & WR_GENERATION_MASK) << WR_POSITION_BITS;
 	COUNT(w, qps, 1);
@@ -272,6 +317,7 @@ order_resolve(struct rdmsg_worker *w, struct conn *c)
 		.type = ORDER_RESOLVE, .link = c - w->conns, .serial = w->generation++};
 
 	bind_link(w, c, order.link, order.serial);
+	memcpy(c->setup.peer, c->setup.addresses[c->setup.address_index], sizeof(c->setup.peer));
 	memcpy(order.address, c->setup.peer, sizeof(order.address));
 	mailbox_send(w, &order);
 	c->state = CONN_RESOLVING;
@@ -303,6 +349,9 @@ step_to_rts(struct rdmsg_worker *w, struct conn *c)
 		mailbox_send(w, &(struct order){.type = ORDER_ESTABLISH, .link = c->setup.link});
 		setup_complete(w, c);
 	} else {
+		/* Only now can the peer come to hold the token. */
+		if (c->setup.peer_resumes && w->engine->options.resume && !c->resume.agreed)
+			resume_enable(w, c, NULL);
 		order_handshake(w, c, ORDER_ACCEPT, CONN_ACCEPTED);
 	}
 	return 0;

@@ -21,6 +21,7 @@ ENDS_WITH(rdmsg_option_info, value);
 ENDS_WITH(rdmsg_pool_plan, tx_workers);
 ENDS_WITH(rdmsg_worker_conf, tx_pool);
 ENDS_WITH(rdmsg_conn_params, user);
+ENDS_WITH(rdmsg_op, cookie);
 ENDS_WITH(rdmsg_conn_info, peer_address);
 
 static size_t

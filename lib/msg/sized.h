@@ -12,6 +12,7 @@
 #define FIRST_SIZE_rdmsg_pool_plan 36
 #define FIRST_SIZE_rdmsg_worker_conf 32
 #define FIRST_SIZE_rdmsg_conn_params 24
+#define FIRST_SIZE_rdmsg_op 40
 #define FIRST_SIZE_rdmsg_conn_info 232
 
 /* NULL gives the defaults. Fails with E2BIG if the caller set a field that this release lacks. */

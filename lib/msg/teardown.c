@@ -2,12 +2,14 @@
 /*
  * The one path by which every connection ends:
  *
- *   TO_ERR -> DRAINING -> RETIRED -> TO_DESTROY -> CLOSED
+ *   TO_ERR -> DRAINING -> RETIRED -> TO_DESTROY -> CLOSED, or WAITING for another QP
  *
  * A worker's epoch grows by each completion polled from a CQ, and by that CQ's whole capacity each
  * time that it is found empty. Once it has grown by the capacity, every completion that was in the
  * CQ before has been consumed, however busy other connections keep it.
  */
+#include "msg/op.h"
+#include "msg/resume.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -16,6 +18,9 @@
 #define FINISH_LINGER_NS (250 * RDMSG_MILLISECOND)
 /* How long the completion or the disconnect that would explain a failed QP is waited for. */
 #define ERROR_LINGER_NS (50 * RDMSG_MILLISECOND)
+/* A resumable connection loses nothing by not waiting. */
+#define RESUME_LINGER_NS (2 * RDMSG_MILLISECOND)
+#define FAREWELL_NS (250 * RDMSG_MILLISECOND)
 
 static bool
 epoch_has_passed(const struct rdmsg_worker *w, const struct conn *c)
@@ -26,27 +31,63 @@ epoch_has_passed(const struct rdmsg_worker *w, const struct conn *c)
 }
 
 static void
-stop_sending(struct rdmsg_worker *w, struct conn *c)
+stop_sending(struct rdmsg_worker *w, struct conn *c, bool for_good)
 {
-	c->tx.open = false;
+	c->sq.depth = 0;
 	c->tx.stall = RDMSG_STALL_NONE;
 	list_remove(&c->tx_link);
 	grant_update_queue(w, c);
-	tx_raise_writable(w, c);
+	if (for_good) {
+		c->tx.open = false;
+		tx_raise_writable(w, c);
+	}
+}
+
+/* It was to go on, and is between QPs. */
+static void
+end_for_good(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
+{
+	c->goes_on = false;
+	c->resume.interrupted = false;
+	c->reason = reason;
+	c->code = code;
+	stop_sending(w, c, true);
+	if (c->state == CONN_WAITING)
+		conn_queue_step(w, c, CONN_TO_ERR);
 }
 
 void
 conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
 {
-	if (conn_has_ended(c))
+	bool goes_on = resume_allows(w, c, reason);
+	/* A peer that can resume would take a bare disconnect for a broken link. */
+	bool farewell = c->resume.agreed && !goes_on && c->state >= CONN_ACCEPTED &&
+			c->state <= CONN_ESTABLISHED && reason != RDMSG_REASON_FINISHED &&
+			!c->sq.failed && w->failure == 0;
+
+	if (conn_has_ended(c)) {
+		if (c->goes_on && !goes_on)
+			end_for_good(w, c, reason, code);
 		return;
+	}
 	if (c->state != CONN_LINGERING) {
 		c->reason = reason;
 		c->code = code;
 	}
 	COUNT(w, handshake_errors, c->state < CONN_ESTABLISHED && reason != RDMSG_REASON_ABORTED);
-	conn_queue_step(w, c, CONN_TO_ERR);
-	stop_sending(w, c);
+	c->goes_on = goes_on;
+	if (goes_on)
+		resume_interrupt(w, c);
+	else
+		c->resume.interrupted = false;
+	if (farewell) {
+		c->state = CONN_FAREWELL;
+		timer_set_deadline(w, c, FAREWELL_NS);
+		sq_post_farewell(w, c);
+	} else {
+		conn_queue_step(w, c, CONN_TO_ERR);
+	}
+	stop_sending(w, c, !goes_on);
 	grant_cancel(w, c);
 	credit_close(w, c);
 }
@@ -75,18 +116,34 @@ conn_linger(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, ui
 	c->reason = reason;
 	c->code = code;
 	c->epoch = w->epoch;
-	c->deadline_ns = w->polled_ns + (c->tx.finish_sent ? FINISH_LINGER_NS : wait_ns);
-	stop_sending(w, c);
+	if (c->resume.agreed)
+		wait_ns = RESUME_LINGER_NS;
+	else if (c->tx.finish_sent)
+		wait_ns = FINISH_LINGER_NS;
+	c->deadline_ns = w->polled_ns + wait_ns;
+	stop_sending(w, c, !resume_allows(w, c, reason));
 	timer_arm(w, c, 1);
 	conn_end_if_finished(w, c);
 }
 
-/* This end's last word must be out before the QP goes, unless nobody is left to hear it. */
+/*
+ * This end's last word must be out before the QP goes, unless nobody is left to hear it. A
+ * resumable connection also stays until the peer has confirmed that word, as it could still be sent
+ * again.
+ */
 void
 conn_end_if_finished(struct rdmsg_worker *w, struct conn *c)
 {
-	if (c->tx.finish_acked && c->rx.peer_finished &&
-	    (c->state == CONN_LINGERING || (c->rx.finish_ack_sent && !c->sq.control_busy)))
+	bool said = c->rx.finish_ack_sent && !c->sq.control_busy;
+
+	if (!c->tx.finish_acked || !c->rx.peer_finished)
+		return;
+	if (c->resume.agreed) {
+		if (!c->resume.peer_has_seen)
+			return;
+		said &= c->resume.seen_sent;
+	}
+	if (said || c->state == CONN_LINGERING)
 		conn_end(w, c, RDMSG_REASON_FINISHED, 0);
 }
 
@@ -104,7 +161,11 @@ static void
 release_sends(struct rdmsg_worker *w, struct conn *c)
 {
 	sq_retire(w, c, c->sq.head);
-	tx_release(w, c, c->tx.head);
+	if (!c->goes_on) {
+		c->tx.next = c->tx.head;
+		tx_release(w, c, c->tx.head);
+		op_cancel_all(w, c);
+	}
 }
 
 void
@@ -112,6 +173,8 @@ teardown_check_drained(struct rdmsg_worker *w, struct conn *c)
 {
 	const struct rdmsg_dev_caps *caps = &w->engine->dev->caps;
 
+	if (c->state == CONN_FAREWELL && c->sq.tail == c->sq.head)
+		conn_queue_step(w, c, CONN_TO_ERR);
 	if (c->state != CONN_DRAINING || c->sq.tail != c->sq.head)
 		return;
 	release_sends(w, c);
@@ -126,6 +189,12 @@ teardown_check_drained(struct rdmsg_worker *w, struct conn *c)
 static void
 finish_closing(struct rdmsg_worker *w, struct conn *c)
 {
+	if (c->goes_on) {
+		resume_wait(w, c);
+		return;
+	}
+	if (!c->quarantined)
+		release_sends(w, c);
 	c->state = CONN_CLOSED;
 	list_remove(&c->timer_link);
 	event_settle(w, c);
@@ -168,8 +237,8 @@ forget_qp(struct rdmsg_worker *w, struct conn *c)
 }
 
 /* Destroy first, then reclaim: until then the device may touch whatever has not completed. */
-void
-teardown_destroy_qp(struct rdmsg_worker *w, struct conn *c)
+static void
+destroy_qp(struct rdmsg_worker *w, struct conn *c)
 {
 	int rc = w->ops->qp_destroy(c->qp);
 
@@ -186,6 +255,9 @@ teardown_destroy_qp(struct rdmsg_worker *w, struct conn *c)
 		c->quarantined = true;
 		w->awaited -= c->sq.awaited;
 		c->sq.awaited = false;
+		if (c->goes_on)
+			end_for_good(w, c, RDMSG_REASON_DEVICE_FAILED, -rc);
+		op_cancel_all(w, c);
 		return;
 	}
 	release_sends(w, c);
@@ -199,9 +271,20 @@ teardown_step(struct rdmsg_worker *w, struct conn *c)
 	if (c->state == CONN_TO_ERR) {
 		start_drain(w, c);
 	} else {
-		teardown_destroy_qp(w, c);
+		destroy_qp(w, c);
 		finish_closing(w, c);
 	}
+}
+
+void
+teardown_at_once(struct rdmsg_worker *w, struct conn *c)
+{
+	conn_end(w, c, RDMSG_REASON_ABORTED, 0);
+	rx_discard_queue(w, c);
+	if (c->qp != NULL)
+		destroy_qp(w, c);
+	else if (!c->quarantined)
+		release_sends(w, c);
 }
 
 static bool
@@ -221,6 +304,8 @@ teardown_visit(struct rdmsg_worker *w, struct conn *c)
 	if (c->state == CONN_DRAINING && (overdue || w->failure != 0)) {
 		COUNT(w, drain_timeouts, w->failure == 0);
 		retire(w, c);
+	} else if (c->state == CONN_FAREWELL && (overdue || w->failure != 0)) {
+		conn_queue_step(w, c, CONN_TO_ERR);
 	} else if (c->state == CONN_LINGERING && overdue && last_frames_are_in(w, c)) {
 		completion_conclude(w, c);
 		conn_end(w, c, c->reason, c->code);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The worker's tick, and the wheel that has it visit every connection for deadlines and heartbeats.
  */
+#include "msg/resume.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -87,6 +88,8 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	}
 	if (c->tx.stall != RDMSG_STALL_NONE)
 		list_append(&w->tx_ready, &c->tx_link);
+	if (c->resume.agreed)
+		tx_release_sent(w, c);
 	if (c->tx.mbufs <= c->tx.writable_at)
 		tx_raise_writable(w, c);
 	credit_visit(w, c);
@@ -104,6 +107,8 @@ visit(struct rdmsg_worker *w, struct conn *c)
 		return;
 	}
 	timer_arm(w, c, ticks_within(c->deadline_ns - RTE_MIN(c->deadline_ns, w->polled_ns)));
+	if (!resume_visit(w, c))
+		return;
 	if (c->state > CONN_ESTABLISHED)
 		teardown_visit(w, c);
 	else if (w->polled_ns >= c->deadline_ns)

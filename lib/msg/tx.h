@@ -9,6 +9,8 @@
 
 /* tx_ring.c */
 void tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto);
+/* Frees the messages that neither the device nor a replay can need. */
+void tx_release_sent(struct rdmsg_worker *w, struct conn *c);
 void tx_publish(struct rdmsg_worker *w);
 void tx_set_stall(struct rdmsg_worker *w, struct conn *c, enum rdmsg_stall stall);
 void tx_raise_writable(struct rdmsg_worker *w, struct conn *c);
@@ -23,6 +25,7 @@ bool sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr 
 	     unsigned int n);
 /* Tells the peer this end's state, now or as soon as the reserved slot is free. */
 void sq_send_control(struct rdmsg_worker *w, struct conn *c);
+void sq_post_farewell(struct rdmsg_worker *w, struct conn *c);
 void sq_post_beacon(struct rdmsg_worker *w, struct conn *c);
 void sq_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wc);
 /* Takes back every slot before `upto`, which the device must be done with. */
@@ -50,6 +53,34 @@ static inline uint32_t
 fragments_of(const struct conn *c, uint32_t length)
 {
 	return (length + c->tx.fragment_size - 1) / c->tx.fragment_size;
+}
+
+static inline bool
+tx_has_work(const struct conn *c)
+{
+	return c->tx.next != c->tx.head || c->ops.unposted != NULL;
+}
+
+static inline bool
+tx_can_finish(const struct conn *c)
+{
+	return c->tx.finishing && c->tx.next == c->tx.head && c->ops.unfinished == NULL;
+}
+
+/* A frame with tx_header() was posted. */
+static inline void
+tx_note_spoken(const struct rdmsg_worker *w, struct conn *c)
+{
+	c->rx.told_limit = c->rx.limit;
+	c->rx.told_taken = c->rx.taken;
+	c->tx.spoke_ns = w->tick_ns;
+}
+
+static inline void
+sq_charge(struct rdmsg_worker *w, struct conn *c, uint32_t sends)
+{
+	c->sq.data_sends += sends;
+	w->data_sends += sends;
 }
 
 /* Every frame carries the credits and the acknowledgement. */

@@ -3,6 +3,7 @@
  */
 #include <rte_memcpy.h>
 
+#include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -15,6 +16,7 @@
 struct chain {
 	unsigned int count;
 	unsigned int sge_count;
+	uint32_t stop; /* the message before which a read or a write comes, or else tx.head */
 	uint32_t fragment_bytes;
 	bool holds_mbufs;
 	struct wire_header header;
@@ -65,7 +67,7 @@ push_gathered(const struct rdmsg_worker *w, struct conn *c, struct chain *chain,
 	push_wr(w, c, chain, sges, send_inline);
 	if (!send_inline) {
 		c->sq.pinned_to = c->sq.head;
-		c->sq.pinning = true;
+		c->sq.holds |= HOLD_FOR_DEVICE;
 		chain->holds_mbufs = true;
 	}
 }
@@ -79,7 +81,7 @@ push_buffer(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct 
 
 	*sge = (struct rdmsg_sge){(uintptr_t)buffer_header(buffer), HEADER_SIZE + size};
 	/* The pool is registered, so this finds it. */
-	region_index_find(&w->regions, &w->regions.tx_hit, sge);
+	region_index_find(&w->regions, &w->regions.own_hit, sge);
 	next_slot(w, c)->buffer = buffer;
 	c->sq.buffers++;
 	chain->holds_mbufs = true;
@@ -123,7 +125,7 @@ add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 {
 	struct rte_mbuf *const *ring = c->tx.ring;
 	uint32_t next = c->tx.next, mask = w->tx_ring_mask;
-	uint32_t most = RTE_MIN(c->tx.head - next, tx_credits(c));
+	uint32_t most = RTE_MIN(chain->stop - next, tx_credits(c));
 	uint32_t count, size = 0;
 	struct rte_mbuf *buffer;
 	rte_le16_t *lengths;
@@ -297,7 +299,7 @@ add_frame(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 	if (likely(msg->pkt_len <= c->tx.fragment_size)) {
 		if (unlikely(tx_credits(c) == 0))
 			return RDMSG_STALL_CREDIT;
-		if (w->limits.coalesce != 0 && c->tx.head - c->tx.next > 1 &&
+		if (w->limits.coalesce != 0 && chain->stop - c->tx.next > 1 &&
 		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain))
 			return RDMSG_STALL_NONE;
 		if (likely(add_whole(w, c, chain, msg)))
@@ -318,7 +320,7 @@ fill_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsigned
 	chain->header = tx_header(c);
 	do
 		stall = add_frame(w, c, chain);
-	while (stall == RDMSG_STALL_NONE && c->tx.next != c->tx.head && chain->count < most &&
+	while (stall == RDMSG_STALL_NONE && c->tx.next != chain->stop && chain->count < most &&
 	       chain->sge_count <= CHAIN_SGES - RDMSG_DEV_MAX_SGE &&
 	       chain->fragment_bytes < TURN_BYTES);
 	return stall;
@@ -328,13 +330,15 @@ fill_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsigned
 static inline bool
 post_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t room)
 {
-	c->sq.data_sends += chain->count;
-	w->data_sends += chain->count;
+	sq_charge(w, c, chain->count);
+	if (unlikely(c->sq.reading))
+		chain->wrs[0].flags |= RDMSG_SEND_FENCE;
 	if (chain->holds_mbufs || chain->count == room ||
 	    c->sq.head - c->sq.signalled_to >= w->limits.send_queue / 4 ||
 	    w->data_sends > w->limits.send_budget / 2)
 		chain->wrs[chain->count - 1].flags |= RDMSG_SEND_SIGNALLED;
 	COUNT(w, tx_sends, chain->count);
+	tx_note_spoken(w, c);
 	return sq_post(w, c, chain->wrs, chain->count);
 }
 
@@ -343,11 +347,11 @@ after_pump(struct rdmsg_worker *w, struct conn *c, enum rdmsg_stall stall)
 {
 	if (stall != RDMSG_STALL_NONE || c->tx.stall != RDMSG_STALL_NONE)
 		tx_set_stall(w, c, stall);
-	if (stall == RDMSG_STALL_NONE && c->tx.next != c->tx.head)
+	if (stall == RDMSG_STALL_NONE && tx_has_work(c))
 		list_append(&w->tx_ready, &c->tx_link);
 	/* With no completion to come, a control frame brings one. */
 	if (c->sq.control_due || (stall == RDMSG_STALL_SEND_QUEUE && !c->sq.awaited) ||
-	    (c->tx.finishing && !c->tx.finish_sent && c->tx.next == c->tx.head))
+	    (tx_can_finish(c) && !c->tx.finish_sent))
 		sq_send_control(w, c);
 }
 
@@ -359,14 +363,25 @@ tx_pump(struct rdmsg_worker *w, struct conn *c, unsigned int turn)
 
 	region_index_refresh(&w->regions);
 	chain.fragment_bytes = 0;
-	while (c->tx.next != c->tx.head && stall == RDMSG_STALL_NONE && turn > 0 &&
+	while (tx_has_work(c) && stall == RDMSG_STALL_NONE && turn > 0 &&
 	       chain.fragment_bytes < TURN_BYTES) {
 		uint32_t room = sq_room(w, c);
 		unsigned int most = RTE_MIN(turn, (unsigned int)CHAIN_WRS);
 
-		if (unlikely(room == 0)) {
+		chain.stop =
+			unlikely(c->ops.unposted != NULL) ? c->ops.unposted->position : c->tx.head;
+		if (unlikely(room == 0 || (c->tx.next == chain.stop && !op_has_room(c)))) {
 			stall = RDMSG_STALL_SEND_QUEUE;
 			break;
+		}
+		if (unlikely(c->tx.next == chain.stop)) {
+			uint32_t outstanding = c->sq.op_bytes;
+
+			if (!op_post(w, c, room))
+				return;
+			chain.fragment_bytes += c->sq.op_bytes - outstanding;
+			turn--;
+			continue;
 		}
 		stall = fill_chain(w, c, &chain, RTE_MIN(most, room));
 		if (likely(chain.count > 0) && unlikely(!post_chain(w, c, &chain, room)))
@@ -374,7 +389,7 @@ tx_pump(struct rdmsg_worker *w, struct conn *c, unsigned int turn)
 		turn -= chain.count;
 	}
 	/* What went inline or was copied is not needed any more. */
-	if (!c->sq.pinning)
+	if (c->sq.holds == 0)
 		tx_release(w, c, c->tx.next);
 	after_pump(w, c, stall);
 }

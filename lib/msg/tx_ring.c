@@ -68,6 +68,16 @@ tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 		tx_raise_writable(w, c);
 }
 
+void
+tx_release_sent(struct rdmsg_worker *w, struct conn *c)
+{
+	uint32_t upto = c->sq.holds & HOLD_FOR_DEVICE ? c->sq.released_to : c->tx.next;
+
+	if ((c->sq.holds & HOLD_FOR_REPLAY) && count_after(upto, c->tx.taken))
+		upto = c->tx.taken;
+	tx_release(w, c, upto);
+}
+
 /* The framing code trusts a chain, so a wrong one must stop here. */
 static bool
 chain_is_sound(const struct rte_mbuf *msg)
@@ -184,7 +194,7 @@ why_closed(const struct conn *c)
 {
 	if (c == NULL)
 		return ESTALE;
-	return c->state < CONN_ESTABLISHED ? ENOTCONN : EPIPE;
+	return conn_is_connecting(c) ? ENOTCONN : EPIPE;
 }
 
 uint16_t

@@ -15,6 +15,9 @@
 #define WIRE_MAGIC 0x6d72 /* "rm" */
 #define WIRE_VERSION 1
 #define WIRE_HANDSHAKE_SIZE 56
+#define WIRE_TICKET_SIZE 32
+#define WIRE_HANDSHAKE_MAX (WIRE_HANDSHAKE_SIZE + WIRE_TICKET_SIZE)
+#define WIRE_TICKET_COUNT_MASK 0xffffffu
 #define WIRE_MIN_BUFFER 64
 #define WIRE_INCARNATION_MASK ((UINT64_C(1) << 48) - 1)
 /* Running counts start just short of wrapping, so that every connection proves that they can. */
@@ -26,6 +29,7 @@ enum wire_type {
 	WIRE_FRAGMENT, /* any later fragment */
 	WIRE_BATCH, /* `count` lengths of 16 bits, then that many messages */
 	WIRE_CONTROL,
+	WIRE_FAREWELL, /* the sender has closed for good, so the connection is not to be resumed */
 };
 
 /* Every SEND starts with this. */
@@ -41,6 +45,7 @@ struct wire_header {
 enum wire_flag {
 	WIRE_FINISH = 1 << 0, /* no message follows */
 	WIRE_FINISH_ACK = 1 << 1, /* all that came before the peer's FINISH was taken */
+	WIRE_FINISH_SEEN = 1 << 2, /* the peer's FINISH_ACK has arrived */
 };
 
 /* The sender's whole state, so a later one makes an earlier one redundant. */
@@ -60,11 +65,25 @@ enum wire_kind {
 	WIRE_REFUSAL,
 };
 
+enum wire_feature {
+	WIRE_FEATURE_RESUME = 1 << 0, /* in a first welcome, a ticket follows the handshake */
+	WIRE_FEATURE_RESUMING = 1 << 1, /* a ticket stands in place of the private data */
+};
+
+/* Names a connection that can be resumed. */
+struct wire_ticket {
+	uint64_t token[2];
+	uint32_t index; /* of the connection, in the listening worker */
+	uint32_t attempt;
+	uint32_t arrived; /* the whole messages that its sender has */
+	uint64_t incarnation; /* that its sender expects of the receiver */
+};
+
 /* A handshake in host order. A refusal has only a reason and a code. */
 struct handshake {
 	enum wire_kind kind;
 	uint8_t version;
-	uint16_t features; /* none is defined yet; a welcome has those that both ends know */
+	uint16_t features; /* a welcome has those that both ends know */
 	uint16_t worker; /* a hello: the one asked for, or 0. A welcome: the one that answers. */
 	uint16_t buffer_size;
 	uint16_t tag;
@@ -74,14 +93,35 @@ struct handshake {
 	uint64_t incarnation;
 	uint8_t data_length;
 	uint8_t data[RDMSG_PRIVATE_DATA_MAX];
+	struct wire_ticket ticket;
 	uint16_t reason;
 	uint32_t code;
 };
 
-void wire_handshake_encode(const struct handshake *handshake, uint8_t bytes[WIRE_HANDSHAKE_SIZE]);
+/* Returns the length: WIRE_HANDSHAKE_MAX for a first welcome with a ticket, else
+ * WIRE_HANDSHAKE_SIZE. */
+size_t wire_handshake_encode(const struct handshake *handshake, uint8_t *bytes);
 
 /* Returns 0, or RDMSG_REASON_VERSION or RDMSG_REASON_PROTOCOL. */
 int wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *handshake);
+
+static inline void
+wire_put(uint8_t **at, uint64_t value, unsigned int size)
+{
+	for (unsigned int i = 0; i < size; i++)
+		*(*at)++ = (uint8_t)(value >> (8 * i));
+}
+
+static inline uint64_t
+wire_get(const uint8_t **at, unsigned int size)
+{
+	uint64_t value = 0;
+
+	for (unsigned int i = 0; i < size; i++)
+		value |= (uint64_t)(*at)[i] << (8 * i);
+	*at += size;
+	return value;
+}
 
 /* Whether running count a is ahead of b. */
 static inline bool

@@ -4,6 +4,7 @@
 #include <rte_malloc.h>
 
 #include "msg/control.h"
+#include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/sized.h"
 #include "msg/tx.h"
@@ -66,6 +67,7 @@ lay_out(struct rdmsg_worker *w, char *base)
 	w->by_qp = carve(base, &used, w->by_qp_mask + 1, sizeof(struct conn *));
 	w->by_link = carve(base, &used, 2 * conns, sizeof(struct conn *));
 	w->tx_rings = carve(base, &used, conns * (w->tx_ring_mask + 1), sizeof(struct rte_mbuf *));
+	w->op_memory = carve(base, &used, conns + w->limits.op_budget, sizeof(struct op));
 	w->slot_memory = carve(base, &used, conns, w->slot_stride);
 	stock->slots = carve(base, &used, stock->slot_count, sizeof(struct recv_slot));
 	stock->free_slots = carve(base, &used, stock->slot_count, sizeof(uint32_t));
@@ -90,6 +92,10 @@ init_lists(struct rdmsg_worker *w)
 	for (struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++) {
 		c->handle = HANDLE_NONE;
 		list_append(&w->free_conns, &c->step_link);
+	}
+	for (uint32_t i = w->limits.max_conns + w->limits.op_budget; i-- > 0;) {
+		w->op_memory[i].next = w->free_ops;
+		w->free_ops = &w->op_memory[i];
 	}
 	for (uint32_t i = w->stock.slot_count; i-- > 0;) {
 		w->stock.slots[i].wr_id = i;
@@ -152,8 +158,8 @@ register_memory(struct rdmsg_worker *w)
 	if (rc == 0)
 		rc = hold_pool(w, w->tx_pool);
 	if (rc == 0 && table->dev->caps.needs_lkey)
-		rc = region_add(table, w->slot_memory, w->limits.max_conns * w->slot_stride, 0,
-				&w->slot_region);
+		rc = region_add(table, REGION_ENGINE, w->slot_memory,
+				w->limits.max_conns * w->slot_stride, 0, NULL, &w->slot_region);
 	if (w->slot_region != NULL)
 		w->slot_lkey = w->slot_region->lkey;
 	return rc < 0 ? rc : region_index_init(&w->regions, table);
@@ -248,14 +254,9 @@ destroy_conns(struct rdmsg_worker *w)
 {
 	bool clean = true;
 
-	w->failure = RDMSG_REASON_ABORTED;
 	for (struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++) {
-		if (c->state != CONN_FREE) {
-			conn_end(w, c, RDMSG_REASON_ABORTED, 0);
-			rx_discard_queue(w, c);
-		}
-		if (c->qp != NULL)
-			teardown_destroy_qp(w, c);
+		if (c->state != CONN_FREE)
+			teardown_at_once(w, c);
 		clean &= !c->quarantined;
 	}
 	return clean;
@@ -279,7 +280,7 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 	}
 	if (w->lane != NULL && w->ops->lane_destroy(w->lane) < 0)
 		clean = false;
-	if (w->slot_region != NULL && region_remove(&engine->regions, w->slot_region) < 0)
+	if (w->slot_region != NULL && region_remove(w->slot_region) < 0)
 		clean = false;
 	if (w->pools_held > 0)
 		pool_drop(engine, w->stock.pool);
@@ -309,10 +310,10 @@ worker_fail(struct rdmsg_worker *w, enum rdmsg_reason reason)
 	MSG_LOG(ERR, "Worker %u has failed, and its connections close. %s", w->id,
 		rdmsg_reason_text(reason));
 	for (struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++) {
+		if (c->state != CONN_FREE)
+			conn_end(w, c, reason, 0);
 		if (c->state == CONN_DRAINING)
 			teardown_visit(w, c);
-		else if (c->state != CONN_FREE)
-			conn_end(w, c, reason, 0);
 	}
 }
 

@@ -93,6 +93,8 @@ struct rdmsg_worker {
 	struct region_index regions;
 	uint64_t published; /* this worker's share of the engine's in-flight counter */
 
+	struct op *free_ops;
+	uint32_t ops_held;
 	uint32_t rx_budget_free;
 	uint32_t busy_conns;
 	uint32_t grant_budget_free;
@@ -123,6 +125,7 @@ struct rdmsg_worker {
 	struct list free_conns;
 	struct list listeners;
 	struct list engine_link;
+	struct op *op_memory;
 	struct conn **by_link;
 	struct rte_mbuf **tx_rings;
 	char *slot_memory; /* for each connection, its send slots and then its control frame */
@@ -180,6 +183,8 @@ int worker_check_alive(const struct rdmsg_worker *w);
 
 /* conn.c */
 struct conn *conn_alloc(struct rdmsg_worker *w);
+/* Starts afresh all that belongs to one QP. */
+void conn_reset_for_qp(struct rdmsg_worker *w, struct conn *c);
 void conn_free(struct rdmsg_worker *w, struct conn *c);
 /* For control calls: NULL, with the sentence left, if the handle is stale. */
 struct conn *conn_find(const struct rdmsg_worker *w, rdmsg_conn_t handle);
@@ -188,6 +193,8 @@ uint64_t conn_delivered(const struct conn *c);
 
 /* event.c */
 void event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type);
+/* Returns whether it was waiting. */
+bool event_withdraw(struct conn *c, enum rdmsg_event_type type);
 /* Raises FINISHED and CLOSED if they were only waiting for the queue to empty. */
 void event_settle(struct rdmsg_worker *w, struct conn *c);
 unsigned int event_collect(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max);
@@ -214,7 +221,7 @@ conn_queue_step(struct rdmsg_worker *w, struct conn *c, enum conn_state state)
 	list_append(&w->slow, &c->step_link);
 }
 
-/* teardown.c. The first reason is kept. */
+/* teardown.c. The first reason is kept, unless that one let the connection go on. */
 void conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code);
 void conn_end_protocol(struct rdmsg_worker *w, struct conn *c, const char *what);
 void conn_linger(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code);
@@ -223,8 +230,8 @@ void teardown_step(struct rdmsg_worker *w, struct conn *c);
 void teardown_check_drained(struct rdmsg_worker *w, struct conn *c);
 void teardown_visit(struct rdmsg_worker *w, struct conn *c);
 void teardown_pass_epochs(struct rdmsg_worker *w);
-/* Only for a QP whose completions will never be polled again. */
-void teardown_destroy_qp(struct rdmsg_worker *w, struct conn *c);
+/* For a worker that will never poll again. */
+void teardown_at_once(struct rdmsg_worker *w, struct conn *c);
 
 /* timer.c */
 void timer_tick(struct rdmsg_worker *w, uint64_t now_ns);

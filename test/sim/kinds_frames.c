@@ -169,7 +169,7 @@ OFFENCE(frame_of_type_zero, "unknown type")
 
 OFFENCE(frame_of_an_unknown_type, "unknown type")
 {
-	send_frame(WIRE_CONTROL + 1, 0, 0);
+	send_frame(WIRE_FAREWELL + 1, 0, 0);
 }
 
 OFFENCE(frame_gives_too_many_credits, "impossible number of credits")

@@ -58,7 +58,7 @@ count_sending(struct census *census, const struct rdmsg_worker *w, const struct 
 	uint32_t segments = 0, buffers = 0;
 
 	HOLDS(messages, <=, w->limits.tx_cap);
-	HOLDS(c->tx.next - c->tx.tail, <=, c->state > CONN_LINGERING ? UINT32_MAX : messages);
+	HOLDS(c->tx.next - c->tx.tail, <=, messages);
 	for (uint32_t at = c->tx.tail; at != c->tx.head; at++)
 		segments += count_chain(census, c->tx.ring[at & w->tx_ring_mask]);
 	HOLDS(c->tx.mbufs, ==, segments);
