@@ -28,6 +28,10 @@ test('sim', sim_conformance,
 )
 
 scenarios = executable('scenarios',
+    'founding.c',
+    'founding_buffers.c',
+    'founding_completions.c',
+    'founding_teardown.c',
     'harness.c',
     'kinds.c',
     'kinds_buffers.c',

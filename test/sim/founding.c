@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The settings that the cases of the founding faults start from. */
+#include "sim/founding.h"
+
+struct scene
+scene_open(const char *keys)
+{
+	struct scene scene = {.node = add_node(.spec = keys)};
+
+	scene.dev = scene.node->engine->dev;
+	scene.address = listen_on(scene.node);
+	scene.victim = connect_to(add_node(.spec = NULL), scene.address);
+	scene.bystander = connect_to(add_node(.spec = NULL), scene.address);
+	exchange(scene.victim);
+	exchange(scene.bystander);
+	run_for_ms(200);
+	return scene;
+}
+
+void
+connect_many(struct pair *pairs, unsigned int count, const char *keys)
+{
+	struct test_node *client = add_node(.spec = keys);
+	const char *address = listen_on(add_node(.spec = keys));
+
+	for (unsigned int i = 0; i < count; i++)
+		pairs[i] = connect_to(client, address);
+}
+
+struct conn *
+conn_of(const struct test_link *link)
+{
+	struct conn *c = conn_by_handle(link->node->worker, link->conn);
+
+	assert_non_null(c);
+	return c;
+}
+
+void
+set_faults(const struct test_node *node, const char *options)
+{
+	if (fault_set(node->engine->dev, options) != 0)
+		fail_msg("%s", rdmsg_last_error());
+}
+
+void
+queue_plain(struct test_link *link, uint64_t count, uint32_t length)
+{
+	queue_messages(link, count, length, length);
+	link->traffic.shape = TEST_SHAPE_PLAIN;
+	link->traffic.burst = TEST_MAX_BURST;
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* F2 and F3: Tx buffers come back from dead peers, and a nearly empty pool splits no message. */
+#include "sim/founding.h"
+
+#define PEERS 300
+#define TX_CAP 16
+#define TRANSFER_LENGTH 8000
+#define KEEPALIVE_NS RDMSG_SECOND
+#define STRIDE_NS (20 * RDMSG_MILLISECOND)
+
+/* The hub takes three seconds, which is three heartbeats, to learn of a power cut. */
+#define HUB \
+	"max_conns=300,max_message=8k,tx_cap=16,rx_budget=600,send_budget=1024,keepalive=1s," \
+	"sim_retry_time=3s,fault=none"
+#define PEER "max_conns=1,max_message=8k,tx_cap=4,window=16,rx_budget=12,send_budget=2,keepalive=1s"
+
+struct fleet {
+	struct pair pairs[PEERS]; /* `b` is the hub's end */
+	uint64_t longest_silence_ns;
+};
+
+static bool
+is_doomed(unsigned int peer)
+{
+	return peer % 3 == 0;
+}
+
+static uint64_t
+silence_ns(const struct test_link *link)
+{
+	assert_open(link);
+	return link->node->worker->polled_ns - conn_of(link)->rx.heard_ns;
+}
+
+static void
+time_silences(void *arg)
+{
+	struct fleet *fleet = arg;
+
+	for (unsigned int i = 0; i < PEERS; i++) {
+		uint64_t longer_ns;
+
+		if (is_doomed(i))
+			continue;
+		longer_ns = RTE_MAX(silence_ns(fleet->pairs[i].a), silence_ns(fleet->pairs[i].b));
+		fleet->longest_silence_ns = RTE_MAX(fleet->longest_silence_ns, longer_ns);
+	}
+}
+
+static void
+connect_fleet(struct fleet *fleet, struct test_node *hub)
+{
+	const char *address = listen_on(hub);
+
+	for (unsigned int i = 0; i < PEERS; i++)
+		fleet->pairs[i].a = dial(add_node(.spec = PEER, .source_mbufs = 4), address);
+	for (unsigned int i = 0; i < PEERS; i++) {
+		fleet->pairs[i].b = await_request(fleet->pairs[i].a);
+		await(fleet->pairs[i].b->connected.type != 0);
+	}
+}
+
+static void
+transfer(struct test_link *link, uint64_t messages, enum test_shape shape)
+{
+	queue_plain(link, messages, TRANSFER_LENGTH);
+	link->traffic.shape = shape;
+	link->traffic.burst = 2;
+}
+
+static void
+a_third_of_the_peers_die(void **state)
+{
+	enum test_shape shape = *(const enum test_shape *)*state;
+	struct test_node *hub = add_node(.spec = HUB, .source_mbufs = PEERS * TX_CAP + 64);
+	struct fleet fleet = {0};
+	struct pair *pairs = fleet.pairs;
+
+	world_set_stride(STRIDE_NS);
+	connect_fleet(&fleet, hub);
+	world_watch(time_silences, &fleet);
+	for (unsigned int i = 0; i < PEERS; i++)
+		transfer(pairs[i].b, is_doomed(i) ? UINT32_MAX : 12, shape);
+	for (unsigned int i = 0; i < PEERS; i += 3) {
+		await(pairs[i].a->received > 0 && query(pairs[i].b).tx_mbufs > 0);
+		world_crash(pairs[i].a->node, i % 4 == 0 ? WORLD_KILLED : WORLD_POWER_CUT);
+	}
+
+	/* The living get all of theirs while most of the dead still hold what they can. */
+	for (unsigned int i = 0; i < PEERS; i++)
+		await(is_doomed(i) || all_taken(pairs[i].b, pairs[i].a));
+	assert_in_range(test_node_counter(hub, "tx_mbufs"), PEERS / 4 * TX_CAP / 2, UINT32_MAX);
+
+	for (unsigned int i = 0; i < PEERS; i += 3)
+		await(pairs[i].b->closed.type != 0);
+	run_for_ms(2500);
+	assert_counter(hub, "qps", PEERS - PEERS / 3);
+	assert_counter(hub, "tx_mbufs", 0);
+	assert_int_equal(rdmsg_tx_in_flight(hub->engine), 0);
+	assert_true(rte_mempool_full(hub->source.pool));
+	assert_true(rte_mempool_full(hub->source.stray_pool));
+	/* Heartbeats were all that there was to hear, and each came on time. */
+	assert_in_range(fleet.longest_silence_ns, KEEPALIVE_NS / 2, KEEPALIVE_NS + 2 * STRIDE_NS);
+}
+
+static const enum test_shape zero_copy = TEST_SHAPE_PLAIN, copied = TEST_SHAPE_STRAY;
+
+CASE_WITH(f2_a_third_of_300_peers_die_holding_the_applications_mbufs, a_third_of_the_peers_die,
+	  &zero_copy)
+CASE_WITH(f2_a_third_of_300_peers_die_holding_tx_buffers, a_third_of_the_peers_die, &copied)
+
+#define COPY_MBUFS 128
+#define MOST_LEFT 6
+#define ROOM RTE_MBUF_DEFAULT_DATAROOM
+
+static const uint32_t lengths[] = {
+	0, 1, 100, ROOM - 1, ROOM, ROOM + 1, 2 * ROOM, 2 * ROOM + 1, 5 * ROOM, 6 * ROOM + 1, 65536,
+};
+
+/* The mbufs that a case has taken out of a node's Tx pool. */
+struct hog {
+	struct rte_mbuf *mbufs[COPY_MBUFS];
+	unsigned int count;
+};
+
+static void
+hog_all_but(struct hog *hog, const struct test_node *node, unsigned int left)
+{
+	await(rte_mempool_full(node->copy_pool));
+	hog->count = node->copy_pool->size - left;
+	assert_int_equal(rte_pktmbuf_alloc_bulk(node->copy_pool, hog->mbufs, hog->count), 0);
+}
+
+static void
+hog_release(struct hog *hog)
+{
+	rte_pktmbuf_free_bulk(hog->mbufs, hog->count);
+	hog->count = 0;
+}
+
+static struct pair
+connect_with_tx_pool(const char *keys)
+{
+	struct test_node *sender = add_node(.spec = keys, .copy_mbufs = COPY_MBUFS);
+
+	return connect_to(sender, listen_on(add_node(.spec = NULL)));
+}
+
+CASE(f3_fragments_are_copied_only_into_buffers_that_were_obtained)
+{
+	struct pair pair = connect_with_tx_pool("fault=none");
+	struct hog hog;
+
+	for (unsigned int i = 0; i < RTE_DIM(lengths) * (MOST_LEFT + 1); i++) {
+		uint32_t length = lengths[i / (MOST_LEFT + 1)], left = i % (MOST_LEFT + 1);
+		struct rte_mbuf *msg = test_link_make(pair.a, 0, length, TEST_SHAPE_STRAY);
+		uint64_t bytes = pair.b->received_bytes;
+
+		hog_all_but(&hog, pair.a->node, left);
+		assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+		if (left == 0 && length >= ROOM - 1) {
+			run_for_ms(20);
+			assert_int_equal(query(pair.a).stall, RDMSG_STALL_POOL);
+			assert_int_equal(pair.b->received_bytes, bytes);
+		}
+		if (left == 0)
+			hog_release(&hog);
+		await(all_taken(pair.a, pair.b));
+		assert_int_equal(pair.b->received_bytes, bytes + length);
+		hog_release(&hog);
+	}
+}
+
+CASE(f3_a_message_is_copied_whole_or_stays_the_callers)
+{
+	struct pair pair = connect_with_tx_pool("copy=always,fault=none");
+	struct test_node *sender = pair.a->node;
+	struct hog hog;
+
+	for (unsigned int i = 0; i < RTE_DIM(lengths) * (MOST_LEFT + 1); i++) {
+		uint32_t length = lengths[i / (MOST_LEFT + 1)], left = i % (MOST_LEFT + 1);
+		struct rte_mbuf *msg = test_link_make(pair.a, 0, length, TEST_SHAPE_PLAIN);
+		bool fits = left > 0 && length <= left * ROOM;
+
+		hog_all_but(&hog, sender, left);
+		assert_int_equal(test_link_send(pair.a, &msg, 1), fits);
+		if (!fits) {
+			assert_int_equal(rte_errno, EAGAIN);
+			assert_int_equal(rte_mempool_avail_count(sender->copy_pool), left);
+			assert_counter(sender, "tx_mbufs", 0);
+			hog_release(&hog);
+			await(!pair.a->blocked);
+			assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+		}
+		await(all_taken(pair.a, pair.b));
+		hog_release(&hog);
+	}
+}
+
+CASE(f3_small_messages_go_singly_when_there_is_no_buffer_to_share)
+{
+	struct pair pair = connect_with_tx_pool("fault=none");
+	struct hog hog;
+
+	hog_all_but(&hog, pair.a->node, 0);
+	queue_plain(pair.a, 100, 200);
+	await(all_taken(pair.a, pair.b));
+	assert_counter(pair.a->node, "tx_coalesced", 0);
+	hog_release(&hog);
+	queue_plain(pair.a, 100, 200);
+	await(all_taken(pair.a, pair.b));
+	assert_int_not_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
+}

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* F1, F4 and F5: a QP is destroyed neither too early nor never, whatever the device reports. */
+#include "sim/founding.h"
+
+/* Eight connections whose credits together fill a CQ to many polls' depth. */
+#define FLOOD_CONNS 8
+#define FLOOD "min_window=128,window=128,send_budget=1024,coalesce=0,sim_flush_delay=1us,"
+#define FLOOD_LENGTH 8
+
+static void
+destroy_waits_for_the_cq(void **state)
+{
+	struct pair pairs[FLOOD_CONNS], victim;
+	struct test_node *server;
+	uint64_t discarded;
+
+	connect_many(pairs, FLOOD_CONNS, *state);
+	victim = pairs[0];
+	server = victim.b->node;
+	server->frozen = true;
+	for (unsigned int i = 1; i < FLOOD_CONNS; i++)
+		queue_plain(pairs[i].a, 128, FLOOD_LENGTH);
+	run_for_ms(5);
+	queue_plain(victim.a, 10, FLOOD_LENGTH);
+	run_for_ms(5);
+
+	test_link_abort(victim.b);
+	server->frozen = false;
+	await(victim.b->closed.type != 0 || conn_of(victim.b)->state >= CONN_RETIRED);
+	discarded = test_node_counter(server, "rx_discarded");
+	await_closed(victim.b, RDMSG_REASON_ABORTED);
+	for (unsigned int i = 1; i < FLOOD_CONNS; i++)
+		await(all_taken(pairs[i].a, pairs[i].b));
+
+	assert_int_equal(fault_trapped(server->engine->dev, FAULT_TRAP_DESTROYED_QP), 0);
+	/* The danger was real: the QP had drained while all of these were still in the CQ. */
+	assert_int_equal(discarded, 0);
+	assert_in_range(test_node_counter(server, "rx_discarded"), 10, UINT32_MAX);
+}
+
+CASE_WITH(f1_no_qp_is_destroyed_while_a_cqe_names_it, destroy_waits_for_the_cq,
+	  FLOOD "fault_needs_lkey=on")
+CASE_WITH(f1_nor_without_a_last_wqe_event, destroy_waits_for_the_cq,
+	  FLOOD "fault_last_wqe_event=off")
+CASE_WITH(f1_nor_without_an_srq, destroy_waits_for_the_cq,
+	  FLOOD "fault_max_srq_wr=0,fault_flushes_receives=off")
+
+/* Every message is taken as it comes, so that the CQ is the one place where they wait. */
+static void
+take_everything(void *arg)
+{
+	struct test_node *node = arg;
+	struct rte_mbuf *msg;
+
+	while (rdmsg_rx_burst(node->worker, &msg, 1) == 1) {
+		test_link_record_message(node, msg);
+		rte_pktmbuf_free(msg);
+	}
+}
+
+CASE(f1_teardown_ends_though_the_cq_is_never_empty)
+{
+	struct pair pairs[FLOOD_CONNS];
+	uint64_t polls, completions;
+	struct test_node *server;
+
+	connect_many(pairs, FLOOD_CONNS, FLOOD "sim_latency=1us,fault=none");
+	server = pairs[0].b->node;
+	for (unsigned int i = 0; i < FLOOD_CONNS; i++)
+		queue_plain(pairs[i].a, UINT32_MAX, FLOOD_LENGTH);
+	world_watch(take_everything, server);
+	await(pairs[0].b->received > 500);
+
+	polls = test_node_counter(server, "polls");
+	completions = test_node_counter(server, "rx_completions");
+	test_link_abort(pairs[0].b);
+	for (unsigned int step = 0; step < 2000 && pairs[0].b->closed.type == 0; step++)
+		world_step();
+	assert_int_equal(pairs[0].b->closed.type, RDMSG_EVENT_CLOSED);
+	assert_counter(server, "qps", FLOOD_CONNS - 1);
+	/* Every poll came back full. */
+	assert_int_equal(test_node_counter(server, "rx_completions") - completions,
+			 (test_node_counter(server, "polls") - polls) * POLL_BATCH);
+}
+
+CASE(f4_many_qps_retire_in_one_pass_while_more_are_added)
+{
+	enum {
+		FIRST_WAVE = 150,
+		CONNS = 201
+	};
+	uint64_t before = 0, most_at_once = 0;
+	unsigned int next = 0, joined_a_busy_list = 0;
+	struct pair pairs[CONNS];
+	struct test_node *server;
+
+	connect_many(pairs, CONNS, "max_conns=201,sim_flush_delay=0,fault_last_wqe_event=off");
+	server = pairs[0].b->node;
+	set_faults(server, "fault_send_hold=always");
+	while (next < FIRST_WAVE)
+		test_link_abort(pairs[next++].b);
+	await(conn_of(pairs[FIRST_WAVE - 1].b)->state == CONN_DRAINING);
+	assert_counter(server, "qps_retiring", 0);
+
+	set_faults(server, "fault_send_hold=never");
+	while (next < CONNS - 1) {
+		uint64_t retiring;
+
+		test_link_abort(pairs[next++].b);
+		world_step();
+		retiring = test_node_counter(server, "qps_retiring");
+		joined_a_busy_list += before > 0 && retiring > before;
+		if (retiring < before)
+			most_at_once = RTE_MAX(most_at_once, before - retiring);
+		before = retiring;
+	}
+	assert_in_range(most_at_once, POLL_BATCH, CONNS);
+	assert_int_not_equal(joined_a_busy_list, 0);
+
+	for (unsigned int i = 0; i < CONNS - 1; i++)
+		await_closed(pairs[i].b, RDMSG_REASON_ABORTED);
+	assert_counter(server, "qps", 1);
+	exchange(pairs[CONNS - 1]);
+}
+
+static void
+raise_last_wqe_twice(const struct scene *scene, uint64_t tag)
+{
+	uint64_t before = test_node_counter(scene->node, "last_wqe_events");
+
+	fault_raise(scene->dev, RDMSG_DEV_LAST_WQE, tag);
+	fault_raise(scene->dev, RDMSG_DEV_LAST_WQE, tag);
+	await(test_node_counter(scene->node, "last_wqe_events") >= before + 2);
+}
+
+CASE(f5_last_wqe_of_a_live_qp_fails_its_connection)
+{
+	struct scene scene = scene_open("fault=none");
+
+	queue_messages(scene.victim.b, UINT32_MAX, 0, 20000);
+	await(scene.victim.a->received > 20);
+	raise_last_wqe_twice(&scene, conn_of(scene.victim.b)->qp_tag);
+	assert_int_not_equal(conn_of(scene.victim.b)->state, CONN_ESTABLISHED);
+	await_closed(scene.victim.b, RDMSG_REASON_QP_ERROR);
+	await_closed(scene.victim.a, RDMSG_REASON_DISCONNECTED);
+	exchange(scene.bystander);
+}
+
+CASE(f5_last_wqe_of_a_closing_qp_does_not_stand_for_its_sends)
+{
+	struct scene scene = scene_open("fault=none");
+	const struct conn *c = conn_of(scene.victim.b);
+
+	set_faults(scene.node, "fault_send_hold=always");
+	test_link_abort(scene.victim.b);
+	await(c->state == CONN_DRAINING);
+	raise_last_wqe_twice(&scene, c->qp_tag);
+	run_for_ms(100);
+	assert_int_equal(c->state, CONN_DRAINING);
+	set_faults(scene.node, "fault_send_hold=never");
+	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
+	exchange(scene.bystander);
+}
+
+CASE(f5_last_wqe_of_a_retired_qp_is_only_counted)
+{
+	struct scene scene = scene_open("fault=none");
+	const struct conn *c = conn_of(scene.victim.b);
+
+	test_link_abort(scene.victim.b);
+	await(c->state == CONN_DRAINING);
+	scene.node->poll_flags = RDMSG_POLL_NO_SLOW;
+	await(c->state >= CONN_RETIRED);
+	raise_last_wqe_twice(&scene, c->qp_tag);
+	assert_counter(scene.node, "qps", 2);
+	scene.node->poll_flags = 0;
+	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
+	exchange(scene.bystander);
+	assert_int_equal(world_log_count(""), 0);
+}
+
+CASE(f5_last_wqe_of_an_unknown_qp_is_only_counted)
+{
+	struct scene scene = scene_open("max_conns=2,fault=none");
+	const struct conn *c = conn_of(scene.victim.b);
+	uint64_t old_tag = c->qp_tag;
+	struct pair heir;
+
+	finish_both(scene.victim);
+	raise_last_wqe_twice(&scene, old_tag);
+	heir = connect_to(scene.victim.a->node, scene.address);
+	assert_ptr_equal(conn_of(heir.b), c);
+	raise_last_wqe_twice(&scene, old_tag);
+	raise_last_wqe_twice(&scene, old_tag | HANDLE_INDEX_MASK);
+	fault_raise(scene.dev, RDMSG_DEV_LAST_WQE, UINT64_MAX);
+	run_for_ms(200);
+	exchange(heir);
+	exchange(scene.bystander);
+	assert_int_equal(world_log_count(""), 0);
+}
+
+CASE(f5_last_wqe_may_come_late_and_twice)
+{
+	struct scene scene = scene_open(
+		"fault_last_wqe_late=always,fault_last_wqe_twice=always,fault_delay=300ms");
+
+	test_link_abort(scene.victim.b);
+	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
+	assert_counter(scene.node, "last_wqe_events", 1);
+	await(test_node_counter(scene.node, "last_wqe_events") == 2);
+	exchange(scene.bystander);
+}
+
+CASE(f5_last_wqe_may_never_come)
+{
+	struct scene scene = scene_open("fault_last_wqe_lost=always");
+
+	world_allow("drain_timeouts");
+	test_link_abort(scene.victim.b);
+	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
+	assert_counter(scene.node, "last_wqe_events", 0);
+	assert_counter(scene.node, "drain_timeouts", 1);
+	exchange(scene.bystander);
+}
