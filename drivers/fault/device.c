@@ -165,7 +165,7 @@ lower(uint32_t *limit, uint64_t most)
 }
 
 static void
-reduce_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
+change_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
 {
 	lower(&caps->max_inline, settings[SETTING_MAX_INLINE]);
 	lower(&caps->max_sge, settings[SETTING_MAX_SGE]);
@@ -174,6 +174,7 @@ reduce_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
 	lower(&caps->max_qps, settings[SETTING_MAX_QPS]);
 	lower(&caps->max_srq_wr, settings[SETTING_MAX_SRQ_WR]);
 	caps->needs_lkey |= settings[SETTING_NEEDS_LKEY] == SWITCH_ON;
+	caps->last_wqe_event |= settings[SETTING_LAST_WQE_EVENT] == SWITCH_ON;
 	caps->last_wqe_event &= settings[SETTING_LAST_WQE_EVENT] != SWITCH_OFF;
 	caps->flushes_receives &= settings[SETTING_FLUSHES_RECEIVES] != SWITCH_OFF;
 }
@@ -216,7 +217,7 @@ device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **res
 		device_free(dev);
 		return rc;
 	}
-	reduce_caps(&dev->base.caps, dev->settings);
+	change_caps(&dev->base.caps, dev->settings);
 	*result = &dev->base;
 	return 0;
 }

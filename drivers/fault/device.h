@@ -168,6 +168,7 @@ int fault_events_init(struct fault_dev *dev);
 void fault_events_free(struct fault_dev *dev);
 void fault_raise_at(struct fault_dev *dev, enum rdmsg_dev_event_type type, uint64_t subject,
 		    uint64_t due_ns);
+void fault_raise_last_wqe(struct fault_dev *dev, uint64_t tag);
 void fault_events_forget(struct fault_dev *dev, const struct fault_id *id);
 int fault_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
 

@@ -14,6 +14,7 @@ struct raised {
 	uint64_t subject;
 	uint64_t due_ns;
 	enum rdmsg_dev_event_type type;
+	bool genuine; /* a LAST_WQE that stands in for the inner device's, and meets its faults */
 };
 
 struct fault_event {
@@ -49,14 +50,24 @@ fault_events_free(struct fault_dev *dev)
 	free(dev->raised);
 }
 
+static void
+ask_for(struct fault_dev *dev, struct raised raised)
+{
+	if (rte_ring_mp_enqueue_elem(dev->raised, &raised, sizeof(raised)) != 0)
+		RDMSG_LOG(fault_logtype, DEBUG, "A made-up event found no room: raise fewer.");
+}
+
+void
+fault_raise_last_wqe(struct fault_dev *dev, uint64_t tag)
+{
+	ask_for(dev, (struct raised){tag, 0, RDMSG_DEV_LAST_WQE, .genuine = true});
+}
+
 void
 fault_raise_at(struct fault_dev *dev, enum rdmsg_dev_event_type type, uint64_t subject,
 	       uint64_t due_ns)
 {
-	struct raised raised = {subject, due_ns, type};
-
-	if (rte_ring_mp_enqueue_elem(dev->raised, &raised, sizeof(raised)) != 0)
-		RDMSG_LOG(fault_logtype, DEBUG, "A made-up event found no room: raise fewer.");
+	ask_for(dev, (struct raised){subject, due_ns, type});
 }
 
 void
@@ -132,24 +143,6 @@ make_up_for(struct fault_dev *dev, struct fault_id *id, enum rdmsg_dev_event_typ
 	enqueue(dev, &event, RTE_MAX(due_ns, id->busy_until_ns));
 }
 
-static void
-take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
-{
-	uint64_t due_ns = RTE_MAX(raised->due_ns, now_ns);
-	struct fault_id *id = dev->ids;
-
-	if (!is_of_a_connection(raised->type)) {
-		enqueue(dev, &(struct rdmsg_dev_event){raised->type, .tag = raised->subject},
-			due_ns);
-		return;
-	}
-	while (id != NULL && (id->ordinal == 0 || id->expiry_ns != 0 ||
-			      (raised->subject != 0 && raised->subject != id->ordinal)))
-		id = id->next;
-	if (id != NULL)
-		make_up_for(dev, id, raised->type, due_ns);
-}
-
 /* Returns 0 unless the fault strikes. */
 static uint64_t
 late_by(struct fault_dev *dev, enum fault_kind kind, uint64_t now_ns)
@@ -170,6 +163,28 @@ take_last_wqe(struct fault_dev *dev, const struct rdmsg_dev_event *event, uint64
 	enqueue(dev, event, due_ns);
 	if (again_ns > 0)
 		enqueue(dev, event, due_ns + again_ns);
+}
+
+static void
+take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
+{
+	struct rdmsg_dev_event event = {raised->type, .tag = raised->subject};
+	uint64_t due_ns = RTE_MAX(raised->due_ns, now_ns);
+	struct fault_id *id = dev->ids;
+
+	if (raised->genuine) {
+		take_last_wqe(dev, &event, now_ns);
+		return;
+	}
+	if (!is_of_a_connection(raised->type)) {
+		enqueue(dev, &event, due_ns);
+		return;
+	}
+	while (id != NULL && (id->ordinal == 0 || id->expiry_ns != 0 ||
+			      (raised->subject != 0 && raised->subject != id->ordinal)))
+		id = id->next;
+	if (id != NULL)
+		make_up_for(dev, id, raised->type, due_ns);
 }
 
 static void

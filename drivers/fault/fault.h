@@ -80,7 +80,7 @@
  *   fault_max_srq_wr (0: no SRQ) lower the device's limits
  *   fault_needs_lkey=on        local keys are needed and checked, whatever the device
  *   fault_reuse_qp_nums=on     a new QP gets the number of the one last destroyed
- *   fault_last_wqe_event=off   the device neither promises nor raises the event
+ *   fault_last_wqe_event       on or off: whether the device promises and raises the event
  *   fault_flushes_receives=off the device neither promises nor gives those flushes
  */
 

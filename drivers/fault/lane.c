@@ -186,6 +186,12 @@ fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struc
 	return 0;
 }
 
+static bool
+can_receive(const struct fault_qp *qp)
+{
+	return qp->state == RDMSG_QP_RTR || qp->state == RDMSG_QP_RTS;
+}
+
 static int
 enter_err(struct fault_lane *lane, struct fault_qp *qp)
 {
@@ -193,6 +199,9 @@ enter_err(struct fault_lane *lane, struct fault_qp *qp)
 
 	if (rc < 0)
 		return rc;
+	if (lane->dev->base.caps.last_wqe_event && !lane->dev->inner->caps.last_wqe_event &&
+	    lane->conf.srq_depth > 0 && can_receive(qp))
+		fault_raise_last_wqe(lane->dev, qp->tag);
 	qp->state = RDMSG_QP_ERR;
 	queue_hurry(&lane->queues[RECEIVES], qp);
 	if (qp->dark)
@@ -272,7 +281,7 @@ forget_work(struct fault_lane *lane, struct fault_qp *qp, bool destroyed)
 		queue_forget_qp(queue, qp, destroyed);
 	}
 	work_end_all(lane, qp);
-	if (destroyed && (qp->state == RDMSG_QP_RTR || qp->state == RDMSG_QP_RTS))
+	if (destroyed && can_receive(qp))
 		lane->destroyed_live = fault_qp_num(qp);
 }
 

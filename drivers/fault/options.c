@@ -10,7 +10,7 @@
 	"fault_seed=1,fault_police=log,fault_qp=0,fault_delay=2ms,fault_outage=100ms," \
 	"fault_status=random,fault_memlock=1048576GiB"
 
-#define HARDWARE "fault_needs_lkey=on,fault_junk=always,"
+#define HARDWARE "fault_needs_lkey=on,fault_last_wqe_event=on,fault_junk=always,"
 
 /* Each is the worst that has been reported of its device, and is no model of it. */
 #define PROFILES(X) \
@@ -29,7 +29,7 @@
 			    "fault_max_cqe=4096,fault_max_qp_wr=128,fault_empty_lost=always," \
 			    "fault_last_wqe_event=off,fault_flushes_receives=off") \
 	X(slow, "fault_send_delay=2%,fault_recv_delay=2%,fault_cm_delay=50%," \
-		"fault_last_wqe_late=always") \
+		"fault_last_wqe_event=on,fault_last_wqe_late=always") \
 	X(flaky, "fault_cut=1s,fault_port_flap=3s") \
 	X(chaos, HARDWARE "fault_reuse_qp_nums=on,fault_replay=50%,fault_send_delay=1%," \
 			  "fault_recv_delay=1%,fault_send_no_wr_id=1/50000," \
@@ -112,7 +112,7 @@ const struct rdmsg_option fault_option_rows[] = {
 	CHOICE(REUSE_QP_NUMS, "reuse_qp_nums", switches,
 	       "On: a new QP gets the number of the one last destroyed"),
 	CHOICE(LAST_WQE_EVENT, "last_wqe_event", switches,
-	       "Off: the device neither promises nor raises last-WQE events"),
+	       "Whether the device promises and raises last-WQE events"),
 	CHOICE(FLUSHES_RECEIVES, "flushes_receives", switches,
 	       "Off: the device neither promises nor gives flushes of a QP's own receives"),
 	FAULT_KINDS(WHEN)};

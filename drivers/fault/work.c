@@ -16,9 +16,10 @@ fault_trap(struct fault_lane *lane, enum fault_trap trap, uint32_t qp_num, const
 		return;
 	lane_count(lane, COUNTER_TRAPS + trap);
 	if (SHARED_ADD(lane->dev->trapped[trap], 1) <= LINES_PER_TRAP || police == POLICE_ABORT)
-		RDMSG_LOG(fault_logtype, ERR,
-			  "Trapped on %s, QP %u: %s; fault_police=abort stops at the culprit.",
-			  lane->dev->base.name, qp_num, what);
+		RDMSG_LOG(fault_logtype, ERR, "Trapped on %s, QP %u: %s; %s.", lane->dev->base.name,
+			  qp_num, what,
+			  police == POLICE_ABORT ? "a debugger or core file shows the caller"
+						 : "fault_police=abort stops at the caller");
 	if (police == POLICE_ABORT)
 		abort();
 }

@@ -27,26 +27,9 @@ connect_many(struct pair *pairs, unsigned int count, const char *keys)
 		pairs[i] = connect_to(client, address);
 }
 
-struct conn *
-conn_of(const struct test_link *link)
-{
-	struct conn *c = conn_by_handle(link->node->worker, link->conn);
-
-	assert_non_null(c);
-	return c;
-}
-
 void
 set_faults(const struct test_node *node, const char *options)
 {
 	if (fault_set(node->engine->dev, options) != 0)
 		fail_msg("%s", rdmsg_last_error());
-}
-
-void
-queue_plain(struct test_link *link, uint64_t count, uint32_t length)
-{
-	queue_messages(link, count, length, length);
-	link->traffic.shape = TEST_SHAPE_PLAIN;
-	link->traffic.burst = TEST_MAX_BURST;
 }

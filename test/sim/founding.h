@@ -3,9 +3,7 @@
 #ifndef TEST_SIM_FOUNDING_H
 #define TEST_SIM_FOUNDING_H
 
-#include "fault/fault.h"
-#include "msg/worker.h"
-#include "sim/world.h"
+#include "sim/kinds.h"
 
 /* A node under the fault driver, with a connection to harm and one that must not notice. */
 struct scene {
@@ -21,11 +19,7 @@ struct scene scene_open(const char *keys);
 /* Makes so many connections from one new node to another. Both get the keys. */
 void connect_many(struct pair *pairs, unsigned int count, const char *keys);
 
-struct conn *conn_of(const struct test_link *link);
-
 void set_faults(const struct test_node *node, const char *options);
-
-void queue_plain(struct test_link *link, uint64_t count, uint32_t length);
 
 #define assert_counter(node, name, value) assert_int_equal(test_node_counter(node, name), value)
 

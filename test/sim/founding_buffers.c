@@ -6,7 +6,7 @@
 #define TX_CAP 16
 #define TRANSFER_LENGTH 8000
 #define KEEPALIVE_NS RDMSG_SECOND
-#define STRIDE_NS (20 * RDMSG_MILLISECOND)
+#define STRIDE_NS (5 * RDMSG_MILLISECOND)
 
 /* The hub takes three seconds, which is three heartbeats, to learn of a power cut. */
 #define HUB \
@@ -76,8 +76,8 @@ a_third_of_the_peers_die(void **state)
 	struct fleet fleet = {0};
 	struct pair *pairs = fleet.pairs;
 
-	world_set_stride(STRIDE_NS);
 	connect_fleet(&fleet, hub);
+	world_set_stride(STRIDE_NS);
 	world_watch(time_silences, &fleet);
 	for (unsigned int i = 0; i < PEERS; i++)
 		transfer(pairs[i].b, is_doomed(i) ? UINT32_MAX : 12, shape);

@@ -15,13 +15,15 @@ struct unwritten {
 	static const struct unwritten name##_case = {__VA_ARGS__}; \
 	CASE_WITH(name, function, &name##_case)
 
-/* Earlier traffic has left good completions wherever a poll might find them again. */
+/* A good completion comes just before, and is where an unwritten field would be read from. */
 static const char *
 provoke_unwritten(const struct scene *scene, const struct unwritten *unwritten)
 {
 	const char *line;
 
 	world_allow("bad_completions");
+	queue_plain(scene->victim.a, 1, 100);
+	await(all_taken(scene->victim.a, scene->victim.b));
 	fault_fire(scene->dev, unwritten->kind, conn_of(scene->victim.b)->qp_num);
 	queue_messages(scene->victim.a, UINT32_MAX, 0, 20000);
 	queue_messages(scene->victim.b, UINT32_MAX, 0, 20000);
@@ -44,6 +46,9 @@ one_connection_closes(void **state)
 	struct scene scene = scene_open(unwritten->keys);
 	struct rdmsg_conn_info info = query(scene.victim.b);
 
+	/* Of a QP's own receives, the one that went unnamed is awaited in vain. */
+	if (!scene.node->worker->limits.srq)
+		world_allow("drain_timeouts");
 	assert_contains(provoke_unwritten(&scene, unwritten), info.peer_address);
 	assert_counter(scene.node, "tx_mbufs", 0);
 	exchange(scene.bystander);

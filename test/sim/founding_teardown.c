@@ -4,7 +4,7 @@
 
 /* Eight connections whose credits together fill a CQ to many polls' depth. */
 #define FLOOD_CONNS 8
-#define FLOOD "min_window=128,window=128,send_budget=1024,coalesce=0,sim_flush_delay=1us,"
+#define FLOOD "min_window=128,window=128,send_budget=1024,tx_cap=16,coalesce=0,sim_flush_delay=1us,"
 #define FLOOD_LENGTH 8
 
 static void
@@ -19,7 +19,7 @@ destroy_waits_for_the_cq(void **state)
 	server = victim.b->node;
 	server->frozen = true;
 	for (unsigned int i = 1; i < FLOOD_CONNS; i++)
-		queue_plain(pairs[i].a, 128, FLOOD_LENGTH);
+		queue_plain(pairs[i].a, query(pairs[i].a).tx_credits, FLOOD_LENGTH);
 	run_for_ms(5);
 	queue_plain(victim.a, 10, FLOOD_LENGTH);
 	run_for_ms(5);

@@ -46,6 +46,12 @@ scenarios = executable('scenarios',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
+test('remove_guards', find_program('remove-guards'),
+    args: meson.project_build_root(),
+    depends: scenarios,
+    suite: 'guards',
+    timeout: 900,
+)
 
 simulate = executable('simulate',
     'random/actions.c',

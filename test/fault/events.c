@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Faults of the connection manager, and of the events of QPs, lanes and the device. */
+#include "cases.h"
+
+static void
+assert_no_events(void)
+{
+	run_a_while();
+	assert_int_equal(client.event_count + server.event_count, 0);
+}
+
+static void
+expect_tagged(enum rdmsg_dev_event_type type, uint64_t tag)
+{
+	assert_int_equal(await_event(&server, NULL, type).tag, tag);
+}
+
+static void
+last_wqe_comes_never_twice_early_or_for_no_qp(void **state __rte_unused)
+{
+	struct link lost = link_up(), twice = link_up(), live = link_up();
+
+	fault_fire(server.dev, FAULT_LAST_WQE_LOST, 0);
+	end_modify(lost.server, RDMSG_QP_ERR, NULL);
+	await_strikes(&server, FAULT_LAST_WQE_LOST, 1);
+	assert_no_events();
+
+	fault_fire(server.dev, FAULT_LAST_WQE_TWICE, 0);
+	end_modify(twice.server, RDMSG_QP_ERR, NULL);
+	expect_tagged(RDMSG_DEV_LAST_WQE, twice.server->tag);
+	expect_tagged(RDMSG_DEV_LAST_WQE, twice.server->tag);
+
+	fault_fire(server.dev, FAULT_LAST_WQE_EARLY, 0);
+	expect_tagged(RDMSG_DEV_LAST_WQE, live.server->tag);
+	assert_carries(live.client, live.server);
+
+	end_destroy_qp(lost.server);
+	fault_fire(server.dev, FAULT_LAST_WQE_UNKNOWN, 0);
+	expect_tagged(RDMSG_DEV_LAST_WQE, lost.server->tag);
+}
+
+static void
+qps_lanes_and_ports_report_their_accidents(void **state __rte_unused)
+{
+	struct link link = link_up();
+	uint64_t start_ns = test_now_ns();
+
+	fault_fire(server.dev, FAULT_PORT_FLAP, 0);
+	await_event(&server, NULL, RDMSG_DEV_PORT_DOWN);
+	assert_carries(link.client, link.server);
+	assert_true(test_now_ns() - start_ns >= 25 * RDMSG_MILLISECOND);
+	await_event(&server, NULL, RDMSG_DEV_PORT_UP);
+
+	fault_fire(server.dev, FAULT_ADDRESS_CHANGE, 0);
+	await_event(&server, NULL, RDMSG_DEV_ADDRESS_CHANGE);
+	fault_fire(server.dev, FAULT_QP_FATAL, 0);
+	expect_tagged(RDMSG_DEV_QP_FATAL, link.server->tag);
+	assert_int_equal(end_state(link.server), RDMSG_QP_ERR);
+	fault_fire(server.dev, FAULT_LANE_FATAL, 0);
+	expect_tagged(RDMSG_DEV_LANE_FATAL, 1);
+}
+
+static void
+connection_events_are_dropped_repeated_and_made_up(void **state __rte_unused)
+{
+	struct link dropped = link_up(), repeated = link_up();
+	char address[RDMSG_ADDRESS_SIZE];
+	struct end *dialler;
+
+	fault_fire(server.dev, FAULT_CM_DROP, 0);
+	id_release(&client, dropped.client->id);
+	await_strikes(&server, FAULT_CM_DROP, 1);
+	assert_no_events();
+
+	fault_fire(server.dev, FAULT_CM_REPEAT, 0);
+	id_release(&client, repeated.client->id);
+	await_event(&server, repeated.server->id, RDMSG_DEV_DISCONNECTED);
+	await_event(&server, repeated.server->id, RDMSG_DEV_DISCONNECTED);
+
+	fault_raise(server.dev, RDMSG_DEV_UNREACHABLE, 1);
+	await_event(&server, dropped.server->id, RDMSG_DEV_UNREACHABLE);
+
+	listen_anywhere(address);
+	fault_fire(client.dev, FAULT_CM_INJECT, 0);
+	dialler = link_resolve(address);
+	assert_in_range(await_any_event(&client, dialler->id).type, RDMSG_DEV_REJECTED,
+			RDMSG_DEV_DISCONNECTED);
+}
+
+/* The dialler establishes and leaves at once. Returns the first event that the listener gets. */
+static enum rdmsg_dev_event_type
+first_event_with(enum fault_kind kind)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct end *dialler = link_dial(address, NULL, 0), *accepter;
+	struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+
+	accepter = link_accept(&event, NULL, 0);
+	event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+	fault_fire(server.dev, kind, 0);
+	link_establish(dialler, &event);
+	id_release(&client, dialler->id);
+	event = await_any_event(&server, accepter->id);
+	assert_int_not_equal(await_any_event(&server, accepter->id).type, event.type);
+	return event.type;
+}
+
+static void
+a_late_event_is_overtaken_only_if_reordered(void **state __rte_unused)
+{
+	assert_int_equal(first_event_with(FAULT_CM_DELAY), RDMSG_DEV_ESTABLISHED);
+	assert_int_equal(first_event_with(FAULT_CM_REORDER), RDMSG_DEV_DISCONNECTED);
+}
+
+static void
+a_late_request_goes_with_its_listener(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+
+	fault_fire(server.dev, FAULT_CM_DELAY, 0);
+	server.ignores_events = true;
+	link_dial(address, NULL, 0);
+	for (uint64_t deadline = deadline_start(); fault_struck(server.dev, FAULT_CM_DELAY) == 0;) {
+		assert_int_equal(server.ops->next_event(server.dev, server.events), 0);
+		run_once(deadline, "the request");
+	}
+	id_release(&server, listener);
+	server.ignores_events = false;
+	assert_no_events();
+}
+
+static void
+a_peer_vanishes_at_a_step_of_the_handshake(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct rdmsg_dev_event event;
+	struct end *dialler;
+
+	assert_ok(fault_set(client.dev, "fault_cm_vanish=@1"));
+	id_release(&client, link_dial(address, NULL, 0)->id);
+	assert_no_events();
+
+	assert_ok(fault_set(client.dev, "fault_cm_vanish=@2"));
+	dialler = link_dial(address, NULL, 0);
+	event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	link_accept(&event, NULL, 0);
+	event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+	link_establish(dialler, &event);
+	id_release(&client, dialler->id);
+	assert_no_events();
+
+	assert_ok(fault_set(client.dev, "fault_cm_vanish=@3"));
+	id_release(&client, link_through(listener, address).client->id);
+	assert_no_events();
+}
+
+int
+run_event_cases(void)
+{
+	const struct CMUnitTest events[] = {
+		CASE_ON(last_wqe_comes_never_twice_early_or_for_no_qp, "fault_last_wqe_event=on"),
+		CASE_ON(qps_lanes_and_ports_report_their_accidents, "fault_outage=30ms"),
+		CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none"),
+		CASE_ON(a_late_event_is_overtaken_only_if_reordered, "fault_delay=200ms"),
+		CASE_ON(a_late_request_goes_with_its_listener, "fault_delay=5ms"),
+		CASE_ON(a_peer_vanishes_at_a_step_of_the_handshake, "fault=none"),
+	};
+
+	return cmocka_run_group_tests(events, NULL, NULL);
+}

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Each trap: quiet up to the limit, and sprung by the offence itself. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+/* That trap has fired so often and no other has, by the lane's counters too. */
+static void
+assert_trapped(const struct host *host, enum fault_trap trap, uint64_t count)
+{
+	unsigned int first = host->dev->counter_count - FAULT_TRAP_COUNT;
+
+	assert_int_equal(fault_trapped(host->dev, trap), count);
+	assert_int_equal(fault_trapped(host->dev, FAULT_TRAP_COUNT), count);
+	assert_contains(host->dev->counters[first + trap].name, "fault_trap_");
+	assert_int_equal(host->lane->counters[first + trap], count);
+}
+
+static void
+polling_a_destroyed_qps_completion(void **state __rte_unused)
+{
+	struct link drained = link_up(), hasty = link_up();
+
+	end_modify(drained.client, RDMSG_QP_ERR, NULL);
+	post_send(drained.client, 1, 0, SLOT, SIGNALLED);
+	expect_failure(drained.client, 1, RDMSG_WC_FLUSH);
+	end_destroy_qp(drained.client);
+	assert_no_completions();
+
+	end_modify(hasty.client, RDMSG_QP_ERR, NULL);
+	post_send(hasty.client, 2, 0, SLOT, SIGNALLED);
+	end_destroy_qp(hasty.client);
+	assert_trapped(&client, FAULT_TRAP_DESTROYED_QP, 0);
+	assert_int_equal(await_send(&client).wr_id, 2);
+	assert_trapped(&client, FAULT_TRAP_DESTROYED_QP, 1);
+}
+
+static void
+polling_after_destroying_a_working_qp(void **state __rte_unused)
+{
+	end_destroy_qp(link_up().server);
+	assert_trapped(&server, FAULT_TRAP_DESTROYED_QP, 0);
+	run_a_while();
+	assert_trapped(&server, FAULT_TRAP_DESTROYED_QP, 1);
+}
+
+static void
+overrunning_a_send_queue_or_its_limits(void **state __rte_unused)
+{
+	struct rdmsg_sge sges[] = {sge_at(&client, 0, 17), sge_at(&client, 17, 1)};
+	struct rdmsg_send_wr wr = send_wr(0, sges, RDMSG_SEND_INLINE);
+	struct link link = link_up();
+	unsigned int posted;
+
+	assert_int_equal(try_post(link.client, &wr, 1, &posted), -EINVAL);
+	wr.flags = 0;
+	wr.num_sge = 2;
+	assert_int_equal(try_post(link.client, &wr, 1, &posted), -EINVAL);
+	wr.num_sge = 1;
+	for (unsigned int i = 0; i < QUEUE_DEPTH; i++)
+		post(link.client, &wr, 1);
+	assert_trapped(&client, FAULT_TRAP_QUEUE_OVERRUN, 2);
+	assert_int_equal(try_post(link.client, &wr, 1, &posted), -ENOMEM);
+	assert_trapped(&client, FAULT_TRAP_QUEUE_OVERRUN, 3);
+}
+
+static void
+overrunning_a_receive_queue(void **state __rte_unused)
+{
+	struct rdmsg_recv_wr extra = receive_wr(&server, QUEUE_DEPTH * SLOT, SLOT);
+	struct link link = link_up();
+	unsigned int posted;
+
+	for (unsigned int i = 0; i < QUEUE_DEPTH; i++)
+		post_receive(link.server, i * SLOT, SLOT);
+	assert_trapped(&server, FAULT_TRAP_QUEUE_OVERRUN, 0);
+	assert_int_equal(try_post_receives(link.server, &extra, 1, &posted), -ENOMEM);
+	assert_trapped(&server, FAULT_TRAP_QUEUE_OVERRUN, 1);
+}
+
+static void
+posting_more_than_a_cq_could_flush(void **state __rte_unused)
+{
+	struct rdmsg_lane_conf conf = {
+		.socket_id = -1, .max_qps = 2, .send_cq_depth = 4, .recv_cq_depth = 4};
+	struct link links[2];
+
+	assert_ok(client.ops->lane_destroy(client.lane));
+	assert_ok(client.ops->lane_create(client.dev, &conf, &client.lane));
+	for (unsigned int i = 0; i < RTE_DIM(links); i++)
+		links[i] = link_up();
+	for (unsigned int i = 0; i <= 4; i++) {
+		assert_trapped(&client, FAULT_TRAP_CQ_OVERRUN, 0);
+		post_send(links[i % 2].client, i, MIB, SLOT, 0);
+	}
+	for (unsigned int i = 0; i <= 4; i++) {
+		assert_trapped(&client, FAULT_TRAP_CQ_OVERRUN, 1);
+		post_receive(links[i % 2].client, i * SLOT, SLOT);
+	}
+	assert_trapped(&client, FAULT_TRAP_CQ_OVERRUN, 2);
+}
+
+static void
+posting_what_a_key_does_not_cover(void **state __rte_unused)
+{
+	uint64_t start = (uintptr_t)client.memory + SLOT;
+	struct rdmsg_mr *mr = region_register(&client, client.memory + SLOT, SLOT, 0);
+	uint32_t old_key = mr->lkey, key;
+
+	region_deregister(&client, mr);
+	key = region_register(&client, client.memory + SLOT, SLOT, 0)->lkey;
+
+	const struct rdmsg_sge sges[] = {
+		{start, SLOT, key},	{start - 1, SLOT, key}, {start + 1, SLOT, key},
+		{start, SLOT, old_key}, {start, SLOT, 0},
+	};
+	struct rdmsg_recv_wr read_only = {1, sges[0]};
+	struct link link;
+	unsigned int posted;
+
+	for (unsigned int i = 0; i < RTE_DIM(sges); i++) {
+		struct rdmsg_send_wr wr = send_wr(i, &sges[i], SIGNALLED);
+
+		link = link_up();
+		post(link.client, &wr, 1);
+		assert_status(await_send(&client),
+			      i ? RDMSG_WC_LOCAL_PROTECTION : RDMSG_WC_SUCCESS);
+		assert_trapped(&client, FAULT_TRAP_BAD_KEY, i);
+	}
+	assert_int_equal(try_post_receives(link.client, &read_only, 1, &posted), -EINVAL);
+	assert_trapped(&client, FAULT_TRAP_BAD_KEY, RTE_DIM(sges));
+}
+
+static void
+posting_a_buffer_that_is_still_posted(void **state __rte_unused)
+{
+	const size_t page = 4 * KIB;
+	struct link link = link_up();
+
+	post_receive(link.server, page - SLOT / 2, SLOT);
+	post_receive(link.server, page + SLOT / 2, SLOT);
+	post_send(link.server, 1, 0, page - SLOT / 2, 0);
+	assert_trapped(&server, FAULT_TRAP_BUFFER_REUSE, 0);
+	post_receive(link.server, page + SLOT / 2, SLOT);
+	assert_trapped(&server, FAULT_TRAP_BUFFER_REUSE, 1);
+	post_send(link.server, 2, page, 1, 0);
+	assert_trapped(&server, FAULT_TRAP_BUFFER_REUSE, 2);
+}
+
+static void
+changing_a_buffer_that_is_being_sent(void **state __rte_unused)
+{
+	struct link link = link_up();
+
+	post_send(link.client, 1, 0, 8, SIGNALLED | RDMSG_SEND_INLINE);
+	client.memory[0]++;
+	expect_success(link.client, 1, RDMSG_OP_SEND);
+	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 0);
+
+	post_send(link.client, 2, 0, SLOT, 0);
+	post_send(link.client, 3, SLOT, SLOT, SIGNALLED);
+	client.memory[SLOT / 2]++;
+	expect_success(link.client, 3, RDMSG_OP_SEND);
+	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 1);
+}
+
+static void
+a_trap_is_fatal_or_ignored_if_asked(void **state __rte_unused)
+{
+	struct link link = link_up();
+	int status;
+	pid_t child;
+
+	assert_ok(fault_set(server.dev, "fault_police=off"));
+	post_receive(link.server, 0, SLOT);
+	post_receive(link.server, 0, SLOT);
+	assert_trapped(&server, FAULT_TRAP_BUFFER_REUSE, 0);
+
+	assert_ok(fault_set(server.dev, "fault_police=abort"));
+	child = fork();
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		post_receive(link.server, 0, SLOT);
+		_exit(0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
+int
+run_trap_cases(void)
+{
+	const struct CMUnitTest traps[] = {
+		CASE_ON(polling_a_destroyed_qps_completion, "fault=none"),
+		CASE_ON(polling_after_destroying_a_working_qp, "fault=none"),
+		CASE_ON(overrunning_a_send_queue_or_its_limits,
+			"fault_max_inline=16,fault_max_sge=1"),
+		CASE_ON(overrunning_a_receive_queue, "fault=none"),
+		CASE_ON(overrunning_a_receive_queue, NO_SRQ),
+		CASE_ON(posting_more_than_a_cq_could_flush, NO_SRQ),
+		CASE_ON(posting_what_a_key_does_not_cover, "fault_needs_lkey=on"),
+		CASE_ON(posting_a_buffer_that_is_still_posted, "fault=none"),
+		CASE_ON(changing_a_buffer_that_is_being_sent, "fault=none"),
+		CASE_ON(a_trap_is_fatal_or_ignored_if_asked, "fault=none"),
+	};
+
+	return cmocka_run_group_tests(traps, NULL, NULL);
+}
