@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A process that forks and execs while its connections carry traffic. */
+/* What the process around an engine does to it: forks, execs, and runs out of descriptors. */
 #include <fcntl.h>
-#include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,4 +85,48 @@ CASE(process_fork_and_exec_under_traffic)
 	await_progress(steady);
 	steady.a->traffic.count = steady.b->traffic.count = 0;
 	finish_both(steady);
+}
+
+/* Takes an engine as far as listening, and undoes it. Returns whether every call succeeded. */
+static bool
+start_with_descriptors_below(rlim_t limit, struct rte_mempool *pool)
+{
+	struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
+	struct rdmsg_worker *worker = NULL;
+	struct rdmsg *engine;
+	struct rlimit usual;
+	bool started;
+
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, usual.rlim_max}), 0);
+	engine = rdmsg_open(spec_with(NULL));
+	if (engine != NULL)
+		worker = rdmsg_worker_create(engine, &conf);
+	started = worker != NULL && rdmsg_listen(worker, given_address, NULL) == 0;
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	if (!started)
+		assert_sentence("ulimit -n");
+	rdmsg_worker_destroy(worker);
+	assert_int_equal(rdmsg_close(engine), 0);
+	return started;
+}
+
+CASE(process_nth_descriptor_is_lacking)
+{
+	struct pair bystander = connect_new_nodes(NULL);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create(
+		"lacking", 512, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	int lowest_free = dup(STDERR_FILENO);
+	unsigned int before, spare = 0;
+
+	close(lowest_free);
+	before = test_open_descriptors();
+	for (; !start_with_descriptors_below(lowest_free + spare, pool); spare++) {
+		assert_int_equal(test_open_descriptors(), before);
+		assert_in_range(spare, 0, 100);
+	}
+	assert_true(spare > 2);
+	assert_true(rte_mempool_full(pool));
+	rte_mempool_free(pool);
+	exchange(bystander);
 }
