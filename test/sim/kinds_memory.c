@@ -41,7 +41,7 @@ send_from(struct pair pair, uint8_t *place)
 static uint8_t *
 chunk_start(unsigned int index)
 {
-	static uint8_t memory[CHUNKS + 1][CHUNK_STRIDE] __rte_cache_aligned;
+	static uint8_t memory[CHUNKS][CHUNK_STRIDE] __rte_cache_aligned;
 
 	/* Out of order, as hugepages come. */
 	return &memory[index * 2 % CHUNKS][RTE_CACHE_LINE_SIZE];

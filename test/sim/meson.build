@@ -66,3 +66,8 @@ simulate = executable('simulate',
 )
 test('simulate', simulate, args: ['--seeds', '1..1000'], suite: 'sim', timeout: 600)
 test('replays', find_program('random/replays'), args: simulate, suite: 'sim', timeout: 300)
+
+test('reliability', find_program('check_cited.py'),
+    args: [doc_dir / 'reliability.md', meson.project_source_root() / 'test'],
+    suite: 'doc',
+)
