@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Choosing, opening and closing a device. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,6 +142,19 @@ try_device(struct verbs_dev *dev, struct ibv_device *device)
 	return rc;
 }
 
+/* Without two descriptors to spare, libibverbs lists no device and does not say why. */
+static bool
+lacks_descriptors(void)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) != 0)
+		return true;
+	close(ends[0]);
+	close(ends[1]);
+	return false;
+}
+
 /* If none will do, the sentence is that of the last one tried. */
 static int
 choose_device(struct verbs_dev *dev)
@@ -161,6 +175,9 @@ choose_device(struct verbs_dev *dev)
 		ibv_free_device_list(devices);
 	if (dev->context != NULL || rc < 0)
 		return rc;
+	if (lacks_descriptors())
+		return rdmsg_fail(errno, "There is no descriptor left to look for RDMA devices "
+					 "with: raise the limit on open files with 'ulimit -n'.");
 	if (known[0] != '\0')
 		return rdmsg_fail(ENODEV, "There is no RDMA device '%s': give dev= one of %s.",
 				  wanted, known);
