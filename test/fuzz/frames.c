@@ -108,6 +108,7 @@ peer_speaks(struct peer *peer, unsigned int kind, bool lies, struct input *input
 		allowed = peer_make_control(peer, more % 4, 1 + more / 16, more / 4 % 4, &frame);
 	}
 	peer->own = before;
+	allowed &= peer->own.terms.kind == WIRE_HELLO || peer->link.confirmed;
 	if (lies) {
 		peer->lied = true;
 		spoil(&frame, input);

@@ -40,8 +40,8 @@ check_round_trip(const struct sample *sample)
 	}
 	wire_handshake_encode(&sample->terms, bytes);
 	CHECK(wire_handshake_decode(bytes, sizeof(bytes), &again) == 0);
-	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): decoding zeroes the
-	 * padding. */
+	/* Decoding zeroes the padding. */
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c) */
 	CHECK(memcmp(&again, &sample->terms, sizeof(again)) == 0);
 }
 

@@ -52,11 +52,11 @@ pool_create(const char *name)
 static void
 prepare_process(void)
 {
-	/* Log lines are still formatted, since that reads what a peer has sent. */
-	FILE *nowhere = fopen("/dev/null", "we");
+	/* Log lines are formatted either way, since that reads what a peer has sent. */
+	FILE *log = getenv("RDMSG_FUZZ_LOG") != NULL ? stderr : fopen("/dev/null", "we");
 
 	test_eal_init(32);
-	CHECK(nowhere != NULL && rte_openlog_stream(nowhere) == 0);
+	CHECK(log != NULL && rte_openlog_stream(log) == 0);
 	rx_pool = pool_create("rx");
 	source_pool = pool_create("source");
 }

@@ -309,6 +309,7 @@ static int
 cm_establish(struct rdmsg_cm_id *id)
 {
 	CHECK(((struct stub_link *)id)->held);
+	((struct stub_link *)id)->confirmed = true;
 	return 0;
 }
 

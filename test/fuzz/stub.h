@@ -14,6 +14,7 @@ struct stub_link {
 	struct stub_qp *qp; /* from RTR until it is destroyed */
 	uint8_t said[RDMSG_CM_REPLY_DATA]; /* the private data of its connect, accept or reject */
 	size_t said_length;
+	bool confirmed; /* the engine has dialled, and said that it is ready */
 	bool withholding; /* the engine's sends do not complete */
 	void (*on_frame)(struct stub_link *link, const uint8_t *frame, uint32_t size);
 };

@@ -48,6 +48,6 @@ struct board {
 };
 
 /* Runs until told to quit, and then audits itself. Aborts if anything is wrong. */
-void member_run(struct board *board, unsigned int index, uint64_t seed);
+void member_run(struct board *shared, unsigned int index, uint64_t seed);
 
 #endif
