@@ -2,12 +2,13 @@
 /* What applications do. Each run leaves some actions out, so that the rest get further. */
 #include "sim/random/run.h"
 
-/* An action on one open end of a connection has that; one that is not gets NULL. */
+#define ACTION_TRIES 3
+
 struct action {
 	const char *name;
 	unsigned int weight;
-	bool essential;
-	bool on_a_link;
+	bool essential; /* no run leaves it out */
+	bool on_a_link; /* it is given an open end of a connection, and otherwise NULL */
 	bool (*take)(struct session *session, struct test_link *link); /* false if it could not */
 };
 
@@ -35,15 +36,22 @@ give_traffic(struct test_link *link)
 }
 
 static bool
-take_dial(struct session *session __rte_unused, struct test_link *link __rte_unused)
+dial_between(struct host *from, struct host *to)
 {
-	struct host *from = any_host(), *to = any_host();
 	struct worker *worker = any_worker(from);
+	struct session *session = worker != NULL ? session_dial(from, worker, to) : NULL;
 
-	session = worker != NULL ? session_dial(from, worker, to) : NULL;
 	if (session != NULL)
 		session->excuses |= EXCUSE(PEER_FULL);
 	return session != NULL;
+}
+
+static bool
+take_dial(struct session *session __rte_unused, struct test_link *link __rte_unused)
+{
+	struct host *from = any_host();
+
+	return dial_between(from, any_host());
 }
 
 static bool
@@ -137,8 +145,8 @@ take_few_events(struct session *session __rte_unused, struct test_link *link)
 static const struct action actions[] = {
 	{"dial", 16, true, false, take_dial},
 	{"send", 30, true, true, take_send},
-	{"accept_late", 8, false, true, take_accept},
-	{"reject", 8, false, true, take_reject},
+	{"accept_late", 20, false, true, take_accept},
+	{"reject", 20, false, true, take_reject},
 	{"finish", 4, false, true, take_finish},
 	{"finish_both", 6, false, true, take_finish_both},
 	{"pause_or_unpause", 8, false, true, take_pause},
@@ -181,12 +189,34 @@ try_on_a_link(const struct action *action)
 void
 action_take(void)
 {
-	const struct action *action = actions;
+	for (unsigned int tries = 0; tries < ACTION_TRIES; tries++) {
+		const struct action *action = actions;
 
-	for (uint64_t left = roll(total_weight); left >= weights[action - actions]; action++)
-		left -= weights[action - actions];
-	if (run.live_count == 0)
-		action = &actions[0];
-	total_add("actions", action->name,
-		  action->on_a_link ? try_on_a_link(action) : action->take(NULL, NULL));
+		for (uint64_t left = roll(total_weight); left >= weights[action - actions];
+		     action++)
+			left -= weights[action - actions];
+		if (run.live_count == 0)
+			action = &actions[0];
+		if (action->on_a_link ? try_on_a_link(action) : action->take(NULL, NULL)) {
+			total_add("actions", action->name, 1);
+			return;
+		}
+	}
+}
+
+void
+action_involve(struct host *host)
+{
+	if (one_in(3))
+		dial_between(any_host(), host);
+	if (one_in(6))
+		dial_between(host, any_host());
+	for (unsigned int i = 0; i < run.live_count; i++) {
+		struct session *session = run.live[i];
+		unsigned int side = roll(2);
+
+		if ((session->hosts[0] == host || session->hosts[1] == host) &&
+		    session_end_is_open(session, side) && one_in(2))
+			take_send(session, session->ends[side]);
+	}
 }

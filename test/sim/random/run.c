@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The course of one run. */
 #include "sim/random/run.h"
+#include "msg/worker.h"
 
 #define PATIENCE_NS (30 * RDMSG_SECOND)
+#define STRAGGLER_STEPS 20 /* for an event to get from a device to its worker */
 
 struct run run;
 
@@ -45,7 +47,7 @@ storm(void)
 }
 
 static bool
-is_over(void)
+all_is_over(void)
 {
 	FOR_EACH_HOST(host) {
 		if (host->excuses != host->own_excuses && !host->damaged)
@@ -54,22 +56,22 @@ is_over(void)
 			if (!test_node_is_quiet(worker->node))
 				return false;
 	}
-	return true;
+	return run.live_count == 0;
 }
 
 static void
-step_until_over(void)
+step_within_patience(uint64_t since_ns, const char *condition)
 {
-	uint64_t deadline_ns = scenario_now_ns() + PATIENCE_NS;
-
-	while (run.live_count > 0 || !is_over()) {
-		if (scenario_now_ns() > deadline_ns) {
-			scenario_print();
-			fail_msg("The faults have stopped, and yet not everything finishes");
-		}
-		step();
+	if (scenario_now_ns() - since_ns > PATIENCE_NS) {
+		scenario_print();
+		fail_msg("The faults have stopped, and yet it waits in vain for %s", condition);
 	}
+	step();
 }
+
+#define STEP_UNTIL(condition) \
+	for (uint64_t since_ = scenario_now_ns(); !(condition);) \
+	step_within_patience(since_, #condition)
 
 /* No application aborts from here on, so every connection must find its own way to an end. */
 static void
@@ -79,7 +81,7 @@ calm(void)
 	spells_expire(SIM_NEVER);
 	world_calm();
 	run.calm = true;
-	step_until_over();
+	STEP_UNTIL(all_is_over());
 	FOR_EACH_HOST(host) {
 		if (host->damaged) {
 			host_stop(host, WORLD_KILLED);
@@ -87,20 +89,63 @@ calm(void)
 		}
 	}
 	spells_expire(SIM_NEVER);
-	step_until_over();
 }
 
-/* Whatever a host has been through, it serves new connections. */
+/* The request of a dialler that is long gone may yet arrive, and take a connection's place. */
+static void
+outwait_stragglers(void)
+{
+	do {
+		STEP_UNTIL(all_is_over());
+		if (sim_net_next_ns() != SIM_NEVER)
+			world_skip(sim_net_next_ns() - scenario_now_ns());
+		for (unsigned int i = 0; i < STRAGGLER_STEPS; i++)
+			step();
+	} while (!all_is_over() || sim_net_next_ns() != SIM_NEVER);
+}
+
+static bool
+has_room_for_three(const struct host *host)
+{
+	return host->workers[0].node->worker->free_count >= 3;
+}
+
+/* Returns a session that holds all that it can of both its hosts, or NULL. */
+static struct session *
+hold_one_back(void)
+{
+	struct host *from = &run.hosts[0], *to = any_host();
+	struct session *session;
+
+	if (from == to || !has_room_for_three(from) || !has_room_for_three(to) ||
+	    ((from->own_excuses | to->own_excuses) != 0))
+		return NULL;
+	session = session_dial(from, any_worker(from), to);
+	session->held_back = true;
+	STEP_UNTIL(session->ends[0]->blocked);
+	step_for(RDMSG_MILLISECOND);
+	total_add("runs", "proofs_beside_a_stall", 1);
+	return session;
+}
+
+/* Whatever a host has been through, it serves new connections, even while one is stalled. */
 static void
 prove_health(void)
 {
+	struct session *stalled;
+
 	SAY("proof");
+	stalled = hold_one_back();
 	FOR_EACH_HOST(host) {
 		struct host *next = &run.hosts[(host - run.hosts + 1) % run.host_count];
 
 		assert_non_null(session_dial(host, any_worker(host), next));
 	}
-	step_until_over();
+	if (stalled != NULL) {
+		STEP_UNTIL(run.live_count == 1);
+		stalled->held_back = false;
+	}
+	STEP_UNTIL(all_is_over());
 }
 
 static void
@@ -140,6 +185,7 @@ run_seed(uint64_t seed)
 	spells_expire(start_ns);
 	storm();
 	calm();
+	outwait_stragglers();
 	prove_health();
 
 	count_totals(start_ns);

@@ -63,6 +63,7 @@ struct session {
 	struct host *hosts[2];
 	struct test_link *ends[2]; /* the second is NULL until its request is seen */
 	bool started[2];
+	bool held_back; /* its dialler has much to send, and the other end takes none of it */
 	uint32_t excuses;
 };
 
@@ -127,6 +128,7 @@ void worker_listen(struct worker *worker);
 /* actions.c */
 void actions_draw(void);
 void action_take(void);
+void action_involve(struct host *host); /* gives it something to do */
 void give_traffic(struct test_link *link);
 
 /* spells.c */

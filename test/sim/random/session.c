@@ -91,9 +91,12 @@ step_end(struct session *session, unsigned int side)
 		if (run.calm || !one_in(3))
 			give_traffic(link);
 	}
-	if (run.calm && link->paused)
-		test_link_pause(link, false);
-	link->traffic.then_finish |= run.calm;
+	if (session->held_back && side == 0 && link->connected.type != 0 &&
+	    link->traffic.count == 0)
+		give_traffic(link);
+	if (run.calm && link->paused != (session->held_back && side == 1))
+		test_link_pause(link, !link->paused);
+	link->traffic.then_finish |= run.calm && !session->held_back;
 }
 
 static unsigned int

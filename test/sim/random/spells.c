@@ -301,6 +301,7 @@ spell_cast(void)
 	host->excuses |= spells[kind].excuses;
 	total_add("spells", spells[kind].name, 1);
 	sessions_step();
+	action_involve(host);
 }
 
 static uint32_t
