@@ -3,6 +3,7 @@
 #include "sim/random/run.h"
 
 #define ACTION_TRIES 3
+#define FLOOD_MESSAGES 250
 
 struct action {
 	const char *name;
@@ -30,6 +31,13 @@ give_traffic(struct test_link *link)
 		traffic->count += 300;
 	traffic->shape = roll(TEST_SHAPE_RANDOM + 1);
 	traffic->burst = PICK(uint16_t, 1, 2, 5, 12);
+	if (run.flood && !run.calm && !one_in(4))
+		*traffic = (struct test_traffic){
+			.count = FLOOD_MESSAGES,
+			.max_length = 8,
+			.burst = TEST_MAX_BURST,
+			.then_finish = traffic->then_finish,
+		};
 	SAY("host %u gets %u messages of %u to %u bytes, shape %u, for %#llx", link->node->host,
 	    (unsigned int)traffic->count, traffic->min_length, traffic->max_length, traffic->shape,
 	    (unsigned long long)link->conn);

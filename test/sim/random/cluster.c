@@ -6,6 +6,8 @@
 #include "sim/random/run.h"
 
 #define SOURCE_MBUFS 128
+#define FLOOD_SOURCE_MBUFS 300
+#define LONGEST_REST_NS (100 * RDMSG_MICROSECOND)
 #define AMPLE_COPY_MBUFS 200
 /* Below this a worker cannot be created: control buffers, one credit, one send and one copy. */
 #define LEAST_MBUFS(max_conns) (7 * (max_conns) + 8)
@@ -31,14 +33,8 @@ add_text(struct host *host, const char *text)
 #define DRAW(key, unit, ...) add_number(host, key, PICK(unsigned int, __VA_ARGS__), unit)
 
 static void
-draw_engine(struct host *host)
+draw_shallow_queues(struct host *host)
 {
-	uint64_t timeout_ms = DRAW("timeout", "ms", 32, 40, 64, 100);
-
-	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, timeout_ms * RDMSG_MILLISECOND);
-	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
-	DRAW("connect_timeout", "ms", 40, 80);
-	DRAW("drain_timeout", "ms", 12, 30);
 	DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
 	DRAW("window", "", 1, 2, 3, 4, 8, 16, 40, 300);
 	DRAW("min_window", "", 1, 1, 2, 4, 9);
@@ -47,6 +43,34 @@ draw_engine(struct host *host)
 	DRAW("send_queue", "", 4, 5, 8, 16, 33);
 	DRAW("send_budget", "", 0, 1, 4, 16, 64, 64);
 	DRAW("coalesce", "", 0, 16, 256, 256);
+}
+
+static void
+draw_deep_queues(struct host *host)
+{
+	DRAW("max_message", "", 50, 700);
+	DRAW("window", "", 200, 300);
+	DRAW("min_window", "", 40, 200, 200);
+	DRAW("rx_budget", "", 0, 200);
+	DRAW("tx_cap", "", 64, 200);
+	DRAW("send_queue", "", 64, 256);
+	DRAW("send_budget", "", 64, 512, 512);
+	DRAW("coalesce", "", 0, 0, 0, 256);
+}
+
+static void
+draw_engine(struct host *host)
+{
+	uint64_t timeout_ms = DRAW("timeout", "ms", 32, 40, 64, 100);
+
+	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, timeout_ms * RDMSG_MILLISECOND);
+	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
+	DRAW("connect_timeout", "ms", 40, 80);
+	DRAW("drain_timeout", "ms", 12, 30);
+	if (run.flood)
+		draw_deep_queues(host);
+	else
+		draw_shallow_queues(host);
 	DRAW("srq", "", 0, 1, 1);
 	if (one_in(4))
 		add_text(host, "copy=always");
@@ -62,7 +86,7 @@ draw_fault_driver(struct host *host)
 	add_text(host, profile);
 	add_text(host, "fault_police=abort,fault_outage=8ms");
 	add_number(host, "fault_seed", roll(UINT32_MAX), "");
-	DRAW("fault_delay", "us", 20, 200, 1000);
+	DRAW("fault_delay", "us", 20, 200, 1000, 3000);
 	if (strcmp(profile, "fault=none") != 0)
 		world_allow("stale_completions post_errors drain_timeouts");
 }
@@ -94,7 +118,9 @@ draw_pools(struct host *host, struct test_node_conf *conf, unsigned int max_conn
 {
 	conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 64, 100, 128, 256, 1024);
 	conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 128, 200, 512);
-	conf->source_mbufs = SOURCE_MBUFS;
+	conf->source_mbufs = run.flood ? FLOOD_SOURCE_MBUFS : SOURCE_MBUFS;
+	if (run.flood)
+		return;
 	if (one_in(3))
 		conf->rx_mbufs = LEAST_MBUFS(max_conns) + roll(100);
 	conf->copy_mbufs = PICK(unsigned int, 0, 0, 0, 0, AMPLE_COPY_MBUFS, 2, 9);
@@ -107,11 +133,13 @@ void
 cluster_draw(void)
 {
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
+	run.flood = run.host_count <= 2 && one_in(8);
 	FOR_EACH_HOST(host) {
 		unsigned int max_conns;
 
 		*host = (struct host){.keys = "sim"};
-		max_conns = DRAW("max_conns", "", 2, 3, 4, 6, 8);
+		max_conns = run.flood ? DRAW("max_conns", "", 2, 3)
+				      : DRAW("max_conns", "", 2, 3, 4, 6, 8);
 		host->number = world_new_host();
 		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
 		draw_engine(host);
@@ -152,6 +180,7 @@ worker_start(struct host *host, struct worker *worker, struct test_node *sibling
 	conf.worker_id = 1 + (worker - host->workers);
 	worker->node = add_configured_node(conf);
 	worker->links_seen = 0;
+	worker->rest_ns = one_in(run.flood ? 2 : 8) ? roll(LONGEST_REST_NS) : 0;
 	worker_listen(worker);
 	SAY("host %u worker %u is node %u: data room %u, %u rx mbufs, %u copy mbufs of room %u",
 	    host->number, conf.worker_id, scenario_node_count - 1, conf.data_room,
@@ -211,6 +240,20 @@ worker_replace(struct host *host, struct worker *worker)
 	worker_start(host, worker, worker->node);
 }
 
+static bool
+worker_step(struct worker *worker)
+{
+	bool busy;
+
+	if (worker->node->frozen || scenario_now_ns() < worker->next_turn_ns)
+		return false;
+	worker->next_turn_ns = scenario_now_ns() + worker->rest_ns;
+	busy = test_node_step(worker->node);
+	sessions_adopt_requests(worker);
+	invariants_check(worker->node);
+	return busy;
+}
+
 /* Threads run in no fixed order, and some miss a turn. */
 void
 cluster_step(void)
@@ -228,11 +271,8 @@ cluster_step(void)
 		struct host *host = &run.hosts[(first + i) % run.host_count];
 
 		FOR_EACH_WORKER(worker, host) {
-			if ((turns >>= 1) & 1 && !worker->node->frozen) {
-				busy |= test_node_step(worker->node);
-				sessions_adopt_requests(worker);
-				invariants_check(worker->node);
-			}
+			if ((turns >>= 1) & 1)
+				busy |= worker_step(worker);
 		}
 	}
 	sessions_step();

@@ -40,6 +40,7 @@ struct worker {
 	struct test_node *node;
 	struct rdmsg_listener *listener;
 	unsigned int links_seen;
+	uint64_t rest_ns, next_turn_ns; /* between its turns, so that its CQs fill up */
 };
 
 struct host {
@@ -69,6 +70,7 @@ struct session {
 
 struct run {
 	uint64_t dice;
+	bool flood; /* queues are deep, and are filled with small messages */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t longest_timeout_ns;
 	struct host hosts[MAX_HOSTS];
