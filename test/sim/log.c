@@ -55,6 +55,12 @@ world_log_line(const char *part)
 	return "";
 }
 
+const char *
+world_log_last(void)
+{
+	return line_count > 0 ? lines[line_count - 1] : "";
+}
+
 void
 world_log_clear(void)
 {

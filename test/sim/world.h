@@ -63,6 +63,7 @@ const char *world_spec(const char *keys); /* good until called again */
 
 unsigned int world_log_count(const char *part); /* of the lines that have this; "" counts all */
 const char *world_log_line(const char *part); /* the first such; fails if there is none */
+const char *world_log_last(void); /* or "" */
 void world_log_clear(void);
 void world_log_start(bool print); /* once, after EAL has started */
 

@@ -31,10 +31,21 @@ static char replay[4096];
 void __sanitizer_set_death_callback(void (*callback)(void)) __attribute__((weak));
 
 static void
+print_safely(const char *text)
+{
+	if (write(STDERR_FILENO, text, strlen(text)) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+/* A trap or an assertion of the engine gives its cause only in the log. */
+static void
 print_replay(void)
 {
-	if (write(STDERR_FILENO, replay, strlen(replay)) < 0)
-		_exit(EXIT_FAILURE);
+	if (!verbose && world_log_last()[0] != '\0') {
+		print_safely("\nLast logged: ");
+		print_safely(world_log_last());
+	}
+	print_safely(replay);
 }
 
 static void

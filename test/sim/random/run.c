@@ -123,7 +123,7 @@ hold_one_back(void)
 	session = session_dial(from, any_worker(from), to);
 	session->held_back = true;
 	STEP_UNTIL(session->ends[0]->blocked);
-	step_for(RDMSG_MILLISECOND);
+	step_for(5 * RDMSG_MILLISECOND);
 	total_add("runs", "proofs_beside_a_stall", 1);
 	return session;
 }

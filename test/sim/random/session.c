@@ -91,9 +91,12 @@ step_end(struct session *session, unsigned int side)
 		if (run.calm || !one_in(3))
 			give_traffic(link);
 	}
-	if (session->held_back && side == 0 && link->connected.type != 0 &&
-	    link->traffic.count == 0)
-		give_traffic(link);
+	if (session->held_back && side == 0 && link->connected.type != 0 && !link->blocked)
+		link->traffic = (struct test_traffic){
+			.count = 1,
+			.min_length = c->tx.max_message / 2,
+			.max_length = c->tx.max_message,
+		};
 	if (run.calm && link->paused != (session->held_back && side == 1))
 		test_link_pause(link, !link->paused);
 	link->traffic.then_finish |= run.calm && !session->held_back;
