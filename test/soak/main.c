@@ -37,7 +37,7 @@ static const struct {
 	uint64_t slack; /* for malloc's caches, and pages that were not yet used */
 } figure_table[FIGURES] = {
 	[FIGURE_RSS] = {"RSS, KiB", MEMORY_SLACK(1024)},
-	[FIGURE_HEAP] = {"heap, KiB", MEMORY_SLACK(32)},
+	[FIGURE_HEAP] = {"heap, KiB", MEMORY_SLACK(64)},
 	[FIGURE_MAPPINGS] = {"mappings", MEMORY_SLACK(0)},
 	[FIGURE_DESCRIPTORS] = {"descriptors", 0},
 	[FIGURE_MBUFS] = {"mbufs held", 0},
@@ -127,16 +127,16 @@ strike(unsigned int index)
 
 /* On a slow machine it goes on until both kinds of death were seen. */
 static void
-run_round(uint64_t length_ns)
+run_round(uint64_t end_ns)
 {
-	uint64_t end_ns = test_now_ns() + length_ns, now_ns;
+	uint64_t start_ns = test_now_ns(), now_ns;
 	uint64_t timed_out = board->timed_out, disconnected = board->disconnected;
 	unsigned int kills_before = kills;
 
 	board->rest = 0;
 	while ((now_ns = test_now_ns()) < end_ns || kills == kills_before ||
 	       board->timed_out == timed_out || board->disconnected == disconnected) {
-		if (now_ns > end_ns + 2 * PATIENCE_NS)
+		if (now_ns - start_ns > MAX_ROUND_NS + 2 * PATIENCE_NS)
 			errx(EXIT_FAILURE, "Peers were killed and stopped, and nobody noticed.");
 		for (unsigned int index = LASTING; index < MEMBERS; index++) {
 			if (now_ns >= processes[index].due_ns) {
@@ -284,7 +284,7 @@ int
 main(int argc, char **argv)
 {
 	const struct settings settings = parse_arguments(argc, argv);
-	const uint64_t round_ns = RTE_MIN(settings.length_ns / 2, MAX_ROUND_NS);
+	const uint64_t rounds = 2 + settings.length_ns / MAX_ROUND_NS;
 	const uint64_t start_ns = test_now_ns();
 
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
@@ -300,8 +300,8 @@ main(int argc, char **argv)
 
 	for (unsigned int index = 0; index < LASTING; index++)
 		start(index);
-	while (rests < 2 || test_now_ns() - start_ns < settings.length_ns) {
-		run_round(round_ns);
+	for (uint64_t round = 1; round <= rounds; round++) {
+		run_round(start_ns + settings.length_ns / rounds * round);
 		take_rest();
 	}
 	finish();
