@@ -141,7 +141,7 @@ int fault_fail_memory(void);
 /* memory.c */
 int fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		      struct rdmsg_mr **result);
-int fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr);
+int fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle);
 /* Changes the key to the inner device's, if it grants the access. */
 bool fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access);
 void fault_mrs_free(struct fault_dev *dev);

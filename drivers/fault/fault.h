@@ -110,7 +110,7 @@ enum fault_trap {
  * Changes options, written as in a device string: "fault_send_hold=always,fault_qp=7". Setting a
  * hold to anything lets go of what it has withheld. A profile adds its faults, but not its limits.
  */
-int fault_set(struct rdmsg_dev *dev, const char *options);
+int fault_set(struct rdmsg_dev *dev, const char *text);
 
 /* Sets every fault to never, and so lets go of what is withheld. What has broken stays broken. */
 void fault_calm(struct rdmsg_dev *dev);

@@ -10,7 +10,7 @@
 
 /* The hub takes three seconds, which is three heartbeats, to learn of a power cut. */
 #define HUB \
-	"max_conns=300,max_message=8k,tx_cap=16,rx_budget=600,send_budget=1024,keepalive=1s," \
+	"max_conns=300,max_message=8k,tx_cap=16,rx_budget=600,send_budget=128,keepalive=1s," \
 	"sim_retry_time=3s,fault=none"
 #define PEER "max_conns=1,max_message=8k,tx_cap=4,window=16,rx_budget=12,send_budget=2,keepalive=1s"
 
@@ -75,6 +75,7 @@ a_third_of_the_peers_die(void **state)
 	struct test_node *hub = add_node(.spec = HUB, .source_mbufs = PEERS * TX_CAP + 64);
 	struct fleet fleet = {0};
 	struct pair *pairs = fleet.pairs;
+	uint64_t start_ns;
 
 	connect_fleet(&fleet, hub);
 	world_set_stride(STRIDE_NS);
@@ -86,9 +87,16 @@ a_third_of_the_peers_die(void **state)
 		world_crash(pairs[i].a->node, i % 4 == 0 ? WORLD_KILLED : WORLD_POWER_CUT);
 	}
 
-	/* The living get all of theirs while most of the dead still hold what they can. */
+	/* The dead take all that they can, and still the living get more, well within a heartbeat.
+	 */
+	run_for_ms(200);
+	start_ns = scenario_now_ns();
+	for (unsigned int i = 0; i < PEERS; i++)
+		if (!is_doomed(i))
+			transfer(pairs[i].b, 4, shape);
 	for (unsigned int i = 0; i < PEERS; i++)
 		await(is_doomed(i) || all_taken(pairs[i].b, pairs[i].a));
+	assert_in_range(scenario_now_ns() - start_ns, 0, KEEPALIVE_NS / 2);
 	assert_in_range(test_node_counter(hub, "tx_mbufs"), PEERS / 4 * TX_CAP / 2, UINT32_MAX);
 
 	for (unsigned int i = 0; i < PEERS; i += 3)
