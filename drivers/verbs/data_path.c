@@ -96,8 +96,9 @@ post_send(struct rdmsg_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n,
 		rc = ibv_post_send(verbs_qp_of(qp)->qp, chain, &refused);
 		last->next = last + 1;
 		if (unlikely(rc != 0)) {
-			/* Soft-RoCE names no request when it is the doorbell that fails. */
-			*posted = done + (refused != NULL ? refused - chain : 0);
+			/* Soft-RoCE names no request when it is the doorbell that fails. Any may be
+			 * queued, and must keep its buffers. */
+			*posted = done + (refused != NULL ? refused - chain : count);
 			return -verbs_errno(rc);
 		}
 	}

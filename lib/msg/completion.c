@@ -2,7 +2,7 @@
 /* Completions that failed, or that name no posted work: who is blamed, and what is logged. */
 #include <inttypes.h>
 
-#include "msg/worker.h"
+#include "msg/resume.h"
 
 static void
 log_with_qp(struct rdmsg_worker *w, const struct conn *c, const char *what, const char *advice)
@@ -11,6 +11,12 @@ log_with_qp(struct rdmsg_worker *w, const struct conn *c, const char *what, cons
 	uint32_t peer_qp_num = 0;
 	bool known;
 
+	/* The application gets an INTERRUPTED event, and nothing is lost. */
+	if (c->resume.agreed && resume_allows(w, c, RDMSG_REASON_QP_ERROR)) {
+		MSG_LOG(INFO, "Worker %u: %s with %s (QP %u): resuming.", w->id, what,
+			c->setup.peer, c->qp_num);
+		return;
+	}
 	/* Asking the device is slow, so it falls under the same limit as the line. */
 	if (!log_limit_allows(&w->log_limit, w->tick_ns))
 		return;

@@ -119,6 +119,7 @@ struct conn_ops {
 	struct op *first;
 	struct op *last;
 	uint32_t count;
+	uint32_t finished;
 	bool owes_writable;
 };
 
@@ -128,6 +129,13 @@ struct conn_resume {
 	bool over; /* the peer has said farewell, or patience has run out */
 	bool seen_sent; /* FINISH_SEEN, from this end and from the peer */
 	bool peer_has_seen;
+	bool keep_address; /* for the first attempt, unless it is the way there that failed */
+	bool sent_part; /* of a message or an operation, on the QP that was lost */
+	bool unjudged; /* whether that QP got anything through */
+	uint32_t fruitless_qps; /* in a row */
+	uint32_t arrived; /* these two: as of the QP before */
+	uint32_t ops_finished;
+	uint64_t fruitless_since_ns;
 	uint32_t cause;
 	uint64_t since_ns;
 	uint64_t give_up_ns;
@@ -217,6 +225,7 @@ struct conn_setup {
 	uint8_t credits; /* that the handshake gives */
 	uint8_t address_count;
 	uint8_t address_index;
+	uint8_t met_at; /* the index at which the peer last answered */
 	char addresses[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE]; /* of a dial */
 };
 

@@ -101,13 +101,17 @@ engine_free(struct rdmsg *engine)
 	if (engine->control != NULL)
 		control_destroy(engine->control);
 	pool_unregister_all(engine);
+	region_table_clear(&engine->regions);
 	if (engine->dev != NULL)
 		engine->dev->ops->close(engine->dev);
 	/* Only now is it certain that the device touches nothing. */
 	while (!list_is_empty(&engine->quarantine))
 		worker_free(LIST_FRONT(&engine->quarantine, struct rdmsg_worker, engine_link));
 	in_flight = rdmsg_tx_in_flight(engine);
-	region_table_free(&engine->regions);
+	/* Beside a quarantine, wrapped buffers could not be told and refused. They will still
+	 * unpin. */
+	if (region_table_pins(&engine->regions) == engine->stuck_pins)
+		region_table_free(&engine->regions);
 	rdmsg_spec_free(&engine->spec);
 	free(engine);
 	return in_flight;
@@ -152,7 +156,7 @@ rdmsg_close(struct rdmsg *engine)
 		return rdmsg_fail(EBUSY,
 				  "The engine still has workers: destroy them before closing it.");
 	/* What a failed device has pinned cannot be waited for. */
-	if (list_is_empty(&engine->quarantine) && region_table_has_pins(&engine->regions))
+	if (list_is_empty(&engine->quarantine) && region_table_pins(&engine->regions) > 0)
 		return rdmsg_fail(EBUSY, "The engine's memory is still wrapped in mbufs: free "
 					 "those before closing it.");
 	in_flight = engine_free(engine);

@@ -27,6 +27,7 @@ struct rdmsg {
 	uint64_t incarnation;
 	struct region_table regions;
 	struct pool_entry *pools;
+	uint64_t stuck_pins; /* of operations that a failed device never let go of */
 	struct list workers;
 	struct list quarantine; /* destroyed workers whose buffers the device may still touch */
 

@@ -9,14 +9,23 @@
 /* The most that an mbuf holds in whole pages, so that fragments seldom straddle two. */
 #define SEGMENT_SIZE (60u * 1024)
 
-/* One wrapped buffer. It lives in an mbuf of its own, so that freeing it needs no allocator. */
-struct wrap {
+#define MIN_DATA_ROOM 128
+
+/*
+ * What one segment of a wrapped buffer is attached to. Each has its own, since DPDK counts
+ * references in 16 bits. It lives in an mbuf, so that freeing it needs no allocator.
+ */
+struct piece {
 	struct rte_mbuf_ext_shared_info shared;
 	struct rte_mbuf *home;
+	struct piece *first; /* which alone has the rest, and goes last */
 	struct region *region;
 	void (*on_free)(void *arg);
 	void *arg;
+	uint32_t pieces_left;
 };
+
+_Static_assert(sizeof(struct piece) <= MIN_DATA_ROOM, "a piece must fit its mbuf");
 
 static struct rdmsg *
 engine_of(const struct region *region)
@@ -118,7 +127,9 @@ rdmsg_mem_revoke(struct rdmsg_mem *mem, const struct rdmsg_key *bytes)
 		return rc;
 	rc = -ENOENT;
 	if (mem != NULL && key.incarnation == engine_of(mem_region(mem))->incarnation)
-		rc = region_remove_export(mem_region(mem), key.rkey);
+		rc = region_remove_export(
+			mem_region(mem),
+			&(struct region_export){key.remote_addr, key.length, key.rkey});
 	if (rc == -ENOENT)
 		return rdmsg_fail(
 			ENOENT,
@@ -130,13 +141,21 @@ rdmsg_mem_revoke(struct rdmsg_mem *mem, const struct rdmsg_key *bytes)
 static void
 on_last_reference(void *addr __rte_unused, void *opaque)
 {
-	struct wrap wrap = *(struct wrap *)opaque;
+	struct piece *piece = opaque, *first = piece->first;
+	struct piece whole;
 
-	rte_pktmbuf_free(wrap.home);
+	if (piece != first)
+		rte_pktmbuf_free(piece->home);
+	/* Segments may be freed on several lcores, and the last must see that the others are done.
+	 */
+	if (__atomic_sub_fetch(&first->pieces_left, 1, __ATOMIC_ACQ_REL) > 0)
+		return;
+	whole = *first;
+	rte_pktmbuf_free(whole.home);
 	/* First, so that the callback may deregister the memory. */
-	region_unpin(wrap.region);
-	if (wrap.on_free != NULL)
-		wrap.on_free(wrap.arg);
+	region_unpin(whole.region);
+	if (whole.on_free != NULL)
+		whole.on_free(whole.arg);
 }
 
 /* Returns a chain of that many empty mbufs, or NULL with nothing taken. */
@@ -167,11 +186,11 @@ check_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr, si
 		rc = pool_check(pool);
 	if (rc != 0)
 		return rc;
-	if (rte_pktmbuf_data_room_size(pool) < sizeof(struct wrap) ||
+	if (rte_pktmbuf_data_room_size(pool) < MIN_DATA_ROOM ||
 	    (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF))
 		return rdmsg_fail(EINVAL,
 				  "Pool '%s' cannot wrap memory: use an ordinary one with a data "
-				  "room of at least 64 bytes.",
+				  "room of at least 128 bytes.",
 				  pool->name);
 	if (length > (size_t)SEGMENT_SIZE * RTE_MBUF_MAX_NB_SEGS)
 		return rdmsg_fail(EMSGSIZE,
@@ -187,33 +206,41 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 {
 	uint32_t segments = length == 0 ? 1 : (length - 1) / SEGMENT_SIZE + 1;
 	char *at = (char *)(uintptr_t)addr;
-	struct rte_mbuf *home, *head;
-	struct wrap *wrap;
+	struct rte_mbuf *head;
+	struct piece *first;
 
 	if (check_wrap(mem, pool, addr, length) < 0)
 		return NULL;
-	home = alloc_chain(pool, segments + 1);
-	if (home == NULL) {
+	head = alloc_chain(pool, 2 * segments);
+	if (head == NULL) {
 		rdmsg_error_set(
 			ENOBUFS,
 			"Pool '%s' lacks the %u mbufs to wrap %zu bytes: try again once some "
 			"are freed, or enlarge it.",
-			pool->name, segments + 1, length);
+			pool->name, 2 * segments, length);
 		return NULL;
 	}
-	head = home->next;
-	home->next = NULL;
-	wrap = home->buf_addr;
-	*wrap = (struct wrap){{on_last_reference, wrap}, home, mem_region(mem), on_free, arg};
-	rte_mbuf_ext_refcnt_set(&wrap->shared, segments);
-	region_pin(wrap->region);
-
+	first = head->next->buf_addr;
 	head->nb_segs = segments;
 	head->pkt_len = length;
+	region_pin(mem_region(mem));
+
+	/* Every second mbuf leaves the chain, to hold the piece of the one before it. */
 	for (struct rte_mbuf *segment = head; segment != NULL; segment = segment->next) {
 		uint16_t size = RTE_MIN(length, (size_t)SEGMENT_SIZE);
+		struct rte_mbuf *home = segment->next;
+		struct piece *piece = home->buf_addr;
 
-		rte_pktmbuf_attach_extbuf(segment, at, RTE_BAD_IOVA, size, &wrap->shared);
+		segment->next = home->next;
+		home->next = NULL;
+		*piece = (struct piece){{on_last_reference, piece, 1},
+					home,
+					first,
+					mem_region(mem),
+					on_free,
+					arg,
+					segments};
+		rte_pktmbuf_attach_extbuf(segment, at, RTE_BAD_IOVA, size, &piece->shared);
 		segment->data_len = size;
 		at += size;
 		length -= size;

@@ -162,12 +162,15 @@ op_finish(struct rdmsg_worker *w, struct conn *c, int status)
 	struct op *op = c->ops.unfinished;
 
 	op->status = status;
+	c->ops.finished++;
 	c->ops.unfinished = op->next;
 	if (c->ops.unposted == op)
 		c->ops.unposted = op->next;
 	/* The device may still touch this memory, so it must stay registered. */
 	for (uint32_t i = 0; status != EIO && i < op->iov_count; i++)
 		region_unpin(mem_region(op->iov[i].mem));
+	if (status == EIO)
+		__atomic_fetch_add(&w->engine->stuck_pins, op->iov_count, __ATOMIC_RELAXED);
 	COUNT(w, op_errors, status != 0);
 	COUNT(w, reads, status == 0 && op->opcode == RDMSG_OP_READ);
 	COUNT(w, writes, status == 0 && op->opcode == RDMSG_OP_WRITE);

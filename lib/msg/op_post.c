@@ -94,8 +94,11 @@ op_on_completion(struct rdmsg_worker *w, struct conn *c, uint32_t upto, unsigned
 {
 	struct conn_ops *ops = &c->ops;
 
-	if (status == RDMSG_WC_REMOTE_ACCESS && !c->sq.failed)
+	if (status == RDMSG_WC_REMOTE_ACCESS && !c->sq.failed) {
+		while (ops->unfinished->length == 0 && ops->unfinished->next != NULL)
+			op_finish(w, c, 0);
 		ops->unfinished->status = EACCES;
+	}
 	if (status != RDMSG_WC_SUCCESS || c->sq.failed)
 		return;
 	if (!count_after(c->sq.read_to, upto))

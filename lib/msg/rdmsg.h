@@ -83,7 +83,8 @@ RDMSG_API struct rdmsg *rdmsg_open_env(const char *spec, const struct rdmsg_env 
 RDMSG_API int rdmsg_control_step(struct rdmsg *engine);
 
 /**
- * Closes the engine, after which its pools may be freed.
+ * Closes the engine, after which its pools may be freed. Memory that is still registered is
+ * deregistered, and its handles are gone.
  *
  * @return -EBUSY, with nothing closed, while it has workers or wrapped buffers. -EIO, with the
  * engine closed, if Tx buffers were still counted as in flight, which would be a bug in the
@@ -452,7 +453,7 @@ RDMSG_API int rdmsg_mem_deregister(struct rdmsg_mem *mem);
 
 /**
  * Wraps a buffer as an mbuf chain, which is sent without a copy. This one is quick. It takes from
- * the pool one mbuf for each 60 KiB, and one more.
+ * the pool two mbufs for each 60 KiB.
  *
  * @param on_free Called, if not NULL, once the chain and all its clones are freed, and the buffer
  * may change. It runs wherever that happens, so it must make no call that takes a worker.

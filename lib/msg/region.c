@@ -18,8 +18,8 @@ region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t ca
 	*table = (struct region_table){
 		.dev = dev,
 		.slots = calloc(capacity, sizeof(*table->slots)),
-		.capacity = capacity,
 	};
+	table->capacity = table->slots != NULL ? capacity : 0;
 	if (table->slots == NULL)
 		return rdmsg_fail(ENOMEM,
 				  "There is no memory for the region table: lower max_regions.");
@@ -88,6 +88,7 @@ region_add(struct region_table *table, enum region_kind kind, void *start, size_
 	PUBLISH(slot->length, length);
 	PUBLISH(slot->lkey, slot->mr->lkey);
 	PUBLISH(slot->rkey, slot->mr->rkey);
+	PUBLISH(slot->remote_addr, slot->mr->remote_addr);
 	PUBLISH(slot->parent, parent);
 	slot->access = access;
 	slot->sibling = NULL;
@@ -113,9 +114,9 @@ region_remove(struct region *region)
 	return deregister(region);
 }
 
-/* With no rkey, all of them. Whoever moves an export's state on is the one to remove it. */
-static int
-remove_exports(struct region *parent, const uint32_t *rkey)
+/* With NULL, all of them. Whoever moves an export's state on is the one to remove it. */
+int
+region_remove_export(struct region *parent, const struct region_export *which)
 {
 	const struct region_table *table = parent->table;
 	int rc = 0;
@@ -125,22 +126,18 @@ remove_exports(struct region *parent, const uint32_t *rkey)
 		int removed;
 
 		if (state % REGION_STATES != REGION_LIVE || PEEK(slot->parent) != parent ||
-		    (rkey != NULL && PEEK(slot->rkey) != *rkey) ||
+		    (which != NULL &&
+		     (PEEK(slot->rkey) != which->rkey || PEEK(slot->length) != which->length ||
+		      PEEK(slot->remote_addr) != which->remote_addr)) ||
 		    !__atomic_compare_exchange_n(&slot->state, &state, state + 1, false,
 						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
 			continue;
 		removed = deregister(slot);
-		if (rkey != NULL)
+		if (which != NULL)
 			return removed;
 		rc = rc < 0 ? rc : removed;
 	}
-	return rkey != NULL ? -ENOENT : rc;
-}
-
-int
-region_remove_export(struct region *parent, uint32_t rkey)
-{
-	return remove_exports(parent, &rkey);
+	return which != NULL ? -ENOENT : rc;
 }
 
 static bool
@@ -153,10 +150,22 @@ has_pins_within(const struct region_table *table, uint64_t start, uint64_t end)
 	return false;
 }
 
-bool
-region_table_has_pins(const struct region_table *table)
+uint64_t
+region_table_pins(const struct region_table *table)
 {
-	return has_pins_within(table, 0, UINT64_MAX);
+	uint64_t pins = 0;
+
+	for (uint32_t i = 0; i < table->capacity; i++)
+		pins += PEEK(table->slots[i].pins);
+	return pins;
+}
+
+void
+region_table_clear(struct region_table *table)
+{
+	for (uint32_t i = 0; i < table->capacity; i++)
+		if (table->slots[i].state % REGION_STATES == REGION_LIVE)
+			region_remove(&table->slots[i]);
 }
 
 /* Keys are found by address, so an overlapping region's buffers may be using this one's. */
@@ -178,7 +187,7 @@ region_withdraw(struct region *region)
 int
 region_remove_withdrawn(struct region *region)
 {
-	int exports = remove_exports(region, NULL);
+	int exports = region_remove_export(region, NULL);
 	int rc = deregister(region);
 
 	return exports < 0 ? exports : rc;

@@ -18,6 +18,7 @@ struct region {
 	uint64_t state; /* counts up through free, claimed and live, so a reader sees any change */
 	uint64_t start;
 	uint64_t length;
+	uint64_t remote_addr;
 	uint32_t lkey;
 	uint32_t rkey;
 	uint32_t kind;
@@ -60,13 +61,22 @@ void region_table_free(struct region_table *table);
 int region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
 	       unsigned int access, struct region *parent, struct region **region);
 int region_remove(struct region *region);
+/* Devices reuse rkeys, so it takes all of this to name an export. */
+struct region_export {
+	uint64_t remote_addr;
+	uint64_t length;
+	uint32_t rkey;
+};
+
 /* Returns -ENOENT, with no sentence, if the parent has no such export. */
-int region_remove_export(struct region *parent, uint32_t rkey);
+int region_remove_export(struct region *parent, const struct region_export *which);
 /* Hides it from workers, unless it or a region that overlaps it is pinned. */
 bool region_withdraw(struct region *region);
 /* With its exports. */
 int region_remove_withdrawn(struct region *region);
-bool region_table_has_pins(const struct region_table *table);
+uint64_t region_table_pins(const struct region_table *table);
+/* Removes what the application left registered. */
+void region_table_clear(struct region_table *table);
 
 /* Sequentially consistent, like region_withdraw(): either that sees the pin, or the user's next
  * refresh sees that. */
@@ -95,7 +105,7 @@ bool region_index_search(const struct region_index *index, uint64_t start, uint6
 static inline void
 region_index_refresh(struct region_index *index)
 {
-	if (unlikely(__atomic_load_n(&index->table->version, __ATOMIC_RELAXED) != index->version))
+	if (unlikely(__atomic_load_n(&index->table->version, __ATOMIC_SEQ_CST) != index->version))
 		region_index_rebuild(index);
 }
 

@@ -11,6 +11,9 @@
 
 #define FIRST_BACKOFF_NS (2 * RDMSG_MILLISECOND)
 #define MAX_BACKOFF_NS RDMSG_SECOND
+/* Attempts that queued behind more slow steps than this would all expire together. */
+#define MAX_SLOW_BACKLOG 32
+#define MIN_FRUITLESS_QPS 3
 
 /* A fault of the way to the peer, where the rest are verdicts of one end or the other. */
 static bool
@@ -23,6 +26,7 @@ may_pass(enum rdmsg_reason reason)
 	case RDMSG_REASON_UNREACHABLE:
 	case RDMSG_REASON_EXPIRED:
 	case RDMSG_REASON_PEER_FULL:
+	case RDMSG_REASON_STALLED:
 	case RDMSG_REASON_RETRY_EXCEEDED:
 	case RDMSG_REASON_QP_ERROR:
 	case RDMSG_REASON_BAD_COMPLETION:
@@ -62,10 +66,15 @@ resume_interrupt(struct rdmsg_worker *w, struct conn *c)
 	if (!c->resume.agreed || c->resume.interrupted)
 		return;
 	c->resume.interrupted = true;
+	c->resume.unjudged = true;
 	c->resume.cause = c->reason;
 	c->resume.since_ns = w->tick_ns;
 	c->resume.give_up_ns = w->polled_ns + patience_ns(w, c);
-	c->resume.backoff_ns = FIRST_BACKOFF_NS;
+	c->resume.sent_part = c->tx.segment != NULL || c->ops.unfinished != NULL;
+	c->resume.keep_address =
+		c->reason != RDMSG_REASON_TIMEOUT && c->reason != RDMSG_REASON_RETRY_EXCEEDED;
+	if (c->resume.fruitless_qps < MIN_FRUITLESS_QPS)
+		c->resume.backoff_ns = FIRST_BACKOFF_NS;
 	if (!c->was_established)
 		return;
 	COUNT(w, interruptions, 1);
@@ -87,11 +96,23 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 		timer_set_deadline(w, c, w->engine->options.patience_ns);
 		return;
 	}
-	if (!was_busy)
+	if (!was_busy && !c->resume.keep_address)
 		c->setup.address_index = (c->setup.address_index + 1) % c->setup.address_count;
+	c->resume.keep_address = false;
 	c->resume.backoff_ns = RTE_MIN(2 * backoff_ns, MAX_BACKOFF_NS);
 	/* Jitter, so that connections which failed together do not all come back together. */
 	timer_set_deadline(w, c, backoff_ns / 2 + engine_random(w->engine) % (backoff_ns / 2 + 1));
+}
+
+static bool
+slow_list_is_long(const struct rdmsg_worker *w)
+{
+	unsigned int length = 0;
+
+	for (const struct list *at = w->slow.next; at != &w->slow; at = at->next)
+		if (++length == MAX_SLOW_BACKLOG)
+			return true;
+	return false;
 }
 
 static void
@@ -116,7 +137,8 @@ resume_visit(struct rdmsg_worker *w, struct conn *c)
 		conn_end(w, c, c->was_established ? RDMSG_REASON_GAVE_UP : c->resume.cause, 0);
 		return false;
 	}
-	if (c->state != CONN_WAITING || !c->setup.dialled || w->polled_ns < c->deadline_ns)
+	if (c->state != CONN_WAITING || !c->setup.dialled || w->polled_ns < c->deadline_ns ||
+	    slow_list_is_long(w))
 		return true;
 	begin_attempt(w, c, CONN_TO_RESOLVE);
 	return false;
@@ -126,6 +148,7 @@ void
 resume_enable(struct rdmsg_worker *w, struct conn *c, const struct wire_ticket *ticket)
 {
 	c->resume.agreed = true;
+	c->resume.arrived = c->tx.next;
 	if (ticket != NULL) {
 		c->resume.ticket = *ticket;
 	} else {
@@ -185,24 +208,47 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn *
 		conn_end(w, c, RDMSG_REASON_DISCONNECTED, 0);
 		return RDMSG_REASON_PEER_FULL;
 	}
+	if (slow_list_is_long(w))
+		return RDMSG_REASON_PEER_FULL;
 	begin_attempt(w, c, CONN_TO_CREATE);
 	*found = c;
 	return 0;
 }
 
-bool
+/* A link that takes handshakes and loses data must not be resumed for ever. */
+static bool
+is_fruitless(const struct rdmsg_worker *w, struct conn *c, uint32_t arrived)
+{
+	struct conn_resume *resume = &c->resume;
+	bool sent = resume->sent_part || c->tx.next != arrived;
+
+	if (!resume->unjudged)
+		return false;
+	resume->unjudged = false;
+	if (!sent || arrived != resume->arrived || c->ops.finished != resume->ops_finished)
+		resume->fruitless_qps = 0;
+	else if (resume->fruitless_qps++ == 0)
+		resume->fruitless_since_ns = w->polled_ns;
+	resume->arrived = arrived;
+	resume->ops_finished = c->ops.finished;
+	return resume->fruitless_qps >= MIN_FRUITLESS_QPS &&
+	       w->polled_ns - resume->fruitless_since_ns >= w->engine->options.patience_ns;
+}
+
+int
 resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 {
 	uint32_t arrived = peer->ticket.arrived;
 
-	if (!(peer->features & WIRE_FEATURE_RESUMING) || !ticket_fits(c, peer) ||
-	    arrived - c->tx.taken > c->tx.next - c->tx.taken)
-		return false;
+	if (!ticket_fits(c, peer) || arrived - c->tx.taken > c->tx.next - c->tx.taken)
+		return RDMSG_REASON_PROTOCOL;
+	if (is_fruitless(w, c, arrived))
+		return RDMSG_REASON_GAVE_UP;
 	COUNT(w, replayed, c->tx.next - arrived);
 	c->tx.next = arrived;
 	c->sq.released_to = arrived;
 	op_rewind(w, c, arrived);
-	return true;
+	return 0;
 }
 
 void

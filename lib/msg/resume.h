@@ -20,8 +20,8 @@ void resume_enable(struct rdmsg_worker *w, struct conn *c, const struct wire_tic
 void resume_write_terms(const struct rdmsg_worker *w, struct conn *c, struct handshake *terms);
 /* Finds the connection that a hello asks to resume. Returns 0, or the reason to refuse with. */
 int resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn **found);
-/* Goes back to the first message that the peer lacks. Returns false if it claims the impossible. */
-bool resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer);
+/* Goes back to the first message that the peer lacks. Returns 0, or the reason to end with. */
+int resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer);
 /* The new QP is established. */
 void resume_complete(struct rdmsg_worker *w, struct conn *c);
 

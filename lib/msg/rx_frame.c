@@ -342,6 +342,10 @@ screen(struct rdmsg_worker *w, struct conn *c, const struct rte_mbuf *mbuf,
 		teardown_check_drained(w, c);
 	} else if (!has_header) {
 		conn_end_protocol(w, c, "a frame without a header");
+	} else if (c->state < CONN_ACCEPTED && c->resume.agreed &&
+		   buffer_header(mbuf)->type == WIRE_FAREWELL) {
+		c->resume.over = true;
+		conn_end(w, c, RDMSG_REASON_DISCONNECTED, 0);
 	} else if (c->state < CONN_ACCEPTED) {
 		conn_end_protocol(w, c, "a frame before the handshake had ended");
 	} else if (wc->byte_len - sizeof(struct wire_header) > c->tx.fragment_size) {

@@ -158,8 +158,9 @@ setup_on_request(struct rdmsg_worker *w, const struct notice *notice)
 	}
 	bind_link(w, c, notice->link, notice->serial);
 	meet(c, &hello, notice);
-	if (c->resume.interrupted && !resume_rewind(w, c, &hello))
-		conn_end_protocol(w, c, "an impossible request to resume");
+	refusal = c->resume.interrupted ? resume_rewind(w, c, &hello) : 0;
+	if (refusal != 0)
+		conn_end(w, c, refusal, 0);
 }
 
 void
@@ -187,9 +188,10 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 	int reason = wire_handshake_decode(notice->data, notice->data_length, &welcome);
 	bool resuming = welcome.features & WIRE_FEATURE_RESUMING;
 
-	if (reason == 0 && (welcome.kind != WIRE_WELCOME || resuming != c->resume.interrupted ||
-			    (resuming && !resume_rewind(w, c, &welcome))))
+	if (reason == 0 && (welcome.kind != WIRE_WELCOME || resuming != c->resume.interrupted))
 		reason = RDMSG_REASON_PROTOCOL;
+	if (reason == 0 && resuming)
+		reason = resume_rewind(w, c, &welcome);
 	if (reason != 0) {
 		conn_end(w, c, reason, 0);
 		return;
@@ -201,6 +203,7 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 			resume_enable(w, c, &welcome.ticket);
 	}
 	meet(c, &welcome, notice);
+	c->setup.met_at = c->setup.address_index;
 	conn_queue_step(w, c, CONN_TO_RTR);
 }
 
@@ -227,9 +230,15 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 	case RDMSG_REASON_VERSION:
 	case RDMSG_REASON_PROTOCOL:
 	case RDMSG_REASON_SETUP_FAILED:
-	case RDMSG_REASON_PEER_RESTARTED:
 	case RDMSG_REASON_FORGOTTEN:
 		conn_end(w, c, refusal.reason, 0);
+		break;
+	case RDMSG_REASON_PEER_RESTARTED:
+		/* Another address may simply be another engine's. */
+		conn_end(w, c,
+			 c->setup.address_index == c->setup.met_at ? RDMSG_REASON_PEER_RESTARTED
+								   : RDMSG_REASON_NO_LISTENER,
+			 0);
 		break;
 	default:
 		conn_end(w, c, RDMSG_REASON_REJECTED, refusal.code);
