@@ -8,6 +8,7 @@
 #include "cat/input.h"
 #include "cat/output.h"
 #include "common/eal.h"
+#include "common/outage.h"
 #include "common/process.h"
 
 /* One connection of small messages: about 4 MiB to register, within the usual memlock limit. */
@@ -28,7 +29,7 @@ struct cat {
 	const struct app_args *args;
 	struct app_worker worker;
 	struct rdmsg_listener *listener;
-	char address[RDMSG_ADDRESS_MAX];
+	char address[APP_ADDRESSES_SIZE];
 	rdmsg_conn_t conn;
 	bool connected;
 	struct rdmsg_event closed; /* all zero until it comes */
@@ -62,9 +63,10 @@ on_connected(struct cat *cat)
 	rdmsg_conn_query(cat->worker.worker, cat->conn, &info);
 	cat->input.message_size = RTE_MAX(info.max_message, 1U);
 	cat->connected = true;
-	if (cat->listener != NULL)
+	if (cat->listener != NULL && !info.resumable) {
 		rdmsg_listener_close(cat->listener);
-	cat->listener = NULL;
+		cat->listener = NULL;
+	}
 }
 
 static void
@@ -78,6 +80,10 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 	case RDMSG_EVENT_CONNECTED:
 		on_connected(cat);
 		break;
+	case RDMSG_EVENT_INTERRUPTED:
+	case RDMSG_EVENT_RESUMED:
+		app_outage_note(event);
+		break;
 	case RDMSG_EVENT_WRITABLE:
 		cat->input.blocked = false;
 		break;
@@ -86,7 +92,7 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 		break;
 	case RDMSG_EVENT_CLOSED:
 	case RDMSG_EVENT_WORKER_FAILED:
-		if (cat->listener != NULL && event->type == RDMSG_EVENT_CLOSED) {
+		if (cat->listener != NULL && !cat->connected && event->type == RDMSG_EVENT_CLOSED) {
 			/* A caller that gave up during set-up was not the one connection. */
 			cat->conn = 0;
 			break;
@@ -131,6 +137,21 @@ nap(int wake_fd, long duration_ns)
 }
 
 static int
+judge_end(const struct cat *cat)
+{
+	uint32_t reason = cat->closed.closed.reason;
+
+	if (reason == RDMSG_REASON_FINISHED)
+		return 0;
+	if (reason == RDMSG_REASON_REJECTED && cat->closed.closed.code == REJECT_BUSY)
+		return rdmsg_fail(EBUSY,
+				  "Cannot connect to %s, which already has its one connection: "
+				  "start another listener.",
+				  cat->address);
+	return app_fail_closed(&cat->closed, cat->address, cat->connected);
+}
+
+static int
 relay(struct cat *cat)
 {
 	long nap_ns = FIRST_NAP_NS;
@@ -152,9 +173,7 @@ relay(struct cat *cat)
 			nap_ns = nap(cat->wake_fd, nap_ns);
 		}
 	}
-	if (cat->closed.closed.reason != RDMSG_REASON_FINISHED)
-		return app_fail_closed(&cat->closed, cat->address, cat->connected);
-	return 0;
+	return judge_end(cat);
 }
 
 static int
@@ -194,6 +213,8 @@ run_on_engine(struct cat *cat, struct rdmsg *engine)
 		rc = open_connection(cat, engine);
 	if (rc == 0)
 		rc = relay(cat);
+	if (cat->connected && cat->closed.type == 0)
+		app_hang_up(cat->worker.worker, cat->conn);
 	input_close(&cat->input);
 	output_close(&cat->output);
 	return rc;
@@ -232,6 +253,7 @@ main(int argc, char **argv)
 		rc = app_eal_start(&args, &needs);
 	if (rc == 0) {
 		rc = run(&args);
+		app_outage_summarise();
 		app_eal_stop();
 	}
 	return app_exit_status(rc);

@@ -70,10 +70,10 @@ resolve_host(const char *host, const char *port, char text[RDMSG_ADDRESS_MAX])
 	return rc;
 }
 
-int
-app_address_resolve(const char *text, struct app_args *args)
+static int
+resolve_one(const char *text, bool named, char address[RDMSG_ADDRESS_MAX])
 {
-	if (!args->named_addresses) {
+	if (!named) {
 		const char *port = port_of(text);
 		char host[NI_MAXHOST];
 
@@ -86,11 +86,45 @@ app_address_resolve(const char *text, struct app_args *args)
 			return app_fail_usage(
 				"The address '%.80s' is ambiguous: write [IPV6]:PORT.", text);
 		if (host[0] != '[' && host[0] != '\0')
-			return resolve_host(host, port, args->address);
+			return resolve_host(host, port, address);
 	}
-	if (rte_strscpy(args->address, text, sizeof(args->address)) < 0)
+	if (rte_strscpy(address, text, RDMSG_ADDRESS_MAX) < 0)
 		return app_fail_usage("The address '%.40s...' is too long: shorten it.", text);
 	return 0;
+}
+
+int
+app_address_resolve(const char *text, struct app_args *args)
+{
+	const char *next = text;
+	int used = 0;
+
+	if (args->role == APP_ROLE_LISTEN && strchr(text, ',') != NULL)
+		return app_fail_usage("'%.80s' is a list, but --listen takes one address: give "
+				      "one, or :PORT for all of this host's.",
+				      text);
+	for (int i = 0; i < RDMSG_DIAL_ADDRESSES_MAX; i++) {
+		int length = (int)strcspn(next, ","), rc;
+		char typed[NI_MAXHOST], address[RDMSG_ADDRESS_MAX];
+		const char *trimmed;
+
+		snprintf(typed, sizeof(typed), "%.*s", length, next);
+		trimmed = rdmsg_trim(typed);
+		if (trimmed[0] == '\0')
+			return app_fail_usage("'%.80s' has an empty address: write ADDR, or for "
+					      "--connect ADDR,ADDR.",
+					      text);
+		rc = resolve_one(trimmed, args->named_addresses, address);
+		if (rc < 0)
+			return rc;
+		used += snprintf(args->address + used, sizeof(args->address) - used, "%s%s",
+				 i > 0 ? "," : "", address);
+		if (next[length] == '\0')
+			return 0;
+		next += length + 1;
+	}
+	return app_fail_usage("There are too many addresses: give --connect up to %d.",
+			      RDMSG_DIAL_ADDRESSES_MAX);
 }
 
 /* Only an address of the RDMA device can be bound, so the first that binds is one. */

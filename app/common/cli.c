@@ -91,7 +91,8 @@ print_help(const struct app_description *app)
 	print_entry("--dev SPEC", "DRIVER[,key=value...]; shm by default");
 	print_entry("--listen ADDR", "Wait for a peer on HOST:PORT, [IPV6]:PORT or :PORT; "
 				     "for shm, a name");
-	print_entry("--connect ADDR", "Dial a peer");
+	print_entry("--connect ADDR",
+		    "Dial a peer; several addresses, with commas between, are tried in turn");
 	for (unsigned int i = 0; i < own_count(app); i++)
 		print_own_option(&app->options->rows[i]);
 	print_entry("--help, --version", "Print this, or the release");

@@ -9,6 +9,9 @@
 
 #include "dev/option.h"
 
+/* Bytes of a list of addresses, with commas between. */
+#define APP_ADDRESSES_SIZE (RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_MAX)
+
 struct app_description {
 	const char *name;
 	const char *synopsis; /* what follows the name and the EAL options */
@@ -29,7 +32,7 @@ struct app_args {
 	const char *dev; /* as typed */
 	bool named_addresses; /* the driver takes names, not IP addresses */
 	enum app_role role;
-	char address[RDMSG_ADDRESS_MAX]; /* as the library takes it */
+	char address[APP_ADDRESSES_SIZE]; /* as the library takes it; for a dial, maybe several */
 };
 
 /* Returned by app_parse() after --help or --version. */

@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
 
 #include "common/engine.h"
 #include "common/pool.h"
 #include "common/process.h"
+
+#define HANG_UP_NAP_US 200
 
 int
 app_engine_open(const struct app_args *args, const char *defaults, struct rdmsg **engine)
@@ -52,7 +55,6 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	rx.workers = 1;
 	rx.held = plan->rx_held;
 	tx.tx_conns = plan->tx_conns;
-	tx.max_message = 1; /* tx_held covers long messages */
 	tx.max_message = plan->tx_max_message;
 	tx.held = plan->tx_held;
 	*worker = (struct app_worker){0};
@@ -70,6 +72,27 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	return worker->worker == NULL ? app_fail_library(rte_errno) : 0;
 }
 
+static size_t
+pool_bytes(const struct rte_mempool *pool)
+{
+	return (size_t)pool->size * pool->elt_size;
+}
+
+int
+app_worker_add_area(struct rdmsg *engine, struct app_worker *worker, size_t bytes,
+		    unsigned int workers)
+{
+	size_t pooled = pool_bytes(worker->rx_pool) + pool_bytes(worker->tx_pool);
+	struct rdmsg_iov *area = &worker->area;
+	int rc = app_area_alloc(bytes, pooled, workers, &area->addr);
+
+	if (rc < 0)
+		return rc;
+	area->length = bytes;
+	rc = rdmsg_mem_register(engine, area->addr, bytes, 0, &area->mem);
+	return rc < 0 ? app_fail_library(-rc) : 0;
+}
+
 int
 app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int count, int rc)
 {
@@ -78,10 +101,14 @@ app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int 
 	for (unsigned int i = 0; i < count; i++)
 		if (workers[i].worker != NULL)
 			rdmsg_worker_destroy(workers[i].worker);
+	for (unsigned int i = 0; i < count; i++)
+		if (workers[i].area.mem != NULL)
+			rdmsg_mem_deregister(workers[i].area.mem);
 	closed = rdmsg_close(engine);
 	for (unsigned int i = 0; i < count; i++) {
 		rte_mempool_free(workers[i].rx_pool);
 		rte_mempool_free(workers[i].tx_pool);
+		app_area_free(workers[i].area.addr, workers[i].area.length);
 	}
 	return rc >= 0 && closed < 0 ? app_fail_library(-closed) : rc;
 }
@@ -110,6 +137,26 @@ app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn
 	int rc = rdmsg_connect(worker, args->address, NULL, conn);
 
 	return rc < 0 ? fail_address(rc) : 0;
+}
+
+bool
+app_is_resumable(const struct rdmsg_worker *worker, rdmsg_conn_t conn)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+	return rdmsg_conn_query(worker, conn, &info) == 0 && info.resumable;
+}
+
+void
+app_hang_up(struct rdmsg_worker *worker, rdmsg_conn_t conn)
+{
+	struct rdmsg_event event = {0};
+
+	if (!app_is_resumable(worker, conn) || rdmsg_abort(worker, conn) < 0)
+		return;
+	while (event.type != RDMSG_EVENT_CLOSED || event.conn != conn)
+		if (rdmsg_poll(worker, &event, 1, 0) == 0)
+			usleep(HANG_UP_NAP_US);
 }
 
 int

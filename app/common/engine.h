@@ -10,6 +10,7 @@ struct app_worker {
 	struct rdmsg_worker *worker;
 	struct rte_mempool *rx_pool;
 	struct rte_mempool *tx_pool;
+	struct rdmsg_iov area; /* for reads and writes, if it was given one */
 };
 
 struct app_worker_plan {
@@ -34,6 +35,10 @@ uint64_t app_engine_option(const struct rdmsg *engine, const char *name,
 int app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 		      struct app_worker *worker);
 
+/* Gives one of `workers` alike its registered area. */
+int app_worker_add_area(struct rdmsg *engine, struct app_worker *worker, size_t bytes,
+			unsigned int workers);
+
 /* Frees the workers, some perhaps all zero, then engine and pools. Keeps an earlier failure, rc. */
 int app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int count, int rc);
 
@@ -43,6 +48,15 @@ int app_listen(const struct app_args *args, const struct rdmsg *engine, struct r
 
 /* Dials the user's address. */
 int app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn);
+
+/* Whether it can be resumed, for which its listener must stay open. */
+bool app_is_resumable(const struct rdmsg_worker *worker, rdmsg_conn_t conn);
+
+/*
+ * For an app that is about to exit: tells a peer that would otherwise wait for the connection to
+ * resume that it never will. The worker's other events are dropped meanwhile.
+ */
+void app_hang_up(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 
 /* Fails with the sentence for a CLOSED or WORKER_FAILED event. */
 int app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_connected);

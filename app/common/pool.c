@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Mbuf pools: in EAL's memory if the user configured that, and otherwise mapped to measure. */
+/* Pools and areas: in EAL's memory if the user configured that, and otherwise mapped to measure. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <rte_errno.h>
+#include <rte_malloc.h>
 #include <rte_mbuf_pool_ops.h>
 
 #include "common/eal.h"
@@ -15,7 +16,7 @@
 
 #define MIB (1 << 20)
 
-/* What all pools may map together, so that no settings, a peer's least of all, exhaust the host. */
+/* What may be mapped in all, so that no settings, a peer's least of all, exhaust the host. */
 static size_t
 mapping_allowance(void)
 {
@@ -28,18 +29,26 @@ unmap_chunk(struct rte_mempool_memhdr *chunk, __rte_unused void *arg)
 	munmap(chunk->addr, chunk->len);
 }
 
+static void *
+map_written(size_t bytes)
+{
+	void *memory =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		return NULL;
+	madvise(memory, bytes, MADV_HUGEPAGE);
+	/* Pages that were never written are all one page, which would flatter a benchmark. */
+	return memset(memory, 0, bytes);
+}
+
 static int
 populate_mapped(struct rte_mempool *pool, size_t bytes)
 {
-	char *memory;
+	char *memory = map_written(bytes);
 	int rc;
 
-	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (memory == MAP_FAILED)
+	if (memory == NULL)
 		return -ENOMEM;
-	madvise(memory, bytes, MADV_HUGEPAGE);
-	/* Pages that were never written are all one page, which would flatter a benchmark. */
-	memset(memory, 0, bytes);
 	rc = rte_mempool_populate_iova(pool, memory, (uintptr_t)memory, bytes, unmap_chunk, NULL);
 	if (rc <= 0)
 		munmap(memory, bytes);
@@ -68,6 +77,14 @@ create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan
 	return pool;
 }
 
+static const char *
+remedy(void)
+{
+	if (!app_eal_configured())
+		return "give EAL options with enough memory";
+	return rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
+}
+
 int
 app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, unsigned int pools,
 		struct rte_mempool **pool)
@@ -75,7 +92,6 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 	static unsigned int serial;
 	int count = rdmsg_mbufs_needed(engine, plan);
 	char name[RTE_MEMPOOL_NAMESIZE];
-	const char *remedy;
 	size_t bytes;
 
 	if (count < 0)
@@ -85,11 +101,9 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 	if (app_eal_configured()) {
 		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
 						(int)rte_socket_id());
-		remedy = rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
 	} else {
 		*pool = bytes <= mapping_allowance() / pools ? create_mapped(name, count, plan)
 							     : NULL;
-		remedy = "give EAL options with enough memory";
 	}
 	if (*pool != NULL)
 		return 0;
@@ -97,5 +111,29 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		ENOMEM,
 		"There is no memory for a pool of %d mbufs (%zu MiB), one of %u: %s, or ask for "
 		"fewer workers, fewer connections or smaller messages.",
-		count, bytes / MIB + 1, pools, remedy);
+		count, bytes / MIB + 1, pools, remedy());
+}
+
+int
+app_area_alloc(size_t bytes, size_t pooled, unsigned int workers, void **area)
+{
+	if (app_eal_configured())
+		*area = rte_zmalloc("app_area", bytes, 0);
+	else
+		*area = bytes + pooled <= mapping_allowance() / workers ? map_written(bytes) : NULL;
+	if (*area != NULL)
+		return 0;
+	return rdmsg_fail(ENOMEM,
+			  "There is no memory for an area of %zu MiB, one of %u: %s, or ask for "
+			  "fewer or smaller operations at a time.",
+			  RTE_ALIGN_CEIL(bytes, MIB) / MIB, workers, remedy());
+}
+
+void
+app_area_free(void *area, size_t bytes)
+{
+	if (app_eal_configured())
+		rte_free(area);
+	else if (area != NULL)
+		munmap(area, bytes);
 }

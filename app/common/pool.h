@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Mbuf pools: in EAL's memory if the user configured that, and otherwise mapped to measure. */
+/* Pools and areas: in EAL's memory if the user configured that, and otherwise mapped to measure. */
 #ifndef RDMSG_APP_POOL_H
 #define RDMSG_APP_POOL_H
 
@@ -11,5 +11,12 @@
  */
 int app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
 		    unsigned int pools, struct rte_mempool **pool);
+
+/*
+ * Gives zeroed memory to one of `workers` alike, or fails. `pooled` is the bytes of that worker's
+ * pools, which come out of the same allowance.
+ */
+int app_area_alloc(size_t bytes, size_t pooled, unsigned int workers, void **area);
+void app_area_free(void *area, size_t bytes);
 
 #endif

@@ -2,6 +2,7 @@
 /* Takes a client worker through a trial: dialling, the warm-up, the measurement and the result. */
 #include <errno.h>
 
+#include "perf/area.h"
 #include "perf/client.h"
 
 /* Few enough for a listener's backlog. */
@@ -109,6 +110,8 @@ on_event(struct end *end, const struct rdmsg_event *event)
 	if (event->type == RDMSG_EVENT_CONNECTED) {
 		client->dials_pending--;
 		end_link_connected(end, link);
+		if (link == end->links && test_is_one_sided(end->run->trial->test))
+			area_take_key(end, event);
 		if (churning)
 			end_add_due(end, link, 1);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
@@ -309,10 +312,13 @@ static void
 tick_draining(struct client *client)
 {
 	struct end *end = &client->end;
-	const struct note sync = {.type = NOTE_SYNC, .figures[FIGURE_MESSAGES] = end->sent};
+	const struct note sync = {
+		.type = NOTE_SYNC,
+		.figures[FIGURE_MESSAGES] = trial_has_requests(end->run->trial) ? end->sent : 0,
+	};
 
 	if (churns(client) ? end->links_open > 1
-			   : trial_has_replies(end->run->trial) && end->received < end->sent)
+			   : trial_has_latency(end->run->trial) && end->received < end->sent)
 		return;
 	end_send_note(end, &sync);
 	client->state = CLIENT_SYNCING;
@@ -356,10 +362,9 @@ int
 client_open(struct client *client, struct run *run, unsigned int index, struct app_worker *worker)
 {
 	static bool (*const work[])(struct end * end) = {
-		[TEST_LAT] = client_work_lat,
-		[TEST_RATE] = client_work_rate,
-		[TEST_RPC] = client_work_rpc,
-		[TEST_CHURN] = client_work_churn,
+		[TEST_LAT] = client_work_lat,	  [TEST_RATE] = client_work_rate,
+		[TEST_RPC] = client_work_rpc,	  [TEST_READ] = client_work_read,
+		[TEST_WRITE] = client_work_write, [TEST_CHURN] = client_work_churn,
 	};
 	const struct trial *trial = run->trial;
 	unsigned int data_links = trial_share(trial, trial->conns, index);
@@ -368,9 +373,11 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 	int rc;
 
 	end->ops = (struct end_ops){work[trial->test], tick, on_event, on_note};
+	if (trial_checks_writes(trial))
+		end->ops.work = client_work_checked_write;
 	end->run = run;
 	end->index = index;
-	end->tx_size = trial->size;
+	end->tx_size = trial->request_size;
 	end->rx_size = trial->reply_size;
 	end->window_mask = slots - 1;
 	if (churns(client))
@@ -378,6 +385,8 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 	else
 		client->dials_left = data_links;
 	rc = end_open(end, MAX_WORKERS + 1 + index, data_links, worker);
+	if (rc == 0 && test_is_one_sided(trial->test))
+		rc = area_open(end, false, worker);
 	if (rc < 0)
 		return rc;
 	client->start_cycles = calloc(end->link_count * slots, sizeof(uint64_t));

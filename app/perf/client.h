@@ -49,6 +49,9 @@ void client_close(struct client *client);
 bool client_work_lat(struct end *end);
 bool client_work_rate(struct end *end);
 bool client_work_rpc(struct end *end);
+bool client_work_read(struct end *end);
+bool client_work_write(struct end *end);
+bool client_work_checked_write(struct end *end);
 bool client_work_churn(struct end *end);
 
 static inline struct client *

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/outage.h"
 #include "perf/end.h"
 #include "perf/payload.h"
 
@@ -26,7 +27,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	uint32_t tx_segments = segments(trial, end->tx_size);
 	struct app_worker_plan plan = {
 		.id = id,
-		.workers = trial->workers * (end->run->session->args.role == APP_ROLE_NONE ? 2 : 1),
+		.workers = run_end_total(end->run),
 		.data_room = trial->data_room,
 		.cache_size = RTE_MIN(CACHE_BYTES / trial->data_room, 256U),
 		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
@@ -139,11 +140,10 @@ end_fail_protocol(struct end *end)
 	run_fail(end->run);
 }
 
-/* After any error but EAGAIN, a CLOSED event follows, and says why. */
+/* No event follows a burst that was refused for the message's own sake. */
 void
-end_link_refused(struct end *end, struct link *link)
+end_check_refusal(struct end *end)
 {
-	link->blocked = true;
 	if (rte_errno == EINVAL || rte_errno == EMSGSIZE) {
 		rdmsg_error_set(rte_errno, "A message of %u bytes was refused (%s): lower --size.",
 				end->tx_size, rte_strerror(rte_errno));
@@ -161,6 +161,7 @@ end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int cou
 			app_fail_closed(&events[i], end->run->address, false);
 			run_fail(end->run);
 		} else if (events[i].type != RDMSG_EVENT_WRITABLE) {
+			app_outage_note(&events[i]);
 			end->ops.on_event(end, &events[i]);
 		} else if (link != NULL && link->blocked) {
 			link->blocked = false;

@@ -19,14 +19,16 @@
 /* A connection. Its user word is its place in end->links, plus one. */
 struct link {
 	rdmsg_conn_t conn;
-	uint64_t due; /* messages that it should send */
+	uint64_t due; /* messages that it should send, or operations that it should start */
 	uint64_t sent;
-	uint64_t replies; /* that a client has got */
+	uint64_t replies; /* or DONE events, that a client has got; writes that a server has checked
+			   */
 	uint64_t verified;
 	uint32_t id; /* the same at both ends */
 	bool connected;
 	bool waiting; /* in the ready queue, or for WRITABLE */
 	bool blocked; /* for WRITABLE */
+	bool written; /* the write that its next request follows has been started */
 	STAILQ_ENTRY(link) ready_entry;
 	STAILQ_ENTRY(link) spare_entry;
 	uint64_t *start_cycles; /* a client's: of each request in its window */
@@ -69,6 +71,9 @@ struct end {
 	struct link_queue ready; /* those with messages due */
 	struct link_queue spare; /* those with no connection, but for the first */
 
+	struct rdmsg_iov area; /* for reads and writes */
+	struct rdmsg_key key; /* to the server's area */
+
 	struct rte_mbuf *notes[MAX_NOTES];
 	unsigned int note_count;
 	_Atomic uint64_t progress; /* messages so far, for the main lcore to show */
@@ -107,7 +112,7 @@ void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned in
 unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
 void end_restock(struct end *end);
 void end_write_patterns(struct end *end, const struct link *link, unsigned int count);
-void end_link_refused(struct end *end, struct link *link);
+void end_check_refusal(struct end *end);
 
 static __rte_always_inline unsigned int
 end_poll(struct end *end)
@@ -174,6 +179,26 @@ end_free(struct end *end, struct rte_mbuf **messages, unsigned int count)
 		rte_mempool_put_bulk(end->rx_pool, (void **)messages, count);
 }
 
+/* Counts what the link whose turn it is has sent, and passes the turn on. */
+static __rte_always_inline void
+end_count_sent(struct end *end, struct link *link, unsigned int sent, bool refused)
+{
+	link->due -= sent;
+	link->sent += sent;
+	end->quota -= sent;
+	end->sent += sent;
+
+	if (unlikely(refused)) {
+		/* WRITABLE follows, or else CLOSED with the reason. */
+		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
+		link->blocked = true;
+	} else if (link->due == 0 || STAILQ_NEXT(link, ready_entry) != NULL) {
+		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
+		link->waiting = false;
+		end_add_due(end, link, 0);
+	}
+}
+
 /* Sends one burst on the link whose turn it is. Returns how many messages that was. */
 static __rte_always_inline unsigned int
 end_send_burst(struct end *end, struct link *link)
@@ -186,19 +211,9 @@ end_send_burst(struct end *end, struct link *link)
 		end_write_patterns(end, link, count);
 	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);
 	end->stock_next += sent;
-	link->due -= sent;
-	link->sent += sent;
-	end->quota -= sent;
-	end->sent += sent;
-
-	if (unlikely(sent < count)) {
-		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
-		end_link_refused(end, link);
-	} else if (link->due == 0 || STAILQ_NEXT(link, ready_entry) != NULL) {
-		STAILQ_REMOVE_HEAD(&end->ready, ready_entry);
-		link->waiting = false;
-		end_add_due(end, link, 0);
-	}
+	end_count_sent(end, link, sent, sent < count);
+	if (unlikely(sent < count))
+		end_check_refusal(end);
 	if (end->stock_end - end->stock_next < end->burst)
 		end_restock(end);
 	return sent;

@@ -7,6 +7,7 @@
 #include <rte_errno.h>
 
 #include "common/engine.h"
+#include "common/outage.h"
 #include "perf/lobby.h"
 #include "perf/payload.h"
 
@@ -67,8 +68,12 @@ on_event(struct lobby *lobby, struct visit *visit, const struct rdmsg_event *eve
 {
 	struct rdmsg_worker *worker = lobby->worker.worker;
 
+	app_outage_note(event);
 	if (event->type == RDMSG_EVENT_REQUEST) {
-		if (visit->conn != 0)
+		/* A dial for a trial comes too soon if the listener stayed open for resuming. */
+		if (event->peer.length == sizeof(struct ticket))
+			rdmsg_reject(worker, event->conn, REFUSAL_NOT_YET);
+		else if (visit->conn != 0)
 			rdmsg_reject(worker, event->conn, REFUSAL_BUSY);
 		else if (rdmsg_accept(worker, event->conn, NULL) == 0)
 			visit->conn = event->conn;
@@ -223,11 +228,10 @@ receive_visitor(struct lobby *lobby, struct schedule *schedule)
 	rdmsg_conn_query(lobby->worker.worker, visit.conn, &info);
 	lobby->session->token = info.peer_incarnation;
 	agreed = judge_offer(&visit, schedule) == 0;
-	/* Closed before the answer, so that the client's first dial for a trial cannot land here.
-	 */
-	if (agreed)
+	/* Closed before the answer, so that the client's first dial for a trial misses it. */
+	if (agreed && !info.resumable)
 		rdmsg_listener_close(lobby->listener);
-	else
+	if (!agreed)
 		app_say("refused a client: %s", rdmsg_error_text());
 	rc = say(lobby, &visit, agreed ? AGREED : rdmsg_error_text());
 	if (rc == 0)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* rdmsg-perf: measures the engine's latency and rates. */
 #include "common/eal.h"
+#include "common/outage.h"
 #include "perf/lobby.h"
 
 #define HEAP_MIB 512
@@ -54,6 +55,7 @@ main(int argc, char **argv)
 	rc = app_eal_start(&session.args, &needs);
 	if (rc == 0) {
 		rc = run_session(&session, &settings, &schedule);
+		app_outage_summarise();
 		app_eal_stop();
 	}
 	return app_exit_status(rc);

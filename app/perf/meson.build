@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 perf_parts = files('histogram.c', 'payload.c')
 perf_sources = perf_parts + files(
+    'area.c',
     'client.c',
     'end.c',
     'lobby.c',

@@ -75,25 +75,45 @@ pattern_piece(uint64_t key, uint32_t offset, uint32_t *length, rte_le64_t words[
 }
 
 static bool
-apply_pattern(const struct rte_mbuf *segment, uint64_t key, bool write)
+apply_to_bytes(char *bytes, uint32_t size, uint64_t key, uint32_t offset, bool write)
 {
 	rte_le64_t words[PIECE_WORDS];
-	uint32_t offset = 0, length;
 
-	for (; segment != NULL; segment = segment->next) {
-		for (uint32_t at = 0; at < segment->data_len; at += length, offset += length) {
-			void *data = rte_pktmbuf_mtod_offset(segment, void *, at);
-			const void *piece;
+	for (uint32_t at = 0, length; at < size; at += length) {
+		const void *piece;
 
-			length = segment->data_len - at;
-			piece = pattern_piece(key, offset, &length, words);
-			if (write)
-				memcpy(data, piece, length);
-			else if (memcmp(data, piece, length) != 0)
-				return false;
-		}
+		length = size - at;
+		piece = pattern_piece(key, offset + at, &length, words);
+		if (write)
+			memcpy(bytes + at, piece, length);
+		else if (memcmp(bytes + at, piece, length) != 0)
+			return false;
 	}
 	return true;
+}
+
+static bool
+apply_pattern(const struct rte_mbuf *segment, uint64_t key, bool write)
+{
+	for (uint32_t offset = 0; segment != NULL; segment = segment->next) {
+		if (!apply_to_bytes(rte_pktmbuf_mtod(segment, char *), segment->data_len, key,
+				    offset, write))
+			return false;
+		offset += segment->data_len;
+	}
+	return true;
+}
+
+void
+payload_fill_bytes(void *bytes, uint32_t size, uint64_t key)
+{
+	apply_to_bytes(bytes, size, key, 0, true);
+}
+
+bool
+payload_bytes_match(const void *bytes, uint32_t size, uint64_t key, uint32_t offset)
+{
+	return apply_to_bytes((char *)bytes, size, key, offset, false);
 }
 
 void

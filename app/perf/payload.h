@@ -20,4 +20,8 @@ bool payload_to_bytes(const struct rte_mbuf *message, void *bytes, uint32_t size
 void payload_fill(struct rte_mbuf *message, uint64_t key);
 bool payload_matches(const struct rte_mbuf *message, uint64_t key);
 
+/* The same pattern in plain memory, which is checked against the part from `offset` on. */
+void payload_fill_bytes(void *bytes, uint32_t size, uint64_t key);
+bool payload_bytes_match(const void *bytes, uint32_t size, uint64_t key, uint32_t offset);
+
 #endif

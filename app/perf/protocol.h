@@ -5,6 +5,7 @@
  * Each client worker dials its server worker: first a control connection, for notes, and then its
  * share of the measured ones. After the warm-up, and again after the measurement, it sends SYNC,
  * and its clock runs until ACK says that everything arrived. Then it sends RESULT and closes.
+ * For reads and writes, the server's key is the private data with which it accepts a dial.
  */
 #ifndef RDMSG_PERF_PROTOCOL_H
 #define RDMSG_PERF_PROTOCOL_H

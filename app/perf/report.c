@@ -62,6 +62,8 @@ static __rte_format_printf(1, 2) struct cell cell(const char *format, ...)
 static struct cell
 size_cell(uint32_t bytes)
 {
+	if (bytes > 0 && bytes % (1 << 30) == 0)
+		return cell("%u GiB", bytes >> 30);
 	if (bytes > 0 && bytes % (1 << 20) == 0)
 		return cell("%u MiB", bytes >> 20);
 	if (bytes > 0 && bytes % (1 << 10) == 0)
@@ -83,6 +85,8 @@ rate_cell(double per_second, const char *unit)
 static struct cell
 message_rate_cell(const struct trial *trial, double per_second)
 {
+	if (test_is_one_sided(trial->test))
+		return rate_cell(per_second, "op");
 	return rate_cell(per_second, trial->test == TEST_CHURN ? "conn" : "msg");
 }
 
@@ -91,7 +95,7 @@ latency_cell(const struct run *run, enum figure figure)
 {
 	double us = microseconds(run, figure);
 
-	if (!trial_has_replies(run->trial))
+	if (!trial_has_latency(run->trial))
 		return cell("-");
 	if (us >= 1e6)
 		return cell("%.2f s", us / 1e6);
@@ -116,7 +120,9 @@ print_row(const struct run *run)
 	       cell("%u", trial->burst).text, cell("%u", trial->conns).text,
 	       message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text,
 	       latency_cell(run, FIGURE_P50).text, latency_cell(run, FIGURE_P99).text,
-	       latency_cell(run, FIGURE_P999).text, cell("%.2f", messages_per_send(run)).text,
+	       latency_cell(run, FIGURE_P999).text,
+	       (test_is_one_sided(trial->test) ? cell("-") : cell("%.2f", messages_per_send(run)))
+		       .text,
 	       cell("%" PRIu64, run->result[FIGURE_ERRORS]).text);
 }
 
@@ -164,7 +170,7 @@ print_json(const struct run *run)
 
 	for (unsigned int i = 0; i < RTE_DIM(members); i++)
 		rc |= json_object_set_new(object, members[i].key, members[i].value);
-	for (unsigned int i = 0; trial_has_replies(trial) && i < RTE_DIM(latencies); i++)
+	for (unsigned int i = 0; trial_has_latency(trial) && i < RTE_DIM(latencies); i++)
 		rc |= json_object_set_new(object, latencies[i].key,
 					  json_real(microseconds(run, latencies[i].figure)));
 	rc |= json_object_set_new(object, "version", json_string(rdmsg_version()));

@@ -19,6 +19,8 @@
 #define WINDOW_BYTES (1 << 20)
 #define MIN_WINDOW 16
 #define BUSY_CONNS 8
+/* The peer may take this long to map, fill and register each MiB of its areas. */
+#define AREA_NS_PER_MIB (50 * RDMSG_MILLISECOND)
 
 static unsigned int
 conns_per_worker(const struct trial *trial)
@@ -26,12 +28,20 @@ conns_per_worker(const struct trial *trial)
 	return 1 + trial_share(trial, trial->conns, 0);
 }
 
+static uint64_t
+area_setup_ns(const struct trial *trial)
+{
+	uint64_t slots = trial->verify ? (uint64_t)trial->conns * trial->window : trial->workers;
+
+	return test_is_one_sided(trial->test) ? (slots * trial->size >> 20) * AREA_NS_PER_MIB : 0;
+}
+
 static int
 open_engine(struct run *run)
 {
 	const struct trial *trial = run->trial;
 	unsigned int conns = conns_per_worker(trial);
-	uint32_t longest = RTE_MAX(trial->size, trial->reply_size);
+	uint32_t longest = RTE_MAX(trial->request_size, trial->reply_size);
 	uint32_t segment = trial->data_room - RTE_PKTMBUF_HEADROOM;
 	char defaults[256];
 	uint64_t max_conns;
@@ -57,7 +67,8 @@ open_engine(struct run *run)
 				  "max_conns is %" PRIu64 ": raise it, or lower --conns.",
 				  conns, max_conns);
 	run->patience_cycles = cycles_from_ns(
-		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME));
+		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME) +
+		area_setup_ns(trial));
 	return 0;
 }
 
@@ -110,14 +121,21 @@ close_ends(struct run *run)
 	free(run->servers);
 }
 
+/* A server sees nothing of plain reads and writes. */
+static bool
+servers_count(const struct run *run)
+{
+	return run->servers != NULL && trial_has_requests(run->trial);
+}
+
 static uint64_t
 messages_so_far(const struct run *run)
 {
 	uint64_t total = 0;
 
 	for (unsigned int i = 0; i < run->trial->workers; i++)
-		total += run->servers != NULL ? run->servers[i].end.progress
-					      : run->clients[i].end.progress;
+		total += servers_count(run) ? run->servers[i].end.progress
+					    : run->clients[i].end.progress;
 	return total;
 }
 
@@ -143,7 +161,7 @@ lcore_loop(unsigned int lcore, void *arg)
 
 	for (unsigned int i = lcore; i < run->end_count; i += run->lcores)
 		ends[count++] = run->ends[i];
-	progress_start(&progress, lcore == 0);
+	progress_start(&progress, lcore == 0 && (run->clients != NULL || servers_count(run)));
 	while (!done && !atomic_load_explicit(&run->failed, memory_order_relaxed)) {
 		bool busy = work_a_while(ends, count);
 		uint64_t now = rte_rdtsc();
@@ -161,8 +179,11 @@ lcore_loop(unsigned int lcore, void *arg)
 			sched_yield();
 	}
 	progress_clear(&progress);
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count; i++) {
+		if (ends[i]->links[0].connected)
+			app_hang_up(ends[i]->worker, ends[i]->links[0].conn);
 		rdmsg_worker_detach(ends[i]->worker);
+	}
 }
 
 static int
@@ -184,9 +205,10 @@ measure(struct run *run)
 		rc = report_result(run);
 	if (rc == 0 && errors > 0)
 		return rdmsg_fail(EBADMSG,
-				  "%" PRIu64 " messages arrived changed or out of order: check the "
+				  "%" PRIu64 " %s arrived changed or out of order: check the "
 				  "device and its memory, and report this.",
-				  errors);
+				  errors,
+				  test_is_one_sided(run->trial->test) ? "operations" : "messages");
 	return rc < 0 ? rc : result[FIGURE_INTERRUPTED] != 0;
 }
 

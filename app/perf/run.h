@@ -24,7 +24,7 @@ struct run {
 	struct session *session;
 	const struct trial *trial;
 	struct rdmsg *engine;
-	char address[RDMSG_ADDRESS_MAX];
+	char address[APP_ADDRESSES_SIZE];
 	/* How long one end waits for the other to start the trial. */
 	uint64_t patience_cycles;
 	uint64_t start_cycles;
@@ -52,6 +52,13 @@ run_fail(struct run *run)
 {
 	if (!atomic_exchange(&run->failed, true))
 		snprintf(run->failure, sizeof(run->failure), "%s", rdmsg_error_text());
+}
+
+/* How many ends this process runs, once all are open. */
+static inline unsigned int
+run_end_total(const struct run *run)
+{
+	return run->trial->workers * (run->session->args.role == APP_ROLE_NONE ? 2 : 1);
 }
 
 static inline uint64_t

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/address.h"
+#include "perf/area.h"
 #include "perf/server.h"
 
 static struct server *
@@ -26,11 +27,16 @@ acknowledge(struct server *server)
 }
 
 static __rte_always_inline bool
-work(struct end *end, bool replies)
+work(struct end *end, bool replies, bool checks_writes)
 {
 	struct rte_mbuf *messages[RX_BURST];
 	unsigned int events = end_poll(end), count = end_receive(end, messages), sent = 0;
 
+	for (unsigned int i = 0; checks_writes && i < count; i++) {
+		struct link *link = end_message_link(end, messages[i]);
+
+		end->errors += !area_is_intact(end, link, link->replies++);
+	}
 	if (replies) {
 		for (unsigned int i = 0; i < count; i++)
 			end_add_due(end, end_message_link(end, messages[i]), 1);
@@ -45,13 +51,19 @@ work(struct end *end, bool replies)
 static bool
 work_as_sink(struct end *end)
 {
-	return work(end, false);
+	return work(end, false, false);
 }
 
 static bool
 work_with_replies(struct end *end)
 {
-	return work(end, true);
+	return work(end, true, false);
+}
+
+static bool
+work_checking_writes(struct end *end)
+{
+	return work(end, true, true);
 }
 
 static void
@@ -73,6 +85,14 @@ on_request(struct end *end, const struct rdmsg_event *event)
 		rdmsg_reject(end->worker, event->conn, REFUSAL_NOT_YET);
 		return;
 	}
+	if (rte_le_to_cpu_32(ticket.link) >= end->link_count) {
+		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
+		return;
+	}
+	if (test_is_one_sided(end->run->trial->test)) {
+		params.data = &end->key;
+		params.data_length = sizeof(end->key);
+	}
 	params.user = end_link_word(end, link);
 	if (rdmsg_accept(end->worker, event->conn, &params) == 0) {
 		link->id = rte_le_to_cpu_32(ticket.link);
@@ -80,11 +100,15 @@ on_request(struct end *end, const struct rdmsg_event *event)
 	}
 }
 
-/* The listener goes first, so that the client's dial for the next trial cannot land on it. */
+/*
+ * The listener goes first, so that the client's dial for the next trial cannot land on it. If it is
+ * needed for resuming, that dial is told to try again.
+ */
 static void
 on_finished(struct server *server, const struct link *link)
 {
-	if (link == server->end.links && server->listener != NULL) {
+	if (link == server->end.links && server->listener != NULL &&
+	    !app_is_resumable(server->end.worker, link->conn)) {
 		rdmsg_listener_close(server->listener);
 		server->listener = NULL;
 	}
@@ -172,16 +196,20 @@ server_open(struct server *server, struct run *run, unsigned int index, struct a
 	struct end *end = &server->end;
 	int rc;
 
-	end->ops = (struct end_ops){trial_has_replies(trial) ? work_with_replies : work_as_sink,
+	end->ops = (struct end_ops){trial_has_latency(trial) ? work_with_replies : work_as_sink,
 				    tick, on_event, on_note};
+	if (test_is_one_sided(trial->test))
+		end->ops.work = trial_checks_writes(trial) ? work_checking_writes : work_as_sink;
 	end->run = run;
 	end->index = index;
 	end->tx_size = trial->reply_size;
-	end->rx_size = trial->size;
+	end->rx_size = trial->request_size;
 	end->quota = UNLIMITED;
 	server->sync_at = UNLIMITED;
 	/* In churn, the next dial can come before this end has seen the last one close. */
 	rc = end_open(end, 1 + index, trial->test == TEST_CHURN ? 2 * data_links + 1 : data_links,
 		      worker);
+	if (rc == 0 && test_is_one_sided(trial->test))
+		rc = area_open(end, true, worker);
 	return rc < 0 ? rc : start_listening(end, &server->listener);
 }

@@ -15,29 +15,35 @@
 #define MAX_SIZE (1 << 30)
 #define MAX_OUTSTANDING (1 << 22)
 #define DEFAULT_SIZE 64
+#define DEFAULT_WINDOW 32
+/* What is outstanding when the time is up must still finish, and with --verify needs memory. */
+#define DEFAULT_BYTES_OUTSTANDING (64 << 20)
 #define LONE_TRIAL_NS (2 * RDMSG_SECOND)
 #define SHORT_TRIAL_NS (RDMSG_SECOND / 2)
 /* A longer message is a chain. */
 #define LARGEST_SEGMENT 32768
 
 const char *const test_names[] = {
-	[TEST_LAT] = "lat",	[TEST_RATE] = "rate", [TEST_RPC] = "rpc",
-	[TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
+	[TEST_LAT] = "lat",	[TEST_RATE] = "rate",	[TEST_RPC] = "rpc",   [TEST_READ] = "read",
+	[TEST_WRITE] = "write", [TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
 };
 
 static const struct rdmsg_option rows[] = {
 	{"test", RDMSG_OPTION_CHOICE, AT(test), "tour", 0, 0,
-	 "Ping-pong, one-way stream, request and reply, or connect and close", test_names},
+	 "Ping-pong, one-way stream, request and reply, one-sided, or connect and close",
+	 test_names},
 	{"size", RDMSG_OPTION_TEXT, AT(size), "", 0, 0,
-	 "Message bytes, such as 4k, or a doubling sweep such as 8..1M; 64 by default"},
+	 "Bytes of a message or operation, such as 4k, or a doubling sweep such as 8..1M; 64 by "
+	 "default"},
 	{"burst", RDMSG_OPTION_NUMBER, AT(burst), "32", 1, MAX_BURST,
 	 "Messages per call, in rate and rpc"},
 	{"conns", RDMSG_OPTION_NUMBER, AT(conns), "auto", 1, 100000,
 	 "Connections in all; auto is one per worker"},
 	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, MAX_WORKERS,
 	 "Workers at each end, on an lcore each while there are enough"},
-	{"window", RDMSG_OPTION_NUMBER, AT(window), "32", 1, 65536,
-	 "Requests outstanding on each connection, in rpc"},
+	{"window", RDMSG_OPTION_NUMBER, AT(window), "auto", 1, MAX_WINDOW,
+	 "Requests, reads or writes outstanding on each connection; auto is 32, or fewer for large "
+	 "reads and writes"},
 	{"reply-size", RDMSG_OPTION_SIZE, AT(reply_size), "auto", 0, MAX_SIZE,
 	 "Reply bytes, in rpc; auto is --size"},
 	{"seconds", RDMSG_OPTION_TIME, AT(duration_ns), "auto", RDMSG_MILLISECOND, 365 * DAY,
@@ -91,22 +97,39 @@ data_room_for(uint32_t size)
 	return RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(segment, RTE_CACHE_LINE_SIZE);
 }
 
+static uint32_t
+window_for(const struct settings *settings, enum test test, uint64_t bytes_of_one_each)
+{
+	uint64_t fitting = DEFAULT_BYTES_OUTSTANDING / RTE_MAX(bytes_of_one_each, UINT64_C(1));
+
+	if (test == TEST_RPC)
+		return value_or(settings->window, DEFAULT_WINDOW);
+	if (!test_is_one_sided(test))
+		return 1;
+	fitting = RTE_MIN(fitting, (uint64_t)DEFAULT_WINDOW);
+	return value_or(settings->window, RTE_MAX(fitting, UINT64_C(1)));
+}
+
 static void
 add_trial(struct schedule *schedule, const struct settings *settings, enum test test, uint32_t size)
 {
-	uint32_t reply_size = test == TEST_RPC ? value_or(settings->reply_size, size) : size;
+	uint32_t request_size = test_is_one_sided(test) ? 0 : size;
+	uint32_t reply_size =
+		test == TEST_RPC ? value_or(settings->reply_size, size) : request_size;
+	uint64_t conns = value_or(settings->conns, settings->workers);
 
 	schedule->trials[schedule->count] = (struct trial){
 		.index = schedule->count,
 		.test = test,
 		.size = size,
+		.request_size = request_size,
 		.reply_size = test == TEST_RATE ? 0 : reply_size,
 		.burst = test == TEST_RATE || test == TEST_RPC ? settings->burst : 1,
-		.conns = value_or(settings->conns, settings->workers),
+		.conns = conns,
 		.workers = settings->workers,
-		.window = test == TEST_RPC ? settings->window : 1,
-		.data_room =
-			value_or(settings->data_room, data_room_for(RTE_MAX(size, reply_size))),
+		.window = window_for(settings, test, conns * size),
+		.data_room = value_or(settings->data_room,
+				      data_room_for(RTE_MAX(request_size, reply_size))),
 		.count = value_or(settings->count, UNLIMITED),
 		.warmup_ns = settings->warmup_ns,
 		.verify = settings->verify,
@@ -126,6 +149,10 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 	for (enum test test = 0; test < TEST_TOUR; test++) {
 		if (!tour && test != settings->test)
 			continue;
+		if (tour && !sized && test_is_one_sided(test)) {
+			add_trial(schedule, settings, test, 1 << 20);
+			continue;
+		}
 		for (uint64_t size = first; size <= last; size = size == 0 ? 1 : 2 * size)
 			add_trial(schedule, settings, test, size);
 		if (tour && !sized && test == TEST_RATE) {
@@ -152,7 +179,7 @@ check_trial(const struct trial *trial)
 			"That is more than %d requests outstanding: lower --window or "
 			"--conns.",
 			MAX_OUTSTANDING);
-	if (RTE_MAX(trial->size, trial->reply_size) > longest_chain)
+	if (RTE_MAX(trial->request_size, trial->reply_size) > longest_chain)
 		return app_fail_usage("A chain of such mbufs holds at most %" PRIu64
 				      " bytes: raise --data-room.",
 				      longest_chain);

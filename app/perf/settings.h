@@ -8,6 +8,7 @@
 #include "dev/option.h"
 
 #define MAX_BURST 1024
+#define MAX_WINDOW 65536
 #define MAX_WORKERS 256
 #define MAX_TRIALS 256
 #define UNLIMITED UINT64_MAX
@@ -16,6 +17,8 @@ enum test {
 	TEST_LAT,
 	TEST_RATE,
 	TEST_RPC,
+	TEST_READ,
+	TEST_WRITE,
 	TEST_CHURN,
 	TEST_TOUR, /* each of the others in turn */
 };
@@ -45,7 +48,8 @@ extern const struct rdmsg_option_table settings_table;
 struct trial {
 	unsigned int index;
 	enum test test;
-	uint32_t size;
+	uint32_t size; /* of a message or an operation */
+	uint32_t request_size; /* of the client's messages */
 	uint32_t reply_size;
 	uint32_t burst;
 	uint32_t conns; /* of all workers together */
@@ -73,11 +77,31 @@ int settings_read(char *text, struct settings *settings);
 /* Fails if any is set that only a client can choose. */
 int settings_check_for_server(const struct settings *settings);
 
-/* Whether every message gets a reply, so that there is a latency. */
 static inline bool
-trial_has_replies(const struct trial *trial)
+test_is_one_sided(enum test test)
+{
+	return test == TEST_READ || test == TEST_WRITE;
+}
+
+/* Whether the client learns of the end of each message or operation, and so can time it. */
+static inline bool
+trial_has_latency(const struct trial *trial)
 {
 	return trial->test != TEST_RATE;
+}
+
+/* Whether an empty request follows each write, for the server to check it and reply. */
+static inline bool
+trial_checks_writes(const struct trial *trial)
+{
+	return trial->test == TEST_WRITE && trial->verify;
+}
+
+/* Whether the server gets messages, other than notes. */
+static inline bool
+trial_has_requests(const struct trial *trial)
+{
+	return !test_is_one_sided(trial->test) || trial_checks_writes(trial);
 }
 
 /* One worker's part of a total. */

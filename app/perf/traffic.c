@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The client's hot loop for each test. */
+#include <errno.h>
+
+#include "perf/area.h"
 #include "perf/client.h"
 
 /*
@@ -27,35 +30,161 @@ client_work_lat(struct end *end)
 	return true;
 }
 
-bool
-client_work_rate(struct end *end)
+/* For tests in which the server should send nothing else. */
+static __rte_always_inline void
+take_notes(struct end *end)
 {
 	struct rte_mbuf *strays[RX_BURST];
-	unsigned int events = end_poll(end), count = end_receive(end, strays);
+	unsigned int count = end_receive(end, strays);
 
 	if (unlikely(count > 0)) {
 		end->errors += count;
 		end_free(end, strays, count);
 	}
+}
+
+bool
+client_work_rate(struct end *end)
+{
+	unsigned int events = end_poll(end);
+
+	take_notes(end);
 	return events + end_send_due(end, false) > 0;
+}
+
+/* Times the oldest request or operation of a link, and gives its place in the window to the next.
+ */
+static __rte_always_inline void
+complete(struct end *end, struct link *link, uint64_t now)
+{
+	histogram_add(&client_of(end)->latency,
+		      now - link->start_cycles[link->replies++ & end->window_mask]);
+	end_add_due(end, link, 1);
+}
+
+static __rte_always_inline unsigned int
+take_replies(struct end *end, struct rte_mbuf **replies)
+{
+	unsigned int count = end_receive(end, replies);
+	uint64_t now = count > 0 ? rte_rdtsc() : 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		complete(end, end_message_link(end, replies[i]), now);
+	return count;
 }
 
 bool
 client_work_rpc(struct end *end)
 {
-	struct histogram *latency = &client_of(end)->latency;
 	struct rte_mbuf *replies[RX_BURST];
-	unsigned int events = end_poll(end), count = end_receive(end, replies), sent;
+	unsigned int events = end_poll(end), count = take_replies(end, replies);
+	unsigned int sent = end_send_due(end, true);
+
+	end_free(end, replies, count);
+	return events + count + sent > 0;
+}
+
+/* Starts the next operation of the link whose turn it is, or else sets the link aside. */
+static __rte_always_inline bool
+start_operation(struct end *end, struct link *link, bool reads)
+{
+	uint64_t source = area_source_offset(end, link, link->sent);
+	uint64_t target = area_target_offset(end, link, link->sent);
+	const struct rdmsg_iov local = {
+		.mem = end->area.mem,
+		.addr = (char *)end->area.addr + (reads ? target : source),
+		.length = end->run->trial->size,
+	};
+	const struct rdmsg_op op = {
+		.size = sizeof(op),
+		.iov_count = 1,
+		.iov = &local,
+		.key = &end->key,
+		.offset = reads ? source : target,
+		.cookie = link->sent,
+	};
+	int rc;
+
+	link->start_cycles[link->sent & end->window_mask] = rte_rdtsc();
+	rc = reads ? rdmsg_read(end->worker, link->conn, &op)
+		   : rdmsg_write(end->worker, link->conn, &op);
+	if (likely(rc == 0))
+		return true;
+	end_count_sent(end, link, 0, true);
+	if (rc != -EAGAIN && rc != -EPIPE) {
+		rdmsg_error_set(-rc, "%s", rdmsg_last_error());
+		run_fail(end->run);
+	}
+	return false;
+}
+
+/* An operation that failed is not counted: CLOSED follows, and says why. */
+static __rte_always_inline unsigned int
+poll_operations(struct end *end)
+{
+	struct rdmsg_event events[TX_PER_POLL];
+	unsigned int count = rdmsg_poll(end->worker, events, RTE_DIM(events), 0);
 	uint64_t now = count > 0 ? rte_rdtsc() : 0;
 
-	for (unsigned int i = 0; i < count; i++) {
-		struct link *link = end_message_link(end, replies[i]);
+	for (const struct rdmsg_event *event = events; event < events + count; event++) {
+		struct link *link;
 
-		histogram_add(latency,
-			      now - link->start_cycles[link->replies++ & end->window_mask]);
-		end_add_due(end, link, 1);
+		if (unlikely(event->type != RDMSG_EVENT_DONE || event->done.status != 0)) {
+			end_dispatch(end, event, 1);
+			continue;
+		}
+		link = end_event_link(end, event);
+		if (unlikely(end->verify))
+			end->errors += event->done.cookie != link->replies ||
+				       !area_is_intact(end, link, link->replies);
+		end->received++;
+		complete(end, link, now);
 	}
-	sent = end_send_due(end, true);
+	return count;
+}
+
+static __rte_always_inline bool
+work_one_sided(struct end *end, bool reads)
+{
+	unsigned int events = poll_operations(end), started = 0;
+	struct link *link;
+
+	take_notes(end);
+	while (started < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL &&
+	       end->quota > 0 && start_operation(end, link, reads)) {
+		end_count_sent(end, link, 1, false);
+		started++;
+	}
+	return events + started > 0;
+}
+
+bool
+client_work_read(struct end *end)
+{
+	return work_one_sided(end, true);
+}
+
+bool
+client_work_write(struct end *end)
+{
+	return work_one_sided(end, false);
+}
+
+/* A request goes right behind each write, and must not reach the server before the data does. */
+bool
+client_work_checked_write(struct end *end)
+{
+	struct rte_mbuf *replies[RX_BURST];
+	unsigned int events = end_poll(end), count = take_replies(end, replies), sent = 0;
+	struct link *link;
+
+	while (sent < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL && end->quota > 0) {
+		link->written = link->written || start_operation(end, link, false);
+		if (!link->written || end_send_burst(end, link) == 0)
+			break;
+		link->written = false;
+		sent++;
+	}
 	end_free(end, replies, count);
 	return events + count + sent > 0;
 }

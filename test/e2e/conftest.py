@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,10 @@ def home():
     with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
         os.chmod(folder, 0o777)
         yield Path(folder)
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(4)
+    yield pool
+    pool.shutdown(wait=False)

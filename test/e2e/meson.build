@@ -8,7 +8,7 @@ test('perf_parts',
 )
 
 python = find_program('/usr/bin/python3')
-foreach name : ['bad_input', 'cat', 'perf']
+foreach name : ['bad_input', 'cat', 'perf', 'resume']
     test(name, python,
         args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files('test_' + name + '.py')],
         env: {'RDMSG_BUILD': meson.project_build_root()},

@@ -79,6 +79,24 @@ any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
 	rte_mempool_free(narrow);
 }
 
+static void
+a_changed_or_shifted_slot_is_found(__rte_unused void **state)
+{
+	enum {
+		OFFSET = 13
+	};
+	uint8_t source[OFFSET + MESSAGE_SIZE], *slot = source + OFFSET;
+
+	payload_fill_bytes(source, sizeof(source), 42);
+	assert_true(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET));
+	assert_false(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET + 1));
+	for (int changed = 0; changed < MESSAGE_SIZE; changed++) {
+		slot[changed] ^= 1;
+		assert_false(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET));
+		slot[changed] ^= 1;
+	}
+}
+
 int
 main(void)
 {
@@ -86,6 +104,7 @@ main(void)
 		cmocka_unit_test(quantiles_are_within_half_a_percent),
 		cmocka_unit_test(the_extremes_have_buckets),
 		cmocka_unit_test(any_changed_byte_is_found_in_any_shape_of_chain),
+		cmocka_unit_test(a_changed_or_shifted_slot_is_found),
 	};
 
 	test_eal_init(32);

@@ -29,6 +29,10 @@ import pytest
     ("rdmsg-cat --dev verbs --connect localhost", ["no valid port", "HOST:PORT"]),
     ("rdmsg-cat --dev verbs --connect ::1:7400", ["[IPV6]:PORT"]),
     ("rdmsg-cat --listen " + "x" * 200, ["too long"]),
+    ("rdmsg-cat --listen a,b", ["--listen takes one address"]),
+    ("rdmsg-cat --connect a,,b", ["empty address"]),
+    ("rdmsg-cat --connect a,b,c,d,e", ["too many addresses", "up to 4"]),
+    ("rdmsg-cat --dev verbs --connect localhost:1,localhost", ["'localhost' has no valid port"]),
 ])
 def test_bad_usage(sh, command, phrases):
     assert len(sh(command).fails(2, *phrases).said.splitlines()) == 1
@@ -41,6 +45,7 @@ def test_bad_usage(sh, command, phrases):
     ("rdmsg-perf --dev shm,max_message=1k --size 4k", ["limit of 1024", "raise max_message"]),
     ("rdmsg-perf --dev shm,max_conns=4 --conns 9", ["max_conns is 4", "lower --conns"]),
     ("rdmsg-perf --size 1G --workers 256", ["no memory for a pool", "smaller messages"]),
+    ("rdmsg-perf --test read --size 1G --window 64k --verify", ["no memory for an area"]),
     ("rdmsg-perf --proc-type=secondary --", ["secondary process", "drop --proc-type"]),
 ])
 def test_failures(sh, command, phrases):
@@ -55,6 +60,13 @@ def test_failures(sh, command, phrases):
 def test_eal_failures(sh, home, options, status, phrases):
     perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --no-pci --no-telemetry {options} --")
     perf.fails(status, *phrases)
+
+
+def test_a_client_cannot_make_a_server_exhaust_its_host(sh):
+    server = sh.listening("rdmsg-perf --listen NAME")
+    offer = b"rdmsg-perf 1\ntest=write\nsize=1G\nwindow=65536\nconns=64\nverify=on\n"
+    sh("rdmsg-cat --connect NAME", stdin=PIPE).exits(0, typing=offer)
+    server.fails(1, "no memory for an area")
 
 
 def test_an_address_in_use(sh):

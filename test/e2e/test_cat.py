@@ -6,48 +6,12 @@ import pty
 import random
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 from subprocess import DEVNULL, PIPE
 
 import pytest
 
 from conftest import DEADLINE
-
-# A prime, so that no two blocks are cut into messages in the same way.
-BLOCK = 1_000_003
-
-
-def blocks(seed, count):
-    noise = random.Random(seed).randbytes(BLOCK + count)
-    return (memoryview(noise)[start:start + BLOCK] for start in range(count))
-
-
-def feed(app, seed, count):
-    with open(app.stdin.fileno(), "wb", closefd=False) as pipe:
-        for block in blocks(seed, count):
-            pipe.write(block)
-    app.stdin.close()
-
-
-def drain(app, seed, count):
-    with open(app.stdout.fileno(), "rb", closefd=False) as pipe:
-        wrong = sum(pipe.read(BLOCK) != bytes(block) for block in blocks(seed, count))
-        return wrong + len(pipe.read())
-
-
-@pytest.fixture
-def threads():
-    pool = ThreadPoolExecutor(4)
-    yield pool
-    pool.shutdown(wait=False)
-
-
-def talking_pair(sh, dev="shm"):
-    server = sh.listening(f"rdmsg-cat --dev {dev} --listen NAME", stdin=PIPE)
-    client = sh(f"rdmsg-cat --dev {dev} --connect NAME", stdin=PIPE)
-    client.stdin.write(b"hello\n")
-    assert server.stdout.readline() == b"hello\n"
-    return server, client
+from streams import BLOCK, drain, feed, talking_pair
 
 
 def test_a_gigabyte_each_way_at_once(sh, threads):

@@ -11,7 +11,7 @@ import pytest
 
 from conftest import DEADLINE
 
-TESTS = ["lat", "rate", "rpc", "churn"]
+TESTS = ["lat", "rate", "rpc", "read", "write", "churn"]
 LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
 BRIEFLY = "--seconds 30ms --warmup 5ms"
 
@@ -27,7 +27,8 @@ def test_the_tour_is_an_aligned_table(sh):
     perf = sh(f"rdmsg-perf {BRIEFLY}").exits(0)
     title, *table = perf.output.decode().splitlines()
     assert "shm" in title and perf.said == ""
-    assert [row.split()[0] for row in table] == "test lat rate rate rate rpc churn".split()
+    assert [row.split()[0] for row in table] == (
+        "test lat rate rate rate rpc read write churn".split())
     assert len({len(row) for row in table}) == 1
     assert re.search(r"64 B .*msg/s .*B/s .* [um]?s ", table[1])
     assert "1 MiB" in table[4]
@@ -43,7 +44,7 @@ def test_every_test_verifies_and_reports_every_key(sh):
         assert result["burst"] == (8 if result["test"] in ["rate", "rpc"] else 1)
         assert result["msgs_per_sec"] == pytest.approx(50 / result["seconds"])
         assert result["bytes_per_sec"] == pytest.approx(100 * result["msgs_per_sec"])
-        assert result["msgs_per_send"] >= 1
+        assert result["msgs_per_send"] >= 1 or result["test"] == "read"
         assert result["options"]["timeout"] == "30s"
         assert re.fullmatch(r"\d+\.\d+\.\d+", result["version"])
         if result["test"] == "rate":
@@ -90,6 +91,30 @@ def test_a_sweep_doubles(sh):
     assert {(result["data_room"], result["messages"]) for result in results} == {(1001, 40)}
 
 
+@pytest.mark.parametrize("test", ["read", "write"])
+@pytest.mark.parametrize("dev, verify", [
+    ("shm", False),
+    ("shm,op_budget=2,tx_cap=1,window=1,fault_needs_lkey=on,fault_police=abort", True),
+])
+def test_reads_and_writes_sweep(sh, test, dev, verify):
+    results = sh(f"rdmsg-perf --dev {dev} --test {test} --size 33001..300k --conns 3 --window 5 "
+                 f"--count 60 --warmup 1ms --verify={'on' if verify else 'off'} --json").results()
+    assert [result["size"] for result in results] == [33001 << power for power in range(4)]
+    for result in results:
+        assert (result["messages"], result["errors"], result["window"]) == (60, 0, 5)
+        assert result["bytes_per_sec"] == pytest.approx(result["size"] * result["msgs_per_sec"])
+        assert 0 < result["min_us"] <= result["p50_us"] <= result["max_us"]
+
+
+@pytest.mark.parametrize("test", ["read", "write"])
+def test_a_gibibyte_in_one_operation(sh, test):
+    server = sh.listening("rdmsg-perf --dev shm,timeout=60s --listen NAME")
+    [result] = sh(f"rdmsg-perf --dev shm,timeout=60s --connect NAME --test {test} --size 1G "
+                  "--count 1 --warmup 0 --verify --json").results()
+    assert (result["size"], result["messages"], result["errors"]) == (1 << 30, 1, 0)
+    server.exits(0)
+
+
 @pytest.mark.parametrize("coalesce, shared", [("0", False), ("256", True)])
 def test_messages_per_send_shows_coalescing(sh, coalesce, shared):
     [result] = sh(f"rdmsg-perf --dev shm,coalesce={coalesce} --test rate --count 10k --warmup 0 "
@@ -101,7 +126,7 @@ def test_one_cpu_runs_many_workers(sh):
     cpu = min(os.sched_getaffinity(0))
     results = sh(f"taskset -c {cpu} rdmsg-perf --size 8 --workers 3 --count 100 --warmup 0 "
                  "--verify --json").results()
-    assert [(result["lcores"], result["messages"]) for result in results] == [(1, 100)] * 4
+    assert [(result["lcores"], result["messages"]) for result in results] == [(1, 100)] * len(TESTS)
 
 
 def test_eal_options_are_honoured(sh, home):

@@ -48,6 +48,49 @@ case_perf_verifies_the_tour() {
 	measure --count 20
 }
 
+case_perf_verifies_reads() {
+	measure --test read --size 300001 --conns 2 --window 3 --count 20
+}
+
+case_perf_verifies_writes() {
+	measure --test write --size 300001 --conns 2 --window 3 --count 20
+}
+
+# Half of the file is sent into a link that is down, and that stays so until both ends have noticed.
+case_cat_resumes_when_the_link_comes_back() {
+	local dev=verbs,resume=on,timeout=5s,connect_timeout=60s,patience=5min
+	if ((GUEST == 2)); then
+		start_listener rdmsg-cat --dev $dev --listen :7400 >received
+		await test -s received
+		: >"$BOARD/flowing"
+		await test -e "$BOARD/down"
+		await grep -q 'interruption.*timeout' listener.err
+		: >"$BOARD/noticed"
+		wait "$listener"
+		cmp received "$BOARD/sent"
+	else
+		trap 'ip link set eth0 up' EXIT
+		echo 1 >/proc/sys/net/ipv6/conf/eth0/keep_addr_on_down
+		head -c 2000001 /dev/urandom >"$BOARD/sent"
+		mkfifo input
+		await_listener
+		rdmsg-cat --dev $dev --connect 198.18.0.2:7400 <input 2> >(tee said >&2) &
+		local dialler=$!
+		exec 3>input
+		head -c 1000000 "$BOARD/sent" >&3
+		await test -e "$BOARD/flowing"
+		ip link set eth0 down
+		: >"$BOARD/down"
+		tail -c +1000001 "$BOARD/sent" >&3 &
+		exec 3>&-
+		await test -e "$BOARD/noticed"
+		await grep -q 'interruption' said
+		ip link set eth0 up
+		wait "$dialler"
+		await grep -q 'in all, [1-9][0-9]* resumed' said
+	fi
+}
+
 case_a_narrower_link_is_named() {
 	trap 'ip link set eth0 mtu 1500' EXIT
 	if ((GUEST == 2)); then
