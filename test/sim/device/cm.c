@@ -30,6 +30,7 @@ struct sim_id {
 	uint16_t service, peer_service;
 	uint64_t last_arrival_ns;
 	struct sim_timer resolved;
+	bool orphaned; /* its listener was released before its request was read */
 };
 
 static void arrive(struct sim_timer *timer);
@@ -383,30 +384,24 @@ cm_establish(struct rdmsg_cm_id *id)
 	return 0;
 }
 
-/* Takes out the id's first unread event. Returns whether there was one, and whom it names. */
-static bool
-withdraw_event(struct sim_id *id, struct sim_id **named)
+static void
+withdraw_events(struct sim_id *id)
 {
-	struct sim_event *queued;
-
-	TAILQ_FOREACH(queued, &id->dev->events, in_queue) {
-		if (queued->event.id != &id->base && queued->event.listener != &id->base)
+	for (struct sim_event *at = TAILQ_FIRST(&id->dev->events), *next; at != NULL; at = next) {
+		next = TAILQ_NEXT(at, in_queue);
+		if (at->event.listener == &id->base)
+			((struct sim_id *)at->event.id)->orphaned = true;
+		else if (at->event.id != &id->base)
 			continue;
-		*named = (struct sim_id *)queued->event.id;
-		TAILQ_REMOVE(&id->dev->events, queued, in_queue);
-		free(queued);
-		return true;
+		TAILQ_REMOVE(&id->dev->events, at, in_queue);
+		free(at);
 	}
-	return false;
 }
 
 static void
 id_destroy(struct sim_id *id)
 {
-	struct sim_id *named;
-
-	while (withdraw_event(id, &named))
-		continue;
+	withdraw_events(id);
 	if (id->state >= ID_CONNECTING)
 		id_send(id, id->state >= ID_ACCEPTED ? SIM_CM_DISCONNECT : SIM_CM_REJECT, ID_ENDED,
 			NULL, NULL, 0);
@@ -419,11 +414,12 @@ id_destroy(struct sim_id *id)
 static void
 cm_release(struct rdmsg_cm_id *base)
 {
-	struct sim_id *id = (struct sim_id *)base, *unread_child;
+	const struct sim_table *ids = &((struct sim_id *)base)->dev->ids;
 
-	while (id->state == ID_LISTENING && withdraw_event(id, &unread_child))
-		id_destroy(unread_child);
-	id_destroy(id);
+	id_destroy((struct sim_id *)base);
+	for (uint32_t i = 0; i < ids->size; i++)
+		if (ids->items[i] != NULL && ((struct sim_id *)ids->items[i])->orphaned)
+			id_destroy(ids->items[i]);
 }
 
 void

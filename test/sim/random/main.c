@@ -54,7 +54,6 @@ on_fatal_signal(int number)
 	print_replay();
 	if (number == SIGABRT)
 		_exit(EXIT_FAILURE);
-	signal(number, SIG_DFL);
 	raise(number);
 }
 
@@ -62,16 +61,17 @@ static void
 report_failures(void)
 {
 	static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+	const struct sigaction once = {.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND};
 
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	signal(SIGABRT, on_fatal_signal);
-	signal(SIGALRM, on_fatal_signal);
+	sigaction(SIGABRT, &once, NULL);
+	sigaction(SIGALRM, &once, NULL);
 	if (__sanitizer_set_death_callback != NULL) {
 		__sanitizer_set_death_callback(print_replay);
 		return;
 	}
 	for (unsigned int i = 0; i < RTE_DIM(crashes); i++)
-		signal(crashes[i], on_fatal_signal);
+		sigaction(crashes[i], &once, NULL);
 }
 
 /* Returns what follows the number, or NULL if there is none. */

@@ -4,6 +4,7 @@
 #include "msg/worker.h"
 
 #define PATIENCE_NS (30 * RDMSG_SECOND)
+#define STALL_NS (8 * RDMSG_MILLISECOND) /* without a send */
 #define STRAGGLER_STEPS 20 /* for an event to get from a device to its worker */
 
 struct run run;
@@ -115,15 +116,20 @@ static struct session *
 hold_one_back(void)
 {
 	struct host *from = &run.hosts[0], *to = any_host();
+	struct worker *from_worker = any_worker(from);
 	struct session *session;
+	uint64_t sends;
 
 	if (from == to || !has_room_for_three(from) || !has_room_for_three(to) ||
 	    ((from->own_excuses | to->own_excuses) != 0))
 		return NULL;
-	session = session_dial(from, any_worker(from), to);
+	session = session_dial(from, from_worker, to);
 	session->held_back = true;
 	STEP_UNTIL(session->ends[0]->blocked);
-	step_for(5 * RDMSG_MILLISECOND);
+	do {
+		sends = from_worker->node->worker->counters.tx_sends;
+		step_for(STALL_NS);
+	} while (from_worker->node->worker->counters.tx_sends != sends);
 	total_add("runs", "proofs_beside_a_stall", 1);
 	return session;
 }
@@ -132,7 +138,7 @@ hold_one_back(void)
 static void
 prove_health(void)
 {
-	struct session *stalled;
+	struct session *first = &run.sessions[run.session_count], *stalled;
 
 	SAY("proof");
 	stalled = hold_one_back();
@@ -146,6 +152,9 @@ prove_health(void)
 		stalled->held_back = false;
 	}
 	STEP_UNTIL(all_is_over());
+	for (const struct session *at = first; at < run.sessions + run.session_count; at++)
+		if (at->excuses == 0)
+			assert_true(at->ends[0]->received > 0 && at->ends[1]->received > 0);
 }
 
 static void

@@ -99,7 +99,7 @@ step_end(struct session *session, unsigned int side)
 		};
 	if (run.calm && link->paused != (session->held_back && side == 1))
 		test_link_pause(link, !link->paused);
-	link->traffic.then_finish |= run.calm && !session->held_back;
+	link->traffic.then_finish |= run.calm && session->started[side] && !session->held_back;
 }
 
 static unsigned int
