@@ -50,6 +50,8 @@ storm(void)
 static bool
 all_is_over(void)
 {
+	if (run.live_count > 0)
+		return false;
 	FOR_EACH_HOST(host) {
 		if (host->excuses != host->own_excuses && !host->damaged)
 			return false;
@@ -57,7 +59,7 @@ all_is_over(void)
 			if (!test_node_is_quiet(worker->node))
 				return false;
 	}
-	return run.live_count == 0;
+	return true;
 }
 
 static void
