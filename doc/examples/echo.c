@@ -1,22 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An echo server, and a client that sends it words and prints what comes back. */
-#include <errno.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include <rte_eal.h>
-#include <rte_errno.h>
+#include "example.h"
 
-#include <rdmsg.h>
-
-#define MAX_CONNS 16
-#define MAX_MESSAGE 1024
 #define MAX_EVENTS 8
-#define BURST 32
-#define CACHE_SIZE 64
 
 /* What the server knows of a connection. Its index plus one is the connection's word. */
 struct client {
@@ -32,15 +21,6 @@ static void
 stop(int signal_number __rte_unused)
 {
 	stopping = 1;
-}
-
-static void
-check(bool succeeded)
-{
-	if (!succeeded) {
-		fprintf(stderr, "echo: %s\n", rdmsg_last_error());
-		exit(EXIT_FAILURE);
-	}
 }
 
 static void
@@ -183,29 +163,8 @@ run_client(struct rdmsg_worker *worker, const char *address, struct rte_mempool 
 	}
 	if (event.closed.reason == RDMSG_REASON_FINISHED)
 		return EXIT_SUCCESS;
-	fprintf(stderr, "echo: %s\n", rdmsg_reason_text(event.closed.reason));
+	fprintf(stderr, "%s\n", rdmsg_reason_text(event.closed.reason));
 	return EXIT_FAILURE;
-}
-
-static struct rte_mempool *
-create_pool(const struct rdmsg *engine)
-{
-	struct rdmsg_pool_plan plan = {
-		.size = sizeof(plan),
-		.workers = 1,
-		.tx_conns = MAX_CONNS, /* the server sends the very mbufs that it received */
-		.held = MAX_CONNS + BURST,
-		.cache_size = CACHE_SIZE,
-	};
-	int needed = rdmsg_mbufs_needed(engine, &plan);
-	struct rte_mempool *pool;
-
-	check(needed > 0);
-	pool = rte_pktmbuf_pool_create("echo", needed, CACHE_SIZE, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
-				       SOCKET_ID_ANY);
-	if (pool == NULL)
-		rte_exit(EXIT_FAILURE, "There is no memory for %d mbufs: raise -m.\n", needed);
-	return pool;
 }
 
 int
@@ -215,7 +174,6 @@ main(int argc, char **argv)
 	int eal_args = rte_eal_init(argc, argv), status;
 	struct rdmsg_worker *worker;
 	struct rdmsg *engine;
-	char spec[256];
 
 	if (eal_args < 0)
 		return EXIT_FAILURE;
@@ -229,10 +187,7 @@ main(int argc, char **argv)
 	signal(SIGINT, stop);
 	signal(SIGTERM, stop);
 
-	snprintf(spec, sizeof(spec), "%s,max_conns=%d,max_message=%d", argv[1], MAX_CONNS,
-		 MAX_MESSAGE);
-	engine = rdmsg_open(spec);
-	check(engine != NULL);
+	engine = open_engine(argv[1]);
 	conf.rx_pool = create_pool(engine);
 	worker = rdmsg_worker_create(engine, &conf);
 	check(worker != NULL);

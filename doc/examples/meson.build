@@ -1,2 +1,3 @@
 # SPDX-License-Identifier: BSD-3-Clause
 echo_example = executable('echo', 'echo.c', dependencies: rdmsg_dep)
+storage_example = executable('storage', 'storage.c', dependencies: rdmsg_dep)

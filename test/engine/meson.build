@@ -29,7 +29,8 @@ reference_args = [print_reference, doc_dir / 'reference.md']
 run_target('update-reference', command: [check_docs, 'update_reference', reference_args])
 test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
 test('guide', check_docs,
-    args: ['guide', doc_dir / 'guide.md', doc_dir / 'examples/echo.c'],
+    args: ['guide', doc_dir / 'guide.md', doc_dir / 'examples'],
     suite: 'doc',
 )
+test('storage', check_docs, args: ['storage', storage_example], suite: 'doc', timeout: 240)
 test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)
