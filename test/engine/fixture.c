@@ -18,6 +18,7 @@
 const char *given_spec, *given_address;
 
 static unsigned int descriptors_before;
+static bool has_broken_qps[SCENARIO_MAX_NODES];
 
 unsigned int
 full_or_light(unsigned int full, unsigned int light)
@@ -89,15 +90,23 @@ listen_on(struct test_node *node)
 	return rdmsg_listener_address(listener);
 }
 
+void
+expect_broken_qps(const struct test_node *node)
+{
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		has_broken_qps[i] |= scenario_nodes[i] == node;
+}
+
 static int
 begin_case(void **state __rte_unused)
 {
 	scenario_node_count = 0;
+	memset(has_broken_qps, 0, sizeof(has_broken_qps));
 	descriptors_before = test_open_descriptors();
 	return 0;
 }
 
-/* No case makes a device fail, so no close may look as if one had. */
+/* Unless a case makes a device fail, no close may look as if one had. */
 static uint64_t
 false_alarms(const struct test_node *node)
 {
@@ -123,7 +132,8 @@ audit_case(void **state __rte_unused)
 
 	await(scenario_wind_down());
 	for (unsigned int i = 0; i < scenario_node_count; i++)
-		alarms += false_alarms(scenario_nodes[i]);
+		if (!has_broken_qps[i])
+			alarms += false_alarms(scenario_nodes[i]);
 	test_nodes_close(scenario_nodes, scenario_node_count);
 	assert_int_equal(alarms, 0);
 	assert_int_equal(test_open_descriptors(), descriptors_before);

@@ -15,6 +15,9 @@ unsigned int full_or_light(unsigned int full, unsigned int light);
  */
 const char *spec_with(const char *keys);
 
+/* The case makes QPs of this node fail, which the audit would otherwise take for a false alarm. */
+void expect_broken_qps(const struct test_node *node);
+
 /* Runs long enough for something that must not happen to have had its chance. */
 void linger(void);
 

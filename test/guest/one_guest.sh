@@ -37,6 +37,11 @@ case_engine_on_hugepages() {
 	RDMSG_TEST_HUGEPAGES=1 cmocka_cases 'sizes_unlike_*' engine_test verbs $ipv4:0
 }
 
+case_engine_memory_on_hugepages() {
+	reserve_hugepages 256
+	RDMSG_TEST_HUGEPAGES=1 cmocka_cases memory_of_every_kind engine_test verbs $ipv4:0
+}
+
 case_engine_with_one_sge_and_no_inline() {
 	cmocka_cases sizes_plain engine_test verbs,max_sge=1,max_inline=0 "$ipv6:0"
 }
