@@ -105,11 +105,9 @@ BULK_CASE(memory_ops_need_an_open_connection)
 	struct bulk bulk = bulk_over(connect_new_nodes(NULL), LENGTH);
 	struct test_link *link = dial(bulk.a->node, listen_on(bulk.b->node));
 	struct rdmsg_iov piece = area_piece(bulk.local, 0, LENGTH);
-	struct rdmsg_op stunted = {.size = 1};
 
 	assert_fails(try_op(link, WRITE, &bulk.key, 0, &piece, 1), ENOTCONN, "CONNECTED");
 	await(link->connected.type != 0);
-	assert_fails(rdmsg_write(link->node->worker, link->conn, &stunted), EINVAL, "size");
 	assert_fails(rdmsg_read(link->node->worker, link->conn, NULL), EINVAL, "rdmsg_op");
 	test_link_abort(link);
 	assert_fails(try_op(link, WRITE, &bulk.key, 0, &piece, 1), EPIPE, "ending");

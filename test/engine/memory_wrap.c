@@ -347,7 +347,8 @@ export_until_full(struct area *area, struct rdmsg_key *last)
 
 BULK_CASE(memory_pools_and_exports_share_max_regions)
 {
-	struct test_node *node = add_node(.spec = "max_regions=" RTE_STR(MAX_REGIONS));
+	struct test_node *node =
+		add_node(.spec = "fault_needs_lkey=on,max_regions=" RTE_STR(MAX_REGIONS));
 	struct area *area = area_on(node, KIB);
 	struct rdmsg_mem *mem;
 	struct rdmsg_key key;
