@@ -148,6 +148,36 @@ test_link_send(struct test_link *link, struct rte_mbuf *const *msgs, uint16_t n)
 	return taken;
 }
 
+static int
+record_op(struct test_link *link, const struct rdmsg_op *op, int rc)
+{
+	struct test_op started = {.cookie = op->cookie, .position = link->sent};
+
+	link->ops_blocked |= rc == -EAGAIN;
+	if (rc != 0)
+		return rc;
+	for (uint32_t i = 0; i < op->iov_count; i++)
+		started.length += op->iov[i].length;
+	if (link->ops_started == 0 || rte_is_power_of_2(link->ops_started))
+		link->ops = test_resize(link->ops, (2 * link->ops_started + 1) * sizeof(started));
+	link->ops[link->ops_started++] = started;
+	return 0;
+}
+
+int
+test_link_read(struct test_link *link, struct rdmsg_op op)
+{
+	op.size = sizeof(op);
+	return record_op(link, &op, rdmsg_read(link->node->worker, link->conn, &op));
+}
+
+int
+test_link_write(struct test_link *link, struct rdmsg_op op)
+{
+	op.size = sizeof(op);
+	return record_op(link, &op, rdmsg_write(link->node->worker, link->conn, &op));
+}
+
 static uint32_t
 length_ahead(const struct test_link *link, unsigned int ahead)
 {
@@ -210,6 +240,21 @@ test_link_act(struct test_link *link)
 }
 
 static void
+record_done(struct test_link *link, const struct rdmsg_event *event)
+{
+	struct test_op *op;
+
+	assert_true(link->ops_done < link->ops_started);
+	op = &link->ops[link->ops_done++];
+	assert_int_equal(event->done.cookie, op->cookie);
+	assert_int_equal(event->done.length, op->length);
+	op->status = event->done.status;
+	/* A failure ends the connection, so nothing succeeds after one. */
+	assert_true(op->status != 0 || link->ops_failed == 0);
+	link->ops_failed += op->status != 0;
+}
+
+static void
 record_closed(struct test_link *link, const struct rdmsg_event *event)
 {
 	struct test_node *node = link->node;
@@ -218,6 +263,7 @@ record_closed(struct test_link *link, const struct rdmsg_event *event)
 	TAILQ_REMOVE(&node->open_links, link, in_open);
 	node->open_count--;
 
+	assert_int_equal(link->ops_done, link->ops_started);
 	assert_int_equal(event->closed.accepted, link->sent);
 	assert_int_equal(event->closed.received, link->received);
 	assert_in_range(event->closed.delivered, 0, link->sent);
@@ -226,6 +272,7 @@ record_closed(struct test_link *link, const struct rdmsg_event *event)
 		assert_true(link->finishing);
 		assert_true(link->finished.type != 0 || link->aborted);
 		assert_int_equal(event->closed.delivered, link->sent);
+		assert_int_equal(link->ops_failed, 0);
 	}
 }
 
@@ -265,9 +312,22 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 		assert_int_equal(link->connected.type, 0);
 		link->connected = *event;
 		break;
+	case RDMSG_EVENT_INTERRUPTED:
+		assert_int_not_equal(link->connected.type, 0);
+		assert_int_equal(link->interruptions++, link->resumes);
+		assert_int_not_equal(event->interrupted.reason, 0);
+		link->interrupted = *event;
+		break;
+	case RDMSG_EVENT_RESUMED:
+		assert_int_equal(++link->resumes, link->interruptions);
+		break;
+	case RDMSG_EVENT_DONE:
+		record_done(link, event);
+		break;
 	case RDMSG_EVENT_WRITABLE:
 		assert_int_not_equal(link->connected.type, 0);
 		link->blocked = false;
+		link->ops_blocked = false;
 		link->writables++;
 		break;
 	case RDMSG_EVENT_FINISHED:
@@ -280,6 +340,8 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 		record_closed(link, event);
 		break;
 	}
+	if (node->on_event != NULL)
+		node->on_event(link, event);
 }
 
 void
@@ -302,4 +364,6 @@ test_link_record_message(struct test_node *node, const struct rte_mbuf *msg)
 	test_message_check(msg, link->rx_key + link->received);
 	link->received++;
 	link->received_bytes += msg->pkt_len;
+	if (node->on_message != NULL)
+		node->on_message(link);
 }

@@ -249,6 +249,7 @@ node_free(struct test_node *node)
 	pool_close(node->source.stray_pool, "stray");
 	for (link = TAILQ_FIRST(&node->links); link != NULL; link = next) {
 		next = TAILQ_NEXT(link, in_all);
+		free(link->ops);
 		free(link);
 	}
 	free(node);

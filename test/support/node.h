@@ -27,6 +27,13 @@ struct test_traffic {
 	bool then_finish;
 };
 
+/* A read or a write that was started. */
+struct test_op {
+	uint64_t cookie, length;
+	uint64_t position; /* how many messages were sent before it */
+	uint32_t status; /* once it is done */
+};
+
 struct test_link {
 	struct test_node *node;
 	rdmsg_conn_t conn;
@@ -39,10 +46,15 @@ struct test_link {
 	struct test_traffic traffic; /* what is left of it */
 	uint64_t sent, sent_bytes;
 	bool blocked; /* EAGAIN came, and WRITABLE has not */
+	struct test_op *ops;
+	unsigned int ops_started;
+	bool ops_blocked; /* like `blocked` */
 
 	/* What it has seen. The type of an event that has not come is 0. */
 	struct rdmsg_event request, connected, finished, closed;
-	unsigned int writables;
+	struct rdmsg_event interrupted; /* the latest */
+	unsigned int writables, interruptions, resumes;
+	unsigned int ops_done, ops_failed;
 	uint64_t received, received_bytes;
 
 	TAILQ_ENTRY(test_link) in_all, in_open;
@@ -80,6 +92,9 @@ struct test_node {
 	unsigned int poll_flags;
 	unsigned int max_events; /* per poll, up to TEST_MAX_BURST */
 	struct test_traffic greeting; /* what each new link starts to send */
+	/* If set, called after each event or message of a link has been checked and counted. */
+	void (*on_event)(struct test_link *link, const struct rdmsg_event *event);
+	void (*on_message)(struct test_link *link);
 
 	TAILQ_HEAD(test_links, test_link) links, open_links;
 	unsigned int link_count, open_count;
@@ -129,6 +144,10 @@ struct rte_mbuf *test_link_make(struct test_link *link, unsigned int ahead, uint
 
 /* rdmsg_tx_burst(), with the books kept. */
 uint16_t test_link_send(struct test_link *link, struct rte_mbuf *const *msgs, uint16_t n);
+
+/* rdmsg_read() and rdmsg_write(), with the books kept. They fill in op.size. */
+int test_link_read(struct test_link *link, struct rdmsg_op op);
+int test_link_write(struct test_link *link, struct rdmsg_op op);
 
 /* The parts of a step. */
 void test_link_record_event(struct test_node *node, const struct rdmsg_event *event);
