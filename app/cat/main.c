@@ -11,10 +11,12 @@
 #include "common/outage.h"
 #include "common/process.h"
 
-/* One connection of small messages: about 4 MiB to register, within the usual memlock limit. */
+/* One connection of small messages: under 5 MiB to register, within the usual memlock limit. */
 #define MESSAGE_SIZE 16384
+/* With resume, what waits at the peer counts against tx_cap too, so that is a window and a batch.
+ */
 #define ENGINE_DEFAULTS \
-	"max_conns=4,max_message=64KiB,window=48,rx_budget=48,tx_cap=32,send_budget=64"
+	"max_conns=4,max_message=64KiB,window=48,rx_budget=48,tx_cap=64,send_budget=64"
 #define HEAP_MIB 64
 
 #define MAX_EVENTS 8
