@@ -124,5 +124,6 @@ def storage(program):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (update_reference, reference, guide, echo, storage)}
+    checks = {check.__name__: check
+              for check in (update_reference, reference, guide, echo, storage)}
     checks[sys.argv[1]](*sys.argv[2:])
