@@ -56,6 +56,7 @@ struct shm_qp {
 	struct rdmsg_recv_wr buffer; /* taken for the SEND that is arriving */
 	bool has_buffer;
 	uint32_t received; /* bytes of that SEND */
+	bool cannot_respond; /* the ring for that is full */
 	uint32_t served; /* bytes of the READ at the front of the ring */
 	struct rdmsg_recv_wr *rq;
 	uint32_t rq_depth, rq_first, rq_count;

@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "device.h"
 
@@ -22,6 +23,31 @@ entry_of(const struct shm_dev *dev, uint32_t rkey)
 	return &dev->mrs[rkey % SHM_MAX_MRS];
 }
 
+/* A device would refuse such a range, where a copy would crash. Without /proc, all is allowed. */
+static bool
+is_mapped(uintptr_t start, uintptr_t end, bool writable)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL;
+	size_t size = 0;
+
+	if (maps == NULL)
+		return true;
+	while (start < end && getline(&line, &size, maps) > 0) {
+		char *at;
+		uintptr_t from = strtoul(line, &at, 16), to = strtoul(at + 1, &at, 16);
+
+		if (to <= start)
+			continue;
+		if (from > start || at[1] != 'r' || (writable && at[2] != 'w'))
+			break;
+		start = to;
+	}
+	free(line);
+	fclose(maps);
+	return start >= end;
+}
+
 int
 shm_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		struct rdmsg_mr **result)
@@ -35,6 +61,14 @@ shm_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int 
 	if ((access & RDMSG_ACCESS_REMOTE_WRITE) && !(access & RDMSG_ACCESS_LOCAL_WRITE))
 		return rdmsg_fail(EINVAL,
 				  "Memory that peers may write needs local write access too.");
+	/* Looking is slow, and what is exported has been registered for local use before. */
+	if ((access & ~RDMSG_ACCESS_LOCAL_WRITE) == 0 &&
+	    !is_mapped((uintptr_t)addr, (uintptr_t)addr + length, access != 0))
+		return rdmsg_fail(
+			EFAULT,
+			"Cannot register %zu bytes at %p: they must be mapped, and writable "
+			"unless they are registered as read-only.",
+			length, addr);
 	mr = malloc(sizeof(*mr));
 	if (mr == NULL)
 		return shm_fail_system(ENOMEM, "register memory");

@@ -137,7 +137,7 @@ shm_qp_has_input(struct rdmsg_qp *base)
 {
 	const struct shm_qp *qp = shm_qp_of(base);
 
-	return qp->link != NULL && qp->state != RDMSG_QP_ERR &&
+	return qp->link != NULL && qp->state != RDMSG_QP_ERR && !qp->cannot_respond &&
 	       shm_reader_has_record(&qp->requests_in);
 }
 

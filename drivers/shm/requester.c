@@ -259,7 +259,7 @@ give_up(struct shm_qp *qp)
 
 	if (qp->give_up_ns == 0)
 		qp->give_up_ns = now + LINGER_NS;
-	if (!shm_reader_has_record(&qp->requests_in) || now >= qp->give_up_ns)
+	if (!shm_qp_has_input(&qp->base) || now >= qp->give_up_ns)
 		shm_qp_fail(qp, RDMSG_WC_RETRY_EXCEEDED);
 }
 

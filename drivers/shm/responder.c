@@ -167,6 +167,7 @@ reserve_response(struct shm_qp *qp, uint32_t length)
 {
 	enum shm_ring_result room = shm_writer_reserve(&qp->responses_out, length);
 
+	qp->cannot_respond = room != SHM_RING_READY;
 	if (room == SHM_RING_READY)
 		return CONTINUES;
 	return room == SHM_RING_WAIT ? BLOCKED : FATAL;

@@ -118,8 +118,9 @@ struct conn_ops {
 	struct op *unfinished;
 	struct op *first;
 	struct op *last;
+	uint64_t confirmed; /* bytes of the first unfinished one that are known to have moved */
 	uint32_t count;
-	uint32_t finished;
+	uint32_t successes; /* of their work requests */
 	bool owes_writable;
 };
 
@@ -134,7 +135,7 @@ struct conn_resume {
 	bool unjudged; /* whether that QP got anything through */
 	uint32_t fruitless_qps; /* in a row */
 	uint32_t arrived; /* these two: as of the QP before */
-	uint32_t ops_finished;
+	uint32_t op_successes;
 	uint64_t fruitless_since_ns;
 	uint32_t cause;
 	uint64_t since_ns;

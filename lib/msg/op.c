@@ -162,7 +162,7 @@ op_finish(struct rdmsg_worker *w, struct conn *c, int status)
 	struct op *op = c->ops.unfinished;
 
 	op->status = status;
-	c->ops.finished++;
+	c->ops.confirmed -= RTE_MIN(c->ops.confirmed, op->length);
 	c->ops.unfinished = op->next;
 	if (c->ops.unposted == op)
 		c->ops.unposted = op->next;
@@ -191,6 +191,16 @@ op_cancel_all(struct rdmsg_worker *w, struct conn *c)
 	}
 }
 
+static void
+seek(struct op *op, uint64_t offset)
+{
+	op->posted = offset;
+	for (op->iov_index = 0; offset > 0 && offset >= op->iov[op->iov_index].length;
+	     op->iov_index++)
+		offset -= op->iov[op->iov_index].length;
+	op->iov_offset = offset;
+}
+
 void
 op_rewind(struct rdmsg_worker *w, struct conn *c, uint32_t arrived)
 {
@@ -200,11 +210,8 @@ op_rewind(struct rdmsg_worker *w, struct conn *c, uint32_t arrived)
 	 */
 	while (c->ops.unfinished != NULL && count_after(arrived, c->ops.unfinished->position))
 		op_finish(w, c, 0);
-	for (struct op *op = c->ops.unfinished; op != NULL; op = op->next) {
-		op->posted = 0;
-		op->iov_index = 0;
-		op->iov_offset = 0;
-	}
+	for (struct op *op = c->ops.unfinished; op != NULL; op = op->next)
+		seek(op, op == c->ops.unfinished ? c->ops.confirmed : 0);
 	c->ops.unposted = c->ops.unfinished;
 }
 

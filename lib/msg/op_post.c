@@ -101,6 +101,12 @@ op_on_completion(struct rdmsg_worker *w, struct conn *c, uint32_t upto, unsigned
 	}
 	if (status != RDMSG_WC_SUCCESS || c->sq.failed)
 		return;
+	for (uint32_t at = c->sq.tail; at != upto; at++) {
+		uint32_t bytes = c->sq.slots[at & w->slot_mask].op_bytes;
+
+		ops->confirmed += bytes;
+		ops->successes += bytes > 0;
+	}
 	if (!count_after(c->sq.read_to, upto))
 		c->sq.reading = false;
 	while (ops->unfinished != ops->unposted && !count_after(ops->unfinished->end_slot, upto))

@@ -225,12 +225,12 @@ is_fruitless(const struct rdmsg_worker *w, struct conn *c, uint32_t arrived)
 	if (!resume->unjudged)
 		return false;
 	resume->unjudged = false;
-	if (!sent || arrived != resume->arrived || c->ops.finished != resume->ops_finished)
+	if (!sent || arrived != resume->arrived || c->ops.successes != resume->op_successes)
 		resume->fruitless_qps = 0;
 	else if (resume->fruitless_qps++ == 0)
 		resume->fruitless_since_ns = w->polled_ns;
 	resume->arrived = arrived;
-	resume->ops_finished = c->ops.finished;
+	resume->op_successes = c->ops.successes;
 	return resume->fruitless_qps >= MIN_FRUITLESS_QPS &&
 	       w->polled_ns - resume->fruitless_since_ns >= w->engine->options.patience_ns;
 }

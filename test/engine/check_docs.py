@@ -120,7 +120,7 @@ def storage(program):
     # Chance decides whose dial wins.
     for _ in range(4):
         assert "the dials crossed" in storage_pair(program, "shm", at_once=True)
-    assert "resumed" in storage_pair(program, "shm,resume=on,fault_cut=each:50", at_once=True)
+    assert "resumed" in storage_pair(program, "shm,resume=on,fault_cut=each:20", at_once=True)
 
 
 if __name__ == "__main__":
