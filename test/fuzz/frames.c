@@ -4,7 +4,8 @@
  * Each frame starts out right, so that it gets past the tag and the running counts, and the script
  * may then spoil it. A peer that keeps to the protocol must never pay for the other.
  */
-#include "rig.h"
+#include "keys.h"
+#include "relink.h"
 
 #define MAX_CREDITS_GIVEN 256
 
@@ -19,6 +20,8 @@ open_conn(struct rig_conn **place, bool dial, unsigned int bits)
 		.credits = bits & 4 ? 1 : 8,
 		.timeout_log2_ms = bits & 8 ? 4 : 12,
 		.incarnation = 1,
+		.features = bits & 32 ? 0 : WIRE_FEATURE_RESUME,
+		.ticket = {.token = {3, 4}, .index = 5},
 	};
 	struct rig_conn *conn = rig_conn_new(&terms);
 	uint8_t bytes[RDMSG_CM_REPLY_DATA] = {0};
@@ -29,10 +32,11 @@ open_conn(struct rig_conn **place, bool dial, unsigned int bits)
 	if (dial)
 		rig_dial(conn);
 	else
-		rig_request(conn, bytes, RDMSG_CM_CONNECT_DATA);
+		rig_request(&conn->peer.link, bytes, RDMSG_CM_CONNECT_DATA);
 	if (!peer_agree(&conn->peer))
 		return;
 	*place = conn;
+	conn->peer.link.said_length = 0;
 	if (dial)
 		rig_raise(conn, RDMSG_DEV_RESPONSE, bytes, sizeof(bytes));
 	else if (!(bits & 16)) /* or else its first frame completes the handshake */
@@ -81,6 +85,12 @@ spoil(struct frame *frame, struct input *input)
 	}
 }
 
+static bool
+may_speak(const struct peer *peer)
+{
+	return peer->own.terms.kind == WIRE_HELLO || peer->link.confirmed;
+}
+
 /* What the peer has to say as a receiver rides on whatever it sends. */
 static void
 peer_speaks(struct peer *peer, unsigned int kind, bool lies, struct input *input)
@@ -105,10 +115,11 @@ peer_speaks(struct peer *peer, unsigned int kind, bool lies, struct input *input
 		allowed = peer_make_ask(peer, pick_length(input), &frame);
 	} else {
 		more = input_number(input, 1);
-		allowed = peer_make_control(peer, more % 4, 1 + more / 16, more / 4 % 4, &frame);
+		allowed = peer_make_control(peer, more % 4 | (bits & 128 ? WIRE_FINISH_SEEN : 0),
+					    1 + more / 16, more / 4 % 4, &frame);
 	}
 	peer->own = before;
-	allowed &= peer->own.terms.kind == WIRE_HELLO || peer->link.confirmed;
+	allowed &= may_speak(peer);
 	if (lies) {
 		peer->lied = true;
 		spoil(&frame, input);
@@ -120,7 +131,38 @@ peer_speaks(struct peer *peer, unsigned int kind, bool lies, struct input *input
 }
 
 static void
-application_calls(struct rig_conn *conn, unsigned int choice)
+peer_leaves(struct rig_conn *conn, unsigned int choice, struct input *input)
+{
+	enum {
+		DISCONNECT,
+		FAREWELL,
+		RESUME,
+		BREAK_AND_RESUME,
+		WAYS
+	};
+	struct peer *peer = &conn->peer;
+	struct frame frame;
+
+	switch (choice % WAYS) {
+	case DISCONNECT:
+		rig_raise(conn, RDMSG_DEV_DISCONNECTED, NULL, 0);
+		break;
+	case FAREWELL:
+		peer->lied |= !peer_make_farewell(peer, &frame) || !may_speak(peer);
+		peer_send(peer, &frame);
+		break;
+	case RESUME:
+		relink(conn, input);
+		break;
+	default:
+		relink_break(conn);
+		relink(conn, input);
+		break;
+	}
+}
+
+static void
+application_calls(struct rig_conn *conn, unsigned int choice, struct input *input)
 {
 	enum {
 		FINISH,
@@ -128,6 +170,8 @@ application_calls(struct rig_conn *conn, unsigned int choice)
 		ABORT,
 		QUERY,
 		HOARD,
+		READ,
+		WRITE,
 		CALLS
 	};
 	struct rdmsg_conn_info info = {.size = sizeof(info)};
@@ -148,6 +192,10 @@ application_calls(struct rig_conn *conn, unsigned int choice)
 	case QUERY:
 		CHECK((rdmsg_conn_query(rig_worker, conn->handle, &info) == 0) == open);
 		CHECK(!open || (info.accepted == conn->sent && info.delivered <= conn->sent));
+		break;
+	case READ:
+	case WRITE:
+		keys_try(conn, choice == READ, input);
 		break;
 	default:
 		rig_toggle_hoard();
@@ -189,13 +237,13 @@ step(struct rig_conn **conns, struct input *input)
 		rig_wait(RDMSG_MILLISECOND << (2 * amount));
 		break;
 	case CALL:
-		application_calls(conn, amount);
+		application_calls(conn, amount, input);
 		break;
 	case WITHHOLD:
 		conn->peer.link.withholding = !conn->peer.link.withholding;
 		break;
 	case LEAVE:
-		rig_raise(conn, RDMSG_DEV_DISCONNECTED, NULL, 0);
+		peer_leaves(conn, amount, input);
 		break;
 	case OPEN:
 		open_conn(place, amount & 1, input_number(input, 1));

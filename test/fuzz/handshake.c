@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Fuzzes the handshake: on its own, and as a real engine gets it in a request, a response and a
- * refusal. The input is two bytes of options, and then the private data.
+ * refusal. The input is two bytes of options, and then the private data. What follows the
+ * longest handshake spoils the attempts to resume.
  */
-#include "rig.h"
+#include "relink.h"
 
 #define ROUNDS 3
 
@@ -12,6 +13,7 @@ struct sample {
 	size_t length;
 	int reason; /* why it does not decode, or 0 */
 	struct handshake terms;
+	struct input rest;
 };
 
 static struct sample
@@ -24,6 +26,9 @@ sample_take(const struct input *input, size_t limit)
 	memcpy(exact, sample.bytes, sample.length);
 	sample.reason = wire_handshake_decode(exact, sample.length, &sample.terms);
 	free(exact);
+	if (input->left > WIRE_HANDSHAKE_MAX)
+		sample.rest = (struct input){input->at + WIRE_HANDSHAKE_MAX,
+					     input->left - WIRE_HANDSHAKE_MAX};
 	return sample;
 }
 
@@ -81,6 +86,24 @@ use(struct rig_conn *conn)
 	CHECK(conn->received == 1 && peer->engine.sent != WIRE_COUNT_START);
 }
 
+/* Whatever ticket was given, an honest peer can resume with it. */
+static void
+resume(struct rig_conn *conn, struct input input)
+{
+	bool honest = input.left == 0;
+
+	if (!conn->peer.resumable)
+		return;
+	conn->peer.link.said_length = 0;
+	relink_break(conn);
+	CHECK(conn->interrupted);
+	for (int i = 0; i < ROUNDS && conn->interrupted; i++) {
+		relink(conn, &input);
+		rig_poll(0);
+	}
+	CHECK(!honest || (!conn->interrupted && conn->closed.type == 0));
+}
+
 static void
 try_request(const struct sample *hello)
 {
@@ -88,7 +111,7 @@ try_request(const struct sample *hello)
 	const struct handshake *answer = &conn->peer.engine.terms;
 	bool sound = is_kind(hello, WIRE_HELLO) && hello->terms.worker <= RIG_WORKER_ID;
 
-	rig_request(conn, hello->bytes, hello->length);
+	rig_request(&conn->peer.link, hello->bytes, hello->length);
 	if (!peer_agree(&conn->peer)) {
 		CHECK(conn->request.type == 0);
 		CHECK(!sound || hello->terms.features != 0);
@@ -100,6 +123,7 @@ try_request(const struct sample *hello)
 	check_private_data(&conn->request, &hello->terms);
 	rig_raise(conn, RDMSG_DEV_ESTABLISHED, NULL, 0);
 	use(conn);
+	resume(conn, hello->rest);
 }
 
 static struct rig_conn *
@@ -107,7 +131,8 @@ dial_and_hear(enum rdmsg_dev_event_type type, const struct sample *answer)
 {
 	struct rig_conn *conn = rig_conn_new(&answer->terms);
 
-	conn->peer.lied = !is_kind(answer, WIRE_WELCOME) || answer->terms.features != 0 ||
+	conn->peer.lied = !is_kind(answer, WIRE_WELCOME) ||
+			  (answer->terms.features & ~WIRE_FEATURE_RESUME) != 0 ||
 			  type != RDMSG_DEV_RESPONSE;
 	rig_dial(conn);
 	if (is_kind(answer, WIRE_WELCOME))
@@ -129,6 +154,7 @@ try_response(const struct sample *welcome)
 	CHECK(is_kind(welcome, WIRE_WELCOME));
 	check_private_data(&conn->connected, &welcome->terms);
 	use(conn);
+	resume(conn, welcome->rest);
 }
 
 /* A peer cannot pass a refusal off as a clean close, or as a failure of this end. */

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # In the build that ./run makes these are libFuzzer programs. In any other they replay their corpus.
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-rig = files('peer.c', 'rig.c', 'stub.c')
+rig = files('peer.c', 'relink.c', 'rig.c', 'stub.c')
 fuzz_targets = {
     'addresses': [],
-    'frames': rig,
+    'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
     'shm_ring': files('block.c'),

@@ -57,6 +57,8 @@ note_frame(struct speaker *speaker, struct frame *frame, bool fill)
 
 	speaker->limit = rte_le_to_cpu_32(header->limit);
 	speaker->taken = rte_le_to_cpu_32(header->taken);
+	if (header->type == WIRE_FAREWELL)
+		return;
 	if (header->type == WIRE_CONTROL) {
 		note_control(speaker, &frame->control);
 	} else if (header->type == WIRE_FRAGMENT) {
@@ -87,6 +89,8 @@ on_frame(struct stub_link *link, const uint8_t *bytes, uint32_t size)
 	CHECK(rte_le_to_cpu_16(frame.header.tag) == peer->own.terms.tag);
 	if (frame.header.type == WIRE_CONTROL)
 		CHECK(rte_le_to_cpu_32(frame.control.sent) == engine->sent);
+	else if (frame.header.type == WIRE_FAREWELL)
+		CHECK(peer->resumable);
 	else
 		CHECK(!engine->finished &&
 		      (frame.header.type == WIRE_FRAGMENT) == (engine->left > 0));
@@ -129,6 +133,8 @@ peer_agree(struct peer *peer)
 		return false;
 	peer->fragment_size = RTE_MIN(terms->buffer_size, peer->own.terms.buffer_size);
 	peer->max_message = UINT32_MAX;
+	peer->resumable = terms->features & peer->own.terms.features & WIRE_FEATURE_RESUME;
+	peer->ticket = terms->kind == WIRE_WELCOME ? terms->ticket : peer->own.terms.ticket;
 	for (unsigned int i = 0; i < RTE_DIM(ends); i++) {
 		uint64_t limit = ends[i]->terms.max_message;
 		uint64_t room =
@@ -139,6 +145,34 @@ peer_agree(struct peer *peer)
 		ends[i]->limit = WIRE_COUNT_START + ends[i]->terms.credits;
 	}
 	return true;
+}
+
+static void
+restart(struct speaker *speaker, const struct handshake *said, const struct handshake *heard)
+{
+	speaker->terms.tag = said->tag;
+	speaker->limit = WIRE_COUNT_START + said->credits;
+	speaker->spent = speaker->returned = speaker->asks = speaker->grants = WIRE_COUNT_START;
+	speaker->sent = heard->ticket.arrived;
+	speaker->left = 0;
+	speaker->asking = false;
+}
+
+void
+peer_resume(struct peer *peer, const struct handshake *own, const struct handshake *engine)
+{
+	CHECK(engine->features & WIRE_FEATURE_RESUMING);
+	CHECK(memcmp(engine->ticket.token, peer->ticket.token, sizeof(peer->ticket.token)) == 0);
+	CHECK(engine->ticket.incarnation == peer->own.terms.incarnation);
+	if (!peer->lied) {
+		CHECK(!count_after(engine->ticket.arrived, peer->own.sent));
+		CHECK(!count_after(peer->engine.taken, engine->ticket.arrived));
+		/* A FINISH was lost if a message before it was. */
+		peer->own.finished &= engine->ticket.arrived == peer->own.sent;
+	}
+	peer->engine.finished = false;
+	restart(&peer->own, own, engine);
+	restart(&peer->engine, engine, own);
 }
 
 static void
@@ -218,6 +252,13 @@ peer_make_control(const struct peer *peer, unsigned int flags, uint32_t window, 
 	if ((flags & WIRE_FINISH_ACK) && (!engine->finished || own->taken != engine->sent))
 		return false;
 	return returns == 0 || (own->left == 0 && returns <= credits_of(own, engine));
+}
+
+bool
+peer_make_farewell(const struct peer *peer, struct frame *frame)
+{
+	start_frame(peer, WIRE_FAREWELL, 0, frame);
+	return peer->resumable;
 }
 
 bool

@@ -34,6 +34,8 @@ struct peer {
 	struct stub_link link;
 	struct speaker own, engine;
 	uint32_t fragment_size, max_message;
+	bool resumable;
+	struct wire_ticket ticket; /* from the first welcome */
 	bool lied; /* so the engine may close, and its counts may differ from these */
 };
 
@@ -41,6 +43,9 @@ void peer_init(struct peer *peer, const struct handshake *terms);
 
 /* Takes the terms from the engine's hello or welcome. Returns false if it has sent neither. */
 bool peer_agree(struct peer *peer);
+
+/* Starts the books of a new QP from the two resuming handshakes. */
+void peer_resume(struct peer *peer, const struct handshake *own, const struct handshake *engine);
 
 /* The byte at an offset into the message with that running count, in either direction. */
 uint8_t peer_pattern(uint32_t count, uint32_t length, uint32_t offset);
@@ -52,6 +57,7 @@ uint8_t peer_pattern(uint32_t count, uint32_t length, uint32_t offset);
 bool peer_make_message(const struct peer *peer, uint32_t length, struct frame *frame);
 bool peer_make_batch(const struct peer *peer, unsigned int count, uint32_t length,
 		     struct frame *frame);
+bool peer_make_farewell(const struct peer *peer, struct frame *frame);
 bool peer_make_ask(const struct peer *peer, uint32_t length, struct frame *frame);
 bool peer_make_control(const struct peer *peer, unsigned int flags, uint32_t window,
 		       uint32_t returns, struct frame *frame);

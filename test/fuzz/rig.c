@@ -21,6 +21,7 @@ static struct {
 	struct rdmsg *engine;
 	uint64_t now_ns, random;
 	uint32_t window;
+	struct rdmsg_mem *mem;
 	struct rig_conn conns[CONNS];
 	unsigned int count;
 	struct rte_mbuf *hoard[MBUFS];
@@ -79,9 +80,10 @@ rig_open(struct input *input)
 	stub_max_inline = bits & 4 ? 0 : 64;
 	snprintf(spec, sizeof(spec),
 		 "stub,max_conns=3,max_regions=8,max_message=%u,window=%u,min_window=%u,"
-		 "rx_budget=16,tx_cap=16,send_queue=%u,send_budget=8,srq=%u,coalesce=%u,copy=%s",
+		 "rx_budget=16,tx_cap=16,send_queue=%u,send_budget=8,srq=%u,coalesce=%u,copy=%s,"
+		 "op_budget=4,resume=%u,patience=4s",
 		 RIG_MAX_MESSAGE, rig.window, bits & 8 ? 1 : 4, bits & 16 ? 4 : 16, !(bits & 32),
-		 bits & 64 ? 0 : 48, bits & 128 ? "always" : "auto");
+		 bits & 64 ? 0 : 48, bits & 128 ? "always" : "auto", !!(bits & 1024));
 	rig.engine = rdmsg_open_env(spec, &env);
 	CHECK(rig.engine != NULL);
 	CHECK((bits & 256) || rdmsg_pool_register(rig.engine, source_pool) == 0);
@@ -117,7 +119,10 @@ check_closed(const struct rig_conn *conn, const struct rdmsg_event *event)
 	const struct peer *peer = &conn->peer;
 
 	CHECK(event->closed.accepted == conn->sent && event->closed.received == conn->received);
-	CHECK(event->closed.delivered <= peer->engine.sent - WIRE_COUNT_START);
+	CHECK(conn->done == conn->started && event->closed.delivered <= conn->sent);
+	/* A false count in a resuming handshake has rewound the books. */
+	CHECK((peer->lied && peer->resumable) ||
+	      event->closed.delivered <= peer->engine.sent - WIRE_COUNT_START);
 	CHECK(event->closed.reason != RDMSG_REASON_FINISHED ||
 	      event->closed.delivered == conn->sent);
 	if (peer->lied)
@@ -157,6 +162,13 @@ on_event(const struct rdmsg_event *event)
 		CHECK(conn->peer.own.finished);
 		CHECK(conn->peer.lied || conn->received == conn->peer.own.sent - WIRE_COUNT_START);
 		record(&conn->finished, event);
+	} else if (event->type == RDMSG_EVENT_DONE) {
+		CHECK(conn->done < conn->started && event->done.cookie == conn->done);
+		conn->done++;
+	} else if (event->type != RDMSG_EVENT_WRITABLE) {
+		CHECK(conn->peer.resumable && conn->connected.type != 0);
+		CHECK(conn->interrupted == (event->type == RDMSG_EVENT_RESUMED));
+		conn->interrupted = !conn->interrupted;
 	}
 }
 
@@ -190,39 +202,34 @@ rig_wait(uint64_t ns)
 	rig_poll(0);
 }
 
-static bool
-has_said(const struct rig_conn *conn)
-{
-	return conn->peer.link.said_length != 0;
-}
-
 /* The steps of other connections may be ahead of this one's. */
 static void
-await_handshake(struct rig_conn *conn)
+await_handshake(const struct stub_link *link)
 {
-	for (int i = 0; i < 3 * SETTLING_POLLS && !has_said(conn); i++)
+	for (int i = 0; i < 3 * SETTLING_POLLS && link->said_length == 0; i++)
 		rig_poll(0);
-	CHECK(has_said(conn));
+	CHECK(link->said_length != 0);
 }
 
 void
-rig_request(struct rig_conn *conn, const uint8_t *hello, size_t length)
+rig_request(struct stub_link *link, const uint8_t *hello, size_t length)
 {
 	if (rig.hoarded > 0)
 		rig_toggle_hoard();
-	stub_raise(&conn->peer.link, RDMSG_DEV_REQUEST, hello, length);
-	await_handshake(conn);
+	stub_raise(link, RDMSG_DEV_REQUEST, hello, length);
+	await_handshake(link);
 }
 
 void
 rig_dial(struct rig_conn *conn)
 {
-	int rc = rdmsg_connect(rig_worker, "there", NULL, &conn->handle);
+	const char address[] = {(char)('0' + (conn - rig.conns)), 0};
+	int rc = rdmsg_connect(rig_worker, address, NULL, &conn->handle);
 
 	CHECK(rc == 0 || rc == -ENOSPC);
-	stub_next_dial = &conn->peer.link;
+	stub_dials[conn - rig.conns] = &conn->peer.link;
 	if (rc == 0)
-		await_handshake(conn);
+		await_handshake(&conn->peer.link);
 }
 
 void
@@ -307,6 +314,16 @@ rig_receive(unsigned int count)
 	rte_pktmbuf_free_bulk(msgs, taken);
 }
 
+struct rdmsg_iov
+rig_piece(uint8_t length)
+{
+	static uint8_t memory[UINT8_MAX];
+
+	if (rig.mem == NULL)
+		CHECK(rdmsg_mem_register(rig.engine, memory, sizeof(memory), 0, &rig.mem) == 0);
+	return (struct rdmsg_iov){rig.mem, memory + sizeof(memory) - length, length};
+}
+
 void
 rig_toggle_hoard(void)
 {
@@ -335,9 +352,12 @@ wind_down(void)
 	static const char *const zeros[] = {"conns",	       "qps",	      "tx_mbufs",
 					    "bad_completions", "quarantined", "drain_timeouts"};
 
-	for (struct rig_conn *conn = rig.conns; conn < rig.conns + rig.count; conn++)
+	for (struct rig_conn *conn = rig.conns; conn < rig.conns + rig.count; conn++) {
+		/* A farewell is waited for. */
+		conn->peer.link.withholding &= !conn->peer.resumable;
 		if (conn->handle != 0 && conn->closed.type == 0)
 			CHECK(rdmsg_abort(rig_worker, conn->handle) == 0);
+	}
 	for (const struct rig_conn *conn = rig.conns; conn < rig.conns + rig.count; conn++) {
 		for (int polls = 0; conn->handle != 0 && conn->closed.type == 0; polls++) {
 			CHECK(polls < 3 * SETTLING_POLLS);
@@ -366,6 +386,7 @@ rig_close(bool abruptly)
 	if (!abruptly)
 		wind_down();
 	rdmsg_worker_destroy(rig_worker);
+	CHECK(rig.mem == NULL || rdmsg_mem_deregister(rig.mem) == 0);
 	CHECK(rdmsg_close(rig.engine) == 0);
 	rte_pktmbuf_free_bulk(rig.hoard, rig.hoarded);
 	check_full(rx_pool);

@@ -16,10 +16,12 @@
 /* A connection: its far end, and what the application knows of it. */
 struct rig_conn {
 	struct peer peer;
+	struct stub_link second_link; /* asks to resume while the engine still has the first */
 	rdmsg_conn_t handle; /* 0 if the application has not heard of it */
 	struct rdmsg_event request, connected, finished, closed; /* of type 0 until they come */
 	uint32_t sent, received;
-	bool paused, aborted;
+	uint32_t started, done; /* reads and writes */
+	bool paused, aborted, interrupted;
 };
 
 extern struct rdmsg_worker *rig_worker;
@@ -34,7 +36,7 @@ void rig_close(bool abruptly);
 struct rig_conn *rig_conn_new(const struct handshake *peer_terms);
 
 /* Each goes as far as the engine will without another word from the peer. */
-void rig_request(struct rig_conn *conn, const uint8_t *hello, size_t length);
+void rig_request(struct stub_link *link, const uint8_t *hello, size_t length);
 void rig_dial(struct rig_conn *conn);
 void rig_raise(struct rig_conn *conn, enum rdmsg_dev_event_type type, const uint8_t *data,
 	       size_t length);
@@ -43,6 +45,9 @@ void rig_poll(unsigned int flags);
 void rig_wait(uint64_t ns);
 void rig_send(struct rig_conn *conn, unsigned int count, uint32_t length, uint32_t segment_size);
 void rig_receive(unsigned int count);
+
+/* That much registered memory. */
+struct rdmsg_iov rig_piece(uint8_t length);
 
 /* Takes every free mbuf of the receive pool, or gives them back. */
 void rig_toggle_hoard(void);

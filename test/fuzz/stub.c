@@ -32,7 +32,7 @@ struct stub_qp {
 };
 
 uint32_t stub_max_sge, stub_max_inline;
-struct stub_link *stub_next_dial;
+struct stub_link *stub_dials[10];
 
 static struct {
 	struct rdmsg_dev dev;
@@ -51,6 +51,8 @@ hold(struct stub_link *link)
 {
 	link->id = (struct rdmsg_cm_id){.dev = &stub.dev};
 	link->held = true;
+	link->said_length = 0;
+	link->confirmed = false;
 	stub.ids++;
 }
 
@@ -122,14 +124,15 @@ transmit(struct stub_link *link, const struct rdmsg_send_wr *wr)
 	uint8_t frame[1024];
 	uint32_t size = 0;
 
-	CHECK(wr->opcode == RDMSG_OP_SEND && wr->num_sge <= stub_max_sge);
+	CHECK(wr->num_sge <= stub_max_sge);
 	for (const struct rdmsg_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
 		CHECK(sge->length > 0 && sge->length <= sizeof(frame) - size);
 		memcpy(frame + size, (const void *)(uintptr_t)sge->addr, sge->length);
 		size += sge->length;
 	}
 	CHECK(!(wr->flags & RDMSG_SEND_INLINE) || size <= stub_max_inline);
-	link->on_frame(link, frame, size);
+	if (wr->opcode == RDMSG_OP_SEND && link->on_frame != NULL)
+		link->on_frame(link, frame, size);
 }
 
 static int
@@ -260,6 +263,22 @@ qp_destroy(struct rdmsg_qp *base)
 }
 
 static int
+mr_register(struct rdmsg_dev *dev __rte_unused, void *addr __rte_unused, size_t length __rte_unused,
+	    unsigned int access __rte_unused, struct rdmsg_mr **mr)
+{
+	*mr = calloc(1, sizeof(**mr));
+	CHECK(*mr != NULL);
+	return 0;
+}
+
+static int
+mr_deregister(struct rdmsg_dev *dev __rte_unused, struct rdmsg_mr *mr)
+{
+	free(mr);
+	return 0;
+}
+
+static int
 address_parse(const struct rdmsg_dev *dev __rte_unused, const char *text,
 	      bool listening __rte_unused, char canonical[RDMSG_ADDRESS_SIZE])
 {
@@ -277,13 +296,14 @@ cm_listen(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id,
 }
 
 static int
-cm_resolve(struct rdmsg_dev *dev __rte_unused, const char *address __rte_unused,
-	   struct rdmsg_cm_id **id)
+cm_resolve(struct rdmsg_dev *dev __rte_unused, const char *address, struct rdmsg_cm_id **id)
 {
-	CHECK(!stub_next_dial->held);
-	hold(stub_next_dial);
-	stub_raise(stub_next_dial, RDMSG_DEV_RESOLVED, NULL, 0);
-	*id = &stub_next_dial->id;
+	struct stub_link *link = stub_dials[address[0] - '0'];
+
+	CHECK(!link->held);
+	hold(link);
+	stub_raise(link, RDMSG_DEV_RESOLVED, NULL, 0);
+	*id = &link->id;
 	return 0;
 }
 
@@ -342,6 +362,8 @@ device_open(const void *options __rte_unused, const struct rdmsg_dev_env *env,
 		.qp_modify = qp_modify,
 		.qp_query = qp_query,
 		.qp_destroy = qp_destroy,
+		.mr_register = mr_register,
+		.mr_deregister = mr_deregister,
 		.address_parse = address_parse,
 		.cm_listen = cm_listen,
 		.cm_resolve = cm_resolve,

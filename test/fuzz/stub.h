@@ -22,8 +22,8 @@ struct stub_link {
 /* For the next device to be opened. */
 extern uint32_t stub_max_sge, stub_max_inline;
 
-/* What the next dial will use. */
-extern struct stub_link *stub_next_dial;
+/* A dial's address is one digit, which picks its link from here. */
+extern struct stub_link *stub_dials[10];
 
 void stub_raise(struct stub_link *link, enum rdmsg_dev_event_type type, const uint8_t *data,
 		size_t length);
