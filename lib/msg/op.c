@@ -117,6 +117,10 @@ submit(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_op *theirs,
 
 	if (c == NULL)
 		return -ESTALE;
+	if (theirs == NULL)
+		return rdmsg_fail(
+			EINVAL,
+			"The struct rdmsg_op is NULL: give one with a key and a scatter list.");
 	rc = SIZED_IMPORT(rdmsg_op, &request, theirs);
 	if (rc == 0)
 		rc = check_room(w, c);
