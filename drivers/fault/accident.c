@@ -113,9 +113,25 @@ try_accident(struct fault_lane *lane, enum fault_kind kind)
 		befall_lane(lane, kind);
 }
 
+static void
+give_up_retries(struct fault_lane *lane)
+{
+	lane->retrying = false;
+	for (uint32_t i = 0; i < lane->qp_count; i++) {
+		struct fault_qp *qp = lane->qps[i];
+
+		if (qp->gives_up_ns > lane->base.now_ns)
+			lane->retrying = true;
+		else if (qp->gives_up_ns != 0)
+			fault_qp_cut(lane, qp);
+	}
+}
+
 void
 accidents_at_poll(struct fault_lane *lane)
 {
+	if (lane->retrying)
+		give_up_retries(lane);
 	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
 		if (!trigger_is_idle(&lane->dev->triggers[kind]))
 			try_accident(lane, kind);

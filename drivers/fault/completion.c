@@ -55,12 +55,12 @@ complete(struct fault_lane *lane, struct queue *queue, struct cqe *cqe)
 void
 completion_make_flush(struct fault_lane *lane, struct work *send)
 {
-	struct cqe cqe = {
-		.wc.status = send->bad_key ? RDMSG_WC_LOCAL_PROTECTION : RDMSG_WC_FLUSH,
-		.work = send,
-		.qp = send->qp,
-	};
+	struct cqe cqe = {.wc.status = RDMSG_WC_FLUSH, .work = send, .qp = send->qp};
 
+	if (send->bad_key)
+		cqe.wc.status = RDMSG_WC_LOCAL_PROTECTION;
+	else if (send->too_long && lane->base.now_ns >= send->qp->gives_up_ns)
+		cqe.wc.status = RDMSG_WC_RETRY_EXCEEDED;
 	complete(lane, &lane->queues[SENDS], &cqe);
 }
 

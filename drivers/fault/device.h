@@ -11,6 +11,7 @@
 
 #define FAULT_MAX_LANES 1024
 #define FAULT_MR_CHUNKS 256
+#define FAULT_LINES_PER_KIND 10 /* of the log, for each kind of complaint */
 /* The word of an endpoint that carries the inner QP's number, while numbers are reused. */
 #define FAULT_ENDPOINT_QP_NUM 6
 
@@ -25,6 +26,7 @@ enum fault_setting {
 	SETTING_OUTAGE,
 	SETTING_STATUS, /* STATUS_RANDOM, or one more than an rdmsg_wc_status */
 	SETTING_MEMLOCK,
+	SETTING_MTU,
 	/* The rest are fixed when the device is opened. */
 	SETTING_FIXED,
 	SETTING_MAX_INLINE = SETTING_FIXED,
@@ -86,6 +88,7 @@ struct fault_dev {
 	uint64_t settings[SETTING_COUNT];
 	struct trigger triggers[FAULT_KIND_COUNT];
 	uint64_t trapped[FAULT_TRAP_COUNT];
+	uint64_t unraised; /* events that found the ring full */
 	uint64_t port_up_ns;
 	uint64_t registered_bytes;
 	bool removed;

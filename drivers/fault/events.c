@@ -53,8 +53,10 @@ fault_events_free(struct fault_dev *dev)
 static void
 ask_for(struct fault_dev *dev, struct raised raised)
 {
-	if (rte_ring_mp_enqueue_elem(dev->raised, &raised, sizeof(raised)) != 0)
-		RDMSG_LOG(fault_logtype, DEBUG, "A made-up event found no room: raise fewer.");
+	if (rte_ring_mp_enqueue_elem(dev->raised, &raised, sizeof(raised)) != 0 &&
+	    SHARED_ADD(dev->unraised, 1) <= FAULT_LINES_PER_KIND)
+		RDMSG_LOG(fault_logtype, WARNING,
+			  "A made-up event was lost, as too many are waiting: raise fewer.");
 }
 
 void
@@ -106,21 +108,29 @@ enqueue(struct fault_dev *dev, const struct rdmsg_dev_event *event, uint64_t due
 	return true;
 }
 
-/* A request that is still queued goes with its listener, and so do the events behind it. */
+/*
+ * A request that is still queued goes with its listener, and so do the events behind it. It was
+ * only late and not lost, so its dialler hears of that.
+ */
 void
 fault_events_forget(struct fault_dev *dev, const struct fault_id *id)
 {
+	uint64_t now_ns = fault_now_ns(dev);
+
 	for (struct fault_event **place = &dev->events; *place != NULL;) {
 		const struct rdmsg_dev_event *event = &(*place)->event;
 
-		if (event->listener == &id->base)
+		if (event->listener == &id->base) {
 			drop(dev, event);
+			id_named_by(event)->expiry_ns = now_ns;
+		}
 		if (event->id == &id->base ||
 		    (event->id != NULL && id_named_by(event)->expiry_ns != 0))
 			unqueue(place);
 		else
 			place = &(*place)->next;
 	}
+	fault_ids_expire(dev, now_ns);
 }
 
 static bool

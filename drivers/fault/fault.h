@@ -52,7 +52,8 @@
 #define FAULT_ACCIDENTS(X) \
 	X(CUT, cut, "At a send, its QP goes to ERR unannounced") \
 	X(QP_FATAL, qp_fatal, "At a send, its QP goes to ERR with a fatal event") \
-	X(BLACK_HOLE, black_hole, "At a send, its QP stops sending and receiving for good") \
+	X(BLACK_HOLE, black_hole, \
+	  "At a send, its QP falls silent for good, but still serves a peer's reads and writes") \
 	X(LAST_WQE_EARLY, last_wqe_early, "At a send, a last-WQE event names its live QP") \
 	X(LAST_WQE_UNKNOWN, last_wqe_unknown, "At a send, a last-WQE event names no existing QP") \
 	X(PORT_FLAP, port_flap, "At a send, the port goes down and nothing completes for a while") \
@@ -75,6 +76,7 @@
  *   fault_status=NAME      random, flush, local_length, local_protection, remote_access,
  *                          remote_invalid, retry_exceeded, rnr_exceeded, bad_response, other
  *   fault_memlock=SIZE     how much memory can be registered
+ *   fault_mtu=SIZE         a longer request fails with retry exceeded, after fault_delay
  *
  *   fault_max_inline, fault_max_sge, fault_max_cqe, fault_max_qp_wr, fault_max_qps and
  *   fault_max_srq_wr (0: no SRQ) lower the device's limits

@@ -204,7 +204,7 @@ enter_err(struct fault_lane *lane, struct fault_qp *qp)
 		fault_raise_last_wqe(lane->dev, qp->tag);
 	qp->state = RDMSG_QP_ERR;
 	queue_hurry(&lane->queues[RECEIVES], qp);
-	if (qp->dark)
+	if (qp->dark || qp->gives_up_ns != 0)
 		completions_take_over(lane, qp);
 	return 0;
 }

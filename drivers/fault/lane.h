@@ -25,7 +25,9 @@ struct work {
 	uint64_t inner_id; /* a serial number and its index; 0 while it is free */
 	uint64_t digest; /* of a send's bytes */
 	uint16_t num_sge; /* 0 where there is nothing to watch */
+	bool is_read;
 	bool bad_key;
+	bool too_long; /* for fault_mtu, and the first such of its QP */
 	bool lost; /* it is never to complete */
 	bool completed;
 	struct rdmsg_sge sges[];
@@ -75,6 +77,9 @@ struct fault_qp {
 	enum rdmsg_qp_state state; /* as far as the driver knows */
 	bool dark; /* a black hole: the inner QP is given nothing, and what it gets is dropped */
 	bool flushes_here; /* the inner QP lacks some sends, so its completions are ignored */
+	uint64_t
+		gives_up_ns; /* if not 0, it retries a send that is too long, and later ones wait */
+	uint32_t reads; /* outstanding */
 	struct qp_side sides[SIDES];
 	struct work *first_send, *last_send;
 };
@@ -89,6 +94,7 @@ struct fault_lane {
 	struct queue queues[SIDES];
 	uint32_t srq_outstanding;
 	bool dead, silent;
+	bool retrying; /* some QP may have yet to give up */
 
 	struct fault_qp **qps; /* without gaps */
 	uint32_t qp_count;

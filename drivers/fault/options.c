@@ -8,7 +8,7 @@
 
 #define DEFAULTS \
 	"fault_seed=1,fault_police=log,fault_qp=0,fault_delay=2ms,fault_outage=100ms," \
-	"fault_status=random,fault_memlock=1048576GiB"
+	"fault_status=random,fault_memlock=1048576GiB,fault_mtu=1048576GiB"
 
 #define HARDWARE "fault_needs_lkey=on,fault_last_wqe_event=on,fault_junk=always,"
 
@@ -17,7 +17,7 @@
 	X(none, "") \
 	X(qedr, HARDWARE "fault_max_sge=4,fault_last_wqe_twice=10%,fault_send_delay=1%," \
 			 "fault_recv_delay=1%") \
-	X(rxe, HARDWARE "fault_last_wqe_event=off,fault_flushes_receives=off," \
+	X(rxe, HARDWARE "fault_last_wqe_event=off," \
 			"fault_reuse_qp_nums=on,fault_replay=always") \
 	X(mlx5, HARDWARE "fault_last_wqe_late=50%,fault_cm_repeat=10%") \
 	X(efa, HARDWARE "fault_max_inline=32,fault_max_sge=2,fault_max_srq_wr=0," \
@@ -101,6 +101,8 @@ const struct rdmsg_option fault_option_rows[] = {
 	       "How long a flapping port stays down; auto is 100ms"),
 	CHOICE(STATUS, "status", statuses, "The status of a made-up error; auto is random"),
 	NUMBER(MEMLOCK, "memlock", SIZE, 0, UINT64_C(1) << 50, "How much memory can be registered"),
+	NUMBER(MTU, "mtu", SIZE, 0, UINT64_C(1) << 50,
+	       "A longer send, write or read fails with retry exceeded, after fault_delay"),
 	NUMBER(MAX_INLINE, "max_inline", SIZE, 0, 1 << 20, "Lowers the device's inline size"),
 	NUMBER(MAX_SGE, "max_sge", NUMBER, 1, RDMSG_DEV_MAX_SGE, "Lowers the SGEs of a send"),
 	NUMBER(MAX_CQE, "max_cqe", NUMBER, 1, UINT32_MAX, "Lowers the size of a CQ"),

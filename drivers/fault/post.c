@@ -2,16 +2,30 @@
 /* Posting: each request is refused, swallowed, or passed to the inner device by itself. */
 #include "lane.h"
 
-static bool
-is_within_limits(const struct rdmsg_dev_caps *caps, const struct rdmsg_send_wr *wr)
+static uint64_t
+length_of(const struct rdmsg_send_wr *wr)
 {
 	uint64_t length = 0;
 
-	if (wr->num_sge > caps->max_sge)
-		return false;
 	for (unsigned int i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
-	return length <= (wr->flags & RDMSG_SEND_INLINE ? caps->max_inline : caps->max_transfer);
+	return length;
+}
+
+static bool
+is_within_limits(const struct rdmsg_dev_caps *caps, const struct rdmsg_send_wr *wr)
+{
+	uint64_t most = wr->flags & RDMSG_SEND_INLINE ? caps->max_inline : caps->max_transfer;
+
+	return wr->num_sge <= caps->max_sge && length_of(wr) <= most;
+}
+
+static bool
+exceeds_mtu(const struct fault_lane *lane, const struct fault_qp *qp,
+	    const struct rdmsg_send_wr *wr)
+{
+	return qp->state == RDMSG_QP_RTS && fault_may_strike(lane->dev, fault_qp_num(qp)) &&
+	       length_of(wr) > fault_setting(lane->dev, SETTING_MTU);
 }
 
 static bool
@@ -33,7 +47,13 @@ pass_on(struct fault_lane *lane, struct work *work, struct rdmsg_send_wr wr)
 	} else if (work->bad_key) {
 		fault_qp_cut(lane, qp);
 		completions_take_over(lane, qp);
-	} else if (!qp->dark) {
+	} else if (qp->dark || qp->gives_up_ns != 0) {
+		return 0;
+	} else if (exceeds_mtu(lane, qp, &wr)) {
+		work->too_long = lane->retrying = true;
+		qp->gives_up_ns = lane->base.now_ns + 1 + fault_setting(lane->dev, SETTING_DELAY);
+		lane_count(lane, COUNTER_STRIKES);
+	} else {
 		wr.wr_id = work->inner_id;
 		wr.sg_list = work->sges;
 		return inner_ops(lane)->post_send(qp->inner, &wr, 1, &posted);

@@ -5,7 +5,6 @@
 #include "lane.h"
 
 #define PAGE_SHIFT 12
-#define LINES_PER_TRAP 10
 
 void
 fault_trap(struct fault_lane *lane, enum fault_trap trap, uint32_t qp_num, const char *what)
@@ -15,7 +14,8 @@ fault_trap(struct fault_lane *lane, enum fault_trap trap, uint32_t qp_num, const
 	if (police == POLICE_OFF)
 		return;
 	lane_count(lane, COUNTER_TRAPS + trap);
-	if (SHARED_ADD(lane->dev->trapped[trap], 1) <= LINES_PER_TRAP || police == POLICE_ABORT)
+	if (SHARED_ADD(lane->dev->trapped[trap], 1) <= FAULT_LINES_PER_KIND ||
+	    police == POLICE_ABORT)
 		RDMSG_LOG(fault_logtype, ERR, "Trapped on %s, QP %u: %s; %s.", lane->dev->base.name,
 			  qp_num, what,
 			  police == POLICE_ABORT ? "a debugger or core file shows the caller"
@@ -165,7 +165,10 @@ work_add_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_s
 	for (unsigned int i = 0; i < wr->num_sge; i++)
 		take_buffer(lane, work, &wr->sg_list[i], !is_inline,
 			    is_read ? RDMSG_ACCESS_LOCAL_WRITE : 0);
-	if (is_inline || is_read || work->bad_key || !is_policed(lane))
+	work->is_read = is_read;
+	qp->reads += is_read;
+	/* An earlier READ may yet land in the buffer, before a fenced request takes its bytes. */
+	if (is_inline || qp->reads > 0 || work->bad_key || !is_policed(lane))
 		work->num_sge = 0;
 	work->digest = digest_of(work);
 	*(qp->last_send != NULL ? &qp->last_send->next : &qp->first_send) = work;
@@ -182,6 +185,7 @@ work_cancel_send(struct fault_lane *lane, struct work *work, struct work *before
 
 	*(before != NULL ? &before->next : &qp->first_send) = NULL;
 	qp->last_send = before;
+	qp->reads -= work->is_read;
 	qp->sides[SENDS].outstanding--;
 	work_free(&lane->queues[SENDS], work);
 }
@@ -195,6 +199,7 @@ work_end_sends(struct fault_lane *lane, struct work *last)
 	do {
 		work = qp->first_send;
 		qp->first_send = work->next;
+		qp->reads -= work->is_read;
 		qp->sides[SENDS].outstanding--;
 		if (digest_of(work) != work->digest)
 			fault_trap(lane, FAULT_TRAP_BUFFER_REUSE, fault_qp_num(qp),

@@ -114,19 +114,22 @@ a_late_event_is_overtaken_only_if_reordered(void **state __rte_unused)
 }
 
 static void
-a_late_request_goes_with_its_listener(void **state __rte_unused)
+a_late_request_goes_with_its_listener_and_its_dialler_hears(void **state __rte_unused)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct end *dialler;
 
 	fault_fire(server.dev, FAULT_CM_DELAY, 0);
 	server.ignores_events = true;
-	link_dial(address, NULL, 0);
+	dialler = link_dial(address, NULL, 0);
 	for (uint64_t deadline = deadline_start(); fault_struck(server.dev, FAULT_CM_DELAY) == 0;) {
 		assert_int_equal(server.ops->next_event(server.dev, server.events), 0);
 		run_once(deadline, "the request");
 	}
 	id_release(&server, listener);
+	assert_in_range(await_any_event(&client, dialler->id).type, RDMSG_DEV_REJECTED,
+			RDMSG_DEV_DISCONNECTED);
 	server.ignores_events = false;
 	assert_no_events();
 }
@@ -165,7 +168,8 @@ run_event_cases(void)
 		CASE_ON(qps_lanes_and_ports_report_their_accidents, "fault_outage=30ms"),
 		CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none"),
 		CASE_ON(a_late_event_is_overtaken_only_if_reordered, "fault_delay=200ms"),
-		CASE_ON(a_late_request_goes_with_its_listener, "fault_delay=5ms"),
+		CASE_ON(a_late_request_goes_with_its_listener_and_its_dialler_hears,
+			"fault_delay=5ms"),
 		CASE_ON(a_peer_vanishes_at_a_step_of_the_handshake, "fault=none"),
 	};
 

@@ -192,6 +192,28 @@ a_black_hole_is_silent_until_it_flushes(void **state __rte_unused)
 }
 
 static void
+a_send_beyond_the_mtu_exceeds_its_retries(void **state __rte_unused)
+{
+	struct link link = link_up(), closed = link_up();
+
+	send_one(link, 1);
+	expect_success(link.client, 1, RDMSG_OP_SEND);
+	expect_message(link.server, SLOT);
+
+	post_receive(link.server, 0, 2 * SLOT);
+	post_send(link.client, 2, 0, SLOT + 1, SIGNALLED);
+	post_send(link.client, 3, 0, 1, SIGNALLED);
+	expect_failure(link.client, 2, RDMSG_WC_RETRY_EXCEEDED);
+	expect_failure(link.client, 3, RDMSG_WC_FLUSH);
+	assert_int_equal(end_state(link.client), RDMSG_QP_ERR);
+	assert_no_completions();
+
+	post_send(closed.client, 4, 0, SLOT + 1, SIGNALLED);
+	end_modify(closed.client, RDMSG_QP_ERR, NULL);
+	expect_failure(closed.client, 4, RDMSG_WC_FLUSH);
+}
+
+static void
 a_dead_cq_fails_every_poll(void **state __rte_unused)
 {
 	struct rdmsg_wc wc;
@@ -241,6 +263,7 @@ run_queue_cases(void)
 			NO_SRQ ",fault_reuse_qp_nums=on,fault_replay=always"),
 		CASE_ON(qps_are_cut_by_count_by_demand_and_by_time, "fault=none"),
 		CASE_ON(a_black_hole_is_silent_until_it_flushes, "fault=none"),
+		CASE_ON(a_send_beyond_the_mtu_exceeds_its_retries, "fault_mtu=512"),
 		CASE_ON(a_dead_cq_fails_every_poll, "fault=none"),
 		CASE_ON(a_removed_device_flushes_nothing_and_destroys_nothing, "fault=none"),
 	};

@@ -169,6 +169,37 @@ changing_a_buffer_that_is_being_sent(void **state __rte_unused)
 }
 
 static void
+a_read_may_land_in_the_buffer_of_a_fenced_request(void **state __rte_unused)
+{
+	struct rdmsg_mr *target = region_register(
+		&server, server.memory, 2 * SLOT,
+		RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_REMOTE_WRITE);
+	struct rdmsg_sge sge = sge_at(&client, 0, SLOT);
+	struct rdmsg_send_wr wrs[] = {
+		remote_wr(RDMSG_OP_READ, &sge, target, 0),
+		remote_wr(RDMSG_OP_WRITE, &sge, target, SLOT),
+		send_wr(1, &sge, SIGNALLED | RDMSG_SEND_FENCE),
+	};
+	struct link link = link_up();
+
+	pattern_fill(server.memory, SLOT, 7);
+	post_receive(link.server, 2 * SLOT, SLOT);
+	wrs[1].flags |= RDMSG_SEND_FENCE;
+	post(link.client, wrs, RTE_DIM(wrs));
+	for (unsigned int i = 0; i < RTE_DIM(wrs); i++)
+		expect_success(link.client, wrs[i].wr_id, wrs[i].opcode);
+	assert_pattern(expect_message(link.server, SLOT), SLOT, 7);
+	assert_pattern(server.memory + SLOT, SLOT, 7);
+	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 0);
+
+	/* Once the read has ended, buffers are watched again. */
+	send_one(link, 2);
+	client.memory[0]++;
+	expect_success(link.client, 2, RDMSG_OP_SEND);
+	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 1);
+}
+
+static void
 a_trap_is_fatal_or_ignored_if_asked(void **state __rte_unused)
 {
 	struct link link = link_up();
@@ -205,6 +236,7 @@ run_trap_cases(void)
 		CASE_ON(posting_what_a_key_does_not_cover, "fault_needs_lkey=on"),
 		CASE_ON(posting_a_buffer_that_is_still_posted, "fault=none"),
 		CASE_ON(changing_a_buffer_that_is_being_sent, "fault=none"),
+		CASE_ON(a_read_may_land_in_the_buffer_of_a_fenced_request, "fault=none"),
 		CASE_ON(a_trap_is_fatal_or_ignored_if_asked, "fault=none"),
 	};
 
