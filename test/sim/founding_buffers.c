@@ -16,6 +16,8 @@
 
 struct fleet {
 	struct pair pairs[PEERS]; /* `b` is the hub's end */
+	unsigned int count;
+	uint32_t tx_cap;
 	uint64_t longest_silence_ns;
 };
 
@@ -33,16 +35,21 @@ silence_ns(const struct test_link *link)
 }
 
 static void
-time_silences(void *arg)
+watch_fleet(void *arg)
 {
 	struct fleet *fleet = arg;
 
-	for (unsigned int i = 0; i < PEERS; i++) {
+	for (unsigned int i = 0; i < fleet->count; i++) {
+		struct pair pair = fleet->pairs[i];
 		uint64_t longer_ns;
 
+		if (pair.b->closed.type == 0 && conn_of(pair.b)->tx.mbufs > fleet->tx_cap)
+			fail_msg("Peer %u holds more mbufs than tx_cap", i);
 		if (is_doomed(i))
 			continue;
-		longer_ns = RTE_MAX(silence_ns(fleet->pairs[i].a), silence_ns(fleet->pairs[i].b));
+		longer_ns = RTE_MAX(silence_ns(pair.a), silence_ns(pair.b));
+		if (longer_ns > KEEPALIVE_NS + 2 * STRIDE_NS)
+			fail_msg("Peer %u or the hub missed a heartbeat", i);
 		fleet->longest_silence_ns = RTE_MAX(fleet->longest_silence_ns, longer_ns);
 	}
 }
@@ -52,12 +59,14 @@ connect_fleet(struct fleet *fleet, struct test_node *hub)
 {
 	const char *address = listen_on(hub);
 
-	for (unsigned int i = 0; i < PEERS; i++)
+	for (unsigned int i = 0; i < fleet->count; i++)
 		fleet->pairs[i].a = dial(add_node(.spec = PEER, .source_mbufs = 4), address);
-	for (unsigned int i = 0; i < PEERS; i++) {
+	for (unsigned int i = 0; i < fleet->count; i++) {
 		fleet->pairs[i].b = await_request(fleet->pairs[i].a);
 		await(fleet->pairs[i].b->connected.type != 0);
 	}
+	world_set_stride(STRIDE_NS);
+	world_watch(watch_fleet, fleet);
 }
 
 static void
@@ -73,13 +82,11 @@ a_third_of_the_peers_die(void **state)
 {
 	enum test_shape shape = *(const enum test_shape *)*state;
 	struct test_node *hub = add_node(.spec = HUB, .source_mbufs = PEERS * TX_CAP + 64);
-	struct fleet fleet = {0};
+	struct fleet fleet = {.count = PEERS, .tx_cap = TX_CAP};
 	struct pair *pairs = fleet.pairs;
 	uint64_t start_ns;
 
 	connect_fleet(&fleet, hub);
-	world_set_stride(STRIDE_NS);
-	world_watch(time_silences, &fleet);
 	for (unsigned int i = 0; i < PEERS; i++)
 		transfer(pairs[i].b, is_doomed(i) ? UINT32_MAX : 12, shape);
 	for (unsigned int i = 0; i < PEERS; i += 3) {
@@ -107,8 +114,9 @@ a_third_of_the_peers_die(void **state)
 	assert_int_equal(rdmsg_tx_in_flight(hub->engine), 0);
 	assert_true(rte_mempool_full(hub->source.pool));
 	assert_true(rte_mempool_full(hub->source.stray_pool));
-	/* Heartbeats were all that there was to hear, and each came on time. */
-	assert_in_range(fleet.longest_silence_ns, KEEPALIVE_NS / 2, KEEPALIVE_NS + 2 * STRIDE_NS);
+	/* Heartbeats were all that there was to hear. */
+	assert_true(fleet.longest_silence_ns >= KEEPALIVE_NS / 2);
+	world_watch(NULL, NULL);
 }
 
 static const enum test_shape zero_copy = TEST_SHAPE_PLAIN, copied = TEST_SHAPE_STRAY;
@@ -116,6 +124,60 @@ static const enum test_shape zero_copy = TEST_SHAPE_PLAIN, copied = TEST_SHAPE_S
 CASE_WITH(f2_a_third_of_300_peers_die_holding_the_applications_mbufs, a_third_of_the_peers_die,
 	  &zero_copy)
 CASE_WITH(f2_a_third_of_300_peers_die_holding_tx_buffers, a_third_of_the_peers_die, &copied)
+
+#define SMALL_FLEET 9
+#define DEAD_PEER 3
+#define GREEDY_HUB \
+	"max_conns=9,max_message=8k,tx_cap=1024,keepalive=1s,timeout=4s,sim_retry_time=3s,fault=" \
+	"none"
+
+static void
+the_rx_pool_runs_dry(void **state)
+{
+	struct test_node *hub = add_node(.spec = *state, .rx_mbufs = 1000);
+	struct fleet fleet = {.count = SMALL_FLEET, .tx_cap = 1024};
+	struct rte_mempool *own_pool = hub->source.pool;
+	struct pair *pairs = fleet.pairs;
+
+	connect_fleet(&fleet, hub);
+	hub->source.pool = hub->rx_pool;
+	world_crash(pairs[DEAD_PEER].a->node, WORLD_POWER_CUT);
+	for (unsigned int i = 0; i < SMALL_FLEET; i += 3) {
+		pairs[i].a->node->deaf = true;
+		queue_plain(pairs[i].b, UINT32_MAX, 1000);
+	}
+	await(rte_mempool_empty(hub->rx_pool));
+
+	/* The healthy use up every buffer that was posted for their data, and none comes back. */
+	hub->hoarding = true;
+	for (unsigned int i = 0; i < SMALL_FLEET; i++)
+		if (!is_doomed(i))
+			queue_plain(pairs[i].a, 1000, 1000);
+	run_for_ms(2500);
+	assert_true(rte_mempool_empty(hub->rx_pool));
+	assert_open(pairs[DEAD_PEER].b);
+
+	/* What the dead peer gives back is soon gone too. Then two whole timeouts pass. */
+	await(pairs[DEAD_PEER].b->closed.type != 0);
+	run_for_ms(8000);
+	assert_true(rte_mempool_empty(hub->rx_pool));
+	assert_true(fleet.longest_silence_ns >= KEEPALIVE_NS / 2);
+	for (unsigned int i = 0; i < SMALL_FLEET; i++)
+		if (!is_doomed(i))
+			assert_int_equal(query(pairs[i].a).stall, RDMSG_STALL_CREDIT);
+
+	hub->source.pool = own_pool;
+	test_node_release_hoard(hub);
+	for (unsigned int i = 0; i < SMALL_FLEET; i += 3)
+		if (i != DEAD_PEER)
+			test_link_abort(pairs[i].b);
+	for (unsigned int i = 0; i < SMALL_FLEET; i++)
+		await(is_doomed(i) || all_taken(pairs[i].a, pairs[i].b));
+	world_watch(NULL, NULL);
+}
+
+CASE_WITH(f2_heartbeats_go_on_when_sends_have_drained_the_rx_pool, the_rx_pool_runs_dry, GREEDY_HUB)
+CASE_WITH(f2_they_do_so_without_an_srq, the_rx_pool_runs_dry, GREEDY_HUB ",srq=off")
 
 #define COPY_MBUFS 128
 #define MOST_LEFT 6
