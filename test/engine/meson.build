@@ -18,9 +18,7 @@ engine_test = executable('engine_test',
     'threads.c',
     'bulk.c',
     'fixture.c',
-    'ledger.c',
     include_directories: fault_includes,
-    link_args: '-Wl,--wrap=rdmsg_poll',
     dependencies: scenario_dep,
 )
 test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300)
