@@ -83,10 +83,8 @@ void
 bulk_run(void (*body)(void))
 {
 	areas = NULL; /* those of a case that failed may still be in use */
-	ledger_open();
 	body();
 	await(scenario_wind_down());
-	ledger_close();
 	while (areas != NULL) {
 		struct area *area = areas;
 
@@ -198,6 +196,32 @@ bulk_over(struct pair pair, size_t length)
 	return bulk;
 }
 
+int
+try_op(struct test_link *link, enum direction direction, const struct rdmsg_key *key,
+       uint64_t offset, const struct rdmsg_iov *iov, uint32_t count)
+{
+	struct rdmsg_op op = {sizeof(op), count, iov, key, offset, ~(uint64_t)link->ops_started};
+
+	return (direction == READ ? test_link_read : test_link_write)(link, op);
+}
+
+void
+await_ops(const struct test_link *link)
+{
+	await(link->ops_done == link->ops_started);
+	assert_int_equal(link->ops_failed, 0);
+}
+
+unsigned int
+ops_with_status(const struct test_link *link, unsigned int status)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < link->ops_done; i++)
+		count += link->ops[i].status == status;
+	return count;
+}
+
 void
 bulk_start(const struct bulk *bulk, enum direction direction, size_t offset, size_t length)
 {
@@ -220,11 +244,11 @@ bulk_move(const struct bulk *bulk, enum direction direction, size_t offset, size
 void
 bulk_get_under_way(const struct bulk *bulk, enum direction direction)
 {
-	uint64_t done = ops_done(bulk->a);
+	uint64_t done = bulk->a->ops_done;
 
 	bulk_start(bulk, direction, 0, bulk->local->length);
 	await(memcmp(bulk->local->bytes, bulk->remote->bytes, TELLING_BYTES) == 0);
-	assert_int_equal(ops_done(bulk->a), done);
+	assert_int_equal(bulk->a->ops_done, done);
 }
 
 void

@@ -3,7 +3,7 @@
 #ifndef TEST_ENGINE_BULK_H
 #define TEST_ENGINE_BULK_H
 
-#include "engine/ledger.h"
+#include "engine/fixture.h"
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
@@ -16,6 +16,11 @@ enum area_kind {
 	AREA_MMAP,
 	AREA_MEMZONE,
 	AREA_HUGEPAGES
+};
+
+enum direction {
+	READ,
+	WRITE
 };
 
 /* Random bytes at an odd address, with guard bytes on either side. */
@@ -75,6 +80,14 @@ struct bulk {
 
 struct bulk bulk_over(struct pair pair, size_t length);
 
+int try_op(struct test_link *link, enum direction direction, const struct rdmsg_key *key,
+	   uint64_t offset, const struct rdmsg_iov *iov, uint32_t count);
+
+/* Waits for every DONE of the link, all of which must be successes. */
+void await_ops(const struct test_link *link);
+
+unsigned int ops_with_status(const struct test_link *link, unsigned int status);
+
 /* Starts to move a stretch between the same places of the two areas. */
 void bulk_start(const struct bulk *bulk, enum direction direction, size_t offset, size_t length);
 
@@ -84,7 +97,7 @@ void bulk_move(const struct bulk *bulk, enum direction direction, size_t offset,
 /* Starts to move all of the area, and returns once its first bytes have landed. */
 void bulk_get_under_way(const struct bulk *bulk, enum direction direction);
 
-/* Waits until the link has closed because its last operation was refused, and its peer has too. */
+/* Waits until the link has closed because an operation was refused, and its peer has too. */
 void await_denied(struct test_link *link);
 
 #endif

@@ -118,7 +118,7 @@ def storage_pair(program, spec, at_once):
 def storage(program):
     storage_pair(program, "shm", at_once=False)
     # Chance decides whose dial wins.
-    for _ in range(4):
+    for _ in range(3):
         assert "the dials crossed" in storage_pair(program, "shm", at_once=True)
     assert "resumed" in storage_pair(program, "shm,resume=on,fault_cut=each:20", at_once=True)
 

@@ -187,7 +187,7 @@ ping_pong_until_done(struct pair pair, const struct test_link *busy)
 {
 	unsigned int rounds = 0;
 
-	for (uint64_t done = ops_done(busy); ops_done(busy) == done; rounds++) {
+	for (uint64_t done = busy->ops_done; busy->ops_done == done; rounds++) {
 		queue_messages(pair.a, 1, 64, 64);
 		await(all_taken(pair.a, pair.b));
 		queue_messages(pair.b, 1, 64, 64);
@@ -288,7 +288,7 @@ end_under_ops(enum direction direction, bool by_peer)
 	bulk.a->node->frozen = false;
 	bulk.a->node->max_events = 1;
 	await(bulk.a->closed.type != 0);
-	assert_int_equal(ops_done(bulk.a), 3);
+	assert_int_equal(bulk.a->ops_done, 3);
 	assert_int_equal(ops_with_status(bulk.a, ECONNABORTED), 1);
 	assert_int_equal(ops_with_status(bulk.a, ECANCELED), 2);
 	assert_int_equal(test_node_counter(bulk.a->node, "op_errors"), 3);

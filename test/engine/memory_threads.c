@@ -61,7 +61,7 @@ BULK_CASE(threads_deregister_under_a_peers_ops)
 		while (try_op(bulk.a, direction, &bulk.key, 0, &piece, 1) == 0) {
 			if (++started == 2)
 				meddler_start(reclaim, bulk.remote);
-			await(ops_done(bulk.a) + 1 >= started);
+			await(bulk.a->ops_done + 1 >= started);
 		}
 		await_denied(bulk.a);
 		meddler_join();

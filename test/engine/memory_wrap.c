@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Registering the application's memory, and sending from it without a copy. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "engine/bulk.h"
 #include "support/pool.h"
@@ -108,20 +109,21 @@ BULK_CASE(memory_refuses_bad_ranges)
 }
 
 /* Otherwise the first write of a peer would end the process. */
-BULK_CASE(memory_must_be_mapped_as_it_is_registered)
+CASE(memory_must_be_mapped_as_it_is_registered)
 {
-	struct test_node *node = add_node(.spec = NULL);
-	struct area *area = area_make(AREA_MMAP, 64 * KIB);
+	struct rdmsg *engine = add_node(.spec = NULL)->engine;
+	size_t page = getpagesize();
+	char *pages =
+		mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct rdmsg_mem *mem;
 
-	assert_int_equal(mprotect(area->block + 32 * KIB, 1, PROT_READ), 0);
-	assert_fails(rdmsg_mem_register(node->engine, area->bytes, area->length, 0, &mem), EFAULT,
-		     "writable");
-	assert_int_equal(mprotect(area->block + 32 * KIB, 1, PROT_NONE), 0);
-	assert_fails(rdmsg_mem_register(node->engine, area->bytes, area->length,
-					RDMSG_MEM_READ_ONLY, &mem),
-		     EFAULT, "mapped");
-	assert_int_equal(mprotect(area->block + 32 * KIB, 1, PROT_READ), 0);
+	assert_int_equal(mprotect(pages + page, page, PROT_READ), 0);
+	assert_fails(rdmsg_mem_register(engine, pages, 3 * page, 0, &mem), EFAULT, "writable");
+	assert_int_equal(munmap(pages + page, page), 0);
+	assert_fails(rdmsg_mem_register(engine, pages, 3 * page, RDMSG_MEM_READ_ONLY, &mem), EFAULT,
+		     "mapped");
+	munmap(pages, page);
+	munmap(pages + 2 * page, page);
 }
 
 BULK_CASE(memory_wraps_any_length)
