@@ -107,11 +107,11 @@ def test_reads_and_writes_sweep(sh, test, dev, verify):
 
 
 @pytest.mark.parametrize("test", ["read", "write"])
-def test_a_gibibyte_in_one_operation(sh, test):
+def test_one_operation_far_larger_than_any_buffer(sh, test):
     server = sh.listening("rdmsg-perf --dev shm,timeout=60s --listen NAME")
-    [result] = sh(f"rdmsg-perf --dev shm,timeout=60s --connect NAME --test {test} --size 1G "
+    [result] = sh(f"rdmsg-perf --dev shm,timeout=60s --connect NAME --test {test} --size 65M "
                   "--count 1 --warmup 0 --verify --json").results()
-    assert (result["size"], result["messages"], result["errors"]) == (1 << 30, 1, 0)
+    assert (result["size"], result["messages"], result["errors"]) == (65 << 20, 1, 0)
     server.exits(0)
 
 

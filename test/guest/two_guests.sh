@@ -56,21 +56,32 @@ case_perf_verifies_writes() {
 	measure --test write --size 300001 --conns 2 --window 3 --count 20
 }
 
-# Half of the file is sent into a link that is down, and that stays so until both ends have noticed.
+# Loses all that this guest sends to the other, by addressing it to nobody. Taking eth0 down will not
+# do, since Soft-RoCE sets up no more connections once it has sent on an interface that is down.
+cut_link() {
+	trap 'mend_link 2>/dev/null || true' EXIT
+	ip neighbour replace "198.18.0.$((5 - GUEST))" dev eth0 lladdr 02:00:00:00:00:ff nud permanent
+}
+
+mend_link() {
+	ip neighbour delete "198.18.0.$((5 - GUEST))" dev eth0
+}
+
+# Half of the file is sent into a dead link, which stays so until both ends have noticed.
 case_cat_resumes_when_the_link_comes_back() {
 	local dev=verbs,resume=on,timeout=5s,connect_timeout=60s,patience=5min
 	if ((GUEST == 2)); then
 		start_listener rdmsg-cat --dev $dev --listen :7400 >received
 		await test -s received
+		cut_link
 		: >"$BOARD/flowing"
 		await test -e "$BOARD/down"
 		await grep -q 'interruption.*timeout' listener.err
+		mend_link
 		: >"$BOARD/noticed"
 		wait "$listener"
 		cmp received "$BOARD/sent"
 	else
-		trap 'ip link set eth0 up' EXIT
-		echo 1 >/proc/sys/net/ipv6/conf/eth0/keep_addr_on_down
 		head -c 2000001 /dev/urandom >"$BOARD/sent"
 		mkfifo input
 		await_listener
@@ -79,13 +90,13 @@ case_cat_resumes_when_the_link_comes_back() {
 		exec 3>input
 		head -c 1000000 "$BOARD/sent" >&3
 		await test -e "$BOARD/flowing"
-		ip link set eth0 down
+		cut_link
 		: >"$BOARD/down"
 		tail -c +1000001 "$BOARD/sent" >&3 &
 		exec 3>&-
 		await test -e "$BOARD/noticed"
 		await grep -q 'interruption' said
-		ip link set eth0 up
+		mend_link
 		wait "$dialler"
 		await grep -q 'in all, [1-9][0-9]* resumed' said
 	fi
