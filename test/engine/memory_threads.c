@@ -63,7 +63,13 @@ BULK_CASE(threads_deregister_under_a_peers_ops)
 				meddler_start(reclaim, bulk.remote);
 			await(bulk.a->ops_done + 1 >= started);
 		}
-		await_denied(bulk.a);
+		/* Soft-RoCE may fail its QP in the middle of an operation, and send no refusal. */
+		await(bulk.a->closed.type != 0);
+		if (strcmp(rdmsg_driver(client->engine), "verbs") == 0 &&
+		    ops_with_status(bulk.a, EACCES) == 0)
+			assert_true(ops_with_status(bulk.a, ECONNABORTED) > 0);
+		else
+			await_denied(bulk.a);
 		meddler_join();
 		assert_null(memmem(bulk.local->bytes, piece.length, bulk.remote->expected, 16));
 		if (direction == READ)

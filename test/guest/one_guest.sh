@@ -46,6 +46,10 @@ case_engine_with_one_sge_and_no_inline() {
 	cmocka_cases sizes_plain engine_test verbs,max_sge=1,max_inline=0 "$ipv6:0"
 }
 
+case_fault_driver_polices_verbs() {
+	cmocka_cases sizes_plain engine_test verbs,fault=qedr,fault_police=abort $ipv4:0
+}
+
 case_perf_runs_both_ends_as_an_ordinary_user() {
 	as_ordinary_user unlimited rdmsg-perf --dev verbs,max_conns=8 --test rpc --size 3000 \
 		--count 200 --warmup 0 --verify --json | tee results
