@@ -62,6 +62,7 @@ simulate = executable('simulate',
     'random/session.c',
     'random/spells.c',
     'random/totals.c',
+    'random/transfers.c',
     dependencies: world_dep,
 )
 test('simulate', simulate, args: ['--seeds', '1..1000'], suite: 'sim', timeout: 600)

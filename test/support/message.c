@@ -134,6 +134,14 @@ test_message_make(struct test_source *source, uint64_t key, uint32_t length, enu
 }
 
 void
+test_message_fill(uint8_t *data, uint64_t key, uint32_t length)
+{
+	for (uint32_t offset = 0; offset < length; offset += PERIOD)
+		memcpy(data + offset, pattern_at(key, length, offset),
+		       RTE_MIN(length - offset, (uint32_t)PERIOD));
+}
+
+void
 test_message_check(const struct rte_mbuf *msg, uint64_t key)
 {
 	uint32_t length = msg->pkt_len, offset = 0, segments = 0;

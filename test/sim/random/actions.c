@@ -109,6 +109,37 @@ take_send(struct session *session __rte_unused, struct test_link *link)
 	return true;
 }
 
+/* A message often follows, as that is how a target learns of it. */
+static bool
+take_transfer(struct session *session, struct test_link *link)
+{
+	unsigned int started = 0;
+
+	for (unsigned int left = PICK(unsigned int, 1, 1, 2, 5); left > 0 && can_send(link); left--)
+		started += transfer_start(session, link, one_in(2));
+	if (started > 0 && one_in(2))
+		transfer_send_wrapped(session, link);
+	return started > 0;
+}
+
+static bool
+take_send_wrapped(struct session *session, struct test_link *link)
+{
+	return can_send(link) && transfer_send_wrapped(session, link);
+}
+
+static bool
+take_revoke(struct session *session __rte_unused, struct test_link *link __rte_unused)
+{
+	return transfer_revoke();
+}
+
+static bool
+take_deregister(struct session *session __rte_unused, struct test_link *link __rte_unused)
+{
+	return transfer_deregister();
+}
+
 static bool
 take_finish(struct session *session __rte_unused, struct test_link *link)
 {
@@ -153,6 +184,10 @@ take_few_events(struct session *session __rte_unused, struct test_link *link)
 static const struct action actions[] = {
 	{"dial", 16, true, false, take_dial},
 	{"send", 30, true, true, take_send},
+	{"read_or_write", 20, false, true, take_transfer},
+	{"send_wrapped", 6, false, true, take_send_wrapped},
+	{"revoke", 3, false, false, take_revoke},
+	{"deregister", 3, false, false, take_deregister},
 	{"accept_late", 20, false, true, take_accept},
 	{"reject", 20, false, true, take_reject},
 	{"finish", 4, false, true, take_finish},
@@ -225,6 +260,6 @@ action_involve(struct host *host)
 
 		if ((session->hosts[0] == host || session->hosts[1] == host) &&
 		    session_end_is_open(session, side) && one_in(2))
-			take_send(session, session->ends[side]);
+			(one_in(3) ? take_transfer : take_send)(session, session->ends[side]);
 	}
 }

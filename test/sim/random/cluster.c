@@ -71,6 +71,11 @@ draw_engine(struct host *host)
 		draw_deep_queues(host);
 	else
 		draw_shallow_queues(host);
+	DRAW("op_budget", "", 0, 3, 16);
+	if (run.resuming && !one_in(8)) {
+		add_text(host, "resume=on");
+		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 900, 900) * RDMSG_MILLISECOND;
+	}
 	DRAW("srq", "", 0, 1, 1);
 	if (one_in(4))
 		add_text(host, "copy=always");
@@ -134,6 +139,7 @@ cluster_draw(void)
 {
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
+	run.resuming = one_in(2);
 	FOR_EACH_HOST(host) {
 		unsigned int max_conns;
 
@@ -154,6 +160,12 @@ struct host *
 any_host(void)
 {
 	return &run.hosts[roll(run.host_count)];
+}
+
+struct host *
+host_of(const struct test_node *node)
+{
+	return &run.hosts[node->host - run.hosts[0].number];
 }
 
 struct worker *
@@ -179,6 +191,8 @@ worker_start(struct host *host, struct worker *worker, struct test_node *sibling
 	conf.sibling = sibling;
 	conf.worker_id = 1 + (worker - host->workers);
 	worker->node = add_configured_node(conf);
+	worker->node->on_event = transfers_on_event;
+	worker->node->on_message = transfers_on_message;
 	worker->links_seen = 0;
 	worker->rest_ns = one_in(run.flood ? 2 : 8) ? roll(LONGEST_REST_NS) : 0;
 	worker_listen(worker);

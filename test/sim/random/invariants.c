@@ -2,6 +2,7 @@
 /* Counts what a worker really holds, and compares that with its own books and with the pools. */
 #include <inttypes.h>
 
+#include "msg/op.h"
 #include "msg/rx.h"
 #include "sim/random/run.h"
 
@@ -19,7 +20,7 @@ struct census {
 	struct rte_mempool *pools[POOLS];
 	uint32_t mbufs[POOLS];
 	uint32_t conns, kept_slots, qps, retired, busy, awaited;
-	uint32_t tx_mbufs, data_sends, sends;
+	uint32_t tx_mbufs, data_sends, sends, ops;
 	uint32_t charge, credits, own_posted, granted, borrowed, grant_left;
 };
 
@@ -115,6 +116,47 @@ count_receiving(struct census *census, const struct conn *c)
 }
 
 static void
+count_ops(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
+{
+	uint32_t ops = 0, unfinished = 0, unposted = 0, bytes = 0;
+
+	for (const struct op *op = c->ops.first; op != NULL; op = op->next, ops++) {
+		unfinished += unfinished > 0 || op == c->ops.unfinished;
+		unposted += unposted > 0 || op == c->ops.unposted;
+		/* No message passes an operation. */
+		if (unposted > 0)
+			HOLDS(op->position - c->tx.next, <=, c->tx.head - c->tx.next);
+	}
+	HOLDS(c->ops.count, ==, ops);
+	HOLDS(unposted, <=, unfinished);
+	HOLDS(unposted > 0, ==, c->ops.unposted != NULL);
+	HOLDS(unfinished > 0, ==, c->ops.unfinished != NULL);
+	HOLDS(c->events >> RDMSG_EVENT_DONE & 1, ==, ops > unfinished);
+	for (uint32_t at = c->sq.tail; at != c->sq.head; at++)
+		bytes += c->sq.slots[at & w->slot_mask].op_bytes;
+	HOLDS(c->sq.op_bytes, ==, bytes);
+	census->ops += ops;
+}
+
+static void
+check_resuming(const struct census *census, const struct conn *c)
+{
+	bool may_replay = c->resume.agreed && (!conn_has_ended(c) || c->goes_on);
+
+	if (may_replay)
+		HOLDS(c->tx.taken - c->tx.tail, <=, c->tx.head - c->tx.tail);
+	if (c->resume.interrupted)
+		HOLDS(may_replay && c->state != CONN_ESTABLISHED, ==, true);
+	if (c->state == CONN_FAREWELL)
+		HOLDS(c->resume.agreed && !c->goes_on, ==, true);
+	if (c->state != CONN_WAITING)
+		return;
+	HOLDS(c->goes_on && c->qp == NULL && !c->setup.linked, ==, true);
+	HOLDS(c->rx.partial == NULL && c->rx.grant_size == 0, ==, true);
+	HOLDS(c->sq.head, ==, c->sq.tail);
+}
+
+static void
 count_conn(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
 {
 	/* Something must be due to move it on. */
@@ -126,6 +168,8 @@ count_conn(struct census *census, const struct rdmsg_worker *w, const struct con
 	census->retired += c->state == CONN_RETIRED;
 	count_sending(census, w, c);
 	count_receiving(census, c);
+	count_ops(census, w, c);
+	check_resuming(census, c);
 }
 
 static void
@@ -139,6 +183,7 @@ check_books(const struct census *census, const struct rdmsg_worker *w)
 	HOLDS(w->counters.qps, ==, census->qps);
 	HOLDS(w->counters.qps_retiring, ==, census->retired);
 	HOLDS(w->counters.tx_mbufs, ==, census->tx_mbufs);
+	HOLDS(w->ops_held, ==, census->ops);
 	HOLDS(w->awaited, ==, census->awaited);
 	HOLDS(w->data_sends, ==, census->data_sends);
 	HOLDS(census->sends, <=, limits_sends(limits));
@@ -169,6 +214,7 @@ invariants_check(const struct test_node *node)
 		if (c->state != CONN_FREE || c->quarantined)
 			count_conn(census, w, c);
 	check_books(census, w);
+	transfers_check_pins(node);
 	count_in(census, node->rx_pool, w->counters.rx_posted + w->stock.spare_count);
 	for (unsigned int i = 0; i < node->hoard_count; i++)
 		count_in(census, node->rx_pool, node->hoard[i]->nb_segs);

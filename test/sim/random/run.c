@@ -204,5 +204,6 @@ run_seed(uint64_t seed)
 	for (unsigned int i = 0; i < run.session_count; i++)
 		trace = test_mix(trace, session_hash(&run.sessions[i]));
 	world_audit();
+	transfers_close();
 	return trace;
 }

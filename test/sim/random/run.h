@@ -6,6 +6,7 @@
  *   actions.c     what applications do at an instant
  *   spells.c      what befalls a host for a while
  *   session.c     follows each dial to both of its ends, and judges how it ended
+ *   transfers.c   reads, writes and wrapped sends, and what may change in their memory
  *   invariants.c  holds a worker's books against what it really has
  *   run.c         a storm of actions and spells, then calm, then proof that all still works
  *
@@ -48,6 +49,7 @@ struct host {
 	char keys[768];
 	struct worker workers[MAX_WORKERS];
 	unsigned int worker_count;
+	uint64_t patience_ns; /* 0 without resume */
 	bool up;
 	bool damaged; /* only a restart is sure to mend it */
 	uint32_t own_excuses; /* those that its configuration gives */
@@ -64,13 +66,17 @@ struct session {
 	struct host *hosts[2];
 	struct test_link *ends[2]; /* the second is NULL until its request is seen */
 	bool started[2];
+	bool has_two_ways; /* and so may raise two requests */
 	bool held_back; /* its dialler has much to send, and the other end takes none of it */
 	uint32_t excuses;
+	uint64_t troubled_ns; /* when one of its hosts last had an excuse */
+	uint64_t calm_ns[2]; /* how long before each end closed that was */
 };
 
 struct run {
 	uint64_t dice;
 	bool flood; /* queues are deep, and are filled with small messages */
+	bool resuming; /* most hosts have resume=on */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t longest_timeout_ns;
 	struct host hosts[MAX_HOSTS];
@@ -120,6 +126,7 @@ uint64_t run_seed(uint64_t seed);
 void cluster_draw(void);
 void cluster_step(void);
 struct host *any_host(void);
+struct host *host_of(const struct test_node *node);
 struct worker *any_worker(struct host *host); /* NULL while the host is down */
 void host_start(struct host *host);
 void host_stop(struct host *host, enum world_crash how);
@@ -145,6 +152,16 @@ void sessions_step(void);
 bool session_end_is_open(const struct session *session, unsigned int side);
 void session_judge(const struct session *session);
 uint64_t session_hash(const struct session *session);
+
+/* transfers.c. Those that return bool are actions. */
+bool transfer_start(struct session *session, struct test_link *link, bool writing);
+bool transfer_send_wrapped(struct session *session, struct test_link *link);
+bool transfer_revoke(void);
+bool transfer_deregister(void);
+void transfers_on_message(struct test_link *link);
+void transfers_on_event(struct test_link *link, const struct rdmsg_event *event);
+void transfers_check_pins(const struct test_node *node);
+void transfers_close(void); /* once every engine is closed */
 
 /* invariants.c */
 void invariants_check(const struct test_node *node);

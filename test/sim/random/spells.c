@@ -247,6 +247,22 @@ set_device_fault(struct host *host, bool on)
 	return true;
 }
 
+/* The device reports that some of a worker's QPs have failed. */
+static bool
+set_qp_failed(struct host *host, bool on)
+{
+	const struct rdmsg_worker *w = on ? any_worker(host)->node->worker : NULL;
+	bool struck = false;
+
+	for (uint32_t i = 0; on && i < w->limits.max_conns; i++) {
+		if (w->conns[i].qp == NULL || one_in(3))
+			continue;
+		sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, w->conns[i].qp_tag);
+		struck = true;
+	}
+	return struck;
+}
+
 static const struct spell spells[] = {
 	{"ignore_requests", 4, EXCUSE(EXPIRED), set_ignoring},
 	{"take_nothing", 3, 0, set_deaf},
@@ -259,6 +275,7 @@ static const struct spell spells[] = {
 	{"partition", 4, EXCUSE_SILENCE, set_partitioned},
 	{"port_down", 1, EXCUSE_SILENCE, set_port_down},
 	{"lose_and_delay", 3, EXCUSE_SILENCE, set_lossy},
+	{"fail_qps", 8, EXCUSE_DEVICE, set_qp_failed},
 	{"device_quirk", 8, 0, set_quirk},
 	{"device_fault", 16, EXCUSE_DEVICE, set_device_fault},
 };
