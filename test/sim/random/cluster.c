@@ -71,14 +71,16 @@ draw_engine(struct host *host)
 		draw_deep_queues(host);
 	else
 		draw_shallow_queues(host);
-	DRAW("op_budget", "", 0, 3, 16);
 	if (run.resuming && !one_in(8)) {
 		add_text(host, "resume=on");
 		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 900, 900) * RDMSG_MILLISECOND;
 	}
 	DRAW("srq", "", 0, 1, 1);
+	/* A device string has room for only one of these. */
 	if (one_in(4))
 		add_text(host, "copy=always");
+	else
+		DRAW("op_budget", "", 0, 3, 16);
 }
 
 static void

@@ -145,9 +145,12 @@ revoke_key(struct transfer *t)
 		return false;
 	SAY("transfer %td is revoked", t - transfers);
 	t->revoked = true;
-	if (!t->done)
+	/* The target's device fails the QP on which it refuses a key. */
+	if (!t->done) {
+		world_allow("unexpected_flushes");
 		t->session->excuses |= EXCUSE(ACCESS_DENIED) | EXCUSE(QP_ERROR) |
 				       EXCUSE(DISCONNECTED) | EXCUSE(RETRY_EXCEEDED);
+	}
 	dead = one_in(2) ? area_deregister(&t->remote)
 			 : succeeded(rdmsg_mem_revoke(t->remote.mem, &t->key), t->remote.node);
 	if (dead)
