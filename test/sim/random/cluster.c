@@ -73,7 +73,8 @@ draw_engine(struct host *host)
 		draw_shallow_queues(host);
 	if (run.resuming && !one_in(8)) {
 		add_text(host, "resume=on");
-		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 900, 900) * RDMSG_MILLISECOND;
+		host->patience_ns =
+			DRAW("patience", "ms", 15, 60, 200, 900, 900) * RDMSG_MILLISECOND;
 	}
 	DRAW("srq", "", 0, 1, 1);
 	/* A device string has room for only one of these. */

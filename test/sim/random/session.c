@@ -79,7 +79,8 @@ adopt_request(struct test_link *link)
 
 	while (session < run.sessions + run.session_count && session->ends[0]->id != link->id)
 		session++;
-	if (session == run.sessions + run.session_count || (session->ends[1] != NULL && !session->has_two_ways)) {
+	if (session == run.sessions + run.session_count ||
+	    (session->ends[1] != NULL && !session->has_two_ways)) {
 		fail_msg("A request came that nobody dialled, or came twice");
 		return;
 	}
@@ -236,8 +237,8 @@ resumable_excuses(const struct session *session, unsigned int side)
 
 	if (other == 0 || peer->connected.type == 0 ||
 	    (own_resumable_excuses(session, !side) >> other & 1) ||
-	    (other == RDMSG_REASON_FINISHED && (peer->aborted || peer->node->failure.type != 0 ||
-						may_give_up(session, !side))))
+	    (other == RDMSG_REASON_FINISHED &&
+	     (peer->aborted || peer->node->failure.type != 0 || may_give_up(session, !side))))
 		excuses |= EXCUSE(DISCONNECTED) | EXCUSE(FORGOTTEN) | EXCUSE(GAVE_UP);
 	if (side == 0 && peer->node->engine == NULL)
 		excuses |= EXCUSE(PEER_RESTARTED);

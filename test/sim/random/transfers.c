@@ -4,7 +4,7 @@
  * an area it scribbles on it, and the scribble must still be there at the end of the run.
  */
 #include "msg/memory.h"
-#include "msg/worker.h"
+#include "msg/op.h"
 #include "sim/random/run.h"
 #include "support/pool.h"
 
@@ -238,7 +238,8 @@ on_done(struct transfer *t, unsigned int status)
 void
 transfers_on_message(struct test_link *link)
 {
-	FOR_EACH_TRANSFER(t) {
+	FOR_EACH_TRANSFER(t)
+	{
 		if (t->target != link || !t->started || t->told ||
 		    (link->received <= t->link->ops[t->index].position && link->finished.type == 0))
 			continue;
@@ -306,13 +307,17 @@ pins_due(const struct transfer *t)
 	if (t->target == NULL)
 		return 1;
 	c = conn_by_handle(t->link->node->worker, t->link->conn);
-	return t->index >= c->ops.finished ? t->piece_count : 0;
+	for (const struct op *op = c->ops.unfinished; op != NULL; op = op->next)
+		if (&transfers[op->cookie] == t)
+			return t->piece_count;
+	return 0;
 }
 
 void
 transfers_check_pins(const struct test_node *node)
 {
-	FOR_EACH_TRANSFER(t) {
+	FOR_EACH_TRANSFER(t)
+	{
 		if (t->link->node != node || t->local.mem == NULL || host_of(node)->damaged)
 			continue;
 		assert_int_equal(mem_region(t->local.mem)->pins, pins_due(t));
@@ -339,7 +344,8 @@ transfer_deregister(void)
 void
 transfers_close(void)
 {
-	FOR_EACH_TRANSFER(t) {
+	FOR_EACH_TRANSFER(t)
+	{
 		assert_true(t->target != NULL || t->done == t->started);
 		area_close(t, &t->local);
 		area_close(t, &t->remote);
