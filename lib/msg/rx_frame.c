@@ -316,6 +316,9 @@ take_frame(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32
 			return "a farewell on a connection that cannot be resumed";
 		keep_spare(w, mbuf);
 		c->resume.over = true;
+		/* This is why it ends, even if the QP had failed first. */
+		if (c->state == CONN_LINGERING)
+			c->reason = RDMSG_REASON_DISCONNECTED;
 		conn_linger(w, c, RDMSG_REASON_DISCONNECTED, 0);
 		return NULL;
 	default:

@@ -70,7 +70,8 @@ conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint3
 			end_for_good(w, c, reason, code);
 		return;
 	}
-	if (c->state != CONN_LINGERING) {
+	/* The fault for which it lingers stays the cause, unless it could have been resumed. */
+	if (c->state != CONN_LINGERING || (c->resume.agreed && !goes_on)) {
 		c->reason = reason;
 		c->code = code;
 	}
