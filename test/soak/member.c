@@ -10,6 +10,8 @@
 
 #define NAP_US 2000
 #define TURN_NS (10 * RDMSG_MILLISECOND)
+#define STALL_NS (SOAK_TIMEOUT_MS * RDMSG_MILLISECOND / 2)
+#define EXCUSE_NS (4 * STALL_NS) /* time for a stall to end a connection, and for that to show */
 #define SAMPLE_TURNS 50
 #define RESTING_TURNS 10 /* for the control thread to let go of what has closed */
 #define MAX_DIALLED 4
@@ -79,14 +81,29 @@ sample(void)
 	}
 }
 
-/* Only a machine that stalled one of the two ends excuses it. */
+static void
+note_poll(uint64_t now_ns)
+{
+	if (now_ns - self->polled_ns >= STALL_NS)
+		self->stalled_ns = now_ns;
+	self->polled_ns = now_ns;
+}
+
+/* A stall that still lasts has not been noted yet. */
+static bool
+stalled_lately(const struct member *member)
+{
+	uint64_t now_ns = test_now_ns();
+
+	return member->polled_ns + STALL_NS <= now_ns || member->stalled_ns + EXCUSE_NS > now_ns;
+}
+
+/* Only a machine that has just stalled one of the two ends excuses it. */
 static void
 lose_lifeline(void)
 {
-	const uint64_t stall_ns = SOAK_TIMEOUT_MS * RDMSG_MILLISECOND / 2;
-
-	if (lifeline->connected.type != 0 && !board->quit && self->longest_gap_ns < stall_ns &&
-	    board->members[SERVER].longest_gap_ns < stall_ns)
+	if (lifeline->connected.type != 0 && !board->quit && !stalled_lately(self) &&
+	    !stalled_lately(&board->members[SERVER]))
 		fail_msg("Client %u lost its connection to the server: %s", own_index,
 			 rdmsg_reason_text(lifeline->closed.closed.reason));
 	lifeline = NULL;
@@ -225,19 +242,17 @@ void
 member_run(struct board *shared, unsigned int index, uint64_t seed)
 {
 	unsigned int turns = 0, resting_turns = 0;
-	uint64_t polled_ns, turn_ns = 0;
+	uint64_t turn_ns = 0;
 
 	board = shared;
 	self = &board->members[index];
 	own_index = index;
 	start(seed);
-	for (polled_ns = test_now_ns(); !board->quit;) {
+	for (self->polled_ns = test_now_ns(); !board->quit;) {
 		uint64_t now_ns = test_now_ns();
 		unsigned int rest = board->rest;
 
-		if (now_ns - polled_ns > self->longest_gap_ns)
-			self->longest_gap_ns = now_ns - polled_ns;
-		polled_ns = now_ns;
+		note_poll(now_ns);
 		if (!test_node_step(node))
 			usleep(NAP_US);
 		if (now_ns - turn_ns < TURN_NS)

@@ -34,7 +34,8 @@ struct member {
 	_Atomic uint64_t peaks[FIGURES];
 	_Atomic unsigned int rested; /* the latest rest in which the figures were taken */
 	_Atomic unsigned int connections;
-	_Atomic uint64_t longest_gap_ns; /* between two polls */
+	_Atomic uint64_t polled_ns; /* when it last polled */
+	_Atomic uint64_t stalled_ns; /* when its latest long gap between two polls ended */
 };
 
 struct board {
