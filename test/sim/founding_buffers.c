@@ -179,6 +179,22 @@ the_rx_pool_runs_dry(void **state)
 CASE_WITH(f2_heartbeats_go_on_when_sends_have_drained_the_rx_pool, the_rx_pool_runs_dry, GREEDY_HUB)
 CASE_WITH(f2_they_do_so_without_an_srq, the_rx_pool_runs_dry, GREEDY_HUB ",srq=off")
 
+CASE(f2_heartbeats_go_on_when_the_dead_hold_the_whole_send_budget)
+{
+	struct test_node *hub = add_node(.spec = GREEDY_HUB ",send_budget=2");
+	struct fleet fleet = {.count = SMALL_FLEET, .tx_cap = 1024};
+
+	connect_fleet(&fleet, hub);
+	for (unsigned int i = 0; i < SMALL_FLEET; i += 3) {
+		world_crash(fleet.pairs[i].a->node, WORLD_POWER_CUT);
+		queue_plain(fleet.pairs[i].b, 1, 1000);
+	}
+	run_for_ms(2500);
+	assert_in_range(hub->worker->data_sends, hub->worker->limits.send_budget, UINT32_MAX);
+	assert_true(fleet.longest_silence_ns >= KEEPALIVE_NS / 2);
+	world_watch(NULL, NULL);
+}
+
 #define COPY_MBUFS 128
 #define MOST_LEFT 6
 #define ROOM RTE_MBUF_DEFAULT_DATAROOM

@@ -49,7 +49,7 @@ test('scenarios', scenarios, suite: 'sim', timeout: 300)
 test('remove_guards', find_program('remove-guards'),
     args: meson.project_build_root(),
     depends: scenarios,
-    suite: 'guards',
+    suite: ['sim', 'guards'],
     timeout: 900,
 )
 
