@@ -43,6 +43,10 @@ scenarios = executable('scenarios',
     'kinds_teardown.c',
     'kinds_wrap.c',
     'main.c',
+    'ops.c',
+    'resume.c',
+    'resume_endings.c',
+    'resume_sweep.c',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
