@@ -52,11 +52,9 @@ patience_ns(const struct rdmsg_worker *w, const struct conn *c)
 {
 	const struct options *options = &w->engine->options;
 
-	/* The peer may never have heard of it, or may have closed with nothing left to say. */
+	/* The peer may never have heard of it. */
 	if (!c->was_established)
 		return RTE_MIN(options->patience_ns, options->connect_timeout_ns);
-	if (c->tx.finish_acked && c->rx.finish_taken)
-		return RTE_MIN(options->patience_ns, options->timeout_ns);
 	return options->patience_ns;
 }
 
