@@ -71,7 +71,7 @@ conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint3
 		return;
 	}
 	/* The fault for which it lingers stays the cause, unless it could have been resumed. */
-	if (c->state != CONN_LINGERING || (c->resume.agreed && !goes_on)) {
+	if (c->state != CONN_LINGERING || (c->resume.agreed && !c->resume.over && !goes_on)) {
 		c->reason = reason;
 		c->code = code;
 	}
