@@ -172,6 +172,11 @@ OFFENCE(frame_of_an_unknown_type, "unknown type")
 	send_frame(WIRE_FAREWELL + 1, 0, 0);
 }
 
+OFFENCE(frame_farewell_without_resume, "cannot be resumed")
+{
+	send_frame(WIRE_FAREWELL, 0, 0);
+}
+
 OFFENCE(frame_gives_too_many_credits, "impossible number of credits")
 {
 	tell_more(&told.header.limit, UINT16_MAX);

@@ -37,7 +37,8 @@ CASE(resume_after_a_silent_peer)
 
 CASE(resume_on_the_second_port)
 {
-	struct test_node *client = add_node(.spec = RESUMABLE), *server = add_node(.spec = RESUMABLE);
+	struct test_node *client = add_node(.spec = RESUMABLE),
+			 *server = add_node(.spec = RESUMABLE);
 	char second[RDMSG_ADDRESS_SIZE];
 	struct pair pair;
 

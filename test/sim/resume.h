@@ -6,8 +6,7 @@
 #include "sim/kinds.h"
 
 #define PATIENCE_MS 3000
-#define RESUMABLE \
-	"resume=on,patience=" RTE_STR(PATIENCE_MS) "ms,timeout=" RTE_STR(TIMEOUT_MS) "ms"
+#define RESUMABLE "resume=on,patience=" RTE_STR(PATIENCE_MS) "ms,timeout=" RTE_STR(TIMEOUT_MS) "ms"
 
 static inline void
 fail_qp(const struct test_link *link)

@@ -29,7 +29,8 @@ CASE(resume_gives_up_with_truthful_counts)
 
 CASE(resume_finds_the_peer_restarted)
 {
-	struct test_node *client = add_node(.spec = RESUMABLE), *server = add_node(.spec = RESUMABLE);
+	struct test_node *client = add_node(.spec = RESUMABLE),
+			 *server = add_node(.spec = RESUMABLE);
 	struct pair pair = connect_to(client, world_listen(server, SERVICE, 0));
 
 	load(pair);
@@ -40,7 +41,8 @@ CASE(resume_finds_the_peer_restarted)
 	assert_int_equal(server->link_count, 0);
 }
 
-/* A second connection of the same client claims to be the first, with one bit of its token wrong. */
+/* A second connection of the same client claims to be the first, with one bit of its token wrong.
+ */
 CASE(resume_with_a_wrong_token_disturbs_nothing)
 {
 	struct test_node *client = add_node(.spec = RESUMABLE);

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One exchange with every kind of traffic, played again with the link cut at each of its packets. */
+/* One exchange with every kind of traffic, played again with the link cut at each of its packets.
+ */
 #include <stdio.h>
 
 #include "sim/kinds.h"
 
 #define KEYS \
-	"resume=on,max_conns=2,max_message=4k,window=8,rx_budget=8,timeout=32ms,sim_retry_time=16ms"
+	"resume=on,patience=1s,timeout=32ms,sim_retry_time=16ms," \
+	"max_conns=2,max_message=4k,window=8,rx_budget=8"
 #define OUTAGE_NS (80 * RDMSG_MILLISECOND) /* long enough for both ends to notice */
 #define DATA_ROOM (RTE_PKTMBUF_HEADROOM + 256)
 #define SOURCE_MBUFS 64
@@ -13,7 +15,11 @@
 #define SCRIBBLE 0xee
 #define SAMPLE_EVERY 9
 
-enum way { FROM_DIALLER = 1, FROM_LISTENER = 2, BOTH_WAYS = 3 };
+enum way {
+	FROM_DIALLER = 1,
+	FROM_LISTENER = 2,
+	BOTH_WAYS = 3
+};
 
 /* Packets are counted while the link is whole, and anew after each outage. */
 static struct plan {
@@ -112,8 +118,7 @@ converse(struct test_node *client, struct test_node *server)
 
 	messages_before_ops = RTE_DIM(lengths);
 	pair.a->traffic = (struct test_traffic){RTE_DIM(lengths), lengths, .burst = 4};
-	pair.b->traffic =
-		(struct test_traffic){3, lengths + 4, .burst = 1, .then_finish = true};
+	pair.b->traffic = (struct test_traffic){3, lengths + 4, .burst = 1, .then_finish = true};
 	await(pair.a->traffic.count == 0);
 	write_and_read(pair);
 	queue_plain(pair.a, 1, 20);

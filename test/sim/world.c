@@ -19,6 +19,11 @@ struct address {
 	char text[RDMSG_ADDRESS_SIZE];
 };
 
+static const char *const alarm_counters[] = {
+	"stale_completions", "bad_completions", "quarantined",	   "unexpected_flushes",
+	"post_errors",	     "drain_timeouts",	"protocol_errors",
+};
+
 static struct world {
 	uint64_t now_ns, stride_ns, idle_step_ns;
 	uint64_t random;
@@ -29,7 +34,9 @@ static struct world {
 	void (*watcher)(void *arg);
 	void *watcher_arg;
 	uint64_t traps; /* of the devices that have been closed */
+	unsigned int alarms; /* of the workers that have been destroyed */
 	char allowed[512];
+	uint8_t allowed_on[SIM_MAX_HOSTS]; /* a bit for each of alarm_counters */
 	bool frozen[SIM_MAX_HOSTS];
 } world;
 
@@ -187,8 +194,7 @@ world_crash(struct test_node *node, enum world_crash how)
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
 		if (scenario_nodes[i]->host != host)
 			continue;
-		test_node_release_hoard(scenario_nodes[i]);
-		test_node_destroy_worker(scenario_nodes[i]);
+		world_destroy_worker(scenario_nodes[i]);
 		world.traps += traps_of(scenario_nodes[i]);
 	}
 	for (unsigned int i = 0; i < scenario_node_count; i++)
@@ -271,6 +277,13 @@ world_allow(const char *names)
 		snprintf(world.allowed + used, sizeof(world.allowed) - used, " %s", names);
 }
 
+void
+world_allow_on(unsigned int host, const char *counters)
+{
+	for (size_t i = 0; i < RTE_DIM(alarm_counters); i++)
+		world.allowed_on[host] |= (strstr(counters, alarm_counters[i]) != NULL) << i;
+}
+
 static bool
 is_allowed(const char *name)
 {
@@ -289,15 +302,21 @@ alarm_if(uint64_t count, const char *name)
 static unsigned int
 alarms_of(const struct test_node *node)
 {
-	static const char *const counters[] = {
-		"stale_completions", "bad_completions", "quarantined",	   "unexpected_flushes",
-		"post_errors",	     "drain_timeouts",	"protocol_errors",
-	};
-	unsigned int alarms = alarm_if(node->failure.type != 0, "worker_failed");
+	unsigned int alarms = 0;
 
-	for (size_t i = 0; node->worker != NULL && i < RTE_DIM(counters); i++)
-		alarms += alarm_if(test_node_counter(node, counters[i]), counters[i]);
+	for (size_t i = 0; node->worker != NULL && i < RTE_DIM(alarm_counters); i++)
+		if (!(world.allowed_on[node->host] >> i & 1))
+			alarms += alarm_if(test_node_counter(node, alarm_counters[i]),
+					   alarm_counters[i]);
 	return alarms;
+}
+
+void
+world_destroy_worker(struct test_node *node)
+{
+	world.alarms += alarms_of(node);
+	test_node_release_hoard(node);
+	test_node_destroy_worker(node);
 }
 
 static bool
@@ -332,7 +351,7 @@ void
 world_audit(void)
 {
 	const struct sim_stats *stats = sim_net_stats();
-	unsigned int alarms = 0;
+	unsigned int alarms = world.alarms;
 
 	world_watch(NULL, NULL);
 	world_calm();
@@ -340,6 +359,7 @@ world_audit(void)
 	await(scenario_wind_down() && (is_allowed("quarantined") || nothing_is_in_flight()));
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
 		alarms += alarms_of(scenario_nodes[i]);
+		alarms += alarm_if(scenario_nodes[i]->failure.type != 0, "worker_failed");
 		world.traps += traps_of(scenario_nodes[i]);
 	}
 	test_nodes_close(scenario_nodes, scenario_node_count);

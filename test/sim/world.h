@@ -51,6 +51,9 @@ enum world_crash {
  */
 void world_crash(struct test_node *node, enum world_crash how);
 
+/* Destroys one worker, whatever it is doing. The audit still covers its counters. */
+void world_destroy_worker(struct test_node *node);
+
 /* Listens on every address of the host. Returns what to dial for the port, good until the audit. */
 const char *world_listen(struct test_node *node, uint16_t service, unsigned int port);
 
@@ -81,6 +84,7 @@ void world_calm(void);
  *   others     worker_failed, fault_traps
  */
 void world_allow(const char *names); /* separated by spaces */
+void world_allow_on(unsigned int host, const char *counters); /* of that host alone */
 
 /* The parts of a step, for a caller with a schedule of its own. */
 bool world_step_control(const struct test_node *node); /* nothing, unless it owns the engine */

@@ -252,8 +252,7 @@ void
 worker_replace(struct host *host, struct worker *worker)
 {
 	worker_count_totals(worker);
-	test_node_release_hoard(worker->node);
-	test_node_destroy_worker(worker->node);
+	world_destroy_worker(worker->node);
 	worker_start(host, worker, worker->node);
 }
 
