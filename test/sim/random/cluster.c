@@ -73,8 +73,7 @@ draw_engine(struct host *host)
 		draw_shallow_queues(host);
 	if (run.resuming && !one_in(8)) {
 		add_text(host, "resume=on");
-		host->patience_ns =
-			DRAW("patience", "ms", 15, 60, 200, 900, 900) * RDMSG_MILLISECOND;
+		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 700) * RDMSG_MILLISECOND;
 	}
 	DRAW("srq", "", 0, 1, 1);
 	/* A device string has room for only one of these. */
@@ -87,16 +86,26 @@ draw_engine(struct host *host)
 static void
 draw_fault_driver(struct host *host)
 {
-	const char *profile = PICK(const char *, "fault=none", "fault=none", "fault=none",
-				   "fault=qedr", "fault=rxe", "fault=mlx5", "fault=efa",
-				   "fault=iwarp", "fault=minimal", "fault=slow");
+	/* Each with the counters that it may raise. */
+	static const char *const profiles[][2] = {
+		{"fault=none", ""},
+		{"fault=none", ""},
+		{"fault=none", ""},
+		{"fault=qedr", ""},
+		{"fault=mlx5", ""},
+		{"fault=slow", ""},
+		{"fault=efa", "stale_completions"},
+		{"fault=minimal", ""},
+		{"fault=rxe", "stale_completions"},
+		{"fault=iwarp", "post_errors drain_timeouts"},
+	};
+	const char *const *profile = profiles[roll(RTE_DIM(profiles))];
 
-	add_text(host, profile);
+	add_text(host, profile[0]);
+	world_allow_on(host->number, profile[1]);
 	add_text(host, "fault_police=abort,fault_outage=8ms");
 	add_number(host, "fault_seed", roll(UINT32_MAX), "");
 	DRAW("fault_delay", "us", 20, 200, 1000, 3000);
-	if (strcmp(profile, "fault=none") != 0)
-		world_allow("stale_completions post_errors drain_timeouts");
 }
 
 static void
@@ -113,7 +122,8 @@ draw_device(struct host *host)
 	if (one_in(40)) {
 		/* Flushes that outlast drain_timeout can come just before the QP is destroyed. */
 		DRAW("sim_flush_delay", "ms", 13, 50);
-		world_allow("drain_timeouts stale_completions stale_cqes");
+		world_allow_on(host->number, "drain_timeouts stale_completions");
+		world_allow("stale_cqes");
 		return;
 	}
 	DRAW("sim_flush_delay", "us", 0, 20, 2000);

@@ -108,7 +108,7 @@ set_frozen(struct host *host, bool on)
 	else
 		world_freeze(host->workers[0].node, on);
 	/* The first poll afterwards finds a deadline nearer by a quarter of the timeout. */
-	world_allow("drain_timeouts");
+	world_allow_on(host->number, "drain_timeouts");
 	return true;
 }
 
@@ -211,6 +211,24 @@ static const enum fault_kind quirks[] = {
 	FAULT_CM_DELAY,	     FAULT_ADDRESS_CHANGE, FAULT_LAST_WQE_UNKNOWN,
 };
 
+static const char *
+alarms_of_quirk(enum fault_kind quirk)
+{
+	switch (quirk) {
+	case FAULT_REPLAY:
+		return "stale_completions";
+	case FAULT_BEACON_REFUSED:
+		return "post_errors drain_timeouts";
+	case FAULT_NO_FLUSH:
+	case FAULT_BEACON_LOST:
+	case FAULT_LAST_WQE_LOST:
+	case FAULT_LAST_WQE_UNKNOWN:
+		return "drain_timeouts";
+	default:
+		return "";
+	}
+}
+
 static bool
 set_quirk(struct host *host, bool on)
 {
@@ -218,7 +236,7 @@ set_quirk(struct host *host, bool on)
 		host->quirk = quirks[roll(RTE_DIM(quirks))];
 	if (!set_fault(host, host->quirk, on))
 		return false;
-	world_allow("stale_completions post_errors drain_timeouts");
+	world_allow_on(host->number, alarms_of_quirk(host->quirk));
 	return true;
 }
 
@@ -238,8 +256,9 @@ set_device_fault(struct host *host, bool on)
 		continue;
 	if (!set_fault(host, host->fault, on))
 		return false;
-	world_allow("stale_completions post_errors drain_timeouts bad_completions "
-		    "unexpected_flushes worker_failed");
+	world_allow_on(host->number, "stale_completions post_errors drain_timeouts "
+				     "bad_completions unexpected_flushes");
+	world_allow("worker_failed");
 	if (host->fault == FAULT_DESTROY || host->fault == FAULT_REMOVAL) {
 		world_allow("quarantined leftovers");
 		host->damaged = true;

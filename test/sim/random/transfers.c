@@ -147,7 +147,7 @@ revoke_key(struct transfer *t)
 	t->revoked = true;
 	/* The target's device fails the QP on which it refuses a key. */
 	if (!t->done) {
-		world_allow("unexpected_flushes");
+		world_allow_on(t->target->node->host, "unexpected_flushes");
 		t->session->excuses |= EXCUSE(ACCESS_DENIED) | EXCUSE(QP_ERROR) |
 				       EXCUSE(DISCONNECTED) | EXCUSE(RETRY_EXCEEDED);
 	}
