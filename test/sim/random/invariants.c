@@ -169,7 +169,8 @@ count_conn(struct census *census, const struct rdmsg_worker *w, const struct con
 	count_sending(census, w, c);
 	count_receiving(census, c);
 	count_ops(census, w, c);
-	check_resuming(census, c);
+	if (c->state != CONN_FREE)
+		check_resuming(census, c);
 }
 
 static void

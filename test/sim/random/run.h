@@ -70,7 +70,7 @@ struct session {
 	bool held_back; /* its dialler has much to send, and the other end takes none of it */
 	uint32_t excuses;
 	uint64_t troubled_ns; /* when one of its hosts last had an excuse */
-	uint64_t calm_ns[2]; /* how long before each end closed that was */
+	uint64_t calm_ns[2]; /* how long before each end gave up that was */
 };
 
 struct run {

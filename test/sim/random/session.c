@@ -131,6 +131,9 @@ step_end(struct session *session, unsigned int side)
 		fail_msg("The connection %#" PRIx64 " is gone without a closed event", link->conn);
 		return;
 	}
+	/* The closed event can come much later, behind messages. */
+	if (!conn_has_ended(c) || c->goes_on)
+		session->calm_ns[side] = scenario_now_ns() - session->troubled_ns;
 	assert_in_range(conn_delivered(c), 0, peer != NULL ? peer->received : 0);
 	if (link->connected.type != 0 && !session->started[side]) {
 		assert_true(peer != NULL && session->ends[1]->accepted);
@@ -170,7 +173,6 @@ session_step(struct session *session)
 			test_link_audit(session->ends[side], session->ends[!side]);
 		if (session_end_is_open(session, side)) {
 			step_end(session, side);
-			session->calm_ns[side] = scenario_now_ns() - session->troubled_ns;
 			live = true;
 		}
 	}
