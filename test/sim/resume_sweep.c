@@ -75,11 +75,11 @@ add_small_node(void)
 }
 
 static void
-write_and_read(struct pair pair)
+read_and_write(struct pair pair)
 {
 	struct rdmsg_mem *near_mem, *far_mem;
 	struct rdmsg_key key;
-	struct rdmsg_iov piece = {.addr = near, .length = AREA};
+	struct rdmsg_iov piece = {.length = AREA};
 	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
 
 	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, near, sizeof(near), 0, &near_mem),
@@ -90,10 +90,14 @@ write_and_read(struct pair pair)
 					  RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
 			 0);
 	piece.mem = near_mem;
-	assert_int_equal(test_link_write(pair.a, op), 0);
 	piece.addr = near + AREA;
 	op.offset = AREA;
 	assert_int_equal(test_link_read(pair.a, op), 0);
+	/* Last, since the next message waits for a read's completion, but can overtake this one's.
+	 */
+	piece.addr = near;
+	op.offset = 0;
+	assert_int_equal(test_link_write(pair.a, op), 0);
 }
 
 /* A dial can be resumed only once it has been answered, so until then it is made again. */
@@ -120,7 +124,7 @@ converse(struct test_node *client, struct test_node *server)
 	pair.a->traffic = (struct test_traffic){RTE_DIM(lengths), lengths, .burst = 4};
 	pair.b->traffic = (struct test_traffic){3, lengths + 4, .burst = 1, .then_finish = true};
 	await(pair.a->traffic.count == 0);
-	write_and_read(pair);
+	read_and_write(pair);
 	queue_plain(pair.a, 1, 20);
 	finish_both(pair);
 
