@@ -206,7 +206,7 @@ measure(struct run *run)
 	if (rc == 0 && errors > 0)
 		return rdmsg_fail(EBADMSG,
 				  "%" PRIu64 " of the %s arrived changed or out of order: check "
-					     "the device and its memory, and report this.",
+				  "the device and its memory, and report this.",
 				  errors,
 				  test_is_one_sided(run->trial->test) ? "operations" : "messages");
 	return rc < 0 ? rc : result[FIGURE_INTERRUPTED] != 0;
