@@ -57,7 +57,7 @@ case_perf_verifies_writes() {
 }
 
 # Loses all that this guest sends to the other, by addressing it to nobody. Taking eth0 down will not
-# do, since Soft-RoCE sets up no more connections once it has sent on an interface that is down.
+# do: once Soft-RoCE has sent on an interface that was down, no later dial has been seen to succeed.
 cut_link() {
 	trap 'mend_link 2>/dev/null || true' EXIT
 	ip neighbour replace "198.18.0.$((5 - GUEST))" dev eth0 lladdr 02:00:00:00:00:ff nud permanent
