@@ -32,11 +32,11 @@ struct notice {
 static union {
 	struct {
 		struct rdmsg_key key;
-		uint8_t store[2 * LARGEST];
+		_Alignas(8) uint8_t store[2 * LARGEST]; /* for rte_hash_crc() */
 	} server;
 	struct {
 		struct notice notices[OBJECTS];
-		uint8_t put[LARGEST], got[LARGEST];
+		_Alignas(8) uint8_t put[LARGEST], got[LARGEST];
 	} client;
 } memory;
 

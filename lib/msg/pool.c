@@ -155,7 +155,10 @@ pool_hold(struct rdmsg *engine, struct rte_mempool *pool)
 void
 pool_drop(struct rdmsg *engine, struct rte_mempool *pool)
 {
-	(*find_entry(engine, pool))->workers--;
+	struct pool_entry *entry = *find_entry(engine, pool);
+
+	if (entry != NULL)
+		entry->workers--;
 	rdmsg_pool_unregister(engine, pool);
 }
 

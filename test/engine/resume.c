@@ -43,7 +43,10 @@ BULK_CASE(resume_loses_and_repeats_no_message)
 	struct pair pair = connect_fragile_nodes(RESUMING, RESUMING);
 
 	assert_true(query(pair.a).resumable && query(pair.b).resumable);
-	for (unsigned int cut = 0; cut < full_or_light(20, 4); cut++) {
+	/* A cut within a message replays no whole one, so go on until some cut has. */
+	for (unsigned int cut = 0; cut < full_or_light(20, 4) ||
+				   (cut < 200 && test_node_counter(pair.a->node, "replayed") == 0);
+	     cut++) {
 		uint64_t before = resumes(pair.a), flowing = pair.b->received + 5;
 
 		queue_messages(pair.a, 30, 0, 30000);

@@ -237,6 +237,9 @@ resumable_excuses(const struct session *session, unsigned int side)
 	uint32_t excuses = own_resumable_excuses(session, side);
 	unsigned int other = reason_of(peer);
 
+	/* A dialler is connected only once some end has had its request. */
+	if (peer == NULL)
+		abort();
 	if (other == 0 || peer->connected.type == 0 ||
 	    (own_resumable_excuses(session, !side) >> other & 1) ||
 	    (other == RDMSG_REASON_FINISHED &&
