@@ -198,9 +198,13 @@ transfer_start(struct session *session, struct test_link *link, bool writing)
 bool
 transfer_revoke(void)
 {
-	struct transfer *t = &transfers[transfer_count - 1 - roll(RTE_MIN(transfer_count, 3u))];
+	uint64_t back = roll(RTE_MIN(transfer_count, 3u));
+	struct transfer *t;
 
-	return transfer_count > 0 && t->started && revoke_key(t);
+	if (transfer_count == 0)
+		return false;
+	t = &transfers[transfer_count - 1 - back];
+	return t->started && revoke_key(t);
 }
 
 static void
