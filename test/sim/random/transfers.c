@@ -356,4 +356,6 @@ transfers_close(void)
 	}
 	transfer_count = 0;
 	assert_true(wrap_pool == NULL || rte_mempool_full(wrap_pool));
+	rte_mempool_free(wrap_pool);
+	wrap_pool = NULL;
 }
