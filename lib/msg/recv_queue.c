@@ -34,27 +34,43 @@ free_slot(struct recv_stock *stock, uint32_t index)
 	stock->free_slots[stock->free_count++] = index;
 }
 
+/* The kind's lowest bit is 0, and takes the carry. */
+static inline uint64_t
+wr_next_generation(uint64_t wr_id)
+{
+	return (wr_id + (1 << WR_SLOT_BITS)) & ~(UINT64_C(1) << WR_KIND_SHIFT);
+}
+
 static bool
 post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **mbufs, uint32_t n)
 {
 	struct recv_stock *stock = &w->stock;
 	uint32_t length = sizeof(struct wire_header) + w->limits.buffer_size;
 	const uint32_t *indexes = &stock->free_slots[stock->free_count -= n];
+	struct recv_slot *slots = stock->slots;
 	struct rdmsg_recv_wr wrs[REFILL_BATCH];
+	struct rdmsg_sge sge = {.length = length};
+	uint64_t start = 0, fitting = 0; /* the addresses for which sge.lkey is right */
 	unsigned int posted = 0;
 	int rc;
 
-	for (uint32_t i = 0; i < n; i++) {
-		struct recv_slot *slot = &stock->slots[indexes[i]];
-		uint64_t generation = (slot->wr_id + (1 << WR_SLOT_BITS)) << 4 >> 4;
+	for (size_t i = 0; i < n; i++) {
+		struct recv_slot *slot = &slots[indexes[i]];
+		struct wire_header *header = buffer_header(mbufs[i]);
+		uint64_t wr_id = wr_next_generation(slot->wr_id);
 
-		*slot = (struct recv_slot){WR_KIND_RECV << WR_KIND_SHIFT | generation, mbufs[i],
-					   queue};
-		buffer_header(mbufs[i])->type = 0;
-		wrs[i].wr_id = slot->wr_id;
-		wrs[i].sge = (struct rdmsg_sge){(uintptr_t)buffer_header(mbufs[i]), length};
-		/* The pool is registered, so this finds it. */
-		region_index_find(&w->regions, &w->regions.own_hit, &wrs[i].sge);
+		*slot = (struct recv_slot){wr_id, mbufs[i], queue};
+		header->type = 0;
+		if (unlikely((uintptr_t)header - start >= fitting)) {
+			struct region_range *hit = &w->regions.own_hit;
+
+			/* The pool is registered, so this finds it. */
+			sge.addr = (uintptr_t)header;
+			region_index_find(&w->regions, hit, &sge);
+			start = hit->start;
+			fitting = hit->end - hit->start - length + 1;
+		}
+		wrs[i] = (struct rdmsg_recv_wr){wr_id, {(uintptr_t)header, length, sge.lkey}};
 	}
 	rc = w->ops->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
 			       &posted);

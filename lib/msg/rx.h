@@ -64,13 +64,29 @@ buffer_payload(const struct rte_mbuf *mbuf)
 	return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
 }
 
-/* Makes a raw mbuf one segment of so many bytes. */
+/*
+ * Makes a raw mbuf one segment of so many bytes, as rte_pktmbuf_reset() would. The pool keeps
+ * `next` NULL, and the first four fields, of which it keeps two as well, are set by one store.
+ */
 static inline void
 buffer_set_length(struct rte_mbuf *mbuf, uint16_t length)
 {
-	rte_pktmbuf_reset(mbuf);
-	mbuf->data_len = length;
+	static const struct rte_mbuf blank = {
+		.data_off = RTE_PKTMBUF_HEADROOM,
+		.refcnt = 1,
+		.nb_segs = 1,
+		.port = RTE_MBUF_PORT_INVALID,
+	};
+
+	memcpy((char *)mbuf + offsetof(struct rte_mbuf, data_off),
+	       (const char *)&blank + offsetof(struct rte_mbuf, data_off), sizeof(uint64_t));
+	mbuf->ol_flags &= RTE_MBUF_F_EXTERNAL;
+	mbuf->packet_type = 0;
 	mbuf->pkt_len = length;
+	mbuf->data_len = length;
+	mbuf->vlan_tci = 0;
+	mbuf->vlan_tci_outer = 0;
+	mbuf->tx_offload = 0;
 }
 
 static inline struct rte_mbuf **

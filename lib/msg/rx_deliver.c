@@ -78,6 +78,31 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 	return n;
 }
 
+/* The messages at the front that were paid for in credits. */
+static inline unsigned int
+take_messages(struct conn *c, struct rte_mbuf **msgs, unsigned int room, uint64_t *bytes)
+{
+	struct rte_mbuf *msg = c->rx.first;
+	rdmsg_conn_t handle = c->handle;
+	size_t field = rdmsg_conn_dynfield_offset, n = 0;
+	uint64_t sum = 0;
+	uint32_t mbufs = 0;
+
+	do {
+		struct rte_mbuf *next = *RTE_MBUF_DYNFIELD(msg, field, struct rte_mbuf **);
+
+		sum += msg->pkt_len;
+		mbufs += msg->nb_segs;
+		*RTE_MBUF_DYNFIELD(msg, field, rdmsg_conn_t *) = handle;
+		msgs[n++] = msg;
+		msg = next;
+	} while (n < room && msg != NULL && msg->packet_type == QUEUED_MESSAGE);
+	c->rx.first = msg;
+	c->rx.held -= mbufs;
+	*bytes += sum;
+	return n;
+}
+
 static inline unsigned int
 take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned int room)
 {
@@ -85,7 +110,9 @@ take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsign
 	unsigned int n = 0;
 
 	do {
-		if (c->rx.first->packet_type != QUEUED_BATCH) {
+		if (c->rx.first->packet_type == QUEUED_MESSAGE) {
+			n += take_messages(c, msgs + n, room - n, &bytes);
+		} else if (c->rx.first->packet_type == QUEUED_GRANTED) {
 			struct rte_mbuf *msg = dequeue(w, c);
 
 			set_conn(msg, c->handle);

@@ -384,7 +384,8 @@ no_such_slot(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 		worker_fail(w, RDMSG_REASON_BAD_COMPLETION);
 }
 
-static inline void
+/* Returns the connection if this queued a whole message for it, and it is established. */
+static inline struct conn *
 complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 {
 	struct recv_stock *stock = &w->stock;
@@ -394,11 +395,12 @@ complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 	struct rte_mbuf *mbuf;
 	const char *wrong;
 	struct conn *c;
+	bool whole;
 
 	if (unlikely(index >= stock->slot_count || stock->slots[index].wr_id != wc->wr_id ||
 		     stock->slots[index].mbuf == NULL)) {
 		no_such_slot(w, wc);
-		return;
+		return NULL;
 	}
 	slot = &stock->slots[index];
 	c = conn_by_qp(w, wc->qp_num);
@@ -407,7 +409,7 @@ complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 			COUNT(w, stale_completions, 1);
 		else
 			completion_is_bad(w, wc);
-		return;
+		return NULL;
 	}
 	mbuf = slot->mbuf;
 	slot->mbuf = NULL;
@@ -420,20 +422,79 @@ complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 		     buffer_header(mbuf)->tag != rte_cpu_to_le_16(c->rx.tag)) &&
 	    !screen(w, c, mbuf, wc)) {
 		keep_spare(w, mbuf);
-		return;
+		return NULL;
 	}
+	whole = buffer_header(mbuf)->type == WIRE_MESSAGE &&
+		buffer_header(mbuf)->length == rte_cpu_to_le_32(size);
 	wrong = take_frame(w, c, mbuf, size);
 	if (unlikely(wrong != NULL)) {
 		keep_spare(w, mbuf);
 		conn_end_protocol(w, c, wrong);
+		return NULL;
 	}
+	return whole && c->state == CONN_ESTABLISHED ? c : NULL;
+}
+
+/*
+ * After a whole message, the next completions are mostly more of the same: they differ from it only
+ * in buffer and length, so what was checked of the connection still holds. This takes those, and
+ * leaves anything else to complete_one(). Returns how many it took.
+ */
+static inline unsigned int
+take_more_messages(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wcs,
+		   unsigned int n)
+{
+	struct recv_slot *slots = w->stock.slots;
+	uint32_t *freed = &w->stock.free_slots[w->stock.free_count];
+	struct recv_queue *queue = c->rx.queue;
+	struct rte_mbuf *last = c->rx.last;
+	uint32_t slot_count = w->stock.slot_count, qp_num = c->qp_num;
+	uint32_t longest = RTE_MIN(c->tx.fragment_size, c->tx.max_message);
+	size_t link = rdmsg_conn_dynfield_offset, count;
+	struct wire_header_words like = wire_header_words(buffer_header(last));
+
+	n = RTE_MIN(n, c->rx.told_limit - c->rx.spent);
+	for (count = 0; count < n; count++) {
+		const struct rdmsg_wc *wc = &wcs[count];
+		uint32_t index = wc->wr_id & WR_SLOT_MASK;
+		uint32_t size = wc->byte_len - sizeof(struct wire_header);
+		struct wire_header_words header;
+		struct rte_mbuf *mbuf;
+
+		if (unlikely(index >= slot_count || slots[index].wr_id != wc->wr_id ||
+			     (mbuf = slots[index].mbuf) == NULL || slots[index].queue != queue ||
+			     wc->qp_num != qp_num || wc->status != RDMSG_WC_SUCCESS ||
+			     size > longest))
+			break;
+		header = wire_header_words(buffer_header(mbuf));
+		if (unlikely(header.kind != like.kind || header.length != rte_cpu_to_le_32(size) ||
+			     header.counts != like.counts))
+			break;
+		slots[index].mbuf = NULL;
+		freed[count] = index;
+		buffer_set_length(mbuf, size);
+		*RTE_MBUF_DYNFIELD(last, link, struct rte_mbuf **) = mbuf;
+		last = mbuf;
+	}
+	*queued_next(last) = NULL;
+	c->rx.last = last;
+	c->rx.arrived += count;
+	spend(c, count);
+	queue->posted -= RTE_MIN(queue->posted, count);
+	w->stock.free_count += count;
+	UNCOUNT(w, rx_posted, count);
+	return count;
 }
 
 void
 rx_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wcs, unsigned int n)
 {
-	for (unsigned int i = 0; i < n; i++)
-		complete_one(w, &wcs[i]);
+	for (unsigned int i = 0; i < n;) {
+		struct conn *c = complete_one(w, &wcs[i++]);
+
+		if (c != NULL && i < n && wcs[i].qp_num == c->qp_num)
+			i += take_more_messages(w, c, &wcs[i], n - i);
+	}
 	COUNT(w, rx_completions, n);
 	if (w->stock.spare_count != w->stock.spares_reserved ||
 	    w->stock.srq.posted < w->stock.srq.promised)

@@ -15,6 +15,7 @@
 /* The work requests of one doorbell. */
 struct chain {
 	unsigned int count;
+	unsigned int most;
 	unsigned int sge_count;
 	uint32_t stop; /* the message before which a read or a write comes, or else tx.head */
 	uint32_t fragment_bytes;
@@ -54,6 +55,15 @@ push_wr(const struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsig
 	chain->sge_count += sges;
 }
 
+/* The slots so far point into messages. */
+static inline void
+pin_messages(struct conn *c, struct chain *chain)
+{
+	c->sq.pinned_to = c->sq.head;
+	c->sq.holds |= HOLD_FOR_DEVICE;
+	chain->holds_mbufs = true;
+}
+
 /* A frame whose header is in its slot, and whose payload is in the message's own memory. */
 static inline void
 push_gathered(const struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint8_t type,
@@ -65,11 +75,8 @@ push_gathered(const struct rdmsg_worker *w, struct conn *c, struct chain *chain,
 	chain->sges[chain->sge_count] =
 		(struct rdmsg_sge){(uintptr_t)header, HEADER_SIZE, w->slot_lkey};
 	push_wr(w, c, chain, sges, send_inline);
-	if (!send_inline) {
-		c->sq.pinned_to = c->sq.head;
-		c->sq.holds |= HOLD_FOR_DEVICE;
-		chain->holds_mbufs = true;
-	}
+	if (!send_inline)
+		pin_messages(c, chain);
 }
 
 /* A frame that was copied, header and all, into one of the engine's own buffers. */
@@ -89,25 +96,86 @@ push_buffer(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct 
 	push_wr(w, c, chain, 1, sge->length <= w->max_inline);
 }
 
-/* The common case: one segment that fits one frame. */
-static inline bool
-add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, const struct rte_mbuf *msg)
-{
-	struct rdmsg_sge *sge = &chain->sges[chain->sge_count + 1];
-	uint32_t length = msg->pkt_len;
-	bool send_inline = HEADER_SIZE + length <= w->max_inline;
+/* Which messages a run takes: one segment each, with a length from `shortest` on, `spread` wide. */
+struct run {
+	uint32_t most;
+	uint32_t shortest;
+	uint32_t spread;
+};
 
-	if (unlikely(msg->data_len != length || length == 0 || w->max_sge < 2))
+/* Everything that the loop needs is in a local, since a store to a slot could alias any field. */
+static __rte_always_inline uint32_t
+add_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run run,
+	bool send_inline)
+{
+	struct rte_mbuf *const *msgs = &c->tx.ring[c->tx.next & w->tx_ring_mask];
+	struct send_slot *slot = next_slot(w, c);
+	struct rdmsg_send_wr *wr = &chain->wrs[chain->count];
+	struct rdmsg_sge *sges = &chain->sges[chain->sge_count];
+	struct wire_header header = chain->header;
+	uint64_t wr_id = sq_wr_id(c, c->sq.head);
+	uint32_t next = c->tx.next, slot_lkey = w->slot_lkey, count;
+
+	header.type = WIRE_MESSAGE;
+	for (count = 0; count < run.most; count++, slot++, wr++, sges += 2) {
+		const struct rte_mbuf *msg = msgs[count];
+		uint32_t length = msg->data_len;
+
+		if (unlikely(msg->pkt_len != length || length - run.shortest > run.spread))
+			break;
+		sges[1] = (struct rdmsg_sge){rte_pktmbuf_mtod(msg, uintptr_t), length};
+		if (!send_inline && !region_index_find(&w->regions, &w->regions.tx_hit, &sges[1]))
+			break;
+		sges[0] = (struct rdmsg_sge){(uintptr_t)&slot->header, HEADER_SIZE, slot_lkey};
+		memcpy(&slot->header, &header, sizeof(header));
+		slot->header.length = rte_cpu_to_le_32(length);
+		slot->release_to = next + count + 1;
+		wr->wr_id = wr_id + count;
+		wr->sg_list = sges;
+		wr->num_sge = 2;
+		wr->opcode = RDMSG_OP_SEND;
+		wr->flags = send_inline ? RDMSG_SEND_INLINE : 0;
+	}
+	c->tx.spent += count;
+	c->tx.next += count;
+	c->sq.head += count;
+	chain->count += count;
+	chain->sge_count += 2 * count;
+	if (!send_inline && count > 0)
+		pin_messages(c, chain);
+	return count;
+}
+
+/*
+ * The common case: messages of one segment that each fit one frame. It takes those that go the same
+ * way as the first, up to where a ring wraps. Returns false if the first is not such a message.
+ */
+static inline bool
+add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t length)
+{
+	uint32_t longest_inline = RTE_MAX(w->max_inline, HEADER_SIZE) - HEADER_SIZE;
+	struct run run = {1, length, 0};
+
+	if (unlikely(length == 0 || w->max_sge < 2))
 		return false;
-	sge->addr = rte_pktmbuf_mtod(msg, uintptr_t);
-	sge->length = length;
-	sge->lkey = 0;
-	if (!send_inline && !region_index_find(&w->regions, &w->regions.tx_hit, sge))
-		return false;
-	c->tx.spent++;
-	c->tx.next++;
-	push_gathered(w, c, chain, WIRE_MESSAGE, length, 2, send_inline);
-	return true;
+	if (length > w->limits.coalesce && chain->stop - c->tx.next > 1) {
+		uint32_t longest = c->tx.fragment_size;
+
+		run.most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
+		run.most = RTE_MIN(run.most, chain->most - chain->count);
+		run.most = RTE_MIN(run.most, (CHAIN_SGES - chain->sge_count) / 2);
+		run.most = RTE_MIN(run.most, (~c->tx.next & w->tx_ring_mask) + 1);
+		run.most = RTE_MIN(run.most, (~c->sq.head & w->slot_mask) + 1);
+		run.shortest = w->limits.coalesce + 1;
+		if (length <= longest_inline)
+			longest = RTE_MIN(longest, longest_inline);
+		else
+			run.shortest = RTE_MAX(run.shortest, longest_inline + 1);
+		run.spread = longest - run.shortest;
+	}
+	if (length <= longest_inline)
+		return add_run(w, c, chain, run, true) > 0;
+	return add_run(w, c, chain, run, false) > 0;
 }
 
 static void
@@ -302,7 +370,7 @@ add_frame(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 		if (w->limits.coalesce != 0 && chain->stop - c->tx.next > 1 &&
 		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain))
 			return RDMSG_STALL_NONE;
-		if (likely(add_whole(w, c, chain, msg)))
+		if (likely(add_whole(w, c, chain, msg->pkt_len)))
 			return RDMSG_STALL_NONE;
 	}
 	stall = open_message(c, msg);
@@ -315,6 +383,7 @@ fill_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsigned
 	enum rdmsg_stall stall;
 
 	chain->count = 0;
+	chain->most = most;
 	chain->sge_count = 0;
 	chain->holds_mbufs = false;
 	chain->header = tx_header(c);

@@ -40,6 +40,34 @@ tx_raise_writable(struct rdmsg_worker *w, struct conn *c)
 	}
 }
 
+/* One that can go straight back to this pool. */
+static inline bool
+is_plain(const struct rte_mbuf *msg, const struct rte_mempool *pool)
+{
+	return msg->pool == pool && rte_mbuf_refcnt_read(msg) == 1 && RTE_MBUF_DIRECT(msg) &&
+	       msg->next == NULL;
+}
+
+/* For plain mbufs this takes a third of the instructions of rte_pktmbuf_free_bulk(). */
+static void
+free_messages(struct rte_mbuf **msgs, uint32_t n)
+{
+	while (n > 0) {
+		struct rte_mempool *pool = msgs[0]->pool;
+		uint32_t plain = 0;
+
+		while (plain < n && likely(is_plain(msgs[plain], pool)))
+			plain++;
+		if (unlikely(plain == 0)) {
+			rte_pktmbuf_free_bulk(msgs, n);
+			return;
+		}
+		rte_mempool_put_bulk(pool, (void **)msgs, plain);
+		msgs += plain;
+		n -= plain;
+	}
+}
+
 void
 tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 {
@@ -58,9 +86,9 @@ tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 		for (uint32_t at = tx->tail; at != upto; at++)
 			mbufs += tx->ring[at & w->tx_ring_mask]->nb_segs;
 	}
-	rte_pktmbuf_free_bulk(&tx->ring[start], before_wrap);
+	free_messages(&tx->ring[start], before_wrap);
 	if (count > before_wrap)
-		rte_pktmbuf_free_bulk(tx->ring, count - before_wrap);
+		free_messages(tx->ring, count - before_wrap);
 	tx->tail = upto;
 	tx->mbufs -= mbufs;
 	tx_count_mbufs(w, -(int64_t)mbufs);
@@ -121,15 +149,40 @@ count_admitted(struct rdmsg_worker *w, struct conn *c, uint32_t messages, uint32
 	tx_count_mbufs(w, mbufs);
 }
 
+/* The leading messages that are one segment each, and fit before the cap and the ring's end. */
+static inline unsigned int
+admit_simple(const struct rdmsg_worker *w, const struct conn *c, struct rte_mbuf *const *msgs,
+	     uint32_t n, uint64_t *bytes)
+{
+	struct rte_mbuf **ring = &c->tx.ring[c->tx.head & w->tx_ring_mask];
+	uint32_t max_message = c->tx.max_message;
+	uint64_t sum = 0;
+	size_t i;
+
+	n = RTE_MIN(n, w->limits.tx_cap - RTE_MIN(w->limits.tx_cap, c->tx.mbufs));
+	n = RTE_MIN(n, (~c->tx.head & w->tx_ring_mask) + 1);
+	for (i = 0; i < n; i++) {
+		struct rte_mbuf *msg = msgs[i];
+		uint32_t length = msg->data_len;
+
+		if (unlikely(msg->pkt_len != length || length > max_message || msg->nb_segs != 1))
+			break;
+		ring[i] = msg;
+		sum += length;
+	}
+	*bytes = sum;
+	return i;
+}
+
 static inline uint16_t
 admit(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msgs, uint16_t n, int *error)
 {
 	struct rte_mbuf **ring = c->tx.ring;
 	uint32_t head = c->tx.head, mask = w->tx_ring_mask, held = c->tx.mbufs;
-	uint64_t bytes = 0;
-	unsigned int i;
+	uint64_t bytes;
+	unsigned int i = admit_simple(w, c, msgs, n, &bytes);
 
-	for (i = 0; i < n; i++) {
+	for (held += i; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
 		int rc = check_message(w, c, msg, held, msg->nb_segs);
 

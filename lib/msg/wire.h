@@ -42,6 +42,25 @@ struct wire_header {
 	rte_le32_t taken; /* messages that the sender's application has taken */
 };
 
+/* The same bytes, for comparing two headers. */
+struct wire_header_words {
+	uint32_t kind; /* type, count and tag */
+	rte_le32_t length;
+	uint64_t counts; /* limit and taken */
+};
+
+static inline struct wire_header_words
+wire_header_words(const struct wire_header *header)
+{
+	struct wire_header_words words;
+
+	memcpy(&words.kind, header, sizeof(words.kind));
+	words.length = header->length;
+	memcpy(&words.counts, (const char *)header + offsetof(struct wire_header, limit),
+	       sizeof(words.counts));
+	return words;
+}
+
 enum wire_flag {
 	WIRE_FINISH = 1 << 0, /* no message follows */
 	WIRE_FINISH_ACK = 1 << 1, /* all that came before the peer's FINISH was taken */

@@ -98,7 +98,7 @@ init_lists(struct rdmsg_worker *w)
 		w->free_ops = &w->op_memory[i];
 	}
 	for (uint32_t i = w->stock.slot_count; i-- > 0;) {
-		w->stock.slots[i].wr_id = i;
+		w->stock.slots[i].wr_id = WR_KIND_RECV << WR_KIND_SHIFT | i;
 		w->stock.free_slots[w->stock.free_count++] = i;
 	}
 }

@@ -296,6 +296,68 @@ OFFENCE(frame_grant_used_twice, "without its grant")
 	send_frame(WIRE_GRANTED, LARGE, FRAGMENT);
 }
 
+/* Behind a good message of the same poll, where the engine takes a short cut */
+
+static void
+begin_run(void)
+{
+	stage_freeze(true);
+	send_frame(WIRE_MESSAGE, 1, 1);
+}
+
+static void
+end_run(void)
+{
+	await(raw->completed == raw->posted);
+	stage_freeze(false);
+}
+
+OFFENCE(run_message_shorter_than_it_says, "wrong length")
+{
+	begin_run();
+	send_frame(WIRE_MESSAGE, 2, 1);
+	end_run();
+}
+
+OFFENCE(run_frame_of_an_unknown_type, "unknown type")
+{
+	begin_run();
+	send_frame(WIRE_FAREWELL + 1, 1, 1);
+	end_run();
+}
+
+OFFENCE(run_frame_longer_than_agreed, "longer than was agreed")
+{
+	begin_run();
+	send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT + 1);
+	end_run();
+}
+
+OFFENCE_WITH_LIMIT(run_message_beyond_the_limit, FRAGMENT / 2, "beyond the agreed limit")
+{
+	begin_run();
+	send_frame(WIRE_MESSAGE, FRAGMENT, FRAGMENT);
+	end_run();
+}
+
+OFFENCE(run_message_without_a_credit, "a message without a credit")
+{
+	begin_run();
+	for (unsigned int i = 0; i < CREDITS; i++)
+		send_frame(WIRE_MESSAGE, 1, 1);
+	end_run();
+}
+
+OFFENCE(run_acknowledges_what_was_not_sent, "messages that were not sent")
+{
+	struct wire_header header = raw_header(raw, WIRE_MESSAGE, 0);
+
+	begin_run();
+	add(&header.taken, 1);
+	send_payload(header, "", 0);
+	end_run();
+}
+
 /* Batches */
 
 OFFENCE(frame_batch_within_a_message, "a batch out of turn")
