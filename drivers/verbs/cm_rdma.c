@@ -160,9 +160,7 @@ fail_listen(const struct verbs_dev *dev, int error, const char *address)
 				  "of the interface that 'rdma link' shows for %s, or on :PORT.",
 				  address, dev->base.name);
 	case EACCES:
-		return rdmsg_fail(error,
-				  "The address %s has a privileged port: pick one from 1024 up.",
-				  address);
+		return verbs_fail_privileged_port(address);
 	default:
 		return verbs_fail(dev, error, "listen");
 	}
@@ -257,15 +255,6 @@ cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 }
 
 static int
-check_data_length(size_t length, size_t limit)
-{
-	if (length <= limit)
-		return 0;
-	return rdmsg_fail(EINVAL, "The private data has %zu bytes: give %zu at most.", length,
-			  limit);
-}
-
-static int
 result_of_step(struct rdmsg_cm_id *base, int rc, const char *step)
 {
 	int error;
@@ -300,7 +289,7 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 	   size_t length)
 {
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
-	int rc = check_data_length(length, RDMSG_CM_CONNECT_DATA);
+	int rc = verbs_check_data_length(length, RDMSG_CM_CONNECT_DATA);
 
 	return rc < 0 ? rc : result_of_step(base, rdma_connect(id_of(base)->id, &offer), "dialled");
 }
@@ -310,7 +299,7 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 	  size_t length)
 {
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
-	int rc = check_data_length(length, RDMSG_CM_REPLY_DATA);
+	int rc = verbs_check_data_length(length, RDMSG_CM_REPLY_DATA);
 
 	if (rc < 0)
 		return rc;
@@ -323,7 +312,7 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 static int
 cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 {
-	int rc = check_data_length(length, RDMSG_CM_REPLY_DATA);
+	int rc = verbs_check_data_length(length, RDMSG_CM_REPLY_DATA);
 
 	if (rc < 0)
 		return rc;
@@ -351,9 +340,13 @@ cm_open(struct verbs_dev *dev)
 
 		free(cm);
 		if (error == ENODEV || error == ENOENT)
-			return rdmsg_fail(ENODEV, "There is no /dev/infiniband/rdma_cm: load its "
-						  "module with 'modprobe rdma_ucm'.");
-		return verbs_fail(dev, error, "start rdma_cm");
+			return rdmsg_fail(
+				ENODEV,
+				"There is no /dev/infiniband/rdma_cm: load its "
+				"module with 'modprobe rdma_ucm', or give both ends cm=tcp.");
+		verbs_fail(dev, error, "start rdma_cm");
+		return rdmsg_fail(error, "%s With cm=tcp at both ends it is not needed.",
+				  rdmsg_error_text());
 	}
 	dev->cm_state = cm;
 	dev->ops.cm_listen = cm_listen;

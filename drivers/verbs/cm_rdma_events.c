@@ -6,9 +6,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include <rte_errno.h>
-#include <rte_string_fns.h>
-
 #include "cm_rdma.h"
 
 /* Reasons of an InfiniBand REJ. */
@@ -84,7 +81,7 @@ find_path(const struct verbs_dev *dev, struct rdma_cm_id *id, bool peer_known,
 		.port = init.port_num,
 		.pkey_index = init.pkey_index,
 		.address = rtr.ah_attr,
-		.mtu = rtr.path_mtu,
+		.mtu = dev->options->mtu != 0 ? dev->options->mtu : rtr.path_mtu,
 		.peer_qp_num = rtr.dest_qp_num,
 		.receive_psn = rtr.rq_psn,
 		.reads_in = rtr.max_dest_rd_atomic,
@@ -102,15 +99,6 @@ copy_route(const struct verbs_dev *dev, struct rdma_cm_id *id, const struct verb
 	verbs_path_pack(dev, path, &event->path);
 	rdmsg_ip_format(rdma_get_local_addr(id), event->local);
 	rdmsg_ip_format(rdma_get_peer_addr(id), event->peer);
-}
-
-/* Reports the failure that this thread has just left a sentence for. */
-static void
-report_failure(struct rdmsg_dev_event *event)
-{
-	event->type = RDMSG_DEV_UNREACHABLE;
-	event->error = rte_errno;
-	rte_strlcpy(event->detail, rdmsg_error_text(), sizeof(event->detail));
 }
 
 /* The dialler alone picks the MTU, and a link that is narrower would drop its long packets. */
@@ -229,7 +217,7 @@ report_no_route(struct rdma_cm_id *id, int error, struct rdmsg_dev_event *event)
 			"No RDMA device finds a way to %s (%s): check that the host is up, and "
 			"'ip route' against 'rdma link'.",
 			peer, strerror(error));
-	report_failure(event);
+	verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 }
 
 /* Returns false if all is well, since the route is still to come. */
@@ -237,7 +225,7 @@ static bool
 take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_dev_event *event)
 {
 	if (cm_rdma_check_binding(dev, id) != CM_RDMA_FITS)
-		report_failure(event);
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	else if (rdma_resolve_route(id, CM_RDMA_RESOLVE_MS) != 0)
 		report_no_route(id, verbs_errno(-1), event);
 	else
@@ -252,7 +240,7 @@ report_path(const struct verbs_dev *dev, const struct notice *notice,
 	struct verbs_path path;
 
 	if (find_path(dev, notice->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
-		report_failure(event);
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return;
 	}
 	event->type = type;
@@ -279,13 +267,13 @@ misfit_sentence(uint8_t misfit)
 }
 
 static void
-report_rejection(const struct notice *notice, struct rdmsg_dev_event *event)
+report_rejection(const struct verbs_dev *dev, const struct notice *notice,
+		 struct rdmsg_dev_event *event)
 {
 	const char *misfit = misfit_sentence(notice->data[MISFIT_OFFSET]);
 
 	if (notice->status == REJECT_NO_LISTENER) {
-		event->type = RDMSG_DEV_REJECTED;
-		event->error = ECONNREFUSED;
+		verbs_report_no_listener(dev, rdma_get_peer_addr(notice->id), event);
 	} else if (notice->status == REJECT_GAVE_UP) {
 		event->type = RDMSG_DEV_DISCONNECTED;
 	} else if (notice->status != REJECT_BY_CONSUMER) {
@@ -293,10 +281,10 @@ report_rejection(const struct notice *notice, struct rdmsg_dev_event *event)
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",
 				notice->status);
-		report_failure(event);
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else if (misfit != NULL) {
 		rdmsg_error_set(ECONNREFUSED, "%s", misfit);
-		report_failure(event);
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else {
 		event->type = RDMSG_DEV_REJECTED;
 		copy_data(notice, RDMSG_CM_REPLY_DATA, event);
@@ -333,7 +321,7 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 		event->type = RDMSG_DEV_ESTABLISHED;
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
-		report_rejection(notice, event);
+		report_rejection(dev, notice, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
@@ -342,7 +330,7 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 			"The peer's connection manager did not answer (%s): check that it "
 			"has an RDMA device on that address, and that UDP port 4791 is open.",
 			strerror(error));
-		report_failure(event);
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		event->type = RDMSG_DEV_DISCONNECTED;

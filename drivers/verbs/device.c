@@ -248,7 +248,7 @@ verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 		.ops = control_ops,
 		.options = options,
 		.data_path = data_path,
-		.cm = &verbs_cm_rdma,
+		.cm = options->cm == VERBS_CM_TCP ? &verbs_cm_tcp : &verbs_cm_rdma,
 	};
 	data_path->set_ops(&dev->ops);
 	rc = start(dev);

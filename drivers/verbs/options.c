@@ -14,15 +14,19 @@ static const char *const mtus[] = {
 	NULL,
 };
 
+static const char *const cms[] = {[VERBS_CM_RDMA] = "rdma", [VERBS_CM_TCP] = "tcp", NULL};
+
 const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT] = {
 	{"dev", RDMSG_OPTION_TEXT, AT(dev), "", 0, 0,
 	 "The RDMA device, such as mlx5_0; by default the first with an active port"},
+	{"cm", RDMSG_OPTION_CHOICE, AT(cm), "rdma", 0, 0,
+	 "How connections are set up, the same at both ends: through rdma_cm, or over TCP", cms},
 	{"port", RDMSG_OPTION_NUMBER, AT(port), "auto", 1, UINT8_MAX,
 	 "The one port of the device to use; by default the one that has the address"},
 	{"gid", RDMSG_OPTION_NUMBER, AT(gid), "auto", 0, UINT8_MAX,
 	 "Index of the source GID; by default the route's"},
 	{"mtu", RDMSG_OPTION_CHOICE, AT(mtu), "auto", 0, 0,
-	 "The path MTU, the same at both ends; by default the route's", mtus},
+	 "The path MTU, with cm=rdma the same at both ends; by default the route's", mtus},
 	{"tclass", RDMSG_OPTION_NUMBER, AT(tclass), "auto", 0, UINT8_MAX,
 	 "The traffic class, which on RoCE v2 is the DSCP times 4; by default the route's"},
 	{"ack_timeout", RDMSG_OPTION_TIME, AT(ack_timeout_ns), "auto", 8 * RDMSG_MICROSECOND,

@@ -34,8 +34,6 @@ verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
 		path.address.grh.sgid_index = options->gid;
 	if (options->tclass != RDMSG_OPTION_AUTO)
 		path.address.grh.traffic_class = options->tclass;
-	if (options->mtu != 0)
-		path.mtu = options->mtu;
 	if (options->ack_timeout_ns != RDMSG_OPTION_AUTO)
 		path.ack_timeout = ack_timeout_code(options->ack_timeout_ns);
 	path.reads_in = RTE_MIN(path.reads_in, dev->max_reads_in);

@@ -4,7 +4,8 @@
  *
  *   control path        device.c, probe.c, memory.c, queues.c, events.c
  *   data path           posts and polls the queues that the control path made: data_path.c
- *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma.c
+ *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
+ *                       or cm_tcp*.c
  */
 #ifndef RDMSG_VERBS_H
 #define RDMSG_VERBS_H
@@ -18,8 +19,14 @@
 extern int verbs_log_type;
 #define VERBS_LOG(level, ...) RDMSG_LOG(verbs_log_type, level, __VA_ARGS__)
 
+enum verbs_cm_choice {
+	VERBS_CM_RDMA,
+	VERBS_CM_TCP,
+};
+
 struct verbs_options {
 	char dev[RDMSG_OPTION_TEXT_SIZE];
+	uint64_t cm;
 	uint64_t port;
 	uint64_t gid;
 	uint64_t mtu; /* an enum ibv_mtu, or 0 for auto */
@@ -30,7 +37,7 @@ struct verbs_options {
 	uint64_t max_sge;
 };
 
-#define VERBS_OPTION_COUNT 9
+#define VERBS_OPTION_COUNT 10
 extern const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT];
 
 /* An object whose destroy failed. Closing the device tries once more, and frees it either way. */
@@ -92,7 +99,7 @@ struct verbs_cm {
 	void (*close)(struct verbs_dev *dev);
 };
 
-extern const struct verbs_cm verbs_cm_rdma;
+extern const struct verbs_cm verbs_cm_rdma, verbs_cm_tcp;
 
 struct verbs_dev {
 	struct rdmsg_dev base;
@@ -177,6 +184,14 @@ int verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
 /* Lays the options over what a connection manager found, and packs the result. */
 void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
 		     struct rdmsg_path *packed);
+
+/* cm.c */
+int verbs_check_data_length(size_t length, size_t limit);
+int verbs_fail_privileged_port(const char *address);
+/* Makes the event one of that type, for the failure that this thread last left a sentence for. */
+void verbs_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
+void verbs_report_no_listener(const struct verbs_dev *dev, const struct sockaddr *peer,
+			      struct rdmsg_dev_event *event);
 
 /* events.c */
 /* Makes the descriptor non-blocking, and part of the device's event_fd. */

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Set-up over TCP: what the sockets have to say, turned into the contract's events. */
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "cm_tcp.h"
+
+#define MAX_STEPS 256 /* in one call; event_fd stays readable if there is more */
+
+int
+cm_tcp_ask(struct cm_tcp_id *id)
+{
+	ssize_t sent = send(id->fd, id->bytes, id->length, MSG_NOSIGNAL);
+
+	if (sent < 0)
+		return errno == EAGAIN ? 0 : errno;
+	if ((size_t)sent < id->length)
+		return ENOBUFS;
+	id->length = 0;
+	id->state = CM_TCP_ASKING;
+	cm_tcp_learn_local(id, id->fd);
+	return -cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLIN);
+}
+
+static void
+end(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	*event = (struct rdmsg_dev_event){.type = RDMSG_DEV_DISCONNECTED, .id = &id->base};
+	cm_tcp_hang_up(id);
+}
+
+static void
+report_failed_dial(struct cm_tcp_id *id, int error, struct rdmsg_dev_event *event)
+{
+	char peer[RDMSG_ADDRESS_SIZE];
+
+	end(id, event);
+	if (error == ECONNREFUSED) {
+		verbs_report_no_listener(cm_tcp_dev(id), (struct sockaddr *)&id->peer, event);
+		return;
+	}
+	rdmsg_ip_format((struct sockaddr *)&id->peer, peer);
+	rdmsg_error_set(error,
+			"TCP could not connect to %s (%s): check that the host is up, and that no "
+			"firewall closes the port.",
+			peer, strerror(error));
+	verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+}
+
+static bool
+finish_dialling(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	int error = cm_tcp_ask(id);
+
+	if (error != 0)
+		report_failed_dial(id, error, event);
+	return error != 0;
+}
+
+static int
+fail_refused(uint8_t refusal)
+{
+	switch (refusal) {
+	case CM_TCP_NO_GID:
+		return rdmsg_fail(ECONNREFUSED,
+				  "The peer has no routable RoCE v2 GID of this end's IP version: "
+				  "give its interface such an address, or both ends a gid=.");
+	case CM_TCP_OTHER_NETWORK:
+		return rdmsg_fail(ECONNREFUSED,
+				  "The peer is on another kind of RDMA network, which its log "
+				  "names: change dev=, port= or gid= at one end.");
+	case CM_TCP_TOO_SLOW:
+		return rdmsg_fail(ETIMEDOUT,
+				  "The peer stopped waiting for this end's request: dial again.");
+	default:
+		return rdmsg_fail(ECONNREFUSED,
+				  "The peer refused the set-up, with reason %u: see its log.",
+				  refusal);
+	}
+}
+
+static int
+fail_out_of_turn(void)
+{
+	return rdmsg_fail(EPROTO, "The peer sent a set-up message out of turn: check that it is an "
+				  "rdmsg program.");
+}
+
+static int
+take_answer(struct cm_tcp_id *id, const struct cm_tcp_message *answer,
+	    struct rdmsg_dev_event *event)
+{
+	int rc;
+
+	switch (answer->kind) {
+	case CM_TCP_ACCEPT:
+		rc = cm_tcp_check_network(&id->source.offer, &answer->offer);
+		if (rc < 0)
+			return rc;
+		id->state = CM_TCP_ANSWERED;
+		cm_tcp_describe(id, RDMSG_DEV_RESPONSE, answer, event);
+		return 0;
+	case CM_TCP_REJECT:
+		cm_tcp_hang_up(id);
+		cm_tcp_describe(id, RDMSG_DEV_REJECTED, answer, event);
+		return 0;
+	case CM_TCP_REFUSE:
+		return fail_refused(answer->refusal);
+	default:
+		return fail_out_of_turn();
+	}
+}
+
+static int
+take_message(struct cm_tcp_id *id, const struct cm_tcp_message *message,
+	     struct rdmsg_dev_event *event)
+{
+	if (id->state == CM_TCP_ASKING)
+		return take_answer(id, message, event);
+	if (id->state != CM_TCP_ACCEPTED || message->kind != CM_TCP_READY)
+		return fail_out_of_turn();
+	id->state = CM_TCP_ESTABLISHED;
+	cm_tcp_describe(id, RDMSG_DEV_ESTABLISHED, NULL, event);
+	return 0;
+}
+
+static bool
+hear_peer(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	bool asking = id->state == CM_TCP_ASKING;
+	struct cm_tcp_message message;
+	int rc = cm_tcp_receive(id, &message);
+
+	if (rc == 0)
+		rc = take_message(id, &message, event);
+	if (rc == 0 || rc == -EAGAIN)
+		return rc == 0;
+	end(id, event);
+	if (asking && rc == -EPIPE)
+		rdmsg_error_set(ECONNRESET, "The peer hung up without answering: check that an "
+					    "rdmsg program with cm=tcp still listens there.");
+	if (asking || rc != -EPIPE)
+		verbs_report_failure(event,
+				     asking ? RDMSG_DEV_UNREACHABLE : RDMSG_DEV_DISCONNECTED);
+	return true;
+}
+
+static bool
+serve_socket(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	switch (id->state) {
+	case CM_TCP_LISTENING:
+		return cm_tcp_take_client(id, event);
+	case CM_TCP_GREETING:
+		return cm_tcp_hear_greeting(id, event);
+	case CM_TCP_DIALLING:
+		return finish_dialling(id, event);
+	default:
+		return hear_peer(id, event);
+	}
+}
+
+static bool
+take_due(struct cm_tcp *cm, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp_id *id = TAILQ_FIRST(&cm->due);
+	eventfd_t count;
+
+	if (id != NULL) {
+		cm_tcp_move(id, &cm->others);
+		if (id->dial_error != 0)
+			report_failed_dial(id, id->dial_error, event);
+		else
+			cm_tcp_describe(id, RDMSG_DEV_RESOLVED, NULL, event);
+	}
+	if (TAILQ_EMPTY(&cm->due))
+		eventfd_read(cm->due_fd, &count);
+	return id != NULL;
+}
+
+/* One source at a time, since serving it may free another. The kernel takes them in turn. */
+int
+cm_tcp_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp *cm = dev->cm_state;
+	bool found = false;
+
+	for (unsigned int step = 0; step < MAX_STEPS && !found; step++) {
+		struct epoll_event source;
+
+		/* The device's own events have no pointer, and the next call starts with them. */
+		if (epoll_wait(dev->base.event_fd, &source, 1, 0) != 1 || source.data.ptr == NULL)
+			break;
+		if (source.data.ptr == &cm->due_fd)
+			found = take_due(cm, event);
+		else if (source.data.ptr == &cm->timer_fd)
+			found = cm_tcp_tick(dev, event);
+		else
+			found = serve_socket(source.data.ptr, event);
+	}
+	return found;
+}

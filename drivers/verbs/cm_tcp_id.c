@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Set-up over TCP: one id, and the messages on its socket. */
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "cm_tcp.h"
+
+struct cm_tcp_id *
+cm_tcp_create(struct verbs_dev *dev, enum cm_tcp_state state)
+{
+	struct cm_tcp_id *id = calloc(1, sizeof(*id));
+
+	if (id == NULL)
+		return NULL;
+	id->base.dev = &dev->base;
+	id->state = state;
+	id->fd = -1;
+	cm_tcp_move(id, &cm_tcp_of(id)->others);
+	return id;
+}
+
+void
+cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue)
+{
+	struct cm_tcp *cm = cm_tcp_of(id);
+
+	if (id->queue == &cm->greeting)
+		cm->greeting_count--;
+	if (queue == &cm->greeting)
+		cm->greeting_count++;
+	if (id->queue != NULL)
+		TAILQ_REMOVE(id->queue, id, entry);
+	id->queue = queue;
+	if (queue != NULL)
+		TAILQ_INSERT_TAIL(queue, id, entry);
+}
+
+/* A forked child may hold the socket too, so closing alone would neither end nor unwatch it. */
+void
+cm_tcp_hang_up(struct cm_tcp_id *id)
+{
+	if (id->fd >= 0) {
+		epoll_ctl(id->base.dev->event_fd, EPOLL_CTL_DEL, id->fd, NULL);
+		shutdown(id->fd, SHUT_RDWR);
+		close(id->fd);
+	}
+	id->fd = -1;
+	id->state = CM_TCP_ENDED;
+}
+
+void
+cm_tcp_free(struct cm_tcp_id *id)
+{
+	cm_tcp_hang_up(id);
+	cm_tcp_move(id, NULL);
+	free(id);
+}
+
+int
+cm_tcp_watch(struct cm_tcp_id *id, int operation, uint32_t events)
+{
+	struct epoll_event interest = {.events = events, .data.ptr = id};
+
+	if (epoll_ctl(id->base.dev->event_fd, operation, id->fd, &interest) < 0)
+		return verbs_fail(cm_tcp_dev(id), verbs_errno(-1), "have a socket watched");
+	return 0;
+}
+
+void
+cm_tcp_learn_local(struct cm_tcp_id *id, int fd)
+{
+	socklen_t size = sizeof(id->local);
+
+	getsockname(fd, (struct sockaddr *)&id->local, &size);
+}
+
+/* All that an end ever sends fits the smallest socket buffer, so there is nothing to wait for. */
+void
+cm_tcp_send(struct cm_tcp_id *id, const struct cm_tcp_message *message)
+{
+	uint8_t bytes[CM_TCP_MAX_MESSAGE];
+	size_t length = cm_tcp_encode(message, bytes);
+
+	if (send(id->fd, bytes, length, MSG_NOSIGNAL) != (ssize_t)length)
+		shutdown(id->fd, SHUT_RDWR);
+}
+
+int
+cm_tcp_receive(struct cm_tcp_id *id, struct cm_tcp_message *message)
+{
+	int missing;
+
+	while ((missing = cm_tcp_decode(id->bytes, id->length, message)) > 0) {
+		ssize_t got = recv(id->fd, id->bytes + id->length, missing, 0);
+
+		if (got <= 0)
+			return got < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
+		id->length += got;
+	}
+	id->length = 0;
+	return missing;
+}
+
+void
+cm_tcp_describe(struct cm_tcp_id *id, enum rdmsg_dev_event_type type,
+		const struct cm_tcp_message *message, struct rdmsg_dev_event *event)
+{
+	struct verbs_path path = {.port = id->source.port};
+
+	*event = (struct rdmsg_dev_event){.type = type, .id = &id->base};
+	if (type == RDMSG_DEV_REQUEST || type == RDMSG_DEV_RESPONSE)
+		path = cm_tcp_agree(&id->source, &message->offer);
+	verbs_path_pack(cm_tcp_dev(id), &path, &event->path);
+	rdmsg_ip_format((struct sockaddr *)&id->local, event->local);
+	rdmsg_ip_format((struct sockaddr *)&id->peer, event->peer);
+	if (message != NULL) {
+		event->data_length = message->data_length;
+		memcpy(event->data, message->data, message->data_length);
+	}
+}

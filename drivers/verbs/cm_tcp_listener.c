@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Set-up over TCP: a listener, and its clients until they have made a whole request.
+ *
+ * The kernel holds a client back until it has spoken, and a real one says all in one segment, so it
+ * is heard as it is accepted. Only strangers and stalled clients wait in the greeting queue, whose
+ * oldest makes room whenever room is needed.
+ */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "cm_tcp.h"
+
+#define HOLD_BACK_SECONDS 3
+#define TICK_NS (100 * RDMSG_MILLISECOND)
+#define WARNING_NS (10 * RDMSG_SECOND)
+
+static uint64_t
+now_ns(const struct verbs_dev *dev)
+{
+	return dev->base.env.now_ns(dev->base.env.arg);
+}
+
+static int
+fail_listen(const struct verbs_dev *dev, int error, const char *address)
+{
+	switch (error) {
+	case EADDRINUSE:
+		return rdmsg_fail(error,
+				  "The address %s is in use: stop what listens there ('ss -ltp' "
+				  "names it), or pick another port.",
+				  address);
+	case EADDRNOTAVAIL:
+	case EAFNOSUPPORT:
+	case EINVAL:
+		return rdmsg_fail(EADDRNOTAVAIL,
+				  "The address %s is not one of this host's: listen on one that "
+				  "'ip address' shows, with its %%ZONE if link-local, or on :PORT.",
+				  address);
+	case EACCES:
+		return verbs_fail_privileged_port(address);
+	default:
+		return verbs_fail(dev, error, "listen");
+	}
+}
+
+static int
+set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int
+start_listening(struct cm_tcp_id *id, const char *address)
+{
+	int rc = rdmsg_ip_parse(address, true, &id->local);
+
+	if (rc < 0)
+		return rc;
+	id->fd = socket(id->local.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (id->fd < 0 || set_option(id->fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
+	    bind(id->fd, (struct sockaddr *)&id->local, sizeof(id->local)) < 0 ||
+	    listen(id->fd, SOMAXCONN) < 0)
+		return fail_listen(cm_tcp_dev(id), verbs_errno(-1), address);
+	/* Without it the greeting queue does all the work. */
+	set_option(id->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, HOLD_BACK_SECONDS);
+	cm_tcp_learn_local(id, id->fd);
+	rc = cm_tcp_check_any_source(cm_tcp_dev(id), &id->local);
+	return rc < 0 ? rc : cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN);
+}
+
+int
+cm_tcp_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **listener,
+	      char bound[RDMSG_ADDRESS_SIZE])
+{
+	struct cm_tcp_id *id = cm_tcp_create(verbs_dev_of(base), CM_TCP_LISTENING);
+	int rc;
+
+	if (id == NULL)
+		return verbs_fail(verbs_dev_of(base), ENOMEM, "listen");
+	rc = start_listening(id, address);
+	if (rc < 0) {
+		cm_tcp_free(id);
+		return rc;
+	}
+	rdmsg_ip_format((struct sockaddr *)&id->local, bound);
+	*listener = &id->base;
+	return 0;
+}
+
+/* Logs the thread's sentence. Peers decide how often this is called, so few are warnings. */
+static void
+warn(const struct cm_tcp_id *id, const char *what, const struct sockaddr_storage *where)
+{
+	uint64_t now = now_ns(cm_tcp_dev(id));
+	struct cm_tcp *cm = cm_tcp_of(id);
+	char address[RDMSG_ADDRESS_SIZE];
+
+	rdmsg_ip_format((const struct sockaddr *)where, address);
+	if (now < cm->next_warning_ns) {
+		VERBS_LOG(DEBUG, "%s %s. %s", what, address, rdmsg_error_text());
+		return;
+	}
+	cm->next_warning_ns = now + WARNING_NS;
+	VERBS_LOG(WARNING, "%s %s. %s", what, address, rdmsg_error_text());
+}
+
+static void
+turn_away(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
+{
+	/* A close with bytes unread is a reset, after which a lost refusal is not sent again. */
+	recv(id->fd, id->bytes, sizeof(id->bytes), 0);
+	cm_tcp_send(id, &(struct cm_tcp_message){.kind = CM_TCP_REFUSE, .refusal = refusal});
+	cm_tcp_free(id);
+}
+
+static bool
+refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
+{
+	warn(id, "Refused", &id->peer);
+	turn_away(id, refusal);
+	return false;
+}
+
+static bool
+admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_dev_event *event)
+{
+	if (cm_tcp_find_source(cm_tcp_dev(id), &id->local, &request->offer, &id->source) < 0)
+		return refuse(id, CM_TCP_NO_GID);
+	if (cm_tcp_check_network(&id->source.offer, &request->offer) < 0)
+		return refuse(id, CM_TCP_OTHER_NETWORK);
+	cm_tcp_describe(id, RDMSG_DEV_REQUEST, request, event);
+	event->listener = &id->listener->base;
+	id->listener = NULL;
+	id->state = CM_TCP_ASKED;
+	cm_tcp_move(id, &cm_tcp_of(id)->others);
+	return true;
+}
+
+/* On its last chance, a client leaves the greeting queue one way or the other. */
+static bool
+hear(struct cm_tcp_id *id, bool last_chance, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp_message message;
+	int rc = cm_tcp_receive(id, &message);
+
+	if (rc == 0 && message.kind == CM_TCP_REQUEST)
+		return admit(id, &message, event);
+	if (rc == -EPROTONOSUPPORT)
+		return refuse(id, CM_TCP_OTHER_VERSION);
+	if (rc != -EAGAIN)
+		cm_tcp_free(id);
+	else if (last_chance)
+		turn_away(id, CM_TCP_TOO_SLOW);
+	return false;
+}
+
+bool
+cm_tcp_hear_greeting(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	return hear(id, false, event);
+}
+
+static void
+set_ticking(struct cm_tcp *cm, bool ticking)
+{
+	const struct timespec period = {.tv_nsec = ticking ? TICK_NS : 0};
+
+	if (cm->ticking != ticking)
+		timerfd_settime(cm->timer_fd, 0, &(struct itimerspec){period, period}, NULL);
+	cm->ticking = ticking;
+}
+
+/* Clients stay in the kernel's backlog until the next tick. */
+static void
+pause_listener(struct cm_tcp_id *listener, int error)
+{
+	struct cm_tcp *cm = cm_tcp_of(listener);
+
+	verbs_fail(cm_tcp_dev(listener), error, "take a client");
+	warn(listener, "Clients wait on", &listener->local);
+	cm_tcp_watch(listener, EPOLL_CTL_MOD, 0);
+	cm_tcp_move(listener, &cm->paused);
+	set_ticking(cm, true);
+}
+
+static bool
+greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
+      struct rdmsg_dev_event *event)
+{
+	struct cm_tcp_id *id = cm_tcp_create(cm_tcp_dev(listener), CM_TCP_GREETING);
+	struct cm_tcp *cm = cm_tcp_of(listener);
+
+	if (id == NULL) {
+		close(fd);
+		pause_listener(listener, ENOMEM);
+		return false;
+	}
+	id->fd = fd;
+	id->peer = *peer;
+	id->listener = listener;
+	id->deadline_ns = now_ns(cm_tcp_dev(id)) + CM_TCP_GREETING_NS;
+	cm_tcp_learn_local(id, fd);
+	if (cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN) < 0) {
+		warn(id, "Dropped", peer);
+		cm_tcp_free(id);
+		return false;
+	}
+	cm_tcp_move(id, &cm->greeting);
+	set_ticking(cm, true);
+	return hear(id, false, event);
+}
+
+bool
+cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp *cm = cm_tcp_of(listener);
+	struct sockaddr_storage peer;
+	socklen_t size = sizeof(peer);
+	int fd;
+
+	if (cm->greeting_count >= CM_TCP_MAX_GREETING)
+		return hear(TAILQ_FIRST(&cm->greeting), true, event);
+	fd = accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (fd >= 0)
+		return greet(listener, fd, &peer, event);
+	if (errno == EAGAIN || errno == ECONNABORTED)
+		return false;
+	if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&cm->greeting))
+		return hear(TAILQ_FIRST(&cm->greeting), true, event);
+	pause_listener(listener, verbs_errno(-1));
+	return false;
+}
+
+/* The tick is read last, so that the timer stays readable if an event cuts the work short. */
+bool
+cm_tcp_tick(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp *cm = dev->cm_state;
+	uint64_t now = now_ns(dev), ticks;
+	struct cm_tcp_id *id;
+
+	while ((id = TAILQ_FIRST(&cm->greeting)) != NULL && id->deadline_ns <= now)
+		if (hear(id, true, event))
+			return true;
+	while ((id = TAILQ_FIRST(&cm->paused)) != NULL) {
+		cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLIN);
+		cm_tcp_move(id, &cm->others);
+	}
+	if (read(cm->timer_fd, &ticks, sizeof(ticks)) > 0)
+		set_ticking(cm, !TAILQ_EMPTY(&cm->greeting));
+	return false;
+}
+
+void
+cm_tcp_drop_greeting_children(struct cm_tcp_id *listener)
+{
+	struct cm_tcp_id *id, *next;
+
+	for (id = TAILQ_FIRST(&cm_tcp_of(listener)->greeting); id != NULL; id = next) {
+		next = TAILQ_NEXT(id, entry);
+		if (id->listener == listener)
+			cm_tcp_free(id);
+	}
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The messages of set-up over TCP, as doc/wire.md lays them out. */
+#ifndef RDMSG_VERBS_CM_TCP_WIRE_H
+#define RDMSG_VERBS_CM_TCP_WIRE_H
+
+#include <netinet/in.h>
+
+#include "dev/dev.h"
+
+#define CM_TCP_VERSION 1
+#define CM_TCP_HEADER_SIZE 8
+#define CM_TCP_MAX_MESSAGE (CM_TCP_HEADER_SIZE + UINT8_MAX + RDMSG_CM_REPLY_DATA)
+#define CM_TCP_24_BITS 0xffffffU
+
+enum cm_tcp_kind {
+	CM_TCP_REQUEST = 1,
+	CM_TCP_ACCEPT,
+	CM_TCP_READY,
+	CM_TCP_REJECT, /* by the listener's owner */
+	CM_TCP_REFUSE, /* by its connection manager */
+};
+
+enum cm_tcp_refusal {
+	CM_TCP_OTHER_VERSION = 1,
+	CM_TCP_NO_GID,
+	CM_TCP_OTHER_NETWORK,
+	CM_TCP_TOO_SLOW,
+};
+
+enum cm_tcp_network {
+	CM_TCP_INFINIBAND = 1,
+	CM_TCP_ROCE_V1,
+	CM_TCP_ROCE_V2,
+};
+
+enum cm_tcp_offer_flag {
+	CM_TCP_NEEDS_GRH = 1 << 0,
+};
+
+/* What one end says of its QP and its port. */
+struct cm_tcp_offer {
+	uint32_t qp_num;
+	uint32_t psn; /* of the first packet that it sends */
+	struct in6_addr gid;
+	uint16_t lid;
+	uint16_t flags;
+	uint8_t network;
+	uint8_t mtu; /* an enum ibv_mtu */
+	uint8_t reads_in;
+	uint8_t reads_out;
+};
+
+struct cm_tcp_message {
+	struct cm_tcp_offer offer; /* REQUEST, ACCEPT */
+	uint8_t kind;
+	uint8_t refusal; /* REFUSE */
+	uint8_t data_length;
+	uint8_t data[RDMSG_CM_REPLY_DATA];
+};
+
+/* Returns the length. */
+size_t cm_tcp_encode(const struct cm_tcp_message *message, uint8_t bytes[CM_TCP_MAX_MESSAGE]);
+
+/*
+ * Takes the start of a stream. Returns 0 with a message, or how many more bytes it needs, which
+ * never reach into the next one. Fails with EPROTONOSUPPORT for another version, or with EPROTO.
+ */
+int cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *message);
+
+#endif
