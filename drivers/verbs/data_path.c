@@ -35,8 +35,8 @@ batching_lane_of(struct rdmsg_lane *lane)
 	return container_of(verbs_lane_of(lane), struct batching_lane, verbs);
 }
 
-static void
-lane_init(struct verbs_lane *verbs)
+static int
+lane_init(struct verbs_lane *verbs, const struct rdmsg_lane_conf *conf __rte_unused)
 {
 	struct batching_lane *lane = batching_lane_of(&verbs->base);
 
@@ -45,6 +45,7 @@ lane_init(struct verbs_lane *verbs)
 		lane->receives[i].next = &lane->receives[i + 1];
 		lane->receives[i].num_sge = 1;
 	}
+	return 0;
 }
 
 static inline void
@@ -228,6 +229,7 @@ open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 {
 	static const struct verbs_data_path data_path = {
 		.lane_size = sizeof(struct batching_lane),
+		.qp_size = sizeof(struct verbs_qp),
 		.lane_init = lane_init,
 		.set_ops = set_ops,
 	};

@@ -131,6 +131,9 @@ try_device(struct verbs_dev *dev, struct ibv_device *device)
 				  "The RDMA device %s is neither InfiniBand nor RoCE: name one "
 				  "that is with dev=.",
 				  dev->base.name);
+	rc = dev->data_path->check_device != NULL ? dev->data_path->check_device(device) : 0;
+	if (rc < 0)
+		return rc;
 	dev->context = ibv_open_device(device);
 	if (dev->context == NULL)
 		return verbs_fail(dev, verbs_errno(-1), "be opened");

@@ -87,12 +87,19 @@ destroy_lane_parts(struct verbs_lane *lane)
 }
 
 static void
+free_lane(struct verbs_lane *lane)
+{
+	free(lane->records);
+	rte_free(lane);
+}
+
+static void
 dispose_of_lane(struct verbs_leftover *leftover)
 {
 	struct verbs_lane *lane = container_of(leftover, struct verbs_lane, leftover);
 
 	destroy_lane_parts(lane);
-	rte_free(lane);
+	free_lane(lane);
 }
 
 int
@@ -115,13 +122,14 @@ verbs_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 		rc = create_cq(dev, conf->recv_cq_depth, conf->tag, &lane->recv_cq);
 	if (rc == 0 && conf->srq_depth > 0)
 		rc = create_srq(dev, conf, lane);
+	if (rc == 0)
+		rc = dev->data_path->lane_init(lane, conf);
 	if (rc < 0) {
 		dispose_of_lane(&lane->leftover);
 		return rc;
 	}
 	lane->base.send_cq_capacity = lane->send_cq->cqe;
 	lane->base.recv_cq_capacity = lane->recv_cq->cqe;
-	dev->data_path->lane_init(lane);
 	*created = &lane->base;
 	return 0;
 }
@@ -137,7 +145,7 @@ verbs_lane_destroy(struct rdmsg_lane *base)
 		verbs_leave_over(dev, &lane->leftover, dispose_of_lane);
 		return verbs_fail(dev, verbs_errno(rc), "destroy a worker's queues");
 	}
-	rte_free(lane);
+	free_lane(lane);
 	return 0;
 }
 
@@ -152,6 +160,22 @@ fail_qp_create(const struct verbs_dev *dev, int error, const struct rdmsg_qp_con
 	return verbs_fail_pinning(dev, error, "create a QP",
 				  (size_t)conf->send_depth * SEND_WQE_BYTES +
 					  (size_t)conf->recv_depth * RECV_WQE_BYTES);
+}
+
+static void
+free_qp(struct verbs_qp *qp)
+{
+	free(qp->records);
+	free(qp);
+}
+
+static void
+dispose_of_qp(struct verbs_leftover *leftover)
+{
+	struct verbs_qp *qp = container_of(leftover, struct verbs_qp, leftover);
+
+	ibv_destroy_qp(qp->qp);
+	free_qp(qp);
 }
 
 int
@@ -172,7 +196,8 @@ verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 			.max_recv_sge = lane->srq == NULL,
 			.max_inline_data = dev->base.caps.max_inline},
 	};
-	struct verbs_qp *qp = calloc(1, sizeof(*qp));
+	struct verbs_qp *qp = calloc(1, dev->data_path->qp_size);
+	int rc;
 
 	if (qp == NULL)
 		return verbs_fail(dev, ENOMEM, "create a QP");
@@ -186,6 +211,11 @@ verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 	qp->base.lane = base;
 	qp->base.endpoint.qp_num = qp->qp->qp_num;
 	qp->base.endpoint.driver_data[VERBS_ENDPOINT_USES_SRQ] = lane->srq != NULL;
+	rc = dev->data_path->qp_init != NULL ? dev->data_path->qp_init(qp, conf) : 0;
+	if (rc < 0) {
+		dispose_of_qp(&qp->leftover);
+		return rc;
+	}
 	*created = &qp->base;
 	return 0;
 }
@@ -221,15 +251,6 @@ verbs_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer
 	return 0;
 }
 
-static void
-dispose_of_qp(struct verbs_leftover *leftover)
-{
-	struct verbs_qp *qp = container_of(leftover, struct verbs_qp, leftover);
-
-	ibv_destroy_qp(qp->qp);
-	free(qp);
-}
-
 int
 verbs_qp_destroy(struct rdmsg_qp *base)
 {
@@ -241,6 +262,8 @@ verbs_qp_destroy(struct rdmsg_qp *base)
 		verbs_leave_over(dev, &qp->leftover, dispose_of_qp);
 		return verbs_fail(dev, verbs_errno(rc), "destroy a QP");
 	}
-	free(qp);
+	if (dev->data_path->qp_destroyed != NULL)
+		dev->data_path->qp_destroyed(qp);
+	free_qp(qp);
 	return 0;
 }

@@ -53,12 +53,14 @@ struct verbs_lane {
 	struct ibv_srq *srq; /* these three may be NULL */
 	struct ibv_td *thread_domain;
 	struct ibv_pd *parent_domain;
+	void *records; /* the data path's, or NULL: given to free() with the lane */
 	struct verbs_leftover leftover;
 };
 
 struct verbs_qp {
 	struct rdmsg_qp base;
 	struct ibv_qp *qp;
+	void *records; /* the data path's, or NULL: given to free() with the QP */
 	struct verbs_leftover leftover;
 };
 
@@ -86,8 +88,14 @@ struct verbs_path {
 
 struct verbs_data_path {
 	size_t lane_size; /* of a structure that starts with a verbs_lane */
-	void (*lane_init)(struct verbs_lane *lane); /* once its queues exist */
+	size_t qp_size; /* of one that starts with a verbs_qp */
 	void (*set_ops)(struct rdmsg_dev_ops *ops); /* the posts and the polls */
+	/* Both inits are called once the queues exist. */
+	int (*lane_init)(struct verbs_lane *lane, const struct rdmsg_lane_conf *conf);
+	/* These three may be NULL. */
+	int (*check_device)(struct ibv_device *device); /* before it is opened */
+	int (*qp_init)(struct verbs_qp *qp, const struct rdmsg_qp_conf *conf);
+	void (*qp_destroyed)(struct verbs_qp *qp); /* not after a destroy that failed */
 };
 
 struct verbs_dev;

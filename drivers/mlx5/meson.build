@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: BSD-3-Clause
+library_deps += dependency('libmlx5')
+library_sources += files(
+    'completion.c',
+    'device.c',
+    'receive.c',
+    'send.c',
+    'syndrome.c',
+)

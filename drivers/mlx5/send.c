@@ -1,0 +1,311 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Writes send WQEs into a QP's ring, and rings its doorbell once for all of them. */
+#include <errno.h>
+
+#include <rte_branch_prediction.h>
+
+#include "barrier.h"
+#include "mlx5.h"
+
+#define BLOCK_BYTES ((size_t)MLX5_SEND_WQE_BB)
+#define INLINE_PREFIX_BYTES sizeof(struct mlx5_wqe_inl_data_seg)
+#define HEADER_BYTES 16U
+
+static __rte_always_inline void
+put_be32(uint8_t *to, uint32_t value)
+{
+	value = htobe32(value);
+	memcpy(to, &value, sizeof(value));
+}
+
+static __rte_always_inline void
+put_be64(uint8_t *to, uint64_t value)
+{
+	value = htobe64(value);
+	memcpy(to, &value, sizeof(value));
+}
+
+/* Covers from `piece` to twice as many bytes. */
+static __rte_always_inline void
+copy_both_ends(uint8_t *to, const uint8_t *from, size_t length, size_t piece)
+{
+	memcpy(to, from, piece);
+	memcpy(to + length - piece, from + length - piece, piece);
+}
+
+/* At these lengths a call of memcpy() costs more than the copy. */
+static __rte_always_inline void
+copy_inline(uint8_t *to, const struct rdmsg_sge *sge, size_t length)
+{
+	const uint8_t *from = (const uint8_t *)(uintptr_t)sge->addr;
+
+	if (unlikely(length > 64)) {
+		for (size_t at = 0; at < length - 64; at += 64)
+			memcpy(to + at, from + at, 64);
+		memcpy(to + length - 64, from + length - 64, 64);
+	} else if (likely(length >= 32)) {
+		copy_both_ends(to, from, length, 32);
+	} else if (length >= 16) {
+		copy_both_ends(to, from, length, 16);
+	} else if (length >= 8) {
+		copy_both_ends(to, from, length, 8);
+	} else if (length >= 4) {
+		copy_both_ends(to, from, length, 4);
+	} else if (length > 0) {
+		to[length / 2] = from[length / 2];
+		copy_both_ends(to, from, length, 1);
+	}
+}
+
+static __rte_always_inline size_t
+segments_of(size_t bytes)
+{
+	return (bytes + MLX5_SEGMENT_BYTES - 1) / MLX5_SEGMENT_BYTES;
+}
+
+static __rte_always_inline size_t
+blocks_of(size_t bytes)
+{
+	return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES;
+}
+
+/* The first half of a control segment, but for the WQE's index and size. */
+static __rte_always_inline uint64_t
+control_of(const struct direct_qp *qp, uint8_t opcode)
+{
+	return (uint64_t)opcode << 32 | qp->verbs.base.endpoint.qp_num << 8;
+}
+
+/* Every byte is written, since old payload may lie there. */
+static __rte_always_inline void
+put_control(uint8_t *wqe, uint64_t control, uint32_t head, size_t bytes, uint8_t flags)
+{
+	put_be64(wqe, control | (uint64_t)(uint16_t)head << 40 | segments_of(bytes));
+	put_be64(wqe + sizeof(control), (uint64_t)flags << 32);
+}
+
+/* Returns the end of the data, or NULL if it is too long. */
+static __rte_always_inline uint8_t *
+put_inline(const struct direct_sq *sq, uint8_t *segment, const struct rdmsg_send_wr *wr)
+{
+	uint8_t *data = segment + INLINE_PREFIX_BYTES;
+	size_t total = 0;
+
+	for (const struct rdmsg_sge *sge = wr->sg_list; sge != wr->sg_list + wr->num_sge; sge++) {
+		size_t length = sge->length;
+
+		if (unlikely(total + length > sq->max_inline))
+			return NULL;
+		copy_inline(data + total, sge, length);
+		total += length;
+	}
+	if (unlikely(total == 0))
+		return segment;
+	put_be32(segment, MLX5_INLINE_SEG | total);
+	return data + total;
+}
+
+static __rte_always_inline uint8_t *
+put_pointers(uint8_t *segment, const struct rdmsg_send_wr *wr)
+{
+	for (const struct rdmsg_sge *sge = wr->sg_list; sge != wr->sg_list + wr->num_sge; sge++) {
+		/* The NIC would take a length of 0 as 2 GiB. */
+		if (unlikely(sge->length == 0))
+			continue;
+		direct_put_sge(segment, sge);
+		segment += MLX5_SEGMENT_BYTES;
+	}
+	return segment;
+}
+
+/* Builds any request in one piece of memory. Returns its bytes, or 0 if it is refused. */
+static __rte_always_inline size_t
+build_wqe(const struct direct_qp *qp, uint8_t *wqe, const struct rdmsg_send_wr *wr)
+{
+	static const uint8_t opcodes[] = {
+		[RDMSG_OP_SEND] = MLX5_OPCODE_SEND,
+		[RDMSG_OP_WRITE] = MLX5_OPCODE_RDMA_WRITE,
+		[RDMSG_OP_READ] = MLX5_OPCODE_RDMA_READ,
+	};
+	uint8_t flags = (wr->flags & RDMSG_SEND_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0) |
+			(wr->flags & RDMSG_SEND_FENCE ? MLX5_WQE_CTRL_FENCE : 0);
+	uint8_t *end = wqe + sizeof(struct mlx5_wqe_ctrl_seg);
+
+	if (unlikely(wr->num_sge > qp->sq.max_sge || wr->opcode >= RTE_DIM(opcodes)))
+		return 0;
+	if (wr->opcode != RDMSG_OP_SEND) {
+		put_be64(end, wr->remote_addr);
+		put_be64(end + sizeof(wr->remote_addr), (uint64_t)wr->rkey << 32);
+		end += sizeof(struct mlx5_wqe_raddr_seg);
+	}
+	end = wr->flags & RDMSG_SEND_INLINE ? put_inline(&qp->sq, end, wr) : put_pointers(end, wr);
+	if (unlikely(end == NULL))
+		return 0;
+	put_control(wqe, control_of(qp, opcodes[wr->opcode]), qp->sq.head, end - wqe, flags);
+	return end - wqe;
+}
+
+/* So near the end of the ring, a WQE may go on at its start. */
+static __rte_noinline size_t
+build_wrapping_wqe(const struct direct_qp *qp, uint32_t block, const struct rdmsg_send_wr *wr)
+{
+	uint8_t wqe[MLX5_LONGEST_WQE_BYTES];
+	size_t bytes = build_wqe(qp, wqe, wr);
+	size_t before_end = RTE_MIN(bytes, (qp->sq.blocks - block) * BLOCK_BYTES);
+
+	memcpy(qp->sq.ring + block * BLOCK_BYTES, wqe, before_end);
+	memcpy(qp->sq.ring, wqe + before_end, bytes - before_end);
+	return bytes;
+}
+
+static __rte_always_inline bool
+add_any(struct direct_qp *qp, const struct rdmsg_send_wr *wr)
+{
+	struct direct_sq *sq = &qp->sq;
+	uint32_t block = sq->head & (sq->blocks - 1);
+	size_t bytes = likely(block + sq->longest_blocks <= sq->blocks)
+			       ? build_wqe(qp, sq->ring + block * BLOCK_BYTES, wr)
+			       : build_wrapping_wqe(qp, block, wr);
+
+	if (unlikely(bytes == 0))
+		return false;
+	sq->records[block] = (struct send_record){wr->wr_id, ++sq->posts};
+	sq->head += blocks_of(bytes);
+	return true;
+}
+
+/* What a burst of small messages is made of: an unsignalled inline SEND of header and payload. */
+static __rte_always_inline bool
+is_small_send(const struct rdmsg_send_wr *wr)
+{
+	static const struct rdmsg_send_wr small = {
+		.num_sge = 2, .opcode = RDMSG_OP_SEND, .flags = RDMSG_SEND_INLINE};
+	const size_t from = offsetof(struct rdmsg_send_wr, num_sge);
+
+	return memcmp((const uint8_t *)wr + from, (const uint8_t *)&small + from,
+		      offsetof(struct rdmsg_send_wr, rkey) - from) == 0 &&
+	       wr->sg_list[0].length == HEADER_BYTES;
+}
+
+/* Adds small sends for as long as they come and cannot wrap. Returns the first that is left. */
+static __rte_noinline const struct rdmsg_send_wr *
+add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
+		const struct rdmsg_send_wr *end)
+{
+	const size_t header_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
+	const size_t payload_at = header_at + HEADER_BYTES;
+	struct direct_sq *sq = &qp->sq;
+	const uint64_t control = control_of(qp, MLX5_OPCODE_SEND);
+	const size_t max_payload = sq->max_inline - HEADER_BYTES;
+	uint32_t head = sq->head, block = head & (sq->blocks - 1);
+	struct send_record *record = &sq->records[block];
+	uint8_t *wqe = sq->ring + block * BLOCK_BYTES;
+	uint64_t posts = sq->posts;
+
+	if (unlikely(sq->max_inline < HEADER_BYTES || sq->max_sge < 2))
+		return wr;
+	end = wr + RTE_MIN((size_t)(end - wr), (size_t)(sq->blocks - block) / sq->longest_blocks);
+	for (; wr != end && is_small_send(wr); wr++) {
+		const struct rdmsg_sge *sges = wr->sg_list;
+		size_t length = sges[1].length, blocks;
+
+		if (unlikely(length > max_payload))
+			break;
+		record->wr_id = wr->wr_id;
+		put_control(wqe, control, head, payload_at + length, 0);
+		put_be32(wqe + sizeof(struct mlx5_wqe_ctrl_seg),
+			 MLX5_INLINE_SEG + HEADER_BYTES + length);
+		memcpy(wqe + header_at, (const void *)(uintptr_t)sges[0].addr, HEADER_BYTES);
+		copy_inline(wqe + payload_at, &sges[1], length);
+		record->number = ++posts;
+		blocks = blocks_of(payload_at + length);
+		head += blocks;
+		record += blocks;
+		wqe += blocks * BLOCK_BYTES;
+	}
+	sq->head = head;
+	sq->posts = posts;
+	return wr;
+}
+
+/* Whole blocks, in ascending stores that memcpy() does not promise, so that they combine. */
+static __rte_always_inline void
+copy_to_blueflame(const struct direct_sq *sq, volatile uint64_t *to, uint32_t block)
+{
+	for (; block != sq->head; block++) {
+		const uint8_t *from = sq->ring + (block & (sq->blocks - 1)) * BLOCK_BYTES;
+
+		for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(*to)) {
+			uint64_t word;
+
+			memcpy(&word, from + at, sizeof(word));
+			*to++ = word;
+		}
+	}
+}
+
+/* The register takes the start of the last WQE, or all of a lone one, which saves a fetch. */
+static __rte_always_inline void
+ring_doorbell(struct direct_qp *qp, uint32_t last_block, bool lone)
+{
+	struct direct_lane *lane = direct_lane_of(qp->verbs.base.lane);
+	const struct direct_sq *sq = &qp->sq;
+	volatile uint64_t *doorbell = (volatile uint64_t *)(sq->doorbell + lane->doorbell_half);
+	uint64_t control;
+	uint8_t segments;
+
+	memcpy(&control, sq->ring + (last_block & (sq->blocks - 1)) * BLOCK_BYTES, sizeof(control));
+	segments = (uint8_t)be64toh(control);
+	mlx5_order_stores();
+	qp->doorbell_records[MLX5_SND_DBR] = htobe32((uint16_t)sq->head);
+	mlx5_drain_stores();
+	if (lone && segments > 1 && segments * MLX5_SEGMENT_BYTES <= sq->blueflame_bytes)
+		copy_to_blueflame(sq, doorbell, last_block);
+	else
+		*doorbell = control;
+	mlx5_drain_stores();
+	lane->doorbell_half ^= sq->blueflame_bytes;
+}
+
+/* The first block of the newest WQE. */
+static __rte_always_inline uint32_t
+last_block_of(const struct direct_sq *sq)
+{
+	uint32_t block = sq->head - 1;
+
+	while (sq->records[block & (sq->blocks - 1)].number != sq->posts)
+		block--;
+	return block;
+}
+
+int
+direct_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
+		 unsigned int *posted)
+{
+	struct direct_qp *qp = direct_qp_of(base);
+	uint32_t room = qp->sq.depth - (uint32_t)(qp->sq.posts - qp->sq.retired);
+	const struct rdmsg_send_wr *wr = wrs, *end = wrs + RTE_MIN(n, room);
+	int rc = n <= room ? 0 : -ENOMEM;
+
+	if (unlikely(qp->verbs.qp->state < IBV_QPS_RTS)) {
+		*posted = 0;
+		return -EINVAL;
+	}
+	while (wr != end) {
+		const struct rdmsg_send_wr *next =
+			is_small_send(wr) ? add_small_sends(qp, wr, end) : wr;
+
+		if (next != wr) {
+			wr = next;
+		} else if (likely(add_any(qp, wr))) {
+			wr++;
+		} else {
+			rc = -EINVAL;
+			break;
+		}
+	}
+	*posted = wr - wrs;
+	if (likely(wr != wrs))
+		ring_doorbell(qp, last_block_of(&qp->sq), wr == wrs + 1);
+	return rc;
+}
