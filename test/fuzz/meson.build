@@ -4,6 +4,7 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 rig = files('peer.c', 'relink.c', 'rig.c', 'stub.c')
 fuzz_targets = {
     'addresses': [],
+    'cm_tcp': [],
     'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
