@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Protection domains, keys, and every access that the NIC makes to a program's buffers. */
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "model.h"
+
+/* A key is a handle and a byte that changes, so a stale key does not fit the handle's next use. */
+#define FIRST_KEY_INDEX 0x10
+
+int
+command_alloc_pd(const struct command *command)
+{
+	struct ib_uverbs_alloc_pd_resp *out = command->out;
+	const struct object *pd = object_create(command->context, KIND_PD, sizeof(*pd));
+
+	out->pd_handle = pd->handle;
+	return 0;
+}
+
+static bool
+is_mapped(uint64_t start, uint64_t length)
+{
+	uint64_t lead = start % getpagesize();
+
+	return msync((void *)(uintptr_t)(start - lead), lead + length, MS_ASYNC) == 0;
+}
+
+int
+command_reg_mr(const struct command *command)
+{
+	const struct ib_uverbs_reg_mr *in = command->in;
+	struct ib_uverbs_reg_mr_resp *out = command->out;
+	struct object *pd = object_find(command->context, KIND_PD, in->pd_handle);
+	static uint8_t variant;
+	struct mr *mr;
+
+	if (pd == NULL || in->length == 0 || in->start + in->length < in->start ||
+	    ((in->access_flags & IBV_ACCESS_REMOTE_WRITE) &&
+	     !(in->access_flags & IBV_ACCESS_LOCAL_WRITE)))
+		return EINVAL;
+	if (!is_mapped(in->start, in->length))
+		return EFAULT;
+	mr = object_create(command->context, KIND_MR, sizeof(*mr));
+	mr->pd = pd;
+	pd->users++;
+	mr->key = (FIRST_KEY_INDEX + mr->base.handle) << 8 | variant++;
+	mr->access = in->access_flags;
+	mr->start = in->start;
+	mr->iova = in->hca_va;
+	mr->length = in->length;
+	out->mr_handle = mr->base.handle;
+	out->lkey = out->rkey = mr->key;
+	return 0;
+}
+
+/* NULL unless the key belongs to the domain, covers the range and grants the access. */
+uint8_t *
+memory_at(const struct object *pd, uint32_t key, uint64_t address, uint64_t length, uint32_t access)
+{
+	const struct mr *mr = object_find(pd->context, KIND_MR, (key >> 8) - FIRST_KEY_INDEX);
+
+	if (mr == NULL || mr->key != key || mr->pd != pd || (mr->access & access) != access ||
+	    address < mr->iova || length > mr->length || address - mr->iova > mr->length - length)
+		return NULL;
+	return (uint8_t *)(uintptr_t)(mr->start + (address - mr->iova));
+}
+
+static uint8_t *
+segment_memory(const struct qp *qp, const struct segment *segment, uint32_t access)
+{
+	uint8_t *memory =
+		memory_at(qp->pd, segment->lkey, segment->address, segment->length, access);
+
+	if (memory == NULL)
+		complain("QP %#x may not %s %u bytes at %#" PRIx64 " with lkey %#x.", qp->num,
+			 access != 0 ? "write" : "read", segment->length, segment->address,
+			 segment->lkey);
+	return memory;
+}
+
+/* The part of a packet that lies in one segment. */
+struct overlap {
+	uint64_t in_segment, in_packet, length;
+};
+
+static bool
+find_overlap(uint64_t start, const struct segment *segment, const struct packet *packet,
+	     struct overlap *overlap)
+{
+	uint64_t from = MAX(start, packet->offset);
+	uint64_t to = MIN(start + segment->length, (uint64_t)packet->offset + packet->length);
+
+	*overlap = (struct overlap){from - start, from - packet->offset, to - from};
+	return from < to;
+}
+
+bool
+buffers_gather(const struct qp *qp, const struct buffers *buffers, struct packet *packet)
+{
+	uint64_t start = 0;
+
+	for (unsigned int i = 0; i < buffers->count; start += buffers->segments[i++].length) {
+		const struct segment *segment = &buffers->segments[i];
+		const uint8_t *memory = segment->inline_data;
+		struct overlap part;
+
+		if (!find_overlap(start, segment, packet, &part))
+			continue;
+		if (memory == NULL && (memory = segment_memory(qp, segment, 0)) == NULL)
+			return false;
+		memcpy(packet->payload + part.in_packet, memory + part.in_segment, part.length);
+	}
+	return true;
+}
+
+bool
+buffers_scatter(const struct qp *qp, const struct buffers *buffers, const struct packet *packet,
+		bool check_only)
+{
+	uint64_t start = 0;
+
+	for (unsigned int i = 0; i < buffers->count; start += buffers->segments[i++].length) {
+		struct overlap part;
+		uint8_t *memory;
+
+		if (!find_overlap(start, &buffers->segments[i], packet, &part))
+			continue;
+		memory = segment_memory(qp, &buffers->segments[i], IBV_ACCESS_LOCAL_WRITE);
+		if (memory == NULL)
+			return false;
+		if (!check_only)
+			memcpy(memory + part.in_segment, packet->payload + part.in_packet,
+			       part.length);
+	}
+	return true;
+}

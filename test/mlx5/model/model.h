@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files of the model share. One lock covers all of it: see nic_lock(). */
+#ifndef MLX5_MODEL_MODEL_H
+#define MLX5_MODEL_MODEL_H
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include <infiniband/mlx5dv.h>
+#include <rdma/ib_user_verbs.h>
+
+#include "fabric.h"
+#include "mlx5_model.h"
+
+#define NS_PER_MS UINT64_C(1000000)
+#define UAR_BYTES 4096
+#define UARS_PER_CONTEXT 1024
+#define BLUEFLAME_BYTES 256 /* half a register: software writes the halves in turn */
+#define SEGMENT_BYTES 16
+#define MAX_WQE_BYTES 1024
+#define MAX_SEGMENTS (MAX_WQE_BYTES / SEGMENT_BYTES)
+#define MAX_RECEIVE_WQE_BYTES 512
+#define MAX_QUEUE_DEPTH 32768
+#define MAX_MESSAGE_BYTES (1U << 30)
+#define MAX_READS 16
+#define CQ_INDEX_MASK 0xffffff
+#define CQ_NEVER_ARMED UINT32_MAX
+#define SRQ_PREFETCH 3
+
+enum kind {
+	KIND_PD,
+	KIND_MR,
+	KIND_UAR,
+	KIND_CQ,
+	KIND_SRQ,
+	KIND_QP,
+};
+
+/* The start of everything that has a handle. Alone, it is a protection domain. */
+struct object {
+	enum kind kind;
+	uint32_t handle;
+	struct context *context;
+	unsigned int users;
+	uint64_t user_handle;
+	uint32_t async_events_read;
+};
+
+struct event {
+	TAILQ_ENTRY(event) link;
+	struct object *about;
+	uint32_t type;
+};
+
+/* An event descriptor: an eventfd that is readable while the list is not empty. */
+struct channel {
+	int fd;
+	bool for_completions;
+	unsigned int users;
+	TAILQ_HEAD(, event) events;
+};
+
+struct context {
+	int fd;
+	uint8_t *uar_pages; /* a mapping of the model's own, which outlives the library's */
+	bool uar_taken[UARS_PER_CONTEXT];
+	struct channel *async;
+	enum ibv_mtu active_mtu;
+	bool port_down;
+	bool dead;
+};
+
+struct mr {
+	struct object base;
+	struct object *pd;
+	uint32_t key;
+	uint32_t access;
+	uint64_t start, iova, length;
+};
+
+struct uar {
+	struct object base;
+	TAILQ_ENTRY(uar) link;
+	uint8_t *page;
+	TAILQ_HEAD(, qp) qps;
+	bool doorbell_discarded;
+	bool has_old_copies; /* BlueFlame copies that no step has cleared */
+};
+
+struct cq {
+	struct object base;
+	TAILQ_ENTRY(cq) link;
+	struct uar *uar;
+	struct channel *channel;
+	uint8_t *ring;
+	uint32_t *record; /* the consumer's index, then its request to be notified */
+	uint32_t entries, entry_bytes;
+	uint32_t produced, produced_at_solicited;
+	uint32_t events_raised, events_read;
+	bool armed, solicited_only, ignores_overrun, broken, breakage_reported;
+};
+
+struct srq {
+	struct object base;
+	struct object *pd;
+	uint8_t *ring;
+	uint32_t *record;
+	uint32_t slots, stride;
+	uint16_t head, fetched;
+	uint16_t prefetched[SRQ_PREFETCH];
+	unsigned int prefetched_count;
+	bool held[]; /* by the NIC, for each slot */
+};
+
+struct injection {
+	unsigned int after;
+	uint8_t syndrome;
+};
+
+/* Counts of blocks, in the order in which a WQE passes them. */
+struct send_queue {
+	uint16_t announced, transmitted, retired, reported;
+	uint32_t offset; /* in the WQE at `transmitted` */
+	uint8_t fault; /* the syndrome with which that WQE is going to end */
+	uint32_t answers_taken;
+	unsigned int reads_in_flight;
+	uint64_t unannounced_since, unanswered_since;
+	unsigned int unannounced_looks;
+	struct injection injection;
+};
+
+struct receive_queue {
+	uint16_t consumed;
+	bool has_wqe; /* a message is arriving in `wqe_index` */
+	uint16_t wqe_index;
+	uint32_t packets;
+	uint64_t starved_since;
+	bool peer_gave_up, last_wqe_raised;
+	struct injection injection;
+};
+
+struct qp {
+	struct object base;
+	TAILQ_ENTRY(qp) link, uar_link;
+	struct object *pd;
+	struct uar *uar;
+	struct cq *send_cq, *receive_cq;
+	struct srq *srq;
+	struct port *port;
+	uint32_t num, user_index;
+	uint8_t *receive_ring, *send_ring;
+	uint32_t *record;
+	uint32_t receive_wqes, receive_stride, send_blocks;
+	bool scatters_receives, scatters_reads, flush_held;
+	enum ibv_qp_state state;
+	struct ib_uverbs_modify_qp attr;
+	struct send_queue sq;
+	struct receive_queue rq;
+	struct mlx5_model_qp_info counts;
+};
+
+struct segment {
+	const uint8_t *inline_data; /* or else: */
+	uint64_t address;
+	uint32_t lkey;
+	uint32_t length;
+};
+
+/* The buffers of a send or a receive WQE. */
+struct buffers {
+	unsigned int count;
+	uint64_t length;
+	struct segment segments[MAX_SEGMENTS];
+};
+
+struct send_wqe {
+	uint8_t bytes[MAX_WQE_BYTES]; /* in one piece, even if it crosses the end of the ring */
+	uint8_t opcode, flags;
+	uint16_t blocks;
+	uint32_t immediate, rkey;
+	uint64_t remote_address;
+	struct buffers buffers;
+};
+
+struct completion {
+	uint8_t opcode; /* MLX5_CQE_* */
+	uint8_t wqe_opcode, syndrome;
+	bool solicited;
+	uint16_t wqe_index;
+	uint32_t length, immediate;
+	const uint8_t *payload; /* to be delivered inside the CQE */
+};
+
+/* A write() on the device: each part is the core's structure, followed by the provider's. */
+struct command {
+	struct context *context;
+	const void *in, *provider_in;
+	void *out, *provider_out;
+	bool extended;
+};
+
+struct nic {
+	TAILQ_HEAD(, uar) uars;
+	TAILQ_HEAD(, cq) cqs;
+	TAILQ_HEAD(, qp) qps;
+	uint64_t now;
+	bool stepping; /* no post is under way */
+};
+
+extern struct nic nic;
+
+static inline uint32_t
+read_record(const uint32_t *record)
+{
+	return be32toh(__atomic_load_n(record, __ATOMIC_ACQUIRE));
+}
+
+/* nic.c */
+void nic_lock(void);
+void nic_unlock(void);
+int nic_attach(void);
+void nic_detach(void);
+void nic_wake(pid_t owner);
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define violation(...) (complain(__VA_ARGS__), abort())
+void *zeroed(size_t size) __attribute__((returns_nonnull));
+
+/* interpose.c */
+void descriptor_bind_channel(struct channel *channel);
+struct channel *descriptor_channel(int fd);
+void descriptors_forget(void);
+
+/* objects.c */
+void *object_create(struct context *context, enum kind kind, size_t size);
+void *object_find(const struct context *context, enum kind kind, uint32_t handle);
+int object_destroy(struct object *object);
+void objects_destroy_all(const struct context *context);
+void objects_forget(void);
+
+/* device.c; here and below, a command returns an errno */
+struct context *context_open(void);
+void context_close(struct context *context);
+int context_ioctl(struct context *context, void *request);
+struct uar *uar_find(const struct context *context, uint32_t page_id);
+void uar_release(struct uar *uar);
+int command_get_context(const struct command *command);
+int command_query_device(const struct command *command);
+int command_query_port(const struct command *command);
+
+/* commands.c */
+int context_write(struct context *context, const void *request, size_t length);
+
+/* memory.c */
+int command_alloc_pd(const struct command *command);
+int command_reg_mr(const struct command *command);
+uint8_t *memory_at(const struct object *pd, uint32_t key, uint64_t address, uint64_t length,
+		   uint32_t access);
+bool buffers_gather(const struct qp *qp, const struct buffers *buffers, struct packet *packet);
+bool buffers_scatter(const struct qp *qp, const struct buffers *buffers,
+		     const struct packet *packet, bool check_only);
+
+/* events.c */
+struct channel *channel_create(bool for_completions);
+void channel_put(struct channel *channel);
+void channel_raise(struct channel *channel, struct object *about, uint32_t type);
+void channel_purge(struct channel *channel, const struct object *about);
+size_t channel_take(struct channel *channel, void *description);
+int command_create_channel(const struct command *command);
+
+/* cq.c */
+int command_create_cq(const struct command *command);
+void cq_release(struct cq *cq);
+void cq_append(struct cq *cq, const uint8_t *entry, bool solicited);
+void cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion);
+bool cq_has_room_for_payload(const struct cq *cq, uint32_t length);
+void cq_arm(struct cq *cq);
+bool cq_report_breakage(struct cq *cq);
+
+/* receive_queue.c */
+int command_create_srq(const struct command *command);
+bool receive_take(struct qp *qp);
+void receive_buffers(const struct qp *qp, struct buffers *buffers);
+void receive_complete(struct qp *qp, struct completion completion);
+void receive_abandon(struct qp *qp);
+bool receive_flush(struct qp *qp);
+
+/* qp.c */
+int command_create_qp(const struct command *command);
+int command_modify_qp(const struct command *command);
+int command_query_qp(const struct command *command);
+void qp_release(struct qp *qp);
+void qp_publish(struct qp *qp);
+void qp_fail(struct qp *qp);
+
+/* wqe.c */
+const uint8_t *send_block(const struct qp *qp, uint16_t index);
+void send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *wqe);
+
+/* doorbell.c */
+bool doorbells_collect(struct uar *uar);
+void doorbells_discard(struct qp *qp);
+void doorbell_excuse(struct qp *qp);
+
+/* requester.c and responder.c; each says whether it got anywhere */
+bool requester_run(struct qp *qp);
+bool requester_flush(struct qp *qp);
+bool responder_run(struct qp *qp);
+bool routes_meet(const struct route *from, uint32_t from_num, const struct route *to,
+		 uint32_t to_num);
+
+#endif
