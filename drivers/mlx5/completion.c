@@ -9,7 +9,7 @@
 #include "mlx5.h"
 
 #define OPCODE_SHIFT 4
-#define OPCODE_VOID 11 /* which no NIC writes */
+#define VOID_QP_NUM UINT32_MAX /* with an opcode that no WQE has, so no NIC writes it */
 #define SCATTER_BITS (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)
 
 static __rte_always_inline struct mlx5_cqe64 *
@@ -55,6 +55,12 @@ static __rte_always_inline uint32_t
 qp_num_of(const struct mlx5_cqe64 *cqe)
 {
 	return be32toh(cqe->sop_drop_qpn) & MLX5_QP_NUM_MASK;
+}
+
+static __rte_always_inline bool
+is_void(const struct mlx5_cqe64 *cqe)
+{
+	return cqe->sop_drop_qpn == VOID_QP_NUM;
 }
 
 /* The CQE names the first block of its WQE, and retires those before it too. */
@@ -104,7 +110,7 @@ direct_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	if (cqe == NULL)
 		return 0;
 	for (; cqe != NULL && done < n; cqe = ready_cqe(cq, ++cq->taken))
-		if (likely(cqe->op_own >> OPCODE_SHIFT != OPCODE_VOID))
+		if (likely(!is_void(cqe)))
 			take_send(lane, cqe, &wcs[done++]);
 	release_cqes(cq);
 	return (int)done;
@@ -230,7 +236,7 @@ take_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdm
 		cq->taken += plain;
 		if (plain > 0)
 			continue;
-		if (likely(cqe->op_own >> OPCODE_SHIFT != OPCODE_VOID))
+		if (likely(lane->verbs.srq != NULL || !is_void(cqe)))
 			take_receive(lane, cqe, &wcs[done++]);
 		cq->taken++;
 	}
@@ -255,7 +261,7 @@ void_in_cq(const struct direct_cq *cq, uint32_t qp_num)
 	/* A lap later the owner bit differs, so this ends. */
 	for (uint32_t index = cq->taken; (cqe = ready_cqe(cq, index)) != NULL; index++)
 		if (qp_num_of(cqe) == qp_num)
-			cqe->op_own = OPCODE_VOID << OPCODE_SHIFT | owner_at(cq, index);
+			cqe->sop_drop_qpn = VOID_QP_NUM;
 	/* These stores must land before the NIC is let write there again. */
 	mlx5_order_stores();
 }

@@ -104,7 +104,7 @@ longest_wqe_bytes(const struct rdmsg_dev_caps *caps)
 		       sizeof(struct mlx5_wqe_inl_data_seg) + caps->max_inline);
 }
 
-/* libmlx5 grants a WQE of 1024 bytes, whose size no control segment can state. */
+/* Whatever the device grants, a control segment must be able to state a WQE's size. */
 static void
 limit_caps(struct rdmsg_dev_caps *caps)
 {
