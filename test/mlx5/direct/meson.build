@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: BSD-3-Clause
+direct_deps = [test_dep, mlx5_model_dep]
+if find_program('clang', required: false).found()
+    test('barriers', find_program('barriers'), suite: 'mlx5', timeout: 300)
+else
+    message('The mlx5 barriers are not tested, since clang is missing.')
+endif
+
+if cc.has_header('valgrind/callgrind.h')
+    counted = [
+        executable('bursts', 'bursts.c', '../../support/pool.c', dependencies: direct_deps),
+        executable('vendor', 'rig.c', 'vendor.c', dependencies: direct_deps),
+    ]
+    benchmark('instructions', find_program('instructions'),
+        args: ['--build', meson.project_build_root()],
+        depends: [counted, mlx5_model],
+        suite: 'mlx5',
+        timeout: 900,
+    )
+endif
