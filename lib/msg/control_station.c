@@ -177,9 +177,12 @@ station_route_event(struct control *control, const struct rdmsg_dev_event *event
 	struct station *station = control->by_worker[tag_worker(event->tag)];
 	struct notice notice = notice_from(event);
 
-	/* A close reason says as much as these two, and a port's events get their line below. */
+	/*
+	 * A close reason says as much as the first two, the third is part of any teardown, and a
+	 * port's events get their line below.
+	 */
 	if (event->type != RDMSG_DEV_REJECTED && event->type != RDMSG_DEV_DISCONNECTED &&
-	    event->type < RDMSG_DEV_PORT_DOWN)
+	    event->type != RDMSG_DEV_LAST_WQE && event->type < RDMSG_DEV_PORT_DOWN)
 		log_detail(control, event->detail);
 	switch (event->type) {
 	case RDMSG_DEV_REQUEST:
