@@ -3,6 +3,8 @@
  * Reads CQEs. They are input: one that names no posted work changes no queue, and is passed on with
  * a wr_id of 0 and the status OTHER.
  */
+#include <assert.h>
+
 #include <rte_branch_prediction.h>
 
 #include "barrier.h"
@@ -157,7 +159,7 @@ copy_scattered(const struct direct_cq *cq, const struct mlx5_cqe64 *cqe, uint32_
 	return RDMSG_WC_SUCCESS;
 }
 
-static void
+static __rte_noinline void
 take_receive(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wc)
 {
 	uint8_t opcode = cqe->op_own >> OPCODE_SHIFT;
@@ -186,8 +188,28 @@ take_receive(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdms
 		wc->status = RDMSG_WC_SUCCESS;
 }
 
+static_assert(offsetof(struct rdmsg_wc, qp_num) == 8 && offsetof(struct rdmsg_wc, byte_len) == 12 &&
+		      offsetof(struct rdmsg_wc, opcode) == 22 && sizeof(struct rdmsg_wc) == 24 &&
+		      RDMSG_WC_SUCCESS == 0,
+	      "put_plain_receive() knows this layout");
+
+/* All but the wr_id, in one shuffle of the 16 bytes from the CQE's length to its QP number. */
+static __rte_always_inline void
+put_plain_receive(struct rdmsg_wc *wc, const struct mlx5_cqe64 *cqe)
+{
+	const direct_bytes kept = {255, 255, 255, 0, 255, 255, 255, 255};
+	const direct_bytes constant = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, RDMSG_OP_RECV};
+	direct_bytes bytes;
+
+	memcpy(&bytes, (const uint8_t *)cqe + offsetof(struct mlx5_cqe64, byte_cnt), sizeof(bytes));
+	bytes = __builtin_shufflevector(bytes, bytes, 15, 14, 13, 12, 3, 2, 1, 0, 0, 0, 0, 0, 0, 0,
+					0, 0);
+	bytes = (bytes & kept) | constant;
+	memcpy((uint8_t *)wc + offsetof(struct rdmsg_wc, qp_num), &bytes, sizeof(bytes));
+}
+
 /* Takes CQEs while they are plain SENDs into the SRQ's buffers, up to the end of the ring. */
-static __rte_always_inline unsigned int
+static __rte_noinline unsigned int
 take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wcs,
 		    unsigned int n)
 {
@@ -199,7 +221,7 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 	struct rdmsg_wc *wc = wcs;
 
 	n = RTE_MIN(n, cq->count - (cq->taken & (cq->count - 1)));
-	for (; wc != wcs + n && load_op_own(cqe) == plain; wc++) {
+	for (; likely(wc != wcs + n && load_op_own(cqe) == plain); wc++) {
 		size_t slot;
 
 		mlx5_order_loads();
@@ -207,12 +229,8 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 		if (unlikely(slot > last_slot || !posted[slot]))
 			break;
 		posted[slot] = false;
-		*wc = (struct rdmsg_wc){
-			.wr_id = wr_ids[slot],
-			.qp_num = qp_num_of(cqe),
-			.byte_len = be32toh(cqe->byte_cnt),
-			.opcode = RDMSG_OP_RECV,
-		};
+		wc->wr_id = wr_ids[slot];
+		put_plain_receive(wc, cqe);
 		cqe = RTE_PTR_ADD(cqe, stride);
 	}
 	lane->srq.room += wc - wcs;

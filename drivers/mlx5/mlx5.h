@@ -20,6 +20,8 @@
 #define MLX5_SEGMENT_BYTES 16U
 #define MLX5_LONGEST_WQE_BYTES (63 * MLX5_SEGMENT_BYTES) /* its size has six bits */
 
+typedef uint8_t direct_bytes __attribute__((vector_size(16)));
+
 struct direct_cq {
 	uint8_t *entries; /* the first CQE: in a 128-byte entry, that is the second half */
 	uint32_t taken;
@@ -120,7 +122,7 @@ direct_qp_link(const struct direct_lane *lane, uint32_t qp_num)
 static inline void
 direct_put_sge(void *segment, const struct rdmsg_sge *sge)
 {
-	uint8_t __attribute__((vector_size(16))) bytes;
+	direct_bytes bytes;
 
 	memcpy(&bytes, sge, sizeof(bytes));
 	bytes = __builtin_shufflevector(bytes, bytes, 11, 10, 9, 8, 15, 14, 13, 12, 7, 6, 5, 4, 3,

@@ -10,6 +10,7 @@
 #define BLOCK_BYTES ((size_t)MLX5_SEND_WQE_BB)
 #define INLINE_PREFIX_BYTES sizeof(struct mlx5_wqe_inl_data_seg)
 #define HEADER_BYTES 16U
+#define INDEX_SHIFT 40 /* in the first half of a control segment */
 
 static __rte_always_inline void
 put_be32(uint8_t *to, uint32_t value)
@@ -25,6 +26,12 @@ put_be64(uint8_t *to, uint64_t value)
 	memcpy(to, &value, sizeof(value));
 }
 
+static __rte_always_inline const uint8_t *
+bytes_of(const struct rdmsg_sge *sge)
+{
+	return (const uint8_t *)(uintptr_t)sge->addr;
+}
+
 /* Covers from `piece` to twice as many bytes. */
 static __rte_always_inline void
 copy_both_ends(uint8_t *to, const uint8_t *from, size_t length, size_t piece)
@@ -35,10 +42,8 @@ copy_both_ends(uint8_t *to, const uint8_t *from, size_t length, size_t piece)
 
 /* At these lengths a call of memcpy() costs more than the copy. */
 static __rte_always_inline void
-copy_inline(uint8_t *to, const struct rdmsg_sge *sge, size_t length)
+copy_inline(uint8_t *to, const uint8_t *from, size_t length)
 {
-	const uint8_t *from = (const uint8_t *)(uintptr_t)sge->addr;
-
 	if (unlikely(length > 64)) {
 		for (size_t at = 0; at < length - 64; at += 64)
 			memcpy(to + at, from + at, 64);
@@ -69,18 +74,19 @@ blocks_of(size_t bytes)
 	return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES;
 }
 
-/* The first half of a control segment, but for the WQE's index and size. */
+/* The first half of a control segment, but for the WQE's size. */
 static __rte_always_inline uint64_t
-control_of(const struct direct_qp *qp, uint8_t opcode)
+control_of(const struct direct_qp *qp, uint8_t opcode, uint16_t index)
 {
-	return (uint64_t)opcode << 32 | qp->verbs.base.endpoint.qp_num << 8;
+	return (uint64_t)index << INDEX_SHIFT | (uint64_t)opcode << 32 |
+	       qp->verbs.base.endpoint.qp_num << 8;
 }
 
 /* Every byte is written, since old payload may lie there. */
 static __rte_always_inline void
-put_control(uint8_t *wqe, uint64_t control, uint32_t head, size_t bytes, uint8_t flags)
+put_control(uint8_t *wqe, uint64_t control, size_t bytes, uint8_t flags)
 {
-	put_be64(wqe, control | (uint64_t)(uint16_t)head << 40 | segments_of(bytes));
+	put_be64(wqe, control + segments_of(bytes));
 	put_be64(wqe + sizeof(control), (uint64_t)flags << 32);
 }
 
@@ -96,7 +102,7 @@ put_inline(const struct direct_sq *sq, uint8_t *segment, const struct rdmsg_send
 
 		if (unlikely(total + length > sq->max_inline))
 			return NULL;
-		copy_inline(data + total, sge, length);
+		copy_inline(data + total, bytes_of(sge), length);
 		total += length;
 	}
 	if (unlikely(total == 0))
@@ -141,7 +147,7 @@ build_wqe(const struct direct_qp *qp, uint8_t *wqe, const struct rdmsg_send_wr *
 	end = wr->flags & RDMSG_SEND_INLINE ? put_inline(&qp->sq, end, wr) : put_pointers(end, wr);
 	if (unlikely(end == NULL))
 		return 0;
-	put_control(wqe, control_of(qp, opcodes[wr->opcode]), qp->sq.head, end - wqe, flags);
+	put_control(wqe, control_of(qp, opcodes[wr->opcode], qp->sq.head), end - wqe, flags);
 	return end - wqe;
 }
 
@@ -195,35 +201,40 @@ add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
 	const size_t header_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
 	const size_t payload_at = header_at + HEADER_BYTES;
 	struct direct_sq *sq = &qp->sq;
-	const uint64_t control = control_of(qp, MLX5_OPCODE_SEND);
-	const size_t max_payload = sq->max_inline - HEADER_BYTES;
-	uint32_t head = sq->head, block = head & (sq->blocks - 1);
-	struct send_record *record = &sq->records[block];
-	uint8_t *wqe = sq->ring + block * BLOCK_BYTES;
+	const size_t first = sq->head & (sq->blocks - 1);
+	/* The index wraps only where the ring does, so here it can be added to. */
+	const uint64_t control = control_of(qp, MLX5_OPCODE_SEND, sq->head - first);
+	struct send_record *records = sq->records;
+	uint8_t *ring = sq->ring;
 	uint64_t posts = sq->posts;
+	size_t offset = first * BLOCK_BYTES;
 
-	if (unlikely(sq->max_inline < HEADER_BYTES || sq->max_sge < 2))
+	if (unlikely(sq->max_inline < HEADER_BYTES + 64 || sq->max_sge < 2))
 		return wr;
-	end = wr + RTE_MIN((size_t)(end - wr), (size_t)(sq->blocks - block) / sq->longest_blocks);
+	end = wr + RTE_MIN((size_t)(end - wr), (uint32_t)(sq->blocks - first) / sq->longest_blocks);
 	for (; wr != end && is_small_send(wr); wr++) {
+		struct send_record *record =
+			RTE_PTR_ADD(records, offset / (BLOCK_BYTES / sizeof(*record)));
 		const struct rdmsg_sge *sges = wr->sg_list;
-		size_t length = sges[1].length, blocks;
+		size_t length = sges[1].length;
+		uint8_t *wqe = ring + offset;
 
-		if (unlikely(length > max_payload))
+		if (likely(length >= 32 && length <= 64))
+			copy_both_ends(wqe + payload_at, bytes_of(&sges[1]), length, 32);
+		else if (likely(HEADER_BYTES + length <= sq->max_inline))
+			copy_inline(wqe + payload_at, bytes_of(&sges[1]), length);
+		else
 			break;
-		record->wr_id = wr->wr_id;
-		put_control(wqe, control, head, payload_at + length, 0);
+		memcpy(wqe + header_at, bytes_of(&sges[0]), HEADER_BYTES);
 		put_be32(wqe + sizeof(struct mlx5_wqe_ctrl_seg),
 			 MLX5_INLINE_SEG + HEADER_BYTES + length);
-		memcpy(wqe + header_at, (const void *)(uintptr_t)sges[0].addr, HEADER_BYTES);
-		copy_inline(wqe + payload_at, &sges[1], length);
+		put_control(wqe, control + (offset << (INDEX_SHIFT - MLX5_SEND_WQE_SHIFT)),
+			    payload_at + length, 0);
+		record->wr_id = wr->wr_id;
 		record->number = ++posts;
-		blocks = blocks_of(payload_at + length);
-		head += blocks;
-		record += blocks;
-		wqe += blocks * BLOCK_BYTES;
+		offset += blocks_of(payload_at + length) * BLOCK_BYTES;
 	}
-	sq->head = head;
+	sq->head += offset / BLOCK_BYTES - first;
 	sq->posts = posts;
 	return wr;
 }
