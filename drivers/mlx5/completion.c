@@ -215,7 +215,7 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 {
 	const struct direct_cq *cq = &lane->recv_cq;
 	const uint8_t plain = MLX5_CQE_RESP_SEND << OPCODE_SHIFT | owner_at(cq, cq->taken);
-	const size_t stride = cq->stride, last_slot = lane->srq.mask;
+	const size_t stride = cq->stride, slots = (size_t)lane->srq.mask + 1;
 	const uint64_t *wr_ids = lane->srq.wr_ids;
 	bool *posted = lane->srq.posted;
 	struct rdmsg_wc *wc = wcs;
@@ -226,7 +226,7 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 
 		mlx5_order_loads();
 		slot = be16toh(cqe->wqe_counter);
-		if (unlikely(slot > last_slot || !posted[slot]))
+		if (unlikely(slot >= slots || !posted[slot]))
 			break;
 		posted[slot] = false;
 		wc->wr_id = wr_ids[slot];

@@ -180,17 +180,56 @@ add_any(struct direct_qp *qp, const struct rdmsg_send_wr *wr)
 	return true;
 }
 
+/* The count of SGEs, the opcode and the flags, for one comparison. */
+static __rte_always_inline uint32_t
+shape_of(const struct rdmsg_send_wr *wr)
+{
+	return wr->num_sge | wr->opcode << 16 | (uint32_t)wr->flags << 24;
+}
+
 /* What a burst of small messages is made of: an unsignalled inline SEND of header and payload. */
 static __rte_always_inline bool
 is_small_send(const struct rdmsg_send_wr *wr)
 {
 	static const struct rdmsg_send_wr small = {
 		.num_sge = 2, .opcode = RDMSG_OP_SEND, .flags = RDMSG_SEND_INLINE};
-	const size_t from = offsetof(struct rdmsg_send_wr, num_sge);
 
-	return memcmp((const uint8_t *)wr + from, (const uint8_t *)&small + from,
-		      offsetof(struct rdmsg_send_wr, rkey) - from) == 0 &&
-	       wr->sg_list[0].length == HEADER_BYTES;
+	return shape_of(wr) == shape_of(&small) && wr->sg_list[0].length == HEADER_BYTES;
+}
+
+/* Where the next WQE goes, in a stretch of the ring that does not wrap. */
+struct cursor {
+	uint8_t *wqe;
+	struct send_record *record;
+	uint64_t control;
+	uint64_t posts;
+};
+
+/* Adds the request, and those after it that are just like it: their WQEs differ in little. */
+static __rte_always_inline const struct rdmsg_send_wr *
+add_alike(struct cursor *at, const struct rdmsg_send_wr *wr, const struct rdmsg_send_wr *end,
+	  uint32_t length)
+{
+	const size_t header_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
+	const size_t bytes = header_at + HEADER_BYTES + length, blocks = blocks_of(bytes);
+
+	do {
+		const uint8_t *header = bytes_of(&wr->sg_list[0]);
+		const uint8_t *payload = bytes_of(&wr->sg_list[1]);
+
+		at->record->wr_id = wr->wr_id;
+		put_control(at->wqe, at->control, bytes, 0);
+		put_be32(at->wqe + sizeof(struct mlx5_wqe_ctrl_seg),
+			 MLX5_INLINE_SEG | (HEADER_BYTES + length));
+		memcpy(at->wqe + header_at, header, HEADER_BYTES);
+		copy_inline(at->wqe + header_at + HEADER_BYTES, payload, length);
+		at->record->number = ++at->posts;
+		at->wqe += blocks * BLOCK_BYTES;
+		at->record += blocks;
+		/* The index wraps only where the ring does. */
+		at->control += (uint64_t)blocks << INDEX_SHIFT;
+	} while (++wr != end && is_small_send(wr) && wr->sg_list[1].length == length);
+	return wr;
 }
 
 /* Adds small sends for as long as they come and cannot wrap. Returns the first that is left. */
@@ -198,44 +237,29 @@ static __rte_noinline const struct rdmsg_send_wr *
 add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
 		const struct rdmsg_send_wr *end)
 {
-	const size_t header_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
-	const size_t payload_at = header_at + HEADER_BYTES;
 	struct direct_sq *sq = &qp->sq;
-	const size_t first = sq->head & (sq->blocks - 1);
-	/* The index wraps only where the ring does, so here it can be added to. */
-	const uint64_t control = control_of(qp, MLX5_OPCODE_SEND, sq->head - first);
-	struct send_record *records = sq->records;
-	uint8_t *ring = sq->ring;
-	uint64_t posts = sq->posts;
-	size_t offset = first * BLOCK_BYTES;
+	const uint32_t first = sq->head & (sq->blocks - 1);
+	struct cursor at = {sq->ring + first * BLOCK_BYTES, &sq->records[first],
+			    control_of(qp, MLX5_OPCODE_SEND, sq->head), sq->posts};
 
-	if (unlikely(sq->max_inline < HEADER_BYTES + 64 || sq->max_sge < 2))
+	if (unlikely(sq->max_sge < 2))
 		return wr;
-	end = wr + RTE_MIN((size_t)(end - wr), (uint32_t)(sq->blocks - first) / sq->longest_blocks);
-	for (; wr != end && is_small_send(wr); wr++) {
-		struct send_record *record =
-			RTE_PTR_ADD(records, offset / (BLOCK_BYTES / sizeof(*record)));
-		const struct rdmsg_sge *sges = wr->sg_list;
-		size_t length = sges[1].length;
-		uint8_t *wqe = ring + offset;
+	end = wr + RTE_MIN((uint32_t)(end - wr), (sq->blocks - first) / sq->longest_blocks);
+	while (wr != end && is_small_send(wr)) {
+		uint32_t length = wr->sg_list[1].length;
 
-		if (likely(length >= 32 && length <= 64))
-			copy_both_ends(wqe + payload_at, bytes_of(&sges[1]), length, 32);
-		else if (likely(HEADER_BYTES + length <= sq->max_inline))
-			copy_inline(wqe + payload_at, bytes_of(&sges[1]), length);
-		else
+		if (unlikely((size_t)HEADER_BYTES + length > sq->max_inline))
 			break;
-		memcpy(wqe + header_at, bytes_of(&sges[0]), HEADER_BYTES);
-		put_be32(wqe + sizeof(struct mlx5_wqe_ctrl_seg),
-			 MLX5_INLINE_SEG + HEADER_BYTES + length);
-		put_control(wqe, control + (offset << (INDEX_SHIFT - MLX5_SEND_WQE_SHIFT)),
-			    payload_at + length, 0);
-		record->wr_id = wr->wr_id;
-		record->number = ++posts;
-		offset += blocks_of(payload_at + length) * BLOCK_BYTES;
+		/* Each call becomes a loop without the branches of copy_inline(). */
+		if (length < 32) /* NOLINT(bugprone-branch-clone) */
+			wr = add_alike(&at, wr, end, length);
+		else if (likely(length <= 64))
+			wr = add_alike(&at, wr, end, length);
+		else
+			wr = add_alike(&at, wr, end, length);
 	}
-	sq->head += offset / BLOCK_BYTES - first;
-	sq->posts = posts;
+	sq->head += at.record - &sq->records[first];
+	sq->posts = at.posts;
 	return wr;
 }
 
