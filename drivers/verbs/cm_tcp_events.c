@@ -74,6 +74,9 @@ fail_refused(uint8_t refusal)
 	case CM_TCP_TOO_SLOW:
 		return rdmsg_fail(ETIMEDOUT,
 				  "The peer stopped waiting for this end's request: dial again.");
+	case CM_TCP_NO_DESCRIPTOR:
+		return rdmsg_fail(ECONNREFUSED,
+				  "The peer is out of file descriptors: raise its 'ulimit -n'.");
 	default:
 		return rdmsg_fail(ECONNREFUSED,
 				  "The peer refused the set-up, with reason %u: see its log.",

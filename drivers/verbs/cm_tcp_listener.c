@@ -126,18 +126,34 @@ refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 	return false;
 }
 
+/* Where libibverbs reads GIDs from sysfs, that takes a descriptor. */
+static int
+find_source_making_room(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
+{
+	struct cm_tcp_queue *greeting = &cm_tcp_of(id)->greeting;
+	int rc = cm_tcp_find_source(cm_tcp_dev(id), &id->local, peer, &id->source);
+
+	if (rc != -EMFILE || TAILQ_EMPTY(greeting))
+		return rc;
+	turn_away(TAILQ_FIRST(greeting), CM_TCP_NO_DESCRIPTOR);
+	return cm_tcp_find_source(cm_tcp_dev(id), &id->local, peer, &id->source);
+}
+
 static bool
 admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_dev_event *event)
 {
-	if (cm_tcp_find_source(cm_tcp_dev(id), &id->local, &request->offer, &id->source) < 0)
-		return refuse(id, CM_TCP_NO_GID);
+	int rc;
+
+	cm_tcp_move(id, &cm_tcp_of(id)->others);
+	rc = find_source_making_room(id, &request->offer);
+	if (rc < 0)
+		return refuse(id, rc == -EMFILE ? CM_TCP_NO_DESCRIPTOR : CM_TCP_NO_GID);
 	if (cm_tcp_check_network(&id->source.offer, &request->offer) < 0)
 		return refuse(id, CM_TCP_OTHER_NETWORK);
 	cm_tcp_describe(id, RDMSG_DEV_REQUEST, request, event);
 	event->listener = &id->listener->base;
 	id->listener = NULL;
 	id->state = CM_TCP_ASKED;
-	cm_tcp_move(id, &cm_tcp_of(id)->others);
 	return true;
 }
 

@@ -134,6 +134,8 @@ search_ports(const struct verbs_dev *dev, struct search *search)
 static int
 fail_no_gid(const struct verbs_dev *dev, const char *family)
 {
+	if (verbs_lacks_descriptors())
+		return verbs_fail(dev, EMFILE, "read its GIDs");
 	if (dev->options->gid != RDMSG_OPTION_AUTO)
 		return rdmsg_fail(EADDRNOTAVAIL,
 				  "GID %" PRIu64 " of %s has gone: pick one that 'ibv_devinfo -v' "

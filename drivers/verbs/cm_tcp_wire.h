@@ -25,6 +25,7 @@ enum cm_tcp_refusal {
 	CM_TCP_NO_GID,
 	CM_TCP_OTHER_NETWORK,
 	CM_TCP_TOO_SLOW,
+	CM_TCP_NO_DESCRIPTOR,
 };
 
 enum cm_tcp_network {

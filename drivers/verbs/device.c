@@ -10,6 +10,8 @@
 
 #include "verbs.h"
 
+#define DESCRIPTORS_TO_LIST_DEVICES 4 /* through sysfs; netlink takes fewer */
+
 RTE_LOG_REGISTER(verbs_log_type, rdmsg.verbs, NOTICE);
 
 int
@@ -145,17 +147,17 @@ try_device(struct verbs_dev *dev, struct ibv_device *device)
 	return rc;
 }
 
-/* Without two descriptors to spare, libibverbs lists no device and does not say why. */
-static bool
-lacks_descriptors(void)
+bool
+verbs_lacks_descriptors(void)
 {
-	int ends[2];
+	int spares[DESCRIPTORS_TO_LIST_DEVICES], count = 0;
 
-	if (pipe2(ends, O_CLOEXEC) != 0)
-		return true;
-	close(ends[0]);
-	close(ends[1]);
-	return false;
+	while (count < DESCRIPTORS_TO_LIST_DEVICES &&
+	       (spares[count] = epoll_create1(EPOLL_CLOEXEC)) >= 0)
+		count++;
+	for (int i = 0; i < count; i++)
+		close(spares[i]);
+	return count < DESCRIPTORS_TO_LIST_DEVICES;
 }
 
 /* If none will do, the sentence is that of the last one tried. */
@@ -178,9 +180,9 @@ choose_device(struct verbs_dev *dev)
 		ibv_free_device_list(devices);
 	if (dev->context != NULL || rc < 0)
 		return rc;
-	if (lacks_descriptors())
-		return rdmsg_fail(errno, "There is no descriptor left to look for RDMA devices "
-					 "with: raise the limit on open files with 'ulimit -n'.");
+	if (verbs_lacks_descriptors())
+		return rdmsg_fail(EMFILE, "There is no descriptor left to look for RDMA devices "
+					  "with: raise the limit on open files with 'ulimit -n'.");
 	if (known[0] != '\0')
 		return rdmsg_fail(ENODEV, "There is no RDMA device '%s': give dev= one of %s.",
 				  wanted, known);

@@ -44,6 +44,8 @@ copy_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
 		event->tag = (uintptr_t)from->element.qp->qp_context;
 		return true;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		/* Every close brings one, so it is no failure to describe. */
+		event->detail[0] = '\0';
 		event->type = RDMSG_DEV_LAST_WQE;
 		event->tag = (uintptr_t)from->element.qp->qp_context;
 		return true;

@@ -166,6 +166,8 @@ void verbs_leave_over(struct verbs_dev *dev, struct verbs_leftover *leftover,
 		      void (*dispose)(struct verbs_leftover *leftover));
 /* Leaves the sentence for a verb that failed. The action reads as "create a QP". */
 int verbs_fail(const struct verbs_dev *dev, int error, const char *action);
+/* Without a few to spare, libibverbs finds no device or GID, and does not say why. */
+bool verbs_lacks_descriptors(void);
 
 /* probe.c */
 int verbs_probe(struct verbs_dev *dev);

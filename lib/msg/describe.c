@@ -22,7 +22,7 @@ static const struct description reasons[] = {
 			    "running, polling and reachable, or raise timeout."},
 	[RDMSG_REASON_NO_LISTENER] =
 		{"no_listener", "Nobody is listening at that address: start the listener first, "
-				"and check the address and the driver."},
+				"check the address, and give both ends the same driver and cm=."},
 	[RDMSG_REASON_UNREACHABLE] = {"unreachable",
 				      "The peer could not be reached: check the address, the route "
 				      "and the link."},

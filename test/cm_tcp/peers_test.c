@@ -342,20 +342,22 @@ without_descriptors_a_listener_sleeps_and_then_recovers(void **state __rte_unuse
 }
 
 static void
-without_descriptors_a_stalled_client_makes_room(void **state __rte_unused)
+without_descriptors_stalled_clients_make_room(void **state __rte_unused)
 {
-	int stalled = dial_and_stall(1), next;
+	int oldest = dial_and_stall(1), stalled, real;
 	struct rlimit old;
 
 	await_greeting_count(1);
-	next = dial_and_stall(1);
+	stalled = dial_and_stall(1);
+	await_greeting_count(2);
+	real = dial_and_stall(REQUEST_SIZE);
 	old = exhaust_descriptors();
-	for (uint64_t deadline = deadline_start(); !raw_has_input(stalled);)
-		run_once(deadline, "the stalled client to be dropped");
-	await_greeting_count(1);
+	await_event(&server, listener, RDMSG_DEV_REQUEST);
 	setrlimit(RLIMIT_NOFILE, &old);
-	await_refusal(stalled, CM_TCP_TOO_SLOW);
-	close(next);
+	/* One went for the socket, and one for the model's GIDs, which are read from files. */
+	await_refusal(oldest, CM_TCP_TOO_SLOW);
+	await_refusal(stalled, CM_TCP_NO_DESCRIPTOR);
+	close(real);
 }
 
 static void
@@ -444,6 +446,7 @@ a_dialler_explains_each_bad_answer(void **state __rte_unused)
 		{"rmcm\1\5\1\0\2", 9, ECONNREFUSED, "RoCE v2 GID"},
 		{"rmcm\1\5\1\0\3", 9, ECONNREFUSED, "another kind of RDMA network"},
 		{"rmcm\1\5\1\0\4", 9, ETIMEDOUT, "dial again"},
+		{"rmcm\1\5\1\0\5", 9, ECONNREFUSED, "ulimit -n"},
 		{"rmcm\1\5\1\0\x63", 9, ECONNREFUSED, "reason 99"},
 	};
 	uint32_t psns[RTE_DIM(answers)];
@@ -509,6 +512,21 @@ a_missing_listener_points_to_the_option(void **state __rte_unused)
 	assert_contains(event.detail, "the same cm=");
 }
 
+/* The engine would log a detail as a warning, for every connection that closes. */
+static void
+the_last_wqe_event_is_promised_and_is_no_failure(void **state __rte_unused)
+{
+	struct link link;
+
+	assert_true(client.dev->caps.last_wqe_event);
+	assert_ok(client.ops->lane_destroy(client.lane));
+	client.has_srq = true;
+	client.lane = lane_create(&client, true);
+	link = link_through(listener, address);
+	end_modify(link.client, RDMSG_QP_ERR, NULL);
+	assert_string_equal(await_event(&client, NULL, RDMSG_DEV_LAST_WQE).detail, "");
+}
+
 #define LISTENING_CASE(function) cmocka_unit_test_setup_teardown(function, setup, fixture_teardown)
 
 int
@@ -527,13 +545,14 @@ main(void)
 		LISTENING_CASE(a_flood_takes_bounded_room_and_locks_nobody_out),
 		LISTENING_CASE(a_released_listener_takes_its_stalled_clients_along),
 		LISTENING_CASE(without_descriptors_a_listener_sleeps_and_then_recovers),
-		LISTENING_CASE(without_descriptors_a_stalled_client_makes_room),
+		LISTENING_CASE(without_descriptors_stalled_clients_make_room),
 		LISTENING_CASE(a_dialler_may_die_at_each_step),
 		LISTENING_CASE(a_message_out_of_turn_ends_only_its_connection),
 		LISTENING_CASE(a_dialler_explains_each_bad_answer),
 		LISTENING_CASE(a_listener_may_die_once_it_has_accepted),
 		LISTENING_CASE(a_release_disconnects_though_a_child_holds_the_socket),
 		LISTENING_CASE(a_missing_listener_points_to_the_option),
+		LISTENING_CASE(the_last_wqe_event_is_promised_and_is_no_failure),
 	};
 	int failed;
 

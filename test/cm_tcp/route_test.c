@@ -31,7 +31,7 @@ static const struct {
 
 static struct ibv_port_attr ports[1 + PORTS];
 static struct verbs_options options;
-static struct ibv_context context;
+static struct ibv_context plain_context;
 static struct verbs_dev dev;
 static struct cm_tcp_source source;
 static uint64_t seed;
@@ -39,7 +39,7 @@ static uint64_t seed;
 /* The header's inline function of this name calls it, for a context that is not extended. */
 #undef ibv_query_port
 int
-ibv_query_port(struct ibv_context *unused __rte_unused, uint8_t port_num,
+ibv_query_port(struct ibv_context *context __rte_unused, uint8_t port_num,
 	       struct _compat_ibv_port_attr *port_attr)
 {
 	if (port_num > PORTS)
@@ -49,7 +49,7 @@ ibv_query_port(struct ibv_context *unused __rte_unused, uint8_t port_num,
 }
 
 int
-_ibv_query_gid_ex(struct ibv_context *unused __rte_unused, uint32_t port_num, uint32_t gid_index,
+_ibv_query_gid_ex(struct ibv_context *context __rte_unused, uint32_t port_num, uint32_t gid_index,
 		  struct ibv_gid_entry *entry, uint32_t flags __rte_unused,
 		  size_t entry_size __rte_unused)
 {
@@ -83,7 +83,7 @@ setup(void **state __rte_unused)
 	dev = (struct verbs_dev){
 		.base = {.name = "nic0", .env = {.random = draw, .arg = &seed}},
 		.options = &options,
-		.context = &context,
+		.context = &plain_context,
 		.port = 1,
 	};
 	return 0;

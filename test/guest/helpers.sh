@@ -57,6 +57,12 @@ add_second_device() {
 	rdma link add rxe1 type rxe netdev second
 }
 
+# Takes rdma_cm's device node away until the case ends.
+hide_rdma_cm() {
+	trap 'mv /dev/infiniband/hidden /dev/infiniband/rdma_cm' EXIT
+	mv /dev/infiniband/rdma_cm /dev/infiniband/hidden
+}
+
 # Reserves so many 2 MiB pages until the case ends.
 reserve_hugepages() {
 	trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT

@@ -16,6 +16,25 @@ case_conformance_over_ipv6() {
 	cmocka_cases 'every_size_*' conformance verbs "$ipv6:0"
 }
 
+case_tcp_conformance() {
+	hide_rdma_cm
+	cmocka_cases '*' conformance $prompt,cm=tcp $ipv4:0
+	cmocka_cases '*_the_steps' conformance verbs,cm=tcp "$ipv6:0"
+}
+
+case_tcp_perf_needs_no_rdma_cm() {
+	hide_rdma_cm
+	fails_saying '*no /dev/infiniband/rdma_cm*cm=tcp*' rdmsg-cat --dev verbs --listen :0
+	rdmsg-perf --dev verbs,cm=tcp,max_conns=8 --test rpc --size 3000 --count 200 --warmup 0 \
+		--verify --json | tee results
+	grep -q '"errors": *0' results
+}
+
+case_tcp_against_rdma_cm_is_named() {
+	start_listener rdmsg-cat --dev verbs --listen $ipv4:7402
+	fails_saying '*Nobody is listening*cm=*' rdmsg-cat --dev verbs,cm=tcp --connect $ipv4:7402
+}
+
 case_driver() {
 	add_second_device
 	cmocka_cases '*' verbs_test

@@ -56,6 +56,18 @@ case_perf_verifies_writes() {
 	measure --test write --size 300001 --conns 2 --window 3 --count 20
 }
 
+# The ends' MTUs are 1024 and 4096, and the wire between them carries only the smaller.
+case_tcp_perf_verifies_the_tour_across_unlike_mtus() {
+	trap 'ip link set eth0 mtu 1500' EXIT
+	((GUEST == 2)) || ip link set eth0 mtu 4200
+	patient+=,cm=tcp
+	measure --count 5
+}
+
+case_tcp_cat_over_ipv6() {
+	exchange_files $patient,cm=tcp '[2001:db8::2]' 100001
+}
+
 # Loses all that this guest sends to the other, by addressing it to nobody. Taking eth0 down will not
 # do: once Soft-RoCE has sent on an interface that was down, no later dial has been seen to succeed.
 cut_link() {
