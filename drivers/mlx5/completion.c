@@ -88,17 +88,18 @@ take_send(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_w
 
 	*wc = (struct rdmsg_wc){
 		.qp_num = qp_num_of(cqe),
+		.status = RDMSG_WC_OTHER,
 		.opcode = sent == MLX5_OPCODE_RDMA_WRITE  ? RDMSG_OP_WRITE
 			  : sent == MLX5_OPCODE_RDMA_READ ? RDMSG_OP_READ
 							  : RDMSG_OP_SEND,
 	};
 	if (unlikely((opcode != MLX5_CQE_REQ && opcode != MLX5_CQE_REQ_ERR) || qp == NULL ||
 		     !retire_sends(&qp->sq, be16toh(cqe->wqe_counter), &wc->wr_id)))
-		wc->status = RDMSG_WC_OTHER;
-	else if (unlikely(opcode == MLX5_CQE_REQ_ERR))
+		return;
+	if (unlikely(opcode == MLX5_CQE_REQ_ERR))
 		direct_explain_error(lane, (const struct mlx5_err_cqe *)cqe, wc);
-	else if (unlikely(cqe->op_own & SCATTER_BITS))
-		wc->status = RDMSG_WC_OTHER; /* no QP here lets a READ's data come in its CQE */
+	else if (likely(!(cqe->op_own & SCATTER_BITS))) /* no QP lets a READ's data come this way */
+		wc->status = RDMSG_WC_SUCCESS;
 }
 
 int

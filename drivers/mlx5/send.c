@@ -251,8 +251,8 @@ add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
 		if (unlikely((size_t)HEADER_BYTES + length > sq->max_inline))
 			break;
 		/* Each call becomes a loop without the branches of copy_inline(). */
-		if (length < 32) /* NOLINT(bugprone-branch-clone) */
-			wr = add_alike(&at, wr, end, length);
+		if (length < 32)
+			wr = add_alike(&at, wr, end, length); /* NOLINT(bugprone-branch-clone) */
 		else if (likely(length <= 64))
 			wr = add_alike(&at, wr, end, length);
 		else
