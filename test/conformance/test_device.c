@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a device says of itself, its objects, and how it behaves in its process. */
 #include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "fixture.h"
 
@@ -114,17 +115,29 @@ inheritable_descriptors(void)
 	return count;
 }
 
-/* The folder has a link for each thread. */
+/* The thread of test/mlx5/model stands for hardware, and is no driver's. */
 static unsigned int
-thread_links(void)
+count_threads(void)
 {
-	struct stat tasks;
+	unsigned int count = 0;
+	glob_t found;
 
-	assert_int_equal(stat("/proc/self/task", &tasks), 0);
-	return tasks.st_nlink;
+	assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+		char name[32];
+
+		if (file == NULL)
+			continue;
+		count += fgets(name, sizeof(name), file) != NULL &&
+			 strcmp(name, "mlx5-model\n") != 0;
+		fclose(file);
+	}
+	globfree(&found);
+	return count;
 }
 
-static unsigned int inheritable_at_start, thread_links_at_start;
+static unsigned int inheritable_at_start, threads_at_start;
 
 static void
 no_thread_starts_and_no_descriptor_is_inheritable(void **state __rte_unused)
@@ -134,7 +147,7 @@ no_thread_starts_and_no_descriptor_is_inheritable(void **state __rte_unused)
 
 	assert_carries(link.client, link.server);
 	assert_int_equal(inheritable_descriptors(), inheritable_at_start);
-	assert_int_equal(thread_links(), thread_links_at_start);
+	assert_int_equal(count_threads(), threads_at_start);
 }
 
 static void
@@ -172,6 +185,6 @@ run_device_cases(void)
 	};
 
 	inheritable_at_start = inheritable_descriptors();
-	thread_links_at_start = thread_links();
+	threads_at_start = count_threads();
 	return cmocka_run_group_tests(device, NULL, NULL);
 }

@@ -2,4 +2,34 @@
 subdir('model')
 on_model = find_program('on-model')
 model_env = {'MLX5_MODEL_LIBRARY': mlx5_model.full_path()}
+
+strict = executable('strict', 'strict.c',
+    include_directories: test_includes,
+    dependencies: [dpdk_dep, cmocka_dep, mlx5_model_dep],
+)
+teardown = executable('teardown', 'teardown.c',
+    objects: engine_test.extract_objects('fixture.c'),
+    dependencies: [scenario_dep, mlx5_model_dep],
+)
+
+loopback = '127.0.0.1:0'
+direct = 'mlx5,cm=tcp'
+plain = 'verbs,cm=tcp'
+# Each has a name, a command, and what it adds to the environment.
+foreach run : [
+    ['model_is_strict', [strict], {}],
+    ['two_processes', [files('two_processes.py'), rdmsg_perf], {}],
+    ['conformance_verbs', [conformance, plain, loopback], {}],
+    ['conformance', [conformance, direct, loopback], {}],
+    ['conformance_long_cqes', [conformance, direct, loopback], {'MLX5_MODEL_CQE_SIZE': '128'}],
+    ['conformance_bare', [conformance, direct, loopback],
+        {'MLX5_MODEL_SCATTER': '0', 'MLX5_MODEL_BLUEFLAME': '0', 'MLX5_MODEL_MTU': '4096'}],
+    ['conformance_dialled_by_verbs', [conformance, direct, loopback, plain], {}],
+    ['conformance_dialling_verbs', [conformance, plain, loopback, direct], {}],
+    ['teardown', [teardown, direct, loopback], {}],
+    ['teardown_without_srq', [teardown, direct + ',srq=off', loopback], {}],
+]
+    test(run[0], on_model, args: run[1], env: model_env + run[2], depends: mlx5_model,
+        suite: 'mlx5', timeout: 300)
+endforeach
 subdir('direct')

@@ -133,6 +133,13 @@ mlx5_model_hold_flush(uint32_t qp_num, bool held)
 }
 
 void
+mlx5_model_hold_last_wqe(uint32_t qp_num, bool held)
+{
+	lock_qp(qp_num)->last_wqe_held = held;
+	wake_and_unlock();
+}
+
+void
 mlx5_model_plant_cqe(uint32_t qp_num, bool receive_cq, const void *entry)
 {
 	const struct qp *qp = lock_qp(qp_num);

@@ -83,6 +83,13 @@ describe_device(struct stat *status)
 	return 0;
 }
 
+/* A kernel says so over netlink. It is true of the model, which pins no page. */
+EXPORTED enum ibv_fork_status
+ibv_is_fork_initialized(void)
+{
+	return IBV_FORK_UNNEEDED;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 
 /* A host with RDMA of its own would answer over netlink, and sysfs would never be read. */

@@ -19,12 +19,20 @@ command_alloc_pd(const struct command *command)
 	return 0;
 }
 
+/* Pinning would touch every page. To save time and memory, only the two at the ends are tried. */
 static bool
-is_mapped(uint64_t start, uint64_t length)
+could_be_pinned(uint64_t start, uint64_t length, bool for_writing)
 {
-	uint64_t lead = start % getpagesize();
+	int touch = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+	size_t page = getpagesize();
+	uint8_t *first = (uint8_t *)(uintptr_t)(start / page * page);
+	uint8_t *last = (uint8_t *)(uintptr_t)((start + length - 1) / page * page);
+	bool kernel_can_touch = madvise(first, 0, touch) == 0;
 
-	return msync((void *)(uintptr_t)(start - lead), lead + length, MS_ASYNC) == 0;
+	if (msync(first, last - first + page, MS_ASYNC) != 0)
+		return false;
+	return !kernel_can_touch ||
+	       (madvise(first, page, touch) == 0 && madvise(last, page, touch) == 0);
 }
 
 int
@@ -40,7 +48,7 @@ command_reg_mr(const struct command *command)
 	    ((in->access_flags & IBV_ACCESS_REMOTE_WRITE) &&
 	     !(in->access_flags & IBV_ACCESS_LOCAL_WRITE)))
 		return EINVAL;
-	if (!is_mapped(in->start, in->length))
+	if (!could_be_pinned(in->start, in->length, in->access_flags & IBV_ACCESS_LOCAL_WRITE))
 		return EFAULT;
 	mr = object_create(command->context, KIND_MR, sizeof(*mr));
 	mr->pd = pd;

@@ -58,8 +58,9 @@ void mlx5_model_fail_receive(uint32_t qp_num, unsigned int after, uint8_t syndro
  */
 void mlx5_model_raise(uint32_t qp_num, enum ibv_event_type type);
 
-/* While held, a failed QP's flushes and its LAST_WQE_REACHED are kept back. */
+/* While held, a failed QP's flushes and its LAST_WQE_REACHED are kept back, or the event alone. */
 void mlx5_model_hold_flush(uint32_t qp_num, bool held);
+void mlx5_model_hold_last_wqe(uint32_t qp_num, bool held);
 
 /*
  * Appends a CQE to the QP's send or receive CQ. `entry` is as long as that CQ's entries. The model

@@ -155,7 +155,7 @@ struct qp {
 	uint8_t *receive_ring, *send_ring;
 	uint32_t *record;
 	uint32_t receive_wqes, receive_stride, send_blocks;
-	bool scatters_receives, scatters_reads, flush_held;
+	bool scatters_receives, scatters_reads, flush_held, last_wqe_held;
 	enum ibv_qp_state state;
 	struct ib_uverbs_modify_qp attr;
 	struct send_queue sq;

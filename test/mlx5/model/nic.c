@@ -106,7 +106,6 @@ run_thread(void *unused)
 {
 	uint64_t then = monotonic_ns(), idle_ns = 0;
 
-	pthread_setname_np(pthread_self(), "mlx5-model");
 	for (;;) {
 		uint64_t now = monotonic_ns();
 		uint32_t bell;
@@ -146,6 +145,7 @@ start_thread(void)
 	if (pthread_create(&thread, &attr, run_thread, NULL) != 0)
 		violation("The NIC's thread cannot be started.");
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_setname_np(thread, "mlx5-model");
 	pthread_attr_destroy(&attr);
 	running = true;
 }

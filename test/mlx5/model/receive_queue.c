@@ -164,7 +164,7 @@ receive_flush(struct qp *qp)
 				 (struct completion){.syndrome = MLX5_CQE_SYNDROME_WR_FLUSH_ERR});
 		progress = true;
 	}
-	if (qp->srq != NULL && !qp->rq.last_wqe_raised) {
+	if (qp->srq != NULL && !qp->rq.last_wqe_raised && !qp->last_wqe_held) {
 		channel_raise(qp->base.context->async, &qp->base, IBV_EVENT_QP_LAST_WQE_REACHED);
 		progress = qp->rq.last_wqe_raised = true;
 	}
