@@ -32,4 +32,11 @@ foreach run : [
     test(run[0], on_model, args: run[1], env: model_env + run[2], depends: mlx5_model,
         suite: 'mlx5', timeout: 300)
 endforeach
+
+# The other groups of the engine's cases pass too, but wait long for timeouts.
+foreach group : ['abort', 'burst', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume']
+    test('engine_' + group, on_model, args: [engine_test, direct, loopback],
+        env: model_env + {'RDMSG_TEST_FILTER': group + '_*'}, depends: mlx5_model,
+        suite: 'mlx5', timeout: 300)
+endforeach
 subdir('direct')

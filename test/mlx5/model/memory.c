@@ -19,20 +19,17 @@ command_alloc_pd(const struct command *command)
 	return 0;
 }
 
-/* Pinning would touch every page. To save time and memory, only the two at the ends are tried. */
+/* Pinning touches every page. Before Linux 5.14, all that can be asked is whether it is mapped. */
 static bool
 could_be_pinned(uint64_t start, uint64_t length, bool for_writing)
 {
 	int touch = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-	size_t page = getpagesize();
-	uint8_t *first = (uint8_t *)(uintptr_t)(start / page * page);
-	uint8_t *last = (uint8_t *)(uintptr_t)((start + length - 1) / page * page);
-	bool kernel_can_touch = madvise(first, 0, touch) == 0;
+	uint64_t lead = start % getpagesize();
+	void *first = (void *)(uintptr_t)(start - lead);
 
-	if (msync(first, last - first + page, MS_ASYNC) != 0)
-		return false;
-	return !kernel_can_touch ||
-	       (madvise(first, page, touch) == 0 && madvise(last, page, touch) == 0);
+	if (madvise(first, 0, touch) == 0)
+		return madvise(first, lead + length, touch) == 0;
+	return msync(first, lead + length, MS_ASYNC) == 0;
 }
 
 int
