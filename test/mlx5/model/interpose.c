@@ -90,6 +90,13 @@ ibv_is_fork_initialized(void)
 	return IBV_FORK_UNNEEDED;
 }
 
+/* DPDK asks for this as it loads, and it would make every registration read /proc/self/smaps. */
+EXPORTED int
+ibv_fork_init(void)
+{
+	return 0;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 
 /* A host with RDMA of its own would answer over netlink, and sysfs would never be read. */
