@@ -111,6 +111,20 @@ CASE(a_receive_fails_in_a_burst)
 	assert_int_equal(test_node_counter(wired.a->node, "completion_errors"), 1);
 }
 
+/* The peer's disconnect is its consequence, and must not hide it. */
+CASE(a_receive_fails_and_the_peer_notices_first)
+{
+	struct wired wired = wire(connect_new_nodes("coalesce=0"));
+
+	wired.a->node->frozen = true;
+	mlx5_model_fail_receive(wired.qp_a, 0, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR);
+	queue_messages(wired.b, 1, 100, 100);
+	await_closed(wired.b, RDMSG_REASON_QP_ERROR);
+	linger();
+	wired.a->node->frozen = false;
+	await_closed(wired.a, RDMSG_REASON_QP_ERROR);
+}
+
 CASE(a_qp_dies)
 {
 	struct pair other;

@@ -26,12 +26,13 @@ class TwoProcesses(unittest.TestCase):
             self.port = probe.getsockname()[1]
 
     def start(self, words):
-        process = self.enterContext(subprocess.Popen(words, stdout=subprocess.PIPE, text=True))
+        process = self.enterContext(
+            subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
         self.addCleanup(process.kill)
         return process
 
     def converse(self, server_words, client_words):
-        """Returns what each printed."""
+        """Both must succeed without a complaint. Returns what each printed."""
         server = self.start(server_words)
         deadline = time.monotonic() + DEADLINE
         while not is_listening(self.port):
@@ -40,8 +41,10 @@ class TwoProcesses(unittest.TestCase):
             time.sleep(0.01)
         outputs = []
         for process in [self.start(client_words), server]:
-            outputs.append(process.communicate(timeout=DEADLINE)[0])
-            self.assertEqual(process.returncode, 0, outputs)
+            output, said = process.communicate(timeout=DEADLINE)
+            self.assertEqual(process.returncode, 0, said)
+            self.assertEqual([line for line in said.splitlines() if "listening" not in line], [])
+            outputs.append(output)
         return outputs
 
     def pingpong(self, command):
