@@ -94,10 +94,11 @@ put_control(uint8_t *wqe, uint64_t control, size_t bytes, uint8_t flags)
 static __rte_always_inline uint8_t *
 put_inline(const struct direct_sq *sq, uint8_t *segment, const struct rdmsg_send_wr *wr)
 {
+	const struct rdmsg_sge *sge = wr->sg_list;
 	uint8_t *data = segment + INLINE_PREFIX_BYTES;
 	size_t total = 0;
 
-	for (const struct rdmsg_sge *sge = wr->sg_list; sge != wr->sg_list + wr->num_sge; sge++) {
+	for (size_t left = wr->num_sge; left > 0; left--, sge++) {
 		size_t length = sge->length;
 
 		if (unlikely(total + length > sq->max_inline))
@@ -114,7 +115,9 @@ put_inline(const struct direct_sq *sq, uint8_t *segment, const struct rdmsg_send
 static __rte_always_inline uint8_t *
 put_pointers(uint8_t *segment, const struct rdmsg_send_wr *wr)
 {
-	for (const struct rdmsg_sge *sge = wr->sg_list; sge != wr->sg_list + wr->num_sge; sge++) {
+	const struct rdmsg_sge *sge = wr->sg_list;
+
+	for (size_t left = wr->num_sge; left > 0; left--, sge++) {
 		/* The NIC would take a length of 0 as 2 GiB. */
 		if (unlikely(sge->length == 0))
 			continue;
