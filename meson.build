@@ -25,6 +25,8 @@ library_objects = static_library('rdmsg_objects', library_sources,
     include_directories: private_includes,
     dependencies: library_deps,
     gnu_symbol_visibility: 'hidden',
+    # gcc gathers neighbouring fields into vectors at more cost than it saves.
+    c_args: '-fno-tree-slp-vectorize',
     pic: true,
 )
 librdmsg = shared_library('rdmsg',

@@ -4,10 +4,20 @@
 #define RDMSG_DPDK_COMPAT_H
 
 #include <pthread.h>
+#include <stdbool.h>
 
 #include <rte_lcore.h>
+#include <rte_ring_core.h>
 #include <rte_thread.h>
 #include <rte_version.h>
+
+/* For its consumer. Unlike rte_ring_empty(), it reads the producer's word atomically. */
+static inline bool
+compat_ring_has_entries(const struct rte_ring *ring)
+{
+	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) !=
+	       __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED);
+}
 
 /* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
 struct compat_thread {

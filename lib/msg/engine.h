@@ -49,6 +49,8 @@ engine_random(const struct rdmsg *engine)
 int pool_check(const struct rte_mempool *pool);
 /* A worker's own registration of a pool. */
 int pool_hold(struct rdmsg *engine, struct rte_mempool *pool);
+/* Whether one key covers the whole of a registered pool. */
+bool pool_has_one_key(struct rdmsg *engine, const struct rte_mempool *pool, uint32_t *lkey);
 void pool_drop(struct rdmsg *engine, struct rte_mempool *pool);
 void pool_unregister_all(struct rdmsg *engine);
 

@@ -102,8 +102,7 @@ mailbox_serve(struct rdmsg_worker *w)
 
 	/* A notice may need an order in reply. */
 	for (unsigned int i = 0; i < NOTICES_PER_POLL && mailbox_ready(w); i++) {
-		if (likely(rte_ring_sc_dequeue_elem(w->mailbox.notices, &notice, sizeof(notice)) !=
-			   0))
+		if (rte_ring_sc_dequeue_elem(w->mailbox.notices, &notice, sizeof(notice)) != 0)
 			return;
 		on_notice(w, &notice);
 	}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* One turn of a worker. Each part does a bounded amount, and an idle one costs one test. */
+#include "dpdk_compat.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
 
@@ -110,7 +111,8 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 	w->ticked = now_ns >= w->next_tick_ns;
 	if (unlikely(w->ticked))
 		timer_tick(w, now_ns);
-	mailbox_serve(w);
+	if (unlikely(w->order_unsent || compat_ring_has_entries(w->mailbox.notices)))
+		mailbox_serve(w);
 	if (!list_is_empty(&w->credits_due))
 		update_credits(w);
 

@@ -152,6 +152,15 @@ pool_hold(struct rdmsg *engine, struct rte_mempool *pool)
 	return rc;
 }
 
+bool
+pool_has_one_key(struct rdmsg *engine, const struct rte_mempool *pool, uint32_t *lkey)
+{
+	const struct region *region = (*find_entry(engine, pool))->regions;
+
+	*lkey = region != NULL ? region->lkey : 0;
+	return region == NULL || region->sibling == NULL;
+}
+
 void
 pool_drop(struct rdmsg *engine, struct rte_mempool *pool)
 {

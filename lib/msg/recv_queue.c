@@ -7,6 +7,27 @@
 _Static_assert(RTE_PKTMBUF_HEADROOM >= sizeof(struct wire_header),
 	       "the header lands in the headroom");
 
+#define AFTER(first, second) (offsetof(struct rte_mbuf, second) - offsetof(struct rte_mbuf, first))
+_Static_assert(AFTER(data_off, ol_flags) == 8 && AFTER(data_len, vlan_tci) == 2,
+	       "buffer_set_length() sets neighbours with one store");
+
+mbuf_rearm
+recv_stock_rearm(struct rte_mempool *pool)
+{
+	bool pinned = rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+	struct rte_mbuf fresh = {
+		.data_off = RTE_PKTMBUF_HEADROOM,
+		.refcnt = 1,
+		.nb_segs = 1,
+		.port = RTE_MBUF_PORT_INVALID,
+		.ol_flags = pinned ? RTE_MBUF_F_EXTERNAL : 0,
+	};
+	mbuf_rearm rearm;
+
+	memcpy(&rearm, RTE_PTR_ADD(&fresh, offsetof(struct rte_mbuf, data_off)), sizeof(rearm));
+	return rearm;
+}
+
 /* Spares come first, since they are warm and the pool may be empty. */
 static uint32_t
 take_mbufs(struct rdmsg_worker *w, struct rte_mbuf **mbufs, uint32_t n)
@@ -49,11 +70,11 @@ post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **m
 	const uint32_t *indexes = &stock->free_slots[stock->free_count -= n];
 	struct recv_slot *slots = stock->slots;
 	struct rdmsg_recv_wr wrs[REFILL_BATCH];
-	struct rdmsg_sge sge = {.length = length};
-	uint64_t start = 0, fitting = 0; /* the addresses for which sge.lkey is right */
+	const struct rdmsg_sge like = {0, length, stock->lkey};
 	unsigned int posted = 0;
 	int rc;
 
+#pragma GCC unroll 4
 	for (size_t i = 0; i < n; i++) {
 		struct recv_slot *slot = &slots[indexes[i]];
 		struct wire_header *header = buffer_header(mbufs[i]);
@@ -61,17 +82,12 @@ post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **m
 
 		*slot = (struct recv_slot){wr_id, mbufs[i], queue};
 		header->type = 0;
-		if (unlikely((uintptr_t)header - start >= fitting)) {
-			struct region_range *hit = &w->regions.own_hit;
-
-			/* The pool is registered, so this finds it. */
-			sge.addr = (uintptr_t)header;
-			region_index_find(&w->regions, hit, &sge);
-			start = hit->start;
-			fitting = hit->end - hit->start - length + 1;
-		}
-		wrs[i] = (struct rdmsg_recv_wr){wr_id, {(uintptr_t)header, length, sge.lkey}};
+		wrs[i] = (struct rdmsg_recv_wr){wr_id, like};
+		wrs[i].sge.addr = (uintptr_t)header;
 	}
+	/* The pool is registered, so this finds each. */
+	for (size_t i = 0; unlikely(!stock->has_one_key) && i < n; i++)
+		region_index_find(&w->regions, &w->regions.own_hit, &wrs[i].sge);
 	rc = w->ops->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
 			       &posted);
 	posted = rc == 0 ? n : RTE_MIN(posted, n);

@@ -10,7 +10,8 @@
 
 /* What a queued mbuf is, kept in its packet_type until it is handed out. */
 enum queued_kind {
-	QUEUED_MESSAGE,
+	QUEUED_SINGLE,
+	QUEUED_CHAIN, /* paid for in credits */
 	QUEUED_GRANTED,
 	QUEUED_BATCH,
 };
@@ -20,6 +21,7 @@ enum queued_kind {
 uint32_t recv_queue_refill(struct rdmsg_worker *w, struct recv_queue *queue);
 /* Refills the SRQ, and returns to the pool the spares that are not set aside. */
 void recv_stock_settle(struct rdmsg_worker *w);
+mbuf_rearm recv_stock_rearm(struct rte_mempool *pool);
 bool recv_stock_set_aside(struct rdmsg_worker *w, uint32_t mbufs);
 /* For when the pool could not give n at once. Returns how many it has. */
 unsigned int recv_stock_take_for_unpacking(struct rdmsg_worker *w, struct rte_mbuf **mbufs,
@@ -65,26 +67,19 @@ buffer_payload(const struct rte_mbuf *mbuf)
 }
 
 /*
- * Makes a raw mbuf one segment of so many bytes, as rte_pktmbuf_reset() would. The pool keeps
- * `next` NULL, and the first four fields, of which it keeps two as well, are set by one store.
+ * Makes a raw mbuf one segment of so many bytes, as rte_pktmbuf_reset() would, in fewer stores. The
+ * pool keeps `next` NULL.
  */
 static inline void
-buffer_set_length(struct rte_mbuf *mbuf, uint16_t length)
+buffer_set_length(struct rte_mbuf *mbuf, mbuf_rearm rearm, uint32_t length)
 {
-	static const struct rte_mbuf blank = {
-		.data_off = RTE_PKTMBUF_HEADROOM,
-		.refcnt = 1,
-		.nb_segs = 1,
-		.port = RTE_MBUF_PORT_INVALID,
-	};
+	uint32_t data_len_and_vlan = RTE_BYTE_ORDER == RTE_LITTLE_ENDIAN ? length : length << 16;
 
-	memcpy((char *)mbuf + offsetof(struct rte_mbuf, data_off),
-	       (const char *)&blank + offsetof(struct rte_mbuf, data_off), sizeof(uint64_t));
-	mbuf->ol_flags &= RTE_MBUF_F_EXTERNAL;
+	memcpy(RTE_PTR_ADD(mbuf, offsetof(struct rte_mbuf, data_off)), &rearm, sizeof(rearm));
 	mbuf->packet_type = 0;
 	mbuf->pkt_len = length;
-	mbuf->data_len = length;
-	mbuf->vlan_tci = 0;
+	memcpy(RTE_PTR_ADD(mbuf, offsetof(struct rte_mbuf, data_len)), &data_len_and_vlan,
+	       sizeof(data_len_and_vlan));
 	mbuf->vlan_tci_outer = 0;
 	mbuf->tx_offload = 0;
 }

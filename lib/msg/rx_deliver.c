@@ -26,12 +26,11 @@ dequeue(struct rdmsg_worker *w, struct conn *c)
 	struct rte_mbuf *msg = c->rx.first;
 
 	c->rx.first = *queued_next(msg);
-	if (likely(msg->packet_type == QUEUED_MESSAGE)) {
-		c->rx.held -= msg->nb_segs;
-	} else {
-		msg->packet_type = 0;
+	if (msg->packet_type == QUEUED_GRANTED)
 		grant_release(w, c, msg->nb_segs);
-	}
+	else
+		c->rx.held -= msg->nb_segs;
+	msg->packet_type = 0;
 	return msg;
 }
 
@@ -55,7 +54,7 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 		uint16_t length = wire_batch_length(lengths, index++);
 
 		rte_memcpy(buffer_payload(msg), at, length);
-		buffer_set_length(msg, length);
+		buffer_set_length(msg, w->stock.rearm, length);
 		set_conn(msg, handle);
 		at += length;
 	}
@@ -68,7 +67,7 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 		c->rx.batch_index = 0;
 		c->rx.batch_offset = 0;
 		memmove(lengths, at, length);
-		buffer_set_length(frame, length);
+		buffer_set_length(frame, w->stock.rearm, length);
 		set_conn(frame, handle);
 		msgs[n++] = frame;
 		at += length;
@@ -78,27 +77,29 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 	return n;
 }
 
-/* The messages at the front that were paid for in credits. */
+/* The messages at the front that are one mbuf each. */
 static inline unsigned int
-take_messages(struct conn *c, struct rte_mbuf **msgs, unsigned int room, uint64_t *bytes)
+take_singles(struct conn *c, struct rte_mbuf **msgs, size_t room, uint64_t *bytes)
 {
 	struct rte_mbuf *msg = c->rx.first;
 	rdmsg_conn_t handle = c->handle;
-	size_t field = rdmsg_conn_dynfield_offset, n = 0;
+	size_t field = rdmsg_conn_dynfield_offset, n;
 	uint64_t sum = 0;
-	uint32_t mbufs = 0;
 
-	do {
-		struct rte_mbuf *next = *RTE_MBUF_DYNFIELD(msg, field, struct rte_mbuf **);
+#pragma GCC unroll 4
+	for (n = 0; n < room; n++) {
+		struct rte_mbuf *next;
 
+		if (msg == NULL || msg->packet_type != QUEUED_SINGLE)
+			break;
+		next = *RTE_MBUF_DYNFIELD(msg, field, struct rte_mbuf **);
 		sum += msg->pkt_len;
-		mbufs += msg->nb_segs;
 		*RTE_MBUF_DYNFIELD(msg, field, rdmsg_conn_t *) = handle;
-		msgs[n++] = msg;
+		msgs[n] = msg;
 		msg = next;
-	} while (n < room && msg != NULL && msg->packet_type == QUEUED_MESSAGE);
+	}
 	c->rx.first = msg;
-	c->rx.held -= mbufs;
+	c->rx.held -= n;
 	*bytes += sum;
 	return n;
 }
@@ -110,9 +111,9 @@ take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsign
 	unsigned int n = 0;
 
 	do {
-		if (c->rx.first->packet_type == QUEUED_MESSAGE) {
-			n += take_messages(c, msgs + n, room - n, &bytes);
-		} else if (c->rx.first->packet_type == QUEUED_GRANTED) {
+		if (c->rx.first->packet_type == QUEUED_SINGLE) {
+			n += take_singles(c, msgs + n, room - n, &bytes);
+		} else if (c->rx.first->packet_type != QUEUED_BATCH) {
 			struct rte_mbuf *msg = dequeue(w, c);
 
 			set_conn(msg, c->handle);

@@ -71,7 +71,7 @@ take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uin
 		spend_grant(w, c);
 	else
 		spend(c, 1);
-	buffer_set_length(mbuf, size);
+	buffer_set_length(mbuf, w->stock.rearm, size);
 	if (rx->partial == NULL) {
 		rx->partial = mbuf;
 		rx->progress_mark = rx->left;
@@ -89,10 +89,9 @@ take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uin
 			rx->left - RTE_MIN(rx->left, (rx->partial->pkt_len + rx->left) / 16);
 	}
 	if (rx->left == 0) {
-		if (rx->partial_granted) {
-			rx->partial->packet_type = QUEUED_GRANTED;
+		rx->partial->packet_type = rx->partial_granted ? QUEUED_GRANTED : QUEUED_CHAIN;
+		if (rx->partial_granted)
 			rx->grant_size = 0;
-		}
 		enqueue(w, c, rx->partial, 1);
 		rx->partial = NULL;
 	}
@@ -127,7 +126,7 @@ take_message(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint
 	if (unlikely(!has_credits(c, 1)))
 		return "a message without a credit";
 	spend(c, 1);
-	buffer_set_length(mbuf, size);
+	buffer_set_length(mbuf, w->stock.rearm, size);
 	enqueue(w, c, mbuf, 1);
 	return NULL;
 }
@@ -435,47 +434,60 @@ complete_one(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 	return whole && c->state == CONN_ESTABLISHED ? c : NULL;
 }
 
+static inline bool
+header_is(const struct wire_header *header, wire_header_words expected)
+{
+#ifdef __SSE4_1__
+	__m128i difference = _mm_loadu_si128((const __m128i *)header) ^ (__m128i)expected;
+
+	return _mm_testz_si128(difference, difference);
+#else
+	return memcmp(header, &expected, sizeof(expected)) == 0;
+#endif
+}
+
 /*
  * After a whole message, the next completions are mostly more of the same: they differ from it only
  * in buffer and length, so what was checked of the connection still holds. This takes those, and
  * leaves anything else to complete_one(). Returns how many it took.
  */
-static inline unsigned int
-take_more_messages(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wcs,
-		   unsigned int n)
+static __rte_always_inline unsigned int
+take_run(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wc, unsigned int n,
+	 bool srq)
 {
 	struct recv_slot *slots = w->stock.slots;
-	uint32_t *freed = &w->stock.free_slots[w->stock.free_count];
+	uint32_t *first_freed = &w->stock.free_slots[w->stock.free_count], *freed = first_freed;
+	const uint32_t *end = freed + RTE_MIN(n, c->rx.told_limit - c->rx.spent);
 	struct recv_queue *queue = c->rx.queue;
 	struct rte_mbuf *last = c->rx.last;
-	uint32_t slot_count = w->stock.slot_count, qp_num = c->qp_num;
-	uint32_t longest = RTE_MIN(c->tx.fragment_size, c->tx.max_message);
-	size_t link = rdmsg_conn_dynfield_offset, count;
-	struct wire_header_words like = wire_header_words(buffer_header(last));
+	const mbuf_rearm rearm = w->stock.rearm;
+	const size_t slot_mask = w->stock.slot_mask, link = rdmsg_conn_dynfield_offset;
+	const uint32_t qp_num = c->qp_num;
+	const uint32_t longest = RTE_MIN(c->tx.fragment_size, c->tx.max_message);
+	wire_header_words expected;
+	uint32_t count;
 
-	n = RTE_MIN(n, c->rx.told_limit - c->rx.spent);
-	for (count = 0; count < n; count++) {
-		const struct rdmsg_wc *wc = &wcs[count];
-		uint32_t index = wc->wr_id & WR_SLOT_MASK;
+	memcpy(&expected, buffer_header(last), sizeof(expected));
+	for (; freed != end; wc++) {
+		size_t index = wc->wr_id & slot_mask;
 		uint32_t size = wc->byte_len - sizeof(struct wire_header);
-		struct wire_header_words header;
 		struct rte_mbuf *mbuf;
 
-		if (unlikely(index >= slot_count || slots[index].wr_id != wc->wr_id ||
-			     (mbuf = slots[index].mbuf) == NULL || slots[index].queue != queue ||
-			     wc->qp_num != qp_num || wc->status != RDMSG_WC_SUCCESS ||
-			     size > longest))
+		if (unlikely(slots[index].wr_id != wc->wr_id ||
+			     (mbuf = slots[index].mbuf) == NULL ||
+			     (!srq && slots[index].queue != queue) || wc->qp_num != qp_num ||
+			     size > longest || wc->status != RDMSG_WC_SUCCESS))
 			break;
-		header = wire_header_words(buffer_header(mbuf));
-		if (unlikely(header.kind != like.kind || header.length != rte_cpu_to_le_32(size) ||
-			     header.counts != like.counts))
+		expected[WIRE_LENGTH_WORD] = rte_cpu_to_le_32(size);
+		if (unlikely(!header_is(buffer_header(mbuf), expected)))
 			break;
 		slots[index].mbuf = NULL;
-		freed[count] = index;
-		buffer_set_length(mbuf, size);
+		*freed++ = index;
+		buffer_set_length(mbuf, rearm, size);
 		*RTE_MBUF_DYNFIELD(last, link, struct rte_mbuf **) = mbuf;
 		last = mbuf;
 	}
+	count = freed - first_freed;
 	*queued_next(last) = NULL;
 	c->rx.last = last;
 	c->rx.arrived += count;
@@ -484,6 +496,14 @@ take_more_messages(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc
 	w->stock.free_count += count;
 	UNCOUNT(w, rx_posted, count);
 	return count;
+}
+
+/* A function of its own, so that its loop has all the registers. */
+static __rte_noinline unsigned int
+take_more_messages(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wcs,
+		   unsigned int n)
+{
+	return w->limits.srq ? take_run(w, c, wcs, n, true) : take_run(w, c, wcs, n, false);
 }
 
 void

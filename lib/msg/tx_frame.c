@@ -96,6 +96,10 @@ push_buffer(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct 
 	push_wr(w, c, chain, 1, sge->length <= w->max_inline);
 }
 
+/* Neighbouring fields that one store can set: length and lkey; num_sge, opcode and flags. */
+#define SGE_EXTENT(sge) RTE_PTR_ADD(sge, offsetof(struct rdmsg_sge, length))
+#define WR_SHAPE(wr) RTE_PTR_ADD(wr, offsetof(struct rdmsg_send_wr, num_sge))
+
 /* Which messages a run takes: one segment each, with a length from `shortest` on, `spread` wide. */
 struct run {
 	uint32_t most;
@@ -109,33 +113,43 @@ add_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run 
 	bool send_inline)
 {
 	struct rte_mbuf *const *msgs = &c->tx.ring[c->tx.next & w->tx_ring_mask];
+	struct rte_mbuf *const *end = msgs + run.most;
 	struct send_slot *slot = next_slot(w, c);
 	struct rdmsg_send_wr *wr = &chain->wrs[chain->count];
 	struct rdmsg_sge *sges = &chain->sges[chain->sge_count];
-	struct wire_header header = chain->header;
-	uint64_t wr_id = sq_wr_id(c, c->sq.head);
-	uint32_t next = c->tx.next, slot_lkey = w->slot_lkey, count;
+	const struct rdmsg_send_wr like = {.num_sge = 2,
+					   .opcode = RDMSG_OP_SEND,
+					   .flags = send_inline ? RDMSG_SEND_INLINE : 0};
+	const struct rdmsg_sge header_sge = {0, HEADER_SIZE, w->slot_lkey};
+	uint64_t wr_id = sq_wr_id(c, c->sq.head), header_extent;
+	uint32_t next = c->tx.next, count;
+	wire_header_words header;
 
-	header.type = WIRE_MESSAGE;
-	for (count = 0; count < run.most; count++, slot++, wr++, sges += 2) {
-		const struct rte_mbuf *msg = msgs[count];
+	memcpy(&header_extent, SGE_EXTENT(&header_sge), sizeof(header_extent));
+	memcpy(&header, &chain->header, sizeof(header));
+	for (; msgs != end; msgs++) {
+		const struct rte_mbuf *msg = *msgs;
 		uint32_t length = msg->data_len;
 
-		if (unlikely(msg->pkt_len != length || length - run.shortest > run.spread))
+		if (unlikely(msg->pkt_len != length) ||
+		    unlikely(length - run.shortest > run.spread))
 			break;
-		sges[1] = (struct rdmsg_sge){rte_pktmbuf_mtod(msg, uintptr_t), length};
+		sges[1].addr = rte_pktmbuf_mtod(msg, uintptr_t);
+		sges[1].length = length;
 		if (!send_inline && !region_index_find(&w->regions, &w->regions.tx_hit, &sges[1]))
 			break;
-		sges[0] = (struct rdmsg_sge){(uintptr_t)&slot->header, HEADER_SIZE, slot_lkey};
+		sges[0].addr = (uintptr_t)&slot->header;
+		memcpy(SGE_EXTENT(&sges[0]), &header_extent, sizeof(header_extent));
+		header[WIRE_LENGTH_WORD] = rte_cpu_to_le_32(length);
 		memcpy(&slot->header, &header, sizeof(header));
-		slot->header.length = rte_cpu_to_le_32(length);
-		slot->release_to = next + count + 1;
-		wr->wr_id = wr_id + count;
+		slot++->release_to = ++next;
+		wr->wr_id = wr_id++;
 		wr->sg_list = sges;
-		wr->num_sge = 2;
-		wr->opcode = RDMSG_OP_SEND;
-		wr->flags = send_inline ? RDMSG_SEND_INLINE : 0;
+		memcpy(WR_SHAPE(wr), WR_SHAPE(&like), sizeof(uint32_t));
+		wr++;
+		sges += 2;
 	}
+	count = next - c->tx.next;
 	c->tx.spent += count;
 	c->tx.next += count;
 	c->sq.head += count;
@@ -144,6 +158,19 @@ add_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run 
 	if (!send_inline && count > 0)
 		pin_messages(c, chain);
 	return count;
+}
+
+/* Functions of their own, so that each loop has all the registers. */
+static __rte_noinline uint32_t
+add_inline_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run run)
+{
+	return add_run(w, c, chain, run, true);
+}
+
+static __rte_noinline uint32_t
+add_pinned_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run run)
+{
+	return add_run(w, c, chain, run, false);
 }
 
 /*
@@ -173,9 +200,8 @@ add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t 
 			run.shortest = RTE_MAX(run.shortest, longest_inline + 1);
 		run.spread = longest - run.shortest;
 	}
-	if (length <= longest_inline)
-		return add_run(w, c, chain, run, true) > 0;
-	return add_run(w, c, chain, run, false) > 0;
+	return length <= longest_inline ? add_inline_run(w, c, chain, run) > 0
+					: add_pinned_run(w, c, chain, run) > 0;
 }
 
 static void
@@ -387,6 +413,7 @@ fill_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsigned
 	chain->sge_count = 0;
 	chain->holds_mbufs = false;
 	chain->header = tx_header(c);
+	chain->header.type = WIRE_MESSAGE;
 	do
 		stall = add_frame(w, c, chain);
 	while (stall == RDMSG_STALL_NONE && c->tx.next != chain->stop && chain->count < most &&
@@ -403,7 +430,7 @@ post_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t
 	if (unlikely(c->sq.reading))
 		chain->wrs[0].flags |= RDMSG_SEND_FENCE;
 	if (chain->holds_mbufs || chain->count == room ||
-	    c->sq.head - c->sq.signalled_to >= w->limits.send_queue / 4 ||
+	    c->sq.head - c->sq.signalled_to >= w->limits.send_queue / 2 ||
 	    w->data_sends > w->limits.send_budget / 2)
 		chain->wrs[chain->count - 1].flags |= RDMSG_SEND_SIGNALLED;
 	COUNT(w, tx_sends, chain->count);

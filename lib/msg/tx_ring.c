@@ -54,10 +54,12 @@ free_messages(struct rte_mbuf **msgs, uint32_t n)
 {
 	while (n > 0) {
 		struct rte_mempool *pool = msgs[0]->pool;
-		uint32_t plain = 0;
+		size_t plain;
 
-		while (plain < n && likely(is_plain(msgs[plain], pool)))
-			plain++;
+#pragma GCC unroll 4
+		for (plain = 0; plain < n; plain++)
+			if (unlikely(!is_plain(msgs[plain], pool)))
+				break;
 		if (unlikely(plain == 0)) {
 			rte_pktmbuf_free_bulk(msgs, n);
 			return;
@@ -161,6 +163,7 @@ admit_simple(const struct rdmsg_worker *w, const struct conn *c, struct rte_mbuf
 
 	n = RTE_MIN(n, w->limits.tx_cap - RTE_MIN(w->limits.tx_cap, c->tx.mbufs));
 	n = RTE_MIN(n, (~c->tx.head & w->tx_ring_mask) + 1);
+#pragma GCC unroll 4
 	for (i = 0; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
 		uint32_t length = msg->data_len;

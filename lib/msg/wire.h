@@ -42,24 +42,9 @@ struct wire_header {
 	rte_le32_t taken; /* messages that the sender's application has taken */
 };
 
-/* The same bytes, for comparing two headers. */
-struct wire_header_words {
-	uint32_t kind; /* type, count and tag */
-	rte_le32_t length;
-	uint64_t counts; /* limit and taken */
-};
-
-static inline struct wire_header_words
-wire_header_words(const struct wire_header *header)
-{
-	struct wire_header_words words;
-
-	memcpy(&words.kind, header, sizeof(words.kind));
-	words.length = header->length;
-	memcpy(&words.counts, (const char *)header + offsetof(struct wire_header, limit),
-	       sizeof(words.counts));
-	return words;
-}
+/* The same bytes, to be handled in one register. */
+typedef uint32_t wire_header_words __attribute__((vector_size(sizeof(struct wire_header))));
+#define WIRE_LENGTH_WORD (offsetof(struct wire_header, length) / sizeof(uint32_t))
 
 enum wire_flag {
 	WIRE_FINISH = 1 << 0, /* no message follows */

@@ -62,6 +62,7 @@ lay_out(struct rdmsg_worker *w, char *base)
 	w->slot_stride = RTE_CACHE_LINE_ROUNDUP((w->slot_mask + 1) * sizeof(struct send_slot) +
 						sizeof(struct wire_control));
 	stock->slot_count = limits_receives(&w->limits);
+	stock->slot_mask = rte_align32pow2(stock->slot_count) - 1;
 
 	w->conns = carve(base, &used, conns, sizeof(struct conn));
 	w->by_qp = carve(base, &used, w->by_qp_mask + 1, sizeof(struct conn *));
@@ -69,7 +70,7 @@ lay_out(struct rdmsg_worker *w, char *base)
 	w->tx_rings = carve(base, &used, conns * (w->tx_ring_mask + 1), sizeof(struct rte_mbuf *));
 	w->op_memory = carve(base, &used, conns + w->limits.op_budget, sizeof(struct op));
 	w->slot_memory = carve(base, &used, conns, w->slot_stride);
-	stock->slots = carve(base, &used, stock->slot_count, sizeof(struct recv_slot));
+	stock->slots = carve(base, &used, stock->slot_mask + 1, sizeof(struct recv_slot));
 	stock->free_slots = carve(base, &used, stock->slot_count, sizeof(uint32_t));
 	stock->spares = carve(base, &used, limits_spares(&w->limits) + POLL_BATCH,
 			      sizeof(struct rte_mbuf *));
@@ -129,6 +130,7 @@ worker_alloc(struct rdmsg *engine, const struct rdmsg_worker_conf *conf,
 	w->max_sge = RTE_MIN(engine->dev->caps.max_sge, (uint32_t)RDMSG_DEV_MAX_SGE);
 	w->max_inline = engine->dev->caps.max_inline;
 	w->stock.pool = conf->rx_pool;
+	w->stock.rearm = recv_stock_rearm(w->stock.pool);
 	w->tx_pool = conf->tx_pool;
 	w->rx_budget_free = limits->rx_budget;
 	w->grant_budget_free = limits_grant_budget(limits);
@@ -155,8 +157,10 @@ register_memory(struct rdmsg_worker *w)
 	struct region_table *table = &w->engine->regions;
 	int rc = hold_pool(w, w->stock.pool);
 
-	if (rc == 0)
-		rc = hold_pool(w, w->tx_pool);
+	if (rc < 0)
+		return rc;
+	w->stock.has_one_key = pool_has_one_key(w->engine, w->stock.pool, &w->stock.lkey);
+	rc = hold_pool(w, w->tx_pool);
 	if (rc == 0 && table->dev->caps.needs_lkey)
 		rc = region_add(table, REGION_ENGINE, w->slot_memory,
 				w->limits.max_conns * w->slot_stride, 0, NULL, &w->slot_region);

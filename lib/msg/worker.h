@@ -42,12 +42,19 @@ struct recv_slot {
 	struct recv_queue *queue;
 };
 
+/* An mbuf's fields from data_off to ol_flags. */
+typedef uint64_t mbuf_rearm __attribute__((vector_size(16)));
+
 /* The receive mbufs that a worker has, other than those that hold messages. */
 struct recv_stock {
+	mbuf_rearm rearm; /* of a fresh mbuf of the pool */
 	struct rte_mempool *pool;
 	struct recv_slot *slots;
 	uint32_t *free_slots;
+	uint32_t lkey;
+	bool has_one_key; /* which is lkey */
 	uint32_t slot_count;
+	uint32_t slot_mask; /* any index under it can be read: slots past the count stay free */
 	uint32_t free_count;
 	struct rte_mbuf **spares; /* in hand: set aside, or about to be posted again */
 	uint32_t spare_count;
