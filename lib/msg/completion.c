@@ -64,6 +64,12 @@ completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc 
 		conn_end(w, c, RDMSG_REASON_ACCESS_DENIED, 0);
 		return;
 	}
+	/* The peer's disconnect can overtake the local error that caused it. */
+	if (c->state == CONN_LINGERING && c->reason == RDMSG_REASON_DISCONNECTED &&
+	    (wc->status == RDMSG_WC_LOCAL_LENGTH || wc->status == RDMSG_WC_LOCAL_PROTECTION)) {
+		c->reason = RDMSG_REASON_QP_ERROR;
+		unexplained = true;
+	}
 	if (c->state > CONN_ESTABLISHED && !unexplained)
 		return;
 	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {
