@@ -79,13 +79,11 @@ device_close(struct rdmsg_dev *base)
 	struct shm_dev *dev = shm_dev_of(base);
 
 	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
-		if (dev->slots[i].lane != NULL)
-			shm_lane_free(dev->slots[i].lane);
+		if (dev->lanes[i] != NULL)
+			shm_lane_free(dev->lanes[i]);
 	while (!TAILQ_EMPTY(&dev->links))
 		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
-	for (unsigned int i = 0; dev->mrs != NULL && i < SHM_MAX_MRS; i++)
-		free(dev->mrs[i]);
-	free(dev->mrs);
+	rdmsg_keys_free(dev->keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);
 	close_if_open(dev->bells_fd);
@@ -95,14 +93,28 @@ device_close(struct rdmsg_dev *base)
 	free(dev);
 }
 
+static int
+mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
+	    struct rdmsg_mr **mr)
+{
+	return rdmsg_keys_register(shm_dev_of(dev)->keys, addr, length, access, mr);
+}
+
+static int
+mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
+{
+	rdmsg_keys_deregister(shm_dev_of(dev)->keys, mr);
+	return 0;
+}
+
 static const struct rdmsg_dev_ops ops = {
 	.post_send = shm_post_send,
 	.post_recv = shm_post_recv,
 	.poll_send = shm_poll_send,
 	.poll_recv = shm_poll_recv,
 	.qp_has_input = shm_qp_has_input,
-	.mr_register = shm_mr_register,
-	.mr_deregister = shm_mr_deregister,
+	.mr_register = mr_register,
+	.mr_deregister = mr_deregister,
 	.lane_create = shm_lane_create,
 	.lane_destroy = shm_lane_destroy,
 	.qp_create = shm_qp_create,
@@ -147,8 +159,8 @@ acquire_resources(struct shm_dev *dev)
 {
 	void *bells;
 
-	dev->mrs = calloc(SHM_MAX_MRS, sizeof(struct shm_mr *));
-	if (dev->mrs == NULL)
+	dev->keys = rdmsg_keys_create(&dev->base.env);
+	if (dev->keys == NULL)
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (dev->base.event_fd < 0 ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The device, which joins the lanes' world to the control thread's, and its registered memory. */
+/* The device, which joins the lanes' world to the control thread's. */
 #ifndef RDMSG_SHM_DEVICE_H
 #define RDMSG_SHM_DEVICE_H
 
@@ -11,7 +11,6 @@
 #define SHM_MAX_TRANSFER (UINT32_C(1) << 30)
 #define SHM_MAX_QP_WR (1 << 16)
 #define SHM_MAX_CQE (1 << 26)
-#define SHM_MAX_MRS (1 << 16)
 
 extern int shm_log_type;
 #define SHM_LOG(level, ...) RDMSG_LOG(shm_log_type, level, __VA_ARGS__)
@@ -27,11 +26,6 @@ struct shm_options {
 	uint64_t admit;
 };
 
-struct shm_lane_slot {
-	_Alignas(SHM_APART) struct shm_lane *lane;
-	struct shm_mr **pinned; /* the entry of mrs whose range the lane is copying, or NULL */
-};
-
 TAILQ_HEAD(shm_link_list, shm_link);
 
 struct shm_dev {
@@ -41,8 +35,8 @@ struct shm_dev {
 	int bells_fd;
 	struct shm_bell *bells;
 	struct shm_options options;
-	struct shm_mr **mrs; /* indexed by the low bits of the rkey */
-	struct shm_lane_slot slots[SHM_MAX_LANES];
+	struct rdmsg_keys *keys;
+	struct shm_lane *lanes[SHM_MAX_LANES];
 
 	struct shm_link *noticed; /* a stack that lanes push on */
 
@@ -76,14 +70,5 @@ shm_dev_random(const struct shm_dev *dev)
 
 /* Like rdmsg_fail(), for a system call: "Cannot ACTION: cause and remedy." */
 int shm_fail_system(int error, const char *action);
-
-int shm_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
-		    struct rdmsg_mr **result);
-int shm_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr);
-
-/* Returns the target's first byte, which stays registered until the unpin; or NULL if denied. */
-uint8_t *shm_mr_pin(struct shm_dev *dev, struct shm_lane_slot *slot,
-		    const struct shm_target *target, unsigned int access);
-void shm_mr_unpin(struct shm_lane_slot *slot);
 
 #endif

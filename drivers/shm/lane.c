@@ -20,8 +20,9 @@ shm_lane_free(struct shm_lane *lane)
 	for (uint32_t i = 0; i < lane->indexes_used; i++)
 		if (lane->qps[i] != NULL)
 			shm_qp_destroy(&lane->qps[i]->base);
-	if (lane->slot != NULL)
-		__atomic_store_n(&lane->slot->lane, NULL, __ATOMIC_RELEASE);
+	if (lane->bell != NULL)
+		__atomic_store_n(&shm_dev_of(lane->base.dev)->lanes[lane->index], NULL,
+				 __ATOMIC_RELEASE);
 	free(lane->hot);
 	free(lane->qps);
 	free(lane->free_indexes);
@@ -36,9 +37,9 @@ claim_slot(struct shm_dev *dev, struct shm_lane *lane)
 	for (unsigned int i = 0; i < SHM_MAX_LANES; i++) {
 		struct shm_lane *none = NULL;
 
-		if (__atomic_compare_exchange_n(&dev->slots[i].lane, &none, lane, false,
+		if (__atomic_compare_exchange_n(&dev->lanes[i], &none, lane, false,
 						__ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
-			lane->slot = &dev->slots[i];
+			lane->index = i;
 			lane->bell = &dev->bells[i];
 			return true;
 		}

@@ -32,7 +32,7 @@ enum shm_heat {
 /* A work request that could not be finished within post_send(). */
 struct shm_work {
 	uint64_t wr_id;
-	struct shm_target target; /* a SEND uses only the length */
+	struct rdmsg_target target; /* a SEND uses only the length */
 	uint32_t moved; /* bytes sent, or of a READ received */
 	uint8_t opcode;
 	uint8_t flags;
@@ -107,7 +107,7 @@ struct shm_lane {
 	struct shm_qp **qps; /* by number, less 1 */
 	uint32_t *free_indexes;
 	uint32_t free_count, indexes_used, max_qps, sweep_cursor;
-	struct shm_lane_slot *slot;
+	uint32_t index; /* among the device's lanes, once it has a bell */
 	uint64_t counters[SHM_COUNTERS];
 };
 

@@ -3,7 +3,7 @@
 #ifndef RDMSG_SHM_LAYOUT_H
 #define RDMSG_SHM_LAYOUT_H
 
-#include "dev/dev.h"
+#include "dev/keys.h"
 
 #define SHM_MAGIC UINT32_C(0x6d687372)
 #define SHM_VERSION 1 /* of this whole file */
@@ -48,20 +48,17 @@ struct shm_ring {
 enum shm_record_kind {
 	SHM_RECORD_SEND, /* a whole message, or its last part */
 	SHM_RECORD_SEND_PART,
-	SHM_RECORD_WRITE, /* a shm_target, then data */
-	SHM_RECORD_READ, /* a shm_target */
+	SHM_RECORD_WRITE, /* a rdmsg_target, then data */
+	SHM_RECORD_READ, /* a rdmsg_target */
 	SHM_RECORD_REWIND, /* the next record is at the start of the ring */
 	SHM_RECORD_DATA, /* the next bytes of the oldest READ */
 	SHM_RECORD_DONE, /* the same, and the oldest WRITE or READ has succeeded */
 	SHM_RECORD_DENIED,
 };
 
-/* In a WRITE's later records, what is left of the range. */
-struct shm_target {
-	uint64_t addr;
-	uint32_t rkey;
-	uint32_t length;
-};
+/* In a WRITE's later records, the target is what is left of the range. */
+_Static_assert(sizeof(struct rdmsg_target) == 16, "records hold it as it is");
+_Static_assert(SHM_MAX_LANES <= RDMSG_KEYS_MAX_LANES, "each lane pins ranges");
 
 /* A device shares one of these per lane. Summary bit B covers the words B, B + 64, B + 128... */
 struct shm_bell {

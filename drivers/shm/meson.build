@@ -6,7 +6,6 @@ library_sources += files(
     'lane.c',
     'link.c',
     'memory.c',
-    'mr.c',
     'name.c',
     'qp.c',
     'requester.c',

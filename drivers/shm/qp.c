@@ -45,8 +45,7 @@ shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct 
 	lane->qps[index] = qp;
 	qp->base.lane = base;
 	qp->base.endpoint.qp_num = index + 1;
-	qp->base.endpoint.driver_data[SHM_ENDPOINT_LANE] =
-		lane->slot - shm_dev_of(base->dev)->slots;
+	qp->base.endpoint.driver_data[SHM_ENDPOINT_LANE] = lane->index;
 	qp->state = RDMSG_QP_RESET;
 	qp->heat = SHM_COLD;
 	qp->free_places = conf->send_depth;

@@ -141,7 +141,7 @@ transmit_record(struct shm_qp *qp)
 {
 	struct shm_writer *writer = &qp->requests_out;
 	struct shm_work *work = work_at(qp, qp->unsent);
-	uint32_t prefix = work->opcode == RDMSG_OP_SEND ? 0 : sizeof(struct shm_target);
+	uint32_t prefix = work->opcode == RDMSG_OP_SEND ? 0 : sizeof(struct rdmsg_target);
 	uint32_t left = work->opcode == RDMSG_OP_READ ? 0 : work->target.length - work->moved;
 	uint32_t length = RTE_MIN(left, writer->max_payload - prefix);
 	enum shm_record_kind kind = length == left ? SHM_RECORD_SEND : SHM_RECORD_SEND_PART;
@@ -155,7 +155,7 @@ transmit_record(struct shm_qp *qp)
 	if (room != SHM_RING_READY)
 		return 0;
 	if (prefix != 0) {
-		struct shm_target rest = work->target;
+		struct rdmsg_target rest = work->target;
 
 		rest.addr += work->moved;
 		rest.length -= work->moved;
@@ -322,7 +322,7 @@ enqueue(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
 	if (qp->free_places == 0)
 		return -ENOMEM;
 	work->wr_id = wr->wr_id;
-	work->target = (struct shm_target){wr->remote_addr, wr->rkey, length};
+	work->target = (struct rdmsg_target){wr->remote_addr, wr->rkey, length};
 	work->moved = 0;
 	work->opcode = wr->opcode;
 	work->flags = wr->flags;

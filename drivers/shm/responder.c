@@ -182,7 +182,7 @@ deny(struct shm_qp *qp)
 
 /* Each record names all that is left of the range, so the first one vouches for the whole. */
 static enum outcome
-serve_write(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *target,
+serve_write(struct shm_lane *lane, struct shm_qp *qp, const struct rdmsg_target *target,
 	    const uint8_t *data, uint32_t length)
 {
 	enum outcome outcome = length > target->length ? FATAL : reserve_response(qp, 0);
@@ -190,13 +190,13 @@ serve_write(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *t
 	if (outcome != CONTINUES)
 		return outcome;
 	if (target->length != 0) {
-		uint8_t *to = shm_mr_pin(shm_dev_of(lane->base.dev), lane->slot, target,
-					 RDMSG_ACCESS_REMOTE_WRITE);
+		uint8_t *to = rdmsg_keys_pin(shm_dev_of(lane->base.dev)->keys, lane->index, target,
+					     RDMSG_ACCESS_REMOTE_WRITE);
 
 		if (to == NULL)
 			return deny(qp);
 		memcpy(to, data, length);
-		shm_mr_unpin(lane->slot);
+		rdmsg_keys_unpin(shm_dev_of(lane->base.dev)->keys, lane->index);
 	}
 	if (length == target->length)
 		shm_writer_commit(&qp->responses_out, SHM_RECORD_DONE, 0);
@@ -205,7 +205,7 @@ serve_write(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *t
 
 /* The request stays in the ring until it is answered, and is checked anew for each record. */
 static enum outcome
-serve_read(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *target,
+serve_read(struct shm_lane *lane, struct shm_qp *qp, const struct rdmsg_target *target,
 	   uint32_t *moved)
 {
 	struct shm_writer *writer = &qp->responses_out;
@@ -216,13 +216,13 @@ serve_read(struct shm_lane *lane, struct shm_qp *qp, const struct shm_target *ta
 	if (outcome != CONTINUES)
 		return outcome;
 	if (target->length != 0) {
-		const uint8_t *from = shm_mr_pin(shm_dev_of(lane->base.dev), lane->slot, target,
-						 RDMSG_ACCESS_REMOTE_READ);
+		const uint8_t *from = rdmsg_keys_pin(shm_dev_of(lane->base.dev)->keys, lane->index,
+						     target, RDMSG_ACCESS_REMOTE_READ);
 
 		if (from == NULL)
 			return deny(qp);
 		memcpy(shm_writer_payload(writer), from + qp->served, length);
-		shm_mr_unpin(lane->slot);
+		rdmsg_keys_unpin(shm_dev_of(lane->base.dev)->keys, lane->index);
 	}
 	shm_writer_commit(writer, length == left ? SHM_RECORD_DONE : SHM_RECORD_DATA, length);
 	*moved += length;
@@ -234,7 +234,7 @@ static __rte_noinline enum outcome
 serve_other(struct shm_lane *lane, struct shm_qp *qp, struct shm_record record,
 	    struct rdmsg_wc **wc, uint32_t *moved)
 {
-	struct shm_target target;
+	struct rdmsg_target target;
 
 	switch (record.kind) {
 	case SHM_RECORD_SEND:

@@ -3,6 +3,7 @@ library_sources += files(
     'address.c',
     'dev.c',
     'error.c',
+    'keys.c',
     'option.c',
     'spec.c',
 )

@@ -247,7 +247,7 @@ peer_write(uint8_t *to, const void *from, size_t length)
 /* Takes no notice of how much room there is. */
 static void
 forge(struct shm_writer *writer, unsigned int kind, uint32_t length,
-      const struct shm_target *target)
+      const struct rdmsg_target *target)
 {
 	uint32_t written = RTE_MIN(length, writer->max_payload);
 
@@ -266,7 +266,7 @@ forge_access(struct input *input)
 		&world.regions[input_choice(input, RTE_DIM(world.regions))].keys;
 	uint32_t length = input_number(input, 2) % (REGION_LENGTH + 1);
 	struct shm_writer *writer = &world.victim.peer[SHM_REQUESTS];
-	struct shm_target target = {keys->remote_addr, keys->rkey, length};
+	struct rdmsg_target target = {keys->remote_addr, keys->rkey, length};
 
 	/* At either end of the range, where a small error matters. */
 	target.addr += input_choice(input, 2) * (REGION_LENGTH - length);

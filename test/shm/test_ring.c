@@ -48,8 +48,8 @@ a_bad_request_costs_only_its_qp(void **state __rte_unused)
 	} forgeries[] = {
 		{SHM_RECORD_SEND, 0xffffff},
 		{SHM_RECORD_SEND_PART, SHM_MAX_RECORD},
-		{SHM_RECORD_READ, sizeof(struct shm_target) - 1},
-		{SHM_RECORD_WRITE, sizeof(struct shm_target) + 1}, /* more than its target of 0 */
+		{SHM_RECORD_READ, sizeof(struct rdmsg_target) - 1},
+		{SHM_RECORD_WRITE, sizeof(struct rdmsg_target) + 1}, /* more than its target of 0 */
 		{SHM_RECORD_DONE, 0},
 		{0xff, 0},
 	};
