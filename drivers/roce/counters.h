@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The one table of a lane's counters. */
+#ifndef RDMSG_ROCE_COUNTERS_H
+#define RDMSG_ROCE_COUNTERS_H
+
+/* clang-format off */
+#define ROCE_LINK_COUNTERS(X) \
+	X(RX_FRAMES, "rx_frames", "Frames taken from the port or from the application") \
+	X(TX_FRAMES, "tx_frames", "Frames that the port has accepted") \
+	X(LOOPED, "looped_frames", "Frames sent to the device's own address") \
+	X(HANDED_OVER, "handed_over", "Frames passed to the worker that has their QP") \
+	X(ARP_REPLIES, "arp_replies", "ARP requests answered") \
+	X(PING_REPLIES, "ping_replies", "Pings answered") \
+	X(TX_QUEUE_FULL, "tx_queue_full", "Times that sending waited for the port's Tx queue") \
+	X(TX_POOL_EMPTY, "tx_pool_empty", "Times that sending waited for a free frame") \
+	X(DROP_TX_STALLED, "drop_tx_stalled", "Frames given up because the port took none for long") \
+	X(DROP_FOREIGN, "drop_foreign", "Frames for another address, VLAN or protocol") \
+	X(DROP_TRUNCATED, "drop_truncated", "Frames shorter than their headers say") \
+	X(DROP_IP_HEADER, "drop_ip_header", "Packets with IP options, or a wrong version or source") \
+	X(DROP_CHECKSUM, "drop_checksum", "Packets with a wrong IP or ICMP checksum") \
+	X(DROP_FRAGMENT, "drop_fragment", "IP fragments") \
+	X(DROP_LENGTH, "drop_length", "Packets whose length does not suit their headers or the MTU") \
+	X(DROP_ICRC, "drop_icrc", "Packets with a wrong invariant CRC") \
+	X(DROP_VERSION, "drop_version", "Packets of an unknown transport version") \
+	X(DROP_PKEY, "drop_pkey", "Packets of another partition") \
+	X(DROP_OPCODE, "drop_opcode", "Packets whose opcode is unknown, or wrong for their QP") \
+	X(DROP_DATAGRAM, "drop_datagram", "Management datagrams with a wrong key or size") \
+	X(DROP_ARP, "drop_arp", "Malformed ARP packets") \
+	X(DROP_NO_QP, "drop_no_qp", "Packets for a QP that does not exist") \
+	X(DROP_WRONG_PEER, "drop_wrong_peer", "Packets from an address other than the QP's peer") \
+	X(DROP_WORKER_BUSY, "drop_worker_busy", "Frames for a worker that had too many waiting") \
+	X(DROP_CONTROL_BUSY, "drop_control_busy", \
+	  "Management and ARP packets that the control thread had no room for") \
+	X(DROP_NO_FRAME, "drop_no_frame", "Frames that needed a copy or an answer when none was free")
+
+#define ROCE_COUNTERS(X) \
+	ROCE_LINK_COUNTERS(X)
+/* clang-format on */
+
+enum roce_counter {
+#define ROCE_COUNTER_ID(id, name, help) ROCE_COUNT_##id,
+	ROCE_COUNTERS(ROCE_COUNTER_ID)
+#undef ROCE_COUNTER_ID
+	ROCE_COUNTER_COUNT
+};
+
+#endif

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The table of the driver's options, and its entry in the registry. */
+#include "roce.h"
+
+#define AT(field) offsetof(struct roce_options, field)
+
+static const char *const mtus[] = {"auto", "256", "512", "1024", "2048", "4096", NULL};
+static const char *const receivers[] = {[ROCE_RX_DRIVER] = "driver", [ROCE_RX_APP] = "app", NULL};
+
+static const struct rdmsg_option rows[] = {
+	{"port", RDMSG_OPTION_NUMBER, AT(port), "0", 0, UINT16_MAX,
+	 "The DPDK port, which the application has configured and started"},
+	{"ip", RDMSG_OPTION_TEXT, AT(ip), "", 0, 0,
+	 "The device's own IPv4 address and prefix length, such as 198.18.0.1/24; required"},
+	{"gateway", RDMSG_OPTION_TEXT, AT(gateway), "", 0, 0,
+	 "The router for peers outside the subnet; by default none"},
+	{"vlan", RDMSG_OPTION_NUMBER, AT(vlan), "0", 0, 4094, "The VLAN to use, or 0 for none"},
+	{"dscp", RDMSG_OPTION_NUMBER, AT(dscp), "0", 0, 63,
+	 "The DSCP of packets sent; its top three bits are also their VLAN priority"},
+	{"ecn", RDMSG_OPTION_SWITCH, AT(ecn), "on", 0, 0,
+	 "Whether switches may mark packets when congested, rather than drop them"},
+	{"mtu", RDMSG_OPTION_CHOICE, AT(mtu), "auto", 0, 0,
+	 "The largest path MTU; by default the largest that the port's MTU has room for", mtus},
+	{"queue", RDMSG_OPTION_NUMBER, AT(queue), "0", 0, RTE_MAX_QUEUES_PER_PORT - 1,
+	 "The first of the port's queue pairs to use"},
+	{"queues", RDMSG_OPTION_NUMBER, AT(queues), "auto", 1, ROCE_MAX_WIRES,
+	 "How many queue pairs to use, one for each worker; by default all from the first"},
+	{"rx", RDMSG_OPTION_CHOICE, AT(rx), "driver", 0, 0,
+	 "Who receives from the port: the workers, or the application, which then calls "
+	 "rdmsg_port_input()",
+	 receivers},
+	{"frames", RDMSG_OPTION_NUMBER, AT(frames), "auto", 64, 1 << 16,
+	 "Buffers to send from, for each queue; by default 1024 more than its Tx descriptors"},
+};
+
+static struct rdmsg_driver roce_driver = {
+	.name = "roce",
+	.summary = "RoCEv2 in software, on any DPDK port",
+	.options = {rows, RTE_DIM(rows), sizeof(struct roce_options)},
+	.open = roce_open,
+};
+RDMSG_DRIVER_REGISTER(roce_driver)

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The driver's options, as parsed. */
+#ifndef RDMSG_ROCE_OPTIONS_H
+#define RDMSG_ROCE_OPTIONS_H
+
+#include "dev/dev.h"
+
+enum roce_rx {
+	ROCE_RX_DRIVER,
+	ROCE_RX_APP,
+};
+
+struct roce_options {
+	uint64_t port;
+	char ip[RDMSG_OPTION_TEXT_SIZE];
+	char gateway[RDMSG_OPTION_TEXT_SIZE];
+	uint64_t vlan; /* 0 for none */
+	uint64_t dscp;
+	uint64_t ecn;
+	uint64_t mtu; /* 0 for auto, or InfiniBand's code: 128 << mtu bytes */
+	uint64_t queue;
+	uint64_t queues;
+	uint64_t rx;
+	uint64_t frames;
+};
+
+/* The driver's open(), which options.c registers along with the table. */
+int roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev);
+
+#endif
