@@ -137,6 +137,7 @@ static const struct rdmsg_dev_ops ops = {
 	.poll_send = fault_poll_send,
 	.poll_recv = fault_poll_recv,
 	.qp_has_input = fault_qp_has_input,
+	.port_input = fault_port_input,
 	.mr_register = fault_mr_register,
 	.mr_deregister = fault_mr_deregister,
 	.lane_create = fault_lane_create,

@@ -267,6 +267,15 @@ fault_qp_has_input(struct rdmsg_qp *base)
 	       (ops->qp_has_input != NULL && ops->qp_has_input(qp->inner));
 }
 
+uint16_t
+fault_port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
+{
+	struct fault_lane *lane = fault_lane_of(base);
+	const struct rdmsg_dev_ops *ops = inner_ops(lane);
+
+	return ops->port_input == NULL ? n : ops->port_input(lane->inner, frames, n);
+}
+
 /* Whatever the inner CQs hold of the QP now is what a later poll would trip over. */
 static void
 forget_work(struct fault_lane *lane, struct fault_qp *qp, bool destroyed)

@@ -160,6 +160,7 @@ int fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
 int fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int fault_qp_destroy(struct rdmsg_qp *base);
 bool fault_qp_has_input(struct rdmsg_qp *base);
+uint16_t fault_port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n);
 struct fault_qp *fault_qp_find(const struct fault_lane *lane, uint32_t inner_qp_num);
 /* Moves a QP to ERR behind its user's back. */
 void fault_qp_cut(struct fault_lane *lane, struct fault_qp *qp);

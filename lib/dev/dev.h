@@ -64,6 +64,8 @@
 #define RDMSG_CM_CONNECT_DATA 56 /* private data of a connect */
 #define RDMSG_CM_REPLY_DATA 128 /* private data of an accept or a reject */
 
+struct rte_mbuf;
+
 /* Both functions may be called from any thread. */
 struct rdmsg_dev_env {
 	uint64_t (*now_ns)(void *arg);
@@ -282,6 +284,8 @@ struct rdmsg_dev_ops {
 	 * devices.
 	 */
 	bool (*qp_has_input)(struct rdmsg_qp *qp);
+	/* As rdmsg_port_input(). NULL for a device that is not on an Ethernet port of DPDK's. */
+	uint16_t (*port_input)(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n);
 
 	/*
 	 * Slow verbs. After a destroy that fails the object must not be used, and the device may

@@ -136,3 +136,10 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 		return 0;
 	return event_collect(w, events, max_events);
 }
+
+uint16_t
+rdmsg_port_input(struct rdmsg_worker *w, struct rte_mbuf **frames, uint16_t n)
+{
+	ASSERT_OWNER(w);
+	return w->ops->port_input == NULL ? n : w->ops->port_input(w->lane, frames, n);
+}

@@ -295,6 +295,16 @@ struct rdmsg_event {
 RDMSG_API unsigned int rdmsg_poll(struct rdmsg_worker *worker, struct rdmsg_event *events,
 				  unsigned int max_events, unsigned int flags);
 
+/**
+ * Shares a port with the application's own receive loop: see the roce driver's option `rx=app`.
+ * Takes the frames that are the engine's, which later polls deal with: RoCE, ARP and ping, for its
+ * own address and VLAN. Any worker may be given any frame. With other drivers it takes nothing.
+ *
+ * @return How many frames stay the caller's. They are unchanged, in order, at the array's front.
+ */
+RDMSG_API uint16_t rdmsg_port_input(struct rdmsg_worker *worker, struct rte_mbuf **frames,
+				    uint16_t n);
+
 /* Listening and dialling */
 
 /**
