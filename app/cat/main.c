@@ -7,6 +7,7 @@
 
 #include "cat/input.h"
 #include "cat/output.h"
+#include "common/dev_port.h"
 #include "common/eal.h"
 #include "common/outage.h"
 #include "common/process.h"
@@ -254,8 +255,11 @@ main(int argc, char **argv)
 	if (rc == 0)
 		rc = app_eal_start(&args, &needs);
 	if (rc == 0) {
-		rc = run(&args);
+		rc = app_dev_port_open(&args, 1, 1);
+		if (rc == 0)
+			rc = run(&args);
 		app_outage_summarise();
+		app_dev_port_close();
 		app_eal_stop();
 	}
 	return app_exit_status(rc);

@@ -151,10 +151,13 @@ app_listen_locally(const struct app_args *args, struct rdmsg_worker *worker,
 		   struct rdmsg_listener **listener)
 {
 	char address[RDMSG_ADDRESS_MAX] = ":0";
+	char ip[RDMSG_OPTION_TEXT_SIZE];
 	int rc;
 
 	if (args->named_addresses)
 		snprintf(address, sizeof(address), "%s-%" PRIx64, args->program, rte_rand());
+	else if (args->uses_port && app_dev_key(args, "ip", ip))
+		snprintf(address, sizeof(address), "%.*s:0", (int)strcspn(ip, "/"), ip);
 	else if (listen_on_an_interface(worker, AF_INET, listener) ||
 		 listen_on_an_interface(worker, AF_INET6, listener))
 		return 0;

@@ -97,7 +97,7 @@ print_help(const struct app_description *app)
 		print_own_option(&app->options->rows[i]);
 	print_entry("--help, --version", "Print this, or the release");
 	print_device_help();
-	printf("\nWith no EAL options, it needs neither root nor hugepages.\n"
+	printf("\nUnless EAL options or a PCI port call for them, it needs no hugepages.\n"
 	       "Exit status: 0 done, 1 failed, 2 bad usage.\n");
 }
 
@@ -137,12 +137,12 @@ split_off_eal(int argc, char **argv, struct app_args *args)
 }
 
 static bool
-names_shm(const char *spec)
+names_driver(const char *spec, const char *name)
 {
 	char driver[16];
 
 	snprintf(driver, sizeof(driver), "%.*s", (int)strcspn(spec, ","), spec);
-	return strcasecmp(rdmsg_trim(driver), "shm") == 0;
+	return strcasecmp(rdmsg_trim(driver), name) == 0;
 }
 
 static int
@@ -157,7 +157,8 @@ settle_device(struct app_args *args, const char *address)
 		args->dev = "shm";
 	if (rdmsg_spec_check(args->dev) < 0)
 		return app_fail_library(APP_EUSAGE);
-	args->named_addresses = names_shm(args->dev);
+	args->named_addresses = names_driver(args->dev, "shm");
+	args->uses_port = names_driver(args->dev, "roce");
 	return address != NULL ? app_address_resolve(address, args) : 0;
 }
 
@@ -218,4 +219,24 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 			break;
 		}
 	}
+}
+
+bool
+app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTION_TEXT_SIZE])
+{
+	bool found = false;
+
+	for (const char *at = strchr(args->dev, ','); at != NULL; at = strchr(at + 1, ',')) {
+		char pair[4 * RDMSG_OPTION_TEXT_SIZE], *rest = pair, *typed;
+
+		snprintf(pair, sizeof(pair), "%.*s", (int)strcspn(at + 1, ","), at + 1);
+		typed = rdmsg_trim(strsep(&rest, "="));
+		for (char *dash = strchr(typed, '-'); dash != NULL; dash = strchr(dash, '-'))
+			*dash = '_';
+		if (rest != NULL && strcasecmp(typed, key) == 0) {
+			snprintf(value, RDMSG_OPTION_TEXT_SIZE, "%s", rdmsg_trim(rest));
+			found = true;
+		}
+	}
+	return found;
 }

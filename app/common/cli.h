@@ -31,6 +31,7 @@ struct app_args {
 	int eal_count;
 	const char *dev; /* as typed */
 	bool named_addresses; /* the driver takes names, not IP addresses */
+	bool uses_port; /* the driver runs on an Ethernet port, which the app must start */
 	enum app_role role;
 	char address[APP_ADDRESSES_SIZE]; /* as the library takes it; for a dial, maybe several */
 };
@@ -41,5 +42,8 @@ struct app_args {
 /* Fills in args, and the values of the app's own options. Needs no EAL. */
 int app_parse(const struct app_description *app, int argc, char **argv, struct app_args *args,
 	      void *values);
+
+/* Copies what was typed for a key of --dev. Returns false, with `value` as it was, if nothing. */
+bool app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTION_TEXT_SIZE]);
 
 #endif

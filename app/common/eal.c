@@ -5,20 +5,33 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
 
 #include "common/eal.h"
+#include "common/eal_options.h"
 #include "common/process.h"
 
 #define MAX_EAL_OPTIONS 256
 /* Room for every CPU's number and a comma. */
 #define LCORES_OPTION_SIZE (32 + 5 * CPU_SETSIZE)
 
-static bool configured;
+#define MAX_DEFAULTS 12
+/* For the frames of a port and of the driver on it. */
+#define PORT_HEAP_MIB 1024
+
+struct command {
+	const char *words[MAX_DEFAULTS + MAX_EAL_OPTIONS + 1];
+	int count;
+	bool probes_pci;
+	bool leaves_no_files;
+	char lcores[LCORES_OPTION_SIZE];
+	char memory[16];
+};
+
+static bool owns_memory, owns_lcores;
 
 static int
 fail_secondary(void)
@@ -28,30 +41,25 @@ fail_secondary(void)
 			  "give each process its own --file-prefix.");
 }
 
-/* Without a primary, EAL would fail with an error that does not say so. */
-static bool
-asks_for_secondary(const struct app_args *args)
-{
-	for (int i = 0; i < args->eal_count; i++)
-		if (strcasecmp(args->eal_options[i], "--proc-type=secondary") == 0 ||
-		    (i > 0 && strcmp(args->eal_options[i - 1], "--proc-type") == 0 &&
-		     strcasecmp(args->eal_options[i], "secondary") == 0))
-			return true;
-	return false;
-}
-
 static int
-explain_failure(int error)
+explain_failure(const struct app_args *args, const struct command *command, int error)
 {
-	if (!configured)
+	bool lacks_memory = error == EACCES || error == ENOMEM;
+
+	if (error == EINVAL && args->eal_count > 0)
+		return app_fail_usage("EAL refused its options: correct the one that it names "
+				      "above, or give none.");
+	if (!owns_memory)
 		return rdmsg_fail(EIO,
 				  "EAL did not start (%s): see its messages above, and lift any "
 				  "limit on address space or file size.",
 				  rte_strerror(error));
-	if (error == EINVAL)
-		return app_fail_usage("EAL refused its options: correct the one that it names "
-				      "above, or give none.");
-	if (error == EACCES || error == ENOMEM)
+	if (lacks_memory && command->probes_pci)
+		return rdmsg_fail(
+			error, "A PCI port needs hugepages, and EAL found too few that this user "
+			       "may take: reserve more with dpdk-hugepages.py, or use a virtual "
+			       "port, as in --vdev net_af_packet0,iface=NAME.");
+	if (lacks_memory)
 		return rdmsg_fail(error,
 				  "EAL found too few hugepages that this user may take: reserve "
 				  "more with dpdk-hugepages.py, ask for less with -m, or add "
@@ -83,26 +91,26 @@ init_eal(const char **words, int count, FILE *log)
 	return error;
 }
 
+/* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
 static int
-start_as_told(const struct app_args *args)
+init_eal_without_folder(struct command *command)
 {
-	const char *words[MAX_EAL_OPTIONS + 3] = {args->program, "--log-level=lib.*:warning"};
+	char *logged = NULL, *rest;
+	size_t length;
+	FILE *log = open_memstream(&logged, &length);
 	int error;
 
-	if (args->eal_count > MAX_EAL_OPTIONS)
-		return app_fail_usage("There are too many EAL options: give up to %d words.",
-				      MAX_EAL_OPTIONS);
-	if (asks_for_secondary(args))
-		return fail_secondary();
-	for (int i = 0; i < args->eal_count; i++)
-		words[2 + i] = args->eal_options[i];
-	error = init_eal(words, 2 + args->eal_count, stderr);
-	if (error != 0)
-		return explain_failure(error);
-	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
-		return 0;
-	app_eal_stop();
-	return fail_secondary();
+	if (log == NULL)
+		return ENOMEM;
+	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
+	error = init_eal(command->words, command->count, log);
+	fclose(log);
+	for (char *line = strtok_r(logged, "\n", &rest); line != NULL;
+	     line = strtok_r(NULL, "\n", &rest))
+		if (strstr(line, "/dev/null/") == NULL && strstr(line, "runtime directory") == NULL)
+			fprintf(stderr, "%s\n", line);
+	free(logged);
+	return error;
 }
 
 /* Every lcore may run on every allowed CPU, until app_lcores_run() pins it. */
@@ -122,39 +130,82 @@ format_lcores(unsigned int max_lcores, char text[LCORES_OPTION_SIZE])
 	text[used - 1] = ')';
 }
 
-static int
-start_unprivileged(const struct app_args *args, const struct app_eal_needs *needs)
+static void
+add(struct command *command, const char *word)
 {
-	char lcores[LCORES_OPTION_SIZE], memory[16];
-	const char *words[] = {
-		args->program,	  "--no-huge",	    "--no-shconf",
-		"--no-pci",	  "--no-telemetry", memory,
-		"--iova-mode=va", lcores,	    "--log-level=lib.*:warning",
-	};
-	char *logged = NULL;
-	size_t length;
-	FILE *log = open_memstream(&logged, &length);
-	int error;
+	command->words[command->count++] = word;
+}
 
-	if (log == NULL)
-		return rdmsg_fail(ENOMEM, "There is no memory to start EAL: free some.");
-	format_lcores(needs->max_lcores, lcores);
-	snprintf(memory, sizeof(memory), "-m%u", needs->heap_mib);
-	/* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
-	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
-	error = init_eal(words, RTE_DIM(words), log);
-	fclose(log);
-	if (error != 0)
-		fputs(logged, stderr);
-	free(logged);
-	return error != 0 ? explain_failure(error) : 0;
+static void
+default_devices(struct command *command, const struct app_args *args, unsigned int topics)
+{
+	bool lacks_port = args->uses_port && !(topics & (APP_EAL_PCI | APP_EAL_VDEV));
+
+	/* An app that talks only to itself sends no frame, so any port will do. */
+	if (lacks_port && args->role == APP_ROLE_NONE) {
+		add(command, "--vdev=net_null0,no-rx=1");
+		lacks_port = false;
+	}
+	command->probes_pci = (lacks_port || (topics & APP_EAL_PCI)) && !(topics & APP_EAL_NO_PCI);
+	if (!command->probes_pci)
+		add(command, "--no-pci");
+}
+
+static void
+default_memory(struct command *command, unsigned int heap_mib, unsigned int topics)
+{
+	bool described = topics & (APP_EAL_MEMORY_SIZE | APP_EAL_HUGEPAGES);
+	bool hugepages = (described || command->probes_pci) && !(topics & APP_EAL_NO_HUGEPAGES);
+
+	owns_memory = hugepages || (topics & APP_EAL_MEMORY_SIZE);
+	command->leaves_no_files = !(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES);
+	if (command->leaves_no_files) {
+		add(command, hugepages ? "--in-memory" : "--no-shconf");
+		add(command, "--no-telemetry");
+	}
+	if (hugepages)
+		return;
+	add(command, "--no-huge");
+	if (!(topics & APP_EAL_IOVA))
+		add(command, "--iova-mode=va");
+	if (!owns_memory) {
+		snprintf(command->memory, sizeof(command->memory), "-m%u", heap_mib);
+		add(command, command->memory);
+	}
 }
 
 int
 app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 {
-	configured = args->eal_count > 0;
-	return configured ? start_as_told(args) : start_unprivileged(args, needs);
+	struct command command = {.words = {args->program, "--log-level=lib.*:warning"},
+				  .count = 2};
+	unsigned int topics = app_eal_topics(args);
+	int error;
+
+	if (args->eal_count > MAX_EAL_OPTIONS)
+		return app_fail_usage("There are too many EAL options: give up to %d words.",
+				      MAX_EAL_OPTIONS);
+	/* Without a primary, EAL would fail with an error that does not say so. */
+	if (topics & APP_EAL_SECONDARY)
+		return fail_secondary();
+	default_devices(&command, args, topics);
+	default_memory(&command, needs->heap_mib + (args->uses_port ? PORT_HEAP_MIB : 0), topics);
+	owns_lcores = topics & APP_EAL_LCORES;
+	if (!owns_lcores) {
+		format_lcores(needs->max_lcores, command.lcores);
+		add(&command, command.lcores);
+	}
+	for (int i = 0; i < args->eal_count; i++)
+		add(&command, args->eal_options[i]);
+
+	error = command.leaves_no_files ? init_eal_without_folder(&command)
+					: init_eal(command.words, command.count, stderr);
+	if (error != 0)
+		return explain_failure(args, &command, error);
+	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
+		return 0;
+	app_eal_stop();
+	return fail_secondary();
 }
 
 void
@@ -166,7 +217,21 @@ app_eal_stop(void)
 }
 
 bool
-app_eal_configured(void)
+app_eal_owns_memory(void)
 {
-	return configured;
+	return owns_memory;
+}
+
+bool
+app_eal_owns_lcores(void)
+{
+	return owns_lcores;
+}
+
+const char *
+app_eal_memory_remedy(void)
+{
+	if (!owns_memory)
+		return "give EAL options with enough memory";
+	return rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
 }

@@ -73,7 +73,7 @@ run_launch(void *arg)
 
 	while (!launch->running)
 		rte_pause();
-	if (!app_eal_configured())
+	if (!app_eal_owns_lcores())
 		pin_to_a_free_cpu();
 	launch->function(launch->index, launch->arg);
 	launch->running = false;

@@ -77,14 +77,6 @@ create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan
 	return pool;
 }
 
-static const char *
-remedy(void)
-{
-	if (!app_eal_configured())
-		return "give EAL options with enough memory";
-	return rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";
-}
-
 int
 app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, unsigned int pools,
 		struct rte_mempool **pool)
@@ -98,7 +90,7 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		return app_fail_library(-count);
 	bytes = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room);
 	snprintf(name, sizeof(name), "app_%u", serial++);
-	if (app_eal_configured()) {
+	if (app_eal_owns_memory()) {
 		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
 						(int)rte_socket_id());
 	} else {
@@ -111,13 +103,13 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		ENOMEM,
 		"There is no memory for a pool of %d mbufs (%zu MiB), one of %u: %s, or ask for "
 		"fewer workers, fewer connections or smaller messages.",
-		count, bytes / MIB + 1, pools, remedy());
+		count, bytes / MIB + 1, pools, app_eal_memory_remedy());
 }
 
 int
 app_area_alloc(size_t bytes, size_t pooled, unsigned int workers, void **area)
 {
-	if (app_eal_configured())
+	if (app_eal_owns_memory())
 		*area = rte_zmalloc("app_area", bytes, 0);
 	else
 		*area = bytes + pooled <= mapping_allowance() / workers ? map_written(bytes) : NULL;
@@ -126,13 +118,13 @@ app_area_alloc(size_t bytes, size_t pooled, unsigned int workers, void **area)
 	return rdmsg_fail(ENOMEM,
 			  "There is no memory for an area of %zu MiB, one of %u: %s, or ask for "
 			  "fewer or smaller operations at a time.",
-			  RTE_ALIGN_CEIL(bytes, MIB) / MIB, workers, remedy());
+			  RTE_ALIGN_CEIL(bytes, MIB) / MIB, workers, app_eal_memory_remedy());
 }
 
 void
 app_area_free(void *area, size_t bytes)
 {
-	if (app_eal_configured())
+	if (app_eal_owns_memory())
 		rte_free(area);
 	else if (area != NULL)
 		munmap(area, bytes);

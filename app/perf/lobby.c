@@ -6,6 +6,7 @@
 
 #include <rte_errno.h>
 
+#include "common/dev_port.h"
 #include "common/engine.h"
 #include "common/outage.h"
 #include "perf/lobby.h"
@@ -211,6 +212,8 @@ judge_offer(struct visit *visit, struct schedule *schedule)
 		return rdmsg_fail(EPROTO, "The client is not this version of rdmsg-perf: run the "
 					  "same release at both ends.");
 	rc = settings_read(text, &settings);
+	if (rc == 0)
+		rc = app_dev_port_check(settings.workers);
 	return rc < 0 ? rc : settings_schedule(&settings, schedule);
 }
 

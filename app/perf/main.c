@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* rdmsg-perf: measures the engine's latency and rates. */
+#include "common/dev_port.h"
 #include "common/eal.h"
 #include "common/outage.h"
 #include "perf/lobby.h"
@@ -14,6 +15,16 @@ static const struct app_description description = {
 		 "it serves one client's whole run, whose settings it learns from that client.",
 	.options = &settings_table,
 };
+
+static int
+open_port(const struct app_args *args, const struct settings *settings)
+{
+	unsigned int workers = settings->workers * (args->role == APP_ROLE_NONE ? 2 : 1);
+
+	if (args->role == APP_ROLE_LISTEN)
+		return app_dev_port_open(args, 1, rte_lcore_count());
+	return app_dev_port_open(args, workers, workers);
+}
 
 static int
 run_session(struct session *session, const struct settings *settings, struct schedule *schedule)
@@ -54,8 +65,11 @@ main(int argc, char **argv)
 	session.json = settings.json;
 	rc = app_eal_start(&session.args, &needs);
 	if (rc == 0) {
-		rc = run_session(&session, &settings, &schedule);
+		rc = open_port(&session.args, &settings);
+		if (rc == 0)
+			rc = run_session(&session, &settings, &schedule);
 		app_outage_summarise();
+		app_dev_port_close();
 		app_eal_stop();
 	}
 	return app_exit_status(rc);

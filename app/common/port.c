@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An Ethernet port: found, configured, started, awaited and closed. */
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <rte_ethdev.h>
+
+#include "common/eal.h"
+#include "common/port.h"
+#include "common/process.h"
+
+#define DESCRIPTORS 1024
+/* AF_XDP's fill ring takes this many, whatever the number of descriptors. */
+#define MBUFS_IN_PORT 4096
+#define CACHE_SIZE 256
+#define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
+/* Some NICs round a buffer's size down to this. */
+#define BUFFER_UNIT 1024
+
+#define NAP_NS (10 * RDMSG_MILLISECOND)
+#define SILENT_WAIT_NS RDMSG_SECOND
+
+static void
+format_label(uint16_t id, char *label, size_t size)
+{
+	char name[RTE_ETH_NAME_MAX_LEN] = "";
+
+	rte_eth_dev_get_name_by_port(id, name);
+	snprintf(label, size, "%u (%s)", id, name);
+}
+
+static bool
+lacks_raw_sockets(const struct app_args *args)
+{
+	for (int i = 0; i < args->eal_count; i++) {
+		int fd;
+
+		if (strstr(args->eal_options[i], "net_af_") == NULL)
+			continue;
+		fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+		if (fd < 0)
+			return errno == EPERM;
+		close(fd);
+	}
+	return false;
+}
+
+static int
+fail_no_port(const struct app_args *args, const char *name)
+{
+	char known[256] = "", label[96];
+	uint16_t id;
+
+	if (lacks_raw_sockets(args))
+		return rdmsg_fail(EPERM,
+				  "This user may not open an AF_PACKET or AF_XDP port: run as "
+				  "root, or for AF_PACKET with CAP_NET_RAW.");
+	RTE_ETH_FOREACH_DEV(id)
+	{
+		format_label(id, label, sizeof(label));
+		rdmsg_list_append(known, sizeof(known), label);
+	}
+	if (known[0] != '\0')
+		return rdmsg_fail(ENODEV, "There is no port '%s': use one of %s.", name, known);
+	return rdmsg_fail(ENODEV,
+			  "There is no Ethernet port: mend what EAL names above, bind a NIC with "
+			  "dpdk-devbind.py, or add one, as in --vdev net_af_packet0,iface=NAME.");
+}
+
+static bool
+find_port(const char *name, uint16_t *id)
+{
+	static const struct rdmsg_option number = {"port", RDMSG_OPTION_NUMBER, .max = UINT16_MAX};
+	uint64_t value;
+
+	if (rte_eth_dev_get_port_by_name(name, id) == 0)
+		return true;
+	if (rdmsg_option_parse(&number, name, &value) < 0)
+		return false;
+	*id = value;
+	return rte_eth_dev_is_valid_port(*id);
+}
+
+static int
+fail_step(const struct app_port *port, const char *step, int rc)
+{
+	return rdmsg_fail(EIO, "Port %s cannot be %s (%s): mend what its driver names above.",
+			  port->label, step, strerror(abs(rc)));
+}
+
+static int
+choose_queues(struct app_port *port, const struct rte_eth_dev_info *info,
+	      const struct app_port_plan *plan)
+{
+	uint16_t most = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
+
+	if (plan->queues > most)
+		return rdmsg_fail(ENOSPC,
+				  "Port %s has %u of the %u queue pairs that are needed: use fewer "
+				  "workers, or give it more (qpairs= for AF_PACKET, queue_count= "
+				  "for AF_XDP).",
+				  port->label, most, plan->queues);
+	port->queues = plan->queues;
+	if (info->flow_type_rss_offloads != 0)
+		port->queues = RTE_MAX(port->queues, RTE_MIN(plan->rss_queues, most));
+	/* The kernel spreads frames over all of these ports' queues, configured or not. */
+	if (strncmp(info->driver_name, "net_af_", strlen("net_af_")) == 0)
+		port->queues = most;
+	return 0;
+}
+
+static uint16_t
+choose_mtu(uint16_t id, const struct rte_eth_dev_info *info, uint16_t wanted)
+{
+	uint32_t most = info->max_mtu;
+	uint16_t mtu = RTE_ETHER_MTU;
+
+	if (most == UINT16_MAX)
+		most = info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+	rte_eth_dev_get_mtu(id, &mtu);
+	return RTE_MIN((uint32_t)RTE_MAX(mtu, wanted), most);
+}
+
+static int
+create_pool(struct app_port *port, const struct app_port_plan *plan, uint16_t mtu)
+{
+	unsigned int count = port->queues * (MBUFS_IN_PORT + 2 * CACHE_SIZE + plan->held);
+	unsigned int room =
+		RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, BUFFER_UNIT) + RTE_PKTMBUF_HEADROOM;
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	snprintf(name, sizeof(name), "app_port_%u", port->id);
+	port->pool = rte_pktmbuf_pool_create(name, count, CACHE_SIZE, 0, room,
+					     rte_eth_dev_socket_id(port->id));
+	if (port->pool != NULL)
+		return 0;
+	return rdmsg_fail(ENOMEM,
+			  "There is no memory for the %u mbufs (%zu MiB) of port %s: %s, or use "
+			  "fewer workers.",
+			  count, ((size_t)count * (sizeof(struct rte_mbuf) + room) >> 20) + 1,
+			  port->label, app_eal_memory_remedy());
+}
+
+static int
+configure(const struct app_port *port, const struct rte_eth_dev_info *info, uint16_t mtu)
+{
+	struct rte_eth_conf conf = {
+		.rxmode.mtu = mtu,
+		.rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM,
+		.txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM,
+	};
+	uint64_t hashes = info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+	uint16_t rx_descriptors = DESCRIPTORS, tx_descriptors = DESCRIPTORS;
+	int socket = rte_eth_dev_socket_id(port->id), rc;
+
+	if (port->queues > 1 && hashes != 0) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf.rss_hf = hashes;
+	}
+	rc = rte_eth_dev_configure(port->id, port->queues, port->queues, &conf);
+	if (rc == 0)
+		rc = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_descriptors, &tx_descriptors);
+	for (uint16_t i = 0; rc == 0 && i < port->queues; i++) {
+		rc = rte_eth_rx_queue_setup(port->id, i, rx_descriptors, socket, NULL, port->pool);
+		if (rc == 0)
+			rc = rte_eth_tx_queue_setup(port->id, i, tx_descriptors, socket, NULL);
+	}
+	return rc != 0 ? fail_step(port, "configured", rc) : 0;
+}
+
+int
+app_port_open(const struct app_args *args, const char *name, const struct app_port_plan *plan,
+	      struct app_port *port)
+{
+	struct rte_eth_dev_info info;
+	uint16_t mtu;
+	int rc;
+
+	*port = (struct app_port){0};
+	if (!find_port(name, &port->id))
+		return fail_no_port(args, name);
+	format_label(port->id, port->label, sizeof(port->label));
+	rc = rte_eth_dev_info_get(port->id, &info);
+	if (rc != 0)
+		return fail_step(port, "queried", rc);
+	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
+	mtu = choose_mtu(port->id, &info, plan->mtu);
+	rc = choose_queues(port, &info, plan);
+	/* Some virtual ports carry longer frames than they admit to. */
+	if (rc == 0)
+		rc = create_pool(port, plan, RTE_MAX(mtu, plan->mtu));
+	return rc < 0 ? rc : configure(port, &info, mtu);
+}
+
+static int
+await(const struct app_port *port, bool (*is_ready)(const struct app_port *), uint64_t patience_ns)
+{
+	const char *remedy = port->is_memif ? "start its peer, with the other role= and the same "
+					      "socket= and number of queues"
+					    : "check its cable and the other end";
+
+	for (uint64_t waited_ns = 0; !is_ready(port); waited_ns += NAP_NS) {
+		if (app_interrupted())
+			return rdmsg_fail(EINTR, "Interrupted before port %s had a link.",
+					  port->label);
+		if (waited_ns >= patience_ns)
+			return rdmsg_fail(ENETDOWN, "Port %s has no link: %s.", port->label,
+					  remedy);
+		if (waited_ns == SILENT_WAIT_NS)
+			app_say("waiting for a link on port %s", port->label);
+		usleep(NAP_NS / RDMSG_MICROSECOND);
+	}
+	return 0;
+}
+
+/* Each attempt that finds no server would log an error. */
+static bool
+starts_quietly(const struct app_port *port)
+{
+	uint32_t level = rte_log_get_global_level();
+	int rc;
+
+	rte_log_set_global_level(RTE_LOG_CRIT);
+	rc = rte_eth_dev_start(port->id);
+	rte_log_set_global_level(level);
+	return rc == 0;
+}
+
+int
+app_port_start(const struct app_port *port, uint64_t patience_ns)
+{
+	int rc;
+
+	if (port->is_memif)
+		return await(port, starts_quietly, patience_ns);
+	rc = rte_eth_dev_start(port->id);
+	return rc != 0 ? fail_step(port, "started", rc) : 0;
+}
+
+bool
+app_port_has_link(const struct app_port *port)
+{
+	struct rte_eth_link link = {0};
+	int rc = rte_eth_link_get_nowait(port->id, &link);
+
+	return rc == -ENOTSUP || (rc == 0 && link.link_status == RTE_ETH_LINK_UP);
+}
+
+int
+app_port_await_link(const struct app_port *port, uint64_t patience_ns)
+{
+	return await(port, app_port_has_link, patience_ns);
+}
+
+void
+app_port_close(struct app_port *port)
+{
+	if (port->pool == NULL)
+		return;
+	rte_eth_dev_stop(port->id);
+	rte_eth_dev_close(port->id);
+	rte_mempool_free(port->pool);
+	port->pool = NULL;
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An Ethernet port: found, configured, started, awaited and closed. */
+#ifndef RDMSG_APP_PORT_H
+#define RDMSG_APP_PORT_H
+
+#include "common/cli.h"
+
+#define APP_PORT_FOREVER UINT64_MAX
+
+struct app_port_plan {
+	uint16_t queues; /* pairs that it must have */
+	uint16_t rss_queues; /* pairs that are welcome, if it can spread flows over them */
+	uint16_t mtu; /* at least this, as far as the port goes; 0 keeps the port's */
+	uint32_t held; /* received mbufs that may be in use, for each queue */
+};
+
+struct app_port {
+	uint16_t id;
+	uint16_t queues;
+	bool is_memif;
+	char label[96]; /* for sentences: "0 (net_memif0)" */
+	struct rte_mempool *pool; /* NULL unless it is open */
+};
+
+/* `name` is an id or a device's name. Even after a failure, app_port_close() must follow. */
+int app_port_open(const struct app_args *args, const char *name, const struct app_port_plan *plan,
+		  struct app_port *port);
+
+/* These two say when they wait for long, and give up on Ctrl-C. A memif client awaits its server.
+ */
+int app_port_start(const struct app_port *port, uint64_t patience_ns);
+int app_port_await_link(const struct app_port *port, uint64_t patience_ns);
+
+bool app_port_has_link(const struct app_port *port);
+
+void app_port_close(struct app_port *port);
+
+#endif
