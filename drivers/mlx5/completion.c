@@ -289,6 +289,5 @@ void
 direct_void_completions(struct direct_lane *lane, uint32_t qp_num)
 {
 	void_in_cq(&lane->send_cq, qp_num);
-	if (lane->verbs.srq == NULL)
-		void_in_cq(&lane->recv_cq, qp_num);
+	void_in_cq(&lane->recv_cq, qp_num);
 }

@@ -114,6 +114,15 @@ limit_caps(struct rdmsg_dev_caps *caps)
 		caps->max_inline -= longest - MLX5_LONGEST_WQE_BYTES;
 }
 
+/* For hosts that do not combine writes. libmlx5 obeys it, yet still reports the register's size. */
+static bool
+blueflame_is_shut_up(void)
+{
+	const char *setting = getenv("MLX5_SHUT_UP_BF");
+
+	return setting != NULL && strcmp(setting, "0") != 0;
+}
+
 static int
 qp_init(struct verbs_qp *verbs, const struct rdmsg_qp_conf *conf)
 {
@@ -146,8 +155,9 @@ qp_init(struct verbs_qp *verbs, const struct rdmsg_qp_conf *conf)
 		.max_sge = dev->caps.max_sge,
 		.doorbell = layout.bf.reg,
 		/* Outside a thread domain lanes share registers, where only one store is safe. */
-		.blueflame_bytes = lane->verbs.parent_domain != NULL ? layout.bf.size : 0,
+		.half_bytes = lane->verbs.parent_domain != NULL ? layout.bf.size : 0,
 	};
+	qp->sq.blueflame_bytes = blueflame_is_shut_up() ? 0 : qp->sq.half_bytes;
 	qp->rq = (struct direct_rq){
 		.wqes = layout.rq.buf,
 		.wr_ids = (uint64_t *)&qp->sq.records[qp->sq.blocks],

@@ -66,7 +66,8 @@ struct direct_sq {
 	uint32_t max_inline;
 	uint32_t max_sge;
 	uint8_t *doorbell;
-	uint32_t blueflame_bytes; /* of each half of the doorbell register; 0 without BlueFlame */
+	uint16_t half_bytes; /* of the doorbell register; 0 if only its first half is used */
+	uint16_t blueflame_bytes; /* the same, or 0 without BlueFlame */
 };
 
 struct direct_rq {
@@ -141,7 +142,10 @@ int direct_post_recv(struct rdmsg_lane *lane, struct rdmsg_qp *qp, const struct 
 /* completion.c */
 int direct_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n);
 int direct_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n);
-/* Voids the waiting CQEs of a QP that can make no more. Those of the SRQ stay, for their slots. */
+/*
+ * Voids the waiting CQEs of a QP that can make no more. Those of the SRQ still return their
+ * buffers, under MLX5_QP_NUM_MASK, which is no QP's number.
+ */
 void direct_void_completions(struct direct_lane *lane, uint32_t qp_num);
 
 /* syndrome.c */

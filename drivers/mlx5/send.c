@@ -302,7 +302,7 @@ ring_doorbell(struct direct_qp *qp, uint32_t last_block, bool lone)
 	else
 		*doorbell = control;
 	mlx5_drain_stores();
-	lane->doorbell_half ^= sq->blueflame_bytes;
+	lane->doorbell_half ^= sq->half_bytes;
 }
 
 /* The first block of the newest WQE. */

@@ -191,8 +191,12 @@ cqes_of_a_destroyed_qp_do_not_reach_its_successor(void **state __rte_unused)
 	rig_post_empty_send(&rig, rig.qp, 4);
 
 	assert_int_equal(poll_one(false).wr_id, 2);
-	if (rig.has_srq)
-		assert_int_equal(poll_one(true).wr_id, 3);
+	/* Of a failed receive, the engine has nothing but this number to tell whose it is. */
+	if (rig.has_srq) {
+		wc = poll_one(true);
+		assert_int_equal(wc.wr_id, 3);
+		assert_int_equal(wc.qp_num, MLX5_QP_NUM_MASK);
+	}
 	assert_int_equal(rig.ops->poll_recv(rig.lane, &wc, 1), 0);
 	expect(false, rig_entry(rig.qp, MLX5_CQE_REQ, 0), 4);
 	assert_int_equal(rig.ops->qp_destroy(bystander), 0);

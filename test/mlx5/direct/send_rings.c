@@ -12,6 +12,7 @@
 struct variant {
 	const char *keys;
 	const char *blueflame;
+	const char *shut_up;
 };
 
 struct twins {
@@ -47,6 +48,8 @@ twins_open(struct twins *twins, const struct variant *variant)
 	size_t ring_bytes;
 
 	setenv("MLX5_MODEL_BLUEFLAME", variant->blueflame, 1);
+	if (variant->shut_up != NULL)
+		setenv("MLX5_SHUT_UP_BF", variant->shut_up, 1);
 	rig_open(&twins->rig, "mlx5", variant->keys, true);
 	qp = direct_qp_of(twins->rig.qp);
 	object.qp.in = qp->verbs.qp;
@@ -189,6 +192,7 @@ rings_are_identical(void **state)
 	rig_close(&twins.rig);
 	free(twins.ring);
 	unsetenv("MLX5_MODEL_BLUEFLAME");
+	unsetenv("MLX5_SHUT_UP_BF");
 }
 
 #define VARIANT(name, ...) \
@@ -202,6 +206,7 @@ run_send_ring_cases(void)
 	const struct CMUnitTest cases[] = {
 		VARIANT("rings_are_identical", "", "1"),
 		VARIANT("rings_are_identical_without_blueflame", "", "0"),
+		VARIANT("rings_are_identical_with_blueflame_shut_up", "", "1", "1"),
 		VARIANT("rings_are_identical_with_long_wqes", ",max_inline=1024,max_sge=16", "1"),
 		VARIANT("rings_are_identical_without_inline", ",max_inline=0", "1"),
 	};
