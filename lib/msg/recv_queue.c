@@ -55,7 +55,8 @@ free_slot(struct recv_stock *stock, uint32_t index)
 	stock->free_slots[stock->free_count++] = index;
 }
 
-/* The kind's lowest bit is 0, and takes the carry. */
+_Static_assert((WR_KIND_RECV & 1) == 0, "the kind's lowest bit takes the generation's carry");
+
 static inline uint64_t
 wr_next_generation(uint64_t wr_id)
 {

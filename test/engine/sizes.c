@@ -100,6 +100,19 @@ CASE(sizes_unlike_buffers)
 	send_every_length(pair);
 }
 
+/* The engine's copies come from those pools too. */
+static void
+sizes_with_pinned_pools(void **state)
+{
+	struct test_node *client = add_node(.spec = *state, .pinned_rx_pool = true);
+	struct test_node *server = add_node(.spec = *state, .pinned_rx_pool = true);
+
+	send_every_length(connect_to(client, listen_on(server)));
+}
+
+CASE_WITH(sizes_pinned_pools, sizes_with_pinned_pools, NULL)
+CASE_WITH(sizes_pinned_pools_coalesce_off, sizes_with_pinned_pools, "coalesce=0,srq=off")
+
 CASE(sizes_unlike_options)
 {
 	struct test_node *client = add_node(.spec = "max_message=100001,window=2,coalesce=0");

@@ -35,6 +35,10 @@ case_tcp_against_rdma_cm_is_named() {
 	fails_saying '*Nobody is listening*cm=*' rdmsg-cat --dev verbs,cm=tcp --connect $ipv4:7402
 }
 
+case_mlx5_refuses_another_device() {
+	fails_saying '*rxe0 is not a ConnectX*use the verbs driver*' rdmsg-cat --dev mlx5 --listen :0
+}
+
 case_driver() {
 	add_second_device
 	cmocka_cases '*' verbs_test

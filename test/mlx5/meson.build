@@ -10,6 +10,7 @@ strict = executable('strict', 'strict.c',
 teardown = executable('teardown', 'teardown.c',
     objects: engine_test.extract_objects('fixture.c'),
     dependencies: [scenario_dep, mlx5_model_dep],
+    link_args: ['-Wl,--wrap=ibv_modify_qp', '-Wl,--wrap=ibv_destroy_qp'],
 )
 
 loopback = '127.0.0.1:0'
@@ -34,7 +35,8 @@ foreach run : [
 endforeach
 
 # The other groups of the engine's cases pass too, but wait long for timeouts.
-foreach group : ['abort', 'burst', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume']
+foreach group : ['abort', 'burst', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume',
+    'sizes_pinned']
     test('engine_' + group, on_model, args: [engine_test, direct, loopback],
         env: model_env + {'RDMSG_TEST_FILTER': group + '_*'}, depends: mlx5_model,
         suite: 'mlx5', timeout: 300)

@@ -206,6 +206,95 @@ CASE(a_qp_that_never_flushes_is_given_up)
 	assert_int_equal(test_node_counter(wired.a->node, "drain_timeouts"), 1);
 }
 
+/* A QP that misbehaves, and what it does between the engine's last poll and its destruction. */
+static struct {
+	struct wired wired;
+	bool refuses_to_fail;
+	void (*last_act)(const struct wired *wired);
+} doomed;
+
+int __real_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+int __wrap_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+int __real_ibv_destroy_qp(struct ibv_qp *qp);
+int __wrap_ibv_destroy_qp(struct ibv_qp *qp);
+
+int
+__wrap_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	if (doomed.refuses_to_fail && qp->qp_num == doomed.wired.qp_a)
+		return EIO;
+	return __real_ibv_modify_qp(qp, attr, mask);
+}
+
+int
+__wrap_ibv_destroy_qp(struct ibv_qp *qp)
+{
+	if (doomed.last_act != NULL && qp->qp_num == doomed.wired.qp_a) {
+		mlx5_model_pause();
+		doomed.last_act(&doomed.wired);
+		while (mlx5_model_step())
+			;
+		mlx5_model_resume();
+		memset(&doomed, 0, sizeof(doomed));
+	}
+	return __real_ibv_destroy_qp(qp);
+}
+
+static void
+flush_at_last(const struct wired *wired)
+{
+	mlx5_model_hold_flush(wired->qp_a, false);
+}
+
+static void
+receive_at_last(const struct wired *wired)
+{
+	struct rte_mbuf *msg = test_link_make(wired->b, 0, 100, TEST_SHAPE_PLAIN);
+
+	assert_int_equal(test_link_send(wired->b, &msg, 1), 1);
+}
+
+static void
+expect_the_worker_to_go_on(struct test_node *node, const char *address, uint64_t stale)
+{
+	exchange(connect_to(node, address));
+	assert_int_equal(node->failure.type, 0);
+	assert_int_equal(test_node_counter(node, "bad_completions"), 0);
+	assert_int_equal(test_node_counter(node, "stale_completions"), stale);
+}
+
+CASE(a_qp_flushes_as_it_is_destroyed)
+{
+	struct test_node *client = add_node(.spec = "drain_timeout=20ms");
+	const char *address = listen_on(add_node(.spec = NULL));
+	struct wired wired = flooded(connect_to(client, address));
+
+	doomed.wired = wired;
+	doomed.last_act = flush_at_last;
+	mlx5_model_hold_flush(wired.qp_a, true);
+	test_link_abort(wired.a);
+	await_closed(wired.a, RDMSG_REASON_ABORTED);
+	assert_null(doomed.last_act);
+	expect_the_worker_to_go_on(client, address, 0);
+}
+
+CASE(a_qp_takes_an_srq_buffer_as_it_is_destroyed)
+{
+	struct test_node *client = add_node(.spec = "srq=on");
+	const char *address = listen_on(add_node(.spec = NULL));
+	struct wired wired = wire(connect_to(client, address));
+
+	doomed.wired = wired;
+	doomed.refuses_to_fail = true;
+	doomed.last_act = receive_at_last;
+	client->device_may_fail = true;
+	wired.b->node->frozen = true;
+	test_link_abort(wired.a);
+	await_closed(wired.a, RDMSG_REASON_ABORTED);
+	wired.b->node->frozen = false;
+	expect_the_worker_to_go_on(client, address, 1);
+}
+
 /* The worker's QPs are destroyed at once, and hardware leaves their CQEs where they are. */
 CASE(a_worker_is_destroyed_with_cqes_unread)
 {

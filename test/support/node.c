@@ -19,7 +19,7 @@ pool_create(const struct test_node_conf *conf, unsigned int count, unsigned int 
 }
 
 static struct rte_mempool *
-rx_pool_create(const struct rdmsg *engine, const struct test_node_conf *conf)
+rx_pool_create(struct test_node *node, const struct test_node_conf *conf)
 {
 	struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
@@ -34,9 +34,12 @@ rx_pool_create(const struct rdmsg *engine, const struct test_node_conf *conf)
 
 	if (conf->rx_mbufs != 0)
 		return pool_create(conf, conf->rx_mbufs, 0, plan.data_room);
-	needed = rdmsg_mbufs_needed(engine, &plan);
+	needed = rdmsg_mbufs_needed(node->engine, &plan);
 	if (needed <= 0)
 		fail_msg("%s", rdmsg_last_error());
+	if (conf->pinned_rx_pool)
+		return test_pinned_pool_create(needed, RX_CACHE, plan.data_room,
+					       &node->pinned_memory);
 	return pool_create(conf, needed, RX_CACHE, plan.data_room);
 }
 
@@ -67,7 +70,7 @@ test_node_open(const struct test_node_conf *conf)
 	node->source.random = test_random(&seed);
 	node->source.pool = pool_create(conf, source_mbufs, 0, source_room);
 	node->source.stray_pool = pool_create(conf, source_mbufs, 0, source_room);
-	node->rx_pool = rx_pool_create(node->engine, conf);
+	node->rx_pool = rx_pool_create(node, conf);
 	if (conf->copy_mbufs != 0)
 		node->copy_pool = pool_create(conf, conf->copy_mbufs, 0, source_room);
 	worker_conf.rx_pool = node->rx_pool;
@@ -97,6 +100,33 @@ test_node_release_hoard(struct test_node *node)
 	node->hoarding = false;
 }
 
+/* Each segment must be as rte_pktmbuf_reset() leaves one, but for its lengths and its chain. */
+static void
+assert_fresh(const struct test_node *node, const struct rte_mbuf *msg)
+{
+	for (const struct rte_mbuf *seg = msg; seg != NULL; seg = seg->next) {
+		assert_int_equal(seg->ol_flags,
+				 node->pinned_memory != NULL ? RTE_MBUF_F_EXTERNAL : 0);
+		assert_int_equal(seg->data_off, RTE_PKTMBUF_HEADROOM);
+		assert_int_equal(seg->port, RTE_MBUF_PORT_INVALID);
+		assert_int_equal(seg->packet_type | seg->vlan_tci | seg->vlan_tci_outer |
+					 seg->tx_offload,
+				 0);
+	}
+}
+
+/* What an application may leave in the mbufs that it frees. */
+static void
+soil(struct rte_mbuf *msg)
+{
+	for (struct rte_mbuf *seg = msg; seg != NULL; seg = seg->next) {
+		seg->ol_flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_TX_IPV4;
+		seg->data_off = seg->port = seg->vlan_tci = seg->vlan_tci_outer = 1;
+		seg->packet_type = UINT32_MAX;
+		seg->tx_offload = UINT64_MAX;
+	}
+}
+
 static bool
 take_messages(struct test_node *node)
 {
@@ -107,10 +137,13 @@ take_messages(struct test_node *node)
 	assert_in_range(count, 0, wanted);
 	for (uint16_t i = 0; i < count; i++) {
 		test_link_record_message(node, msgs[i]);
-		if (node->hoarding)
+		assert_fresh(node, msgs[i]);
+		if (node->hoarding) {
 			hoard_add(node, msgs[i]);
-		else
+		} else {
+			soil(msgs[i]);
 			rte_pktmbuf_free(msgs[i]);
+		}
 	}
 	return count > 0;
 }
@@ -244,6 +277,7 @@ node_free(struct test_node *node)
 
 	assert_int_equal(node->source.externals, 0);
 	pool_close(node->rx_pool, "rx");
+	free(node->pinned_memory);
 	pool_close(node->copy_pool, "copy");
 	pool_close(node->source.pool, "source");
 	pool_close(node->source.stray_pool, "stray");

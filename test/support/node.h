@@ -72,6 +72,7 @@ struct test_node_conf {
 	uint32_t source_mbufs; /* in each of the two pools that messages are made from */
 	uint16_t source_room; /* the data room of those, and of the tx_pool */
 	bool strict_pools; /* see support/pool.h */
+	bool pinned_rx_pool; /* likewise; not with rx_mbufs */
 	unsigned int host; /* in a simulated world; by default a new one */
 };
 
@@ -81,6 +82,7 @@ struct test_node {
 	unsigned int host;
 	struct rdmsg_worker *worker; /* NULL once destroyed */
 	struct rte_mempool *rx_pool, *copy_pool;
+	void *pinned_memory;
 	struct test_source source;
 
 	/* How it behaves. A test may change these between steps. */

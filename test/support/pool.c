@@ -10,6 +10,7 @@
 
 #define SPOILED_BYTES 64
 #define SPOILED 0xdd
+#define AREA_GAP 16384 /* too wide for one key to cover both */
 
 struct stack {
 	char *memory;
@@ -37,6 +38,23 @@ test_pool_create(unsigned int count, unsigned int cache, uint16_t data_room)
 
 	if (pool == NULL)
 		fail_msg("No pool of %u mbufs: %s", count, rte_strerror(rte_errno));
+	return pool;
+}
+
+struct rte_mempool *
+test_pinned_pool_create(unsigned int count, unsigned int cache, uint16_t data_room, void **memory)
+{
+	size_t area_bytes = (size_t)(count / 2 + 1) * data_room;
+	char *start = *memory = test_zeroed(2 * area_bytes + AREA_GAP);
+	const struct rte_pktmbuf_extmem areas[] = {
+		{start, RTE_BAD_IOVA, area_bytes, data_room},
+		{start + area_bytes + AREA_GAP, RTE_BAD_IOVA, area_bytes, data_room},
+	};
+	struct rte_mempool *pool = rte_pktmbuf_pool_create_extbuf(
+		fresh_name(), count, cache, 0, data_room, SOCKET_ID_ANY, areas, RTE_DIM(areas));
+
+	if (pool == NULL)
+		fail_msg("No pool of %u pinned mbufs: %s", count, rte_strerror(rte_errno));
 	return pool;
 }
 
