@@ -33,7 +33,20 @@
 	  "Management and ARP packets that the control thread had no room for") \
 	X(DROP_NO_FRAME, "drop_no_frame", "Frames that needed a copy or an answer when none was free")
 
+/* The control thread's, which whichever worker is polled next takes for its own. */
+#define ROCE_CM_COUNTERS(X) \
+	X(CM_RETRIES, "cm_retries", "Management datagrams sent again for want of an answer") \
+	X(CM_REFUSED, "cm_refused", "Requests to connect with no listener, or an unusable path") \
+	X(DROP_CM_MALFORMED, "drop_cm_malformed", "Malformed management datagrams") \
+	X(DROP_CM_UNSUPPORTED, "drop_cm_unsupported", "Management datagrams of an unknown kind") \
+	X(DROP_CM_WRONG_PEER, "drop_cm_wrong_peer", \
+	  "Management datagrams from an address other than the connection's peer") \
+	X(DROP_CM_UNEXPECTED, "drop_cm_unexpected", \
+	  "Management datagrams that were late, repeated or out of place") \
+	X(DROP_CM_BACKLOG, "drop_cm_backlog", "Requests to connect while too many were unanswered")
+
 #define ROCE_COUNTERS(X) \
+	ROCE_CM_COUNTERS(X) \
 	ROCE_LINK_COUNTERS(X)
 /* clang-format on */
 

@@ -1,5 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_deps += dependency('libisal')
 library_sources += files(
+    'cm.c',
+    'cm_machine.c',
+    'cm_report.c',
+    'cm_send.c',
+    'cm_table.c',
+    'mad.c',
     'options.c',
 )

@@ -40,6 +40,9 @@ struct roce_dev {
 	struct roce_link *link;
 	struct roce_keys *keys;
 	struct roce_cm *cm;
+	/* What the control thread has counted, until a wire moves it to its lane's counters. */
+	bool control_counted;
+	uint64_t control_counts[ROCE_COUNTER_COUNT];
 };
 
 /* Where packets for a peer go. */
@@ -95,6 +98,14 @@ void roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const
  * sentence. The caller decides how often to ask, and for how long.
  */
 int roce_link_route(struct roce_dev *dev, rte_be32_t ip, bool ask, struct roce_route *route);
+
+static inline void
+roce_control_count(struct roce_dev *dev, enum roce_counter counter)
+{
+	__atomic_fetch_add(&dev->control_counts[counter], 1, __ATOMIC_RELAXED);
+	/* Releases the count to the wire that clears the flag. */
+	__atomic_store_n(&dev->control_counted, true, __ATOMIC_RELEASE);
+}
 
 /* Management. */
 
