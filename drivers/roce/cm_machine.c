@@ -148,7 +148,8 @@ grant_time(struct arrival *a)
 	uint64_t until_ns = cm_now(a->cm) + cm_time_ns(time) + cm_time_ns(CM_RESPONSE_TIME);
 
 	a->id->patience_ns = RTE_MAX(a->id->patience_ns, until_ns);
-	cm_timer_start(a->id, RTE_MAX(RTE_MIN(time, PATIENT_RETRY_TIME), a->id->wait));
+	time = RTE_MIN(time, PATIENT_RETRY_TIME);
+	cm_timer_start(a->id, RTE_MAX(time, a->id->wait));
 	return false;
 }
 
