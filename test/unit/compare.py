@@ -7,7 +7,6 @@ usage: compare.py RDMSG_PERF
 
 import json
 import os
-import runpy
 import subprocess
 import sys
 import unittest
@@ -15,6 +14,9 @@ from pathlib import Path
 
 TOOL = Path(__file__).resolve().parents[2] / "usertools/rdmsg-compare"
 CPUS = sorted(os.sched_getaffinity(0))
+
+sys.path.insert(0, str(TOOL.parent))
+from rdmsg_compare import cli, model, rounds  # noqa: E402
 
 needs_two_cpus = unittest.skipIf(len(CPUS) < 2, "the tool needs two CPUs")
 
@@ -46,6 +48,20 @@ class Compare(unittest.TestCase):
             self.assertEqual(result["ratios"], [result["ratio"]])
 
     @needs_two_cpus
+    def test_roce_is_compared_over_memif_and_veth(self):
+        lines = self.output_of("--json", "--seconds", "0.02", "--cases", "veth-lat,roce-rate")
+        rate, latency = map(json.loads, lines)
+        self.assertEqual((rate["group"], rate["peer_name"]), ("roce", "testpmd"))
+        self.assertIn("links differ", rate["about"])
+        self.assertEqual((latency["group"], latency["peer_name"]), ("veth", "UCX"))
+        for result in rate, latency:
+            self.assertGreater(min(result["rdmsg"], result["peer"]), 0)
+
+    def test_a_group_stands_for_its_cases(self):
+        names = [case.name for case in cli.parse_cases("veth-1m, lat, VETH")]
+        self.assertEqual(names, ["veth-1m", "lat", "veth-lat"])
+
+    @needs_two_cpus
     def test_the_table_is_aligned(self):
         head, median, tail = self.output_of("--cases", "lat")[-3:]
         self.assertRegex(median, r"^64 B latency.* us +[\d.]+ +[\d.]+ UCX +[\d.]+ .* to .* lower$")
@@ -53,7 +69,6 @@ class Compare(unittest.TestCase):
         self.assertEqual(head.index("unit"), median.index(" us ") + 1)
 
     def test_rounds_alternate_and_take_the_best_variant(self):
-        tool = runpy.run_path(str(TOOL))
         order = []
 
         class Scripted:
@@ -64,9 +79,9 @@ class Compare(unittest.TestCase):
                 order.append(self.name)
                 return [{"p50_us": figure} for figure in next(self.rounds)]
 
-        case = tool["Case"]("c", "", 64, tool["LATENCY"], Scripted("a", [1], [6], [8]),
-                            Scripted("b", [2, 9], [9, 2], [8, 9]))
-        result = tool["compare"](case, None, 3)
+        case = model.Case("c", "", 64, model.LATENCY, Scripted("a", [1], [6], [8]),
+                          Scripted("b", [2, 9], [9, 2], [8, 9]))
+        result = rounds.compare(case, None, 3)
         self.assertEqual("".join(order), "abbaab")
         self.assertEqual([result[key] for key in ("rdmsg", "peer", "ratio", "ratio_min",
                                                   "ratio_max")], [6, 2, 1, 0.5, 3])

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The parts of rdmsg-compare. A new comparison is a Case in groups.py."""
