@@ -4,7 +4,7 @@
 #define RDMSG_MSG_CONN_H
 
 #include "dev/dev.h"
-#include "msg/list.h"
+#include "dev/list.h"
 #include "msg/wire.h"
 
 /* In the order of a connection's life. Those named TO_ wait their turn for a slow step. */

@@ -5,9 +5,9 @@
 
 #include <errno.h>
 
+#include "dev/list.h"
 #include "dpdk_compat.h"
 #include "msg/control.h"
-#include "msg/list.h"
 #include "msg/log.h"
 
 struct link {

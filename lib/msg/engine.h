@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#include "msg/list.h"
+#include "dev/list.h"
 #include "msg/log.h"
 #include "msg/options.h"
 #include "msg/rdmsg.h"

@@ -2,8 +2,8 @@
 /* Registers the application's memory, wraps it as mbufs, and exports it to peers. */
 #include <rte_errno.h>
 
+#include "dev/list.h"
 #include "msg/key.h"
-#include "msg/list.h"
 #include "msg/memory.h"
 
 /* The most that an mbuf holds in whole pages, so that fragments seldom straddle two. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A circular list whose members know whether they are on it, so adding and removing are idempotent.
  */
-#ifndef RDMSG_MSG_LIST_H
-#define RDMSG_MSG_LIST_H
+#ifndef RDMSG_DEV_LIST_H
+#define RDMSG_DEV_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>
