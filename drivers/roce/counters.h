@@ -45,7 +45,27 @@
 	  "Management datagrams that were late, repeated or out of place") \
 	X(DROP_CM_BACKLOG, "drop_cm_backlog", "Requests to connect while too many were unanswered")
 
+#define ROCE_TRANSPORT_COUNTERS(X) \
+	X(RETRANSMITS, "retransmits", "Request packets sent again") \
+	X(ACK_TIMEOUTS, "ack_timeouts", "Times that a peer's answer did not come in time") \
+	X(TX_ACKS, "tx_acks", "ACKs sent") \
+	X(TX_SEQUENCE_NAKS, "tx_sequence_naks", "NAKs sent because a packet was missing") \
+	X(RX_SEQUENCE_NAKS, "rx_sequence_naks", "NAKs received because a packet was missing") \
+	X(TX_RNR_NAKS, "tx_rnr_naks", "NAKs sent because no receive buffer was there") \
+	X(RX_RNR_NAKS, "rx_rnr_naks", "NAKs received because the peer had no receive buffer") \
+	X(TX_REFUSALS, "tx_refusals", "NAKs sent for an invalid request, or a wrong key or range") \
+	X(DUPLICATES, "duplicates", "Request packets that had arrived before") \
+	X(OUT_OF_SEQUENCE, "out_of_sequence", "Request packets discarded after a missing one") \
+	X(MISSED_RESPONSES, "missed_responses", "Times that a READ response was found missing") \
+	X(STALE_RESPONSES, "stale_responses", "Answers to nothing that was outstanding") \
+	X(ECN_MARKS, "ecn_marks", "Packets that a switch had marked as congested") \
+	X(TX_CNPS, "tx_cnps", "Congestion notifications sent") \
+	X(RX_CNPS, "rx_cnps", "Congestion notifications received") \
+	X(DROP_READ, "drop_read", "READs beyond the number served at once, or repeated wrongly") \
+	X(DROP_FAILED_QP, "drop_failed_qp", "Requests for a QP that has failed or is closing")
+
 #define ROCE_COUNTERS(X) \
+	ROCE_TRANSPORT_COUNTERS(X) \
 	ROCE_CM_COUNTERS(X) \
 	ROCE_LINK_COUNTERS(X)
 /* clang-format on */

@@ -31,6 +31,13 @@ static const struct rdmsg_option rows[] = {
 	 receivers},
 	{"frames", RDMSG_OPTION_NUMBER, AT(frames), "auto", 64, 1 << 16,
 	 "Buffers to send from, for each queue; by default 1024 more than its Tx descriptors"},
+	{"congestion", RDMSG_OPTION_SWITCH, AT(congestion), "on", 0, 0,
+	 "Whether connections slow down on loss and on congestion notifications"},
+	{"max_unacked", RDMSG_OPTION_NUMBER, AT(max_unacked), "256", 1, 1 << 14,
+	 "The most packets that a connection has in flight; congestion control may allow fewer"},
+	{"retry_timeout", RDMSG_OPTION_TIME, AT(retry_timeout_ns), "30s", RDMSG_MILLISECOND,
+	 86400 * RDMSG_SECOND,
+	 "How long packets are repeated to a silent peer; keep it above timeout"},
 };
 
 static struct rdmsg_driver roce_driver = {

@@ -22,6 +22,9 @@ struct roce_options {
 	uint64_t queues;
 	uint64_t rx;
 	uint64_t frames;
+	uint64_t congestion;
+	uint64_t max_unacked;
+	uint64_t retry_timeout_ns;
 };
 
 /* The driver's open(), which options.c registers along with the table. */

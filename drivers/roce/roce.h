@@ -38,7 +38,8 @@ struct roce_dev {
 	struct rte_ether_addr mac;
 	uint32_t mtu; /* the largest path MTU that the port and the options allow, in bytes */
 	struct roce_link *link;
-	struct roce_keys *keys;
+	struct rdmsg_keys *keys;
+	struct roce_lane *lanes[ROCE_MAX_WIRES]; /* by the index of their wires */
 	struct roce_cm *cm;
 	/* What the control thread has counted, until a wire moves it to its lane's counters. */
 	bool control_counted;
