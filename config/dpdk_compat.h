@@ -19,6 +19,10 @@ compat_ring_has_entries(const struct rte_ring *ring)
 	       __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED);
 }
 
+/* ethdev has no call for this. Until a port starts, both directions share one dummy table. */
+#define COMPAT_PORT_IS_STARTED(port) \
+	(rte_eth_fp_ops[port].rxq.data != rte_eth_fp_ops[port].txq.data)
+
 /* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
 struct compat_thread {
 	void (*run)(void *arg);

@@ -31,7 +31,7 @@
 	X(DROP_WORKER_BUSY, "drop_worker_busy", "Frames for a worker that had too many waiting") \
 	X(DROP_CONTROL_BUSY, "drop_control_busy", \
 	  "Management and ARP packets that the control thread had no room for") \
-	X(DROP_NO_FRAME, "drop_no_frame", "Frames that needed a copy or an answer when none was free")
+	X(DROP_NO_FRAME, "drop_no_frame", "ARP and ping left unanswered for want of room to send")
 
 /* The control thread's, which whichever worker is polled next takes for its own. */
 #define ROCE_CM_COUNTERS(X) \

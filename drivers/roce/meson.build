@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_deps += dependency('libisal')
 library_sources += files(
+    'answer.c',
     'cm.c',
     'cm_machine.c',
     'cm_report.c',
@@ -8,9 +9,15 @@ library_sources += files(
     'cm_table.c',
     'completer.c',
     'congestion.c',
+    'device.c',
+    'flow.c',
     'lane.c',
+    'link.c',
     'mad.c',
+    'neighbour.c',
     'options.c',
+    'packet.c',
+    'port.c',
     'qp.c',
     'receive_queue.c',
     'requester.c',
@@ -18,4 +25,7 @@ library_sources += files(
     'response.c',
     'timer.c',
     'transport.c',
+    'wire.c',
+    'wire_rx.c',
+    'wire_tx.c',
 )

@@ -163,11 +163,20 @@ roce_psn_diff(uint32_t a, uint32_t b)
 }
 
 /*
- * Checks an IPv4 packet, which may be followed by Ethernet's padding, from its header to its ICRC.
- * Returns true with a packet that points into the bytes, or false with the counter of the reason.
+ * Checks the header of an IPv4 packet, which may be followed by Ethernet's padding. This and the
+ * two parsers return false with the counter of the reason.
  */
-bool roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,
-		       enum roce_counter *reason);
+bool roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good,
+		   enum roce_counter *reason);
+/* Takes an IP packet that has passed that check. The result points into its bytes. */
+bool roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason);
+
+static inline bool
+roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,
+		  enum roce_counter *reason)
+{
+	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, packet, reason);
+}
 
 /* The ICRC of an IPv4 packet with a BTH. The size leaves out the ICRC, which is little-endian. */
 uint32_t roce_icrc(const uint8_t *ip, size_t size);

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The link's life, and the rings between its wires and the control thread. */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <rte_mbuf.h>
+#include <rte_ring.h>
+
+#include "dpdk_compat.h"
+#include "link.h"
+
+#define INBOX_SIZE 1024
+#define MADS_SIZE 1024
+#define SIGHTINGS_SIZE 256
+#define LETTERS_SIZE 1024
+#define CLOSE_TRIES 1000
+
+static struct rte_ring *
+ring_create(unsigned int entry_size, unsigned int size, unsigned int flags)
+{
+	struct rte_ring *ring =
+		aligned_alloc(RTE_CACHE_LINE_SIZE, rte_ring_get_memsize_elem(entry_size, size));
+
+	if (ring != NULL)
+		rte_ring_init(ring, "roce", size, flags);
+	return ring;
+}
+
+static bool
+create_rings(struct roce_link *link)
+{
+	for (unsigned int i = 0; i < link->slot_count; i++) {
+		link->slots[i].inbox = ring_create(sizeof(void *), INBOX_SIZE, RING_F_SC_DEQ);
+		if (link->slots[i].inbox == NULL)
+			return false;
+	}
+	link->mads = ring_create(sizeof(struct roce_mad), MADS_SIZE, RING_F_SC_DEQ);
+	link->sightings = ring_create(sizeof(struct roce_route), SIGHTINGS_SIZE, RING_F_SC_DEQ);
+	link->letters = ring_create(sizeof(struct letter), LETTERS_SIZE, RING_F_SP_ENQ);
+	return link->mads != NULL && link->sightings != NULL && link->letters != NULL;
+}
+
+static int
+fail_memory(void)
+{
+	return rdmsg_fail(ENOMEM, "There is no memory for a roce device's queues: free some.");
+}
+
+int
+roce_link_open(struct roce_dev *dev)
+{
+	struct roce_link *link = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*link));
+	struct epoll_event readable = {.events = EPOLLIN};
+	int rc;
+
+	if (link == NULL)
+		return fail_memory();
+	memset(link, 0, sizeof(*link));
+	dev->link = link;
+	link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (link->wake_fd < 0 ||
+	    epoll_ctl(dev->base.event_fd, EPOLL_CTL_ADD, link->wake_fd, &readable) != 0)
+		return rdmsg_fail(errno,
+				  "Cannot create an event descriptor (%s): raise `ulimit -n`.",
+				  strerror(errno));
+	rc = roce_port_open(dev);
+	if (rc < 0)
+		return rc;
+	if (!create_rings(link))
+		return fail_memory();
+	roce_flows_create(dev);
+	link->up = roce_port_is_up(link);
+	/* Asking for its own address is how a host announces it. */
+	roce_link_ask(dev, dev->ip);
+	return 0;
+}
+
+/* No lane is left to send the last disconnects, so this borrows a wire. */
+static void
+send_last_letters(struct roce_dev *dev)
+{
+	const struct rdmsg_lane lane = {.now_ns = link_now_ns(dev)};
+	uint64_t counters[ROCE_COUNTER_COUNT] = {0};
+	struct roce_wire *wire;
+
+	if (roce_wire_create(dev, &lane, counters, &wire) < 0)
+		return;
+	for (unsigned int i = 0; i < CLOSE_TRIES; i++) {
+		roce_wire_send_letters(wire);
+		roce_wire_flush(wire);
+		if (!compat_ring_has_entries(dev->link->letters) && wire->to_port.count == 0)
+			break;
+	}
+	roce_wire_destroy(wire);
+}
+
+void
+roce_slot_empty(struct slot *slot)
+{
+	void *frame;
+
+	for (unsigned int i = 0; i < INBOX_SIZE && rte_ring_sc_dequeue(slot->inbox, &frame) == 0;
+	     i++)
+		rte_pktmbuf_free(frame);
+}
+
+void
+roce_link_close(struct roce_dev *dev)
+{
+	struct roce_link *link = dev->link;
+
+	if (link->letters != NULL && compat_ring_has_entries(link->letters))
+		send_last_letters(dev);
+	roce_flows_destroy(link);
+	for (unsigned int i = 0; i < link->slot_count && link->slots[i].inbox != NULL; i++) {
+		roce_slot_empty(&link->slots[i]);
+		free(link->slots[i].inbox);
+	}
+	roce_port_close(link);
+	free(link->mads);
+	free(link->sightings);
+	free(link->letters);
+	if (link->wake_fd >= 0)
+		close(link->wake_fd);
+	free(link);
+	dev->link = NULL;
+}
+
+/* A flood costs a worker one system call for each time that the control thread catches up. */
+void
+roce_link_wake(struct roce_link *link)
+{
+	/* Pairs with rest(), which so sees whatever was queued before this. */
+	if (!__atomic_exchange_n(&link->woken, true, __ATOMIC_ACQ_REL))
+		eventfd_write(link->wake_fd, 1);
+}
+
+/* Clears the wake-up, unless there is work after all. */
+static void
+rest(struct roce_link *link)
+{
+	eventfd_t count;
+
+	if (!__atomic_load_n(&link->woken, __ATOMIC_RELAXED) ||
+	    eventfd_read(link->wake_fd, &count) != 0)
+		return;
+	(void)__atomic_exchange_n(&link->woken, false, __ATOMIC_ACQ_REL);
+	if (compat_ring_has_entries(link->mads) || compat_ring_has_entries(link->sightings) ||
+	    __atomic_load_n(&link->state_check_due, __ATOMIC_RELAXED))
+		roce_link_wake(link);
+}
+
+void
+roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *entry, size_t size)
+{
+	if (rte_ring_mp_enqueue_bulk_elem(ring, entry, size, 1, NULL) == 1)
+		roce_link_wake(wire->link);
+	else
+		wire_count(wire, ROCE_COUNT_DROP_CONTROL_BUSY, 1);
+}
+
+bool
+roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad)
+{
+	struct roce_link *link = dev->link;
+	struct roce_route sender;
+
+	for (unsigned int i = 0; i < SIGHTINGS_SIZE; i++) {
+		if (rte_ring_sc_dequeue_elem(link->sightings, &sender, sizeof(sender)) != 0)
+			break;
+		roce_neighbour_heard(dev, &sender);
+	}
+	if (rte_ring_sc_dequeue_elem(link->mads, mad, sizeof(*mad)) == 0)
+		return true;
+	rest(link);
+	return false;
+}
+
+static void
+post(struct roce_link *link, struct letter *letter)
+{
+	if (rte_ring_sp_enqueue_elem(link->letters, letter, sizeof(*letter)) != 0)
+		ROCE_LOG(DEBUG, "A packet for %s is lost: no worker has polled for a while.",
+			 ip_text(letter->to.ip).text);
+}
+
+void
+roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const void *bytes)
+{
+	struct letter letter = {.to = *to};
+
+	memcpy(letter.mad, bytes, sizeof(letter.mad));
+	post(dev->link, &letter);
+}
+
+void
+roce_link_ask(struct roce_dev *dev, rte_be32_t ip)
+{
+	struct letter letter = {.to.ip = ip, .is_arp = true};
+
+	memset(&letter.to.next_hop, UINT8_MAX, sizeof(letter.to.next_hop));
+	post(dev->link, &letter);
+}
+
+int
+roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct roce_link *link = dev->link;
+
+	if (!__atomic_exchange_n(&link->state_check_due, false, __ATOMIC_RELAXED) ||
+	    roce_port_is_up(link) == link->up)
+		return 0;
+	link->up = !link->up;
+	if (link->up)
+		roce_link_ask(dev, dev->ip);
+	*event = (struct rdmsg_dev_event){.type = link->up ? RDMSG_DEV_PORT_UP
+							   : RDMSG_DEV_PORT_DOWN};
+	return 1;
+}

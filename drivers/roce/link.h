@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the files of the link layer share.
+ *
+ *   port's Rx queue --> wire --+--> the transport
+ *   application -----> inbox   +--> another wire's inbox
+ *   loopback --------> inbox   +--> mads, sightings --> control thread --> letters --> any wire
+ */
+#ifndef RDMSG_ROCE_LINK_H
+#define RDMSG_ROCE_LINK_H
+
+#include <arpa/inet.h>
+
+#include <rte_mbuf_core.h>
+#include <rte_ring_core.h>
+
+#include "headers.h"
+#include "wire.h"
+
+#define LINK_MAX_NEIGHBOURS 1024
+/* Room for every header and trailer of a frame, beside a path MTU of payload. */
+#define LINK_FRAME_OVERHEAD 128
+#define LINK_MAX_FRAME (ROCE_MAX_MTU + LINK_FRAME_OVERHEAD)
+#define LINK_MIN_FRAME (RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN)
+#define LINK_MAX_ETHERNET (RTE_ETHER_HDR_LEN + sizeof(struct rte_vlan_hdr))
+
+#define ARP_HARDWARE_ETHERNET 1
+#define ARP_REQUEST 1
+#define ARP_REPLY 2
+
+struct arp_packet {
+	rte_be16_t hardware;
+	rte_be16_t protocol;
+	uint8_t hardware_size;
+	uint8_t protocol_size;
+	rte_be16_t operation;
+	uint8_t sender_mac[RTE_ETHER_ADDR_LEN];
+	rte_be32_t sender_ip;
+	uint8_t target_mac[RTE_ETHER_ADDR_LEN];
+	rte_be32_t target_ip;
+} __attribute__((packed, may_alias));
+
+/* What the control thread wants sent: a datagram, or an ARP request for to.ip. */
+struct letter {
+	struct roce_route to;
+	uint8_t mad[ROCE_MAD_SIZE];
+	bool is_arp;
+};
+
+struct neighbour {
+	struct roce_route route;
+	bool resolved;
+	uint64_t heard_ns;
+	uint64_t used_ns;
+	uint64_t next_ask_ns;
+};
+
+/* One queue pair of the port. It lasts as long as the device, so any wire may use any inbox. */
+struct slot {
+	struct rte_ring *inbox; /* frames for the slot's wire */
+	struct rte_flow *flow;
+	bool offloads_checksum;
+	bool has_wire;
+	bool rx_claimed; /* by its wire for good, or by another for one burst; nobody waits for it
+			  */
+} __rte_cache_aligned;
+
+struct roce_link {
+	/* Fixed once open. */
+	uint16_t port;
+	uint16_t first_queue;
+	uint16_t slot_count;
+	uint16_t claimed_queues;
+	uint32_t frame_room;
+	struct rte_mempool *pool;
+	struct rte_flow *arp_flow;
+	struct rte_ring *mads; /* of struct roce_mad */
+	struct rte_ring *sightings; /* of struct roce_route: the senders of ARP packets */
+	struct rte_ring *letters;
+	int wake_fd;
+
+	/* Between the wires and the control thread. */
+	bool woken __rte_cache_aligned; /* wake_fd has been written, or is about to be */
+	bool state_check_due;
+
+	/* The control thread's. */
+	bool up __rte_cache_aligned;
+	bool conflict_reported;
+	unsigned int neighbour_count;
+	struct neighbour neighbours[LINK_MAX_NEIGHBOURS];
+
+	struct slot slots[ROCE_MAX_WIRES];
+};
+
+/* Since when something has made no progress. */
+struct stall {
+	bool stalled;
+	uint64_t since_ns;
+};
+
+/* Frames that are built and not yet taken. */
+struct backlog {
+	unsigned int count;
+	struct stall stall;
+	struct rte_mbuf *frames[ROCE_BURST];
+};
+
+#define WIRE_SPARE_FRAMES 32
+#define WIRE_MAX_ARRIVALS (3 * ROCE_BURST) /* from the inbox, the queue, and one without a wire */
+
+struct roce_wire {
+	struct roce_dev *dev;
+	struct roce_link *link;
+	struct slot *slot;
+	const struct rdmsg_lane *lane;
+	uint64_t *counters;
+	uint16_t index;
+	uint16_t queue;
+	uint16_t vlan;
+	uint16_t next_stray; /* the slot to look at next, in case it has no wire */
+	bool reads_port;
+	bool has_rx_claim;
+	bool burst_was_full;
+	uint64_t next_state_check_ns;
+
+	/* Arrivals before `examined` are done with, and those that are still the wire's are held.
+	 */
+	unsigned int arrival_count;
+	unsigned int examined;
+	unsigned int held_count;
+	struct rte_mbuf *arrivals[WIRE_MAX_ARRIVALS];
+	struct rte_mbuf *held[WIRE_MAX_ARRIVALS];
+
+	unsigned int spare_count;
+	struct stall pool_stall;
+	struct rte_mbuf *spare[WIRE_SPARE_FRAMES];
+	struct backlog to_port;
+	struct backlog to_self;
+
+	uint8_t joined[ROCE_BURST][LINK_MAX_FRAME]; /* copies of frames that came in pieces */
+};
+
+struct ip_text {
+	char text[INET_ADDRSTRLEN];
+};
+
+static inline struct ip_text
+ip_text(rte_be32_t ip)
+{
+	struct ip_text result;
+
+	inet_ntop(AF_INET, &ip, result.text, sizeof(result.text));
+	return result;
+}
+
+static inline bool
+link_is_on_subnet(const struct roce_dev *dev, rte_be32_t ip)
+{
+	return ((ip ^ dev->ip) & dev->netmask) == 0;
+}
+
+/* Whether one host can have it. A subnet of more than two addresses reserves its first and last. */
+static inline bool
+link_is_host(const struct roce_dev *dev, rte_be32_t ip)
+{
+	uint32_t last = ~rte_be_to_cpu_32(dev->netmask);
+	uint32_t host = rte_be_to_cpu_32(ip) & last;
+
+	return ip_is_unicast(ip) &&
+	       (!link_is_on_subnet(dev, ip) || last <= 1 || (host != 0 && host != last));
+}
+
+static inline uint64_t
+link_now_ns(const struct roce_dev *dev)
+{
+	return dev->base.env.now_ns(dev->base.env.arg);
+}
+
+static inline void
+wire_count(struct roce_wire *wire, enum roce_counter counter, uint64_t n)
+{
+	rdmsg_count(&wire->counters[counter], n);
+}
+
+/* The slot of the wire that a packet is for, or NULL if there is no such wire. */
+static inline struct slot *
+link_slot_of(struct roce_link *link, const struct roce_headers *headers)
+{
+	uint32_t index = (rte_be_to_cpu_32(headers->bth.qp) & ROCE_QP_MASK) >> ROCE_QP_INDEX_BITS;
+
+	return __atomic_load_n(&link->slots[index].has_wire, __ATOMIC_RELAXED) ? &link->slots[index]
+									       : NULL;
+}
+
+/* link.c. The device's addresses and event_fd must be set. A failed open needs a close too. */
+int roce_link_open(struct roce_dev *dev);
+void roce_link_close(struct roce_dev *dev);
+/* Returns 1 with PORT_UP or PORT_DOWN, or 0. */
+int roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event);
+/* From a wire: has the control thread look at the link. */
+void roce_link_wake(struct roce_link *link);
+/* From a wire: copies an entry into `mads` or `sightings`, or counts its loss. */
+void roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *entry, size_t size);
+void roce_link_ask(struct roce_dev *dev, rte_be32_t ip);
+void roce_slot_empty(struct slot *slot);
+
+/* port.c. Sets dev->mac and dev->mtu, and the link's queues and pool. */
+int roce_port_open(struct roce_dev *dev);
+void roce_port_close(struct roce_link *link);
+bool roce_port_is_up(const struct roce_link *link);
+
+/* flow.c */
+void roce_flows_create(struct roce_dev *dev);
+void roce_flows_destroy(struct roce_link *link);
+
+/* neighbour.c */
+void roce_neighbour_heard(struct roce_dev *dev, const struct roce_route *sender);
+
+/* answer.c. A ping's IP header has been checked. */
+void roce_answer_arp(struct roce_wire *wire, const struct arp_packet *arp);
+void roce_answer_ping(struct roce_wire *wire, const struct roce_route *from,
+		      const struct ip_header *request);
+void roce_send_arp(struct roce_wire *wire, uint16_t operation, const struct roce_route *to);
+
+/* wire_tx.c */
+void roce_wire_send_letters(struct roce_wire *wire);
+/*
+ * Queues a frame for the port, and returns where the caller must write its size bytes after the
+ * Ethernet header. Returns NULL, and counts that, if there is no room.
+ */
+void *roce_wire_append(struct roce_wire *wire, const struct rte_ether_addr *to, uint16_t type,
+		       uint32_t size);
+
+#endif

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Takes a share of a port that the application has started: queues, an MTU and a pool of frames. */
+#include <rte_ethdev.h>
+
+#include "dpdk_compat.h"
+#include "link.h"
+
+/* What the port's MTU must hold beside the payload. */
+#define PACKET_OVERHEAD (sizeof(struct roce_headers) + sizeof(struct roce_reth) + ROCE_ICRC_SIZE)
+#define FRAMES_BEYOND_DESCRIPTORS 1024
+#define POOL_CACHE 128
+
+/* Between the devices of this process. */
+static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
+
+static int
+check_port(uint16_t port, struct rte_eth_dev_info *info)
+{
+	if (!rte_eth_dev_is_valid_port(port) || rte_eth_dev_info_get(port, info) != 0)
+		return rdmsg_fail(ENODEV,
+				  "There is no DPDK port %u (EAL found %u): bind a NIC, or add a "
+				  "port such as --vdev net_af_packet0,iface=eth1, and name it with "
+				  "port=.",
+				  port, rte_eth_dev_count_avail());
+	if (!COMPAT_PORT_IS_STARTED(port))
+		return rdmsg_fail(
+			ENETDOWN,
+			"Port %u is not started: configure it, set up its queues and call "
+			"rte_eth_dev_start() first.",
+			port);
+	return 0;
+}
+
+static int
+claim_queues(struct roce_link *link, const struct roce_options *options,
+	     const struct rte_eth_dev_info *info)
+{
+	unsigned int pairs = options->rx == ROCE_RX_APP
+				     ? info->nb_tx_queues
+				     : RTE_MIN(info->nb_rx_queues, info->nb_tx_queues);
+	unsigned int first = options->queue, count = options->queues;
+
+	if (options->queues == RDMSG_OPTION_AUTO)
+		count = pairs > first ? RTE_MIN(pairs - first, (unsigned int)ROCE_MAX_WIRES) : 1;
+	if (first + count > pairs)
+		return rdmsg_fail(EINVAL,
+				  "Port %u has %u Rx and %u Tx queues, too few for queue=%u and "
+				  "queues=%u: configure more, or ask for fewer.",
+				  link->port, info->nb_rx_queues, info->nb_tx_queues, first, count);
+	link->first_queue = first;
+	for (unsigned int queue = first; queue < first + count; queue++) {
+		if (__atomic_exchange_n(&queue_is_taken[link->port][queue], true, __ATOMIC_ACQUIRE))
+			return rdmsg_fail(
+				EBUSY,
+				"Queue %u of port %u belongs to another engine: give each "
+				"its own with queue= and queues=.",
+				queue, link->port);
+		link->claimed_queues++;
+	}
+	link->slot_count = count;
+	return 0;
+}
+
+/* These carry frames of any size, and memif cannot even be configured with a larger MTU. */
+static bool
+ignores_mtu(const struct rte_eth_dev_info *info)
+{
+	return strcmp(info->driver_name, "net_memif") == 0 ||
+	       strcmp(info->driver_name, "net_ring") == 0 ||
+	       strcmp(info->driver_name, "net_null") == 0;
+}
+
+static int
+choose_mtu(struct roce_dev *dev, const struct rte_eth_dev_info *info)
+{
+	uint16_t port_mtu = RTE_ETHER_MTU;
+
+	rte_eth_dev_get_mtu(dev->link->port, &port_mtu);
+	if (dev->options->mtu != 0) {
+		dev->mtu = (ROCE_MIN_MTU / 2) << dev->options->mtu;
+		if (ignores_mtu(info))
+			return 0;
+	} else {
+		dev->mtu = ROCE_MAX_MTU;
+		while (dev->mtu > ROCE_MIN_MTU && dev->mtu + PACKET_OVERHEAD > port_mtu)
+			dev->mtu /= 2;
+	}
+	if (dev->mtu + PACKET_OVERHEAD > port_mtu)
+		return rdmsg_fail(
+			EINVAL,
+			"Port %u has an MTU of %u, too small for mtu=%u: raise the port's "
+			"to %zu.",
+			dev->link->port, port_mtu, dev->mtu, dev->mtu + PACKET_OVERHEAD);
+	return 0;
+}
+
+/* A port made of rings has no address, so it gets a locally administered one. */
+static void
+choose_mac(struct roce_dev *dev)
+{
+	if (rte_eth_macaddr_get(dev->link->port, &dev->mac) == 0 &&
+	    rte_is_valid_assigned_ether_addr(&dev->mac))
+		return;
+	dev->mac = (struct rte_ether_addr){{RTE_ETHER_LOCAL_ADMIN_ADDR}};
+	memcpy(&dev->mac.addr_bytes[RTE_ETHER_ADDR_LEN - sizeof(dev->ip)], &dev->ip,
+	       sizeof(dev->ip));
+}
+
+/* Notes each Tx queue's offload, and returns how many frames they need between them. */
+static unsigned int
+study_tx_queues(struct roce_link *link, const struct roce_options *options)
+{
+	struct rte_eth_conf conf = {0};
+	unsigned int frames = 0;
+
+	rte_eth_dev_conf_get(link->port, &conf);
+	for (unsigned int i = 0; i < link->slot_count; i++) {
+		struct rte_eth_txq_info queue;
+
+		if (rte_eth_tx_queue_info_get(link->port, link->first_queue + i, &queue) != 0)
+			memset(&queue, 0, sizeof(queue));
+		link->slots[i].offloads_checksum = ((conf.txmode.offloads | queue.conf.offloads) &
+						    RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
+		frames += options->frames == RDMSG_OPTION_AUTO
+				  ? (unsigned int)queue.nb_desc + FRAMES_BEYOND_DESCRIPTORS
+				  : (unsigned int)options->frames;
+	}
+	return frames;
+}
+
+/* The name has all that shapes the pool, so one that an earlier device had to leave will do. */
+static int
+find_pool(struct roce_dev *dev, unsigned int frames)
+{
+	struct roce_link *link = dev->link;
+	unsigned int cache = frames / link->slot_count >= 4 * POOL_CACHE ? POOL_CACHE : 0;
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	/* A full-sized ping is answered whatever the path MTU. */
+	link->frame_room = RTE_MAX(dev->mtu + LINK_FRAME_OVERHEAD,
+				   (uint32_t)(RTE_ETHER_MTU + LINK_MAX_ETHERNET));
+	snprintf(name, sizeof(name), "roce%x_%x_%x_%x", link->port, link->first_queue, frames,
+		 link->frame_room);
+	link->pool = rte_mempool_lookup(name);
+	if (link->pool == NULL)
+		link->pool = rte_pktmbuf_pool_create(name, frames, cache, 0,
+						     RTE_PKTMBUF_HEADROOM + link->frame_room,
+						     rte_eth_dev_socket_id(link->port));
+	if (link->pool == NULL)
+		return rdmsg_fail(ENOMEM,
+				  "Cannot create %u frames of %u bytes for port %u (%s): give EAL "
+				  "more memory, or lower frames= or queues=.",
+				  frames, link->frame_room, link->port, rte_strerror(rte_errno));
+	return 0;
+}
+
+int
+roce_port_open(struct roce_dev *dev)
+{
+	struct roce_link *link = dev->link;
+	struct rte_eth_dev_info info;
+	int rc;
+
+	link->port = dev->options->port;
+	rc = check_port(link->port, &info);
+	if (rc == 0)
+		rc = claim_queues(link, dev->options, &info);
+	if (rc == 0)
+		rc = choose_mtu(dev, &info);
+	if (rc < 0)
+		return rc;
+	choose_mac(dev);
+	return find_pool(dev, study_tx_queues(link, dev->options));
+}
+
+void
+roce_port_close(struct roce_link *link)
+{
+	/* The port, or whoever it leads to, may free frames long after this. */
+	if (link->pool != NULL && rte_mempool_full(link->pool))
+		rte_mempool_free(link->pool);
+	for (unsigned int i = 0; i < link->claimed_queues; i++)
+		__atomic_store_n(&queue_is_taken[link->port][link->first_queue + i], false,
+				 __ATOMIC_RELEASE);
+}
+
+bool
+roce_port_is_up(const struct roce_link *link)
+{
+	struct rte_eth_link state;
+
+	return rte_eth_link_get_nowait(link->port, &state) != 0 ||
+	       state.link_status == RTE_ETH_LINK_UP;
+}

@@ -1,0 +1,372 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Takes frames in, and finds out whose each is: the transport's, another wire's, or the link's. */
+#include <rte_ethdev.h>
+
+#include "dpdk_compat.h"
+#include "link.h"
+
+#define STATE_CHECK_NS (250 * RDMSG_MILLISECOND)
+#define VLAN_ID_MASK 0x0fff
+#define ICMP_ECHO_REQUEST 8
+#define PREFETCH_AHEAD 4
+/* Enough of a frame to tell what it is, even behind the longest IP options. */
+#define HEAD_SIZE 96
+
+enum kind {
+	KIND_FOREIGN,
+	KIND_RUNT, /* too short to tell */
+	KIND_ANNOUNCEMENT, /* a neighbour's ARP about itself: of interest, but not ours alone */
+	KIND_ARP,
+	KIND_PING,
+	KIND_ROCE,
+};
+
+/* A frame's bytes in one piece, or at least its head. */
+struct view {
+	const uint8_t *ethernet;
+	const uint8_t *network;
+	uint32_t size; /* from `network` on */
+};
+
+static inline uint16_t
+read_be16(const uint8_t *bytes)
+{
+	rte_be16_t value;
+
+	memcpy(&value, bytes, sizeof(value));
+	return rte_be_to_cpu_16(value);
+}
+
+static enum kind
+classify_arp(const struct roce_dev *dev, const struct view *view)
+{
+	const struct arp_packet *arp = (const struct arp_packet *)view->network;
+
+	if (view->size < sizeof(*arp))
+		return KIND_RUNT;
+	if (arp->target_ip == dev->ip)
+		return KIND_ARP;
+	return arp->target_ip == arp->sender_ip ? KIND_ANNOUNCEMENT : KIND_FOREIGN;
+}
+
+static inline enum kind
+classify_ip(const struct roce_dev *dev, const struct view *view)
+{
+	const struct ip_header *ip = (const struct ip_header *)view->network;
+	uint32_t next;
+
+	if (unlikely(view->size < sizeof(*ip)))
+		return KIND_RUNT;
+	if (unlikely(ip->destination != dev->ip ||
+		     memcmp(view->ethernet, &dev->mac, sizeof(dev->mac)) != 0))
+		return KIND_FOREIGN;
+	/* Only a first fragment says what it is part of. */
+	if (unlikely(ip->fragment & RTE_BE16(RTE_IPV4_HDR_OFFSET_MASK)))
+		return KIND_FOREIGN;
+	next = (ip->version_and_size & RTE_IPV4_HDR_IHL_MASK) * RTE_IPV4_IHL_MULTIPLIER;
+	if (unlikely(view->size < next + sizeof(struct rte_udp_hdr)))
+		return KIND_RUNT;
+	if (likely(ip->protocol == IPPROTO_UDP) &&
+	    read_be16(view->network + next + offsetof(struct rte_udp_hdr, dst_port)) ==
+		    ROCE_UDP_PORT)
+		return KIND_ROCE;
+	return ip->protocol == IPPROTO_ICMP && view->network[next] == ICMP_ECHO_REQUEST
+		       ? KIND_PING
+		       : KIND_FOREIGN;
+}
+
+static __rte_always_inline enum kind
+classify(const struct roce_wire *wire, const struct rte_mbuf *frame, const uint8_t *bytes,
+	 uint32_t size, struct view *view)
+{
+	uint32_t header = RTE_ETHER_HDR_LEN;
+	uint16_t type, vlan = 0;
+
+	if (unlikely(size < LINK_MAX_ETHERNET))
+		return KIND_RUNT;
+	type = read_be16(bytes + header - sizeof(type));
+	if (frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) {
+		vlan = frame->vlan_tci;
+	} else if (type == RTE_ETHER_TYPE_VLAN) {
+		vlan = read_be16(bytes + header);
+		header = LINK_MAX_ETHERNET;
+		type = read_be16(bytes + header - sizeof(type));
+	}
+	if (unlikely((vlan & VLAN_ID_MASK) != wire->vlan))
+		return KIND_FOREIGN;
+	*view = (struct view){bytes, bytes + header, size - header};
+	if (likely(type == RTE_ETHER_TYPE_IPV4))
+		return classify_ip(wire->dev, view);
+	return type == RTE_ETHER_TYPE_ARP ? classify_arp(wire->dev, view) : KIND_FOREIGN;
+}
+
+/* The inbox of the wire that a RoCE packet is for, if that is another. */
+static inline struct rte_ring *
+other_inbox(const struct roce_wire *wire, const struct view *view)
+{
+	const struct roce_headers *headers = (const struct roce_headers *)view->network;
+	const struct slot *slot;
+
+	/* Any wire can pass a datagram on. */
+	if (unlikely(view->size < sizeof(*headers)) || headers->bth.opcode == ROCE_DATAGRAM)
+		return NULL;
+	slot = link_slot_of(wire->link, headers);
+	return slot == wire->slot || slot == NULL ? NULL : slot->inbox;
+}
+
+static void
+deposit(struct roce_wire *wire, struct rte_ring *inbox, struct rte_mbuf *frame)
+{
+	if (unlikely(rte_ring_mp_enqueue(inbox, frame) != 0)) {
+		wire_count(wire, ROCE_COUNT_DROP_WORKER_BUSY, 1);
+		rte_pktmbuf_free(frame);
+	} else if (inbox != wire->slot->inbox) {
+		wire_count(wire, ROCE_COUNT_HANDED_OVER, 1);
+	}
+}
+
+uint16_t
+roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint16_t n)
+{
+	uint16_t kept = 0;
+
+	for (uint16_t i = 0; i < n; i++) {
+		struct rte_mbuf *frame = frames[i];
+		uint32_t size = RTE_MIN(frame->pkt_len, (uint32_t)HEAD_SIZE);
+		uint8_t copy[HEAD_SIZE];
+		const uint8_t *head = rte_pktmbuf_read(frame, 0, size, copy);
+		struct rte_ring *inbox;
+		struct view view;
+		enum kind kind =
+			head == NULL ? KIND_RUNT : classify(wire, frame, head, size, &view);
+
+		if (kind == KIND_ANNOUNCEMENT)
+			roce_answer_arp(wire, (const struct arp_packet *)view.network);
+		if (kind != KIND_ARP && kind != KIND_PING && kind != KIND_ROCE) {
+			frames[kept++] = frame;
+			continue;
+		}
+		inbox = kind == KIND_ROCE ? other_inbox(wire, &view) : NULL;
+		deposit(wire, inbox != NULL ? inbox : wire->slot->inbox, frame);
+	}
+	wire_count(wire, ROCE_COUNT_RX_FRAMES, n - kept);
+	return kept;
+}
+
+static inline void
+read_queue(struct roce_wire *wire, uint16_t queue)
+{
+	unsigned int count = rte_eth_rx_burst(wire->link->port, queue,
+					      wire->arrivals + wire->arrival_count, ROCE_BURST);
+
+	if (count == 0)
+		return;
+	wire->arrival_count += count;
+	wire->burst_was_full |= count == ROCE_BURST;
+	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
+}
+
+/* Pairs with the release by the queue's last reader. */
+static bool
+claim_rx(struct slot *slot)
+{
+	return !__atomic_exchange_n(&slot->rx_claimed, true, __ATOMIC_ACQUIRE);
+}
+
+/* RSS fills queues that have no wire too. The first wire alone drains them, which keeps order. */
+static void
+read_stray_queue(struct roce_wire *wire)
+{
+	struct roce_link *link = wire->link;
+	struct slot *slot;
+
+	for (unsigned int i = 0; i < wire->index; i++)
+		if (__atomic_load_n(&link->slots[i].has_wire, __ATOMIC_RELAXED))
+			return;
+	if (++wire->next_stray == link->slot_count)
+		wire->next_stray = 0;
+	slot = &link->slots[wire->next_stray];
+	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || !claim_rx(slot))
+		return;
+	read_queue(wire, link->first_queue + wire->next_stray);
+	__atomic_store_n(&slot->rx_claimed, false, __ATOMIC_RELEASE);
+}
+
+/* Always asks the port for a whole burst, since some vector drivers give nothing for less. */
+static inline void
+fetch(struct roce_wire *wire)
+{
+	struct rte_ring *inbox = wire->slot->inbox;
+
+	wire->examined = 0;
+	wire->arrival_count = 0;
+	wire->burst_was_full = false;
+	if (compat_ring_has_entries(inbox))
+		wire->arrival_count =
+			rte_ring_sc_dequeue_burst(inbox, (void **)wire->arrivals, ROCE_BURST, NULL);
+	if (!wire->reads_port)
+		return;
+	if (unlikely(!wire->has_rx_claim))
+		wire->has_rx_claim = claim_rx(wire->slot);
+	if (likely(wire->has_rx_claim))
+		read_queue(wire, wire->queue);
+	if (wire->link->slot_count > 1)
+		read_stray_queue(wire);
+}
+
+static inline bool
+drop(struct roce_wire *wire, enum roce_counter reason)
+{
+	wire_count(wire, reason, 1);
+	return false;
+}
+
+/* Answers go back by the way that the frame came, so a stranger's needs no neighbour entry. */
+static bool
+find_way_back(struct roce_wire *wire, const struct view *view, struct roce_route *route)
+{
+	*route = (struct roce_route){.ip = ((const struct ip_header *)view->network)->source};
+	memcpy(&route->next_hop, view->ethernet + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
+	return (rte_is_unicast_ether_addr(&route->next_hop) &&
+		link_is_host(wire->dev, route->ip)) ||
+	       drop(wire, ROCE_COUNT_DROP_IP_HEADER);
+}
+
+static __rte_noinline void
+take_datagram(struct roce_wire *wire, const struct view *view, const struct roce_packet *packet)
+{
+	struct roce_mad mad;
+
+	if (packet->opcode != ROCE_DATAGRAM || packet->dest_qp != ROCE_MANAGEMENT_QP) {
+		drop(wire, ROCE_COUNT_DROP_OPCODE);
+	} else if (packet->qkey != ROCE_MANAGEMENT_QKEY || packet->length != ROCE_MAD_SIZE) {
+		drop(wire, ROCE_COUNT_DROP_DATAGRAM);
+	} else if (find_way_back(wire, view, &mad.from)) {
+		memcpy(mad.bytes, packet->payload, ROCE_MAD_SIZE);
+		roce_link_pass(wire, wire->link->mads, &mad, sizeof(mad));
+	}
+}
+
+static inline bool
+check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view)
+{
+	const struct ip_header *ip = (const struct ip_header *)view->network;
+	uint64_t verdict = frame->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK;
+	enum roce_counter reason;
+
+	if (unlikely(verdict == RTE_MBUF_F_RX_IP_CKSUM_BAD))
+		return drop(wire, ROCE_COUNT_DROP_CHECKSUM);
+	if (unlikely(!roce_ip_check(view->network, view->size,
+				    verdict != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN, &reason)))
+		return drop(wire, reason);
+	/* Only a frame of the device's own may bear its address. */
+	if (ip->source == wire->dev->ip && unlikely(frame->pool != wire->link->pool))
+		return drop(wire, ROCE_COUNT_DROP_IP_HEADER);
+	return true;
+}
+
+/* Returns whether the packet is for the transport. */
+static inline bool
+take_roce(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
+	  struct roce_packet *packet)
+{
+	enum roce_counter reason;
+
+	if (unlikely(!check_ip(wire, frame, view)))
+		return false;
+	if (unlikely(!roce_udp_parse(view->network, packet, &reason)))
+		return drop(wire, reason);
+	if (unlikely(packet->opcode == ROCE_DATAGRAM || packet->dest_qp == ROCE_MANAGEMENT_QP)) {
+		take_datagram(wire, view, packet);
+		return false;
+	}
+	return likely(packet->dest_qp >> ROCE_QP_INDEX_BITS == wire->index) ||
+	       drop(wire, ROCE_COUNT_DROP_NO_QP);
+}
+
+static __rte_noinline void
+take_other(struct roce_wire *wire, const struct rte_mbuf *frame, enum kind kind,
+	   const struct view *view)
+{
+	struct roce_route from;
+
+	if (kind == KIND_ARP || kind == KIND_ANNOUNCEMENT)
+		roce_answer_arp(wire, (const struct arp_packet *)view->network);
+	else if (kind != KIND_PING)
+		drop(wire, kind == KIND_RUNT ? ROCE_COUNT_DROP_TRUNCATED : ROCE_COUNT_DROP_FOREIGN);
+	else if (check_ip(wire, frame, view) && find_way_back(wire, view, &from))
+		roce_answer_ping(wire, &from, (const struct ip_header *)view->network);
+}
+
+/* Returns whether it has filled in the packet, whose bytes may then be in `joined`. */
+static inline bool
+examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct roce_packet *packet)
+{
+	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
+	uint32_t size = frame->data_len;
+	struct rte_ring *inbox;
+	struct view view;
+	enum kind kind;
+
+	if (unlikely(frame->nb_segs > 1)) {
+		size = RTE_MIN(frame->pkt_len, (uint32_t)LINK_MAX_FRAME);
+		bytes = rte_pktmbuf_read(frame, 0, size, joined);
+	}
+	kind = likely(bytes != NULL) ? classify(wire, frame, bytes, size, &view) : KIND_RUNT;
+	if (likely(kind == KIND_ROCE) && (inbox = other_inbox(wire, &view)) != NULL) {
+		deposit(wire, inbox, frame);
+		return false;
+	}
+	wire->held[wire->held_count++] = frame;
+	if (likely(kind == KIND_ROCE))
+		return take_roce(wire, frame, &view, packet);
+	take_other(wire, frame, kind, &view);
+	return false;
+}
+
+/* The control thread asks the port, which can be slow. Wires only tell it when. */
+static void
+prompt_state_check(struct roce_wire *wire)
+{
+	wire->next_state_check_ns = wire->lane->now_ns + STATE_CHECK_NS;
+	__atomic_store_n(&wire->link->state_check_due, true, __ATOMIC_RELAXED);
+	roce_link_wake(wire->link);
+}
+
+unsigned int
+roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned int max)
+{
+	unsigned int count = 0;
+
+	RDMSG_ASSERT(max <= ROCE_BURST && wire->held_count == 0);
+	if (unlikely(wire->lane->now_ns >= wire->next_state_check_ns))
+		prompt_state_check(wire);
+	if (unlikely(compat_ring_has_entries(wire->link->letters)))
+		roce_wire_send_letters(wire);
+	if (wire->examined == wire->arrival_count)
+		fetch(wire);
+	while (count < max && wire->examined < wire->arrival_count) {
+		unsigned int i = wire->examined++;
+
+		if (i + PREFETCH_AHEAD < wire->arrival_count)
+			rte_prefetch0(rte_pktmbuf_mtod(wire->arrivals[i + PREFETCH_AHEAD], void *));
+		count += examine(wire, wire->arrivals[i], wire->joined[count], &packets[count]);
+	}
+	return count;
+}
+
+void
+roce_wire_release(struct roce_wire *wire)
+{
+	if (wire->held_count == 0)
+		return;
+	rte_pktmbuf_free_bulk(wire->held, wire->held_count);
+	wire->held_count = 0;
+}
+
+bool
+roce_wire_has_input(const struct roce_wire *wire)
+{
+	return wire->examined < wire->arrival_count || wire->burst_was_full ||
+	       compat_ring_has_entries(wire->slot->inbox);
+}

@@ -1,0 +1,369 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Builds frames, and gives them to the port or loops them back. */
+#include <isa-l/crc.h>
+#include <rte_ethdev.h>
+
+#include "dpdk_compat.h"
+#include "link.h"
+
+/* A long run of sends goes out in bursts of this many, so that the peer works meanwhile. */
+#define FLUSH_AT 32
+#define STALL_LIMIT_NS (200 * RDMSG_MILLISECOND)
+#define LETTERS_PER_POLL 32
+
+#define VLAN_PRIORITY_SHIFT 13
+#define FIRST_SOURCE_PORT 0xc000
+#define SOURCE_PORT_BITS 14
+
+static unsigned int
+write_ethernet(uint8_t *frame, const struct roce_dev *dev, const struct rte_ether_addr *to,
+	       uint16_t type, uint8_t type_of_service)
+{
+	rte_be16_t words[3];
+	unsigned int count = 0;
+
+	if (dev->options->vlan != 0) {
+		words[count++] = RTE_BE16(RTE_ETHER_TYPE_VLAN);
+		words[count++] = rte_cpu_to_be_16((type_of_service >> 5) << VLAN_PRIORITY_SHIFT |
+						  dev->options->vlan);
+	}
+	words[count++] = rte_cpu_to_be_16(type);
+	memcpy(frame, to, sizeof(*to));
+	memcpy(frame + sizeof(*to), &dev->mac, sizeof(*to));
+	memcpy(frame + 2 * sizeof(*to), words, count * sizeof(words[0]));
+	return 2 * sizeof(*to) + count * sizeof(words[0]);
+}
+
+/* Switches and RSS spread flows by this, and keep each one in order. */
+static uint16_t
+source_port(uint32_t qp_num, uint32_t peer_qp_num)
+{
+	uint64_t hash = ((uint64_t)qp_num << 24 | peer_qp_num) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return FIRST_SOURCE_PORT | hash >> (64 - SOURCE_PORT_BITS);
+}
+
+void
+roce_template_init(struct roce_template *template, const struct roce_dev *dev,
+		   const struct roce_path *path, uint32_t qp_num)
+{
+	uint8_t service = path->traffic_class & ~IP_ECN_MASK;
+	struct roce_headers headers = {
+		.ip.version_and_size = IP_VERSION_AND_SIZE,
+		.ip.fragment = RTE_BE16(IP_DONT_FRAGMENT),
+		.ip.time_to_live = IP_HOP_LIMIT,
+		.ip.protocol = IPPROTO_UDP,
+		.ip.source = dev->ip,
+		.ip.destination = path->route.ip,
+		.source_port = rte_cpu_to_be_16(source_port(qp_num, path->peer_qp_num)),
+		.destination_port = RTE_BE16(ROCE_UDP_PORT),
+		.bth.pkey = RTE_BE16(ROCE_DEFAULT_PKEY),
+		.bth.qp = rte_cpu_to_be_32(path->peer_qp_num & ROCE_QP_MASK),
+	};
+
+	if (service == 0)
+		service = dev->options->dscp << 2;
+	/* Management has no window that a mark could shrink. */
+	if (dev->options->ecn && qp_num != ROCE_MANAGEMENT_QP)
+		service |= IP_ECN_CAPABLE;
+	headers.ip.type_of_service = service;
+	*template = (struct roce_template){
+		.type_of_service = service,
+		.ip_sum = ip_header_sum(&headers.ip),
+		.loopback = path->route.ip == dev->ip,
+	};
+	template->ethernet_size = write_ethernet(template->ethernet, dev, &path->route.next_hop,
+						 RTE_ETHER_TYPE_IPV4, service);
+	headers_mask(&headers);
+	RTE_BUILD_BUG_ON(sizeof(template->masked) != sizeof(headers));
+	memcpy(template->masked, &headers, sizeof(headers));
+}
+
+/* Notes that there was no progress just now, and says whether that has gone on for too long. */
+static bool
+stall_is_over_limit(struct stall *stall, uint64_t now_ns)
+{
+	if (!stall->stalled)
+		*stall = (struct stall){true, now_ns};
+	return now_ns - stall->since_ns >= STALL_LIMIT_NS;
+}
+
+static void
+backlog_advance(struct roce_wire *wire, struct backlog *backlog, unsigned int taken)
+{
+	backlog->count -= taken;
+	if (likely(taken > 0)) {
+		backlog->stall.stalled = false;
+		if (unlikely(backlog->count > 0))
+			memmove(backlog->frames, backlog->frames + taken,
+				backlog->count * sizeof(struct rte_mbuf *));
+	} else if (stall_is_over_limit(&backlog->stall, wire->lane->now_ns)) {
+		wire_count(wire, ROCE_COUNT_DROP_TX_STALLED, backlog->count);
+		rte_pktmbuf_free_bulk(backlog->frames, backlog->count);
+		backlog->count = 0;
+	}
+}
+
+static void
+flush_to_port(struct roce_wire *wire)
+{
+	struct backlog *backlog = &wire->to_port;
+	unsigned int taken =
+		rte_eth_tx_burst(wire->link->port, wire->queue, backlog->frames, backlog->count);
+
+	wire_count(wire, ROCE_COUNT_TX_FRAMES, taken);
+	backlog_advance(wire, backlog, taken);
+}
+
+static void
+flush_to_self(struct roce_wire *wire)
+{
+	struct backlog *backlog = &wire->to_self;
+	unsigned int taken = 0;
+
+	for (; taken < backlog->count; taken++) {
+		struct rte_mbuf *frame = backlog->frames[taken];
+		const struct roce_headers *headers =
+			rte_pktmbuf_mtod_offset(frame, const struct roce_headers *, frame->l2_len);
+		struct slot *slot = link_slot_of(wire->link, headers);
+
+		/* What no wire is there for, this one answers or counts. */
+		if (rte_ring_mp_enqueue((slot != NULL ? slot : wire->slot)->inbox, frame) != 0)
+			break;
+	}
+	wire_count(wire, ROCE_COUNT_LOOPED, taken);
+	backlog_advance(wire, backlog, taken);
+}
+
+void
+roce_wire_flush(struct roce_wire *wire)
+{
+	if (wire->to_port.count > 0)
+		flush_to_port(wire);
+	if (wire->to_self.count > 0)
+		flush_to_self(wire);
+}
+
+static bool
+refill_spares(struct roce_wire *wire)
+{
+	struct rte_mempool *pool = wire->link->pool;
+
+	if (rte_pktmbuf_alloc_bulk(pool, wire->spare, WIRE_SPARE_FRAMES) == 0) {
+		wire->spare_count = WIRE_SPARE_FRAMES;
+	} else {
+		/* A port frees what it has sent only when it is given more, or is asked to. */
+		rte_eth_tx_done_cleanup(wire->link->port, wire->queue, 0);
+		wire->spare_count = rte_pktmbuf_alloc_bulk(pool, wire->spare, 1) == 0;
+	}
+	if (wire->spare_count == 0)
+		return false;
+	wire->pool_stall.stalled = false;
+	return true;
+}
+
+static __rte_noinline bool
+make_room(struct roce_wire *wire, const struct backlog *backlog)
+{
+	if (backlog->count == ROCE_BURST)
+		roce_wire_flush(wire);
+	if (backlog->count == ROCE_BURST) {
+		wire_count(wire, ROCE_COUNT_TX_QUEUE_FULL, 1);
+		return false;
+	}
+	if (wire->spare_count == 0 && !refill_spares(wire)) {
+		wire_count(wire, ROCE_COUNT_TX_POOL_EMPTY, 1);
+		return false;
+	}
+	return true;
+}
+
+static inline bool
+has_room(struct roce_wire *wire, const struct backlog *backlog)
+{
+	return likely(backlog->count < ROCE_BURST && wire->spare_count > 0) ||
+	       make_room(wire, backlog);
+}
+
+/* Needs room. A short frame is padded with zeros, so that no old bytes leave the host. */
+static inline struct rte_mbuf *
+add_frame(struct roce_wire *wire, struct backlog *backlog, uint32_t size)
+{
+	struct rte_mbuf *frame = wire->spare[--wire->spare_count];
+
+	if (unlikely(size < LINK_MIN_FRAME)) {
+		size = LINK_MIN_FRAME;
+		memset(rte_pktmbuf_mtod(frame, void *), 0, LINK_MIN_FRAME);
+	}
+	frame->data_len = size;
+	frame->pkt_len = size;
+	backlog->frames[backlog->count++] = frame;
+	return frame;
+}
+
+void *
+roce_wire_append(struct roce_wire *wire, const struct rte_ether_addr *to, uint16_t type,
+		 uint32_t size)
+{
+	uint8_t ethernet[LINK_MAX_ETHERNET];
+	unsigned int ethernet_size = write_ethernet(ethernet, wire->dev, to, type, 0);
+	uint8_t *bytes;
+
+	if (!has_room(wire, &wire->to_port)) {
+		wire_count(wire, ROCE_COUNT_DROP_NO_FRAME, 1);
+		return NULL;
+	}
+	bytes = rte_pktmbuf_mtod(add_frame(wire, &wire->to_port, ethernet_size + size), uint8_t *);
+	memcpy(bytes, ethernet, ethernet_size);
+	return bytes + ethernet_size;
+}
+
+static inline void
+write_extension(void *extension, struct roce_opcode_info info, const struct roce_packet *packet)
+{
+	if (info.traits & ROCE_HAS_AETH)
+		*(struct roce_aeth *)extension = (struct roce_aeth){rte_cpu_to_be_32(
+			(uint32_t)packet->syndrome << 24 | (packet->msn & ROCE_PSN_MASK))};
+	else if (info.traits & ROCE_HAS_RETH)
+		*(struct roce_reth *)extension = (struct roce_reth){
+			rte_cpu_to_be_64(packet->remote_addr), rte_cpu_to_be_32(packet->rkey),
+			rte_cpu_to_be_32(packet->dma_length)};
+	else if (info.traits & ROCE_HAS_DETH)
+		*(struct roce_deth *)extension = (struct roce_deth){
+			rte_cpu_to_be_32(packet->qkey), rte_cpu_to_be_32(packet->source_qp)};
+	else
+		memset(extension, 0, info.extension_size);
+}
+
+static inline void
+gather(uint8_t *to, uint32_t length, const struct rdmsg_sge *list, uint32_t offset)
+{
+	while (offset >= list->length)
+		offset -= list++->length;
+	for (; length > 0; list++, offset = 0) {
+		uint32_t part = RTE_MIN(length, list->length - offset);
+
+		memcpy(to, (const uint8_t *)(uintptr_t)list->addr + offset, part);
+		to += part;
+		length -= part;
+	}
+}
+
+/*
+ * The packet is first written as the ICRC sees it, so that one pass takes it all. This puts the
+ * true values over the masks, and the Ethernet header over the ICRC's lead.
+ */
+static inline void
+unmask(struct rte_mbuf *frame, struct roce_headers *headers, const struct roce_template *template,
+       bool offload)
+{
+	uint8_t *start = rte_pktmbuf_mtod(frame, uint8_t *);
+	const size_t tail = sizeof(struct rte_vlan_hdr);
+
+	memcpy(start, template->ethernet, RTE_ETHER_HDR_LEN);
+	memcpy(start + template->ethernet_size - tail,
+	       template->ethernet + template->ethernet_size - tail, tail);
+	headers->ip.type_of_service = template->type_of_service;
+	headers->ip.time_to_live = IP_HOP_LIMIT;
+	headers->udp_checksum = 0;
+	headers->bth.qp &= RTE_BE32(ROCE_QP_MASK);
+	if (unlikely(headers->bth.opcode == ROCE_CNP))
+		headers->bth.qp |= RTE_BE32(ROCE_BTH_BECN);
+	frame->l2_len = template->ethernet_size;
+	if (offload) {
+		headers->ip.checksum = 0;
+		frame->l3_len = sizeof(headers->ip);
+		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+	} else {
+		headers->ip.checksum = ~sum_fold(template->ip_sum + headers->ip.length);
+	}
+}
+
+/* Frames that never come back to the pool are a dead link too. */
+static bool
+gives_up(struct roce_wire *wire, const struct backlog *backlog)
+{
+	if (backlog->count == ROCE_BURST ||
+	    !stall_is_over_limit(&wire->pool_stall, wire->lane->now_ns))
+		return false;
+	wire_count(wire, ROCE_COUNT_DROP_TX_STALLED, 1);
+	return true;
+}
+
+bool
+roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
+	       const struct roce_packet *packet, const struct rdmsg_sge *list, uint32_t offset)
+{
+	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
+	const struct roce_opcode_info info = roce_opcodes[packet->opcode];
+	const uint32_t length = packet->length, pad = -length & 3;
+	const uint32_t covered = sizeof(struct roce_headers) + info.extension_size + length + pad;
+	struct roce_headers *headers;
+	struct rte_mbuf *frame;
+	rte_le32_t icrc;
+	uint8_t *ip;
+
+	RDMSG_ASSERT(length <= wire->dev->mtu);
+	if (unlikely(!has_room(wire, backlog)))
+		return gives_up(wire, backlog);
+	frame = add_frame(wire, backlog, template->ethernet_size + covered + ROCE_ICRC_SIZE);
+	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, template->ethernet_size);
+	headers = (struct roce_headers *)ip;
+
+	memset(ip - ICRC_LEAD_SIZE, UINT8_MAX, ICRC_LEAD_SIZE);
+	memcpy(headers, template->masked, sizeof(*headers));
+	headers->ip.length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
+	headers->udp_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE - sizeof(headers->ip));
+	headers->bth.opcode = packet->opcode;
+	headers->bth.flags =
+		(packet->opcode == ROCE_CNP ? 0 : ROCE_BTH_MIGRATED) | pad << ROCE_BTH_PAD_SHIFT;
+	headers->bth.psn = rte_cpu_to_be_32((packet->psn & ROCE_PSN_MASK) |
+					    (packet->ack_request ? ROCE_BTH_ACK_REQUEST : 0));
+	if (info.extension_size > 0)
+		write_extension(headers + 1, info, packet);
+	if (length > 0) {
+		memset(ip + covered - 4, 0, 4);
+		gather(ip + sizeof(*headers) + info.extension_size, length, list, offset);
+	}
+	icrc = rte_cpu_to_le_32(crc32_gzip_refl(0, ip - ICRC_LEAD_SIZE, ICRC_LEAD_SIZE + covered));
+	memcpy(ip + covered, &icrc, sizeof(icrc));
+	unmask(frame, headers, template, wire->slot->offloads_checksum && !template->loopback);
+
+	if (backlog->count == FLUSH_AT)
+		roce_wire_flush(wire);
+	return true;
+}
+
+static void
+send_mad(struct roce_wire *wire, const struct letter *letter)
+{
+	const struct roce_path path = {.route = letter->to, .peer_qp_num = ROCE_MANAGEMENT_QP};
+	const struct rdmsg_sge sge = {(uintptr_t)letter->mad, sizeof(letter->mad)};
+	const struct roce_packet packet = {
+		.opcode = ROCE_DATAGRAM,
+		.length = sge.length,
+		.qkey = ROCE_MANAGEMENT_QKEY,
+		.source_qp = ROCE_MANAGEMENT_QP,
+	};
+	struct roce_template template;
+
+	roce_template_init(&template, wire->dev, &path, ROCE_MANAGEMENT_QP);
+	roce_wire_send(wire, &template, &packet, &sge, 0);
+}
+
+void
+roce_wire_send_letters(struct roce_wire *wire)
+{
+	struct rte_ring *letters = wire->link->letters;
+	struct letter letter;
+
+	for (unsigned int i = 0; i < LETTERS_PER_POLL && compat_ring_has_entries(letters); i++) {
+		if (!has_room(wire, &wire->to_port) || !has_room(wire, &wire->to_self) ||
+		    rte_ring_mc_dequeue_elem(letters, &letter, sizeof(letter)) != 0)
+			return;
+		if (letter.is_arp)
+			roce_send_arp(wire, ARP_REQUEST, &letter.to);
+		else
+			send_mad(wire, &letter);
+	}
+}
