@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 subdir('fault')
 subdir('mlx5')
+subdir('roce')
 subdir('shm')
 subdir('verbs')

@@ -2,7 +2,6 @@
 /* Opens and closes a device: its addresses, and then its three layers. */
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -94,12 +93,12 @@ device_close(struct rdmsg_dev *base)
 {
 	struct roce_dev *dev = roce_dev_of(base);
 
-	if (dev->cm != NULL)
-		roce_cm_close(dev);
-	if (dev->keys != NULL)
+	if (dev->link != NULL) {
 		roce_transport_close(dev);
-	if (dev->link != NULL)
+		dev->link->closing = true;
+		roce_cm_close(dev);
 		roce_link_close(dev);
+	}
 	if (base->event_fd >= 0)
 		close(base->event_fd);
 	free(container_of(dev, struct device, dev));
@@ -141,8 +140,6 @@ roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev
 	dev->base.env = *env;
 	dev->base.counters = counters;
 	dev->base.counter_count = RTE_DIM(counters);
-	snprintf(dev->base.name, sizeof(dev->base.name), "roce%u",
-		 (unsigned int)dev->options->port);
 	rc = open_layers(dev, &device->ops);
 	if (rc < 0) {
 		device_close(&dev->base);

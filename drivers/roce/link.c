@@ -179,8 +179,12 @@ roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad)
 }
 
 static void
-post(struct roce_link *link, struct letter *letter)
+post(struct roce_dev *dev, struct letter *letter)
 {
+	struct roce_link *link = dev->link;
+
+	if (link->closing && rte_ring_full(link->letters))
+		send_last_letters(dev);
 	if (rte_ring_sp_enqueue_elem(link->letters, letter, sizeof(*letter)) != 0)
 		ROCE_LOG(DEBUG, "A packet for %s is lost: no worker has polled for a while.",
 			 ip_text(letter->to.ip).text);
@@ -192,7 +196,7 @@ roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const void
 	struct letter letter = {.to = *to};
 
 	memcpy(letter.mad, bytes, sizeof(letter.mad));
-	post(dev->link, &letter);
+	post(dev, &letter);
 }
 
 void
@@ -201,7 +205,7 @@ roce_link_ask(struct roce_dev *dev, rte_be32_t ip)
 	struct letter letter = {.to.ip = ip, .is_arp = true};
 
 	memset(&letter.to.next_hop, UINT8_MAX, sizeof(letter.to.next_hop));
-	post(dev->link, &letter);
+	post(dev, &letter);
 }
 
 int

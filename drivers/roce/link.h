@@ -85,6 +85,7 @@ struct roce_link {
 
 	/* The control thread's. */
 	bool up __rte_cache_aligned;
+	bool closing; /* no wire is left */
 	bool conflict_reported;
 	unsigned int neighbour_count;
 	struct neighbour neighbours[LINK_MAX_NEIGHBOURS];

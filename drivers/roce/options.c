@@ -8,8 +8,8 @@ static const char *const mtus[] = {"auto", "256", "512", "1024", "2048", "4096",
 static const char *const receivers[] = {[ROCE_RX_DRIVER] = "driver", [ROCE_RX_APP] = "app", NULL};
 
 static const struct rdmsg_option rows[] = {
-	{"port", RDMSG_OPTION_NUMBER, AT(port), "0", 0, UINT16_MAX,
-	 "The DPDK port, which the application has configured and started"},
+	{"port", RDMSG_OPTION_TEXT, AT(port), "0", 0, 0,
+	 "The number or name of the DPDK port, which the application has configured and started"},
 	{"ip", RDMSG_OPTION_TEXT, AT(ip), "", 0, 0,
 	 "The device's own IPv4 address and prefix length, such as 198.18.0.1/24; required"},
 	{"gateway", RDMSG_OPTION_TEXT, AT(gateway), "", 0, 0,

@@ -11,7 +11,7 @@ enum roce_rx {
 };
 
 struct roce_options {
-	uint64_t port;
+	char port[RDMSG_OPTION_TEXT_SIZE];
 	char ip[RDMSG_OPTION_TEXT_SIZE];
 	char gateway[RDMSG_OPTION_TEXT_SIZE];
 	uint64_t vlan; /* 0 for none */

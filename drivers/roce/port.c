@@ -13,21 +13,32 @@
 /* Between the devices of this process. */
 static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
 
-static int
-check_port(uint16_t port, struct rte_eth_dev_info *info)
+static bool
+find_port(const char *name, uint16_t *port)
 {
-	if (!rte_eth_dev_is_valid_port(port) || rte_eth_dev_info_get(port, info) != 0)
+	char *end;
+	unsigned long number = strtoul(name, &end, 10);
+
+	if (end == name || *end != '\0')
+		return rte_eth_dev_get_port_by_name(name, port) == 0;
+	*port = number;
+	return number < RTE_MAX_ETHPORTS && rte_eth_dev_is_valid_port(*port);
+}
+
+static int
+check_port(struct roce_link *link, const char *name, struct rte_eth_dev_info *info)
+{
+	if (!find_port(name, &link->port) || rte_eth_dev_info_get(link->port, info) != 0)
 		return rdmsg_fail(ENODEV,
-				  "There is no DPDK port %u (EAL found %u): bind a NIC, or add a "
+				  "There is no DPDK port '%s' (EAL found %u): bind a NIC, or add a "
 				  "port such as --vdev net_af_packet0,iface=eth1, and name it with "
 				  "port=.",
-				  port, rte_eth_dev_count_avail());
-	if (!COMPAT_PORT_IS_STARTED(port))
-		return rdmsg_fail(
-			ENETDOWN,
-			"Port %u is not started: configure it, set up its queues and call "
-			"rte_eth_dev_start() first.",
-			port);
+				  name, rte_eth_dev_count_avail());
+	if (!COMPAT_PORT_IS_STARTED(link->port))
+		return rdmsg_fail(ENETDOWN,
+				  "Port %u is not started: configure it, set up its queues and "
+				  "call rte_eth_dev_start() first.",
+				  link->port);
 	return 0;
 }
 
@@ -61,11 +72,12 @@ claim_queues(struct roce_link *link, const struct roce_options *options,
 	return 0;
 }
 
-/* These carry frames of any size, and memif cannot even be configured with a larger MTU. */
+/* What these can carry has nothing to do with their MTU, and some cannot be given a larger one. */
 static bool
 ignores_mtu(const struct rte_eth_dev_info *info)
 {
 	return strcmp(info->driver_name, "net_memif") == 0 ||
+	       strcmp(info->driver_name, "net_af_packet") == 0 ||
 	       strcmp(info->driver_name, "net_ring") == 0 ||
 	       strcmp(info->driver_name, "net_null") == 0;
 }
@@ -161,14 +173,14 @@ roce_port_open(struct roce_dev *dev)
 	struct rte_eth_dev_info info;
 	int rc;
 
-	link->port = dev->options->port;
-	rc = check_port(link->port, &info);
+	rc = check_port(link, dev->options->port, &info);
 	if (rc == 0)
 		rc = claim_queues(link, dev->options, &info);
 	if (rc == 0)
 		rc = choose_mtu(dev, &info);
 	if (rc < 0)
 		return rc;
+	snprintf(dev->base.name, sizeof(dev->base.name), "roce%u", link->port);
 	choose_mac(dev);
 	return find_pool(dev, study_tx_queues(link, dev->options));
 }

@@ -333,6 +333,19 @@ prompt_state_check(struct roce_wire *wire)
 	roce_link_wake(wire->link);
 }
 
+static void
+collect_control_counts(struct roce_wire *wire)
+{
+	struct roce_dev *dev = wire->dev;
+
+	/* Pairs with roce_control_count(). */
+	if (!__atomic_exchange_n(&dev->control_counted, false, __ATOMIC_ACQUIRE))
+		return;
+	for (unsigned int i = 0; i < ROCE_COUNTER_COUNT; i++)
+		wire_count(wire, i,
+			   __atomic_exchange_n(&dev->control_counts[i], 0, __ATOMIC_RELAXED));
+}
+
 unsigned int
 roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned int max)
 {
@@ -343,6 +356,8 @@ roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned 
 		prompt_state_check(wire);
 	if (unlikely(compat_ring_has_entries(wire->link->letters)))
 		roce_wire_send_letters(wire);
+	if (unlikely(__atomic_load_n(&wire->dev->control_counted, __ATOMIC_RELAXED)))
+		collect_control_counts(wire);
 	if (wire->examined == wire->arrival_count)
 		fetch(wire);
 	while (count < max && wire->examined < wire->arrival_count) {
