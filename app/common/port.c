@@ -72,7 +72,8 @@ fail_no_port(const struct app_args *args, const char *name)
 static bool
 find_port(const char *name, uint16_t *id)
 {
-	static const struct rdmsg_option number = {"port", RDMSG_OPTION_NUMBER, .max = UINT16_MAX};
+	static const struct rdmsg_option number = {"port", RDMSG_OPTION_NUMBER, 0, "0",
+						   0,	   UINT16_MAX};
 	uint64_t value;
 
 	if (rte_eth_dev_get_port_by_name(name, id) == 0)
