@@ -11,6 +11,7 @@
 /* Reasons of an InfiniBand REJ. */
 #define REJECT_GAVE_UP 4
 #define REJECT_NO_LISTENER 8
+#define REJECT_PATH_MTU 26
 #define REJECT_BY_CONSUMER 28
 
 #define MISFIT_OFFSET RDMSG_CM_REPLY_DATA
@@ -270,13 +271,15 @@ static void
 report_rejection(const struct verbs_dev *dev, const struct notice *notice,
 		 struct rdmsg_dev_event *event)
 {
-	const char *misfit = misfit_sentence(notice->data[MISFIT_OFFSET]);
+	bool wrong_mtu = notice->status == REJECT_PATH_MTU;
+	const char *misfit =
+		misfit_sentence(wrong_mtu ? CM_RDMA_MTU_TOO_LARGE : notice->data[MISFIT_OFFSET]);
 
 	if (notice->status == REJECT_NO_LISTENER) {
 		verbs_report_no_listener(dev, rdma_get_peer_addr(notice->id), event);
 	} else if (notice->status == REJECT_GAVE_UP) {
 		event->type = RDMSG_DEV_DISCONNECTED;
-	} else if (notice->status != REJECT_BY_CONSUMER) {
+	} else if (notice->status != REJECT_BY_CONSUMER && !wrong_mtu) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",
