@@ -207,13 +207,15 @@ roce_wire_append(struct roce_wire *wire, const struct rte_ether_addr *to, uint16
 {
 	uint8_t ethernet[LINK_MAX_ETHERNET];
 	unsigned int ethernet_size = write_ethernet(ethernet, wire->dev, to, type, 0);
+	struct rte_mbuf *frame;
 	uint8_t *bytes;
 
 	if (!has_room(wire, &wire->to_port)) {
 		wire_count(wire, ROCE_COUNT_DROP_NO_FRAME, 1);
 		return NULL;
 	}
-	bytes = rte_pktmbuf_mtod(add_frame(wire, &wire->to_port, ethernet_size + size), uint8_t *);
+	frame = add_frame(wire, &wire->to_port, ethernet_size + size);
+	bytes = rte_pktmbuf_mtod(frame, uint8_t *);
 	memcpy(bytes, ethernet, ethernet_size);
 	return bytes + ethernet_size;
 }
