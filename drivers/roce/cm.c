@@ -37,15 +37,19 @@ parse_address(const char *text, bool listening, struct sockaddr_in *address)
 }
 
 static int
-address_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool listening,
+address_parse(const struct rdmsg_dev *dev, const char *text, bool listening,
 	      char canonical[RDMSG_ADDRESS_SIZE])
 {
 	struct sockaddr_in address;
 	int rc = parse_address(text, listening, &address);
 
-	if (rc == 0)
-		rdmsg_ip_format((struct sockaddr *)&address, canonical);
-	return rc;
+	if (rc < 0)
+		return rc;
+	/* Workers share a listener by its address, so :PORT must be written as it will be bound. */
+	if (listening && address.sin_addr.s_addr == htonl(INADDR_ANY))
+		address.sin_addr.s_addr = container_of(dev, const struct roce_dev, base)->ip;
+	rdmsg_ip_format((struct sockaddr *)&address, canonical);
+	return 0;
 }
 
 /* Returns 0 if there is none. A dialler's port only names it to people, so it need not be kept. */
