@@ -2,9 +2,11 @@
 /* Opens and closes the two hosts, keeps them running, and collects what they report. */
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "fixture.h"
+#include "support/network.h"
 
 #define PATIENCE_NS (60 * RDMSG_SECOND)
 #define A_WHILE_NS (RDMSG_SECOND / 50)
@@ -111,9 +113,11 @@ static void
 host_open(struct host *host, const char *spec)
 {
 	struct rdmsg_dev_env env = rdmsg_dev_env_real();
+	char whole[512];
 
+	snprintf(whole, sizeof(whole), "%s%s", spec, test_network_keys(spec, host == &client));
 	memset(host, 0, sizeof(*host));
-	assert_ok(rdmsg_spec_parse(&host->spec, spec, NULL, NULL));
+	assert_ok(rdmsg_spec_parse(&host->spec, whole, NULL, NULL));
 	assert_ok(rdmsg_spec_open(&host->spec, &env, &host->dev));
 	host->ops = host->dev->ops;
 	host->has_srq = settings.srq && host->dev->caps.max_srq_wr > 0;

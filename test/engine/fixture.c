@@ -7,6 +7,7 @@
 #include <rte_eal.h>
 
 #include "engine/fixture.h"
+#include "support/network.h"
 
 #define EAL_MEGABYTES 256
 #define MILLISECOND UINT64_C(1000000)
@@ -31,8 +32,9 @@ spec_with(const char *keys)
 {
 	static char spec[512];
 
-	snprintf(spec, sizeof(spec), "%s," SMALL_AND_PATIENT "%s%s", given_spec,
-		 keys != NULL ? "," : "", keys != NULL ? keys : "");
+	snprintf(spec, sizeof(spec), "%s%s," SMALL_AND_PATIENT "%s%s", given_spec,
+		 test_network_keys(given_spec, scenario_node_count), keys != NULL ? "," : "",
+		 keys != NULL ? keys : "");
 	return spec;
 }
 

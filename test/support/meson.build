@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test_includes = include_directories('..')
 cmocka_dep = dependency('cmocka')
-test_support = static_library('test_support', 'process.c',
+test_support = static_library('test_support', 'network.c', 'process.c',
     include_directories: test_includes,
     dependencies: [dpdk_dep, cmocka_dep],
 )

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Hands the responder old, repeated, early, wrong and foreign requests, and checks its answers. */
+#include "transport_fixture.h"
+
+#define BUFFER (4 * MTU)
+
+static void
+post_buffers(unsigned int count)
+{
+	for (unsigned int i = 0, posted; i < count; i++) {
+		struct rdmsg_recv_wr wr = {i, {(uintptr_t)&bench.memory[i * BUFFER], BUFFER}};
+
+		assert_int_equal(bench.ops.post_recv(bench.lane, NULL, &wr, 1, &posted), 0);
+	}
+}
+
+static struct roce_packet *
+aim(struct roce_packet *packet, uint32_t offset, uint32_t length)
+{
+	packet->remote_addr = bench.mr->remote_addr + offset;
+	packet->rkey = bench.mr->rkey;
+	packet->dma_length = length;
+	return packet;
+}
+
+static struct roce_packet *
+hand_in_read(int psn, uint32_t offset, uint32_t length)
+{
+	return aim(hand_in(ROCE_READ_REQUEST, psn, 0), offset, length);
+}
+
+static void
+one_ack_covers_a_burst_and_waits_for_the_next_poll(void **state __rte_unused)
+{
+	post_buffers(3);
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	hand_in(ROCE_SEND_FIRST, 1, MTU);
+	hand_in(ROCE_SEND_LAST, 2, 5);
+	hand_in(ROCE_SEND_ONLY, 3, 0);
+	poll_once();
+	assert_int_equal(bench.received_count, 3);
+	assert_int_equal(bench.received[1].byte_len, MTU + 5);
+	assert_memory_equal(bench.memory + BUFFER, bench.pattern + MTU, MTU + 5);
+	expect_silence();
+	poll_once();
+	assert_int_equal(expect(ROCE_ACKNOWLEDGE, 3)->msn, 3);
+	expect_silence();
+}
+
+static void
+a_qp_that_closes_sends_the_ack_that_it_owes(void **state __rte_unused)
+{
+	post_buffers(1);
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	poll_once();
+	bench.ops.qp_destroy(bench.qp);
+	expect_reply(0, ACK);
+}
+
+static void
+a_duplicate_is_acknowledged_and_not_carried_out(void **state __rte_unused)
+{
+	post_buffers(2);
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	aim(hand_in(ROCE_WRITE_ONLY, 1, 1), 9000, 1);
+	run();
+	expect_reply(1, ACK);
+	bench.memory[9000] = 0;
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	aim(hand_in(ROCE_WRITE_ONLY, 1, 1), 9000, 1);
+	hand_in(ROCE_SEND_ONLY, -100000, 10);
+	run();
+	expect_reply(1, ACK);
+	assert_int_equal(bench.received_count, 1);
+	assert_int_equal(bench.memory[9000], 0);
+	assert_int_equal(counter(DUPLICATES), 3);
+}
+
+static void
+a_gap_gets_one_nak_for_each_attempt(void **state __rte_unused)
+{
+	post_buffers(4);
+	for (int attempt = 0; attempt < 2; attempt++) {
+		hand_in(ROCE_SEND_ONLY, 1, 10);
+		run();
+		expect_reply(0, ROCE_SYNDROME_NAK_SEQUENCE);
+		hand_in(ROCE_SEND_ONLY, 2, 10);
+		run();
+		expect_silence();
+	}
+	assert_int_equal(bench.received_count, 0);
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	hand_in(ROCE_SEND_ONLY, 3, 10);
+	run();
+	expect_reply(1, ROCE_SYNDROME_NAK_SEQUENCE);
+}
+
+static void
+a_send_with_no_buffer_gets_an_rnr_nak(void **state __rte_unused)
+{
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	hand_in(ROCE_SEND_ONLY, 1, 10);
+	run();
+	expect_reply(0, ROCE_SYNDROME_RNR | 12);
+	post_buffers(1);
+	hand_in(ROCE_SEND_ONLY, 0, 10);
+	run();
+	expect_reply(0, ACK);
+}
+
+static void
+foreign_packets_are_counted_and_not_answered(void **state __rte_unused)
+{
+	post_buffers(3);
+	hand_in(ROCE_SEND_ONLY, 0, 10)->source_ip = PEER_IP ^ RTE_BE32(1);
+	hand_in(ROCE_SEND_ONLY, 0, 10)->dest_qp ^= 1;
+	/* This number shares the QP's place in the lane's table. */
+	hand_in(ROCE_SEND_ONLY, 0, 10)->dest_qp ^= 1 << 12;
+	run();
+	expect_silence();
+	assert_int_equal(bench.received_count, 0);
+	assert_int_equal(counter(DROP_WRONG_PEER), 1);
+	assert_int_equal(counter(DROP_NO_QP), 2);
+}
+
+static void
+invalid_requests_end_the_connection(void **state __rte_unused)
+{
+	static const struct {
+		bool within_send;
+		uint8_t opcode;
+		uint32_t length, dma_length;
+	} wrong[] = {
+		{false, ROCE_FETCH_ADD},
+		{false, ROCE_SEND_ONLY_IMMEDIATE, 1},
+		{false, ROCE_SEND_MIDDLE, MTU},
+		{false, ROCE_WRITE_LAST},
+		{false, ROCE_SEND_FIRST, MTU - 1},
+		{false, ROCE_SEND_ONLY, MTU + 1},
+		{false, ROCE_WRITE_ONLY, 2, 1},
+		{false, ROCE_WRITE_ONLY, 1, 2},
+		{false, ROCE_WRITE_FIRST, MTU, MTU - 1},
+		{false, ROCE_READ_REQUEST, 0, UINT32_MAX},
+		{true, ROCE_SEND_ONLY, 1},
+		{true, ROCE_WRITE_LAST},
+		{true, ROCE_READ_REQUEST, 0, 1},
+	};
+
+	post_buffers(4);
+	for (unsigned int i = 0; i < RTE_DIM(wrong); i++) {
+		int psn = wrong[i].within_send;
+
+		bench.qp = connected_qp();
+		if (wrong[i].within_send)
+			hand_in(ROCE_SEND_FIRST, 0, MTU);
+		/* The second time is for a peer that missed the NAK. */
+		for (int attempt = 0; attempt < 2; attempt++) {
+			aim(hand_in(wrong[i].opcode, psn, wrong[i].length), 9000,
+			    wrong[i].dma_length);
+			run();
+			expect_reply(psn, ROCE_SYNDROME_NAK_INVALID);
+		}
+		assert_int_equal(qp_state(), RDMSG_QP_ERR);
+		assert_int_equal(bench.memory[9000], 0);
+	}
+	assert_int_equal(bench.received_count, 3);
+	assert_int_equal(bench.received[2].status, RDMSG_WC_FLUSH);
+}
+
+static void
+a_repeated_read_is_carried_out_again(void **state __rte_unused)
+{
+	hand_in_read(0, 0, 2 * MTU + 1);
+	run();
+	expect(ROCE_READ_RESPONSE_FIRST, 0);
+	expect(ROCE_READ_RESPONSE_MIDDLE, 1);
+	assert_int_equal(expect(ROCE_READ_RESPONSE_LAST, 2)->length, 1);
+	bench.memory[MTU] = 42;
+	hand_in_read(1, MTU, MTU + 1);
+	hand_in_read(1, MTU, MTU + 1);
+	run();
+	assert_int_equal(expect(ROCE_READ_RESPONSE_FIRST, 1)->payload[0], 42);
+	expect(ROCE_READ_RESPONSE_LAST, 2);
+	/* This one would take PSNs that no request has had. */
+	hand_in_read(1, 0, 3 * MTU);
+	run();
+	expect_silence();
+}
+
+static void
+a_stray_read_of_a_revoked_range_ends_nothing(void **state __rte_unused)
+{
+	hand_in_read(0, 0, 1);
+	run();
+	expect(ROCE_READ_RESPONSE_ONLY, 0);
+	hand_in_read(0, 0, 1);
+	bench.ops.mr_deregister(&bench.dev.base, bench.mr);
+	run();
+	expect_reply(0, ROCE_SYNDROME_NAK_ACCESS);
+	assert_int_equal(qp_state(), RDMSG_QP_RTS);
+}
+
+static void
+a_long_read_takes_turns_until_its_key_dies(void **state __rte_unused)
+{
+	post_buffers(1);
+	hand_in_read(0, 0, 100 * MTU);
+	hand_in(ROCE_SEND_ONLY, 100, 1);
+	run();
+	assert_int_equal(drain(), ROCE_TURN_PACKETS);
+	bench.ops.mr_deregister(&bench.dev.base, bench.mr);
+	run();
+	expect_reply(ROCE_TURN_PACKETS, ROCE_SYNDROME_NAK_ACCESS);
+}
+
+static void
+a_refusal_follows_the_responses_before_it(void **state __rte_unused)
+{
+	bench.wire_is_full = true;
+	hand_in_read(0, 0, 1);
+	hand_in_read(1, MEMORY_SIZE, 1);
+	aim(hand_in(ROCE_WRITE_ONLY, 2, 1), 0, 1);
+	run();
+	bench.wire_is_full = false;
+	run();
+	expect(ROCE_READ_RESPONSE_ONLY, 0);
+	expect_reply(1, ROCE_SYNDROME_NAK_ACCESS);
+	assert_int_equal(bench.memory[0], 0);
+	assert_int_equal(qp_state(), RDMSG_QP_ERR);
+}
+
+static void
+too_many_reads_are_dropped(void **state __rte_unused)
+{
+	for (int psn = 0; psn <= ROCE_MAX_READS; psn++)
+		hand_in_read(psn, 0, 1);
+	run();
+	assert_int_equal(drain(), ROCE_MAX_READS);
+	assert_int_equal(counter(DROP_READ), 1);
+}
+
+static void
+marks_bring_cnps_at_a_limited_rate(void **state __rte_unused)
+{
+	for (int psn = 0; psn < 4; psn += 2) {
+		hand_in(ROCE_WRITE_ONLY, psn, 0)->congested = true;
+		hand_in(ROCE_WRITE_ONLY, psn + 1, 0)->congested = true;
+		run_after(RDMSG_MILLISECOND);
+		expect(ROCE_CNP, 0);
+		expect_reply(psn + 1, ACK);
+	}
+}
+
+int
+run_responder_cases(void)
+{
+	const struct CMUnitTest responder[] = {
+		CASE(one_ack_covers_a_burst_and_waits_for_the_next_poll),
+		CASE(a_qp_that_closes_sends_the_ack_that_it_owes),
+		CASE(a_duplicate_is_acknowledged_and_not_carried_out),
+		CASE(a_gap_gets_one_nak_for_each_attempt),
+		CASE(a_send_with_no_buffer_gets_an_rnr_nak),
+		CASE(foreign_packets_are_counted_and_not_answered),
+		CASE(invalid_requests_end_the_connection),
+		CASE(a_repeated_read_is_carried_out_again),
+		CASE(a_stray_read_of_a_revoked_range_ends_nothing),
+		CASE(a_long_read_takes_turns_until_its_key_dies),
+		CASE(a_refusal_follows_the_responses_before_it),
+		CASE(too_many_reads_are_dropped),
+		CASE(marks_bring_cnps_at_a_limited_rate),
+	};
+
+	return cmocka_run_group_tests(responder, NULL, NULL);
+}
