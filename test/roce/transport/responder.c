@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hands the responder old, repeated, early, wrong and foreign requests, and checks its answers. */
-#include "transport_fixture.h"
+#include "fixture.h"
 
 #define BUFFER (4 * MTU)
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stands in for the link layer, and runs the transport's cases. */
-#include "transport_fixture.h"
+#include "fixture.h"
 
 #define MAX_SENT 256
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Answers the requester late, twice, wrongly or never, and checks what it sends and completes. */
-#include "transport_fixture.h"
+#include "fixture.h"
 
 #define REMOTE UINT64_C(0x100000)
 

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The fixture defines the wire, so the linker takes the transport from the archive and no link.
+roce_transport = executable('roce_transport', 'fixture.c', 'requester.c', 'responder.c',
+    include_directories: [private_includes, test_includes, '../../../drivers/roce'],
+    link_with: [library_objects, test_support],
+    dependencies: [library_deps, cmocka_dep],
+)
+test('transport', roce_transport, suite: 'roce')
+
+# Two cases wait for a QP to give up.
+foreach name, run : {
+    'conformance': ['roce,mtu=4096', '0'],
+    'conformance_small_mtu_with_loss': ['roce,mtu=256', '200'],
+}
+    test(name, conformance,
+        args: [run[0] + ',retry_timeout=300ms', ':0'],
+        env: {'RDMSG_TEST_LOSS': run[1]},
+        suite: 'roce',
+        timeout: 300,
+    )
+endforeach
