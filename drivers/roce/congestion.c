@@ -58,6 +58,7 @@ roce_congestion_on_round_trip(struct roce_congestion *c, uint64_t ns)
 	uint64_t error = ns > c->round_trip_ns ? ns - c->round_trip_ns : c->round_trip_ns - ns;
 
 	c->unanswered_ns = 0;
+	c->unmeasured_silences = 0;
 	if (c->round_trip_ns == 0) {
 		c->round_trip_ns = ns;
 		c->deviation_ns = ns / 2;
@@ -104,7 +105,7 @@ roce_congestion_on_silence(struct roce_congestion *c)
 		c->threshold_before_silence = c->threshold;
 		roce_congestion_on_loss(c);
 	}
-	if (c->silences >= PROMPT_RETRIES)
+	if (++c->unmeasured_silences >= PROMPT_RETRIES)
 		c->unanswered_ns = RTE_MIN(2 * plain_timeout_ns(c), MAX_TIMEOUT_NS);
 }
 

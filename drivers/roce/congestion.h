@@ -15,6 +15,7 @@ struct roce_congestion {
 	uint32_t floor, limit;
 	uint32_t window_before_silence, threshold_before_silence;
 	uint32_t silences; /* timeouts since the peer last answered */
+	uint32_t unmeasured_silences; /* and since a round trip was last measured */
 	uint64_t round_trip_ns; /* smoothed; 0 until measured */
 	uint64_t deviation_ns;
 	uint64_t unanswered_ns; /* a lengthened timeout, kept until the next measurement */
