@@ -20,7 +20,7 @@ static unsigned int worker_queues;
 static uint64_t
 key_or(const struct app_args *args, const char *key, enum rdmsg_option_type type, uint64_t value)
 {
-	const struct rdmsg_option parser = {key, type, .max = UINT64_MAX};
+	const struct rdmsg_option parser = {key, type, 0, "0", 0, UINT64_MAX};
 	char text[RDMSG_OPTION_TEXT_SIZE];
 
 	if (app_dev_key(args, key, text))

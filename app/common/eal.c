@@ -91,6 +91,14 @@ init_eal(const char **words, int count, FILE *log)
 	return error;
 }
 
+/* Complaints that no other process can attach, which is as intended. */
+static bool
+is_about_sharing(const char *line)
+{
+	return strstr(line, "/dev/null/") != NULL || strstr(line, "runtime directory") != NULL ||
+	       strstr(line, "mp action callback") != NULL;
+}
+
 /* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
 static int
 init_eal_without_folder(struct command *command)
@@ -107,7 +115,7 @@ init_eal_without_folder(struct command *command)
 	fclose(log);
 	for (char *line = strtok_r(logged, "\n", &rest); line != NULL;
 	     line = strtok_r(NULL, "\n", &rest))
-		if (strstr(line, "/dev/null/") == NULL && strstr(line, "runtime directory") == NULL)
+		if (!is_about_sharing(line))
 			fprintf(stderr, "%s\n", line);
 	free(logged);
 	return error;

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An Ethernet port: found, configured, started, awaited and closed. */
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <rte_alarm.h>
+#include <rte_cycles.h>
+#include <rte_devargs.h>
 #include <rte_ethdev.h>
 
 #include "common/eal.h"
@@ -19,7 +23,9 @@
 /* Some NICs round a buffer's size down to this. */
 #define BUFFER_UNIT 1024
 
-#define NAP_NS (10 * RDMSG_MILLISECOND)
+#define NAP_US 10000
+#define ERRAND_NAP_US 200
+#define MEMIF_HANDSHAKE_NS RDMSG_SECOND
 #define SILENT_WAIT_NS RDMSG_SECOND
 
 static void
@@ -89,6 +95,14 @@ fail_step(const struct app_port *port, const char *step, int rc)
 {
 	return rdmsg_fail(EIO, "Port %s cannot be %s (%s): mend what its driver names above.",
 			  port->label, step, strerror(abs(rc)));
+}
+
+static bool
+has_argument(const struct rte_eth_dev_info *info, const char *argument)
+{
+	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
+
+	return devargs != NULL && devargs->args != NULL && strstr(devargs->args, argument) != NULL;
 }
 
 static int
@@ -187,6 +201,7 @@ app_port_open(const struct app_args *args, const char *name, const struct app_po
 	if (rc != 0)
 		return fail_step(port, "queried", rc);
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
+	port->is_memif_client = port->is_memif && !has_argument(&info, "role=server");
 	mtu = choose_mtu(port->id, &info, plan->mtu);
 	rc = choose_queues(port, &info, plan);
 	/* Some virtual ports carry longer frames than they admit to. */
@@ -195,38 +210,88 @@ app_port_open(const struct app_args *args, const char *name, const struct app_po
 	return rc < 0 ? rc : configure(port, &info, mtu);
 }
 
+static uint64_t
+ns_since(uint64_t cycles)
+{
+	return (uint64_t)((double)(rte_rdtsc() - cycles) * RDMSG_SECOND / (double)rte_get_tsc_hz());
+}
+
 static int
 await(const struct app_port *port, bool (*is_ready)(const struct app_port *), uint64_t patience_ns)
 {
 	const char *remedy = port->is_memif ? "start its peer, with the other role= and the same "
 					      "socket= and number of queues"
 					    : "check its cable and the other end";
+	uint64_t start = rte_rdtsc();
+	bool said = false;
 
-	for (uint64_t waited_ns = 0; !is_ready(port); waited_ns += NAP_NS) {
+	while (!is_ready(port)) {
 		if (app_interrupted())
 			return rdmsg_fail(EINTR, "Interrupted before port %s had a link.",
 					  port->label);
-		if (waited_ns >= patience_ns)
+		if (ns_since(start) >= patience_ns)
 			return rdmsg_fail(ENETDOWN, "Port %s has no link: %s.", port->label,
 					  remedy);
-		if (waited_ns == SILENT_WAIT_NS)
+		if (!said && ns_since(start) >= SILENT_WAIT_NS) {
 			app_say("waiting for a link on port %s", port->label);
-		usleep(NAP_NS / RDMSG_MICROSECOND);
+			said = true;
+		}
+		usleep(NAP_US);
 	}
 	return 0;
 }
 
-/* Each attempt that finds no server would log an error. */
-static bool
-starts_quietly(const struct app_port *port)
-{
-	uint32_t level = rte_log_get_global_level();
+struct errand {
+	int (*operation)(uint16_t id);
+	uint16_t id;
 	int rc;
+	atomic_bool done;
+};
+
+static void
+run_errand(void *arg)
+{
+	struct errand *errand = arg;
+	uint32_t level = rte_log_get_global_level();
 
 	rte_log_set_global_level(RTE_LOG_CRIT);
-	rc = rte_eth_dev_start(port->id);
+	errand->rc = errand->operation(errand->id);
 	rte_log_set_global_level(level);
-	return rc == 0;
+	errand->done = true;
+}
+
+/*
+ * memif follows its peer on EAL's interrupt thread, so two ends that stop at once free things twice
+ * unless they stop on that thread too. Its errors about a peer that is absent are no news.
+ */
+static int
+control(int (*operation)(uint16_t id), const struct app_port *port)
+{
+	struct errand errand = {.operation = operation, .id = port->id};
+
+	if (!port->is_memif || rte_eal_alarm_set(1, run_errand, &errand) < 0)
+		return operation(port->id);
+	while (!errand.done)
+		usleep(ERRAND_NAP_US);
+	return errand.rc;
+}
+
+/* A server that is there but has not started its port hangs up, and memif never calls again. */
+static bool
+reaches_memif_server(const struct app_port *port)
+{
+	uint64_t start = rte_rdtsc();
+
+	if (control(rte_eth_dev_start, port) != 0)
+		return false;
+	while (!app_port_has_link(port)) {
+		if (ns_since(start) >= MEMIF_HANDSHAKE_NS) {
+			control(rte_eth_dev_stop, port);
+			return false;
+		}
+		usleep(NAP_US);
+	}
+	return true;
 }
 
 int
@@ -234,8 +299,8 @@ app_port_start(const struct app_port *port, uint64_t patience_ns)
 {
 	int rc;
 
-	if (port->is_memif)
-		return await(port, starts_quietly, patience_ns);
+	if (port->is_memif_client)
+		return await(port, reaches_memif_server, patience_ns);
 	rc = rte_eth_dev_start(port->id);
 	return rc != 0 ? fail_step(port, "started", rc) : 0;
 }
@@ -260,8 +325,8 @@ app_port_close(struct app_port *port)
 {
 	if (port->pool == NULL)
 		return;
-	rte_eth_dev_stop(port->id);
-	rte_eth_dev_close(port->id);
+	control(rte_eth_dev_stop, port);
+	control(rte_eth_dev_close, port);
 	rte_mempool_free(port->pool);
 	port->pool = NULL;
 }

@@ -18,6 +18,7 @@ struct app_port {
 	uint16_t id;
 	uint16_t queues;
 	bool is_memif;
+	bool is_memif_client;
 	char label[96]; /* for sentences: "0 (net_memif0)" */
 	struct rte_mempool *pool; /* NULL unless it is open */
 };

@@ -157,20 +157,25 @@ lcore_loop(unsigned int lcore, void *arg)
 	struct end *ends[RTE_DIM(run->ends)];
 	struct progress progress;
 	unsigned int count = 0, idle_ticks = 0;
-	bool done = false;
+	bool counted = false;
 
 	for (unsigned int i = lcore; i < run->end_count; i += run->lcores)
 		ends[count++] = run->ends[i];
 	progress_start(&progress, lcore == 0 && (run->clients != NULL || servers_count(run)));
-	while (!done && !atomic_load_explicit(&run->failed, memory_order_relaxed)) {
-		bool busy = work_a_while(ends, count);
+	/* One that is done polls on, since its queue of a port may get another worker's packets. */
+	while (!(counted && run->lcores_done == run->lcores) &&
+	       !atomic_load_explicit(&run->failed, memory_order_relaxed)) {
+		bool busy = work_a_while(ends, count), done = true;
 		uint64_t now = rte_rdtsc();
 
-		done = true;
 		for (unsigned int i = 0; i < count; i++) {
 			end_flush_notes(ends[i]);
 			ends[i]->ops.tick(ends[i], now);
 			done &= ends[i]->done;
+		}
+		if (done && !counted) {
+			run->lcores_done++;
+			counted = true;
 		}
 		if (now >= progress.due_cycles)
 			progress_show(&progress, run->trial, messages_so_far(run));

@@ -35,6 +35,7 @@ struct run {
 	struct server *servers; /* one for each worker, or NULL at a --connect end */
 
 	atomic_uint arrivals; /* at the clients' barriers */
+	atomic_uint lcores_done;
 	atomic_bool stopped; /* by the server */
 	atomic_bool failed;
 	char failure[RDMSG_ERROR_SIZE];
