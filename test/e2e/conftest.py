@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 DEADLINE = 120
+PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "doc/examples/shared_port", "librdmsg.so.0"]
 
 
 def wait_until(condition):
@@ -61,15 +62,23 @@ class App(subprocess.Popen):
 class Shell:
     """In a command, NAME stands for an address that no other test uses."""
 
-    def __init__(self, stage):
+    def __init__(self, stage, privileged=False):
         self.name = f"e2e-{uuid.uuid4().hex}"
         self.apps = []
         environment = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
         environment.update(PATH=f"{stage}:/usr/bin:/bin", LD_LIBRARY_PATH=str(stage))
         self.options = {"env": environment, "cwd": stage}
-        if os.geteuid() == 0:
+        if os.geteuid() == 0 and not privileged:
             nobody = pwd.getpwnam("nobody")
             self.options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for app in self.apps:
+            app.kill()
+            app.wait()
 
     def __call__(self, command, **options):
         app = App(shlex.split(command.replace("NAME", self.name)), **self.options, **options)
@@ -89,18 +98,15 @@ def stage():
     build = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
     with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
         os.chmod(folder, 0o755)
-        for name in ["app/rdmsg-cat", "app/rdmsg-perf", "librdmsg.so.0"]:
+        for name in PROGRAMS:
             os.chmod(shutil.copy(build / name, folder), 0o755)
         yield Path(folder)
 
 
 @pytest.fixture
 def sh(stage):
-    shell = Shell(stage)
-    yield shell
-    for app in shell.apps:
-        app.kill()
-        app.wait()
+    with Shell(stage) as shell:
+        yield shell
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ test('perf_parts',
 )
 
 python = find_program('/usr/bin/python3')
-foreach name : ['bad_input', 'cat', 'perf', 'resume']
+foreach name : ['bad_input', 'cat', 'perf', 'resume', 'roce']
     test(name, python,
         args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files('test_' + name + '.py')],
         env: {'RDMSG_BUILD': meson.project_build_root()},
-        depends: [rdmsg_cat, rdmsg_perf],
+        depends: [rdmsg_cat, rdmsg_perf, shared_port_example],
         suite: 'e2e',
         timeout: 600,
     )

@@ -45,5 +45,9 @@ test('guide', check_docs,
     args: ['guide', doc_dir / 'guide.md', doc_dir / 'examples'],
     suite: 'doc',
 )
+test('roce_guide', check_docs,
+    args: ['guide', doc_dir / 'roce.md', doc_dir / 'examples'],
+    suite: 'doc',
+)
 test('storage', check_docs, args: ['storage', storage_example], suite: 'doc', timeout: 240)
 test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)

@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The apps on the roce driver: over memif, and over a veth pair in a namespace of the test's."""
+
+import os
+import re
+import signal
+from subprocess import PIPE
+
+import pytest
+
+from conftest import Shell, wait_until
+from streams import drain, feed
+
+ADDRESS = "198.18.0.1:7400"
+BRIEFLY = "--count 200 --warmup 0 --verify --json"
+
+
+class Link:
+    """Two ports. Host 1 listens, and host 2 dials it."""
+
+    def __init__(self, sh, ports, through=""):
+        self.sh, self.ports, self.through = sh, ports, through
+
+    def run(self, command, **options):
+        return self.sh(f"{self.through} {command}", **options)
+
+    def app(self, name, host, words, keys="", port="", **options):
+        return self.run(f"{name} --vdev {self.ports[host - 1]}{port} -- "
+                        f"--dev roce,port=0,ip=198.18.0.{host}/24{keys} {words}", **options)
+
+    def server(self, name, words="", **options):
+        return says(self.app(name, 1, f"--listen {ADDRESS} {words}", **options),
+                    f"listening on {ADDRESS} (roce)")
+
+    def client(self, name, words="", **options):
+        return self.app(name, 2, f"--connect {ADDRESS} {words}", **options)
+
+
+def says(app, text):
+    wait_until(lambda: text in app.said or app.poll() is not None)
+    assert text in app.said
+    return app
+
+
+def make_veth(sh, driver, own_user=True):
+    holder = sh(f"unshare --net {'--map-root-user' * own_user} sh -ec '"
+                "ip link add eth1 type veth peer name eth2; ip link set eth1 up; "
+                "ip link set eth2 up; echo made >&2; exec cat'", stdin=PIPE)
+    says(holder, "made")
+    user = "--user --preserve-credentials" * own_user
+    return Link(sh, [f"{driver}0,iface=eth1", f"{driver}0,iface=eth2"],
+                f"nsenter --target {holder.pid} --net {user}")
+
+
+@pytest.fixture
+def memif(sh):
+    return Link(sh, [f"net_memif0,role={role},socket=/NAME" for role in ("server", "client")])
+
+
+@pytest.fixture
+def af_packet(sh):
+    return make_veth(sh, "net_af_packet")
+
+
+@pytest.fixture
+def af_xdp(stage):
+    if os.geteuid() != 0:
+        pytest.skip("only root may load an XDP program")
+    with Shell(stage, privileged=True) as sh:
+        yield make_veth(sh, "net_af_xdp", own_user=False)
+
+
+@pytest.fixture
+def link(request):
+    return request.getfixturevalue(request.param)
+
+
+def on(*links):
+    return pytest.mark.parametrize("link", links, indirect=True)
+
+
+@on("memif", "af_packet", "af_xdp")
+def test_cat_carries_both_directions(link, threads):
+    server = link.server("rdmsg-cat", stdin=PIPE)
+    client = link.client("rdmsg-cat", stdin=PIPE)
+    threads.submit(feed, server, 1, 3)
+    threads.submit(feed, client, 2, 3)
+    wrong = [threads.submit(drain, client, 1, 3), threads.submit(drain, server, 2, 3)]
+    assert [count.result(120) for count in wrong] == [0, 0]
+    for app in server, client:
+        app.stdin = None
+        app.exits(0)
+
+
+@pytest.mark.parametrize("link, port, keys", [
+    ("memif", ",bsize=4352", ",mtu=4096"),
+    ("af_packet", ",qpairs=2", ""),
+], indirect=["link"])
+def test_perf_verifies_every_test_on_two_workers(link, port, keys):
+    server = link.server("rdmsg-perf", "--json", port=port, keys=f"{keys},queues=2")
+    client = link.client("rdmsg-perf", f"--workers 2 --size 9000 {BRIEFLY}", port=port, keys=keys)
+    results = client.results()
+    assert " ".join(result["test"] for result in results) == "lat rate rpc read write churn"
+    for result in results + server.results():
+        assert [result[key] for key in ("driver", "workers", "messages", "errors")] == [
+            "roce", 2, 200, 0]
+
+
+@pytest.mark.parametrize("eal, port", [("", "0"), ("--vdev net_null7,no-rx=1 --", "net_null7")])
+def test_perf_talks_to_itself(sh, eal, port):
+    perf = sh(f"rdmsg-perf {eal} --dev roce,port={port},ip=198.18.0.1/24 --test rpc {BRIEFLY}")
+    assert [(result["messages"], result["errors"]) for result in perf.results()] == [(200, 0)]
+    assert perf.said == ""
+
+
+def test_the_kernel_gets_an_answer_to_ping(af_packet):
+    af_packet.server("rdmsg-cat")
+    af_packet.run("ip address add 198.18.0.2/24 dev eth2").exits(0)
+    assert b"from 198.18.0.1" in af_packet.run("ping -n -c 1 -w 60 198.18.0.1").exits(0).output
+
+
+@on("memif", "af_packet")
+def test_a_killed_peer_is_noticed(link):
+    server = link.server("rdmsg-cat", keys=",timeout=2s", stdin=PIPE)
+    client = link.client("rdmsg-cat", stdin=PIPE)
+    client.stdin.write(b"hello\n")
+    assert server.stdout.readline() == b"hello\n"
+    client.kill()
+    server.fails(1, f"The connection on {ADDRESS} ended")
+
+
+def test_a_listener_outwaits_its_timeouts_for_a_memif_server(memif):
+    memif.ports.reverse()
+    server = memif.app("rdmsg-cat", 1, f"--listen {ADDRESS}", keys=",connect_timeout=100ms")
+    says(server, "waiting for a link on port 0 (net_memif0)")
+    server.send_signal(signal.SIGINT)
+    server.fails(1, "Interrupted before port 0")
+
+
+def test_a_dialler_may_start_before_its_memif_server(memif):
+    client = says(memif.client("rdmsg-cat", keys=",connect_timeout=60s", stdin=PIPE),
+                  "waiting for a link")
+    server = memif.server("rdmsg-cat")
+    client.exits(0, typing=b"early")
+    assert server.exits(0).output == b"early"
+
+
+def test_a_server_with_too_few_queues_refuses_the_run(af_packet):
+    af_packet.server("rdmsg-perf")
+    af_packet.client("rdmsg-perf", "--workers 2", port=",qpairs=2").fails(1, "refused", "queues=2")
+
+
+def test_a_port_with_too_few_queues(af_packet):
+    af_packet.client("rdmsg-perf", "--workers 2").fails(1, "has 1 of the 2 queue pairs", "qpairs=")
+
+
+@pytest.mark.parametrize("eal, keys, phrases", [
+    ("--vdev net_null0 --vdev net_null1", "port=2", ["no port '2'", "(net_null0), 1 (net_null1)"]),
+    ("--no-pci", "port=0", ["no Ethernet port", "--vdev"]),
+    ("-a ffff:ff:1f.7 --in-memory -m 1000000", "port=0", ["PCI port needs hugepages", "--vdev"]),
+    ("--vdev net_af_packet0,iface=lo", "port=0", ["may not open", "CAP_NET_RAW"]),
+    ("--vdev net_memif0,socket=/NAME", "connect_timeout=50ms", ["no link", "start its peer"]),
+    ("--vdev net_memif0,socket=/NAME,role=server", "connect_timeout=50ms", ["no link"]),
+    ("--vdev net_null0 --no-huge -m 8", "port=0", ["no memory", "raise EAL's -m"]),
+])
+def test_port_failures(sh, eal, keys, phrases):
+    cat = sh(f"rdmsg-cat {eal} -- --dev roce,ip=198.18.0.2/24,{keys} --connect {ADDRESS}")
+    cat.fails(1, *phrases)
+
+
+def test_the_example_shares_its_port(af_packet):
+    def frames_kept():
+        output = af_packet.client("rdmsg-cat").exits(0).output
+        return int(re.fullmatch(rb"(\d+) frames kept\n", output)[1])
+
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
+    example = af_packet.run(
+        "env RUNTIME_DIRECTORY=/dev/null shared_port --no-huge -m 256 --no-pci --no-shconf "
+        f"--no-telemetry --lcores=0@({cpus}) --vdev {af_packet.ports[0]} -- 198.18.0.1/24 :7400")
+    says(example, "listening on")
+    before = frames_kept()
+    af_packet.run("ip address add 198.18.1.2/24 dev eth2").exits(0)
+    af_packet.run("ip neighbour add 198.18.1.1 lladdr ff:ff:ff:ff:ff:ff dev eth2").exits(0)
+    af_packet.run("bash -c 'for i in {1..100}; do echo >/dev/udp/198.18.1.1/9; done'").exits(0)
+    assert frames_kept() >= before + 100
+    example.terminate()
+    example.exits(0)
