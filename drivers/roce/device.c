@@ -85,7 +85,10 @@ next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 	struct roce_dev *dev = roce_dev_of(base);
 	int found = roce_link_next_event(dev, event);
 
-	return found != 0 ? found : roce_cm_next_event(dev, event);
+	if (found == 0)
+		found = roce_cm_next_event(dev, event);
+	roce_wire_stand_in(dev);
+	return found;
 }
 
 static void
@@ -95,7 +98,6 @@ device_close(struct rdmsg_dev *base)
 
 	if (dev->link != NULL) {
 		roce_transport_close(dev);
-		dev->link->closing = true;
 		roce_cm_close(dev);
 		roce_link_close(dev);
 	}

@@ -15,7 +15,6 @@
 #define MADS_SIZE 1024
 #define SIGHTINGS_SIZE 256
 #define LETTERS_SIZE 1024
-#define CLOSE_TRIES 1000
 
 static struct rte_ring *
 ring_create(unsigned int entry_size, unsigned int size, unsigned int flags)
@@ -77,25 +76,6 @@ roce_link_open(struct roce_dev *dev)
 	return 0;
 }
 
-/* No lane is left to send the last disconnects, so this borrows a wire. */
-static void
-send_last_letters(struct roce_dev *dev)
-{
-	const struct rdmsg_lane lane = {.now_ns = link_now_ns(dev)};
-	uint64_t counters[ROCE_COUNTER_COUNT] = {0};
-	struct roce_wire *wire;
-
-	if (roce_wire_create(dev, &lane, counters, &wire) < 0)
-		return;
-	for (unsigned int i = 0; i < CLOSE_TRIES; i++) {
-		roce_wire_send_letters(wire);
-		roce_wire_flush(wire);
-		if (!compat_ring_has_entries(dev->link->letters) && wire->to_port.count == 0)
-			break;
-	}
-	roce_wire_destroy(wire);
-}
-
 void
 roce_slot_empty(struct slot *slot)
 {
@@ -111,8 +91,8 @@ roce_link_close(struct roce_dev *dev)
 {
 	struct roce_link *link = dev->link;
 
-	if (link->letters != NULL && compat_ring_has_entries(link->letters))
-		send_last_letters(dev);
+	if (link->letters != NULL)
+		roce_wire_stand_in(dev);
 	roce_flows_destroy(link);
 	for (unsigned int i = 0; i < link->slot_count && link->slots[i].inbox != NULL; i++) {
 		roce_slot_empty(&link->slots[i]);
@@ -183,8 +163,11 @@ post(struct roce_dev *dev, struct letter *letter)
 {
 	struct roce_link *link = dev->link;
 
-	if (link->closing && rte_ring_full(link->letters))
-		send_last_letters(dev);
+	if (!link_has_wire_before(link, link->slot_count)) {
+		if (rte_ring_full(link->letters))
+			roce_wire_stand_in(dev);
+		roce_link_wake(link);
+	}
 	if (rte_ring_sp_enqueue_elem(link->letters, letter, sizeof(*letter)) != 0)
 		ROCE_LOG(DEBUG, "A packet for %s is lost: no worker has polled for a while.",
 			 ip_text(letter->to.ip).text);

@@ -11,6 +11,7 @@
 
 #include <arpa/inet.h>
 
+#include <rte_branch_prediction.h>
 #include <rte_mbuf_core.h>
 #include <rte_ring_core.h>
 
@@ -61,8 +62,9 @@ struct slot {
 	struct rte_flow *flow;
 	bool offloads_checksum;
 	bool has_wire;
-	bool rx_claimed; /* by its wire for good, or by another for one burst; nobody waits for it
-			  */
+	/* The right to use its queues: its wire's for good, or another's briefly. None waits for
+	 * it. */
+	bool claimed;
 } __rte_cache_aligned;
 
 struct roce_link {
@@ -85,7 +87,6 @@ struct roce_link {
 
 	/* The control thread's. */
 	bool up __rte_cache_aligned;
-	bool closing; /* no wire is left */
 	bool conflict_reported;
 	unsigned int neighbour_count;
 	struct neighbour neighbours[LINK_MAX_NEIGHBOURS];
@@ -120,7 +121,7 @@ struct roce_wire {
 	uint16_t vlan;
 	uint16_t next_stray; /* the slot to look at next, in case it has no wire */
 	bool reads_port;
-	bool has_rx_claim;
+	bool has_claim;
 	bool burst_was_full;
 	uint64_t next_state_check_ns;
 
@@ -183,6 +184,36 @@ wire_count(struct roce_wire *wire, enum roce_counter counter, uint64_t n)
 	rdmsg_count(&wire->counters[counter], n);
 }
 
+static inline bool
+slot_claim(struct slot *slot)
+{
+	return !__atomic_exchange_n(&slot->claimed, true, __ATOMIC_ACQUIRE);
+}
+
+/* Pairs with the next claim, for the state of the port's queues. */
+static inline void
+slot_unclaim(struct slot *slot)
+{
+	__atomic_store_n(&slot->claimed, false, __ATOMIC_RELEASE);
+}
+
+static inline bool
+wire_may_use_port(struct roce_wire *wire)
+{
+	if (unlikely(!wire->has_claim))
+		wire->has_claim = slot_claim(wire->slot);
+	return wire->has_claim;
+}
+
+static inline bool
+link_has_wire_before(const struct roce_link *link, unsigned int index)
+{
+	for (unsigned int i = 0; i < index; i++)
+		if (__atomic_load_n(&link->slots[i].has_wire, __ATOMIC_RELAXED))
+			return true;
+	return false;
+}
+
 /* The slot of the wire that a packet is for, or NULL if there is no such wire. */
 static inline struct slot *
 link_slot_of(struct roce_link *link, const struct roce_headers *headers)
@@ -222,6 +253,9 @@ void roce_answer_arp(struct roce_wire *wire, const struct arp_packet *arp);
 void roce_answer_ping(struct roce_wire *wire, const struct roce_route *from,
 		      const struct ip_header *request);
 void roce_send_arp(struct roce_wire *wire, uint16_t operation, const struct roce_route *to);
+
+/* wire.c. If no lane is there to send the letters, the calling control thread does. */
+void roce_wire_stand_in(struct roce_dev *dev);
 
 /* wire_tx.c */
 void roce_wire_send_letters(struct roce_wire *wire);

@@ -5,8 +5,8 @@
  *   link        Frames. A wire is one lane's queue pair of the port. It checks what arrives,
  *               answers ARP and ping, and passes each packet to the lane that has its QP.
  *   transport   Reliable connections, on the lane's thread.
- *   management  Connection set-up on QP1, and the neighbour table, on the control thread. That
- *               thread touches no mbuf: wires copy its packets to it, and send what it has queued.
+ *   management  Connection set-up on QP1, and the neighbour table, on the control thread. Wires
+ *               copy its packets to it and send what it has queued, unless there is no wire.
  */
 #ifndef RDMSG_ROCE_H
 #define RDMSG_ROCE_H

@@ -4,7 +4,10 @@
 
 #include <rte_mbuf.h>
 
+#include "dpdk_compat.h"
 #include "link.h"
+
+#define STAND_IN_TRIES 1000
 
 static struct slot *
 take_slot(struct roce_link *link)
@@ -12,7 +15,7 @@ take_slot(struct roce_link *link)
 	for (struct slot *slot = link->slots; slot < link->slots + link->slot_count; slot++) {
 		bool taken = false;
 
-		/* Pairs with roce_wire_destroy(), for the inbox's end and the Tx queue. */
+		/* Pairs with roce_wire_destroy(), for the inbox's reading end. */
 		if (__atomic_compare_exchange_n(&slot->has_wire, &taken, true, false,
 						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
 			return slot;
@@ -20,32 +23,54 @@ take_slot(struct roce_link *link)
 	return NULL;
 }
 
+static void
+wire_init(struct roce_wire *wire, struct roce_dev *dev, struct slot *slot,
+	  const struct rdmsg_lane *lane, uint64_t *counters)
+{
+	wire->dev = dev;
+	wire->link = dev->link;
+	wire->slot = slot;
+	wire->lane = lane;
+	wire->counters = counters;
+	wire->index = slot - dev->link->slots;
+	wire->queue = dev->link->first_queue + wire->index;
+	wire->vlan = dev->options->vlan;
+	wire->reads_port = dev->options->rx == ROCE_RX_DRIVER;
+}
+
+static void
+wire_free(struct roce_wire *wire)
+{
+	rte_pktmbuf_free_bulk(wire->held, wire->held_count);
+	rte_pktmbuf_free_bulk(wire->arrivals + wire->examined,
+			      wire->arrival_count - wire->examined);
+	rte_pktmbuf_free_bulk(wire->to_port.frames, wire->to_port.count);
+	rte_pktmbuf_free_bulk(wire->to_self.frames, wire->to_self.count);
+	rte_pktmbuf_free_bulk(wire->spare, wire->spare_count);
+	if (wire->has_claim)
+		slot_unclaim(wire->slot);
+	free(wire);
+}
+
 int
 roce_wire_create(struct roce_dev *dev, const struct rdmsg_lane *lane, uint64_t *counters,
 		 struct roce_wire **result)
 {
-	struct roce_link *link = dev->link;
 	struct roce_wire *wire = calloc(1, sizeof(*wire));
+	struct slot *slot;
 
 	if (wire == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a worker's frames: free some.");
-	wire->slot = take_slot(link);
-	if (wire->slot == NULL) {
+	slot = take_slot(dev->link);
+	if (slot == NULL) {
 		free(wire);
 		return rdmsg_fail(ENOSPC,
 				  "Each worker needs a queue pair of port %u, and the engine's %u "
 				  "are in use: configure the port with more, and allow for them in "
 				  "queues=.",
-				  link->port, link->slot_count);
+				  dev->link->port, dev->link->slot_count);
 	}
-	wire->dev = dev;
-	wire->link = link;
-	wire->lane = lane;
-	wire->counters = counters;
-	wire->index = wire->slot - link->slots;
-	wire->queue = link->first_queue + wire->index;
-	wire->vlan = dev->options->vlan;
-	wire->reads_port = dev->options->rx == ROCE_RX_DRIVER;
+	wire_init(wire, dev, slot, lane, counters);
 	*result = wire;
 	return 0;
 }
@@ -53,19 +78,41 @@ roce_wire_create(struct roce_dev *dev, const struct rdmsg_lane *lane, uint64_t *
 void
 roce_wire_destroy(struct roce_wire *wire)
 {
-	roce_wire_release(wire);
+	struct roce_link *link = wire->link;
+	struct slot *slot = wire->slot;
+
+	roce_wire_send_letters(wire);
 	roce_wire_flush(wire);
-	rte_pktmbuf_free_bulk(wire->arrivals + wire->examined,
-			      wire->arrival_count - wire->examined);
-	rte_pktmbuf_free_bulk(wire->to_port.frames, wire->to_port.count);
-	rte_pktmbuf_free_bulk(wire->to_self.frames, wire->to_self.count);
-	rte_pktmbuf_free_bulk(wire->spare, wire->spare_count);
 	/* A frame that is handed over just now waits for the slot's next wire, or for the close. */
-	roce_slot_empty(wire->slot);
-	if (wire->has_rx_claim)
-		__atomic_store_n(&wire->slot->rx_claimed, false, __ATOMIC_RELEASE);
-	__atomic_store_n(&wire->slot->has_wire, false, __ATOMIC_RELEASE);
-	free(wire);
+	roce_slot_empty(slot);
+	wire_free(wire);
+	__atomic_store_n(&slot->has_wire, false, __ATOMIC_RELEASE);
+	/* A letter may have come since, and this may have been the last wire. */
+	roce_link_wake(link);
+}
+
+void
+roce_wire_stand_in(struct roce_dev *dev)
+{
+	struct roce_link *link = dev->link;
+	struct rdmsg_lane lane = {0};
+	struct roce_wire *wire;
+
+	if (!compat_ring_has_entries(link->letters) || link_has_wire_before(link, link->slot_count))
+		return;
+	wire = calloc(1, sizeof(*wire));
+	if (wire != NULL) {
+		uint64_t counters[ROCE_COUNTER_COUNT] = {0};
+
+		wire_init(wire, dev, &link->slots[0], &lane, counters);
+		for (unsigned int i = 0; i < STAND_IN_TRIES && wire_may_use_port(wire); i++) {
+			roce_wire_send_letters(wire);
+			roce_wire_flush(wire);
+			if (!compat_ring_has_entries(link->letters) && wire->to_port.count == 0)
+				break;
+		}
+		wire_free(wire);
+	}
 }
 
 unsigned int

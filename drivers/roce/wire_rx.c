@@ -166,13 +166,6 @@ read_queue(struct roce_wire *wire, uint16_t queue)
 	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
 }
 
-/* Pairs with the release by the queue's last reader. */
-static bool
-claim_rx(struct slot *slot)
-{
-	return !__atomic_exchange_n(&slot->rx_claimed, true, __ATOMIC_ACQUIRE);
-}
-
 /* RSS fills queues that have no wire too. The first wire alone drains them, which keeps order. */
 static void
 read_stray_queue(struct roce_wire *wire)
@@ -180,16 +173,15 @@ read_stray_queue(struct roce_wire *wire)
 	struct roce_link *link = wire->link;
 	struct slot *slot;
 
-	for (unsigned int i = 0; i < wire->index; i++)
-		if (__atomic_load_n(&link->slots[i].has_wire, __ATOMIC_RELAXED))
-			return;
+	if (link_has_wire_before(link, wire->index))
+		return;
 	if (++wire->next_stray == link->slot_count)
 		wire->next_stray = 0;
 	slot = &link->slots[wire->next_stray];
-	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || !claim_rx(slot))
+	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || !slot_claim(slot))
 		return;
 	read_queue(wire, link->first_queue + wire->next_stray);
-	__atomic_store_n(&slot->rx_claimed, false, __ATOMIC_RELEASE);
+	slot_unclaim(slot);
 }
 
 /* Always asks the port for a whole burst, since some vector drivers give nothing for less. */
@@ -206,9 +198,7 @@ fetch(struct roce_wire *wire)
 			rte_ring_sc_dequeue_burst(inbox, (void **)wire->arrivals, ROCE_BURST, NULL);
 	if (!wire->reads_port)
 		return;
-	if (unlikely(!wire->has_rx_claim))
-		wire->has_rx_claim = claim_rx(wire->slot);
-	if (likely(wire->has_rx_claim))
+	if (wire_may_use_port(wire))
 		read_queue(wire, wire->queue);
 	if (wire->link->slot_count > 1)
 		read_stray_queue(wire);

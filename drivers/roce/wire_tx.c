@@ -138,7 +138,7 @@ flush_to_self(struct roce_wire *wire)
 void
 roce_wire_flush(struct roce_wire *wire)
 {
-	if (wire->to_port.count > 0)
+	if (wire->to_port.count > 0 && wire_may_use_port(wire))
 		flush_to_port(wire);
 	if (wire->to_self.count > 0)
 		flush_to_self(wire);
@@ -153,7 +153,8 @@ refill_spares(struct roce_wire *wire)
 		wire->spare_count = WIRE_SPARE_FRAMES;
 	} else {
 		/* A port frees what it has sent only when it is given more, or is asked to. */
-		rte_eth_tx_done_cleanup(wire->link->port, wire->queue, 0);
+		if (wire_may_use_port(wire))
+			rte_eth_tx_done_cleanup(wire->link->port, wire->queue, 0);
 		wire->spare_count = rte_pktmbuf_alloc_bulk(pool, wire->spare, 1) == 0;
 	}
 	if (wire->spare_count == 0)

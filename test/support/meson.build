@@ -13,7 +13,7 @@ test_dep = declare_dependency(
 
 # Nodes: engines with a checking application on top.
 node_dep = declare_dependency(
-    sources: files('link.c', 'message.c', 'node.c', 'pool.c'),
+    sources: files('cases.c', 'link.c', 'message.c', 'node.c', 'pool.c'),
     dependencies: test_dep,
 )
 scenario_dep = declare_dependency(sources: files('scenario.c'), dependencies: node_dep)

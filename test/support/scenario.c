@@ -1,37 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The registry of cases, the running case's nodes, and the steps that most cases take. */
+/* The running case's nodes, and the steps that most cases take. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "dev/option.h"
 #include "support/scenario.h"
 
-#define MAX_CASES 512
-
 struct test_node *scenario_nodes[SCENARIO_MAX_NODES];
 unsigned int scenario_node_count;
-
-static struct CMUnitTest cases[MAX_CASES];
-static unsigned int case_count;
-
-void
-case_register(const char *name, CMUnitTestFunction function, const void *state)
-{
-	if (case_count == MAX_CASES)
-		abort();
-	cases[case_count++] = (struct CMUnitTest){name, function, .initial_state = (void *)state};
-}
-
-int
-cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
-	  CMFixtureFunction audit)
-{
-	for (unsigned int i = 0; i < case_count; i++) {
-		cases[i].setup_func = begin;
-		cases[i].teardown_func = audit;
-	}
-	return _cmocka_run_group_tests(group, cases, case_count, first, NULL);
-}
 
 struct test_node *
 scenario_open_node(const struct test_node_conf *conf)
@@ -201,14 +177,4 @@ query(const struct test_link *link)
 	assert_open(link);
 	assert_int_equal(rdmsg_conn_query(link->node->worker, link->conn, &info), 0);
 	return info;
-}
-
-void
-assert_sentence(const char *part)
-{
-	const char *sentence = rdmsg_last_error();
-
-	assert_contains(sentence, part);
-	if (strchr(sentence, '\n') != NULL || sentence[strlen(sentence) - 1] != '.')
-		fail_msg("\"%s\" is not one sentence", sentence);
 }

@@ -6,31 +6,8 @@
 #ifndef TEST_SUPPORT_SCENARIO_H
 #define TEST_SUPPORT_SCENARIO_H
 
-#include <errno.h>
-
-#include <rte_errno.h>
-
+#include "support/cases.h"
 #include "support/node.h"
-#include "support/test.h"
-
-/* Declares a case, which a body follows. */
-#define CASE(name) \
-	static void name(void **state); \
-	CASE_WITH(name, name, NULL) \
-	static void name(void **state __rte_unused)
-
-/* Declares a case that calls a function with this as its *state. */
-#define CASE_WITH(name, function, ...) \
-	RTE_INIT(register_##name) \
-	{ \
-		case_register(#name, function, (__VA_ARGS__)); \
-	}
-
-void case_register(const char *name, CMUnitTestFunction function, const void *state);
-
-/* Runs `first` once, then each case between `begin` and `audit`. Returns how many failed. */
-int cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
-	      CMFixtureFunction audit);
 
 #define SCENARIO_MAX_NODES 1024
 
@@ -90,22 +67,6 @@ struct rdmsg_conn_info query(const struct test_link *link);
 	step_or_fail(since_, #condition, __FILE__, __LINE__)
 
 void run_for_ms(unsigned int milliseconds);
-
-/* The call failed with this errno, and left one sentence that has this in it. */
-#define assert_fails(call, error, part) \
-	do { \
-		assert_int_equal((call), -(error)); \
-		assert_sentence(part); \
-	} while (0)
-
-#define assert_not_made(call, error, part) \
-	do { \
-		assert_null(call); \
-		assert_int_equal(rte_errno, (error)); \
-		assert_sentence(part); \
-	} while (0)
-
-void assert_sentence(const char *part);
 
 /* From the fixture. */
 
