@@ -169,13 +169,15 @@ answer_again(struct arrival *a)
 	return false;
 }
 
+/* Linux may accept a repeat of a REQ that it has rejected: it is told that the dialler gave up. */
 static bool
 refuse(struct arrival *a)
 {
 	if (a->id != NULL && a->id->sent.kind == MAD_REJ)
 		cm_send_again(a->id);
 	else
-		cm_refuse(a->cm, a->from, &a->message, MAD_REASON_UNKNOWN_ID);
+		cm_refuse(a->cm, a->from, &a->message,
+			  a->message.kind == MAD_REP ? MAD_REASON_TIMEOUT : MAD_REASON_UNKNOWN_ID);
 	return false;
 }
 

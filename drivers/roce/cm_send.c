@@ -172,6 +172,7 @@ cm_refuse(struct roce_cm *cm, const struct roce_route *to, const struct mad_mess
 
 	rej.subject = message->kind == MAD_REQ ? MAD_ABOUT_REQ : MAD_ABOUT_REP;
 	rej.reason = reason;
+	rej.guid = cm->guid;
 	rej.mtu = cm->dev->mtu;
 	cm_send(cm, to, &rej);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 
-#include "cm_fixture.h"
+#include "fixture.h"
 
 #define SECOND RDMSG_SECOND
 #define STRANGER RTE_BE32(0xc6120063)
@@ -125,6 +125,9 @@ a_dialler_that_gave_up_unheard_rejects_the_reply(void **state __rte_unused)
 	pass(30 * SECOND);
 	answer(acceptor);
 	assert_ptr_equal(await(&server, RDMSG_DEV_REJECTED).id, acceptor);
+	/* Linux finds the connection by this GUID. */
+	assert_int_equal(client.latest[MAD_REJ].reason, MAD_REASON_TIMEOUT);
+	assert_int_equal(client.latest[MAD_REJ].guid, client.latest[MAD_REQ].guid);
 }
 
 static void

@@ -6,7 +6,7 @@
 
 #include <rte_ip.h>
 
-#include "cm_fixture.h"
+#include "fixture.h"
 
 #define TICK_NS RDMSG_MILLISECOND
 #define PATIENCE_NS (100 * RDMSG_SECOND)
