@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The IP and UDP headers around a RoCEv2 packet, at any alignment, and what the ICRC makes of them.
- */
+/* The IP and UDP headers around a RoCEv2 packet, at any alignment. */
 #ifndef RDMSG_ROCE_HEADERS_H
 #define RDMSG_ROCE_HEADERS_H
 
@@ -15,9 +14,6 @@
 #define IP_ECN_CAPABLE 0x02
 #define IP_ECN_CONGESTED 0x03
 #define IP_HOP_LIMIT 64
-
-/* The ICRC begins with ones, in place of InfiniBand's local route header. */
-#define ICRC_LEAD_SIZE 8
 
 /* DPDK's own structures must be aligned, in some of its releases. */
 struct ip_header {
@@ -41,17 +37,6 @@ struct roce_headers {
 	uint16_t udp_checksum;
 	struct roce_bth bth;
 } __attribute__((packed, may_alias));
-
-/* Sets to ones the fields that switches and routers may change. */
-static inline void
-headers_mask(struct roce_headers *headers)
-{
-	headers->ip.type_of_service = UINT8_MAX;
-	headers->ip.time_to_live = UINT8_MAX;
-	headers->ip.checksum = UINT16_MAX;
-	headers->udp_checksum = UINT16_MAX;
-	headers->bth.qp |= RTE_BE32(~ROCE_QP_MASK);
-}
 
 /* Brings a one's complement sum down to 16 bits. */
 static inline uint16_t

@@ -15,7 +15,7 @@
 #include <rte_mbuf_core.h>
 #include <rte_ring_core.h>
 
-#include "headers.h"
+#include "icrc.h"
 #include "wire.h"
 
 #define LINK_MAX_NEIGHBOURS 1024
@@ -138,6 +138,14 @@ struct roce_wire {
 	struct rte_mbuf *spare[WIRE_SPARE_FRAMES];
 	struct backlog to_port;
 	struct backlog to_self;
+	/* Frames of either backlog that lack their ICRC. */
+	unsigned int unsealed_count;
+	struct {
+		uint8_t *ip;
+		uint32_t size;
+	} unsealed[2 * ROCE_BURST];
+
+	struct icrc_memo rx_memo, tx_memo;
 
 	uint8_t joined[ROCE_BURST][LINK_MAX_FRAME]; /* copies of frames that came in pieces */
 };

@@ -2,10 +2,7 @@
 /* Checks and parses the bytes of a packet. It knows nothing of ports, devices or connections. */
 #include <netinet/in.h>
 
-#include <isa-l/crc.h>
-#include <rte_branch_prediction.h>
-
-#include "headers.h"
+#include "icrc.h"
 
 #define SEND (ROCE_IS_REQUEST | ROCE_IS_SEND | ROCE_HAS_PAYLOAD)
 #define WRITE (ROCE_IS_REQUEST | ROCE_IS_WRITE | ROCE_HAS_PAYLOAD)
@@ -57,19 +54,24 @@ refuse(enum roce_counter *reason, enum roce_counter why)
 	return false;
 }
 
+void
+roce_icrc_learn(struct icrc_head *head, const uint8_t *ip)
+{
+	/* The CRC of eight bytes of ones, which stand for InfiniBand's local route header. */
+	const uint32_t lead = 0x2144df1c;
+
+	for (unsigned int i = 0; i < ICRC_HEAD_WORDS; i++)
+		head->masked[i] = icrc_masked_word(ip, i);
+	head->crc = crc32_gzip_refl(lead, (const uint8_t *)head->masked, ICRC_HEAD_SIZE);
+}
+
 uint32_t
 roce_icrc(const uint8_t *ip, size_t size)
 {
-	struct {
-		uint64_t lead;
-		struct roce_headers headers;
-	} masked = {UINT64_MAX, *(const struct roce_headers *)ip};
-	uint32_t crc;
+	struct icrc_head head;
 
-	RTE_BUILD_BUG_ON(sizeof(masked) != ICRC_LEAD_SIZE + sizeof(masked.headers));
-	headers_mask(&masked.headers);
-	crc = crc32_gzip_refl(0, (const uint8_t *)&masked, sizeof(masked));
-	return crc32_gzip_refl(crc, ip + sizeof(masked.headers), size - sizeof(masked.headers));
+	roce_icrc_learn(&head, ip);
+	return crc32_gzip_refl(head.crc, ip + ICRC_HEAD_SIZE, size - ICRC_HEAD_SIZE);
 }
 
 bool
@@ -116,7 +118,8 @@ parse_extension(const void *extension, struct roce_packet *packet)
 
 /* UDP's checksum is not looked at: senders leave it out, and the ICRC covers as much. */
 bool
-roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason)
+roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *packet,
+	       enum roce_counter *reason)
 {
 	const struct roce_headers *headers = (const struct roce_headers *)ip;
 	uint32_t size = rte_be_to_cpu_16(headers->ip.length);
@@ -134,7 +137,8 @@ roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter 
 		return refuse(reason, ROCE_COUNT_DROP_LENGTH);
 	size -= ROCE_ICRC_SIZE;
 	memcpy(&icrc, ip + size, sizeof(icrc));
-	if (unlikely(rte_le_to_cpu_32(icrc) != roce_icrc(ip, size)))
+	if (unlikely(rte_le_to_cpu_32(icrc) !=
+		     (memo != NULL ? icrc_with_memo(memo, ip, size) : roce_icrc(ip, size))))
 		return refuse(reason, ROCE_COUNT_DROP_ICRC);
 
 	if (unlikely(headers->bth.flags & ROCE_BTH_VERSION_MASK))

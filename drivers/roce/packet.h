@@ -23,6 +23,8 @@
 #define ROCE_MANAGEMENT_QP 1
 #define ROCE_MANAGEMENT_QKEY 0x80010000u
 
+struct icrc_memo;
+
 /* The base transport header. */
 struct roce_bth {
 	uint8_t opcode;
@@ -169,13 +171,14 @@ roce_psn_diff(uint32_t a, uint32_t b)
 bool roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good,
 		   enum roce_counter *reason);
 /* Takes an IP packet that has passed that check. The result points into its bytes. */
-bool roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason);
+bool roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *packet,
+		    enum roce_counter *reason);
 
 static inline bool
 roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,
 		  enum roce_counter *reason)
 {
-	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, packet, reason);
+	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, NULL, packet, reason);
 }
 
 /* The ICRC of an IPv4 packet with a BTH. The size leaves out the ICRC, which is little-endian. */

@@ -19,8 +19,7 @@ struct rte_mbuf;
 struct roce_template {
 	uint8_t ethernet[18];
 	uint8_t ethernet_size;
-	uint8_t type_of_service;
-	uint8_t masked[40]; /* IP, UDP and BTH, as the ICRC sees them */
+	uint8_t headers[40]; /* IP, UDP and BTH */
 	uint32_t ip_sum; /* of the IP header, less its length */
 	bool loopback;
 };

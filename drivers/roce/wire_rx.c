@@ -264,7 +264,7 @@ take_roce(struct roce_wire *wire, const struct rte_mbuf *frame, const struct vie
 
 	if (unlikely(!check_ip(wire, frame, view)))
 		return false;
-	if (unlikely(!roce_udp_parse(view->network, packet, &reason)))
+	if (unlikely(!roce_udp_parse(view->network, &wire->rx_memo, packet, &reason)))
 		return drop(wire, reason);
 	if (unlikely(packet->opcode == ROCE_DATAGRAM || packet->dest_qp == ROCE_MANAGEMENT_QP)) {
 		take_datagram(wire, view, packet);

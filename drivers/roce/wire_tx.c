@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Builds frames, and gives them to the port or loops them back. */
-#include <isa-l/crc.h>
 #include <rte_ethdev.h>
 
 #include "dpdk_compat.h"
@@ -8,6 +7,8 @@
 
 /* A long run of sends goes out in bursts of this many, so that the peer works meanwhile. */
 #define FLUSH_AT 32
+/* A payload this long gets its ICRC while it is in the nearest cache. */
+#define SEAL_AT_ONCE 1024
 #define STALL_LIMIT_NS (200 * RDMSG_MILLISECOND)
 #define LETTERS_PER_POLL 32
 
@@ -68,15 +69,13 @@ roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 		service |= IP_ECN_CAPABLE;
 	headers.ip.type_of_service = service;
 	*template = (struct roce_template){
-		.type_of_service = service,
 		.ip_sum = ip_header_sum(&headers.ip),
 		.loopback = path->route.ip == dev->ip,
 	};
 	template->ethernet_size = write_ethernet(template->ethernet, dev, &path->route.next_hop,
 						 RTE_ETHER_TYPE_IPV4, service);
-	headers_mask(&headers);
-	RTE_BUILD_BUG_ON(sizeof(template->masked) != sizeof(headers));
-	memcpy(template->masked, &headers, sizeof(headers));
+	RTE_BUILD_BUG_ON(sizeof(template->headers) != sizeof(headers));
+	memcpy(template->headers, &headers, sizeof(headers));
 }
 
 /* Notes that there was no progress just now, and says whether that has gone on for too long. */
@@ -135,9 +134,25 @@ flush_to_self(struct roce_wire *wire)
 	backlog_advance(wire, backlog, taken);
 }
 
+/* Put off until the frames' bytes have settled: see icrc.h. */
+static void
+seal(struct roce_wire *wire)
+{
+	for (unsigned int i = 0; i < wire->unsealed_count; i++) {
+		uint8_t *ip = wire->unsealed[i].ip;
+		uint32_t size = wire->unsealed[i].size;
+		rte_le32_t icrc = rte_cpu_to_le_32(icrc_with_memo(&wire->tx_memo, ip, size));
+
+		memcpy(ip + size, &icrc, sizeof(icrc));
+	}
+	wire->unsealed_count = 0;
+}
+
 void
 roce_wire_flush(struct roce_wire *wire)
 {
+	if (wire->unsealed_count > 0)
+		seal(wire);
 	if (wire->to_port.count > 0 && wire_may_use_port(wire))
 		flush_to_port(wire);
 	if (wire->to_self.count > 0)
@@ -252,36 +267,6 @@ gather(uint8_t *to, uint32_t length, const struct rdmsg_sge *list, uint32_t offs
 	}
 }
 
-/*
- * The packet is first written as the ICRC sees it, so that one pass takes it all. This puts the
- * true values over the masks, and the Ethernet header over the ICRC's lead.
- */
-static inline void
-unmask(struct rte_mbuf *frame, struct roce_headers *headers, const struct roce_template *template,
-       bool offload)
-{
-	uint8_t *start = rte_pktmbuf_mtod(frame, uint8_t *);
-	const size_t tail = sizeof(struct rte_vlan_hdr);
-
-	memcpy(start, template->ethernet, RTE_ETHER_HDR_LEN);
-	memcpy(start + template->ethernet_size - tail,
-	       template->ethernet + template->ethernet_size - tail, tail);
-	headers->ip.type_of_service = template->type_of_service;
-	headers->ip.time_to_live = IP_HOP_LIMIT;
-	headers->udp_checksum = 0;
-	headers->bth.qp &= RTE_BE32(ROCE_QP_MASK);
-	if (unlikely(headers->bth.opcode == ROCE_CNP))
-		headers->bth.qp |= RTE_BE32(ROCE_BTH_BECN);
-	frame->l2_len = template->ethernet_size;
-	if (offload) {
-		headers->ip.checksum = 0;
-		frame->l3_len = sizeof(headers->ip);
-		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-	} else {
-		headers->ip.checksum = ~sum_fold(template->ip_sum + headers->ip.length);
-	}
-}
-
 /* Frames that never come back to the pool are a dead link too. */
 static bool
 gives_up(struct roce_wire *wire, const struct backlog *backlog)
@@ -301,9 +286,9 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 	const struct roce_opcode_info info = roce_opcodes[packet->opcode];
 	const uint32_t length = packet->length, pad = -length & 3;
 	const uint32_t covered = sizeof(struct roce_headers) + info.extension_size + length + pad;
+	const rte_be16_t ip_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
 	struct roce_headers *headers;
 	struct rte_mbuf *frame;
-	rte_le32_t icrc;
 	uint8_t *ip;
 
 	RDMSG_ASSERT(length <= wire->dev->mtu);
@@ -313,13 +298,24 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, template->ethernet_size);
 	headers = (struct roce_headers *)ip;
 
-	memset(ip - ICRC_LEAD_SIZE, UINT8_MAX, ICRC_LEAD_SIZE);
-	memcpy(headers, template->masked, sizeof(*headers));
-	headers->ip.length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
+	/* What has no VLAN tag is too long here, and the IP header covers the excess. */
+	memcpy(rte_pktmbuf_mtod(frame, void *), template->ethernet, sizeof(template->ethernet));
+	memcpy(headers, template->headers, sizeof(*headers));
+	headers->ip.length = ip_length;
+	frame->l2_len = template->ethernet_size;
+	if (wire->slot->offloads_checksum && !template->loopback) {
+		frame->l3_len = sizeof(headers->ip);
+		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+	} else {
+		headers->ip.checksum = ~sum_fold(template->ip_sum + ip_length);
+	}
 	headers->udp_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE - sizeof(headers->ip));
 	headers->bth.opcode = packet->opcode;
-	headers->bth.flags =
-		(packet->opcode == ROCE_CNP ? 0 : ROCE_BTH_MIGRATED) | pad << ROCE_BTH_PAD_SHIFT;
+	headers->bth.flags = ROCE_BTH_MIGRATED | pad << ROCE_BTH_PAD_SHIFT;
+	if (unlikely(packet->opcode == ROCE_CNP)) {
+		headers->bth.flags = 0;
+		headers->bth.qp |= RTE_BE32(ROCE_BTH_BECN);
+	}
 	headers->bth.psn = rte_cpu_to_be_32((packet->psn & ROCE_PSN_MASK) |
 					    (packet->ack_request ? ROCE_BTH_ACK_REQUEST : 0));
 	if (info.extension_size > 0)
@@ -328,10 +324,10 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 		memset(ip + covered - 4, 0, 4);
 		gather(ip + sizeof(*headers) + info.extension_size, length, list, offset);
 	}
-	icrc = rte_cpu_to_le_32(crc32_gzip_refl(0, ip - ICRC_LEAD_SIZE, ICRC_LEAD_SIZE + covered));
-	memcpy(ip + covered, &icrc, sizeof(icrc));
-	unmask(frame, headers, template, wire->slot->offloads_checksum && !template->loopback);
-
+	wire->unsealed[wire->unsealed_count].ip = ip;
+	wire->unsealed[wire->unsealed_count++].size = covered;
+	if (length >= SEAL_AT_ONCE)
+		seal(wire);
 	if (backlog->count == FLUSH_AT)
 		roce_wire_flush(wire);
 	return true;
