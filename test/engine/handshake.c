@@ -28,7 +28,7 @@ stranger_open(struct stranger *stranger)
 	const struct rdmsg_dev_env env = rdmsg_dev_env_real();
 	const struct rdmsg_dev_ops *ops;
 
-	assert_int_equal(options_parse(&stranger->spec, &stranger->options, given_spec), 0);
+	assert_int_equal(options_parse(&stranger->spec, &stranger->options, spec_with(NULL)), 0);
 	assert_int_equal(rdmsg_spec_open(&stranger->spec, &env, &stranger->dev), 0);
 	ops = stranger->dev->ops;
 	assert_int_equal(ops->lane_create(stranger->dev, &lane_conf, &stranger->lane), 0);
@@ -46,10 +46,22 @@ stranger_close(struct stranger *stranger)
 	rdmsg_spec_free(&stranger->spec);
 }
 
+/* A software device sends and receives only while a lane is polled. */
+static bool
+stranger_has_event(struct stranger *stranger)
+{
+	struct rdmsg_dev *dev = stranger->dev;
+	struct rdmsg_wc wc;
+
+	stranger->lane->now_ns = dev->env.now_ns(dev->env.arg);
+	dev->ops->poll_recv(stranger->lane, &wc, 1);
+	return dev->ops->next_event(dev, &stranger->event) == 1;
+}
+
 static void
 stranger_expect(struct stranger *stranger, enum rdmsg_dev_event_type type)
 {
-	await(stranger->dev->ops->next_event(stranger->dev, &stranger->event) == 1);
+	await(stranger_has_event(stranger));
 	assert_int_equal(stranger->event.type, type);
 }
 
