@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+ring_port_dep = declare_dependency(
+    sources: 'ring_port.c',
+    dependencies: [node_dep, cc.find_library('rte_net_ring')],
+)
+roce_link = executable('link_test',
+    'link_frames.c',
+    'link_neighbours.c',
+    'link_port.c',
+    'link_rig.c',
+    'link_workers.c',
+    dependencies: ring_port_dep,
+    link_args: '-Wl,--wrap=rte_flow_create,--wrap=rte_flow_destroy,--wrap=rte_eth_dev_conf_get',
+)
+test('link', roce_link, suite: ['roce', 'threaded'], timeout: 300)
+test('oracle', find_program('oracle.py'),
+    args: [
+        executable('oracle_parse', 'oracle_parse.c', dependencies: rdmsg_private_dep),
+        executable('oracle_traffic', 'oracle_traffic.c', dependencies: ring_port_dep),
+        files('kernel-rxe.pcap'),
+    ],
+    suite: 'roce',
+    timeout: 300,
+)
