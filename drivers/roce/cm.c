@@ -110,8 +110,9 @@ cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **cre
 	struct cm_id *id;
 	int rc = parse_address(address, false, &peer);
 
-	if (rc == 0)
-		rc = roce_link_route(dev, peer.sin_addr.s_addr, false, &route);
+	if (rc < 0)
+		return rc;
+	rc = roce_link_route(dev, peer.sin_addr.s_addr, false, &route);
 	if (rc < 0 && rc != -EAGAIN)
 		return rc;
 	id = cm_id_create(dev->cm);

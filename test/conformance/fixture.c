@@ -109,7 +109,7 @@ id_release(struct host *host, struct rdmsg_cm_id *id)
 	host->ops->cm_release(id);
 }
 
-static void
+void
 host_open(struct host *host, const char *spec)
 {
 	struct rdmsg_dev_env env = rdmsg_dev_env_real();

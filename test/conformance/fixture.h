@@ -83,6 +83,7 @@ int fixture_setup(void **state);
 int fixture_teardown(void **state);
 #define CASE(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
 
+void host_open(struct host *host, const char *spec);
 void host_close(struct host *host);
 struct rdmsg_lane *lane_create(struct host *host, bool srq);
 struct rdmsg_mr *region_register(struct host *host, void *addr, size_t length, unsigned int access);

@@ -12,11 +12,21 @@ kinds_test = executable('kinds_test', 'kinds_test.c', '../engine/fixture.c',
     dependencies: scenario_dep,
 )
 
-# A file of cases, and how many guests it boots.
-foreach name, guests : {'one_guest': 1, 'two_guests': 2}
+contract_peer = executable('contract_peer',
+    'contract_peer.c',
+    '../conformance/fixture.c',
+    '../conformance/link.c',
+    '../conformance/traffic.c',
+    dependencies: test_dep,
+)
+
+# A file of cases, and who runs it.
+foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'}
     test(name, find_program('run'),
-        args: [meson.project_build_root(), files(name + '.sh'), guests.to_string()],
-        depends: [conformance, engine_test, verbs_test, kinds_test, rdmsg_cat, rdmsg_perf],
+        args: [meson.project_build_root(), files(name + '.sh'), layout],
+        depends: [
+            conformance, engine_test, verbs_test, kinds_test, contract_peer, rdmsg_cat, rdmsg_perf,
+        ],
         protocol: 'tap',
         suite: 'guest',
         is_parallel: false,
