@@ -107,6 +107,33 @@ struct backlog {
 	struct rte_mbuf *frames[ROCE_BURST];
 };
 
+/* The last sound frame with some opcode. One that starts the same needs only its ICRC checked. */
+struct precedent {
+	uint8_t ethernet[RTE_ETHER_HDR_LEN + 2]; /* and what follows, or a tag's first half */
+	uint8_t head[2 + ICRC_HEAD_SIZE]; /* from the EtherType on */
+	uint16_t ethernet_size;
+	uint32_t size; /* 0 if there is none */
+	uint16_t vlan_tci;
+	uint64_t ol_flags;
+	const struct rte_mempool *pool; /* which tells a looped frame */
+	struct roce_packet packet;
+};
+
+/* The headers last sent with some opcode, which suit any packet of that template and length. */
+struct stencil {
+	uint64_t template_serial;
+	uint32_t length;
+	uint32_t head_crc;
+	struct roce_headers headers;
+};
+
+struct unsealed {
+	uint8_t *ip;
+	uint32_t size;
+	uint32_t head_crc;
+};
+
+#define WIRE_OPCODE_PLACES 32
 #define WIRE_SPARE_FRAMES 32
 #define WIRE_MAX_ARRIVALS (3 * ROCE_BURST) /* from the inbox, the queue, and one without a wire */
 
@@ -140,12 +167,10 @@ struct roce_wire {
 	struct backlog to_self;
 	/* Frames of either backlog that lack their ICRC. */
 	unsigned int unsealed_count;
-	struct {
-		uint8_t *ip;
-		uint32_t size;
-	} unsealed[2 * ROCE_BURST];
+	struct unsealed unsealed[2 * ROCE_BURST];
 
-	struct icrc_memo rx_memo, tx_memo;
+	struct precedent precedents[WIRE_OPCODE_PLACES];
+	struct stencil stencils[WIRE_OPCODE_PLACES];
 
 	uint8_t joined[ROCE_BURST][LINK_MAX_FRAME]; /* copies of frames that came in pieces */
 };

@@ -2,6 +2,8 @@
 /* Checks and parses the bytes of a packet. It knows nothing of ports, devices or connections. */
 #include <netinet/in.h>
 
+#include <rte_branch_prediction.h>
+
 #include "icrc.h"
 
 #define SEND (ROCE_IS_REQUEST | ROCE_IS_SEND | ROCE_HAS_PAYLOAD)
@@ -54,24 +56,10 @@ refuse(enum roce_counter *reason, enum roce_counter why)
 	return false;
 }
 
-void
-roce_icrc_learn(struct icrc_head *head, const uint8_t *ip)
-{
-	/* The CRC of eight bytes of ones, which stand for InfiniBand's local route header. */
-	const uint32_t lead = 0x2144df1c;
-
-	for (unsigned int i = 0; i < ICRC_HEAD_WORDS; i++)
-		head->masked[i] = icrc_masked_word(ip, i);
-	head->crc = crc32_gzip_refl(lead, (const uint8_t *)head->masked, ICRC_HEAD_SIZE);
-}
-
 uint32_t
 roce_icrc(const uint8_t *ip, size_t size)
 {
-	struct icrc_head head;
-
-	roce_icrc_learn(&head, ip);
-	return crc32_gzip_refl(head.crc, ip + ICRC_HEAD_SIZE, size - ICRC_HEAD_SIZE);
+	return icrc_after_head(icrc_of_head(ip), ip, size);
 }
 
 bool
@@ -116,16 +104,37 @@ parse_extension(const void *extension, struct roce_packet *packet)
 	}
 }
 
+static inline void
+parse_after_head(const uint8_t *ip, struct roce_packet *packet)
+{
+	const struct roce_headers *headers = (const struct roce_headers *)ip;
+	uint32_t psn = rte_be_to_cpu_32(headers->bth.psn);
+
+	packet->payload = ip + sizeof(*headers) + roce_opcodes[packet->opcode].extension_size;
+	packet->psn = psn & ROCE_PSN_MASK;
+	packet->ack_request = (psn & ROCE_BTH_ACK_REQUEST) != 0;
+	if (packet->traits & (ROCE_HAS_RETH | ROCE_HAS_AETH | ROCE_HAS_DETH))
+		parse_extension(headers + 1, packet);
+}
+
+static inline bool
+has_its_icrc(const uint8_t *ip, uint32_t head_crc)
+{
+	uint32_t size = rte_be_to_cpu_16(((const struct ip_header *)ip)->length) - ROCE_ICRC_SIZE;
+	rte_le32_t icrc;
+
+	memcpy(&icrc, ip + size, sizeof(icrc));
+	return rte_le_to_cpu_32(icrc) == icrc_after_head(head_crc, ip, size);
+}
+
 /* UDP's checksum is not looked at: senders leave it out, and the ICRC covers as much. */
 bool
-roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *packet,
-	       enum roce_counter *reason)
+roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason)
 {
 	const struct roce_headers *headers = (const struct roce_headers *)ip;
 	uint32_t size = rte_be_to_cpu_16(headers->ip.length);
 	struct roce_opcode_info info;
-	uint32_t overhead, psn;
-	rte_le32_t icrc;
+	uint32_t overhead;
 
 	if (unlikely(size < sizeof(*headers) + ROCE_ICRC_SIZE))
 		return refuse(reason, ROCE_COUNT_DROP_TRUNCATED);
@@ -136,9 +145,8 @@ roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *pa
 		     size % 4 != 0))
 		return refuse(reason, ROCE_COUNT_DROP_LENGTH);
 	size -= ROCE_ICRC_SIZE;
-	memcpy(&icrc, ip + size, sizeof(icrc));
-	if (unlikely(rte_le_to_cpu_32(icrc) !=
-		     (memo != NULL ? icrc_with_memo(memo, ip, size) : roce_icrc(ip, size))))
+	packet->head_crc = icrc_of_head(ip);
+	if (unlikely(!has_its_icrc(ip, packet->head_crc)))
 		return refuse(reason, ROCE_COUNT_DROP_ICRC);
 
 	if (unlikely(headers->bth.flags & ROCE_BTH_VERSION_MASK))
@@ -155,16 +163,19 @@ roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *pa
 	if (unlikely(size - overhead > (info.traits & ROCE_HAS_PAYLOAD ? ROCE_MAX_MTU : 0)))
 		return refuse(reason, ROCE_COUNT_DROP_LENGTH);
 
-	psn = rte_be_to_cpu_32(headers->bth.psn);
-	packet->payload = ip + sizeof(*headers) + info.extension_size;
 	packet->length = size - overhead;
 	packet->dest_qp = rte_be_to_cpu_32(headers->bth.qp) & ROCE_QP_MASK;
-	packet->psn = psn & ROCE_PSN_MASK;
 	packet->source_ip = headers->ip.source;
 	packet->traits = info.traits;
 	packet->opcode = headers->bth.opcode;
-	packet->ack_request = (psn & ROCE_BTH_ACK_REQUEST) != 0;
 	packet->congested = (headers->ip.type_of_service & IP_ECN_MASK) == IP_ECN_CONGESTED;
-	parse_extension(headers + 1, packet);
+	parse_after_head(ip, packet);
 	return true;
+}
+
+bool
+roce_twin_parse(const uint8_t *ip, struct roce_packet *packet)
+{
+	parse_after_head(ip, packet);
+	return has_its_icrc(ip, packet->head_crc);
 }

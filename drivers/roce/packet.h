@@ -23,8 +23,6 @@
 #define ROCE_MANAGEMENT_QP 1
 #define ROCE_MANAGEMENT_QKEY 0x80010000u
 
-struct icrc_memo;
-
 /* The base transport header. */
 struct roce_bth {
 	uint8_t opcode;
@@ -132,6 +130,7 @@ struct roce_packet {
 	uint32_t dest_qp;
 	uint32_t psn;
 	rte_be32_t source_ip;
+	uint32_t head_crc; /* see icrc.h */
 	uint16_t traits; /* the opcode's */
 	uint8_t opcode;
 	bool ack_request;
@@ -171,14 +170,18 @@ roce_psn_diff(uint32_t a, uint32_t b)
 bool roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good,
 		   enum roce_counter *reason);
 /* Takes an IP packet that has passed that check. The result points into its bytes. */
-bool roce_udp_parse(const uint8_t *ip, struct icrc_memo *memo, struct roce_packet *packet,
-		    enum roce_counter *reason);
+bool roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason);
+/*
+ * A packet's twin has as many bytes, and the same ones before the PSN. This turns a copy of the
+ * parsed packet into its twin, and returns false if that has a wrong ICRC.
+ */
+bool roce_twin_parse(const uint8_t *ip, struct roce_packet *packet);
 
 static inline bool
 roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,
 		  enum roce_counter *reason)
 {
-	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, NULL, packet, reason);
+	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, packet, reason);
 }
 
 /* The ICRC of an IPv4 packet with a BTH. The size leaves out the ICRC, which is little-endian. */

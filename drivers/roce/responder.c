@@ -16,8 +16,9 @@ static inline void
 owe_reply(struct roce_qp *qp, uint8_t syndrome)
 {
 	qp->responder.reply = syndrome;
+	if (!qp->responder.reply_due)
+		roce_qp_wake(qp);
 	qp->responder.reply_due = true;
-	roce_qp_wake(qp);
 }
 
 static inline enum outcome

@@ -17,6 +17,7 @@ struct rte_mbuf;
 
 /* What is the same in all packets of a QP. Its fields are the link's own. */
 struct roce_template {
+	uint64_t serial; /* no other template has had it, and it is never 0 */
 	uint8_t ethernet[18];
 	uint8_t ethernet_size;
 	uint8_t headers[40]; /* IP, UDP and BTH */

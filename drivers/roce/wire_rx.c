@@ -255,6 +255,56 @@ check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view
 	return true;
 }
 
+/* Of a frame of at least LINK_MIN_FRAME bytes. A wrong guess at its opcode costs only time. */
+static inline struct precedent *
+precedent_for(struct roce_wire *wire, const uint8_t *bytes)
+{
+	size_t ethernet_size = read_be16(bytes + 2 * RTE_ETHER_ADDR_LEN) == RTE_ETHER_TYPE_VLAN
+				       ? LINK_MAX_ETHERNET
+				       : RTE_ETHER_HDR_LEN;
+
+	return &wire->precedents[bytes[ethernet_size + offsetof(struct roce_headers, bth.opcode)] %
+				 WIRE_OPCODE_PLACES];
+}
+
+static inline void
+set_precedent(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
+	      const struct roce_packet *packet)
+{
+	struct precedent *precedent;
+
+	if (frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME)
+		return;
+	precedent = precedent_for(wire, view->ethernet);
+	memcpy(precedent->ethernet, view->ethernet, sizeof(precedent->ethernet));
+	memcpy(precedent->head, view->network - sizeof(rte_be16_t), sizeof(precedent->head));
+	precedent->ethernet_size = view->network - view->ethernet;
+	precedent->size = frame->data_len;
+	precedent->vlan_tci = frame->vlan_tci;
+	precedent->ol_flags = frame->ol_flags;
+	precedent->pool = frame->pool;
+	precedent->packet = *packet;
+}
+
+static inline bool
+follows_precedent(struct roce_wire *wire, const struct rte_mbuf *frame, struct roce_packet *packet)
+{
+	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *), *ip;
+	const struct precedent *precedent;
+
+	if (unlikely(frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME))
+		return false;
+	precedent = precedent_for(wire, bytes);
+	ip = bytes + precedent->ethernet_size;
+	if (frame->data_len != precedent->size || frame->ol_flags != precedent->ol_flags ||
+	    frame->vlan_tci != precedent->vlan_tci || frame->pool != precedent->pool ||
+	    memcmp(bytes, precedent->ethernet, sizeof(precedent->ethernet)) != 0 ||
+	    memcmp(ip - sizeof(rte_be16_t), precedent->head, sizeof(precedent->head)) != 0)
+		return false;
+	*packet = precedent->packet;
+	return roce_twin_parse(ip, packet);
+}
+
 /* Returns whether the packet is for the transport. */
 static inline bool
 take_roce(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
@@ -264,14 +314,16 @@ take_roce(struct roce_wire *wire, const struct rte_mbuf *frame, const struct vie
 
 	if (unlikely(!check_ip(wire, frame, view)))
 		return false;
-	if (unlikely(!roce_udp_parse(view->network, &wire->rx_memo, packet, &reason)))
+	if (unlikely(!roce_udp_parse(view->network, packet, &reason)))
 		return drop(wire, reason);
 	if (unlikely(packet->opcode == ROCE_DATAGRAM || packet->dest_qp == ROCE_MANAGEMENT_QP)) {
 		take_datagram(wire, view, packet);
 		return false;
 	}
-	return likely(packet->dest_qp >> ROCE_QP_INDEX_BITS == wire->index) ||
-	       drop(wire, ROCE_COUNT_DROP_NO_QP);
+	if (unlikely(packet->dest_qp >> ROCE_QP_INDEX_BITS != wire->index))
+		return drop(wire, ROCE_COUNT_DROP_NO_QP);
+	set_precedent(wire, frame, view, packet);
+	return true;
 }
 
 static __rte_noinline void
@@ -298,6 +350,10 @@ examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct 
 	struct view view;
 	enum kind kind;
 
+	if (likely(follows_precedent(wire, frame, packet))) {
+		wire->held[wire->held_count++] = frame;
+		return true;
+	}
 	if (unlikely(frame->nb_segs > 1)) {
 		size = RTE_MIN(frame->pkt_len, (uint32_t)LINK_MAX_FRAME);
 		bytes = rte_pktmbuf_read(frame, 0, size, joined);

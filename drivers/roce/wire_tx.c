@@ -48,6 +48,7 @@ void
 roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 		   const struct roce_path *path, uint32_t qp_num)
 {
+	static uint64_t serials;
 	uint8_t service = path->traffic_class & ~IP_ECN_MASK;
 	struct roce_headers headers = {
 		.ip.version_and_size = IP_VERSION_AND_SIZE,
@@ -69,6 +70,7 @@ roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 		service |= IP_ECN_CAPABLE;
 	headers.ip.type_of_service = service;
 	*template = (struct roce_template){
+		.serial = __atomic_add_fetch(&serials, 1, __ATOMIC_RELAXED),
 		.ip_sum = ip_header_sum(&headers.ip),
 		.loopback = path->route.ip == dev->ip,
 	};
@@ -141,7 +143,8 @@ seal(struct roce_wire *wire)
 	for (unsigned int i = 0; i < wire->unsealed_count; i++) {
 		uint8_t *ip = wire->unsealed[i].ip;
 		uint32_t size = wire->unsealed[i].size;
-		rte_le32_t icrc = rte_cpu_to_le_32(icrc_with_memo(&wire->tx_memo, ip, size));
+		rte_le32_t icrc =
+			rte_cpu_to_le_32(icrc_after_head(wire->unsealed[i].head_crc, ip, size));
 
 		memcpy(ip + size, &icrc, sizeof(icrc));
 	}
@@ -256,6 +259,10 @@ write_extension(void *extension, struct roce_opcode_info info, const struct roce
 static inline void
 gather(uint8_t *to, uint32_t length, const struct rdmsg_sge *list, uint32_t offset)
 {
+	if (likely(offset + length <= list->length)) {
+		memcpy(to, (const uint8_t *)(uintptr_t)list->addr + offset, length);
+		return;
+	}
 	while (offset >= list->length)
 		offset -= list++->length;
 	for (; length > 0; list++, offset = 0) {
@@ -278,15 +285,38 @@ gives_up(struct roce_wire *wire, const struct backlog *backlog)
 	return true;
 }
 
-bool
-roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
-	       const struct roce_packet *packet, const struct rdmsg_sge *list, uint32_t offset)
+static __rte_noinline void
+cut_stencil(struct stencil *stencil, const struct roce_template *template,
+	    const struct roce_packet *packet, uint32_t covered)
+{
+	const rte_be16_t ip_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
+	struct roce_headers *headers = &stencil->headers;
+
+	memcpy(headers, template->headers, sizeof(*headers));
+	headers->ip.length = ip_length;
+	headers->ip.checksum = ~sum_fold(template->ip_sum + ip_length);
+	headers->udp_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE - sizeof(headers->ip));
+	headers->bth.opcode = packet->opcode;
+	if (packet->opcode == ROCE_CNP)
+		headers->bth.qp |= RTE_BE32(ROCE_BTH_BECN);
+	else
+		headers->bth.flags = ROCE_BTH_MIGRATED | (-packet->length & 3)
+								 << ROCE_BTH_PAD_SHIFT;
+	stencil->template_serial = template->serial;
+	stencil->length = packet->length;
+	stencil->head_crc = icrc_of_head((const uint8_t *)headers);
+}
+
+static __rte_always_inline bool
+send_as(uint8_t opcode, struct roce_opcode_info info, struct roce_wire *wire,
+	const struct roce_template *template, const struct roce_packet *packet,
+	const struct rdmsg_sge *list, uint32_t offset)
 {
 	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
-	const struct roce_opcode_info info = roce_opcodes[packet->opcode];
-	const uint32_t length = packet->length, pad = -length & 3;
-	const uint32_t covered = sizeof(struct roce_headers) + info.extension_size + length + pad;
-	const rte_be16_t ip_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
+	struct stencil *stencil = &wire->stencils[opcode % WIRE_OPCODE_PLACES];
+	const uint32_t length = packet->length, ethernet_size = template->ethernet_size;
+	const uint32_t covered =
+		sizeof(struct roce_headers) + info.extension_size + RTE_ALIGN_CEIL(length, 4);
 	struct roce_headers *headers;
 	struct rte_mbuf *frame;
 	uint8_t *ip;
@@ -294,43 +324,47 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 	RDMSG_ASSERT(length <= wire->dev->mtu);
 	if (unlikely(!has_room(wire, backlog)))
 		return gives_up(wire, backlog);
-	frame = add_frame(wire, backlog, template->ethernet_size + covered + ROCE_ICRC_SIZE);
-	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, template->ethernet_size);
+	if (unlikely(stencil->template_serial != template->serial || stencil->length != length ||
+		     stencil->headers.bth.opcode != opcode))
+		cut_stencil(stencil, template, packet, covered);
+	frame = add_frame(wire, backlog, ethernet_size + covered + ROCE_ICRC_SIZE);
+	frame->tx_offload = rte_mbuf_tx_offload(ethernet_size, sizeof(headers->ip), 0, 0, 0, 0, 0);
+	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
 	headers = (struct roce_headers *)ip;
+	wire->unsealed[wire->unsealed_count++] = (struct unsealed){ip, covered, stencil->head_crc};
 
-	/* What has no VLAN tag is too long here, and the IP header covers the excess. */
-	memcpy(rte_pktmbuf_mtod(frame, void *), template->ethernet, sizeof(template->ethernet));
-	memcpy(headers, template->headers, sizeof(*headers));
-	headers->ip.length = ip_length;
-	frame->l2_len = template->ethernet_size;
-	if (wire->slot->offloads_checksum && !template->loopback) {
-		frame->l3_len = sizeof(headers->ip);
-		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-	} else {
-		headers->ip.checksum = ~sum_fold(template->ip_sum + ip_length);
-	}
-	headers->udp_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE - sizeof(headers->ip));
-	headers->bth.opcode = packet->opcode;
-	headers->bth.flags = ROCE_BTH_MIGRATED | pad << ROCE_BTH_PAD_SHIFT;
-	if (unlikely(packet->opcode == ROCE_CNP)) {
-		headers->bth.flags = 0;
-		headers->bth.qp |= RTE_BE32(ROCE_BTH_BECN);
-	}
+	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
+	memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
+	*headers = stencil->headers;
 	headers->bth.psn = rte_cpu_to_be_32((packet->psn & ROCE_PSN_MASK) |
 					    (packet->ack_request ? ROCE_BTH_ACK_REQUEST : 0));
+	if (wire->slot->offloads_checksum && !template->loopback) {
+		headers->ip.checksum = 0;
+		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+	}
 	if (info.extension_size > 0)
 		write_extension(headers + 1, info, packet);
 	if (length > 0) {
 		memset(ip + covered - 4, 0, 4);
 		gather(ip + sizeof(*headers) + info.extension_size, length, list, offset);
 	}
-	wire->unsealed[wire->unsealed_count].ip = ip;
-	wire->unsealed[wire->unsealed_count++].size = covered;
 	if (length >= SEAL_AT_ONCE)
 		seal(wire);
 	if (backlog->count == FLUSH_AT)
 		roce_wire_flush(wire);
 	return true;
+}
+
+bool
+roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
+	       const struct roce_packet *packet, const struct rdmsg_sge *list, uint32_t offset)
+{
+	/* Short messages come at the highest rate, and have no extension header. */
+	if (packet->opcode == ROCE_SEND_ONLY)
+		return send_as(ROCE_SEND_ONLY, (struct roce_opcode_info){0}, wire, template, packet,
+			       list, offset);
+	return send_as(packet->opcode, roce_opcodes[packet->opcode], wire, template, packet, list,
+		       offset);
 }
 
 static void

@@ -47,21 +47,21 @@ stranger_close(struct stranger *stranger)
 }
 
 /* A software device sends and receives only while a lane is polled. */
-static bool
-stranger_has_event(struct stranger *stranger)
+static void
+stranger_poll(struct stranger *stranger)
 {
 	struct rdmsg_dev *dev = stranger->dev;
 	struct rdmsg_wc wc;
 
 	stranger->lane->now_ns = dev->env.now_ns(dev->env.arg);
 	dev->ops->poll_recv(stranger->lane, &wc, 1);
-	return dev->ops->next_event(dev, &stranger->event) == 1;
 }
 
 static void
 stranger_expect(struct stranger *stranger, enum rdmsg_dev_event_type type)
 {
-	await(stranger_has_event(stranger));
+	await((stranger_poll(stranger),
+	       stranger->dev->ops->next_event(stranger->dev, &stranger->event) == 1));
 	assert_int_equal(stranger->event.type, type);
 }
 
@@ -114,6 +114,7 @@ answer_with(struct test_node *node, const uint8_t bytes[WIRE_HANDSHAKE_SIZE], bo
 		accept ? ops->cm_accept(id, &stranger.qp->endpoint, bytes, WIRE_HANDSHAKE_SIZE)
 		       : ops->cm_reject(id, bytes, WIRE_HANDSHAKE_SIZE),
 		0);
+	await((stranger_poll(&stranger), link->closed.type != 0));
 	await_closed(link, reason);
 	assert_int_equal(link->connected.type, 0);
 	ops->cm_release(id);

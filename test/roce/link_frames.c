@@ -81,6 +81,41 @@ CASE(bad_roce_is_dropped_by_reason)
 		SEALED(f.headers.bth.opcode = ROCE_WRITE_ONLY));
 }
 
+/* Hands in a sound frame, which sets a precedent, and then says whether the other gets through. */
+static bool
+passes_after(struct frame sound, struct frame other)
+{
+	arrive(0, sound);
+	assert_delivered(61);
+	arrive(0, other);
+	return rig_poll(0) == 1;
+}
+
+CASE(a_frame_like_the_last_is_checked_as_strictly)
+{
+	struct frame vouched, other;
+
+	rig_open("", 1);
+	for (uint32_t i = 0; i < good().size; i++) {
+		bool unchecked = i / RTE_ETHER_ADDR_LEN == 1; /* the source address */
+		size_t in_ip = i - RTE_ETHER_HDR_LEN;
+
+		unchecked |= in_ip / 2 == offsetof(struct roce_headers, udp_checksum) / 2 ||
+			     in_ip == offsetof(struct roce_headers, bth.qp);
+		other = good();
+		other.bytes[i] ^= 2;
+		assert_int_equal(passes_after(good(), other), unchecked);
+	}
+	other = good();
+	other.size--;
+	assert_false(passes_after(good(), other));
+	other = good();
+	other.headers.ip.checksum = 0;
+	vouched = other;
+	vouched.ol_flags = RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	assert_false(passes_after(vouched, other));
+}
+
 CASE(bad_datagrams_arp_and_pings_are_dropped_by_reason)
 {
 	rig_open("", 1);

@@ -14,7 +14,7 @@
 #define MAX_HOSTS 16
 #define QUEUES 4
 #define BACKLOG 1024
-#define FRAMES 4095
+#define FRAMES 2047
 
 static struct host {
 	uint16_t port;

@@ -19,3 +19,18 @@ foreach name, run : {
         timeout: 300,
     )
 endforeach
+
+foreach group : ['abort', 'destroy', 'finish', 'handshake', 'memory', 'resume', 'shared']
+    test('engine_' + group, engine_test,
+        args: ['roce,mtu=4096', ':0'],
+        env: {'RDMSG_TEST_FILTER': group + '_*', 'RDMSG_TEST_LIGHT': '1'},
+        suite: 'roce',
+        timeout: 300,
+    )
+endforeach
+test('engine_threads', engine_test,
+    args: ['roce', ':0'],
+    env: {'RDMSG_TEST_FILTER': 'threads_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: ['roce', 'threaded'],
+    timeout: 300,
+)
