@@ -62,8 +62,7 @@ struct slot {
 	struct rte_flow *flow;
 	bool offloads_checksum;
 	bool has_wire;
-	/* The right to use its queues: its wire's for good, or another's briefly. None waits for
-	 * it. */
+	/* The right to use its queues: its wire's, or briefly another's. None waits for it. */
 	bool claimed;
 } __rte_cache_aligned;
 
@@ -152,8 +151,7 @@ struct roce_wire {
 	bool burst_was_full;
 	uint64_t next_state_check_ns;
 
-	/* Arrivals before `examined` are done with, and those that are still the wire's are held.
-	 */
+	/* Of the arrivals before `examined`, those that were not handed over are held. */
 	unsigned int arrival_count;
 	unsigned int examined;
 	unsigned int held_count;

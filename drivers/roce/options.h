@@ -28,6 +28,6 @@ struct roce_options {
 };
 
 /* The driver's open(), which options.c registers along with the table. */
-int roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev);
+int roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **result);
 
 #endif

@@ -30,7 +30,7 @@ struct roce_template {
  * to the counters, of which there are ROCE_COUNTER_COUNT.
  */
 int roce_wire_create(struct roce_dev *dev, const struct rdmsg_lane *lane, uint64_t *counters,
-		     struct roce_wire **wire);
+		     struct roce_wire **result);
 void roce_wire_destroy(struct roce_wire *wire);
 /* What the numbers of its QPs have above ROCE_QP_INDEX_BITS. */
 unsigned int roce_wire_index(const struct roce_wire *wire);

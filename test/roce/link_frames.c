@@ -215,7 +215,7 @@ CASE(a_payload_is_gathered_from_any_offset)
 	sent.rkey = 0xdeadbeef;
 	for (uint32_t offset = 0; offset < 9; offset++) {
 		enum roce_counter reason;
-		struct roce_packet got;
+		struct roce_packet got = {.payload = (const uint8_t *)text};
 		struct frame frame;
 
 		sent.dma_length = sent.length = 2 * offset + 1;

@@ -52,11 +52,11 @@ struct frame {
 void rig_open(const char *keys, unsigned int wires);
 int rig_try_open(const char *text);
 void rig_close(void);
-void rig_add_wire(unsigned int lane);
+void rig_add_wire(unsigned int index);
 void rig_remove_wire(unsigned int lane);
 void rig_advance(uint64_t ns);
 /* One poll of a lane, whose packets stay valid until its next. */
-unsigned int rig_poll(unsigned int lane);
+unsigned int rig_poll(unsigned int index);
 /* Polls lane 0, and lets the control thread take in what that passed on. Returns the MADs. */
 unsigned int rig_settle(void);
 uint64_t rig_drops(void);

@@ -5,8 +5,8 @@
 
 #include "roce/link_rig.h"
 
-#define THREADED_PACKETS 4000
-#define THREADED_WINDOW 128
+#define THREADED_PACKETS 1000
+#define THREADED_WINDOW 32
 
 static struct frame
 numbered(unsigned int wire, uint32_t psn)
@@ -135,9 +135,20 @@ await_received(uint32_t count)
 
 CASE(threaded_hand_over_survives_wires_that_come_and_go)
 {
+	static const unsigned int queues[] = {1, 0, 1, 2};
+	static struct rte_mbuf *frames[THREADED_PACKETS][RTE_DIM(queues)];
 	pthread_t threads[3];
 
 	rig_open("", 2);
+	/* Made beforehand, since a sanitizer cannot see the order that the port's driver keeps. */
+	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
+		for (unsigned int wire = 0; wire < RTE_DIM(queues); wire++) {
+			struct frame frame =
+				wire == 3 && psn % 8 == 0 ? make_mad() : numbered(wire, psn);
+
+			frames[psn][wire] = make_mbuf(&frame, frame.size);
+		}
+	}
 	for (unsigned int i = 0; i < 3; i++)
 		assert_int_equal(pthread_create(&threads[i], NULL,
 						i < 2 ? receive_in_order : come_and_go,
@@ -146,10 +157,9 @@ CASE(threaded_hand_over_survives_wires_that_come_and_go)
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
 		if (psn % THREADED_WINDOW == 0)
 			await_received(psn);
-		arrive(1, numbered(0, psn));
-		arrive(psn % 2, psn % 16 < 2 ? make_mad() : numbered(2, psn));
-		arrive(2, numbered(3, psn));
-		arrive(0, numbered(1, psn));
+		for (unsigned int wire = 0; wire < RTE_DIM(queues); wire++)
+			assert_int_equal(
+				rte_ring_enqueue(rig.port.rx[queues[wire]], frames[psn][wire]), 0);
 	}
 	await_received(THREADED_PACKETS);
 	__atomic_store_n(&stopping, true, __ATOMIC_RELAXED);

@@ -13,7 +13,8 @@ roce_link = executable('link_test',
     dependencies: ring_port_dep,
     link_args: '-Wl,--wrap=rte_flow_create,--wrap=rte_flow_destroy,--wrap=rte_eth_dev_conf_get',
 )
-test('link', roce_link, suite: ['roce', 'threaded'], timeout: 300)
+test('link', roce_link, suite: 'roce', timeout: 300)
+test('hand_over', roce_link, env: ['RDMSG_TEST_FILTER=threaded_*'], suite: 'threaded', timeout: 300)
 test('oracle', find_program('oracle.py'),
     args: [
         executable('oracle_parse', 'oracle_parse.c', dependencies: rdmsg_private_dep),
