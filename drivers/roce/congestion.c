@@ -14,13 +14,13 @@
 #define FIRST_WINDOW (8 * ROCE_WHOLE_PACKET)
 #define MIN_WINDOW (ROCE_WHOLE_PACKET / 16)
 /* A window gains a packet for each window that is acknowledged, but never in fewer packets. */
-#define MIN_PACKETS_PER_STEP 16U
+#define MIN_PACKETS_PER_STEP 8U
 
-#define FIRST_TIMEOUT_NS (10 * RDMSG_MILLISECOND)
+#define FIRST_TIMEOUT_NS RDMSG_MILLISECOND
 #define MIN_TIMEOUT_NS (250 * RDMSG_MICROSECOND)
 #define MAX_TIMEOUT_NS (500 * RDMSG_MILLISECOND)
 /* So many timeouts in a row are bad luck in a crowd, and do not yet lengthen the next. */
-#define PROMPT_RETRIES 2
+#define PROMPT_RETRIES 12
 /* Hardware, like this driver, sends a CNP this often for as long as it sees marks. */
 #define MIN_MARK_PERIOD_NS (50 * RDMSG_MICROSECOND)
 
