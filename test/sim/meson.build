@@ -11,10 +11,11 @@ sim_driver = static_library('sim_driver',
     dependencies: [dpdk_dep, cmocka_dep],
 )
 sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_dep)
+net_ring_dep = meson.get_compiler('c').find_library('rte_net_ring')
 world_dep = declare_dependency(
-    sources: files('log.c', 'raw.c', 'world.c'),
+    sources: files('device/ether.c', 'device/nic.c', 'log.c', 'raw.c', 'world.c'),
     include_directories: fault_includes,
-    dependencies: [sim_driver_dep, scenario_dep],
+    dependencies: [sim_driver_dep, scenario_dep, net_ring_dep],
 )
 
 sim_conformance = executable('conformance',
@@ -71,6 +72,15 @@ simulate = executable('simulate',
 )
 test('simulate', simulate, args: ['--seeds', '1..1000'], suite: 'sim', timeout: 600)
 test('replays', find_program('random/replays'), args: simulate, suite: 'sim', timeout: 300)
+test('simulate_roce', simulate, args: ['--roce', '--seeds', '1..150'], suite: 'sim', timeout: 600)
+test('replays_roce', find_program('random/replays'),
+    args: [simulate, '--roce'],
+    suite: 'sim',
+    timeout: 300,
+)
+
+incast = executable('incast', 'incast.c', 'main.c', dependencies: world_dep)
+test('incast', incast, suite: 'sim', timeout: 600)
 
 test('reliability', find_program('check_cited.py'),
     args: [doc_dir / 'reliability.md', meson.project_source_root() / 'test'],

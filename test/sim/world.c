@@ -5,6 +5,7 @@
 
 #include "fault/fault.h"
 #include "msg/engine.h"
+#include "sim/device/nic.h"
 #include "sim/world.h"
 
 #define START_NS RDMSG_SECOND
@@ -13,6 +14,7 @@
 #define PATIENCE_NS (120 * RDMSG_SECOND)
 #define FIRST_SERVICE 7000
 #define SOURCE_MBUFS 256
+#define NEAR_WRAP 0xffffc0
 
 struct address {
 	struct address *next;
@@ -27,6 +29,7 @@ static const char *const alarm_counters[] = {
 static struct world {
 	uint64_t now_ns, stride_ns, idle_step_ns;
 	uint64_t random;
+	unsigned int draws_near_wrap;
 	uint64_t polled; /* completions, as of the last step */
 	unsigned int last_host;
 	uint16_t last_service;
@@ -55,7 +58,16 @@ env_now_ns(void *arg __rte_unused)
 static uint64_t
 env_random(void *arg __rte_unused)
 {
-	return test_random(&world.random);
+	if (world.draws_near_wrap == 0)
+		return test_random(&world.random);
+	world.draws_near_wrap--;
+	return test_random(&world.random) | NEAR_WRAP;
+}
+
+void
+world_favour_wraps(unsigned int draws)
+{
+	world.draws_near_wrap = draws;
 }
 
 const struct rdmsg_env *
@@ -82,6 +94,7 @@ world_begin(uint64_t seed)
 		.last_service = FIRST_SERVICE,
 	};
 	sim_net_reset(env_random(NULL), world.now_ns);
+	ether_reset();
 	scenario_node_count = 0;
 	raw_peers_forget();
 	world_log_clear();
@@ -101,6 +114,8 @@ spec_on(unsigned int host, const char *keys)
 
 	if (keys != NULL && strncmp(keys, "sim,", strlen("sim,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
+	else if (keys != NULL && strncmp(keys, "roce,", strlen("roce,")) == 0)
+		snprintf(spec, sizeof(spec), "%s,%s", keys, ether_plug_in(host));
 	else
 		snprintf(spec, sizeof(spec), "sim,sim_host=%u," WORLD_SMALL "%s%s", host,
 			 keys != NULL ? "," : "", keys != NULL ? keys : "");
@@ -124,7 +139,8 @@ add_configured_node(struct test_node_conf conf)
 		conf.host = world_new_host();
 	if (conf.source_mbufs == 0)
 		conf.source_mbufs = SOURCE_MBUFS;
-	conf.spec = spec_on(conf.host, conf.spec);
+	if (conf.sibling == NULL)
+		conf.spec = spec_on(conf.host, conf.spec);
 	conf.env = world_env();
 	conf.seed = env_random(NULL);
 	conf.strict_pools = true;
@@ -218,6 +234,7 @@ world_watch(void (*watcher)(void *arg), void *arg)
 void
 world_skip(uint64_t span_ns)
 {
+	ether_collect();
 	world.now_ns += span_ns;
 	sim_net_run(world.now_ns);
 }
@@ -233,8 +250,10 @@ world_step_control(const struct test_node *node)
 void
 world_step_clock(bool busy)
 {
-	uint64_t until_event_ns = sim_net_next_ns() - world.now_ns;
+	uint64_t until_event_ns;
 
+	ether_collect();
+	until_event_ns = sim_net_next_ns() - world.now_ns;
 	if (busy || sim_net_stats()->polled != world.polled)
 		world.idle_step_ns = BUSY_STEP_NS;
 	else
@@ -364,6 +383,7 @@ world_audit(void)
 	}
 	test_nodes_close(scenario_nodes, scenario_node_count);
 	scenario_node_count = 0;
+	nics_audit();
 	alarms += alarm_if(world.traps, "fault_traps");
 	alarms += alarm_if(stats->stale_cqes, "stale_cqes");
 	alarms += alarm_if(stats->cq_overruns, "cq_overruns");

@@ -6,11 +6,13 @@
  *
  * add_node(.spec = "keys") opens "sim,sim_host=N," WORLD_SMALL ",keys" on a new host, so timeouts
  * are the product's own. Its pools trap a second free, and are exactly as large as asked. Keys
- * that start with "sim," get no WORLD_SMALL.
+ * that start with "sim," get no WORLD_SMALL. Nor do those that start with "roce,", which put the
+ * real driver of that name on the Ethernet of device/ether.h.
  */
 #ifndef TEST_SIM_WORLD_H
 #define TEST_SIM_WORLD_H
 
+#include "sim/device/ether.h"
 #include "sim/device/net.h"
 #include "sim/raw.h"
 #include "support/scenario.h"
@@ -34,6 +36,10 @@ void world_skip(uint64_t span_ns);
 
 /* Calls this after every step, until the audit starts. NULL ends that. */
 void world_watch(void (*watcher)(void *arg), void *arg);
+
+/* Makes the next few random numbers end in 24 bits that are nearly all ones, as a PSN about to
+ * wrap. */
+void world_favour_wraps(unsigned int draws);
 
 /* Hosts. A node's is node->host. Nodes that were added with .sibling share engine and host. */
 

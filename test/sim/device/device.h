@@ -143,6 +143,7 @@ int net_attach(struct sim_dev *dev);
 void net_detach(const struct sim_dev *dev);
 struct sim_dev *net_device(unsigned int host); /* NULL if it has none */
 uint32_t net_boot(unsigned int host); /* changes with each power cut */
+void net_power_on(unsigned int host);
 bool net_is_powered(unsigned int host);
 bool net_place_of(uint32_t ip, struct sim_place *place);
 struct sim_parcel *parcel_make(enum sim_packet_type type, const struct sim_path *path,

@@ -75,7 +75,7 @@ net_attach(struct sim_dev *dev)
 				  (unsigned int)host);
 	dev->host = host;
 	net.hosts[host].dev = dev;
-	net.hosts[host].powered_off = false;
+	net_power_on(host);
 	return 0;
 }
 
@@ -95,6 +95,12 @@ uint32_t
 net_boot(unsigned int host)
 {
 	return net.hosts[host].boot;
+}
+
+void
+net_power_on(unsigned int host)
+{
+	net.hosts[host].powered_off = false;
 }
 
 bool

@@ -34,6 +34,7 @@ enum sim_packet_type {
 	SIM_CM_ESTABLISH,
 	SIM_CM_REJECT,
 	SIM_CM_DISCONNECT,
+	SIM_FRAME, /* on the Ethernet of ether.h */
 };
 
 struct sim_place {

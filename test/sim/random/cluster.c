@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "msg/worker.h"
+#include "roce/counters.h"
 #include "sim/random/run.h"
 
 #define SOURCE_MBUFS 128
@@ -132,10 +133,32 @@ draw_device(struct host *host)
 }
 
 static void
+draw_roce_device(struct host *host)
+{
+	struct ether_link *link = ether_link(host->number);
+
+	DRAW("frames", "", 64, 128);
+	DRAW("retry_timeout", "ms", 16, 50, 400);
+	/* Heartbeats wait behind reads and writes, which must so take less than a timeout. */
+	DRAW("max_unacked", "", 8, 16, 256, 256);
+	DRAW("mtu", "", 256, 256, 512, 1024, 2048, 4096);
+	link->queues = host->worker_count + one_in(4);
+	link->megabits = PICK(uint64_t, 1000, 10000, 100000);
+	link->latency_ns = PICK(uint64_t, 0, 1, 5, 20) * RDMSG_MICROSECOND;
+	link->queue_bytes = PICK(uint64_t, 32 << 10, 128 << 10, 1 << 20);
+	link->mark_bytes = PICK(uint64_t, 0, 0, 1000, 8000);
+	if (one_in(3))
+		draw_fault_driver(host);
+}
+
+static void
 draw_pools(struct host *host, struct test_node_conf *conf, unsigned int max_conns)
 {
 	conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 64, 100, 128, 256, 1024);
 	conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 128, 200, 512);
+	/* So that a SEND can take several packets. */
+	if (on_roce && one_in(3))
+		conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 1024, 4200);
 	conf->source_mbufs = run.flood ? FLOOD_SOURCE_MBUFS : SOURCE_MBUFS;
 	if (run.flood)
 		return;
@@ -156,13 +179,13 @@ cluster_draw(void)
 	FOR_EACH_HOST(host) {
 		unsigned int max_conns;
 
-		*host = (struct host){.keys = "sim"};
+		*host = on_roce ? (struct host){.keys = "roce"} : (struct host){.keys = "sim"};
 		max_conns = run.flood ? DRAW("max_conns", "", 2, 3)
 				      : DRAW("max_conns", "", 2, 3, 4, 6, 8);
 		host->number = world_new_host();
 		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
 		draw_engine(host);
-		draw_device(host);
+		(on_roce ? draw_roce_device : draw_device)(host);
 		for (unsigned int i = 0; i < host->worker_count; i++)
 			draw_pools(host, &host->workers[i].conf, max_conns);
 		host_start(host);
@@ -228,12 +251,15 @@ static void
 worker_count_totals(const struct worker *worker)
 {
 	const struct counters *counters = &worker->node->worker->counters;
+	const struct rdmsg_lane *lane = worker->node->worker->lane;
 
 #define COUNTER_TOTAL(name, help) \
 	if (strstr(help, " now") == NULL) \
 		total_add("engine", #name, counters->name);
 	RDMSG_COUNTERS(COUNTER_TOTAL)
 #undef COUNTER_TOTAL
+	for (unsigned int i = 0; on_roce && i < lane->dev->counter_count; i++)
+		total_add("roce", lane->dev->counters[i].name, lane->counters[i]);
 }
 
 void
@@ -266,9 +292,22 @@ worker_replace(struct host *host, struct worker *worker)
 	worker_start(host, worker, worker->node);
 }
 
+/* Frames between a host's own workers never reach the network, which so cannot hold the clock. */
+static uint64_t
+frames_moved(const struct worker *worker)
+{
+	const uint64_t *counters = worker->node->worker->lane->counters;
+
+	if (!on_roce)
+		return 0;
+	return counters[ROCE_COUNT_RX_FRAMES] + counters[ROCE_COUNT_LOOPED] +
+	       counters[ROCE_COUNT_HANDED_OVER];
+}
+
 static bool
 worker_step(struct worker *worker)
 {
+	uint64_t frames = frames_moved(worker);
 	bool busy;
 
 	if (worker->node->frozen || scenario_now_ns() < worker->next_turn_ns)
@@ -277,7 +316,10 @@ worker_step(struct worker *worker)
 	busy = test_node_step(worker->node);
 	sessions_adopt_requests(worker);
 	invariants_check(worker->node);
-	return busy;
+	if (frames_moved(worker) == frames)
+		return busy;
+	run.frame_moved_ns = scenario_now_ns();
+	return true;
 }
 
 /* Threads run in no fixed order, and some miss a turn. */
@@ -302,5 +344,10 @@ cluster_step(void)
 		}
 	}
 	sessions_step();
+	/* Workers do the NIC's job here, so long strides would stretch every round trip. */
+	if (on_roce)
+		world_set_stride(scenario_now_ns() - run.frame_moved_ns < 3 * LONGEST_REST_NS
+					 ? LONGEST_REST_NS / 4
+					 : RDMSG_MILLISECOND);
 	world_step_clock(busy);
 }

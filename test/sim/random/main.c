@@ -12,18 +12,20 @@
 #include "sim/random/run.h"
 
 #define EAL_MEGABYTES 64
+#define ROCE_EAL_MEGABYTES 512
 #define HANG_SECONDS 120
 #define KEPT_HEAP (32 << 20)
 
 static const char usage[] =
-	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--verbose]\n"
+	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce] [--verbose]\n"
 	"Runs real engines on virtual time, with a workload and faults drawn from each seed.\n"
 	"  --seed N             one seed\n"
 	"  --seeds FIRST..LAST  each of these; by default 1..1000, or with --seconds no end\n"
 	"  --seconds S          stop after about this long\n"
+	"  --roce               use the driver roce, on a simulated Ethernet\n"
 	"  --verbose            tell all that happens\n";
 
-bool verbose;
+bool verbose, on_roce;
 
 static char replay[4096];
 
@@ -109,9 +111,13 @@ static bool
 parse_arguments(int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
-		{"seed", required_argument, NULL, 's'},	   {"seeds", required_argument, NULL, 'r'},
-		{"seconds", required_argument, NULL, 't'}, {"verbose", no_argument, NULL, 'v'},
-		{"help", no_argument, NULL, 'h'},	   {0},
+		{"seed", required_argument, NULL, 's'},
+		{"seeds", required_argument, NULL, 'r'},
+		{"seconds", required_argument, NULL, 't'},
+		{"verbose", no_argument, NULL, 'v'},
+		{"roce", no_argument, NULL, 'e'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
 	int option;
 
@@ -122,6 +128,8 @@ parse_arguments(int argc, char **argv, struct request *request)
 		}
 		if (option == 'v')
 			verbose = true;
+		else if (option == 'e')
+			on_roce = true;
 		else if (option == '?' || !parse_option(option, optarg, request))
 			return false;
 	}
@@ -144,7 +152,7 @@ main(int argc, char **argv)
 	/* Each seed then finds its pools' memory mapped already. */
 	mallopt(M_MMAP_THRESHOLD, KEPT_HEAP);
 	mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
-	test_eal_init(EAL_MEGABYTES);
+	test_eal_init(on_roce ? ROCE_EAL_MEGABYTES : EAL_MEGABYTES);
 	world_log_start(verbose);
 	report_failures();
 	start_ns = test_now_ns();
@@ -152,9 +160,9 @@ main(int argc, char **argv)
 		uint64_t own_trace;
 
 		snprintf(replay, sizeof(replay),
-			 "\nSeed %" PRIu64 " failed. To replay it: %s --seed %" PRIu64
+			 "\nSeed %" PRIu64 " failed. To replay it: %s%s --seed %" PRIu64
 			 " --verbose\n",
-			 seed, argv[0], seed);
+			 seed, argv[0], on_roce ? " --roce" : "", seed);
 		alarm(HANG_SECONDS);
 		if (verbose)
 			printf("Seed %" PRIu64 " begins\n", seed);

@@ -160,6 +160,23 @@ prove_health(void)
 }
 
 static void
+count_ethernet_totals(void)
+{
+	const struct ether_stats *stats = ether_stats();
+
+	total_add("ethernet", "frames", stats->frames);
+	total_add("ethernet", "overflowed", stats->overflowed);
+	total_add("ethernet", "marked", stats->marked);
+	total_add("ethernet", "missed", stats->missed);
+	total_add("ethernet", "lost", stats->lost);
+	total_add("ethernet", "corrupted", stats->corrupted);
+	total_add("ethernet", "duplicated", stats->duplicated);
+	total_add("ethernet", "delayed", stats->delayed);
+	total_add("ethernet", "psn_wraps", stats->psn_wraps);
+	total_add("ethernet", "notifications", stats->notifications);
+}
+
+static void
 count_totals(uint64_t start_ns)
 {
 	const struct sim_stats *stats = sim_net_stats();
@@ -169,8 +186,12 @@ count_totals(uint64_t start_ns)
 	total_add("runs", "workers", scenario_node_count);
 	total_add("network", "packets", stats->packets);
 	total_add("network", "lost", stats->lost);
-	total_add("network", "resent", stats->resent);
-	total_add("network", "not_ready", stats->not_ready);
+	if (on_roce) {
+		count_ethernet_totals();
+	} else {
+		total_add("network", "resent", stats->resent);
+		total_add("network", "not_ready", stats->not_ready);
+	}
 	FOR_EACH_HOST(host)
 		host_count_totals(host);
 	for (const struct session *at = run.sessions; at < run.sessions + run.session_count; at++) {

@@ -79,6 +79,7 @@ struct run {
 	bool resuming; /* most hosts have resume=on */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t longest_timeout_ns;
+	uint64_t frame_moved_ns; /* when a worker on roce last handled one */
 	struct host hosts[MAX_HOSTS];
 	unsigned int host_count;
 	struct session sessions[MAX_SESSIONS];
@@ -89,6 +90,7 @@ struct run {
 
 extern struct run run;
 extern bool verbose;
+extern bool on_roce; /* hosts have the driver `roce`, and not `sim` */
 
 #define SAY(format, ...) \
 	do { \

@@ -5,11 +5,14 @@
 #include "msg/worker.h"
 #include "sim/random/run.h"
 
+#define DRAWS_OF_A_DIAL 12
+
 /* One port or both, and sometimes before them a service that nobody offers. */
 static void
 draw_addresses(const struct host *to, char *text)
 {
-	unsigned int port = roll(SIM_PORTS), ports = one_in(3) ? SIM_PORTS : 1;
+	unsigned int port = on_roce ? 0 : roll(SIM_PORTS);
+	unsigned int ports = !on_roce && one_in(3) ? SIM_PORTS : 1;
 
 	if (one_in(10)) {
 		sim_address((struct sim_place){to->number, port}, SERVICE + 1, text);
@@ -35,6 +38,8 @@ session_dial(struct host *from, struct worker *worker, struct host *to)
 	if (one_in(4))
 		params.peer_worker = 1 + roll(to->worker_count);
 	draw_addresses(to, address);
+	if (on_roce && one_in(4))
+		world_favour_wraps(DRAWS_OF_A_DIAL);
 	*session = (struct session){
 		.hosts = {from, to},
 		.ends = {test_link_dial(worker->node, address, params)},
@@ -71,6 +76,13 @@ disown(struct test_link *request)
 	total_add("runs", "second_requests", 1);
 }
 
+/* On roce a dialler repeats its request, which a host that has restarted takes for a new one. */
+static bool
+may_request_again(const struct session *session)
+{
+	return session->has_two_ways || (on_roce && session->ends[1]->node->engine == NULL);
+}
+
 static void
 adopt_request(struct test_link *link)
 {
@@ -80,7 +92,7 @@ adopt_request(struct test_link *link)
 	while (session < run.sessions + run.session_count && session->ends[0]->id != link->id)
 		session++;
 	if (session == run.sessions + run.session_count ||
-	    (session->ends[1] != NULL && !session->has_two_ways)) {
+	    (session->ends[1] != NULL && !may_request_again(session))) {
 		fail_msg("A request came that nobody dialled, or came twice");
 		return;
 	}

@@ -176,6 +176,20 @@ spoil_packet(struct sim_packet *packet, void *arg __rte_unused)
 	return from->delay_ns > 0 && one_in(10) ? roll(from->delay_ns) : 0;
 }
 
+/* The transport must hide these. Without the spell lose_and_delay, set-up loses nothing. */
+static bool
+set_mishaps(struct host *host, bool on)
+{
+	struct ether_mishaps *mishaps = &ether_link(host->number)->mishaps;
+
+	mishaps->lost = on ? PICK(unsigned int, 0, 10, 50) : 0;
+	mishaps->corrupted = on ? PICK(unsigned int, 0, 10, 50) : 0;
+	mishaps->duplicated = on ? PICK(unsigned int, 0, 20, 300) : 0;
+	mishaps->delayed = on ? PICK(unsigned int, 0, 20, 300) : 0;
+	mishaps->longest_delay_ns = PICK(uint64_t, 5, 50, 1000) * RDMSG_MICROSECOND;
+	return true;
+}
+
 /* The device */
 
 static struct rdmsg_dev *
@@ -266,6 +280,13 @@ set_device_fault(struct host *host, bool on)
 	return true;
 }
 
+static void
+break_qp(const struct host *host, struct rdmsg_qp *qp)
+{
+	world_allow_on(host->number, "unexpected_flushes post_errors");
+	qp->lane->dev->ops->qp_modify(qp, RDMSG_QP_ERR, NULL);
+}
+
 /* The device reports that some of a worker's QPs have failed. */
 static bool
 set_qp_failed(struct host *host, bool on)
@@ -276,7 +297,10 @@ set_qp_failed(struct host *host, bool on)
 	for (uint32_t i = 0; on && i < w->limits.max_conns; i++) {
 		if (w->conns[i].qp == NULL || one_in(3))
 			continue;
-		sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, w->conns[i].qp_tag);
+		if (on_roce)
+			break_qp(host, w->conns[i].qp);
+		else
+			sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, w->conns[i].qp_tag);
 		struck = true;
 	}
 	return struck;
@@ -297,6 +321,7 @@ static const struct spell spells[] = {
 	{"fail_qps", 8, EXCUSE_DEVICE, set_qp_failed},
 	{"device_quirk", 8, 0, set_quirk},
 	{"device_fault", 16, EXCUSE_DEVICE, set_device_fault},
+	{"mishaps", 24, 0, set_mishaps},
 };
 
 _Static_assert(RTE_DIM(spells) <= MAX_SPELLS, "a host has an end for each");
@@ -311,7 +336,10 @@ spells_draw(void)
 
 	total_weight = 0;
 	for (unsigned int i = 0; i < RTE_DIM(spells); i++) {
-		weights[i] = one_in(rarity) ? spells[i].weight : 0;
+		if (spells[i].set == set_mishaps)
+			weights[i] = on_roce ? spells[i].weight : 0;
+		else
+			weights[i] = one_in(rarity) ? spells[i].weight : 0;
 		total_weight += weights[i];
 	}
 	memset(device_excused_until_ns, 0, sizeof(device_excused_until_ns));
@@ -340,6 +368,13 @@ spell_cast(void)
 	action_involve(host);
 }
 
+/* On roce a QP fails without an event, so only a heartbeat or a timeout finds it. */
+static uint64_t
+aftermath_ns(const struct spell *spell)
+{
+	return on_roce && spell->set == set_qp_failed ? run.longest_timeout_ns : AFTERMATH_NS;
+}
+
 static uint32_t
 excuses_of(struct host *host, uint64_t until_ns)
 {
@@ -350,7 +385,8 @@ excuses_of(struct host *host, uint64_t until_ns)
 		if (host->spell_ends_ns[kind] == 0)
 			continue;
 		if (spells[kind].excuses == EXCUSE_DEVICE)
-			*device_until_ns = scenario_now_ns() + AFTERMATH_NS;
+			*device_until_ns = RTE_MAX(*device_until_ns,
+						   scenario_now_ns() + aftermath_ns(&spells[kind]));
 		if (host->spell_ends_ns[kind] > until_ns) {
 			excuses |= spells[kind].excuses;
 			continue;

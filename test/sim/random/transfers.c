@@ -12,6 +12,7 @@
 #define MAX_PIECES (RDMSG_IOV_COPIED + 3)
 #define MARGIN 8 /* around each piece, where nothing may land */
 #define LONG_TRANSFER 140000 /* more than one work request takes */
+#define MANY_PACKETS 20000 /* bytes */
 #define WRAP_DATA_ROOM 128
 
 struct area {
@@ -158,11 +159,19 @@ revoke_key(struct transfer *t)
 	return true;
 }
 
+static size_t
+draw_length(void)
+{
+	if (on_roce && one_in(3))
+		return one_in(2) ? roll(MANY_PACKETS) : 256 * roll(MANY_PACKETS / 256);
+	return one_in(200) ? LONG_TRANSFER : PICK(size_t, 0, 1, 64, 300, 300, 1500);
+}
+
 bool
 transfer_start(struct session *session, struct test_link *link, bool writing)
 {
 	struct test_link *target = session->ends[link == session->ends[0]];
-	size_t length = one_in(200) ? LONG_TRANSFER : PICK(size_t, 0, 1, 64, 300, 300, 1500);
+	size_t length = draw_length();
 	size_t offset = roll(MARGIN), reach = offset + length + 1;
 	unsigned int access = writing ? RDMSG_EXPORT_WRITE : RDMSG_EXPORT_READ;
 	struct rdmsg_op op = {.offset = offset, .cookie = transfer_count};
