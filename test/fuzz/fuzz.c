@@ -5,7 +5,20 @@
 #include <string.h>
 #include <wchar.h>
 
+#include <rte_log.h>
+
 #include "fuzz.h"
+#include "support/test.h"
+
+void
+fuzz_start_eal(unsigned int megabytes)
+{
+	/* Log lines are formatted either way, since that reads what a peer has sent. */
+	FILE *log = getenv("RDMSG_FUZZ_LOG") != NULL ? stderr : fopen("/dev/null", "we");
+
+	test_eal_init(megabytes);
+	CHECK(log != NULL && rte_openlog_stream(log) == 0);
+}
 
 uint64_t
 input_number(struct input *input, unsigned int bytes)

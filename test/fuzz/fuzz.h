@@ -16,6 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 #define CHECK(condition) \
 	((condition) ? (void)0 : rdmsg_assert_failed(#condition, __FILE__, __LINE__))
 
+/* Once. The log is printed only if RDMSG_FUZZ_LOG is set. */
+void fuzz_start_eal(unsigned int megabytes);
+
 struct input {
 	const uint8_t *at;
 	size_t left;

@@ -8,6 +8,9 @@ fuzz_targets = {
     'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
+    'roce_cm': [],
+    'roce_device': files('../sim/device/nic.c', '../support/pool.c', 'mend.c', 'roce_pair.c'),
+    'roce_packet': files('mend.c'),
     'shm_ring': files('block.c'),
 }
 
@@ -15,7 +18,7 @@ foreach name, sources : fuzz_targets
     fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
         with_libfuzzer ? [] : 'replay.c',
         include_directories: include_directories('../../drivers'),
-        dependencies: test_dep,
+        dependencies: [test_dep, net_ring_dep],
         link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
     )
     if not with_libfuzzer

@@ -53,11 +53,7 @@ pool_create(const char *name)
 static void
 prepare_process(void)
 {
-	/* Log lines are formatted either way, since that reads what a peer has sent. */
-	FILE *log = getenv("RDMSG_FUZZ_LOG") != NULL ? stderr : fopen("/dev/null", "we");
-
-	test_eal_init(32);
-	CHECK(log != NULL && rte_openlog_stream(log) == 0);
+	fuzz_start_eal(32);
 	rx_pool = pool_create("rx");
 	source_pool = pool_create("source");
 }
