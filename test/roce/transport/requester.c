@@ -323,7 +323,8 @@ qps_take_turns_and_a_poll_is_bounded(void **state __rte_unused)
 static void
 each_qp_has_a_timer_of_its_own(void **state __rte_unused)
 {
-	static const uint8_t codes[] = {20, 8, 14, 4, 18, 6, 12, 16, 10};
+	/* All are shorter than the first timeout. */
+	static const uint8_t codes[] = {12, 6, 9, 4, 11, 5, 8, 10, 7};
 	uint32_t by_code[ROCE_SYNDROME_VALUE_MASK] = {0};
 	struct rdmsg_qp *doomed = NULL;
 
@@ -338,7 +339,7 @@ each_qp_has_a_timer_of_its_own(void **state __rte_unused)
 	bench.ops.qp_destroy(doomed);
 	drain();
 	run_after(RDMSG_SECOND);
-	for (unsigned int code = 4; code <= 18; code += 2)
+	for (unsigned int code = 4; code <= 12; code++)
 		if (code != 8)
 			assert_int_equal(expect(ROCE_SEND_ONLY, 0)->dest_qp, by_code[code]);
 }
