@@ -205,7 +205,8 @@ void roce_timer_stop(struct roce_qp *qp);
 /* qp.c */
 int roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		   struct rdmsg_qp **result);
-int roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path);
+int roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
+		   const struct rdmsg_path *opaque);
 int roce_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int roce_qp_destroy(struct rdmsg_qp *base);
 /* Moves to ERR. The send at that index of the queue gets the status. */

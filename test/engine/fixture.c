@@ -10,6 +10,7 @@
 #include "support/network.h"
 
 #define EAL_MEGABYTES 256
+#define PORT_MEGABYTES 64 /* for the frames of a driver that needs a port */
 #define MILLISECOND UINT64_C(1000000)
 #define IDLE_STEPS_PER_NAP 64
 #define SMALL_AND_PATIENT \
@@ -163,7 +164,8 @@ main(int argc, char **argv)
 	given_spec = argv[1];
 	given_address = argv[2];
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	test_eal_init(EAL_MEGABYTES);
+	test_eal_init(EAL_MEGABYTES +
+		      (strncmp(given_spec, "roce", strlen("roce")) == 0 ? PORT_MEGABYTES : 0));
 	failures = cases_run("engine", warm_up, begin_case, audit_case);
 	rte_eal_cleanup();
 	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -20,7 +20,7 @@ foreach name, run : {
     )
 endforeach
 
-foreach group : ['abort', 'destroy', 'finish', 'handshake', 'memory', 'resume', 'shared']
+foreach group : ['abort', 'destroy', 'finish', 'handshake', 'memory', 'resume', 'shared', 'sizes']
     test('engine_' + group, engine_test,
         args: ['roce,mtu=4096', ':0'],
         env: {'RDMSG_TEST_FILTER': group + '_*', 'RDMSG_TEST_LIGHT': '1'},
