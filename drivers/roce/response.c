@@ -39,6 +39,12 @@ send_reply(struct roce_qp *qp)
 	/* An ACK names the last packet taken, and a NAK the one that was not. */
 	uint32_t psn = r->expected_psn - (r->reply == ROCE_SYNDROME_ACK_UNLIMITED);
 
+	/*
+	 * Soft-RoCE takes only an ACK for progress. With NAKs alone it would wait for its timer at
+	 * each loss, and run out of retries within one long message.
+	 */
+	if (unlikely(r->reply == ROCE_SYNDROME_NAK_SEQUENCE) && r->arriving != 0)
+		send_acknowledge(qp, psn - 1, ROCE_SYNDROME_ACK_UNLIMITED);
 	r->reply_due = !send_acknowledge(qp, r->refused ? r->refused_psn : psn, r->reply);
 	return !r->reply_due;
 }

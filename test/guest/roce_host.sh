@@ -104,6 +104,17 @@ case_linux_pings_and_dials_through_loss() {
 	check_losses
 }
 
+case_roce_rejects_a_larger_mtu() {
+	if ((GUEST == host)); then
+		start_listener rdmsg-cat "${eal[@]}" --dev "$dev,mtu=512" --listen :7400
+		await test -e "$BOARD/done.$linux"
+	else
+		await_listener
+		if rdmsg-cat --dev "$dev" --connect 198.18.0.3:7400 2>said; then false; fi
+		grep 'smaller MTU' said
+	fi
+}
+
 case_rping_dials_roce() {
 	if ((GUEST == host)); then
 		start_listener contract_peer $port $roce rping-server :7174

@@ -96,6 +96,17 @@ a_gap_gets_one_nak_for_each_attempt(void **state __rte_unused)
 }
 
 static void
+a_gap_within_a_message_acknowledges_its_start(void **state __rte_unused)
+{
+	post_buffers(1);
+	hand_in(ROCE_SEND_FIRST, 0, MTU);
+	hand_in(ROCE_SEND_LAST, 2, 10);
+	run();
+	assert_int_equal(expect(ROCE_ACKNOWLEDGE, 0)->syndrome, ACK);
+	expect_reply(1, ROCE_SYNDROME_NAK_SEQUENCE);
+}
+
+static void
 a_send_with_no_buffer_gets_an_rnr_nak(void **state __rte_unused)
 {
 	hand_in(ROCE_SEND_ONLY, 0, 10);
@@ -259,6 +270,7 @@ run_responder_cases(void)
 		CASE(a_qp_that_closes_sends_the_ack_that_it_owes),
 		CASE(a_duplicate_is_acknowledged_and_not_carried_out),
 		CASE(a_gap_gets_one_nak_for_each_attempt),
+		CASE(a_gap_within_a_message_acknowledges_its_start),
 		CASE(a_send_with_no_buffer_gets_an_rnr_nak),
 		CASE(foreign_packets_are_counted_and_not_answered),
 		CASE(invalid_requests_end_the_connection),
