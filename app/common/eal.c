@@ -31,7 +31,7 @@ struct command {
 	char memory[16];
 };
 
-static bool owns_memory, owns_lcores;
+static bool owns_memory, owns_lcores, keeps_memory;
 
 static int
 fail_secondary(void)
@@ -221,7 +221,14 @@ app_eal_stop(void)
 {
 	/* Or EAL would close it. */
 	rte_openlog_stream(NULL);
-	rte_eal_cleanup();
+	if (!keeps_memory)
+		rte_eal_cleanup();
+}
+
+void
+app_eal_keep_memory(void)
+{
+	keeps_memory = true;
 }
 
 bool

@@ -13,6 +13,8 @@ struct app_eal_needs {
 
 int app_eal_start(const struct app_args *args, const struct app_eal_needs *needs);
 void app_eal_stop(void);
+/* Makes app_eal_stop() leave EAL's memory mapped, for the end of the process to release. */
+void app_eal_keep_memory(void);
 
 /* Whether all memory comes from EAL's heap, since the user sized it or it is hugepages. */
 bool app_eal_owns_memory(void);

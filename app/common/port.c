@@ -327,6 +327,9 @@ app_port_close(struct app_port *port)
 		return;
 	control(rte_eth_dev_stop, port);
 	control(rte_eth_dev_close, port);
+	/* Its socket stays with the interrupt thread, which would crash as EAL unmaps the heap. */
+	if (port->is_memif && !port->is_memif_client)
+		app_eal_keep_memory();
 	rte_mempool_free(port->pool);
 	port->pool = NULL;
 }
