@@ -26,6 +26,7 @@
 #define NAP_US 10000
 #define ERRAND_NAP_US 200
 #define MEMIF_HANDSHAKE_NS RDMSG_SECOND
+#define MEMIF_LINGER_NS (250 * RDMSG_MILLISECOND)
 #define SILENT_WAIT_NS RDMSG_SECOND
 
 static void
@@ -320,11 +321,23 @@ app_port_await_link(const struct app_port *port, uint64_t patience_ns)
 	return await(port, app_port_has_link, patience_ns);
 }
 
+/* When one end of a memif stops, the other loses its rings, even in the middle of a burst. */
+static void
+let_peer_finish(const struct app_port *port)
+{
+	uint64_t start = rte_rdtsc();
+
+	while (app_port_has_link(port) && ns_since(start) < MEMIF_LINGER_NS)
+		usleep(NAP_US);
+}
+
 void
 app_port_close(struct app_port *port)
 {
 	if (port->pool == NULL)
 		return;
+	if (port->is_memif)
+		let_peer_finish(port);
 	control(rte_eth_dev_stop, port);
 	control(rte_eth_dev_close, port);
 	/* Its socket stays with the interrupt thread, which would crash as EAL unmaps the heap. */
