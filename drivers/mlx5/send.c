@@ -4,6 +4,8 @@
 
 #include <rte_branch_prediction.h>
 
+#include "dev/copy.h"
+
 #include "barrier.h"
 #include "mlx5.h"
 
@@ -30,36 +32,6 @@ static __rte_always_inline const uint8_t *
 bytes_of(const struct rdmsg_sge *sge)
 {
 	return (const uint8_t *)(uintptr_t)sge->addr;
-}
-
-/* Covers from `piece` to twice as many bytes. */
-static __rte_always_inline void
-copy_both_ends(uint8_t *to, const uint8_t *from, size_t length, size_t piece)
-{
-	memcpy(to, from, piece);
-	memcpy(to + length - piece, from + length - piece, piece);
-}
-
-/* At these lengths a call of memcpy() costs more than the copy. */
-static __rte_always_inline void
-copy_inline(uint8_t *to, const uint8_t *from, size_t length)
-{
-	if (unlikely(length > 64)) {
-		for (size_t at = 0; at < length - 64; at += 64)
-			memcpy(to + at, from + at, 64);
-		memcpy(to + length - 64, from + length - 64, 64);
-	} else if (likely(length >= 32)) {
-		copy_both_ends(to, from, length, 32);
-	} else if (length >= 16) {
-		copy_both_ends(to, from, length, 16);
-	} else if (length >= 8) {
-		copy_both_ends(to, from, length, 8);
-	} else if (length >= 4) {
-		copy_both_ends(to, from, length, 4);
-	} else if (length > 0) {
-		to[length / 2] = from[length / 2];
-		copy_both_ends(to, from, length, 1);
-	}
 }
 
 static __rte_always_inline size_t
@@ -103,7 +75,7 @@ put_inline(const struct direct_sq *sq, uint8_t *segment, const struct rdmsg_send
 
 		if (unlikely(total + length > sq->max_inline))
 			return NULL;
-		copy_inline(data + total, bytes_of(sge), length);
+		rdmsg_copy_short(data + total, bytes_of(sge), length);
 		total += length;
 	}
 	if (unlikely(total == 0))
@@ -225,7 +197,7 @@ add_alike(struct cursor *at, const struct rdmsg_send_wr *wr, const struct rdmsg_
 		put_be32(at->wqe + sizeof(struct mlx5_wqe_ctrl_seg),
 			 MLX5_INLINE_SEG | (HEADER_BYTES + length));
 		memcpy(at->wqe + header_at, header, HEADER_BYTES);
-		copy_inline(at->wqe + header_at + HEADER_BYTES, payload, length);
+		rdmsg_copy_short(at->wqe + header_at + HEADER_BYTES, payload, length);
 		at->record->number = ++at->posts;
 		at->wqe += blocks * BLOCK_BYTES;
 		at->record += blocks;
@@ -253,7 +225,7 @@ add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
 
 		if (unlikely((size_t)HEADER_BYTES + length > sq->max_inline))
 			break;
-		/* Each call becomes a loop without the branches of copy_inline(). */
+		/* Each call becomes a loop without the branches of rdmsg_copy_short(). */
 		if (length < 32)
 			wr = add_alike(&at, wr, end, length); /* NOLINT(bugprone-branch-clone) */
 		else if (likely(length <= 64))

@@ -8,11 +8,15 @@
  */
 #include <errno.h>
 
+#include "dev/copy.h"
+
 #include "lane.h"
 
 #define MAX_READ_PACKETS 32U
 /* Within a long message, so that the window keeps moving. */
 #define PACKETS_PER_ACK 8
+
+_Static_assert(ROCE_MAX_INLINE <= ROCE_MIN_MTU, "an inline SEND is one packet");
 
 /* By whether a packet is the first, and whether it is the last. */
 static const uint8_t data_opcodes[][2][2] = {
@@ -93,6 +97,16 @@ build_data(const struct roce_qp *qp, const struct roce_work *work, uint32_t wind
 }
 
 static inline void
+time_round_trip(struct roce_send_queue *sq, uint32_t psn)
+{
+	if (sq->timing)
+		return;
+	sq->timing = true;
+	sq->timed_psn = psn;
+	sq->timed_ns = 0;
+}
+
+static inline void
 note_sent(struct roce_lane *lane, struct roce_send_queue *sq, const struct roce_work *work,
 	  const struct roce_packet *packet, uint32_t psns)
 {
@@ -109,11 +123,8 @@ note_sent(struct roce_lane *lane, struct roce_send_queue *sq, const struct roce_
 	if (work->opcode == RDMSG_OP_READ)
 		sq->reads[(sq->first_read + sq->read_count++) % ROCE_MAX_READS] =
 			(struct roce_psn_range){psn, sq->next_psn};
-	if (!sq->timing && packet->ack_request) {
-		sq->timing = true;
-		sq->timed_psn = psn;
-		sq->timed_ns = 0;
-	}
+	if (packet->ack_request)
+		time_round_trip(sq, psn);
 }
 
 static inline bool
@@ -121,6 +132,38 @@ is_fenced_off(const struct roce_send_queue *sq, const struct roce_work *work)
 {
 	return (work->flags & RDMSG_SEND_FENCE) && work->first_psn == sq->fresh_psn &&
 	       sq->read_count > 0;
+}
+
+/*
+ * Short messages come at the highest rate. This sends up to `most` that are new, inline and of one
+ * length, and returns how many.
+ */
+static inline unsigned int
+transmit_alike(struct roce_lane *lane, struct roce_qp *qp, uint32_t most)
+{
+	struct roce_send_queue *sq = &qp->sq;
+	const uint32_t length = roce_work_at(sq, sq->current)->target.length;
+	const uint8_t *payloads[ROCE_TURN_PACKETS];
+	unsigned int n;
+
+	if (sq->next_psn != sq->fresh_psn)
+		return 0;
+	for (n = 0; n < most; n++) {
+		const struct roce_work *work = roce_work_at(sq, sq->current + n);
+
+		if (work->opcode != RDMSG_OP_SEND || work->target.length != length ||
+		    (work->flags & ~RDMSG_SEND_SIGNALLED) != RDMSG_SEND_INLINE)
+			break;
+		payloads[n] = work->copy.bytes;
+	}
+	if (n < 2)
+		return 0;
+	n = roce_wire_send_alike(lane->wire, &qp->template, sq->next_psn, length, payloads, n);
+	sq->fresh = sq->current += n;
+	sq->fresh_psn = sq->next_psn += n;
+	if (n > 0)
+		time_round_trip(sq, sq->next_psn - 1);
+	return n;
 }
 
 /* The QP stays awake unless it waits for the peer or for its timer. */
@@ -134,6 +177,12 @@ transmit(struct roce_qp *qp)
 
 	if (unlikely(sq->hold_ns != 0))
 		return 0;
+	if (sq->end - sq->current > 1 && sq->next_psn - sq->acked_psn < window) {
+		uint32_t most = RTE_MIN(sq->end - sq->current, ROCE_TURN_PACKETS);
+
+		sent = transmit_alike(lane, qp,
+				      RTE_MIN(most, window - (sq->next_psn - sq->acked_psn)));
+	}
 	for (; sq->current != sq->end && sq->next_psn - sq->acked_psn < window; sent++) {
 		const struct roce_work *work = roce_work_at(sq, sq->current);
 		uint32_t offset = (sq->next_psn - work->first_psn) << qp->mtu_shift, psns;
@@ -193,7 +242,8 @@ copy_inline(struct roce_work *work, const struct rdmsg_send_wr *wr)
 
 		if (sge->length > ROCE_MAX_INLINE - length)
 			return -EINVAL;
-		memcpy(&work->copy.bytes[length], (const void *)(uintptr_t)sge->addr, sge->length);
+		rdmsg_copy_short(&work->copy.bytes[length], (const void *)(uintptr_t)sge->addr,
+				 sge->length);
 		length += sge->length;
 	}
 	work->copy.all = (struct rdmsg_sge){.addr = (uintptr_t)work->copy.bytes, .length = length};

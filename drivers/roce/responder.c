@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The responder: checks the peer's requests and carries them out. response.c answers them. */
+#include "dev/copy.h"
+
 #include "lane.h"
 
 #define RNR_TIMER_640_US 12
@@ -26,6 +28,7 @@ take_send(struct roce_qp *qp, const struct roce_packet *packet, struct rdmsg_wc 
 	  bool *completed)
 {
 	struct roce_responder *r = &qp->responder;
+	uint8_t *to;
 
 	if ((packet->traits & ROCE_IS_FIRST) && !roce_take_buffer(roce_lane_of(qp->base.lane), r))
 		return NO_BUFFER;
@@ -34,8 +37,11 @@ take_send(struct roce_qp *qp, const struct roce_packet *packet, struct rdmsg_wc 
 		*completed = true;
 		return INVALID;
 	}
-	memcpy((uint8_t *)(uintptr_t)r->buffer.sge.addr + r->received, packet->payload,
-	       packet->length);
+	to = (uint8_t *)(uintptr_t)r->buffer.sge.addr + r->received;
+	if (packet->length <= ROCE_MAX_INLINE)
+		rdmsg_copy_short(to, packet->payload, packet->length);
+	else
+		memcpy(to, packet->payload, packet->length);
 	r->received += packet->length;
 	if (packet->traits & ROCE_IS_LAST) {
 		roce_complete_buffer(qp, RDMSG_WC_SUCCESS, wc);

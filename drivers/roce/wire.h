@@ -64,6 +64,14 @@ void roce_template_init(struct roce_template *template, const struct roce_dev *d
 bool roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 		    const struct roce_packet *packet, const struct rdmsg_sge *list,
 		    uint32_t offset);
+/*
+ * As many calls of roce_wire_send() would, for whole SENDs of one length with PSNs in a row, of
+ * which only the last asks for an acknowledgement. Returns how many it has room for, which may be
+ * 0.
+ */
+unsigned int roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *template,
+				  uint32_t psn, uint32_t length, const uint8_t *const *payloads,
+				  unsigned int n);
 /* Gives the port what is queued, as a long run of sends also does. Cheap if there is nothing. */
 void roce_wire_flush(struct roce_wire *wire);
 

@@ -2,6 +2,7 @@
 /* Takes frames in, and finds out whose each is: the transport's, another wire's, or the link's. */
 #include <rte_ethdev.h>
 
+#include "dev/mbufs.h"
 #include "dpdk_compat.h"
 #include "link.h"
 
@@ -421,7 +422,7 @@ roce_wire_release(struct roce_wire *wire)
 {
 	if (wire->held_count == 0)
 		return;
-	rte_pktmbuf_free_bulk(wire->held, wire->held_count);
+	rdmsg_mbufs_free(wire->held, wire->held_count);
 	wire->held_count = 0;
 }
 

@@ -2,6 +2,7 @@
 /* Builds frames, and gives them to the port or loops them back. */
 #include <rte_ethdev.h>
 
+#include "dev/copy.h"
 #include "dpdk_compat.h"
 #include "link.h"
 
@@ -307,13 +308,43 @@ cut_stencil(struct stencil *stencil, const struct roce_template *template,
 	stencil->head_crc = icrc_of_head((const uint8_t *)headers);
 }
 
+static inline const struct stencil *
+stencil_for(struct roce_wire *wire, const struct roce_template *template,
+	    const struct roce_packet *packet, uint32_t covered)
+{
+	struct stencil *stencil = &wire->stencils[packet->opcode % WIRE_OPCODE_PLACES];
+
+	if (unlikely(stencil->template_serial != template->serial ||
+		     stencil->length != packet->length ||
+		     stencil->headers.bth.opcode != packet->opcode))
+		cut_stencil(stencil, template, packet, covered);
+	return stencil;
+}
+
+/* Leaves the IP checksum to the port if that can do it, and returns the flags that ask for it. */
+static inline uint64_t
+checksum_flags(const struct roce_wire *wire, const struct roce_template *template,
+	       struct roce_headers *headers)
+{
+	if (!wire->slot->offloads_checksum || template->loopback)
+		return 0;
+	headers->ip.checksum = 0;
+	return RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+}
+
+static inline void
+set_psn(struct roce_headers *headers, uint32_t psn, bool ack_request)
+{
+	headers->bth.psn =
+		rte_cpu_to_be_32((psn & ROCE_PSN_MASK) | (ack_request ? ROCE_BTH_ACK_REQUEST : 0));
+}
+
 static __rte_always_inline bool
-send_as(uint8_t opcode, struct roce_opcode_info info, struct roce_wire *wire,
-	const struct roce_template *template, const struct roce_packet *packet,
-	const struct rdmsg_sge *list, uint32_t offset)
+send_as(struct roce_opcode_info info, struct roce_wire *wire, const struct roce_template *template,
+	const struct roce_packet *packet, const struct rdmsg_sge *list, uint32_t offset)
 {
 	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
-	struct stencil *stencil = &wire->stencils[opcode % WIRE_OPCODE_PLACES];
+	const struct stencil *stencil;
 	const uint32_t length = packet->length, ethernet_size = template->ethernet_size;
 	const uint32_t covered =
 		sizeof(struct roce_headers) + info.extension_size + RTE_ALIGN_CEIL(length, 4);
@@ -324,9 +355,7 @@ send_as(uint8_t opcode, struct roce_opcode_info info, struct roce_wire *wire,
 	RDMSG_ASSERT(length <= wire->dev->mtu);
 	if (unlikely(!has_room(wire, backlog)))
 		return gives_up(wire, backlog);
-	if (unlikely(stencil->template_serial != template->serial || stencil->length != length ||
-		     stencil->headers.bth.opcode != opcode))
-		cut_stencil(stencil, template, packet, covered);
+	stencil = stencil_for(wire, template, packet, covered);
 	frame = add_frame(wire, backlog, ethernet_size + covered + ROCE_ICRC_SIZE);
 	frame->tx_offload = rte_mbuf_tx_offload(ethernet_size, sizeof(headers->ip), 0, 0, 0, 0, 0);
 	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
@@ -336,12 +365,8 @@ send_as(uint8_t opcode, struct roce_opcode_info info, struct roce_wire *wire,
 	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
 	memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
 	*headers = stencil->headers;
-	headers->bth.psn = rte_cpu_to_be_32((packet->psn & ROCE_PSN_MASK) |
-					    (packet->ack_request ? ROCE_BTH_ACK_REQUEST : 0));
-	if (wire->slot->offloads_checksum && !template->loopback) {
-		headers->ip.checksum = 0;
-		frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-	}
+	set_psn(headers, packet->psn, packet->ack_request);
+	frame->ol_flags = checksum_flags(wire, template, headers);
 	if (info.extension_size > 0)
 		write_extension(headers + 1, info, packet);
 	if (length > 0) {
@@ -361,10 +386,51 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 {
 	/* Short messages come at the highest rate, and have no extension header. */
 	if (packet->opcode == ROCE_SEND_ONLY)
-		return send_as(ROCE_SEND_ONLY, (struct roce_opcode_info){0}, wire, template, packet,
-			       list, offset);
-	return send_as(packet->opcode, roce_opcodes[packet->opcode], wire, template, packet, list,
-		       offset);
+		return send_as((struct roce_opcode_info){0}, wire, template, packet, list, offset);
+	return send_as(roce_opcodes[packet->opcode], wire, template, packet, list, offset);
+}
+
+unsigned int
+roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *template, uint32_t psn,
+		     uint32_t length, const uint8_t *const *payloads, unsigned int n)
+{
+	const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY, .length = length};
+	const uint32_t covered = sizeof(struct roce_headers) + RTE_ALIGN_CEIL(length, 4);
+	const uint32_t ethernet_size = template->ethernet_size;
+	const uint32_t size = ethernet_size + covered + ROCE_ICRC_SIZE;
+	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
+	const struct stencil *stencil = stencil_for(wire, template, &packet, covered);
+	struct rte_mbuf **frames = &backlog->frames[backlog->count];
+	struct unsealed *unsealed = &wire->unsealed[wire->unsealed_count];
+	struct roce_headers headers = stencil->headers;
+	uint64_t flags = checksum_flags(wire, template, &headers);
+
+	n = RTE_MIN(n, ROCE_BURST - backlog->count);
+	if (size < LINK_MIN_FRAME || n == 0 ||
+	    rte_pktmbuf_alloc_bulk(wire->link->pool, frames, n) != 0)
+		return 0;
+	wire->pool_stall.stalled = false;
+	for (unsigned int i = 0; i < n; i++) {
+		struct rte_mbuf *frame = frames[i];
+		uint8_t *ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
+
+		frame->data_len = size;
+		frame->pkt_len = size;
+		frame->ol_flags = flags;
+		frame->tx_offload =
+			rte_mbuf_tx_offload(ethernet_size, sizeof(headers.ip), 0, 0, 0, 0, 0);
+		unsealed[i] = (struct unsealed){ip, covered, stencil->head_crc};
+		memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
+		memset(ip + covered - 4, 0, 4);
+		memcpy(ip, &headers, sizeof(headers));
+		set_psn((struct roce_headers *)ip, psn + i, i == n - 1);
+		rdmsg_copy_short(ip + sizeof(headers), payloads[i], length);
+	}
+	backlog->count += n;
+	wire->unsealed_count += n;
+	if (backlog->count >= FLUSH_AT)
+		roce_wire_flush(wire);
+	return n;
 }
 
 static void

@@ -2,6 +2,7 @@
 /* A connection's ring of accepted messages: admits them up to its cap, and frees them when sent. */
 #include <rte_errno.h>
 
+#include "dev/mbufs.h"
 #include "msg/tx.h"
 
 void
@@ -40,34 +41,10 @@ tx_raise_writable(struct rdmsg_worker *w, struct conn *c)
 	}
 }
 
-/* One that can go straight back to this pool. */
-static inline bool
-is_plain(const struct rte_mbuf *msg, const struct rte_mempool *pool)
-{
-	return msg->pool == pool && rte_mbuf_refcnt_read(msg) == 1 && RTE_MBUF_DIRECT(msg) &&
-	       msg->next == NULL;
-}
-
-/* For plain mbufs this takes a third of the instructions of rte_pktmbuf_free_bulk(). */
-static void
+static __rte_noinline void
 free_messages(struct rte_mbuf **msgs, uint32_t n)
 {
-	while (n > 0) {
-		struct rte_mempool *pool = msgs[0]->pool;
-		size_t plain;
-
-#pragma GCC unroll 4
-		for (plain = 0; plain < n; plain++)
-			if (unlikely(!is_plain(msgs[plain], pool)))
-				break;
-		if (unlikely(plain == 0)) {
-			rte_pktmbuf_free_bulk(msgs, n);
-			return;
-		}
-		rte_mempool_put_bulk(pool, (void **)msgs, plain);
-		msgs += plain;
-		n -= plain;
-	}
+	rdmsg_mbufs_free(msgs, n);
 }
 
 void

@@ -83,6 +83,23 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 	return true;
 }
 
+unsigned int
+roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *template, uint32_t psn,
+		     uint32_t length, const uint8_t *const *payloads, unsigned int n)
+{
+	for (unsigned int i = 0; i < n; i++) {
+		const struct rdmsg_sge sge = {(uintptr_t)payloads[i], length};
+		const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY,
+						   .psn = roce_psn_add(psn, i),
+						   .length = length,
+						   .ack_request = i == n - 1};
+
+		if (!roce_wire_send(wire, template, &packet, &sge, 0))
+			return i;
+	}
+	return n;
+}
+
 void
 roce_wire_flush(struct roce_wire *wire __rte_unused)
 {
