@@ -4,6 +4,7 @@
 
 /* However long this end itself was stalled, the peer gets so many chances. */
 #define MIN_RETRIES 7
+#define RETRY_BEYOND_TIMEOUT_NS (30 * RDMSG_SECOND)
 
 static void
 go_back(struct roce_send_queue *sq)
@@ -240,6 +241,14 @@ roce_completer_receive(struct roce_qp *qp, const struct roce_packet *packet)
 		roce_qp_wake(qp);
 }
 
+static uint64_t
+retry_timeout_ns(const struct roce_dev *dev)
+{
+	if (dev->options->retry_timeout_ns != RDMSG_OPTION_AUTO)
+		return dev->options->retry_timeout_ns;
+	return dev->base.env.timeout_ns + RETRY_BEYOND_TIMEOUT_NS;
+}
+
 void
 roce_completer_on_timer(struct roce_qp *qp)
 {
@@ -254,8 +263,7 @@ roce_completer_on_timer(struct roce_qp *qp)
 	if (sq->congestion.silences == 0)
 		sq->silent_since_ns = now_ns;
 	if (sq->congestion.silences >= MIN_RETRIES &&
-	    now_ns - sq->silent_since_ns >=
-		    roce_dev_of(lane->base.dev)->options->retry_timeout_ns) {
+	    now_ns - sq->silent_since_ns >= retry_timeout_ns(roce_dev_of(lane->base.dev))) {
 		roce_qp_fail(qp, sq->oldest, RDMSG_WC_RETRY_EXCEEDED);
 		return;
 	}

@@ -35,9 +35,11 @@ static const struct rdmsg_option rows[] = {
 	 "Whether connections slow down on loss and on congestion notifications"},
 	{"max_unacked", RDMSG_OPTION_NUMBER, AT(max_unacked), "256", 1, 1 << 14,
 	 "The most packets that a connection has in flight; congestion control may allow fewer"},
-	{"retry_timeout", RDMSG_OPTION_TIME, AT(retry_timeout_ns), "30s", RDMSG_MILLISECOND,
+	{"retry_timeout", RDMSG_OPTION_TIME, AT(retry_timeout_ns), "auto", RDMSG_MILLISECOND,
 	 86400 * RDMSG_SECOND,
-	 "How long packets are repeated to a silent peer; keep it above timeout"},
+	 "How long packets are repeated to a silent peer; by default longer than timeout. A "
+	 "shorter "
+	 "time ends the connection first, with retry_exceeded"},
 };
 
 static struct rdmsg_driver roce_driver = {

@@ -71,6 +71,9 @@ struct rdmsg_dev_env {
 	uint64_t (*now_ns)(void *arg);
 	uint64_t (*random)(void *arg);
 	void *arg;
+	/* How long the caller bears with a silent peer. A device that can should retry for longer.
+	 */
+	uint64_t timeout_ns;
 };
 
 struct rdmsg_dev_caps {

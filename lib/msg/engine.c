@@ -82,8 +82,10 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 		rc = prepare_process();
 	if (rc == 0)
 		rc = import_env(env, &dev_env, &manual);
-	if (rc == 0)
-		rc = rdmsg_spec_open(&engine->spec, &dev_env, &dev);
+	if (rc != 0)
+		return rc;
+	dev_env.timeout_ns = engine->options.timeout_ns;
+	rc = rdmsg_spec_open(&engine->spec, &dev_env, &dev);
 	if (rc != 0)
 		return rc;
 	engine->dev = dev;

@@ -48,6 +48,7 @@ scenarios = executable('scenarios',
     'resume.c',
     'resume_endings.c',
     'resume_sweep.c',
+    'roce.c',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
