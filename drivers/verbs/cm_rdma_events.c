@@ -271,15 +271,19 @@ static void
 report_rejection(const struct verbs_dev *dev, const struct notice *notice,
 		 struct rdmsg_dev_event *event)
 {
-	bool wrong_mtu = notice->status == REJECT_PATH_MTU;
-	const char *misfit =
-		misfit_sentence(wrong_mtu ? CM_RDMA_MTU_TOO_LARGE : notice->data[MISFIT_OFFSET]);
+	const char *misfit = misfit_sentence(notice->data[MISFIT_OFFSET]);
 
 	if (notice->status == REJECT_NO_LISTENER) {
 		verbs_report_no_listener(dev, rdma_get_peer_addr(notice->id), event);
 	} else if (notice->status == REJECT_GAVE_UP) {
 		event->type = RDMSG_DEV_DISCONNECTED;
-	} else if (notice->status != REJECT_BY_CONSUMER && !wrong_mtu) {
+	} else if (notice->status == REJECT_PATH_MTU) {
+		/* The request carries the route's MTU, whatever mtu= says. */
+		rdmsg_error_set(ECONNREFUSED,
+				"The peer's link has a smaller MTU than this one: lower this "
+				"interface's MTU, or raise the peer's.");
+		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	} else if (notice->status != REJECT_BY_CONSUMER) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",

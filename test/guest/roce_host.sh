@@ -111,7 +111,7 @@ case_roce_rejects_a_larger_mtu() {
 	else
 		await_listener
 		if rdmsg-cat --dev "$dev" --connect 198.18.0.3:7400 2>said; then false; fi
-		grep 'smaller MTU' said
+		grep "smaller MTU.*lower this interface's MTU" said
 	fi
 }
 
