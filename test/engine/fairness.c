@@ -85,13 +85,16 @@ CASE(fair_discarded_messages_are_no_clean_close)
 
 CASE(fair_slow_poller_gets_what_the_disconnect_overtook)
 {
-	struct test_node *client = add_node(.spec = "min_window=16,window=16", .data_room = 16384);
-	struct test_node *server = add_node(.spec = "min_window=16,window=16", .data_room = 16384);
+	/* A frozen roce worker acknowledges nothing, so all must fit in the first window. */
+	const char *keys = device_is_roce() ? "min_window=16,window=16,congestion=off"
+					    : "min_window=16,window=16";
+	struct test_node *client = add_node(.spec = keys, .data_room = 16384);
+	struct test_node *server = add_node(.spec = keys, .data_room = 16384);
 	struct pair pair = connect_to(client, listen_on(server));
 
 	server->frozen = true;
 	queue_messages(pair.a, 14, 16000, 16000);
-	await(pair.a->sent == 14 && query(pair.a).tx_mbufs == 0);
+	await(pair.a->sent == 14 && (device_is_roce() || query(pair.a).tx_mbufs == 0));
 	linger();
 	test_node_destroy_worker(client);
 	usleep(50000);

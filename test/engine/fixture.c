@@ -22,6 +22,12 @@ const char *given_spec, *given_address;
 static unsigned int descriptors_before;
 static bool has_broken_qps[SCENARIO_MAX_NODES];
 
+bool
+device_is_roce(void)
+{
+	return strncmp(given_spec, "roce", strlen("roce")) == 0;
+}
+
 unsigned int
 full_or_light(unsigned int full, unsigned int light)
 {
@@ -164,8 +170,7 @@ main(int argc, char **argv)
 	given_spec = argv[1];
 	given_address = argv[2];
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	test_eal_init(EAL_MEGABYTES +
-		      (strncmp(given_spec, "roce", strlen("roce")) == 0 ? PORT_MEGABYTES : 0));
+	test_eal_init(EAL_MEGABYTES + (device_is_roce() ? PORT_MEGABYTES : 0));
 	failures = cases_run("engine", warm_up, begin_case, audit_case);
 	rte_eal_cleanup();
 	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

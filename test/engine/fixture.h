@@ -8,6 +8,9 @@
 /* The command line's SPEC and ADDRESS. */
 extern const char *given_spec, *given_address;
 
+/* Whether each engine is a host with an address of its own, which works only while it is polled. */
+bool device_is_roce(void);
+
 /* Picks the second under RDMSG_TEST_LIGHT, which is for slow machines. */
 unsigned int full_or_light(unsigned int full, unsigned int light);
 

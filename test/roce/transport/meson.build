@@ -20,7 +20,10 @@ foreach name, run : {
     )
 endforeach
 
-foreach group : ['abort', 'destroy', 'finish', 'handshake', 'memory', 'resume', 'shared', 'sizes']
+foreach group : [
+    'abort', 'bad', 'burst', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
+    'memory', 'poll', 'resume', 'shared', 'sizes',
+]
     test('engine_' + group, engine_test,
         args: ['roce,mtu=4096', ':0'],
         env: {'RDMSG_TEST_FILTER': group + '_*', 'RDMSG_TEST_LIGHT': '1'},
