@@ -43,9 +43,10 @@ def says(app, text):
 
 
 def make_veth(sh, driver, own_user=True):
+    # With close indexes, two processes with close ids can ask for the same fanout group.
     holder = sh(f"unshare --net {'--map-root-user' * own_user} sh -ec '"
-                "ip link add eth1 type veth peer name eth2; ip link set eth1 up; "
-                "ip link set eth2 up; echo made >&2; exec cat'", stdin=PIPE)
+                "ip link add eth1 index 1000 type veth peer name eth2 index 40000; "
+                "ip link set eth1 up; ip link set eth2 up; echo made >&2; exec cat'", stdin=PIPE)
     says(holder, "made")
     user = "--user --preserve-credentials" * own_user
     return Link(sh, [f"{driver}0,iface=eth1", f"{driver}0,iface=eth2"],
