@@ -4,6 +4,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -68,6 +69,8 @@ def af_xdp(stage):
     if os.geteuid() != 0:
         pytest.skip("only root may load an XDP program")
     with Shell(stage, privileged=True) as sh:
+        sh.options["env"]["LSAN_OPTIONS"] = \
+            f"suppressions={Path(__file__).with_name('af_xdp.supp')}:print_suppressions=0"
         yield make_veth(sh, "net_af_xdp", own_user=False)
 
 

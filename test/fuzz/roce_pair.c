@@ -74,8 +74,10 @@ side_open(struct side *side, unsigned int host, unsigned int mtu)
 void
 pair_open(unsigned int mtu, bool near_wrap)
 {
-	if (pair_now_ns == 0)
+	if (pair_now_ns == 0) {
 		fuzz_start_eal(EAL_MEGABYTES);
+		atexit(nics_close);
+	}
 	pair_now_ns = RDMSG_SECOND;
 	random_state = 0;
 	random_ones = near_wrap ? NEAR_WRAP : 0;

@@ -4,7 +4,7 @@
 
 #include "roce/link_rig.h"
 
-#define FAR_IP RTE_BE32(RTE_IPV4(198, 19, 0, 9))
+#define FAR_IP RTE_BE32(RTE_IPV4(198U, 19, 0, 9))
 
 static struct roce_route route;
 
@@ -118,10 +118,10 @@ CASE(neither_strangers_nor_dials_evict_a_neighbour_in_use)
 	assert_asked(OWN_IP);
 	learn(PEER_IP);
 	for (uint32_t i = 0; i < 3 * LINK_MAX_NEIGHBOURS; i++)
-		hear(make_arp(ARP_REPLY, rte_cpu_to_be_32(RTE_IPV4(198, 18, 1, 0) + i), OWN_IP));
+		hear(make_arp(ARP_REPLY, rte_cpu_to_be_32(RTE_IPV4(198U, 18, 1, 0) + i), OWN_IP));
 	assert_int_equal(rig.dev->link->neighbour_count, 1);
 	for (uint32_t i = 0; i < 2 * LINK_MAX_NEIGHBOURS; i++) {
-		rte_be32_t ip = rte_cpu_to_be_32(RTE_IPV4(198, 18, 1, 0) + i);
+		rte_be32_t ip = rte_cpu_to_be_32(RTE_IPV4(198U, 18, 1, 0) + i);
 
 		rig_advance(1);
 		assert_int_equal(route_to(ip), -EAGAIN);

@@ -9,7 +9,7 @@
 #include "roce/ring_port.h"
 #include "support/cases.h"
 
-#define HOST(n) RTE_BE32(RTE_IPV4(198, 18, 0, (n)))
+#define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, (n)))
 #define OWN_IP HOST(1)
 #define PEER_IP HOST(2)
 #define QP_OF(wire) ((wire) << ROCE_QP_INDEX_BITS | 5)

@@ -4,6 +4,7 @@
 
 #include <rte_eal.h>
 
+#include "sim/device/nic.h"
 #include "sim/world.h"
 
 #define EAL_MEGABYTES 256
@@ -35,6 +36,7 @@ main(void)
 	test_eal_init(EAL_MEGABYTES);
 	world_log_start(getenv("RDMSG_TEST_VERBOSE") != NULL);
 	failures = cases_run("sim", NULL, begin_case, audit_case);
+	nics_close();
 	rte_eal_cleanup();
 	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -180,7 +180,7 @@ addressee(const struct frame *frame)
 	const uint8_t *mac = frame->headers.ether.dst_addr.addr_bytes;
 	struct sim_place place;
 
-	assert_true(net_place_of(RTE_IPV4(mac[2], mac[3], mac[4], mac[5]), &place));
+	assert_true(net_place_of(RTE_IPV4((uint32_t)mac[2], mac[3], mac[4], mac[5]), &place));
 	assert_in_range(place.host, 1, ETHER_MAX_HOSTS - 1);
 	return place.host;
 }

@@ -151,3 +151,10 @@ nics_audit(void)
 		rte_mempool_free(left);
 	} while (left != NULL);
 }
+
+void
+nics_close(void)
+{
+	rte_mempool_free(rx_pool);
+	rx_pool = NULL;
+}

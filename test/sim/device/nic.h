@@ -27,5 +27,7 @@ bool nic_receive(unsigned int host, unsigned int queue, const void *bytes, uint3
 
 /* Once every device is closed: empties all rings, and then no mbuf may be missing anywhere. */
 void nics_audit(void);
+/* Before EAL ends. No NIC may be used afterwards. */
+void nics_close(void);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include <rte_eal.h>
 
+#include "sim/device/nic.h"
 #include "sim/random/run.h"
 
 #define EAL_MEGABYTES 64
@@ -180,6 +181,7 @@ main(int argc, char **argv)
 	totals_print();
 	printf("Seeds %" PRIu64 "..%" PRIu64 " passed in %.1f s, with trace %016" PRIx64 ".\n",
 	       request.first, seed, (double)(test_now_ns() - start_ns) / RDMSG_SECOND, trace);
+	nics_close();
 	rte_eal_cleanup();
 	return EXIT_SUCCESS;
 }
