@@ -31,9 +31,10 @@ foreach group : [
         timeout: 300,
     )
 endforeach
+# Not under TSan, which cannot see the order that DPDK's rings give frames from several producers.
 test('engine_threads', engine_test,
     args: ['roce', ':0'],
     env: {'RDMSG_TEST_FILTER': 'threads_*', 'RDMSG_TEST_LIGHT': '1'},
-    suite: ['roce', 'threaded'],
+    suite: 'roce',
     timeout: 300,
 )
