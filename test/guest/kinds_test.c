@@ -169,6 +169,8 @@ CASE(device_port_flap_on_soft_roce)
 	await_progress(bystander);
 	set_port(&second, "ip link set second up");
 	exchange(idle);
+	/* Or its timers might make it send during the next flap. */
+	finish_both(idle);
 
 	busy = loaded(connect_at(&second, "198.19.0.2"));
 	set_port(&second, "ip link set second down");
