@@ -16,9 +16,9 @@ static struct roce_wire {
 
 int
 roce_wire_create(struct roce_dev *dev __rte_unused, const struct rdmsg_lane *lane __rte_unused,
-		 uint64_t *counters __rte_unused, struct roce_wire **wire)
+		 uint64_t *counters __rte_unused, struct roce_wire **result)
 {
-	*wire = memset(&stub, 0, sizeof(stub));
+	*result = memset(&stub, 0, sizeof(stub));
 	return 0;
 }
 
