@@ -49,6 +49,7 @@ rdmsg_private_dep = declare_dependency(
     dependencies: library_deps,
 )
 
+subdir('lib/node')
 subdir('app')
 subdir('doc/examples')
 if get_option('tests')

@@ -23,6 +23,11 @@ compat_ring_has_entries(const struct rte_ring *ring)
 #define COMPAT_PORT_IS_STARTED(port) \
 	(rte_eth_fp_ops[port].rxq.data != rte_eth_fp_ops[port].txq.data)
 
+/* rte_graph has no call for these. Its walk starts this many entries before cir_start. */
+#define COMPAT_GRAPH_SOURCE_COUNT(graph) (0u - (graph)->head)
+#define COMPAT_GRAPH_SOURCE(graph, index) \
+	((struct rte_node *)RTE_PTR_ADD(graph, (graph)->cir_start[-1 - (int)(index)]))
+
 /* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
 struct compat_thread {
 	void (*run)(void *arg);

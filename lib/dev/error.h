@@ -12,9 +12,11 @@
 
 /*
  * Leaves the calling thread's sentence, which names the cause and the remedy, and sets rte_errno.
- * Control characters are replaced. An argument may be rdmsg_error_text() itself.
+ * Control characters are replaced. An argument may be rdmsg_error_text() itself. It is exported
+ * only for the project's other libraries.
  */
-void rdmsg_error_set(int error, const char *format, ...) __rte_format_printf(2, 3);
+__attribute__((visibility("default"))) void rdmsg_error_set(int error, const char *format, ...)
+	__rte_format_printf(2, 3);
 const char *rdmsg_error_text(void);
 
 /* For "return rdmsg_fail(EINVAL, ...)": takes a positive errno, and yields it negated. */

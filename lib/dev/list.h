@@ -15,6 +15,12 @@ struct list {
 #define LIST_MEMBER(link, type, field) ((type *)(void *)((char *)(link)-offsetof(type, field)))
 #define LIST_FRONT(list, type, field) LIST_MEMBER((list)->next, type, field)
 
+/* Visits members whose link is called `node`. The present one may be removed. */
+#define LIST_EACH(member, head) \
+	for (struct list *at_ = (head)->next, *next_ = at_->next; \
+	     at_ != (head) && ((member) = LIST_MEMBER(at_, __typeof__(*(member)), node), true); \
+	     at_ = next_, next_ = at_->next)
+
 static inline void
 list_init(struct list *list)
 {

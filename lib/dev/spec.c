@@ -87,7 +87,7 @@ fail_unknown_option(const struct rdmsg_spec *spec, const char *key)
 			rdmsg_list_append(known, sizeof(known), table->rows[i].name);
 	}
 	return rdmsg_fail(EINVAL, "There is no option '%.40s' for %s: use one of %s.", key,
-			  spec->parts[0].driver->name, known);
+			  spec->name, known);
 }
 
 static int
@@ -156,6 +156,7 @@ rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 	if (driver == NULL || driver->open == NULL)
 		return fail_unknown_driver(name);
 
+	spec->name = driver->name;
 	rc = add_part(spec, driver, &driver->options, NULL);
 	if (rc == 0 && own_table != NULL)
 		rc = add_part(spec, NULL, own_table, own_values);
@@ -167,6 +168,16 @@ rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 	if (rc < 0)
 		rdmsg_spec_free(spec);
 	return rc;
+}
+
+int
+rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, const char *text,
+		  void *values)
+{
+	struct rdmsg_spec spec = {.name = name};
+	int rc = add_part(&spec, NULL, table, values);
+
+	return rc == 0 && text != NULL ? apply_pairs(&spec, text) : rc;
 }
 
 int

@@ -18,11 +18,16 @@ struct rdmsg_spec_part {
 struct rdmsg_spec {
 	struct rdmsg_spec_part parts[RDMSG_SPEC_MAX_PARTS];
 	unsigned int count;
+	const char *name; /* of what the options are for */
 };
 
 /* Keys of the caller's own table go to own_values. Both may be NULL. Nothing is kept on failure. */
 int rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 		     const struct rdmsg_option_table *own_table, void *own_values);
+
+/* Parses "key=value,...", or NULL, against one table alone. The name is for its sentences. */
+int rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, const char *text,
+		      void *values);
 
 /* The spec must outlive the device. */
 int rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *env,

@@ -125,8 +125,7 @@ rdmsg_stall_name(unsigned int stall)
 	return stall < RTE_DIM(names) ? names[stall] : "unknown";
 }
 
-/* Describes the part's option at *index, or else counts the index down past the part. */
-static bool
+bool
 describe_option(const struct rdmsg_spec_part *part, unsigned int *index,
 		struct rdmsg_option_info *theirs)
 {

@@ -35,6 +35,12 @@ struct options {
 /* Parses a device string, and checks the engine's options against each other. */
 int options_parse(struct rdmsg_spec *spec, struct options *options, const char *text);
 
+struct rdmsg_option_info;
+
+/* Describes the part's option at *index, or else counts the index down past the part. */
+bool describe_option(const struct rdmsg_spec_part *part, unsigned int *index,
+		     struct rdmsg_option_info *theirs);
+
 extern const struct rdmsg_option_table options_table;
 
 #endif

@@ -10,12 +10,6 @@
 
 #define MAX_SIZE 4096
 
-/* Padding at the end could not be told from a later release's field. */
-#define ENDS_WITH(type, field) \
-	_Static_assert(offsetof(struct type, field) + sizeof(((struct type *)0)->field) == \
-				       sizeof(struct type) && \
-			       FIRST_SIZE_##type <= sizeof(struct type), \
-		       #type)
 ENDS_WITH(rdmsg_env, arg);
 ENDS_WITH(rdmsg_option_info, value);
 ENDS_WITH(rdmsg_pool_plan, tx_workers);

@@ -14,12 +14,20 @@
 #define FIRST_SIZE_rdmsg_conn_params 24
 #define FIRST_SIZE_rdmsg_op 40
 #define FIRST_SIZE_rdmsg_conn_info 232
+#define FIRST_SIZE_rdmsg_pkt_conf 64
 
 /* NULL gives the defaults. Fails with E2BIG if the caller set a field that this release lacks. */
 #define SIZED_IMPORT(type, ours, theirs) \
 	sized_import(ours, sizeof(struct type), theirs, FIRST_SIZE_##type, #type)
 #define SIZED_EXPORT(type, theirs, ours) \
 	sized_export(theirs, FIRST_SIZE_##type, ours, sizeof(struct type))
+
+/* Padding at the end could not be told from a later release's field. */
+#define ENDS_WITH(type, field) \
+	_Static_assert(offsetof(struct type, field) + sizeof(((struct type *)0)->field) == \
+				       sizeof(struct type) && \
+			       FIRST_SIZE_##type <= sizeof(struct type), \
+		       #type)
 
 int sized_import(void *ours, size_t our_size, const void *theirs, size_t first_size,
 		 const char *name);

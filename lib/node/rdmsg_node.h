@@ -45,6 +45,13 @@ RDMSG_API int rdmsg_node_attach(const char *name, struct rdmsg_pkt *link, const 
 /** Points every edge of a node, such as "ethdev_rx-0-0", at the transmit node of a pair. */
 RDMSG_API int rdmsg_node_feed(const char *name, const char *source);
 
+/**
+ * Rests the sources that feed a pair for good, and finishes its link once nothing is kept. For the
+ * lcore that walks the graph. What is still kept when the graph is destroyed is dropped and
+ * counted.
+ */
+RDMSG_API int rdmsg_node_finish(const char *name);
+
 /** How many packets the pair's transmit node keeps now. Any thread, while no pair comes or goes. */
 RDMSG_API unsigned int rdmsg_node_held(const char *name);
 

@@ -23,6 +23,8 @@
 #ifndef RDMSG_PKT_H
 #define RDMSG_PKT_H
 
+#include <stdbool.h>
+
 #include <rdmsg.h>
 
 #ifdef __cplusplus
@@ -102,6 +104,9 @@ RDMSG_API void rdmsg_pkt_finish(struct rdmsg_pkt *link);
 
 /** How many connections it has: a link is up unless this is 0. Any thread. */
 RDMSG_API unsigned int rdmsg_pkt_conns(const struct rdmsg_pkt *link);
+
+/** Whether its worker has died, so that it stays down. Destroy it, and close the engine. */
+RDMSG_API bool rdmsg_pkt_failed(const struct rdmsg_pkt *link);
 
 /** Why a connection last failed or was refused, or "". Each new cause is also logged. */
 RDMSG_API const char *rdmsg_pkt_last_failure(const struct rdmsg_pkt *link);

@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A link's connections: agrees on their terms, follows their events, and keeps their accounts. */
+#include "pkt/link.h"
+
+static struct channel *
+channel_create(struct rdmsg_pkt *link)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+
+	if (channel != NULL)
+		list_append(&link->channels, &channel->node);
+	return channel;
+}
+
+void
+channel_free(struct channel *channel)
+{
+	list_remove(&channel->node);
+	free(channel);
+}
+
+static struct rdmsg_conn_params
+offer(const struct terms *terms, uint8_t data[TERMS_SIZE], struct channel *channel)
+{
+	terms_write(terms, data);
+	return (struct rdmsg_conn_params){
+		.size = sizeof(struct rdmsg_conn_params),
+		.data = data,
+		.data_length = TERMS_SIZE,
+		.user = (uintptr_t)channel,
+	};
+}
+
+static struct terms
+dial_terms(const struct rdmsg_pkt *link, const struct dial *dial)
+{
+	struct terms terms = link->terms;
+
+	terms.direction = dial->route->direction;
+	terms.route = dial->route - link->routes;
+	return terms;
+}
+
+int
+channel_dial(struct rdmsg_pkt *link, struct dial *dial)
+{
+	const struct terms terms = dial_terms(link, dial);
+	struct channel *channel = channel_create(link);
+	struct rdmsg_conn_params params;
+	uint8_t data[TERMS_SIZE];
+	int rc;
+
+	if (channel == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a connection: free some.");
+	params = offer(&terms, data, channel);
+	params.peer_worker = lane_worker_id(dial->peer_lane, dial->route->to_send_only);
+	rc = rdmsg_connect(link->worker, dial->route->address, &params, &channel->conn);
+	if (rc < 0) {
+		channel_free(channel);
+		return rc;
+	}
+	snprintf(channel->address, sizeof(channel->address), "%s", dial->route->address);
+	channel->dial = dial;
+	dial->busy = true;
+	PKT_COUNT(link, dials, 1);
+	return 0;
+}
+
+static void
+note_refusal(struct rdmsg_pkt *link, const char *address, enum refusal refusal)
+{
+	PKT_COUNT(link, refusals, 1);
+	link_note_failure(link, address, refusal_text(refusal));
+}
+
+static void
+on_request(struct rdmsg_pkt *link, const struct rdmsg_event *event)
+{
+	struct terms ours = link->terms, theirs;
+	enum refusal refusal = terms_agree(&ours, event->peer.data, event->peer.length, &theirs);
+	struct rdmsg_conn_params params;
+	struct channel *channel = NULL;
+	uint8_t data[TERMS_SIZE];
+
+	if (refusal == REFUSAL_NONE && !link->finishing)
+		channel = channel_create(link);
+	if (channel == NULL) {
+		if (refusal == REFUSAL_NONE)
+			refusal = REFUSAL_UNAVAILABLE;
+		else if (refusal != REFUSAL_LANE && refusal != REFUSAL_ONE_WAY)
+			note_refusal(link, rdmsg_pkt_address(link), refusal);
+		rdmsg_reject(link->worker, event->conn, refusal_code(refusal, ours.lanes));
+		return;
+	}
+	channel->conn = event->conn;
+	channel->peer = theirs;
+	snprintf(channel->address, sizeof(channel->address), "%s", rdmsg_pkt_address(link));
+	ours.direction = direction_opposite(theirs.direction);
+	ours.route = theirs.route;
+	params = offer(&ours, data, channel);
+	if (rdmsg_accept(link->worker, event->conn, &params) < 0)
+		channel_free(channel);
+}
+
+static void
+count_delivered(struct rdmsg_pkt *link, struct channel *channel, uint64_t delivered)
+{
+	PKT_COUNT(link, tx_delivered, delivered - channel->delivered);
+	channel->delivered = delivered;
+}
+
+/* One that is ending counts only in a link that is finishing, which waits for it to close. */
+static void
+publish_conns(struct rdmsg_pkt *link)
+{
+	struct channel *channel;
+	uint64_t conns = 0;
+
+	LIST_EACH(channel, &link->channels)
+		conns += channel->state == CHANNEL_UP ||
+			 (channel->state == CHANNEL_ENDING && link->finishing);
+	__atomic_store_n(&link->counters.conns, conns, __ATOMIC_RELEASE);
+}
+
+void
+channel_stop(struct rdmsg_pkt *link, struct channel *channel)
+{
+	if (channel->state == CHANNEL_UP)
+		channel->state = CHANNEL_ENDING;
+	link->flows_stale = true;
+	publish_conns(link);
+}
+
+void
+channel_finish(struct rdmsg_pkt *link, struct channel *channel)
+{
+	if (channel->state == CHANNEL_OPENING)
+		rdmsg_abort(link->worker, channel->conn);
+	else
+		rdmsg_finish(link->worker, channel->conn);
+	channel_stop(link, channel);
+}
+
+/* CLOSED waits behind packets that the application has yet to take, so it may come much later. */
+void
+channel_refresh(struct rdmsg_pkt *link, struct channel *channel)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+	if (channel->state == CHANNEL_OPENING ||
+	    rdmsg_conn_query(link->worker, channel->conn, &info) < 0)
+		return;
+	count_delivered(link, channel, info.delivered);
+	channel->incarnation = info.peer_incarnation;
+	if (info.state == RDMSG_CONN_CLOSING && channel->state == CHANNEL_UP)
+		channel_stop(link, channel);
+}
+
+/* A peer redials only what it has given up, though this end may not have noticed yet. */
+static bool
+replaces(const struct channel *channel, const struct channel *old)
+{
+	return old != channel && old->state == CHANNEL_UP && channel->dial == NULL &&
+	       old->dial == NULL && old->incarnation == channel->incarnation &&
+	       old->peer.lane == channel->peer.lane && old->peer.route == channel->peer.route &&
+	       old->peer.direction == channel->peer.direction;
+}
+
+/* It has failed, and packets of it may be waiting that are older than any of a new channel's. */
+static bool
+has_closing_channel(struct rdmsg_pkt *link)
+{
+	struct channel *channel;
+
+	LIST_EACH(channel, &link->channels) {
+		struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+		if (channel->state != CHANNEL_OPENING && !channel->paused &&
+		    rdmsg_conn_query(link->worker, channel->conn, &info) == 0 &&
+		    info.state == RDMSG_CONN_CLOSING)
+			return true;
+	}
+	return false;
+}
+
+static void
+keep_arrivals_in_order(struct rdmsg_pkt *link, struct channel *channel)
+{
+	struct channel *old;
+
+	LIST_EACH(old, &link->channels) {
+		channel_refresh(link, old);
+		if (replaces(channel, old)) {
+			rdmsg_abort(link->worker, old->conn);
+			channel_stop(link, old);
+		}
+	}
+	channel->paused = true; /* so that it does not wait for itself */
+	channel->paused =
+		has_closing_channel(link) && rdmsg_pause(link->worker, channel->conn) == 0;
+}
+
+/* The oldest first, since each of those may have failed in its turn. */
+static void
+unpause_arrivals(struct rdmsg_pkt *link)
+{
+	struct channel *channel;
+
+	LIST_EACH(channel, &link->channels) {
+		if (channel->paused && !has_closing_channel(link)) {
+			channel->paused = false;
+			rdmsg_unpause(link->worker, channel->conn);
+		}
+	}
+}
+
+static enum refusal
+check_answer(const struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg_event *event)
+{
+	const struct terms ours = dial_terms(link, channel->dial);
+	enum refusal refusal =
+		terms_agree(&ours, event->peer.data, event->peer.length, &channel->peer);
+
+	if (refusal == REFUSAL_NONE &&
+	    channel->peer.direction != direction_opposite(ours.direction))
+		return REFUSAL_DIRECTION;
+	return refusal;
+}
+
+static void
+on_connected(struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg_event *event)
+{
+	if (link->finishing)
+		return;
+	if (channel->dial != NULL) {
+		enum refusal refusal = check_answer(link, channel, event);
+
+		if (refusal != REFUSAL_NONE) {
+			note_refusal(link, channel->address, refusal);
+			rdmsg_abort(link->worker, channel->conn);
+			return;
+		}
+		dial_connected(link, channel->dial, channel->peer.lanes);
+	}
+	channel->state = CHANNEL_UP;
+	channel->sends = channel->peer.direction != RDMSG_PKT_SEND;
+	channel_refresh(link, channel);
+	keep_arrivals_in_order(link, channel);
+	link->flows_stale = true;
+	link->failure[0] = '\0';
+	PKT_COUNT(link, connects, 1);
+	publish_conns(link);
+	PKT_LOG(link, INFO, "lane %u: %s: connected to lane %u", link->terms.lane, channel->address,
+		channel->peer.lane);
+}
+
+static void
+note_close(struct rdmsg_pkt *link, const struct channel *channel, const struct rdmsg_event *event)
+{
+	uint16_t lanes;
+
+	switch (event->closed.reason) {
+	case RDMSG_REASON_FINISHED:
+	case RDMSG_REASON_ABORTED:
+		break;
+	case RDMSG_REASON_REJECTED:
+		note_refusal(link, channel->address, refusal_read(event->closed.code, &lanes));
+		break;
+	case RDMSG_REASON_NO_WORKER:
+		link_note_failure(link, channel->address,
+				  "The peer has no link for this lane and direction: check that it "
+				  "has started all its queues, and that one end sends and one "
+				  "receives.");
+		break;
+	default:
+		link_note_failure(link, channel->address, rdmsg_reason_text(event->closed.reason));
+	}
+}
+
+static void
+on_closed(struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg_event *event)
+{
+	bool was_up = channel->state != CHANNEL_OPENING;
+
+	count_delivered(link, channel, event->closed.delivered);
+	PKT_COUNT(link, tx_in_doubt, channel->accepted - channel->delivered);
+	PKT_COUNT(link, disconnects, was_up);
+	if (channel->dial == NULL || dial_closed(link, channel->dial, event, was_up))
+		note_close(link, channel, event);
+	flows_forget(link, channel);
+	channel_free(channel);
+	unpause_arrivals(link);
+	publish_conns(link);
+}
+
+void
+channel_handle(struct rdmsg_pkt *link, const struct rdmsg_event *event)
+{
+	struct channel *channel = (struct channel *)(uintptr_t)event->user;
+
+	if (event->type == RDMSG_EVENT_REQUEST) {
+		on_request(link, event);
+	} else if (event->type == RDMSG_EVENT_WORKER_FAILED) {
+		link_note_failure(link, "worker", rdmsg_reason_text(event->closed.reason));
+		link->finishing = true;
+		link->failed = true;
+	} else if (channel == NULL) {
+		return; /* a request that was refused */
+	} else if (event->type == RDMSG_EVENT_CONNECTED) {
+		on_connected(link, channel, event);
+	} else if (event->type == RDMSG_EVENT_FINISHED) {
+		channel_finish(link, channel);
+	} else if (event->type == RDMSG_EVENT_CLOSED) {
+		on_closed(link, channel, event);
+	}
+}
