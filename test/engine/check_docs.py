@@ -123,7 +123,36 @@ def storage(program):
     assert "resumed" in storage_pair(program, "shm,resume=on,fault_cut=each:20", at_once=True)
 
 
+def tap(program):
+    """The collector stalls on its full pipe and is then killed, and the tap goes on regardless."""
+    *start, _ = with_eal_options(program)
+    address = f"tap-test-{os.getpid()}"
+    with contextlib.ExitStack() as stack:
+        def run(*words):
+            process = stack.enter_context(subprocess.Popen(
+                [*start, *words, address], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                text=True))
+            stack.callback(process.kill)
+            return process
+
+        collector = run("--", "shm", "collect")
+        assert any("listening on" in line for line in collector.stderr)
+        tapping = run("--vdev", "net_null0,size=1500", "--", "shm", "tap")
+        assert {collector.stdout.readline() for _ in range(1000)} == {"port 0: 512 of 1500 bytes\n"}
+        while "pipe_write" not in Path(f"/proc/{collector.pid}/wchan").read_text():
+            assert collector.poll() is None
+            time.sleep(0.01)
+        collector.kill()
+        assert any(address in line for line in tapping.stderr)
+        tapping.terminate()
+        output, errors = tapping.communicate(timeout=DEADLINE)
+        assert tapping.returncode == 0, errors
+
+    count = {name: int(value) for name, value in map(str.split, output.splitlines())}
+    assert count["forwarded"] == count["tx_offered"] > count["tx_packets"] >= 1000, count
+
+
 if __name__ == "__main__":
     checks = {check.__name__: check
-              for check in (update_reference, reference, guide, echo, storage)}
+              for check in (update_reference, reference, guide, echo, storage, tap)}
     checks[sys.argv[1]](*sys.argv[2:])

@@ -51,3 +51,8 @@ test('roce_guide', check_docs,
 )
 test('storage', check_docs, args: ['storage', storage_example], suite: 'doc', timeout: 240)
 test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)
+test('pipelines_guide', check_docs,
+    args: ['guide', doc_dir / 'pipelines.md', doc_dir / 'examples'],
+    suite: 'doc',
+)
+test('tap', check_docs, args: ['tap', tap_example], suite: 'doc', timeout: 120)
