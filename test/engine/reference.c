@@ -4,7 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <rdmsg.h>
+#include <rdmsg_pkt.h>
+
+static void
+print_option(const struct rdmsg_option_info *info)
+{
+	printf("| `%s` | %s | %s | %s |\n", info->name, info->default_value, info->range,
+	       info->help);
+}
 
 static void
 print_options(const char *driver)
@@ -14,8 +21,7 @@ print_options(const char *driver)
 	printf("| Option | Default | Takes | Meaning |\n|---|---|---|---|\n");
 	for (unsigned int i = 0; rdmsg_option_describe(NULL, i, &info) == 0; i++)
 		if (strcmp(info.driver != NULL ? info.driver : "", driver) == 0)
-			printf("| `%s` | %s | %s | %s |\n", info.name, info.default_value,
-			       info.range, info.help);
+			print_option(&info);
 }
 
 static void
@@ -42,6 +48,20 @@ print_counters(void)
 		printf("| `%s` | %s |\n", name, help);
 }
 
+static void
+print_packet_links(void)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	const char *name, *help;
+
+	printf("\n## Packet links\n\n| Option | Default | Takes | Meaning |\n|---|---|---|---|\n");
+	for (unsigned int i = 0; rdmsg_pkt_option_describe(NULL, i, &info) == 0; i++)
+		print_option(&info);
+	printf("\n| Counter | Meaning |\n|---|---|\n");
+	for (unsigned int i = 0; (name = rdmsg_pkt_counter_describe(i, &help)) != NULL; i++)
+		printf("| `%s` | %s |\n", name, help);
+}
+
 int
 main(void)
 {
@@ -62,5 +82,6 @@ main(void)
 	}
 	print_reasons();
 	print_counters();
+	print_packet_links();
 	return EXIT_SUCCESS;
 }
