@@ -50,6 +50,7 @@ rdmsg_private_dep = declare_dependency(
 )
 
 subdir('lib/node')
+subdir('drivers/net')
 subdir('app')
 subdir('doc/examples')
 if get_option('tests')

@@ -4,7 +4,7 @@
 from .links import Memif, Veth
 from .model import BANDWIDTH, LATENCY, RATE, Case, Group
 from .rdmsg import Rdmsg, Roce
-from .testpmd import Testpmd
+from .testpmd import Testpmd, TestpmdOverRdmsg
 from .ucx import Ucx
 
 PING_PONG = ("ucp_am_lat", "tag_lat")
@@ -48,5 +48,12 @@ VETH = Group("veth", "The roce driver on AF_PACKET against UCX on TCP, both over
          Ucx(*STREAM, transports="tcp", link=Veth())),
 ))
 
-GROUPS = [SHM, ROCE, VETH]
+OVER_MEMIF = Testpmd(Memif(), name="memif")
+
+ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and over net_memif.", (
+    Case("eth-64", "64 B packets", 64, RATE, TestpmdOverRdmsg(), OVER_MEMIF),
+    Case("eth-1500", "1,500 B packets", 1500, RATE, TestpmdOverRdmsg(), OVER_MEMIF),
+))
+
+GROUPS = [SHM, ROCE, VETH, ETHDEV]
 CASES = [case for group in GROUPS for case in group.cases]

@@ -21,6 +21,7 @@ class End:
     interface: str = "lo"
     kernel_ip: str = "127.0.0.1"
     vdev: str = ""  # the DPDK port
+    eal: Sequence[str] = ()  # what else EAL needs for that port
 
 
 class Link:

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sorts and checks device arguments. rte_kvargs would take an IPv6 address for a list. */
+#include <ctype.h>
+#include <strings.h>
+
+#include <rte_errno.h>
+#include <rte_string_fns.h>
+
+#include <rdmsg_pkt.h>
+
+#include "devargs.h"
+#include "log.h"
+
+/* A queue has few connections and short messages, and lives on an ordinary application's pool. */
+#define ENGINE_DEFAULTS "max_conns=16,max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
+
+struct sorting {
+	struct devargs *args;
+	const char *name;
+	const char *via;
+	char engine_options[DEVARGS_MAX];
+};
+
+static char *
+without_spaces(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length > 0 && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	return text + strspn(text, " \t");
+}
+
+/* No list can overflow, since each is a part of the arguments. */
+static void
+append_pair(char list[DEVARGS_MAX], const char *key, const char *value)
+{
+	size_t used = strlen(list);
+
+	snprintf(list + used, DEVARGS_MAX - used, "%s%s%s%s", used > 0 ? "," : "", key,
+		 value != NULL ? "=" : "", value != NULL ? value : "");
+}
+
+static bool
+is_link_option(const char *key)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+
+	for (unsigned int i = 0; rdmsg_pkt_option_describe(NULL, i, &info) == 0; i++)
+		if (strcasecmp(key, info.name) == 0)
+			return true;
+	return false;
+}
+
+static int
+take_address(struct sorting *sorting, const char *key, const char *value)
+{
+	struct devargs *args = sorting->args;
+
+	if (args->address[0] != '\0')
+		return net_fail(EINVAL, sorting->name,
+				"A port has one address: give either listen or connect, once.");
+	args->listens = strcasecmp(key, "listen") == 0;
+	rte_strscpy(args->address, value, sizeof(args->address));
+	return 0;
+}
+
+static int
+take_mac(struct sorting *sorting, const char *key, const char *value)
+{
+	if (rte_ether_unformat_addr(value, &sorting->args->mac) < 0 ||
+	    !rte_is_valid_assigned_ether_addr(&sorting->args->mac))
+		return net_fail(EINVAL, sorting->name,
+				"%s cannot be '%.40s': give a unicast address, such as "
+				"02:00:00:00:00:01.",
+				key, value);
+	return 0;
+}
+
+static int
+take_via(struct sorting *sorting, const char *key __rte_unused, const char *value)
+{
+	sorting->via = value;
+	return 0;
+}
+
+static const struct {
+	const char *key;
+	const char *takes;
+	int (*take)(struct sorting *sorting, const char *key, const char *value);
+} own_keys[] = {
+	{"listen", "ADDRESS", take_address},
+	{"connect", "ADDRESS", take_address},
+	{"via", "DRIVER", take_via},
+	{"mac", "XX:XX:XX:XX:XX:XX", take_mac},
+};
+
+static int
+take_pair(struct sorting *sorting, char *pair)
+{
+	const char *key = without_spaces(strsep(&pair, "="));
+	const char *value = pair != NULL ? without_spaces(pair) : NULL;
+
+	for (size_t i = 0; i < RTE_DIM(own_keys); i++) {
+		if (strcasecmp(key, own_keys[i].key) != 0)
+			continue;
+		if (value == NULL || value[0] == '\0')
+			return net_fail(EINVAL, sorting->name, "%s has no value: write %s=%s.", key,
+					key, own_keys[i].takes);
+		return own_keys[i].take(sorting, key, value);
+	}
+	if (key[0] != '\0' || value != NULL)
+		append_pair(is_link_option(key) ? sorting->args->link_options
+						: sorting->engine_options,
+			    key, value);
+	return 0;
+}
+
+static int
+fail_in_engine(const char *name)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	char keys[DEVARGS_MAX] = "";
+
+	for (size_t i = 0; i < RTE_DIM(own_keys); i++)
+		append_pair(keys, own_keys[i].key, NULL);
+	for (unsigned int i = 0; rdmsg_pkt_option_describe(NULL, i, &info) == 0; i++)
+		append_pair(keys, info.name, NULL);
+	return net_fail(EINVAL, name, "%s The port's own keys are %s.", rdmsg_last_error(), keys);
+}
+
+int
+devargs_parse(struct devargs *args, const char *name, const char *text)
+{
+	struct sorting sorting = {.args = args, .name = name, .via = "shm"};
+	char copy[DEVARGS_MAX];
+
+	*args = (struct devargs){0};
+	rte_eth_random_addr(args->mac.addr_bytes);
+	if (rte_strscpy(copy, text != NULL ? text : "", sizeof(copy)) < 0)
+		return net_fail(EINVAL, name,
+				"The arguments are too long: keep them under %d characters.",
+				DEVARGS_MAX);
+	for (char *rest = copy; rest != NULL;)
+		if (take_pair(&sorting, strsep(&rest, ",")) < 0)
+			return -EINVAL;
+	snprintf(args->engine_spec, sizeof(args->engine_spec), "%s," ENGINE_DEFAULTS ",%s",
+		 sorting.via, sorting.engine_options);
+	if (rdmsg_spec_check(args->engine_spec) < 0)
+		return fail_in_engine(name);
+	if (rdmsg_pkt_options_check(args->link_options) < 0)
+		return net_fail_as_library(name);
+	if (args->address[0] == '\0')
+		return net_fail(EINVAL, name,
+				"The port has no address: give listen=ADDRESS at one end, and "
+				"connect=ADDRESS at the other.");
+	return 0;
+}

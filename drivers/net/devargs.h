@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A port's device arguments, sorted by whom they are for. */
+#ifndef RDMSG_NET_DEVARGS_H
+#define RDMSG_NET_DEVARGS_H
+
+#include <stdbool.h>
+
+#include <rte_ether.h>
+
+#define DEVARGS_MAX 768
+#define NET_FRAME_MAX 16384
+
+struct devargs {
+	bool listens;
+	struct rte_ether_addr mac;
+	char address[DEVARGS_MAX];
+	char link_options[DEVARGS_MAX];
+	char engine_spec[2 * DEVARGS_MAX];
+};
+
+/* Logs what is wrong, under the port's name, and then returns -EINVAL. */
+int devargs_parse(struct devargs *args, const char *name, const char *text);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The thread that looks after the queues which nobody polls, and after the link's status. */
+#include <rte_alarm.h>
+#include <rte_cycles.h>
+
+#include "port.h"
+
+#define PERIOD_US 1000
+
+bool
+keeper_set_link(struct rte_eth_dev *dev, bool up)
+{
+	const struct rte_eth_link link = {
+		.link_speed = up ? RTE_ETH_SPEED_NUM_UNKNOWN : RTE_ETH_SPEED_NUM_NONE,
+		.link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
+		.link_autoneg = RTE_ETH_LINK_FIXED,
+		.link_status = up ? RTE_ETH_LINK_UP : RTE_ETH_LINK_DOWN,
+	};
+
+	return rte_eth_linkstatus_set(dev, &link) == 0;
+}
+
+/* On EAL's interrupt thread, so that a callback may take its time, or stop the port. */
+static void
+announce_link(void *dev)
+{
+	rte_eth_dev_callback_process(dev, RTE_ETH_EVENT_INTR_LSC, NULL);
+}
+
+static void
+keep(void *arg)
+{
+	struct port *port = arg;
+
+	while (!__atomic_load_n(&port->keeper_must_end, __ATOMIC_RELAXED)) {
+		bool up = true;
+
+		for (unsigned int i = 0; i < port->running_count; i++) {
+			queue_tend(port->running[i]);
+			up &= rdmsg_pkt_conns(port->running[i]->link) > 0;
+		}
+		if (keeper_set_link(port->dev, up) && port->dev->data->dev_conf.intr_conf.lsc &&
+		    rte_eal_alarm_set(1, announce_link, port->dev) < 0)
+			NET_LOG(ERR, port->name,
+				"A change of the link cannot be announced: free some memory.");
+		rte_delay_us_sleep(PERIOD_US);
+	}
+}
+
+int
+keeper_start(struct port *port)
+{
+	int rc;
+
+	port->keeper = (struct compat_thread){.run = keep, .arg = port};
+	port->keeper_must_end = false;
+	rc = compat_control_thread_create(&port->keeper, "rdmsg-keeper");
+	if (rc < 0)
+		return net_fail(-rc, port->name,
+				"A thread cannot be started (%s): raise the limit on processes.",
+				rte_strerror(-rc));
+	return 0;
+}
+
+void
+keeper_stop(struct port *port)
+{
+	__atomic_store_n(&port->keeper_must_end, true, __ATOMIC_RELAXED);
+	pthread_join(port->keeper.id, NULL);
+	rte_eal_alarm_cancel(announce_link, port->dev);
+	keeper_set_link(port->dev, false);
+}

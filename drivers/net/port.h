@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A net_rdmsg port. It has an engine, a link for each queue and a keeper only while it is started,
+ * so a stopped port holds no mbuf, and starting it again recovers from a failed device.
+ */
+#ifndef RDMSG_NET_PORT_H
+#define RDMSG_NET_PORT_H
+
+#include <ethdev_driver.h>
+#include <rte_errno.h>
+
+#include "devargs.h"
+#include "dpdk_compat.h"
+#include "log.h"
+#include "queue.h"
+
+#define QUEUES_MAX 128 /* in each direction */
+#define COUNTERS_MAX 192
+/* The least with which a worker can receive, and all that a Tx queue's worker gets for that. */
+#define RX_MBUFS_MIN 128
+
+struct traffic {
+	uint64_t packets;
+	uint64_t bytes;
+};
+
+/* The sum of a port's queues. The links' counters come first, and then the engine's. */
+struct tally {
+	uint64_t counters[COUNTERS_MAX];
+	struct traffic rx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
+	struct traffic tx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
+};
+
+struct port_stats {
+	struct tally
+		offset; /* what earlier starts counted, less what was there at the last reset */
+	uint64_t missed; /* received, and thrown away by a stop */
+	unsigned int count;
+	unsigned int link_count;
+	bool is_gauge[COUNTERS_MAX];
+	struct rte_eth_xstat_name names[COUNTERS_MAX];
+};
+
+struct port {
+	struct rte_eth_dev *dev;
+	const char *name;
+	struct devargs args;
+	struct rdmsg *engine;
+	struct rte_mempool *copy_pool; /* for batches and copies */
+	struct rte_mempool *credit_pool; /* what Tx queues receive their credits into */
+	struct queue *running[2 * QUEUES_MAX]; /* those with a link: Rx first */
+	unsigned int running_count;
+	struct compat_thread keeper;
+	bool keeper_must_end;
+	struct port_stats stats;
+};
+
+static inline struct port *
+port_of(const struct rte_eth_dev *dev)
+{
+	return dev->data->dev_private;
+}
+
+/* port.c */
+int port_start(struct rte_eth_dev *dev);
+int port_stop(struct rte_eth_dev *dev);
+
+/* pools.c. Creation needs the engine, and freeing needs it closed. */
+int pools_create(struct port *port);
+void pools_free(struct port *port);
+int pools_register(struct port *port);
+void pools_stop_watching(struct port *port);
+
+/* keeper.c */
+int keeper_start(struct port *port);
+void keeper_stop(struct port *port);
+/* Returns whether that was a change. */
+bool keeper_set_link(struct rte_eth_dev *dev, bool up);
+
+/* stats.c */
+void stats_name_counters(struct port *port);
+/* Keeps the counts of links that are about to be destroyed. */
+void stats_retire(struct port *port);
+int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *stats);
+int stats_reset(struct rte_eth_dev *dev);
+int xstats_get(struct rte_eth_dev *dev, struct rte_eth_xstat *xstats, unsigned int n);
+int xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names, unsigned int n);
+
+#endif

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A port's arguments and control calls, its link, and its life from plugging to removal. */
+#include <rte_dev.h>
+
+#include "fixture.h"
+
+static void
+refused(void **state)
+{
+	const char *const *row = *state;
+
+	assert_int_not_equal(plug_raw("net_rdmsg_bad", row[0]), 0);
+	assert_contains(logged(), row[1]);
+	assert_int_equal(rte_eth_dev_count_avail(), 0);
+}
+
+#define REFUSED(name, args, words) \
+	CASE_WITH(refuses_##name, refused, __extension__({ \
+			  static const char *const row[] = {args, words}; \
+			  row; \
+		  }))
+
+REFUSED(no_address, "via=shm", "give listen=ADDRESS at one end")
+REFUSED(two_addresses, "listen=a,connect=b", "either listen or connect")
+REFUSED(an_empty_address, "connect", "write connect=ADDRESS")
+REFUSED(an_unknown_driver, "via=pigeon,listen=a", "There is no driver 'pigeon'")
+REFUSED(an_unknown_key, "lissen=a", "own keys are listen,connect,via,mac,slow")
+REFUSED(a_bad_engine_value, "listen=a,window=wide", "window")
+REFUSED(a_bad_link_value, "listen=a,slow=panic", "hold, drop")
+REFUSED(a_multicast_mac, "listen=a,mac=01:00:5e:00:00:01", "give a unicast address")
+
+/* The ports are not started, so nothing is bound or dialled. */
+CASE(takes_keys_as_people_type_them)
+{
+	assert_int_equal(plug_raw("net_rdmsg_a", "via=verbs,listen=[::1]:7000,Max-Conns=4"), 0);
+	assert_int_equal(plug_raw("net_rdmsg_b", " Connect = 127.0.0.1:7000, VIA=verbs,metadata,"),
+			 0);
+}
+
+CASE(has_a_mac_an_mtu_and_no_filter)
+{
+	struct rte_ether_addr mac, other = {{2, 0, 0, 0, 0, 9}};
+	uint16_t mtu;
+
+	assert_int_equal(plug("listen", "mac=02:00:00:00:00:07", &listener), 0);
+	start(listener, 1, 1);
+	assert_int_equal(rte_eth_macaddr_get(listener, &mac), 0);
+	assert_memory_equal(mac.addr_bytes, "\2\0\0\0\0\7", sizeof(mac));
+	assert_int_equal(rte_eth_dev_default_mac_addr_set(listener, &other), 0);
+	assert_int_equal(rte_eth_macaddr_get(listener, &mac), 0);
+	assert_memory_equal(&mac, &other, sizeof(mac));
+	assert_int_equal(rte_eth_dev_set_mtu(listener, 9000), 0);
+	assert_int_equal(rte_eth_dev_set_mtu(listener, 20000), -EINVAL);
+	assert_int_equal(rte_eth_dev_get_mtu(listener, &mtu), 0);
+	assert_int_equal(mtu, 9000);
+	assert_int_equal(rte_eth_promiscuous_disable(listener), 0);
+	assert_int_equal(rte_eth_promiscuous_enable(listener), 0);
+}
+
+CASE(a_failed_start_says_why_and_can_be_repeated)
+{
+	uint16_t rival;
+
+	assert_int_equal(plug("listen", "", &listener), 0);
+	assert_int_equal(plug("listen", "", &rival), 0);
+	assert_int_equal(rte_eth_dev_configure(rival, 1, 1, &(struct rte_eth_conf){0}), 0);
+	assert_int_equal(rte_eth_dev_start(rival), -EINVAL);
+	assert_contains(logged(), "Rx queue 0 is not set up");
+	start(listener, 1, 1);
+	configure(rival, 2, 2);
+	assert_int_equal(rte_eth_dev_start(rival), -EADDRINUSE);
+	assert_int_equal(rte_eth_dev_stop(listener), 0);
+	assert_int_equal(rte_eth_dev_start(rival), 0);
+}
+
+static int
+count_change(uint16_t port __rte_unused, enum rte_eth_event_type type __rte_unused, void *changes,
+	     void *result __rte_unused)
+{
+	__atomic_fetch_add((unsigned int *)changes, 1, __ATOMIC_RELAXED);
+	return 0;
+}
+
+CASE(the_link_follows_the_peer_with_nobody_polling)
+{
+	static unsigned int changes;
+
+	assert_int_equal(plug("connect", "", &dialler), 0);
+	rte_eth_dev_callback_register(dialler, RTE_ETH_EVENT_INTR_LSC, count_change, &changes);
+	start(dialler, 2, 2);
+	WAIT_UNTIL(xstat(dialler, "dials") > 8);
+	assert_false(is_up(dialler));
+	for (unsigned int round = 0; round < 2; round++) {
+		assert_int_equal(plug("listen", "", &listener), 0);
+		start(listener, 2, 2);
+		WAIT_UNTIL(__atomic_load_n(&changes, __ATOMIC_RELAXED) == 2 * round + 1);
+		assert_true(is_up(dialler));
+		assert_int_equal(xstat(dialler, "conns"), 4);
+		unplug(listener);
+		WAIT_UNTIL(__atomic_load_n(&changes, __ATOMIC_RELAXED) == 2 * round + 2);
+		assert_false(is_up(dialler));
+	}
+	WAIT_UNTIL(rte_eth_dev_callback_unregister(dialler, RTE_ETH_EVENT_INTR_LSC, count_change,
+						   &changes) == 0);
+}
+
+CASE(a_stopped_port_holds_nothing_and_takes_other_queues)
+{
+	join("", 1, 1);
+	for (uint16_t queues = 3; queues > 0; queues--) {
+		assert_int_equal(rte_eth_dev_stop(listener), 0);
+		assert_int_equal(rte_eth_dev_stop(dialler), 0);
+		assert_false(is_up(dialler));
+		assert_int_equal(rte_mempool_in_use_count(source.pool), 0);
+		start(dialler, queues, queues);
+		start(listener, queues, queues);
+		send_frame(dialler, queues - 1, make_frame(queues, 100));
+		expect_frame(listener, queues - 1, queues, 100);
+	}
+	assert_int_equal(stats_of(listener).ipackets, 3);
+	assert_int_equal(stats_of(dialler).obytes, 300);
+}
+
+CASE(a_closed_port_can_be_removed)
+{
+	struct rte_eth_dev_info info;
+
+	join("", 2, 2);
+	send_frame(dialler, 1, make_frame(1, 9000));
+	assert_int_equal(rte_eth_dev_info_get(listener, &info), 0);
+	assert_int_equal(rte_eth_dev_stop(listener), 0);
+	assert_int_equal(rte_eth_dev_close(listener), 0);
+	assert_int_equal(rte_dev_remove(info.device), 0);
+	WAIT_UNTIL(!is_up(dialler));
+}

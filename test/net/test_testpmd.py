@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The plug-in in stock testpmd processes."""
+
+import os
+import re
+import subprocess
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+import captures
+from rdmsg_compare import testpmd
+from rdmsg_compare.links import End
+from rdmsg_compare.plugin import staged_plugin
+from rdmsg_compare.process import running
+
+BUILD = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def sanitizer_environment(plugin):
+    """ASan's runtime must come first, and testpmd's own leaks are not ours."""
+    runtime = re.search(r"/\S*libasan\S*", subprocess.check_output(["ldd", plugin], text=True))
+    options = os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0:verify_asan_link_order=0"
+    return {"LD_PRELOAD": runtime[0], "ASAN_OPTIONS": options} if runtime else {}
+
+
+class Pmd:
+    """An interactive testpmd, whose port 0 is net_rdmsg."""
+
+    def __init__(self, process):
+        self.process = process
+        process.await_ready(testpmd.has_prompt, "did not start")
+
+    def run(self, command):
+        before = len(self.process.output())
+        self.process.type(command)
+        self.until(lambda: "testpmd>" in self.process.output()[before:].partition("\n")[2])
+        return self.process.output()[before:]
+
+    def until(self, condition):
+        self.process.await_ready(lambda _: condition(), "never got there")
+
+    def await_link(self, state):
+        self.until(lambda: re.search(rf"rdmsg +{state} ", self.run("show port summary 0")))
+
+    def xstats(self):
+        pairs = re.findall(r"^(\w+): (\d+)$", self.run("show port xstats 0"), re.M)
+        return {name: int(value) for name, value in pairs}
+
+    def quit(self):
+        self.process.type("quit")
+        self.process.await_success(0)
+
+
+@pytest.fixture
+def start():
+    address = f"testpmd-{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        plugin = stack.enter_context(staged_plugin(BUILD))
+
+        def start_one(role, *options, keys="", also=()):
+            cpu = CPUS[0 if role == "listen" else -1]
+            end = End(vdev=f"net_rdmsg0,{role}={address},timeout=1min,redial=20ms,{keys}",
+                      eal=["-d", str(plugin)])
+            launch = testpmd.launch(end, cpu, *options, more_vdevs=also)
+            launch.env.update(sanitizer_environment(plugin))
+            return Pmd(stack.enter_context(running(launch, cpu)))
+        yield start_one
+
+
+def test_a_capture_comes_out_frame_for_frame(start, tmp_path):
+    frames = captures.make_frames(2000)
+    captures.write(tmp_path / "in.pcap", frames)
+    options = "--no-flush-rx", "--max-pkt-len=9018"
+    receiver = start("listen", *options, also=[f"net_pcap0,tx_pcap={tmp_path}/out.pcap"])
+    sender = start("connect", *options, keys="via=shm",
+                   also=[f"net_pcap0,rx_pcap={tmp_path}/in.pcap"])
+    receiver.run("start")
+    # Otherwise testpmd itself drops what a port does not take at once.
+    sender.run("set burst tx delay 100 retry 1000000")
+    sender.run("set fwd io retry")
+    sender.run("start")
+    sender.until(lambda: sender.xstats()["tx_delivered"] == len(frames))
+    sender.quit()
+    receiver.quit()
+    assert captures.difference(frames, captures.read(tmp_path / "out.pcap")) is None
+
+
+@pytest.mark.parametrize("survivor, victim, slow", [("connect", "listen", "drop"),
+                                                    ("listen", "connect", "hold")])
+def test_every_frame_is_accounted_for_when_the_receiver_is_killed(start, survivor, victim, slow):
+    sender = start(survivor, "--forward-mode=txonly", "--auto-start", keys=f"slow={slow}")
+    first = start(victim, "--forward-mode=rxonly", "--auto-start")
+    sender.await_link("up")
+    first.until(lambda: first.xstats()["rx_packets"] > 10000)
+    # Its count dies with it, so that is read first. The sender keeps going.
+    first.run("stop")
+    received = first.xstats()["rx_packets"]
+    sender.until(lambda: sender.xstats()["tx_in_flight"] > 0)
+    first.process.child.kill()
+    sender.await_link("down")
+
+    second = start(victim, "--forward-mode=rxonly", "--auto-start")
+    sender.await_link("up")
+    second.until(lambda: second.xstats()["rx_packets"] > 10000)
+    sent = int(re.findall(r"TX-packets: (\d+)", sender.run("stop"))[0])
+    sender.until(lambda: sender.xstats()["tx_in_flight"] == 0)
+    ledger = sender.xstats()
+    received += second.xstats()["rx_packets"]
+
+    assert sender.process.output().count("link state change event") == 3
+    assert sent == ledger["tx_delivered"] + ledger["tx_in_doubt"]
+    assert ledger["tx_offered"] == sent + ledger["tx_dropped"]
+    assert (ledger["tx_dropped"] > 0) == (slow == "drop")
+    assert 0 < ledger["tx_in_doubt"] < 2000
+    assert ledger["tx_delivered"] <= received <= sent
+    sender.quit()
+
+
+def test_testpmd_reconfigures_and_unplugs_the_port(start):
+    receiver = start("listen", "--forward-mode=rxonly", "--rxq=4", "--txq=4", "--auto-start")
+    sender = start("connect", "--forward-mode=txonly", "--txpkts=2000,2000,2000,2000,1000")
+    for command in ["port stop 0", "port config all rxq 4", "port config all txq 4",
+                    "port config mtu 0 9000", "mac_addr set 0 02:00:00:00:00:05",
+                    "set promisc 0 off", "port start 0", "start"]:
+        assert not re.search("fail|error|invalid|bad", sender.run(command), re.I)
+    receiver.until(lambda: all(receiver.xstats()[f"rx_q{q}_packets"] for q in range(4)))
+    for command in ["stop", "port stop 0", "port close 0", "device detach net_rdmsg0"]:
+        sender.run(command)
+    receiver.await_link("down")
+    counts = receiver.xstats()
+    assert counts["rx_good_bytes"] == 9000 * counts["rx_good_packets"]
+    sender.quit()
+    receiver.quit()

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Every queue on a thread of its own, which pauses so that the keeper takes over again and again.
+ */
+#include <pthread.h>
+
+#include "fixture.h"
+
+#define QUEUES 2
+#define FRAMES 20000
+#define BURSTS_BETWEEN_PAUSES 8
+#define LONGEST_PAUSE_US 2500
+
+struct poller {
+	pthread_t thread;
+	uint16_t port;
+	uint16_t queue;
+	uint64_t done;
+	uint64_t wrong;
+};
+
+static uint16_t
+length_of(uint64_t number)
+{
+	return number % 7 == 0 ? 1500 : 64;
+}
+
+static void
+pause_now_and_then(uint64_t *random, bool idle)
+{
+	if (test_random(random) % BURSTS_BETWEEN_PAUSES == 0)
+		usleep(test_random(random) % LONGEST_PAUSE_US);
+	else if (idle)
+		usleep(10);
+}
+
+static void *
+transmit(void *arg)
+{
+	struct poller *poller = arg;
+	uint64_t random = poller->queue, deadline = test_now_ns() + PATIENCE_NS;
+	struct rte_mbuf *frames[BURST];
+
+	while (poller->done < FRAMES && test_now_ns() < deadline) {
+		uint16_t n = RTE_MIN(FRAMES - poller->done, (uint64_t)BURST), sent;
+
+		if (rte_pktmbuf_alloc_bulk(source.pool, frames, n) != 0)
+			continue;
+		for (uint64_t i = 0, number = poller->done; i < n; i++, number++)
+			memcpy(rte_pktmbuf_append(frames[i], length_of(number)), &number,
+			       sizeof(number));
+		sent = rte_eth_tx_burst(poller->port, poller->queue, frames, n);
+		rte_pktmbuf_free_bulk(frames + sent, n - sent);
+		poller->done += sent;
+		pause_now_and_then(&random, sent == 0);
+	}
+	return NULL;
+}
+
+static void *
+receive(void *arg)
+{
+	struct poller *poller = arg;
+	uint64_t random = ~poller->queue, deadline = test_now_ns() + PATIENCE_NS;
+	struct rte_mbuf *frames[BURST];
+
+	while (poller->done < FRAMES && test_now_ns() < deadline) {
+		uint16_t n = rte_eth_rx_burst(poller->port, poller->queue, frames, BURST);
+
+		for (uint16_t i = 0; i < n; i++, poller->done++)
+			poller->wrong += frames[i]->pkt_len != length_of(poller->done) ||
+					 *rte_pktmbuf_mtod(frames[i], uint64_t *) != poller->done;
+		rte_pktmbuf_free_bulk(frames, n);
+		pause_now_and_then(&random, n == 0);
+	}
+	return NULL;
+}
+
+CASE(threads_and_the_keeper_lose_and_reorder_nothing)
+{
+	struct poller pollers[4 * QUEUES];
+
+	join("", QUEUES, QUEUES);
+	for (unsigned int i = 0; i < RTE_DIM(pollers); i++) {
+		pollers[i] = (struct poller){.port = i & 1 ? listener : dialler, .queue = i / 4};
+		assert_int_equal(pthread_create(&pollers[i].thread, NULL,
+						i & 2 ? transmit : receive, &pollers[i]),
+				 0);
+	}
+	WAIT_UNTIL(stats_of(listener).ipackets > 0);
+	for (unsigned int i = 0; i < RTE_DIM(pollers); i++)
+		pthread_join(pollers[i].thread, NULL);
+	for (unsigned int i = 0; i < RTE_DIM(pollers); i++) {
+		assert_int_equal(pollers[i].done, FRAMES);
+		assert_int_equal(pollers[i].wrong, 0);
+	}
+	assert_ledger(dialler, (uint64_t)QUEUES * FRAMES, (uint64_t)QUEUES * FRAMES, 0, 0);
+}
