@@ -120,13 +120,14 @@ static int
 fail_in_engine(const char *name)
 {
 	struct rdmsg_option_info info = {.size = sizeof(info)};
-	char keys[DEVARGS_MAX] = "";
+	char keys[DEVARGS_MAX] = "", sentence[RDMSG_ERROR_SIZE];
 
+	rte_strscpy(sentence, rdmsg_last_error(), sizeof(sentence));
 	for (size_t i = 0; i < RTE_DIM(own_keys); i++)
 		append_pair(keys, own_keys[i].key, NULL);
 	for (unsigned int i = 0; rdmsg_pkt_option_describe(NULL, i, &info) == 0; i++)
 		append_pair(keys, info.name, NULL);
-	return net_fail(EINVAL, name, "%s The port's own keys are %s.", rdmsg_last_error(), keys);
+	return net_fail(EINVAL, name, "%s The port's own keys are %s.", sentence, keys);
 }
 
 int

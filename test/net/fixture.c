@@ -197,7 +197,7 @@ warm_up(void **state __rte_unused)
 {
 	source.pool = test_pool_create(POOL_MBUFS, 250, RTE_MBUF_DEFAULT_BUF_SIZE);
 	source.stray_pool = test_pool_create(1024, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
-	join("", 1, 1);
+	join("metadata=on", 1, 1);
 	unplug(dialler);
 	unplug(listener);
 	return 0;
