@@ -4,6 +4,7 @@
 
 #include <rte_dev.h>
 #include <rte_malloc.h>
+#include <rte_mbuf_pool_ops.h>
 
 #include "fixture.h"
 #include "support/pool.h"
@@ -195,6 +196,7 @@ begin(void **state __rte_unused)
 static int
 warm_up(void **state __rte_unused)
 {
+	assert_int_equal(rte_mbuf_set_user_mempool_ops(SLEEPING_POOL), 0);
 	source.pool = test_pool_create(POOL_MBUFS, 250, RTE_MBUF_DEFAULT_BUF_SIZE);
 	source.stray_pool = test_pool_create(1024, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 	join("metadata=on", 1, 1);

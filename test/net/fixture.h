@@ -12,6 +12,7 @@
 
 #define PATIENCE_NS (60 * UINT64_C(1000000000))
 #define BURST 32
+#define SLEEPING_POOL "test_sleeping"
 
 #define WAIT_UNTIL(condition) \
 	for (uint64_t until_ = test_now_ns() + PATIENCE_NS; !(condition); usleep(200)) \

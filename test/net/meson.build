@@ -9,6 +9,7 @@ endif
 ethdev_test = executable('ethdev_test',
     'control.c',
     'fixture.c',
+    'sleeping_pool.c',
     'threads.c',
     'traffic.c',
     link_whole: net_rdmsg_objects,

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A mempool handler for more threads than CPUs. DPDK's own spins on a thread that was preempted,
+ * and TSan cannot see how it orders them.
+ */
+#include <pthread.h>
+
+#include <rte_mempool.h>
+
+#include "fixture.h"
+
+struct heap {
+	pthread_mutex_t lock;
+	unsigned int count;
+	void *objects[];
+};
+
+static int
+heap_create(struct rte_mempool *pool)
+{
+	struct heap *heap = test_zeroed(sizeof(*heap) + pool->size * sizeof(void *));
+
+	pool->pool_data = heap;
+	return -pthread_mutex_init(&heap->lock, NULL);
+}
+
+static void
+heap_destroy(struct rte_mempool *pool)
+{
+	free(pool->pool_data);
+}
+
+static int
+heap_put(struct rte_mempool *pool, void *const *objects, unsigned int n)
+{
+	struct heap *heap = pool->pool_data;
+
+	pthread_mutex_lock(&heap->lock);
+	if (heap->count + n > pool->size)
+		rte_panic("An mbuf was freed twice.\n");
+	memcpy(heap->objects + heap->count, objects, n * sizeof(void *));
+	heap->count += n;
+	pthread_mutex_unlock(&heap->lock);
+	return 0;
+}
+
+static int
+heap_get(struct rte_mempool *pool, void **objects, unsigned int n)
+{
+	struct heap *heap = pool->pool_data;
+	bool enough;
+
+	pthread_mutex_lock(&heap->lock);
+	enough = heap->count >= n;
+	if (enough) {
+		heap->count -= n;
+		memcpy(objects, heap->objects + heap->count, n * sizeof(void *));
+	}
+	pthread_mutex_unlock(&heap->lock);
+	return enough ? 0 : -ENOENT;
+}
+
+static unsigned int
+heap_count(const struct rte_mempool *pool)
+{
+	struct heap *heap = pool->pool_data;
+	unsigned int count;
+
+	pthread_mutex_lock(&heap->lock);
+	count = heap->count;
+	pthread_mutex_unlock(&heap->lock);
+	return count;
+}
+
+static const struct rte_mempool_ops sleeping_ops = {
+	.name = SLEEPING_POOL,
+	.alloc = heap_create,
+	.free = heap_destroy,
+	.enqueue = heap_put,
+	.dequeue = heap_get,
+	.get_count = heap_count,
+};
+
+RTE_MEMPOOL_REGISTER_OPS(sleeping_ops)
