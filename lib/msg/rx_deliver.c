@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hands out queued messages, connection by connection. A batch is unpacked only then. */
-#include <rte_memcpy.h>
-
+#include "dev/copy.h"
 #include "msg/rx.h"
 
 void
@@ -34,6 +33,25 @@ dequeue(struct rdmsg_worker *w, struct conn *c)
 	return msg;
 }
 
+/* A function of its own, so that its loop has all the registers. Returns where it stopped. */
+static __rte_noinline const uint8_t *
+copy_out(struct rte_mbuf *const *msgs, size_t n, const uint8_t *lengths, const uint8_t *at,
+	 mbuf_rearm rearm, rdmsg_conn_t handle)
+{
+	const size_t field = rdmsg_conn_dynfield_offset;
+
+	for (size_t i = 0; i < n; i++) {
+		struct rte_mbuf *msg = msgs[i];
+		size_t length = wire_batch_length(lengths, i);
+
+		rdmsg_copy_short(buffer_payload(msg), at, length);
+		buffer_set_length(msg, rearm, length);
+		*RTE_MBUF_DYNFIELD(msg, field, rdmsg_conn_t *) = handle;
+		at += length;
+	}
+	return at;
+}
+
 /* The last message stays in the frame's own mbuf. Returns 0 only if the pool is empty. */
 static unsigned int
 unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned int room,
@@ -44,20 +62,13 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 	unsigned int count = buffer_header(frame)->count, index = c->rx.batch_index;
 	unsigned int n = RTE_MIN(room, count - index - 1);
 	const uint8_t *data = lengths + count * sizeof(rte_le16_t);
-	const uint8_t *from = data + c->rx.batch_offset, *at = from;
+	const uint8_t *from = data + c->rx.batch_offset, *at;
 	rdmsg_conn_t handle = c->handle;
 
 	if (n > 0 && unlikely(rte_mempool_get_bulk(w->stock.pool, (void **)msgs, n) != 0))
 		n = recv_stock_take_for_unpacking(w, msgs, n);
-	for (unsigned int i = 0; i < n; i++) {
-		struct rte_mbuf *msg = msgs[i];
-		uint16_t length = wire_batch_length(lengths, index++);
-
-		rte_memcpy(buffer_payload(msg), at, length);
-		buffer_set_length(msg, w->stock.rearm, length);
-		set_conn(msg, handle);
-		at += length;
-	}
+	at = copy_out(msgs, n, lengths + index * sizeof(rte_le16_t), from, w->stock.rearm, handle);
+	index += n;
 	c->rx.batch_index = index;
 	c->rx.batch_offset = at - data;
 	if (index == count - 1 && n < room) {

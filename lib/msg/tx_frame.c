@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Turns a connection's messages into chains of work requests: whole, in fragments, or in batches.
  */
-#include <rte_memcpy.h>
-
+#include "dev/copy.h"
 #include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
@@ -204,7 +203,7 @@ add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t 
 					: add_pinned_run(w, c, chain, run) > 0;
 }
 
-static void
+static __rte_noinline void
 copy_chain(uint8_t *to, const struct rte_mbuf *msg)
 {
 	for (; msg != NULL; msg = msg->next) {
@@ -213,43 +212,59 @@ copy_chain(uint8_t *to, const struct rte_mbuf *msg)
 	}
 }
 
+/* Returns how many of the waiting messages fit one batch, and its size. */
+static inline uint32_t
+measure_batch(const struct rdmsg_worker *w, const struct conn *c, uint32_t most, uint32_t *size)
+{
+	struct rte_mbuf *const *ring = c->tx.ring;
+	const uint32_t mask = w->tx_ring_mask, longest = w->limits.coalesce;
+	uint32_t at = c->tx.next, room = c->tx.fragment_size;
+
+#pragma GCC unroll 4
+	for (const uint32_t end = at + most; at != end; at++) {
+		uint32_t length = ring[at & mask]->pkt_len;
+
+		if (unlikely(length > longest || length + sizeof(rte_le16_t) > room))
+			break;
+		room -= length + sizeof(rte_le16_t);
+	}
+	*size = c->tx.fragment_size - room;
+	return at - c->tx.next;
+}
+
+/* A function of its own, so that its loop has all the registers. */
+static __rte_noinline void
+fill_batch(rte_le16_t *lengths, struct rte_mbuf *const *ring, uint32_t mask, uint32_t next,
+	   uint32_t count)
+{
+	const rte_le16_t *end = lengths + count;
+	uint8_t *at = (uint8_t *)(lengths + count);
+
+	for (; lengths != end; lengths++) {
+		const struct rte_mbuf *msg = ring[next++ & mask];
+		size_t length = msg->pkt_len;
+
+		if (likely(msg->data_len == length))
+			rdmsg_copy_short(at, rte_pktmbuf_mtod(msg, const uint8_t *), length);
+		else
+			copy_chain(at, msg);
+		*lengths = rte_cpu_to_le_16(length);
+		at += length;
+	}
+}
+
 /* Packs as many small messages as are waiting into one frame. Returns false for fewer than two. */
 static bool
 add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 {
-	struct rte_mbuf *const *ring = c->tx.ring;
-	uint32_t next = c->tx.next, mask = w->tx_ring_mask;
-	uint32_t most = RTE_MIN(chain->stop - next, tx_credits(c));
-	uint32_t count, size = 0;
+	uint32_t most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
+	uint32_t size, count = measure_batch(w, c, RTE_MIN(most, (uint32_t)UINT8_MAX), &size);
 	struct rte_mbuf *buffer;
-	rte_le16_t *lengths;
-	uint8_t *at;
 
-	most = RTE_MIN(most, (uint32_t)UINT8_MAX);
-	for (count = 0; count < most; count++) {
-		uint32_t length = ring[(next + count) & mask]->pkt_len;
-		uint32_t grown = size + sizeof(*lengths) + length;
-
-		if (length > w->limits.coalesce || grown > c->tx.fragment_size)
-			break;
-		size = grown;
-	}
 	if (count < 2 || (buffer = rte_mbuf_raw_alloc(w->tx_pool)) == NULL)
 		return false;
-
-	lengths = (rte_le16_t *)buffer_payload(buffer);
-	at = (uint8_t *)&lengths[count];
-	for (uint32_t i = 0; i < count; i++) {
-		const struct rte_mbuf *msg = ring[(next + i) & mask];
-		uint32_t length = msg->pkt_len;
-
-		lengths[i] = rte_cpu_to_le_16(length);
-		if (likely(msg->data_len == length))
-			rte_memcpy(at, rte_pktmbuf_mtod(msg, void *), length);
-		else
-			copy_chain(at, msg);
-		at += length;
-	}
+	fill_batch((rte_le16_t *)buffer_payload(buffer), c->tx.ring, w->tx_ring_mask, c->tx.next,
+		   count);
 	write_header(buffer_header(buffer), chain, WIRE_BATCH, 0);
 	buffer_header(buffer)->count = count;
 	c->tx.spent += count;
