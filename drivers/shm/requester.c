@@ -356,8 +356,8 @@ post_queued(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n,
 }
 
 /* Declines whatever is unusual, mistakes included. */
-static inline bool
-send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
+static __rte_always_inline bool
+send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr, struct shm_draft *draft)
 {
 	struct shm_writer *writer = &qp->requests_out;
 	uint64_t length;
@@ -371,7 +371,7 @@ send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
 		     shm_writer_reserve(writer, length) != SHM_RING_READY))
 		return false;
 	copy_list(shm_writer_payload(writer) + length, wr);
-	shm_writer_commit(writer, SHM_RECORD_SEND, length);
+	*draft = shm_writer_draft(writer, SHM_RECORD_SEND, length);
 	qp->free_places--;
 	complete(qp, wr->wr_id, RDMSG_OP_SEND, wr->flags, RDMSG_WC_SUCCESS);
 	return true;
@@ -382,14 +382,16 @@ shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned i
 	      unsigned int *posted)
 {
 	struct shm_qp *qp = shm_qp_of(base);
+	struct shm_draft first, later;
 	unsigned int count = 0;
 
-	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
-		   !(peer_flags(qp) & SHM_RING_CLOSED))) {
-		while (count < n && send_directly(qp, &wrs[count]))
-			count++;
-		if (likely(count != 0))
-			announce(qp);
+	if (likely(n > 0 && qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
+		   !(peer_flags(qp) & SHM_RING_CLOSED) && send_directly(qp, wrs, &first))) {
+		for (count = 1; count < n && send_directly(qp, &wrs[count], &later); count++)
+			shm_draft_publish(later);
+		/* Last, or a reader close behind would keep taking the lines being written. */
+		shm_draft_publish(first);
+		announce(qp);
 	}
 	*posted = count;
 	return likely(count == n) ? 0 : post_queued(qp, wrs, n, posted);

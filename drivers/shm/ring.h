@@ -34,6 +34,12 @@ struct shm_record {
 	uint32_t kind;
 };
 
+/* A written record, which the reader cannot see or pass until its header is in place. */
+struct shm_draft {
+	uint64_t *place;
+	uint64_t header;
+};
+
 enum shm_ring_result {
 	SHM_RING_READY,
 	SHM_RING_WAIT,
@@ -87,7 +93,7 @@ shm_reader_make(struct shm_ring *ring, uint32_t size)
 	};
 }
 
-/* Acquires what shm_writer_commit() released: the payload. */
+/* Acquires what shm_draft_publish() released: the payload. */
 static inline uint64_t
 shm_reader_header(const struct shm_reader *reader)
 {
@@ -183,24 +189,38 @@ shm_writer_payload(const struct shm_writer *writer)
  * The reader will look at `next` as soon as it has this record. Old payload there could pass for
  * a header, so it is wiped, but only if it would: a store would take the line from the reader.
  */
-static inline void
+static inline struct shm_draft
 shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
 		   uint64_t next)
 {
+	const struct shm_draft draft = {
+		shm_header_at(writer->ring, writer->mask, writer->head),
+		(uint64_t)shm_stamp(writer->head) << 32 | (uint32_t)kind << 24 | length,
+	};
 	uint64_t *stale = shm_header_at(writer->ring, writer->mask, next);
 
 	if (unlikely(__atomic_load_n(stale, __ATOMIC_RELAXED) >> 32 == shm_stamp(next)))
 		__atomic_store_n(stale, 0, __ATOMIC_RELAXED);
-	__atomic_store_n(shm_header_at(writer->ring, writer->mask, writer->head),
-			 (uint64_t)shm_stamp(writer->head) << 32 | (uint32_t)kind << 24 | length,
-			 __ATOMIC_RELEASE);
 	writer->head = next;
+	return draft;
+}
+
+static inline struct shm_draft
+shm_writer_draft(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
+{
+	return shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
+}
+
+static inline void
+shm_draft_publish(struct shm_draft draft)
+{
+	__atomic_store_n(draft.place, draft.header, __ATOMIC_RELEASE);
 }
 
 static inline void
 shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
 {
-	shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
+	shm_draft_publish(shm_writer_draft(writer, kind, length));
 }
 
 /* Keeps a trickle of heartbeats within the ring's first page, so that the rest stays untouched. */
@@ -209,7 +229,8 @@ shm_writer_rewind_if_idle(struct shm_writer *writer)
 {
 	if ((writer->head & writer->mask) >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
 	    writer->limit - writer->head > writer->mask - SHM_PAGE / 8)
-		shm_writer_advance(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1);
+		shm_draft_publish(shm_writer_advance(writer, SHM_RECORD_REWIND, 0,
+						     (writer->head | writer->mask) + 1));
 }
 
 #endif
