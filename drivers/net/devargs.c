@@ -13,6 +13,8 @@
 
 /* A queue has few connections and short messages, and lives on an ordinary application's pool. */
 #define ENGINE_DEFAULTS "max_conns=16,max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
+/* Lines that have left the reader's cache are quicker to write again. */
+#define SHM_DEFAULTS "ring=2MiB,"
 
 struct sorting {
 	struct devargs *args;
@@ -145,8 +147,9 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 	for (char *rest = copy; rest != NULL;)
 		if (take_pair(&sorting, strsep(&rest, ",")) < 0)
 			return -EINVAL;
-	snprintf(args->engine_spec, sizeof(args->engine_spec), "%s," ENGINE_DEFAULTS ",%s",
-		 sorting.via, sorting.engine_options);
+	snprintf(args->engine_spec, sizeof(args->engine_spec), "%s," ENGINE_DEFAULTS ",%s%s",
+		 sorting.via, strcasecmp(sorting.via, "shm") == 0 ? SHM_DEFAULTS : "",
+		 sorting.engine_options);
 	if (rdmsg_spec_check(args->engine_spec) < 0)
 		return fail_in_engine(name);
 	if (rdmsg_pkt_options_check(args->link_options) < 0)
