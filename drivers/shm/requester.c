@@ -9,6 +9,7 @@
 
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */
 #define LINGER_NS (500 * RDMSG_MILLISECOND)
+#define GROUPS_PER_RING 32
 
 static inline bool
 cq_has_room(const struct shm_lane *lane)
@@ -377,21 +378,39 @@ send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr, struct shm_draf
 	return true;
 }
 
+/*
+ * The first record is published last, or a reader close behind would keep taking the lines that are
+ * being written. A group ends well short of the ring's size, so that both ends stay busy.
+ */
+static inline unsigned int
+send_group(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n)
+{
+	const struct shm_writer *writer = &qp->requests_out;
+	uint64_t end = writer->head + writer->mask / GROUPS_PER_RING;
+	struct shm_draft first, later;
+	unsigned int count = 1;
+
+	if (!send_directly(qp, wrs, &first))
+		return 0;
+	for (; count < n && writer->head < end && send_directly(qp, &wrs[count], &later); count++)
+		shm_draft_publish(later);
+	shm_draft_publish(first);
+	return count;
+}
+
 int
 shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 	      unsigned int *posted)
 {
 	struct shm_qp *qp = shm_qp_of(base);
-	struct shm_draft first, later;
-	unsigned int count = 0;
+	unsigned int count = 0, sent;
 
-	if (likely(n > 0 && qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
-		   !(peer_flags(qp) & SHM_RING_CLOSED) && send_directly(qp, wrs, &first))) {
-		for (count = 1; count < n && send_directly(qp, &wrs[count], &later); count++)
-			shm_draft_publish(later);
-		/* Last, or a reader close behind would keep taking the lines being written. */
-		shm_draft_publish(first);
-		announce(qp);
+	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
+		   !(peer_flags(qp) & SHM_RING_CLOSED))) {
+		while (count < n && (sent = send_group(qp, wrs + count, n - count)) != 0)
+			count += sent;
+		if (likely(count != 0))
+			announce(qp);
 	}
 	*posted = count;
 	return likely(count == n) ? 0 : post_queued(qp, wrs, n, posted);
