@@ -372,7 +372,7 @@ send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr, struct shm_draf
 		     shm_writer_reserve(writer, length) != SHM_RING_READY))
 		return false;
 	copy_list(shm_writer_payload(writer) + length, wr);
-	*draft = shm_writer_draft(writer, SHM_RECORD_SEND, length);
+	*draft = shm_writer_draft(writer, SHM_RECORD_SEND, length, writer->head + shm_span(length));
 	qp->free_places--;
 	complete(qp, wr->wr_id, RDMSG_OP_SEND, wr->flags, RDMSG_WC_SUCCESS);
 	return true;

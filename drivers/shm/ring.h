@@ -190,8 +190,8 @@ shm_writer_payload(const struct shm_writer *writer)
  * a header, so it is wiped, but only if it would: a store would take the line from the reader.
  */
 static inline struct shm_draft
-shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
-		   uint64_t next)
+shm_writer_draft(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
+		 uint64_t next)
 {
 	const struct shm_draft draft = {
 		shm_header_at(writer->ring, writer->mask, writer->head),
@@ -205,12 +205,6 @@ shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_
 	return draft;
 }
 
-static inline struct shm_draft
-shm_writer_draft(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
-{
-	return shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
-}
-
 static inline void
 shm_draft_publish(struct shm_draft draft)
 {
@@ -218,9 +212,16 @@ shm_draft_publish(struct shm_draft draft)
 }
 
 static inline void
+shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
+		   uint64_t next)
+{
+	shm_draft_publish(shm_writer_draft(writer, kind, length, next));
+}
+
+static inline void
 shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
 {
-	shm_draft_publish(shm_writer_draft(writer, kind, length));
+	shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
 }
 
 /* Keeps a trickle of heartbeats within the ring's first page, so that the rest stays untouched. */
@@ -229,8 +230,7 @@ shm_writer_rewind_if_idle(struct shm_writer *writer)
 {
 	if ((writer->head & writer->mask) >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
 	    writer->limit - writer->head > writer->mask - SHM_PAGE / 8)
-		shm_draft_publish(shm_writer_advance(writer, SHM_RECORD_REWIND, 0,
-						     (writer->head | writer->mask) + 1));
+		shm_writer_advance(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1);
 }
 
 #endif
