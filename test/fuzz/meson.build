@@ -8,6 +8,7 @@ fuzz_targets = {
     'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
+    'pkt': files('../support/pool.c'),
     'roce_cm': [],
     'roce_device': files('../sim/device/nic.c', '../support/pool.c', 'mend.c', 'roce_pair.c'),
     'roce_packet': files('mend.c'),

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-3-Clause
+node_test = executable('node_test', 'graph.c', node_sources,
+    dependencies: [pkt_rig_dep, net_ring_dep],
+)
+test('nodes', node_test, suite: 'pipeline', timeout: 300)
