@@ -216,7 +216,6 @@ enter(const struct rte_graph *graph, struct rte_node *node)
 			graph->name, pair->name);
 	if (node->id != pair->rx_id)
 		return 0;
-	sources_release(pair);
 	snprintf(pair->graph, sizeof(pair->graph), "%s", graph->name);
 	return sources_find(pair, graph);
 }

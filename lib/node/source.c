@@ -74,13 +74,14 @@ collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
 	mark_upstream(graph, feeds);
 	for (unsigned int i = 0; i < COMPAT_GRAPH_SOURCE_COUNT(graph); i++) {
 		struct rte_node *instance = COMPAT_GRAPH_SOURCE(graph, i);
+		struct source *source;
 
 		if (!feeds[instance->id] || instance->id == pair->rx_id)
 			continue;
-		pair->sources[pair->source_count] = source_get(instance);
-		if (pair->sources[pair->source_count] == NULL)
+		source = source_get(instance);
+		if (source == NULL)
 			return false;
-		pair->source_count++;
+		pair->sources[pair->source_count++] = source;
 	}
 	return true;
 }
@@ -91,6 +92,7 @@ sources_find(struct pair *pair, const struct rte_graph *graph)
 	bool *feeds = calloc(rte_node_max_count(), sizeof(*feeds));
 	bool found;
 
+	sources_release(pair); /* of a graph whose creation failed */
 	pair->sources = calloc(graph->nb_nodes, sizeof(struct source *));
 	found = feeds != NULL && pair->sources != NULL && collect(pair, graph, feeds);
 	free(feeds);

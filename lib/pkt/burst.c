@@ -83,11 +83,13 @@ send_on(struct rdmsg_pkt *link, struct channel *channel, struct rte_mbuf **pkts,
 	return done;
 }
 
-/* Sends the packets of a chunk that share the first one's channel, and clears their buckets. */
+/* Offers those that share the first packet's channel. Clears their buckets, and the packets taken.
+ */
 static void
 send_group(struct rdmsg_pkt *link, struct rte_mbuf **pkts, struct bucket **buckets, unsigned int n)
 {
 	struct channel *channel = buckets[0]->channel;
+	const uint64_t before = channel != NULL ? channel->accepted : 0;
 	struct rte_mbuf *group[CHUNK];
 	unsigned int count = 0, done = 0;
 	uint8_t places[CHUNK];
@@ -99,24 +101,20 @@ send_group(struct rdmsg_pkt *link, struct rte_mbuf **pkts, struct bucket **bucke
 		}
 	}
 	if (channel != NULL && channel->refused_in != link->bursts) {
-		uint64_t before = channel->accepted;
-
 		done = send_on(link, channel, group, count);
 		if (done < count)
 			channel->refused_in = link->bursts;
-		for (unsigned int i = 0; i < done; i++)
-			buckets[places[i]]->sent_until = RTE_MIN(before + i + 1, channel->accepted);
-	}
-	if (link->options.slow == SLOW_DROP) {
-		drop(link, group + done, count - done,
-		     channel != NULL ? channel->refused_for : ENOTCONN);
-		done = count;
 	}
 	for (unsigned int i = 0; i < count; i++) {
-		buckets[places[i]] = NULL;
 		if (i < done)
+			buckets[places[i]]->sent_until = RTE_MIN(before + i + 1, channel->accepted);
+		if (i < done || link->options.slow == SLOW_DROP)
 			pkts[places[i]] = NULL;
+		buckets[places[i]] = NULL;
 	}
+	if (link->options.slow == SLOW_DROP)
+		drop(link, group + done, count - done,
+		     channel != NULL ? channel->refused_for : ENOTCONN);
 }
 
 static __rte_noinline uint16_t

@@ -17,9 +17,8 @@ fail_no_memory(void)
 static bool
 is_wanted(const struct rdmsg_pkt *link, const struct route *route, uint16_t peer_lane)
 {
-	unsigned int fewer = RTE_MIN(link->terms.lanes, route->peer_lanes);
-
-	return peer_lane < route->peer_lanes && peer_lane % fewer == link->terms.lane % fewer;
+	return peer_lane < route->peer_lanes &&
+	       lanes_are_joined(&link->terms, peer_lane, route->peer_lanes);
 }
 
 static bool

@@ -26,8 +26,8 @@ _Static_assert(sizeof(struct wire_terms) == TERMS_SIZE, "doc/wire.md");
 
 static const char *const refusal_texts[] = {
 	[REFUSAL_STRANGER] = "The peer is not a packet link: check the address.",
-	[REFUSAL_VERSION] = "The peer's packet link is of another version: run matching releases "
-			    "of rdmsg on both ends.",
+	[REFUSAL_VERSION] =
+		"The peer's link is of another version: run matching releases of rdmsg.",
 	[REFUSAL_METADATA] = "Only one end has metadata=on: give both ends the same.",
 	[REFUSAL_DIRECTION] = "The ends' directions do not match: let one send and one receive.",
 	[REFUSAL_ONE_WAY] = "The peer's links are one-way: dial each direction by itself.",
@@ -80,11 +80,18 @@ terms_read(const uint8_t *data, uint32_t length, struct terms *terms)
 	return REFUSAL_NONE;
 }
 
+bool
+lanes_are_joined(const struct terms *ours, uint16_t peer_lane, uint16_t peer_lanes)
+{
+	uint16_t fewer = RTE_MIN(ours->lanes, peer_lanes);
+
+	return fewer > 0 && ours->lane % fewer == peer_lane % fewer;
+}
+
 enum refusal
 terms_agree(const struct terms *ours, const uint8_t *data, uint32_t length, struct terms *theirs)
 {
 	enum refusal refusal = terms_read(data, length, theirs);
-	unsigned int fewer;
 
 	if (refusal != REFUSAL_NONE)
 		return refusal;
@@ -94,8 +101,7 @@ terms_agree(const struct terms *ours, const uint8_t *data, uint32_t length, stru
 		return REFUSAL_ONE_WAY;
 	if (ours->direction != RDMSG_PKT_BOTH && theirs->direction == ours->direction)
 		return REFUSAL_DIRECTION;
-	fewer = RTE_MIN(ours->lanes, theirs->lanes);
-	return ours->lane % fewer == theirs->lane % fewer ? REFUSAL_NONE : REFUSAL_LANE;
+	return lanes_are_joined(ours, theirs->lane, theirs->lanes) ? REFUSAL_NONE : REFUSAL_LANE;
 }
 
 uint8_t

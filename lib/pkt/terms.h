@@ -34,6 +34,8 @@ void terms_write(const struct terms *terms, uint8_t data[TERMS_SIZE]);
 enum refusal terms_agree(const struct terms *ours, const uint8_t *data, uint32_t length,
 			 struct terms *theirs);
 
+bool lanes_are_joined(const struct terms *ours, uint16_t peer_lane, uint16_t peer_lanes);
+
 /* What the other end of such a connection does. */
 uint8_t direction_opposite(uint8_t direction);
 

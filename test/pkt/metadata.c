@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Metadata arrives in the usual fields, touches no sent mbuf, and is checked. */
+/* Metadata arrives in the usual fields, and touches no sent mbuf. A peer's bytes are checked. */
 #include "pkt/rig.h"
 
 #define ALL_FLAGS \
@@ -74,6 +74,17 @@ poll_plain(void)
 	rdmsg_poll(plain, &last_event, 1, 0);
 }
 
+static void
+start_plain(void)
+{
+	struct rdmsg_worker_conf conf = {.rx_pool = rx_pool, .rx_mbufs = 1000};
+
+	plain = rdmsg_worker_create(end_open("")->engine, &conf);
+	assert_non_null(plain);
+	last_event = (struct rdmsg_event){0};
+	rig_extra_step = poll_plain;
+}
+
 static rdmsg_conn_t
 dial_plainly(const void *terms, uint16_t length, enum rdmsg_event_type outcome)
 {
@@ -102,13 +113,10 @@ CASE(terms_and_metadata_are_checked_input)
 	uint8_t terms[16] = {'r', 'p', 2, RDMSG_PKT_SEND, 0x81, 0, 0, 0, 1, 0, 0, 0, 0xff};
 	uint8_t msg[RDMSG_PKT_METADATA_SIZE + 14] = {0x01, 0xff, 0x00, 0x70,
 						     0x78, 0x56, 0x34, 0x12};
-	struct rdmsg_worker_conf conf = {.rx_pool = rx_pool, .rx_mbufs = 1000};
 	struct rte_mbuf *got;
 	rdmsg_conn_t conn;
 
-	plain = rdmsg_worker_create(end_open("")->engine, &conf);
-	last_event = (struct rdmsg_event){0};
-	rig_extra_step = poll_plain;
+	start_plain();
 	dial_plainly(NULL, 0, RDMSG_EVENT_CLOSED);
 	assert_int_equal(last_event.closed.code, 0x17001);
 	dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CLOSED);
@@ -131,5 +139,31 @@ CASE(terms_and_metadata_are_checked_input)
 	assert_int_equal(got->ol_flags, RTE_MBUF_F_RX_RSS_HASH);
 	assert_int_equal(got->hash.rss, 0x12345678);
 	rte_pktmbuf_free(got);
+	rdmsg_worker_destroy(plain);
+}
+
+CASE(a_redial_replaces_the_connection_that_its_peer_gave_up)
+{
+	const uint8_t terms[12] = {'r', 'p', 1, RDMSG_PKT_BOTH, 0, 0, 0, 0, 1};
+	struct end *listener = end_listening(0, NULL);
+	rdmsg_conn_t old;
+
+	start_plain();
+	old = dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED);
+	dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED);
+	RUN_UNTIL(last_event.conn == old && last_event.type == RDMSG_EVENT_CLOSED);
+	assert_int_equal(rdmsg_pkt_conns(listener->link), 1);
+	rdmsg_worker_destroy(plain);
+}
+
+CASE(a_link_that_only_sends_drops_what_it_is_sent)
+{
+	const uint8_t terms[12] = {'r', 'p', 1, RDMSG_PKT_RECEIVE, 0, 0, 0, 0, 1};
+	struct rdmsg_pkt_conf conf = {.direction = RDMSG_PKT_SEND, .listen = rig_address(0)};
+	struct rdmsg_pkt *link = end_add(end_open(""), conf);
+
+	start_plain();
+	send_plainly(dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED), "stray", 5);
+	RUN_UNTIL(counter(link, "rx_dropped") == 1);
 	rdmsg_worker_destroy(plain);
 }
