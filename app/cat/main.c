@@ -190,7 +190,7 @@ open_connection(struct cat *cat, const struct rdmsg *engine)
 		rc = app_connect(cat->args, cat->worker.worker, &cat->conn);
 	snprintf(cat->address, sizeof(cat->address), "%s",
 		 cat->listener != NULL ? rdmsg_listener_address(cat->listener)
-				       : cat->args->address);
+				       : cat->args->addresses[0]);
 	return rc;
 }
 

@@ -96,6 +96,7 @@ resolve_one(const char *text, bool named, char address[RDMSG_ADDRESS_MAX])
 int
 app_address_resolve(const char *text, struct app_args *args)
 {
+	char *list = args->addresses[args->address_count++];
 	const char *next = text;
 	int used = 0;
 
@@ -117,8 +118,8 @@ app_address_resolve(const char *text, struct app_args *args)
 		rc = resolve_one(trimmed, args->named_addresses, address);
 		if (rc < 0)
 			return rc;
-		used += snprintf(args->address + used, sizeof(args->address) - used, "%s%s",
-				 i > 0 ? "," : "", address);
+		used += snprintf(list + used, APP_ADDRESSES_SIZE - used, "%s%s", i > 0 ? "," : "",
+				 address);
 		if (next[length] == '\0')
 			return 0;
 		next += length + 1;

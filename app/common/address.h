@@ -8,7 +8,8 @@
 /* Whether the text is an IP address, or ends in a port. */
 bool app_address_is_ip(const char *text);
 
-/* Sets args->address from one or a list, asking a name server if the driver needs an IP address. */
+/* Adds one, or a list, to args->addresses, asking a name server if the driver needs an IP address.
+ */
 int app_address_resolve(const char *text, struct app_args *args);
 
 /* Listens on an address that this same process can dial, whatever the driver. */

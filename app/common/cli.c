@@ -23,6 +23,11 @@ enum {
 	KEY_OWN, /* plus the row */
 };
 
+struct typed_addresses {
+	const char *texts[APP_PEERS_MAX];
+	unsigned int count;
+};
+
 static const struct option shared_options[] = {
 	{"help", no_argument, NULL, KEY_HELP},
 	{"version", no_argument, NULL, KEY_VERSION},
@@ -146,20 +151,43 @@ names_driver(const char *spec, const char *name)
 }
 
 static int
-settle_device(struct app_args *args, const char *address)
+settle_device(struct app_args *args, const struct typed_addresses *typed)
 {
-	if (args->dev == NULL && address != NULL && app_address_is_ip(address))
-		return app_fail_usage(
-			"'%.80s' is an IP address, but the default driver, shm, takes "
-			"a name: pick a network driver, as in --dev verbs.",
-			address);
+	int rc = 0;
+
+	for (unsigned int i = 0; i < typed->count; i++)
+		if (args->dev == NULL && app_address_is_ip(typed->texts[i]))
+			return app_fail_usage(
+				"'%.80s' is an IP address, but the default driver, shm, takes "
+				"a name: pick a network driver, as in --dev verbs.",
+				typed->texts[i]);
 	if (args->dev == NULL)
 		args->dev = "shm";
 	if (rdmsg_spec_check(args->dev) < 0)
 		return app_fail_library(APP_EUSAGE);
 	args->named_addresses = names_driver(args->dev, "shm");
 	args->uses_port = names_driver(args->dev, "roce");
-	return address != NULL ? app_address_resolve(address, args) : 0;
+	for (unsigned int i = 0; rc == 0 && i < typed->count; i++)
+		rc = app_address_resolve(typed->texts[i], args);
+	return rc;
+}
+
+static int
+add_address(const struct app_description *app, enum app_role role, const char *text,
+	    struct app_args *args, struct typed_addresses *typed)
+{
+	bool may_repeat = app->dials_many && role == APP_ROLE_CONNECT && args->role == role;
+
+	if (typed->count > 0 && !may_repeat)
+		return app_fail_usage(
+			"There are two addresses: give one --listen or one --connect%s.",
+			app->dials_many ? " for each peer" : "");
+	if (typed->count == APP_PEERS_MAX)
+		return app_fail_usage("There are too many peers: give --connect up to %d times.",
+				      APP_PEERS_MAX);
+	args->role = role;
+	typed->texts[typed->count++] = text;
+	return 0;
 }
 
 int
@@ -167,7 +195,7 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 	  void *values)
 {
 	struct option known[RTE_DIM(shared_options) + MAX_OWN_OPTIONS + 1] = {0};
-	const char *address = NULL;
+	struct typed_addresses typed = {0};
 	int skipped, rc;
 
 	*args = (struct app_args){.program = app->name};
@@ -185,7 +213,7 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 		switch (key) {
 		case -1:
 			if (optind == argc)
-				return settle_device(args, address);
+				return settle_device(args, &typed);
 			return app_fail_usage("'%.80s' is not an option: see --help, and put "
 					      "--listen or --connect before an address.",
 					      argv[optind]);
@@ -206,11 +234,11 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 			break;
 		case KEY_LISTEN:
 		case KEY_CONNECT:
-			if (address != NULL)
-				return app_fail_usage("There are two addresses: give one --listen "
-						      "or one --connect.");
-			args->role = key == KEY_LISTEN ? APP_ROLE_LISTEN : APP_ROLE_CONNECT;
-			address = optarg;
+			rc = add_address(app,
+					 key == KEY_LISTEN ? APP_ROLE_LISTEN : APP_ROLE_CONNECT,
+					 optarg, args, &typed);
+			if (rc < 0)
+				return rc;
 			break;
 		default:
 			if (rdmsg_option_parse(&app->options->rows[key - KEY_OWN], optarg, values) <

@@ -11,12 +11,14 @@
 
 /* Bytes of a list of addresses, with commas between. */
 #define APP_ADDRESSES_SIZE (RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_MAX)
+#define APP_PEERS_MAX 64
 
 struct app_description {
 	const char *name;
 	const char *synopsis; /* what follows the name and the EAL options */
 	const char *about;
 	const struct rdmsg_option_table *options; /* the app's own; may be NULL */
+	bool dials_many; /* --connect may repeat */
 };
 
 enum app_role {
@@ -33,7 +35,9 @@ struct app_args {
 	bool named_addresses; /* the driver takes names, not IP addresses */
 	bool uses_port; /* the driver runs on an Ethernet port, which the app must start */
 	enum app_role role;
-	char address[APP_ADDRESSES_SIZE]; /* as the library takes it; for a dial, maybe several */
+	/* One for each --listen or --connect, as the library takes it: a dial's may be a list. */
+	char addresses[APP_PEERS_MAX][APP_ADDRESSES_SIZE];
+	unsigned int address_count;
 };
 
 /* Returned by app_parse() after --help or --version. */

@@ -44,6 +44,15 @@ start(const struct app_args *args)
 }
 
 int
+app_dev_port_find(const struct app_args *args, uint16_t *id)
+{
+	char name[RDMSG_OPTION_TEXT_SIZE] = "0";
+
+	app_dev_key(args, "port", name);
+	return app_port_find(args, name, id);
+}
+
+int
 app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned int hoped)
 {
 	uint64_t first = key_or(args, "queue", RDMSG_OPTION_NUMBER, 0);
@@ -55,13 +64,14 @@ app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned in
 		.mtu = mtu > 0 ? mtu + PACKET_OVERHEAD : 0,
 		.held = HELD_FRAMES,
 	};
-	char name[RDMSG_OPTION_TEXT_SIZE] = "0";
+	uint16_t id;
 	int rc;
 
 	if (!args->uses_port)
 		return 0;
-	app_dev_key(args, "port", name);
-	rc = app_port_open(args, name, &plan, &port);
+	rc = app_dev_port_find(args, &id);
+	if (rc == 0)
+		rc = app_port_open(id, &plan, &port);
 	if (rc < 0)
 		return rc;
 	worker_queues = given > 0 ? given : port.queues - first;

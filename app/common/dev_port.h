@@ -5,6 +5,8 @@
 
 #include "common/cli.h"
 
+int app_dev_port_find(const struct app_args *args, uint16_t *id);
+
 /*
  * Starts it for at least `workers`, and for `hoped` if it has RSS, unless --dev gives the number of
  * queues. An app that dials also waits for the link. app_dev_port_close() follows in any case.

@@ -145,9 +145,10 @@ add(struct command *command, const char *word)
 }
 
 static void
-default_devices(struct command *command, const struct app_args *args, unsigned int topics)
+default_devices(struct command *command, const struct app_args *args, bool uses_ports,
+		unsigned int topics)
 {
-	bool lacks_port = args->uses_port && !(topics & (APP_EAL_PCI | APP_EAL_VDEV));
+	bool lacks_port = uses_ports && !(topics & (APP_EAL_PCI | APP_EAL_VDEV));
 
 	/* An app that talks only to itself sends no frame, so any port will do. */
 	if (lacks_port && args->role == APP_ROLE_NONE) {
@@ -188,6 +189,7 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	struct command command = {.words = {args->program, "--log-level=lib.*:warning"},
 				  .count = 2};
 	unsigned int topics = app_eal_topics(args);
+	bool uses_ports = args->uses_port || needs->ports;
 	int error;
 
 	if (args->eal_count > MAX_EAL_OPTIONS)
@@ -196,8 +198,8 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	/* Without a primary, EAL would fail with an error that does not say so. */
 	if (topics & APP_EAL_SECONDARY)
 		return fail_secondary();
-	default_devices(&command, args, topics);
-	default_memory(&command, needs->heap_mib + (args->uses_port ? PORT_HEAP_MIB : 0), topics);
+	default_devices(&command, args, uses_ports, topics);
+	default_memory(&command, needs->heap_mib + (uses_ports ? PORT_HEAP_MIB : 0), topics);
 	owns_lcores = topics & APP_EAL_LCORES;
 	if (!owns_lcores) {
 		format_lcores(needs->max_lcores, command.lcores);

@@ -9,6 +9,7 @@
 struct app_eal_needs {
 	unsigned int heap_mib; /* workers' pools aside; pages that are never touched cost nothing */
 	unsigned int max_lcores; /* there is at most one for each allowed CPU */
+	bool ports; /* of its own, besides any that --dev runs on */
 };
 
 int app_eal_start(const struct app_args *args, const struct app_eal_needs *needs);

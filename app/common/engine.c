@@ -113,30 +113,36 @@ app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int 
 	return rc >= 0 && closed < 0 ? app_fail_library(-closed) : rc;
 }
 
-static int
-fail_address(int rc)
+int
+app_fail_address(int rc)
 {
 	return app_fail_library(rc == -EINVAL || rc == -ENAMETOOLONG ? APP_EUSAGE : -rc);
+}
+
+void
+app_say_listening(const struct rdmsg *engine, const char *address)
+{
+	app_say("listening on %s (%s)", address, rdmsg_driver(engine));
 }
 
 int
 app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
 	   struct rdmsg_listener **listener)
 {
-	int rc = rdmsg_listen(worker, args->address, listener);
+	int rc = rdmsg_listen(worker, args->addresses[0], listener);
 
 	if (rc < 0)
-		return fail_address(rc);
-	app_say("listening on %s (%s)", rdmsg_listener_address(*listener), rdmsg_driver(engine));
+		return app_fail_address(rc);
+	app_say_listening(engine, rdmsg_listener_address(*listener));
 	return 0;
 }
 
 int
 app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn)
 {
-	int rc = rdmsg_connect(worker, args->address, NULL, conn);
+	int rc = rdmsg_connect(worker, args->addresses[0], NULL, conn);
 
-	return rc < 0 ? fail_address(rc) : 0;
+	return rc < 0 ? app_fail_address(rc) : 0;
 }
 
 bool

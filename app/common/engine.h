@@ -42,6 +42,11 @@ int app_worker_add_area(struct rdmsg *engine, struct app_worker *worker, size_t 
 /* Frees the workers, some perhaps all zero, then engine and pools. Keeps an earlier failure, rc. */
 int app_engine_close(struct rdmsg *engine, struct app_worker *workers, unsigned int count, int rc);
 
+/* Adopts the failure of a call that took the user's address: a malformed one is bad usage. */
+int app_fail_address(int rc);
+
+void app_say_listening(const struct rdmsg *engine, const char *address);
+
 /* Listens on the user's address, and says so. */
 int app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
 	       struct rdmsg_listener **listener);

@@ -15,11 +15,11 @@
 #include "common/port.h"
 #include "common/process.h"
 
-#define DESCRIPTORS 1024
 /* AF_XDP's fill ring takes this many, whatever the number of descriptors. */
 #define MBUFS_IN_PORT 4096
 #define CACHE_SIZE 256
-#define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
+#define FRAME_HEADERS (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN)
+#define FRAME_OVERHEAD (FRAME_HEADERS + RTE_ETHER_CRC_LEN)
 /* Some NICs round a buffer's size down to this. */
 #define BUFFER_UNIT 1024
 
@@ -91,6 +91,12 @@ find_port(const char *name, uint16_t *id)
 	return rte_eth_dev_is_valid_port(*id);
 }
 
+int
+app_port_find(const struct app_args *args, const char *name, uint16_t *id)
+{
+	return find_port(name, id) ? 0 : fail_no_port(args, name);
+}
+
 static int
 fail_step(const struct app_port *port, const char *step, int rc)
 {
@@ -104,6 +110,13 @@ has_argument(const struct rte_eth_dev_info *info, const char *argument)
 	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
 
 	return devargs != NULL && devargs->args != NULL && strstr(devargs->args, argument) != NULL;
+}
+
+static bool
+has_no_wire(const struct rte_eth_dev_info *info)
+{
+	return strcmp(info->driver_name, "net_pcap") == 0 ||
+	       strcmp(info->driver_name, "net_null") == 0;
 }
 
 static int
@@ -168,7 +181,7 @@ configure(const struct app_port *port, const struct rte_eth_dev_info *info, uint
 		.txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM,
 	};
 	uint64_t hashes = info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
-	uint16_t rx_descriptors = DESCRIPTORS, tx_descriptors = DESCRIPTORS;
+	uint16_t rx_descriptors = APP_PORT_DESCRIPTORS, tx_descriptors = APP_PORT_DESCRIPTORS;
 	int socket = rte_eth_dev_socket_id(port->id), rc;
 
 	if (port->queues > 1 && hashes != 0) {
@@ -186,17 +199,27 @@ configure(const struct app_port *port, const struct rte_eth_dev_info *info, uint
 	return rc != 0 ? fail_step(port, "configured", rc) : 0;
 }
 
+static int
+make_promiscuous(struct app_port *port)
+{
+	int rc;
+
+	if (rte_eth_promiscuous_get(port->id) == 1)
+		return 0;
+	rc = rte_eth_promiscuous_enable(port->id);
+	port->made_promiscuous = rc == 0;
+	/* A port that lacks the switch has no filter either. */
+	return rc == 0 || rc == -ENOTSUP ? 0 : fail_step(port, "made promiscuous", rc);
+}
+
 int
-app_port_open(const struct app_args *args, const char *name, const struct app_port_plan *plan,
-	      struct app_port *port)
+app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port)
 {
 	struct rte_eth_dev_info info;
 	uint16_t mtu;
 	int rc;
 
-	*port = (struct app_port){0};
-	if (!find_port(name, &port->id))
-		return fail_no_port(args, name);
+	*port = (struct app_port){.id = id};
 	format_label(port->id, port->label, sizeof(port->label));
 	rc = rte_eth_dev_info_get(port->id, &info);
 	if (rc != 0)
@@ -204,11 +227,16 @@ app_port_open(const struct app_args *args, const char *name, const struct app_po
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
 	port->is_memif_client = port->is_memif && !has_argument(&info, "role=server");
 	mtu = choose_mtu(port->id, &info, plan->mtu);
-	rc = choose_queues(port, &info, plan);
 	/* Some virtual ports carry longer frames than they admit to. */
+	port->sends_chains = has_no_wire(&info);
+	port->longest_frame = port->sends_chains ? RTE_ETHER_MAX_JUMBO_FRAME_LEN
+						 : RTE_MAX(mtu, plan->mtu) + FRAME_HEADERS;
+	rc = choose_queues(port, &info, plan);
 	if (rc == 0)
 		rc = create_pool(port, plan, RTE_MAX(mtu, plan->mtu));
-	return rc < 0 ? rc : configure(port, &info, mtu);
+	if (rc == 0)
+		rc = configure(port, &info, mtu);
+	return rc == 0 && plan->promiscuous ? make_promiscuous(port) : rc;
 }
 
 static uint64_t
@@ -336,6 +364,8 @@ app_port_close(struct app_port *port)
 {
 	if (port->pool == NULL)
 		return;
+	if (port->made_promiscuous)
+		rte_eth_promiscuous_disable(port->id);
 	if (port->is_memif)
 		let_peer_finish(port);
 	control(rte_eth_dev_stop, port);

@@ -6,26 +6,33 @@
 #include "common/cli.h"
 
 #define APP_PORT_FOREVER UINT64_MAX
+#define APP_PORT_DESCRIPTORS 1024 /* of each queue */
 
 struct app_port_plan {
 	uint16_t queues; /* pairs that it must have */
 	uint16_t rss_queues; /* pairs that are welcome, if it can spread flows over them */
 	uint16_t mtu; /* at least this, as far as the port goes; 0 keeps the port's */
 	uint32_t held; /* received mbufs that may be in use, for each queue */
+	bool promiscuous;
 };
 
 struct app_port {
 	uint16_t id;
 	uint16_t queues;
+	uint16_t longest_frame; /* that it may be given to send */
+	bool sends_chains;
+	bool made_promiscuous;
 	bool is_memif;
 	bool is_memif_client;
 	char label[96]; /* for sentences: "0 (net_memif0)" */
 	struct rte_mempool *pool; /* NULL unless it is open */
 };
 
-/* `name` is an id or a device's name. Even after a failure, app_port_close() must follow. */
-int app_port_open(const struct app_args *args, const char *name, const struct app_port_plan *plan,
-		  struct app_port *port);
+/* `name` is an id or a device's name. */
+int app_port_find(const struct app_args *args, const char *name, uint16_t *id);
+
+/* Even after a failure, app_port_close() must follow. */
+int app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port);
 
 /* These two say when they wait for long, and give up on Ctrl-C. A memif client awaits its server.
  */

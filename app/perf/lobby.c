@@ -105,7 +105,7 @@ wait_for(struct lobby *lobby, struct visit *visit, const bool *condition)
 		if (rdmsg_poll(worker, &event, 1, 0) == 0)
 			usleep(NAP_US);
 		else if (event.type == RDMSG_EVENT_WORKER_FAILED)
-			return app_fail_closed(&event, lobby->session->args.address, false);
+			return app_fail_closed(&event, lobby->session->args.addresses[0], false);
 		else
 			on_event(lobby, visit, &event);
 		if (rdmsg_rx_burst(worker, &message, 1) > 0) {
@@ -197,7 +197,7 @@ lobby_offer(struct session *session, const struct settings *settings)
 	if (rc == 0)
 		rc = wait_for(&lobby, &visit, NULL);
 	if (rc == 0)
-		rc = judge_answer(&visit, session->args.address);
+		rc = judge_answer(&visit, session->args.addresses[0]);
 	return lobby_close(&lobby, rc);
 }
 
@@ -251,7 +251,7 @@ lobby_await(struct session *session, struct schedule *schedule)
 	if (rc == 0)
 		rc = app_listen(&session->args, lobby.engine, lobby.worker.worker, &lobby.listener);
 	if (rc == 0)
-		snprintf(session->args.address, sizeof(session->args.address), "%s",
+		snprintf(session->args.addresses[0], sizeof(session->args.addresses[0]), "%s",
 			 rdmsg_listener_address(lobby.listener));
 	while (rc == 0)
 		rc = receive_visitor(&lobby, schedule);

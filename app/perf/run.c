@@ -224,7 +224,7 @@ run_trial(struct session *session, const struct trial *trial)
 	struct app_worker workers[RTE_DIM(run.ends)];
 	int rc;
 
-	memcpy(run.address, session->args.address, sizeof(run.address));
+	memcpy(run.address, session->args.addresses[0], sizeof(run.address));
 	memset(workers, 0, sizeof(workers));
 	rc = open_engine(&run);
 	if (rc == 0)

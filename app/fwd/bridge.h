@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The ports, the engine, and a lane between them for each port and worker. */
+#ifndef RDMSG_FWD_BRIDGE_H
+#define RDMSG_FWD_BRIDGE_H
+
+#include <rdmsg_pkt.h>
+
+#include "fwd/egress.h"
+#include "fwd/settings.h"
+
+struct lane {
+	struct rdmsg_pkt *link;
+	struct rte_mempool *rx_pool;
+	struct rte_mempool *tx_pool;
+	char pair[16]; /* the name of its nodes */
+	bool attached;
+	struct egress egress;
+} __rte_cache_aligned;
+
+struct bridge {
+	const struct app_args *args;
+	const struct settings *settings;
+	struct rdmsg *engine;
+	unsigned int port_count;
+	struct app_port ports[RTE_MAX_ETHPORTS];
+	struct lane lanes[RDMSG_PKT_LANES_MAX];
+	struct rte_graph *graphs[RTE_MAX_LCORE]; /* one for each worker */
+	atomic_bool stopping;
+};
+
+static inline unsigned int
+bridge_lane_count(const struct bridge *bridge)
+{
+	return bridge->port_count * bridge->settings->workers;
+}
+
+/*
+ * Lanes are joined modulo the smaller count. With the port counting fastest, ends with equally many
+ * ports join only ports of the same index, whatever their numbers of workers.
+ */
+static inline unsigned int
+bridge_lane_index(const struct bridge *bridge, unsigned int worker, unsigned int port)
+{
+	return worker * bridge->port_count + port;
+}
+
+/* For one that has only its args and settings. Even after a failure, bridge_close() must follow. */
+int bridge_open(struct bridge *bridge);
+
+/* Keeps an earlier failure, rc. */
+int bridge_close(struct bridge *bridge, int rc);
+
+#endif

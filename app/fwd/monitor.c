@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A thread that prints the statistics, and each change in a port's connections. */
+#include <errno.h>
+#include <unistd.h>
+
+#include <rte_cycles.h>
+
+#include "common/process.h"
+#include "fwd/monitor.h"
+
+#define NAP_US 10000
+
+static double
+seconds_of(const struct monitor *monitor)
+{
+	return (double)(rte_rdtsc() - monitor->start_cycles) / (double)rte_get_tsc_hz();
+}
+
+static void
+tell_link(struct monitor *monitor, unsigned int port)
+{
+	const struct bridge *bridge = monitor->bridge;
+	unsigned int conns = 0;
+
+	for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
+		conns += rdmsg_pkt_conns(
+			bridge->lanes[bridge_lane_index(bridge, worker, port)].link);
+	if (conns == monitor->conns[port])
+		return;
+	monitor->conns[port] = conns;
+	if (conns == 0)
+		app_say("port %s: link down", bridge->ports[port].label);
+	else
+		app_say("port %s: link up, %u connection%s", bridge->ports[port].label, conns,
+			conns == 1 ? "" : "s");
+}
+
+static void *
+watch(void *arg)
+{
+	struct monitor *monitor = arg;
+	struct bridge *bridge = monitor->bridge;
+	double period = (double)bridge->settings->stats_period_ns / RDMSG_SECOND, due = period;
+
+	for (; !bridge->stopping; usleep(NAP_US)) {
+		double now = seconds_of(monitor);
+
+		for (unsigned int i = 0; i < bridge->port_count; i++)
+			tell_link(monitor, i);
+		if (period == 0 || now < due)
+			continue;
+		due = due + period > now ? due + period : now + period;
+		if (report_period(&monitor->report, bridge, now) < 0)
+			bridge->stopping = true;
+	}
+	return NULL;
+}
+
+int
+monitor_start(struct monitor *monitor, struct bridge *bridge)
+{
+	int error;
+
+	*monitor = (struct monitor){.bridge = bridge, .start_cycles = rte_rdtsc()};
+	error = pthread_create(&monitor->thread, NULL, watch, monitor);
+	if (error != 0)
+		return rdmsg_fail(error, "A thread cannot be started (%s): raise ulimit -u.",
+				  strerror(error));
+	return 0;
+}
+
+void
+monitor_join(struct monitor *monitor)
+{
+	pthread_join(monitor->thread, NULL);
+}
+
+int
+monitor_conclude(struct monitor *monitor)
+{
+	return report_final(&monitor->report, monitor->bridge, seconds_of(monitor));
+}
