@@ -53,6 +53,8 @@ watch(void *arg)
 		if (report_period(&monitor->report, bridge, now) < 0)
 			bridge->stopping = true;
 	}
+	if (app_interrupted())
+		app_say("stopping, after delivering what is held");
 	return NULL;
 }
 

@@ -16,7 +16,8 @@ from pathlib import Path
 import pytest
 
 DEADLINE = 120
-PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "doc/examples/shared_port", "librdmsg.so.0"]
+PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "app/rdmsg-fwd", "doc/examples/shared_port",
+            "librdmsg.so.0", "lib/node/librdmsg_node.so.0"]
 
 
 def wait_until(condition):
@@ -24,6 +25,12 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def says(app, text):
+    wait_until(lambda: text in app.said or app.poll() is not None)
+    assert text in app.said
+    return app
 
 
 class App(subprocess.Popen):

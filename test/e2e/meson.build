@@ -8,11 +8,14 @@ test('perf_parts',
 )
 
 python = find_program('/usr/bin/python3')
-foreach name : ['bad_input', 'cat', 'perf', 'resume', 'roce']
+foreach name : ['bad_input', 'cat', 'fwd', 'perf', 'resume', 'roce']
     test(name, python,
         args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files('test_' + name + '.py')],
-        env: {'RDMSG_BUILD': meson.project_build_root()},
-        depends: [rdmsg_cat, rdmsg_perf, shared_port_example],
+        env: {
+            'RDMSG_BUILD': meson.project_build_root(),
+            'PYTHONPATH': meson.project_source_root() / 'test/support',
+        },
+        depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example],
         suite: 'e2e',
         timeout: 600,
     )

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, wait_until
+from conftest import Shell, says, wait_until
 from streams import drain, feed
 
 ADDRESS = "198.18.0.1:7400"
@@ -35,12 +35,6 @@ class Link:
 
     def client(self, name, words="", **options):
         return self.app(name, 2, f"--connect {ADDRESS} {words}", **options)
-
-
-def says(app, text):
-    wait_until(lambda: text in app.said or app.poll() is not None)
-    assert text in app.said
-    return app
 
 
 def make_veth(sh, driver, own_user=True):

@@ -79,6 +79,71 @@ case_perf_runs_both_ends_as_an_ordinary_user() {
 	grep -q '"errors": *0' results
 }
 
+# Makes in.pcap, and in $eal the options that load no more than a program with a pcap port needs.
+prepare_capture() {
+	captures make in.pcap 300
+	eal=(--no-huge --no-pci --no-shconf --no-telemetry -d librte_net_pcap.so.23)
+}
+
+captures() {
+	/usr/bin/python3 -B "$TESTS/support/captures.py" "$@"
+}
+
+is_replayed() {
+	[[ -e out.pcap && $(stat -c %s out.pcap) -ge $(stat -c %s in.pcap) ]]
+}
+
+# With $1 in --dev, the sender's ledger goes to the file "ledger".
+forward_capture() {
+	local sender options=(--dev "verbs,timeout=1min,max_conns=2,rx_budget=256$1" --mtu 9000)
+	rm -f out.pcap
+	start_listener rdmsg-fwd "${eal[@]}" --vdev net_pcap0,tx_pcap=out.pcap -- \
+		"${options[@]}" --listen $ipv4:7403
+	rdmsg-fwd "${eal[@]}" --vdev net_pcap0,rx_pcap=in.pcap -- "${options[@]}" \
+		--connect $ipv4:7403 --json --stats-period 0 --linger 1min >ledger &
+	sender=$!
+	await is_replayed
+	kill $sender
+	wait $sender
+	kill "$listener"
+	wait "$listener"
+	captures compare in.pcap out.pcap
+	cat ledger
+	grep -q '"tx_delivered": 300,' ledger
+}
+
+# The second run shows that the counter would have told.
+case_fwd_replays_a_capture_without_a_copy() {
+	prepare_capture
+	forward_capture ''
+	grep -q '"tx_copies": 0,' ledger
+	forward_capture ,copy=always
+	grep -q '"tx_copies": [1-9]' ledger
+}
+
+# Becomes a testpmd that forwards between net_rdmsg with the key $1 and net_pcap with the key $2.
+become_testpmd() {
+	exec dpdk-testpmd "${eal[@]}" -m 128 -l 0,1 -d /run/rdmsg/librte_net_rdmsg.so \
+		--vdev "net_rdmsg0,via=verbs,timeout=1min,$1" --vdev "net_pcap0,$2" -- \
+		--total-num-mbufs 8192 --no-flush-rx --no-mlockall --disable-link-check \
+		--max-pkt-len 9018 --cmdline-file commands --stats-period 3600
+}
+
+case_testpmd_replays_a_capture() {
+	local ends=()
+	prepare_capture
+	# EAL takes no plug-in from under a world-writable folder.
+	install -D -t /run/rdmsg "$BUILD"/{librdmsg.so.0,drivers/net/librte_net_rdmsg.so}
+	printf '%s\n' 'set burst tx delay 100 retry 1000000' 'set fwd io retry' >commands
+	become_testpmd listen=$ipv4:7404 tx_pcap=out.pcap >receiver.out &
+	ends+=($!)
+	become_testpmd connect=$ipv4:7404 rx_pcap=in.pcap >sender.out &
+	ends+=($!)
+	await is_replayed
+	captures compare in.pcap out.pcap
+	kill -KILL "${ends[@]}"
+}
+
 case_low_memlock_is_named() {
 	fails_saying '*memlock limit of 65536 bytes*at least [1-9]* bytes*ulimit -l*' \
 		as_ordinary_user 65536 rdmsg-cat --dev verbs --listen $ipv4:0

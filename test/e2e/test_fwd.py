@@ -1,0 +1,286 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""rdmsg-fwd between captures, endless sources, and network namespaces of the test's own."""
+
+import json
+import os
+import re
+import signal
+from subprocess import PIPE
+
+import captures
+import pytest
+
+from conftest import says, wait_until
+
+SOURCE, SINK = "--vdev net_null0", "--vdev net_null0,no-rx=1"
+
+
+def udp(flow, number):
+    """A frame whose source port is its flow."""
+    return (bytes.fromhex("020000000001 020000000002 0800 4500002e 00000000 40110000 c6120001 "
+                          "c6120002") + flow.to_bytes(2, "big") + bytes.fromhex("0009 001a 0000")
+            + number.to_bytes(18, "big"))
+
+
+class Forwarder:
+    """It reports in JSON to a file, so that its latest figures can be read at any time."""
+
+    def __init__(self, sh, home, eal, words, through=""):
+        self.path = home / f"reports-{len(sh.apps)}"
+        with self.path.open("wb") as output:
+            self.app = sh(f"{through} rdmsg-fwd {eal} -- --json --stats-period 20ms {words}",
+                          stdout=output)
+        if "--listen" in words:
+            says(self.app, "listening on")
+
+    def reports(self):
+        return self.path.read_bytes().split(b"\n")[:-1]
+
+    def latest(self):
+        wait_until(lambda: self.reports() or self.app.poll() is not None)
+        assert self.reports(), self.app.said
+        return json.loads(self.reports()[-1])
+
+    def until(self, condition):
+        """Returns a report that meets it."""
+        seen = []
+        wait_until(lambda: seen.append(self.latest()) or condition(seen[-1])
+                   or self.app.poll() is not None)
+        assert condition(seen[-1]), self.app.said
+        return seen[-1]
+
+    def stop(self, number=signal.SIGINT):
+        """Returns the ledger, which must account for every frame that a port gave."""
+        self.app.send_signal(number)
+        self.app.exits(0)
+        ledger = self.latest()
+        assert ledger["final"]
+        assert ledger["port_received"] == ledger["tx_offered"] == (
+            ledger["tx_delivered"] + ledger["tx_dropped"] + ledger["tx_in_doubt"])
+        assert ledger["rx_packets"] == (ledger["port_sent"] + ledger["port_errors"] +
+                                        ledger["port_dropped_full"] + ledger["port_dropped_unfit"])
+        return ledger
+
+
+class Tape:
+    """A pcap port that plays some frames, and records what it is given."""
+
+    def __init__(self, home, name, frames=(), queues=1):
+        self.frames = list(frames)
+        self.outputs = [home / f"{name}-{queue}.out" for queue in range(queues)]
+        self.vdev = f"--vdev net_pcap_{name}"
+        for queue, output in enumerate(self.outputs):
+            captures.write(output.with_suffix(".in"), self.frames[queue::queues])
+            self.vdev += f",rx_pcap={output.with_suffix('.in')},tx_pcap={output}"
+
+    def recorded(self):
+        return [frame for output in self.outputs for frame in captures.read(output)]
+
+
+@pytest.fixture
+def fwd(sh, home):
+    return lambda *words: Forwarder(sh, home, *words)
+
+
+def exchange(server, client, to_server, to_client):
+    server.until(lambda report: report["rx_packets"] >= to_server)
+    client.until(lambda report: report["rx_packets"] >= to_client)
+    return client.stop(), server.stop(signal.SIGTERM)
+
+
+@pytest.mark.parametrize("listener, dialler", [
+    ("", ""),
+    ("--metadata --mtu 9000", "--metadata"),
+])
+def test_captures_cross_frame_for_frame(fwd, home, listener, dialler):
+    near = Tape(home, "a", captures.make_frames(3000))
+    far = Tape(home, "b", captures.make_frames(2000))
+    server = fwd(far.vdev, f"--listen NAME {listener}")
+    ledgers = exchange(server, fwd(near.vdev, f"--connect NAME {dialler}"), 3000, 2000)
+    assert captures.difference(near.frames, far.recorded()) is None
+    assert captures.difference(far.frames, near.recorded()) is None
+    assert [ledger["tx_delivered"] for ledger in ledgers] == [3000, 2000]
+
+
+def test_ports_are_joined_in_order_whatever_the_workers(fwd, home):
+    first, second = (Tape(home, name, [udp(flow, n) for n in range(500)])
+                     for flow, name in enumerate("ab"))
+    sinks = [Tape(home, name, queues=2) for name in "cd"]
+    server = fwd(f"{sinks[0].vdev} {sinks[1].vdev}", "--listen NAME --workers 2")
+    client = fwd(f"{SINK} {first.vdev} {second.vdev}", "--connect NAME --ports net_pcap_b,1")
+    ledger, _ = exchange(server, client, 1000, 0)
+    assert [sorted(sink.recorded()) for sink in sinks] == [second.frames, first.frames]
+    assert [(port["port"], port["tx_delivered"]) for port in ledger["ports"]] == [
+        (2, 500), (1, 500)]
+
+
+def test_two_lcores_spread_flows_over_two_peers(fwd, home):
+    tape = Tape(home, "a", [udp(flow, 0) for flow in range(64)], queues=2)
+    peers = [fwd(SINK, f"--listen NAME-{n}") for n in (1, 2)]
+    cpu = min(os.sched_getaffinity(0))
+    client = fwd(f"--lcores (0,1)@{cpu} {tape.vdev},infinite_rx=1",
+                 "--connect NAME-1 --connect NAME-2 --linger 1min")
+    assert client.until(lambda report: report["conns"] == 4)["workers"] == 2
+    for peer in peers:
+        peer.until(lambda report: report["rx_packets"] > 1000)
+    ledger = client.stop()
+    assert sum(peer.stop()["port_sent"] for peer in peers) == ledger["tx_offered"]
+
+
+@pytest.mark.parametrize("slow", ["hold", "drop"])
+def test_the_ledger_is_exact_across_a_kill(fwd, slow):
+    first = fwd(SINK, "--listen NAME")
+    client = fwd(SOURCE, f"--connect NAME --slow {slow} --linger 1min")
+    client.until(lambda report: report["tx_delivered"] > 1000)
+    # Stopped first, so that some frames are sure to be on their way.
+    first.app.send_signal(signal.SIGSTOP)
+    os.waitpid(first.app.pid, os.WUNTRACED)
+    client.until(lambda report: report["tx_in_flight"] > 0 and report["tx_pps"] == 0)
+    first.app.kill()
+    down = client.until(lambda report: report["conns"] == report["tx_in_flight"] == 0)
+    says(client.app, "link down")
+    second = fwd(SINK, "--listen NAME")
+    second.until(lambda report: report["rx_packets"] > 1000)
+    wait_until(lambda: re.search("link up.*link down.*link up", client.app.said, re.S))
+    ledger = client.stop()
+    assert ledger["tx_delivered"] - down["tx_delivered"] == second.stop()["port_sent"]
+    assert ledger["tx_in_doubt"] == down["tx_in_doubt"] > 0
+    assert (ledger["tx_dropped"] > 0) == (slow == "drop")
+
+
+def test_drop_mode_outruns_a_stopped_peer(fwd):
+    server = fwd(SINK, "--listen NAME --dev shm,timeout=5min")
+    client = fwd(SOURCE, "--connect NAME --dev shm,timeout=5min --slow drop --linger 50ms")
+    client.until(lambda report: report["tx_delivered"] > 0)
+    server.app.send_signal(signal.SIGSTOP)
+    # Many times the pool, which would have run dry if the frames were kept.
+    enough = client.latest()["tx_dropped_slow"] + 500_000
+    assert client.until(lambda report: report["tx_dropped_slow"] > enough)["conns"] == 1
+    assert client.stop()["tx_in_doubt"] > 0
+
+
+def test_exit_delivers_what_is_held(fwd):
+    server = fwd(SINK, "--listen NAME --dev shm,timeout=5min")
+    client = fwd(SOURCE, "--connect NAME --dev shm,timeout=5min --linger 1min")
+    client.until(lambda report: report["tx_delivered"] > 0)
+    server.app.send_signal(signal.SIGSTOP)
+    os.waitpid(server.app.pid, os.WUNTRACED)
+    client.until(lambda report: report["tx_in_flight"] > 0 and report["tx_pps"] == 0)
+    client.app.terminate()
+    says(client.app, "delivering")
+    server.app.send_signal(signal.SIGCONT)
+    client.app.exits(0)
+    ledger = client.latest()
+    assert ledger["port_received"] == ledger["tx_delivered"] == server.stop()["port_sent"]
+
+
+def test_a_port_is_given_only_what_it_can_send(fwd, home):
+    """A ring sends back what it takes."""
+    frames = [bytes(length) for length in (13, 14, 1514, 1523, 9000)]
+    tape = Tape(home, "a", frames)
+    server = fwd("--vdev net_ring0", "--listen NAME")
+    _, ledger = exchange(server, fwd(tape.vdev, "--connect NAME"), 5, 2)
+    assert (tape.recorded(), ledger["port_dropped_unfit"]) == (frames[1:3], 3)
+
+
+@pytest.mark.parametrize("slow", ["hold", "drop"])
+def test_a_port_that_takes_nothing_is_counted(fwd, slow):
+    server = fwd("--vdev net_memif0,role=server,socket=/NAME", f"--listen NAME --slow {slow}")
+    sent, got = exchange(server, fwd(SOURCE, "--connect NAME --linger 1min"), 500_000, 0)
+    assert got["port_dropped_full"] == sent["tx_offered"]
+
+
+def test_roce_runs_on_another_port(fwd, home):
+    near, far = Tape(home, "a", captures.make_frames(300)), Tape(home, "b")
+    wire = "--vdev net_memif0,socket=/NAME,role="
+    server = fwd(f"{wire}server {far.vdev}", "--dev roce,ip=198.18.0.1/24 --listen :7400")
+    client = fwd(f"{near.vdev} {wire}client",
+                 "--dev roce,port=1,ip=198.18.0.2/24 --connect 198.18.0.1:7400")
+    exchange(server, client, 300, 0)
+    assert captures.difference(near.frames, far.recorded()) is None
+
+
+def test_text_shows_rates_and_ends_with_the_ledger(sh, fwd, home):
+    server = fwd(Tape(home, "a", captures.make_frames(20)).vdev, "--listen NAME")
+    client = sh(f"rdmsg-fwd {Tape(home, 'b', captures.make_frames(30)).vdev} -- --connect NAME "
+                "--stats-period 50ms")
+    while not re.search(rb"From peers +packets: 20 +pps: \d+ +bps: \d+", client.stdout.readline()):
+        assert client.poll() is None
+    server.until(lambda report: report["rx_packets"] == 30)
+    client.terminate()
+    assert client.exits(0).output.endswith(b"sent 30 = delivered 30 + dropped 0 + in doubt 0\n")
+
+
+def test_a_closed_output_ends_it(sh):
+    with open("/dev/full", "wb") as full:
+        app = sh(f"rdmsg-fwd {SINK} -- --listen NAME --stats-period 10ms", stdout=full)
+    app.fails(1, "Standard output", "No space")
+
+
+def test_a_peer_that_disagrees_is_explained(fwd):
+    fwd(SINK, "--listen NAME --metadata")
+    client = fwd(SINK, "--connect NAME")
+    says(client.app, "metadata")
+    assert client.stop()["connects"] == 0
+
+
+@pytest.mark.parametrize("eal, words, status, phrases", [
+    (SINK, "", 2, ["no address"]),
+    (SINK, "--listen a --connect b", 2, ["two addresses", "each peer"]),
+    (SINK, "--connect a " * 65, 2, ["too many peers"]),
+    (SINK, "--connect a --connect 198.18.0.1:7400", 2, ["198.18.0.1:7400", "--dev verbs"]),
+    (SINK, "--listen NAME --slow maybe", 2, ["slow", "hold, drop"]),
+    (SINK, "--listen NAME --mtu 20000", 2, ["mtu", "16000"]),
+    (SINK, "--listen NAME --ports 0,net_null0", 2, ["twice"]),
+    (SINK, "--listen NAME --ports 0,7", 1, ["no port '7'", "0 (net_null0)"]),
+    (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24", 1, ["none to bridge"]),
+    (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24 --ports 0", 2, ["carries --dev"]),
+    (f"{SINK} --no-huge -m 16", "--listen NAME", 1, ["no memory", "-m"]),
+    ("--no-pci", "--listen NAME", 1, ["no Ethernet port", "--vdev"]),
+    ("--vdev net_pcap0,tx_pcap=/dev/null", "--listen NAME --workers 2", 1, ["fewer workers"]),
+])
+def test_bad_input_is_explained(sh, eal, words, status, phrases):
+    sh(f"rdmsg-fwd {eal} -- {words}").fails(status, *phrases)
+
+
+def test_a_dead_device_ends_it(fwd):
+    fwd(SINK, "--listen NAME")
+    client = fwd(SOURCE, "--connect NAME --dev shm,fault_dead_cq=20")
+    client.app.fails(1, "device")
+    assert client.latest()["final"]
+
+
+TCP_SINK = ("import hashlib, socket, sys; server = socket.create_server(('198.18.0.2', 7400)); "
+            "print('ready', file=sys.stderr); "
+            "print(hashlib.file_digest(server.accept()[0].makefile('rb'), 'sha256').hexdigest())")
+TCP_SOURCE = ("import hashlib, os, socket; data = os.urandom(4 << 20); "
+              "socket.create_connection(('198.18.0.2', 7400)).sendall(data); "
+              "print(hashlib.sha256(data).hexdigest())")
+
+
+def test_ping_and_tcp_cross_between_namespaces(sh, fwd):
+    """Both forwarders are in a third namespace, with a veth pair to each of the two."""
+    def namespace(command):
+        holder = says(sh(f"{command} sh -c 'echo made >&2; exec cat'", stdin=PIPE), "made")
+        return holder.pid, f"nsenter --target {holder.pid} --net --user --preserve-credentials"
+
+    _, middle = namespace("unshare --net --map-root-user")
+    hosts = []
+    for n in 1, 2:
+        pid, host = namespace(f"{middle} unshare --net")
+        sh(f"{middle} ip link add veth{n} up mtu 9000 type veth "
+           f"peer name eth0 mtu 9000 netns {pid}").exits(0)
+        sh(f"{host} sh -ec 'ip address add 198.18.0.{n}/24 dev eth0; ip link set eth0 up; "
+           "/usr/sbin/ethtool -K eth0 tx off'").exits(0)
+        hosts.append(host)
+    port = "--vdev net_af_packet0,framesz=9216,blocksz=36864,framecnt=256,iface=veth"
+    server = fwd(f"{port}1", "--mtu 9000 --listen NAME", middle)
+    ping = f"{hosts[0]} ping -c 1 -M do -s 8972 198.18.0.2"
+    sh(f"{ping} -W 0.2").exits(1)
+    client = fwd(f"{port}2", "--mtu 9000 --connect NAME", middle)
+    says(client.app, "link up")
+    sh(f"{ping} -w 60").exits(0)
+    sink = says(sh(f'{hosts[1]} python3 -c "{TCP_SINK}"'), "ready")
+    assert sh(f'{hosts[0]} python3 -c "{TCP_SOURCE}"').exits(0).output == sink.exits(0).output
+    assert client.stop()["rx_bytes"] > 4 << 20
+    server.stop()
