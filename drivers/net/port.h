@@ -81,7 +81,7 @@ bool keeper_set_link(struct rte_eth_dev *dev, bool up);
 void stats_name_counters(struct port *port);
 /* Keeps the counts of links that are about to be destroyed. */
 void stats_retire(struct port *port);
-int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *stats);
+int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out);
 int stats_reset(struct rte_eth_dev *dev);
 int xstats_get(struct rte_eth_dev *dev, struct rte_eth_xstat *xstats, unsigned int n);
 int xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names, unsigned int n);

@@ -38,8 +38,8 @@ struct queue *queue_create(uint16_t port_id, uint16_t descriptors, int socket,
 
 void queue_attach(struct queue *queue, struct rdmsg_pkt *link);
 
-uint16_t queue_rx_burst(void *queue, struct rte_mbuf **pkts, uint16_t n);
-uint16_t queue_tx_burst(void *queue, struct rte_mbuf **pkts, uint16_t n);
+uint16_t queue_rx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n);
+uint16_t queue_tx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n);
 
 /* The keeper's visit, which leaves the queue alone if there was a burst since the last. */
 void queue_tend(struct queue *queue);

@@ -63,7 +63,7 @@ CASE(a_failed_start_says_why_and_can_be_repeated)
 
 	assert_int_equal(plug("listen", "", &listener), 0);
 	assert_int_equal(plug("listen", "", &rival), 0);
-	assert_int_equal(rte_eth_dev_configure(rival, 1, 1, &(struct rte_eth_conf){0}), 0);
+	assert_int_equal(rte_eth_dev_configure(rival, 1, 1, &port_conf), 0);
 	assert_int_equal(rte_eth_dev_start(rival), -EINVAL);
 	assert_contains(logged(), "Rx queue 0 is not set up");
 	start(listener, 1, 1);
@@ -85,6 +85,7 @@ CASE(the_link_follows_the_peer_with_nobody_polling)
 {
 	static unsigned int changes;
 
+	port_conf.intr_conf.lsc = 1;
 	assert_int_equal(plug("connect", "", &dialler), 0);
 	rte_eth_dev_callback_register(dialler, RTE_ETH_EVENT_INTR_LSC, count_change, &changes);
 	start(dialler, 2, 2);

@@ -12,6 +12,7 @@
 #define POOL_MBUFS 8192
 
 struct test_source source;
+struct rte_eth_conf port_conf;
 uint16_t listener, dialler;
 
 static FILE *log_file;
@@ -60,9 +61,7 @@ unplug(uint16_t port)
 void
 configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues)
 {
-	const struct rte_eth_conf conf = {.intr_conf.lsc = 1};
-
-	assert_int_equal(rte_eth_dev_configure(port, rx_queues, tx_queues, &conf), 0);
+	assert_int_equal(rte_eth_dev_configure(port, rx_queues, tx_queues, &port_conf), 0);
 	for (uint16_t i = 0; i < rx_queues; i++)
 		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, source.pool), 0);
 	for (uint16_t i = 0; i < tx_queues; i++)
@@ -187,6 +186,7 @@ audit(void **state __rte_unused)
 static int
 begin(void **state __rte_unused)
 {
+	port_conf = (struct rte_eth_conf){0};
 	descriptors = test_open_descriptors();
 	allocations = eal_allocations();
 	return ftruncate(fileno(log_file), 0);
@@ -208,8 +208,13 @@ warm_up(void **state __rte_unused)
 int
 main(void)
 {
+	int failed;
+
 	test_eal_init(256);
 	log_file = fdopen(memfd_create("log", 0), "a");
 	rte_openlog_stream(log_file);
-	return cases_run("ethdev", warm_up, begin, audit) != 0;
+	failed = cases_run("ethdev", warm_up, begin, audit);
+	rte_mempool_free(source.pool);
+	rte_mempool_free(source.stray_pool);
+	return failed != 0;
 }

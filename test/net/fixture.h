@@ -20,6 +20,7 @@
 	fail_msg("It never happened: %s", #condition)
 
 extern struct test_source source;
+extern struct rte_eth_conf port_conf; /* empty as a case begins */
 extern uint16_t listener, dialler;
 
 /* What was logged during the case. */

@@ -12,8 +12,10 @@ import pytest
 
 import captures
 from rdmsg_compare import testpmd
+from rdmsg_compare.groups import ETHDEV
 from rdmsg_compare.links import End
-from rdmsg_compare.plugin import staged_plugin
+from rdmsg_compare.model import Bench
+from rdmsg_compare.plugin import PLUGIN, staged_plugin
 from rdmsg_compare.process import running
 
 BUILD = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
@@ -135,3 +137,11 @@ def test_testpmd_reconfigures_and_unplugs_the_port(start):
     assert counts["rx_good_bytes"] == 9000 * counts["rx_good_packets"]
     sender.quit()
     receiver.quit()
+
+
+def test_rdmsg_compare_measures_the_port(monkeypatch):
+    for name, value in sanitizer_environment(BUILD / "drivers/net" / PLUGIN).items():
+        monkeypatch.setenv(name, value)
+    bench = Bench(str(BUILD / "app/rdmsg-perf"), CPUS[0], CPUS[-1], seconds=0.2)
+    case = ETHDEV.cases[0]
+    assert case.ours.measure(bench, case.size)[0][case.metric.key] > 0
