@@ -12,6 +12,7 @@ ethdev_test = executable('ethdev_test',
     'sleeping_pool.c',
     'threads.c',
     'traffic.c',
+    include_directories: include_directories('../../drivers'),
     link_whole: net_rdmsg_objects,
     dependencies: [node_dep, vdev_bus_dep],
 )

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "fixture.h"
+#include "net/queue.h"
 
 #define QUEUES 2
 #define FRAMES 20000
@@ -94,4 +95,31 @@ CASE(threads_and_the_keeper_lose_and_reorder_nothing)
 		assert_int_equal(pollers[i].wrong, 0);
 	}
 	assert_ledger(dialler, (uint64_t)QUEUES * FRAMES, (uint64_t)QUEUES * FRAMES, 0, 0);
+}
+
+/* The race is too rare to wait for, so this takes the claim as the keeper would. */
+CASE(bursts_that_meet_the_keeper_are_taken_and_stay_in_order)
+{
+	struct queue *queue;
+	struct rte_mbuf *frame;
+	uint64_t sent = 0, received = 0;
+
+	join("", 1, 1);
+	queue = rte_eth_fp_ops[dialler].txq.data[0];
+	/* The second round wraps. */
+	for (unsigned int waiting = 100; waiting <= 500; waiting += 400) {
+		WAIT_UNTIL(!__atomic_exchange_n(&queue->claimed, true, __ATOMIC_ACQUIRE));
+		for (unsigned int i = 0; i < waiting; i++) {
+			frame = make_frame(sent++, 64);
+			assert_int_equal(rte_eth_tx_burst(dialler, 0, &frame, 1), 1);
+		}
+		__atomic_store_n(&queue->claimed, false, __ATOMIC_RELEASE);
+		frame = make_frame(sent, 64);
+		if (rte_eth_tx_burst(dialler, 0, &frame, 1) == 1)
+			sent++;
+		else
+			rte_pktmbuf_free(frame);
+		while (received < sent)
+			expect_frame(listener, 0, received++, 64);
+	}
 }
