@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, says, wait_until
+from conftest import Shell, says
 from streams import drain, feed
 
 ADDRESS = "198.18.0.1:7400"
