@@ -21,6 +21,8 @@ app_common = static_library('app_common',
 )
 app_dep = declare_dependency(
     link_with: app_common,
+    # Or the library would leave its sentences with the apps' copy of error.c.
+    link_args: '-Wl,--exclude-libs,libapp_common.a',
     include_directories: app_includes,
     dependencies: [rdmsg_dep, dependency('threads')],
 )

@@ -235,6 +235,7 @@ def test_a_peer_that_disagrees_is_explained(fwd):
     (SINK, "--listen NAME --ports 0,7", 1, ["no port '7'", "0 (net_null0)"]),
     (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24", 1, ["none to bridge"]),
     (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24 --ports 0", 2, ["carries --dev"]),
+    (SINK, "--listen NAME --dev shm,window=0", 2, ["window", "1 to"]),
     (f"{SINK} --no-huge -m 16", "--listen NAME", 1, ["no memory", "-m"]),
     ("--no-pci", "--listen NAME", 1, ["no Ethernet port", "--vdev"]),
     ("--vdev net_pcap0,tx_pcap=/dev/null", "--listen NAME --workers 2", 1, ["fewer workers"]),
