@@ -12,7 +12,10 @@
 static void
 drop(struct rdmsg_pkt *link, struct rte_mbuf **pkts, unsigned int n, int why)
 {
-	rdmsg_mbufs_free(pkts, n);
+	if (why == EINVAL) /* the quick way would leave a wrong nb_segs in the pool */
+		rte_pktmbuf_free_bulk(pkts, n);
+	else
+		rdmsg_mbufs_free(pkts, n);
 	if (why == EAGAIN)
 		PKT_COUNT(link, tx_dropped_slow, n);
 	else if (why == EMSGSIZE)

@@ -152,8 +152,38 @@ channel_refresh(struct rdmsg_pkt *link, struct channel *channel)
 		return;
 	count_delivered(link, channel, info.delivered);
 	channel->incarnation = info.peer_incarnation;
-	if (info.state == RDMSG_CONN_CLOSING && channel->state == CHANNEL_UP)
+	channel->closing = info.state == RDMSG_CONN_CLOSING;
+	if (channel->closing && channel->state == CHANNEL_UP)
 		channel_stop(link, channel);
+}
+
+/* Its sender has what is still queued here as in doubt. */
+static void
+discard(struct rdmsg_pkt *link, struct channel *channel)
+{
+	uint64_t before = 0, after = 0;
+
+	rdmsg_counter_read(link->worker, "rx_discarded", &before);
+	rdmsg_abort(link->worker, channel->conn);
+	rdmsg_counter_read(link->worker, "rx_discarded", &after);
+	PKT_COUNT(link, rx_dropped, after - before);
+	channel_stop(link, channel);
+}
+
+/*
+ * The redial, and the flows of a dead connection, wait for its CLOSED. An application that does not
+ * receive, or not until it has sent, would keep them waiting for ever.
+ */
+void
+channel_tick(struct rdmsg_pkt *link, struct channel *channel, bool application_receives)
+{
+	channel_refresh(link, channel);
+	if (!channel->closing)
+		return;
+	if (channel->discard_due_ns == 0 || application_receives)
+		channel->discard_due_ns = link->now_ns + link->options.redial_ns;
+	else if (link->now_ns >= channel->discard_due_ns)
+		discard(link, channel);
 }
 
 /* A peer redials only what it has given up, though this end may not have noticed yet. */
@@ -173,11 +203,8 @@ has_closing_channel(struct rdmsg_pkt *link)
 	struct channel *channel;
 
 	LIST_EACH(channel, &link->channels) {
-		struct rdmsg_conn_info info = {.size = sizeof(info)};
-
-		if (channel->state != CHANNEL_OPENING && !channel->paused &&
-		    rdmsg_conn_query(link->worker, channel->conn, &info) == 0 &&
-		    info.state == RDMSG_CONN_CLOSING)
+		channel_refresh(link, channel);
+		if (channel->closing && !channel->paused)
 			return true;
 	}
 	return false;
@@ -190,10 +217,8 @@ keep_arrivals_in_order(struct rdmsg_pkt *link, struct channel *channel)
 
 	LIST_EACH(old, &link->channels) {
 		channel_refresh(link, old);
-		if (replaces(channel, old)) {
-			rdmsg_abort(link->worker, old->conn);
-			channel_stop(link, old);
-		}
+		if (replaces(channel, old))
+			discard(link, old);
 	}
 	channel->paused = true; /* so that it does not wait for itself */
 	channel->paused =

@@ -145,7 +145,8 @@ tick(struct rdmsg_pkt *link, uint64_t cycles)
 	link->tick_due_cycles = cycles + cycles_per_tick;
 	link->now_ns = cycles / cycles_per_tick * (RDMSG_SECOND / TICKS_PER_SECOND);
 	LIST_EACH(channel, &link->channels)
-		channel_refresh(link, channel);
+		channel_tick(link, channel, link->counters.rx_packets != link->rx_packets_at_tick);
+	link->rx_packets_at_tick = link->counters.rx_packets;
 	if (link->terms.direction == RDMSG_PKT_SEND)
 		drop_strays(link);
 	if (!link->finishing)

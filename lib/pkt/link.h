@@ -32,7 +32,8 @@
 	X(tx_dropped_no_mbuf, "The pool had no mbuf for their metadata") \
 	X(rx_packets, "Packets handed out") \
 	X(rx_bytes, "Bytes of those, without metadata") \
-	X(rx_dropped, "Messages with impossible metadata, or sent to a link that only sends") \
+	X(rx_dropped, \
+	  "Messages with bad metadata, left unread by a dead peer, or sent to a sender") \
 	X(conns, "Connections that are up now") \
 	X(connects, "Connections that came up") \
 	X(disconnects, "Connections that closed after that") \
@@ -89,6 +90,8 @@ struct channel {
 	enum channel_state state;
 	bool sends; /* from when it is up */
 	bool paused;
+	bool closing; /* as of the last refresh */
+	uint64_t discard_due_ns; /* 0 until a tick finds it closing */
 	struct dial *dial; /* NULL if the peer dialled */
 	struct terms peer;
 	uint64_t incarnation;
@@ -122,6 +125,7 @@ struct rdmsg_pkt {
 	bool failed;
 	bool flows_stale;
 	uint64_t now_ns; /* as of the last tick */
+	uint64_t rx_packets_at_tick;
 	struct rdmsg_listener *listener;
 	struct list channels;
 	struct list dials;
@@ -160,6 +164,7 @@ bool dial_closed(struct rdmsg_pkt *link, struct dial *dial, const struct rdmsg_e
 int channel_dial(struct rdmsg_pkt *link, struct dial *dial);
 void channel_handle(struct rdmsg_pkt *link, const struct rdmsg_event *event);
 void channel_refresh(struct rdmsg_pkt *link, struct channel *channel);
+void channel_tick(struct rdmsg_pkt *link, struct channel *channel, bool application_receives);
 void channel_stop(struct rdmsg_pkt *link, struct channel *channel);
 void channel_finish(struct rdmsg_pkt *link, struct channel *channel);
 void channel_free(struct channel *channel);

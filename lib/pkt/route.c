@@ -186,6 +186,9 @@ learn_from_refusal(struct rdmsg_pkt *link, struct dial *dial, uint32_t code)
 		replan(link, &route[1], dial);
 		return true;
 	}
+	/* That worker only receives, so the peer is one-way after all. */
+	if (refusal == REFUSAL_DIRECTION && route->direction == RDMSG_PKT_RECEIVE)
+		route->to_send_only = true;
 	return refusal == REFUSAL_LANE && route->peer_lanes != guess;
 }
 

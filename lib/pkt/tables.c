@@ -15,7 +15,8 @@ static const struct rdmsg_option option_rows[] = {
 	 "ends"},
 	{"redial", RDMSG_OPTION_TIME, offsetof(struct pkt_options, redial_ns), "1s",
 	 RDMSG_MILLISECOND, 3600 * RDMSG_SECOND,
-	 "The longest wait between dials; it starts at 10ms and doubles"},
+	 "The longest wait between dials, which starts at 10ms and doubles, and for a dead peer's "
+	 "packets to be received"},
 };
 
 static const struct rdmsg_option_table option_table = {option_rows, RTE_DIM(option_rows),

@@ -122,7 +122,7 @@ CASE(cut_connections_keep_order_and_the_ledger)
 
 CASE(a_restarted_sender_does_not_overtake_its_past)
 {
-	struct end *receiver = end_listening(0, NULL);
+	struct end *receiver = end_listening(0, "redial=60s");
 
 	losses_allowed = true;
 	for (unsigned int life = 0; life < 3; life++) {
@@ -162,6 +162,19 @@ CASE(packets_that_can_never_go_are_dropped_even_when_holding)
 	assert_int_equal(counter(sender->link, "tx_dropped_malformed"), 1);
 }
 
+/* Drivers take mbufs from a pool without resetting this field. */
+CASE(a_malformed_packet_returns_to_its_pool_as_one_segment)
+{
+	struct end *receiver = end_listening(0, NULL), *sender = end_dialling(0, NULL);
+	struct rte_mbuf *pkt = packet_make(0, 64, 64);
+
+	pkt->nb_segs = 2;
+	wait_until_up(sender, receiver);
+	assert_int_equal(rdmsg_pkt_tx_burst(sender->link, &(struct rte_mbuf *){pkt}, 1), 1);
+	assert_int_equal(counter(sender->link, "tx_dropped_malformed"), 1);
+	assert_int_equal(pkt->nb_segs, 1);
+}
+
 CASE(a_dead_worker_fails_its_link)
 {
 	struct end *sender = end_open("fault_dead_cq=each:5");
@@ -177,3 +190,42 @@ CASE(a_dead_worker_fails_its_link)
 	assert_contains(rdmsg_pkt_last_failure(sender->link), "device");
 	RUN_UNTIL(rdmsg_pkt_conns(sender->link) == 0 && counter(sender->link, "tx_in_flight") == 0);
 }
+
+static uint64_t
+worker_counter(const struct rdmsg_pkt *link, const char *name)
+{
+	uint64_t value = 0;
+
+	assert_int_equal(rdmsg_counter_read(rdmsg_pkt_worker(link), name, &value), 0);
+	return value;
+}
+
+/* As for an Rx queue that nobody polls, or a loop that holds its input until its output has gone.
+ */
+static void
+outlives_peers_unread(void **state)
+{
+	const bool dials = *state != NULL;
+	struct end *deaf = (dials ? end_dialling : end_listening)(0, "redial=10ms");
+
+	losses_allowed = true;
+	deaf->stalled = true;
+	for (unsigned int life = 1; life <= 3; life++) {
+		struct end *peer = (dials ? end_listening : end_dialling)(0, "redial=10ms");
+
+		wait_until_up(deaf, peer);
+		send_all(deaf->link, FLOWS);
+		RUN_UNTIL(peer->taken == FLOWS);
+		peer->stalled = true;
+		send_all(deaf->link, 8);
+		send_all(peer->link, 1);
+		RUN_UNTIL(worker_counter(peer->link, "tx_mbufs") == 0);
+		end_close(peer);
+		RUN_UNTIL(counter(deaf->link, "disconnects") == life);
+		assert_int_equal(counter(deaf->link, "tx_in_flight"), 0);
+		assert_int_equal(counter(deaf->link, "rx_dropped"), life);
+	}
+}
+
+CASE_WITH(a_dialler_that_never_receives_outlives_its_peers, outlives_peers_unread, "dials")
+CASE_WITH(a_listener_that_never_receives_outlives_its_peers, outlives_peers_unread, NULL)

@@ -76,6 +76,40 @@ LANES_JOIN(one_way_ends, true, true, 2, 3)
 LANES_JOIN(two_way_dials_one_way, true, false, 3, 2)
 LANES_JOIN(one_way_dials_two_way, false, true, 2, 3)
 
+CASE(a_one_way_end_replaces_a_two_way_one)
+{
+	const char *address = rig_address(0);
+	struct end *dialler = open_lanes(
+		(struct rdmsg_pkt_conf){.connect = &address, .connect_count = 1}, true, 1);
+
+	for (unsigned int life = 0; life < 3; life++) {
+		struct end *listener =
+			open_lanes((struct rdmsg_pkt_conf){.listen = address}, life % 2, 1);
+
+		RUN_UNTIL(conns_of(listener) == 2 && conns_of(dialler) == 2);
+		end_close(listener);
+		RUN_UNTIL(conns_of(dialler) == 0);
+	}
+}
+
+/* A port creates its links one by one, and a dial may come in between. */
+CASE(a_receiver_finds_a_sender_that_starts_late)
+{
+	const char *address = rig_address(0);
+	struct rdmsg_pkt_conf listens = {.direction = RDMSG_PKT_RECEIVE, .listen = address};
+	struct rdmsg_pkt_conf dials = {
+		.direction = RDMSG_PKT_RECEIVE, .connect = &address, .connect_count = 1};
+	struct end *listener = end_open("");
+	struct rdmsg_pkt *dialler;
+
+	assert_non_null(end_add(listener, listens));
+	dialler = end_add(end_open(""), dials);
+	RUN_UNTIL(strstr(rdmsg_pkt_last_failure(dialler), "directions do not match") != NULL);
+	listens.direction = RDMSG_PKT_SEND;
+	assert_non_null(end_add(listener, listens));
+	RUN_UNTIL(rdmsg_pkt_conns(dialler) == 1);
+}
+
 CASE(several_ends_dial_one)
 {
 	struct end *listener = end_listening(0, NULL);
