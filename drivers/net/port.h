@@ -19,11 +19,6 @@
 /* The least with which a worker can receive, and all that a Tx queue's worker gets for that. */
 #define RX_MBUFS_MIN 128
 
-struct traffic {
-	uint64_t packets;
-	uint64_t bytes;
-};
-
 /* The sum of a port's queues. The links' counters come first, and then the engine's. */
 struct tally {
 	uint64_t counters[COUNTERS_MAX];
@@ -79,6 +74,8 @@ bool keeper_set_link(struct rte_eth_dev *dev, bool up);
 
 /* stats.c */
 void stats_name_counters(struct port *port);
+/* Turns what a stop took from a running queue from received into missed. */
+void stats_miss(struct port *port, unsigned int place, struct traffic thrown);
 /* Keeps the counts of links that are about to be destroyed. */
 void stats_retire(struct port *port);
 int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out);

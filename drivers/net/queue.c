@@ -93,8 +93,14 @@ queue_rx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n)
 	rdmsg_pkt_poll(queue->link, 0);
 	n = rdmsg_pkt_rx_burst(queue->link, pkts, n);
 	unclaim(queue);
-	if (!queue->keeps_input_port)
+	if (likely(!queue->keeps_input_port)) {
 		for (uint16_t i = 0; i < n; i++)
+			pkts[i]->port = port_id;
+		return n;
+	}
+	/* Programs index their tables with it, and a frame that its sender made has none. */
+	for (uint16_t i = 0; i < n; i++)
+		if (pkts[i]->port == RTE_MBUF_PORT_INVALID)
 			pkts[i]->port = port_id;
 	return n;
 }
@@ -177,16 +183,16 @@ queue_finish(struct queue *queue)
 	rdmsg_pkt_finish(queue->link);
 }
 
-unsigned int
+struct traffic
 queue_drain(struct queue *queue)
 {
 	struct rte_mbuf *pkts[DRAIN_BURST];
-	uint16_t n;
+	struct traffic thrown = {0};
 
 	rdmsg_pkt_poll(queue->link, 0);
-	if (queue->pool == NULL)
-		return 0;
-	n = rdmsg_pkt_rx_burst(queue->link, pkts, DRAIN_BURST);
-	rte_pktmbuf_free_bulk(pkts, n);
-	return n;
+	thrown.packets = rdmsg_pkt_rx_burst(queue->link, pkts, DRAIN_BURST);
+	for (unsigned int i = 0; i < thrown.packets; i++)
+		thrown.bytes += pkts[i]->pkt_len;
+	rte_pktmbuf_free_bulk(pkts, thrown.packets);
+	return thrown;
 }

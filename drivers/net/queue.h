@@ -11,6 +11,11 @@
 
 #include <rdmsg_pkt.h>
 
+struct traffic {
+	uint64_t packets;
+	uint64_t bytes;
+};
+
 struct queue {
 	/* Fixed while the port runs. */
 	struct rdmsg_pkt *link;
@@ -46,7 +51,7 @@ void queue_tend(struct queue *queue);
 
 /* These two are for a port that is stopping, when nobody else uses the queue. */
 void queue_finish(struct queue *queue);
-/* Returns how many received packets it threw away. */
-unsigned int queue_drain(struct queue *queue);
+/* Returns what it received and threw away. */
+struct traffic queue_drain(struct queue *queue);
 
 #endif

@@ -84,6 +84,20 @@ clear_gauges(const struct port_stats *stats, struct tally *tally)
 }
 
 void
+stats_miss(struct port *port, unsigned int place, struct traffic thrown)
+{
+	struct port_stats *stats = &port->stats;
+
+	stats->missed += thrown.packets;
+	stats->offset.counters[index_of(stats, "rx_packets")] -= thrown.packets;
+	stats->offset.counters[index_of(stats, "rx_bytes")] -= thrown.bytes;
+	if (place < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
+		stats->offset.rx[place].packets -= thrown.packets;
+		stats->offset.rx[place].bytes -= thrown.bytes;
+	}
+}
+
+void
 stats_retire(struct port *port)
 {
 	struct port_stats *stats = &port->stats;

@@ -144,6 +144,8 @@ CASE(a_stop_accounts_for_what_nobody_received)
 	assert_ledger(listener, 5, 0, 0, 5);
 	assert_int_equal(xstat(listener, "conns"), 0);
 	assert_int_equal(stats_of(listener).imissed, 5);
+	assert_int_equal(stats_of(listener).ipackets + stats_of(listener).q_ipackets[0], 0);
+	assert_int_equal(stats_of(listener).ibytes + stats_of(listener).q_ibytes[0], 0);
 }
 
 CASE(metadata_arrives_with_the_frame)
@@ -157,6 +159,11 @@ CASE(metadata_arrives_with_the_frame)
 	assert_int_equal(frame->port, 21);
 	assert_int_equal(frame->hash.rss, (uint32_t)test_mix(0, 7));
 	test_message_check(frame, 0);
+
+	frame->port = RTE_MBUF_PORT_INVALID;
+	send_frame(dialler, 0, frame);
+	frame = receive_frame(listener, 0);
+	assert_int_equal(frame->port, listener);
 	rte_pktmbuf_free(frame);
 }
 
