@@ -87,6 +87,7 @@ CASE(a_one_way_end_replaces_a_two_way_one)
 			open_lanes((struct rdmsg_pkt_conf){.listen = address}, life % 2, 1);
 
 		RUN_UNTIL(conns_of(listener) == 2 && conns_of(dialler) == 2);
+		assert_int_equal(counter(dialler->links[1], "refusals"), 0);
 		end_close(listener);
 		RUN_UNTIL(conns_of(dialler) == 0);
 	}
