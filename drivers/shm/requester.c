@@ -382,7 +382,7 @@ send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr, struct shm_draf
  * The first record is published last, or a reader close behind would keep taking the lines that are
  * being written. A group ends well short of the ring's size, so that both ends stay busy.
  */
-static inline unsigned int
+static __rte_always_inline unsigned int
 send_group(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n)
 {
 	const struct shm_writer *writer = &qp->requests_out;
@@ -407,8 +407,11 @@ shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned i
 
 	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
 		   !(peer_flags(qp) & SHM_RING_CLOSED))) {
-		while (count < n && (sent = send_group(qp, wrs + count, n - count)) != 0)
-			count += sent;
+		if (n == 1)
+			count = send_group(qp, wrs, 1);
+		else
+			while (count < n && (sent = send_group(qp, wrs + count, n - count)) != 0)
+				count += sent;
 		if (likely(count != 0))
 			announce(qp);
 	}

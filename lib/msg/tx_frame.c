@@ -180,25 +180,25 @@ static inline bool
 add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t length)
 {
 	uint32_t longest_inline = RTE_MAX(w->max_inline, HEADER_SIZE) - HEADER_SIZE;
+	uint32_t longest = c->tx.fragment_size;
 	struct run run = {1, length, 0};
 
 	if (unlikely(length == 0 || w->max_sge < 2))
 		return false;
-	if (length > w->limits.coalesce && chain->stop - c->tx.next > 1) {
-		uint32_t longest = c->tx.fragment_size;
-
-		run.most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
-		run.most = RTE_MIN(run.most, chain->most - chain->count);
-		run.most = RTE_MIN(run.most, (CHAIN_SGES - chain->sge_count) / 2);
-		run.most = RTE_MIN(run.most, (~c->tx.next & w->tx_ring_mask) + 1);
-		run.most = RTE_MIN(run.most, (~c->sq.head & w->slot_mask) + 1);
-		run.shortest = w->limits.coalesce + 1;
-		if (length <= longest_inline)
-			longest = RTE_MIN(longest, longest_inline);
-		else
-			run.shortest = RTE_MAX(run.shortest, longest_inline + 1);
-		run.spread = longest - run.shortest;
-	}
+	/* For a lone message, setting a loop up would cost more than the message. */
+	if (length <= w->limits.coalesce || chain->stop - c->tx.next == 1)
+		return add_run(w, c, chain, run, length <= longest_inline) > 0;
+	run.most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
+	run.most = RTE_MIN(run.most, chain->most - chain->count);
+	run.most = RTE_MIN(run.most, (CHAIN_SGES - chain->sge_count) / 2);
+	run.most = RTE_MIN(run.most, (~c->tx.next & w->tx_ring_mask) + 1);
+	run.most = RTE_MIN(run.most, (~c->sq.head & w->slot_mask) + 1);
+	run.shortest = w->limits.coalesce + 1;
+	if (length <= longest_inline)
+		longest = RTE_MIN(longest, longest_inline);
+	else
+		run.shortest = RTE_MAX(run.shortest, longest_inline + 1);
+	run.spread = longest - run.shortest;
 	return length <= longest_inline ? add_inline_run(w, c, chain, run) > 0
 					: add_pinned_run(w, c, chain, run) > 0;
 }

@@ -65,7 +65,10 @@ tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 		for (uint32_t at = tx->tail; at != upto; at++)
 			mbufs += tx->ring[at & w->tx_ring_mask]->nb_segs;
 	}
-	free_messages(&tx->ring[start], before_wrap);
+	if (count == 1)
+		rte_pktmbuf_free(tx->ring[start]);
+	else
+		free_messages(&tx->ring[start], before_wrap);
 	if (count > before_wrap)
 		free_messages(tx->ring, count - before_wrap);
 	tx->tail = upto;

@@ -18,6 +18,7 @@ foreach name : ['bad_input', 'cat', 'fwd', 'perf', 'resume', 'roce']
         depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example],
         suite: 'e2e',
         timeout: 600,
+        priority: 1, # the longest tests start first, so that none ends alone
     )
 endforeach
 

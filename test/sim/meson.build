@@ -57,6 +57,7 @@ test('remove_guards', find_program('remove-guards'),
     depends: scenarios,
     suite: ['sim', 'guards'],
     timeout: 900,
+    priority: 1,
 )
 
 simulate = executable('simulate',

@@ -22,7 +22,7 @@ needs_two_cpus = unittest.skipIf(len(CPUS) < 2, "the tool needs two CPUs")
 
 
 def compare(*arguments, **options):
-    command = [TOOL, "--perf", PERF, "--rounds", "1", "--seconds", "0.1", *arguments]
+    command = [TOOL, "--perf", PERF, "--rounds", "1", "--seconds", "0.02", *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
 
 
@@ -49,7 +49,7 @@ class Compare(unittest.TestCase):
 
     @needs_two_cpus
     def test_roce_is_compared_over_memif_and_veth(self):
-        lines = self.output_of("--json", "--seconds", "0.02", "--cases", "veth-lat,roce-rate")
+        lines = self.output_of("--json", "--cases", "veth-lat,roce-rate")
         rate, latency = map(json.loads, lines)
         self.assertEqual((rate["group"], rate["peer_name"]), ("roce", "testpmd"))
         self.assertIn("links differ", rate["about"])
