@@ -76,8 +76,10 @@ take_unsent(__rte_unused struct rte_graph *graph, struct rte_node *node, void **
 	uint16_t sent = 0;
 
 	/* A port that has stopped costs one wait, and not one for each burst. */
-	if (egress->holds && taken != egress->taken_when_stuck)
+	if (egress->holds && (egress->dropped_full == 0 || taken != egress->taken_when_stuck)) {
+		atomic_fetch_add_explicit(&egress->waits, 1, memory_order_relaxed);
 		sent = insist(egress, frames, n);
+	}
 	if (sent < n) {
 		egress->taken_when_stuck = taken + sent;
 		drop(&egress->dropped_full, frames + sent, n - sent);

@@ -20,6 +20,7 @@ struct egress {
 	bool holds; /* it waits a while for a full queue */
 	uint64_t passed; /* frames given to ethdev_tx */
 	uint64_t taken_when_stuck; /* how many the port had taken when a wait was last in vain */
+	_Atomic uint64_t waits;
 	_Atomic uint64_t dropped_full;
 	_Atomic uint64_t dropped_unfit;
 };

@@ -45,6 +45,7 @@ add_lane(json_t *object, const struct lane *lane, bool final)
 	}
 	rdmsg_counter_read(rdmsg_pkt_worker(lane->link), "tx_copies", &copies);
 	add(object, "tx_copies", copies);
+	add(object, "port_waits", lane->egress.waits);
 	add(object, "port_dropped_full", lane->egress.dropped_full);
 	add(object, "port_dropped_unfit", lane->egress.dropped_unfit);
 }

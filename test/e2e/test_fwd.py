@@ -188,6 +188,7 @@ def test_a_port_that_takes_nothing_is_counted(fwd, slow):
     server = fwd("--vdev net_memif0,role=server,socket=/NAME", f"--listen NAME --slow {slow}")
     sent, got = exchange(server, fwd(SOURCE, "--connect NAME --linger 1min"), 500_000, 0)
     assert got["port_dropped_full"] == sent["tx_offered"]
+    assert got["port_waits"] == (slow == "hold")
 
 
 def test_roce_runs_on_another_port(fwd, home):
