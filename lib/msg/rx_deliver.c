@@ -35,14 +35,14 @@ dequeue(struct rdmsg_worker *w, struct conn *c)
 
 /* A function of its own, so that its loop has all the registers. Returns where it stopped. */
 static __rte_noinline const uint8_t *
-copy_out(struct rte_mbuf *const *msgs, size_t n, const uint8_t *lengths, const uint8_t *at,
-	 mbuf_rearm rearm, rdmsg_conn_t handle)
+copy_out(struct rte_mbuf *const *msgs, size_t n, const uint8_t *lengths, size_t even_length,
+	 const uint8_t *at, mbuf_rearm rearm, rdmsg_conn_t handle)
 {
 	const size_t field = rdmsg_conn_dynfield_offset;
 
 	for (size_t i = 0; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
-		size_t length = wire_batch_length(lengths, i);
+		size_t length = even_length != 0 ? even_length : wire_batch_length(lengths, i);
 
 		rdmsg_copy_short(buffer_payload(msg), at, length);
 		buffer_set_length(msg, rearm, length);
@@ -61,18 +61,21 @@ unpack(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsigned 
 	uint8_t *lengths = buffer_payload(frame);
 	unsigned int count = buffer_header(frame)->count, index = c->rx.batch_index;
 	unsigned int n = RTE_MIN(room, count - index - 1);
-	const uint8_t *data = lengths + count * sizeof(rte_le16_t);
+	uint32_t even_length = rte_le_to_cpu_32(buffer_header(frame)->length);
+	const uint8_t *data = lengths + (even_length == 0 ? count * sizeof(rte_le16_t) : 0);
 	const uint8_t *from = data + c->rx.batch_offset, *at;
 	rdmsg_conn_t handle = c->handle;
 
 	if (n > 0 && unlikely(rte_mempool_get_bulk(w->stock.pool, (void **)msgs, n) != 0))
 		n = recv_stock_take_for_unpacking(w, msgs, n);
-	at = copy_out(msgs, n, lengths + index * sizeof(rte_le16_t), from, w->stock.rearm, handle);
+	at = copy_out(msgs, n, lengths + index * sizeof(rte_le16_t), even_length, from,
+		      w->stock.rearm, handle);
 	index += n;
 	c->rx.batch_index = index;
 	c->rx.batch_offset = at - data;
 	if (index == count - 1 && n < room) {
-		uint16_t length = wire_batch_length(lengths, index);
+		uint16_t length =
+			even_length != 0 ? even_length : wire_batch_length(lengths, index);
 
 		c->rx.first = *queued_next(frame);
 		c->rx.batch_index = 0;

@@ -144,18 +144,20 @@ take_granted(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint
 
 static const char *
 take_batch(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size,
-	   uint32_t count)
+	   uint32_t count, uint32_t even_length)
 {
 	const uint8_t *lengths = buffer_payload(mbuf);
-	uint32_t total = count * sizeof(rte_le16_t);
-	uint16_t longest = 0;
+	const uint32_t listed = even_length == 0 ? count : 0;
+	uint64_t total = listed * sizeof(rte_le16_t);
+	uint32_t longest = even_length;
 
 	if (!may_start_message(c))
 		return "a batch out of turn";
 	if (count == 0 || total > size || !has_credits(c, count))
 		return "a batch without its credits";
-	for (uint32_t i = 0; i < count; i++) {
-		uint16_t length = wire_batch_length(lengths, i);
+	total += (uint64_t)count * even_length;
+	for (uint32_t i = 0; i < listed; i++) {
+		uint32_t length = wire_batch_length(lengths, i);
 
 		total += length;
 		longest = RTE_MAX(longest, length);
@@ -307,7 +309,7 @@ take_frame(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32
 	case WIRE_FRAGMENT:
 		return take_fragment(w, c, mbuf, size);
 	case WIRE_BATCH:
-		return take_batch(w, c, mbuf, size, header->count);
+		return take_batch(w, c, mbuf, size, header->count, length);
 	case WIRE_CONTROL:
 		return take_control(w, c, mbuf, size);
 	case WIRE_FAREWELL:

@@ -253,19 +253,53 @@ fill_batch(rte_le16_t *lengths, struct rte_mbuf *const *ring, uint32_t mask, uin
 	}
 }
 
+/* Messages of one length need no table. Returns how many it has packed: all that fit, or none. */
+static __rte_noinline uint32_t
+fill_even_batch(const struct rdmsg_worker *w, const struct conn *c, uint8_t *at, uint32_t most,
+		uint32_t length)
+{
+	struct rte_mbuf *const *ring = c->tx.ring;
+	const uint32_t mask = w->tx_ring_mask;
+	uint32_t next = c->tx.next;
+	uint32_t count = most * length <= c->tx.fragment_size ? most : c->tx.fragment_size / length;
+
+	if (count < 2 || ring[(next + count - 1) & mask]->pkt_len != length)
+		return 0;
+	for (const uint32_t end = next + count; next != end; next++, at += length) {
+		const struct rte_mbuf *msg = ring[next & mask];
+
+		if (unlikely(msg->pkt_len != length || msg->data_len != length))
+			return 0;
+		rdmsg_copy_short(at, rte_pktmbuf_mtod(msg, const uint8_t *), length);
+	}
+	return count;
+}
+
 /* Packs as many small messages as are waiting into one frame. Returns false for fewer than two. */
 static bool
-add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
+add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t length)
 {
 	uint32_t most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
-	uint32_t size, count = measure_batch(w, c, RTE_MIN(most, (uint32_t)UINT8_MAX), &size);
-	struct rte_mbuf *buffer;
+	struct rte_mbuf *buffer = rte_mbuf_raw_alloc(w->tx_pool);
+	uint32_t size, count = 0;
 
-	if (count < 2 || (buffer = rte_mbuf_raw_alloc(w->tx_pool)) == NULL)
+	if (buffer == NULL)
 		return false;
-	fill_batch((rte_le16_t *)buffer_payload(buffer), c->tx.ring, w->tx_ring_mask, c->tx.next,
-		   count);
-	write_header(buffer_header(buffer), chain, WIRE_BATCH, 0);
+	most = RTE_MIN(most, (uint32_t)UINT8_MAX);
+	if (length > 0)
+		count = fill_even_batch(w, c, buffer_payload(buffer), most, length);
+	size = count * length;
+	if (count == 0) {
+		length = 0;
+		count = measure_batch(w, c, most, &size);
+		if (count < 2) {
+			rte_mbuf_raw_free(buffer);
+			return false;
+		}
+		fill_batch((rte_le16_t *)buffer_payload(buffer), c->tx.ring, w->tx_ring_mask,
+			   c->tx.next, count);
+	}
+	write_header(buffer_header(buffer), chain, WIRE_BATCH, length);
 	buffer_header(buffer)->count = count;
 	c->tx.spent += count;
 	c->tx.next += count;
@@ -409,7 +443,7 @@ add_frame(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 		if (unlikely(tx_credits(c) == 0))
 			return RDMSG_STALL_CREDIT;
 		if (w->limits.coalesce != 0 && chain->stop - c->tx.next > 1 &&
-		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain))
+		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain, msg->pkt_len))
 			return RDMSG_STALL_NONE;
 		if (likely(add_whole(w, c, chain, msg->pkt_len)))
 			return RDMSG_STALL_NONE;

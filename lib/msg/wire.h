@@ -27,7 +27,7 @@ enum wire_type {
 	WIRE_MESSAGE = 1, /* a whole message, or the first fragment of one paid for in credits */
 	WIRE_GRANTED, /* the first fragment of a message that has a grant */
 	WIRE_FRAGMENT, /* any later fragment */
-	WIRE_BATCH, /* `count` lengths of 16 bits, then that many messages */
+	WIRE_BATCH, /* `count` messages of `length` each or, if that is 0, after 16-bit lengths */
 	WIRE_CONTROL,
 	WIRE_FAREWELL, /* the sender has closed for good, so the connection is not to be resumed */
 };
@@ -37,7 +37,7 @@ struct wire_header {
 	uint8_t type;
 	uint8_t count; /* BATCH: messages. CONTROL: flags. */
 	rte_le16_t tag; /* the receiver's, from its handshake */
-	rte_le32_t length; /* of the whole message, in its first frame; otherwise 0 */
+	rte_le32_t length; /* of the whole message, in its first frame; or a BATCH's; or 0 */
 	rte_le32_t limit; /* credits that the receiver may have spent in all */
 	rte_le32_t taken; /* messages that the sender's application has taken */
 };

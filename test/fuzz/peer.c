@@ -53,7 +53,8 @@ note_frame(struct speaker *speaker, struct frame *frame, bool fill)
 {
 	const struct wire_header *header = &frame->header;
 	uint8_t *payload = frame->bytes + HEADER, *end = frame->bytes + frame->size;
-	uint32_t table = header->count * sizeof(rte_le16_t);
+	uint32_t even_length = rte_le_to_cpu_32(header->length);
+	uint32_t table = even_length == 0 ? header->count * sizeof(rte_le16_t) : 0;
 
 	speaker->limit = rte_le_to_cpu_32(header->limit);
 	speaker->taken = rte_le_to_cpu_32(header->taken);
@@ -71,7 +72,8 @@ note_frame(struct speaker *speaker, struct frame *frame, bool fill)
 		uint8_t *at = payload + table;
 
 		for (unsigned int i = 0; i < header->count; i++) {
-			speaker->length = speaker->left = wire_batch_length(payload, i);
+			speaker->length = speaker->left =
+				even_length != 0 ? even_length : wire_batch_length(payload, i);
 			at = note_data(speaker, at, end, fill);
 		}
 	}
@@ -219,9 +221,14 @@ peer_make_batch(const struct peer *peer, unsigned int count, uint32_t length, st
 {
 	uint32_t payload = 0;
 
+	/* The length's lowest bit chooses between the two forms. */
 	start_frame(peer, WIRE_BATCH, 0, frame);
 	frame->header.count = count;
-	for (unsigned int i = 0; i < count; i++) {
+	if (length % 2 == 1) {
+		frame->header.length = rte_cpu_to_le_32(length);
+		payload = count * length;
+	}
+	for (unsigned int i = 0; i < count && length % 2 == 0; i++) {
 		rte_le16_t entry = rte_cpu_to_le_16(length >> i);
 
 		memcpy(frame->bytes + HEADER + i * sizeof(entry), &entry, sizeof(entry));

@@ -386,6 +386,31 @@ OFFENCE(frame_batch_reaches_past_its_end, "wrong lengths")
 	send_batch(2, UINT16_MAX, 10);
 }
 
+static void
+send_even_batch(uint8_t count, uint32_t length, uint32_t size)
+{
+	static const uint8_t zeros[FRAGMENT];
+	struct wire_header header = raw_header(raw, WIRE_BATCH, length);
+
+	header.count = count;
+	send_payload(header, zeros, size);
+}
+
+OFFENCE(frame_even_batch_reaches_past_its_end, "wrong lengths")
+{
+	send_even_batch(2, 6, 11);
+}
+
+OFFENCE(frame_even_batch_whose_total_wraps, "wrong lengths")
+{
+	send_even_batch(2, UINT32_C(0x80000005), 10);
+}
+
+OFFENCE_WITH_LIMIT(frame_even_batch_beyond_the_limit, 10, "wrong lengths")
+{
+	send_even_batch(2, 11, 22);
+}
+
 OFFENCE(frame_batch_with_bytes_left_over, "wrong lengths")
 {
 	send_batch(2, 5, 10);
