@@ -34,6 +34,7 @@ library_sources += files(
     'sized.c',
     'teardown.c',
     'timer.c',
+    'tx_batch.c',
     'tx_frame.c',
     'tx_ring.c',
     'wire.c',

@@ -18,6 +18,16 @@ void tx_raise_writable(struct rdmsg_worker *w, struct conn *c);
 /* tx_frame.c. Sends up to about `turn` frames, and queues the connection if it could send more. */
 void tx_pump(struct rdmsg_worker *w, struct conn *c, unsigned int turn);
 
+struct tx_batch {
+	uint32_t count;
+	uint32_t size;
+	uint32_t even_length; /* of each message, or 0 if a table of lengths comes first */
+};
+
+/* tx_batch.c. Packs up to `most` messages from tx.next on, or none if fewer than two fit. */
+struct tx_batch tx_batch_pack(const struct rdmsg_worker *w, const struct conn *c, uint8_t *payload,
+			      uint32_t most);
+
 /* send_queue.c */
 uint32_t sq_room(const struct rdmsg_worker *w, const struct conn *c);
 /* Posts the n slots before sq.head. On failure it takes back the rest and ends the connection. */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Turns a connection's messages into chains of work requests: whole, in fragments, or in batches.
  */
-#include "dev/copy.h"
 #include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
@@ -203,108 +202,27 @@ add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t 
 					: add_pinned_run(w, c, chain, run) > 0;
 }
 
-static __rte_noinline void
-copy_chain(uint8_t *to, const struct rte_mbuf *msg)
-{
-	for (; msg != NULL; msg = msg->next) {
-		memcpy(to, rte_pktmbuf_mtod(msg, void *), msg->data_len);
-		to += msg->data_len;
-	}
-}
-
-/* Returns how many of the waiting messages fit one batch, and its size. */
-static inline uint32_t
-measure_batch(const struct rdmsg_worker *w, const struct conn *c, uint32_t most, uint32_t *size)
-{
-	struct rte_mbuf *const *ring = c->tx.ring;
-	const uint32_t mask = w->tx_ring_mask, longest = w->limits.coalesce;
-	uint32_t at = c->tx.next, room = c->tx.fragment_size;
-
-#pragma GCC unroll 4
-	for (const uint32_t end = at + most; at != end; at++) {
-		uint32_t length = ring[at & mask]->pkt_len;
-
-		if (unlikely(length > longest || length + sizeof(rte_le16_t) > room))
-			break;
-		room -= length + sizeof(rte_le16_t);
-	}
-	*size = c->tx.fragment_size - room;
-	return at - c->tx.next;
-}
-
-/* A function of its own, so that its loop has all the registers. */
-static __rte_noinline void
-fill_batch(rte_le16_t *lengths, struct rte_mbuf *const *ring, uint32_t mask, uint32_t next,
-	   uint32_t count)
-{
-	const rte_le16_t *end = lengths + count;
-	uint8_t *at = (uint8_t *)(lengths + count);
-
-	for (; lengths != end; lengths++) {
-		const struct rte_mbuf *msg = ring[next++ & mask];
-		size_t length = msg->pkt_len;
-
-		if (likely(msg->data_len == length))
-			rdmsg_copy_short(at, rte_pktmbuf_mtod(msg, const uint8_t *), length);
-		else
-			copy_chain(at, msg);
-		*lengths = rte_cpu_to_le_16(length);
-		at += length;
-	}
-}
-
-/* Messages of one length need no table. Returns how many it has packed: all that fit, or none. */
-static __rte_noinline uint32_t
-fill_even_batch(const struct rdmsg_worker *w, const struct conn *c, uint8_t *at, uint32_t most,
-		uint32_t length)
-{
-	struct rte_mbuf *const *ring = c->tx.ring;
-	const uint32_t mask = w->tx_ring_mask;
-	uint32_t next = c->tx.next;
-	uint32_t count = most * length <= c->tx.fragment_size ? most : c->tx.fragment_size / length;
-
-	if (count < 2 || ring[(next + count - 1) & mask]->pkt_len != length)
-		return 0;
-	for (const uint32_t end = next + count; next != end; next++, at += length) {
-		const struct rte_mbuf *msg = ring[next & mask];
-
-		if (unlikely(msg->pkt_len != length || msg->data_len != length))
-			return 0;
-		rdmsg_copy_short(at, rte_pktmbuf_mtod(msg, const uint8_t *), length);
-	}
-	return count;
-}
-
 /* Packs as many small messages as are waiting into one frame. Returns false for fewer than two. */
 static bool
-add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t length)
+add_batch(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 {
-	uint32_t most = RTE_MIN(chain->stop - c->tx.next, tx_credits(c));
 	struct rte_mbuf *buffer = rte_mbuf_raw_alloc(w->tx_pool);
-	uint32_t size, count = 0;
+	struct tx_batch batch;
 
 	if (buffer == NULL)
 		return false;
-	most = RTE_MIN(most, (uint32_t)UINT8_MAX);
-	if (length > 0)
-		count = fill_even_batch(w, c, buffer_payload(buffer), most, length);
-	size = count * length;
-	if (count == 0) {
-		length = 0;
-		count = measure_batch(w, c, most, &size);
-		if (count < 2) {
-			rte_mbuf_raw_free(buffer);
-			return false;
-		}
-		fill_batch((rte_le16_t *)buffer_payload(buffer), c->tx.ring, w->tx_ring_mask,
-			   c->tx.next, count);
+	batch = tx_batch_pack(w, c, buffer_payload(buffer),
+			      RTE_MIN(chain->stop - c->tx.next, tx_credits(c)));
+	if (batch.count == 0) {
+		rte_mbuf_raw_free(buffer);
+		return false;
 	}
-	write_header(buffer_header(buffer), chain, WIRE_BATCH, length);
-	buffer_header(buffer)->count = count;
-	c->tx.spent += count;
-	c->tx.next += count;
-	COUNT(w, tx_coalesced, count);
-	push_buffer(w, c, chain, buffer, size);
+	write_header(buffer_header(buffer), chain, WIRE_BATCH, batch.even_length);
+	buffer_header(buffer)->count = batch.count;
+	c->tx.spent += batch.count;
+	c->tx.next += batch.count;
+	COUNT(w, tx_coalesced, batch.count);
+	push_buffer(w, c, chain, buffer, batch.size);
 	return true;
 }
 
@@ -443,7 +361,7 @@ add_frame(struct rdmsg_worker *w, struct conn *c, struct chain *chain)
 		if (unlikely(tx_credits(c) == 0))
 			return RDMSG_STALL_CREDIT;
 		if (w->limits.coalesce != 0 && chain->stop - c->tx.next > 1 &&
-		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain, msg->pkt_len))
+		    msg->pkt_len <= w->limits.coalesce && add_batch(w, c, chain))
 			return RDMSG_STALL_NONE;
 		if (likely(add_whole(w, c, chain, msg->pkt_len)))
 			return RDMSG_STALL_NONE;
