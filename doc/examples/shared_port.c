@@ -3,13 +3,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include <rte_ethdev.h>
+#include "port.h"
 
-#include "example.h"
-
-#define PORT 0
-#define QUEUE 0
-#define DESCRIPTORS 512
 #define FRAMES 4095
 
 static volatile sig_atomic_t stopping;
@@ -18,22 +13,6 @@ static void
 stop(int signal_number __rte_unused)
 {
 	stopping = 1;
-}
-
-static struct rte_mempool *
-start_port(void)
-{
-	const struct rte_eth_conf conf = {0};
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"frames", FRAMES, CACHE_SIZE, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
-
-	if (pool == NULL || rte_eth_dev_configure(PORT, 1, 1, &conf) != 0 ||
-	    rte_eth_rx_queue_setup(PORT, QUEUE, DESCRIPTORS, SOCKET_ID_ANY, NULL, pool) != 0 ||
-	    rte_eth_tx_queue_setup(PORT, QUEUE, DESCRIPTORS, SOCKET_ID_ANY, NULL) != 0 ||
-	    rte_eth_dev_start(PORT) != 0)
-		rte_exit(EXIT_FAILURE,
-			 "Port 0 did not start: give one with --vdev, or raise -m.\n");
-	return pool;
 }
 
 static void
@@ -101,7 +80,7 @@ main(int argc, char **argv)
 	signal(SIGINT, stop);
 	signal(SIGTERM, stop);
 
-	frame_pool = start_port();
+	frame_pool = start_port(FRAMES);
 	snprintf(device, sizeof(device), "roce,port=%d,ip=%s,rx=app", PORT, argv[1]);
 	engine = open_engine(device);
 	conf.rx_pool = create_pool(engine);

@@ -3,15 +3,10 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include <rte_ethdev.h>
-
 #include <rdmsg_pkt.h>
 
-#include "example.h"
+#include "port.h"
 
-#define PORT 0
-#define QUEUE 0
-#define DESCRIPTORS 512
 #define SNAP_LENGTH 512
 #define TX_CAP 256 /* the engine's default */
 
@@ -24,20 +19,11 @@ stop(int signal_number __rte_unused)
 }
 
 static struct rte_mempool *
-start_port(struct rdmsg *engine)
+start_tapped_port(struct rdmsg *engine)
 {
-	/* Without RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE, which would free a frame that has a clone. */
-	const struct rte_eth_conf conf = {0};
 	unsigned int frames = 2 * DESCRIPTORS + BURST + 2 * CACHE_SIZE + TX_CAP;
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"frames", frames, CACHE_SIZE, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	struct rte_mempool *pool = start_port(frames);
 
-	if (pool == NULL || rte_eth_dev_configure(PORT, 1, 1, &conf) != 0 ||
-	    rte_eth_rx_queue_setup(PORT, QUEUE, DESCRIPTORS, SOCKET_ID_ANY, NULL, pool) != 0 ||
-	    rte_eth_tx_queue_setup(PORT, QUEUE, DESCRIPTORS, SOCKET_ID_ANY, NULL) != 0 ||
-	    rte_eth_dev_start(PORT) != 0)
-		rte_exit(EXIT_FAILURE,
-			 "Port 0 did not start: give one with --vdev, or raise -m.\n");
 	check(rdmsg_pool_register(engine, pool) == 0);
 	return pool;
 }
@@ -84,7 +70,7 @@ tap(struct rdmsg *engine, struct rdmsg_pkt *link, struct rte_mempool *pool,
 	const char *name;
 	uint64_t value;
 
-	*frame_pool = start_port(engine);
+	*frame_pool = start_tapped_port(engine);
 	printf("forwarded %" PRIu64 "\n", forward(link, pool));
 	rte_eth_dev_stop(PORT);
 	rte_eth_dev_close(PORT);

@@ -13,7 +13,7 @@ rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 	       mbuf->next == NULL;
 }
 
-/* For plain mbufs this takes a third of the instructions of rte_pktmbuf_free_bulk(). */
+/* For plain mbufs this takes under half the instructions of rte_pktmbuf_free_bulk(). */
 static inline void
 rdmsg_mbufs_free(struct rte_mbuf **mbufs, uint32_t n)
 {
