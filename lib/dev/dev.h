@@ -291,6 +291,18 @@ struct rdmsg_dev_ops {
 	uint16_t (*port_input)(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n);
 
 	/*
+	 * Sleeping. Both are NULL for a device that cannot, whose caller then wakes on a timer.
+	 * lane_fd() returns the lane's descriptor, which epoll can watch, always the same and the
+	 * lane's to close. lane_arm() makes it unreadable until either CQ gets a completion or the
+	 * device needs a poll. What came before the call need not wake it, so the caller polls
+	 * both CQs once more, and sleeps only if they were empty; that poll must leave no other
+	 * work behind. It may lower *wake_ns, on the clock of lane->now_ns, for a timer of its own,
+	 * or to now_ns for no sleep at all. A lane that is never armed pays nothing for this.
+	 */
+	int (*lane_fd)(struct rdmsg_lane *lane);
+	int (*lane_arm)(struct rdmsg_lane *lane, uint64_t *wake_ns);
+
+	/*
 	 * Slow verbs. After a destroy that fails the object must not be used, and the device may
 	 * still touch its buffers; close() ends that, and frees whatever is left.
 	 */

@@ -305,6 +305,31 @@ RDMSG_API unsigned int rdmsg_poll(struct rdmsg_worker *worker, struct rdmsg_even
 RDMSG_API uint16_t rdmsg_port_input(struct rdmsg_worker *worker, struct rte_mbuf **frames,
 				    uint16_t n);
 
+/* Sleeping. A worker that never makes these calls pays nothing for them. */
+
+/**
+ * The worker's descriptor for epoll, poll or select, or -errno. It is always the same, and the
+ * worker's to close. Only wait for it to be readable, and only after rdmsg_worker_arm().
+ */
+RDMSG_API int rdmsg_worker_fd(struct rdmsg_worker *worker);
+
+/**
+ * Prepares to sleep: the descriptor becomes readable once the worker needs a poll, for a message,
+ * an event or a timer. It may also do so for nothing. Any other call on the worker ends the
+ * promise, so arm last, and before every wait.
+ *
+ * @return 0; or -EAGAIN if there is work now: poll, take the messages, and try again.
+ */
+RDMSG_API int rdmsg_worker_arm(struct rdmsg_worker *worker);
+
+/**
+ * Arms the worker and waits for it, for an application with nothing else to wait for.
+ *
+ * @param timeout_ms -1 for no limit.
+ * @return 0 when it needs a poll, -ETIMEDOUT, or -EINTR.
+ */
+RDMSG_API int rdmsg_worker_wait(struct rdmsg_worker *worker, int timeout_ms);
+
 /* Listening and dialling */
 
 /**
