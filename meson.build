@@ -31,8 +31,14 @@ library_objects = static_library('rdmsg_objects', library_sources,
 )
 librdmsg = shared_library('rdmsg',
     link_whole: library_objects,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/version.map',
+    link_depends: 'lib/version.map',
     dependencies: library_deps,
     version: meson.project_version(),
+    install: true,
+)
+librdmsg_static = static_library('rdmsg',
+    custom_target(input: library_objects, output: 'rdmsg.o', command: seal_archive),
     install: true,
 )
 
@@ -41,6 +47,11 @@ rdmsg_dep = declare_dependency(
     link_with: librdmsg,
     include_directories: public_includes,
     dependencies: dpdk_dep,
+)
+rdmsg_static_dep = declare_dependency(
+    link_with: librdmsg_static,
+    include_directories: public_includes,
+    dependencies: library_deps,
 )
 # The same code linked in whole, private headers included. Drivers register from constructors.
 rdmsg_private_dep = declare_dependency(
@@ -51,7 +62,23 @@ rdmsg_private_dep = declare_dependency(
 
 subdir('lib/node')
 subdir('drivers/net')
+subdir('config/pkgconfig')
+
+if meson.is_subproject()
+    # The first of each name also answers a dependency() that does not say `static`.
+    foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
+        meson.override_dependency('rdmsg', static ? rdmsg_static_dep : rdmsg_dep, static: static)
+        meson.override_dependency('rdmsg-node', static ? rdmsg_node_static_dep : rdmsg_node_dep,
+            static: static,
+        )
+    endforeach
+    subdir_done()
+endif
+
+# Only programs follow.
+rdmsg_dep = declare_dependency(dependencies: rdmsg_dep, link_args: program_link_args)
 subdir('app')
+subdir('usertools')
 subdir('doc/examples')
 if get_option('tests')
     subdir('test')

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
+fs = import('fs')
 cc = meson.get_compiler('c')
 dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 
@@ -30,3 +31,26 @@ if sanitizer == 'thread'
     add_project_arguments('-DRTE_USE_C11_MEM_MODEL', cc.get_supported_arguments('-Wno-tsan'),
         language: 'c')
 endif
+if meson.is_subproject()
+    # A newer compiler's warnings must not stop another project's build.
+    add_project_arguments('-Wno-error', language: 'c')
+endif
+
+seal_archive = [
+    find_program('seal-archive'), '@INPUT@', '@OUTPUT@', find_program('objcopy'), cc.cmd_array(),
+    get_option('b_lto') ? '-flto' : [],
+    cc.get_id() == 'gcc' ? '-flinker-output=nolto-rel' : [],
+]
+
+# Installed files find each other by relative paths, so that the whole tree can be moved.
+prefix = get_option('prefix')
+from_bindir = {}
+foreach folder : ['libdir', 'datadir']
+    from_bindir += {folder: run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+        '--relative-to', prefix / get_option('bindir'), prefix / get_option(folder),
+        check: true,
+    ).stdout().strip()}
+endforeach
+# The loader searches /usr anyway, and distributions forbid a run path there.
+library_rpath = prefix == '/usr' ? '' : '$ORIGIN'
+program_link_args = prefix == '/usr' ? [] : ['-Wl,-rpath,$ORIGIN' / from_bindir['libdir']]

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The ethdev is a plug-in on top of the library, and needs headers that DPDK installs only on request.
-fs = import('fs')
 sdk = get_option('dpdk_sdk')
 sdk_folder = meson.project_source_root() / (sdk != '' ? sdk : 'build/dpdk-sdk')
 sdk_args = ['-DALLOW_INTERNAL_API']
@@ -51,6 +50,6 @@ net_rdmsg = shared_module('rte_net_rdmsg',
     dependencies: [rdmsg_dep, vdev_bus_dep, dependency('threads')],
     # So that it finds a librdmsg that lies beside it.
     build_rpath: '$ORIGIN',
-    install_rpath: '$ORIGIN',
+    install_rpath: library_rpath,
     install: true,
 )

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# A tool finds its Python package beside its resolved path, so bindir gets only a link.
+tools = ['rdmsg-compare']
+tools_dir = get_option('datadir') / 'rdmsg'
+
+foreach tool : tools
+    install_data(tool, install_dir: tools_dir, install_mode: 'rwxr-xr-x')
+    install_symlink(tool,
+        pointing_to: from_bindir['datadir'] / 'rdmsg' / tool,
+        install_dir: get_option('bindir'),
+    )
+    if fs.is_dir(tool.underscorify())
+        install_subdir(tool.underscorify(),
+            exclude_directories: '__pycache__',
+            install_dir: tools_dir,
+        )
+    endif
+endforeach
