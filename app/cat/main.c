@@ -23,10 +23,8 @@
 #define MAX_EVENTS 8
 #define REJECT_BUSY EBUSY
 
-/* With nothing to do it polls this often, and then naps for longer and longer. */
+/* With nothing to do it polls this often, and then sleeps. */
 #define IDLE_POLLS 64
-#define FIRST_NAP_NS 20000L
-#define LONGEST_NAP_NS 2000000L
 
 struct cat {
 	const struct app_args *args;
@@ -35,6 +33,7 @@ struct cat {
 	char address[APP_ADDRESSES_SIZE];
 	rdmsg_conn_t conn;
 	bool connected;
+	bool paused;
 	struct rdmsg_event closed; /* all zero until it comes */
 	int wake_fd;
 	struct input input;
@@ -123,20 +122,33 @@ step(struct cat *cat)
 	if (sent < 0)
 		return sent;
 	received = output_step(&cat->output, cat->worker.worker);
+	if (cat->paused && !cat->output.io.busy) {
+		rdmsg_unpause(cat->worker.worker, cat->conn);
+		cat->paused = false;
+	}
 	return received < 0 ? received : count > 0 || sent > 0 || received > 0;
 }
 
-/* A finished read or write cuts it short. Returns how long the next should be. */
-static long
-nap(int wake_fd, long duration_ns)
+/* Until the worker needs a poll, a read or a write is done, or a signal comes. */
+static int
+doze(struct cat *cat)
 {
-	const struct timespec duration = {.tv_nsec = duration_ns};
-	struct pollfd wake = {.fd = wake_fd, .events = POLLIN};
+	struct rdmsg_worker *worker = cat->worker.worker;
+	struct pollfd sources[] = {
+		{.fd = cat->wake_fd, .events = POLLIN},
+		{.fd = rdmsg_worker_fd(worker), .events = POLLIN},
+	};
 	eventfd_t jobs;
 
-	if (ppoll(&wake, 1, &duration, NULL) > 0)
-		eventfd_read(wake_fd, &jobs);
-	return RTE_MIN(duration_ns + duration_ns / 4, LONGEST_NAP_NS);
+	if (sources[1].fd < 0)
+		return app_fail_library(-sources[1].fd);
+	/* Messages that cannot be written yet would keep the worker awake. */
+	if (cat->output.io.busy && !cat->paused)
+		cat->paused = rdmsg_pause(worker, cat->conn) == 0;
+	if (rdmsg_worker_arm(worker) == 0 && poll(sources, RTE_DIM(sources), -1) > 0 &&
+	    sources[0].revents != 0)
+		eventfd_read(cat->wake_fd, &jobs);
+	return 0;
 }
 
 static int
@@ -157,24 +169,18 @@ judge_end(const struct cat *cat)
 static int
 relay(struct cat *cat)
 {
-	long nap_ns = FIRST_NAP_NS;
 	unsigned int idle_polls = 0;
 
 	while (cat->closed.type == 0 || !cat->output.closed) {
 		int rc = step(cat);
 
+		idle_polls = rc > 0 ? 0 : RTE_MIN(idle_polls + 1, (unsigned int)IDLE_POLLS);
+		if (rc == 0 && idle_polls == IDLE_POLLS)
+			rc = doze(cat);
 		if (rc < 0)
 			return rc;
 		if (app_interrupted())
 			return rdmsg_fail(EINTR, "Interrupted before both directions had ended.");
-		if (rc > 0) {
-			idle_polls = 0;
-			nap_ns = FIRST_NAP_NS;
-		} else if (idle_polls < IDLE_POLLS) {
-			idle_polls++;
-		} else {
-			nap_ns = nap(cat->wake_fd, nap_ns);
-		}
 	}
 	return judge_end(cat);
 }

@@ -151,10 +151,12 @@ static void
 compose(struct shm_link *link, enum shm_message_type type, const struct rdmsg_endpoint *endpoint,
 	const void *data, size_t length)
 {
+	if (endpoint != NULL)
+		link->lane = endpoint->driver_data[SHM_ENDPOINT_LANE];
 	link->outgoing = (struct shm_message){
 		.type = type,
 		.ring_size = link->ring_size,
-		.lane = endpoint == NULL ? 0 : endpoint->driver_data[SHM_ENDPOINT_LANE],
+		.lane = link->lane,
 		.qp_num = endpoint == NULL ? 0 : endpoint->qp_num,
 		.data_length = length,
 	};

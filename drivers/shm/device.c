@@ -36,6 +36,7 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 	[SHM_COUNT_SWEPT] = {"shm_swept", "Cold QPs that the background sweep woke"},
 	[SHM_COUNT_COOLED] = {"shm_cooled", "QPs that went cold, and were no longer polled"},
 	[SHM_COUNT_QUEUED] = {"shm_queued", "Work requests that went by way of the send queue"},
+	[SHM_COUNT_ALARMS] = {"shm_alarms", "System calls made to wake a sleeping peer"},
 };
 
 int
@@ -86,6 +87,8 @@ device_close(struct rdmsg_dev *base)
 	rdmsg_keys_free(dev->keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);
+	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
+		close_if_open(dev->lane_fds[i]);
 	close_if_open(dev->bells_fd);
 	close_if_open(dev->timer_fd);
 	close_if_open(dev->wake_fd);
@@ -113,6 +116,8 @@ static const struct rdmsg_dev_ops ops = {
 	.poll_send = shm_poll_send,
 	.poll_recv = shm_poll_recv,
 	.qp_has_input = shm_qp_has_input,
+	.lane_fd = shm_lane_fd,
+	.lane_arm = shm_lane_arm,
 	.mr_register = mr_register,
 	.mr_deregister = mr_deregister,
 	.lane_create = shm_lane_create,
@@ -198,6 +203,8 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 		.counter_count = SHM_COUNTERS,
 	};
 	dev->wake_fd = dev->timer_fd = dev->bells_fd = -1;
+	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
+		dev->lane_fds[i] = -1;
 	dev->options = *options;
 	TAILQ_INIT(&dev->links);
 	TAILQ_INIT(&dev->ready);

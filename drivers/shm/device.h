@@ -37,6 +37,7 @@ struct shm_dev {
 	struct shm_options options;
 	struct rdmsg_keys *keys;
 	struct shm_lane *lanes[SHM_MAX_LANES];
+	int lane_fds[SHM_MAX_LANES]; /* -1 until asked for; kept, since a WAKE may come late */
 
 	struct shm_link *noticed; /* a stack that lanes push on */
 

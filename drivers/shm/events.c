@@ -11,7 +11,7 @@
 #include "memory.h"
 
 #define MAX_STEPS 256 /* in one call; event_fd stays readable if there is more */
-#define MAX_MESSAGES 3 /* that a sound peer ever sends */
+#define MAX_MESSAGES 3 /* that a sound peer ever sends, WAKEs aside */
 #define MAX_GREETING 64 /* clients of one listener that have yet to speak */
 #define GREETING_NS (5 * RDMSG_SECOND)
 #define CROWDED_GREETING_NS (250 * RDMSG_MILLISECOND)
@@ -216,6 +216,10 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 {
 	int rc;
 
+	if (message->type == SHM_MESSAGE_WAKE && link->peer_bells != NULL) {
+		shm_wake_lane(link);
+		return 0;
+	}
 	if (++link->messages > MAX_MESSAGES)
 		return fail_protocol();
 	if (link->state == SHM_LINK_ENDED)

@@ -153,21 +153,27 @@ wake_if_needed(struct shm_lane *lane, uint32_t index, enum shm_counter counter)
 {
 	struct shm_qp *qp = index < lane->indexes_used ? lane->qps[index] : NULL;
 
-	if (qp == NULL || qp->heat != SHM_COLD || qp->link == NULL || qp->state == RDMSG_QP_ERR ||
+	if (qp == NULL || qp->link == NULL)
+		return;
+	if (qp->marks != 0 && counter == SHM_COUNT_WAKES) {
+		__atomic_fetch_and(&qp->requests_in.ring->flags, ~qp->marks, __ATOMIC_RELAXED);
+		qp->marks = 0;
+	}
+	if (qp->heat != SHM_COLD || qp->state == RDMSG_QP_ERR ||
 	    !shm_reader_has_record(&qp->requests_in))
 		return;
 	shm_lane_warm(qp);
 	rdmsg_count(&lane->counters[counter], 1);
 }
 
-/* The exchanges acquire the records that the requester's ring_bell() released. */
+/* The exchanges acquire the records that shm_ring_bell() released. */
 static __rte_noinline void
 answer_bell(struct shm_lane *lane)
 {
 	unsigned int looked = 0;
 
 	if (lane->rung == 0)
-		lane->rung = __atomic_exchange_n(&lane->bell->summary, 0, __ATOMIC_ACQUIRE);
+		lane->rung = __atomic_exchange_n(&lane->bell->summary, 0, __ATOMIC_SEQ_CST);
 	for (; lane->rung != 0 && looked < POLL_QPS; lane->rung &= lane->rung - 1) {
 		for (uint32_t word = rte_bsf64(lane->rung); word * 64 < lane->indexes_used;
 		     word += 64) {
@@ -178,6 +184,15 @@ answer_bell(struct shm_lane *lane)
 				wake_if_needed(lane, word * 64 + rte_bsf64(bits), SHM_COUNT_WAKES);
 		}
 	}
+}
+
+bool
+shm_lane_answer_all(struct shm_lane *lane)
+{
+	bool was_behind = lane->rung != 0;
+
+	answer_bell(lane);
+	return !was_behind && lane->rung == 0;
 }
 
 /* Finds the records whose doorbell was missed or wiped. */

@@ -15,6 +15,7 @@ enum shm_counter {
 	SHM_COUNT_SWEPT,
 	SHM_COUNT_COOLED,
 	SHM_COUNT_QUEUED,
+	SHM_COUNT_ALARMS,
 	SHM_COUNTERS,
 };
 
@@ -48,6 +49,7 @@ struct shm_qp {
 	uint8_t heat;
 	bool reached_rts;
 	bool busy; /* it needs turns even if no request comes */
+	uint8_t marks; /* those of SHM_RING_ASLEEP and SHM_RING_STUCK that it has set */
 	uint32_t hot_index;
 	uint64_t active_ns;
 
@@ -75,6 +77,7 @@ struct shm_qp {
 	struct shm_reader responses_in;
 	struct shm_writer responses_out;
 	struct shm_bell *peer_bell;
+	uint64_t peer_sleeps; /* as of the last WAKE */
 	uint32_t peer_qp_num;
 	struct shm_link *link; /* from RTR on */
 	uint64_t tag;
@@ -137,6 +140,28 @@ void shm_lane_free(struct shm_lane *lane); /* with its QPs */
 int shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n);
 void shm_lane_warm(struct shm_qp *qp);
 void shm_lane_drop(struct shm_qp *qp);
+/* Returns false if more rings are left than one call answers. */
+bool shm_lane_answer_all(struct shm_lane *lane);
+
+/* sleep.c */
+int shm_lane_fd(struct rdmsg_lane *base);
+int shm_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
+void shm_ring_bell(struct shm_qp *qp);
+
+/* Acquires what the peer wrote before it set SHM_RING_CLOSED. */
+static inline uint32_t
+shm_peer_flags(const struct shm_qp *qp)
+{
+	return __atomic_load_n(&qp->requests_out.ring->flags, __ATOMIC_ACQUIRE);
+}
+
+/* Only the compiler is fenced: the peer's grace period outlasts the processor's store buffer. */
+static inline bool
+shm_peer_wants_bell(const struct shm_qp *qp, uint32_t flags)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	return unlikely(shm_peer_flags(qp) & flags);
+}
 
 /* qp.c */
 int shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
@@ -162,6 +187,8 @@ int shm_post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdm
 unsigned int shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n,
 				uint32_t *moved);
 unsigned int shm_responder_flush(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n);
+/* Whether a turn would get anywhere. */
+bool shm_responder_can_go_on(struct shm_qp *qp);
 /* Puts back the buffer of a SEND that will never be finished. */
 void shm_responder_abandon(struct shm_qp *qp);
 

@@ -33,6 +33,8 @@ enum shm_stream {
 enum shm_ring_flag {
 	SHM_RING_COLD = 1 << 0, /* the reader wants the doorbell rung */
 	SHM_RING_CLOSED = 1 << 1, /* the reader is gone for good */
+	SHM_RING_ASLEEP = 1 << 2, /* as COLD, until it has answered the doorbell once */
+	SHM_RING_STUCK = 1 << 3, /* likewise, when its own records are consumed or answered */
 };
 
 /* The reader writes both words. The flags seldom change, so the writer has them in its cache. */
@@ -63,6 +65,7 @@ _Static_assert(SHM_MAX_LANES <= RDMSG_KEYS_MAX_LANES, "each lane pins ranges");
 /* A device shares one of these per lane. Summary bit B covers the words B, B + 64, B + 128... */
 struct shm_bell {
 	_Alignas(SHM_APART) uint64_t summary;
+	uint64_t sleeps; /* so far; whoever rings sends one WAKE for each new value */
 	_Alignas(SHM_APART) uint64_t words[SHM_MAX_QPS / 64]; /* bit N: QP number N + 1 */
 };
 
@@ -75,6 +78,7 @@ enum shm_message_type {
 	SHM_MESSAGE_REFUSE, /* by the driver */
 	SHM_MESSAGE_ESTABLISH,
 	SHM_MESSAGE_DISCONNECT, /* the QP may live on; the socket closes once it is gone too */
+	SHM_MESSAGE_WAKE,
 };
 
 struct shm_message {

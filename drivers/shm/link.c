@@ -54,7 +54,7 @@ shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name
 }
 
 static void
-close_socket(struct shm_link *link)
+end_socket(struct shm_link *link)
 {
 	shm_link_wait(link, false);
 	if (link->fd < 0)
@@ -62,14 +62,14 @@ close_socket(struct shm_link *link)
 	/* A forked child may hold the socket too, and then closing it would do neither of these. */
 	shm_link_watch(link, false);
 	shutdown(link->fd, SHUT_RDWR);
-	close(link->fd);
-	link->fd = -1;
 }
 
 void
 shm_link_free(struct shm_link *link)
 {
-	close_socket(link);
+	end_socket(link);
+	if (link->fd >= 0)
+		close(link->fd);
 	shm_link_set_ready(link, false);
 	shm_link_end_greeting(link);
 	if (link->rings != NULL)
@@ -149,7 +149,7 @@ shm_link_end_greeting(struct shm_link *link)
 void
 shm_link_hang_up(struct shm_link *link)
 {
-	close_socket(link);
+	end_socket(link);
 	/* On behalf of a peer that may have died. */
 	if (link->peer_bells != NULL && link->rings != NULL)
 		__atomic_fetch_or(&shm_link_ring(link, link->side, SHM_REQUESTS)->flags,
@@ -208,8 +208,7 @@ shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds
 		packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
 	}
 	/* If the peer has left, reading tells why. */
-	if (link->fd < 0 || sendmsg(link->fd, &packet, MSG_NOSIGNAL) >= 0 || errno == EPIPE ||
-	    errno == ECONNRESET)
+	if (sendmsg(link->fd, &packet, MSG_NOSIGNAL) >= 0 || errno == EPIPE || errno == ECONNRESET)
 		return 0;
 	return -errno;
 }

@@ -43,6 +43,7 @@ struct shm_link {
 	struct shm_peer_bells *peer_bells;
 	uint32_t peer_lane;
 	uint32_t peer_qp_num;
+	int fd; /* from then on it is shut down, and not closed, until the link is freed */
 
 	/* Written by the lane. */
 	bool attached;
@@ -52,7 +53,7 @@ struct shm_link {
 
 	/* The control thread's own. */
 	enum shm_link_state state;
-	int fd;
+	uint32_t lane; /* of this end's QP */
 	bool watched, released, is_ready, is_waiting;
 	TAILQ_ENTRY(shm_link) entry, ready_entry, waiting_entry;
 	unsigned int messages; /* received so far */
@@ -91,7 +92,7 @@ shm_link_ring(const struct shm_link *link, enum shm_side writer, enum shm_stream
 	return shm_ring_at(link->rings, link->ring_size, writer, stream);
 }
 
-/* link.c. Only the first is for lanes. */
+/* link.c. Only the first, and shm_link_send(), are for lanes. */
 void shm_link_notify(struct shm_link *link, enum shm_notice notice);
 struct shm_link *shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name);
 void shm_link_free(struct shm_link *link);
@@ -100,7 +101,7 @@ int shm_link_watch(struct shm_link *link, bool watched);
 void shm_link_wait(struct shm_link *link, bool waiting);
 void shm_link_set_ready(struct shm_link *link, bool ready);
 void shm_link_end_greeting(struct shm_link *link);
-/* Closes the socket, and makes the QP's work fail. */
+/* Ends the socket, and makes the QP's work fail. */
 void shm_link_hang_up(struct shm_link *link);
 /* Queues the link's last event. With an error, the thread's sentence becomes its detail. */
 void shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int error);
@@ -126,6 +127,9 @@ int shm_cm_establish(struct rdmsg_cm_id *id);
 void shm_cm_release(struct rdmsg_cm_id *id);
 /* Takes a DIALLING, CONNECTING or ACCEPTING link further. False: the kernel has no room yet. */
 bool shm_cm_advance(struct shm_link *link);
+
+/* sleep.c */
+void shm_wake_lane(const struct shm_link *link);
 
 /* events.c */
 int shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);

@@ -10,4 +10,5 @@ library_sources += files(
     'qp.c',
     'requester.c',
     'responder.c',
+    'sleep.c',
 )

@@ -63,33 +63,19 @@ shm_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	return (int)count;
 }
 
-/* Acquires what the peer wrote before it set SHM_RING_CLOSED. */
-static inline uint32_t
-peer_flags(const struct shm_qp *qp)
-{
-	return __atomic_load_n(&qp->requests_out.ring->flags, __ATOMIC_ACQUIRE);
-}
-
 static __rte_noinline void
-ring_bell(struct shm_qp *qp)
+ring_for_requests(struct shm_qp *qp)
 {
-	uint32_t index = qp->peer_qp_num - 1;
-	uint32_t word = index / 64;
-
-	if (qp->oldest == qp->end)
+	if (qp->oldest == qp->end && (shm_peer_flags(qp) & SHM_RING_COLD))
 		shm_writer_rewind_if_idle(&qp->requests_out);
-	__atomic_fetch_or(&qp->peer_bell->words[word], UINT64_C(1) << index % 64, __ATOMIC_RELEASE);
-	__atomic_fetch_or(&qp->peer_bell->summary, UINT64_C(1) << word % 64, __ATOMIC_RELEASE);
-	rdmsg_count(&shm_lane_of(qp->base.lane)->counters[SHM_COUNT_BELLS], 1);
+	shm_ring_bell(qp);
 }
 
-/* Only the compiler is fenced: the peer's grace period outlasts the processor's store buffer. */
 static inline void
 announce(struct shm_qp *qp)
 {
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (unlikely(peer_flags(qp) & SHM_RING_COLD))
-		ring_bell(qp);
+	if (shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP))
+		ring_for_requests(qp);
 }
 
 static struct shm_work *
@@ -247,6 +233,8 @@ retire(struct shm_qp *qp, uint32_t *moved)
 		}
 		shm_reader_consume(&qp->responses_in, &record);
 		shm_reader_publish(&qp->responses_in);
+		if (shm_peer_wants_bell(qp, SHM_RING_STUCK))
+			shm_ring_bell(qp);
 		*moved += shm_span(record.length);
 	}
 	return false;
@@ -271,7 +259,7 @@ shm_requester_turn(struct shm_qp *qp)
 	uint32_t moved = 0;
 
 	if (qp->state != RDMSG_QP_ERR) {
-		bool closed = peer_flags(qp) & SHM_RING_CLOSED;
+		bool closed = shm_peer_flags(qp) & SHM_RING_CLOSED;
 
 		if (!closed)
 			moved = transmit(qp);
@@ -406,7 +394,7 @@ shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned i
 	unsigned int count = 0, sent;
 
 	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
-		   !(peer_flags(qp) & SHM_RING_CLOSED))) {
+		   !(shm_peer_flags(qp) & SHM_RING_CLOSED))) {
 		if (n == 1)
 			count = send_group(qp, wrs, 1);
 		else

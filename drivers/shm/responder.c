@@ -259,6 +259,22 @@ serve_other(struct shm_lane *lane, struct shm_qp *qp, struct shm_record record,
 	}
 }
 
+bool
+shm_responder_can_go_on(struct shm_qp *qp)
+{
+	const struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	struct shm_writer *responses = &qp->responses_out;
+	struct shm_record record;
+	enum shm_ring_result found = shm_reader_peek(&qp->requests_in, &record);
+
+	if (found != SHM_RING_READY)
+		return found == SHM_RING_CORRUPT;
+	if (record.kind == SHM_RECORD_SEND || record.kind == SHM_RECORD_SEND_PART)
+		return qp->has_buffer || lane->srq_count != 0 || qp->rq_count != 0;
+	return !qp->cannot_respond ||
+	       shm_writer_reserve(responses, responses->max_payload) != SHM_RING_WAIT;
+}
+
 unsigned int
 shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint32_t *moved)
 {
@@ -289,6 +305,8 @@ shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint
 	}
 	if (reader->tail != start)
 		shm_reader_publish(reader);
+	if (shm_peer_wants_bell(qp, SHM_RING_STUCK) && (bytes != 0 || outcome != BLOCKED))
+		shm_ring_bell(qp);
 	if (unlikely(outcome == FAILED || outcome == FATAL))
 		shm_qp_fail(qp, RDMSG_WC_FLUSH);
 	if (unlikely(outcome == FATAL))

@@ -153,7 +153,8 @@ set_paused(struct rdmsg_worker *w, rdmsg_conn_t conn, bool paused)
 	c->rx.paused = paused;
 	rx_update_ready(w, c);
 	grant_update_queue(w, c);
-	list_append(&w->credits_due, &c->credit_link);
+	if (!paused)
+		list_append(&w->credits_due, &c->credit_link);
 	return 0;
 }
 

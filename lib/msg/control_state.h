@@ -34,7 +34,8 @@ struct station {
 	uint32_t max_conns;
 	uint32_t free_link; /* the first that a request can have, or 0 */
 	uint32_t requests; /* sent to the worker */
-	uint32_t room; /* see struct mailbox */
+	uint32_t room; /* these two: see struct mailbox */
+	int wake_fd;
 	uint32_t refused; /* these two: what the worker has yet to count */
 	uint32_t port_events;
 	struct link links[];

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The control thread's end of each worker: carries out its orders, and sends it its events. */
+#include <sys/eventfd.h>
+
 #include "msg/control_state.h"
 
 #define ORDERS_PER_STEP 32
@@ -23,7 +25,9 @@ station_create(struct control *control, uint16_t worker, uint32_t max_conns)
 	}
 	station->mailbox = mailbox;
 	station->mailbox.room = &station->room;
+	station->mailbox.wake_fd = &station->wake_fd;
 	station->room = max_conns;
+	station->wake_fd = -1;
 	station->max_conns = max_conns;
 	list_init(&station->backlog);
 	for (uint32_t i = 2 * max_conns; i-- > max_conns;) {
@@ -66,8 +70,15 @@ station_reserve_notice(struct control *control)
 static bool
 try_notice(struct station *station, const struct notice *notice)
 {
-	return rte_ring_sp_enqueue_elem(station->mailbox.notices, (void *)notice,
-					sizeof(*notice)) == 0;
+	int wake_fd;
+
+	if (rte_ring_sp_enqueue_elem(station->mailbox.notices, (void *)notice, sizeof(*notice)) !=
+	    0)
+		return false;
+	wake_fd = __atomic_exchange_n(&station->wake_fd, -1, __ATOMIC_ACQ_REL);
+	if (wake_fd >= 0)
+		eventfd_write(wake_fd, 1);
+	return true;
 }
 
 /* May use up the notice that was reserved. */

@@ -7,6 +7,7 @@
 
 #define RDMSG_COUNTERS(X) \
 	X(polls, "Calls of rdmsg_poll") \
+	X(sleeps, "Times that it was armed, and free to sleep") \
 	X(tx_messages, "Messages accepted") \
 	X(tx_bytes, "Bytes of the messages accepted") \
 	X(tx_sends, "SENDs posted that carry messages or fragments") \

@@ -69,6 +69,8 @@ struct mailbox {
 	struct rte_ring *notices;
 	/* The worker's word: the requests that it has seen, plus those that it has room for. */
 	uint32_t *room;
+	/* A sleeping worker's eventfd, which the control thread takes to raise it; or -1. */
+	int *wake_fd;
 };
 
 #endif

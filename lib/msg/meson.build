@@ -32,6 +32,7 @@ library_sources += files(
     'send_queue.c',
     'setup.c',
     'sized.c',
+    'sleep.c',
     'teardown.c',
     'timer.c',
     'tx_batch.c',

@@ -41,7 +41,7 @@ poll_sends(struct rdmsg_worker *w)
 	blank_completions(w, n);
 }
 
-static inline void
+static __rte_always_inline unsigned int
 poll_receives(struct rdmsg_worker *w)
 {
 	unsigned int n = account_poll(w, w->ops->poll_recv(w->lane, w->wcs, POLL_BATCH),
@@ -51,6 +51,19 @@ poll_receives(struct rdmsg_worker *w)
 		rx_complete(w, w->wcs, n);
 		blank_completions(w, n);
 	}
+	return n;
+}
+
+bool
+poll_completions(struct rdmsg_worker *w)
+{
+	uint64_t before = w->counters.tx_completions;
+
+	/* A software device makes send completions while it receives. */
+	if (poll_receives(w) > 0 || w->failure != 0)
+		return true;
+	poll_sends(w);
+	return w->counters.tx_completions != before;
 }
 
 static void

@@ -318,7 +318,8 @@ RDMSG_API int rdmsg_worker_fd(struct rdmsg_worker *worker);
  * an event or a timer. It may also do so for nothing. Any other call on the worker ends the
  * promise, so arm last, and before every wait.
  *
- * @return 0; or -EAGAIN if there is work now: poll, take the messages, and try again.
+ * @return 0; or -EAGAIN if there is work now: poll, take the messages, and try again. To sleep
+ * while a connection's messages wait, pause it.
  */
 RDMSG_API int rdmsg_worker_arm(struct rdmsg_worker *worker);
 

@@ -39,6 +39,16 @@ timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_ns)
 	timer_arm(w, c, ticks_within(after_ns));
 }
 
+uint64_t
+timer_next_ns(const struct rdmsg_worker *w)
+{
+	uint64_t tick = (w->tick_ns >> TICK_SHIFT) + 1, last = tick + TIMER_SLOTS - 1;
+
+	while (tick < last && list_is_empty(&w->timers[tick % TIMER_SLOTS]))
+		tick++;
+	return tick << TICK_SHIFT;
+}
+
 void
 timer_tick(struct rdmsg_worker *w, uint64_t now_ns)
 {

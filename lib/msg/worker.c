@@ -7,6 +7,7 @@
 #include "msg/op.h"
 #include "msg/rx.h"
 #include "msg/sized.h"
+#include "msg/sleep.h"
 #include "msg/tx.h"
 
 _Static_assert(RDMSG_ADDRESS_MAX == RDMSG_ADDRESS_SIZE, "addresses are copied whole");
@@ -278,6 +279,7 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 	clean = destroy_conns(w);
 	if (w->attached)
 		control_detach(engine->control, w->id);
+	sleeper_free(w->sleeper);
 	for (struct list *at = w->listeners.next, *next; at != &w->listeners; at = next) {
 		next = at->next;
 		free(LIST_MEMBER(at, struct rdmsg_listener, link));

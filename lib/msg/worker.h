@@ -132,6 +132,7 @@ struct rdmsg_worker {
 	struct list free_conns;
 	struct list listeners;
 	struct list engine_link;
+	struct sleeper *sleeper;
 	struct op *op_memory;
 	struct conn **by_link;
 	struct rte_mbuf **tx_rings;
@@ -240,7 +241,12 @@ void teardown_pass_epochs(struct rdmsg_worker *w);
 /* For a worker that will never poll again. */
 void teardown_at_once(struct rdmsg_worker *w, struct conn *c);
 
+/* poll.c. Polls both CQs and nothing else. Returns whether they held anything. */
+bool poll_completions(struct rdmsg_worker *w);
+
 /* timer.c */
+/* When the next visit is due, which is within one lap of the wheel. */
+uint64_t timer_next_ns(const struct rdmsg_worker *w);
 void timer_tick(struct rdmsg_worker *w, uint64_t now_ns);
 void timer_visit_due(struct rdmsg_worker *w);
 void timer_arm(struct rdmsg_worker *w, struct conn *c, unsigned int ticks);

@@ -6,6 +6,7 @@ import pty
 import random
 import signal
 import time
+from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import pytest
@@ -58,10 +59,24 @@ def test_a_terminal_is_left_blocking(sh):
     server.exits(0)
 
 
-def test_a_blocked_pipe_holds_the_peer_back_past_the_timeout(sh, threads):
+def effort(app):
+    """Seconds on a processor, and how often it got one, over all threads."""
+    rows = [path.read_text().split() for path in Path(f"/proc/{app.pid}/task").glob("*/schedstat")]
+    return sum(int(row[0]) for row in rows) / 1e9, sum(int(row[2]) for row in rows)
+
+
+def test_a_blocked_pipe_holds_the_peer_back_past_the_timeout_and_nobody_spins(sh, threads):
+    idle = talking_pair(sh)
     server, client = talking_pair(sh, "shm,timeout=2s")
     feeding = threads.submit(feed, client, 3, 20)
-    time.sleep(3)
+    time.sleep(1)
+    before = {app: effort(app) for app in (*idle, server, client)}
+    start = time.monotonic()
+    time.sleep(2)
+    for app, (seconds, turns) in before.items():
+        now_seconds, now_turns = effort(app)
+        elapsed = time.monotonic() - start
+        assert now_seconds - seconds < elapsed / 10 and now_turns - turns < 200 * elapsed
     assert not feeding.done()
     assert (server.poll(), client.poll()) == (None, None)
     assert threads.submit(drain, server, 3, 20).result(DEADLINE) == 0

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Workers that sleep whenever they can: what wakes them, and that nothing is slept through. */
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <rte_lcore.h>
+
+#include "engine/bulk.h"
+#include "msg/sleep.h"
+#include "msg/worker.h"
+
+#define DEADLINE_MS ((int)full_or_light(30000, 240000))
+/* Above any driver's grace period or back-off, and below the wheel's lap. */
+#define SHORT_TIMER_NS 5000000
+/* A heartbeat would hide a lost wake-up too. */
+#define SILENT "keepalive=1h"
+
+static bool
+is_readable(int fd, int timeout_ms)
+{
+	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
+}
+
+/*
+ * Arms the node, and takes a distant timer away, since that would hide a lost wake-up. Returns
+ * whether it may sleep.
+ */
+static bool
+arm_without_backstop(struct test_node *node)
+{
+	struct itimerspec left;
+	int rc = rdmsg_worker_arm(node->worker);
+
+	if (rc == -EAGAIN)
+		return false;
+	assert_int_equal(rc, 0);
+	assert_int_equal(timerfd_gettime(node->worker->sleeper->timer_fd, &left), 0);
+	if (left.it_value.tv_nsec > SHORT_TIMER_NS)
+		timerfd_settime(node->worker->sleeper->timer_fd, 0, &(struct itimerspec){0}, NULL);
+	return true;
+}
+
+/* Steps only the nodes that were woken, through one epoll set, until the condition holds. */
+#define sleep_until(condition) \
+	for (struct dormitory d_ = dormitory_open(arm_without_backstop); \
+	     !(condition) || close(d_.epoll_fd) != 0;) \
+	dormitory_step(&d_, #condition)
+
+struct dormitory {
+	int epoll_fd;
+	bool (*arm)(struct test_node *node);
+	uint64_t since_ns;
+	uint64_t asleep; /* a bit for each node */
+};
+
+static struct dormitory
+dormitory_open(bool (*arm)(struct test_node *node))
+{
+	struct dormitory dormitory = {epoll_create1(EPOLL_CLOEXEC), arm, test_now_ns()};
+
+	for (unsigned int i = 0; i < scenario_node_count; i++) {
+		struct epoll_event interest = {.events = EPOLLIN, .data.u32 = i};
+
+		if (!scenario_nodes[i]->frozen)
+			assert_int_equal(epoll_ctl(dormitory.epoll_fd, EPOLL_CTL_ADD,
+						   rdmsg_worker_fd(scenario_nodes[i]->worker),
+						   &interest),
+					 0);
+	}
+	return dormitory;
+}
+
+static void
+dormitory_step(struct dormitory *dormitory, const char *condition)
+{
+	struct epoll_event woken[8];
+	bool stepped = false;
+	int count;
+
+	for (unsigned int i = 0; i < scenario_node_count; i++) {
+		struct test_node *node = scenario_nodes[i];
+
+		if (node->frozen || (dormitory->asleep & UINT64_C(1) << i))
+			continue;
+		stepped = true;
+		if (!test_node_step(node) && dormitory->arm(node))
+			dormitory->asleep |= UINT64_C(1) << i;
+	}
+	count = epoll_wait(dormitory->epoll_fd, woken, RTE_DIM(woken), stepped ? 0 : DEADLINE_MS);
+	for (int i = 0; i < count; i++)
+		dormitory->asleep &= ~(UINT64_C(1) << woken[i].data.u32);
+	if (test_now_ns() - dormitory->since_ns >= DEADLINE_MS * RDMSG_MILLISECOND) {
+		scenario_print();
+		fail_msg("slept in vain for %s", condition);
+	}
+}
+
+CASE(sleep_through_a_whole_life)
+{
+	struct test_node *server = add_node(.spec = SILENT), *client = add_node(.spec = SILENT);
+	struct test_link *a = dial(client, listen_on(server)), *b;
+
+	sleep_until(a->connected.type != 0 && find_peer(a) != NULL &&
+		    find_peer(a)->connected.type != 0);
+	b = find_peer(a);
+	for (unsigned int i = 0; i < full_or_light(100, 10); i++) {
+		struct test_link *from = i % 2 == 0 ? a : b, *to = i % 2 == 0 ? b : a;
+
+		queue_messages(from, 1, 0, 100);
+		sleep_until(all_taken(from, to));
+	}
+	/* Credits, grants and a full device all make a sender wait. */
+	queue_messages(a, full_or_light(2000, 200), 0, 3000);
+	queue_messages(b, full_or_light(20, 3), 200000, 250000);
+	sleep_until(all_taken(a, b) && all_taken(b, a));
+	assert_true(test_node_counter(client, "sleeps") > 0);
+	test_link_abort(a);
+	sleep_until(a->closed.type != 0 && b->closed.type != 0);
+	assert_int_equal(b->closed.closed.reason, RDMSG_REASON_DISCONNECTED);
+}
+
+BULK_CASE(sleep_while_reads_and_writes_move)
+{
+	struct bulk bulk = bulk_over(connect_new_nodes(SILENT), 2 * MIB);
+
+	bulk_move(&bulk, READ, 0, MIB);
+	bulk_move(&bulk, WRITE, MIB, MIB);
+	sleep_until(bulk.a->ops_done == 2);
+	assert_int_equal(bulk.a->ops_failed, 0);
+}
+
+/* Its peer stands still meanwhile, for longer than any grace period. */
+static void
+fall_deeply_asleep(struct test_node *node)
+{
+	uint64_t until_ns = test_now_ns() + UINT64_C(2) * SHORT_TIMER_NS;
+
+	while (test_node_step(node) || !arm_without_backstop(node) || test_now_ns() < until_ns)
+		continue;
+	node->frozen = true;
+}
+
+BULK_CASE(sleep_ends_when_a_slow_peer_catches_up)
+{
+	struct bulk bulk = bulk_over(connect_new_nodes(SILENT), MIB);
+	struct test_node *requester = bulk.a->node, *target = bulk.b->node;
+
+	bulk_move(&bulk, READ, 0, MIB);
+	fall_deeply_asleep(requester);
+	await(is_readable(rdmsg_worker_fd(requester->worker), 0));
+	/* The target in turn, which may have more to answer than the requester has room for. */
+	fall_deeply_asleep(target);
+	requester->frozen = false;
+	await(bulk.a->ops_done == 1 || is_readable(rdmsg_worker_fd(target->worker), 0));
+	target->frozen = false;
+	await_ops(bulk.a);
+}
+
+static bool
+arm_plainly(struct test_node *node)
+{
+	return rdmsg_worker_arm(node->worker) == 0;
+}
+
+CASE(sleep_lets_heartbeats_and_timeouts_happen)
+{
+	const char *keys = full_or_light(1, 0) ? "timeout=300ms" : "timeout=3s";
+	struct test_node *server = add_node(.spec = keys), *healthy = add_node(.spec = keys);
+	struct test_node *frozen = add_node(.spec = NULL);
+	const char *address = listen_on(server);
+	struct pair idle = connect_to(healthy, address), dead = connect_to(frozen, address);
+	struct dormitory dormitory;
+
+	frozen->frozen = true;
+	dormitory = dormitory_open(arm_plainly);
+	while (dead.b->closed.type == 0)
+		dormitory_step(&dormitory, "a timeout");
+	close(dormitory.epoll_fd);
+	frozen->frozen = false;
+	assert_int_equal(dead.b->closed.closed.reason, RDMSG_REASON_TIMEOUT);
+	exchange(idle);
+}
+
+CASE(sleep_is_refused_while_messages_wait_unless_paused)
+{
+	struct pair pair = connect_new_nodes(SILENT);
+	struct test_node *node = pair.b->node;
+
+	node->deaf = true;
+	queue_messages(pair.a, 1, 10, 10);
+	await(!list_is_empty(&node->worker->rx_ready));
+	assert_fails(rdmsg_worker_arm(node->worker), EAGAIN, "poll it");
+	assert_int_equal(rdmsg_worker_wait(node->worker, -1), 0);
+	test_link_pause(pair.b, true);
+	await(rdmsg_worker_wait(node->worker, 0) == -ETIMEDOUT);
+	test_link_pause(pair.b, false);
+	node->deaf = false;
+	await(all_taken(pair.a, pair.b));
+}
+
+CASE(sleep_rearmed_is_quiet_again)
+{
+	struct pair pair = connect_new_nodes(SILENT);
+	struct rdmsg_worker *worker = pair.b->node->worker;
+	int fd = rdmsg_worker_fd(worker);
+
+	for (int i = 0; i < 3; i++) {
+		await(rdmsg_worker_arm(worker) == 0 && !is_readable(fd, 0));
+		queue_messages(pair.a, 1, 10, 10);
+		sleep_until(all_taken(pair.a, pair.b));
+	}
+	assert_int_equal(rdmsg_worker_fd(worker), fd);
+}
+
+struct player {
+	struct test_link *link;
+	uint64_t rounds;
+	pthread_t thread;
+};
+
+/* Each end sends its next only once it has the other's, so one lost wake-up stops both for good. */
+static void *
+play(void *arg)
+{
+	const struct player *player = arg;
+	struct test_link *link = player->link;
+	uint64_t queued = 0;
+
+	assert_int_equal(rte_thread_register(), 0);
+	while (link->received < player->rounds || link->sent < player->rounds) {
+		if (queued < RTE_MIN(link->received + link->dialled, player->rounds)) {
+			queue_messages(link, 1, 0, queued % 16 == 0 ? 20000 : 100);
+			queued++;
+		}
+		if (!test_node_step(link->node) && arm_without_backstop(link->node))
+			assert_true(is_readable(rdmsg_worker_fd(link->node->worker), DEADLINE_MS));
+	}
+	/* The last message may still need this end, to be sent again. */
+	while (query(link).tx_mbufs > 0)
+		if (!test_node_step(link->node))
+			rdmsg_worker_wait(link->node->worker, 1);
+	rdmsg_worker_detach(link->node->worker);
+	rte_thread_unregister();
+	return NULL;
+}
+
+CASE(threads_sleep_between_every_two_messages)
+{
+	struct pair pair = connect_new_nodes(SILENT);
+	uint64_t rounds = device_is_roce() ? 200 : full_or_light(2000, 200);
+	struct player players[] = {{pair.a, rounds}, {pair.b, rounds}};
+
+	/* cmocka cannot unwind another thread. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	for (size_t i = 0; i < RTE_DIM(players); i++) {
+		rdmsg_worker_detach(players[i].link->node->worker);
+		assert_int_equal(pthread_create(&players[i].thread, NULL, play, &players[i]), 0);
+	}
+	for (size_t i = 0; i < RTE_DIM(players); i++)
+		assert_int_equal(pthread_join(players[i].thread, NULL), 0);
+	unsetenv("CMOCKA_TEST_ABORT");
+	assert_true(test_node_counter(pair.a->node, "sleeps") > 0);
+}
