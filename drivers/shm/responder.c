@@ -305,7 +305,7 @@ shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint
 	}
 	if (reader->tail != start)
 		shm_reader_publish(reader);
-	if (shm_peer_wants_bell(qp, SHM_RING_STUCK) && (bytes != 0 || outcome != BLOCKED))
+	if (shm_peer_wants_bell(qp, SHM_RING_STUCK) && (bytes != 0 || outcome >= FAILED))
 		shm_ring_bell(qp);
 	if (unlikely(outcome == FAILED || outcome == FATAL))
 		shm_qp_fail(qp, RDMSG_WC_FLUSH);

@@ -29,6 +29,12 @@ test('engine_with_local_keys', engine_test,
     suite: 'engine',
     timeout: 300,
 )
+test('engine_sleep_on_full_rings', engine_test,
+    args: ['shm,ring=4KiB', 'engine-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'sleep_*'},
+    suite: 'engine',
+    timeout: 300,
+)
 test('engine_threads', engine_test,
     args: ['shm', 'engine-test:0'],
     env: {'RDMSG_TEST_FILTER': 'threads_*'},
