@@ -253,6 +253,8 @@ gather_result(struct run *run)
 		result[FIGURE_P99] = picoseconds(histogram_quantile(latency, 990), 1);
 		result[FIGURE_P999] = picoseconds(histogram_quantile(latency, 999), 1);
 		result[FIGURE_MAX] = picoseconds(latency->max, 1);
+		histogram_count_bands(latency, histogram_quantile(latency, 999),
+				      &result[FIGURE_BANDS]);
 	}
 	run->has_result = true;
 }

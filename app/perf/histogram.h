@@ -9,6 +9,7 @@
 #define HISTOGRAM_STEP_BITS 7
 #define HISTOGRAM_STEPS (1U << HISTOGRAM_STEP_BITS)
 #define HISTOGRAM_BUCKETS ((65 - HISTOGRAM_STEP_BITS) << HISTOGRAM_STEP_BITS)
+#define HISTOGRAM_BANDS 13
 
 struct histogram {
 	uint64_t count;
@@ -23,6 +24,15 @@ void histogram_merge(struct histogram *into, const struct histogram *from);
 
 /* The value that this many thousandths of the samples do not exceed; 0 if there are none. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned int per_mille);
+
+/*
+ * A coarse view, for drawing. Each band begins at a fixed multiple of where the one before does,
+ * the first at `low`. The last holds whatever is above `high`.
+ */
+double histogram_band_start(uint64_t low, uint64_t high, unsigned int band);
+/* With the least sample as `low`. */
+void histogram_count_bands(const struct histogram *histogram, uint64_t high,
+			   uint64_t counts[HISTOGRAM_BANDS]);
 
 static inline void
 histogram_add(struct histogram *histogram, uint64_t value)

@@ -3,6 +3,7 @@
 #include "common/dev_port.h"
 #include "common/eal.h"
 #include "common/outage.h"
+#include "perf/chart.h"
 #include "perf/lobby.h"
 
 #define HEAP_MIB 512
@@ -40,6 +41,8 @@ run_session(struct session *session, const struct settings *settings, struct sch
 	}
 	for (unsigned int i = 0; rc == 0 && i < schedule->count; i++)
 		rc = run_trial(session, &schedule->trials[i]);
+	if (rc >= 0 && settings->chart)
+		chart_results(session);
 	return rc;
 }
 
@@ -48,8 +51,8 @@ main(int argc, char **argv)
 {
 	struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = RTE_MAX_LCORE};
 	static struct schedule schedule;
+	static struct session session;
 	struct settings settings = {0};
-	struct session session = {0};
 	int rc;
 
 	app_process_init(description.name);

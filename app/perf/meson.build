@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-perf_parts = files('histogram.c', 'payload.c')
+perf_parts = files('bars.c', 'histogram.c', 'payload.c')
 perf_sources = perf_parts + files(
     'area.c',
+    'chart.c',
     'client.c',
     'end.c',
     'lobby.c',
@@ -11,4 +12,5 @@ perf_sources = perf_parts + files(
     'server.c',
     'settings.c',
     'traffic.c',
+    'units.c',
 )

@@ -12,6 +12,8 @@
 
 #include <rte_byteorder.h>
 
+#include "perf/histogram.h"
+
 /* The private data of a trial's dials. */
 struct ticket {
 	rte_le64_t token; /* agreed in the lobby, to tell the client from strangers */
@@ -39,7 +41,8 @@ enum figure {
 	FIGURE_P99,
 	FIGURE_P999,
 	FIGURE_MAX,
-	FIGURE_COUNT,
+	FIGURE_BANDS, /* and on: the samples in each band from FIGURE_MIN to FIGURE_P999 */
+	FIGURE_COUNT = FIGURE_BANDS + HISTOGRAM_BANDS,
 };
 
 enum note_type {

@@ -8,13 +8,10 @@
 #include <jansson.h>
 
 #include "perf/report.h"
+#include "perf/units.h"
 
 #define ROW_FORMAT "%-5s %9s %5s %6s %14s %11s %10s %10s %10s %8s %6s\n"
 #define ERASE_LINE "\r\033[K"
-
-struct cell {
-	char text[32];
-};
 
 static const struct {
 	const char *key;
@@ -25,90 +22,26 @@ static const struct {
 };
 
 static double
-ratio(uint64_t dividend, uint64_t divisor)
-{
-	return divisor == 0 ? 0 : (double)dividend / (double)divisor;
-}
-
-static double
-messages_per_second(const struct run *run)
-{
-	return 1e9 * ratio(run->result[FIGURE_MESSAGES], run->result[FIGURE_NANOSECONDS]);
-}
-
-static double
 messages_per_send(const struct run *run)
 {
 	return ratio(run->result[FIGURE_TX_MESSAGES], run->result[FIGURE_TX_SENDS]);
 }
 
-static double
-microseconds(const struct run *run, enum figure figure)
-{
-	return ratio(run->result[figure], run->trial->test == TEST_LAT ? 2000000 : 1000000);
-}
-
-static __rte_format_printf(1, 2) struct cell cell(const char *format, ...)
-{
-	struct cell made;
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(made.text, sizeof(made.text), format, args);
-	va_end(args);
-	return made;
-}
-
-static struct cell
-size_cell(uint32_t bytes)
-{
-	if (bytes > 0 && bytes % (1 << 30) == 0)
-		return cell("%u GiB", bytes >> 30);
-	if (bytes > 0 && bytes % (1 << 20) == 0)
-		return cell("%u MiB", bytes >> 20);
-	if (bytes > 0 && bytes % (1 << 10) == 0)
-		return cell("%u KiB", bytes >> 10);
-	return cell("%u B", bytes);
-}
-
-static struct cell
-rate_cell(double per_second, const char *unit)
-{
-	static const char *const prefixes[] = {"", "k", "M", "G", "T"};
-	unsigned int prefix;
-
-	for (prefix = 0; per_second >= 999.995 && prefix + 1 < RTE_DIM(prefixes); prefix++)
-		per_second /= 1000;
-	return cell("%.2f %s%s/s", per_second, prefixes[prefix], unit);
-}
-
-static struct cell
-message_rate_cell(const struct trial *trial, double per_second)
-{
-	if (test_is_one_sided(trial->test))
-		return rate_cell(per_second, "op");
-	return rate_cell(per_second, trial->test == TEST_CHURN ? "conn" : "msg");
-}
-
 static struct cell
 latency_cell(const struct run *run, enum figure figure)
 {
-	double us = microseconds(run, figure);
-
 	if (!trial_has_latency(run->trial))
 		return cell("-");
-	if (us >= 1e6)
-		return cell("%.2f s", us / 1e6);
-	return us >= 1e3 ? cell("%.2f ms", us / 1e3) : cell("%.*f us", us < 10 ? 3 : 2, us);
+	return time_cell(microseconds(run->trial, (double)run->result[figure]));
 }
 
 static void
 print_row(const struct run *run)
 {
 	const struct trial *trial = run->trial;
-	double rate = messages_per_second(run);
+	double rate = messages_per_second(run->result);
 
-	if (run->session->results_printed == 0) {
+	if (run->session->result_count == 0) {
 		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s%s\n", rdmsg_version(),
 		       rdmsg_driver(run->engine), trial->workers, trial->workers == 1 ? "" : "s",
 		       run->session->args.role == APP_ROLE_NONE ? "both on " : "this one on ",
@@ -141,7 +74,7 @@ static int
 print_json(const struct run *run)
 {
 	const struct trial *trial = run->trial;
-	double rate = messages_per_second(run);
+	double rate = messages_per_second(run->result);
 	const struct {
 		const char *key;
 		json_t *value;
@@ -171,8 +104,9 @@ print_json(const struct run *run)
 	for (unsigned int i = 0; i < RTE_DIM(members); i++)
 		rc |= json_object_set_new(object, members[i].key, members[i].value);
 	for (unsigned int i = 0; trial_has_latency(trial) && i < RTE_DIM(latencies); i++)
-		rc |= json_object_set_new(object, latencies[i].key,
-					  json_real(microseconds(run, latencies[i].figure)));
+		rc |= json_object_set_new(
+			object, latencies[i].key,
+			json_real(microseconds(trial, (double)run->result[latencies[i].figure])));
 	rc |= json_object_set_new(object, "version", json_string(rdmsg_version()));
 	rc |= json_object_set_new(object, "options", options_object(run->engine));
 	if (rc == 0) {
@@ -186,13 +120,16 @@ print_json(const struct run *run)
 int
 report_result(const struct run *run)
 {
+	struct result *result = &run->session->results[run->session->result_count];
 	int rc = 0;
 
 	if (run->session->json)
 		rc = print_json(run);
 	else
 		print_row(run);
-	run->session->results_printed++;
+	result->trial = run->trial;
+	memcpy(result->figures, run->result, sizeof(result->figures));
+	run->session->result_count++;
 	return rc < 0 ? rc : app_flush_output();
 }
 

@@ -12,12 +12,18 @@
 #include "perf/protocol.h"
 #include "perf/settings.h"
 
+struct result {
+	const struct trial *trial;
+	uint64_t figures[FIGURE_COUNT];
+};
+
 /* What lasts from one trial to the next. */
 struct session {
 	struct app_args args;
 	uint64_t token;
 	bool json;
-	unsigned int results_printed;
+	unsigned int result_count;
+	struct result results[MAX_TRIALS]; /* those that were printed */
 };
 
 struct run {

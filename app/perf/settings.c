@@ -57,6 +57,9 @@ static const struct rdmsg_option rows[] = {
 	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Check every byte, and the order"},
 	{"json", RDMSG_OPTION_SWITCH, AT(json), "off", 0, 0,
 	 "Print each result as one line of JSON"},
+	{"chart", RDMSG_OPTION_SWITCH, AT(chart), "off", 0, 0,
+	 "At the end, draw each test's latency distribution, or its sweep of sizes; on standard "
+	 "error with --json"},
 };
 
 const struct rdmsg_option_table settings_table = {rows, RTE_DIM(rows), sizeof(struct settings)};
@@ -251,6 +254,7 @@ settings_check_for_server(const struct settings *settings)
 
 	set_defaults(&defaults);
 	defaults.json = settings->json;
+	defaults.chart = settings->chart;
 	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
 		char given[RDMSG_OPTION_TEXT_SIZE], usual[RDMSG_OPTION_TEXT_SIZE];
 

@@ -40,6 +40,7 @@ struct settings {
 	uint64_t data_room;
 	uint64_t verify;
 	uint64_t json;
+	uint64_t chart;
 };
 
 extern const struct rdmsg_option_table settings_table;

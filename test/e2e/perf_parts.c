@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What no run of rdmsg-perf can show: that its quantiles are right, and that --verify can fail. */
+/* What no run of rdmsg-perf can show: that its figures and bars are right, and --verify can fail.
+ */
+#include <stdlib.h>
+
+#include "perf/bars.h"
 #include "perf/histogram.h"
 #include "perf/payload.h"
 #include "support/test.h"
@@ -38,6 +42,51 @@ the_extremes_have_buckets(__rte_unused void **state)
 	histogram_add(&low, UINT64_MAX);
 	assert_int_equal(low.buckets[0], 1);
 	assert_int_equal(low.buckets[HISTOGRAM_BUCKETS - 1], 1);
+}
+
+static void
+each_sample_is_in_the_band_that_is_labelled_for_it(__rte_unused void **state)
+{
+	const uint64_t first = 1000, last = first << (HISTOGRAM_BANDS - 1);
+	uint64_t counts[HISTOGRAM_BANDS];
+
+	histogram_reset(&low);
+	histogram_add(&low, first);
+	histogram_count_bands(&low, first, counts);
+	assert_int_equal(counts[0], 1);
+	for (unsigned int band = 1; band < HISTOGRAM_BANDS; band++)
+		for (unsigned int i = 0; i <= band; i++)
+			histogram_add(&low, (first << band) * (i % 2 == 0 ? 102 : 198) / 100);
+	histogram_count_bands(&low, last, counts);
+	for (unsigned int band = 0; band < HISTOGRAM_BANDS; band++) {
+		assert_int_equal(counts[band], band + 1);
+		assert_in_range(histogram_band_start(first, last, band), (first << band) - 1,
+				first << band);
+	}
+}
+
+static void
+expect_bars(unsigned int columns, bool unicode, const char *expected)
+{
+	const struct bar bars[] = {
+		{{"a"}, {"16"}, 16}, {{"bb"}, {"5"}, 5}, {{"c"}, {"~0"}, 0.001}, {{"d"}, {"0"}, 0}};
+	char *drawn;
+	size_t length;
+	struct canvas canvas = {open_memstream(&drawn, &length), columns, unicode};
+
+	bars_draw(&canvas, "a long title", bars, RTE_DIM(bars));
+	fclose(canvas.stream);
+	assert_string_equal(drawn, expected);
+	free(drawn);
+}
+
+static void
+bars_are_to_scale_and_fit(__rte_unused void **state)
+{
+	expect_bars(16, false,
+		    "\na long title\n a  16 |########\nbb   5 |###\n c  ~0 |.\n d   0 |\n");
+	expect_bars(12, true, "\na long title\n a  16 │████\nbb   5 │█▎\n c  ~0 │▏\n d   0 │\n");
+	expect_bars(6, true, "\na long\ntitle\n a  16\nbb   5\n c  ~0\n d   0\n");
 }
 
 static struct rte_mempool *
@@ -103,6 +152,8 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(quantiles_are_within_half_a_percent),
 		cmocka_unit_test(the_extremes_have_buckets),
+		cmocka_unit_test(each_sample_is_in_the_band_that_is_labelled_for_it),
+		cmocka_unit_test(bars_are_to_scale_and_fit),
 		cmocka_unit_test(any_changed_byte_is_found_in_any_shape_of_chain),
 		cmocka_unit_test(a_changed_or_shifted_slot_is_found),
 	};

@@ -6,6 +6,7 @@ import pty
 import re
 import select
 import signal
+import termios
 
 import pytest
 
@@ -17,10 +18,11 @@ BRIEFLY = "--seconds 30ms --warmup 5ms"
 
 
 def watch(terminal, pattern):
-    seen = ""
-    while not re.search(pattern, seen):
+    seen = b""
+    while not re.search(pattern.encode(), seen):
         assert select.select([terminal], [], [], DEADLINE)[0], seen
-        seen += os.read(terminal, 4096).decode()
+        seen += os.read(terminal, 4096)
+    return seen.decode()
 
 
 def test_the_tour_is_an_aligned_table(sh):
@@ -89,6 +91,40 @@ def test_a_sweep_doubles(sh):
                  "--verify --json").results()
     assert [result["size"] for result in results] == [0] + [1 << power for power in range(14)]
     assert {(result["data_room"], result["messages"]) for result in results} == {(1001, 40)}
+
+
+def test_both_ends_draw_the_distribution_each_for_its_own_screen(sh):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 60))
+    server = sh.listening("env LC_ALL=C.UTF-8 rdmsg-perf --listen NAME --chart", stdout=terminal)
+    client = sh("rdmsg-perf --connect NAME --test lat --count 200 --warmup 0 --json --chart")
+    [result] = client.results()
+    assert "ignored" not in server.exits(0).said
+    drawn = watch(screen, r"(.*│.*\n){13}").split("\r\n\r\n")[1]
+    assert max(map(len, drawn.splitlines())) == 60 and "█" in drawn
+    assert max(map(len, client.said.splitlines())) == 80 and client.said.isascii()
+    rows = re.findall(r"([\d.]+) ([um]?s) +([\d.]+)% \|", client.said)
+    assert rows == re.findall(r"([\d.]+) ([um]?s) +([\d.]+)% │", drawn)
+    starts = [float(time) * {"us": 1, "ms": 1e3, "s": 1e6}[unit] for time, unit, _ in rows]
+    assert starts == sorted(starts)
+    assert starts[0] == pytest.approx(result["min_us"], rel=0.02)
+    assert starts[-1] == pytest.approx(result["p999_us"], rel=0.02)
+    assert sum(float(share) for *_, share in rows) == pytest.approx(100)
+
+
+def test_a_sweep_is_drawn_to_scale(sh):
+    perf = sh("env COLUMNS=70 rdmsg-perf --test rate --size 8..32 --count 99 --warmup 0 --json "
+              "--chart")
+    results = perf.results()
+    for chart, key in zip(perf.said.split("\n\n"), ["msgs_per_sec", "bytes_per_sec"], strict=True):
+        sizes, bars = zip(*re.findall(r"(\d+) B .*\|(#*)", chart))
+        assert sizes == ("8", "16", "32") and max(map(len, chart.splitlines())) == 70
+        scale = max(map(len, bars)) / max(result[key] for result in results)
+        assert list(map(len, bars)) == pytest.approx([scale * r[key] for r in results], abs=0.51)
+
+
+def test_it_says_when_there_is_nothing_to_draw(sh):
+    assert "--size 8..1M" in sh("rdmsg-perf --test rate --count 1 --warmup 0 --chart").exits(0).said
 
 
 @pytest.mark.parametrize("test", ["read", "write"])
