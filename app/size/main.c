@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* rdmsg-size: prints the memory that a configuration takes, without its device. */
+#include <errno.h>
+#include <stdio.h>
+
+#include <jansson.h>
+
+#include "common/process.h"
+#include "msg/options.h"
+#include "size/measure.h"
+
+#define AT(field) offsetof(struct usage, field)
+
+static const struct rdmsg_option rows[] = {
+	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, 1024, "Workers in the process"},
+	{"data-room", RDMSG_OPTION_SIZE, AT(data_room), "2176", 512, UINT16_MAX,
+	 "Bytes of each mbuf's buffer, headroom included"},
+	{"senders", RDMSG_OPTION_NUMBER, AT(senders), "1", 0, 1 << 18,
+	 "Connections of a worker that send at full speed at once"},
+	{"held", RDMSG_OPTION_NUMBER, AT(held), "256", 0, 1 << 30,
+	 "Mbufs that the program itself holds, for each worker"},
+};
+
+static const struct rdmsg_option_table usage_table = {rows, RTE_DIM(rows), sizeof(struct usage)};
+
+static const struct app_description description = {
+	.name = "rdmsg-size",
+	.synopsis = "[--dev SPEC] [options]",
+	.about = "Prints as JSON the memory that a configuration takes. It does not open the "
+		 "device,\nand takes no address and no EAL options. rdmsg-doctor and "
+		 "rdmsg-hugepages run it.",
+	.options = &usage_table,
+};
+
+static json_t *
+driver_options(const struct rdmsg_spec_part *part)
+{
+	json_t *object = json_object();
+
+	for (unsigned int i = 0; i < part->table->count; i++) {
+		char value[RDMSG_OPTION_TEXT_SIZE];
+
+		rdmsg_option_format(&part->table->rows[i], part->values, value, sizeof(value));
+		if (json_object_set_new(object, part->table->rows[i].name, json_string(value)) <
+		    0) {
+			json_decref(object);
+			return NULL;
+		}
+	}
+	return object;
+}
+
+static int
+print(const struct rdmsg_spec *spec, const struct usage *usage, const struct footprint *footprint)
+{
+	json_t *object = json_pack(
+		"{ss so sI sI sI sI sI sI}", "driver", spec->name, "options",
+		driver_options(&spec->parts[0]), "workers", (json_int_t)usage->workers, "mbufs",
+		(json_int_t)footprint->mbufs, "pool_bytes", (json_int_t)footprint->pool_bytes,
+		"frame_bytes", (json_int_t)footprint->frame_bytes, "queue_bytes",
+		(json_int_t)footprint->queue_bytes, "heap_bytes",
+		(json_int_t)footprint->heap_bytes);
+
+	if (object == NULL)
+		return app_fail_usage(
+			"The device string cannot be put in JSON: write it in UTF-8.");
+	json_dumpf(object, stdout, 0);
+	putchar('\n');
+	json_decref(object);
+	return app_flush_output();
+}
+
+int
+main(int argc, char **argv)
+{
+	struct footprint footprint = {0};
+	struct options options;
+	struct rdmsg_spec spec;
+	struct app_args args;
+	struct usage usage;
+	int rc;
+
+	app_process_init(description.name);
+	rc = app_parse(&description, argc, argv, &args, &usage);
+	if (rc == 0 && (args.role != APP_ROLE_NONE || args.eal_count > 0))
+		rc = app_fail_usage("Sizing takes no address and no EAL options: leave them out.");
+	if (rc == 0)
+		rc = options_parse(&spec, &options, args.dev);
+	if (rc != 0)
+		return app_exit_status(rc);
+	rc = measure(&args, &spec, &usage, &footprint);
+	if (rc == 0)
+		rc = print(&spec, &usage, &footprint);
+	rdmsg_spec_free(&spec);
+	return app_exit_status(rc);
+}

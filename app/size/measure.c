@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The memory that a configuration takes, found by setting it up on a device that always opens. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <rte_errno.h>
+#include <rte_malloc.h>
+#include <rte_ring.h>
+
+#include "common/dev_port.h"
+#include "common/eal.h"
+#include "common/process.h"
+#include "msg/worker.h"
+#include "size/measure.h"
+
+/* For the largest worker. Only the part that is used is ever touched. */
+#define HEAP_MIB 4096
+#define SPEC_SIZE 2048
+#define HUGEPAGE_SHIFT 21
+#define CACHE_SIZE 256
+/* The apps split a worker's mbufs into two pools, each of which two lcores touch. */
+#define CACHES 4
+
+/* The entries of a ConnectX's queues, at the default max_inline and max_sge. */
+#define NIC_SEND_BYTES 256
+#define NIC_RECEIVE_BYTES 32
+#define NIC_COMPLETION_BYTES 64
+
+/* Texts name devices and files, which must be left alone. Neither they nor times size anything. */
+static void
+append_sizing_options(const struct rdmsg_spec_part *part, char text[SPEC_SIZE])
+{
+	for (unsigned int i = 0; i < part->table->count; i++) {
+		const struct rdmsg_option *row = &part->table->rows[i];
+		struct rdmsg_option alone = *row;
+		char value[RDMSG_OPTION_TEXT_SIZE];
+		size_t used = strlen(text);
+		uint64_t usual;
+
+		if (row->type == RDMSG_OPTION_TEXT || row->type == RDMSG_OPTION_TIME)
+			continue;
+		alone.offset = 0;
+		if (rdmsg_option_parse(&alone, row->default_value, &usual) == 0 &&
+		    memcmp(&usual, (char *)part->values + row->offset, sizeof(usual)) == 0)
+			continue;
+		rdmsg_option_format(row, part->values, value, sizeof(value));
+		snprintf(text + used, SPEC_SIZE - used, ",%s=%s", row->name, value);
+	}
+}
+
+/* roce has memory of its own in EAL's heap, and runs on a null port. shm stands in for the rest. */
+static void
+write_stand_in(const struct rdmsg_spec *spec, bool uses_port, char text[SPEC_SIZE])
+{
+	snprintf(text, SPEC_SIZE, "%s", uses_port ? "roce,ip=198.18.0.1/24" : "shm");
+	for (unsigned int i = 0; i < spec->count; i++)
+		if (spec->parts[i].driver == NULL || (i == 0 && uses_port))
+			append_sizing_options(&spec->parts[i], text);
+}
+
+static uint64_t
+heap_in_use(void)
+{
+	struct rte_malloc_socket_stats stats;
+	uint64_t bytes = 0;
+
+	for (unsigned int i = 0; i < rte_socket_count(); i++)
+		if (rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &stats) == 0)
+			bytes += stats.heap_allocsz_bytes;
+	return bytes;
+}
+
+static uint64_t
+queue_bytes(uint32_t entries, uint32_t entry_bytes)
+{
+	return RTE_ALIGN_CEIL(rte_align64pow2(entries) * entry_bytes, (uint64_t)getpagesize());
+}
+
+/* Rings have a power of two of entries, and all but a QP's keep one of them free. */
+static uint64_t
+nic_queue_bytes(const struct limits *limits)
+{
+	uint64_t qp = queue_bytes(limits->send_queue, NIC_SEND_BYTES);
+	uint64_t lane = queue_bytes(limits_sends(limits) + 1, NIC_COMPLETION_BYTES) +
+			queue_bytes(limits_receives(limits) + 1, NIC_COMPLETION_BYTES);
+
+	if (limits->srq)
+		lane += queue_bytes(limits_receives(limits) + 1, NIC_RECEIVE_BYTES);
+	else
+		qp += queue_bytes(limits->window + CONTROL_BUFFERS_PER_QP, NIC_RECEIVE_BYTES);
+	return lane + limits->max_conns * qp;
+}
+
+static int
+measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t workers,
+	       struct footprint *footprint)
+{
+	const struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
+	uint64_t heap_before = heap_in_use(), pool_bytes, worker_bytes, ring_bytes;
+	struct rdmsg_worker *worker = rdmsg_worker_create(engine, &conf);
+	size_t smallest_chunk, alignment;
+
+	if (worker == NULL)
+		return app_fail_library(rte_errno);
+	worker_bytes = heap_in_use() - heap_before;
+	/* On hugepages no mbuf straddles two, which makes this the larger layout. */
+	pool_bytes = rte_mempool_op_calc_mem_size_default(pool, pool->size, HUGEPAGE_SHIFT,
+							  &smallest_chunk, &alignment);
+	ring_bytes = rte_align64pow2(pool->size + 1) * sizeof(void *) + sizeof(struct rte_ring);
+	*footprint = (struct footprint){
+		.mbufs = workers * pool->size,
+		.pool_bytes = workers * pool_bytes,
+		.frame_bytes = workers * worker->limits.max_conns * worker->slot_stride,
+		.queue_bytes = workers * nic_queue_bytes(&worker->limits),
+		.heap_bytes = heap_before + workers * (worker_bytes + pool_bytes + ring_bytes),
+	};
+	rdmsg_worker_destroy(worker);
+	return 0;
+}
+
+/* A worker takes no mbuf before its first poll, so the pool stays empty and costs nothing. */
+static int
+measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint *footprint)
+{
+	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = usage->data_room};
+	const struct rdmsg_pool_plan plan = {
+		.size = sizeof(plan),
+		.workers = 1,
+		.tx_conns = usage->senders,
+		.held = usage->held,
+		.data_room = usage->data_room,
+		.cache_size = RTE_MIN((1 << 20) / usage->data_room, (uint64_t)CACHE_SIZE),
+		.lcores = CACHES,
+	};
+	int count = rdmsg_mbufs_needed(engine, &plan), rc;
+	struct rte_mempool *pool;
+
+	if (count < 0)
+		return app_fail_library(-count);
+	pool = rte_mempool_create_empty("size", count, sizeof(struct rte_mbuf) + plan.data_room,
+					plan.cache_size, sizeof(layout), SOCKET_ID_ANY, 0);
+	if (pool == NULL)
+		return rdmsg_fail(rte_errno, "A pool cannot have %d mbufs (%s): ask for fewer.",
+				  count, rte_strerror(rte_errno));
+	rte_pktmbuf_pool_init(pool, &layout);
+	rc = measure_worker(engine, pool, usage->workers, footprint);
+	rte_mempool_free(pool);
+	return rc;
+}
+
+static int
+open_and_measure(const char *spec, const struct usage *usage, struct footprint *footprint)
+{
+	struct rdmsg *engine = rdmsg_open(spec);
+	int rc;
+
+	if (engine == NULL)
+		return app_fail_library(rte_errno);
+	rc = measure_engine(engine, usage, footprint);
+	rdmsg_close(engine);
+	return rc;
+}
+
+int
+measure(const struct app_args *args, const struct rdmsg_spec *spec, const struct usage *usage,
+	struct footprint *footprint)
+{
+	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
+	char text[SPEC_SIZE];
+	const struct app_args stand_in = {
+		.program = args->program,
+		.dev = text,
+		.uses_port = args->uses_port,
+	};
+	int rc;
+
+	write_stand_in(spec, args->uses_port, text);
+	rc = app_eal_start(&stand_in, &needs);
+	if (rc < 0)
+		return rc;
+	rc = app_dev_port_open(&stand_in, usage->workers, usage->workers);
+	if (rc == 0)
+		rc = open_and_measure(text, usage, footprint);
+	app_dev_port_close();
+	app_eal_stop();
+	return rc;
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The memory that a configuration takes, found by setting it up on a device that always opens. */
+#ifndef RDMSG_SIZE_MEASURE_H
+#define RDMSG_SIZE_MEASURE_H
+
+#include "common/cli.h"
+#include "dev/spec.h"
+
+/* What the program does with its engine. All but the first are for each worker. */
+struct usage {
+	uint64_t workers;
+	uint64_t data_room;
+	uint64_t senders;
+	uint64_t held;
+};
+
+/* For all workers together. */
+struct footprint {
+	uint64_t mbufs;
+	uint64_t pool_bytes;
+	uint64_t frame_bytes; /* the part of the workers that a device reads control frames from */
+	uint64_t queue_bytes; /* of a NIC's queues, with every connection open */
+	uint64_t heap_bytes; /* of EAL's memory, pools included */
+};
+
+/* `spec` is args->dev, parsed. Starts and stops EAL. */
+int measure(const struct app_args *args, const struct rdmsg_spec *spec, const struct usage *usage,
+	    struct footprint *footprint);
+
+#endif
