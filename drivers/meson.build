@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
+subdir('capture')
 subdir('fault')
 subdir('mlx5')
 subdir('roce')

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RDMSG_OPTION_TEXT_SIZE 64
+#define RDMSG_OPTION_TEXT_SIZE 256 /* room for a path */
 /* The value of a number whose default is "auto", until it is given. */
 #define RDMSG_OPTION_AUTO UINT64_MAX
 

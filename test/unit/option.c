@@ -167,7 +167,7 @@ text_is_kept_whole_or_refused(void **state __rte_unused)
 
 	memset(typed, 'y', RDMSG_OPTION_TEXT_SIZE);
 	assert_int_equal(rdmsg_option_parse(&label, typed, value), -EINVAL);
-	assert_contains(rdmsg_error_text(), "up to 63 characters");
+	assert_contains(rdmsg_error_text(), "up to 255 characters");
 	assert_string_equal(value, written);
 	assert_int_equal(rdmsg_option_parse(&label, NULL, value), -EINVAL);
 }

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A pcapng file of records. One thread uses it at a time. */
+#ifndef RDMSG_CAPTURE_FILE_H
+#define RDMSG_CAPTURE_FILE_H
+
+#include "record.h"
+
+struct capture_file;
+
+/* Takes the first of PATH, and then of PATH with -2, -3 and so on, that does not exist. */
+int capture_file_create(const char *path, uint64_t limit, const char *device,
+			struct capture_file **file);
+
+/* Returns where to put record->kept bytes of body. A file that has stopped only counts them. */
+void *capture_file_add(struct capture_file *file, const struct record *record);
+
+/* Counts records that never came this far. */
+void capture_file_count_dropped(struct capture_file *file, uint64_t count);
+
+void capture_file_flush(struct capture_file *file);
+void capture_file_close(struct capture_file *file);
+
+#endif

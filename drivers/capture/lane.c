@@ -1,0 +1,419 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Records a lane's work. Completions pass unchanged, wrong ones too, so a wr_id is only ever looked
+ * up: a buffer is read only if it is known to be posted.
+ */
+#include <string.h>
+
+#include "device.h"
+
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
+/* A member of a table. Its node is on a bucket, or else on the list of spares. */
+struct entry {
+	struct list node;
+	uint64_t key;
+};
+
+struct table {
+	struct list *buckets;
+	uint64_t size;
+	struct list spares;
+};
+
+/* By wr_id. */
+struct receive {
+	struct entry entry;
+	struct list in_qp;
+	struct rdmsg_sge sge;
+};
+
+/* By number. */
+struct capture_qp {
+	struct entry entry;
+	struct rdmsg_qp base;
+	struct rdmsg_qp *inner;
+	uint64_t tag;
+	struct list receives;
+};
+
+struct capture_lane {
+	struct rdmsg_lane base;
+	struct rdmsg_lane *inner;
+	const struct rdmsg_dev_ops *ops; /* the inner device's */
+	struct capture_dev *dev;
+	struct capture_ring *ring;
+	struct table qps, receives;
+	uint8_t tables[];
+};
+
+/* Lays the buckets and the entries out from `place`, and returns their end. */
+static uint8_t *
+table_init(struct table *table, uint8_t *place, uint64_t size, size_t entry_size)
+{
+	table->buckets = (struct list *)(void *)place;
+	table->size = size;
+	list_init(&table->spares);
+	place += size * sizeof(struct list);
+	for (uint64_t i = 0; i < size; i++, place += entry_size) {
+		list_init(&table->buckets[i]);
+		list_append(&table->spares, &((struct entry *)(void *)place)->node);
+	}
+	return place;
+}
+
+static struct list *
+table_bucket(const struct table *table, uint64_t key)
+{
+	return &table->buckets[((key * HASH_FACTOR) >> 32) * table->size >> 32];
+}
+
+/* Returns NULL if the table is full. */
+static void *
+table_add(struct table *table, uint64_t key)
+{
+	struct entry *entry;
+
+	if (list_is_empty(&table->spares))
+		return NULL;
+	entry = LIST_FRONT(&table->spares, struct entry, node);
+	entry->key = key;
+	list_remove(&entry->node);
+	list_append(table_bucket(table, key), &entry->node);
+	return entry;
+}
+
+static void *
+table_find(const struct table *table, uint64_t key)
+{
+	struct list *bucket = table_bucket(table, key);
+	struct entry *entry;
+
+	LIST_EACH(entry, bucket)
+		if (entry->key == key)
+			return entry;
+	return NULL;
+}
+
+static void
+table_remove(struct table *table, struct entry *entry)
+{
+	list_remove(&entry->node);
+	list_append(&table->spares, &entry->node);
+}
+
+/* Every call starts here, since the inner lane must have its owner's time. */
+static struct capture_lane *
+lane_enter(struct rdmsg_lane *base)
+{
+	struct capture_lane *lane = container_of(base, struct capture_lane, base);
+
+	lane->inner->now_ns = base->now_ns;
+	return lane;
+}
+
+static struct capture_qp *
+qp_of(struct rdmsg_qp *base)
+{
+	return container_of(base, struct capture_qp, base);
+}
+
+static struct record
+begin_record(const struct capture_lane *lane, uint32_t qp_num, enum record_direction direction)
+{
+	const struct capture_qp *qp = table_find(&lane->qps, qp_num);
+
+	return (struct record){
+		.time_ns = record_now_ns(),
+		.tag = qp != NULL ? qp->tag : lane->ring->tag,
+		.qp_num = qp_num,
+		.direction = direction,
+	};
+}
+
+static void
+put_frame(struct capture_lane *lane, struct record record, const struct rdmsg_sge *pieces,
+	  uint32_t length)
+{
+	record.kind = RECORD_FRAME;
+	record.length = length;
+	record.kept = RTE_MIN(length, lane->dev->options.snap);
+	capture_ring_put(lane->ring, &record, pieces);
+	capture_writer_wake(&lane->dev->writer);
+}
+
+static void
+put_event(struct capture_lane *lane, struct record record, enum record_kind kind,
+	  struct rdmsg_sge body)
+{
+	record.kind = kind;
+	record.length = record.kept = body.length;
+	capture_ring_put(lane->ring, &record, &body);
+	capture_writer_wake(&lane->dev->writer);
+}
+
+static void
+record_request(struct capture_lane *lane, struct record record, const struct rdmsg_send_wr *wr)
+{
+	struct record_transfer body;
+	uint32_t length = 0;
+
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	if (wr->opcode == RDMSG_OP_SEND) {
+		put_frame(lane, record, wr->sg_list, length);
+		return;
+	}
+	body = (struct record_transfer){rte_cpu_to_le_64(wr->remote_addr),
+					rte_cpu_to_le_32(wr->rkey), rte_cpu_to_le_32(length)};
+	put_event(lane, record, wr->opcode == RDMSG_OP_READ ? RECORD_READ : RECORD_WRITE,
+		  record_piece(&body, sizeof(body)));
+}
+
+/* The buffers stay as they are until this thread has polled, so they can be read after the post. */
+static int
+post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
+	  unsigned int *posted)
+{
+	struct capture_lane *lane = lane_enter(base->lane);
+	struct record record = begin_record(lane, base->endpoint.qp_num, RECORD_OUT);
+	int rc = lane->ops->post_send(qp_of(base)->inner, wrs, n, posted);
+
+	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++)
+		record_request(lane, record, &wrs[i]);
+	return rc;
+}
+
+static int
+post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_wr *wrs,
+	  unsigned int n, unsigned int *posted)
+{
+	struct capture_lane *lane = lane_enter(base);
+	int rc = lane->ops->post_recv(lane->inner, qp != NULL ? qp_of(qp)->inner : NULL, wrs, n,
+				      posted);
+
+	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++) {
+		struct receive *receive = table_add(&lane->receives, wrs[i].wr_id);
+
+		if (receive == NULL)
+			break;
+		receive->sge = wrs[i].sge;
+		if (qp != NULL)
+			list_append(&qp_of(qp)->receives, &receive->in_qp);
+	}
+	return rc;
+}
+
+static void
+forget_receive(struct capture_lane *lane, struct receive *receive)
+{
+	list_remove(&receive->in_qp);
+	table_remove(&lane->receives, &receive->entry);
+}
+
+/* Every close flushes, so that is no news. */
+static void
+record_any_failure(struct capture_lane *lane, const struct rdmsg_wc *wc,
+		   enum record_direction direction)
+{
+	struct record_failure body;
+
+	if (wc->status == RDMSG_WC_SUCCESS || wc->status == RDMSG_WC_FLUSH)
+		return;
+	body = (struct record_failure){rte_cpu_to_le_32(wc->status),
+				       rte_cpu_to_le_32(wc->vendor_err)};
+	put_event(lane, begin_record(lane, wc->qp_num, direction), RECORD_FAILURE,
+		  record_piece(&body, sizeof(body)));
+}
+
+static int
+poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
+{
+	struct capture_lane *lane = lane_enter(base);
+	int count = lane->ops->poll_send(lane->inner, wcs, n);
+
+	for (int i = 0; i < count; i++)
+		record_any_failure(lane, &wcs[i], RECORD_OUT);
+	return count;
+}
+
+static void
+record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
+{
+	struct receive *receive = table_find(&lane->receives, wc->wr_id);
+
+	if (wc->status != RDMSG_WC_SUCCESS) {
+		record_any_failure(lane, wc, RECORD_IN);
+	} else if (receive != NULL && wc->byte_len <= receive->sge.length) {
+		put_frame(lane, begin_record(lane, wc->qp_num, RECORD_IN), &receive->sge,
+			  wc->byte_len);
+	} else {
+		capture_ring_lose(lane->ring, 1);
+		capture_writer_wake(&lane->dev->writer);
+	}
+	if (receive != NULL)
+		forget_receive(lane, receive);
+}
+
+static int
+poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
+{
+	struct capture_lane *lane = lane_enter(base);
+	int count = lane->ops->poll_recv(lane->inner, wcs, n);
+
+	for (int i = 0; i < count; i++)
+		record_receive(lane, &wcs[i]);
+	return count;
+}
+
+static bool
+qp_has_input(struct rdmsg_qp *base)
+{
+	return lane_enter(base->lane)->ops->qp_has_input(qp_of(base)->inner);
+}
+
+static uint16_t
+port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
+{
+	struct capture_lane *lane = lane_enter(base);
+
+	return lane->ops->port_input(lane->inner, frames, n);
+}
+
+static int
+lane_fd(struct rdmsg_lane *base)
+{
+	struct capture_lane *lane = lane_enter(base);
+
+	return lane->ops->lane_fd(lane->inner);
+}
+
+static int
+lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
+{
+	struct capture_lane *lane = lane_enter(base);
+
+	return lane->ops->lane_arm(lane->inner, wake_ns);
+}
+
+static int
+lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct rdmsg_lane **result)
+{
+	struct capture_dev *dev = capture_dev_of(base);
+	uint64_t qps = RTE_MAX(conf->max_qps, 1U);
+	uint64_t receives = (uint64_t)RTE_MAX(conf->recv_cq_depth, conf->srq_depth) + 1;
+	struct capture_ring *ring;
+	struct capture_lane *lane;
+	struct rdmsg_lane *inner;
+	int rc = dev->inner->ops->lane_create(dev->inner, conf, &inner);
+
+	if (rc < 0)
+		return rc;
+	lane = calloc(1, sizeof(*lane) + (qps + receives) * sizeof(struct list) +
+				 qps * sizeof(struct capture_qp) +
+				 receives * sizeof(struct receive));
+	ring = lane != NULL ? capture_ring_create(dev->options.buffer, conf->tag) : NULL;
+	if (ring == NULL) {
+		free(lane);
+		dev->inner->ops->lane_destroy(inner);
+		return capture_fail_memory();
+	}
+	*lane = (struct capture_lane){*inner, inner, dev->inner->ops, dev, ring};
+	lane->base.dev = base;
+	table_init(&lane->receives,
+		   table_init(&lane->qps, lane->tables, qps, sizeof(struct capture_qp)), receives,
+		   sizeof(struct receive));
+	ring->owner = lane;
+	capture_writer_adopt(&dev->writer, ring);
+	*result = &lane->base;
+	return 0;
+}
+
+static int
+lane_destroy(struct rdmsg_lane *base)
+{
+	struct capture_lane *lane = lane_enter(base);
+	int rc = lane->ops->lane_destroy(lane->inner);
+
+	capture_writer_retire(&lane->dev->writer, lane->ring);
+	return rc;
+}
+
+static int
+wrap_qp(struct capture_lane *lane, struct rdmsg_qp *inner, uint64_t tag, struct rdmsg_qp **result)
+{
+	const uint32_t *words = &inner->endpoint.driver_data[CAPTURE_ENDPOINT_TAG];
+	struct capture_qp *qp;
+
+	if (words[0] != 0 || words[1] != 0)
+		return rdmsg_fail(ENOTSUP, "The QPs of %s cannot be captured: add capture=off.",
+				  lane->dev->base.name);
+	qp = table_add(&lane->qps, inner->endpoint.qp_num);
+	if (qp == NULL)
+		return rdmsg_fail(ENOSPC, "A worker has all its QPs: destroy one first.");
+	qp->base = (struct rdmsg_qp){&lane->base, inner->endpoint};
+	memcpy(&qp->base.endpoint.driver_data[CAPTURE_ENDPOINT_TAG], &tag, sizeof(tag));
+	qp->inner = inner;
+	qp->tag = tag;
+	list_init(&qp->receives);
+	*result = &qp->base;
+	return 0;
+}
+
+static int
+qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **result)
+{
+	struct capture_lane *lane = lane_enter(base);
+	struct rdmsg_qp *inner;
+	int rc = lane->ops->qp_create(lane->inner, conf, &inner);
+
+	if (rc < 0)
+		return rc;
+	rc = wrap_qp(lane, inner, conf->tag, result);
+	if (rc < 0)
+		lane->ops->qp_destroy(inner);
+	return rc;
+}
+
+static int
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+{
+	return lane_enter(base->lane)->ops->qp_modify(qp_of(base)->inner, state, path);
+}
+
+static int
+qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
+{
+	return lane_enter(base->lane)->ops->qp_query(qp_of(base)->inner, state, peer_qp_num);
+}
+
+static int
+qp_destroy(struct rdmsg_qp *base)
+{
+	struct capture_lane *lane = lane_enter(base->lane);
+	struct capture_qp *qp = qp_of(base);
+
+	while (!list_is_empty(&qp->receives))
+		forget_receive(lane, LIST_FRONT(&qp->receives, struct receive, in_qp));
+	table_remove(&lane->qps, &qp->entry);
+	return lane->ops->qp_destroy(qp->inner);
+}
+
+void
+capture_lane_ops(struct rdmsg_dev_ops *ops, const struct rdmsg_dev_ops *inner)
+{
+	ops->post_send = post_send;
+	ops->post_recv = post_recv;
+	ops->poll_send = poll_send;
+	ops->poll_recv = poll_recv;
+	ops->qp_has_input = inner->qp_has_input != NULL ? qp_has_input : NULL;
+	ops->port_input = inner->port_input != NULL ? port_input : NULL;
+	ops->lane_fd = inner->lane_fd != NULL ? lane_fd : NULL;
+	ops->lane_arm = inner->lane_arm != NULL ? lane_arm : NULL;
+	ops->lane_create = lane_create;
+	ops->lane_destroy = lane_destroy;
+	ops->qp_create = qp_create;
+	ops->qp_modify = qp_modify;
+	ops->qp_query = qp_query;
+	ops->qp_destroy = qp_destroy;
+}

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: BSD-3-Clause
+library_sources += files(
+    'cm.c',
+    'device.c',
+    'file.c',
+    'lane.c',
+    'ring.c',
+    'writer.c',
+)
