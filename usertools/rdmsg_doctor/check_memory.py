@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Checks the memory that a configuration takes: that it exists, may be pinned, and is hugepages."""
+
+from .command import KIB, MIB, format_size, tool
+from .exam import Exam
+
+
+def check_memlock(exam: Exam) -> None:
+    needed = exam.pinned_bytes
+    soft, hard = exam.host.memlock()
+    pins = f"The configuration pins up to {format_size(needed)}"
+    if needed == 0:
+        exam.ok("memlock", "The configuration pins no memory.")
+    elif exam.host.ignores_memlock():
+        exam.ok("memlock", f"{pins}. No limit binds this user, who has CAP_IPC_LOCK.")
+    elif soft is None:
+        exam.ok("memlock", f"{pins}, and there is no limit.")
+    elif needed <= soft:
+        exam.ok("memlock", f"{pins}, within the limit of {format_size(soft)}.")
+    elif hard is None or needed <= hard:
+        exam.add("warn", "memlock", f"{pins}, over the soft limit of {format_size(soft)}. The "
+                 "apps raise it themselves, and other programs may not.",
+                 f"ulimit -S -l {'unlimited' if hard is None else hard // KIB}")
+    else:
+        exam.add("fail", "memlock", f"{pins}, over the limit of {format_size(hard)}. The fix is "
+                 "for this shell: see rdmsg-limits.conf for logins, and rdmsg.service for units.",
+                 f"{exam.as_root('prlimit', '--memlock=unlimited', '--pid')} $$")
+
+
+def check_ordinary_memory(exam: Exam) -> None:
+    config = exam.config
+    needed = config.heap_bytes + config.registered_bytes
+    available = exam.host.memory_figure("MemAvailable")
+    if 0 < available < needed:
+        exam.add("fail", "memory", f"The configuration takes {format_size(needed)}, and only "
+                 f"{format_size(available)} is available: free some, or ask for less.",
+                 exam.again(config.spec_with(max_conns="64", max_message="1MiB")))
+    else:
+        exam.ok("memory", f"The configuration takes {format_size(needed)}, with {config.mbufs} "
+                "mbufs.")
+
+
+def check_hugepages(exam: Exam) -> None:
+    host, config = exam.host, exam.config
+    required = exam.hugepages or exam.needs_hugepages
+    sizes = host.page_sizes()
+    node = exam.node if len(host.nodes()) > 1 else None
+    place = "" if node is None else f" on node {node}"
+    for size in sizes:
+        if host.pages(size, node).free >= config.pages(size):
+            mounted = size in host.hugepage_mounts().values()
+            exam.ok("hugepages", f"{host.pages(size, node).free} pages of {format_size(size)} are "
+                    f"free{place}, and {config.pages(size)} are enough."
+                    + ("" if mounted else " None is mounted, so give EAL --in-memory."))
+            return
+    if not sizes and not required:
+        exam.ok("hugepages", "The kernel has none, and the configuration runs without them.")
+        return
+    if not sizes:
+        exam.add("fail", "hugepages", "The kernel has no hugepages: boot one that has, such as "
+                 "Debian's.", exam.as_root("apt-get", "install", "linux-image-generic"))
+        return
+    size = 2 * MIB if 2 * MIB in sizes else sizes[0]
+    words = [tool("rdmsg-hugepages"), "setup", "--dev", config.spec, *exam.typed]
+    words += [] if node is None else ["--node", str(node)]
+    text = (f"{host.pages(size, node).free} pages of {format_size(size)} are free{place}, and the "
+            f"configuration takes {config.pages(size)}.")
+    if not required:
+        exam.add("note", "hugepages", f"{text} It also runs without them.", exam.as_root(*words))
+    elif host.pages(size, None).free >= config.pages(size):
+        exam.add("warn", "hugepages", f"{text} Those of other nodes are far from the device.",
+                 exam.as_root(*words))
+    else:
+        exam.add("fail", "hugepages", text, exam.as_root(*words))
+
+
+def check_memory(exam: Exam) -> None:
+    if not (exam.hugepages or exam.needs_hugepages):
+        check_ordinary_memory(exam)
+    check_memlock(exam)
+    check_hugepages(exam)

@@ -1,0 +1,161 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Checks the device that verbs or mlx5 would open, and recommends the best that the host has."""
+
+from .check_path import active_mtu, check_path, has_ip_over_infiniband
+from .exam import Advice, Exam
+from .host import Host
+from .rdma import DEVICES, Device, Port, read_devices
+
+RDMA_CM = "/dev/infiniband/rdma_cm"
+# A NIC's Ethernet driver, and the module that makes an RDMA device of it.
+RDMA_MODULES = {"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib", "bnxt_en": "bnxt_re",
+                "qede": "qedr", "ice": "irdma"}
+
+
+def unloaded_module(host: Host) -> str | None:
+    for driver, module in RDMA_MODULES.items():
+        bound = any(":" in name for name in host.names(f"/sys/bus/pci/drivers/{driver}"))
+        if bound and not host.exists(f"/sys/module/{module}"):
+            return module
+    return None
+
+
+def default_driver(host: Host) -> str:
+    return "verbs" if host.names(DEVICES) else "shm"
+
+
+def report_no_device(exam: Exam) -> None:
+    needed = exam.config.uses_verbs()
+    module = unloaded_module(exam.host)
+    if module:
+        exam.add("fail" if needed else "note", "device",
+                 f"There is no RDMA device, since a NIC's module {module} is not loaded.",
+                 exam.as_root("modprobe", module))
+        return
+    interface = next(iter(exam.host.routed_interfaces()), "eth0")
+    exam.add("fail" if needed else "note", "device",
+             "There is no RDMA device. shm and roce need none, and Soft-RoCE gives verbs a slow "
+             "one.", f"{exam.as_root('modprobe', 'rdma_rxe')} && "
+             + exam.as_root("rdma", "link", "add", "rxe0", "type", "rxe", "netdev", interface))
+
+
+def best_port(exam: Exam, devices: list[Device]) -> tuple[Device, Port]:
+    """What works comes first, then what was asked for, then hardware."""
+    config = exam.config
+
+    def rank(pair: tuple[Device, Port]) -> tuple[bool, ...]:
+        device, port = pair
+        gid = port.best_gid()
+        return (port.is_active(), not port.is_ethernet or gid is not None,
+                exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}"),
+                config.driver != "mlx5" or device.is_connectx(),
+                device.name == config.options["dev"], port.number == config.number("port"),
+                not device.is_soft, gid is None or gid.version == 2)
+
+    return max(((device, port) for device in devices for port in device.ports), key=rank)
+
+
+def recommend(exam: Exam, device: Device, port: Port) -> Advice:
+    config, gid = exam.config, port.best_gid()
+    changes: dict[str, str | None] = {
+        "dev": device.name, "port": str(port.number) if len(device.ports) > 1 else None}
+    if not exam.host.may_use(RDMA_CM) or not (
+            port.is_ethernet or has_ip_over_infiniband(exam.host, port)):
+        changes["cm"] = "tcp"
+    # Indexes shift as addresses come and go, so one is named only where nothing else finds it.
+    asked = next((each for each in port.gids if each.index == config.number("gid")), None)
+    if gid and asked and asked.rank()[:2] == gid.rank()[:2]:
+        gid = asked
+    elif gid and gid.version == 1:
+        changes["gid"] = str(gid.index)
+    elif port.is_ethernet:
+        changes["gid"] = None
+    largest = active_mtu(exam.host, device, gid.interface if gid else port.interface)
+    if port.is_ethernet and (config.number("mtu") or 0) > largest:
+        changes["mtu"] = None
+    return Advice(config.spec_with(config.driver if device.is_connectx() else "verbs", **changes),
+                  str(gid.address) if gid else None)
+
+
+def choose_device(exam: Exam, devices: list[Device], corrected: str) -> Device | None:
+    """As the driver does. Where it would find none, that is reported."""
+    wanted, number = exam.config.options["dev"], exam.config.number("port")
+    named = [device for device in devices if wanted in ("", device.name)]
+    fitting = [device for device in named if not device.is_iwarp
+               and (exam.config.driver != "mlx5" or device.is_connectx())]
+    if fitting:
+        return max(fitting, key=lambda device: (
+            any(port.is_active() and number in (None, port.number) for port in device.ports),
+            exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}")))
+    if not named:
+        text = (f"There is no RDMA device '{wanted}', only "
+                f"{', '.join(device.name for device in devices)}.")
+    elif named[0].is_iwarp:
+        text = f"{named[0].name} is an iWARP device, and only InfiniBand and RoCE will do."
+    else:
+        text = f"{named[0].name} is not a ConnectX-4 or later, which the mlx5 driver needs."
+    exam.add("fail", "device", text, exam.again(corrected))
+    return None
+
+
+def check_node(exam: Exam, node: str, folder: str, module: str, remark: str = "") -> bool:
+    """A device node, whose number is in the sysfs folder once the module is loaded."""
+    major, _, minor = exam.host.text(f"{folder}/dev").partition(":")
+    if exam.host.may_use(node):
+        return True
+    if exam.host.exists(node):
+        text, fix = f"This user may not open {node}.", exam.as_root("chmod", "0666", node)
+    elif minor:
+        text = f"{node} is missing, as in a container that was not given it."
+        fix = (f"{exam.as_root('mkdir', '-p', '/dev/infiniband')} && "
+               + exam.as_root("mknod", "-m", "0666", node, "c", major, minor))
+    else:
+        text, fix = f"The module {module} is not loaded.", exam.as_root("modprobe", module)
+    exam.add("fail", "access", text + remark, fix)
+    return False
+
+
+def check_access(exam: Exam, device: Device) -> None:
+    uverbs = device.uverbs or "none"
+    nodes = [f"/dev/infiniband/{uverbs}"]
+    usable = check_node(exam, nodes[0], f"/sys/class/infiniband_verbs/{uverbs}", "ib_uverbs")
+    if exam.config.options["cm"] == "rdma":
+        nodes.append(RDMA_CM)
+        usable &= check_node(exam, RDMA_CM, "/sys/class/misc/rdma_cm", "rdma_ucm",
+                             " cm=tcp at both ends does without it.")
+    if not exam.host.names("/etc/libibverbs.d"):
+        exam.add("fail", "access", "libibverbs has no providers, so it sees no device.",
+                 exam.as_root("apt-get", "install", "ibverbs-providers"))
+    elif usable:
+        exam.ok("access", f"This user may open {' and '.join(nodes)}.")
+
+
+def check_device(exam: Exam, device: Device, corrected: str) -> None:
+    config = exam.config
+    kind = "Soft-RoCE" if device.is_soft else device.kernel_driver or "an unknown driver"
+    exam.ok("device", f"{config.driver} would use {device.name} ({kind}).")
+    exam.node = device.node
+    if device.is_soft:
+        exam.pinned_bytes -= config.queue_bytes
+    check_access(exam, device)
+    ports = [port for port in device.ports if config.number("port") in (None, port.number)]
+    if ports:
+        port = max(ports, key=lambda port: (port.is_active(), port.best_gid() is not None))
+        check_path(exam, device, port, corrected)
+    else:
+        exam.add("fail", "port", f"{device.name} has no port {config.number('port')}.",
+                 exam.again(corrected))
+
+
+def check_verbs(exam: Exam) -> Advice:
+    config = exam.config
+    exam.pinned_bytes = (config.pool_bytes + config.frame_bytes + config.queue_bytes
+                         + config.registered_bytes)
+    devices = read_devices(exam.host)
+    fitting = [device for device in devices if not device.is_iwarp]
+    advice = recommend(exam, *best_port(exam, fitting)) if fitting else Advice("shm")
+    if not devices:
+        report_no_device(exam)
+    elif device := choose_device(exam, devices, advice.dev):
+        check_device(exam, device, advice.dev)
+    return advice

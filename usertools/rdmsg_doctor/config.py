@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A configuration: its options, and the memory that rdmsg-size says it takes."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .command import BadUsage, Failure, parse_size, tools_folder
+
+SIZER = "rdmsg-size"
+SIZER_SECONDS = 120
+# These go to rdmsg-size as typed.
+USAGE_OPTIONS = {
+    "workers": ("N", "workers in the process; 1 by default"),
+    "data-room": ("SIZE", "bytes of each mbuf's buffer, headroom included; 2176 by default"),
+    "senders": ("N", "connections of a worker that send at full speed at once; 1 by default"),
+    "held": ("N", "mbufs that the program itself holds, for each worker; 256 by default"),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    spec: str
+    driver: str
+    options: dict[str, str] = field(hash=False)  # the driver's, as the library read them
+    workers: int
+    mbufs: int
+    pool_bytes: int
+    frame_bytes: int
+    queue_bytes: int
+    heap_bytes: int
+    registered_bytes: int
+
+    def uses_verbs(self) -> bool:
+        return self.driver in ("verbs", "mlx5")
+
+    def number(self, key: str) -> int | None:
+        """None for auto."""
+        return int(self.options[key]) if self.options[key].isdigit() else None
+
+    def pages(self, page_size: int) -> int:
+        """EAL grows its heap by whole pages, so each large allocation can waste one."""
+        allocations = 1 + 4 * self.workers
+        size = self.heap_bytes + self.registered_bytes
+        return -(-(size + allocations * min(page_size, 2 << 20)) // page_size)
+
+    def spec_with(self, driver: str | None = None, **changes: str | None) -> str:
+        """The spec as typed, with some keys set, or with None left out."""
+        pairs = [pair.strip() for pair in self.spec.split(",")[1:] if pair.strip()]
+        kept = [pair for pair in pairs
+                if pair.split("=")[0].strip().lower().replace("-", "_") not in changes]
+        added = [f"{key}={value}" for key, value in changes.items() if value is not None]
+        return ",".join([driver or self.driver, *added, *kept])
+
+
+def add_options(parser: argparse.ArgumentParser, default_dev: str) -> None:
+    group = parser.add_argument_group("the configuration")
+    group.add_argument("--dev", metavar="SPEC",
+                       help=f"DRIVER[,key=value...], as for the apps; by default {default_dev}")
+    for name, (metavar, text) in USAGE_OPTIONS.items():
+        group.add_argument(f"--{name}", dest=name, metavar=metavar, help=text)
+    group.add_argument("--registered", metavar="SIZE", type=parse_size, default=0,
+                       help="bytes that the program registers and exports itself, in all")
+
+
+def typed_usage(args: argparse.Namespace) -> list[str]:
+    return [f"--{name}={vars(args)[name]}" for name in USAGE_OPTIONS
+            if vars(args)[name] is not None]
+
+
+def typed_options(args: argparse.Namespace) -> list[str]:
+    """All of the configuration but --dev, for another command line."""
+    return typed_usage(args) + ([f"--registered={args.registered}"] if args.registered else [])
+
+
+def find_sizer() -> str:
+    built = Path(__file__).resolve().parents[2] / "build/app"
+    folders = [tools_folder(), *os.get_exec_path(), str(built)]
+    found = shutil.which(SIZER, path=os.pathsep.join(folders))
+    if not found:
+        raise Failure(f"{SIZER} was not found: build or install rdmsg, or put the build's app "
+                      "folder on the PATH.")
+    return found
+
+
+def measure(spec: str, args: argparse.Namespace) -> Config:
+    try:
+        sizer = subprocess.run([find_sizer(), f"--dev={spec}", *typed_usage(args)],
+                               stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                               errors="replace", timeout=SIZER_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{SIZER} gave no answer in {SIZER_SECONDS} s: run it by itself to see "
+                      "why.") from None
+    if sizer.returncode != 0:
+        said = sizer.stderr.strip().rpartition("\n")[2].removeprefix(f"{SIZER}: ")
+        said = said or f"{SIZER} ended with status {sizer.returncode}: run it by itself to see why."
+        raise BadUsage(said) if sizer.returncode == 2 else Failure(said)
+    try:
+        return Config(spec=spec, registered_bytes=args.registered, **json.loads(sizer.stdout))
+    except (ValueError, TypeError):
+        raise Failure(f"The answer of {SIZER} cannot be read: install it from the same release "
+                      "as this tool.") from None

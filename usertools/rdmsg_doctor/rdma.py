@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The kernel's RDMA devices, ports and GIDs, as sysfs shows them."""
+
+import ipaddress
+from dataclasses import dataclass
+
+from .host import Host
+
+DEVICES = "/sys/class/infiniband"
+PATH_MTUS = (256, 512, 1024, 2048, 4096)
+IFF_UP = 1
+
+
+@dataclass(frozen=True)
+class Gid:
+    index: int
+    address: ipaddress.IPv4Address | ipaddress.IPv6Address
+    version: int  # of RoCE
+    interface: str
+
+    def rank(self) -> tuple[bool, int, bool]:
+        """The higher, the more peers it reaches."""
+        return not self.address.is_link_local, self.version, self.address.version == 4
+
+
+@dataclass(frozen=True)
+class Port:
+    number: int
+    state: str
+    physical_state: str
+    is_ethernet: bool
+    interface: str  # Ethernet, or IP over InfiniBand; may be empty
+    gids: tuple[Gid, ...]  # on Ethernet only
+
+    def is_active(self) -> bool:
+        return self.state.startswith("ACTIVE")
+
+    def best_gid(self) -> Gid | None:
+        usable = [gid for gid in self.gids if not gid.address.is_link_local]
+        return max(usable, key=Gid.rank) if usable else None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    is_iwarp: bool
+    is_soft: bool
+    kernel_driver: str
+    uverbs: str  # empty if ib_uverbs does not serve it
+    node: int | None
+    ports: tuple[Port, ...]
+
+    def is_connectx(self) -> bool:
+        return self.kernel_driver.startswith("mlx5")
+
+    def header_bytes(self) -> int:
+        """What the kernel takes off an interface's MTU before it picks the path MTU."""
+        return 80 if self.is_soft else 96
+
+
+def interface_is_up(host: Host, interface: str) -> bool:
+    return bool(host.number(f"/sys/class/net/{interface}/flags") & IFF_UP)
+
+
+def read_gids(host: Host, folder: str) -> tuple[Gid, ...]:
+    gids = []
+    for index in host.names(f"{folder}/gids"):
+        text = host.text(f"{folder}/gids/{index}")
+        if text.strip("0:") in ("", "fe8"):
+            continue
+        address = ipaddress.IPv6Address(text)
+        version = 2 if host.text(f"{folder}/gid_attrs/types/{index}").endswith("v2") else 1
+        gids.append(Gid(int(index), address.ipv4_mapped or address, version,
+                        host.text(f"{folder}/gid_attrs/ndevs/{index}")))
+    return tuple(gids)
+
+
+def find_interface(host: Host, device: str, number: int, gids: tuple[Gid, ...]) -> str:
+    """A port that is down may have no GID to name it."""
+    if gids:
+        return gids[0].interface
+    for name in host.names(f"{device}/device/net"):
+        if host.number(f"/sys/class/net/{name}/dev_port") == number - 1:
+            return name
+    return host.text(f"{device}/parent")
+
+
+def read_port(host: Host, device: str, number: int) -> Port:
+    folder = f"{device}/ports/{number}"
+    is_ethernet = host.text(f"{folder}/link_layer") == "Ethernet"
+    gids = read_gids(host, folder) if is_ethernet else ()
+    return Port(number, host.text(f"{folder}/state").partition(": ")[2],
+                host.text(f"{folder}/phys_state").partition(": ")[2], is_ethernet,
+                find_interface(host, device, number, gids), gids)
+
+
+def read_devices(host: Host) -> list[Device]:
+    uverbs = {host.text(f"/sys/class/infiniband_verbs/{name}/ibdev"): name
+              for name in host.names("/sys/class/infiniband_verbs")}
+    devices = []
+    for name in host.names(DEVICES):
+        folder = f"{DEVICES}/{name}"
+        ports = tuple(read_port(host, folder, int(port)) for port in host.names(f"{folder}/ports"))
+        if ports:
+            devices.append(Device(
+                name, is_iwarp=host.text(f"{folder}/node_type").endswith("RNIC"),
+                is_soft=host.text(f"{folder}/node_desc") == "rxe",
+                kernel_driver=host.link_name(f"{folder}/device/driver"),
+                uverbs=uverbs.get(name, ""), node=host.device_node(f"{folder}/device"),
+                ports=ports))
+    return devices
