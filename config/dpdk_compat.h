@@ -28,6 +28,13 @@ compat_ring_has_entries(const struct rte_ring *ring)
 #define COMPAT_GRAPH_SOURCE(graph, index) \
 	((struct rte_node *)RTE_PTR_ADD(graph, (graph)->cir_start[-1 - (int)(index)]))
 
+/* A name alone, so that this header need not include telemetry's. */
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)
+#define COMPAT_TEL_ADD_DICT_UINT rte_tel_data_add_dict_uint
+#else
+#define COMPAT_TEL_ADD_DICT_UINT rte_tel_data_add_dict_u64
+#endif
+
 /* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
 struct compat_thread {
 	void (*run)(void *arg);
