@@ -104,6 +104,7 @@ run_server(struct rdmsg_worker *worker, const char *address)
 			client->waiting = msg;
 			send_echo(worker, conn, client);
 		}
+		rdmsg_worker_wait(worker, -1); /* leave this out to poll without rest */
 	}
 	for (unsigned int i = 0; i < MAX_CONNS; i++)
 		rte_pktmbuf_free(clients[i].waiting);

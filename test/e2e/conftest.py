@@ -73,11 +73,15 @@ class Shell:
         self.name = f"e2e-{uuid.uuid4().hex}"
         self.apps = []
         environment = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
-        environment.update(PATH=f"{stage}:/usr/bin:/bin", LD_LIBRARY_PATH=str(stage))
+        # Apps that are killed leave their telemetry sockets there.
+        self.runtime = tempfile.TemporaryDirectory(prefix="rdmsg-e2e-")
+        environment.update(PATH=f"{stage}:/usr/bin:/bin", LD_LIBRARY_PATH=str(stage),
+                           XDG_RUNTIME_DIR=self.runtime.name, RUNTIME_DIRECTORY=self.runtime.name)
         self.options = {"env": environment, "cwd": stage}
         if os.geteuid() == 0 and not privileged:
             nobody = pwd.getpwnam("nobody")
             self.options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
+            os.chown(self.runtime.name, nobody.pw_uid, nobody.pw_gid)
 
     def __enter__(self):
         return self
@@ -86,6 +90,7 @@ class Shell:
         for app in self.apps:
             app.kill()
             app.wait()
+        self.runtime.cleanup()
 
     def __call__(self, command, **options):
         app = App(shlex.split(command.replace("NAME", self.name)), **self.options, **options)

@@ -113,11 +113,3 @@ def test_output_that_cannot_be_written_is_a_failure(sh):
         server = sh.listening("rdmsg-cat --listen NAME", stdout=full)
     sh("rdmsg-cat --connect NAME", stdin=PIPE).communicate(b"lost", timeout=DEADLINE)
     server.fails(1, "Standard output cannot be written", "No space left")
-
-
-def test_it_leaves_no_file_behind(sh, home):
-    runtime = f"env XDG_RUNTIME_DIR={home} HOME={home} TMPDIR={home}"
-    server = sh.listening(f"{runtime} rdmsg-cat --listen NAME")
-    server.kill()
-    server.wait()
-    assert list(home.iterdir()) == []

@@ -61,7 +61,7 @@ class Pmd:
 def start():
     address = f"testpmd-{uuid.uuid4().hex}"
     with ExitStack() as stack:
-        plugin = stack.enter_context(staged_plugin(BUILD))
+        plugin = stack.enter_context(staged_plugin(BUILD / "app/rdmsg-perf"))
 
         def start_one(role, *options, keys="", also=()):
             cpu = CPUS[0 if role == "listen" else -1]

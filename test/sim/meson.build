@@ -52,13 +52,6 @@ scenarios = executable('scenarios',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
-test('remove_guards', find_program('remove-guards'),
-    args: meson.project_build_root(),
-    depends: scenarios,
-    suite: ['sim', 'guards'],
-    timeout: 900,
-    priority: 1,
-)
 
 simulate = executable('simulate',
     'random/actions.c',

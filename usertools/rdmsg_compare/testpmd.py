@@ -53,9 +53,8 @@ class TestpmdOverRdmsg(Testpmd):
 
     @contextmanager
     def ends(self, bench: Bench) -> Iterator[tuple[End, End]]:
-        folder = Path(bench.perf).resolve().parent
         address = f"rdmsg-compare-{os.getpid()}"
-        with staged_plugin(folder.parent) as plugin:
+        with staged_plugin(bench.perf) as plugin:
             near, far = (End(vdev=f"net_rdmsg0,{role}={address}", eal=["-d", str(plugin)])
                          for role in ("listen", "connect"))
             yield near, far
