@@ -57,6 +57,7 @@ completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc 
 	}
 	COUNT(w, completion_errors, 1);
 	COUNT(w, retry_errors, wc->status == RDMSG_WC_RETRY_EXCEEDED);
+	history_note(w, c, STEP_COMPLETION_FAILED, RTE_MIN(wc->status, (uint16_t)RDMSG_WC_OTHER));
 	/* Whatever else has happened, what was queued behind this must not be replayed. */
 	if (wc->status == RDMSG_WC_REMOTE_ACCESS && c->ops.unfinished != NULL) {
 		if (c->state == CONN_LINGERING)

@@ -70,6 +70,7 @@ void
 conn_free(struct rdmsg_worker *w, struct conn *c)
 {
 	credit_close(w, c);
+	view_close(w, c);
 	c->handle = HANDLE_NONE;
 	c->state = CONN_FREE;
 	UNCOUNT(w, conns, 1);
@@ -120,6 +121,8 @@ rdmsg_finish(struct rdmsg_worker *w, rdmsg_conn_t conn)
 				  rdmsg_reason_name(c->reason));
 	c->tx.open = false;
 	c->tx.finishing = true;
+	COUNT(w, tx_finishes, 1);
+	history_note(w, c, STEP_FINISHING, 0);
 	tx_pump(w, c, TX_TURN);
 	return 0;
 }
@@ -189,8 +192,8 @@ rdmsg_conn_set_user(struct rdmsg_worker *w, rdmsg_conn_t conn, uint64_t user)
 	return 0;
 }
 
-static enum rdmsg_conn_state
-public_state(const struct conn *c)
+enum rdmsg_conn_state
+conn_public_state(const struct conn *c)
 {
 	if (conn_is_connecting(c))
 		return RDMSG_CONN_CONNECTING;
@@ -201,19 +204,19 @@ public_state(const struct conn *c)
 							  : RDMSG_CONN_CLOSING;
 }
 
-static void
-describe_stall(const struct rdmsg_worker *w, const struct conn *c, struct rdmsg_conn_info *info)
+struct stall
+conn_stall(const struct rdmsg_worker *w, const struct conn *c)
 {
-	if (info->state == RDMSG_CONN_INTERRUPTED) {
-		info->stall = RDMSG_STALL_INTERRUPTED;
-		info->stall_ns = w->tick_ns - c->resume.since_ns;
-	} else if (c->tx.stall != RDMSG_STALL_NONE) {
-		info->stall = c->tx.stall;
-		info->stall_ns = w->tick_ns - c->tx.stall_since_ns;
-	} else if (c->rx.paused || c->rx.starved) {
-		info->stall = c->rx.paused ? RDMSG_STALL_PAUSE : RDMSG_STALL_POOL;
-		info->stall_ns = w->tick_ns - c->rx.stall_since_ns;
-	}
+	if (conn_public_state(c) == RDMSG_CONN_INTERRUPTED)
+		return (struct stall){RDMSG_STALL_INTERRUPTED, w->tick_ns - c->resume.since_ns};
+	if (c->tx.stall != RDMSG_STALL_NONE)
+		return (struct stall){c->tx.stall, w->tick_ns - c->tx.stall_since_ns};
+	if (c->tx.lacks_copies && c->tx.open)
+		return (struct stall){RDMSG_STALL_POOL, w->tick_ns - c->tx.lacks_copies_since_ns};
+	if (c->rx.paused || c->rx.starved)
+		return (struct stall){c->rx.paused ? RDMSG_STALL_PAUSE : RDMSG_STALL_POOL,
+				      w->tick_ns - c->rx.stall_since_ns};
+	return (struct stall){RDMSG_STALL_NONE, 0};
 }
 
 int
@@ -221,11 +224,15 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 {
 	const struct conn *c = conn_find(w, conn);
 	struct rdmsg_conn_info info;
+	struct stall stall;
 
 	if (c == NULL)
 		return -ESTALE;
+	stall = conn_stall(w, c);
 	info = (struct rdmsg_conn_info){
-		.state = public_state(c),
+		.state = conn_public_state(c),
+		.stall = stall.cause,
+		.stall_ns = stall.ns,
 		.resumable = c->resume.agreed,
 		.peer_incarnation = c->setup.peer_incarnation,
 		.max_message = c->tx.max_message,
@@ -238,7 +245,6 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 		.delivered = conn_delivered(c),
 		.received = c->rx.received,
 	};
-	describe_stall(w, c, &info);
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
 	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));
 	SIZED_EXPORT(rdmsg_conn_info, theirs, &info);

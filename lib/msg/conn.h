@@ -87,6 +87,7 @@ struct conn_tx {
 	uint8_t stall;
 	bool open; /* rdmsg_tx_burst() takes messages */
 	uint64_t accepted;
+	uint64_t bytes; /* of those */
 	uint64_t spoke_ns;
 
 	/* The message at `next`, once it is open: paid for or granted, and part sent. */
@@ -108,6 +109,8 @@ struct conn_tx {
 	uint32_t ask_length;
 	uint32_t grants;
 	uint64_t stall_since_ns;
+	bool lacks_copies; /* with copy=always: the last message was refused for want of mbufs */
+	uint64_t lacks_copies_since_ns;
 };
 
 /*
@@ -169,6 +172,7 @@ struct conn_rx {
 	uint32_t taken;
 	uint32_t told_taken;
 	uint64_t received;
+	uint64_t bytes; /* of those */
 	uint64_t heard_ns;
 	uint16_t tag;
 	uint16_t batch_index; /* how far a batch at the front has been unpacked */
@@ -265,6 +269,9 @@ struct conn {
 	uint64_t deadline_ns;
 	uint64_t visit_tick;
 	struct epoch epoch;
+	uint64_t retired_ns;
+	uint64_t noted_ns; /* these two: the latest in its history */
+	uint8_t noted_stall;
 	uint32_t reason;
 	uint32_t code;
 	bool hidden; /* the application never heard of it, so it gets no events */
@@ -278,6 +285,12 @@ struct conn {
 	struct conn_resume resume;
 	struct conn_setup setup;
 } __rte_cache_aligned;
+
+/* What a connection is waiting for, and has been for how long. */
+struct stall {
+	uint8_t cause;
+	uint64_t ns;
+};
 
 /* As far as its present QP goes. */
 static inline bool

@@ -79,10 +79,15 @@ static const struct description reasons[] = {
 				    "resumed: see its log, or raise its patience."},
 };
 
-static const struct description counters[] = {
-#define COUNTER_ROW(name, help) {#name, help},
-	RDMSG_COUNTERS(COUNTER_ROW)
+static const struct {
+	struct description description;
+	bool is_gauge;
+} counters[] = {[COUNTER_POLLS] = {{"polls", "Calls of rdmsg_poll"}, false},
+#define COUNTER_ROW(name, help) {{#name, help}, false},
+#define GAUGE_ROW(name, help) {{#name, help}, true},
+		RDMSG_COUNTER_TABLE(COUNTER_ROW, GAUGE_ROW)
 #undef COUNTER_ROW
+#undef GAUGE_ROW
 };
 
 const char *
@@ -202,7 +207,7 @@ rdmsg_counter_describe(const struct rdmsg *engine, unsigned int index, const cha
 	struct description found;
 
 	if (index < RTE_DIM(counters)) {
-		found = counters[index];
+		found = counters[index].description;
 	} else {
 		index -= RTE_DIM(counters);
 		if (engine == NULL || index >= engine->dev->counter_count)
@@ -215,13 +220,23 @@ rdmsg_counter_describe(const struct rdmsg *engine, unsigned int index, const cha
 	return found.name;
 }
 
-static uint64_t
+/* Drivers keep only totals. */
+bool
+counter_is_gauge(unsigned int index)
+{
+	return index < RTE_DIM(counters) && counters[index].is_gauge;
+}
+
+uint64_t
 counter_value(const struct rdmsg_worker *w, unsigned int index)
 {
 	const uint64_t *own = (const uint64_t *)&w->counters;
 
+	if (index == COUNTER_POLLS)
+		return __atomic_load_n(&w->counters.busy_polls, __ATOMIC_RELAXED) +
+		       __atomic_load_n(&w->counters.idle_polls, __ATOMIC_RELAXED);
 	if (index < RTE_DIM(counters))
-		return __atomic_load_n(&own[index], __ATOMIC_RELAXED);
+		return __atomic_load_n(&own[index - 1], __ATOMIC_RELAXED);
 	return __atomic_load_n(&w->lane->counters[index - RTE_DIM(counters)], __ATOMIC_RELAXED);
 }
 

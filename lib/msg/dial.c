@@ -159,6 +159,7 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 	memcpy(c->setup.peer, canonical[0], sizeof(c->setup.peer));
 	keep_private_data(c, &params);
 	conn_queue_step(w, c, CONN_TO_RESOLVE);
+	history_note(w, c, STEP_DIALLED, 0);
 	if (conn != NULL)
 		*conn = c->handle;
 	return 0;
@@ -198,6 +199,7 @@ rdmsg_accept(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_conn_
 	c->setup.answered = true;
 	keep_private_data(c, &params);
 	conn_queue_step(w, c, CONN_TO_CREATE);
+	history_note(w, c, STEP_ACCEPTED, 0);
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 #include <rte_errno.h>
 
 #include "msg/control.h"
+#include "msg/roster.h"
 #include "msg/sized.h"
 #include "msg/worker.h"
 
@@ -91,7 +92,9 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 	engine->dev = dev;
 	engine->incarnation = engine_random(engine) % WIRE_INCARNATION_MASK + 1;
 	rc = region_table_init(&engine->regions, dev, engine->options.max_regions);
-	return rc < 0 ? rc : control_create(dev, engine->incarnation, manual, &engine->control);
+	if (rc == 0)
+		rc = control_create(dev, engine->incarnation, manual, &engine->control);
+	return rc < 0 ? rc : roster_add_engine(engine);
 }
 
 /* Returns the Tx buffers that are still counted as in flight. */
@@ -100,6 +103,7 @@ engine_free(struct rdmsg *engine)
 {
 	int64_t in_flight;
 
+	roster_remove_engine(engine);
 	if (engine->control != NULL)
 		control_destroy(engine->control);
 	pool_unregister_all(engine);

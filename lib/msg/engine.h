@@ -25,6 +25,8 @@ struct rdmsg {
 	struct options options;
 	struct rdmsg_spec spec;
 	uint64_t incarnation;
+	uint64_t id; /* by which telemetry knows it */
+	struct roster_entry *entry;
 	struct region_table regions;
 	struct pool_entry *pools;
 	uint64_t stuck_pins; /* of operations that a failed device never let go of */

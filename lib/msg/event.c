@@ -36,10 +36,12 @@ event_settle(struct rdmsg_worker *w, struct conn *c)
 	}
 	if (c->state != CONN_CLOSED)
 		return;
-	if (c->hidden)
+	if (c->hidden) {
+		history_note(w, c, STEP_CLOSED, c->reason);
 		conn_free(w, c);
-	else
+	} else {
 		event_raise(w, c, RDMSG_EVENT_CLOSED);
+	}
 }
 
 static void
@@ -51,7 +53,7 @@ describe_peer(const struct conn *c, struct rdmsg_event *event)
 }
 
 static void
-describe_close(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_event *event)
+describe_close(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 {
 	/* Whatever struck after that, nothing was lost either way. */
 	bool clean = c->tx.finish_acked && c->rx.finish_taken && c->reason != RDMSG_REASON_ABORTED;
@@ -62,7 +64,11 @@ describe_close(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_event 
 	event->closed.delivered = conn_delivered(c);
 	event->closed.received = c->rx.received;
 	COUNT(w, conns_finished, clean);
-	COUNT(w, conns_failed, !clean && c->reason != RDMSG_REASON_ABORTED);
+	history_note(w, c, STEP_CLOSED, event->closed.reason);
+	if (!clean && c->reason != RDMSG_REASON_ABORTED) {
+		COUNT(w, conns_failed, 1);
+		history_log_failure(w, c);
+	}
 }
 
 static void

@@ -29,7 +29,7 @@ blank_completions(struct rdmsg_worker *w, unsigned int n)
 		w->wcs[i] = (struct rdmsg_wc){0};
 }
 
-static void
+static unsigned int
 poll_sends(struct rdmsg_worker *w)
 {
 	unsigned int n = account_poll(w, w->ops->poll_send(w->lane, w->wcs, POLL_BATCH),
@@ -39,6 +39,7 @@ poll_sends(struct rdmsg_worker *w)
 		sq_complete(w, &w->wcs[i]);
 	COUNT(w, tx_completions, n);
 	blank_completions(w, n);
+	return n;
 }
 
 static __rte_always_inline unsigned int
@@ -57,13 +58,8 @@ poll_receives(struct rdmsg_worker *w)
 bool
 poll_completions(struct rdmsg_worker *w)
 {
-	uint64_t before = w->counters.tx_completions;
-
 	/* A software device makes send completions while it receives. */
-	if (poll_receives(w) > 0 || w->failure != 0)
-		return true;
-	poll_sends(w);
-	return w->counters.tx_completions != before;
+	return poll_receives(w) > 0 || w->failure != 0 || poll_sends(w) > 0;
 }
 
 static void
@@ -113,13 +109,13 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 	   unsigned int flags)
 {
 	uint64_t now_ns = engine_now_ns(w->engine);
+	unsigned int sends = 0;
 
 	if (unlikely(!w->owned)) {
 		w->owner = pthread_self();
 		w->owned = true;
 	}
 	ASSERT_OWNER(w);
-	COUNT(w, polls, 1);
 	w->lane->now_ns = now_ns;
 	w->ticked = now_ns >= w->next_tick_ns;
 	if (unlikely(w->ticked))
@@ -131,9 +127,11 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 
 	/* An unsignalled send can fail too, which is why a tick looks regardless. */
 	if ((w->awaited > 0 || w->ticked || !list_is_empty(&w->retired)) && likely(w->failure == 0))
-		poll_sends(w);
-	if (likely(w->failure == 0))
-		poll_receives(w);
+		sends = poll_sends(w);
+	if ((likely(w->failure == 0) && poll_receives(w) > 0) || sends > 0)
+		COUNT(w, busy_polls, 1);
+	else
+		COUNT(w, idle_polls, 1);
 
 	if (unlikely(!list_is_empty(&w->grant_queue)))
 		grant_serve(w);

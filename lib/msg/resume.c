@@ -255,6 +255,7 @@ resume_complete(struct rdmsg_worker *w, struct conn *c)
 	c->resume.interrupted = false;
 	if (c->was_established) {
 		COUNT(w, resumes, 1);
+		history_note(w, c, STEP_RESUMED, 0);
 		event_raise(w, c, RDMSG_EVENT_RESUMED);
 	}
 	/* The pump also tells the peer what was taken and finished meanwhile. */

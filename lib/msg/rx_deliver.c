@@ -143,6 +143,7 @@ take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, unsign
 	} while (n < room && c->rx.first != NULL);
 	c->rx.taken += n;
 	c->rx.received += n;
+	c->rx.bytes += bytes;
 	COUNT(w, rx_messages, n);
 	COUNT(w, rx_bytes, bytes);
 	return n;

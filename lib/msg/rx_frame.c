@@ -202,6 +202,8 @@ take_sender_state(struct rdmsg_worker *w, struct conn *c, const struct wire_cont
 		if (!may_start_message(c))
 			return "a finish in the middle of a message";
 		rx->peer_finished = true;
+		COUNT(w, rx_finishes, 1);
+		history_note(w, c, STEP_PEER_FINISHED, 0);
 	}
 	return NULL;
 }

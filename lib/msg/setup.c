@@ -158,6 +158,7 @@ setup_on_request(struct rdmsg_worker *w, const struct notice *notice)
 	}
 	bind_link(w, c, notice->link, notice->serial);
 	meet(c, &hello, notice);
+	history_note(w, c, STEP_REQUESTED, 0);
 	refusal = c->resume.interrupted ? resume_rewind(w, c, &hello) : 0;
 	if (refusal != 0)
 		conn_end(w, c, refusal, 0);
@@ -178,6 +179,7 @@ setup_complete(struct rdmsg_worker *w, struct conn *c)
 	c->was_established = true;
 	c->tx.open = true;
 	COUNT(w, conns_established, 1);
+	history_note(w, c, STEP_ESTABLISHED, 0);
 	event_raise(w, c, RDMSG_EVENT_CONNECTED);
 }
 
@@ -257,6 +259,7 @@ setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct notice *not
 		c->setup.path = notice->path;
 		memcpy(c->setup.local, notice->local, sizeof(c->setup.local));
 		conn_queue_step(w, c, CONN_TO_CREATE);
+		history_note(w, c, STEP_RESOLVED, 0);
 		break;
 	case RDMSG_DEV_RESPONSE:
 		if (c->state == CONN_CONNECTING)
@@ -306,6 +309,7 @@ create_qp(struct rdmsg_worker *w, struct conn *c)
 			(generation & WR_GENERATION_MASK) << WR_POSITION_BITS;
 	COUNT(w, qps, 1);
 	COUNT(w, qps_created, 1);
+	history_note(w, c, STEP_QP_CREATED, 0);
 	return 0;
 }
 
@@ -340,6 +344,7 @@ order_handshake(struct rdmsg_worker *w, struct conn *c, enum order_type type, en
 	write_terms(w, c, &order);
 	mailbox_send(w, &order);
 	c->state = next;
+	history_note(w, c, STEP_HANDSHAKE_SENT, 0);
 }
 
 static int

@@ -54,6 +54,7 @@ end_for_good(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, u
 	stop_sending(w, c, true);
 	if (c->state == CONN_WAITING)
 		conn_queue_step(w, c, CONN_TO_ERR);
+	history_note(w, c, STEP_ENDING, reason);
 }
 
 void
@@ -64,6 +65,7 @@ conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint3
 	bool farewell = c->resume.agreed && !goes_on && c->state >= CONN_ACCEPTED &&
 			c->state <= CONN_ESTABLISHED && reason != RDMSG_REASON_FINISHED &&
 			!c->sq.failed && w->failure == 0;
+	enum step setback = c->state < CONN_ESTABLISHED ? STEP_ATTEMPT_FAILED : STEP_INTERRUPTED;
 
 	if (conn_has_ended(c)) {
 		if (c->goes_on && !goes_on)
@@ -91,6 +93,7 @@ conn_end(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint3
 	stop_sending(w, c, !goes_on);
 	grant_cancel(w, c);
 	credit_close(w, c);
+	history_note(w, c, goes_on ? setback : STEP_ENDING, c->reason);
 }
 
 void
@@ -124,6 +127,7 @@ conn_linger(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, ui
 	c->deadline_ns = w->polled_ns + wait_ns;
 	stop_sending(w, c, !resume_allows(w, c, reason));
 	timer_arm(w, c, 1);
+	history_note(w, c, STEP_FAULTED, reason);
 	conn_end_if_finished(w, c);
 }
 
@@ -155,7 +159,9 @@ retire(struct rdmsg_worker *w, struct conn *c)
 	c->epoch = w->epoch;
 	list_remove(&c->timer_link);
 	list_append(&w->retired, &c->step_link);
+	c->retired_ns = w->tick_ns;
 	COUNT(w, qps_retiring, 1);
+	history_note(w, c, STEP_DRAINED, 0);
 }
 
 static void
@@ -197,6 +203,7 @@ finish_closing(struct rdmsg_worker *w, struct conn *c)
 	if (!c->quarantined)
 		release_sends(w, c);
 	c->state = CONN_CLOSED;
+	view_sample(w, c);
 	list_remove(&c->timer_link);
 	event_settle(w, c);
 }
@@ -315,6 +322,16 @@ teardown_visit(struct rdmsg_worker *w, struct conn *c)
 	}
 }
 
+static void
+gauge_oldest_retired(struct rdmsg_worker *w)
+{
+	uint64_t age_ns = 0;
+
+	if (!list_is_empty(&w->retired))
+		age_ns = w->tick_ns - LIST_FRONT(&w->retired, struct conn, step_link)->retired_ns;
+	__atomic_store_n(&w->counters.qps_retiring_ns, age_ns, __ATOMIC_RELAXED);
+}
+
 /* The list is in the order of retirement, so only its front is ever looked at. */
 void
 teardown_pass_epochs(struct rdmsg_worker *w)
@@ -323,8 +340,9 @@ teardown_pass_epochs(struct rdmsg_worker *w)
 		struct conn *c = LIST_FRONT(&w->retired, struct conn, step_link);
 
 		if (!epoch_has_passed(w, c))
-			return;
+			break;
 		UNCOUNT(w, qps_retiring, 1);
 		conn_queue_step(w, c, CONN_TO_DESTROY);
 	}
+	gauge_oldest_retired(w);
 }

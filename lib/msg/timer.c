@@ -61,7 +61,7 @@ timer_tick(struct rdmsg_worker *w, uint64_t now_ns)
 		list_splice(&w->timers_due, &w->timers[++tick % TIMER_SLOTS]);
 	/* Time that this worker spent not polling is not a peer's silence. */
 	w->polled_ns += RTE_MIN(now_ns - w->tick_ns, longest_gap_ns);
-	w->tick_ns = now_ns;
+	__atomic_store_n(&w->tick_ns, now_ns, __ATOMIC_RELAXED); /* telemetry reads it */
 	w->next_tick_ns = (now_ns | (TICK_NS - 1)) + 1;
 	tx_publish(w);
 	recv_stock_settle(w);
@@ -100,6 +100,8 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 		list_append(&w->tx_ready, &c->tx_link);
 	if (c->resume.agreed)
 		tx_release_sent(w, c);
+	/* The application has not tried again since the last WRITABLE. */
+	c->tx.lacks_copies &= c->tx.owes_writable;
 	if (c->tx.mbufs <= c->tx.writable_at)
 		tx_raise_writable(w, c);
 	credit_visit(w, c);
@@ -128,6 +130,10 @@ visit(struct rdmsg_worker *w, struct conn *c)
 void
 timer_visit_due(struct rdmsg_worker *w)
 {
-	for (unsigned int i = 0; i < VISITS_PER_POLL && !list_is_empty(&w->timers_due); i++)
-		visit(w, LIST_FRONT(&w->timers_due, struct conn, timer_link));
+	for (unsigned int i = 0; i < VISITS_PER_POLL && !list_is_empty(&w->timers_due); i++) {
+		struct conn *c = LIST_FRONT(&w->timers_due, struct conn, timer_link);
+
+		visit(w, c);
+		history_visit(w, c);
+	}
 }

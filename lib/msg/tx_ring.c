@@ -125,6 +125,7 @@ count_admitted(struct rdmsg_worker *w, struct conn *c, uint32_t messages, uint32
 {
 	c->tx.head += messages;
 	c->tx.accepted += messages;
+	c->tx.bytes += bytes;
 	c->tx.mbufs += mbufs;
 	COUNT(w, tx_messages, messages);
 	COUNT(w, tx_bytes, bytes);
@@ -209,6 +210,9 @@ admit_copies(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msg
 		if (*error != 0)
 			break;
 		copy = copy_message(w, c, msgs[i], mbufs);
+		if (!c->tx.lacks_copies)
+			c->tx.lacks_copies_since_ns = w->tick_ns;
+		c->tx.lacks_copies = copy == NULL;
 		if (copy == NULL) {
 			/* The next visit raises WRITABLE, unless a release has by then. */
 			c->tx.writable_at = UINT32_MAX;

@@ -5,6 +5,7 @@
 
 #include "msg/control.h"
 #include "msg/op.h"
+#include "msg/roster.h"
 #include "msg/rx.h"
 #include "msg/sized.h"
 #include "msg/sleep.h"
@@ -66,6 +67,7 @@ lay_out(struct rdmsg_worker *w, char *base)
 	stock->slot_mask = rte_align32pow2(stock->slot_count) - 1;
 
 	w->conns = carve(base, &used, conns, sizeof(struct conn));
+	w->views = carve(base, &used, conns, sizeof(struct conn_view));
 	w->by_qp = carve(base, &used, w->by_qp_mask + 1, sizeof(struct conn *));
 	w->by_link = carve(base, &used, 2 * conns, sizeof(struct conn *));
 	w->tx_rings = carve(base, &used, conns * (w->tx_ring_mask + 1), sizeof(struct rte_mbuf *));
@@ -233,6 +235,7 @@ rdmsg_worker_create(struct rdmsg *engine, const struct rdmsg_worker_conf *theirs
 		return NULL;
 	}
 	list_append(&engine->workers, &w->engine_link);
+	roster_add_worker(w);
 	return w;
 }
 
@@ -276,6 +279,7 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 	if (w == NULL)
 		return;
 	engine = w->engine;
+	roster_remove_worker(w);
 	clean = destroy_conns(w);
 	if (w->attached)
 		control_detach(engine->control, w->id);
@@ -310,7 +314,7 @@ worker_fail(struct rdmsg_worker *w, enum rdmsg_reason reason)
 {
 	if (w->failure != 0)
 		return;
-	w->failure = reason;
+	__atomic_store_n(&w->failure, reason, __ATOMIC_RELAXED); /* telemetry reads it */
 	w->failure_due = true;
 	mailbox_publish_room(w);
 	MSG_LOG(ERR, "Worker %u has failed, and its connections close. %s", w->id,

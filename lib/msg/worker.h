@@ -9,6 +9,7 @@
 #include "msg/counters.h"
 #include "msg/mailbox.h"
 #include "msg/plan.h"
+#include "msg/view.h"
 
 #define POLL_BATCH 32 /* completions from each CQ in one poll */
 #define TICK_SHIFT 20 /* a tick is about a millisecond */
@@ -141,6 +142,9 @@ struct rdmsg_worker {
 	struct region *slot_region;
 	struct order unsent_order;
 	struct log_limit log_limit;
+	struct log_limit history_log_limit;
+	uint32_t unlogged_failures;
+	struct conn_view *views;
 	unsigned int pools_held;
 	bool attached;
 	struct list timers[TIMER_SLOTS];
@@ -166,6 +170,12 @@ conn_by_handle(const struct rdmsg_worker *w, rdmsg_conn_t handle)
 	if (unlikely(index >= w->limits.max_conns || w->conns[index].handle != handle))
 		return NULL;
 	return &w->conns[index];
+}
+
+static inline struct conn_view *
+view_of(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return &w->views[c->handle & HANDLE_INDEX_MASK];
 }
 
 static inline struct conn **
@@ -198,6 +208,12 @@ void conn_free(struct rdmsg_worker *w, struct conn *c);
 struct conn *conn_find(const struct rdmsg_worker *w, rdmsg_conn_t handle);
 uint64_t conn_new_tag(struct rdmsg_worker *w, const struct conn *c);
 uint64_t conn_delivered(const struct conn *c);
+enum rdmsg_conn_state conn_public_state(const struct conn *c);
+struct stall conn_stall(const struct rdmsg_worker *w, const struct conn *c);
+
+/* describe.c. Both take the index of rdmsg_counter_describe(), on any thread. */
+bool counter_is_gauge(unsigned int index);
+uint64_t counter_value(const struct rdmsg_worker *w, unsigned int index);
 
 /* event.c */
 void event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type);
