@@ -47,7 +47,9 @@ take_over_cq(struct ibv_cq *made, struct direct_cq *cq)
 		.entries = (uint8_t *)layout.buf + layout.cqe_size - sizeof(struct mlx5_cqe64),
 		.count = layout.cqe_cnt,
 		.stride = layout.cqe_size,
+		.number = layout.cqn,
 		.doorbell_record = layout.dbrec,
+		.doorbell = RTE_PTR_ADD(layout.cq_uar, MLX5_CQ_DOORBELL),
 	};
 	return true;
 }
@@ -212,6 +214,7 @@ open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 		.lane_size = sizeof(struct direct_lane),
 		.qp_size = sizeof(struct direct_qp),
 		.set_ops = set_ops,
+		.request_event = direct_request_event,
 		.lane_init = lane_init,
 		.check_device = check_device,
 		.qp_init = qp_init,

@@ -7,6 +7,7 @@
  *   send.c        send WQEs and the doorbell
  *   receive.c     receive WQEs, of the SRQ or of a QP
  *   completion.c  CQEs, which are checked against the records of what was posted
+ *   arm.c         requests for a CQ's event
  *   syndrome.c    what an error CQE means
  */
 #ifndef RDMSG_MLX5_H
@@ -27,7 +28,9 @@ struct direct_cq {
 	uint32_t taken;
 	uint32_t count; /* a power of two */
 	uint32_t stride;
+	uint32_t number;
 	volatile __be32 *doorbell_record;
+	volatile __be64 *doorbell;
 };
 
 struct srq_wqe {
@@ -147,6 +150,9 @@ int direct_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int
  * buffers, under MLX5_QP_NUM_MASK, which is no QP's number.
  */
 void direct_void_completions(struct direct_lane *lane, uint32_t qp_num);
+
+/* arm.c */
+int direct_request_event(struct verbs_lane *verbs, struct ibv_cq *made, uint32_t events);
 
 /* syndrome.c */
 /* Sets the status and the vendor's code of a completion that has its QP number, and logs them. */

@@ -215,6 +215,12 @@ poll_recv(struct rdmsg_lane *lane, struct rdmsg_wc *wcs, unsigned int n)
 	return poll_cq(lane, wcs, n, true);
 }
 
+static int
+request_event(struct verbs_lane *lane __rte_unused, struct ibv_cq *cq, uint32_t events __rte_unused)
+{
+	return ibv_req_notify_cq(cq, 0);
+}
+
 static void
 set_ops(struct rdmsg_dev_ops *ops)
 {
@@ -232,6 +238,7 @@ open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 		.qp_size = sizeof(struct verbs_qp),
 		.lane_init = lane_init,
 		.set_ops = set_ops,
+		.request_event = request_event,
 	};
 
 	return verbs_open(options, env, &data_path, dev);

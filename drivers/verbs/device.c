@@ -205,6 +205,8 @@ verbs_address_parse(const struct rdmsg_dev *base __rte_unused, const char *text,
 }
 
 static const struct rdmsg_dev_ops control_ops = {
+	.lane_fd = verbs_lane_fd,
+	.lane_arm = verbs_lane_arm,
 	.mr_register = verbs_mr_register,
 	.mr_deregister = verbs_mr_deregister,
 	.lane_create = verbs_lane_create,

@@ -18,4 +18,5 @@ library_sources += files(
     'path.c',
     'probe.c',
     'queues.c',
+    'sleep.c',
 )

@@ -32,14 +32,17 @@ try_thread_domain(const struct verbs_dev *dev, struct verbs_lane *lane)
 }
 
 static int
-create_cq(const struct verbs_dev *dev, uint32_t depth, uint64_t tag, struct ibv_cq **cq)
+create_cq(const struct verbs_lane *lane, uint32_t depth, uint64_t tag, struct ibv_cq **cq)
 {
+	const struct verbs_dev *dev = verbs_dev_of(lane->base.dev);
+
 	if (depth > dev->base.caps.max_cqe)
 		return rdmsg_fail(EINVAL,
 				  "A CQ of %s holds %u completions at most, not %u: lower "
 				  "max_conns or the budgets.",
 				  dev->base.name, dev->base.caps.max_cqe, depth);
-	*cq = ibv_create_cq(dev->context, (int)RTE_MAX(depth, 1U), (void *)(uintptr_t)tag, NULL, 0);
+	*cq = ibv_create_cq(dev->context, (int)RTE_MAX(depth, 1U), (void *)(uintptr_t)tag,
+			    lane->channel, 0);
 	if (*cq == NULL)
 		return verbs_fail_pinning(dev, verbs_errno(-1), "create a CQ",
 					  (size_t)depth * CQE_BYTES);
@@ -81,6 +84,7 @@ destroy_lane_parts(struct verbs_lane *lane)
 	DESTROY_PART(rc, ibv_destroy_srq, lane->srq);
 	DESTROY_PART(rc, ibv_destroy_cq, lane->recv_cq);
 	DESTROY_PART(rc, ibv_destroy_cq, lane->send_cq);
+	DESTROY_PART(rc, ibv_destroy_comp_channel, lane->channel);
 	DESTROY_PART(rc, ibv_dealloc_pd, lane->parent_domain);
 	DESTROY_PART(rc, ibv_dealloc_td, lane->thread_domain);
 	return rc;
@@ -99,6 +103,11 @@ dispose_of_lane(struct verbs_leftover *leftover)
 	struct verbs_lane *lane = container_of(leftover, struct verbs_lane, leftover);
 
 	destroy_lane_parts(lane);
+	/* A CQ that cannot be destroyed keeps its channel, which closing the device leaves open. */
+	if (lane->channel != NULL) {
+		lane->channel->refcnt = 0;
+		ibv_destroy_comp_channel(lane->channel);
+	}
 	free_lane(lane);
 }
 
@@ -117,9 +126,11 @@ verbs_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 					  "more hugepages, or a larger -m.");
 	lane->base.dev = base;
 	try_thread_domain(dev, lane);
-	rc = create_cq(dev, conf->send_cq_depth, conf->tag, &lane->send_cq);
+	rc = verbs_channel_create(lane);
 	if (rc == 0)
-		rc = create_cq(dev, conf->recv_cq_depth, conf->tag, &lane->recv_cq);
+		rc = create_cq(lane, conf->send_cq_depth, conf->tag, &lane->send_cq);
+	if (rc == 0)
+		rc = create_cq(lane, conf->recv_cq_depth, conf->tag, &lane->recv_cq);
 	if (rc == 0 && conf->srq_depth > 0)
 		rc = create_srq(dev, conf, lane);
 	if (rc == 0)

@@ -2,7 +2,7 @@
 /*
  * The control path of a device that rdma-core drives, and the two parts that plug into it.
  *
- *   control path        device.c, probe.c, memory.c, queues.c, events.c
+ *   control path        device.c, probe.c, memory.c, queues.c, events.c, sleep.c
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
  *                       or cm_tcp*.c
@@ -46,6 +46,11 @@ struct verbs_leftover {
 	void (*dispose)(struct verbs_leftover *leftover);
 };
 
+struct verbs_arming {
+	bool armed; /* an event was asked for, and has not been read */
+	uint32_t events; /* read so far */
+};
+
 struct verbs_lane {
 	struct rdmsg_lane base;
 	struct ibv_cq *send_cq;
@@ -54,6 +59,8 @@ struct verbs_lane {
 	struct ibv_td *thread_domain;
 	struct ibv_pd *parent_domain;
 	void *records; /* the data path's, or NULL: given to free() with the lane */
+	struct ibv_comp_channel *channel; /* of both CQs */
+	struct verbs_arming send_arming, recv_arming;
 	struct verbs_leftover leftover;
 };
 
@@ -90,6 +97,8 @@ struct verbs_data_path {
 	size_t lane_size; /* of a structure that starts with a verbs_lane */
 	size_t qp_size; /* of one that starts with a verbs_qp */
 	void (*set_ops)(struct rdmsg_dev_ops *ops); /* the posts and the polls */
+	/* As ibv_req_notify_cq(), for a CQ that has had so many events. */
+	int (*request_event)(struct verbs_lane *lane, struct ibv_cq *cq, uint32_t events);
 	/* Both inits are called once the queues exist. */
 	int (*lane_init)(struct verbs_lane *lane, const struct rdmsg_lane_conf *conf);
 	/* These three may be NULL. */
@@ -187,6 +196,11 @@ int verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		    struct rdmsg_qp **created);
 int verbs_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int verbs_qp_destroy(struct rdmsg_qp *base);
+
+/* sleep.c */
+int verbs_channel_create(struct verbs_lane *lane);
+int verbs_lane_fd(struct rdmsg_lane *base);
+int verbs_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 
 /* path.c */
 int verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,

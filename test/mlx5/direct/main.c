@@ -13,7 +13,8 @@ main(void)
 	/* The cases plant errors by the thousand. */
 	rte_log_set_level(verbs_log_type, RTE_LOG_CRIT);
 	mlx5_model_pause();
-	failed = run_send_ring_cases() + run_parser_cases() + run_bad_input_cases();
+	failed = run_send_ring_cases() + run_parser_cases() + run_bad_input_cases() +
+		 run_arming_cases();
 	rte_eal_cleanup();
 	return failed != 0;
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 direct_deps = [test_dep, mlx5_model_dep]
 direct_test = executable('direct_test',
+    'arming.c',
     'bad_input.c',
     'main.c',
     'parser.c',

@@ -51,5 +51,6 @@ int rig_post_receive(struct rig *rig, uint64_t wr_id, void *buffer, uint32_t len
 int run_send_ring_cases(void);
 int run_parser_cases(void);
 int run_bad_input_cases(void);
+int run_arming_cases(void);
 
 #endif
