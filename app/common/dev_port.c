@@ -52,8 +52,8 @@ app_dev_port_find(const struct app_args *args, uint16_t *id)
 	return app_port_find(args, name, id);
 }
 
-int
-app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned int hoped)
+static int
+open_port(const struct app_args *args, unsigned int workers, unsigned int hoped, bool sleeps)
 {
 	uint64_t first = key_or(args, "queue", RDMSG_OPTION_NUMBER, 0);
 	uint64_t given = key_or(args, "queues", RDMSG_OPTION_NUMBER, 0);
@@ -63,6 +63,7 @@ app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned in
 		.rss_queues = given > 0 ? 0 : first + hoped,
 		.mtu = mtu > 0 ? mtu + PACKET_OVERHEAD : 0,
 		.held = HELD_FRAMES,
+		.rx_interrupts = sleeps,
 	};
 	uint16_t id;
 	int rc;
@@ -77,6 +78,18 @@ app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned in
 	worker_queues = given > 0 ? given : port.queues - first;
 	rc = app_dev_port_check(workers);
 	return rc < 0 ? rc : start(args);
+}
+
+int
+app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned int hoped)
+{
+	return open_port(args, workers, hoped, false);
+}
+
+int
+app_dev_port_open_for_sleeper(const struct app_args *args)
+{
+	return open_port(args, 1, 1, true);
 }
 
 int

@@ -12,6 +12,8 @@ int app_dev_port_find(const struct app_args *args, uint16_t *id);
  * queues. An app that dials also waits for the link. app_dev_port_close() follows in any case.
  */
 int app_dev_port_open(const struct app_args *args, unsigned int workers, unsigned int hoped);
+/* The same for one worker that sleeps: the port gets Rx interrupts, if it has them. */
+int app_dev_port_open_for_sleeper(const struct app_args *args);
 
 /* Fails if it was started with too few queues for so many workers. */
 int app_dev_port_check(unsigned int workers);

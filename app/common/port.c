@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <rte_alarm.h>
+#include <rte_bus.h>
 #include <rte_cycles.h>
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
@@ -119,6 +120,14 @@ has_no_wire(const struct rte_eth_dev_info *info)
 	       strcmp(info->driver_name, "net_null") == 0;
 }
 
+/* No port says so, and the other virtual ones take the request and later complain. */
+static bool
+may_have_interrupts(const struct rte_eth_dev_info *info)
+{
+	return strcmp(rte_bus_name(rte_dev_bus(info->device)), "pci") == 0 ||
+	       strcmp(info->driver_name, "net_tap") == 0;
+}
+
 static int
 choose_queues(struct app_port *port, const struct rte_eth_dev_info *info,
 	      const struct app_port_plan *plan)
@@ -173,10 +182,11 @@ create_pool(struct app_port *port, const struct app_port_plan *plan, uint16_t mt
 }
 
 static int
-configure(const struct app_port *port, const struct rte_eth_dev_info *info, uint16_t mtu)
+configure(const struct app_port *port, const struct rte_eth_dev_info *info, bool interrupts)
 {
 	struct rte_eth_conf conf = {
-		.rxmode.mtu = mtu,
+		.intr_conf.rxq = interrupts,
+		.rxmode.mtu = port->mtu,
 		.rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM,
 		.txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM,
 	};
@@ -196,6 +206,18 @@ configure(const struct app_port *port, const struct rte_eth_dev_info *info, uint
 		if (rc == 0)
 			rc = rte_eth_tx_queue_setup(port->id, i, tx_descriptors, socket, NULL);
 	}
+	return rc;
+}
+
+static int
+configure_as_planned(struct app_port *port, const struct rte_eth_dev_info *info,
+		     const struct app_port_plan *plan)
+{
+	int rc;
+
+	port->asks_for_interrupts = plan->rx_interrupts && may_have_interrupts(info) &&
+				    configure(port, info, true) == 0;
+	rc = port->asks_for_interrupts ? 0 : configure(port, info, false);
 	return rc != 0 ? fail_step(port, "configured", rc) : 0;
 }
 
@@ -216,7 +238,6 @@ int
 app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port)
 {
 	struct rte_eth_dev_info info;
-	uint16_t mtu;
 	int rc;
 
 	*port = (struct app_port){.id = id};
@@ -226,16 +247,16 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 		return fail_step(port, "queried", rc);
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
 	port->is_memif_client = port->is_memif && !has_argument(&info, "role=server");
-	mtu = choose_mtu(port->id, &info, plan->mtu);
+	port->mtu = choose_mtu(port->id, &info, plan->mtu);
 	/* Some virtual ports carry longer frames than they admit to. */
 	port->sends_chains = has_no_wire(&info);
 	port->longest_frame = port->sends_chains ? RTE_ETHER_MAX_JUMBO_FRAME_LEN
-						 : RTE_MAX(mtu, plan->mtu) + FRAME_HEADERS;
+						 : RTE_MAX(port->mtu, plan->mtu) + FRAME_HEADERS;
 	rc = choose_queues(port, &info, plan);
 	if (rc == 0)
-		rc = create_pool(port, plan, RTE_MAX(mtu, plan->mtu));
+		rc = create_pool(port, plan, RTE_MAX(port->mtu, plan->mtu));
 	if (rc == 0)
-		rc = configure(port, &info, mtu);
+		rc = configure_as_planned(port, &info, plan);
 	return rc == 0 && plan->promiscuous ? make_promiscuous(port) : rc;
 }
 
@@ -326,11 +347,16 @@ reaches_memif_server(const struct app_port *port)
 int
 app_port_start(const struct app_port *port, uint64_t patience_ns)
 {
+	struct rte_eth_dev_info info;
 	int rc;
 
 	if (port->is_memif_client)
 		return await(port, reaches_memif_server, patience_ns);
 	rc = rte_eth_dev_start(port->id);
+	/* Only now may a NIC find that its kernel module has no interrupts to give. */
+	if (rc != 0 && port->asks_for_interrupts && rte_eth_dev_info_get(port->id, &info) == 0 &&
+	    configure(port, &info, false) == 0)
+		rc = rte_eth_dev_start(port->id);
 	return rc != 0 ? fail_step(port, "started", rc) : 0;
 }
 

@@ -14,12 +14,15 @@ struct app_port_plan {
 	uint16_t mtu; /* at least this, as far as the port goes; 0 keeps the port's */
 	uint32_t held; /* received mbufs that may be in use, for each queue */
 	bool promiscuous;
+	bool rx_interrupts; /* if it has them */
 };
 
 struct app_port {
 	uint16_t id;
 	uint16_t queues;
 	uint16_t longest_frame; /* that it may be given to send */
+	uint16_t mtu;
+	bool asks_for_interrupts;
 	bool sends_chains;
 	bool made_promiscuous;
 	bool is_memif;

@@ -134,6 +134,8 @@ roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev
 
 	if (device == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a roce device: free some.");
+	device->ops.lane_fd = roce_lane_fd;
+	device->ops.lane_arm = roce_lane_arm;
 	device->ops.next_event = next_event;
 	device->ops.close = device_close;
 	dev = &device->dev;

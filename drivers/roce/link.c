@@ -97,6 +97,8 @@ roce_link_close(struct roce_dev *dev)
 	for (unsigned int i = 0; i < link->slot_count && link->slots[i].inbox != NULL; i++) {
 		roce_slot_empty(&link->slots[i]);
 		free(link->slots[i].inbox);
+		if (link->slots[i].has_bell)
+			close(link->slots[i].bell_fd);
 	}
 	roce_port_close(link);
 	free(link->mads);
@@ -171,6 +173,7 @@ post(struct roce_dev *dev, struct letter *letter)
 	if (rte_ring_sp_enqueue_elem(link->letters, letter, sizeof(*letter)) != 0)
 		ROCE_LOG(DEBUG, "A packet for %s is lost: no worker has polled for a while.",
 			 ip_text(letter->to.ip).text);
+	link_wake_wires(link);
 }
 
 void

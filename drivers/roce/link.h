@@ -64,6 +64,9 @@ struct slot {
 	bool has_wire;
 	/* The right to use its queues: its wire's, or briefly another's. None waits for it. */
 	bool claimed;
+	bool asleep; /* its wire is armed, and nobody has rung since */
+	bool has_bell; /* from when a wire first sleeps there */
+	int bell_fd;
 } __rte_cache_aligned;
 
 struct roce_link {
@@ -79,6 +82,7 @@ struct roce_link {
 	struct rte_ring *sightings; /* of struct roce_route: the senders of ARP packets */
 	struct rte_ring *letters;
 	int wake_fd;
+	bool has_sleepers; /* set for good by the first wire that means to sleep */
 
 	/* Between the wires and the control thread. */
 	bool woken __rte_cache_aligned; /* wake_fd has been written, or is about to be */
@@ -132,6 +136,18 @@ struct unsealed {
 	uint32_t head_crc;
 };
 
+struct sleep {
+	bool is_open;
+	bool has_slept;
+	bool armed_lately; /* since the last review */
+	bool has_interrupt;
+	bool interrupt_is_on;
+	int fd; /* an epoll set of the slot's bell and the interrupt */
+	int interrupt_fd; /* the port's */
+	uint64_t frames; /* that had come and gone at quiet_since_ns */
+	uint64_t quiet_since_ns;
+};
+
 #define WIRE_OPCODE_PLACES 32
 #define WIRE_SPARE_FRAMES 32
 #define WIRE_MAX_ARRIVALS (3 * ROCE_BURST) /* from the inbox, the queue, and one without a wire */
@@ -171,6 +187,8 @@ struct roce_wire {
 	struct stencil stencils[WIRE_OPCODE_PLACES];
 
 	uint8_t joined[ROCE_BURST][LINK_MAX_FRAME]; /* copies of frames that came in pieces */
+
+	struct sleep sleep;
 };
 
 struct ip_text {
@@ -287,6 +305,32 @@ void roce_send_arp(struct roce_wire *wire, uint16_t operation, const struct roce
 
 /* wire.c. If no lane is there to send the letters, the calling control thread does. */
 void roce_wire_stand_in(struct roce_dev *dev);
+
+/* sleep.c */
+int roce_lane_fd(struct rdmsg_lane *base);
+int roce_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
+void roce_slot_ring(struct slot *slot);
+/* From time to time: spares a wire that has gone back to busy polling its interrupts. */
+void roce_sleep_review(struct roce_wire *wire);
+void roce_sleep_close(struct roce_wire *wire);
+
+/* Follows whatever gives a slot's wire work. */
+static inline void
+slot_wake(struct roce_link *link, struct slot *slot)
+{
+	if (unlikely(__atomic_load_n(&link->has_sleepers, __ATOMIC_RELAXED)))
+		roce_slot_ring(slot);
+}
+
+static inline void
+link_wake_wires(struct roce_link *link)
+{
+	for (unsigned int i = 0; i < link->slot_count; i++)
+		slot_wake(link, &link->slots[i]);
+}
+
+/* wire_rx.c. Fetches frames for the next receive, in so many tries. Says whether there are any. */
+bool roce_wire_look(struct roce_wire *wire, unsigned int tries);
 
 /* wire_tx.c */
 void roce_wire_send_letters(struct roce_wire *wire);

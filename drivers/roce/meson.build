@@ -23,6 +23,7 @@ library_sources += files(
     'requester.c',
     'responder.c',
     'response.c',
+    'sleep.c',
     'timer.c',
     'transport.c',
     'wire.c',

@@ -85,10 +85,13 @@ roce_wire_destroy(struct roce_wire *wire)
 	roce_wire_flush(wire);
 	/* A frame that is handed over just now waits for the slot's next wire, or for the close. */
 	roce_slot_empty(slot);
+	roce_sleep_close(wire);
 	wire_free(wire);
 	__atomic_store_n(&slot->has_wire, false, __ATOMIC_RELEASE);
 	/* A letter may have come since, and this may have been the last wire. */
 	roce_link_wake(link);
+	/* Its queue is now another's to read. */
+	link_wake_wires(link);
 }
 
 void

@@ -101,29 +101,30 @@ classify(const struct roce_wire *wire, const struct rte_mbuf *frame, const uint8
 	return type == RTE_ETHER_TYPE_ARP ? classify_arp(wire->dev, view) : KIND_FOREIGN;
 }
 
-/* The inbox of the wire that a RoCE packet is for, if that is another. */
-static inline struct rte_ring *
-other_inbox(const struct roce_wire *wire, const struct view *view)
+/* The slot of the wire that a RoCE packet is for, if that is another. */
+static inline struct slot *
+other_slot(const struct roce_wire *wire, const struct view *view)
 {
 	const struct roce_headers *headers = (const struct roce_headers *)view->network;
-	const struct slot *slot;
+	struct slot *slot;
 
 	/* Any wire can pass a datagram on. */
 	if (unlikely(view->size < sizeof(*headers)) || headers->bth.opcode == ROCE_DATAGRAM)
 		return NULL;
 	slot = link_slot_of(wire->link, headers);
-	return slot == wire->slot || slot == NULL ? NULL : slot->inbox;
+	return slot == wire->slot ? NULL : slot;
 }
 
 static void
-deposit(struct roce_wire *wire, struct rte_ring *inbox, struct rte_mbuf *frame)
+deposit(struct roce_wire *wire, struct slot *slot, struct rte_mbuf *frame)
 {
-	if (unlikely(rte_ring_mp_enqueue(inbox, frame) != 0)) {
+	if (unlikely(rte_ring_mp_enqueue(slot->inbox, frame) != 0)) {
 		wire_count(wire, ROCE_COUNT_DROP_WORKER_BUSY, 1);
 		rte_pktmbuf_free(frame);
-	} else if (inbox != wire->slot->inbox) {
+	} else if (slot != wire->slot) {
 		wire_count(wire, ROCE_COUNT_HANDED_OVER, 1);
 	}
+	slot_wake(wire->link, slot);
 }
 
 uint16_t
@@ -136,7 +137,7 @@ roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint16_t n)
 		uint32_t size = RTE_MIN(frame->pkt_len, (uint32_t)HEAD_SIZE);
 		uint8_t copy[HEAD_SIZE];
 		const uint8_t *head = rte_pktmbuf_read(frame, 0, size, copy);
-		struct rte_ring *inbox;
+		struct slot *slot;
 		struct view view;
 		enum kind kind =
 			head == NULL ? KIND_RUNT : classify(wire, frame, head, size, &view);
@@ -147,8 +148,8 @@ roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint16_t n)
 			frames[kept++] = frame;
 			continue;
 		}
-		inbox = kind == KIND_ROCE ? other_inbox(wire, &view) : NULL;
-		deposit(wire, inbox != NULL ? inbox : wire->slot->inbox, frame);
+		slot = kind == KIND_ROCE ? other_slot(wire, &view) : NULL;
+		deposit(wire, slot != NULL ? slot : wire->slot, frame);
 	}
 	wire_count(wire, ROCE_COUNT_RX_FRAMES, n - kept);
 	return kept;
@@ -165,6 +166,9 @@ read_queue(struct roce_wire *wire, uint16_t queue)
 	wire->arrival_count += count;
 	wire->burst_was_full |= count == ROCE_BURST;
 	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
+	/* The last poll before a sleep may be the one to take these, and to leave an ACK due. */
+	if (unlikely(__atomic_load_n(&wire->slot->asleep, __ATOMIC_RELAXED)))
+		roce_slot_ring(wire->slot);
 }
 
 /* RSS fills queues that have no wire too. The first wire alone drains them, which keeps order. */
@@ -186,7 +190,7 @@ read_stray_queue(struct roce_wire *wire)
 }
 
 /* Always asks the port for a whole burst, since some vector drivers give nothing for less. */
-static inline void
+static __rte_always_inline void
 fetch(struct roce_wire *wire)
 {
 	struct rte_ring *inbox = wire->slot->inbox;
@@ -203,6 +207,14 @@ fetch(struct roce_wire *wire)
 		read_queue(wire, wire->queue);
 	if (wire->link->slot_count > 1)
 		read_stray_queue(wire);
+}
+
+bool
+roce_wire_look(struct roce_wire *wire, unsigned int tries)
+{
+	for (; tries > 0 && wire->examined == wire->arrival_count; tries--)
+		fetch(wire);
+	return wire->examined < wire->arrival_count;
 }
 
 static inline bool
@@ -347,7 +359,7 @@ examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct 
 {
 	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
 	uint32_t size = frame->data_len;
-	struct rte_ring *inbox;
+	struct slot *slot;
 	struct view view;
 	enum kind kind;
 
@@ -360,8 +372,8 @@ examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct 
 		bytes = rte_pktmbuf_read(frame, 0, size, joined);
 	}
 	kind = likely(bytes != NULL) ? classify(wire, frame, bytes, size, &view) : KIND_RUNT;
-	if (likely(kind == KIND_ROCE) && (inbox = other_inbox(wire, &view)) != NULL) {
-		deposit(wire, inbox, frame);
+	if (likely(kind == KIND_ROCE) && (slot = other_slot(wire, &view)) != NULL) {
+		deposit(wire, slot, frame);
 		return false;
 	}
 	wire->held[wire->held_count++] = frame;
@@ -378,6 +390,7 @@ prompt_state_check(struct roce_wire *wire)
 	wire->next_state_check_ns = wire->lane->now_ns + STATE_CHECK_NS;
 	__atomic_store_n(&wire->link->state_check_due, true, __ATOMIC_RELAXED);
 	roce_link_wake(wire->link);
+	roce_sleep_review(wire);
 }
 
 static void

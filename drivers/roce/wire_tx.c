@@ -130,8 +130,11 @@ flush_to_self(struct roce_wire *wire)
 		struct slot *slot = link_slot_of(wire->link, headers);
 
 		/* What no wire is there for, this one answers or counts. */
-		if (rte_ring_mp_enqueue((slot != NULL ? slot : wire->slot)->inbox, frame) != 0)
+		if (slot == NULL)
+			slot = wire->slot;
+		if (rte_ring_mp_enqueue(slot->inbox, frame) != 0)
 			break;
+		slot_wake(wire->link, slot);
 	}
 	wire_count(wire, ROCE_COUNT_LOOPED, taken);
 	backlog_advance(wire, backlog, taken);

@@ -72,6 +72,7 @@ __wrap_rte_eth_dev_conf_get(uint16_t port, struct rte_eth_conf *conf)
 	int rc = __real_rte_eth_dev_conf_get(port, conf);
 
 	conf->txmode.offloads |= tx_offloads;
+	conf->intr_conf.rxq = rig.has_interrupts;
 	return rc;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

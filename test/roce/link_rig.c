@@ -316,6 +316,7 @@ static int
 begin(void **state __rte_unused)
 {
 	rig.now_ns = RDMSG_SECOND;
+	rig.has_interrupts = false;
 	return rte_eth_dev_start(rig.port.id);
 }
 

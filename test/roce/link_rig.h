@@ -27,6 +27,7 @@ extern struct rig {
 	struct roce_dev *dev;
 	struct rig_lane lanes[RING_PORT_QUEUES];
 	uint64_t now_ns;
+	bool has_interrupts; /* the port says that it was configured with them */
 } rig;
 
 extern const struct rte_ether_addr peer_mac;

@@ -9,9 +9,14 @@ roce_link = executable('link_test',
     'link_neighbours.c',
     'link_port.c',
     'link_rig.c',
+    'link_sleep.c',
     'link_workers.c',
     dependencies: ring_port_dep,
-    link_args: '-Wl,--wrap=rte_flow_create,--wrap=rte_flow_destroy,--wrap=rte_eth_dev_conf_get',
+    link_args: [
+        '-Wl,--wrap=rte_flow_create,--wrap=rte_flow_destroy,--wrap=rte_eth_dev_conf_get',
+        '-Wl,--wrap=rte_eth_dev_rx_intr_ctl_q,--wrap=rte_eth_dev_rx_intr_ctl_q_get_fd',
+        '-Wl,--wrap=rte_eth_dev_rx_intr_enable,--wrap=rte_eth_dev_rx_intr_disable',
+    ],
 )
 test('link', roce_link, suite: 'roce', timeout: 300)
 test('hand_over', roce_link, env: ['RDMSG_TEST_FILTER=threaded_*'], suite: 'threaded', timeout: 300)

@@ -22,7 +22,7 @@ endforeach
 
 foreach group : [
     'abort', 'bad', 'burst', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
-    'memory', 'poll', 'resume', 'shared', 'sizes',
+    'memory', 'poll', 'resume', 'shared', 'sizes', 'sleep',
 ]
     test('engine_' + group, engine_test,
         args: ['roce,mtu=4096', ':0'],
