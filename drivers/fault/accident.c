@@ -136,3 +136,13 @@ accidents_at_poll(struct fault_lane *lane)
 		if (!trigger_is_idle(&lane->dev->triggers[kind]))
 			try_accident(lane, kind);
 }
+
+uint64_t
+accidents_due_ns(const struct fault_lane *lane)
+{
+	uint64_t due_ns = UINT64_MAX;
+
+	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
+		due_ns = RTE_MIN(due_ns, trigger_due_ns(&lane->dev->triggers[kind]));
+	return due_ns;
+}

@@ -206,7 +206,12 @@ device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **res
 		return fault_fail_memory();
 	dev->inner = inner;
 	dev->base = *inner;
-	dev->base.ops = &ops;
+	dev->ops = ops;
+	if (inner->ops->lane_arm != NULL) {
+		dev->ops.lane_fd = fault_lane_fd;
+		dev->ops.lane_arm = fault_lane_arm;
+	}
+	dev->base.ops = &dev->ops;
 	/* With no descriptor, events are asked for all the time, so late ones need no timer. */
 	dev->base.event_fd = -1;
 	rc = fault_configure(dev, options);

@@ -205,5 +205,11 @@ void queue_forget_qp(struct queue *queue, const struct fault_qp *qp, bool destro
 /* accident.c */
 void accidents_at_send(struct fault_lane *lane, struct fault_qp *qp);
 void accidents_at_poll(struct fault_lane *lane);
+/* When a poll would next bring one about. */
+uint64_t accidents_due_ns(const struct fault_lane *lane);
+
+/* sleep.c */
+int fault_lane_fd(struct rdmsg_lane *base);
+int fault_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 
 #endif

@@ -10,6 +10,7 @@ library_sources += files(
     'options.c',
     'post.c',
     'queue.c',
+    'sleep.c',
     'trigger.c',
     'work.c',
 )

@@ -169,6 +169,13 @@ trigger_take_time(struct trigger *trigger, uint64_t now_ns)
 	return SHARED_SWAP(trigger->due_ns, &due_ns, next_ns) && due_ns != 0;
 }
 
+uint64_t
+trigger_due_ns(const struct trigger *trigger)
+{
+	return SHARED_GET(trigger->rule) >> MODE_SHIFT == MODE_TIMED ? SHARED_GET(trigger->due_ns)
+								     : UINT64_MAX;
+}
+
 bool
 trigger_take_chance(struct trigger *trigger, uint64_t now_ns)
 {

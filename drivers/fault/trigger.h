@@ -37,6 +37,8 @@ uint64_t trigger_random_part(struct trigger *trigger, uint64_t time_ns);
 bool trigger_take_demand(struct trigger *trigger, uint32_t qp_num);
 /* True once each time that a timed rule comes due. */
 bool trigger_take_time(struct trigger *trigger, uint64_t now_ns);
+/* UINT64_MAX unless the rule is timed. */
+uint64_t trigger_due_ns(const struct trigger *trigger);
 bool trigger_take_chance(struct trigger *trigger, uint64_t now_ns);
 
 static inline bool

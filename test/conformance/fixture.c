@@ -244,12 +244,44 @@ collect_sends(struct host *host)
 	host->signalled_outstanding -= successes;
 }
 
+bool
+host_lane_is_readable(struct host *host)
+{
+	struct pollfd wanted = {.fd = host->ops->lane_fd(host->lane), .events = POLLIN};
+
+	assert_true(wanted.fd >= 0);
+	return poll(&wanted, 1, 0) == 1;
+}
+
+void
+host_doze(struct host *host)
+{
+	unsigned int before = host->sends.tail + host->receives.tail;
+
+	host->wake_ns = UINT64_MAX;
+	host->lane->now_ns = host->dev->env.now_ns(host->dev->env.arg);
+	assert_ok(host->ops->lane_arm(host->lane, &host->wake_ns));
+	collect_completions(host, &host->receives, host->ops->poll_recv);
+	collect_sends(host);
+	if (host->sends.tail + host->receives.tail != before)
+		host->wake_ns = 0;
+}
+
 static void
 host_run(struct host *host)
 {
 	if (host->dev == NULL)
 		return;
 	collect_events(host);
+	if (host->sleeps_on_lane) {
+		if (host->dev->env.now_ns(host->dev->env.arg) < host->wake_ns &&
+		    !host_lane_is_readable(host))
+			return;
+		collect_completions(host, &host->receives, host->ops->poll_recv);
+		collect_sends(host);
+		host_doze(host);
+		return;
+	}
 	collect_completions(host, &host->receives, host->ops->poll_recv);
 	if (host->signalled_outstanding > 0)
 		collect_sends(host);
@@ -313,7 +345,8 @@ await_send(struct host *host)
 
 	while (host->sends.head == host->sends.tail) {
 		run_once(deadline, "a send completion");
-		collect_sends(host);
+		if (!host->sleeps_on_lane)
+			collect_sends(host);
 	}
 	return host->sends.wcs[host->sends.head++ % CQ_DEPTH];
 }

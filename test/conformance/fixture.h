@@ -54,6 +54,8 @@ struct host {
 
 	bool ignores_events;
 	bool sleeps_on_event_fd;
+	bool sleeps_on_lane; /* waits poll it only when its descriptor or its time says so */
+	uint64_t wake_ns; /* 0 while it is awake */
 	unsigned int signalled_outstanding;
 	struct completions sends, receives;
 	struct rdmsg_dev_event events[MAX_EVENTS];
@@ -90,6 +92,10 @@ struct rdmsg_mr *region_register(struct host *host, void *addr, size_t length, u
 void region_deregister(struct host *host, struct rdmsg_mr *mr);
 void id_adopt(struct host *host, struct rdmsg_cm_id *id);
 void id_release(struct host *host, struct rdmsg_cm_id *id);
+
+/* Arms the lane and polls once more. If that finds nothing, the host sleeps until wake_ns. */
+void host_doze(struct host *host);
+bool host_lane_is_readable(struct host *host);
 
 uint64_t deadline_start(void);
 void run_once(uint64_t deadline, const char *awaited);
@@ -154,5 +160,6 @@ int run_send_cases(void);
 int run_receive_cases(void);
 int run_one_sided_cases(void);
 int run_failure_cases(void);
+int run_sleep_cases(void);
 
 #endif

@@ -31,6 +31,7 @@ main(int argc, char **argv)
 	failed += run_device_cases();
 	failed += run_connection_cases();
 	failed += run_one_sided_cases();
+	failed += run_sleep_cases();
 	for (int pass = 0; pass < 2; pass++) {
 		settings.srq = pass == 1;
 		printf("With %s:\n",

@@ -9,7 +9,10 @@ conformance = executable('conformance',
     'test_one_sided.c',
     'test_receive.c',
     'test_send.c',
+    'test_sleep.c',
     'traffic.c',
     dependencies: test_dep,
 )
 test('shm', conformance, args: ['shm', 'conformance:0'], suite: 'conformance', timeout: 300)
+test('sleepers', conformance, args: ['shm', 'conformance:0'],
+    env: ['RDMSG_TEST_FILTER=sleep_*_threads_*'], suite: 'threaded', timeout: 300)

@@ -98,6 +98,7 @@ try_post(struct end *end, const struct rdmsg_send_wr *wrs, unsigned int n, unsig
 	int rc;
 
 	*posted = UINT_MAX;
+	end->host->wake_ns = 0;
 	rc = end->host->ops->post_send(end->qp, wrs, n, posted);
 	assert_true(rc == 0 ? *posted == n : rc < 0 && *posted < n);
 	for (unsigned int i = 0; i < *posted; i++)
@@ -143,6 +144,7 @@ try_post_receives(struct end *end, const struct rdmsg_recv_wr *wrs, unsigned int
 	int rc;
 
 	*posted = UINT_MAX;
+	host->wake_ns = 0;
 	rc = host->ops->post_recv(host->lane, host->has_srq ? NULL : end->qp, wrs, n, posted);
 	assert_true(rc == 0 ? *posted == n : rc < 0 && *posted < n);
 	return rc;

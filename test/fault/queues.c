@@ -68,6 +68,35 @@ late_completions_wait_for_their_time(void **state __rte_unused)
 }
 
 static void
+a_sleeper_is_woken_for_late_completions(void **state __rte_unused)
+{
+	struct link link = link_up();
+
+	client.sleeps_on_lane = server.sleeps_on_lane = true;
+	send_one(link, 1);
+	await_strikes(&server, FAULT_RECV_DELAY, 1);
+	assert_true(server.wake_ns <= server.lane->now_ns + 3 * RDMSG_MILLISECOND);
+	expect_message(link.server, SLOT);
+	expect_success(link.client, 1, RDMSG_OP_SEND);
+}
+
+static void
+a_sleeper_meets_faults_that_are_timed_or_demanded(void **state __rte_unused)
+{
+	uint64_t deadline = deadline_start();
+
+	server.ignores_events = client.ignores_events = true;
+	client.sleeps_on_lane = server.sleeps_on_lane = true;
+	await_strikes(&server, FAULT_ADDRESS_CHANGE, 2);
+	assert_true(server.wake_ns <= server.lane->now_ns + 3 * RDMSG_MILLISECOND);
+	assert_ok(fault_set(server.dev, "fault_address_change=never"));
+	host_doze(&server);
+	fault_fire(server.dev, FAULT_PORT_FLAP, 0);
+	while (fault_struck(server.dev, FAULT_PORT_FLAP) == 0)
+		run_once(deadline, "a demanded fault");
+}
+
+static void
 after_a_made_up_error_nothing_succeeds(void **state __rte_unused)
 {
 	struct link link = link_up();
@@ -251,6 +280,10 @@ run_queue_cases(void)
 		CASE_ON(withheld_completions_keep_their_order_and_spare_other_qps, NO_SRQ),
 		CASE_ON(late_completions_wait_for_their_time,
 			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=40ms"),
+		CASE_ON(a_sleeper_is_woken_for_late_completions,
+			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=2ms"),
+		CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded,
+			"fault_address_change=2ms"),
 		CASE_ON(after_a_made_up_error_nothing_succeeds,
 			"fault_send_error=@2,fault_recv_error=@2,fault_status=remote_access,"
 			"fault_junk=always"),
