@@ -11,6 +11,7 @@
 #include <rte_errno.h>
 
 #include "common/eal.h"
+#include "common/eal_folder.h"
 #include "common/eal_options.h"
 #include "common/process.h"
 
@@ -18,7 +19,7 @@
 /* Room for every CPU's number and a comma. */
 #define LCORES_OPTION_SIZE (32 + 5 * CPU_SETSIZE)
 
-#define MAX_DEFAULTS 12
+#define MAX_DEFAULTS 16
 /* For the frames of a port and of the driver on it. */
 #define PORT_HEAP_MIB 1024
 
@@ -26,7 +27,7 @@ struct command {
 	const char *words[MAX_DEFAULTS + MAX_EAL_OPTIONS + 1];
 	int count;
 	bool probes_pci;
-	bool leaves_no_files;
+	bool lacks_folder;
 	char lcores[LCORES_OPTION_SIZE];
 	char memory[16];
 };
@@ -161,16 +162,31 @@ default_devices(struct command *command, const struct app_args *args, bool uses_
 }
 
 static void
+default_telemetry(struct command *command, unsigned int topics)
+{
+	const char *prefix = topics & APP_EAL_NO_TELEMETRY ? NULL : app_eal_folder_claim();
+
+	command->lacks_folder = prefix == NULL;
+	if (command->lacks_folder) {
+		add(command, "--no-telemetry");
+	} else {
+		add(command, "--file-prefix");
+		add(command, prefix);
+		/* It would warn that it has no socket for its older protocol. */
+		add(command, "--log-level=lib.telemetry:error");
+	}
+}
+
+static void
 default_memory(struct command *command, unsigned int heap_mib, unsigned int topics)
 {
 	bool described = topics & (APP_EAL_MEMORY_SIZE | APP_EAL_HUGEPAGES);
 	bool hugepages = (described || command->probes_pci) && !(topics & APP_EAL_NO_HUGEPAGES);
 
 	owns_memory = hugepages || (topics & APP_EAL_MEMORY_SIZE);
-	command->leaves_no_files = !(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES);
-	if (command->leaves_no_files) {
+	if (!(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES)) {
 		add(command, hugepages ? "--in-memory" : "--no-shconf");
-		add(command, "--no-telemetry");
+		default_telemetry(command, topics);
 	}
 	if (hugepages)
 		return;
@@ -208,8 +224,8 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	for (int i = 0; i < args->eal_count; i++)
 		add(&command, args->eal_options[i]);
 
-	error = command.leaves_no_files ? init_eal_without_folder(&command)
-					: init_eal(command.words, command.count, stderr);
+	error = command.lacks_folder ? init_eal_without_folder(&command)
+				     : init_eal(command.words, command.count, stderr);
 	if (error != 0)
 		return explain_failure(args, &command, error);
 	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
@@ -221,6 +237,7 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 void
 app_eal_stop(void)
 {
+	app_eal_folder_release();
 	/* Or EAL would close it. */
 	rte_openlog_stream(NULL);
 	if (!keeps_memory)

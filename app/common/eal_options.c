@@ -30,6 +30,7 @@ static const struct {
 	{"--file-prefix", APP_EAL_RUNTIME_FILES},
 	{"--proc-type", APP_EAL_RUNTIME_FILES},
 	{"--telemetry", APP_EAL_RUNTIME_FILES},
+	{"--no-telemetry", APP_EAL_NO_TELEMETRY},
 	{"-a", APP_EAL_PCI},
 	{"-b", APP_EAL_PCI},
 	{"--allow", APP_EAL_PCI},

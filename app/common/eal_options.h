@@ -16,6 +16,7 @@ enum app_eal_topic {
 	APP_EAL_NO_PCI = 1 << 7,
 	APP_EAL_VDEV = 1 << 8,
 	APP_EAL_SECONDARY = 1 << 9,
+	APP_EAL_NO_TELEMETRY = 1 << 10,
 };
 
 /* Returns a set of topics. It judges nothing: EAL does that. */
