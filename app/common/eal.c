@@ -27,7 +27,7 @@ struct command {
 	const char *words[MAX_DEFAULTS + MAX_EAL_OPTIONS + 1];
 	int count;
 	bool probes_pci;
-	bool lacks_folder;
+	bool unshared; /* no secondary process can attach */
 	char lcores[LCORES_OPTION_SIZE];
 	char memory[16];
 };
@@ -92,17 +92,17 @@ init_eal(const char **words, int count, FILE *log)
 	return error;
 }
 
-/* Complaints that no other process can attach, which is as intended. */
+/* Complaints that no secondary process or old telemetry client can attach, which is as intended. */
 static bool
 is_about_sharing(const char *line)
 {
 	return strstr(line, "/dev/null/") != NULL || strstr(line, "runtime directory") != NULL ||
-	       strstr(line, "mp action callback") != NULL;
+	       strstr(line, "mp action callback") != NULL ||
+	       strstr(line, "No legacy callbacks") != NULL;
 }
 
-/* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
 static int
-init_eal_without_folder(struct command *command)
+init_eal_unshared(struct command *command)
 {
 	char *logged = NULL, *rest;
 	size_t length;
@@ -111,7 +111,6 @@ init_eal_without_folder(struct command *command)
 
 	if (log == NULL)
 		return ENOMEM;
-	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
 	error = init_eal(command->words, command->count, log);
 	fclose(log);
 	for (char *line = strtok_r(logged, "\n", &rest); line != NULL;
@@ -166,15 +165,14 @@ default_telemetry(struct command *command, unsigned int topics)
 {
 	const char *prefix = topics & APP_EAL_NO_TELEMETRY ? NULL : app_eal_folder_claim();
 
-	command->lacks_folder = prefix == NULL;
-	if (command->lacks_folder) {
-		add(command, "--no-telemetry");
-	} else {
+	if (prefix != NULL) {
 		add(command, "--file-prefix");
 		add(command, prefix);
-		/* It would warn that it has no socket for its older protocol. */
-		add(command, "--log-level=lib.telemetry:error");
+		return;
 	}
+	add(command, "--no-telemetry");
+	/* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
+	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
 }
 
 static void
@@ -184,7 +182,8 @@ default_memory(struct command *command, unsigned int heap_mib, unsigned int topi
 	bool hugepages = (described || command->probes_pci) && !(topics & APP_EAL_NO_HUGEPAGES);
 
 	owns_memory = hugepages || (topics & APP_EAL_MEMORY_SIZE);
-	if (!(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES)) {
+	command->unshared = !(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES);
+	if (command->unshared) {
 		add(command, hugepages ? "--in-memory" : "--no-shconf");
 		default_telemetry(command, topics);
 	}
@@ -224,8 +223,8 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	for (int i = 0; i < args->eal_count; i++)
 		add(&command, args->eal_options[i]);
 
-	error = command.lacks_folder ? init_eal_without_folder(&command)
-				     : init_eal(command.words, command.count, stderr);
+	error = command.unshared ? init_eal_unshared(&command)
+				 : init_eal(command.words, command.count, stderr);
 	if (error != 0)
 		return explain_failure(args, &command, error);
 	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
