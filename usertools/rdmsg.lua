@@ -38,7 +38,7 @@ declare("uint8", "record", "Record", base.DEC, RECORDS)
 declare("uint8", "direction", "Direction", base.DEC, DIRECTIONS)
 declare("uint32", "qp", "Local QP")
 declare("uint16", "worker", "Worker")
-declare("uint64", "conn", "Connection", base.HEX)
+declare("uint32", "conn", "Connection", base.HEX)
 declare("uint64", "summary.dropped", "Records dropped for coming too fast")
 declare("uint64", "summary.unwritten", "Records after the file stopped")
 declare("bool", "summary.closed", "Closed by its engine")
@@ -509,11 +509,11 @@ local function finish(view)
     return view.tvb:len()
 end
 
--- A connection's handle has its worker in bits 22 to 31.
+-- A QP's tag has the low half of its connection's handle, with the worker in bits 22 to 31.
 local function dissect_place(view)
     local direction, qp = view:show("direction", 3, 1), view:number(4, 4)
     local worker = math.floor(view:number(8, 4) / 2 ^ 22)
-    local handle = view:range(8, 8):le_uint64():tohex()
+    local tag = view:range(8, 8):le_uint64():tohex()
     local interface = interface_field()
     local ours = "engine"
     if worker > 0 then
@@ -521,7 +521,7 @@ local function dissect_place(view)
         ours = "worker " .. worker
     end
     if qp > 0 then
-        view:show("conn", 8, 8)
+        view:show("conn", 8, 4)
         view:show("qp", 4, 4)
         ours = ours .. " QP " .. qp
     end
@@ -530,7 +530,7 @@ local function dissect_place(view)
         view.pinfo.cols.dst:set(direction == OUT and "peer" or ours)
     end
     return {worker = (interface and interface.value or 0) .. " " .. worker,
-        stream = handle .. " " .. direction}
+        stream = tag .. " " .. direction}
 end
 
 local function dissect_record(view)

@@ -1,1 +1,33 @@
 # SPDX-License-Identifier: BSD-3-Clause
+aside = find_program('aside')
+captured = 'shm,capture=on,capture_buffer=64k,capture_limit=1M'
+test('capture_conformance', aside,
+    args: [conformance, captured, 'conformance:0'],
+    suite: 'capture',
+    timeout: 300,
+)
+foreach name, suite : {'threads': 'threaded', 'sleep': 'capture'}
+    test('capture_' + name, aside,
+        args: [engine_test, captured, 'capture-test:0'],
+        env: {'RDMSG_TEST_FILTER': '*' + name + '*', 'RDMSG_TEST_LIGHT': '1'},
+        suite: suite,
+        timeout: 300,
+    )
+endforeach
+
+capture_traffic = executable('capture_traffic', 'traffic.c',
+    objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
+    include_directories: fault_includes,
+    dependencies: scenario_dep,
+)
+test('capture', python,
+    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files('test_capture.py')],
+    env: {
+        'RDMSG_BUILD': meson.project_build_root(),
+        'PYTHONPATH': [meson.project_source_root() / 'test/support',
+                       meson.project_source_root() / 'test/e2e'],
+    },
+    depends: [capture_traffic, rdmsg_cat],
+    suite: 'capture',
+    timeout: 600,
+)
