@@ -6,14 +6,12 @@ test('capture_conformance', aside,
     suite: 'capture',
     timeout: 300,
 )
-foreach name, suite : {'threads': 'threaded', 'sleep': 'capture'}
-    test('capture_' + name, aside,
-        args: [engine_test, captured, 'capture-test:0'],
-        env: {'RDMSG_TEST_FILTER': '*' + name + '*', 'RDMSG_TEST_LIGHT': '1'},
-        suite: suite,
-        timeout: 300,
-    )
-endforeach
+test('capture_threads', aside,
+    args: [engine_test, captured, 'capture-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'threads_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: ['capture', 'threaded'],
+    timeout: 300,
+)
 
 capture_traffic = executable('capture_traffic', 'traffic.c',
     objects: engine_test.extract_objects('bulk.c', 'fixture.c'),

@@ -9,8 +9,10 @@ import os
 import random
 import re
 import shlex
+import signal
 import struct
 import subprocess
+import tempfile
 import uuid
 from collections import defaultdict
 from pathlib import Path
@@ -111,8 +113,9 @@ def run_traffic(folder, driver, address, facts):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("capture")
+def folder():
+    with tempfile.TemporaryDirectory(prefix="rdmsg-capture-") as name:
+        yield Path(name)
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +149,7 @@ def cats(folder):
         apps[0].exits(0)
     finally:
         if apps[0].poll() is None:
-            os.killpg(apps[0].pid, 9)
+            os.killpg(apps[0].pid, signal.SIGKILL)
         for app in apps:
             app.kill()
             app.wait()
@@ -209,8 +212,8 @@ def test_each_end_shows_every_message_whole(shown, facts):
     for packets in having(shown["talk"], direction=OUT), having(shown["talk-2"], direction=IN):
         assert_messages(packets, facts["talk"])
         assert set(column(packets, "type")) == {MESSAGE, GRANTED, FRAGMENT, BATCH, CONTROL}
-        batches = having(packets, type=BATCH)
-        assert (column(batches, "count"), column(batches, "length")) == ([3, 4], [20, 0])
+        batches = having(packets, type=BATCH)[:2]
+        assert (column(batches, "count"), column(batches, "length")) == ([2, 2], [30, 0])
     assert_messages(having(shown["roce"], direction=OUT), facts["roce"])
 
 
@@ -276,6 +279,12 @@ def test_reads_and_writes(shown):
     (read,), (write,) = having(shown["talk"], record=READ), having(shown["talk"], record=WRITE)
     assert column([read, write], "transfer.length") == [1234, 4321]
     assert write.number("transfer.address") - read.number("transfer.address") == 2000
+
+
+def test_a_failed_completion(shown):
+    (failure,) = having(shown["denied"], record=FAILURE)
+    assert failure.remarks == ["remote access error"]
+    assert failure.number("conn") == having(shown["denied"], record=READ)[0].number("conn")
 
 
 def test_refusals(shown):

@@ -46,9 +46,11 @@ send_burst(struct pair pair, const char *name, const uint32_t *lengths, uint16_t
 static void
 send_every_shape(struct pair pair, const char *name)
 {
+	/* The first credits pay for these two, so that neither is split. */
+	SEND(pair, name, 30, 30);
+	SEND(pair, name, 9, 2);
 	SEND(pair, name, 100);
 	SEND(pair, name, 0);
-	SEND(pair, name, 20, 20, 20);
 	SEND(pair, name, 1, 0, 33, 7);
 	SEND(pair, name, 5001);
 	SEND(pair, name, LONG_MESSAGE);
@@ -99,6 +101,15 @@ CASE(shm_refusals)
 	await_closed(link, RDMSG_REASON_REJECTED);
 	snprintf(nowhere, sizeof(nowhere), "x%s", address);
 	await_closed(dial(client, nowhere), RDMSG_REASON_NO_LISTENER);
+}
+
+BULK_CASE(shm_denied_read)
+{
+	struct bulk bulk = bulk_over(connect_with("capture=denied.pcapng", NULL), 100);
+
+	assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &bulk.key), 0);
+	bulk_start(&bulk, READ, 0, 100);
+	await_denied(bulk.a);
 }
 
 CASE(shm_resuming)
