@@ -30,3 +30,9 @@ test('profiles', profiles_test,
     suite: ['fault', 'threaded'],
     timeout: 300,
 )
+test('engine_sleep', engine_test,
+    args: ['shm,fault_police=abort', 'fault-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'sleep_through_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: 'fault',
+    timeout: 300,
+)

@@ -75,7 +75,10 @@ a_sleeper_is_woken_for_late_completions(void **state __rte_unused)
 	client.sleeps_on_lane = server.sleeps_on_lane = true;
 	send_one(link, 1);
 	await_strikes(&server, FAULT_RECV_DELAY, 1);
-	assert_true(server.wake_ns <= server.lane->now_ns + 3 * RDMSG_MILLISECOND);
+	for (uint64_t deadline = deadline_start(); server.receives.tail == 0;) {
+		assert_true(server.wake_ns <= server.lane->now_ns + 6 * RDMSG_MILLISECOND);
+		run_once(deadline, "a late receive");
+	}
 	expect_message(link.server, SLOT);
 	expect_success(link.client, 1, RDMSG_OP_SEND);
 }
@@ -281,7 +284,7 @@ run_queue_cases(void)
 		CASE_ON(late_completions_wait_for_their_time,
 			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=40ms"),
 		CASE_ON(a_sleeper_is_woken_for_late_completions,
-			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=2ms"),
+			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=5ms"),
 		CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded,
 			"fault_address_change=2ms"),
 		CASE_ON(after_a_made_up_error_nothing_succeeds,

@@ -7,6 +7,7 @@
 
 #include <rte_interrupts.h>
 
+#include "../../drivers/roce/lane.h"
 #include "roce/link_rig.h"
 
 #define LONGEST_NAP_NS (4 * RDMSG_MILLISECOND)
@@ -152,6 +153,19 @@ CASE(an_interrupt_takes_the_place_of_naps)
 	}
 	/* One that came while the interrupt was off. */
 	arrive(0, make_ping(8));
+	assert_int_equal(arm(0), 0);
+}
+
+CASE(a_qp_gets_its_timer_and_its_turn)
+{
+	const struct rdmsg_qp_conf conf = {.send_depth = 1, .recv_depth = 1};
+	struct rdmsg_qp *qp;
+
+	open_sleepers("queues=1", 1, true);
+	assert_int_equal(rig.dev->base.ops->qp_create(lanes[0], &conf, &qp), 0);
+	roce_timer_start(roce_qp_of(qp), rig.now_ns + 7 * RDMSG_MILLISECOND);
+	assert_int_equal(arm(0), 7 * RDMSG_MILLISECOND);
+	roce_qp_wake(roce_qp_of(qp));
 	assert_int_equal(arm(0), 0);
 }
 

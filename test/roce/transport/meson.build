@@ -22,7 +22,7 @@ endforeach
 
 foreach group : [
     'abort', 'bad', 'burst', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
-    'memory', 'poll', 'resume', 'shared', 'sizes', 'sleep',
+    'memory', 'poll', 'resume', 'shared', 'sizes',
 ]
     test('engine_' + group, engine_test,
         args: ['roce,mtu=4096', ':0'],
@@ -31,6 +31,12 @@ foreach group : [
         timeout: 300,
     )
 endforeach
+test('engine_sleep', engine_test,
+    args: ['roce,mtu=4096', ':0'],
+    env: {'RDMSG_TEST_FILTER': 'sleep_*'},
+    suite: 'roce',
+    timeout: 300,
+)
 # Not under TSan, which cannot see the order that DPDK's rings give frames from several producers.
 test('engine_threads', engine_test,
     args: ['roce', ':0'],
