@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from impostor import Impostor
+from impostor import SECOND, Impostor
+from rdmsg_top.model import CONN_TOTALS, Conn, Worker, add_conn_rates
 from rig import TOP, Terminal, metrics, report
 
 HOSTILE = '\x1b[2J\x9b"}\n\\n\u202e\x7f'
@@ -21,6 +22,18 @@ def test_ten_thousand_connections_are_ranked_by_stall_and_then_rate(me, home):
     [worker] = engine["workers"]
     assert worker["rates"] == {"polls": 0, "tx_bytes": 1500, "conns_failed": 0, "timeouts": 0}
     assert worker["errors"] == 3
+
+
+@pytest.mark.parametrize("state, expected", [("polling", 5), ("stopped", 0)])
+def test_figures_that_were_not_renewed_mean_rest_only_in_a_stopped_worker(state, expected):
+    def worker(sampled_seconds):
+        figures = dict.fromkeys(CONN_TOTALS, 5 * sampled_seconds)
+        return Worker(1, state, 0, 0, {}, [Conn({"id": "1"}, figures, sampled_seconds * SECOND)])
+
+    first, second, third = map(worker, [1, 2, 2])
+    add_conn_rates(second, first)
+    add_conn_rates(third, second)
+    assert third.conns[0].rates["tx_bytes"] == expected
 
 
 def test_a_pipe_gets_one_plain_table(me, home):

@@ -34,7 +34,8 @@ def test_totals_are_what_was_sent(user):
     picked = report(user, f"--pid {server.pid}")
     [process], [conn] = picked["processes"], picked["conns"]
     assert (process["program"], process["engines"][0]["driver"]) == ("rdmsg-cat", "shm")
-    assert (conn["rx_bytes"], conn["rates"]["rx_bytes"], conn["stall"]) == (1234, 0, "none")
+    assert (conn["rx_bytes"], conn["stall"]) == (1234, "none")
+    assert workers(process)[0]["rates"]["rx_bytes"] == 0
 
     client.send_signal(signal.SIGSTOP)
     [process] = report(user, f"-f rdmsg-pid{client.pid} --timeout 10ms")["processes"]

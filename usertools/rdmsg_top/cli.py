@@ -121,7 +121,6 @@ def main() -> int:
     if options.count is None:
         if not (options.json or options.prometheus) and live.is_possible():
             live.show(itertools.chain([first], later), options.sort, options.top)
-            return 0
         options.count = 1
     # Prometheus works out rates itself, so they are needed only to choose the top.
     at_once = options.prometheus and not options.top or not first and options.count == 1

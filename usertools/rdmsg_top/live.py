@@ -10,11 +10,14 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NoReturn
 
 from .model import ORDERS, Process
 from .view import Line, Look, render
 
 KEY_WAIT_MS = 50
+
+Inbox = queue.Queue[list[Process] | Exception]
 
 
 def is_possible() -> bool:
@@ -69,29 +72,34 @@ class Screen:
         elif key == ord(" "):
             self.paused = not self.paused
 
-    def run(self, inbox: "queue.Queue[list[Process]]", reader: threading.Thread) -> None:
+    def run(self, inbox: Inbox) -> None:
         self.draw()
         while (key := self.window.getch()) != ord("q") and not has_hung_up():
-            if not reader.is_alive():
-                sys.exit(1)
             changed = key != curses.ERR
             self.press(key)
             if not self.paused and not inbox.empty():
-                self.processes, changed = inbox.get(), True
+                if isinstance(news := inbox.get(), Exception):
+                    raise news
+                self.processes, changed = news, True
             if changed:
                 self.draw()
 
 
-def show(samples: Iterator[list[Process]], order: str, top: int | None) -> None:
+def show(samples: Iterator[list[Process]], order: str, top: int | None) -> NoReturn:
     """Another thread reads, so that keys work while a process is slow to answer."""
-    inbox: "queue.Queue[list[Process]]" = queue.Queue(1)
+    inbox = Inbox(1)
 
     def read() -> None:
-        for sample in samples:
-            inbox.put(sample)
+        try:
+            for sample in samples:
+                inbox.put(sample)
+        except Exception as error:
+            inbox.put(error)
 
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=read, daemon=True).start()
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt, curses.error):
-        curses.wrapper(lambda window: Screen(window, order, top).run(inbox, reader))
+        curses.wrapper(lambda window: Screen(window, order, top).run(inbox))
+    # An ordinary exit would wait for the reads that are under way.
+    os._exit(0)

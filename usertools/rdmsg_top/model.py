@@ -125,10 +125,13 @@ def add_conn_rates(worker: Worker, before: Worker) -> None:
     known = {conn.texts["id"]: conn for conn in before.conns}
     names = list(CONN_TOTALS)
     for conn in worker.conns:
-        if old := known.get(conn.texts["id"]):
-            conn.rates = rates(names, conn.figures, old.figures, conn.sampled_ns - old.sampled_ns)
-        else:
+        old = known.get(conn.texts["id"])
+        if old is None:
             conn.rates = rates(names, conn.figures, {}, conn.figures["age_ns"])
+        elif conn.sampled_ns == old.sampled_ns and worker.state == "polling":
+            conn.rates = old.rates  # the worker has not published since, which is no sign of rest
+        else:
+            conn.rates = rates(names, conn.figures, old.figures, conn.sampled_ns - old.sampled_ns)
 
 
 def add_rates(processes: list[Process], before: list[Process]) -> None:

@@ -4,7 +4,7 @@
 from .model import CONN_GAUGES, CONN_TOTALS, SECOND, Place, PlacedConn, Process, places, ranked
 from .words import printable
 
-WORKER_STATES = ["polling", "asleep", "stopped", "failed"]
+WORKER_STATES = ["polling", "stopped", "failed"]
 
 
 def escaped(text: str) -> str:
@@ -34,7 +34,7 @@ class Families:
     def add(self, name: str, kind: str, about: str, where: str, value: float) -> None:
         if name.endswith("_ns"):
             name, value = name.removesuffix("_ns") + "_seconds", value / SECOND
-            about += " (shown in seconds)" if "nanoseconds" in about.lower() else ""
+            about = about.replace("Nanoseconds", "Seconds")
         name = f"rdmsg_{name}_total" if kind == "counter" else f"rdmsg_{name}"
         if name not in self.lines:
             self.lines[name] = [f"# HELP {name} {escaped(about)}",

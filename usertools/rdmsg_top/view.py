@@ -38,12 +38,6 @@ def state_of(worker: Worker) -> str:
     return worker.state
 
 
-def busy_share(rates: Rates | None) -> str:
-    if not rates or not rates.get("polls"):
-        return "-"
-    return f"{min(rates.get('busy_polls', 0) / rates['polls'], 1):.0%}"
-
-
 def stalls_of(worker: Worker) -> str:
     return rate(worker.rates, *(name for name in worker.counters if name.startswith("stalls_")))
 
@@ -70,7 +64,6 @@ WORKER_COLUMNS: list[Column[Place]] = [
     Column("PROGRAM", lambda row: row.process.program, 5, "<"),
     Column("DRIVER", lambda row: row.engine.driver, 10, "<"),
     Column("STATE", lambda row: state_of(row.worker), align="<"),
-    Column("BUSY", lambda row: busy_share(row.worker.rates), 7),
     Column("CONNS", lambda row: str(row.worker.counters.get("conns", 0)), 3),
     Column("STALLED", lambda row: str(row.worker.counters.get("conns_stalled", 0)), 6),
     worker_rate("TX/s", 1, "tx_messages"),
@@ -79,6 +72,8 @@ WORKER_COLUMNS: list[Column[Place]] = [
     worker_rate("RXB/s", 4, "rx_bytes"),
     worker_rate("OPS/s", 9, "reads", "writes"),
     worker_rate("OPB/s", 8, "op_bytes"),
+    worker_rate("BUSY/s", 7, "busy_polls"),
+    worker_rate("IDLE/s", 11, "idle_polls"),
     Column("STALLS/s", lambda row: stalls_of(row.worker), 2),
     Column("ERRORS", lambda row: quantity(row.worker.errors)),
 ]
