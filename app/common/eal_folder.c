@@ -26,7 +26,7 @@
 static struct {
 	char parent[PATH_MAX];
 	char prefix[32];
-	bool made_parent;
+	bool parent_is_private; /* as EAL makes it, and not as someone prepared it */
 	int lock;
 } folder = {.lock = -1};
 
@@ -80,9 +80,10 @@ open_parent(void)
 	if (base == NULL)
 		base = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
 	snprintf(folder.parent, sizeof(folder.parent), "%s/dpdk", base != NULL ? base : "/tmp");
-	folder.made_parent |= mkdir(folder.parent, 0700) == 0;
+	mkdir(folder.parent, 0700);
 	if (lstat(folder.parent, &status) < 0 || status.st_uid != geteuid())
 		return NULL;
+	folder.parent_is_private = (status.st_mode & ACCESSPERMS) == 0700;
 	return opendir(folder.parent);
 }
 
@@ -96,9 +97,9 @@ app_eal_folder_release(void)
 		remove_folder(AT_FDCWD, path, folder.lock);
 	folder.lock = -1;
 	/* In /tmp it would keep other users' DPDK programs from starting. */
-	if (folder.made_parent)
+	if (folder.parent_is_private)
 		rmdir(folder.parent);
-	folder.made_parent = false;
+	folder.parent_is_private = false;
 }
 
 /* EAL does not start if it cannot bind, as when the path is too long or the disk is full. */

@@ -33,7 +33,7 @@ def test_the_stock_tool_reads_an_app_which_then_leaves_nothing(user, home):
 
 
 def test_copies_keep_apart_and_clear_up_only_after_the_dead(user, home):
-    user(f"mkdir -p {home}/dpdk/rte").exits(0)
+    user(f"mkdir -m 700 {home}/dpdk {home}/dpdk/rte").exits(0)
     killed, stopped, running = copies = [user(f"{LISTEN}-{i}") for i in range(3)]
     for copy in copies:
         says(copy, "listening on")
@@ -45,6 +45,11 @@ def test_copies_keep_apart_and_clear_up_only_after_the_dead(user, home):
     assert {name.split("-")[1] for name in os.listdir(home / "dpdk") if name != "rte"} == {
         f"pid{stopped.pid}", f"pid{running.pid}"}
     assert len(sockets(home)) == 2 and (home / "dpdk/rte").exists()
+    (home / "dpdk/rte").rmdir()
+    stopped.send_signal(signal.SIGCONT)
+    stop(stopped)
+    stop(running)
+    assert list(home.iterdir()) == []
 
 
 def test_a_namesake_keeps_its_folder(user, home):
