@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 
 #include "fixture.h"
 
@@ -284,31 +285,37 @@ sleep_in_two_threads_loses_no_wake_up(void **state __rte_unused)
 			fail_msg("%s after %u messages", players[i].failure, players[i].received);
 }
 
-static int
-setup(void **state)
+static bool
+can_sleep(const char *spec)
 {
-	fixture_setup(state);
-	assert_non_null(client.ops->lane_arm);
-	assert_non_null(server.ops->lane_arm);
-	return 0;
-}
+	bool can;
 
-#define SLEEP_CASE(function) cmocka_unit_test_setup_teardown(function, setup, fixture_teardown)
+	host_open(&server, spec);
+	can = server.ops->lane_arm != NULL;
+	assert_int_equal(server.ops->lane_fd != NULL, can);
+	host_close(&server);
+	if (!can)
+		printf("%s cannot sleep, as the contract allows, so it has no cases for that.\n",
+		       spec);
+	return can;
+}
 
 int
 run_sleep_cases(void)
 {
 	const struct CMUnitTest sleep[] = {
-		SLEEP_CASE(sleep_has_one_descriptor_and_may_end_in_a_destroy),
-		SLEEP_CASE(sleep_is_undisturbed_while_nothing_happens),
-		SLEEP_CASE(sleep_ends_with_each_receive),
-		SLEEP_CASE(sleep_ends_with_each_send_completion),
-		SLEEP_CASE(sleep_ends_with_an_error_and_its_flushes),
-		SLEEP_CASE(sleep_ends_with_a_failed_receive),
-		SLEEP_CASE(sleep_lets_a_peer_write_and_read),
-		SLEEP_CASE(sleep_lets_a_connection_be_made),
-		SLEEP_CASE(sleep_in_two_threads_loses_no_wake_up),
+		CASE(sleep_has_one_descriptor_and_may_end_in_a_destroy),
+		CASE(sleep_is_undisturbed_while_nothing_happens),
+		CASE(sleep_ends_with_each_receive),
+		CASE(sleep_ends_with_each_send_completion),
+		CASE(sleep_ends_with_an_error_and_its_flushes),
+		CASE(sleep_ends_with_a_failed_receive),
+		CASE(sleep_lets_a_peer_write_and_read),
+		CASE(sleep_lets_a_connection_be_made),
+		CASE(sleep_in_two_threads_loses_no_wake_up),
 	};
 
+	if (!can_sleep(settings.server_spec) || !can_sleep(settings.client_spec))
+		return 0;
 	return cmocka_run_group_tests(sleep, NULL, NULL);
 }
