@@ -9,7 +9,7 @@ struct capture_file;
 
 /* Takes the first of PATH, and then of PATH with -2, -3 and so on, that does not exist. */
 int capture_file_create(const char *path, uint64_t limit, const char *device,
-			struct capture_file **file);
+			struct capture_file **created);
 
 /* Returns where to put record->kept bytes of body. A file that has stopped only counts them. */
 void *capture_file_add(struct capture_file *file, const struct record *record);
