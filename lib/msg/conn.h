@@ -109,6 +109,7 @@ struct conn_tx {
 	uint32_t ask_length;
 	uint32_t grants;
 	uint64_t stall_since_ns;
+	uint32_t progress_at_visit;
 	bool lacks_copies; /* with copy=always: the last message was refused for want of mbufs */
 	uint64_t lacks_copies_since_ns;
 };

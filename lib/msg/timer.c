@@ -76,6 +76,19 @@ message_has_stalled(const struct rdmsg_worker *w, struct conn *c)
 	return w->polled_ns - c->rx.progress_ns >= w->engine->options.timeout_ns;
 }
 
+/* A busy sender runs into one limit again and again, which is not one long stall. */
+static void
+refresh_tx_stall(const struct rdmsg_worker *w, struct conn *c, uint64_t period_ns)
+{
+	uint32_t progress = c->tx.next + c->ops.successes - c->tx.left;
+
+	if (progress != c->tx.progress_at_visit && w->tick_ns - c->tx.stall_since_ns > period_ns)
+		c->tx.stall_since_ns = w->tick_ns - period_ns;
+	c->tx.progress_at_visit = progress;
+	/* The application has not tried again since the last WRITABLE. */
+	c->tx.lacks_copies &= c->tx.owes_writable;
+}
+
 static void
 visit_established(struct rdmsg_worker *w, struct conn *c)
 {
@@ -96,12 +109,11 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 		conn_end(w, c, RDMSG_REASON_STALLED, 0);
 		return;
 	}
+	refresh_tx_stall(w, c, period_ns);
 	if (c->tx.stall != RDMSG_STALL_NONE)
 		list_append(&w->tx_ready, &c->tx_link);
 	if (c->resume.agreed)
 		tx_release_sent(w, c);
-	/* The application has not tried again since the last WRITABLE. */
-	c->tx.lacks_copies &= c->tx.owes_writable;
 	if (c->tx.mbufs <= c->tx.writable_at)
 		tx_raise_writable(w, c);
 	credit_visit(w, c);
