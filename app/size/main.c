@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* rdmsg-size: prints the memory that a configuration takes, without its device. */
-#include <errno.h>
 #include <stdio.h>
 
 #include <jansson.h>
@@ -15,6 +14,8 @@ static const struct rdmsg_option rows[] = {
 	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, 1024, "Workers in the process"},
 	{"data-room", RDMSG_OPTION_SIZE, AT(data_room), "2176", 512, UINT16_MAX,
 	 "Bytes of each mbuf's buffer, headroom included"},
+	{"cache", RDMSG_OPTION_NUMBER, AT(cache), "256", 0, RTE_MEMPOOL_CACHE_MAX_SIZE,
+	 "Mbufs in each lcore's cache of a pool"},
 	{"senders", RDMSG_OPTION_NUMBER, AT(senders), "1", 0, 1 << 18,
 	 "Connections of a worker that send at full speed at once"},
 	{"held", RDMSG_OPTION_NUMBER, AT(held), "256", 0, 1 << 30,

@@ -18,7 +18,6 @@
 #define HEAP_MIB 4096
 #define SPEC_SIZE 2048
 #define HUGEPAGE_SHIFT 21
-#define CACHE_SIZE 256
 /* The apps split a worker's mbufs into two pools, each of which two lcores touch. */
 #define CACHES 4
 
@@ -130,7 +129,7 @@ measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint
 		.tx_conns = usage->senders,
 		.held = usage->held,
 		.data_room = usage->data_room,
-		.cache_size = RTE_MIN((1 << 20) / usage->data_room, (uint64_t)CACHE_SIZE),
+		.cache_size = usage->cache,
 		.lcores = CACHES,
 	};
 	int count = rdmsg_mbufs_needed(engine, &plan), rc;

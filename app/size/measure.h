@@ -10,6 +10,7 @@
 struct usage {
 	uint64_t workers;
 	uint64_t data_room;
+	uint64_t cache;
 	uint64_t senders;
 	uint64_t held;
 };

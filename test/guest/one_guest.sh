@@ -190,3 +190,42 @@ case_no_device_is_named() {
 	rdma link delete rxe0
 	fails_saying '*no RDMA device on this host*rdma link add*' rdmsg-cat --dev verbs --listen :0
 }
+
+without_ipc_lock=(setpriv --bounding-set=-ipc_lock)
+
+# Examines rxe1 for the configuration of rdmsg-cat, with more connections and jumbo frames.
+examine() {
+	local keys=max_conns=200,max_message=64KiB,window=48,rx_budget=48,tx_cap=64,send_budget=64
+	"${without_ipc_lock[@]}" "$TESTS/../usertools/rdmsg-doctor" --json --data-room 16512 \
+		--cache 0 --held 68 --dev "verbs,dev=rxe1,mtu=4096,$keys" | tee report
+}
+
+# Prints the values of a key of the report, from the findings that failed if $2 is given.
+reported() {
+	grep -A2 -B1 "${2:-}" report | sed -En "s/^ *\"$1\": \"?(.*[^\",])\"?,?$/\1/p" | sed 's/\\"/"/g'
+}
+
+case_doctor_mends_a_device_and_knows_what_it_pins() {
+	local status=0 dev address estimate pinned
+	add_second_device
+	ip address flush dev second
+	ip link set second down
+	ulimit -l 64
+	examine || status=$?
+	((status == 1))
+	[[ $(reported check '"level": "fail"' | xargs) == 'port gid mtu memlock' ]]
+	[[ $(reported dev | tail -1) == verbs,dev=rxe0,max_conns=* ]]
+	ADDRESS=198.19.0.2/24 eval "$(reported fix '"level": "fail"')"
+
+	examine
+	dev=$(reported dev | tail -1) address=$(reported address):7405 estimate=$(reported pinned_bytes)
+	[[ $dev == verbs,dev=rxe1,mtu=4096,* ]]
+	start_listener prlimit --memlock="$estimate" "${without_ipc_lock[@]}" \
+		rdmsg-cat --dev "$dev" --listen "$address" >received
+	pinned=$(awk '$1 == "VmPin:" { print $2 * 1024 }' "/proc/$listener/status")
+	echo "estimated $estimate bytes, pinned $pinned"
+	((pinned <= estimate && pinned * 100 >= estimate * 98))
+	echo hello | rdmsg-cat --dev "$dev" --connect "$address"
+	wait "$listener"
+	[[ $(<received) == hello ]]
+}

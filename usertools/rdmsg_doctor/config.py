@@ -17,6 +17,7 @@ SIZER_SECONDS = 120
 USAGE_OPTIONS = {
     "workers": ("N", "workers in the process; 1 by default"),
     "data-room": ("SIZE", "bytes of each mbuf's buffer, headroom included; 2176 by default"),
+    "cache": ("N", "mbufs in each lcore's cache of a pool; 256 by default"),
     "senders": ("N", "connections of a worker that send at full speed at once; 1 by default"),
     "held": ("N", "mbufs that the program itself holds, for each worker; 256 by default"),
 }

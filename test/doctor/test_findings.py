@@ -1,0 +1,226 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""rdmsg-doctor on fake hosts, each broken in one way."""
+
+import argparse
+import dataclasses
+import functools
+import json
+import shlex
+
+import pytest
+from conftest import run, unprivileged
+from fake_host import ADDRESS, DEVICE, NIC, PORT, V1, V2, FakeHost
+from rdmsg_doctor import config, doctor
+
+MIB = 1 << 20
+GOOD = "verbs,dev=mlx5_0"
+really_measure = config.measure
+
+
+@functools.cache
+def measured(driver):
+    return really_measure(driver, argparse.Namespace(
+        registered=0, **dict.fromkeys(config.USAGE_OPTIONS)))
+
+
+def measure_quickly(spec, args):
+    """EAL starts once for each kind of driver, and not for each case."""
+    driver, *pairs = spec.split(",")
+    usual = measured("roce" if driver == "roce" else "verbs")
+    return dataclasses.replace(
+        usual, spec=spec, driver=driver, workers=int(args.workers or 1),
+        registered_bytes=args.registered,
+        options=usual.options | dict(pair.split("=") for pair in pairs))
+
+
+class Patient(FakeHost):
+    def examine(self, *words):
+        status = doctor.main(["--json", "--root", str(self.root), *words])
+        self.report = json.loads(self.output.readouterr().out)
+        self.advice = self.report["recommended"]["dev"]
+        troubles = [each for each in self.report["findings"] if each["level"] != "ok"]
+        assert status == any(each["level"] == "fail" for each in troubles) == (
+            not self.report["ok"])
+        return troubles
+
+    def finds(self, level, check, fix, *words):
+        """Just that. A fix that corrects the options is followed, and must leave nothing."""
+        [finding] = self.examine(*words)
+        assert (finding["level"], finding["check"]) == (level, check)
+        assert fix in finding["fix"]
+        if finding["fix"].startswith("rdmsg-doctor "):
+            assert self.examine(*shlex.split(finding["fix"])[1:]) == []
+
+
+@pytest.fixture
+def host(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(config, "measure", measure_quickly)
+    patient = Patient(tmp_path)
+    patient.output = capsys
+    return patient
+
+
+def test_a_healthy_host_with_v1_gids_first(host):
+    assert host.examine() == []
+    assert host.report["recommended"] == {"dev": GOOD, "address": "198.18.0.1"}
+    assert "GID 3 is 198.18.0.1 on ens1, with RoCE v2." in str(host.report)
+    assert {each["check"] for each in host.report["findings"]} == {
+        "device", "access", "port", "gid", "mtu", "memory", "memlock", "hugepages", "numa",
+        "isolation"}
+    assert host.examine("--dev", "mlx5,gid=3,max_conns=9") == []
+    assert host.advice == "mlx5,dev=mlx5_0,gid=3,max_conns=9"
+
+
+def test_mistakes_in_the_options(host):
+    for level, check, key in [("warn", "gid", "gid=2"), ("fail", "gid", "gid=1"),
+                              ("fail", "gid", "gid=4"), ("fail", "port", "port=2"),
+                              ("fail", "device", "dev=mlx5_9")]:
+        host.finds(level, check, f"--dev {GOOD},window=8 ", "--dev", f"verbs,{key},window=8")
+    host.bind("qede")
+    host.finds("fail", "device", f"--dev {GOOD} ", "--dev", "mlx5")
+
+
+def test_roce_v1(host):
+    mode = "/sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_mode"
+    host.write({mode[1:]: V1})
+    host.finds("warn", "gid", f"echo 'RoCE v2' | sudo tee {mode}")
+    host.set_gids([("fe80::1", V1), (ADDRESS, V1)])
+    host.finds("warn", "gid", f"{GOOD},gid=1")
+    host.finds("fail", "gid", f"{GOOD},gid=1,cm=tcp", "--dev", "verbs,cm=tcp")
+
+
+def test_an_ethernet_link(host):
+    host.write({"sys/class/net/ens1/mtu": 1500})
+    host.finds("note", "mtu", "sudo ip link set dev ens1 mtu 4200")
+    host.finds("fail", "mtu", "mtu 2152", "--dev", "verbs,mtu=2048")
+    assert host.advice == GOOD
+    host.write({"sys/class/net/ens1/mtu": 300})
+    host.finds("fail", "mtu", "mtu 4200")
+    host.write({"sys/class/net/ens1/mtu": 4192})
+    host.set_gids([("fe80::1", V2)])
+    host.finds("fail", "gid", "sudo ip address add")
+    host.set_gids([])
+    host.set_state("1: DOWN", "3: Disabled")
+    host.finds("fail", "port", "ethtool --negotiate ens1")
+    host.write({"sys/class/net/ens1/flags": "0x1002"})
+    host.finds("fail", "port", "ip link set dev ens1 up")
+
+
+def test_infiniband(host):
+    host.make_infiniband()
+    assert host.examine() == [] and host.advice == GOOD
+    host.set_state("2: INIT", "5: LinkUp")
+    host.finds("fail", "port", "systemctl restart opensm")
+    host.set_state("1: DOWN", "3: Disabled")
+    host.finds("fail", "port", "ibportstate -C mlx5_0 -P 1 -D 0 1 enable")
+    host.set_state("4: ACTIVE", "5: LinkUp")
+    host.remove("proc/net/route")
+    host.finds("fail", "gid", "ip address add")
+    host.remove(f"{NIC}/net")
+    host.finds("fail", "gid", "modprobe ib_ipoib")
+    assert host.advice == f"{GOOD},cm=tcp"
+    assert host.examine("--dev", host.advice) == []
+
+
+def test_what_works_is_recommended(host):
+    host.add_device("mlx5_1", 1)
+    host.add_port("sys/class/infiniband/mlx5_1/ports/2")
+    for port in PORT, "sys/class/infiniband/mlx5_1/ports/1":
+        host.set_state("1: DOWN", "3: Disabled", port)
+    host.finds("fail", "port", "ethtool", "--dev", GOOD)
+    assert host.advice == "verbs,dev=mlx5_1,port=2"
+    assert host.examine("--dev", host.advice) == host.examine() == []
+
+
+def test_missing_parts(host):
+    host.remove("dev/infiniband/rdma_cm")
+    host.finds("fail", "access", "mknod -m 0666 /dev/infiniband/rdma_cm c 10 58")
+    host.remove("sys/class/misc/rdma_cm")
+    host.finds("fail", "access", "modprobe rdma_ucm")
+    assert host.advice == f"{GOOD},cm=tcp"
+    host.remove("etc/libibverbs.d")
+    host.finds("fail", "access", "ibverbs-providers", "--dev", host.advice)
+    host.write({"etc/libibverbs.d/mlx5.driver": ""})
+    host.remove("sys/class/infiniband_verbs")
+    host.finds("fail", "access", "modprobe ib_uverbs", "--dev", host.advice)
+    host.write({f"{DEVICE}/node_type": "4: RNIC"})
+    host.finds("fail", "device", "--dev shm")
+    host.remove("sys/class/infiniband")
+    host.finds("note", "device", "modprobe mlx5_ib")
+    host.remove("sys/bus/pci/drivers")
+    host.finds("fail", "device", "rdma link add rxe0 type rxe netdev ens1", "--dev", "verbs")
+    assert host.advice == "shm"
+
+
+def test_no_permission(host):
+    (host.root / "dev/infiniband/uverbs0").chmod(0o400)
+    said = run(*unprivileged(), "rdmsg-doctor", "--root", host.root, status=1).stdout
+    assert "$ sudo chmod 0666 /dev/infiniband/uverbs0\n" in said
+
+
+def test_memlock(host):
+    host.examine()
+    pinned = host.report["pinned_bytes"]
+    host.set_memlock(pinned, pinned)
+    assert host.examine() == []
+    host.finds("fail", "memlock", "sudo prlimit --memlock=unlimited --pid $$", "--registered=1k")
+    host.set_memlock(65536, 1 << 30)
+    host.finds("warn", "memlock", "ulimit -S -l 1048576")
+    assert doctor.main(["--strict", "--root", str(host.root)]) == 1
+    host.output.readouterr()
+    host.set_memlock(65536, 65536)
+    assert host.examine("--dev", "shm") == []
+    host.write({"proc/self/status": "CapEff:\t4000\nCpus_allowed_list:\t7"})
+    assert host.examine() == []
+    host.write({"proc/self/uid_map": "0 1000 1"})
+    host.finds("fail", "memlock", "prlimit")
+
+
+def test_memory_and_hugepages(host):
+    host.set_pages(512, 0)
+    host.finds("warn", "hugepages", "sudo rdmsg-hugepages setup --dev verbs --workers=2 --node 1",
+               "--hugepages", "--workers=2")
+    host.set_pages(0, 8)
+    host.finds("note", "hugepages", "setup")
+    host.finds("fail", "hugepages", "setup", "--hugepages")
+    host.set_pages(0, 512)
+    host.write({"proc/meminfo": "MemAvailable: 50000 kB"})
+    assert [each["check"] for each in host.examine()] == ["memory"]
+    host.write({"sys/kernel/mm/hugepages/hugepages-2048kB/resv_hugepages": 500})
+    host.finds("fail", "hugepages", "setup", "--hugepages")
+
+
+def test_cpus(host):
+    host.finds("fail", "cpus", "--cpus 7", "--cpus", "8")
+    host.finds("warn", "cpus", "--cpus 6-7", "--cpus", "7", "--workers", "2")
+    host.finds("note", "isolation", "--cpus 7", "--cpus", "4")
+    host.write({"sys/devices/system/cpu/isolated": "2,6-7"})
+    host.finds("warn", "numa", "--cpus 7", "--cpus", "2")
+    host.write({"sys/devices/system/cpu/isolated": "2"})
+    host.finds("note", "isolation", "isolcpus=2,4-5 ", "--cpus", "4,5")
+
+
+def test_roce_on_a_nic(host):
+    spec = "roce,port=3b:00.0,ip=198.18.0.1/24"
+    host.finds("fail", "gid", "ip=198.18.0.1/24", "--dev", "roce")
+    host.finds("fail", "device", "--status", "--dev", spec.replace("3b", "3c"))
+    host.bind("ice")
+    host.finds("fail", "device", "--bind vfio-pci 0000:3b:00.0", "--dev", spec)
+    host.bind("vfio-pci")
+    host.write({"proc/net/fib_trie": "  |-- 198.18.0.1\n     /32 host LOCAL"})
+    host.finds("fail", "gid", "ip=198.18.0.2/24", "--dev", spec)
+    host.set_memlock(8 * MIB, 8 * MIB)
+    host.set_pages(0, 0)
+    assert [(each["level"], each["check"]) for each in host.examine("--dev", host.advice)] == [
+        ("fail", "memlock"), ("fail", "hugepages")]
+
+
+def test_an_odd_name_stays_a_name(host):
+    name = "a'b;$(c)\x1b[2J"
+    host.write({f"sys/class/net/{name}/mtu": 1500})
+    host.set_gids([(ADDRESS, V2)], interface=name)
+    [finding] = host.examine()
+    echoed = run("sh", "-c", 'sudo() { printf "%s\\n" "$5"; }; ' + finding["fix"]).stdout
+    assert echoed == f"{name}\n"
+    doctor.main(["--root", str(host.root)])
+    assert "\x1b" not in host.output.readouterr().out

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""rdmsg-doctor as a command on the real host, and the samples in config/."""
+
+import json
+import re
+import shlex
+import shutil
+
+import pytest
+from conftest import SOURCE, need, run, unprivileged
+from rdmsg_doctor import doctor, hugepages
+
+
+def test_the_recommendation_works(tmp_path):
+    (tmp_path / "linked").symlink_to(SOURCE / "usertools/rdmsg-doctor")
+    said = run(tmp_path / "linked", "--dev", "shm, Max-Conns=16").stdout
+    dev = shlex.split(re.search(r"^Recommended: --dev ('.*'|\S+)", said, re.M)[1])[0]
+    result = run("rdmsg-perf", "--dev", dev, "--test", "lat", "--count", 10, "--warmup", 0,
+                 "--verify", "--json").stdout
+    assert json.loads(result)["errors"] == 0
+
+
+def test_it_sizes_without_a_device_or_locked_memory():
+    report = json.loads(run("prlimit", "--memlock=65536", *unprivileged(), "rdmsg-doctor", "--json",
+                            "--dev", "verbs,dev=absent", "--workers", 3, status=1).stdout)
+    failed = {each["check"] for each in report["findings"] if each["level"] == "fail"}
+    assert failed >= {"device", "memlock"}
+    # Each worker can take two messages of the default max_message.
+    assert report["pinned_bytes"] > 3 * 2 * (16 << 20)
+
+
+@pytest.mark.parametrize("tool, words, culprit", [
+    (doctor, ["--dev", "verbs,gdi=1"], "gdi"),
+    (doctor, ["--workers", "0"], "workers"),
+    (doctor, ["--cpus", "3-1"], "3-1"),
+    (doctor, ["--registered", "lots"], "lots"),
+    (doctor, ["--root", "/nonexistent"], "/nonexistent"),
+    (hugepages, [], "action"),
+    (hugepages, ["size", "--page-size", "3M"], "3 MiB"),
+    (hugepages, ["setup", "--user", "no such user"], "no such user"),
+])
+def test_bad_usage_is_one_sentence(tool, words, culprit, capsys):
+    assert tool.main(words) == 2
+    said = capsys.readouterr()
+    assert said.out == "" and said.err.count("\n") == 1 and culprit in said.err
+
+
+def test_the_unit_is_sound(tmp_path):
+    need(shutil.which("systemd-analyze"), "systemd-analyze is missing: install systemd.")
+    unit = (SOURCE / "config/rdmsg.service").read_text()
+    assert "\nLimitMEMLOCK=infinity\n" in unit
+    # The programs need not be installed.
+    located = re.sub(r"^(Exec\w+=-?)(\S+)", lambda line: line[1] + shutil.which(line[2]), unit,
+                     flags=re.M)
+    (tmp_path / "rdmsg.service").write_text(located)
+    assert "rdmsg" not in run("systemd-analyze", "verify", tmp_path / "rdmsg.service").stderr
+
+    variables = re.search(r"^Environment=(.*)", unit, re.M)[1]
+    for command in re.findall(r"^Exec\w+=-?(.*)", located.replace("\\\n", " "), re.M):
+        run("sh", "-uc", f"{variables}; {command} --help")
+
+
+def test_the_limits_lift_memlock():
+    lines = (SOURCE / "config/rdmsg-limits.conf").read_text().splitlines()
+    rows = [line.split() for line in lines if line and not line.startswith("#")]
+    assert all(len(row) == 4 and row[:2] == ["@rdma", "-"] for row in rows)
+    assert {row[2]: row[3] for row in rows}["memlock"] == "unlimited"
