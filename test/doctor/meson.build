@@ -1,11 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
-test('doctor', find_program('/usr/bin/python3'),
-    args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', meson.current_source_dir()],
-    env: {
-        'RDMSG_BUILD': meson.project_build_root(),
-        'PYTHONPATH': meson.project_source_root() / 'usertools',
-    },
-    depends: [rdmsg_size, rdmsg_perf, rdmsg_fwd],
-    suite: 'doctor',
-    timeout: 300,
-)
+foreach name, sources : {
+    'doctor': files('test_findings.py', 'test_this_host.py'),
+    'hugepages': files('test_hugepages.py'),
+}
+    test(name, find_program('/usr/bin/python3'),
+        args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', sources],
+        env: {
+            'RDMSG_BUILD': meson.project_build_root(),
+            'PYTHONPATH': meson.project_source_root() / 'usertools',
+        },
+        depends: [rdmsg_size, rdmsg_perf, rdmsg_fwd],
+        suite: 'doctor',
+        # Tests that ask EAL for too many hugepages take all that are free, for a moment.
+        is_parallel: name != 'hugepages',
+        timeout: 300,
+    )
+endforeach
