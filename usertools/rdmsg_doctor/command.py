@@ -67,7 +67,7 @@ def exit_status(program: str, work: Callable[[], int], failed: int) -> int:
     except Failure as failure:
         sentence, status = str(failure), 2 if isinstance(failure, BadUsage) else failed
     except OSError as error:
-        sentence = f"{error.filename or 'A file'} cannot be used ({error.strerror}): check it."
-        status = failed
+        culprit = error.filename or "The output"
+        sentence, status = f"{culprit} cannot be used ({error.strerror}): check it.", failed
     print(f"{program}: {printable(sentence)}", file=sys.stderr)
     return status
