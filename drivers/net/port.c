@@ -118,6 +118,7 @@ port_start(struct rte_eth_dev *dev)
 		take_down(port);
 		return rc;
 	}
+	stats_go_live(port);
 	if (port->args.listens)
 		NET_LOG(NOTICE, port->name, "Listening on %s (%s).",
 			rdmsg_pkt_address(port->running[0]->link), rdmsg_driver(port->engine));
@@ -150,6 +151,7 @@ port_stop(struct rte_eth_dev *dev)
 	struct port *port = port_of(dev);
 
 	keeper_stop(port);
+	stats_hold(port);
 	finish_queues(port);
 	take_down(port);
 	set_queue_states(dev->data, RTE_ETH_QUEUE_STATE_STOPPED);

@@ -27,13 +27,24 @@ struct tally {
 };
 
 struct port_stats {
-	struct tally
-		offset; /* what earlier starts counted, less what was there at the last reset */
+	/* What earlier starts counted, less what was there at the last reset. */
+	struct tally offset;
+	unsigned int live_queues; /* how many of the running queues are to be added to that */
 	uint64_t missed; /* received, and thrown away by a stop */
 	unsigned int count;
 	unsigned int link_count;
 	bool is_gauge[COUNTERS_MAX];
 	struct rte_eth_xstat_name names[COUNTERS_MAX];
+};
+
+/*
+ * Any thread may read statistics, so readers get a copy, which stays as it is while they are in it.
+ * They never wait. Whoever starts, stops or resets the port fills the other copy, and swaps them.
+ */
+struct shown_stats {
+	struct port_stats copies[2];
+	unsigned int readers[2];
+	unsigned int current;
 };
 
 struct port {
@@ -47,7 +58,8 @@ struct port {
 	unsigned int running_count;
 	struct compat_thread keeper;
 	bool keeper_must_end;
-	struct port_stats stats;
+	struct port_stats stats; /* of the thread that controls the port */
+	struct shown_stats shown;
 };
 
 static inline struct port *
@@ -74,6 +86,10 @@ bool keeper_set_link(struct rte_eth_dev *dev, bool up);
 
 /* stats.c */
 void stats_name_counters(struct port *port);
+/* Lets readers see the running queues. */
+void stats_go_live(struct port *port);
+/* Takes readers off the links, and shows them the figures as they stand until the stop is over. */
+void stats_hold(struct port *port);
 /* Turns what a stop took from a running queue from received into missed. */
 void stats_miss(struct port *port, unsigned int place, struct traffic thrown);
 /* Keeps the counts of links that are about to be destroyed. */
