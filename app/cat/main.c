@@ -261,7 +261,7 @@ main(int argc, char **argv)
 	if (rc == 0)
 		rc = app_eal_start(&args, &needs);
 	if (rc == 0) {
-		rc = app_dev_port_open(&args, 1, 1);
+		rc = app_dev_port_open_for_sleeper(&args);
 		if (rc == 0)
 			rc = run(&args);
 		app_outage_summarise();

@@ -125,7 +125,8 @@ study_tx_queues(struct roce_link *link, const struct roce_options *options)
 	struct rte_eth_conf conf = {0};
 	unsigned int frames = 0;
 
-	rte_eth_dev_conf_get(link->port, &conf);
+	if (rte_eth_dev_conf_get(link->port, &conf) != 0)
+		memset(&conf, 0, sizeof(conf));
 	for (unsigned int i = 0; i < link->slot_count; i++) {
 		struct rte_eth_txq_info queue;
 

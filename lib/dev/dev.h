@@ -54,6 +54,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <rte_bitops.h>
 #include <rte_common.h>
 
 #include "dev/address.h"
@@ -151,7 +152,7 @@ struct rdmsg_qp_conf {
 /* What the connection manager must know of a QP, as plain values. */
 struct rdmsg_endpoint {
 	uint32_t qp_num; /* never 0, unique in its lane, and free for reuse once destroyed */
-	uint32_t driver_data[7];
+	uint32_t driver_data[7]; /* the last three are for drivers that wrap */
 };
 
 struct rdmsg_qp {

@@ -111,7 +111,7 @@ struct rdmsg_option_info {
 	const char *help;
 	const char *default_value;
 	char range[160]; /**< What it takes: "1 to 1024". */
-	char value[64]; /**< What is in effect, in a form that parses back. */
+	char value[256]; /**< What is in effect, in a form that parses back. */
 };
 
 /**

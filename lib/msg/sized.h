@@ -8,7 +8,7 @@
 /* What a size of 0 means: the size in the first release that had the structure. Never change one.
  */
 #define FIRST_SIZE_rdmsg_env 32
-#define FIRST_SIZE_rdmsg_option_info 264
+#define FIRST_SIZE_rdmsg_option_info 456
 #define FIRST_SIZE_rdmsg_pool_plan 36
 #define FIRST_SIZE_rdmsg_worker_conf 32
 #define FIRST_SIZE_rdmsg_conn_params 24

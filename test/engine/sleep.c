@@ -151,7 +151,8 @@ BULK_CASE(sleep_ends_when_a_slow_peer_catches_up)
 
 	bulk_move(&bulk, READ, 0, MIB);
 	fall_deeply_asleep(requester);
-	await(is_readable(rdmsg_worker_fd(requester->worker), 0));
+	/* A NIC answers with no help from the target. */
+	await(bulk.a->ops_done == 1 || is_readable(rdmsg_worker_fd(requester->worker), 0));
 	/* The target in turn, which may have more to answer than the requester has room for. */
 	fall_deeply_asleep(target);
 	requester->frozen = false;

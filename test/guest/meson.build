@@ -26,7 +26,7 @@ foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'
         args: [meson.project_build_root(), files(name + '.sh'), layout],
         depends: [
             conformance, engine_test, verbs_test, kinds_test, contract_peer, rdmsg_cat, rdmsg_perf,
-            rdmsg_fwd,
+            rdmsg_fwd, rdmsg_size,
         ] + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',
