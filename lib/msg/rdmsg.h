@@ -72,7 +72,7 @@ RDMSG_API struct rdmsg *rdmsg_open(const char *spec);
 struct rdmsg_env {
 	uint32_t size;
 	uint32_t flags;
-	uint64_t (*now_ns)(void *arg); /**< A clock that never goes back. */
+	uint64_t (*now_ns)(void *arg); /**< Never goes back. Telemetry's threads call it too. */
 	uint64_t (*random)(void *arg);
 	void *arg;
 };

@@ -41,7 +41,7 @@ void
 dict_add_number(struct dict dict, const char *name, uint64_t value)
 {
 	if (make_entry(dict, name, snprintf(NULL, 0, "%" PRIu64, value)))
-		rte_tel_data_add_dict_u64(dict.data, name, value);
+		COMPAT_TEL_ADD_DICT_UINT(dict.data, name, value);
 }
 
 void
