@@ -4,6 +4,7 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 from subprocess import PIPE
 
@@ -11,6 +12,7 @@ import pytest
 
 from conftest import Shell, says
 from streams import drain, feed
+from test_cat import effort
 
 ADDRESS = "198.18.0.1:7400"
 BRIEFLY = "--count 200 --warmup 0 --verify --json"
@@ -59,6 +61,13 @@ def af_packet(sh):
 
 
 @pytest.fixture
+def tap(af_packet):
+    """The listener's port has Rx interrupts. The dialler is on the kernel's side of it."""
+    af_packet.ports = ["net_tap0,iface=tap1", "net_af_packet0,iface=tap1"]
+    return af_packet
+
+
+@pytest.fixture
 def af_xdp(stage):
     if os.geteuid() != 0:
         pytest.skip("only root may load an XDP program")
@@ -88,6 +97,20 @@ def test_cat_carries_both_directions(link, threads):
     for app in server, client:
         app.stdin = None
         app.exits(0)
+
+
+def test_cat_sleeps_on_an_interrupt_and_naps_without_one(tap):
+    server, client = tap.server("rdmsg-cat", stdin=PIPE), tap.client("rdmsg-cat", stdin=PIPE)
+    client.stdin.write(b"before\n")
+    assert server.stdout.readline() == b"before\n"
+    start, before = time.monotonic(), [effort(server), effort(client)]
+    time.sleep(0.5)
+    after, elapsed = [effort(server), effort(client)], time.monotonic() - start
+    client.stdin.write(b"after\n")
+    assert server.stdout.readline() == b"after\n"
+    assert all(new[0] - old[0] < elapsed / 10 for new, old in zip(after, before))
+    # Naps alone would make 250 a second.
+    assert after[0][1] - before[0][1] < 150 * elapsed
 
 
 @pytest.mark.parametrize("link, port, keys", [
