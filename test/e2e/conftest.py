@@ -33,6 +33,12 @@ def says(app, text):
     return app
 
 
+def effort(app):
+    """Seconds on a processor, and how often it got one, over all threads."""
+    rows = [path.read_text().split() for path in Path(f"/proc/{app.pid}/task").glob("*/schedstat")]
+    return sum(int(row[0]) for row in rows) / 1e9, sum(int(row[2]) for row in rows)
+
+
 class App(subprocess.Popen):
     """A running command. Its standard error goes to a file, so that it can be read at any time."""
 

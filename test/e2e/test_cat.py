@@ -6,12 +6,11 @@ import pty
 import random
 import signal
 import time
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from conftest import DEADLINE
+from conftest import DEADLINE, effort
 from streams import BLOCK, drain, feed, talking_pair
 
 
@@ -57,12 +56,6 @@ def test_a_terminal_is_left_blocking(sh):
     os.write(keyboard, b"\x04")
     client.exits(0)
     server.exits(0)
-
-
-def effort(app):
-    """Seconds on a processor, and how often it got one, over all threads."""
-    rows = [path.read_text().split() for path in Path(f"/proc/{app.pid}/task").glob("*/schedstat")]
-    return sum(int(row[0]) for row in rows) / 1e9, sum(int(row[2]) for row in rows)
 
 
 def test_a_blocked_pipe_holds_the_peer_back_past_the_timeout_and_nobody_spins(sh, threads):

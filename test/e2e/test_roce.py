@@ -10,9 +10,8 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, says
+from conftest import Shell, effort, says
 from streams import drain, feed
-from test_cat import effort
 
 ADDRESS = "198.18.0.1:7400"
 BRIEFLY = "--count 200 --warmup 0 --verify --json"

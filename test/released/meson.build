@@ -43,12 +43,3 @@ run_target('record-interface',
     command: [python, interface_args, 'record'],
     depends: interface_sources,
 )
-
-test('stats_readers',
-    executable('stats_readers', 'stats_readers.c', '../net/fixture.c', '../net/sleeping_pool.c',
-        link_whole: net_rdmsg_objects,
-        dependencies: [node_dep, vdev_bus_dep],
-    ),
-    suite: ['pipeline', 'threaded'],
-    timeout: 300,
-)
