@@ -253,10 +253,10 @@ worker_count_totals(const struct worker *worker)
 	const struct counters *counters = &worker->node->worker->counters;
 	const struct rdmsg_lane *lane = worker->node->worker->lane;
 
-#define COUNTER_TOTAL(name, help) \
-	if (strstr(help, " now") == NULL) \
-		total_add("engine", #name, counters->name);
-	RDMSG_COUNTERS(COUNTER_TOTAL)
+#define COUNTER_TOTAL(name, help) total_add("engine", #name, counters->name);
+#define NO_TOTAL(name, help)
+	RDMSG_COUNTER_TABLE(COUNTER_TOTAL, NO_TOTAL)
+#undef NO_TOTAL
 #undef COUNTER_TOTAL
 	for (unsigned int i = 0; on_roce && i < lane->dev->counter_count; i++)
 		total_add("roce", lane->dev->counters[i].name, lane->counters[i]);
