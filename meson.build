@@ -80,6 +80,13 @@ rdmsg_dep = declare_dependency(dependencies: rdmsg_dep, link_args: program_link_
 subdir('app')
 subdir('usertools')
 subdir('doc/examples')
+subdir('doc/man')
+install_subdir('doc',
+    exclude_directories: 'man',
+    exclude_files: 'examples/meson.build',
+    strip_directory: true,
+    install_dir: get_option('datadir') / 'doc/rdmsg',
+)
 if get_option('tests')
     subdir('test')
 endif

@@ -3,9 +3,3 @@ echo_example = executable('echo', 'echo.c', dependencies: rdmsg_dep)
 storage_example = executable('storage', 'storage.c', dependencies: rdmsg_dep)
 shared_port_example = executable('shared_port', 'shared_port.c', dependencies: rdmsg_dep)
 tap_example = executable('tap', 'tap.c', dependencies: rdmsg_dep)
-
-install_subdir('.',
-    exclude_files: 'meson.build',
-    strip_directory: true,
-    install_dir: get_option('datadir') / 'doc/rdmsg/examples',
-)
