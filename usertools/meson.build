@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # A tool finds its Python package beside its resolved path, so bindir gets only a link.
-tools = ['rdmsg-compare']
+tools = ['rdmsg-compare', 'rdmsg-doctor', 'rdmsg-hugepages', 'rdmsg-top']
 tools_dir = get_option('datadir') / 'rdmsg'
 
 foreach tool : tools
@@ -16,3 +16,6 @@ foreach tool : tools
         )
     endif
 endforeach
+install_data('rdmsg.lua', '../config/rdmsg.service', '../config/rdmsg-limits.conf',
+    install_dir: tools_dir,
+)

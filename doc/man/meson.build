@@ -11,7 +11,7 @@ foreach tool : tools
 endforeach
 # These are asked for their --help, and a sanitizer's runtime does not start on every kernel.
 if meson.can_run_host_binaries() and sanitizer == 'none'
-    foreach app : [rdmsg_cat, rdmsg_fwd, rdmsg_perf]
+    foreach app : [rdmsg_cat, rdmsg_fwd, rdmsg_perf, rdmsg_size]
         page_sources += {app.name() + '.1': app}
     endforeach
 endif

@@ -5,8 +5,10 @@ import os
 
 from sites import DEADLINE, ROOT, new_address
 
-EAL_OPTIONS = ["--no-huge", "-m", "128", "--no-pci", "--no-shconf", "--no-telemetry",
-               f"--lcores=0@({','.join(map(str, os.sched_getaffinity(0)))})"]
+
+def eal_options(lcores="0"):
+    return ["--no-huge", "-m", "128", "--no-pci", "--no-shconf", "--no-telemetry",
+            f"--lcores={lcores}@({','.join(map(str, os.sched_getaffinity(0)))})"]
 
 
 def check_linkage(site, program, static):
@@ -15,7 +17,7 @@ def check_linkage(site, program, static):
 
 def check_echo(site, program, static):
     check_linkage(site, program, static)
-    start, address = [program, *EAL_OPTIONS, "--", "shm"], new_address()
+    start, address = [program, *eal_options(), "--", "shm"], new_address()
     with site.start(*start, "listen", address) as server:
         assert any("listening on" in line for line in server.stdout)
         assert site.run(*start, "connect", address, "there", "and back") == "there\nand back\n"

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from programs import EAL_OPTIONS, check_echo, check_probe
+from programs import check_echo, check_probe, eal_options
 from sites import DEADLINE, HOST, ROOT, new_address
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -46,7 +46,7 @@ def test_echo_works_beside_functions_with_every_internal_name(site, work, packag
 
 def test_echo_works_as_cpp(site, work):
     # C++ alone warns of the fields that the example leaves zero.
-    program = compile_program(site, work, "rdmsg", False, "g++", "-std=c++20",
+    program = compile_program(site, work, "rdmsg", False, "g++", "-std=c++17",
                               "-Wno-missing-field-initializers", echo_source(site))
     check_echo(site, program, static=False)
 
@@ -97,6 +97,17 @@ def test_the_library_has_a_page_for_each_function_and_option(site):
     assert terms and set(terms) <= set(reference.split())
 
 
+def test_a_tool_finds_the_app_that_it_runs(site):
+    few, many = (site.run("rdmsg-hugepages", "size", f"--workers={n}") for n in (1, 8))
+    assert few != many
+
+
+def test_the_dissector_and_the_samples_are_there(site):
+    for file in "usertools/rdmsg.lua", "config/rdmsg.service", "config/rdmsg-limits.conf":
+        source = ROOT / file
+        assert site.run("cat", site.prefix / "share/rdmsg" / source.name) == source.read_text()
+
+
 def test_the_plugin_finds_its_library_in_a_prefix(from_prefix):
     libdir = from_prefix.prefix / "lib64"
     assert f"{libdir}/librdmsg.so.0" in from_prefix.run("ldd", libdir / "librte_net_rdmsg.so")
@@ -104,7 +115,7 @@ def test_the_plugin_finds_its_library_in_a_prefix(from_prefix):
 
 def test_testpmd_loads_the_packaged_plugin_by_name(from_packages):
     said = from_packages.run(
-        "dpdk-testpmd", *EAL_OPTIONS, "-d", "librte_net_rdmsg.so",
+        "dpdk-testpmd", *eal_options(lcores="(0,1)"), "-d", "librte_net_rdmsg.so",
         "--vdev", f"net_rdmsg0,listen={new_address()}",
         "--", "--interactive", "--disable-device-start", "--total-num-mbufs=4096",
         typing="show port summary 0\nquit\n")

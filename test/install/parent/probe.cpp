@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Uses every public header from C++, and prints the drivers and the nodes that were linked in. */
+#define ALLOW_EXPERIMENTAL_API /* rte_graph */
+
 #include <cstring>
 #include <iostream>
 
