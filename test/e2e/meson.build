@@ -8,19 +8,18 @@ test('perf_parts',
 )
 
 python = find_program('/usr/bin/python3')
-foreach name : ['bad_input', 'cat', 'fwd', 'perf', 'resume', 'roce']
-    test(name, python,
-        args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files('test_' + name + '.py')],
-        env: {
-            'RDMSG_BUILD': meson.project_build_root(),
-            'PYTHONPATH': meson.project_source_root() / 'test/support',
-        },
-        depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example],
-        suite: 'e2e',
-        timeout: 600,
-        priority: 1, # the longest tests start first, so that none ends alone
-    )
-endforeach
+# The cases mostly wait, so several run at once.
+test('apps', python,
+    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '3', meson.current_source_dir()],
+    env: {
+        'RDMSG_BUILD': meson.project_build_root(),
+        'PYTHONPATH': meson.project_source_root() / 'test/support',
+    },
+    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example],
+    suite: 'e2e',
+    timeout: 900,
+    priority: 1, # the longest test starts first, so that it does not end alone
+)
 
 test('perf_two_lcores', rdmsg_perf,
     args: ['--workers=2', '--conns=4', '--size=3k', '--seconds=0.1', '--warmup=10ms', '--verify'],

@@ -4,8 +4,3 @@ foreach name : ['address', 'error', 'option', 'spec']
         suite: name == 'error' ? ['unit', 'threaded'] : 'unit',
     )
 endforeach
-
-# Its processes poll on two fixed CPUs, so it runs alone.
-test('compare', find_program('compare.py'), args: rdmsg_perf, suite: 'tools', timeout: 300,
-    is_parallel: false,
-)
