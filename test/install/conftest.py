@@ -39,12 +39,27 @@ def git_url(scratch):
 
 
 @pytest.fixture(scope="session")
-def packages(scratch, git_url):
+def quick_cflags(scratch):
+    """Precompiles gcc's intrinsics, which DPDK includes, and which take half of a build's time."""
+    header, variants = scratch / "intrinsics.h", scratch / "intrinsics.h.gch"
+    header.write_text("#ifdef __x86_64__\n#include <x86intrin.h>\n#endif\n")
+    variants.mkdir()
+    machine = [flag for flag in HOST.flags("libdpdk") if flag.startswith("-m")]
+    for name, flags in {"library": ["-fPIC"], "program": []}.items():
+        HOST.build("cc", "-std=gnu11", "-g", "-pthread", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64",
+                   *machine, *flags, header, "-o", variants / name)
+    return f"-include {header} -Wno-invalid-pch"
+
+
+@pytest.fixture(scope="session")
+def packages(scratch, git_url, quick_cflags):
     clone, sdk = scratch / "clone", "build/dpdk-sdk"
     HOST.run("git", "clone", git_url, clone)
     if (ROOT / sdk).exists():
         shutil.copytree(ROOT / sdk, clone / sdk)
-    said = HOST.build(clone / "usertools/build-deb", scratch / "deb")
+    quick = Site(DEB_BUILD_OPTIONS=f"noopt parallel={len(os.sched_getaffinity(0)) + 1}",
+                 DEB_CFLAGS_APPEND=quick_cflags)
+    said = quick.build(clone / "usertools/build-deb", scratch / "deb")
     shutil.rmtree(clone)
     files = [Path(line) for line in said.splitlines() if line.endswith(".deb")]
     assert sorted(file.name.split("_")[0] for file in files) == sorted(PACKAGES), said

@@ -11,7 +11,7 @@ from sites import HOST, ROOT, Site
 
 
 @pytest.fixture(scope="module")
-def build(scratch, git_url):
+def build(scratch, git_url, quick_cflags):
     parent = shutil.copytree(ROOT / "test/install/parent", scratch / "parent")
     for name in "echo.c", "example.h":
         shutil.copy(ROOT / "doc/examples" / name, parent)
@@ -23,8 +23,9 @@ def build(scratch, git_url):
 
     # The second definition of that macro draws a warning from each of rdmsg's files.
     HOST.build("meson", "setup", parent / "build", parent, "--force-fallback-for=rdmsg",
-               "-Dc_args=-D_GNU_SOURCE=2", "-Dlibdir=lib", f"-Dprefix={parent}/prefix")
-    assert '"_GNU_SOURCE" redefined' in HOST.build("ninja", "-C", parent / "build")
+               f"-Dc_args=-DALLOW_EXPERIMENTAL_API=2 {quick_cflags}", "-Dlibdir=lib",
+               f"-Dprefix={parent}/prefix")
+    assert '"ALLOW_EXPERIMENTAL_API" redefined' in HOST.build("ninja", "-C", parent / "build")
     return parent / "build"
 
 
