@@ -181,13 +181,22 @@ def test_memory_and_hugepages(host):
     host.finds("warn", "hugepages", "sudo rdmsg-hugepages setup --dev verbs --workers=2 --node 1",
                "--hugepages", "--workers=2")
     host.set_pages(0, 8)
-    host.finds("note", "hugepages", "setup")
+    host.finds("note", "hugepages", "--user 1000")
     host.finds("fail", "hugepages", "setup", "--hugepages")
     host.set_pages(0, 512)
     host.write({"proc/meminfo": "MemAvailable: 50000 kB"})
     assert [each["check"] for each in host.examine()] == ["memory"]
     host.write({"sys/kernel/mm/hugepages/hugepages-2048kB/resv_hugepages": 500})
     host.finds("fail", "hugepages", "setup", "--hugepages")
+
+
+def test_a_mount_counts_only_if_the_user_may_write_it(host):
+    host.write({"proc/self/mounts": "none /dev/hugepages hugetlbfs rw,pagesize=2M 0 0"})
+    (host.root / "dev/hugepages").mkdir()
+    for mode, usable in (0o755, True), (0o555, False):
+        (host.root / "dev/hugepages").chmod(mode)
+        said = run(*unprivileged(), "rdmsg-doctor", "--root", host.root).stdout
+        assert ("--in-memory" not in said) == usable
 
 
 def test_cpus(host):

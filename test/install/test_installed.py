@@ -86,6 +86,7 @@ def test_the_library_has_a_page_for_each_function_and_option(site):
     pages = {name: manual(site, "3", name) for name in ("rdmsg", "rdmsg_pkt", "rdmsg_node")}
     for name, page in pages.items():
         assert page.startswith(f"{name.upper()}(3)"), page
+        assert not re.search(r" \*\w+\*", page)
         header = site.run("cat", site.prefix / f"include/{name}.h")
         functions = re.findall(r"^RDMSG_API [^;(]*?(\w+)\(", header, re.M)
         assert functions and all(f"{function}(" in page for function in functions)

@@ -48,10 +48,11 @@ def check_hugepages(exam: Exam) -> None:
     place = "" if node is None else f" on node {node}"
     for size in sizes:
         if host.pages(size, node).free >= config.pages(size):
-            mounted = size in host.hugepage_mounts().values()
+            usable = any(mounted == size and host.may_use(folder)
+                         for folder, mounted in host.hugepage_mounts().items())
             exam.ok("hugepages", f"{host.pages(size, node).free} pages of {format_size(size)} are "
                     f"free{place}, and {config.pages(size)} are enough."
-                    + ("" if mounted else " None is mounted, so give EAL --in-memory."))
+                    + ("" if usable else " This user may write no mount, so give EAL --in-memory."))
             return
     if not sizes and not required:
         exam.ok("hugepages", "The kernel has none, and the configuration runs without them.")
@@ -63,6 +64,7 @@ def check_hugepages(exam: Exam) -> None:
     size = 2 * MIB if 2 * MIB in sizes else sizes[0]
     words = [tool("rdmsg-hugepages"), "setup", "--dev", config.spec, *exam.typed]
     words += [] if node is None else ["--node", str(node)]
+    words += [] if host.user_id() in ("", "0") else ["--user", host.user_id()]
     text = (f"{host.pages(size, node).free} pages of {format_size(size)} are free{place}, and the "
             f"configuration takes {config.pages(size)}.")
     if not required:

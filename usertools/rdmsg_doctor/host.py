@@ -99,8 +99,12 @@ class Host:
         outermost = self.text("/proc/self/uid_map").split() in ([], ["0", "0", "4294967295"])
         return outermost and bool(int(capabilities[0], 16) >> CAP_IPC_LOCK & 1)
 
+    def user_id(self) -> str:
+        """The effective one, or nothing if that is not known."""
+        return "".join(self.field("/proc/self/status", "Uid:")[1:2])
+
     def is_root(self) -> bool:
-        return self.field("/proc/self/status", "Uid:")[1:2] == ["0"]
+        return self.user_id() == "0"
 
     def cpus(self, name: str) -> set[int]:
         try:
