@@ -56,13 +56,23 @@ remove_folder(int parent, const char *path, int lock)
 	close(lock);
 }
 
+/* The start, a pid, and perhaps a dash and a number. */
+static bool
+is_own_prefix(const char *name)
+{
+	int end = 0, longer_end = 0;
+
+	sscanf(name, PREFIX_START "%*[0-9]%n-%*[0-9]%n", &end, &longer_end);
+	return end > 0 && name[longer_end > 0 ? longer_end : end] == '\0';
+}
+
 static void
 remove_abandoned_folders(DIR *parent)
 {
 	const struct dirent *entry;
 
 	while ((entry = readdir(parent)) != NULL) {
-		bool ours = strncmp(entry->d_name, PREFIX_START, strlen(PREFIX_START)) == 0;
+		bool ours = is_own_prefix(entry->d_name);
 		int lock = ours ? lock_folder(dirfd(parent), entry->d_name) : -1;
 
 		if (lock >= 0)
@@ -76,15 +86,23 @@ open_parent(void)
 {
 	const char *base = getenv("RUNTIME_DIRECTORY");
 	struct stat status;
+	DIR *parent = NULL;
+	int fd;
 
 	if (base == NULL)
 		base = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
 	snprintf(folder.parent, sizeof(folder.parent), "%s/dpdk", base != NULL ? base : "/tmp");
 	mkdir(folder.parent, 0700);
-	if (lstat(folder.parent, &status) < 0 || status.st_uid != geteuid())
+	fd = open(folder.parent, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
 		return NULL;
-	folder.parent_is_private = (status.st_mode & ACCESSPERMS) == 0700;
-	return opendir(folder.parent);
+	if (fstat(fd, &status) == 0 && status.st_uid == geteuid()) {
+		folder.parent_is_private = (status.st_mode & ACCESSPERMS) == 0700;
+		parent = fdopendir(fd);
+	}
+	if (parent == NULL)
+		close(fd);
+	return parent;
 }
 
 void

@@ -85,8 +85,19 @@ promise(struct rdmsg_worker *w, struct conn *c, uint32_t credits)
 	return credits - missing;
 }
 
-/* Backs the credits that the handshake gives. Returns false, to be tried again, if it cannot yet.
- */
+/* Nothing says when a pool fills again, so the next tick looks. */
+static void
+set_starved(struct rdmsg_worker *w, struct conn *c, bool starved)
+{
+	if (unlikely(starved)) {
+		if (!c->rx.starved)
+			c->rx.stall_since_ns = w->tick_ns;
+		timer_arm(w, c, 1);
+	}
+	c->rx.starved = starved;
+}
+
+/* Backs the credits that the handshake gives. If it cannot yet, a visit has it tried again. */
 bool
 credit_open(struct rdmsg_worker *w, struct conn *c)
 {
@@ -94,7 +105,8 @@ credit_open(struct rdmsg_worker *w, struct conn *c)
 		c->rx.queue->promised = CONTROL_BUFFERS_PER_QP;
 	c->rx.limit += promise(w, c, c->rx.spent + c->setup.credits - c->rx.limit);
 	c->rx.told_limit = c->rx.limit;
-	return c->rx.limit - c->rx.spent == c->setup.credits;
+	set_starved(w, c, c->rx.limit - c->rx.spent != c->setup.credits);
+	return !c->rx.starved;
 }
 
 void
@@ -112,12 +124,7 @@ credit_update(struct rdmsg_worker *w, struct conn *c)
 		c->rx.limit += promise(w, c, credit_owed(c));
 		starved = credit_owed(c) > 0;
 	}
-	if (unlikely(starved)) {
-		if (!c->rx.starved)
-			c->rx.stall_since_ns = w->tick_ns;
-		timer_arm(w, c, 1);
-	}
-	c->rx.starved = starved;
+	set_starved(w, c, starved);
 	update_charge(w, c);
 	/* Otherwise the credits can wait for data to ride on. */
 	if (c->rx.window < window || (c->rx.limit != c->rx.told_limit && credit_peer_is_low(c)) ||

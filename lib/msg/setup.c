@@ -352,10 +352,8 @@ step_to_rts(struct rdmsg_worker *w, struct conn *c)
 {
 	int rc;
 
-	if (!credit_open(w, c)) {
-		conn_queue_step(w, c, CONN_TO_RTS);
+	if (!credit_open(w, c))
 		return 0;
-	}
 	rc = modify_qp(w, c, RDMSG_QP_RTS);
 	if (rc < 0)
 		return rc;

@@ -70,7 +70,7 @@ sleeper_create(struct rdmsg_worker *w)
 	sleeper = malloc(sizeof(*sleeper));
 	if (sleeper == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a worker to sleep: free some.");
-	*sleeper = (struct sleeper){-1, -1, -1, FIRST_NAP_NS};
+	*sleeper = (struct sleeper){-1, -1, -1, lane_fd, FIRST_NAP_NS};
 	if (!open_descriptors(sleeper) || (lane_fd >= 0 && !watch(sleeper, lane_fd))) {
 		int error = errno;
 
@@ -140,6 +140,16 @@ arm_lane(struct rdmsg_worker *w, uint64_t now_ns)
 	return poll_completions(w) ? now_ns : wake_ns;
 }
 
+/* A failed worker polls its lane no more, so that would stay readable for ever. */
+static uint64_t
+forget_lane(struct sleeper *sleeper)
+{
+	if (sleeper->lane_fd >= 0)
+		epoll_ctl(sleeper->epoll_fd, EPOLL_CTL_DEL, sleeper->lane_fd, NULL);
+	sleeper->lane_fd = -1;
+	return UINT64_MAX;
+}
+
 static void
 arm_notices(const struct rdmsg_worker *w)
 {
@@ -177,12 +187,13 @@ rdmsg_worker_arm(struct rdmsg_worker *w)
 		return fail_busy();
 	arm_notices(w);
 	now_ns = engine_now_ns(w->engine);
-	wake_ns = w->failure == 0 ? arm_lane(w, now_ns) : UINT64_MAX;
+	wake_ns = w->failure == 0 ? arm_lane(w, now_ns) : forget_lane(w->sleeper);
 	wake_ns = RTE_MIN(wake_ns, needs_every_tick(w) ? w->next_tick_ns : timer_next_ns(w));
 	if (wake_ns <= now_ns || has_work(w))
 		return fail_busy();
 	tx_publish(w);
 	arm_timer(w->sleeper, wake_ns - now_ns);
+	w->sleep_ns = wake_ns - now_ns;
 	COUNT(w, sleeps, 1);
 	return 0;
 }

@@ -6,9 +6,10 @@
 #include <stdint.h>
 
 struct sleeper {
-	int epoll_fd; /* a set of the next two, and the lane's descriptor */
+	int epoll_fd; /* a set of the next three */
 	int timer_fd;
 	int notice_fd; /* an eventfd that the control thread raises */
+	int lane_fd; /* the lane's own; -1 if it is not in the set */
 	uint64_t nap_ns; /* on a device that cannot wake it */
 	uint64_t completions; /* as of the last nap */
 };

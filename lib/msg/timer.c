@@ -59,8 +59,9 @@ timer_tick(struct rdmsg_worker *w, uint64_t now_ns)
 
 	while (ticks-- > 0)
 		list_splice(&w->timers_due, &w->timers[++tick % TIMER_SLOTS]);
-	/* Time that this worker spent not polling is not a peer's silence. */
-	w->polled_ns += RTE_MIN(now_ns - w->tick_ns, longest_gap_ns);
+	/* Time that this worker spent not polling is not a peer's silence. Sleep is. */
+	w->polled_ns += RTE_MIN(now_ns - w->tick_ns, longest_gap_ns + w->sleep_ns);
+	w->sleep_ns = 0;
 	__atomic_store_n(&w->tick_ns, now_ns, __ATOMIC_RELAXED); /* telemetry reads it */
 	w->next_tick_ns = (now_ns | (TICK_NS - 1)) + 1;
 	tx_publish(w);
@@ -137,6 +138,8 @@ visit(struct rdmsg_worker *w, struct conn *c)
 		teardown_visit(w, c);
 	else if (w->polled_ns >= c->deadline_ns)
 		conn_end(w, c, RDMSG_REASON_EXPIRED, 0);
+	else if (c->state == CONN_TO_RTS && c->rx.starved)
+		list_append(&w->slow, &c->step_link);
 }
 
 void

@@ -134,6 +134,7 @@ struct rdmsg_worker {
 	struct list listeners;
 	struct list engine_link;
 	struct sleeper *sleeper;
+	uint64_t sleep_ns; /* that it was last armed for, since the last tick */
 	struct op *op_memory;
 	struct conn **by_link;
 	struct rte_mbuf **tx_rings;

@@ -267,9 +267,11 @@ def test_fragments_name_their_message(shown):
 def test_credits_grants_and_the_finish(shown, facts):
     ours, theirs = (having(shown["talk"], type=CONTROL, direction=way) for way in (OUT, IN))
     count = len(facts["talk"])
-    assert having(ours[-1:], finish=1, finish_ack=1, asks__total=1, ask_length=100000,
+    # A shorter message asks too, if it comes before the window has grown.
+    granted = len(having(shown["talk"], type=GRANTED, direction=OUT))
+    assert having(ours[-1:], finish=1, finish_ack=1, asks__total=granted, ask_length=100000,
                   sent__total=count, taken__total=0)
-    assert having(theirs[-1:], finish=1, finish_ack=1, grants__total=1, taken__total=count)
+    assert having(theirs[-1:], finish=1, finish_ack=1, grants__total=granted, taken__total=count)
     assert having(ours[:1], finish=0, finish_ack=0)
     limits = column(theirs, "limit.total")
     assert limits == sorted(limits) and count < limits[-1] < 1000

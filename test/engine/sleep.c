@@ -217,6 +217,58 @@ CASE(sleep_rearmed_is_quiet_again)
 	assert_int_equal(rdmsg_worker_fd(worker), fd);
 }
 
+CASE(sleep_is_possible_while_a_dial_waits_for_the_pool)
+{
+	struct test_node *server = add_node(.spec = SILENT), *client = add_node(.spec = SILENT);
+	const char *address = listen_on(server);
+	void **all = calloc(client->rx_pool->size, sizeof(void *));
+	unsigned int count = 0;
+	struct test_link *link;
+
+	connect_to(client, address);
+	while (rte_mempool_get(client->rx_pool, &all[count]) == 0)
+		count++;
+	link = dial(client, address);
+	await(query(link).stall == RDMSG_STALL_POOL && rdmsg_worker_arm(client->worker) == 0);
+	rte_mempool_put_bulk(client->rx_pool, all, count);
+	free(all);
+	sleep_until(link->connected.type != 0);
+	assert_int_equal(query(link).stall, RDMSG_STALL_NONE);
+}
+
+CASE(sleep_counts_towards_deadlines)
+{
+	struct rdmsg_worker *worker = add_node(.spec = "connect_timeout=20ms")->worker;
+	struct itimerspec armed;
+	uint64_t polled_ns;
+
+	/* With no connection it sleeps for a lap of the wheel, unless its device makes it nap. */
+	do {
+		rdmsg_poll(worker, NULL, 0, 0);
+		polled_ns = worker->polled_ns;
+	} while (rdmsg_worker_arm(worker) != 0);
+	assert_int_equal(timerfd_gettime(worker->sleeper->timer_fd, &armed), 0);
+	usleep(armed.it_value.tv_nsec / 1000 + 2000); /* and a tick more */
+	rdmsg_poll(worker, NULL, 0, 0);
+	assert_true(worker->polled_ns - polled_ns >= (uint64_t)armed.it_value.tv_nsec);
+}
+
+CASE(sleep_of_a_failed_worker_ignores_its_device)
+{
+	struct pair pair = connect_new_nodes(SILENT);
+	struct test_node *node = pair.b->node;
+	int fd = rdmsg_worker_fd(node->worker);
+
+	expect_broken_qps(node);
+	fall_deeply_asleep(node);
+	queue_messages(pair.a, 1, 10, 10);
+	await(is_readable(fd, 0));
+	worker_fail(node->worker, RDMSG_REASON_DEVICE_FAILED);
+	node->frozen = false;
+	await(pair.b->closed.type != 0 && rdmsg_worker_arm(node->worker) == 0 &&
+	      !is_readable(fd, 0));
+}
+
 struct player {
 	struct test_link *link;
 	uint64_t rounds;

@@ -52,6 +52,13 @@ def test_copies_keep_apart_and_clear_up_only_after_the_dead(user, home):
     assert list(home.iterdir()) == []
 
 
+def test_a_folder_of_a_like_name_is_not_cleared_up(user, home):
+    names = {"rdmsg-pid", "rdmsg-pidgin", "rdmsg-pid7-", "rdmsg-pid7-1x"}
+    user(f"mkdir -m 700 {home}/dpdk " + " ".join(f"{home}/dpdk/{name}" for name in names)).exits(0)
+    user("rdmsg-cat --connect NAME").exits(1)
+    assert set(os.listdir(home / "dpdk")) == names
+
+
 def test_a_namesake_keeps_its_folder(user, home):
     script = f"d={home}/dpdk/rdmsg-pid$$; mkdir -p $d; exec 9<$d; flock 9; exec {LISTEN}"
     cat = user.listening(f"sh -c '{script}'")
