@@ -91,19 +91,24 @@ print_device_help(void)
 static void
 print_help(const struct app_description *app)
 {
-	printf("Usage: %s [EAL options --] %s\n\n%s\n\nOptions:\n", app->name, app->synopsis,
-	       app->about);
+	printf("Usage: %s %s%s\n\n%s\n\nOptions:\n", app->name,
+	       app->offline ? "" : "[EAL options --] ", app->synopsis, app->about);
 	print_entry("--dev SPEC", "DRIVER[,key=value...]; shm by default");
-	print_entry("--listen ADDR", "Wait for a peer on HOST:PORT, [IPV6]:PORT or :PORT; "
-				     "for shm, a name");
-	print_entry("--connect ADDR",
-		    "Dial a peer; several addresses, with commas between, are tried in turn");
+	if (!app->offline) {
+		print_entry("--listen ADDR", "Wait for a peer on HOST:PORT, [IPV6]:PORT or :PORT; "
+					     "for shm, a name");
+		print_entry(
+			"--connect ADDR",
+			"Dial a peer; several addresses, with commas between, are tried in turn");
+	}
 	for (unsigned int i = 0; i < own_count(app); i++)
 		print_own_option(&app->options->rows[i]);
 	print_entry("--help, --version", "Print this, or the release");
 	print_device_help();
-	printf("\nUnless EAL options or a PCI port call for them, it needs no hugepages.\n"
-	       "Exit status: 0 done, 1 failed, 2 bad usage.\n");
+	printf("\n%sExit status: 0 done, 1 failed, 2 bad usage.\n",
+	       app->offline ? ""
+			    : "Unless EAL options or a PCI port call for them, it needs no "
+			      "hugepages.\n");
 }
 
 static int

@@ -19,6 +19,7 @@ struct app_description {
 	const char *about;
 	const struct rdmsg_option_table *options; /* the app's own; may be NULL */
 	bool dials_many; /* --connect may repeat */
+	bool offline; /* it takes no address and no EAL options */
 };
 
 enum app_role {

@@ -28,9 +28,9 @@ static const struct app_description description = {
 	.name = "rdmsg-size",
 	.synopsis = "[--dev SPEC] [options]",
 	.about = "Prints as JSON the memory that a configuration takes. It does not open the "
-		 "device,\nand takes no address and no EAL options. rdmsg-doctor and "
-		 "rdmsg-hugepages run it.",
+		 "device.\nrdmsg-doctor and rdmsg-hugepages run it.",
 	.options = &usage_table,
+	.offline = true,
 };
 
 static json_t *

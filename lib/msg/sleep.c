@@ -90,7 +90,7 @@ rdmsg_worker_fd(struct rdmsg_worker *w)
 
 	ASSERT_OWNER(w);
 	rc = w->sleeper == NULL ? sleeper_create(w) : 0;
-	return rc < 0 ? rc : w->sleeper->epoll_fd;
+	return w->sleeper == NULL ? rc : w->sleeper->epoll_fd;
 }
 
 static bool
