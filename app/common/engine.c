@@ -60,7 +60,8 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 	*worker = (struct app_worker){0};
 	rc = app_pool_create(engine, &rx, 2 * plan->workers, &worker->rx_pool);
 	if (rc == 0)
-		rc = app_pool_create(engine, &tx, 2 * plan->workers, &worker->tx_pool);
+		rc = (plan->shared ? app_pool_create_shared : app_pool_create)(
+			engine, &tx, 2 * plan->workers, &worker->tx_pool);
 	if (rc < 0)
 		return rc;
 	rc = rdmsg_pool_register(engine, worker->tx_pool);
@@ -73,9 +74,12 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 }
 
 static size_t
-pool_bytes(const struct rte_mempool *pool)
+pool_bytes(struct rte_mempool *pool)
 {
-	return (size_t)pool->size * pool->elt_size;
+	bool external = rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+
+	return (size_t)pool->size *
+	       (pool->elt_size + (external ? rte_pktmbuf_data_room_size(pool) : 0));
 }
 
 int

@@ -22,6 +22,7 @@ struct app_worker_plan {
 	uint32_t tx_max_message; /* 0 for the engine's limit */
 	uint32_t tx_held; /* mbufs that the app holds, ready to send */
 	uint32_t rx_held; /* mbufs that it has received and not freed */
+	bool shared; /* peers on shm may read the tx pool, and so copy from it directly */
 };
 
 /* Opens the user's device. `defaults` is "key=value,...", which the user's own keys override. */

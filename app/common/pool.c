@@ -77,11 +77,18 @@ create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan
 	return pool;
 }
 
+static void
+name_pool(char name[RTE_MEMPOOL_NAMESIZE])
+{
+	static unsigned int serial;
+
+	snprintf(name, RTE_MEMPOOL_NAMESIZE, "app_%u", serial++);
+}
+
 int
 app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, unsigned int pools,
 		struct rte_mempool **pool)
 {
-	static unsigned int serial;
 	int count = rdmsg_mbufs_needed(engine, plan);
 	char name[RTE_MEMPOOL_NAMESIZE];
 	size_t bytes;
@@ -89,7 +96,7 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 	if (count < 0)
 		return app_fail_library(-count);
 	bytes = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room);
-	snprintf(name, sizeof(name), "app_%u", serial++);
+	name_pool(name);
 	if (app_eal_owns_memory()) {
 		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
 						(int)rte_socket_id());
@@ -104,6 +111,24 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		"There is no memory for a pool of %d mbufs (%zu MiB), one of %u: %s, or ask for "
 		"fewer workers, fewer connections or smaller messages.",
 		count, bytes / MIB + 1, pools, app_eal_memory_remedy());
+}
+
+int
+app_pool_create_shared(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
+		       unsigned int pools, struct rte_mempool **pool)
+{
+	int count = rdmsg_mbufs_needed(engine, plan);
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	if (count > 0 && (size_t)count * plan->data_room <= mapping_allowance() / pools) {
+		name_pool(name);
+		*pool = rdmsg_pool_create_shared(name, count, plan->cache_size, 0, plan->data_room,
+						 SOCKET_ID_ANY);
+		if (*pool != NULL)
+			return 0;
+		app_say("sending from a private pool. %s", rdmsg_last_error());
+	}
+	return app_pool_create(engine, plan, pools, pool);
 }
 
 int

@@ -12,6 +12,10 @@
 int app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
 		    unsigned int pools, struct rte_mempool **pool);
 
+/* The same, from rdmsg_pool_create_shared(). If that fails it says so, and makes a private one. */
+int app_pool_create_shared(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan,
+			   unsigned int pools, struct rte_mempool **pool);
+
 /*
  * Gives zeroed memory to one of `workers` alike, or fails. `pooled` is the bytes of that worker's
  * pools, which come out of the same allowance.

@@ -41,6 +41,22 @@ mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr)
 	return inner->ops->mr_deregister(inner, mr);
 }
 
+static void
+share_add(struct rdmsg_dev *base, const struct rdmsg_share *share)
+{
+	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
+
+	inner->ops->share_add(inner, share);
+}
+
+static void
+share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share)
+{
+	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
+
+	inner->ops->share_remove(inner, share);
+}
+
 static int
 address_parse(const struct rdmsg_dev *base, const char *text, bool listening,
 	      char canonical[RDMSG_ADDRESS_SIZE])
@@ -139,6 +155,10 @@ device_wrap(const void *values, struct rdmsg_dev *inner, struct rdmsg_dev **resu
 		.inner = inner,
 		.options = *options,
 	};
+	if (inner->ops->share_add != NULL) {
+		dev->ops.share_add = share_add;
+		dev->ops.share_remove = share_remove;
+	}
 	dev->base.ops = &dev->ops;
 	capture_lane_ops(&dev->ops, inner->ops);
 	capture_cm_ops(&dev->ops);

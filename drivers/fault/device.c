@@ -97,6 +97,22 @@ fault_trapped(const struct rdmsg_dev *dev, enum fault_trap trap)
 	return count;
 }
 
+static void
+share_add(struct rdmsg_dev *base, const struct rdmsg_share *share)
+{
+	struct rdmsg_dev *inner = fault_dev_of(base)->inner;
+
+	inner->ops->share_add(inner, share);
+}
+
+static void
+share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share)
+{
+	struct rdmsg_dev *inner = fault_dev_of(base)->inner;
+
+	inner->ops->share_remove(inner, share);
+}
+
 static int
 address_parse(const struct rdmsg_dev *base, const char *text, bool listening,
 	      char canonical[RDMSG_ADDRESS_SIZE])
@@ -210,6 +226,10 @@ device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **res
 	if (inner->ops->lane_arm != NULL) {
 		dev->ops.lane_fd = fault_lane_fd;
 		dev->ops.lane_arm = fault_lane_arm;
+	}
+	if (inner->ops->share_add != NULL) {
+		dev->ops.share_add = share_add;
+		dev->ops.share_remove = share_remove;
 	}
 	dev->base.ops = &dev->ops;
 	/* With no descriptor, events are asked for all the time, so late ones need no timer. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "lane.h"
+#include "lend.h"
 #include "link.h"
 #include "memory.h"
 #include "name.h"
@@ -28,6 +29,10 @@ static const struct rdmsg_option option_rows[] = {
 	 SHM_MAX_RING, "Bytes in flight each way, a power of two; the two ends use the smaller"},
 	{"admit", RDMSG_OPTION_CHOICE, offsetof(struct shm_options, admit), "user", 0, 0,
 	 "Who may be a peer: this user, also this primary group, or anyone", admit_choices},
+	{"max_mapped", RDMSG_OPTION_SIZE, offsetof(struct shm_options, max_mapped), "16GiB", 0,
+	 UINT64_C(1) << 46,
+	 "Bytes of peers' shared pools to map at most; with 0, peers copy everything into the "
+	 "ring"},
 };
 
 static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
@@ -37,6 +42,10 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 	[SHM_COUNT_COOLED] = {"shm_cooled", "QPs that went cold, and were no longer polled"},
 	[SHM_COUNT_QUEUED] = {"shm_queued", "Work requests that went by way of the send queue"},
 	[SHM_COUNT_ALARMS] = {"shm_alarms", "System calls made to wake a sleeping peer"},
+	[SHM_COUNT_LENT] = {"shm_lent", "SENDs left in a shared pool for the peer to copy"},
+	[SHM_COUNT_NOT_LENT] = {"shm_not_lent",
+				"SENDs that could have been lent, but were copied into the ring"},
+	[SHM_COUNT_BORROWED] = {"shm_borrowed", "SENDs copied straight from a peer's shared pool"},
 };
 
 int
@@ -120,6 +129,8 @@ static const struct rdmsg_dev_ops ops = {
 	.lane_arm = shm_lane_arm,
 	.mr_register = mr_register,
 	.mr_deregister = mr_deregister,
+	.share_add = shm_share_add,
+	.share_remove = shm_share_remove,
 	.lane_create = shm_lane_create,
 	.lane_destroy = shm_lane_destroy,
 	.qp_create = shm_qp_create,

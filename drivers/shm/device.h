@@ -11,6 +11,7 @@
 #define SHM_MAX_TRANSFER (UINT32_C(1) << 30)
 #define SHM_MAX_QP_WR (1 << 16)
 #define SHM_MAX_CQE (1 << 26)
+#define SHM_MAX_OWN_SHARES (2 * SHM_MAX_LANES)
 
 extern int shm_log_type;
 #define SHM_LOG(level, ...) RDMSG_LOG(shm_log_type, level, __VA_ARGS__)
@@ -24,6 +25,14 @@ enum shm_admit {
 struct shm_options {
 	uint64_t ring_size;
 	uint64_t admit;
+	uint64_t max_mapped;
+};
+
+/* A place for one of this end's shares. Lanes read it while another thread may be changing it. */
+struct shm_share {
+	uint64_t serial; /* never used twice; 0 while the place is free */
+	uint64_t start, length;
+	int fd;
 };
 
 TAILQ_HEAD(shm_link_list, shm_link);
@@ -39,6 +48,10 @@ struct shm_dev {
 	struct shm_lane *lanes[SHM_MAX_LANES];
 	int lane_fds[SHM_MAX_LANES]; /* -1 until asked for; kept, since a WAKE may come late */
 
+	uint32_t shares_used; /* ever */
+	uint64_t share_serial;
+	struct shm_share shares[SHM_MAX_OWN_SHARES];
+
 	struct shm_link *noticed; /* a stack that lanes push on */
 
 	/* The control thread's own. */
@@ -47,6 +60,9 @@ struct shm_dev {
 	struct shm_link_list ready; /* with an event that no socket will announce */
 	struct shm_link_list waiting; /* for the timer */
 	LIST_HEAD(, shm_peer_bells) peer_bells;
+	LIST_HEAD(, shm_peer_share) peer_shares;
+	unsigned int peer_share_count;
+	uint64_t peer_share_bytes;
 	bool timer_armed;
 	uint64_t next_warning_ns;
 };

@@ -7,11 +7,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "borrow.h"
 #include "link.h"
 #include "memory.h"
 
 #define MAX_STEPS 256 /* in one call; event_fd stays readable if there is more */
-#define MAX_MESSAGES 3 /* that a sound peer ever sends, WAKEs aside */
+#define MAX_MESSAGES 3 /* that a sound peer ever sends, WAKEs and SHAREs aside */
 #define MAX_GREETING 64 /* clients of one listener that have yet to speak */
 #define GREETING_NS (5 * RDMSG_SECOND)
 #define CROWDED_GREETING_NS (250 * RDMSG_MILLISECOND)
@@ -220,6 +221,8 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 		shm_wake_lane(link);
 		return 0;
 	}
+	if (message->type == SHM_MESSAGE_SHARE && link->rings != NULL)
+		return shm_borrow_consider(link, fds[0]) ? 0 : fail_protocol();
 	if (++link->messages > MAX_MESSAGES)
 		return fail_protocol();
 	if (link->state == SHM_LINK_ENDED)
@@ -239,6 +242,7 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 						       : fail_protocol();
 		if (rc < 0)
 			return rc;
+		shm_borrow_acknowledge(link);
 		return report(link, SHM_LINK_RESPONDED, RDMSG_DEV_RESPONSE, message, event);
 	case SHM_MESSAGE_REJECT:
 		if (link->state != SHM_LINK_CONNECTED)

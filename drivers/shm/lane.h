@@ -16,6 +16,9 @@ enum shm_counter {
 	SHM_COUNT_COOLED,
 	SHM_COUNT_QUEUED,
 	SHM_COUNT_ALARMS,
+	SHM_COUNT_LENT,
+	SHM_COUNT_NOT_LENT,
+	SHM_COUNT_BORROWED,
 	SHM_COUNTERS,
 };
 
@@ -37,10 +40,18 @@ struct shm_work {
 	uint32_t moved; /* bytes sent, or of a READ received */
 	uint8_t opcode;
 	uint8_t flags;
+	uint16_t lent_length; /* of its record's payload, if it is a SEND that goes by reference */
+	uint64_t lent_until; /* the tail at which the peer is done with that record */
 	union {
 		struct rdmsg_sge sges[RDMSG_DEV_MAX_SGE];
 		uint8_t bytes[SHM_MAX_INLINE];
 	};
+};
+
+/* A share as it was when a QP offered it. */
+struct shm_offer {
+	const struct shm_share *share;
+	uint64_t serial, start, length;
 };
 
 struct shm_qp {
@@ -81,6 +92,10 @@ struct shm_qp {
 	uint32_t peer_qp_num;
 	struct shm_link *link; /* from RTR on */
 	uint64_t tag;
+
+	uint32_t offer_count;
+	uint64_t next_offer_ns; /* after one that the socket had no room for */
+	struct shm_offer offers[SHM_MAX_SHARES];
 };
 
 struct shm_cqe {

@@ -16,6 +16,8 @@
 #define SHM_MAX_RECORD (UINT32_C(16) << 10)
 #define SHM_MAX_LANES 256
 #define SHM_MAX_QPS (1 << 18)
+#define SHM_MAX_SHARES 8 /* that one end of a connection ever offers */
+#define SHM_MAX_SHARED_SEND (UINT32_C(128) << 10)
 
 /*
  * A connection's memory is four rings. Responses have their own, which the requester can always
@@ -35,11 +37,13 @@ enum shm_ring_flag {
 	SHM_RING_CLOSED = 1 << 1, /* the reader is gone for good */
 	SHM_RING_ASLEEP = 1 << 2, /* as COLD, until it has answered the doorbell once */
 	SHM_RING_STUCK = 1 << 3, /* likewise, when its own records are consumed or answered */
+	SHM_RING_REVOKED = 1 << 4, /* the reader has taken back what its own records refer to */
 };
 
-/* The reader writes both words. The flags seldom change, so the writer has them in its cache. */
+/* The reader writes these words. The first two seldom change, so the writer has them in cache. */
 struct shm_ring {
 	_Alignas(SHM_APART) uint32_t flags;
+	uint32_t mapped; /* bit N: records may refer to the Nth share that the writer offered */
 	_Alignas(SHM_APART) uint64_t tail; /* bytes consumed, ever */
 	_Alignas(SHM_APART) uint8_t data[];
 };
@@ -56,6 +60,16 @@ enum shm_record_kind {
 	SHM_RECORD_DATA, /* the next bytes of the oldest READ */
 	SHM_RECORD_DONE, /* the same, and the oldest WRITE or READ has succeeded */
 	SHM_RECORD_DENIED,
+	SHM_RECORD_SEND_SHARED, /* a whole message, as pieces; the tail passes it once it is copied
+				 */
+};
+
+#define SHM_PIECE_INLINE UINT32_MAX
+
+struct shm_piece {
+	uint64_t offset;
+	uint32_t length;
+	uint32_t share; /* or SHM_PIECE_INLINE: the bytes follow, with no padding */
 };
 
 /* In a WRITE's later records, the target is what is left of the range. */
@@ -79,6 +93,7 @@ enum shm_message_type {
 	SHM_MESSAGE_ESTABLISH,
 	SHM_MESSAGE_DISCONNECT, /* the QP may live on; the socket closes once it is gone too */
 	SHM_MESSAGE_WAKE,
+	SHM_MESSAGE_SHARE, /* with one descriptor: the next share, to be mapped read-only */
 };
 
 struct shm_message {

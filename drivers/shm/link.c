@@ -9,6 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "borrow.h"
 #include "link.h"
 #include "memory.h"
 
@@ -76,6 +77,7 @@ shm_link_free(struct shm_link *link)
 		munmap(link->rings, link->rings_size);
 	if (link->peer_bells != NULL)
 		shm_peer_bells_put(link->peer_bells);
+	shm_borrow_end(link);
 	TAILQ_REMOVE(&shm_dev_of(link->base.dev)->links, link, entry);
 	free(link);
 }
@@ -245,7 +247,9 @@ shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM
 	    (packet.msg_flags & MSG_TRUNC) || message->data_length > sizeof(message->data))
 		return rdmsg_fail(EPROTO, "The peer sent a malformed message: check that it is an "
 					  "rdmsg program.");
-	if ((packet.msg_flags & MSG_CTRUNC) && fds[SHM_MAX_FDS - 1] < 0)
+	/* A connection can do without a share. */
+	if ((packet.msg_flags & MSG_CTRUNC) && fds[SHM_MAX_FDS - 1] < 0 &&
+	    message->type != SHM_MESSAGE_SHARE)
 		return shm_fail_system(EMFILE, "receive the peer's shared memory");
 	return 0;
 }

@@ -45,6 +45,9 @@ struct shm_link {
 	uint32_t peer_qp_num;
 	int fd; /* from then on it is shut down, and not closed, until the link is freed */
 
+	/* Each is set at most once, by the control thread, and read by the lane. */
+	struct shm_peer_share *peer_shares[SHM_MAX_SHARES];
+
 	/* Written by the lane. */
 	bool attached;
 	uint32_t notices; /* not 0 while it is on the device's stack */
@@ -57,6 +60,7 @@ struct shm_link {
 	bool watched, released, is_ready, is_waiting;
 	TAILQ_ENTRY(shm_link) entry, ready_entry, waiting_entry;
 	unsigned int messages; /* received so far */
+	unsigned int offers_seen;
 	pid_t peer_pid;
 	uint64_t since_ns; /* of its wait */
 	struct shm_link *listener; /* while GREETING */

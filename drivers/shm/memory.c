@@ -52,16 +52,23 @@ shm_memory_create(const char *name, size_t size, void **memory)
 	return fd;
 }
 
-int
-shm_memory_map(int fd, size_t size, void **memory)
+bool
+shm_memory_is_sound(int fd, struct stat *file)
 {
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct statfs system;
-	struct stat file;
 
 	/* Hugetlbfs has seals too, but a fault there can fail. */
-	if (seals < 0 || (seals & SEALS) != SEALS || fstatfs(fd, &system) < 0 ||
-	    system.f_type != TMPFS_MAGIC || fstat(fd, &file) < 0 || (size_t)file.st_size < size)
+	return seals >= 0 && (seals & SEALS) == SEALS && fstatfs(fd, &system) == 0 &&
+	       system.f_type == TMPFS_MAGIC && fstat(fd, file) == 0;
+}
+
+int
+shm_memory_map(int fd, size_t size, void **memory)
+{
+	struct stat file;
+
+	if (!shm_memory_is_sound(fd, &file) || (size_t)file.st_size < size)
 		return rdmsg_fail(EPROTO, "The peer's shared memory is unsealed or too small: "
 					  "check that it is an rdmsg program.");
 	return map(fd, size, memory);

@@ -3,7 +3,7 @@
 #ifndef RDMSG_SHM_MEMORY_H
 #define RDMSG_SHM_MEMORY_H
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "device.h"
 
@@ -22,7 +22,10 @@ void *shm_alloc_apart(size_t size);
 /* Returns a sealed descriptor, or -errno. */
 int shm_memory_create(const char *name, size_t size, void **memory);
 
-/* Maps a peer's descriptor, unless touching it could ever raise a signal. */
+/* Whether a peer's file can be touched, up to its size, without ever raising a signal. */
+bool shm_memory_is_sound(int fd, struct stat *file);
+
+/* Maps a peer's descriptor, if it is sound and that long. */
 int shm_memory_map(int fd, size_t size, void **memory);
 
 int shm_peer_bells_get(struct shm_dev *dev, int fd, struct shm_peer_bells **result);

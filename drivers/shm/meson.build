@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_sources += files(
+    'borrow.c',
     'cm.c',
     'device.c',
     'events.c',
     'lane.c',
+    'lend.c',
     'link.c',
     'memory.c',
     'name.c',

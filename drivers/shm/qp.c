@@ -78,13 +78,17 @@ attach(struct shm_qp *qp, const struct rdmsg_path *path)
 	return 0;
 }
 
-/* The flag releases this QP's last records to the peer's requester. */
+/*
+ * CLOSED releases this QP's last records to the peer's requester. REVOKED must be seen before any
+ * later store to a buffer that was lent.
+ */
 static void
 stop_receiving(struct shm_qp *qp)
 {
 	shm_responder_abandon(qp);
 	if (qp->link != NULL)
-		__atomic_fetch_or(&qp->requests_in.ring->flags, SHM_RING_CLOSED, __ATOMIC_RELEASE);
+		__atomic_fetch_or(&qp->requests_in.ring->flags, SHM_RING_CLOSED | SHM_RING_REVOKED,
+				  __ATOMIC_SEQ_CST);
 }
 
 void

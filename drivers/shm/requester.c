@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The sending half of a QP. A SEND that fits goes straight into the ring and is complete. Anything
- * else waits in the send queue, and is cut into records as room appears.
+ * else waits in the send queue, and is cut into records as room appears. A SEND that is lent
+ * stays there until the peer has copied it.
  */
 #include <errno.h>
 
 #include "lane.h"
+#include "lend.h"
 
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */
 #define LINGER_NS (500 * RDMSG_MILLISECOND)
@@ -122,6 +124,30 @@ scatter(struct shm_work *work, const uint8_t *from, uint32_t length)
 	}
 }
 
+static bool
+reserve_request(struct shm_qp *qp, uint32_t length)
+{
+	enum shm_ring_result room = shm_writer_reserve(&qp->requests_out, length);
+
+	if (room == SHM_RING_CORRUPT)
+		shm_qp_fail(qp, RDMSG_WC_BAD_RESPONSE);
+	return room == SHM_RING_READY;
+}
+
+static uint32_t
+transmit_lent(struct shm_qp *qp, struct shm_work *work)
+{
+	struct shm_writer *writer = &qp->requests_out;
+
+	if (!reserve_request(qp, work->lent_length))
+		return 0;
+	shm_lend_write(work, shm_writer_payload(writer));
+	shm_writer_commit(writer, SHM_RECORD_SEND_SHARED, work->lent_length);
+	work->lent_until = writer->head;
+	qp->unsent++;
+	return shm_span(work->lent_length);
+}
+
 /* Writes the next record of the first unsent request. Returns its span, or 0 if it cannot. */
 static uint32_t
 transmit_record(struct shm_qp *qp)
@@ -132,14 +158,12 @@ transmit_record(struct shm_qp *qp)
 	uint32_t left = work->opcode == RDMSG_OP_READ ? 0 : work->target.length - work->moved;
 	uint32_t length = RTE_MIN(left, writer->max_payload - prefix);
 	enum shm_record_kind kind = length == left ? SHM_RECORD_SEND : SHM_RECORD_SEND_PART;
-	enum shm_ring_result room;
 
 	if ((work->flags & RDMSG_SEND_FENCE) && qp->reads_pending > 0)
 		return 0;
-	room = shm_writer_reserve(writer, prefix + length);
-	if (room == SHM_RING_CORRUPT)
-		shm_qp_fail(qp, RDMSG_WC_BAD_RESPONSE);
-	if (room != SHM_RING_READY)
+	if (work->lent_length != 0)
+		return transmit_lent(qp, work);
+	if (!reserve_request(qp, prefix + length))
 		return 0;
 	if (prefix != 0) {
 		struct rdmsg_target rest = work->target;
@@ -203,6 +227,25 @@ apply_response(struct shm_qp *qp, const struct shm_record *record)
 	return RDMSG_WC_SUCCESS;
 }
 
+static inline bool
+tail_has_reached(const struct shm_writer *writer, uint64_t position)
+{
+	return (int64_t)(writer->limit - writer->mask - 1 - position) >= 0;
+}
+
+/* Whether the peer may still read the buffers of a SEND that is in the ring. */
+static inline bool
+is_on_loan(struct shm_qp *qp, const struct shm_work *work)
+{
+	struct shm_writer *writer = &qp->requests_out;
+
+	if (work->lent_length == 0 || tail_has_reached(writer, work->lent_until))
+		return false;
+	if (!shm_writer_refresh(writer))
+		shm_qp_fail(qp, RDMSG_WC_BAD_RESPONSE);
+	return !tail_has_reached(writer, work->lent_until);
+}
+
 /* Completes what it can, in order. Returns true if the oldest request waits for the peer. */
 static bool
 retire(struct shm_qp *qp, uint32_t *moved)
@@ -217,7 +260,7 @@ retire(struct shm_qp *qp, uint32_t *moved)
 		struct shm_record record;
 
 		if (work_at(qp, qp->oldest)->opcode == RDMSG_OP_SEND) {
-			if (qp->oldest == qp->unsent)
+			if (qp->oldest == qp->unsent || is_on_loan(qp, work_at(qp, qp->oldest)))
 				return true;
 			retire_oldest(qp, RDMSG_WC_SUCCESS);
 			continue;
@@ -315,10 +358,13 @@ enqueue(struct shm_qp *qp, const struct rdmsg_send_wr *wr)
 	work->moved = 0;
 	work->opcode = wr->opcode;
 	work->flags = wr->flags;
+	work->lent_length = 0;
 	if (is_inline)
 		copy_list(work->bytes + length, wr);
 	else if (wr->num_sge != 0)
 		memcpy(work->sges, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
+	if (length >= SHM_MIN_LENT && wr->opcode == RDMSG_OP_SEND && qp->state == RDMSG_QP_RTS)
+		shm_lend_plan(qp, work, wr->num_sge);
 	qp->free_places--;
 	qp->end++;
 	return 0;
@@ -357,6 +403,7 @@ send_directly(struct shm_qp *qp, const struct rdmsg_send_wr *wr, struct shm_draf
 	length = total_length(wr);
 	if (unlikely(length > (wr->flags & RDMSG_SEND_INLINE ? SHM_MAX_INLINE
 							     : writer->max_payload) ||
+		     (length >= SHM_MIN_LENT && shm_lend_applies(qp, wr)) ||
 		     shm_writer_reserve(writer, length) != SHM_RING_READY))
 		return false;
 	copy_list(shm_writer_payload(writer) + length, wr);

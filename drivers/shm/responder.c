@@ -2,6 +2,7 @@
 /* The receiving half of a QP: its receive buffers, and serving the peer's requests in order. */
 #include <errno.h>
 
+#include "borrow.h"
 #include "lane.h"
 #include "link.h"
 
@@ -163,6 +164,37 @@ receive_part(struct shm_lane *lane, struct shm_qp *qp, const struct shm_record *
 }
 
 static enum outcome
+receive_shared(struct shm_lane *lane, struct shm_qp *qp, const struct shm_record *record,
+	       struct rdmsg_wc **wc, uint32_t *moved)
+{
+	const struct rdmsg_recv_wr *buffer = take_buffer(lane, qp);
+	enum shm_borrow_result result;
+	uint32_t length;
+
+	if (unlikely(buffer == NULL))
+		return BLOCKED;
+	result = shm_borrow_copy(qp, record, &buffer->sge, &length);
+	if (likely(result == SHM_BORROW_COPIED)) {
+		*(*wc)++ = completion(qp, buffer->wr_id, length, RDMSG_WC_SUCCESS);
+		*moved += length;
+		rdmsg_count(&lane->counters[SHM_COUNT_BORROWED], 1);
+		return CONSUMED;
+	}
+	if (result == SHM_BORROW_TOO_LONG) {
+		*(*wc)++ = completion(qp, buffer->wr_id, 0, RDMSG_WC_LOCAL_LENGTH);
+		return FAILED;
+	}
+	qp->buffer = *buffer;
+	set_holding(lane, qp, true);
+	shm_responder_abandon(qp);
+	if (result == SHM_BORROW_CORRUPT)
+		return FATAL;
+	/* It was flushed with all that follows it, so the ring ends here. */
+	shm_reader_erase(&qp->requests_in);
+	return BLOCKED;
+}
+
+static enum outcome
 reserve_response(struct shm_qp *qp, uint32_t length)
 {
 	enum shm_ring_result room = shm_writer_reserve(&qp->responses_out, length);
@@ -240,6 +272,8 @@ serve_other(struct shm_lane *lane, struct shm_qp *qp, struct shm_record record,
 	case SHM_RECORD_SEND:
 	case SHM_RECORD_SEND_PART:
 		return receive_part(lane, qp, &record, wc);
+	case SHM_RECORD_SEND_SHARED:
+		return qp->has_buffer ? FATAL : receive_shared(lane, qp, &record, wc, moved);
 	case SHM_RECORD_REWIND:
 		shm_reader_rewind(&qp->requests_in);
 		return CONTINUES;
@@ -269,7 +303,8 @@ shm_responder_can_go_on(struct shm_qp *qp)
 
 	if (found != SHM_RING_READY)
 		return found == SHM_RING_CORRUPT;
-	if (record.kind == SHM_RECORD_SEND || record.kind == SHM_RECORD_SEND_PART)
+	if (record.kind == SHM_RECORD_SEND || record.kind == SHM_RECORD_SEND_PART ||
+	    record.kind == SHM_RECORD_SEND_SHARED)
 		return qp->has_buffer || lane->srq_count != 0 || qp->rq_count != 0;
 	return !qp->cannot_respond ||
 	       shm_writer_reserve(responses, responses->max_payload) != SHM_RING_WAIT;

@@ -133,6 +133,14 @@ shm_reader_consume(struct shm_reader *reader, const struct shm_record *record)
 	reader->tail += shm_span(record->length);
 }
 
+/* Unwrites the next record. */
+static inline void
+shm_reader_erase(const struct shm_reader *reader)
+{
+	__atomic_store_n(shm_header_at(reader->ring, reader->mask, reader->tail), 0,
+			 __ATOMIC_RELAXED);
+}
+
 static inline void
 shm_reader_rewind(struct shm_reader *reader)
 {

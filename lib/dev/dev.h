@@ -118,6 +118,13 @@ struct rdmsg_mr {
 	uint64_t remote_addr;
 };
 
+/* All of a memfd, sealed so that whoever gets the descriptor can only read it. */
+struct rdmsg_share {
+	void *addr;
+	size_t length;
+	int fd;
+};
+
 struct rdmsg_lane_conf {
 	uint64_t tag; /* comes back in this lane's events */
 	int socket_id;
@@ -311,6 +318,13 @@ struct rdmsg_dev_ops {
 			   struct rdmsg_mr **mr);
 	/* Once it has returned 0, no peer touches the range. */
 	int (*mr_deregister)(struct rdmsg_dev *dev, struct rdmsg_mr *mr);
+	/*
+	 * Lets the device give the descriptor to any peer that is sent data from the share, until
+	 * the share is removed, which no outstanding request may use by then. One thread at a time,
+	 * while lanes run. Both are NULL for a device that has no use for it.
+	 */
+	void (*share_add)(struct rdmsg_dev *dev, const struct rdmsg_share *share);
+	void (*share_remove)(struct rdmsg_dev *dev, const struct rdmsg_share *share);
 	int (*lane_create)(struct rdmsg_dev *dev, const struct rdmsg_lane_conf *conf,
 			   struct rdmsg_lane **lane);
 	int (*lane_destroy)(struct rdmsg_lane *lane);

@@ -15,6 +15,7 @@ struct pool_entry {
 	struct pool_entry *next;
 	struct rte_mempool *pool;
 	struct region *regions;
+	struct rdmsg_share share; /* if the device was given one, and otherwise zeros */
 	unsigned int users;
 	unsigned int workers; /* of the users; the application cannot undo these */
 };

@@ -34,6 +34,7 @@ library_sources += files(
     'rx_frame.c',
     'send_queue.c',
     'setup.c',
+    'shared_pool.c',
     'sized.c',
     'sleep.c',
     'teardown.c',

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Registers the memory of mbuf pools with the device. */
 #include "msg/engine.h"
+#include "msg/shared_pool.h"
 
 /* Pieces this close have no unmapped page between them, so one key can cover both. */
 #define MERGE_GAP 4096
@@ -71,11 +72,24 @@ find_entry(struct rdmsg *engine, const struct rte_mempool *pool)
 }
 
 static void
-remove_entry(struct pool_entry **place)
+add_share(struct rdmsg_dev *dev, struct pool_entry *entry)
+{
+	const struct rdmsg_share *share = shared_pool_memory(entry->pool);
+
+	if (share == NULL || dev->ops->share_add == NULL)
+		return;
+	entry->share = *share;
+	dev->ops->share_add(dev, share);
+}
+
+static void
+remove_entry(struct rdmsg *engine, struct pool_entry **place)
 {
 	struct pool_entry *entry = *place;
 
 	*place = entry->next;
+	if (entry->share.length != 0)
+		engine->dev->ops->share_remove(engine->dev, &entry->share);
 	while (entry->regions != NULL) {
 		struct region *region = entry->regions;
 
@@ -114,6 +128,7 @@ rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool)
 		return rdmsg_fail(ENOMEM, "There is no memory to register a pool: free some.");
 	*walk.entry = (struct pool_entry){.pool = pool, .users = 1};
 	*place = walk.entry;
+	add_share(engine->dev, walk.entry);
 	if (!engine->dev->caps.needs_lkey)
 		return 0;
 
@@ -123,7 +138,7 @@ rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool)
 		rte_mempool_mem_iter(pool, add_chunk, &walk);
 	register_span(&walk);
 	if (walk.rc < 0)
-		remove_entry(place);
+		remove_entry(engine, place);
 	return walk.rc;
 }
 
@@ -137,7 +152,7 @@ rdmsg_pool_unregister(struct rdmsg *engine, struct rte_mempool *pool)
 				  "The pool has no registration left to undo: unregister it "
 				  "once for each rdmsg_pool_register().");
 	if (--(*place)->users == 0)
-		remove_entry(place);
+		remove_entry(engine, place);
 	return 0;
 }
 
@@ -175,5 +190,5 @@ void
 pool_unregister_all(struct rdmsg *engine)
 {
 	while (engine->pools != NULL)
-		remove_entry(&engine->pools);
+		remove_entry(engine, &engine->pools);
 }

@@ -148,8 +148,19 @@ struct rdmsg_pool_plan {
 RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan);
 
 /**
- * Registers a pool, so that data in it is sent without a copy. Peers can never reach it. A worker
- * registers its own pools. Calls nest, and rdmsg_close() undoes those that are left.
+ * Like rte_pktmbuf_pool_create(), for a pool from which peers on `shm` copy directly once it is
+ * registered. A peer that is sent data from it can read, but never write, ALL of its buffers, now
+ * and later. Its buffers are pinned and external, with no IOVA: it cannot hold clones or serve a
+ * NIC's own queues. Any engine can use it, and rte_mempool_free() frees it.
+ */
+RDMSG_API struct rte_mempool *rdmsg_pool_create_shared(const char *name, unsigned int n,
+						       unsigned int cache_size, uint16_t priv_size,
+						       uint16_t data_room_size, int socket_id);
+
+/**
+ * Registers a pool, so that data in it is sent without a copy. Peers can reach it only if it is a
+ * shared one. A worker registers its own pools. Calls nest, and rdmsg_close() undoes those that are
+ * left.
  */
 RDMSG_API int rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool);
 

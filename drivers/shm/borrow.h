@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The receiver's half of the single copy: it maps what a peer offers, and follows references. */
+#ifndef RDMSG_SHM_BORROW_H
+#define RDMSG_SHM_BORROW_H
+
+#include "lane.h"
+#include "link.h"
+
+/* A peer's share, mapped once for all the links on which it was offered. */
+struct shm_peer_share {
+	const uint8_t *bytes;
+	size_t size;
+	LIST_ENTRY(shm_peer_share) entry;
+	dev_t device;
+	ino_t inode;
+	unsigned int users;
+};
+
+/*
+ * The control thread's. An offer that cannot be taken, -1 for one, is left unanswered, and the
+ * peer goes on copying. Returns false if the peer has made too many.
+ */
+bool shm_borrow_consider(struct shm_link *link, int fd);
+/* Tells the peer what is mapped, if the rings' places are known yet. */
+void shm_borrow_acknowledge(const struct shm_link *link);
+void shm_borrow_end(struct shm_link *link);
+
+enum shm_borrow_result {
+	SHM_BORROW_COPIED,
+	SHM_BORROW_TOO_LONG, /* for the buffer */
+	SHM_BORROW_REVOKED,
+	SHM_BORROW_CORRUPT,
+};
+
+/* A lane's. Copies the message of a SEND_SHARED record into the buffer. */
+enum shm_borrow_result shm_borrow_copy(const struct shm_qp *qp, const struct shm_record *record,
+				       const struct rdmsg_sge *buffer, uint32_t *length);
+
+#endif
