@@ -141,7 +141,6 @@ void cm_id_free(struct cm_id *id);
 /* Also stops its timer. */
 void cm_id_move(struct cm_id *id, enum cm_state state);
 void cm_index_set(struct cm_id *id, enum cm_index index, uint64_t key);
-void cm_index_clear(struct cm_id *id, enum cm_index index);
 struct cm_id *cm_find(struct roce_cm *cm, enum cm_index index, uint64_t key);
 void cm_timer_start(struct cm_id *id, unsigned int time);
 /* Takes an id whose timer has expired, or returns NULL. */
@@ -151,7 +150,6 @@ void cm_timer_arm(struct roce_cm *cm);
 
 /* cm_send.c */
 
-void cm_send(struct roce_cm *cm, const struct roce_route *to, const struct mad_message *message);
 void cm_send_again(struct cm_id *id);
 void cm_send_req(struct cm_id *id, const struct rdmsg_endpoint *endpoint, const void *data,
 		 size_t length);

@@ -6,7 +6,7 @@
 
 #define SLOW_ANSWER_TIME 21
 
-void
+static void
 cm_send(struct roce_cm *cm, const struct roce_route *to, const struct mad_message *message)
 {
 	uint8_t bytes[ROCE_MAD_SIZE];

@@ -43,6 +43,14 @@ cm_id_create(struct roce_cm *cm)
 	return id;
 }
 
+static void
+cm_index_clear(struct cm_id *id, enum cm_index index)
+{
+	if (id->index[index].listed)
+		LIST_REMOVE(id, index[index].link);
+	id->index[index].listed = false;
+}
+
 void
 cm_id_free(struct cm_id *id)
 {
@@ -76,14 +84,6 @@ cm_index_set(struct cm_id *id, enum cm_index index, uint64_t key)
 	id->index[index].key = key;
 	id->index[index].listed = true;
 	LIST_INSERT_HEAD(&cm->buckets[index][bucket_of(cm, key)], id, index[index].link);
-}
-
-void
-cm_index_clear(struct cm_id *id, enum cm_index index)
-{
-	if (id->index[index].listed)
-		LIST_REMOVE(id, index[index].link);
-	id->index[index].listed = false;
 }
 
 struct cm_id *

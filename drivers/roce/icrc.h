@@ -31,7 +31,7 @@ icrc_of_head(const uint8_t *ip)
 	return crc32_gzip_refl(lead, (const uint8_t *)&masked, ICRC_HEAD_SIZE);
 }
 
-/* The size leaves out the ICRC. */
+/* The size leaves out the ICRC, which is little-endian. */
 static inline uint32_t
 icrc_after_head(uint32_t head_crc, const uint8_t *ip, size_t size)
 {

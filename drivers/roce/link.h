@@ -164,7 +164,6 @@ struct roce_wire {
 	uint16_t next_stray; /* the slot to look at next, in case it has no wire */
 	bool reads_port;
 	bool has_claim;
-	bool burst_was_full;
 	uint64_t next_state_check_ns;
 
 	/* Of the arrivals before `examined`, those that were not handed over are held. */

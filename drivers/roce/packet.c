@@ -56,12 +56,6 @@ refuse(enum roce_counter *reason, enum roce_counter why)
 	return false;
 }
 
-uint32_t
-roce_icrc(const uint8_t *ip, size_t size)
-{
-	return icrc_after_head(icrc_of_head(ip), ip, size);
-}
-
 bool
 roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good, enum roce_counter *reason)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The format of a RoCEv2 packet over IPv4: its layout, its parser and its invariant CRC. */
+/* The format of a RoCEv2 packet over IPv4: its layout and its parser. */
 #ifndef RDMSG_ROCE_PACKET_H
 #define RDMSG_ROCE_PACKET_H
 
@@ -65,7 +65,6 @@ enum roce_syndrome {
 	ROCE_SYNDROME_ACK = 0x00,
 	ROCE_SYNDROME_ACK_UNLIMITED = 0x1f, /* no credits are counted */
 	ROCE_SYNDROME_RNR = 0x20,
-	ROCE_SYNDROME_NAK = 0x60,
 	ROCE_SYNDROME_NAK_SEQUENCE = 0x60,
 	ROCE_SYNDROME_NAK_INVALID = 0x61,
 	ROCE_SYNDROME_NAK_ACCESS = 0x62,
@@ -150,12 +149,6 @@ struct roce_packet {
 	};
 };
 
-static inline uint32_t
-roce_psn_add(uint32_t psn, uint32_t n)
-{
-	return (psn + n) & ROCE_PSN_MASK;
-}
-
 /* How far a is ahead of b, across the wrap: negative if it is behind. */
 static inline int32_t
 roce_psn_diff(uint32_t a, uint32_t b)
@@ -183,8 +176,5 @@ roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,
 {
 	return roce_ip_check(ip, size, false, reason) && roce_udp_parse(ip, packet, reason);
 }
-
-/* The ICRC of an IPv4 packet with a BTH. The size leaves out the ICRC, which is little-endian. */
-uint32_t roce_icrc(const uint8_t *ip, size_t size);
 
 #endif

@@ -43,8 +43,6 @@ unsigned int roce_wire_index(const struct roce_wire *wire);
 unsigned int roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets,
 			       unsigned int max);
 void roce_wire_release(struct roce_wire *wire);
-/* Whether frames may be waiting: the last receive left some, or some were handed over since. */
-bool roce_wire_has_input(const struct roce_wire *wire);
 /* The device's port_input(). What it takes comes out of later receives. */
 uint16_t roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint16_t n);
 

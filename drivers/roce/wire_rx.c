@@ -2,6 +2,7 @@
 /* Takes frames in, and finds out whose each is: the transport's, another wire's, or the link's. */
 #include <rte_ethdev.h>
 
+#include "dev/bytes.h"
 #include "dev/mbufs.h"
 #include "dpdk_compat.h"
 #include "link.h"
@@ -28,15 +29,6 @@ struct view {
 	const uint8_t *network;
 	uint32_t size; /* from `network` on */
 };
-
-static inline uint16_t
-read_be16(const uint8_t *bytes)
-{
-	rte_be16_t value;
-
-	memcpy(&value, bytes, sizeof(value));
-	return rte_be_to_cpu_16(value);
-}
 
 static enum kind
 classify_arp(const struct roce_dev *dev, const struct view *view)
@@ -164,7 +156,6 @@ read_queue(struct roce_wire *wire, uint16_t queue)
 	if (count == 0)
 		return;
 	wire->arrival_count += count;
-	wire->burst_was_full |= count == ROCE_BURST;
 	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
 	/* The last poll before a sleep may be the one to take these, and to leave an ACK due. */
 	if (unlikely(__atomic_load_n(&wire->slot->asleep, __ATOMIC_RELAXED)))
@@ -197,7 +188,6 @@ fetch(struct roce_wire *wire)
 
 	wire->examined = 0;
 	wire->arrival_count = 0;
-	wire->burst_was_full = false;
 	if (compat_ring_has_entries(inbox))
 		wire->arrival_count =
 			rte_ring_sc_dequeue_burst(inbox, (void **)wire->arrivals, ROCE_BURST, NULL);
@@ -437,11 +427,4 @@ roce_wire_release(struct roce_wire *wire)
 		return;
 	rdmsg_mbufs_free(wire->held, wire->held_count);
 	wire->held_count = 0;
-}
-
-bool
-roce_wire_has_input(const struct roce_wire *wire)
-{
-	return wire->examined < wire->arrival_count || wire->burst_was_full ||
-	       compat_ring_has_entries(wire->slot->inbox);
 }

@@ -122,7 +122,7 @@ publish_conns(struct rdmsg_pkt *link)
 	__atomic_store_n(&link->counters.conns, conns, __ATOMIC_RELEASE);
 }
 
-void
+static void
 channel_stop(struct rdmsg_pkt *link, struct channel *channel)
 {
 	if (channel->state == CHANNEL_UP)

@@ -6,6 +6,7 @@
 #include <rte_ip.h>
 #include <rte_jhash.h>
 
+#include "dev/bytes.h"
 #include "pkt/link.h"
 
 #define VLAN_TAGS_MAX 2
@@ -13,12 +14,6 @@
 /* Ethernet, the tags, IPv4 with all its options, and the ports. */
 #define HEADERS_MAX (RTE_ETHER_HDR_LEN + VLAN_TAGS_MAX * RTE_VLAN_HLEN + 60 + PORTS_SIZE)
 #define GOLDEN_RATIO 0x9e3779b9u
-
-static uint16_t
-read_be16(const uint8_t *at)
-{
-	return at[0] << 8 | at[1];
-}
 
 /* rte_jhash() reads whole words, so every length here is a multiple of 4. */
 static uint32_t

@@ -165,7 +165,6 @@ int channel_dial(struct rdmsg_pkt *link, struct dial *dial);
 void channel_handle(struct rdmsg_pkt *link, const struct rdmsg_event *event);
 void channel_refresh(struct rdmsg_pkt *link, struct channel *channel);
 void channel_tick(struct rdmsg_pkt *link, struct channel *channel, bool application_receives);
-void channel_stop(struct rdmsg_pkt *link, struct channel *channel);
 void channel_finish(struct rdmsg_pkt *link, struct channel *channel);
 void channel_free(struct channel *channel);
 

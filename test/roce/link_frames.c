@@ -196,8 +196,8 @@ CASE(a_short_receive_keeps_the_rest_in_order)
 		assert_int_equal(roce_wire_receive(lane->wire, lane->packets, 1), 1);
 		assert_int_equal(lane->packets[0].length, i);
 		roce_wire_release(lane->wire);
-		assert_int_equal(roce_wire_has_input(lane->wire), i < 99);
 	}
+	assert_int_equal(roce_wire_receive(lane->wire, lane->packets, 1), 0);
 }
 
 CASE(a_payload_is_gathered_from_any_offset)

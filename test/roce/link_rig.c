@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Runs the link layer's cases, and makes the frames that they feed it. */
 #include "roce/link_rig.h"
+#include "../../drivers/roce/icrc.h"
 #include "dev/spec.h"
 
 #define RIG_FRAMES 4095
@@ -163,7 +164,7 @@ seal(struct frame *frame)
 {
 	uint8_t *ip = frame->bytes + RTE_ETHER_HDR_LEN;
 	uint32_t size = frame->size - RTE_ETHER_HDR_LEN - ROCE_ICRC_SIZE;
-	rte_le32_t icrc = rte_cpu_to_le_32(roce_icrc(ip, size));
+	rte_le32_t icrc = rte_cpu_to_le_32(icrc_after_head(icrc_of_head(ip), ip, size));
 
 	memcpy(ip + size, &icrc, sizeof(icrc));
 	seal_ip(frame);

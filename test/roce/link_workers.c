@@ -27,7 +27,6 @@ CASE(a_packet_is_handed_to_its_wire_in_order)
 	assert_int_equal(rig_poll(1), 10);
 	assert_int_equal(COUNTED(1, HANDED_OVER), 20);
 	for (unsigned int wire = 0; wire < 3; wire += 2) {
-		assert_true(roce_wire_has_input(rig.lanes[wire].wire));
 		assert_int_equal(rig_poll(wire), 10);
 		for (uint32_t psn = 0; psn < 10; psn++)
 			assert_int_equal(rig.lanes[wire].packets[psn].psn, psn);

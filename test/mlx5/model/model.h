@@ -297,7 +297,6 @@ void qp_publish(struct qp *qp);
 void qp_fail(struct qp *qp);
 
 /* wqe.c */
-const uint8_t *send_block(const struct qp *qp, uint16_t index);
 void send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *wqe);
 
 /* doorbell.c */

@@ -4,7 +4,7 @@
 
 #define KNOWN_FLAGS (MLX5_WQE_CTRL_CQ_UPDATE | MLX5_WQE_CTRL_SOLICITED | MLX5_WQE_CTRL_FENCE)
 
-const uint8_t *
+static const uint8_t *
 send_block(const struct qp *qp, uint16_t index)
 {
 	return qp->send_ring + (size_t)(index % qp->send_blocks) * MLX5_SEND_WQE_BB;

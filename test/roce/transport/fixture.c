@@ -90,7 +90,7 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 	for (unsigned int i = 0; i < n; i++) {
 		const struct rdmsg_sge sge = {(uintptr_t)payloads[i], length};
 		const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY,
-						   .psn = roce_psn_add(psn, i),
+						   .psn = (psn + i) & ROCE_PSN_MASK,
 						   .length = length,
 						   .ack_request = i == n - 1};
 
@@ -188,7 +188,7 @@ hand_in(enum roce_opcode opcode, int psn, uint32_t length)
 		.payload = bench.pattern + (size_t)(psn & 127) * MTU,
 		.length = length,
 		.dest_qp = bench.qp->endpoint.qp_num,
-		.psn = roce_psn_add(FIRST_PSN, psn),
+		.psn = (FIRST_PSN + psn) & ROCE_PSN_MASK,
 		.source_ip = PEER_IP,
 		.traits = roce_opcodes[opcode].traits,
 		.opcode = opcode,
@@ -237,7 +237,7 @@ expect(enum roce_opcode opcode, int psn)
 		fail_msg("nothing was sent in place of opcode %#x with PSN %d", opcode, psn);
 	assert_int_equal(packet->opcode, opcode);
 	if (opcode != ROCE_CNP)
-		assert_int_equal(packet->psn, roce_psn_add(FIRST_PSN, psn));
+		assert_int_equal(packet->psn, (FIRST_PSN + psn) & ROCE_PSN_MASK);
 	return packet;
 }
 
