@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # A library of its own, because loading it registers nodes and brings in rte_graph.
 install_headers('rdmsg_node.h')
-node_sources = files('pair.c', 'rx.c', 'source.c', 'tx.c')
-node_objects = static_library('rdmsg_node_objects', node_sources,
+node_objects = static_library('rdmsg_node_objects', 'pair.c', 'rx.c', 'source.c', 'tx.c',
     include_directories: private_includes,
     dependencies: dpdk_dep,
     gnu_symbol_visibility: 'hidden',
