@@ -110,7 +110,7 @@ measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t workers,
 	*footprint = (struct footprint){
 		.mbufs = workers * pool->size,
 		.pool_bytes = workers * pool_bytes,
-		.frame_bytes = workers * worker->limits.max_conns * worker->slot_stride,
+		.frame_bytes = workers * worker->frame_bytes,
 		.queue_bytes = workers * nic_queue_bytes(&worker->limits),
 		.heap_bytes = heap_before + workers * (worker_bytes + pool_bytes + ring_bytes),
 	};

@@ -24,10 +24,10 @@ conn_reset_for_qp(struct rdmsg_worker *w, struct conn *c)
 	};
 
 	c->sq = (struct send_queue){
-		.slots = (struct send_slot *)(w->slot_memory + (c - w->conns) * w->slot_stride),
 		.released_to = c->tx.tail,
 		.holds = c->sq.holds & HOLD_FOR_REPLAY,
 	};
+	slots_use_own(w, c);
 	for (size_t i = 0; i < RTE_DIM(counts); i++)
 		*counts[i] = WIRE_COUNT_START;
 	c->tx.segment = NULL;

@@ -5,6 +5,7 @@
 
 #include "dev/dev.h"
 #include "dev/list.h"
+#include "msg/plan.h"
 #include "msg/wire.h"
 
 /* In the order of a connection's life. Those named TO_ wait their turn for a slow step. */
@@ -38,6 +39,12 @@ struct send_slot {
 	uint32_t op_bytes; /* of a read or a write */
 };
 
+/* What the device reads of one connection, but for a ring of slots on loan. */
+struct conn_frames {
+	struct send_slot slots[OWN_SLOTS];
+	struct wire_control control;
+} __rte_cache_aligned;
+
 /* Why messages that have been sent cannot be freed yet. */
 enum hold {
 	HOLD_FOR_DEVICE = 1 << 0, /* a slot before pinned_to points into one */
@@ -50,6 +57,8 @@ enum hold {
 struct send_queue {
 	struct send_slot *slots;
 	uint64_t wr_base; /* a wr_id without its index; 0 with no QP */
+	uint32_t slot_mask;
+	uint32_t size; /* how many of the slots may be outstanding */
 	uint32_t head;
 	uint32_t tail;
 	uint32_t signalled_to; /* no slot from here on will complete by itself */
@@ -61,6 +70,7 @@ struct send_queue {
 	uint32_t control_at;
 	uint32_t data_sends; /* outstanding, and charged to the worker's budget */
 	uint32_t buffers;
+	bool on_loan; /* the slots are a ring of the worker's */
 	bool awaited; /* a signalled send is outstanding */
 	uint8_t holds;
 	bool reading;

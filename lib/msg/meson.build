@@ -33,6 +33,7 @@ library_sources += files(
     'rx_deliver.c',
     'rx_frame.c',
     'send_queue.c',
+    'send_slots.c',
     'setup.c',
     'shared_pool.c',
     'sized.c',

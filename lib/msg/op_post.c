@@ -52,7 +52,7 @@ op_post(struct rdmsg_worker *w, struct conn *c, uint32_t room)
 	op->started = true;
 	for (; op->posted < op->length && bytes < CHUNK_BYTES && count < room && count < CHAIN_WRS;
 	     count++) {
-		struct send_slot *slot = &c->sq.slots[c->sq.head & w->slot_mask];
+		struct send_slot *slot = &c->sq.slots[c->sq.head & c->sq.slot_mask];
 
 		wrs[count] = (struct rdmsg_send_wr){
 			.wr_id = sq_wr_id(c, c->sq.head++),
@@ -102,7 +102,7 @@ op_on_completion(struct rdmsg_worker *w, struct conn *c, uint32_t upto, unsigned
 	if (status != RDMSG_WC_SUCCESS || c->sq.failed)
 		return;
 	for (uint32_t at = c->sq.tail; at != upto; at++) {
-		uint32_t bytes = c->sq.slots[at & w->slot_mask].op_bytes;
+		uint32_t bytes = c->sq.slots[at & c->sq.slot_mask].op_bytes;
 
 		ops->confirmed += bytes;
 		ops->successes += bytes > 0;

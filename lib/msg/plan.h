@@ -7,6 +7,8 @@
 
 /* Of a send queue: one for a control frame, one for the beacon. */
 #define RESERVED_SENDS 2
+/* Of a send queue: those that a connection has without a loan. A power of two. */
+#define OWN_SLOTS 16
 /* Receive buffers for control frames, in a QP's own receive queue. */
 #define CONTROL_BUFFERS_PER_QP 4
 
@@ -73,6 +75,15 @@ static inline uint32_t
 limits_sends(const struct limits *limits)
 {
 	return limits->send_budget + limits->max_conns * (1 + RESERVED_SENDS);
+}
+
+/* Full rings of send slots: as many as the budget can keep fuller than a connection's own. */
+static inline uint32_t
+limits_send_rings(const struct limits *limits)
+{
+	if (limits->send_queue <= OWN_SLOTS)
+		return 0;
+	return RTE_MIN(limits->max_conns, limits->send_budget / (OWN_SLOTS - RESERVED_SENDS));
 }
 
 /* `claimed` is what the engine's other workers count on of the receive pool. */

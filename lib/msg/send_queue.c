@@ -21,7 +21,7 @@ static void
 clear_slots(struct rdmsg_worker *w, struct conn *c, uint32_t from, uint32_t upto)
 {
 	for (; from != upto && (c->sq.buffers | c->sq.op_bytes) != 0; from++) {
-		struct send_slot *slot = &c->sq.slots[from & w->slot_mask];
+		struct send_slot *slot = &c->sq.slots[from & c->sq.slot_mask];
 
 		c->sq.op_bytes -= slot->op_bytes;
 		slot->op_bytes = 0;
@@ -97,7 +97,7 @@ sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
 static struct wire_control *
 control_frame(const struct rdmsg_worker *w, const struct conn *c)
 {
-	return (struct wire_control *)&c->sq.slots[w->slot_mask + 1];
+	return &w->frames[c - w->conns].control;
 }
 
 /* In one of the reserved slots. */
@@ -114,7 +114,7 @@ post_reserved(struct rdmsg_worker *w, struct conn *c, const void *frame, uint32_
 			 (sge.length <= w->max_inline ? RDMSG_SEND_INLINE : 0),
 	};
 
-	c->sq.slots[c->sq.head++ & w->slot_mask].release_to = c->tx.next;
+	c->sq.slots[c->sq.head++ & c->sq.slot_mask].release_to = c->tx.next;
 	sq_post(w, c, &wr, 1);
 }
 
@@ -154,7 +154,7 @@ sq_send_control(struct rdmsg_worker *w, struct conn *c)
 void
 sq_post_farewell(struct rdmsg_worker *w, struct conn *c)
 {
-	struct wire_header *header = &c->sq.slots[c->sq.head & w->slot_mask].header;
+	struct wire_header *header = &c->sq.slots[c->sq.head & c->sq.slot_mask].header;
 
 	*header = tx_header(c);
 	header->type = WIRE_FAREWELL;
@@ -183,7 +183,7 @@ sq_retire(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 		set_awaited(w, c, false);
 	if (!count_after(sq->pinned_to, upto) || upto == sq->head)
 		sq->holds &= ~HOLD_FOR_DEVICE;
-	sq->released_to = sq->slots[(upto - 1) & w->slot_mask].release_to;
+	sq->released_to = sq->slots[(upto - 1) & c->sq.slot_mask].release_to;
 	uncharge(w, c);
 	tx_release_sent(w, c);
 }
@@ -221,6 +221,9 @@ sq_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wc)
 		teardown_check_drained(w, c);
 		return;
 	}
+	/* While rings are scarce, none is kept for later. */
+	if (unlikely(w->free_ring_count == 0))
+		slots_give_back(w, c);
 	if (c->tx.stall == RDMSG_STALL_SEND_QUEUE)
 		list_append(&w->tx_ready, &c->tx_link);
 	if (unlikely(c->sq.control_due))

@@ -168,7 +168,7 @@ void
 setup_complete(struct rdmsg_worker *w, struct conn *c)
 {
 	c->state = CONN_ESTABLISHED;
-	c->sq.depth = w->limits.send_queue - RESERVED_SENDS;
+	c->sq.depth = c->sq.size - RESERVED_SENDS;
 	c->tx.spoke_ns = w->tick_ns;
 	c->rx.heard_ns = w->polled_ns;
 	timer_arm(w, c, 1);

@@ -168,6 +168,7 @@ static void
 release_sends(struct rdmsg_worker *w, struct conn *c)
 {
 	sq_retire(w, c, c->sq.head);
+	slots_give_back(w, c);
 	if (!c->goes_on) {
 		c->tx.next = c->tx.head;
 		tx_release(w, c, c->tx.head);

@@ -118,6 +118,8 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	if (c->tx.mbufs <= c->tx.writable_at)
 		tx_raise_writable(w, c);
 	credit_visit(w, c);
+	if (quiet_ns >= period_ns / 2)
+		slots_give_back(w, c);
 	if (quiet_ns + period_ns >= c->keepalive_ns ||
 	    (quiet_ns >= period_ns / 2 && (unsignalled_tail || c->rx.taken != c->rx.told_taken)))
 		sq_send_control(w, c);

@@ -41,6 +41,13 @@ void sq_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wc);
 /* Takes back every slot before `upto`, which the device must be done with. */
 void sq_retire(struct rdmsg_worker *w, struct conn *c, uint32_t upto);
 
+/* send_slots.c */
+void slots_use_own(const struct rdmsg_worker *w, struct conn *c);
+/* Moves from its own slots to a full ring, if the worker has one left. */
+void slots_borrow(struct rdmsg_worker *w, struct conn *c);
+/* Does nothing unless it has a loan, and no send outstanding. */
+void slots_give_back(struct rdmsg_worker *w, struct conn *c);
+
 #define PUBLISH_THRESHOLD 1024
 
 /* The shared counter is written only once this worker's count has strayed far, or on a tick. */
@@ -91,6 +98,14 @@ sq_charge(struct rdmsg_worker *w, struct conn *c, uint32_t sends)
 {
 	c->sq.data_sends += sends;
 	w->data_sends += sends;
+}
+
+/* Borrows slots if its own might not do for what waits. */
+static inline void
+slots_provide(struct rdmsg_worker *w, struct conn *c)
+{
+	if (!c->sq.on_loan && unlikely(c->sq.data_sends + (c->tx.head - c->tx.next) >= c->sq.depth))
+		slots_borrow(w, c);
 }
 
 /* Every frame carries the credits and the acknowledgement. */

@@ -24,9 +24,9 @@ struct chain {
 };
 
 static inline struct send_slot *
-next_slot(const struct rdmsg_worker *w, const struct conn *c)
+next_slot(const struct conn *c)
 {
-	return &c->sq.slots[c->sq.head & w->slot_mask];
+	return &c->sq.slots[c->sq.head & c->sq.slot_mask];
 }
 
 static inline void
@@ -39,12 +39,11 @@ write_header(struct wire_header *header, const struct chain *chain, uint8_t type
 
 /* The SGEs are in place, and tx.next is past any message that this frame completes. */
 static inline void
-push_wr(const struct rdmsg_worker *w, struct conn *c, struct chain *chain, unsigned int sges,
-	bool send_inline)
+push_wr(struct conn *c, struct chain *chain, unsigned int sges, bool send_inline)
 {
 	struct rdmsg_send_wr *wr = &chain->wrs[chain->count++];
 
-	next_slot(w, c)->release_to = c->tx.next;
+	next_slot(c)->release_to = c->tx.next;
 	wr->wr_id = sq_wr_id(c, c->sq.head++);
 	wr->sg_list = &chain->sges[chain->sge_count];
 	wr->num_sge = sges;
@@ -67,12 +66,12 @@ static inline void
 push_gathered(const struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint8_t type,
 	      uint32_t length, unsigned int sges, bool send_inline)
 {
-	struct wire_header *header = &next_slot(w, c)->header;
+	struct wire_header *header = &next_slot(c)->header;
 
 	write_header(header, chain, type, length);
 	chain->sges[chain->sge_count] =
 		(struct rdmsg_sge){(uintptr_t)header, HEADER_SIZE, w->slot_lkey};
-	push_wr(w, c, chain, sges, send_inline);
+	push_wr(c, chain, sges, send_inline);
 	if (!send_inline)
 		pin_messages(c, chain);
 }
@@ -87,11 +86,11 @@ push_buffer(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct 
 	*sge = (struct rdmsg_sge){(uintptr_t)buffer_header(buffer), HEADER_SIZE + size};
 	/* The pool is registered, so this finds it. */
 	region_index_find(&w->regions, &w->regions.own_hit, sge);
-	next_slot(w, c)->buffer = buffer;
+	next_slot(c)->buffer = buffer;
 	c->sq.buffers++;
 	chain->holds_mbufs = true;
 	tx_count_mbufs(w, 1);
-	push_wr(w, c, chain, 1, sge->length <= w->max_inline);
+	push_wr(c, chain, 1, sge->length <= w->max_inline);
 }
 
 /* Neighbouring fields that one store can set: length and lkey; num_sge, opcode and flags. */
@@ -112,7 +111,7 @@ add_run(struct rdmsg_worker *w, struct conn *c, struct chain *chain, struct run 
 {
 	struct rte_mbuf *const *msgs = &c->tx.ring[c->tx.next & w->tx_ring_mask];
 	struct rte_mbuf *const *end = msgs + run.most;
-	struct send_slot *slot = next_slot(w, c);
+	struct send_slot *slot = next_slot(c);
 	struct rdmsg_send_wr *wr = &chain->wrs[chain->count];
 	struct rdmsg_sge *sges = &chain->sges[chain->sge_count];
 	const struct rdmsg_send_wr like = {.num_sge = 2,
@@ -191,7 +190,7 @@ add_whole(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t 
 	run.most = RTE_MIN(run.most, chain->most - chain->count);
 	run.most = RTE_MIN(run.most, (CHAIN_SGES - chain->sge_count) / 2);
 	run.most = RTE_MIN(run.most, (~c->tx.next & w->tx_ring_mask) + 1);
-	run.most = RTE_MIN(run.most, (~c->sq.head & w->slot_mask) + 1);
+	run.most = RTE_MIN(run.most, (~c->sq.head & c->sq.slot_mask) + 1);
 	run.shortest = w->limits.coalesce + 1;
 	if (length <= longest_inline)
 		longest = RTE_MIN(longest, longest_inline);
@@ -397,7 +396,7 @@ post_chain(struct rdmsg_worker *w, struct conn *c, struct chain *chain, uint32_t
 	if (unlikely(c->sq.reading))
 		chain->wrs[0].flags |= RDMSG_SEND_FENCE;
 	if (chain->holds_mbufs || chain->count == room ||
-	    c->sq.head - c->sq.signalled_to >= w->limits.send_queue / 2 ||
+	    c->sq.head - c->sq.signalled_to >= c->sq.size / 2 ||
 	    w->data_sends > w->limits.send_budget / 2)
 		chain->wrs[chain->count - 1].flags |= RDMSG_SEND_SIGNALLED;
 	COUNT(w, tx_sends, chain->count);
@@ -428,9 +427,11 @@ tx_pump(struct rdmsg_worker *w, struct conn *c, unsigned int turn)
 	chain.fragment_bytes = 0;
 	while (tx_has_work(c) && stall == RDMSG_STALL_NONE && turn > 0 &&
 	       chain.fragment_bytes < TURN_BYTES) {
-		uint32_t room = sq_room(w, c);
+		uint32_t room;
 		unsigned int most = RTE_MIN(turn, (unsigned int)CHAIN_WRS);
 
+		slots_provide(w, c);
+		room = sq_room(w, c);
 		chain.stop =
 			unlikely(c->ops.unposted != NULL) ? c->ops.unposted->position : c->tx.head;
 		if (unlikely(room == 0 || (c->tx.next == chain.stop && !op_has_room(c)))) {

@@ -55,14 +55,12 @@ carve(char *base, size_t *used, size_t count, size_t size)
 static size_t
 lay_out(struct rdmsg_worker *w, char *base)
 {
-	size_t conns = w->limits.max_conns, used = sizeof(*w);
+	size_t conns = w->limits.max_conns, used = sizeof(*w), frames_at;
+	size_t rings = limits_send_rings(&w->limits);
 	struct recv_stock *stock = &w->stock;
 
 	w->by_qp_mask = rte_align32pow2(2 * conns) - 1;
 	w->tx_ring_mask = rte_align32pow2(w->limits.tx_cap) - 1;
-	w->slot_mask = rte_align32pow2(w->limits.send_queue) - 1;
-	w->slot_stride = RTE_CACHE_LINE_ROUNDUP((w->slot_mask + 1) * sizeof(struct send_slot) +
-						sizeof(struct wire_control));
 	stock->slot_count = limits_receives(&w->limits);
 	stock->slot_mask = rte_align32pow2(stock->slot_count) - 1;
 
@@ -72,7 +70,12 @@ lay_out(struct rdmsg_worker *w, char *base)
 	w->by_link = carve(base, &used, 2 * conns, sizeof(struct conn *));
 	w->tx_rings = carve(base, &used, conns * (w->tx_ring_mask + 1), sizeof(struct rte_mbuf *));
 	w->op_memory = carve(base, &used, conns + w->limits.op_budget, sizeof(struct op));
-	w->slot_memory = carve(base, &used, conns, w->slot_stride);
+	frames_at = used;
+	w->frames = carve(base, &used, conns, sizeof(struct conn_frames));
+	w->send_rings = carve(base, &used, rings * rte_align32pow2(w->limits.send_queue),
+			      sizeof(struct send_slot));
+	w->frame_bytes = used - frames_at;
+	w->free_rings = carve(base, &used, rings, sizeof(struct send_slot *));
 	stock->slots = carve(base, &used, stock->slot_mask + 1, sizeof(struct recv_slot));
 	stock->free_slots = carve(base, &used, stock->slot_count, sizeof(uint32_t));
 	stock->spares = carve(base, &used, limits_spares(&w->limits) + POLL_BATCH,
@@ -101,6 +104,9 @@ init_lists(struct rdmsg_worker *w)
 		w->op_memory[i].next = w->free_ops;
 		w->free_ops = &w->op_memory[i];
 	}
+	for (size_t i = limits_send_rings(&w->limits); i-- > 0;)
+		w->free_rings[w->free_ring_count++] =
+			&w->send_rings[i * rte_align32pow2(w->limits.send_queue)];
 	for (uint32_t i = w->stock.slot_count; i-- > 0;) {
 		w->stock.slots[i].wr_id = WR_KIND_RECV << WR_KIND_SHIFT | i;
 		w->stock.free_slots[w->stock.free_count++] = i;
@@ -165,8 +171,8 @@ register_memory(struct rdmsg_worker *w)
 	w->stock.has_one_key = pool_has_one_key(w->engine, w->stock.pool, &w->stock.lkey);
 	rc = hold_pool(w, w->tx_pool);
 	if (rc == 0 && table->dev->caps.needs_lkey)
-		rc = region_add(table, REGION_ENGINE, w->slot_memory,
-				w->limits.max_conns * w->slot_stride, 0, NULL, &w->slot_region);
+		rc = region_add(table, REGION_ENGINE, w->frames, w->frame_bytes, 0, NULL,
+				&w->slot_region);
 	if (w->slot_region != NULL)
 		w->slot_lkey = w->slot_region->lkey;
 	return rc < 0 ? rc : region_index_init(&w->regions, table);

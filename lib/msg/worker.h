@@ -80,7 +80,7 @@ struct rdmsg_worker {
 	struct conn **by_qp;
 	uint32_t by_qp_mask;
 	uint32_t tx_ring_mask;
-	uint32_t slot_mask;
+	uint32_t free_ring_count;
 	uint32_t max_sge;
 	uint32_t max_inline;
 	uint32_t slot_lkey;
@@ -138,8 +138,10 @@ struct rdmsg_worker {
 	struct op *op_memory;
 	struct conn **by_link;
 	struct rte_mbuf **tx_rings;
-	char *slot_memory; /* for each connection, its send slots and then its control frame */
-	size_t slot_stride;
+	struct conn_frames *frames; /* the rings to lend follow them, in the same region */
+	size_t frame_bytes; /* of both */
+	struct send_slot *send_rings;
+	struct send_slot **free_rings;
 	struct region *slot_region;
 	struct order unsent_order;
 	struct log_limit log_limit;

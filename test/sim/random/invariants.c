@@ -20,7 +20,7 @@ struct census {
 	struct rte_mempool *pools[POOLS];
 	uint32_t mbufs[POOLS];
 	uint32_t conns, kept_slots, qps, retired, busy, awaited;
-	uint32_t tx_mbufs, data_sends, sends, ops;
+	uint32_t tx_mbufs, data_sends, sends, loans, ops;
 	uint32_t charge, credits, own_posted, granted, borrowed, grant_left;
 };
 
@@ -66,15 +66,17 @@ count_sending(struct census *census, const struct rdmsg_worker *w, const struct 
 	if (messages > 1)
 		HOLDS(segments, <=, w->limits.tx_cap);
 
-	HOLDS(sends, <=, w->limits.send_queue);
+	HOLDS(sends, <=, c->sq.size);
+	HOLDS(c->sq.size, <=, w->limits.send_queue);
 	HOLDS(c->sq.data_sends, <=, sends);
 	for (uint32_t at = c->sq.tail; at != c->sq.head; at++)
-		buffers += c->sq.slots[at & w->slot_mask].buffer != NULL;
+		buffers += c->sq.slots[at & c->sq.slot_mask].buffer != NULL;
 	HOLDS(c->sq.buffers, ==, buffers);
 	count_in(census, w->tx_pool, buffers);
 
 	census->tx_mbufs += segments + buffers;
 	census->sends += sends;
+	census->loans += c->sq.on_loan;
 	census->data_sends += c->sq.data_sends;
 	census->awaited += c->sq.awaited;
 }
@@ -116,7 +118,7 @@ count_receiving(struct census *census, const struct conn *c)
 }
 
 static void
-count_ops(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
+count_ops(struct census *census, const struct conn *c)
 {
 	uint32_t ops = 0, unfinished = 0, unposted = 0, bytes = 0;
 
@@ -133,7 +135,7 @@ count_ops(struct census *census, const struct rdmsg_worker *w, const struct conn
 	HOLDS(unfinished > 0, ==, c->ops.unfinished != NULL);
 	HOLDS(c->events >> RDMSG_EVENT_DONE & 1, ==, ops > unfinished);
 	for (uint32_t at = c->sq.tail; at != c->sq.head; at++)
-		bytes += c->sq.slots[at & w->slot_mask].op_bytes;
+		bytes += c->sq.slots[at & c->sq.slot_mask].op_bytes;
 	HOLDS(c->sq.op_bytes, ==, bytes);
 	census->ops += ops;
 }
@@ -168,7 +170,7 @@ count_conn(struct census *census, const struct rdmsg_worker *w, const struct con
 	census->retired += c->state == CONN_RETIRED;
 	count_sending(census, w, c);
 	count_receiving(census, c);
-	count_ops(census, w, c);
+	count_ops(census, c);
 	if (c->state != CONN_FREE)
 		check_resuming(census, c);
 }
@@ -188,6 +190,7 @@ check_books(const struct census *census, const struct rdmsg_worker *w)
 	HOLDS(w->awaited, ==, census->awaited);
 	HOLDS(w->data_sends, ==, census->data_sends);
 	HOLDS(census->sends, <=, limits_sends(limits));
+	HOLDS(w->free_ring_count + census->loans, ==, limits_send_rings(limits));
 
 	HOLDS(w->busy_conns, ==, census->busy);
 	HOLDS((uint64_t)w->rx_budget_free + census->charge, ==, limits->rx_budget);

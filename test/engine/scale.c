@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What many connections cost, and how they share what only busy ones need. */
+#include <malloc.h>
+
+#include <rte_malloc.h>
+
+#include "engine/fixture.h"
+#include "msg/worker.h"
+
+#define IDLE_CONN_BYTES 8192
+
+static size_t
+heaps_in_use(void)
+{
+	struct mallinfo2 libc = mallinfo2();
+	struct rte_malloc_socket_stats eal;
+	size_t bytes = libc.uordblks + libc.hblkhd;
+
+	for (unsigned int i = 0; i < rte_socket_count(); i++)
+		if (rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &eal) == 0)
+			bytes += eal.heap_allocsz_bytes;
+	return bytes;
+}
+
+/* An engine, its worker and its pool at the default options, less the credit floors' mbufs. */
+static size_t
+bytes_for(unsigned int conns)
+{
+	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = RTE_MBUF_DEFAULT_BUF_SIZE};
+	const struct rdmsg_pool_plan plan = {.size = sizeof(plan), .workers = 1};
+	struct rdmsg_worker_conf conf = {.size = sizeof(conf)};
+	size_t before = heaps_in_use(), bytes, mbuf_bytes;
+	struct rte_mempool *pool;
+	struct rdmsg_worker *w;
+	struct rdmsg *engine;
+	char spec[32];
+
+	snprintf(spec, sizeof(spec), "shm,max_conns=%u", conns);
+	engine = rdmsg_open(spec);
+	assert_non_null(engine);
+	/* A worker takes no mbuf before its first poll, so they are counted and never made. */
+	pool = rte_mempool_create_empty("scale", rdmsg_mbufs_needed(engine, &plan),
+					sizeof(struct rte_mbuf) + layout.mbuf_data_room_size, 0,
+					sizeof(layout), SOCKET_ID_ANY, 0);
+	assert_non_null(pool);
+	rte_pktmbuf_pool_init(pool, &layout);
+	conf.rx_pool = pool;
+	w = rdmsg_worker_create(engine, &conf);
+	assert_non_null(w);
+	assert_int_equal(w->limits.min_window, engine->options.min_window);
+
+	/* The pool's ring has up to two places for each. */
+	mbuf_bytes = pool->header_size + pool->elt_size + pool->trailer_size + 2 * sizeof(void *);
+	bytes = heaps_in_use() - before + (pool->size - conns * w->limits.min_window) * mbuf_bytes;
+	rdmsg_worker_destroy(w);
+	rdmsg_close(engine);
+	rte_mempool_free(pool);
+	return bytes;
+}
+
+CASE(scale_idle_connection_costs_at_most_8_kib)
+{
+	size_t few = bytes_for(1000), each = (bytes_for(10000) - few) / 9000;
+
+	print_message("Each connection takes %zu bytes\n", each);
+	assert_in_range(each, sizeof(struct conn), IDLE_CONN_BYTES);
+}
+
+static const struct conn *
+conn_of(const struct test_link *link)
+{
+	return conn_by_handle(link->node->worker, link->conn);
+}
+
+/* The budget is enough for one full ring. */
+#define ONE_RING "send_budget=27,min_window=64,coalesce=0"
+
+static void
+send_burst(struct test_link *link)
+{
+	struct rte_mbuf *msgs[TEST_MAX_BURST];
+
+	for (unsigned int i = 0; i < RTE_DIM(msgs); i++)
+		msgs[i] = test_link_make(link, i, 300, TEST_SHAPE_PLAIN);
+	assert_int_equal(test_link_send(link, msgs, RTE_DIM(msgs)), RTE_DIM(msgs));
+}
+
+CASE(scale_send_slots_go_to_whoever_is_busy)
+{
+	struct test_node *client = add_node(.spec = ONE_RING);
+	const char *address = listen_on(add_node(.spec = ONE_RING));
+	struct pair first = connect_to(client, address), second = connect_to(client, address);
+	uint32_t full = client->worker->limits.send_queue;
+
+	send_burst(first.a);
+	send_burst(second.a);
+	assert_int_equal(conn_of(first.a)->sq.size, full);
+	assert_int_equal(conn_of(second.a)->sq.size, OWN_SLOTS);
+	await(all_taken(first.a, first.b) && all_taken(second.a, second.b));
+	await(client->worker->free_ring_count == 1);
+	send_burst(second.a);
+	assert_int_equal(conn_of(second.a)->sq.size, full);
+	test_link_abort(second.a);
+	await_closed(second.a, RDMSG_REASON_ABORTED);
+	assert_int_equal(client->worker->free_ring_count, 1);
+	finish_both(first);
+}
