@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Takes a client worker through a trial: dialling, the warm-up, the measurement and the result. */
 #include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "perf/area.h"
 #include "perf/client.h"
 
-/* Few enough for a listener's backlog. */
-#define MAX_DIALS_PENDING 32
 #define REDIAL_NS (2 * RDMSG_MILLISECOND)
 #define MEASURED_ROUND 2
 
@@ -16,11 +16,10 @@ churns(const struct client *client)
 	return client->end.run->trial->test == TEST_CHURN;
 }
 
-static bool
-dial(struct client *client, struct link *link)
+bool
+client_dial(struct client *client, struct link *link, uint32_t id)
 {
 	struct end *end = &client->end;
-	uint32_t id = link - end->links;
 	const struct ticket ticket = {
 		.token = rte_cpu_to_le_64(end->run->session->token),
 		.trial = rte_cpu_to_le_32(end->run->trial->index),
@@ -41,7 +40,7 @@ dial(struct client *client, struct link *link)
 	if (rc == 0) {
 		link->id = id;
 		end_link_opened(end, link, conn);
-		client->dials_pending++;
+		client->dials_pending += id != LINK_CHURN;
 	} else if (rc != -ENOSPC) {
 		/* ENOSPC passes, once the connections that have closed are gone. */
 		rdmsg_error_set(-rc, "%s", rdmsg_last_error());
@@ -56,7 +55,8 @@ dial_data_links(struct client *client)
 	struct link *link;
 
 	while (client->dials_left > 0 && client->dials_pending < MAX_DIALS_PENDING &&
-	       (link = STAILQ_FIRST(&client->end.spare)) != NULL && dial(client, link))
+	       (link = STAILQ_FIRST(&client->end.spare)) != NULL &&
+	       client_dial(client, link, link - client->end.links))
 		client->dials_left--;
 }
 
@@ -107,11 +107,15 @@ on_event(struct end *end, const struct rdmsg_event *event)
 	struct link *link = end_event_link(end, event);
 	bool churning = churns(client) && link != end->links;
 
-	if (event->type == RDMSG_EVENT_CONNECTED) {
+	if (end_is_background(end, link)) {
+		background_on_event(client, link, event);
+	} else if (event->type == RDMSG_EVENT_CONNECTED) {
 		client->dials_pending--;
 		end_link_connected(end, link);
 		if (link == end->links && test_is_one_sided(end->run->trial->test))
 			area_take_key(end, event);
+		if (link == end->links)
+			client->setup_cycles = rte_rdtsc();
 		if (churning)
 			end_add_due(end, link, 1);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
@@ -120,17 +124,26 @@ on_event(struct end *end, const struct rdmsg_event *event)
 	} else if (event->type == RDMSG_EVENT_CLOSED) {
 		on_closed(client, link, event);
 	}
-	if (end->links[0].connected)
+	if (end->links[0].connected) {
 		dial_data_links(client);
+		background_dial(client);
+	}
 }
 
 static struct tally
-read_tally(const struct end *end)
+read_tally(const struct client *client)
 {
-	struct tally tally = {.messages = end->sent};
+	const struct end *end = &client->end;
+	struct tally tally = {
+		.messages = end->sent,
+		.background_conns = client->background.churn_closed,
+		.background_messages = client->ack.figures[FIGURE_BACKGROUND_MESSAGES],
+	};
 
 	rdmsg_counter_read(end->worker, "tx_messages", &tally.tx_messages);
 	rdmsg_counter_read(end->worker, "tx_sends", &tally.tx_sends);
+	rdmsg_counter_read(end->worker, "in_flight_updates", &tally.in_flight_updates);
+	tally.in_flight_updates += client->ack.figures[FIGURE_IN_FLIGHT_UPDATES];
 	return tally;
 }
 
@@ -170,8 +183,10 @@ begin_round(struct client *client)
 		if (!measured)
 			make_links_due(end);
 	}
+	if (!measured)
+		background_start(&client->background);
 	histogram_reset(&client->latency);
-	client->tally = read_tally(end);
+	client->tally = read_tally(client);
 	client->state = CLIENT_SENDING;
 	client->first_cycles = rte_rdtsc();
 	client->ping_cycles = client->first_cycles;
@@ -194,12 +209,15 @@ end_round(struct client *client)
 	struct tally now;
 
 	client->last_cycles = rte_rdtsc();
-	now = read_tally(&client->end);
+	now = read_tally(client);
 	/* The SYNC note was a message and a SEND too. */
 	client->tally = (struct tally){
 		.messages = now.messages - client->tally.messages,
 		.tx_messages = now.tx_messages - client->tally.tx_messages - 1,
 		.tx_sends = now.tx_sends - client->tally.tx_sends - 1,
+		.in_flight_updates = now.in_flight_updates - client->tally.in_flight_updates,
+		.background_conns = now.background_conns - client->tally.background_conns,
+		.background_messages = now.background_messages - client->tally.background_messages,
 	};
 	arrive(client);
 }
@@ -212,7 +230,7 @@ on_note(struct end *end, const struct note *note)
 	if (note->type == NOTE_STOP) {
 		end->run->stopped = true;
 	} else if (note->type == NOTE_ACK && client->state == CLIENT_SYNCING) {
-		client->server_errors = note->figures[FIGURE_ERRORS];
+		client->ack = *note;
 		end_round(client);
 	} else {
 		end_fail_protocol(end);
@@ -225,12 +243,28 @@ picoseconds(uint64_t cycles, uint64_t samples)
 	return (uint64_t)((double)cycles / (double)samples * 1e12 / (double)rte_get_tsc_hz());
 }
 
+/* Returns 0 without /proc. */
+static uint64_t
+resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	const char *resident = NULL;
+	char line[128];
+
+	if (file == NULL)
+		return 0;
+	if (fgets(line, sizeof(line), file) != NULL)
+		resident = strchr(line, ' ');
+	fclose(file);
+	return resident != NULL ? strtoull(resident, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
 /* The first client does this, once the others have written their last. */
 static void
 gather_result(struct run *run)
 {
 	struct histogram *latency = &run->clients[0].latency;
-	uint64_t first = UINT64_MAX, last = 0, *result = run->result;
+	uint64_t first = UINT64_MAX, last = 0, setup = 0, *result = run->result;
 
 	for (unsigned int i = 0; i < run->trial->workers; i++) {
 		const struct client *client = &run->clients[i];
@@ -240,11 +274,17 @@ gather_result(struct run *run)
 		result[FIGURE_MESSAGES] += client->tally.messages;
 		result[FIGURE_TX_MESSAGES] += client->tally.tx_messages;
 		result[FIGURE_TX_SENDS] += client->tally.tx_sends;
-		result[FIGURE_ERRORS] += client->end.errors + client->server_errors;
+		result[FIGURE_ERRORS] += client->end.errors + client->ack.figures[FIGURE_ERRORS];
+		result[FIGURE_IN_FLIGHT_UPDATES] += client->tally.in_flight_updates;
+		result[FIGURE_BACKGROUND_CONNS] += client->tally.background_conns;
+		result[FIGURE_BACKGROUND_MESSAGES] += client->tally.background_messages;
+		setup = RTE_MAX(setup, client->setup_cycles);
 		if (i > 0)
 			histogram_merge(latency, &client->latency);
 	}
 	result[FIGURE_NANOSECONDS] = picoseconds(last - first, 1000);
+	result[FIGURE_SETUP_NANOSECONDS] = picoseconds(setup, 1000);
+	result[FIGURE_MEMORY_BYTES] = resident_bytes();
 	result[FIGURE_INTERRUPTED] = must_stop(run);
 	if (latency->count > 0) {
 		result[FIGURE_MIN] = picoseconds(latency->min, 1);
@@ -270,8 +310,9 @@ begin_closing(struct client *client)
 		memcpy(note.figures, end->run->result, sizeof(note.figures));
 		end_send_note(end, &note);
 	}
-	for (unsigned int i = 1; i < end->link_count; i++)
-		if (end->links[i].conn != 0)
+	background_stop(&client->background);
+	for (unsigned int i = 1; i < end->link_total; i++)
+		if (end->links[i].conn != 0 && end->links[i].id != LINK_CHURN)
 			rdmsg_finish(end->worker, end->links[i].conn);
 	client->state = CLIENT_CLOSING;
 }
@@ -284,8 +325,11 @@ tick_dialling(struct client *client, uint64_t now)
 
 	if (end->links[0].connected) {
 		dial_data_links(client);
-		if (client->dials_left == 0 && client->dials_pending == 0)
+		if (background_dial(client) && client->dials_left == 0 &&
+		    client->dials_pending == 0) {
+			client->setup_cycles = now - client->setup_cycles;
 			arrive(client);
+		}
 	} else if (now > run->start_cycles + run->patience_cycles) {
 		rdmsg_error_set(
 			ETIMEDOUT,
@@ -294,7 +338,7 @@ tick_dialling(struct client *client, uint64_t now)
 			run->address);
 		run_fail(run);
 	} else if (end->links[0].conn == 0 && now >= client->next_dial_cycles) {
-		dial(client, end->links);
+		client_dial(client, end->links, 0);
 	}
 }
 
@@ -319,7 +363,7 @@ tick_draining(struct client *client)
 		.figures[FIGURE_MESSAGES] = trial_has_requests(end->run->trial) ? end->sent : 0,
 	};
 
-	if (churns(client) ? end->links_open > 1
+	if (churns(client) ? end->links_open > 1 + end->background_open
 			   : trial_has_latency(end->run->trial) && end->received < end->sent)
 		return;
 	end_send_note(end, &sync);
@@ -332,6 +376,7 @@ tick(struct end *end, uint64_t now)
 	struct client *client = client_of(end);
 
 	atomic_store_explicit(&end->progress, end->sent, memory_order_relaxed);
+	background_tick(client, now);
 	switch (client->state) {
 	case CLIENT_DIALLING:
 		tick_dialling(client, now);
@@ -391,17 +436,21 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 		rc = area_open(end, false, worker);
 	if (rc < 0)
 		return rc;
-	client->start_cycles = calloc(end->link_count * slots, sizeof(uint64_t));
+	client->start_cycles = alloc_apart(end->link_count * slots * sizeof(uint64_t));
 	if (client->start_cycles == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the window: lower --window.");
-	for (unsigned int i = 0; i < end->link_count; i++)
-		end->links[i].start_cycles = client->start_cycles + i * slots;
+	/* Those that are never timed all have the control connection's. */
+	for (unsigned int i = 0; i < end->link_total; i++)
+		end->links[i].start_cycles =
+			client->start_cycles + (i < end->link_count ? i * slots : 0);
+	background_open(client);
 	return 0;
 }
 
 void
 client_close(struct client *client)
 {
+	background_close(&client->background);
 	end_close(&client->end);
 	free(client->start_cycles);
 }

@@ -3,8 +3,11 @@
 #ifndef RDMSG_PERF_CLIENT_H
 #define RDMSG_PERF_CLIENT_H
 
-#include "perf/end.h"
+#include "perf/background.h"
 #include "perf/histogram.h"
+
+/* Few enough for a listener's backlog. */
+#define MAX_DIALS_PENDING 32
 
 /* SENDING to WAITING is one round. The first round is the warm-up. */
 enum client_state {
@@ -21,6 +24,9 @@ struct tally {
 	uint64_t messages;
 	uint64_t tx_messages;
 	uint64_t tx_sends;
+	uint64_t in_flight_updates; /* at both ends */
+	uint64_t background_conns;
+	uint64_t background_messages;
 };
 
 struct client {
@@ -28,22 +34,28 @@ struct client {
 	enum client_state state;
 	unsigned int rounds; /* begun so far */
 	bool finished; /* it has half-closed the control connection */
-	unsigned int dials_pending;
+	unsigned int dials_pending; /* without the background's churn */
 	uint64_t dials_left; /* of measured connections; in churn, of this round */
 	uint64_t next_dial_cycles;
 	uint64_t deadline_cycles;
 	uint64_t first_cycles; /* of the round */
 	uint64_t last_cycles;
 	uint64_t ping_cycles; /* when the ping that is under way began */
-	uint64_t server_errors;
+	uint64_t setup_cycles; /* when the control connection was made; then how long the rest took
+				*/
+	struct note ack; /* the last */
 	uint64_t *start_cycles; /* shared out among the links */
 	struct tally tally;
+	struct background background;
 	struct histogram latency;
 };
 
 int client_open(struct client *client, struct run *run, unsigned int index,
 		struct app_worker *worker);
 void client_close(struct client *client);
+
+/* Dials on the first of a queue of spare links. Returns false if it must be tried again. */
+bool client_dial(struct client *client, struct link *link, uint32_t id);
 
 /* The hot loop of each test, in traffic.c. */
 bool client_work_lat(struct end *end);

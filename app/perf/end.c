@@ -41,24 +41,36 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	end->stock_capacity =
 		end->chains ? end->burst : RTE_MAX(end->burst, (unsigned int)MIN_STOCK);
 	plan.tx_held = end->stock_capacity * tx_segments;
+	if (trial->background_stream > 0)
+		plan.tx_held += 2 * segments(trial, trial->background_stream) + tx_cap;
 	return app_worker_create(end->run->engine, &plan, worker);
+}
+
+static struct link_queue *
+spares_like(struct end *end, const struct link *link)
+{
+	return end_is_background(end, link) ? &end->spare_background : &end->spare;
 }
 
 int
 end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct app_worker *worker)
 {
+	const struct trial *trial = end->run->trial;
 	int rc;
 
-	end->verify = end->run->trial->verify;
+	end->verify = trial->verify;
+	end->sifts = trial->verify || trial->background_stream > 0;
 	end->link_count = 1 + data_links;
-	end->links = calloc(end->link_count, sizeof(*end->links));
+	end->link_total = end->link_count + trial_background_links(trial, end->index);
+	end->links = alloc_apart(end->link_total * sizeof(*end->links));
 	if (end->links == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the connections: lower --conns.");
 	end->recent_link = end->links;
 	STAILQ_INIT(&end->ready);
 	STAILQ_INIT(&end->spare);
-	for (unsigned int i = 1; i < end->link_count; i++)
-		STAILQ_INSERT_TAIL(&end->spare, &end->links[i], spare_entry);
+	STAILQ_INIT(&end->spare_background);
+	for (unsigned int i = 1; i < end->link_total; i++)
+		STAILQ_INSERT_TAIL(spares_like(end, &end->links[i]), &end->links[i], spare_entry);
 	rc = create_worker(end, worker_id, worker);
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
@@ -92,16 +104,17 @@ void
 end_link_opened(struct end *end, struct link *link, rdmsg_conn_t conn)
 {
 	if (link != end->links)
-		STAILQ_REMOVE_HEAD(&end->spare, spare_entry);
+		STAILQ_REMOVE_HEAD(spares_like(end, link), spare_entry);
 	link->conn = conn;
 	end->links_open++;
+	end->background_open += end_is_background(end, link);
 }
 
 void
 end_link_connected(struct end *end, struct link *link)
 {
 	struct rdmsg_conn_info info = {.size = sizeof(info)};
-	uint32_t longest = RTE_MAX(end->tx_size, end->rx_size);
+	uint32_t longest = trial_longest_message(end->run->trial);
 
 	link->connected = true;
 	longest = RTE_MAX(longest, sizeof(struct note));
@@ -121,8 +134,9 @@ end_link_closed(struct end *end, struct link *link)
 		STAILQ_REMOVE(&end->ready, link, link, ready_entry);
 	*link = (struct link){.start_cycles = link->start_cycles};
 	if (link != end->links)
-		STAILQ_INSERT_TAIL(&end->spare, link, spare_entry);
+		STAILQ_INSERT_TAIL(spares_like(end, link), link, spare_entry);
 	end->links_open--;
+	end->background_open -= end_is_background(end, link);
 }
 
 void
@@ -142,11 +156,11 @@ end_fail_protocol(struct end *end)
 
 /* No event follows a burst that was refused for the message's own sake. */
 void
-end_check_refusal(struct end *end)
+end_check_refusal(struct end *end, uint32_t size)
 {
 	if (rte_errno == EINVAL || rte_errno == EMSGSIZE) {
 		rdmsg_error_set(rte_errno, "A message of %u bytes was refused (%s): lower --size.",
-				end->tx_size, rte_strerror(rte_errno));
+				size, rte_strerror(rte_errno));
 		run_fail(end->run);
 	}
 }
@@ -224,20 +238,12 @@ take_note(struct end *end, struct rte_mbuf *message)
 	rte_pktmbuf_free(message);
 }
 
-/* Never 0, which marks a message that holds no pattern yet. */
-static uint64_t
-pattern_key(const struct link *link, uint64_t sequence)
-{
-	return ((uint64_t)link->id << 40) + sequence + 1;
-}
-
 static bool
-is_intact(struct end *end, const struct rte_mbuf *message)
+is_intact(const struct end *end, struct link *link, const struct rte_mbuf *message, uint32_t size)
 {
-	struct link *link = end_message_link(end, message);
-	uint64_t key = pattern_key(link, link->verified++);
+	uint64_t key = link_pattern(link, link->verified++);
 
-	return message->pkt_len == end->rx_size && (!end->verify || payload_matches(message, key));
+	return message->pkt_len == size && (!end->verify || payload_matches(message, key));
 }
 
 unsigned int
@@ -246,10 +252,17 @@ end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
 	unsigned int kept = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
+		struct link *link = end_message_link(end, messages[i]);
+
+		if (link == end->links) {
 			take_note(end, messages[i]);
+		} else if (end_is_background(end, link)) {
+			end->errors += !is_intact(end, link, messages[i],
+						  end->run->trial->background_stream);
+			end->background_received++;
+			rte_pktmbuf_free(messages[i]);
 		} else {
-			end->errors += !is_intact(end, messages[i]);
+			end->errors += !is_intact(end, link, messages[i], end->rx_size);
 			messages[kept++] = messages[i];
 		}
 	}
@@ -298,7 +311,7 @@ void
 end_write_patterns(struct end *end, const struct link *link, unsigned int count)
 {
 	for (unsigned int i = 0, at = end->stock_next; i < count; i++, at++) {
-		uint64_t key = pattern_key(link, link->sent + i);
+		uint64_t key = link_pattern(link, link->sent + i);
 
 		if (end->stock_keys[at] != key)
 			payload_fill(end->stock[at], key);

@@ -55,6 +55,7 @@ struct end {
 	struct run *run;
 	unsigned int index; /* among the clients, or among the servers */
 	bool verify;
+	bool sifts; /* a message's length does not show that all is well with it */
 	bool done;
 	uint32_t tx_size;
 	uint32_t rx_size;
@@ -64,12 +65,16 @@ struct end {
 	uint64_t received;
 	uint64_t errors;
 
-	struct link *links; /* the first is the control connection */
-	unsigned int link_count;
+	struct link *links; /* the control connection, the measured ones, and the background's */
+	unsigned int link_count; /* without the background's */
+	unsigned int link_total;
 	unsigned int links_open;
+	unsigned int background_open; /* of those */
 	struct link *recent_link;
 	struct link_queue ready; /* those with messages due */
-	struct link_queue spare; /* those with no connection, but for the first */
+	struct link_queue spare; /* measured ones with no connection */
+	struct link_queue spare_background;
+	uint64_t background_received;
 
 	struct rdmsg_iov area; /* for reads and writes */
 	struct rdmsg_key key; /* to the server's area */
@@ -112,7 +117,20 @@ void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned in
 unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
 void end_restock(struct end *end);
 void end_write_patterns(struct end *end, const struct link *link, unsigned int count);
-void end_check_refusal(struct end *end);
+void end_check_refusal(struct end *end, uint32_t size);
+
+/* The key of a message's bytes. Never 0, which marks a message that holds no pattern yet. */
+static inline uint64_t
+link_pattern(const struct link *link, uint64_t sequence)
+{
+	return ((uint64_t)link->id << 40) + sequence + 1;
+}
+
+static inline bool
+end_is_background(const struct end *end, const struct link *link)
+{
+	return link >= end->links + end->link_count;
+}
 
 static __rte_always_inline unsigned int
 end_poll(struct end *end)
@@ -125,14 +143,14 @@ end_poll(struct end *end)
 	return count;
 }
 
-/* Takes up to RX_BURST measured messages, all checked. Notes are dealt with on the way. */
+/* Takes up to RX_BURST measured messages, all checked. Others are dealt with on the way. */
 static __rte_always_inline unsigned int
 end_receive(struct end *end, struct rte_mbuf **messages)
 {
 	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (unlikely(end->verify || messages[i]->pkt_len != end->rx_size ||
+		if (unlikely(end->sifts || messages[i]->pkt_len != end->rx_size ||
 			     rdmsg_mbuf_conn(messages[i]) == end->links[0].conn)) {
 			count = end_sift(end, messages, count);
 			break;
@@ -213,7 +231,7 @@ end_send_burst(struct end *end, struct link *link)
 	end->stock_next += sent;
 	end_count_sent(end, link, sent, sent < count);
 	if (unlikely(sent < count))
-		end_check_refusal(end);
+		end_check_refusal(end, end->tx_size);
 	if (end->stock_end - end->stock_next < end->burst)
 		end_restock(end);
 	return sent;

@@ -59,12 +59,16 @@ main(int argc, char **argv)
 	rc = app_parse(&description, argc, argv, &session.args, &settings);
 	if (rc == 0)
 		rc = settings_schedule(&settings, &schedule);
+	if (rc == 0 && settings.paired && session.args.role != APP_ROLE_NONE)
+		rc = app_fail_usage(
+			"--paired needs both ends in one process: leave out the address.");
 	if (rc != 0)
 		return app_exit_status(rc);
 
 	/* A server does not know yet how many workers it will run. */
 	if (session.args.role != APP_ROLE_LISTEN)
-		needs.max_lcores = RTE_MIN(needs.max_lcores, 2 * settings.workers);
+		needs.max_lcores =
+			RTE_MIN(needs.max_lcores, (settings.paired ? 1 : 2) * settings.workers);
 	session.json = settings.json;
 	rc = app_eal_start(&session.args, &needs);
 	if (rc == 0) {

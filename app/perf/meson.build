@@ -2,6 +2,7 @@
 perf_parts = files('bars.c', 'histogram.c', 'payload.c')
 perf_sources = perf_parts + files(
     'area.c',
+    'background.c',
     'chart.c',
     'client.c',
     'end.c',

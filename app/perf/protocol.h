@@ -3,7 +3,7 @@
  * What the two ends say to each other during a trial. Numbers are little-endian.
  *
  * Each client worker dials its server worker: first a control connection, for notes, and then its
- * share of the measured ones. After the warm-up, and again after the measurement, it sends SYNC,
+ * share of the others. After the warm-up, and again after the measurement, it sends SYNC,
  * and its clock runs until ACK says that everything arrived. Then it sends RESULT and closes.
  * For reads and writes, the server's key is the private data with which it accepts a dial.
  */
@@ -18,7 +18,13 @@
 struct ticket {
 	rte_le64_t token; /* agreed in the lobby, to tell the client from strangers */
 	rte_le32_t trial;
-	rte_le32_t link; /* 0 for the control connection */
+	rte_le32_t link; /* 0 for the control connection, a measured one's number, or as below */
+};
+
+enum background_link {
+	LINK_IDLE = 1 << 23,
+	LINK_STREAM,
+	LINK_CHURN,
 };
 
 /* Codes for rdmsg_reject(). */
@@ -34,6 +40,11 @@ enum figure {
 	FIGURE_NANOSECONDS,
 	FIGURE_TX_MESSAGES,
 	FIGURE_TX_SENDS,
+	FIGURE_IN_FLIGHT_UPDATES,
+	FIGURE_BACKGROUND_CONNS,
+	FIGURE_BACKGROUND_MESSAGES,
+	FIGURE_SETUP_NANOSECONDS,
+	FIGURE_MEMORY_BYTES,
 	FIGURE_INTERRUPTED,
 	FIGURE_MIN,
 	FIGURE_AVG,
@@ -47,7 +58,7 @@ enum figure {
 
 enum note_type {
 	NOTE_SYNC = 1, /* from the client: the messages that it has sent so far */
-	NOTE_ACK, /* from the server, once it has that many: the errors that it has seen */
+	NOTE_ACK, /* from the server, once it has that many: its own counts so far */
 	NOTE_STOP, /* from the server: it was interrupted */
 	NOTE_RESULT, /* from the first client worker: every figure */
 };

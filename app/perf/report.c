@@ -27,6 +27,35 @@ messages_per_send(const struct run *run)
 	return ratio(run->result[FIGURE_TX_MESSAGES], run->result[FIGURE_TX_SENDS]);
 }
 
+static double
+per_second(const struct run *run, enum figure figure)
+{
+	return 1e9 * ratio(run->result[figure], run->result[FIGURE_NANOSECONDS]);
+}
+
+static double
+background_bandwidth(const struct run *run)
+{
+	return per_second(run, FIGURE_BACKGROUND_MESSAGES) * run->trial->background_stream;
+}
+
+static void
+print_background(const struct run *run)
+{
+	const struct trial *trial = run->trial;
+
+	if (trial->idle > 0)
+		printf("  beside %u idle connections; set-up took %s\n", trial->idle,
+		       time_cell(ratio(run->result[FIGURE_SETUP_NANOSECONDS], 1000)).text);
+	if (trial->background_churn > 0)
+		printf("  beside %.0f connections a second that opened and closed\n",
+		       per_second(run, FIGURE_BACKGROUND_CONNS));
+	if (trial->background_stream > 0)
+		printf("  beside a stream of %s messages at %s\n",
+		       size_cell(trial->background_stream).text,
+		       rate_cell(background_bandwidth(run), "B").text);
+}
+
 static struct cell
 latency_cell(const struct run *run, enum figure figure)
 {
@@ -57,6 +86,7 @@ print_row(const struct run *run)
 	       (test_is_one_sided(trial->test) ? cell("-") : cell("%.2f", messages_per_send(run)))
 		       .text,
 	       cell("%" PRIu64, run->result[FIGURE_ERRORS]).text);
+	print_background(run);
 }
 
 static json_t *
@@ -84,6 +114,10 @@ print_json(const struct run *run)
 		{"size", json_integer(trial->size)},
 		{"burst", json_integer(trial->burst)},
 		{"conns", json_integer(trial->conns)},
+		{"idle", json_integer(trial->idle)},
+		{"background_churn", json_integer(trial->background_churn)},
+		{"background_stream", json_integer(trial->background_stream)},
+		{"paired", json_boolean(trial->paired)},
 		{"workers", json_integer(trial->workers)},
 		{"lcores", json_integer(run->lcores)},
 		{"window", json_integer(trial->window)},
@@ -96,6 +130,13 @@ print_json(const struct run *run)
 		{"msgs_per_sec", json_real(rate)},
 		{"bytes_per_sec", json_real(rate * trial->size)},
 		{"msgs_per_send", json_real(messages_per_send(run))},
+		{"background_conns_per_sec", json_real(per_second(run, FIGURE_BACKGROUND_CONNS))},
+		{"background_bytes_per_sec", json_real(background_bandwidth(run))},
+		{"setup_seconds",
+		 json_real(ratio(run->result[FIGURE_SETUP_NANOSECONDS], RDMSG_SECOND))},
+		{"memory_bytes", json_integer((json_int_t)run->result[FIGURE_MEMORY_BYTES])},
+		{"in_flight_updates",
+		 json_integer((json_int_t)run->result[FIGURE_IN_FLIGHT_UPDATES])},
 		{"errors", json_integer((json_int_t)run->result[FIGURE_ERRORS])},
 	};
 	json_t *object = json_object();

@@ -41,46 +41,41 @@ open_engine(struct run *run)
 {
 	const struct trial *trial = run->trial;
 	unsigned int conns = conns_per_worker(trial);
-	uint32_t longest = RTE_MAX(trial->request_size, trial->reply_size);
+	uint32_t longest = trial_longest_message(trial);
+	unsigned int background = trial_background_links(trial, 0);
 	uint32_t segment = trial->data_room - RTE_PKTMBUF_HEADROOM;
 	char defaults[256];
 	uint64_t max_conns;
 	int used, rc;
 
 	used = snprintf(defaults, sizeof(defaults), "max_conns=%u,max_message=%u",
-			(trial->test == TEST_CHURN ? 2 * conns : conns) + SPARE_CONNS,
+			(trial->test == TEST_CHURN ? 2 * conns : conns) + background + SPARE_CONNS,
 			RTE_MAX(longest, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM));
 	if (segment > RTE_MBUF_DEFAULT_DATAROOM) {
 		uint32_t window = RTE_MAX(WINDOW_BYTES / segment, (uint32_t)MIN_WINDOW);
 
 		snprintf(defaults + used, sizeof(defaults) - used,
 			 ",window=%u,rx_budget=%u,tx_cap=%u,send_budget=%u", window,
-			 window * RTE_MIN(conns, (unsigned int)BUSY_CONNS), window, 2 * window);
+			 window * RTE_MIN(conns + (trial->background_stream > 0),
+					  (unsigned int)BUSY_CONNS),
+			 window, 2 * window);
 	}
 	rc = app_engine_open(&run->session->args, defaults, &run->engine);
 	if (rc < 0)
 		return rc;
 	max_conns = app_engine_option(run->engine, "max_conns", RDMSG_OPTION_NUMBER);
-	if (max_conns < conns)
+	if (max_conns < conns + background)
 		return rdmsg_fail(ENOSPC,
 				  "A worker needs %u connections, one of them for control, and "
-				  "max_conns is %" PRIu64 ": raise it, or lower --conns.",
-				  conns, max_conns);
+				  "max_conns is %" PRIu64 ": raise it, or lower --conns or --idle.",
+				  conns + background, max_conns);
 	run->patience_cycles = cycles_from_ns(
 		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME) +
 		area_setup_ns(trial));
 	return 0;
 }
 
-static void *
-alloc_ends(size_t size)
-{
-	void *ends = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
-
-	return ends != NULL ? memset(ends, 0, size) : NULL;
-}
-
-/* In one process, ends alternate, so that a pair shares an lcore only if there is just one. */
+/* In one process, ends alternate, so that a pair's are neighbours. */
 static int
 open_ends(struct run *run, struct app_worker *workers)
 {
@@ -89,9 +84,9 @@ open_ends(struct run *run, struct app_worker *workers)
 	int rc = 0;
 
 	if (role != APP_ROLE_CONNECT)
-		run->servers = alloc_ends(count * sizeof(*run->servers));
+		run->servers = alloc_apart(count * sizeof(*run->servers));
 	if (role != APP_ROLE_LISTEN)
-		run->clients = alloc_ends(count * sizeof(*run->clients));
+		run->clients = alloc_apart(count * sizeof(*run->clients));
 	if ((role != APP_ROLE_CONNECT && run->servers == NULL) ||
 	    (role != APP_ROLE_LISTEN && run->clients == NULL))
 		return rdmsg_fail(ENOMEM, "There is no memory for the workers: lower --workers.");
@@ -139,6 +134,13 @@ messages_so_far(const struct run *run)
 	return total;
 }
 
+/* How many neighbouring ends go to the same lcore. */
+static unsigned int
+ends_together(const struct run *run)
+{
+	return run->trial->paired && run->session->args.role == APP_ROLE_NONE ? 2 : 1;
+}
+
 static bool
 work_a_while(struct end **ends, unsigned int count)
 {
@@ -159,8 +161,9 @@ lcore_loop(unsigned int lcore, void *arg)
 	unsigned int count = 0, idle_ticks = 0;
 	bool counted = false;
 
-	for (unsigned int i = lcore; i < run->end_count; i += run->lcores)
-		ends[count++] = run->ends[i];
+	for (unsigned int i = 0; i < run->end_count; i++)
+		if (i / ends_together(run) % run->lcores == lcore)
+			ends[count++] = run->ends[i];
 	progress_start(&progress, lcore == 0 && (run->clients != NULL || servers_count(run)));
 	/* One that is done polls on, since its queue of a port may get another worker's packets. */
 	while (!(counted && run->lcores_done == run->lcores) &&
@@ -198,7 +201,7 @@ measure(struct run *run)
 	uint64_t errors;
 	int rc = 0;
 
-	run->lcores = RTE_MIN(rte_lcore_count(), run->end_count);
+	run->lcores = RTE_MIN(rte_lcore_count(), run->end_count / ends_together(run));
 	run->start_cycles = rte_rdtsc();
 	app_lcores_run(run->lcores, lcore_loop, run);
 	if (run->failed)

@@ -4,6 +4,8 @@
 #define RDMSG_PERF_RUN_H
 
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include <rte_cycles.h>
 
@@ -66,6 +68,15 @@ static inline unsigned int
 run_end_total(const struct run *run)
 {
 	return run->trial->workers * (run->session->args.role == APP_ROLE_NONE ? 2 : 1);
+}
+
+/* Zeroed memory that shares no cache line with another lcore's, for free() to free. */
+static inline void *
+alloc_apart(size_t size)
+{
+	void *memory = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(size));
+
+	return memory != NULL ? memset(memory, 0, size) : NULL;
 }
 
 static inline uint64_t

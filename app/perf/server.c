@@ -17,11 +17,14 @@ static void
 acknowledge(struct server *server)
 {
 	struct end *end = &server->end;
-	const struct note ack = {
+	struct note ack = {
 		.type = NOTE_ACK,
 		.figures[FIGURE_ERRORS] = end->errors + (end->received - server->sync_at),
+		.figures[FIGURE_BACKGROUND_MESSAGES] = end->background_received,
 	};
 
+	rdmsg_counter_read(end->worker, "in_flight_updates",
+			   &ack.figures[FIGURE_IN_FLIGHT_UPDATES]);
 	server->sync_at = UNLIMITED;
 	end_send_note(end, &ack);
 }
@@ -72,6 +75,8 @@ on_request(struct end *end, const struct rdmsg_event *event)
 	struct rdmsg_conn_params params = {.size = sizeof(params)};
 	struct ticket ticket;
 	struct link *link;
+	bool background;
+	uint32_t id;
 
 	memcpy(&ticket, event->peer.data, sizeof(ticket));
 	if (event->peer.length != sizeof(ticket) ||
@@ -79,13 +84,16 @@ on_request(struct end *end, const struct rdmsg_event *event)
 		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
 		return;
 	}
-	link = ticket.link == 0 ? end->links : STAILQ_FIRST(&end->spare);
+	id = rte_le_to_cpu_32(ticket.link);
+	background = id >= LINK_IDLE && id <= LINK_CHURN;
+	link = id == 0 ? end->links
+		       : STAILQ_FIRST(background ? &end->spare_background : &end->spare);
 	if (rte_le_to_cpu_32(ticket.trial) != end->run->trial->index || link == NULL ||
 	    link->conn != 0) {
 		rdmsg_reject(end->worker, event->conn, REFUSAL_NOT_YET);
 		return;
 	}
-	if (rte_le_to_cpu_32(ticket.link) >= end->link_count) {
+	if (!background && id >= end->link_count) {
 		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
 		return;
 	}
@@ -95,7 +103,7 @@ on_request(struct end *end, const struct rdmsg_event *event)
 	}
 	params.user = end_link_word(end, link);
 	if (rdmsg_accept(end->worker, event->conn, &params) == 0) {
-		link->id = rte_le_to_cpu_32(ticket.link);
+		link->id = id;
 		end_link_opened(end, link, event->conn);
 	}
 }

@@ -39,8 +39,16 @@ static const struct rdmsg_option rows[] = {
 	 "Messages per call, in rate and rpc"},
 	{"conns", RDMSG_OPTION_NUMBER, AT(conns), "auto", 1, 100000,
 	 "Connections in all; auto is one per worker"},
+	{"idle", RDMSG_OPTION_NUMBER, AT(idle), "0", 0, 100000,
+	 "Further connections in all, which stay open and carry nothing"},
+	{"background-churn", RDMSG_OPTION_NUMBER, AT(background_churn), "0", 0, 1000000,
+	 "Further connections in all that open and close each second"},
+	{"background-stream", RDMSG_OPTION_SIZE, AT(background_stream), "0", 0, MAX_SIZE,
+	 "A further connection on each worker streams messages of this size; 0 is none"},
 	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, MAX_WORKERS,
 	 "Workers at each end, on an lcore each while there are enough"},
+	{"paired", RDMSG_OPTION_SWITCH, AT(paired), "off", 0, 0,
+	 "With no address, each client worker shares one lcore with its server worker"},
 	{"window", RDMSG_OPTION_NUMBER, AT(window), "auto", 1, MAX_WINDOW,
 	 "Requests, reads or writes outstanding on each connection; auto is 32, or fewer for large "
 	 "reads and writes"},
@@ -120,8 +128,9 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 	uint32_t reply_size =
 		test == TEST_RPC ? value_or(settings->reply_size, size) : request_size;
 	uint64_t conns = value_or(settings->conns, settings->workers);
+	struct trial *trial = &schedule->trials[schedule->count];
 
-	schedule->trials[schedule->count] = (struct trial){
+	*trial = (struct trial){
 		.index = schedule->count,
 		.test = test,
 		.size = size,
@@ -129,14 +138,18 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.reply_size = test == TEST_RATE ? 0 : reply_size,
 		.burst = test == TEST_RATE || test == TEST_RPC ? settings->burst : 1,
 		.conns = conns,
+		.idle = settings->idle,
+		.background_churn = settings->background_churn,
+		.background_stream = settings->background_stream,
 		.workers = settings->workers,
+		.paired = settings->paired,
 		.window = window_for(settings, test, conns * size),
-		.data_room = value_or(settings->data_room,
-				      data_room_for(RTE_MAX(request_size, reply_size))),
 		.count = value_or(settings->count, UNLIMITED),
 		.warmup_ns = settings->warmup_ns,
 		.verify = settings->verify,
 	};
+	trial->data_room =
+		value_or(settings->data_room, data_room_for(trial_longest_message(trial)));
 	schedule->count++;
 }
 
@@ -182,7 +195,7 @@ check_trial(const struct trial *trial)
 			"That is more than %d requests outstanding: lower --window or "
 			"--conns.",
 			MAX_OUTSTANDING);
-	if (RTE_MAX(trial->request_size, trial->reply_size) > longest_chain)
+	if (trial_longest_message(trial) > longest_chain)
 		return app_fail_usage("A chain of such mbufs holds at most %" PRIu64
 				      " bytes: raise --data-room.",
 				      longest_chain);

@@ -5,12 +5,16 @@
 
 #include <stdbool.h>
 
+#include <rte_common.h>
+
 #include "dev/option.h"
 
 #define MAX_BURST 1024
 #define MAX_WINDOW 65536
 #define MAX_WORKERS 256
 #define MAX_TRIALS 256
+/* Connections of --background-churn that a worker has open at once. */
+#define MAX_BACKGROUND_CHURNING 16
 #define UNLIMITED UINT64_MAX
 
 enum test {
@@ -31,7 +35,11 @@ struct settings {
 	char size[RDMSG_OPTION_TEXT_SIZE];
 	uint64_t burst;
 	uint64_t conns;
+	uint64_t idle;
+	uint64_t background_churn;
+	uint64_t background_stream;
 	uint64_t workers;
+	uint64_t paired;
 	uint64_t window;
 	uint64_t reply_size;
 	uint64_t duration_ns;
@@ -54,6 +62,9 @@ struct trial {
 	uint32_t reply_size;
 	uint32_t burst;
 	uint32_t conns; /* of all workers together */
+	uint32_t idle; /* likewise */
+	uint32_t background_churn; /* connections a second, likewise */
+	uint32_t background_stream; /* bytes of each message; 0 for no stream */
 	uint32_t workers; /* at each end */
 	uint32_t window;
 	uint32_t data_room;
@@ -61,6 +72,7 @@ struct trial {
 	uint64_t count; /* may be UNLIMITED */
 	uint64_t warmup_ns;
 	bool verify;
+	bool paired;
 };
 
 struct schedule {
@@ -112,6 +124,23 @@ trial_share(const struct trial *trial, uint64_t total, unsigned int worker)
 	if (total == UNLIMITED)
 		return UNLIMITED;
 	return total / trial->workers + (worker < total % trial->workers);
+}
+
+/* The most unmeasured connections that a worker has. One that closed may linger beside the next. */
+static inline unsigned int
+trial_background_links(const struct trial *trial, unsigned int worker)
+{
+	return trial_share(trial, trial->idle, worker) + (trial->background_stream > 0) +
+	       (trial->background_churn > 0 ? 2 * MAX_BACKGROUND_CHURNING : 0);
+}
+
+/* The longest message, in either direction. */
+static inline uint32_t
+trial_longest_message(const struct trial *trial)
+{
+	uint32_t measured = RTE_MAX(trial->request_size, trial->reply_size);
+
+	return RTE_MAX(measured, trial->background_stream);
 }
 
 #endif
