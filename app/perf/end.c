@@ -33,6 +33,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
 		.tx_max_message = RTE_MAX(end->tx_size, 1U),
 		.rx_held = RX_BURST + MAX_NOTES,
+		.shared = run_shares(end->run, end->tx_size),
 	};
 
 	/* A connection never takes more at once than its cap, so a longer stock would lie idle. */

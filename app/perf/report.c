@@ -123,6 +123,7 @@ print_json(const struct run *run)
 		{"window", json_integer(trial->window)},
 		{"reply_size", json_integer(trial->reply_size)},
 		{"data_room", json_integer(trial->data_room)},
+		{"share", json_boolean(run_shares(run, trial->request_size))},
 		{"verify", json_boolean(trial->verify)},
 		{"interrupted", json_boolean(run->result[FIGURE_INTERRUPTED])},
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "common/lcores.h"
 #include "perf/client.h"
@@ -19,6 +20,7 @@
 #define WINDOW_BYTES (1 << 20)
 #define MIN_WINDOW 16
 #define BUSY_CONNS 8
+#define MIN_SHARED_SIZE 1024
 /* The peer may take this long to map, fill and register each MiB of its areas. */
 #define AREA_NS_PER_MIB (50 * RDMSG_MILLISECOND)
 
@@ -34,6 +36,39 @@ area_setup_ns(const struct trial *trial)
 	uint64_t slots = trial->verify ? (uint64_t)trial->conns * trial->window : trial->workers;
 
 	return test_is_one_sided(trial->test) ? (slots * trial->size >> 20) * AREA_NS_PER_MIB : 0;
+}
+
+static bool
+is_on_shm(const struct run *run)
+{
+	return strcmp(rdmsg_driver(run->engine), "shm") == 0;
+}
+
+bool
+run_shares(const struct run *run, uint32_t tx_size)
+{
+	const struct trial *trial = run->trial;
+
+	if (trial->share != SHARE_AUTO)
+		return trial->share == SHARE_ON;
+	return is_on_shm(run) && RTE_MAX(tx_size, trial->background_stream) >= MIN_SHARED_SIZE;
+}
+
+static int
+check_descriptors(const struct run *run, unsigned int conns_per_end)
+{
+	uint64_t needed = (uint64_t)conns_per_end * run_end_total(run);
+	struct rlimit limit;
+
+	if (!is_on_shm(run) || getrlimit(RLIMIT_NOFILE, &limit) < 0 || needed < limit.rlim_cur)
+		return 0;
+	return rdmsg_fail(EMFILE,
+			  "These shm connections need %" PRIu64
+			  " descriptors, and the limit is %" PRIu64 ": raise \"ulimit -n\"%s.",
+			  needed, (uint64_t)limit.rlim_cur,
+			  run->session->args.role == APP_ROLE_NONE
+				  ? ", or give each end a process with --listen and --connect"
+				  : "");
 }
 
 static int
@@ -72,7 +107,7 @@ open_engine(struct run *run)
 	run->patience_cycles = cycles_from_ns(
 		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME) +
 		area_setup_ns(trial));
-	return 0;
+	return check_descriptors(run, conns + background);
 }
 
 /* In one process, ends alternate, so that a pair's are neighbours. */

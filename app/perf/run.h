@@ -70,6 +70,9 @@ run_end_total(const struct run *run)
 	return run->trial->workers * (run->session->args.role == APP_ROLE_NONE ? 2 : 1);
 }
 
+/* Whether an end that sends measured messages of this size takes them from a shared pool. */
+bool run_shares(const struct run *run, uint32_t tx_size);
+
 /* Zeroed memory that shares no cache line with another lcore's, for free() to free. */
 static inline void *
 alloc_apart(size_t size)

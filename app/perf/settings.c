@@ -28,6 +28,9 @@ const char *const test_names[] = {
 	[TEST_WRITE] = "write", [TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
 };
 
+static const char *const share_names[] = {
+	[SHARE_AUTO] = "auto", [SHARE_ON] = "on", [SHARE_OFF] = "off", NULL};
+
 static const struct rdmsg_option rows[] = {
 	{"test", RDMSG_OPTION_CHOICE, AT(test), "tour", 0, 0,
 	 "Ping-pong, one-way stream, request and reply, one-sided, or connect and close",
@@ -62,6 +65,10 @@ static const struct rdmsg_option rows[] = {
 	 "How long to run before measuring"},
 	{"data-room", RDMSG_OPTION_SIZE, AT(data_room), "auto", 512, UINT16_MAX,
 	 "Bytes of each mbuf's buffer, headroom included; auto suits the message size"},
+	{"share", RDMSG_OPTION_CHOICE, AT(share), "auto", 0, 0,
+	 "Send from a shared pool, which an shm peer copies from directly; auto is on for shm from "
+	 "1 KiB",
+	 share_names},
 	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Check every byte, and the order"},
 	{"json", RDMSG_OPTION_SWITCH, AT(json), "off", 0, 0,
 	 "Print each result as one line of JSON"},
@@ -147,6 +154,7 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.count = value_or(settings->count, UNLIMITED),
 		.warmup_ns = settings->warmup_ns,
 		.verify = settings->verify,
+		.share = settings->share,
 	};
 	trial->data_room =
 		value_or(settings->data_room, data_room_for(trial_longest_message(trial)));

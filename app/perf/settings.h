@@ -27,6 +27,12 @@ enum test {
 	TEST_TOUR, /* each of the others in turn */
 };
 
+enum share {
+	SHARE_AUTO,
+	SHARE_ON,
+	SHARE_OFF,
+};
+
 extern const char *const test_names[];
 
 /* The values of settings_table's rows. */
@@ -46,6 +52,7 @@ struct settings {
 	uint64_t count;
 	uint64_t warmup_ns;
 	uint64_t data_room;
+	uint64_t share;
 	uint64_t verify;
 	uint64_t json;
 	uint64_t chart;
@@ -73,6 +80,7 @@ struct trial {
 	uint64_t warmup_ns;
 	bool verify;
 	bool paired;
+	enum share share;
 };
 
 struct schedule {

@@ -10,7 +10,7 @@ import termios
 
 import pytest
 
-from conftest import DEADLINE
+from conftest import DEADLINE, wait_until
 
 TESTS = ["lat", "rate", "rpc", "read", "write", "churn"]
 LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
@@ -208,3 +208,43 @@ def test_a_killed_server_is_reported(sh):
     watch(screen, r"rpc 64 B: \d+ s, [1-9]")
     server.kill()
     client.fails(1, "ended (disconnected)")
+
+
+def test_every_test_runs_beside_idle_connections_and_background_load(sh):
+    server = sh.listening("rdmsg-perf --listen NAME --json")
+    ours = sh("rdmsg-perf --connect NAME --size 100 --count 20 --warmup 1ms --workers 2 --idle 5 "
+              "--background-churn 2k --background-stream 100 --verify --json").results()
+    assert ours == server.results()
+    for result in ours:
+        assert (result["messages"], result["errors"], result["conns"]) == (20, 0, 2)
+        assert (result["idle"], result["background_stream"]) == (5, 100)
+        assert result["setup_seconds"] > 0 and result["memory_bytes"] > 1 << 20
+    assert any(result["background_bytes_per_sec"] > 0 for result in ours)
+
+
+def test_background_churn_is_counted(sh):
+    # The measured connections come one after another, so they outlast a background one.
+    perf = sh("rdmsg-perf --test churn --count 100 --warmup 0 --background-churn 100000").exits(0)
+    assert re.search(r"beside [1-9]\d* connections a second", perf.output.decode())
+
+
+def test_idle_connections_are_really_open(sh):
+    perf = sh("rdmsg-perf --test lat --idle 150 --seconds 10min")
+    wait_until(lambda: len(os.listdir(f"/proc/{perf.pid}/fd")) > 2 * 150)
+    perf.send_signal(signal.SIGINT)
+    perf.exits(0)
+    sh("prlimit --nofile=300 rdmsg-perf --idle 150").fails(1, "need 304 descriptors")
+
+
+def test_a_pair_shares_an_lcore(sh):
+    [result] = sh("rdmsg-perf --test rate --paired --count 99 --warmup 0 --json").results()
+    assert (result["lcores"], result["paired"], result["messages"]) == (1, True, 99)
+    sh("rdmsg-perf --connect NAME --paired").fails(2, "one process")
+
+
+@pytest.mark.parametrize("share, shared", [("auto", [False, True]), ("ON", [True, True]),
+                                           ("off", [False, False])])
+def test_large_messages_come_from_a_shared_pool(sh, share, shared):
+    results = sh(f"rdmsg-perf --test rate --size 512..1k --share {share} --count 99 --warmup 0 "
+                 "--verify --json").results()
+    assert [result["share"] for result in results] == shared
