@@ -93,6 +93,7 @@ device_close(struct rdmsg_dev *base)
 			shm_lane_free(dev->lanes[i]);
 	while (!TAILQ_EMPTY(&dev->links))
 		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
+	shm_share_remove_all(dev);
 	rdmsg_keys_free(dev->keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finds a SEND's pieces in the device's shares, offers those to the peer, and refers to them. */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "lend.h"
 #include "link.h"
 
@@ -14,20 +17,42 @@ shm_share_add(struct rdmsg_dev *base, const struct rdmsg_share *share)
 {
 	struct shm_dev *dev = shm_dev_of(base);
 	struct shm_share *slot = dev->shares;
+	int fd = -1;
 
 	while (slot < dev->shares + dev->shares_used && slot->serial != 0)
 		slot++;
-	if (slot == dev->shares + RTE_DIM(dev->shares)) {
-		SHM_LOG(WARNING, "Over %zu shared pools are registered: the rest are copied from.",
+	/* Its own, so that a pool that is freed too soon can never have another file offered. */
+	if (slot < dev->shares + RTE_DIM(dev->shares))
+		fd = fcntl(share->fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0) {
+		SHM_LOG(WARNING,
+			"A shared pool will be copied from like any other: register at most %zu, "
+			"and check \"ulimit -n\".",
 			RTE_DIM(dev->shares));
 		return;
 	}
 	PUBLISH(slot->start, (uintptr_t)share->addr);
 	PUBLISH(slot->length, share->length);
-	PUBLISH(slot->fd, share->fd);
+	PUBLISH(slot->fd, fd);
 	PUBLISH(slot->serial, ++dev->share_serial);
 	if (slot == dev->shares + dev->shares_used)
 		PUBLISH(dev->shares_used, dev->shares_used + 1);
+}
+
+static void
+vacate(struct shm_share *slot)
+{
+	if (slot->serial == 0)
+		return;
+	PUBLISH(slot->serial, 0);
+	close(slot->fd);
+}
+
+void
+shm_share_remove_all(struct shm_dev *dev)
+{
+	for (uint32_t i = 0; i < dev->shares_used; i++)
+		vacate(&dev->shares[i]);
 }
 
 void
@@ -37,7 +62,7 @@ shm_share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share)
 
 	for (uint32_t i = 0; i < dev->shares_used; i++)
 		if (dev->shares[i].start == (uintptr_t)share->addr)
-			PUBLISH(dev->shares[i].serial, 0);
+			vacate(&dev->shares[i]);
 }
 
 /* The serial comes last: other memory may be at the address of a share that was removed. */

@@ -11,6 +11,7 @@
 /* The contract's share_add() and share_remove(). */
 void shm_share_add(struct rdmsg_dev *base, const struct rdmsg_share *share);
 void shm_share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share);
+void shm_share_remove_all(struct shm_dev *dev);
 
 /* Whether a SEND has a piece that is worth lending, and so should go by way of the send queue. */
 bool shm_lend_applies(const struct shm_qp *qp, const struct rdmsg_send_wr *wr);

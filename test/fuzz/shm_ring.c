@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Fuzzes the shm driver's data path. The input plays a peer that writes what it likes to the rings,
- * flags, tails and doorbells, in turn with the caller's posts and polls. No byte may be read or
- * written without permission, all work must complete, and a second QP must carry on.
+ * flags, tails and doorbells, references included, in turn with the caller's posts and polls. No
+ * byte may be read or written without permission, all work must complete, and a second QP must
+ * carry on.
  */
 #include "block.h"
 #include "dev/spec.h"
 #include "fuzz.h"
+#include "shm/borrow.h"
 #include "shm/lane.h"
 #include "shm/link.h"
 #include "shm/memory.h"
@@ -53,6 +55,8 @@ static struct world {
 	struct rdmsg_lane *lane;
 	struct end victim, bystander;
 	struct region regions[RTE_DIM(region_access)];
+	struct block lent; /* by the victim's peer */
+	struct shm_peer_share peer_share;
 	struct block receives[DEPTH + 1]; /* the last is kept for the bystander */
 	struct send sends[DEPTH];
 	uint64_t sends_posted, sends_done;
@@ -281,6 +285,34 @@ forge_access(struct input *input)
 }
 
 static void
+forge_pieces(struct input *input)
+{
+	struct shm_writer *writer = &world.victim.peer[SHM_REQUESTS];
+	uint8_t *payload = shm_writer_payload(writer);
+	uint32_t length = 0;
+
+	memset(payload, FORGED, writer->max_payload);
+	for (unsigned int count = input_choice(input, SGES + 1); count > 0; count--) {
+		bool is_inline = input_choice(input, 2);
+		struct shm_piece piece = {
+			.length = input_number(input, 2 - is_inline) % (REGION_LENGTH + 1),
+			.share = is_inline ? SHM_PIECE_INLINE : 0,
+		};
+		uint32_t span = sizeof(piece) + (is_inline ? piece.length : 0);
+
+		piece.offset = (uint64_t)input_choice(input, 2) * (REGION_LENGTH - piece.length);
+		piece.offset += input_error(input);
+		piece.length += input_error(input);
+		piece.share += input_error(input);
+		peer_write(payload + length, &piece, sizeof(piece));
+		length += span;
+	}
+	length = (length + input_error(input)) & 0xffffff;
+	shm_writer_advance(writer, SHM_RECORD_SEND_SHARED, length,
+			   writer->head + shm_span(RTE_MIN(length, writer->max_payload)));
+}
+
+static void
 forge_answer(struct input *input)
 {
 	const struct shm_qp *qp = shm_qp_of(world.victim.qp);
@@ -319,11 +351,11 @@ peer_acts(struct input *input)
 
 	switch (choice % DEEDS) {
 	case RECORD:
-		value = input_choice(input, SHM_RECORD_DENIED + 2);
+		value = input_choice(input, SHM_RECORD_SEND_SHARED + 2);
 		forge(&world.victim.peer[stream], value, input_number(input, 1 + outward), NULL);
 		break;
 	case ACCESS:
-		forge_access(input);
+		(outward && stream == SHM_RESPONSES ? forge_pieces : forge_access)(input);
 		break;
 	case ANSWER:
 		forge_answer(input);
@@ -342,6 +374,7 @@ peer_acts(struct input *input)
 		break;
 	case FLAGS:
 		ring->flags = input_number(input, 1);
+		ring->mapped = ring->flags >> 5;
 		break;
 	default:
 		bell->words[stream] = input_number(input, 1) | input_error(input);
@@ -387,6 +420,21 @@ caller_acts(struct input *input)
 	}
 }
 
+/* Each end has offered one share. The victim's covers all memory, so any queued SEND may be lent.
+ */
+static void
+shares_open(const struct end *end)
+{
+	static const struct shm_share everything = {.serial = 1, .length = UINT64_MAX};
+	struct shm_qp *qp = shm_qp_of(end->qp);
+
+	qp->offers[qp->offer_count++] =
+		(struct shm_offer){&everything, everything.serial, 0, everything.length};
+	world.lent = block_make(REGION_LENGTH, PUBLIC, false);
+	world.peer_share = (struct shm_peer_share){world.lent.bytes, REGION_LENGTH};
+	end->link->peer_shares[0] = &world.peer_share;
+}
+
 static void
 world_open(struct input *input)
 {
@@ -405,6 +453,7 @@ world_open(struct input *input)
 	bell = shm_lane_of(world.lane)->bell;
 	bell->summary = bell->words[0] = bell->words[1] = 0;
 	end_open(&world.victim, SHM_MIN_RING << (choice & 4));
+	shares_open(&world.victim);
 	end_open(&world.bystander, SHM_MIN_RING);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
 		region_open(&world.regions[i], region_access[i]);
@@ -445,6 +494,7 @@ world_close(void)
 
 	end_close(&world.victim);
 	end_close(&world.bystander);
+	block_free(&world.lent);
 	for (unsigned int i = 0; i <= DEPTH; i++) {
 		posted += world.receives[i].bytes != NULL;
 		block_free(&world.receives[i]);

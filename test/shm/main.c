@@ -40,7 +40,8 @@ main(void)
 	settings = defaults;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(64);
-	failed = run_ring_cases() + run_polling_cases() + run_socket_cases() + run_process_cases();
+	failed = run_ring_cases() + run_polling_cases() + run_socket_cases() + run_process_cases() +
+		 run_lend_cases() + run_borrow_cases();
 	rte_eal_cleanup();
 	return failed != 0;
 }

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test_shm = executable('test_shm',
+    'lender.c',
     'main.c',
+    'test_borrow.c',
+    'test_lend.c',
     'test_polling.c',
     'test_process.c',
     'test_ring.c',

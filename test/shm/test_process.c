@@ -12,9 +12,9 @@
 
 #define LAST_WORDS 100
 
-/* Tells the parent where it listens, accepts, sends one message and waits. */
+/* Tells the parent where it listens, accepts, acts and waits. */
 static __rte_noreturn void
-serve_until_killed(int parent)
+serve_until_killed(int parent, void (*act)(struct end *end))
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_dev_event request;
@@ -26,21 +26,14 @@ serve_until_killed(int parent)
 	listener = listen_anywhere(address);
 	assert_int_equal(write(parent, address, sizeof(address)), sizeof(address));
 	request = await_event(&server, listener, RDMSG_DEV_REQUEST);
-	pattern_fill(server.memory, LAST_WORDS, 7);
-	post_send(link_accept(&request, NULL, 0), 1, 0, LAST_WORDS, 0);
+	act(link_accept(&request, NULL, 0));
 	sleep(120);
 	_exit(EXIT_FAILURE);
 }
 
-static void
-a_killed_peer_leaves_its_messages_and_nothing_else(void **state __rte_unused)
+static pid_t
+start_child(void (*act)(struct end *end), char address[RDMSG_ADDRESS_SIZE])
 {
-	char address[RDMSG_ADDRESS_SIZE], bound[RDMSG_ADDRESS_SIZE];
-	uint64_t deadline = deadline_start();
-	struct rdmsg_dev_event response;
-	struct rdmsg_cm_id *listener;
-	unsigned int descriptors;
-	struct end *end;
 	int channel[2];
 	pid_t child;
 
@@ -49,21 +42,52 @@ a_killed_peer_leaves_its_messages_and_nothing_else(void **state __rte_unused)
 	child = fork();
 	assert_true(child >= 0);
 	if (child == 0)
-		serve_until_killed(channel[1]);
+		serve_until_killed(channel[1], act);
 	close(channel[1]);
-	assert_int_equal(read(channel[0], address, sizeof(address)), sizeof(address));
+	assert_int_equal(read(channel[0], address, RDMSG_ADDRESS_SIZE), RDMSG_ADDRESS_SIZE);
 	close(channel[0]);
 	fixture_setup(NULL);
-	descriptors = test_open_descriptors();
+	return child;
+}
 
-	end = link_dial(address, NULL, 0);
-	response = await_event(&client, end->id, RDMSG_DEV_RESPONSE);
+static struct end *
+dial_child(const char *address)
+{
+	struct end *end = link_dial(address, NULL, 0);
+	struct rdmsg_dev_event response = await_event(&client, end->id, RDMSG_DEV_RESPONSE);
+
 	link_establish(end, &response);
-	while (!shm_reader_has_record(&shm_qp_of(end->qp)->requests_in))
-		run_once(deadline, "the message");
+	return end;
+}
+
+static void
+kill_child(pid_t child, const struct end *end)
+{
 	kill(child, SIGKILL);
 	assert_int_equal(waitpid(child, NULL, 0), child);
 	await_event(&client, end->id, RDMSG_DEV_DISCONNECTED);
+}
+
+static void
+say_last_words(struct end *end)
+{
+	pattern_fill(server.memory, LAST_WORDS, 7);
+	post_send(end, 1, 0, LAST_WORDS, 0);
+}
+
+static void
+a_killed_peer_leaves_its_messages_and_nothing_else(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE], bound[RDMSG_ADDRESS_SIZE];
+	pid_t child = start_child(say_last_words, address);
+	unsigned int descriptors = test_open_descriptors();
+	struct end *end = dial_child(address);
+	uint64_t deadline = deadline_start();
+	struct rdmsg_cm_id *listener;
+
+	while (!shm_reader_has_record(&shm_qp_of(end->qp)->requests_in))
+		run_once(deadline, "the message");
+	kill_child(child, end);
 
 	/* The send fails only once the message has been taken. */
 	post_receive(end, 0, KIB);
@@ -79,6 +103,54 @@ a_killed_peer_leaves_its_messages_and_nothing_else(void **state __rte_unused)
 	assert_int_equal(count_mappings("rdmsg-bells"), 2);
 	assert_ok(server.ops->cm_listen(server.dev, address, &listener, bound));
 	id_adopt(&server, listener);
+}
+
+/* The first message makes the offer, and the second is lent. Neither is taken. */
+static void
+lend_last_words(struct end *end, const struct rdmsg_share *share)
+{
+	const struct shm_ring *ring = shm_qp_of(end->qp)->requests_out.ring;
+	uint64_t deadline = deadline_start();
+
+	post_shared(end, 1, share, 2 * KIB);
+	expect_success(end, 1, RDMSG_OP_SEND);
+	while (__atomic_load_n(&ring->mapped, __ATOMIC_ACQUIRE) == 0)
+		run_once(deadline, "the peer to map the share");
+	post_shared(end, 2, share, 3 * KIB);
+}
+
+static void
+lend_and_borrow(struct end *end)
+{
+	lend_last_words(end, share_open(&server));
+	for (;;)
+		run_once(UINT64_MAX, "the end");
+}
+
+static void
+a_killed_peers_loans_arrive_and_loans_to_it_fail(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	pid_t child = start_child(lend_and_borrow, address);
+	struct end *end = dial_child(address);
+	uint64_t deadline = deadline_start();
+
+	lend_last_words(end, share_open(&client));
+	post_receive(end, 0, 2 * KIB);
+	assert_pattern(expect_message(end, 2 * KIB), 2 * KIB, 1);
+	while (!client.ops->qp_has_input(end->qp))
+		run_once(deadline, "the loan");
+	kill_child(child, end);
+
+	post_receive(end, 0, 3 * KIB);
+	assert_pattern(expect_message(end, 3 * KIB), 3 * KIB, 2);
+	assert_int_equal(client.lane->counters[SHM_COUNT_BORROWED], 1);
+	expect_failure(end, 2, RDMSG_WC_RETRY_EXCEEDED);
+	assert_int_equal(count_mappings("rdmsg-pool"), 2);
+	id_release(&client, end->id);
+	end_destroy_qp(end);
+	run_a_while();
+	assert_int_equal(count_mappings("rdmsg-pool"), 1);
 }
 
 struct target {
@@ -161,6 +233,7 @@ run_process_cases(void)
 {
 	const struct CMUnitTest cases[] = {
 		CASE(a_killed_peer_leaves_its_messages_and_nothing_else),
+		SHARE_CASE(a_killed_peers_loans_arrive_and_loans_to_it_fail),
 		CASE(another_thread_deregisters_under_a_running_lane),
 	};
 

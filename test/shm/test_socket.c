@@ -243,8 +243,7 @@ a_full_backlog_is_retried(void **state __rte_unused)
 	assert_int_equal(client.event_count, 0);
 }
 
-/* Lets the process open just so many more descriptors. */
-static void
+void
 leave_descriptors(unsigned int spare)
 {
 	struct rlimit limit;

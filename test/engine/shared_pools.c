@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages from a shared pool: copied once on shm, and like any others on every other driver. */
+#include <rte_errno.h>
+
+#include "engine/fixture.h"
+
+#define MBUFS 1024
+
+static void
+share_source(struct test_node *node, const char *name, uint16_t data_room)
+{
+	assert_int_equal(rdmsg_pool_unregister(node->engine, node->source.pool), 0);
+	rte_mempool_free(node->source.pool);
+	node->source.pool = rdmsg_pool_create_shared(name, MBUFS, 0, 0, data_room, SOCKET_ID_ANY);
+	assert_non_null(node->source.pool);
+	assert_int_equal(rdmsg_pool_register(node->engine, node->source.pool), 0);
+}
+
+static bool
+device_is_shm(const struct test_node *node)
+{
+	return strcmp(rdmsg_driver(node->engine), "shm") == 0;
+}
+
+static void
+send_both_ways(struct pair pair, enum test_shape shape, uint32_t max_length)
+{
+	pair.a->traffic = pair.b->traffic = (struct test_traffic){
+		.count = full_or_light(100, 10),
+		.max_length = max_length,
+		.shape = shape,
+	};
+	await(all_taken(pair.a, pair.b) && all_taken(pair.b, pair.a));
+}
+
+/* The offer is answered by another thread, in its own time. */
+static void
+send_until_lent(struct pair pair)
+{
+	for (uint64_t since_ns = scenario_now_ns();
+	     device_is_shm(pair.a->node) && test_node_counter(pair.a->node, "shm_lent") == 0;) {
+		send_both_ways(pair, TEST_SHAPE_PLAIN, 4000);
+		step_or_fail(since_ns, "a lent message", __FILE__, __LINE__);
+	}
+}
+
+static void
+shared_pool_carries(void **state)
+{
+	struct pair pair = connect_new_nodes(*state);
+
+	share_source(pair.a->node, "shared_a", RTE_MBUF_DEFAULT_BUF_SIZE);
+	share_source(pair.b->node, "shared_b", 3333);
+	send_until_lent(pair);
+	for (enum test_shape shape = TEST_SHAPE_PLAIN; shape <= TEST_SHAPE_CLONED; shape++) {
+		send_both_ways(pair, shape, 3000);
+		send_both_ways(pair, shape, 50000);
+	}
+	finish_both(pair);
+	if (device_is_shm(pair.a->node))
+		assert_int_equal(test_node_counter(pair.a->node, "shm_lent"),
+				 test_node_counter(pair.b->node, "shm_borrowed"));
+}
+
+CASE_WITH(shared_pool_plain, shared_pool_carries, NULL)
+CASE_WITH(shared_pool_srq_off, shared_pool_carries, "srq=off,send_queue=4")
+CASE_WITH(shared_pool_wrapped, shared_pool_carries, "fault=none,fault_needs_lkey=on")
+
+CASE(shared_pool_aborted_with_loans_out)
+{
+	struct pair pair = connect_new_nodes(NULL);
+	uint64_t sent;
+
+	share_source(pair.a->node, "shared_a", RTE_MBUF_DEFAULT_BUF_SIZE);
+	send_until_lent(pair);
+	pair.b->node->frozen = true;
+	sent = pair.a->sent;
+	pair.a->traffic = (struct test_traffic){.count = 3, .min_length = 2000, .max_length = 2000};
+	await(pair.a->sent == sent + 3);
+	test_link_abort(pair.a);
+	await_closed(pair.a, RDMSG_REASON_ABORTED);
+	await(rte_mempool_full(pair.a->node->source.pool));
+
+	/* The peer checks whatever it is given, so it would notice these bytes. */
+	for (int i = 0; i < MBUFS; i++)
+		rte_pktmbuf_free(
+			test_message_make(&pair.a->node->source, 0, 2000, TEST_SHAPE_PLAIN));
+	pair.b->node->frozen = false;
+	await(pair.b->closed.type != 0);
+}
+
+CASE(shared_pool_refuses_bad_arguments)
+{
+	struct rte_mempool *pool = rdmsg_pool_create_shared("taken", 3, 0, 8, UINT16_MAX, 0);
+
+	assert_non_null(pool);
+	assert_int_equal(rte_pktmbuf_data_room_size(pool), UINT16_MAX);
+	assert_int_equal(rte_pktmbuf_priv_size(pool), 8);
+	assert_null(rdmsg_pool_create_shared("taken", 3, 0, 0, 2048, SOCKET_ID_ANY));
+	assert_int_equal(rte_errno, EEXIST);
+	assert_contains(rdmsg_last_error(), "'taken'");
+	rte_mempool_free(pool);
+	assert_null(rdmsg_pool_create_shared(NULL, 3, 0, 0, 2048, SOCKET_ID_ANY));
+	assert_int_equal(rte_errno, EINVAL);
+	assert_null(rdmsg_pool_create_shared("none", 0, 0, 0, 2048, SOCKET_ID_ANY));
+	assert_int_equal(rte_errno, EINVAL);
+	assert_null(rdmsg_pool_create_shared("vast", UINT_MAX, 0, 0, UINT16_MAX, SOCKET_ID_ANY));
+	assert_int_equal(rte_errno, ENOMEM);
+}
