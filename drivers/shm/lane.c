@@ -2,8 +2,8 @@
 /* A lane, and its choice of which QPs to poll: the hot ones, in turn. A doorbell wakes the rest. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "lane.h"
-#include "memory.h"
 
 #define POLL_BYTES (2 * SHM_TURN_BYTES)
 #define POLL_QPS 64
@@ -60,7 +60,7 @@ shm_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 				  "An shm lane takes 1 to %u QPs, and queues of up to %u entries: "
 				  "ask for less.",
 				  SHM_MAX_QPS, SHM_MAX_CQE);
-	lane = shm_alloc_apart(sizeof(*lane));
+	lane = rdmsg_calloc_apart(1, sizeof(*lane));
 	if (lane == NULL)
 		return shm_fail_system(ENOMEM, "create a lane");
 	lane->base = (struct rdmsg_lane){
@@ -72,11 +72,11 @@ shm_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 	lane->max_qps = conf->max_qps;
 	lane->srq_depth = conf->srq_depth;
 	lane->cq_mask = lane->base.send_cq_capacity - 1;
-	lane->hot = calloc(conf->max_qps, sizeof(struct shm_qp *));
-	lane->qps = calloc(conf->max_qps, sizeof(struct shm_qp *));
-	lane->free_indexes = calloc(conf->max_qps, sizeof(*lane->free_indexes));
-	lane->srq = calloc(conf->srq_depth + 1, sizeof(*lane->srq));
-	lane->cq = calloc(lane->base.send_cq_capacity, sizeof(*lane->cq));
+	lane->hot = rdmsg_calloc_apart(conf->max_qps, sizeof(struct shm_qp *));
+	lane->qps = rdmsg_calloc_apart(conf->max_qps, sizeof(struct shm_qp *));
+	lane->free_indexes = rdmsg_calloc_apart(conf->max_qps, sizeof(*lane->free_indexes));
+	lane->srq = rdmsg_calloc_apart(conf->srq_depth + 1, sizeof(*lane->srq));
+	lane->cq = rdmsg_calloc_apart(lane->base.send_cq_capacity, sizeof(*lane->cq));
 	if (lane->hot == NULL || lane->qps == NULL || lane->free_indexes == NULL ||
 	    lane->srq == NULL || lane->cq == NULL) {
 		shm_lane_free(lane);

@@ -37,6 +37,7 @@ conn_reset_for_qp(struct rdmsg_worker *w, struct conn *c)
 	c->resume.seen_sent = false;
 	c->qp_state = RDMSG_QP_RESET;
 	c->last_wqe_seen = false;
+	c->dozing = false;
 	c->flushed = false;
 	c->peer_disconnected = false;
 	c->lost_buffers = 0;
@@ -154,6 +155,7 @@ set_paused(struct rdmsg_worker *w, rdmsg_conn_t conn, bool paused)
 	if (paused && !c->rx.paused)
 		c->rx.stall_since_ns = w->tick_ns;
 	c->rx.paused = paused;
+	timer_rouse(w, c);
 	rx_update_ready(w, c);
 	grant_update_queue(w, c);
 	if (!paused)

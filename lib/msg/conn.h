@@ -260,6 +260,7 @@ struct conn {
 	uint16_t events; /* a bit for each type that waits; the lowest is reported first */
 	uint8_t qp_state; /* the furthest that it got before ERR */
 	bool last_wqe_seen;
+	bool dozing; /* it is idle, and is seldom visited */
 	struct conn_tx tx;
 	struct send_queue sq;
 	struct conn_ops ops;

@@ -2,6 +2,7 @@
 /* The control thread's end of each worker: carries out its orders, and sends it its events. */
 #include <sys/eventfd.h>
 
+#include "dev/apart.h"
 #include "msg/control_state.h"
 
 #define ORDERS_PER_STEP 32
@@ -10,7 +11,8 @@ int
 station_create(struct control *control, uint16_t worker, uint32_t max_conns)
 {
 	unsigned int single = RING_F_SP_ENQ | RING_F_SC_DEQ;
-	struct station *station = calloc(1, sizeof(*station) + sizeof(struct link) * 2 * max_conns);
+	struct station *station =
+		rdmsg_calloc_apart(1, sizeof(*station) + sizeof(struct link) * 2 * max_conns);
 	struct mailbox mailbox = {
 		.orders = control_ring_create(sizeof(struct order), single),
 		.notices = control_ring_create(sizeof(struct notice), single),

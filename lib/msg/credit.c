@@ -119,6 +119,7 @@ credit_update(struct rdmsg_worker *w, struct conn *c)
 		update_charge(w, c);
 		return;
 	}
+	timer_rouse(w, c);
 	credit_set_window(c, next_window(w, c));
 	if (credit_owed(c) > 0 && !c->rx.paused) {
 		c->rx.limit += promise(w, c, credit_owed(c));
@@ -145,7 +146,8 @@ credit_visit(struct rdmsg_worker *w, struct conn *c)
 	c->rx.spent_at_visit = c->rx.spent;
 	if (c->rx.queue->owner != NULL)
 		recv_queue_refill(w, c->rx.queue);
-	if (c->rx.window != w->limits.min_window || credit_owed(c) != 0)
+	/* A window that cannot shrink does not keep its connection from dozing. */
+	if ((c->rx.window != w->limits.min_window && !c->dozing) || credit_owed(c) != 0)
 		credit_update(w, c);
 }
 

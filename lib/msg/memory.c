@@ -19,7 +19,7 @@ struct piece {
 	struct rte_mbuf_ext_shared_info shared;
 	struct rte_mbuf *home;
 	struct piece *first; /* which alone has the rest, and goes last */
-	struct region *region;
+	uint64_t *pin_count;
 	void (*on_free)(void *arg);
 	void *arg;
 	uint32_t pieces_left;
@@ -153,7 +153,7 @@ on_last_reference(void *addr __rte_unused, void *opaque)
 	whole = *first;
 	rte_pktmbuf_free(whole.home);
 	/* First, so that the callback may deregister the memory. */
-	region_unpin(whole.region);
+	region_unpin(whole.pin_count);
 	if (whole.on_free != NULL)
 		whole.on_free(whole.arg);
 }
@@ -208,6 +208,7 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 	char *at = (char *)(uintptr_t)addr;
 	struct rte_mbuf *head;
 	struct piece *first;
+	uint64_t *pin_count;
 
 	if (check_wrap(mem, pool, addr, length) < 0)
 		return NULL;
@@ -223,7 +224,8 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 	first = head->next->buf_addr;
 	head->nb_segs = segments;
 	head->pkt_len = length;
-	region_pin(mem_region(mem));
+	pin_count = region_pin_count(mem_region(mem), region_own_stripe());
+	region_pin(pin_count);
 
 	/* Every second mbuf leaves the chain, to hold the piece of the one before it. */
 	for (struct rte_mbuf *segment = head; segment != NULL; segment = segment->next) {
@@ -236,7 +238,7 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 		*piece = (struct piece){{on_last_reference, piece, 1},
 					home,
 					first,
-					mem_region(mem),
+					pin_count,
 					on_free,
 					arg,
 					segments};

@@ -88,8 +88,9 @@ enqueue(struct rdmsg_worker *w, struct conn *c, struct op *op)
 {
 	struct conn_ops *ops = &c->ops;
 
+	op->pin_stripe = region_own_stripe();
 	for (uint32_t i = 0; i < op->iov_count; i++)
-		region_pin(mem_region(op->iov[i].mem));
+		region_pin(region_pin_count(mem_region(op->iov[i].mem), op->pin_stripe));
 	if (ops->first == NULL)
 		ops->first = op;
 	else
@@ -172,7 +173,7 @@ op_finish(struct rdmsg_worker *w, struct conn *c, int status)
 		c->ops.unposted = op->next;
 	/* The device may still touch this memory, so it must stay registered. */
 	for (uint32_t i = 0; status != EIO && i < op->iov_count; i++)
-		region_unpin(mem_region(op->iov[i].mem));
+		region_unpin(region_pin_count(mem_region(op->iov[i].mem), op->pin_stripe));
 	if (status == EIO)
 		__atomic_fetch_add(&w->engine->stuck_pins, op->iov_count, __ATOMIC_RELAXED);
 	COUNT(w, op_errors, status != 0);

@@ -20,6 +20,7 @@ struct op {
 	uint32_t position; /* it follows the messages before this one */
 	uint32_t end_slot; /* once all is posted: the send slot after its last */
 	uint8_t opcode;
+	uint8_t pin_stripe;
 	bool started; /* on any QP */
 	int status;
 	struct rdmsg_iov own_iov[RDMSG_IOV_COPIED];

@@ -2,6 +2,7 @@
 /* The table of registered memory, which any thread may change without a lock. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "msg/region.h"
 
 enum {
@@ -15,14 +16,21 @@ enum {
 int
 region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity)
 {
+	/* With a gap, since calloc() aligns to no line. It leaves unused stripes untouched. */
+	uint32_t length = capacity + RDMSG_APART / sizeof(uint64_t);
+
 	*table = (struct region_table){
 		.dev = dev,
 		.slots = calloc(capacity, sizeof(*table->slots)),
+		.pins = calloc((size_t)PIN_STRIPES * length, sizeof(uint64_t)),
+		.stripe_length = length,
 	};
-	table->capacity = table->slots != NULL ? capacity : 0;
-	if (table->slots == NULL)
+	if (table->slots == NULL || table->pins == NULL)
 		return rdmsg_fail(ENOMEM,
 				  "There is no memory for the region table: lower max_regions.");
+	table->capacity = capacity;
+	for (uint32_t i = 0; i < capacity; i++)
+		table->slots[i].table = table;
 	return 0;
 }
 
@@ -30,6 +38,7 @@ void
 region_table_free(struct region_table *table)
 {
 	free(table->slots);
+	free(table->pins);
 }
 
 static struct region *
@@ -77,7 +86,6 @@ region_add(struct region_table *table, enum region_kind kind, void *start, size_
 			"All %u memory regions are in use: raise max_regions, or register "
 			"fewer and larger ranges.",
 			table->capacity);
-	slot->table = table;
 	PUBLISH(slot->kind, kind);
 	rc = table->dev->ops->mr_register(table->dev, start, length, access, &slot->mr);
 	if (rc < 0) {
@@ -140,12 +148,33 @@ region_remove_export(struct region *parent, const struct region_export *which)
 	return which != NULL ? -ENOENT : rc;
 }
 
+unsigned int
+region_own_stripe(void)
+{
+	static unsigned int threads;
+	static __thread unsigned int number;
+
+	if (unlikely(number == 0))
+		number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
+	return number % PIN_STRIPES;
+}
+
+uint64_t
+region_pins(const struct region *region)
+{
+	uint64_t pins = 0;
+
+	for (unsigned int stripe = 0; stripe < PIN_STRIPES; stripe++)
+		pins += __atomic_load_n(region_pin_count(region, stripe), __ATOMIC_SEQ_CST);
+	return pins;
+}
+
 static bool
 has_pins_within(const struct region_table *table, uint64_t start, uint64_t end)
 {
 	for (struct region *slot = table->slots; slot < table->slots + table->capacity; slot++)
-		if (__atomic_load_n(&slot->pins, __ATOMIC_SEQ_CST) > 0 && PEEK(slot->start) < end &&
-		    PEEK(slot->start) + PEEK(slot->length) > start)
+		if (PEEK(slot->start) < end && PEEK(slot->start) + PEEK(slot->length) > start &&
+		    region_pins(slot) > 0)
 			return true;
 	return false;
 }
@@ -156,7 +185,8 @@ region_table_pins(const struct region_table *table)
 	uint64_t pins = 0;
 
 	for (uint32_t i = 0; i < table->capacity; i++)
-		pins += PEEK(table->slots[i].pins);
+		if (PEEK(table->slots[i].state) != 0)
+			pins += region_pins(&table->slots[i]);
 	return pins;
 }
 

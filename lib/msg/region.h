@@ -8,6 +8,9 @@
 
 #include "dev/dev.h"
 
+/* Threads count their pins in separate stripes, so that they can use one region at no cost. */
+#define PIN_STRIPES 64
+
 enum region_kind {
 	REGION_ENGINE, /* a pool, or a worker's send slots */
 	REGION_APP,
@@ -23,7 +26,6 @@ struct region {
 	uint32_t rkey;
 	uint32_t kind;
 	uint32_t access;
-	uint64_t pins; /* wrapped buffers and operations that use it */
 	struct region *parent; /* of an export */
 	struct region_table *table;
 	struct rdmsg_mr *mr;
@@ -33,6 +35,9 @@ struct region {
 struct region_table {
 	struct rdmsg_dev *dev;
 	struct region *slots;
+	uint64_t
+		*pins; /* by stripe, then by slot: the wrapped buffers and operations that use it */
+	uint32_t stripe_length;
 	uint32_t capacity;
 	uint32_t version;
 };
@@ -74,22 +79,34 @@ int region_remove_export(struct region *parent, const struct region_export *whic
 bool region_withdraw(struct region *region);
 /* With its exports. */
 int region_remove_withdrawn(struct region *region);
+uint64_t region_pins(const struct region *region);
 uint64_t region_table_pins(const struct region_table *table);
 /* Removes what the application left registered. */
 void region_table_clear(struct region_table *table);
 
+/* The calling thread's. A pin is undone in the stripe that counted it, on whichever thread. */
+unsigned int region_own_stripe(void);
+
+static inline uint64_t *
+region_pin_count(const struct region *region, size_t stripe)
+{
+	const struct region_table *table = region->table;
+
+	return &table->pins[stripe * table->stripe_length + (region - table->slots)];
+}
+
 /* Sequentially consistent, like region_withdraw(): either that sees the pin, or the user's next
  * refresh sees that. */
 static inline void
-region_pin(struct region *region)
+region_pin(uint64_t *count)
 {
-	__atomic_fetch_add(&region->pins, 1, __ATOMIC_SEQ_CST);
+	__atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST);
 }
 
 static inline void
-region_unpin(struct region *region)
+region_unpin(uint64_t *count)
 {
-	__atomic_fetch_sub(&region->pins, 1, __ATOMIC_RELEASE);
+	__atomic_fetch_sub(count, 1, __ATOMIC_RELEASE);
 }
 
 /* Returns false unless the slot holds a live region that workers may use. */

@@ -2,13 +2,14 @@
 /* A worker's sorted copy of the table of registered memory, in which it finds keys by address. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "msg/region.h"
 
 int
 region_index_init(struct region_index *index, const struct region_table *table)
 {
 	index->table = table;
-	index->ranges = calloc(table->capacity, sizeof(*index->ranges));
+	index->ranges = rdmsg_calloc_apart(table->capacity, sizeof(*index->ranges));
 	if (index->ranges == NULL)
 		return rdmsg_fail(ENOMEM,
 				  "There is no memory for the region index: lower max_regions.");

@@ -9,6 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "dev/apart.h"
 #include "dpdk_compat.h"
 #include "msg/control.h"
 #include "msg/sleep.h"
@@ -67,7 +68,7 @@ sleeper_create(struct rdmsg_worker *w)
 		if (lane_fd < 0)
 			return lane_fd;
 	}
-	sleeper = malloc(sizeof(*sleeper));
+	sleeper = rdmsg_calloc_apart(1, sizeof(*sleeper));
 	if (sleeper == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a worker to sleep: free some.");
 	*sleeper = (struct sleeper){-1, -1, -1, lane_fd, FIRST_NAP_NS};

@@ -7,9 +7,11 @@
 
 #define TICK_NS (UINT64_C(1) << TICK_SHIFT)
 #define MAX_PERIOD_TICKS 48
+#define MAX_DOZE_TICKS 236 /* four of these are just within the default keepalive */
+#define DOZE_AFTER_NS (100 * RDMSG_MILLISECOND)
 #define VISITS_PER_POLL 64
 
-_Static_assert(MAX_PERIOD_TICKS < TIMER_SLOTS, "a period must not lap the wheel");
+_Static_assert(MAX_DOZE_TICKS < TIMER_SLOTS, "a period must not lap the wheel");
 
 void
 timer_arm(struct rdmsg_worker *w, struct conn *c, unsigned int ticks)
@@ -25,11 +27,33 @@ timer_arm(struct rdmsg_worker *w, struct conn *c, unsigned int ticks)
 }
 
 static unsigned int
-ticks_within(uint64_t span_ns)
+ticks_up_to(uint64_t span_ns, uint64_t most)
 {
-	uint64_t ticks = RTE_MIN(span_ns >> TICK_SHIFT, (uint64_t)MAX_PERIOD_TICKS);
+	uint64_t ticks = RTE_MIN(span_ns >> TICK_SHIFT, most);
 
 	return ticks > 0 ? ticks : 1;
+}
+
+static unsigned int
+ticks_within(uint64_t span_ns)
+{
+	return ticks_up_to(span_ns, MAX_PERIOD_TICKS);
+}
+
+/* Between the visits to an established connection. */
+static unsigned int
+period_of(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return ticks_up_to(RTE_MIN(c->keepalive_ns / 2, w->engine->options.timeout_ns / 16),
+			   c->dozing ? MAX_DOZE_TICKS : MAX_PERIOD_TICKS);
+}
+
+void
+timer_end_doze(struct rdmsg_worker *w, struct conn *c)
+{
+	c->dozing = false;
+	if (c->state == CONN_ESTABLISHED)
+		timer_arm(w, c, period_of(w, c));
 }
 
 void
@@ -90,11 +114,29 @@ refresh_tx_stall(const struct rdmsg_worker *w, struct conn *c, uint64_t period_n
 	c->tx.lacks_copies &= c->tx.owes_writable;
 }
 
+/* Whether its visits have nothing to do but heartbeats. */
+static bool
+is_idle(const struct rdmsg_worker *w, const struct conn *c)
+{
+	const struct conn_tx *tx = &c->tx;
+	const struct conn_rx *rx = &c->rx;
+
+	if (tx->head != tx->tail || tx->next + c->ops.successes != tx->progress_at_visit ||
+	    tx->owes_writable || c->ops.count != 0 || c->sq.head != c->sq.tail || c->sq.on_loan)
+		return false;
+	if (rx->spent != rx->spent_at_visit || w->polled_ns - rx->active_ns < DOZE_AFTER_NS ||
+	    rx->first != NULL || rx->left != 0 || rx->grant_size != 0 || rx->asks != rx->grants)
+		return false;
+	/* A timeout is then found as punctually as any other connection's. */
+	return w->polled_ns - rx->heard_ns < w->engine->options.timeout_ns / 2 && !rx->busy &&
+	       !rx->paused && rx->taken == rx->told_taken && credit_owed(c) == 0;
+}
+
 static void
 visit_established(struct rdmsg_worker *w, struct conn *c)
 {
 	uint64_t timeout_ns = w->engine->options.timeout_ns;
-	unsigned int period = ticks_within(RTE_MIN(c->keepalive_ns / 2, timeout_ns / 16));
+	unsigned int period = period_of(w, c);
 	uint64_t period_ns = period * TICK_NS;
 	uint64_t quiet_ns = w->tick_ns - c->tx.spoke_ns;
 	bool unsignalled_tail = c->sq.head != c->sq.tail && !c->sq.awaited;
@@ -118,6 +160,9 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	if (c->tx.mbufs <= c->tx.writable_at)
 		tx_raise_writable(w, c);
 	credit_visit(w, c);
+	/* The first message that is taken then calls for an update, which rouses it. */
+	if (c->dozing)
+		c->rx.update_at = INT32_MIN;
 	if (quiet_ns >= period_ns / 2)
 		slots_give_back(w, c);
 	if (quiet_ns + period_ns >= c->keepalive_ns ||
@@ -130,6 +175,7 @@ visit(struct rdmsg_worker *w, struct conn *c)
 {
 	list_remove(&c->timer_link);
 	if (c->state == CONN_ESTABLISHED) {
+		c->dozing = is_idle(w, c);
 		visit_established(w, c);
 		return;
 	}

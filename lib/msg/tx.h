@@ -104,7 +104,10 @@ sq_charge(struct rdmsg_worker *w, struct conn *c, uint32_t sends)
 static inline void
 slots_provide(struct rdmsg_worker *w, struct conn *c)
 {
-	if (!c->sq.on_loan && unlikely(c->sq.data_sends + (c->tx.head - c->tx.next) >= c->sq.depth))
+	if (c->sq.on_loan)
+		return;
+	timer_rouse(w, c); /* none dozes with a loan */
+	if (unlikely(c->sq.data_sends + (c->tx.head - c->tx.next) >= c->sq.depth))
 		slots_borrow(w, c);
 }
 

@@ -13,7 +13,7 @@
 
 #define POLL_BATCH 32 /* completions from each CQ in one poll */
 #define TICK_SHIFT 20 /* a tick is about a millisecond */
-#define TIMER_SLOTS 64
+#define TIMER_SLOTS 256
 
 /* A handle is a generation, the worker's id and an index. */
 #define HANDLE_INDEX_MASK ((1u << TAG_WORKER_SHIFT) - 1)
@@ -264,12 +264,21 @@ void teardown_at_once(struct rdmsg_worker *w, struct conn *c);
 bool poll_completions(struct rdmsg_worker *w);
 
 /* timer.c */
-/* When the next visit is due, which is within one lap of the wheel. */
+/* When the next visit is due, or sooner. */
 uint64_t timer_next_ns(const struct rdmsg_worker *w);
 void timer_tick(struct rdmsg_worker *w, uint64_t now_ns);
 void timer_visit_due(struct rdmsg_worker *w);
 void timer_arm(struct rdmsg_worker *w, struct conn *c, unsigned int ticks);
 void timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_ns);
+void timer_end_doze(struct rdmsg_worker *w, struct conn *c);
+
+/* The connection has something to do, so it needs its frequent visits. */
+static inline void
+timer_rouse(struct rdmsg_worker *w, struct conn *c)
+{
+	if (unlikely(c->dozing))
+		timer_end_doze(w, c);
+}
 
 /* completion.c */
 void completion_failed(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_wc *wc);

@@ -29,6 +29,7 @@ test('sim', sim_conformance,
 )
 
 scenarios = executable('scenarios',
+    'doze.c',
     'founding.c',
     'founding_buffers.c',
     'founding_completions.c',

@@ -333,7 +333,7 @@ transfers_check_pins(const struct test_node *node)
 	{
 		if (t->link->node != node || t->local.mem == NULL || host_of(node)->damaged)
 			continue;
-		assert_int_equal(mem_region(t->local.mem)->pins, pins_due(t));
+		assert_int_equal(region_pins(mem_region(t->local.mem)), pins_due(t));
 	}
 }
 

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Private memory that shares no cache line with another thread's. */
+#ifndef RDMSG_DEV_APART_H
+#define RDMSG_DEV_APART_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <rte_common.h>
+
+/* Processors fetch lines in pairs. */
+#define RDMSG_APART 128
+
+/* Like calloc(). */
+static inline void *
+rdmsg_calloc_apart(size_t count, size_t size)
+{
+	size_t rounded = RTE_ALIGN_CEIL(count * size, RDMSG_APART);
+	void *memory = aligned_alloc(RDMSG_APART, rounded);
+
+	return memory == NULL ? NULL : memset(memory, 0, rounded);
+}
+
+#endif
