@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The keys of what programs print for other programs: JSON, telemetry and Prometheus text."""
 
-import contextlib
 import dataclasses
-import io
 import json
 import os
 import re
@@ -12,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from argparse import Namespace
 from pathlib import Path
 from unittest import mock
 
@@ -62,18 +59,21 @@ def forwarded(build):
 def compared():
     """Every case, with contenders that measure nothing."""
     class Idle(model.Contender):
-        name = "idle"
+        def __init__(self, name="idle"):
+            self.name = name
 
         def measure(self, bench, size):
             return [mock.MagicMock(__getitem__=lambda *_: 1.0)]
 
-    with contextlib.redirect_stdout(io.StringIO()) as output, \
+    groups = [dataclasses.replace(group, cases=[
+        dataclasses.replace(case, ours=Idle(), peer=Idle(), baseline=None,
+                            others=tuple(Idle(other.name) for other in case.others))
+        for case in group.cases]) for group in cli.GROUPS]
+    with mock.patch.object(cli, "GROUPS", groups), \
             mock.patch.object(cli, "is_disturbed", return_value=False):
-        for group in cli.GROUPS:
-            cases = [dataclasses.replace(case, ours=Idle(), peer=Idle()) for case in group.cases]
-            cli.run_group(dataclasses.replace(group, cases=cases), model.Bench("", 0, 0, 0),
-                          Namespace(cases=cases, json=True, rounds=1))
-    return output.getvalue().splitlines()
+        cases = [case for group in groups for case in group.cases]
+        return [json.dumps(result)
+                for _, result in cli.measure(cases, model.Bench("", 0, 0, 0), rounds=1)]
 
 
 def json_keys(build):

@@ -7,16 +7,20 @@ within each round, and the median of those ratios is reported with the lowest an
 
 import argparse
 import json
+import os
 import signal
 import sys
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
+from .chart import draw
 from .groups import CASES, GROUPS
-from .host import is_disturbed, isolate_network, prepare
-from .model import Bench, Case, Failure, Group
-from .rounds import compare
-from .table import print_heading, print_result, show_progress
+from .host import is_disturbed, isolate_network, machine, prepare, versions
+from .model import Bench, Case, Failure, Group, Result
+from .rounds import batches, compare
+from .saved import load
+from .table import conditions, print_heading, print_markdown, print_result, show_progress
 
 
 def parse_cases(text: str) -> list[Case]:
@@ -40,6 +44,15 @@ def number_between(kind: type[float], least: float, most: float) -> Callable[[st
     return parse
 
 
+def chart_path(text: str) -> Path:
+    """Checked before the run, which is long."""
+    path = Path(text)
+    if os.path.isdir(path) or not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{text!r} cannot be written: give a file in a folder "
+                                         "that exists and is yours.")
+    return path
+
+
 def describe(group: Group) -> str:
     about = textwrap.fill(group.about, 80, initial_indent=f"  {group.name:13}",
                           subsequent_indent=" " * 15)
@@ -60,26 +73,65 @@ def parse_arguments() -> argparse.Namespace:
                         metavar="S", help="how long each run measures (default: %(default)s)")
     parser.add_argument("--perf", metavar="PATH",
                         help="rdmsg-perf (default: the checkout's build, or else on PATH)")
-    parser.add_argument("--json", action="store_true", help="one object per case, one a line")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="one object per case, one a line")
+    output.add_argument("--markdown", action="store_true", help="a Markdown table for each group")
+    parser.add_argument("--chart", type=chart_path, metavar="FILE.svg",
+                        help="also draw the ratios, their spreads and their targets")
+    parser.add_argument("--load", type=Path, nargs="+", action="extend", metavar="FILE",
+                        help="run nothing, and show results that were saved from --json; the last "
+                             "of each case counts")
     return parser.parse_args()
 
 
-def run_group(group: Group, bench: Bench, arguments: argparse.Namespace) -> None:
-    cases = [case for case in arguments.cases if case in group.cases]
-    if cases and not arguments.json:
-        print_heading(group)
-    for case in cases:
-        if is_disturbed(bench):
-            print(f"rdmsg-compare: Other work is using the CPUs, so distrust '{case.name}': "
-                  "stop that work, or choose idle CPUs with taskset.", file=sys.stderr)
-        try:
-            result = compare(case, bench, arguments.rounds)
-        finally:
-            show_progress("")
+def measure(cases: Sequence[Case], bench: Bench, rounds: int) -> Iterator[tuple[Case, Result]]:
+    setting = {"seconds": bench.seconds, "machine": machine(), "versions": versions(bench)}
+    for group in GROUPS:
+        for batch in batches(case for case in cases if case in group.cases):
+            if is_disturbed(bench):
+                names = ", ".join(case.name for case in batch)
+                print(f"rdmsg-compare: Other work is using the CPUs, so distrust '{names}': "
+                      "stop that work, or choose idle CPUs with taskset.", file=sys.stderr)
+            try:
+                results = compare(batch, bench, rounds)
+            finally:
+                show_progress("")
+            for case, result in zip(batch, results):
+                yield case, {"group": group.name, "about": group.about, **result, **setting}
+
+
+def gather(arguments: argparse.Namespace) -> Iterable[tuple[Case, Result]]:
+    if arguments.load is None:
+        bench = prepare(arguments.cases, arguments.perf, arguments.seconds)
+        isolate_network()
+        return measure(arguments.cases, bench, arguments.rounds)
+    saved = load(arguments.load)
+    if saved.keys().isdisjoint(arguments.cases):
+        raise Failure("Those files hold no result of these cases: save some with --json.")
+    return [(case, saved[case]) for case in CASES if case in saved and case in arguments.cases]
+
+
+def report(arguments: argparse.Namespace) -> None:
+    results: dict[Case, Result] = {}
+    for case, result in gather(arguments):
         if arguments.json:
-            print(json.dumps({"group": group.name, "about": group.about, **result}), flush=True)
-        else:
+            print(json.dumps(result), flush=True)
+        elif not arguments.markdown:
+            if conditions(result) not in map(conditions, results.values()):
+                print(f"{conditions(result)} The ratio is rdmsg / peer.")
+            [group] = (group for group in GROUPS if case in group.cases)
+            if results.keys().isdisjoint(group.cases):
+                print_heading(group)
             print_result(case, result)
+        results[case] = result
+    if arguments.markdown:
+        print_markdown(results)
+    if arguments.chart is not None:
+        try:
+            arguments.chart.write_text(draw(results), encoding="utf-8")
+        except OSError as error:
+            raise Failure(f"{arguments.chart} cannot be written ({error.strerror}): give --chart "
+                          "another path.") from None
 
 
 def main() -> int:
@@ -87,13 +139,7 @@ def main() -> int:
     # Unwinding ends the two processes, which would otherwise poll for ever.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        bench = prepare(arguments.cases, arguments.perf, arguments.seconds)
-        isolate_network()
-        if not arguments.json:
-            print(f"Medians over {arguments.rounds} x {bench.seconds:g} s, on CPUs "
-                  f"{bench.server_cpu} and {bench.client_cpu}. The ratio is rdmsg / peer.")
-        for group in GROUPS:
-            run_group(group, bench, arguments)
+        report(arguments)
     except Failure as failure:
         print(f"rdmsg-compare: {failure}", file=sys.stderr)
         return 1

@@ -3,6 +3,8 @@
 
 import fcntl
 import os
+import platform
+import re
 import shutil
 import socket
 import struct
@@ -33,11 +35,30 @@ def prepare(cases: Sequence[Case], perf: str | None, seconds: float) -> Bench:
                       "widen the CPU affinity, or use a larger machine.")
     tools = {"taskset": "util-linux"}
     for case in cases:
-        tools |= case.ours.tools | case.peer.tools
+        for contender in case.contenders:
+            tools |= contender.tools
     for tool, package in tools.items():
         if shutil.which(tool) is None:
             raise Failure(f"{tool} was not found: install Debian's package {package}.")
     return Bench(find_perf(perf), cpus[0], cpus[1], seconds)
+
+
+def machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return (f"2 of {os.cpu_count()} CPUs of {model[1] if model else platform.machine()}, "
+            f"Linux {platform.release().partition('-')[0]}")
+
+
+def versions(bench: Bench) -> str:
+    """Of those that are installed."""
+    found = []
+    for name, command, pattern in (("rdmsg", [bench.perf, "--version"], r"rdmsg-perf (.+)"),
+                                   ("UCX", ["ucx_info", "-v"], r"(?i)version:? ([\d.]+)"),
+                                   ("libfabric", ["fi_info", "--version"], r"libfabric: (\S+)")):
+        if shutil.which(command[0]):
+            said = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+            found += [f"{name} {version}" for version in re.findall(pattern, said)[:1]]
+    return ", ".join(found)
 
 
 def idle_seconds(cpu: int) -> float:
@@ -55,7 +76,7 @@ def is_disturbed(bench: Bench) -> bool:
 
 
 def isolate_network() -> None:
-    """Starts again where loopback is the only interface, since ucx_perftest listens on all."""
+    """Starts again where loopback is the only interface, since the peers listen on all."""
     if os.environ.pop(ISOLATED, None):
         set_interface_flags, up = 0x8914, 1
         with socket.socket() as handle:
@@ -65,5 +86,5 @@ def isolate_network() -> None:
     if shutil.which("unshare") and not subprocess.call([*unshare, "true"],
                                                        stderr=subprocess.DEVNULL):
         os.execvpe("unshare", [*unshare, sys.executable, *sys.argv], {**os.environ, ISOLATED: "1"})
-    print("rdmsg-compare: User namespaces are not available, so ucx_perftest's set-up port is "
+    print("rdmsg-compare: User namespaces are not available, so a peer's set-up port is "
           "open on every interface for a moment in each run.", file=sys.stderr)

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What a comparison is made of."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 # One run's results, under the names that rdmsg-perf gives them in its JSON.
 Figures = dict[str, float]
+# A case's JSON object.
+Result = dict[str, Any]
 
 
 class Failure(Exception):
@@ -29,9 +33,10 @@ class Metric:
     scale: float
     lower_is_better: bool = False
 
-    def best(self, runs: Sequence[Figures]) -> Figures:
+    def best(self, variants: Sequence[Sequence[Figures]]) -> Sequence[Figures]:
+        """By the median of its rounds: the best of each round would reward noise."""
         pick = min if self.lower_is_better else max
-        return pick(runs, key=lambda figures: figures[self.key])
+        return pick(variants, key=lambda runs: statistics.median(run[self.key] for run in runs))
 
 
 class Contender:
@@ -41,8 +46,24 @@ class Contender:
     tools: dict[str, str] = {}  # each program that it needs, and its Debian package
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
-        """Runs once in each of its variants. The best of them stands for the round."""
+        """Runs once in each of its variants. The best of them stands for the contender."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Detail:
+    """A further figure of rdmsg's."""
+
+    key: str  # in the case's JSON
+    title: str
+    metric: Metric
+    least: float | None = None  # of a background load: with less, the target is not met
+
+
+@dataclass(frozen=True)
+class Target:
+    bound: float  # the most, if lower is better, and otherwise the least
+    of: Literal["ratio", "rdmsg"] = "ratio"
 
 
 @dataclass(frozen=True)
@@ -53,7 +74,30 @@ class Case:
     metric: Metric
     ours: Contender
     peer: Contender
-    also: tuple[tuple[str, str], ...] = ()  # the key and title of figures that only rdmsg has
+    target: Target | None = None
+    also: tuple[Detail, ...] = ()
+    others: tuple[Contender, ...] = ()  # reported, with no ratio
+    baseline: Contender | None = None  # whose figures are taken off everyone's
+
+    @property
+    def contenders(self) -> list[Contender]:
+        return [self.ours, self.peer, *self.others, *filter(None, [self.baseline])]
+
+    @property
+    def is_absolute(self) -> bool:
+        return self.target is not None and self.target.of == "rdmsg"
+
+    def lacks_load(self, result: Result) -> bool:
+        return any(result["rdmsg_also"][detail.key] < detail.least
+                   for detail in self.also if detail.least is not None)
+
+    def is_met(self, result: Result) -> bool:
+        assert self.target is not None
+        if self.lacks_load(result):
+            return False
+        value: float = result[self.target.of]
+        bound = self.target.bound
+        return value <= bound if self.metric.lower_is_better else value >= bound
 
 
 @dataclass(frozen=True)

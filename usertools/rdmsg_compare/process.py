@@ -2,6 +2,7 @@
 """Runs the programs that are measured, each on its own CPU."""
 
 import os
+import socket
 import subprocess
 import tempfile
 import time
@@ -25,7 +26,7 @@ class Launch:
 class Process:
     """A running program, whose output collects in files so that it never blocks on a pipe."""
 
-    def __init__(self, launch: Launch, cpu: int) -> None:
+    def __init__(self, launch: Launch, cpu: int | str) -> None:
         self.name = Path(launch.command[0]).name
         self.stdout = tempfile.TemporaryFile()
         self.stderr = tempfile.TemporaryFile()
@@ -41,6 +42,12 @@ class Process:
 
     def failure(self, what: str) -> Failure:
         return Failure(f"{self.name} {what}. It said:\n{self.log()}{self.output()}".rstrip())
+
+    def figures(self, parse: Callable[[str], Figures]) -> Figures:
+        try:
+            return parse(self.output())
+        except (ValueError, LookupError):
+            raise self.failure("gave results that cannot be read") from None
 
     def type(self, line: str) -> None:
         assert self.child.stdin is not None
@@ -67,7 +74,7 @@ class Process:
 
 
 @contextmanager
-def running(launch: Launch, cpu: int) -> Iterator[Process]:
+def running(launch: Launch, cpu: int | str) -> Iterator[Process]:
     process = Process(launch, cpu)
     with process.stdout, process.stderr, process.child:
         try:
@@ -84,7 +91,20 @@ def run_pair(bench: Bench, listener: Launch, caller: Launch,
         with running(caller, bench.client_cpu) as client:
             client.await_success(bench.seconds)
             server.await_success(0)
-            try:
-                return parse(client.output())
-            except (ValueError, LookupError):
-                raise client.failure("gave results that cannot be read") from None
+            return client.figures(parse)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_listening(server: Process, port: int) -> bool:
+    """Looks without connecting, since a benchmark serves whoever comes first."""
+    try:
+        table = Path(f"/proc/{server.child.pid}/net/tcp").read_text()
+    except OSError:
+        return False
+    rows = (line.split() for line in table.splitlines())
+    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)

@@ -6,15 +6,15 @@ import os
 
 from .links import End, Link
 from .model import Bench, Contender, Figures
-from .process import Launch, run_pair
+from .process import Launch, run_pair, running
 
 
 class Rdmsg(Contender):
     """Over shm."""
 
-    name = "rdmsg"
-
-    def __init__(self, *options: str, link: Link = Link(), keys: str = "") -> None:
+    def __init__(self, *options: str, link: Link = Link(), keys: str = "",
+                 name: str = "rdmsg") -> None:
+        self.name = name
         self.options = options
         self.link = link
         self.keys = keys
@@ -26,12 +26,15 @@ class Rdmsg(Contender):
     def device(self, end: End, host: int) -> list[str]:
         return ["--dev", f"shm,{self.keys}"]
 
+    def settings(self, bench: Bench, size: int) -> list[str]:
+        return [*self.options, "--size", str(size), "--json",
+                "--seconds", f"{bench.seconds:f}", "--warmup", f"{bench.seconds / 5:f}"]
+
     def measure(self, bench: Bench, size: int) -> list[Figures]:
         with self.link.ends() as (near, far):
             server = [bench.perf, *self.device(near, 1), "--listen", self.address()]
             client = [bench.perf, *self.device(far, 2), "--connect", self.address(),
-                      *self.options, "--size", str(size), "--json",
-                      "--seconds", f"{bench.seconds:f}", "--warmup", f"{bench.seconds / 5:f}"]
+                      *self.settings(bench, size)]
             return [run_pair(bench, Launch(server, near.through), Launch(client, far.through),
                              lambda server: "listening on" in server.log(), self.parse)]
 
@@ -40,7 +43,18 @@ class Rdmsg(Contender):
         result = json.loads(output.splitlines()[-1])
         if result["errors"] != 0 or result["messages"] == 0:
             raise ValueError
+        result["in_flight_updates_per_message"] = result["in_flight_updates"] / result["messages"]
         return {key: value for key, value in result.items() if isinstance(value, (int, float))}
+
+
+class Pairs(Rdmsg):
+    """One process, in which each client worker shares a CPU with its own server."""
+
+    def measure(self, bench: Bench, size: int) -> list[Figures]:
+        launch = Launch([bench.perf, "--paired", *self.settings(bench, size)])
+        with running(launch, f"{bench.server_cpu},{bench.client_cpu}") as process:
+            process.await_success(bench.seconds)
+            return [process.figures(self.parse)]
 
 
 class Roce(Rdmsg):

@@ -1,40 +1,79 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs a case in interleaved rounds, and works out its ratios."""
+"""Runs cases in interleaved rounds, and works out their ratios."""
 
 import statistics
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from .model import Bench, Case, Figures
+from .model import Bench, Case, Contender, Figures, Metric, Result
 from .table import show_progress
 
+# A contender, at one size.
+Entry = tuple[Contender, int]
+# For each entry, each round's figures for each variant.
+Runs = dict[Entry, list[list[Figures]]]
 
-def compare(case: Case, bench: Bench, rounds: int) -> dict[str, Any]:
-    """Returns the case's result as its JSON object."""
-    ours: list[Figures] = []
-    theirs: list[Figures] = []
-    turns = [(case.ours, ours), (case.peer, theirs)]
+
+def entries(cases: Iterable[Case]) -> list[Entry]:
+    return list(dict.fromkeys((contender, case.size) for case in cases
+                              for contender in case.contenders))
+
+
+def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    """Neighbours that have a contender in common run together, so that it runs once for all."""
+    batch: list[Case] = []
+    for case in cases:
+        if batch and set(entries(batch)).isdisjoint(entries([case])):
+            yield batch
+            batch = []
+        batch.append(case)
+    if batch:
+        yield batch
+
+
+def compare(cases: Sequence[Case], bench: Bench, rounds: int) -> list[Result]:
+    turns = entries(cases)
+    runs: Runs = {entry: [] for entry in turns}
     for done in range(rounds):
-        show_progress(f"{case.title}: round {done + 1} of {rounds}")
-        for contender, results in turns:
-            results.append(case.metric.best(contender.measure(bench, case.size)))
+        show_progress(f"{cases[0].title}: round {done + 1} of {rounds}")
+        for contender, size in turns:
+            runs[contender, size].append(contender.measure(bench, size))
         turns.reverse()
+    return [summarise(case, runs) for case in cases]
 
-    def scaled(results: list[Figures], key: str = case.metric.key) -> list[float]:
-        return [figures[key] / case.metric.scale for figures in results]
 
-    ratios = [our / their for our, their in zip(scaled(ours), scaled(theirs))]
-    return {
+def summarise(case: Case, runs: Runs) -> Result:
+    def series(contender: Contender, metric: Metric) -> list[float]:
+        variants = list(zip(*runs[contender, case.size]))
+        return [figures[metric.key] / metric.scale for figures in case.metric.best(variants)]
+
+    def net(contender: Contender, metric: Metric = case.metric) -> list[float]:
+        if case.baseline is None:
+            return series(contender, metric)
+        return [gross - base for gross, base in zip(series(contender, metric),
+                                                    series(case.baseline, metric))]
+
+    ours, theirs = net(case.ours), net(case.peer)
+    ratios = [our / their for our, their in zip(ours, theirs)]
+    result: Result = {
         "case": case.name,
         "size": case.size,
         "unit": case.metric.unit,
         "better": "lower" if case.metric.lower_is_better else "higher",
-        "rounds": rounds,
-        "rdmsg": statistics.median(scaled(ours)),
-        "rdmsg_also": {key: statistics.median(scaled(ours, key)) for key, _ in case.also},
+        "rounds": len(ratios),
+        "rdmsg": statistics.median(ours),
+        "rdmsg_min": min(ours),
+        "rdmsg_max": max(ours),
+        "rdmsg_also": {detail.key: statistics.median(net(case.ours, detail.metric))
+                       for detail in case.also},
         "peer_name": case.peer.name,
-        "peer": statistics.median(scaled(theirs)),
+        "peer": statistics.median(theirs),
+        "others": {other.name: statistics.median(net(other)) for other in case.others},
         "ratio": statistics.median(ratios),
         "ratio_min": min(ratios),
         "ratio_max": max(ratios),
         "ratios": ratios,
     }
+    if case.target is not None:
+        result |= {"target": case.target.bound, "target_of": case.target.of,
+                   "met": case.is_met(result)}
+    return result

@@ -2,12 +2,10 @@
 """ucx_perftest as a contender."""
 
 import csv
-import socket
-from pathlib import Path
 
 from .links import End, Link
 from .model import Bench, Contender, Figures
-from .process import Launch, Process, run_pair
+from .process import Launch, free_port, is_listening, run_pair
 
 
 class Ucx(Contender):
@@ -22,17 +20,22 @@ class Ucx(Contender):
         self.transports = transports
         self.link = link
         self.tools = {"ucx_perftest": "ucx-utils", **link.tools}
+        self.rates: dict[tuple[str, int], float] = {}
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
         with self.link.ends() as ends:
             return [self.run_timed(bench, ends, test, size) for test in self.tests]
 
     def run_timed(self, bench: Bench, ends: tuple[End, End], test: str, size: int) -> Figures:
-        # ucx_perftest takes a count and no duration, so a short run finds the count.
+        # ucx_perftest takes a count and no duration, so the run before gives the count.
         probe = min(self.PROBE_MESSAGES, self.PROBE_BYTES // size) * min(1, 2 * bench.seconds)
-        rate = self.run(bench, ends, test, size, probe)["msgs_per_sec"]
+        rate = (self.rates.get((test, size))
+                or self.run(bench, ends, test, size, probe)["msgs_per_sec"])
         # A latency test counts two messages for each iteration.
-        return self.run(bench, ends, test, size, rate * bench.seconds / (2 if "lat" in test else 1))
+        iterations = rate * bench.seconds / (2 if "lat" in test else 1)
+        figures = self.run(bench, ends, test, size, iterations)
+        self.rates[test, size] = figures["msgs_per_sec"]
+        return figures
 
     def run(self, bench: Bench, ends: tuple[End, End], test: str, size: int,
             iterations: float) -> Figures:
@@ -58,19 +61,3 @@ class Ucx(Contender):
         rate = float(row["overall_mr"])
         return {"p50_us": float(row["50.0_percentile_lat"]), "msgs_per_sec": rate,
                 "bytes_per_sec": rate * size}
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def is_listening(server: Process, port: int) -> bool:
-    """Looks without connecting, since ucx_perftest serves whoever comes first."""
-    try:
-        table = Path(f"/proc/{server.child.pid}/net/tcp").read_text()
-    except OSError:
-        return False
-    rows = (line.split() for line in table.splitlines())
-    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
