@@ -6,12 +6,14 @@
  */
 #include <errno.h>
 
+#include "dev/copy.h"
 #include "lane.h"
 #include "lend.h"
 
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */
 #define LINGER_NS (500 * RDMSG_MILLISECOND)
 #define GROUPS_PER_RING 32
+#define SMALL_HEADER 16
 
 static inline bool
 cq_has_room(const struct shm_lane *lane)
@@ -433,23 +435,60 @@ send_group(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n)
 	return count;
 }
 
-int
-shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
-	      unsigned int *posted)
+static inline bool
+can_send_directly(const struct shm_qp *qp)
 {
-	struct shm_qp *qp = shm_qp_of(base);
+	return likely(qp->state == RDMSG_QP_RTS) && likely(qp->oldest == qp->end) &&
+	       likely(!(shm_peer_flags(qp) & SHM_RING_CLOSED));
+}
+
+static __rte_noinline int
+post_any(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n, unsigned int *posted)
+{
 	unsigned int count = 0, sent;
 
-	if (likely(qp->state == RDMSG_QP_RTS && qp->oldest == qp->end &&
-		   !(shm_peer_flags(qp) & SHM_RING_CLOSED))) {
-		if (n == 1)
-			count = send_group(qp, wrs, 1);
-		else
-			while (count < n && (sent = send_group(qp, wrs + count, n - count)) != 0)
-				count += sent;
+	if (can_send_directly(qp)) {
+		while (count < n && (sent = send_group(qp, wrs + count, n - count)) != 0)
+			count += sent;
 		if (likely(count != 0))
 			announce(qp);
 	}
 	*posted = count;
 	return likely(count == n) ? 0 : post_queued(qp, wrs, n, posted);
+}
+
+/* Latency depends on this shape: one unsignalled inline SEND, of a short header and a payload. */
+static inline bool
+is_small_send(const struct rdmsg_send_wr *wr)
+{
+	return wr->flags == RDMSG_SEND_INLINE && likely(wr->opcode == RDMSG_OP_SEND) &&
+	       wr->num_sge == 2 && likely(wr->sg_list[0].length == SMALL_HEADER) &&
+	       likely(wr->sg_list[1].length <= SHM_MAX_INLINE - SMALL_HEADER);
+}
+
+int
+shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
+	      unsigned int *posted)
+{
+	struct shm_qp *qp = shm_qp_of(base);
+	struct shm_writer *writer = &qp->requests_out;
+	const struct rdmsg_sge *sges;
+	uint32_t length;
+	uint8_t *to;
+
+	if (n != 1 || !is_small_send(wrs) || !can_send_directly(qp) ||
+	    unlikely(qp->free_places == 0) ||
+	    unlikely(writer->limit - writer->head < shm_span(SHM_MAX_INLINE)))
+		return post_any(qp, wrs, n, posted);
+	sges = wrs->sg_list;
+	length = sges[1].length;
+	to = shm_writer_payload(writer);
+	rdmsg_copy_short(to + SMALL_HEADER, shm_sge_bytes(&sges[1]), length);
+	memcpy(to, shm_sge_bytes(&sges[0]), SMALL_HEADER);
+	shm_writer_commit(writer, SHM_RECORD_SEND, SMALL_HEADER + length);
+	qp->free_places--;
+	qp->silent_places++;
+	*posted = 1;
+	announce(qp);
+	return 0;
 }

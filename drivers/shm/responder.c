@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "borrow.h"
+#include "dev/copy.h"
 #include "lane.h"
 #include "link.h"
 
@@ -310,8 +311,8 @@ shm_responder_can_go_on(struct shm_qp *qp)
 	       shm_writer_reserve(responses, responses->max_payload) != SHM_RING_WAIT;
 }
 
-unsigned int
-shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint32_t *moved)
+static __rte_noinline unsigned int
+serve_any(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint32_t *moved)
 {
 	struct shm_lane *lane = shm_lane_of(qp->base.lane);
 	struct shm_reader *reader = &qp->requests_in;
@@ -348,4 +349,35 @@ shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint
 		shm_link_notify(qp->link, SHM_NOTICE_FATAL);
 	*moved += bytes;
 	return wc - wcs;
+}
+
+/* Small SENDs into the SRQ are the usual requests, and get a loop with no call in it. */
+unsigned int
+shm_responder_turn(struct shm_qp *qp, struct rdmsg_wc *wcs, unsigned int n, uint32_t *moved)
+{
+	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	const struct rdmsg_recv_wr *buffer = lane->srq + lane->srq_count;
+	const struct rdmsg_wc *end = wcs + (qp->has_buffer ? 0 : RTE_MIN(n, lane->srq_count));
+	struct shm_reader reader = qp->requests_in;
+	struct rdmsg_wc *wc = wcs;
+	struct shm_record record;
+
+	for (; wc != end && shm_reader_peek_small_send(&reader, &record); wc++) {
+		if (unlikely(record.length > (--buffer)->sge.length))
+			break;
+		rdmsg_copy_short(shm_sge_bytes(&buffer->sge), record.payload, record.length);
+		*wc = completion(qp, buffer->wr_id, record.length, RDMSG_WC_SUCCESS);
+		shm_reader_consume(&reader, &record);
+	}
+	if (wc == wcs)
+		return serve_any(qp, wcs, n, moved);
+	lane->srq_count -= wc - wcs;
+	*moved += reader.tail - qp->requests_in.tail;
+	qp->requests_in.tail = reader.tail;
+	shm_reader_publish(&reader);
+	if (shm_peer_wants_bell(qp, SHM_RING_STUCK))
+		shm_ring_bell(qp);
+	if (wc == wcs + n || !shm_reader_has_record(&reader))
+		return wc - wcs;
+	return wc - wcs + serve_any(qp, wc, wcs + n - wc, moved);
 }

@@ -13,6 +13,8 @@
 
 #include "layout.h"
 
+#define SHM_SMALL_SEND 512
+
 struct shm_reader {
 	struct shm_ring *ring;
 	uint64_t tail;
@@ -125,6 +127,20 @@ shm_reader_peek(const struct shm_reader *reader, struct shm_record *record)
 	record->length = header & 0xffffff;
 	record->kind = (header >> 24) & 0xff;
 	return likely(record->length <= reader->max_payload) ? SHM_RING_READY : SHM_RING_CORRUPT;
+}
+
+_Static_assert(SHM_SMALL_SEND + SHM_HEADER <= SHM_MIN_RING / 4, "every ring allows this length");
+
+/* One comparison checks the stamp, the kind and the length. */
+static inline bool
+shm_reader_peek_small_send(const struct shm_reader *reader, struct shm_record *record)
+{
+	uint64_t length = shm_reader_header(reader) -
+			  ((uint64_t)shm_stamp(reader->tail) << 32 | SHM_RECORD_SEND << 24);
+
+	record->payload = reader->ring->data + (reader->tail & reader->mask) + SHM_HEADER;
+	record->length = length;
+	return length <= SHM_SMALL_SEND;
 }
 
 static inline void

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Frees mbufs in bulk. */
+/* Frees mbufs, the usual ones in few instructions. */
 #ifndef RDMSG_DEV_MBUFS_H
 #define RDMSG_DEV_MBUFS_H
 
 #include <rte_mbuf.h>
+
+/* Every mempool call reads it, which from a shared library would otherwise take a call. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+RTE_DECLARE_PER_LCORE(unsigned, _lcore_id) __attribute__((tls_model("initial-exec")));
 
 /* One that can go straight back to this pool. */
 static inline bool
@@ -11,6 +15,15 @@ rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 {
 	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && RTE_MBUF_DIRECT(mbuf) &&
 	       mbuf->next == NULL;
+}
+
+static __rte_always_inline void
+rdmsg_mbuf_free(struct rte_mbuf *mbuf)
+{
+	if (likely(rdmsg_mbuf_is_plain(mbuf, mbuf->pool)))
+		rte_mempool_put(mbuf->pool, mbuf);
+	else
+		rte_pktmbuf_free_bulk(&(struct rte_mbuf *){mbuf}, 1);
 }
 
 /* For plain mbufs this takes under half the instructions of rte_pktmbuf_free_bulk(). */

@@ -43,6 +43,7 @@ library_sources += files(
     'timer.c',
     'trace.c',
     'tx_batch.c',
+    'tx_burst.c',
     'tx_frame.c',
     'tx_ring.c',
     'view.c',

@@ -53,8 +53,8 @@ set_awaited(struct rdmsg_worker *w, struct conn *c, bool awaited)
 	c->sq.awaited = awaited;
 }
 
-static void
-post_failed(struct rdmsg_worker *w, struct conn *c, unsigned int unposted, int error)
+void
+sq_post_failed(struct rdmsg_worker *w, struct conn *c, unsigned int unposted, int error)
 {
 	struct send_queue *sq = &c->sq;
 
@@ -83,7 +83,7 @@ sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
 	if (likely(c->sq.wr_base != 0 && last->wr_id == sq_wr_id(c, c->sq.head - 1)))
 		rc = w->ops->post_send(c->qp, wrs, n, &posted);
 	if (unlikely(rc < 0)) {
-		post_failed(w, c, n - RTE_MIN(posted, n), -rc);
+		sq_post_failed(w, c, n - RTE_MIN(posted, n), -rc);
 		return false;
 	}
 	if (last->flags & RDMSG_SEND_SIGNALLED) {

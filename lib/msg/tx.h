@@ -7,7 +7,8 @@
 
 #define TX_TURN 32 /* fragments, before another connection's turn */
 
-/* tx_ring.c */
+/* tx_ring.c. As rdmsg_tx_burst(), with c NULL for a stale handle. */
+uint16_t tx_queue(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msgs, uint16_t n);
 void tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto);
 /* Frees the messages that neither the device nor a replay can need. */
 void tx_release_sent(struct rdmsg_worker *w, struct conn *c);
@@ -33,6 +34,7 @@ uint32_t sq_room(const struct rdmsg_worker *w, const struct conn *c);
 /* Posts the n slots before sq.head. On failure it takes back the rest and ends the connection. */
 bool sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
 	     unsigned int n);
+void sq_post_failed(struct rdmsg_worker *w, struct conn *c, unsigned int unposted, int error);
 /* Tells the peer this end's state, now or as soon as the reserved slot is free. */
 void sq_send_control(struct rdmsg_worker *w, struct conn *c);
 void sq_post_farewell(struct rdmsg_worker *w, struct conn *c);
@@ -58,6 +60,15 @@ tx_count_mbufs(struct rdmsg_worker *w, int64_t change)
 	if (unlikely(w->counters.tx_mbufs - w->published + PUBLISH_THRESHOLD >
 		     2 * (uint64_t)PUBLISH_THRESHOLD))
 		tx_publish(w);
+}
+
+static inline void
+tx_count_accepted(struct rdmsg_worker *w, struct conn *c, uint32_t messages, uint64_t bytes)
+{
+	c->tx.accepted += messages;
+	c->tx.bytes += bytes;
+	COUNT(w, tx_messages, messages);
+	COUNT(w, tx_bytes, bytes);
 }
 
 static inline uint32_t
@@ -100,14 +111,14 @@ sq_charge(struct rdmsg_worker *w, struct conn *c, uint32_t sends)
 	w->data_sends += sends;
 }
 
-/* Borrows slots if its own might not do for what waits. */
+/* Borrows slots if what waits would fill half of its own, and so call for a completion. */
 static inline void
 slots_provide(struct rdmsg_worker *w, struct conn *c)
 {
 	if (c->sq.on_loan)
 		return;
 	timer_rouse(w, c); /* none dozes with a loan */
-	if (unlikely(c->sq.data_sends + (c->tx.head - c->tx.next) >= c->sq.depth))
+	if (unlikely(c->sq.data_sends + (c->tx.head - c->tx.next) >= c->sq.size / 2))
 		slots_borrow(w, c);
 }
 
@@ -119,6 +130,18 @@ tx_header(const struct conn *c)
 		.tag = rte_cpu_to_le_16(c->tx.peer_tag),
 		.limit = rte_cpu_to_le_32(c->rx.limit),
 		.taken = rte_cpu_to_le_32(c->rx.taken),
+	};
+}
+
+/* Made in a register: read back whole from separate stores, it would stall the processor. */
+static inline wire_header_words
+tx_message_header(const struct conn *c, uint32_t length)
+{
+	return (wire_header_words){
+		rte_cpu_to_le_32(WIRE_MESSAGE | (uint32_t)c->tx.peer_tag << 16),
+		rte_cpu_to_le_32(length),
+		rte_cpu_to_le_32(c->rx.limit),
+		rte_cpu_to_le_32(c->rx.taken),
 	};
 }
 

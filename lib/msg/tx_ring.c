@@ -66,7 +66,7 @@ tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 			mbufs += tx->ring[at & w->tx_ring_mask]->nb_segs;
 	}
 	if (count == 1)
-		rte_pktmbuf_free(tx->ring[start]);
+		rdmsg_mbuf_free(tx->ring[start]);
 	else
 		free_messages(&tx->ring[start], before_wrap);
 	if (count > before_wrap)
@@ -124,11 +124,8 @@ count_admitted(struct rdmsg_worker *w, struct conn *c, uint32_t messages, uint32
 	       uint64_t bytes)
 {
 	c->tx.head += messages;
-	c->tx.accepted += messages;
-	c->tx.bytes += bytes;
 	c->tx.mbufs += mbufs;
-	COUNT(w, tx_messages, messages);
-	COUNT(w, tx_bytes, bytes);
+	tx_count_accepted(w, c, messages, bytes);
 	tx_count_mbufs(w, mbufs);
 }
 
@@ -238,13 +235,11 @@ why_closed(const struct conn *c)
 }
 
 uint16_t
-rdmsg_tx_burst(struct rdmsg_worker *w, rdmsg_conn_t conn, struct rte_mbuf *const *msgs, uint16_t n)
+tx_queue(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msgs, uint16_t n)
 {
-	struct conn *c = conn_by_handle(w, conn);
 	uint16_t taken = 0;
 	int error = 0;
 
-	ASSERT_OWNER(w);
 	/* Sending may free messages at once and so make room: go round until it does not. */
 	for (;;) {
 		uint32_t held;

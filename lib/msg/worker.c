@@ -138,6 +138,8 @@ worker_alloc(struct rdmsg *engine, const struct rdmsg_worker_conf *conf,
 	w->free_count = limits->max_conns;
 	w->max_sge = RTE_MIN(engine->dev->caps.max_sge, (uint32_t)RDMSG_DEV_MAX_SGE);
 	w->max_inline = engine->dev->caps.max_inline;
+	if (w->max_sge > 1 && w->max_inline > sizeof(struct wire_header) && !limits->copy_always)
+		w->longest_bypass = w->max_inline - sizeof(struct wire_header);
 	w->stock.pool = conf->rx_pool;
 	w->stock.rearm = recv_stock_rearm(w->stock.pool);
 	w->tx_pool = conf->tx_pool;

@@ -83,6 +83,7 @@ struct rdmsg_worker {
 	uint32_t free_ring_count;
 	uint32_t max_sge;
 	uint32_t max_inline;
+	uint32_t longest_bypass; /* see tx_burst.c */
 	uint32_t slot_lkey;
 	uint32_t data_sends; /* outstanding */
 	uint32_t awaited; /* connections with a signalled send outstanding */

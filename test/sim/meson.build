@@ -12,8 +12,13 @@ sim_driver = static_library('sim_driver',
 )
 sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_dep)
 net_ring_dep = meson.get_compiler('c').find_library('rte_net_ring')
+sim_world = static_library('sim_world',
+    'device/ether.c', 'device/nic.c', 'log.c', 'raw.c', 'world.c',
+    include_directories: fault_includes,
+    dependencies: test_compile_dep,
+)
 world_dep = declare_dependency(
-    sources: files('device/ether.c', 'device/nic.c', 'log.c', 'raw.c', 'world.c'),
+    link_whole: sim_world,
     include_directories: fault_includes,
     dependencies: [sim_driver_dep, scenario_dep, net_ring_dep],
 )

@@ -10,10 +10,13 @@ test_dep = declare_dependency(
     include_directories: test_includes,
     dependencies: [rdmsg_private_dep, cmocka_dep],
 )
+# For a library that tests share, which must not hold a copy of the product.
+test_compile_dep = test_dep.partial_dependency(compile_args: true, includes: true)
 
 # Nodes: engines with a checking application on top.
-node_dep = declare_dependency(
-    sources: files('cases.c', 'link.c', 'message.c', 'node.c', 'pool.c'),
-    dependencies: test_dep,
+test_nodes = static_library('test_nodes', 'cases.c', 'link.c', 'message.c', 'node.c', 'pool.c',
+    dependencies: test_compile_dep,
 )
-scenario_dep = declare_dependency(sources: files('scenario.c'), dependencies: node_dep)
+node_dep = declare_dependency(link_whole: test_nodes, dependencies: test_dep)
+test_scenario = static_library('test_scenario', 'scenario.c', dependencies: test_compile_dep)
+scenario_dep = declare_dependency(link_whole: test_scenario, dependencies: node_dep)
