@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The worker's tick, and the wheel that has it visit every connection for deadlines and heartbeats.
  */
+#include <rte_prefetch.h>
+
 #include "msg/resume.h"
 #include "msg/rx.h"
 #include "msg/tx.h"
@@ -190,12 +192,28 @@ visit(struct rdmsg_worker *w, struct conn *c)
 		list_append(&w->slow, &c->step_link);
 }
 
+/* An idle connection has left the cache since its last visit. */
+static void
+prefetch_visit(const struct rdmsg_worker *w, const struct conn *c)
+{
+	const struct conn_view *view = &w->views[c - w->conns];
+
+	for (size_t at = 0; at < offsetof(struct conn, setup); at += RTE_CACHE_LINE_SIZE)
+		rte_prefetch0(RTE_PTR_ADD(c, at));
+	rte_prefetch0(&c->setup.dialled);
+	rte_prefetch0(&view->snapshot.status);
+	rte_prefetch0(&view->snapshot.tx_mbufs);
+	rte_prefetch0(&view->snapshot.ops);
+}
+
 void
 timer_visit_due(struct rdmsg_worker *w)
 {
 	for (unsigned int i = 0; i < VISITS_PER_POLL && !list_is_empty(&w->timers_due); i++) {
 		struct conn *c = LIST_FRONT(&w->timers_due, struct conn, timer_link);
 
+		if (c->timer_link.next != &w->timers_due)
+			prefetch_visit(w, LIST_MEMBER(c->timer_link.next, struct conn, timer_link));
 		visit(w, c);
 		history_visit(w, c);
 	}
