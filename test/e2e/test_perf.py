@@ -62,7 +62,7 @@ def test_every_test_verifies_and_reports_every_key(sh):
 def test_a_server_learns_the_whole_run_from_its_client(sh):
     server = sh.listening("rdmsg-perf --listen NAME --json")
     client = sh(f"rdmsg-perf --connect NAME {BRIEFLY} --size 70001 --reply-size 3 --workers 2 "
-                "--conns 5 --window 3 --verify --json")
+                "--conns 5 --window 3 --idle 3 --background-churn 50 --verify --json")
     ours, theirs = client.results(), server.results()
     assert [result["test"] for result in ours] == TESTS
     assert all(result["messages"] > 0 and result["errors"] == 0 for result in ours)
@@ -211,10 +211,9 @@ def test_a_killed_server_is_reported(sh):
 
 
 def test_every_test_runs_beside_idle_connections_and_background_load(sh):
-    server = sh.listening("rdmsg-perf --listen NAME --json")
-    ours = sh("rdmsg-perf --connect NAME --size 100 --count 20 --warmup 1ms --workers 2 --idle 5 "
+    ours = sh("rdmsg-perf --paired --size 100 --count 20 --warmup 0 --workers 2 --idle 5 "
               "--background-churn 2k --background-stream 100 --verify --json").results()
-    assert ours == server.results()
+    assert [result["test"] for result in ours] == TESTS
     for result in ours:
         assert (result["messages"], result["errors"], result["conns"]) == (20, 0, 2)
         assert (result["idle"], result["background_stream"]) == (5, 100)
@@ -224,8 +223,8 @@ def test_every_test_runs_beside_idle_connections_and_background_load(sh):
 
 def test_background_churn_is_counted(sh):
     # The measured connections come one after another, so they outlast a background one.
-    perf = sh("rdmsg-perf --test churn --count 100 --warmup 0 --background-churn 100000").exits(0)
-    assert re.search(r"beside [1-9]\d* connections a second", perf.output.decode())
+    perf = sh("rdmsg-perf --paired --test churn --count 100 --warmup 0 --background-churn 100000")
+    assert re.search(r"beside [1-9]\d* connections a second", perf.exits(0).output.decode())
 
 
 def test_idle_connections_are_really_open(sh):
