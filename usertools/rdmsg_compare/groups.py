@@ -45,6 +45,8 @@ SHM = Group("shm", "The shm driver against UCX, both over shared memory. From 4 
             ))
 
 ALONE = Rdmsg(*STREAMING, name="one alone")
+# The first lap of so many rings is mostly page faults.
+THOUSAND_BUSY = Rdmsg(*STREAMING, "--conns", "1000", "--warmup", "1.5s")
 THOUSAND_IDLE = Rdmsg(*STREAMING, "--idle", "1000", name="1,000")
 TEN_THOUSAND_IDLE = Rdmsg(*STREAMING, "--idle", "10000")
 QUIET = Rdmsg("--test", "lat", name="no load")
@@ -62,8 +64,7 @@ COUNTER_WRITES = Detail("in_flight_updates_per_million", "in-flight counter writ
 
 SCALE = Group("scale", "The shm driver against itself, with 64 B messages. Memory is what the "
               "client has resident beyond a run with one connection.", (
-                  Case("busy", "1,000 busy connections", 64, RATE,
-                       Rdmsg(*STREAMING, "--conns", "1000"), ALONE, Target(0.5)),
+                  Case("busy", "1,000 busy connections", 64, RATE, THOUSAND_BUSY, ALONE, Target(0.5)),
                   Case("idle", "One busy beside 10,000 idle", 64, RATE, TEN_THOUSAND_IDLE, ALONE,
                        Target(0.9)),
                   Case("setup", "Time to open 10,000", 64,

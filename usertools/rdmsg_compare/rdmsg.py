@@ -27,8 +27,8 @@ class Rdmsg(Contender):
         return ["--dev", f"shm,{self.keys}"]
 
     def settings(self, bench: Bench, size: int) -> list[str]:
-        return [*self.options, "--size", str(size), "--json",
-                "--seconds", f"{bench.seconds:f}", "--warmup", f"{bench.seconds / 5:f}"]
+        return ["--size", str(size), "--json", "--seconds", f"{bench.seconds:f}",
+                "--warmup", f"{bench.seconds / 5:f}", *self.options]
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
         with self.link.ends() as (near, far):
