@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "engine/bulk.h"
+#include "msg/region.h"
 
 /* It outlives a case that fails, as its thread does. Only the main thread may assert. */
 static struct meddler {
@@ -100,6 +101,34 @@ BULK_CASE(threads_deregister_under_local_use)
 		await(all_taken(pair.a, pair.b));
 		assert_int_equal(freed, round % 3 == 0);
 	}
+}
+
+static void *
+wrap_area(void *arg)
+{
+	const struct area *area = arg;
+
+	return rdmsg_mem_wrap(area->mem, area->node->source.pool, area->bytes, area->length, NULL,
+			      NULL);
+}
+
+/* More threads than there are stripes of pins, so that each stripe has its turn. */
+BULK_CASE(threads_pin_memory_that_another_lets_go)
+{
+	struct area *area = area_on(add_node(.spec = NULL), KIB);
+
+	for (unsigned int i = 0; i <= PIN_STRIPES; i++) {
+		pthread_t thread;
+		void *msg;
+
+		assert_int_equal(pthread_create(&thread, NULL, wrap_area, area), 0);
+		assert_int_equal(pthread_join(thread, &msg), 0);
+		assert_non_null(msg);
+		assert_int_equal(rdmsg_mem_deregister(area->mem), -EBUSY);
+		rte_pktmbuf_free(msg);
+	}
+	assert_int_equal(rdmsg_mem_deregister(area->mem), 0);
+	area->mem = NULL;
 }
 
 static int
