@@ -64,7 +64,8 @@ COUNTER_WRITES = Detail("in_flight_updates_per_million", "in-flight counter writ
 
 SCALE = Group("scale", "The shm driver against itself, with 64 B messages. Memory is what the "
               "client has resident beyond a run with one connection.", (
-                  Case("busy", "1,000 busy connections", 64, RATE, THOUSAND_BUSY, ALONE, Target(0.5)),
+                  Case("busy", "1,000 busy connections", 64, RATE, THOUSAND_BUSY, ALONE,
+                       Target(0.5)),
                   Case("idle", "One busy beside 10,000 idle", 64, RATE, TEN_THOUSAND_IDLE, ALONE,
                        Target(0.9)),
                   Case("setup", "Time to open 10,000", 64,
