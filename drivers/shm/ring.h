@@ -252,8 +252,10 @@ shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t
 static inline void
 shm_writer_rewind_if_idle(struct shm_writer *writer)
 {
-	if ((writer->head & writer->mask) >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
-	    writer->limit - writer->head > writer->mask - SHM_PAGE / 8)
+	uint32_t offset = writer->head & writer->mask;
+
+	if (offset >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
+	    writer->limit - writer->head > writer->mask - offset / 2)
 		shm_writer_advance(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1);
 }
 
