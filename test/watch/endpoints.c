@@ -156,6 +156,8 @@ CASE(a_worker_that_stops_or_fails_says_so)
 	assert_string_equal(text_of(ask_worker(node), "state"), "failed");
 }
 
+#define IDLE_VISIT_MS 250
+
 static void
 assert_figures(const struct test_link *link)
 {
@@ -176,7 +178,7 @@ assert_figures(const struct test_link *link)
 	assert_int_equal(number_of(conn, "rx_bytes"), link->received_bytes);
 	assert_int_equal(number_of(conn, "rx_window"), info.rx_window);
 	assert_in_range(scenario_now_ns() - number_of(conn, "sampled_ns"), 0,
-			VISIT_MS * RDMSG_MILLISECOND);
+			IDLE_VISIT_MS * RDMSG_MILLISECOND);
 	assert_in_range(number_of(conn, "age_ns") / RDMSG_MILLISECOND, 500, 600);
 	assert_in_range(number_of(conn, "silent_ns") / RDMSG_MILLISECOND, 100, 600);
 }
