@@ -122,6 +122,7 @@ mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
 
 static const struct rdmsg_dev_ops ops = {
 	.post_send = shm_post_send,
+	.post_small = shm_post_small,
 	.post_recv = shm_post_recv,
 	.poll_send = shm_poll_send,
 	.poll_recv = shm_poll_recv,

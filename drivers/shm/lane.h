@@ -191,6 +191,8 @@ void shm_qp_fail(struct shm_qp *qp, enum rdmsg_wc_status status);
 /* requester.c */
 int shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 		  unsigned int *posted);
+int shm_post_small(struct rdmsg_qp *base, uint64_t wr_id, rdmsg_prefix prefix, const void *bytes,
+		   uint32_t length);
 int shm_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n);
 /* Gives the send queue a turn. Returns the bytes moved. */
 uint32_t shm_requester_turn(struct shm_qp *qp);

@@ -13,7 +13,6 @@
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */
 #define LINGER_NS (500 * RDMSG_MILLISECOND)
 #define GROUPS_PER_RING 32
-#define SMALL_HEADER 16
 
 static inline bool
 cq_has_room(const struct shm_lane *lane)
@@ -67,19 +66,20 @@ shm_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	return (int)count;
 }
 
-static __rte_noinline void
+static __rte_noinline int
 ring_for_requests(struct shm_qp *qp)
 {
 	if (qp->oldest == qp->end && (shm_peer_flags(qp) & SHM_RING_COLD))
 		shm_writer_rewind_if_idle(&qp->requests_out);
 	shm_ring_bell(qp);
+	return 0;
 }
 
-static inline void
+/* Returns 0, so that a post can end with it. */
+static inline int
 announce(struct shm_qp *qp)
 {
-	if (shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP))
-		ring_for_requests(qp);
+	return shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP) ? ring_for_requests(qp) : 0;
 }
 
 static struct shm_work *
@@ -442,9 +442,11 @@ can_send_directly(const struct shm_qp *qp)
 	       likely(!(shm_peer_flags(qp) & SHM_RING_CLOSED));
 }
 
-static __rte_noinline int
-post_any(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n, unsigned int *posted)
+int
+shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
+	      unsigned int *posted)
 {
+	struct shm_qp *qp = shm_qp_of(base);
 	unsigned int count = 0, sent;
 
 	if (can_send_directly(qp)) {
@@ -457,38 +459,24 @@ post_any(struct shm_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n, uns
 	return likely(count == n) ? 0 : post_queued(qp, wrs, n, posted);
 }
 
-/* Latency depends on this shape: one unsignalled inline SEND, of a short header and a payload. */
-static inline bool
-is_small_send(const struct rdmsg_send_wr *wr)
-{
-	return wr->flags == RDMSG_SEND_INLINE && likely(wr->opcode == RDMSG_OP_SEND) &&
-	       wr->num_sge == 2 && likely(wr->sg_list[0].length == SMALL_HEADER) &&
-	       likely(wr->sg_list[1].length <= SHM_MAX_INLINE - SMALL_HEADER);
-}
-
+/* It makes no call but as its last step, so that it saves no register. */
 int
-shm_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
-	      unsigned int *posted)
+shm_post_small(struct rdmsg_qp *base, uint64_t wr_id, rdmsg_prefix prefix, const void *bytes,
+	       uint32_t length)
 {
 	struct shm_qp *qp = shm_qp_of(base);
 	struct shm_writer *writer = &qp->requests_out;
-	const struct rdmsg_sge *sges;
-	uint32_t length;
 	uint8_t *to;
 
-	if (n != 1 || !is_small_send(wrs) || !can_send_directly(qp) ||
+	if (!can_send_directly(qp) || unlikely(length > SHM_MAX_INLINE - sizeof(prefix)) ||
 	    unlikely(qp->free_places == 0) ||
 	    unlikely(writer->limit - writer->head < shm_span(SHM_MAX_INLINE)))
-		return post_any(qp, wrs, n, posted);
-	sges = wrs->sg_list;
-	length = sges[1].length;
+		return rdmsg_post_small(base, wr_id, prefix, bytes, length);
 	to = shm_writer_payload(writer);
-	rdmsg_copy_short(to + SMALL_HEADER, shm_sge_bytes(&sges[1]), length);
-	memcpy(to, shm_sge_bytes(&sges[0]), SMALL_HEADER);
-	shm_writer_commit(writer, SHM_RECORD_SEND, SMALL_HEADER + length);
+	rdmsg_copy_short(to + sizeof(prefix), bytes, length);
+	memcpy(to, &prefix, sizeof(prefix));
+	shm_writer_commit(writer, SHM_RECORD_SEND, sizeof(prefix) + length);
 	qp->free_places--;
 	qp->silent_places++;
-	*posted = 1;
-	announce(qp);
-	return 0;
+	return announce(qp);
 }

@@ -39,6 +39,26 @@ rdmsg_driver_find(const char *name)
 	return driver;
 }
 
+int
+rdmsg_post_small(struct rdmsg_qp *qp, uint64_t wr_id, rdmsg_prefix prefix, const void *bytes,
+		 uint32_t length)
+{
+	const struct rdmsg_sge sges[] = {
+		{(uintptr_t)&prefix, sizeof(prefix)},
+		{(uintptr_t)bytes, length},
+	};
+	const struct rdmsg_send_wr wr = {
+		.wr_id = wr_id,
+		.sg_list = sges,
+		.num_sge = RTE_DIM(sges),
+		.opcode = RDMSG_OP_SEND,
+		.flags = RDMSG_SEND_INLINE,
+	};
+	unsigned int posted;
+
+	return qp->lane->dev->ops->post_send(qp, &wr, 1, &posted);
+}
+
 /* The argument is nanoseconds per cycle, in fixed point with 32 bits of fraction. */
 static uint64_t
 real_now_ns(void *arg)

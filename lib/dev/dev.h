@@ -203,6 +203,8 @@ struct rdmsg_send_wr {
 	uint64_t remote_addr;
 };
 
+typedef uint32_t rdmsg_prefix __attribute__((vector_size(16)));
+
 struct rdmsg_recv_wr {
 	uint64_t wr_id;
 	struct rdmsg_sge sge;
@@ -278,6 +280,12 @@ struct rdmsg_dev_ops {
 	 */
 	int (*post_send)(struct rdmsg_qp *qp, const struct rdmsg_send_wr *wrs, unsigned int n,
 			 unsigned int *posted);
+	/*
+	 * The same as post_send() of one unsignalled inline SEND of a prefix and then some bytes,
+	 * with its arguments in registers. It may be NULL: see rdmsg_post_small().
+	 */
+	int (*post_small)(struct rdmsg_qp *qp, uint64_t wr_id, rdmsg_prefix prefix,
+			  const void *bytes, uint32_t length);
 	/* To the SRQ if qp is NULL. */
 	int (*post_recv)(struct rdmsg_lane *lane, struct rdmsg_qp *qp,
 			 const struct rdmsg_recv_wr *wrs, unsigned int n, unsigned int *posted);
@@ -387,6 +395,10 @@ const struct rdmsg_driver *rdmsg_driver_find(const char *name);
 
 /* The processor's counter, and the kernel's random numbers. EAL must have started. */
 struct rdmsg_dev_env rdmsg_dev_env_real(void);
+
+/* post_small() by way of post_send(), for any device with two SGEs and the inline room. */
+int rdmsg_post_small(struct rdmsg_qp *qp, uint64_t wr_id, rdmsg_prefix prefix, const void *bytes,
+		     uint32_t length);
 
 const char *rdmsg_wc_status_name(unsigned int status);
 const char *rdmsg_opcode_name(unsigned int opcode);

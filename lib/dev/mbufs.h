@@ -17,13 +17,18 @@ rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 	       mbuf->next == NULL;
 }
 
-static __rte_always_inline void
-rdmsg_mbuf_free(struct rte_mbuf *mbuf)
+/* Makes no call. Returns false, having done nothing, unless it is plain and the cache has room. */
+static __rte_always_inline bool
+rdmsg_mbuf_free_to_cache(struct rte_mbuf *mbuf)
 {
-	if (likely(rdmsg_mbuf_is_plain(mbuf, mbuf->pool)))
-		rte_mempool_put(mbuf->pool, mbuf);
-	else
-		rte_pktmbuf_free_bulk(&(struct rte_mbuf *){mbuf}, 1);
+	struct rte_mempool *pool = mbuf->pool;
+	struct rte_mempool_cache *cache = rte_mempool_default_cache(pool, rte_lcore_id());
+
+	if (unlikely(cache == NULL || cache->len >= cache->flushthresh ||
+		     !rdmsg_mbuf_is_plain(mbuf, pool)))
+		return false;
+	rte_mempool_generic_put(pool, (void **)&mbuf, 1, cache);
+	return true;
 }
 
 /* For plain mbufs this takes under half the instructions of rte_pktmbuf_free_bulk(). */

@@ -6,6 +6,9 @@
 #include "dev/mbufs.h"
 #include "msg/tx.h"
 
+_Static_assert(offsetof(struct conn_tx, mbufs) - offsetof(struct conn_tx, head) == 12,
+	       "bypass_ring() sets head, next, tail and mbufs with one store");
+
 /* A send that would have to be signalled, or be remembered for any reason, takes the long way. */
 static inline bool
 can_bypass_ring(const struct rdmsg_worker *w, const struct conn *c, const struct rte_mbuf *msg)
@@ -22,40 +25,42 @@ can_bypass_ring(const struct rdmsg_worker *w, const struct conn *c, const struct
 	       likely(w->data_sends + 2 <= w->limits.send_budget / 2);
 }
 
-/* The books are kept after the post, while the message is on its way. */
+/* Whatever is rare, out of line. */
+static __rte_noinline uint16_t
+end_bypass(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *msg, int rc)
+{
+	rte_pktmbuf_free(msg);
+	timer_rouse(w, c);
+	if (rc < 0)
+		sq_post_failed(w, c, 1, -rc);
+	return 1;
+}
+
+/*
+ * The books are kept after the post, while the message is on its way. Each store here waits behind
+ * the device's, whose cache line the peer holds, so the number of stores sets the rate of a stream.
+ */
 static __rte_noinline uint16_t
 bypass_ring(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *msg)
 {
-	const uint32_t length = msg->pkt_len;
-	const wire_header_words header = tx_message_header(c, length);
-	const struct rdmsg_sge sges[] = {
-		{(uintptr_t)&header, sizeof(header)},
-		{rte_pktmbuf_mtod(msg, uintptr_t), length},
-	};
-	const struct rdmsg_send_wr wr = {
-		.wr_id = sq_wr_id(c, c->sq.head),
-		.sg_list = sges,
-		.num_sge = RTE_DIM(sges),
-		.opcode = RDMSG_OP_SEND,
-		.flags = RDMSG_SEND_INLINE,
-	};
-	unsigned int posted;
-	int rc = w->ops->post_send(c->qp, &wr, 1, &posted);
+	int rc = w->post_small(c->qp, sq_wr_id(c, c->sq.head), tx_message_header(c, msg->pkt_len),
+			       rte_pktmbuf_mtod(msg, void *), msg->pkt_len);
 	uint32_t next = c->tx.head + 1;
+	const uint32_t empty_ring __attribute__((vector_size(16))) = {next, next, next, 0};
 
-	c->tx.head = c->tx.next = c->tx.tail = next;
+	memcpy(RTE_PTR_ADD(&c->tx, offsetof(struct conn_tx, head)), &empty_ring,
+	       sizeof(empty_ring));
 	c->sq.slots[c->sq.head++ & c->sq.slot_mask].release_to = next;
 	c->tx.spent++;
-	tx_count_accepted(w, c, 1, length);
+	tx_count_accepted(w, c, 1, msg->pkt_len);
 	sq_charge(w, c, 1);
-	tx_note_spoken(w, c);
-	timer_rouse(w, c);
+	if (c->rx.told_limit != c->rx.limit || c->rx.told_taken != c->rx.taken ||
+	    c->tx.spoke_ns != w->tick_ns)
+		tx_note_spoken(w, c);
 	COUNT(w, tx_sends, 1);
-	rdmsg_mbuf_free(msg);
-	if (unlikely(rc < 0))
-		sq_post_failed(w, c, 1, -rc);
-	else
-		COUNT(w, tx_doorbells, 1);
+	COUNT(w, tx_doorbells, rc == 0);
+	if (unlikely(rc < 0 || c->dozing) || !rdmsg_mbuf_free_to_cache(msg))
+		return end_bypass(w, c, msg, rc);
 	return 1;
 }
 

@@ -66,7 +66,7 @@ tx_release(struct rdmsg_worker *w, struct conn *c, uint32_t upto)
 			mbufs += tx->ring[at & w->tx_ring_mask]->nb_segs;
 	}
 	if (count == 1)
-		rdmsg_mbuf_free(tx->ring[start]);
+		rte_pktmbuf_free(tx->ring[start]);
 	else
 		free_messages(&tx->ring[start], before_wrap);
 	if (count > before_wrap)

@@ -134,6 +134,7 @@ worker_alloc(struct rdmsg *engine, const struct rdmsg_worker_conf *conf,
 	init_lists(w);
 	w->engine = engine;
 	w->ops = engine->dev->ops;
+	w->post_small = w->ops->post_small != NULL ? w->ops->post_small : rdmsg_post_small;
 	w->id = conf->id;
 	w->free_count = limits->max_conns;
 	w->max_sge = RTE_MIN(engine->dev->caps.max_sge, (uint32_t)RDMSG_DEV_MAX_SGE);

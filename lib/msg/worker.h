@@ -75,6 +75,7 @@ struct rdmsg_listener {
 struct rdmsg_worker {
 	struct rdmsg *engine;
 	const struct rdmsg_dev_ops *ops;
+	__typeof__(rdmsg_post_small) *post_small;
 	struct rdmsg_lane *lane;
 	struct conn *conns;
 	struct conn **by_qp;
