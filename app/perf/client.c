@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "dev/apart.h"
 #include "perf/area.h"
 #include "perf/client.h"
 
@@ -436,7 +437,7 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 		rc = area_open(end, false, worker);
 	if (rc < 0)
 		return rc;
-	client->start_cycles = alloc_apart(end->link_count * slots * sizeof(uint64_t));
+	client->start_cycles = rdmsg_calloc_apart(end->link_count * slots, sizeof(uint64_t));
 	if (client->start_cycles == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the window: lower --window.");
 	/* Those that are never timed all have the control connection's. */

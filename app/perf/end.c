@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/outage.h"
+#include "dev/apart.h"
 #include "perf/end.h"
 #include "perf/payload.h"
 
@@ -63,7 +64,7 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->sifts = trial->verify || trial->background_stream > 0;
 	end->link_count = 1 + data_links;
 	end->link_total = end->link_count + trial_background_links(trial, end->index);
-	end->links = alloc_apart(end->link_total * sizeof(*end->links));
+	end->links = rdmsg_calloc_apart(end->link_total, sizeof(*end->links));
 	if (end->links == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the connections: lower --conns.");
 	end->recent_link = end->links;

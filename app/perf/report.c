@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "perf/client.h"
 #include "perf/report.h"
 #include "perf/units.h"
 
@@ -100,6 +101,15 @@ options_object(const struct rdmsg *engine)
 	return options;
 }
 
+/* A client may have had to fall back on a private pool. A server knows only what was asked. */
+static bool
+has_shared(const struct run *run)
+{
+	return run->clients == NULL ? run_shares(run, run->trial->request_size)
+				    : rte_pktmbuf_priv_flags(run->clients[0].end.tx_pool) &
+					      RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+}
+
 static int
 print_json(const struct run *run)
 {
@@ -123,7 +133,7 @@ print_json(const struct run *run)
 		{"window", json_integer(trial->window)},
 		{"reply_size", json_integer(trial->reply_size)},
 		{"data_room", json_integer(trial->data_room)},
-		{"share", json_boolean(run_shares(run, trial->request_size))},
+		{"share", json_boolean(has_shared(run))},
 		{"verify", json_boolean(trial->verify)},
 		{"interrupted", json_boolean(run->result[FIGURE_INTERRUPTED])},
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/lcores.h"
+#include "dev/apart.h"
 #include "perf/client.h"
 #include "perf/report.h"
 #include "perf/server.h"
@@ -20,6 +21,10 @@
 #define WINDOW_BYTES (1 << 20)
 #define MIN_WINDOW 16
 #define BUSY_CONNS 8
+/* Many streams get a larger budget than the library's, so that each has credits for two bursts. */
+#define BUSY_WINDOW 64
+#define DEFAULT_RX_BUDGET 4096
+#define MAX_RX_BUDGET 65536
 #define MIN_SHARED_SIZE 1024
 /* The peer may take this long to map, fill and register each MiB of its areas. */
 #define AREA_NS_PER_MIB (50 * RDMSG_MILLISECOND)
@@ -79,6 +84,7 @@ open_engine(struct run *run)
 	uint32_t longest = trial_longest_message(trial);
 	unsigned int background = trial_background_links(trial, 0);
 	uint32_t segment = trial->data_room - RTE_PKTMBUF_HEADROOM;
+	unsigned int busy_conns = trial_share(trial, trial->conns, 0);
 	char defaults[256];
 	uint64_t max_conns;
 	int used, rc;
@@ -94,6 +100,9 @@ open_engine(struct run *run)
 			 window * RTE_MIN(conns + (trial->background_stream > 0),
 					  (unsigned int)BUSY_CONNS),
 			 window, 2 * window);
+	} else if (trial->test == TEST_RATE && busy_conns * BUSY_WINDOW > DEFAULT_RX_BUDGET) {
+		snprintf(defaults + used, sizeof(defaults) - used, ",rx_budget=%u",
+			 RTE_MIN(busy_conns * BUSY_WINDOW, (unsigned int)MAX_RX_BUDGET));
 	}
 	rc = app_engine_open(&run->session->args, defaults, &run->engine);
 	if (rc < 0)
@@ -119,9 +128,9 @@ open_ends(struct run *run, struct app_worker *workers)
 	int rc = 0;
 
 	if (role != APP_ROLE_CONNECT)
-		run->servers = alloc_apart(count * sizeof(*run->servers));
+		run->servers = rdmsg_calloc_apart(count, sizeof(*run->servers));
 	if (role != APP_ROLE_LISTEN)
-		run->clients = alloc_apart(count * sizeof(*run->clients));
+		run->clients = rdmsg_calloc_apart(count, sizeof(*run->clients));
 	if ((role != APP_ROLE_CONNECT && run->servers == NULL) ||
 	    (role != APP_ROLE_LISTEN && run->clients == NULL))
 		return rdmsg_fail(ENOMEM, "There is no memory for the workers: lower --workers.");

@@ -73,15 +73,6 @@ run_end_total(const struct run *run)
 /* Whether an end that sends measured messages of this size takes them from a shared pool. */
 bool run_shares(const struct run *run, uint32_t tx_size);
 
-/* Zeroed memory that shares no cache line with another lcore's, for free() to free. */
-static inline void *
-alloc_apart(size_t size)
-{
-	void *memory = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(size));
-
-	return memory != NULL ? memset(memory, 0, size) : NULL;
-}
-
 static inline uint64_t
 cycles_from_ns(uint64_t ns)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Peers' shares: mapped read-only by the control thread, and kept for as long as their links. */
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <rte_atomic.h>
@@ -45,7 +46,9 @@ get_share(struct shm_dev *dev, int fd)
 	struct shm_peer_share *share;
 	struct stat file;
 
-	if (!shm_memory_is_sound(fd, &file))
+	/* Without one of these seals, the peer could make holes once it has been checked. */
+	if (!(fcntl(fd, F_GET_SEALS) & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) ||
+	    !shm_memory_is_sound(fd, &file))
 		return NULL;
 	LIST_FOREACH(share, &dev->peer_shares, entry)
 		if (share->device == file.st_dev && share->inode == file.st_ino)

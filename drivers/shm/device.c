@@ -9,6 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "dev/apart.h"
 #include "lane.h"
 #include "lend.h"
 #include "link.h"
@@ -203,7 +204,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 	if (!rte_is_power_of_2(options->ring_size))
 		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
 				  rte_align32pow2(options->ring_size) >> 10);
-	dev = shm_alloc_apart(sizeof(*dev));
+	dev = rdmsg_calloc_apart(1, sizeof(*dev));
 	if (dev == NULL)
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base = (struct rdmsg_dev){

@@ -7,7 +7,11 @@
 
 #define POLL_BYTES (2 * SHM_TURN_BYTES)
 #define POLL_QPS 64
-/* Each step of cooling takes this long. A few hot QPs cost next to nothing, so they get longer. */
+#define POLL_QUIET_QPS 6 /* once more than POLL_QPS are hot, when each look misses the cache */
+/*
+ * Each step of cooling takes this long. A few hot QPs cost next to nothing, so they get longer, as
+ * does one that was woken soon after it had cooled.
+ */
 #define COOLING_NS (50 * RDMSG_MICROSECOND)
 #define SLOW_COOLING_NS (5 * RDMSG_MILLISECOND)
 #define FEW_QPS 4
@@ -106,11 +110,13 @@ void
 shm_lane_warm(struct shm_qp *qp)
 {
 	struct shm_lane *lane = shm_lane_of(qp->base.lane);
+	uint64_t quiet_ns = lane->base.now_ns - qp->active_ns;
 
 	qp->active_ns = lane->base.now_ns;
 	if (qp->heat == SHM_HOT)
 		return;
 	if (qp->heat == SHM_COLD) {
+		qp->recurs = quiet_ns < SLOW_COOLING_NS;
 		qp->hot_index = lane->hot_count;
 		lane->hot[lane->hot_count++] = qp;
 	}
@@ -234,6 +240,7 @@ shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	uint64_t now = base->now_ns;
 	unsigned int count = 0;
 	uint32_t moved = 0;
+	uint32_t quiet_looks;
 	uint64_t cooling_ns;
 
 	if (unlikely((lane->rung | __atomic_load_n(&lane->bell->summary, __ATOMIC_RELAXED)) != 0))
@@ -241,6 +248,7 @@ shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	if (unlikely(now - lane->sweep_ns >= SWEEP_NS))
 		sweep(lane);
 	cooling_ns = lane->hot_count > FEW_QPS ? COOLING_NS : SLOW_COOLING_NS;
+	quiet_looks = lane->hot_count > POLL_QPS ? POLL_QUIET_QPS : POLL_QPS;
 
 	/* A turn drops no QP but its own, so the list lasts for this many. */
 	for (uint32_t turns = RTE_MIN(lane->hot_count, (uint32_t)POLL_QPS);
@@ -258,10 +266,13 @@ shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 			if (unlikely(qp->heat != SHM_HOT))
 				shm_lane_warm(qp);
 			count += shm_responder_turn(qp, wcs + count, n - count, &moved);
-		} else if (unlikely(now - qp->active_ns >= cooling_ns)) {
+		} else if (unlikely(now - qp->active_ns >= cooling_ns) &&
+			   (!qp->recurs || now - qp->active_ns >= SLOW_COOLING_NS)) {
 			cool(lane, qp);
-		} else {
+		} else if (lane->hot_count <= FEW_QPS) {
 			shm_reader_anticipate(&qp->requests_in);
+		} else if (--quiet_looks == 0) {
+			break;
 		}
 	}
 	return (int)count;

@@ -58,6 +58,7 @@ struct shm_qp {
 	struct rdmsg_qp base;
 	uint8_t state;
 	uint8_t heat;
+	bool recurs; /* it was woken soon after it had cooled */
 	bool reached_rts;
 	bool busy; /* it needs turns even if no request comes */
 	uint8_t marks; /* those of SHM_RING_ASLEEP and SHM_RING_STUCK that it has set */

@@ -13,15 +13,6 @@
 
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
-void *
-shm_alloc_apart(size_t size)
-{
-	size_t rounded = RTE_ALIGN_CEIL(size, SHM_APART);
-	void *memory = aligned_alloc(SHM_APART, rounded);
-
-	return memory == NULL ? NULL : memset(memory, 0, rounded);
-}
-
 static int
 map(int fd, size_t size, void **memory)
 {

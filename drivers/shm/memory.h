@@ -16,9 +16,6 @@ struct shm_peer_bells {
 	unsigned int users;
 };
 
-/* Private, zeroed memory that shares no cache line with another thread's. For free(). */
-void *shm_alloc_apart(size_t size);
-
 /* Returns a sealed descriptor, or -errno. */
 int shm_memory_create(const char *name, size_t size, void **memory);
 

@@ -2,6 +2,7 @@
 /* A QP's life: creation, its states, and the connection's memory that it borrows from RTR on. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "lane.h"
 #include "link.h"
 #include "memory.h"
@@ -28,14 +29,14 @@ shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct 
 	if (lane->free_count == 0 && lane->indexes_used == lane->max_qps)
 		return rdmsg_fail(ENOMEM, "The lane has all of its %u QPs: raise max_conns.",
 				  lane->max_qps);
-	qp = shm_alloc_apart(sizeof(*qp));
+	qp = rdmsg_calloc_apart(1, sizeof(*qp));
 	if (qp == NULL)
 		return shm_fail_system(ENOMEM, "create a QP");
 	qp->sq_mask = rte_align32pow2(conf->send_depth) - 1;
 	qp->rq_depth = lane->srq_depth == 0 ? conf->recv_depth : 0;
 	/* Not zeroed, so that the pages of a queue that is never used are never touched. */
-	qp->sq = malloc(((size_t)qp->sq_mask + 1) * sizeof(*qp->sq));
-	qp->rq = malloc(((size_t)qp->rq_depth + 1) * sizeof(*qp->rq));
+	qp->sq = rdmsg_malloc_apart(((size_t)qp->sq_mask + 1) * sizeof(*qp->sq));
+	qp->rq = rdmsg_malloc_apart(((size_t)qp->rq_depth + 1) * sizeof(*qp->rq));
 	if (qp->sq == NULL || qp->rq == NULL) {
 		qp_free(qp);
 		return shm_fail_system(ENOMEM, "create a QP");

@@ -6,13 +6,13 @@
  */
 #include <errno.h>
 
-#include "dev/copy.h"
 #include "lane.h"
 #include "lend.h"
 
 /* How long work for a vanished peer may wait while that peer's last messages are unread. */
 #define LINGER_NS (500 * RDMSG_MILLISECOND)
 #define GROUPS_PER_RING 32
+#define CROWD_QPS 16
 
 static inline bool
 cq_has_room(const struct shm_lane *lane)
@@ -66,12 +66,20 @@ shm_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	return (int)count;
 }
 
-static __rte_noinline int
-ring_for_requests(struct shm_qp *qp)
+/* So many rings would not stay in the cache if each were used to its end. */
+static inline bool
+is_crowded(const struct shm_qp *qp)
 {
-	if (qp->oldest == qp->end && (shm_peer_flags(qp) & SHM_RING_COLD))
+	return unlikely(shm_lane_of(qp->base.lane)->hot_count > CROWD_QPS);
+}
+
+static __rte_noinline int
+announce_rarely_used(struct shm_qp *qp)
+{
+	if (qp->oldest == qp->end && (is_crowded(qp) || (shm_peer_flags(qp) & SHM_RING_COLD)))
 		shm_writer_rewind_if_idle(&qp->requests_out);
-	shm_ring_bell(qp);
+	if (shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP))
+		shm_ring_bell(qp);
 	return 0;
 }
 
@@ -79,7 +87,9 @@ ring_for_requests(struct shm_qp *qp)
 static inline int
 announce(struct shm_qp *qp)
 {
-	return shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP) ? ring_for_requests(qp) : 0;
+	if (shm_peer_wants_bell(qp, SHM_RING_COLD | SHM_RING_ASLEEP) || is_crowded(qp))
+		return announce_rarely_used(qp);
+	return 0;
 }
 
 static struct shm_work *

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "borrow.h"
-#include "dev/copy.h"
 #include "lane.h"
 #include "link.h"
 

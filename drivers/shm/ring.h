@@ -11,6 +11,7 @@
 #include <rte_branch_prediction.h>
 #include <rte_prefetch.h>
 
+#include "dev/copy.h"
 #include "layout.h"
 
 #define SHM_SMALL_SEND 512
@@ -71,18 +72,10 @@ shm_header_at(struct shm_ring *ring, uint32_t mask, uint64_t position)
 static __rte_always_inline void
 shm_copy(uint8_t *to, const uint8_t *from, size_t length)
 {
-	if (length >= 16 && length <= 32) {
-		memcpy(to + length - 16, from + length - 16, 16);
-		memcpy(to, from, 16);
-	} else if (length > 32 && length <= 64) {
-		memcpy(to + length - 32, from + length - 32, 32);
-		memcpy(to, from, 32);
-	} else if (length > 64 && length <= 96) {
-		memcpy(to + length - 32, from + length - 32, 32);
-		memcpy(to, from, 64);
-	} else if (length != 0) {
+	if (length <= SHM_APART)
+		rdmsg_copy_short(to, from, length);
+	else
 		memcpy(to, from, length);
-	}
 }
 
 static inline struct shm_reader
@@ -248,7 +241,7 @@ shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t
 	shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
 }
 
-/* Keeps a trickle of heartbeats within the ring's first page, so that the rest stays untouched. */
+/* Keeps light traffic within the ring's first pages, so that the rest stays untouched. */
 static inline void
 shm_writer_rewind_if_idle(struct shm_writer *writer)
 {

@@ -11,14 +11,20 @@
 /* Processors fetch lines in pairs. */
 #define RDMSG_APART 128
 
+/* Like malloc(). */
+static inline void *
+rdmsg_malloc_apart(size_t size)
+{
+	return aligned_alloc(RDMSG_APART, RTE_ALIGN_CEIL(size, RDMSG_APART));
+}
+
 /* Like calloc(). */
 static inline void *
 rdmsg_calloc_apart(size_t count, size_t size)
 {
-	size_t rounded = RTE_ALIGN_CEIL(count * size, RDMSG_APART);
-	void *memory = aligned_alloc(RDMSG_APART, rounded);
+	void *memory = rdmsg_malloc_apart(count * size);
 
-	return memory == NULL ? NULL : memset(memory, 0, rounded);
+	return memory == NULL ? NULL : memset(memory, 0, count * size);
 }
 
 #endif

@@ -5,10 +5,6 @@
 
 #include <rte_mbuf.h>
 
-/* Every mempool call reads it, which from a shared library would otherwise take a call. */
-/* NOLINTNEXTLINE(readability-redundant-declaration) */
-RTE_DECLARE_PER_LCORE(unsigned, _lcore_id) __attribute__((tls_model("initial-exec")));
-
 /* One that can go straight back to this pool. */
 static inline bool
 rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
@@ -17,7 +13,7 @@ rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 	       mbuf->next == NULL;
 }
 
-/* Makes no call. Returns false, having done nothing, unless it is plain and the cache has room. */
+/* Returns false, having done nothing, unless it is plain and the cache has room. */
 static __rte_always_inline bool
 rdmsg_mbuf_free_to_cache(struct rte_mbuf *mbuf)
 {

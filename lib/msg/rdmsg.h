@@ -150,8 +150,9 @@ RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_
 /**
  * Like rte_pktmbuf_pool_create(), for a pool from which peers on `shm` copy directly once it is
  * registered. A peer that is sent data from it can read, but never write, ALL of its buffers, now
- * and later. Its buffers are pinned and external, with no IOVA: it cannot hold clones or serve a
- * NIC's own queues. Any engine can use it, and rte_mempool_free() frees it.
+ * and later. Its buffers are pinned and external, and may have no IOVA: it cannot hold clones or
+ * serve a NIC's own queues. Any engine of this process can use it. Once none has it registered,
+ * rte_mempool_free() frees it. Returns NULL with rte_errno on failure.
  */
 RDMSG_API struct rte_mempool *rdmsg_pool_create_shared(const char *name, unsigned int n,
 						       unsigned int cache_size, uint16_t priv_size,

@@ -107,3 +107,21 @@ CASE(shared_pool_refuses_bad_arguments)
 	assert_null(rdmsg_pool_create_shared("vast", UINT_MAX, 0, 0, UINT16_MAX, SOCKET_ID_ANY));
 	assert_int_equal(rte_errno, ENOMEM);
 }
+
+CASE(shared_pool_as_tx_pool_keeps_its_buffers_external)
+{
+	struct test_node *client = add_node(.spec = "copy=always");
+	struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = client->rx_pool};
+	struct rte_mbuf *all[MBUFS];
+
+	conf.tx_pool = client->copy_pool = rdmsg_pool_create_shared(
+		"shared_tx", MBUFS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	rdmsg_worker_destroy(client->worker);
+	client->worker = rdmsg_worker_create(client->engine, &conf);
+	assert_non_null(client->worker);
+	exchange(connect_to(client, listen_on(add_node(.spec = NULL))));
+	await(rte_pktmbuf_alloc_bulk(conf.tx_pool, all, MBUFS) == 0);
+	for (int i = 0; i < MBUFS; i++)
+		assert_true(RTE_MBUF_HAS_EXTBUF(all[i]));
+	rte_pktmbuf_free_bulk(all, MBUFS);
+}

@@ -6,6 +6,7 @@
  * carry on.
  */
 #include "block.h"
+#include "dev/apart.h"
 #include "dev/spec.h"
 #include "fuzz.h"
 #include "shm/borrow.h"
@@ -95,7 +96,7 @@ end_open(struct end *end, uint32_t ring_size)
 
 	CHECK(link != NULL);
 	link->ring_size = ring_size;
-	link->rings = shm_alloc_apart(shm_rings_size(ring_size));
+	link->rings = rdmsg_calloc_apart(1, shm_rings_size(ring_size));
 	link->peer_bells = &peer_bells;
 	link->peer_qp_num = 1;
 	CHECK(link->rings != NULL);

@@ -44,6 +44,12 @@ def test_echo_works_beside_functions_with_every_internal_name(site, work, packag
     check_echo(site, program, static)
 
 
+def test_a_program_without_dpdk_can_load_the_library(site):
+    libdir = site.run("pkg-config", "--variable=libdir", "rdmsg").strip().replace("\\", "")
+    load = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).rdmsg_poll.__name__)"
+    assert site.run("/usr/bin/python3", "-c", load, f"{libdir}/librdmsg.so.0") == "rdmsg_poll\n"
+
+
 def test_echo_works_as_cpp(site, work):
     # C++ alone warns of the fields that the example leaves zero.
     program = compile_program(site, work, "rdmsg", False, "g++", "-std=c++17",

@@ -10,7 +10,7 @@
 #include "cases.h"
 #include "shm/borrow.h"
 
-#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
 
 static const struct shm_peer_share *
 borrowed(struct link link, unsigned int number)
@@ -92,7 +92,7 @@ static void
 bad_offers_are_not_mapped_and_too_many_end_the_link(void **state __rte_unused)
 {
 	const int files[SHM_MAX_SHARES] = {
-		make_file(SHM_PAGE, SHM_PAGE, 0),
+		make_file(SHM_PAGE, SHM_PAGE, SEALS & ~F_SEAL_FUTURE_WRITE),
 		make_file(SHM_PAGE, SHM_PAGE, SEALS & ~F_SEAL_SHRINK),
 		make_file(0, 0, SEALS),
 		make_file((off_t)MIB, SHM_PAGE, SEALS),

@@ -66,6 +66,8 @@ SCALE = Group("scale", "The shm driver against itself, with 64 B messages. Memor
               "client has resident beyond a run with one connection.", (
                   Case("busy", "1,000 busy connections", 64, RATE, THOUSAND_BUSY, ALONE,
                        Target(0.5)),
+                  Case("busy-default", "The same, default rx_budget", 64, RATE,
+                       Rdmsg(*THOUSAND_BUSY.options, keys="rx_budget=4096"), ALONE),
                   Case("idle", "One busy beside 10,000 idle", 64, RATE, TEN_THOUSAND_IDLE, ALONE,
                        Target(0.9)),
                   Case("setup", "Time to open 10,000", 64,
