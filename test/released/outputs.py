@@ -125,7 +125,7 @@ def endpoints(path, process):
 
 
 def top(path):
-    command = [ROOT / "usertools/rdmsg-top", "--socket", path, "--interval=100ms", "--timeout=60s"]
+    command = [ROOT / "usertools/rdmsg-top", "--socket", path, "--interval=700ms", "--timeout=60s"]
     yield from shape("rdmsg-top", json.loads(output_of(*command, "--json")))
     text = output_of(*command, "--prometheus")
     for metric, kind in re.findall(r"^# TYPE (\S+) (\S+)", text, re.M):
