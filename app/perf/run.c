@@ -23,7 +23,7 @@
 #define BUSY_CONNS 8
 /* Many streams get a larger budget than the library's, so that each has credits for two bursts. */
 #define BUSY_WINDOW 64
-#define DEFAULT_RX_BUDGET 4096
+#define LIBRARY_RX_BUDGET 4096
 #define MAX_RX_BUDGET 65536
 #define MIN_SHARED_SIZE 1024
 /* The peer may take this long to map, fill and register each MiB of its areas. */
@@ -100,7 +100,7 @@ open_engine(struct run *run)
 			 window * RTE_MIN(conns + (trial->background_stream > 0),
 					  (unsigned int)BUSY_CONNS),
 			 window, 2 * window);
-	} else if (trial->test == TEST_RATE && busy_conns * BUSY_WINDOW > DEFAULT_RX_BUDGET) {
+	} else if (trial->test == TEST_RATE && busy_conns * BUSY_WINDOW > LIBRARY_RX_BUDGET) {
 		snprintf(defaults + used, sizeof(defaults) - used, ",rx_budget=%u",
 			 RTE_MIN(busy_conns * BUSY_WINDOW, (unsigned int)MAX_RX_BUDGET));
 	}

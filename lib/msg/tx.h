@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The sending side: tx_ring.c holds messages, tx_frame.c frames them, send_queue.c posts them. */
+/*
+ * The sending side: tx_burst.c takes messages, tx_ring.c holds them, tx_frame.c frames them, and
+ * send_queue.c posts them.
+ */
 #ifndef RDMSG_MSG_TX_H
 #define RDMSG_MSG_TX_H
 

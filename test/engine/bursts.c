@@ -143,6 +143,30 @@ CASE(burst_leaves_without_a_poll)
 	await(pair.b->received == 1);
 }
 
+/* Lengths on both sides of every device's inline size, until each limit on a sender has been met.
+ */
+static void
+lone_messages(void **state)
+{
+	struct pair pair = connect_new_nodes(*state);
+	struct test_node *sender = pair.a->node;
+	uint32_t count = 0;
+
+	for (int round = 0; round < 3; round++) {
+		await(query(pair.a).tx_credits > 0 && query(pair.a).tx_mbufs == 0);
+		for (uint32_t credits = query(pair.a).tx_credits + 2; credits > 0; credits--)
+			send_burst(pair.a, 1, round == 0 ? 8 : ++count % 300, TEST_SHAPE_PLAIN);
+		await(all_taken(pair.a, pair.b));
+	}
+	assert_int_equal(test_node_counter(sender, "tx_messages"), pair.a->sent);
+	assert_int_equal(test_node_counter(sender, "tx_bytes"), pair.a->sent_bytes);
+	finish_both(pair);
+}
+
+CASE_WITH(burst_of_one_until_credits_end, lone_messages, "min_window=150,window=150")
+CASE_WITH(burst_of_one_on_a_short_queue, lone_messages, "min_window=150,window=150,send_queue=8")
+CASE_WITH(burst_of_one_on_a_small_budget, lone_messages, "min_window=150,window=150,send_budget=6")
+
 CASE(burst_copies_no_registered_data)
 {
 	struct pair pair = connect_new_nodes(NULL);

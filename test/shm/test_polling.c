@@ -80,6 +80,39 @@ a_scribbled_doorbell_wakes_nobody(void **state __rte_unused)
 	assert_carries(link.client, link.server);
 }
 
+/* Returns whether the QP is still hot after a millisecond of quiet. */
+static bool
+outlasts_a_pause(struct rdmsg_lane *lane, struct rdmsg_qp *qp)
+{
+	struct rdmsg_wc wc;
+
+	for (unsigned int i = 0; i < 10; i++) {
+		lane->now_ns += 100 * RDMSG_MICROSECOND;
+		assert_int_equal(lane->dev->ops->poll_recv(lane, &wc, 1), 0);
+		for (struct end *other = server.ends; other->qp != NULL; other++)
+			if (other->qp != qp)
+				shm_lane_warm(shm_qp_of(other->qp));
+	}
+	return shm_qp_of(qp)->heat == SHM_HOT;
+}
+
+static void
+a_qp_that_is_woken_soon_stays_hot_for_longer(void **state __rte_unused)
+{
+	struct link link = link_up();
+
+	for (unsigned int i = 0; i < 5; i++)
+		link_up();
+	cool_down(server.lane);
+	server.lane->now_ns += RDMSG_SECOND;
+	for (unsigned int i = 0; i < 2; i++) {
+		post_receive(link.server, 0, KIB);
+		post_send(link.client, i, 0, 8, 0);
+		poll_one(server.lane);
+		assert_int_equal(outlasts_a_pause(server.lane, link.server->qp), i == 1);
+	}
+}
+
 static void
 heartbeats_stay_in_the_first_page(void **state __rte_unused)
 {
@@ -138,6 +171,37 @@ connect_to_self(struct rdmsg_lane *lane, const char *address, struct rdmsg_qp *q
 }
 
 static void
+a_crowd_of_hot_qps_is_served_from_the_first_pages(void **state __rte_unused)
+{
+	struct rdmsg_qp *qps[100];
+	const struct rdmsg_lane_conf conf = {.max_qps = RTE_DIM(qps), .srq_depth = 1};
+	const struct rdmsg_recv_wr receive = receive_wr(&server, 0, KIB);
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_lane *lane;
+	unsigned int posted;
+
+	listen_anywhere(address);
+	assert_ok(server.ops->lane_create(server.dev, &conf, &lane));
+	for (unsigned int i = 0; i < RTE_DIM(qps); i += 2)
+		connect_to_self(lane, address, &qps[i]);
+	for (uint32_t i = 0; i < 100; i++) {
+		const rdmsg_prefix prefix = {i};
+		unsigned int polls = 0;
+		struct rdmsg_wc wc;
+
+		assert_ok(server.ops->post_recv(lane, NULL, &receive, 1, &posted));
+		assert_ok(server.ops->post_small(qps[0], i, prefix, server.memory + KIB, 200));
+		while (server.ops->poll_recv(lane, &wc, 1) == 0)
+			assert_in_range(++polls, 0, RTE_DIM(qps));
+		assert_int_equal(wc.byte_len, sizeof(prefix) + 200);
+		assert_memory_equal(server.memory, &prefix, sizeof(prefix));
+	}
+	assert_zeros((const uint8_t *)shm_qp_of(qps[0])->requests_out.ring + SHM_PAGE,
+		     (size_t)4 * SHM_PAGE);
+	host_close(&server);
+}
+
+static void
 one_lane_talks_to_itself_on_ten_thousand_qps(void **state __rte_unused)
 {
 	static struct rdmsg_qp *qps[MANY_QPS];
@@ -185,7 +249,9 @@ run_polling_cases(void)
 		CASE(only_a_cold_qp_needs_the_doorbell),
 		CASE(the_sweep_makes_up_for_a_wiped_doorbell),
 		CASE(a_scribbled_doorbell_wakes_nobody),
+		CASE(a_qp_that_is_woken_soon_stays_hot_for_longer),
 		CASE(heartbeats_stay_in_the_first_page),
+		CASE(a_crowd_of_hot_qps_is_served_from_the_first_pages),
 		CASE(one_lane_talks_to_itself_on_ten_thousand_qps),
 	};
 
