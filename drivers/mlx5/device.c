@@ -2,6 +2,7 @@
 /* The mlx5 driver: takes over the queues that the verbs control path makes on a ConnectX. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "mlx5.h"
 
 static int
@@ -86,8 +87,8 @@ lane_init(struct verbs_lane *verbs, const struct rdmsg_lane_conf *conf)
 	if (verbs->srq != NULL && !take_over_srq(verbs->srq, &lane->srq))
 		return fail_layout(&verbs->base, "an SRQ");
 	slots = lane->srq.mask + 1;
-	verbs->records = calloc(1, buckets * sizeof(struct direct_qp *) +
-					   slots * (sizeof(uint64_t) + sizeof(bool)));
+	verbs->records = rdmsg_calloc_apart(1, buckets * sizeof(struct direct_qp *) +
+						       slots * (sizeof(uint64_t) + sizeof(bool)));
 	if (verbs->records == NULL)
 		return verbs_fail(verbs_dev_of(verbs->base.dev), ENOMEM,
 				  "create a worker's queues");
@@ -142,8 +143,8 @@ qp_init(struct verbs_qp *verbs, const struct rdmsg_qp_conf *conf)
 	    layout.sq.wqe_cnt / longest_blocks < conf->send_depth ||
 	    (layout.rq.wqe_cnt > 0 && layout.rq.stride != sizeof(struct mlx5_wqe_data_seg)))
 		return fail_layout(verbs->base.lane, "a QP");
-	verbs->records = calloc(1, layout.sq.wqe_cnt * sizeof(struct send_record) +
-					   layout.rq.wqe_cnt * sizeof(uint64_t));
+	verbs->records = rdmsg_calloc_apart(1, layout.sq.wqe_cnt * sizeof(struct send_record) +
+						       layout.rq.wqe_cnt * sizeof(uint64_t));
 	if (verbs->records == NULL)
 		return verbs_fail(verbs_dev_of(dev), ENOMEM, "create a QP");
 	qp->doorbell_records = layout.dbrec;

@@ -2,6 +2,7 @@
 /* A lane, and its poll: turns for the QPs that are awake, then packets, then timers. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "lane.h"
 
 #define POLL_TURNS 32
@@ -42,9 +43,9 @@ lane_alloc(const struct rdmsg_lane_conf *conf)
 	list_init(&lane->awake);
 	list_init(&lane->finished);
 	list_init(&lane->flushing);
-	lane->qps = calloc(lane->qp_mask + 1, sizeof(struct roce_qp *));
-	lane->timers = calloc(conf->max_qps + 1, sizeof(struct roce_qp *));
-	lane->srq = calloc(conf->srq_depth + 1, sizeof(*lane->srq));
+	lane->qps = rdmsg_calloc_apart(lane->qp_mask + 1, sizeof(struct roce_qp *));
+	lane->timers = rdmsg_calloc_apart(conf->max_qps + 1, sizeof(struct roce_qp *));
+	lane->srq = rdmsg_calloc_apart(conf->srq_depth + 1, sizeof(*lane->srq));
 	if (lane->qps != NULL && lane->timers != NULL && lane->srq != NULL)
 		return lane;
 	roce_lane_free(lane);

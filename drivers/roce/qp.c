@@ -2,6 +2,7 @@
 /* A QP's life: its number, its queues and its states. */
 #include <errno.h>
 
+#include "dev/apart.h"
 #include "lane.h"
 
 static void
@@ -17,7 +18,7 @@ qp_free(struct roce_qp *qp)
 static struct roce_qp *
 qp_alloc(uint32_t send_depth, uint32_t recv_depth)
 {
-	struct roce_qp *qp = calloc(1, sizeof(*qp));
+	struct roce_qp *qp = rdmsg_calloc_apart(1, sizeof(*qp));
 
 	if (qp == NULL)
 		return NULL;
@@ -25,8 +26,8 @@ qp_alloc(uint32_t send_depth, uint32_t recv_depth)
 	qp->sq.mask = rte_align32pow2(send_depth) - 1;
 	qp->responder.rq_depth = recv_depth;
 	/* Not zeroed, so that the pages of a queue that is never used are never touched. */
-	qp->sq.works = malloc(((size_t)qp->sq.mask + 1) * sizeof(*qp->sq.works));
-	qp->responder.rq = malloc(((size_t)recv_depth + 1) * sizeof(*qp->responder.rq));
+	qp->sq.works = rdmsg_malloc_apart(((size_t)qp->sq.mask + 1) * sizeof(*qp->sq.works));
+	qp->responder.rq = rdmsg_malloc_apart(((size_t)recv_depth + 1) * sizeof(*qp->responder.rq));
 	if (qp->sq.works != NULL && qp->responder.rq != NULL)
 		return qp;
 	qp_free(qp);

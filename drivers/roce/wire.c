@@ -4,6 +4,7 @@
 
 #include <rte_mbuf.h>
 
+#include "dev/apart.h"
 #include "dpdk_compat.h"
 #include "link.h"
 
@@ -56,7 +57,7 @@ int
 roce_wire_create(struct roce_dev *dev, const struct rdmsg_lane *lane, uint64_t *counters,
 		 struct roce_wire **result)
 {
-	struct roce_wire *wire = calloc(1, sizeof(*wire));
+	struct roce_wire *wire = rdmsg_calloc_apart(1, sizeof(*wire));
 	struct slot *slot;
 
 	if (wire == NULL)
@@ -103,7 +104,7 @@ roce_wire_stand_in(struct roce_dev *dev)
 
 	if (!compat_ring_has_entries(link->letters) || link_has_wire_before(link, link->slot_count))
 		return;
-	wire = calloc(1, sizeof(*wire));
+	wire = rdmsg_calloc_apart(1, sizeof(*wire));
 	if (wire != NULL) {
 		uint64_t counters[ROCE_COUNTER_COUNT] = {0};
 

@@ -4,6 +4,7 @@
 
 #include <rte_malloc.h>
 
+#include "dev/apart.h"
 #include "verbs.h"
 
 /* Typical sizes of a queue's entries, to tell how much a failed create wanted to pin. */
@@ -207,7 +208,7 @@ verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 			.max_recv_sge = lane->srq == NULL,
 			.max_inline_data = dev->base.caps.max_inline},
 	};
-	struct verbs_qp *qp = calloc(1, dev->data_path->qp_size);
+	struct verbs_qp *qp = rdmsg_calloc_apart(1, dev->data_path->qp_size);
 	int rc;
 
 	if (qp == NULL)

@@ -30,6 +30,7 @@ library_sources += files(
     'reply.c',
     'resume.c',
     'roster.c',
+    'rx_control.c',
     'rx_deliver.c',
     'rx_frame.c',
     'send_queue.c',

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The receiving side: recv_queue.c posts buffers, rx_frame.c checks what lands in them,
- * rx_deliver.c hands it out, and credit.c and grant.c decide what peers may send.
+ * The receiving side: recv_queue.c posts buffers, rx_frame.c and rx_control.c check what lands
+ * in them, rx_deliver.c hands it out, and credit.c and grant.c decide what peers may send.
  */
 #ifndef RDMSG_MSG_RX_H
 #define RDMSG_MSG_RX_H
 
 #include "msg/worker.h"
+
+#define MAX_PEER_CREDITS UINT16_MAX
 
 /* What a queued mbuf is, kept in its packet_type until it is handed out. */
 enum queued_kind {
@@ -32,6 +34,10 @@ void recv_stock_free(struct rdmsg_worker *w);
 
 /* rx_frame.c */
 void rx_complete(struct rdmsg_worker *w, const struct rdmsg_wc *wcs, unsigned int n);
+
+/* rx_control.c. Returns NULL, or what was wrong with the frame, whose mbuf is then the caller's. */
+const char *rx_take_control(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf,
+			    uint32_t size);
 
 /* rx_deliver.c */
 void rx_update_ready(struct rdmsg_worker *w, struct conn *c);
@@ -88,6 +94,26 @@ static inline struct rte_mbuf **
 queued_next(struct rte_mbuf *mbuf)
 {
 	return RTE_MBUF_DYNFIELD(mbuf, rdmsg_conn_dynfield_offset, struct rte_mbuf **);
+}
+
+static inline void
+keep_spare(struct rdmsg_worker *w, struct rte_mbuf *mbuf)
+{
+	w->stock.spares[w->stock.spare_count++] = mbuf;
+}
+
+static inline bool
+has_credits(const struct conn *c, uint32_t credits)
+{
+	return c->rx.told_limit - c->rx.spent >= credits;
+}
+
+/* Nothing else may start while a message is incomplete, asked for or granted. */
+static inline bool
+may_start_message(const struct conn *c)
+{
+	return (c->rx.left | c->rx.grant_size | (c->rx.asks ^ c->rx.grants) |
+		c->rx.peer_finished) == 0;
 }
 
 /* The credits that could be given now. Negative while a window that shrank is still in use. */
