@@ -94,3 +94,14 @@ test_zeroed(size_t size)
 {
 	return memset(test_resize(NULL, size), 0, size);
 }
+
+#ifdef __SANITIZE_THREAD__
+const char *__tsan_default_suppressions(void);
+
+/* TSan cannot see the lock that glibc takes on EAL's log stream. */
+__attribute__((visibility("default"))) const char *
+__tsan_default_suppressions(void)
+{
+	return "race:rte_vlog\n";
+}
+#endif
