@@ -10,6 +10,7 @@
 #include "common/engine.h"
 #include "common/pool.h"
 #include "common/process.h"
+#include "dev/mbufs.h"
 
 #define HANG_UP_NAP_US 200
 
@@ -76,7 +77,7 @@ app_worker_create(struct rdmsg *engine, const struct app_worker_plan *plan,
 static size_t
 pool_bytes(struct rte_mempool *pool)
 {
-	bool external = rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+	bool external = rdmsg_pool_is_pinned(pool);
 
 	return (size_t)pool->size *
 	       (pool->elt_size + (external ? rte_pktmbuf_data_room_size(pool) : 0));

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "dev/mbufs.h"
 #include "perf/client.h"
 #include "perf/report.h"
 #include "perf/units.h"
@@ -106,8 +107,7 @@ static bool
 has_shared(const struct run *run)
 {
 	return run->clients == NULL ? run_shares(run, run->trial->request_size)
-				    : rte_pktmbuf_priv_flags(run->clients[0].end.tx_pool) &
-					      RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+				    : rdmsg_pool_is_pinned(run->clients[0].end.tx_pool);
 }
 
 static int

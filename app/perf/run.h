@@ -4,8 +4,6 @@
 #define RDMSG_PERF_RUN_H
 
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include <rte_cycles.h>
 

@@ -266,8 +266,8 @@ shm_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 			if (unlikely(qp->heat != SHM_HOT))
 				shm_lane_warm(qp);
 			count += shm_responder_turn(qp, wcs + count, n - count, &moved);
-		} else if (unlikely(now - qp->active_ns >= cooling_ns) &&
-			   (!qp->recurs || now - qp->active_ns >= SLOW_COOLING_NS)) {
+		} else if (unlikely(now - qp->active_ns >=
+				    (qp->recurs ? SLOW_COOLING_NS : cooling_ns))) {
 			cool(lane, qp);
 		} else if (lane->hot_count <= FEW_QPS) {
 			shm_reader_anticipate(&qp->requests_in);

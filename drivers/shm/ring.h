@@ -14,6 +14,7 @@
 #include "dev/copy.h"
 #include "layout.h"
 
+#define SHM_SHORT_COPY 128
 #define SHM_SMALL_SEND 512
 
 struct shm_reader {
@@ -72,7 +73,7 @@ shm_header_at(struct shm_ring *ring, uint32_t mask, uint64_t position)
 static __rte_always_inline void
 shm_copy(uint8_t *to, const uint8_t *from, size_t length)
 {
-	if (length <= SHM_APART)
+	if (length <= SHM_SHORT_COPY)
 		rdmsg_copy_short(to, from, length);
 	else
 		memcpy(to, from, length);

@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Frees mbufs, the usual ones in few instructions. */
+/* Tells kinds of mbufs apart, and frees the usual ones in few instructions. */
 #ifndef RDMSG_DEV_MBUFS_H
 #define RDMSG_DEV_MBUFS_H
 
 #include <rte_mbuf.h>
+
+/* Whether its mbufs keep external buffers for life, as a shared pool's do. */
+static inline bool
+rdmsg_pool_is_pinned(struct rte_mempool *pool)
+{
+	return rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+}
 
 /* One that can go straight back to this pool. */
 static inline bool

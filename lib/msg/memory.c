@@ -3,6 +3,7 @@
 #include <rte_errno.h>
 
 #include "dev/list.h"
+#include "dev/mbufs.h"
 #include "msg/key.h"
 #include "msg/memory.h"
 
@@ -186,8 +187,7 @@ check_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr, si
 		rc = pool_check(pool);
 	if (rc != 0)
 		return rc;
-	if (rte_pktmbuf_data_room_size(pool) < MIN_DATA_ROOM ||
-	    (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF))
+	if (rte_pktmbuf_data_room_size(pool) < MIN_DATA_ROOM || rdmsg_pool_is_pinned(pool))
 		return rdmsg_fail(EINVAL,
 				  "Pool '%s' cannot wrap memory: use an ordinary one with a data "
 				  "room of at least 128 bytes.",

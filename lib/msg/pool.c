@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Registers the memory of mbuf pools with the device. */
+#include "dev/mbufs.h"
 #include "msg/engine.h"
 #include "msg/shared_pool.h"
 
@@ -132,7 +133,7 @@ rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool)
 	if (!engine->dev->caps.needs_lkey)
 		return 0;
 
-	if (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF)
+	if (rdmsg_pool_is_pinned(pool))
 		rte_mempool_obj_iter(pool, add_pinned_buffer, &walk);
 	else
 		rte_mempool_mem_iter(pool, add_chunk, &walk);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeps receive queues stocked with mbufs, and records which slot holds which. */
+#include "dev/mbufs.h"
 #include "msg/rx.h"
 
 #define REFILL_BATCH 64
@@ -14,7 +15,7 @@ _Static_assert(AFTER(data_off, ol_flags) == 8 && AFTER(data_len, vlan_tci) == 2,
 mbuf_rearm
 recv_stock_rearm(struct rte_mempool *pool)
 {
-	bool pinned = rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+	bool pinned = rdmsg_pool_is_pinned(pool);
 	struct rte_mbuf fresh = {
 		.data_off = RTE_PKTMBUF_HEADROOM,
 		.refcnt = 1,

@@ -193,8 +193,7 @@ copy_message(struct rdmsg_worker *w, const struct conn *c, const struct rte_mbuf
 		return rte_pktmbuf_alloc(w->tx_pool);
 	copy = rte_pktmbuf_copy(msg, w->tx_pool, 0, UINT32_MAX);
 	/* DPDK's copy clears the flag, which a pinned mbuf must keep for life. */
-	if (copy != NULL &&
-	    (rte_pktmbuf_priv_flags(w->tx_pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF))
+	if (copy != NULL && rdmsg_pool_is_pinned(w->tx_pool))
 		copy->ol_flags |= RTE_MBUF_F_EXTERNAL;
 	return copy;
 }
