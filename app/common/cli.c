@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Parses the command line, and answers --help and --version from the option tables. */
+/* Parses the command line against the option tables. */
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include <rte_debug.h>
 #include <rte_version.h>
 
 #include "common/address.h"
 #include "common/cli.h"
+#include "common/help.h"
 #include "common/process.h"
 
 #define MAX_OWN_OPTIONS 32
-#define HELP_INDENT 24
+#define SHARED_LETTERS "+:hV"
 
 enum {
 	KEY_HELP = 'h',
@@ -29,7 +31,7 @@ struct typed_addresses {
 };
 
 static const struct option shared_options[] = {
-	{"help", no_argument, NULL, KEY_HELP},
+	{"help", optional_argument, NULL, KEY_HELP},
 	{"version", no_argument, NULL, KEY_VERSION},
 	{"dev", required_argument, NULL, KEY_DEV},
 	{"listen", required_argument, NULL, KEY_LISTEN},
@@ -40,75 +42,6 @@ static unsigned int
 own_count(const struct app_description *app)
 {
 	return app->options != NULL ? app->options->count : 0;
-}
-
-static void
-print_entry(const char *term, const char *help)
-{
-	printf("  %-*s %s\n", HELP_INDENT - 3, term, help);
-}
-
-static void
-print_range(const char *range, const char *default_value)
-{
-	printf("%*s(%s%s%s)\n", HELP_INDENT, "", range, default_value[0] ? "; default " : "",
-	       default_value);
-}
-
-static void
-print_own_option(const struct rdmsg_option *option)
-{
-	bool flag = option->type == RDMSG_OPTION_SWITCH;
-	char term[64], range[160];
-
-	snprintf(term, sizeof(term), "--%s%s", option->name, flag ? "" : " VALUE");
-	print_entry(term, option->help);
-	if (!flag && option->type != RDMSG_OPTION_TEXT) {
-		rdmsg_option_format_range(option, range, sizeof(range));
-		print_range(range, option->default_value);
-	}
-}
-
-static void
-print_device_help(void)
-{
-	struct rdmsg_option_info info = {.size = sizeof(info)};
-	const char *name, *summary;
-	char term[64];
-
-	printf("\nDrivers:\n");
-	for (unsigned int i = 0; (name = rdmsg_driver_describe(i, &summary)) != NULL; i++)
-		print_entry(name, summary);
-	printf("\nKeys for --dev, with the library's defaults (the app fits some to its needs):\n");
-	for (unsigned int i = 0; rdmsg_option_describe(NULL, i, &info) == 0; i++) {
-		if (info.driver != NULL)
-			snprintf(term, sizeof(term), "%s (%s)", info.name, info.driver);
-		print_entry(info.driver != NULL ? term : info.name, info.help);
-		print_range(info.range, info.default_value);
-	}
-}
-
-static void
-print_help(const struct app_description *app)
-{
-	printf("Usage: %s %s%s\n\n%s\n\nOptions:\n", app->name,
-	       app->offline ? "" : "[EAL options --] ", app->synopsis, app->about);
-	print_entry("--dev SPEC", "DRIVER[,key=value...]; shm by default");
-	if (!app->offline) {
-		print_entry("--listen ADDR", "Wait for a peer on HOST:PORT, [IPV6]:PORT or :PORT; "
-					     "for shm, a name");
-		print_entry(
-			"--connect ADDR",
-			"Dial a peer; several addresses, with commas between, are tried in turn");
-	}
-	for (unsigned int i = 0; i < own_count(app); i++)
-		print_own_option(&app->options->rows[i]);
-	print_entry("--help, --version", "Print this, or the release");
-	print_device_help();
-	printf("\n%sExit status: 0 done, 1 failed, 2 bad usage.\n",
-	       app->offline ? ""
-			    : "Unless EAL options or a PCI port call for them, it needs no "
-			      "hugepages.\n");
 }
 
 static int
@@ -130,6 +63,30 @@ prepare_options(const struct app_description *app, struct option *known, void *v
 		rc = rdmsg_option_parse(row, row->default_value, values);
 	}
 	return rc;
+}
+
+static const struct rdmsg_option *
+own_option(const struct app_description *app, int key)
+{
+	if (key >= KEY_OWN)
+		return &app->options->rows[key - KEY_OWN];
+	for (const struct app_letter *at = app->letters; at != NULL && at->letter != '\0'; at++)
+		for (unsigned int i = 0; at->letter == key && i < own_count(app); i++)
+			if (strcmp(app->options->rows[i].name, at->option) == 0)
+				return &app->options->rows[i];
+	rte_panic("-%c stands for no option\n", key);
+}
+
+/* Appends the app's own to getopt's list. */
+static void
+list_letters(const struct app_description *app, char *list)
+{
+	list += strlen(list);
+	for (const struct app_letter *at = app->letters; at != NULL && at->letter != '\0'; at++) {
+		*list++ = at->letter;
+		if (own_option(app, at->letter)->type != RDMSG_OPTION_SWITCH)
+			*list++ = ':';
+	}
 }
 
 /* Sets the EAL options aside, and returns the index of the word before the app's first. */
@@ -200,6 +157,7 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 	  void *values)
 {
 	struct option known[RTE_DIM(shared_options) + MAX_OWN_OPTIONS + 1] = {0};
+	char letters[sizeof(SHARED_LETTERS) + MAX_OWN_OPTIONS * sizeof("x:")] = SHARED_LETTERS;
 	struct typed_addresses typed = {0};
 	int skipped, rc;
 
@@ -210,10 +168,11 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 	rc = prepare_options(app, known, values);
 	if (rc < 0)
 		return rc;
+	list_letters(app, letters);
 
 	for (;;) {
 		const char *word = argv[optind];
-		int key = getopt_long(argc, argv, "+:hV", known, NULL);
+		int key = getopt_long(argc, argv, letters, known, NULL);
 
 		switch (key) {
 		case -1:
@@ -229,8 +188,10 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 					      "EAL options with '--'.",
 					      word);
 		case KEY_HELP:
-			print_help(app);
-			return APP_ANSWERED;
+			if (optarg == NULL && optind < argc && argv[optind][0] != '-')
+				optarg = argv[optind];
+			rc = app_help(app, optarg);
+			return rc < 0 ? rc : APP_ANSWERED;
 		case KEY_VERSION:
 			printf("%s %s (%s)\n", app->name, rdmsg_version(), rte_version());
 			return APP_ANSWERED;
@@ -246,8 +207,7 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 				return rc;
 			break;
 		default:
-			if (rdmsg_option_parse(&app->options->rows[key - KEY_OWN], optarg, values) <
-			    0)
+			if (rdmsg_option_parse(own_option(app, key), optarg, values) < 0)
 				return -APP_EUSAGE;
 			break;
 		}

@@ -13,11 +13,22 @@
 #define APP_ADDRESSES_SIZE (RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_MAX)
 #define APP_PEERS_MAX 64
 
+/* A short option: {'p', "portmask"} makes -p stand for --portmask. */
+struct app_letter {
+	char letter;
+	const char *option;
+};
+
+/* From this, --help must come to at most 40 lines of 80 columns. */
 struct app_description {
 	const char *name;
 	const char *synopsis; /* what follows the name and the EAL options */
 	const char *about;
+	const char *examples; /* lines for a shell, of up to 77 columns; # starts a comment */
 	const struct rdmsg_option_table *options; /* the app's own; may be NULL */
+	/* Those that --help explains, ended by NULL; it only names the rest. NULL is all. */
+	const char *const *main_options;
+	const struct app_letter *letters; /* ended by {0}; may be NULL */
 	bool dials_many; /* --connect may repeat */
 	bool offline; /* it takes no address and no EAL options */
 };

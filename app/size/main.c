@@ -29,6 +29,8 @@ static const struct app_description description = {
 	.synopsis = "[--dev SPEC] [options]",
 	.about = "Prints as JSON the memory that a configuration takes. It does not open the "
 		 "device.\nrdmsg-doctor and rdmsg-hugepages run it.",
+	.examples = "rdmsg-size --dev shm --senders 16\n"
+		    "rdmsg-size --dev verbs,max_conns=1000 --workers 2\n",
 	.options = &usage_table,
 	.offline = true,
 };

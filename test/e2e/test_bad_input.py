@@ -96,5 +96,5 @@ def test_a_server_refuses_bad_settings_and_waits_for_good_ones(sh):
 @pytest.mark.parametrize("app", ["rdmsg-cat", "rdmsg-perf"])
 def test_help_and_version(sh, app):
     text = sh(f"{app} --help").exits(0).output.decode()
-    assert all(word in text for word in ["Usage: " + app, "--listen", "shm", "keepalive"])
+    assert all(word in text for word in ["Usage: " + app, "--listen", "shm"])
     assert sh(f"{app} --version").exits(0).output.startswith(app.encode() + b" ")

@@ -81,10 +81,15 @@ def names(build):
 
 def flags_in(program):
     text = output_of(program, "--help")
+    if "--help all" in text:
+        text = output_of(program, "--help", "all")
+        text = re.sub(r"^More help:\n(?: .*\n)+", "", text, flags=re.M)
+        text = re.sub(r"\n {8,}(?=[^( ])", " ", text)  # undoes the wrapping
     for term in re.findall(r"^  (--?[a-zA-Z].*?)(?:  | [A-Z][a-z]|$)", text, re.M):
         for flag, value in re.findall(r"(?:^|, )(--?[\w-]+)( [^\s,]+)?", term):
             yield f"{program.name} {flag} == {'takes a value' if value else 'alone'}"
-    for flag, takes, default in re.findall(r"^  (--\S+) .*\n +\((.*); default (.*)\)$", text, re.M):
+    for flag, takes, default in re.findall(
+            r"^  (?:-\w.*?, )?(--\S+) .*\n +\((.*); default (.*)\)$", text, re.M):
         yield from option(f"{program.name} {flag}", default, takes)
     for flag, words in re.findall(r"^  (--\S+ )?\{(.*?)\}", text, re.M):
         yield from (f"{program.name} {flag}{word}" for word in words.split(","))
