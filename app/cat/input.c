@@ -39,6 +39,11 @@ take_read(struct input *input, size_t bytes)
 	unsigned int used;
 
 	input->ended = bytes == 0;
+	input->had_bytes |= bytes > 0;
+	if (input->ended && input->sends_mark) {
+		input->filled[input->filled_count++] = input->empty[--input->empty_count];
+		return;
+	}
 	for (used = 0; bytes > 0; used++) {
 		size_t length = RTE_MIN(bytes, input->io.buffers[used].iov_len);
 
@@ -77,11 +82,6 @@ input_step(struct input *input, const struct app_worker *worker, rdmsg_conn_t co
 		take_read(input, input->io.result);
 	progress |= start_read(input, worker->tx_pool);
 	progress |= send_filled(input, worker->worker, conn);
-	if (input->ended && input->filled_count == 0 && !input->finished) {
-		/* This fails only on a connection that is ending, and CLOSED says why. */
-		rdmsg_finish(worker->worker, conn);
-		input->finished = true;
-	}
 	return progress;
 }
 

@@ -16,13 +16,20 @@ struct input {
 	unsigned int empty_count;
 	struct rte_mbuf *filled[INPUT_MBUFS];
 	unsigned int filled_count;
+	bool sends_mark; /* an empty message follows the last byte */
 	bool blocked; /* until the WRITABLE event */
 	bool ended;
-	bool finished;
+	bool had_bytes;
 };
 
 /* Does what can be done now. Returns whether that was anything, or fails. */
 int input_step(struct input *input, const struct app_worker *worker, rdmsg_conn_t conn);
+
+static inline bool
+input_is_sent(const struct input *input)
+{
+	return input->ended && input->filled_count == 0;
+}
 
 void input_close(struct input *input);
 

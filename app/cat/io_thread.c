@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A thread that reads or writes one descriptor for the poll loop. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "cat/io_thread.h"
 #include "common/process.h"
@@ -45,6 +47,23 @@ write_all(struct io_thread *io)
 	return total;
 }
 
+/* Leaves /dev/null in its place, so that nothing else gets the number. */
+static ssize_t
+sync_and_close(int fd)
+{
+	int null;
+
+	/* A write can fail as late as these, and dup2() would hide it. Pipes give EINVAL. */
+	if ((fdatasync(fd) < 0 && errno != EINVAL) || close(dup(fd)) < 0)
+		return -errno;
+	null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	if (null >= 0) {
+		dup2(null, fd);
+		close(null);
+	}
+	return 0;
+}
+
 static void *
 serve_jobs(void *arg)
 {
@@ -53,8 +72,12 @@ serve_jobs(void *arg)
 	for (;;) {
 		if (sem_wait(&io->submitted) < 0)
 			continue;
-		io->result = io->file.events == POLLIN ? transfer(io, io->buffers, io->count)
-						       : write_all(io);
+		if (io->count == 0)
+			io->result = sync_and_close(io->file.fd);
+		else if (io->file.events == POLLIN)
+			io->result = transfer(io, io->buffers, io->count);
+		else
+			io->result = write_all(io);
 		/* Publishes the result and the bytes read to io_thread_collect(). */
 		atomic_store_explicit(&io->done, true, memory_order_release);
 		eventfd_write(io->wake_fd, 1);
@@ -95,6 +118,12 @@ io_thread_submit(struct io_thread *io, int count)
 	io->count = count;
 	io->busy = true;
 	sem_post(&io->submitted);
+}
+
+void
+io_thread_submit_close(struct io_thread *io)
+{
+	io_thread_submit(io, 0);
 }
 
 bool

@@ -26,7 +26,7 @@ struct io_thread {
 	bool busy; /* while set, the job below is the thread's */
 
 	struct iovec buffers[IO_BATCH];
-	int count;
+	int count; /* 0 to close */
 	ssize_t result; /* bytes, or -errno */
 };
 
@@ -37,6 +37,9 @@ void io_thread_stop(struct io_thread *io);
 
 /* Starts to read once into the first `count` buffers, or to write all of them. */
 void io_thread_submit(struct io_thread *io, int count);
+
+/* Starts to close the descriptor, once what was written to it is stored. */
+void io_thread_submit_close(struct io_thread *io);
 
 /* Returns true once for each job, when its result is there. */
 bool io_thread_collect(struct io_thread *io);

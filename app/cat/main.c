@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* rdmsg-cat: joins standard input and output to one connection. */
+/*
+ * rdmsg-cat: joins standard input and output to one connection.
+ *
+ * A clean close says only that the peer took every message, which it may yet fail to write. So two
+ * rdmsg-cats end their input with an empty message, and each half-closes only once it has closed
+ * its output too. With any other peer, the half-close is the end of input.
+ */
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -20,6 +26,10 @@
 	"max_conns=4,max_message=64KiB,window=48,rx_budget=48,tx_cap=64,send_budget=64"
 #define HEAP_MIB 64
 
+/* The private data by which two rdmsg-cats know each other. They differ, in case a peer echoes. */
+#define DIAL_DATA "rdmsg-cat?"
+#define ACCEPT_DATA "rdmsg-cat!"
+
 #define MAX_EVENTS 8
 #define REJECT_BUSY EBUSY
 
@@ -33,6 +43,8 @@ struct cat {
 	char address[APP_ADDRESSES_SIZE];
 	rdmsg_conn_t conn;
 	bool connected;
+	bool peer_confirms; /* its half-close says that it has written everything */
+	bool finished;
 	bool paused;
 	struct rdmsg_event closed; /* all zero until it comes */
 	int wake_fd;
@@ -48,23 +60,47 @@ static const struct app_description description = {
 		 "of input half-closes, and it exits once both directions have ended.",
 };
 
-static void
-on_request(struct cat *cat, rdmsg_conn_t conn)
+static struct rdmsg_conn_params
+params_with(const char *data)
 {
-	if (cat->conn != 0)
-		rdmsg_reject(cat->worker.worker, conn, REJECT_BUSY);
-	else if (rdmsg_accept(cat->worker.worker, conn, NULL) == 0)
-		cat->conn = conn;
+	return (struct rdmsg_conn_params){
+		.size = sizeof(struct rdmsg_conn_params),
+		.data = data,
+		.data_length = strlen(data),
+	};
+}
+
+static bool
+peer_said(const struct rdmsg_event *event, const char *data)
+{
+	return event->peer.length >= strlen(data) &&
+	       memcmp(event->peer.data, data, strlen(data)) == 0;
 }
 
 static void
-on_connected(struct cat *cat)
+on_request(struct cat *cat, const struct rdmsg_event *event)
+{
+	struct rdmsg_conn_params params =
+		params_with(peer_said(event, DIAL_DATA) ? ACCEPT_DATA : "");
+
+	if (cat->conn != 0)
+		rdmsg_reject(cat->worker.worker, event->conn, REJECT_BUSY);
+	else if (rdmsg_accept(cat->worker.worker, event->conn, &params) == 0)
+		cat->conn = event->conn;
+}
+
+static void
+on_connected(struct cat *cat, const struct rdmsg_event *event)
 {
 	struct rdmsg_conn_info info = {.size = sizeof(info), .max_message = MESSAGE_SIZE};
 
 	rdmsg_conn_query(cat->worker.worker, cat->conn, &info);
 	cat->input.message_size = RTE_MAX(info.max_message, 1U);
 	cat->connected = true;
+	cat->peer_confirms =
+		peer_said(event, cat->args->role == APP_ROLE_LISTEN ? DIAL_DATA : ACCEPT_DATA);
+	cat->input.sends_mark = cat->peer_confirms;
+	cat->output.expects_mark = cat->peer_confirms;
 	if (cat->listener != NULL && !info.resumable) {
 		rdmsg_listener_close(cat->listener);
 		cat->listener = NULL;
@@ -75,12 +111,12 @@ static void
 on_event(struct cat *cat, const struct rdmsg_event *event)
 {
 	if (event->type == RDMSG_EVENT_REQUEST)
-		on_request(cat, event->conn);
+		on_request(cat, event);
 	if (event->conn != cat->conn && event->type != RDMSG_EVENT_WORKER_FAILED)
 		return;
 	switch (event->type) {
 	case RDMSG_EVENT_CONNECTED:
-		on_connected(cat);
+		on_connected(cat, event);
 		break;
 	case RDMSG_EVENT_INTERRUPTED:
 	case RDMSG_EVENT_RESUMED:
@@ -107,6 +143,20 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 	}
 }
 
+static void
+finish_when_due(struct cat *cat)
+{
+	/* The listener goes first, so that every close takes the same steps. */
+	bool my_turn = cat->args->role == APP_ROLE_LISTEN || cat->output.ended;
+
+	if (cat->finished || !input_is_sent(&cat->input) ||
+	    (cat->peer_confirms && !(cat->output.closed && my_turn)))
+		return;
+	/* This fails only on a connection that is ending, and CLOSED says why. */
+	rdmsg_finish(cat->worker.worker, cat->conn);
+	cat->finished = true;
+}
+
 /* Returns whether anything happened, or fails. */
 static int
 step(struct cat *cat)
@@ -122,11 +172,14 @@ step(struct cat *cat)
 	if (sent < 0)
 		return sent;
 	received = output_step(&cat->output, cat->worker.worker);
+	if (received < 0)
+		return received;
+	finish_when_due(cat);
 	if (cat->paused && !cat->output.io.busy) {
 		rdmsg_unpause(cat->worker.worker, cat->conn);
 		cat->paused = false;
 	}
-	return received < 0 ? received : count > 0 || sent > 0 || received > 0;
+	return count > 0 || sent > 0 || received > 0;
 }
 
 /* Until the worker needs a poll, a read or a write is done, or a signal comes. */
@@ -156,8 +209,12 @@ judge_end(const struct cat *cat)
 {
 	uint32_t reason = cat->closed.closed.reason;
 
-	if (reason == RDMSG_REASON_FINISHED)
+	if (reason == RDMSG_REASON_FINISHED) {
+		if (!cat->peer_confirms && cat->input.had_bytes)
+			app_say("the peer took every byte, but does not confirm that it wrote "
+				"them");
 		return 0;
+	}
 	if (reason == RDMSG_REASON_REJECTED && cat->closed.closed.code == REJECT_BUSY)
 		return rdmsg_fail(EBUSY,
 				  "Cannot connect to %s, which already has its one connection: "
@@ -188,12 +245,16 @@ relay(struct cat *cat)
 static int
 open_connection(struct cat *cat, const struct rdmsg *engine)
 {
+	const struct rdmsg_conn_params params = params_with(DIAL_DATA);
+	struct rdmsg_worker *worker = cat->worker.worker;
 	int rc;
 
-	if (cat->args->role == APP_ROLE_LISTEN)
-		rc = app_listen(cat->args, engine, cat->worker.worker, &cat->listener);
-	else
-		rc = app_connect(cat->args, cat->worker.worker, &cat->conn);
+	if (cat->args->role == APP_ROLE_LISTEN) {
+		rc = app_listen(cat->args, engine, worker, &cat->listener);
+	} else {
+		rc = rdmsg_connect(worker, cat->args->addresses[0], &params, &cat->conn);
+		rc = rc < 0 ? app_fail_address(rc) : 0;
+	}
 	snprintf(cat->address, sizeof(cat->address), "%s",
 		 cat->listener != NULL ? rdmsg_listener_address(cat->listener)
 				       : cat->args->addresses[0]);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The peer's messages on their way to standard output. */
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include "cat/output.h"
 #include "common/process.h"
@@ -28,40 +26,46 @@ start_write(struct output *output)
 	return count > 0;
 }
 
-/* The reader may be waiting for the end of its input before it ends ours. */
 static int
-pass_on_the_end(struct output *output)
+take_messages(struct output *output, struct rdmsg_worker *worker)
 {
-	int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	/* Some file systems report a failed write only on close, and dup2() would hide that. */
-	int error = close(dup(STDOUT_FILENO)) < 0 ? errno : 0;
-
-	if (null >= 0) {
-		dup2(null, STDOUT_FILENO);
-		close(null);
+	rte_pktmbuf_free_bulk(output->messages, output->count);
+	output->count = rdmsg_rx_burst(worker, output->messages, IO_BATCH);
+	output->next_message = 0;
+	for (unsigned int i = 0; output->expects_mark && i < output->count; i++) {
+		if (output->marked)
+			return rdmsg_fail(EPROTO, "The peer sent more after the end of its input: "
+						  "check that it is rdmsg-cat.");
+		output->marked = output->messages[i]->pkt_len == 0;
 	}
-	output->closed = true;
-	return error != 0 ? app_fail_output(error) : 1;
+	return 0;
 }
 
 int
 output_step(struct output *output, struct rdmsg_worker *worker)
 {
-	bool written = io_thread_collect(&output->io);
+	bool done = io_thread_collect(&output->io);
+	int rc;
 
-	if (written && output->io.result < 0)
+	if (done && output->io.result < 0)
 		return app_fail_output((int)-output->io.result);
 	/* Messages that are not taken keep their credits, which holds the peer back. */
-	if (output->io.busy || output->closed)
+	if (output->io.busy)
 		return 0;
+	output->closed = output->closing;
 	if (start_write(output))
 		return 1;
-	rte_pktmbuf_free_bulk(output->messages, output->count);
-	output->count = rdmsg_rx_burst(worker, output->messages, IO_BATCH);
-	output->next_message = 0;
+	rc = take_messages(output, worker);
+	if (rc < 0)
+		return rc;
 	if (start_write(output))
 		return 1;
-	return output->ended ? pass_on_the_end(output) : written;
+	if (output->closing || !(output->ended || output->marked))
+		return done;
+	/* The reader may be waiting for the end of its input before it ends ours. */
+	io_thread_submit_close(&output->io);
+	output->closing = true;
+	return 1;
 }
 
 void

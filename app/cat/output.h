@@ -14,8 +14,11 @@ struct output {
 	/* The first segment that no write has been given yet, and the message after its own. */
 	const struct rte_mbuf *segment;
 	unsigned int next_message;
-	bool ended; /* no more will come */
-	bool closed; /* and all of it was written */
+	bool expects_mark; /* an empty message ends the peer's input */
+	bool marked; /* it has come */
+	bool ended; /* the connection will bring no more */
+	bool closing;
+	bool closed; /* with all of it written */
 };
 
 /* Does what can be done now. Returns whether that was anything, or fails. */

@@ -1,17 +1,26 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """rdmsg-cat between two processes, over shm."""
 
+import errno
+import fcntl
 import os
 import pty
 import random
+import shlex
+import shutil
 import signal
 import time
-from subprocess import DEVNULL, PIPE
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 
 import pytest
 
-from conftest import DEADLINE, effort
+from conftest import DEADLINE, effort, says
 from streams import BLOCK, drain, feed, talking_pair
+
+RESUMING = "shm,resume=on,patience=300ms"
+either_end = pytest.mark.parametrize("receiver_listens", [True, False], ids=["listener", "dialler"])
 
 
 def test_a_gigabyte_each_way_at_once(sh, threads):
@@ -101,8 +110,120 @@ def test_ctrl_c_fails_both_ends(sh):
     server.fails(1, "ended (disconnected)")
 
 
-def test_output_that_cannot_be_written_is_a_failure(sh):
+def one_way(sh, receiver_listens, stdout, dev="shm", through=""):
+    """A sender that waits for its input, and a receiver that has none."""
+    ends = [("", {"stdin": PIPE}), (through, {"stdout": stdout})]
+    order = -1 if receiver_listens else 1
+    return [start(f"{wrapper} rdmsg-cat --dev {dev} {role} NAME", **streams)
+            for (wrapper, streams), start, role
+            in zip(ends[::order], (sh.listening, sh), ("--listen", "--connect"))][::order]
+
+
+def send(sender, data):
+    with suppress(BrokenPipeError):
+        sender.stdin.write(data)
+    sender.stdin.close()
+    sender.stdin = None
+
+
+@either_end
+@pytest.mark.parametrize("size", [1, 1000, BLOCK])
+def test_a_full_disk_fails_both_ends(sh, receiver_listens, size):
     with open("/dev/full", "w") as full:
-        server = sh.listening("rdmsg-cat --listen NAME", stdout=full)
-    sh("rdmsg-cat --connect NAME", stdin=PIPE).communicate(b"lost", timeout=DEADLINE)
-    server.fails(1, "Standard output cannot be written", "No space left")
+        sender, receiver = one_way(sh, receiver_listens, full)
+    send(sender, bytes(size))
+    receiver.fails(1, "Standard output cannot be written", "No space left")
+    sender.fails(1, "ended (disconnected)")
+
+
+def test_a_file_size_limit_that_cuts_off_the_last_byte_fails_both_ends(sh, tmp_path):
+    with open(tmp_path / "out", "w") as target:
+        sender, receiver = one_way(sh, True, target)
+    sh(f"prlimit --pid {receiver.pid} --fsize={BLOCK - 1}").exits(0)
+    send(sender, bytes(BLOCK))
+    assert receiver.wait(DEADLINE) != 0
+    sender.fails(1, "ended (disconnected)")
+    assert (tmp_path / "out").stat().st_size == BLOCK - 1
+
+
+@pytest.mark.parametrize("receiver_listens, dev, fate", [
+    (True, "shm", "read"), (True, "shm", "closed"), (True, "shm", signal.SIGKILL),
+    (False, "shm", "closed"), (False, "shm", signal.SIGINT),
+    (False, RESUMING, "read"), (True, RESUMING, signal.SIGINT), (False, RESUMING, signal.SIGKILL),
+])
+def test_a_sender_waits_for_the_last_byte_to_be_written(sh, receiver_listens, dev, fate):
+    reader, writer = os.pipe()
+    data = random.randbytes(fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1) + 1)
+    sender, receiver = one_way(sh, receiver_listens, writer, dev)
+    os.close(writer)
+    with open(reader, "rb", buffering=0) as pipe:
+        send(sender, data)
+        # A pipe of one page has no room until all of that is read.
+        first = pipe.read(1)
+        with pytest.raises(TimeoutExpired):
+            sender.wait(0.2)
+        if fate == "read":
+            assert first + pipe.read() == data
+        elif fate == "closed":
+            pipe.close()
+        else:
+            receiver.send_signal(fate)
+        sender.exits(0 if fate == "read" else 1)
+        assert (receiver.wait(DEADLINE) == 0) == (fate == "read")
+
+
+def late_error(call, error, seconds):
+    script = shlex.quote(Path(__file__).with_name("late_error.py").read_text())
+    return f"unshare --map-root-user --mount python3 -c {script} {call} {error} {seconds}"
+
+
+@pytest.mark.parametrize("receiver_listens, call",
+                         [(True, "close"), (False, "close"), (True, "sync")])
+def test_an_error_after_the_last_write_fails_both_ends(sh, receiver_listens, call):
+    through = late_error(call, errno.EDQUOT, 0.1)
+    sender, receiver = one_way(sh, receiver_listens, DEVNULL, through=through)
+    send(sender, b"lost")
+    receiver.fails(1, "Standard output cannot be written", "quota")
+    sender.fails(1, "ended (disconnected)")
+
+
+def test_a_close_may_take_longer_than_the_timeout(sh):
+    sender, receiver = one_way(sh, True, DEVNULL, "shm,timeout=1s", late_error("close", 0, 1.5))
+    start = time.monotonic()
+    send(sender, b"kept")
+    assert sender.exits(0).said == ""
+    assert time.monotonic() - start >= 1.5
+    receiver.exits(0)
+
+
+def test_a_reply_may_wait_for_the_whole_request(sh):
+    server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
+    counter = sh("wc -c", stdin=server.stdout, stdout=server.stdin)
+    server.stdin.close()
+    client = sh("rdmsg-cat --connect NAME", stdin=PIPE).exits(0, typing=bytes(BLOCK))
+    assert (int(client.output), client.said) == (BLOCK, "")
+    assert (counter.wait(DEADLINE), server.wait(DEADLINE)) == (0, 0)
+
+
+@pytest.fixture
+def echo(home):
+    """The guide's example, which knows nothing of rdmsg-cat."""
+    build = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
+    os.chmod(shutil.copy(build / "doc/examples/echo", home), 0o755)
+    return f"{home}/echo --no-huge -m 128 --no-pci --no-shconf --no-telemetry -- shm"
+
+
+def test_it_dials_another_program(sh, echo):
+    says(sh(f"sh -c 'exec {echo} listen NAME >&2'"), "listening on")
+    data = random.randbytes(BLOCK)
+    client = sh("rdmsg-cat --connect NAME", stdin=PIPE).exits(0, typing=data)
+    assert client.output == data
+    assert "does not confirm" in client.said
+
+
+def test_another_program_dials_it_and_may_send_empty_messages(sh, echo):
+    server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
+    client = sh(f"{echo} connect NAME one '' two")
+    assert server.stdout.read() == b"onetwo"
+    server.exits(0, typing=b"three")
+    assert client.exits(0).output == b"three\n"
