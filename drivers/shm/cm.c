@@ -74,7 +74,9 @@ dial(struct shm_link *link)
 	}
 	link->state = SHM_LINK_CONNECTING;
 	rc = shm_link_admit(link);
-	return rc < 0 ? rc : shm_link_watch(link, true);
+	if (rc < 0)
+		return rc == -EOVERFLOW ? -EACCES : rc;
+	return shm_link_watch(link, true);
 }
 
 /* A user may have only so many descriptors in flight, and receivers will soon take some. */

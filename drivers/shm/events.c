@@ -188,6 +188,11 @@ fail_refused(uint32_t error)
 	case EACCES:
 		return rdmsg_fail(EACCES, "The listener does not admit this user: run both as one "
 					  "user, or give both admit=group or admit=any.");
+	case EOVERFLOW:
+		return rdmsg_fail(EACCES,
+				  "The listener's user namespace cannot tell this user from "
+				  "others: run the listener under another id, or give it "
+				  "admit=any.");
 	case EMFILE:
 		return rdmsg_fail(EMFILE, "The listener is out of file descriptors: raise its "
 					  "\"ulimit -n\".");

@@ -173,25 +173,6 @@ shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int error)
 }
 
 int
-shm_link_admit(struct shm_link *link)
-{
-	uint64_t admit = shm_dev_of(link->base.dev)->options.admit;
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
-
-	if (getsockopt(link->fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) < 0)
-		return shm_fail_system(errno, "learn the peer's user");
-	link->peer_pid = peer.pid;
-	if (admit == SHM_ADMIT_ANY || peer.uid == geteuid() ||
-	    (admit == SHM_ADMIT_GROUP && peer.gid == getegid()))
-		return 0;
-	return rdmsg_fail(EACCES,
-			  "The peer is user %u, and this is user %u: run both as one user, or give "
-			  "both admit=group or admit=any.",
-			  peer.uid, geteuid());
-}
-
-int
 shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds,
 	      unsigned int fd_count)
 {

@@ -109,14 +109,15 @@ void shm_link_end_greeting(struct shm_link *link);
 void shm_link_hang_up(struct shm_link *link);
 /* Queues the link's last event. With an error, the thread's sentence becomes its detail. */
 void shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int error);
-/* Checks who the peer is. */
-int shm_link_admit(struct shm_link *link);
 /* Fills in the magic and version. Leaves no sentence. */
 int shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds,
 		  unsigned int fd_count);
 /* Returns 0, -EAGAIN, -EPIPE at the end, or a failure. The caller closes each fd that is not -1. */
 int shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM_MAX_FDS]);
 void shm_timer_arm(struct shm_dev *dev);
+
+/* admit.c. Fails with EACCES for a stranger, and with EOVERFLOW for a peer that may be one. */
+int shm_link_admit(struct shm_link *link);
 
 /* cm.c */
 int shm_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_sources += files(
+    'admit.c',
     'borrow.c',
     'cm.c',
     'device.c',
