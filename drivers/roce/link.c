@@ -199,8 +199,10 @@ roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event)
 {
 	struct roce_link *link = dev->link;
 
-	if (!__atomic_exchange_n(&link->state_check_due, false, __ATOMIC_RELAXED) ||
-	    roce_port_is_up(link) == link->up)
+	if (!__atomic_exchange_n(&link->state_check_due, false, __ATOMIC_RELAXED))
+		return 0;
+	roce_pools_grow(dev);
+	if (roce_port_is_up(link) == link->up)
 		return 0;
 	link->up = !link->up;
 	if (link->up)

@@ -19,6 +19,8 @@
 #include "wire.h"
 
 #define LINK_MAX_NEIGHBOURS 1024
+/* From 1024 frames, these reach twice the largest Tx ring. */
+#define LINK_MAX_POOLS 8
 /* Room for every header and trailer of a frame, beside a path MTU of payload. */
 #define LINK_FRAME_OVERHEAD 128
 #define LINK_MAX_FRAME (ROCE_MAX_MTU + LINK_FRAME_OVERHEAD)
@@ -76,7 +78,8 @@ struct roce_link {
 	uint16_t slot_count;
 	uint16_t claimed_queues;
 	uint32_t frame_room;
-	struct rte_mempool *pool;
+	uint32_t first_frames; /* in the first pool */
+	bool may_grow;
 	struct rte_flow *arp_flow;
 	struct rte_ring *mads; /* of struct roce_mad */
 	struct rte_ring *sightings; /* of struct roce_route: the senders of ARP packets */
@@ -84,13 +87,20 @@ struct roce_link {
 	int wake_fd;
 	bool has_sleepers; /* set for good by the first wire that means to sleep */
 
+	/* The control thread appends to these. */
+	unsigned int pool_count;
+	struct rte_mempool *pools[LINK_MAX_POOLS];
+
 	/* Between the wires and the control thread. */
 	bool woken __rte_cache_aligned; /* wake_fd has been written, or is about to be */
 	bool state_check_due;
+	bool empty_reported;
+	unsigned int pools_wanted;
 
 	/* The control thread's. */
 	bool up __rte_cache_aligned;
 	bool conflict_reported;
+	uint64_t next_growth_ns;
 	unsigned int neighbour_count;
 	struct neighbour neighbours[LINK_MAX_NEIGHBOURS];
 
@@ -164,6 +174,7 @@ struct roce_wire {
 	uint16_t next_stray; /* the slot to look at next, in case it has no wire */
 	bool reads_port;
 	bool has_claim;
+	uint64_t next_tick_ns;
 	uint64_t next_state_check_ns;
 
 	/* Of the arrivals before `examined`, those that were not handed over are held. */
@@ -173,6 +184,7 @@ struct roce_wire {
 	struct rte_mbuf *arrivals[WIRE_MAX_ARRIVALS];
 	struct rte_mbuf *held[WIRE_MAX_ARRIVALS];
 
+	struct rte_mempool *pool; /* the last that had frames */
 	unsigned int spare_count;
 	struct stall pool_stall;
 	struct rte_mbuf *spare[WIRE_SPARE_FRAMES];
@@ -224,6 +236,21 @@ static inline uint64_t
 link_now_ns(const struct roce_dev *dev)
 {
 	return dev->base.env.now_ns(dev->base.env.arg);
+}
+
+static inline unsigned int
+link_pool_count(const struct roce_link *link)
+{
+	return __atomic_load_n(&link->pool_count, __ATOMIC_ACQUIRE);
+}
+
+static inline bool
+link_owns_frame(const struct roce_link *link, const struct rte_mbuf *frame)
+{
+	for (unsigned int i = link_pool_count(link); i-- > 0;)
+		if (frame->pool == link->pools[i])
+			return true;
+	return false;
 }
 
 static inline void
@@ -284,10 +311,18 @@ void roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *e
 void roce_link_ask(struct roce_dev *dev, rte_be32_t ip);
 void roce_slot_empty(struct slot *slot);
 
-/* port.c. Sets dev->mac and dev->mtu, and the link's queues and pool. */
+/* port.c. Sets dev->mac and dev->mtu, and the link's queues and first pool. */
 int roce_port_open(struct roce_dev *dev);
 void roce_port_close(struct roce_link *link);
 bool roce_port_is_up(const struct roce_link *link);
+
+/* pool.c. The first three are the control thread's. */
+int roce_pools_open(struct roce_dev *dev);
+void roce_pools_close(struct roce_link *link);
+void roce_pools_grow(struct roce_dev *dev);
+/* Gives a wire that has none some spare frames, or returns false. */
+bool roce_pools_refill(struct roce_wire *wire);
+void roce_pools_report_empty(struct roce_link *link);
 
 /* flow.c */
 void roce_flows_create(struct roce_dev *dev);
@@ -333,6 +368,8 @@ bool roce_wire_look(struct roce_wire *wire, unsigned int tries);
 
 /* wire_tx.c */
 void roce_wire_send_letters(struct roce_wire *wire);
+/* An empty Tx burst. A bond sends its LACPDUs only from within a burst. */
+void roce_wire_kick_port(struct roce_wire *wire);
 /*
  * Queues a frame for the port, and returns where the caller must write its size bytes after the
  * Ethernet header. Returns NULL, and counts that, if there is no room.

@@ -17,6 +17,7 @@ library_sources += files(
     'neighbour.c',
     'options.c',
     'packet.c',
+    'pool.c',
     'port.c',
     'qp.c',
     'receive_queue.c',

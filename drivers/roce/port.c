@@ -8,7 +8,6 @@
 /* What the port's MTU must hold beside the payload. */
 #define PACKET_OVERHEAD (sizeof(struct roce_headers) + sizeof(struct roce_reth) + ROCE_ICRC_SIZE)
 #define FRAMES_BEYOND_DESCRIPTORS 1024
-#define POOL_CACHE 128
 
 /* Between the devices of this process. */
 static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
@@ -118,53 +117,35 @@ choose_mac(struct roce_dev *dev)
 	       sizeof(dev->ip));
 }
 
-/* Notes each Tx queue's offload, and returns how many frames they need between them. */
-static unsigned int
-study_tx_queues(struct roce_link *link, const struct roce_options *options)
+/* Notes each Tx queue's offload, and how many frames they need between them to begin with. */
+static void
+study_tx_queues(struct roce_link *link, const struct roce_options *options,
+		const struct rte_eth_dev_info *info)
 {
 	struct rte_eth_conf conf = {0};
-	unsigned int frames = 0;
 
 	if (rte_eth_dev_conf_get(link->port, &conf) != 0)
 		memset(&conf, 0, sizeof(conf));
+	link->may_grow = options->frames == RDMSG_OPTION_AUTO;
 	for (unsigned int i = 0; i < link->slot_count; i++) {
 		struct rte_eth_txq_info queue;
+		uint64_t offloads;
 
 		if (rte_eth_tx_queue_info_get(link->port, link->first_queue + i, &queue) != 0)
 			memset(&queue, 0, sizeof(queue));
-		link->slots[i].offloads_checksum = ((conf.txmode.offloads | queue.conf.offloads) &
-						    RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
-		frames += options->frames == RDMSG_OPTION_AUTO
-				  ? (unsigned int)queue.nb_desc + FRAMES_BEYOND_DESCRIPTORS
-				  : (unsigned int)options->frames;
+		offloads = conf.txmode.offloads | queue.conf.offloads;
+		link->slots[i].offloads_checksum = (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
+		/* Such a queue must get frames of one pool, so that is made for the worst. */
+		if (offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) {
+			link->may_grow = false;
+			if (queue.nb_desc == 0)
+				queue.nb_desc = info->tx_desc_lim.nb_max;
+		}
+		link->first_frames +=
+			options->frames == RDMSG_OPTION_AUTO
+				? (unsigned int)queue.nb_desc + FRAMES_BEYOND_DESCRIPTORS
+				: (unsigned int)options->frames;
 	}
-	return frames;
-}
-
-/* The name has all that shapes the pool, so one that an earlier device had to leave will do. */
-static int
-find_pool(struct roce_dev *dev, unsigned int frames)
-{
-	struct roce_link *link = dev->link;
-	unsigned int cache = frames / link->slot_count >= 4 * POOL_CACHE ? POOL_CACHE : 0;
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	/* A full-sized ping is answered whatever the path MTU. */
-	link->frame_room = RTE_MAX(dev->mtu + LINK_FRAME_OVERHEAD,
-				   (uint32_t)(RTE_ETHER_MTU + LINK_MAX_ETHERNET));
-	snprintf(name, sizeof(name), "roce%x_%x_%x_%x", link->port, link->first_queue, frames,
-		 link->frame_room);
-	link->pool = rte_mempool_lookup(name);
-	if (link->pool == NULL)
-		link->pool = rte_pktmbuf_pool_create(name, frames, cache, 0,
-						     RTE_PKTMBUF_HEADROOM + link->frame_room,
-						     rte_eth_dev_socket_id(link->port));
-	if (link->pool == NULL)
-		return rdmsg_fail(ENOMEM,
-				  "Cannot create %u frames of %u bytes for port %u (%s): give EAL "
-				  "more memory, or lower frames= or queues=.",
-				  frames, link->frame_room, link->port, rte_strerror(rte_errno));
-	return 0;
 }
 
 int
@@ -183,15 +164,14 @@ roce_port_open(struct roce_dev *dev)
 		return rc;
 	snprintf(dev->base.name, sizeof(dev->base.name), "roce%u", link->port);
 	choose_mac(dev);
-	return find_pool(dev, study_tx_queues(link, dev->options));
+	study_tx_queues(link, dev->options, &info);
+	return roce_pools_open(dev);
 }
 
 void
 roce_port_close(struct roce_link *link)
 {
-	/* The port, or whoever it leads to, may free frames long after this. */
-	if (link->pool != NULL && rte_mempool_full(link->pool))
-		rte_mempool_free(link->pool);
+	roce_pools_close(link);
 	for (unsigned int i = 0; i < link->claimed_queues; i++)
 		__atomic_store_n(&queue_is_taken[link->port][link->first_queue + i], false,
 				 __ATOMIC_RELEASE);

@@ -31,6 +31,7 @@ wire_init(struct roce_wire *wire, struct roce_dev *dev, struct slot *slot,
 	wire->dev = dev;
 	wire->link = dev->link;
 	wire->slot = slot;
+	wire->pool = dev->link->pools[0];
 	wire->lane = lane;
 	wire->counters = counters;
 	wire->index = slot - dev->link->slots;

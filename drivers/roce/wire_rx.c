@@ -7,6 +7,8 @@
 #include "dpdk_compat.h"
 #include "link.h"
 
+/* A bond wants a burst each way every 100 ms. It has no Rx interrupts, so a sleeper naps. */
+#define TICK_NS (50 * RDMSG_MILLISECOND)
 #define STATE_CHECK_NS (250 * RDMSG_MILLISECOND)
 #define VLAN_ID_MASK 0x0fff
 #define ICMP_ECHO_REQUEST 8
@@ -253,7 +255,7 @@ check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view
 				    verdict != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN, &reason)))
 		return drop(wire, reason);
 	/* Only a frame of the device's own may bear its address. */
-	if (ip->source == wire->dev->ip && unlikely(frame->pool != wire->link->pool))
+	if (ip->source == wire->dev->ip && unlikely(!link_owns_frame(wire->link, frame)))
 		return drop(wire, ROCE_COUNT_DROP_IP_HEADER);
 	return true;
 }
@@ -383,6 +385,17 @@ prompt_state_check(struct roce_wire *wire)
 	roce_sleep_review(wire);
 }
 
+static __rte_noinline void
+tick(struct roce_wire *wire)
+{
+	uint64_t now_ns = wire->lane->now_ns;
+
+	if (now_ns >= wire->next_state_check_ns)
+		prompt_state_check(wire);
+	wire->next_tick_ns = RTE_MIN(now_ns + TICK_NS, wire->next_state_check_ns);
+	roce_wire_kick_port(wire);
+}
+
 static void
 collect_control_counts(struct roce_wire *wire)
 {
@@ -402,8 +415,8 @@ roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned 
 	unsigned int count = 0;
 
 	RDMSG_ASSERT(max <= ROCE_BURST && wire->held_count == 0);
-	if (unlikely(wire->lane->now_ns >= wire->next_state_check_ns))
-		prompt_state_check(wire);
+	if (unlikely(wire->lane->now_ns >= wire->next_tick_ns))
+		tick(wire);
 	if (unlikely(compat_ring_has_entries(wire->link->letters)))
 		roce_wire_send_letters(wire);
 	if (unlikely(__atomic_load_n(&wire->dev->control_counted, __ATOMIC_RELAXED)))

@@ -166,23 +166,11 @@ roce_wire_flush(struct roce_wire *wire)
 		flush_to_self(wire);
 }
 
-static bool
-refill_spares(struct roce_wire *wire)
+void
+roce_wire_kick_port(struct roce_wire *wire)
 {
-	struct rte_mempool *pool = wire->link->pool;
-
-	if (rte_pktmbuf_alloc_bulk(pool, wire->spare, WIRE_SPARE_FRAMES) == 0) {
-		wire->spare_count = WIRE_SPARE_FRAMES;
-	} else {
-		/* A port frees what it has sent only when it is given more, or is asked to. */
-		if (wire_may_use_port(wire))
-			rte_eth_tx_done_cleanup(wire->link->port, wire->queue, 0);
-		wire->spare_count = rte_pktmbuf_alloc_bulk(pool, wire->spare, 1) == 0;
-	}
-	if (wire->spare_count == 0)
-		return false;
-	wire->pool_stall.stalled = false;
-	return true;
+	if (wire_may_use_port(wire))
+		rte_eth_tx_burst(wire->link->port, wire->queue, wire->to_port.frames, 0);
 }
 
 static __rte_noinline bool
@@ -194,10 +182,11 @@ make_room(struct roce_wire *wire, const struct backlog *backlog)
 		wire_count(wire, ROCE_COUNT_TX_QUEUE_FULL, 1);
 		return false;
 	}
-	if (wire->spare_count == 0 && !refill_spares(wire)) {
+	if (wire->spare_count == 0 && !roce_pools_refill(wire)) {
 		wire_count(wire, ROCE_COUNT_TX_POOL_EMPTY, 1);
 		return false;
 	}
+	wire->pool_stall.stalled = false;
 	return true;
 }
 
@@ -286,6 +275,7 @@ gives_up(struct roce_wire *wire, const struct backlog *backlog)
 	    !stall_is_over_limit(&wire->pool_stall, wire->lane->now_ns))
 		return false;
 	wire_count(wire, ROCE_COUNT_DROP_TX_STALLED, 1);
+	roce_pools_report_empty(wire->link);
 	return true;
 }
 
@@ -409,8 +399,7 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 	uint64_t flags = checksum_flags(wire, template, &headers);
 
 	n = RTE_MIN(n, ROCE_BURST - backlog->count);
-	if (size < LINK_MIN_FRAME || n == 0 ||
-	    rte_pktmbuf_alloc_bulk(wire->link->pool, frames, n) != 0)
+	if (size < LINK_MIN_FRAME || n == 0 || rte_pktmbuf_alloc_bulk(wire->pool, frames, n) != 0)
 		return 0;
 	wire->pool_stall.stalled = false;
 	for (unsigned int i = 0; i < n; i++) {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The apps on the roce driver: over memif, and over a veth pair in a namespace of the test's."""
+"""The apps on the roce driver: over memif, virtio, and a veth pair in the test's own namespace."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from subprocess import PIPE
 import pytest
 
 from conftest import Shell, effort, says
+from ports import VIRTIO_RINGS, LacpBond
 from streams import drain, feed
 
 ADDRESS = "198.18.0.1:7400"
@@ -85,17 +86,35 @@ def on(*links):
     return pytest.mark.parametrize("link", links, indirect=True)
 
 
-@on("memif", "af_packet", "af_xdp")
-def test_cat_carries_both_directions(link, threads):
+def carry_both_directions(link, threads, blocks):
     server = link.server("rdmsg-cat", stdin=PIPE)
     client = link.client("rdmsg-cat", stdin=PIPE)
-    threads.submit(feed, server, 1, 3)
-    threads.submit(feed, client, 2, 3)
-    wrong = [threads.submit(drain, client, 1, 3), threads.submit(drain, server, 2, 3)]
+    threads.submit(feed, server, 1, blocks)
+    threads.submit(feed, client, 2, blocks)
+    wrong = [threads.submit(drain, client, 1, blocks), threads.submit(drain, server, 2, blocks)]
     assert [count.result(120) for count in wrong] == [0, 0]
     for app in server, client:
         app.stdin = None
         app.exits(0)
+
+
+@on("memif", "af_packet", "af_xdp")
+def test_cat_carries_both_directions(link, threads):
+    carry_both_directions(link, threads, 3)
+
+
+@pytest.mark.parametrize("ring", VIRTIO_RINGS)
+def test_cat_crosses_virtio_at_any_ring_size(sh, home, threads, ring):
+    link = Link(sh, [f"net_vhost0,iface={home}/vhost",
+                     f"net_virtio_user0,path={home}/vhost,{ring}"])
+    carry_both_directions(link, threads, 5)
+
+
+def test_a_sleeping_listener_keeps_a_bond_up(sh):
+    bond = LacpBond(sh)
+    says(sh(f"{bond.through} rdmsg-cat {bond.vdevs} -- "
+            f"--dev roce,port=net_bonding0,ip=198.18.0.1/24 --listen {ADDRESS}"), "listening on")
+    bond.negotiates()
 
 
 def test_cat_sleeps_on_an_interrupt_and_naps_without_one(tap):

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Taking a port and sharing it. The linker lets a ring port pretend to offload and to steer. */
 #include <rte_flow.h>
+#include <rte_malloc.h>
 
 #include "roce/link_rig.h"
 #include "support/node.h"
@@ -196,15 +197,90 @@ CASE(the_pool_outlives_a_device_only_while_the_port_has_frames)
 	struct rte_mempool *pool;
 
 	rig_open("frames=70", 1);
-	pool = rig.dev->link->pool;
+	pool = rig.dev->link->pools[0];
 	memcpy(name, pool->name, sizeof(name));
 	assert_true(send_to(0, PEER_IP, 9, 0));
 	rig_close();
 	assert_ptr_equal(rte_mempool_lookup(name), pool);
 	rig_open("frames=70", 1);
-	assert_ptr_equal(rig.dev->link->pool, pool);
+	assert_ptr_equal(rig.dev->link->pools[0], pool);
 	rig_close();
 	assert_null(rte_mempool_lookup(name));
+}
+
+/* Sends until the port has kept so many frames, or no more can be had. Frees none meanwhile. */
+static unsigned int
+keep_frames(unsigned int wanted)
+{
+	static struct rte_mbuf *kept[5000];
+	unsigned int count = 0;
+
+	for (unsigned int refusals = 0; count < wanted && refusals < 3;) {
+		refusals = send_to(0, PEER_IP, 9, count) ? 0 : refusals + 1;
+		rig_settle();
+		count += rte_ring_dequeue_burst(rig.port.tx[0], (void **)kept + count,
+						RTE_DIM(kept) - count, NULL);
+	}
+	/* One of the newest pool must still pass for the device's own. */
+	if (count == wanted) {
+		assert_true(send_to(0, OWN_IP, QP_OF(0), 0));
+		assert_int_equal(rig_poll(0) + rig_poll(0), 1);
+	}
+	rte_pktmbuf_free_bulk(kept, count);
+	return count;
+}
+
+CASE(a_port_may_keep_any_number_of_sent_frames)
+{
+	rig_open("queues=1", 1);
+	assert_int_equal(keep_frames(5000), 5000);
+	assert_int_equal(keep_frames(5000), 5000);
+	assert_int_equal(rig.dev->link->pool_count, 4);
+	assert_int_equal(rig_drops(), 0);
+	rig_close();
+	rig_open("queues=1,frames=100", 1);
+	assert_int_equal(keep_frames(5000), 100);
+}
+
+CASE(a_queue_with_fast_free_gets_frames_of_one_pool)
+{
+	tx_offloads = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+	rig_open("queues=1,mtu=256", 1);
+	tx_offloads = 0;
+	assert_int_equal(keep_frames(5000), 5000);
+	assert_int_equal(rig.dev->link->pool_count, 1);
+}
+
+static uint16_t
+count_burst(uint16_t port __rte_unused, uint16_t queue __rte_unused,
+	    struct rte_mbuf **frames __rte_unused, uint16_t n, void *bursts)
+{
+	++*(unsigned int *)bursts;
+	return n;
+}
+
+CASE(an_idle_port_gets_a_tx_burst_every_100_ms_as_a_bond_needs)
+{
+	const char *const keys[] = {"", "rx=app"};
+	unsigned int bursts;
+	const struct rte_eth_rxtx_callback *callback =
+		rte_eth_add_tx_callback(rig.port.id, 0, count_burst, &bursts);
+
+	for (unsigned int i = 0; i < RTE_DIM(keys); i++) {
+		rig_open(keys[i], 1);
+		for (unsigned int period = 0; period < 10; period++) {
+			bursts = 0;
+			for (unsigned int poll = 0; poll < 25; poll++) {
+				rig_advance(4 * RDMSG_MILLISECOND);
+				rig_poll(0);
+			}
+			assert_in_range(bursts, 1, 3);
+		}
+		assert_int_equal(count_sent(0), 0);
+		rig_close();
+	}
+	assert_int_equal(rte_eth_remove_tx_callback(rig.port.id, 0, callback), 0);
+	rte_free((void *)(uintptr_t)callback);
 }
 
 CASE(an_application_keeps_what_is_not_the_engines)
