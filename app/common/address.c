@@ -15,6 +15,9 @@
 #include "common/address.h"
 #include "common/process.h"
 
+#define LIST_MAX (APP_ADDRESSES_SIZE / RDMSG_ADDRESS_MAX)
+#define RANKS 4
+
 /* Returns what follows the last colon, if that is a number. */
 static const char *
 port_of(const char *text)
@@ -48,11 +51,50 @@ format_ip(const struct sockaddr *ip, const char *port, char text[RDMSG_ADDRESS_M
 	return true;
 }
 
+/* What one --listen or --connect comes to. */
+struct address_list {
+	const struct app_args *args;
+	char addresses[LIST_MAX][RDMSG_ADDRESS_MAX];
+	unsigned int count;
+	unsigned int limit; /* which keeps a place for each entry that is still to come */
+};
+
+/* Returns false if there is no room for it. */
+static bool
+add_once(struct address_list *list, const char *address)
+{
+	for (unsigned int i = 0; i < list->count; i++)
+		if (strcmp(list->addresses[i], address) == 0)
+			return true;
+	if (list->count == list->limit)
+		return false;
+	rte_strscpy(list->addresses[list->count++], address, RDMSG_ADDRESS_MAX);
+	return true;
+}
+
+static bool
+is_loopback(const struct sockaddr *ip)
+{
+	if (ip->sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)ip)->sin6_addr);
+	return ntohl(((const struct sockaddr_in *)ip)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+	       IN_LOOPBACKNET;
+}
+
+/* IPv4 comes first, since ":PORT" listens there. A listener's loopback addresses come last. */
 static int
-resolve_host(const char *host, const char *port, char text[RDMSG_ADDRESS_MAX])
+rank_of(const struct sockaddr *ip, enum app_role role)
+{
+	return (ip->sa_family == AF_INET6) + 2 * (role == APP_ROLE_LISTEN && is_loopback(ip));
+}
+
+static int
+add_host(struct address_list *list, const char *host, const char *port)
 {
 	const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-	struct addrinfo *found, *chosen;
+	const struct app_args *args = list->args;
+	struct addrinfo *found;
+	bool usable = false;
 	int rc = getaddrinfo(host, NULL, &hints, &found);
 
 	if (rc != 0)
@@ -60,20 +102,37 @@ resolve_host(const char *host, const char *port, char text[RDMSG_ADDRESS_MAX])
 				  "The host '%s' cannot be resolved (%s): check the name, or give "
 				  "an IP address.",
 				  host, gai_strerror(rc));
-	/* IPv4 comes first, since ":PORT" listens there. */
-	chosen = found;
-	while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
-		chosen = chosen->ai_next;
-	if (!format_ip((chosen->ai_family == AF_INET ? chosen : found)->ai_addr, port, text))
-		rc = rdmsg_fail(ENOENT, "The host '%s' has no IP address: give one.", host);
+	for (const struct addrinfo *at = found; at != NULL; at = at->ai_next)
+		usable |= at->ai_family == AF_INET || !args->uses_port;
+	for (int rank = 0; usable && rank < RANKS; rank++) {
+		for (const struct addrinfo *at = found; at != NULL; at = at->ai_next) {
+			char address[RDMSG_ADDRESS_MAX];
+
+			if (rank_of(at->ai_addr, args->role) != rank ||
+			    !format_ip(at->ai_addr, port, address))
+				continue;
+			if (at->ai_family != AF_INET && args->uses_port)
+				app_say("not trying %s of '%s': roce is IPv4 only", address, host);
+			else if (!add_once(list, address))
+				app_say("not trying %s of '%s': the limit is %d addresses in all",
+					address, host, LIST_MAX);
+		}
+	}
 	freeaddrinfo(found);
-	return rc;
+	if (!usable)
+		return rdmsg_fail(
+			ENOENT,
+			"The host '%s' has only IPv6 addresses, which roce does not speak: "
+			"give one with IPv4.",
+			host);
+	return 0;
 }
 
+/* Fails with ENOENT if it is a host with no address to use. */
 static int
-resolve_one(const char *text, bool named, char address[RDMSG_ADDRESS_MAX])
+add_entry(struct address_list *list, const char *text)
 {
-	if (!named) {
+	if (!list->args->named_addresses) {
 		const char *port = port_of(text);
 		char host[NI_MAXHOST];
 
@@ -86,46 +145,54 @@ resolve_one(const char *text, bool named, char address[RDMSG_ADDRESS_MAX])
 			return app_fail_usage(
 				"The address '%.80s' is ambiguous: write [IPV6]:PORT.", text);
 		if (host[0] != '[' && host[0] != '\0')
-			return resolve_host(host, port, address);
+			return add_host(list, host, port);
 	}
-	if (rte_strscpy(address, text, RDMSG_ADDRESS_MAX) < 0)
+	if (strlen(text) >= RDMSG_ADDRESS_MAX)
 		return app_fail_usage("The address '%.40s...' is too long: shorten it.", text);
+	add_once(list, text);
 	return 0;
 }
 
 int
 app_address_resolve(const char *text, struct app_args *args)
 {
-	char *list = args->addresses[args->address_count++];
+	struct address_list list = {.args = args};
+	char *joined = args->addresses[args->address_count++];
 	const char *next = text;
-	int used = 0;
+	int entries = 1, used = 0;
 
-	if (args->role == APP_ROLE_LISTEN && strchr(text, ',') != NULL)
+	for (const char *at = text; *at != '\0'; at++)
+		entries += *at == ',';
+	if (args->role == APP_ROLE_LISTEN && entries > 1)
 		return app_fail_usage("'%.80s' is a list, but --listen takes one address: give "
 				      "one, or :PORT for all of this host's.",
 				      text);
-	for (int i = 0; i < RDMSG_DIAL_ADDRESSES_MAX; i++) {
+	if (entries > RDMSG_DIAL_ADDRESSES_MAX)
+		return app_fail_usage("There are too many addresses: give --connect up to %d.",
+				      RDMSG_DIAL_ADDRESSES_MAX);
+	while (entries-- > 0) {
 		int length = (int)strcspn(next, ","), rc;
-		char typed[NI_MAXHOST], address[RDMSG_ADDRESS_MAX];
+		char typed[NI_MAXHOST];
 		const char *trimmed;
 
 		snprintf(typed, sizeof(typed), "%.*s", length, next);
+		next += length + 1;
 		trimmed = rdmsg_trim(typed);
 		if (trimmed[0] == '\0')
 			return app_fail_usage("'%.80s' has an empty address: write ADDR, or for "
 					      "--connect ADDR,ADDR.",
 					      text);
-		rc = resolve_one(trimmed, args->named_addresses, address);
-		if (rc < 0)
+		list.limit = LIST_MAX - entries;
+		rc = add_entry(&list, trimmed);
+		if (rc == -ENOENT && (entries > 0 || list.count > 0))
+			app_say("not trying %s. %s", trimmed, rdmsg_error_text());
+		else if (rc < 0)
 			return rc;
-		used += snprintf(list + used, APP_ADDRESSES_SIZE - used, "%s%s", i > 0 ? "," : "",
-				 address);
-		if (next[length] == '\0')
-			return 0;
-		next += length + 1;
 	}
-	return app_fail_usage("There are too many addresses: give --connect up to %d.",
-			      RDMSG_DIAL_ADDRESSES_MAX);
+	for (unsigned int i = 0; i < list.count; i++)
+		used += snprintf(joined + used, APP_ADDRESSES_SIZE - used, "%s%s", i > 0 ? "," : "",
+				 list.addresses[i]);
+	return 0;
 }
 
 /* Only an address of the RDMA device can be bound, so the first that binds is one. */

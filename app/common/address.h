@@ -8,8 +8,7 @@
 /* Whether the text is an IP address, or ends in a port. */
 bool app_address_is_ip(const char *text);
 
-/* Adds one, or a list, to args->addresses, asking a name server if the driver needs an IP address.
- */
+/* Adds an address or a list to args->addresses, with each host name replaced by its addresses. */
 int app_address_resolve(const char *text, struct app_args *args);
 
 /* Listens on an address that this same process can dial, whatever the driver. */

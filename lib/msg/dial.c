@@ -6,13 +6,12 @@
 #include "msg/sized.h"
 #include "msg/worker.h"
 
-/* Returns how many there are. A listener has one. */
+/* Returns how many there are. */
 static int
 parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 		char canonical[][RDMSG_ADDRESS_SIZE])
 {
 	char copy[2 * RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_SIZE];
-	int most = listening ? 1 : RDMSG_DIAL_ADDRESSES_MAX;
 	int count = 0, rc = worker_check_alive(w);
 
 	if (rc < 0)
@@ -22,12 +21,9 @@ parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
 		return rdmsg_fail(EINVAL, "The address '%.40s...' is too long: shorten it.", text);
 	for (char *rest = copy; rest != NULL && rc == 0; count++) {
-		if (count == most)
-			return rdmsg_fail(
-				EINVAL,
-				"'%.100s' is too many addresses: give a listener one, and a "
-				"dial up to %d.",
-				text, RDMSG_DIAL_ADDRESSES_MAX);
+		if (count == RDMSG_DIAL_ADDRESSES_MAX)
+			return rdmsg_fail(EINVAL, "'%.100s' is too many addresses: give up to %d.",
+					  text, RDMSG_DIAL_ADDRESSES_MAX);
 		rc = w->ops->address_parse(w->engine->dev, strsep(&rest, ","), listening,
 					   canonical[count]);
 	}
@@ -37,21 +33,24 @@ parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 int
 rdmsg_listen(struct rdmsg_worker *w, const char *address, struct rdmsg_listener **opened)
 {
-	char canonical[RDMSG_ADDRESS_SIZE];
+	char canonical[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE];
 	struct rdmsg_listener *listener;
-	int rc;
+	int count, tried = 0, rc;
 
 	ASSERT_OWNER(w);
-	rc = parse_addresses(w, address, true, &canonical);
-	if (rc < 0)
-		return rc;
+	count = parse_addresses(w, address, true, canonical);
+	if (count < 0)
+		return count;
 	listener = calloc(1, sizeof(*listener));
 	if (listener == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a listener: free some.");
 	listener->worker = w;
 	listener->number = ++w->listener_numbers;
-	rc = control_listen(w->engine->control, w->id, listener->number, canonical,
-			    listener->address);
+	/* Behind one that is in use, it would wait while another listener got the dials. */
+	do
+		rc = control_listen(w->engine->control, w->id, listener->number, canonical[tried++],
+				    listener->address);
+	while (rc < 0 && rc != -EADDRINUSE && tried < count);
 	if (rc < 0) {
 		free(listener);
 		return rc;

@@ -348,6 +348,8 @@ RDMSG_API int rdmsg_worker_wait(struct rdmsg_worker *worker, int timeout_ms);
 /**
  * Listens on a numeric "IPV4:PORT", "[IPV6]:PORT" or ":PORT", or on a name for shm. Workers of one
  * engine that listen on one address share its connections. It waits for the control thread.
+ * Of a list as for rdmsg_connect(), it takes the first address that is the device's, and fails if
+ * that is in use.
  */
 RDMSG_API int rdmsg_listen(struct rdmsg_worker *worker, const char *address,
 			   struct rdmsg_listener **listener);
@@ -373,6 +375,7 @@ struct rdmsg_conn_params {
 /**
  * Starts a dial, which ends with CONNECTED or CLOSED. Returns -ENOSPC at `max_conns`. Up to
  * RDMSG_DIAL_ADDRESSES_MAX addresses, with commas between, are tried in turn, for resuming too.
+ * Only the peer's own answer, RDMSG_REASON_REJECTED or RDMSG_REASON_NO_WORKER, ends a dial early.
  */
 RDMSG_API int rdmsg_connect(struct rdmsg_worker *worker, const char *address,
 			    const struct rdmsg_conn_params *params, rdmsg_conn_t *conn);

@@ -37,10 +37,19 @@ may_pass(enum rdmsg_reason reason)
 	}
 }
 
+/* A dial was answered by something that is not the peer, which another address may yet reach. */
+static bool
+met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
+{
+	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL) &&
+	       c->state == CONN_CONNECTING &&
+	       (!c->resume.agreed || c->setup.address_index != c->setup.met_at);
+}
+
 bool
 resume_allows(const struct rdmsg_worker *w, const struct conn *c, enum rdmsg_reason reason)
 {
-	if (w->failure != 0 || !may_pass(reason))
+	if (w->failure != 0 || !(may_pass(reason) || met_a_stranger(c, reason)))
 		return false;
 	if (c->resume.agreed)
 		return !c->resume.over;

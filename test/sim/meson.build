@@ -34,6 +34,7 @@ test('sim', sim_conformance,
 )
 
 scenarios = executable('scenarios',
+    'addresses.c',
     'doze.c',
     'founding.c',
     'founding_buffers.c',
