@@ -55,9 +55,14 @@ struct cat {
 static const struct app_description description = {
 	.name = "rdmsg-cat",
 	.synopsis = "[--dev SPEC] --listen ADDR | --connect ADDR",
-	.about = "Sends standard input to one peer, and the peer's bytes to standard output. The "
-		 "end\n"
-		 "of input half-closes, and it exits once both directions have ended.",
+	.about = "Sends standard input to one peer, and the peer's bytes to standard output. The\n"
+		 "end of input half-closes. Two of them exit 0 only if both wrote every byte.",
+	.examples = "# Move a file on this host, from two terminals\n"
+		    "rdmsg-cat --listen demo </dev/null >copy\n"
+		    "rdmsg-cat --connect demo <file && rm file\n"
+		    "# Copy a folder over RDMA\n"
+		    "rdmsg-cat --dev verbs --listen :7400 </dev/null | tar x\n"
+		    "tar c folder | rdmsg-cat --dev verbs --connect server:7400\n",
 };
 
 static struct rdmsg_conn_params
