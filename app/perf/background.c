@@ -13,8 +13,8 @@ send_stream(struct end *end, struct background *background)
 			payload_alloc(end->tx_pool, end->run->trial->background_stream);
 		if (background->stream_message == NULL)
 			return false;
-		if (end->verify)
-			payload_fill(background->stream_message, link_pattern(link, link->sent));
+		payload_fill(end->payload, background->stream_message,
+			     link_payload_key(link, link->sent));
 	}
 	if (link->blocked)
 		return false;

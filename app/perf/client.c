@@ -421,8 +421,9 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 	int rc;
 
 	end->ops = (struct end_ops){work[trial->test], tick, on_event, on_note};
-	if (trial_checks_writes(trial))
-		end->ops.work = client_work_checked_write;
+	if (trial_has_slots(trial))
+		end->ops.work =
+			trial->test == TEST_READ ? client_work_slot_read : client_work_slot_write;
 	end->run = run;
 	end->index = index;
 	end->tx_size = trial->request_size;

@@ -63,7 +63,8 @@ bool client_work_rate(struct end *end);
 bool client_work_rpc(struct end *end);
 bool client_work_read(struct end *end);
 bool client_work_write(struct end *end);
-bool client_work_checked_write(struct end *end);
+bool client_work_slot_read(struct end *end);
+bool client_work_slot_write(struct end *end);
 bool client_work_churn(struct end *end);
 
 static inline struct client *

@@ -17,7 +17,7 @@
 static uint32_t
 segments(const struct trial *trial, uint32_t size)
 {
-	return size == 0 ? 1 : (size - 1) / (trial->data_room - RTE_PKTMBUF_HEADROOM) + 1;
+	return size == 0 ? 1 : (size - 1) / trial_segment(trial) + 1;
 }
 
 static int
@@ -48,6 +48,19 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	return app_worker_create(end->run->engine, &plan, worker);
 }
 
+/* So that no page is faulted in on the clock, whichever memory the pool is in. */
+static void
+touch_buffer(__rte_unused struct rte_mempool *pool, __rte_unused void *arg, void *object,
+	     __rte_unused unsigned int index)
+{
+	const struct rte_mbuf *mbuf = object;
+	volatile char *bytes = mbuf->buf_addr;
+
+	for (unsigned int at = 0; at < mbuf->buf_len; at += RTE_PGSIZE_4K)
+		bytes[at] |= 0;
+	bytes[mbuf->buf_len - 1] |= 0;
+}
+
 static struct link_queue *
 spares_like(struct end *end, const struct link *link)
 {
@@ -60,8 +73,8 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	const struct trial *trial = end->run->trial;
 	int rc;
 
-	end->verify = trial->verify;
-	end->sifts = trial->verify || trial->background_stream > 0;
+	end->payload = trial->payload;
+	end->sifts = trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0;
 	end->link_count = 1 + data_links;
 	end->link_total = end->link_count + trial_background_links(trial, end->index);
 	end->links = rdmsg_calloc_apart(end->link_total, sizeof(*end->links));
@@ -69,6 +82,7 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 		return rdmsg_fail(ENOMEM, "There is no memory for the connections: lower --conns.");
 	end->recent_link = end->links;
 	STAILQ_INIT(&end->ready);
+	STAILQ_INIT(&end->readable);
 	STAILQ_INIT(&end->spare);
 	STAILQ_INIT(&end->spare_background);
 	for (unsigned int i = 1; i < end->link_total; i++)
@@ -77,9 +91,12 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
 	end->tx_pool = worker->tx_pool;
-	if (rc == 0)
-		end_restock(end);
-	return rc;
+	if (rc < 0)
+		return rc;
+	rte_mempool_obj_iter(end->rx_pool, touch_buffer, NULL);
+	rte_mempool_obj_iter(end->tx_pool, touch_buffer, NULL);
+	end_restock(end);
+	return 0;
 }
 
 void
@@ -134,6 +151,8 @@ end_link_closed(struct end *end, struct link *link)
 {
 	if (link->waiting && !link->blocked)
 		STAILQ_REMOVE(&end->ready, link, link, ready_entry);
+	if (end->run->trial->test == TEST_READ && link->started < link->slots_ready)
+		STAILQ_REMOVE(&end->readable, link, link, readable_entry);
 	*link = (struct link){.start_cycles = link->start_cycles};
 	if (link != end->links)
 		STAILQ_INSERT_TAIL(spares_like(end, link), link, spare_entry);
@@ -240,12 +259,12 @@ take_note(struct end *end, struct rte_mbuf *message)
 	rte_pktmbuf_free(message);
 }
 
-static bool
+static __rte_always_inline bool
 is_intact(const struct end *end, struct link *link, const struct rte_mbuf *message, uint32_t size)
 {
-	uint64_t key = link_pattern(link, link->verified++);
+	uint64_t key = link_payload_key(link, link->checked++);
 
-	return message->pkt_len == size && (!end->verify || payload_matches(message, key));
+	return message->pkt_len == size && payload_matches(end->payload, message, key);
 }
 
 unsigned int
@@ -300,23 +319,20 @@ end_restock(struct end *end)
 	unsigned int left = end->stock_end - end->stock_next, room = end->stock_capacity - left;
 
 	memmove(end->stock, end->stock + end->stock_next, left * sizeof(struct rte_mbuf *));
-	if (end->verify) {
-		memmove(end->stock_keys, end->stock_keys + end->stock_next,
-			left * sizeof(uint64_t));
-		memset(end->stock_keys + left, 0, room * sizeof(uint64_t));
-	}
 	end->stock_next = 0;
 	end->stock_end = left + alloc_messages(end, end->stock + left, room);
 }
 
+/* Messages that were refused keep their payloads, unless it is another link's turn by then. */
 void
-end_write_patterns(struct end *end, const struct link *link, unsigned int count)
+end_fill_stock(struct end *end, const struct link *link, unsigned int count)
 {
-	for (unsigned int i = 0, at = end->stock_next; i < count; i++, at++) {
-		uint64_t key = link_pattern(link, link->sent + i);
+	struct rte_mbuf **messages = end->stock + end->stock_next;
+	uint64_t key = link_payload_key(link, link->sent);
+	unsigned int filled = key == end->stock_key ? end->stock_filled : 0;
 
-		if (end->stock_keys[at] != key)
-			payload_fill(end->stock[at], key);
-		end->stock_keys[at] = key;
-	}
+	for (; filled < count; filled++)
+		payload_fill(end->payload, messages[filled], key + filled);
+	end->stock_key = key;
+	end->stock_filled = filled;
 }

@@ -21,16 +21,18 @@ struct link {
 	rdmsg_conn_t conn;
 	uint64_t due; /* messages that it should send, or operations that it should start */
 	uint64_t sent;
-	uint64_t replies; /* or DONE events, that a client has got; writes that a server has checked
-			   */
-	uint64_t verified;
+	uint64_t
+		replies; /* or DONE events, that a client has got; slots that a server has served */
+	uint64_t checked; /* messages */
+	uint64_t slots_ready; /* a client's operations whose source has been filled */
+	uint64_t started; /* of its operations */
 	uint32_t id; /* the same at both ends */
 	bool connected;
 	bool waiting; /* in the ready queue, or for WRITABLE */
 	bool blocked; /* for WRITABLE */
-	bool written; /* the write that its next request follows has been started */
 	STAILQ_ENTRY(link) ready_entry;
 	STAILQ_ENTRY(link) spare_entry;
+	STAILQ_ENTRY(link) readable_entry;
 	uint64_t *start_cycles; /* a client's: of each request in its window */
 };
 
@@ -54,7 +56,7 @@ struct end {
 	struct rte_mempool *tx_pool;
 	struct run *run;
 	unsigned int index; /* among the clients, or among the servers */
-	bool verify;
+	enum payload payload;
 	bool sifts; /* a message's length does not show that all is well with it */
 	bool done;
 	uint32_t tx_size;
@@ -72,6 +74,7 @@ struct end {
 	unsigned int background_open; /* of those */
 	struct link *recent_link;
 	struct link_queue ready; /* those with messages due */
+	struct link_queue readable; /* those with a filled slot that no read has been started on */
 	struct link_queue spare; /* measured ones with no connection */
 	struct link_queue spare_background;
 	uint64_t background_received;
@@ -88,9 +91,10 @@ struct end {
 	unsigned int stock_next;
 	unsigned int stock_end;
 	unsigned int stock_capacity;
+	unsigned int stock_filled; /* how many of them, from the first, hold a payload */
+	uint64_t stock_key; /* the first one's */
 	bool chains;
 	struct rte_mbuf *stock[MAX_BURST];
-	uint64_t stock_keys[MAX_BURST]; /* of the pattern that each holds */
 } __rte_cache_aligned;
 
 /* Makes the worker and the links, once the caller has set run, index, ops and the two sizes. */
@@ -112,16 +116,16 @@ void end_fail_protocol(struct end *end);
 void end_send_note(struct end *end, const struct note *note);
 void end_flush_notes(struct end *end);
 
-/* The slow halves of the functions below. */
+/* The longer halves of the functions below. */
 void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count);
 unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
 void end_restock(struct end *end);
-void end_write_patterns(struct end *end, const struct link *link, unsigned int count);
+void end_fill_stock(struct end *end, const struct link *link, unsigned int count);
 void end_check_refusal(struct end *end, uint32_t size);
 
-/* The key of a message's bytes. Never 0, which marks a message that holds no pattern yet. */
+/* The key of a message's or an operation's bytes. */
 static inline uint64_t
-link_pattern(const struct link *link, uint64_t sequence)
+link_payload_key(const struct link *link, uint64_t sequence)
 {
 	return ((uint64_t)link->id << 40) + sequence + 1;
 }
@@ -150,8 +154,8 @@ end_receive(struct end *end, struct rte_mbuf **messages)
 	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (unlikely(end->sifts || messages[i]->pkt_len != end->rx_size ||
-			     rdmsg_mbuf_conn(messages[i]) == end->links[0].conn)) {
+		if (end->sifts || messages[i]->pkt_len != end->rx_size ||
+		    rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
 			count = end_sift(end, messages, count);
 			break;
 		}
@@ -225,10 +229,12 @@ end_send_burst(struct end *end, struct link *link)
 
 	count = RTE_MIN(count, link->due);
 	count = RTE_MIN(count, end->quota);
-	if (unlikely(end->verify))
-		end_write_patterns(end, link, count);
+	if (end->payload != PAYLOAD_UNTOUCHED)
+		end_fill_stock(end, link, count);
 	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);
 	end->stock_next += sent;
+	end->stock_filled -= RTE_MIN(sent, end->stock_filled);
+	end->stock_key += sent;
 	end_count_sent(end, link, sent, sent < count);
 	if (unlikely(sent < count))
 		end_check_refusal(end, end->tx_size);

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Merges histograms, and reads their quantiles and bands. */
 #include <string.h>
-
-#include <rte_common.h>
+#include <sys/param.h>
 
 #include "perf/histogram.h"
 
@@ -18,8 +17,8 @@ histogram_merge(struct histogram *into, const struct histogram *from)
 {
 	into->count += from->count;
 	into->sum += from->sum;
-	into->min = RTE_MIN(into->min, from->min);
-	into->max = RTE_MAX(into->max, from->max);
+	into->min = MIN(into->min, from->min);
+	into->max = MAX(into->max, from->max);
 	for (unsigned int i = 0; i < HISTOGRAM_BUCKETS; i++)
 		into->buckets[i] += from->buckets[i];
 }
@@ -32,8 +31,8 @@ bucket_value(const struct histogram *histogram, unsigned int bucket)
 	uint64_t step = bucket - shift * HISTOGRAM_STEPS;
 	uint64_t middle = (step << shift) + (UINT64_C(1) << shift) / 2;
 
-	middle = RTE_MAX(middle, histogram->min);
-	return RTE_MIN(middle, histogram->max);
+	middle = MAX(middle, histogram->min);
+	return MIN(middle, histogram->max);
 }
 
 uint64_t
@@ -63,7 +62,7 @@ power(double base, unsigned int exponent)
 double
 histogram_band_start(uint64_t low, uint64_t high, unsigned int band)
 {
-	double first = (double)RTE_MAX(low, UINT64_C(1)), multiple = 1;
+	double first = (double)MAX(low, UINT64_C(1)), multiple = 1;
 
 	/* The root, bit by bit. */
 	for (uint64_t bit = UINT64_C(1) << 48; bit > 0; bit >>= 1) {

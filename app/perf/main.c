@@ -10,10 +10,15 @@
 
 static const struct app_description description = {
 	.name = "rdmsg-perf",
-	.synopsis = "[--dev SPEC] [--listen ADDR | --connect ADDR] [options]",
-	.about = "Measures latency and rates. With no address it runs both ends itself. With "
-		 "--listen\n"
-		 "it serves one client's whole run, whose settings it learns from that client.",
+	.synopsis = "[--listen ADDR | --connect ADDR] [options]",
+	.about = "Measures latency and rates. Every byte is written by its sender and read by its "
+		 "receiver. With no address it runs both ends itself. With --listen it serves one "
+		 "client's whole run, whose settings it learns from that client.",
+	.examples = "rdmsg-perf                                  # a short tour\n"
+		    "rdmsg-perf --test rate --size 8..1M --chart # a sweep\n"
+		    "rdmsg-perf --listen demo                    # in one terminal\n"
+		    "rdmsg-perf --connect demo --test lat --json # in another\n",
+	.main_options = (const char *const[]){"test", "size", "seconds", "payload", "json", NULL},
 	.options = &settings_table,
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Messages as mbuf chains: making them, and the pattern that --verify writes and checks. */
+/* Messages as mbuf chains: making them, and writing and checking their bytes. */
 #include <string.h>
 
 #include <rte_byteorder.h>
@@ -92,43 +92,22 @@ apply_to_bytes(char *bytes, uint32_t size, uint64_t key, uint32_t offset, bool w
 	return true;
 }
 
-static bool
-apply_pattern(const struct rte_mbuf *segment, uint64_t key, bool write)
-{
-	for (uint32_t offset = 0; segment != NULL; segment = segment->next) {
-		if (!apply_to_bytes(rte_pktmbuf_mtod(segment, char *), segment->data_len, key,
-				    offset, write))
-			return false;
-		offset += segment->data_len;
-	}
-	return true;
-}
-
 void
-payload_fill_bytes(void *bytes, uint32_t size, uint64_t key)
+pattern_fill(void *bytes, uint32_t length, uint64_t key, uint32_t offset)
 {
-	apply_to_bytes(bytes, size, key, 0, true);
+	apply_to_bytes(bytes, length, key, offset, true);
 }
 
 bool
-payload_bytes_match(const void *bytes, uint32_t size, uint64_t key, uint32_t offset)
+pattern_matches(const void *bytes, uint32_t length, uint64_t key, uint32_t offset)
 {
-	return apply_to_bytes((char *)bytes, size, key, offset, false);
-}
-
-void
-payload_fill(struct rte_mbuf *message, uint64_t key)
-{
-	apply_pattern(message, key, true);
+	return apply_to_bytes((char *)bytes, length, key, offset, false);
 }
 
 bool
-payload_matches(const struct rte_mbuf *message, uint64_t key)
+payload_bytes_match(enum payload payload, const void *bytes, uint32_t size, uint64_t key)
 {
-	uint64_t length = message->data_len;
-
-	for (const struct rte_mbuf *segment = message->next; segment != NULL;
-	     segment = segment->next)
-		length += segment->data_len;
-	return length == message->pkt_len && apply_pattern(message, key, false);
+	if (payload == PAYLOAD_SUMMED)
+		return job_sum(bytes, size, 0) == job_expected_sum(size, key);
+	return payload == PAYLOAD_UNTOUCHED || pattern_matches(bytes, size, key, 0);
 }

@@ -6,6 +6,7 @@
  * share of the others. After the warm-up, and again after the measurement, it sends SYNC,
  * and its clock runs until ACK says that everything arrived. Then it sends RESULT and closes.
  * For reads and writes, the server's key is the private data with which it accepts a dial.
+ * An empty request then has it fill the next slot for a read, or check it after a write, and reply.
  */
 #ifndef RDMSG_PERF_PROTOCOL_H
 #define RDMSG_PERF_PROTOCOL_H

@@ -12,8 +12,14 @@
 #include "perf/report.h"
 #include "perf/units.h"
 
-#define ROW_FORMAT "%-5s %9s %5s %6s %14s %11s %10s %10s %10s %8s %6s\n"
+#define ROW_FORMAT "%-5s %9s %5s %6s %7s %7s %14s %11s %10s %10s %10s %8s %6s\n"
 #define ERASE_LINE "\r\033[K"
+
+static const char *const payload_captions[] = {
+	[PAYLOAD_SUMMED] = "written and summed",
+	[PAYLOAD_UNTOUCHED] = "untouched",
+	[PAYLOAD_VERIFIED] = "written and verified",
+};
 
 static const struct {
 	const char *key;
@@ -66,6 +72,14 @@ latency_cell(const struct run *run, enum figure figure)
 	return time_cell(microseconds(run->trial, (double)run->result[figure]));
 }
 
+/* A client may have had to fall back on a private pool. A server knows only what was asked. */
+static bool
+has_shared(const struct run *run)
+{
+	return run->clients == NULL ? run_shares(run, run->trial->request_size)
+				    : rdmsg_pool_is_pinned(run->clients[0].end.tx_pool);
+}
+
 static void
 print_row(const struct run *run)
 {
@@ -73,21 +87,25 @@ print_row(const struct run *run)
 	double rate = messages_per_second(run->result);
 
 	if (run->session->result_count == 0) {
-		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s%s\n", rdmsg_version(),
-		       rdmsg_driver(run->engine), trial->workers, trial->workers == 1 ? "" : "s",
+		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s; payload %s\n",
+		       rdmsg_version(), rdmsg_driver(run->engine), trial->workers,
+		       trial->workers == 1 ? "" : "s",
 		       run->session->args.role == APP_ROLE_NONE ? "both on " : "this one on ",
-		       run->lcores, run->lcores == 1 ? "" : "s", trial->verify ? ", verified" : "");
-		printf(ROW_FORMAT, "test", "size", "burst", "conns", "rate", "bandwidth", "p50",
-		       "p99", "p99.9", "msg/send", "errors");
+		       run->lcores, run->lcores == 1 ? "" : "s", payload_captions[trial->payload]);
+		printf(ROW_FORMAT, "test", "size", "burst", "conns", "mbuf", "pool", "rate",
+		       "bandwidth", "p50", "p99", "p99.9", "msg/send", "errors");
 	}
 	printf(ROW_FORMAT, test_names[trial->test], size_cell(trial->size).text,
 	       cell("%u", trial->burst).text, cell("%u", trial->conns).text,
+	       size_cell(trial_segment(trial)).text, has_shared(run) ? "shared" : "private",
 	       message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text,
 	       latency_cell(run, FIGURE_P50).text, latency_cell(run, FIGURE_P99).text,
 	       latency_cell(run, FIGURE_P999).text,
 	       (test_is_one_sided(trial->test) ? cell("-") : cell("%.2f", messages_per_send(run)))
 		       .text,
 	       cell("%" PRIu64, run->result[FIGURE_ERRORS]).text);
+	if (run->keys[0] != '\0' && trial->payload != PAYLOAD_VERIFIED)
+		printf("  with %s, unless --dev says otherwise\n", run->keys);
 	print_background(run);
 }
 
@@ -100,14 +118,6 @@ options_object(const struct rdmsg *engine)
 	for (unsigned int i = 0; rdmsg_option_describe(engine, i, &info) == 0; i++)
 		json_object_set_new(options, info.name, json_string(info.value));
 	return options;
-}
-
-/* A client may have had to fall back on a private pool. A server knows only what was asked. */
-static bool
-has_shared(const struct run *run)
-{
-	return run->clients == NULL ? run_shares(run, run->trial->request_size)
-				    : rdmsg_pool_is_pinned(run->clients[0].end.tx_pool);
 }
 
 static int
@@ -134,7 +144,9 @@ print_json(const struct run *run)
 		{"reply_size", json_integer(trial->reply_size)},
 		{"data_room", json_integer(trial->data_room)},
 		{"share", json_boolean(has_shared(run))},
-		{"verify", json_boolean(trial->verify)},
+		{"app_keys", json_string(run->keys)},
+		{"payload", json_string(payload_names[trial->payload])},
+		{"verify", json_boolean(trial->payload == PAYLOAD_VERIFIED)},
 		{"interrupted", json_boolean(run->result[FIGURE_INTERRUPTED])},
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},
 		{"messages", json_integer((json_int_t)run->result[FIGURE_MESSAGES])},

@@ -21,11 +21,8 @@
 #define WINDOW_BYTES (1 << 20)
 #define MIN_WINDOW 16
 #define BUSY_CONNS 8
-/* Many streams get a larger budget than the library's, so that each has credits for two bursts. */
-#define BUSY_WINDOW 64
-#define LIBRARY_RX_BUDGET 4096
-#define MAX_RX_BUDGET 65536
 #define MIN_SHARED_SIZE 1024
+#define RETRY_TIGHT 2
 /* The peer may take this long to map, fill and register each MiB of its areas. */
 #define AREA_NS_PER_MIB (50 * RDMSG_MILLISECOND)
 
@@ -38,7 +35,8 @@ conns_per_worker(const struct trial *trial)
 static uint64_t
 area_setup_ns(const struct trial *trial)
 {
-	uint64_t slots = trial->verify ? (uint64_t)trial->conns * trial->window : trial->workers;
+	uint64_t slots =
+		trial_has_slots(trial) ? (uint64_t)trial->conns * trial->window : trial->workers;
 
 	return test_is_one_sided(trial->test) ? (slots * trial->size >> 20) * AREA_NS_PER_MIB : 0;
 }
@@ -76,35 +74,60 @@ check_descriptors(const struct run *run, unsigned int conns_per_end)
 				  : "");
 }
 
+static bool
+has_large_mbufs(const struct trial *trial)
+{
+	return trial_segment(trial) > RTE_MBUF_DEFAULT_DATAROOM;
+}
+
+static void
+add_key(struct run *run, const char *name, uint64_t value)
+{
+	size_t used = strlen(run->keys);
+
+	snprintf(run->keys + used, sizeof(run->keys) - used, "%s%s=%" PRIu64, used > 0 ? "," : "",
+		 name, value);
+}
+
+static void
+set_limit(struct run *run, const char *name, enum rdmsg_option_type type, uint64_t needed)
+{
+	if (run->tight || needed > app_engine_option(NULL, name, type))
+		add_key(run, name, needed);
+}
+
+static void
+choose_keys(struct run *run)
+{
+	const struct trial *trial = run->trial;
+	unsigned int conns = conns_per_worker(trial);
+	uint32_t window = RTE_MAX(WINDOW_BYTES / trial_segment(trial), (uint32_t)MIN_WINDOW);
+
+	set_limit(run, "max_conns", RDMSG_OPTION_NUMBER,
+		  (trial->test == TEST_CHURN ? 2 * conns : conns) +
+			  trial_background_links(trial, 0) + SPARE_CONNS);
+	set_limit(run, "max_message", RDMSG_OPTION_SIZE,
+		  RTE_MAX(trial_longest_message(trial), (uint32_t)RTE_MBUF_DEFAULT_DATAROOM));
+	if (!has_large_mbufs(trial))
+		return;
+	add_key(run, "window", window);
+	add_key(run, "rx_budget",
+		window * RTE_MIN(conns + (trial->background_stream > 0), (unsigned int)BUSY_CONNS));
+	add_key(run, "tx_cap", window);
+	add_key(run, "send_budget", 2 * window);
+}
+
 static int
 open_engine(struct run *run)
 {
 	const struct trial *trial = run->trial;
 	unsigned int conns = conns_per_worker(trial);
-	uint32_t longest = trial_longest_message(trial);
 	unsigned int background = trial_background_links(trial, 0);
-	uint32_t segment = trial->data_room - RTE_PKTMBUF_HEADROOM;
-	unsigned int busy_conns = trial_share(trial, trial->conns, 0);
-	char defaults[256];
 	uint64_t max_conns;
-	int used, rc;
+	int rc;
 
-	used = snprintf(defaults, sizeof(defaults), "max_conns=%u,max_message=%u",
-			(trial->test == TEST_CHURN ? 2 * conns : conns) + background + SPARE_CONNS,
-			RTE_MAX(longest, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM));
-	if (segment > RTE_MBUF_DEFAULT_DATAROOM) {
-		uint32_t window = RTE_MAX(WINDOW_BYTES / segment, (uint32_t)MIN_WINDOW);
-
-		snprintf(defaults + used, sizeof(defaults) - used,
-			 ",window=%u,rx_budget=%u,tx_cap=%u,send_budget=%u", window,
-			 window * RTE_MIN(conns + (trial->background_stream > 0),
-					  (unsigned int)BUSY_CONNS),
-			 window, 2 * window);
-	} else if (trial->test == TEST_RATE && busy_conns * BUSY_WINDOW > LIBRARY_RX_BUDGET) {
-		snprintf(defaults + used, sizeof(defaults) - used, ",rx_budget=%u",
-			 RTE_MIN(busy_conns * BUSY_WINDOW, (unsigned int)MAX_RX_BUDGET));
-	}
-	rc = app_engine_open(&run->session->args, defaults, &run->engine);
+	choose_keys(run);
+	rc = app_engine_open(&run->session->args, run->keys, &run->engine);
 	if (rc < 0)
 		return rc;
 	max_conns = app_engine_option(run->engine, "max_conns", RDMSG_OPTION_NUMBER);
@@ -264,10 +287,10 @@ measure(struct run *run)
 	return rc < 0 ? rc : result[FIGURE_INTERRUPTED] != 0;
 }
 
-int
-run_trial(struct session *session, const struct trial *trial)
+static int
+attempt(struct session *session, const struct trial *trial, bool tight)
 {
-	struct run run = {.session = session, .trial = trial};
+	struct run run = {.session = session, .trial = trial, .tight = tight};
 	struct app_worker workers[RTE_DIM(run.ends)];
 	int rc;
 
@@ -278,6 +301,18 @@ run_trial(struct session *session, const struct trial *trial)
 		rc = open_ends(&run, workers);
 	if (rc == 0)
 		rc = measure(&run);
+	else if (rc == -ENOMEM && !tight)
+		rc = RETRY_TIGHT;
 	close_ends(&run);
 	return run.engine != NULL ? app_engine_close(run.engine, workers, run.end_count, rc) : rc;
+}
+
+/* The library's default limits take larger pools, and so are part of what is measured. */
+int
+run_trial(struct session *session, const struct trial *trial)
+{
+	int rc = attempt(session, trial,
+			 has_large_mbufs(trial) || trial->payload == PAYLOAD_VERIFIED);
+
+	return rc == RETRY_TIGHT ? attempt(session, trial, true) : rc;
 }

@@ -30,6 +30,8 @@ struct run {
 	struct session *session;
 	const struct trial *trial;
 	struct rdmsg *engine;
+	bool tight; /* the engine's limits are no higher than the trial needs, to save memory */
+	char keys[256]; /* for the device string, where the library's defaults do not fit */
 	char address[APP_ADDRESSES_SIZE];
 	/* How long one end waits for the other to start the trial. */
 	uint64_t patience_cycles;

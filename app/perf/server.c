@@ -29,17 +29,24 @@ acknowledge(struct server *server)
 	end_send_note(end, &ack);
 }
 
+static void
+serve_slot(struct end *end, struct link *link)
+{
+	if (end->run->trial->test == TEST_READ)
+		area_fill(end, link, link->replies);
+	else
+		end->errors += !area_is_intact(end, link, link->replies);
+	link->replies++;
+}
+
 static __rte_always_inline bool
-work(struct end *end, bool replies, bool checks_writes)
+work(struct end *end, bool replies, bool has_slots)
 {
 	struct rte_mbuf *messages[RX_BURST];
 	unsigned int events = end_poll(end), count = end_receive(end, messages), sent = 0;
 
-	for (unsigned int i = 0; checks_writes && i < count; i++) {
-		struct link *link = end_message_link(end, messages[i]);
-
-		end->errors += !area_is_intact(end, link, link->replies++);
-	}
+	for (unsigned int i = 0; has_slots && i < count; i++)
+		serve_slot(end, end_message_link(end, messages[i]));
 	if (replies) {
 		for (unsigned int i = 0; i < count; i++)
 			end_add_due(end, end_message_link(end, messages[i]), 1);
@@ -64,7 +71,7 @@ work_with_replies(struct end *end)
 }
 
 static bool
-work_checking_writes(struct end *end)
+work_with_slots(struct end *end)
 {
 	return work(end, true, true);
 }
@@ -207,7 +214,7 @@ server_open(struct server *server, struct run *run, unsigned int index, struct a
 	end->ops = (struct end_ops){trial_has_latency(trial) ? work_with_replies : work_as_sink,
 				    tick, on_event, on_note};
 	if (test_is_one_sided(trial->test))
-		end->ops.work = trial_checks_writes(trial) ? work_checking_writes : work_as_sink;
+		end->ops.work = trial_has_slots(trial) ? work_with_slots : work_as_sink;
 	end->run = run;
 	end->index = index;
 	end->tx_size = trial->reply_size;

@@ -16,17 +16,21 @@
 #define MAX_OUTSTANDING (1 << 22)
 #define DEFAULT_SIZE 64
 #define DEFAULT_WINDOW 32
-/* What is outstanding when the time is up must still finish, and with --verify needs memory. */
+/* What is outstanding when the time is up must still finish, and each takes a slot of memory. */
 #define DEFAULT_BYTES_OUTSTANDING (64 << 20)
 #define LONE_TRIAL_NS (2 * RDMSG_SECOND)
 #define SHORT_TRIAL_NS (RDMSG_SECOND / 2)
-/* A longer message is a chain. */
-#define LARGEST_SEGMENT 32768
+#define LARGE_SEGMENT 32768
 
 const char *const test_names[] = {
 	[TEST_LAT] = "lat",	[TEST_RATE] = "rate",	[TEST_RPC] = "rpc",   [TEST_READ] = "read",
 	[TEST_WRITE] = "write", [TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
 };
+
+const char *const payload_names[] = {[PAYLOAD_SUMMED] = "summed",
+				     [PAYLOAD_UNTOUCHED] = "untouched",
+				     [PAYLOAD_VERIFIED] = "verified",
+				     NULL};
 
 static const char *const share_names[] = {
 	[SHARE_AUTO] = "auto", [SHARE_ON] = "on", [SHARE_OFF] = "off", NULL};
@@ -64,12 +68,14 @@ static const struct rdmsg_option rows[] = {
 	{"warmup", RDMSG_OPTION_TIME, AT(warmup_ns), "100ms", 0, DAY,
 	 "How long to run before measuring"},
 	{"data-room", RDMSG_OPTION_SIZE, AT(data_room), "auto", 512, UINT16_MAX,
-	 "Bytes of each mbuf's buffer, headroom included; auto suits the message size"},
-	{"share", RDMSG_OPTION_CHOICE, AT(share), "auto", 0, 0,
+	 "Bytes of each mbuf's buffer, headroom included; auto is DPDK's usual 2176"},
+	{"share", RDMSG_OPTION_CHOICE, AT(share), "off", 0, 0,
 	 "Send from a shared pool, which an shm peer copies from directly; auto is on for shm from "
 	 "1 KiB",
 	 share_names},
-	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Check every byte, and the order"},
+	{"payload", RDMSG_OPTION_CHOICE, AT(payload), "summed", 0, 0,
+	 "Write every byte and check its sum, do neither, or compare every byte", payload_names},
+	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Short for --payload verified"},
 	{"json", RDMSG_OPTION_SWITCH, AT(json), "off", 0, 0,
 	 "Print each result as one line of JSON"},
 	{"chart", RDMSG_OPTION_SWITCH, AT(chart), "off", 0, 0,
@@ -105,14 +111,13 @@ parse_sizes(const char *text, uint64_t *first, uint64_t *last)
 	return 0;
 }
 
-/* Small messages get DPDK's usual mbuf, which leaves room for a burst to share one SEND. */
+/* DPDK's usual mbuf, unless no chain of those could hold the message. */
 static uint32_t
 data_room_for(uint32_t size)
 {
-	uint32_t segment = RTE_MAX(size, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM);
+	bool fits = size <= (uint32_t)RTE_MBUF_DEFAULT_DATAROOM * RTE_MBUF_MAX_NB_SEGS;
 
-	segment = RTE_MIN(segment, (uint32_t)LARGEST_SEGMENT);
-	return RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(segment, RTE_CACHE_LINE_SIZE);
+	return fits ? RTE_MBUF_DEFAULT_BUF_SIZE : RTE_PKTMBUF_HEADROOM + LARGE_SEGMENT;
 }
 
 static uint32_t
@@ -153,7 +158,7 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.window = window_for(settings, test, conns * size),
 		.count = value_or(settings->count, UNLIMITED),
 		.warmup_ns = settings->warmup_ns,
-		.verify = settings->verify,
+		.payload = settings->verify ? PAYLOAD_VERIFIED : settings->payload,
 		.share = settings->share,
 	};
 	trial->data_room =
@@ -181,6 +186,7 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 			add_trial(schedule, settings, test, size);
 		if (tour && !sized && test == TEST_RATE) {
 			add_trial(schedule, settings, test, 4 << 10);
+			add_trial(schedule, settings, test, 64 << 10);
 			add_trial(schedule, settings, test, 1 << 20);
 		}
 	}
@@ -190,8 +196,7 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 static int
 check_trial(const struct trial *trial)
 {
-	uint64_t longest_chain =
-		(uint64_t)(trial->data_room - RTE_PKTMBUF_HEADROOM) * RTE_MBUF_MAX_NB_SEGS;
+	uint64_t longest_chain = (uint64_t)trial_segment(trial) * RTE_MBUF_MAX_NB_SEGS;
 
 	if (trial->conns < trial->workers)
 		return app_fail_usage(
@@ -263,6 +268,8 @@ settings_read(char *text, struct settings *settings)
 	int rc = 0;
 
 	set_defaults(settings);
+	/* A client that does not speak of a payload writes none, which is no corruption. */
+	settings->payload = PAYLOAD_UNTOUCHED;
 	while (rc == 0 && text != NULL && text[0] != '\0')
 		rc = read_line(strsep(&text, "\n"), settings);
 	return rc;

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include <rte_common.h>
+#include <rte_mbuf.h>
 
 #include "dev/option.h"
 
@@ -33,7 +33,15 @@ enum share {
 	SHARE_OFF,
 };
 
+/* What the ends do with a message's bytes. */
+enum payload {
+	PAYLOAD_SUMMED, /* the job of job.h */
+	PAYLOAD_UNTOUCHED,
+	PAYLOAD_VERIFIED, /* a pattern, of which every byte is compared */
+};
+
 extern const char *const test_names[];
+extern const char *const payload_names[];
 
 /* The values of settings_table's rows. */
 struct settings {
@@ -53,6 +61,7 @@ struct settings {
 	uint64_t warmup_ns;
 	uint64_t data_room;
 	uint64_t share;
+	uint64_t payload;
 	uint64_t verify;
 	uint64_t json;
 	uint64_t chart;
@@ -78,7 +87,7 @@ struct trial {
 	uint64_t duration_ns; /* may be UNLIMITED */
 	uint64_t count; /* may be UNLIMITED */
 	uint64_t warmup_ns;
-	bool verify;
+	enum payload payload;
 	bool paired;
 	enum share share;
 };
@@ -111,18 +120,18 @@ trial_has_latency(const struct trial *trial)
 	return trial->test != TEST_RATE;
 }
 
-/* Whether an empty request follows each write, for the server to check it and reply. */
+/* Whether each read or write has a slot, and an empty request has the server fill or check it. */
 static inline bool
-trial_checks_writes(const struct trial *trial)
+trial_has_slots(const struct trial *trial)
 {
-	return trial->test == TEST_WRITE && trial->verify;
+	return test_is_one_sided(trial->test) && trial->payload != PAYLOAD_UNTOUCHED;
 }
 
 /* Whether the server gets messages, other than notes. */
 static inline bool
 trial_has_requests(const struct trial *trial)
 {
-	return !test_is_one_sided(trial->test) || trial_checks_writes(trial);
+	return !test_is_one_sided(trial->test) || trial_has_slots(trial);
 }
 
 /* One worker's part of a total. */
@@ -140,6 +149,13 @@ trial_background_links(const struct trial *trial, unsigned int worker)
 {
 	return trial_share(trial, trial->idle, worker) + (trial->background_stream > 0) +
 	       (trial->background_churn > 0 ? 2 * MAX_BACKGROUND_CHURNING : 0);
+}
+
+/* The bytes that one mbuf holds. */
+static inline uint32_t
+trial_segment(const struct trial *trial)
+{
+	return trial->data_room - RTE_PKTMBUF_HEADROOM;
 }
 
 /* The longest message, in either direction. */

@@ -84,15 +84,14 @@ client_work_rpc(struct end *end)
 	return events + count + sent > 0;
 }
 
-/* Starts the next operation of the link whose turn it is, or else sets the link aside. */
+/* Starts a link's next operation. If it cannot, WRITABLE or CLOSED follows. */
 static __rte_always_inline bool
 start_operation(struct end *end, struct link *link, bool reads)
 {
-	uint64_t source = area_source_offset(end, link, link->sent);
-	uint64_t target = area_target_offset(end, link, link->sent);
+	uint64_t offset = area_offset(end, link, link->started);
 	const struct rdmsg_iov local = {
 		.mem = end->area.mem,
-		.addr = (char *)end->area.addr + (reads ? target : source),
+		.addr = (char *)end->area.addr + offset,
 		.length = end->run->trial->size,
 	};
 	const struct rdmsg_op op = {
@@ -100,21 +99,28 @@ start_operation(struct end *end, struct link *link, bool reads)
 		.iov_count = 1,
 		.iov = &local,
 		.key = &end->key,
-		.offset = reads ? source : target,
-		.cookie = link->sent,
+		.offset = offset,
+		.cookie = link->started,
 	};
-	int rc;
+	int rc = reads ? rdmsg_read(end->worker, link->conn, &op)
+		       : rdmsg_write(end->worker, link->conn, &op);
 
-	link->start_cycles[link->sent & end->window_mask] = rte_rdtsc();
-	rc = reads ? rdmsg_read(end->worker, link->conn, &op)
-		   : rdmsg_write(end->worker, link->conn, &op);
-	if (likely(rc == 0))
-		return true;
-	end_count_sent(end, link, 0, true);
-	if (rc != -EAGAIN && rc != -EPIPE) {
+	if (unlikely(rc != 0 && rc != -EAGAIN && rc != -EPIPE)) {
 		rdmsg_error_set(-rc, "%s", rdmsg_last_error());
 		run_fail(end->run);
 	}
+	link->started += rc == 0;
+	return rc == 0;
+}
+
+/* The same for the link whose turn it is, which is timed from now, or else set aside. */
+static __rte_always_inline bool
+start_in_turn(struct end *end, struct link *link, bool reads)
+{
+	link->start_cycles[link->started & end->window_mask] = rte_rdtsc();
+	if (likely(start_operation(end, link, reads)))
+		return true;
+	end_count_sent(end, link, 0, true);
 	return false;
 }
 
@@ -134,7 +140,7 @@ poll_operations(struct end *end)
 			continue;
 		}
 		link = end_event_link(end, event);
-		if (unlikely(end->verify))
+		if (end->payload != PAYLOAD_UNTOUCHED)
 			end->errors += event->done.cookie != link->replies ||
 				       !area_is_intact(end, link, link->replies);
 		end->received++;
@@ -151,7 +157,7 @@ work_one_sided(struct end *end, bool reads)
 
 	take_notes(end);
 	while (started < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL &&
-	       end->quota > 0 && start_operation(end, link, reads)) {
+	       end->quota > 0 && start_in_turn(end, link, reads)) {
 		end_count_sent(end, link, 1, false);
 		started++;
 	}
@@ -170,19 +176,51 @@ client_work_write(struct end *end)
 	return work_one_sided(end, false);
 }
 
+/* The server fills a slot for each request, and its reply says that the slot may be read. */
+bool
+client_work_slot_read(struct end *end)
+{
+	struct rte_mbuf *replies[RX_BURST];
+	unsigned int events = poll_operations(end), count = end_receive(end, replies);
+	struct link *link;
+
+	/* It is DONE that ends a read. */
+	end->received -= count;
+	for (unsigned int i = 0; i < count; i++) {
+		link = end_message_link(end, replies[i]);
+		if (link->slots_ready++ == link->started)
+			STAILQ_INSERT_TAIL(&end->readable, link, readable_entry);
+	}
+	for (bool started = true; started && (link = STAILQ_FIRST(&end->readable)) != NULL;) {
+		STAILQ_REMOVE_HEAD(&end->readable, readable_entry);
+		started = start_operation(end, link, true);
+		if (link->started < link->slots_ready)
+			STAILQ_INSERT_TAIL(&end->readable, link, readable_entry);
+	}
+	end_free(end, replies, count);
+	return events + count + end_send_due(end, true) > 0;
+}
+
+static bool
+write_slot(struct end *end, struct link *link)
+{
+	if (link->slots_ready == link->started)
+		area_fill(end, link, link->slots_ready++);
+	return start_in_turn(end, link, false);
+}
+
 /* A request goes right behind each write, and must not reach the server before the data does. */
 bool
-client_work_checked_write(struct end *end)
+client_work_slot_write(struct end *end)
 {
 	struct rte_mbuf *replies[RX_BURST];
 	unsigned int events = end_poll(end), count = take_replies(end, replies), sent = 0;
 	struct link *link;
 
 	while (sent < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL && end->quota > 0) {
-		link->written = link->written || start_operation(end, link, false);
-		if (!link->written || end_send_burst(end, link) == 0)
+		if ((link->started == link->sent && !write_slot(end, link)) ||
+		    end_send_burst(end, link) == 0)
 			break;
-		link->written = false;
 		sent++;
 	}
 	end_free(end, replies, count);

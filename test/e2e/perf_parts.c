@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What no run of rdmsg-perf can show: that its figures and bars are right, and --verify can fail.
+/* What no run of rdmsg-perf can show: that its figures and bars are right, and its checks can fail.
  */
 #include <stdlib.h>
 
@@ -99,29 +99,41 @@ create_pool(const char *name, uint16_t segment_size)
 	return pool;
 }
 
+static const enum payload touched[] = {PAYLOAD_SUMMED, PAYLOAD_VERIFIED};
+
 static void
-any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
+check_every_changed_byte(enum payload payload, struct rte_mempool *from, struct rte_mempool *to)
 {
-	struct rte_mempool *wide = create_pool("wide", 2048), *narrow = create_pool("narrow", 101);
-	struct rte_mbuf *sent = payload_alloc(wide, MESSAGE_SIZE);
+	struct rte_mbuf *sent = payload_alloc(from, MESSAGE_SIZE);
 	uint8_t bytes[MESSAGE_SIZE];
 
-	payload_fill(sent, 42);
-	assert_false(payload_matches(sent, 43));
+	payload_fill(payload, sent, 42);
+	assert_false(payload_matches(payload, sent, 43));
 	assert_true(payload_to_bytes(sent, bytes, sizeof(bytes)));
 	for (int changed = -1; changed < MESSAGE_SIZE; changed++) {
 		struct rte_mbuf *received;
 
 		if (changed >= 0)
 			bytes[changed] ^= 1;
-		received = payload_from_bytes(narrow, bytes, sizeof(bytes));
-		assert_int_equal(payload_matches(received, 42), changed < 0);
+		received = payload_from_bytes(to, bytes, sizeof(bytes));
+		assert_true(received != NULL &&
+			    payload_matches(payload, received, 42) == (changed < 0));
 		rte_pktmbuf_free(received);
 		if (changed >= 0)
 			bytes[changed] ^= 1;
 	}
 	rte_pktmbuf_free(sent);
+}
 
+static void
+any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
+{
+	struct rte_mempool *wide = create_pool("wide", 2048), *narrow = create_pool("narrow", 101);
+
+	for (unsigned int i = 0; i < RTE_DIM(touched); i++) {
+		check_every_changed_byte(touched[i], wide, narrow);
+		check_every_changed_byte(touched[i], narrow, wide);
+	}
 	assert_null(payload_alloc(narrow, 65 * 101));
 	assert_true(rte_mempool_full(narrow));
 	rte_mempool_free(wide);
@@ -129,20 +141,23 @@ any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
 }
 
 static void
-a_changed_or_shifted_slot_is_found(__rte_unused void **state)
+a_changed_or_stale_slot_of_any_size_is_found(__rte_unused void **state)
 {
-	enum {
-		OFFSET = 13
-	};
-	uint8_t source[OFFSET + MESSAGE_SIZE], *slot = source + OFFSET;
+	uint8_t slot[3 * JOB_BLOCK];
 
-	payload_fill_bytes(source, sizeof(source), 42);
-	assert_true(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET));
-	assert_false(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET + 1));
-	for (int changed = 0; changed < MESSAGE_SIZE; changed++) {
-		slot[changed] ^= 1;
-		assert_false(payload_bytes_match(slot, MESSAGE_SIZE, 42, OFFSET));
-		slot[changed] ^= 1;
+	for (unsigned int i = 0; i < RTE_DIM(touched); i++) {
+		for (uint32_t size = 1; size < sizeof(slot); size++) {
+			memset(slot, 0xa5, sizeof(slot));
+			payload_fill_bytes(touched[i], slot, size, 42, 0);
+			assert_int_equal(slot[size], 0xa5);
+			assert_true(payload_bytes_match(touched[i], slot, size, 42));
+			assert_false(payload_bytes_match(touched[i], slot, size, 43));
+			for (uint32_t changed = 0; changed < size; changed++) {
+				slot[changed] ^= 0x80;
+				assert_false(payload_bytes_match(touched[i], slot, size, 42));
+				slot[changed] ^= 0x80;
+			}
+		}
 	}
 }
 
@@ -155,7 +170,7 @@ main(void)
 		cmocka_unit_test(each_sample_is_in_the_band_that_is_labelled_for_it),
 		cmocka_unit_test(bars_are_to_scale_and_fit),
 		cmocka_unit_test(any_changed_byte_is_found_in_any_shape_of_chain),
-		cmocka_unit_test(a_changed_or_shifted_slot_is_found),
+		cmocka_unit_test(a_changed_or_stale_slot_of_any_size_is_found),
 	};
 
 	test_eal_init(32);

@@ -6,7 +6,9 @@ import pty
 import re
 import select
 import signal
+import struct
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,7 @@ from conftest import DEADLINE, wait_until
 
 TESTS = ["lat", "rate", "rpc", "read", "write", "churn"]
 LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
+STRICT = "shm,op_budget=2,tx_cap=1,window=1,fault_needs_lkey=on,fault_police=abort"
 BRIEFLY = "--seconds 30ms --warmup 5ms"
 
 
@@ -25,15 +28,59 @@ def watch(terminal, pattern):
     return seen.decode()
 
 
+def test_the_help_is_one_screen_with_examples(sh):
+    lines = sh("rdmsg-perf --help").exits(0).output.decode().splitlines()
+    assert len(lines) <= 40 and max(map(len, lines)) <= 80
+    assert any("rdmsg-perf --connect demo" in line for line in lines)
+
+
 def test_the_tour_is_an_aligned_table(sh):
     perf = sh(f"rdmsg-perf {BRIEFLY}").exits(0)
     title, *table = perf.output.decode().splitlines()
-    assert "shm" in title and perf.said == ""
+    assert "shm" in title and "payload written and summed" in title and perf.said == ""
     assert [row.split()[0] for row in table] == (
-        "test lat rate rate rate rpc read write churn".split())
+        "test lat rate rate rate rate rpc read write churn".split())
     assert len({len(row) for row in table}) == 1
-    assert re.search(r"64 B .*msg/s .*B/s .* [um]?s ", table[1])
-    assert "1 MiB" in table[4]
+    assert re.search(r"64 B .* 2 KiB private .*msg/s .*B/s .* [um]?s ", table[1])
+    assert "1 MiB" in table[5]
+
+
+def test_by_default_it_does_the_job_with_the_librarys_defaults(sh):
+    reference = (Path(__file__).parents[2] / "doc/reference.md").read_text()
+    defaults = dict(re.findall(r"^\| `(\w+)` \| (\S+) \|", reference.split("### ")[1], re.M))
+    results = sh("rdmsg-perf --size 100k --count 70 --warmup 0 --json").results()
+    results += sh("rdmsg-perf --test rate --conns 100 --count 20k --warmup 0 --json").results()
+    assert "rx_budget" in defaults and len(results) == len(TESTS) + 1
+    for result in results:
+        assert (result["payload"], result["share"], result["data_room"]) == ("summed", False, 2176)
+        assert (result["errors"], result["app_keys"]) == (0, "")
+        assert defaults.items() <= result["options"].items()
+
+
+def test_it_says_when_the_default_limits_do_not_fit_in_memory(sh, home):
+    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --no-huge -m 64 --no-pci --no-telemetry -- "
+              "--test lat --count 9 --warmup 0")
+    assert b"with max_conns=10,max_message=2048" in perf.exits(0).output
+
+
+def test_the_table_says_which_other_way_it_used(sh):
+    title, _, row, keys = sh("rdmsg-perf --test rate --size 64k --count 9 --warmup 0 --share on "
+                             "--data-room 32896 --payload untouched").exits(0).output.splitlines()
+    assert title.endswith(b"payload untouched") and re.search(rb"32 KiB +shared", row)
+    assert b"window=32" in keys
+
+
+@pytest.mark.parametrize("payload", ["summed", "untouched"])
+@pytest.mark.parametrize("test", ["lat", "rate", "rpc", "churn"])
+def test_each_message_is_written_afresh(sh, home, test, payload):
+    capture = home / f"{sh.name}.pcapng"
+    [result] = sh(f"rdmsg-perf --dev shm,capture={capture} --test {test} --size 96 --count 3 "
+                  f"--warmup 0 --payload {payload} --json").results()
+    assert result["payload"] == payload
+    for sequence in range(1 if test == "churn" else 3):
+        first = ((1 << 40) + sequence + 1) * 0x9e3779b97f4a7c15
+        words = struct.pack("<12Q", *((first + i) % (1 << 64) for i in range(12)))
+        assert (words in capture.read_bytes()) == (payload == "summed")
 
 
 def test_every_test_verifies_and_reports_every_key(sh):
@@ -71,8 +118,9 @@ def test_a_server_learns_the_whole_run_from_its_client(sh):
 
 
 def test_two_processes_pass_quietly_from_each_test_to_the_next(sh):
-    server = sh.listening("rdmsg-perf --listen NAME")
-    client = sh("rdmsg-perf --connect NAME --size 0..1k --count 1 --warmup 0 --json")
+    perf = "rdmsg-perf --dev shm,max_conns=16,max_message=2k"
+    server = sh.listening(f"{perf} --listen NAME")
+    client = sh(f"{perf} --connect NAME --size 0..1k --count 1 --warmup 0 --json")
     assert len(client.results()) == 12 * len(TESTS)
     assert client.said == ""
     assert len(server.exits(0).said.splitlines()) == 1
@@ -128,13 +176,11 @@ def test_it_says_when_there_is_nothing_to_draw(sh):
 
 
 @pytest.mark.parametrize("test", ["read", "write"])
-@pytest.mark.parametrize("dev, verify", [
-    ("shm", False),
-    ("shm,op_budget=2,tx_cap=1,window=1,fault_needs_lkey=on,fault_police=abort", True),
-])
-def test_reads_and_writes_sweep(sh, test, dev, verify):
+@pytest.mark.parametrize("dev, payload", [("shm", "untouched"), ("shm", "summed"),
+                                          (STRICT, "verified")])
+def test_reads_and_writes_sweep(sh, test, dev, payload):
     results = sh(f"rdmsg-perf --dev {dev} --test {test} --size 33001..300k --conns 3 --window 5 "
-                 f"--count 60 --warmup 1ms --verify={'on' if verify else 'off'} --json").results()
+                 f"--count 60 --warmup 1ms --payload {payload} --json").results()
     assert [result["size"] for result in results] == [33001 << power for power in range(4)]
     for result in results:
         assert (result["messages"], result["errors"], result["window"]) == (60, 0, 5)
@@ -243,7 +289,7 @@ def test_a_pair_shares_an_lcore(sh):
 
 @pytest.mark.parametrize("share, shared", [("auto", [False, True]), ("ON", [True, True]),
                                            ("off", [False, False])])
-def test_large_messages_come_from_a_shared_pool(sh, share, shared):
+def test_messages_can_come_from_a_shared_pool(sh, share, shared):
     results = sh(f"rdmsg-perf --test rate --size 512..1k --share {share} --count 99 --warmup 0 "
                  "--verify --json").results()
     assert [result["share"] for result in results] == shared
