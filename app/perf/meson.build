@@ -15,3 +15,8 @@ perf_sources = perf_parts + files(
     'traffic.c',
     'units.c',
 )
+
+# rdmsg-compare compiles the peers itself, against the libraries that it is pointed at.
+peer_dir = get_option('datadir') / 'rdmsg/perf'
+install_data('histogram.c', 'histogram.h', 'job.h', install_dir: peer_dir)
+install_subdir('peers', install_dir: peer_dir)

@@ -2,16 +2,15 @@
 """Draws the ratios, their spreads and their targets as SVG."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
-from .groups import GROUPS
-from .model import Case, Result
-from .table import verdict
+from .model import Result
+from .table import by_group, is_absolute, verdict
 
 # Mid tones, which show on a light page and on a dark one.
 INK, MET, MISSED, REPORTED = "#7a828c", "#1f9d55", "#e5533d", "#3b8be0"
-WIDTH, LEFT, RIGHT, ROW, TOP = 980, 350, 750, 22, 62
+WIDTH, LEFT, RIGHT, ROW, TOP = 1060, 430, 830, 22, 62
 LEAST_POWER, MOST_POWER = -5, 5
 
 
@@ -34,32 +33,31 @@ def axis(bottom: int) -> Iterator[str]:
                        style='text-anchor="middle"')
 
 
-def row(case: Case, result: Result, y: int) -> Iterator[str]:
-    colour = REPORTED if case.target is None else MET if case.is_met(result) else MISSED
-    lower = case.metric.lower_is_better
-    yield text(20, y, f"{case.title} / {case.peer.name}{' ↓' if lower else ''}")
+def row(result: Result, y: int) -> Iterator[str]:
+    colour = REPORTED if "target" not in result else MET if result["met"] else MISSED
+    lower = result["better"] == "lower"
+    yield text(20, y, f"{result['title']} / {result['peer_name']}{' ↓' if lower else ''}"
+               + ", untouched" * (result["payload"] == "untouched"))
     yield (f'<path d="M{position(result["ratio_min"])} {y}H{position(result["ratio_max"])}" '
            f'stroke="{colour}" stroke-width="3" stroke-opacity="0.55"/>')
     yield f'<circle cx="{position(result["ratio"])}" cy="{y}" r="4.5" fill="{colour}"/>'
-    if case.target is not None:
+    if "target" in result:
         arm = -5 if lower else 5
-        yield (f'<path d="M{position(case.target.bound) + arm} {y - 8}h{-arm}v16h{arm}" '
+        yield (f'<path d="M{position(result["target"]) + arm} {y - 8}h{-arm}v16h{arm}" '
                f'fill="none" stroke="{INK}" stroke-width="2"/>')
     yield text(RIGHT + 52, y, f"{result['ratio']:.2f}", colour, 'text-anchor="end"')
-    yield text(RIGHT + 64, y, verdict(case, result), colour)
+    yield text(RIGHT + 64, y, verdict(result), colour)
 
 
-def draw(results: dict[Case, Result]) -> str:
+def draw(results: Sequence[Result]) -> str:
     """Leaves out the cases whose target is not a ratio."""
     rows: list[str] = []
     y = TOP + ROW // 2
-    for group in GROUPS:
-        cases = [case for case in group.cases if case in results and not case.is_absolute]
-        if cases:
-            rows.append(text(8, y, group.name, style='font-weight="bold"'))
-            y += ROW
-        for case in cases:
-            rows += row(case, results[case], y)
+    for group in by_group(result for result in results if not is_absolute(result)):
+        rows.append(text(8, y, group[0]["group"], style='font-weight="bold"'))
+        y += ROW
+        for result in group:
+            rows += row(result, y)
             y += ROW
     height = y + ROW
     return "\n".join([

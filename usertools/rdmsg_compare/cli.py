@@ -1,32 +1,37 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Measures rdmsg against its peers in short, interleaved rounds, and prints the ratios.
 
-Each side runs as two processes, on one core each. A machine's speed drifts, so a ratio is taken
-within each round, and the median of those ratios is reported with the lowest and the highest.
+The sender writes every byte and the receiver reads it, unless a result says otherwise. Each side
+runs as two processes, on one core each. A machine's speed drifts, so a ratio is taken within each
+round, and the median of those ratios is reported with the lowest and the highest.
 """
 
 import argparse
 import json
 import os
 import signal
-import sys
+import tempfile
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .chart import draw
 from .groups import CASES, GROUPS
-from .host import is_disturbed, isolate_network, machine, prepare, versions
+from .host import add_peers, fit, is_disturbed, isolate_network, machine, prepare, say, versions
 from .model import Bench, Case, Failure, Group, Result
 from .rounds import batches, compare
 from .saved import load
-from .table import conditions, print_heading, print_markdown, print_result, show_progress
+from .table import by_group, print_markdown, print_result, show_progress
+
+
+def split_names(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
 
 
 def parse_cases(text: str) -> list[Case]:
     known = {case.name: [case] for case in CASES}
     known |= {group.name: list(group.cases) for group in GROUPS}
-    names = text.lower().replace(",", " ").split()
+    names = split_names(text)
     if not names or not known.keys() >= set(names):
         raise argparse.ArgumentTypeError(f"{text!r} is no list of cases: name any of "
                                          f"{', '.join(known)}, with commas between.")
@@ -54,9 +59,9 @@ def chart_path(text: str) -> Path:
 
 
 def describe(group: Group) -> str:
-    about = textwrap.fill(group.about, 80, initial_indent=f"  {group.name:13}",
-                          subsequent_indent=" " * 15)
-    return f"{about}\n" + "".join(f"    {case.name:10} {case.title}, against {case.peer.name}\n"
+    about = textwrap.fill(group.about, 80, initial_indent=f"  {group.name:15}",
+                          subsequent_indent=" " * 17)
+    return f"{about}\n" + "".join(f"    {case.name:12} {case.title}, against {case.peer.name}\n"
                                   for case in group.cases)
 
 
@@ -65,7 +70,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="groups and their cases:\n" + "".join(map(describe, GROUPS))
         + "\nIt uses the first two CPUs that it is allowed: choose others with taskset.")
-    parser.add_argument("--cases", type=parse_cases, default=CASES, metavar="NAME,...",
+    parser.add_argument("--cases", metavar="NAME,...",
                         help="the groups or single cases to run (default: all)")
     parser.add_argument("--rounds", type=number_between(int, 1, 1000), default=9, metavar="N",
                         help="rounds of each case (default: %(default)s)")
@@ -73,6 +78,9 @@ def parse_arguments() -> argparse.Namespace:
                         metavar="S", help="how long each run measures (default: %(default)s)")
     parser.add_argument("--perf", metavar="PATH",
                         help="rdmsg-perf (default: the checkout's build, or else on PATH)")
+    parser.add_argument("--ucx", type=Path, action="append", default=[], metavar="DIR",
+                        help="where UCX is installed; the newest counts (default: $CONDA_PREFIX, "
+                             "/usr/local and /usr)")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="one object per case, one a line")
     output.add_argument("--markdown", action="store_true", help="a Markdown table for each group")
@@ -81,49 +89,60 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--load", type=Path, nargs="+", action="extend", metavar="FILE",
                         help="run nothing, and show results that were saved from --json; the last "
                              "of each case counts")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    # A saved result may be of a case that is no longer run.
+    if arguments.load is None:
+        try:
+            arguments.cases = CASES if arguments.cases is None else parse_cases(arguments.cases)
+        except argparse.ArgumentTypeError as error:
+            parser.error(f"argument --cases: {error}")
+    return arguments
 
 
 def measure(cases: Sequence[Case], bench: Bench, rounds: int) -> Iterator[tuple[Case, Result]]:
     setting = {"seconds": bench.seconds, "machine": machine(), "versions": versions(bench)}
     for group in GROUPS:
-        for batch in batches(case for case in cases if case in group.cases):
+        waiting = [case for case in group.cases if case in cases]
+        results: dict[Case, Result] = {}
+        for batch in batches(waiting):
             if is_disturbed(bench):
-                names = ", ".join(case.name for case in batch)
-                print(f"rdmsg-compare: Other work is using the CPUs, so distrust '{names}': "
-                      "stop that work, or choose idle CPUs with taskset.", file=sys.stderr)
+                say(f"Other work is using the CPUs, so distrust "
+                    f"'{', '.join(case.name for case in batch)}': stop that work, or choose idle "
+                    "CPUs with taskset.")
             try:
-                results = compare(batch, bench, rounds)
+                results.update(zip(batch, compare([fit(case, bench) for case in batch], bench,
+                                                  rounds)))
             finally:
                 show_progress("")
-            for case, result in zip(batch, results):
-                yield case, {"group": group.name, "about": group.about, **result, **setting}
+            while waiting and waiting[0] in results:
+                case = waiting.pop(0)
+                yield case, {"group": group.name, "about": group.about, **results[case], **setting}
 
 
-def gather(arguments: argparse.Namespace) -> Iterable[tuple[Case, Result]]:
-    if arguments.load is None:
-        bench = prepare(arguments.cases, arguments.perf, arguments.seconds)
-        isolate_network()
-        return measure(arguments.cases, bench, arguments.rounds)
-    saved = load(arguments.load)
-    if saved.keys().isdisjoint(arguments.cases):
+def run_cases(arguments: argparse.Namespace) -> Iterator[Result]:
+    bench = prepare(arguments.cases, arguments.perf, arguments.seconds)
+    isolate_network()
+    with tempfile.TemporaryDirectory(prefix="rdmsg-compare-") as folder:
+        bench = add_peers(bench, arguments.cases, arguments.ucx, Path(folder))
+        yield from (result for _, result in measure(arguments.cases, bench, arguments.rounds))
+
+
+def load_cases(arguments: argparse.Namespace) -> list[Result]:
+    saved = [result for result in load(arguments.load) if arguments.cases is None
+             or {result["group"], result["case"]} & set(split_names(arguments.cases))]
+    if not saved:
         raise Failure("Those files hold no result of these cases: save some with --json.")
-    return [(case, saved[case]) for case in CASES if case in saved and case in arguments.cases]
+    return [result for group in by_group(saved) for result in group]
 
 
 def report(arguments: argparse.Namespace) -> None:
-    results: dict[Case, Result] = {}
-    for case, result in gather(arguments):
+    results: list[Result] = []
+    for result in run_cases(arguments) if arguments.load is None else load_cases(arguments):
         if arguments.json:
             print(json.dumps(result), flush=True)
         elif not arguments.markdown:
-            if conditions(result) not in map(conditions, results.values()):
-                print(f"{conditions(result)} The ratio is rdmsg / peer.")
-            [group] = (group for group in GROUPS if case in group.cases)
-            if results.keys().isdisjoint(group.cases):
-                print_heading(group)
-            print_result(case, result)
-        results[case] = result
+            print_result(result, results)
+        results.append(result)
     if arguments.markdown:
         print_markdown(results)
     if arguments.chart is not None:
@@ -141,7 +160,7 @@ def main() -> int:
     try:
         report(arguments)
     except Failure as failure:
-        print(f"rdmsg-compare: {failure}", file=sys.stderr)
+        say(str(failure))
         return 1
     except (KeyboardInterrupt, BrokenPipeError):
         return 1

@@ -12,9 +12,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from .iceoryx import Iceoryx, build_iceoryx
 from .model import Bench, Case, Failure
+from .ucx import INSTALL, Ucx, build_ucx, find_ucx, is_outdated
 
 ISOLATED = "RDMSG_COMPARE_ISOLATED"
 
@@ -43,6 +46,35 @@ def prepare(cases: Sequence[Case], perf: str | None, seconds: float) -> Bench:
     return Bench(find_perf(perf), cpus[0], cpus[1], seconds)
 
 
+def say(sentence: str) -> None:
+    print(f"rdmsg-compare: {sentence}", file=sys.stderr)
+
+
+def add_peers(bench: Bench, cases: Sequence[Case], ucx: Sequence[Path], folder: Path) -> Bench:
+    """Builds those that the cases need. No ratio rests on iceoryx, so they can do without."""
+    needed = {contender.name for case in cases for contender in case.contenders}
+    programs = {}
+    if Ucx.name in needed:
+        programs[Ucx.name] = build_ucx(find_ucx(ucx), folder)
+        if is_outdated(programs[Ucx.name]):
+            say(f"UCX {programs[Ucx.name].version} is old, so no target is judged against it: "
+                f"install the current one with {INSTALL}.")
+    if Iceoryx.name in needed:
+        try:
+            programs[Iceoryx.name] = build_iceoryx(folder)
+        except Failure as failure:
+            say(f"iceoryx is left out. {failure}")
+    return replace(bench, programs=programs)
+
+
+def fit(case: Case, bench: Bench) -> Case:
+    """Leaves out what the peers that were found cannot give."""
+    if isinstance(case.peer, Ucx) and is_outdated(bench.programs[Ucx.name]):
+        case = replace(case, target=None)
+    return replace(case, others=tuple(other for other in case.others if other.name in bench.programs
+                                      or not isinstance(other, Iceoryx)))
+
+
 def machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     return (f"2 of {os.cpu_count()} CPUs of {model[1] if model else platform.machine()}, "
@@ -50,14 +82,11 @@ def machine() -> str:
 
 
 def versions(bench: Bench) -> str:
-    """Of those that are installed."""
-    found = []
-    for name, command, pattern in (("rdmsg", [bench.perf, "--version"], r"rdmsg-perf (.+)"),
-                                   ("UCX", ["ucx_info", "-v"], r"(?i)version:? ([\d.]+)"),
-                                   ("libfabric", ["fi_info", "--version"], r"libfabric: (\S+)")):
-        if shutil.which(command[0]):
-            said = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
-            found += [f"{name} {version}" for version in re.findall(pattern, said)[:1]]
+    found = [f"{name} {program.version}" for name, program in bench.programs.items()]
+    if shutil.which(bench.perf):
+        said = subprocess.run([bench.perf, "--version"], capture_output=True, text=True,
+                              errors="replace").stdout
+        found[:0] = [f"rdmsg {version}" for version in re.findall(r"rdmsg-perf (.+)", said)]
     return ", ".join(found)
 
 
@@ -76,7 +105,7 @@ def is_disturbed(bench: Bench) -> bool:
 
 
 def isolate_network() -> None:
-    """Starts again where loopback is the only interface, since the peers listen on all."""
+    """Starts again where loopback is the only interface, since UCX listens on TCP."""
     if os.environ.pop(ISOLATED, None):
         set_interface_flags, up = 0x8914, 1
         with socket.socket() as handle:
@@ -86,5 +115,5 @@ def isolate_network() -> None:
     if shutil.which("unshare") and not subprocess.call([*unshare, "true"],
                                                        stderr=subprocess.DEVNULL):
         os.execvpe("unshare", [*unshare, sys.executable, *sys.argv], {**os.environ, ISOLATED: "1"})
-    print("rdmsg-compare: User namespaces are not available, so a peer's set-up port is "
-          "open on every interface for a moment in each run.", file=sys.stderr)
+    say("User namespaces are not available, so UCX's TCP ports are open on this host's loopback "
+        "interface during its runs.")

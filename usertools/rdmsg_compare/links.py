@@ -19,7 +19,6 @@ HOLD_NAMESPACE = ["--net", "--mount", "sh", "-c", "mount -t sysfs sysfs /sys && 
 class End:
     through: Sequence[str] = ()  # the command that takes a program there
     interface: str = "lo"
-    kernel_ip: str = "127.0.0.1"
     vdev: str = ""  # the DPDK port
     eal: Sequence[str] = ()  # what else EAL needs for that port
 
@@ -56,13 +55,12 @@ class Veth(Link):
             outer = stack.enter_context(namespace(["unshare", "--map-root-user", *HOLD_NAMESPACE]))
             # One user namespace owns both, or the pair could not span them.
             inner = stack.enter_context(namespace([*entering(outer), "unshare", *HOLD_NAMESPACE]))
-            server, client = (End(entering(pid), f"veth{host}", f"198.18.1.{host}",
-                                  f"net_af_packet0,iface=veth{host}")
+            server, client = (End(entering(pid), f"veth{host}", f"net_af_packet0,iface=veth{host}")
                               for host, pid in enumerate((outer, inner), 1))
             configure(server, f"link add {server.interface} type veth "
                               f"peer name {client.interface} netns {inner}")
-            for end in server, client:
-                configure(end, f"address add {end.kernel_ip}/24 dev {end.interface}\n"
+            for host, end in enumerate((server, client), 1):
+                configure(end, f"address add 198.18.1.{host}/24 dev {end.interface}\n"
                                f"link set {end.interface} up")
             for end in server, client:
                 await_carrier(end)
@@ -82,8 +80,8 @@ def namespace(command: Sequence[str]) -> Iterator[int]:
         assert holder.stdout is not None
         complaint = holder.stdout.readline().strip()
         if complaint:
-            raise Failure(f"A network namespace cannot be made ({complaint}): allow user "
-                          "namespaces, or leave out the group veth.")
+            raise Failure(f"A namespace cannot be made ({complaint}): allow user namespaces, or "
+                          "leave out the cases that need one.")
         yield holder.pid
 
 

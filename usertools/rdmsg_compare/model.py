@@ -3,7 +3,8 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 # One run's results, under the names that rdmsg-perf gives them in its JSON.
@@ -17,6 +18,14 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
+class Program:
+    """One that does the job over a peer's library."""
+
+    path: Path
+    version: str  # of the library
+
+
+@dataclass(frozen=True)
 class Bench:
     """What every run shares."""
 
@@ -24,6 +33,11 @@ class Bench:
     server_cpu: int
     client_cpu: int
     seconds: float
+    programs: dict[str, Program] = field(default_factory=dict)  # by their contenders' names
+
+    @property
+    def warmup(self) -> float:
+        return self.seconds / 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,7 @@ class Contender:
     """One side of a case."""
 
     name: str
+    payload = "summed"  # what it does with the bytes, in the words of rdmsg-perf --payload
     tools: dict[str, str] = {}  # each program that it needs, and its Debian package
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
@@ -58,6 +73,9 @@ class Detail:
     title: str
     metric: Metric
     least: float | None = None  # of a background load: with less, the target is not met
+
+    def falls_short(self, result: Result) -> bool:
+        return self.least is not None and result["rdmsg_also"][self.key] < self.least
 
 
 @dataclass(frozen=True)
@@ -83,17 +101,9 @@ class Case:
     def contenders(self) -> list[Contender]:
         return [self.ours, self.peer, *self.others, *filter(None, [self.baseline])]
 
-    @property
-    def is_absolute(self) -> bool:
-        return self.target is not None and self.target.of == "rdmsg"
-
-    def lacks_load(self, result: Result) -> bool:
-        return any(result["rdmsg_also"][detail.key] < detail.least
-                   for detail in self.also if detail.least is not None)
-
     def is_met(self, result: Result) -> bool:
         assert self.target is not None
-        if self.lacks_load(result):
+        if any(detail.falls_short(result) for detail in self.also):
             return False
         value: float = result[self.target.of]
         bound = self.target.bound

@@ -2,7 +2,6 @@
 """Runs the programs that are measured, each on its own CPU."""
 
 import os
-import socket
 import subprocess
 import tempfile
 import time
@@ -92,19 +91,3 @@ def run_pair(bench: Bench, listener: Launch, caller: Launch,
             client.await_success(bench.seconds)
             server.await_success(0)
             return client.figures(parse)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def is_listening(server: Process, port: int) -> bool:
-    """Looks without connecting, since a benchmark serves whoever comes first."""
-    try:
-        table = Path(f"/proc/{server.child.pid}/net/tcp").read_text()
-    except OSError:
-        return False
-    rows = (line.split() for line in table.splitlines())
-    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)

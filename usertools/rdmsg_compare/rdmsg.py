@@ -13,8 +13,9 @@ class Rdmsg(Contender):
     """Over shm."""
 
     def __init__(self, *options: str, link: Link = Link(), keys: str = "",
-                 name: str = "rdmsg") -> None:
+                 payload: str = "summed", name: str = "rdmsg") -> None:
         self.name = name
+        self.payload = payload
         self.options = options
         self.link = link
         self.keys = keys
@@ -28,7 +29,7 @@ class Rdmsg(Contender):
 
     def settings(self, bench: Bench, size: int) -> list[str]:
         return ["--size", str(size), "--json", "--seconds", f"{bench.seconds:f}",
-                "--warmup", f"{bench.seconds / 5:f}", *self.options]
+                "--warmup", f"{bench.warmup:f}", "--payload", self.payload, *self.options]
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
         with self.link.ends() as (near, far):

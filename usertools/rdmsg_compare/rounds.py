@@ -2,7 +2,7 @@
 """Runs cases in interleaved rounds, and works out their ratios."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from .model import Bench, Case, Contender, Figures, Metric, Result
 from .table import show_progress
@@ -18,16 +18,19 @@ def entries(cases: Iterable[Case]) -> list[Entry]:
                               for contender in case.contenders))
 
 
-def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    """Neighbours that have a contender in common run together, so that it runs once for all."""
-    batch: list[Case] = []
+def batches(cases: Iterable[Case]) -> list[list[Case]]:
+    """Cases that have a contender in common run together, so that it runs once for all."""
+    found: list[list[Case]] = []
     for case in cases:
-        if batch and set(entries(batch)).isdisjoint(entries([case])):
-            yield batch
-            batch = []
-        batch.append(case)
-    if batch:
-        yield batch
+        sharing = [batch for batch in found if set(entries(batch)) & set(entries([case]))]
+        if not sharing:
+            found.append([case])
+            continue
+        for batch in sharing[1:]:
+            sharing[0] += batch
+            found.remove(batch)
+        sharing[0].append(case)
+    return found
 
 
 def compare(cases: Sequence[Case], bench: Bench, rounds: int) -> list[Result]:
@@ -56,7 +59,9 @@ def summarise(case: Case, runs: Runs) -> Result:
     ratios = [our / their for our, their in zip(ours, theirs)]
     result: Result = {
         "case": case.name,
+        "title": case.title,
         "size": case.size,
+        "payload": case.ours.payload,
         "unit": case.metric.unit,
         "better": "lower" if case.metric.lower_is_better else "higher",
         "rounds": len(ratios),

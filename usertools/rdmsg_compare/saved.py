@@ -1,30 +1,49 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Reads back what --json printed."""
+"""Reads back what --json printed. A result is shown as it was saved, whatever its case is now."""
 
 import json
 import math
 from collections.abc import Iterable
 from pathlib import Path
 
-from .groups import CASES
-from .model import Case, Failure, Result
+from .groups import CASES, DETAILS
+from .model import Failure, Result
+
+TEXTS = ("group", "about", "case", "title", "payload", "unit", "better", "peer_name", "machine",
+         "versions")
+NUMBERS = ("rounds", "seconds", "rdmsg", "rdmsg_min", "rdmsg_max", "peer", "ratio", "ratio_min",
+           "ratio_max")
+
+# Results of version 1 have no title and no payload. These names then meant something else.
+VERSION_1_TITLES = {case.name: case.title for case in CASES} | {
+    "4k": "4 KiB stream, shared pool",
+    "4k-private": "4 KiB stream, private pool",
+    "1m": "1 MiB stream, shared pool",
+    "1m-private": "1 MiB stream, private pool",
+    "busy": "1,000 busy, larger rx_budget",
+}
+VERSION_1_NOTE = ("Saved in version 1: nobody wrote or read the payload, rdmsg-perf fitted its "
+                  "mbufs and budgets to each case, and the targets were set for that.")
 
 
-def parse(line: bytes) -> tuple[Case, Result]:
-    result = json.loads(line)
-    case = {case.name: case for case in CASES}[result["case"]]
-    numbers = [result[key] for key in ("rounds", "seconds", "rdmsg", "rdmsg_min", "rdmsg_max",
-                                       "peer", "ratio", "ratio_min", "ratio_max")]
-    numbers += [result["rdmsg_also"][detail.key] for detail in case.also]
-    numbers += [result["others"][other.name] for other in case.others]
-    if not all(map(math.isfinite, numbers)) or not {"machine", "versions"} <= result.keys():
+def parse(line: bytes) -> Result:
+    result: Result = {**json.loads(line)}
+    if "payload" not in result:
+        result |= {"payload": "untouched", "title": VERSION_1_TITLES[result["case"]],
+                   "about": f"{result['about']} {VERSION_1_NOTE}"}
+    numbers = [result[key] for key in NUMBERS]
+    numbers += [*result["rdmsg_also"].values(), *result["others"].values()]
+    if result.keys() & {"target", "target_of", "met"}:
+        numbers += [result["target"], result["met"], result[result["target_of"]]]
+    if not (all(map(math.isfinite, numbers)) and result["rdmsg_also"].keys() <= DETAILS.keys()
+            and "".join([*(result[key] for key in TEXTS), *result["others"]]).isprintable()):
         raise ValueError
-    return case, result
+    return result
 
 
-def load(paths: Iterable[Path]) -> dict[Case, Result]:
-    """A later result replaces an earlier one of the same case."""
-    results: dict[Case, Result] = {}
+def load(paths: Iterable[Path]) -> list[Result]:
+    """A later result replaces an earlier one of the same case and payload."""
+    results: dict[tuple[str, str], Result] = {}
     for path in paths:
         try:
             lines = path.read_bytes().splitlines()
@@ -33,8 +52,11 @@ def load(paths: Iterable[Path]) -> dict[Case, Result]:
                           "output of --json.") from None
         for number, line in enumerate(lines, 1):
             try:
-                results.update([parse(line)] if line.strip() else [])
-            except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+                for result in [parse(line)] if line.strip() else []:
+                    results[result["case"], result["payload"]] = result
+            except (ValueError, LookupError, TypeError, AttributeError, OverflowError,
+                    RecursionError):
                 raise Failure(f"Line {number} of {path} is not a result: give a file that holds "
-                              "the output of this release's --json.") from None
-    return results
+                              "the output of --json.") from None
+    places = {case.name: place for place, case in enumerate(CASES)}
+    return sorted(results.values(), key=lambda result: places.get(result["case"], len(places)))

@@ -3,12 +3,12 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from .groups import CASES, GROUPS
-from .model import Case, Group, Result
+from .groups import CASES, DETAILS
+from .model import Result
 
-HEADINGS = ("case", "unit", "rdmsg", "peer", "", "ratio", "spread", "better", "target")
+HEADINGS = ("case", "payload", "unit", "rdmsg", "peer", "", "ratio", "spread", "better", "target")
 
 
 def show_progress(text: str) -> None:
@@ -21,75 +21,87 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
-def verdict(case: Case, result: Result, missed: str = "missed") -> str:
-    if case.target is None:
+def is_absolute(result: Result) -> bool:
+    """Whether its target is not a ratio."""
+    return result.get("target_of") == "rdmsg"
+
+
+def verdict(result: Result, missed: str = "missed") -> str:
+    if "target" not in result:
         return ""
-    side = "at most" if case.metric.lower_is_better else "at least"
-    unit = f" {case.metric.unit}" if case.target.of == "rdmsg" else ""
-    if case.lacks_load(result):
+    side = "at most" if result["better"] == "lower" else "at least"
+    unit = f" {result['unit']}" if is_absolute(result) else ""
+    if any(DETAILS[key].falls_short(result) for key in result["rdmsg_also"]):
         missed += ", as the load fell short"
-    return f"{side} {case.target.bound:.3g}{unit}: {'met' if case.is_met(result) else missed}"
+    return f"{side} {result['target']:.3g}{unit}: {'met' if result['met'] else missed}"
 
 
-def rows(case: Case, result: Result, missed: str = "missed") -> Iterator[Sequence[str]]:
+def rows(result: Result, missed: str = "missed") -> Iterator[Sequence[str]]:
     """The cells under HEADINGS. The case's own row is followed by its details."""
-    unit = case.metric.unit
-    if case.is_absolute:
+    unit = result["unit"]
+    if is_absolute(result):
         ratio, spread = "", f"{figure(result['rdmsg_min'])} to {figure(result['rdmsg_max'])}"
     else:
         ratio = f"{result['ratio']:.2f}"
         spread = f"{result['ratio_min']:.2f} to {result['ratio_max']:.2f}"
-    yield (case.title, unit, figure(result["rdmsg"]), figure(result["peer"]), case.peer.name, ratio,
-           spread, "lower" if case.metric.lower_is_better else "higher",
-           verdict(case, result, missed))
-    for detail in case.also:
-        yield (f"  {detail.title}", detail.metric.unit, figure(result["rdmsg_also"][detail.key]),
-               *[""] * 6)
-    for other in case.others:
-        yield ("  also", unit, "", figure(result["others"][other.name]), other.name, *[""] * 4)
+    yield (result["title"], result["payload"], unit, figure(result["rdmsg"]),
+           figure(result["peer"]), result["peer_name"], ratio, spread, result["better"],
+           verdict(result, missed))
+    for key, value in result["rdmsg_also"].items():
+        yield (f"  {DETAILS[key].title}", "", DETAILS[key].metric.unit, figure(value), *[""] * 6)
+    for name, value in result["others"].items():
+        yield ("  also", "", unit, "", figure(value), name, *[""] * 4)
+
+
+def by_group(results: Iterable[Result]) -> list[list[Result]]:
+    """Saved results may be of a group as it once was, which its description then tells apart."""
+    groups: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        groups.setdefault((result["group"], result["about"]), []).append(result)
+    return list(groups.values())
 
 
 def print_row(cells: Sequence[str]) -> None:
     width = max(len(case.title) for case in CASES)
-    layout = f"{{:{width}}}  {{:6}}  {{:>7}}  {{:>7}} {{:10}}  {{:>6}}  {{:>14}}  {{:6}}  {{}}"
+    layout = "{:" + str(width) + "}  {:9}  {:6}  {:>7}  {:>7} {:10}  {:>6}  {:>14}  {:6}  {}"
     print(layout.format(*cells).rstrip(), flush=True)
 
 
-def print_result(case: Case, result: Result) -> None:
-    for cells in rows(case, result):
+def print_result(result: Result, earlier: Sequence[Result]) -> None:
+    if conditions(result) not in map(conditions, earlier):
+        print(f"{conditions(result)} The ratio is rdmsg / peer.")
+    if not earlier or earlier[-1]["about"] != result["about"]:
+        print(f"\n{result['about']}")
+        print_row(HEADINGS)
+    for cells in rows(result):
         print_row(cells)
 
 
-def print_heading(group: Group) -> None:
-    print(f"\n{group.about}")
-    print_row(HEADINGS)
-
-
 def conditions(result: Result) -> str:
-    text = (f"Medians over {result['rounds']} x {result['seconds']:g} s, on {result['machine']}, "
+    return (f"Medians over {result['rounds']} x {result['seconds']:g} s, on {result['machine']}, "
             f"with {result['versions']}.")
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def print_markdown(results: dict[Case, Result]) -> None:
-    for group in GROUPS:
-        cases = [case for case in group.cases if case in results]
-        if not cases:
-            continue
-        print(f"### {group.name}\n\n{group.about}\n")
-        print("| Case | rdmsg | Against | Ratio | Spread | Target |\n|---|---|---|---|---|---|")
-        for case in cases:
-            for cells in rows(case, results[case], "**missed**"):
+def escaped(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>]", r"\\\g<0>", text)
+
+
+def print_markdown(results: Sequence[Result]) -> None:
+    for number, group in enumerate(by_group(results)):
+        print("\n" * (number > 0) + escaped(f"### {group[0]['group']}\n\n{group[0]['about']}\n"))
+        print("| Case | Payload | rdmsg | Against | Ratio | Spread | Target |\n" + "|---" * 7 + "|")
+        for result in group:
+            for cells in rows(result, "**missed**"):
                 print(markdown_row(*cells))
-        print()
-    for text in dict.fromkeys(map(conditions, results.values())):
-        print(re.sub(r"[\\`*\[\]<>]", r"\\\g<0>", text))
+        for text in dict.fromkeys(map(conditions, group)):
+            print(f"\n{escaped(text)}")
 
 
 def markdown_row(*cells: str) -> str:
-    title, unit, ours, theirs, peer, ratio, spread, _, target = cells
+    title, payload, unit, ours, theirs, peer, ratio, spread, _, target = cells
     unit = unit.replace("us", "µs")
-    return " | ".join(["", title.replace("  ", "… "), ours and f"{ours} {unit}".strip(),
+    return " | ".join(["", escaped(title).replace("  ", "… "), payload,
+                       ours and f"{ours} {unit}".strip(),
                        theirs and f"{peer}: {theirs} {unit}", ratio,
                        spread if ratio or not spread else f"{spread} {unit}",
                        target.replace(" us:", " µs:"), ""]).strip()

@@ -16,6 +16,8 @@ from .process import Launch, Process, running
 class Testpmd(Contender):
     """From txonly to rxonly, counted at the receiver. A frame is a message and `overhead` bytes."""
 
+    payload = "untouched"
+
     def __init__(self, link: Link, overhead: int = 0, name: str = "testpmd") -> None:
         self.name = name
         self.link = link
@@ -35,7 +37,7 @@ class Testpmd(Contender):
                 with running(sending, bench.client_cpu) as sender:
                     sender.await_ready(has_prompt, "did not start")
                     receiver.await_ready(lambda _: rate_since_last(receiver) > 0, "got no frames")
-                    time.sleep(bench.seconds / 5)
+                    time.sleep(bench.warmup)
                     rate_since_last(receiver)
                     time.sleep(bench.seconds)
                     rate = rate_since_last(receiver)

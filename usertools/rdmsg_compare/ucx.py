@@ -1,63 +1,80 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""ucx_perftest as a contender."""
+"""UCX as a contender, and where to find it."""
 
-import csv
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
-from .links import End, Link
-from .model import Bench, Contender, Figures
-from .process import Launch, free_port, is_listening, run_pair
+from . import peers
+from .links import Link
+from .model import Bench, Contender, Failure, Figures, Program
+from .process import Launch
+
+INSTALL = "'micromamba create -y -p DIR -c conda-forge ucx', and give --ucx DIR"
+# The release against which the targets were set. Earlier ones are much slower.
+TARGETS_RELEASE = (1, 22)
+
+
+def numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def release_in(prefix: Path) -> tuple[int, ...]:
+    """Empty if it has no UCX."""
+    try:
+        header = (prefix / "include/ucp/api/ucp_version.h").read_text(errors="replace")
+    except OSError:
+        return ()
+    return numbers(" ".join(re.findall(r"define UCP_API_M(?:AJ|IN)OR +(\d+)", header)))
+
+
+def find_ucx(given: Sequence[Path]) -> Path:
+    for prefix in given:
+        if not release_in(prefix):
+            raise Failure(f"{prefix} has no include/ucp/api/ucp_version.h: give --ucx the folder "
+                          "that UCX is installed under.")
+    usual = filter(None, [os.environ.get("CONDA_PREFIX"), "/usr/local", "/usr"])
+    newest = max(given or map(Path, usual), key=release_in)
+    if not release_in(newest):
+        raise Failure(f"UCX was not found: install it with {INSTALL}.")
+    return newest.resolve()
+
+
+def build_ucx(prefix: Path, folder: Path) -> Program:
+    libraries = next((found.parent for pattern in ("lib*/libucp.so", "lib/*/libucp.so")
+                      for found in prefix.glob(pattern)), prefix / "lib")
+    # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH.
+    return peers.build("ucx", folder, [f"-I{prefix}/include", f"-L{libraries}", "-lucp", "-lucs",
+                                       f"-Wl,--disable-new-dtags,-rpath,{libraries}"])
+
+
+def is_outdated(ucx: Program) -> bool:
+    return numbers(ucx.version) < TARGETS_RELEASE
 
 
 class Ucx(Contender):
-    """UCP, the layer that applications use, with its defaults and every transport asked for."""
+    """UCP, the layer that applications use, with its defaults on the transports asked for."""
 
     name = "UCX"
-    PROBE_BYTES = 64 << 20
-    PROBE_MESSAGES = 20_000
+    # Few sends outstanding keep their buffers in the cache, and many keep the link busy.
+    STREAM_WINDOWS = (2, 32)
 
-    def __init__(self, *tests: str, transports: str = "sm,self", link: Link = Link()) -> None:
-        self.tests = tests
+    def __init__(self, test: str, *, windows: Sequence[int] = STREAM_WINDOWS,
+                 transports: str = "sm,self", link: Link = Link()) -> None:
+        self.test = test
+        self.variants = ("am", "tag") if test in ("lat", "rate") else ("rma",)
+        self.windows = (1,) if test == "lat" else windows
         self.transports = transports
         self.link = link
-        self.tools = {"ucx_perftest": "ucx-utils", **link.tools}
-        self.rates: dict[tuple[str, int], float] = {}
+        self.tools = link.tools
 
     def measure(self, bench: Bench, size: int) -> list[Figures]:
         with self.link.ends() as ends:
-            return [self.run_timed(bench, ends, test, size) for test in self.tests]
-
-    def run_timed(self, bench: Bench, ends: tuple[End, End], test: str, size: int) -> Figures:
-        # ucx_perftest takes a count and no duration, so the run before gives the count.
-        probe = min(self.PROBE_MESSAGES, self.PROBE_BYTES // size) * min(1, 2 * bench.seconds)
-        rate = (self.rates.get((test, size))
-                or self.run(bench, ends, test, size, probe)["msgs_per_sec"])
-        # A latency test counts two messages for each iteration.
-        iterations = rate * bench.seconds / (2 if "lat" in test else 1)
-        figures = self.run(bench, ends, test, size, iterations)
-        self.rates[test, size] = figures["msgs_per_sec"]
-        return figures
-
-    def run(self, bench: Bench, ends: tuple[End, End], test: str, size: int,
-            iterations: float) -> Figures:
-        count = max(10, round(iterations))
-        port = free_port()
-        server = ["ucx_perftest", "-p", str(port)]
-        client = [*server, ends[0].kernel_ip, "-t", test, "-s", str(size), "-n", str(count),
-                  "-w", str(count // 5), "-f", "-v"]
-        return run_pair(bench, self.launch(server, ends[0]), self.launch(client, ends[1]),
-                        lambda server: is_listening(server, port),
-                        lambda output: self.parse(output, size))
-
-    def launch(self, command: list[str], end: End) -> Launch:
-        devices = end.interface if self.transports == "tcp" else "all"
-        return Launch(command, end.through,
-                      {"UCX_TLS": self.transports, "UCX_NET_DEVICES": devices})
-
-    @staticmethod
-    def parse(output: str, size: int) -> Figures:
-        # Its warnings go to the same stream, and start with a timestamp in brackets.
-        lines = [line for line in output.splitlines() if not line.startswith("[")]
-        row = list(csv.DictReader(lines, restval=""))[-1]
-        rate = float(row["overall_mr"])
-        return {"p50_us": float(row["50.0_percentile_lat"]), "msgs_per_sec": rate,
-                "bytes_per_sec": rate * size}
+            launches = [Launch([], end.through, {
+                "UCX_TLS": self.transports,
+                "UCX_NET_DEVICES": end.interface if self.transports == "tcp" else "all",
+            }) for end in ends]
+            return [peers.run(bench, bench.programs[self.name].path, launches, self.test, variant,
+                              size, window)
+                    for variant in self.variants for window in self.windows]
