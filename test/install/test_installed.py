@@ -70,6 +70,12 @@ def test_perf_measures(site):
     assert (result["messages"], result["errors"]) == (1000, 0)
 
 
+def test_compare_builds_and_runs_its_peers(site):
+    result = json.loads(site.run("rdmsg-compare", "--cases=lat", "--rounds=1", "--seconds=0.01",
+                                 "--json"))
+    assert min(result["rdmsg"], result["peer"], result["others"]["iceoryx"]) > 0
+
+
 def test_cat_carries_a_file(site, work):
     address, text = new_address(), (ROOT / "doc/guide.md").read_text()
     with open(work / "copy", "w") as copy, site.start(

@@ -42,7 +42,7 @@ def parse(line: bytes) -> Result:
 
 
 def load(paths: Iterable[Path]) -> list[Result]:
-    """A later result replaces an earlier one of the same case and payload."""
+    """A later result replaces an earlier one of the same case, if their groups are alike."""
     results: dict[tuple[str, str], Result] = {}
     for path in paths:
         try:
@@ -53,7 +53,7 @@ def load(paths: Iterable[Path]) -> list[Result]:
         for number, line in enumerate(lines, 1):
             try:
                 for result in [parse(line)] if line.strip() else []:
-                    results[result["case"], result["payload"]] = result
+                    results[result["case"], result["about"]] = result
             except (ValueError, LookupError, TypeError, AttributeError, OverflowError,
                     RecursionError):
                 raise Failure(f"Line {number} of {path} is not a result: give a file that holds "
