@@ -233,3 +233,16 @@ app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTIO
 	}
 	return found;
 }
+
+/* The library has checked the key, so what is no number here is "auto". */
+uint64_t
+app_dev_number(const struct app_args *args, const char *key, enum rdmsg_option_type type,
+	       uint64_t fallback)
+{
+	const struct rdmsg_option parser = {key, type, 0, "0", 0, UINT64_MAX};
+	char text[RDMSG_OPTION_TEXT_SIZE];
+
+	if (app_dev_key(args, key, text))
+		rdmsg_option_parse(&parser, text, &fallback);
+	return fallback;
+}

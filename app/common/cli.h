@@ -62,4 +62,8 @@ int app_parse(const struct app_description *app, int argc, char **argv, struct a
 /* Copies what was typed for a key of --dev. Returns false, with `value` as it was, if nothing. */
 bool app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTION_TEXT_SIZE]);
 
+/* The number, size or time that was typed for a key of --dev, or else the fallback. */
+uint64_t app_dev_number(const struct app_args *args, const char *key, enum rdmsg_option_type type,
+			uint64_t fallback);
+
 #endif

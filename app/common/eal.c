@@ -2,26 +2,37 @@
 /* Starts EAL, and explains it when that fails. */
 #include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_malloc.h>
 
 #include "common/eal.h"
 #include "common/eal_folder.h"
 #include "common/eal_options.h"
 #include "common/process.h"
+#include "common/quota.h"
 
 #define MAX_EAL_OPTIONS 256
 /* Room for every CPU's number and a comma. */
 #define LCORES_OPTION_SIZE (32 + 5 * CPU_SETSIZE)
 
 #define MAX_DEFAULTS 16
-/* For the frames of a port and of the driver on it. */
+/* For the frames of the port that --dev runs on, and of the driver. */
 #define PORT_HEAP_MIB 1024
+#define PORT_HEAP_MIB_PER_LCORE 64
+#define LEAST_HEAP_MIB 4
+/* EAL's for interrupts and telemetry, the engine's, and two of the app's own. */
+#define OTHER_THREADS 6
+/* For EAL, a device and a connection. */
+#define LEAST_DESCRIPTORS 32
 
 struct command {
 	const char *words[MAX_DEFAULTS + MAX_EAL_OPTIONS + 1];
@@ -29,10 +40,17 @@ struct command {
 	bool probes_pci;
 	bool unshared; /* no secondary process can attach */
 	char lcores[LCORES_OPTION_SIZE];
-	char memory[16];
+	char memory[32];
 };
 
 static bool owns_memory, owns_lcores, keeps_memory;
+
+/* Without hugepages. */
+static struct {
+	uint64_t for_pools; /* bytes, unless the user sized it */
+	struct app_room resident; /* what a cgroup left before EAL started */
+	char remedy[sizeof(((struct app_room *)0)->remedy)]; /* if a limit has bound it */
+} heap;
 
 static int
 fail_secondary(void)
@@ -46,14 +64,17 @@ static int
 explain_failure(const struct app_args *args, const struct command *command, int error)
 {
 	bool lacks_memory = error == EACCES || error == ENOMEM;
+	struct app_room room =
+		app_quota_room(APP_MEMORY_ADDRESSES | APP_MEMORY_PRIVATE | APP_MEMORY_FILE);
 
 	if (error == EINVAL && args->eal_count > 0)
 		return app_fail_usage("EAL refused its options: correct the one that it names "
 				      "above, or give none.");
+	if (room.bytes != UINT64_MAX && (lacks_memory || !owns_memory))
+		return rdmsg_fail(EIO, "EAL found too little memory: %s%s.", room.remedy,
+				  owns_memory ? ", or see its messages above" : "");
 	if (!owns_memory)
-		return rdmsg_fail(EIO,
-				  "EAL did not start (%s): see its messages above, and lift any "
-				  "limit on address space or file size.",
+		return rdmsg_fail(EIO, "EAL did not start (%s): mend what it names above.",
 				  rte_strerror(error));
 	if (lacks_memory && command->probes_pci)
 		return rdmsg_fail(
@@ -92,13 +113,14 @@ init_eal(const char **words, int count, FILE *log)
 	return error;
 }
 
-/* Complaints that no secondary process or old telemetry client can attach, which is as intended. */
+/* Complaints that no other process can attach to EAL or to its heap, which is as intended. */
 static bool
 is_about_sharing(const char *line)
 {
 	return strstr(line, "/dev/null/") != NULL || strstr(line, "runtime directory") != NULL ||
 	       strstr(line, "mp action callback") != NULL ||
-	       strstr(line, "No legacy callbacks") != NULL;
+	       strstr(line, "No legacy callbacks") != NULL ||
+	       strstr(line, "Cannot resize memfd") != NULL || strstr(line, "anonymous map") != NULL;
 }
 
 static int
@@ -175,8 +197,54 @@ default_telemetry(struct command *command, unsigned int topics)
 	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
 }
 
+uint64_t
+app_memory_allowance(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
+}
+
 static void
-default_memory(struct command *command, unsigned int heap_mib, unsigned int topics)
+bind_heap(uint64_t *mib, const struct app_room *room, unsigned int percent)
+{
+	uint64_t most = room->bytes / 100 * percent / APP_MIB;
+
+	if (most < *mib) {
+		*mib = most;
+		memcpy(heap.remedy, room->remedy, sizeof(heap.remedy));
+	}
+}
+
+/* The heap cannot grow, so what would pass a limit fails to be allocated, and can be explained. */
+static int
+size_heap(struct command *command, const struct app_args *args, const struct app_eal_needs *needs,
+	  unsigned int topics)
+{
+	uint64_t lcores = args->role == APP_ROLE_LISTEN ? 0 : needs->max_lcores;
+	uint64_t port_mib = args->uses_port ? PORT_HEAP_MIB + lcores * PORT_HEAP_MIB_PER_LCORE : 0;
+	uint64_t mib = RTE_MIN(needs->heap_mib + port_mib, app_memory_allowance() / APP_MIB);
+	struct app_room file = app_quota_room(APP_MEMORY_FILE);
+	/* Past ulimit -f, EAL maps private memory in place of its memfd. */
+	bool is_private = file.bytes / APP_MIB < mib && !(topics & APP_EAL_VIRTIO_USER);
+	struct app_room addresses =
+		app_quota_room(APP_MEMORY_ADDRESSES | (is_private ? APP_MEMORY_PRIVATE : 0));
+
+	bind_heap(&mib, &heap.resident, 98);
+	bind_heap(&mib, &addresses, needs->ports ? 75 : 25);
+	/* Its peer can map only the memfd. */
+	if (topics & APP_EAL_VIRTIO_USER)
+		bind_heap(&mib, &file, 100);
+	if (mib < LEAST_HEAP_MIB)
+		return rdmsg_fail(ENOMEM, "There is too little memory to start: %s.", heap.remedy);
+	snprintf(command->memory, sizeof(command->memory), "-m%" PRIu64, mib);
+	add(command, command->memory);
+	/* roce copies into frames of its own, so pools that would crowd those out can be mapped. */
+	heap.for_pools = needs->ports ? UINT64_MAX : args->uses_port ? mib * APP_MIB / 4 : 0;
+	return 0;
+}
+
+static int
+default_memory(struct command *command, const struct app_args *args,
+	       const struct app_eal_needs *needs, unsigned int topics)
 {
 	bool described = topics & (APP_EAL_MEMORY_SIZE | APP_EAL_HUGEPAGES);
 	bool hugepages = (described || command->probes_pci) && !(topics & APP_EAL_NO_HUGEPAGES);
@@ -187,15 +255,47 @@ default_memory(struct command *command, unsigned int heap_mib, unsigned int topi
 		add(command, hugepages ? "--in-memory" : "--no-shconf");
 		default_telemetry(command, topics);
 	}
+	heap.resident = app_quota_room(hugepages ? 0 : APP_MEMORY_RESIDENT);
 	if (hugepages)
-		return;
+		return 0;
 	add(command, "--no-huge");
 	if (!(topics & APP_EAL_IOVA))
 		add(command, "--iova-mode=va");
-	if (!owns_memory) {
-		snprintf(command->memory, sizeof(command->memory), "-m%u", heap_mib);
-		add(command, command->memory);
-	}
+	return owns_memory ? 0 : size_heap(command, args, needs, topics);
+}
+
+/* Over these EAL would abort, or fail with no cause. */
+static int
+check_limits(const struct app_args *args, unsigned int max_lcores)
+{
+	static rte_cpuset_t cpus[RTE_MAX_LCORE];
+	unsigned int lcores = app_eal_lcores(args, cpus);
+	cpu_set_t allowed;
+	int rc = 0;
+
+	if (app_ulimit(RLIMIT_NOFILE) < LEAST_DESCRIPTORS)
+		return rdmsg_fail(EMFILE, "There are too few descriptors: raise ulimit -n to %d.",
+				  LEAST_DESCRIPTORS);
+	for (unsigned int i = 0; rc == 0 && i < RTE_MAX_LCORE; i++)
+		if (CPU_COUNT(&cpus[i]) > 0)
+			rc = app_quota_check_cpus(i, &cpus[i]);
+	if (lcores == 0 && sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+		lcores = RTE_MIN((unsigned int)CPU_COUNT(&allowed), max_lcores);
+	return rc < 0 ? rc : app_quota_check_threads(lcores + OTHER_THREADS - 1);
+}
+
+static int
+check_heap(unsigned int topics)
+{
+	struct app_room file = app_quota_room(APP_MEMORY_FILE);
+
+	if (!(topics & APP_EAL_VIRTIO_USER) || rte_eal_has_hugepages() ||
+	    rte_eal_get_physmem_size() <= file.bytes)
+		return 0;
+	return rdmsg_fail(EFBIG,
+			  "A virtio port's peer maps EAL's memory as a file, which cannot be so "
+			  "large: %s, or lower -m.",
+			  file.remedy);
 }
 
 int
@@ -205,7 +305,7 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 				  .count = 2};
 	unsigned int topics = app_eal_topics(args);
 	bool uses_ports = args->uses_port || needs->ports;
-	int error;
+	int error, rc;
 
 	if (args->eal_count > MAX_EAL_OPTIONS)
 		return app_fail_usage("There are too many EAL options: give up to %d words.",
@@ -214,7 +314,11 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	if (topics & APP_EAL_SECONDARY)
 		return fail_secondary();
 	default_devices(&command, args, uses_ports, topics);
-	default_memory(&command, needs->heap_mib + (uses_ports ? PORT_HEAP_MIB : 0), topics);
+	rc = check_limits(args, needs->max_lcores);
+	if (rc == 0)
+		rc = default_memory(&command, args, needs, topics);
+	if (rc < 0)
+		return rc;
 	owns_lcores = topics & APP_EAL_LCORES;
 	if (!owns_lcores) {
 		format_lcores(needs->max_lcores, command.lcores);
@@ -227,10 +331,10 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 				 : init_eal(command.words, command.count, stderr);
 	if (error != 0)
 		return explain_failure(args, &command, error);
-	if (rte_eal_process_type() == RTE_PROC_PRIMARY)
-		return 0;
-	app_eal_stop();
-	return fail_secondary();
+	rc = rte_eal_process_type() == RTE_PROC_PRIMARY ? check_heap(topics) : fail_secondary();
+	if (rc < 0)
+		app_eal_stop();
+	return rc;
 }
 
 void
@@ -256,6 +360,33 @@ app_eal_owns_memory(void)
 }
 
 bool
+app_eal_holds_pools(uint64_t bytes)
+{
+	return owns_memory || bytes < heap.for_pools;
+}
+
+uint64_t
+app_eal_heap_in_use(void)
+{
+	struct rte_malloc_socket_stats stats;
+	uint64_t bytes = 0;
+
+	for (unsigned int i = 0; i < rte_socket_count(); i++)
+		if (rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &stats) == 0)
+			bytes += stats.heap_allocsz_bytes;
+	return bytes;
+}
+
+bool
+app_eal_heap_may_grow(uint64_t bytes)
+{
+	if (app_eal_heap_in_use() + bytes <= heap.resident.bytes)
+		return true;
+	memcpy(heap.remedy, heap.resident.remedy, sizeof(heap.remedy));
+	return false;
+}
+
+bool
 app_eal_owns_lcores(void)
 {
 	return owns_lcores;
@@ -264,6 +395,8 @@ app_eal_owns_lcores(void)
 const char *
 app_eal_memory_remedy(void)
 {
+	if (heap.remedy[0] != '\0')
+		return heap.remedy;
 	if (!owns_memory)
 		return "give EAL options with enough memory";
 	return rte_eal_has_hugepages() ? "reserve more hugepages" : "raise EAL's -m";

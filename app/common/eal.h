@@ -7,9 +7,9 @@
 
 /* Each applies only if the user's EAL options leave it open. */
 struct app_eal_needs {
-	unsigned int heap_mib; /* workers' pools aside; pages that are never touched cost nothing */
+	uint64_t heap_mib; /* pages that are never touched cost a hundredth of their size */
 	unsigned int max_lcores; /* there is at most one for each allowed CPU */
-	bool ports; /* of its own, besides any that --dev runs on */
+	bool ports; /* of its own, besides any that --dev runs on; heap_mib covers all its pools */
 };
 
 int app_eal_start(const struct app_args *args, const struct app_eal_needs *needs);
@@ -19,6 +19,14 @@ void app_eal_keep_memory(void);
 
 /* Whether all memory comes from EAL's heap, since the user sized it or it is hugepages. */
 bool app_eal_owns_memory(void);
+/* Whether pools, of so many bytes in all, are to come from EAL's heap. */
+bool app_eal_holds_pools(uint64_t bytes);
+/* Whether a cgroup has room for so much more of the heap to be used. */
+bool app_eal_heap_may_grow(uint64_t bytes);
+uint64_t app_eal_heap_in_use(void);
+/* What an app takes at most unasked, so that no settings, a peer's least of all, exhaust the host.
+ */
+uint64_t app_memory_allowance(void);
 /* Whether the user placed the lcores. */
 bool app_eal_owns_lcores(void);
 /* What to do about a heap that is too small, as part of a sentence. */

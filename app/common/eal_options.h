@@ -3,6 +3,8 @@
 #ifndef RDMSG_APP_EAL_OPTIONS_H
 #define RDMSG_APP_EAL_OPTIONS_H
 
+#include <rte_os.h>
+
 #include "common/cli.h"
 
 enum app_eal_topic {
@@ -17,9 +19,16 @@ enum app_eal_topic {
 	APP_EAL_VDEV = 1 << 8,
 	APP_EAL_SECONDARY = 1 << 9,
 	APP_EAL_NO_TELEMETRY = 1 << 10,
+	APP_EAL_VIRTIO_USER = 1 << 11,
 };
 
 /* Returns a set of topics. It judges nothing: EAL does that. */
 unsigned int app_eal_topics(const struct app_args *args);
+
+/* How many of the options speak of any of these topics. */
+unsigned int app_eal_count(const struct app_args *args, unsigned int topics);
+
+/* Gives the CPUs of each lcore that -l, -c or --lcores names, and returns how many there are. */
+unsigned int app_eal_lcores(const struct app_args *args, rte_cpuset_t cpus[RTE_MAX_LCORE]);
 
 #endif

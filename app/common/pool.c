@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Pools and areas: in EAL's memory if the user configured that, and otherwise mapped to measure. */
+/* Pools and areas: in EAL's memory if the user or a port calls for that, or else mapped to measure.
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <rte_errno.h>
 #include <rte_malloc.h>
@@ -13,14 +13,22 @@
 #include "common/eal.h"
 #include "common/pool.h"
 #include "common/process.h"
+#include "common/quota.h"
 
-#define MIB (1 << 20)
+#define ANY_MEMORY (APP_MEMORY_RESIDENT | APP_MEMORY_ADDRESSES | APP_MEMORY_PRIVATE)
 
-/* What may be mapped in all, so that no settings, a peer's least of all, exhaust the host. */
-static size_t
-mapping_allowance(void)
+/* Returns NULL if so much can be mapped, for each of `count` alike, or else what to do about it. */
+static const char *
+refuse_mapping(uint64_t bytes, uint64_t mapped_already, unsigned int count)
 {
-	return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+	static struct app_room room;
+
+	room = app_quota_room(ANY_MEMORY);
+	if (bytes > room.bytes)
+		return room.remedy;
+	return bytes + mapped_already > app_memory_allowance() / count
+		       ? "give EAL options with enough memory"
+		       : NULL;
 }
 
 static void
@@ -91,18 +99,22 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 {
 	int count = rdmsg_mbufs_needed(engine, plan);
 	char name[RTE_MEMPOOL_NAMESIZE];
+	const char *remedy = NULL;
 	size_t bytes;
 
+	*pool = NULL;
 	if (count < 0)
 		return app_fail_library(-count);
 	bytes = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room);
 	name_pool(name);
-	if (app_eal_owns_memory()) {
-		*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0, plan->data_room,
-						(int)rte_socket_id());
+	if (app_eal_holds_pools(bytes * pools)) {
+		if (app_eal_heap_may_grow(bytes))
+			*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0,
+							plan->data_room, (int)rte_socket_id());
 	} else {
-		*pool = bytes <= mapping_allowance() / pools ? create_mapped(name, count, plan)
-							     : NULL;
+		remedy = refuse_mapping(bytes, 0, pools);
+		if (remedy == NULL)
+			*pool = create_mapped(name, count, plan);
 	}
 	if (*pool != NULL)
 		return 0;
@@ -110,7 +122,8 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		ENOMEM,
 		"There is no memory for a pool of %d mbufs (%zu MiB), one of %u: %s, or ask for "
 		"fewer workers, fewer connections or smaller messages.",
-		count, bytes / MIB + 1, pools, app_eal_memory_remedy());
+		count, bytes / APP_MIB + 1, pools,
+		remedy != NULL ? remedy : app_eal_memory_remedy());
 }
 
 int
@@ -120,7 +133,7 @@ app_pool_create_shared(const struct rdmsg *engine, const struct rdmsg_pool_plan 
 	int count = rdmsg_mbufs_needed(engine, plan);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
-	if (count > 0 && (size_t)count * plan->data_room <= mapping_allowance() / pools) {
+	if (count > 0 && refuse_mapping((uint64_t)count * plan->data_room, 0, pools) == NULL) {
 		name_pool(name);
 		*pool = rdmsg_pool_create_shared(name, count, plan->cache_size, 0, plan->data_room,
 						 SOCKET_ID_ANY);
@@ -134,16 +147,21 @@ app_pool_create_shared(const struct rdmsg *engine, const struct rdmsg_pool_plan 
 int
 app_area_alloc(size_t bytes, size_t pooled, unsigned int workers, void **area)
 {
-	if (app_eal_owns_memory())
-		*area = rte_zmalloc("app_area", bytes, 0);
-	else
-		*area = bytes + pooled <= mapping_allowance() / workers ? map_written(bytes) : NULL;
+	const char *remedy = NULL;
+
+	if (app_eal_owns_memory()) {
+		*area = app_eal_heap_may_grow(bytes) ? rte_zmalloc("app_area", bytes, 0) : NULL;
+	} else {
+		remedy = refuse_mapping(bytes, pooled, workers);
+		*area = remedy == NULL ? map_written(bytes) : NULL;
+	}
 	if (*area != NULL)
 		return 0;
 	return rdmsg_fail(ENOMEM,
 			  "There is no memory for an area of %zu MiB, one of %u: %s, or ask for "
 			  "fewer or smaller operations at a time.",
-			  RTE_ALIGN_CEIL(bytes, MIB) / MIB, workers, app_eal_memory_remedy());
+			  RTE_ALIGN_CEIL(bytes, APP_MIB) / APP_MIB, workers,
+			  remedy != NULL ? remedy : app_eal_memory_remedy());
 }
 
 void

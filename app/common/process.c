@@ -2,6 +2,7 @@
 /* An app as a process: its signals, limits, diagnostics and exit status. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/kill_notice.h"
 #include "common/process.h"
 
 #define EXIT_USAGE 2
@@ -34,6 +36,14 @@ on_interrupt(int number)
 		signal(number, SIG_DFL);
 		raise(number);
 	}
+}
+
+uint64_t
+app_ulimit(int resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
 static void
@@ -66,8 +76,13 @@ app_process_init(const char *name)
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	raise_soft_limit(RLIMIT_NOFILE);
 	raise_soft_limit(RLIMIT_MEMLOCK);
+	/* Or each thread's arena would take 64 MiB of addresses. */
+	if (app_ulimit(RLIMIT_AS) != RLIM_INFINITY)
+		mallopt(M_ARENA_MAX, 1);
+	app_kill_notice_arm(name);
 }
 
 bool
@@ -91,10 +106,10 @@ app_say(const char *format, ...)
 int
 app_fail_output(int error)
 {
-	return rdmsg_fail(EIO,
-			  "Standard output cannot be written (%s): check the file or the program "
-			  "that it leads to.",
-			  strerror(error));
+	return rdmsg_fail(EIO, "Standard output cannot be written (%s): %s.", strerror(error),
+			  error == EFBIG && app_ulimit(RLIMIT_FSIZE) != RLIM_INFINITY
+				  ? "raise ulimit -f"
+				  : "check the file or the program that it leads to");
 }
 
 int

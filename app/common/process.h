@@ -22,6 +22,9 @@
 /* Comes first in main(). */
 void app_process_init(const char *name);
 
+/* The soft limit on a resource, such as RLIMIT_AS. */
+uint64_t app_ulimit(int resource);
+
 /* Whether SIGINT or SIGTERM came. Another, a second or more later, kills the process. */
 bool app_interrupted(void);
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <rte_errno.h>
-#include <rte_malloc.h>
 #include <rte_ring.h>
 
 #include "common/dev_port.h"
@@ -59,18 +58,6 @@ write_stand_in(const struct rdmsg_spec *spec, bool uses_port, char text[SPEC_SIZ
 }
 
 static uint64_t
-heap_in_use(void)
-{
-	struct rte_malloc_socket_stats stats;
-	uint64_t bytes = 0;
-
-	for (unsigned int i = 0; i < rte_socket_count(); i++)
-		if (rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &stats) == 0)
-			bytes += stats.heap_allocsz_bytes;
-	return bytes;
-}
-
-static uint64_t
 queue_bytes(uint32_t entries, uint32_t entry_bytes)
 {
 	return RTE_ALIGN_CEIL(rte_align64pow2(entries) * entry_bytes, (uint64_t)getpagesize());
@@ -96,13 +83,13 @@ measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t workers,
 	       struct footprint *footprint)
 {
 	const struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
-	uint64_t heap_before = heap_in_use(), pool_bytes, worker_bytes, ring_bytes;
+	uint64_t heap_before = app_eal_heap_in_use(), pool_bytes, worker_bytes, ring_bytes;
 	struct rdmsg_worker *worker = rdmsg_worker_create(engine, &conf);
 	size_t smallest_chunk, alignment;
 
 	if (worker == NULL)
 		return app_fail_library(rte_errno);
-	worker_bytes = heap_in_use() - heap_before;
+	worker_bytes = app_eal_heap_in_use() - heap_before;
 	/* On hugepages no mbuf straddles two, which makes this the larger layout. */
 	pool_bytes = rte_mempool_op_calc_mem_size_default(pool, pool->size, HUGEPAGE_SHIFT,
 							  &smallest_chunk, &alignment);

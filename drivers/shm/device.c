@@ -66,6 +66,12 @@ shm_fail_system(int error, const char *action)
 				  "Cannot %s: the system is out of file descriptors; raise "
 				  "fs.file-max.",
 				  action);
+	case EFBIG:
+		return rdmsg_fail(
+			error,
+			"Cannot %s: it counts as a file, and is over the size limit; raise "
+			"\"ulimit -f\".",
+			action);
 	case ENOMEM:
 		return rdmsg_fail(error,
 				  "Cannot %s: out of memory or of mappings; use fewer connections, "
