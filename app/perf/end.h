@@ -26,6 +26,8 @@ struct link {
 	uint64_t checked; /* messages */
 	uint64_t slots_ready; /* a client's operations whose source has been filled */
 	uint64_t started; /* of its operations */
+	uint64_t writes_done;
+	uint64_t writes_checked; /* by the server */
 	uint32_t id; /* the same at both ends */
 	bool connected;
 	bool waiting; /* in the ready queue, or for WRITABLE */

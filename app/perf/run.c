@@ -301,13 +301,16 @@ attempt(struct session *session, const struct trial *trial, bool tight)
 		rc = open_ends(&run, workers);
 	if (rc == 0)
 		rc = measure(&run);
-	else if (rc == -ENOMEM && !tight)
+	else if (!tight)
 		rc = RETRY_TIGHT;
 	close_ends(&run);
 	return run.engine != NULL ? app_engine_close(run.engine, workers, run.end_count, rc) : rc;
 }
 
-/* The library's default limits take larger pools, and so are part of what is measured. */
+/*
+ * The library's default limits take larger pools, and so are part of what is measured. They may be
+ * too much for the memory or the device.
+ */
 int
 run_trial(struct session *session, const struct trial *trial)
 {

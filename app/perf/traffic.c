@@ -62,24 +62,16 @@ complete(struct end *end, struct link *link, uint64_t now)
 	end_add_due(end, link, 1);
 }
 
-static __rte_always_inline unsigned int
-take_replies(struct end *end, struct rte_mbuf **replies)
-{
-	unsigned int count = end_receive(end, replies);
-	uint64_t now = count > 0 ? rte_rdtsc() : 0;
-
-	for (unsigned int i = 0; i < count; i++)
-		complete(end, end_message_link(end, replies[i]), now);
-	return count;
-}
-
 bool
 client_work_rpc(struct end *end)
 {
 	struct rte_mbuf *replies[RX_BURST];
-	unsigned int events = end_poll(end), count = take_replies(end, replies);
-	unsigned int sent = end_send_due(end, true);
+	unsigned int events = end_poll(end), count = end_receive(end, replies), sent;
+	uint64_t now = count > 0 ? rte_rdtsc() : 0;
 
+	for (unsigned int i = 0; i < count; i++)
+		complete(end, end_message_link(end, replies[i]), now);
+	sent = end_send_due(end, true);
 	end_free(end, replies, count);
 	return events + count + sent > 0;
 }
@@ -124,9 +116,17 @@ start_in_turn(struct end *end, struct link *link, bool reads)
 	return false;
 }
 
+/* A write's slot is free once the server has checked it and DONE has come, in either order. */
+static void
+complete_writes(struct end *end, struct link *link, uint64_t now)
+{
+	for (; link->replies < RTE_MIN(link->writes_done, link->writes_checked); end->received++)
+		complete(end, link, now);
+}
+
 /* An operation that failed is not counted: CLOSED follows, and says why. */
 static __rte_always_inline unsigned int
-poll_operations(struct end *end)
+poll_operations(struct end *end, bool slot_writes)
 {
 	struct rdmsg_event events[TX_PER_POLL];
 	unsigned int count = rdmsg_poll(end->worker, events, RTE_DIM(events), 0);
@@ -140,6 +140,11 @@ poll_operations(struct end *end)
 			continue;
 		}
 		link = end_event_link(end, event);
+		if (slot_writes) {
+			link->writes_done++;
+			complete_writes(end, link, now);
+			continue;
+		}
 		if (end->payload != PAYLOAD_UNTOUCHED)
 			end->errors += event->done.cookie != link->replies ||
 				       !area_is_intact(end, link, link->replies);
@@ -152,7 +157,7 @@ poll_operations(struct end *end)
 static __rte_always_inline bool
 work_one_sided(struct end *end, bool reads)
 {
-	unsigned int events = poll_operations(end), started = 0;
+	unsigned int events = poll_operations(end, false), started = 0;
 	struct link *link;
 
 	take_notes(end);
@@ -181,7 +186,7 @@ bool
 client_work_slot_read(struct end *end)
 {
 	struct rte_mbuf *replies[RX_BURST];
-	unsigned int events = poll_operations(end), count = end_receive(end, replies);
+	unsigned int events = poll_operations(end, false), count = end_receive(end, replies);
 	struct link *link;
 
 	/* It is DONE that ends a read. */
@@ -214,9 +219,16 @@ bool
 client_work_slot_write(struct end *end)
 {
 	struct rte_mbuf *replies[RX_BURST];
-	unsigned int events = end_poll(end), count = take_replies(end, replies), sent = 0;
+	unsigned int events = poll_operations(end, true), count = end_receive(end, replies),
+		     sent = 0;
 	struct link *link;
 
+	end->received -= count;
+	for (unsigned int i = 0; i < count; i++) {
+		link = end_message_link(end, replies[i]);
+		link->writes_checked++;
+		complete_writes(end, link, rte_rdtsc());
+	}
 	while (sent < TX_PER_POLL && (link = STAILQ_FIRST(&end->ready)) != NULL && end->quota > 0) {
 		if ((link->started == link->sent && !write_slot(end, link)) ||
 		    end_send_burst(end, link) == 0)

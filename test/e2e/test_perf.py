@@ -57,9 +57,10 @@ def test_by_default_it_does_the_job_with_the_librarys_defaults(sh):
         assert defaults.items() <= result["options"].items()
 
 
-def test_it_says_when_the_default_limits_do_not_fit_in_memory(sh, home):
-    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --no-huge -m 64 --no-pci --no-telemetry -- "
-              "--test lat --count 9 --warmup 0")
+@pytest.mark.parametrize("small", ["--no-huge -m 64 --no-pci --no-telemetry --",
+                                   "--dev shm,fault=minimal"])
+def test_it_says_when_the_default_limits_are_too_much(sh, home, small):
+    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf {small} --test lat --count 9 --warmup 0")
     assert b"with max_conns=10,max_message=2048" in perf.exits(0).output
 
 
@@ -186,6 +187,13 @@ def test_reads_and_writes_sweep(sh, test, dev, payload):
         assert (result["messages"], result["errors"], result["window"]) == (60, 0, 5)
         assert result["bytes_per_sec"] == pytest.approx(result["size"] * result["msgs_per_sec"])
         assert 0 < result["min_us"] <= result["p50_us"] <= result["max_us"]
+
+
+@pytest.mark.parametrize("test", ["read", "write"])
+def test_a_slot_is_not_refilled_before_its_late_completion(sh, test):
+    [result] = sh(f"rdmsg-perf --dev shm,fault=qedr,fault_police=abort --paired --test {test} "
+                  "--size 5000 --count 300 --warmup 0 --json").results()
+    assert (result["messages"], result["errors"]) == (300, 0)
 
 
 @pytest.mark.parametrize("test", ["read", "write"])
