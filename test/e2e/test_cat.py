@@ -141,7 +141,7 @@ def test_a_file_size_limit_that_cuts_off_the_last_byte_fails_both_ends(sh, tmp_p
         sender, receiver = one_way(sh, True, target)
     sh(f"prlimit --pid {receiver.pid} --fsize={BLOCK - 1}").exits(0)
     send(sender, bytes(BLOCK))
-    assert receiver.wait(DEADLINE) != 0
+    receiver.fails(1, "Standard output cannot be written", "too large")
     sender.fails(1, "ended (disconnected)")
     assert (tmp_path / "out").stat().st_size == BLOCK - 1
 
