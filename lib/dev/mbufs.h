@@ -3,13 +3,52 @@
 #ifndef RDMSG_DEV_MBUFS_H
 #define RDMSG_DEV_MBUFS_H
 
+#include <string.h>
+
 #include <rte_mbuf.h>
+#include <rte_mbuf_pool_ops.h>
 
 /* Whether its mbufs keep external buffers for life, as a shared pool's do. */
 static inline bool
 rdmsg_pool_is_pinned(struct rte_mempool *pool)
 {
 	return rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
+}
+
+/* Whether any threads, EAL's or not, may use a pool of this mempool driver at once. */
+static inline bool
+rdmsg_ops_are_thread_safe(const char *name)
+{
+	static const char *const safe[] = {"ring_mp_mc", "ring_mt_rts", "ring_mt_hts", "stack",
+					   "lf_stack"};
+
+	for (size_t i = 0; i < RTE_DIM(safe); i++)
+		if (strcmp(name, safe[i]) == 0)
+			return true;
+	return false;
+}
+
+/* The driver for a pool of our own, which threads share that the application knows nothing of. */
+static inline const char *
+rdmsg_thread_safe_ops(void)
+{
+	const char *preferred = rte_mbuf_best_mempool_ops();
+
+	return rdmsg_ops_are_thread_safe(preferred) ? preferred : "ring_mp_mc";
+}
+
+static inline struct rte_mbuf *
+rdmsg_mbuf_copy(const struct rte_mbuf *mbuf, struct rte_mempool *pool)
+{
+	struct rte_mbuf *copy;
+
+	if (mbuf->pkt_len == 0)
+		return rte_pktmbuf_alloc(pool);
+	copy = rte_pktmbuf_copy(mbuf, pool, 0, UINT32_MAX);
+	/* DPDK's copy clears the flag, which a pinned mbuf must keep for life. */
+	if (copy != NULL && rdmsg_pool_is_pinned(pool))
+		copy->ol_flags |= RTE_MBUF_F_EXTERNAL;
+	return copy;
 }
 
 /* One that can go straight back to this pool. */

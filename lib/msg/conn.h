@@ -195,6 +195,7 @@ struct conn_rx {
 	struct rte_mbuf *partial_last;
 	uint32_t left;
 	bool partial_granted;
+	bool packs; /* the granted message has more fragments than mbufs */
 	uint32_t progress_mark; /* `left` must fall to this before the deadline is renewed */
 	uint64_t progress_ns;
 
@@ -231,6 +232,7 @@ struct conn_setup {
 	bool linked; /* the control thread has a link to release */
 	bool answered;
 	bool peer_resumes;
+	bool peer_packs;
 	uint32_t reject_code;
 	uint8_t data_length;
 	uint8_t peer_data_length;

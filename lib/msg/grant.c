@@ -7,6 +7,17 @@
 #include "msg/rx.h"
 #include "msg/tx.h"
 
+/* Fragments that are shorter than this end's mbufs get one each, unless there are too many. */
+static uint32_t
+mbufs_asked(const struct rdmsg_worker *w, const struct conn *c)
+{
+	uint32_t fragments = fragments_of(c, c->rx.ask_length);
+
+	return fragments <= w->limits.max_fragments
+		       ? fragments
+		       : (c->rx.ask_length - 1) / w->limits.rx_buffer_size + 1;
+}
+
 /* One that is paused, or has a whole longest message untaken, must not hold up the queue. */
 void
 grant_update_queue(struct rdmsg_worker *w, struct conn *c)
@@ -18,7 +29,7 @@ grant_update_queue(struct rdmsg_worker *w, struct conn *c)
 		list_remove(&c->short_grant_link);
 		return;
 	}
-	mbufs = fragments_of(c, c->rx.ask_length);
+	mbufs = mbufs_asked(w, c);
 	if (c->rx.granted + mbufs <= w->limits.max_fragments)
 		list_append(&w->grant_queue, &c->grant_link);
 	if (c->rx.granted == 0 && mbufs <= limits_grant_reserve(&w->limits))
@@ -29,7 +40,7 @@ grant_update_queue(struct rdmsg_worker *w, struct conn *c)
 static uint32_t
 give(struct rdmsg_worker *w, struct conn *c, uint32_t *account)
 {
-	uint32_t mbufs = fragments_of(c, c->rx.ask_length);
+	uint32_t mbufs = mbufs_asked(w, c);
 
 	if (mbufs > *account)
 		return 0;
@@ -41,6 +52,7 @@ give(struct rdmsg_worker *w, struct conn *c, uint32_t *account)
 	c->rx.granted += mbufs;
 	c->rx.grant_size = mbufs;
 	c->rx.grant_left = mbufs;
+	c->rx.packs = mbufs < fragments_of(c, c->rx.ask_length);
 	c->rx.grants++;
 	c->rx.progress_ns = w->polled_ns;
 	grant_update_queue(w, c);

@@ -11,6 +11,8 @@
 #define MAX_RECEIVES (1u << 24) /* what a wr_id can name */
 /* A QP's own receives cannot be taken back, so its window never shrinks and must stay modest. */
 #define MAX_WINDOW_WITHOUT_SRQ 64
+/* A lower limit on messages would lose packets, where small windows only slow them. */
+#define LONGEST_PACKET (128 * 1024)
 
 static uint32_t
 cache_holds(uint32_t cache_size)
@@ -52,10 +54,14 @@ shrink(struct limits *limits, bool large_messages, bool sends)
 	uint32_t floors = (limits->min_window - 1) * limits->max_conns;
 	uint32_t grants = large_messages ? 2 * (limits->max_fragments - 1) : 0;
 	uint32_t send_budget = sends ? limits->send_budget : 0;
-	uint32_t largest = RTE_MAX(floors, grants);
+	uint32_t largest = RTE_MAX(floors, send_budget);
 
-	largest = RTE_MAX(largest, send_budget);
 	largest = RTE_MAX(largest, limits->rx_budget);
+	if (largest > 0 &&
+	    (uint64_t)less_an_eighth(limits->max_fragments) * limits->rx_buffer_size <
+		    LONGEST_PACKET)
+		grants = 0;
+	largest = RTE_MAX(largest, grants);
 	if (largest == 0)
 		return false;
 	if (largest == grants)
@@ -97,13 +103,15 @@ fit_device(const struct rdmsg_dev *dev, struct limits *limits)
 }
 
 static int
-plan_from_options(const struct rdmsg *engine, uint32_t data_room, struct limits *limits)
+plan_from_options(const struct rdmsg *engine, uint32_t rx_room, uint32_t tx_room,
+		  struct limits *limits)
 {
 	const struct options *options = &engine->options;
 	uint32_t conns = options->max_conns;
 	uint32_t control = conns * CONTROL_BUFFERS_PER_QP;
 	bool srq = options->srq && engine->dev->caps.max_srq_wr > 0;
-	uint32_t buffer_size = data_room - RTE_PKTMBUF_HEADROOM;
+	uint32_t data_room = RTE_MIN(rx_room, tx_room);
+	uint32_t rx_buffer_size = rx_room - RTE_PKTMBUF_HEADROOM;
 
 	if (data_room < RTE_PKTMBUF_HEADROOM + WIRE_MIN_BUFFER || data_room > UINT16_MAX)
 		return rdmsg_fail(EINVAL,
@@ -111,8 +119,9 @@ plan_from_options(const struct rdmsg *engine, uint32_t data_room, struct limits 
 				  data_room, RTE_PKTMBUF_HEADROOM + WIRE_MIN_BUFFER, UINT16_MAX);
 	*limits = (struct limits){
 		.max_conns = conns,
-		.buffer_size = buffer_size,
-		.max_fragments = RTE_MIN((options->max_message + buffer_size - 1) / buffer_size,
+		.buffer_size = data_room - RTE_PKTMBUF_HEADROOM,
+		.rx_buffer_size = rx_buffer_size,
+		.max_fragments = RTE_MIN((options->max_message - 1) / rx_buffer_size + 1,
 					 (uint64_t)RTE_MBUF_MAX_NB_SEGS),
 		.window = options->window,
 		.min_window = options->min_window,
@@ -141,10 +150,11 @@ rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *the
 	int rc;
 
 	rc = SIZED_IMPORT(rdmsg_pool_plan, &plan, theirs);
-	if (rc == 0)
-		rc = plan_from_options(engine,
-				       plan.data_room ? plan.data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
-				       &limits);
+	if (rc != 0)
+		return rc;
+	if (plan.data_room == 0)
+		plan.data_room = RTE_MBUF_DEFAULT_BUF_SIZE;
+	rc = plan_from_options(engine, plan.data_room, plan.data_room, &limits);
 	if (rc != 0)
 		return rc;
 	if (plan.cache_size > RTE_MEMPOOL_CACHE_MAX_SIZE)
@@ -207,15 +217,15 @@ int
 plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, uint32_t claimed,
 	    struct limits *limits)
 {
-	uint32_t data_room = RTE_MIN(rte_pktmbuf_data_room_size(conf->rx_pool),
-				     rte_pktmbuf_data_room_size(conf->tx_pool));
 	uint32_t tx_usable = pool_usable(conf->tx_pool);
-	int rc = plan_from_options(engine, data_room, limits);
+	int rc = plan_from_options(engine, rte_pktmbuf_data_room_size(conf->rx_pool),
+				   rte_pktmbuf_data_room_size(conf->tx_pool), limits);
+	uint32_t copy_mbufs_max = RTE_MIN(tx_usable / 2, (uint32_t)RTE_MBUF_MAX_NB_SEGS);
 
 	if (rc < 0)
 		return rc;
 	if (limits->copy_always)
-		limits->max_fragments = RTE_MIN(limits->max_fragments, tx_usable / 2);
+		limits->max_fragments = RTE_MIN(limits->max_fragments, copy_mbufs_max);
 	if (limits->max_fragments == 0 || tx_usable == 0)
 		return rdmsg_fail(ENOBUFS,
 				  "Pool '%s' is too small to copy into: give it more mbufs.",
@@ -226,7 +236,10 @@ plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, ui
 	/* In a pool of its own, one mbuf is kept back so that a copy can always be sent. */
 	limits->copy_budget = conf->tx_pool == conf->rx_pool ? copy_mbufs(limits) : tx_usable - 1;
 	limits->max_message = RTE_MIN(engine->options.max_message,
-				      (uint64_t)limits->max_fragments * limits->buffer_size);
+				      (uint64_t)limits->max_fragments * limits->rx_buffer_size);
+	if (limits->copy_always)
+		limits->max_message = RTE_MIN((uint64_t)limits->max_message,
+					      (uint64_t)copy_mbufs_max * limits->buffer_size);
 	if (limits->max_message < engine->options.max_message)
 		MSG_LOG(INFO, "Messages are limited to %u bytes by the size of the worker's pools.",
 			limits->max_message);

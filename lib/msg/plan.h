@@ -14,8 +14,9 @@
 
 struct limits {
 	uint32_t max_conns;
-	uint32_t buffer_size; /* payload bytes of one mbuf */
-	uint32_t max_fragments; /* of one message */
+	uint32_t buffer_size; /* payload bytes that an mbuf of either pool holds */
+	uint32_t rx_buffer_size; /* the same, of the receive pool alone */
+	uint32_t max_fragments; /* the receive mbufs of a longest message */
 	uint32_t max_message;
 	uint32_t window;
 	uint32_t min_window;

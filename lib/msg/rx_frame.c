@@ -29,34 +29,38 @@ spend(struct conn *c, uint32_t credits)
 	c->rx.queue->promised -= credits;
 }
 
-/* The grant pays for the mbuf, so the credit is renewed at once, backed by one that was set aside.
- */
+/* The grant pays for the message's mbufs, so the credit is renewed at once, backed by a spare. */
 static void
-spend_grant(struct rdmsg_worker *w, struct conn *c)
+spend_grant(struct rdmsg_worker *w, struct conn *c, bool took_mbuf)
 {
 	c->rx.spent++;
 	c->rx.limit++;
-	c->rx.grant_left--;
-	w->stock.spares_reserved--;
+	c->rx.grant_left -= took_mbuf;
+	w->stock.spares_reserved -= took_mbuf;
 	if (c->rx.queue->owner != NULL)
 		recv_queue_refill(w, c->rx.queue);
 	if (credit_peer_is_low(c))
 		list_append(&w->credits_due, &c->credit_link);
 }
 
-static const char *
-take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size)
+/* Fills the message's last mbuf from the fragment. Returns the bytes that are left of that. */
+static __rte_noinline uint32_t
+pack_fragment(const struct rdmsg_worker *w, struct conn_rx *rx, uint8_t *payload, uint32_t size)
 {
-	struct conn_rx *rx = &c->rx;
+	struct rte_mbuf *last = rx->partial_last;
+	uint32_t moved = RTE_MIN(size, w->limits.rx_buffer_size - last->data_len);
 
-	if (rx->left == 0 || size != RTE_MIN(rx->left, c->tx.fragment_size))
-		return "a fragment that fits no message";
-	if (!has_credits(c, 1))
-		return "a fragment without a credit";
-	if (rx->partial_granted)
-		spend_grant(w, c);
-	else
-		spend(c, 1);
+	memcpy(buffer_payload(last) + last->data_len, payload, moved);
+	memmove(payload, payload + moved, size - moved);
+	last->data_len += moved;
+	rx->partial->pkt_len += moved;
+	return size - moved;
+}
+
+static void
+append_segment(const struct rdmsg_worker *w, struct conn_rx *rx, struct rte_mbuf *mbuf,
+	       uint32_t size)
+{
 	buffer_set_length(mbuf, w->stock.rearm, size);
 	if (rx->partial == NULL) {
 		rx->partial = mbuf;
@@ -67,6 +71,28 @@ take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uin
 		rx->partial->pkt_len += size;
 	}
 	rx->partial_last = mbuf;
+}
+
+static const char *
+take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uint32_t size)
+{
+	struct conn_rx *rx = &c->rx;
+	uint32_t kept = size;
+
+	if (rx->left == 0 || size != RTE_MIN(rx->left, c->tx.fragment_size))
+		return "a fragment that fits no message";
+	if (!has_credits(c, 1))
+		return "a fragment without a credit";
+	if (unlikely(rx->packs) && rx->partial_granted && rx->partial != NULL)
+		kept = pack_fragment(w, rx, buffer_payload(mbuf), size);
+	if (likely(kept > 0))
+		append_segment(w, rx, mbuf, kept);
+	else
+		keep_spare(w, mbuf);
+	if (rx->partial_granted)
+		spend_grant(w, c, kept > 0);
+	else
+		spend(c, 1);
 	rx->left -= size;
 	/* A trickle is no progress: each sixteenth of the message must come within the timeout. */
 	if (rx->left <= rx->progress_mark) {

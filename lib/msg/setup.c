@@ -24,12 +24,14 @@ write_terms(const struct rdmsg_worker *w, struct conn *c, struct order *order)
 	};
 
 	memcpy(terms.data, c->setup.data, terms.data_length);
+	if (!c->resume.interrupted && (c->setup.dialled || c->setup.peer_packs))
+		terms.features |= WIRE_FEATURE_PACKING;
 	resume_write_terms(w, c, &terms);
 	order->data_length = wire_handshake_encode(&terms, order->data);
 	order->endpoint = c->qp->endpoint;
 }
 
-/* An end's limit is really a number of mbufs, which smaller fragments fill less. */
+/* Without packing, an end's limit is a number of mbufs, which smaller fragments fill less. */
 static uint32_t
 limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragment_size)
 {
@@ -38,24 +40,41 @@ limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragm
 	return RTE_MIN((uint64_t)max_message, mbufs * fragment_size);
 }
 
+static uint32_t
+agree_on_limit(struct rdmsg_worker *w, const struct handshake *peer, uint32_t fragment_size)
+{
+	const struct limits *limits = &w->limits;
+	uint32_t wanted = RTE_MIN(limits->max_message, peer->max_message), limit;
+
+	if (peer->features & WIRE_FEATURE_PACKING)
+		return wanted;
+	limit = RTE_MIN(
+		limit_in_fragments_of(limits->max_message, limits->buffer_size, fragment_size),
+		limit_in_fragments_of(peer->max_message, peer->buffer_size, fragment_size));
+	if (limit < wanted)
+		WORKER_LOG(w, NOTICE,
+			   "A peer of an older release has mbufs of another size, so messages are "
+			   "limited to %u bytes: upgrade it, or give both ends the same data room.",
+			   limit);
+	return limit;
+}
+
 /* The terms that last as long as the connection. */
 static void
 agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 {
-	const struct limits *limits = &w->limits;
-	uint32_t fragment_size = RTE_MIN(limits->buffer_size, (uint32_t)peer->buffer_size);
+	uint32_t fragment_size = RTE_MIN(w->limits.buffer_size, (uint32_t)peer->buffer_size);
 	uint64_t peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
 
 	c->tx.fragment_size = fragment_size;
-	c->tx.max_message = RTE_MIN(
-		limit_in_fragments_of(limits->max_message, limits->buffer_size, fragment_size),
-		limit_in_fragments_of(peer->max_message, peer->buffer_size, fragment_size));
+	c->tx.max_message = agree_on_limit(w, peer, fragment_size);
 	c->keepalive_ns =
 		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
 	c->setup.peer_incarnation = peer->incarnation;
 	c->setup.peer_data_length = peer->data_length;
 	memcpy(c->setup.peer_data, peer->data, peer->data_length);
 	c->setup.peer_resumes = peer->features & WIRE_FEATURE_RESUME;
+	c->setup.peer_packs = peer->features & WIRE_FEATURE_PACKING;
 }
 
 /* The terms of one QP. */

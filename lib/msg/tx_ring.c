@@ -185,17 +185,10 @@ copy_message(struct rdmsg_worker *w, const struct conn *c, const struct rte_mbuf
 	     uint32_t mbufs)
 {
 	uint64_t own_share = c->tx.mbufs > 0 ? c->tx.mbufs + mbufs : 0;
-	struct rte_mbuf *copy;
 
 	if (w->counters.tx_mbufs + mbufs + own_share > w->limits.copy_budget)
 		return NULL;
-	if (msg->pkt_len == 0)
-		return rte_pktmbuf_alloc(w->tx_pool);
-	copy = rte_pktmbuf_copy(msg, w->tx_pool, 0, UINT32_MAX);
-	/* DPDK's copy clears the flag, which a pinned mbuf must keep for life. */
-	if (copy != NULL && rdmsg_pool_is_pinned(w->tx_pool))
-		copy->ol_flags |= RTE_MBUF_F_EXTERNAL;
-	return copy;
+	return rdmsg_mbuf_copy(msg, w->tx_pool);
 }
 
 static uint16_t

@@ -72,6 +72,7 @@ enum wire_kind {
 enum wire_feature {
 	WIRE_FEATURE_RESUME = 1 << 0, /* in a first welcome, a ticket follows the handshake */
 	WIRE_FEATURE_RESUMING = 1 << 1, /* a ticket stands in place of the private data */
+	WIRE_FEATURE_PACKING = 1 << 2, /* smaller fragments do not lower an end's max_message */
 };
 
 /* Names a connection that can be resumed. */

@@ -90,13 +90,62 @@ CASE_WITH(sizes_short_send_queue, sizes_with_keys, "send_queue=4")
 CASE_WITH(sizes_least_of_everything, sizes_with_keys,
 	  "window=1,tx_cap=1,rx_budget=0,send_queue=4,send_budget=0,max_conns=1,srq=off")
 
-CASE(sizes_unlike_buffers)
-{
-	struct test_node *small = add_node(.data_room = RTE_PKTMBUF_HEADROOM + 700);
-	struct test_node *large = add_node(.data_room = RTE_PKTMBUF_HEADROOM + 9000);
-	struct pair pair = connect_to(small, listen_on(large));
+struct unlike {
+	const char *keys;
+	uint32_t limit;
+	uint16_t dialler_buffer;
+	uint16_t listener_buffer;
+};
 
-	assert_in_range(query(pair.b).fragment_size, 1, 700);
+static void
+sizes_with_unlike_buffers(void **state)
+{
+	const struct unlike *ends = *state;
+	struct test_node *dialler = add_node(.spec = ends->keys, .data_room = RTE_PKTMBUF_HEADROOM +
+									      ends->dialler_buffer);
+	struct test_node *listener =
+		add_node(.spec = ends->keys,
+			 .data_room = RTE_PKTMBUF_HEADROOM + ends->listener_buffer);
+	struct pair pair = connect_to(dialler, listen_on(listener));
+
+	assert_int_equal(query(pair.b).fragment_size,
+			 RTE_MIN(ends->dialler_buffer, ends->listener_buffer));
+	assert_int_equal(query(pair.b).max_message, ends->limit);
+	send_every_length(pair);
+}
+
+#define UNLIKE(name, ...) \
+	CASE_WITH(sizes_unlike_buffers_##name, sizes_with_unlike_buffers, __extension__({ \
+			  static const struct unlike ends = {__VA_ARGS__}; \
+			  &ends; \
+		  }))
+
+UNLIKE(larger_at_the_listener, "max_message=100001", 100001, 700, 9000)
+UNLIKE(larger_at_the_dialler, "max_message=17k,srq=off,copy=always", 17408, 19872, 2048)
+UNLIKE(by_one_byte, "max_message=64k,window=2", 65536, 2048, 2047)
+
+CASE(sizes_unlike_buffers_in_the_pool_for_copies)
+{
+	struct test_node *client = add_node(.spec = "max_message=4M", .copy_mbufs = 160,
+					    .data_room = RTE_PKTMBUF_HEADROOM + 32000);
+	struct test_node *server = add_node(.spec = "max_message=4M", .source_mbufs = 2200);
+	struct pair pair = connect_to(client, listen_on(server));
+
+	assert_int_equal(query(pair.a).max_message, 4 << 20);
+	pair.b->traffic =
+		(struct test_traffic){.count = 2, .min_length = 4 << 20, .max_length = 4 << 20};
+	finish_both(pair);
+	assert_int_equal(pair.a->received_bytes, 2 * (4 << 20));
+}
+
+/* Windows give way first, since a lower limit loses packets. */
+CASE(sizes_pool_too_small_for_the_windows)
+{
+	const char *keys = "max_message=64k,max_conns=16";
+	struct test_node *client = add_node(.spec = keys, .rx_mbufs = 255);
+	struct pair pair = connect_to(client, listen_on(add_node(.spec = keys)));
+
+	assert_int_equal(query(pair.a).max_message, 65536);
 	send_every_length(pair);
 }
 

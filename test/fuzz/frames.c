@@ -20,7 +20,7 @@ open_conn(struct rig_conn **place, bool dial, unsigned int bits)
 		.credits = bits & 4 ? 1 : 8,
 		.timeout_log2_ms = bits & 8 ? 4 : 12,
 		.incarnation = 1,
-		.features = bits & 32 ? 0 : WIRE_FEATURE_RESUME,
+		.features = WIRE_FEATURE_PACKING | (bits & 32 ? 0 : WIRE_FEATURE_RESUME),
 		.ticket = {.token = {3, 4}, .index = 5},
 	};
 	struct rig_conn *conn = rig_conn_new(&terms);

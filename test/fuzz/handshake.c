@@ -131,9 +131,10 @@ dial_and_hear(enum rdmsg_dev_event_type type, const struct sample *answer)
 {
 	struct rig_conn *conn = rig_conn_new(&answer->terms);
 
-	conn->peer.lied = !is_kind(answer, WIRE_WELCOME) ||
-			  (answer->terms.features & ~WIRE_FEATURE_RESUME) != 0 ||
-			  type != RDMSG_DEV_RESPONSE;
+	conn->peer.lied =
+		!is_kind(answer, WIRE_WELCOME) ||
+		(answer->terms.features & ~(WIRE_FEATURE_RESUME | WIRE_FEATURE_PACKING)) != 0 ||
+		type != RDMSG_DEV_RESPONSE;
 	rig_dial(conn);
 	if (is_kind(answer, WIRE_WELCOME))
 		CHECK(peer_agree(&conn->peer));

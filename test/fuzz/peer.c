@@ -142,7 +142,8 @@ peer_agree(struct peer *peer)
 		uint64_t room =
 			((limit - 1) / ends[i]->terms.buffer_size + 1) * peer->fragment_size;
 
-		limit = RTE_MIN(limit, room);
+		if (!(terms->features & peer->own.terms.features & WIRE_FEATURE_PACKING))
+			limit = RTE_MIN(limit, room);
 		peer->max_message = RTE_MIN(limit, peer->max_message);
 		ends[i]->limit = WIRE_COUNT_START + ends[i]->terms.credits;
 	}

@@ -13,6 +13,8 @@
 #define MBUFS 1024
 #define DATA_ROOM (RTE_PKTMBUF_HEADROOM + 2048)
 #define SERVICE 7400
+#define KIND_OFFSET 3
+#define FEATURES_OFFSET 4
 #define MAX_EVENTS 32
 #define MAX_BURST 8
 #define PATIENCE_STEPS 20000
@@ -44,6 +46,7 @@ static struct {
 	struct raw_peer *raw;
 	const char *address;
 	unsigned int frames_seen;
+	uint8_t features; /* those that its release knows */
 } peer;
 
 static void
@@ -76,6 +79,7 @@ open_engine(char *keys)
 {
 	memset(&own, 0, sizeof(own));
 	memset(&peer, 0, sizeof(peer));
+	peer.features = WIRE_FEATURE_RESUME | WIRE_FEATURE_RESUMING;
 	peer.raw = raw_open(NULL);
 	peer.address = raw_listen(peer.raw);
 	sim_net_set_filter(keep_handshake, NULL);
@@ -100,6 +104,9 @@ static void
 engine_says(char *recorded)
 {
 	WAIT_FOR(own.handshake.length > 0);
+	/* A hello may offer more than the peer knows, and it ignores that. A welcome may not. */
+	if (own.handshake.data[KIND_OFFSET] >> 6 == WIRE_HELLO)
+		own.handshake.data[FEATURES_OFFSET] &= peer.features;
 	bytes_expect(recorded, own.handshake.data, own.handshake.length);
 	own.handshake.length = 0;
 }
@@ -146,6 +153,12 @@ engine_hangs_up(char *rest __rte_unused)
 }
 
 /* The peer */
+
+static void
+peer_knows_features(char *bits)
+{
+	peer.features = strtoul(bits, NULL, 0);
+}
 
 static void
 peer_dials(char *recorded)
@@ -254,6 +267,15 @@ static void
 app_aborts(char *rest __rte_unused)
 {
 	MUST(rdmsg_abort(own.worker, own.conn) == 0);
+}
+
+static void
+app_has_limit(char *bytes)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+	MUST(rdmsg_conn_query(own.worker, own.conn, &info) == 0);
+	assert_int_equal(info.max_message, strtoul(bytes, NULL, 10));
 }
 
 static struct rte_mbuf *
@@ -447,6 +469,8 @@ static const struct step steps[] = {
 	{"engine says", engine_says},
 	{"engine sends", engine_sends},
 	{"engine hangs up", engine_hangs_up},
+	{"peer knows features", peer_knows_features},
+	{"app has limit", app_has_limit},
 	{"peer dials", peer_dials},
 	{"peer will accept", peer_will_accept},
 	{"peer will reject", peer_will_reject},
@@ -481,6 +505,7 @@ converse(void **state)
 CONVERSATION(sending)
 CONVERSATION(receiving)
 CONVERSATION(refusals)
+CONVERSATION(packing)
 CONVERSATION(resume_dialler)
 CONVERSATION(resume_listener)
 CONVERSATION(link_dialler)
