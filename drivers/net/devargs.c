@@ -12,15 +12,13 @@
 #include "log.h"
 
 /* A queue has few connections and short messages, and lives on an ordinary application's pool. */
-#define ENGINE_DEFAULTS "max_conns=16,max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
+#define ENGINE_DEFAULTS "max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
 /* Lines that have left the reader's cache are quicker to write again. */
 #define SHM_DEFAULTS "ring=2MiB,"
 
 struct sorting {
 	struct devargs *args;
 	const char *name;
-	const char *via;
-	char engine_options[DEVARGS_MAX];
 };
 
 static char *
@@ -82,7 +80,7 @@ take_mac(struct sorting *sorting, const char *key, const char *value)
 static int
 take_via(struct sorting *sorting, const char *key __rte_unused, const char *value)
 {
-	sorting->via = value;
+	rte_strscpy(sorting->args->via, value, sizeof(sorting->args->via));
 	return 0;
 }
 
@@ -113,7 +111,7 @@ take_pair(struct sorting *sorting, char *pair)
 	}
 	if (key[0] != '\0' || value != NULL)
 		append_pair(is_link_option(key) ? sorting->args->link_options
-						: sorting->engine_options,
+						: sorting->args->engine_options,
 			    key, value);
 	return 0;
 }
@@ -132,13 +130,21 @@ fail_in_engine(const char *name)
 	return net_fail(EINVAL, name, "%s The port's own keys are %s.", sentence, keys);
 }
 
+void
+devargs_write_spec(const struct devargs *args, struct queue_limits limits, char spec[SPEC_MAX])
+{
+	snprintf(spec, SPEC_MAX, "%s," ENGINE_DEFAULTS ",max_conns=%u,tx_cap=%u,%s%s", args->via,
+		 limits.max_conns, limits.tx_cap,
+		 strcasecmp(args->via, "shm") == 0 ? SHM_DEFAULTS : "", args->engine_options);
+}
+
 int
 devargs_parse(struct devargs *args, const char *name, const char *text)
 {
-	struct sorting sorting = {.args = args, .name = name, .via = "shm"};
-	char copy[DEVARGS_MAX];
+	struct sorting sorting = {.args = args, .name = name};
+	char copy[DEVARGS_MAX], spec[SPEC_MAX];
 
-	*args = (struct devargs){0};
+	*args = (struct devargs){.via = "shm"};
 	rte_eth_random_addr(args->mac.addr_bytes);
 	if (rte_strscpy(copy, text != NULL ? text : "", sizeof(copy)) < 0)
 		return net_fail(EINVAL, name,
@@ -147,10 +153,8 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 	for (char *rest = copy; rest != NULL;)
 		if (take_pair(&sorting, strsep(&rest, ",")) < 0)
 			return -EINVAL;
-	snprintf(args->engine_spec, sizeof(args->engine_spec), "%s," ENGINE_DEFAULTS ",%s%s",
-		 sorting.via, strcasecmp(sorting.via, "shm") == 0 ? SHM_DEFAULTS : "",
-		 sorting.engine_options);
-	if (rdmsg_spec_check(args->engine_spec) < 0)
+	devargs_write_spec(args, (struct queue_limits){.max_conns = 1, .tx_cap = 1}, spec);
+	if (rdmsg_spec_check(spec) < 0)
 		return fail_in_engine(name);
 	if (rdmsg_pkt_options_check(args->link_options) < 0)
 		return net_fail_as_library(name);

@@ -8,6 +8,7 @@
 #include <rte_ether.h>
 
 #define DEVARGS_MAX 768
+#define SPEC_MAX (3 * DEVARGS_MAX)
 #define NET_FRAME_MAX 16384
 
 struct devargs {
@@ -15,10 +16,20 @@ struct devargs {
 	struct rte_ether_addr mac;
 	char address[DEVARGS_MAX];
 	char link_options[DEVARGS_MAX];
-	char engine_spec[2 * DEVARGS_MAX];
+	char via[DEVARGS_MAX];
+	char engine_options[DEVARGS_MAX];
+};
+
+/* Defaults of the engine that depend on how the port is configured. */
+struct queue_limits {
+	uint32_t max_conns;
+	uint32_t tx_cap;
 };
 
 /* Logs what is wrong, under the port's name, and then returns -EINVAL. */
 int devargs_parse(struct devargs *args, const char *name, const char *text);
+
+void devargs_write_spec(const struct devargs *args, struct queue_limits limits,
+			char spec[SPEC_MAX]);
 
 #endif

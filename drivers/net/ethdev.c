@@ -15,6 +15,8 @@ static int
 describe(struct rte_eth_dev *dev __rte_unused, struct rte_eth_dev_info *info)
 {
 	info->max_mac_addrs = 1;
+	info->speed_capa = LINK_SPEED_FLAG;
+	info->min_rx_bufsize = RTE_ETHER_MIN_LEN;
 	info->max_rx_pktlen = NET_FRAME_MAX;
 	info->max_mtu = NET_FRAME_MAX - FRAME_OVERHEAD;
 	info->max_rx_queues = QUEUES_MAX;
@@ -30,28 +32,59 @@ describe(struct rte_eth_dev *dev __rte_unused, struct rte_eth_dev_info *info)
 	return 0;
 }
 
-/* The port filters nothing and cuts nothing, so what the ethdev library records is all it takes. */
+#define SET_FILTER(dev, field, value) \
+	__atomic_store_n(&port_of(dev)->filter.field, value, __ATOMIC_RELAXED)
+
 static int
-agree(struct rte_eth_dev *dev __rte_unused)
+set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
 {
+	SET_FILTER(dev, mtu, mtu);
 	return 0;
 }
 
 static int
-agree_to_mtu(struct rte_eth_dev *dev __rte_unused, uint16_t mtu __rte_unused)
+set_mac(struct rte_eth_dev *dev, struct rte_ether_addr *mac)
 {
+	uint64_t word = 0;
+
+	memcpy(&word, mac, sizeof(*mac));
+	SET_FILTER(dev, mac, word);
 	return 0;
 }
 
+#define FILTER_SWITCH(function, field, value) \
+	static int function(struct rte_eth_dev *dev) \
+	{ \
+		SET_FILTER(dev, field, value); \
+		return 0; \
+	}
+
+FILTER_SWITCH(enable_promiscuous, promiscuous, true)
+FILTER_SWITCH(disable_promiscuous, promiscuous, false)
+FILTER_SWITCH(enable_all_multicast, all_multicast, true)
+FILTER_SWITCH(disable_all_multicast, all_multicast, false)
+
+/* The ethdev library has checked the rest. RSS with no hash types asks for nothing. */
 static int
-agree_to_mac(struct rte_eth_dev *dev __rte_unused, struct rte_ether_addr *mac __rte_unused)
+configure(struct rte_eth_dev *dev)
 {
-	return 0;
+	const struct rte_eth_conf *conf = &dev->data->dev_conf;
+
+	if (conf->link_speeds != RTE_ETH_LINK_SPEED_AUTONEG &&
+	    !(conf->link_speeds & LINK_SPEED_FLAG))
+		return net_fail(ENOTSUP, dev->data->name,
+				"The link's only speed is 100 Gb/s: leave link_speeds at 0.");
+	if (conf->lpbk_mode != 0 || (conf->rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG) != 0 ||
+	    conf->txmode.mq_mode != RTE_ETH_MQ_TX_NONE)
+		return net_fail(ENOTSUP, dev->data->name,
+				"The port has no loopback, VMDq or DCB: configure it without.");
+	dev->data->scattered_rx = (conf->rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER) != 0;
+	return set_mtu(dev, dev->data->mtu);
 }
 
-/* The keeper has set it. */
+/* The ethdev library has stopped the port, and the next start opens the device anew. */
 static int
-update_link(struct rte_eth_dev *dev __rte_unused, int wait __rte_unused)
+reset(struct rte_eth_dev *dev __rte_unused)
 {
 	return 0;
 }
@@ -60,16 +93,21 @@ static int
 set_up_queue(struct rte_eth_dev *dev, void **place, uint16_t descriptors, unsigned int socket,
 	     struct rte_mempool *pool, bool deferred)
 {
+	struct queue *queue;
+
 	if (deferred)
 		return net_fail(ENOTSUP, dev->data->name,
 				"Queues start with the port: do not defer their start.");
-	*place = queue_create(dev->data->port_id, descriptors, (int)socket, pool);
-	if (*place == NULL)
+	*place = queue = queue_create(descriptors, (int)socket, pool);
+	if (queue == NULL)
 		return net_fail(
 			ENOMEM, dev->data->name,
 			"EAL has no memory for a queue on socket %d: reserve more hugepages "
 			"(or raise -m with --no-huge).",
 			(int)socket);
+	queue->port_id = dev->data->port_id;
+	queue->port_name = dev->data->name;
+	queue->filter = &port_of(dev)->filter;
 	return 0;
 }
 
@@ -108,7 +146,8 @@ describe_rx_queue(struct rte_eth_dev *dev, uint16_t id, struct rte_eth_rxq_info 
 
 	info->mp = queue->pool;
 	info->nb_desc = queue->descriptors;
-	info->scattered_rx = 1;
+	info->scattered_rx = dev->data->scattered_rx;
+	info->conf.offloads = dev->data->dev_conf.rxmode.offloads;
 }
 
 static void
@@ -117,6 +156,7 @@ describe_tx_queue(struct rte_eth_dev *dev, uint16_t id, struct rte_eth_txq_info 
 	const struct queue *queue = dev->data->tx_queues[id];
 
 	info->nb_desc = queue->descriptors;
+	info->conf.offloads = dev->data->dev_conf.txmode.offloads;
 }
 
 static int
@@ -133,17 +173,18 @@ close_port(struct rte_eth_dev *dev)
 
 static const struct eth_dev_ops ops = {
 	.dev_infos_get = describe,
-	.dev_configure = agree,
+	.dev_configure = configure,
 	.dev_start = port_start,
 	.dev_stop = port_stop,
 	.dev_close = close_port,
-	.link_update = update_link,
-	.promiscuous_enable = agree,
-	.promiscuous_disable = agree,
-	.allmulticast_enable = agree,
-	.allmulticast_disable = agree,
-	.mac_addr_set = agree_to_mac,
-	.mtu_set = agree_to_mtu,
+	.dev_reset = reset,
+	.link_update = keeper_await_link,
+	.promiscuous_enable = enable_promiscuous,
+	.promiscuous_disable = disable_promiscuous,
+	.allmulticast_enable = enable_all_multicast,
+	.allmulticast_disable = disable_all_multicast,
+	.mac_addr_set = set_mac,
+	.mtu_set = set_mtu,
 	.rx_queue_setup = set_up_rx_queue,
 	.tx_queue_setup = set_up_tx_queue,
 	.rx_queue_release = release_rx_queue,
@@ -179,6 +220,8 @@ probe(struct rte_vdev_device *vdev)
 	port->dev = dev;
 	port->name = dev->data->name;
 	port->args = args;
+	port->filter = (struct rx_filter){.promiscuous = true, .all_multicast = true};
+	set_mac(dev, &args.mac);
 	stats_name_counters(port);
 	keeper_set_link(dev, false);
 	dev->data->mac_addrs = &port->args.mac;

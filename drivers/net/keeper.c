@@ -6,12 +6,13 @@
 #include "port.h"
 
 #define PERIOD_US 1000
+#define CONNECTING_SECONDS 3
 
 bool
 keeper_set_link(struct rte_eth_dev *dev, bool up)
 {
 	const struct rte_eth_link link = {
-		.link_speed = up ? RTE_ETH_SPEED_NUM_UNKNOWN : RTE_ETH_SPEED_NUM_NONE,
+		.link_speed = up ? LINK_SPEED : RTE_ETH_SPEED_NUM_NONE,
 		.link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
 		.link_autoneg = RTE_ETH_LINK_FIXED,
 		.link_status = up ? RTE_ETH_LINK_UP : RTE_ETH_LINK_DOWN,
@@ -20,7 +21,23 @@ keeper_set_link(struct rte_eth_dev *dev, bool up)
 	return rte_eth_linkstatus_set(dev, &link) == 0;
 }
 
-/* On EAL's interrupt thread, so that a callback may take its time, or stop the port. */
+/* As on a NIC, a caller can wait for the link of a port that has just started. */
+int
+keeper_await_link(struct rte_eth_dev *dev, int wait)
+{
+	struct rte_eth_link link;
+
+	while (wait && rte_get_timer_cycles() < port_of(dev)->link_due_cycles) {
+		rte_eth_linkstatus_get(dev, &link);
+		if (link.link_status == RTE_ETH_LINK_UP)
+			break;
+		rte_delay_us_sleep(PERIOD_US);
+	}
+	return 0;
+}
+
+/* These two run on EAL's interrupt thread, so that a callback may take its time, or stop the port.
+ */
 static void
 announce_link(void *dev)
 {
@@ -28,21 +45,36 @@ announce_link(void *dev)
 }
 
 static void
+ask_for_reset(void *dev)
+{
+	rte_eth_dev_callback_process(dev, RTE_ETH_EVENT_INTR_RESET, NULL);
+}
+
+static void
+interrupt(const struct port *port, rte_eal_alarm_callback event)
+{
+	if (rte_eal_alarm_set(1, event, port->dev) < 0)
+		NET_LOG(ERR, port->name, "An event cannot be announced: free some memory.");
+}
+
+static void
 keep(void *arg)
 {
 	struct port *port = arg;
+	bool asked_for_reset = false;
 
 	while (!__atomic_load_n(&port->keeper_must_end, __ATOMIC_RELAXED)) {
-		bool up = true;
+		bool up = true, alive = true;
 
 		for (unsigned int i = 0; i < port->running_count; i++) {
-			queue_tend(port->running[i]);
+			alive &= queue_tend(port->running[i]);
 			up &= rdmsg_pkt_conns(port->running[i]->link) > 0;
 		}
-		if (keeper_set_link(port->dev, up) && port->dev->data->dev_conf.intr_conf.lsc &&
-		    rte_eal_alarm_set(1, announce_link, port->dev) < 0)
-			NET_LOG(ERR, port->name,
-				"A change of the link cannot be announced: free some memory.");
+		if (keeper_set_link(port->dev, up) && port->dev->data->dev_conf.intr_conf.lsc)
+			interrupt(port, announce_link);
+		if (!alive && !asked_for_reset)
+			interrupt(port, ask_for_reset);
+		asked_for_reset |= !alive;
 		rte_delay_us_sleep(PERIOD_US);
 	}
 }
@@ -59,6 +91,7 @@ keeper_start(struct port *port)
 		return net_fail(-rc, port->name,
 				"A thread cannot be started (%s): raise the limit on processes.",
 				rte_strerror(-rc));
+	port->link_due_cycles = rte_get_timer_cycles() + CONNECTING_SECONDS * rte_get_timer_hz();
 	return 0;
 }
 
@@ -68,5 +101,7 @@ keeper_stop(struct port *port)
 	__atomic_store_n(&port->keeper_must_end, true, __ATOMIC_RELAXED);
 	pthread_join(port->keeper.id, NULL);
 	rte_eal_alarm_cancel(announce_link, port->dev);
+	rte_eal_alarm_cancel(ask_for_reset, port->dev);
+	port->link_due_cycles = 0;
 	keeper_set_link(port->dev, false);
 }

@@ -1,9 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A port's own pools, and the registration of the application's, which it may send from. */
+/* A port's own pools, and what its queues may take of the application's. */
+#include "dev/mbufs.h"
 #include "port.h"
 
+/* So that other ports, the Tx queues and the application find mbufs in a shared pool. */
+#define POOL_SHARE 4
 #define COPY_CACHE 16
-#define CREDIT_MBUFS (2 * RX_MBUFS_MIN)
+#define TX_BOUNCE_MBUFS (2 * BOUNCE_FRAME_MAX / RTE_MBUF_DEFAULT_DATAROOM)
+/* What a worker needs with the least of everything, beside its room for long frames. */
+#define RX_MBUFS_BASE 100
+
+uint32_t
+pools_rx_mbufs(const struct port *port, const struct queue *queue)
+{
+	uint32_t share = queue->pool->size / POOL_SHARE / port->dev->data->nb_rx_queues;
+	/* Small mbufs must not lower the limit on frames. */
+	uint32_t least = RX_MBUFS_BASE + 3 * (NET_FRAME_MAX / queue->buffer_size + 1);
+
+	share = RTE_MIN(share, (uint32_t)queue->descriptors);
+	least = RTE_MAX(least, (uint32_t)RX_MBUFS_MIN);
+	return RTE_MAX(share, least);
+}
 
 /* The smallest buffer on either end is the size of a fragment, and these must not be the one. */
 static uint16_t
@@ -19,34 +36,67 @@ own_data_room(const struct rte_eth_dev_data *data)
 	return room;
 }
 
-static int
-create_pool(const struct port *port, const char *kind, unsigned int mbufs, unsigned int cache,
-	    struct rte_mempool **pool)
+int
+pools_create_one(const struct port *port, const char *name, unsigned int mbufs, unsigned int cache,
+		 uint16_t data_room, struct rte_mempool **pool)
 {
-	const struct rte_eth_dev_data *data = port->dev->data;
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	snprintf(name, sizeof(name), "net_rdmsg_%s_%u", kind, data->port_id);
-	*pool = rte_pktmbuf_pool_create(name, mbufs, cache, 0, own_data_room(data),
-					data->numa_node);
+	*pool = rte_pktmbuf_pool_create_by_ops(name, mbufs, cache, 0, data_room,
+					       port->dev->data->numa_node, rdmsg_thread_safe_ops());
 	if (*pool == NULL)
 		return net_fail(rte_errno, port->name,
 				"The pool '%s' of %u mbufs cannot be made (%s): reserve more "
-				"hugepages (or raise -m with --no-huge), or use fewer Tx queues.",
+				"hugepages (or raise -m with --no-huge), or use fewer queues.",
 				name, mbufs, rte_strerror(rte_errno));
 	return 0;
+}
+
+static int
+create_pool(const struct port *port, const char *kind, uint16_t queue, unsigned int mbufs,
+	    unsigned int cache, uint16_t data_room, struct rte_mempool **pool)
+{
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	snprintf(name, sizeof(name), "net_rdmsg_%s_%u_%u", kind, port->dev->data->port_id, queue);
+	return pools_create_one(port, name, mbufs, cache, data_room, pool);
+}
+
+static int
+create_bounce_pools(const struct port *port)
+{
+	const struct rte_eth_dev_data *data = port->dev->data;
+	int rc = 0;
+
+	for (uint16_t i = 0; rc == 0 && i < data->nb_rx_queues; i++) {
+		struct queue *queue = data->rx_queues[i];
+
+		if (!rdmsg_ops_are_thread_safe(rte_mempool_get_ops(queue->pool->ops_index)->name))
+			rc = create_pool(port, "rx", i, pools_rx_mbufs(port, queue), 0,
+					 rte_pktmbuf_data_room_size(queue->pool),
+					 &queue->bounce_pool);
+	}
+	for (uint16_t i = 0; rc == 0 && i < data->nb_tx_queues; i++) {
+		struct queue *queue = data->tx_queues[i];
+
+		queue->thread_safe_ops = 0;
+		for (uint32_t ops = 0; ops < rte_mempool_ops_table.num_ops; ops++)
+			if (rdmsg_ops_are_thread_safe(rte_mempool_get_ops((int)ops)->name))
+				queue->thread_safe_ops |= RTE_BIT32(ops);
+		rc = create_pool(port, "tx", i, TX_BOUNCE_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
+				 &queue->bounce_pool);
+	}
+	return rc;
 }
 
 int
 pools_create(struct port *port)
 {
 	const struct rte_eth_dev_data *data = port->dev->data;
-	uint16_t senders = RTE_MAX(data->nb_tx_queues, 1);
+	uint16_t senders = RTE_MAX(data->nb_tx_queues, 1), room = own_data_room(data);
 	struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
 		.tx_workers = senders,
 		.tx_conns = senders, /* for metadata, or copy=always */
-		.data_room = own_data_room(data),
+		.data_room = room,
 		.cache_size = COPY_CACHE,
 	};
 	int copies = rdmsg_mbufs_needed(port->engine, &plan);
@@ -54,64 +104,29 @@ pools_create(struct port *port)
 
 	if (copies < 0)
 		return net_fail_as_library(port->name);
-	rc = create_pool(port, "copy", copies, COPY_CACHE, &port->copy_pool);
+	rc = create_pool(port, "copy", 0, copies, COPY_CACHE, room, &port->copy_pool);
 	if (rc == 0 && data->nb_tx_queues > 0)
-		rc = create_pool(port, "credit", senders * CREDIT_MBUFS, 0, &port->credit_pool);
-	return rc;
+		rc = create_pool(port, "credit", 0, senders * CREDIT_MBUFS, 0, room,
+				 &port->credit_pool);
+	return rc < 0 ? rc : create_bounce_pools(port);
+}
+
+static void
+free_pool(struct rte_mempool **pool)
+{
+	rte_mempool_free(*pool);
+	*pool = NULL;
 }
 
 void
 pools_free(struct port *port)
 {
-	rte_mempool_free(port->copy_pool);
-	rte_mempool_free(port->credit_pool);
-	port->copy_pool = NULL;
-	port->credit_pool = NULL;
-}
+	const struct rte_eth_dev_data *data = port->dev->data;
 
-static bool
-holds_mbufs(const struct rte_mempool *pool)
-{
-	const struct rte_mempool_objhdr *first = STAILQ_FIRST(&pool->elt_list);
-
-	return first != NULL && pool->elt_size >= sizeof(struct rte_mbuf) &&
-	       pool->private_data_size >= sizeof(struct rte_pktmbuf_pool_private) &&
-	       ((const struct rte_mbuf *)(first + 1))->pool == pool;
-}
-
-static void
-register_pool(struct rte_mempool *pool, void *arg)
-{
-	const struct port *port = arg;
-
-	if (holds_mbufs(pool) && rdmsg_pool_register(port->engine, pool) < 0)
-		NET_LOG(WARNING, port->name, "Packets of pool '%s' will be copied. %s", pool->name,
-			rdmsg_last_error());
-}
-
-/* A key that outlived its pool would send the old pages of whatever is mapped there next. */
-static void
-forget_freed_pool(enum rte_mempool_event event, struct rte_mempool *pool, void *arg)
-{
-	const struct port *port = arg;
-
-	if (event == RTE_MEMPOOL_EVENT_DESTROY)
-		rdmsg_pool_unregister(port->engine, pool);
-}
-
-/* Nothing tells an ethdev which pools it will send from, so it takes all that there are. */
-int
-pools_register(struct port *port)
-{
-	if (rte_mempool_event_callback_register(forget_freed_pool, port) < 0)
-		return net_fail(ENOMEM, port->name,
-				"There is no memory to watch pools: free some.");
-	rte_mempool_walk(register_pool, port);
-	return 0;
-}
-
-void
-pools_stop_watching(struct port *port)
-{
-	rte_mempool_event_callback_unregister(forget_freed_pool, port);
+	free_pool(&port->copy_pool);
+	free_pool(&port->credit_pool);
+	for (uint16_t i = 0; i < data->nb_rx_queues; i++)
+		free_pool(&((struct queue *)data->rx_queues[i])->bounce_pool);
+	for (uint16_t i = 0; i < data->nb_tx_queues; i++)
+		free_pool(&((struct queue *)data->tx_queues[i])->bounce_pool);
 }

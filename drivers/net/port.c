@@ -4,17 +4,29 @@
 
 #include "port.h"
 
-/* So that other ports, the Tx queues and the application find mbufs in a shared pool. */
-#define POOL_SHARE 4
 #define FINISH_MS 250
 #define FINISH_PAUSE_US 100
+#define CONNS_MIN 16u
+#define RX_MBUFS_PER_CONN 32
 
-static uint32_t
-rx_mbufs_for(const struct port *port, const struct queue *queue)
+/* A program sizes its pools by the descriptors, so the engine's limits follow those. */
+static struct queue_limits
+fit_limits(const struct port *port)
 {
-	uint32_t share = queue->pool->size / POOL_SHARE / port->dev->data->nb_rx_queues;
+	const struct rte_eth_dev_data *data = port->dev->data;
+	struct queue_limits limits = {.max_conns = QUEUES_MAX, .tx_cap = UINT16_MAX};
 
-	return RTE_MIN(RTE_MAX(share, (uint32_t)RX_MBUFS_MIN), (uint32_t)queue->descriptors);
+	for (uint16_t i = 0; i < data->nb_rx_queues; i++)
+		limits.max_conns =
+			RTE_MIN(limits.max_conns,
+				pools_rx_mbufs(port, data->rx_queues[i]) / RX_MBUFS_PER_CONN);
+	limits.max_conns = RTE_MAX(limits.max_conns, CONNS_MIN);
+	for (uint16_t i = 0; i < data->nb_tx_queues; i++)
+		limits.tx_cap = RTE_MIN(limits.tx_cap,
+					half_of(((struct queue *)data->tx_queues[i])->descriptors));
+	if (data->nb_tx_queues == 0)
+		limits.tx_cap = 1;
+	return limits;
 }
 
 static int
@@ -22,15 +34,16 @@ start_queue(struct port *port, struct queue *queue, uint16_t lane, uint16_t lane
 {
 	const char *address = port->args.address;
 	bool receives = queue->pool != NULL;
+	struct rte_mempool *rx_pool = queue->bounce_pool != NULL ? queue->bounce_pool : queue->pool;
 	struct rdmsg_pkt_conf conf = {
 		.size = sizeof(conf),
 		.direction = receives ? RDMSG_PKT_RECEIVE : RDMSG_PKT_SEND,
 		.lane = lane,
 		.lanes = lanes,
 		.options = port->args.link_options,
-		.rx_pool = receives ? queue->pool : port->credit_pool,
+		.rx_pool = receives ? rx_pool : port->credit_pool,
 		.tx_pool = port->copy_pool,
-		.rx_mbufs = receives ? rx_mbufs_for(port, queue) : port->credit_pool->size / lanes,
+		.rx_mbufs = receives ? pools_rx_mbufs(port, queue) : CREDIT_MBUFS,
 	};
 	struct rdmsg_pkt *link;
 
@@ -45,6 +58,7 @@ start_queue(struct port *port, struct queue *queue, uint16_t lane, uint16_t lane
 	if (link == NULL)
 		return net_fail(rte_errno, port->name, "%s queue %u: %s", receives ? "Rx" : "Tx",
 				lane, rdmsg_last_error());
+	queue->scatters = port->dev->data->scattered_rx;
 	queue_attach(queue, link);
 	port->running[port->running_count++] = queue;
 	return 0;
@@ -81,7 +95,7 @@ set_queue_states(struct rte_eth_dev_data *data, uint8_t state)
 static void
 take_down(struct port *port)
 {
-	pools_stop_watching(port);
+	registration_end(port);
 	stats_retire(port);
 	while (port->running_count > 0)
 		rdmsg_pkt_destroy(port->running[--port->running_count]->link);
@@ -96,12 +110,14 @@ port_start(struct rte_eth_dev *dev)
 {
 	struct rte_eth_dev_data *data = dev->data;
 	struct port *port = port_of(dev);
+	char spec[SPEC_MAX];
 	int rc;
 
 	if (check_set_up(port, "Rx", data->rx_queues, data->nb_rx_queues) < 0 ||
 	    check_set_up(port, "Tx", data->tx_queues, data->nb_tx_queues) < 0)
 		return -EINVAL;
-	port->engine = rdmsg_open(port->args.engine_spec);
+	devargs_write_spec(&port->args, fit_limits(port), spec);
+	port->engine = rdmsg_open(spec);
 	if (port->engine == NULL)
 		return net_fail_as_library(port->name);
 	stats_name_counters(port);
@@ -111,7 +127,7 @@ port_start(struct rte_eth_dev *dev)
 	if (rc == 0)
 		rc = start_queues(port, data->tx_queues, data->nb_tx_queues);
 	if (rc == 0)
-		rc = pools_register(port);
+		rc = registration_begin(port);
 	if (rc == 0)
 		rc = keeper_start(port);
 	if (rc < 0) {
@@ -138,7 +154,7 @@ finish_queues(struct port *port)
 	do {
 		conns = 0;
 		for (unsigned int i = 0; i < port->running_count; i++) {
-			stats_miss(port, i, queue_drain(port->running[i]));
+			port->stats.missed += queue_drain(port->running[i]);
 			conns += rdmsg_pkt_conns(port->running[i]->link);
 		}
 		rte_delay_us_sleep(FINISH_PAUSE_US);

@@ -16,12 +16,21 @@
 
 #define QUEUES_MAX 128 /* in each direction */
 #define COUNTERS_MAX 192
-/* The least with which a worker can receive, and all that a Tx queue's worker gets for that. */
-#define RX_MBUFS_MIN 128
+#define RX_MBUFS_MIN 128 /* the least with which a worker can receive */
+#define CREDIT_MBUFS 256 /* what a Tx queue's worker gets for that */
+#define LINK_SPEED RTE_ETH_SPEED_NUM_100G
+#define LINK_SPEED_FLAG RTE_ETH_LINK_SPEED_100G
 
-/* The sum of a port's queues. The links' counters come first, and then the engine's. */
+struct traffic {
+	uint64_t packets;
+	uint64_t bytes;
+	uint64_t errors;
+};
+
+/* The sum of a port's queues. The links' counters come first, then RX_DROPS, then the engine's. */
 struct tally {
 	uint64_t counters[COUNTERS_MAX];
+	uint64_t no_mbuf;
 	struct traffic rx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
 	struct traffic tx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
 };
@@ -51,6 +60,7 @@ struct port {
 	struct rte_eth_dev *dev;
 	const char *name;
 	struct devargs args;
+	struct rx_filter filter;
 	struct rdmsg *engine;
 	struct rte_mempool *copy_pool; /* for batches and copies */
 	struct rte_mempool *credit_pool; /* what Tx queues receive their credits into */
@@ -58,6 +68,7 @@ struct port {
 	unsigned int running_count;
 	struct compat_thread keeper;
 	bool keeper_must_end;
+	uint64_t link_due_cycles; /* until when a start may still be connecting */
 	struct port_stats stats; /* of the thread that controls the port */
 	struct shown_stats shown;
 };
@@ -75,14 +86,22 @@ int port_stop(struct rte_eth_dev *dev);
 /* pools.c. Creation needs the engine, and freeing needs it closed. */
 int pools_create(struct port *port);
 void pools_free(struct port *port);
-int pools_register(struct port *port);
-void pools_stop_watching(struct port *port);
+/* The most mbufs that an Rx queue's link holds. */
+uint32_t pools_rx_mbufs(const struct port *port, const struct queue *queue);
+/* Makes a pool that any thread may use. */
+int pools_create_one(const struct port *port, const char *name, unsigned int mbufs,
+		     unsigned int cache, uint16_t data_room, struct rte_mempool **pool);
+
+/* registration.c. Between these two, only they may make engine calls. */
+int registration_begin(struct port *port);
+void registration_end(const struct port *port);
 
 /* keeper.c */
 int keeper_start(struct port *port);
 void keeper_stop(struct port *port);
 /* Returns whether that was a change. */
 bool keeper_set_link(struct rte_eth_dev *dev, bool up);
+int keeper_await_link(struct rte_eth_dev *dev, int wait);
 
 /* stats.c */
 void stats_name_counters(struct port *port);
@@ -90,8 +109,6 @@ void stats_name_counters(struct port *port);
 void stats_go_live(struct port *port);
 /* Takes readers off the links, and shows them the figures as they stand until the stop is over. */
 void stats_hold(struct port *port);
-/* Turns what a stop took from a running queue from received into missed. */
-void stats_miss(struct port *port, unsigned int place, struct traffic thrown);
 /* Keeps the counts of links that are about to be destroyed. */
 void stats_retire(struct port *port);
 int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out);

@@ -73,6 +73,9 @@ stats_name_counters(struct port *port)
 	for (unsigned int i = 0; (name = rdmsg_pkt_counter_describe(i, &help)) != NULL; i++)
 		add_name(stats, "", name, help);
 	stats->link_count = stats->count;
+#define ADD_NAME(verdict, name) add_name(stats, "", name, NULL);
+	RX_DROPS(ADD_NAME)
+#undef ADD_NAME
 	for (unsigned int i = 0; port->engine != NULL &&
 				 (name = rdmsg_counter_describe(port->engine, i, &help)) != NULL;
 	     i++)
@@ -80,37 +83,67 @@ stats_name_counters(struct port *port)
 	show(port);
 }
 
-/* The names asked for are the link's own, and so are there. */
+/* The names asked for are there: the link's always, and the engine's while queues run. */
 static unsigned int
 index_of(const struct port_stats *stats, const char *name)
 {
 	unsigned int i = 0;
 
-	while (i < stats->link_count - 1 && strcmp(stats->names[i].name, name) != 0)
+	while (i < stats->count - 1 && strcmp(stats->names[i].name, name) != 0)
 		i++;
 	return i;
 }
+
+static uint64_t
+rx_errors(const struct port_stats *stats, const uint64_t *counters)
+{
+	const uint64_t *dropped = &counters[stats->link_count];
+
+	return counters[index_of(stats, "rx_dropped")] + dropped[RX_TOO_LONG] + dropped[RX_RUNT];
+}
+
+static void
+add_traffic(struct traffic *sum, struct traffic more)
+{
+	sum->packets += more.packets;
+	sum->bytes += more.bytes;
+	sum->errors += more.errors;
+}
+
+#define READ(counter) __atomic_load_n(&(counter), __ATOMIC_RELAXED)
 
 static void
 add_queue(const struct port *port, const struct port_stats *stats, unsigned int place,
 	  struct tally *tally)
 {
-	const struct rdmsg_pkt *link = port->running[place]->link;
-	bool receives = port->running[place]->pool != NULL;
-	unsigned int number = receives ? place : place - port->dev->data->nb_rx_queues;
+	const struct queue *queue = port->running[place];
+	unsigned int first_of_engine = stats->link_count + RX_PASSED;
+	unsigned int number = queue->pool != NULL ? place : place - port->dev->data->nb_rx_queues;
 	uint64_t values[COUNTERS_MAX] = {0};
+	struct traffic traffic;
 
-	rdmsg_pkt_counters_read(link, values, stats->link_count);
-	rdmsg_counters_read(rdmsg_pkt_worker(link), values + stats->link_count,
-			    stats->count - stats->link_count);
+	rdmsg_pkt_counters_read(queue->link, values, stats->link_count);
+	rdmsg_counters_read(rdmsg_pkt_worker(queue->link), values + first_of_engine,
+			    stats->count - first_of_engine);
+	if (queue->pool != NULL) {
+		for (unsigned int i = 0; i < RX_PASSED; i++)
+			values[stats->link_count + i] = READ(queue->rx.dropped[i]);
+		traffic = (struct traffic){READ(queue->rx.packets), READ(queue->rx.bytes),
+					   rx_errors(stats, values)};
+		/* The link has also counted what the port then dropped. */
+		values[index_of(stats, "rx_packets")] = traffic.packets;
+		values[index_of(stats, "rx_bytes")] = traffic.bytes;
+		tally->no_mbuf += queue->bounce_pool != NULL
+					  ? READ(queue->rx.no_mbuf)
+					  : values[index_of(stats, "engine_stalls_pool")];
+	} else {
+		traffic = (struct traffic){values[index_of(stats, "tx_packets")],
+					   values[index_of(stats, "tx_bytes")]};
+	}
 	for (unsigned int i = 0; i < stats->count; i++)
 		tally->counters[i] += values[i];
-	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
-		struct traffic *traffic = receives ? &tally->rx[number] : &tally->tx[number];
-
-		traffic->packets += values[index_of(stats, receives ? "rx_packets" : "tx_packets")];
-		traffic->bytes += values[index_of(stats, receives ? "rx_bytes" : "tx_bytes")];
-	}
+	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS)
+		add_traffic(queue->pool != NULL ? &tally->rx[number] : &tally->tx[number], traffic);
 }
 
 static void
@@ -153,20 +186,6 @@ stats_hold(struct port *port)
 }
 
 void
-stats_miss(struct port *port, unsigned int place, struct traffic thrown)
-{
-	struct port_stats *stats = &port->stats;
-
-	stats->missed += thrown.packets;
-	stats->offset.counters[index_of(stats, "rx_packets")] -= thrown.packets;
-	stats->offset.counters[index_of(stats, "rx_bytes")] -= thrown.bytes;
-	if (place < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
-		stats->offset.rx[place].packets -= thrown.packets;
-		stats->offset.rx[place].bytes -= thrown.bytes;
-	}
-}
-
-void
 stats_retire(struct port *port)
 {
 	struct port_stats *stats = &port->stats;
@@ -192,9 +211,11 @@ stats_reset(struct rte_eth_dev *dev)
 	for (unsigned int i = 0; i < stats->count; i++)
 		stats->offset.counters[i] = -now.counters[i];
 	for (unsigned int i = 0; i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
-		stats->offset.rx[i] = (struct traffic){-now.rx[i].packets, -now.rx[i].bytes};
+		stats->offset.rx[i] =
+			(struct traffic){-now.rx[i].packets, -now.rx[i].bytes, -now.rx[i].errors};
 		stats->offset.tx[i] = (struct traffic){-now.tx[i].packets, -now.tx[i].bytes};
 	}
+	stats->offset.no_mbuf = -now.no_mbuf;
 	stats->missed = 0;
 	show(port_of(dev));
 	return 0;
@@ -210,13 +231,15 @@ stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out)
 	out->ipackets = tally.counters[index_of(stats, "rx_packets")];
 	out->ibytes = tally.counters[index_of(stats, "rx_bytes")];
 	out->imissed = stats->missed;
-	out->ierrors = tally.counters[index_of(stats, "rx_dropped")];
+	out->ierrors = rx_errors(stats, tally.counters);
+	out->rx_nombuf = tally.no_mbuf;
 	out->opackets = tally.counters[index_of(stats, "tx_packets")];
 	out->obytes = tally.counters[index_of(stats, "tx_bytes")];
 	out->oerrors = tally.counters[index_of(stats, "tx_dropped")];
 	for (unsigned int i = 0; i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
 		out->q_ipackets[i] = tally.rx[i].packets;
 		out->q_ibytes[i] = tally.rx[i].bytes;
+		out->q_errors[i] = tally.rx[i].errors;
 		out->q_opackets[i] = tally.tx[i].packets;
 		out->q_obytes[i] = tally.tx[i].bytes;
 	}

@@ -37,7 +37,7 @@ CASE(takes_keys_as_people_type_them)
 			 0);
 }
 
-CASE(has_a_mac_an_mtu_and_no_filter)
+CASE(has_a_mac_and_an_mtu)
 {
 	struct rte_ether_addr mac, other = {{2, 0, 0, 0, 0, 9}};
 	uint16_t mtu;
@@ -55,6 +55,40 @@ CASE(has_a_mac_an_mtu_and_no_filter)
 	assert_int_equal(mtu, 9000);
 	assert_int_equal(rte_eth_promiscuous_disable(listener), 0);
 	assert_int_equal(rte_eth_promiscuous_enable(listener), 0);
+}
+
+/* Bonds, schedulers and switches work out shares and costs from it. */
+CASE(the_link_has_a_speed_and_can_be_waited_for)
+{
+	struct rte_eth_dev_info info;
+	struct rte_eth_link link;
+
+	assert_int_equal(plug("listen", "", &listener), 0);
+	assert_int_equal(plug("connect", "", &dialler), 0);
+	start(listener, 1, 1);
+	start(dialler, 1, 1);
+	assert_int_equal(rte_eth_link_get(dialler, &link), 0);
+	assert_int_equal(link.link_status, RTE_ETH_LINK_UP);
+	assert_int_equal(link.link_speed, RTE_ETH_SPEED_NUM_100G);
+	assert_int_equal(rte_eth_dev_info_get(dialler, &info), 0);
+	assert_int_equal(info.speed_capa, RTE_ETH_LINK_SPEED_100G);
+}
+
+CASE(refuses_a_configuration_that_it_would_not_honour)
+{
+	const struct rte_eth_conf confs[] = {
+		{.link_speeds = RTE_ETH_LINK_SPEED_FIXED | RTE_ETH_LINK_SPEED_1G},
+		{.lpbk_mode = 1},
+		{.rxmode.mq_mode = RTE_ETH_MQ_RX_VMDQ_ONLY},
+		{.txmode.mq_mode = RTE_ETH_MQ_TX_DCB},
+	};
+
+	assert_int_equal(plug("listen", "", &listener), 0);
+	for (size_t i = 0; i < RTE_DIM(confs); i++)
+		assert_int_equal(rte_eth_dev_configure(listener, 1, 1, &confs[i]), -ENOTSUP);
+	assert_contains(logged(), "100 Gb/s");
+	port_conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+	start(listener, 2, 2);
 }
 
 CASE(a_failed_start_says_why_and_can_be_repeated)
@@ -103,6 +137,41 @@ CASE(the_link_follows_the_peer_with_nobody_polling)
 	}
 	WAIT_UNTIL(rte_eth_dev_callback_unregister(dialler, RTE_ETH_EVENT_INTR_LSC, count_change,
 						   &changes) == 0);
+}
+
+static bool
+has_asked_while_polled(const unsigned int *requests)
+{
+	struct rte_mbuf *frame;
+
+	rte_eth_rx_burst(dialler, 0, &frame, 0);
+	rte_eth_tx_burst(dialler, 0, &frame, 0);
+	return __atomic_load_n(requests, __ATOMIC_RELAXED) > 0;
+}
+
+CASE(a_dead_device_asks_for_a_reset_which_mends_it)
+{
+	static unsigned int requests;
+
+	assert_int_equal(plug("listen", "", &listener), 0);
+	assert_int_equal(plug("connect", "fault_removal=@20", &dialler), 0);
+	rte_eth_dev_callback_register(dialler, RTE_ETH_EVENT_INTR_RESET, count_change, &requests);
+	start(listener, 1, 1);
+	start(dialler, 1, 1);
+	WAIT_UNTIL(is_up(dialler));
+	for (uint64_t key = 0; key < 20 && is_up(dialler); key++) {
+		struct rte_mbuf *frame = make_frame(key, 1000);
+
+		if (rte_eth_tx_burst(dialler, 0, &frame, 1) == 0)
+			rte_pktmbuf_free(frame);
+	}
+	WAIT_UNTIL(has_asked_while_polled(&requests));
+	assert_int_equal(rte_eth_dev_reset(dialler), 0);
+	assert_int_equal(requests, 1);
+	start(dialler, 1, 1);
+	WAIT_UNTIL(is_up(dialler));
+	WAIT_UNTIL(rte_eth_dev_callback_unregister(dialler, RTE_ETH_EVENT_INTR_RESET, count_change,
+						   &requests) == 0);
 }
 
 CASE(a_stopped_port_holds_nothing_and_takes_other_queues)

@@ -13,6 +13,7 @@
 
 struct test_source source;
 struct rte_eth_conf port_conf;
+struct rte_mempool *rx_pool;
 uint16_t listener, dialler;
 
 static FILE *log_file;
@@ -63,7 +64,7 @@ configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues)
 {
 	assert_int_equal(rte_eth_dev_configure(port, rx_queues, tx_queues, &port_conf), 0);
 	for (uint16_t i = 0; i < rx_queues; i++)
-		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, source.pool), 0);
+		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, rx_pool), 0);
 	for (uint16_t i = 0; i < tx_queues; i++)
 		assert_int_equal(rte_eth_tx_queue_setup(port, i, 0, 0, NULL), 0);
 }
@@ -186,7 +187,9 @@ audit(void **state __rte_unused)
 static int
 begin(void **state __rte_unused)
 {
-	port_conf = (struct rte_eth_conf){0};
+	port_conf = (struct rte_eth_conf){
+		.rxmode = {.mtu = 16366, .offloads = RTE_ETH_RX_OFFLOAD_SCATTER}};
+	rx_pool = source.pool;
 	descriptors = test_open_descriptors();
 	allocations = eal_allocations();
 	return ftruncate(fileno(log_file), 0);
@@ -199,6 +202,7 @@ warm_up(void **state __rte_unused)
 	assert_int_equal(rte_mbuf_set_user_mempool_ops(SLEEPING_POOL), 0);
 	source.pool = test_pool_create(POOL_MBUFS, 250, RTE_MBUF_DEFAULT_BUF_SIZE);
 	source.stray_pool = test_pool_create(1024, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+	rx_pool = source.pool;
 	join("metadata=on", 1, 1);
 	unplug(dialler);
 	unplug(listener);

@@ -12,7 +12,8 @@
 
 #define PATIENCE_NS (60 * UINT64_C(1000000000))
 #define BURST 32
-#define SLEEPING_POOL "test_sleeping"
+/* It goes by the name of a stock driver that, like it, takes a lock and so suits any thread. */
+#define SLEEPING_POOL "stack"
 
 #define WAIT_UNTIL(condition) \
 	for (uint64_t until_ = test_now_ns() + PATIENCE_NS; !(condition); usleep(200)) \
@@ -20,7 +21,9 @@
 	fail_msg("It never happened: %s", #condition)
 
 extern struct test_source source;
-extern struct rte_eth_conf port_conf; /* empty as a case begins */
+/* As a case begins, these take chains of the longest frames into source.pool. */
+extern struct rte_eth_conf port_conf;
+extern struct rte_mempool *rx_pool;
 extern uint16_t listener, dialler;
 
 /* What was logged during the case. */

@@ -9,6 +9,8 @@ endif
 ethdev_test = executable('ethdev_test',
     'control.c',
     'fixture.c',
+    'frames.c',
+    'pools.c',
     'sleeping_pool.c',
     'stats_readers.c',
     'threads.c',

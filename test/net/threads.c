@@ -107,7 +107,7 @@ CASE(bursts_that_meet_the_keeper_are_taken_and_stay_in_order)
 	join("", 1, 1);
 	queue = rte_eth_fp_ops[dialler].txq.data[0];
 	/* The second round wraps. */
-	for (unsigned int waiting = 100; waiting <= 500; waiting += 400) {
+	for (unsigned int waiting = 50; waiting <= 250; waiting += 200) {
 		WAIT_UNTIL(!__atomic_exchange_n(&queue->claimed, true, __ATOMIC_ACQUIRE));
 		for (unsigned int i = 0; i < waiting; i++) {
 			frame = make_frame(sent++, 64);

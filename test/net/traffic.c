@@ -85,6 +85,42 @@ CASE(unequal_ends_merge_queues_one_way_and_spread_flows_the_other)
 		assert_true(stats_of(dialler).q_ipackets[queue] > 0);
 }
 
+/* A program may keep the frames elsewhere too, and go by the count alone. */
+CASE(a_burst_takes_the_first_frames_though_one_of_the_peers_queues_is_full)
+{
+	struct rte_mbuf *frames[BURST], *offered[BURST];
+	uint64_t sent = 0;
+
+	join("", 1, 2);
+	WAIT_UNTIL(xstat(listener, "conns") == 4);
+	for (unsigned int round = 0; round < 200; round++) {
+		uint16_t taken;
+
+		for (uint32_t i = 0; i < BURST; i++)
+			offered[i] = frames[i] = make_flow(i);
+		taken = rte_eth_tx_burst(listener, 0, frames, BURST);
+		assert_memory_equal(frames, offered, sizeof(frames));
+		rte_pktmbuf_free_bulk(offered + taken, BURST - taken);
+		sent += taken;
+		discard_all(dialler, 1);
+	}
+	assert_in_range(sent, 1, 200 * BURST - 1);
+	WAIT_UNTIL(discard_all(dialler, 2) == sent);
+}
+
+CASE(one_queue_is_joined_to_many)
+{
+	assert_int_equal(plug("listen", "", &listener), 0);
+	assert_int_equal(plug("connect", "ring=64k", &dialler), 0);
+	start(listener, 1, 1);
+	start(dialler, 1, 20);
+	WAIT_UNTIL(is_up(dialler));
+	for (uint16_t queue = 0; queue < 20; queue++) {
+		send_frame(dialler, queue, make_frame(queue, 9000));
+		expect_frame(listener, 0, queue, 9000);
+	}
+}
+
 CASE(without_a_peer_hold_takes_nothing_and_drop_counts)
 {
 	struct rte_mbuf *frame = make_frame(0, 64);
