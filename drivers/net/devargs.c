@@ -130,12 +130,41 @@ fail_in_engine(const char *name)
 	return net_fail(EINVAL, name, "%s The port's own keys are %s.", sentence, keys);
 }
 
+bool
+devargs_is_via(const struct devargs *args, const char *driver)
+{
+	return strcasecmp(args->via, driver) == 0;
+}
+
+bool
+devargs_engine_key(const struct devargs *args, const char *key, char value[DEVARGS_MAX])
+{
+	char copy[DEVARGS_MAX];
+	bool found = false;
+
+	rte_strscpy(copy, args->engine_options, sizeof(copy));
+	for (char *rest = copy; rest != NULL;) {
+		char *pair = strsep(&rest, ",");
+
+		if (strcasecmp(strsep(&pair, "="), key) == 0 && pair != NULL) {
+			rte_strscpy(value, pair, DEVARGS_MAX);
+			found = true;
+		}
+	}
+	return found;
+}
+
 void
 devargs_write_spec(const struct devargs *args, struct queue_limits limits, char spec[SPEC_MAX])
 {
+	char driver_defaults[32] = "";
+
+	if (devargs_is_via(args, "shm"))
+		rte_strscpy(driver_defaults, SHM_DEFAULTS, sizeof(driver_defaults));
+	else if (devargs_is_via(args, "roce"))
+		snprintf(driver_defaults, sizeof(driver_defaults), "workers=%u,", limits.workers);
 	snprintf(spec, SPEC_MAX, "%s," ENGINE_DEFAULTS ",max_conns=%u,tx_cap=%u,%s%s", args->via,
-		 limits.max_conns, limits.tx_cap,
-		 strcasecmp(args->via, "shm") == 0 ? SHM_DEFAULTS : "", args->engine_options);
+		 limits.max_conns, limits.tx_cap, driver_defaults, args->engine_options);
 }
 
 int
@@ -153,7 +182,7 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 	for (char *rest = copy; rest != NULL;)
 		if (take_pair(&sorting, strsep(&rest, ",")) < 0)
 			return -EINVAL;
-	devargs_write_spec(args, (struct queue_limits){.max_conns = 1, .tx_cap = 1}, spec);
+	devargs_write_spec(args, (struct queue_limits){1, 1, 1}, spec);
 	if (rdmsg_spec_check(spec) < 0)
 		return fail_in_engine(name);
 	if (rdmsg_pkt_options_check(args->link_options) < 0)

@@ -24,6 +24,7 @@ struct devargs {
 struct queue_limits {
 	uint32_t max_conns;
 	uint32_t tx_cap;
+	uint32_t workers;
 };
 
 /* Logs what is wrong, under the port's name, and then returns -EINVAL. */
@@ -31,5 +32,10 @@ int devargs_parse(struct devargs *args, const char *name, const char *text);
 
 void devargs_write_spec(const struct devargs *args, struct queue_limits limits,
 			char spec[SPEC_MAX]);
+
+bool devargs_is_via(const struct devargs *args, const char *driver);
+
+/* Copies what was given for an option of the engine. Returns false, and leaves `value`, if none. */
+bool devargs_engine_key(const struct devargs *args, const char *key, char value[DEVARGS_MAX]);
 
 #endif

@@ -166,6 +166,7 @@ close_port(struct rte_eth_dev *dev)
 		release_rx_queue(dev, id);
 	for (uint16_t id = 0; id < dev->data->nb_tx_queues; id++)
 		release_tx_queue(dev, id);
+	underlay_release(port_of(dev));
 	/* It is a part of the port, which the ethdev library frees. */
 	dev->data->mac_addrs = NULL;
 	return 0;
@@ -222,6 +223,7 @@ probe(struct rte_vdev_device *vdev)
 	port->args = args;
 	port->filter = (struct rx_filter){.promiscuous = true, .all_multicast = true};
 	set_mac(dev, &args.mac);
+	underlay_take(port);
 	stats_name_counters(port);
 	keeper_set_link(dev, false);
 	dev->data->mac_addrs = &port->args.mac;

@@ -16,6 +16,7 @@ fit_limits(const struct port *port)
 	const struct rte_eth_dev_data *data = port->dev->data;
 	struct queue_limits limits = {.max_conns = QUEUES_MAX, .tx_cap = UINT16_MAX};
 
+	limits.workers = data->nb_rx_queues + data->nb_tx_queues;
 	for (uint16_t i = 0; i < data->nb_rx_queues; i++)
 		limits.max_conns =
 			RTE_MIN(limits.max_conns,
@@ -116,6 +117,9 @@ port_start(struct rte_eth_dev *dev)
 	if (check_set_up(port, "Rx", data->rx_queues, data->nb_rx_queues) < 0 ||
 	    check_set_up(port, "Tx", data->tx_queues, data->nb_tx_queues) < 0)
 		return -EINVAL;
+	rc = underlay_start(port);
+	if (rc < 0)
+		return rc;
 	devargs_write_spec(&port->args, fit_limits(port), spec);
 	port->engine = rdmsg_open(spec);
 	if (port->engine == NULL)

@@ -8,6 +8,7 @@
 
 #include <ethdev_driver.h>
 #include <rte_errno.h>
+#include <rte_string_fns.h>
 
 #include "devargs.h"
 #include "dpdk_compat.h"
@@ -56,11 +57,19 @@ struct shown_stats {
 	unsigned int current;
 };
 
+struct underlay {
+	uint64_t owner; /* RTE_ETH_DEV_NO_OWNER unless the port has taken it */
+	struct rte_mempool *pool;
+	uint16_t id;
+	bool started; /* by the port, and not by the application */
+};
+
 struct port {
 	struct rte_eth_dev *dev;
 	const char *name;
 	struct devargs args;
 	struct rx_filter filter;
+	struct underlay underlay;
 	struct rdmsg *engine;
 	struct rte_mempool *copy_pool; /* for batches and copies */
 	struct rte_mempool *credit_pool; /* what Tx queues receive their credits into */
@@ -95,6 +104,11 @@ int pools_create_one(const struct port *port, const char *name, unsigned int mbu
 /* registration.c. Between these two, only they may make engine calls. */
 int registration_begin(struct port *port);
 void registration_end(const struct port *port);
+
+/* underlay.c. These do nothing unless the port is via=roce. */
+void underlay_take(struct port *port);
+int underlay_start(struct port *port);
+void underlay_release(struct port *port);
 
 /* keeper.c */
 int keeper_start(struct port *port);

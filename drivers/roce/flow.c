@@ -80,8 +80,8 @@ roce_flows_create(struct roce_dev *dev)
 	struct roce_link *link = dev->link;
 	struct rte_eth_dev_info info;
 
-	if (dev->options->rx == ROCE_RX_APP || rte_eth_dev_info_get(link->port, &info) != 0 ||
-	    info.nb_rx_queues == 1)
+	if (dev->options->rx == ROCE_RX_APP || link->shares_queues ||
+	    rte_eth_dev_info_get(link->port, &info) != 0 || info.nb_rx_queues == 1)
 		return;
 	for (unsigned int i = 0; i < link->slot_count; i++) {
 		link->slots[i].flow = steer_qps(dev, i);

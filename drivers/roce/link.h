@@ -58,7 +58,10 @@ struct neighbour {
 	uint64_t next_ask_ns;
 };
 
-/* One queue pair of the port. It lasts as long as the device, so any wire may use any inbox. */
+/*
+ * A place for a wire and, for the first claimed_queues of them, one queue pair of the port. It
+ * lasts as long as the device, so any wire may use any inbox.
+ */
 struct slot {
 	struct rte_ring *inbox; /* frames for the slot's wire */
 	struct rte_flow *flow;
@@ -77,6 +80,7 @@ struct roce_link {
 	uint16_t first_queue;
 	uint16_t slot_count;
 	uint16_t claimed_queues;
+	bool shares_queues; /* there are more slots than that */
 	uint32_t frame_room;
 	uint32_t first_frames; /* in the first pool */
 	bool may_grow;
@@ -166,6 +170,7 @@ struct roce_wire {
 	struct roce_dev *dev;
 	struct roce_link *link;
 	struct slot *slot;
+	struct slot *queue_slot; /* the same, unless it shares another's queues */
 	const struct rdmsg_lane *lane;
 	uint64_t *counters;
 	uint16_t index;
@@ -276,8 +281,18 @@ static inline bool
 wire_may_use_port(struct roce_wire *wire)
 {
 	if (unlikely(!wire->has_claim))
-		wire->has_claim = slot_claim(wire->slot);
+		wire->has_claim = slot_claim(wire->queue_slot);
 	return wire->has_claim;
+}
+
+/* A wire keeps queues that are its alone. */
+static inline void
+wire_end_turn(struct roce_wire *wire)
+{
+	if (unlikely(wire->link->shares_queues) && wire->has_claim) {
+		wire->has_claim = false;
+		slot_unclaim(wire->queue_slot);
+	}
 }
 
 static inline bool

@@ -25,6 +25,8 @@ static const struct rdmsg_option rows[] = {
 	 "The first of the port's queue pairs to use"},
 	{"queues", RDMSG_OPTION_NUMBER, AT(queues), "auto", 1, ROCE_MAX_WIRES,
 	 "How many queue pairs to use, one for each worker; by default all from the first"},
+	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "auto", 1, ROCE_MAX_WIRES,
+	 "How many workers there may be; if that is more than the queue pairs, they take turns"},
 	{"rx", RDMSG_OPTION_CHOICE, AT(rx), "driver", 0, 0,
 	 "Who receives from the port: the workers, or the application, which then calls "
 	 "rdmsg_port_input()",

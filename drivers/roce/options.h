@@ -20,6 +20,7 @@ struct roce_options {
 	uint64_t mtu; /* 0 for auto, or InfiniBand's code: 128 << mtu bytes */
 	uint64_t queue;
 	uint64_t queues;
+	uint64_t workers;
 	uint64_t rx;
 	uint64_t frames;
 	uint64_t congestion;

@@ -8,6 +8,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
+#include "dev/mbufs.h"
 #include "link.h"
 
 #define POOL_CACHE 128
@@ -27,9 +28,9 @@ add_pool(struct roce_link *link)
 		 link->first_frames, link->frame_room, index);
 	pool = rte_mempool_lookup(name);
 	if (pool == NULL)
-		pool = rte_pktmbuf_pool_create(name, frames, cache, 0,
-					       RTE_PKTMBUF_HEADROOM + link->frame_room,
-					       rte_eth_dev_socket_id(link->port));
+		pool = rte_pktmbuf_pool_create_by_ops(
+			name, frames, cache, 0, RTE_PKTMBUF_HEADROOM + link->frame_room,
+			rte_eth_dev_socket_id(link->port), rdmsg_thread_safe_ops());
 	if (pool == NULL)
 		return false;
 	link->pools[index] = pool;
@@ -107,6 +108,7 @@ roce_pools_refill(struct roce_wire *wire)
 		return true;
 	if (wire_may_use_port(wire))
 		rte_eth_tx_done_cleanup(wire->link->port, wire->queue, 0);
+	wire_end_turn(wire);
 	if (take_from_any(wire, pools, 1))
 		return true;
 	/* A port that is still being offered frames has a reason to free some. */

@@ -8,6 +8,7 @@
 /* What the port's MTU must hold beside the payload. */
 #define PACKET_OVERHEAD (sizeof(struct roce_headers) + sizeof(struct roce_reth) + ROCE_ICRC_SIZE)
 #define FRAMES_BEYOND_DESCRIPTORS 1024
+#define FRAMES_PER_SHARER (WIRE_SPARE_FRAMES + 2 * ROCE_BURST)
 
 /* Between the devices of this process. */
 static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
@@ -67,7 +68,8 @@ claim_queues(struct roce_link *link, const struct roce_options *options,
 				queue, link->port);
 		link->claimed_queues++;
 	}
-	link->slot_count = count;
+	link->shares_queues = options->workers != RDMSG_OPTION_AUTO && options->workers > count;
+	link->slot_count = link->shares_queues ? options->workers : count;
 	return 0;
 }
 
@@ -131,7 +133,8 @@ study_tx_queues(struct roce_link *link, const struct roce_options *options,
 		struct rte_eth_txq_info queue;
 		uint64_t offloads;
 
-		if (rte_eth_tx_queue_info_get(link->port, link->first_queue + i, &queue) != 0)
+		if (rte_eth_tx_queue_info_get(
+			    link->port, link->first_queue + i % link->claimed_queues, &queue) != 0)
 			memset(&queue, 0, sizeof(queue));
 		offloads = conf.txmode.offloads | queue.conf.offloads;
 		link->slots[i].offloads_checksum = (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
@@ -140,6 +143,10 @@ study_tx_queues(struct roce_link *link, const struct roce_options *options,
 			link->may_grow = false;
 			if (queue.nb_desc == 0)
 				queue.nb_desc = info->tx_desc_lim.nb_max;
+		}
+		if (i >= link->claimed_queues) {
+			link->first_frames += FRAMES_PER_SHARER;
+			continue;
 		}
 		link->first_frames +=
 			options->frames == RDMSG_OPTION_AUTO

@@ -38,7 +38,8 @@ watch_interrupt(struct roce_wire *wire)
 	uint16_t port = wire->link->port;
 	struct rte_eth_conf conf = {0};
 
-	if (!wire->reads_port || rte_eth_dev_conf_get(port, &conf) != 0 || !conf.intr_conf.rxq)
+	if (!wire->reads_port || wire->link->shares_queues ||
+	    rte_eth_dev_conf_get(port, &conf) != 0 || !conf.intr_conf.rxq)
 		return;
 	wire->sleep.interrupt_fd = rte_eth_dev_rx_intr_ctl_q_get_fd(port, wire->queue);
 	wire->sleep.has_interrupt = wire->sleep.interrupt_fd >= 0 &&

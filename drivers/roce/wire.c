@@ -35,7 +35,8 @@ wire_init(struct roce_wire *wire, struct roce_dev *dev, struct slot *slot,
 	wire->lane = lane;
 	wire->counters = counters;
 	wire->index = slot - dev->link->slots;
-	wire->queue = dev->link->first_queue + wire->index;
+	wire->queue_slot = &dev->link->slots[wire->index % dev->link->claimed_queues];
+	wire->queue = dev->link->first_queue + wire->index % dev->link->claimed_queues;
 	wire->vlan = dev->options->vlan;
 	wire->reads_port = dev->options->rx == ROCE_RX_DRIVER;
 }
@@ -50,7 +51,7 @@ wire_free(struct roce_wire *wire)
 	rte_pktmbuf_free_bulk(wire->to_self.frames, wire->to_self.count);
 	rte_pktmbuf_free_bulk(wire->spare, wire->spare_count);
 	if (wire->has_claim)
-		slot_unclaim(wire->slot);
+		slot_unclaim(wire->queue_slot);
 	free(wire);
 }
 
@@ -69,7 +70,7 @@ roce_wire_create(struct roce_dev *dev, const struct rdmsg_lane *lane, uint64_t *
 		return rdmsg_fail(ENOSPC,
 				  "Each worker needs a queue pair of port %u, and the engine's %u "
 				  "are in use: configure the port with more, and allow for them in "
-				  "queues=.",
+				  "queues=, or share them with workers=.",
 				  dev->link->port, dev->link->slot_count);
 	}
 	wire_init(wire, dev, slot, lane, counters);

@@ -182,6 +182,26 @@ read_stray_queue(struct roce_wire *wire)
 	slot_unclaim(slot);
 }
 
+/* All goes through the inboxes, under the claim, so that no wire's frames overtake each other. */
+static __rte_noinline void
+read_shared_queue(struct roce_wire *wire)
+{
+	struct roce_link *link = wire->link;
+	struct rte_mbuf *frames[ROCE_BURST];
+	uint16_t count;
+
+	wire->next_stray = (wire->next_stray + 1) % link->claimed_queues;
+	if (!slot_claim(&link->slots[wire->next_stray]))
+		return;
+	count = rte_eth_rx_burst(link->port, link->first_queue + wire->next_stray, frames,
+				 ROCE_BURST);
+	count = roce_wire_input(wire, frames, count);
+	slot_unclaim(&link->slots[wire->next_stray]);
+	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
+	wire_count(wire, ROCE_COUNT_DROP_FOREIGN, count);
+	rte_pktmbuf_free_bulk(frames, count);
+}
+
 /* Always asks the port for a whole burst, since some vector drivers give nothing for less. */
 static __rte_always_inline void
 fetch(struct roce_wire *wire)
@@ -190,10 +210,12 @@ fetch(struct roce_wire *wire)
 
 	wire->examined = 0;
 	wire->arrival_count = 0;
+	if (unlikely(wire->link->shares_queues) && wire->reads_port)
+		read_shared_queue(wire);
 	if (compat_ring_has_entries(inbox))
 		wire->arrival_count =
 			rte_ring_sc_dequeue_burst(inbox, (void **)wire->arrivals, ROCE_BURST, NULL);
-	if (!wire->reads_port)
+	if (!wire->reads_port || unlikely(wire->link->shares_queues))
 		return;
 	if (wire_may_use_port(wire))
 		read_queue(wire, wire->queue);

@@ -162,6 +162,7 @@ roce_wire_flush(struct roce_wire *wire)
 		seal(wire);
 	if (wire->to_port.count > 0 && wire_may_use_port(wire))
 		flush_to_port(wire);
+	wire_end_turn(wire);
 	if (wire->to_self.count > 0)
 		flush_to_self(wire);
 }
@@ -171,6 +172,7 @@ roce_wire_kick_port(struct roce_wire *wire)
 {
 	if (wire_may_use_port(wire))
 		rte_eth_tx_burst(wire->link->port, wire->queue, wire->to_port.frames, 0);
+	wire_end_turn(wire);
 }
 
 static __rte_noinline bool

@@ -91,6 +91,14 @@ CASE(refuses_a_configuration_that_it_would_not_honour)
 	start(listener, 2, 2);
 }
 
+CASE(via_roce_says_that_it_lacks_a_port)
+{
+	assert_int_equal(plug_raw("net_rdmsg_r", "via=roce,ip=198.18.0.1/24,listen=:7400"), 0);
+	configure(0, 1, 1);
+	assert_int_equal(rte_eth_dev_start(0), -ENETDOWN);
+	assert_contains(logged(), "add one before this");
+}
+
 CASE(a_failed_start_says_why_and_can_be_repeated)
 {
 	uint16_t rival;

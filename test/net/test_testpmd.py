@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import captures
+from namespace import namespace
 from rdmsg_compare import testpmd
 from rdmsg_compare.groups import ETHDEV
 from rdmsg_compare.links import End
@@ -20,6 +21,7 @@ from rdmsg_compare.process import running
 
 BUILD = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
 CPUS = sorted(os.sched_getaffinity(0))
+JUMBO = "--max-pkt-len=9018", "--enable-scatter"
 
 
 def sanitizer_environment(plugin):
@@ -30,10 +32,10 @@ def sanitizer_environment(plugin):
 
 
 class Pmd:
-    """An interactive testpmd, whose port 0 is net_rdmsg."""
+    """An interactive testpmd, whose first port is net_rdmsg."""
 
-    def __init__(self, process):
-        self.process = process
+    def __init__(self, process, port):
+        self.process, self.port = process, port
         process.await_ready(testpmd.has_prompt, "did not start")
 
     def run(self, command):
@@ -46,10 +48,10 @@ class Pmd:
         self.process.await_ready(lambda _: condition(), "never got there")
 
     def await_link(self, state):
-        self.until(lambda: re.search(rf"rdmsg +{state} ", self.run("show port summary 0")))
+        self.until(lambda: re.search(rf"rdmsg +{state} ", self.run("show port summary all")))
 
     def xstats(self):
-        pairs = re.findall(r"^(\w+): (\d+)$", self.run("show port xstats 0"), re.M)
+        pairs = re.findall(r"^(\w+): (\d+)$", self.run(f"show port xstats {self.port}"), re.M)
         return {name: int(value) for name, value in pairs}
 
     def quit(self):
@@ -63,13 +65,15 @@ def start():
     with ExitStack() as stack:
         plugin = stack.enter_context(staged_plugin(BUILD / "app/rdmsg-perf"))
 
-        def start_one(role, *options, keys="", also=()):
+        def start_one(role, *options, keys="", also=(), eal=(), at=address, on=None, through=()):
             cpu = CPUS[0 if role == "listen" else -1]
-            end = End(vdev=f"net_rdmsg0,{role}={address},timeout=1min,redial=20ms,{keys}",
-                      eal=["-d", str(plugin)])
-            launch = testpmd.launch(end, cpu, *options, more_vdevs=also)
+            vdevs = [f"net_rdmsg0,{role}={at},timeout=1min,redial=20ms,{keys}", *also]
+            if on:
+                vdevs.insert(0, on)
+            end = End(vdev=vdevs[0], eal=["-d", str(plugin), *eal], through=list(through))
+            launch = testpmd.launch(end, cpu, *options, more_vdevs=vdevs[1:])
             launch.env.update(sanitizer_environment(plugin))
-            return Pmd(stack.enter_context(running(launch, cpu)))
+            return Pmd(stack.enter_context(running(launch, cpu)), port=int(bool(on)))
         yield start_one
 
 
@@ -77,7 +81,8 @@ def test_a_capture_comes_out_frame_for_frame(start, tmp_path):
     frames = captures.make_frames(2000)
     captures.write(tmp_path / "in.pcap", frames)
     options = "--no-flush-rx", "--max-pkt-len=9018"
-    receiver = start("listen", *options, also=[f"net_pcap0,tx_pcap={tmp_path}/out.pcap"])
+    receiver = start("listen", *options, "--mbuf-size=9216",
+                     also=[f"net_pcap0,tx_pcap={tmp_path}/out.pcap"])
     sender = start("connect", *options, keys="via=shm",
                    also=[f"net_pcap0,rx_pcap={tmp_path}/in.pcap"])
     receiver.run("start")
@@ -123,7 +128,8 @@ def test_every_frame_is_accounted_for_when_the_receiver_is_killed(start, survivo
 
 
 def test_testpmd_reconfigures_and_unplugs_the_port(start):
-    receiver = start("listen", "--forward-mode=rxonly", "--rxq=4", "--txq=4", "--auto-start")
+    receiver = start("listen", "--forward-mode=rxonly", "--rxq=4", "--txq=4", "--auto-start",
+                     *JUMBO)
     sender = start("connect", "--forward-mode=txonly", "--txpkts=2000,2000,2000,2000,1000")
     for command in ["port stop 0", "port config all rxq 4", "port config all txq 4",
                     "port config mtu 0 9000", "mac_addr set 0 02:00:00:00:00:05",
@@ -137,6 +143,50 @@ def test_testpmd_reconfigures_and_unplugs_the_port(start):
     assert counts["rx_good_bytes"] == 9000 * counts["rx_good_packets"]
     sender.quit()
     receiver.quit()
+
+
+def carry(sender, receiver, length, queues=1):
+    """From txonly to rxonly, until both have quit."""
+    sender.run("start")
+    receiver.until(lambda: all(receiver.xstats()[f"rx_q{q}_packets"] > 1000 for q in range(queues)))
+    sender.run("stop")
+    sender.until(lambda: sender.xstats()["tx_in_flight"] == 0)
+    sent, received = sender.xstats(), receiver.xstats()
+    assert received["rx_good_packets"] == sent["tx_good_packets"] == sent["tx_offered"]
+    assert received["rx_good_bytes"] == length * sent["tx_good_packets"]
+    assert sent["disconnects"] == 0
+    sender.quit()
+    receiver.quit()
+
+
+# The first needs an lcore of every thread that uses it, and the second allows only one thread.
+@pytest.mark.parametrize("ours, theirs", [("bucket", "bucket"), ("ring_sp_sc", "lf_stack")])
+def test_stock_mempool_drivers_serve(start, ours, theirs):
+    receiver = start("listen", "--forward-mode=rxonly", "--auto-start", *JUMBO,
+                     eal=[f"--mbuf-pool-ops-name={ours}"])
+    sender = start("connect", "--forward-mode=txonly", "--txpkts=2000,1000",
+                   eal=[f"--mbuf-pool-ops-name={theirs}"])
+    carry(sender, receiver, 3000)
+
+
+@pytest.mark.parametrize("queues, mtu, slots", [(1, "auto", ""),
+                                                (2, "4096", ",framesz=5120,blocksz=20480")])
+def test_it_runs_via_roce_on_a_port_with_one_queue(start, queues, mtu, slots):
+    with namespace() as network:
+        network.run("ip link add eth1 index 1000 mtu 4160 up type veth "
+                    "peer name eth2 index 40000 mtu 4160; ip link set eth2 up")
+        receiver, sender = (
+            start(role, f"--rxq={queues}", f"--txq={queues}", *options, at="198.18.0.1:7400",
+                  keys=f"via=roce,ip=198.18.0.{host}/24,mtu={mtu}", through=network.through,
+                  on=f"net_af_packet0,iface=eth{host}{slots}")
+            for host, role, options in [(1, "listen", ["--forward-mode=rxonly", "--auto-start"]),
+                                        (2, "connect", ["--forward-mode=txonly", "--txpkts=1500"])])
+        sender.await_link("up")
+        for command in "port stop 1", "port start 1":
+            sender.run(command)
+        sender.await_link("up")
+        sender.run("clear port xstats 1")
+        carry(sender, receiver, 1500, queues)
 
 
 def test_rdmsg_compare_measures_the_port(monkeypatch):

@@ -132,16 +132,24 @@ await_received(uint32_t count)
 	}
 }
 
-CASE(threaded_hand_over_survives_wires_that_come_and_go)
+struct layout {
+	const char *keys;
+	unsigned int queues[4]; /* on which each wire's packets arrive */
+};
+
+static void
+hands_over_in_order(void **state)
 {
-	static const unsigned int queues[] = {1, 0, 1, 2};
-	static struct rte_mbuf *frames[THREADED_PACKETS][RTE_DIM(queues)];
+	const struct layout *layout = *state;
+	static struct rte_mbuf *frames[THREADED_PACKETS][RTE_DIM(layout->queues)];
 	pthread_t threads[3];
 
-	rig_open("", 2);
+	stopping = false;
+	received[0] = received[1] = lives = 0;
+	rig_open(layout->keys, 2);
 	/* Made beforehand, since a sanitizer cannot see the order that the port's driver keeps. */
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
-		for (unsigned int wire = 0; wire < RTE_DIM(queues); wire++) {
+		for (unsigned int wire = 0; wire < RTE_DIM(layout->queues); wire++) {
 			struct frame frame =
 				wire == 3 && psn % 8 == 0 ? make_mad() : numbered(wire, psn);
 
@@ -156,9 +164,10 @@ CASE(threaded_hand_over_survives_wires_that_come_and_go)
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
 		if (psn % THREADED_WINDOW == 0)
 			await_received(psn);
-		for (unsigned int wire = 0; wire < RTE_DIM(queues); wire++)
-			assert_int_equal(
-				rte_ring_enqueue(rig.port.rx[queues[wire]], frames[psn][wire]), 0);
+		for (unsigned int wire = 0; wire < RTE_DIM(layout->queues); wire++)
+			assert_int_equal(rte_ring_enqueue(rig.port.rx[layout->queues[wire]],
+							  frames[psn][wire]),
+					 0);
 	}
 	await_received(THREADED_PACKETS);
 	__atomic_store_n(&stopping, true, __ATOMIC_RELAXED);
@@ -166,3 +175,9 @@ CASE(threaded_hand_over_survives_wires_that_come_and_go)
 		pthread_join(threads[i], NULL);
 	assert_int_equal(out_of_order, 0);
 }
+
+static const struct layout own_queues = {"", {1, 0, 1, 2}};
+static const struct layout one_queue = {"queues=1,workers=3", {0, 0, 0, 0}};
+
+CASE_WITH(threaded_hand_over_survives_wires_that_come_and_go, hands_over_in_order, &own_queues)
+CASE_WITH(threaded_wires_share_one_queue_in_order, hands_over_in_order, &one_queue)
