@@ -139,8 +139,7 @@ post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_
 static __rte_cold enum rdmsg_wc_status
 failure_of(struct rdmsg_lane *lane, const struct ibv_wc *wc, bool receiving)
 {
-	/* Soft-RoCE has this one status for a message that is too long and for an unknown key. */
-	if (wc->status == IBV_WC_LOC_QP_OP_ERR && verbs_dev_of(lane->dev)->soft_roce)
+	if (wc->status == IBV_WC_LOC_QP_OP_ERR && verbs_dev_of(lane->dev)->quirks.one_local_error)
 		return receiving ? RDMSG_WC_LOCAL_LENGTH : RDMSG_WC_LOCAL_PROTECTION;
 	switch (wc->status) {
 	case IBV_WC_WR_FLUSH_ERR:

@@ -9,6 +9,8 @@
 
 #include "verbs.h"
 
+#define REMOTE_ACCESS (RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_REMOTE_WRITE)
+
 struct verbs_mr {
 	struct rdmsg_mr base;
 	struct ibv_mr *mr;
@@ -63,14 +65,39 @@ fail_registration(const struct verbs_dev *dev, int error, void *addr, size_t len
 				  RTE_ALIGN_CEIL((uintptr_t)addr % page + length, page));
 }
 
+static int
+fail_iova(const struct verbs_dev *dev)
+{
+	return rdmsg_fail(ENOTSUP,
+			  "The RDMA device %s cannot export memory at another address than its "
+			  "own, so a revoked key could work again: send the data in messages.",
+			  dev->base.name);
+}
+
+/*
+ * A device may give a revoked rkey to the next registration, so it is the address that tells the
+ * two apart. The low half stays, since a kernel may choose a page size of up to 2 GiB by the real
+ * address. The top bit is 0, which leaves room for any length.
+ */
+static uint64_t
+random_iova(const struct rdmsg_dev_env *env, const void *addr)
+{
+	return env->random(env->arg) >> 33 << 32 | (uint32_t)(uintptr_t)addr;
+}
+
 int
 verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		  struct rdmsg_mr **registered)
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	bool exported = access & REMOTE_ACCESS;
+	uint64_t iova = exported ? random_iova(&base->env, addr) : (uintptr_t)addr;
 	unsigned int flags = 0;
+	struct verbs_mr *mr;
 
+	if (exported && dev->quirks.ignores_iova)
+		return fail_iova(dev);
+	mr = calloc(1, sizeof(*mr));
 	if (mr == NULL)
 		return verbs_fail(dev, ENOMEM, "register memory");
 	if (access & RDMSG_ACCESS_LOCAL_WRITE)
@@ -79,14 +106,16 @@ verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 		flags |= IBV_ACCESS_REMOTE_READ;
 	if (access & RDMSG_ACCESS_REMOTE_WRITE)
 		flags |= IBV_ACCESS_REMOTE_WRITE;
-	mr->mr = ibv_reg_mr(dev->pd, addr, length, flags);
+	mr->mr = ibv_reg_mr_iova2(dev->pd, addr, length, iova, flags);
 	if (mr->mr == NULL) {
 		int error = verbs_errno(-1);
 
 		free(mr);
+		if (exported && (error == EINVAL || error == EOPNOTSUPP))
+			return fail_iova(dev);
 		return fail_registration(dev, error, addr, length);
 	}
-	mr->base = (struct rdmsg_mr){mr->mr->lkey, mr->mr->rkey, (uintptr_t)addr};
+	mr->base = (struct rdmsg_mr){mr->mr->lkey, mr->mr->rkey, iova};
 	*registered = &mr->base;
 	return 0;
 }

@@ -18,5 +18,6 @@ library_sources += files(
     'path.c',
     'probe.c',
     'queues.c',
+    'quirks.c',
     'sleep.c',
 )

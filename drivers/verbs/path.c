@@ -70,7 +70,7 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 		attr->max_rd_atomic = path->reads_out;
 		attr->timeout = path->ack_timeout;
 		/* Soft-RoCE takes 7 as for ever, and would never report a dead peer. */
-		attr->retry_cnt = RTE_MIN(dev->options->retries, dev->soft_roce ? 6U : 7U);
+		attr->retry_cnt = RTE_MIN(dev->options->retries, dev->quirks.retries_for_ever ? 6U : 7U);
 		attr->rnr_retry = VERBS_RNR_RETRY_FOR_EVER;
 		return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT |
 		       IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;

@@ -6,8 +6,6 @@
 
 #include "verbs.h"
 
-#define VENDOR_MELLANOX 0x0002c9
-#define VENDOR_SOFT_ROCE 0xffffff
 #define MAX_READS 16
 #define INLINE_STEP 16
 
@@ -104,6 +102,26 @@ sge_limit(const struct verbs_dev *dev, const struct ibv_device_attr *device)
 	return RTE_MAX(limit, 1);
 }
 
+static void
+withhold_unsafe(struct verbs_dev *dev)
+{
+	struct rdmsg_dev_caps *caps = &dev->base.caps;
+	char withheld[64] = "";
+
+	if (dev->quirks.no_srq) {
+		caps->max_srq_wr = 0;
+		rdmsg_list_append(withheld, sizeof(withheld), "shared receive queues");
+	}
+	if (dev->quirks.no_inline) {
+		caps->max_inline = 0;
+		rdmsg_list_append(withheld, sizeof(withheld), "inline sends");
+	}
+	if (withheld[0] != '\0')
+		VERBS_LOG(NOTICE,
+			  "Not used on %s, since some versions of its provider break them: %s.",
+			  dev->base.name, withheld);
+}
+
 int
 verbs_probe(struct verbs_dev *dev)
 {
@@ -120,7 +138,7 @@ verbs_probe(struct verbs_dev *dev)
 	if (rc < 0)
 		return rc;
 
-	dev->soft_roce = device.vendor_id == VENDOR_SOFT_ROCE;
+	dev->quirks = verbs_quirks_of(device.vendor_id);
 	dev->max_reads_in = RTE_MIN(device.max_qp_rd_atom, MAX_READS);
 	dev->max_reads_out = RTE_MIN(device.max_qp_init_rd_atom, MAX_READS);
 	*caps = (struct rdmsg_dev_caps){
@@ -132,10 +150,10 @@ verbs_probe(struct verbs_dev *dev)
 		.max_inline = dev->options->max_inline,
 		.max_transfer = port.max_msg_sz,
 		.needs_lkey = true,
-		/* The specification asks for both, but a wait for either must be sure to end. */
-		.last_wqe_event = device.vendor_id == VENDOR_MELLANOX,
-		.flushes_receives = device.vendor_id == VENDOR_MELLANOX || dev->soft_roce,
+		.last_wqe_event = dev->quirks.last_wqe_event,
+		.flushes_receives = dev->quirks.flushes_receives,
 	};
+	withhold_unsafe(dev);
 	rc = probe_send_queue(dev);
 	if (rc == 0)
 		VERBS_LOG(INFO, "%s takes %u SGEs, %u bytes inline and %u receives in an SRQ.",

@@ -2,7 +2,8 @@
 /*
  * The control path of a device that rdma-core drives, and the two parts that plug into it.
  *
- *   control path        device.c, probe.c, memory.c, queues.c, events.c, sleep.c
+ *   control path        device.c, probe.c, quirks.c, memory.c, queues.c, path.c,
+ *                       events.c, sleep.c
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
  *                       or cm_tcp*.c
@@ -39,6 +40,18 @@ struct verbs_options {
 
 #define VERBS_OPTION_COUNT 10
 extern const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT];
+
+struct verbs_quirks {
+	uint32_t vendor_id;
+	/* The specification asks for these two, but a wait for either must be sure to end. */
+	bool last_wqe_event;
+	bool flushes_receives;
+	bool no_srq; /* these two are offered, and are not safe to use */
+	bool no_inline;
+	bool ignores_iova; /* it registers at the real address, whatever was asked */
+	bool retries_for_ever; /* it takes a retry count of 7 as no limit */
+	bool one_local_error; /* a long message and an unknown key both give LOC_QP_OP_ERR */
+};
 
 /* An object whose destroy failed. Closing the device tries once more, and frees it either way. */
 struct verbs_leftover {
@@ -89,8 +102,8 @@ struct verbs_path {
 	uint8_t reads_in;
 	/* For RTS. */
 	uint8_t reads_out;
-	uint8_t ack_timeout;
 	uint32_t send_psn;
+	uint8_t ack_timeout;
 };
 
 struct verbs_data_path {
@@ -130,7 +143,7 @@ struct verbs_dev {
 	uint8_t port; /* the one that was asked for, or else the first that is active */
 	uint8_t max_reads_in; /* READs that a QP serves at once */
 	uint8_t max_reads_out;
-	bool soft_roce; /* the kernel's rxe, which strays from the specification in places */
+	struct verbs_quirks quirks;
 	bool async_ended; /* the device has gone, and its event queue with it */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };
@@ -180,6 +193,9 @@ bool verbs_lacks_descriptors(void);
 
 /* probe.c */
 int verbs_probe(struct verbs_dev *dev);
+
+/* quirks.c */
+struct verbs_quirks verbs_quirks_of(uint32_t vendor_id);
 
 /* memory.c */
 int verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,

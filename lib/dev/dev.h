@@ -112,9 +112,9 @@ enum rdmsg_access {
 };
 
 struct rdmsg_mr {
-	uint32_t lkey;
-	uint32_t rkey;
-	/* What peers call the first byte. Software drivers draw it and the rkey at random. */
+	uint32_t lkey; /* of no use if the range has remote access */
+	uint32_t rkey; /* may be that of an earlier registration */
+	/* What peers call the first byte. It is random, so that an earlier key misses the range. */
 	uint64_t remote_addr;
 };
 

@@ -291,6 +291,26 @@ a_key_dies_with_its_registration(void **state __rte_unused)
 	assert_refused(RDMSG_OP_READ, key, 0, 100);
 }
 
+/* A device may give the next registration the same rkey, as Linux does on a ConnectX. */
+static void
+a_key_stays_dead_when_its_range_is_registered_again(void **state __rte_unused)
+{
+	static const size_t next_lengths[] = {GUARDED, GUARDED - KIB};
+
+	for (unsigned int i = 0; i < RTE_DIM(next_lengths); i++) {
+		struct rdmsg_mr *first = export_window(&server, GUARDED, READ_WRITE);
+		struct rdmsg_sge sge = sge_at(&client, 0, 100);
+		struct rdmsg_send_wr wr =
+			remote_wr(i == 0 ? RDMSG_OP_WRITE : RDMSG_OP_READ, &sge, first, 0);
+		struct link link = link_up();
+
+		region_deregister(&server, first);
+		export_window(&server, next_lengths[i], READ_WRITE);
+		post(link.client, &wr, 1);
+		expect_failure(link.client, wr.wr_id, RDMSG_WC_REMOTE_ACCESS);
+	}
+}
+
 static void
 deregistering_stops_a_write_in_flight(void **state __rte_unused)
 {
@@ -325,6 +345,7 @@ run_one_sided_cases(void)
 		CASE(a_wrong_range_changes_nothing),
 		CASE(a_missing_permission_changes_nothing),
 		CASE(a_key_dies_with_its_registration),
+		CASE(a_key_stays_dead_when_its_range_is_registered_again),
 		CASE(deregistering_stops_a_write_in_flight),
 	};
 

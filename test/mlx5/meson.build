@@ -12,6 +12,15 @@ teardown = executable('teardown', 'teardown.c',
     dependencies: [scenario_dep, mlx5_model_dep],
     link_args: ['-Wl,--wrap=ibv_modify_qp', '-Wl,--wrap=ibv_destroy_qp'],
 )
+broadcom = executable('broadcom', 'broadcom.c',
+    objects: engine_test.extract_objects('fixture.c'),
+    dependencies: [scenario_dep, mlx5_model_dep],
+    link_args: '-Wl,--wrap=ibv_open_device,--wrap=ibv_create_qp,--wrap=ibv_modify_qp',
+)
+control_path = executable('control_path', 'exports.c',
+    objects: engine_test.extract_objects('fixture.c'),
+    dependencies: [scenario_dep, mlx5_model_dep],
+)
 
 loopback = '127.0.0.1:0'
 direct = 'mlx5,cm=tcp'
@@ -29,6 +38,8 @@ foreach run : [
     ['conformance_dialling_verbs', [conformance, plain, loopback, direct], {}],
     ['teardown', [teardown, direct, loopback], {}],
     ['teardown_without_srq', [teardown, direct + ',srq=off', loopback], {}],
+    ['as_broadcom', [broadcom, plain, loopback], {'MLX5_MODEL_VENDOR': '0x14e4'}],
+    ['control_path', [control_path, direct, loopback], {}],
 ]
     test(run[0], on_model, args: run[1], env: model_env + run[2], depends: mlx5_model,
         suite: 'mlx5', timeout: 300)

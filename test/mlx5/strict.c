@@ -189,14 +189,26 @@ outlast_retries(void)
 static void
 a_stale_lkey_fails_and_the_rest_is_flushed(void **state __rte_unused)
 {
-	struct ibv_sge stale = buffer(0);
+	struct ibv_mr *gone = ibv_reg_mr(rig.pd, rig.memory, sizeof(rig.memory), 0);
+	struct ibv_sge stale = {buffer(0).addr, LENGTH, gone->lkey};
 
-	assert_int_equal(ibv_dereg_mr(rig.mr), 0);
-	rig.mr = ibv_reg_mr(rig.pd, rig.memory, sizeof(rig.memory), 0);
+	assert_int_equal(ibv_dereg_mr(gone), 0);
 	post_send(stale, 0);
 	post_send(buffer(0), 0);
 	expect_completion(rig.send_cq, IBV_WC_LOC_PROT_ERR);
 	expect_completion(rig.send_cq, IBV_WC_WR_FLUSH_ERR);
+}
+
+static void
+a_key_comes_back_with_the_next_registration(void **state __rte_unused)
+{
+	struct ibv_sge old = buffer(1);
+
+	assert_int_equal(ibv_dereg_mr(rig.mr), 0);
+	rig.mr = ibv_reg_mr(rig.pd, rig.memory, sizeof(rig.memory),
+			    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+	post(IBV_WR_RDMA_READ, buffer(0), old, 0);
+	expect_completion(rig.send_cq, IBV_WC_SUCCESS);
 }
 
 static void
@@ -446,6 +458,7 @@ main(void)
 {
 	const struct CMUnitTest cases[] = {
 		ON_RIG(a_stale_lkey_fails_and_the_rest_is_flushed),
+		ON_RIG(a_key_comes_back_with_the_next_registration),
 		ON_RIG(a_read_one_byte_past_the_region_fails_at_both_ends),
 		ON_RIG(a_write_needs_the_right_to_write),
 		ON_RIG(only_a_fence_makes_a_send_wait_for_a_read),

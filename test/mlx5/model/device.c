@@ -18,12 +18,12 @@ uar_space_bytes(void)
 	return (size_t)UARS_PER_CONTEXT * getpagesize();
 }
 
-static long
+long
 setting(const char *name, long otherwise)
 {
 	const char *text = getenv(name);
 
-	return text != NULL ? strtol(text, NULL, 10) : otherwise;
+	return text != NULL ? strtol(text, NULL, 0) : otherwise;
 }
 
 static enum ibv_mtu
@@ -116,7 +116,7 @@ command_query_device(const struct command *command)
 		.sys_image_guid = htobe64(0x0002c90300000001),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = ~UINT64_C(0xfff),
-		.vendor_id = 0x02c9,
+		.vendor_id = setting("MLX5_MODEL_VENDOR", 0x02c9),
 		.vendor_part_id = 0x101b,
 		.max_qp = 1 << 17,
 		.max_qp_wr = MAX_QUEUE_DEPTH,

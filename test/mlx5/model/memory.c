@@ -6,8 +6,67 @@
 
 #include "model.h"
 
-/* A key is a handle and a byte that changes, so a stale key does not fit the handle's next use. */
 #define FIRST_KEY_INDEX 0x10
+#define MAX_KEYS (1 << 18)
+#define SIZE_CLASSES 64
+
+/*
+ * As in Linux, a key that is deregistered goes on a stack for its size, and the next registration
+ * of that size gets it back unchanged. Index 0 is no key, and ends a stack.
+ */
+static struct {
+	struct mr *mr;
+	uint32_t below;
+} keys[MAX_KEYS];
+static uint32_t stacks[SIZE_CLASSES], keys_made;
+
+static uint32_t *
+stack_of(const struct mr *mr)
+{
+	uint64_t pages = howmany(mr->start % getpagesize() + mr->length, getpagesize());
+
+	/* Powers of two, from four pages up. */
+	return &stacks[64 - __builtin_clzll((pages - 1) | 3)];
+}
+
+static uint32_t
+index_of(uint32_t key)
+{
+	return (key >> 8) - FIRST_KEY_INDEX;
+}
+
+static void
+give_key(struct mr *mr)
+{
+	uint32_t *top = stack_of(mr);
+	uint32_t index = *top != 0 ? *top : ++keys_made;
+
+	if (index == MAX_KEYS)
+		violation("%d keys have been made: something leaks them.", MAX_KEYS);
+	*top = keys[index].below;
+	keys[index].mr = mr;
+	mr->key = (FIRST_KEY_INDEX + index) << 8 | (uint8_t)index;
+}
+
+void
+mr_release(struct mr *mr)
+{
+	uint32_t *top = stack_of(mr);
+	uint32_t index = index_of(mr->key);
+
+	keys[index].mr = NULL;
+	keys[index].below = *top;
+	*top = index;
+	mr->pd->users--;
+}
+
+void
+keys_forget(void)
+{
+	memset(keys, 0, (keys_made + 1) * sizeof(keys[0]));
+	memset(stacks, 0, sizeof(stacks));
+	keys_made = 0;
+}
 
 int
 command_alloc_pd(const struct command *command)
@@ -38,23 +97,25 @@ command_reg_mr(const struct command *command)
 	const struct ib_uverbs_reg_mr *in = command->in;
 	struct ib_uverbs_reg_mr_resp *out = command->out;
 	struct object *pd = object_find(command->context, KIND_PD, in->pd_handle);
-	static uint8_t variant;
 	struct mr *mr;
 
 	if (pd == NULL || in->length == 0 || in->start + in->length < in->start ||
+	    in->hca_va + in->length < in->hca_va || (in->start ^ in->hca_va) % getpagesize() != 0 ||
 	    ((in->access_flags & IBV_ACCESS_REMOTE_WRITE) &&
 	     !(in->access_flags & IBV_ACCESS_LOCAL_WRITE)))
+		return EINVAL;
+	if (in->hca_va != in->start && !setting("MLX5_MODEL_IOVA", 1))
 		return EINVAL;
 	if (!could_be_pinned(in->start, in->length, in->access_flags & IBV_ACCESS_LOCAL_WRITE))
 		return EFAULT;
 	mr = object_create(command->context, KIND_MR, sizeof(*mr));
 	mr->pd = pd;
 	pd->users++;
-	mr->key = (FIRST_KEY_INDEX + mr->base.handle) << 8 | variant++;
 	mr->access = in->access_flags;
 	mr->start = in->start;
 	mr->iova = in->hca_va;
 	mr->length = in->length;
+	give_key(mr);
 	out->mr_handle = mr->base.handle;
 	out->lkey = out->rkey = mr->key;
 	return 0;
@@ -64,7 +125,7 @@ command_reg_mr(const struct command *command)
 uint8_t *
 memory_at(const struct object *pd, uint32_t key, uint64_t address, uint64_t length, uint32_t access)
 {
-	const struct mr *mr = object_find(pd->context, KIND_MR, (key >> 8) - FIRST_KEY_INDEX);
+	const struct mr *mr = index_of(key) < MAX_KEYS ? keys[index_of(key)].mr : NULL;
 
 	if (mr == NULL || mr->key != key || mr->pd != pd || (mr->access & access) != access ||
 	    address < mr->iova || length > mr->length || address - mr->iova > mr->length - length)

@@ -242,6 +242,7 @@ void objects_destroy_all(const struct context *context);
 void objects_forget(void);
 
 /* device.c; here and below, a command returns an errno */
+long setting(const char *name, long otherwise);
 struct context *context_open(void);
 void context_close(struct context *context);
 int context_ioctl(struct context *context, void *request);
@@ -257,6 +258,8 @@ int context_write(struct context *context, const void *request, size_t length);
 /* memory.c */
 int command_alloc_pd(const struct command *command);
 int command_reg_mr(const struct command *command);
+void mr_release(struct mr *mr);
+void keys_forget(void);
 uint8_t *memory_at(const struct object *pd, uint32_t key, uint64_t address, uint64_t length,
 		   uint32_t access);
 bool buffers_gather(const struct qp *qp, const struct buffers *buffers, struct packet *packet);

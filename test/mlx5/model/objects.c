@@ -39,7 +39,7 @@ object_destroy(struct object *object)
 	case KIND_PD:
 		break;
 	case KIND_MR:
-		((struct mr *)object)->pd->users--;
+		mr_release((struct mr *)object);
 		break;
 	case KIND_UAR:
 		uar_release((struct uar *)object);
@@ -83,4 +83,5 @@ objects_forget(void)
 		objects[handle] = NULL;
 	}
 	lowest_free = ever_used = 0;
+	keys_forget();
 }

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What is known of each vendor's devices and cannot be probed. A provider does not tell its
+ * version, and distributions and vendors patch it, so a row holds for every version.
+ */
+#include "verbs.h"
+
+static const struct verbs_quirks table[] = {
+	{
+		.vendor_id = 0x0002c9, /* Mellanox */
+		.last_wqe_event = true,
+		.flushes_receives = true,
+	},
+	{
+		.vendor_id = 0x0014e4, /* Broadcom */
+		/* Before rdma-core 64, a poll crashes once a QP on an SRQ is in ERR. */
+		.no_srq = true,
+		/* Up to 46 each piece is put on a 16-byte boundary; up to 56.0 a push corrupts. */
+		.no_inline = true,
+	},
+	{
+		.vendor_id = 0x0015ad, /* VMware */
+		.ignores_iova = true,
+	},
+	{
+		.vendor_id = 0xffffff, /* Soft-RoCE */
+		.flushes_receives = true,
+		.retries_for_ever = true,
+		.one_local_error = true,
+	},
+};
+
+struct verbs_quirks
+verbs_quirks_of(uint32_t vendor_id)
+{
+	for (size_t i = 0; i < RTE_DIM(table); i++)
+		if (table[i].vendor_id == vendor_id)
+			return table[i];
+	return (struct verbs_quirks){.vendor_id = vendor_id};
+}
