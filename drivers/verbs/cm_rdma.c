@@ -212,6 +212,18 @@ cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
 	return 0;
 }
 
+/*
+ * On RoCE the request carries this to a listener that takes its ACK timeout from the route, and a
+ * lost request is sent again the sooner for it. A kernel before 5.1 refuses, at no other cost.
+ */
+static void
+offer_ack_timeout(const struct verbs_dev *dev, struct rdma_cm_id *id)
+{
+	uint8_t code = verbs_ack_timeout_within(dev->base.env.timeout_ns);
+
+	rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &code, sizeof(code));
+}
+
 static int
 start_resolving(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *address)
 {
@@ -245,6 +257,7 @@ cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 
 	if (own == NULL)
 		return -rte_errno;
+	offer_ack_timeout(dev, own->id);
 	rc = start_resolving(dev, own->id, address);
 	if (rc < 0) {
 		cm_release(&own->base);

@@ -26,6 +26,7 @@ struct cm_rdma_id {
 	struct rdma_cm_id *id;
 	uint8_t reads_in; /* what it offers in a connect or an accept */
 	uint8_t reads_out;
+	bool answered; /* it dialled, and was accepted */
 	LIST_ENTRY(cm_rdma_id) link; /* in one of the two lists */
 };
 

@@ -87,7 +87,6 @@ find_path(const struct verbs_dev *dev, struct rdma_cm_id *id, bool peer_known,
 		.receive_psn = rtr.rq_psn,
 		.reads_in = rtr.max_dest_rd_atomic,
 		.reads_out = rts.max_rd_atomic,
-		.ack_timeout = rts.timeout,
 		.send_psn = rts.sq_psn,
 	};
 	return rc;
@@ -322,6 +321,7 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 		report_path(dev, notice, RDMSG_DEV_RESOLVED, event);
 		return true;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		own->answered = true;
 		report_path(dev, notice, RDMSG_DEV_RESPONSE, event);
 		return true;
 	case RDMA_CM_EVENT_ESTABLISHED:
@@ -331,6 +331,13 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 		report_rejection(dev, notice, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
+		/*
+		 * Linux also says this when the peer's neighbour entry has another MAC address, or
+		 * none, as in an outage. Whether the QP outlives that is for its retries to show.
+		 */
+		if (own->answered)
+			return false;
+		/* fallthrough */
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 		rdmsg_error_set(
 			error,

@@ -7,7 +7,6 @@
 #include "cm_tcp.h"
 
 #define HOP_LIMIT 64
-#define ACK_TIMEOUT_537_MS 17
 #define IPV4_LINK_LOCAL_PREFIX 0xa9fe
 
 enum fit {
@@ -216,7 +215,6 @@ cm_tcp_agree(const struct cm_tcp_source *source, const struct cm_tcp_offer *peer
 		.receive_psn = peer->psn,
 		.reads_in = RTE_MIN(own->reads_in, peer->reads_out),
 		.reads_out = RTE_MIN(own->reads_out, peer->reads_in),
-		.ack_timeout = ACK_TIMEOUT_537_MS,
 		.send_psn = own->psn,
 	};
 

@@ -19,5 +19,6 @@ library_sources += files(
     'probe.c',
     'queues.c',
     'quirks.c',
+    'retry.c',
     'sleep.c',
 )

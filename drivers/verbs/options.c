@@ -31,7 +31,7 @@ const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT] = {
 	 "The traffic class, which on RoCE v2 is the DSCP times 4; by default the route's"},
 	{"ack_timeout", RDMSG_OPTION_TIME, AT(ack_timeout_ns), "auto", 8 * RDMSG_MICROSECOND,
 	 3600 * RDMSG_SECOND,
-	 "How long the device waits before it sends a packet again; by default the route's"},
+	 "How long the device waits before it sends a packet again; by default fitted to timeout"},
 	{"retries", RDMSG_OPTION_NUMBER, AT(retries), "7", 0, 7,
 	 "How often the device sends a packet again before the connection fails"},
 	/* With these two defaults, a work request of a ConnectX fills 256 bytes at most. */

@@ -8,20 +8,9 @@
 #include "verbs.h"
 
 #define RNR_TIMER_640_US 12
-#define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
 
-static_assert(sizeof(struct verbs_path) <= sizeof(struct rdmsg_path), "a path must fit");
-
-/* The device waits 2^code units, and for ever if the code is 0. */
-static uint8_t
-ack_timeout_code(uint64_t ns)
-{
-	uint8_t code = 1;
-
-	while (ACK_TIMEOUT_UNIT_NS << code < ns)
-		code++;
-	return code;
-}
+static_assert(sizeof(struct verbs_path) <= RTE_SIZEOF_FIELD(struct rdmsg_path, driver_data),
+	      "a path must fit");
 
 void
 verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
@@ -34,11 +23,9 @@ verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
 		path.address.grh.sgid_index = options->gid;
 	if (options->tclass != RDMSG_OPTION_AUTO)
 		path.address.grh.traffic_class = options->tclass;
-	if (options->ack_timeout_ns != RDMSG_OPTION_AUTO)
-		path.ack_timeout = ack_timeout_code(options->ack_timeout_ns);
 	path.reads_in = RTE_MIN(path.reads_in, dev->max_reads_in);
 	path.reads_out = RTE_MIN(path.reads_out, dev->max_reads_out);
-	memcpy(packed, &path, sizeof(path));
+	memcpy(packed->driver_data, &path, sizeof(path));
 }
 
 /* Fills in the attributes of one transition, and returns their mask. */
@@ -68,9 +55,7 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 		attr->qp_state = IBV_QPS_RTS;
 		attr->sq_psn = path->send_psn;
 		attr->max_rd_atomic = path->reads_out;
-		attr->timeout = path->ack_timeout;
-		/* Soft-RoCE takes 7 as for ever, and would never report a dead peer. */
-		attr->retry_cnt = RTE_MIN(dev->options->retries, dev->quirks.retries_for_ever ? 6U : 7U);
+		verbs_set_retries(dev, path->peer_timeout_ns, attr);
 		attr->rnr_retry = VERBS_RNR_RETRY_FOR_EVER;
 		return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT |
 		       IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
@@ -110,8 +95,10 @@ verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct r
 	struct verbs_path path = {.port = dev->port};
 	int rc = 0;
 
-	if (packed != NULL)
-		memcpy(&path, packed, sizeof(path));
+	if (packed != NULL) {
+		memcpy(&path, packed->driver_data, sizeof(path));
+		path.peer_timeout_ns = packed->peer_timeout_ns;
+	}
 	/* The kernel knows no step from RESET to ERR. */
 	if (state == RDMSG_QP_ERR && qp->state == IBV_QPS_RESET)
 		rc = take_step(dev, qp, RDMSG_QP_INIT, &path);

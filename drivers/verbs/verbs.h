@@ -2,7 +2,7 @@
 /*
  * The control path of a device that rdma-core drives, and the two parts that plug into it.
  *
- *   control path        device.c, probe.c, quirks.c, memory.c, queues.c, path.c,
+ *   control path        device.c, probe.c, quirks.c, memory.c, queues.c, path.c, retry.c,
  *                       events.c, sleep.c
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
@@ -103,7 +103,7 @@ struct verbs_path {
 	/* For RTS. */
 	uint8_t reads_out;
 	uint32_t send_psn;
-	uint8_t ack_timeout;
+	uint64_t peer_timeout_ns; /* not the connection manager's: from the rdmsg_path */
 };
 
 struct verbs_data_path {
@@ -224,6 +224,12 @@ int verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
 /* Lays the options over what a connection manager found, and packs the result. */
 void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
 		     struct rdmsg_path *packed);
+
+/* retry.c; a timeout of 0 is unknown */
+/* The code of the ACK timeout with which a NIC's retries fit into that time. */
+uint8_t verbs_ack_timeout_within(uint64_t timeout_ns);
+void verbs_set_retries(const struct verbs_dev *dev, uint64_t peer_timeout_ns,
+		       struct ibv_qp_attr *attr);
 
 /* cm.c */
 int verbs_check_data_length(size_t length, size_t limit);

@@ -72,7 +72,9 @@ struct rdmsg_dev_env {
 	uint64_t (*now_ns)(void *arg);
 	uint64_t (*random)(void *arg);
 	void *arg;
-	/* How long the caller bears with a silent peer. A device that can should retry for longer.
+	/*
+	 * How long the caller bears with a silent peer, or 0. A device should retry several times
+	 * within it, and for longer if it can.
 	 */
 	uint64_t timeout_ns;
 };
@@ -170,6 +172,8 @@ struct rdmsg_qp {
 /* What a QP must know of its peer. A copy is good until its cm_id is released. */
 struct rdmsg_path {
 	uint64_t driver_data[16];
+	/* The caller's to set before RTS: the peer's env.timeout_ns, or less; 0 if unknown. */
+	uint64_t peer_timeout_ns;
 };
 
 /* Laid out as struct ibv_sge. The length is never 0. */

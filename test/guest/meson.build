@@ -12,6 +12,8 @@ kinds_test = executable('kinds_test', 'kinds_test.c', '../engine/fixture.c',
     dependencies: scenario_dep,
 )
 
+idle_peer = executable('idle_peer', 'idle_peer.c', dependencies: node_dep)
+
 contract_peer = executable('contract_peer',
     'contract_peer.c',
     '../conformance/fixture.c',
@@ -25,8 +27,8 @@ foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'
     test(name, find_program('run'),
         args: [meson.project_build_root(), files(name + '.sh'), layout],
         depends: [
-            conformance, engine_test, verbs_test, kinds_test, contract_peer, rdmsg_cat, rdmsg_perf,
-            rdmsg_fwd, rdmsg_size,
+            conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
+            rdmsg_perf, rdmsg_fwd, rdmsg_size,
         ] + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',

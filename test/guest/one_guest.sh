@@ -4,7 +4,7 @@
 
 ipv4=198.18.0.2
 ipv6='[2001:db8::2]'
-# The route's own timeout would make each case that waits for "retry exceeded" take many seconds.
+# This shortens each case that waits for "retry exceeded".
 prompt=verbs,ack_timeout=250ms
 
 case_conformance() {

@@ -7,12 +7,13 @@ linux=2 host=3
 port=net_af_packet0,iface=tap2,qdisc_bypass=0
 roce=roce,ip=198.18.0.3/24
 # An emulated guest on a busy host can fall silent for a long time.
-patience=timeout=60s,connect_timeout=60s,max_conns=16
+patience=timeout=60s,connect_timeout=60s
 if ((GUEST == linux)); then
-	eal=() dev=verbs,ack_timeout=500ms,$patience
+	eal=() driver=verbs
 else
-	eal=(--vdev "$port" --) dev=$roce,$patience
+	eal=(--vdev "$port" --) driver=$roce
 fi
+dev=$driver,max_conns=16,$patience
 
 has_ended() {
 	! kill -0 "$1" 2>/dev/null
@@ -24,9 +25,10 @@ finish() {
 	wait "$1"
 }
 
-# Both directions lose and reorder frames until the case ends.
+# Both directions lose and reorder frames until the case ends, and every timeout is the default.
 impair_link() {
 	local harm=(netem loss 3% delay 1ms reorder 97%)
+	dev=$driver,max_conns=16
 	if ((GUEST == linux)); then
 		trap 'tc qdisc del dev eth0 root; tc qdisc del dev eth0 ingress; ip link del inbound' EXIT
 		ip link add inbound up type ifb
@@ -87,8 +89,8 @@ case_linux_dials_roce() {
 }
 
 case_roce_lowers_its_mtu_for_linux_through_loss() {
-	((GUEST == linux)) || dev+=,mtu=4096
 	impair_link
+	((GUEST == linux)) || dev+=,mtu=4096
 	exchange_files $linux
 	((GUEST == host)) || grep -q 'Its MTU is 4096' listener.err
 	check_losses
@@ -145,7 +147,7 @@ case_roce_dials_rping() {
 # then $2 disconnects.
 reject_and_disconnect() {
 	local peer=(contract_peer "$port" "$roce") last=()
-	((GUEST == host)) || peer=(contract_peer - 'verbs,ack_timeout=500ms')
+	((GUEST == host)) || peer=(contract_peer - verbs)
 	((GUEST != $2)) || last=(hang-up)
 	if ((GUEST == $1)); then
 		start_listener "${peer[@]}" server "198.18.0.$1:7400" "${last[@]}"

@@ -114,6 +114,52 @@ case_cat_resumes_when_the_link_comes_back() {
 	fi
 }
 
+# Returns once both guests have got as far.
+meet() {
+	: >"$BOARD/$1.$GUEST"
+	await test -e "$BOARD/$1.$((5 - GUEST))"
+}
+
+# Opens $1 connections for each of the device strings that follow.
+connect_idly() {
+	if ((GUEST == 2)); then
+		start_listener idle_peer listen 198.18.0.2 "$@" >news
+	else
+		await_listener
+		idle_peer dial 198.18.0.2 "$@" >news &
+	fi
+	idler=${listener:-$!}
+	await grep -qs . news
+	meet connected
+}
+
+check_none_closed() {
+	kill -0 "$idler"
+	sort news | uniq -c
+	[[ $(<news) == connected ]]
+	meet checked
+}
+
+# With retries=6 Soft-RoCE gives up as a NIC does, and so gets a NIC's ACK timeout.
+case_idle_connections_survive_loss() {
+	connect_idly 20 verbs verbs,cm=tcp verbs,retries=6,cm={rdma,tcp}
+	trap 'tc qdisc del dev eth0 root' EXIT
+	tc qdisc add dev eth0 root netem loss 5%
+	sleep 30
+	tc -s qdisc show dev eth0 | grep -E 'dropped [0-9]{3}'
+	check_none_closed
+}
+
+# The cut changes the neighbour entry, which rdma_cm reports as if the peer were unreachable.
+case_idle_connections_survive_an_outage_within_their_timeout() {
+	connect_idly 1 verbs,timeout=40s verbs,timeout=40s,cm=tcp,retries=6
+	cut_link
+	sleep 8
+	mend_link
+	sleep 2
+	check_none_closed
+}
+
 case_a_narrower_link_is_named() {
 	trap 'ip link set eth0 mtu 1500' EXIT
 	if ((GUEST == 2)); then

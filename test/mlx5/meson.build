@@ -17,7 +17,7 @@ broadcom = executable('broadcom', 'broadcom.c',
     dependencies: [scenario_dep, mlx5_model_dep],
     link_args: '-Wl,--wrap=ibv_open_device,--wrap=ibv_create_qp,--wrap=ibv_modify_qp',
 )
-control_path = executable('control_path', 'exports.c',
+control_path = executable('control_path', 'exports.c', 'retries.c',
     objects: engine_test.extract_objects('fixture.c'),
     dependencies: [scenario_dep, mlx5_model_dep],
 )

@@ -32,6 +32,7 @@ unsigned int mlx5_model_list_qps(uint32_t *qp_nums, unsigned int room);
 struct mlx5_model_qp_info {
 	enum ibv_qp_state state;
 	uint32_t peer_qp_num;
+	uint8_t ack_timeout, retries; /* as in ibv_qp_attr */
 	const uint8_t *send_ring;
 	uint32_t send_blocks; /* of 64 bytes */
 	uint16_t send_record; /* the doorbell record's count of blocks */
