@@ -109,6 +109,19 @@ worker_state(const struct rdmsg_worker *w, uint64_t since_poll_ns)
 }
 
 static void
+describe_drops(const struct rdmsg_worker *w, struct dict parent)
+{
+	unsigned int count = __atomic_load_n(&w->drop_reason_count, __ATOMIC_ACQUIRE);
+	struct dict dict;
+
+	if (count == 0)
+		return;
+	dict = dict_add_dict(parent, "drops");
+	for (const struct drop_reason *at = w->drop_reasons; at < w->drop_reasons + count; at++)
+		dict_add_number(dict, at->name, __atomic_load_n(at->count, __ATOMIC_RELAXED));
+}
+
+static void
 answer_worker(const struct request *request, struct dict dict)
 {
 	const struct rdmsg_worker *w = request->worker;
@@ -122,6 +135,7 @@ answer_worker(const struct request *request, struct dict dict)
 	dict_add_number(dict, "max_conns", w->limits.max_conns);
 	for (unsigned int i = 0; (name = rdmsg_counter_describe(w->engine, i, NULL)) != NULL; i++)
 		dict_add_number(dict, name, counter_value(w, i));
+	describe_drops(w, dict);
 }
 
 static void

@@ -72,6 +72,14 @@ struct rdmsg_listener {
 	char address[RDMSG_ADDRESS_SIZE];
 };
 
+#define MAX_DROP_REASONS 16
+
+/* A count of packets that a layer above has dropped, for telemetry. */
+struct drop_reason {
+	char name[32];
+	const uint64_t *count;
+};
+
 struct rdmsg_worker {
 	struct rdmsg *engine;
 	const struct rdmsg_dev_ops *ops;
@@ -153,6 +161,8 @@ struct rdmsg_worker {
 	unsigned int pools_held;
 	bool attached;
 	struct list timers[TIMER_SLOTS];
+	unsigned int drop_reason_count; /* its release publishes a new one */
+	struct drop_reason drop_reasons[MAX_DROP_REASONS];
 } __rte_cache_aligned;
 
 #define COUNT(w, counter, n) rdmsg_count(&(w)->counters.counter, n)

@@ -135,6 +135,17 @@ rdmsg_node_finish(const char *name)
 	return 0;
 }
 
+int
+rdmsg_node_pause(const char *name, bool paused)
+{
+	struct pair *pair = pair_named(name);
+
+	if (pair == NULL)
+		return fail_no_pair(name);
+	pair->paused = paused;
+	return 0;
+}
+
 unsigned int
 rdmsg_node_held(const char *name)
 {
@@ -240,6 +251,6 @@ pair_node_fini(const struct rte_graph *graph, struct rte_node *node)
 		return;
 	tx_drop_held(pair);
 	sources_release(pair);
-	pair->finishing = false;
+	pair->finishing = pair->paused = false;
 	pair->graph[0] = '\0';
 }

@@ -18,6 +18,8 @@ struct pair {
 	unsigned int held_first;
 	unsigned int held_count; /* other threads read it */
 	bool resting; /* its sources */
+	bool paused;
+	bool pads; /* what it receives may reach a NIC */
 	bool finishing;
 	bool finished;
 	unsigned int source_count;

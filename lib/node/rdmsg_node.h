@@ -18,6 +18,8 @@
  * With `slow=hold`, the transmit node keeps what the link does not take. Until that has gone, it
  * rests every source node of the graph that has a path to it, except its own receive node.
  *
+ * A receive node with a path to DPDK's "ethdev_tx" pads short packets, as rdmsg_pkt_pad() does.
+ *
  * These calls are for one thread at a time, as rte_graph's own are. Errors are as in rdmsg.h.
  */
 #ifndef RDMSG_NODE_H
@@ -51,6 +53,12 @@ RDMSG_API int rdmsg_node_feed(const char *name, const char *source);
  * counted.
  */
 RDMSG_API int rdmsg_node_finish(const char *name);
+
+/**
+ * While a pair is paused, its receive node polls the link and passes nothing on, which holds the
+ * peers back. For the lcore that walks the graph, such as in a node whose port is full.
+ */
+RDMSG_API int rdmsg_node_pause(const char *name, bool paused);
 
 /** How many packets the pair's transmit node keeps now. Any thread, while no pair comes or goes. */
 RDMSG_API unsigned int rdmsg_node_held(const char *name);

@@ -18,9 +18,15 @@ rx_poll_only(struct rte_graph *graph __rte_unused, struct rte_node *node, void *
 uint16_t
 rx_process(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n)
 {
+	struct rte_mbuf **pkts = (struct rte_mbuf **)node->objs;
+	struct pair *pair = node_pair(node);
+
 	rx_poll_only(graph, node, objs, n);
-	n = rdmsg_pkt_rx_burst(node_pair(node)->link, (struct rte_mbuf **)node->objs,
-			       RTE_GRAPH_BURST_SIZE);
+	if (unlikely(pair->paused))
+		return 0;
+	n = rdmsg_pkt_rx_burst(pair->link, pkts, RTE_GRAPH_BURST_SIZE);
+	if (n > 0 && pair->pads)
+		n = rdmsg_pkt_pad(pair->link, pkts, n);
 	if (n > 0) {
 		node->idx = n;
 		rte_node_next_stream_move(graph, node, 0);

@@ -66,6 +66,19 @@ mark_upstream(const struct rte_graph *graph, bool *marked)
 	} while (grew);
 }
 
+static bool
+reaches_a_port(const struct pair *pair, const struct rte_graph *graph, bool *marked)
+{
+	struct rte_node *node;
+	rte_graph_off_t offset;
+	rte_node_t count;
+
+	rte_graph_foreach_node(count, offset, graph, node)
+		marked[node->id] = strcmp(node->parent, "ethdev_tx") == 0;
+	mark_upstream(graph, marked);
+	return marked[pair->rx_id];
+}
+
 /* Two ends that each rested their own receive node could wait for each other for ever. */
 static bool
 collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
@@ -95,6 +108,7 @@ sources_find(struct pair *pair, const struct rte_graph *graph)
 	sources_release(pair); /* of a graph whose creation failed */
 	pair->sources = calloc(graph->nb_nodes, sizeof(struct source *));
 	found = feeds != NULL && pair->sources != NULL && collect(pair, graph, feeds);
+	pair->pads = found && reaches_a_port(pair, graph, feeds);
 	free(feeds);
 	if (found)
 		return 0;

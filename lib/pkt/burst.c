@@ -60,6 +60,23 @@ send_with_metadata(struct rdmsg_pkt *link, rdmsg_conn_t conn, struct rte_mbuf **
 	return sent;
 }
 
+static __rte_noinline void
+log_limit_once(struct rdmsg_pkt *link, struct channel *channel, const struct rte_mbuf *pkt)
+{
+	uint32_t overhead = link->options.metadata ? RDMSG_PKT_METADATA_SIZE : 0;
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+	if (channel->limit_logged || rdmsg_conn_query(link->worker, channel->conn, &info) < 0)
+		return;
+	channel->limit_logged = true;
+	PKT_LOG(link, WARNING,
+		"lane %u: %s: Dropping packets of over %u bytes, the first of %u: set max_message "
+		"to at least %u at both ends.",
+		link->terms.lane, channel->address,
+		info.max_message - RTE_MIN(info.max_message, overhead), pkt->pkt_len,
+		pkt->pkt_len + overhead);
+}
+
 /* Returns how many were sent or can never be. If that is fewer than n, refused_for says why. */
 static inline unsigned int
 send_on(struct rdmsg_pkt *link, struct channel *channel, struct rte_mbuf **pkts, unsigned int n)
@@ -81,6 +98,8 @@ send_on(struct rdmsg_pkt *link, struct channel *channel, struct rte_mbuf **pkts,
 		channel->refused_for = rte_errno;
 		if (channel->refused_for != EMSGSIZE && channel->refused_for != EINVAL)
 			break;
+		if (channel->refused_for == EMSGSIZE)
+			log_limit_once(link, channel, pkts[done]);
 		drop(link, &pkts[done++], 1, channel->refused_for);
 	} while (done < n);
 	return done;

@@ -76,6 +76,7 @@ start(struct rdmsg_pkt *link, struct rdmsg *engine, const struct rdmsg_pkt_conf 
 	link->worker = rdmsg_worker_create(engine, &worker_conf);
 	if (link->worker == NULL)
 		return -rte_errno;
+	pkt_show_own_drops(link);
 	if (conf->listen != NULL)
 		rc = rdmsg_listen(link->worker, conf->listen, &link->listener);
 	return rc < 0 ? rc : routes_create(link, conf->connect, conf->connect_count);

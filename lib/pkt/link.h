@@ -33,7 +33,8 @@
 	X(rx_packets, "Packets handed out") \
 	X(rx_bytes, "Bytes of those, without metadata") \
 	X(rx_dropped, \
-	  "Messages with bad metadata, left unread by a dead peer, or sent to a sender") \
+	  "Messages with bad metadata, left unread by a dead peer, sent to a sender, or with no " \
+	  "room for padding") \
 	X(conns, "Connections that are up now") \
 	X(connects, "Connections that came up") \
 	X(disconnects, "Connections that closed after that") \
@@ -90,6 +91,7 @@ struct channel {
 	enum channel_state state;
 	bool sends; /* from when it is up */
 	bool paused;
+	bool limit_logged;
 	bool closing; /* as of the last refresh */
 	uint64_t discard_due_ns; /* 0 until a tick finds it closing */
 	struct dial *dial; /* NULL if the peer dialled */
@@ -150,6 +152,7 @@ void link_note_failure(struct rdmsg_pkt *link, const char *address, const char *
 
 /* tables.c */
 int pkt_options_parse(const char *text, struct pkt_options *options);
+void pkt_show_own_drops(struct rdmsg_pkt *link);
 
 /* route.c */
 int routes_create(struct rdmsg_pkt *link, const char *const *addresses, unsigned int count);

@@ -8,6 +8,7 @@ library_sources += files(
     'flow.c',
     'link.c',
     'metadata.c',
+    'pad.c',
     'route.c',
     'tables.c',
     'terms.c',

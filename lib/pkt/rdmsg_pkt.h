@@ -99,6 +99,12 @@ RDMSG_API void rdmsg_pkt_drop(struct rdmsg_pkt *link, struct rte_mbuf **pkts, ui
  */
 RDMSG_API uint16_t rdmsg_pkt_rx_burst(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n);
 
+/**
+ * Readies received packets for a NIC. One of under 17 bytes hangs some, so it is padded with zeros
+ * to Ethernet's 60, or dropped and counted if its mbuf has no room. Returns how many are left.
+ */
+RDMSG_API uint16_t rdmsg_pkt_pad(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n);
+
 /** Stops dialling, accepting and taking packets. Connections close once all is delivered. */
 RDMSG_API void rdmsg_pkt_finish(struct rdmsg_pkt *link);
 
@@ -130,6 +136,14 @@ RDMSG_API unsigned int rdmsg_pkt_counters_read(const struct rdmsg_pkt *link, uin
 /** Reads one by name. Any thread. */
 RDMSG_API int rdmsg_pkt_counter_read(const struct rdmsg_pkt *link, const char *name,
 				     uint64_t *value);
+
+/**
+ * Shows a drop counter of your own beside the link's, in telemetry and rdmsg-top. The reason is up
+ * to 31 of a-z, 0-9 and _. Another thread reads the counter for as long as the link exists. A link
+ * takes ten, from one thread at a time.
+ */
+RDMSG_API int rdmsg_pkt_show_drops(struct rdmsg_pkt *link, const char *reason,
+				   const uint64_t *counter);
 
 #ifdef __cplusplus
 }

@@ -185,6 +185,40 @@ CASE(hold_rests_the_port_and_not_the_reverse_direction)
 	unbridge(left);
 }
 
+CASE(a_runt_is_padded_on_its_way_to_a_port)
+{
+	static const uint8_t padded[60] = {0xab};
+	struct end *peer = end_listening(0, NULL);
+	struct rte_mbuf *pkt = rte_pktmbuf_alloc(nic_pool);
+
+	memcpy(rte_pktmbuf_append(pkt, 16), padded, 16);
+	bridge(left, end_dialling(0, NULL));
+	RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
+	left->halted = true;
+	rig_extra_step = NULL;
+	RUN_UNTIL((rte_graph_walk(left->graph), rte_ring_dequeue(left->out, (void **)&pkt) == 0));
+	assert_int_equal(pkt->pkt_len, sizeof(padded));
+	assert_memory_equal(rte_pktmbuf_mtod(pkt, void *), padded, sizeof(padded));
+	rte_pktmbuf_free(pkt);
+	unbridge(left);
+}
+
+CASE(a_paused_pair_holds_its_peer_back)
+{
+	struct end *peer = end_listening(0, NULL);
+	struct feed feed = {0};
+	unsigned int sent = 0;
+
+	bridge(left, end_dialling(0, NULL));
+	assert_int_equal(rdmsg_node_pause("left", true), 0);
+	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 10)) > 0 && feed.count > 0);
+	assert_int_equal(left->got, 0);
+	assert_int_equal(rdmsg_node_pause("left", false), 0);
+	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 0)) == left->got && feed.count == 0);
+	assert_fails(rdmsg_node_pause("nobody", true), ENOENT, "nobody");
+	unbridge(left);
+}
+
 CASE(drop_keeps_the_port_moving)
 {
 	losses_allowed = true;

@@ -175,6 +175,19 @@ CASE(a_malformed_packet_returns_to_its_pool_as_one_segment)
 	assert_int_equal(pkt->nb_segs, 1);
 }
 
+CASE(a_link_shows_ten_well_named_counters_of_its_users)
+{
+	static const uint64_t drops;
+	struct rdmsg_pkt *link = end_listening(0, NULL)->link;
+
+	assert_fails(rdmsg_pkt_show_drops(link, "No \"way\"", &drops), EINVAL, "a-z");
+	assert_fails(rdmsg_pkt_show_drops(link, "mine", NULL), EINVAL, "counter");
+	assert_fails(rdmsg_pkt_show_drops(link, "rx_dropped", &drops), EEXIST, "rx_dropped");
+	for (char name[] = "mine_0"; name[5] <= '9'; name[5]++)
+		assert_int_equal(rdmsg_pkt_show_drops(link, name, &drops), 0);
+	assert_fails(rdmsg_pkt_show_drops(link, "more", &drops), ENOSPC, "merge");
+}
+
 CASE(a_dead_worker_fails_its_link)
 {
 	struct end *sender = end_open("fault_dead_cq=each:5");

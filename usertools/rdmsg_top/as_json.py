@@ -16,7 +16,8 @@ def conn_object(conn: Conn) -> Fields:
 
 def worker_object(worker: Worker) -> Fields:
     return {"id": worker.id, "state": worker.state, "since_poll_ns": worker.since_poll_ns,
-            "errors": worker.errors, "counters": worker.counters, "rates": worker.rates}
+            "errors": worker.errors, "counters": worker.counters, "rates": worker.rates,
+            "dropped": worker.dropped, "drops": worker.drops, "drop_rates": worker.drop_rates}
 
 
 def engine_object(engine: Engine) -> Fields:

@@ -66,6 +66,12 @@ class Worker:
     counters: dict[str, int]
     conns: list[Conn]
     rates: Rates | None = None
+    drops: dict[str, int] = field(default_factory=dict)
+    drop_rates: Rates | None = None
+
+    @property
+    def dropped(self) -> int:
+        return sum(self.drops.values())
 
     @property
     def errors(self) -> int:
@@ -143,6 +149,8 @@ def add_rates(processes: list[Process], before: list[Process]) -> None:
             names = [name for name in worker.counters
                      if place.engine.counters[name].kind == "counter"]
             worker.rates = rates(names, worker.counters, old.counters, worker.now_ns - old.now_ns)
+            worker.drop_rates = rates(list(worker.drops), worker.drops, old.drops,
+                                      worker.now_ns - old.now_ns)
             add_conn_rates(worker, old)
 
 

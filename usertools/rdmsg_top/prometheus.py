@@ -58,6 +58,9 @@ class Families:
                  worker.since_poll_ns)
         for name, value in worker.counters.items():
             self.add(f"worker_{name}", *place.engine.counters[name], where, value)
+        for reason, value in worker.drops.items():
+            self.add("worker_dropped_packets", "counter", "Packets dropped, by reason",
+                     f"{where},{labels(reason=reason)}", value)
 
     def add_conn(self, placed: PlacedConn) -> None:
         texts, figures = placed.conn.texts, placed.conn.figures

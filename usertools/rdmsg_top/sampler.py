@@ -36,6 +36,12 @@ def read_conns(client: Client, engine: int, worker: int) -> list[Conn]:
     return conns
 
 
+def read_drops(worker: Fields) -> dict[str, int]:
+    """Only the worker of a packet link has any."""
+    drops = fields_of(worker.get("drops", {}))
+    return {reason: number(drops, reason) for reason in drops}
+
+
 def read_engine(client: Client, engine_id: int, with_conns: bool) -> Engine:
     pages = list(client.pages("engine", engine_id))
     counters = {name: Counter(text(row, "kind"), text(row, "help"))
@@ -51,7 +57,8 @@ def read_engine(client: Client, engine_id: int, with_conns: bool) -> Engine:
                 worker_id, text(fields, "state"), number(fields, "since_poll_ns"),
                 number(fields, "now_ns"),
                 {name: number(fields, name) for name in counters if name in fields},
-                read_conns(client, engine_id, worker_id) if with_conns else []))
+                read_conns(client, engine_id, worker_id) if with_conns else [],
+                drops=read_drops(fields)))
     return engine
 
 

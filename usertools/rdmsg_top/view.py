@@ -77,6 +77,11 @@ WORKER_COLUMNS: list[Column[Place]] = [
     Column("STALLS/s", lambda row: stalls_of(row.worker), 2),
     Column("ERRORS", lambda row: quantity(row.worker.errors)),
 ]
+# Shown only where there is a packet link.
+DROP_COLUMNS: list[Column[Place]] = [
+    Column("DROPS/s", lambda row: rate(row.worker.drop_rates, *row.worker.drops), 2),
+    Column("DROPPED", lambda row: quantity(row.worker.dropped)),
+]
 
 CONN_COLUMNS: list[Column[PlacedConn]] = [
     Column("WORKER", lambda row: name_of(row.place), align="<"),
@@ -97,7 +102,8 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
 
 def worker_is_troubled(worker: Worker) -> bool:
     return worker.state in ("stopped", "failed") or any(
-        (worker.rates or {}).get(name) for name in ERRORS)
+        (worker.rates or {}).get(name) for name in ERRORS) or any(
+        (worker.drop_rates or {}).values())
 
 
 def conn_is_troubled(conn: Conn) -> bool:
@@ -107,9 +113,11 @@ def conn_is_troubled(conn: Conn) -> bool:
 def summary(processes: list[Process], workers: list[Place]) -> Line:
     conns, stalled = (sum(place.worker.counters.get(name, 0) for place in workers)
                       for name in ["conns", "conns_stalled"])
+    dropped = sum(place.worker.dropped for place in workers)
     return Line(f"{counted(len(processes), 'process', 'es')}, {counted(len(workers), 'worker')}, "
                 f"{counted(conns, 'connection')}, {stalled} stalled, "
-                f"{counted(sum(place.worker.errors for place in workers), 'error')}")
+                f"{counted(sum(place.worker.errors for place in workers), 'error')}"
+                + (f", {dropped} dropped" if dropped else ""))
 
 
 def notes(processes: list[Process]) -> list[Line]:
@@ -117,10 +125,12 @@ def notes(processes: list[Process]) -> list[Line]:
                   f"{process.problem or 'It has no engine open.'}", Look.TROUBLE)
              for process in processes if process.problem or not process.engines]
     for place in places(processes):
-        counters = place.worker.counters
+        counters, drops = place.worker.counters, place.worker.drops
         if errors := [f"{name} {counters[name]}" for name in ERRORS + ERROR_KINDS
                       if counters.get(name)]:
             lines.append(Line(f"{name_of(place)}: {', '.join(errors)}"))
+        if reasons := [f"{reason} {count}" for reason, count in drops.items() if count]:
+            lines.append(Line(f"{name_of(place)}: {', '.join(reasons)}"))
     return lines
 
 
@@ -139,7 +149,8 @@ def at_most(lines: list[Line], room: int | None) -> list[Line]:
 def worker_lines(workers: list[Place], width: int | None, room: int | None) -> list[Line]:
     if room is not None and len(workers) >= room:
         workers = sorted(workers, key=lambda place: not worker_is_troubled(place.worker))
-    return at_most(looks(lay_out(WORKER_COLUMNS, workers, width),
+    columns = WORKER_COLUMNS + DROP_COLUMNS * any(place.worker.drops for place in workers)
+    return at_most(looks(lay_out(columns, workers, width),
                          [worker_is_troubled(place.worker) for place in workers]), room)
 
 
