@@ -82,9 +82,12 @@ find_port(const char *name, uint16_t *id)
 {
 	static const struct rdmsg_option number = {"port", RDMSG_OPTION_NUMBER, 0, "0",
 						   0,	   UINT16_MAX};
+	char in_first_domain[RTE_ETH_NAME_MAX_LEN];
 	uint64_t value;
 
-	if (rte_eth_dev_get_port_by_name(name, id) == 0)
+	snprintf(in_first_domain, sizeof(in_first_domain), "0000:%s", name);
+	if (rte_eth_dev_get_port_by_name(name, id) == 0 ||
+	    rte_eth_dev_get_port_by_name(in_first_domain, id) == 0)
 		return true;
 	if (rdmsg_option_parse(&number, name, &value) < 0)
 		return false;
@@ -105,12 +108,84 @@ fail_step(const struct app_port *port, const char *step, int rc)
 			  port->label, step, strerror(abs(rc)));
 }
 
-static bool
-has_argument(const struct rte_eth_dev_info *info, const char *argument)
+bool
+app_port_argument(uint16_t id, const char *key, unsigned int index, char *value, size_t size)
 {
-	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
+	const struct rte_devargs *devargs;
+	struct rte_eth_dev_info info;
+	size_t key_length = strlen(key);
 
-	return devargs != NULL && devargs->args != NULL && strstr(devargs->args, argument) != NULL;
+	if (rte_eth_dev_info_get(id, &info) != 0)
+		return false;
+	devargs = rte_dev_devargs(info.device);
+	for (const char *at = devargs != NULL ? devargs->args : NULL; at != NULL;
+	     at = strchr(at, ',')) {
+		at += *at == ',';
+		if (strncmp(at, key, key_length) == 0 && at[key_length] == '=' && index-- == 0) {
+			at += key_length + 1;
+			snprintf(value, size, "%.*s", (int)strcspn(at, ","), at);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+has_argument(uint16_t id, const char *key, const char *wanted)
+{
+	char value[16];
+
+	return app_port_argument(id, key, 0, value, sizeof(value)) && strcmp(value, wanted) == 0;
+}
+
+/* A bond takes its members only when it is configured, so this goes by its arguments. */
+static bool
+find_member(uint16_t bond, unsigned int index, uint16_t *member)
+{
+	char name[RTE_ETH_NAME_MAX_LEN];
+
+	return (app_port_argument(bond, "slave", index, name, sizeof(name)) ||
+		app_port_argument(bond, "member", index, name, sizeof(name))) &&
+	       find_port(name, member);
+}
+
+bool
+app_port_is_in_a_bond(uint16_t id)
+{
+	uint16_t bond, member;
+
+	RTE_ETH_FOREACH_DEV(bond)
+	{
+		for (unsigned int i = 0; find_member(bond, i, &member); i++)
+			if (member == id)
+				return true;
+	}
+	return false;
+}
+
+/* A PMD may keep an mbuf in each descriptor until it needs that again. */
+static uint32_t
+count_ring_mbufs(const struct app_port *port, const struct rte_eth_dev_info *info)
+{
+	uint32_t ring = RTE_MAX(APP_PORT_DESCRIPTORS, info->tx_desc_lim.nb_min), members = 0;
+	uint16_t member;
+
+	while (find_member(port->id, members, &member))
+		members++;
+	return ring * RTE_MAX(members, 1U);
+}
+
+/* These hand frames to memory or to the kernel. Any other may be a NIC, or lead to one. */
+static bool
+takes_runts(const struct rte_eth_dev_info *info)
+{
+	static const char *const drivers[] = {"net_af_packet", "net_memif", "net_null",
+					      "net_pcap",      "net_ring",  "net_tap"};
+
+	for (unsigned int i = 0; i < RTE_DIM(drivers); i++)
+		if (strcmp(info->driver_name, drivers[i]) == 0)
+			return true;
+	return false;
 }
 
 static bool
@@ -146,6 +221,9 @@ choose_queues(struct app_port *port, const struct rte_eth_dev_info *info,
 	/* The kernel spreads frames over all of these ports' queues, configured or not. */
 	if (strncmp(info->driver_name, "net_af_", strlen("net_af_")) == 0)
 		port->queues = most;
+	/* Each is a file that the user means to be read. */
+	if (port->is_pcap)
+		port->queues = most;
 	return 0;
 }
 
@@ -164,7 +242,10 @@ choose_mtu(uint16_t id, const struct rte_eth_dev_info *info, uint16_t wanted)
 static int
 create_pool(struct app_port *port, const struct app_port_plan *plan, uint16_t mtu)
 {
-	unsigned int count = port->queues * (MBUFS_IN_PORT + 2 * CACHE_SIZE + plan->held);
+	/* A bond that is held back is still read, and as many frames wait as its rings hold. */
+	unsigned int in_port =
+		RTE_MAX((uint32_t)MBUFS_IN_PORT, port->ring_mbufs * (port->speaks_lacp ? 2 : 1));
+	unsigned int count = port->queues * (in_port + 2 * CACHE_SIZE + plan->held);
 	unsigned int room =
 		RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, BUFFER_UNIT) + RTE_PKTMBUF_HEADROOM;
 	char name[RTE_MEMPOOL_NAMESIZE];
@@ -246,7 +327,12 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 	if (rc != 0)
 		return fail_step(port, "queried", rc);
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
-	port->is_memif_client = port->is_memif && !has_argument(&info, "role=server");
+	port->is_memif_client = port->is_memif && !has_argument(id, "role", "server");
+	port->is_pcap = strcmp(info.driver_name, "net_pcap") == 0;
+	port->speaks_lacp =
+		strcmp(info.driver_name, "net_bonding") == 0 && has_argument(id, "mode", "4");
+	port->takes_runts = takes_runts(&info);
+	port->ring_mbufs = count_ring_mbufs(port, &info);
 	port->mtu = choose_mtu(port->id, &info, plan->mtu);
 	/* Some virtual ports carry longer frames than they admit to. */
 	port->sends_chains = has_no_wire(&info);

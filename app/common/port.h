@@ -7,6 +7,7 @@
 
 #define APP_PORT_FOREVER UINT64_MAX
 #define APP_PORT_DESCRIPTORS 1024 /* of each queue */
+#define APP_PORT_LACP_MS 50 /* a bond wants a burst each way every 100 ms */
 
 struct app_port_plan {
 	uint16_t queues; /* pairs that it must have */
@@ -22,8 +23,12 @@ struct app_port {
 	uint16_t queues;
 	uint16_t longest_frame; /* that it may be given to send */
 	uint16_t mtu;
+	uint32_t ring_mbufs; /* that a queue may keep: for a bond, in all of its members */
 	bool asks_for_interrupts;
 	bool sends_chains;
+	bool takes_runts; /* frames too short for a NIC, since there is none behind it */
+	bool speaks_lacp;
+	bool is_pcap;
 	bool made_promiscuous;
 	bool is_memif;
 	bool is_memif_client;
@@ -33,6 +38,11 @@ struct app_port {
 
 /* `name` is an id or a device's name. */
 int app_port_find(const struct app_args *args, const char *name, uint16_t *id);
+
+/* Copies the index'th value of a key in the port's device arguments, if there is one. */
+bool app_port_argument(uint16_t id, const char *key, unsigned int index, char *value, size_t size);
+
+bool app_port_is_in_a_bond(uint16_t id);
 
 /* Even after a failure, app_port_close() must follow. */
 int app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port);

@@ -2,7 +2,6 @@
 /* Opens and closes the ports, the engine, and the lanes' pools and links. */
 #include <errno.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include <rte_errno.h>
 #include <rte_ethdev.h>
@@ -12,74 +11,19 @@
 #include "common/pool.h"
 #include "common/process.h"
 #include "fwd/bridge.h"
+#include "fwd/losses.h"
+#include "fwd/ports.h"
 
-#define LONGEST_MESSAGE (RTE_ETHER_MAX_JUMBO_FRAME_LEN + RDMSG_PKT_METADATA_SIZE)
+#define LONGEST_MESSAGE (CAPTURE_MAX_FRAME + RDMSG_PKT_METADATA_SIZE)
 /* Each may pin `tx_cap` mbufs of a port's pool, so there are few. */
 #define LANE_CONNS 32U
 #define CONNS_PER_PEER 4
 #define CACHE_SIZE 256
-/* A burst of the longest frames, in mbufs of the usual size. */
-#define BURST_MBUFS (RTE_GRAPH_BURST_SIZE * (LONGEST_MESSAGE / RTE_MBUF_DEFAULT_DATAROOM + 1))
+/* A burst of jumbo frames, in mbufs of the usual size. */
+#define BURST_MBUFS \
+	(RTE_GRAPH_BURST_SIZE * (RTE_ETHER_MAX_JUMBO_FRAME_LEN / RTE_MBUF_DEFAULT_DATAROOM + 1))
 /* Beyond the headroom and the frame, for the engine's header and the metadata. */
 #define MESSAGE_OVERHEAD 128
-
-static int
-add_port(struct bridge *bridge, uint16_t id)
-{
-	for (unsigned int i = 0; i < bridge->port_count; i++)
-		if (bridge->ports[i].id == id)
-			return app_fail_usage("Port %u is in --ports twice: name it once.", id);
-	bridge->ports[bridge->port_count++].id = id;
-	return 0;
-}
-
-static int
-choose_named_ports(struct bridge *bridge, int dev_port)
-{
-	char list[RDMSG_OPTION_TEXT_SIZE], *rest = list;
-	int rc = 0;
-
-	memcpy(list, bridge->settings->ports, sizeof(list));
-	while (rc == 0 && rest != NULL) {
-		uint16_t id;
-
-		rc = app_port_find(bridge->args, rdmsg_trim(strsep(&rest, ",")), &id);
-		if (rc == 0 && id == dev_port)
-			return app_fail_usage("Port %u carries --dev, so it cannot be bridged too: "
-					      "leave it out of --ports.",
-					      id);
-		if (rc == 0)
-			rc = add_port(bridge, id);
-	}
-	return rc;
-}
-
-static int
-choose_ports(struct bridge *bridge)
-{
-	int dev_port = -1;
-	uint16_t id;
-	/* Without that driver, this only explains why there is no port at all. */
-	int rc = app_dev_port_find(bridge->args, &id);
-
-	if (bridge->args->uses_port || rte_eth_dev_count_avail() == 0) {
-		if (rc < 0)
-			return rc;
-		dev_port = id;
-	}
-	if (strcasecmp(bridge->settings->ports, "all") != 0)
-		return choose_named_ports(bridge, dev_port);
-	RTE_ETH_FOREACH_DEV(id)
-	{
-		if (id != dev_port)
-			add_port(bridge, id);
-	}
-	if (bridge->port_count == 0)
-		return rdmsg_fail(ENODEV,
-				  "The only port carries --dev, so there is none to bridge: "
-				  "add one with -a or --vdev.");
-	return 0;
-}
 
 static int
 open_engine(struct bridge *bridge)
@@ -144,13 +88,32 @@ create_pools(const struct bridge *bridge, const struct app_port *port, struct la
 	rx.tx_conns = 0;
 	/* A frame that the port could have received fits one mbuf. */
 	rx.data_room = rte_pktmbuf_data_room_size(port->pool) + MESSAGE_OVERHEAD;
-	rx.held = APP_PORT_DESCRIPTORS + BURST_MBUFS;
+	rx.held = port->ring_mbufs + BURST_MBUFS;
 	tx.tx_workers = 1;
 	/* Only metadata and copies are sent from it. */
 	if (!bridge->settings->metadata)
 		tx.tx_conns = 0;
 	rc = app_pool_create(bridge->engine, &rx, pools, &lane->rx_pool);
 	return rc < 0 ? rc : app_pool_create(bridge->engine, &tx, pools, &lane->tx_pool);
+}
+
+static int
+open_queues(const struct bridge *bridge, struct lane *lane, unsigned int worker,
+	    const struct app_port *port)
+{
+	int rc;
+
+	snprintf(lane->pair, sizeof(lane->pair), "%u-%hu", port->id, (uint16_t)worker);
+	lane->ingress = (struct ingress){.port = port, .link = lane->link, .pair = lane->pair};
+	lane->egress = (struct egress){
+		.port = port,
+		.link = lane->link,
+		.pair = lane->pair,
+		.queue = worker,
+		.holds = bridge->settings->slow == SLOW_HOLD,
+	};
+	rc = ingress_open(&lane->ingress, worker, bridge->settings->workers);
+	return rc < 0 ? rc : capture_open_writer(port, worker, &lane->egress.capture);
 }
 
 static int
@@ -181,19 +144,15 @@ open_lane(struct bridge *bridge, unsigned int worker, unsigned int port)
 		conf.connect_count = args->address_count;
 	else /* The first lane turns ":0" into a port. */
 		conf.listen = index == 0 ? peers[0] : rdmsg_pkt_address(bridge->lanes[0].link);
-	lane->egress = (struct egress){
-		.port = &bridge->ports[port],
-		.queue = worker,
-		.holds = bridge->settings->slow == SLOW_HOLD,
-	};
 	lane->link = rdmsg_pkt_create(bridge->engine, &conf);
-	return lane->link == NULL ? app_fail_address(-rte_errno) : 0;
+	return lane->link == NULL ? app_fail_address(-rte_errno)
+				  : open_queues(bridge, lane, worker, &bridge->ports[port]);
 }
 
 int
 bridge_open(struct bridge *bridge)
 {
-	int rc = choose_ports(bridge);
+	int rc = ports_choose(bridge);
 
 	if (rc == 0)
 		rc = open_engine(bridge);
@@ -202,14 +161,17 @@ bridge_open(struct bridge *bridge)
 	for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
 		for (unsigned int i = 0; rc == 0 && i < bridge->port_count; i++)
 			rc = open_lane(bridge, worker, i);
-	return rc;
+	return rc < 0 ? rc : losses_publish(bridge);
 }
 
 int
 bridge_close(struct bridge *bridge, int rc)
 {
-	for (unsigned int i = 0; i < RTE_DIM(bridge->lanes); i++)
+	for (unsigned int i = 0; i < RTE_DIM(bridge->lanes); i++) {
 		rdmsg_pkt_destroy(bridge->lanes[i].link);
+		ingress_close(&bridge->lanes[i].ingress);
+		capture_close(bridge->lanes[i].egress.capture);
+	}
 	if (bridge->engine != NULL)
 		rc = app_engine_close(bridge->engine, NULL, 0, rc);
 	/* A port keeps what it has sent, which is of the lanes' pools, until it stops. */

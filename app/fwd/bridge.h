@@ -6,6 +6,7 @@
 #include <rdmsg_pkt.h>
 
 #include "fwd/egress.h"
+#include "fwd/ingress.h"
 #include "fwd/settings.h"
 
 struct lane {
@@ -14,8 +15,18 @@ struct lane {
 	struct rte_mempool *tx_pool;
 	char pair[16]; /* the name of its nodes */
 	bool attached;
+	struct ingress ingress;
 	struct egress egress;
+	/* The port's own counts, in its first lane, as the monitor last read them. */
+	uint64_t port_missed;
+	uint64_t port_no_mbuf;
+	uint64_t port_errors;
 } __rte_cache_aligned;
+
+/* The kinds of loss that the user has been told of, for one port. */
+struct said {
+	bool unfit, full, cut, unreadable;
+};
 
 struct bridge {
 	const struct app_args *args;
@@ -23,6 +34,7 @@ struct bridge {
 	struct rdmsg *engine;
 	unsigned int port_count;
 	struct app_port ports[RTE_MAX_ETHPORTS];
+	struct said said[RTE_MAX_ETHPORTS];
 	struct lane lanes[RDMSG_PKT_LANES_MAX];
 	struct rte_graph *graphs[RTE_MAX_LCORE]; /* one for each worker */
 	atomic_bool stopping;

@@ -1,136 +1,134 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The nodes around ethdev_tx: one keeps from it what would harm a port, one gets what it left. */
-#include <errno.h>
-#include <stdio.h>
-
+/* Sends a lane's frames to the port, or to its capture file. It never waits in a loop. */
 #include <rte_ethdev.h>
 #include <rte_graph_worker.h>
 
-#include "common/process.h"
+#include <rdmsg_node.h>
+
 #include "fwd/egress.h"
 
-/* A burst leaves a 100 Mb/s port well within this. */
-#define PATIENCE_MS 100
+/* How long a port may take nothing. A new bond does so for 3 s. */
+#define PATIENCE_MS 5000
 
-static struct egress *
-egress_of(const struct rte_node *node)
+static uint64_t
+cycles_of(unsigned int ms)
 {
-	struct egress *egress;
-
-	memcpy(&egress, node->ctx, sizeof(struct egress *));
-	return egress;
+	return rte_get_tsc_hz() * ms / MS_PER_S;
 }
 
-static void
-drop(_Atomic uint64_t *counter, struct rte_mbuf **frames, uint16_t n)
+#define COUNT(egress, name, n) WRITE((egress)->name, (egress)->name + (n))
+
+uint32_t
+egress_longest(const struct egress *egress)
 {
-	rte_pktmbuf_free_bulk(frames, n);
-	atomic_fetch_add_explicit(counter, n, memory_order_relaxed);
+	return egress->capture != NULL ? CAPTURE_MAX_FRAME : egress->port->longest_frame;
 }
 
 static bool
-make_fit(const struct app_port *port, struct rte_mbuf *frame)
+make_fit(const struct egress *egress, struct rte_mbuf *frame)
 {
-	return frame->pkt_len >= RTE_ETHER_HDR_LEN && frame->pkt_len <= port->longest_frame &&
-	       (port->sends_chains || rte_pktmbuf_linearize(frame) == 0);
+	if (frame->pkt_len > egress_longest(egress))
+		return false;
+	return egress->capture != NULL ||
+	       (frame->pkt_len >= RTE_ETHER_HDR_LEN &&
+		(egress->port->sends_chains || rte_pktmbuf_linearize(frame) == 0));
 }
 
 static uint16_t
-check(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n)
+keep_fit(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 {
-	struct egress *egress = egress_of(node);
-	uint16_t kept = 0;
+	uint16_t fit = 0;
 
 	for (uint16_t i = 0; i < n; i++) {
-		struct rte_mbuf *frame = objs[i];
-
-		if (make_fit(egress->port, frame))
-			objs[kept++] = frame;
+		if (make_fit(egress, frames[i]))
+			frames[fit++] = frames[i];
 		else
-			drop(&egress->dropped_unfit, &frame, 1);
+			rte_pktmbuf_free(frames[i]);
 	}
-	egress->passed += kept;
-	node->idx = kept;
-	if (kept > 0)
-		rte_node_next_stream_move(graph, node, 0);
-	return n;
+	COUNT(egress, dropped_unfit, n - fit);
+	return egress->port->takes_runts ? fit : rdmsg_pkt_pad(egress->link, frames, fit);
 }
 
 static uint16_t
-insist(const struct egress *egress, struct rte_mbuf **frames, uint16_t n)
+offer(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 {
-	uint64_t deadline = rte_rdtsc() + rte_get_tsc_hz() * PATIENCE_MS / MS_PER_S;
-	uint16_t sent = 0;
+	uint16_t sent = egress->capture != NULL
+				? capture_write(egress->capture, frames, n)
+				: rte_eth_tx_burst(egress->port->id, egress->queue, frames, n);
 
-	while (sent < n && rte_rdtsc() < deadline)
-		sent += rte_eth_tx_burst(egress->port->id, egress->queue, frames + sent, n - sent);
+	if (sent > 0)
+		egress->stuck = false;
 	return sent;
 }
 
-static uint16_t
-take_unsent(__rte_unused struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n)
+static void
+drop_full(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 {
-	struct egress *egress = egress_of(node);
-	struct rte_mbuf **frames = (struct rte_mbuf **)objs;
-	uint64_t taken = egress->passed - egress->dropped_full - n;
-	uint16_t sent = 0;
+	rte_pktmbuf_free_bulk(frames, n);
+	COUNT(egress, dropped_full, n);
+}
 
+static void
+keep(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
+{
+	memmove(egress->kept, frames, n * sizeof(struct rte_mbuf *));
+	egress->kept_count = n;
+	egress->deadline = rte_rdtsc() + cycles_of(PATIENCE_MS);
+	rdmsg_node_pause(egress->pair, n > 0);
+}
+
+static uint16_t
+transmit(__rte_unused struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n)
+{
+	struct rte_mbuf **frames = (struct rte_mbuf **)objs;
+	struct egress *egress;
+	uint16_t fit, sent;
+
+	memcpy(&egress, node->ctx, sizeof(struct egress *));
+	egress->frames += n;
+	fit = keep_fit(egress, frames, n);
+	sent = offer(egress, frames, fit);
+	if (likely(sent == fit))
+		return n;
 	/* A port that has stopped costs one wait, and not one for each burst. */
-	if (egress->holds && (egress->dropped_full == 0 || taken != egress->taken_when_stuck)) {
-		atomic_fetch_add_explicit(&egress->waits, 1, memory_order_relaxed);
-		sent = insist(egress, frames, n);
-	}
-	if (sent < n) {
-		egress->taken_when_stuck = taken + sent;
-		drop(&egress->dropped_full, frames + sent, n - sent);
+	if (egress->holds && !egress->stuck) {
+		COUNT(egress, waits, 1);
+		keep(egress, frames + sent, fit - sent);
+	} else {
+		drop_full(egress, frames + sent, fit - sent);
 	}
 	return n;
 }
 
-static struct rte_node_register check_node = {.name = "fwd_check", .process = check};
-static struct rte_node_register unsent_node = {.name = "fwd_unsent", .process = take_unsent};
+static struct rte_node_register tx_node = {.name = EGRESS_NODE, .process = transmit};
 
-RTE_NODE_REGISTER(check_node)
-RTE_NODE_REGISTER(unsent_node)
+RTE_NODE_REGISTER(tx_node)
 
-static void
-name_node(const char *parent, uint16_t port, char name[RTE_NODE_NAMESIZE])
+void
+egress_abandon(struct egress *egress)
 {
-	snprintf(name, RTE_NODE_NAMESIZE, "%.32s-%u", parent, port);
-}
-
-static bool
-join(const char *from, const char *to)
-{
-	return rte_node_edge_update(rte_node_from_name(from), 0, &to, 1) == 1;
-}
-
-int
-egress_create(uint16_t port, char entry[RTE_NODE_NAMESIZE])
-{
-	char suffix[8], transmit[RTE_NODE_NAMESIZE], unsent[RTE_NODE_NAMESIZE];
-
-	snprintf(suffix, sizeof(suffix), "%u", port);
-	name_node(check_node.name, port, entry);
-	name_node("ethdev_tx", port, transmit);
-	name_node(unsent_node.name, port, unsent);
-	if (rte_node_is_invalid(rte_node_clone(check_node.id, suffix)) ||
-	    rte_node_is_invalid(rte_node_clone(unsent_node.id, suffix)) || !join(entry, transmit) ||
-	    !join(transmit, unsent))
-		return rdmsg_fail(ENOMEM, "There is no memory for the nodes of port %u: free some.",
-				  port);
-	return 0;
+	drop_full(egress, egress->kept, egress->kept_count);
+	egress->stuck = true;
+	keep(egress, egress->kept, 0);
 }
 
 void
-egress_bind(struct egress *egress, const char *graph)
+egress_retry(struct egress *egress)
 {
-	const char *parents[] = {check_node.name, unsent_node.name};
-	char name[RTE_NODE_NAMESIZE];
+	uint16_t sent = offer(egress, egress->kept, egress->kept_count);
 
-	for (unsigned int i = 0; i < RTE_DIM(parents); i++) {
-		name_node(parents[i], egress->port->id, name);
-		memcpy(rte_graph_node_get_by_name(graph, name)->ctx, &egress,
-		       sizeof(struct egress *));
-	}
+	if (sent > 0)
+		keep(egress, egress->kept + sent, egress->kept_count - sent);
+	else if (rte_rdtsc() >= egress->deadline ||
+		 (egress->capture != NULL && egress->capture->failed))
+		egress_abandon(egress);
+}
+
+void
+egress_tend(struct egress *egress)
+{
+	if (rte_rdtsc() < egress->next_kick)
+		return;
+	egress->next_kick = rte_rdtsc() + cycles_of(APP_PORT_LACP_MS);
+	rte_eth_tx_burst(egress->port->id, egress->queue, egress->kept, 0);
 }

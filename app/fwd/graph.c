@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Wires DPDK's port nodes to the lanes' nodes, in a graph for each worker. */
+/* Wires each lane's nodes, in a graph for each worker. */
 #include <errno.h>
 #include <stdio.h>
 
 #include <rte_errno.h>
 #include <rte_graph_worker.h>
-#include <rte_node_eth_api.h>
 
 #include <rdmsg_node.h>
 
@@ -13,7 +12,18 @@
 #include "common/process.h"
 #include "fwd/graph.h"
 
-#define MAX_SOURCES (RTE_MAX_ETHPORTS * (1 + RTE_MAX_QUEUES_PER_PORT))
+struct node_name {
+	char text[RTE_NODE_NAMESIZE];
+};
+
+static struct node_name
+name_node(const char *prefix, const struct lane *lane)
+{
+	struct node_name name;
+
+	snprintf(name.text, sizeof(name.text), "%s%s", prefix, lane->pair);
+	return name;
+}
 
 static int
 fail_graph(int error)
@@ -22,85 +32,57 @@ fail_graph(int error)
 			  rte_strerror(error), app_eal_memory_remedy());
 }
 
-static void
-name_receiver(const struct app_port *port, unsigned int queue, char name[RTE_NODE_NAMESIZE])
-{
-	snprintf(name, RTE_NODE_NAMESIZE, "ethdev_rx-%u-%u", port->id, queue);
-}
-
-/* Some ports insist on more queues than there are workers, which then have several. */
 static int
-wire_port(struct bridge *bridge, unsigned int index)
+wire_lane(struct lane *lane)
 {
-	const struct app_port *port = &bridge->ports[index];
-	unsigned int workers = bridge->settings->workers;
-	struct rte_node_ethdev_config config = {
-		.port_id = port->id,
-		.num_rx_queues = port->queues,
-		.num_tx_queues = port->queues,
-	};
-	char name[RTE_NODE_NAMESIZE];
-	int rc = rte_node_eth_config(&config, 1, workers);
+	int rc;
 
-	rc = rc < 0 ? fail_graph(-rc) : egress_create(port->id, name);
-	if (rc < 0)
-		return rc;
-	for (unsigned int worker = 0; rc == 0 && worker < workers; worker++) {
-		struct lane *lane = &bridge->lanes[bridge_lane_index(bridge, worker, index)];
-
-		snprintf(lane->pair, sizeof(lane->pair), "%u-%hu", port->id, (uint16_t)worker);
-		rc = rdmsg_node_attach(lane->pair, lane->link, name);
-		lane->attached = rc == 0;
-		for (unsigned int queue = worker; rc == 0 && queue < port->queues;
-		     queue += workers) {
-			char source[RTE_NODE_NAMESIZE];
-
-			name_receiver(port, queue, source);
-			rc = rdmsg_node_feed(lane->pair, source);
-		}
-	}
+	if (rte_node_is_invalid(rte_node_clone(rte_node_from_name(INGRESS_NODE), lane->pair)) ||
+	    rte_node_is_invalid(rte_node_clone(rte_node_from_name(EGRESS_NODE), lane->pair)))
+		return fail_graph(ENOMEM);
+	rc = rdmsg_node_attach(lane->pair, lane->link, name_node(EGRESS_NODE "-", lane).text);
+	lane->attached = rc == 0;
+	if (rc == 0)
+		rc = rdmsg_node_feed(lane->pair, name_node(INGRESS_NODE "-", lane).text);
 	return rc < 0 ? app_fail_library(-rc) : 0;
 }
 
-/* Edges bring in the other nodes. Returns how many names it wrote. */
-static unsigned int
-name_sources(const struct bridge *bridge, unsigned int worker, char (*names)[RTE_NODE_NAMESIZE])
+static struct rte_node *
+find_node(const char *graph, const char *prefix, const struct lane *lane)
 {
-	unsigned int count = 0;
-
-	for (unsigned int i = 0; i < bridge->port_count; i++) {
-		const struct app_port *port = &bridge->ports[i];
-
-		snprintf(names[count++], RTE_NODE_NAMESIZE, RDMSG_NODE_RX_PREFIX "%s",
-			 bridge->lanes[bridge_lane_index(bridge, worker, i)].pair);
-		for (unsigned int queue = worker; queue < port->queues;
-		     queue += bridge->settings->workers)
-			name_receiver(port, queue, names[count++]);
-	}
-	return count;
+	return rte_graph_node_get_by_name(graph, name_node(prefix, lane).text);
 }
 
-/* ethdev_tx sends on the queue that has its graph's id, so they are made in the workers' order. */
+static void
+bind_lane(struct lane *lane, const char *graph)
+{
+	void *ingress = &lane->ingress, *egress = &lane->egress;
+
+	memcpy(find_node(graph, INGRESS_NODE "-", lane)->ctx, &ingress, sizeof(ingress));
+	memcpy(find_node(graph, EGRESS_NODE "-", lane)->ctx, &egress, sizeof(egress));
+	lane->ingress.next = find_node(graph, RDMSG_NODE_TX_PREFIX, lane);
+}
+
 static int
 create_graph(struct bridge *bridge, unsigned int worker)
 {
-	static char sources[MAX_SOURCES][RTE_NODE_NAMESIZE];
-	static const char *patterns[MAX_SOURCES];
+	struct lane *lanes = &bridge->lanes[bridge_lane_index(bridge, worker, 0)];
+	char name[RTE_GRAPH_NAMESIZE], nodes[RTE_NODE_NAMESIZE];
+	const char *pattern = nodes;
 	struct rte_graph_param param = {
 		.socket_id = SOCKET_ID_ANY,
-		.nb_node_patterns = name_sources(bridge, worker, sources),
-		.node_patterns = patterns,
+		.nb_node_patterns = 1,
+		.node_patterns = &pattern,
 	};
-	char name[RTE_GRAPH_NAMESIZE];
 
-	for (unsigned int i = 0; i < param.nb_node_patterns; i++)
-		patterns[i] = sources[i];
+	/* The sources, which are named PARENT-PORT-WORKER. Edges bring in the other nodes. */
+	snprintf(nodes, sizeof(nodes), "*_rx-*-%u", worker);
 	snprintf(name, sizeof(name), "fwd-%u", worker);
 	if (rte_graph_is_invalid(rte_graph_create(name, &param)))
 		return fail_graph(rte_errno);
 	bridge->graphs[worker] = rte_graph_lookup(name);
 	for (unsigned int i = 0; i < bridge->port_count; i++)
-		egress_bind(&bridge->lanes[bridge_lane_index(bridge, worker, i)].egress, name);
+		bind_lane(&lanes[i], name);
 	return 0;
 }
 
@@ -109,8 +91,8 @@ graphs_create(struct bridge *bridge)
 {
 	int rc = 0;
 
-	for (unsigned int i = 0; rc == 0 && i < bridge->port_count; i++)
-		rc = wire_port(bridge, i);
+	for (unsigned int i = 0; rc == 0 && i < bridge_lane_count(bridge); i++)
+		rc = wire_lane(&bridge->lanes[i]);
 	for (unsigned int worker = 0; rc == 0 && worker < bridge->settings->workers; worker++)
 		rc = create_graph(bridge, worker);
 	return rc;

@@ -2,8 +2,8 @@
 /*
  * Each worker's graph, which has these two paths for every port:
  *
- *     ethdev_rx -> rdmsg_tx
- *     rdmsg_rx -> fwd_check -> ethdev_tx -> fwd_unsent
+ *     fwd_rx -> rdmsg_tx
+ *     rdmsg_rx -> fwd_tx
  */
 #ifndef RDMSG_FWD_GRAPH_H
 #define RDMSG_FWD_GRAPH_H

@@ -1,11 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 fwd_sources = files(
     'bridge.c',
+    'capture.c',
     'egress.c',
     'graph.c',
+    'ingress.c',
+    'losses.c',
     'main.c',
     'monitor.c',
+    'ports.c',
     'report.c',
     'run.c',
     'settings.c',
 )
+# Only this app uses it, and the linker leaves it out of the others.
+app_dep = declare_dependency(dependencies: [app_dep, dependency('libpcap')])

@@ -6,9 +6,11 @@
 #include <rte_cycles.h>
 
 #include "common/process.h"
+#include "fwd/losses.h"
 #include "fwd/monitor.h"
 
 #define NAP_US 10000
+#define LOSSES_SECONDS 0.1
 
 static double
 seconds_of(const struct monitor *monitor)
@@ -41,12 +43,17 @@ watch(void *arg)
 	struct monitor *monitor = arg;
 	struct bridge *bridge = monitor->bridge;
 	double period = (double)bridge->settings->stats_period_ns / RDMSG_SECOND, due = period;
+	double losses_due = 0;
 
 	for (; !bridge->stopping; usleep(NAP_US)) {
 		double now = seconds_of(monitor);
 
 		for (unsigned int i = 0; i < bridge->port_count; i++)
 			tell_link(monitor, i);
+		if (now >= losses_due) {
+			losses_due = now + LOSSES_SECONDS;
+			losses_watch(bridge);
+		}
 		if (period == 0 || now < due)
 			continue;
 		due = due + period > now ? due + period : now + period;
@@ -80,5 +87,7 @@ monitor_join(struct monitor *monitor)
 int
 monitor_conclude(struct monitor *monitor)
 {
-	return report_final(&monitor->report, monitor->bridge, seconds_of(monitor));
+	int rc = report_final(&monitor->report, monitor->bridge, seconds_of(monitor));
+
+	return rc < 0 ? rc : losses_judge(monitor->bridge);
 }

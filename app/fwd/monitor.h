@@ -21,7 +21,7 @@ int monitor_start(struct monitor *monitor, struct bridge *bridge);
 /* Waits for that. */
 void monitor_join(struct monitor *monitor);
 
-/* Prints the totals and the ledger, after monitor_join(). */
+/* Prints the totals and the ledger, after monitor_join(). Fails if frames were wrongly lost. */
 int monitor_conclude(struct monitor *monitor);
 
 #endif

@@ -45,9 +45,14 @@ add_lane(json_t *object, const struct lane *lane, bool final)
 	}
 	rdmsg_counter_read(rdmsg_pkt_worker(lane->link), "tx_copies", &copies);
 	add(object, "tx_copies", copies);
-	add(object, "port_waits", lane->egress.waits);
-	add(object, "port_dropped_full", lane->egress.dropped_full);
-	add(object, "port_dropped_unfit", lane->egress.dropped_unfit);
+	add(object, "port_waits", READ(lane->egress.waits));
+	add(object, "port_dropped_full", READ(lane->egress.dropped_full));
+	add(object, "port_dropped_unfit", READ(lane->egress.dropped_unfit));
+	if (lane->egress.capture != NULL)
+		add(object, "port_sent", lane->egress.capture->frames);
+	for (unsigned int i = 0; i < lane->ingress.queue_count; i++)
+		if (lane->ingress.queues[i].capture != NULL)
+			add(object, "port_received", lane->ingress.queues[i].capture->frames);
 }
 
 static json_t *

@@ -28,6 +28,7 @@ struct share {
 	struct rte_graph *graphs[RTE_MAX_LCORE];
 	struct lane *lanes[RDMSG_PKT_LANES_MAX];
 	unsigned int graph_count, lane_count;
+	bool finishing;
 	uint64_t frames;
 	uint64_t busy_until;
 };
@@ -51,12 +52,8 @@ is_idle(struct share *share)
 {
 	uint64_t frames = 0, now = rte_rdtsc();
 
-	for (unsigned int i = 0; i < share->lane_count; i++) {
-		uint64_t offered = 0;
-
-		rdmsg_pkt_counter_read(share->lanes[i]->link, "tx_offered", &offered);
-		frames += offered + share->lanes[i]->egress.passed;
-	}
+	for (unsigned int i = 0; i < share->lane_count; i++)
+		frames += share->lanes[i]->ingress.frames + share->lanes[i]->egress.frames;
 	if (frames != share->frames)
 		share->busy_until = now + rte_get_tsc_hz() * BUSY_MS / MS_PER_S;
 	share->frames = frames;
@@ -66,9 +63,20 @@ is_idle(struct share *share)
 static void
 walk(struct share *share)
 {
-	for (unsigned int round = 0; round < WALKS; round++)
+	for (unsigned int round = 0; round < WALKS; round++) {
 		for (unsigned int i = 0; i < share->graph_count; i++)
 			rte_graph_walk(share->graphs[i]);
+		for (unsigned int i = 0; i < share->lane_count; i++)
+			if (unlikely(share->lanes[i]->egress.kept_count > 0))
+				egress_retry(&share->lanes[i]->egress);
+	}
+	for (unsigned int i = 0; i < share->lane_count; i++) {
+		/* Each graph has equally many lanes, and they are in the same order. */
+		ingress_tend(&share->lanes[i]->ingress,
+			     share->graphs[i * share->graph_count / share->lane_count],
+			     share->finishing);
+		egress_tend(&share->lanes[i]->egress);
+	}
 	/* Whoever places lcores has CPUs to spare for them. */
 	if (!app_eal_owns_lcores() && is_idle(share))
 		usleep(NAP_US);
@@ -77,17 +85,21 @@ walk(struct share *share)
 static bool
 has_failed(const struct share *share)
 {
-	for (unsigned int i = 0; i < share->lane_count; i++)
-		if (rdmsg_pkt_failed(share->lanes[i]->link))
+	for (unsigned int i = 0; i < share->lane_count; i++) {
+		const struct capture *output = share->lanes[i]->egress.capture;
+
+		if (rdmsg_pkt_failed(share->lanes[i]->link) || (output != NULL && output->failed))
 			return true;
+	}
 	return false;
 }
 
 static bool
-is_connected(const struct share *share)
+has_work(const struct share *share)
 {
 	for (unsigned int i = 0; i < share->lane_count; i++)
-		if (rdmsg_pkt_conns(share->lanes[i]->link) > 0)
+		if (rdmsg_pkt_conns(share->lanes[i]->link) > 0 ||
+		    share->lanes[i]->egress.kept_count > 0)
 			return true;
 	return false;
 }
@@ -98,9 +110,10 @@ drain(struct run *run, struct share *share)
 	double seconds = (double)run->bridge->settings->linger_ns / RDMSG_SECOND;
 	uint64_t deadline = rte_rdtsc() + (uint64_t)(seconds * (double)rte_get_tsc_hz());
 
+	share->finishing = true;
 	for (unsigned int i = 0; i < share->lane_count; i++)
 		rdmsg_node_finish(share->lanes[i]->pair);
-	while (is_connected(share) && rte_rdtsc() < deadline)
+	while (has_work(share) && rte_rdtsc() < deadline)
 		walk(share);
 	run->draining--;
 	/* With roce, its queues of the port may still get the other workers' packets. */
@@ -121,8 +134,10 @@ run_lcore(unsigned int index, void *arg)
 			run->bridge->stopping = true;
 	}
 	drain(run, &share);
-	for (unsigned int i = 0; i < share.lane_count; i++)
+	for (unsigned int i = 0; i < share.lane_count; i++) {
+		egress_abandon(&share.lanes[i]->egress);
 		rdmsg_worker_detach(rdmsg_pkt_worker(share.lanes[i]->link));
+	}
 }
 
 int

@@ -16,7 +16,9 @@ static const char *const slow_choices[] = {[SLOW_HOLD] = "hold", [SLOW_DROP] = "
 
 static const struct rdmsg_option rows[] = {
 	{"ports", RDMSG_OPTION_TEXT, AT(ports), "all", 0, 0,
-	 "Ids or names, with commas between; by default all that --dev leaves"},
+	 "Ids, ranges or names, as in 0-1,net_tap0; by default all that --dev leaves"},
+	{"portmask", RDMSG_OPTION_TEXT, AT(portmask), "", 0, 0,
+	 "The ports as a hexadecimal mask, as in -p 0x3"},
 	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "auto", 1, RTE_MAX_LCORE,
 	 "Graphs, each with a queue pair of every port; auto is EAL's -l, or else 1"},
 	{"mtu", RDMSG_OPTION_NUMBER, AT(mtu), "auto", RTE_ETHER_MIN_MTU, LARGEST_MTU,
@@ -24,7 +26,7 @@ static const struct rdmsg_option rows[] = {
 	{"slow", RDMSG_OPTION_CHOICE, AT(slow), "hold", 0, 0,
 	 "When a peer or a port is slow: hold the source back, or drop and count", slow_choices},
 	{"metadata", RDMSG_OPTION_SWITCH, AT(metadata), "off", 0, 0,
-	 "Send each frame's port, hash, VLAN tag and timestamp; peers must agree"},
+	 "Send each frame's port, hash, VLAN tag, time and original length; peers must agree"},
 	{"linger", RDMSG_OPTION_TIME, AT(linger_ns), "5s", 0, HOUR,
 	 "How long to go on delivering after Ctrl-C"},
 	{"stats-period", RDMSG_OPTION_TIME, AT(stats_period_ns), "auto", 0, 24 * HOUR,
@@ -44,7 +46,14 @@ const struct app_description fwd_description = {
 		 "by\n"
 		 "hash: repeat --connect for each. Name ports in the EAL options, with -a or "
 		 "--vdev.",
+	.examples = "# Carry a capture, in two terminals\n"
+		    "rdmsg-fwd --vdev net_pcap0,tx_pcap=out.pcap -- --listen demo --metadata\n"
+		    "rdmsg-fwd --vdev net_pcap0,rx_pcap=in.pcap -- --connect demo --metadata\n"
+		    "# Bridge a NIC to another host\n"
+		    "rdmsg-fwd -l 2-3 -a 3b:00.0 -- --dev verbs --connect 198.18.0.1:7400\n",
 	.options = &table,
+	.main_options = (const char *const[]){"ports", "portmask", "mtu", "slow", "metadata", NULL},
+	.letters = (const struct app_letter[]){{'p', "portmask"}, {0}},
 	.dials_many = true,
 };
 

@@ -12,6 +12,7 @@ enum slow {
 
 struct settings {
 	char ports[RDMSG_OPTION_TEXT_SIZE];
+	char portmask[RDMSG_OPTION_TEXT_SIZE];
 	uint64_t workers;
 	uint64_t mtu; /* 0 keeps each port's */
 	uint64_t slow;

@@ -3,28 +3,30 @@
 
 from subprocess import PIPE
 
-from conftest import says
+from conftest import says, wait_until
 
 # Split in order, split out of order, and packed: each frees what it has sent in its own way.
 VIRTIO_RINGS = ["queue_size=64", "queue_size=256,packed_vq=1", "queue_size=1024",
                 "queue_size=4096,in_order=0"]
 
-# A bond names its partner in an LACPDU only if it has both read the port and sent on it.
-SWITCH = """
+WIRE = """
 import socket, sys
 wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
 wire.bind(('switch', 0x8809))
 wire.settimeout(20)
-header = bytes.fromhex('0180c2000002 020000000099 8809')
-for number in range(int(sys.argv[1])):
-    wire.send(bytes.fromhex('ffffffffffff 020000000099 88b5') + number.to_bytes(46, 'big'))
-actor = bytes.fromhex('0114 0001 020000000099 0001 0001 0001 07 000000')
-for _ in range(10):
+"""
+DATA = WIRE + """
+for _ in range(400):
+    wire.send(bytes.fromhex('ffffffffffff 020000000099 88b5') + bytes(46))
+"""
+SWITCH = WIRE + """
+header = bytes.fromhex('0180c2000002 020000000099 8809 0101')
+actor = bytes.fromhex(f'0114 0001 02000000000{sys.argv[1]} 0001 0001 0001 3f 000000')
+for _ in range(20):
     theirs = wire.recv(2048)
+    wire.send(header + actor + bytes([2]) + theirs[17:36] + bytes([3, 16]) + bytes(66))
     if theirs[40:46] == actor[4:10]:
         sys.exit(0)
-    wire.send(header + bytes([1, 1]) + actor + bytes([2]) + theirs[17:36] + bytes([3, 16])
-              + bytes(66))
 sys.exit('the bond never heard the switch')
 """
 
@@ -43,5 +45,12 @@ class LacpBond:
         self.sh = sh
         self.through = f"nsenter --target {holder.pid} --net --user --preserve-credentials"
 
-    def negotiates(self, frames_first=0):
-        self.sh(f"{self.through} python3 - {frames_first}", stdin=PIPE).exits(0, SWITCH.encode())
+    def play(self, script, *words):
+        self.sh(f"{self.through} python3 - {' '.join(words)}", stdin=PIPE).exits(0, script.encode())
+
+    def negotiates(self, switch=1):
+        """A bond names a switch in an LACPDU only if its port is both read and sent on."""
+        self.play(SWITCH, str(switch))
+
+    def sends_until(self, condition):
+        wait_until(lambda: self.play(DATA) or condition())

@@ -3,6 +3,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 from subprocess import PIPE
@@ -11,6 +12,7 @@ import captures
 import pytest
 
 from conftest import says, wait_until
+from ports import VIRTIO_RINGS, LacpBond
 
 SOURCE, SINK = "--vdev net_null0", "--vdev net_null0,no-rx=1"
 
@@ -49,10 +51,10 @@ class Forwarder:
         assert condition(seen[-1]), self.app.said
         return seen[-1]
 
-    def stop(self, number=signal.SIGINT):
+    def stop(self, number=signal.SIGINT, status=0):
         """Returns the ledger, which must account for every frame that a port gave."""
         self.app.send_signal(number)
-        self.app.exits(0)
+        self.app.exits(status)
         ledger = self.latest()
         assert ledger["final"]
         assert ledger["port_received"] == ledger["tx_offered"] == (
@@ -100,6 +102,172 @@ def test_captures_cross_frame_for_frame(fwd, home, listener, dialler):
     assert captures.difference(near.frames, far.recorded()) is None
     assert captures.difference(far.frames, near.recorded()) is None
     assert [ledger["tx_delivered"] for ledger in ledgers] == [3000, 2000]
+
+
+def write_records(path, records, link_type=captures.ETHERNET):
+    """Each is a time in microseconds, an original length and the bytes."""
+    path.write_bytes(
+        captures.FILE_HEADER.pack(captures.MICROSECONDS, 2, 4, 0, 0, 1 << 18, link_type) + b"".join(
+            captures.RECORD_HEADER.pack(*divmod(time, 10 ** 6), len(frame), length) + frame
+            for time, length, frame in records))
+
+
+def read_records(path):
+    data, at, records = path.read_bytes(), captures.FILE_HEADER.size, []
+    magic, *_, snap_length, _ = captures.FILE_HEADER.unpack_from(data)
+    assert magic == captures.NANOSECONDS
+    while at < len(data):
+        seconds, ns, size, length = captures.RECORD_HEADER.unpack_from(data, at)
+        assert size <= snap_length
+        at += captures.RECORD_HEADER.size + size
+        records.append((seconds * 10 ** 6 + ns // 1000, length, data[at - size:at]))
+    return records
+
+
+def carry(fwd, home, records, words=""):
+    """Starts the README's pair."""
+    write_records(home / "in.pcap", records)
+    return (fwd(f"--vdev net_pcap0,tx_pcap={home}/out.pcap", f"--listen NAME {words}"),
+            fwd(f"--vdev net_pcap0,rx_pcap={home}/in.pcap", f"--connect NAME {words}"))
+
+
+def whole(*lengths):
+    return [(number, length, random.Random(number).randbytes(length))
+            for number, length in enumerate(lengths)]
+
+
+@pytest.mark.parametrize("words", ["", "--metadata"])
+def test_the_longest_frames_of_a_capture_cross(fwd, home, words):
+    records = whole(1, 16129, 65535, 65536, 65550, 81920, 1 << 18, 60, *[65550] * 400)
+    server, client = carry(fwd, home, records, words)
+    exchange(server, client, len(records), 0)
+    assert captures.difference([frame for *_, frame in records],
+                               [frame for *_, frame in read_records(home / "out.pcap")]) is None
+    assert "drop" not in client.app.said + server.app.said
+
+
+@pytest.mark.parametrize("limit, carried", [(65536, 2), (81920, 3)])
+def test_a_frame_over_the_limit_names_it_and_fails_the_run(fwd, home, limit, carried):
+    server, client = carry(fwd, home, whole(limit + 1, 65536, 60, 81920, 90000),
+                           f"--dev shm,max_message={limit}")
+    client.until(lambda report: report["tx_offered"] == 5)
+    says(client.app, f"over {limit} bytes, the first of {limit + 1}: set max_message")
+    assert client.stop(status=1)["tx_dropped_too_long"] == 5 - carried
+    client.app.fails(1, f"{5 - carried} of the frames", "max_message", str(limit))
+    assert server.stop()["port_sent"] == carried
+
+
+def test_metadata_keeps_times_and_original_lengths(fwd, home):
+    records = [(1_700_000_000_123_456 + number, 96 + number, bytes([number]) * 96)
+               for number in range(50)]
+    server, client = carry(fwd, home, records, "--metadata")
+    exchange(server, client, 50, 0)
+    assert read_records(home / "out.pcap") == records
+    assert "snap length" not in client.app.said
+
+
+def test_lost_original_lengths_are_mentioned(fwd, home):
+    says(carry(fwd, home, [(0, 1500, bytes(96))])[1].app, "cut by a snap length: only --metadata")
+
+
+def test_a_capture_that_is_not_of_ethernet_is_refused(sh, home):
+    write_records(home / "in.pcap", whole(60), link_type=113)
+    sh(f"rdmsg-fwd --vdev net_pcap0,rx_pcap={home}/in.pcap -- --connect NAME").fails(
+        1, "in.pcap", "Linux cooked", "only Ethernet")
+
+
+def test_a_capture_that_breaks_off_fails_the_run(fwd, home):
+    write_records(home / "in.pcap", whole(60, 60, 60))
+    os.truncate(home / "in.pcap", (home / "in.pcap").stat().st_size - 1)
+    server = fwd(SINK, "--listen NAME")
+    client = fwd(f"--vdev net_pcap0,rx_pcap={home}/in.pcap", "--connect NAME")
+    server.until(lambda report: report["rx_packets"] == 2)
+    client.stop(status=1)
+    client.app.fails(1, "in.pcap could not be read beyond frame 2")
+
+
+def test_a_full_disk_ends_the_run(sh, fwd, home):
+    (home / "small").mkdir()
+    server = sh(f"unshare --mount --map-root-user sh -ec 'mount -t tmpfs -o size=64k none "
+                f"{home}/small; exec rdmsg-fwd --vdev net_pcap0,tx_pcap={home}/small/out.pcap -- "
+                "--listen NAME --linger 0 >/dev/null'")
+    says(server, "listening on")
+    fwd(SOURCE, "--connect NAME", f"nsenter --target {server.pid} --user --preserve-credentials")
+    server.fails(1, "out.pcap could not be written", "No space")
+
+
+def test_a_frame_that_the_pcap_driver_garbles_fails_the_run(sh, fwd, home):
+    write_records(home / "in.pcap", whole(65535, 70000, 60))
+    sh(f"mkfifo {home}/pipe").exits(0)
+    sh(f"cp {home}/in.pcap {home}/pipe")
+    server = fwd(f"--vdev net_pcap0,tx_pcap={home}/out.pcap", "--listen NAME")
+    client = fwd(f"--vdev net_pcap0,rx_pcap={home}/pipe", "--connect NAME")
+    server.until(lambda report: report["port_sent"] == 2)
+    client.stop(status=1)
+    client.app.fails(1, "1 of the frames", "65535", "give it a file")
+
+
+def test_every_file_of_a_port_is_read(fwd, home):
+    tape = Tape(home, "a", captures.make_frames(20), queues=2)
+    ledger, _ = exchange(fwd(SINK, "--listen NAME"), fwd(tape.vdev, "--connect NAME"), 20, 0)
+    assert ledger["tx_delivered"] == 20
+
+
+@pytest.mark.parametrize("ring", VIRTIO_RINGS)
+def test_every_frame_crosses_virtio_at_any_ring_size(fwd, home, ring):
+    """Two captures cross in opposite directions: one to a virtio port, and one to its vhost."""
+    count = 12000
+    near, far = (Tape(home, name, [udp(flow, n) + bytes(n % 1455) for n in range(count)])
+                 for flow, name in enumerate("ab"))
+    server = fwd(f"{near.vdev} --vdev net_vhost0,iface={home}/vhost", "--listen NAME")
+    client = fwd(f"--vdev net_virtio_user0,path={home}/vhost,{ring} {far.vdev}", "--connect NAME")
+    exchange(server, client, 2 * count, 2 * count)
+    assert captures.difference(near.frames, far.recorded()) is None
+    assert captures.difference(far.frames, near.recorded()) is None
+
+
+def test_the_tx_rings_of_a_bond_do_not_starve_the_pool(fwd, home):
+    """Each virtio member keeps a ring of sent frames. A vhost port drains each."""
+    members = range(8)
+    vhosts = fwd(" ".join(f"--vdev net_vhost{n},iface={home}/{n}" for n in members),
+                 "--listen NAME-none --slow drop --dev shm,max_conns=1,rx_budget=0")
+    bond = fwd(" ".join(f"--vdev net_virtio_user{n},path={home}/{n},queue_size=1024,"
+                        f"mac=02:00:00:00:00:1{n}" for n in members)
+               + " --vdev net_bonding0,mode=0" + "".join(f",slave={n}" for n in members),
+               "--listen NAME")
+    fwd(SOURCE, "--connect NAME")
+    assert len(bond.until(lambda report: report["port_sent"] > 50_000)["ports"]) == 1
+    vhosts.until(lambda report: report["port_received"] > 50_000)
+
+
+def test_a_nic_is_given_no_runt(fwd, home):
+    frames = [bytes(range(1, length + 1)) for length in (13, 14, 16, 17, 60)]
+    near, far = Tape(home, "a", frames), Tape(home, "b")
+    fwd(f"{near.vdev} --vdev net_vhost0,iface={home}/vhost", "--listen NAME")
+    client = fwd(f"--vdev net_virtio_user0,path={home}/vhost {far.vdev}", "--connect NAME")
+    client.until(lambda report: report["port_sent"] == 8)
+    assert far.recorded() == [
+        frames[1].ljust(60, b"\0"), frames[2].ljust(60, b"\0"), *frames[3:]]
+
+
+def test_a_bond_stays_up_when_idle_and_when_held_back(sh, fwd):
+    bond = LacpBond(sh)
+    server = fwd(bond.vdevs, "--listen NAME", bond.through)
+    bond.negotiates()
+    # With no peer, the first frame that it reads holds the port back. A ring's worth may wait.
+    bond.sends_until(lambda: server.latest()["tx_dropped_down"] > 0)
+    bond.negotiates(switch=2)
+    peer = fwd(SINK, "--connect NAME", bond.through)
+    peer.until(lambda report: report["rx_packets"] >= 1024)
+
+
+@pytest.mark.parametrize("words, ports", [
+    ("--ports 0-1", [0, 1]), ("--ports '4, 1 - 2'", [4, 1, 2]), ("-p 0x1", [0]), ("-p 12", [1, 4]),
+])
+def test_ports_are_chosen_by_range_or_mask(fwd, words, ports):
+    app = fwd(" ".join(f"--vdev net_null{n},no-rx=1" for n in range(5)),
+              f"--listen NAME --dev shm,max_conns=1,rx_budget=0 {words}")
+    assert [port["port"] for port in app.stop()["ports"]] == ports
 
 
 def test_ports_are_joined_in_order_whatever_the_workers(fwd, home):
@@ -181,6 +349,8 @@ def test_a_port_is_given_only_what_it_can_send(fwd, home):
     server = fwd("--vdev net_ring0", "--listen NAME")
     _, ledger = exchange(server, fwd(tape.vdev, "--connect NAME"), 5, 2)
     assert (tape.recorded(), ledger["port_dropped_unfit"]) == (frames[1:3], 3)
+    assert "not of 14 to 1522 bytes; --mtu" in server.app.said
+    assert server.app.said.endswith("3 dropped, 0 in doubt\n")
 
 
 @pytest.mark.parametrize("slow", ["hold", "drop"])
@@ -234,6 +404,10 @@ def test_a_peer_that_disagrees_is_explained(fwd):
     (SINK, "--listen NAME --mtu 20000", 2, ["mtu", "16000"]),
     (SINK, "--listen NAME --ports 0,net_null0", 2, ["twice"]),
     (SINK, "--listen NAME --ports 0,7", 1, ["no port '7'", "0 (net_null0)"]),
+    (SINK, "--listen NAME --ports 0-99999999999", 1, ["no port '1'"]),
+    (SINK, "--listen NAME --ports 1-0", 2, ["backwards", "0-1"]),
+    (SINK, "--listen NAME -p 0", 2, ["no port mask", "0x3"]),
+    (SINK, "--listen NAME -p 1 --ports 0", 2, ["only one"]),
     (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24", 1, ["none to bridge"]),
     (SINK, "--listen :1 --dev roce,ip=198.18.0.1/24 --ports 0", 2, ["carries --dev"]),
     (SINK, "--listen NAME --dev shm,window=0", 2, ["window", "1 to"]),

@@ -124,14 +124,26 @@ def endpoints(path, process):
             yield from shape(question.split(",")[0] + " answers", answer)
 
 
-def top(path):
-    command = [ROOT / "usertools/rdmsg-top", "--socket", path, "--interval=700ms", "--timeout=60s"]
+def top(path, interval="700ms"):
+    command = [ROOT / "usertools/rdmsg-top", "--socket", path, f"--interval={interval}",
+               "--timeout=60s"]
     yield from shape("rdmsg-top", json.loads(output_of(*command, "--json")))
     text = output_of(*command, "--prometheus")
     for metric, kind in re.findall(r"^# TYPE (\S+) (\S+)", text, re.M):
         yield f"{metric} == {kind}"
         labels = re.findall(r'(\w+)="', re.search(rf"^{metric}\{{.*", text, re.M)[0])
         yield f"the labels of {metric} == {' '.join(sorted(labels))}"
+
+
+def drops(build):
+    """A forwarder has every reason."""
+    with tempfile.TemporaryDirectory() as folder, \
+            running(build / "app/rdmsg-fwd", "--telemetry", "--vdev=net_null0,no-rx=1", "--",
+                    f"--listen=released-drops-{os.getpid()}", stderr=subprocess.PIPE,
+                    env={**os.environ, "RUNTIME_DIRECTORY": folder}) as forwarder:
+        any("listening on" in line for line in forwarder.stderr)
+        path = wait_for(lambda: [*Path(folder).rglob("dpdk_telemetry.v2")], forwarder)[0]
+        yield from (line for line in top(path, "10ms") if re.search("drops|dropped_p", line))
 
 
 def watching(build):
@@ -146,3 +158,4 @@ def watching(build):
             path = wait_for(lambda: [*Path(folder).rglob("dpdk_telemetry.v2")], listener)[0]
             yield from endpoints(path, listener)
             yield from top(path)
+    yield from drops(build)

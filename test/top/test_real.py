@@ -61,6 +61,28 @@ def test_the_live_view_follows_a_transfer(user):
     terminal.ends_tidily()
 
 
+def test_a_forwarders_drops_show_by_reason(user):
+    """The dialler's frames are too long for the listener's port. Another has no peer."""
+    server = user.listening("rdmsg-fwd --vdev net_ring0 -- --listen NAME")
+    user("rdmsg-fwd --vdev net_null0,size=2000 -- --connect NAME")
+    lonely = user("rdmsg-fwd --vdev net_null0 -- --connect NAME-none --slow drop")
+    expected = {server.pid: ["port_dropped_unfit"], lonely.pid: ["tx_dropped_down"]}
+
+    def reasons():
+        return {process["pid"]: [reason for reason, count in worker["drops"].items() if count]
+                for process in report(user)["processes"] for worker in workers(process)
+                if worker["dropped"]}
+
+    wait_until(lambda: reasons() == expected)
+    assert {int(sample.labels["pid"]): [sample.labels["reason"]] for sample in
+            metrics(user)["rdmsg_worker_dropped_packets_total"] if sample.value} == expected
+    lines = [r"errors, \d+ dropped", "DROPPED",
+             *(rf"{pid}/1/1: {reason} \d+" for pid, [reason] in expected.items())]
+    table = user(TOP).exits(0).output.decode()
+    assert all(re.search(line, table) for line in lines), table
+    Terminal(user, TOP, 24, 80).shows(lambda text: all(re.search(line, text) for line in lines))
+
+
 def test_testpmd_is_found(me):
     build = Path(os.environ["RDMSG_BUILD"])
     with staged_plugin(build / "app/rdmsg-perf") as plugin:

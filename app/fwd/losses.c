@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Follows the counts of lost frames. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include <rte_ethdev.h>
+
+#include "common/engine.h"
+#include "common/process.h"
+#include "fwd/losses.h"
+
+int
+losses_publish(struct bridge *bridge)
+{
+	for (unsigned int i = 0; i < bridge_lane_count(bridge); i++) {
+		struct lane *lane = &bridge->lanes[i];
+
+		if (rdmsg_pkt_show_drops(lane->link, "port_dropped_full",
+					 &lane->egress.dropped_full) < 0 ||
+		    rdmsg_pkt_show_drops(lane->link, "port_dropped_unfit",
+					 &lane->egress.dropped_unfit) < 0 ||
+		    rdmsg_pkt_show_drops(lane->link, "port_missed", &lane->port_missed) < 0 ||
+		    rdmsg_pkt_show_drops(lane->link, "port_no_mbuf", &lane->port_no_mbuf) < 0 ||
+		    rdmsg_pkt_show_drops(lane->link, "port_errors", &lane->port_errors) < 0)
+			return app_fail_library(rte_errno);
+	}
+	return 0;
+}
+
+static bool
+is_news(bool *said, bool happened)
+{
+	if (*said || !happened)
+		return false;
+	*said = true;
+	return true;
+}
+
+static void
+watch_lane(const struct bridge *bridge, struct lane *lane, struct said *said)
+{
+	const struct app_port *port = lane->egress.port;
+
+	if (is_news(&said->unfit, READ(lane->egress.dropped_unfit) > 0))
+		app_say("port %s: dropping frames that are not of %u to %u bytes%s", port->label,
+			RTE_ETHER_HDR_LEN, egress_longest(&lane->egress),
+			port->sends_chains ? "" : "; --mtu raises that");
+	if (is_news(&said->full, READ(lane->egress.dropped_full) > 0))
+		app_say("port %s: dropping frames that it does not take", port->label);
+	for (unsigned int i = 0; i < lane->ingress.queue_count; i++) {
+		const struct capture *capture = lane->ingress.queues[i].capture;
+
+		if (capture == NULL)
+			continue;
+		if (is_news(&said->cut, capture->has_cut_frames && !bridge->settings->metadata))
+			app_say("%s was cut by a snap length: only --metadata, at both ends, "
+				"carries the original lengths",
+				capture->path);
+		if (is_news(&said->unreadable, capture->failed))
+			app_say("%s: the rest cannot be read: %s", capture->path, capture->error);
+	}
+}
+
+void
+losses_watch(struct bridge *bridge)
+{
+	/* A port's own counts go with its first lane. */
+	for (unsigned int i = 0; i < bridge->port_count; i++) {
+		struct lane *lane = &bridge->lanes[bridge_lane_index(bridge, 0, i)];
+		struct rte_eth_stats stats;
+
+		if (rte_eth_stats_get(bridge->ports[i].id, &stats) == 0) {
+			WRITE(lane->port_missed, stats.imissed + stats.ierrors);
+			WRITE(lane->port_no_mbuf, stats.rx_nombuf);
+			WRITE(lane->port_errors, stats.oerrors);
+		}
+		for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
+			watch_lane(bridge, &bridge->lanes[bridge_lane_index(bridge, worker, i)],
+				   &bridge->said[i]);
+	}
+}
+
+static uint64_t
+total(const struct bridge *bridge, const char *counter)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int i = 0; i < bridge_lane_count(bridge); i++) {
+		uint64_t value = 0;
+
+		rdmsg_pkt_counter_read(bridge->lanes[i].link, counter, &value);
+		sum += value;
+	}
+	return sum;
+}
+
+static int
+check_files(const struct lane *lane)
+{
+	int rc = capture_check(lane->egress.capture);
+
+	for (unsigned int i = 0; rc == 0 && i < lane->ingress.queue_count; i++)
+		rc = capture_check(lane->ingress.queues[i].capture);
+	return rc;
+}
+
+static int
+check_lengths(const struct bridge *bridge)
+{
+	uint64_t too_long = total(bridge, "tx_dropped_too_long");
+	uint64_t malformed = total(bridge, "tx_dropped_malformed");
+
+	if (too_long > 0)
+		return rdmsg_fail(
+			EMSGSIZE,
+			"%" PRIu64 " of the frames were dropped as too long: raise "
+			"max_message in --dev, which is %" PRIu64 " here, at both ends.",
+			too_long,
+			app_engine_option(bridge->engine, "max_message", RDMSG_OPTION_SIZE));
+	if (malformed > 0)
+		return rdmsg_fail(
+			EIO,
+			"%" PRIu64 " of the frames came garbled from their port, and were "
+			"dropped: net_pcap reads only 65535 bytes of one from a pipe or an "
+			"interface, so give it a file.",
+			malformed);
+	return 0;
+}
+
+int
+losses_judge(struct bridge *bridge)
+{
+	uint64_t dropped = total(bridge, "tx_dropped") + total(bridge, "rx_dropped");
+	uint64_t in_doubt = total(bridge, "tx_in_doubt") + total(bridge, "tx_in_flight");
+	int rc = 0;
+
+	losses_watch(bridge);
+	for (unsigned int i = 0; i < bridge_lane_count(bridge); i++) {
+		const struct lane *lane = &bridge->lanes[i];
+
+		dropped += lane->egress.dropped_full + lane->egress.dropped_unfit +
+			   lane->port_missed + lane->port_errors;
+		if (rc == 0)
+			rc = check_files(lane);
+	}
+	if (dropped + in_doubt > 0)
+		app_say("not every frame was carried: %" PRIu64 " dropped, %" PRIu64 " in doubt",
+			dropped, in_doubt);
+	return rc < 0 ? rc : check_lengths(bridge);
+}
