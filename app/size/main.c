@@ -57,12 +57,12 @@ static int
 print(const struct rdmsg_spec *spec, const struct usage *usage, const struct footprint *footprint)
 {
 	json_t *object = json_pack(
-		"{ss so sI sI sI sI sI sI}", "driver", spec->name, "options",
+		"{ss so sI sI sI sI sI sI sI}", "driver", spec->name, "options",
 		driver_options(&spec->parts[0]), "workers", (json_int_t)usage->workers, "mbufs",
 		(json_int_t)footprint->mbufs, "pool_bytes", (json_int_t)footprint->pool_bytes,
 		"frame_bytes", (json_int_t)footprint->frame_bytes, "queue_bytes",
-		(json_int_t)footprint->queue_bytes, "heap_bytes",
-		(json_int_t)footprint->heap_bytes);
+		(json_int_t)footprint->queue_bytes, "heap_bytes", (json_int_t)footprint->heap_bytes,
+		"hugepage_bytes", (json_int_t)footprint->hugepage_bytes);
 
 	if (object == NULL)
 		return app_fail_usage(

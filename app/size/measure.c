@@ -10,6 +10,7 @@
 #include "common/dev_port.h"
 #include "common/eal.h"
 #include "common/process.h"
+#include "common/quota.h"
 #include "msg/worker.h"
 #include "size/measure.h"
 
@@ -18,7 +19,10 @@
 #define SPEC_SIZE 2048
 #define HUGEPAGE_SHIFT 21
 /* The apps split a worker's mbufs into two pools, each of which two lcores touch. */
-#define CACHES 4
+#define POOLS 2
+#define CACHES (2 * POOLS)
+/* For what the program itself takes of the heap, and for alignment. */
+#define SPARE_BYTES APP_MIB
 
 /* The entries of a ConnectX's queues, at the default max_inline and max_sge. */
 #define NIC_SEND_BYTES 256
@@ -78,28 +82,40 @@ nic_queue_bytes(const struct limits *limits)
 	return lane + limits->max_conns * qp;
 }
 
+/* EAL lets no mbuf straddle two pages, so on small ones much of each page can be left empty. */
+static uint64_t
+mbuf_bytes(const struct rte_mempool *pool, unsigned int page_shift)
+{
+	size_t smallest_chunk, alignment;
+
+	return rte_mempool_op_calc_mem_size_default(pool, pool->size, page_shift, &smallest_chunk,
+						    &alignment);
+}
+
+/* `pool` is empty, and has taken header_bytes of the heap. */
 static int
-measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t workers,
-	       struct footprint *footprint)
+measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t header_bytes,
+	       uint64_t workers, struct footprint *footprint)
 {
 	const struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
-	uint64_t heap_before = app_eal_heap_in_use(), pool_bytes, worker_bytes, ring_bytes;
+	uint64_t heap_before = app_eal_heap_in_use(), shared, own;
+	uint64_t ring_bytes =
+		rte_align64pow2(pool->size + 1) * sizeof(void *) + sizeof(struct rte_ring);
+	uint64_t pool_bytes = mbuf_bytes(pool, HUGEPAGE_SHIFT);
+	uint64_t on_small_pages = RTE_MAX(mbuf_bytes(pool, rte_bsf32(getpagesize())), pool_bytes);
 	struct rdmsg_worker *worker = rdmsg_worker_create(engine, &conf);
-	size_t smallest_chunk, alignment;
 
 	if (worker == NULL)
 		return app_fail_library(rte_errno);
-	worker_bytes = app_eal_heap_in_use() - heap_before;
-	/* On hugepages no mbuf straddles two, which makes this the larger layout. */
-	pool_bytes = rte_mempool_op_calc_mem_size_default(pool, pool->size, HUGEPAGE_SHIFT,
-							  &smallest_chunk, &alignment);
-	ring_bytes = rte_align64pow2(pool->size + 1) * sizeof(void *) + sizeof(struct rte_ring);
+	shared = heap_before - header_bytes + SPARE_BYTES;
+	own = app_eal_heap_in_use() - heap_before + POOLS * (header_bytes + ring_bytes);
 	*footprint = (struct footprint){
 		.mbufs = workers * pool->size,
 		.pool_bytes = workers * pool_bytes,
 		.frame_bytes = workers * worker->frame_bytes,
 		.queue_bytes = workers * nic_queue_bytes(&worker->limits),
-		.heap_bytes = heap_before + workers * (worker_bytes + pool_bytes + ring_bytes),
+		.heap_bytes = RTE_ALIGN_CEIL(shared + workers * (own + on_small_pages), APP_MIB),
+		.hugepage_bytes = shared + workers * (own + pool_bytes),
 	};
 	rdmsg_worker_destroy(worker);
 	return 0;
@@ -120,6 +136,7 @@ measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint
 		.lcores = CACHES,
 	};
 	int count = rdmsg_mbufs_needed(engine, &plan), rc;
+	uint64_t heap_before = app_eal_heap_in_use();
 	struct rte_mempool *pool;
 
 	if (count < 0)
@@ -130,7 +147,8 @@ measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint
 		return rdmsg_fail(rte_errno, "A pool cannot have %d mbufs (%s): ask for fewer.",
 				  count, rte_strerror(rte_errno));
 	rte_pktmbuf_pool_init(pool, &layout);
-	rc = measure_worker(engine, pool, usage->workers, footprint);
+	rc = measure_worker(engine, pool, app_eal_heap_in_use() - heap_before, usage->workers,
+			    footprint);
 	rte_mempool_free(pool);
 	return rc;
 }

@@ -21,7 +21,8 @@ struct footprint {
 	uint64_t pool_bytes;
 	uint64_t frame_bytes; /* the part of the workers that a device reads control frames from */
 	uint64_t queue_bytes; /* of a NIC's queues, with every connection open */
-	uint64_t heap_bytes; /* of EAL's memory, pools included */
+	uint64_t heap_bytes; /* of EAL's memory, pools included; enough for -m with --no-huge */
+	uint64_t hugepage_bytes; /* the same on hugepages, where mbufs lie closer */
 };
 
 /* `spec` is args->dev, parsed. Starts and stops EAL. */

@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
+sized = executable('sized', 'sized.c', dependencies: rdmsg_dep)
+
 foreach name, sources : {
     'doctor': files('test_findings.py', 'test_this_host.py'),
     'hugepages': files('test_hugepages.py'),
@@ -9,7 +11,7 @@ foreach name, sources : {
             'RDMSG_BUILD': meson.project_build_root(),
             'PYTHONPATH': meson.project_source_root() / 'usertools',
         },
-        depends: [rdmsg_size, rdmsg_perf, rdmsg_fwd],
+        depends: [rdmsg_cat, rdmsg_size, rdmsg_perf, rdmsg_fwd, sized],
         suite: 'doctor',
         # Tests that ask EAL for too many hugepages take all that are free, for a moment.
         is_parallel: name != 'hugepages',

@@ -162,7 +162,8 @@ def test_memlock(host):
     host.examine()
     pinned = host.report["pinned_bytes"]
     host.set_memlock(pinned, pinned)
-    assert host.examine() == []
+    assert host.examine("--hugepages") == []
+    host.finds("warn", "memlock", "prlimit")
     host.finds("fail", "memlock", "sudo prlimit --memlock=unlimited --pid $$", "--registered=1k")
     host.set_memlock(65536, 1 << 30)
     host.finds("warn", "memlock", "ulimit -S -l 1048576")
@@ -188,6 +189,20 @@ def test_memory_and_hugepages(host):
     assert [each["check"] for each in host.examine()] == ["memory"]
     host.write({"sys/kernel/mm/hugepages/hugepages-2048kB/resv_hugepages": 500})
     host.finds("fail", "hugepages", "setup", "--hugepages")
+
+
+@pytest.mark.parametrize("own, limit, cpuset", [
+    ("0::/a/b", "a/memory.max", "a/b/cpuset.cpus.effective"),
+    ("4:memory:/outside/a/b\n3:cpuset:/c\n0::/", "memory/a/memory.limit_in_bytes",
+     "cpuset/c/cpuset.effective_cpus"),
+])
+def test_cgroups(host, own, limit, cpuset):
+    host.write({"proc/self/cgroup": own, f"sys/fs/cgroup/{cpuset}": "6-7",
+                "sys/fs/cgroup/a/b/memory.max": "max", "sys/fs/cgroup/memory/a/b/tasks": ""})
+    host.finds("fail", "cpus", "--cpus 7", "--cpus=5")
+    host.write({f"sys/fs/cgroup/{limit}": 64 * MIB})
+    [finding] = host.examine()
+    assert finding["level"] == "fail" and f"{limit} is 64 MiB" in finding["text"]
 
 
 def test_a_mount_counts_only_if_the_user_may_write_it(host):

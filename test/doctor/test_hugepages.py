@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import need, run
+from conftest import USAGES, need, run, set_up_for_real, usage_options
 from rdmsg_doctor import config, doctor, hugepages
 from rdmsg_doctor.host import Host
 
@@ -85,6 +85,15 @@ def test_the_benchmark_runs_on_what_was_reserved(tool, tmp_path, capsys):
 
     tool("undo")
     assert pool() == before and not our_mounts(tmp_path) and not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("usage", USAGES)
+def test_the_pages_are_enough_for_real_pools(tool, usage):
+    pages = tool("setup", "--no-mount", *usage_options(usage))["pages"]
+    # Others may have reserved more.
+    limit = [f"--socket-limit={pages * PAGE >> 20}"]
+    for eal, pools in (limit, 1), ([f"-m{pages * PAGE >> 20}", *limit], 2):
+        set_up_for_real(["--in-memory", *eal], usage, pools)
 
 
 def test_undo_leaves_what_others_did(tool, tmp_path):

@@ -7,7 +7,7 @@ import shlex
 import shutil
 
 import pytest
-from conftest import SOURCE, need, run, unprivileged
+from conftest import SOURCE, USAGES, need, run, set_up_for_real, unprivileged, usage_options
 from rdmsg_doctor import doctor, hugepages
 
 
@@ -18,6 +18,22 @@ def test_the_recommendation_works(tmp_path):
     result = run("rdmsg-perf", "--dev", dev, "--test", "lat", "--count", 10, "--warmup", 0,
                  "--verify", "--json").stdout
     assert json.loads(result)["errors"] == 0
+
+
+@pytest.mark.parametrize("usage", USAGES)
+def test_the_figure_is_enough_without_hugepages_and_not_lavish(usage):
+    report = json.loads(run("rdmsg-doctor", "--json", *usage_options(usage)).stdout)
+    mib, rest = divmod(report["memory_bytes"], 1 << 20)
+    set_up_for_real(["--no-huge", "--no-shconf", f"-m{mib}"], usage, 2)
+    set_up_for_real(["--no-huge", "--no-shconf", f"-m{mib * 7 // 10}"], usage, 2, status=1)
+    assert rest == 0 and f"--no-huge -m {mib}." in str(report["findings"])
+
+
+def test_the_figure_is_enough_for_an_app_on_roce():
+    dev = "roce,ip=198.18.0.1/24,max_conns=8,max_message=64k"
+    sized = json.loads(run("rdmsg-size", "--dev", dev, "--workers", 2).stdout)
+    run("rdmsg-perf", "--no-huge", f"-m{sized['heap_bytes'] >> 20}", "--", "--dev", dev, "--test",
+        "rate", "--count", 10, "--warmup", 0)
 
 
 def test_it_sizes_without_a_device_or_locked_memory():
@@ -31,6 +47,9 @@ def test_it_sizes_without_a_device_or_locked_memory():
 
 @pytest.mark.parametrize("tool, words, culprit", [
     (doctor, ["--dev", "verbs,gdi=1"], "gdi"),
+    (doctor, ["--dev", "shm,ring=3m"], "power of two"),
+    (doctor, ["--dev", "roce,ip=198.18.0.256/24"], "not an IPv4 address"),
+    (hugepages, ["size", "--dev", "shm,fault_cut=sometimes"], "sometimes"),
     (doctor, ["--workers", "0"], "workers"),
     (doctor, ["--cpus", "3-1"], "3-1"),
     (doctor, ["--registered", "lots"], "lots"),
@@ -43,6 +62,14 @@ def test_bad_usage_is_one_sentence(tool, words, culprit, capsys):
     assert tool.main(words) == 2
     said = capsys.readouterr()
     assert said.out == "" and said.err.count("\n") == 1 and culprit in said.err
+
+
+@pytest.mark.parametrize("name", ["cat", "fwd", "perf", "size", "doctor", "hugepages"])
+def test_help_is_one_screen_with_examples(name):
+    text = run("env", "COLUMNS=80", f"rdmsg-{name}", "--help").stdout
+    assert sum(-(-len(line) // 80) or 1 for line in text.splitlines()) <= 40
+    examples = re.search(r"^[Ee]xamples:\n(.*?)\n\n", text, re.M | re.S)[1]
+    assert f"rdmsg-{name} " in examples and "keepalive" not in text
 
 
 def test_the_unit_is_sound(tmp_path):

@@ -15,20 +15,24 @@ def near_cpus(exam: Exam) -> set[int]:
 def best_cpus(exam: Exam) -> set[int]:
     """Near the device, then isolated, and away from CPU 0, where the kernel does most."""
     near, isolated = near_cpus(exam), exam.host.cpus("cpu/isolated")
-    ranked = sorted(exam.host.cpus("cpu/online"),
+    ranked = sorted(exam.host.cpuset() or exam.host.cpus("cpu/online"),
                     key=lambda cpu: (cpu in near, cpu in isolated, cpu))
     return set(ranked[-exam.config.workers:])
 
 
 def check_count(exam: Exam, cpus: set[int]) -> bool:
     online, workers = exam.host.cpus("cpu/online"), exam.config.workers
+    cpuset = exam.host.cpuset() or online
     if cpus - online:
         exam.add("fail", "cpus", f"The host has CPUs {format_cpus(online)}, and not "
                  f"{format_cpus(cpus - online)}.", exam.again(cpus=best_cpus(exam)))
+    elif cpus - cpuset:
+        exam.add("fail", "cpus", f"This process's cpuset has CPUs {format_cpus(cpuset)}, and not "
+                 f"{format_cpus(cpus - cpuset)}.", exam.again(cpus=best_cpus(exam)))
     elif len(cpus) < workers:
         exam.add("warn", "cpus", f"{workers} workers would share CPUs {format_cpus(cpus)}, and "
                  "each polls without a pause.", exam.again(cpus=best_cpus(exam)))
-    return cpus <= online and len(cpus) >= workers
+    return cpus <= online & cpuset and len(cpus) >= workers
 
 
 def check_numa(exam: Exam, cpus: set[int]) -> None:

@@ -9,12 +9,18 @@ def check_memlock(exam: Exam) -> None:
     needed = exam.pinned_bytes
     soft, hard = exam.host.memlock()
     pins = f"The configuration pins up to {format_size(needed)}"
+    # The gaps between the mbufs of a pool on small pages are pinned too.
+    spread = needed + exam.config.heap_bytes - exam.config.hugepage_bytes
     if needed == 0:
         exam.ok("memlock", "The configuration pins no memory.")
     elif exam.host.ignores_memlock():
         exam.ok("memlock", f"{pins}. No limit binds this user, who has CAP_IPC_LOCK.")
     elif soft is None:
         exam.ok("memlock", f"{pins}, and there is no limit.")
+    elif needed <= soft < spread and not (exam.hugepages or exam.needs_hugepages):
+        exam.add("warn", "memlock", f"{pins}, within the limit of {format_size(soft)}, but up to "
+                 f"{format_size(spread)} if its pools are made by EAL without hugepages.",
+                 f"{exam.as_root('prlimit', '--memlock=unlimited', '--pid')} $$")
     elif needed <= soft:
         exam.ok("memlock", f"{pins}, within the limit of {format_size(soft)}.")
     elif hard is None or needed <= hard:
@@ -29,15 +35,20 @@ def check_memlock(exam: Exam) -> None:
 
 def check_ordinary_memory(exam: Exam) -> None:
     config = exam.config
-    needed = config.heap_bytes + config.registered_bytes
+    needed = config.memory_bytes()
+    takes = f"Without hugepages the configuration takes {format_size(needed)}"
     available = exam.host.memory_figure("MemAvailable")
-    if 0 < available < needed:
-        exam.add("fail", "memory", f"The configuration takes {format_size(needed)}, and only "
-                 f"{format_size(available)} is available: free some, or ask for less.",
-                 exam.again(config.spec_with(max_conns="64", max_message="1MiB")))
+    limit, setter = min(exam.host.memory_limits(), default=(needed, ""))
+    smaller = exam.again(config.spec_with(max_conns="64", max_message="1MiB"))
+    if limit < needed:
+        exam.add("fail", "memory", f"{takes}, and {setter} is {format_size(limit)}: raise it, or "
+                 "ask for less.", smaller)
+    elif 0 < available < needed:
+        exam.add("fail", "memory", f"{takes}, and only {format_size(available)} is available: "
+                 "free some, or ask for less.", smaller)
     else:
-        exam.ok("memory", f"The configuration takes {format_size(needed)}, with {config.mbufs} "
-                "mbufs.")
+        exam.ok("memory", f"{takes}, with {config.mbufs} mbufs: give EAL --no-huge -m "
+                f"{needed // MIB}.")
 
 
 def check_hugepages(exam: Exam) -> None:

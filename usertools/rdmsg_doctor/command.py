@@ -22,6 +22,15 @@ class BadUsage(Failure):
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, usage: str, description: str, epilog: str,
+                 examples: list[str]) -> None:
+        super().__init__(prog=prog, usage=f"{prog} {usage}", description=description, epilog=epilog)
+        self.examples = examples
+
+    def format_help(self) -> str:
+        usage, about, rest = super().format_help().split("\n\n", 2)
+        return "\n\n".join([usage, about, "\n  ".join(["examples:", *self.examples]), rest])
+
     def error(self, message: str) -> NoReturn:
         raise BadUsage(f"{message[0].upper()}{message[1:]}: see --help.")
 
@@ -43,7 +52,8 @@ def printable(text: str) -> str:
 
 def parse_size(text: str) -> int:
     """As the apps read it: 4096, 4k, 4KiB, 1.5 MB. Every unit is binary."""
-    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", text.lower())
+    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])i?)?(?:b|bytes?)?\s*",
+                         text.lower())
     if not match:
         raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 512M")
     return int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))

@@ -9,17 +9,17 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .command import BadUsage, Failure, parse_size, tools_folder
+from .command import MIB, BadUsage, Failure, parse_size, tools_folder
 
 SIZER = "rdmsg-size"
 SIZER_SECONDS = 120
 # These go to rdmsg-size as typed.
 USAGE_OPTIONS = {
     "workers": ("N", "workers in the process; 1 by default"),
-    "data-room": ("SIZE", "bytes of each mbuf's buffer, headroom included; 2176 by default"),
+    "data-room": ("SIZE", "bytes of an mbuf's buffer and headroom; 2176 by default"),
     "cache": ("N", "mbufs in each lcore's cache of a pool; 256 by default"),
-    "senders": ("N", "connections of a worker that send at full speed at once; 1 by default"),
-    "held": ("N", "mbufs that the program itself holds, for each worker; 256 by default"),
+    "senders": ("N", "a worker's connections at full speed; 1 by default"),
+    "held": ("N", "mbufs that the program holds per worker; 256 by default"),
 }
 
 
@@ -33,7 +33,8 @@ class Config:
     pool_bytes: int
     frame_bytes: int
     queue_bytes: int
-    heap_bytes: int
+    heap_bytes: int  # without hugepages
+    hugepage_bytes: int
     registered_bytes: int
 
     def uses_verbs(self) -> bool:
@@ -43,10 +44,14 @@ class Config:
         """None for auto."""
         return int(self.options[key]) if self.options[key].isdigit() else None
 
+    def memory_bytes(self) -> int:
+        """Whole MiB, as EAL's -m takes them."""
+        return -(-(self.heap_bytes + self.registered_bytes) // MIB) * MIB
+
     def pages(self, page_size: int) -> int:
         """EAL grows its heap by whole pages, so each large allocation can waste one."""
         allocations = 1 + 4 * self.workers
-        size = self.heap_bytes + self.registered_bytes
+        size = self.hugepage_bytes + self.registered_bytes
         return -(-(size + allocations * min(page_size, 2 << 20)) // page_size)
 
     def spec_with(self, driver: str | None = None, **changes: str | None) -> str:
@@ -65,7 +70,7 @@ def add_options(parser: argparse.ArgumentParser, default_dev: str) -> None:
     for name, (metavar, text) in USAGE_OPTIONS.items():
         group.add_argument(f"--{name}", dest=name, metavar=metavar, help=text)
     group.add_argument("--registered", metavar="SIZE", type=parse_size, default=0,
-                       help="bytes that the program registers and exports itself, in all")
+                       help="bytes that the program registers and exports, in all")
 
 
 def typed_usage(args: argparse.Namespace) -> list[str]:

@@ -31,11 +31,12 @@ def cpu_list(text: str) -> set[int]:
 
 def make_parser() -> Parser:
     parser = Parser(
-        prog=PROGRAM,
+        prog=PROGRAM, usage="[options]",
         description="Checks that this host, and this user, can run a configuration of rdmsg. It "
         "changes nothing: each finding comes with the command that fixes it.",
         epilog="Exit status: 0 nothing failed, 1 a check failed, 2 bad usage, 3 the host could "
-        "not be examined.")
+        "not be examined.",
+        examples=["rdmsg-doctor", "rdmsg-doctor --dev verbs,max_conns=1000 --workers 2"])
     config.add_options(parser, "verbs if the host has an RDMA device, and otherwise shm")
     parser.add_argument("--cpus", metavar="LIST", type=cpu_list,
                         help="the workers' CPUs, as for EAL's -l; by default all that are allowed")
@@ -80,7 +81,7 @@ def print_json(exam: Exam, advice: Advice) -> None:
         "ok": exam.count("fail") == 0,
         "dev": exam.config.spec,
         "pinned_bytes": exam.pinned_bytes,
-        "memory_bytes": exam.config.heap_bytes + exam.config.registered_bytes,
+        "memory_bytes": exam.config.memory_bytes(),
         "findings": [asdict(finding) for finding in exam.findings],
         "recommended": asdict(advice),
     }, indent=2))

@@ -87,6 +87,32 @@ class Host:
         words = self.field("/proc/meminfo", f"{key}:")
         return int(words[0]) * KIB if words else 0
 
+    def cgroup_folders(self, controller: str) -> list[str]:
+        """This process's own and then each ancestor's, of version 1 or else 2."""
+        rows = (line.split(":", 2) for line in self.text("/proc/self/cgroup").splitlines())
+        paths = {row[1]: row[2] for row in rows if len(row) == 3}
+        version = controller if controller in paths else ""
+        mount, parts = Path("/sys/fs/cgroup", version), Path(paths.get(version, "/")).parts[1:]
+        # A container may have only its own part of the tree mounted.
+        while parts and not self.exists(str(mount.joinpath(*parts))):
+            parts = parts[1:]
+        return [str(mount.joinpath(*parts[:depth])) for depth in range(len(parts), -1, -1)]
+
+    def memory_limits(self) -> list[tuple[int, str]]:
+        """Bytes, and what sets them."""
+        limits = [(self.number(f"{folder}/{name}"), f"the limit in {folder}/{name}")
+                  for folder in self.cgroup_folders("memory")
+                  for name in ("memory.max", "memory.limit_in_bytes")]
+        addresses = "".join(self.field("/proc/self/limits", "Max address space")[:1])
+        limits.append((int(addresses) if addresses.isdigit() else 0, "ulimit -v"))
+        return [limit for limit in limits if limit[0] > 0]
+
+    def cpuset(self) -> set[int]:
+        """Empty if there is none."""
+        lists = (self.text(f"{folder}/cpuset.{name}") for folder in self.cgroup_folders("cpuset")
+                 for name in ("cpus.effective", "effective_cpus"))
+        return parse_cpus(next(filter(None, lists), ""))
+
     def memlock(self) -> tuple[int | None, int | None]:
         """The soft and the hard limit in bytes, or None for no limit."""
         words = self.field("/proc/self/limits", "Max locked memory")[:2] or ["", ""]

@@ -29,11 +29,13 @@ def user_id(text: str) -> int:
 
 def make_parser() -> Parser:
     parser = Parser(
-        prog=PROGRAM,
+        prog=PROGRAM, usage="size|setup|show|undo [options]",
         description="Reserves the hugepages that a configuration of rdmsg takes, until the next "
         "boot. size prints how many. setup adds what is lacking, and mounts them. show prints the "
         "host's state. undo takes back what setup did, and nothing else. setup and undo need root.",
-        epilog="Exit status: 0 done, 1 failed, 2 bad usage.")
+        epilog="Exit status: 0 done, 1 failed, 2 bad usage.",
+        examples=["rdmsg-hugepages size --dev verbs --workers 2",
+                  "sudo rdmsg-hugepages setup --dev verbs --workers 2 --user $USER"])
     parser.add_argument("action", choices=["size", "setup", "show", "undo"])
     config.add_options(parser, "shm")
     parser.add_argument("--page-size", metavar="SIZE", type=parse_size,
