@@ -112,10 +112,22 @@ names_driver(const char *spec, const char *name)
 	return strcasecmp(rdmsg_trim(driver), name) == 0;
 }
 
+/* Memory can be sized, and a host examined, before roce's address is chosen. */
 static int
-settle_device(struct app_args *args, const struct typed_addresses *typed)
+check_device(const struct app_description *app, const struct app_args *args)
 {
-	int rc = 0;
+	char spec[2048], text[RDMSG_OPTION_TEXT_SIZE];
+	bool lacks_ip = app->offline && args->uses_port && !app_dev_key(args, "ip", text);
+
+	snprintf(spec, sizeof(spec), "%s%s", args->dev, lacks_ip ? ",ip=198.18.0.1/0" : "");
+	return rdmsg_spec_check(spec) < 0 ? app_fail_library(APP_EUSAGE) : 0;
+}
+
+static int
+settle_device(const struct app_description *app, struct app_args *args,
+	      const struct typed_addresses *typed)
+{
+	int rc;
 
 	for (unsigned int i = 0; i < typed->count; i++)
 		if (args->dev == NULL && app_address_is_ip(typed->texts[i]))
@@ -125,10 +137,9 @@ settle_device(struct app_args *args, const struct typed_addresses *typed)
 				typed->texts[i]);
 	if (args->dev == NULL)
 		args->dev = "shm";
-	if (rdmsg_spec_check(args->dev) < 0)
-		return app_fail_library(APP_EUSAGE);
 	args->named_addresses = names_driver(args->dev, "shm");
 	args->uses_port = names_driver(args->dev, "roce");
+	rc = check_device(app, args);
 	for (unsigned int i = 0; rc == 0 && i < typed->count; i++)
 		rc = app_address_resolve(typed->texts[i], args);
 	return rc;
@@ -177,7 +188,7 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 		switch (key) {
 		case -1:
 			if (optind == argc)
-				return settle_device(args, &typed);
+				return settle_device(app, args, &typed);
 			return app_fail_usage("'%.80s' is not an option: see --help, and put "
 					      "--listen or --connect before an address.",
 					      argv[optind]);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The capture's options, and the opening and closing of its device. */
 #include <string.h>
-#include <strings.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -121,7 +120,7 @@ device_start(struct capture_dev *dev)
 	dev->setup_ring = capture_ring_create(SETUP_RING_SIZE, 0);
 	if (dev->setup_ring == NULL)
 		return capture_fail_memory();
-	rc = capture_file_create(strcasecmp(path, "on") == 0 ? "rdmsg.pcapng" : path,
+	rc = capture_file_create(rdmsg_switch_parse(path) == 1 ? "rdmsg.pcapng" : path,
 				 dev->options.limit, dev->base.name, &dev->writer.file);
 	if (rc < 0)
 		capture_ring_free(dev->setup_ring);
@@ -131,15 +130,23 @@ device_start(struct capture_dev *dev)
 }
 
 static int
+check_options(const void *values)
+{
+	const struct capture_options *options = values;
+
+	if (options->path[0] == '\0')
+		return rdmsg_fail(EINVAL, "The capture has no file: add capture=FILE.");
+	return 0;
+}
+
+static int
 device_wrap(const void *values, struct rdmsg_dev *inner, struct rdmsg_dev **result)
 {
 	const struct capture_options *options = values;
 	struct capture_dev *dev;
 	int rc;
 
-	if (options->path[0] == '\0')
-		return rdmsg_fail(EINVAL, "The capture has no file: add capture=FILE.");
-	if (strcasecmp(options->path, "off") == 0) {
+	if (rdmsg_switch_parse(options->path) == 0) {
 		*result = inner;
 		return 0;
 	}
@@ -175,7 +182,8 @@ static struct rdmsg_driver capture_driver = {
 	.name = "capture",
 	.summary = "Wraps the named driver when `capture` is given, and records its traffic for "
 		   "Wireshark.",
-	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct capture_options)},
+	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct capture_options),
+		    check_options},
 	.wrap = device_wrap,
 };
 

@@ -252,7 +252,8 @@ static struct rdmsg_driver fault_driver = {
 	.name = "fault",
 	.summary = "Wraps the named driver when any of these options is given, and makes it "
 		   "misbehave.",
-	.options = {fault_option_rows, RTE_DIM(fault_option_rows), sizeof(struct fault_options)},
+	.options = {fault_option_rows, RTE_DIM(fault_option_rows), sizeof(struct fault_options),
+		    fault_check_options},
 	.wrap = device_wrap,
 };
 

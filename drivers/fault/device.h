@@ -132,6 +132,7 @@ fault_may_strike(const struct fault_dev *dev, uint32_t qp_num)
 
 /* options.c */
 extern const struct rdmsg_option fault_option_rows[SETTING_COUNT + FAULT_KIND_COUNT];
+int fault_check_options(const void *values);
 int fault_configure(struct fault_dev *dev, const struct fault_options *options);
 
 /* device.c. A QP number of 0 stands for a chance that has no QP. */

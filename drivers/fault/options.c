@@ -212,6 +212,20 @@ apply_with_profile(struct fault_dev *dev, const struct fault_options *options,
 }
 
 int
+fault_check_options(const void *values)
+{
+	const struct fault_options *options = values;
+	uint64_t rule;
+	int rc = 0;
+
+	for (unsigned int kind = 0; rc == 0 && kind < FAULT_KIND_COUNT; kind++)
+		if (strcasecmp(options->when[kind], "auto") != 0)
+			rc = trigger_parse(fault_option_rows[SETTING_COUNT + kind].name,
+					   options->when[kind], &rule);
+	return rc;
+}
+
+int
 fault_configure(struct fault_dev *dev, const struct fault_options *options)
 {
 	int rc;

@@ -80,6 +80,31 @@ parse_gateway(struct roce_dev *dev)
 }
 
 static int
+parse_addresses(struct roce_dev *dev)
+{
+	int rc = parse_ip(dev);
+
+	return rc < 0 ? rc : parse_gateway(dev);
+}
+
+int
+roce_check_options(const void *values)
+{
+	const struct roce_options *options = values;
+	struct roce_dev unopened = {.options = options};
+
+	if (options->queues != RDMSG_OPTION_AUTO &&
+	    options->queue + options->queues > RTE_MAX_QUEUES_PER_PORT)
+		return rdmsg_fail(
+			EINVAL,
+			"No port has enough queues for queue=%u and queues=%u: keep their "
+			"sum within %d.",
+			(unsigned int)options->queue, (unsigned int)options->queues,
+			RTE_MAX_QUEUES_PER_PORT);
+	return parse_addresses(&unopened);
+}
+
+static int
 next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 {
 	struct roce_dev *dev = roce_dev_of(base);
@@ -115,9 +140,7 @@ open_layers(struct roce_dev *dev, struct rdmsg_dev_ops *ops)
 	if (dev->base.event_fd < 0)
 		return rdmsg_fail(errno, "Cannot create an epoll set (%s): raise `ulimit -n`.",
 				  strerror(errno));
-	rc = parse_ip(dev);
-	if (rc == 0)
-		rc = parse_gateway(dev);
+	rc = parse_addresses(dev);
 	if (rc == 0)
 		rc = roce_link_open(dev);
 	if (rc == 0)

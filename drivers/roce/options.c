@@ -47,7 +47,7 @@ static const struct rdmsg_option rows[] = {
 static struct rdmsg_driver roce_driver = {
 	.name = "roce",
 	.summary = "RoCEv2 in software, on any DPDK port",
-	.options = {rows, RTE_DIM(rows), sizeof(struct roce_options)},
+	.options = {rows, RTE_DIM(rows), sizeof(struct roce_options), roce_check_options},
 	.open = roce_open,
 };
 RDMSG_DRIVER_REGISTER(roce_driver)

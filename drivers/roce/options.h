@@ -28,7 +28,8 @@ struct roce_options {
 	uint64_t retry_timeout_ns;
 };
 
-/* The driver's open(), which options.c registers along with the table. */
+/* The driver's check and open(), which options.c registers along with the table. */
+int roce_check_options(const void *values);
 int roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **result);
 
 #endif

@@ -201,15 +201,23 @@ acquire_resources(struct shm_dev *dev)
 }
 
 static int
+check_options(const void *values)
+{
+	const struct shm_options *options = values;
+
+	if (!rte_is_power_of_2(options->ring_size))
+		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
+				  rte_align32pow2(options->ring_size) >> 10);
+	return 0;
+}
+
+static int
 device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_dev **result)
 {
 	const struct shm_options *options = values;
 	struct shm_dev *dev;
 	int rc;
 
-	if (!rte_is_power_of_2(options->ring_size))
-		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
-				  rte_align32pow2(options->ring_size) >> 10);
 	dev = rdmsg_calloc_apart(1, sizeof(*dev));
 	if (dev == NULL)
 		return shm_fail_system(ENOMEM, "open the shm device");
@@ -241,7 +249,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 static struct rdmsg_driver shm_driver = {
 	.name = "shm",
 	.summary = "Shared memory between the processes and lcores of one host",
-	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct shm_options)},
+	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct shm_options), check_options},
 	.open = device_open,
 };
 

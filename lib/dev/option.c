@@ -13,42 +13,53 @@
 #include "dev/error.h"
 #include "dev/option.h"
 
-#define MAX_SPELLINGS 6
+#define MAX_SPELLINGS 8
 
-/* Largest first. The first spelling is the one that is printed. */
+/* Largest first, with the printed spelling first. Those after the scale of 1 are only read. */
 struct unit {
 	uint64_t scale;
 	const char *spellings[MAX_SPELLINGS];
 };
 
 static const struct unit number_units[] = {
-	{1 << 20, {"m"}},
-	{1 << 10, {"k"}},
+	{1 << 30, {"g", "gb", "gi", "gib"}},
+	{1 << 20, {"m", "mb", "mi", "mib"}},
+	{1 << 10, {"k", "kb", "ki", "kib"}},
 	{1, {""}},
 	{0},
 };
 
 static const struct unit size_units[] = {
-	{1 << 30, {"GiB", "g", "gb", "gi"}},
-	{1 << 20, {"MiB", "m", "mb", "mi"}},
-	{1 << 10, {"KiB", "k", "kb", "ki"}},
-	{1, {"", "b", "byte", "bytes"}},
-	{0},
+	{1 << 30, {"GiB", "g", "gb", "gi"}},	       {1 << 20, {"MiB", "m", "mb", "mi"}},
+	{1 << 10, {"KiB", "k", "kb", "ki"}},	       {1, {"", "b", "byte", "bytes"}},
+	{UINT64_C(1) << 40, {"TiB", "t", "tb", "ti"}}, {0},
 };
 
 static const struct unit time_units[] = {
-	{3600 * RDMSG_SECOND, {"h", "hour", "hours"}},
+	{3600 * RDMSG_SECOND, {"h", "hr", "hrs", "hour", "hours"}},
 	{60 * RDMSG_SECOND, {"min", "m", "mins", "minute", "minutes"}},
 	{RDMSG_SECOND, {"s", "", "sec", "secs", "second", "seconds"}},
-	{RDMSG_MILLISECOND, {"ms", "msec"}},
-	{RDMSG_MICROSECOND, {"us", "usec", "\xc2\xb5s", "\xce\xbcs"}},
-	{1, {"ns", "nsec"}},
+	{RDMSG_MILLISECOND, {"ms", "msec", "msecs", "millisecond", "milliseconds"}},
+	{RDMSG_MICROSECOND,
+	 {"us", "usec", "usecs", "microsecond", "microseconds", "\xc2\xb5s", "\xce\xbcs"}},
+	{1, {"ns", "nsec", "nsecs", "nanosecond", "nanoseconds"}},
+	{24 * 3600 * RDMSG_SECOND, {"d", "day", "days"}},
 	{0},
 };
 
 /* In pairs, off before on. */
-static const char *const switch_words[] = {"off",  "on", "no", "yes", "false",
-					   "true", "0",	 "1",  NULL};
+static const char *const switch_words[] = {"off",      "on",	  "no", "yes",	   "false",
+					   "true",     "0",	  "1",	"disable", "enable",
+					   "disabled", "enabled", NULL};
+
+bool
+rdmsg_word_matches(const char *typed, const char *word)
+{
+	for (; *word != '\0'; typed++, word++)
+		if (tolower((unsigned char)*typed) != *word && (*typed != '-' || *word != '_'))
+			return false;
+	return *typed == '\0';
+}
 
 char *
 rdmsg_trim(char *text)
@@ -149,7 +160,33 @@ static bool
 parse_word(const char *text, const char *const *words, uint64_t *index)
 {
 	for (*index = 0; words[*index] != NULL; (*index)++)
-		if (strcasecmp(text, words[*index]) == 0)
+		if (rdmsg_word_matches(text, words[*index]))
+			return true;
+	return false;
+}
+
+int
+rdmsg_switch_parse(const char *text)
+{
+	uint64_t index;
+
+	return parse_word(text, switch_words, &index) ? (int)(index % 2) : -1;
+}
+
+/* A choice that is a size or a switch can be typed as any other size or switch can. */
+static bool
+parse_choice(const char *text, const char *const *choices, uint64_t *index)
+{
+	int on = rdmsg_switch_parse(text);
+	uint64_t typed, listed;
+
+	if (parse_word(text, choices, index) ||
+	    (on >= 0 && parse_word(switch_words[on], choices, index)))
+		return true;
+	if (!parse_quantity(text, size_units, &typed))
+		return false;
+	for (*index = 0; choices[*index] != NULL; (*index)++)
+		if (parse_quantity(choices[*index], size_units, &listed) && listed == typed)
 			return true;
 	return false;
 }
@@ -164,7 +201,7 @@ parse_value(const struct rdmsg_option *option, const char *typed, uint64_t *valu
 		return false;
 	text = rdmsg_trim(copy);
 	if (option->type == RDMSG_OPTION_CHOICE)
-		return parse_word(text, option->choices, value);
+		return parse_choice(text, option->choices, value);
 	if (option->type == RDMSG_OPTION_SWITCH) {
 		bool known = parse_word(text, switch_words, value);
 
@@ -188,7 +225,9 @@ rdmsg_option_parse(const struct rdmsg_option *option, const char *text, void *va
 	char range[160];
 	uint64_t value = 0;
 
-	if (text == NULL && option->type == RDMSG_OPTION_SWITCH)
+	if (text == NULL &&
+	    (option->type == RDMSG_OPTION_SWITCH ||
+	     (option->type == RDMSG_OPTION_CHOICE && parse_word("on", option->choices, &value))))
 		text = "on";
 	if (text != NULL && option->type == RDMSG_OPTION_TEXT) {
 		if (strlen(text) < RDMSG_OPTION_TEXT_SIZE) {

@@ -3,6 +3,7 @@
 #ifndef RDMSG_DEV_OPTION_H
 #define RDMSG_DEV_OPTION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,7 +21,7 @@ enum rdmsg_option_type {
 	RDMSG_OPTION_SIZE, /* bytes: 4096, 4k, 4KiB, 1.5 MB; every unit is binary */
 	RDMSG_OPTION_TIME, /* stored in nanoseconds: 3s, 250 ms, 1.5min; no unit means seconds */
 	RDMSG_OPTION_SWITCH, /* on, off, yes, no, true, false, 1, 0; a bare key means on */
-	RDMSG_OPTION_CHOICE, /* stored as the index into choices */
+	RDMSG_OPTION_CHOICE, /* stored as the index into choices; 4k is 4096, and yes is on */
 	RDMSG_OPTION_TEXT,
 };
 
@@ -38,6 +39,8 @@ struct rdmsg_option_table {
 	const struct rdmsg_option *rows;
 	unsigned int count;
 	size_t values_size; /* of the structure that the offsets point into */
+	/* Refuses what no range can, and needs neither EAL nor a device. It may be NULL. */
+	int (*check)(const void *values);
 };
 
 /* Parses one value into its place in the structure. NULL stands for a bare key. */
@@ -49,6 +52,12 @@ void rdmsg_option_format(const struct rdmsg_option *option, const void *values, 
 
 /* Writes what the option takes: "1 to 1024", "on or off". */
 void rdmsg_option_format_range(const struct rdmsg_option *option, char *text, size_t size);
+
+/* Returns 1 for any way to type "on", 0 for "off", and otherwise -1. */
+int rdmsg_switch_parse(const char *text);
+
+/* Case does not matter, and a dash may stand for an underscore. The word is in lower case. */
+bool rdmsg_word_matches(const char *typed, const char *word);
 
 /* Cuts the white space off both ends, in place. */
 char *rdmsg_trim(char *text);

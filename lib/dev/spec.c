@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Parses a device string, and opens the drivers that it names. */
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -11,16 +10,6 @@
 
 #define MAX_SPEC_SIZE 1024
 
-/* Case does not matter, and a dash may stand for an underscore. */
-static bool
-key_matches(const char *typed, const char *name)
-{
-	for (; *name != '\0'; typed++, name++)
-		if ((*typed == '-' ? '_' : tolower((unsigned char)*typed)) != *name)
-			return false;
-	return *typed == '\0';
-}
-
 const struct rdmsg_option *
 rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *part)
 {
@@ -28,7 +17,7 @@ rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *p
 		const struct rdmsg_option_table *table = spec->parts[*part].table;
 
 		for (unsigned int i = 0; i < table->count; i++)
-			if (key_matches(name, table->rows[i].name))
+			if (rdmsg_word_matches(name, table->rows[i].name))
 				return &table->rows[i];
 	}
 	return NULL;
@@ -181,11 +170,24 @@ rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, cons
 }
 
 int
+rdmsg_spec_validate(const struct rdmsg_spec *spec)
+{
+	int rc = 0;
+
+	for (unsigned int i = 0; rc == 0 && i < spec->count; i++)
+		if (spec->parts[i].active && spec->parts[i].table->check != NULL)
+			rc = spec->parts[i].table->check(spec->parts[i].values);
+	return rc;
+}
+
+int
 rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *env,
 		struct rdmsg_dev **dev)
 {
-	int rc = spec->parts[0].driver->open(spec->parts[0].values, env, dev);
+	int rc = rdmsg_spec_validate(spec);
 
+	if (rc == 0)
+		rc = spec->parts[0].driver->open(spec->parts[0].values, env, dev);
 	for (unsigned int i = 1; rc == 0 && i < spec->count; i++) {
 		const struct rdmsg_spec_part *part = &spec->parts[i];
 		struct rdmsg_dev *inner = *dev;

@@ -29,7 +29,10 @@ int rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 int rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, const char *text,
 		      void *values);
 
-/* The spec must outlive the device. */
+/* Runs each table's check. */
+int rdmsg_spec_validate(const struct rdmsg_spec *spec);
+
+/* Validates first. The spec must outlive the device. */
 int rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *env,
 		    struct rdmsg_dev **dev);
 

@@ -196,8 +196,10 @@ rdmsg_spec_check(const char *text)
 	struct options options;
 	int rc = options_parse(&spec, &options, text);
 
-	if (rc == 0)
-		rdmsg_spec_free(&spec);
+	if (rc != 0)
+		return rc;
+	rc = rdmsg_spec_validate(&spec);
+	rdmsg_spec_free(&spec);
 	return rc;
 }
 

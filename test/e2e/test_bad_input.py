@@ -11,6 +11,7 @@ import pytest
     ("rdmsg-perf --dev shm,colour=red", ["no option 'colour'", "timeout"]),
     ("rdmsg-cat --dev shm,window=0 --listen NAME", ["'window' cannot be '0'", "1 to"]),
     ("rdmsg-perf --fast", ["no option '--fast'", "--help"]),
+    ("rdmsg-perf --help me", ["no help on 'me'", "keys"]),
     ("rdmsg-perf -l 0", ["no option '-l'", "EAL options with '--'"]),
     ("rdmsg-perf --size", ["'--size' needs a value"]),
     ("rdmsg-perf --test ping", ["cannot be 'ping'", "lat, rate"]),
@@ -36,6 +37,29 @@ import pytest
 ])
 def test_bad_usage(sh, command, phrases):
     assert len(sh(command).fails(2, *phrases).said.splitlines()) == 1
+
+
+@pytest.mark.parametrize("dev, phrase", [
+    ("shm,ring=3m", "ring=4096KiB"),
+    ("shm,fault_cut=sometimes", "cannot be 'sometimes'"),
+    ("shm,capture_snap=40", "capture=FILE"),
+    ("roce", "ip=198.18.0.1/24"),
+    ("roce,ip=198.18.0.1", "prefix length"),
+    ("roce,ip=198.18.0.1/24,gateway=198.19.0.1", "subnet"),
+    ("roce,ip=198.18.0.1/24,queue=1023,queues=2", "queue=1023"),
+    ("verbs,mtu=3k", "2048, 4096"),
+])
+def test_a_bad_device_option_is_bad_usage_in_every_app(sh, dev, phrase):
+    address = "NAME" if dev.startswith("shm") else "198.18.0.1:7400"
+    for app in "rdmsg-cat", "rdmsg-fwd", "rdmsg-perf":
+        said = sh(f"{app} --dev {dev} --listen {address}").fails(2, phrase).said
+        assert len(said.splitlines()) == 1
+
+
+def test_values_as_people_type_them(sh):
+    perf = sh("rdmsg-perf --dev roce,ip=198.18.0.1/24,mtu=4k,ecn=disabled,capture=no --share no "
+              "--test lat --count 1 --warmup 0 --json")
+    assert "'mtu': '4096'" in str(perf.results())
 
 
 @pytest.mark.parametrize("command, phrases", [
@@ -98,3 +122,14 @@ def test_help_and_version(sh, app):
     text = sh(f"{app} --help").exits(0).output.decode()
     assert all(word in text for word in ["Usage: " + app, "--listen", "shm"])
     assert sh(f"{app} --version").exits(0).output.startswith(app.encode() + b" ")
+
+
+@pytest.mark.parametrize("topic, present, absent", [
+    ("--help all", ["--background-churn VALUE", "keepalive", "max_mapped"], ["fault_cut"]),
+    ("--help keys", ["keepalive", "max_mapped", "gateway"], ["fault_cut", "--listen"]),
+    ("--help=roce", ["gateway"], ["max_mapped", "fault_cut"]),
+    ("-h fault", ["fault_cut"], ["gateway"]),
+])
+def test_more_help_comes_on_request(sh, topic, present, absent):
+    text = sh(f"rdmsg-perf {topic}").exits(0).output.decode()
+    assert [word for word in present + absent if word in text] == present

@@ -137,6 +137,6 @@ def test_a_ulimit_is_named(sh, home, limit, command, remedy):
 
 def test_output_past_the_file_size_limit(sh, home):
     with open(home / "copy", "wb") as copy:
-        listener = sh.listening(f"prlimit --fsize={20000 << 10} rdmsg-cat --listen NAME", stdout=copy)
+        listener = sh.listening(f"prlimit --fsize={20 * MIB} rdmsg-cat --listen NAME", stdout=copy)
     sh("sh -c 'head -c 21M /dev/zero | rdmsg-cat --connect NAME'").exits(1)
     listener.fails(1, "ulimit -f")

@@ -20,6 +20,10 @@ static const struct rdmsg_option wait = {
 static const struct rdmsg_option fast = {"fast", RDMSG_OPTION_SWITCH, 0, "off"};
 static const struct rdmsg_option colour = {"colour", RDMSG_OPTION_CHOICE, 0, "red",
 					   .choices = colours};
+static const char *const mtus[] = {"auto", "1024", "4096", NULL};
+static const struct rdmsg_option mtu = {"mtu", RDMSG_OPTION_CHOICE, 0, "auto", .choices = mtus};
+static const char *const modes[] = {"auto", "on", "off", "now_and_then", NULL};
+static const struct rdmsg_option mode = {"mode", RDMSG_OPTION_CHOICE, 0, "auto", .choices = modes};
 static const struct rdmsg_option label = {"label", RDMSG_OPTION_TEXT, 0, ""};
 
 static void
@@ -74,6 +78,20 @@ values_are_read_as_typed_and_written_back(void **state __rte_unused)
 		{&fast, "0", 0, "off"},
 		{&colour, "red", 0, "red"},
 		{&colour, "Green", 1, "green"},
+		{&fast, "enabled", 1, "on"},
+		{&fast, "Disable", 0, "off"},
+		{&depth, "9KiB", 9216, "9216"},
+		{&seed, "1G", 1 << 30, "1073741824"},
+		{&size, "0.00390625 TiB", 4ULL << 30, "4GiB"},
+		{&wait, "0.0625 days", 5400 * RDMSG_SECOND, "90min"},
+		{&wait, "5 milliseconds", 5 * RDMSG_MILLISECOND, "5ms"},
+		{&mtu, "4k", 2, "4096"},
+		{&mtu, "1 KiB", 1, "1024"},
+		{&mtu, "0x400", 1, "1024"},
+		{&mode, "yes", 1, "on"},
+		{&mode, "0", 2, "off"},
+		{&mode, NULL, 1, "on"},
+		{&mode, "Now-and-then", 3, "now_and_then"},
 	};
 
 	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
@@ -107,6 +125,7 @@ a_wrong_value_is_refused_with_the_range(void **state __rte_unused)
 		{&wait, "give 1us to 2h.", {"0", "999ns", "121min", "3k", "1.5ns", "-1s", "never"}},
 		{&fast, "give on or off.", {"2", "maybe", "o"}},
 		{&colour, "give one of red, green.", {"blue", "0", "re"}},
+		{&mtu, "give one of auto, 1024, 4096.", {"3k", "1500", "0", "1", "off", "4s"}},
 	};
 
 	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
