@@ -25,7 +25,7 @@ keeper_set_link(struct rte_eth_dev *dev, bool up)
 int
 keeper_await_link(struct rte_eth_dev *dev, int wait)
 {
-	struct rte_eth_link link;
+	struct rte_eth_link link = {0};
 
 	while (wait && rte_get_timer_cycles() < port_of(dev)->link_due_cycles) {
 		rte_eth_linkstatus_get(dev, &link);
