@@ -178,8 +178,8 @@ app_fail_closed(const struct rdmsg_event *event, const char *address, bool was_c
 				  rdmsg_reason_name(event->closed.reason),
 				  rdmsg_reason_text(event->closed.reason));
 	return rdmsg_fail(ECONNRESET,
-			  was_connected ? "The connection on %s ended (%s): %s"
-					: "Cannot connect to %s (%s): %s",
+			  was_connected ? "The connection on %.200s ended (%s): %s"
+					: "Cannot connect to %.200s (%s): %s",
 			  address, rdmsg_reason_name(event->closed.reason),
 			  rdmsg_reason_text(event->closed.reason));
 }

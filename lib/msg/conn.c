@@ -72,6 +72,8 @@ conn_free(struct rdmsg_worker *w, struct conn *c)
 {
 	credit_close(w, c);
 	view_close(w, c);
+	free(c->setup.addresses);
+	c->setup.addresses = NULL;
 	c->handle = HANDLE_NONE;
 	c->state = CONN_FREE;
 	UNCOUNT(w, conns, 1);

@@ -244,7 +244,7 @@ struct conn_setup {
 	uint8_t address_count;
 	uint8_t address_index;
 	uint8_t met_at; /* the index at which the peer last answered */
-	char addresses[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE]; /* of a dial */
+	char (*addresses)[RDMSG_ADDRESS_SIZE]; /* of a dial; allocated */
 };
 
 /* How far each of the worker's CQs has been consumed. See teardown.c. */

@@ -132,6 +132,7 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 {
 	char canonical[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE] = {""};
 	struct rdmsg_conn_params params;
+	void *addresses;
 	struct conn *c;
 	int rc;
 
@@ -149,12 +150,15 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 			"The worker has all %u connections that it may, those that are closing "
 			"included: close some, or raise max_conns.",
 			w->limits.max_conns);
+	addresses = malloc(rc * sizeof(canonical[0]));
+	if (addresses == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a dial: free some.");
 	c = conn_alloc(w);
 	c->user = params.user;
 	c->setup.dialled = true;
 	c->setup.peer_worker = params.peer_worker;
 	c->setup.address_count = rc;
-	memcpy(c->setup.addresses, canonical, sizeof(canonical));
+	c->setup.addresses = memcpy(addresses, canonical, rc * sizeof(canonical[0]));
 	memcpy(c->setup.peer, canonical[0], sizeof(c->setup.peer));
 	keep_private_data(c, &params);
 	conn_queue_step(w, c, CONN_TO_RESOLVE);

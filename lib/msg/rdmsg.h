@@ -43,7 +43,7 @@ extern "C" {
 #define RDMSG_API __attribute__((visibility("default")))
 
 #define RDMSG_PRIVATE_DATA_MAX 32 /**< Bytes that a dial or an accept can carry. */
-#define RDMSG_DIAL_ADDRESSES_MAX 4
+#define RDMSG_DIAL_ADDRESSES_MAX 32
 #define RDMSG_ADDRESS_MAX 80 /**< Bytes of an address as text, with its terminator. */
 
 struct rdmsg;

@@ -79,7 +79,7 @@ take_fragment(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *mbuf, uin
 	struct conn_rx *rx = &c->rx;
 	uint32_t kept = size;
 
-	if (rx->left == 0 || size != RTE_MIN(rx->left, c->tx.fragment_size))
+	if (size == 0 || size != RTE_MIN(rx->left, c->tx.fragment_size))
 		return "a fragment that fits no message";
 	if (!has_credits(c, 1))
 		return "a fragment without a credit";

@@ -290,6 +290,8 @@ teardown_at_once(struct rdmsg_worker *w, struct conn *c)
 {
 	conn_end(w, c, RDMSG_REASON_ABORTED, 0);
 	rx_discard_queue(w, c);
+	free(c->setup.addresses);
+	c->setup.addresses = NULL;
 	if (c->qp != NULL)
 		destroy_qp(w, c);
 	else if (!c->quarantined)

@@ -14,6 +14,7 @@ HOSTS = {
     "absent": ["198.19.1.8", "198.19.1.9"],
     "modern": ["2001:db8::1", "2001:db8::2"],
     "crowd": [f"198.19.0.{host}" for host in range(1, 41)],
+    "dozen": [f"198.19.0.{host}" for host in range(1, 12)] + ["198.18.0.1"],
     "server": ["198.18.0.1"],
 }
 
@@ -40,6 +41,7 @@ def run(sh, home):
 @pytest.mark.parametrize("listen, connect, notes", [
     ("twice:7400", "twice:7400", []),
     ("mixed:7400", "mixed:7400", ["not trying [2001:db8::1]:7400 of 'mixed'"]),
+    ("dozen:7400", "dozen:7400", []),
     (":7400", "absent:7400,twice:7400", []),
     (":7400", "unknown:7400,modern:7400,server:7400", ["'unknown' cannot be", "only IPv6"]),
     (":7400", "crowd:7400,server:7400", ["not trying 198.19.0.40:7400 of 'crowd'"]),
