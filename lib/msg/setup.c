@@ -85,6 +85,7 @@ meet(struct conn *c, const struct handshake *peer, const struct notice *notice)
 	c->tx.peer_window = peer->credits;
 	c->tx.peer_tag = peer->tag;
 	c->setup.path = notice->path;
+	c->setup.path.peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
 	memcpy(c->setup.local, notice->local, sizeof(c->setup.local));
 	memcpy(c->setup.peer, notice->peer, sizeof(c->setup.peer));
 }

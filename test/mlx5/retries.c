@@ -53,6 +53,13 @@ CASE(retries_are_spread_over_the_timeout)
 	}
 }
 
+/* An end's retries carry the heartbeats that its peer waits for. */
+CASE(retries_fit_the_shorter_of_two_timeouts)
+{
+	assert_spread_over(retries_between("timeout=1h", "timeout=5s"), 5 * RDMSG_SECOND);
+	assert_spread_over(retries_between("timeout=5s", "timeout=1h"), 5 * RDMSG_SECOND);
+}
+
 CASE(retries_stay_seconds_apart_under_a_very_long_timeout)
 {
 	assert_in_range(retries_between("timeout=24h", "timeout=24h").wait_ns, LONGEST_WAIT_NS / 2,
