@@ -93,7 +93,9 @@ open_parent(void)
 		base = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
 	snprintf(folder.parent, sizeof(folder.parent), "%s/dpdk", base != NULL ? base : "/tmp");
 	mkdir(folder.parent, 0700);
-	fd = open(folder.parent, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	/* Only its true owner gets O_NOATIME. In a user namespace, a stranger may show as this
+	 * user. */
+	fd = open(folder.parent, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC | O_NOATIME);
 	if (fd < 0)
 		return NULL;
 	if (fstat(fd, &status) == 0 && status.st_uid == geteuid()) {

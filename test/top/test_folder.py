@@ -9,8 +9,12 @@ from subprocess import PIPE
 import pytest
 
 from conftest import says
+from impostor import Impostor
+from rig import TOP
 
 LISTEN = "rdmsg-cat --listen NAME"
+# There every other user seems to have the same id.
+AS_OVERFLOW_ID = "unshare --map-user=65534 --map-group=65534"
 
 
 def sockets(home):
@@ -77,9 +81,17 @@ def test_an_app_without_a_socket_is_quiet_about_it(user, home, mode, name, optio
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
-def test_another_users_folder_is_left_alone(user, home):
+@pytest.mark.parametrize("through", ["", AS_OVERFLOW_ID])
+def test_another_users_folder_is_left_alone(user, home, through):
     (home / "dpdk").mkdir()
     (home / "dpdk").chmod(0o777)
-    cat = user.listening(LISTEN)
+    cat = user.listening(f"{through} {LISTEN}")
     assert list((home / "dpdk").iterdir()) == []
     stop(cat)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
+@pytest.mark.parametrize("through", ["", AS_OVERFLOW_ID])
+def test_top_leaves_another_users_socket_alone(user, home, through):
+    Impostor(home, "stranger").path.chmod(0o777)
+    assert user(f"{through} {TOP} --json").results()[0]["processes"] == []

@@ -34,6 +34,8 @@ def own_sockets() -> list[Path]:
     with suppress(OSError):
         for folder in sorted(runtime_folder().iterdir()):
             with suppress(OSError):
+                # Only its true owner may do this. In a user namespace, strangers can show as us.
+                os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME))
                 found += [path for path in sorted(folder.glob("dpdk_telemetry.v2*"))
                           if path.lstat().st_uid == os.getuid()]
     return found
