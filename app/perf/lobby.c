@@ -177,6 +177,18 @@ judge_answer(struct visit *visit, const char *address)
 			  address);
 }
 
+/* So that no measured dial waits for a dead address. One that may resume needs them all. */
+static void
+keep_address_that_answered(const struct lobby *lobby, const struct visit *visit)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+	struct app_args *args = &lobby->session->args;
+
+	if (strchr(args->addresses[0], ',') != NULL &&
+	    rdmsg_conn_query(lobby->worker.worker, visit->conn, &info) == 0 && !info.resumable)
+		snprintf(args->addresses[0], sizeof(args->addresses[0]), "%s", info.peer_address);
+}
+
 int
 lobby_offer(struct session *session, const struct settings *settings)
 {
@@ -192,8 +204,10 @@ lobby_offer(struct session *session, const struct settings *settings)
 	}
 	if (rc == 0)
 		rc = wait_for(&lobby, &visit, &visit.connected);
-	if (rc == 0 && visit.connected)
+	if (rc == 0 && visit.connected) {
+		keep_address_that_answered(&lobby, &visit);
 		rc = say(&lobby, &visit, text);
+	}
 	if (rc == 0)
 		rc = wait_for(&lobby, &visit, NULL);
 	if (rc == 0)

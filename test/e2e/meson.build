@@ -15,7 +15,7 @@ test('apps', python,
         'RDMSG_BUILD': meson.project_build_root(),
         'PYTHONPATH': meson.project_source_root() / 'test/support',
     },
-    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example],
+    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example],
     suite: 'e2e',
     timeout: 900,
     priority: 1, # the longest test starts first, so that it does not end alone

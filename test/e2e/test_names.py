@@ -66,6 +66,7 @@ def test_perf(run):
     server = run("rdmsg-perf", "--listen twice:7400")
     client = run("rdmsg-perf", "--connect twice:7400 --test lat --count 5 --warmup 0 --json")
     assert [result["messages"] for result in client.results()] == [5]
+    assert client.said.count("198.19.1.9 is outside") == 1, client.said
     server.exits(0)
 
 
