@@ -28,7 +28,8 @@ struct traffic {
 	uint64_t errors;
 };
 
-/* The sum of a port's queues. The links' counters come first, then RX_DROPS, then the engine's. */
+/* The sum of a port's queues. The links' counters come first, then the port's, then the engine's.
+ */
 struct tally {
 	uint64_t counters[COUNTERS_MAX];
 	uint64_t no_mbuf;

@@ -48,6 +48,8 @@ queue_attach(struct queue *queue, struct rdmsg_pkt *link)
 	queue->drops = option_is(link, "slow", "drop");
 	queue->last_user = pthread_self();
 	queue->rx = (struct rx_counters){0};
+	for (unsigned int i = 0; queue->pool != NULL && i < RX_FILTERED; i++)
+		rdmsg_pkt_show_drops(link, rx_drop_names[i], &queue->rx.dropped[i]);
 }
 
 bool

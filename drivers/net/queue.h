@@ -17,18 +17,16 @@
 /* The longest frame that a Tx queue's bounce pool has to hold. */
 #define BOUNCE_FRAME_MAX (256 * 1024)
 
-/* The xstats that only the port can count. */
-#define RX_DROPS(X) \
-	X(RX_TOO_LONG, "rx_dropped_too_long") \
-	X(RX_RUNT, "rx_dropped_runt") \
-	X(RX_FILTERED, "rx_filtered")
-
+/* Those before RX_FILTERED are errors. */
 enum rx_verdict {
-#define VERDICT(verdict, name) verdict,
-	RX_DROPS(VERDICT)
-#undef VERDICT
+	RX_TOO_LONG,
+	RX_RUNT,
+	RX_FILTERED,
 	RX_PASSED,
 };
+
+/* Of their xstats. */
+extern const char *const rx_drop_names[RX_PASSED];
 
 /* What a port's Rx queues hand out. Control calls change it while they run. */
 struct rx_filter {

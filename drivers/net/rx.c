@@ -11,6 +11,12 @@
 
 #define FILTER(queue, field) __atomic_load_n(&(queue)->filter->field, __ATOMIC_RELAXED)
 
+const char *const rx_drop_names[RX_PASSED] = {
+	[RX_TOO_LONG] = "rx_dropped_too_long",
+	[RX_RUNT] = "rx_dropped_runt",
+	[RX_FILTERED] = "rx_filtered",
+};
+
 static inline void
 count(uint64_t *counter, uint64_t n)
 {

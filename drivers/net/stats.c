@@ -73,9 +73,8 @@ stats_name_counters(struct port *port)
 	for (unsigned int i = 0; (name = rdmsg_pkt_counter_describe(i, &help)) != NULL; i++)
 		add_name(stats, "", name, help);
 	stats->link_count = stats->count;
-#define ADD_NAME(verdict, name) add_name(stats, "", name, NULL);
-	RX_DROPS(ADD_NAME)
-#undef ADD_NAME
+	for (unsigned int i = 0; i < RX_PASSED; i++)
+		add_name(stats, "", rx_drop_names[i], NULL);
 	for (unsigned int i = 0; port->engine != NULL &&
 				 (name = rdmsg_counter_describe(port->engine, i, &help)) != NULL;
 	     i++)
