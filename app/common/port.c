@@ -343,7 +343,12 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 		rc = create_pool(port, plan, RTE_MAX(port->mtu, plan->mtu));
 	if (rc == 0)
 		rc = configure_as_planned(port, &info, plan);
-	return rc == 0 && plan->promiscuous ? make_promiscuous(port) : rc;
+	if (rc < 0)
+		return rc;
+	/* A mode 4 bond drops broadcasts, and so ARP, unless it takes all multicast. */
+	if (plan->promiscuous || (port->speaks_lacp && rte_eth_allmulticast_enable(id) != 0))
+		return make_promiscuous(port);
+	return 0;
 }
 
 static uint64_t

@@ -19,6 +19,19 @@ DATA = WIRE + """
 for _ in range(400):
     wire.send(bytes.fromhex('ffffffffffff 020000000099 88b5') + bytes(46))
 """
+ARP = WIRE + """
+wire.bind(('switch', 0x0806))
+wire.settimeout(0.05)
+for _ in range(400):
+    wire.send(bytes.fromhex('ffffffffffff 020000000099 0806 0001 0800 0604 0001 '
+                            '020000000099 c6120002 000000000000 c6120001'))
+    try:
+        if wire.recv(2048)[21] == 2:
+            sys.exit(0)
+    except TimeoutError:
+        pass
+sys.exit('nobody answered')
+"""
 SWITCH = WIRE + """
 header = bytes.fromhex('0180c2000002 020000000099 8809 0101')
 actor = bytes.fromhex(f'0114 0001 02000000000{sys.argv[1]} 0001 0001 0001 3f 000000')
@@ -51,6 +64,9 @@ class LacpBond:
     def negotiates(self, switch=1):
         """A bond names a switch in an LACPDU only if its port is both read and sent on."""
         self.play(SWITCH, str(switch))
+
+    def answers_arp(self):
+        self.play(ARP)
 
     def sends_until(self, condition):
         wait_until(lambda: self.play(DATA) or condition())

@@ -115,6 +115,7 @@ def test_a_sleeping_listener_keeps_a_bond_up(sh):
     says(sh(f"{bond.through} rdmsg-cat {bond.vdevs} -- "
             f"--dev roce,port=net_bonding0,ip=198.18.0.1/24 --listen {ADDRESS}"), "listening on")
     bond.negotiates()
+    bond.answers_arp()
 
 
 def test_cat_sleeps_on_an_interrupt_and_naps_without_one(tap):
