@@ -7,7 +7,7 @@ subdir('size')
 
 rdmsg_cat = executable('rdmsg-cat', cat_sources, dependencies: app_dep, install: true)
 rdmsg_fwd = executable('rdmsg-fwd', fwd_sources,
-    dependencies: [app_dep, rdmsg_node_dep, dependency('jansson')],
+    dependencies: [app_dep, rdmsg_node_dep, dependency('jansson'), dependency('libpcap')],
     install: true,
 )
 rdmsg_perf = executable('rdmsg-perf', perf_sources,

@@ -13,5 +13,3 @@ fwd_sources = files(
     'run.c',
     'settings.c',
 )
-# Only this app uses it, and the linker leaves it out of the others.
-app_dep = declare_dependency(dependencies: [app_dep, dependency('libpcap')])

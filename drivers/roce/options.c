@@ -32,7 +32,7 @@ static const struct rdmsg_option rows[] = {
 	 "rdmsg_port_input()",
 	 receivers},
 	{"frames", RDMSG_OPTION_NUMBER, AT(frames), "auto", 64, 1 << 16,
-	 "Buffers to send from, for each queue; by default 1024 more than its Tx descriptors"},
+	 "Buffers to send from, for each queue; by default as many as the port keeps, and more"},
 	{"congestion", RDMSG_OPTION_SWITCH, AT(congestion), "on", 0, 0,
 	 "Whether connections slow down on loss and on congestion notifications"},
 	{"max_unacked", RDMSG_OPTION_NUMBER, AT(max_unacked), "256", 1, 1 << 14,

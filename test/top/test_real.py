@@ -83,7 +83,7 @@ def test_a_forwarders_drops_show_by_reason(user):
     Terminal(user, TOP, 24, 80).shows(lambda text: all(re.search(line, text) for line in lines))
 
 
-def test_testpmd_is_found(me):
+def test_testpmd_is_found_and_its_ports_drops_show(me):
     build = Path(os.environ["RDMSG_BUILD"])
     with staged_plugin(build / "app/rdmsg-perf") as plugin:
         sanitizer = re.search(rb"/\S*libasan\S*", me(f"ldd {plugin}").exits(0).output)
@@ -91,7 +91,7 @@ def test_testpmd_is_found(me):
                    if sanitizer else "")
         cpu = min(os.sched_getaffinity(0))
         testpmd = me(f"env {preload} dpdk-testpmd --no-huge -m 256 --no-pci --no-shconf "
-                     f"--lcores (0,1)@{cpu} -d {plugin} --vdev net_rdmsg0,listen=NAME -- -i "
+                     f"--lcores (0,1)@{cpu} -d {plugin} --vdev net_rdmsg0,listen=NAME -- -ia "
                      "--no-mlockall --total-num-mbufs 8192", stdin=PIPE)
 
         def is_listed():
@@ -100,3 +100,7 @@ def test_testpmd_is_found(me):
                        for process in report(me)["processes"])
 
         wait_until(is_listed)
+        me("rdmsg-fwd --vdev net_null0,size=2000 -- --connect NAME")
+        wait_until(lambda: any(worker.get("drops", {}).get("rx_dropped_too_long")
+                               for process in report(me)["processes"]
+                               for worker in workers(process)))
