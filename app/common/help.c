@@ -50,7 +50,7 @@ static void
 print_own_option(const struct app_description *app, const struct rdmsg_option *option, bool all)
 {
 	bool flag = option->type == RDMSG_OPTION_SWITCH;
-	char letter[8] = "", term[64], range[160];
+	char letter[sizeof("-x VALUE, ")] = "", term[64], range[160];
 
 	for (const struct app_letter *at = app->letters; at != NULL && at->letter != '\0'; at++)
 		if (strcmp(at->option, option->name) == 0)

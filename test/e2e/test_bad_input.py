@@ -133,3 +133,7 @@ def test_help_and_version(sh, app):
 def test_more_help_comes_on_request(sh, topic, present, absent):
     text = sh(f"rdmsg-perf {topic}").exits(0).output.decode()
     assert [word for word in present + absent if word in text] == present
+
+
+def test_a_short_option_is_shown_beside_its_long_one(sh):
+    assert b"  -p VALUE, --portmask VALUE\n" in sh("rdmsg-fwd --help").exits(0).output
