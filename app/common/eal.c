@@ -228,7 +228,8 @@ size_heap(struct command *command, const struct app_args *args, const struct app
 	struct app_room addresses =
 		app_quota_room(APP_MEMORY_ADDRESSES | (is_private ? APP_MEMORY_PRIVATE : 0));
 
-	bind_heap(&mib, &heap.resident, 98);
+	/* The rest is for EAL's table of pages, and for the drivers that it has yet to load. */
+	bind_heap(&mib, &heap.resident, 85);
 	bind_heap(&mib, &addresses, needs->ports ? 75 : 25);
 	/* Its peer can map only the memfd. */
 	if (topics & APP_EAL_VIRTIO_USER)
@@ -362,7 +363,7 @@ app_eal_owns_memory(void)
 bool
 app_eal_holds_pools(uint64_t bytes)
 {
-	return owns_memory || bytes < heap.for_pools;
+	return bytes < heap.for_pools;
 }
 
 uint64_t

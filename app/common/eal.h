@@ -19,7 +19,7 @@ void app_eal_keep_memory(void);
 
 /* Whether all memory comes from EAL's heap, since the user sized it or it is hugepages. */
 bool app_eal_owns_memory(void);
-/* Whether pools, of so many bytes in all, are to come from EAL's heap. */
+/* If it does not: whether a port calls for pools, of so many bytes in all, to be in the heap. */
 bool app_eal_holds_pools(uint64_t bytes);
 /* Whether a cgroup has room for so much more of the heap to be used. */
 bool app_eal_heap_may_grow(uint64_t bytes);

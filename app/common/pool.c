@@ -49,22 +49,34 @@ map_written(size_t bytes)
 	return memset(memory, 0, bytes);
 }
 
-static int
-populate_mapped(struct rte_mempool *pool, size_t bytes)
+static void
+free_chunk(struct rte_mempool_memhdr *chunk, __rte_unused void *arg)
 {
-	char *memory = map_written(bytes);
-	int rc;
-
-	if (memory == NULL)
-		return -ENOMEM;
-	rc = rte_mempool_populate_iova(pool, memory, (uintptr_t)memory, bytes, unmap_chunk, NULL);
-	if (rc <= 0)
-		munmap(memory, bytes);
-	return rc > 0 ? 0 : -ENOMEM;
+	rte_free(chunk->addr);
 }
 
+static int
+populate(struct rte_mempool *pool, size_t bytes, bool in_heap)
+{
+	struct rte_mempool_memhdr chunk = {
+		.addr = in_heap ? rte_malloc("app_pool", bytes, 0) : map_written(bytes),
+		.len = bytes,
+		.free_cb = in_heap ? free_chunk : unmap_chunk,
+	};
+
+	if (chunk.addr == NULL)
+		return -ENOMEM;
+	if (rte_mempool_populate_iova(pool, chunk.addr, (uintptr_t)chunk.addr, bytes, chunk.free_cb,
+				      NULL) > 0)
+		return 0;
+	chunk.free_cb(&chunk, NULL);
+	return -ENOMEM;
+}
+
+/* On small pages, rte_pktmbuf_pool_create() would give each 2 KiB mbuf a page of its own. */
 static struct rte_mempool *
-create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan *plan)
+create_packed(const char *name, unsigned int count, const struct rdmsg_pool_plan *plan,
+	      bool in_heap)
 {
 	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = plan->data_room};
 	struct rte_mempool *pool = rte_mempool_create_empty(
@@ -77,7 +89,7 @@ create_mapped(const char *name, unsigned int count, const struct rdmsg_pool_plan
 	stride = (size_t)pool->header_size + pool->elt_size + pool->trailer_size;
 	rte_pktmbuf_pool_init(pool, &layout);
 	if (rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL) < 0 ||
-	    populate_mapped(pool, stride * count) < 0) {
+	    populate(pool, stride * count, in_heap) < 0) {
 		rte_mempool_free(pool);
 		return NULL;
 	}
@@ -107,14 +119,16 @@ app_pool_create(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan, 
 		return app_fail_library(-count);
 	bytes = (size_t)count * (sizeof(struct rte_mbuf) + plan->data_room);
 	name_pool(name);
-	if (app_eal_holds_pools(bytes * pools)) {
+	if (app_eal_owns_memory()) {
 		if (app_eal_heap_may_grow(bytes))
 			*pool = rte_pktmbuf_pool_create(name, count, plan->cache_size, 0,
 							plan->data_room, (int)rte_socket_id());
+	} else if (app_eal_holds_pools(bytes * pools)) {
+		*pool = create_packed(name, count, plan, true);
 	} else {
 		remedy = refuse_mapping(bytes, 0, pools);
 		if (remedy == NULL)
-			*pool = create_mapped(name, count, plan);
+			*pool = create_packed(name, count, plan, false);
 	}
 	if (*pool != NULL)
 		return 0;

@@ -57,7 +57,7 @@ def cgroup(stage):
 def test_what_a_cgroup_has_no_room_for_is_refused(cgroup):
     limit = 256 if SANITIZED else 128
     sh = cgroup("memory", limit_in_bytes=limit * MIB)
-    for command in ["rdmsg-perf --size 128M", "rdmsg-perf --test write --size 512M",
+    for command in [f"rdmsg-perf --size {limit // 2}M", "rdmsg-perf --test write --size 512M",
                     "rdmsg-perf --no-huge -m 1024 -- --size 128M", f"{FORWARDER} --mtu 16000"]:
         says_only(sh(command), 1, "no memory", f"cgroup's memory limit from {limit} MiB")
     sh(f"rdmsg-perf --test lat {BRIEFLY}").exits(0)
