@@ -32,7 +32,7 @@ import pytest
     ("rdmsg-cat --listen " + "x" * 200, ["too long"]),
     ("rdmsg-cat --listen a,b", ["--listen takes one address"]),
     ("rdmsg-cat --connect a,,b", ["empty address"]),
-    ("rdmsg-cat --connect a,b,c,d,e", ["too many addresses", "up to 4"]),
+    ("rdmsg-cat --connect NAME" + ",b" * 32, ["too many addresses", "up to 32"]),
     ("rdmsg-cat --dev verbs --connect localhost:1,localhost", ["'localhost' has no valid port"]),
 ])
 def test_bad_usage(sh, command, phrases):
