@@ -317,7 +317,7 @@ int
 main(int argc, char **argv)
 {
 	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
-	struct app_args args;
+	static struct app_args args;
 	int rc;
 
 	app_process_init(description.name);

@@ -16,22 +16,11 @@
 static struct app_port port;
 static unsigned int worker_queues;
 
-/* The library has checked the key, so what is no number here is "auto". */
-static uint64_t
-key_or(const struct app_args *args, const char *key, enum rdmsg_option_type type, uint64_t value)
-{
-	const struct rdmsg_option parser = {key, type, 0, "0", 0, UINT64_MAX};
-	char text[RDMSG_OPTION_TEXT_SIZE];
-
-	if (app_dev_key(args, key, text))
-		rdmsg_option_parse(&parser, text, &value);
-	return value;
-}
-
 static int
 start(const struct app_args *args)
 {
-	uint64_t patience_ns = key_or(args, "connect_timeout", RDMSG_OPTION_TIME, LINK_PATIENCE_NS);
+	uint64_t patience_ns =
+		app_dev_number(args, "connect_timeout", RDMSG_OPTION_TIME, LINK_PATIENCE_NS);
 	int rc = app_port_start(&port,
 				args->role == APP_ROLE_LISTEN ? APP_PORT_FOREVER : patience_ns);
 
@@ -55,9 +44,9 @@ app_dev_port_find(const struct app_args *args, uint16_t *id)
 static int
 open_port(const struct app_args *args, unsigned int workers, unsigned int hoped, bool sleeps)
 {
-	uint64_t first = key_or(args, "queue", RDMSG_OPTION_NUMBER, 0);
-	uint64_t given = key_or(args, "queues", RDMSG_OPTION_NUMBER, 0);
-	uint64_t mtu = key_or(args, "mtu", RDMSG_OPTION_SIZE, 0);
+	uint64_t first = app_dev_number(args, "queue", RDMSG_OPTION_NUMBER, 0);
+	uint64_t given = app_dev_number(args, "queues", RDMSG_OPTION_NUMBER, 0);
+	uint64_t mtu = app_dev_number(args, "mtu", RDMSG_OPTION_SIZE, 0);
 	const struct app_port_plan plan = {
 		.queues = first + (given > 0 ? given : workers),
 		.rss_queues = given > 0 ? 0 : first + hoped,

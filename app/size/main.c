@@ -79,7 +79,7 @@ main(int argc, char **argv)
 	struct footprint footprint = {0};
 	struct options options;
 	struct rdmsg_spec spec;
-	struct app_args args;
+	static struct app_args args;
 	struct usage usage;
 	int rc;
 
