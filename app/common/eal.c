@@ -19,6 +19,7 @@
 #include "common/eal_options.h"
 #include "common/process.h"
 #include "common/quota.h"
+#include "dev/mbufs.h"
 
 #define MAX_EAL_OPTIONS 256
 /* Room for every CPU's number and a comma. */
@@ -299,6 +300,37 @@ check_heap(unsigned int topics)
 			  file.remedy);
 }
 
+static bool
+is_mempool_driver(const char *name)
+{
+	for (uint32_t i = 0; i < rte_mempool_ops_table.num_ops; i++)
+		if (strcmp(rte_mempool_get_ops((int)i)->name, name) == 0)
+			return true;
+	return false;
+}
+
+/* Several threads use each of an app's pools. A NIC's own driver allows that, and must stay. */
+static int
+settle_mempool_driver(void)
+{
+	const char *asked = rte_mbuf_best_mempool_ops(), *of_nic = rte_mbuf_platform_mempool_ops();
+	const char *used = of_nic != NULL ? of_nic : rdmsg_thread_safe_ops();
+
+	if (!is_mempool_driver(asked))
+		return app_fail_usage("There is no mempool driver '%s': correct "
+				      "--mbuf-pool-ops-name, or leave it out.",
+				      asked);
+	if (rdmsg_ops_are_thread_safe(asked) || strcmp(asked, used) == 0)
+		return 0;
+	app_say("using the mempool driver %s, since any thread must be able to use a pool, and %s "
+		"does not allow that",
+		used, asked);
+	if (rte_mbuf_set_user_mempool_ops(used) < 0)
+		return rdmsg_fail(ENOMEM, "There is too little memory to start: %s.",
+				  app_eal_memory_remedy());
+	return 0;
+}
+
 int
 app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 {
@@ -333,6 +365,8 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	if (error != 0)
 		return explain_failure(args, &command, error);
 	rc = rte_eal_process_type() == RTE_PROC_PRIMARY ? check_heap(topics) : fail_secondary();
+	if (rc == 0)
+		rc = settle_mempool_driver();
 	if (rc < 0)
 		app_eal_stop();
 	return rc;
