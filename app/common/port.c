@@ -163,6 +163,23 @@ app_port_is_in_a_bond(uint16_t id)
 	return false;
 }
 
+/* Until it has its members, a bond claims more queues and hashes than they may have. */
+static int
+query(uint16_t id, struct rte_eth_dev_info *info)
+{
+	int rc = rte_eth_dev_info_get(id, info);
+	struct rte_eth_dev_info part;
+	uint16_t member;
+
+	for (unsigned int i = 0; rc == 0 && find_member(id, i, &member); i++) {
+		rc = rte_eth_dev_info_get(member, &part);
+		info->max_rx_queues = RTE_MIN(info->max_rx_queues, part.max_rx_queues);
+		info->max_tx_queues = RTE_MIN(info->max_tx_queues, part.max_tx_queues);
+		info->flow_type_rss_offloads &= part.flow_type_rss_offloads;
+	}
+	return rc;
+}
+
 /* A PMD may keep an mbuf in each descriptor until it needs that again. */
 static uint32_t
 count_ring_mbufs(const struct app_port *port, const struct rte_eth_dev_info *info)
@@ -323,7 +340,7 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 
 	*port = (struct app_port){.id = id};
 	format_label(port->id, port->label, sizeof(port->label));
-	rc = rte_eth_dev_info_get(port->id, &info);
+	rc = query(port->id, &info);
 	if (rc != 0)
 		return fail_step(port, "queried", rc);
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
