@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <ucp/api/ucp.h>
 
@@ -14,6 +15,7 @@
 #define AM_ID 1
 #define TAG 1
 #define PAGE 4096
+#define HUGEPAGE (2 << 20)
 /* Receives are posted for this much, so that their buffers stay in the cache. */
 #define POSTED_BYTES (128 << 10)
 #define MAX_POSTED 64
@@ -64,6 +66,33 @@ finish_request(void *request, ucs_status_t status)
 	ucp_request_free(request);
 }
 
+static size_t
+round_up(size_t bytes, size_t unit)
+{
+	return (bytes + unit - 1) / unit * unit;
+}
+
+/* On transparent hugepages where the kernel gives them, as rdmsg-perf's pools are. */
+static void *
+carve_bytes(void)
+{
+	static char *next;
+	static size_t left;
+	size_t stride = round_up(self.size, self.size < PAGE ? JOB_BLOCK : PAGE);
+
+	if (left < stride) {
+		left = round_up(stride, HUGEPAGE);
+		next = aligned_alloc(HUGEPAGE, left);
+		if (next == NULL)
+			return NULL;
+		madvise(next, left, MADV_HUGEPAGE);
+		memset(next, 1, left);
+	}
+	left -= stride;
+	next += stride;
+	return next - stride;
+}
+
 static struct buffer *
 take_buffer(void)
 {
@@ -74,10 +103,8 @@ take_buffer(void)
 		return buffer;
 	}
 	buffer = malloc(sizeof(*buffer));
-	if (buffer == NULL ||
-	    posix_memalign(&buffer->bytes, self.size < PAGE ? JOB_BLOCK : PAGE, self.size) != 0)
+	if (buffer == NULL || (buffer->bytes = carve_bytes()) == NULL)
 		peer_fail("There is no memory for a buffer.");
-	memset(buffer->bytes, 1, self.size);
 	return buffer;
 }
 
