@@ -64,7 +64,8 @@ def test_bad_usage_is_one_sentence(tool, words, culprit, capsys):
     assert said.out == "" and said.err.count("\n") == 1 and culprit in said.err
 
 
-@pytest.mark.parametrize("name", ["cat", "fwd", "perf", "size", "doctor", "hugepages"])
+@pytest.mark.parametrize("name", ["cat", "fwd", "perf", "size", "doctor", "hugepages", "top",
+                                  "compare"])
 def test_help_is_one_screen_with_examples(name):
     text = run("env", "COLUMNS=80", f"rdmsg-{name}", "--help").stdout
     assert sum(-(-len(line) // 80) or 1 for line in text.splitlines()) <= 40

@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Measures rdmsg against its peers in short, interleaved rounds, and prints the ratios.
+"""Measures rdmsg against its peers in short, interleaved rounds. The sender writes
+every byte and the receiver reads it, unless a result says otherwise. It takes
+the first two CPUs that it is allowed: choose others with taskset.
 
-The sender writes every byte and the receiver reads it, unless a result says otherwise. Each side
-runs as two processes, on one core each. A machine's speed drifts, so a ratio is taken within each
-round, and the median of those ratios is reported with the lowest and the highest.
+examples:
+  rdmsg-compare --ucx ~/ucx --cases shm --json >shm.json
+  rdmsg-compare --load shm.json --markdown --chart ratios.svg
 """
 
 import argparse
 import json
 import os
 import signal
+import sys
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -59,17 +62,15 @@ def chart_path(text: str) -> Path:
 
 
 def describe(group: Group) -> str:
-    about = textwrap.fill(group.about, 80, initial_indent=f"  {group.name:15}",
-                          subsequent_indent=" " * 17)
-    return f"{about}\n" + "".join(f"    {case.name:12} {case.title}, against {case.peer.name}\n"
-                                  for case in group.cases)
+    return textwrap.fill(", ".join(case.name for case in group.cases), 79, break_on_hyphens=False,
+                         initial_indent=f"  {group.name:8}", subsequent_indent=" " * 10)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="groups and their cases:\n" + "".join(map(describe, GROUPS))
-        + "\nIt uses the first two CPUs that it is allowed: choose others with taskset.")
+        usage="%(prog)s [options]",
+        epilog="\n".join(["groups and their cases:", *map(describe, GROUPS)]))
     parser.add_argument("--cases", metavar="NAME,...",
                         help="the groups or single cases to run (default: all)")
     parser.add_argument("--rounds", type=number_between(int, 1, 1000), default=9, metavar="N",
@@ -145,6 +146,7 @@ def report(arguments: argparse.Namespace) -> None:
         results.append(result)
     if arguments.markdown:
         print_markdown(results)
+        sys.stdout.flush()
     if arguments.chart is not None:
         try:
             arguments.chart.write_text(draw(results), encoding="utf-8")
@@ -162,6 +164,12 @@ def main() -> int:
     except Failure as failure:
         say(str(failure))
         return 1
-    except (KeyboardInterrupt, BrokenPipeError):
+    except KeyboardInterrupt:
+        return 1
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            say(f"{error.filename or 'The output'} cannot be used ({error.strerror}): check it.")
+        # Or Python would try what is buffered again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0

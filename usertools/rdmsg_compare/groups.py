@@ -6,7 +6,7 @@ from functools import partial
 from .iceoryx import Iceoryx
 from .links import Memif, Veth
 from .model import BANDWIDTH, LATENCY, RATE, Case, Detail, Group, Metric, Target
-from .rdmsg import Pairs, Rdmsg, Roce
+from .rdmsg import Defaults, Pairs, Rdmsg, Roce
 from .testpmd import Testpmd, TestpmdOverRdmsg
 from .ucx import Ucx
 
@@ -25,20 +25,20 @@ ICEORYX_STREAM = Iceoryx("rate")
 OPERATIONS_OUTSTANDING = 4
 
 DEFAULTS = (
-    Case("lat", "64 B latency, median", 64, LATENCY, Rdmsg(*PING_PONG), UCX_LATENCY, Target(1),
+    Case("lat", "64 B latency, median", 64, LATENCY, Defaults(*PING_PONG), UCX_LATENCY, Target(1),
          also=(TAIL,), others=(Iceoryx("lat"),)),
-    Case("single", "64 B stream, singly", 64, RATE, Rdmsg(*STREAMING, "--burst", "1"), UCX_STREAM,
-         Target(1.2), others=(ICEORYX_STREAM,)),
-    Case("burst", "64 B stream, bursts of 32", 64, RATE, Rdmsg(*STREAMING, "--burst", "32"),
+    Case("single", "64 B stream, singly", 64, RATE, Defaults(*STREAMING, "--burst", "1"),
+         UCX_STREAM, Target(1.2), others=(ICEORYX_STREAM,)),
+    Case("burst", "64 B stream, bursts of 32", 64, RATE, Defaults(*STREAMING, "--burst", "32"),
          UCX_STREAM, Target(2), others=(ICEORYX_STREAM,)),
-    *(Case(name, f"{title} stream", size, BANDWIDTH, Rdmsg(*STREAMING), UCX_STREAM, Target(bound),
-           others=(ICEORYX_STREAM,))
+    *(Case(name, f"{title} stream", size, BANDWIDTH, Defaults(*STREAMING), UCX_STREAM,
+           Target(bound), others=(ICEORYX_STREAM,))
       for name, title, size, bound in (("4k", "4 KiB", 4 << 10, 0.7),
                                        ("64k", "64 KiB", 64 << 10, 1.9),
                                        ("1m", "1 MiB", 1 << 20, 1.2))),
 )
 ONE_SIDED = tuple(Case(test, f"1 MiB {test}", 1 << 20, BANDWIDTH,
-                       Rdmsg("--test", test, "--window", str(OPERATIONS_OUTSTANDING)),
+                       Defaults("--test", test, "--window", str(OPERATIONS_OUTSTANDING)),
                        Ucx(test, windows=[OPERATIONS_OUTSTANDING])) for test in ("read", "write"))
 
 

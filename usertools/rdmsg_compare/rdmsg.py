@@ -5,7 +5,7 @@ import json
 import os
 
 from .links import End, Link
-from .model import Bench, Contender, Figures
+from .model import Bench, Contender, Failure, Figures
 from .process import Launch, run_pair, running
 
 
@@ -46,6 +46,17 @@ class Rdmsg(Contender):
             raise ValueError
         result["in_flight_updates_per_message"] = result["in_flight_updates"] / result["messages"]
         return {key: value for key, value in result.items() if isinstance(value, (int, float))}
+
+
+class Defaults(Rdmsg):
+    """Short of memory, rdmsg-perf narrows the library's limits, which flatters it."""
+
+    @staticmethod
+    def parse(output: str) -> Figures:
+        if keys := json.loads(output.splitlines()[-1])["app_keys"]:
+            raise Failure(f"rdmsg-perf could not use the library's defaults, and set {keys}: allow "
+                          "it more memory.")
+        return Rdmsg.parse(output)
 
 
 class Pairs(Rdmsg):

@@ -19,6 +19,15 @@ from .sampler import Sampler
 from .telemetry import runtime_folder
 from .words import printable
 
+ABOUT = """\
+Shows the rates, stalls, errors and drops of each rdmsg worker and connection
+in this user's running processes. On a terminal the view is live; elsewhere it
+is printed once.
+
+examples:
+  rdmsg-top --sort bytes
+  rdmsg-top --pid 1234 --json --count 10
+"""
 TABLE_TOP = 20
 UNITS = {"": 1.0, "s": 1.0, "ms": 1e-3, "min": 60.0}
 
@@ -42,10 +51,9 @@ def whole(typed: str) -> int:
 
 
 def parse() -> argparse.Namespace:
-    parser = Parser(prog="rdmsg-top", allow_abbrev=False, description=(
-        "Shows the rates, stalls and errors of each rdmsg worker and connection in this user's "
-        "running processes. On a terminal the view is live; elsewhere it is printed once."),
-        epilog="Keys: q quits, s changes the order, and space pauses.")
+    parser = Parser(prog="rdmsg-top", allow_abbrev=False, description=ABOUT,
+                    formatter_class=argparse.RawDescriptionHelpFormatter,
+                    epilog="Keys: q quits, s changes the order, and space pauses.")
     pick = parser.add_mutually_exclusive_group().add_argument
     pick("-p", "--pid", type=whole, help="only this process")
     pick("-f", "--file-prefix", metavar="PREFIX", help="only those with this EAL file prefix")
