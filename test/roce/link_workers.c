@@ -134,6 +134,7 @@ await_received(uint32_t count)
 
 struct layout {
 	const char *keys;
+	unsigned int wires; /* that get packets */
 	unsigned int queues[4]; /* on which each wire's packets arrive */
 };
 
@@ -149,7 +150,7 @@ hands_over_in_order(void **state)
 	rig_open(layout->keys, 2);
 	/* Made beforehand, since a sanitizer cannot see the order that the port's driver keeps. */
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
-		for (unsigned int wire = 0; wire < RTE_DIM(layout->queues); wire++) {
+		for (unsigned int wire = 0; wire < layout->wires; wire++) {
 			struct frame frame =
 				wire == 3 && psn % 8 == 0 ? make_mad() : numbered(wire, psn);
 
@@ -164,7 +165,7 @@ hands_over_in_order(void **state)
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
 		if (psn % THREADED_WINDOW == 0)
 			await_received(psn);
-		for (unsigned int wire = 0; wire < RTE_DIM(layout->queues); wire++)
+		for (unsigned int wire = 0; wire < layout->wires; wire++)
 			assert_int_equal(rte_ring_enqueue(rig.port.rx[layout->queues[wire]],
 							  frames[psn][wire]),
 					 0);
@@ -176,8 +177,9 @@ hands_over_in_order(void **state)
 	assert_int_equal(out_of_order, 0);
 }
 
-static const struct layout own_queues = {"", {1, 0, 1, 2}};
-static const struct layout one_queue = {"queues=1,workers=3", {0, 0, 0, 0}};
+static const struct layout own_queues = {"", 4, {1, 0, 1, 2}};
+/* Packets for the others would give a ring two producers, whose order TSan cannot see. */
+static const struct layout one_queue = {"queues=1,workers=3", 2, {0, 0}};
 
 CASE_WITH(threaded_hand_over_survives_wires_that_come_and_go, hands_over_in_order, &own_queues)
 CASE_WITH(threaded_wires_share_one_queue_in_order, hands_over_in_order, &one_queue)
