@@ -120,8 +120,8 @@ capture_close(struct capture *capture)
 	free(capture);
 }
 
-static bool
-has_record(struct capture *capture)
+bool
+capture_has_more(struct capture *capture)
 {
 	int rc;
 
@@ -159,7 +159,7 @@ capture_read(struct capture *capture, const struct app_port *port, struct rte_mb
 	uint16_t count = 0;
 
 	/* Long frames make a short burst, which leaves the pool to those that are being sent. */
-	while (mbufs < n && has_record(capture)) {
+	while (mbufs < n && capture_has_more(capture)) {
 		const struct pcap_pkthdr *header = capture->header;
 		struct rte_mbuf *frame = make_chain(port->pool, capture->bytes, header->caplen);
 

@@ -36,6 +36,9 @@ int capture_open_writer(const struct app_port *port, uint16_t queue, struct capt
 /* Takes NULL. */
 void capture_close(struct capture *capture);
 
+/* Whether a reader has a frame that it has not handed out. */
+bool capture_has_more(struct capture *capture);
+
 /* As the bursts of a port. A writer that has failed takes nothing. */
 uint16_t capture_read(struct capture *capture, const struct app_port *port,
 		      struct rte_mbuf **frames, uint16_t n);

@@ -94,6 +94,18 @@ total(const struct bridge *bridge, const char *counter)
 	return sum;
 }
 
+static void
+tell_of_unread(const struct ingress *ingress)
+{
+	for (unsigned int i = 0; i < ingress->queue_count; i++) {
+		struct capture *capture = ingress->queues[i].capture;
+
+		if (capture != NULL && capture_has_more(capture))
+			app_say("%s was read only up to frame %" PRIu64, capture->path,
+				(uint64_t)capture->frames);
+	}
+}
+
 static int
 check_files(const struct lane *lane)
 {
@@ -140,6 +152,7 @@ losses_judge(struct bridge *bridge)
 
 		dropped += lane->egress.dropped_full + lane->egress.dropped_unfit +
 			   lane->port_missed + lane->port_errors;
+		tell_of_unread(&lane->ingress);
 		if (rc == 0)
 			rc = check_files(lane);
 	}
