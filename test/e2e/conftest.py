@@ -15,9 +15,14 @@ from pathlib import Path
 
 import pytest
 
+BUILD = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
 DEADLINE = 120
 PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "app/rdmsg-fwd", "doc/examples/shared_port",
             "librdmsg.so.0", "lib/node/librdmsg_node.so.0"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_plugin: EAL loads all that are installed")
 
 
 def wait_until(condition):
@@ -113,17 +118,27 @@ class Shell:
 @pytest.fixture(scope="session")
 def stage():
     """The checkout may be closed to other users, so they run copies."""
-    build = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
     with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
         os.chmod(folder, 0o755)
         for name in PROGRAMS:
-            os.chmod(shutil.copy(build / name, folder), 0o755)
+            os.chmod(shutil.copy(BUILD / name, folder), 0o755)
         yield Path(folder)
 
 
+@pytest.fixture(scope="session")
+def few_plugins(stage):
+    """The environment in which apps start quickly."""
+    library = shutil.copy(BUILD / "test/e2e/libfew_plugins.so", stage)
+    os.chmod(library, 0o755)
+    return {"LD_PRELOAD": library,
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+
+
 @pytest.fixture
-def sh(stage):
+def sh(request, stage, few_plugins):
     with Shell(stage) as shell:
+        if not request.node.get_closest_marker("every_plugin"):
+            shell.options["env"].update(few_plugins)
         yield shell
 
 

@@ -7,18 +7,21 @@ test('perf_parts',
     suite: 'e2e',
 )
 
+# Never sanitized, since it is preloaded into programs that are not.
+few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['b_sanitize=none'])
+
 python = find_program('/usr/bin/python3')
-# The cases mostly wait, so several run at once.
+# The cases wait much, so several run at once.
 test('apps', python,
-    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '3', meson.current_source_dir()],
+    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '5', meson.current_source_dir()],
     env: {
         'RDMSG_BUILD': meson.project_build_root(),
         'PYTHONPATH': meson.project_source_root() / 'test/support',
     },
-    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example],
+    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example, few_plugins],
     suite: 'e2e',
     timeout: 900,
-    priority: 1, # the longest test starts first, so that it does not end alone
+    priority: 2,
 )
 
 test('perf_two_lcores', rdmsg_perf,

@@ -23,8 +23,9 @@ HIDDEN = "--pid --fork --kill-child"
 
 
 @pytest.fixture
-def sh(stage):
+def sh(stage, few_plugins):
     with Shell(stage, privileged=True) as shell:
+        shell.options["env"].update(few_plugins)
         yield shell
 
 

@@ -5,6 +5,8 @@ from subprocess import PIPE
 
 import pytest
 
+pytestmark = pytest.mark.every_plugin
+
 
 @pytest.mark.parametrize("command, phrases", [
     ("rdmsg-perf --dev tcp", ["no driver 'tcp'", "shm"]),

@@ -16,13 +16,14 @@ from subprocess import DEVNULL, PIPE, TimeoutExpired
 
 import pytest
 
-from conftest import DEADLINE, effort, says
+from conftest import BUILD, DEADLINE, effort, says
 from streams import BLOCK, drain, feed, talking_pair
 
 RESUMING = "shm,resume=on,patience=300ms"
 either_end = pytest.mark.parametrize("receiver_listens", [True, False], ids=["listener", "dialler"])
 
 
+@pytest.mark.every_plugin
 def test_a_gigabyte_each_way_at_once(sh, threads):
     count = (1 << 30) // BLOCK + 1
     server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
@@ -67,6 +68,7 @@ def test_a_terminal_is_left_blocking(sh):
     server.exits(0)
 
 
+@pytest.mark.every_plugin
 def test_a_blocked_pipe_holds_the_peer_back_past_the_timeout_and_nobody_spins(sh, threads):
     idle = talking_pair(sh)
     server, client = talking_pair(sh, "shm,timeout=2s")
@@ -208,8 +210,7 @@ def test_a_reply_may_wait_for_the_whole_request(sh):
 @pytest.fixture
 def echo(home):
     """The guide's example, which knows nothing of rdmsg-cat."""
-    build = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[2] / "build"))
-    os.chmod(shutil.copy(build / "doc/examples/echo", home), 0o755)
+    os.chmod(shutil.copy(BUILD / "doc/examples/echo", home), 0o755)
     return f"{home}/echo --no-huge -m 128 --no-pci --no-shconf --no-telemetry -- shm"
 
 

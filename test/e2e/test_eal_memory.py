@@ -9,6 +9,8 @@ import pytest
 
 from test_fwd import SINK, Forwarder, Tape, udp
 
+pytestmark = pytest.mark.every_plugin
+
 
 @pytest.mark.parametrize("through, options", [
     ("", ""),

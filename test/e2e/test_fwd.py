@@ -90,6 +90,7 @@ def exchange(server, client, to_server, to_client):
     return client.stop(), server.stop(signal.SIGTERM)
 
 
+@pytest.mark.every_plugin
 @pytest.mark.parametrize("listener, dialler", [
     ("", ""),
     ("--metadata --mtu 9000", "--metadata"),
@@ -395,6 +396,7 @@ def test_a_peer_that_disagrees_is_explained(fwd):
     assert client.stop()["connects"] == 0
 
 
+@pytest.mark.every_plugin
 @pytest.mark.parametrize("eal, words, status, phrases", [
     (SINK, "", 2, ["no address"]),
     (SINK, "--listen a --connect b", 2, ["two addresses", "each peer"]),

@@ -3,45 +3,75 @@
 
 import contextlib
 import os
-import re
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, wait_until
+from conftest import BUILD, Shell, wait_until
+
+pytestmark = pytest.mark.every_plugin
 
 MIB = 1 << 20
 BRIEFLY = "--count 1 --warmup 0"
 FORWARDER = "rdmsg-fwd --vdev net_null0,no-rx=1 -- --listen NAME"
+CGROUPS = Path("/sys/fs/cgroup")
+IN_VERSION_1 = {"memory.max": "memory.limit_in_bytes", "memory.swap.max": "memory.swappiness"}
 # AddressSanitizer reserves terabytes of addresses.
-SANITIZED = b"__asan_init" in Path(os.environ.get(
-    "RDMSG_BUILD", Path(__file__).parents[2] / "build"), "app/rdmsg-cat").read_bytes()
+SANITIZED = b"__asan_init" in (BUILD / "app/rdmsg-cat").read_bytes()
 
 
 def says_only(app, status, *phrases):
     assert len(app.fails(status, *phrases).said.splitlines()) == 1, app.said
 
 
+def parent_for(controller):
+    """Where a cgroup with that controller can be made, as near to this process's own as may be."""
+    own = dict(line.split(":", 2)[1:] for line in
+               Path("/proc/self/cgroup").read_text().splitlines())
+    if controller in own:
+        return Path(f"{CGROUPS}/{controller}{own[controller]}")
+    # In version 2 only the root, and a cgroup that has no processes, can pass a controller on.
+    folder = Path(f"{CGROUPS}{own.get('', '')}")
+    while folder.is_relative_to(CGROUPS):
+        with contextlib.suppress(OSError):
+            if controller in (folder / "cgroup.subtree_control").read_text().split():
+                return folder
+        folder = folder.parent
+    with contextlib.suppress(OSError):
+        # A container's top is not the root, which alone has no type.
+        if (controller in (CGROUPS / "cgroup.controllers").read_text().split()
+                and not (CGROUPS / "cgroup.type").exists()):
+            # It stays on, since other cases may be using it.
+            (CGROUPS / "cgroup.subtree_control").write_text(f"+{controller}")
+            return CGROUPS
+    return None
+
+
 @pytest.fixture
 def cgroup(stage):
-    """Makes a cgroup of version 1 inside this process's own, and a shell that runs in a child."""
+    """Makes a cgroup with settings of version 2, and a shell that runs in a child of it."""
     folders = []
 
-    def make(controller, **settings):
-        own = re.search(f":{controller}:/(.*)", Path("/proc/self/cgroup").read_text())
-        parent = Path("/sys/fs/cgroup", controller, own[1] if own else "absent")
-        if not os.access(parent, os.W_OK):
-            pytest.skip(f"It needs root, and the {controller} controller of version 1.")
-        for folder in parent / sh.name, parent / sh.name / "inner":
+    def make(settings):
+        [controller] = {name.split(".")[0] for name in settings}
+        parent = parent_for(controller) if os.geteuid() == 0 else None
+        if parent is None or not os.access(parent, os.W_OK):
+            pytest.skip(f"It needs root, and the {controller} controller of cgroups.")
+        version_1 = (parent / "tasks").exists()
+        names = IN_VERSION_1 if version_1 else {}
+        outer, inner = parent / sh.name, parent / sh.name / "inner"
+        for folder in outer, inner:
             folder.mkdir()
             folders.append(folder)
             # Other limits bind from above.
-            if controller == "cpuset" or folder.name == sh.name:
+            if controller == "cpuset" or folder == outer:
                 for name, value in settings.items():
-                    (folder / f"{controller}.{name}").write_text(str(value))
+                    (folder / names.get(name, name)).write_text(str(value))
+            if folder == outer and not version_1:
+                (outer / "cgroup.subtree_control").write_text(f"+{controller}")
         return lambda command, **options: sh(
-            f"sh -c 'echo $$ > {folders[-1]}/cgroup.procs && exec \"$@\"' - {command}", **options)
+            f"sh -c 'echo $$ > {inner}/cgroup.procs && exec \"$@\"' - {command}", **options)
 
     def is_removed(folder):
         with contextlib.suppress(OSError):
@@ -56,7 +86,7 @@ def cgroup(stage):
 
 def test_what_a_cgroup_has_no_room_for_is_refused(cgroup):
     limit = 256 if SANITIZED else 128
-    sh = cgroup("memory", limit_in_bytes=limit * MIB)
+    sh = cgroup({"memory.max": limit * MIB})
     for command in [f"rdmsg-perf --size {limit // 2}M", "rdmsg-perf --test write --size 512M",
                     "rdmsg-perf --no-huge -m 1024 -- --size 128M", f"{FORWARDER} --mtu 16000"]:
         says_only(sh(command), 1, "no memory", f"cgroup's memory limit from {limit} MiB")
@@ -64,7 +94,7 @@ def test_what_a_cgroup_has_no_room_for_is_refused(cgroup):
 
 
 def test_a_kill_for_memory_that_fills_later_is_explained(cgroup):
-    sh = cgroup("memory", limit_in_bytes=160 * MIB, swappiness=0)
+    sh = cgroup({"memory.max": 160 * MIB, "memory.swap.max": 0})
     perf = sh("rdmsg-perf --dev shm,ring=64m --test rate --size 1k --share off --conns 8 "
               "--seconds 100")
     perf.exits(-9)
@@ -94,7 +124,7 @@ def test_a_stand_in_for_version_2(stage, home, path, cache, status):
 def test_lcores_outside_the_cpuset(cgroup):
     cpu = min(os.sched_getaffinity(0))
     other = cpu + 1
-    sh = cgroup("cpuset", cpus=cpu, mems=0)
+    sh = cgroup({"cpuset.cpus": cpu, "cpuset.mems": 0})
     for lcores in [f"-l {cpu},{other}", f"-l{other}", f"-c {3 << cpu:#x}",
                    f"--lcores=0@{cpu},(1-2)@({other})"]:
         says_only(sh(f"rdmsg-perf {lcores} --"), 2, f"CPU {other}", f"cpuset ({cpu})")
@@ -107,7 +137,7 @@ def test_lcores_may_leave_the_affinity(sh):
 
 
 def test_too_few_threads(cgroup):
-    says_only(cgroup("pids", max=3)("rdmsg-perf"), 1, "threads", "pids.max")
+    says_only(cgroup({"pids.max": 3})("rdmsg-perf"), 1, "threads", "pids.max")
 
 
 @pytest.mark.parametrize("limit", [f"--fsize={20000 << 10}", "--nofile=32",

@@ -34,6 +34,7 @@ def test_the_help_is_one_screen_with_examples(sh):
     assert any("rdmsg-perf --connect demo" in line for line in lines)
 
 
+@pytest.mark.every_plugin
 def test_the_tour_is_an_aligned_table(sh):
     perf = sh(f"rdmsg-perf {BRIEFLY}").exits(0)
     title, *table = perf.output.decode().splitlines()
@@ -57,6 +58,7 @@ def test_by_default_it_does_the_job_with_the_librarys_defaults(sh):
         assert defaults.items() <= result["options"].items()
 
 
+@pytest.mark.every_plugin
 @pytest.mark.parametrize("small", ["--no-huge -m 64 --no-pci --no-telemetry --",
                                    "--dev shm,fault=minimal"])
 def test_it_says_when_the_default_limits_are_too_much(sh, home, small):
@@ -219,6 +221,7 @@ def test_one_cpu_runs_many_workers(sh):
     assert [(result["lcores"], result["messages"]) for result in results] == [(1, 100)] * len(TESTS)
 
 
+@pytest.mark.every_plugin
 def test_eal_options_are_honoured(sh, home):
     cpu = min(os.sched_getaffinity(0))
     perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf --lcores (0-2)@{cpu} --no-huge -m 256 "
@@ -281,6 +284,7 @@ def test_background_churn_is_counted(sh):
     assert re.search(r"beside [1-9]\d* connections a second", perf.exits(0).output.decode())
 
 
+@pytest.mark.every_plugin
 def test_idle_connections_are_really_open(sh):
     perf = sh("rdmsg-perf --test lat --idle 150 --seconds 10min")
     wait_until(lambda: len(os.listdir(f"/proc/{perf.pid}/fd")) > 2 * 150)

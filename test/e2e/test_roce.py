@@ -146,6 +146,7 @@ def test_perf_verifies_every_test_on_two_workers(link, port, keys):
             "roce", 2, 200, 0]
 
 
+@pytest.mark.every_plugin
 @pytest.mark.parametrize("eal, port", [("", "0"), ("--vdev net_null7,no-rx=1 --", "net_null7")])
 def test_perf_talks_to_itself(sh, eal, port):
     perf = sh(f"rdmsg-perf {eal} --dev roce,port={port},ip=198.18.0.1/24 --test rpc {BRIEFLY}")
@@ -194,6 +195,7 @@ def test_a_port_with_too_few_queues(af_packet):
     af_packet.client("rdmsg-perf", "--workers 2").fails(1, "has 1 of the 2 queue pairs", "qpairs=")
 
 
+@pytest.mark.every_plugin
 @pytest.mark.parametrize("eal, keys, phrases", [
     ("--vdev net_null0 --vdev net_null1", "port=2", ["no port '2'", "(net_null0), 1 (net_null1)"]),
     ("--no-pci", "port=0", ["no Ethernet port", "--vdev"]),
