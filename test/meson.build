@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
+# meson runs one test for each CPU, the higher priority first. 2 is for the longest, which keeps the
+# CPUs busy. 1 is for those that mostly wait, so that they do it meanwhile.
 subdir('support')
 subdir('unit')
 subdir('conformance')

@@ -22,4 +22,5 @@ test('cm_tcp_peers', on_model,
     depends: mlx5_model,
     suite: 'mlx5',
     timeout: 300,
+    priority: 1,
 )

@@ -15,6 +15,7 @@ foreach name, sources : {
         suite: 'doctor',
         # Tests that ask EAL for too many hugepages take all that are free, for a moment.
         is_parallel: name != 'hugepages',
+        priority: name == 'hugepages' ? -1 : 1,
         timeout: 300,
     )
 endforeach

@@ -24,7 +24,9 @@ engine_test = executable('engine_test',
     include_directories: fault_includes,
     dependencies: scenario_dep,
 )
-test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300)
+test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300,
+    priority: 1,
+)
 test('engine_with_local_keys', engine_test,
     args: ['shm,fault=none,fault_needs_lkey=on,fault_police=abort', 'engine-test:0'],
     env: {'RDMSG_TEST_FILTER': 'memory_*'},

@@ -19,7 +19,7 @@ ethdev_test = executable('ethdev_test',
     link_whole: net_rdmsg_objects,
     dependencies: [node_dep, vdev_bus_dep],
 )
-test('ethdev', ethdev_test, suite: 'pipeline', timeout: 300)
+test('ethdev', ethdev_test, suite: 'pipeline', timeout: 300, priority: 1)
 test('ethdev_threads', ethdev_test,
     env: {'RDMSG_TEST_FILTER': 'threads_*'},
     suite: 'threaded',
