@@ -144,8 +144,10 @@ hand_out(struct queue *queue, struct rte_mbuf **pkts, uint16_t n)
 
 		if (unlikely(frame->pkt_len - RTE_ETHER_HDR_LEN > spread || frame->nb_segs > 1 ||
 			     filters) &&
-		    !screen(queue, frame))
+		    !screen(queue, frame)) {
+			pkts[i] = NULL;
 			continue;
+		}
 		/* Programs index their tables with it, and a frame that its sender made has none.
 		 */
 		if (likely(!keeps_port) || frame->port == RTE_MBUF_PORT_INVALID)

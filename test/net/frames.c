@@ -171,6 +171,17 @@ CASE(frames_follow_an_mtu_that_changes_while_the_port_runs)
 	part();
 }
 
+CASE(a_dropped_frame_is_not_left_in_the_array_of_a_burst)
+{
+	struct rte_mbuf *frame = NULL;
+
+	join("", 1, 1);
+	assert_int_equal(rte_eth_dev_set_mtu(listener, RTE_ETHER_MTU), 0);
+	send_frame(dialler, 0, make_frame(0, 4000));
+	WAIT_UNTIL(rte_eth_rx_burst(listener, 0, &frame, 1) > 0 || stats_of(listener).ierrors > 0);
+	assert_null(frame);
+}
+
 static bool
 arrives_for(const char *address)
 {
