@@ -138,7 +138,12 @@ queue_tx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n)
 		uint16_t taken = send_chunk(queue, pkts + sent, count);
 
 		sent += taken;
-		stopped = taken < count;
+		stopped = taken < count && (taken == 0 || !queue->drops);
+	}
+	/* The bounce pool is empty, since the peer is slow. */
+	if (unlikely(sent < n) && queue->drops) {
+		rdmsg_pkt_drop(queue->link, pkts + sent, n - sent);
+		sent = n;
 	}
 	queue_unclaim(queue);
 	return sent;

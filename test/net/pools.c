@@ -68,7 +68,7 @@ static const struct rte_mempool_ops watched_ops = {
 RTE_MEMPOOL_REGISTER_OPS(watched_ops)
 
 static struct rte_mempool *
-join_on_pool_of(const char *ops)
+join_on_pool_of(const char *ops, const char *keys)
 {
 	struct rte_mempool *pool;
 
@@ -78,7 +78,7 @@ join_on_pool_of(const char *ops)
 					      0, ops);
 	assert_non_null(pool);
 	rx_pool = pool;
-	join("", 1, 1);
+	join(keys, 1, 1);
 	return pool;
 }
 
@@ -139,7 +139,7 @@ make_mixed(struct rte_mempool *pool, uint64_t key)
 
 CASE(threads_of_the_port_leave_a_pool_alone_that_is_for_one_thread)
 {
-	struct rte_mempool *pool = join_on_pool_of(watched_ops.name);
+	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "");
 	struct test_source from = {.pool = pool};
 
 	/* More than the peer has credits for, so that most go after their burst has returned. */
@@ -158,10 +158,22 @@ CASE(threads_of_the_port_leave_a_pool_alone_that_is_for_one_thread)
 	part(pool);
 }
 
+CASE(slow_drop_takes_every_frame_that_needs_a_copy)
+{
+	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "slow=drop");
+	struct test_source from = {.pool = pool};
+
+	for (uint64_t key = 0; key < 2000; key++)
+		send_frame(dialler, 0, test_message_make(&from, key, 1000, TEST_SHAPE_PLAIN));
+	WAIT_UNTIL(xstat(dialler, "tx_offered") == 2000);
+	assert_true(xstat(dialler, "tx_dropped_slow") > 0);
+	part(pool);
+}
+
 static void
 waits_for_an_empty_pool(void **state)
 {
-	struct rte_mempool *pool = join_on_pool_of(*state);
+	struct rte_mempool *pool = join_on_pool_of(*state, "");
 	struct rte_mbuf *held[POOL_MBUFS + 1];
 	unsigned int count = 0, taken_before;
 
