@@ -153,8 +153,6 @@ finish_queues(struct port *port)
 	uint64_t deadline = rte_get_timer_cycles() + rte_get_timer_hz() * FINISH_MS / MS_PER_S;
 	unsigned int conns;
 
-	for (unsigned int i = 0; i < port->running_count; i++)
-		queue_finish(port->running[i]);
 	do {
 		conns = 0;
 		for (unsigned int i = 0; i < port->running_count; i++) {
@@ -163,6 +161,8 @@ finish_queues(struct port *port)
 		}
 		rte_delay_us_sleep(FINISH_PAUSE_US);
 	} while (conns > 0 && rte_get_timer_cycles() < deadline);
+	for (unsigned int i = 0; i < port->running_count; i++)
+		queue_pass_backlog(port->running[i], true);
 }
 
 int

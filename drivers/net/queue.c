@@ -70,14 +70,6 @@ queue_tend(struct queue *queue)
 	return !failed;
 }
 
-void
-queue_finish(struct queue *queue)
-{
-	queue_adopt_worker(queue);
-	queue_pass_backlog(queue, true);
-	rdmsg_pkt_finish(queue->link);
-}
-
 unsigned int
 queue_drain(struct queue *queue)
 {
@@ -85,6 +77,9 @@ queue_drain(struct queue *queue)
 	unsigned int n = queue->bounced != NULL;
 
 	queue->bounced = NULL;
+	queue_adopt_worker(queue);
+	if (queue_pass_backlog(queue, false))
+		rdmsg_pkt_finish(queue->link);
 	rdmsg_pkt_poll(queue->link, 0);
 	n += rdmsg_pkt_rx_burst(queue->link, pkts + n, DRAIN_BURST - n);
 	rte_pktmbuf_free_bulk(pkts, n);

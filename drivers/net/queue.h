@@ -90,9 +90,10 @@ void queue_attach(struct queue *queue, struct rdmsg_pkt *link);
  * Returns false if it finds that the queue's device has died.
  */
 bool queue_tend(struct queue *queue);
-/* These two are for a port that is stopping, when nobody else uses the queue. */
-void queue_finish(struct queue *queue);
-/* Returns how many frames it received and threw away. */
+/*
+ * One step towards a close, when nobody else uses the queue. Returns how many frames it received
+ * and threw away.
+ */
 unsigned int queue_drain(struct queue *queue);
 
 /* rx.c */

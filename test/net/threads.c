@@ -123,3 +123,32 @@ CASE(bursts_that_meet_the_keeper_are_taken_and_stay_in_order)
 			expect_frame(listener, 0, received++, 64);
 	}
 }
+
+static void *
+discard_until_the_peer_goes(void *arg __rte_unused)
+{
+	struct rte_mbuf *frames[BURST];
+
+	for (; xstat(listener, "disconnects") < 2; usleep(100))
+		rte_pktmbuf_free_bulk(frames, rte_eth_rx_burst(listener, 0, frames, BURST));
+	return NULL;
+}
+
+/* The connection holds one of these frames at a time, so the other waits in the backlog. */
+CASE(threads_that_receive_get_the_backlog_of_a_port_that_stops)
+{
+	const unsigned int frames = 2;
+	struct queue *queue;
+	pthread_t receiver;
+
+	join("tx_cap=1", 1, 1);
+	queue = rte_eth_fp_ops[dialler].txq.data[0];
+	WAIT_UNTIL(!__atomic_exchange_n(&queue->claimed, true, __ATOMIC_ACQUIRE));
+	for (uint64_t key = 0; key < frames; key++)
+		send_frame(dialler, 0, make_frame(key, 16000));
+	assert_int_equal(pthread_create(&receiver, NULL, discard_until_the_peer_goes, NULL), 0);
+	assert_int_equal(rte_eth_dev_stop(dialler), 0);
+	pthread_join(receiver, NULL);
+	assert_int_equal(stats_of(dialler).oerrors, 0);
+	assert_int_equal(stats_of(dialler).opackets, frames);
+}
