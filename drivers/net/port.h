@@ -63,6 +63,7 @@ struct underlay {
 	struct rte_mempool *pool;
 	uint16_t id;
 	bool started; /* by the port, and not by the application */
+	bool made_promiscuous;
 };
 
 struct port {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The Ethernet port that via=roce runs on. A program that has never heard of rdmsg would read it
- * too, so the port owns it, which hides it as a bond hides its members, and starts it.
+ * too, so the port owns it, which hides it from loops over all ports, and starts it.
  */
 #include <stdlib.h>
 #include <strings.h>
@@ -118,6 +118,10 @@ start_owned(struct port *port)
 			"driver names above.",
 			underlay->id, info.driver_name, rte_strerror(abs(rc)));
 	underlay->started = true;
+	/* A mode 4 bond drops broadcasts, and so ARP, unless it takes all multicast. */
+	if (strcmp(info.driver_name, "net_bonding") == 0 &&
+	    rte_eth_allmulticast_enable(underlay->id) != 0)
+		underlay->made_promiscuous = rte_eth_promiscuous_enable(underlay->id) == 0;
 	return 0;
 }
 
@@ -145,8 +149,11 @@ underlay_release(struct port *port)
 	if (underlay->owner == RTE_ETH_DEV_NO_OWNER)
 		return;
 	if (rte_eth_dev_is_valid_port(underlay->id) &&
-	    rte_eth_dev_owner_unset(underlay->id, underlay->owner) == 0 && underlay->started)
+	    rte_eth_dev_owner_unset(underlay->id, underlay->owner) == 0 && underlay->started) {
+		if (underlay->made_promiscuous)
+			rte_eth_promiscuous_disable(underlay->id);
 		rte_eth_dev_stop(underlay->id);
+	}
 	/* Some ports give their mbufs back only when they are closed. */
 	if (underlay->pool != NULL && rte_mempool_full(underlay->pool))
 		rte_mempool_free(underlay->pool);

@@ -30,6 +30,7 @@ test('testpmd', python,
     env: {
         'RDMSG_BUILD': meson.project_build_root(),
         'PYTHONPATH': meson.project_source_root() / 'usertools:'
+            + meson.project_source_root() / 'test/e2e:'
             + meson.project_source_root() / 'test/support',
     },
     depends: net_rdmsg,

@@ -12,6 +12,7 @@ import pytest
 
 import captures
 from namespace import namespace
+from ports import ARP, SWITCH
 from rdmsg_compare import testpmd
 from rdmsg_compare.groups import ETHDEV
 from rdmsg_compare.links import End
@@ -187,6 +188,17 @@ def test_it_runs_via_roce_on_a_port_with_one_queue(start, queues, mtu, slots):
         sender.await_link("up")
         sender.run("clear port xstats 1")
         carry(sender, receiver, 1500, queues)
+
+
+def test_it_answers_arp_via_roce_on_a_mode_4_bond(start):
+    with namespace() as network:
+        network.run("ip link add member up type veth peer name switch; ip link set switch up")
+        start("listen", "--portlist=2", at="198.18.0.1:7400", through=network.through,
+              keys="via=roce,port=net_bonding0,ip=198.18.0.1/24",
+              eal=["--vdev=net_af_packet0,iface=member"],
+              on="net_bonding0,mode=4,slave=net_af_packet0")
+        for script in SWITCH, ARP:
+            subprocess.run([*network.through, "python3", "-c", script, "1"], check=True)
 
 
 def test_rdmsg_compare_measures_the_port(monkeypatch):
