@@ -4,9 +4,13 @@
 import os
 from subprocess import PIPE
 
+import pytest
+
 from conftest import says
 from ports import LacpBond
 from test_fwd import SINK, SOURCE, Forwarder
+
+pytestmark = pytest.mark.every_plugin
 
 REPLACED = "using the mempool driver ring_mp_mc"
 
