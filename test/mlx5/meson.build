@@ -42,7 +42,7 @@ foreach run : [
     ['control_path', [control_path, direct, loopback], {}],
 ]
     test(run[0], on_model, args: run[1], env: model_env + run[2], depends: mlx5_model,
-        suite: 'mlx5', timeout: 300)
+        suite: 'mlx5', timeout: 300, priority: 1)
 endforeach
 
 # The other groups of the engine's cases pass too, but wait long for timeouts.

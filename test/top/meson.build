@@ -14,5 +14,4 @@ test('top', python,
     depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example, net_rdmsg],
     suite: 'e2e',
     timeout: 600,
-    priority: 1,
 )
