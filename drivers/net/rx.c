@@ -53,8 +53,9 @@ judge(const struct queue *queue, const struct rte_mbuf *frame)
 }
 
 static void
-log_first_drop(const struct queue *queue, enum rx_verdict verdict, uint32_t length)
+log_first_drop(const struct queue *queue, enum rx_verdict verdict, const struct rte_mbuf *frame)
 {
+	uint32_t length = frame->pkt_len;
 	uint16_t mtu = FILTER(queue, mtu);
 
 	if (verdict == RX_RUNT)
@@ -72,6 +73,12 @@ log_first_drop(const struct queue *queue, enum rx_verdict verdict, uint32_t leng
 			"A frame of %u bytes is dropped, since an mbuf holds %u: turn on the Rx "
 			"offload SCATTER, or use larger mbufs.",
 			length, queue->buffer_size);
+	else
+		NET_LOG(NOTICE, queue->port_name,
+			"A frame is dropped, since it is for " RTE_ETHER_ADDR_PRT_FMT
+			": turn on promiscuous mode to receive such frames.",
+			RTE_ETHER_ADDR_BYTES(
+				rte_pktmbuf_mtod(frame, const struct rte_ether_addr *)));
 }
 
 /* It came in pieces of the peer's smaller buffers, or behind metadata. */
@@ -96,7 +103,7 @@ screen(struct queue *queue, struct rte_mbuf *frame)
 		return true;
 	}
 	if (queue->rx.dropped[verdict] == 0)
-		log_first_drop(queue, verdict, frame->pkt_len);
+		log_first_drop(queue, verdict, frame);
 	count(&queue->rx.dropped[verdict], 1);
 	rte_pktmbuf_free(frame);
 	return false;

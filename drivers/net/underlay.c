@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "dev/mbufs.h"
 #include "port.h"
 
 #define DESCRIPTORS 1024
@@ -125,14 +126,37 @@ start_owned(struct port *port)
 	return 0;
 }
 
+/* The keeper reads it too. Not every port says which pools it fills. */
+static int
+check_pools(const struct port *port, uint16_t id)
+{
+	struct rte_eth_rxq_info queue;
+
+	for (uint16_t i = 0; i < rte_eth_devices[id].data->nb_rx_queues; i++) {
+		const char *ops;
+
+		if (rte_eth_rx_queue_info_get(id, i, &queue) != 0 || queue.mp == NULL)
+			continue;
+		ops = rte_mempool_get_ops(queue.mp->ops_index)->name;
+		if (!rdmsg_ops_are_thread_safe(ops))
+			return net_fail(
+				ENOTSUP, port->name,
+				"Port %u, which it runs on, has the mempool driver %s, which "
+				"other threads cannot use: give it a pool of ring_mp_mc.",
+				id, ops);
+	}
+	return 0;
+}
+
 int
 underlay_start(struct port *port)
 {
 	uint16_t id;
 
-	if (!devargs_is_via(&port->args, "roce") || !find_underlay(&port->args, &id) ||
-	    rte_eth_devices[id].data->dev_started)
+	if (!devargs_is_via(&port->args, "roce") || !find_underlay(&port->args, &id))
 		return 0;
+	if (rte_eth_devices[id].data->dev_started)
+		return check_pools(port, id);
 	if (port->underlay.owner != RTE_ETH_DEV_NO_OWNER)
 		return start_owned(port);
 	return net_fail(ENETDOWN, port->name,

@@ -72,7 +72,7 @@ struct rdmsg_listener {
 	char address[RDMSG_ADDRESS_SIZE];
 };
 
-#define MAX_DROP_REASONS 16
+#define MAX_DROP_REASONS 17
 
 /* A count of packets that a layer above has dropped, for telemetry. */
 struct drop_reason {

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A link's connections: agrees on their terms, follows their events, and keeps their accounts. */
+#include <inttypes.h>
+
 #include "pkt/link.h"
 
 static struct channel *
@@ -309,6 +311,11 @@ on_closed(struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg_ev
 
 	count_delivered(link, channel, event->closed.delivered);
 	PKT_COUNT(link, tx_in_doubt, channel->accepted - channel->delivered);
+	if (channel->accepted != channel->delivered)
+		PKT_LOG(link, WARNING,
+			"lane %u: %s: %" PRIu64 " packets may be lost, since the connection closed "
+			"before the peer said that it had them.",
+			link->terms.lane, channel->address, channel->accepted - channel->delivered);
 	PKT_COUNT(link, disconnects, was_up);
 	if (channel->dial == NULL || dial_closed(link, channel->dial, event, was_up))
 		note_close(link, channel, event);

@@ -104,6 +104,7 @@ pkt_show_own_drops(struct rdmsg_pkt *link)
 	SHOW(tx_dropped_too_long);
 	SHOW(tx_dropped_malformed);
 	SHOW(tx_dropped_no_mbuf);
+	SHOW(tx_in_doubt);
 	SHOW(rx_dropped);
 #undef SHOW
 }

@@ -212,4 +212,5 @@ CASE(frames_for_others_are_filtered_unless_the_port_is_promiscuous)
 	assert_true(arrives_for("01:80:c2:00:00:02"));
 	assert_int_equal(xstat(listener, "rx_filtered"), 3);
 	assert_int_equal(stats_of(listener).ierrors, 0);
+	assert_contains(logged(), "is for 02:00:00:00:00:08");
 }

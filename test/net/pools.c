@@ -194,6 +194,22 @@ CASE_WITH(an_empty_pool_is_counted_and_loses_nothing, waits_for_an_empty_pool, S
 CASE_WITH(an_empty_pool_for_one_thread_is_counted_and_loses_nothing, waits_for_an_empty_pool,
 	  "test_watched")
 
+CASE(via_roce_refuses_a_port_that_fills_a_pool_for_one_thread)
+{
+	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "");
+	char args[64];
+	uint16_t upper;
+
+	snprintf(args, sizeof(args), "via=roce,port=%u,ip=198.18.0.1/24,listen=:7400", listener);
+	assert_int_equal(plug_raw("net_rdmsg_r", args), 0);
+	assert_int_equal(rte_eth_dev_get_port_by_name("net_rdmsg_r", &upper), 0);
+	configure(upper, 1, 1);
+	assert_int_equal(rte_eth_dev_start(upper), -ENOTSUP);
+	assert_contains(logged(), "mempool driver test_watched");
+	unplug(upper);
+	part(pool);
+}
+
 CASE(a_tx_queue_holds_no_more_than_its_descriptors)
 {
 	const uint16_t descriptors = 64;

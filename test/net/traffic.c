@@ -184,6 +184,17 @@ CASE(a_stop_accounts_for_what_nobody_received)
 	assert_int_equal(stats_of(listener).ibytes + stats_of(listener).q_ibytes[0], 0);
 }
 
+CASE(frames_that_a_peer_never_took_are_logged)
+{
+	assert_int_equal(plug("listen", "", &listener), 0);
+	assert_int_equal(plug("connect", "fault_cut=100ms", &dialler), 0);
+	start(listener, 1, 1);
+	start(dialler, 1, 1);
+	WAIT_UNTIL((send_frame(dialler, 0, make_frame(0, 64)), xstat(dialler, "tx_in_doubt") > 0));
+	assert_int_equal(rte_eth_dev_stop(dialler), 0);
+	assert_contains(logged(), "may be lost");
+}
+
 CASE(metadata_arrives_with_the_frame)
 {
 	struct rte_mbuf *frame = make_flow(7);
