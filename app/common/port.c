@@ -343,6 +343,7 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 	rc = query(port->id, &info);
 	if (rc != 0)
 		return fail_step(port, "queried", rc);
+	port->is_open = true;
 	port->is_memif = strcmp(info.driver_name, "net_memif") == 0;
 	port->is_memif_client = port->is_memif && !has_argument(id, "role", "server");
 	port->is_pcap = strcmp(info.driver_name, "net_pcap") == 0;
@@ -496,8 +497,9 @@ let_peer_finish(const struct app_port *port)
 void
 app_port_close(struct app_port *port)
 {
-	if (port->pool == NULL)
+	if (!port->is_open)
 		return;
+	port->is_open = false;
 	if (port->made_promiscuous)
 		rte_eth_promiscuous_disable(port->id);
 	if (port->is_memif)

@@ -24,6 +24,7 @@ struct app_port {
 	uint16_t longest_frame; /* that it may be given to send */
 	uint16_t mtu;
 	uint32_t ring_mbufs; /* that a queue may keep: for a bond, in all of its members */
+	bool is_open; /* even if only in part */
 	bool asks_for_interrupts;
 	bool sends_chains;
 	bool takes_runts; /* frames too short for a NIC, since there is none behind it */

@@ -125,8 +125,8 @@ case_fwd_replays_a_capture_without_a_copy() {
 become_testpmd() {
 	exec dpdk-testpmd "${eal[@]}" -m 128 -l 0,1 -d /run/rdmsg/librte_net_rdmsg.so \
 		--vdev "net_rdmsg0,via=verbs,timeout=1min,$1" --vdev "net_pcap0,$2" -- \
-		--total-num-mbufs 8192 --no-flush-rx --no-mlockall --disable-link-check \
-		--max-pkt-len 9018 --cmdline-file commands --stats-period 3600
+		--total-num-mbufs 4096 --no-flush-rx --no-mlockall --disable-link-check \
+		--max-pkt-len 9018 --mbuf-size 9216 --cmdline-file commands --stats-period 3600
 }
 
 case_testpmd_replays_a_capture() {
