@@ -11,6 +11,7 @@
 #include "common/pool.h"
 #include "common/process.h"
 #include "fwd/bridge.h"
+#include "fwd/files.h"
 #include "fwd/losses.h"
 #include "fwd/ports.h"
 
@@ -101,8 +102,6 @@ static int
 open_queues(const struct bridge *bridge, struct lane *lane, unsigned int worker,
 	    const struct app_port *port)
 {
-	int rc;
-
 	snprintf(lane->pair, sizeof(lane->pair), "%u-%hu", port->id, (uint16_t)worker);
 	lane->ingress = (struct ingress){.port = port, .link = lane->link, .pair = lane->pair};
 	lane->egress = (struct egress){
@@ -112,8 +111,7 @@ open_queues(const struct bridge *bridge, struct lane *lane, unsigned int worker,
 		.queue = worker,
 		.holds = bridge->settings->slow == SLOW_HOLD,
 	};
-	rc = ingress_open(&lane->ingress, worker, bridge->settings->workers);
-	return rc < 0 ? rc : capture_open_writer(port, worker, &lane->egress.capture);
+	return ingress_open(&lane->ingress, worker, bridge->settings->workers);
 }
 
 static int
@@ -162,6 +160,19 @@ bridge_open(struct bridge *bridge)
 		for (unsigned int i = 0; rc == 0 && i < bridge->port_count; i++)
 			rc = open_lane(bridge, worker, i);
 	return rc < 0 ? rc : losses_publish(bridge);
+}
+
+int
+bridge_open_outputs(struct bridge *bridge)
+{
+	int rc = files_start();
+
+	for (unsigned int i = 0; rc == 0 && i < bridge_lane_count(bridge); i++) {
+		struct egress *egress = &bridge->lanes[i].egress;
+
+		rc = capture_open_writer(egress->port, egress->queue, &egress->capture);
+	}
+	return rc;
 }
 
 int

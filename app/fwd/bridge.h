@@ -35,6 +35,7 @@ struct bridge {
 	unsigned int port_count;
 	struct app_port ports[RTE_MAX_ETHPORTS];
 	struct said said[RTE_MAX_ETHPORTS];
+	bool said_complete;
 	struct lane lanes[RDMSG_PKT_LANES_MAX];
 	struct rte_graph *graphs[RTE_MAX_LCORE]; /* one for each worker */
 	atomic_bool stopping;
@@ -58,6 +59,9 @@ bridge_lane_index(const struct bridge *bridge, unsigned int worker, unsigned int
 
 /* For one that has only its args and settings. Even after a failure, bridge_close() must follow. */
 int bridge_open(struct bridge *bridge);
+
+/* The last step of a start, since it empties the output captures. */
+int bridge_open_outputs(struct bridge *bridge);
 
 /* Keeps an earlier failure, rc. */
 int bridge_close(struct bridge *bridge, int rc);

@@ -12,6 +12,7 @@
 
 #include "common/process.h"
 #include "fwd/capture.h"
+#include "fwd/files.h"
 
 /* As the PMD has it: microseconds since 1970. */
 static int timestamp_offset;
@@ -31,7 +32,7 @@ create(const struct app_port *port, const char *key, uint16_t queue, struct capt
 	    stat(path, &file) != 0 || !S_ISREG(file.st_mode))
 		return 0;
 	*capture = calloc(1, sizeof(**capture));
-	if (*capture == NULL || ((*capture)->path = strdup(path)) == NULL ||
+	if (*capture == NULL || ((*capture)->path = strdup(files_name(path))) == NULL ||
 	    rte_mbuf_dyn_rx_timestamp_register(&timestamp_offset, &timestamp_flag) != 0)
 		return rdmsg_fail(ENOMEM, "There is no memory for a capture: free some.");
 	return 0;
@@ -90,9 +91,6 @@ capture_open_writer(const struct app_port *port, uint16_t queue, struct capture 
 
 	if (rc < 0 || capture == NULL)
 		return rc;
-	/* The PMD has a header of its own buffered, which it would write over this one at the end.
-	 */
-	fflush(NULL);
 	capture->joined = malloc(CAPTURE_MAX_FRAME);
 	capture->pcap = pcap_open_dead_with_tstamp_precision(DLT_EN10MB, CAPTURE_MAX_FRAME,
 							     PCAP_TSTAMP_PRECISION_NANO);
@@ -128,8 +126,11 @@ capture_has_more(struct capture *capture)
 	if (capture->header != NULL || capture->ended)
 		return !capture->ended;
 	rc = pcap_next_ex(capture->pcap, &capture->header, &capture->bytes);
-	capture->ended = rc != 1;
-	return rc == PCAP_ERROR ? fail(capture, pcap_geterr(capture->pcap)) : rc == 1;
+	if (rc == PCAP_ERROR)
+		fail(capture, pcap_geterr(capture->pcap));
+	if (rc != 1)
+		capture->ended = true;
+	return rc == 1;
 }
 
 static struct rte_mbuf *
@@ -175,9 +176,8 @@ capture_read(struct capture *capture, const struct app_port *port, struct rte_mb
 		capture->header = NULL;
 		mbufs += frame->nb_segs;
 		frames[count++] = frame;
+		atomic_store_explicit(&capture->frames, capture->frames + 1, memory_order_relaxed);
 	}
-	if (count > 0)
-		capture->frames += count;
 	return count;
 }
 

@@ -26,7 +26,7 @@ struct capture {
 	_Atomic uint64_t frames;
 	atomic_bool has_cut_frames;
 	atomic_bool failed; /* and `error` says why */
-	bool ended;
+	atomic_bool ended; /* and `frames` is final */
 	char error[256];
 };
 

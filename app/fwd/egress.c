@@ -119,8 +119,7 @@ egress_retry(struct egress *egress)
 
 	if (sent > 0)
 		keep(egress, egress->kept + sent, egress->kept_count - sent);
-	else if (rte_rdtsc() >= egress->deadline ||
-		 (egress->capture != NULL && egress->capture->failed))
+	else if (rte_rdtsc() >= egress->deadline)
 		egress_abandon(egress);
 }
 

@@ -61,6 +61,49 @@ watch_lane(const struct bridge *bridge, struct lane *lane, struct said *said)
 	}
 }
 
+/* A lane's counts do not tell its files apart, so a lost frame counts against each. */
+static bool
+is_delivered(const struct ingress *ingress)
+{
+	uint64_t frames = 0, delivered = 0, offered = 0;
+
+	for (unsigned int i = 0; i < ingress->queue_count; i++) {
+		const struct capture *capture = ingress->queues[i].capture;
+
+		if (capture != NULL && (!capture->ended || capture->failed))
+			return false;
+		frames += capture != NULL ? capture->frames : 0;
+	}
+	rdmsg_pkt_counter_read(ingress->link, "tx_delivered", &delivered);
+	rdmsg_pkt_counter_read(ingress->link, "tx_offered", &offered);
+	return delivered >= frames && delivered == offered;
+}
+
+/* Returns the first input capture, of all or of those that are not wholly delivered, or NULL. */
+static const struct capture *
+find_input(const struct bridge *bridge, bool undelivered)
+{
+	for (unsigned int i = 0; i < bridge_lane_count(bridge); i++) {
+		const struct ingress *ingress = &bridge->lanes[i].ingress;
+
+		if (undelivered && is_delivered(ingress))
+			continue;
+		for (unsigned int queue = 0; queue < ingress->queue_count; queue++)
+			if (ingress->queues[queue].capture != NULL)
+				return ingress->queues[queue].capture;
+	}
+	return NULL;
+}
+
+static void
+tell_of_completion(struct bridge *bridge)
+{
+	if (is_news(&bridge->said_complete,
+		    find_input(bridge, false) != NULL && find_input(bridge, true) == NULL))
+		app_say("every input capture has been read and delivered%s",
+			bridge->stopping ? "" : "; Ctrl-C ends the run");
+}
+
 void
 losses_watch(struct bridge *bridge)
 {
@@ -78,6 +121,7 @@ losses_watch(struct bridge *bridge)
 			watch_lane(bridge, &bridge->lanes[bridge_lane_index(bridge, worker, i)],
 				   &bridge->said[i]);
 	}
+	tell_of_completion(bridge);
 }
 
 static uint64_t
@@ -139,6 +183,19 @@ check_lengths(const struct bridge *bridge)
 	return 0;
 }
 
+static int
+check_delivery(const struct bridge *bridge)
+{
+	const struct capture *input = find_input(bridge, true);
+
+	if (input == NULL || bridge->settings->slow == SLOW_DROP)
+		return 0;
+	return rdmsg_fail(EIO,
+			  "%s was not wholly delivered: keep it, and run again until the forwarder "
+			  "says that it has been.",
+			  input->path);
+}
+
 int
 losses_judge(struct bridge *bridge)
 {
@@ -159,5 +216,7 @@ losses_judge(struct bridge *bridge)
 	if (dropped + in_doubt > 0)
 		app_say("not every frame was carried: %" PRIu64 " dropped, %" PRIu64 " in doubt",
 			dropped, in_doubt);
-	return rc < 0 ? rc : check_lengths(bridge);
+	if (rc == 0)
+		rc = check_lengths(bridge);
+	return rc < 0 ? rc : check_delivery(bridge);
 }

@@ -11,7 +11,9 @@ int losses_publish(struct bridge *bridge);
 /* From time to time, on one thread: reads the ports' counts, and says each new kind of loss. */
 void losses_watch(struct bridge *bridge);
 
-/* After the run. Fails if frames were lost to anything but a port's MTU, congestion or an outage.
+/*
+ * After the run. Fails if an input capture was not wholly delivered, or if frames were lost to
+ * anything but a port's MTU, congestion or an outage.
  */
 int losses_judge(struct bridge *bridge);
 

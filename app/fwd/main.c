@@ -9,6 +9,7 @@
 #include "common/engine.h"
 #include "common/process.h"
 #include "common/quota.h"
+#include "fwd/files.h"
 #include "fwd/graph.h"
 #include "fwd/monitor.h"
 #include "fwd/run.h"
@@ -31,6 +32,10 @@ forward(struct bridge *bridge)
 	int rc = graphs_create(bridge), printed;
 
 	if (rc == 0)
+		rc = bridge_open_outputs(bridge);
+	if (rc == 0 && bridge->args->role == APP_ROLE_LISTEN)
+		app_say_listening(bridge->engine, rdmsg_pkt_address(bridge->lanes[0].link));
+	if (rc == 0)
 		rc = monitor_start(&monitor, bridge);
 	if (rc < 0) {
 		graphs_destroy(bridge);
@@ -52,8 +57,6 @@ run(const struct app_args *args, const struct settings *settings)
 	bridge.args = args;
 	bridge.settings = settings;
 	rc = bridge_open(&bridge);
-	if (rc == 0 && args->role == APP_ROLE_LISTEN)
-		app_say_listening(bridge.engine, rdmsg_pkt_address(bridge.lanes[0].link));
 	if (rc == 0)
 		rc = forward(&bridge);
 	return bridge_close(&bridge, rc);
@@ -108,6 +111,8 @@ main(int argc, char **argv)
 	rc = app_parse(&fwd_description, argc, argv, &args, &settings);
 	if (rc == 0 && args.role == APP_ROLE_NONE)
 		rc = app_fail_usage("There is no address: give --listen ADDR or --connect ADDR.");
+	if (rc == 0)
+		rc = files_claim(&args);
 	if (rc == 0)
 		rc = start_eal(&args, &settings);
 	if (rc == 0) {

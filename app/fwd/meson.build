@@ -3,6 +3,7 @@ fwd_sources = files(
     'bridge.c',
     'capture.c',
     'egress.c',
+    'files.c',
     'graph.c',
     'ingress.c',
     'losses.c',

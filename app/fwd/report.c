@@ -142,7 +142,9 @@ print_ledger(json_t *all)
 	const char *key;
 	json_t *value;
 
-	printf("\nsent %lld = delivered %lld + dropped %lld + in doubt %lld\n",
+	printf("\nreceived %lld from peers, and gave %lld to ports\n", get(all, "rx_packets"),
+	       get(all, "port_sent"));
+	printf("sent %lld = delivered %lld + dropped %lld + in doubt %lld\n",
 	       get(all, "tx_offered"), get(all, "tx_delivered"), get(all, "tx_dropped"),
 	       get(all, "tx_in_doubt"));
 	json_object_foreach(all, key, value)

@@ -29,6 +29,7 @@ struct share {
 	struct lane *lanes[RDMSG_PKT_LANES_MAX];
 	unsigned int graph_count, lane_count;
 	bool finishing;
+	bool unwritable; /* an output capture has failed */
 	uint64_t frames;
 	uint64_t busy_until;
 };
@@ -60,15 +61,21 @@ is_idle(struct share *share)
 	return now > share->busy_until;
 }
 
+/* After a failed write it does nothing: a poll would tell the peer that those frames were taken. */
 static void
 walk(struct share *share)
 {
-	for (unsigned int round = 0; round < WALKS; round++) {
+	for (unsigned int round = 0; round < WALKS && !share->unwritable; round++) {
 		for (unsigned int i = 0; i < share->graph_count; i++)
 			rte_graph_walk(share->graphs[i]);
-		for (unsigned int i = 0; i < share->lane_count; i++)
-			if (unlikely(share->lanes[i]->egress.kept_count > 0))
-				egress_retry(&share->lanes[i]->egress);
+		for (unsigned int i = 0; i < share->lane_count; i++) {
+			struct egress *egress = &share->lanes[i]->egress;
+
+			if (egress->capture != NULL && egress->capture->failed)
+				share->unwritable = true;
+			else if (unlikely(egress->kept_count > 0))
+				egress_retry(egress);
+		}
 	}
 	for (unsigned int i = 0; i < share->lane_count; i++) {
 		/* Each graph has equally many lanes, and they are in the same order. */
@@ -85,13 +92,10 @@ walk(struct share *share)
 static bool
 has_failed(const struct share *share)
 {
-	for (unsigned int i = 0; i < share->lane_count; i++) {
-		const struct capture *output = share->lanes[i]->egress.capture;
-
-		if (rdmsg_pkt_failed(share->lanes[i]->link) || (output != NULL && output->failed))
+	for (unsigned int i = 0; i < share->lane_count; i++)
+		if (rdmsg_pkt_failed(share->lanes[i]->link))
 			return true;
-	}
-	return false;
+	return share->unwritable;
 }
 
 static bool
@@ -111,13 +115,13 @@ drain(struct run *run, struct share *share)
 	uint64_t deadline = rte_rdtsc() + (uint64_t)(seconds * (double)rte_get_tsc_hz());
 
 	share->finishing = true;
-	for (unsigned int i = 0; i < share->lane_count; i++)
+	for (unsigned int i = 0; i < share->lane_count && !share->unwritable; i++)
 		rdmsg_node_finish(share->lanes[i]->pair);
-	while (has_work(share) && rte_rdtsc() < deadline)
+	while (!share->unwritable && has_work(share) && rte_rdtsc() < deadline)
 		walk(share);
 	run->draining--;
 	/* With roce, its queues of the port may still get the other workers' packets. */
-	while (run->draining > 0)
+	while (!share->unwritable && run->draining > 0)
 		walk(share);
 }
 
