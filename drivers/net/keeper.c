@@ -28,8 +28,8 @@ keeper_await_link(struct rte_eth_dev *dev, int wait)
 	struct rte_eth_link link = {0};
 
 	while (wait && rte_get_timer_cycles() < port_of(dev)->link_due_cycles) {
-		rte_eth_linkstatus_get(dev, &link);
-		if (link.link_status == RTE_ETH_LINK_UP)
+		if (rte_eth_link_get_nowait(dev->data->port_id, &link) != 0 ||
+		    link.link_status == RTE_ETH_LINK_UP)
 			break;
 		rte_delay_us_sleep(PERIOD_US);
 	}

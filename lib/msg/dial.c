@@ -20,7 +20,7 @@ parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 		return rdmsg_fail(EINVAL, "The address is NULL: give one as text.");
 	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
 		return rdmsg_fail(EINVAL, "The address '%.40s...' is too long: shorten it.", text);
-	for (char *rest = copy; rest != NULL && rc == 0; count++) {
+	for (char *rest = copy; rest != NULL && rc >= 0; count++) {
 		if (count == RDMSG_DIAL_ADDRESSES_MAX)
 			return rdmsg_fail(EINVAL, "'%.100s' is too many addresses: give up to %d.",
 					  text, RDMSG_DIAL_ADDRESSES_MAX);
