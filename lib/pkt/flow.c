@@ -13,6 +13,8 @@
 #define PORTS_SIZE 4
 /* Ethernet, the tags, IPv4 with all its options, and the ports. */
 #define HEADERS_MAX (RTE_ETHER_HDR_LEN + VLAN_TAGS_MAX * RTE_VLAN_HLEN + 60 + PORTS_SIZE)
+/* A flow that always has packets on their way is then held back, so that it can move. */
+#define MOVE_PATIENCE_NS RDMSG_SECOND
 #define GOLDEN_RATIO 0x9e3779b9u
 
 /* rte_jhash() reads whole words, so every length here is a multiple of 4. */
@@ -148,6 +150,7 @@ flows_assign(struct rdmsg_pkt *link)
 	}
 	link->only = senders == 1 ? last : NULL;
 	link->flows_stale = false;
+	link->flows_assigned_ns = link->now_ns;
 }
 
 void
@@ -185,9 +188,14 @@ flow_bucket(struct rdmsg_pkt *link, const struct rte_mbuf *pkt)
 	struct bucket *bucket =
 		&link->buckets[(uint64_t)(flow_hash(pkt) * GOLDEN_RATIO) * FLOW_BUCKETS >> 32];
 
-	if (unlikely(bucket->channel != bucket->home) && may_move(link, bucket)) {
+	if (likely(bucket->channel == bucket->home))
+		return bucket;
+	if (may_move(link, bucket)) {
 		bucket->channel = bucket->home;
 		bucket->sent_until = 0;
+	} else if (link->options.slow == SLOW_HOLD &&
+		   link->now_ns - link->flows_assigned_ns >= MOVE_PATIENCE_NS) {
+		return NULL;
 	}
 	return bucket;
 }

@@ -127,6 +127,7 @@ struct rdmsg_pkt {
 	bool failed;
 	bool flows_stale;
 	uint64_t now_ns; /* as of the last tick */
+	uint64_t flows_assigned_ns;
 	uint64_t rx_packets_at_tick;
 	struct rdmsg_listener *listener;
 	struct list channels;
@@ -174,7 +175,7 @@ void channel_free(struct channel *channel);
 /* flow.c */
 void flows_assign(struct rdmsg_pkt *link);
 void flows_forget(struct rdmsg_pkt *link, const struct channel *channel);
-/* The packet's bucket, whose channel may be NULL. */
+/* The packet's bucket, whose channel may be NULL; or NULL if its flow is to wait. */
 struct bucket *flow_bucket(struct rdmsg_pkt *link, const struct rte_mbuf *pkt);
 
 #endif

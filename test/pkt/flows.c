@@ -45,6 +45,19 @@ flows_follow_peers(void **state)
 CASE_WITH(flows_follow_peers, flows_follow_peers, "redial=10ms")
 CASE_WITH(flows_follow_peers_with_metadata, flows_follow_peers, "redial=10ms,metadata=on")
 
+CASE(flows_that_never_rest_still_move_to_a_new_peer)
+{
+	struct end *first = end_listening(0, NULL), *second;
+	struct rdmsg_pkt *link = dial_two("redial=10ms");
+	struct feed feed = {0};
+
+	RUN_UNTIL(feed_offer(&feed, link, 100) > 0 && first->taken > 10000);
+	second = end_listening(1, NULL);
+	RUN_UNTIL((feed_offer(&feed, link, 100), second->taken > 10000));
+	RUN_UNTIL(feed_offer(&feed, link, 0) == 0 && feed.count == 0 &&
+		  counter(link, "tx_delivered") == packets_made);
+}
+
 CASE(a_stalled_peer_drops_only_its_own_flows)
 {
 	struct end *stalled = end_listening(0, NULL), *healthy = end_listening(1, NULL);
