@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "dev/mbufs.h"
+#include "dev/ports.h"
 #include "port.h"
 
 #define DESCRIPTORS 1024
@@ -19,15 +20,10 @@
 static bool
 find_underlay(const struct devargs *args, uint16_t *id)
 {
-	char name[DEVARGS_MAX] = "0", *end;
-	unsigned long number;
+	char name[DEVARGS_MAX] = "0";
 
 	devargs_engine_key(args, "port", name);
-	number = strtoul(name, &end, 10);
-	if (end == name || *end != '\0')
-		return rte_eth_dev_get_port_by_name(name, id) == 0;
-	*id = number;
-	return number < RTE_MAX_ETHPORTS && rte_eth_dev_is_valid_port(*id);
+	return rdmsg_port_find(name, id);
 }
 
 /* Whoever says queue= or rx= shares the port, and so starts it. */

@@ -2,6 +2,7 @@
 /* Takes a share of a port that the application has started: queues, an MTU and a pool of frames. */
 #include <rte_ethdev.h>
 
+#include "dev/ports.h"
 #include "dpdk_compat.h"
 #include "link.h"
 
@@ -13,22 +14,10 @@
 /* Between the devices of this process. */
 static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
 
-static bool
-find_port(const char *name, uint16_t *port)
-{
-	char *end;
-	unsigned long number = strtoul(name, &end, 10);
-
-	if (end == name || *end != '\0')
-		return rte_eth_dev_get_port_by_name(name, port) == 0;
-	*port = number;
-	return number < RTE_MAX_ETHPORTS && rte_eth_dev_is_valid_port(*port);
-}
-
 static int
 check_port(struct roce_link *link, const char *name, struct rte_eth_dev_info *info)
 {
-	if (!find_port(name, &link->port) || rte_eth_dev_info_get(link->port, info) != 0)
+	if (!rdmsg_port_find(name, &link->port) || rte_eth_dev_info_get(link->port, info) != 0)
 		return rdmsg_fail(ENODEV,
 				  "There is no DPDK port '%s' (EAL found %u): bind a NIC, or add a "
 				  "port such as --vdev net_af_packet0,iface=eth1, and name it with "
