@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
+subdir('util')
+subdir('path')
 subdir('dev')
 subdir('msg')
 subdir('pkt')

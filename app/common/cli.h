@@ -7,7 +7,7 @@
 
 #include <rdmsg.h>
 
-#include "dev/option.h"
+#include "util/option.h"
 
 /* Bytes of a list of addresses, with commas between. */
 #define APP_ADDRESSES_SIZE (RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_MAX)

@@ -19,7 +19,7 @@
 #include "common/eal_options.h"
 #include "common/process.h"
 #include "common/quota.h"
-#include "dev/mbufs.h"
+#include "util/mbufs.h"
 
 #define MAX_EAL_OPTIONS 256
 /* Room for every CPU's number and a comma. */

@@ -10,7 +10,7 @@
 #include "common/engine.h"
 #include "common/pool.h"
 #include "common/process.h"
-#include "dev/mbufs.h"
+#include "util/mbufs.h"
 
 #define HANG_UP_NAP_US 200
 

@@ -7,7 +7,7 @@
 
 #include <rdmsg.h>
 
-#include "dev/error.h"
+#include "util/error.h"
 
 /*
  * Functions of the apps fail as the library's do, with a negative errno and a sentence. This one,

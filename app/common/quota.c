@@ -12,7 +12,7 @@
 #include "common/cgroup.h"
 #include "common/process.h"
 #include "common/quota.h"
-#include "dev/option.h"
+#include "util/option.h"
 
 /* For all that is not planned: stacks, page tables, sockets and the first shm rings. */
 #define RESERVE (8 * APP_MIB)

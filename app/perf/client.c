@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "dev/apart.h"
 #include "perf/area.h"
 #include "perf/client.h"
+#include "util/apart.h"
 
 #define REDIAL_NS (2 * RDMSG_MILLISECOND)
 #define MEASURED_ROUND 2

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "common/outage.h"
-#include "dev/apart.h"
 #include "perf/end.h"
 #include "perf/payload.h"
+#include "util/apart.h"
 
 /* Past this many, connections wait for each other's mbufs, and the pool stops growing. */
 #define MAX_FULL_SENDERS 16

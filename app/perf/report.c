@@ -7,10 +7,10 @@
 
 #include <jansson.h>
 
-#include "dev/mbufs.h"
 #include "perf/client.h"
 #include "perf/report.h"
 #include "perf/units.h"
+#include "util/mbufs.h"
 
 #define ROW_FORMAT "%-5s %9s %5s %6s %7s %7s %14s %11s %10s %10s %10s %8s %6s\n"
 #define ERASE_LINE "\r\033[K"

@@ -7,10 +7,10 @@
 #include <sys/resource.h>
 
 #include "common/lcores.h"
-#include "dev/apart.h"
 #include "perf/client.h"
 #include "perf/report.h"
 #include "perf/server.h"
+#include "util/apart.h"
 
 #define WORK_PER_TICK 64
 /* An lcore with nothing to do for this many ticks may be keeping its peer off the CPU. */

@@ -7,7 +7,7 @@
 
 #include <rte_mbuf.h>
 
-#include "dev/option.h"
+#include "util/option.h"
 
 #define MAX_BURST 1024
 #define MAX_WINDOW 65536

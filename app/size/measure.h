@@ -4,7 +4,7 @@
 #define RDMSG_SIZE_MEASURE_H
 
 #include "common/cli.h"
-#include "dev/spec.h"
+#include "path/spec.h"
 
 /* What the program does with its engine. All but the first are for each worker. */
 struct usage {

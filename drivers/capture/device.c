@@ -167,7 +167,8 @@ device_wrap(const void *values, struct rdmsg_dev *inner, struct rdmsg_dev **resu
 		dev->ops.share_remove = share_remove;
 	}
 	dev->base.ops = &dev->ops;
-	capture_lane_ops(&dev->ops, inner->ops);
+	dev->base.queues = &dev->queues;
+	capture_lane_ops(&dev->queues, inner->queues);
 	capture_cm_ops(&dev->ops);
 	list_init(&dev->ids);
 	rc = device_start(dev);

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#include "dev/list.h"
+#include "util/list.h"
 #include "writer.h"
 
 /* The two words of an endpoint that bring its QP's tag to the control thread. */
@@ -21,6 +21,7 @@ struct capture_options {
 struct capture_dev {
 	struct rdmsg_dev base;
 	struct rdmsg_dev_ops ops;
+	struct rdmsg_queue_ops queues;
 	struct rdmsg_dev *inner;
 	struct capture_options options;
 	struct capture_writer writer;
@@ -44,7 +45,7 @@ capture_fail_memory(void)
 }
 
 /* Each fills in its share of the calls. One that the inner device lacks stays NULL. */
-void capture_lane_ops(struct rdmsg_dev_ops *ops, const struct rdmsg_dev_ops *inner);
+void capture_lane_ops(struct rdmsg_queue_ops *queues, const struct rdmsg_queue_ops *inner);
 void capture_cm_ops(struct rdmsg_dev_ops *ops);
 
 void capture_ids_free(struct capture_dev *dev);

@@ -40,7 +40,7 @@ struct capture_qp {
 struct capture_lane {
 	struct rdmsg_lane base;
 	struct rdmsg_lane *inner;
-	const struct rdmsg_dev_ops *ops; /* the inner device's */
+	const struct rdmsg_queue_ops *queues; /* the inner device's */
 	struct capture_dev *dev;
 	struct capture_ring *ring;
 	struct table qps, receives;
@@ -177,7 +177,7 @@ post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n
 {
 	struct capture_lane *lane = lane_enter(base->lane);
 	struct record record = begin_record(lane, base->endpoint.qp_num, RECORD_OUT);
-	int rc = lane->ops->post_send(qp_of(base)->inner, wrs, n, posted);
+	int rc = lane->queues->post_send(qp_of(base)->inner, wrs, n, posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++)
 		record_request(lane, record, &wrs[i]);
@@ -189,8 +189,8 @@ post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_
 	  unsigned int n, unsigned int *posted)
 {
 	struct capture_lane *lane = lane_enter(base);
-	int rc = lane->ops->post_recv(lane->inner, qp != NULL ? qp_of(qp)->inner : NULL, wrs, n,
-				      posted);
+	int rc = lane->queues->post_recv(lane->inner, qp != NULL ? qp_of(qp)->inner : NULL, wrs, n,
+					 posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++) {
 		struct receive *receive = table_add(&lane->receives, wrs[i].wr_id);
@@ -230,7 +230,7 @@ static int
 poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
 	struct capture_lane *lane = lane_enter(base);
-	int count = lane->ops->poll_send(lane->inner, wcs, n);
+	int count = lane->queues->poll_send(lane->inner, wcs, n);
 
 	for (int i = 0; i < count; i++)
 		record_any_failure(lane, &wcs[i], RECORD_OUT);
@@ -259,7 +259,7 @@ static int
 poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
 	struct capture_lane *lane = lane_enter(base);
-	int count = lane->ops->poll_recv(lane->inner, wcs, n);
+	int count = lane->queues->poll_recv(lane->inner, wcs, n);
 
 	for (int i = 0; i < count; i++)
 		record_receive(lane, &wcs[i]);
@@ -269,7 +269,7 @@ poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 static bool
 qp_has_input(struct rdmsg_qp *base)
 {
-	return lane_enter(base->lane)->ops->qp_has_input(qp_of(base)->inner);
+	return lane_enter(base->lane)->queues->qp_has_input(qp_of(base)->inner);
 }
 
 static uint16_t
@@ -277,7 +277,7 @@ port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
 {
 	struct capture_lane *lane = lane_enter(base);
 
-	return lane->ops->port_input(lane->inner, frames, n);
+	return lane->queues->port_input(lane->inner, frames, n);
 }
 
 static int
@@ -285,7 +285,7 @@ lane_fd(struct rdmsg_lane *base)
 {
 	struct capture_lane *lane = lane_enter(base);
 
-	return lane->ops->lane_fd(lane->inner);
+	return lane->queues->lane_fd(lane->inner);
 }
 
 static int
@@ -293,7 +293,7 @@ lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
 {
 	struct capture_lane *lane = lane_enter(base);
 
-	return lane->ops->lane_arm(lane->inner, wake_ns);
+	return lane->queues->lane_arm(lane->inner, wake_ns);
 }
 
 static int
@@ -305,7 +305,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	struct capture_ring *ring;
 	struct capture_lane *lane;
 	struct rdmsg_lane *inner;
-	int rc = dev->inner->ops->lane_create(dev->inner, conf, &inner);
+	int rc = dev->inner->queues->lane_create(dev->inner, conf, &inner);
 
 	if (rc < 0)
 		return rc;
@@ -315,10 +315,10 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	ring = lane != NULL ? capture_ring_create(dev->options.buffer, conf->tag) : NULL;
 	if (ring == NULL) {
 		free(lane);
-		dev->inner->ops->lane_destroy(inner);
+		dev->inner->queues->lane_destroy(inner);
 		return capture_fail_memory();
 	}
-	*lane = (struct capture_lane){*inner, inner, dev->inner->ops, dev, ring};
+	*lane = (struct capture_lane){*inner, inner, dev->inner->queues, dev, ring};
 	lane->base.dev = base;
 	table_init(&lane->receives,
 		   table_init(&lane->qps, lane->tables, qps, sizeof(struct capture_qp)), receives,
@@ -333,7 +333,7 @@ static int
 lane_destroy(struct rdmsg_lane *base)
 {
 	struct capture_lane *lane = lane_enter(base);
-	int rc = lane->ops->lane_destroy(lane->inner);
+	int rc = lane->queues->lane_destroy(lane->inner);
 
 	capture_writer_retire(&lane->dev->writer, lane->ring);
 	return rc;
@@ -365,26 +365,26 @@ qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdms
 {
 	struct capture_lane *lane = lane_enter(base);
 	struct rdmsg_qp *inner;
-	int rc = lane->ops->qp_create(lane->inner, conf, &inner);
+	int rc = lane->queues->qp_create(lane->inner, conf, &inner);
 
 	if (rc < 0)
 		return rc;
 	rc = wrap_qp(lane, inner, conf->tag, result);
 	if (rc < 0)
-		lane->ops->qp_destroy(inner);
+		lane->queues->qp_destroy(inner);
 	return rc;
 }
 
 static int
-qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
-	return lane_enter(base->lane)->ops->qp_modify(qp_of(base)->inner, state, path);
+	return lane_enter(base->lane)->queues->qp_modify(qp_of(base)->inner, state, path);
 }
 
 static int
 qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
 {
-	return lane_enter(base->lane)->ops->qp_query(qp_of(base)->inner, state, peer_qp_num);
+	return lane_enter(base->lane)->queues->qp_query(qp_of(base)->inner, state, peer_qp_num);
 }
 
 static int
@@ -396,24 +396,24 @@ qp_destroy(struct rdmsg_qp *base)
 	while (!list_is_empty(&qp->receives))
 		forget_receive(lane, LIST_FRONT(&qp->receives, struct receive, in_qp));
 	table_remove(&lane->qps, &qp->entry);
-	return lane->ops->qp_destroy(qp->inner);
+	return lane->queues->qp_destroy(qp->inner);
 }
 
 void
-capture_lane_ops(struct rdmsg_dev_ops *ops, const struct rdmsg_dev_ops *inner)
+capture_lane_ops(struct rdmsg_queue_ops *queues, const struct rdmsg_queue_ops *inner)
 {
-	ops->post_send = post_send;
-	ops->post_recv = post_recv;
-	ops->poll_send = poll_send;
-	ops->poll_recv = poll_recv;
-	ops->qp_has_input = inner->qp_has_input != NULL ? qp_has_input : NULL;
-	ops->port_input = inner->port_input != NULL ? port_input : NULL;
-	ops->lane_fd = inner->lane_fd != NULL ? lane_fd : NULL;
-	ops->lane_arm = inner->lane_arm != NULL ? lane_arm : NULL;
-	ops->lane_create = lane_create;
-	ops->lane_destroy = lane_destroy;
-	ops->qp_create = qp_create;
-	ops->qp_modify = qp_modify;
-	ops->qp_query = qp_query;
-	ops->qp_destroy = qp_destroy;
+	queues->post_send = post_send;
+	queues->post_recv = post_recv;
+	queues->poll_send = poll_send;
+	queues->poll_recv = poll_recv;
+	queues->qp_has_input = inner->qp_has_input != NULL ? qp_has_input : NULL;
+	queues->port_input = inner->port_input != NULL ? port_input : NULL;
+	queues->lane_fd = inner->lane_fd != NULL ? lane_fd : NULL;
+	queues->lane_arm = inner->lane_arm != NULL ? lane_arm : NULL;
+	queues->lane_create = lane_create;
+	queues->lane_destroy = lane_destroy;
+	queues->qp_create = qp_create;
+	queues->qp_modify = qp_modify;
+	queues->qp_query = qp_query;
+	queues->qp_destroy = qp_destroy;
 }

@@ -97,15 +97,15 @@ take_from_inner(struct fault_lane *lane, struct queue *queue, const struct rdmsg
 int
 completions_fetch(struct fault_lane *lane, struct queue *queue)
 {
-	const struct rdmsg_dev_ops *ops = inner_ops(lane);
+	const struct rdmsg_queue_ops *queues = inner_ops(lane);
 	uint32_t room = queue->size - queue->ready_count - queue->late_count;
 	int n = FETCH_BATCH;
 
 	for (; n == FETCH_BATCH && room >= FETCH_BATCH; room -= FETCH_BATCH) {
 		struct rdmsg_wc wcs[FETCH_BATCH] = {0};
 
-		n = (queue->side == SENDS ? ops->poll_send : ops->poll_recv)(lane->inner, wcs,
-									     FETCH_BATCH);
+		n = (queue->side == SENDS ? queues->poll_send : queues->poll_recv)(lane->inner, wcs,
+										   FETCH_BATCH);
 		for (int i = 0; i < n; i++)
 			take_from_inner(lane, queue, &wcs[i]);
 	}

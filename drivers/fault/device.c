@@ -148,20 +148,8 @@ device_close(struct rdmsg_dev *base)
 }
 
 static const struct rdmsg_dev_ops ops = {
-	.post_send = fault_post_send,
-	.post_recv = fault_post_recv,
-	.poll_send = fault_poll_send,
-	.poll_recv = fault_poll_recv,
-	.qp_has_input = fault_qp_has_input,
-	.port_input = fault_port_input,
 	.mr_register = fault_mr_register,
 	.mr_deregister = fault_mr_deregister,
-	.lane_create = fault_lane_create,
-	.lane_destroy = fault_lane_destroy,
-	.qp_create = fault_qp_create,
-	.qp_modify = fault_qp_modify,
-	.qp_query = fault_qp_query,
-	.qp_destroy = fault_qp_destroy,
 	.address_parse = address_parse,
 	.cm_listen = fault_cm_listen,
 	.cm_resolve = fault_cm_resolve,
@@ -172,6 +160,21 @@ static const struct rdmsg_dev_ops ops = {
 	.cm_release = fault_cm_release,
 	.next_event = fault_next_event,
 	.close = device_close,
+};
+
+static const struct rdmsg_queue_ops queues = {
+	.post_send = fault_post_send,
+	.post_recv = fault_post_recv,
+	.poll_send = fault_poll_send,
+	.poll_recv = fault_poll_recv,
+	.qp_has_input = fault_qp_has_input,
+	.port_input = fault_port_input,
+	.lane_create = fault_lane_create,
+	.lane_destroy = fault_lane_destroy,
+	.qp_create = fault_qp_create,
+	.qp_modify = fault_qp_modify,
+	.qp_query = fault_qp_query,
+	.qp_destroy = fault_qp_destroy,
 };
 
 static void
@@ -223,15 +226,17 @@ device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **res
 	dev->inner = inner;
 	dev->base = *inner;
 	dev->ops = ops;
-	if (inner->ops->lane_arm != NULL) {
-		dev->ops.lane_fd = fault_lane_fd;
-		dev->ops.lane_arm = fault_lane_arm;
+	dev->queues = queues;
+	if (inner->queues->lane_arm != NULL) {
+		dev->queues.lane_fd = fault_lane_fd;
+		dev->queues.lane_arm = fault_lane_arm;
 	}
 	if (inner->ops->share_add != NULL) {
 		dev->ops.share_add = share_add;
 		dev->ops.share_remove = share_remove;
 	}
 	dev->base.ops = &dev->ops;
+	dev->base.queues = &dev->queues;
 	/* With no descriptor, events are asked for all the time, so late ones need no timer. */
 	dev->base.event_fd = -1;
 	rc = fault_configure(dev, options);

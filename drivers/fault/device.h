@@ -82,6 +82,7 @@ struct fault_id {
 struct fault_dev {
 	struct rdmsg_dev base;
 	struct rdmsg_dev_ops ops;
+	struct rdmsg_queue_ops queues;
 	struct rdmsg_dev *inner;
 	struct rdmsg_dev_counter *counters;
 

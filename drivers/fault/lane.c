@@ -85,7 +85,7 @@ fault_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 		.dev = dev, .conf = *conf, .destroyed_tag = conf->tag ^ UINT32_MAX};
 	rc = make_tables(lane);
 	if (rc == 0)
-		rc = dev->inner->ops->lane_create(dev->inner, conf, &lane->inner);
+		rc = dev->inner->queues->lane_create(dev->inner, conf, &lane->inner);
 	if (rc != 0) {
 		fault_lane_free(lane);
 		return rc;
@@ -228,7 +228,7 @@ maybe_replay(struct fault_lane *lane, const struct fault_qp *qp)
 }
 
 int
-fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct fault_lane *lane = fault_lane_of(base->lane);
 	struct fault_qp *qp = fault_qp_of(base);
@@ -260,20 +260,20 @@ fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer
 bool
 fault_qp_has_input(struct rdmsg_qp *base)
 {
-	const struct rdmsg_dev_ops *ops = inner_ops(fault_lane_of(base->lane));
+	const struct rdmsg_queue_ops *queues = inner_ops(fault_lane_of(base->lane));
 	const struct fault_qp *qp = fault_qp_of(base);
 
 	return qp->sides[RECEIVES].late > 0 ||
-	       (ops->qp_has_input != NULL && ops->qp_has_input(qp->inner));
+	       (queues->qp_has_input != NULL && queues->qp_has_input(qp->inner));
 }
 
 uint16_t
 fault_port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
 {
 	struct fault_lane *lane = fault_lane_of(base);
-	const struct rdmsg_dev_ops *ops = inner_ops(lane);
+	const struct rdmsg_queue_ops *queues = inner_ops(lane);
 
-	return ops->port_input == NULL ? n : ops->port_input(lane->inner, frames, n);
+	return queues->port_input == NULL ? n : queues->port_input(lane->inner, frames, n);
 }
 
 /* Whatever the inner CQs hold of the QP now is what a later poll would trip over. */

@@ -126,11 +126,11 @@ fault_qp_num(const struct fault_qp *qp)
 }
 
 /* The inner lane's calls, with its clock brought up to date. */
-static inline const struct rdmsg_dev_ops *
+static inline const struct rdmsg_queue_ops *
 inner_ops(struct fault_lane *lane)
 {
 	lane->inner->now_ns = lane->base.now_ns;
-	return lane->dev->inner->ops;
+	return lane->dev->inner->queues;
 }
 
 static inline void
@@ -156,7 +156,7 @@ void fault_lane_free(struct fault_lane *lane);
 int fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		    struct rdmsg_qp **result);
 int fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
-		    const struct rdmsg_path *path);
+		    const struct rdmsg_route *path);
 int fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int fault_qp_destroy(struct rdmsg_qp *base);
 bool fault_qp_has_input(struct rdmsg_qp *base);

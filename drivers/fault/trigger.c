@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "dev/error.h"
-#include "dev/option.h"
 #include "trigger.h"
+#include "util/error.h"
+#include "util/option.h"
 
 #define MODE_SHIFT 56
 #define NUMBER_MAX ((UINT64_C(1) << MODE_SHIFT) - 1)

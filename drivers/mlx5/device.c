@@ -2,8 +2,8 @@
 /* The mlx5 driver: takes over the queues that the verbs control path makes on a ConnectX. */
 #include <errno.h>
 
-#include "dev/apart.h"
 #include "mlx5.h"
+#include "util/apart.h"
 
 static int
 check_device(struct ibv_device *device)
@@ -184,7 +184,7 @@ qp_destroyed(struct verbs_qp *verbs)
 }
 
 static int
-qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct direct_qp *qp = direct_qp_of(base);
 	int rc = verbs_qp_modify(base, state, path);
@@ -199,13 +199,13 @@ qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_p
 }
 
 static void
-set_ops(struct rdmsg_dev_ops *ops)
+set_ops(struct rdmsg_queue_ops *queues)
 {
-	ops->post_send = direct_post_send;
-	ops->post_recv = direct_post_recv;
-	ops->poll_send = direct_poll_send;
-	ops->poll_recv = direct_poll_recv;
-	ops->qp_modify = qp_modify;
+	queues->post_send = direct_post_send;
+	queues->post_recv = direct_post_recv;
+	queues->poll_send = direct_poll_send;
+	queues->poll_recv = direct_poll_recv;
+	queues->qp_modify = qp_modify;
 }
 
 static int

@@ -4,7 +4,7 @@
 
 #include <rte_branch_prediction.h>
 
-#include "dev/copy.h"
+#include "util/copy.h"
 
 #include "barrier.h"
 #include "mlx5.h"

@@ -3,7 +3,7 @@
 #ifndef RDMSG_NET_LOG_H
 #define RDMSG_NET_LOG_H
 
-#include "dev/error.h"
+#include "util/error.h"
 
 extern int net_log_type;
 

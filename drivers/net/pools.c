@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A port's own pools, and what its queues may take of the application's. */
-#include "dev/mbufs.h"
 #include "port.h"
+#include "util/mbufs.h"
 
 /* So that other ports, the Tx queues and the application find mbufs in a shared pool. */
 #define POOL_SHARE 4

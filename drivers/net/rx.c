@@ -2,9 +2,9 @@
 /* The Rx burst: hands out the frames that a NIC would, in the shape that it would. */
 #include <rte_ether.h>
 
-#include "dev/mbufs.h"
 #include "log.h"
 #include "queue.h"
+#include "util/mbufs.h"
 
 /* What NICs take beside the MTU. */
 #define HEADER_AND_TAGS (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN)

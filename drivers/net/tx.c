@@ -2,8 +2,8 @@
 /* The Tx burst: takes the first so many frames, to the link or else to the backlog. */
 #include <string.h>
 
-#include "dev/mbufs.h"
 #include "queue.h"
+#include "util/mbufs.h"
 
 #define CHUNK 256u
 

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "dev/mbufs.h"
-#include "dev/ports.h"
 #include "port.h"
+#include "util/mbufs.h"
+#include "util/ports.h"
 
 #define DESCRIPTORS 1024
 /* For each queue pair. AF_XDP's fill ring takes 4096, and the rest wait for their workers. */

@@ -7,7 +7,7 @@
  */
 #include <rte_common.h>
 
-#include "dev/option.h"
+#include "util/option.h"
 
 #include "congestion.h"
 

@@ -15,6 +15,7 @@ static const struct rdmsg_dev_counter counters[] = {ROCE_COUNTERS(COUNTER_ROW)};
 struct device {
 	struct roce_dev dev;
 	struct rdmsg_dev_ops ops; /* each layer fills in its own */
+	struct rdmsg_queue_ops queues;
 };
 
 static bool
@@ -132,7 +133,7 @@ device_close(struct rdmsg_dev *base)
 }
 
 static int
-open_layers(struct roce_dev *dev, struct rdmsg_dev_ops *ops)
+open_layers(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdmsg_queue_ops *queues)
 {
 	int rc;
 
@@ -144,7 +145,7 @@ open_layers(struct roce_dev *dev, struct rdmsg_dev_ops *ops)
 	if (rc == 0)
 		rc = roce_link_open(dev);
 	if (rc == 0)
-		rc = roce_transport_open(dev, ops);
+		rc = roce_transport_open(dev, ops, queues);
 	return rc == 0 ? roce_cm_open(dev, ops) : rc;
 }
 
@@ -157,17 +158,18 @@ roce_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev
 
 	if (device == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a roce device: free some.");
-	device->ops.lane_fd = roce_lane_fd;
-	device->ops.lane_arm = roce_lane_arm;
+	device->queues.lane_fd = roce_lane_fd;
+	device->queues.lane_arm = roce_lane_arm;
 	device->ops.next_event = next_event;
 	device->ops.close = device_close;
 	dev = &device->dev;
 	dev->options = options;
 	dev->base.ops = &device->ops;
+	dev->base.queues = &device->queues;
 	dev->base.env = *env;
 	dev->base.counters = counters;
 	dev->base.counter_count = RTE_DIM(counters);
-	rc = open_layers(dev, &device->ops);
+	rc = open_layers(dev, &device->ops, &device->queues);
 	if (rc < 0) {
 		device_close(&dev->base);
 		return rc;

@@ -2,8 +2,8 @@
 /* A lane, and its poll: turns for the QPs that are awake, then packets, then timers. */
 #include <errno.h>
 
-#include "dev/apart.h"
 #include "lane.h"
+#include "util/apart.h"
 
 #define POLL_TURNS 32
 #define POLL_PACKETS (2 * ROCE_TURN_PACKETS)

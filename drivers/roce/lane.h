@@ -11,8 +11,9 @@
 #ifndef RDMSG_ROCE_LANE_H
 #define RDMSG_ROCE_LANE_H
 
-#include "dev/keys.h"
-#include "dev/list.h"
+#include "dev/dev.h"
+#include "path/keys.h"
+#include "util/list.h"
 
 #include "congestion.h"
 #include "wire.h"
@@ -206,7 +207,7 @@ void roce_timer_stop(struct roce_qp *qp);
 int roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		   struct rdmsg_qp **result);
 int roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
-		   const struct rdmsg_path *opaque);
+		   const struct rdmsg_route *opaque);
 int roce_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int roce_qp_destroy(struct rdmsg_qp *base);
 /* Moves to ERR. The send at that index of the queue gets the status. */

@@ -8,8 +8,8 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
-#include "dev/mbufs.h"
 #include "link.h"
+#include "util/mbufs.h"
 
 #define POOL_CACHE 128
 #define RETRY_NS RDMSG_SECOND

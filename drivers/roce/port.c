@@ -2,9 +2,9 @@
 /* Takes a share of a port that the application has started: queues, an MTU and a pool of frames. */
 #include <rte_ethdev.h>
 
-#include "dev/ports.h"
 #include "dpdk_compat.h"
 #include "link.h"
+#include "util/ports.h"
 
 /* What the port's MTU must hold beside the payload. */
 #define PACKET_OVERHEAD (sizeof(struct roce_headers) + sizeof(struct roce_reth) + ROCE_ICRC_SIZE)

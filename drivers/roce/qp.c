@@ -2,8 +2,8 @@
 /* A QP's life: its number, its queues and its states. */
 #include <errno.h>
 
-#include "dev/apart.h"
 #include "lane.h"
+#include "util/apart.h"
 
 static void
 qp_free(struct roce_qp *qp)
@@ -118,7 +118,7 @@ roce_qp_fail(struct roce_qp *qp, uint32_t index, enum rdmsg_wc_status status)
 }
 
 int
-roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *opaque)
+roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *opaque)
 {
 	struct roce_qp *qp = roce_qp_of(base);
 	struct roce_path path = {0};

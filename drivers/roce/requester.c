@@ -8,7 +8,7 @@
  */
 #include <errno.h>
 
-#include "dev/copy.h"
+#include "util/copy.h"
 
 #include "lane.h"
 

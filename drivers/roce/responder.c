@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The responder: checks the peer's requests and carries them out. response.c answers them. */
-#include "dev/copy.h"
+#include "util/copy.h"
 
 #include "lane.h"
 

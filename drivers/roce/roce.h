@@ -119,7 +119,8 @@ void roce_cm_close(struct roce_dev *dev);
 /* The transport. */
 
 /* Sets dev->keys, the capabilities, and the operations on memory, lanes and QPs. */
-int roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops);
+int roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops,
+			struct rdmsg_queue_ops *queues);
 void roce_transport_close(struct roce_dev *dev);
 
 #endif

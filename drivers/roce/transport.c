@@ -27,7 +27,7 @@ port_input(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n)
 }
 
 int
-roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops)
+roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdmsg_queue_ops *queues)
 {
 	dev->keys = rdmsg_keys_create(&dev->base.env);
 	if (dev->keys == NULL)
@@ -43,19 +43,19 @@ roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops)
 		.max_transfer = ROCE_MAX_TRANSFER,
 		.flushes_receives = true,
 	};
-	ops->post_send = roce_post_send;
-	ops->post_recv = roce_post_recv;
-	ops->poll_send = roce_poll_send;
-	ops->poll_recv = roce_poll_recv;
-	ops->port_input = port_input;
+	queues->post_send = roce_post_send;
+	queues->post_recv = roce_post_recv;
+	queues->poll_send = roce_poll_send;
+	queues->poll_recv = roce_poll_recv;
+	queues->port_input = port_input;
 	ops->mr_register = mr_register;
 	ops->mr_deregister = mr_deregister;
-	ops->lane_create = roce_lane_create;
-	ops->lane_destroy = roce_lane_destroy;
-	ops->qp_create = roce_qp_create;
-	ops->qp_modify = roce_qp_modify;
-	ops->qp_query = roce_qp_query;
-	ops->qp_destroy = roce_qp_destroy;
+	queues->lane_create = roce_lane_create;
+	queues->lane_destroy = roce_lane_destroy;
+	queues->qp_create = roce_qp_create;
+	queues->qp_modify = roce_qp_modify;
+	queues->qp_query = roce_qp_query;
+	queues->qp_destroy = roce_qp_destroy;
 	return 0;
 }
 

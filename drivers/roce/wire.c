@@ -4,9 +4,9 @@
 
 #include <rte_mbuf.h>
 
-#include "dev/apart.h"
 #include "dpdk_compat.h"
 #include "link.h"
+#include "util/apart.h"
 
 #define STAND_IN_TRIES 1000
 

@@ -2,10 +2,10 @@
 /* Takes frames in, and finds out whose each is: the transport's, another wire's, or the link's. */
 #include <rte_ethdev.h>
 
-#include "dev/bytes.h"
-#include "dev/mbufs.h"
 #include "dpdk_compat.h"
 #include "link.h"
+#include "util/bytes.h"
+#include "util/mbufs.h"
 
 /* A bond wants a burst each way every 100 ms. It has no Rx interrupts, so a sleeper naps. */
 #define TICK_NS (50 * RDMSG_MILLISECOND)

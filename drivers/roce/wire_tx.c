@@ -2,9 +2,9 @@
 /* Builds frames, and gives them to the port or loops them back. */
 #include <rte_ethdev.h>
 
-#include "dev/copy.h"
 #include "dpdk_compat.h"
 #include "link.h"
+#include "util/copy.h"
 
 /* A long run of sends goes out in bursts of this many, so that the peer works meanwhile. */
 #define FLUSH_AT 32

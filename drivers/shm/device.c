@@ -9,12 +9,12 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "dev/apart.h"
 #include "lane.h"
 #include "lend.h"
 #include "link.h"
 #include "memory.h"
 #include "name.h"
+#include "util/apart.h"
 
 RTE_LOG_REGISTER(shm_log_type, rdmsg.shm, NOTICE);
 
@@ -128,24 +128,10 @@ mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
 }
 
 static const struct rdmsg_dev_ops ops = {
-	.post_send = shm_post_send,
-	.post_small = shm_post_small,
-	.post_recv = shm_post_recv,
-	.poll_send = shm_poll_send,
-	.poll_recv = shm_poll_recv,
-	.qp_has_input = shm_qp_has_input,
-	.lane_fd = shm_lane_fd,
-	.lane_arm = shm_lane_arm,
 	.mr_register = mr_register,
 	.mr_deregister = mr_deregister,
 	.share_add = shm_share_add,
 	.share_remove = shm_share_remove,
-	.lane_create = shm_lane_create,
-	.lane_destroy = shm_lane_destroy,
-	.qp_create = shm_qp_create,
-	.qp_modify = shm_qp_modify,
-	.qp_query = shm_qp_query,
-	.qp_destroy = shm_qp_destroy,
 	.address_parse = shm_name_parse,
 	.cm_listen = shm_cm_listen,
 	.cm_resolve = shm_cm_resolve,
@@ -156,6 +142,23 @@ static const struct rdmsg_dev_ops ops = {
 	.cm_release = shm_cm_release,
 	.next_event = shm_next_event,
 	.close = device_close,
+};
+
+static const struct rdmsg_queue_ops queues = {
+	.post_send = shm_post_send,
+	.post_small = shm_post_small,
+	.post_recv = shm_post_recv,
+	.poll_send = shm_poll_send,
+	.poll_recv = shm_poll_recv,
+	.qp_has_input = shm_qp_has_input,
+	.lane_fd = shm_lane_fd,
+	.lane_arm = shm_lane_arm,
+	.lane_create = shm_lane_create,
+	.lane_destroy = shm_lane_destroy,
+	.qp_create = shm_qp_create,
+	.qp_modify = shm_qp_modify,
+	.qp_query = shm_qp_query,
+	.qp_destroy = shm_qp_destroy,
 };
 
 static const struct rdmsg_dev_caps caps = {
@@ -223,6 +226,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base = (struct rdmsg_dev){
 		.ops = &ops,
+		.queues = &queues,
 		.caps = caps,
 		.env = *env,
 		.name = "shm",

@@ -2,8 +2,8 @@
 /* A lane, and its choice of which QPs to poll: the hot ones, in turn. A doorbell wakes the rest. */
 #include <errno.h>
 
-#include "dev/apart.h"
 #include "lane.h"
+#include "util/apart.h"
 
 #define POLL_BYTES (2 * SHM_TURN_BYTES)
 #define POLL_QPS 64

@@ -182,7 +182,7 @@ shm_peer_wants_bell(const struct shm_qp *qp, uint32_t flags)
 /* qp.c */
 int shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		  struct rdmsg_qp **result);
-int shm_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path);
+int shm_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path);
 int shm_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 bool shm_qp_has_input(struct rdmsg_qp *base);
 int shm_qp_destroy(struct rdmsg_qp *base);

@@ -3,7 +3,8 @@
 #ifndef RDMSG_SHM_LAYOUT_H
 #define RDMSG_SHM_LAYOUT_H
 
-#include "dev/keys.h"
+#include "dev/dev.h"
+#include "path/keys.h"
 
 #define SHM_MAGIC UINT32_C(0x6d687372)
 #define SHM_VERSION 1 /* of this whole file */

@@ -79,7 +79,7 @@ shm_link_of(struct rdmsg_cm_id *id)
 }
 
 static inline struct shm_link *
-shm_link_of_path(const struct rdmsg_path *path)
+shm_link_of_path(const struct rdmsg_route *path)
 {
 	return (struct shm_link *)(uintptr_t)path->driver_data[0];
 }

@@ -2,10 +2,10 @@
 /* A QP's life: creation, its states, and the connection's memory that it borrows from RTR on. */
 #include <errno.h>
 
-#include "dev/apart.h"
 #include "lane.h"
 #include "link.h"
 #include "memory.h"
+#include "util/apart.h"
 
 static void
 qp_free(struct shm_qp *qp)
@@ -56,7 +56,7 @@ shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct 
 }
 
 static int
-attach(struct shm_qp *qp, const struct rdmsg_path *path)
+attach(struct shm_qp *qp, const struct rdmsg_route *path)
 {
 	struct shm_link *link = path == NULL ? NULL : shm_link_of_path(path);
 	enum shm_side peer;
@@ -105,7 +105,7 @@ shm_qp_fail(struct shm_qp *qp, enum rdmsg_wc_status status)
 }
 
 int
-shm_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+shm_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct shm_qp *qp = shm_qp_of(base);
 

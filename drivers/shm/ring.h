@@ -11,8 +11,8 @@
 #include <rte_branch_prediction.h>
 #include <rte_prefetch.h>
 
-#include "dev/copy.h"
 #include "layout.h"
+#include "util/copy.h"
 
 #define SHM_SHORT_COPY 128
 #define SHM_SMALL_SEND 512

@@ -221,12 +221,12 @@ request_event(struct verbs_lane *lane __rte_unused, struct ibv_cq *cq, uint32_t 
 }
 
 static void
-set_ops(struct rdmsg_dev_ops *ops)
+set_ops(struct rdmsg_queue_ops *queues)
 {
-	ops->post_send = post_send;
-	ops->post_recv = post_recv;
-	ops->poll_send = poll_send;
-	ops->poll_recv = poll_recv;
+	queues->post_send = post_send;
+	queues->post_recv = post_recv;
+	queues->poll_send = poll_send;
+	queues->poll_recv = poll_recv;
 }
 
 static int

@@ -205,19 +205,22 @@ verbs_address_parse(const struct rdmsg_dev *base __rte_unused, const char *text,
 }
 
 static const struct rdmsg_dev_ops control_ops = {
-	.lane_fd = verbs_lane_fd,
-	.lane_arm = verbs_lane_arm,
 	.mr_register = verbs_mr_register,
 	.mr_deregister = verbs_mr_deregister,
+	.address_parse = verbs_address_parse,
+	.next_event = verbs_next_event,
+	.close = verbs_close,
+};
+
+static const struct rdmsg_queue_ops queue_ops = {
+	.lane_fd = verbs_lane_fd,
+	.lane_arm = verbs_lane_arm,
 	.lane_create = verbs_lane_create,
 	.lane_destroy = verbs_lane_destroy,
 	.qp_create = verbs_qp_create,
 	.qp_modify = verbs_qp_modify,
 	.qp_query = verbs_qp_query,
 	.qp_destroy = verbs_qp_destroy,
-	.address_parse = verbs_address_parse,
-	.next_event = verbs_next_event,
-	.close = verbs_close,
 };
 
 static int
@@ -251,13 +254,14 @@ verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 	if (dev == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory to open a device: free some.");
 	*dev = (struct verbs_dev){
-		.base = {.ops = &dev->ops, .env = *env, .event_fd = -1},
+		.base = {.ops = &dev->ops, .queues = &dev->queues, .env = *env, .event_fd = -1},
 		.ops = control_ops,
+		.queues = queue_ops,
 		.options = options,
 		.data_path = data_path,
 		.cm = options->cm == VERBS_CM_TCP ? &verbs_cm_tcp : &verbs_cm_rdma,
 	};
-	data_path->set_ops(&dev->ops);
+	data_path->set_ops(&dev->queues);
 	rc = start(dev);
 	if (rc < 0) {
 		verbs_close(&dev->base);

@@ -9,12 +9,12 @@
 
 #define RNR_TIMER_640_US 12
 
-static_assert(sizeof(struct verbs_path) <= RTE_SIZEOF_FIELD(struct rdmsg_path, driver_data),
+static_assert(sizeof(struct verbs_path) <= RTE_SIZEOF_FIELD(struct rdmsg_route, driver_data),
 	      "a path must fit");
 
 void
 verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
-		struct rdmsg_path *packed)
+		struct rdmsg_route *packed)
 {
 	const struct verbs_options *options = dev->options;
 	struct verbs_path path = *found;
@@ -88,7 +88,7 @@ take_step(const struct verbs_dev *dev, struct ibv_qp *qp, enum rdmsg_qp_state st
 }
 
 int
-verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *packed)
+verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *packed)
 {
 	const struct verbs_dev *dev = verbs_dev_of(base->lane->dev);
 	struct ibv_qp *qp = verbs_qp_of(base)->qp;

@@ -4,7 +4,7 @@
 
 #include <rte_malloc.h>
 
-#include "dev/apart.h"
+#include "util/apart.h"
 #include "verbs.h"
 
 /* Typical sizes of a queue's entries, to tell how much a failed create wanted to pin. */

@@ -109,7 +109,7 @@ struct verbs_path {
 struct verbs_data_path {
 	size_t lane_size; /* of a structure that starts with a verbs_lane */
 	size_t qp_size; /* of one that starts with a verbs_qp */
-	void (*set_ops)(struct rdmsg_dev_ops *ops); /* the posts and the polls */
+	void (*set_ops)(struct rdmsg_queue_ops *queues); /* the posts and the polls */
 	/* As ibv_req_notify_cq(), for a CQ that has had so many events. */
 	int (*request_event)(struct verbs_lane *lane, struct ibv_cq *cq, uint32_t events);
 	/* Both inits are called once the queues exist. */
@@ -134,6 +134,7 @@ extern const struct verbs_cm verbs_cm_rdma, verbs_cm_tcp;
 struct verbs_dev {
 	struct rdmsg_dev base;
 	struct rdmsg_dev_ops ops;
+	struct rdmsg_queue_ops queues;
 	const struct verbs_options *options;
 	const struct verbs_data_path *data_path;
 	const struct verbs_cm *cm;
@@ -220,10 +221,10 @@ int verbs_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 
 /* path.c */
 int verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
-		    const struct rdmsg_path *packed);
+		    const struct rdmsg_route *packed);
 /* Lays the options over what a connection manager found, and packs the result. */
 void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
-		     struct rdmsg_path *packed);
+		     struct rdmsg_route *packed);
 
 /* retry.c; a timeout of 0 is unknown */
 /* The code of the ACK timeout with which a NIC's retries fit into that time. */

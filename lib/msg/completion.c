@@ -20,7 +20,7 @@ log_with_qp(struct rdmsg_worker *w, const struct conn *c, const char *what, cons
 	/* Asking the device is slow, so it falls under the same limit as the line. */
 	if (!log_limit_allows(&w->log_limit, w->tick_ns))
 		return;
-	known = w->ops->qp_query(c->qp, &state, &peer_qp_num) == 0;
+	known = w->queues->qp_query(c->qp, &state, &peer_qp_num) == 0;
 	MSG_LOG(ERR, "Worker %u: %s with %s (QP %u, peer QP %u, state %s): %s", w->id, what,
 		c->setup.peer, c->qp_num, peer_qp_num,
 		known ? rdmsg_qp_state_name(state) : "unknown", advice);

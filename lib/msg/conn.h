@@ -4,9 +4,9 @@
 #define RDMSG_MSG_CONN_H
 
 #include "dev/dev.h"
-#include "dev/list.h"
 #include "msg/plan.h"
 #include "msg/wire.h"
+#include "util/list.h"
 
 /* In the order of a connection's life. Those named TO_ wait their turn for a slow step. */
 enum conn_state {
@@ -222,7 +222,7 @@ struct conn_rx {
 
 /* What only set-up and queries need. */
 struct conn_setup {
-	struct rdmsg_path path;
+	struct rdmsg_route path;
 	struct rdmsg_listener *listener;
 	uint64_t peer_incarnation;
 	uint32_t link;

@@ -2,7 +2,7 @@
 /* The calls that begin connections: listen, connect, accept and reject. */
 #include <rte_string_fns.h>
 
-#include "msg/control.h"
+#include "msg/control/control.h"
 #include "msg/sized.h"
 #include "msg/worker.h"
 

@@ -5,9 +5,9 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 
-#include "msg/control.h"
-#include "msg/roster.h"
+#include "msg/control/control.h"
 #include "msg/sized.h"
+#include "msg/watch/registry.h"
 #include "msg/worker.h"
 
 RTE_LOG_REGISTER(msg_logtype, rdmsg.msg, NOTICE);
@@ -94,7 +94,7 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 	rc = region_table_init(&engine->regions, dev, engine->options.max_regions);
 	if (rc == 0)
 		rc = control_create(dev, engine->incarnation, manual, &engine->control);
-	return rc < 0 ? rc : roster_add_engine(engine);
+	return rc < 0 ? rc : registry_add_engine(engine);
 }
 
 /* Returns the Tx buffers that are still counted as in flight. */
@@ -103,7 +103,7 @@ engine_free(struct rdmsg *engine)
 {
 	int64_t in_flight;
 
-	roster_remove_engine(engine);
+	registry_remove_engine(engine);
 	if (engine->control != NULL)
 		control_destroy(engine->control);
 	pool_unregister_all(engine);

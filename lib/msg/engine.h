@@ -5,11 +5,11 @@
 
 #include <errno.h>
 
-#include "dev/list.h"
 #include "msg/log.h"
 #include "msg/options.h"
 #include "msg/rdmsg.h"
-#include "msg/region.h"
+#include "path/region.h"
+#include "util/list.h"
 
 struct pool_entry {
 	struct pool_entry *next;
@@ -27,7 +27,7 @@ struct rdmsg {
 	struct rdmsg_spec spec;
 	uint64_t incarnation;
 	uint64_t id; /* by which telemetry knows it */
-	struct roster_entry *entry;
+	struct registry_entry *entry;
 	struct region_table regions;
 	struct pool_entry *pools;
 	uint64_t stuck_pins; /* of operations that a failed device never let go of */

@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-#include "dev/error.h"
-#include "dev/option.h"
+#include "util/error.h"
+#include "util/option.h"
 
 #define LOG_LINES_PER_SECOND 10
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The worker's end of the rings to the control thread. */
-#include "msg/control.h"
+#include "msg/control/control.h"
 #include "msg/worker.h"
 
 #define NOTICES_PER_POLL 8
@@ -8,8 +8,8 @@
 bool
 mailbox_ready(struct rdmsg_worker *w)
 {
-	if (w->order_unsent && rte_ring_sp_enqueue_elem(w->mailbox.orders, &w->unsent_order,
-							sizeof(struct order)) == 0) {
+	if (w->order_unsent && rte_ring_sp_enqueue_elem(w->mailbox.cmds, &w->unsent_order,
+							sizeof(struct cm_cmd)) == 0) {
 		w->order_unsent = false;
 		control_wake(w->engine->control);
 	}
@@ -17,7 +17,7 @@ mailbox_ready(struct rdmsg_worker *w)
 }
 
 void
-mailbox_send(struct rdmsg_worker *w, const struct order *order)
+mailbox_send(struct rdmsg_worker *w, const struct cm_cmd *order)
 {
 	RDMSG_ASSERT(!w->order_unsent);
 	w->unsent_order = *order;
@@ -35,7 +35,7 @@ mailbox_publish_room(struct rdmsg_worker *w)
 
 /* The QP may be live, closing, retired or long gone, and the event may have come before. */
 static void
-on_qp_event(struct rdmsg_worker *w, const struct notice *notice)
+on_qp_event(struct rdmsg_worker *w, const struct cm_event *notice)
 {
 	uint32_t index = notice->tag & HANDLE_INDEX_MASK;
 	bool last_wqe = notice->type == RDMSG_DEV_LAST_WQE;
@@ -57,11 +57,12 @@ on_qp_event(struct rdmsg_worker *w, const struct notice *notice)
 }
 
 static void
-on_notice(struct rdmsg_worker *w, const struct notice *notice)
+on_notice(struct rdmsg_worker *w, const struct cm_event *notice)
 {
 	struct conn *c = w->by_link[notice->link];
 
-	COUNT(w, async_events, notice->type >= RDMSG_DEV_QP_FATAL && notice->type != NOTICE_TALLY);
+	COUNT(w, async_events,
+	      notice->type >= RDMSG_DEV_QP_FATAL && notice->type != CM_EVENT_TALLY);
 	switch (notice->type) {
 	case RDMSG_DEV_REQUEST:
 		w->requests++;
@@ -98,11 +99,11 @@ on_notice(struct rdmsg_worker *w, const struct notice *notice)
 void
 mailbox_serve(struct rdmsg_worker *w)
 {
-	struct notice notice;
+	struct cm_event notice;
 
 	/* A notice may need an order in reply. */
 	for (unsigned int i = 0; i < NOTICES_PER_POLL && mailbox_ready(w); i++) {
-		if (rte_ring_sc_dequeue_elem(w->mailbox.notices, &notice, sizeof(notice)) != 0)
+		if (rte_ring_sc_dequeue_elem(w->mailbox.events, &notice, sizeof(notice)) != 0)
 			return;
 		on_notice(w, &notice);
 	}

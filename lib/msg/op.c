@@ -2,8 +2,8 @@
 /* The life of a read or a write: checked, queued, finished, and reported exactly once. */
 #include <inttypes.h>
 
-#include "msg/key.h"
-#include "msg/memory.h"
+#include "msg/memory/key.h"
+#include "msg/memory/memory.h"
 #include "msg/op.h"
 #include "msg/sized.h"
 #include "msg/tx.h"

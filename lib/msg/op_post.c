@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Cuts reads and writes into work requests, and matches completions to them. */
-#include "msg/memory.h"
+#include "msg/memory/memory.h"
 #include "msg/op.h"
 #include "msg/tx.h"
 

@@ -3,7 +3,7 @@
 #ifndef RDMSG_MSG_OPTIONS_H
 #define RDMSG_MSG_OPTIONS_H
 
-#include "dev/spec.h"
+#include "path/spec.h"
 
 enum copy_mode {
 	COPY_AUTO,

@@ -32,7 +32,7 @@ blank_completions(struct rdmsg_worker *w, unsigned int n)
 static unsigned int
 poll_sends(struct rdmsg_worker *w)
 {
-	unsigned int n = account_poll(w, w->ops->poll_send(w->lane, w->wcs, POLL_BATCH),
+	unsigned int n = account_poll(w, w->queues->poll_send(w->lane, w->wcs, POLL_BATCH),
 				      &w->epoch.send, w->lane->send_cq_capacity);
 
 	for (unsigned int i = 0; i < n; i++)
@@ -45,7 +45,7 @@ poll_sends(struct rdmsg_worker *w)
 static __rte_always_inline unsigned int
 poll_receives(struct rdmsg_worker *w)
 {
-	unsigned int n = account_poll(w, w->ops->poll_recv(w->lane, w->wcs, POLL_BATCH),
+	unsigned int n = account_poll(w, w->queues->poll_recv(w->lane, w->wcs, POLL_BATCH),
 				      &w->epoch.recv, w->lane->recv_cq_capacity);
 
 	if (n > 0) {
@@ -120,7 +120,7 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 	w->ticked = now_ns >= w->next_tick_ns;
 	if (unlikely(w->ticked))
 		timer_tick(w, now_ns);
-	if (unlikely(w->order_unsent || compat_ring_has_entries(w->mailbox.notices)))
+	if (unlikely(w->order_unsent || compat_ring_has_entries(w->mailbox.events)))
 		mailbox_serve(w);
 	if (!list_is_empty(&w->credits_due))
 		update_credits(w);
@@ -152,5 +152,5 @@ uint16_t
 rdmsg_port_input(struct rdmsg_worker *w, struct rte_mbuf **frames, uint16_t n)
 {
 	ASSERT_OWNER(w);
-	return w->ops->port_input == NULL ? n : w->ops->port_input(w->lane, frames, n);
+	return w->queues->port_input == NULL ? n : w->queues->port_input(w->lane, frames, n);
 }

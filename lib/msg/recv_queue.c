@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeps receive queues stocked with mbufs, and records which slot holds which. */
-#include "dev/mbufs.h"
 #include "msg/rx.h"
+#include "util/mbufs.h"
 
 #define REFILL_BATCH 64
 
@@ -90,8 +90,8 @@ post_mbufs(struct rdmsg_worker *w, struct recv_queue *queue, struct rte_mbuf **m
 	/* The pool is registered, so this finds each. */
 	for (size_t i = 0; unlikely(!stock->has_one_key) && i < n; i++)
 		region_index_find(&w->regions, &w->regions.own_hit, &wrs[i].sge);
-	rc = w->ops->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
-			       &posted);
+	rc = w->queues->post_recv(w->lane, queue->owner != NULL ? queue->owner->qp : NULL, wrs, n,
+				  &posted);
 	posted = rc == 0 ? n : RTE_MIN(posted, n);
 	queue->posted += posted;
 	COUNT(w, rx_posted, posted);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hands out queued messages, connection by connection. A batch is unpacked only then. */
-#include "dev/copy.h"
 #include "msg/rx.h"
+#include "util/copy.h"
 
 void
 rx_update_ready(struct rdmsg_worker *w, struct conn *c)

@@ -81,7 +81,7 @@ sq_post(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_send_wr *wrs,
 
 	/* The last request's completion stands for the whole chain, so it must name its slot. */
 	if (likely(c->sq.wr_base != 0 && last->wr_id == sq_wr_id(c, c->sq.head - 1)))
-		rc = w->ops->post_send(c->qp, wrs, n, &posted);
+		rc = w->queues->post_send(c->qp, wrs, n, &posted);
 	if (unlikely(rc < 0)) {
 		sq_post_failed(w, c, n - RTE_MIN(posted, n), -rc);
 		return false;

@@ -8,7 +8,7 @@
 #define HEARTBEATS_PER_TIMEOUT 3
 
 static void
-write_terms(const struct rdmsg_worker *w, struct conn *c, struct order *order)
+write_terms(const struct rdmsg_worker *w, struct conn *c, struct cm_cmd *order)
 {
 	struct handshake terms = {
 		.kind = c->setup.dialled ? WIRE_HELLO : WIRE_WELCOME,
@@ -79,7 +79,7 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 
 /* The terms of one QP. */
 static void
-meet(struct conn *c, const struct handshake *peer, const struct notice *notice)
+meet(struct conn *c, const struct handshake *peer, const struct cm_event *notice)
 {
 	c->tx.limit = c->tx.spent + peer->credits;
 	c->tx.peer_window = peer->credits;
@@ -103,7 +103,7 @@ static void
 release_link(struct rdmsg_worker *w, uint32_t link, enum rdmsg_reason reason, uint32_t code)
 {
 	struct handshake refusal = {.kind = WIRE_REFUSAL, .reason = reason, .code = code};
-	struct order order = {.type = ORDER_RELEASE, .link = link};
+	struct cm_cmd order = {.type = CM_CMD_RELEASE, .link = link};
 
 	order.data_length = wire_handshake_encode(&refusal, order.data);
 	mailbox_send(w, &order);
@@ -161,7 +161,7 @@ admit_request(struct rdmsg_worker *w, const struct handshake *hello, uint32_t li
 }
 
 void
-setup_on_request(struct rdmsg_worker *w, const struct notice *notice)
+setup_on_request(struct rdmsg_worker *w, const struct cm_event *notice)
 {
 	struct handshake hello;
 	struct conn *c = NULL;
@@ -204,7 +204,7 @@ setup_complete(struct rdmsg_worker *w, struct conn *c)
 }
 
 static void
-on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+on_response(struct rdmsg_worker *w, struct conn *c, const struct cm_event *notice)
 {
 	struct handshake welcome;
 	int reason = wire_handshake_decode(notice->data, notice->data_length, &welcome);
@@ -230,7 +230,7 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 }
 
 static void
-on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *notice)
 {
 	static const uint8_t nothing[WIRE_HANDSHAKE_MAX];
 	struct handshake refusal;
@@ -270,7 +270,7 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
 
 /* An event that does not fit the state is late or repeated, and is dropped. */
 void
-setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct notice *notice)
+setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct cm_event *notice)
 {
 	switch (notice->type) {
 	case RDMSG_DEV_RESOLVED:
@@ -314,7 +314,7 @@ create_qp(struct rdmsg_worker *w, struct conn *c)
 	};
 	uint64_t generation = conf.tag >> HANDLE_GENERATION_SHIFT;
 	struct rdmsg_qp *qp;
-	int rc = w->ops->qp_create(w->lane, &conf, &qp);
+	int rc = w->queues->qp_create(w->lane, &conf, &qp);
 
 	if (rc < 0)
 		return rc;
@@ -336,7 +336,7 @@ create_qp(struct rdmsg_worker *w, struct conn *c)
 static int
 modify_qp(struct rdmsg_worker *w, struct conn *c, enum rdmsg_qp_state state)
 {
-	int rc = w->ops->qp_modify(c->qp, state, &c->setup.path);
+	int rc = w->queues->qp_modify(c->qp, state, &c->setup.path);
 
 	if (rc == 0)
 		c->qp_state = state;
@@ -346,8 +346,8 @@ modify_qp(struct rdmsg_worker *w, struct conn *c, enum rdmsg_qp_state state)
 static void
 order_resolve(struct rdmsg_worker *w, struct conn *c)
 {
-	struct order order = {
-		.type = ORDER_RESOLVE, .link = c - w->conns, .serial = w->generation++};
+	struct cm_cmd order = {
+		.type = CM_CMD_RESOLVE, .link = c - w->conns, .serial = w->generation++};
 
 	bind_link(w, c, order.link, order.serial);
 	memcpy(c->setup.peer, c->setup.addresses[c->setup.address_index], sizeof(c->setup.peer));
@@ -357,9 +357,9 @@ order_resolve(struct rdmsg_worker *w, struct conn *c)
 }
 
 static void
-order_handshake(struct rdmsg_worker *w, struct conn *c, enum order_type type, enum conn_state next)
+order_handshake(struct rdmsg_worker *w, struct conn *c, enum cm_cmd_type type, enum conn_state next)
 {
-	struct order order = {.type = type, .link = c->setup.link};
+	struct cm_cmd order = {.type = type, .link = c->setup.link};
 
 	write_terms(w, c, &order);
 	mailbox_send(w, &order);
@@ -378,13 +378,13 @@ step_to_rts(struct rdmsg_worker *w, struct conn *c)
 	if (rc < 0)
 		return rc;
 	if (c->setup.dialled) {
-		mailbox_send(w, &(struct order){.type = ORDER_ESTABLISH, .link = c->setup.link});
+		mailbox_send(w, &(struct cm_cmd){.type = CM_CMD_ESTABLISH, .link = c->setup.link});
 		setup_complete(w, c);
 	} else {
 		/* Only now can the peer come to hold the token. */
 		if (c->setup.peer_resumes && w->engine->options.resume && !c->resume.agreed)
 			resume_enable(w, c, NULL);
-		order_handshake(w, c, ORDER_ACCEPT, CONN_ACCEPTED);
+		order_handshake(w, c, CM_CMD_ACCEPT, CONN_ACCEPTED);
 	}
 	return 0;
 }
@@ -405,7 +405,7 @@ setup_step(struct rdmsg_worker *w, struct conn *c)
 	case CONN_TO_INIT:
 		rc = modify_qp(w, c, RDMSG_QP_INIT);
 		if (rc == 0 && c->setup.dialled)
-			order_handshake(w, c, ORDER_CONNECT, CONN_CONNECTING);
+			order_handshake(w, c, CM_CMD_CONNECT, CONN_CONNECTING);
 		else
 			conn_queue_step(w, c, CONN_TO_RTR);
 		break;

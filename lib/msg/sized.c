@@ -4,9 +4,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "dev/error.h"
 #include "msg/rdmsg.h"
 #include "msg/sized.h"
+#include "util/error.h"
 
 #define MAX_SIZE 4096
 

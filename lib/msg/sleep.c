@@ -9,11 +9,11 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "dev/apart.h"
 #include "dpdk_compat.h"
-#include "msg/control.h"
+#include "msg/control/control.h"
 #include "msg/sleep.h"
 #include "msg/tx.h"
+#include "util/apart.h"
 
 #define FIRST_NAP_NS (50 * RDMSG_MICROSECOND)
 #define LONGEST_NAP_NS (4 * RDMSG_MILLISECOND)
@@ -63,8 +63,8 @@ sleeper_create(struct rdmsg_worker *w)
 		return rdmsg_fail(ENOTSUP,
 				  "Nothing could wake a worker whose engine has no control "
 				  "thread: keep polling it.");
-	if (w->ops->lane_fd != NULL) {
-		lane_fd = w->ops->lane_fd(w->lane);
+	if (w->queues->lane_fd != NULL) {
+		lane_fd = w->queues->lane_fd(w->lane);
 		if (lane_fd < 0)
 			return lane_fd;
 	}
@@ -105,7 +105,7 @@ has_work(const struct rdmsg_worker *w)
 	for (size_t i = 0; i < RTE_DIM(queues); i++)
 		if (!list_is_empty(queues[i]))
 			return true;
-	return w->failure_due || compat_ring_has_entries(w->mailbox.notices);
+	return w->failure_due || compat_ring_has_entries(w->mailbox.events);
 }
 
 /* Nothing says when a pool or the control thread's ring has room again. */
@@ -136,7 +136,7 @@ arm_lane(struct rdmsg_worker *w, uint64_t now_ns)
 	uint64_t wake_ns = UINT64_MAX;
 
 	w->lane->now_ns = now_ns;
-	if (w->ops->lane_arm == NULL || w->ops->lane_arm(w->lane, &wake_ns) < 0)
+	if (w->queues->lane_arm == NULL || w->queues->lane_arm(w->lane, &wake_ns) < 0)
 		wake_ns = now_ns + next_nap_ns(w);
 	return poll_completions(w) ? now_ns : wake_ns;
 }

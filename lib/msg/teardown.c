@@ -212,7 +212,7 @@ finish_closing(struct rdmsg_worker *w, struct conn *c)
 static void
 start_drain(struct rdmsg_worker *w, struct conn *c)
 {
-	bool flushing = c->qp != NULL && w->ops->qp_modify(c->qp, RDMSG_QP_ERR, NULL) == 0;
+	bool flushing = c->qp != NULL && w->queues->qp_modify(c->qp, RDMSG_QP_ERR, NULL) == 0;
 
 	setup_release_link(w, c);
 	if (c->qp == NULL) {
@@ -249,7 +249,7 @@ forget_qp(struct rdmsg_worker *w, struct conn *c)
 static void
 destroy_qp(struct rdmsg_worker *w, struct conn *c)
 {
-	int rc = w->ops->qp_destroy(c->qp);
+	int rc = w->queues->qp_destroy(c->qp);
 
 	forget_qp(w, c);
 	if (rc < 0 && (c->sq.tail != c->sq.head || c->rx.own_queue.posted > 0)) {
@@ -303,7 +303,7 @@ last_frames_are_in(const struct rdmsg_worker *w, const struct conn *c)
 {
 	if (w->epoch.recv - c->epoch.recv < w->lane->recv_cq_capacity)
 		return false;
-	return w->ops->qp_has_input == NULL || !w->ops->qp_has_input(c->qp) ||
+	return w->queues->qp_has_input == NULL || !w->queues->qp_has_input(c->qp) ||
 	       w->polled_ns - c->deadline_ns >= w->engine->options.drain_timeout_ns;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Copies small messages that wait together into the payload of one frame. */
-#include "dev/copy.h"
 #include "msg/tx.h"
+#include "util/copy.h"
 
 static __rte_noinline void
 copy_chain(uint8_t *to, const struct rte_mbuf *msg)

@@ -3,8 +3,8 @@
  * The application's call to send. A lone small message with nothing before it is posted inline and
  * freed, without passing through the connection's ring. Everything else is queued.
  */
-#include "dev/mbufs.h"
 #include "msg/tx.h"
+#include "util/mbufs.h"
 
 _Static_assert(offsetof(struct conn_tx, mbufs) - offsetof(struct conn_tx, head) == 12,
 	       "bypass_ring() sets head, next, tail and mbufs with one store");

@@ -2,8 +2,8 @@
 /* A connection's ring of accepted messages: admits them up to its cap, and frees them when sent. */
 #include <rte_errno.h>
 
-#include "dev/mbufs.h"
 #include "msg/tx.h"
+#include "util/mbufs.h"
 
 void
 tx_publish(struct rdmsg_worker *w)

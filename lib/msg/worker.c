@@ -3,13 +3,13 @@
 #include <rte_errno.h>
 #include <rte_malloc.h>
 
-#include "msg/control.h"
+#include "msg/control/control.h"
 #include "msg/op.h"
-#include "msg/roster.h"
 #include "msg/rx.h"
 #include "msg/sized.h"
 #include "msg/sleep.h"
 #include "msg/tx.h"
+#include "msg/watch/registry.h"
 
 _Static_assert(RDMSG_ADDRESS_MAX == RDMSG_ADDRESS_SIZE, "addresses are copied whole");
 
@@ -134,7 +134,8 @@ worker_alloc(struct rdmsg *engine, const struct rdmsg_worker_conf *conf,
 	init_lists(w);
 	w->engine = engine;
 	w->ops = engine->dev->ops;
-	w->post_small = w->ops->post_small != NULL ? w->ops->post_small : rdmsg_post_small;
+	w->queues = engine->dev->queues;
+	w->post_small = w->queues->post_small != NULL ? w->queues->post_small : rdmsg_post_small;
 	w->id = conf->id;
 	w->free_count = limits->max_conns;
 	w->max_sge = RTE_MIN(engine->dev->caps.max_sge, (uint32_t)RDMSG_DEV_MAX_SGE);
@@ -200,7 +201,7 @@ worker_start(struct rdmsg_worker *w)
 		rc = control_attach(w->engine->control, w->id, limits->max_conns, &w->mailbox);
 	w->attached = rc == 0;
 	if (rc == 0)
-		rc = w->ops->lane_create(w->engine->dev, &conf, &lane);
+		rc = w->queues->lane_create(w->engine->dev, &conf, &lane);
 	if (rc != 0)
 		return rc;
 	w->lane = lane;
@@ -244,7 +245,7 @@ rdmsg_worker_create(struct rdmsg *engine, const struct rdmsg_worker_conf *theirs
 		return NULL;
 	}
 	list_append(&engine->workers, &w->engine_link);
-	roster_add_worker(w);
+	registry_add_worker(w);
 	return w;
 }
 
@@ -288,7 +289,7 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 	if (w == NULL)
 		return;
 	engine = w->engine;
-	roster_remove_worker(w);
+	registry_remove_worker(w);
 	clean = destroy_conns(w);
 	if (w->attached)
 		control_detach(engine->control, w->id);
@@ -297,7 +298,7 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 		next = at->next;
 		free(LIST_MEMBER(at, struct rdmsg_listener, link));
 	}
-	if (w->lane != NULL && w->ops->lane_destroy(w->lane) < 0)
+	if (w->lane != NULL && w->queues->lane_destroy(w->lane) < 0)
 		clean = false;
 	if (w->slot_region != NULL && region_remove(w->slot_region) < 0)
 		clean = false;

@@ -6,10 +6,10 @@
 #include <pthread.h>
 
 #include "msg/conn.h"
+#include "msg/control/mailbox.h"
 #include "msg/counters.h"
-#include "msg/mailbox.h"
 #include "msg/plan.h"
-#include "msg/view.h"
+#include "msg/watch/view.h"
 
 #define POLL_BATCH 32 /* completions from each CQ in one poll */
 #define TICK_SHIFT 20 /* a tick is about a millisecond */
@@ -83,6 +83,7 @@ struct drop_reason {
 struct rdmsg_worker {
 	struct rdmsg *engine;
 	const struct rdmsg_dev_ops *ops;
+	const struct rdmsg_queue_ops *queues;
 	__typeof__(rdmsg_post_small) *post_small;
 	struct rdmsg_lane *lane;
 	struct conn *conns;
@@ -153,7 +154,7 @@ struct rdmsg_worker {
 	struct send_slot *send_rings;
 	struct send_slot **free_rings;
 	struct region *slot_region;
-	struct order unsent_order;
+	struct cm_cmd unsent_order;
 	struct log_limit log_limit;
 	struct log_limit history_log_limit;
 	uint32_t unlogged_failures;
@@ -240,14 +241,14 @@ unsigned int event_collect(struct rdmsg_worker *w, struct rdmsg_event *events, u
 
 /* mailbox.c. One order may follow each mailbox_ready() that returned true. */
 bool mailbox_ready(struct rdmsg_worker *w);
-void mailbox_send(struct rdmsg_worker *w, const struct order *order);
+void mailbox_send(struct rdmsg_worker *w, const struct cm_cmd *order);
 void mailbox_serve(struct rdmsg_worker *w);
 /* Lets the control thread pass over a worker that could take no connection. */
 void mailbox_publish_room(struct rdmsg_worker *w);
 
 /* setup.c */
-void setup_on_request(struct rdmsg_worker *w, const struct notice *notice);
-void setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct notice *notice);
+void setup_on_request(struct rdmsg_worker *w, const struct cm_event *notice);
+void setup_on_notice(struct rdmsg_worker *w, struct conn *c, const struct cm_event *notice);
 void setup_step(struct rdmsg_worker *w, struct conn *c);
 void setup_complete(struct rdmsg_worker *w, struct conn *c);
 void setup_release_link(struct rdmsg_worker *w, struct conn *c);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Makes a link's pair of nodes, and lets it into one graph at a time. */
 #include "node/pair.h"
-#include "dev/error.h"
+#include "util/error.h"
 
 #define NAME_MAX_LENGTH (RTE_NODE_NAMESIZE - sizeof(RDMSG_NODE_RX_PREFIX))
 

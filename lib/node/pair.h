@@ -5,8 +5,8 @@
 
 #include <rte_graph_worker.h>
 
-#include "dev/list.h"
 #include "node/rdmsg_node.h"
+#include "util/list.h"
 
 #define RX_NODE "rdmsg_rx"
 #define TX_NODE "rdmsg_tx"

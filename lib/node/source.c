@@ -4,9 +4,9 @@
  * source gets a function that takes nothing. That changes one graph's own instance of the node,
  * from the lcore that walks it.
  */
-#include "dev/error.h"
 #include "dpdk_compat.h"
 #include "node/pair.h"
+#include "util/error.h"
 
 /* Several transmit nodes of a graph may share one. */
 struct source {

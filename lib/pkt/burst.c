@@ -2,9 +2,9 @@
 /* A link's data path: sends, holds back or drops each packet, and counts it once. */
 #include <rte_errno.h>
 
-#include "dev/mbufs.h"
 #include "pkt/link.h"
 #include "pkt/metadata.h"
+#include "util/mbufs.h"
 
 #define CHUNK 64u
 

@@ -6,8 +6,8 @@
 #include <rte_ip.h>
 #include <rte_jhash.h>
 
-#include "dev/bytes.h"
 #include "pkt/link.h"
+#include "util/bytes.h"
 
 #define VLAN_TAGS_MAX 2
 #define PORTS_SIZE 4

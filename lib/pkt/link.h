@@ -9,10 +9,10 @@
 #ifndef RDMSG_PKT_LINK_H
 #define RDMSG_PKT_LINK_H
 
-#include "dev/list.h"
 #include "msg/log.h"
 #include "pkt/rdmsg_pkt.h"
 #include "pkt/terms.h"
+#include "util/list.h"
 
 #define FLOW_BUCKETS 256
 

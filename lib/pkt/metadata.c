@@ -3,9 +3,9 @@
 #include <rte_byteorder.h>
 #include <rte_errno.h>
 
-#include "dev/error.h"
 #include "pkt/metadata.h"
 #include "pkt/rdmsg_pkt.h"
+#include "util/error.h"
 
 struct wire_metadata {
 	rte_le16_t flags;

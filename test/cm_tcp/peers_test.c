@@ -519,7 +519,7 @@ the_last_wqe_event_is_promised_and_is_no_failure(void **state __rte_unused)
 	struct link link;
 
 	assert_true(client.dev->caps.last_wqe_event);
-	assert_ok(client.ops->lane_destroy(client.lane));
+	assert_ok(client.queues->lane_destroy(client.lane));
 	client.has_srq = true;
 	client.lane = lane_create(&client, true);
 	link = link_through(listener, address);

@@ -31,7 +31,7 @@ lane_create(struct host *host, bool srq)
 	};
 	struct rdmsg_lane *lane = NULL;
 
-	assert_ok(host->ops->lane_create(host->dev, &conf, &lane));
+	assert_ok(host->queues->lane_create(host->dev, &conf, &lane));
 	return lane;
 }
 
@@ -120,6 +120,7 @@ host_open(struct host *host, const char *spec)
 	assert_ok(rdmsg_spec_parse(&host->spec, whole, NULL, NULL));
 	assert_ok(rdmsg_spec_open(&host->spec, &env, &host->dev));
 	host->ops = host->dev->ops;
+	host->queues = host->dev->queues;
 	host->has_srq = settings.srq && host->dev->caps.max_srq_wr > 0;
 	host->lane = lane_create(host, host->has_srq);
 	host->memory =
@@ -140,7 +141,7 @@ host_close(struct host *host)
 		if (host->ends[i].qp != NULL)
 			end_destroy_qp(&host->ends[i]);
 	if (host->lane != NULL)
-		assert_ok(host->ops->lane_destroy(host->lane));
+		assert_ok(host->queues->lane_destroy(host->lane));
 	for (unsigned int i = 0; i < MAX_REGIONS; i++)
 		if (host->regions[i] != NULL)
 			region_deregister(host, host->regions[i]);
@@ -237,7 +238,7 @@ collect_completions(struct host *host, struct completions *queue,
 static void
 collect_sends(struct host *host)
 {
-	unsigned int successes = collect_completions(host, &host->sends, host->ops->poll_send);
+	unsigned int successes = collect_completions(host, &host->sends, host->queues->poll_send);
 
 	if (successes > host->signalled_outstanding)
 		fail_msg("an unsignalled request gave a successful completion");
@@ -247,7 +248,7 @@ collect_sends(struct host *host)
 bool
 host_lane_is_readable(struct host *host)
 {
-	struct pollfd wanted = {.fd = host->ops->lane_fd(host->lane), .events = POLLIN};
+	struct pollfd wanted = {.fd = host->queues->lane_fd(host->lane), .events = POLLIN};
 
 	assert_true(wanted.fd >= 0);
 	return poll(&wanted, 1, 0) == 1;
@@ -260,8 +261,8 @@ host_doze(struct host *host)
 
 	host->wake_ns = UINT64_MAX;
 	host->lane->now_ns = host->dev->env.now_ns(host->dev->env.arg);
-	assert_ok(host->ops->lane_arm(host->lane, &host->wake_ns));
-	collect_completions(host, &host->receives, host->ops->poll_recv);
+	assert_ok(host->queues->lane_arm(host->lane, &host->wake_ns));
+	collect_completions(host, &host->receives, host->queues->poll_recv);
 	collect_sends(host);
 	if (host->sends.tail + host->receives.tail != before)
 		host->wake_ns = 0;
@@ -277,12 +278,12 @@ host_run(struct host *host)
 		if (host->dev->env.now_ns(host->dev->env.arg) < host->wake_ns &&
 		    !host_lane_is_readable(host))
 			return;
-		collect_completions(host, &host->receives, host->ops->poll_recv);
+		collect_completions(host, &host->receives, host->queues->poll_recv);
 		collect_sends(host);
 		host_doze(host);
 		return;
 	}
-	collect_completions(host, &host->receives, host->ops->poll_recv);
+	collect_completions(host, &host->receives, host->queues->poll_recv);
 	if (host->signalled_outstanding > 0)
 		collect_sends(host);
 }

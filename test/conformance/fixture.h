@@ -3,7 +3,8 @@
 #ifndef TEST_CONFORMANCE_FIXTURE_H
 #define TEST_CONFORMANCE_FIXTURE_H
 
-#include "dev/spec.h"
+#include "dev/dev.h"
+#include "path/spec.h"
 #include "support/test.h"
 
 #define KIB 1024U
@@ -47,6 +48,7 @@ struct host {
 	struct rdmsg_spec spec;
 	struct rdmsg_dev *dev;
 	const struct rdmsg_dev_ops *ops;
+	const struct rdmsg_queue_ops *queues;
 	struct rdmsg_lane *lane;
 	bool has_srq;
 	uint8_t *memory; /* starts as zeros */
@@ -113,7 +115,7 @@ void assert_no_completions(void);
 struct rdmsg_cm_id *listen_anywhere(char bound[RDMSG_ADDRESS_SIZE]);
 struct end *end_create(struct host *host);
 void end_destroy_qp(struct end *end);
-void end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_path *path);
+void end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_route *path);
 enum rdmsg_qp_state end_state(const struct end *end);
 /* Resolves, and takes a new QP to INIT. */
 struct end *link_resolve(const char *address);

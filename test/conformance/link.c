@@ -29,7 +29,7 @@ end_create(struct host *host)
 		end++;
 	assert_null(end->qp);
 	*end = (struct end){.host = host, .tag = conf.tag};
-	assert_ok(host->ops->qp_create(host->lane, &conf, &end->qp));
+	assert_ok(host->queues->qp_create(host->lane, &conf, &end->qp));
 	end->qp_num = end->qp->endpoint.qp_num;
 	return end;
 }
@@ -40,7 +40,7 @@ end_destroy_qp(struct end *end)
 	struct rdmsg_qp *qp = end->qp;
 
 	end->qp = NULL;
-	assert_ok(end->host->ops->qp_destroy(qp));
+	assert_ok(end->host->queues->qp_destroy(qp));
 }
 
 enum rdmsg_qp_state
@@ -49,14 +49,14 @@ end_state(const struct end *end)
 	enum rdmsg_qp_state state = RDMSG_QP_RESET;
 	uint32_t peer;
 
-	assert_ok(end->host->ops->qp_query(end->qp, &state, &peer));
+	assert_ok(end->host->queues->qp_query(end->qp, &state, &peer));
 	return state;
 }
 
 void
-end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
-	assert_ok(end->host->ops->qp_modify(end->qp, state, path));
+	assert_ok(end->host->queues->qp_modify(end->qp, state, path));
 	assert_int_equal(end_state(end), state);
 }
 

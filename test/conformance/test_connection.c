@@ -19,7 +19,7 @@ peer_qp_num(const struct end *end)
 	enum rdmsg_qp_state state;
 	uint32_t peer = UINT32_MAX;
 
-	assert_ok(end->host->ops->qp_query(end->qp, &state, &peer));
+	assert_ok(end->host->queues->qp_query(end->qp, &state, &peer));
 	return peer;
 }
 

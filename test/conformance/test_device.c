@@ -56,9 +56,9 @@ a_lane_outlives_another(void **state __rte_unused)
 	struct rdmsg_wc wc;
 
 	assert_carries(link.client, link.server);
-	assert_int_equal(server.ops->poll_recv(other, &wc, 1), 0);
-	assert_int_equal(server.ops->poll_send(other, &wc, 1), 0);
-	assert_ok(server.ops->lane_destroy(other));
+	assert_int_equal(server.queues->poll_recv(other, &wc, 1), 0);
+	assert_int_equal(server.queues->poll_send(other, &wc, 1), 0);
+	assert_ok(server.queues->lane_destroy(other));
 	assert_carries(link.server, link.client);
 }
 

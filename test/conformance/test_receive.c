@@ -139,11 +139,11 @@ a_short_poll_means_an_empty_cq(void **state __rte_unused)
 	for (int i = 0; i < count; i++)
 		post_send(link.client, i, 0, 1, 0);
 	run_a_while();
-	assert_int_equal(client.ops->poll_send(client.lane, wcs, 1), 1);
+	assert_int_equal(client.queues->poll_send(client.lane, wcs, 1), 1);
 	assert_int_equal(wcs[1].wr_id, 0);
-	assert_int_equal(client.ops->poll_send(client.lane, wcs, QUEUE_DEPTH), count - 1);
+	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), count - 1);
 	assert_int_equal(wcs[count - 2].wr_id, count - 1);
-	assert_int_equal(client.ops->poll_send(client.lane, wcs, QUEUE_DEPTH), 0);
+	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), 0);
 }
 
 int

@@ -34,14 +34,14 @@ static void
 sleep_has_one_descriptor_and_may_end_in_a_destroy(void **state __rte_unused)
 {
 	struct rdmsg_lane *lane = client.lane;
-	int fd = client.ops->lane_fd(lane);
+	int fd = client.queues->lane_fd(lane);
 
 	assert_true(fd >= 0);
 	assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
 	fall_asleep(&client);
-	assert_int_equal(client.ops->lane_fd(lane), fd);
+	assert_int_equal(client.queues->lane_fd(lane), fd);
 	client.lane = NULL;
-	assert_ok(client.ops->lane_destroy(lane));
+	assert_ok(client.queues->lane_destroy(lane));
 }
 
 static void
@@ -183,8 +183,8 @@ take_completions(struct player *player)
 	int receives, sends;
 
 	host->lane->now_ns = now_of(host);
-	receives = host->ops->poll_recv(host->lane, &wcs[0], 1);
-	sends = host->ops->poll_send(host->lane, &wcs[1], 1);
+	receives = host->queues->poll_recv(host->lane, &wcs[0], 1);
+	sends = host->queues->poll_send(host->lane, &wcs[1], 1);
 	if (receives < 0 || sends < 0 || wcs[0].status != RDMSG_WC_SUCCESS ||
 	    wcs[1].status != RDMSG_WC_SUCCESS)
 		player->failure = "a completion failed";
@@ -197,7 +197,7 @@ take_completions(struct player *player)
 static bool
 is_woken_by(struct host *host, uint64_t wake_ns)
 {
-	struct pollfd wanted[] = {{.fd = host->ops->lane_fd(host->lane), .events = POLLIN},
+	struct pollfd wanted[] = {{.fd = host->queues->lane_fd(host->lane), .events = POLLIN},
 				  {.fd = host->dev->event_fd, .events = POLLIN}};
 	uint64_t step_ns = wanted[1].fd < 0 ? RDMSG_MILLISECOND / 10 : RDMSG_SECOND - 1;
 	struct rdmsg_dev_event event;
@@ -219,7 +219,7 @@ sleep_once(struct player *player, uint64_t longest_ns)
 	struct host *host = player->end->host;
 	uint64_t limit_ns = now_of(host) + longest_ns, wake_ns = limit_ns;
 
-	if (host->ops->lane_arm(host->lane, &wake_ns) != 0)
+	if (host->queues->lane_arm(host->lane, &wake_ns) != 0)
 		player->failure = "arming failed";
 	return player->failure != NULL || take_completions(player) || is_woken_by(host, wake_ns) ||
 	       wake_ns < limit_ns;
@@ -234,9 +234,9 @@ hit(struct player *player)
 	struct rdmsg_send_wr ball = send_wr(1, &sge, RDMSG_SEND_SIGNALLED);
 	unsigned int posted;
 
-	if (host->ops->post_recv(host->lane, host->has_srq ? NULL : player->end->qp, &buffer, 1,
-				 &posted) != 0 ||
-	    host->ops->post_send(player->end->qp, &ball, 1, &posted) != 0)
+	if (host->queues->post_recv(host->lane, host->has_srq ? NULL : player->end->qp, &buffer, 1,
+				    &posted) != 0 ||
+	    host->queues->post_send(player->end->qp, &ball, 1, &posted) != 0)
 		player->failure = "a post failed";
 	player->sent++;
 }
@@ -291,8 +291,8 @@ can_sleep(const char *spec)
 	bool can;
 
 	host_open(&server, spec);
-	can = server.ops->lane_arm != NULL;
-	assert_int_equal(server.ops->lane_fd != NULL, can);
+	can = server.queues->lane_arm != NULL;
+	assert_int_equal(server.queues->lane_fd != NULL, can);
 	host_close(&server);
 	if (!can)
 		printf("%s cannot sleep, as the contract allows, so it has no cases for that.\n",

@@ -99,7 +99,7 @@ try_post(struct end *end, const struct rdmsg_send_wr *wrs, unsigned int n, unsig
 
 	*posted = UINT_MAX;
 	end->host->wake_ns = 0;
-	rc = end->host->ops->post_send(end->qp, wrs, n, posted);
+	rc = end->host->queues->post_send(end->qp, wrs, n, posted);
 	assert_true(rc == 0 ? *posted == n : rc < 0 && *posted < n);
 	for (unsigned int i = 0; i < *posted; i++)
 		end->host->signalled_outstanding += (wrs[i].flags & RDMSG_SEND_SIGNALLED) != 0;
@@ -145,7 +145,7 @@ try_post_receives(struct end *end, const struct rdmsg_recv_wr *wrs, unsigned int
 
 	*posted = UINT_MAX;
 	host->wake_ns = 0;
-	rc = host->ops->post_recv(host->lane, host->has_srq ? NULL : end->qp, wrs, n, posted);
+	rc = host->queues->post_recv(host->lane, host->has_srq ? NULL : end->qp, wrs, n, posted);
 	assert_true(rc == 0 ? *posted == n : rc < 0 && *posted < n);
 	return rc;
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Peers that are not this release of rdmsg, played on the bare device contract. */
+#include "dev/dev.h"
 #include "engine/fixture.h"
 #include "msg/options.h"
 #include "msg/wire.h"
@@ -26,13 +27,13 @@ stranger_open(struct stranger *stranger)
 	};
 	const struct rdmsg_qp_conf qp_conf = {.send_depth = 4, .recv_depth = 4};
 	const struct rdmsg_dev_env env = rdmsg_dev_env_real();
-	const struct rdmsg_dev_ops *ops;
 
 	assert_int_equal(options_parse(&stranger->spec, &stranger->options, spec_with(NULL)), 0);
 	assert_int_equal(rdmsg_spec_open(&stranger->spec, &env, &stranger->dev), 0);
-	ops = stranger->dev->ops;
-	assert_int_equal(ops->lane_create(stranger->dev, &lane_conf, &stranger->lane), 0);
-	assert_int_equal(ops->qp_create(stranger->lane, &qp_conf, &stranger->qp), 0);
+	assert_int_equal(
+		stranger->dev->queues->lane_create(stranger->dev, &lane_conf, &stranger->lane), 0);
+	assert_int_equal(stranger->dev->queues->qp_create(stranger->lane, &qp_conf, &stranger->qp),
+			 0);
 }
 
 static void
@@ -40,8 +41,8 @@ stranger_close(struct stranger *stranger)
 {
 	const struct rdmsg_dev_ops *ops = stranger->dev->ops;
 
-	assert_int_equal(ops->qp_destroy(stranger->qp), 0);
-	assert_int_equal(ops->lane_destroy(stranger->lane), 0);
+	assert_int_equal(stranger->dev->queues->qp_destroy(stranger->qp), 0);
+	assert_int_equal(stranger->dev->queues->lane_destroy(stranger->lane), 0);
 	ops->close(stranger->dev);
 	rdmsg_spec_free(&stranger->spec);
 }
@@ -54,7 +55,7 @@ stranger_poll(struct stranger *stranger)
 	struct rdmsg_wc wc;
 
 	stranger->lane->now_ns = dev->env.now_ns(dev->env.arg);
-	dev->ops->poll_recv(stranger->lane, &wc, 1);
+	dev->queues->poll_recv(stranger->lane, &wc, 1);
 }
 
 static void
@@ -78,7 +79,9 @@ refusal_of(const char *address, const uint8_t *bytes, size_t length)
 	ops = stranger.dev->ops;
 	assert_int_equal(ops->cm_resolve(stranger.dev, address, &id), 0);
 	stranger_expect(&stranger, RDMSG_DEV_RESOLVED);
-	assert_int_equal(ops->qp_modify(stranger.qp, RDMSG_QP_INIT, &stranger.event.path), 0);
+	assert_int_equal(
+		stranger.dev->queues->qp_modify(stranger.qp, RDMSG_QP_INIT, &stranger.event.path),
+		0);
 	assert_int_equal(ops->cm_connect(id, &stranger.qp->endpoint, bytes, length), 0);
 	stranger_expect(&stranger, RDMSG_DEV_REJECTED);
 	ops->cm_release(id);
@@ -109,7 +112,9 @@ answer_with(struct test_node *node, const uint8_t bytes[WIRE_HANDSHAKE_SIZE], bo
 	stranger_expect(&stranger, RDMSG_DEV_REQUEST);
 	id = stranger.event.id;
 	for (int state = RDMSG_QP_INIT; accept && state <= RDMSG_QP_RTS; state++)
-		assert_int_equal(ops->qp_modify(stranger.qp, state, &stranger.event.path), 0);
+		assert_int_equal(
+			stranger.dev->queues->qp_modify(stranger.qp, state, &stranger.event.path),
+			0);
 	assert_int_equal(
 		accept ? ops->cm_accept(id, &stranger.qp->endpoint, bytes, WIRE_HANDSHAKE_SIZE)
 		       : ops->cm_reject(id, bytes, WIRE_HANDSHAKE_SIZE),

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a key allows, what it does not, and how revoking and deregistering end that. */
 #include "engine/bulk.h"
-#include "msg/key.h"
+#include "msg/memory/key.h"
 
 #define START 5000
 #define LENGTH 3000

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine/bulk.h"
-#include "msg/region.h"
+#include "path/region.h"
 
 /* It outlives a case that fails, as its thread does. Only the main thread may assert. */
 static struct meddler {

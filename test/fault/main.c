@@ -23,7 +23,7 @@ send_one(struct link link, uint64_t wr_id)
 int
 poll_one(struct host *host, bool sends, struct rdmsg_wc *wc)
 {
-	return (sends ? host->ops->poll_send : host->ops->poll_recv)(host->lane, wc, 1);
+	return (sends ? host->queues->poll_send : host->queues->poll_recv)(host->lane, wc, 1);
 }
 
 int

@@ -39,7 +39,7 @@ withheld_completions_keep_their_order_and_spare_other_qps(void **state __rte_unu
 	send_one(link, 1);
 	send_one(link, 2);
 	assert_no_completions();
-	assert_true(server.ops->qp_has_input(link.server->qp));
+	assert_true(server.queues->qp_has_input(link.server->qp));
 	assert_carries(other.client, other.server);
 
 	fault_calm(client.dev);
@@ -48,7 +48,7 @@ withheld_completions_keep_their_order_and_spare_other_qps(void **state __rte_unu
 		expect_success(link.client, i, RDMSG_OP_SEND);
 		expect_message(link.server, SLOT);
 	}
-	assert_false(server.ops->qp_has_input(link.server->qp));
+	assert_false(server.queues->qp_has_input(link.server->qp));
 }
 
 static void
@@ -265,10 +265,10 @@ a_removed_device_flushes_nothing_and_destroys_nothing(void **state __rte_unused)
 	fault_fire(client.dev, FAULT_REMOVAL, 0);
 	await_event(&client, NULL, RDMSG_DEV_DEVICE_FATAL);
 	fault_calm(client.dev);
-	assert_int_equal(client.ops->qp_modify(link.client->qp, RDMSG_QP_ERR, NULL), -EIO);
+	assert_int_equal(client.queues->qp_modify(link.client->qp, RDMSG_QP_ERR, NULL), -EIO);
 	assert_no_completions();
-	assert_int_equal(client.ops->qp_destroy(link.client->qp), -EIO);
-	assert_int_equal(client.ops->lane_destroy(client.lane), -EIO);
+	assert_int_equal(client.queues->qp_destroy(link.client->qp), -EIO);
+	assert_int_equal(client.queues->lane_destroy(client.lane), -EIO);
 	assert_int_equal(client.ops->mr_deregister(client.dev, client.mr), -EIO);
 	link.client->qp = NULL;
 	client.lane = NULL;

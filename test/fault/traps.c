@@ -89,8 +89,8 @@ posting_more_than_a_cq_could_flush(void **state __rte_unused)
 		.socket_id = -1, .max_qps = 2, .send_cq_depth = 4, .recv_cq_depth = 4};
 	struct link links[2];
 
-	assert_ok(client.ops->lane_destroy(client.lane));
-	assert_ok(client.ops->lane_create(client.dev, &conf, &client.lane));
+	assert_ok(client.queues->lane_destroy(client.lane));
+	assert_ok(client.queues->lane_create(client.dev, &conf, &client.lane));
 	for (unsigned int i = 0; i < RTE_DIM(links); i++)
 		links[i] = link_up();
 	for (unsigned int i = 0; i <= 4; i++) {

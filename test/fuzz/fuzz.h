@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "dev/error.h"
+#include "util/error.h"
 
 /* Called by libFuzzer, or else by replay.c. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

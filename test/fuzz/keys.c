@@ -5,7 +5,7 @@
 #include <rte_hash_crc.h>
 
 #include "keys.h"
-#include "msg/key.h"
+#include "msg/memory/key.h"
 
 #define CHECKED_BYTES 28
 #define MAX_PIECES RDMSG_IOV_COPIED

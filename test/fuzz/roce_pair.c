@@ -62,7 +62,7 @@ side_open(struct side *side, unsigned int host, unsigned int mtu)
 	CHECK(rdmsg_spec_parse(&side->spec, text, NULL, NULL) == 0);
 	CHECK(rdmsg_spec_open(&side->spec, &env, &side->dev) == 0);
 	CHECK(!side->dev->caps.needs_lkey);
-	CHECK(side->dev->ops->lane_create(side->dev, &conf, &side->lane) == 0);
+	CHECK(side->dev->queues->lane_create(side->dev, &conf, &side->lane) == 0);
 	side->lane->now_ns = pair_now_ns;
 	address_of(side, address);
 	CHECK(side->dev->ops->cm_listen(side->dev, address, &side->listener, bound) == 0);
@@ -102,7 +102,7 @@ poll_lane(struct side *side)
 	int count;
 
 	side->lane->now_ns = pair_now_ns;
-	count = side->dev->ops->poll_recv(side->lane, wcs, RTE_DIM(wcs));
+	count = side->dev->queues->poll_recv(side->lane, wcs, RTE_DIM(wcs));
 	CHECK(count >= 0);
 	for (const struct rdmsg_wc *wc = wcs; wc < wcs + count; wc++) {
 		void **buffer = &side->receives[wc->wr_id % SIDE_DEPTH];
@@ -112,7 +112,7 @@ poll_lane(struct side *side)
 		free(*buffer);
 		*buffer = NULL;
 	}
-	count = side->dev->ops->poll_send(side->lane, wcs, RTE_DIM(wcs));
+	count = side->dev->queues->poll_send(side->lane, wcs, RTE_DIM(wcs));
 	CHECK(count >= 0);
 	for (const struct rdmsg_wc *wc = wcs; wc < wcs + count; wc++) {
 		struct side_conn *conn = conn_of_qp(side, wc->qp_num);
@@ -130,13 +130,13 @@ side_hang_up(struct side *side, struct side_conn *conn)
 	if (conn->id != NULL)
 		ops->cm_release(conn->id);
 	if (conn->qp != NULL) {
-		CHECK(ops->qp_modify(conn->qp, RDMSG_QP_ERR, NULL) == 0);
+		CHECK(side->dev->queues->qp_modify(conn->qp, RDMSG_QP_ERR, NULL) == 0);
 		for (unsigned int polls = 0; polls == 0 || conn->completed < conn->posted;
 		     polls++) {
 			CHECK(polls < MOST_FLUSHING_POLLS);
 			poll_lane(side);
 		}
-		CHECK(ops->qp_destroy(conn->qp) == 0);
+		CHECK(side->dev->queues->qp_destroy(conn->qp) == 0);
 	}
 	*conn = (struct side_conn){0};
 }
@@ -152,8 +152,8 @@ conn_create(struct side *side, struct rdmsg_cm_id *id)
 			continue;
 		conn->id = id;
 		id->owner = conn;
-		CHECK(ops->qp_create(side->lane, &conf, &conn->qp) == 0);
-		CHECK(ops->qp_modify(conn->qp, RDMSG_QP_INIT, NULL) == 0);
+		CHECK(side->dev->queues->qp_create(side->lane, &conf, &conn->qp) == 0);
+		CHECK(side->dev->queues->qp_modify(conn->qp, RDMSG_QP_INIT, NULL) == 0);
 		return conn;
 	}
 	ops->cm_release(id);
@@ -172,11 +172,11 @@ side_dial(struct side *side)
 }
 
 static void
-make_ready(const struct side *side, struct side_conn *conn, const struct rdmsg_path *path)
+make_ready(const struct side *side, struct side_conn *conn, const struct rdmsg_route *path)
 {
 	CHECK(!conn->sends);
-	CHECK(side->dev->ops->qp_modify(conn->qp, RDMSG_QP_RTR, path) == 0);
-	CHECK(side->dev->ops->qp_modify(conn->qp, RDMSG_QP_RTS, path) == 0);
+	CHECK(side->dev->queues->qp_modify(conn->qp, RDMSG_QP_RTR, path) == 0);
+	CHECK(side->dev->queues->qp_modify(conn->qp, RDMSG_QP_RTS, path) == 0);
 	conn->sends = true;
 }
 
@@ -246,7 +246,7 @@ side_post_receive(struct side *side, uint32_t length)
 	side->receives[slot] = test_resize(NULL, length);
 	wr.wr_id = (uint64_t)length * SIDE_DEPTH + slot;
 	wr.sge.addr = (uintptr_t)side->receives[slot];
-	CHECK(side->dev->ops->post_recv(side->lane, NULL, &wr, 1, &posted) == 0);
+	CHECK(side->dev->queues->post_recv(side->lane, NULL, &wr, 1, &posted) == 0);
 }
 
 void
@@ -273,7 +273,7 @@ side_post(struct side *side, struct side_conn *conn, enum rdmsg_opcode opcode, u
 	buffer = conn->buffers[conn->posted++ % SIDE_DEPTH] = test_zeroed(length);
 	list[0].addr = (uintptr_t)buffer;
 	list[1].addr = list[0].addr + list[0].length;
-	CHECK(side->dev->ops->post_send(conn->qp, &wr, 1, &posted) == 0);
+	CHECK(side->dev->queues->post_send(conn->qp, &wr, 1, &posted) == 0);
 }
 
 static void
@@ -284,7 +284,7 @@ side_close(struct side *side)
 	for (unsigned int i = 0; i < SIDE_CONNS; i++)
 		side_hang_up(side, &side->conns[i]);
 	ops->cm_release(side->listener);
-	CHECK(ops->lane_destroy(side->lane) == 0);
+	CHECK(side->dev->queues->lane_destroy(side->lane) == 0);
 	CHECK(ops->mr_deregister(side->dev, side->readable_mr) == 0);
 	CHECK(ops->mr_deregister(side->dev, side->writable_mr) == 0);
 	/* So that the device finds its pool full, and frees it. */

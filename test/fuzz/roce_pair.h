@@ -6,8 +6,9 @@
 #ifndef TEST_FUZZ_ROCE_PAIR_H
 #define TEST_FUZZ_ROCE_PAIR_H
 
-#include "dev/spec.h"
+#include "dev/dev.h"
 #include "fuzz.h"
+#include "path/spec.h"
 
 #define SIDE_CONNS 3
 #define SIDE_DEPTH 8 /* of every queue */

@@ -6,14 +6,15 @@
  * carry on.
  */
 #include "block.h"
-#include "dev/apart.h"
-#include "dev/spec.h"
+#include "dev/dev.h"
 #include "fuzz.h"
+#include "path/spec.h"
 #include "shm/borrow.h"
 #include "shm/lane.h"
 #include "shm/link.h"
 #include "shm/memory.h"
 #include "support/test.h"
+#include "util/apart.h"
 
 #define DEPTH 8 /* of every queue */
 #define SGES 3
@@ -92,7 +93,7 @@ end_open(struct end *end, uint32_t ring_size)
 {
 	const struct rdmsg_qp_conf conf = {.send_depth = DEPTH, .recv_depth = DEPTH};
 	struct shm_link *link = shm_link_create(shm_dev_of(dev), SHM_LINK_ESTABLISHED, "fuzz");
-	const struct rdmsg_path path = {{(uintptr_t)link}};
+	const struct rdmsg_route path = {{(uintptr_t)link}};
 
 	CHECK(link != NULL);
 	link->ring_size = ring_size;
@@ -101,9 +102,9 @@ end_open(struct end *end, uint32_t ring_size)
 	link->peer_qp_num = 1;
 	CHECK(link->rings != NULL);
 	end->link = link;
-	CHECK(dev->ops->qp_create(world.lane, &conf, &end->qp) == 0);
+	CHECK(dev->queues->qp_create(world.lane, &conf, &end->qp) == 0);
 	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
-		CHECK(dev->ops->qp_modify(end->qp, state, &path) == 0);
+		CHECK(dev->queues->qp_modify(end->qp, state, &path) == 0);
 	for (enum shm_stream stream = SHM_REQUESTS; stream <= SHM_RESPONSES; stream++)
 		end->peer[stream] =
 			shm_writer_make(shm_link_ring(link, SHM_DIALLER, stream), ring_size);
@@ -117,7 +118,7 @@ end_close(struct end *end)
 	size_t footprint = shm_ring_footprint(link->ring_size);
 	struct rdmsg_dev_event event;
 
-	CHECK(dev->ops->qp_destroy(end->qp) == 0);
+	CHECK(dev->queues->qp_destroy(end->qp) == 0);
 	while (dev->ops->next_event(dev, &event) > 0)
 		CHECK(event.type == RDMSG_DEV_QP_FATAL);
 	for (size_t at = 0; at < shm_rings_size(link->ring_size); at += footprint)
@@ -157,7 +158,7 @@ post_receive(const struct end *end, unsigned int index, uint32_t length)
 		return;
 	world.receives[index] = block_make(length, SECRET, true);
 	wr.sge = block_sge(&world.receives[index]);
-	CHECK(dev->ops->post_recv(world.lane, world.srq ? NULL : end->qp, &wr, 1, &posted) == 0);
+	CHECK(dev->queues->post_recv(world.lane, world.srq ? NULL : end->qp, &wr, 1, &posted) == 0);
 }
 
 static void
@@ -167,7 +168,7 @@ poll_receives(unsigned int n)
 	const struct shm_writer *answers = &shm_qp_of(world.victim.qp)->responses_out;
 	uint64_t head = answers->head;
 	struct rdmsg_wc wcs[DEPTH];
-	int count = dev->ops->poll_recv(world.lane, wcs + DEPTH - n, n);
+	int count = dev->queues->poll_recv(world.lane, wcs + DEPTH - n, n);
 
 	CHECK(count >= 0 && count <= (int)n);
 	for (const struct rdmsg_wc *wc = wcs + DEPTH - n; count-- > 0; wc++) {
@@ -213,7 +214,7 @@ post_send(struct input *input)
 		send->blocks[i] = block_make(1 + input_number(input, 2) % most, PUBLIC, reads);
 		sges[i] = block_sge(&send->blocks[i]);
 	}
-	CHECK(dev->ops->post_send(world.victim.qp, &wr, 1, &posted) == 0);
+	CHECK(dev->queues->post_send(world.victim.qp, &wr, 1, &posted) == 0);
 	world.sends_posted++;
 }
 
@@ -231,7 +232,7 @@ poll_sends(void)
 {
 	struct rdmsg_wc wc;
 
-	while (dev->ops->poll_send(world.lane, &wc, 1) == 1) {
+	while (dev->queues->poll_send(world.lane, &wc, 1) == 1) {
 		CHECK(wc.wr_id >= world.sends_done && wc.wr_id < world.sends_posted);
 		while (world.sends_done < wc.wr_id) {
 			CHECK(!world.sends[world.sends_done % DEPTH].signalled);
@@ -449,7 +450,7 @@ world_open(struct input *input)
 	struct shm_bell *bell;
 
 	world = (struct world){.srq = conf.srq_depth != 0};
-	CHECK(dev->ops->lane_create(dev, &conf, &world.lane) == 0);
+	CHECK(dev->queues->lane_create(dev, &conf, &world.lane) == 0);
 	world.lane->now_ns = RDMSG_SECOND;
 	bell = shm_lane_of(world.lane)->bell;
 	bell->summary = bell->words[0] = bell->words[1] = 0;
@@ -477,7 +478,7 @@ world_settle(void)
 	}
 	CHECK(world.bystander_heard);
 
-	CHECK(dev->ops->qp_modify(world.victim.qp, RDMSG_QP_ERR, NULL) == 0);
+	CHECK(dev->queues->qp_modify(world.victim.qp, RDMSG_QP_ERR, NULL) == 0);
 	for (int i = 0; i < DEPTH; i++) {
 		poll_receives(DEPTH);
 		poll_sends();
@@ -504,7 +505,7 @@ world_close(void)
 	CHECK(posted == shm_lane_of(world.lane)->srq_count);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
 		region_close(&world.regions[i]);
-	CHECK(dev->ops->lane_destroy(world.lane) == 0);
+	CHECK(dev->queues->lane_destroy(world.lane) == 0);
 }
 
 int

@@ -231,7 +231,7 @@ qp_create(struct rdmsg_lane *lane, const struct rdmsg_qp_conf *conf, struct rdms
 }
 
 static int
-qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct stub_qp *qp = (struct stub_qp *)base;
 
@@ -352,16 +352,6 @@ device_open(const void *options __rte_unused, const struct rdmsg_dev_env *env,
 	    struct rdmsg_dev **dev)
 {
 	static const struct rdmsg_dev_ops ops = {
-		.post_send = post_send,
-		.post_recv = post_recv,
-		.poll_send = poll_send,
-		.poll_recv = poll_recv,
-		.lane_create = lane_create,
-		.lane_destroy = lane_destroy,
-		.qp_create = qp_create,
-		.qp_modify = qp_modify,
-		.qp_query = qp_query,
-		.qp_destroy = qp_destroy,
 		.mr_register = mr_register,
 		.mr_deregister = mr_deregister,
 		.address_parse = address_parse,
@@ -375,10 +365,23 @@ device_open(const void *options __rte_unused, const struct rdmsg_dev_env *env,
 		.next_event = next_event,
 		.close = device_close,
 	};
+	static const struct rdmsg_queue_ops queues = {
+		.post_send = post_send,
+		.post_recv = post_recv,
+		.poll_send = poll_send,
+		.poll_recv = poll_recv,
+		.lane_create = lane_create,
+		.lane_destroy = lane_destroy,
+		.qp_create = qp_create,
+		.qp_modify = qp_modify,
+		.qp_query = qp_query,
+		.qp_destroy = qp_destroy,
+	};
 
 	memset(&stub, 0, sizeof(stub));
 	stub.dev = (struct rdmsg_dev){
 		.ops = &ops,
+		.queues = &queues,
 		.caps = {QPS, DEPTH, DEPTH, DEPTH, stub_max_sge, stub_max_inline, 1 << 20},
 		.env = *env,
 		.name = "stub",

@@ -206,7 +206,7 @@ an_unwritten_completion_reads_as_zeros(void **state __rte_unused)
 
 	assert_carries(link.client, link.server);
 	provider->poll_cq = poll_and_write_nothing;
-	count = server.ops->poll_recv(server.lane, &wc, 1);
+	count = server.queues->poll_recv(server.lane, &wc, 1);
 	*provider = real;
 	assert_int_equal(count, 1);
 	assert_int_equal(wc.wr_id | wc.qp_num | wc.byte_len, 0);
@@ -227,11 +227,11 @@ close_frees_what_a_failed_destroy_left(void **state __rte_unused)
 
 	rte_malloc_get_socket_stats(0, &before);
 	assert_ok(open_device(RXE0, &spec, &dev));
-	assert_ok(dev->ops->lane_create(dev, &conf, &lane));
+	assert_ok(dev->queues->lane_create(dev, &conf, &lane));
 	attr.send_cq = attr.recv_cq = verbs_lane_of(lane)->send_cq;
 	user = ibv_create_qp(verbs_dev_of(dev)->pd, &attr);
 	assert_non_null(user);
-	assert_int_equal(dev->ops->lane_destroy(lane), -EBUSY);
+	assert_int_equal(dev->queues->lane_destroy(lane), -EBUSY);
 	assert_int_equal(ibv_destroy_qp(user), 0);
 	dev->ops->close(dev);
 	rdmsg_spec_free(&spec);
@@ -251,12 +251,12 @@ f1_soft_roce_returns_completions_of_a_destroyed_qp(void **state __rte_unused)
 	end_modify(link.client, RDMSG_QP_ERR, NULL);
 	for (unsigned int i = 0; i < QUEUE_DEPTH; i++)
 		post_send(link.client, i, 0, 8, 0);
-	while (client.ops->poll_send(client.lane, wcs, 1) == 0)
+	while (client.queues->poll_send(client.lane, wcs, 1) == 0)
 		assert_true(test_now_ns() < deadline);
 	usleep(100 * 1000);
 	end_destroy_qp(link.client);
 
-	count = client.ops->poll_send(client.lane, wcs, QUEUE_DEPTH);
+	count = client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH);
 	assert_in_range(count, 1, QUEUE_DEPTH - 1);
 	for (int i = 0; i < count; i++)
 		assert_int_equal(wcs[i].qp_num, link.client->qp_num);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The address at which memory is exported, and devices that allow only the real one. */
 #include "engine/fixture.h"
-#include "msg/key.h"
+#include "msg/memory/key.h"
 
 static uint8_t memory[10000];
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "dev/option.h"
 #include "engine/fixture.h"
 #include "mlx5_model.h"
+#include "util/option.h"
 
 #define LONGEST_WAIT_NS (4300 * RDMSG_MILLISECOND)
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Recorded bytes that no simulated peer carries: keys, and the messages of set-up over TCP. */
-#include "msg/key.h"
+#include "msg/memory/key.h"
 #include "released/transcript.h"
 #include "support/cases.h"
 #include "verbs/cm_tcp_wire.h"

@@ -4,8 +4,8 @@
 
 #include <rte_common.h>
 
-#include "dev/option.h"
 #include "released/transcript.h"
+#include "util/option.h"
 
 #define MAX_FILE 16384
 #define MAX_NAMES 16

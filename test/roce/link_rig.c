@@ -2,7 +2,8 @@
 /* Runs the link layer's cases, and makes the frames that they feed it. */
 #include "roce/link_rig.h"
 #include "../../drivers/roce/icrc.h"
-#include "dev/spec.h"
+#include "dev/dev.h"
+#include "path/spec.h"
 
 #define RIG_FRAMES 4095
 #define RIG_ROOM 2048

@@ -78,7 +78,7 @@ poll_lane(unsigned int index)
 	struct rdmsg_wc wc;
 
 	lanes[index]->now_ns = rig.now_ns;
-	assert_int_equal(rig.dev->base.ops->poll_recv(lanes[index], &wc, 1), 0);
+	assert_int_equal(rig.dev->base.queues->poll_recv(lanes[index], &wc, 1), 0);
 }
 
 /* Returns for how long the lane may sleep. */
@@ -88,14 +88,15 @@ arm(unsigned int index)
 	uint64_t wake_ns = UINT64_MAX;
 
 	lanes[index]->now_ns = rig.now_ns;
-	assert_int_equal(rig.dev->base.ops->lane_arm(lanes[index], &wake_ns), 0);
+	assert_int_equal(rig.dev->base.queues->lane_arm(lanes[index], &wake_ns), 0);
 	return wake_ns - rig.now_ns;
 }
 
 static bool
 is_woken(unsigned int index)
 {
-	struct pollfd wanted = {.fd = rig.dev->base.ops->lane_fd(lanes[index]), .events = POLLIN};
+	struct pollfd wanted = {.fd = rig.dev->base.queues->lane_fd(lanes[index]),
+				.events = POLLIN};
 
 	return poll(&wanted, 1, 0) == 1;
 }
@@ -109,8 +110,8 @@ open_sleepers(const char *keys, unsigned int count, bool with_interrupts)
 	rig_remove_wire(0);
 	rig.has_interrupts = with_interrupts;
 	for (unsigned int i = 0; i < count; i++) {
-		assert_int_equal(rig.dev->base.ops->lane_create(&rig.dev->base, &conf, &lanes[i]),
-				 0);
+		assert_int_equal(
+			rig.dev->base.queues->lane_create(&rig.dev->base, &conf, &lanes[i]), 0);
 		poll_lane(i);
 		assert_in_range(arm(i), 1, LONGEST_NAP_NS);
 		assert_false(is_woken(i));
@@ -162,7 +163,7 @@ CASE(a_qp_gets_its_timer_and_its_turn)
 	struct rdmsg_qp *qp;
 
 	open_sleepers("queues=1", 1, true);
-	assert_int_equal(rig.dev->base.ops->qp_create(lanes[0], &conf, &qp), 0);
+	assert_int_equal(rig.dev->base.queues->qp_create(lanes[0], &conf, &qp), 0);
 	roce_timer_start(roce_qp_of(qp), rig.now_ns + 7 * RDMSG_MILLISECOND);
 	assert_int_equal(arm(0), 7 * RDMSG_MILLISECOND);
 	roce_qp_wake(roce_qp_of(qp));
@@ -223,7 +224,7 @@ CASE(a_queue_that_loses_its_lane_is_looked_at_between_naps)
 {
 	open_sleepers("", RING_PORT_QUEUES, true);
 	assert_int_equal(arm(0), LINK_CHECK_NS);
-	assert_int_equal(rig.dev->base.ops->lane_destroy(lanes[1]), 0);
+	assert_int_equal(rig.dev->base.queues->lane_destroy(lanes[1]), 0);
 	assert_true(is_woken(0));
 	assert_int_equal(sleep_for_a_while(), LONGEST_NAP_NS);
 	arrive(1, make_ping(8));
@@ -254,6 +255,6 @@ CASE(an_application_that_owns_the_port_keeps_its_interrupts_and_gets_naps)
 	assert_false(interrupts[0].on);
 	frame = make_roce(ROCE_SEND_ONLY, QP_OF(1), 8);
 	mbuf = make_mbuf(&frame, frame.size);
-	assert_int_equal(rig.dev->base.ops->port_input(lanes[0], &mbuf, 1), 0);
+	assert_int_equal(rig.dev->base.queues->port_input(lanes[0], &mbuf, 1), 0);
 	assert_true(is_woken(1));
 }

@@ -6,10 +6,10 @@
 #include <rte_ethdev.h>
 
 #include "../../drivers/roce/headers.h"
-#include "dev/option.h"
 #include "roce/ring_port.h"
 #include "support/node.h"
 #include "support/test.h"
+#include "util/option.h"
 
 #define MEMORY_SIZE 9001
 

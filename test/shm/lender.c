@@ -5,7 +5,7 @@
 #include <rdmsg.h>
 
 #include "cases.h"
-#include "msg/shared_pool.h"
+#include "msg/memory/shared_pool.h"
 #include "shm/lane.h"
 #include "shm/link.h"
 

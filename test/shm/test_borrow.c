@@ -159,7 +159,7 @@ static struct {
 static void
 revoke_in_mid_copy(int number __rte_unused)
 {
-	client.ops->qp_modify(race.qp, RDMSG_QP_ERR, NULL);
+	client.queues->qp_modify(race.qp, RDMSG_QP_ERR, NULL);
 	mprotect(race.page, SHM_PAGE, PROT_READ);
 }
 

@@ -127,7 +127,7 @@ a_flushed_loan_is_never_delivered_nor_what_follows(void **state __rte_unused)
 		post_receive(link.server, 0, 2 * KIB);
 		run_a_while();
 		assert_no_completions();
-		assert_false(server.ops->qp_has_input(link.server->qp));
+		assert_false(server.queues->qp_has_input(link.server->qp));
 		assert_int_equal(end_state(link.server), RDMSG_QP_RTS);
 		post_send(healthy.client, 3, 0, 100, 0);
 		expect_message(healthy.server, 100);
@@ -148,7 +148,7 @@ a_sleeping_lender_is_woken_by_the_copy(void **state __rte_unused)
 	assert_true(client.wake_ns > client.lane->now_ns);
 	assert_false(host_lane_is_readable(&client));
 	post_receive(link.server, 0, 2 * KIB);
-	while (server.ops->poll_recv(server.lane, &wc, 1) == 0)
+	while (server.queues->poll_recv(server.lane, &wc, 1) == 0)
 		assert_true(test_now_ns() < deadline);
 	assert_int_equal(client.ops->next_event(client.dev, &event), 0);
 	assert_true(host_lane_is_readable(&client));

@@ -22,7 +22,7 @@ cool_down(struct rdmsg_lane *lane)
 
 	for (unsigned int i = 0; i < MANY_QPS && shm_lane_of(lane)->hot_count > 0; i++) {
 		lane->now_ns += 10 * RDMSG_MILLISECOND;
-		assert_int_equal(lane->dev->ops->poll_recv(lane, &wc, 1), 0);
+		assert_int_equal(lane->dev->queues->poll_recv(lane, &wc, 1), 0);
 	}
 	assert_int_equal(shm_lane_of(lane)->hot_count, 0);
 }
@@ -33,7 +33,7 @@ poll_one(struct rdmsg_lane *lane)
 {
 	struct rdmsg_wc wc;
 
-	assert_int_equal(lane->dev->ops->poll_recv(lane, &wc, 1), 1);
+	assert_int_equal(lane->dev->queues->poll_recv(lane, &wc, 1), 1);
 	assert_status(wc, RDMSG_WC_SUCCESS);
 	return wc;
 }
@@ -75,7 +75,7 @@ a_scribbled_doorbell_wakes_nobody(void **state __rte_unused)
 
 	cool_down(server.lane);
 	memset(shm_qp_of(link.client->qp)->peer_bell, 0xff, sizeof(struct shm_bell));
-	assert_int_equal(server.ops->poll_recv(server.lane, &wc, 1), 0);
+	assert_int_equal(server.queues->poll_recv(server.lane, &wc, 1), 0);
 	assert_int_equal(shm_lane_of(server.lane)->hot_count, 0);
 	assert_carries(link.client, link.server);
 }
@@ -88,7 +88,7 @@ outlasts_a_pause(struct rdmsg_lane *lane, struct rdmsg_qp *qp)
 
 	for (unsigned int i = 0; i < 10; i++) {
 		lane->now_ns += 100 * RDMSG_MICROSECOND;
-		assert_int_equal(lane->dev->ops->poll_recv(lane, &wc, 1), 0);
+		assert_int_equal(lane->dev->queues->poll_recv(lane, &wc, 1), 0);
 		for (struct end *other = server.ends; other->qp != NULL; other++)
 			if (other->qp != qp)
 				shm_lane_warm(shm_qp_of(other->qp));
@@ -143,10 +143,10 @@ next_of_type(enum rdmsg_dev_event_type type)
 }
 
 static void
-make_ready(struct rdmsg_qp *qp, const struct rdmsg_path *path)
+make_ready(struct rdmsg_qp *qp, const struct rdmsg_route *path)
 {
 	for (enum rdmsg_qp_state next = RDMSG_QP_INIT; next <= RDMSG_QP_RTS; next++)
-		assert_ok(server.ops->qp_modify(qp, next, path));
+		assert_ok(server.queues->qp_modify(qp, next, path));
 }
 
 static void
@@ -156,8 +156,8 @@ connect_to_self(struct rdmsg_lane *lane, const char *address, struct rdmsg_qp *q
 	struct rdmsg_dev_event event;
 	struct rdmsg_cm_id *id;
 
-	assert_ok(server.ops->qp_create(lane, &conf, &qps[0]));
-	assert_ok(server.ops->qp_create(lane, &conf, &qps[1]));
+	assert_ok(server.queues->qp_create(lane, &conf, &qps[0]));
+	assert_ok(server.queues->qp_create(lane, &conf, &qps[1]));
 	assert_ok(server.ops->cm_resolve(server.dev, address, &id));
 	next_of_type(RDMSG_DEV_RESOLVED);
 	assert_ok(server.ops->cm_connect(id, &qps[0]->endpoint, NULL, 0));
@@ -181,7 +181,7 @@ a_crowd_of_hot_qps_is_served_from_the_first_pages(void **state __rte_unused)
 	unsigned int posted;
 
 	listen_anywhere(address);
-	assert_ok(server.ops->lane_create(server.dev, &conf, &lane));
+	assert_ok(server.queues->lane_create(server.dev, &conf, &lane));
 	for (unsigned int i = 0; i < RTE_DIM(qps); i += 2)
 		connect_to_self(lane, address, &qps[i]);
 	for (uint32_t i = 0; i < 100; i++) {
@@ -189,9 +189,9 @@ a_crowd_of_hot_qps_is_served_from_the_first_pages(void **state __rte_unused)
 		unsigned int polls = 0;
 		struct rdmsg_wc wc;
 
-		assert_ok(server.ops->post_recv(lane, NULL, &receive, 1, &posted));
-		assert_ok(server.ops->post_small(qps[0], i, prefix, server.memory + KIB, 200));
-		while (server.ops->poll_recv(lane, &wc, 1) == 0)
+		assert_ok(server.queues->post_recv(lane, NULL, &receive, 1, &posted));
+		assert_ok(server.queues->post_small(qps[0], i, prefix, server.memory + KIB, 200));
+		while (server.queues->poll_recv(lane, &wc, 1) == 0)
 			assert_in_range(++polls, 0, RTE_DIM(qps));
 		assert_int_equal(wc.byte_len, sizeof(prefix) + 200);
 		assert_memory_equal(server.memory, &prefix, sizeof(prefix));
@@ -223,7 +223,7 @@ one_lane_talks_to_itself_on_ten_thousand_qps(void **state __rte_unused)
 	setrlimit(RLIMIT_NOFILE, &limit);
 	listen_anywhere(address);
 	descriptors = test_open_descriptors();
-	assert_ok(server.ops->lane_create(server.dev, &conf, &lane));
+	assert_ok(server.queues->lane_create(server.dev, &conf, &lane));
 	for (unsigned int i = 0; i < MANY_QPS; i += 2)
 		connect_to_self(lane, address, &qps[i]);
 	assert_int_equal(test_open_descriptors(), descriptors + MANY_QPS);
@@ -231,8 +231,8 @@ one_lane_talks_to_itself_on_ten_thousand_qps(void **state __rte_unused)
 
 	cool_down(lane);
 	for (unsigned int i = 0; i < MANY_QPS; i++) {
-		assert_ok(server.ops->post_recv(lane, NULL, &receive, 1, &posted));
-		assert_ok(server.ops->post_send(qps[i], &send, 1, &posted));
+		assert_ok(server.queues->post_recv(lane, NULL, &receive, 1, &posted));
+		assert_ok(server.queues->post_send(qps[i], &send, 1, &posted));
 		assert_int_equal(poll_one(lane).qp_num, qps[i ^ 1]->endpoint.qp_num);
 		assert_int_equal(shm_lane_of(lane)->hot_count, 1);
 		cool_down(lane);

@@ -138,7 +138,7 @@ a_killed_peers_loans_arrive_and_loans_to_it_fail(void **state __rte_unused)
 	lend_last_words(end, share_open(&client));
 	post_receive(end, 0, 2 * KIB);
 	assert_pattern(expect_message(end, 2 * KIB), 2 * KIB, 1);
-	while (!client.ops->qp_has_input(end->qp))
+	while (!client.queues->qp_has_input(end->qp))
 		run_once(deadline, "the loan");
 	kill_child(child, end);
 
@@ -166,10 +166,10 @@ run_target(void *arg)
 
 	while (!__atomic_load_n(&target->stop, __ATOMIC_ACQUIRE)) {
 		server.lane->now_ns = test_now_ns();
-		server.ops->poll_recv(server.lane, &wc, 1);
+		server.queues->poll_recv(server.lane, &wc, 1);
 		sched_yield();
 	}
-	server.ops->qp_destroy(target->qp);
+	server.queues->qp_destroy(target->qp);
 	return NULL;
 }
 
@@ -181,14 +181,14 @@ write_once(struct end *end, const struct rdmsg_send_wr *wr, struct rdmsg_mr *to_
 	struct rdmsg_wc wc;
 	unsigned int posted;
 
-	assert_ok(client.ops->post_send(end->qp, wr, 1, &posted));
+	assert_ok(client.queues->post_send(end->qp, wr, 1, &posted));
 	if (to_deregister != NULL) {
 		region_deregister(&server, to_deregister);
 		memset(server.memory, 0, MIB);
 	}
-	while (client.ops->poll_send(client.lane, &wc, 1) == 0) {
+	while (client.queues->poll_send(client.lane, &wc, 1) == 0) {
 		assert_true(test_now_ns() < deadline);
-		client.ops->poll_recv(client.lane, &wc, 1);
+		client.queues->poll_recv(client.lane, &wc, 1);
 		sched_yield();
 	}
 	return wc.status;

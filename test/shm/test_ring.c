@@ -117,7 +117,7 @@ endless_empty_records_take_bounded_turns(void **state __rte_unused)
 		shm_writer_commit(writer, SHM_RECORD_SEND_PART, 0);
 	while (reader->tail == 0) {
 		server.lane->now_ns += RDMSG_MILLISECOND;
-		assert_int_equal(server.ops->poll_recv(server.lane, &wc, 1), 0);
+		assert_int_equal(server.queues->poll_recv(server.lane, &wc, 1), 0);
 	}
 	assert_int_equal(reader->tail, SHM_TURN_BYTES);
 }

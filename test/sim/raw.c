@@ -35,7 +35,7 @@ post_receive(struct raw_peer *peer, uint64_t index)
 	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->private->receives[index], RAW_BUFFER}};
 	unsigned int posted;
 
-	CHECK(peer->dev->ops->post_recv(peer->lane, NULL, &wr, 1, &posted));
+	CHECK(peer->dev->queues->post_recv(peer->lane, NULL, &wr, 1, &posted));
 }
 
 struct handshake
@@ -79,7 +79,7 @@ raw_open(const char *keys)
 		 keys != NULL ? "," : "", keys != NULL ? keys : "");
 	CHECK(rdmsg_spec_parse(&peer->private->spec, spec, NULL, NULL));
 	CHECK(rdmsg_spec_open(&peer->private->spec, &env, &peer->dev));
-	CHECK(peer->dev->ops->lane_create(peer->dev, &conf, &peer->lane));
+	CHECK(peer->dev->queues->lane_create(peer->dev, &conf, &peer->lane));
 	for (unsigned int i = 0; i < RECEIVES; i++)
 		post_receive(peer, i);
 	return peer;
@@ -107,7 +107,7 @@ conn_add(struct raw_peer *peer, const void *data, size_t length)
 	*conn = (struct raw_conn){
 		.peer = peer, .last_step = peer->last_step, .data_length = length};
 	memcpy(conn->data, data, length);
-	CHECK(peer->dev->ops->qp_create(peer->lane, &conf, &conn->qp));
+	CHECK(peer->dev->queues->qp_create(peer->lane, &conf, &conn->qp));
 	return conn;
 }
 
@@ -180,7 +180,7 @@ raw_send(struct raw_conn *conn, const void *bytes, size_t length)
 	assert_in_range(conn->posted++ - conn->completed, 0, SEND_DEPTH - 1);
 	if (length > 0)
 		memcpy(buffer, bytes, length);
-	assert_int_equal(peer->dev->ops->post_send(conn->qp, &wr, 1, &posted), 0);
+	assert_int_equal(peer->dev->queues->post_send(conn->qp, &wr, 1, &posted), 0);
 }
 
 void
@@ -216,7 +216,7 @@ static void
 make_ready(struct raw_conn *conn)
 {
 	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
-		CHECK(conn->peer->dev->ops->qp_modify(conn->qp, state, &conn->path));
+		CHECK(conn->peer->dev->queues->qp_modify(conn->qp, state, &conn->path));
 }
 
 /* Takes the next step if it can. */
@@ -278,11 +278,11 @@ peer_step(struct raw_peer *peer)
 			take_event(peer, &event);
 	for (unsigned int i = 0; i < peer->conn_count; i++)
 		busy |= advance(&peer->conns[i]);
-	while (ops->poll_send(peer->lane, &wc, 1) == 1) {
+	while (peer->dev->queues->poll_send(peer->lane, &wc, 1) == 1) {
 		peer->conns[wc.wr_id].completed++;
 		peer->conns[wc.wr_id].failed += wc.status != RDMSG_WC_SUCCESS;
 	}
-	while (ops->poll_recv(peer->lane, &wc, 1) == 1) {
+	while (peer->dev->queues->poll_recv(peer->lane, &wc, 1) == 1) {
 		if (wc.status == RDMSG_WC_SUCCESS)
 			keep_frame(peer, &wc);
 		post_receive(peer, wc.wr_id);
@@ -307,12 +307,12 @@ peer_close(struct raw_peer *peer)
 
 	for (struct raw_conn *conn = peer->conns; conn < peer->conns + peer->conn_count; conn++) {
 		raw_release(conn);
-		CHECK(ops->qp_destroy(conn->qp));
+		CHECK(peer->dev->queues->qp_destroy(conn->qp));
 		free(conn->frames);
 	}
 	if (peer->private->listener != NULL)
 		ops->cm_release(peer->private->listener);
-	CHECK(ops->lane_destroy(peer->lane));
+	CHECK(peer->dev->queues->lane_destroy(peer->lane));
 	ops->close(peer->dev);
 	rdmsg_spec_free(&peer->private->spec);
 	free(peer->private);

@@ -6,8 +6,9 @@
 #ifndef TEST_SIM_RAW_H
 #define TEST_SIM_RAW_H
 
-#include "dev/spec.h"
+#include "dev/dev.h"
 #include "msg/wire.h"
+#include "path/spec.h"
 
 #define RAW_BUFFER 2048 /* the longest frame that it can receive */
 #define RAW_MAX_SEND 8192
@@ -38,7 +39,7 @@ struct raw_conn {
 	enum raw_step last_step; /* it goes no further; the test may raise this at any time */
 	struct rdmsg_cm_id *id; /* NULL once released */
 	struct rdmsg_qp *qp;
-	struct rdmsg_path path;
+	struct rdmsg_route path;
 	uint8_t data[RDMSG_CM_REPLY_DATA]; /* private data to send */
 	size_t data_length;
 

@@ -16,9 +16,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dev/error.h"
 #include "soak.h"
 #include "support/test.h"
+#include "util/error.h"
 
 #define TICK_US 20000
 #define MAX_ROUND_NS (20 * RDMSG_SECOND)

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "dev/option.h"
+#include "util/option.h"
 
 #define SOAK_TIMEOUT_MS 1000
 

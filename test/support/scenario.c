@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "dev/option.h"
 #include "support/scenario.h"
+#include "util/option.h"
 
 struct test_node *scenario_nodes[SCENARIO_MAX_NODES];
 unsigned int scenario_node_count;

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "dev/address.h"
-#include "dev/error.h"
 #include "support/test.h"
+#include "util/address.h"
+#include "util/error.h"
 
 static void
 addresses_come_back_canonical(void **state __rte_unused)

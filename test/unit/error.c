@@ -5,8 +5,8 @@
 
 #include <rte_errno.h>
 
-#include "dev/error.h"
 #include "support/test.h"
+#include "util/error.h"
 
 static void
 a_failure_can_be_wrapped_in_another(void **state __rte_unused)

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "dev/error.h"
-#include "dev/option.h"
 #include "support/test.h"
+#include "util/error.h"
+#include "util/option.h"
 
 #define UNTOUCHED UINT64_C(0x5a5a5a5a5a5a5a5a)
 

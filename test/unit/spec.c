@@ -2,7 +2,7 @@
 /* Device strings, against a driver and a wrapper that exist only here. */
 #include <errno.h>
 
-#include "dev/spec.h"
+#include "path/spec.h"
 #include "support/test.h"
 
 struct toy_options {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "msg/history.h"
 #include "msg/log.h"
+#include "msg/watch/history.h"
 #include "sim/world.h"
 #include "watch/client.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine/fixture.h"
-#include "msg/roster.h"
+#include "msg/watch/registry.h"
 #include "watch/client.h"
 
 #define ROUNDS 6
@@ -136,21 +136,21 @@ CASE(threads_nothing_is_freed_under_a_reader)
 {
 	struct test_node *node = add_node(.spec = NULL);
 	unsigned int id = engine_id(node);
-	struct seat *engine_seat, *worker_seat;
-	const struct rdmsg *engine = roster_visit_engine(id, &engine_seat);
+	struct slot *engine_seat, *worker_seat;
+	const struct rdmsg *engine = registry_visit_engine(id, &engine_seat);
 	pthread_t owner;
 
-	assert_ptr_equal(roster_visit_worker(engine, 1, &worker_seat), node->worker);
+	assert_ptr_equal(registry_visit_worker(engine, 1, &worker_seat), node->worker);
 	assert_int_equal(pthread_create(&owner, NULL, destroy_and_close, node), 0);
 	while (!is_gone(ask("/rdmsg/worker,%u,1", id)))
 		continue;
 	usleep(30000);
 	assert_false(atomic_load(&worker_gone));
-	roster_leave(worker_seat);
+	registry_leave(worker_seat);
 	while (!is_gone(ask("/rdmsg/engine,%u", id)))
 		continue;
 	usleep(30000);
 	assert_false(atomic_load(&engine_gone));
-	roster_leave(engine_seat);
+	registry_leave(engine_seat);
 	assert_int_equal(pthread_join(owner, NULL), 0);
 }

@@ -15,7 +15,8 @@ static bool
 is_woken(const struct rig *rig)
 {
 	mlx5_model_step();
-	return poll(&(struct pollfd){.fd = rig->ops->lane_fd(rig->lane), .events = POLLIN}, 1, 0);
+	return poll(&(struct pollfd){.fd = rig->queues->lane_fd(rig->lane), .events = POLLIN}, 1,
+		    0);
 }
 
 /* Only the send CQ has events, and so is the last to be armed each time. */
@@ -37,14 +38,14 @@ record_requests(const char *driver, struct request requests[ROUNDS])
 		struct rdmsg_wc wc;
 		unsigned int posted;
 
-		assert_int_equal(rig.ops->lane_arm(rig.lane, &wake_ns), 0);
+		assert_int_equal(rig.queues->lane_arm(rig.lane, &wake_ns), 0);
 		requests[round] = (struct request){cq.dbrec[1], doorbell[0]};
 		assert_int_equal(be32toh(doorbell[1]), cq.cqn);
 		assert_false(is_woken(&rig));
 		/* The QP is its own peer. */
-		assert_int_equal(rig.ops->post_send(rig.qp, &nothing, 1, &posted), 0);
+		assert_int_equal(rig.queues->post_send(rig.qp, &nothing, 1, &posted), 0);
 		assert_true(is_woken(&rig));
-		assert_int_equal(rig.ops->poll_send(rig.lane, &wc, 1), 1);
+		assert_int_equal(rig.queues->poll_send(rig.lane, &wc, 1), 1);
 	}
 	rig_close(&rig);
 }

@@ -46,8 +46,8 @@ poll_one(bool receive_cq)
 {
 	struct rdmsg_wc wcs[2];
 
-	assert_int_equal((receive_cq ? rig.ops->poll_recv : rig.ops->poll_send)(rig.lane, wcs, 2),
-			 1);
+	assert_int_equal(
+		(receive_cq ? rig.queues->poll_recv : rig.queues->poll_send)(rig.lane, wcs, 2), 1);
 	return wcs[0];
 }
 
@@ -80,7 +80,7 @@ a_send_cqe_must_name_an_outstanding_wqe(void **state __rte_unused)
 
 	rig_post_empty_send(&rig, rig.qp, 1);
 	rig_post_empty_send(&rig, rig.qp, 2);
-	assert_int_equal(rig.ops->post_send(rig.qp, &two_blocks, 1, &posted), 0);
+	assert_int_equal(rig.queues->post_send(rig.qp, &two_blocks, 1, &posted), 0);
 	expect(false, rig_entry(rig.qp, MLX5_CQE_REQ, 1), 2);
 	for (unsigned int counter = 0; counter <= UINT16_MAX; counter++)
 		if (counter != 2)
@@ -185,7 +185,7 @@ cqes_of_a_destroyed_qp_do_not_reach_its_successor(void **state __rte_unused)
 	plant(false, rig_entry(rig.qp, MLX5_CQE_REQ, 0));
 	plant(false, rig_entry(bystander, MLX5_CQE_REQ, 0));
 	plant(true, rig_entry(rig.qp, MLX5_CQE_RESP_SEND, slot));
-	assert_int_equal(rig.ops->qp_destroy(rig.qp), 0);
+	assert_int_equal(rig.queues->qp_destroy(rig.qp), 0);
 	rig.qp = rig_add_qp(&rig);
 	assert_int_equal(rig.qp->endpoint.qp_num, qp_num);
 	rig_post_empty_send(&rig, rig.qp, 4);
@@ -197,9 +197,9 @@ cqes_of_a_destroyed_qp_do_not_reach_its_successor(void **state __rte_unused)
 		assert_int_equal(wc.wr_id, 3);
 		assert_int_equal(wc.qp_num, MLX5_QP_NUM_MASK);
 	}
-	assert_int_equal(rig.ops->poll_recv(rig.lane, &wc, 1), 0);
+	assert_int_equal(rig.queues->poll_recv(rig.lane, &wc, 1), 0);
 	expect(false, rig_entry(rig.qp, MLX5_CQE_REQ, 0), 4);
-	assert_int_equal(rig.ops->qp_destroy(bystander), 0);
+	assert_int_equal(rig.queues->qp_destroy(bystander), 0);
 }
 
 static void
@@ -208,7 +208,7 @@ a_reset_starts_the_rings_again(void **state __rte_unused)
 	rig_post_empty_send(&rig, rig.qp, 1);
 	rig_post_receive(&rig, 2, buffer, sizeof(buffer));
 	plant(false, rig_entry(rig.qp, MLX5_CQE_REQ, 0));
-	assert_int_equal(rig.ops->qp_modify(rig.qp, RDMSG_QP_RESET, NULL), 0);
+	assert_int_equal(rig.queues->qp_modify(rig.qp, RDMSG_QP_RESET, NULL), 0);
 	rig_connect_to_itself(verbs_qp_of(rig.qp)->qp);
 	rig_post_empty_send(&rig, rig.qp, 3);
 	rig_post_receive(&rig, 4, buffer, sizeof(buffer));
@@ -236,7 +236,8 @@ a_request_beyond_the_limits_is_refused(void **state __rte_unused)
 		const struct rdmsg_send_wr wrs[] = {{0}, bad[i], {0}};
 		unsigned int posted;
 
-		assert_int_equal(rig.ops->post_send(rig.qp, wrs, RTE_DIM(wrs), &posted), -EINVAL);
+		assert_int_equal(rig.queues->post_send(rig.qp, wrs, RTE_DIM(wrs), &posted),
+				 -EINVAL);
 		assert_int_equal(posted, 1);
 		assert_int_equal(mlx5_model_query_qp(rig.qp->endpoint.qp_num).send_record, i + 1);
 	}

@@ -131,8 +131,8 @@ poll_and_compare(unsigned int waiting)
 		asked = 1 + rig_draw(RIG_DEPTH);
 		got = RTE_MIN(asked, waiting);
 		for (struct side *side = sides; side != sides + RTE_DIM(sides); side++)
-			assert_int_equal(side->rig.ops->poll_recv(side->rig.lane, side->wcs, asked),
-					 got);
+			assert_int_equal(
+				side->rig.queues->poll_recv(side->rig.lane, side->wcs, asked), got);
 		for (unsigned int i = 0; i < got; i++)
 			compare(i);
 		waiting -= got;
@@ -170,7 +170,8 @@ send_errors_agree(void **state __rte_unused)
 			entry.error.vendor_err_synd = ~syndrome;
 			rig_post_empty_send(&side->rig, side->rig.qp, 1000 + syndrome);
 			rig_plant(&side->rig, false, &entry);
-			assert_int_equal(side->rig.ops->poll_send(side->rig.lane, side->wcs, 2), 1);
+			assert_int_equal(side->rig.queues->poll_send(side->rig.lane, side->wcs, 2),
+					 1);
 		}
 		assert_int_not_equal(ours->wcs->status, RDMSG_WC_SUCCESS);
 		compare(0);

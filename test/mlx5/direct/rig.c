@@ -52,11 +52,12 @@ rig_open(struct rig *rig, const char *driver, const char *keys, bool srq)
 	snprintf(spec, sizeof(spec), "%s,cm=tcp%s", driver, keys);
 	if (rdmsg_spec_parse(&rig->spec, spec, NULL, NULL) != 0 ||
 	    rdmsg_spec_open(&rig->spec, &env, &rig->dev) != 0 ||
-	    rig->dev->ops->lane_create(rig->dev, &conf, &rig->lane) != 0) {
+	    rig->dev->queues->lane_create(rig->dev, &conf, &rig->lane) != 0) {
 		fail_msg("%s", rdmsg_error_text());
 		return;
 	}
 	rig->ops = rig->dev->ops;
+	rig->queues = rig->dev->queues;
 	rig->qp = rig_add_qp(rig);
 }
 
@@ -67,7 +68,7 @@ rig_add_qp(struct rig *rig)
 				     .recv_depth = rig->has_srq ? 0 : RIG_DEPTH};
 	struct rdmsg_qp *qp;
 
-	assert_int_equal(rig->ops->qp_create(rig->lane, &conf, &qp), 0);
+	assert_int_equal(rig->queues->qp_create(rig->lane, &conf, &qp), 0);
 	rig_connect_to_itself(verbs_qp_of(qp)->qp);
 	return qp;
 }
@@ -75,8 +76,8 @@ rig_add_qp(struct rig *rig)
 void
 rig_close(struct rig *rig)
 {
-	assert_int_equal(rig->ops->qp_destroy(rig->qp), 0);
-	assert_int_equal(rig->ops->lane_destroy(rig->lane), 0);
+	assert_int_equal(rig->queues->qp_destroy(rig->qp), 0);
+	assert_int_equal(rig->queues->lane_destroy(rig->lane), 0);
 	rig->ops->close(rig->dev);
 	rdmsg_spec_free(&rig->spec);
 }
@@ -120,7 +121,7 @@ rig_post_empty_send(const struct rig *rig, struct rdmsg_qp *qp, uint64_t wr_id)
 	struct rdmsg_send_wr wr = {.wr_id = wr_id};
 	unsigned int posted;
 
-	assert_int_equal(rig->ops->post_send(qp, &wr, 1, &posted), 0);
+	assert_int_equal(rig->queues->post_send(qp, &wr, 1, &posted), 0);
 }
 
 /* As the NIC does: by the doorbell record and the links. */
@@ -147,7 +148,7 @@ rig_post_receive(struct rig *rig, uint64_t wr_id, void *buffer, uint32_t length)
 {
 	struct rdmsg_recv_wr wr = {wr_id, {(uintptr_t)buffer, length, 0x12345}};
 	unsigned int posted;
-	int rc = rig->ops->post_recv(rig->lane, rig->has_srq ? NULL : rig->qp, &wr, 1, &posted);
+	int rc = rig->queues->post_recv(rig->lane, rig->has_srq ? NULL : rig->qp, &wr, 1, &posted);
 
 	assert_int_equal(posted, rc == 0);
 	if (rc != 0)

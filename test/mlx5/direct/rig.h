@@ -4,8 +4,9 @@
 #define TEST_MLX5_RIG_H
 
 #include "../../../drivers/mlx5/mlx5.h"
-#include "dev/spec.h"
+#include "dev/dev.h"
 #include "mlx5/model/mlx5_model.h"
+#include "path/spec.h"
 #include "support/test.h"
 
 #define RIG_DEPTH 24 /* of each queue */
@@ -14,6 +15,7 @@ struct rig {
 	struct rdmsg_spec spec;
 	struct rdmsg_dev *dev;
 	const struct rdmsg_dev_ops *ops;
+	const struct rdmsg_queue_ops *queues;
 	struct rdmsg_lane *lane;
 	struct rdmsg_qp *qp;
 	bool has_srq;

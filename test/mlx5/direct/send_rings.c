@@ -133,7 +133,7 @@ post_and_compare(struct twins *twins, unsigned int n)
 		theirs[i] = translate(&ours[i], i + 1 < n ? &theirs[i + 1] : NULL);
 	}
 	assert_int_equal(ibv_post_send(verbs_qp_of(twins->rig.qp)->qp, theirs, &refused), 0);
-	assert_int_equal(twins->rig.ops->post_send(twins->rig.qp, ours, n, &posted), 0);
+	assert_int_equal(twins->rig.queues->post_send(twins->rig.qp, ours, n, &posted), 0);
 	assert_int_equal(posted, n);
 	/* cmocka compares a byte at a time, so it only shows the difference. */
 	if (memcmp(twins->ring, twins->theirs.sq.buf, ring_bytes) != 0)
@@ -166,7 +166,7 @@ complete_and_compare(struct twins *twins, unsigned int n)
 	entry.error.syndrome = MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
 	rig_plant(&twins->rig, false, &entry);
 	assert_int_equal(ibv_poll_cq(verbs_lane_of(twins->rig.lane)->send_cq, 1, &theirs), 1);
-	assert_int_equal(twins->rig.ops->poll_send(twins->rig.lane, ours, 2), 1);
+	assert_int_equal(twins->rig.queues->poll_send(twins->rig.lane, ours, 2), 1);
 	assert_int_equal(ours->wr_id, theirs.wr_id);
 	assert_int_equal(ours->qp_num, theirs.qp_num);
 	assert_int_equal(ours->status, flushed ? RDMSG_WC_FLUSH : RDMSG_WC_SUCCESS);

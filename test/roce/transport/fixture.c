@@ -124,13 +124,13 @@ connected_qp(void)
 		.reads_in = ROCE_MAX_READS,
 		.reads_out = 4,
 	};
-	struct rdmsg_path opaque = {0};
+	struct rdmsg_route opaque = {0};
 	struct rdmsg_qp *qp;
 
 	memcpy(&opaque, &path, sizeof(path));
-	assert_int_equal(bench.ops.qp_create(bench.lane, &conf, &qp), 0);
+	assert_int_equal(bench.queues.qp_create(bench.lane, &conf, &qp), 0);
 	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
-		assert_int_equal(bench.ops.qp_modify(qp, state, &opaque), 0);
+		assert_int_equal(bench.queues.qp_modify(qp, state, &opaque), 0);
 	return qp;
 }
 
@@ -151,8 +151,8 @@ bench_setup(void **state __rte_unused)
 	bench.dev.options = &bench.options;
 	bench.dev.mtu = ROCE_MAX_MTU;
 	bench.dev.base.env = (struct rdmsg_dev_env){.random = draw, .arg = &seed};
-	assert_int_equal(roce_transport_open(&bench.dev, &bench.ops), 0);
-	assert_int_equal(bench.ops.lane_create(&bench.dev.base, &conf, &bench.lane), 0);
+	assert_int_equal(roce_transport_open(&bench.dev, &bench.ops, &bench.queues), 0);
+	assert_int_equal(bench.queues.lane_create(&bench.dev.base, &conf, &bench.lane), 0);
 	assert_int_equal(bench.ops.mr_register(&bench.dev.base, bench.memory, MEMORY_SIZE,
 					       RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ |
 						       RDMSG_ACCESS_REMOTE_WRITE,
@@ -176,7 +176,7 @@ qp_state(void)
 	enum rdmsg_qp_state state;
 	uint32_t peer;
 
-	assert_int_equal(bench.ops.qp_query(bench.qp, &state, &peer), 0);
+	assert_int_equal(bench.queues.qp_query(bench.qp, &state, &peer), 0);
 	return state;
 }
 
@@ -210,8 +210,8 @@ void
 poll_once(void)
 {
 	bench.received_count +=
-		bench.ops.poll_recv(bench.lane, &bench.received[bench.received_count],
-				    ROCE_BURST - bench.received_count);
+		bench.queues.poll_recv(bench.lane, &bench.received[bench.received_count],
+				       ROCE_BURST - bench.received_count);
 }
 
 void

@@ -17,6 +17,7 @@ struct bench {
 	struct roce_options options;
 	struct roce_dev dev;
 	struct rdmsg_dev_ops ops;
+	struct rdmsg_queue_ops queues;
 	struct rdmsg_lane *lane;
 	struct rdmsg_qp *qp; /* in RTS */
 	struct rdmsg_mr *mr; /* all of the memory, which peers may read and write */

@@ -18,7 +18,7 @@ post(enum rdmsg_opcode opcode, uint32_t length, unsigned int flags)
 	};
 	unsigned int posted;
 
-	assert_int_equal(bench.ops.post_send(bench.qp, &wr, 1, &posted), 0);
+	assert_int_equal(bench.queues.post_send(bench.qp, &wr, 1, &posted), 0);
 	run();
 }
 
@@ -35,7 +35,7 @@ expect_completion(enum rdmsg_wc_status status)
 {
 	struct rdmsg_wc wc;
 
-	assert_int_equal(bench.ops.poll_send(bench.lane, &wc, 1), 1);
+	assert_int_equal(bench.queues.poll_send(bench.lane, &wc, 1), 1);
 	assert_int_equal(wc.status, status);
 }
 
@@ -44,7 +44,7 @@ expect_no_completion(void)
 {
 	struct rdmsg_wc wc;
 
-	assert_int_equal(bench.ops.poll_send(bench.lane, &wc, 1), 0);
+	assert_int_equal(bench.queues.poll_send(bench.lane, &wc, 1), 0);
 }
 
 static void
@@ -175,7 +175,7 @@ the_timer_follows_the_round_trip(void **state __rte_unused)
 		post(RDMSG_OP_SEND, 1, 0);
 		run_after(trip_ns);
 		assert_in_range(await_retry(trip_ns / 10), 0, 5 * trip_ns);
-		bench.ops.qp_destroy(bench.qp);
+		bench.queues.qp_destroy(bench.qp);
 	}
 }
 
@@ -336,7 +336,7 @@ each_qp_has_a_timer_of_its_own(void **state __rte_unused)
 		hand_in_reply(0, ROCE_SYNDROME_RNR | codes[i]);
 		run();
 	}
-	bench.ops.qp_destroy(doomed);
+	bench.queues.qp_destroy(doomed);
 	drain();
 	run_after(RDMSG_SECOND);
 	for (unsigned int code = 4; code <= 12; code++)

@@ -10,7 +10,7 @@ post_buffers(unsigned int count)
 	for (unsigned int i = 0, posted; i < count; i++) {
 		struct rdmsg_recv_wr wr = {i, {(uintptr_t)&bench.memory[i * BUFFER], BUFFER}};
 
-		assert_int_equal(bench.ops.post_recv(bench.lane, NULL, &wr, 1, &posted), 0);
+		assert_int_equal(bench.queues.post_recv(bench.lane, NULL, &wr, 1, &posted), 0);
 	}
 }
 
@@ -53,7 +53,7 @@ a_qp_that_closes_sends_the_ack_that_it_owes(void **state __rte_unused)
 	post_buffers(1);
 	hand_in(ROCE_SEND_ONLY, 0, 10);
 	poll_once();
-	bench.ops.qp_destroy(bench.qp);
+	bench.queues.qp_destroy(bench.qp);
 	expect_reply(0, ACK);
 }
 

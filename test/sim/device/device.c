@@ -170,10 +170,10 @@ device_close(struct rdmsg_dev *base)
 			base->ops->cm_release(dev->ids.items[i]);
 	for (uint32_t i = 0; i < dev->qps.size; i++)
 		if (leftover(&dev->qps, i) != NULL)
-			base->ops->qp_destroy(dev->qps.items[i]);
+			base->queues->qp_destroy(dev->qps.items[i]);
 	for (uint32_t i = 0; i < dev->lanes.size; i++)
 		if (leftover(&dev->lanes, i) != NULL)
-			base->ops->lane_destroy(dev->lanes.items[i]);
+			base->queues->lane_destroy(dev->lanes.items[i]);
 	for (uint32_t i = 0; i < dev->regions.size; i++)
 		if (leftover(&dev->regions, i) != NULL)
 			mr_deregister(base, dev->regions.items[i]);
@@ -196,9 +196,13 @@ static struct rdmsg_dev_ops ops = {
 	.close = device_close,
 };
 
+static struct rdmsg_queue_ops queues = {
+
+};
+
 RTE_INIT(fill_ops)
 {
-	queues_fill_ops(&ops);
+	queues_fill_ops(&queues);
 	cm_fill_ops(&ops);
 }
 
@@ -211,7 +215,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 
 	dev->options = options;
 	TAILQ_INIT(&dev->events);
-	dev->base = (struct rdmsg_dev){.ops = &ops, .env = *env, .event_fd = -1};
+	dev->base = (struct rdmsg_dev){.ops = &ops, .queues = &queues, .env = *env, .event_fd = -1};
 	dev->base.caps = (struct rdmsg_dev_caps){
 		.max_qps = 1 << 16,
 		.max_cqe = 1 << 20,

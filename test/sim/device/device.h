@@ -79,7 +79,7 @@ struct sim_qp_name {
 	uint32_t number, serial;
 };
 
-/* What struct rdmsg_path holds. */
+/* What struct rdmsg_route holds. */
 struct sim_path {
 	struct sim_place local, remote;
 	struct sim_qp_name peer;
@@ -165,7 +165,7 @@ void *memory_remote(const struct sim_dev *dev, uint32_t rkey, uint64_t addr, uin
 		    unsigned int access);
 
 /* queues.c */
-void queues_fill_ops(struct rdmsg_dev_ops *ops);
+void queues_fill_ops(struct rdmsg_queue_ops *queues);
 struct sim_qp *qp_find(const struct sim_dev *dev, struct sim_qp_name name);
 /* Completes the oldest send, or with `recv` that receive. */
 void qp_complete_send(struct sim_qp *qp, enum rdmsg_wc_status status);

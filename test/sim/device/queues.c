@@ -297,7 +297,7 @@ qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdms
 }
 
 static int
-qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_path *path)
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct sim_qp *qp = (struct sim_qp *)base;
 
@@ -344,16 +344,16 @@ qp_destroy(struct rdmsg_qp *base)
 }
 
 void
-queues_fill_ops(struct rdmsg_dev_ops *ops)
+queues_fill_ops(struct rdmsg_queue_ops *queues)
 {
-	ops->post_send = post_send;
-	ops->post_recv = post_recv;
-	ops->poll_send = poll_send;
-	ops->poll_recv = poll_recv;
-	ops->lane_create = lane_create;
-	ops->lane_destroy = lane_destroy;
-	ops->qp_create = qp_create;
-	ops->qp_modify = qp_modify;
-	ops->qp_query = qp_query;
-	ops->qp_destroy = qp_destroy;
+	queues->post_send = post_send;
+	queues->post_recv = post_recv;
+	queues->poll_send = poll_send;
+	queues->poll_recv = poll_recv;
+	queues->lane_create = lane_create;
+	queues->lane_destroy = lane_destroy;
+	queues->qp_create = qp_create;
+	queues->qp_modify = qp_modify;
+	queues->qp_query = qp_query;
+	queues->qp_destroy = qp_destroy;
 }

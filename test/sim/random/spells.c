@@ -284,7 +284,7 @@ static void
 break_qp(const struct host *host, struct rdmsg_qp *qp)
 {
 	world_allow_on(host->number, "unexpected_flushes post_errors");
-	qp->lane->dev->ops->qp_modify(qp, RDMSG_QP_ERR, NULL);
+	qp->lane->dev->queues->qp_modify(qp, RDMSG_QP_ERR, NULL);
 }
 
 /* The device reports that some of a worker's QPs have failed. */

@@ -3,7 +3,7 @@
  * Reads, writes and wrapped sends, each with memory of its own. As soon as an application may reuse
  * an area it scribbles on it, and the scribble must still be there at the end of the run.
  */
-#include "msg/memory.h"
+#include "msg/memory/memory.h"
 #include "msg/op.h"
 #include "sim/random/run.h"
 #include "support/pool.h"

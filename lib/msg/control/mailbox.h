@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What passes between a worker and the control thread: plain values, through a ring each way.
+ *
+ * A *link* is the control thread's end of one connection. Of a worker's links, the first max_conns
+ * are for its dials, and the control thread hands out the rest to requests. Only RELEASE frees one.
+ */
+#ifndef RDMSG_MSG_MAILBOX_H
+#define RDMSG_MSG_MAILBOX_H
+
+#include <rte_ring.h>
+
+#include "dev/dev.h"
+#include "msg/wire.h"
+
+/* A worker's id has its place in connection handles, and in the tags of lanes and QPs. */
+#define TAG_WORKER_SHIFT 22
+#define MAX_WORKER_ID 1023
+
+static inline uint16_t
+tag_worker(uint64_t tag)
+{
+	return (tag >> TAG_WORKER_SHIFT) & MAX_WORKER_ID;
+}
+
+enum cm_cmd_type {
+	CM_CMD_RESOLVE,
+	CM_CMD_CONNECT,
+	CM_CMD_ACCEPT,
+	CM_CMD_ESTABLISH,
+	CM_CMD_RELEASE, /* an unanswered request is first rejected with the data */
+};
+
+/* From the worker. */
+struct cm_cmd {
+	enum cm_cmd_type type;
+	uint32_t link;
+	uint32_t serial; /* RESOLVE: tells this use of the link from earlier ones */
+	struct rdmsg_endpoint endpoint;
+	uint32_t data_length;
+	union {
+		char address[RDMSG_ADDRESS_SIZE];
+		uint8_t data[WIRE_HANDSHAKE_MAX];
+	};
+};
+
+/* Its type in a notice that only brings tallies, which are added up so that they take no memory. */
+#define CM_EVENT_TALLY RDMSG_DEV_PORT_UP
+
+/* To the worker: a device event, less what only the control thread may touch. */
+struct cm_event {
+	enum rdmsg_dev_event_type type;
+	int error;
+	uint32_t link;
+	uint32_t serial;
+	uint32_t listener; /* REQUEST: the number that the worker gave it */
+	uint32_t refused; /* a tally: requests that were refused without the worker */
+	uint32_t port_events; /* a tally */
+	uint64_t tag;
+	struct rdmsg_route path;
+	char local[RDMSG_ADDRESS_SIZE];
+	char peer[RDMSG_ADDRESS_SIZE];
+	uint32_t data_length;
+	uint8_t data[WIRE_HANDSHAKE_MAX];
+};
+
+struct mailbox {
+	struct rte_ring *cmds;
+	struct rte_ring *events;
+	/* The worker's word: the requests that it has seen, plus those that it has room for. */
+	uint32_t *room;
+	/* A sleeping worker's eventfd, which the control thread takes to raise it; or -1. */
+	int *wake_fd;
+};
+
+#endif

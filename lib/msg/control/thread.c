@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The control thread's loop, and the calls that other threads make into it. */
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "msg/control/state.h"
+
+#define RING_SIZE 64
+#define EVENTS_PER_STEP 32
+#define RETRY_MS 1
+
+enum call_type {
+	CALL_ATTACH,
+	CALL_DETACH,
+	CALL_LISTEN,
+	CALL_UNLISTEN,
+	CALL_STOP,
+};
+
+/* It lives on the stack of the caller, who waits for it. */
+struct call {
+	enum call_type type;
+	uint16_t worker;
+	uint32_t number;
+	const char *address;
+	char *bound;
+	struct mailbox *mailbox;
+	int rc;
+	char sentence[RDMSG_ERROR_SIZE];
+	sem_t done;
+};
+
+/* In private memory, so that it needs no name and no memzone. */
+struct rte_ring *
+control_ring_create(unsigned int element_size, unsigned int flags)
+{
+	struct rte_ring *ring = aligned_alloc(RTE_CACHE_LINE_SIZE,
+					      rte_ring_get_memsize_elem(element_size, RING_SIZE));
+
+	if (ring != NULL)
+		rte_ring_init(ring, "rdmsg", RING_SIZE, flags);
+	return ring;
+}
+
+static void
+run_call(struct control *control, struct call *call)
+{
+	switch (call->type) {
+	case CALL_ATTACH:
+		call->rc = worker_ctl_create(control, call->worker, call->number);
+		if (call->rc == 0)
+			*call->mailbox = control->by_worker[call->worker]->mailbox;
+		break;
+	case CALL_DETACH:
+		listener_leave(control, call->worker, 0);
+		worker_ctl_destroy(control, call->worker);
+		break;
+	case CALL_LISTEN:
+		call->rc = listener_join(control, call->worker, call->number, call->address,
+					 call->bound);
+		break;
+	case CALL_UNLISTEN:
+		listener_leave(control, call->worker, call->number);
+		break;
+	case CALL_STOP:
+		control->stopping = true;
+		break;
+	}
+}
+
+static int
+serve_calls(struct control *control)
+{
+	int served = 0;
+	void *next;
+
+	for (; rte_ring_sc_dequeue(control->calls, &next) == 0; served++) {
+		struct call *call = next;
+
+		run_call(control, call);
+		if (call->rc < 0)
+			snprintf(call->sentence, sizeof(call->sentence), "%s", rdmsg_error_text());
+		sem_post(&call->done);
+	}
+	return served;
+}
+
+static int
+make_call(struct control *control, struct call *call)
+{
+	if (control->manual) {
+		run_call(control, call);
+		return call->rc;
+	}
+	sem_init(&call->done, 0, 0);
+	while (rte_ring_mp_enqueue(control->calls, call) != 0)
+		usleep(RETRY_MS * 1000);
+	control_wake(control);
+	while (sem_wait(&call->done) != 0)
+		continue;
+	sem_destroy(&call->done);
+	return call->rc < 0 ? rdmsg_fail(-call->rc, "%s", call->sentence) : 0;
+}
+
+static int
+serve_device(struct control *control)
+{
+	struct rdmsg_dev_event event;
+	int served = 0;
+
+	for (; served < EVENTS_PER_STEP && worker_ctl_reserve_notice(control); served++) {
+		memset(&event, 0, sizeof(event));
+		if (control->dev->ops->next_event(control->dev, &event) <= 0)
+			break;
+		if (event.type == RDMSG_DEV_REQUEST)
+			listener_route_request(control, &event);
+		else
+			worker_ctl_route_event(control, &event);
+	}
+	return served;
+}
+
+int
+control_step(struct control *control)
+{
+	int served = serve_calls(control);
+
+	control->behind = false;
+	for (struct list *at = control->workers.next; at != &control->workers; at = at->next)
+		served += worker_ctl_serve(control, LIST_MEMBER(at, struct worker_ctl, link));
+	return served + serve_device(control);
+}
+
+static void
+control_main(void *arg)
+{
+	struct control *control = arg;
+	struct pollfd sources[] = {
+		{.fd = control->wake_fd, .events = POLLIN},
+		{.fd = control->dev->event_fd, .events = POLLIN},
+	};
+	eventfd_t wakes;
+
+	while (!control->stopping) {
+		if (control_step(control) > 0)
+			continue;
+		/* With no spare notice the device's events must wait, so do not wake for them. */
+		poll(sources, control->spare != NULL ? 2 : 1,
+		     control->behind || sources[1].fd < 0 ? RETRY_MS : -1);
+		if (sources[0].revents != 0)
+			eventfd_read(control->wake_fd, &wakes);
+	}
+}
+
+static int
+start_thread(struct control *control)
+{
+	sigset_t all, before;
+	int rc;
+
+	control->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (control->wake_fd < 0)
+		return rdmsg_fail(errno,
+				  "The control thread has no descriptor (%s): raise ulimit -n.",
+				  strerror(errno));
+	control->thread = (struct compat_thread){.run = control_main, .arg = control};
+	/* Signals are the application's, so the thread starts with all of them blocked. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	rc = compat_control_thread_create(&control->thread, "rdmsg-control");
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (rc < 0)
+		return rdmsg_fail(
+			-rc,
+			"The control thread did not start (%s): raise ulimit -u, and check "
+			"the process's CPU set.",
+			strerror(-rc));
+	return 0;
+}
+
+static void
+control_free(struct control *control)
+{
+	if (control->wake_fd >= 0)
+		close(control->wake_fd);
+	free(control->spare);
+	free(control->calls);
+	free(control);
+}
+
+int
+control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual, struct control **created)
+{
+	struct control *control = calloc(1, sizeof(*control));
+	struct rte_ring *calls = control_ring_create(sizeof(void *), RING_F_SC_DEQ);
+	int rc = 0;
+
+	if (control == NULL || calls == NULL) {
+		free(control);
+		free(calls);
+		return rdmsg_fail(ENOMEM, "There is no memory for the control thread: free some.");
+	}
+	control->dev = dev;
+	control->incarnation = incarnation;
+	control->manual = manual;
+	control->wake_fd = -1;
+	control->calls = calls;
+	list_init(&control->workers);
+	list_init(&control->listeners);
+	if (!manual)
+		rc = start_thread(control);
+	if (rc < 0)
+		control_free(control);
+	else
+		*created = control;
+	return rc;
+}
+
+void
+control_destroy(struct control *control)
+{
+	make_call(control, &(struct call){.type = CALL_STOP});
+	if (!control->manual)
+		pthread_join(control->thread.id, NULL);
+	control_free(control);
+}
+
+bool
+control_is_manual(const struct control *control)
+{
+	return control->manual;
+}
+
+void
+control_wake(struct control *control)
+{
+	if (!control->manual)
+		eventfd_write(control->wake_fd, 1);
+}
+
+int
+control_attach(struct control *control, uint16_t worker, uint32_t max_conns,
+	       struct mailbox *mailbox)
+{
+	struct call call = {CALL_ATTACH, worker, max_conns, .mailbox = mailbox};
+
+	return make_call(control, &call);
+}
+
+void
+control_detach(struct control *control, uint16_t worker)
+{
+	make_call(control, &(struct call){CALL_DETACH, worker});
+}
+
+int
+control_listen(struct control *control, uint16_t worker, uint32_t number, const char *address,
+	       char bound[RDMSG_ADDRESS_SIZE])
+{
+	return make_call(control, &(struct call){CALL_LISTEN, worker, number, address, bound});
+}
+
+void
+control_unlisten(struct control *control, uint16_t worker, uint32_t number)
+{
+	make_call(control, &(struct call){CALL_UNLISTEN, worker, number});
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a worker publishes of each connection. Other threads read nothing else of one. */
+#ifndef RDMSG_MSG_VIEW_H
+#define RDMSG_MSG_VIEW_H
+
+#include "msg/conn.h"
+#include "msg/rdmsg.h"
+#include "msg/watch/history.h"
+
+#define VIEW_FIGURES(X) \
+	X(sampled_ns) \
+	X(silent_ns) \
+	X(qp) \
+	X(tx_messages) \
+	X(tx_bytes) \
+	X(tx_delivered) \
+	X(tx_mbufs) \
+	X(tx_credits) \
+	X(rx_messages) \
+	X(rx_bytes) \
+	X(rx_held) \
+	X(rx_window) \
+	X(ops)
+
+union conn_identity {
+	struct {
+		rdmsg_conn_t handle; /* 0 while the slot is free */
+		uint64_t opened_ns;
+		char local[RDMSG_ADDRESS_SIZE]; /* both made plain with view_plain_text() */
+		char peer[RDMSG_ADDRESS_SIZE];
+	};
+	uint64_t words[2 + 2 * (RDMSG_ADDRESS_SIZE / sizeof(uint64_t))];
+};
+
+/* One word, so that a stall's time is never taken for another's. */
+union conn_status {
+	uint64_t word;
+	struct {
+		uint64_t stall_ns : 56;
+		uint64_t stall : 4;
+		uint64_t state : 3;
+		uint64_t dialled : 1;
+	};
+};
+
+struct conn_snapshot {
+	union conn_identity identity;
+	union conn_status status;
+#define FIGURE_FIELD(name) uint64_t name;
+	VIEW_FIGURES(FIGURE_FIELD)
+#undef FIGURE_FIELD
+};
+
+struct conn_view {
+	uint64_t sequence; /* odd while the identity changes */
+	struct conn_snapshot snapshot;
+	struct history history;
+};
+
+/* The owner's calls. This one opens the view, or brings its addresses up to date. */
+void view_identify(struct rdmsg_worker *w, const struct conn *c);
+/* Publishes the figures, and returns the stall among them. */
+struct stall view_sample(struct rdmsg_worker *w, const struct conn *c);
+void view_close(struct rdmsg_worker *w, const struct conn *c);
+
+/* Any thread, without waiting. False if the slot is free, or is just changing hands. */
+bool view_read(const struct conn_view *view, struct conn_snapshot *snapshot);
+/* Whether what was read since view_read() is still of that connection. */
+bool view_is_still(const struct conn_view *view, rdmsg_conn_t handle);
+
+/* Copies text, with '?' for each byte that JSON or a terminal might take for more than text. */
+void view_plain_text(char *plain, size_t size, const char *text);
+
+#endif

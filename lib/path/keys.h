@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Registered memory, for drivers that check a peer's keys and copy its data in software. */
+#ifndef RDMSG_PATH_KEYS_H
+#define RDMSG_PATH_KEYS_H
+
+#include "path/device.h"
+
+#define RDMSG_KEYS_MAX_LANES 256
+
+/* What a peer wants to touch. */
+struct rdmsg_target {
+	uint64_t addr;
+	uint32_t rkey;
+	uint32_t length;
+};
+
+struct rdmsg_keys;
+
+/* Returns NULL if there is no memory. Freeing takes NULL, and ranges that are still registered. */
+struct rdmsg_keys *rdmsg_keys_create(const struct rdmsg_dev_env *env);
+void rdmsg_keys_free(struct rdmsg_keys *keys);
+
+/* The contract's mr_register() and mr_deregister(). */
+int rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned int access,
+			struct rdmsg_mr **result);
+void rdmsg_keys_deregister(struct rdmsg_keys *keys, struct rdmsg_mr *mr);
+
+/*
+ * Returns the target's first byte, which stays registered until the unpin; or NULL if denied.
+ * Each lane has a number of its own, and pins one target at a time.
+ */
+uint8_t *rdmsg_keys_pin(struct rdmsg_keys *keys, unsigned int lane,
+			const struct rdmsg_target *target, unsigned int access);
+void rdmsg_keys_unpin(struct rdmsg_keys *keys, unsigned int lane);
+
+#endif

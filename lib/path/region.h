@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Registered memory: the engine's table, which any thread may change, and a worker's index of it.
+ */
+#ifndef RDMSG_PATH_REGION_H
+#define RDMSG_PATH_REGION_H
+
+#include <rte_branch_prediction.h>
+
+#include "path/device.h"
+
+/* Threads count their pins in separate stripes, so that they can use one region at no cost. */
+#define PIN_STRIPES 64
+
+enum region_kind {
+	REGION_ENGINE, /* a pool, or a worker's send slots */
+	REGION_APP,
+	REGION_EXPORT, /* for peers alone, so no index has it */
+};
+
+struct region {
+	uint64_t state; /* counts up through free, claimed and live, so a reader sees any change */
+	uint64_t start;
+	uint64_t length;
+	uint64_t remote_addr;
+	uint32_t lkey;
+	uint32_t rkey;
+	uint32_t kind;
+	uint32_t access;
+	struct region *parent; /* of an export */
+	struct region_table *table;
+	struct rdmsg_mr *mr;
+	struct region *sibling; /* the registrant's own */
+};
+
+struct region_table {
+	struct rdmsg_dev *dev;
+	struct region *slots;
+	uint64_t
+		*pins; /* by stripe, then by slot: the wrapped buffers and operations that use it */
+	uint32_t stripe_length;
+	uint32_t capacity;
+	uint32_t version;
+};
+
+struct region_range {
+	uint64_t start;
+	uint64_t end;
+	uint64_t reach; /* the furthest end so far, since ranges may overlap */
+	uint32_t lkey;
+	bool of_app;
+	bool overlaps;
+};
+
+struct region_index {
+	const struct region_table *table;
+	uint32_t version;
+	uint32_t count;
+	struct region_range *ranges; /* by start */
+	struct region_range own_hit; /* the last found for a buffer of the engine's own */
+	struct region_range tx_hit; /* and for a message */
+};
+
+int region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity);
+void region_table_free(struct region_table *table);
+
+int region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
+	       unsigned int access, struct region *parent, struct region **region);
+int region_remove(struct region *region);
+/* Devices reuse rkeys, so it takes all of this to name an export. */
+struct region_export {
+	uint64_t remote_addr;
+	uint64_t length;
+	uint32_t rkey;
+};
+
+/* Returns -ENOENT, with no sentence, if the parent has no such export. */
+int region_remove_export(struct region *parent, const struct region_export *which);
+/* Hides it from workers, unless it or a region that overlaps it is pinned. */
+bool region_withdraw(struct region *region);
+/* With its exports. */
+int region_remove_withdrawn(struct region *region);
+uint64_t region_pins(const struct region *region);
+uint64_t region_table_pins(const struct region_table *table);
+/* Removes what the application left registered. */
+void region_table_clear(struct region_table *table);
+
+/* The calling thread's. A pin is undone in the stripe that counted it, on whichever thread. */
+unsigned int region_own_stripe(void);
+
+static inline uint64_t *
+region_pin_count(const struct region *region, size_t stripe)
+{
+	const struct region_table *table = region->table;
+
+	return &table->pins[stripe * table->stripe_length + (region - table->slots)];
+}
+
+/* Sequentially consistent, like region_withdraw(): either that sees the pin, or the user's next
+ * refresh sees that. */
+static inline void
+region_pin(uint64_t *count)
+{
+	__atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST);
+}
+
+static inline void
+region_unpin(uint64_t *count)
+{
+	__atomic_fetch_sub(count, 1, __ATOMIC_RELEASE);
+}
+
+/* Returns false unless the slot holds a live region that workers may use. */
+bool region_read_range(const struct region *slot, struct region_range *range);
+
+int region_index_init(struct region_index *index, const struct region_table *table);
+void region_index_free(struct region_index *index);
+void region_index_rebuild(struct region_index *index);
+bool region_index_search(const struct region_index *index, uint64_t start, uint64_t end,
+			 struct region_range *hit);
+
+/* Comes before any lookup of data that may have been registered or deregistered since the last. */
+static inline void
+region_index_refresh(struct region_index *index)
+{
+	if (unlikely(__atomic_load_n(&index->table->version, __ATOMIC_SEQ_CST) != index->version))
+		region_index_rebuild(index);
+}
+
+/* Fills in the lkey, if the whole of the data is in one region. */
+static inline bool
+region_index_find(const struct region_index *index, struct region_range *hit, struct rdmsg_sge *sge)
+{
+	uint64_t end = sge->addr + sge->length;
+
+	if (unlikely(sge->addr < hit->start || end > hit->end) &&
+	    !region_index_search(index, sge->addr, end, hit))
+		return false;
+	sge->lkey = hit->lkey;
+	return true;
+}
+
+#endif

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Parses a device string, and opens the drivers that it names. */
+#include <errno.h>
+#include <string.h>
+
+#include <rte_kvargs.h>
+#include <rte_string_fns.h>
+
+#include "path/spec.h"
+
+#define MAX_SPEC_SIZE 1024
+
+const struct rdmsg_option *
+rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *part)
+{
+	for (*part = 0; *part < spec->count; (*part)++) {
+		const struct rdmsg_option_table *table = spec->parts[*part].table;
+
+		for (unsigned int i = 0; i < table->count; i++)
+			if (rdmsg_word_matches(name, table->rows[i].name))
+				return &table->rows[i];
+	}
+	return NULL;
+}
+
+static int
+add_part(struct rdmsg_spec *spec, const struct rdmsg_driver *driver,
+	 const struct rdmsg_option_table *table, void *values)
+{
+	int rc = 0;
+
+	RDMSG_ASSERT(spec->count < RDMSG_SPEC_MAX_PARTS);
+	if (driver != NULL)
+		values = calloc(1, table->values_size + 1);
+	if (values == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for the options: free some.");
+	spec->parts[spec->count++] = (struct rdmsg_spec_part){
+		.driver = driver,
+		.table = table,
+		.values = values,
+		.active = driver == NULL || driver->wrap == NULL,
+	};
+	for (unsigned int i = 0; rc == 0 && i < table->count; i++)
+		rc = rdmsg_option_parse(&table->rows[i], table->rows[i].default_value, values);
+	return rc;
+}
+
+static int
+fail_unknown_driver(const char *name)
+{
+	const struct rdmsg_driver *driver = rdmsg_driver_find(name);
+	char known[128] = "";
+
+	if (driver != NULL)
+		return rdmsg_fail(EINVAL,
+				  "The %s driver only wraps another: name that one first, and add "
+				  "options such as '%s'.",
+				  driver->name, driver->options.rows[0].name);
+	for (driver = rdmsg_drivers(); driver != NULL; driver = driver->next)
+		if (driver->open != NULL)
+			rdmsg_list_append(known, sizeof(known), driver->name);
+	return rdmsg_fail(EINVAL,
+			  "There is no driver '%.40s': start the device string with one of %s.",
+			  name, known);
+}
+
+static int
+fail_unknown_option(const struct rdmsg_spec *spec, const char *key)
+{
+	char known[400] = "";
+
+	for (unsigned int part = 0; part < spec->count; part++) {
+		const struct rdmsg_option_table *table = spec->parts[part].table;
+
+		for (unsigned int i = 0; spec->parts[part].active && i < table->count; i++)
+			rdmsg_list_append(known, sizeof(known), table->rows[i].name);
+	}
+	return rdmsg_fail(EINVAL, "There is no option '%.40s' for %s: use one of %s.", key,
+			  spec->name, known);
+}
+
+static int
+apply_pair(struct rdmsg_spec *spec, const struct rte_kvargs_pair *pair)
+{
+	const char *key = rdmsg_trim(pair->key);
+	const char *value = pair->value != NULL ? rdmsg_trim(pair->value) : NULL;
+	const struct rdmsg_option *option;
+	unsigned int part;
+
+	if (key[0] == '\0' && value == NULL)
+		return 0;
+	option = rdmsg_spec_find(spec, key, &part);
+	if (option == NULL)
+		return fail_unknown_option(spec, key);
+	spec->parts[part].active = true;
+	return rdmsg_option_parse(option, value, spec->parts[part].values);
+}
+
+/* rte_kvargs would read past a list that is not closed, and would take a=b=c as b=c. */
+static bool
+is_plain_pairs(const char *text)
+{
+	for (const char *at = strchr(text, '='); at != NULL; at = strchr(at + 1, '='))
+		if (at[1 + strcspn(at + 1, ",=")] == '=')
+			return false;
+	return strchr(text, '[') == NULL;
+}
+
+static int
+apply_pairs(struct rdmsg_spec *spec, const char *text)
+{
+	struct rte_kvargs *pairs;
+	int rc = 0;
+
+	pairs = is_plain_pairs(text) ? rte_kvargs_parse(text, NULL) : NULL;
+	if (pairs == NULL)
+		return rdmsg_fail(
+			EINVAL,
+			"The options '%.80s' cannot be read: write up to %d of key=value, "
+			"with commas between and no brackets.",
+			text, RTE_KVARGS_MAX);
+	for (unsigned int i = 0; rc == 0 && i < pairs->count; i++)
+		rc = apply_pair(spec, &pairs->pairs[i]);
+	rte_kvargs_free(pairs);
+	return rc;
+}
+
+int
+rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
+		 const struct rdmsg_option_table *own_table, void *own_values)
+{
+	const struct rdmsg_driver *driver;
+	char copy[MAX_SPEC_SIZE];
+	char *rest = copy;
+	const char *name;
+	int rc;
+
+	spec->count = 0;
+	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
+		return rdmsg_fail(EINVAL,
+				  "The device string is too long: keep it under %d characters.",
+				  MAX_SPEC_SIZE);
+	name = rdmsg_trim(strsep(&rest, ","));
+	driver = rdmsg_driver_find(name);
+	if (driver == NULL || driver->open == NULL)
+		return fail_unknown_driver(name);
+
+	spec->name = driver->name;
+	rc = add_part(spec, driver, &driver->options, NULL);
+	if (rc == 0 && own_table != NULL)
+		rc = add_part(spec, NULL, own_table, own_values);
+	for (driver = rdmsg_drivers(); rc == 0 && driver != NULL; driver = driver->next)
+		if (driver->wrap != NULL)
+			rc = add_part(spec, driver, &driver->options, NULL);
+	if (rc == 0 && rest != NULL)
+		rc = apply_pairs(spec, rest);
+	if (rc < 0)
+		rdmsg_spec_free(spec);
+	return rc;
+}
+
+int
+rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, const char *text,
+		  void *values)
+{
+	struct rdmsg_spec spec = {.name = name};
+	int rc = add_part(&spec, NULL, table, values);
+
+	return rc == 0 && text != NULL ? apply_pairs(&spec, text) : rc;
+}
+
+int
+rdmsg_spec_validate(const struct rdmsg_spec *spec)
+{
+	int rc = 0;
+
+	for (unsigned int i = 0; rc == 0 && i < spec->count; i++)
+		if (spec->parts[i].active && spec->parts[i].table->check != NULL)
+			rc = spec->parts[i].table->check(spec->parts[i].values);
+	return rc;
+}
+
+int
+rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *env,
+		struct rdmsg_dev **dev)
+{
+	int rc = rdmsg_spec_validate(spec);
+
+	if (rc == 0)
+		rc = spec->parts[0].driver->open(spec->parts[0].values, env, dev);
+	for (unsigned int i = 1; rc == 0 && i < spec->count; i++) {
+		const struct rdmsg_spec_part *part = &spec->parts[i];
+		struct rdmsg_dev *inner = *dev;
+
+		if (part->driver == NULL || !part->active)
+			continue;
+		rc = part->driver->wrap(part->values, inner, dev);
+		if (rc < 0)
+			inner->ops->close(inner);
+	}
+	return rc;
+}
+
+void
+rdmsg_spec_free(struct rdmsg_spec *spec)
+{
+	for (unsigned int i = 0; i < spec->count; i++)
+		if (spec->parts[i].driver != NULL)
+			free(spec->parts[i].values);
+	spec->count = 0;
+}

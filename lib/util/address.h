@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Numeric IP addresses as text, for the drivers that use them. */
+#ifndef RDMSG_UTIL_ADDRESS_H
+#define RDMSG_UTIL_ADDRESS_H
+
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#define RDMSG_ADDRESS_SIZE 80
+
+/*
+ * Takes IPV4:PORT or [IPV6]:PORT, where the latter may have a %zone. A listener may also give
+ * :PORT for every address, and port 0 for any.
+ */
+int rdmsg_ip_parse(const char *text, bool listening, struct sockaddr_storage *address);
+
+void rdmsg_ip_format(const struct sockaddr *address, char text[RDMSG_ADDRESS_SIZE]);
+
+#endif

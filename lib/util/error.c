@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calling thread's last failure, as a sentence. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <rte_errno.h>
+
+#include "util/error.h"
+
+static _Thread_local char sentence[RDMSG_ERROR_SIZE];
+
+/* The bytes in the first character, or 0 if it is a control character or is not UTF-8. */
+static unsigned int
+printable_length(const char *text)
+{
+	static const uint32_t least_of_length[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+	const unsigned char lead = text[0];
+	const unsigned int length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+	uint32_t code = lead & (0xff >> length);
+
+	if (lead < 0xc0)
+		return lead >= ' ' && lead <= '~';
+	for (unsigned int i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < least_of_length[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	return length;
+}
+
+void
+rdmsg_error_set(int error, const char *format, ...)
+{
+	char text[RDMSG_ERROR_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	for (char *at = text; *at != '\0';) {
+		unsigned int length = printable_length(at);
+
+		if (length == 0)
+			*at++ = '?';
+		at += length;
+	}
+	memcpy(sentence, text, strlen(text) + 1);
+	rte_errno = error;
+}
+
+const char *
+rdmsg_error_text(void)
+{
+	return sentence;
+}
+
+void
+rdmsg_assert_failed(const char *condition, const char *file, int line)
+{
+	fprintf(stderr, "rdmsg: %s:%d: assertion failed: %s\n", file, line, condition);
+	abort();
+}
