@@ -7,7 +7,7 @@
 #include <rte_eal.h>
 
 #include "engine/fixture.h"
-#include "support/network.h"
+#include "kit/network.h"
 
 #define EAL_MEGABYTES 256
 #define PORT_MEGABYTES 64 /* for the frames of a driver that needs a port */

@@ -3,7 +3,7 @@
 #ifndef TEST_ENGINE_FIXTURE_H
 #define TEST_ENGINE_FIXTURE_H
 
-#include "support/scenario.h"
+#include "kit/scenario.h"
 
 /* The command line's SPEC and ADDRESS. */
 extern const char *given_spec, *given_address;

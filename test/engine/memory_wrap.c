@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "engine/bulk.h"
-#include "support/pool.h"
+#include "kit/pool.h"
 
 #define SEGMENT (60 * KIB)
 #define MAX_REGIONS 32

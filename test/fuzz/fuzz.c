@@ -8,7 +8,7 @@
 #include <rte_log.h>
 
 #include "fuzz.h"
-#include "support/test.h"
+#include "kit/test.h"
 
 void
 fuzz_start_eal(unsigned int megabytes)

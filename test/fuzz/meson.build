@@ -8,9 +8,9 @@ fuzz_targets = {
     'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
-    'pkt': files('../support/pool.c'),
+    'pkt': files('../kit/pool.c'),
     'roce_cm': [],
-    'roce_device': files('../sim/device/nic.c', '../support/pool.c', 'mend.c', 'roce_pair.c'),
+    'roce_device': files('../kit/ethernet/nic.c', '../kit/pool.c', 'mend.c', 'roce_pair.c'),
     'roce_packet': files('mend.c'),
     'shm_ring': files('block.c'),
 }

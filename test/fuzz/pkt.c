@@ -2,9 +2,9 @@
 /* Fuzzes what a packet link reads: terms, reject codes, metadata, and the headers that it hashes.
  */
 #include "fuzz.h"
+#include "kit/pool.h"
 #include "pkt/link.h"
 #include "pkt/metadata.h"
-#include "support/pool.h"
 
 static void
 try_terms(const uint8_t *data, size_t size)

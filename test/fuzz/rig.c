@@ -5,8 +5,8 @@
 
 #include <rte_errno.h>
 
+#include "kit/test.h"
 #include "rig.h"
-#include "support/test.h"
 
 #define CONNS 8
 #define MBUFS 320

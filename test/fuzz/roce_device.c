@@ -5,9 +5,9 @@
  */
 #include <string.h>
 
+#include "kit/ethernet/nic.h"
 #include "mend.h"
 #include "roce_pair.h"
-#include "sim/device/nic.h"
 
 #define SETTLING_ROUNDS 8
 #define ROUND_NS (300 * RDMSG_MICROSECOND)

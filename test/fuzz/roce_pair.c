@@ -2,9 +2,9 @@
 /* Uses two devices. Each buffer is freed as it completes, so that a sanitizer sees a late touch. */
 #include <stdio.h>
 
+#include "kit/ethernet/nic.h"
+#include "kit/test.h"
 #include "roce_pair.h"
-#include "sim/device/nic.h"
-#include "support/test.h"
 
 #define EAL_MEGABYTES 64
 #define READ_ONLY_BYTE 0x5a

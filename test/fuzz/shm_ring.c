@@ -8,12 +8,12 @@
 #include "block.h"
 #include "dev/dev.h"
 #include "fuzz.h"
+#include "kit/test.h"
 #include "path/spec.h"
 #include "shm/borrow.h"
 #include "shm/lane.h"
 #include "shm/link.h"
 #include "shm/memory.h"
-#include "support/test.h"
 #include "util/apart.h"
 
 #define DEPTH 8 /* of every queue */

@@ -4,7 +4,7 @@
 
 #include <rte_eal.h>
 
-#include "sim/device/nic.h"
+#include "kit/ethernet/nic.h"
 #include "sim/world.h"
 
 #define EAL_MEGABYTES 256

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Application memory where the network's timing matters, or the device's books must be seen. */
+#include "kit/pool.h"
 #include "sim/resume.h"
-#include "support/pool.h"
 
 #define AREA 4096
 #define HUGE_BUFFER (16 << 20)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "fault/fault.h"
+#include "kit/ethernet/nic.h"
 #include "msg/engine.h"
-#include "sim/device/nic.h"
 #include "sim/world.h"
 
 #define START_NS RDMSG_SECOND

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A world: real engines on the driver `sim`, in one thread, on virtual time, from one seed. Cases
- * are written as support/scenario.h says, with CASE, add_node, listen_on, connect_to, await and the
+ * are written as kit/scenario.h says, with CASE, add_node, listen_on, connect_to, await and the
  * rest. await() gives up after two virtual minutes. Each case gets a new world, then the audit.
  *
  * add_node(.spec = "keys") opens "sim,sim_host=N," WORLD_SMALL ",keys" on a new host, so timeouts
  * are the product's own. Its pools trap a second free, and are exactly as large as asked. Keys
  * that start with "sim," get no WORLD_SMALL. Nor do those that start with "roce,", which put the
- * real driver of that name on the Ethernet of device/ether.h.
+ * real driver of that name on the Ethernet of kit/ethernet/ether.h.
  */
 #ifndef TEST_SIM_WORLD_H
 #define TEST_SIM_WORLD_H
 
-#include "sim/device/ether.h"
-#include "sim/device/net.h"
-#include "sim/raw.h"
-#include "support/scenario.h"
+#include "kit/device/net.h"
+#include "kit/ethernet/ether.h"
+#include "kit/raw.h"
+#include "kit/scenario.h"
 
 #define WORLD_SMALL "max_conns=8,max_message=64k,window=32,rx_budget=64,send_budget=64"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "support/test.h"
+#include "kit/test.h"
 #include "util/address.h"
 #include "util/error.h"
 

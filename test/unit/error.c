@@ -5,7 +5,7 @@
 
 #include <rte_errno.h>
 
-#include "support/test.h"
+#include "kit/test.h"
 #include "util/error.h"
 
 static void

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "support/test.h"
+#include "kit/test.h"
 #include "util/error.h"
 #include "util/option.h"
 

@@ -2,8 +2,8 @@
 /* Device strings, against a driver and a wrapper that exist only here. */
 #include <errno.h>
 
+#include "kit/test.h"
 #include "path/spec.h"
-#include "support/test.h"
 
 struct toy_options {
 	uint64_t ring_size;

@@ -9,7 +9,7 @@
 
 #include <rte_eal.h>
 
-#include "sim/device/nic.h"
+#include "kit/ethernet/nic.h"
 #include "sim/random/run.h"
 
 #define EAL_MEGABYTES 64

@@ -3,10 +3,10 @@
  * Reads, writes and wrapped sends, each with memory of its own. As soon as an application may reuse
  * an area it scribbles on it, and the scribble must still be there at the end of the run.
  */
+#include "kit/pool.h"
 #include "msg/memory/memory.h"
 #include "msg/op.h"
 #include "sim/random/run.h"
-#include "support/pool.h"
 
 #define MAX_TRANSFERS 96
 #define MAX_PIECES (RDMSG_IOV_COPIED + 3)

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+driver_includes = include_directories('../../../drivers')
+
+route_test = executable('route_test', 'route_test.c',
+    include_directories: driver_includes,
+    dependencies: test_dep,
+)
+test('cm_tcp_route', route_test, suite: 'mlx5')
+
+peers_test = executable('peers_test',
+    'peers_test.c',
+    'raw.c',
+    include_directories: driver_includes,
+    dependencies: contract_dep,
+)
+test('cm_tcp_peers', on_model,
+    args: [peers_test],
+    env: model_env,
+    depends: mlx5_model,
+    suite: 'mlx5',
+    timeout: 300,
+    priority: 1,
+)

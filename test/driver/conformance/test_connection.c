@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Setting connections up, refusing them, and abandoning them at every step. */
+#include <errno.h>
+#include <poll.h>
+
+#include "kit/contract/fixture.h"
+
+static void
+assert_private_data(const struct rdmsg_dev_event *event, size_t length, uint64_t seed)
+{
+	assert_in_range(event->data_length, length, RDMSG_CM_REPLY_DATA);
+	assert_pattern(event->data, length, seed);
+	assert_zeros(event->data + length, event->data_length - length);
+}
+
+static uint32_t
+peer_qp_num(const struct end *end)
+{
+	enum rdmsg_qp_state state;
+	uint32_t peer = UINT32_MAX;
+
+	assert_ok(end->host->queues->qp_query(end->qp, &state, &peer));
+	return peer;
+}
+
+/* The step that was on its way may still arrive first. */
+static void
+await_ending(struct host *host, const struct rdmsg_cm_id *id)
+{
+	struct rdmsg_dev_event event = await_any_event(host, id);
+
+	if (event.type == RDMSG_DEV_RESPONSE || event.type == RDMSG_DEV_ESTABLISHED)
+		event = await_any_event(host, id);
+	assert_in_range(event.type, RDMSG_DEV_REJECTED, RDMSG_DEV_DISCONNECTED);
+}
+
+static void
+set_up_follows_the_steps(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct end *dialler = link_dial(address, NULL, 0);
+	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	struct rdmsg_dev_event response;
+	struct end *acceptor;
+
+	assert_ptr_not_equal(request.id, listener);
+	assert_string_equal(request.local, address);
+	assert_true(strlen(request.peer) > 0);
+	assert_int_equal(peer_qp_num(dialler), 0);
+
+	acceptor = link_accept(&request, NULL, 0);
+	assert_int_equal(peer_qp_num(acceptor), dialler->qp_num);
+	response = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+	assert_string_equal(response.peer, address);
+	assert_string_equal(response.local, request.peer);
+	assert_int_equal(end_state(dialler), RDMSG_QP_INIT);
+
+	link_establish(dialler, &response);
+	assert_int_equal(peer_qp_num(dialler), acceptor->qp_num);
+	assert_carries(dialler, acceptor);
+	await_event(&server, acceptor->id, RDMSG_DEV_ESTABLISHED);
+	assert_carries(acceptor, dialler);
+	run_a_while();
+	assert_int_equal(client.event_count + server.event_count, 0);
+}
+
+static void
+private_data_arrives_up_to_its_limits(void **state __rte_unused)
+{
+	static const size_t lengths[][2] = {
+		{0, 0},
+		{1, 1},
+		{RDMSG_CM_CONNECT_DATA - 1, RDMSG_CM_REPLY_DATA - 1},
+		{RDMSG_CM_CONNECT_DATA, RDMSG_CM_REPLY_DATA},
+	};
+	uint8_t asked[RDMSG_CM_CONNECT_DATA], answered[RDMSG_CM_REPLY_DATA];
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+
+	pattern_fill(asked, sizeof(asked), 1);
+	pattern_fill(answered, sizeof(answered), 2);
+	for (unsigned int i = 0; i < RTE_DIM(lengths); i++) {
+		struct end *dialler = link_dial(address, asked, lengths[i][0]);
+		struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+
+		assert_private_data(&event, lengths[i][0], 1);
+		link_accept(&event, answered, lengths[i][1]);
+		event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+		assert_private_data(&event, lengths[i][1], 2);
+	}
+}
+
+static void
+a_reject_carries_its_data(void **state __rte_unused)
+{
+	static const size_t lengths[] = {0, 1, RDMSG_CM_REPLY_DATA};
+	uint8_t reason[RDMSG_CM_REPLY_DATA];
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct link link;
+
+	pattern_fill(reason, sizeof(reason), 3);
+	for (unsigned int i = 0; i < RTE_DIM(lengths); i++) {
+		struct end *dialler = link_dial(address, NULL, 0);
+		struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+
+		assert_ok(server.ops->cm_reject(event.id, reason, lengths[i]));
+		id_release(&server, event.id);
+		event = await_event(&client, dialler->id, RDMSG_DEV_REJECTED);
+		assert_private_data(&event, lengths[i], 3);
+	}
+	link = link_through(listener, address);
+	assert_carries(link.client, link.server);
+}
+
+static void
+a_dial_is_rejected_if_nobody_listens(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_dev_event event;
+
+	id_release(&server, listen_anywhere(address));
+	event = await_event(&client, link_dial(address, NULL, 0)->id, RDMSG_DEV_REJECTED);
+	assert_private_data(&event, 0, 0);
+}
+
+static void
+an_address_has_one_listener_at_a_time(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE], bound[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *first = listen_anywhere(address);
+	struct rdmsg_cm_id *second = NULL;
+
+	listen_anywhere(bound);
+	assert_string_not_equal(bound, address);
+	assert_int_equal(server.ops->cm_listen(server.dev, address, &second, bound), -EADDRINUSE);
+	assert_contains(rdmsg_error_text(), address);
+
+	id_release(&server, first);
+	assert_ok(server.ops->cm_listen(server.dev, address, &second, bound));
+	id_adopt(&server, second);
+	assert_string_equal(bound, address);
+	link_through(second, address);
+}
+
+static void
+requests_can_be_answered_in_any_order(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct rdmsg_dev_event requests[4];
+	struct end *diallers[RTE_DIM(requests)];
+
+	for (uint8_t i = 0; i < (uint8_t)RTE_DIM(requests); i++)
+		diallers[i] = link_dial(address, &i, sizeof(i));
+	for (unsigned int i = 0; i < RTE_DIM(requests); i++)
+		requests[i] = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	/* Its children live on. */
+	id_release(&server, listener);
+	for (unsigned int i = RTE_DIM(requests); i-- > 0;) {
+		struct end *acceptor = link_accept(&requests[i], NULL, 0);
+		struct end *dialler = diallers[requests[i].data[0] % RTE_DIM(requests)];
+		struct rdmsg_dev_event response =
+			await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+
+		link_establish(dialler, &response);
+		assert_carries(dialler, acceptor);
+	}
+}
+
+static void
+a_dialler_can_release_before_it_connects(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *id = NULL;
+
+	listen_anywhere(address);
+	assert_ok(client.ops->cm_resolve(client.dev, address, &id));
+	client.ops->cm_release(id);
+	run_a_while();
+	id_release(&client, link_resolve(address)->id);
+	run_a_while();
+	assert_int_equal(client.event_count + server.event_count, 0);
+}
+
+enum step {
+	REQUESTED,
+	ACCEPTED,
+	RESPONDED,
+	CONFIRMED,
+	ESTABLISHED,
+	STEP_COUNT
+};
+
+static struct link
+set_up_until(enum step step, const struct rdmsg_cm_id *listener, const char *address,
+	     struct end *unanswered)
+{
+	struct link link = {link_dial(address, NULL, 0), unanswered};
+	struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+
+	*unanswered = (struct end){.host = &server, .id = event.id};
+	if (step >= ACCEPTED)
+		link.server = link_accept(&event, NULL, 0);
+	if (step >= RESPONDED)
+		event = await_event(&client, link.client->id, RDMSG_DEV_RESPONSE);
+	if (step >= CONFIRMED)
+		link_establish(link.client, &event);
+	if (step >= ESTABLISHED)
+		await_event(&server, link.server->id, RDMSG_DEV_ESTABLISHED);
+	return link;
+}
+
+static void
+release_at_every_step(const struct host *leaver)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+
+	for (enum step step = REQUESTED; step < STEP_COUNT; step++) {
+		struct end unanswered;
+		struct link link = set_up_until(step, listener, address, &unanswered);
+		struct end *leaves = leaver == &client ? link.client : link.server;
+		struct end *stays = leaver == &client ? link.server : link.client;
+
+		id_release(leaves->host, leaves->id);
+		await_ending(stays->host, stays->id);
+		id_release(stays->host, stays->id);
+	}
+	run_a_while();
+	assert_int_equal(client.event_count + server.event_count, 0);
+}
+
+static void
+a_dialler_can_release_at_every_step(void **state __rte_unused)
+{
+	release_at_every_step(&client);
+}
+
+static void
+an_acceptor_can_release_at_every_step(void **state __rte_unused)
+{
+	release_at_every_step(&server);
+}
+
+static void
+a_listener_can_release_with_a_request_unread(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct end *dialler;
+
+	server.ignores_events = true;
+	dialler = link_dial(address, NULL, 0);
+	run_a_while();
+	id_release(&server, listener);
+	server.ignores_events = false;
+	await_ending(&client, dialler->id);
+	assert_int_equal(server.event_count, 0);
+}
+
+static void
+qps_work_on_after_a_disconnect(void **state __rte_unused)
+{
+	struct link link = link_up();
+
+	id_release(&client, link.client->id);
+	await_event(&server, link.server->id, RDMSG_DEV_DISCONNECTED);
+	assert_int_equal(end_state(link.client), RDMSG_QP_RTS);
+	assert_int_equal(end_state(link.server), RDMSG_QP_RTS);
+	assert_carries(link.client, link.server);
+	id_release(&server, link.server->id);
+	run_a_while();
+	assert_carries(link.server, link.client);
+	assert_carries(link.client, link.server);
+}
+
+static void
+a_peer_that_closes_its_device_disconnects(void **state __rte_unused)
+{
+	struct link link = link_up();
+
+	host_close(&server);
+	await_event(&client, link.client->id, RDMSG_DEV_DISCONNECTED);
+}
+
+static void
+await_event_fd_idle(const struct host *host)
+{
+	struct pollfd wanted = {.fd = host->dev->event_fd, .events = POLLIN};
+
+	for (uint64_t deadline = deadline_start(); poll(&wanted, 1, 0) != 0;)
+		run_once(deadline, "event_fd to stop being readable");
+}
+
+static void
+event_fd_is_readable_just_when_there_is_work(void **state __rte_unused)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+	struct link link;
+
+	client.sleeps_on_event_fd = true;
+	server.sleeps_on_event_fd = true;
+	id_release(&server, listen_anywhere(address));
+	await_event(&client, link_dial(address, NULL, 0)->id, RDMSG_DEV_REJECTED);
+	link = link_up();
+	assert_carries(link.client, link.server);
+	await_event_fd_idle(&client);
+	await_event_fd_idle(&server);
+
+	id_release(&server, link.server->id);
+	await_event(&client, link.client->id, RDMSG_DEV_DISCONNECTED);
+	await_event_fd_idle(&client);
+	await_event_fd_idle(&server);
+}
+
+int
+run_connection_cases(void)
+{
+	const struct CMUnitTest connection[] = {
+		CASE(set_up_follows_the_steps),
+		CASE(private_data_arrives_up_to_its_limits),
+		CASE(a_reject_carries_its_data),
+		CASE(a_dial_is_rejected_if_nobody_listens),
+		CASE(an_address_has_one_listener_at_a_time),
+		CASE(requests_can_be_answered_in_any_order),
+		CASE(a_dialler_can_release_before_it_connects),
+		CASE(a_dialler_can_release_at_every_step),
+		CASE(an_acceptor_can_release_at_every_step),
+		CASE(a_listener_can_release_with_a_request_unread),
+		CASE(qps_work_on_after_a_disconnect),
+		CASE(a_peer_that_closes_its_device_disconnects),
+		CASE(event_fd_is_readable_just_when_there_is_work),
+	};
+
+	return cmocka_run_group_tests(connection, NULL, NULL);
+}

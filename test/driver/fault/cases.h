@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The fault driver's cases, which use it directly, around shm, on the conformance suite's hosts. */
+#ifndef TEST_DRIVER_FAULT_CASES_H
+#define TEST_DRIVER_FAULT_CASES_H
+
+#include "fault/fault.h"
+#include "kit/contract/fixture.h"
+
+#define SLOT 512U
+#define SIGNALLED RDMSG_SEND_SIGNALLED
+
+/* A case whose two devices have these keys. Without an SRQ, each QP has a receive queue. */
+#define CASE_ON(function, keys) \
+	cmocka_unit_test_prestate_setup_teardown(function, open_hosts, fixture_teardown, \
+						 (void *)(uintptr_t)("shm," keys))
+#define NO_SRQ "fault_max_srq_wr=0"
+
+int open_hosts(void **state);
+
+/* Gives the server a buffer for it, and sends one signalled message from the client. */
+void send_one(struct link link, uint64_t wr_id);
+
+/* Polls one CQ once, whatever is outstanding. The caller presets the completion. */
+int poll_one(struct host *host, bool sends, struct rdmsg_wc *wc);
+
+#define await_strikes(host, kind, count) \
+	for (uint64_t deadline_ = deadline_start(); fault_struck((host)->dev, kind) < (count);) \
+	run_once(deadline_, #kind)
+
+int run_trigger_cases(void);
+int run_trap_cases(void);
+int run_queue_cases(void);
+int run_event_cases(void);
+
+#endif

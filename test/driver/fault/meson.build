@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The suite oversteps limits on purpose, so traps are logged here and are not fatal.
+foreach name, keys : {'policed': 'fault=none', 'keyed': 'fault_needs_lkey=on,fault_reuse_qp_nums=on'}
+    test('fault_' + name, conformance,
+        args: ['shm,' + keys, 'conformance:0'],
+        suite: 'conformance',
+        timeout: 300,
+    )
+endforeach
+
+fault_test = executable('fault_test',
+    'events.c',
+    'main.c',
+    'queues.c',
+    'traps.c',
+    'triggers.c',
+    include_directories: fault_includes,
+    dependencies: contract_dep,
+)
+test('driver', fault_test, suite: 'fault', timeout: 300)
+
+profiles_test = executable('fault_profiles', 'profiles.c',
+    objects: engine_test.extract_objects('fixture.c'),
+    include_directories: fault_includes,
+    dependencies: scenario_dep,
+)
+test('profiles', profiles_test,
+    args: ['shm,fault_police=abort', 'fault-test:0'],
+    suite: ['fault', 'threaded'],
+    timeout: 300,
+)
+test('engine_sleep', engine_test,
+    args: ['shm,fault_police=abort', 'fault-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'sleep_through_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: 'fault',
+    timeout: 300,
+)

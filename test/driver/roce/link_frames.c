@@ -1,0 +1,343 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a wire makes of each frame that arrives, and what those that it sends look like. */
+#include "driver/roce/link_rig.h"
+
+static struct frame
+good(void)
+{
+	return make_roce(ROCE_SEND_ONLY, QP_OF(0), 61);
+}
+
+static void
+assert_delivered(uint32_t length)
+{
+	const struct roce_packet *packet = &rig.lanes[0].packets[0];
+
+	assert_int_equal(rig_poll(0), 1);
+	assert_int_equal(packet->source_ip, PEER_IP);
+	assert_int_equal(packet->length, length);
+	for (uint32_t i = 0; i < length; i++)
+		assert_int_equal(packet->payload[i], i & 0xff);
+}
+
+/* Spoils `f`, and expects that one counter, and no other drop, to rise. */
+#define DROPPED(reason, start, change) \
+	do { \
+		uint64_t before = COUNTED(0, DROP_##reason), all = rig_drops(); \
+		struct frame f = (start); \
+		change; \
+		arrive(0, f); \
+		assert_int_equal(rig_settle(), 0); \
+		assert_int_equal(COUNTED(0, DROP_##reason), before + 1); \
+		assert_int_equal(rig_drops(), all + 1); \
+		assert_int_equal(count_sent(0), 0); \
+	} while (0)
+#define SEALED(change) (change, seal(&f))
+
+CASE(frames_of_others_are_dropped)
+{
+	rig_open("", 1);
+	DROPPED(FOREIGN, good(), f.to[5]++);
+	DROPPED(FOREIGN, good(), f.type = RTE_BE16(RTE_ETHER_TYPE_IPV6));
+	DROPPED(FOREIGN, good(), f = with_vlan(f, 7));
+	DROPPED(FOREIGN, good(), SEALED(f.headers.ip.destination = HOST(3)));
+	DROPPED(FOREIGN, good(), SEALED(f.headers.ip.protocol = IPPROTO_TCP));
+	DROPPED(FOREIGN, good(), SEALED(f.headers.destination_port = RTE_BE16(53)));
+	DROPPED(FOREIGN, make_arp(ARP_REQUEST, PEER_IP, HOST(3)), (void)0);
+	DROPPED(NO_QP, make_roce(ROCE_SEND_ONLY, QP_OF(1), 0), (void)0);
+	DROPPED(NO_QP, make_roce(ROCE_SEND_ONLY, QP_OF(127), 0), (void)0);
+}
+
+CASE(bad_ip_is_dropped_by_reason)
+{
+	rig_open("", 1);
+	for (uint32_t size = 0; size < good().size; size++)
+		DROPPED(TRUNCATED, good(), f.size = size);
+	DROPPED(IP_HEADER, good(), SEALED(f.headers.ip.version_and_size = 0x65));
+	DROPPED(IP_HEADER, good(), SEALED(f.headers.ip.source = 0));
+	DROPPED(IP_HEADER, good(), SEALED(f.headers.ip.source = RTE_BE32(0xe0000001)));
+	DROPPED(IP_HEADER, good(), SEALED(f.headers.ip.source = OWN_IP));
+	DROPPED(CHECKSUM, good(), f.headers.ip.checksum++);
+	DROPPED(CHECKSUM, good(), f.ol_flags = RTE_MBUF_F_RX_IP_CKSUM_BAD);
+	DROPPED(FRAGMENT, good(), SEALED(f.headers.ip.fragment = RTE_BE16(0x2000)));
+	DROPPED(TRUNCATED, good(), SEALED(f.headers.ip.length = RTE_BE16(8)));
+	DROPPED(LENGTH, good(), SEALED(f.headers.udp_length = RTE_BE16(8)));
+}
+
+CASE(bad_roce_is_dropped_by_reason)
+{
+	rig_open("", 1);
+	DROPPED(ICRC, good(), f.bytes[70] ^= 1);
+	DROPPED(ICRC, good(), f.headers.bth.psn++);
+	DROPPED(VERSION, good(), SEALED(f.headers.bth.flags |= 1));
+	DROPPED(PKEY, good(), SEALED(f.headers.bth.pkey = RTE_BE16(0x8001)));
+	DROPPED(OPCODE, good(), SEALED(f.headers.bth.opcode = 0x24));
+	DROPPED(OPCODE, make_roce(ROCE_SEND_ONLY, 1, 0), (void)0);
+	DROPPED(LENGTH, make_roce(ROCE_ACKNOWLEDGE, QP_OF(0), 4), (void)0);
+	DROPPED(LENGTH, make_roce(ROCE_SEND_ONLY, QP_OF(0), ROCE_MAX_MTU + 1), (void)0);
+	DROPPED(TRUNCATED, make_roce(ROCE_SEND_ONLY, QP_OF(0), 0),
+		SEALED(f.headers.bth.flags = 0x30));
+	DROPPED(TRUNCATED, make_roce(ROCE_SEND_ONLY, QP_OF(0), 12),
+		SEALED(f.headers.bth.opcode = ROCE_WRITE_ONLY));
+}
+
+/* Hands in a sound frame, which sets a precedent, and then says whether the other gets through. */
+static bool
+passes_after(struct frame sound, struct frame other)
+{
+	arrive(0, sound);
+	assert_delivered(61);
+	arrive(0, other);
+	return rig_poll(0) == 1;
+}
+
+CASE(a_frame_like_the_last_is_checked_as_strictly)
+{
+	struct frame vouched, other;
+
+	rig_open("", 1);
+	for (uint32_t i = 0; i < good().size; i++) {
+		bool unchecked = i / RTE_ETHER_ADDR_LEN == 1; /* the source address */
+		size_t in_ip = i - RTE_ETHER_HDR_LEN;
+
+		unchecked |= in_ip / 2 == offsetof(struct roce_headers, udp_checksum) / 2 ||
+			     in_ip == offsetof(struct roce_headers, bth.qp);
+		other = good();
+		other.bytes[i] ^= 2;
+		assert_int_equal(passes_after(good(), other), unchecked);
+	}
+	other = good();
+	other.size--;
+	assert_false(passes_after(good(), other));
+	other = good();
+	other.headers.ip.checksum = 0;
+	vouched = other;
+	vouched.ol_flags = RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	assert_false(passes_after(vouched, other));
+}
+
+CASE(bad_datagrams_arp_and_pings_are_dropped_by_reason)
+{
+	rig_open("", 1);
+	DROPPED(OPCODE, make_mad(), SEALED(f.headers.bth.qp = RTE_BE32(5)));
+	DROPPED(DATAGRAM, make_mad(), SEALED(f.bytes[54]++));
+	DROPPED(DATAGRAM, make_mad(), SEALED(f.headers.bth.flags = 0x10));
+	DROPPED(IP_HEADER, make_mad(), f.from[0] = 1);
+	DROPPED(TRUNCATED, make_arp(ARP_REQUEST, PEER_IP, OWN_IP), f.size--);
+	DROPPED(ARP, make_arp(3, PEER_IP, OWN_IP), (void)0);
+	DROPPED(ARP, make_arp(ARP_REQUEST, PEER_IP, OWN_IP), f.arp.hardware_size = 8);
+	DROPPED(ARP, make_arp(ARP_REQUEST, PEER_IP, OWN_IP), f.arp.sender_mac[0] = 1);
+	DROPPED(CHECKSUM, make_ping(64), f.bytes[60]++);
+	DROPPED(LENGTH, make_ping(3000), (void)0);
+	DROPPED(IP_HEADER, make_ping(64), (f.headers.ip.source = HOST(255), seal_ip(&f)));
+}
+
+CASE(padding_pieces_and_a_routers_changes_do_no_harm)
+{
+	struct frame frame;
+
+	rig_open("", 1);
+	frame = make_roce(ROCE_SEND_ONLY, QP_OF(0), 0);
+	frame.size = 64;
+	arrive(0, frame);
+	assert_delivered(0);
+	assert_false(rig.lanes[0].packets[0].congested);
+
+	frame = make_roce(ROCE_SEND_ONLY, QP_OF(0), ROCE_MAX_MTU);
+	frame.headers.ip.time_to_live--;
+	frame.headers.ip.type_of_service = 0x63;
+	frame.headers.udp_checksum = 0x1234;
+	seal_ip(&frame);
+	for (uint32_t piece = 7; piece < 2048; piece *= 5) {
+		assert_int_equal(rte_ring_enqueue(rig.port.rx[0], make_mbuf(&frame, piece)), 0);
+		assert_delivered(ROCE_MAX_MTU);
+		assert_true(rig.lanes[0].packets[0].congested);
+	}
+	assert_int_equal(rig_drops(), 0);
+}
+
+CASE(a_checksum_that_the_port_vouches_for_is_not_summed)
+{
+	struct frame frame;
+
+	rig_open("", 1);
+	frame = good();
+	frame.headers.ip.checksum = 0;
+	frame.ol_flags = RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	arrive(0, frame);
+	assert_delivered(61);
+}
+
+CASE(only_its_own_vlan_arrives_tagged_or_stripped)
+{
+	struct frame stripped;
+
+	rig_open("vlan=7", 1);
+	arrive(0, with_vlan(good(), 0xa007));
+	assert_delivered(61);
+	stripped = good();
+	stripped.ol_flags = RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
+	stripped.vlan_tci = 7;
+	arrive(0, stripped);
+	assert_delivered(61);
+	DROPPED(FOREIGN, stripped, f.vlan_tci = 8);
+	DROPPED(FOREIGN, with_vlan(good(), 8), (void)0);
+	DROPPED(FOREIGN, good(), (void)0);
+}
+
+CASE(a_short_receive_keeps_the_rest_in_order)
+{
+	struct rig_lane *lane = &rig.lanes[0];
+
+	rig_open("", 1);
+	for (uint32_t i = 0; i < 100; i++)
+		arrive(0, make_roce(ROCE_SEND_ONLY, QP_OF(0), i));
+	for (uint32_t i = 0; i < 100; i++) {
+		assert_int_equal(roce_wire_receive(lane->wire, lane->packets, 1), 1);
+		assert_int_equal(lane->packets[0].length, i);
+		roce_wire_release(lane->wire);
+	}
+	assert_int_equal(roce_wire_receive(lane->wire, lane->packets, 1), 0);
+}
+
+CASE(a_payload_is_gathered_from_any_offset)
+{
+	const struct roce_path path = {{PEER_IP, peer_mac}, .peer_qp_num = 0x123456};
+	const char text[] = "abcdefghijklmnopqrstuvwxyz";
+	const struct rdmsg_sge list[] = {
+		{(uintptr_t)text, 3}, {(uintptr_t)text + 3, 1}, {(uintptr_t)text + 4, 22}};
+	struct roce_packet sent = {.opcode = ROCE_WRITE_ONLY, .psn = 0xfffffe, .ack_request = true};
+	struct roce_template template;
+
+	rig_open("", 1);
+	roce_template_init(&template, rig.dev, &path, QP_OF(0));
+	sent.remote_addr = 0x0102030405060708;
+	sent.rkey = 0xdeadbeef;
+	for (uint32_t offset = 0; offset < 9; offset++) {
+		enum roce_counter reason;
+		struct roce_packet got = {.payload = (const uint8_t *)text};
+		struct frame frame;
+
+		sent.dma_length = sent.length = 2 * offset + 1;
+		assert_true(roce_wire_send(rig.lanes[0].wire, &template, &sent, list, offset));
+		rig_poll(0);
+		frame = take_sent(0);
+		assert_memory_equal(frame.to, &peer_mac, sizeof(peer_mac));
+		assert_memory_equal(frame.from, &rig.dev->mac, sizeof(peer_mac));
+		assert_true(roce_packet_parse(frame.bytes + 14, frame.size - 14, &got, &reason));
+		assert_int_equal(got.length, sent.length);
+		assert_memory_equal(got.payload, text + offset, sent.length);
+		assert_int_equal(got.payload[got.length], 0);
+		assert_true(got.dest_qp == 0x123456 && got.psn == sent.psn && got.ack_request);
+		assert_true(got.remote_addr == sent.remote_addr && got.rkey == sent.rkey &&
+			    got.dma_length == sent.dma_length);
+	}
+}
+
+static struct frame
+first_frame_with(const char *keys)
+{
+	struct frame frame;
+
+	rig_open(keys, 1);
+	assert_true(send_to(0, PEER_IP, 9, 0));
+	rig_poll(0);
+	frame = take_sent(0);
+	rig_close();
+	return frame;
+}
+
+CASE(frames_carry_the_vlan_dscp_and_ecn)
+{
+	const uint8_t tag[] = {0x81, 0x00, 3 << 5 | 0x0f, 0xfe, 0x08, 0x00, 0x45, 26 << 2 | 2};
+	struct frame frame = first_frame_with("");
+
+	assert_int_equal(frame.headers.ip.type_of_service, 2);
+	assert_int_equal(frame.size, 60);
+	assert_true(frame.bytes[58] == 0 && frame.bytes[59] == 0);
+	assert_int_equal(first_frame_with("dscp=46,ecn=off").headers.ip.type_of_service, 46 << 2);
+	frame = first_frame_with("vlan=4094,dscp=26");
+	assert_memory_equal(frame.bytes + 12, tag, sizeof(tag));
+	assert_int_equal(rte_raw_cksum(frame.bytes + 18, 20), 0xffff);
+}
+
+CASE(source_ports_spread_qps_and_keep_each_together)
+{
+	unsigned int buckets[4] = {0};
+
+	rig_open("", 1);
+	for (uint32_t qp = 2; qp < 202; qp++) {
+		uint16_t port;
+
+		assert_true(send_to(0, PEER_IP, qp, 0) && send_to(0, PEER_IP, qp, 1));
+		rig_poll(0);
+		port = take_sent(0).headers.source_port;
+		assert_int_equal(take_sent(0).headers.source_port, port);
+		assert_true(rte_be_to_cpu_16(port) >= 0xc000);
+		buckets[rte_be_to_cpu_16(port) % 4]++;
+	}
+	for (unsigned int i = 0; i < 4; i++)
+		assert_in_range(buckets[i], 25, 75);
+}
+
+static uint32_t
+send_until_refused(rte_be32_t ip)
+{
+	uint32_t psn = 0;
+
+	while (send_to(0, ip, QP_OF(0), psn))
+		assert_true(++psn < 10000);
+	return psn;
+}
+
+CASE(a_full_tx_queue_holds_the_sender_back_and_loses_nothing)
+{
+	uint32_t count;
+
+	rig_open("", 1);
+	count = send_until_refused(PEER_IP);
+	assert_true(count > RING_PORT_DEPTH && COUNTED(0, TX_QUEUE_FULL) > 0);
+	for (uint32_t psn = 0; psn < count; psn++) {
+		assert_int_equal(rte_be_to_cpu_32(take_sent(0).headers.bth.psn), psn);
+		rig_advance(100 * RDMSG_MILLISECOND);
+		rig_poll(0);
+	}
+	assert_int_equal(rig_drops(), 0);
+}
+
+CASE(a_dead_port_does_not_hold_the_sender_for_ever)
+{
+	const char *const keys[] = {"", "queues=1,frames=100"};
+
+	for (unsigned int i = 0; i < RTE_DIM(keys); i++) {
+		rig_open(keys[i], 1);
+		send_until_refused(PEER_IP);
+		rig_poll(0);
+		assert_int_equal(COUNTED(0, TX_POOL_EMPTY) > 0, i == 1);
+		rig_advance(RDMSG_SECOND);
+		for (uint32_t psn = 0; psn < 1000; psn++)
+			assert_true(send_to(0, PEER_IP, 9, psn));
+		assert_true(COUNTED(0, DROP_TX_STALLED) > 900);
+
+		rig_poll(0);
+		ring_port_empty(&rig.port);
+		assert_true(send_to(0, PEER_IP, 9, 77));
+		rig_poll(0);
+		assert_int_equal(take_sent(0).headers.bth.psn, RTE_BE32(77));
+		rig_close();
+	}
+}
+
+CASE(loopback_holds_back_too_and_never_reaches_the_port)
+{
+	uint32_t count, psn = 0;
+
+	rig_open("", 1);
+	count = send_until_refused(OWN_IP);
+	for (unsigned int n; (n = rig_poll(0)) > 0;)
+		for (unsigned int i = 0; i < n; i++)
+			assert_int_equal(rig.lanes[0].packets[i].psn, psn++);
+	assert_int_equal(psn, count);
+	assert_int_equal(COUNTED(0, LOOPED), count);
+	assert_int_equal(count_sent(0) + rig_drops(), 0);
+}

@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The nodes in real graphs, between DPDK's ethdev_rx and ethdev_tx on net_ring ports. */
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+#include <rte_graph_worker.h>
+#include <rte_node_eth_api.h>
+
+#include "engine/pkt/rig.h"
+#include "node/rdmsg_node.h"
+
+#define SIDES 2
+#define RING_SIZE 1024
+
+/* A port, whose wires are rings, and the graph that bridges it to a link. */
+static struct side {
+	const char *name;
+	const char *source, *sink, *rx_node;
+	struct rte_ring *in, *out;
+	struct rte_graph *graph;
+	struct end *end;
+	bool halted; /* its graph is not walked */
+	uint64_t sent, got;
+} sides[SIDES] = {
+	{"left", "ethdev_rx-0-0", "ethdev_tx-0", "rdmsg_rx-left"},
+	{"right", "ethdev_rx-1-0", "ethdev_tx-1", "rdmsg_rx-right"},
+};
+static struct side *const left = &sides[0], *const right = &sides[1];
+
+static struct rte_ring *
+make_ring(const char *side, const char *way)
+{
+	char name[RTE_RING_NAMESIZE];
+
+	snprintf(name, sizeof(name), "%s_%s", side, way);
+	return rte_ring_create(name, RING_SIZE, SOCKET_ID_ANY, 0);
+}
+
+/* ethdev_tx sends on the queue that has its graph's id. */
+static void
+make_ports_once(void)
+{
+	struct rte_node_ethdev_config configs[SIDES];
+
+	if (left->in != NULL)
+		return;
+	for (uint16_t port = 0; port < SIDES; port++) {
+		struct side *side = &sides[port];
+		struct rte_ring *outs[SIDES];
+
+		side->in = make_ring(side->name, "in");
+		side->out = outs[0] = outs[1] = make_ring(side->name, "out");
+		assert_int_equal(rte_eth_from_rings(side->name, &side->in, 1, outs, SIDES, 0),
+				 port);
+		assert_int_equal(rte_eth_dev_configure(port, 1, SIDES, &(struct rte_eth_conf){0}),
+				 0);
+		assert_int_equal(rte_eth_rx_queue_setup(port, 0, 0, 0, NULL, nic_pool), 0);
+		for (uint16_t queue = 0; queue < SIDES; queue++)
+			assert_int_equal(rte_eth_tx_queue_setup(port, queue, 0, 0, NULL), 0);
+		assert_int_equal(rte_eth_dev_start(port), 0);
+		configs[port] = (struct rte_node_ethdev_config){port, 1, SIDES};
+	}
+	assert_int_equal(rte_node_eth_config(configs, SIDES, SIDES), 0);
+}
+
+static void
+walk_graphs(void)
+{
+	for (struct side *side = sides; side < sides + SIDES; side++) {
+		void *pkt;
+
+		if (side->graph != NULL && !side->halted)
+			rte_graph_walk(side->graph);
+		for (; rte_ring_dequeue(side->out, &pkt) == 0; side->got++) {
+			packet_check(pkt);
+			rte_pktmbuf_free(pkt);
+		}
+	}
+}
+
+static struct rte_graph *
+create_graph(const char *name, const char *first, const char *second)
+{
+	const char *patterns[] = {first, second};
+	struct rte_graph_param param = {
+		.socket_id = SOCKET_ID_ANY,
+		.nb_node_patterns = second != NULL ? 2 : 1,
+		.node_patterns = patterns,
+	};
+
+	return rte_graph_create(name, &param) != RTE_GRAPH_ID_INVALID ? rte_graph_lookup(name)
+								      : NULL;
+}
+
+static void
+attach(struct side *side, struct end *end, const char *next)
+{
+	make_ports_once();
+	rig_extra_step = walk_graphs;
+	end->frozen = true; /* the graph polls it */
+	side->end = end;
+	side->halted = false;
+	side->sent = side->got = 0;
+	assert_int_equal(rdmsg_node_attach(side->name, end->link, next), 0);
+	assert_int_equal(rdmsg_node_feed(side->name, side->source), 0);
+}
+
+static void
+bridge(struct side *side, struct end *end)
+{
+	attach(side, end, side->sink);
+	side->graph = create_graph(side->name, side->source, side->rx_node);
+	assert_non_null(side->graph);
+}
+
+static void
+unbridge(struct side *side)
+{
+	void *pkt;
+
+	assert_int_equal(rte_graph_destroy(rte_graph_from_name(side->name)), 0);
+	side->graph = NULL;
+	assert_int_equal(rdmsg_node_detach(side->name), 0);
+	while (rte_ring_dequeue(side->in, &pkt) == 0)
+		rte_pktmbuf_free(pkt);
+}
+
+/* Each side has its own half of the flows. Returns how many packets the wire had room for. */
+static unsigned int
+fill_wire(struct side *side)
+{
+	unsigned int room = rte_ring_free_count(side->in);
+
+	for (unsigned int i = 0; i < room; i++, side->sent++) {
+		unsigned int flow = side->sent * SIDES % FLOWS + (side - sides);
+
+		rte_ring_enqueue(side->in, packet_make(flow, side->sent % 50 ? 64 : 5000, 2048));
+	}
+	return room;
+}
+
+static void
+bridge_both(const char *options)
+{
+	bridge(left, end_listening(0, options));
+	bridge(right, end_dialling(0, options));
+	RUN_UNTIL(rdmsg_pkt_conns(left->end->link) == 1 && rdmsg_pkt_conns(right->end->link) == 1);
+}
+
+CASE(two_graphs_that_both_hold_lose_nothing)
+{
+	bridge_both("slow=hold");
+	RUN_UNTIL(fill_wire(left) + fill_wire(right) > 0 && left->got > 10000 &&
+		  right->got > 10000);
+	assert_true(rdmsg_node_held("left") + rdmsg_node_held("right") <= 2 * RTE_GRAPH_BURST_SIZE);
+	RUN_UNTIL(left->got == right->sent && right->got == left->sent);
+	unbridge(right);
+	unbridge(left);
+}
+
+CASE(hold_rests_the_port_and_not_the_reverse_direction)
+{
+	struct end *peer = end_listening(0, NULL);
+
+	bridge(left, end_dialling(0, NULL));
+	peer->stalled = true;
+	RUN_UNTIL(rdmsg_pkt_conns(peer->link) == 1);
+	for (unsigned int i = 0; i < 200; i++, rig_step())
+		fill_wire(left);
+	assert_in_range(left->sent, RING_SIZE, 2 * RING_SIZE);
+	assert_in_range(rdmsg_node_held("left"), 1, RTE_GRAPH_BURST_SIZE);
+	for (unsigned int i = 0; i < 500; i++) {
+		struct rte_mbuf *pkt = packet_make(1, 64, 64);
+
+		RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
+	}
+	RUN_UNTIL(left->got == 500);
+
+	/* What the node keeps is still sent, and what the port has stays there. */
+	fill_wire(left);
+	assert_int_equal(rdmsg_node_finish("left"), 0);
+	peer->stalled = false;
+	RUN_UNTIL(counter(left->end->link, "disconnects") == 1);
+	assert_true(rte_ring_full(left->in));
+	assert_int_equal(peer->taken, left->sent - rte_ring_count(left->in));
+	unbridge(left);
+}
+
+CASE(a_runt_is_padded_on_its_way_to_a_port)
+{
+	static const uint8_t padded[60] = {0xab};
+	struct end *peer = end_listening(0, NULL);
+	struct rte_mbuf *pkt = rte_pktmbuf_alloc(nic_pool);
+
+	memcpy(rte_pktmbuf_append(pkt, 16), padded, 16);
+	bridge(left, end_dialling(0, NULL));
+	RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
+	left->halted = true;
+	rig_extra_step = NULL;
+	RUN_UNTIL((rte_graph_walk(left->graph), rte_ring_dequeue(left->out, (void **)&pkt) == 0));
+	assert_int_equal(pkt->pkt_len, sizeof(padded));
+	assert_memory_equal(rte_pktmbuf_mtod(pkt, void *), padded, sizeof(padded));
+	rte_pktmbuf_free(pkt);
+	unbridge(left);
+}
+
+CASE(a_paused_pair_holds_its_peer_back)
+{
+	struct end *peer = end_listening(0, NULL);
+	struct feed feed = {0};
+	unsigned int sent = 0;
+
+	bridge(left, end_dialling(0, NULL));
+	assert_int_equal(rdmsg_node_pause("left", true), 0);
+	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 10)) > 0 && feed.count > 0);
+	assert_int_equal(left->got, 0);
+	assert_int_equal(rdmsg_node_pause("left", false), 0);
+	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 0)) == left->got && feed.count == 0);
+	assert_fails(rdmsg_node_pause("nobody", true), ENOENT, "nobody");
+	unbridge(left);
+}
+
+CASE(drop_keeps_the_port_moving)
+{
+	losses_allowed = true;
+	bridge_both("slow=drop");
+	right->halted = true;
+	RUN_UNTIL(fill_wire(left) > 0 && left->sent > 2 * NIC_MBUFS);
+	RUN_UNTIL(rte_ring_empty(left->in));
+	assert_int_equal(rdmsg_node_held("left"), 0);
+	assert_in_range(rte_mempool_in_use_count(nic_pool), 0, TX_CAP);
+	right->halted = false;
+	RUN_UNTIL(right->got + counter(left->end->link, "tx_dropped_slow") == left->sent);
+	unbridge(right);
+	unbridge(left);
+}
+
+CASE(a_graph_that_echoes_keeps_a_bounded_backlog)
+{
+	struct end *peer = end_listening(0, NULL), *echo = end_dialling(0, NULL);
+
+	attach(left, echo, "rdmsg_tx-left");
+	left->graph = create_graph("left", left->rx_node, NULL);
+	peer->stalled = true;
+	send_all(peer->link, 2 * RDMSG_NODE_HELD_MAX);
+	RUN_UNTIL(counter(echo->link, "rx_packets") == packets_made);
+	assert_in_range(rdmsg_node_held("left"), RDMSG_NODE_HELD_MAX - TX_CAP, RDMSG_NODE_HELD_MAX);
+	unbridge(left);
+	assert_int_equal(counter(echo->link, "tx_offered"), packets_made);
+}
+
+CASE(a_relay_holds_the_link_that_feeds_it)
+{
+	struct end *sink = end_listening(1, NULL), *source = end_dialling(0, "redial=10ms");
+	struct feed feed = {0};
+
+	attach(right, end_dialling(1, NULL), "pkt_drop");
+	attach(left, end_listening(0, NULL), "rdmsg_tx-right");
+	left->graph = create_graph("left", left->rx_node, right->rx_node);
+	sink->stalled = true;
+	RUN_UNTIL(rdmsg_pkt_conns(source->link) == 1);
+	for (unsigned int i = 0; i < 500; i++, rig_step())
+		feed_offer(&feed, source->link, 100);
+	assert_in_range(packets_made, 100, RING_SIZE);
+	sink->stalled = false;
+	RUN_UNTIL(feed_offer(&feed, source->link, 0) == 0 && sink->taken == packets_made);
+	unbridge(left);
+	assert_int_equal(rdmsg_node_detach("right"), 0);
+}
+
+CASE(misuse_is_explained)
+{
+	struct end *end = end_listening(0, NULL);
+
+	assert_fails(rdmsg_node_attach("", end->link, "pkt_drop"), EINVAL, "name");
+	assert_fails(rdmsg_node_attach("left", end->link, "nowhere"), ENOENT, "nowhere");
+	assert_fails(rdmsg_node_feed("left", "pkt_drop"), ENOENT, "rdmsg_node_attach");
+	attach(left, end, "pkt_drop");
+	assert_fails(rdmsg_node_attach("again", end->link, "pkt_drop"), EEXIST, "left");
+	assert_null(create_graph("left", left->source, NULL));
+	assert_sentence("rdmsg_rx-left");
+	assert_null(create_graph("left", left->rx_node, "rdmsg_rx"));
+	assert_non_null(create_graph("left", left->source, left->rx_node));
+	assert_null(create_graph("other", left->rx_node, NULL));
+	assert_sentence("already");
+	assert_fails(rdmsg_node_detach("left"), EBUSY, "destroy");
+	unbridge(left);
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Telemetry is read without a pause while connections, workers and engines come and go. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "engine/fixture.h"
+#include "engine/watch/client.h"
+#include "msg/watch/registry.h"
+
+#define ROUNDS 6
+#define CONNS_PER_ROUND 12 /* more than max_conns, so that slots change hands */
+
+static atomic_bool stop;
+static atomic_uint conns_seen;
+
+/* Whatever was listed may be gone by the next question. */
+static bool
+is_gone(const json_t *reply)
+{
+	if (json_object_get(reply, "error") == NULL)
+		return false;
+	assert_contains(text_of(reply, "error"), " lists them.");
+	return true;
+}
+
+static void
+read_conn(int engine, int worker, const char *id, const json_t *listed)
+{
+	json_t *conn = ask("/rdmsg/conn,%d,%d,%s", engine, worker, id);
+	json_t *first = json_object_get(json_object_get(conn, "events"), "0");
+
+	if (is_gone(conn))
+		return;
+	assert_string_equal(text_of(conn, "id"), id);
+	assert_string_equal(text_of(conn, "peer"), text_of(listed, "peer"));
+	assert_true(number_of(conn, "tx_bytes") >= number_of(listed, "tx_bytes"));
+	if (first != NULL)
+		assert_string_equal(text_of(first, "event"),
+				    number_of(conn, "dialled") ? "dialled" : "requested");
+	atomic_fetch_add(&conns_seen, 1);
+}
+
+static void
+read_worker(int engine, int worker)
+{
+	json_t *counters = ask("/rdmsg/worker,%d,%d", engine, worker), *page, *conn;
+	const char *id;
+
+	if (is_gone(counters))
+		return;
+	assert_int_equal(number_of(counters, "id"), worker);
+	assert_in_range(number_of(counters, "conns_stalled"), 0, number_of(counters, "max_conns"));
+	page = json_incref(ask("/rdmsg/conns,%d,%d", engine, worker));
+	if (!is_gone(page))
+		json_object_foreach(json_object_get(page, "conns"), id, conn)
+			read_conn(engine, worker, id, conn);
+	json_decref(page);
+}
+
+static int
+id_at(const json_t *array, size_t index)
+{
+	return (int)json_integer_value(json_array_get(array, index));
+}
+
+static void *
+read_everything(void *arg __rte_unused)
+{
+	while (!atomic_load(&stop)) {
+		json_t *engines = json_incref(ask("/rdmsg/engines"));
+
+		for (size_t i = 0; i < json_array_size(engines); i++) {
+			json_t *engine = json_incref(ask("/rdmsg/engine,%d", id_at(engines, i)));
+			json_t *workers = json_object_get(engine, "workers");
+
+			for (size_t j = 0; !is_gone(engine) && j < json_array_size(workers); j++)
+				read_worker(id_at(engines, i), id_at(workers, j));
+			json_decref(engine);
+		}
+		json_decref(engines);
+	}
+	return NULL;
+}
+
+static void
+live_once(void)
+{
+	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	const char *address = listen_on(server);
+	unsigned int seen = atomic_load(&conns_seen);
+
+	for (int i = 0; i < CONNS_PER_ROUND; i++) {
+		struct pair pair = connect_to(client, address);
+
+		exchange(pair);
+		finish_both(pair);
+	}
+	/* The last one is still busy when its workers are destroyed. */
+	queue_messages(connect_to(client, address).a, UINT32_MAX, 0, 5000);
+	await(atomic_load(&conns_seen) > seen + 2);
+	test_node_destroy_worker(client);
+	test_node_destroy_worker(server);
+	test_nodes_close(scenario_nodes, scenario_node_count);
+	scenario_node_count = 0;
+}
+
+CASE(threads_read_while_everything_comes_and_goes)
+{
+	pthread_t reader;
+
+	/* cmocka cannot unwind another thread. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	assert_int_equal(pthread_create(&reader, NULL, read_everything, NULL), 0);
+	for (int i = 0; i < ROUNDS; i++)
+		live_once();
+	atomic_store(&stop, true);
+	assert_int_equal(pthread_join(reader, NULL), 0);
+	unsetenv("CMOCKA_TEST_ABORT");
+}
+
+static atomic_bool worker_gone, engine_gone;
+
+static void *
+destroy_and_close(void *node)
+{
+	test_node_destroy_worker(node);
+	atomic_store(&worker_gone, true);
+	test_node_close_engine(node);
+	atomic_store(&engine_gone, true);
+	return NULL;
+}
+
+/* The test stands in for a telemetry thread that is descheduled in the middle of a reply. */
+CASE(threads_nothing_is_freed_under_a_reader)
+{
+	struct test_node *node = add_node(.spec = NULL);
+	unsigned int id = engine_id(node);
+	struct slot *engine_seat, *worker_seat;
+	const struct rdmsg *engine = registry_visit_engine(id, &engine_seat);
+	pthread_t owner;
+
+	assert_ptr_equal(registry_visit_worker(engine, 1, &worker_seat), node->worker);
+	assert_int_equal(pthread_create(&owner, NULL, destroy_and_close, node), 0);
+	while (!is_gone(ask("/rdmsg/worker,%u,1", id)))
+		continue;
+	usleep(30000);
+	assert_false(atomic_load(&worker_gone));
+	registry_leave(worker_seat);
+	while (!is_gone(ask("/rdmsg/engine,%u", id)))
+		continue;
+	usleep(30000);
+	assert_false(atomic_load(&engine_gone));
+	registry_leave(engine_seat);
+	assert_int_equal(pthread_join(owner, NULL), 0);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The registry of cases, and the check of a failure's sentence. */
+#include <rdmsg.h>
+
+#include "kit/cases.h"
+
+#define MAX_CASES 512
+
+static struct CMUnitTest cases[MAX_CASES];
+static unsigned int case_count;
+
+void
+case_register(const char *name, CMUnitTestFunction function, const void *state)
+{
+	if (case_count == MAX_CASES)
+		abort();
+	cases[case_count++] = (struct CMUnitTest){name, function, .initial_state = (void *)state};
+}
+
+int
+cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
+	  CMFixtureFunction audit)
+{
+	for (unsigned int i = 0; i < case_count; i++) {
+		cases[i].setup_func = begin;
+		cases[i].teardown_func = audit;
+	}
+	return _cmocka_run_group_tests(group, cases, case_count, first, NULL);
+}
+
+void
+assert_sentence(const char *part)
+{
+	const char *sentence = rdmsg_last_error();
+
+	assert_contains(sentence, part);
+	if (strchr(sentence, '\n') != NULL || sentence[strlen(sentence) - 1] != '.')
+		fail_msg("\"%s\" is not one sentence", sentence);
+}

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: BSD-3-Clause
+test_includes = include_directories('..')
+cmocka_dep = dependency('cmocka')
+test_support = static_library('test_support', 'network.c', 'process.c',
+    include_directories: test_includes,
+    dependencies: [dpdk_dep, cmocka_dep],
+)
+test_dep = declare_dependency(
+    link_with: test_support,
+    include_directories: test_includes,
+    dependencies: [rdmsg_private_dep, cmocka_dep],
+)
+# For a library that tests share, which must not hold a copy of the product.
+test_compile_dep = test_dep.partial_dependency(compile_args: true, includes: true)
+
+# Nodes: engines with a checking application on top.
+test_nodes = static_library('test_nodes', 'cases.c', 'link.c', 'message.c', 'node.c', 'pool.c',
+    dependencies: test_compile_dep,
+)
+node_dep = declare_dependency(link_whole: test_nodes, dependencies: test_dep)
+test_scenario = static_library('test_scenario', 'scenario.c', dependencies: test_compile_dep)
+scenario_dep = declare_dependency(link_whole: test_scenario, dependencies: node_dep)
+
+# Two devices, driven by the test itself through the device contract.
+test_contract = static_library('test_contract',
+    'contract/fixture.c', 'contract/link.c', 'contract/traffic.c',
+    dependencies: test_compile_dep,
+)
+contract_dep = declare_dependency(link_whole: test_contract, dependencies: test_dep)

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Helpers for the test process as a whole. */
+#include <dirent.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+
+#include "kit/test.h"
+
+void
+test_eal_init(unsigned int megabytes)
+{
+	bool huge = getenv("RDMSG_TEST_HUGEPAGES") != NULL;
+	const char *filter = getenv("RDMSG_TEST_FILTER");
+	char memory[32], lcores[32];
+	const char *args[] = {
+		"test",	       huge ? "--in-memory" : "--no-huge",
+		"--no-shconf", "--no-pci",
+		memory,	       "--no-telemetry",
+		lcores,	       "--log-level=lib.eal:warning",
+	};
+	cpu_set_t allowed;
+
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	snprintf(memory, sizeof(memory), "-m%u", megabytes);
+	snprintf(lcores, sizeof(lcores), "--lcores=0@%d", sched_getcpu());
+	if (rte_eal_init(sizeof(args) / sizeof(args[0]), (char **)args) < 0) {
+		fprintf(stderr, "EAL did not start: %s\n", rte_strerror(rte_errno));
+		exit(EXIT_FAILURE);
+	}
+	/* Tests run side by side, so let the scheduler place them. */
+	sched_setaffinity(0, sizeof(allowed), &allowed);
+	if (filter != NULL)
+		cmocka_set_test_filter(filter);
+}
+
+unsigned int
+test_open_descriptors(void)
+{
+	DIR *dir = opendir("/proc/self/fd");
+	unsigned int count = 0;
+
+	if (dir == NULL)
+		abort();
+	while (readdir(dir) != NULL)
+		count++;
+	closedir(dir);
+	return count;
+}
+
+uint64_t
+test_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* SplitMix64. */
+uint64_t
+test_random(uint64_t *state)
+{
+	uint64_t value = (*state += 0x9e3779b97f4a7c15);
+
+	value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+	value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
+	return value ^ (value >> 31);
+}
+
+uint64_t
+test_mix(uint64_t hash, uint64_t value)
+{
+	hash += value;
+	return test_random(&hash);
+}
+
+void *
+test_resize(void *block, size_t size)
+{
+	block = realloc(block, size > 0 ? size : 1);
+	if (block == NULL)
+		abort();
+	return block;
+}
+
+void *
+test_zeroed(size_t size)
+{
+	return memset(test_resize(NULL, size), 0, size);
+}
+
+#ifdef __SANITIZE_THREAD__
+const char *__tsan_default_suppressions(void);
+
+/* TSan cannot see the lock that glibc takes on EAL's log stream. */
+__attribute__((visibility("default"))) const char *
+__tsan_default_suppressions(void)
+{
+	return "race:rte_vlog\n";
+}
+#endif

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: BSD-3-Clause
+test('perf_parts',
+    executable('perf_parts', 'perf_parts.c', perf_parts,
+        include_directories: app_includes,
+        dependencies: test_dep,
+    ),
+    suite: 'e2e',
+)
+
+# Never sanitized, since it is preloaded into programs that are not.
+few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['b_sanitize=none'])
+
+python = find_program('/usr/bin/python3')
+# The cases wait much, so several run at once.
+test('apps', python,
+    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '5', meson.current_source_dir()],
+    env: {
+        'RDMSG_BUILD': meson.project_build_root(),
+        'PYTHONPATH': meson.project_source_root() / 'test/kit',
+    },
+    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example, few_plugins],
+    suite: 'e2e',
+    timeout: 900,
+    priority: 2,
+)
+
+test('perf_two_lcores', rdmsg_perf,
+    args: ['--workers=2', '--conns=4', '--size=3k', '--seconds=0.1', '--warmup=10ms', '--verify'],
+    suite: 'threaded',
+    timeout: 120,
+)

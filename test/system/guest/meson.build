@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: BSD-3-Clause
+verbs_test = executable('verbs_test',
+    'verbs_test.c',
+    include_directories: include_directories('../../../drivers'),
+    dependencies: contract_dep,
+)
+
+kinds_test = executable('kinds_test', 'kinds_test.c', '../../engine/fixture.c',
+    dependencies: scenario_dep,
+)
+
+idle_peer = executable('idle_peer', 'idle_peer.c', dependencies: node_dep)
+
+contract_peer = executable('contract_peer',
+    'contract_peer.c',
+    dependencies: contract_dep,
+)
+
+# A file of cases, and who runs it.
+foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'}
+    test(name, find_program('run'),
+        args: [meson.project_build_root(), files(name + '.sh'), layout],
+        depends: [
+            conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
+            rdmsg_perf, rdmsg_fwd, rdmsg_size,
+        ] + (has_net_rdmsg ? [net_rdmsg] : []),
+        protocol: 'tap',
+        suite: 'guest',
+        is_parallel: false,
+        timeout: 1560,
+    )
+endforeach

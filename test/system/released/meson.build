@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: BSD-3-Clause
+recorded_wire = executable('recorded_wire',
+    'codecs.c',
+    'conversations.c',
+    'transcript.c',
+    '../../sim/main.c',
+    include_directories: driver_includes,
+    dependencies: world_dep,
+)
+test('recorded_wire', recorded_wire,
+    env: {'RDMSG_TEST_WIRE': meson.current_source_dir() / 'wire'},
+    suite: 'released',
+    timeout: 120,
+)
+
+test('interface_breaks', python, args: ['-B', files('test_breaks.py')], suite: 'released',
+    timeout: 120,
+)
+
+if not has_net_rdmsg
+    test('recorded_interface', find_program('sh'),
+        args: ['-c', 'echo "$0"; exit 77', net_rdmsg_absence],
+        suite: 'released',
+    )
+    subdir_done()
+endif
+
+interface_names = executable('names', 'names.c', '../../kit/pool.c',
+    link_whole: net_rdmsg_objects,
+    dependencies: [test_dep, vdev_bus_dep],
+)
+interface_sources = [interface_names, librdmsg, librdmsg_node, rdmsg_cat, rdmsg_fwd, rdmsg_perf,
+    rdmsg_size,
+]
+interface_args = ['-B', files('interface.py'), '--build', meson.project_build_root()]
+test('recorded_interface', python,
+    args: [interface_args, 'check'],
+    depends: interface_sources,
+    suite: 'released',
+    timeout: 300,
+)
+run_target('record-interface',
+    command: [python, interface_args, 'record'],
+    depends: interface_sources,
+)
