@@ -5,6 +5,7 @@
  * consistent, so either the lane finds nothing, or deregistration waits for its one copy.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -22,6 +23,9 @@ struct range {
 struct rdmsg_keys {
 	struct rdmsg_dev_env env;
 	struct range **ranges; /* indexed by the low bits of the rkey */
+	pthread_mutex_t lock; /* of the next two; lanes never take it */
+	uint32_t free_count;
+	uint16_t *free_entries;
 	/* Two cache lines each, since processors fetch them in pairs. */
 	struct {
 		_Alignas(128) struct range **pinned; /* the entry whose range it copies, or NULL */
@@ -35,12 +39,20 @@ rdmsg_keys_create(const struct rdmsg_dev_env *env)
 
 	if (keys == NULL)
 		return NULL;
-	*keys = (struct rdmsg_keys){.env = *env,
-				    .ranges = calloc(MAX_RANGES, sizeof(struct range *))};
-	if (keys->ranges != NULL)
-		return keys;
-	free(keys);
-	return NULL;
+	*keys = (struct rdmsg_keys){
+		.env = *env,
+		.ranges = calloc(MAX_RANGES, sizeof(struct range *)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.free_count = MAX_RANGES,
+		.free_entries = malloc(MAX_RANGES * sizeof(uint16_t)),
+	};
+	if (keys->ranges == NULL || keys->free_entries == NULL) {
+		rdmsg_keys_free(keys);
+		return NULL;
+	}
+	for (unsigned int i = 0; i < MAX_RANGES; i++)
+		keys->free_entries[i] = i;
+	return keys;
 }
 
 void
@@ -48,9 +60,10 @@ rdmsg_keys_free(struct rdmsg_keys *keys)
 {
 	if (keys == NULL)
 		return;
-	for (unsigned int i = 0; i < MAX_RANGES; i++)
+	for (unsigned int i = 0; keys->ranges != NULL && i < MAX_RANGES; i++)
 		if (keys->ranges[i] != NULL)
 			free(keys->ranges[i]);
+	free(keys->free_entries);
 	free(keys->ranges);
 	free(keys);
 }
@@ -59,6 +72,25 @@ static struct range **
 entry_of(const struct rdmsg_keys *keys, uint32_t rkey)
 {
 	return &keys->ranges[rkey % MAX_RANGES];
+}
+
+/* Draws an rkey whose entry is free. Both its halves are random. Returns false if none is free. */
+static bool
+take_rkey(struct rdmsg_keys *keys, uint32_t *rkey)
+{
+	uint64_t random = keys->env.random(keys->env.arg);
+	bool found;
+
+	pthread_mutex_lock(&keys->lock);
+	found = keys->free_count > 0;
+	if (found) {
+		uint16_t *entry = &keys->free_entries[(random >> 32) % keys->free_count];
+
+		*rkey = (uint32_t)random / MAX_RANGES * MAX_RANGES + *entry;
+		*entry = keys->free_entries[--keys->free_count];
+	}
+	pthread_mutex_unlock(&keys->lock);
+	return found;
 }
 
 /* A device would refuse such a range, where a copy would crash. Without /proc, all is allowed. */
@@ -112,22 +144,18 @@ rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned
 			ENOMEM,
 			"Cannot register memory: the process is out of it; raise \"ulimit -v\".");
 	*mr = (struct range){.addr = addr, .length = length, .access = access};
-	mr->base.rkey = (uint32_t)keys->env.random(keys->env.arg);
+	if (!take_rkey(keys, &mr->base.rkey)) {
+		free(mr);
+		return rdmsg_fail(ENOSPC,
+				  "%u ranges are registered already: use fewer, larger ones.",
+				  MAX_RANGES);
+	}
+	mr->base.lkey = mr->base.rkey;
 	/* Above every real address, and with room for any length. */
 	mr->base.remote_addr = keys->env.random(keys->env.arg) >> 2 | UINT64_C(1) << 62;
-	for (unsigned int i = 0; i < MAX_RANGES; i++, mr->base.rkey++) {
-		struct range *none = NULL;
-
-		mr->base.lkey = mr->base.rkey;
-		if (__atomic_compare_exchange_n(entry_of(keys, mr->base.rkey), &none, mr, false,
-						__ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
-			*result = &mr->base;
-			return 0;
-		}
-	}
-	free(mr);
-	return rdmsg_fail(ENOSPC, "%u ranges are registered already: use fewer, larger ones.",
-			  MAX_RANGES);
+	__atomic_store_n(entry_of(keys, mr->base.rkey), mr, __ATOMIC_SEQ_CST);
+	*result = &mr->base;
+	return 0;
 }
 
 void
@@ -139,6 +167,9 @@ rdmsg_keys_deregister(struct rdmsg_keys *keys, struct rdmsg_mr *mr)
 	for (unsigned int i = 0; i < RDMSG_KEYS_MAX_LANES; i++)
 		while (__atomic_load_n(&keys->lanes[i].pinned, __ATOMIC_SEQ_CST) == entry)
 			sched_yield();
+	pthread_mutex_lock(&keys->lock);
+	keys->free_entries[keys->free_count++] = mr->rkey % MAX_RANGES;
+	pthread_mutex_unlock(&keys->lock);
 	free(mr);
 }
 

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The table of registered memory, which any thread may change without a lock. */
+/*
+ * The table of registered memory. Its lock is never held across a call to the device, and workers
+ * never take it. Exports are kept apart from the slots that workers read, so no call costs more
+ * when there are many.
+ */
 #include <errno.h>
 
 #include "path/region.h"
-#include "util/apart.h"
 
-enum {
-	REGION_FREE,
-	REGION_CLAIMED,
-	REGION_LIVE,
-	REGION_LEAVING,
-	REGION_STATES,
-};
+/* Each store is a release, so a reader that sees any of them also sees that the slot was reused. */
+#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+#define PEEK(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
 int
 region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity)
@@ -24,13 +23,13 @@ region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t ca
 		.slots = calloc(capacity, sizeof(*table->slots)),
 		.pins = calloc((size_t)PIN_STRIPES * length, sizeof(uint64_t)),
 		.stripe_length = length,
+		.capacity = capacity,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.buckets = calloc(capacity, sizeof(*table->buckets)),
 	};
-	if (table->slots == NULL || table->pins == NULL)
+	if (table->slots == NULL || table->pins == NULL || table->buckets == NULL)
 		return rdmsg_fail(ENOMEM,
 				  "There is no memory for the region table: lower max_regions.");
-	table->capacity = capacity;
-	for (uint32_t i = 0; i < capacity; i++)
-		table->slots[i].table = table;
 	return 0;
 }
 
@@ -39,69 +38,108 @@ region_table_free(struct region_table *table)
 {
 	free(table->slots);
 	free(table->pins);
+	free(table->buckets);
 }
 
-static struct region *
-claim_slot(struct region_table *table)
+static bool
+is_visible(uint64_t generation)
 {
-	for (uint32_t i = 0; i < table->capacity; i++) {
-		struct region *slot = &table->slots[i];
-		uint64_t state = __atomic_load_n(&slot->state, __ATOMIC_RELAXED);
-
-		/* Acquires the last holder's advance(), after which it left the slot alone. */
-		if (state % REGION_STATES == REGION_FREE &&
-		    __atomic_compare_exchange_n(&slot->state, &state, state + 1, false,
-						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-			return slot;
-	}
-	return NULL;
+	return generation % 2 != 0;
 }
 
-/* Pairs with the acquires in region_read_range() and region_index_rebuild(). */
+/* Under the lock. Pairs with the acquires in region_read_range() and region_index_rebuild(). */
 static void
-advance(struct region *slot, unsigned int steps)
+toggle_visible(struct region *slot)
 {
-	struct region_table *table = slot->table;
-	bool indexed = slot->kind != REGION_EXPORT;
-
-	__atomic_fetch_add(&slot->state, steps, __ATOMIC_RELEASE);
-	if (indexed)
-		__atomic_fetch_add(&table->version, 1, __ATOMIC_SEQ_CST);
+	PUBLISH(slot->generation, slot->generation + 1);
+	__atomic_fetch_add(&slot->table->version, 1, __ATOMIC_SEQ_CST);
 }
 
-/* Each is a release, so a reader that sees any of them also sees that the slot was reused. */
-#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
-#define PEEK(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
-
-int
-region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
-	   unsigned int access, struct region *parent, struct region **region)
+static struct region_list *
+bucket_of(const struct region_table *table, uint64_t remote_addr, uint32_t rkey)
 {
-	struct region *slot = claim_slot(table);
-	int rc;
+	uint64_t mixed = (remote_addr ^ rkey) * UINT64_C(0x9e3779b97f4a7c15);
 
-	if (slot == NULL)
+	return &table->buckets[(mixed >> 32) % table->capacity];
+}
+
+/* Under the lock. */
+static int
+allocate(struct region_table *table, enum region_kind kind, struct region **region)
+{
+	if (table->count == table->capacity)
 		return rdmsg_fail(
 			ENOSPC,
 			"All %u memory regions are in use: raise max_regions, or register "
 			"fewer and larger ranges.",
 			table->capacity);
-	PUBLISH(slot->kind, kind);
-	rc = table->dev->ops->mr_register(table->dev, start, length, access, &slot->mr);
+	if (kind == REGION_EXPORT) {
+		*region = calloc(1, sizeof(**region));
+		if (*region == NULL)
+			return rdmsg_fail(ENOMEM, "There is no memory for an export: free some.");
+	} else if (!LIST_EMPTY(&table->free_slots)) {
+		*region = LIST_FIRST(&table->free_slots);
+		LIST_REMOVE(*region, in_table);
+	} else {
+		*region = &table->slots[table->slots_used];
+		PUBLISH(table->slots_used, table->slots_used + 1);
+	}
+	table->count++;
+	(*region)->table = table;
+	PUBLISH((*region)->kind, kind);
+	return 0;
+}
+
+static void
+release(struct region *region)
+{
+	struct region_table *table = region->table;
+
+	pthread_mutex_lock(&table->lock);
+	table->count--;
+	if (region->kind == REGION_EXPORT)
+		free(region);
+	else
+		LIST_INSERT_HEAD(&table->free_slots, region, in_table);
+	pthread_mutex_unlock(&table->lock);
+}
+
+int
+region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
+	   unsigned int access, struct region *parent, struct region **added)
+{
+	struct region *region = NULL;
+	int rc;
+
+	pthread_mutex_lock(&table->lock);
+	rc = allocate(table, kind, &region);
+	pthread_mutex_unlock(&table->lock);
+	if (rc != 0)
+		return rc;
+	rc = table->dev->ops->mr_register(table->dev, start, length, access, &region->mr);
 	if (rc < 0) {
-		advance(slot, REGION_STATES - REGION_CLAIMED);
+		release(region);
 		return rc;
 	}
-	PUBLISH(slot->start, (uintptr_t)start);
-	PUBLISH(slot->length, length);
-	PUBLISH(slot->lkey, slot->mr->lkey);
-	PUBLISH(slot->rkey, slot->mr->rkey);
-	PUBLISH(slot->remote_addr, slot->mr->remote_addr);
-	PUBLISH(slot->parent, parent);
-	slot->access = access;
-	slot->sibling = NULL;
-	advance(slot, 1);
-	*region = slot;
+
+	pthread_mutex_lock(&table->lock);
+	PUBLISH(region->start, (uintptr_t)start);
+	PUBLISH(region->length, length);
+	PUBLISH(region->lkey, region->mr->lkey);
+	region->access = access;
+	region->parent = parent;
+	region->sibling = NULL;
+	if (kind == REGION_EXPORT) {
+		struct region_list *bucket =
+			bucket_of(table, region->mr->remote_addr, region->mr->rkey);
+
+		LIST_INSERT_HEAD(bucket, region, in_table);
+		LIST_INSERT_HEAD(&parent->exports, region, in_parent);
+	} else {
+		toggle_visible(region);
+	}
+	pthread_mutex_unlock(&table->lock);
+	*added = region;
 	return 0;
 }
 
@@ -111,41 +149,76 @@ deregister(struct region *region)
 	struct rdmsg_dev *dev = region->table->dev;
 	int rc = dev->ops->mr_deregister(dev, region->mr);
 
-	advance(region, 1);
+	release(region);
 	return rc;
+}
+
+static struct region *
+find_export(const struct region *parent, const struct region_export *which)
+{
+	struct region *export;
+
+	LIST_FOREACH(export, bucket_of(parent->table, which->remote_addr, which->rkey), in_table)
+		if (export->parent == parent && export->length == which->length &&
+		    export->mr->rkey == which->rkey &&
+		    export->mr->remote_addr == which->remote_addr)
+			break;
+	return export;
+}
+
+/* With NULL, any of the parent's. */
+static struct region *
+unlink_export(struct region *parent, const struct region_export *which)
+{
+	struct region *export;
+
+	pthread_mutex_lock(&parent->table->lock);
+	export = which != NULL ? find_export(parent, which) : LIST_FIRST(&parent->exports);
+	if (export != NULL) {
+		LIST_REMOVE(export, in_table);
+		LIST_REMOVE(export, in_parent);
+	}
+	pthread_mutex_unlock(&parent->table->lock);
+	return export;
+}
+
+int
+region_remove_export(struct region *parent, const struct region_export *which)
+{
+	struct region *export = unlink_export(parent, which);
+
+	return export != NULL ? deregister(export) : -ENOENT;
+}
+
+int
+region_remove_withdrawn(struct region *region)
+{
+	struct region *export;
+	int first_error = 0, rc;
+
+	while ((export = unlink_export(region, NULL)) != NULL) {
+		rc = deregister(export);
+		first_error = first_error < 0 ? first_error : rc;
+	}
+	rc = deregister(region);
+	return first_error < 0 ? first_error : rc;
 }
 
 int
 region_remove(struct region *region)
 {
-	advance(region, 1);
-	return deregister(region);
+	pthread_mutex_lock(&region->table->lock);
+	toggle_visible(region);
+	pthread_mutex_unlock(&region->table->lock);
+	return region_remove_withdrawn(region);
 }
 
-/* With NULL, all of them. Whoever moves an export's state on is the one to remove it. */
-int
-region_remove_export(struct region *parent, const struct region_export *which)
+void
+region_table_clear(struct region_table *table)
 {
-	const struct region_table *table = parent->table;
-	int rc = 0;
-
-	for (struct region *slot = table->slots; slot < table->slots + table->capacity; slot++) {
-		uint64_t state = PEEK(slot->state);
-		int removed;
-
-		if (state % REGION_STATES != REGION_LIVE || PEEK(slot->parent) != parent ||
-		    (which != NULL &&
-		     (PEEK(slot->rkey) != which->rkey || PEEK(slot->length) != which->length ||
-		      PEEK(slot->remote_addr) != which->remote_addr)) ||
-		    !__atomic_compare_exchange_n(&slot->state, &state, state + 1, false,
-						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-			continue;
-		removed = deregister(slot);
-		if (which != NULL)
-			return removed;
-		rc = rc < 0 ? rc : removed;
-	}
-	return which != NULL ? -ENOENT : rc;
+	for (uint32_t i = 0; i < table->slots_used; i++)
+		if (is_visible(table->slots[i].generation))
+			region_remove(&table->slots[i]);
 }
 
 unsigned int
@@ -169,71 +242,57 @@ region_pins(const struct region *region)
 	return pins;
 }
 
-static bool
-has_pins_within(const struct region_table *table, uint64_t start, uint64_t end)
-{
-	for (struct region *slot = table->slots; slot < table->slots + table->capacity; slot++)
-		if (PEEK(slot->start) < end && PEEK(slot->start) + PEEK(slot->length) > start &&
-		    region_pins(slot) > 0)
-			return true;
-	return false;
-}
-
 uint64_t
 region_table_pins(const struct region_table *table)
 {
 	uint64_t pins = 0;
 
-	for (uint32_t i = 0; i < table->capacity; i++)
-		if (PEEK(table->slots[i].state) != 0)
-			pins += region_pins(&table->slots[i]);
+	for (uint32_t i = 0; i < table->slots_used; i++)
+		pins += region_pins(&table->slots[i]);
 	return pins;
 }
 
-void
-region_table_clear(struct region_table *table)
-{
-	for (uint32_t i = 0; i < table->capacity; i++)
-		if (table->slots[i].state % REGION_STATES == REGION_LIVE)
-			region_remove(&table->slots[i]);
-}
-
 /* Keys are found by address, so an overlapping region's buffers may be using this one's. */
-bool
-region_withdraw(struct region *region)
+static bool
+is_in_use(const struct region *region)
 {
-	uint64_t end = region->start + region->length;
+	const struct region_table *table = region->table;
 
-	/* Looking first spares the buffers in flight a moment without their key. */
-	if (has_pins_within(region->table, region->start, end))
-		return false;
-	advance(region, 1);
-	if (!has_pins_within(region->table, region->start, end))
-		return true;
-	advance(region, REGION_STATES - 1);
+	for (struct region *slot = table->slots; slot < table->slots + table->slots_used; slot++)
+		if (slot->start < region->start + region->length &&
+		    slot->start + slot->length > region->start && region_pins(slot) > 0)
+			return true;
 	return false;
 }
 
-int
-region_remove_withdrawn(struct region *region)
+bool
+region_withdraw(struct region *region)
 {
-	int exports = region_remove_export(region, NULL);
-	int rc = deregister(region);
+	bool in_use;
 
-	return exports < 0 ? exports : rc;
+	pthread_mutex_lock(&region->table->lock);
+	/* Looking first spares the buffers in flight a moment without their key. */
+	in_use = is_in_use(region);
+	if (!in_use) {
+		toggle_visible(region);
+		in_use = is_in_use(region);
+		if (in_use)
+			toggle_visible(region);
+	}
+	pthread_mutex_unlock(&region->table->lock);
+	return !in_use;
 }
 
 bool
 region_read_range(const struct region *slot, struct region_range *range)
 {
-	uint64_t state = PEEK(slot->state);
-	uint32_t kind = PEEK(slot->kind);
+	uint64_t generation = PEEK(slot->generation);
 
-	if (state % REGION_STATES != REGION_LIVE || kind == REGION_EXPORT)
+	if (!is_visible(generation))
 		return false;
 	range->start = PEEK(slot->start);
 	range->end = range->start + PEEK(slot->length);
 	range->lkey = PEEK(slot->lkey);
-	range->of_app = kind == REGION_APP;
-	return __atomic_load_n(&slot->state, __ATOMIC_RELAXED) == state;
+	range->of_app = PEEK(slot->kind) == REGION_APP;
+	return __atomic_load_n(&slot->generation, __ATOMIC_RELAXED) == generation;
 }

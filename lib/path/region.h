@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registered memory: the engine's table, which any thread may change, and a worker's index of it.
- */
+/* Registered memory: a table that any thread may change, and each worker's index of it. */
 #ifndef RDMSG_PATH_REGION_H
 #define RDMSG_PATH_REGION_H
+
+#include <pthread.h>
+#include <sys/queue.h>
 
 #include <rte_branch_prediction.h>
 
 #include "path/device.h"
+#include "util/apart.h"
 
 /* Threads count their pins in separate stripes, so that they can use one region at no cost. */
 #define PIN_STRIPES 64
@@ -17,29 +20,41 @@ enum region_kind {
 	REGION_EXPORT, /* for peers alone, so no index has it */
 };
 
+LIST_HEAD(region_list, region);
+
 struct region {
-	uint64_t state; /* counts up through free, claimed and live, so a reader sees any change */
+	/* Workers read these without the lock. */
+	uint64_t generation; /* counts up, and is odd while workers may use the region */
 	uint64_t start;
 	uint64_t length;
-	uint64_t remote_addr;
 	uint32_t lkey;
-	uint32_t rkey;
 	uint32_t kind;
+
 	uint32_t access;
-	struct region *parent; /* of an export */
 	struct region_table *table;
 	struct rdmsg_mr *mr;
-	struct region *sibling; /* the registrant's own */
+	struct region *sibling; /* for whoever registered it to chain its regions */
+	struct region *parent; /* of an export */
+	struct region_list exports;
+	LIST_ENTRY(region) in_parent;
+	LIST_ENTRY(region) in_table; /* an export's bucket, or the free slots */
 };
 
 struct region_table {
 	struct rdmsg_dev *dev;
-	struct region *slots;
-	uint64_t
-		*pins; /* by stripe, then by slot: the wrapped buffers and operations that use it */
+	struct region *slots; /* every region but the exports */
+	/* By stripe, then by slot: the wrapped buffers and operations that use it. */
+	uint64_t *pins;
 	uint32_t stripe_length;
 	uint32_t capacity;
-	uint32_t version;
+	uint32_t version; /* changes whenever an index would */
+	uint32_t slots_used; /* those past it have never held a region */
+	char gap[RDMSG_APART]; /* so that an export writes no line that workers read */
+
+	pthread_mutex_t lock;
+	uint32_t count; /* with the exports */
+	struct region_list free_slots;
+	struct region_list *buckets; /* the exports, hashed by key */
 };
 
 struct region_range {
@@ -80,8 +95,8 @@ bool region_withdraw(struct region *region);
 /* With its exports. */
 int region_remove_withdrawn(struct region *region);
 uint64_t region_pins(const struct region *region);
+/* These two are for a table that nobody is changing. */
 uint64_t region_table_pins(const struct region_table *table);
-/* Removes what the application left registered. */
 void region_table_clear(struct region_table *table);
 
 /* The calling thread's. A pin is undone in the stripe that counted it, on whichever thread. */
@@ -109,7 +124,7 @@ region_unpin(uint64_t *count)
 	__atomic_fetch_sub(count, 1, __ATOMIC_RELEASE);
 }
 
-/* Returns false unless the slot holds a live region that workers may use. */
+/* Takes no lock. Returns false unless the slot holds a region that workers may use. */
 bool region_read_range(const struct region *slot, struct region_range *range);
 
 int region_index_init(struct region_index *index, const struct region_table *table);

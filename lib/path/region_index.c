@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "path/region.h"
-#include "util/apart.h"
 
 int
 region_index_init(struct region_index *index, const struct region_table *table)
@@ -47,14 +46,13 @@ region_index_rebuild(struct region_index *index)
 
 	index->version = __atomic_load_n(&table->version, __ATOMIC_ACQUIRE);
 	index->count = 0;
-	/* Where keys do not matter, one range that covers everything spares the data path a test.
-	 */
+	/* Where keys do not matter, a range that covers everything spares the data path a test. */
 	index->own_hit = (struct region_range){.end = table->dev->caps.needs_lkey ? 0 : UINT64_MAX};
 	index->tx_hit = index->own_hit;
 	if (!table->dev->caps.needs_lkey)
 		return;
 
-	for (uint32_t i = 0; i < table->capacity; i++)
+	for (uint32_t i = 0; i < __atomic_load_n(&table->slots_used, __ATOMIC_RELAXED); i++)
 		if (region_read_range(&table->slots[i], &index->ranges[index->count]))
 			index->count++;
 	sort_ranges(index->ranges, index->count);
