@@ -269,9 +269,7 @@ static void
 answer_for_worker(const struct endpoint *endpoint, struct request *request, uint64_t id,
 		  struct dict dict)
 {
-	struct slot *slot;
-
-	request->worker = registry_visit_worker(request->engine, id, &slot);
+	request->worker = registry_find_worker(request->engine, id);
 	if (request->worker == NULL) {
 		refuse(dict,
 		       "Engine %" PRIu64 " has no worker %" PRIu64 ": /rdmsg/engine lists them.",
@@ -279,7 +277,6 @@ answer_for_worker(const struct endpoint *endpoint, struct request *request, uint
 		return;
 	}
 	endpoint->answer(request, dict);
-	registry_leave(slot);
 }
 
 static void
@@ -288,7 +285,6 @@ answer(const struct endpoint *endpoint, const char *params, struct dict dict)
 	uint64_t numbers[MAX_PARAMS] = {0};
 	int count = parse_numbers(params, numbers);
 	struct request request = {.last = numbers[endpoint->objects]};
-	struct slot *slot;
 
 	if (count < (int)endpoint->least || count > (int)endpoint->most) {
 		refuse(dict, "The parameters are wrong: give whole numbers, as in %s,%s.",
@@ -299,7 +295,7 @@ answer(const struct endpoint *endpoint, const char *params, struct dict dict)
 		endpoint->answer(&request, dict);
 		return;
 	}
-	request.engine = registry_visit_engine(numbers[0], &slot);
+	request.engine = registry_find_engine(numbers[0]);
 	if (request.engine == NULL) {
 		refuse(dict, "There is no engine %" PRIu64 ": /rdmsg/engines lists them.",
 		       numbers[0]);
@@ -310,7 +306,6 @@ answer(const struct endpoint *endpoint, const char *params, struct dict dict)
 		endpoint->answer(&request, dict);
 	else
 		answer_for_worker(endpoint, &request, numbers[1], dict);
-	registry_leave(slot);
 }
 
 /* It always returns 0: for anything else DPDK answers only null, and leaks what was added. */
@@ -320,9 +315,11 @@ handle_command(const char *path, const char *params, struct rte_tel_data *data)
 	struct reply reply = {0};
 	struct dict dict = dict_start(&reply, data);
 
+	registry_lock();
 	for (size_t i = 0; i < RTE_DIM(endpoints); i++)
 		if (strcmp(path, endpoints[i].path) == 0)
 			answer(&endpoints[i], params, dict);
+	registry_unlock();
 	if (reply.failed)
 		refuse(dict, "There was no memory for the whole reply: free some, and ask again.");
 	return 0;

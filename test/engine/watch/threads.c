@@ -122,10 +122,16 @@ CASE(threads_read_while_everything_comes_and_goes)
 static atomic_bool worker_gone, engine_gone;
 
 static void *
-destroy_and_close(void *node)
+destroy_worker(void *node)
 {
 	test_node_destroy_worker(node);
 	atomic_store(&worker_gone, true);
+	return NULL;
+}
+
+static void *
+close_engine(void *node)
+{
 	test_node_close_engine(node);
 	atomic_store(&engine_gone, true);
 	return NULL;
@@ -136,21 +142,26 @@ CASE(threads_nothing_is_freed_under_a_reader)
 {
 	struct test_node *node = add_node(.spec = NULL);
 	unsigned int id = engine_id(node);
-	struct slot *engine_seat, *worker_seat;
-	const struct rdmsg *engine = registry_visit_engine(id, &engine_seat);
+	struct rdmsg_event event;
 	pthread_t owner;
 
-	assert_ptr_equal(registry_visit_worker(engine, 1, &worker_seat), node->worker);
-	assert_int_equal(pthread_create(&owner, NULL, destroy_and_close, node), 0);
-	while (!is_gone(ask("/rdmsg/worker,%u,1", id)))
-		continue;
+	registry_lock();
+	assert_ptr_equal(registry_find_worker(registry_find_engine(id), 1), node->worker);
+	/* A poll does not wait for the reader. */
+	assert_int_equal(rdmsg_poll(node->worker, &event, 1, 0), 0);
+	rdmsg_worker_detach(node->worker);
+	assert_int_equal(pthread_create(&owner, NULL, destroy_worker, node), 0);
 	usleep(30000);
 	assert_false(atomic_load(&worker_gone));
-	registry_leave(worker_seat);
-	while (!is_gone(ask("/rdmsg/engine,%u", id)))
-		continue;
+	registry_unlock();
+	assert_int_equal(pthread_join(owner, NULL), 0);
+	assert_true(is_gone(ask("/rdmsg/worker,%u,1", id)));
+
+	registry_lock();
+	assert_int_equal(pthread_create(&owner, NULL, close_engine, node), 0);
 	usleep(30000);
 	assert_false(atomic_load(&engine_gone));
-	registry_leave(engine_seat);
+	registry_unlock();
 	assert_int_equal(pthread_join(owner, NULL), 0);
+	assert_true(is_gone(ask("/rdmsg/engine,%u", id)));
 }
