@@ -14,10 +14,11 @@ void control_destroy(struct control *control);
 bool control_is_manual(const struct control *control);
 int control_step(struct control *control);
 
-/* Tells it that there are cmds. */
+/* Tells it that there are commands. */
 void control_wake(struct control *control);
 
-/* These wait for the control thread. Detaching releases all of the worker's listeners and links. */
+/* These wait for the control thread. Detaching releases all of the worker's listeners and cm_ids.
+ */
 int control_attach(struct control *control, uint16_t worker, uint32_t max_conns,
 		   struct mailbox *mailbox);
 void control_detach(struct control *control, uint16_t worker);

@@ -5,14 +5,14 @@
 #include "msg/control/state.h"
 
 struct listener {
-	struct list link;
+	struct list node;
 	struct rdmsg_cm_id *id;
 	struct list members; /* the next to get a request is first */
 	char address[RDMSG_ADDRESS_SIZE];
 };
 
 struct member {
-	struct list link;
+	struct list node;
 	uint16_t worker;
 	uint32_t number;
 };
@@ -21,9 +21,9 @@ struct member {
 static struct member *
 find_member(const struct listener *listener, uint16_t worker)
 {
-	for (struct list *at = listener->members.next; at != &listener->members; at = at->next) {
-		struct member *member = LIST_MEMBER(at, struct member, link);
+	struct member *member;
 
+	LIST_EACH(member, &listener->members) {
 		if (worker == 0 || member->worker == worker)
 			return member;
 	}
@@ -34,9 +34,9 @@ find_member(const struct listener *listener, uint16_t worker)
 static struct listener *
 find_listener(const struct control *control, const struct rdmsg_cm_id *id, const char *address)
 {
-	for (struct list *at = control->listeners.next; at != &control->listeners; at = at->next) {
-		struct listener *listener = LIST_MEMBER(at, struct listener, link);
+	struct listener *listener;
 
+	LIST_EACH(listener, &control->listeners) {
 		if (address != NULL ? strcmp(listener->address, address) == 0 : listener->id == id)
 			return listener;
 	}
@@ -57,7 +57,7 @@ open_listener(struct control *control, const char *address, struct listener **op
 		return rc;
 	}
 	list_init(&listener->members);
-	list_append(&control->listeners, &listener->link);
+	list_append(&control->listeners, &listener->node);
 	*opened = listener;
 	return 0;
 }
@@ -87,7 +87,7 @@ listener_join(struct control *control, uint16_t worker, uint32_t number, const c
 	}
 	member->worker = worker;
 	member->number = number;
-	list_append(&listener->members, &member->link);
+	list_append(&listener->members, &member->node);
 	rte_strscpy(bound, listener->address, RDMSG_ADDRESS_SIZE);
 	return 0;
 }
@@ -95,19 +95,18 @@ listener_join(struct control *control, uint16_t worker, uint32_t number, const c
 void
 listener_leave(struct control *control, uint16_t worker, uint32_t number)
 {
-	for (struct list *at = control->listeners.next, *next; at != &control->listeners;
-	     at = next) {
-		struct listener *listener = LIST_MEMBER(at, struct listener, link);
+	struct listener *listener;
+
+	LIST_EACH(listener, &control->listeners) {
 		struct member *member = find_member(listener, worker);
 
-		next = at->next;
 		if (member == NULL || (number != 0 && member->number != number))
 			continue;
-		list_remove(&member->link);
+		list_remove(&member->node);
 		free(member);
 		if (list_is_empty(&listener->members)) {
 			control->dev->ops->cm_release(listener->id);
-			list_remove(&listener->link);
+			list_remove(&listener->node);
 			free(listener);
 		}
 	}
@@ -117,9 +116,9 @@ static struct member *
 find_member_with_room(const struct control *control, const struct listener *listener,
 		      uint16_t worker)
 {
-	for (struct list *at = listener->members.next; at != &listener->members; at = at->next) {
-		struct member *member = LIST_MEMBER(at, struct member, link);
+	struct member *member;
 
+	LIST_EACH(member, &listener->members) {
 		if ((worker == 0 || member->worker == worker) &&
 		    worker_ctl_has_room(control->by_worker[member->worker]))
 			return member;
@@ -136,7 +135,7 @@ hand_over_resume(struct control *control, const struct handshake *hello,
 		return RDMSG_REASON_PEER_RESTARTED;
 	if (hello->worker > MAX_WORKER_ID || control->by_worker[hello->worker] == NULL)
 		return RDMSG_REASON_FORGOTTEN;
-	if (control->by_worker[hello->worker]->free_link == 0)
+	if (control->by_worker[hello->worker]->free_slot == 0)
 		return RDMSG_REASON_PEER_FULL;
 	worker_ctl_take_request(control, control->by_worker[hello->worker], 0, event);
 	return 0;
@@ -168,8 +167,8 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 	member = find_member_with_room(control, listener, hello.worker);
 	if (member == NULL)
 		return RDMSG_REASON_PEER_FULL;
-	list_remove(&member->link);
-	list_append(&listener->members, &member->link);
+	list_remove(&member->node);
+	list_append(&listener->members, &member->node);
 	worker_ctl_take_request(control, control->by_worker[member->worker], member->number, event);
 	return 0;
 }

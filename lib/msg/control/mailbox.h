@@ -2,8 +2,9 @@
 /*
  * What passes between a worker and the control thread: plain values, through a ring each way.
  *
- * A *link* is the control thread's end of one connection. Of a worker's links, the first max_conns
- * are for its dials, and the control thread hands out the rest to requests. Only RELEASE frees one.
+ * `link` is the index of a cm_slot: the control thread's end of one connection. A worker's first
+ * max_conns slots are for its dials, and the control thread hands out the rest to requests. Only
+ * RELEASE frees one.
  */
 #ifndef RDMSG_MSG_MAILBOX_H
 #define RDMSG_MSG_MAILBOX_H
@@ -35,7 +36,7 @@ enum cm_cmd_type {
 struct cm_cmd {
 	enum cm_cmd_type type;
 	uint32_t link;
-	uint32_t serial; /* RESOLVE: tells this use of the link from earlier ones */
+	uint32_t serial; /* RESOLVE: tells this use of the slot from earlier ones */
 	struct rdmsg_endpoint endpoint;
 	uint32_t data_length;
 	union {
@@ -44,7 +45,7 @@ struct cm_cmd {
 	};
 };
 
-/* Its type in a notice that only brings tallies, which are added up so that they take no memory. */
+/* The type of an event that only carries counts. They are summed, so they need no backlog. */
 #define CM_EVENT_TALLY RDMSG_DEV_PORT_UP
 
 /* To the worker: a device event, less what only the control thread may touch. */
@@ -54,8 +55,8 @@ struct cm_event {
 	uint32_t link;
 	uint32_t serial;
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
-	uint32_t refused; /* a tally: requests that were refused without the worker */
-	uint32_t port_events; /* a tally */
+	uint32_t refused; /* TALLY: requests that were refused without the worker */
+	uint32_t port_events; /* TALLY */
 	uint64_t tag;
 	struct rdmsg_route path;
 	char local[RDMSG_ADDRESS_SIZE];
@@ -67,7 +68,7 @@ struct cm_event {
 struct mailbox {
 	struct rte_ring *cmds;
 	struct rte_ring *events;
-	/* The worker's word: the requests that it has seen, plus those that it has room for. */
+	/* Written by the worker: the requests that it has seen, plus its free connections. */
 	uint32_t *room;
 	/* A sleeping worker's eventfd, which the control thread takes to raise it; or -1. */
 	int *wake_fd;

@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The control thread's loop, and the calls that other threads make into it. */
 #include <poll.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "msg/control/state.h"
 
-#define RING_SIZE 64
 #define EVENTS_PER_STEP 32
 #define RETRY_MS 1
 
@@ -30,20 +28,8 @@ struct call {
 	struct mailbox *mailbox;
 	int rc;
 	char sentence[RDMSG_ERROR_SIZE];
-	sem_t done;
+	struct list node; /* in control->calls until it is done */
 };
-
-/* In private memory, so that it needs no name and no memzone. */
-struct rte_ring *
-control_ring_create(unsigned int element_size, unsigned int flags)
-{
-	struct rte_ring *ring = aligned_alloc(RTE_CACHE_LINE_SIZE,
-					      rte_ring_get_memsize_elem(element_size, RING_SIZE));
-
-	if (ring != NULL)
-		rte_ring_init(ring, "rdmsg", RING_SIZE, flags);
-	return ring;
-}
 
 static void
 run_call(struct control *control, struct call *call)
@@ -74,17 +60,19 @@ run_call(struct control *control, struct call *call)
 static int
 serve_calls(struct control *control)
 {
+	struct call *call;
 	int served = 0;
-	void *next;
 
-	for (; rte_ring_sc_dequeue(control->calls, &next) == 0; served++) {
-		struct call *call = next;
-
+	pthread_mutex_lock(&control->calls_lock);
+	LIST_EACH(call, &control->calls) {
 		run_call(control, call);
 		if (call->rc < 0)
 			snprintf(call->sentence, sizeof(call->sentence), "%s", rdmsg_error_text());
-		sem_post(&call->done);
+		list_remove(&call->node);
+		pthread_cond_broadcast(&control->call_done);
+		served++;
 	}
+	pthread_mutex_unlock(&control->calls_lock);
 	return served;
 }
 
@@ -95,13 +83,12 @@ make_call(struct control *control, struct call *call)
 		run_call(control, call);
 		return call->rc;
 	}
-	sem_init(&call->done, 0, 0);
-	while (rte_ring_mp_enqueue(control->calls, call) != 0)
-		usleep(RETRY_MS * 1000);
+	pthread_mutex_lock(&control->calls_lock);
+	list_append(&control->calls, &call->node);
 	control_wake(control);
-	while (sem_wait(&call->done) != 0)
-		continue;
-	sem_destroy(&call->done);
+	while (list_is_linked(&call->node))
+		pthread_cond_wait(&control->call_done, &control->calls_lock);
+	pthread_mutex_unlock(&control->calls_lock);
 	return call->rc < 0 ? rdmsg_fail(-call->rc, "%s", call->sentence) : 0;
 }
 
@@ -111,7 +98,7 @@ serve_device(struct control *control)
 	struct rdmsg_dev_event event;
 	int served = 0;
 
-	for (; served < EVENTS_PER_STEP && worker_ctl_reserve_notice(control); served++) {
+	for (; served < EVENTS_PER_STEP && worker_ctl_reserve_backlog(control); served++) {
 		memset(&event, 0, sizeof(event));
 		if (control->dev->ops->next_event(control->dev, &event) <= 0)
 			break;
@@ -127,10 +114,11 @@ int
 control_step(struct control *control)
 {
 	int served = serve_calls(control);
+	struct worker_ctl *ctl;
 
 	control->behind = false;
-	for (struct list *at = control->workers.next; at != &control->workers; at = at->next)
-		served += worker_ctl_serve(control, LIST_MEMBER(at, struct worker_ctl, link));
+	LIST_EACH(ctl, &control->workers)
+		served += worker_ctl_serve(control, ctl);
 	return served + serve_device(control);
 }
 
@@ -147,7 +135,8 @@ control_main(void *arg)
 	while (!control->stopping) {
 		if (control_step(control) > 0)
 			continue;
-		/* With no spare notice the device's events must wait, so do not wake for them. */
+		/* With no spare backlog entry the device's events must wait, so do not wake for
+		 * them. */
 		poll(sources, control->spare != NULL ? 2 : 1,
 		     control->behind || sources[1].fd < 0 ? RETRY_MS : -1);
 		if (sources[0].revents != 0)
@@ -187,7 +176,6 @@ control_free(struct control *control)
 	if (control->wake_fd >= 0)
 		close(control->wake_fd);
 	free(control->spare);
-	free(control->calls);
 	free(control);
 }
 
@@ -195,19 +183,17 @@ int
 control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual, struct control **created)
 {
 	struct control *control = calloc(1, sizeof(*control));
-	struct rte_ring *calls = control_ring_create(sizeof(void *), RING_F_SC_DEQ);
 	int rc = 0;
 
-	if (control == NULL || calls == NULL) {
-		free(control);
-		free(calls);
+	if (control == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the control thread: free some.");
-	}
 	control->dev = dev;
 	control->incarnation = incarnation;
 	control->manual = manual;
 	control->wake_fd = -1;
-	control->calls = calls;
+	pthread_mutex_init(&control->calls_lock, NULL);
+	pthread_cond_init(&control->call_done, NULL);
+	list_init(&control->calls);
 	list_init(&control->workers);
 	list_init(&control->listeners);
 	if (!manual)

@@ -1,21 +1,33 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The control thread's end of each worker: carries out its cmds, and sends it its events. */
+/* The control thread's end of each worker: runs its commands, and sends it its events. */
 #include <sys/eventfd.h>
 
 #include "msg/control/state.h"
 #include "util/apart.h"
 
+#define RING_SIZE 64
 #define CMDS_PER_STEP 32
+
+/* In private memory, so that it needs no name and no memzone. */
+static struct rte_ring *
+ring_create(unsigned int element_size)
+{
+	struct rte_ring *ring = aligned_alloc(RTE_CACHE_LINE_SIZE,
+					      rte_ring_get_memsize_elem(element_size, RING_SIZE));
+
+	if (ring != NULL)
+		rte_ring_init(ring, "rdmsg", RING_SIZE, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	return ring;
+}
 
 int
 worker_ctl_create(struct control *control, uint16_t worker, uint32_t max_conns)
 {
-	unsigned int single = RING_F_SP_ENQ | RING_F_SC_DEQ;
 	struct worker_ctl *ctl =
-		rdmsg_calloc_apart(1, sizeof(*ctl) + sizeof(struct link) * 2 * max_conns);
+		rdmsg_calloc_apart(1, sizeof(*ctl) + sizeof(struct cm_slot) * 2 * max_conns);
 	struct mailbox mailbox = {
-		.cmds = control_ring_create(sizeof(struct cm_cmd), single),
-		.events = control_ring_create(sizeof(struct cm_event), single),
+		.cmds = ring_create(sizeof(struct cm_cmd)),
+		.events = ring_create(sizeof(struct cm_event)),
 	};
 
 	if (ctl == NULL || mailbox.cmds == NULL || mailbox.events == NULL) {
@@ -33,10 +45,10 @@ worker_ctl_create(struct control *control, uint16_t worker, uint32_t max_conns)
 	ctl->max_conns = max_conns;
 	list_init(&ctl->backlog);
 	for (uint32_t i = 2 * max_conns; i-- > max_conns;) {
-		ctl->links[i].next_free = ctl->free_link;
-		ctl->free_link = i;
+		ctl->slots[i].next_free = ctl->free_slot;
+		ctl->free_slot = i;
 	}
-	list_append(&control->workers, &ctl->link);
+	list_append(&control->workers, &ctl->node);
 	control->by_worker[worker] = ctl;
 	return 0;
 }
@@ -45,15 +57,14 @@ void
 worker_ctl_destroy(struct control *control, uint16_t worker)
 {
 	struct worker_ctl *ctl = control->by_worker[worker];
+	struct backlog_entry *entry;
 
 	for (uint32_t i = 0; i < 2 * ctl->max_conns; i++)
-		if (ctl->links[i].id != NULL)
-			control->dev->ops->cm_release(ctl->links[i].id);
-	for (struct list *at = ctl->backlog.next, *next; at != &ctl->backlog; at = next) {
-		next = at->next;
-		free(LIST_MEMBER(at, struct waiting_notice, link));
-	}
-	list_remove(&ctl->link);
+		if (ctl->slots[i].id != NULL)
+			control->dev->ops->cm_release(ctl->slots[i].id);
+	LIST_EACH(entry, &ctl->backlog)
+		free(entry);
+	list_remove(&ctl->node);
 	control->by_worker[worker] = NULL;
 	free(ctl->mailbox.cmds);
 	free(ctl->mailbox.events);
@@ -61,7 +72,7 @@ worker_ctl_destroy(struct control *control, uint16_t worker)
 }
 
 bool
-worker_ctl_reserve_notice(struct control *control)
+worker_ctl_reserve_backlog(struct control *control)
 {
 	if (control->spare == NULL)
 		control->spare = calloc(1, sizeof(*control->spare));
@@ -70,11 +81,11 @@ worker_ctl_reserve_notice(struct control *control)
 }
 
 static bool
-try_notice(struct worker_ctl *ctl, const struct cm_event *notice)
+try_send(struct worker_ctl *ctl, const struct cm_event *event)
 {
 	int wake_fd;
 
-	if (rte_ring_sp_enqueue_elem(ctl->mailbox.events, (void *)notice, sizeof(*notice)) != 0)
+	if (rte_ring_sp_enqueue_elem(ctl->mailbox.events, (void *)event, sizeof(*event)) != 0)
 		return false;
 	wake_fd = __atomic_exchange_n(&ctl->wake_fd, -1, __ATOMIC_ACQ_REL);
 	if (wake_fd >= 0)
@@ -82,33 +93,33 @@ try_notice(struct worker_ctl *ctl, const struct cm_event *notice)
 	return true;
 }
 
-/* May use up the notice that was reserved. */
+/* May use up the reserved backlog entry. */
 static void
-send_notice(struct control *control, struct worker_ctl *ctl, const struct cm_event *notice)
+send_event(struct control *control, struct worker_ctl *ctl, const struct cm_event *event)
 {
-	if (list_is_empty(&ctl->backlog) && try_notice(ctl, notice))
+	if (list_is_empty(&ctl->backlog) && try_send(ctl, event))
 		return;
-	control->spare->notice = *notice;
-	list_append(&ctl->backlog, &control->spare->link);
+	control->spare->event = *event;
+	list_append(&ctl->backlog, &control->spare->node);
 	control->spare = NULL;
 	control->behind = true;
 }
 
 static struct cm_event
-notice_from(const struct rdmsg_dev_event *event)
+cm_event_from(const struct rdmsg_dev_event *dev_event)
 {
-	struct cm_event notice = {
-		.type = event->type,
-		.error = event->error,
-		.tag = event->tag,
-		.path = event->path,
-		.data_length = RTE_MIN((size_t)event->data_length, sizeof(notice.data)),
+	struct cm_event event = {
+		.type = dev_event->type,
+		.error = dev_event->error,
+		.tag = dev_event->tag,
+		.path = dev_event->path,
+		.data_length = RTE_MIN((size_t)dev_event->data_length, sizeof(event.data)),
 	};
 
-	memcpy(notice.local, event->local, sizeof(notice.local) - 1);
-	memcpy(notice.peer, event->peer, sizeof(notice.peer) - 1);
-	memcpy(notice.data, event->data, notice.data_length);
-	return notice;
+	memcpy(event.local, dev_event->local, sizeof(event.local) - 1);
+	memcpy(event.peer, dev_event->peer, sizeof(event.peer) - 1);
+	memcpy(event.data, dev_event->data, event.data_length);
+	return event;
 }
 
 static void
@@ -120,54 +131,56 @@ log_detail(struct control *control, const char *detail)
 		MSG_LOG(WARNING, "%s", detail);
 }
 
-/* Sends each kind of event once, and none after the first that ends the link. */
+/* Sends each kind of event once, and none after the first that ends the connection. */
 static void
-report_link(struct control *control, struct link *link, struct cm_event *notice)
+report_slot(struct control *control, struct cm_slot *slot, struct cm_event *event)
 {
-	if (link->ended || (link->reported & (1 << notice->type)))
+	if (slot->ended || (slot->reported & (1 << event->type)))
 		return;
-	link->reported |= 1 << notice->type;
-	link->ended = notice->type >= RDMSG_DEV_REJECTED;
-	notice->link = link - link->ctl->links;
-	notice->serial = link->serial;
-	send_notice(control, link->ctl, notice);
+	slot->reported |= 1 << event->type;
+	slot->ended = event->type >= RDMSG_DEV_REJECTED;
+	event->link = slot - slot->ctl->slots;
+	event->serial = slot->serial;
+	send_event(control, slot->ctl, event);
 }
 
 bool
 worker_ctl_has_room(const struct worker_ctl *ctl)
 {
-	return ctl->free_link != 0 &&
+	return ctl->free_slot != 0 &&
 	       count_after(__atomic_load_n(&ctl->room, __ATOMIC_RELAXED), ctl->requests);
 }
 
 void
 worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_t listener,
-			const struct rdmsg_dev_event *event)
+			const struct rdmsg_dev_event *dev_event)
 {
-	struct link *link = &ctl->links[ctl->free_link];
-	struct cm_event notice = notice_from(event);
+	struct cm_slot *slot = &ctl->slots[ctl->free_slot];
+	struct cm_event event = cm_event_from(dev_event);
 
-	ctl->free_link = link->next_free;
+	ctl->free_slot = slot->next_free;
 	ctl->requests++;
-	*link = (struct link){
-		.id = event->id,
+	*slot = (struct cm_slot){
+		.id = dev_event->id,
 		.ctl = ctl,
 		.serial = control->next_serial++,
 		.unanswered = true,
 	};
-	event->id->owner = link;
-	notice.listener = listener;
-	report_link(control, link, &notice);
+	dev_event->id->owner = slot;
+	event.listener = listener;
+	report_slot(control, slot, &event);
 }
 
 static void
-broadcast(struct control *control, const struct cm_event *notice)
+broadcast(struct control *control, const struct cm_event *event)
 {
-	for (struct list *at = control->workers.next; at != &control->workers; at = at->next) {
+	struct worker_ctl *ctl;
+
+	LIST_EACH(ctl, &control->workers) {
 		/* The event has been read and cannot be put back, so wait for memory if need be. */
-		while (!worker_ctl_reserve_notice(control))
+		while (!worker_ctl_reserve_backlog(control))
 			sched_yield();
-		send_notice(control, LIST_MEMBER(at, struct worker_ctl, link), notice);
+		send_event(control, ctl, event);
 	}
 }
 
@@ -175,28 +188,29 @@ static void
 report_port_event(struct control *control, const char *what)
 {
 	char line[160];
+	struct worker_ctl *ctl;
 
-	for (struct list *at = control->workers.next; at != &control->workers; at = at->next)
-		LIST_MEMBER(at, struct worker_ctl, link)->port_events++;
+	LIST_EACH(ctl, &control->workers)
+		ctl->port_events++;
 
 	snprintf(line, sizeof(line), "Device %s: %s.", control->dev->name, what);
 	log_detail(control, line);
 }
 
 void
-worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *event)
+worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *dev_event)
 {
-	struct worker_ctl *ctl = control->by_worker[tag_worker(event->tag)];
-	struct cm_event notice = notice_from(event);
+	struct worker_ctl *ctl = control->by_worker[tag_worker(dev_event->tag)];
+	struct cm_event event = cm_event_from(dev_event);
 
 	/*
-	 * A close reason says as much as the first two, the third is part of any teardown, and a
-	 * port's events get their line below.
+	 * Not logged: REJECTED and DISCONNECTED, which the close reason explains; LAST_WQE, which
+	 * every teardown brings; and port events, which are logged below.
 	 */
-	if (event->type != RDMSG_DEV_REJECTED && event->type != RDMSG_DEV_DISCONNECTED &&
-	    event->type != RDMSG_DEV_LAST_WQE && event->type < RDMSG_DEV_PORT_DOWN)
-		log_detail(control, event->detail);
-	switch (event->type) {
+	if (dev_event->type != RDMSG_DEV_REJECTED && dev_event->type != RDMSG_DEV_DISCONNECTED &&
+	    dev_event->type != RDMSG_DEV_LAST_WQE && dev_event->type < RDMSG_DEV_PORT_DOWN)
+		log_detail(control, dev_event->detail);
+	switch (dev_event->type) {
 	case RDMSG_DEV_REQUEST:
 	case RDMSG_DEV_RESOLVED:
 	case RDMSG_DEV_RESPONSE:
@@ -204,17 +218,17 @@ worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *ev
 	case RDMSG_DEV_REJECTED:
 	case RDMSG_DEV_UNREACHABLE:
 	case RDMSG_DEV_DISCONNECTED:
-		if (event->id != NULL && event->id->owner != NULL)
-			report_link(control, event->id->owner, &notice);
+		if (dev_event->id != NULL && dev_event->id->owner != NULL)
+			report_slot(control, dev_event->id->owner, &event);
 		return;
 	case RDMSG_DEV_QP_FATAL:
 	case RDMSG_DEV_LAST_WQE:
 	case RDMSG_DEV_LANE_FATAL:
 		if (ctl != NULL)
-			send_notice(control, ctl, &notice);
+			send_event(control, ctl, &event);
 		return;
 	case RDMSG_DEV_DEVICE_FATAL:
-		broadcast(control, &notice);
+		broadcast(control, &event);
 		break;
 	case RDMSG_DEV_PORT_DOWN:
 		report_port_event(control, "its port is down; check the cable and the switch");
@@ -230,71 +244,71 @@ worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *ev
 }
 
 static void
-release_link(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *order)
+release_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
-	struct link *link = &ctl->links[order->link];
+	struct cm_slot *slot = &ctl->slots[cmd->link];
 
-	if (link->id != NULL) {
-		if (link->unanswered && !link->ended)
-			control->dev->ops->cm_reject(link->id, order->data, order->data_length);
-		control->dev->ops->cm_release(link->id);
+	if (slot->id != NULL) {
+		if (slot->unanswered && !slot->ended)
+			control->dev->ops->cm_reject(slot->id, cmd->data, cmd->data_length);
+		control->dev->ops->cm_release(slot->id);
 	}
-	*link = (struct link){.next_free = ctl->free_link};
-	if (order->link >= ctl->max_conns)
-		ctl->free_link = order->link;
+	*slot = (struct cm_slot){.next_free = ctl->free_slot};
+	if (cmd->link >= ctl->max_conns)
+		ctl->free_slot = cmd->link;
 }
 
 static int
-resolve_link(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *order)
+resolve_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
-	struct link *link = &ctl->links[order->link];
+	struct cm_slot *slot = &ctl->slots[cmd->link];
 	struct rdmsg_cm_id *id;
 	int rc;
 
-	*link = (struct link){.ctl = ctl, .serial = order->serial};
-	rc = control->dev->ops->cm_resolve(control->dev, order->address, &id);
+	*slot = (struct cm_slot){.ctl = ctl, .serial = cmd->serial};
+	rc = control->dev->ops->cm_resolve(control->dev, cmd->address, &id);
 	if (rc == 0) {
-		link->id = id;
-		id->owner = link;
+		slot->id = id;
+		id->owner = slot;
 	}
 	return rc;
 }
 
 static void
-carry_out(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *order)
+run_cmd(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
 	const struct rdmsg_dev_ops *ops = control->dev->ops;
-	struct link *link = &ctl->links[order->link];
+	struct cm_slot *slot = &ctl->slots[cmd->link];
 	int rc = 0;
 
-	/* The worker has yet to hear that the link ended. */
-	if (link->ended && order->type != CM_CMD_RELEASE)
+	/* The worker has yet to hear that the connection ended. */
+	if (slot->ended && cmd->type != CM_CMD_RELEASE)
 		return;
-	switch (order->type) {
+	switch (cmd->type) {
 	case CM_CMD_RESOLVE:
-		rc = resolve_link(control, ctl, order);
+		rc = resolve_slot(control, ctl, cmd);
 		break;
 	case CM_CMD_CONNECT:
-		rc = ops->cm_connect(link->id, &order->endpoint, order->data, order->data_length);
+		rc = ops->cm_connect(slot->id, &cmd->endpoint, cmd->data, cmd->data_length);
 		break;
 	case CM_CMD_ACCEPT:
-		link->unanswered = false;
-		rc = ops->cm_accept(link->id, &order->endpoint, order->data, order->data_length);
+		slot->unanswered = false;
+		rc = ops->cm_accept(slot->id, &cmd->endpoint, cmd->data, cmd->data_length);
 		break;
 	case CM_CMD_ESTABLISH:
-		rc = ops->cm_establish(link->id);
+		rc = ops->cm_establish(slot->id);
 		break;
 	case CM_CMD_RELEASE:
-		release_link(control, ctl, order);
+		release_slot(control, ctl, cmd);
 		break;
 	}
 	if (rc < 0) {
-		/* The last two steps fail whenever the peer has given up meanwhile. */
-		if (order->type == CM_CMD_RESOLVE || order->type == CM_CMD_CONNECT)
+		/* Accept and establish fail whenever the peer has given up meanwhile. */
+		if (cmd->type == CM_CMD_RESOLVE || cmd->type == CM_CMD_CONNECT)
 			log_detail(control, rdmsg_error_text());
 		else
 			MSG_LOG(INFO, "%s", rdmsg_error_text());
-		report_link(control, link, &(struct cm_event){RDMSG_DEV_UNREACHABLE, -rc});
+		report_slot(control, slot, &(struct cm_event){RDMSG_DEV_UNREACHABLE, -rc});
 	}
 }
 
@@ -304,19 +318,17 @@ send_backlog(struct control *control, struct worker_ctl *ctl)
 	struct cm_event tally = {CM_EVENT_TALLY, .refused = ctl->refused,
 				 .port_events = ctl->port_events};
 	bool has_tally = tally.refused > 0 || tally.port_events > 0;
+	struct backlog_entry *entry;
 	int sent = 0;
 
-	for (struct list *at = ctl->backlog.next, *next; at != &ctl->backlog; at = next) {
-		struct waiting_notice *waiting = LIST_MEMBER(at, struct waiting_notice, link);
-
-		if (!try_notice(ctl, &waiting->notice))
+	LIST_EACH(entry, &ctl->backlog) {
+		if (!try_send(ctl, &entry->event))
 			break;
-		next = at->next;
-		list_remove(at);
-		free(waiting);
+		list_remove(&entry->node);
+		free(entry);
 		sent++;
 	}
-	if (has_tally && try_notice(ctl, &tally))
+	if (has_tally && try_send(ctl, &tally))
 		ctl->refused = ctl->port_events = 0;
 	else
 		control->behind |= has_tally;
@@ -328,13 +340,13 @@ int
 worker_ctl_serve(struct control *control, struct worker_ctl *ctl)
 {
 	int sent = send_backlog(control, ctl);
-	struct cm_cmd order;
+	struct cm_cmd cmd;
 	int served = 0;
 
-	for (; served < CMDS_PER_STEP && worker_ctl_reserve_notice(control); served++) {
-		if (rte_ring_sc_dequeue_elem(ctl->mailbox.cmds, &order, sizeof(order)) != 0)
+	for (; served < CMDS_PER_STEP && worker_ctl_reserve_backlog(control); served++) {
+		if (rte_ring_sc_dequeue_elem(ctl->mailbox.cmds, &cmd, sizeof(cmd)) != 0)
 			break;
-		carry_out(control, ctl, &order);
+		run_cmd(control, ctl, &cmd);
 	}
 	return sent + served;
 }
