@@ -25,8 +25,10 @@ compat_ring_has_entries(const struct rte_ring *ring)
 
 /* rte_graph has no call for these. Its walk starts this many entries before cir_start. */
 #define COMPAT_GRAPH_SOURCE_COUNT(graph) (0u - (graph)->head)
+#define COMPAT_GRAPH_SET_SOURCE_COUNT(graph, count) ((graph)->head = 0u - (count))
+#define COMPAT_GRAPH_SOURCE_OFFSET(graph, index) ((graph)->cir_start[-1 - (int)(index)])
 #define COMPAT_GRAPH_SOURCE(graph, index) \
-	((struct rte_node *)RTE_PTR_ADD(graph, (graph)->cir_start[-1 - (int)(index)]))
+	((struct rte_node *)RTE_PTR_ADD(graph, COMPAT_GRAPH_SOURCE_OFFSET(graph, index)))
 
 /* A name alone, so that this header need not include telemetry's. */
 #if RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)

@@ -131,7 +131,7 @@ rdmsg_node_finish(const char *name)
 	if (pair == NULL)
 		return fail_no_pair(name);
 	pair->finishing = true;
-	sources_rest(pair, true);
+	sources_pause(pair, true);
 	return 0;
 }
 

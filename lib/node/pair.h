@@ -17,8 +17,9 @@ struct pair {
 	struct rdmsg_pkt *link;
 	unsigned int held_first;
 	unsigned int held_count; /* other threads read it */
-	bool resting; /* its sources */
-	bool paused;
+	bool sources_paused;
+	bool paused; /* by the application */
+	bool paused_as_source; /* by another pair, whose transmit node it feeds */
 	bool pads; /* what it receives may reach a NIC */
 	bool finishing;
 	bool finished;
@@ -46,17 +47,13 @@ node_pair(const struct rte_node *node)
 int pair_node_init(const struct rte_graph *graph, struct rte_node *node);
 void pair_node_fini(const struct rte_graph *graph, struct rte_node *node);
 
-/* rx.c: a receive node's turn, and its turn while it rests. */
-uint16_t rx_process(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n);
-uint16_t rx_poll_only(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n);
-
 /* tx.c */
 void tx_flush(struct pair *pair);
 void tx_drop_held(struct pair *pair);
 
 /* source.c */
 int sources_find(struct pair *pair, const struct rte_graph *graph);
-void sources_rest(struct pair *pair, bool resting);
+void sources_pause(struct pair *pair, bool paused);
 void sources_release(struct pair *pair);
 
 #endif

@@ -16,7 +16,8 @@
  *     rdmsg_pkt_destroy
  *
  * With `slow=hold`, the transmit node keeps what the link does not take. Until that has gone, it
- * rests every source node of the graph that has a path to it, except its own receive node.
+ * pauses every source node of the graph that has a path to it, except its own receive node: the
+ * walk skips them.
  *
  * A receive node with a path to DPDK's "ethdev_tx" pads short packets, as rdmsg_pkt_pad() does.
  *
@@ -48,7 +49,7 @@ RDMSG_API int rdmsg_node_attach(const char *name, struct rdmsg_pkt *link, const 
 RDMSG_API int rdmsg_node_feed(const char *name, const char *source);
 
 /**
- * Rests the sources that feed a pair for good, and finishes its link once nothing is kept. For the
+ * Pauses the sources that feed a pair for good, and finishes its link once nothing is kept. For the
  * lcore that walks the graph. What is still kept when the graph is destroyed is dropped and
  * counted.
  */

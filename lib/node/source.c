@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Rests the source nodes that feed a transmit node. rte_graph has no back-pressure, so a resting
- * source gets a function that takes nothing. That changes one graph's own instance of the node,
- * from the lcore that walks it.
+ * Pauses the source nodes that feed a transmit node. rte_graph has no back-pressure, so a paused
+ * source is left out of its graph's walk, by the lcore that walks it. The node itself is not
+ * touched. One of our own receive nodes stays in the walk, since it must go on polling its link.
  */
 #include "dpdk_compat.h"
 #include "node/pair.h"
@@ -12,19 +12,12 @@
 struct source {
 	struct list node;
 	struct rte_node *instance;
-	rte_node_process_t process;
+	bool is_rx_node;
 	unsigned int users;
-	unsigned int rests;
+	unsigned int pauses; /* how many of those have paused it */
 };
 
 static struct list sources = {&sources, &sources};
-
-static uint16_t
-take_nothing(struct rte_graph *graph __rte_unused, struct rte_node *node __rte_unused,
-	     void **objs __rte_unused, uint16_t n __rte_unused)
-{
-	return 0;
-}
 
 static struct source *
 source_get(struct rte_node *instance)
@@ -33,7 +26,6 @@ source_get(struct rte_node *instance)
 
 	LIST_EACH(source, &sources) {
 		if (source->instance == instance) {
-			source->process = instance->process; /* a failed graph may have left it */
 			source->users++;
 			return source;
 		}
@@ -41,7 +33,7 @@ source_get(struct rte_node *instance)
 	source = malloc(sizeof(*source));
 	if (source == NULL)
 		return NULL;
-	*source = (struct source){.instance = instance, .process = instance->process, .users = 1};
+	*source = (struct source){.instance = instance, .users = 1};
 	list_append(&sources, &source->node);
 	return source;
 }
@@ -79,7 +71,7 @@ reaches_a_port(const struct pair *pair, const struct rte_graph *graph, bool *mar
 	return marked[pair->rx_id];
 }
 
-/* Two ends that each rested their own receive node could wait for each other for ever. */
+/* Two ends that each paused their own receive node could wait for each other for ever. */
 static bool
 collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
 {
@@ -94,6 +86,7 @@ collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
 		source = source_get(instance);
 		if (source == NULL)
 			return false;
+		source->is_rx_node = strcmp(instance->parent, RX_NODE) == 0;
 		pair->sources[pair->source_count++] = source;
 	}
 	return true;
@@ -116,29 +109,43 @@ sources_find(struct pair *pair, const struct rte_graph *graph)
 	return rdmsg_fail(ENOMEM, "There is no memory for a transmit node: free some.");
 }
 
-void
-sources_rest(struct pair *pair, bool resting)
+/* The walk covers the first sources of the list, so the one that comes or goes moves to its end. */
+static void
+set_walked(struct rte_node *instance, bool walked)
 {
-	if (pair->resting == resting)
+	struct rte_graph *graph = RTE_PTR_SUB(instance, instance->off);
+	unsigned int count = COMPAT_GRAPH_SOURCE_COUNT(graph);
+	unsigned int last = walked ? count : count - 1, at = 0;
+
+	while (COMPAT_GRAPH_SOURCE(graph, at) != instance)
+		at++;
+	RTE_SWAP(COMPAT_GRAPH_SOURCE_OFFSET(graph, at), COMPAT_GRAPH_SOURCE_OFFSET(graph, last));
+	COMPAT_GRAPH_SET_SOURCE_COUNT(graph, walked ? count + 1 : count - 1);
+}
+
+void
+sources_pause(struct pair *pair, bool paused)
+{
+	if (pair->sources_paused == paused)
 		return;
-	pair->resting = resting;
+	pair->sources_paused = paused;
 	for (unsigned int i = 0; i < pair->source_count; i++) {
 		struct source *source = pair->sources[i];
+		bool changes = paused ? source->pauses++ == 0 : --source->pauses == 0;
 
-		source->rests += resting ? 1 : -1;
-		if (source->rests == 0)
-			source->instance->process = source->process;
-		else if (source->process == rx_process)
-			source->instance->process = rx_poll_only;
+		if (!changes)
+			continue;
+		if (source->is_rx_node)
+			node_pair(source->instance)->paused_as_source = paused;
 		else
-			source->instance->process = take_nothing;
+			set_walked(source->instance, !paused);
 	}
 }
 
 void
 sources_release(struct pair *pair)
 {
-	sources_rest(pair, false);
+	sources_pause(pair, false);
 	for (unsigned int i = 0; i < pair->source_count; i++) {
 		struct source *source = pair->sources[i];
 

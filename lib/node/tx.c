@@ -22,7 +22,7 @@ hold(struct pair *pair, struct rte_mbuf **pkts, unsigned int n)
 	       fit * sizeof(struct rte_mbuf *));
 	set_held_count(pair, pair->held_count + fit);
 	rdmsg_pkt_drop(pair->link, pkts + fit, n - fit);
-	sources_rest(pair, true);
+	sources_pause(pair, true);
 }
 
 void
@@ -37,7 +37,7 @@ tx_flush(struct pair *pair)
 		return;
 	pair->held_first = 0;
 	if (!pair->finishing) {
-		sources_rest(pair, false);
+		sources_pause(pair, false);
 	} else if (!pair->finished) {
 		pair->finished = true;
 		rdmsg_pkt_finish(pair->link);

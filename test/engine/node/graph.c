@@ -157,7 +157,7 @@ CASE(two_graphs_that_both_hold_lose_nothing)
 	unbridge(left);
 }
 
-CASE(hold_rests_the_port_and_not_the_reverse_direction)
+CASE(hold_pauses_the_port_and_not_the_reverse_direction)
 {
 	struct end *peer = end_listening(0, NULL);
 
@@ -182,6 +182,43 @@ CASE(hold_rests_the_port_and_not_the_reverse_direction)
 	RUN_UNTIL(counter(left->end->link, "disconnects") == 1);
 	assert_true(rte_ring_full(left->in));
 	assert_int_equal(peer->taken, left->sent - rte_ring_count(left->in));
+	unbridge(left);
+}
+
+static unsigned int counted_turns;
+static rte_node_process_t port_process;
+
+static uint16_t
+counting_process(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t n)
+{
+	counted_turns++;
+	return port_process(graph, node, objs, n);
+}
+
+/* Nodes pick their function as they start or run, and tracers wrap it. */
+CASE(a_source_keeps_the_function_that_its_owner_gave_it)
+{
+	struct end *peer = end_listening(0, NULL);
+	struct rte_node *port;
+	unsigned int turns;
+
+	bridge(left, end_dialling(0, NULL));
+	port = rte_graph_node_get_by_name(left->name, left->source);
+	port_process = port->process;
+	port->process = counting_process;
+	peer->stalled = true;
+	RUN_UNTIL(rdmsg_pkt_conns(peer->link) == 1);
+	for (unsigned int i = 0; i < 200; i++, rig_step())
+		fill_wire(left);
+	assert_true(port->process == counting_process);
+	turns = counted_turns;
+	rig_step();
+	assert_int_equal(counted_turns, turns);
+
+	peer->stalled = false;
+	RUN_UNTIL(peer->taken == left->sent);
+	assert_true(port->process == counting_process);
+	assert_true(counted_turns > turns);
 	unbridge(left);
 }
 
