@@ -5,47 +5,42 @@
 
 #include "device.h"
 
+/* A listener has none. */
 struct capture_id {
-	struct rdmsg_cm_id base;
-	struct rdmsg_cm_id *inner;
 	struct list node;
 	uint64_t tag; /* this and qp_num: from its connect or accept on */
 	uint32_t qp_num;
-	uint32_t attempt; /* 0 for a listener */
+	uint32_t attempt;
 	char peer[RDMSG_ADDRESS_SIZE];
 };
 
 static struct capture_id *
-id_of(struct rdmsg_cm_id *base)
+id_of(const struct rdmsg_cm_id *base)
 {
-	return container_of(base, struct capture_id, base);
+	return base->wrappers[RDMSG_WRAPPER_CAPTURE];
 }
 
 static const struct rdmsg_dev_ops *
 inner_ops(const struct rdmsg_cm_id *base)
 {
-	return capture_dev_of(base->dev)->inner->ops;
+	return capture_dev_of(base->dev)->wrap.inner_ops;
 }
 
-/* A listener has no peer. Releases the inner id if it fails. */
+/* Releases the id if it fails. */
 static int
-id_create(struct capture_dev *dev, struct rdmsg_cm_id *inner, const char *peer,
-	  struct rdmsg_cm_id **result)
+id_create(struct rdmsg_cm_id *base, const char *peer)
 {
-	struct capture_id *id = malloc(sizeof(*id));
+	struct capture_dev *dev = capture_dev_of(base->dev);
+	struct capture_id *id = calloc(1, sizeof(*id));
 
 	if (id == NULL) {
-		dev->inner->ops->cm_release(inner);
+		inner_ops(base)->cm_release(base);
 		return capture_fail_memory();
 	}
-	*id = (struct capture_id){.base.dev = &dev->base, .inner = inner};
-	if (peer != NULL) {
-		id->attempt = ++dev->attempts;
-		snprintf(id->peer, sizeof(id->peer), "%s", peer);
-	}
-	inner->owner = id;
+	id->attempt = ++dev->attempts;
+	snprintf(id->peer, sizeof(id->peer), "%s", peer);
 	list_append(&dev->ids, &id->node);
-	*result = &id->base;
+	base->wrappers[RDMSG_WRAPPER_CAPTURE] = id;
 	return 0;
 }
 
@@ -59,10 +54,11 @@ capture_ids_free(struct capture_dev *dev)
 }
 
 static void
-record_step(const struct capture_id *id, uint64_t time_ns, enum record_kind kind,
+record_step(const struct rdmsg_cm_id *base, uint64_t time_ns, enum record_kind kind,
 	    enum record_direction direction, const void *data, size_t length)
 {
-	struct capture_dev *dev = capture_dev_of(id->base.dev);
+	struct capture_dev *dev = capture_dev_of(base->dev);
+	const struct capture_id *id = id_of(base);
 	struct record_setup body = {rte_cpu_to_le_32(id->attempt), (uint8_t)strlen(id->peer)};
 	struct rdmsg_sge piece;
 
@@ -80,42 +76,30 @@ record_step(const struct capture_id *id, uint64_t time_ns, enum record_kind kind
 }
 
 static int
-cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
-	  char bound[RDMSG_ADDRESS_SIZE])
-{
-	struct capture_dev *dev = capture_dev_of(base);
-	struct rdmsg_cm_id *inner;
-	int rc = dev->inner->ops->cm_listen(dev->inner, address, &inner, bound);
-
-	return rc < 0 ? rc : id_create(dev, inner, NULL, id);
-}
-
-static int
 cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
-	struct capture_dev *dev = capture_dev_of(base);
-	struct rdmsg_cm_id *inner;
-	int rc = dev->inner->ops->cm_resolve(dev->inner, address, &inner);
+	int rc = capture_dev_of(base)->wrap.inner_ops->cm_resolve(base, address, id);
 
-	return rc < 0 ? rc : id_create(dev, inner, address, id);
+	return rc < 0 ? rc : id_create(*id, address);
 }
 
 /* A connect or an accept, which tells whose connection this is. */
 static int
-offer(struct capture_id *id, enum record_kind kind, struct rdmsg_endpoint endpoint,
+offer(struct rdmsg_cm_id *base, enum record_kind kind, struct rdmsg_endpoint endpoint,
       const void *data, size_t length)
 {
-	const struct rdmsg_dev_ops *ops = inner_ops(&id->base);
+	const struct rdmsg_dev_ops *ops = inner_ops(base);
+	struct capture_id *id = id_of(base);
 	uint64_t time_ns = record_now_ns();
 	int rc;
 
 	id->qp_num = endpoint.qp_num;
 	memcpy(&id->tag, &endpoint.driver_data[CAPTURE_ENDPOINT_TAG], sizeof(id->tag));
-	memset(&endpoint.driver_data[CAPTURE_ENDPOINT_TAG], 0, sizeof(id->tag));
-	rc = (kind == RECORD_CONNECT ? ops->cm_connect : ops->cm_accept)(id->inner, &endpoint, data,
+	capture_tag_endpoint(&endpoint, 0);
+	rc = (kind == RECORD_CONNECT ? ops->cm_connect : ops->cm_accept)(base, &endpoint, data,
 									 length);
 	if (rc == 0)
-		record_step(id, time_ns, kind, RECORD_OUT, data, length);
+		record_step(base, time_ns, kind, RECORD_OUT, data, length);
 	return rc;
 }
 
@@ -123,24 +107,24 @@ static int
 cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
 	   size_t length)
 {
-	return offer(id_of(base), RECORD_CONNECT, *endpoint, data, length);
+	return offer(base, RECORD_CONNECT, *endpoint, data, length);
 }
 
 static int
 cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
 	  size_t length)
 {
-	return offer(id_of(base), RECORD_ACCEPT, *endpoint, data, length);
+	return offer(base, RECORD_ACCEPT, *endpoint, data, length);
 }
 
 static int
 cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 {
 	uint64_t time_ns = record_now_ns();
-	int rc = inner_ops(base)->cm_reject(id_of(base)->inner, data, length);
+	int rc = inner_ops(base)->cm_reject(base, data, length);
 
 	if (rc == 0)
-		record_step(id_of(base), time_ns, RECORD_REJECT, RECORD_OUT, data, length);
+		record_step(base, time_ns, RECORD_REJECT, RECORD_OUT, data, length);
 	return rc;
 }
 
@@ -148,10 +132,10 @@ static int
 cm_establish(struct rdmsg_cm_id *base)
 {
 	uint64_t time_ns = record_now_ns();
-	int rc = inner_ops(base)->cm_establish(id_of(base)->inner);
+	int rc = inner_ops(base)->cm_establish(base);
 
 	if (rc == 0)
-		record_step(id_of(base), time_ns, RECORD_ESTABLISH, RECORD_OUT, NULL, 0);
+		record_step(base, time_ns, RECORD_ESTABLISH, RECORD_OUT, NULL, 0);
 	return rc;
 }
 
@@ -160,16 +144,17 @@ cm_release(struct rdmsg_cm_id *base)
 {
 	struct capture_id *id = id_of(base);
 
-	if (id->attempt != 0)
-		record_step(id, record_now_ns(), RECORD_DISCONNECT, RECORD_OUT, NULL, 0);
-	inner_ops(base)->cm_release(id->inner);
-	list_remove(&id->node);
-	free(id);
+	if (id != NULL) {
+		record_step(base, record_now_ns(), RECORD_DISCONNECT, RECORD_OUT, NULL, 0);
+		list_remove(&id->node);
+		free(id);
+	}
+	inner_ops(base)->cm_release(base);
 }
 
-/* Gives the event this device's ids, and records it. Returns false if it had to be given up. */
+/* Returns false if the event had to be given up. */
 static bool
-pass_on(struct capture_dev *dev, struct rdmsg_dev_event *event)
+record_event(const struct rdmsg_dev_event *event)
 {
 	static const uint8_t kinds[] = {
 		[RDMSG_DEV_REQUEST] = RECORD_CONNECT,
@@ -182,16 +167,11 @@ pass_on(struct capture_dev *dev, struct rdmsg_dev_event *event)
 
 	if (event->type >= RTE_DIM(kinds))
 		return true;
-	if (event->type == RDMSG_DEV_REQUEST) {
-		event->listener = event->listener->owner;
-		if (id_create(dev, event->id, event->peer, &event->id) < 0)
-			return false;
-	} else {
-		event->id = event->id->owner;
-	}
+	if (event->type == RDMSG_DEV_REQUEST && id_create(event->id, event->peer) < 0)
+		return false;
 	if (event->type != RDMSG_DEV_RESOLVED)
-		record_step(id_of(event->id), record_now_ns(), kinds[event->type], RECORD_IN,
-			    event->data, event->data_length);
+		record_step(event->id, record_now_ns(), kinds[event->type], RECORD_IN, event->data,
+			    event->data_length);
 	return true;
 }
 
@@ -203,15 +183,14 @@ next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 
 	capture_writer_step(&dev->writer);
 	do
-		rc = dev->inner->ops->next_event(dev->inner, event);
-	while (rc > 0 && !pass_on(dev, event));
+		rc = dev->wrap.inner_ops->next_event(base, event);
+	while (rc > 0 && !record_event(event));
 	return rc;
 }
 
 void
 capture_cm_ops(struct rdmsg_dev_ops *ops)
 {
-	ops->cm_listen = cm_listen;
 	ops->cm_resolve = cm_resolve;
 	ops->cm_connect = cm_connect;
 	ops->cm_accept = cm_accept;

@@ -23,53 +23,11 @@ static const struct rdmsg_option option_rows[] = {
 	 "and counted."},
 };
 
-static int
-mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
-	    struct rdmsg_mr **mr)
-{
-	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
-
-	return inner->ops->mr_register(inner, addr, length, access, mr);
-}
-
-static int
-mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr)
-{
-	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
-
-	return inner->ops->mr_deregister(inner, mr);
-}
-
-static void
-share_add(struct rdmsg_dev *base, const struct rdmsg_share *share)
-{
-	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
-
-	inner->ops->share_add(inner, share);
-}
-
-static void
-share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share)
-{
-	struct rdmsg_dev *inner = capture_dev_of(base)->inner;
-
-	inner->ops->share_remove(inner, share);
-}
-
-static int
-address_parse(const struct rdmsg_dev *base, const char *text, bool listening,
-	      char canonical[RDMSG_ADDRESS_SIZE])
-{
-	const struct rdmsg_dev *inner = capture_dev_of(base)->inner;
-
-	return inner->ops->address_parse(inner, text, listening, canonical);
-}
-
 static void
 device_free(struct capture_dev *dev)
 {
-	if (dev->base.event_fd >= 0)
-		close(dev->base.event_fd);
+	if (dev->epoll_fd >= 0)
+		close(dev->epoll_fd);
 	if (dev->writer.timer_fd >= 0)
 		close(dev->writer.timer_fd);
 	free(dev);
@@ -80,7 +38,7 @@ device_close(struct rdmsg_dev *base)
 {
 	struct capture_dev *dev = capture_dev_of(base);
 
-	dev->inner->ops->close(dev->inner);
+	dev->wrap.inner_ops->close(base);
 	capture_ids_free(dev);
 	capture_writer_close(&dev->writer);
 	device_free(dev);
@@ -95,33 +53,33 @@ watch(int epoll_fd, int fd)
 
 /* A device with no descriptor is asked for events all the time, and must stay so. */
 static bool
-open_descriptors(struct capture_dev *dev)
+open_descriptors(struct capture_dev *dev, int inner_fd)
 {
-	dev->base.event_fd = -1;
+	dev->epoll_fd = -1;
 	dev->writer.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (dev->writer.timer_fd < 0)
 		return false;
-	if (dev->inner->event_fd < 0)
+	if (inner_fd < 0)
 		return true;
-	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
-	return dev->base.event_fd >= 0 && watch(dev->base.event_fd, dev->inner->event_fd) &&
-	       watch(dev->base.event_fd, dev->writer.timer_fd);
+	dev->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	return dev->epoll_fd >= 0 && watch(dev->epoll_fd, inner_fd) &&
+	       watch(dev->epoll_fd, dev->writer.timer_fd);
 }
 
 static int
-device_start(struct capture_dev *dev)
+device_start(struct capture_dev *dev, const struct rdmsg_dev *base)
 {
 	const char *path = dev->options.path;
 	int rc;
 
-	if (!open_descriptors(dev))
+	if (!open_descriptors(dev, rdmsg_dev_event_fd(base)))
 		return rdmsg_fail(errno, "The capture has no descriptor (%s): raise ulimit -n.",
 				  strerror(errno));
 	dev->setup_ring = capture_ring_create(SETUP_RING_SIZE, 0);
 	if (dev->setup_ring == NULL)
 		return capture_fail_memory();
 	rc = capture_file_create(rdmsg_switch_parse(path) == 1 ? "rdmsg.pcapng" : path,
-				 dev->options.limit, dev->base.name, &dev->writer.file);
+				 dev->options.limit, base->name, &dev->writer.file);
 	if (rc < 0)
 		capture_ring_free(dev->setup_ring);
 	else
@@ -140,43 +98,30 @@ check_options(const void *values)
 }
 
 static int
-device_wrap(const void *values, struct rdmsg_dev *inner, struct rdmsg_dev **result)
+device_wrap(const void *values, struct rdmsg_dev *base)
 {
 	const struct capture_options *options = values;
 	struct capture_dev *dev;
 	int rc;
 
-	if (rdmsg_switch_parse(options->path) == 0) {
-		*result = inner;
+	if (rdmsg_switch_parse(options->path) == 0)
 		return 0;
-	}
-	dev = malloc(sizeof(*dev));
+	dev = calloc(1, sizeof(*dev));
 	if (dev == NULL)
 		return capture_fail_memory();
-	*dev = (struct capture_dev){
-		.base = *inner,
-		.ops = {.mr_register = mr_register,
-			.mr_deregister = mr_deregister,
-			.address_parse = address_parse,
-			.close = device_close},
-		.inner = inner,
-		.options = *options,
-	};
-	if (inner->ops->share_add != NULL) {
-		dev->ops.share_add = share_add;
-		dev->ops.share_remove = share_remove;
-	}
-	dev->base.ops = &dev->ops;
-	dev->base.queues = &dev->queues;
-	capture_lane_ops(&dev->queues, inner->queues);
-	capture_cm_ops(&dev->ops);
+	dev->options = *options;
 	list_init(&dev->ids);
-	rc = device_start(dev);
-	if (rc < 0)
+	rc = device_start(dev, base);
+	if (rc < 0) {
 		device_free(dev);
-	else
-		*result = &dev->base;
-	return rc;
+		return rc;
+	}
+	rdmsg_wrap(&dev->wrap, base, RDMSG_WRAPPER_CAPTURE);
+	dev->wrap.event_fd = dev->epoll_fd;
+	dev->wrap.ops.close = device_close;
+	capture_cm_ops(&dev->wrap.ops);
+	capture_queue_ops(&dev->wrap.queues);
+	return 0;
 }
 
 static struct rdmsg_driver capture_driver = {

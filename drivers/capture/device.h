@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The wrapping device, which passes every call on unchanged and records what went through. */
+/* The wrapper, which changes no call, and records what went through. */
 #ifndef RDMSG_CAPTURE_DEVICE_H
 #define RDMSG_CAPTURE_DEVICE_H
 
 #include <errno.h>
+#include <string.h>
 
+#include "path/wrap.h"
 #include "util/list.h"
 #include "writer.h"
 
@@ -19,10 +21,8 @@ struct capture_options {
 };
 
 struct capture_dev {
-	struct rdmsg_dev base;
-	struct rdmsg_dev_ops ops;
-	struct rdmsg_queue_ops queues;
-	struct rdmsg_dev *inner;
+	struct rdmsg_wrap wrap;
+	int epoll_fd; /* of the inner device's descriptor and the writer's timer, or -1 */
 	struct capture_options options;
 	struct capture_writer writer;
 
@@ -35,7 +35,13 @@ struct capture_dev {
 static inline struct capture_dev *
 capture_dev_of(const struct rdmsg_dev *dev)
 {
-	return (struct capture_dev *)(uintptr_t)dev;
+	return dev->wrappers[RDMSG_WRAPPER_CAPTURE];
+}
+
+static inline void
+capture_tag_endpoint(struct rdmsg_endpoint *endpoint, uint64_t tag)
+{
+	memcpy(&endpoint->driver_data[CAPTURE_ENDPOINT_TAG], &tag, sizeof(tag));
 }
 
 static inline int
@@ -44,8 +50,8 @@ capture_fail_memory(void)
 	return rdmsg_fail(ENOMEM, "There is no memory for the capture: lower capture_buffer.");
 }
 
-/* Each fills in its share of the calls. One that the inner device lacks stays NULL. */
-void capture_lane_ops(struct rdmsg_queue_ops *queues, const struct rdmsg_queue_ops *inner);
+/* Each replaces the calls that it records. */
+void capture_queue_ops(struct rdmsg_queue_ops *queues);
 void capture_cm_ops(struct rdmsg_dev_ops *ops);
 
 void capture_ids_free(struct capture_dev *dev);

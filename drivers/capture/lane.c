@@ -31,15 +31,11 @@ struct receive {
 /* By number. */
 struct capture_qp {
 	struct entry entry;
-	struct rdmsg_qp base;
-	struct rdmsg_qp *inner;
 	uint64_t tag;
 	struct list receives;
 };
 
 struct capture_lane {
-	struct rdmsg_lane base;
-	struct rdmsg_lane *inner;
 	const struct rdmsg_queue_ops *queues; /* the inner device's */
 	struct capture_dev *dev;
 	struct capture_ring *ring;
@@ -102,20 +98,16 @@ table_remove(struct table *table, struct entry *entry)
 	list_append(&table->spares, &entry->node);
 }
 
-/* Every call starts here, since the inner lane must have its owner's time. */
 static struct capture_lane *
-lane_enter(struct rdmsg_lane *base)
+lane_of(const struct rdmsg_lane *base)
 {
-	struct capture_lane *lane = container_of(base, struct capture_lane, base);
-
-	lane->inner->now_ns = base->now_ns;
-	return lane;
+	return base->wrappers[RDMSG_WRAPPER_CAPTURE];
 }
 
 static struct capture_qp *
-qp_of(struct rdmsg_qp *base)
+qp_of(const struct rdmsg_qp *base)
 {
-	return container_of(base, struct capture_qp, base);
+	return base->wrappers[RDMSG_WRAPPER_CAPTURE];
 }
 
 static struct record
@@ -175,9 +167,9 @@ static int
 post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 	  unsigned int *posted)
 {
-	struct capture_lane *lane = lane_enter(base->lane);
-	struct record record = begin_record(lane, base->endpoint.qp_num, RECORD_OUT);
-	int rc = lane->queues->post_send(qp_of(base)->inner, wrs, n, posted);
+	struct capture_lane *lane = lane_of(base->lane);
+	struct record record = begin_record(lane, qp_of(base)->entry.key, RECORD_OUT);
+	int rc = lane->queues->post_send(base, wrs, n, posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++)
 		record_request(lane, record, &wrs[i]);
@@ -188,9 +180,8 @@ static int
 post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_wr *wrs,
 	  unsigned int n, unsigned int *posted)
 {
-	struct capture_lane *lane = lane_enter(base);
-	int rc = lane->queues->post_recv(lane->inner, qp != NULL ? qp_of(qp)->inner : NULL, wrs, n,
-					 posted);
+	struct capture_lane *lane = lane_of(base);
+	int rc = lane->queues->post_recv(base, qp, wrs, n, posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++) {
 		struct receive *receive = table_add(&lane->receives, wrs[i].wr_id);
@@ -229,8 +220,8 @@ record_any_failure(struct capture_lane *lane, const struct rdmsg_wc *wc,
 static int
 poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
-	struct capture_lane *lane = lane_enter(base);
-	int count = lane->queues->poll_send(lane->inner, wcs, n);
+	struct capture_lane *lane = lane_of(base);
+	int count = lane->queues->poll_send(base, wcs, n);
 
 	for (int i = 0; i < count; i++)
 		record_any_failure(lane, &wcs[i], RECORD_OUT);
@@ -258,42 +249,12 @@ record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 static int
 poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
-	struct capture_lane *lane = lane_enter(base);
-	int count = lane->queues->poll_recv(lane->inner, wcs, n);
+	struct capture_lane *lane = lane_of(base);
+	int count = lane->queues->poll_recv(base, wcs, n);
 
 	for (int i = 0; i < count; i++)
 		record_receive(lane, &wcs[i]);
 	return count;
-}
-
-static bool
-qp_has_input(struct rdmsg_qp *base)
-{
-	return lane_enter(base->lane)->queues->qp_has_input(qp_of(base)->inner);
-}
-
-static uint16_t
-port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
-{
-	struct capture_lane *lane = lane_enter(base);
-
-	return lane->queues->port_input(lane->inner, frames, n);
-}
-
-static int
-lane_fd(struct rdmsg_lane *base)
-{
-	struct capture_lane *lane = lane_enter(base);
-
-	return lane->queues->lane_fd(lane->inner);
-}
-
-static int
-lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
-{
-	struct capture_lane *lane = lane_enter(base);
-
-	return lane->queues->lane_arm(lane->inner, wake_ns);
 }
 
 static int
@@ -304,8 +265,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	uint64_t receives = (uint64_t)RTE_MAX(conf->recv_cq_depth, conf->srq_depth) + 1;
 	struct capture_ring *ring;
 	struct capture_lane *lane;
-	struct rdmsg_lane *inner;
-	int rc = dev->inner->queues->lane_create(dev->inner, conf, &inner);
+	int rc = dev->wrap.inner_queues->lane_create(base, conf, result);
 
 	if (rc < 0)
 		return rc;
@@ -315,105 +275,71 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	ring = lane != NULL ? capture_ring_create(dev->options.buffer, conf->tag) : NULL;
 	if (ring == NULL) {
 		free(lane);
-		dev->inner->queues->lane_destroy(inner);
+		dev->wrap.inner_queues->lane_destroy(*result);
 		return capture_fail_memory();
 	}
-	*lane = (struct capture_lane){*inner, inner, dev->inner->queues, dev, ring};
-	lane->base.dev = base;
+	*lane = (struct capture_lane){dev->wrap.inner_queues, dev, ring};
 	table_init(&lane->receives,
 		   table_init(&lane->qps, lane->tables, qps, sizeof(struct capture_qp)), receives,
 		   sizeof(struct receive));
 	ring->owner = lane;
 	capture_writer_adopt(&dev->writer, ring);
-	*result = &lane->base;
+	(*result)->wrappers[RDMSG_WRAPPER_CAPTURE] = lane;
 	return 0;
 }
 
 static int
 lane_destroy(struct rdmsg_lane *base)
 {
-	struct capture_lane *lane = lane_enter(base);
-	int rc = lane->queues->lane_destroy(lane->inner);
+	struct capture_lane *lane = lane_of(base);
+	int rc = lane->queues->lane_destroy(base);
 
 	capture_writer_retire(&lane->dev->writer, lane->ring);
 	return rc;
 }
 
 static int
-wrap_qp(struct capture_lane *lane, struct rdmsg_qp *inner, uint64_t tag, struct rdmsg_qp **result)
-{
-	const uint32_t *words = &inner->endpoint.driver_data[CAPTURE_ENDPOINT_TAG];
-	struct capture_qp *qp;
-
-	if (words[0] != 0 || words[1] != 0)
-		return rdmsg_fail(ENOTSUP, "The QPs of %s cannot be captured: add capture=off.",
-				  lane->dev->base.name);
-	qp = table_add(&lane->qps, inner->endpoint.qp_num);
-	if (qp == NULL)
-		return rdmsg_fail(ENOSPC, "A worker has all its QPs: destroy one first.");
-	qp->base = (struct rdmsg_qp){&lane->base, inner->endpoint};
-	memcpy(&qp->base.endpoint.driver_data[CAPTURE_ENDPOINT_TAG], &tag, sizeof(tag));
-	qp->inner = inner;
-	qp->tag = tag;
-	list_init(&qp->receives);
-	*result = &qp->base;
-	return 0;
-}
-
-static int
 qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **result)
 {
-	struct capture_lane *lane = lane_enter(base);
-	struct rdmsg_qp *inner;
-	int rc = lane->queues->qp_create(lane->inner, conf, &inner);
+	struct capture_lane *lane = lane_of(base);
+	int rc = lane->queues->qp_create(base, conf, result);
+	struct capture_qp *qp;
 
 	if (rc < 0)
 		return rc;
-	rc = wrap_qp(lane, inner, conf->tag, result);
-	if (rc < 0)
-		lane->queues->qp_destroy(inner);
-	return rc;
-}
-
-static int
-qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
-{
-	return lane_enter(base->lane)->queues->qp_modify(qp_of(base)->inner, state, path);
-}
-
-static int
-qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
-{
-	return lane_enter(base->lane)->queues->qp_query(qp_of(base)->inner, state, peer_qp_num);
+	qp = table_add(&lane->qps, (*result)->endpoint.qp_num);
+	if (qp == NULL) {
+		lane->queues->qp_destroy(*result);
+		return rdmsg_fail(ENOSPC, "A worker has all its QPs: destroy one first.");
+	}
+	qp->tag = conf->tag;
+	list_init(&qp->receives);
+	capture_tag_endpoint(&(*result)->endpoint, conf->tag);
+	(*result)->wrappers[RDMSG_WRAPPER_CAPTURE] = qp;
+	return 0;
 }
 
 static int
 qp_destroy(struct rdmsg_qp *base)
 {
-	struct capture_lane *lane = lane_enter(base->lane);
+	struct capture_lane *lane = lane_of(base->lane);
 	struct capture_qp *qp = qp_of(base);
 
 	while (!list_is_empty(&qp->receives))
 		forget_receive(lane, LIST_FRONT(&qp->receives, struct receive, in_qp));
 	table_remove(&lane->qps, &qp->entry);
-	return lane->queues->qp_destroy(qp->inner);
+	return lane->queues->qp_destroy(base);
 }
 
 void
-capture_lane_ops(struct rdmsg_queue_ops *queues, const struct rdmsg_queue_ops *inner)
+capture_queue_ops(struct rdmsg_queue_ops *queues)
 {
 	queues->post_send = post_send;
 	queues->post_recv = post_recv;
 	queues->poll_send = poll_send;
 	queues->poll_recv = poll_recv;
-	queues->qp_has_input = inner->qp_has_input != NULL ? qp_has_input : NULL;
-	queues->port_input = inner->port_input != NULL ? port_input : NULL;
-	queues->lane_fd = inner->lane_fd != NULL ? lane_fd : NULL;
-	queues->lane_arm = inner->lane_arm != NULL ? lane_arm : NULL;
 	queues->lane_create = lane_create;
 	queues->lane_destroy = lane_destroy;
 	queues->qp_create = qp_create;
-	queues->qp_modify = qp_modify;
-	queues->qp_query = qp_query;
 	queues->qp_destroy = qp_destroy;
 }

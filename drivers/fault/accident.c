@@ -44,7 +44,7 @@ befall_lane(struct fault_lane *lane, enum fault_kind kind)
 		fault_raise_at(dev, RDMSG_DEV_LAST_WQE, lane->destroyed_tag, 0);
 		break;
 	case FAULT_PORT_FLAP:
-		flap_port(dev, lane->base.now_ns);
+		flap_port(dev, lane->base->now_ns);
 		break;
 	case FAULT_ADDRESS_CHANGE:
 		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
@@ -100,7 +100,7 @@ try_accident(struct fault_lane *lane, enum fault_kind kind)
 	bool on_demand = SHARED_GET(trigger->demands) > 0;
 	struct fault_qp *qp;
 
-	if (!on_demand && !trigger_take_time(trigger, lane->base.now_ns))
+	if (!on_demand && !trigger_take_time(trigger, lane->base->now_ns))
 		return;
 	qp = pick_qp(lane, trigger, on_demand);
 	if (qp == NULL && (needs_a_qp(kind) || (on_demand && !trigger_take_demand(trigger, 0))))
@@ -120,7 +120,7 @@ give_up_retries(struct fault_lane *lane)
 	for (uint32_t i = 0; i < lane->qp_count; i++) {
 		struct fault_qp *qp = lane->qps[i];
 
-		if (qp->gives_up_ns > lane->base.now_ns)
+		if (qp->gives_up_ns > lane->base->now_ns)
 			lane->retrying = true;
 		else if (qp->gives_up_ns != 0)
 			fault_qp_cut(lane, qp);

@@ -2,34 +2,27 @@
 /* The connection manager's calls, any of which can fail or never reach the peer. */
 #include "device.h"
 
-/* The inner id of a vanished end is kept for this long, since releasing it tells the peer. */
+/* The id of a vanished end is kept for this long, since releasing it tells the peer. */
 #define SILENCE_NS (60 * RDMSG_SECOND)
 
-static struct fault_id *
-id_of(struct rdmsg_cm_id *base)
+static const struct rdmsg_dev_ops *
+inner_ops(const struct rdmsg_dev *base)
 {
-	return container_of(base, struct fault_id, base);
+	return fault_dev_of(base)->wrap.inner_ops;
 }
 
-/* Releases the inner id if it fails. */
-struct fault_id *
-fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *inner, bool listener)
+int
+fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *base)
 {
 	struct fault_id *id = malloc(sizeof(*id));
 
 	if (id == NULL) {
-		dev->inner->ops->cm_release(inner);
-		return NULL;
+		dev->wrap.inner_ops->cm_release(base);
+		return fault_fail_memory();
 	}
-	*id = (struct fault_id){
-		.base.dev = &dev->base,
-		.inner = inner,
-		.next = dev->ids,
-		.ordinal = listener ? 0 : ++dev->last_ordinal,
-	};
-	inner->owner = id;
-	dev->ids = id;
-	return id;
+	*id = (struct fault_id){.base = base, .next = dev->ids, .ordinal = ++dev->last_ordinal};
+	base->wrappers[RDMSG_WRAPPER_FAULT] = dev->ids = id;
+	return 0;
 }
 
 void
@@ -59,50 +52,37 @@ fault_ids_expire(struct fault_dev *dev, uint64_t now_ns)
 		next = id->next;
 		if (id->expiry_ns == 0 || now_ns < id->expiry_ns)
 			continue;
-		dev->inner->ops->cm_release(id->inner);
+		dev->wrap.inner_ops->cm_release(id->base);
 		fault_id_free(dev, id);
 		dev->expiring_ids--;
 	}
 }
 
 static int
-hand_out(struct fault_id *id, struct rdmsg_cm_id **result)
+cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
+	  char bound[RDMSG_ADDRESS_SIZE])
 {
-	if (id == NULL)
-		return fault_fail_memory();
-	*result = &id->base;
-	return 0;
+	int rc = fault_check_setup(fault_dev_of(base), "listen");
+
+	return rc < 0 ? rc : inner_ops(base)->cm_listen(base, address, id, bound);
 }
 
-int
-fault_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
-		char bound[RDMSG_ADDRESS_SIZE])
-{
-	struct fault_dev *dev = fault_dev_of(base);
-	int rc = fault_check_setup(dev, "listen");
-	struct rdmsg_cm_id *inner = NULL;
-
-	if (rc == 0)
-		rc = dev->inner->ops->cm_listen(dev->inner, address, &inner, bound);
-	return rc != 0 ? rc : hand_out(fault_id_create(dev, inner, true), id);
-}
-
-int
-fault_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
+static int
+cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
 	struct fault_dev *dev = fault_dev_of(base);
 	int rc = fault_check_setup(dev, "resolve an address");
-	struct rdmsg_cm_id *inner = NULL;
 
 	if (rc == 0)
-		rc = dev->inner->ops->cm_resolve(dev->inner, address, &inner);
-	return rc != 0 ? rc : hand_out(fault_id_create(dev, inner, false), id);
+		rc = inner_ops(base)->cm_resolve(base, address, id);
+	return rc != 0 ? rc : fault_id_create(dev, *id);
 }
 
 static bool
-vanishes(struct fault_id *id)
+vanishes(const struct rdmsg_cm_id *base)
 {
-	struct fault_dev *dev = fault_dev_of(id->base.dev);
+	struct fault_dev *dev = fault_dev_of(base->dev);
+	struct fault_id *id = fault_id_of(base);
 
 	if (!id->vanished)
 		id->vanished = fault_strikes(dev, FAULT_CM_VANISH, 0, fault_now_ns(dev));
@@ -119,62 +99,75 @@ inner_endpoint(const struct fault_dev *dev, struct rdmsg_endpoint endpoint)
 	return endpoint;
 }
 
-int
-fault_cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
-		 size_t length)
+static int
+cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
+	   size_t length)
 {
 	struct fault_dev *dev = fault_dev_of(base->dev);
 	struct rdmsg_endpoint inner = inner_endpoint(dev, *endpoint);
 	int rc = fault_check_setup(dev, "connect");
 
-	if (rc < 0 || vanishes(id_of(base)))
+	if (rc < 0 || vanishes(base))
 		return rc;
-	return dev->inner->ops->cm_connect(id_of(base)->inner, &inner, data, length);
+	return dev->wrap.inner_ops->cm_connect(base, &inner, data, length);
 }
 
-int
-fault_cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
-		size_t length)
+static int
+cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
+	  size_t length)
 {
 	struct fault_dev *dev = fault_dev_of(base->dev);
 	struct rdmsg_endpoint inner = inner_endpoint(dev, *endpoint);
 	int rc = fault_check_setup(dev, "accept");
 
-	if (rc < 0 || vanishes(id_of(base)))
+	if (rc < 0 || vanishes(base))
 		return rc;
-	return dev->inner->ops->cm_accept(id_of(base)->inner, &inner, data, length);
+	return dev->wrap.inner_ops->cm_accept(base, &inner, data, length);
 }
 
-int
-fault_cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
+static int
+cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 {
-	if (vanishes(id_of(base)))
+	if (vanishes(base))
 		return 0;
-	return fault_dev_of(base->dev)->inner->ops->cm_reject(id_of(base)->inner, data, length);
+	return inner_ops(base->dev)->cm_reject(base, data, length);
 }
 
-int
-fault_cm_establish(struct rdmsg_cm_id *base)
+static int
+cm_establish(struct rdmsg_cm_id *base)
 {
 	struct fault_dev *dev = fault_dev_of(base->dev);
 	int rc = fault_check_setup(dev, "establish a connection");
 
-	if (rc < 0 || vanishes(id_of(base)))
+	if (rc < 0 || vanishes(base))
 		return rc;
-	return dev->inner->ops->cm_establish(id_of(base)->inner);
+	return dev->wrap.inner_ops->cm_establish(base);
 }
 
-void
-fault_cm_release(struct rdmsg_cm_id *base)
+static void
+cm_release(struct rdmsg_cm_id *base)
 {
 	struct fault_dev *dev = fault_dev_of(base->dev);
-	struct fault_id *id = id_of(base);
+	struct fault_id *id = fault_id_of(base);
 
-	fault_events_forget(dev, id);
-	if (id->ordinal != 0 && vanishes(id)) {
+	fault_events_forget(dev, base);
+	if (id != NULL && vanishes(base)) {
 		fault_id_abandon(dev, id);
 		return;
 	}
-	dev->inner->ops->cm_release(id->inner);
-	fault_id_free(dev, id);
+	dev->wrap.inner_ops->cm_release(base);
+	if (id != NULL)
+		fault_id_free(dev, id);
+}
+
+void
+fault_cm_ops(struct rdmsg_dev_ops *ops)
+{
+	ops->cm_listen = cm_listen;
+	ops->cm_resolve = cm_resolve;
+	ops->cm_connect = cm_connect;
+	ops->cm_accept = cm_accept;
+	ops->cm_reject = cm_reject;
+	ops->cm_establish = cm_establish;
+	ops->cm_release = cm_release;
 }

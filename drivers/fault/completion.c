@@ -59,7 +59,7 @@ completion_make_flush(struct fault_lane *lane, struct work *send)
 
 	if (send->bad_key)
 		cqe.wc.status = RDMSG_WC_LOCAL_PROTECTION;
-	else if (send->too_long && lane->base.now_ns >= send->qp->gives_up_ns)
+	else if (send->too_long && lane->base->now_ns >= send->qp->gives_up_ns)
 		cqe.wc.status = RDMSG_WC_RETRY_EXCEEDED;
 	complete(lane, &lane->queues[SENDS], &cqe);
 }
@@ -104,7 +104,7 @@ completions_fetch(struct fault_lane *lane, struct queue *queue)
 	for (; n == FETCH_BATCH && room >= FETCH_BATCH; room -= FETCH_BATCH) {
 		struct rdmsg_wc wcs[FETCH_BATCH] = {0};
 
-		n = (queue->side == SENDS ? queues->poll_send : queues->poll_recv)(lane->inner, wcs,
+		n = (queue->side == SENDS ? queues->poll_send : queues->poll_recv)(lane->base, wcs,
 										   FETCH_BATCH);
 		for (int i = 0; i < n; i++)
 			take_from_inner(lane, queue, &wcs[i]);
@@ -211,7 +211,7 @@ fault_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 
 	accidents_at_poll(lane);
 	count = poll_queue(lane, &lane->queues[RECEIVES], wcs, n);
-	for (unsigned int i = 0; i < lane->dev->inner->counter_count; i++)
-		SHARED_SET(lane->counters[i], lane->inner->counters[i]);
+	for (unsigned int i = 0; i < lane->dev->inner_counter_count; i++)
+		SHARED_SET(lane->counters[i], lane->inner_counters[i]);
 	return count;
 }

@@ -98,31 +98,6 @@ fault_trapped(const struct rdmsg_dev *dev, enum fault_trap trap)
 }
 
 static void
-share_add(struct rdmsg_dev *base, const struct rdmsg_share *share)
-{
-	struct rdmsg_dev *inner = fault_dev_of(base)->inner;
-
-	inner->ops->share_add(inner, share);
-}
-
-static void
-share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share)
-{
-	struct rdmsg_dev *inner = fault_dev_of(base)->inner;
-
-	inner->ops->share_remove(inner, share);
-}
-
-static int
-address_parse(const struct rdmsg_dev *base, const char *text, bool listening,
-	      char canonical[RDMSG_ADDRESS_SIZE])
-{
-	const struct rdmsg_dev *inner = fault_dev_of(base)->inner;
-
-	return inner->ops->address_parse(inner, text, listening, canonical);
-}
-
-static void
 device_free(struct fault_dev *dev)
 {
 	for (unsigned int i = 0; i < FAULT_MAX_LANES; i++)
@@ -143,39 +118,9 @@ device_close(struct rdmsg_dev *base)
 
 	/* Nobody else knows that these are left. */
 	fault_ids_expire(dev, UINT64_MAX);
-	dev->inner->ops->close(dev->inner);
+	dev->wrap.inner_ops->close(base);
 	device_free(dev);
 }
-
-static const struct rdmsg_dev_ops ops = {
-	.mr_register = fault_mr_register,
-	.mr_deregister = fault_mr_deregister,
-	.address_parse = address_parse,
-	.cm_listen = fault_cm_listen,
-	.cm_resolve = fault_cm_resolve,
-	.cm_connect = fault_cm_connect,
-	.cm_accept = fault_cm_accept,
-	.cm_reject = fault_cm_reject,
-	.cm_establish = fault_cm_establish,
-	.cm_release = fault_cm_release,
-	.next_event = fault_next_event,
-	.close = device_close,
-};
-
-static const struct rdmsg_queue_ops queues = {
-	.post_send = fault_post_send,
-	.post_recv = fault_post_recv,
-	.poll_send = fault_poll_send,
-	.poll_recv = fault_poll_recv,
-	.qp_has_input = fault_qp_has_input,
-	.port_input = fault_port_input,
-	.lane_create = fault_lane_create,
-	.lane_destroy = fault_lane_destroy,
-	.qp_create = fault_qp_create,
-	.qp_modify = fault_qp_modify,
-	.qp_query = fault_qp_query,
-	.qp_destroy = fault_qp_destroy,
-};
 
 static void
 lower(uint32_t *limit, uint64_t most)
@@ -185,8 +130,11 @@ lower(uint32_t *limit, uint64_t most)
 }
 
 static void
-change_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
+change_caps(struct fault_dev *dev)
 {
+	struct rdmsg_dev_caps *caps = &dev->base->caps;
+	const uint64_t *settings = dev->settings;
+
 	lower(&caps->max_inline, settings[SETTING_MAX_INLINE]);
 	lower(&caps->max_sge, settings[SETTING_MAX_SGE]);
 	lower(&caps->max_cqe, settings[SETTING_MAX_CQE]);
@@ -194,7 +142,9 @@ change_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
 	lower(&caps->max_qps, settings[SETTING_MAX_QPS]);
 	lower(&caps->max_srq_wr, settings[SETTING_MAX_SRQ_WR]);
 	caps->needs_lkey |= settings[SETTING_NEEDS_LKEY] == SWITCH_ON;
-	caps->last_wqe_event |= settings[SETTING_LAST_WQE_EVENT] == SWITCH_ON;
+	dev->makes_last_wqe =
+		!caps->last_wqe_event && settings[SETTING_LAST_WQE_EVENT] == SWITCH_ON;
+	caps->last_wqe_event |= dev->makes_last_wqe;
 	caps->last_wqe_event &= settings[SETTING_LAST_WQE_EVENT] != SWITCH_OFF;
 	caps->flushes_receives &= settings[SETTING_FLUSHES_RECEIVES] != SWITCH_OFF;
 }
@@ -202,43 +152,27 @@ change_caps(struct rdmsg_dev_caps *caps, const uint64_t *settings)
 static int
 join_counters(struct fault_dev *dev)
 {
-	unsigned int theirs = dev->inner->counter_count;
+	unsigned int theirs = dev->base->counter_count;
 
 	dev->counters = calloc(theirs + COUNTER_COUNT, sizeof(*dev->counters));
 	if (dev->counters == NULL)
 		return fault_fail_memory();
 	for (unsigned int i = 0; i < theirs; i++)
-		dev->counters[i] = dev->inner->counters[i];
+		dev->counters[i] = dev->base->counters[i];
 	memcpy(&dev->counters[theirs], own_counters, sizeof(own_counters));
-	dev->base.counters = dev->counters;
-	dev->base.counter_count = theirs + COUNTER_COUNT;
+	dev->inner_counter_count = theirs;
 	return 0;
 }
 
 static int
-device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **result)
+device_wrap(const void *options, struct rdmsg_dev *base)
 {
 	struct fault_dev *dev = calloc(1, sizeof(*dev));
 	int rc;
 
 	if (dev == NULL)
 		return fault_fail_memory();
-	dev->inner = inner;
-	dev->base = *inner;
-	dev->ops = ops;
-	dev->queues = queues;
-	if (inner->queues->lane_arm != NULL) {
-		dev->queues.lane_fd = fault_lane_fd;
-		dev->queues.lane_arm = fault_lane_arm;
-	}
-	if (inner->ops->share_add != NULL) {
-		dev->ops.share_add = share_add;
-		dev->ops.share_remove = share_remove;
-	}
-	dev->base.ops = &dev->ops;
-	dev->base.queues = &dev->queues;
-	/* With no descriptor, events are asked for all the time, so late ones need no timer. */
-	dev->base.event_fd = -1;
+	dev->base = base;
 	rc = fault_configure(dev, options);
 	if (rc == 0)
 		rc = join_counters(dev);
@@ -248,8 +182,17 @@ device_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **res
 		device_free(dev);
 		return rc;
 	}
-	change_caps(&dev->base.caps, dev->settings);
-	*result = &dev->base;
+	rdmsg_wrap(&dev->wrap, base, RDMSG_WRAPPER_FAULT);
+	base->counters = dev->counters;
+	base->counter_count += COUNTER_COUNT;
+	/* With no descriptor, events are asked for all the time, so late ones need no timer. */
+	dev->wrap.event_fd = -1;
+	dev->wrap.ops.next_event = fault_next_event;
+	dev->wrap.ops.close = device_close;
+	fault_memory_ops(&dev->wrap.ops);
+	fault_cm_ops(&dev->wrap.ops);
+	fault_queue_ops(&dev->wrap.queues);
+	change_caps(dev);
 	return 0;
 }
 

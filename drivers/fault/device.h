@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The wrapping device: what its lanes and the control thread share, and the control thread's own.
- */
+/* The wrapper: what workers and the control thread share, and the control thread's own. */
 #ifndef RDMSG_FAULT_DEVICE_H
 #define RDMSG_FAULT_DEVICE_H
 
 #include <errno.h>
 
 #include "fault.h"
+#include "path/wrap.h"
 #include "trigger.h"
 
 #define FAULT_MAX_LANES 1024
@@ -69,21 +69,21 @@ enum {
 	COUNTER_COUNT = COUNTER_TRAPS + FAULT_TRAP_COUNT,
 };
 
+/* A listener has none. */
 struct fault_id {
-	struct rdmsg_cm_id base;
-	struct rdmsg_cm_id *inner;
+	struct rdmsg_cm_id *base;
 	struct fault_id *next; /* the newest comes first */
-	uint64_t ordinal; /* 0 for a listener */
+	uint64_t ordinal;
 	uint64_t busy_until_ns; /* its delayed events keep later ones waiting */
 	uint64_t expiry_ns; /* set once it is released, if the peer is not to know */
 	bool vanished;
 };
 
 struct fault_dev {
-	struct rdmsg_dev base;
-	struct rdmsg_dev_ops ops;
-	struct rdmsg_queue_ops queues;
-	struct rdmsg_dev *inner;
+	struct rdmsg_wrap wrap;
+	struct rdmsg_dev *base;
+	bool makes_last_wqe; /* the inner device raises none */
+	unsigned int inner_counter_count;
 	struct rdmsg_dev_counter *counters;
 
 	/* Any thread's, by atomic accesses. */
@@ -108,7 +108,13 @@ struct fault_dev {
 static inline struct fault_dev *
 fault_dev_of(const struct rdmsg_dev *dev)
 {
-	return (struct fault_dev *)(uintptr_t)dev;
+	return dev->wrappers[RDMSG_WRAPPER_FAULT];
+}
+
+static inline struct fault_id *
+fault_id_of(const struct rdmsg_cm_id *id)
+{
+	return id->wrappers[RDMSG_WRAPPER_FAULT];
 }
 
 static inline uint64_t
@@ -120,7 +126,7 @@ fault_setting(const struct fault_dev *dev, enum fault_setting setting)
 static inline uint64_t
 fault_now_ns(const struct fault_dev *dev)
 {
-	return dev->base.env.now_ns(dev->base.env.arg);
+	return dev->base->env.now_ns(dev->base->env.arg);
 }
 
 static inline bool
@@ -145,29 +151,19 @@ int fault_check_destroy(struct fault_dev *dev, uint32_t qp_num, const char *what
 int fault_fail_memory(void);
 
 /* memory.c */
-int fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
-		      struct rdmsg_mr **result);
-int fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle);
+void fault_memory_ops(struct rdmsg_dev_ops *ops);
 /* Changes the key to the inner device's, if it grants the access. */
 bool fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access);
 void fault_mrs_free(struct fault_dev *dev);
 
 /* cm.c */
-struct fault_id *fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *inner, bool listener);
+void fault_cm_ops(struct rdmsg_dev_ops *ops);
+/* Releases the id if it fails. */
+int fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *base);
 void fault_id_free(struct fault_dev *dev, struct fault_id *id);
 /* Releases an id without the peer's hearing of it. */
 void fault_id_abandon(struct fault_dev *dev, struct fault_id *id);
 void fault_ids_expire(struct fault_dev *dev, uint64_t now_ns);
-int fault_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
-		    char bound[RDMSG_ADDRESS_SIZE]);
-int fault_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id);
-int fault_cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
-		     const void *data, size_t length);
-int fault_cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
-		    const void *data, size_t length);
-int fault_cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length);
-int fault_cm_establish(struct rdmsg_cm_id *base);
-void fault_cm_release(struct rdmsg_cm_id *base);
 
 /* events.c */
 int fault_events_init(struct fault_dev *dev);
@@ -175,7 +171,7 @@ void fault_events_free(struct fault_dev *dev);
 void fault_raise_at(struct fault_dev *dev, enum rdmsg_dev_event_type type, uint64_t subject,
 		    uint64_t due_ns);
 void fault_raise_last_wqe(struct fault_dev *dev, uint64_t tag);
-void fault_events_forget(struct fault_dev *dev, const struct fault_id *id);
+void fault_events_forget(struct fault_dev *dev, const struct rdmsg_cm_id *id);
 int fault_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
 
 #endif

@@ -78,17 +78,11 @@ fault_raise(struct rdmsg_dev *dev, enum rdmsg_dev_event_type type, uint64_t subj
 	fault_raise_at(fault_dev_of(dev), type, subject, 0);
 }
 
-static struct fault_id *
-id_named_by(const struct rdmsg_dev_event *event)
-{
-	return container_of(event->id, struct fault_id, base);
-}
-
 static void
 drop(struct fault_dev *dev, const struct rdmsg_dev_event *event)
 {
 	if (event->type == RDMSG_DEV_REQUEST)
-		fault_id_abandon(dev, id_named_by(event));
+		fault_id_abandon(dev, fault_id_of(event->id));
 }
 
 /* With no memory the event is lost, as it can be to a fault. */
@@ -108,24 +102,30 @@ enqueue(struct fault_dev *dev, const struct rdmsg_dev_event *event, uint64_t due
 	return true;
 }
 
+static bool
+is_of_a_connection(enum rdmsg_dev_event_type type)
+{
+	return type <= RDMSG_DEV_DISCONNECTED;
+}
+
 /*
  * A request that is still queued goes with its listener, and so do the events behind it. It was
  * only late and not lost, so its dialler hears of that.
  */
 void
-fault_events_forget(struct fault_dev *dev, const struct fault_id *id)
+fault_events_forget(struct fault_dev *dev, const struct rdmsg_cm_id *id)
 {
 	uint64_t now_ns = fault_now_ns(dev);
 
 	for (struct fault_event **place = &dev->events; *place != NULL;) {
 		const struct rdmsg_dev_event *event = &(*place)->event;
 
-		if (event->listener == &id->base) {
+		if (event->listener == id) {
 			drop(dev, event);
-			id_named_by(event)->expiry_ns = now_ns;
+			fault_id_of(event->id)->expiry_ns = now_ns;
 		}
-		if (event->id == &id->base ||
-		    (event->id != NULL && id_named_by(event)->expiry_ns != 0))
+		if (is_of_a_connection(event->type) &&
+		    (event->id == id || fault_id_of(event->id)->expiry_ns != 0))
 			unqueue(place);
 		else
 			place = &(*place)->next;
@@ -133,17 +133,11 @@ fault_events_forget(struct fault_dev *dev, const struct fault_id *id)
 	fault_ids_expire(dev, now_ns);
 }
 
-static bool
-is_of_a_connection(enum rdmsg_dev_event_type type)
-{
-	return type <= RDMSG_DEV_DISCONNECTED;
-}
-
 static void
 make_up_for(struct fault_dev *dev, struct fault_id *id, enum rdmsg_dev_event_type type,
 	    uint64_t due_ns)
 {
-	struct rdmsg_dev_event event = {.type = type, .id = &id->base};
+	struct rdmsg_dev_event event = {.type = type, .id = id->base};
 
 	if (type == RDMSG_DEV_UNREACHABLE) {
 		event.error = ETIMEDOUT;
@@ -190,8 +184,8 @@ take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
 		enqueue(dev, &event, due_ns);
 		return;
 	}
-	while (id != NULL && (id->ordinal == 0 || id->expiry_ns != 0 ||
-			      (raised->subject != 0 && raised->subject != id->ordinal)))
+	while (id != NULL &&
+	       (id->expiry_ns != 0 || (raised->subject != 0 && raised->subject != id->ordinal)))
 		id = id->next;
 	if (id != NULL)
 		make_up_for(dev, id, raised->type, due_ns);
@@ -200,7 +194,7 @@ take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
 static void
 take_connection_event(struct fault_dev *dev, const struct rdmsg_dev_event *event, uint64_t now_ns)
 {
-	struct fault_id *id = id_named_by(event);
+	struct fault_id *id = fault_id_of(event->id);
 	uint64_t due_ns, again_ns = 0;
 
 	if (id->vanished)
@@ -228,30 +222,17 @@ take_connection_event(struct fault_dev *dev, const struct rdmsg_dev_event *event
 }
 
 static bool
-translate_ids(struct fault_dev *dev, struct rdmsg_dev_event *event)
-{
-	struct fault_id *id = event->id->owner;
-
-	if (event->type == RDMSG_DEV_REQUEST) {
-		id = fault_id_create(dev, event->id, false);
-		event->listener = &((struct fault_id *)event->listener->owner)->base;
-	}
-	event->id = id != NULL ? &id->base : NULL;
-	return id != NULL;
-}
-
-static bool
 take_inner_event(struct fault_dev *dev, uint64_t now_ns)
 {
 	struct rdmsg_dev_event event = {0};
 
-	if (dev->inner->ops->next_event(dev->inner, &event) <= 0)
+	if (dev->wrap.inner_ops->next_event(dev->base, &event) <= 0)
 		return false;
 	if (event.type == RDMSG_DEV_LAST_WQE)
 		take_last_wqe(dev, &event, now_ns);
 	else if (!is_of_a_connection(event.type))
 		enqueue(dev, &event, now_ns);
-	else if (translate_ids(dev, &event))
+	else if (event.type != RDMSG_DEV_REQUEST || fault_id_create(dev, event.id) == 0)
 		take_connection_event(dev, &event, now_ns);
 	return true;
 }

@@ -42,7 +42,7 @@ take_place(struct fault_lane *lane)
 static int
 make_tables(struct fault_lane *lane)
 {
-	const struct rdmsg_dev *dev = &lane->dev->base;
+	const struct rdmsg_dev *dev = lane->dev->base;
 	uint32_t max_qps = lane->conf.max_qps;
 
 	if (queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
@@ -62,9 +62,8 @@ make_tables(struct fault_lane *lane)
 	return take_place(lane);
 }
 
-int
-fault_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
-		  struct rdmsg_lane **result)
+static int
+lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct rdmsg_lane **result)
 {
 	struct fault_dev *dev = fault_dev_of(base);
 	int rc = fault_check_setup(dev, "create a worker's queues");
@@ -85,23 +84,26 @@ fault_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 		.dev = dev, .conf = *conf, .destroyed_tag = conf->tag ^ UINT32_MAX};
 	rc = make_tables(lane);
 	if (rc == 0)
-		rc = dev->inner->queues->lane_create(dev->inner, conf, &lane->inner);
+		rc = dev->wrap.inner_queues->lane_create(base, conf, &lane->base);
 	if (rc != 0) {
 		fault_lane_free(lane);
 		return rc;
 	}
-	lane->base = (struct rdmsg_lane){base, lane->inner->now_ns, conf->send_cq_depth,
-					 conf->recv_cq_depth, lane->counters};
-	*result = &lane->base;
+	lane->inner_counters = lane->base->counters;
+	lane->base->counters = lane->counters;
+	lane->base->send_cq_capacity = conf->send_cq_depth;
+	lane->base->recv_cq_capacity = conf->recv_cq_depth;
+	lane->base->wrappers[RDMSG_WRAPPER_FAULT] = lane;
+	*result = lane->base;
 	return 0;
 }
 
-int
-fault_lane_destroy(struct rdmsg_lane *base)
+static int
+lane_destroy(struct rdmsg_lane *base)
 {
 	struct fault_lane *lane = fault_lane_of(base);
 	struct fault_dev *dev = lane->dev;
-	int rc = inner_ops(lane)->lane_destroy(lane->inner);
+	int rc = inner_ops(lane)->lane_destroy(lane->base);
 
 	fault_lane_free(lane);
 	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a worker's queues");
@@ -118,41 +120,20 @@ fault_qp_find(const struct fault_lane *lane, uint32_t inner_qp_num)
 {
 	struct fault_qp *qp = *qp_bucket(lane, inner_qp_num);
 
-	while (qp != NULL && qp->inner->endpoint.qp_num != inner_qp_num)
+	while (qp != NULL && qp->inner_number != inner_qp_num)
 		qp = qp->next_in_bucket;
 	return qp;
 }
 
-static int
-renumber(struct fault_lane *lane, struct fault_qp *qp)
+static void
+renumber(const struct fault_lane *lane, struct rdmsg_endpoint *endpoint)
 {
-	struct rdmsg_endpoint *endpoint = &qp->base.endpoint;
-
-	if (endpoint->driver_data[FAULT_ENDPOINT_QP_NUM] != 0) {
-		inner_ops(lane)->qp_destroy(qp->inner);
-		return rdmsg_fail(
-			ENOTSUP, "The QPs of %s cannot be renumbered: add fault_reuse_qp_nums=off.",
-			lane->dev->base.name);
-	}
 	endpoint->driver_data[FAULT_ENDPOINT_QP_NUM] = endpoint->qp_num;
 	endpoint->qp_num = lane->free_numbers[lane->qp_count];
-	return 0;
 }
 
 static int
-create_inner(struct fault_lane *lane, const struct rdmsg_qp_conf *conf, struct fault_qp *qp)
-{
-	int rc = inner_ops(lane)->qp_create(lane->inner, conf, &qp->inner);
-
-	if (rc < 0)
-		return rc;
-	qp->base = (struct rdmsg_qp){&lane->base, qp->inner->endpoint};
-	return fault_setting(lane->dev, SETTING_REUSE_QP_NUMS) == SWITCH_ON ? renumber(lane, qp)
-									    : 0;
-}
-
-int
-fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **result)
+qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **result)
 {
 	struct fault_lane *lane = fault_lane_of(base);
 	int rc = fault_check_setup(lane->dev, "create a QP");
@@ -169,20 +150,24 @@ fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struc
 	qp = calloc(1, sizeof(*qp));
 	if (qp == NULL)
 		return fault_fail_memory();
-	rc = create_inner(lane, conf, qp);
+	rc = inner_ops(lane)->qp_create(base, conf, &qp->base);
 	if (rc < 0) {
 		free(qp);
 		return rc;
 	}
+	qp->base->wrappers[RDMSG_WRAPPER_FAULT] = qp;
+	qp->inner_number = qp->base->endpoint.qp_num;
+	if (fault_setting(lane->dev, SETTING_REUSE_QP_NUMS) == SWITCH_ON)
+		renumber(lane, &qp->base->endpoint);
 	qp->tag = conf->tag;
 	qp->sides[SENDS].depth = conf->send_depth;
 	qp->sides[RECEIVES].depth = conf->recv_depth;
 	qp->index = lane->qp_count++;
 	lane->qps[qp->index] = qp;
-	bucket = qp_bucket(lane, qp->inner->endpoint.qp_num);
+	bucket = qp_bucket(lane, qp->inner_number);
 	qp->next_in_bucket = *bucket;
 	*bucket = qp;
-	*result = &qp->base;
+	*result = qp->base;
 	return 0;
 }
 
@@ -195,12 +180,11 @@ can_receive(const struct fault_qp *qp)
 static int
 enter_err(struct fault_lane *lane, struct fault_qp *qp)
 {
-	int rc = inner_ops(lane)->qp_modify(qp->inner, RDMSG_QP_ERR, NULL);
+	int rc = inner_ops(lane)->qp_modify(qp->base, RDMSG_QP_ERR, NULL);
 
 	if (rc < 0)
 		return rc;
-	if (lane->dev->base.caps.last_wqe_event && !lane->dev->inner->caps.last_wqe_event &&
-	    lane->conf.srq_depth > 0 && can_receive(qp))
+	if (lane->dev->makes_last_wqe && lane->conf.srq_depth > 0 && can_receive(qp))
 		fault_raise_last_wqe(lane->dev, qp->tag);
 	qp->state = RDMSG_QP_ERR;
 	queue_hurry(&lane->queues[RECEIVES], qp);
@@ -227,8 +211,8 @@ maybe_replay(struct fault_lane *lane, const struct fault_qp *qp)
 			queue_add(lane, queue, &(struct cqe){queue->replay});
 }
 
-int
-fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
+static int
+qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
 	struct fault_lane *lane = fault_lane_of(base->lane);
 	struct fault_qp *qp = fault_qp_of(base);
@@ -238,7 +222,7 @@ fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct r
 		return enter_err(lane, qp);
 	rc = fault_check_setup(lane->dev, "change a QP's state");
 	if (rc == 0)
-		rc = inner_ops(lane)->qp_modify(qp->inner, state, path);
+		rc = inner_ops(lane)->qp_modify(qp->base, state, path);
 	if (rc < 0)
 		return rc;
 	qp->state = state;
@@ -247,33 +231,24 @@ fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct r
 	return 0;
 }
 
-int
-fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
+static int
+qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
 {
 	struct fault_lane *lane = fault_lane_of(base->lane);
 
 	if (SHARED_GET(lane->dev->removed))
 		return fault_check_setup(lane->dev, "query a QP");
-	return inner_ops(lane)->qp_query(fault_qp_of(base)->inner, state, peer_qp_num);
+	return inner_ops(lane)->qp_query(base, state, peer_qp_num);
 }
 
-bool
-fault_qp_has_input(struct rdmsg_qp *base)
+static bool
+qp_has_input(struct rdmsg_qp *base)
 {
 	const struct rdmsg_queue_ops *queues = inner_ops(fault_lane_of(base->lane));
 	const struct fault_qp *qp = fault_qp_of(base);
 
 	return qp->sides[RECEIVES].late > 0 ||
-	       (queues->qp_has_input != NULL && queues->qp_has_input(qp->inner));
-}
-
-uint16_t
-fault_port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n)
-{
-	struct fault_lane *lane = fault_lane_of(base);
-	const struct rdmsg_queue_ops *queues = inner_ops(lane);
-
-	return queues->port_input == NULL ? n : queues->port_input(lane->inner, frames, n);
+	       (queues->qp_has_input != NULL && queues->qp_has_input(qp->base));
 }
 
 /* Whatever the inner CQs hold of the QP now is what a later poll would trip over. */
@@ -294,12 +269,12 @@ forget_work(struct fault_lane *lane, struct fault_qp *qp, bool destroyed)
 		lane->destroyed_live = fault_qp_num(qp);
 }
 
-int
-fault_qp_destroy(struct rdmsg_qp *base)
+static int
+qp_destroy(struct rdmsg_qp *base)
 {
 	struct fault_lane *lane = fault_lane_of(base->lane);
 	struct fault_qp *qp = fault_qp_of(base);
-	struct fault_qp **place = qp_bucket(lane, qp->inner->endpoint.qp_num);
+	struct fault_qp **place = qp_bucket(lane, qp->inner_number);
 	int made_up = fault_check_destroy(lane->dev, fault_qp_num(qp), "a QP"), rc;
 
 	forget_work(lane, qp, made_up == 0);
@@ -310,7 +285,25 @@ fault_qp_destroy(struct rdmsg_qp *base)
 	lane->qps[qp->index]->index = qp->index;
 	lane->free_numbers[lane->qp_count] = fault_qp_num(qp);
 	lane->destroyed_tag = qp->tag;
-	rc = inner_ops(lane)->qp_destroy(qp->inner);
+	rc = inner_ops(lane)->qp_destroy(qp->base);
 	free(qp);
 	return rc < 0 ? rc : made_up;
+}
+
+void
+fault_queue_ops(struct rdmsg_queue_ops *queues)
+{
+	queues->post_send = fault_post_send;
+	queues->post_recv = fault_post_recv;
+	queues->poll_send = fault_poll_send;
+	queues->poll_recv = fault_poll_recv;
+	queues->lane_create = lane_create;
+	queues->lane_destroy = lane_destroy;
+	queues->qp_create = qp_create;
+	queues->qp_modify = qp_modify;
+	queues->qp_query = qp_query;
+	queues->qp_has_input = qp_has_input;
+	queues->qp_destroy = qp_destroy;
+	if (queues->lane_arm != NULL)
+		queues->lane_arm = fault_lane_arm;
 }

@@ -69,8 +69,8 @@ struct qp_side {
 };
 
 struct fault_qp {
-	struct rdmsg_qp base;
-	struct rdmsg_qp *inner;
+	struct rdmsg_qp *base;
+	uint32_t inner_number;
 	struct fault_qp *next_in_bucket;
 	uint64_t tag;
 	uint32_t index;
@@ -85,12 +85,12 @@ struct fault_qp {
 };
 
 struct fault_lane {
-	struct rdmsg_lane base;
-	struct rdmsg_lane *inner;
+	struct rdmsg_lane *base;
 	struct fault_dev *dev;
 	struct fault_lane **place;
 	struct rdmsg_lane_conf conf;
 	uint64_t *counters;
+	const uint64_t *inner_counters;
 	struct queue queues[SIDES];
 	uint32_t srq_outstanding;
 	bool dead, silent;
@@ -110,57 +110,45 @@ struct fault_lane {
 static inline struct fault_lane *
 fault_lane_of(struct rdmsg_lane *lane)
 {
-	return container_of(lane, struct fault_lane, base);
+	return lane->wrappers[RDMSG_WRAPPER_FAULT];
 }
 
 static inline struct fault_qp *
 fault_qp_of(struct rdmsg_qp *qp)
 {
-	return container_of(qp, struct fault_qp, base);
+	return qp->wrappers[RDMSG_WRAPPER_FAULT];
 }
 
 static inline uint32_t
 fault_qp_num(const struct fault_qp *qp)
 {
-	return qp != NULL ? qp->base.endpoint.qp_num : 0;
+	return qp != NULL ? qp->base->endpoint.qp_num : 0;
 }
 
-/* The inner lane's calls, with its clock brought up to date. */
 static inline const struct rdmsg_queue_ops *
 inner_ops(struct fault_lane *lane)
 {
-	lane->inner->now_ns = lane->base.now_ns;
-	return lane->dev->inner->queues;
+	return lane->dev->wrap.inner_queues;
 }
 
 static inline void
 lane_count(struct fault_lane *lane, unsigned int counter)
 {
-	rdmsg_count(&lane->counters[lane->dev->inner->counter_count + counter], 1);
+	rdmsg_count(&lane->counters[lane->dev->inner_counter_count + counter], 1);
 }
 
 static inline bool
 lane_strikes(struct fault_lane *lane, enum fault_kind kind, const struct fault_qp *qp)
 {
-	if (!fault_strikes(lane->dev, kind, fault_qp_num(qp), lane->base.now_ns))
+	if (!fault_strikes(lane->dev, kind, fault_qp_num(qp), lane->base->now_ns))
 		return false;
 	lane_count(lane, COUNTER_STRIKES);
 	return true;
 }
 
 /* lane.c */
-int fault_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
-		      struct rdmsg_lane **result);
-int fault_lane_destroy(struct rdmsg_lane *base);
+void fault_queue_ops(struct rdmsg_queue_ops *queues);
 void fault_lane_free(struct fault_lane *lane);
-int fault_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
-		    struct rdmsg_qp **result);
-int fault_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
-		    const struct rdmsg_route *path);
-int fault_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
-int fault_qp_destroy(struct rdmsg_qp *base);
-bool fault_qp_has_input(struct rdmsg_qp *base);
-uint16_t fault_port_input(struct rdmsg_lane *base, struct rte_mbuf **frames, uint16_t n);
 struct fault_qp *fault_qp_find(const struct fault_lane *lane, uint32_t inner_qp_num);
 /* Moves a QP to ERR behind its user's back. */
 void fault_qp_cut(struct fault_lane *lane, struct fault_qp *qp);
@@ -209,7 +197,6 @@ void accidents_at_poll(struct fault_lane *lane);
 uint64_t accidents_due_ns(const struct fault_lane *lane);
 
 /* sleep.c */
-int fault_lane_fd(struct rdmsg_lane *base);
 int fault_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 
 #endif

@@ -67,9 +67,9 @@ release_entry(struct fault_dev *dev, struct fault_mr *mr)
 	__atomic_store_n(&mr->key, 0, __ATOMIC_RELEASE);
 }
 
-int
-fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
-		  struct rdmsg_mr **result)
+static int
+mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
+	    struct rdmsg_mr **result)
 {
 	struct fault_dev *dev = fault_dev_of(base);
 	uint64_t limit = fault_setting(dev, SETTING_MEMLOCK), needed;
@@ -89,7 +89,7 @@ fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 				" bytes; raise fault_memlock to %" PRIu64 " or more.",
 				length, limit, needed);
 	else
-		rc = dev->inner->ops->mr_register(dev->inner, addr, length, access, &mr->inner);
+		rc = dev->wrap.inner_ops->mr_register(base, addr, length, access, &mr->inner);
 	if (rc < 0) {
 		release_entry(dev, mr);
 		return rc;
@@ -104,12 +104,12 @@ fault_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 	return 0;
 }
 
-int
-fault_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle)
+static int
+mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle)
 {
 	struct fault_dev *dev = fault_dev_of(base);
 	struct fault_mr *mr = container_of(handle, struct fault_mr, base);
-	int rc = dev->inner->ops->mr_deregister(dev->inner, mr->inner);
+	int rc = dev->wrap.inner_ops->mr_deregister(base, mr->inner);
 
 	release_entry(dev, mr);
 	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a registered range");
@@ -142,4 +142,11 @@ fault_mrs_free(struct fault_dev *dev)
 {
 	for (unsigned int i = 0; i < FAULT_MR_CHUNKS; i++)
 		free(dev->mr_chunks[i]);
+}
+
+void
+fault_memory_ops(struct rdmsg_dev_ops *ops)
+{
+	ops->mr_register = mr_register;
+	ops->mr_deregister = mr_deregister;
 }

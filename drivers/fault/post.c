@@ -51,12 +51,12 @@ pass_on(struct fault_lane *lane, struct work *work, struct rdmsg_send_wr wr)
 		return 0;
 	} else if (exceeds_mtu(lane, qp, &wr)) {
 		work->too_long = lane->retrying = true;
-		qp->gives_up_ns = lane->base.now_ns + 1 + fault_setting(lane->dev, SETTING_DELAY);
+		qp->gives_up_ns = lane->base->now_ns + 1 + fault_setting(lane->dev, SETTING_DELAY);
 		lane_count(lane, COUNTER_STRIKES);
 	} else {
 		wr.wr_id = work->inner_id;
 		wr.sg_list = work->sges;
-		return inner_ops(lane)->post_send(qp->inner, &wr, 1, &posted);
+		return inner_ops(lane)->post_send(qp->base, &wr, 1, &posted);
 	}
 	return 0;
 }
@@ -67,7 +67,7 @@ post_one_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_s
 	struct work *before = qp->last_send, *work;
 	int rc;
 
-	if (!is_within_limits(&lane->dev->base.caps, wr)) {
+	if (!is_within_limits(&lane->dev->base->caps, wr)) {
 		fault_trap(lane, FAULT_TRAP_QUEUE_OVERRUN, fault_qp_num(qp),
 			   "a send has more SGEs or bytes than the device takes");
 		return -EINVAL;
@@ -109,8 +109,8 @@ fault_post_inner_receive(struct fault_lane *lane, const struct work *work)
 	struct rdmsg_recv_wr wr = {work->inner_id, work->sges[0]};
 	unsigned int posted;
 
-	return inner_ops(lane)->post_recv(lane->inner, work->qp != NULL ? work->qp->inner : NULL,
-					  &wr, 1, &posted);
+	return inner_ops(lane)->post_recv(lane->base, work->qp != NULL ? work->qp->base : NULL, &wr,
+					  1, &posted);
 }
 
 static int

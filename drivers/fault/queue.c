@@ -68,7 +68,7 @@ choose_due_ns(struct fault_lane *lane, struct queue *queue, const struct fault_q
 	if (lane_strikes(lane, hold_of(queue), qp))
 		return WITHHELD;
 	if (lane_strikes(lane, delay, qp))
-		return lane->base.now_ns + 1 + fault_lateness_ns(lane->dev, delay);
+		return lane->base->now_ns + 1 + fault_lateness_ns(lane->dev, delay);
 	return SHARED_GET(lane->dev->port_up_ns);
 }
 
@@ -80,7 +80,7 @@ queue_add(struct fault_lane *lane, struct queue *queue, const struct cqe *cqe)
 
 	if (queue->ready_count + queue->late_count == queue->size) {
 		fault_trap(lane, FAULT_TRAP_CQ_OVERRUN, cqe->wc.qp_num, "a CQ has overflowed");
-	} else if (side == NULL || (side->late == 0 && due_ns <= lane->base.now_ns)) {
+	} else if (side == NULL || (side->late == 0 && due_ns <= lane->base->now_ns)) {
 		*ready_at(queue, queue->ready_count++) = *cqe;
 	} else {
 		queue->late[queue->late_count] = *cqe;
@@ -105,7 +105,7 @@ queue_release_due(struct fault_lane *lane, struct queue *queue)
 	uint32_t kept = 0;
 
 	notice_end_of_hold(lane, queue);
-	if (lane->base.now_ns < queue->next_due_ns)
+	if (lane->base->now_ns < queue->next_due_ns)
 		return;
 	queue->next_due_ns = WITHHELD;
 	queue->scans++;
@@ -113,7 +113,7 @@ queue_release_due(struct fault_lane *lane, struct queue *queue)
 		const struct cqe *cqe = &queue->late[i];
 		struct qp_side *side = &cqe->qp->sides[queue->side];
 
-		if (side->blocked_in_scan != queue->scans && cqe->due_ns > lane->base.now_ns) {
+		if (side->blocked_in_scan != queue->scans && cqe->due_ns > lane->base->now_ns) {
 			side->blocked_in_scan = queue->scans;
 			queue->next_due_ns = RTE_MIN(queue->next_due_ns, cqe->due_ns);
 		}

@@ -6,19 +6,11 @@
 #define LONGEST_SLEEP_NS (20 * RDMSG_MILLISECOND)
 
 int
-fault_lane_fd(struct rdmsg_lane *base)
-{
-	struct fault_lane *lane = fault_lane_of(base);
-
-	return inner_ops(lane)->lane_fd(lane->inner);
-}
-
-int
 fault_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
 {
 	struct fault_lane *lane = fault_lane_of(base);
 	uint64_t due_ns = base->now_ns + LONGEST_SLEEP_NS, inner_ns = UINT64_MAX;
-	int rc = inner_ops(lane)->lane_arm(lane->inner, &inner_ns);
+	int rc = inner_ops(lane)->lane_arm(lane->base, &inner_ns);
 
 	if (rc < 0)
 		return rc;

@@ -16,8 +16,8 @@ fault_trap(struct fault_lane *lane, enum fault_trap trap, uint32_t qp_num, const
 	lane_count(lane, COUNTER_TRAPS + trap);
 	if (SHARED_ADD(lane->dev->trapped[trap], 1) <= FAULT_LINES_PER_KIND ||
 	    police == POLICE_ABORT)
-		RDMSG_LOG(fault_logtype, ERR, "Trapped on %s, QP %u: %s; %s.", lane->dev->base.name,
-			  qp_num, what,
+		RDMSG_LOG(fault_logtype, ERR, "Trapped on %s, QP %u: %s; %s.",
+			  lane->dev->base->name, qp_num, what,
 			  police == POLICE_ABORT ? "a debugger or core file shows the caller"
 						 : "fault_police=abort stops at the caller");
 	if (police == POLICE_ABORT)
@@ -110,7 +110,7 @@ take_buffer(struct fault_lane *lane, struct work *work, const struct rdmsg_sge *
 	struct rdmsg_sge *copy = &work->sges[work->num_sge++];
 
 	*copy = *sge;
-	if (keyed && lane->dev->base.caps.needs_lkey &&
+	if (keyed && lane->dev->base->caps.needs_lkey &&
 	    !fault_mr_translate(lane->dev, copy, access)) {
 		work->bad_key = true;
 		fault_trap(lane, FAULT_TRAP_BAD_KEY, fault_qp_num(work->qp),

@@ -166,7 +166,7 @@ qp_init(struct verbs_qp *verbs, const struct rdmsg_qp_conf *conf)
 		.wr_ids = (uint64_t *)&qp->sq.records[qp->sq.blocks],
 		.count = layout.rq.wqe_cnt,
 	};
-	link = direct_qp_link(lane, verbs->base.endpoint.qp_num);
+	link = direct_qp_link(lane, verbs->base.number);
 	qp->next_in_bucket = *link;
 	*link = qp;
 	return 0;
@@ -177,7 +177,7 @@ static void
 qp_destroyed(struct verbs_qp *verbs)
 {
 	struct direct_lane *lane = direct_lane_of(verbs->base.lane);
-	uint32_t qp_num = verbs->base.endpoint.qp_num;
+	uint32_t qp_num = verbs->base.number;
 
 	direct_void_completions(lane, qp_num);
 	*direct_qp_link(lane, qp_num) = direct_qp_of(&verbs->base)->next_in_bucket;
@@ -191,7 +191,7 @@ qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_r
 
 	/* The NIC starts again at the first WQE of each ring. */
 	if (rc == 0 && state == RDMSG_QP_RESET) {
-		direct_void_completions(direct_lane_of(base->lane), base->endpoint.qp_num);
+		direct_void_completions(direct_lane_of(base->lane), base->number);
 		qp->sq.retired = qp->sq.posts;
 		qp->sq.head = qp->rq.posts = qp->rq.retired = 0;
 	}

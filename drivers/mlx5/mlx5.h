@@ -117,7 +117,7 @@ direct_qp_link(const struct direct_lane *lane, uint32_t qp_num)
 {
 	struct direct_qp **link = &lane->buckets[qp_num & lane->bucket_mask];
 
-	while (*link != NULL && (*link)->verbs.base.endpoint.qp_num != qp_num)
+	while (*link != NULL && (*link)->verbs.base.number != qp_num)
 		link = &(*link)->next_in_bucket;
 	return link;
 }

@@ -50,8 +50,7 @@ blocks_of(size_t bytes)
 static __rte_always_inline uint64_t
 control_of(const struct direct_qp *qp, uint8_t opcode, uint16_t index)
 {
-	return (uint64_t)index << INDEX_SHIFT | (uint64_t)opcode << 32 |
-	       qp->verbs.base.endpoint.qp_num << 8;
+	return (uint64_t)index << INDEX_SHIFT | (uint64_t)opcode << 32 | qp->verbs.base.number << 8;
 }
 
 /* Every byte is written, since old payload may lie there. */

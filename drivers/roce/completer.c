@@ -293,7 +293,7 @@ poll_qp(struct roce_qp *qp, struct rdmsg_wc *wcs, unsigned int n)
 		}
 		wcs[count++] = (struct rdmsg_wc){
 			.wr_id = work->wr_id,
-			.qp_num = qp->base.endpoint.qp_num,
+			.qp_num = qp->base.number,
 			.status = status,
 			.opcode = work->opcode,
 		};

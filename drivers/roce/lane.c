@@ -150,7 +150,7 @@ dispatch(struct roce_lane *lane, const struct roce_packet *packet, struct rdmsg_
 	struct roce_qp *qp = lane->qps[packet->dest_qp & lane->qp_mask];
 
 	/* A QP has no peer before RTR. */
-	if (unlikely(qp == NULL || qp->base.endpoint.qp_num != packet->dest_qp || qp->mtu == 0)) {
+	if (unlikely(qp == NULL || qp->base.number != packet->dest_qp || qp->mtu == 0)) {
 		ROCE_COUNT(lane, DROP_NO_QP);
 		return false;
 	}

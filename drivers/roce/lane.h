@@ -263,7 +263,7 @@ roce_complete_buffer(struct roce_qp *qp, enum rdmsg_wc_status status, struct rdm
 {
 	*wc = (struct rdmsg_wc){
 		.wr_id = qp->responder.buffer.wr_id,
-		.qp_num = qp->base.endpoint.qp_num,
+		.qp_num = qp->base.number,
 		.byte_len = qp->responder.received,
 		.status = status,
 		.opcode = RDMSG_OP_RECV,

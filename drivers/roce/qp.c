@@ -68,11 +68,11 @@ roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct
 		return rdmsg_fail(ENOMEM, "Cannot create a QP: the process is out of memory; use "
 					  "fewer connections, or raise \"ulimit -v\".");
 	qp->base.lane = base;
-	qp->base.endpoint.qp_num = next_qp_num(lane);
+	qp->base.endpoint.qp_num = qp->base.number = next_qp_num(lane);
 	qp->base.endpoint.driver_data[ROCE_ENDPOINT_USES_SRQ] = lane->srq_depth != 0;
 	qp->state = RDMSG_QP_RESET;
 	roce_congestion_init(&qp->sq.congestion, options->max_unacked, options->congestion);
-	lane->qps[qp->base.endpoint.qp_num & lane->qp_mask] = qp;
+	lane->qps[qp->base.number & lane->qp_mask] = qp;
 	lane->qp_count++;
 	*result = &qp->base;
 	return 0;
@@ -86,8 +86,7 @@ start_receiving(struct roce_qp *qp, const struct roce_path *path)
 	qp->peer_ip = path->route.ip;
 	qp->peer_qp_num = path->peer_qp_num;
 	qp->responder.expected_psn = path->receive_psn;
-	roce_template_init(&qp->template, roce_dev_of(qp->base.lane->dev), path,
-			   qp->base.endpoint.qp_num);
+	roce_template_init(&qp->template, roce_dev_of(qp->base.lane->dev), path, qp->base.number);
 }
 
 static void
@@ -164,7 +163,7 @@ roce_qp_destroy(struct rdmsg_qp *base)
 	list_remove(&qp->awake_link);
 	list_remove(&qp->finished_link);
 	list_remove(&qp->flushing_link);
-	lane->qps[base->endpoint.qp_num & lane->qp_mask] = NULL;
+	lane->qps[base->number & lane->qp_mask] = NULL;
 	lane->qp_count--;
 	qp_free(qp);
 	return 0;

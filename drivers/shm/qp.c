@@ -45,7 +45,7 @@ shm_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct 
 				     : lane->indexes_used++;
 	lane->qps[index] = qp;
 	qp->base.lane = base;
-	qp->base.endpoint.qp_num = index + 1;
+	qp->base.endpoint.qp_num = qp->base.number = index + 1;
 	qp->base.endpoint.driver_data[SHM_ENDPOINT_LANE] = lane->index;
 	qp->state = RDMSG_QP_RESET;
 	qp->heat = SHM_COLD;
@@ -150,7 +150,7 @@ shm_qp_destroy(struct rdmsg_qp *base)
 {
 	struct shm_lane *lane = shm_lane_of(base->lane);
 	struct shm_qp *qp = shm_qp_of(base);
-	uint32_t index = base->endpoint.qp_num - 1;
+	uint32_t index = base->number - 1;
 
 	for (uint32_t i = lane->cq_tail; qp->unpolled > 0; i++) {
 		struct shm_cqe *cqe = &lane->cq[i & lane->cq_mask];

@@ -31,7 +31,7 @@ complete(struct shm_qp *qp, uint64_t wr_id, uint8_t opcode, uint8_t flags, uint1
 	lane->cq[lane->cq_head++ & lane->cq_mask] = (struct shm_cqe){
 		.wr_id = wr_id,
 		.qp = qp,
-		.qp_num = qp->base.endpoint.qp_num,
+		.qp_num = qp->base.number,
 		.places = qp->silent_places,
 		.status = status,
 		.opcode = opcode,

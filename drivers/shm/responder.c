@@ -102,7 +102,7 @@ completion(const struct shm_qp *qp, uint64_t wr_id, uint32_t length, enum rdmsg_
 {
 	return (struct rdmsg_wc){
 		.wr_id = wr_id,
-		.qp_num = qp->base.endpoint.qp_num,
+		.qp_num = qp->base.number,
 		.byte_len = length,
 		.status = status,
 		.opcode = RDMSG_OP_RECV,

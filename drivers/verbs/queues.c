@@ -221,7 +221,7 @@ verbs_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		return fail_qp_create(dev, error, conf);
 	}
 	qp->base.lane = base;
-	qp->base.endpoint.qp_num = qp->qp->qp_num;
+	qp->base.endpoint.qp_num = qp->base.number = qp->qp->qp_num;
 	qp->base.endpoint.driver_data[VERBS_ENDPOINT_USES_SRQ] = lane->srq != NULL;
 	rc = dev->data_path->qp_init != NULL ? dev->data_path->qp_init(qp, conf) : 0;
 	if (rc < 0) {

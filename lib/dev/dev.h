@@ -46,6 +46,7 @@ struct rdmsg_lane {
 	uint32_t send_cq_capacity; /* the most that each CQ can hold: at least what was asked */
 	uint32_t recv_cq_capacity;
 	const uint64_t *counters; /* written with rdmsg_count(), since other threads read them */
+	void *wrappers[RDMSG_WRAPPERS];
 };
 
 enum rdmsg_qp_state {
@@ -65,6 +66,8 @@ struct rdmsg_qp_conf {
 struct rdmsg_qp {
 	struct rdmsg_lane *lane;
 	struct rdmsg_endpoint endpoint;
+	uint32_t number; /* the driver's own copy, since a wrapper may change the endpoint */
+	void *wrappers[RDMSG_WRAPPERS];
 };
 
 enum rdmsg_send_flag {

@@ -41,6 +41,14 @@
 
 struct rte_mbuf;
 struct rdmsg_queue_ops;
+struct path_ops;
+
+/* Objects have a word for each driver that wraps. */
+enum rdmsg_wrapper {
+	RDMSG_WRAPPER_CAPTURE,
+	RDMSG_WRAPPER_FAULT,
+	RDMSG_WRAPPERS,
+};
 
 /* Both functions may be called from any thread. */
 struct rdmsg_dev_env {
@@ -75,13 +83,15 @@ struct rdmsg_dev_counter {
 
 struct rdmsg_dev {
 	const struct rdmsg_dev_ops *ops;
-	const struct rdmsg_queue_ops *queues; /* see dev/dev.h */
+	const struct path_ops *transport; /* see path/path.h; left NULL by a driver with queues */
+	const struct rdmsg_queue_ops *queues; /* see dev/dev.h; NULL if it is a transport itself */
 	struct rdmsg_dev_caps caps;
 	struct rdmsg_dev_env env;
 	char name[64]; /* for logs: "mlx5_0" */
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
 	unsigned int counter_count;
+	void *wrappers[RDMSG_WRAPPERS]; /* see path/wrap.h; NULL in a new device */
 };
 
 enum rdmsg_access {
@@ -133,7 +143,8 @@ enum rdmsg_opcode {
 
 struct rdmsg_cm_id {
 	struct rdmsg_dev *dev;
-	void *owner; /* the caller's own; NULL in a new id */
+	void *owner; /* the caller's own; NULL in a new id, as are the wrappers' words */
+	void *wrappers[RDMSG_WRAPPERS];
 };
 
 enum rdmsg_dev_event_type {
@@ -215,10 +226,11 @@ struct rdmsg_driver {
 	/*
 	 * A driver has one of these two. Both get their options parsed, which stay in place until
 	 * close(). One that wraps is put around the named driver whenever any of its options is
-	 * given, and owns the inner device once it has returned 0.
+	 * given. It changes the device in place, or not at all if it fails.
 	 */
 	int (*open)(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev);
-	int (*wrap)(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **dev);
+	int (*wrap)(const void *options, struct rdmsg_dev *dev);
+	const struct path_ops *transport; /* what open() gives its device, if any */
 	struct rdmsg_driver *next; /* the registry's */
 };
 
@@ -233,6 +245,9 @@ void rdmsg_driver_register(struct rdmsg_driver *driver);
 /* The head of the registry, which is sorted by name. */
 const struct rdmsg_driver *rdmsg_drivers(void);
 const struct rdmsg_driver *rdmsg_driver_find(const char *name);
+
+/* What a device's user waits on: event_fd, or what a wrapper has put in its place. */
+int rdmsg_dev_event_fd(const struct rdmsg_dev *dev);
 
 /* The processor's counter, and the kernel's random numbers. EAL must have started. */
 struct rdmsg_dev_env rdmsg_dev_env_real(void);

@@ -5,4 +5,5 @@ library_sources += files(
     'region.c',
     'region_index.c',
     'spec.c',
+    'wrap.c',
 )

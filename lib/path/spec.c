@@ -190,13 +190,12 @@ rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *env,
 		rc = spec->parts[0].driver->open(spec->parts[0].values, env, dev);
 	for (unsigned int i = 1; rc == 0 && i < spec->count; i++) {
 		const struct rdmsg_spec_part *part = &spec->parts[i];
-		struct rdmsg_dev *inner = *dev;
 
 		if (part->driver == NULL || !part->active)
 			continue;
-		rc = part->driver->wrap(part->values, inner, dev);
+		rc = part->driver->wrap(part->values, *dev);
 		if (rc < 0)
-			inner->ops->close(inner);
+			(*dev)->ops->close(*dev);
 	}
 	return rc;
 }

@@ -29,21 +29,23 @@ toy_close(struct rdmsg_dev *dev __rte_unused)
 }
 
 static const struct rdmsg_dev_ops toy_ops = {.close = toy_close};
-static struct rdmsg_dev toy_dev = {.ops = &toy_ops}, wrapper_dev;
+static struct rdmsg_dev toy_dev;
+static const struct rdmsg_dev_ops wrapper_ops = {.close = toy_close};
 
 static int
 toy_open(const void *options __rte_unused, const struct rdmsg_dev_env *env __rte_unused,
 	 struct rdmsg_dev **dev)
 {
+	toy_dev.ops = &toy_ops;
 	*dev = &toy_dev;
 	return 0;
 }
 
 static int
-wrapper_wrap(const void *options, struct rdmsg_dev *inner, struct rdmsg_dev **dev)
+wrapper_wrap(const void *options, struct rdmsg_dev *dev)
 {
-	assert_ptr_equal(inner, &toy_dev);
-	*dev = &wrapper_dev;
+	assert_ptr_equal(dev, &toy_dev);
+	dev->ops = &wrapper_ops;
 	return *(const uint64_t *)options ? -EIO : 0;
 }
 
@@ -152,9 +154,9 @@ a_wrapper_is_used_only_if_an_option_asks(void **state __rte_unused)
 	struct rdmsg_dev *dev = NULL;
 
 	assert_int_equal(parse_and_open("toy,eager", &dev), 0);
-	assert_ptr_equal(dev, &toy_dev);
+	assert_ptr_equal(dev->ops, &toy_ops);
 	assert_int_equal(parse_and_open("toy,wrap_fails=off", &dev), 0);
-	assert_ptr_equal(dev, &wrapper_dev);
+	assert_ptr_equal(dev->ops, &wrapper_ops);
 	assert_int_equal(closes, 0);
 	assert_int_equal(parse_and_open("toy,wrap_fails", &dev), -EIO);
 	assert_int_equal(closes, 1);

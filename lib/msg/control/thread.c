@@ -128,7 +128,7 @@ control_main(void *arg)
 	struct control *control = arg;
 	struct pollfd sources[] = {
 		{.fd = control->wake_fd, .events = POLLIN},
-		{.fd = control->dev->event_fd, .events = POLLIN},
+		{.fd = rdmsg_dev_event_fd(control->dev), .events = POLLIN},
 	};
 	eventfd_t wakes;
 

@@ -288,7 +288,7 @@ a_peer_that_closes_its_device_disconnects(void **state __rte_unused)
 static void
 await_event_fd_idle(const struct host *host)
 {
-	struct pollfd wanted = {.fd = host->dev->event_fd, .events = POLLIN};
+	struct pollfd wanted = {.fd = rdmsg_dev_event_fd(host->dev), .events = POLLIN};
 
 	for (uint64_t deadline = deadline_start(); poll(&wanted, 1, 0) != 0;)
 		run_once(deadline, "event_fd to stop being readable");

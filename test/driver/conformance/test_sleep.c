@@ -198,7 +198,7 @@ static bool
 is_woken_by(struct host *host, uint64_t wake_ns)
 {
 	struct pollfd wanted[] = {{.fd = host->queues->lane_fd(host->lane), .events = POLLIN},
-				  {.fd = host->dev->event_fd, .events = POLLIN}};
+				  {.fd = rdmsg_dev_event_fd(host->dev), .events = POLLIN}};
 	uint64_t step_ns = wanted[1].fd < 0 ? RDMSG_MILLISECOND / 10 : RDMSG_SECOND - 1;
 	struct rdmsg_dev_event event;
 

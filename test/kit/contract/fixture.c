@@ -193,7 +193,7 @@ fixture_teardown(void **state __rte_unused)
 static void
 collect_events(struct host *host)
 {
-	struct pollfd wanted = {.fd = host->dev->event_fd, .events = POLLIN};
+	struct pollfd wanted = {.fd = rdmsg_dev_event_fd(host->dev), .events = POLLIN};
 
 	if (host->ignores_events)
 		return;

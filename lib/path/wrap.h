@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * How one driver wraps another. It makes no objects of its own: it gives the device copies of its
+ * tables, and replaces the calls that it intercepts. Every other call goes straight to the inner
+ * driver. A wrapper's state hangs from its word in each object's `wrappers`.
+ */
+#ifndef RDMSG_PATH_WRAP_H
+#define RDMSG_PATH_WRAP_H
+
+#include "dev/dev.h"
+
+/* A wrapper embeds this at the start of its state. Tables that the device lacks stay unused. */
+struct rdmsg_wrap {
+	const struct rdmsg_dev_ops *inner_ops;
+	const struct rdmsg_queue_ops *inner_queues;
+
+	/* The wrapper's to change. */
+	struct rdmsg_dev_ops ops;
+	struct rdmsg_queue_ops queues;
+	int event_fd;
+};
+
+/* It cannot be undone, so whatever can fail comes first. */
+void rdmsg_wrap(struct rdmsg_wrap *wrap, struct rdmsg_dev *dev, enum rdmsg_wrapper wrapper);
+
+#endif
