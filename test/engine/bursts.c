@@ -123,6 +123,7 @@ CASE(burst_coalesces_small_messages)
 	assert_in_range(sends_for_one_burst(pair, 100), 1, 8);
 	assert_in_range(test_node_counter(pair.a->node, "tx_coalesced"), 8, 16);
 }
+NEEDS_QUEUES(burst_coalesces_small_messages)
 
 CASE(burst_does_not_coalesce_when_off)
 {
@@ -132,6 +133,7 @@ CASE(burst_does_not_coalesce_when_off)
 	assert_int_equal(sends_for_one_burst(pair, 0), 16);
 	assert_int_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
 }
+NEEDS_QUEUES(burst_does_not_coalesce_when_off)
 
 CASE(burst_leaves_without_a_poll)
 {
@@ -165,7 +167,9 @@ lone_messages(void **state)
 
 CASE_WITH(burst_of_one_until_credits_end, lone_messages, "min_window=150,window=150")
 CASE_WITH(burst_of_one_on_a_short_queue, lone_messages, "min_window=150,window=150,send_queue=8")
+NEEDS_QUEUES(burst_of_one_on_a_short_queue)
 CASE_WITH(burst_of_one_on_a_small_budget, lone_messages, "min_window=150,window=150,send_budget=6")
+NEEDS_QUEUES(burst_of_one_on_a_small_budget)
 
 CASE(burst_copies_no_registered_data)
 {

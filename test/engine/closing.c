@@ -183,6 +183,7 @@ abort_everywhere(void **state)
 
 CASE_WITH(abort_in_every_state, abort_everywhere, NULL)
 CASE_WITH(abort_in_every_state_without_srq, abort_everywhere, "srq=off")
+NEEDS_QUEUES(abort_in_every_state_without_srq)
 
 CASE(abort_twice)
 {
@@ -229,6 +230,7 @@ CASE(abort_within_a_large_message_returns_its_grant)
 	queue_messages(pair.a, 2, 256 << 10, 256 << 10);
 	finish_both(pair);
 }
+NEEDS_QUEUES(abort_within_a_large_message_returns_its_grant)
 
 CASE(destroy_worker_with_live_traffic)
 {

@@ -204,12 +204,13 @@ CASE(listener_address_is_free_again_after_close)
 {
 	struct test_node *first = add_node(.spec = NULL), *second = add_node(.spec = NULL);
 	struct rdmsg_listener *listener = listener_on(first, given_address), *other;
-	struct test_node *heir = device_is_roce() ? first : second;
+	bool separate_hosts = device_is_roce() || strcmp(rdmsg_driver(first->engine), "sim") == 0;
+	struct test_node *heir = separate_hosts ? first : second;
 	char address[RDMSG_ADDRESS_MAX];
 
 	snprintf(address, sizeof(address), "%s", rdmsg_listener_address(listener));
 	assert_fails(rdmsg_listen(second->worker, address, &other),
-		     device_is_roce() ? EADDRNOTAVAIL : EADDRINUSE, address);
+		     separate_hosts ? EADDRNOTAVAIL : EADDRINUSE, address);
 	rdmsg_listener_close(listener);
 	listener_on(heir, address);
 	exchange(connect_to(heir == first ? second : first, address));

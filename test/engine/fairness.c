@@ -28,6 +28,7 @@ CASE(fair_paused_large_messages_stop_no_small_grant)
 		finish_both(pairs[i]);
 	}
 }
+NEEDS_QUEUES(fair_paused_large_messages_stop_no_small_grant)
 
 CASE(fair_full_worker_is_passed_over)
 {
@@ -65,6 +66,7 @@ CASE(fair_batch_is_delivered_from_an_empty_pool)
 	test_node_release_hoard(server);
 	finish_both(pair);
 }
+NEEDS_QUEUES(fair_batch_is_delivered_from_an_empty_pool)
 
 CASE(fair_discarded_messages_are_no_clean_close)
 {

@@ -7,6 +7,7 @@
 #include <rte_eal.h>
 
 #include "engine/fixture.h"
+#include "kit/internals.h"
 #include "kit/network.h"
 
 #define EAL_MEGABYTES 256
@@ -20,12 +21,35 @@
 const char *given_spec, *given_address;
 
 static unsigned int descriptors_before;
+static bool has_queues;
+static const char *queue_cases[64];
+static unsigned int queue_case_count;
 static bool has_broken_qps[SCENARIO_MAX_NODES];
 
 bool
 device_is_roce(void)
 {
 	return strncmp(given_spec, "roce", strlen("roce")) == 0;
+}
+
+bool
+device_has_queues(void)
+{
+	return has_queues;
+}
+
+void
+case_needs_queues(const char *name)
+{
+	if (queue_case_count == RTE_DIM(queue_cases))
+		abort();
+	queue_cases[queue_case_count++] = name;
+}
+
+const char *
+policed(void)
+{
+	return has_queues ? "fault_needs_lkey=on,fault_police=abort" : "fault=none";
 }
 
 unsigned int
@@ -158,6 +182,19 @@ warm_up(void **state __rte_unused)
 	return 0;
 }
 
+static void
+choose_cases(void)
+{
+	struct rdmsg *engine = rdmsg_open(spec_with(NULL));
+
+	if (engine == NULL)
+		rte_exit(EXIT_FAILURE, "%s\n", rdmsg_last_error());
+	has_queues = engine_device(engine)->queues != NULL;
+	rdmsg_close(engine);
+	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
+		case_remove(queue_cases[i]);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -171,6 +208,7 @@ main(int argc, char **argv)
 	given_address = argv[2];
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(EAL_MEGABYTES + (device_is_roce() ? PORT_MEGABYTES : 0));
+	choose_cases();
 	failures = cases_run("engine", warm_up, begin_case, audit_case);
 	rte_eal_cleanup();
 	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -8,8 +8,23 @@
 /* The command line's SPEC and ADDRESS. */
 extern const char *given_spec, *given_address;
 
-/* Whether each engine is a host with an address of its own, which works only while it is polled. */
+/* It works only while it is polled. */
 bool device_is_roce(void);
+
+/* Whether the engine runs on QPs, with credits, grants and work requests. */
+bool device_has_queues(void);
+
+/* Follows a case that means nothing on any other device, where it is then left out. */
+#define NEEDS_QUEUES(name) \
+	RTE_INIT(restrict_##name) \
+	{ \
+		(void)register_##name; \
+		case_needs_queues(#name); \
+	}
+void case_needs_queues(const char *name);
+
+/* Keys that put in the fault driver, which ends the process at any misuse of a queue or an lkey. */
+const char *policed(void);
 
 /* Picks the second under RDMSG_TEST_LIGHT, which is for slow machines. */
 unsigned int full_or_light(unsigned int full, unsigned int light);

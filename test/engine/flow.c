@@ -149,6 +149,7 @@ hoard_the_rx_pool(void **state)
 
 CASE_WITH(flow_hoarding_loses_nothing, hoard_the_rx_pool, NULL)
 CASE_WITH(flow_hoarding_without_srq, hoard_the_rx_pool, "srq=off")
+NEEDS_QUEUES(flow_hoarding_without_srq)
 
 CASE(flow_empty_copy_pool_takes_all_or_nothing)
 {
@@ -180,3 +181,4 @@ CASE(flow_idle_connections_give_their_windows_back)
 	exchange(pair);
 	finish_both(pair);
 }
+NEEDS_QUEUES(flow_idle_connections_give_their_windows_back)

@@ -166,6 +166,7 @@ CASE(handshake_from_a_stranger_is_refused)
 	assert_int_equal(test_node_counter(server, "qps_created"), 0);
 	exchange(connect_to(server, address));
 }
+NEEDS_QUEUES(handshake_from_a_stranger_is_refused)
 
 CASE(handshake_answered_by_another_version)
 {
@@ -180,6 +181,7 @@ CASE(handshake_answered_by_another_version)
 	answer_with(client, bytes, true, RDMSG_REASON_VERSION);
 	assert_int_equal(test_node_counter(client, "handshake_errors"), 2);
 }
+NEEDS_QUEUES(handshake_answered_by_another_version)
 
 CASE(handshake_answered_with_nonsense)
 {
@@ -196,3 +198,4 @@ CASE(handshake_answered_with_nonsense)
 	encode(bytes, WIRE_REFUSAL, 1);
 	answer_with(client, bytes, false, RDMSG_REASON_REJECTED);
 }
+NEEDS_QUEUES(handshake_answered_with_nonsense)

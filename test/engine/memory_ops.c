@@ -70,6 +70,7 @@ BULK_CASE(memory_scatter_lists_on_a_narrow_device)
 	scatter("fault_max_sge=1,send_queue=4", READ);
 	scatter("fault_max_sge=1,send_queue=4", WRITE);
 }
+NEEDS_QUEUES(memory_scatter_lists_on_a_narrow_device)
 
 BULK_CASE(memory_short_lists_and_keys_are_copied)
 {

@@ -80,7 +80,7 @@ BULK_CASE(threads_deregister_under_a_peers_ops)
 
 BULK_CASE(threads_deregister_under_local_use)
 {
-	struct pair pair = connect_new_nodes("fault_needs_lkey=on,fault_police=abort");
+	struct pair pair = connect_new_nodes(policed());
 
 	for (unsigned int round = 0; round < full_or_light(12, 3); round++) {
 		struct bulk bulk = bulk_over(pair, 256 * KIB);
@@ -162,7 +162,7 @@ churn(void *arg __rte_unused)
 
 BULK_CASE(threads_register_beside_traffic)
 {
-	struct pair pair = connect_new_nodes("fault_needs_lkey=on,fault_police=abort");
+	struct pair pair = connect_new_nodes(policed());
 	struct bulk out = bulk_over(pair, 16 * KIB);
 	struct bulk in = bulk_over((struct pair){pair.b, pair.a}, 16 * KIB);
 	unsigned int freed = 0;

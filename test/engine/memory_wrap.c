@@ -368,3 +368,4 @@ BULK_CASE(memory_pools_and_exports_share_max_regions)
 	area_register(area, node, 0);
 	assert_int_equal(export_until_full(area, &key), exports);
 }
+NEEDS_QUEUES(memory_pools_and_exports_share_max_regions)

@@ -27,8 +27,11 @@ engine_test = executable('engine_test',
 test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300,
     priority: 1,
 )
+test('engine_on_queues', engine_test, args: [threaded_sim, ':0'], suite: 'engine', timeout: 300,
+    priority: 1,
+)
 test('engine_with_local_keys', engine_test,
-    args: ['shm,fault=none,fault_needs_lkey=on,fault_police=abort', 'engine-test:0'],
+    args: [threaded_sim + ',fault_needs_lkey=on,fault_police=abort', ':0'],
     env: {'RDMSG_TEST_FILTER': 'memory_*'},
     suite: 'engine',
     timeout: 300,
@@ -39,12 +42,17 @@ test('engine_sleep_on_full_rings', engine_test,
     suite: 'engine',
     timeout: 300,
 )
-test('engine_threads', engine_test,
-    args: ['shm', 'engine-test:0'],
-    env: {'RDMSG_TEST_FILTER': 'threads_*'},
-    suite: 'threaded',
-    timeout: 300,
-)
+foreach name, device : {
+    'engine_threads': ['shm', 'engine-test:0'],
+    'engine_threads_on_queues': [threaded_sim, ':0'],
+}
+    test(name, engine_test,
+        args: device,
+        env: {'RDMSG_TEST_FILTER': 'threads_*'},
+        suite: 'threaded',
+        timeout: 300,
+    )
+endforeach
 
 check_docs = find_program('check_docs.py')
 doc_dir = meson.project_source_root() / 'doc'

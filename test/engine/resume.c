@@ -4,15 +4,18 @@
 
 #include "engine/bulk.h"
 #include "fault/fault.h"
-#include "msg/engine.h"
+#include "kit/internals.h"
 
-#define RESUMING "resume=on,patience=10min,fault_police=abort"
+#define RESUMING "resume=on,patience=10min"
 
 static struct test_node *
 add_fragile_node(const char *keys)
 {
-	struct test_node *node = add_node(.spec = keys);
+	struct test_node *node;
+	char all[128];
 
+	snprintf(all, sizeof(all), "%s,%s", keys, policed());
+	node = add_node(.spec = all);
 	expect_broken_qps(node);
 	return node;
 }
@@ -28,7 +31,7 @@ connect_fragile_nodes(const char *client_keys, const char *server_keys)
 static void
 cut_at_next_send(const struct test_link *link)
 {
-	fault_fire(link->node->engine->dev, FAULT_CUT, 0);
+	fault_fire(engine_device(link->node->engine), FAULT_CUT, 0);
 }
 
 static uint64_t
@@ -131,7 +134,7 @@ BULK_CASE(resume_gives_up_without_a_listener)
 
 BULK_CASE(resume_needs_both_ends)
 {
-	struct pair pair = connect_fragile_nodes(RESUMING, NULL);
+	struct pair pair = connect_fragile_nodes(RESUMING, "resume=off");
 
 	assert_false(query(pair.a).resumable || query(pair.b).resumable);
 	cut_at_next_send(pair.a);

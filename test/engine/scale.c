@@ -105,3 +105,4 @@ CASE(scale_send_slots_go_to_whoever_is_busy)
 	assert_int_equal(client->worker->free_ring_count, 1);
 	finish_both(first);
 }
+NEEDS_QUEUES(scale_send_slots_go_to_whoever_is_busy)

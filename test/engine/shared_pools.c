@@ -64,7 +64,12 @@ shared_pool_carries(void **state)
 
 CASE_WITH(shared_pool_plain, shared_pool_carries, NULL)
 CASE_WITH(shared_pool_srq_off, shared_pool_carries, "srq=off,send_queue=4")
-CASE_WITH(shared_pool_wrapped, shared_pool_carries, "fault=none,fault_needs_lkey=on")
+NEEDS_QUEUES(shared_pool_srq_off)
+
+CASE(shared_pool_wrapped)
+{
+	shared_pool_carries(&(void *){(void *)(uintptr_t)policed()});
+}
 
 CASE(shared_pool_aborted_with_loans_out)
 {

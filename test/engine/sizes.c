@@ -85,8 +85,10 @@ CASE_WITH(sizes_copy_always, sizes_with_keys, "copy=always")
 CASE_WITH(sizes_window_1, sizes_with_keys, "window=1")
 CASE_WITH(sizes_tx_cap_1, sizes_with_keys, "tx_cap=1")
 CASE_WITH(sizes_srq_off, sizes_with_keys, "srq=off")
+NEEDS_QUEUES(sizes_srq_off)
 CASE_WITH(sizes_rx_budget_0, sizes_with_keys, "rx_budget=0")
 CASE_WITH(sizes_short_send_queue, sizes_with_keys, "send_queue=4")
+NEEDS_QUEUES(sizes_short_send_queue)
 CASE_WITH(sizes_least_of_everything, sizes_with_keys,
 	  "window=1,tx_cap=1,rx_budget=0,send_queue=4,send_budget=0,max_conns=1,srq=off")
 
@@ -222,6 +224,7 @@ CASE(sizes_large_on_many_connections)
 		queue_messages(pairs[i].a, full_or_light(8, 2), 150000, 256 << 10);
 	for (size_t i = 0; i < RTE_DIM(pairs); i++)
 		finish_both(pairs[i]);
-	assert_int_equal(test_node_counter(server, "rx_grants"),
-			 RTE_DIM(pairs) * full_or_light(8, 2));
+	if (device_has_queues())
+		assert_int_equal(test_node_counter(server, "rx_grants"),
+				 RTE_DIM(pairs) * full_or_light(8, 2));
 }

@@ -17,6 +17,17 @@ case_register(const char *name, CMUnitTestFunction function, const void *state)
 	cases[case_count++] = (struct CMUnitTest){name, function, .initial_state = (void *)state};
 }
 
+void
+case_remove(const char *name)
+{
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < case_count; i++)
+		if (strcmp(cases[i].name, name) != 0)
+			cases[kept++] = cases[i];
+	case_count = kept;
+}
+
 int
 cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
 	  CMFixtureFunction audit)

@@ -13,11 +13,28 @@ test_dep = declare_dependency(
 # For a library that tests share, which must not hold a copy of the product.
 test_compile_dep = test_dep.partial_dependency(compile_args: true, includes: true)
 
+# The driver registers from a constructor, so it is linked whole.
+sim_driver = static_library('sim_driver',
+    'device/agenda.c',
+    'device/cm.c',
+    'device/device.c',
+    'device/net.c',
+    'device/queues.c',
+    'device/threads.c',
+    'device/transport.c',
+    include_directories: [test_includes, private_includes],
+    dependencies: [dpdk_dep, cmocka_dep],
+)
+sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_dep)
+# The device with queues that every host has, on real threads. It listens on ':0'.
+threaded_sim = 'sim,sim_threads=on,sim_latency=0'
+
 # Nodes: engines with a checking application on top.
-test_nodes = static_library('test_nodes', 'cases.c', 'link.c', 'message.c', 'node.c', 'pool.c',
+test_nodes = static_library('test_nodes',
+    'cases.c', 'internals.c', 'link.c', 'message.c', 'node.c', 'pool.c',
     dependencies: test_compile_dep,
 )
-node_dep = declare_dependency(link_whole: test_nodes, dependencies: test_dep)
+node_dep = declare_dependency(link_whole: test_nodes, dependencies: sim_driver_dep)
 test_scenario = static_library('test_scenario', 'scenario.c', dependencies: test_compile_dep)
 scenario_dep = declare_dependency(link_whole: test_scenario, dependencies: node_dep)
 
@@ -26,4 +43,4 @@ test_contract = static_library('test_contract',
     'contract/fixture.c', 'contract/link.c', 'contract/traffic.c',
     dependencies: test_compile_dep,
 )
-contract_dep = declare_dependency(link_whole: test_contract, dependencies: test_dep)
+contract_dep = declare_dependency(link_whole: test_contract, dependencies: sim_driver_dep)

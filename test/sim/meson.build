@@ -1,16 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The driver registers from a constructor, so it is linked whole.
-sim_driver = static_library('sim_driver',
-    '../kit/device/agenda.c',
-    '../kit/device/cm.c',
-    '../kit/device/device.c',
-    '../kit/device/net.c',
-    '../kit/device/queues.c',
-    '../kit/device/transport.c',
-    include_directories: [test_includes, private_includes],
-    dependencies: [dpdk_dep, cmocka_dep],
-)
-sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_dep)
 net_ring_dep = meson.get_compiler('c').find_library('rte_net_ring')
 sim_world = static_library('sim_world',
     '../kit/ethernet/ether.c', '../kit/ethernet/nic.c', 'log.c', '../kit/raw.c', 'world.c',
@@ -20,17 +8,7 @@ sim_world = static_library('sim_world',
 world_dep = declare_dependency(
     link_whole: sim_world,
     include_directories: fault_includes,
-    dependencies: [sim_driver_dep, scenario_dep, net_ring_dep],
-)
-
-sim_conformance = executable('conformance',
-    objects: conformance.extract_all_objects(recursive: false),
-    dependencies: [sim_driver_dep, contract_dep],
-)
-test('sim', sim_conformance,
-    args: ['sim,sim_host=1,sim_retry_time=20ms', '198.18.0.1:0', 'sim,sim_retry_time=20ms'],
-    suite: 'conformance',
-    timeout: 300,
+    dependencies: [scenario_dep, net_ring_dep],
 )
 
 scenarios = executable('scenarios',

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 aside = find_program('aside')
-captured = 'shm,capture=on,capture_buffer=64k,capture_limit=1M'
+captured = ',capture=on,capture_buffer=64k,capture_limit=1M'
 test('capture_conformance', aside,
-    args: [conformance, captured, 'conformance:0'],
+    args: [conformance, hasty_sim + captured, ':0'],
     suite: 'capture',
     timeout: 300,
 )
 test('capture_threads', aside,
-    args: [engine_test, captured, 'capture-test:0'],
+    args: [engine_test, threaded_sim + captured, ':0'],
     env: {'RDMSG_TEST_FILTER': 'threads_*', 'RDMSG_TEST_LIGHT': '1'},
     suite: ['capture', 'threaded'],
     timeout: 300,

@@ -106,7 +106,7 @@ def damaged_records():
 
 def run_traffic(folder, driver, address, facts):
     app = App([BUILD / "test/driver/capture/capture_traffic", driver, address], cwd=folder,
-              env={**os.environ, "RDMSG_TEST_FILTER": f"{driver}_*"}).exits(0)
+              env={**os.environ, "RDMSG_TEST_FILTER": driver.split(",")[0] + "_*"}).exits(0)
     for name, value in re.findall(r"^fact (\w+) (\w*)$", app.output.decode(), re.MULTILINE):
         facts[name].append(value)
     facts["log"].append(app.said)
@@ -122,6 +122,7 @@ def folder():
 def facts(folder):
     found = defaultdict(list)
     run_traffic(folder, "shm", "capture-test:0", found)
+    run_traffic(folder, "sim,sim_threads=on,sim_lkey=off,sim_first_qp=1", ":0", found)
     run_traffic(folder, "roce", ":0", found)
     return found
 
@@ -249,7 +250,7 @@ def test_the_handshake(shown, facts):
         assert having([second], record=ACCEPT, handshake__kind=2, handshake__worker=1023)
         assert set(column(having(shown[name], direction=way), "tag")) == {
             second.number("handshake.tag")}
-    assert texts(shown["talk"], "peer")[0].startswith("capture-test:")
+    assert texts(shown["talk"], "peer")[0].startswith("198.18.")
 
 
 def test_fragments_name_their_message(shown):

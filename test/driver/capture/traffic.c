@@ -10,7 +10,7 @@
 
 #include "engine/bulk.h"
 #include "fault/fault.h"
-#include "msg/engine.h"
+#include "kit/internals.h"
 
 #define LONG_MESSAGE 100000 /* needs a grant */
 
@@ -65,7 +65,7 @@ connect_with(const char *client_keys, const char *server_keys)
 }
 
 /* Both ends are given one name, and the second has the fault driver too. */
-BULK_CASE(shm_conversation)
+BULK_CASE(sim_conversation)
 {
 	struct test_node *client = add_node(.spec = "capture=talk.pcapng", .worker_id = 7);
 	struct test_node *server =
@@ -120,7 +120,7 @@ CASE(shm_resuming)
 
 	expect_broken_qps(pair.a->node);
 	expect_broken_qps(pair.b->node);
-	fault_fire(pair.a->node->engine->dev, FAULT_CUT, 0);
+	fault_fire(engine_device(pair.a->node->engine), FAULT_CUT, 0);
 	SEND(pair, "resumed", 10);
 	await(pair.a->resumes > 0);
 	SEND(pair, "resumed", 11);

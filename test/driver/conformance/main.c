@@ -8,7 +8,7 @@
 
 static const char usage[] =
 	"usage: conformance SPEC ADDRESS [DIALLER_SPEC]\n"
-	"  SPEC          a device string, such as shm or verbs,dev=mlx5_0\n"
+	"  SPEC          a device string, such as verbs,dev=mlx5_0\n"
 	"  ADDRESS       where to listen, ending in :0 so that each listener gets a fresh one\n"
 	"  DIALLER_SPEC  the device of the end that dials, if it is not SPEC\n"
 	"RDMSG_TEST_FILTER='*flush*' in the environment picks cases.\n";

@@ -10,6 +10,14 @@ conformance = executable('conformance',
     'test_sleep.c',
     dependencies: contract_dep,
 )
-test('shm', conformance, args: ['shm', 'conformance:0'], suite: 'conformance', timeout: 300)
-test('sleepers', conformance, args: ['shm', 'conformance:0'],
+test('sim', conformance,
+    args: ['sim,sim_host=1,sim_retry_time=20ms', '198.18.0.1:0', 'sim,sim_retry_time=20ms'],
+    suite: 'conformance',
+    timeout: 300,
+)
+
+# Some cases wait for a QP to give up.
+hasty_sim = threaded_sim + ',sim_retry_time=20ms'
+test('threaded_sim', conformance, args: [hasty_sim, ':0'], suite: 'conformance', timeout: 300)
+test('sleepers', conformance, args: [threaded_sim, ':0'],
     env: ['RDMSG_TEST_FILTER=sleep_*_threads_*'], suite: 'threaded', timeout: 300)

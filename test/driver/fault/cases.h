@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The fault driver's cases, which use it directly, around shm, on the conformance suite's hosts. */
+/* The fault driver's cases, which use it directly, around sim, on the conformance suite's hosts. */
 #ifndef TEST_DRIVER_FAULT_CASES_H
 #define TEST_DRIVER_FAULT_CASES_H
 
@@ -8,11 +8,12 @@
 
 #define SLOT 512U
 #define SIGNALLED RDMSG_SEND_SIGNALLED
+#define DEVICE "sim,sim_threads=on,sim_latency=0,sim_flush_delay=0,sim_lkey=off,sim_last_wqe=off,"
 
 /* A case whose two devices have these keys. Without an SRQ, each QP has a receive queue. */
 #define CASE_ON(function, keys) \
 	cmocka_unit_test_prestate_setup_teardown(function, open_hosts, fixture_teardown, \
-						 (void *)(uintptr_t)("shm," keys))
+						 (void *)(uintptr_t)(DEVICE keys))
 #define NO_SRQ "fault_max_srq_wr=0"
 
 int open_hosts(void **state);

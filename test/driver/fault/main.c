@@ -9,7 +9,7 @@
 int
 open_hosts(void **state)
 {
-	settings = (struct settings){*state, *state, "fault-test:0", .srq = true};
+	settings = (struct settings){*state, *state, ":0", .srq = true};
 	return fixture_setup(state);
 }
 

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The suite oversteps limits on purpose, so traps are logged here and are not fatal.
-foreach name, keys : {'policed': 'fault=none', 'keyed': 'fault_needs_lkey=on,fault_reuse_qp_nums=on'}
+foreach name, keys : {
+    'policed': 'fault=none',
+    'keyed': 'sim_lkey=off,sim_first_qp=1,fault_needs_lkey=on,fault_reuse_qp_nums=on',
+}
     test('fault_' + name, conformance,
-        args: ['shm,' + keys, 'conformance:0'],
+        args: [hasty_sim + ',' + keys, ':0'],
         suite: 'conformance',
         timeout: 300,
     )
@@ -25,12 +28,12 @@ profiles_test = executable('fault_profiles', 'profiles.c',
     dependencies: scenario_dep,
 )
 test('profiles', profiles_test,
-    args: ['shm,fault_police=abort', 'fault-test:0'],
+    args: [threaded_sim + ',fault_police=abort', ':0'],
     suite: ['fault', 'threaded'],
     timeout: 300,
 )
 test('engine_sleep', engine_test,
-    args: ['shm,fault_police=abort', 'fault-test:0'],
+    args: [threaded_sim + ',fault_police=abort', ':0'],
     env: {'RDMSG_TEST_FILTER': 'sleep_through_*', 'RDMSG_TEST_LIGHT': '1'},
     suite: 'fault',
     timeout: 300,

@@ -2,7 +2,7 @@
 /* Real engines with their control threads under every profile, where any trap is fatal. */
 #include "engine/fixture.h"
 #include "fault/fault.h"
-#include "msg/engine.h"
+#include "kit/internals.h"
 
 #define ROUNDS 4
 #define QUICK "timeout=1s,connect_timeout=1s,drain_timeout=200ms,fault_outage=5ms,"
@@ -13,7 +13,7 @@ audit_failing_devices(void)
 {
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
 		scenario_nodes[i]->device_may_fail = true;
-		fault_calm(scenario_nodes[i]->engine->dev);
+		fault_calm(engine_device(scenario_nodes[i]->engine));
 	}
 	await(scenario_wind_down());
 	test_nodes_close(scenario_nodes, scenario_node_count);

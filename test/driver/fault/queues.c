@@ -169,7 +169,8 @@ a_number_is_reused_and_old_completions_return(void **state __rte_unused)
 	struct link old = link_up(), other = link_up(), heir;
 	uint32_t number = old.client->qp_num;
 
-	post_send(old.client, 5, 0, SLOT, SIGNALLED);
+	send_one(old, 5);
+	expect_message(old.server, SLOT);
 	expect_success(old.client, 5, RDMSG_OP_SEND);
 	end_modify(old.client, RDMSG_QP_ERR, NULL);
 	end_destroy_qp(old.client);

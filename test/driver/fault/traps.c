@@ -126,6 +126,7 @@ posting_what_a_key_does_not_cover(void **state __rte_unused)
 		struct rdmsg_send_wr wr = send_wr(i, &sges[i], SIGNALLED);
 
 		link = link_up();
+		post_receive(link.server, i * SLOT, SLOT);
 		post(link.client, &wr, 1);
 		assert_status(await_send(&client),
 			      i ? RDMSG_WC_LOCAL_PROTECTION : RDMSG_WC_SUCCESS);
@@ -156,6 +157,8 @@ changing_a_buffer_that_is_being_sent(void **state __rte_unused)
 {
 	struct link link = link_up();
 
+	for (size_t i = 0; i < 3; i++)
+		post_receive(link.server, i * SLOT, SLOT);
 	post_send(link.client, 1, 0, 8, SIGNALLED | RDMSG_SEND_INLINE);
 	client.memory[0]++;
 	expect_success(link.client, 1, RDMSG_OP_SEND);

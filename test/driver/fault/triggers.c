@@ -43,7 +43,7 @@ failures_with(const char *keys)
 	struct rdmsg_mr *mr;
 	char text[128];
 
-	snprintf(text, sizeof(text), "shm,%s", keys);
+	snprintf(text, sizeof(text), "sim,%s", keys);
 	assert_ok(try_open(&client, text));
 	for (unsigned int i = 0; i < 64; i++, clock_ns += RDMSG_MILLISECOND) {
 		if (client.dev->ops->mr_register(client.dev, text, 1, 0, &mr) < 0)
@@ -89,11 +89,11 @@ nonsense_is_refused_by_name(void **state __rte_unused)
 	char text[64];
 
 	for (unsigned int i = 0; i < RTE_DIM(wrong); i++) {
-		snprintf(text, sizeof(text), "shm,fault_cut=%s", wrong[i]);
+		snprintf(text, sizeof(text), "sim,fault_cut=%s", wrong[i]);
 		assert_int_equal(try_open(&client, text), -EINVAL);
 		assert_contains(rdmsg_error_text(), "fault_cut");
 	}
-	assert_ok(try_open(&client, "shm,fault=none"));
+	assert_ok(try_open(&client, "sim,fault=none"));
 	assert_int_equal(fault_set(client.dev, "fault_max_sge=1"), -EINVAL);
 	assert_int_equal(fault_set(client.dev, "fault_gremlins=always"), -EINVAL);
 	close_device(&client);
@@ -104,8 +104,9 @@ a_device_is_wrapped_only_if_asked_and_options_beat_the_profile(void **state __rt
 {
 	const struct rdmsg_dev_caps *caps;
 
-	assert_ok(try_open(&server, "shm"));
-	assert_ok(try_open(&client, "shm,fault_max_sge=2,fault=minimal,fault_needs_lkey=off"));
+	assert_ok(try_open(&server, "sim"));
+	assert_ok(try_open(&client,
+			   "sim,sim_lkey=off,fault_max_sge=2,fault=minimal,fault_needs_lkey=off"));
 	caps = &client.dev->caps;
 	assert_ptr_not_equal(client.dev->ops, server.dev->ops);
 	assert_int_equal(caps->max_sge, 2);
@@ -124,7 +125,7 @@ the_memlock_limit_names_the_bytes_needed(void **state __rte_unused)
 	struct rdmsg_mr *first, *second;
 	const struct rdmsg_dev_ops *ops;
 
-	assert_ok(try_open(&client, "shm,fault_memlock=4k"));
+	assert_ok(try_open(&client, "sim,fault_memlock=4k"));
 	ops = client.dev->ops;
 	assert_ok(ops->mr_register(client.dev, memory, sizeof(memory), 0, &first));
 	assert_int_equal(ops->mr_register(client.dev, memory, sizeof(memory), 0, &second), -ENOMEM);

@@ -39,12 +39,13 @@ int
 plug(const char *role, const char *keys, uint16_t *port)
 {
 	static unsigned int count;
-	char name[32], args[256];
+	char name[32], args[256], address[32] = "198.18.0.1:7400";
 	int rc;
 
 	snprintf(name, sizeof(name), "net_rdmsg%u_", count++);
-	snprintf(args, sizeof(args), "%s=ethdev-test-%d,timeout=1min,redial=10ms,%s", role,
-		 getpid(), keys);
+	if (strstr(keys, "via=sim") == NULL)
+		snprintf(address, sizeof(address), "ethdev-test-%d", getpid());
+	snprintf(args, sizeof(args), "%s=%s,timeout=1min,redial=10ms,%s", role, address, keys);
 	rc = plug_raw(name, args);
 	return rc != 0 ? rc : rte_eth_dev_get_port_by_name(name, port);
 }

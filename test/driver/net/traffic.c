@@ -3,7 +3,7 @@
 #include "fixture.h"
 #include "kit/pool.h"
 
-#define NEEDS_KEYS "fault=none,fault_needs_lkey=on,fault_police=abort"
+#define NEEDS_KEYS "via=sim,sim_threads=on,fault_police=abort"
 
 CASE(frames_of_every_size_and_shape_arrive_both_ways)
 {
@@ -229,7 +229,11 @@ CASE(every_pool_that_is_there_at_the_start_is_sent_from_without_a_copy)
 {
 	struct rte_mempool *pool = test_pool_create(64, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 
-	join(NEEDS_KEYS, 1, 1);
+	assert_int_equal(plug("listen", NEEDS_KEYS ",sim_host=1", &listener), 0);
+	assert_int_equal(plug("connect", NEEDS_KEYS, &dialler), 0);
+	start(listener, 1, 1);
+	start(dialler, 1, 1);
+	WAIT_UNTIL(is_up(listener) && is_up(dialler));
 	assert_int_equal(copies_after_sending_from(source.stray_pool), 0);
 	assert_int_equal(copies_after_sending_from(pool), 0);
 	/* Its successor gets the same memory, but must not get its key. */

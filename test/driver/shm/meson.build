@@ -12,5 +12,3 @@ test_shm = executable('test_shm',
     dependencies: contract_dep,
 )
 test('driver', test_shm, suite: 'shm', timeout: 300)
-# The two ends disagree, and agree on a ring that almost every message overflows.
-test('small_ring', conformance, args: ['shm,ring=4k', 'small:0', 'shm'], suite: 'shm', timeout: 300)

@@ -190,7 +190,8 @@ CASE(a_link_shows_ten_well_named_counters_of_its_users)
 
 CASE(a_dead_worker_fails_its_link)
 {
-	struct end *sender = end_open("fault_dead_cq=each:5");
+	struct end *sender =
+		end_open(rig_is_on_sim() ? "fault_dead_cq=each:5" : "fault_removal=each:5");
 	const char *peer = rig_address(0);
 	struct rdmsg_pkt_conf conf = {.connect = &peer, .connect_count = 1, .options = "slow=drop"};
 	struct feed feed = {0};

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 pkt_rig_dep = declare_dependency(
     sources: files('../../kit/cases.c', '../../kit/pool.c', 'rig.c'),
-    dependencies: test_dep,
+    dependencies: sim_driver_dep,
 )
 pkt_test = executable('pkt_test', 'flows.c', 'ledger.c', 'metadata.c', 'terms.c',
     dependencies: pkt_rig_dep,
 )
 test('links', pkt_test, args: 'shm', suite: 'pipeline', timeout: 300)
 test('links_with_local_keys', pkt_test,
-    args: 'shm,coalesce=0,fault_needs_lkey=on,fault_max_inline=0,fault_police=abort',
+    args: threaded_sim + ',coalesce=0,sim_inline=0,fault_police=abort',
     suite: 'pipeline',
     timeout: 300,
 )

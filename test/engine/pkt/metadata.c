@@ -160,7 +160,7 @@ CASE(a_link_that_only_sends_drops_what_it_is_sent)
 {
 	const uint8_t terms[12] = {'r', 'p', 1, RDMSG_PKT_RECEIVE, 0, 0, 0, 0, 1};
 	struct rdmsg_pkt_conf conf = {.direction = RDMSG_PKT_SEND, .listen = rig_address(0)};
-	struct rdmsg_pkt *link = end_add(end_open(""), conf);
+	struct rdmsg_pkt *link = end_add(end_open_at(0), conf);
 
 	start_plain();
 	send_plainly(dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED), "stray", 5);

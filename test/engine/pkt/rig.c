@@ -28,12 +28,21 @@ static const char *device;
 static struct end ends[ENDS_MAX];
 static uint32_t made[FLOWS], expected[FLOWS];
 
+bool
+rig_is_on_sim(void)
+{
+	return strncmp(device, "sim", strlen("sim")) == 0;
+}
+
 const char *
 rig_address(unsigned int number)
 {
 	static char addresses[ENDS_MAX][RDMSG_ADDRESS_MAX];
 
-	snprintf(addresses[number], RDMSG_ADDRESS_MAX, "pkt-test-%d-%u", getpid(), number);
+	if (rig_is_on_sim())
+		snprintf(addresses[number], RDMSG_ADDRESS_MAX, "198.18.0.%u:7400", number + 1);
+	else
+		snprintf(addresses[number], RDMSG_ADDRESS_MAX, "pkt-test-%d-%u", getpid(), number);
 	return addresses[number];
 }
 
@@ -55,6 +64,15 @@ end_open(const char *options)
 	return end;
 }
 
+struct end *
+end_open_at(unsigned int address)
+{
+	char host[32];
+
+	snprintf(host, sizeof(host), "sim_host=%u", address + 1);
+	return end_open(rig_is_on_sim() ? host : "");
+}
+
 struct rdmsg_pkt *
 end_add(struct end *end, struct rdmsg_pkt_conf conf)
 {
@@ -74,7 +92,7 @@ struct end *
 end_listening(unsigned int address, const char *options)
 {
 	struct rdmsg_pkt_conf conf = {.listen = rig_address(address), .options = options};
-	struct end *end = end_open("");
+	struct end *end = end_open_at(address);
 
 	assert_non_null(end_add(end, conf));
 	return end;

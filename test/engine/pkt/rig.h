@@ -32,9 +32,11 @@ extern void (*rig_extra_step)(void);
 
 /* An address that is this process's own. */
 const char *rig_address(unsigned int number);
+bool rig_is_on_sim(void);
 
 /* `options` add to the device string. The case's audit closes ends that are left. */
 struct end *end_open(const char *options);
+struct end *end_open_at(unsigned int address); /* for one that is to listen there */
 struct rdmsg_pkt *end_add(struct end *end, struct rdmsg_pkt_conf conf);
 struct end *end_listening(unsigned int address, const char *options);
 struct end *end_dialling(unsigned int address, const char *options);

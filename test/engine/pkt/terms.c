@@ -10,7 +10,7 @@ struct shape {
 static struct end *
 open_lanes(struct rdmsg_pkt_conf conf, bool one_way, uint16_t lanes)
 {
-	struct end *end = end_open("");
+	struct end *end = conf.listen != NULL ? end_open_at(0) : end_open("");
 
 	conf.options = "redial=10ms";
 	conf.lanes = lanes;
@@ -100,7 +100,7 @@ CASE(a_receiver_finds_a_sender_that_starts_late)
 	struct rdmsg_pkt_conf listens = {.direction = RDMSG_PKT_RECEIVE, .listen = address};
 	struct rdmsg_pkt_conf dials = {
 		.direction = RDMSG_PKT_RECEIVE, .connect = &address, .connect_count = 1};
-	struct end *listener = end_open("");
+	struct end *listener = end_open_at(0);
 	struct rdmsg_pkt *dialler;
 
 	assert_non_null(end_add(listener, listens));
@@ -138,7 +138,7 @@ CASE(two_senders_do_not_join)
 	struct rdmsg_pkt_conf listens = {.direction = RDMSG_PKT_SEND, .listen = address};
 	struct rdmsg_pkt_conf dials = {
 		.direction = RDMSG_PKT_SEND, .connect = &address, .connect_count = 1};
-	struct rdmsg_pkt *listener = end_add(end_open(""), listens);
+	struct rdmsg_pkt *listener = end_add(end_open_at(0), listens);
 	struct rdmsg_pkt *dialler = end_add(end_open(""), dials);
 
 	RUN_UNTIL(strstr(rdmsg_pkt_last_failure(dialler), "one end sends") != NULL);

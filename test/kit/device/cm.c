@@ -319,8 +319,8 @@ cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **crea
 	id = id_create(dev, ID_LISTENING);
 	id->path.local = place;
 	id->service = service;
-	if (ip != 0)
-		sim_address(place, service, bound);
+	if (ip != 0 || dev->options->threads)
+		sim_address((struct sim_place){dev->host, place.port}, service, bound);
 	else
 		snprintf(bound, RDMSG_ADDRESS_SIZE, "0.0.0.0:%u", service);
 	*created = &id->base;

@@ -18,6 +18,8 @@ struct sim_region {
 static const struct rdmsg_option rows[] = {
 	{"sim_host", RDMSG_OPTION_NUMBER, AT(host), "auto", 1, SIM_MAX_HOSTS - 1,
 	 "The host that the device is in"},
+	{"sim_first_qp", RDMSG_OPTION_NUMBER, AT(first_qp), "auto", 1, 1 << 20,
+	 "The lowest QP number; by default each host has its own"},
 	{"sim_latency", RDMSG_OPTION_TIME, AT(latency_ns), "5us", 0, MINUTE,
 	 "From a post to its arrival; the data is read half way"},
 	{"sim_jitter", RDMSG_OPTION_TIME, AT(jitter_ns), "0", 0, MINUTE,
@@ -38,6 +40,8 @@ static const struct rdmsg_option rows[] = {
 	 "Entries of a gather list"},
 	{"sim_srq", RDMSG_OPTION_SWITCH, AT(srq), "on", 0, 0, "Whether the device has SRQs"},
 	{"sim_lkey", RDMSG_OPTION_SWITCH, AT(lkey), "on", 0, 0, "Whether local buffers need keys"},
+	{"sim_threads", RDMSG_OPTION_SWITCH, AT(threads), "off", 0, 0,
+	 "Whether real threads use the device, and may sleep on it"},
 };
 
 uint32_t
@@ -167,13 +171,13 @@ device_close(struct rdmsg_dev *base)
 
 	for (uint32_t i = 0; i < dev->ids.size; i++)
 		if (leftover(&dev->ids, i) != NULL)
-			base->ops->cm_release(dev->ids.items[i]);
+			sim_ops.cm_release(dev->ids.items[i]);
 	for (uint32_t i = 0; i < dev->qps.size; i++)
 		if (leftover(&dev->qps, i) != NULL)
-			base->queues->qp_destroy(dev->qps.items[i]);
+			sim_queues.qp_destroy(dev->qps.items[i]);
 	for (uint32_t i = 0; i < dev->lanes.size; i++)
 		if (leftover(&dev->lanes, i) != NULL)
-			base->queues->lane_destroy(dev->lanes.items[i]);
+			sim_queues.lane_destroy(dev->lanes.items[i]);
 	for (uint32_t i = 0; i < dev->regions.size; i++)
 		if (leftover(&dev->regions, i) != NULL)
 			mr_deregister(base, dev->regions.items[i]);
@@ -189,33 +193,32 @@ device_close(struct rdmsg_dev *base)
 	free(dev);
 }
 
-static struct rdmsg_dev_ops ops = {
+struct rdmsg_dev_ops sim_ops = {
 	.mr_register = mr_register,
 	.mr_deregister = mr_deregister,
 	.next_event = next_event,
 	.close = device_close,
 };
 
-static struct rdmsg_queue_ops queues = {
-
-};
+struct rdmsg_queue_ops sim_queues;
 
 RTE_INIT(fill_ops)
 {
-	queues_fill_ops(&queues);
-	cm_fill_ops(&ops);
+	queues_fill_ops(&sim_queues);
+	cm_fill_ops(&sim_ops);
 }
 
 static int
-device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_dev **opened)
+device_create(const struct sim_options *options, const struct rdmsg_dev_env *env,
+	      struct rdmsg_dev **opened)
 {
-	const struct sim_options *options = values;
 	struct sim_dev *dev = test_zeroed(sizeof(*dev));
 	int rc;
 
 	dev->options = options;
 	TAILQ_INIT(&dev->events);
-	dev->base = (struct rdmsg_dev){.ops = &ops, .queues = &queues, .env = *env, .event_fd = -1};
+	dev->base = (struct rdmsg_dev){
+		.ops = &sim_ops, .queues = &sim_queues, .env = *env, .event_fd = -1};
 	dev->base.caps = (struct rdmsg_dev_caps){
 		.max_qps = 1 << 16,
 		.max_cqe = 1 << 20,
@@ -229,6 +232,8 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 		.flushes_receives = true,
 	};
 	rc = net_attach(dev);
+	if (rc == 0 && options->threads && (rc = threads_adopt(dev)) < 0)
+		net_detach(dev);
 	if (rc < 0) {
 		free(dev);
 		return rc;
@@ -239,9 +244,20 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 	return 0;
 }
 
+static int
+device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_dev **opened)
+{
+	const struct sim_options *options = values;
+
+	if (!options->threads)
+		return device_create(options, env, opened);
+	threads_enter(env);
+	return threads_leave(device_create(options, env, opened));
+}
+
 static struct rdmsg_driver sim_driver = {
 	.name = "sim",
-	.summary = "A NIC and its network, simulated in memory for one thread",
+	.summary = "A NIC and its network, simulated in memory",
 	.options = {rows, RTE_DIM(rows), sizeof(struct sim_options)},
 	.open = device_open,
 };

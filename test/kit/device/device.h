@@ -14,10 +14,10 @@
 #define SIM_TRIES 8
 
 struct sim_options {
-	uint64_t host;
+	uint64_t host, first_qp;
 	uint64_t latency_ns, jitter_ns, cm_latency_ns, retry_time_ns, flush_delay_ns;
 	uint64_t loss;
-	uint64_t last_wqe, max_inline, max_sge, srq, lkey;
+	uint64_t last_wqe, max_inline, max_sge, srq, lkey, threads;
 };
 
 /* Pointers by index. The lowest free index is used next. */
@@ -38,6 +38,9 @@ struct sim_dev {
 	uint16_t last_service;
 	struct sim_table qps, lanes, regions, ids;
 	TAILQ_HEAD(, sim_event) events;
+	/* Of threads.c. */
+	uint32_t index;
+	uint64_t alarm_ns; /* when event_fd becomes readable */
 };
 
 struct sim_cqe {
@@ -63,6 +66,9 @@ struct sim_lane {
 	uint32_t index, max_qps, qp_count;
 	struct sim_cq send_cq, recv_cq;
 	struct sim_rq srq;
+	/* Of threads.c. */
+	int fd;
+	bool armed;
 };
 
 struct sim_wqe {
@@ -134,6 +140,8 @@ struct sim_parcel {
 };
 
 extern struct sim_stats sim_stats;
+extern struct rdmsg_dev_ops sim_ops;
+extern struct rdmsg_queue_ops sim_queues;
 
 /* net.c */
 uint64_t net_random(void);
@@ -184,6 +192,11 @@ qp_wqe(const struct sim_qp *qp, uint32_t position)
 void transport_on_doorbell(struct sim_timer *timer);
 void transport_on_ack_timeout(struct sim_timer *timer);
 void transport_ring(struct sim_qp *qp);
+
+/* threads.c */
+void threads_enter(const struct rdmsg_dev_env *env);
+int threads_leave(int rc); /* returns it */
+int threads_adopt(struct sim_dev *dev); /* between those two */
 
 /* cm.c */
 void cm_fill_ops(struct rdmsg_dev_ops *ops);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The network that joins the devices of the driver `sim`, and what a test can do to it. It lives in
- * memory, for one thread, and runs on the clock of its devices. A device works by itself, as a NIC
+ * memory, and runs on the clock of its devices. A device works by itself, as a NIC
  * does, whether or not anybody polls it.
  *
  * A host has a number from 1, at most one open device, and two ports with an address each. A work
@@ -11,7 +11,10 @@
  *
  *   sim_host=auto  sim_latency=5us  sim_jitter=0  sim_cm_latency=50us  sim_loss=0 (per thousand)
  *   sim_retry_time=500ms  sim_flush_delay=20us  sim_last_wqe=on  sim_inline=64  sim_sge=4
- *   sim_srq=on  sim_lkey=on
+ *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off
+ *
+ * The calls below are for one thread. With sim_threads=on any thread may use the devices, and a
+ * listener on every address reports that of the first port, so that it can be dialled.
  */
 #ifndef TEST_KIT_DEVICE_NET_H
 #define TEST_KIT_DEVICE_NET_H

@@ -8,7 +8,8 @@
 static uint32_t
 first_qp_number(const struct sim_dev *dev)
 {
-	return 1000u * dev->host;
+	return dev->options->first_qp != RDMSG_OPTION_AUTO ? dev->options->first_qp
+							   : 1000u * dev->host;
 }
 
 struct sim_qp *

@@ -15,7 +15,9 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("RDMSG_BUILD", Path(__file__).parents[3] / "build"))
+ROOT = Path(__file__).parents[3]
+BUILD = Path(os.environ.get("RDMSG_BUILD", ROOT / "build"))
+MODEL = Path("test/driver/mlx5/model/libmlx5_model.so")
 DEADLINE = 120
 PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "app/rdmsg-fwd", "doc/examples/shared_port",
             "librdmsg.so.0", "lib/node/librdmsg_node.so.0"]
@@ -132,6 +134,14 @@ def few_plugins(stage):
     os.chmod(library, 0o755)
     return {"LD_PRELOAD": library,
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+
+
+@pytest.fixture(scope="session")
+def on_model(stage):
+    """What to put before a command that needs a device with queues: verbs,cm=tcp."""
+    for file in ROOT / "test/driver/mlx5/on-model", BUILD / MODEL:
+        os.chmod(shutil.copy(file, stage), 0o755)
+    return f"env MLX5_MODEL_LIBRARY={stage / MODEL.name} on-model"
 
 
 @pytest.fixture

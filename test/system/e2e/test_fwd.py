@@ -423,7 +423,7 @@ def test_bad_input_is_explained(sh, eal, words, status, phrases):
 
 def test_a_dead_device_ends_it(fwd):
     fwd(SINK, "--listen NAME")
-    client = fwd(SOURCE, "--connect NAME --dev shm,fault_dead_cq=@20")
+    client = fwd(SOURCE, "--connect NAME --dev shm,fault_removal=@20")
     client.app.fails(1, "device")
     assert client.latest()["final"]
 

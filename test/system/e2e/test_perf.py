@@ -16,7 +16,8 @@ from conftest import DEADLINE, wait_until
 
 TESTS = ["lat", "rate", "rpc", "read", "write", "churn"]
 LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
-STRICT = "shm,op_budget=2,tx_cap=1,window=1,fault_needs_lkey=on,fault_police=abort"
+QUEUES = "verbs,cm=tcp,fault_police=abort"
+STRICT = "op_budget=2,tx_cap=1,window=1"
 BRIEFLY = "--seconds 30ms --warmup 5ms"
 
 
@@ -60,9 +61,10 @@ def test_by_default_it_does_the_job_with_the_librarys_defaults(sh):
 
 @pytest.mark.every_plugin
 @pytest.mark.parametrize("small", ["--no-huge -m 64 --no-pci --no-telemetry --",
-                                   "--dev shm,fault=minimal"])
-def test_it_says_when_the_default_limits_are_too_much(sh, home, small):
-    perf = sh(f"env XDG_RUNTIME_DIR={home} rdmsg-perf {small} --test lat --count 9 --warmup 0")
+                                   f"--dev {QUEUES},fault=minimal"])
+def test_it_says_when_the_default_limits_are_too_much(sh, on_model, home, small):
+    perf = sh(f"env XDG_RUNTIME_DIR={home} {on_model if QUEUES in small else ''} "
+              f"rdmsg-perf {small} --test lat --count 9 --warmup 0")
     assert b"with max_conns=10,max_message=2048" in perf.exits(0).output
 
 
@@ -180,10 +182,11 @@ def test_it_says_when_there_is_nothing_to_draw(sh):
 
 @pytest.mark.parametrize("test", ["read", "write"])
 @pytest.mark.parametrize("dev, payload", [("shm", "untouched"), ("shm", "summed"),
-                                          (STRICT, "verified")])
-def test_reads_and_writes_sweep(sh, test, dev, payload):
-    results = sh(f"rdmsg-perf --dev {dev} --test {test} --size 33001..300k --conns 3 --window 5 "
-                 f"--count 60 --warmup 1ms --payload {payload} --json").results()
+                                          (f"shm,{STRICT}", "verified"),
+                                          (f"{QUEUES},{STRICT}", "verified")])
+def test_reads_and_writes_sweep(sh, on_model, test, dev, payload):
+    results = sh(f"{on_model} rdmsg-perf --dev {dev} --test {test} --size 33001..300k --conns 3 "
+                 f"--window 5 --count 60 --warmup 1ms --payload {payload} --json").results()
     assert [result["size"] for result in results] == [33001 << power for power in range(4)]
     for result in results:
         assert (result["messages"], result["errors"], result["window"]) == (60, 0, 5)
@@ -192,8 +195,8 @@ def test_reads_and_writes_sweep(sh, test, dev, payload):
 
 
 @pytest.mark.parametrize("test", ["read", "write"])
-def test_a_slot_is_not_refilled_before_its_late_completion(sh, test):
-    [result] = sh(f"rdmsg-perf --dev shm,fault=qedr,fault_police=abort --paired --test {test} "
+def test_a_slot_is_not_refilled_before_its_late_completion(sh, on_model, test):
+    [result] = sh(f"{on_model} rdmsg-perf --dev {QUEUES},fault=qedr --paired --test {test} "
                   "--size 5000 --count 300 --warmup 0 --json").results()
     assert (result["messages"], result["errors"]) == (300, 0)
 
@@ -208,9 +211,9 @@ def test_one_operation_far_larger_than_any_buffer(sh, test):
 
 
 @pytest.mark.parametrize("coalesce, shared", [("0", False), ("256", True)])
-def test_messages_per_send_shows_coalescing(sh, coalesce, shared):
-    [result] = sh(f"rdmsg-perf --dev shm,coalesce={coalesce} --test rate --count 10k --warmup 0 "
-                  "--json").results()
+def test_messages_per_send_shows_coalescing(sh, on_model, coalesce, shared):
+    [result] = sh(f"{on_model} rdmsg-perf --dev {QUEUES},coalesce={coalesce} --test rate "
+                  "--count 10k --warmup 0 --json").results()
     assert result["msgs_per_send"] > 1 if shared else result["msgs_per_send"] == 1
 
 
