@@ -126,6 +126,7 @@ struct roce_qp {
 	struct roce_template template;
 	struct roce_send_queue sq;
 	struct roce_responder responder;
+	uint64_t tag;
 };
 
 /*

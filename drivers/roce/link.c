@@ -15,6 +15,7 @@
 #define MADS_SIZE 1024
 #define SIGHTINGS_SIZE 256
 #define LETTERS_SIZE 1024
+#define DENIALS_SIZE 1024
 
 static struct rte_ring *
 ring_create(unsigned int entry_size, unsigned int size, unsigned int flags)
@@ -38,7 +39,9 @@ create_rings(struct roce_link *link)
 	link->mads = ring_create(sizeof(struct roce_mad), MADS_SIZE, RING_F_SC_DEQ);
 	link->sightings = ring_create(sizeof(struct roce_route), SIGHTINGS_SIZE, RING_F_SC_DEQ);
 	link->letters = ring_create(sizeof(struct letter), LETTERS_SIZE, RING_F_SP_ENQ);
-	return link->mads != NULL && link->sightings != NULL && link->letters != NULL;
+	link->denials = ring_create(sizeof(uint64_t), DENIALS_SIZE, RING_F_SC_DEQ);
+	return link->mads != NULL && link->sightings != NULL && link->letters != NULL &&
+	       link->denials != NULL;
 }
 
 static int
@@ -104,6 +107,7 @@ roce_link_close(struct roce_dev *dev)
 	free(link->mads);
 	free(link->sightings);
 	free(link->letters);
+	free(link->denials);
 	if (link->wake_fd >= 0)
 		close(link->wake_fd);
 	free(link);
@@ -130,6 +134,7 @@ rest(struct roce_link *link)
 		return;
 	(void)__atomic_exchange_n(&link->woken, false, __ATOMIC_ACQ_REL);
 	if (compat_ring_has_entries(link->mads) || compat_ring_has_entries(link->sightings) ||
+	    compat_ring_has_entries(link->denials) ||
 	    __atomic_load_n(&link->state_check_due, __ATOMIC_RELAXED))
 		roce_link_wake(link);
 }
@@ -141,6 +146,12 @@ roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *entry,
 		roce_link_wake(wire->link);
 	else
 		wire_count(wire, ROCE_COUNT_DROP_CONTROL_BUSY, 1);
+}
+
+void
+roce_wire_report_denial(struct roce_wire *wire, uint64_t tag)
+{
+	roce_link_pass(wire, wire->link->denials, &tag, sizeof(tag));
 }
 
 bool
@@ -198,7 +209,13 @@ int
 roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event)
 {
 	struct roce_link *link = dev->link;
+	uint64_t tag;
 
+	if (rte_ring_sc_dequeue_elem(link->denials, &tag, sizeof(tag)) == 0) {
+		*event = (struct rdmsg_dev_event){RDMSG_DEV_QP_FATAL, EACCES, tag,
+						  .detail = RDMSG_ACCESS_DENIED_DETAIL};
+		return 1;
+	}
 	if (!__atomic_exchange_n(&link->state_check_due, false, __ATOMIC_RELAXED))
 		return 0;
 	roce_pools_grow(dev);

@@ -88,6 +88,7 @@ struct roce_link {
 	struct rte_ring *mads; /* of struct roce_mad */
 	struct rte_ring *sightings; /* of struct roce_route: the senders of ARP packets */
 	struct rte_ring *letters;
+	struct rte_ring *denials; /* the tags of QPs that refused a peer's key */
 	int wake_fd;
 	bool has_sleepers; /* set for good by the first wire that means to sleep */
 
@@ -317,11 +318,11 @@ link_slot_of(struct roce_link *link, const struct roce_headers *headers)
 /* link.c. The device's addresses and event_fd must be set. A failed open needs a close too. */
 int roce_link_open(struct roce_dev *dev);
 void roce_link_close(struct roce_dev *dev);
-/* Returns 1 with PORT_UP or PORT_DOWN, or 0. */
+/* Returns 1 with QP_FATAL, PORT_UP or PORT_DOWN, or 0. */
 int roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event);
 /* From a wire: has the control thread look at the link. */
 void roce_link_wake(struct roce_link *link);
-/* From a wire: copies an entry into `mads` or `sightings`, or counts its loss. */
+/* From a wire: copies an entry into one of the control thread's rings, or counts its loss. */
 void roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *entry, size_t size);
 void roce_link_ask(struct roce_dev *dev, rte_be32_t ip);
 void roce_slot_empty(struct slot *slot);

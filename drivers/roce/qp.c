@@ -69,6 +69,7 @@ roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct
 					  "fewer connections, or raise \"ulimit -v\".");
 	qp->base.lane = base;
 	qp->base.endpoint.qp_num = qp->base.number = next_qp_num(lane);
+	qp->tag = conf->tag;
 	qp->base.endpoint.driver_data[ROCE_ENDPOINT_USES_SRQ] = lane->srq_depth != 0;
 	qp->state = RDMSG_QP_RESET;
 	roce_congestion_init(&qp->sq.congestion, options->max_unacked, options->congestion);
@@ -112,6 +113,8 @@ roce_qp_fail(struct roce_qp *qp, uint32_t index, enum rdmsg_wc_status status)
 	qp->sq.status = status;
 	roce_timer_stop(qp);
 	roce_responder_stop(qp);
+	if (qp->responder.refused && qp->responder.reply == ROCE_SYNDROME_NAK_ACCESS)
+		roce_wire_report_denial(lane->wire, qp->tag);
 	list_append(&lane->finished, &qp->finished_link);
 	list_append(&lane->flushing, &qp->flushing_link);
 }

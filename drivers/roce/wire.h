@@ -46,6 +46,9 @@ void roce_wire_release(struct roce_wire *wire);
 /* The device's port_input(). What it takes comes out of later receives. */
 uint16_t roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint16_t n);
 
+/* Has the control thread raise QP_FATAL, with EACCES, for the QP of that tag. */
+void roce_wire_report_denial(struct roce_wire *wire, uint64_t tag);
+
 /* Uses the path's route, peer_qp_num and traffic_class, for which 0 means the dscp option. */
 void roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 			const struct roce_path *path, uint32_t qp_num);

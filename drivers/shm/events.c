@@ -326,6 +326,7 @@ take_notice(struct shm_dev *dev, struct rdmsg_dev_event *event)
 	}
 	*event = (struct rdmsg_dev_event){
 		.type = RDMSG_DEV_QP_FATAL,
+		.error = EACCES,
 		.tag = link->qp_tag,
 		.detail = "The peer used a wrong key, range or permission, or corrupted the ring.",
 	};

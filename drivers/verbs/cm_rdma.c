@@ -242,6 +242,8 @@ start_resolving(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *
 			      (struct sockaddr *)&peer, CM_RDMA_RESOLVE_MS) == 0)
 		return 0;
 	rc = verbs_errno(-1);
+	if (verbs_is_shortage(rc))
+		return verbs_fail(dev, rc, "find a route");
 	return rdmsg_fail(rc,
 			  "No RDMA device has a route to %s (%s): check the address, and 'ip "
 			  "route' against 'rdma link'.",

@@ -61,6 +61,8 @@ ask_attributes(const struct verbs_dev *dev, struct rdma_cm_id *id, enum ibv_qp_s
 	*attr = (struct ibv_qp_attr){.qp_state = state};
 	if (rdma_init_qp_attr(id, attr, &mask) == 0)
 		return 0;
+	if (verbs_is_shortage(errno))
+		return verbs_fail(dev, errno, "learn a connection's route");
 	return rdmsg_fail(ECONNABORTED,
 			  "The connection ended while %s was setting it up (%s): dial again.",
 			  dev->base.name, strerror(errno));
@@ -165,7 +167,7 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 	if (!cm->look_due && read(cm->timer_fd, &expiries, sizeof(expiries)) < 0)
 		return false;
 	LIST_FOREACH(own, &cm->unanswered, link) {
-		if (ask_attributes(dev, own->id, IBV_QPS_RTS, &attr) < 0) {
+		if (ask_attributes(dev, own->id, IBV_QPS_RTS, &attr) == -ECONNABORTED) {
 			cm_rdma_settle(cm, own);
 			*event = (struct rdmsg_dev_event){RDMSG_DEV_DISCONNECTED, .id = &own->base};
 			break;
@@ -208,12 +210,17 @@ admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_d
 }
 
 static void
-report_no_route(struct rdma_cm_id *id, int error, struct rdmsg_dev_event *event)
+report_no_route(const struct verbs_dev *dev, struct rdma_cm_id *id, int error,
+		struct rdmsg_dev_event *event)
 {
 	char peer[RDMSG_ADDRESS_SIZE];
 
 	rdmsg_ip_format(rdma_get_peer_addr(id), peer);
-	rdmsg_error_set(error,
+	if (verbs_is_shortage(error))
+		verbs_fail(dev, error, "find a route");
+	else
+		rdmsg_error_set(
+			error,
 			"No RDMA device finds a way to %s (%s): check that the host is up, and "
 			"'ip route' against 'rdma link'.",
 			peer, strerror(error));
@@ -227,7 +234,7 @@ take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_de
 	if (cm_rdma_check_binding(dev, id) != CM_RDMA_FITS)
 		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	else if (rdma_resolve_route(id, CM_RDMA_RESOLVE_MS) != 0)
-		report_no_route(id, verbs_errno(-1), event);
+		report_no_route(dev, id, verbs_errno(-1), event);
 	else
 		return false;
 	return true;
@@ -315,7 +322,7 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 		return take_address(dev, notice->id, event);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
-		report_no_route(notice->id, error, event);
+		report_no_route(dev, notice->id, error, event);
 		return true;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		report_path(dev, notice, RDMSG_DEV_RESOLVED, event);

@@ -42,6 +42,8 @@ find_local_address(struct cm_tcp_id *id, const char *address)
 		cm_tcp_learn_local(id, fd);
 	if (fd >= 0)
 		close(fd);
+	if (verbs_is_shortage(error))
+		return verbs_fail(cm_tcp_dev(id), error, "find a route");
 	if (error != 0)
 		return rdmsg_fail(
 			error,

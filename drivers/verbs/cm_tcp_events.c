@@ -42,7 +42,11 @@ report_failed_dial(struct cm_tcp_id *id, int error, struct rdmsg_dev_event *even
 		return;
 	}
 	rdmsg_ip_format((struct sockaddr *)&id->peer, peer);
-	rdmsg_error_set(error,
+	if (verbs_is_shortage(error))
+		verbs_fail(cm_tcp_dev(id), error, "dial over TCP");
+	else
+		rdmsg_error_set(
+			error,
 			"TCP could not connect to %s (%s): check that the host is up, and that no "
 			"firewall closes the port.",
 			peer, strerror(error));

@@ -19,7 +19,7 @@ verbs_fail(const struct verbs_dev *dev, int error, const char *action)
 {
 	const char *remedy = "see the kernel's log, and check the driver and firmware";
 
-	if (error == ENOMEM)
+	if (error == ENOMEM || error == ENOBUFS)
 		remedy = "free some memory, or lower max_conns";
 	else if (error == EMFILE || error == ENFILE)
 		remedy = "raise the limit on open files with 'ulimit -n'";

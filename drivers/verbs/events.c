@@ -37,9 +37,12 @@ copy_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
 	snprintf(event->detail, sizeof(event->detail), "The RDMA device %s reports: %s.",
 		 dev->base.name, ibv_event_type_str(from->event_type));
 	switch (from->event_type) {
+	case IBV_EVENT_QP_ACCESS_ERR:
+		event->error = EACCES;
+		snprintf(event->detail, sizeof(event->detail), RDMSG_ACCESS_DENIED_DETAIL);
+		/* fallthrough */
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
-	case IBV_EVENT_QP_ACCESS_ERR:
 		event->type = RDMSG_DEV_QP_FATAL;
 		event->tag = (uintptr_t)from->element.qp->qp_context;
 		return true;

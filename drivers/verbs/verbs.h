@@ -176,6 +176,13 @@ verbs_errno(int rc)
 	return error > 0 ? error : EIO;
 }
 
+/* True if this process lacks descriptors or memory, so that advice on the network would mislead. */
+static inline bool
+verbs_is_shortage(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
 static inline unsigned int
 verbs_mtu_bytes(enum ibv_mtu mtu)
 {

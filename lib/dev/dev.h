@@ -21,6 +21,8 @@
  *   used in any order, a QP's own in the order posted.
  * - An error completion moves the QP to ERR. In ERR every outstanding send gives a FLUSH
  *   completion, signalled or not, and so does any posted later, provided that the QP reached RTS.
+ * - A peer's READ or WRITE that no key allows moves the QP to ERR at both ends. If the target's
+ * device raises QP_FATAL for it, which Soft-RoCE does not, that has the error EACCES.
  * - A receive that is posted in ERR may never complete. An SRQ buffer that a message has half
  * filled is flushed in ERR, but may be lost if its QP is destroyed without that.
  * - Of an error completion only wr_id, status, qp_num and vendor_err are defined.
@@ -30,6 +32,10 @@
 #define RDMSG_DEV_H
 
 #include "path/device.h"
+
+#define RDMSG_ACCESS_DENIED_DETAIL \
+	"A peer read or wrote with a key that is revoked or does not allow it: have it stop " \
+	"using a key before the key is revoked."
 
 struct rdmsg_lane_conf {
 	uint64_t tag; /* comes back in this lane's events */

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* WRITE and READ: their data, their order, and what a key does not allow. */
+#include <errno.h>
+
 #include "kit/contract/fixture.h"
 
 #define READABLE (RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ)
@@ -291,6 +293,34 @@ a_key_dies_with_its_registration(void **state __rte_unused)
 	assert_refused(RDMSG_OP_READ, key, 0, 100);
 }
 
+static void
+the_target_of_a_dead_key_learns_the_cause(void **state __rte_unused)
+{
+	struct rdmsg_mr *target = export_window(&server, GUARDED, READ_WRITE);
+	const struct rdmsg_mr key = *target;
+
+	region_deregister(&server, target);
+	for (enum rdmsg_opcode opcode = RDMSG_OP_WRITE; opcode <= RDMSG_OP_READ; opcode++) {
+		struct link link = link_up();
+		struct rdmsg_sge sge = sge_at(&client, 0, 100);
+		struct rdmsg_send_wr wr = remote_wr(opcode, &sge, &key, 0);
+		struct rdmsg_dev_event event;
+
+		post(link.client, &wr, 1);
+		expect_failure(link.client, wr.wr_id, RDMSG_WC_REMOTE_ACCESS);
+		/* Soft-RoCE raises no event. */
+		if (strncmp(server.dev->name, "rxe", 3) == 0)
+			continue;
+		do
+			event = await_any_event(&server, NULL);
+		while (event.type == RDMSG_DEV_LAST_WQE);
+		assert_int_equal(event.type, RDMSG_DEV_QP_FATAL);
+		assert_int_equal(event.tag, link.server->tag);
+		assert_int_equal(event.error, EACCES);
+		assert_contains(event.detail, "key");
+	}
+}
+
 /* A device may give the next registration the same rkey, as Linux does on a ConnectX. */
 static void
 a_key_stays_dead_when_its_range_is_registered_again(void **state __rte_unused)
@@ -345,6 +375,7 @@ run_one_sided_cases(void)
 		CASE(a_wrong_range_changes_nothing),
 		CASE(a_missing_permission_changes_nothing),
 		CASE(a_key_dies_with_its_registration),
+		CASE(the_target_of_a_dead_key_learns_the_cause),
 		CASE(a_key_stays_dead_when_its_range_is_registered_again),
 		CASE(deregistering_stops_a_write_in_flight),
 	};

@@ -3,6 +3,9 @@
  * The reliable transport between two QPs: go-back-N, with one packet for each work request, whose
  * place in the send queue is its sequence number. Buffers are read each time that it is sent.
  */
+#include <errno.h>
+#include <stdio.h>
+
 #include "kit/device/device.h"
 
 /* A receiver that stays unready is asked less and less often, which keeps long stalls cheap. */
@@ -202,8 +205,12 @@ refuse(struct sim_qp *qp, const struct sim_parcel *request, enum rdmsg_wc_status
 
 	nak->status = status;
 	emit(qp, nak, request->psn);
-	if (status == RDMSG_WC_REMOTE_ACCESS)
-		device_raise(qp->dev, RDMSG_DEV_QP_FATAL, qp->tag);
+	if (status == RDMSG_WC_REMOTE_ACCESS) {
+		struct rdmsg_dev_event *event = device_raise(qp->dev, RDMSG_DEV_QP_FATAL, qp->tag);
+
+		event->error = EACCES;
+		snprintf(event->detail, sizeof(event->detail), RDMSG_ACCESS_DENIED_DETAIL);
+	}
 	qp_fail(qp);
 }
 

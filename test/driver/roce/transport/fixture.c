@@ -49,6 +49,11 @@ roce_wire_release(struct roce_wire *wire __rte_unused)
 {
 }
 
+void
+roce_wire_report_denial(struct roce_wire *wire __rte_unused, uint64_t tag __rte_unused)
+{
+}
+
 uint16_t
 roce_wire_input(struct roce_wire *wire __rte_unused, struct rte_mbuf **frames __rte_unused,
 		uint16_t n)
