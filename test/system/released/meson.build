@@ -17,6 +17,25 @@ test('interface_breaks', python, args: ['-B', files('test_breaks.py')], suite: '
     timeout: 120,
 )
 
+test('abi', python, args: ['-B', files('abi.py'), 'check', '--build', meson.project_build_root()],
+    depends: [librdmsg, librdmsg_node],
+    suite: 'released',
+)
+test('abi_breaks', python, args: ['-B', files('test_abi.py')], suite: 'released', timeout: 120)
+test('macros', executable('macros', 'macros.c', dependencies: test_dep,
+        include_directories: include_directories('../../../lib/node'),
+    ),
+    suite: 'released',
+)
+
+subdir('examples')
+test('examples', find_program('run-examples'),
+    args: [meson.current_build_dir() / 'examples', rdmsg_cat],
+    depends: released_examples,
+    suite: 'released',
+    timeout: 120,
+)
+
 if not has_net_rdmsg
     test('recorded_interface', find_program('sh'),
         args: ['-c', 'echo "$0"; exit 77', net_rdmsg_absence],
@@ -29,9 +48,7 @@ interface_names = executable('names', 'names.c', '../../kit/pool.c',
     link_whole: net_rdmsg_objects,
     dependencies: [test_dep, vdev_bus_dep],
 )
-interface_sources = [interface_names, librdmsg, librdmsg_node, rdmsg_cat, rdmsg_fwd, rdmsg_perf,
-    rdmsg_size,
-]
+interface_sources = [interface_names, rdmsg_cat, rdmsg_fwd, rdmsg_perf, rdmsg_size]
 interface_args = ['-B', files('interface.py'), '--build', meson.project_build_root()]
 test('recorded_interface', python,
     args: [interface_args, 'check'],

@@ -3,40 +3,10 @@
 
 import functools
 import re
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 
-import headers
 import outputs
 from programs import ROOT, output_of
-
-
-def exported(library):
-    yield re.search(r"SONAME +(\S+)", output_of("objdump", "-p", library))[1]
-    listing = output_of("nm", "--dynamic", "--defined-only", "--with-symbol-versions", library)
-    for kind, symbol in re.findall(r"^\w+ ([^A]) ([a-z]\S+)$", listing, re.M):
-        if not symbol.endswith("@RDMSG_INTERNAL"):
-            yield (f"{library.stem}: {symbol.replace('@@', '@')} == "
-                   f"{'function' if kind == 'T' else 'data'}")
-
-
-def symbols(build):
-    for library in "librdmsg.so", "lib/node/librdmsg_node.so":
-        yield from exported(build / library)
-
-
-def compiler_flags():
-    return ["-D_GNU_SOURCE", "-DALLOW_EXPERIMENTAL_API",
-            *(f"-I{ROOT / folder}" for folder in ("config", "lib", "lib/msg", "lib/pkt")),
-            *shlex.split(output_of("pkg-config", "--cflags", "libdpdk"))]
-
-
-def api(_):
-    return headers.facts(sorted(ROOT.glob("lib/*/rdmsg*.h")), compiler_flags())
-
-
-def shm_layout(_):
-    return headers.facts([ROOT / "drivers/shm/layout.h"], compiler_flags())
 
 
 @functools.cache
@@ -101,7 +71,7 @@ def flags(build):
             yield from flags_in(program)
 
 
-PARTS = (symbols, api, shm_layout, options, names, flags, outputs.json_keys, outputs.watching)
+PARTS = (options, names, flags, outputs.json_keys, outputs.watching)
 
 
 def interface(build):

@@ -4,12 +4,10 @@
 import contextlib
 import io
 import json
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-import headers
 import interface
 import outputs
 import product
@@ -17,18 +15,6 @@ import record
 
 BROKEN, UNRECORDED = 1, interface.SKIPPED
 
-HEADER = """
-#define LIMIT (1 << 4) /* bytes */
-#define NAME "name"
-typedef unsigned long handle_t;
-enum reason { FIRST = 1, SECOND };
-struct fixed { int type; int reserved; union { struct { short a, b; } one; char padding[8]; }; };
-struct conf { unsigned size; int id; char data[LIMIT]; };
-extern int offset;
-int send_one(handle_t conn, const struct conf *conf);
-static inline int twice(int n) { return 2 * n; }
-"""
-VERSION_MAP = "V1 { global: first; second; local: *; };"
 HELP = """
   -h, --help   Print this
   --size VALUE   Bytes
@@ -56,48 +42,6 @@ class Breaks(unittest.TestCase):
     def file(self, name, text):
         (self.folder / name).write_text(text)
         return self.folder / name
-
-    def test_headers(self):
-        self.expect(lambda text: headers.facts([self.file("api.h", text)], []), HEADER, [
-            ("(1 << 4)", "16", 0),
-            ("handle_t conn", "handle_t connection", 0),
-            ("(1 << 4)", "32", BROKEN),
-            ('"name"', '"other"', BROKEN),
-            ("unsigned long", "unsigned", BROKEN),
-            ("FIRST = 1,", "FIRST = 1, BETWEEN,", BROKEN),
-            (", SECOND", "", BROKEN),
-            ("SECOND", "SECOND, THIRD", UNRECORDED),
-            ("short a, b", "short b, a", BROKEN),
-            ("int type", "unsigned type", BROKEN),
-            ("[8]; };", "[8]; }; int more;", BROKEN),
-            ("int reserved", "int flags", UNRECORDED),
-            ("char padding", "int two; char padding", UNRECORDED),
-            ("int id;", "int more; int id;", BROKEN),
-            ("int id;", "", BROKEN),
-            ("data[LIMIT];", "data[LIMIT]; int more;", UNRECORDED),
-            ("extern int", "extern long", BROKEN),
-            ("conf *conf", "conf *conf, int flags", BROKEN),
-            ("int send_one", "void send_one", BROKEN),
-            ("extern", "int send_two(void); extern", UNRECORDED),
-            ("2 * n", "3 * n", BROKEN),
-        ])
-
-    def test_symbols(self):
-        def link(text):
-            soname, script = text.split(" ", 1)
-            subprocess.run(["cc", "-shared", "-nostdlib", "-o", "lib.so", "lib.o",
-                            f"-Wl,-soname,{soname},--version-script,{self.file('map', script)}"],
-                           cwd=self.folder, check=True)
-            return product.exported(self.folder / "lib.so")
-
-        source = self.file("lib.c", "void first(void) {} void second(void) {} int third;")
-        subprocess.run(["cc", "-c", "-fPIC", source], cwd=self.folder, check=True)
-        self.expect(link, f"lib.so.0 {VERSION_MAP}", [
-            ("second;", "", BROKEN),
-            ("V1", "V2", BROKEN),
-            ("so.0", "so.1", BROKEN),
-            ("*; };", "*; }; V2 { third; } V1;", UNRECORDED),
-        ])
 
     def test_options(self):
         def facts_of(text):
