@@ -36,7 +36,7 @@ cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
 		cases[i].setup_func = begin;
 		cases[i].teardown_func = audit;
 	}
-	return _cmocka_run_group_tests(group, cases, case_count, first, NULL);
+	return test_run_group(group, cases, case_count, first, NULL);
 }
 
 void

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Helpers for the test process as a whole. */
 #include <dirent.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_log.h>
 
 #include "kit/test.h"
 
@@ -16,7 +19,6 @@ void
 test_eal_init(unsigned int megabytes)
 {
 	bool huge = getenv("RDMSG_TEST_HUGEPAGES") != NULL;
-	const char *filter = getenv("RDMSG_TEST_FILTER");
 	char memory[32], lcores[32];
 	const char *args[] = {
 		"test",	       huge ? "--in-memory" : "--no-huge",
@@ -35,8 +37,47 @@ test_eal_init(unsigned int megabytes)
 	}
 	/* Tests run side by side, so let the scheduler place them. */
 	sched_setaffinity(0, sizeof(allowed), &allowed);
-	if (filter != NULL)
-		cmocka_set_test_filter(filter);
+	/* EAL's own stream has a buffer, under a lock that TSan cannot see. This one has none. */
+	rte_openlog_stream(stderr);
+}
+
+static const char *filter;
+static size_t picked;
+static pid_t filtering_process; /* its children have no say */
+
+static void
+fail_unless_picked(void)
+{
+	if (picked > 0 || getpid() != filtering_process)
+		return;
+	fflush(stdout);
+	fprintf(stderr, "No case matches RDMSG_TEST_FILTER='%s'.\n", filter);
+	_exit(EXIT_FAILURE);
+}
+
+int
+test_run_group(const char *group, const struct CMUnitTest *cases, size_t count,
+	       CMFixtureFunction first, CMFixtureFunction last)
+{
+	struct CMUnitTest *chosen = test_zeroed(count * sizeof(*chosen));
+	size_t chosen_count = 0;
+	int failed = 0;
+
+	if (filter == NULL) {
+		const char *given = getenv("RDMSG_TEST_FILTER");
+
+		filter = given != NULL ? given : "*";
+		filtering_process = getpid();
+		atexit(fail_unless_picked);
+	}
+	for (size_t i = 0; i < count; i++)
+		if (fnmatch(filter, cases[i].name, 0) == 0)
+			chosen[chosen_count++] = cases[i];
+	picked += chosen_count;
+	if (chosen_count > 0)
+		failed = _cmocka_run_group_tests(group, chosen, chosen_count, first, last);
+	free(chosen);
+	return failed;
 }
 
 unsigned int
@@ -94,14 +135,3 @@ test_zeroed(size_t size)
 {
 	return memset(test_resize(NULL, size), 0, size);
 }
-
-#ifdef __SANITIZE_THREAD__
-const char *__tsan_default_suppressions(void);
-
-/* TSan cannot see the lock that glibc takes on EAL's log stream. */
-__attribute__((visibility("default"))) const char *
-__tsan_default_suppressions(void)
-{
-	return "race:rte_vlog\n";
-}
-#endif

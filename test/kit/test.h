@@ -21,9 +21,20 @@
 
 /*
  * Starts EAL with one unpinned lcore and no hugepages, or on hugepages if RDMSG_TEST_HUGEPAGES is
- * set. RDMSG_TEST_FILTER, a cmocka pattern, picks the cases to run. Exits on failure.
+ * set. Exits on failure.
  */
 void test_eal_init(unsigned int megabytes);
+
+/*
+ * Runs those of the cases that RDMSG_TEST_FILTER, a shell pattern, picks. If it has picked none in
+ * any group by the end, the process fails.
+ */
+int test_run_group(const char *group, const struct CMUnitTest *cases, size_t count,
+		   CMFixtureFunction first, CMFixtureFunction last);
+
+#undef cmocka_run_group_tests
+#define cmocka_run_group_tests(cases, first, last) \
+	test_run_group(#cases, cases, sizeof(cases) / sizeof((cases)[0]), first, last)
 
 unsigned int test_open_descriptors(void);
 

@@ -5,6 +5,7 @@ model_env = {'MLX5_MODEL_LIBRARY': mlx5_model.full_path()}
 
 strict = executable('strict', 'strict.c',
     include_directories: test_includes,
+    link_with: test_support,
     dependencies: [dpdk_dep, cmocka_dep, mlx5_model_dep],
 )
 teardown = executable('teardown', 'teardown.c',

@@ -474,5 +474,5 @@ main(void)
 	};
 
 	mlx5_model_pause();
-	return cmocka_run_group_tests_name("model", cases, NULL, NULL) != 0;
+	return cmocka_run_group_tests(cases, NULL, NULL) != 0;
 }

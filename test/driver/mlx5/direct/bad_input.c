@@ -304,5 +304,5 @@ run_bad_input_cases(void)
 		WITH_SRQ(what_it_cannot_drive_is_left_to_verbs),
 	};
 
-	return cmocka_run_group_tests_name("bad input", cases, NULL, NULL);
+	return cmocka_run_group_tests(cases, NULL, NULL);
 }

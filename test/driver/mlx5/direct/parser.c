@@ -198,5 +198,5 @@ run_parser_cases(void)
 		VARIANT("send_errors_agree_with_long_cqes", send_errors_agree, true, "128"),
 	};
 
-	return cmocka_run_group_tests_name("parser", cases, NULL, NULL);
+	return cmocka_run_group_tests(cases, NULL, NULL);
 }

@@ -211,5 +211,5 @@ run_send_ring_cases(void)
 		VARIANT("rings_are_identical_without_inline", ",max_inline=0", "1"),
 	};
 
-	return cmocka_run_group_tests_name("send rings", cases, NULL, NULL);
+	return cmocka_run_group_tests(cases, NULL, NULL);
 }
