@@ -5,7 +5,7 @@
 #include <rte_malloc.h>
 
 #include "engine/fixture.h"
-#include "msg/worker.h"
+#include "kit/internals.h"
 
 #define IDLE_CONN_BYTES 8192
 
@@ -47,11 +47,11 @@ bytes_for(unsigned int conns)
 	conf.rx_pool = pool;
 	w = rdmsg_worker_create(engine, &conf);
 	assert_non_null(w);
-	assert_int_equal(w->limits.min_window, engine->options.min_window);
+	assert_int_equal(worker_min_window(w), engine_min_window(engine));
 
 	/* The pool's ring has up to two places for each. */
 	mbuf_bytes = pool->header_size + pool->elt_size + pool->trailer_size + 2 * sizeof(void *);
-	bytes = heaps_in_use() - before + (pool->size - conns * w->limits.min_window) * mbuf_bytes;
+	bytes = heaps_in_use() - before + (pool->size - conns * worker_min_window(w)) * mbuf_bytes;
 	rdmsg_worker_destroy(w);
 	rdmsg_close(engine);
 	rte_mempool_free(pool);
@@ -63,13 +63,7 @@ CASE(scale_idle_connection_costs_at_most_8_kib)
 	size_t few = bytes_for(1000), each = (bytes_for(10000) - few) / 9000;
 
 	print_message("Each connection takes %zu bytes\n", each);
-	assert_in_range(each, sizeof(struct conn), IDLE_CONN_BYTES);
-}
-
-static const struct conn *
-conn_of(const struct test_link *link)
-{
-	return conn_by_handle(link->node->worker, link->conn);
+	assert_in_range(each, conn_struct_size(), IDLE_CONN_BYTES);
 }
 
 /* The budget is enough for one full ring. */
@@ -90,19 +84,18 @@ CASE(scale_send_slots_go_to_whoever_is_busy)
 	struct test_node *client = add_node(.spec = ONE_RING);
 	const char *address = listen_on(add_node(.spec = ONE_RING));
 	struct pair first = connect_to(client, address), second = connect_to(client, address);
-	uint32_t full = client->worker->limits.send_queue;
 
 	send_burst(first.a);
 	send_burst(second.a);
-	assert_int_equal(conn_of(first.a)->sq.size, full);
-	assert_int_equal(conn_of(second.a)->sq.size, OWN_SLOTS);
+	assert_int_equal(conn_send_slots(first.a), SEND_SLOTS_FULL);
+	assert_int_equal(conn_send_slots(second.a), SEND_SLOTS_OWN);
 	await(all_taken(first.a, first.b) && all_taken(second.a, second.b));
-	await(client->worker->free_ring_count == 1);
+	await(worker_free_send_rings(client->worker) == 1);
 	send_burst(second.a);
-	assert_int_equal(conn_of(second.a)->sq.size, full);
+	assert_int_equal(conn_send_slots(second.a), SEND_SLOTS_FULL);
 	test_link_abort(second.a);
 	await_closed(second.a, RDMSG_REASON_ABORTED);
-	assert_int_equal(client->worker->free_ring_count, 1);
+	assert_int_equal(worker_free_send_rings(client->worker), 1);
 	finish_both(first);
 }
 NEEDS_QUEUES(scale_send_slots_go_to_whoever_is_busy)

@@ -10,8 +10,7 @@
 #include <rte_lcore.h>
 
 #include "engine/bulk.h"
-#include "msg/sleep.h"
-#include "msg/worker.h"
+#include "kit/internals.h"
 
 #define DEADLINE_MS ((int)full_or_light(30000, 240000))
 /* Above any driver's grace period or back-off, and below the wheel's lap. */
@@ -38,9 +37,9 @@ arm_without_backstop(struct test_node *node)
 	if (rc == -EAGAIN)
 		return false;
 	assert_int_equal(rc, 0);
-	assert_int_equal(timerfd_gettime(node->worker->sleeper->timer_fd, &left), 0);
+	assert_int_equal(timerfd_gettime(worker_timer_fd(node->worker), &left), 0);
 	if (left.it_value.tv_nsec > SHORT_TIMER_NS)
-		timerfd_settime(node->worker->sleeper->timer_fd, 0, &(struct itimerspec){0}, NULL);
+		timerfd_settime(worker_timer_fd(node->worker), 0, &(struct itimerspec){0}, NULL);
 	return true;
 }
 
@@ -193,7 +192,7 @@ CASE(sleep_is_refused_while_messages_wait_unless_paused)
 
 	node->deaf = true;
 	queue_messages(pair.a, 1, 10, 10);
-	await(!list_is_empty(&node->worker->rx_ready));
+	await(worker_has_messages(node->worker));
 	assert_fails(rdmsg_worker_arm(node->worker), EAGAIN, "poll it");
 	assert_int_equal(rdmsg_worker_wait(node->worker, -1), 0);
 	test_link_pause(pair.b, true);
@@ -245,12 +244,12 @@ CASE(sleep_counts_towards_deadlines)
 	/* With no connection it sleeps for a lap of the wheel, unless its device makes it nap. */
 	do {
 		rdmsg_poll(worker, NULL, 0, 0);
-		polled_ns = worker->polled_ns;
+		polled_ns = worker_polled_ns(worker);
 	} while (rdmsg_worker_arm(worker) != 0);
-	assert_int_equal(timerfd_gettime(worker->sleeper->timer_fd, &armed), 0);
+	assert_int_equal(timerfd_gettime(worker_timer_fd(worker), &armed), 0);
 	usleep(armed.it_value.tv_nsec / 1000 + 2000); /* and a tick more */
 	rdmsg_poll(worker, NULL, 0, 0);
-	assert_true(worker->polled_ns - polled_ns >= (uint64_t)armed.it_value.tv_nsec);
+	assert_true(worker_polled_ns(worker) - polled_ns >= (uint64_t)armed.it_value.tv_nsec);
 }
 
 CASE(sleep_of_a_failed_worker_ignores_its_device)
@@ -263,7 +262,7 @@ CASE(sleep_of_a_failed_worker_ignores_its_device)
 	fall_deeply_asleep(node);
 	queue_messages(pair.a, 1, 10, 10);
 	await(is_readable(fd, 0));
-	worker_fail(node->worker, RDMSG_REASON_DEVICE_FAILED);
+	worker_lose_device(node->worker);
 	node->frozen = false;
 	await(pair.b->closed.type != 0 && rdmsg_worker_arm(node->worker) == 0 &&
 	      !is_readable(fd, 0));

@@ -1,10 +1,106 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The one file of the tests that includes the engine's private headers. */
+/* Reaches into the engine, so that the cases need not. */
+#include <stdio.h>
+
 #include "kit/internals.h"
-#include "msg/engine.h"
+#include "kit/test.h"
+#include "msg/sleep.h"
+#include "msg/worker.h"
 
 struct rdmsg_dev *
 engine_device(const struct rdmsg *engine)
 {
 	return engine->dev;
+}
+
+unsigned int
+engine_id(const struct test_node *node)
+{
+	return node->engine->id;
+}
+
+uint32_t
+engine_min_window(const struct rdmsg *engine)
+{
+	return engine->options.min_window;
+}
+
+uint32_t
+worker_min_window(const struct rdmsg_worker *w)
+{
+	return w->limits.min_window;
+}
+
+uint64_t
+worker_polled_ns(const struct rdmsg_worker *w)
+{
+	return w->polled_ns;
+}
+
+int
+worker_timer_fd(const struct rdmsg_worker *w)
+{
+	return w->sleeper->timer_fd;
+}
+
+bool
+worker_has_messages(const struct rdmsg_worker *w)
+{
+	return !list_is_empty(&w->rx_ready);
+}
+
+void
+worker_lose_device(struct rdmsg_worker *w)
+{
+	worker_fail(w, RDMSG_REASON_DEVICE_FAILED);
+}
+
+struct conn *
+conn_of(const struct test_link *link)
+{
+	struct conn *c = conn_by_handle(link->node->worker, link->conn);
+
+	assert_non_null(c);
+	return c;
+}
+
+size_t
+conn_struct_size(void)
+{
+	return sizeof(struct conn);
+}
+
+void
+conn_rename(const struct test_link *link, const char *address)
+{
+	struct conn *c = conn_of(link);
+
+	snprintf(c->setup.local, sizeof(c->setup.local), "%s", address);
+	snprintf(c->setup.peer, sizeof(c->setup.peer), "%s", address);
+	history_note(link->node->worker, c, STEP_RESOLVED, 0);
+}
+
+enum send_slots
+conn_send_slots(const struct test_link *link)
+{
+	uint32_t size = conn_of(link)->sq.size;
+
+	if (size == OWN_SLOTS)
+		return SEND_SLOTS_OWN;
+	assert_int_equal(size, link->node->worker->limits.send_queue);
+	return SEND_SLOTS_FULL;
+}
+
+unsigned int
+worker_free_send_rings(const struct rdmsg_worker *w)
+{
+	return w->free_ring_count;
+}
+
+void
+conn_delay_retirement(const struct test_link *link)
+{
+	struct rdmsg_worker *w = link->node->worker;
+
+	w->epoch.recv = conn_of(link)->epoch.recv - w->lane->recv_cq_capacity;
 }

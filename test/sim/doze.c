@@ -1,16 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An idle connection is seldom visited, and is as prompt as any once it is used again. */
+#include "kit/internals.h"
 #include "msg/worker.h"
 #include "sim/world.h"
 
 /* With so wide a window, one message calls for no update of the credits. */
 #define KEYS "keepalive=1s,timeout=5s,min_window=32"
-
-static const struct conn *
-conn_of(const struct test_link *link)
-{
-	return conn_by_handle(link->node->worker, link->conn);
-}
 
 static unsigned int
 visits_within(const struct test_link *link, unsigned int milliseconds)

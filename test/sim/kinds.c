@@ -149,15 +149,6 @@ unload_and_finish(struct pair pair)
 	finish_both(pair);
 }
 
-struct conn *
-conn_of(const struct test_link *link)
-{
-	struct conn *c = conn_by_handle(link->node->worker, link->conn);
-
-	assert_non_null(c);
-	return c;
-}
-
 void
 afflict(const struct test_link *link, const char *fault)
 {

@@ -8,6 +8,7 @@
 #define TEST_SIM_KINDS_H
 
 #include "fault/fault.h"
+#include "kit/internals.h"
 #include "msg/worker.h"
 #include "sim/world.h"
 
@@ -58,7 +59,6 @@ void unload_and_finish(struct pair pair);
 /* Sets one fault of the subject, such as "send_hold=always", for this link's QP alone. */
 void afflict(const struct test_link *link, const char *fault);
 
-struct conn *conn_of(const struct test_link *link);
 uint64_t counted(const char *counter);
 uint64_t struck(enum fault_kind kind);
 uint64_t ms_since(uint64_t start_ns);

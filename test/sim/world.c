@@ -5,7 +5,7 @@
 
 #include "fault/fault.h"
 #include "kit/ethernet/nic.h"
-#include "msg/engine.h"
+#include "kit/internals.h"
 #include "sim/world.h"
 
 #define START_NS RDMSG_SECOND
@@ -173,13 +173,9 @@ listen_on(struct test_node *node)
 struct rdmsg_dev *
 world_fault_device(const struct test_node *node)
 {
-	for (unsigned int i = 0; node->engine != NULL && i < node->engine->spec.count; i++) {
-		const struct rdmsg_spec_part *part = &node->engine->spec.parts[i];
+	struct rdmsg_dev *dev = node->engine != NULL ? engine_device(node->engine) : NULL;
 
-		if (part->active && part->driver != NULL && part->driver->wrap != NULL)
-			return node->engine->dev;
-	}
-	return NULL;
+	return dev != NULL && dev->wrappers[RDMSG_WRAPPER_FAULT] != NULL ? dev : NULL;
 }
 
 void

@@ -10,7 +10,6 @@
 #include <rte_eal.h>
 
 #include "engine/watch/client.h"
-#include "msg/engine.h"
 
 #define MAX_REPLY 16384
 
@@ -85,12 +84,6 @@ ask(const char *format, ...)
 	question[strcspn(question, ",")] = '\0';
 	assert_non_null(json_object_get(reply, question));
 	return json_object_get(reply, question);
-}
-
-unsigned int
-engine_id(const struct test_node *node)
-{
-	return node->engine->id;
 }
 
 json_t *

@@ -5,14 +5,13 @@
 
 #include <jansson.h>
 
+#include "kit/internals.h"
 #include "kit/scenario.h"
 
 /* Returns the reply's value, which must be sound JSON, and lasts until the next question. */
 json_t *ask(const char *format, ...) __rte_format_printf(1, 2);
 json_t *ask_worker(const struct test_node *node);
 json_t *ask_conn(const struct test_link *link);
-
-unsigned int engine_id(const struct test_node *node);
 
 /* Both fail unless the key is there, with that type. */
 uint64_t number_of(const json_t *dict, const char *key);

@@ -4,7 +4,6 @@
 
 #include "engine/watch/client.h"
 #include "fault/fault.h"
-#include "msg/worker.h"
 #include "sim/world.h"
 
 #define VISIT_MS 60
@@ -31,7 +30,7 @@ CASE(engines_and_workers_come_and_go)
 
 	assert_int_equal(number_of(engine, "id"), id);
 	assert_string_equal(text_of(engine, "driver"), "sim");
-	assert_string_equal(text_of(engine, "device"), first->engine->dev->name);
+	assert_string_equal(text_of(engine, "device"), engine_device(first->engine)->name);
 	assert_string_equal(text_of(engine, "version"), rdmsg_version());
 	assert_int_equal(strtoull(text_of(engine, "incarnation"), NULL, 0),
 			 rdmsg_incarnation(first->engine));
@@ -117,13 +116,11 @@ CASE(the_epoch_list_has_a_length_and_an_age)
 {
 	struct pair pair = connect_new_nodes(NULL);
 	struct test_node *node = pair.a->node;
-	struct rdmsg_worker *w = node->worker;
 
 	test_link_abort(pair.a);
 	await(test_node_counter(node, "qps_retiring") == 1 || pair.a->closed.type != 0);
 	assert_int_equal(number_of(ask_worker(node), "qps_retiring"), 1);
-	/* A busy CQ would do this: the epoch has not yet grown enough by the next poll. */
-	w->epoch.recv = conn_by_handle(w, pair.a->conn)->epoch.recv - w->lane->recv_cq_capacity;
+	conn_delay_retirement(pair.a);
 	world_skip(30 * RDMSG_MILLISECOND);
 	test_node_step(node);
 	assert_in_range(number_of(ask_worker(node), "qps_retiring_ns"), 30 * RDMSG_MILLISECOND,
@@ -215,16 +212,6 @@ CASE(held_receive_buffers_are_counted)
 	assert_int_equal(number_of(ask_worker(pair.b->node), "rx_held"), 0);
 }
 
-static void
-rename_ends(const struct test_link *link, const char *text)
-{
-	struct conn *c = conn_by_handle(link->node->worker, link->conn);
-
-	snprintf(c->setup.local, sizeof(c->setup.local), "%s", text);
-	snprintf(c->setup.peer, sizeof(c->setup.peer), "%s", text);
-	history_note(link->node->worker, c, STEP_RESOLVED, 0);
-}
-
 CASE(ten_thousand_connections_come_in_pages)
 {
 	struct test_node *node = add_node(.spec = "max_conns=" RTE_STR(
@@ -238,7 +225,7 @@ CASE(ten_thousand_connections_come_in_pages)
 	for (int i = 0; i < MANY_CONNS; i++) {
 		link = dial(node, "10.9.9.9:1");
 		if (i < 200)
-			rename_ends(link, longest);
+			conn_rename(link, longest);
 	}
 	link = TAILQ_FIRST(&node->links);
 	do {
@@ -264,7 +251,7 @@ CASE(an_address_stays_text)
 {
 	struct pair pair = connect_new_nodes(NULL);
 
-	rename_ends(pair.a, "a\"},\\\n\x1b[2J\xff\x7fz");
+	conn_rename(pair.a, "a\"},\\\n\x1b[2J\xff\x7fz");
 	assert_string_equal(text_of(ask_conn(pair.a), "peer"), "a?},???[2J??z");
 	world_freeze(pair.b->node, true);
 	await_closed(pair.a, RDMSG_REASON_TIMEOUT);
