@@ -71,9 +71,14 @@ external_attach(struct test_source *source, struct rte_mbuf *seg, uint16_t lengt
 static struct rte_mbuf *
 segment_make(struct test_source *source, enum test_shape kind, uint32_t wanted)
 {
+	bool pinned = rte_pktmbuf_priv_flags(source->pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF;
 	struct rte_mbuf *seg, *clone;
 
-	seg = rte_pktmbuf_alloc(kind == TEST_SHAPE_STRAY ? source->stray_pool : source->pool);
+	/* A pinned mbuf cannot take another buffer, and a clone would hide which one it holds. */
+	if (kind == TEST_SHAPE_STRAY || (kind != TEST_SHAPE_PLAIN && pinned))
+		seg = rte_pktmbuf_alloc(source->stray_pool);
+	else
+		seg = rte_pktmbuf_alloc(source->pool);
 	if (seg == NULL)
 		return NULL;
 	if (kind == TEST_SHAPE_EXTERNAL)

@@ -68,7 +68,8 @@ test_node_open(const struct test_node_conf *conf)
 		fail_msg("%s", rdmsg_last_error());
 
 	node->source.random = test_random(&seed);
-	node->source.pool = pool_create(conf, source_mbufs, 0, source_room);
+	node->source.pool = conf->shared_source ? test_shared_pool_create(source_mbufs, source_room)
+						: pool_create(conf, source_mbufs, 0, source_room);
 	node->source.stray_pool = pool_create(conf, source_mbufs, 0, source_room);
 	node->rx_pool = rx_pool_create(node, conf);
 	if (conf->copy_mbufs != 0)

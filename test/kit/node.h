@@ -73,6 +73,7 @@ struct test_node_conf {
 	uint16_t source_room; /* the data room of those, and of the tx_pool */
 	bool strict_pools; /* see kit/pool.h */
 	bool pinned_rx_pool; /* likewise; not with rx_mbufs */
+	bool shared_source; /* plain messages come from a shared pool */
 	unsigned int host; /* in a simulated world; by default a new one */
 };
 

@@ -5,6 +5,8 @@
 
 #include <rte_errno.h>
 
+#include <rdmsg.h>
+
 #include "kit/pool.h"
 #include "kit/test.h"
 
@@ -38,6 +40,17 @@ test_pool_create(unsigned int count, unsigned int cache, uint16_t data_room)
 
 	if (pool == NULL)
 		fail_msg("No pool of %u mbufs: %s", count, rte_strerror(rte_errno));
+	return pool;
+}
+
+struct rte_mempool *
+test_shared_pool_create(unsigned int count, uint16_t data_room)
+{
+	struct rte_mempool *pool =
+		rdmsg_pool_create_shared(fresh_name(), count, 0, 0, data_room, SOCKET_ID_ANY);
+
+	if (pool == NULL)
+		fail_msg("%s", rdmsg_last_error());
 	return pool;
 }
 

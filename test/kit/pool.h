@@ -13,6 +13,9 @@ struct rte_mempool *test_pool_create(unsigned int count, unsigned int cache, uin
  */
 struct rte_mempool *test_strict_pool_create(unsigned int count, uint16_t data_room);
 
+/* From rdmsg_pool_create_shared(). */
+struct rte_mempool *test_shared_pool_create(unsigned int count, uint16_t data_room);
+
 /* Its buffers are external and pinned, in two areas apart. Free *memory after the pool. */
 struct rte_mempool *test_pinned_pool_create(unsigned int count, unsigned int cache,
 					    uint16_t data_room, void **memory);

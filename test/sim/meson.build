@@ -13,12 +13,12 @@ world_dep = declare_dependency(
 
 scenarios = executable('scenarios',
     'addresses.c',
-    'doze.c',
     'founding.c',
     'founding_buffers.c',
     'founding_completions.c',
     'founding_teardown.c',
     'harness.c',
+    'idle.c',
     'kinds.c',
     'kinds_buffers.c',
     'kinds_cm.c',
@@ -41,11 +41,12 @@ test('scenarios', scenarios, suite: 'sim', timeout: 300)
 simulate = executable('simulate',
     'random/actions.c',
     'random/cluster.c',
+    'random/faults.c',
     'random/invariants.c',
     'random/main.c',
+    'random/reasons.c',
     'random/run.c',
     'random/session.c',
-    'random/spells.c',
     'random/totals.c',
     'random/transfers.c',
     dependencies: world_dep,
@@ -55,6 +56,12 @@ test('replays', find_program('random/replays'), args: simulate, suite: 'sim', ti
 test('simulate_roce', simulate, args: ['--roce', '--seeds', '1..150'], suite: 'sim', timeout: 600)
 test('replays_roce', find_program('random/replays'),
     args: [simulate, '--roce'],
+    suite: 'sim',
+    timeout: 300,
+)
+test('simulate_shm', simulate, args: ['--shm', '--seeds', '1..150'], suite: 'sim', timeout: 600)
+test('replays_shm', find_program('random/replays'),
+    args: [simulate, '--shm'],
     suite: 'sim',
     timeout: 300,
 )

@@ -2,6 +2,7 @@
 /* A world's clock and hosts, its steps, and its audit. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "fault/fault.h"
 #include "kit/ethernet/nic.h"
@@ -116,6 +117,8 @@ spec_on(unsigned int host, const char *keys)
 		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
 	else if (keys != NULL && strncmp(keys, "roce,", strlen("roce,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,%s", keys, ether_plug_in(host));
+	else if (keys != NULL && strncmp(keys, "shm,", strlen("shm,")) == 0)
+		snprintf(spec, sizeof(spec), "%s", keys);
 	else
 		snprintf(spec, sizeof(spec), "sim,sim_host=%u," WORLD_SMALL "%s%s", host,
 			 keys != NULL ? "," : "", keys != NULL ? keys : "");
@@ -149,18 +152,35 @@ add_configured_node(struct test_node_conf conf)
 	return node;
 }
 
+/* Processes in other PID namespaces can have the same number, so the name also has a time. */
+void
+world_shm_name(unsigned int host, uint16_t service, char text[RDMSG_ADDRESS_SIZE])
+{
+	static uint64_t first_use_ns;
+
+	if (first_use_ns == 0)
+		first_use_ns = test_now_ns();
+	snprintf(text, RDMSG_ADDRESS_SIZE, "world-%d-%" PRIu64 ".%u.%u", getpid(), first_use_ns,
+		 host, service);
+}
+
 const char *
 world_listen(struct test_node *node, uint16_t service, unsigned int port)
 {
 	struct address *address = test_zeroed(sizeof(*address));
+	bool on_shm = strcmp(rdmsg_driver(node->engine), "shm") == 0;
 	struct rdmsg_listener *listener;
 
 	address->next = world.addresses;
 	world.addresses = address;
-	snprintf(address->text, sizeof(address->text), ":%u", service);
+	if (on_shm)
+		world_shm_name(node->host, service, address->text);
+	else
+		snprintf(address->text, sizeof(address->text), ":%u", service);
 	if (rdmsg_listen(node->worker, address->text, &listener) != 0)
 		fail_msg("%s", rdmsg_last_error());
-	sim_address((struct sim_place){node->host, port}, service, address->text);
+	if (!on_shm)
+		sim_address((struct sim_place){node->host, port}, service, address->text);
 	return address->text;
 }
 

@@ -7,7 +7,8 @@
  * add_node(.spec = "keys") opens "sim,sim_host=N," WORLD_SMALL ",keys" on a new host, so timeouts
  * are the product's own. Its pools trap a second free, and are exactly as large as asked. Keys
  * that start with "sim," get no WORLD_SMALL. Nor do those that start with "roce,", which put the
- * real driver of that name on the Ethernet of kit/ethernet/ether.h.
+ * real driver of that name on the Ethernet of kit/ethernet/ether.h. Those that start with "shm,"
+ * give that driver, with real sockets and shared memory, which no fault of the network touches.
  */
 #ifndef TEST_SIM_WORLD_H
 #define TEST_SIM_WORLD_H
@@ -59,6 +60,9 @@ void world_crash(struct test_node *node, enum world_crash how);
 
 /* Destroys one worker, whatever it is doing. The audit still covers its counters. */
 void world_destroy_worker(struct test_node *node);
+
+/* What to dial for a service on shm. No other process has this name. */
+void world_shm_name(unsigned int host, uint16_t service, char text[RDMSG_ADDRESS_SIZE]);
 
 /* Listens on every address of the host. Returns what to dial for the port, good until the audit. */
 const char *world_listen(struct test_node *node, uint16_t service, unsigned int port);

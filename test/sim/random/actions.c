@@ -50,7 +50,7 @@ dial_between(struct host *from, struct host *to)
 	struct session *session = worker != NULL ? session_dial(from, worker, to) : NULL;
 
 	if (session != NULL)
-		session->excuses |= EXCUSE(PEER_FULL);
+		session->may_find_peer_full = true;
 	return session != NULL;
 }
 
@@ -81,7 +81,7 @@ take_accept(struct session *session __rte_unused, struct test_link *link)
 }
 
 static bool
-take_reject(struct session *session, struct test_link *link)
+take_reject(struct session *session __rte_unused, struct test_link *link)
 {
 	int rc;
 
@@ -90,7 +90,6 @@ take_reject(struct session *session, struct test_link *link)
 	rc = rdmsg_reject(link->node->worker, link->conn, 1);
 	assert_true(rc == 0 || rc == -EPIPE);
 	link->aborted = true;
-	session->excuses |= EXCUSE(ABORTED) | EXCUSE(REJECTED);
 	return true;
 }
 
@@ -167,10 +166,9 @@ take_pause(struct session *session __rte_unused, struct test_link *link)
 }
 
 static bool
-take_abort(struct session *session, struct test_link *link)
+take_abort(struct session *session __rte_unused, struct test_link *link)
 {
 	test_link_abort(link);
-	session->excuses |= EXCUSE(ABORTED) | EXCUSE(REJECTED);
 	return true;
 }
 

@@ -9,6 +9,7 @@
 #define SOURCE_MBUFS 128
 #define FLOOD_SOURCE_MBUFS 300
 #define LONGEST_REST_NS (100 * RDMSG_MICROSECOND)
+#define MAX_COUNTERS 256
 #define AMPLE_COPY_MBUFS 200
 /* Below this a worker cannot be created: control buffers, one credit, one send and one copy. */
 #define LEAST_MBUFS(max_conns) (7 * (max_conns) + 8)
@@ -36,7 +37,10 @@ add_text(struct host *host, const char *text)
 static void
 draw_shallow_queues(struct host *host)
 {
-	DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
+	if (run.long_messages)
+		DRAW("max_message", "", 5000, 20000);
+	else
+		DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
 	DRAW("window", "", 1, 2, 3, 4, 8, 16, 40, 300);
 	DRAW("min_window", "", 1, 1, 2, 4, 9);
 	DRAW("rx_budget", "", 0, 1, 5, 16, 64, 64);
@@ -62,9 +66,8 @@ draw_deep_queues(struct host *host)
 static void
 draw_engine(struct host *host)
 {
-	uint64_t timeout_ms = DRAW("timeout", "ms", 32, 40, 64, 100);
-
-	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, timeout_ms * RDMSG_MILLISECOND);
+	host->timeout_ns = DRAW("timeout", "ms", 32, 40, 64, 100) * RDMSG_MILLISECOND;
+	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, host->timeout_ns);
 	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
 	DRAW("connect_timeout", "ms", 40, 80);
 	DRAW("drain_timeout", "ms", 12, 30);
@@ -76,7 +79,8 @@ draw_engine(struct host *host)
 		add_text(host, "resume=on");
 		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 700) * RDMSG_MILLISECOND;
 	}
-	DRAW("srq", "", 0, 1, 1);
+	if (transport != ON_SHM)
+		DRAW("srq", "", 0, 1, 1);
 	/* A device string has room for only one of these. */
 	if (one_in(4))
 		add_text(host, "copy=always");
@@ -100,17 +104,20 @@ draw_fault_driver(struct host *host)
 		{"fault=rxe", "stale_completions"},
 		{"fault=iwarp", "post_errors drain_timeouts"},
 	};
-	const char *const *profile = profiles[roll(RTE_DIM(profiles))];
+	/* The others imitate NICs. */
+	const char *const *profile = profiles[transport == ON_SHM ? 0 : roll(RTE_DIM(profiles))];
 
 	add_text(host, profile[0]);
 	world_allow_on(host->number, profile[1]);
-	add_text(host, "fault_police=abort,fault_outage=8ms");
+	/* The traps are for the misuse of QPs. */
+	add_text(host, transport == ON_SHM ? "fault_police=off" : "fault_police=abort");
+	add_text(host, "fault_outage=8ms");
 	add_number(host, "fault_seed", roll(UINT32_MAX), "");
 	DRAW("fault_delay", "us", 20, 200, 1000, 3000);
 }
 
 static void
-draw_device(struct host *host)
+draw_sim_device(struct host *host)
 {
 	DRAW("sim_latency", "us", 0, 2, 10, 100);
 	DRAW("sim_jitter", "us", 0, 0, 5, 100);
@@ -152,42 +159,64 @@ draw_roce_device(struct host *host)
 }
 
 static void
-draw_pools(struct host *host, struct test_node_conf *conf, unsigned int max_conns)
+draw_shm_device(struct host *host)
+{
+	DRAW("ring", "KiB", 4, 4, 16, 256);
+	if (one_in(8))
+		add_text(host, "max_mapped=0");
+	if (!one_in(3))
+		draw_fault_driver(host);
+}
+
+static void
+draw_pools(struct host *host, struct test_node_conf *conf)
 {
 	conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 64, 100, 128, 256, 1024);
 	conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 128, 200, 512);
 	/* So that a SEND can take several packets. */
-	if (on_roce && one_in(3))
+	if (run.long_messages || (transport == ON_ROCE && one_in(3)))
 		conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 1024, 4200);
+	if (run.long_messages) {
+		conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 1500, 4096);
+		conf->shared_source = !one_in(4);
+	}
 	conf->source_mbufs = run.flood ? FLOOD_SOURCE_MBUFS : SOURCE_MBUFS;
 	if (run.flood)
 		return;
 	if (one_in(3))
-		conf->rx_mbufs = LEAST_MBUFS(max_conns) + roll(100);
+		conf->rx_mbufs = LEAST_MBUFS(host->max_conns) + roll(100);
 	conf->copy_mbufs = PICK(unsigned int, 0, 0, 0, 0, AMPLE_COPY_MBUFS, 2, 9);
 	/* Other connections can then hold every buffer that a message needs to go on. */
 	if (conf->copy_mbufs != 0 && conf->copy_mbufs < AMPLE_COPY_MBUFS)
-		host->own_excuses |= EXCUSE(STALLED);
+		host->own_reasons |= REASON(STALLED);
 }
 
 void
 cluster_draw(void)
 {
+	static const struct {
+		const char *name;
+		void (*draw)(struct host *host);
+	} drivers[] = {
+		[ON_SIM] = {"sim", draw_sim_device},
+		[ON_ROCE] = {"roce", draw_roce_device},
+		[ON_SHM] = {"shm", draw_shm_device},
+	};
+
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
+	run.long_messages = transport == ON_SHM && !run.flood && one_in(2);
 	run.resuming = one_in(2);
 	FOR_EACH_HOST(host) {
-		unsigned int max_conns;
-
-		*host = on_roce ? (struct host){.keys = "roce"} : (struct host){.keys = "sim"};
-		max_conns = run.flood ? DRAW("max_conns", "", 2, 3)
-				      : DRAW("max_conns", "", 2, 3, 4, 6, 8);
+		snprintf(host->keys, sizeof(host->keys), "%s", drivers[transport].name);
+		host->max_conns = run.flood ? DRAW("max_conns", "", 2, 3)
+					    : DRAW("max_conns", "", 2, 3, 4, 6, 8);
 		host->number = world_new_host();
 		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
 		draw_engine(host);
-		(on_roce ? draw_roce_device : draw_device)(host);
+		drivers[transport].draw(host);
 		for (unsigned int i = 0; i < host->worker_count; i++)
-			draw_pools(host, &host->workers[i].conf, max_conns);
+			draw_pools(host, &host->workers[i].conf);
 		host_start(host);
 	}
 }
@@ -213,8 +242,20 @@ any_worker(struct host *host)
 void
 worker_listen(struct worker *worker)
 {
-	if (rdmsg_listen(worker->node->worker, ":" RTE_STR(SERVICE), &worker->listener) != 0)
+	char address[RDMSG_ADDRESS_SIZE] = ":" RTE_STR(SERVICE);
+
+	if (transport == ON_SHM)
+		world_shm_name(worker->node->host, SERVICE, address);
+	if (rdmsg_listen(worker->node->worker, address, &worker->listener) != 0)
 		fail_msg("%s", rdmsg_last_error());
+}
+
+bool
+worker_can_dial(const struct worker *worker)
+{
+	const struct rdmsg_worker *w = worker->node->worker;
+
+	return !worker->node->frozen && w->failure == 0 && w->free_count > 0;
 }
 
 static void
@@ -250,16 +291,15 @@ host_start(struct host *host)
 static void
 worker_count_totals(const struct worker *worker)
 {
-	const struct counters *counters = &worker->node->worker->counters;
-	const struct rdmsg_lane *lane = worker->node->worker->lane;
+	const struct test_node *node = worker->node;
+	uint64_t values[MAX_COUNTERS];
+	unsigned int count = rdmsg_counters_read(node->worker, values, MAX_COUNTERS);
 
-#define COUNTER_TOTAL(name, help) total_add("engine", #name, counters->name);
-#define NO_TOTAL(name, help)
-	RDMSG_COUNTER_TABLE(COUNTER_TOTAL, NO_TOTAL)
-#undef NO_TOTAL
-#undef COUNTER_TOTAL
-	for (unsigned int i = 0; on_roce && i < lane->dev->counter_count; i++)
-		total_add("roce", lane->dev->counters[i].name, lane->counters[i]);
+	assert_in_range(count, 1, MAX_COUNTERS);
+	for (unsigned int i = 0; i < count; i++)
+		if (values[i] != 0)
+			total_add("workers", rdmsg_counter_describe(node->engine, i, NULL),
+				  values[i]);
 }
 
 void
@@ -271,7 +311,7 @@ host_count_totals(const struct host *host)
 		worker_count_totals(&host->workers[i]);
 	if (dev == NULL)
 		return;
-#define FAULT_TOTAL(id, name, help) total_add("faults", #name, fault_struck(dev, FAULT_##id));
+#define FAULT_TOTAL(id, name, help) total_add("strikes", #name, fault_struck(dev, FAULT_##id));
 	FAULT_KINDS(FAULT_TOTAL)
 #undef FAULT_TOTAL
 }
@@ -292,14 +332,18 @@ worker_replace(struct host *host, struct worker *worker)
 	worker_start(host, worker, worker->node);
 }
 
-/* Frames between a host's own workers never reach the network, which so cannot hold the clock. */
+/*
+ * Grows with work that never reaches the network, which so cannot hold the clock: all of it on shm,
+ * and on roce the frames between a host's own workers.
+ */
 static uint64_t
-frames_moved(const struct worker *worker)
+local_work(const struct worker *worker)
 {
-	const uint64_t *counters = worker->node->worker->lane->counters;
+	const uint64_t *counters;
 
-	if (!on_roce)
-		return 0;
+	if (transport != ON_ROCE)
+		return transport == ON_SHM ? test_node_counter(worker->node, "busy_polls") : 0;
+	counters = worker->node->worker->lane->counters;
 	return counters[ROCE_COUNT_RX_FRAMES] + counters[ROCE_COUNT_LOOPED] +
 	       counters[ROCE_COUNT_HANDED_OVER];
 }
@@ -307,7 +351,7 @@ frames_moved(const struct worker *worker)
 static bool
 worker_step(struct worker *worker)
 {
-	uint64_t frames = frames_moved(worker);
+	uint64_t work = local_work(worker);
 	bool busy;
 
 	if (worker->node->frozen || scenario_now_ns() < worker->next_turn_ns)
@@ -316,9 +360,9 @@ worker_step(struct worker *worker)
 	busy = test_node_step(worker->node);
 	sessions_adopt_requests(worker);
 	invariants_check(worker->node);
-	if (frames_moved(worker) == frames)
+	if (local_work(worker) == work)
 		return busy;
-	run.frame_moved_ns = scenario_now_ns();
+	run.moved_ns = scenario_now_ns();
 	return true;
 }
 
@@ -345,8 +389,8 @@ cluster_step(void)
 	}
 	sessions_step();
 	/* Workers do the NIC's job here, so long strides would stretch every round trip. */
-	if (on_roce)
-		world_set_stride(scenario_now_ns() - run.frame_moved_ns < 3 * LONGEST_REST_NS
+	if (transport != ON_SIM)
+		world_set_stride(scenario_now_ns() - run.moved_ns < 3 * LONGEST_REST_NS
 					 ? LONGEST_REST_NS / 4
 					 : RDMSG_MILLISECOND);
 	world_step_clock(busy);

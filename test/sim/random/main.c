@@ -16,17 +16,25 @@
 #define ROCE_EAL_MEGABYTES 512
 #define HANG_SECONDS 120
 #define KEPT_HEAP (32 << 20)
+#define LEAST_UNFAULTED_PERCENT 15
+#define DIALS_FOR_A_SHARE 1000 /* among fewer it varies too much */
 
 static const char usage[] =
-	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce] [--verbose]\n"
+	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce | --shm] "
+	"[--verbose]\n"
 	"Runs real engines on virtual time, with a workload and faults drawn from each seed.\n"
 	"  --seed N             one seed\n"
 	"  --seeds FIRST..LAST  each of these; by default 1..1000, or with --seconds no end\n"
 	"  --seconds S          stop after about this long\n"
 	"  --roce               use the driver roce, on a simulated Ethernet\n"
+	"  --shm                use the driver shm\n"
 	"  --verbose            tell all that happens\n";
 
-bool verbose, on_roce;
+static const char *const transport_flags[] = {
+	[ON_SIM] = "", [ON_ROCE] = " --roce", [ON_SHM] = " --shm"};
+
+bool verbose;
+enum transport transport;
 
 static char replay[4096];
 
@@ -112,13 +120,10 @@ static bool
 parse_arguments(int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
-		{"seed", required_argument, NULL, 's'},
-		{"seeds", required_argument, NULL, 'r'},
-		{"seconds", required_argument, NULL, 't'},
-		{"verbose", no_argument, NULL, 'v'},
-		{"roce", no_argument, NULL, 'e'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
+		{"seed", required_argument, NULL, 's'},	   {"seeds", required_argument, NULL, 'r'},
+		{"seconds", required_argument, NULL, 't'}, {"verbose", no_argument, NULL, 'v'},
+		{"roce", no_argument, NULL, 'e'},	   {"shm", no_argument, NULL, 'm'},
+		{"help", no_argument, NULL, 'h'},	   {0},
 	};
 	int option;
 
@@ -129,14 +134,28 @@ parse_arguments(int argc, char **argv, struct request *request)
 		}
 		if (option == 'v')
 			verbose = true;
-		else if (option == 'e')
-			on_roce = true;
+		else if (option == 'e' || option == 'm')
+			transport = option == 'e' ? ON_ROCE : ON_SHM;
 		else if (option == '?' || !parse_option(option, optarg, request))
 			return false;
 	}
 	if (request->seconds != 0 && !request->has_seeds)
 		request->last = UINT64_MAX;
 	return optind == argc && request->first <= request->last;
+}
+
+/* Where a fault allows a close, a wrong one can hide. So many dials must have met no fault. */
+static bool
+enough_were_unfaulted(void)
+{
+	uint64_t dials = total_of("dials", "all");
+	uint64_t percent = 100 * total_of("dials", "with_no_allowed_reason") / dials;
+
+	if (dials < DIALS_FOR_A_SHARE || percent >= LEAST_UNFAULTED_PERCENT)
+		return true;
+	fprintf(stderr, "Only %" PRIu64 "%% of the dials had no allowed reason, and not %u%%.\n",
+		percent, LEAST_UNFAULTED_PERCENT);
+	return false;
 }
 
 int
@@ -153,7 +172,7 @@ main(int argc, char **argv)
 	/* Each seed then finds its pools' memory mapped already. */
 	mallopt(M_MMAP_THRESHOLD, KEPT_HEAP);
 	mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
-	test_eal_init(on_roce ? ROCE_EAL_MEGABYTES : EAL_MEGABYTES);
+	test_eal_init(transport == ON_ROCE ? ROCE_EAL_MEGABYTES : EAL_MEGABYTES);
 	world_log_start(verbose);
 	report_failures();
 	start_ns = test_now_ns();
@@ -163,7 +182,7 @@ main(int argc, char **argv)
 		snprintf(replay, sizeof(replay),
 			 "\nSeed %" PRIu64 " failed. To replay it: %s%s --seed %" PRIu64
 			 " --verbose\n",
-			 seed, argv[0], on_roce ? " --roce" : "", seed);
+			 seed, argv[0], transport_flags[transport], seed);
 		alarm(HANG_SECONDS);
 		if (verbose)
 			printf("Seed %" PRIu64 " begins\n", seed);
@@ -179,6 +198,8 @@ main(int argc, char **argv)
 	}
 	replay[0] = '\0';
 	totals_print();
+	if (!enough_were_unfaulted())
+		return EXIT_FAILURE;
 	printf("Seeds %" PRIu64 "..%" PRIu64 " passed in %.1f s, with trace %016" PRIx64 ".\n",
 	       request.first, seed, (double)(test_now_ns() - start_ns) / RDMSG_SECOND, trace);
 	nics_close();

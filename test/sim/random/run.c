@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The course of one run. */
 #include "sim/random/run.h"
-#include "msg/worker.h"
 
 #define PATIENCE_NS (30 * RDMSG_SECOND)
 #define STALL_NS (8 * RDMSG_MILLISECOND) /* without a send */
@@ -13,7 +12,7 @@ static void
 step(void)
 {
 	cluster_step();
-	spells_expire(scenario_now_ns());
+	faults_expire(scenario_now_ns());
 	total_add("runs", "steps", 1);
 }
 
@@ -29,13 +28,13 @@ static void
 storm(void)
 {
 	unsigned int moves = 10 + roll(70);
-	unsigned int moves_per_spell = PICK(unsigned int, 2, 4, 10);
+	unsigned int moves_per_fault = PICK(unsigned int, 2, 4, 10);
 
 	actions_draw();
-	spells_draw();
+	faults_draw();
 	while (moves-- > 0) {
-		if (one_in(moves_per_spell))
-			spell_cast();
+		if (one_in(moves_per_fault))
+			faults_inject();
 		else
 			action_take();
 		if (one_in(40))
@@ -53,7 +52,7 @@ all_is_over(void)
 	if (run.live_count > 0)
 		return false;
 	FOR_EACH_HOST(host) {
-		if (host->excuses != host->own_excuses && !host->damaged)
+		if (host->allowed_reasons != host->own_reasons && !host->damaged)
 			return false;
 		FOR_EACH_WORKER(worker, host)
 			if (!test_node_is_quiet(worker->node))
@@ -81,7 +80,7 @@ static void
 calm(void)
 {
 	SAY("calm");
-	spells_expire(SIM_NEVER);
+	faults_expire(SIM_NEVER);
 	world_calm();
 	run.calm = true;
 	STEP_UNTIL(all_is_over());
@@ -91,7 +90,7 @@ calm(void)
 			host_start(host);
 		}
 	}
-	spells_expire(SIM_NEVER);
+	faults_expire(SIM_NEVER);
 }
 
 /* The request of a dialler that is long gone may yet arrive, and take a connection's place. */
@@ -110,7 +109,7 @@ outwait_stragglers(void)
 static bool
 has_room_for_three(const struct host *host)
 {
-	return host->workers[0].node->worker->free_count >= 3;
+	return host->max_conns >= 3;
 }
 
 /* Returns a session that holds all that it can of both its hosts, or NULL. */
@@ -123,15 +122,15 @@ hold_one_back(void)
 	uint64_t sends;
 
 	if (from == to || !has_room_for_three(from) || !has_room_for_three(to) ||
-	    ((from->own_excuses | to->own_excuses) != 0))
+	    ((from->own_reasons | to->own_reasons) != 0))
 		return NULL;
 	session = session_dial(from, from_worker, to);
 	session->held_back = true;
 	STEP_UNTIL(session->ends[0]->blocked);
 	do {
-		sends = from_worker->node->worker->counters.tx_sends;
+		sends = test_node_counter(from_worker->node, "tx_sends");
 		step_for(STALL_NS);
-	} while (from_worker->node->worker->counters.tx_sends != sends);
+	} while (test_node_counter(from_worker->node, "tx_sends") != sends);
 	total_add("runs", "proofs_beside_a_stall", 1);
 	return session;
 }
@@ -155,7 +154,7 @@ prove_health(void)
 	}
 	STEP_UNTIL(all_is_over());
 	for (const struct session *at = first; at < run.sessions + run.session_count; at++)
-		if (at->excuses == 0)
+		if (!at->was_faulted)
 			assert_true(at->ends[0]->received > 0 && at->ends[1]->received > 0);
 }
 
@@ -186,16 +185,17 @@ count_totals(uint64_t start_ns)
 	total_add("runs", "workers", scenario_node_count);
 	total_add("network", "packets", stats->packets);
 	total_add("network", "lost", stats->lost);
-	if (on_roce) {
+	if (transport == ON_ROCE) {
 		count_ethernet_totals();
-	} else {
+	} else if (transport == ON_SIM) {
 		total_add("network", "resent", stats->resent);
 		total_add("network", "not_ready", stats->not_ready);
 	}
 	FOR_EACH_HOST(host)
 		host_count_totals(host);
 	for (const struct session *at = run.sessions; at < run.sessions + run.session_count; at++) {
-		total_add("runs", "dials_with_no_excuse", (at->excuses & ~EXCUSE(PEER_FULL)) == 0);
+		total_add("dials", "all", 1);
+		total_add("dials", "with_no_allowed_reason", !at->was_faulted);
 		for (unsigned int side = 0; side < 2; side++)
 			if (at->ends[side] != NULL && at->ends[side]->closed.type != 0)
 				total_add("closed",
@@ -214,14 +214,14 @@ run_seed(uint64_t seed)
 	world_begin(roll(UINT64_MAX));
 	start_ns = scenario_now_ns();
 	cluster_draw();
-	spells_expire(start_ns);
+	faults_expire(start_ns);
 	storm();
 	calm();
 	outwait_stragglers();
 	prove_health();
 
 	count_totals(start_ns);
-	trace = sim_net_stats()->trace;
+	trace = test_mix(sim_net_stats()->trace, scenario_now_ns());
 	for (unsigned int i = 0; i < run.session_count; i++)
 		trace = test_mix(trace, session_hash(&run.sessions[i]));
 	world_audit();

@@ -4,13 +4,14 @@
  *
  *   cluster.c     draws hosts, and starts, stops and steps them
  *   actions.c     what applications do at an instant
- *   spells.c      what befalls a host for a while
- *   session.c     follows each dial to both of its ends, and judges how it ended
+ *   faults.c      what goes wrong on a host for a while
+ *   session.c     follows each dial to both of its ends
+ *   reasons.c     why a connection may close, and for how long
  *   transfers.c   reads, writes and wrapped sends, and what may change in their memory
  *   invariants.c  holds a worker's books against what it really has
- *   run.c         a storm of actions and spells, then calm, then proof that all still works
+ *   run.c         a storm of actions and faults, then calm, then proof that all still works
  *
- * A new kind of work is a row in actions.c, and a new kind of trouble a row in spells.c.
+ * A new kind of work is a row in actions.c, and a new kind of fault a row in faults.c.
  */
 #ifndef TEST_SIM_RANDOM_RUN_H
 #define TEST_SIM_RANDOM_RUN_H
@@ -22,19 +23,25 @@
 
 #define MAX_HOSTS 8
 #define MAX_WORKERS 3
-#define MAX_SPELLS 16
+#define MAX_FAULTS 16
 #define MAX_SESSIONS 256
 #define SERVICE 7400
 
-/* Excuses are the reasons, other than a clean finish, for which a connection may close. */
-#define EXCUSE(reason) (1u << RDMSG_REASON_##reason)
-#define EXCUSE_ABSENCE (EXCUSE(NO_LISTENER) | EXCUSE(NO_WORKER) | EXCUSE(DISCONNECTED))
-#define EXCUSE_SILENCE \
-	(EXCUSE_ABSENCE | EXCUSE(TIMEOUT) | EXCUSE(RETRY_EXCEEDED) | EXCUSE(EXPIRED) | \
-	 EXCUSE(UNREACHABLE) | EXCUSE(STALLED))
-#define EXCUSE_DEVICE \
-	(EXCUSE_SILENCE | EXCUSE(QP_ERROR) | EXCUSE(BAD_COMPLETION) | EXCUSE(SETUP_FAILED) | \
-	 EXCUSE(DEVICE_FAILED) | EXCUSE(ACCESS_DENIED))
+/* Sets of the reasons, other than a clean finish, for which a connection may close. */
+#define REASON(name) (1u << RDMSG_REASON_##name)
+#define REASONS_ABSENCE (REASON(NO_LISTENER) | REASON(NO_WORKER))
+#define REASONS_DELAY (REASON(TIMEOUT) | REASON(EXPIRED) | REASON(STALLED))
+#define REASONS_LOSS (REASONS_DELAY | REASON(RETRY_EXCEEDED) | REASON(UNREACHABLE))
+#define REASONS_BROKEN_QP (REASONS_LOSS | REASON(QP_ERROR) | REASON(SETUP_FAILED))
+#define REASONS_DEVICE \
+	(REASONS_ABSENCE | REASONS_BROKEN_QP | REASON(DISCONNECTED) | REASON(BAD_COMPLETION) | \
+	 REASON(DEVICE_FAILED) | REASON(ACCESS_DENIED))
+
+enum transport {
+	ON_SIM,
+	ON_ROCE, /* on a simulated Ethernet */
+	ON_SHM,
+};
 
 struct worker {
 	struct test_node_conf conf;
@@ -48,17 +55,20 @@ struct host {
 	unsigned int number;
 	char keys[768];
 	struct worker workers[MAX_WORKERS];
-	unsigned int worker_count;
+	unsigned int worker_count, max_conns;
+	uint64_t timeout_ns;
 	uint64_t patience_ns; /* 0 without resume */
 	bool up;
 	bool damaged; /* only a restart is sure to mend it */
-	uint32_t own_excuses; /* those that its configuration gives */
-	uint32_t excuses; /* all that it has now */
+	uint32_t own_reasons; /* those that its configuration gives */
+	uint32_t allowed_reasons; /* now, to each of its connections */
 
-	uint64_t spell_ends_ns[MAX_SPELLS]; /* 0 for one that is not in force */
+	uint64_t fault_ends_ns[MAX_FAULTS]; /* 0 for one that is not in force */
 	unsigned int loss_percent;
 	uint64_t delay_ns;
 	enum fault_kind quirk, fault;
+	uint32_t device_reasons; /* of its latest faults of the device, which outlast them */
+	uint64_t device_reasons_end_ns;
 };
 
 /* A dial, and whatever became of it. */
@@ -68,18 +78,24 @@ struct session {
 	bool started[2];
 	bool has_two_ways; /* and so may raise two requests */
 	bool held_back; /* its dialler has much to send, and the other end takes none of it */
-	uint32_t excuses;
-	uint64_t troubled_ns; /* when one of its hosts last had an excuse */
+
+	bool may_find_peer_full;
+	unsigned int revoked_ops; /* that are not done */
+	uint32_t allowed_reasons; /* by faults whose consequences may yet come */
+	bool was_faulted; /* any has ever been allowed */
+	uint64_t troubled_ns; /* when a fault was last in force */
 	uint64_t calm_ns[2]; /* how long before each end gave up that was */
+	unsigned int interruptions_judged[2];
 };
 
 struct run {
 	uint64_t dice;
 	bool flood; /* queues are deep, and are filled with small messages */
+	bool long_messages; /* long enough to be lent on shm, and to fill its rings */
 	bool resuming; /* most hosts have resume=on */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t longest_timeout_ns;
-	uint64_t frame_moved_ns; /* when a worker on roce last handled one */
+	uint64_t moved_ns; /* when a worker last did work that the network does not see */
 	struct host hosts[MAX_HOSTS];
 	unsigned int host_count;
 	struct session sessions[MAX_SESSIONS];
@@ -90,7 +106,7 @@ struct run {
 
 extern struct run run;
 extern bool verbose;
-extern bool on_roce; /* hosts have the driver `roce`, and not `sim` */
+extern enum transport transport;
 
 #define SAY(format, ...) \
 	do { \
@@ -135,6 +151,7 @@ void host_stop(struct host *host, enum world_crash how);
 void host_count_totals(const struct host *host);
 void worker_replace(struct host *host, struct worker *worker);
 void worker_listen(struct worker *worker);
+bool worker_can_dial(const struct worker *worker);
 
 /* actions.c */
 void actions_draw(void);
@@ -142,18 +159,22 @@ void action_take(void);
 void action_involve(struct host *host); /* gives it something to do */
 void give_traffic(struct test_link *link);
 
-/* spells.c */
-void spells_draw(void);
-void spell_cast(void);
-void spells_expire(uint64_t until_ns);
+/* faults.c */
+void faults_draw(void);
+void faults_inject(void);
+void faults_expire(uint64_t until_ns);
 
 /* session.c */
 struct session *session_dial(struct host *from, struct worker *worker, struct host *to);
 void sessions_adopt_requests(struct worker *worker);
 void sessions_step(void);
 bool session_end_is_open(const struct session *session, unsigned int side);
-void session_judge(const struct session *session);
 uint64_t session_hash(const struct session *session);
+
+/* reasons.c */
+unsigned int close_reason(const struct test_link *link); /* 0 if it has not closed, or is NULL */
+void reasons_step(struct session *session, const enum rdmsg_conn_state states[2]);
+void reasons_judge(const struct session *session); /* once neither end is open */
 
 /* transfers.c. Those that return bool are actions. */
 bool transfer_start(struct session *session, struct test_link *link, bool writing);
@@ -170,6 +191,7 @@ void invariants_check(const struct test_node *node);
 
 /* totals.c. Both strings must last. */
 void total_add(const char *group, const char *name, uint64_t count);
+uint64_t total_of(const char *group, const char *name);
 void totals_print(void);
 
 #endif

@@ -38,6 +38,12 @@ total_add(const char *group, const char *name, uint64_t count)
 	(*slot)->count += count;
 }
 
+uint64_t
+total_of(const char *group, const char *name)
+{
+	return find(group, name)->count;
+}
+
 static int
 compare(const void *first, const void *second)
 {

@@ -46,7 +46,8 @@ static struct rte_mempool *wrap_pool;
 static bool
 succeeded(int rc, const struct test_node *node)
 {
-	if (rc != 0 && !(host_of(node)->excuses & EXCUSE(DEVICE_FAILED)))
+	if (rc != 0 &&
+	    !(host_of(node)->allowed_reasons & (REASON(SETUP_FAILED) | REASON(DEVICE_FAILED))))
 		fail_msg("%s", rdmsg_last_error());
 	return rc == 0;
 }
@@ -149,8 +150,8 @@ revoke_key(struct transfer *t)
 	/* The target's device fails the QP on which it refuses a key. */
 	if (!t->done) {
 		world_allow_on(t->target->node->host, "unexpected_flushes");
-		t->session->excuses |= EXCUSE(ACCESS_DENIED) | EXCUSE(QP_ERROR) |
-				       EXCUSE(DISCONNECTED) | EXCUSE(RETRY_EXCEEDED);
+		t->session->revoked_ops++;
+		sessions_step();
 	}
 	dead = one_in(2) ? area_deregister(&t->remote)
 			 : succeeded(rdmsg_mem_revoke(t->remote.mem, &t->key), t->remote.node);
@@ -162,7 +163,7 @@ revoke_key(struct transfer *t)
 static size_t
 draw_length(void)
 {
-	if (on_roce && one_in(3))
+	if (transport != ON_SIM && one_in(3))
 		return one_in(2) ? roll(MANY_PACKETS) : 256 * roll(MANY_PACKETS / 256);
 	return one_in(200) ? LONG_TRANSFER : PICK(size_t, 0, 1, 64, 300, 300, 1500);
 }
@@ -228,6 +229,7 @@ on_done(struct transfer *t, unsigned int status)
 {
 	SAY("transfer %td is done, with status %u", t - transfers, status);
 	t->done = true;
+	t->session->revoked_ops -= t->revoked;
 	total_add("done", status == 0 ? "success" : strerrorname_np(status), 1);
 	if (status == 0) {
 		assert_moved(t);
@@ -240,7 +242,7 @@ on_done(struct transfer *t, unsigned int status)
 		return;
 	} else if (status != ECONNABORTED) {
 		assert_int_equal(status, EACCES);
-		assert_true(t->revoked || (t->session->excuses & EXCUSE(DEVICE_FAILED)) ||
+		assert_true(t->revoked || (t->session->allowed_reasons & REASON(ACCESS_DENIED)) ||
 			    t->target->node->engine == NULL);
 	}
 	area_reuse(&t->local);

@@ -1,18 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What befalls a host for a while, and how its connections may close because of it. Those of other
- * hosts get no excuse. A spell begins only on a host that is up, but may end on one that is down.
+ * What goes wrong on a host for a while, and for which reasons its connections, and no others, may
+ * close. A fault begins only on a host that is up, but may end on one that is down.
  */
 #include "msg/worker.h"
 #include "sim/random/run.h"
 
-/* Longer than fault_outage, which can outlast the spell that began it. */
+/* Longer than fault_outage, which can outlast the option that began it. */
 #define AFTERMATH_NS (10 * RDMSG_MILLISECOND)
 
-struct spell {
+/* Sets of transports. */
+#define ANYWHERE UINT_MAX
+#define NETWORKS (1u << ON_SIM | 1u << ON_ROCE)
+
+struct host_fault {
 	const char *name;
 	unsigned int weight;
-	uint32_t excuses;
+	unsigned int transports;
+	uint32_t allowed_reasons;
 	bool (*set)(struct host *host, bool on); /* false if it cannot begin now */
 };
 
@@ -29,7 +34,7 @@ is_frozen(const struct host *host)
 static bool
 is_sound(const struct host *host)
 {
-	return host->up && !host->damaged && !(host->excuses & EXCUSE(SETUP_FAILED));
+	return host->up && !host->damaged && !(host->allowed_reasons & REASON(SETUP_FAILED));
 }
 
 /* The application */
@@ -115,10 +120,12 @@ set_frozen(struct host *host, bool on)
 static bool
 set_crashed(struct host *host, bool on)
 {
-	if (on)
-		host_stop(host, PICK(enum world_crash, WORLD_KILLED, WORLD_POWER_CUT));
-	else
+	if (!on)
 		host_start(host);
+	else if (transport == ON_SHM)
+		host_stop(host, WORLD_KILLED);
+	else
+		host_stop(host, PICK(enum world_crash, WORLD_KILLED, WORLD_POWER_CUT));
 	return true;
 }
 
@@ -176,7 +183,7 @@ spoil_packet(struct sim_packet *packet, void *arg __rte_unused)
 	return from->delay_ns > 0 && one_in(10) ? roll(from->delay_ns) : 0;
 }
 
-/* The transport must hide these. Without the spell lose_and_delay, set-up loses nothing. */
+/* The transport must hide these. Without the fault lose_and_delay, set-up loses nothing. */
 static bool
 set_mishaps(struct host *host, bool on)
 {
@@ -217,13 +224,56 @@ set_fault(const struct host *host, enum fault_kind kind, bool on)
 	return true;
 }
 
-/* No connection may suffer from these. */
-static const enum fault_kind quirks[] = {
-	FAULT_JUNK,	     FAULT_REPLAY,	   FAULT_SEND_DELAY,	   FAULT_RECV_DELAY,
-	FAULT_NO_FLUSH,	     FAULT_BEACON_REFUSED, FAULT_BEACON_LOST,	   FAULT_EMPTY_LOST,
-	FAULT_LAST_WQE_LOST, FAULT_LAST_WQE_TWICE, FAULT_LAST_WQE_LATE,	   FAULT_CM_REPEAT,
-	FAULT_CM_DELAY,	     FAULT_ADDRESS_CHANGE, FAULT_LAST_WQE_UNKNOWN,
+#define REASONS_OF_THE_CM (REASONS_LOSS | REASONS_ABSENCE | REASON(DISCONNECTED))
+#define REASONS_OF_A_BAD_CQE (REASONS_BROKEN_QP | REASON(BAD_COMPLETION))
+#define REASONS_OF_A_DEAD_WORKER (REASONS_BROKEN_QP | REASON(DEVICE_FAILED))
+
+/* What the fault driver can do. A kind that is not listed is a quirk: it allows no reason. */
+static const uint32_t device_reasons[FAULT_KIND_COUNT] = {
+	[FAULT_SEND_NO_WR_ID] = REASONS_OF_A_BAD_CQE,
+	[FAULT_RECV_NO_WR_ID] = REASONS_OF_A_BAD_CQE,
+	[FAULT_SEND_NAMELESS] = REASONS_OF_A_BAD_CQE | REASON(DEVICE_FAILED),
+	[FAULT_RECV_NAMELESS] = REASONS_OF_A_BAD_CQE | REASON(DEVICE_FAILED),
+	[FAULT_SEND_HOLD] = REASONS_DELAY,
+	[FAULT_RECV_HOLD] = REASONS_DELAY,
+	[FAULT_SEND_ERROR] = REASONS_BROKEN_QP | REASON(ACCESS_DENIED),
+	[FAULT_RECV_ERROR] = REASONS_BROKEN_QP | REASON(ACCESS_DENIED),
+	[FAULT_POST_SEND] = REASONS_BROKEN_QP,
+	[FAULT_POST_RECV] = REASONS_DELAY,
+	[FAULT_CM_DROP] = REASONS_OF_THE_CM,
+	[FAULT_CM_REORDER] = REASONS_OF_THE_CM,
+	[FAULT_CM_INJECT] = REASONS_OF_THE_CM,
+	[FAULT_CM_VANISH] = REASONS_OF_THE_CM,
+	[FAULT_SETUP] = REASON(SETUP_FAILED) | REASON(UNREACHABLE) | REASON(NO_LISTENER),
+	[FAULT_DESTROY] = REASONS_DEVICE,
+	[FAULT_CUT] = REASONS_BROKEN_QP,
+	[FAULT_QP_FATAL] = REASONS_BROKEN_QP,
+	[FAULT_BLACK_HOLE] = REASONS_LOSS,
+	[FAULT_LAST_WQE_EARLY] = REASONS_BROKEN_QP,
+	[FAULT_PORT_FLAP] = REASONS_LOSS,
+	[FAULT_DEAD_CQ] = REASONS_OF_A_DEAD_WORKER,
+	[FAULT_LANE_FATAL] = REASONS_OF_A_DEAD_WORKER,
+	[FAULT_REMOVAL] = REASONS_DEVICE,
 };
+
+/* Shm gets only those that need no QP. */
+static enum fault_kind
+draw_kind(bool quirk)
+{
+	for (;;) {
+		enum fault_kind kind =
+			transport != ON_SHM
+				? roll(FAULT_KIND_COUNT)
+				: PICK(enum fault_kind, FAULT_CUT, FAULT_BLACK_HOLE,
+				       FAULT_SEND_DELAY, FAULT_RECV_DELAY, FAULT_CM_DROP,
+				       FAULT_CM_REPEAT, FAULT_CM_DELAY, FAULT_CM_REORDER,
+				       FAULT_CM_INJECT, FAULT_CM_VANISH, FAULT_SETUP, FAULT_REMOVAL,
+				       FAULT_PORT_FLAP);
+
+		if ((device_reasons[kind] == 0) == quirk)
+			return kind;
+	}
+}
 
 static const char *
 alarms_of_quirk(enum fault_kind quirk)
@@ -247,7 +297,7 @@ static bool
 set_quirk(struct host *host, bool on)
 {
 	if (on)
-		host->quirk = quirks[roll(RTE_DIM(quirks))];
+		host->quirk = draw_kind(true);
 	if (!set_fault(host, host->quirk, on))
 		return false;
 	world_allow_on(host->number, alarms_of_quirk(host->quirk));
@@ -255,19 +305,10 @@ set_quirk(struct host *host, bool on)
 }
 
 static bool
-is_quirk(enum fault_kind kind)
-{
-	for (unsigned int i = 0; i < RTE_DIM(quirks); i++)
-		if (quirks[i] == kind)
-			return true;
-	return false;
-}
-
-static bool
 set_device_fault(struct host *host, bool on)
 {
-	while (on && is_quirk(host->fault = roll(FAULT_KIND_COUNT)))
-		continue;
+	if (on)
+		host->fault = draw_kind(false);
 	if (!set_fault(host, host->fault, on))
 		return false;
 	world_allow_on(host->number, "stale_completions post_errors drain_timeouts "
@@ -297,7 +338,7 @@ set_qp_failed(struct host *host, bool on)
 	for (uint32_t i = 0; on && i < w->limits.max_conns; i++) {
 		if (w->conns[i].qp == NULL || one_in(3))
 			continue;
-		if (on_roce)
+		if (transport == ON_ROCE)
 			break_qp(host, w->conns[i].qp);
 		else
 			sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, w->conns[i].qp_tag);
@@ -306,48 +347,67 @@ set_qp_failed(struct host *host, bool on)
 	return struck;
 }
 
-static const struct spell spells[] = {
-	{"ignore_requests", 4, EXCUSE(EXPIRED), set_ignoring},
-	{"take_nothing", 3, 0, set_deaf},
-	{"hoard", 4, EXCUSE(EXPIRED) | EXCUSE(STALLED), set_hoarding},
-	{"no_slow_verbs", 2, EXCUSE(EXPIRED) | EXCUSE(TIMEOUT), set_no_slow},
-	{"close_listener", 1, EXCUSE_ABSENCE, set_not_listening},
-	{"replace_worker", 1, EXCUSE_ABSENCE, set_new_worker},
-	{"freeze", 4, EXCUSE_SILENCE, set_frozen},
-	{"crash", 3, EXCUSE_SILENCE, set_crashed},
-	{"partition", 4, EXCUSE_SILENCE, set_partitioned},
-	{"port_down", 1, EXCUSE_SILENCE, set_port_down},
-	{"lose_and_delay", 3, EXCUSE_SILENCE, set_lossy},
-	{"fail_qps", 8, EXCUSE_DEVICE, set_qp_failed},
-	{"device_quirk", 8, 0, set_quirk},
-	{"device_fault", 16, EXCUSE_DEVICE, set_device_fault},
-	{"mishaps", 24, 0, set_mishaps},
+static const struct host_fault faults[] = {
+	{"ignore_requests", 4, ANYWHERE, REASON(EXPIRED), set_ignoring},
+	{"take_nothing", 3, ANYWHERE, 0, set_deaf},
+	{"hoard", 4, ANYWHERE, REASON(EXPIRED) | REASON(STALLED), set_hoarding},
+	{"no_slow_verbs", 2, ANYWHERE, REASON(EXPIRED) | REASON(TIMEOUT), set_no_slow},
+	{"close_listener", 1, ANYWHERE, REASONS_ABSENCE, set_not_listening},
+	{"replace_worker", 1, ANYWHERE, REASONS_ABSENCE, set_new_worker},
+	{"freeze", 4, ANYWHERE, REASONS_DELAY, set_frozen},
+	{"crash", 3, ANYWHERE, REASONS_LOSS | REASONS_ABSENCE, set_crashed},
+	{"partition", 4, NETWORKS, REASONS_LOSS, set_partitioned},
+	{"port_down", 1, NETWORKS, REASONS_LOSS, set_port_down},
+	{"lose_and_delay", 3, NETWORKS, REASONS_LOSS, set_lossy},
+	{"fail_qps", 8, NETWORKS, REASONS_BROKEN_QP, set_qp_failed},
+	{"device_quirk", 8, ANYWHERE, 0, set_quirk},
+	{"device_fault", 16, ANYWHERE, 0 /* by its kind */, set_device_fault},
+	{"mishaps", 24, 1u << ON_ROCE, 0, set_mishaps},
 };
 
-_Static_assert(RTE_DIM(spells) <= MAX_SPELLS, "a host has an end for each");
+_Static_assert(RTE_DIM(faults) <= MAX_FAULTS, "a host has an end for each");
 
-static unsigned int weights[RTE_DIM(spells)], total_weight;
-static uint64_t device_excused_until_ns[MAX_HOSTS];
+static unsigned int weights[RTE_DIM(faults)], total_weight;
 
 void
-spells_draw(void)
+faults_draw(void)
 {
 	unsigned int rarity = PICK(unsigned int, 1, 2, 2, 4);
 
 	total_weight = 0;
-	for (unsigned int i = 0; i < RTE_DIM(spells); i++) {
-		if (spells[i].set == set_mishaps)
-			weights[i] = on_roce ? spells[i].weight : 0;
-		else
-			weights[i] = one_in(rarity) ? spells[i].weight : 0;
+	for (unsigned int i = 0; i < RTE_DIM(faults); i++) {
+		bool drawn = faults[i].set == set_mishaps || one_in(rarity);
+
+		weights[i] =
+			drawn && (faults[i].transports >> transport & 1) ? faults[i].weight : 0;
 		total_weight += weights[i];
 	}
-	memset(device_excused_until_ns, 0, sizeof(device_excused_until_ns));
 	sim_net_set_filter(spoil_packet, NULL);
 }
 
+/* Takes note that a fault is in force now. */
+static void
+allow_reasons(struct host *host, const struct host_fault *fault)
+{
+	uint32_t reasons = fault->allowed_reasons;
+
+	if (fault->set == set_device_fault)
+		reasons = device_reasons[host->fault];
+	/* There the workers do the NIC's job, and a silent one looks like a silent network. */
+	if (transport == ON_ROCE && (reasons & REASON(TIMEOUT)))
+		reasons |= REASONS_LOSS;
+	/* A listener that closes drops the dials that it has yet to read. */
+	if (transport == ON_SHM && (reasons & REASON(NO_LISTENER)))
+		reasons |= REASON(UNREACHABLE);
+	if (fault->set == set_device_fault || fault->set == set_qp_failed) {
+		host->device_reasons |= reasons;
+		host->device_reasons_end_ns = scenario_now_ns() + AFTERMATH_NS;
+	}
+	host->allowed_reasons |= reasons;
+}
+
 void
-spell_cast(void)
+faults_inject(void)
 {
 	struct host *host = any_host();
 	uint64_t longest_ns = PICK(uint64_t, 100 * RDMSG_MICROSECOND, 2 * RDMSG_MILLISECOND,
@@ -358,54 +418,42 @@ spell_cast(void)
 		return;
 	for (uint64_t left = roll(total_weight); left >= weights[kind]; kind++)
 		left -= weights[kind];
-	if (!host->up || host->spell_ends_ns[kind] != 0 || !spells[kind].set(host, true))
+	if (!host->up || host->fault_ends_ns[kind] != 0 || !faults[kind].set(host, true))
 		return;
-	SAY("host %u: %s begins", host->number, spells[kind].name);
-	host->spell_ends_ns[kind] = scenario_now_ns() + roll(longest_ns);
-	host->excuses |= spells[kind].excuses;
-	total_add("spells", spells[kind].name, 1);
+	SAY("host %u: %s begins", host->number, faults[kind].name);
+	host->fault_ends_ns[kind] = scenario_now_ns() + roll(longest_ns);
+	allow_reasons(host, &faults[kind]);
+	total_add("faults", faults[kind].name, 1);
 	sessions_step();
 	action_involve(host);
 }
 
-/* On roce a QP fails without an event, so only a heartbeat or a timeout finds it. */
-static uint64_t
-aftermath_ns(const struct spell *spell)
+static void
+host_expire(struct host *host, uint64_t until_ns)
 {
-	return on_roce && spell->set == set_qp_failed ? run.longest_timeout_ns : AFTERMATH_NS;
-}
-
-static uint32_t
-excuses_of(struct host *host, uint64_t until_ns)
-{
-	uint64_t *device_until_ns = &device_excused_until_ns[host - run.hosts];
-	uint32_t excuses = host->own_excuses;
-
-	for (unsigned int kind = 0; kind < RTE_DIM(spells); kind++) {
-		if (host->spell_ends_ns[kind] == 0)
+	for (unsigned int kind = 0; kind < RTE_DIM(faults); kind++) {
+		if (host->fault_ends_ns[kind] == 0 || host->fault_ends_ns[kind] > until_ns)
 			continue;
-		if (spells[kind].excuses == EXCUSE_DEVICE)
-			*device_until_ns = RTE_MAX(*device_until_ns,
-						   scenario_now_ns() + aftermath_ns(&spells[kind]));
-		if (host->spell_ends_ns[kind] > until_ns) {
-			excuses |= spells[kind].excuses;
-			continue;
-		}
-		SAY("host %u: %s ends", host->number, spells[kind].name);
-		host->spell_ends_ns[kind] = 0;
-		spells[kind].set(host, false);
+		SAY("host %u: %s ends", host->number, faults[kind].name);
+		allow_reasons(host, &faults[kind]);
+		host->fault_ends_ns[kind] = 0;
+		faults[kind].set(host, false);
 	}
-	if (scenario_now_ns() < *device_until_ns) {
-		excuses |= EXCUSE_DEVICE;
+	if (host->device_reasons != 0)
 		FOR_EACH_WORKER(worker, host)
 			host->damaged |= worker->node->worker->failure != 0;
-	}
-	return host->damaged ? EXCUSE_DEVICE : excuses;
+	if (scenario_now_ns() >= host->device_reasons_end_ns)
+		host->device_reasons = 0;
+	host->allowed_reasons =
+		host->own_reasons | (host->damaged ? REASONS_DEVICE : host->device_reasons);
+	for (unsigned int kind = 0; kind < RTE_DIM(faults); kind++)
+		if (host->fault_ends_ns[kind] != 0)
+			allow_reasons(host, &faults[kind]);
 }
 
 void
-spells_expire(uint64_t until_ns)
+faults_expire(uint64_t until_ns)
 {
 	FOR_EACH_HOST(host)
-		host->excuses = excuses_of(host, until_ns);
+		host_expire(host, until_ns);
 }

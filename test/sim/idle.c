@@ -22,7 +22,7 @@ visits_within(const struct test_link *link, unsigned int milliseconds)
 }
 
 static void
-doze_and_rouse(void **state)
+idle_and_wake(void **state)
 {
 	struct pair pair = connect_new_nodes(*state);
 
@@ -44,5 +44,5 @@ doze_and_rouse(void **state)
 	finish_both(pair);
 }
 
-CASE_WITH(doze_ends_with_the_first_message, doze_and_rouse, KEYS)
-CASE_WITH(doze_ends_with_the_first_message_without_srq, doze_and_rouse, KEYS ",srq=off")
+CASE_WITH(idle_ends_with_the_first_message, idle_and_wake, KEYS)
+CASE_WITH(idle_ends_with_the_first_message_without_srq, idle_and_wake, KEYS ",srq=off")

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Why a connection may close or be interrupted. A fault allows some reasons to the connections of
+ * its host, but only until a connection that it had harmed would have noticed.
+ */
+#include "sim/random/run.h"
+
+/* The longest that a packet, a completion or a flapping port is delayed. */
+#define LONGEST_DELAY_NS (30 * RDMSG_MILLISECOND)
+
+#define REASONS_OF_SET_UP (REASONS_ABSENCE | REASON(EXPIRED) | REASON(SETUP_FAILED))
+#define REASONS_OF_A_REVOKED_KEY \
+	(REASON(ACCESS_DENIED) | REASON(QP_ERROR) | REASON(DISCONNECTED) | REASON(RETRY_EXCEEDED))
+
+unsigned int
+close_reason(const struct test_link *link)
+{
+	return link != NULL && link->closed.type != 0 ? link->closed.closed.reason : 0;
+}
+
+static bool
+is_resumable(const struct session *session)
+{
+	return session->hosts[0]->patience_ns != 0 && session->hosts[1]->patience_ns != 0;
+}
+
+/*
+ * The wait before an attempt is at most twice the time that has passed. Besides, an attempt may be
+ * under way when the trouble ends, and both QPs must drain.
+ */
+static bool
+may_give_up(const struct session *session, unsigned int side)
+{
+	uint64_t patience_ns = session->hosts[side]->patience_ns, calm_ns = session->calm_ns[side];
+
+	return calm_ns < patience_ns + run.longest_timeout_ns &&
+	       3 * calm_ns <= 2 * patience_ns + 4 * run.longest_timeout_ns;
+}
+
+/* Those that need no word of the other end. No transport error is among them. */
+static uint32_t
+own_resumable_reasons(const struct session *session, unsigned int side)
+{
+	const struct test_link *link = session->ends[side];
+	uint32_t reasons = session->allowed_reasons & REASON(ACCESS_DENIED);
+
+	if (link->aborted)
+		reasons |= REASON(ABORTED);
+	if (link->node->failure.type != 0 || session->hosts[side]->damaged)
+		reasons |= REASON(DEVICE_FAILED) | 1u << link->node->failure.closed.reason;
+	if (may_give_up(session, side))
+		reasons |= REASON(GAVE_UP);
+	return reasons;
+}
+
+static uint32_t
+resumable_reasons(const struct session *session, unsigned int side)
+{
+	const struct test_link *peer = session->ends[!side];
+	uint32_t reasons = own_resumable_reasons(session, side);
+	unsigned int other = close_reason(peer);
+
+	/* A dialler is connected only once some end has had its request. */
+	if (peer == NULL)
+		abort();
+	if (other == 0 || peer->connected.type == 0 ||
+	    (own_resumable_reasons(session, !side) >> other & 1) ||
+	    (other == RDMSG_REASON_FINISHED &&
+	     (peer->aborted || peer->node->failure.type != 0 || may_give_up(session, !side))))
+		reasons |= REASON(DISCONNECTED) | REASON(FORGOTTEN) | REASON(GAVE_UP);
+	if (side == 0 && peer->node->engine == NULL)
+		reasons |= REASON(PEER_RESTARTED);
+	return reasons;
+}
+
+static uint32_t
+set_up_reasons(const struct session *session, unsigned int side)
+{
+	const struct test_link *peer = session->ends[!side];
+	uint32_t reasons = session->allowed_reasons;
+
+	if (side == 0 && session->may_find_peer_full)
+		reasons |= REASON(PEER_FULL);
+	if (side == 0 && peer != NULL && peer->aborted)
+		reasons |= REASON(REJECTED);
+	if (is_resumable(session) &&
+	    (session->allowed_reasons != 0 || (peer != NULL && peer->aborted)))
+		reasons |= REASON(FORGOTTEN) | REASON(PEER_RESTARTED);
+	return reasons;
+}
+
+static uint32_t
+close_reasons(const struct session *session, unsigned int side)
+{
+	const struct test_link *link = session->ends[side], *peer = session->ends[!side];
+	unsigned int other = close_reason(peer);
+	uint32_t reasons;
+
+	if (link->connected.type == 0)
+		reasons = set_up_reasons(session, side);
+	else if (is_resumable(session))
+		return resumable_reasons(session, side);
+	else
+		reasons = session->allowed_reasons & ~REASONS_OF_SET_UP;
+	/* The peer may have left first, after a clean end that the abort then spoiled here. */
+	if (link->aborted)
+		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
+	/* On shm a send can find the peer's ring closed before its disconnect is read. */
+	if (transport == ON_SHM && peer != NULL && (peer->aborted || other == 0))
+		reasons |= REASON(RETRY_EXCEEDED);
+	/* The other end's reason is judged by itself. A fault can also lose the last word. */
+	if ((other != RDMSG_REASON_FINISHED && other != RDMSG_REASON_DISCONNECTED) ||
+	    (reasons & REASON(TIMEOUT)))
+		reasons |= REASON(DISCONNECTED);
+	return reasons;
+}
+
+void
+reasons_judge(const struct session *session)
+{
+	for (unsigned int side = 0; side < 2 && session->ends[side] != NULL; side++) {
+		const struct test_link *link = session->ends[side];
+		unsigned int reason = close_reason(link);
+
+		total_add("runs", "ends_finished_after_a_resume",
+			  reason == RDMSG_REASON_FINISHED && link->resumes > 0);
+		if (reason > RDMSG_REASON_FINISHED && !(close_reasons(session, side) >> reason & 1))
+			fail_msg("Nothing explains why end %u of session %td closed as %s", side,
+				 session - run.sessions, rdmsg_reason_name(reason));
+	}
+}
+
+static void
+judge_interruption(struct session *session, unsigned int side)
+{
+	const struct test_link *link = session->ends[side], *peer = session->ends[!side];
+	uint32_t reasons = session->allowed_reasons;
+	unsigned int reason = link->interrupted.interrupted.reason;
+
+	assert_true(is_resumable(session));
+	if (reasons != 0 || peer->aborted)
+		reasons |= REASON(DISCONNECTED);
+	/* A request that is aborted just after its accept may leave without a word. */
+	if (peer->aborted && peer->connected.type == 0)
+		reasons |= REASON(TIMEOUT);
+	if (!(reasons >> reason & 1))
+		fail_msg("Nothing explains why end %u of session %td was interrupted as %s", side,
+			 session - run.sessions, rdmsg_reason_name(reason));
+	session->interruptions_judged[side] = link->interruptions;
+}
+
+/* By now a heartbeat or a timeout has found any harm that was done. */
+static bool
+has_outlasted_its_faults(const struct session *session, const enum rdmsg_conn_state states[2])
+{
+	uint64_t timeout_ns = RTE_MAX(session->hosts[0]->timeout_ns, session->hosts[1]->timeout_ns);
+
+	return states[0] == RDMSG_CONN_ESTABLISHED && states[1] == RDMSG_CONN_ESTABLISHED &&
+	       scenario_now_ns() - session->troubled_ns > timeout_ns + LONGEST_DELAY_NS;
+}
+
+void
+reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
+{
+	uint32_t reasons = session->hosts[0]->allowed_reasons | session->hosts[1]->allowed_reasons;
+
+	if (reasons != 0)
+		session->troubled_ns = scenario_now_ns();
+	if (session->revoked_ops > 0) {
+		reasons |= REASONS_OF_A_REVOKED_KEY;
+		session->troubled_ns = scenario_now_ns();
+	}
+	session->allowed_reasons |= reasons;
+	session->was_faulted |= session->allowed_reasons != 0;
+	for (unsigned int side = 0; side < 2 && session->ends[side] != NULL; side++) {
+		if (session->interruptions_judged[side] != session->ends[side]->interruptions)
+			judge_interruption(session, side);
+		/* The closed event can come much later, behind messages. */
+		if (states[side] != 0 && states[side] != RDMSG_CONN_CLOSING)
+			session->calm_ns[side] = scenario_now_ns() - session->troubled_ns;
+	}
+	if (session->allowed_reasons != 0 && has_outlasted_its_faults(session, states)) {
+		SAY("session %td has outlasted its faults", session - run.sessions);
+		session->allowed_reasons = 0;
+		total_add("dials", "whose_allowed_reasons_expired", 1);
+	}
+}
