@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the user's EAL options speak of, so that defaults can fill in the rest. */
+/* Which topics the user's EAL options cover, so that defaults can fill in the rest. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the user's EAL options speak of, so that defaults can fill in the rest. */
+/* Which topics the user's EAL options cover, so that defaults can fill in the rest. */
 #ifndef RDMSG_APP_EAL_OPTIONS_H
 #define RDMSG_APP_EAL_OPTIONS_H
 
@@ -22,10 +22,10 @@ enum app_eal_topic {
 	APP_EAL_VIRTIO_USER = 1 << 11,
 };
 
-/* Returns a set of topics. It judges nothing: EAL does that. */
+/* Returns a set of topics. It checks nothing: EAL does that. */
 unsigned int app_eal_topics(const struct app_args *args);
 
-/* How many of the options speak of any of these topics. */
+/* How many of the options cover any of these topics. */
 unsigned int app_eal_count(const struct app_args *args, unsigned int topics);
 
 /* Gives the CPUs of each lcore that -l, -c or --lcores names, and returns how many there are. */

@@ -45,7 +45,7 @@ claim_cpu(int cpu)
 	return false;
 }
 
-/* Starts from where the scheduler put it. If every CPU is taken, the scheduler keeps the say. */
+/* Starts from where the scheduler put it. If every CPU is taken, the scheduler decides. */
 static void
 pin_to_a_free_cpu(void)
 {

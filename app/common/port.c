@@ -352,7 +352,7 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 	port->takes_runts = takes_runts(&info);
 	port->ring_mbufs = count_ring_mbufs(port, &info);
 	port->mtu = choose_mtu(port->id, &info, plan->mtu);
-	/* Some virtual ports carry longer frames than they admit to. */
+	/* Some virtual ports carry longer frames than they report. */
 	port->sends_chains = has_no_wire(&info);
 	port->longest_frame = port->sends_chains ? RTE_ETHER_MAX_JUMBO_FRAME_LEN
 						 : RTE_MAX(port->mtu, plan->mtu) + FRAME_HEADERS;
@@ -421,7 +421,7 @@ run_errand(void *arg)
 
 /*
  * memif follows its peer on EAL's interrupt thread, so two ends that stop at once free things twice
- * unless they stop on that thread too. Its errors about a peer that is absent are no news.
+ * unless they stop on that thread too. Its errors about a peer that is absent are expected.
  */
 static int
 control(int (*operation)(uint16_t id), const struct app_port *port)

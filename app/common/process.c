@@ -57,7 +57,8 @@ raise_soft_limit(int resource)
 	}
 }
 
-/* A closed one would be reused, and get the app's output. Opened backwards, it still fails. */
+/* A closed one would be reused, and get the app's output. Opened for the other direction, it still
+ * fails. */
 static void
 occupy_standard_descriptors(void)
 {

@@ -22,8 +22,8 @@ struct file {
 	struct file *next;
 	bool is_output;
 	int fd; /* holds the lock; -1 for an output that does not exist yet */
-	int stand_in;
-	char stand_in_path[32];
+	int memfd;
+	char memfd_path[32];
 	char *option; /* with the stand-in's path in it */
 	char path[];
 };
@@ -92,11 +92,10 @@ claim(char **option, size_t offset, bool is_output)
 	files = file;
 	if (!is_output)
 		return lock(file, O_RDONLY);
-	file->stand_in = memfd_create("capture", MFD_CLOEXEC);
-	snprintf(file->stand_in_path, sizeof(file->stand_in_path), "/proc/self/fd/%d",
-		 file->stand_in);
-	if (file->stand_in < 0 || asprintf(&file->option, "%.*s%s%s", (int)offset, *option,
-					   file->stand_in_path, path + length) < 0)
+	file->memfd = memfd_create("capture", MFD_CLOEXEC);
+	snprintf(file->memfd_path, sizeof(file->memfd_path), "/proc/self/fd/%d", file->memfd);
+	if (file->memfd < 0 || asprintf(&file->option, "%.*s%s%s", (int)offset, *option,
+					file->memfd_path, path + length) < 0)
 		return fail_output(file);
 	*option = file->option;
 	return exists ? lock(file, O_WRONLY) : 0;
@@ -122,10 +121,10 @@ files_claim(struct app_args *args)
 
 /* The PMD itself writes the file of a bond's member, or of the port that carries --dev. */
 static int
-replace_stand_in(const struct file *file)
+replace_memfd(const struct file *file)
 {
 	struct pcap_file_header header;
-	ssize_t size = pread(file->stand_in, &header, sizeof(header), 0);
+	ssize_t size = pread(file->memfd, &header, sizeof(header), 0);
 	const struct dirent *entry;
 	DIR *descriptors;
 
@@ -137,11 +136,11 @@ replace_stand_in(const struct file *file)
 	while ((entry = readdir(descriptors)) != NULL) {
 		int fd = (int)strtol(entry->d_name, NULL, 10);
 
-		if (fd != file->stand_in && is_same(fd, file->stand_in))
+		if (fd != file->memfd && is_same(fd, file->memfd))
 			dup2(file->fd, fd);
 	}
 	closedir(descriptors);
-	return dup2(file->fd, file->stand_in) < 0 ? fail_output(file) : 0;
+	return dup2(file->fd, file->memfd) < 0 ? fail_output(file) : 0;
 }
 
 int
@@ -156,7 +155,7 @@ files_start(void)
 	fflush(NULL);
 	for (const struct file *file = files; rc == 0 && file != NULL; file = file->next)
 		if (file->is_output)
-			rc = replace_stand_in(file);
+			rc = replace_memfd(file);
 	return rc;
 }
 
@@ -164,7 +163,7 @@ const char *
 files_name(const char *path)
 {
 	for (const struct file *file = files; file != NULL; file = file->next)
-		if (file->is_output && strcmp(path, file->stand_in_path) == 0)
+		if (file->is_output && strcmp(path, file->memfd_path) == 0)
 			return file->path;
 	return path;
 }

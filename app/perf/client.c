@@ -43,7 +43,7 @@ client_dial(struct client *client, struct link *link, uint32_t id)
 		end_link_opened(end, link, conn);
 		client->dials_pending += id != LINK_CHURN;
 	} else if (rc != -ENOSPC) {
-		/* ENOSPC passes, once the connections that have closed are gone. */
+		/* ENOSPC is transient: it ends once closed connections have been freed. */
 		rdmsg_error_set(-rc, "%s", rdmsg_last_error());
 		run_fail(end->run);
 	}

@@ -74,7 +74,7 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	int rc;
 
 	end->payload = trial->payload;
-	end->sifts = trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0;
+	end->checks_each = trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0;
 	end->link_count = 1 + data_links;
 	end->link_total = end->link_count + trial_background_links(trial, end->index);
 	end->links = rdmsg_calloc_apart(end->link_total, sizeof(*end->links));

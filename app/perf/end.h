@@ -16,7 +16,7 @@
 /* Messages offered between two polls, unless one burst is longer. */
 #define TX_PER_POLL 32
 
-/* A connection. Its user word is its place in end->links, plus one. */
+/* A connection. Its user context is its place in end->links, plus one. */
 struct link {
 	rdmsg_conn_t conn;
 	uint64_t due; /* messages that it should send, or operations that it should start */
@@ -59,7 +59,7 @@ struct end {
 	struct run *run;
 	unsigned int index; /* among the clients, or among the servers */
 	enum payload payload;
-	bool sifts; /* a message's length does not show that all is well with it */
+	bool checks_each; /* checking a message takes more than its length */
 	bool done;
 	uint32_t tx_size;
 	uint32_t rx_size;
@@ -156,7 +156,7 @@ end_receive(struct end *end, struct rte_mbuf **messages)
 	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (end->sifts || messages[i]->pkt_len != end->rx_size ||
+		if (end->checks_each || messages[i]->pkt_len != end->rx_size ||
 		    rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
 			count = end_sift(end, messages, count);
 			break;

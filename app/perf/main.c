@@ -4,7 +4,7 @@
 #include "common/eal.h"
 #include "common/outage.h"
 #include "perf/chart.h"
-#include "perf/lobby.h"
+#include "perf/control_conn.h"
 
 #define HEAP_MIB 512
 
@@ -38,11 +38,11 @@ run_session(struct session *session, const struct settings *settings, struct sch
 	int rc = 0;
 
 	if (session->args.role == APP_ROLE_CONNECT) {
-		rc = lobby_offer(session, settings);
+		rc = control_conn_offer(session, settings);
 	} else if (session->args.role == APP_ROLE_LISTEN) {
 		if (settings_check_for_server(settings) < 0)
 			app_say("%s", rdmsg_error_text());
-		rc = lobby_await(session, schedule);
+		rc = control_conn_await(session, schedule);
 	}
 	for (unsigned int i = 0; rc == 0 && i < schedule->count; i++)
 		rc = run_trial(session, &schedule->trials[i]);

@@ -17,7 +17,7 @@
 
 /* The private data of a trial's dials. */
 struct ticket {
-	rte_le64_t token; /* agreed in the lobby, to tell the client from strangers */
+	rte_le64_t token; /* agreed before the first trial, to tell the client from strangers */
 	rte_le32_t trial;
 	rte_le32_t link; /* 0 for the control connection, a measured one's number, or as below */
 };

@@ -13,7 +13,7 @@
 
 /* A queue has few connections and short messages, and lives on an ordinary application's pool. */
 #define ENGINE_DEFAULTS "max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
-/* Lines that have left the reader's cache are quicker to write again. */
+/* A large ring is faster: cache lines that the reader has evicted are cheaper to write. */
 #define SHM_DEFAULTS "ring=2MiB,"
 
 struct sorting {

@@ -179,7 +179,7 @@ static const struct eth_dev_ops ops = {
 	.dev_stop = port_stop,
 	.dev_close = close_port,
 	.dev_reset = reset,
-	.link_update = keeper_await_link,
+	.link_update = port_await_link,
 	.promiscuous_enable = enable_promiscuous,
 	.promiscuous_disable = disable_promiscuous,
 	.allmulticast_enable = enable_all_multicast,
@@ -225,7 +225,7 @@ probe(struct rte_vdev_device *vdev)
 	set_mac(dev, &args.mac);
 	underlay_take(port);
 	stats_name_counters(port);
-	keeper_set_link(dev, false);
+	port_set_link(dev, false);
 	dev->data->mac_addrs = &port->args.mac;
 	dev->data->promiscuous = 1;
 	dev->data->all_multicast = 1;

@@ -3,7 +3,7 @@
 #include "port.h"
 #include "util/mbufs.h"
 
-/* So that other ports, the Tx queues and the application find mbufs in a shared pool. */
+/* Rx queues take a quarter of a pool at most, since other ports and the application share it. */
 #define POOL_SHARE 4
 #define COPY_CACHE 16
 #define TX_BOUNCE_MBUFS (2 * BOUNCE_FRAME_MAX / RTE_MBUF_DEFAULT_DATAROOM)
@@ -22,7 +22,7 @@ pools_rx_mbufs(const struct port *port, const struct queue *queue)
 	return RTE_MAX(share, least);
 }
 
-/* The smallest buffer on either end is the size of a fragment, and these must not be the one. */
+/* The smallest buffer at either end sets the fragment size, so ours must not be the smallest. */
 static uint16_t
 own_data_room(const struct rte_eth_dev_data *data)
 {

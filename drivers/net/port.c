@@ -133,7 +133,7 @@ port_start(struct rte_eth_dev *dev)
 	if (rc == 0)
 		rc = registration_begin(port);
 	if (rc == 0)
-		rc = keeper_start(port);
+		rc = service_thread_start(port);
 	if (rc < 0) {
 		take_down(port);
 		return rc;
@@ -146,7 +146,7 @@ port_start(struct rte_eth_dev *dev)
 	return 0;
 }
 
-/* A peer that answers gets what was sent, and both ends' ledgers close with nothing in doubt. */
+/* Closes cleanly if the peer answers in time, so that no packet is counted as in doubt. */
 static void
 finish_queues(struct port *port)
 {
@@ -170,7 +170,7 @@ port_stop(struct rte_eth_dev *dev)
 {
 	struct port *port = port_of(dev);
 
-	keeper_stop(port);
+	service_thread_stop(port);
 	stats_hold(port);
 	finish_queues(port);
 	take_down(port);

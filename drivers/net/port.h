@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A net_rdmsg port. It has an engine, a link for each queue and a keeper only while it is started,
- * so a stopped port holds no mbuf, and starting it again recovers from a failed device.
+ * A net_rdmsg port. It has an engine, a link for each queue and a service thread only while it is
+ * started, so a stopped port holds no mbuf, and starting it again recovers from a failed device.
  */
 #ifndef RDMSG_NET_PORT_H
 #define RDMSG_NET_PORT_H
@@ -28,9 +28,8 @@ struct traffic {
 	uint64_t errors;
 };
 
-/* The sum of a port's queues. The links' counters come first, then the port's, then the engine's.
- */
-struct tally {
+/* Summed over a port's queues: the links' counters, then the port's, then the engine's. */
+struct totals {
 	uint64_t counters[COUNTERS_MAX];
 	uint64_t no_mbuf;
 	struct traffic rx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
@@ -39,23 +38,13 @@ struct tally {
 
 struct port_stats {
 	/* What earlier starts counted, less what was there at the last reset. */
-	struct tally offset;
+	struct totals offset;
 	unsigned int live_queues; /* how many of the running queues are to be added to that */
 	uint64_t missed; /* received, and thrown away by a stop */
 	unsigned int count;
 	unsigned int link_count;
 	bool is_gauge[COUNTERS_MAX];
 	struct rte_eth_xstat_name names[COUNTERS_MAX];
-};
-
-/*
- * Any thread may read statistics, so readers get a copy, which stays as it is while they are in it.
- * They never wait. Whoever starts, stops or resets the port fills the other copy, and swaps them.
- */
-struct shown_stats {
-	struct port_stats copies[2];
-	unsigned int readers[2];
-	unsigned int current;
 };
 
 struct underlay {
@@ -77,11 +66,11 @@ struct port {
 	struct rte_mempool *credit_pool; /* what Tx queues receive their credits into */
 	struct queue *running[2 * QUEUES_MAX]; /* those with a link: Rx first */
 	unsigned int running_count;
-	struct compat_thread keeper;
-	bool keeper_must_end;
+	struct compat_thread service_thread;
+	bool service_thread_stopping;
 	uint64_t link_due_cycles; /* until when a start may still be connecting */
 	struct port_stats stats; /* of the thread that controls the port */
-	struct shown_stats shown;
+	struct port_stats shown; /* the copy that readers get */
 };
 
 static inline struct port *
@@ -112,12 +101,12 @@ void underlay_take(struct port *port);
 int underlay_start(struct port *port);
 void underlay_release(struct port *port);
 
-/* keeper.c */
-int keeper_start(struct port *port);
-void keeper_stop(struct port *port);
+/* service_thread.c */
+int service_thread_start(struct port *port);
+void service_thread_stop(struct port *port);
 /* Returns whether that was a change. */
-bool keeper_set_link(struct rte_eth_dev *dev, bool up);
-int keeper_await_link(struct rte_eth_dev *dev, int wait);
+bool port_set_link(struct rte_eth_dev *dev, bool up);
+int port_await_link(struct rte_eth_dev *dev, int wait);
 
 /* stats.c */
 void stats_name_counters(struct port *port);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A queue's life, and the keeper's visits to it. */
+/* Creates and drains a queue, and services it while no lcore polls it. */
 #include <string.h>
 
 #include <rte_malloc.h>
@@ -7,21 +7,21 @@
 #include "queue.h"
 
 /* A poll takes one step of a set-up, or sends one turn's worth. */
-#define POLLS_PER_VISIT 4
+#define POLLS_PER_TURN 4
 #define DRAIN_BURST 64
 
 struct queue *
 queue_create(uint16_t descriptors, int socket, struct rte_mempool *pool)
 {
-	uint32_t places = pool != NULL ? 1 : rte_align32prevpow2(half_of(descriptors));
-	struct queue *queue = rte_zmalloc_socket(
-		"net_rdmsg_queue", sizeof(*queue) + places * sizeof(struct rte_mbuf *),
-		RTE_CACHE_LINE_SIZE, socket);
+	uint32_t slots = pool != NULL ? 1 : rte_align32prevpow2(half_of(descriptors));
+	struct queue *queue = rte_zmalloc_socket("net_rdmsg_queue",
+						 sizeof(*queue) + slots * sizeof(struct rte_mbuf *),
+						 RTE_CACHE_LINE_SIZE, socket);
 
 	if (queue != NULL) {
 		queue->pool = pool;
 		queue->descriptors = descriptors;
-		queue->backlog_mask = places - 1;
+		queue->backlog_mask = slots - 1;
 		if (pool != NULL)
 			queue->buffer_size =
 				rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
@@ -53,7 +53,7 @@ queue_attach(struct queue *queue, struct rdmsg_pkt *link)
 }
 
 bool
-queue_tend(struct queue *queue)
+queue_service(struct queue *queue)
 {
 	uint32_t bursts = __atomic_load_n(&queue->bursts, __ATOMIC_RELAXED);
 	bool is_polled = bursts != queue->bursts_seen, failed;
@@ -61,7 +61,7 @@ queue_tend(struct queue *queue)
 	queue->bursts_seen = bursts;
 	if ((is_polled && rdmsg_pkt_conns(queue->link) > 0) || !queue_claim(queue))
 		return true;
-	for (unsigned int i = 0; !is_polled && i < POLLS_PER_VISIT; i++) {
+	for (unsigned int i = 0; !is_polled && i < POLLS_PER_TURN; i++) {
 		rdmsg_pkt_poll(queue->link, 0);
 		queue_pass_backlog(queue, false);
 	}

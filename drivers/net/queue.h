@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * An Rx or Tx queue: a one-way packet link, used by whoever has its claim. That is the lcore in a
- * burst, or the keeper while no bursts come. Neither waits for the other.
+ * burst, or the service thread while no bursts come. Neither waits for the other.
  *
- * The keeper allocates and frees the mbufs that a link holds. So a link gets only mbufs that any
- * thread may handle, and a burst copies all others through the queue's bounce pool.
+ * The service thread allocates and frees the mbufs that a link holds. So a link gets only mbufs
+ * that any thread may handle, and a burst copies all others through the queue's bounce pool.
  */
 #ifndef RDMSG_NET_QUEUE_H
 #define RDMSG_NET_QUEUE_H
@@ -62,13 +62,12 @@ struct queue {
 	bool claimed;
 	pthread_t last_user; /* under the claim */
 	uint32_t bursts; /* written by the lcore */
-	uint32_t bursts_seen; /* by the keeper */
+	uint32_t bursts_seen; /* by the service thread */
 
 	struct rx_counters rx;
 	struct rte_mbuf *bounced; /* received, and waiting for an mbuf of the pool */
 
-	/* Frames that a Tx burst took and the link has yet to. The lcore adds, the claimant sends.
-	 */
+	/* Frames that the link has yet to take. The lcore adds; whoever has the claim sends. */
 	uint32_t backlog_head;
 	uint32_t backlog_tail;
 	uint32_t backlog_mask;
@@ -86,10 +85,10 @@ half_of(uint16_t descriptors)
 struct queue *queue_create(uint16_t descriptors, int socket, struct rte_mempool *pool);
 void queue_attach(struct queue *queue, struct rdmsg_pkt *link);
 /*
- * The keeper's visit, which leaves a connected queue alone if there was a burst since the last.
+ * For the service thread. It skips a connected queue that has had a burst since the last call.
  * Returns false if it finds that the queue's device has died.
  */
-bool queue_tend(struct queue *queue);
+bool queue_service(struct queue *queue);
 /*
  * One step towards a close, when nobody else uses the queue. Returns how many frames it received
  * and threw away.
@@ -101,7 +100,7 @@ uint16_t queue_rx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n);
 
 /* tx.c */
 uint16_t queue_tx_burst(void *arg, struct rte_mbuf **pkts, uint16_t n);
-/* For the claimant. Returns whether the backlog is now empty. */
+/* For whoever has the claim. Returns whether the backlog is now empty. */
 bool queue_pass_backlog(struct queue *queue, bool drop_the_rest);
 
 /* The next user detaches the worker, so that a run of bursts on one lcore never has to. */

@@ -49,11 +49,12 @@ set_engine(const struct port *port, struct rdmsg *engine)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Nothing tells an ethdev which pools it will send from, so it takes all that there are. */
+/* An ethdev is not told which pools it will send from, so it registers all of them. */
 int
 registration_begin(struct port *port)
 {
-	/* For good: DPDK does not wait for a callback that is running when it is unregistered. */
+	/* Never undone: DPDK does not wait for a callback that is running when it is unregistered.
+	 */
 	if (rte_mempool_event_callback_register(forget_freed_pool, NULL) < 0 && rte_errno != EEXIST)
 		return net_fail(ENOMEM, port->name,
 				"There is no memory to watch pools: free some.");

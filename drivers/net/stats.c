@@ -1,56 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Statistics: the sum of the queues' counters, carried across stops, less the last reset. */
-#include <rte_cycles.h>
-
 #include "port.h"
 
-#define READER_PAUSE_US 10
+/* Of every port's `shown`. Any thread may read statistics, and holds it while it reads the links.
+ */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct port_stats *
-spare_copy(struct port *port)
-{
-	return &port->shown.copies[!port->shown.current];
-}
-
-/* The store and the load pair with the addition and the load in reader_enter(). */
+/* Once this returns, readers touch only the links that `stats` counts as live. */
 static void
-swap_copies(struct port *port)
+show(struct port *port, const struct port_stats *stats)
 {
-	struct shown_stats *shown = &port->shown;
-	unsigned int old = shown->current;
-
-	__atomic_store_n(&shown->current, !old, __ATOMIC_SEQ_CST);
-	while (__atomic_load_n(&shown->readers[old], __ATOMIC_SEQ_CST) > 0)
-		rte_delay_us_sleep(READER_PAUSE_US);
-}
-
-static void
-show(struct port *port)
-{
-	*spare_copy(port) = port->stats;
-	swap_copies(port);
-}
-
-/* Pairs with the wait in swap_copies(), after which the copy and its links may change. */
-static void
-reader_leave(struct port *port, const struct port_stats *stats)
-{
-	__atomic_sub_fetch(&port->shown.readers[stats - port->shown.copies], 1, __ATOMIC_RELEASE);
+	pthread_mutex_lock(&lock);
+	port->shown = *stats;
+	pthread_mutex_unlock(&lock);
 }
 
 static const struct port_stats *
-reader_enter(struct port *port)
+lock_shown(const struct rte_eth_dev *dev)
 {
-	struct shown_stats *shown = &port->shown;
-
-	for (;;) {
-		unsigned int index = __atomic_load_n(&shown->current, __ATOMIC_RELAXED);
-
-		__atomic_add_fetch(&shown->readers[index], 1, __ATOMIC_SEQ_CST);
-		if (__atomic_load_n(&shown->current, __ATOMIC_SEQ_CST) == index)
-			return &shown->copies[index];
-		reader_leave(port, &shown->copies[index]);
-	}
+	pthread_mutex_lock(&lock);
+	return &port_of(dev)->shown;
 }
 
 static void
@@ -79,10 +48,10 @@ stats_name_counters(struct port *port)
 				 (name = rdmsg_counter_describe(port->engine, i, &help)) != NULL;
 	     i++)
 		add_name(stats, "engine_", name, help);
-	show(port);
+	show(port, &port->stats);
 }
 
-/* The names asked for are there: the link's always, and the engine's while queues run. */
+/* The name must exist: a link's counters always do, and the engine's while queues run. */
 static unsigned int
 index_of(const struct port_stats *stats, const char *name)
 {
@@ -113,7 +82,7 @@ add_traffic(struct traffic *sum, struct traffic more)
 
 static void
 add_queue(const struct port *port, const struct port_stats *stats, unsigned int place,
-	  struct tally *tally)
+	  struct totals *totals)
 {
 	const struct queue *queue = port->running[place];
 	unsigned int first_of_engine = stats->link_count + RX_PASSED;
@@ -132,56 +101,59 @@ add_queue(const struct port *port, const struct port_stats *stats, unsigned int 
 		/* The link has also counted what the port then dropped. */
 		values[index_of(stats, "rx_packets")] = traffic.packets;
 		values[index_of(stats, "rx_bytes")] = traffic.bytes;
-		tally->no_mbuf += queue->bounce_pool != NULL
-					  ? READ(queue->rx.no_mbuf)
-					  : values[index_of(stats, "engine_stalls_pool")];
+		totals->no_mbuf += queue->bounce_pool != NULL
+					   ? READ(queue->rx.no_mbuf)
+					   : values[index_of(stats, "engine_stalls_pool")];
 	} else {
 		traffic = (struct traffic){values[index_of(stats, "tx_packets")],
 					   values[index_of(stats, "tx_bytes")]};
 	}
 	for (unsigned int i = 0; i < stats->count; i++)
-		tally->counters[i] += values[i];
+		totals->counters[i] += values[i];
 	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS)
-		add_traffic(queue->pool != NULL ? &tally->rx[number] : &tally->tx[number], traffic);
+		add_traffic(queue->pool != NULL ? &totals->rx[number] : &totals->tx[number],
+			    traffic);
 }
 
 static void
-add_running(const struct port *port, struct tally *tally)
+add_running(const struct port *port, struct totals *totals)
 {
 	for (unsigned int i = 0; i < port->running_count; i++)
-		add_queue(port, &port->stats, i, tally);
+		add_queue(port, &port->stats, i, totals);
 }
 
 static void
-read_tally(const struct port *port, const struct port_stats *stats, struct tally *tally)
+read_totals(const struct port *port, const struct port_stats *stats, struct totals *totals)
 {
-	*tally = stats->offset;
+	*totals = stats->offset;
 	for (unsigned int i = 0; i < stats->live_queues; i++)
-		add_queue(port, stats, i, tally);
+		add_queue(port, stats, i, totals);
 }
 
 static void
-clear_gauges(const struct port_stats *stats, struct tally *tally)
+clear_gauges(const struct port_stats *stats, struct totals *totals)
 {
 	for (unsigned int i = 0; i < stats->count; i++)
 		if (stats->is_gauge[i])
-			tally->counters[i] = 0;
+			totals->counters[i] = 0;
 }
 
 void
 stats_go_live(struct port *port)
 {
 	port->stats.live_queues = port->running_count;
-	show(port);
+	show(port, &port->stats);
 }
 
 void
 stats_hold(struct port *port)
 {
+	struct port_stats frozen;
+
 	port->stats.live_queues = 0;
-	*spare_copy(port) = port->stats;
-	add_running(port, &spare_copy(port)->offset);
-	swap_copies(port);
+	frozen = port->stats;
+	add_running(port, &frozen.offset);
+	show(port, &frozen);
 }
 
 void
@@ -193,17 +165,17 @@ stats_retire(struct port *port)
 	add_running(port, &stats->offset);
 	counters[index_of(stats, "tx_in_doubt")] += counters[index_of(stats, "tx_in_flight")];
 	clear_gauges(stats, &stats->offset);
-	show(port);
+	show(port, &port->stats);
 }
 
 int
 stats_reset(struct rte_eth_dev *dev)
 {
 	struct port_stats *stats = &port_of(dev)->stats;
-	struct tally now = {0};
+	struct totals now = {0};
 
 	add_running(port_of(dev), &now);
-	/* What is in flight stays offered, so that the ledger still adds up. */
+	/* What is in flight stays offered, so that the counters still add up. */
 	now.counters[index_of(stats, "tx_offered")] -=
 		now.counters[index_of(stats, "tx_in_flight")];
 	clear_gauges(stats, &now);
@@ -216,60 +188,60 @@ stats_reset(struct rte_eth_dev *dev)
 	}
 	stats->offset.no_mbuf = -now.no_mbuf;
 	stats->missed = 0;
-	show(port_of(dev));
+	show(port_of(dev), stats);
 	return 0;
 }
 
 int
 stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out)
 {
-	const struct port_stats *stats = reader_enter(port_of(dev));
-	struct tally tally;
+	const struct port_stats *stats = lock_shown(dev);
+	struct totals totals;
 
-	read_tally(port_of(dev), stats, &tally);
-	out->ipackets = tally.counters[index_of(stats, "rx_packets")];
-	out->ibytes = tally.counters[index_of(stats, "rx_bytes")];
+	read_totals(port_of(dev), stats, &totals);
+	out->ipackets = totals.counters[index_of(stats, "rx_packets")];
+	out->ibytes = totals.counters[index_of(stats, "rx_bytes")];
 	out->imissed = stats->missed;
-	out->ierrors = rx_errors(stats, tally.counters);
-	out->rx_nombuf = tally.no_mbuf;
-	out->opackets = tally.counters[index_of(stats, "tx_packets")];
-	out->obytes = tally.counters[index_of(stats, "tx_bytes")];
-	out->oerrors = tally.counters[index_of(stats, "tx_dropped")];
+	out->ierrors = rx_errors(stats, totals.counters);
+	out->rx_nombuf = totals.no_mbuf;
+	out->opackets = totals.counters[index_of(stats, "tx_packets")];
+	out->obytes = totals.counters[index_of(stats, "tx_bytes")];
+	out->oerrors = totals.counters[index_of(stats, "tx_dropped")];
 	for (unsigned int i = 0; i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
-		out->q_ipackets[i] = tally.rx[i].packets;
-		out->q_ibytes[i] = tally.rx[i].bytes;
-		out->q_errors[i] = tally.rx[i].errors;
-		out->q_opackets[i] = tally.tx[i].packets;
-		out->q_obytes[i] = tally.tx[i].bytes;
+		out->q_ipackets[i] = totals.rx[i].packets;
+		out->q_ibytes[i] = totals.rx[i].bytes;
+		out->q_errors[i] = totals.rx[i].errors;
+		out->q_opackets[i] = totals.tx[i].packets;
+		out->q_obytes[i] = totals.tx[i].bytes;
 	}
-	reader_leave(port_of(dev), stats);
+	pthread_mutex_unlock(&lock);
 	return 0;
 }
 
 int
 xstats_get(struct rte_eth_dev *dev, struct rte_eth_xstat *xstats, unsigned int n)
 {
-	const struct port_stats *stats = reader_enter(port_of(dev));
+	const struct port_stats *stats = lock_shown(dev);
 	unsigned int count = stats->count;
-	struct tally tally;
+	struct totals totals;
 
 	if (xstats != NULL && n >= count) {
-		read_tally(port_of(dev), stats, &tally);
+		read_totals(port_of(dev), stats, &totals);
 		for (unsigned int i = 0; i < count; i++)
-			xstats[i] = (struct rte_eth_xstat){i, tally.counters[i]};
+			xstats[i] = (struct rte_eth_xstat){i, totals.counters[i]};
 	}
-	reader_leave(port_of(dev), stats);
+	pthread_mutex_unlock(&lock);
 	return (int)count;
 }
 
 int
 xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names, unsigned int n)
 {
-	const struct port_stats *stats = reader_enter(port_of(dev));
+	const struct port_stats *stats = lock_shown(dev);
 	unsigned int count = stats->count;
 
 	if (names != NULL && n >= count)
 		memcpy(names, stats->names, count * sizeof(*names));
-	reader_leave(port_of(dev), stats);
+	pthread_mutex_unlock(&lock);
 	return (int)count;
 }

@@ -8,31 +8,31 @@
 #define CHUNK 256u
 
 static inline bool
-pool_suits_keeper(const struct queue *queue, const struct rte_mempool *pool)
+pool_is_thread_safe(const struct queue *queue, const struct rte_mempool *pool)
 {
 	return queue->thread_safe_ops & RTE_BIT32(pool->ops_index);
 }
 
 /* Freeing an external buffer runs the application's callback, unless the pool has pinned it. */
 static __rte_noinline bool
-chain_suits_keeper(const struct queue *queue, struct rte_mbuf *segment)
+chain_is_thread_safe(const struct queue *queue, struct rte_mbuf *segment)
 {
 	for (; segment != NULL; segment = segment->next)
-		if (!pool_suits_keeper(queue, segment->pool) ||
+		if (!pool_is_thread_safe(queue, segment->pool) ||
 		    (RTE_MBUF_HAS_EXTBUF(segment) && !rdmsg_pool_is_pinned(segment->pool)) ||
 		    (RTE_MBUF_CLONED(segment) &&
-		     !pool_suits_keeper(queue, rte_mbuf_from_indirect(segment)->pool)))
+		     !pool_is_thread_safe(queue, rte_mbuf_from_indirect(segment)->pool)))
 			return false;
 	return true;
 }
 
 /* Whether a thread other than the application's may free it. */
 static inline bool
-suits_keeper(const struct queue *queue, struct rte_mbuf *frame)
+is_thread_safe(const struct queue *queue, struct rte_mbuf *frame)
 {
 	return likely(frame->nb_segs == 1 && RTE_MBUF_DIRECT(frame))
-		       ? pool_suits_keeper(queue, frame->pool)
-		       : chain_suits_keeper(queue, frame);
+		       ? pool_is_thread_safe(queue, frame->pool)
+		       : chain_is_thread_safe(queue, frame);
 }
 
 /* Replaces the frame with a copy, or returns NULL and leaves it. */
@@ -63,7 +63,7 @@ add_to_backlog(struct queue *queue, struct rte_mbuf *const *pkts, uint16_t n)
 	for (added = 0; added < n; added++) {
 		struct rte_mbuf *frame = pkts[added];
 
-		if (!suits_keeper(queue, frame) && (frame = bounce(queue, frame)) == NULL)
+		if (!is_thread_safe(queue, frame) && (frame = bounce(queue, frame)) == NULL)
 			break;
 		queue->backlog[head++ & queue->backlog_mask] = frame;
 	}
@@ -111,7 +111,7 @@ send_chunk(struct queue *queue, struct rte_mbuf *const *pkts, uint16_t n)
 	struct rte_mbuf *offered[CHUNK];
 	uint16_t count, taken;
 
-	for (count = 0; count < n && likely(suits_keeper(queue, pkts[count])); count++)
+	for (count = 0; count < n && likely(is_thread_safe(queue, pkts[count])); count++)
 		offered[count] = pkts[count];
 	if (unlikely(count < n))
 		return take_for_later(queue, pkts, n);

@@ -96,7 +96,7 @@ start_owned(struct port *port)
 	pairs = choose_pairs(&port->args, &info);
 	devargs_engine_key(&port->args, "mtu", mtu);
 	jumbo = strcasecmp(mtu, "auto") != 0;
-	/* The name has all that shapes it, so one that a port had kept mbufs of will do. */
+	/* The name encodes the pool's parameters, so an earlier port's can be reused. */
 	snprintf(name, sizeof(name), "net_rdmsg_on_%u_%u_%u", underlay->id, pairs, jumbo);
 	underlay->pool = rte_mempool_lookup(name);
 	if (underlay->pool == NULL)
@@ -122,7 +122,7 @@ start_owned(struct port *port)
 	return 0;
 }
 
-/* The keeper reads it too. Not every port says which pools it fills. */
+/* The service thread reads it too. Not every port says which pools it fills. */
 static int
 check_pools(const struct port *port, uint16_t id)
 {

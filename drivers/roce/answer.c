@@ -63,7 +63,7 @@ roce_answer_arp(struct roce_wire *wire, const struct arp_packet *arp)
 		return;
 	}
 	if (link_is_on_subnet(dev, sender.ip))
-		roce_link_pass(wire, wire->link->sightings, &sender, sizeof(sender));
+		roce_link_pass(wire, wire->link->arp_rx_ring, &sender, sizeof(sender));
 	if (arp->operation == RTE_BE16(ARP_REQUEST) && arp->target_ip == dev->ip &&
 	    sender.ip != dev->ip)
 		roce_send_arp(wire, ARP_REPLY, &sender);

@@ -113,7 +113,7 @@ next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 
 	if (found == 0)
 		found = roce_cm_next_event(dev, event);
-	roce_wire_stand_in(dev);
+	roce_wire_send_ctrl_alone(dev);
 	return found;
 }
 

@@ -65,14 +65,16 @@ roce_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 	if (conf->max_qps == 0 || conf->max_qps > ROCE_MAX_QPS ||
 	    conf->send_cq_depth > ROCE_MAX_CQE || conf->recv_cq_depth > ROCE_MAX_CQE ||
 	    conf->srq_depth > ROCE_MAX_CQE)
-		return rdmsg_fail(EINVAL,
-				  "A roce lane takes 1 to %u QPs, and queues of up to %u entries: "
-				  "ask for less.",
-				  ROCE_MAX_QPS, ROCE_MAX_CQE);
+		return rdmsg_fail(
+			EINVAL,
+			"A roce worker takes 1 to %u QPs, and queues of up to %u entries: "
+			"ask for less.",
+			ROCE_MAX_QPS, ROCE_MAX_CQE);
 	lane = lane_alloc(conf);
 	if (lane == NULL)
-		return rdmsg_fail(ENOMEM, "Cannot create a lane: the process is out of memory; "
-					  "lower max_conns, or raise \"ulimit -v\".");
+		return rdmsg_fail(ENOMEM,
+				  "Cannot create a worker's queues: the process is out of memory; "
+				  "lower max_conns, or raise \"ulimit -v\".");
 	lane->base = (struct rdmsg_lane){
 		.dev = base,
 		.send_cq_capacity = RTE_MAX(conf->send_cq_depth, 1U),
@@ -101,7 +103,7 @@ roce_lane_destroy(struct rdmsg_lane *base)
 	struct roce_lane *lane = roce_lane_of(base);
 
 	if (lane->qp_count != 0)
-		return rdmsg_fail(EBUSY, "The lane still has QPs: destroy those first.");
+		return rdmsg_fail(EBUSY, "The worker still has QPs: destroy those first.");
 	roce_lane_free(lane);
 	return 0;
 }

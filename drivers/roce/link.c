@@ -13,8 +13,8 @@
 
 #define INBOX_SIZE 1024
 #define MADS_SIZE 1024
-#define SIGHTINGS_SIZE 256
-#define LETTERS_SIZE 1024
+#define ARP_RX_RING_SIZE 256
+#define CTRL_TX_RING_SIZE 1024
 #define DENIALS_SIZE 1024
 
 static struct rte_ring *
@@ -37,10 +37,11 @@ create_rings(struct roce_link *link)
 			return false;
 	}
 	link->mads = ring_create(sizeof(struct roce_mad), MADS_SIZE, RING_F_SC_DEQ);
-	link->sightings = ring_create(sizeof(struct roce_route), SIGHTINGS_SIZE, RING_F_SC_DEQ);
-	link->letters = ring_create(sizeof(struct letter), LETTERS_SIZE, RING_F_SP_ENQ);
+	link->arp_rx_ring = ring_create(sizeof(struct roce_route), ARP_RX_RING_SIZE, RING_F_SC_DEQ);
+	link->ctrl_tx_ring =
+		ring_create(sizeof(struct ctrl_packet), CTRL_TX_RING_SIZE, RING_F_SP_ENQ);
 	link->denials = ring_create(sizeof(uint64_t), DENIALS_SIZE, RING_F_SC_DEQ);
-	return link->mads != NULL && link->sightings != NULL && link->letters != NULL &&
+	return link->mads != NULL && link->arp_rx_ring != NULL && link->ctrl_tx_ring != NULL &&
 	       link->denials != NULL;
 }
 
@@ -94,19 +95,19 @@ roce_link_close(struct roce_dev *dev)
 {
 	struct roce_link *link = dev->link;
 
-	if (link->letters != NULL)
-		roce_wire_stand_in(dev);
+	if (link->ctrl_tx_ring != NULL)
+		roce_wire_send_ctrl_alone(dev);
 	roce_flows_destroy(link);
 	for (unsigned int i = 0; i < link->slot_count && link->slots[i].inbox != NULL; i++) {
 		roce_slot_empty(&link->slots[i]);
 		free(link->slots[i].inbox);
-		if (link->slots[i].has_bell)
-			close(link->slots[i].bell_fd);
+		if (link->slots[i].has_doorbell)
+			close(link->slots[i].doorbell_fd);
 	}
 	roce_port_close(link);
 	free(link->mads);
-	free(link->sightings);
-	free(link->letters);
+	free(link->arp_rx_ring);
+	free(link->ctrl_tx_ring);
 	free(link->denials);
 	if (link->wake_fd >= 0)
 		close(link->wake_fd);
@@ -133,7 +134,7 @@ rest(struct roce_link *link)
 	    eventfd_read(link->wake_fd, &count) != 0)
 		return;
 	(void)__atomic_exchange_n(&link->woken, false, __ATOMIC_ACQ_REL);
-	if (compat_ring_has_entries(link->mads) || compat_ring_has_entries(link->sightings) ||
+	if (compat_ring_has_entries(link->mads) || compat_ring_has_entries(link->arp_rx_ring) ||
 	    compat_ring_has_entries(link->denials) ||
 	    __atomic_load_n(&link->state_check_due, __ATOMIC_RELAXED))
 		roce_link_wake(link);
@@ -160,8 +161,8 @@ roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad)
 	struct roce_link *link = dev->link;
 	struct roce_route sender;
 
-	for (unsigned int i = 0; i < SIGHTINGS_SIZE; i++) {
-		if (rte_ring_sc_dequeue_elem(link->sightings, &sender, sizeof(sender)) != 0)
+	for (unsigned int i = 0; i < ARP_RX_RING_SIZE; i++) {
+		if (rte_ring_sc_dequeue_elem(link->arp_rx_ring, &sender, sizeof(sender)) != 0)
 			break;
 		roce_neighbour_heard(dev, &sender);
 	}
@@ -172,37 +173,37 @@ roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad)
 }
 
 static void
-post(struct roce_dev *dev, struct letter *letter)
+post(struct roce_dev *dev, struct ctrl_packet *ctrl)
 {
 	struct roce_link *link = dev->link;
 
 	if (!link_has_wire_before(link, link->slot_count)) {
-		if (rte_ring_full(link->letters))
-			roce_wire_stand_in(dev);
+		if (rte_ring_full(link->ctrl_tx_ring))
+			roce_wire_send_ctrl_alone(dev);
 		roce_link_wake(link);
 	}
-	if (rte_ring_sp_enqueue_elem(link->letters, letter, sizeof(*letter)) != 0)
+	if (rte_ring_sp_enqueue_elem(link->ctrl_tx_ring, ctrl, sizeof(*ctrl)) != 0)
 		ROCE_LOG(DEBUG, "A packet for %s is lost: no worker has polled for a while.",
-			 ip_text(letter->to.ip).text);
+			 ip_text(ctrl->to.ip).text);
 	link_wake_wires(link);
 }
 
 void
 roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const void *bytes)
 {
-	struct letter letter = {.to = *to};
+	struct ctrl_packet ctrl = {.to = *to};
 
-	memcpy(letter.mad, bytes, sizeof(letter.mad));
-	post(dev, &letter);
+	memcpy(ctrl.mad, bytes, sizeof(ctrl.mad));
+	post(dev, &ctrl);
 }
 
 void
 roce_link_ask(struct roce_dev *dev, rte_be32_t ip)
 {
-	struct letter letter = {.to.ip = ip, .is_arp = true};
+	struct ctrl_packet ctrl = {.to.ip = ip, .is_arp = true};
 
-	memset(&letter.to.next_hop, UINT8_MAX, sizeof(letter.to.next_hop));
-	post(dev, &letter);
+	memset(&ctrl.to.next_hop, UINT8_MAX, sizeof(ctrl.to.next_hop));
+	post(dev, &ctrl);
 }
 
 int

@@ -4,7 +4,9 @@
  *
  *   port's Rx queue --> wire --+--> the transport
  *   application -----> inbox   +--> another wire's inbox
- *   loopback --------> inbox   +--> mads, sightings --> control thread --> letters --> any wire
+ *   loopback --------> inbox   +--> mads, arp_rx_ring --> control thread
+ *
+ *   control thread --> ctrl_tx_ring --> any wire
  */
 #ifndef RDMSG_ROCE_LINK_H
 #define RDMSG_ROCE_LINK_H
@@ -44,7 +46,7 @@ struct arp_packet {
 } __attribute__((packed, may_alias));
 
 /* What the control thread wants sent: a datagram, or an ARP request for to.ip. */
-struct letter {
+struct ctrl_packet {
 	struct roce_route to;
 	uint8_t mad[ROCE_MAD_SIZE];
 	bool is_arp;
@@ -70,8 +72,8 @@ struct slot {
 	/* The right to use its queues: its wire's, or briefly another's. None waits for it. */
 	bool claimed;
 	bool asleep; /* its wire is armed, and nobody has rung since */
-	bool has_bell; /* from when a wire first sleeps there */
-	int bell_fd;
+	bool has_doorbell; /* from when a wire first sleeps there */
+	int doorbell_fd;
 } __rte_cache_aligned;
 
 struct roce_link {
@@ -86,8 +88,8 @@ struct roce_link {
 	bool may_grow;
 	struct rte_flow *arp_flow;
 	struct rte_ring *mads; /* of struct roce_mad */
-	struct rte_ring *sightings; /* of struct roce_route: the senders of ARP packets */
-	struct rte_ring *letters;
+	struct rte_ring *arp_rx_ring; /* of struct roce_route: the senders of ARP packets */
+	struct rte_ring *ctrl_tx_ring;
 	struct rte_ring *denials; /* the tags of QPs that refused a peer's key */
 	int wake_fd;
 	bool has_sleepers; /* set for good by the first wire that means to sleep */
@@ -126,7 +128,7 @@ struct backlog {
 };
 
 /* The last sound frame with some opcode. One that starts the same needs only its ICRC checked. */
-struct precedent {
+struct cached_rx_header {
 	uint8_t ethernet[RTE_ETHER_HDR_LEN + 2]; /* and what follows, or a tag's first half */
 	uint8_t head[2 + ICRC_HEAD_SIZE]; /* from the EtherType on */
 	uint16_t ethernet_size;
@@ -138,7 +140,7 @@ struct precedent {
 };
 
 /* The headers last sent with some opcode, which suit any packet of that template and length. */
-struct stencil {
+struct cached_tx_header {
 	uint64_t template_serial;
 	uint32_t length;
 	uint32_t head_crc;
@@ -157,7 +159,7 @@ struct sleep {
 	bool armed_lately; /* since the last review */
 	bool has_interrupt;
 	bool interrupt_is_on;
-	int fd; /* an epoll set of the slot's bell and the interrupt */
+	int fd; /* an epoll set of the slot's doorbell and the interrupt */
 	int interrupt_fd; /* the port's */
 	uint64_t frames; /* that had come and gone at quiet_since_ns */
 	uint64_t quiet_since_ns;
@@ -177,7 +179,7 @@ struct roce_wire {
 	uint16_t index;
 	uint16_t queue;
 	uint16_t vlan;
-	uint16_t next_stray; /* the slot to look at next, in case it has no wire */
+	uint16_t next_unowned; /* the slot to look at next, in case it has no wire */
 	bool reads_port;
 	bool has_claim;
 	uint64_t next_tick_ns;
@@ -200,8 +202,8 @@ struct roce_wire {
 	unsigned int unsealed_count;
 	struct unsealed unsealed[2 * ROCE_BURST];
 
-	struct precedent precedents[WIRE_OPCODE_PLACES];
-	struct stencil stencils[WIRE_OPCODE_PLACES];
+	struct cached_rx_header rx_header_cache[WIRE_OPCODE_PLACES];
+	struct cached_tx_header tx_header_cache[WIRE_OPCODE_PLACES];
 
 	uint8_t joined[ROCE_BURST][LINK_MAX_FRAME]; /* copies of frames that came in pieces */
 
@@ -353,8 +355,8 @@ void roce_answer_ping(struct roce_wire *wire, const struct roce_route *from,
 		      const struct ip_header *request);
 void roce_send_arp(struct roce_wire *wire, uint16_t operation, const struct roce_route *to);
 
-/* wire.c. If no lane is there to send the letters, the calling control thread does. */
-void roce_wire_stand_in(struct roce_dev *dev);
+/* wire.c. If no lane is there to send the control packets, the calling control thread does. */
+void roce_wire_send_ctrl_alone(struct roce_dev *dev);
 
 /* sleep.c */
 int roce_lane_fd(struct rdmsg_lane *base);
@@ -383,7 +385,7 @@ link_wake_wires(struct roce_link *link)
 bool roce_wire_look(struct roce_wire *wire, unsigned int tries);
 
 /* wire_tx.c */
-void roce_wire_send_letters(struct roce_wire *wire);
+void roce_wire_send_ctrl(struct roce_wire *wire);
 /* An empty Tx burst. A bond sends its LACPDUs only from within a burst. */
 void roce_wire_kick_port(struct roce_wire *wire);
 /*

@@ -61,7 +61,7 @@ roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct
 		return rdmsg_fail(EINVAL, "A roce QP's queues hold 1 to %u requests: ask for that.",
 				  ROCE_MAX_QP_WR);
 	if (lane->qp_count == lane->max_qps)
-		return rdmsg_fail(ENOMEM, "The lane has all of its %u QPs: raise max_conns.",
+		return rdmsg_fail(ENOMEM, "The worker has all of its %u QPs: raise max_conns.",
 				  lane->max_qps);
 	qp = qp_alloc(conf->send_depth, lane->srq_depth == 0 ? conf->recv_depth : 0);
 	if (qp == NULL)

@@ -2,9 +2,9 @@
 /*
  * How a lane sleeps. Three things end that:
  *
- *   its slot's bell   rung for a frame in the inbox, a letter, or a frame taken since the arming
- *   an Rx interrupt   if the application has configured the port with them
- *   a time            of the next timer; or a nap's end, while nothing would tell of some work
+ *   its slot's doorbell  for a frame in the inbox, a control packet, or a frame taken since arming
+ *   an Rx interrupt      if the application has configured the port with them
+ *   a time               of the next timer; or a nap's end, while nothing would tell of some work
  */
 #include <errno.h>
 #include <poll.h>
@@ -25,11 +25,11 @@
 void
 roce_slot_ring(struct slot *slot)
 {
-	/* Pairs with the fence in doze(): either this sees the flag, or that sees the work. */
+	/* Pairs with the fence in enter_idle(): this sees the flag, or that sees the work. */
 	rte_atomic_thread_fence(__ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&slot->asleep, __ATOMIC_RELAXED) &&
 	    __atomic_exchange_n(&slot->asleep, false, __ATOMIC_ACQUIRE))
-		eventfd_write(slot->bell_fd, 1);
+		eventfd_write(slot->doorbell_fd, 1);
 }
 
 static void
@@ -67,16 +67,16 @@ roce_lane_fd(struct rdmsg_lane *base)
 
 	if (wire->sleep.is_open)
 		return wire->sleep.fd;
-	if (!slot->has_bell) {
-		slot->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-		if (slot->bell_fd < 0)
+	if (!slot->has_doorbell) {
+		slot->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		if (slot->doorbell_fd < 0)
 			return fail_descriptor(errno);
-		slot->has_bell = true;
+		slot->has_doorbell = true;
 	}
 	fd = epoll_create1(EPOLL_CLOEXEC);
 	if (fd < 0)
 		return fail_descriptor(errno);
-	if (epoll_ctl(fd, EPOLL_CTL_ADD, slot->bell_fd, &readable) != 0) {
+	if (epoll_ctl(fd, EPOLL_CTL_ADD, slot->doorbell_fd, &readable) != 0) {
 		int error = errno;
 
 		close(fd);
@@ -138,23 +138,22 @@ renew_interrupt(struct roce_wire *wire)
 
 /* Returns whether it will be told of every frame, rather than having to look. */
 static bool
-doze(struct roce_wire *wire)
+enter_idle(struct roce_wire *wire)
 {
-	/* A thread that has not yet seen has_sleepers rings no bell, so the first sleep is short.
-	 */
+	/* The first sleep is short: a thread that has not seen has_sleepers does not ring. */
 	bool is_told = renew_interrupt(wire) && wire->sleep.has_slept;
 	eventfd_t rings;
 
 	wire->sleep.has_slept = wire->sleep.armed_lately = true;
-	eventfd_read(wire->slot->bell_fd, &rings);
-	/* Releases bell_fd to roce_slot_ring(), whose fence pairs with this one. */
+	eventfd_read(wire->slot->doorbell_fd, &rings);
+	/* Releases doorbell_fd to roce_slot_ring(), whose fence pairs with this one. */
 	__atomic_store_n(&wire->slot->asleep, true, __ATOMIC_RELEASE);
 	rte_atomic_thread_fence(__ATOMIC_SEQ_CST);
 	return is_told;
 }
 
 static bool
-reads_stray_queues(const struct roce_wire *wire)
+reads_unowned_queues(const struct roce_wire *wire)
 {
 	const struct roce_link *link = wire->link;
 
@@ -190,16 +189,16 @@ prepare_sleep(const struct roce_lane *lane)
 	/* Nothing says when a full queue has room again. */
 	bool is_backed_up = wire->to_port.count > 0 || wire->to_self.count > 0;
 	uint64_t now_ns = lane->base.now_ns, nap_end_ns = now_ns + nap_ns(wire);
-	bool is_told, has_strays;
+	bool is_told, has_unowned;
 
 	if (!is_backed_up && !list_is_empty(&lane->awake))
 		return now_ns;
-	is_told = doze(wire);
-	has_strays = reads_stray_queues(wire);
-	if (roce_wire_look(wire, has_strays ? wire->link->slot_count : 1) ||
-	    (!is_backed_up && compat_ring_has_entries(wire->link->letters)))
+	is_told = enter_idle(wire);
+	has_unowned = reads_unowned_queues(wire);
+	if (roce_wire_look(wire, has_unowned ? wire->link->slot_count : 1) ||
+	    (!is_backed_up && compat_ring_has_entries(wire->link->ctrl_tx_ring)))
 		return now_ns;
-	return is_told && !has_strays && !is_backed_up ? UINT64_MAX : nap_end_ns;
+	return is_told && !has_unowned && !is_backed_up ? UINT64_MAX : nap_end_ns;
 }
 
 int

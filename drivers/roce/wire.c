@@ -8,7 +8,7 @@
 #include "link.h"
 #include "util/apart.h"
 
-#define STAND_IN_TRIES 1000
+#define SEND_ALONE_TRIES 1000
 
 static struct slot *
 take_slot(struct roce_link *link)
@@ -84,37 +84,39 @@ roce_wire_destroy(struct roce_wire *wire)
 	struct roce_link *link = wire->link;
 	struct slot *slot = wire->slot;
 
-	roce_wire_send_letters(wire);
+	roce_wire_send_ctrl(wire);
 	roce_wire_flush(wire);
 	/* A frame that is handed over just now waits for the slot's next wire, or for the close. */
 	roce_slot_empty(slot);
 	roce_sleep_close(wire);
 	wire_free(wire);
 	__atomic_store_n(&slot->has_wire, false, __ATOMIC_RELEASE);
-	/* A letter may have come since, and this may have been the last wire. */
+	/* A control packet may have come since, and this may have been the last wire. */
 	roce_link_wake(link);
 	/* Its queue is now another's to read. */
 	link_wake_wires(link);
 }
 
 void
-roce_wire_stand_in(struct roce_dev *dev)
+roce_wire_send_ctrl_alone(struct roce_dev *dev)
 {
 	struct roce_link *link = dev->link;
 	struct rdmsg_lane lane = {0};
 	struct roce_wire *wire;
 
-	if (!compat_ring_has_entries(link->letters) || link_has_wire_before(link, link->slot_count))
+	if (!compat_ring_has_entries(link->ctrl_tx_ring) ||
+	    link_has_wire_before(link, link->slot_count))
 		return;
 	wire = rdmsg_calloc_apart(1, sizeof(*wire));
 	if (wire != NULL) {
 		uint64_t counters[ROCE_COUNTER_COUNT] = {0};
 
 		wire_init(wire, dev, &link->slots[0], &lane, counters);
-		for (unsigned int i = 0; i < STAND_IN_TRIES && wire_may_use_port(wire); i++) {
-			roce_wire_send_letters(wire);
+		for (unsigned int i = 0; i < SEND_ALONE_TRIES && wire_may_use_port(wire); i++) {
+			roce_wire_send_ctrl(wire);
 			roce_wire_flush(wire);
-			if (!compat_ring_has_entries(link->letters) && wire->to_port.count == 0)
+			if (!compat_ring_has_entries(link->ctrl_tx_ring) &&
+			    wire->to_port.count == 0)
 				break;
 		}
 		wire_free(wire);

@@ -166,19 +166,19 @@ read_queue(struct roce_wire *wire, uint16_t queue)
 
 /* RSS fills queues that have no wire too. The first wire alone drains them, which keeps order. */
 static void
-read_stray_queue(struct roce_wire *wire)
+read_unowned_queue(struct roce_wire *wire)
 {
 	struct roce_link *link = wire->link;
 	struct slot *slot;
 
 	if (link_has_wire_before(link, wire->index))
 		return;
-	if (++wire->next_stray == link->slot_count)
-		wire->next_stray = 0;
-	slot = &link->slots[wire->next_stray];
+	if (++wire->next_unowned == link->slot_count)
+		wire->next_unowned = 0;
+	slot = &link->slots[wire->next_unowned];
 	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || !slot_claim(slot))
 		return;
-	read_queue(wire, link->first_queue + wire->next_stray);
+	read_queue(wire, link->first_queue + wire->next_unowned);
 	slot_unclaim(slot);
 }
 
@@ -190,13 +190,13 @@ read_shared_queue(struct roce_wire *wire)
 	struct rte_mbuf *frames[ROCE_BURST];
 	uint16_t count;
 
-	wire->next_stray = (wire->next_stray + 1) % link->claimed_queues;
-	if (!slot_claim(&link->slots[wire->next_stray]))
+	wire->next_unowned = (wire->next_unowned + 1) % link->claimed_queues;
+	if (!slot_claim(&link->slots[wire->next_unowned]))
 		return;
-	count = rte_eth_rx_burst(link->port, link->first_queue + wire->next_stray, frames,
+	count = rte_eth_rx_burst(link->port, link->first_queue + wire->next_unowned, frames,
 				 ROCE_BURST);
 	count = roce_wire_input(wire, frames, count);
-	slot_unclaim(&link->slots[wire->next_stray]);
+	slot_unclaim(&link->slots[wire->next_unowned]);
 	wire_count(wire, ROCE_COUNT_RX_FRAMES, count);
 	wire_count(wire, ROCE_COUNT_DROP_FOREIGN, count);
 	rte_pktmbuf_free_bulk(frames, count);
@@ -220,7 +220,7 @@ fetch(struct roce_wire *wire)
 	if (wire_may_use_port(wire))
 		read_queue(wire, wire->queue);
 	if (wire->link->slot_count > 1)
-		read_stray_queue(wire);
+		read_unowned_queue(wire);
 }
 
 bool
@@ -283,52 +283,54 @@ check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view
 }
 
 /* Of a frame of at least LINK_MIN_FRAME bytes. A wrong guess at its opcode costs only time. */
-static inline struct precedent *
-precedent_for(struct roce_wire *wire, const uint8_t *bytes)
+static inline struct cached_rx_header *
+cached_header_for(struct roce_wire *wire, const uint8_t *bytes)
 {
 	size_t ethernet_size = read_be16(bytes + 2 * RTE_ETHER_ADDR_LEN) == RTE_ETHER_TYPE_VLAN
 				       ? LINK_MAX_ETHERNET
 				       : RTE_ETHER_HDR_LEN;
 
-	return &wire->precedents[bytes[ethernet_size + offsetof(struct roce_headers, bth.opcode)] %
-				 WIRE_OPCODE_PLACES];
+	return &wire->rx_header_cache[bytes[ethernet_size +
+					    offsetof(struct roce_headers, bth.opcode)] %
+				      WIRE_OPCODE_PLACES];
 }
 
 static inline void
-set_precedent(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
-	      const struct roce_packet *packet)
+set_cached_header(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
+		  const struct roce_packet *packet)
 {
-	struct precedent *precedent;
+	struct cached_rx_header *cached;
 
 	if (frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME)
 		return;
-	precedent = precedent_for(wire, view->ethernet);
-	memcpy(precedent->ethernet, view->ethernet, sizeof(precedent->ethernet));
-	memcpy(precedent->head, view->network - sizeof(rte_be16_t), sizeof(precedent->head));
-	precedent->ethernet_size = view->network - view->ethernet;
-	precedent->size = frame->data_len;
-	precedent->vlan_tci = frame->vlan_tci;
-	precedent->ol_flags = frame->ol_flags;
-	precedent->pool = frame->pool;
-	precedent->packet = *packet;
+	cached = cached_header_for(wire, view->ethernet);
+	memcpy(cached->ethernet, view->ethernet, sizeof(cached->ethernet));
+	memcpy(cached->head, view->network - sizeof(rte_be16_t), sizeof(cached->head));
+	cached->ethernet_size = view->network - view->ethernet;
+	cached->size = frame->data_len;
+	cached->vlan_tci = frame->vlan_tci;
+	cached->ol_flags = frame->ol_flags;
+	cached->pool = frame->pool;
+	cached->packet = *packet;
 }
 
 static inline bool
-follows_precedent(struct roce_wire *wire, const struct rte_mbuf *frame, struct roce_packet *packet)
+follows_cached_header(struct roce_wire *wire, const struct rte_mbuf *frame,
+		      struct roce_packet *packet)
 {
 	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *), *ip;
-	const struct precedent *precedent;
+	const struct cached_rx_header *cached;
 
 	if (unlikely(frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME))
 		return false;
-	precedent = precedent_for(wire, bytes);
-	ip = bytes + precedent->ethernet_size;
-	if (frame->data_len != precedent->size || frame->ol_flags != precedent->ol_flags ||
-	    frame->vlan_tci != precedent->vlan_tci || frame->pool != precedent->pool ||
-	    memcmp(bytes, precedent->ethernet, sizeof(precedent->ethernet)) != 0 ||
-	    memcmp(ip - sizeof(rte_be16_t), precedent->head, sizeof(precedent->head)) != 0)
+	cached = cached_header_for(wire, bytes);
+	ip = bytes + cached->ethernet_size;
+	if (frame->data_len != cached->size || frame->ol_flags != cached->ol_flags ||
+	    frame->vlan_tci != cached->vlan_tci || frame->pool != cached->pool ||
+	    memcmp(bytes, cached->ethernet, sizeof(cached->ethernet)) != 0 ||
+	    memcmp(ip - sizeof(rte_be16_t), cached->head, sizeof(cached->head)) != 0)
 		return false;
-	*packet = precedent->packet;
+	*packet = cached->packet;
 	return roce_twin_parse(ip, packet);
 }
 
@@ -349,7 +351,7 @@ take_roce(struct roce_wire *wire, const struct rte_mbuf *frame, const struct vie
 	}
 	if (unlikely(packet->dest_qp >> ROCE_QP_INDEX_BITS != wire->index))
 		return drop(wire, ROCE_COUNT_DROP_NO_QP);
-	set_precedent(wire, frame, view, packet);
+	set_cached_header(wire, frame, view, packet);
 	return true;
 }
 
@@ -377,7 +379,7 @@ examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct 
 	struct view view;
 	enum kind kind;
 
-	if (likely(follows_precedent(wire, frame, packet))) {
+	if (likely(follows_cached_header(wire, frame, packet))) {
 		wire->held[wire->held_count++] = frame;
 		return true;
 	}
@@ -439,8 +441,8 @@ roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned 
 	RDMSG_ASSERT(max <= ROCE_BURST && wire->held_count == 0);
 	if (unlikely(wire->lane->now_ns >= wire->next_tick_ns))
 		tick(wire);
-	if (unlikely(compat_ring_has_entries(wire->link->letters)))
-		roce_wire_send_letters(wire);
+	if (unlikely(compat_ring_has_entries(wire->link->ctrl_tx_ring)))
+		roce_wire_send_ctrl(wire);
 	if (unlikely(__atomic_load_n(&wire->dev->control_counted, __ATOMIC_RELAXED)))
 		collect_control_counts(wire);
 	if (wire->examined == wire->arrival_count)

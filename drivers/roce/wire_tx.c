@@ -11,7 +11,7 @@
 /* A payload this long gets its ICRC while it is in the nearest cache. */
 #define SEAL_AT_ONCE 1024
 #define STALL_LIMIT_NS (200 * RDMSG_MILLISECOND)
-#define LETTERS_PER_POLL 32
+#define CTRL_PACKETS_PER_POLL 32
 
 #define VLAN_PRIORITY_SHIFT 13
 #define FIRST_SOURCE_PORT 0xc000
@@ -282,11 +282,11 @@ gives_up(struct roce_wire *wire, const struct backlog *backlog)
 }
 
 static __rte_noinline void
-cut_stencil(struct stencil *stencil, const struct roce_template *template,
-	    const struct roce_packet *packet, uint32_t covered)
+cut_cached_header(struct cached_tx_header *cached, const struct roce_template *template,
+		  const struct roce_packet *packet, uint32_t covered)
 {
 	const rte_be16_t ip_length = rte_cpu_to_be_16(covered + ROCE_ICRC_SIZE);
-	struct roce_headers *headers = &stencil->headers;
+	struct roce_headers *headers = &cached->headers;
 
 	memcpy(headers, template->headers, sizeof(*headers));
 	headers->ip.length = ip_length;
@@ -298,22 +298,23 @@ cut_stencil(struct stencil *stencil, const struct roce_template *template,
 	else
 		headers->bth.flags = ROCE_BTH_MIGRATED | (-packet->length & 3)
 								 << ROCE_BTH_PAD_SHIFT;
-	stencil->template_serial = template->serial;
-	stencil->length = packet->length;
-	stencil->head_crc = icrc_of_head((const uint8_t *)headers);
+	cached->template_serial = template->serial;
+	cached->length = packet->length;
+	cached->head_crc = icrc_of_head((const uint8_t *)headers);
 }
 
-static inline const struct stencil *
-stencil_for(struct roce_wire *wire, const struct roce_template *template,
-	    const struct roce_packet *packet, uint32_t covered)
+static inline const struct cached_tx_header *
+cached_header_for(struct roce_wire *wire, const struct roce_template *template,
+		  const struct roce_packet *packet, uint32_t covered)
 {
-	struct stencil *stencil = &wire->stencils[packet->opcode % WIRE_OPCODE_PLACES];
+	struct cached_tx_header *cached =
+		&wire->tx_header_cache[packet->opcode % WIRE_OPCODE_PLACES];
 
-	if (unlikely(stencil->template_serial != template->serial ||
-		     stencil->length != packet->length ||
-		     stencil->headers.bth.opcode != packet->opcode))
-		cut_stencil(stencil, template, packet, covered);
-	return stencil;
+	if (unlikely(cached->template_serial != template->serial ||
+		     cached->length != packet->length ||
+		     cached->headers.bth.opcode != packet->opcode))
+		cut_cached_header(cached, template, packet, covered);
+	return cached;
 }
 
 /* Leaves the IP checksum to the port if that can do it, and returns the flags that ask for it. */
@@ -339,7 +340,7 @@ send_as(struct roce_opcode_info info, struct roce_wire *wire, const struct roce_
 	const struct roce_packet *packet, const struct rdmsg_sge *list, uint32_t offset)
 {
 	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
-	const struct stencil *stencil;
+	const struct cached_tx_header *cached;
 	const uint32_t length = packet->length, ethernet_size = template->ethernet_size;
 	const uint32_t covered =
 		sizeof(struct roce_headers) + info.extension_size + RTE_ALIGN_CEIL(length, 4);
@@ -350,16 +351,16 @@ send_as(struct roce_opcode_info info, struct roce_wire *wire, const struct roce_
 	RDMSG_ASSERT(length <= wire->dev->mtu);
 	if (unlikely(!has_room(wire, backlog)))
 		return gives_up(wire, backlog);
-	stencil = stencil_for(wire, template, packet, covered);
+	cached = cached_header_for(wire, template, packet, covered);
 	frame = add_frame(wire, backlog, ethernet_size + covered + ROCE_ICRC_SIZE);
 	frame->tx_offload = rte_mbuf_tx_offload(ethernet_size, sizeof(headers->ip), 0, 0, 0, 0, 0);
 	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
 	headers = (struct roce_headers *)ip;
-	wire->unsealed[wire->unsealed_count++] = (struct unsealed){ip, covered, stencil->head_crc};
+	wire->unsealed[wire->unsealed_count++] = (struct unsealed){ip, covered, cached->head_crc};
 
 	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
 	memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
-	*headers = stencil->headers;
+	*headers = cached->headers;
 	set_psn(headers, packet->psn, packet->ack_request);
 	frame->ol_flags = checksum_flags(wire, template, headers);
 	if (info.extension_size > 0)
@@ -394,10 +395,10 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 	const uint32_t ethernet_size = template->ethernet_size;
 	const uint32_t size = ethernet_size + covered + ROCE_ICRC_SIZE;
 	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
-	const struct stencil *stencil = stencil_for(wire, template, &packet, covered);
+	const struct cached_tx_header *cached = cached_header_for(wire, template, &packet, covered);
 	struct rte_mbuf **frames = &backlog->frames[backlog->count];
 	struct unsealed *unsealed = &wire->unsealed[wire->unsealed_count];
-	struct roce_headers headers = stencil->headers;
+	struct roce_headers headers = cached->headers;
 	uint64_t flags = checksum_flags(wire, template, &headers);
 
 	n = RTE_MIN(n, ROCE_BURST - backlog->count);
@@ -413,7 +414,7 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 		frame->ol_flags = flags;
 		frame->tx_offload =
 			rte_mbuf_tx_offload(ethernet_size, sizeof(headers.ip), 0, 0, 0, 0, 0);
-		unsealed[i] = (struct unsealed){ip, covered, stencil->head_crc};
+		unsealed[i] = (struct unsealed){ip, covered, cached->head_crc};
 		memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
 		memset(ip + covered - 4, 0, 4);
 		memcpy(ip, &headers, sizeof(headers));
@@ -428,10 +429,10 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 }
 
 static void
-send_mad(struct roce_wire *wire, const struct letter *letter)
+send_mad(struct roce_wire *wire, const struct ctrl_packet *ctrl)
 {
-	const struct roce_path path = {.route = letter->to, .peer_qp_num = ROCE_MANAGEMENT_QP};
-	const struct rdmsg_sge sge = {(uintptr_t)letter->mad, sizeof(letter->mad)};
+	const struct roce_path path = {.route = ctrl->to, .peer_qp_num = ROCE_MANAGEMENT_QP};
+	const struct rdmsg_sge sge = {(uintptr_t)ctrl->mad, sizeof(ctrl->mad)};
 	const struct roce_packet packet = {
 		.opcode = ROCE_DATAGRAM,
 		.length = sge.length,
@@ -445,18 +446,19 @@ send_mad(struct roce_wire *wire, const struct letter *letter)
 }
 
 void
-roce_wire_send_letters(struct roce_wire *wire)
+roce_wire_send_ctrl(struct roce_wire *wire)
 {
-	struct rte_ring *letters = wire->link->letters;
-	struct letter letter;
+	struct rte_ring *ctrl_tx_ring = wire->link->ctrl_tx_ring;
+	struct ctrl_packet ctrl;
 
-	for (unsigned int i = 0; i < LETTERS_PER_POLL && compat_ring_has_entries(letters); i++) {
+	for (unsigned int i = 0; i < CTRL_PACKETS_PER_POLL && compat_ring_has_entries(ctrl_tx_ring);
+	     i++) {
 		if (!has_room(wire, &wire->to_port) || !has_room(wire, &wire->to_self) ||
-		    rte_ring_mc_dequeue_elem(letters, &letter, sizeof(letter)) != 0)
+		    rte_ring_mc_dequeue_elem(ctrl_tx_ring, &ctrl, sizeof(ctrl)) != 0)
 			return;
-		if (letter.is_arp)
-			roce_send_arp(wire, ARP_REQUEST, &letter.to);
+		if (ctrl.is_arp)
+			roce_send_arp(wire, ARP_REQUEST, &ctrl.to);
 		else
-			send_mad(wire, &letter);
+			send_mad(wire, &ctrl);
 	}
 }

@@ -18,7 +18,7 @@
 #define LOOK_INTERVAL_NS (200 * RDMSG_MILLISECOND)
 
 /* An event that has been acknowledged, so that its id may be destroyed. */
-struct notice {
+struct acked_event {
 	enum rdma_cm_event_type type;
 	int status;
 	struct rdma_cm_id *id;
@@ -28,28 +28,28 @@ struct notice {
 };
 
 static bool
-read_notice(struct cm_rdma *cm, struct notice *notice)
+read_cm_event(struct cm_rdma *cm, struct acked_event *acked)
 {
 	const struct rdma_conn_param *param;
 	struct rdma_cm_event *raw;
 
 	if (rdma_get_cm_event(cm->channel, &raw) != 0)
 		return false;
-	*notice = (struct notice){raw->event, raw->status, raw->id, raw->listen_id};
+	*acked = (struct acked_event){raw->event, raw->status, raw->id, raw->listen_id};
 	param = &raw->param.conn;
 	if (param->private_data != NULL) {
-		notice->data_length = param->private_data_len;
-		memcpy(notice->data, param->private_data, param->private_data_len);
+		acked->data_length = param->private_data_len;
+		memcpy(acked->data, param->private_data, param->private_data_len);
 	}
 	rdma_ack_cm_event(raw);
 	return true;
 }
 
 static void
-copy_data(const struct notice *notice, size_t limit, struct rdmsg_dev_event *event)
+copy_data(const struct acked_event *acked, size_t limit, struct rdmsg_dev_event *event)
 {
-	event->data_length = RTE_MIN(notice->data_length, limit);
-	memcpy(event->data, notice->data, event->data_length);
+	event->data_length = RTE_MIN(acked->data_length, limit);
+	memcpy(event->data, acked->data, event->data_length);
 }
 
 static int
@@ -180,22 +180,22 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 }
 
 static bool
-admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_event *event)
+admit_request(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_dev_event *event)
 {
-	struct cm_rdma_id *listener = notice->listener->context, *own;
+	struct cm_rdma_id *listener = acked->listener->context, *own;
 	enum cm_rdma_misfit misfit;
 	struct verbs_path path;
 
-	if (notice->id->verbs == NULL || find_path(dev, notice->id, true, &path) < 0)
+	if (acked->id->verbs == NULL || find_path(dev, acked->id, true, &path) < 0)
 		return false;
-	misfit = cm_rdma_check_binding(dev, notice->id);
+	misfit = cm_rdma_check_binding(dev, acked->id);
 	if (misfit == CM_RDMA_FITS)
 		misfit = check_mtu(dev, &path);
 	if (misfit != CM_RDMA_FITS) {
-		refuse(dev, notice->id, misfit);
+		refuse(dev, acked->id, misfit);
 		return false;
 	}
-	own = cm_rdma_adopt(dev, notice->id);
+	own = cm_rdma_adopt(dev, acked->id);
 	if (own == NULL)
 		return false;
 	own->reads_in = RTE_MIN(own->reads_in, path.reads_in);
@@ -204,8 +204,8 @@ admit_request(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_d
 	event->type = RDMSG_DEV_REQUEST;
 	event->id = &own->base;
 	event->listener = &listener->base;
-	copy_route(dev, notice->id, &path, event);
-	copy_data(notice, RDMSG_CM_CONNECT_DATA, event);
+	copy_route(dev, acked->id, &path, event);
+	copy_data(acked, RDMSG_CM_CONNECT_DATA, event);
 	return true;
 }
 
@@ -241,18 +241,18 @@ take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_de
 }
 
 static void
-report_path(const struct verbs_dev *dev, const struct notice *notice,
+report_path(const struct verbs_dev *dev, const struct acked_event *acked,
 	    enum rdmsg_dev_event_type type, struct rdmsg_dev_event *event)
 {
 	struct verbs_path path;
 
-	if (find_path(dev, notice->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
+	if (find_path(dev, acked->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
 		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return;
 	}
 	event->type = type;
-	copy_route(dev, notice->id, &path, event);
-	copy_data(notice, RDMSG_CM_REPLY_DATA, event);
+	copy_route(dev, acked->id, &path, event);
+	copy_data(acked, RDMSG_CM_REPLY_DATA, event);
 }
 
 static const char *
@@ -274,68 +274,68 @@ misfit_sentence(uint8_t misfit)
 }
 
 static void
-report_rejection(const struct verbs_dev *dev, const struct notice *notice,
+report_rejection(const struct verbs_dev *dev, const struct acked_event *acked,
 		 struct rdmsg_dev_event *event)
 {
-	const char *misfit = misfit_sentence(notice->data[MISFIT_OFFSET]);
+	const char *misfit = misfit_sentence(acked->data[MISFIT_OFFSET]);
 
-	if (notice->status == REJECT_NO_LISTENER) {
-		verbs_report_no_listener(dev, rdma_get_peer_addr(notice->id), event);
-	} else if (notice->status == REJECT_GAVE_UP) {
+	if (acked->status == REJECT_NO_LISTENER) {
+		verbs_report_no_listener(dev, rdma_get_peer_addr(acked->id), event);
+	} else if (acked->status == REJECT_GAVE_UP) {
 		event->type = RDMSG_DEV_DISCONNECTED;
-	} else if (notice->status == REJECT_PATH_MTU) {
+	} else if (acked->status == REJECT_PATH_MTU) {
 		/* The request carries the route's MTU, whatever mtu= says. */
 		rdmsg_error_set(ECONNREFUSED,
 				"The peer's link has a smaller MTU than this one: lower this "
 				"interface's MTU, or raise the peer's.");
 		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
-	} else if (notice->status != REJECT_BY_CONSUMER) {
+	} else if (acked->status != REJECT_BY_CONSUMER) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",
-				notice->status);
+				acked->status);
 		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else if (misfit != NULL) {
 		rdmsg_error_set(ECONNREFUSED, "%s", misfit);
 		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else {
 		event->type = RDMSG_DEV_REJECTED;
-		copy_data(notice, RDMSG_CM_REPLY_DATA, event);
+		copy_data(acked, RDMSG_CM_REPLY_DATA, event);
 	}
 }
 
 /* Returns false for an event that the caller need not see. */
 static bool
-translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_event *event)
+translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_dev_event *event)
 {
-	struct cm_rdma_id *own = notice->id->context;
-	int error = notice->status < 0 ? -notice->status : EHOSTUNREACH;
+	struct cm_rdma_id *own = acked->id->context;
+	int error = acked->status < 0 ? -acked->status : EHOSTUNREACH;
 
 	*event = (struct rdmsg_dev_event){.id = &own->base};
-	switch (notice->type) {
+	switch (acked->type) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		if (admit_request(dev, notice, event))
+		if (admit_request(dev, acked, event))
 			return true;
-		rdma_destroy_id(notice->id);
+		rdma_destroy_id(acked->id);
 		return false;
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return take_address(dev, notice->id, event);
+		return take_address(dev, acked->id, event);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
-		report_no_route(dev, notice->id, error, event);
+		report_no_route(dev, acked->id, error, event);
 		return true;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		report_path(dev, notice, RDMSG_DEV_RESOLVED, event);
+		report_path(dev, acked, RDMSG_DEV_RESOLVED, event);
 		return true;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		own->answered = true;
-		report_path(dev, notice, RDMSG_DEV_RESPONSE, event);
+		report_path(dev, acked, RDMSG_DEV_RESPONSE, event);
 		return true;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		event->type = RDMSG_DEV_ESTABLISHED;
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
-		report_rejection(dev, notice, event);
+		report_rejection(dev, acked, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
 		/*
@@ -362,8 +362,8 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		/* An id that was bound to some other device has been reported as a misfit. */
 		verbs_describe_removal(dev, event);
-		return notice->id->verbs != NULL &&
-		       strcmp(ibv_get_device_name(notice->id->verbs->device), dev->base.name) == 0;
+		return acked->id->verbs != NULL &&
+		       strcmp(ibv_get_device_name(acked->id->verbs->device), dev->base.name) == 0;
 	default:
 		return false;
 	}
@@ -372,10 +372,10 @@ translate(struct verbs_dev *dev, const struct notice *notice, struct rdmsg_dev_e
 int
 cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 {
-	struct notice notice;
+	struct acked_event acked;
 
-	while (read_notice(dev->cm_state, &notice))
-		if (translate(dev, &notice, event))
+	while (read_cm_event(dev->cm_state, &acked))
+		if (translate(dev, &acked, event))
 			return 1;
 	return next_abandoned_request(dev, event);
 }

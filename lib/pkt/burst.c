@@ -12,7 +12,7 @@
 static void
 drop(struct rdmsg_pkt *link, struct rte_mbuf **pkts, unsigned int n, int why)
 {
-	if (why == EINVAL) /* the quick way would leave a wrong nb_segs in the pool */
+	if (why == EINVAL) /* rdmsg_mbufs_free() would leave a wrong nb_segs in the pool */
 		rte_pktmbuf_free_bulk(pkts, n);
 	else
 		rdmsg_mbufs_free(pkts, n);

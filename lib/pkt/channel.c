@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A link's connections: agrees on their terms, follows their events, and keeps their accounts. */
+/* A link's connections: agrees on their terms, follows their events, and counts their packets. */
 #include <inttypes.h>
 
 #include "pkt/link.h"
@@ -159,7 +159,7 @@ channel_refresh(struct rdmsg_pkt *link, struct channel *channel)
 		channel_stop(link, channel);
 }
 
-/* Its sender has what is still queued here as in doubt. */
+/* The sender counts what is still queued here as in doubt. */
 static void
 discard(struct rdmsg_pkt *link, struct channel *channel)
 {
@@ -188,7 +188,7 @@ channel_tick(struct rdmsg_pkt *link, struct channel *channel, bool application_r
 		discard(link, channel);
 }
 
-/* A peer redials only what it has given up, though this end may not have noticed yet. */
+/* A redial means that the peer has dropped the old connection, even if we have not noticed. */
 static bool
 replaces(const struct channel *channel, const struct channel *old)
 {
@@ -198,7 +198,7 @@ replaces(const struct channel *channel, const struct channel *old)
 	       old->peer.direction == channel->peer.direction;
 }
 
-/* It has failed, and packets of it may be waiting that are older than any of a new channel's. */
+/* A failed channel may still hold packets that are older than any of a new channel's. */
 static bool
 has_closing_channel(struct rdmsg_pkt *link)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A link's life: creation, its turn in the loop, and its end. */
+/* Creates, polls and destroys a link. */
 #include <rte_cycles.h>
 #include <rte_errno.h>
 
@@ -126,7 +126,7 @@ rdmsg_pkt_destroy(struct rdmsg_pkt *link)
 	free(link);
 }
 
-/* Nobody else takes from a link that only sends, and its connections could then never close. */
+/* Nobody receives on a send-only link, and unread messages would keep its connections open. */
 static void
 drop_strays(struct rdmsg_pkt *link)
 {

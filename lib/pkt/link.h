@@ -16,7 +16,7 @@
 
 #define FLOW_BUCKETS 256
 
-/* Those that say "now" are gauges. */
+/* A counter whose help says "now" is a gauge. */
 #define PKT_COUNTERS(X) \
 	X(tx_offered, "Packets taken from the application, to be sent or dropped") \
 	X(tx_packets, "Packets that a connection accepted") \

@@ -200,7 +200,7 @@ dial_closed(struct rdmsg_pkt *link, struct dial *dial, const struct rdmsg_event 
 
 	dial->busy = false;
 	dial->route->up -= was_up;
-	/* The next peer may be of the other kind, and would refuse the old guess aloud. */
+	/* The next peer may be of the other kind, and would refuse the old guess with a warning. */
 	if (was_up && dial->route->up == 0)
 		dial->route->to_send_only = dial->route->direction == RDMSG_PKT_RECEIVE;
 	if (closed->closed.reason == RDMSG_REASON_NO_WORKER)

@@ -43,7 +43,7 @@ uint16_t lane_worker_id(uint16_t lane, bool send_only);
 
 uint32_t refusal_code(enum refusal refusal, uint16_t lanes);
 
-/* A code that no link gives is a stranger's, and leaves *lanes alone. */
+/* An unknown code gives REFUSAL_STRANGER, and leaves *lanes unchanged. */
 enum refusal refusal_read(uint32_t code, uint16_t *lanes);
 
 const char *refusal_text(enum refusal refusal);

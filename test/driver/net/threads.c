@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Every queue on a thread of its own, which pauses so that the keeper takes over again and again.
- */
+/* Every queue on a thread of its own, which often pauses so that the service thread takes over. */
 #include <pthread.h>
 
 #include "fixture.h"
@@ -76,7 +75,7 @@ receive(void *arg)
 	return NULL;
 }
 
-CASE(threads_and_the_keeper_lose_and_reorder_nothing)
+CASE(threads_and_the_service_thread_lose_and_reorder_nothing)
 {
 	struct poller pollers[4 * QUEUES];
 
@@ -97,8 +96,8 @@ CASE(threads_and_the_keeper_lose_and_reorder_nothing)
 	assert_ledger(dialler, (uint64_t)QUEUES * FRAMES, (uint64_t)QUEUES * FRAMES, 0, 0);
 }
 
-/* The race is too rare to wait for, so this takes the claim as the keeper would. */
-CASE(bursts_that_meet_the_keeper_are_taken_and_stay_in_order)
+/* The race is too rare to wait for, so this takes the claim as the service thread would. */
+CASE(bursts_that_meet_the_service_thread_are_taken_and_stay_in_order)
 {
 	struct queue *queue;
 	struct rte_mbuf *frame;

@@ -81,7 +81,8 @@ CASE(bad_roce_is_dropped_by_reason)
 		SEALED(f.headers.bth.opcode = ROCE_WRITE_ONLY));
 }
 
-/* Hands in a sound frame, which sets a precedent, and then says whether the other gets through. */
+/* Hands in a sound frame, which fills the header cache, and then says whether the other gets
+ * through. */
 static bool
 passes_after(struct frame sound, struct frame other)
 {

@@ -210,7 +210,7 @@ CASE(a_frame_that_is_looped_back_wakes_its_lane)
 	assert_true(is_woken(0));
 }
 
-CASE(a_letter_wakes_a_lane)
+CASE(a_control_packet_wakes_a_lane)
 {
 	open_sleepers("queues=1", 1, true);
 	roce_link_ask(rig.dev, PEER_IP);

@@ -9,7 +9,7 @@
 #define CONNECTING_SECONDS 3
 
 bool
-keeper_set_link(struct rte_eth_dev *dev, bool up)
+port_set_link(struct rte_eth_dev *dev, bool up)
 {
 	const struct rte_eth_link link = {
 		.link_speed = up ? LINK_SPEED : RTE_ETH_SPEED_NUM_NONE,
@@ -23,7 +23,7 @@ keeper_set_link(struct rte_eth_dev *dev, bool up)
 
 /* As on a NIC, a caller can wait for the link of a port that has just started. */
 int
-keeper_await_link(struct rte_eth_dev *dev, int wait)
+port_await_link(struct rte_eth_dev *dev, int wait)
 {
 	struct rte_eth_link link = {0};
 
@@ -36,8 +36,7 @@ keeper_await_link(struct rte_eth_dev *dev, int wait)
 	return 0;
 }
 
-/* These two run on EAL's interrupt thread, so that a callback may take its time, or stop the port.
- */
+/* These two run on EAL's interrupt thread, so a callback may be slow, or stop the port. */
 static void
 announce_link(void *dev)
 {
@@ -58,19 +57,19 @@ interrupt(const struct port *port, rte_eal_alarm_callback event)
 }
 
 static void
-keep(void *arg)
+service_thread_main(void *arg)
 {
 	struct port *port = arg;
 	bool asked_for_reset = false;
 
-	while (!__atomic_load_n(&port->keeper_must_end, __ATOMIC_RELAXED)) {
+	while (!__atomic_load_n(&port->service_thread_stopping, __ATOMIC_RELAXED)) {
 		bool up = true, alive = true;
 
 		for (unsigned int i = 0; i < port->running_count; i++) {
-			alive &= queue_tend(port->running[i]);
+			alive &= queue_service(port->running[i]);
 			up &= rdmsg_pkt_conns(port->running[i]->link) > 0;
 		}
-		if (keeper_set_link(port->dev, up) && port->dev->data->dev_conf.intr_conf.lsc)
+		if (port_set_link(port->dev, up) && port->dev->data->dev_conf.intr_conf.lsc)
 			interrupt(port, announce_link);
 		if (!alive && !asked_for_reset)
 			interrupt(port, ask_for_reset);
@@ -80,13 +79,13 @@ keep(void *arg)
 }
 
 int
-keeper_start(struct port *port)
+service_thread_start(struct port *port)
 {
 	int rc;
 
-	port->keeper = (struct compat_thread){.run = keep, .arg = port};
-	port->keeper_must_end = false;
-	rc = compat_control_thread_create(&port->keeper, "rdmsg-keeper");
+	port->service_thread = (struct compat_thread){.run = service_thread_main, .arg = port};
+	port->service_thread_stopping = false;
+	rc = compat_control_thread_create(&port->service_thread, "rdmsg-service");
 	if (rc < 0)
 		return net_fail(-rc, port->name,
 				"A thread cannot be started (%s): raise the limit on processes.",
@@ -96,12 +95,12 @@ keeper_start(struct port *port)
 }
 
 void
-keeper_stop(struct port *port)
+service_thread_stop(struct port *port)
 {
-	__atomic_store_n(&port->keeper_must_end, true, __ATOMIC_RELAXED);
-	pthread_join(port->keeper.id, NULL);
+	__atomic_store_n(&port->service_thread_stopping, true, __ATOMIC_RELAXED);
+	pthread_join(port->service_thread.id, NULL);
 	rte_eal_alarm_cancel(announce_link, port->dev);
 	rte_eal_alarm_cancel(ask_for_reset, port->dev);
 	port->link_due_cycles = 0;
-	keeper_set_link(port->dev, false);
+	port_set_link(port->dev, false);
 }
