@@ -166,37 +166,35 @@ find_export(const struct region *parent, const struct region_export *which)
 	return export;
 }
 
-/* With NULL, any of the parent's. */
-static struct region *
-unlink_export(struct region *parent, const struct region_export *which)
+int
+region_remove_export(struct region *parent, const struct region_export *which)
 {
 	struct region *export;
 
 	pthread_mutex_lock(&parent->table->lock);
-	export = which != NULL ? find_export(parent, which) : LIST_FIRST(&parent->exports);
+	export = find_export(parent, which);
 	if (export != NULL) {
 		LIST_REMOVE(export, in_table);
 		LIST_REMOVE(export, in_parent);
 	}
 	pthread_mutex_unlock(&parent->table->lock);
-	return export;
-}
-
-int
-region_remove_export(struct region *parent, const struct region_export *which)
-{
-	struct region *export = unlink_export(parent, which);
-
 	return export != NULL ? deregister(export) : -ENOENT;
 }
 
 int
 region_remove_withdrawn(struct region *region)
 {
-	struct region *export;
+	struct region *export, *next;
 	int first_error = 0, rc;
 
-	while ((export = unlink_export(region, NULL)) != NULL) {
+	pthread_mutex_lock(&region->table->lock);
+	LIST_FOREACH(export, &region->exports, in_parent)
+		LIST_REMOVE(export, in_table);
+	export = LIST_FIRST(&region->exports);
+	LIST_INIT(&region->exports);
+	pthread_mutex_unlock(&region->table->lock);
+	for (; export != NULL; export = next) {
+		next = LIST_NEXT(export, in_parent);
 		rc = deregister(export);
 		first_error = first_error < 0 ? first_error : rc;
 	}

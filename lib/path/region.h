@@ -79,7 +79,7 @@ int region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_
 void region_table_free(struct region_table *table);
 
 int region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
-	       unsigned int access, struct region *parent, struct region **region);
+	       unsigned int access, struct region *parent, struct region **added);
 int region_remove(struct region *region);
 /* Devices reuse rkeys, so it takes all of this to name an export. */
 struct region_export {
