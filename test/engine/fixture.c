@@ -7,8 +7,9 @@
 #include <rte_eal.h>
 
 #include "engine/fixture.h"
+#include "kit/ethernet/switch.h"
 #include "kit/internals.h"
-#include "kit/network.h"
+#include "kit/raw.h"
 
 #define EAL_MEGABYTES 256
 #define PORT_MEGABYTES 64 /* for the frames of a driver that needs a port */
@@ -88,7 +89,7 @@ static void
 step(void)
 {
 	static unsigned int idle_steps;
-	bool busy = false;
+	bool busy = raw_peers_step();
 
 	for (unsigned int i = 0; i < scenario_node_count; i++)
 		busy |= test_node_step(scenario_nodes[i]);
@@ -134,6 +135,7 @@ static int
 begin_case(void **state __rte_unused)
 {
 	scenario_node_count = 0;
+	raw_peers_forget();
 	memset(has_broken_qps, 0, sizeof(has_broken_qps));
 	descriptors_before = test_open_descriptors();
 	return 0;
@@ -167,6 +169,7 @@ audit_case(void **state __rte_unused)
 	for (unsigned int i = 0; i < scenario_node_count; i++)
 		if (!has_broken_qps[i])
 			alarms += false_alarms(scenario_nodes[i]);
+	raw_peers_close();
 	test_nodes_close(scenario_nodes, scenario_node_count);
 	assert_int_equal(alarms, 0);
 	assert_int_equal(test_open_descriptors(), descriptors_before);

@@ -8,9 +8,9 @@ fuzz_targets = {
     'frames': rig + files('keys.c'),
     'handshake': rig,
     'options': [],
-    'pkt': files('../kit/pool.c'),
+    'pkt': [],
     'roce_cm': [],
-    'roce_device': files('../kit/ethernet/nic.c', '../kit/pool.c', 'mend.c', 'roce_pair.c'),
+    'roce_device': files('mend.c', 'roce_pair.c'),
     'roce_packet': files('mend.c'),
     'shm_ring': files('block.c'),
 }
@@ -19,7 +19,7 @@ foreach name, sources : fuzz_targets
     fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
         with_libfuzzer ? [] : 'replay.c',
         include_directories: include_directories('../../drivers'),
-        dependencies: [test_dep, net_ring_dep],
+        dependencies: [ethernet_dep, name in ['frames', 'handshake'] ? sim_driver_dep : test_dep],
         link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
     )
     if not with_libfuzzer

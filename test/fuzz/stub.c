@@ -1,55 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The "stub" driver. Its state is static, since only one device is open at a time. */
 #include <stdio.h>
-#include <string.h>
 
 #include "fuzz.h"
+#include "kit/device/device.h"
 #include "stub.h"
 
 #define QPS 4
-#define DEPTH 512
-
-#define FIFO(type, size) \
-	struct { \
-		uint32_t head, tail; \
-		type items[size]; \
-	}
-#define COUNT(fifo) ((fifo).head - (fifo).tail)
-#define PUSH(fifo) \
-	(*(CHECK(COUNT(fifo) < RTE_DIM((fifo).items)), \
-	   &(fifo).items[(fifo).head++ % RTE_DIM((fifo).items)]))
-#define POP(fifo) ((fifo).items[(fifo).tail++ % RTE_DIM((fifo).items)])
-
-typedef FIFO(struct rdmsg_recv_wr, DEPTH) receive_queue;
-
-struct stub_qp {
-	struct rdmsg_qp base; /* its lane is NULL while it is free */
-	enum rdmsg_qp_state state;
-	struct rdmsg_qp_conf conf;
-	struct stub_link *link;
-	FIFO(struct rdmsg_send_wr, 64) sends;
-	receive_queue receives;
-};
 
 uint32_t stub_max_sge, stub_max_inline;
 struct stub_link *stub_dials[10];
 
 static struct {
-	struct rdmsg_dev dev;
-	struct rdmsg_lane lane;
+	struct sim_dev *dev;
 	struct stub_link listener;
 	unsigned int ids;
-	uint32_t srq_depth;
-	struct stub_qp qps[QPS];
-	receive_queue srq;
-	FIFO(struct rdmsg_wc, DEPTH) recv_cq;
-	FIFO(struct rdmsg_dev_event, 16) events;
+	struct stub_link *links[1 + QPS]; /* by QP number */
 } stub;
 
 static void
 hold(struct stub_link *link)
 {
-	link->id = (struct rdmsg_cm_id){.dev = &stub.dev};
+	link->id = (struct rdmsg_cm_id){.dev = &stub.dev->base};
 	link->held = true;
 	link->said_length = 0;
 	link->confirmed = false;
@@ -60,7 +32,7 @@ void
 stub_raise(struct stub_link *link, enum rdmsg_dev_event_type type, const uint8_t *data,
 	   size_t length)
 {
-	struct rdmsg_dev_event *event = &PUSH(stub.events);
+	struct rdmsg_dev_event *event = device_raise(stub.dev, type, 0);
 
 	if (type == RDMSG_DEV_REQUEST)
 		hold(link);
@@ -78,43 +50,29 @@ stub_raise(struct stub_link *link, enum rdmsg_dev_event_type type, const uint8_t
 }
 
 static int
-next_event(struct rdmsg_dev *dev __rte_unused, struct rdmsg_dev_event *event)
+next_event(struct rdmsg_dev *dev, struct rdmsg_dev_event *event)
 {
-	while (COUNT(stub.events) > 0) {
-		*event = POP(stub.events);
-		if (((struct stub_link *)event->id)->held)
+	while (sim_ops.next_event(dev, event) == 1)
+		if (event->id == NULL || ((struct stub_link *)event->id)->held)
 			return 1;
-	}
 	return 0;
 }
 
 bool
 stub_deliver(struct stub_link *link, const uint8_t *frame, uint32_t size)
 {
-	struct stub_qp *qp = link->qp;
-	receive_queue *queue;
+	struct sim_qp *qp = link->qp;
 	struct rdmsg_recv_wr wr;
-	bool fits;
 
-	if (qp == NULL || qp->state == RDMSG_QP_ERR)
+	if (qp == NULL || qp->state == RDMSG_QP_ERR || !qp_take_recv(qp, &wr))
 		return false;
-	queue = stub.srq_depth != 0 ? &stub.srq : &qp->receives;
-	if (COUNT(*queue) == 0)
-		return false;
-	wr = POP(*queue);
-	fits = size <= wr.sge.length;
-	if (fits)
+	if (size <= wr.sge.length) {
 		memcpy((void *)(uintptr_t)wr.sge.addr, frame, size);
-	else
-		qp->state = RDMSG_QP_ERR;
-	PUSH(stub.recv_cq) = (struct rdmsg_wc){
-		.wr_id = wr.wr_id,
-		.qp_num = qp->base.endpoint.qp_num,
-		.byte_len = size,
-		.status = fits ? RDMSG_WC_SUCCESS : RDMSG_WC_LOCAL_LENGTH,
-		.opcode = RDMSG_OP_RECV,
-	};
-	CHECK(COUNT(stub.recv_cq) <= stub.lane.recv_cq_capacity);
+		qp_complete_recv(qp, &wr, RDMSG_WC_SUCCESS, size);
+	} else {
+		qp_complete_recv(qp, &wr, RDMSG_WC_LOCAL_LENGTH, size);
+		qp_fail(qp);
+	}
 	return true;
 }
 
@@ -124,13 +82,11 @@ transmit(struct stub_link *link, const struct rdmsg_send_wr *wr)
 	uint8_t frame[1024];
 	uint32_t size = 0;
 
-	CHECK(wr->num_sge <= stub_max_sge);
 	for (const struct rdmsg_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
 		CHECK(sge->length > 0 && sge->length <= sizeof(frame) - size);
 		memcpy(frame + size, (const void *)(uintptr_t)sge->addr, sge->length);
 		size += sge->length;
 	}
-	CHECK(!(wr->flags & RDMSG_SEND_INLINE) || size <= stub_max_inline);
 	if (wr->opcode == RDMSG_OP_SEND && link->on_frame != NULL)
 		link->on_frame(link, frame, size);
 }
@@ -139,143 +95,58 @@ static int
 post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 	  unsigned int *posted)
 {
-	struct stub_qp *qp = (struct stub_qp *)base;
+	struct sim_qp *qp = (struct sim_qp *)base;
 
-	CHECK(qp->state >= RDMSG_QP_RTS);
-	for (*posted = 0; *posted < n; ++*posted) {
-		CHECK(COUNT(qp->sends) < qp->conf.send_depth);
-		PUSH(qp->sends) = wrs[*posted];
-		if (qp->state == RDMSG_QP_RTS)
-			transmit(qp->link, &wrs[*posted]);
+	CHECK(sim_queues.post_send(base, wrs, n, posted) == 0);
+	agenda_cancel(&qp->doorbell);
+	for (unsigned int i = 0; i < n && qp->state == RDMSG_QP_RTS; i++)
+		transmit(stub.links[qp->name.number], &wrs[i]);
+	return 0;
+}
+
+static int
+post_recv(struct rdmsg_lane *lane, struct rdmsg_qp *qp, const struct rdmsg_recv_wr *wrs,
+	  unsigned int n, unsigned int *posted)
+{
+	CHECK(sim_queues.post_recv(lane, qp, wrs, n, posted) == 0);
+	return 0;
+}
+
+static int
+poll_send(struct rdmsg_lane *lane, struct rdmsg_wc *wcs, unsigned int n)
+{
+	for (uint32_t i = 0; i < stub.dev->qps.size; i++) {
+		struct sim_qp *qp = stub.dev->qps.items[i];
+
+		while (qp != NULL && qp->state == RDMSG_QP_RTS && qp->completed != qp->head &&
+		       !stub.links[qp->name.number]->withholding)
+			qp_complete_send(qp, RDMSG_WC_SUCCESS);
 	}
-	return 0;
-}
-
-static int
-post_recv(struct rdmsg_lane *lane __rte_unused, struct rdmsg_qp *base,
-	  const struct rdmsg_recv_wr *wrs, unsigned int n, unsigned int *posted)
-{
-	struct stub_qp *qp = (struct stub_qp *)base;
-	receive_queue *queue = qp == NULL ? &stub.srq : &qp->receives;
-
-	for (*posted = 0; *posted < n; ++*posted)
-		PUSH(*queue) = wrs[*posted];
-	CHECK(COUNT(*queue) <= (qp == NULL ? stub.srq_depth : qp->conf.recv_depth));
-	return 0;
-}
-
-static int
-poll_send(struct rdmsg_lane *lane __rte_unused, struct rdmsg_wc *wcs, unsigned int n)
-{
-	unsigned int count = 0;
-
-	for (struct stub_qp *qp = stub.qps; qp < stub.qps + QPS; qp++) {
-		bool flushing = qp->state == RDMSG_QP_ERR;
-
-		while (count < n && COUNT(qp->sends) > 0 && (flushing || !qp->link->withholding)) {
-			struct rdmsg_send_wr wr = POP(qp->sends);
-
-			if (flushing || (wr.flags & RDMSG_SEND_SIGNALLED))
-				wcs[count++] = (struct rdmsg_wc){
-					.wr_id = wr.wr_id,
-					.qp_num = qp->base.endpoint.qp_num,
-					.status = flushing ? RDMSG_WC_FLUSH : RDMSG_WC_SUCCESS,
-				};
-		}
-	}
-	return (int)count;
-}
-
-static int
-poll_recv(struct rdmsg_lane *lane __rte_unused, struct rdmsg_wc *wcs, unsigned int n)
-{
-	unsigned int count = 0;
-
-	while (count < n && COUNT(stub.recv_cq) > 0)
-		wcs[count++] = POP(stub.recv_cq);
-	return (int)count;
-}
-
-static int
-lane_create(struct rdmsg_dev *dev, const struct rdmsg_lane_conf *conf, struct rdmsg_lane **lane)
-{
-	stub.lane = (struct rdmsg_lane){
-		.dev = dev,
-		.send_cq_capacity = conf->send_cq_depth,
-		.recv_cq_capacity = conf->recv_cq_depth,
-	};
-	stub.srq_depth = conf->srq_depth;
-	*lane = &stub.lane;
-	return 0;
-}
-
-static int
-lane_destroy(struct rdmsg_lane *lane __rte_unused)
-{
-	for (unsigned int i = 0; i < QPS; i++)
-		CHECK(stub.qps[i].base.lane == NULL);
-	return 0;
-}
-
-static int
-qp_create(struct rdmsg_lane *lane, const struct rdmsg_qp_conf *conf, struct rdmsg_qp **created)
-{
-	struct stub_qp *qp = stub.qps;
-
-	for (; qp->base.lane != NULL; qp++)
-		CHECK(qp + 1 < stub.qps + QPS);
-	qp->base = (struct rdmsg_qp){lane, {.qp_num = 1 + qp - stub.qps}};
-	qp->conf = *conf;
-	*created = &qp->base;
-	return 0;
+	return sim_queues.poll_send(lane, wcs, n);
 }
 
 static int
 qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *path)
 {
-	struct stub_qp *qp = (struct stub_qp *)base;
+	struct sim_qp *qp = (struct sim_qp *)base;
 
+	CHECK(qp->name.number <= QPS);
 	if (state == RDMSG_QP_RTR) {
-		qp->link = (struct stub_link *)(uintptr_t)path->driver_data[0];
-		qp->link->qp = qp;
+		stub.links[qp->name.number] = (struct stub_link *)(uintptr_t)path->driver_data[0];
+		stub.links[qp->name.number]->qp = qp;
 	}
-	qp->state = state;
-	return 0;
-}
-
-static int
-qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
-{
-	*state = ((struct stub_qp *)base)->state;
-	*peer_qp_num = 1;
-	return 0;
+	return sim_queues.qp_modify(base, state, path);
 }
 
 static int
 qp_destroy(struct rdmsg_qp *base)
 {
-	struct stub_qp *qp = (struct stub_qp *)base;
+	struct stub_link **link = &stub.links[((struct sim_qp *)base)->name.number];
 
-	if (qp->link != NULL)
-		qp->link->qp = NULL;
-	memset(qp, 0, sizeof(*qp));
-	return 0;
-}
-
-static int
-mr_register(struct rdmsg_dev *dev __rte_unused, void *addr __rte_unused, size_t length __rte_unused,
-	    unsigned int access __rte_unused, struct rdmsg_mr **mr)
-{
-	*mr = calloc(1, sizeof(**mr));
-	CHECK(*mr != NULL);
-	return 0;
-}
-
-static int
-mr_deregister(struct rdmsg_dev *dev __rte_unused, struct rdmsg_mr *mr)
-{
-	free(mr);
-	return 0;
+	if (*link != NULL)
+		(*link)->qp = NULL;
+	*link = NULL;
+	return sim_queues.qp_destroy(base);
 }
 
 static int
@@ -342,52 +213,46 @@ cm_release(struct rdmsg_cm_id *id)
 }
 
 static void
-device_close(struct rdmsg_dev *dev __rte_unused)
+device_close(struct rdmsg_dev *dev)
 {
-	CHECK(stub.ids == 0);
+	sim_ops.close(dev);
+	CHECK(stub.ids == 0 && sim_stats.leftovers == 0 && sim_stats.cq_overruns == 0);
 }
 
 static int
-device_open(const void *options __rte_unused, const struct rdmsg_dev_env *env,
+device_open(const void *values __rte_unused, const struct rdmsg_dev_env *env,
 	    struct rdmsg_dev **dev)
 {
-	static const struct rdmsg_dev_ops ops = {
-		.mr_register = mr_register,
-		.mr_deregister = mr_deregister,
-		.address_parse = address_parse,
-		.cm_listen = cm_listen,
-		.cm_resolve = cm_resolve,
-		.cm_connect = cm_say_with_qp,
-		.cm_accept = cm_say_with_qp,
-		.cm_reject = cm_say,
-		.cm_establish = cm_establish,
-		.cm_release = cm_release,
-		.next_event = next_event,
-		.close = device_close,
-	};
-	static const struct rdmsg_queue_ops queues = {
-		.post_send = post_send,
-		.post_recv = post_recv,
-		.poll_send = poll_send,
-		.poll_recv = poll_recv,
-		.lane_create = lane_create,
-		.lane_destroy = lane_destroy,
-		.qp_create = qp_create,
-		.qp_modify = qp_modify,
-		.qp_query = qp_query,
-		.qp_destroy = qp_destroy,
-	};
+	static struct sim_options options = {.host = 1, .first_qp = 1, .srq = true};
+	static struct rdmsg_dev_ops ops;
+	static struct rdmsg_queue_ops queues;
 
+	options.max_sge = stub_max_sge;
+	options.max_inline = stub_max_inline;
+	sim_net_reset(0, env->now_ns(env->arg));
+	CHECK(rdmsg_driver_find("sim")->open(&options, env, dev) == 0);
 	memset(&stub, 0, sizeof(stub));
-	stub.dev = (struct rdmsg_dev){
-		.ops = &ops,
-		.queues = &queues,
-		.caps = {QPS, DEPTH, DEPTH, DEPTH, stub_max_sge, stub_max_inline, 1 << 20},
-		.env = *env,
-		.name = "stub",
-		.event_fd = -1,
-	};
-	*dev = &stub.dev;
+	stub.dev = (struct sim_dev *)*dev;
+
+	ops = sim_ops;
+	ops.address_parse = address_parse;
+	ops.cm_listen = cm_listen;
+	ops.cm_resolve = cm_resolve;
+	ops.cm_connect = ops.cm_accept = cm_say_with_qp;
+	ops.cm_reject = cm_say;
+	ops.cm_establish = cm_establish;
+	ops.cm_release = cm_release;
+	ops.next_event = next_event;
+	ops.close = device_close;
+	queues = sim_queues;
+	queues.post_send = post_send;
+	queues.post_recv = post_recv;
+	queues.poll_send = poll_send;
+	queues.qp_modify = qp_modify;
+	queues.qp_destroy = qp_destroy;
+	(*dev)->ops = &ops;
+	(*dev)->queues = &queues;
+	(*dev)->caps.flushes_receives = false;
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The "stub" driver: one lane, and nothing at the far end. The caller raises its events and hands
- * it frames. It checks that the engine stays within its queues.
+ * The "stub" driver: the queues of the kit's device, with the caller in place of the network. That
+ * raises its events and hands it frames, at once and in any order. Misuse of a queue is a finding.
  */
 #ifndef TEST_FUZZ_STUB_H
 #define TEST_FUZZ_STUB_H
@@ -11,7 +11,7 @@
 struct stub_link {
 	struct rdmsg_cm_id id;
 	bool held; /* by the engine, which has yet to release it */
-	struct stub_qp *qp; /* from RTR until it is destroyed */
+	struct sim_qp *qp; /* from RTR until it is destroyed */
 	uint8_t said[RDMSG_CM_REPLY_DATA]; /* the private data of its connect, accept or reject */
 	size_t said_length;
 	bool confirmed; /* the engine has dialled, and said that it is ready */

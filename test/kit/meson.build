@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test_includes = include_directories('..')
 cmocka_dep = dependency('cmocka')
-test_support = static_library('test_support', 'network.c', 'process.c',
-    include_directories: test_includes,
+test_support = static_library('test_support',
+    'cases.c', 'ethernet/switch.c', 'pool.c', 'process.c',
+    include_directories: [test_includes, private_includes],
     dependencies: [dpdk_dep, cmocka_dep],
 )
 test_dep = declare_dependency(
@@ -29,9 +30,16 @@ sim_driver_dep = declare_dependency(link_whole: sim_driver, dependencies: test_d
 # The device with queues that every host has, on real threads. It listens on ':0'.
 threaded_sim = 'sim,sim_threads=on,sim_latency=0'
 
+net_ring_dep = cc.find_library('rte_net_ring')
+test_ethernet = static_library('test_ethernet',
+    'ethernet/ether.c', 'ethernet/nic.c', 'ethernet/ring_port.c',
+    dependencies: test_compile_dep,
+)
+ethernet_dep = declare_dependency(link_with: test_ethernet, dependencies: [test_dep, net_ring_dep])
+
 # Nodes: engines with a checking application on top.
 test_nodes = static_library('test_nodes',
-    'cases.c', 'internals.c', 'link.c', 'message.c', 'node.c', 'pool.c',
+    'internals.c', 'link.c', 'message.c', 'node.c', 'raw.c',
     dependencies: test_compile_dep,
 )
 node_dep = declare_dependency(link_whole: test_nodes, dependencies: sim_driver_dep)

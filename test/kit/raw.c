@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A raw peer: takes its connections through the device contract's steps, and records what comes. */
-#include <stdio.h>
-
-#include "sim/world.h"
+#include "kit/raw.h"
+#include "kit/test.h"
 
 #define SEND_DEPTH 64
 #define RECEIVES 256
-#define SERVICE 7400
 #define CREDITS 64
 #define TAG 0x7a61
 
@@ -19,6 +17,7 @@
 struct raw_private {
 	struct raw_peer *next;
 	struct rdmsg_spec spec;
+	struct rdmsg_mr *receives_mr; /* if the device needs one */
 	struct rdmsg_cm_id *listener;
 	char address[RDMSG_ADDRESS_SIZE];
 	bool resolved[RAW_MAX_CONNS];
@@ -35,6 +34,8 @@ post_receive(struct raw_peer *peer, uint64_t index)
 	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->private->receives[index], RAW_BUFFER}};
 	unsigned int posted;
 
+	if (peer->private->receives_mr != NULL)
+		wr.sge.lkey = peer->private->receives_mr->lkey;
 	CHECK(peer->dev->queues->post_recv(peer->lane, NULL, &wr, 1, &posted));
 }
 
@@ -54,10 +55,10 @@ raw_handshake(enum wire_kind kind)
 }
 
 struct raw_peer *
-raw_open(const char *keys)
+raw_open_device(const char *spec, const struct rdmsg_dev_env *env)
 {
-	const struct rdmsg_dev_env env = {world_env()->now_ns, world_env()->random};
 	const struct rdmsg_lane_conf conf = {
+		.socket_id = -1,
 		.max_qps = RAW_MAX_CONNS,
 		.send_cq_depth = RAW_MAX_CONNS * SEND_DEPTH,
 		.recv_cq_depth = RECEIVES,
@@ -65,32 +66,32 @@ raw_open(const char *keys)
 	};
 	struct handshake welcome = raw_handshake(WIRE_WELCOME);
 	struct raw_peer *peer = test_zeroed(sizeof(*peer));
-	char spec[512];
 
 	peer->private = test_resize(NULL, sizeof(struct raw_private));
 	memset(peer->private, 0, offsetof(struct raw_private, receives));
 	peer->private->next = peers;
 	peers = peer;
-	peer->host = world_new_host();
 	peer->last_step = RAW_ESTABLISHED;
 	peer->answer_length = WIRE_HANDSHAKE_SIZE;
 	wire_handshake_encode(&welcome, peer->answer);
-	snprintf(spec, sizeof(spec), "sim,sim_host=%u,sim_lkey=off%s%s", peer->host,
-		 keys != NULL ? "," : "", keys != NULL ? keys : "");
 	CHECK(rdmsg_spec_parse(&peer->private->spec, spec, NULL, NULL));
-	CHECK(rdmsg_spec_open(&peer->private->spec, &env, &peer->dev));
+	CHECK(rdmsg_spec_open(&peer->private->spec, env, &peer->dev));
 	CHECK(peer->dev->queues->lane_create(peer->dev, &conf, &peer->lane));
+	if (peer->dev->caps.needs_lkey)
+		CHECK(peer->dev->ops->mr_register(
+			peer->dev, peer->private->receives, sizeof(peer->private->receives),
+			RDMSG_ACCESS_LOCAL_WRITE, &peer->private->receives_mr));
 	for (unsigned int i = 0; i < RECEIVES; i++)
 		post_receive(peer, i);
 	return peer;
 }
 
 const char *
-raw_listen(struct raw_peer *peer)
+raw_listen_on(struct raw_peer *peer, const char *address)
 {
 	char wanted[RDMSG_ADDRESS_SIZE];
 
-	sim_address((struct sim_place){peer->host, 0}, SERVICE, wanted);
+	CHECK(peer->dev->ops->address_parse(peer->dev, address, true, wanted));
 	CHECK(peer->dev->ops->cm_listen(peer->dev, wanted, &peer->private->listener,
 					peer->private->address));
 	return peer->private->address;
@@ -115,7 +116,7 @@ struct raw_conn *
 raw_dial(struct raw_peer *peer, const char *address, const void *data, size_t length)
 {
 	struct handshake hello = raw_handshake(WIRE_HELLO);
-	uint64_t unique = world_env()->random(NULL);
+	uint64_t unique = peer->dev->env.random(peer->dev->env.arg);
 	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
 	struct raw_conn *conn;
 
@@ -213,9 +214,9 @@ take_event(struct raw_peer *peer, const struct rdmsg_dev_event *event)
 }
 
 static void
-make_ready(struct raw_conn *conn)
+move_qp(struct raw_conn *conn, enum rdmsg_qp_state first, enum rdmsg_qp_state last)
 {
-	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
+	for (enum rdmsg_qp_state state = first; state <= last; state++)
 		CHECK(conn->peer->dev->queues->qp_modify(conn->qp, state, &conn->path));
 }
 
@@ -232,18 +233,19 @@ advance(struct raw_conn *conn)
 	if (conn->step == RAW_RESOLVING) {
 		if (!peer->private->resolved[conn - peer->conns])
 			return false;
+		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_INIT);
 		CHECK(ops->cm_connect(conn->id, &conn->qp->endpoint, conn->data,
 				      conn->data_length));
 	} else if (conn->step == RAW_REQUESTED && !conn->dialled && peer->rejects) {
 		CHECK(ops->cm_reject(conn->id, conn->data, conn->data_length));
 		raw_release(conn);
 	} else if (conn->step == RAW_REQUESTED && !conn->dialled) {
-		make_ready(conn);
+		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_RTS);
 		CHECK(ops->cm_accept(conn->id, &conn->qp->endpoint, conn->data, conn->data_length));
 	} else if (!responded) {
 		return false;
 	} else if (conn->dialled && conn->step == RAW_ANSWERED) {
-		make_ready(conn);
+		move_qp(conn, RDMSG_QP_RTR, RDMSG_QP_RTS);
 	} else if (conn->dialled && conn->step == RAW_READY) {
 		CHECK(ops->cm_establish(conn->id));
 	}
@@ -273,6 +275,7 @@ peer_step(struct raw_peer *peer)
 	struct rdmsg_wc wc;
 	bool busy = false;
 
+	peer->lane->now_ns = peer->dev->env.now_ns(peer->dev->env.arg);
 	while (ops->next_event(peer->dev, &event) == 1)
 		if (event.type <= RDMSG_DEV_DISCONNECTED)
 			take_event(peer, &event);
@@ -313,6 +316,8 @@ peer_close(struct raw_peer *peer)
 	if (peer->private->listener != NULL)
 		ops->cm_release(peer->private->listener);
 	CHECK(peer->dev->queues->lane_destroy(peer->lane));
+	if (peer->private->receives_mr != NULL)
+		CHECK(ops->mr_deregister(peer->dev, peer->private->receives_mr));
 	ops->close(peer->dev);
 	rdmsg_spec_free(&peer->private->spec);
 	free(peer->private);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A raw peer: a host with a device and no engine, which says whatever the test wants. The world
+ * A raw peer: a device with queues and no engine, which says whatever the test wants. The fixture
  * steps it and closes it. It sends no heartbeat and no credit by itself, and never lacks a buffer.
  */
 #ifndef TEST_KIT_RAW_H
@@ -52,7 +52,7 @@ struct raw_conn {
 };
 
 struct raw_peer {
-	unsigned int host;
+	unsigned int host; /* in a simulated world */
 	struct rdmsg_dev *dev;
 	struct rdmsg_lane *lane;
 	struct raw_conn conns[RAW_MAX_CONNS]; /* in the order dialled or requested */
@@ -67,14 +67,14 @@ struct raw_peer {
 	struct raw_private *private;
 };
 
-/* Takes keys of the driver `sim`, or NULL. */
-struct raw_peer *raw_open(const char *keys);
+/* Takes a device string without any of the engine's options. */
+struct raw_peer *raw_open_device(const char *spec, const struct rdmsg_dev_env *env);
 
 /* A valid hello or welcome, for a test to spoil and then wire_handshake_encode(). */
 struct handshake raw_handshake(enum wire_kind kind);
 
 /* Returns what to dial. */
-const char *raw_listen(struct raw_peer *peer);
+const char *raw_listen_on(struct raw_peer *peer, const char *address);
 
 /* Starts a dial with this private data, or with NULL a valid hello that is unlike any other. */
 struct raw_conn *raw_dial(struct raw_peer *peer, const char *address, const void *data,
@@ -86,13 +86,13 @@ struct wire_header raw_header(const struct raw_conn *conn, enum wire_type type, 
 /* A control frame that changes nothing: a heartbeat. */
 struct wire_control raw_control(const struct raw_conn *conn);
 
-/* Posts any bytes as one signalled SEND. Up to 64 may be outstanding. */
+/* Posts any bytes as one signalled SEND. Up to 64 may be outstanding. It gives no lkey. */
 void raw_send(struct raw_conn *conn, const void *bytes, size_t length);
 
 /* Releases the id, so that the other end is rejected or disconnected. The QP works on. */
 void raw_release(struct raw_conn *conn);
 
-/* The world's. */
+/* The fixture's. */
 bool raw_peers_step(void);
 void raw_peers_close(void);
 void raw_peers_forget(void);

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-net_ring_dep = meson.get_compiler('c').find_library('rte_net_ring')
-sim_world = static_library('sim_world',
-    '../kit/ethernet/ether.c', '../kit/ethernet/nic.c', 'log.c', '../kit/raw.c', 'world.c',
+sim_world = static_library('sim_world', 'log.c', 'world.c',
     include_directories: fault_includes,
     dependencies: test_compile_dep,
 )
 world_dep = declare_dependency(
     link_whole: sim_world,
     include_directories: fault_includes,
-    dependencies: [scenario_dep, net_ring_dep],
+    dependencies: [scenario_dep, ethernet_dep],
 )
 
 scenarios = executable('scenarios',

@@ -190,6 +190,30 @@ listen_on(struct test_node *node)
 	return world_listen(node, ++world.last_service, 0);
 }
 
+struct raw_peer *
+raw_open(const char *keys)
+{
+	const struct rdmsg_dev_env env = {world_env()->now_ns, world_env()->random};
+	unsigned int host = world_new_host();
+	struct raw_peer *peer;
+	char spec[512];
+
+	snprintf(spec, sizeof(spec), "sim,sim_host=%u,sim_lkey=off%s%s", host,
+		 keys != NULL ? "," : "", keys != NULL ? keys : "");
+	peer = raw_open_device(spec, &env);
+	peer->host = host;
+	return peer;
+}
+
+const char *
+raw_listen(struct raw_peer *peer)
+{
+	char address[RDMSG_ADDRESS_SIZE];
+
+	sim_address((struct sim_place){peer->host, 0}, 7400, address);
+	return raw_listen_on(peer, address);
+}
+
 struct rdmsg_dev *
 world_fault_device(const struct test_node *node)
 {

@@ -72,6 +72,10 @@ const struct rdmsg_env *world_env(void);
 unsigned int world_new_host(void);
 const char *world_spec(const char *keys); /* good until called again */
 
+/* A raw peer on a new host. Takes keys of the driver `sim`, or NULL. */
+struct raw_peer *raw_open(const char *keys);
+const char *raw_listen(struct raw_peer *peer); /* returns what to dial */
+
 /* The log. Lines are kept and not printed, unless RDMSG_TEST_VERBOSE is set. */
 
 unsigned int world_log_count(const char *part); /* of the lines that have this; "" counts all */

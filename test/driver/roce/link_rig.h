@@ -6,8 +6,8 @@
 #include <rte_ethdev.h>
 
 #include "../../../drivers/roce/link.h"
-#include "driver/roce/ring_port.h"
 #include "kit/cases.h"
+#include "kit/ethernet/ring_port.h"
 
 #define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, (n)))
 #define OWN_IP HOST(1)

@@ -1,9 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
-
-ring_port_dep = declare_dependency(
-    sources: 'ring_port.c',
-    dependencies: [node_dep, cc.find_library('rte_net_ring')],
-)
 roce_link = executable('link_test',
     'link_frames.c',
     'link_neighbours.c',
@@ -11,7 +6,7 @@ roce_link = executable('link_test',
     'link_rig.c',
     'link_sleep.c',
     'link_workers.c',
-    dependencies: ring_port_dep,
+    dependencies: [node_dep, ethernet_dep],
     link_args: [
         '-Wl,--wrap=rte_flow_create,--wrap=rte_flow_destroy,--wrap=rte_eth_dev_conf_get',
         '-Wl,--wrap=rte_eth_dev_rx_intr_ctl_q,--wrap=rte_eth_dev_rx_intr_ctl_q_get_fd',
@@ -23,7 +18,8 @@ test('hand_over', roce_link, env: ['RDMSG_TEST_FILTER=threaded_*'], suite: 'thre
 test('oracle', find_program('oracle.py'),
     args: [
         executable('oracle_parse', 'oracle_parse.c', dependencies: rdmsg_private_dep),
-        executable('oracle_traffic', 'oracle_traffic.c', dependencies: ring_port_dep),
+        executable('oracle_traffic', 'oracle_traffic.c',
+            dependencies: [node_dep, ethernet_dep]),
         files('kernel-rxe.pcap'),
     ],
     suite: 'roce',

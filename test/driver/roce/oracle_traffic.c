@@ -6,7 +6,7 @@
 #include <rte_ethdev.h>
 
 #include "../../../drivers/roce/headers.h"
-#include "driver/roce/ring_port.h"
+#include "kit/ethernet/ring_port.h"
 #include "kit/node.h"
 #include "kit/test.h"
 #include "util/option.h"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 pkt_rig_dep = declare_dependency(
-    sources: files('../../kit/cases.c', '../../kit/pool.c', 'rig.c'),
+    sources: files('rig.c'),
     dependencies: sim_driver_dep,
 )
 pkt_test = executable('pkt_test', 'flows.c', 'ledger.c', 'metadata.c', 'terms.c',

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "fixture.h"
-#include "kit/network.h"
+#include "kit/ethernet/switch.h"
 
 #define PATIENCE_NS (60 * RDMSG_SECOND)
 #define A_WHILE_NS (RDMSG_SECOND / 50)

@@ -44,7 +44,7 @@ if not has_net_rdmsg
     subdir_done()
 endif
 
-interface_names = executable('names', 'names.c', '../../kit/pool.c',
+interface_names = executable('names', 'names.c',
     link_whole: net_rdmsg_objects,
     dependencies: [test_dep, vdev_bus_dep],
 )

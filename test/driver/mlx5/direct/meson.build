@@ -20,7 +20,7 @@ endif
 
 if cc.has_header('valgrind/callgrind.h')
     counted = [
-        executable('bursts', 'bursts.c', '../../../kit/pool.c', dependencies: direct_deps),
+        executable('bursts', 'bursts.c', dependencies: direct_deps),
         executable('vendor', 'rig.c', 'vendor.c', dependencies: direct_deps),
     ]
     benchmark('instructions', find_program('instructions'),

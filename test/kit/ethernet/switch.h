@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* DPDK ports joined by a switch within the process, for drivers that need a port. */
-#ifndef TEST_KIT_NETWORK_H
-#define TEST_KIT_NETWORK_H
+#ifndef TEST_KIT_ETHERNET_SWITCH_H
+#define TEST_KIT_ETHERNET_SWITCH_H
 
 /*
  * For a roce device string with no ip=, the keys to add, each after a comma, that make it this host

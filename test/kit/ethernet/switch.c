@@ -8,7 +8,7 @@
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 
-#include "kit/network.h"
+#include "kit/ethernet/switch.h"
 #include "kit/test.h"
 
 #define MAX_HOSTS 16
