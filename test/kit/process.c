@@ -135,3 +135,16 @@ test_zeroed(size_t size)
 {
 	return memset(test_resize(NULL, size), 0, size);
 }
+
+#ifdef __SANITIZE_THREAD__
+int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
+
+/* EAL logs through this. TSan watches the arguments of the plain call only. */
+__attribute__((visibility("default"))) int
+__vfprintf_chk(FILE *stream, int flag __rte_unused, const char *format, va_list arguments)
+{
+	int (*volatile plain)(FILE *, const char *, va_list) = vfprintf; /* never fortified */
+
+	return plain(stream, format, arguments);
+}
+#endif
