@@ -195,7 +195,7 @@ choose_cases(void)
 	has_queues = engine_device(engine)->queues != NULL;
 	rdmsg_close(engine);
 	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
-		case_remove(queue_cases[i]);
+		cases_remove(queue_cases[i]);
 }
 
 int

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The registry of cases, and the check of a failure's sentence. */
-#include <rdmsg.h>
+/* The registry of cases. */
+#include <fnmatch.h>
 
 #include "kit/cases.h"
 
@@ -18,12 +18,12 @@ case_register(const char *name, CMUnitTestFunction function, const void *state)
 }
 
 void
-case_remove(const char *name)
+cases_remove(const char *pattern)
 {
 	unsigned int kept = 0;
 
 	for (unsigned int i = 0; i < case_count; i++)
-		if (strcmp(cases[i].name, name) != 0)
+		if (fnmatch(pattern, cases[i].name, 0) != 0)
 			cases[kept++] = cases[i];
 	case_count = kept;
 }
@@ -37,14 +37,4 @@ cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
 		cases[i].teardown_func = audit;
 	}
 	return test_run_group(group, cases, case_count, first, NULL);
-}
-
-void
-assert_sentence(const char *part)
-{
-	const char *sentence = rdmsg_last_error();
-
-	assert_contains(sentence, part);
-	if (strchr(sentence, '\n') != NULL || sentence[strlen(sentence) - 1] != '.')
-		fail_msg("\"%s\" is not one sentence", sentence);
 }

@@ -24,7 +24,7 @@
 	}
 
 void case_register(const char *name, CMUnitTestFunction function, const void *state);
-void case_remove(const char *name);
+void cases_remove(const char *pattern);
 
 /* Runs `first` once, then each case between `begin` and `audit`. Returns how many failed. */
 int cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,

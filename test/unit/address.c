@@ -3,12 +3,11 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "util/address.h"
 #include "util/error.h"
 
-static void
-addresses_come_back_canonical(void **state __rte_unused)
+CASE(addresses_come_back_canonical)
 {
 	static const struct {
 		const char *typed, *canonical;
@@ -36,8 +35,7 @@ addresses_come_back_canonical(void **state __rte_unused)
 	}
 }
 
-static void
-the_bytes_are_in_network_order(void **state __rte_unused)
+CASE(the_bytes_are_in_network_order)
 {
 	struct sockaddr_storage storage;
 	struct sockaddr_in address;
@@ -49,8 +47,7 @@ the_bytes_are_in_network_order(void **state __rte_unused)
 	assert_memory_equal(&address.sin_port, "\x01\x02", 2);
 }
 
-static void
-a_wrong_address_names_its_cause(void **state __rte_unused)
+CASE(a_wrong_address_names_its_cause)
 {
 	static const char *const rows[][2] = {
 		{"", "has no port"},
@@ -88,8 +85,7 @@ a_wrong_address_names_its_cause(void **state __rte_unused)
 	assert_contains(rdmsg_error_text(), "too long");
 }
 
-static void
-another_family_is_written_as_unknown(void **state __rte_unused)
+CASE(another_family_is_written_as_unknown)
 {
 	const struct sockaddr_storage none = {0};
 	char text[RDMSG_ADDRESS_SIZE];
@@ -101,12 +97,5 @@ another_family_is_written_as_unknown(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest address[] = {
-		cmocka_unit_test(addresses_come_back_canonical),
-		cmocka_unit_test(the_bytes_are_in_network_order),
-		cmocka_unit_test(a_wrong_address_names_its_cause),
-		cmocka_unit_test(another_family_is_written_as_unknown),
-	};
-
-	return cmocka_run_group_tests(address, NULL, NULL);
+	return cases_run("address", NULL, NULL, NULL);
 }

@@ -5,11 +5,10 @@
 
 #include <rte_errno.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "util/error.h"
 
-static void
-a_failure_can_be_wrapped_in_another(void **state __rte_unused)
+CASE(a_failure_can_be_wrapped_in_another)
 {
 	assert_int_equal(rdmsg_fail(ENOMEM, "Only %d left.", 3), -ENOMEM);
 	assert_int_equal(rte_errno, ENOMEM);
@@ -18,8 +17,7 @@ a_failure_can_be_wrapped_in_another(void **state __rte_unused)
 	assert_string_equal(rdmsg_error_text(), "No lane: Only 3 left.");
 }
 
-static void
-only_printable_utf8_is_kept(void **state __rte_unused)
+CASE(only_printable_utf8_is_kept)
 {
 	static const char *const rows[][2] = {
 		{"a\nb\tc\033[2J\x7f", "a?b?c?[2J?"},
@@ -39,8 +37,7 @@ only_printable_utf8_is_kept(void **state __rte_unused)
 	}
 }
 
-static void
-a_long_sentence_is_cut(void **state __rte_unused)
+CASE(a_long_sentence_is_cut)
 {
 	rdmsg_error_set(EINVAL, "%*s\xc2\xb5 and more", RDMSG_ERROR_SIZE - 2, "");
 	assert_string_equal(rdmsg_error_text() + RDMSG_ERROR_SIZE - 3, " ?");
@@ -54,8 +51,7 @@ fail_elsewhere(void *started_empty)
 	return NULL;
 }
 
-static void
-each_thread_has_its_own_sentence(void **state __rte_unused)
+CASE(each_thread_has_its_own_sentence)
 {
 	int started_empty = 0;
 	pthread_t thread;
@@ -71,12 +67,5 @@ each_thread_has_its_own_sentence(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest error[] = {
-		cmocka_unit_test(a_failure_can_be_wrapped_in_another),
-		cmocka_unit_test(only_printable_utf8_is_kept),
-		cmocka_unit_test(a_long_sentence_is_cut),
-		cmocka_unit_test(each_thread_has_its_own_sentence),
-	};
-
-	return cmocka_run_group_tests(error, NULL, NULL);
+	return cases_run("error", NULL, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "util/error.h"
 #include "util/option.h"
 
@@ -26,8 +26,7 @@ static const char *const modes[] = {"auto", "on", "off", "now_and_then", NULL};
 static const struct rdmsg_option mode = {"mode", RDMSG_OPTION_CHOICE, 0, "auto", .choices = modes};
 static const struct rdmsg_option label = {"label", RDMSG_OPTION_TEXT, 0, ""};
 
-static void
-values_are_read_as_typed_and_written_back(void **state __rte_unused)
+CASE(values_are_read_as_typed_and_written_back)
 {
 	static const struct {
 		const struct rdmsg_option *option;
@@ -106,8 +105,7 @@ values_are_read_as_typed_and_written_back(void **state __rte_unused)
 	}
 }
 
-static void
-a_wrong_value_is_refused_with_the_range(void **state __rte_unused)
+CASE(a_wrong_value_is_refused_with_the_range)
 {
 	static const struct {
 		const struct rdmsg_option *option;
@@ -142,8 +140,7 @@ a_wrong_value_is_refused_with_the_range(void **state __rte_unused)
 	}
 }
 
-static void
-a_missing_value_is_asked_for(void **state __rte_unused)
+CASE(a_missing_value_is_asked_for)
 {
 	uint64_t value;
 
@@ -153,8 +150,7 @@ a_missing_value_is_asked_for(void **state __rte_unused)
 	assert_string_equal(rdmsg_error_text(), "Option 'fast' needs a value: give on or off.");
 }
 
-static void
-any_quantity_survives_a_round_trip(void **state __rte_unused)
+CASE(any_quantity_survives_a_round_trip)
 {
 	const struct rdmsg_option *options[] = {&depth, &seed, &size, &wait};
 	static const uint64_t steps[] = {1, 1000, 1024, 1 << 20, RDMSG_SECOND, 60 * RDMSG_SECOND};
@@ -173,8 +169,7 @@ any_quantity_survives_a_round_trip(void **state __rte_unused)
 	}
 }
 
-static void
-text_is_kept_whole_or_refused(void **state __rte_unused)
+CASE(text_is_kept_whole_or_refused)
 {
 	char typed[RDMSG_OPTION_TEXT_SIZE + 1] = "", value[RDMSG_OPTION_TEXT_SIZE];
 	char written[RDMSG_OPTION_TEXT_SIZE];
@@ -191,8 +186,7 @@ text_is_kept_whole_or_refused(void **state __rte_unused)
 	assert_int_equal(rdmsg_option_parse(&label, NULL, value), -EINVAL);
 }
 
-static void
-a_list_stops_at_the_end_of_its_buffer(void **state __rte_unused)
+CASE(a_list_stops_at_the_end_of_its_buffer)
 {
 	char list[10] = "";
 
@@ -205,14 +199,5 @@ a_list_stops_at_the_end_of_its_buffer(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest option[] = {
-		cmocka_unit_test(values_are_read_as_typed_and_written_back),
-		cmocka_unit_test(a_wrong_value_is_refused_with_the_range),
-		cmocka_unit_test(a_missing_value_is_asked_for),
-		cmocka_unit_test(any_quantity_survives_a_round_trip),
-		cmocka_unit_test(text_is_kept_whole_or_refused),
-		cmocka_unit_test(a_list_stops_at_the_end_of_its_buffer),
-	};
-
-	return cmocka_run_group_tests(option, NULL, NULL);
+	return cases_run("option", NULL, NULL, NULL);
 }

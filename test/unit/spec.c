@@ -2,7 +2,7 @@
 /* Device strings, against a driver and a wrapper that exist only here. */
 #include <errno.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "path/spec.h"
 
 struct toy_options {
@@ -63,8 +63,7 @@ static struct rdmsg_driver wrapper = {
 };
 RDMSG_DRIVER_REGISTER(wrapper)
 
-static void
-strings_are_read_as_typed(void **state __rte_unused)
+CASE(strings_are_read_as_typed)
 {
 	static const struct {
 		const char *typed;
@@ -108,8 +107,7 @@ assert_refused(const char *typed, const char *cause, const char *remedy)
 	assert_contains(rdmsg_error_text(), remedy);
 }
 
-static void
-a_wrong_string_names_cause_and_remedy(void **state __rte_unused)
+CASE(a_wrong_string_names_cause_and_remedy)
 {
 	char long_text[2000] = "toy";
 
@@ -148,8 +146,7 @@ parse_and_open(const char *typed, struct rdmsg_dev **dev)
 	return rc;
 }
 
-static void
-a_wrapper_is_used_only_if_an_option_asks(void **state __rte_unused)
+CASE(a_wrapper_is_used_only_if_an_option_asks)
 {
 	struct rdmsg_dev *dev = NULL;
 
@@ -162,8 +159,7 @@ a_wrapper_is_used_only_if_an_option_asks(void **state __rte_unused)
 	assert_int_equal(closes, 1);
 }
 
-static void
-every_driver_has_help_and_defaults_that_parse(void **state __rte_unused)
+CASE(every_driver_has_help_and_defaults_that_parse)
 {
 	for (const struct rdmsg_driver *driver = rdmsg_drivers(); driver; driver = driver->next) {
 		struct rdmsg_spec spec;
@@ -187,12 +183,5 @@ every_driver_has_help_and_defaults_that_parse(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest spec[] = {
-		cmocka_unit_test(strings_are_read_as_typed),
-		cmocka_unit_test(a_wrong_string_names_cause_and_remedy),
-		cmocka_unit_test(a_wrapper_is_used_only_if_an_option_asks),
-		cmocka_unit_test(every_driver_has_help_and_defaults_that_parse),
-	};
-
-	return cmocka_run_group_tests(spec, NULL, NULL);
+	return cases_run("spec", NULL, NULL, NULL);
 }

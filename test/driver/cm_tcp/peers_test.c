@@ -92,8 +92,7 @@ assert_still_serves(void)
 	assert_carries(link.client, link.server);
 }
 
-static void
-the_bytes_are_those_of_the_manual(void **state __rte_unused)
+CASE(the_bytes_are_those_of_the_manual)
 {
 	int fd = dial_and_stall(REQUEST_SIZE);
 	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST);
@@ -120,8 +119,7 @@ the_bytes_are_those_of_the_manual(void **state __rte_unused)
 	raw_await_end(fd);
 }
 
-static void
-a_later_releases_fields_and_flags_are_ignored(void **state __rte_unused)
+CASE(a_later_releases_fields_and_flags_are_ignored)
 {
 	uint8_t bytes[CM_TCP_HEADER_SIZE + UINT8_MAX + 1];
 	int fd = raw_dial(address);
@@ -140,8 +138,7 @@ a_later_releases_fields_and_flags_are_ignored(void **state __rte_unused)
 	close(fd);
 }
 
-static void
-a_request_may_come_a_byte_at_a_time(void **state __rte_unused)
+CASE(a_request_may_come_a_byte_at_a_time)
 {
 	int fd = raw_dial(address);
 
@@ -154,8 +151,7 @@ a_request_may_come_a_byte_at_a_time(void **state __rte_unused)
 	close(fd);
 }
 
-static void
-path_roce_v1_and_link_local_gids_listed_first(void **state __rte_unused)
+CASE(path_roce_v1_and_link_local_gids_listed_first)
 {
 	struct end *dialler = link_dial(address, NULL, 0), *acceptor;
 	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST),
@@ -172,8 +168,7 @@ path_roce_v1_and_link_local_gids_listed_first(void **state __rte_unused)
 	assert_carries(dialler, acceptor);
 }
 
-static void
-the_smaller_mtu_is_agreed_whichever_end_has_it(void **state __rte_unused)
+CASE(the_smaller_mtu_is_agreed_whichever_end_has_it)
 {
 	struct host *hosts[] = {&client, &server};
 
@@ -192,8 +187,7 @@ the_smaller_mtu_is_agreed_whichever_end_has_it(void **state __rte_unused)
 	}
 }
 
-static void
-a_wildcard_listener_names_the_address_that_was_dialled(void **state __rte_unused)
+CASE(a_wildcard_listener_names_the_address_that_was_dialled)
 {
 	char bound[RDMSG_ADDRESS_SIZE], dialled[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *wildcard;
@@ -208,8 +202,7 @@ a_wildcard_listener_names_the_address_that_was_dialled(void **state __rte_unused
 	assert_int_equal(path_of(&request).address.grh.sgid_index, MODELS_ROUTED_GID);
 }
 
-static void
-strangers_are_dropped_without_a_word(void **state __rte_unused)
+CASE(strangers_are_dropped_without_a_word)
 {
 	static const char *const openings[] = {"G", "GET / HTTP/1.1\r\n\r\n", "\x16\3\1", "rmcX"};
 	/* One wrong byte of a request: the kind, both lengths, the QP, the PSN, the GID, the MTU.
@@ -237,8 +230,7 @@ strangers_are_dropped_without_a_word(void **state __rte_unused)
 	assert_still_serves();
 }
 
-static void
-misfits_are_told_why(void **state __rte_unused)
+CASE(misfits_are_told_why)
 {
 	struct cm_tcp_message request = raw_offer(CM_TCP_REQUEST);
 	int fd = raw_dial(address);
@@ -258,8 +250,7 @@ misfits_are_told_why(void **state __rte_unused)
 	assert_still_serves();
 }
 
-static void
-stalled_clients_are_dropped_at_their_deadline(void **state __rte_unused)
+CASE(stalled_clients_are_dropped_at_their_deadline)
 {
 	int fds[REQUEST_SIZE];
 
@@ -278,8 +269,7 @@ stalled_clients_are_dropped_at_their_deadline(void **state __rte_unused)
 }
 
 /* The clock stands still, so no deadline comes to the real client's aid. */
-static void
-a_flood_takes_bounded_room_and_locks_nobody_out(void **state __rte_unused)
+CASE(a_flood_takes_bounded_room_and_locks_nobody_out)
 {
 	unsigned int before = test_open_descriptors();
 	int fds[FLOOD];
@@ -295,8 +285,7 @@ a_flood_takes_bounded_room_and_locks_nobody_out(void **state __rte_unused)
 	await_greeting_count(0);
 }
 
-static void
-a_released_listener_takes_its_stalled_clients_along(void **state __rte_unused)
+CASE(a_released_listener_takes_its_stalled_clients_along)
 {
 	int fd = dial_and_stall(1);
 
@@ -319,8 +308,7 @@ exhaust_descriptors(void)
 	return old;
 }
 
-static void
-without_descriptors_a_listener_sleeps_and_then_recovers(void **state __rte_unused)
+CASE(without_descriptors_a_listener_sleeps_and_then_recovers)
 {
 	struct pollfd wanted = {.fd = server.dev->event_fd, .events = POLLIN};
 	int fd = dial_and_stall(REQUEST_SIZE), events = 0, rc;
@@ -341,8 +329,7 @@ without_descriptors_a_listener_sleeps_and_then_recovers(void **state __rte_unuse
 	close(fd);
 }
 
-static void
-without_descriptors_stalled_clients_make_room(void **state __rte_unused)
+CASE(without_descriptors_stalled_clients_make_room)
 {
 	int oldest = dial_and_stall(1), stalled, real;
 	struct rlimit old;
@@ -369,8 +356,7 @@ die(int fd, bool reset)
 	close(fd);
 }
 
-static void
-a_dialler_may_die_at_each_step(void **state __rte_unused)
+CASE(a_dialler_may_die_at_each_step)
 {
 	enum {
 		ASKED,
@@ -403,8 +389,7 @@ a_dialler_may_die_at_each_step(void **state __rte_unused)
 	assert_still_serves();
 }
 
-static void
-a_message_out_of_turn_ends_only_its_connection(void **state __rte_unused)
+CASE(a_message_out_of_turn_ends_only_its_connection)
 {
 	int fd = dial_and_stall(REQUEST_SIZE);
 	struct rdmsg_cm_id *id = await_event(&server, listener, RDMSG_DEV_REQUEST).id;
@@ -429,8 +414,7 @@ dial_raw(int *fd, uint32_t *psn)
 	return end;
 }
 
-static void
-a_dialler_explains_each_bad_answer(void **state __rte_unused)
+CASE(a_dialler_explains_each_bad_answer)
 {
 	static const struct {
 		const char *bytes;
@@ -466,8 +450,7 @@ a_dialler_explains_each_bad_answer(void **state __rte_unused)
 	assert_true(psns[0] != psns[1] || psns[1] != psns[2]);
 }
 
-static void
-a_listener_may_die_once_it_has_accepted(void **state __rte_unused)
+CASE(a_listener_may_die_once_it_has_accepted)
 {
 	const struct cm_tcp_message accept = raw_offer(CM_TCP_ACCEPT);
 
@@ -484,8 +467,7 @@ a_listener_may_die_once_it_has_accepted(void **state __rte_unused)
 	}
 }
 
-static void
-a_release_disconnects_though_a_child_holds_the_socket(void **state __rte_unused)
+CASE(a_release_disconnects_though_a_child_holds_the_socket)
 {
 	struct link link = link_through(listener, address);
 	pid_t child = fork();
@@ -502,8 +484,7 @@ a_release_disconnects_though_a_child_holds_the_socket(void **state __rte_unused)
 	waitpid(child, NULL, 0);
 }
 
-static void
-a_missing_listener_points_to_the_option(void **state __rte_unused)
+CASE(a_missing_listener_points_to_the_option)
 {
 	struct rdmsg_dev_event event;
 
@@ -513,8 +494,7 @@ a_missing_listener_points_to_the_option(void **state __rte_unused)
 }
 
 /* The engine would log a detail as a warning, for every connection that closes. */
-static void
-the_last_wqe_event_is_promised_and_is_no_failure(void **state __rte_unused)
+CASE(the_last_wqe_event_is_promised_and_is_no_failure)
 {
 	struct link link;
 
@@ -527,38 +507,14 @@ the_last_wqe_event_is_promised_and_is_no_failure(void **state __rte_unused)
 	assert_string_equal(await_event(&client, NULL, RDMSG_DEV_LAST_WQE).detail, "");
 }
 
-#define LISTENING_CASE(function) cmocka_unit_test_setup_teardown(function, setup, fixture_teardown)
-
 int
 main(void)
 {
-	const struct CMUnitTest peers[] = {
-		LISTENING_CASE(the_bytes_are_those_of_the_manual),
-		LISTENING_CASE(a_later_releases_fields_and_flags_are_ignored),
-		LISTENING_CASE(a_request_may_come_a_byte_at_a_time),
-		LISTENING_CASE(path_roce_v1_and_link_local_gids_listed_first),
-		LISTENING_CASE(the_smaller_mtu_is_agreed_whichever_end_has_it),
-		LISTENING_CASE(a_wildcard_listener_names_the_address_that_was_dialled),
-		LISTENING_CASE(strangers_are_dropped_without_a_word),
-		LISTENING_CASE(misfits_are_told_why),
-		LISTENING_CASE(stalled_clients_are_dropped_at_their_deadline),
-		LISTENING_CASE(a_flood_takes_bounded_room_and_locks_nobody_out),
-		LISTENING_CASE(a_released_listener_takes_its_stalled_clients_along),
-		LISTENING_CASE(without_descriptors_a_listener_sleeps_and_then_recovers),
-		LISTENING_CASE(without_descriptors_stalled_clients_make_room),
-		LISTENING_CASE(a_dialler_may_die_at_each_step),
-		LISTENING_CASE(a_message_out_of_turn_ends_only_its_connection),
-		LISTENING_CASE(a_dialler_explains_each_bad_answer),
-		LISTENING_CASE(a_listener_may_die_once_it_has_accepted),
-		LISTENING_CASE(a_release_disconnects_though_a_child_holds_the_socket),
-		LISTENING_CASE(a_missing_listener_points_to_the_option),
-		LISTENING_CASE(the_last_wqe_event_is_promised_and_is_no_failure),
-	};
 	int failed;
 
 	settings = (struct settings){"verbs,cm=tcp", "verbs,cm=tcp", "127.0.0.1:0"};
 	test_eal_init(64);
-	failed = cmocka_run_group_tests(peers, NULL, NULL);
+	failed = cases_run("peers", NULL, setup, fixture_teardown);
 	rte_eal_cleanup();
 	return failed != 0;
 }

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "verbs/cm_tcp.h"
 
 #define V1 IBV_GID_TYPE_ROCE_V1
@@ -113,8 +113,7 @@ find(const char *local, const struct cm_tcp_offer *peer)
 		assert_int_equal(source.gid_index, expected_gid); \
 	} while (0)
 
-static void
-the_sockets_own_address_is_preferred(void **state __rte_unused)
+CASE(the_sockets_own_address_is_preferred)
 {
 	assert_picks("198.18.0.1:1", 1, 5);
 	assert_picks("198.18.1.1:1", 1, 6);
@@ -124,8 +123,7 @@ the_sockets_own_address_is_preferred(void **state __rte_unused)
 	assert_picks("198.19.0.1:1", 2, 1);
 }
 
-static void
-another_address_gets_the_first_routable_gid_of_its_family(void **state __rte_unused)
+CASE(another_address_gets_the_first_routable_gid_of_its_family)
 {
 	assert_picks("127.0.0.1:1", 1, 5);
 	assert_picks("[::1]:1", 1, 9);
@@ -133,8 +131,7 @@ another_address_gets_the_first_routable_gid_of_its_family(void **state __rte_unu
 	assert_picks("198.19.0.1:1", 1, 5);
 }
 
-static void
-a_listener_follows_the_family_of_the_peers_gid(void **state __rte_unused)
+CASE(a_listener_follows_the_family_of_the_peers_gid)
 {
 	struct cm_tcp_offer peer;
 
@@ -144,8 +141,7 @@ a_listener_follows_the_family_of_the_peers_gid(void **state __rte_unused)
 	assert_int_equal(source.gid_index, 9);
 }
 
-static void
-the_options_override(void **state __rte_unused)
+CASE(the_options_override)
 {
 	options.port = 1;
 	assert_picks("198.19.0.1:1", 1, 5);
@@ -158,8 +154,7 @@ the_options_override(void **state __rte_unused)
 	assert_contains(rdmsg_error_text(), "GID 4 of nic0 has gone");
 }
 
-static void
-the_lack_of_a_routable_gid_is_named(void **state __rte_unused)
+CASE(the_lack_of_a_routable_gid_is_named)
 {
 	struct sockaddr_storage any = parse("[::]:0");
 
@@ -173,8 +168,7 @@ the_lack_of_a_routable_gid_is_named(void **state __rte_unused)
 	assert_contains(rdmsg_error_text(), "gid=");
 }
 
-static void
-infiniband_goes_by_lid(void **state __rte_unused)
+CASE(infiniband_goes_by_lid)
 {
 	struct cm_tcp_offer peer = {.network = CM_TCP_INFINIBAND, .lid = 77};
 
@@ -199,15 +193,5 @@ infiniband_goes_by_lid(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest route[] = {
-		cmocka_unit_test_setup(the_sockets_own_address_is_preferred, setup),
-		cmocka_unit_test_setup(another_address_gets_the_first_routable_gid_of_its_family,
-				       setup),
-		cmocka_unit_test_setup(a_listener_follows_the_family_of_the_peers_gid, setup),
-		cmocka_unit_test_setup(the_options_override, setup),
-		cmocka_unit_test_setup(the_lack_of_a_routable_gid_is_named, setup),
-		cmocka_unit_test_setup(infiniband_goes_by_lid, setup),
-	};
-
-	return cmocka_run_group_tests(route, NULL, NULL);
+	return cases_run("route", NULL, setup, NULL);
 }

@@ -4,7 +4,7 @@
 
 #include <rte_eal.h>
 
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 static const char usage[] =
 	"usage: conformance SPEC ADDRESS [DIALLER_SPEC]\n"
@@ -13,10 +13,32 @@ static const char usage[] =
 	"  DIALLER_SPEC  the device of the end that dials, if it is not SPEC\n"
 	"RDMSG_TEST_FILTER='*flush*' in the environment picks cases.\n";
 
+static bool
+can_sleep(const char *spec)
+{
+	bool can;
+
+	host_open(&server, spec);
+	can = server.queues->lane_arm != NULL;
+	assert_int_equal(server.queues->lane_fd != NULL, can);
+	host_close(&server);
+	if (!can)
+		printf("%s cannot sleep, as the contract allows, so it has no cases for that.\n",
+		       spec);
+	return can;
+}
+
+static int
+open_hosts(void **state)
+{
+	settings.srq = *state != NULL;
+	return fixture_setup(state);
+}
+
 int
 main(int argc, char **argv)
 {
-	int failed = 0;
+	int failed;
 
 	if (argc != 3 && argc != 4) {
 		fputs(usage, stderr);
@@ -28,18 +50,10 @@ main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(64);
 
-	failed += run_device_cases();
-	failed += run_connection_cases();
-	failed += run_one_sided_cases();
-	failed += run_sleep_cases();
-	for (int pass = 0; pass < 2; pass++) {
-		settings.srq = pass == 1;
-		printf("With %s:\n",
-		       settings.srq ? "an SRQ, if the device has one" : "a receive queue per QP");
-		failed += run_send_cases();
-		failed += run_receive_cases();
-		failed += run_failure_cases();
-	}
+	note_process_at_start();
+	if (!can_sleep(settings.server_spec) || !can_sleep(settings.client_spec))
+		cases_remove("sleep_*");
+	failed = cases_run("conformance", NULL, open_hosts, fixture_teardown);
 	rte_eal_cleanup();
 	return failed != 0;
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 static void
 assert_private_data(const struct rdmsg_dev_event *event, size_t length, uint64_t seed)
@@ -34,8 +34,7 @@ await_ending(struct host *host, const struct rdmsg_cm_id *id)
 	assert_in_range(event.type, RDMSG_DEV_REJECTED, RDMSG_DEV_DISCONNECTED);
 }
 
-static void
-set_up_follows_the_steps(void **state __rte_unused)
+CASE(set_up_follows_the_steps)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -65,8 +64,7 @@ set_up_follows_the_steps(void **state __rte_unused)
 	assert_int_equal(client.event_count + server.event_count, 0);
 }
 
-static void
-private_data_arrives_up_to_its_limits(void **state __rte_unused)
+CASE(private_data_arrives_up_to_its_limits)
 {
 	static const size_t lengths[][2] = {
 		{0, 0},
@@ -91,8 +89,7 @@ private_data_arrives_up_to_its_limits(void **state __rte_unused)
 	}
 }
 
-static void
-a_reject_carries_its_data(void **state __rte_unused)
+CASE(a_reject_carries_its_data)
 {
 	static const size_t lengths[] = {0, 1, RDMSG_CM_REPLY_DATA};
 	uint8_t reason[RDMSG_CM_REPLY_DATA];
@@ -114,8 +111,7 @@ a_reject_carries_its_data(void **state __rte_unused)
 	assert_carries(link.client, link.server);
 }
 
-static void
-a_dial_is_rejected_if_nobody_listens(void **state __rte_unused)
+CASE(a_dial_is_rejected_if_nobody_listens)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_dev_event event;
@@ -125,8 +121,7 @@ a_dial_is_rejected_if_nobody_listens(void **state __rte_unused)
 	assert_private_data(&event, 0, 0);
 }
 
-static void
-an_address_has_one_listener_at_a_time(void **state __rte_unused)
+CASE(an_address_has_one_listener_at_a_time)
 {
 	char address[RDMSG_ADDRESS_SIZE], bound[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *first = listen_anywhere(address);
@@ -144,8 +139,7 @@ an_address_has_one_listener_at_a_time(void **state __rte_unused)
 	link_through(second, address);
 }
 
-static void
-requests_can_be_answered_in_any_order(void **state __rte_unused)
+CASE(requests_can_be_answered_in_any_order)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -169,8 +163,7 @@ requests_can_be_answered_in_any_order(void **state __rte_unused)
 	}
 }
 
-static void
-a_dialler_can_release_before_it_connects(void **state __rte_unused)
+CASE(a_dialler_can_release_before_it_connects)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *id = NULL;
@@ -232,20 +225,17 @@ release_at_every_step(const struct host *leaver)
 	assert_int_equal(client.event_count + server.event_count, 0);
 }
 
-static void
-a_dialler_can_release_at_every_step(void **state __rte_unused)
+CASE(a_dialler_can_release_at_every_step)
 {
 	release_at_every_step(&client);
 }
 
-static void
-an_acceptor_can_release_at_every_step(void **state __rte_unused)
+CASE(an_acceptor_can_release_at_every_step)
 {
 	release_at_every_step(&server);
 }
 
-static void
-a_listener_can_release_with_a_request_unread(void **state __rte_unused)
+CASE(a_listener_can_release_with_a_request_unread)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -260,8 +250,7 @@ a_listener_can_release_with_a_request_unread(void **state __rte_unused)
 	assert_int_equal(server.event_count, 0);
 }
 
-static void
-qps_work_on_after_a_disconnect(void **state __rte_unused)
+CASE(qps_work_on_after_a_disconnect)
 {
 	struct link link = link_up();
 
@@ -276,8 +265,7 @@ qps_work_on_after_a_disconnect(void **state __rte_unused)
 	assert_carries(link.client, link.server);
 }
 
-static void
-a_peer_that_closes_its_device_disconnects(void **state __rte_unused)
+CASE(a_peer_that_closes_its_device_disconnects)
 {
 	struct link link = link_up();
 
@@ -294,8 +282,7 @@ await_event_fd_idle(const struct host *host)
 		run_once(deadline, "event_fd to stop being readable");
 }
 
-static void
-event_fd_is_readable_just_when_there_is_work(void **state __rte_unused)
+CASE(event_fd_is_readable_just_when_there_is_work)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct link link;
@@ -313,26 +300,4 @@ event_fd_is_readable_just_when_there_is_work(void **state __rte_unused)
 	await_event(&client, link.client->id, RDMSG_DEV_DISCONNECTED);
 	await_event_fd_idle(&client);
 	await_event_fd_idle(&server);
-}
-
-int
-run_connection_cases(void)
-{
-	const struct CMUnitTest connection[] = {
-		CASE(set_up_follows_the_steps),
-		CASE(private_data_arrives_up_to_its_limits),
-		CASE(a_reject_carries_its_data),
-		CASE(a_dial_is_rejected_if_nobody_listens),
-		CASE(an_address_has_one_listener_at_a_time),
-		CASE(requests_can_be_answered_in_any_order),
-		CASE(a_dialler_can_release_before_it_connects),
-		CASE(a_dialler_can_release_at_every_step),
-		CASE(an_acceptor_can_release_at_every_step),
-		CASE(a_listener_can_release_with_a_request_unread),
-		CASE(qps_work_on_after_a_disconnect),
-		CASE(a_peer_that_closes_its_device_disconnects),
-		CASE(event_fd_is_readable_just_when_there_is_work),
-	};
-
-	return cmocka_run_group_tests(connection, NULL, NULL);
 }

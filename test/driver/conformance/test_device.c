@@ -5,10 +5,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
-static void
-capabilities_are_within_the_contract(void **state __rte_unused)
+CASE(capabilities_are_within_the_contract)
 {
 	const struct rdmsg_dev *dev = server.dev;
 
@@ -29,8 +28,7 @@ capabilities_are_within_the_contract(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-qp_numbers_are_unique_in_a_lane(void **state __rte_unused)
+CASE(qp_numbers_are_unique_in_a_lane)
 {
 	/* The later rounds show that a destroyed QP's place is free again. */
 	for (unsigned int round = 0; round < 3; round++) {
@@ -48,8 +46,7 @@ qp_numbers_are_unique_in_a_lane(void **state __rte_unused)
 	}
 }
 
-static void
-a_lane_outlives_another(void **state __rte_unused)
+CASE(a_lane_outlives_another)
 {
 	struct rdmsg_lane *other = lane_create(&server, false);
 	struct link link = link_up();
@@ -62,8 +59,7 @@ a_lane_outlives_another(void **state __rte_unused)
 	assert_carries(link.server, link.client);
 }
 
-static void
-read_only_memory_can_be_sent(void **state __rte_unused)
+CASE(read_only_memory_can_be_sent)
 {
 	const uint32_t length = 4 * KIB;
 	struct link link = link_up();
@@ -86,8 +82,7 @@ read_only_memory_can_be_sent(void **state __rte_unused)
 	munmap(page, length);
 }
 
-static void
-addresses_are_checked_and_canonical(void **state __rte_unused)
+CASE(addresses_are_checked_and_canonical)
 {
 	char bound[RDMSG_ADDRESS_SIZE], canonical[RDMSG_ADDRESS_SIZE];
 	char too_long[4 * RDMSG_ADDRESS_SIZE] = "";
@@ -139,8 +134,14 @@ count_threads(void)
 
 static unsigned int inheritable_at_start, threads_at_start;
 
-static void
-no_thread_starts_and_no_descriptor_is_inheritable(void **state __rte_unused)
+void
+note_process_at_start(void)
+{
+	inheritable_at_start = inheritable_descriptors();
+	threads_at_start = count_threads();
+}
+
+CASE(no_thread_starts_and_no_descriptor_is_inheritable)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct link link = link_through(listen_anywhere(address), address);
@@ -150,8 +151,7 @@ no_thread_starts_and_no_descriptor_is_inheritable(void **state __rte_unused)
 	assert_int_equal(count_threads(), threads_at_start);
 }
 
-static void
-closed_connections_leave_no_descriptor(void **state __rte_unused)
+CASE(closed_connections_leave_no_descriptor)
 {
 	unsigned int after_first = 0;
 
@@ -169,22 +169,4 @@ closed_connections_leave_no_descriptor(void **state __rte_unused)
 	}
 	for (uint64_t deadline = deadline_start(); test_open_descriptors() > after_first;)
 		run_once(deadline, "descriptors to be closed");
-}
-
-int
-run_device_cases(void)
-{
-	const struct CMUnitTest device[] = {
-		CASE(capabilities_are_within_the_contract),
-		CASE(qp_numbers_are_unique_in_a_lane),
-		CASE(a_lane_outlives_another),
-		CASE(read_only_memory_can_be_sent),
-		CASE(addresses_are_checked_and_canonical),
-		CASE(no_thread_starts_and_no_descriptor_is_inheritable),
-		CASE(closed_connections_leave_no_descriptor),
-	};
-
-	inheritable_at_start = inheritable_descriptors();
-	threads_at_start = count_threads();
-	return cmocka_run_group_tests(device, NULL, NULL);
 }

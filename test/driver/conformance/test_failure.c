@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The error state, flushing, and QPs that go away. */
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 #define SLOT 256U
 
-static void
-err_is_reachable_from_every_state(void **state __rte_unused)
+CASE_ON_BOTH(err_is_reachable_from_every_state)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -25,8 +24,7 @@ err_is_reachable_from_every_state(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-err_flushes_every_outstanding_send(void **state __rte_unused)
+CASE_ON_BOTH(err_flushes_every_outstanding_send)
 {
 	const unsigned int large = 16, total = large + 8;
 	struct link link = link_up();
@@ -54,8 +52,7 @@ err_flushes_every_outstanding_send(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-sends_posted_in_err_flush_and_never_arrive(void **state __rte_unused)
+CASE_ON_BOTH(sends_posted_in_err_flush_and_never_arrive)
 {
 	struct link link = link_up(), other = link_up();
 
@@ -70,8 +67,7 @@ sends_posted_in_err_flush_and_never_arrive(void **state __rte_unused)
 	assert_carries(other.server, other.client);
 }
 
-static void
-err_gives_back_receives_as_the_device_claims(void **state __rte_unused)
+CASE_ON_BOTH(err_gives_back_receives_as_the_device_claims)
 {
 	const struct rdmsg_dev_caps *caps = &server.dev->caps;
 	const unsigned int buffers = 4;
@@ -101,8 +97,7 @@ err_gives_back_receives_as_the_device_claims(void **state __rte_unused)
 	}
 }
 
-static void
-a_message_too_long_fails_the_receiver(void **state __rte_unused)
+CASE_ON_BOTH(a_message_too_long_fails_the_receiver)
 {
 	static const uint32_t buffer_sizes[] = {8, 5000, 100 * KIB};
 
@@ -127,8 +122,7 @@ a_message_too_long_fails_the_receiver(void **state __rte_unused)
 	}
 }
 
-static void
-a_completed_send_survives_its_sender(void **state __rte_unused)
+CASE_ON_BOTH(a_completed_send_survives_its_sender)
 {
 	const unsigned int count = 8;
 	struct link link = link_up();
@@ -156,8 +150,7 @@ a_completed_send_survives_its_sender(void **state __rte_unused)
 		assert_pattern(expect_message(link.server, SLOT), SLOT, i);
 }
 
-static void
-a_write_to_a_destroyed_qp_fails(void **state __rte_unused)
+CASE_ON_BOTH(a_write_to_a_destroyed_qp_fails)
 {
 	struct link link = link_up(), other = link_up();
 	const struct rdmsg_mr *target = region_register(
@@ -175,20 +168,4 @@ a_write_to_a_destroyed_qp_fails(void **state __rte_unused)
 	assert_int_equal(end_state(link.client), RDMSG_QP_ERR);
 	assert_zeros(server.memory, SLOT);
 	assert_carries(other.client, other.server);
-}
-
-int
-run_failure_cases(void)
-{
-	const struct CMUnitTest failure[] = {
-		CASE(err_is_reachable_from_every_state),
-		CASE(err_flushes_every_outstanding_send),
-		CASE(sends_posted_in_err_flush_and_never_arrive),
-		CASE(err_gives_back_receives_as_the_device_claims),
-		CASE(a_message_too_long_fails_the_receiver),
-		CASE(a_completed_send_survives_its_sender),
-		CASE(a_write_to_a_destroyed_qp_fails),
-	};
-
-	return cmocka_run_group_tests(failure, NULL, NULL);
 }

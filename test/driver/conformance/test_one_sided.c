@@ -2,7 +2,7 @@
 /* WRITE and READ: their data, their order, and what a key does not allow. */
 #include <errno.h>
 
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 #define READABLE (RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ)
 #define WRITABLE (RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_WRITE)
@@ -23,8 +23,7 @@ perform(struct end *end, const struct rdmsg_send_wr *wr)
 	expect_success(end, wr->wr_id, wr->opcode);
 }
 
-static void
-every_size_is_written_and_read(void **state __rte_unused)
+CASE(every_size_is_written_and_read)
 {
 	static const uint32_t sizes[] = {1, 8, 63, 64, 65, 1023, 1024, 1025, 4097, 65537, MIB};
 	struct link link = link_up();
@@ -79,8 +78,7 @@ write_and_read_list(struct end *end, const struct rdmsg_mr *target, uint32_t len
 	}
 }
 
-static void
-lists_are_gathered_and_scattered(void **state __rte_unused)
+CASE(lists_are_gathered_and_scattered)
 {
 	struct link link = link_up();
 	const struct rdmsg_mr *target = export_window(&server, MIB, READ_WRITE);
@@ -93,8 +91,7 @@ lists_are_gathered_and_scattered(void **state __rte_unused)
 	write_and_read_list(link.client, target, 150001, most);
 }
 
-static void
-an_inline_write_is_copied_at_once(void **state __rte_unused)
+CASE(an_inline_write_is_copied_at_once)
 {
 	struct link link = link_up();
 	const uint32_t length = client.dev->caps.max_inline;
@@ -112,8 +109,7 @@ an_inline_write_is_copied_at_once(void **state __rte_unused)
 	assert_pattern(server.memory + WINDOW, length, 1);
 }
 
-static void
-both_ends_read_and_write_at_once(void **state __rte_unused)
+CASE(both_ends_read_and_write_at_once)
 {
 	const uint32_t half = MIB / 2;
 	struct link link = link_up();
@@ -143,8 +139,7 @@ both_ends_read_and_write_at_once(void **state __rte_unused)
 	}
 }
 
-static void
-a_queue_full_of_reads_completes_in_order(void **state __rte_unused)
+CASE(a_queue_full_of_reads_completes_in_order)
 {
 	const uint32_t length = 1500;
 	struct link link = link_up();
@@ -169,8 +164,7 @@ a_queue_full_of_reads_completes_in_order(void **state __rte_unused)
 	}
 }
 
-static void
-a_send_or_read_comes_after_a_write(void **state __rte_unused)
+CASE(a_send_or_read_comes_after_a_write)
 {
 	const uint32_t length = 300 * KIB;
 	struct link link = link_up();
@@ -194,8 +188,7 @@ a_send_or_read_comes_after_a_write(void **state __rte_unused)
 	assert_pattern(client.memory + MIB, length, 2);
 }
 
-static void
-a_fence_waits_for_reads(void **state __rte_unused)
+CASE(a_fence_waits_for_reads)
 {
 	const uint32_t length = 300 * KIB, tail = 2 * KIB;
 	struct link link = link_up();
@@ -239,8 +232,7 @@ assert_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, ui
 	assert_pattern(around, 3 * GUARDED, 2);
 }
 
-static void
-a_wrong_key_changes_nothing(void **state __rte_unused)
+CASE(a_wrong_key_changes_nothing)
 {
 	struct rdmsg_mr key = *export_window(&server, GUARDED, READ_WRITE);
 
@@ -249,8 +241,7 @@ a_wrong_key_changes_nothing(void **state __rte_unused)
 	assert_refused(RDMSG_OP_READ, key, 0, 100);
 }
 
-static void
-a_wrong_range_changes_nothing(void **state __rte_unused)
+CASE(a_wrong_range_changes_nothing)
 {
 	const struct rdmsg_mr key = *export_window(&server, GUARDED, READ_WRITE);
 
@@ -263,8 +254,7 @@ a_wrong_range_changes_nothing(void **state __rte_unused)
 	}
 }
 
-static void
-a_missing_permission_changes_nothing(void **state __rte_unused)
+CASE(a_missing_permission_changes_nothing)
 {
 	const struct rdmsg_mr *local = export_window(&server, GUARDED, RDMSG_ACCESS_LOCAL_WRITE);
 
@@ -274,8 +264,7 @@ a_missing_permission_changes_nothing(void **state __rte_unused)
 	assert_refused(RDMSG_OP_READ, *local, 0, 100);
 }
 
-static void
-a_key_dies_with_its_registration(void **state __rte_unused)
+CASE(a_key_dies_with_its_registration)
 {
 	struct link link = link_up();
 	struct rdmsg_mr *target = export_window(&server, GUARDED, READ_WRITE);
@@ -293,8 +282,7 @@ a_key_dies_with_its_registration(void **state __rte_unused)
 	assert_refused(RDMSG_OP_READ, key, 0, 100);
 }
 
-static void
-the_target_of_a_dead_key_learns_the_cause(void **state __rte_unused)
+CASE(the_target_of_a_dead_key_learns_the_cause)
 {
 	struct rdmsg_mr *target = export_window(&server, GUARDED, READ_WRITE);
 	const struct rdmsg_mr key = *target;
@@ -322,8 +310,7 @@ the_target_of_a_dead_key_learns_the_cause(void **state __rte_unused)
 }
 
 /* A device may give the next registration the same rkey, as Linux does on a ConnectX. */
-static void
-a_key_stays_dead_when_its_range_is_registered_again(void **state __rte_unused)
+CASE(a_key_stays_dead_when_its_range_is_registered_again)
 {
 	static const size_t next_lengths[] = {GUARDED, GUARDED - KIB};
 
@@ -341,8 +328,7 @@ a_key_stays_dead_when_its_range_is_registered_again(void **state __rte_unused)
 	}
 }
 
-static void
-deregistering_stops_a_write_in_flight(void **state __rte_unused)
+CASE(deregistering_stops_a_write_in_flight)
 {
 	struct link link = link_up();
 	struct rdmsg_mr *target = export_window(&server, MIB, WRITABLE);
@@ -358,27 +344,4 @@ deregistering_stops_a_write_in_flight(void **state __rte_unused)
 	assert_int_equal(await_send(&client).wr_id, wr.wr_id);
 	run_a_while();
 	assert_zeros(server.memory + WINDOW, MIB);
-}
-
-int
-run_one_sided_cases(void)
-{
-	const struct CMUnitTest one_sided[] = {
-		CASE(every_size_is_written_and_read),
-		CASE(lists_are_gathered_and_scattered),
-		CASE(an_inline_write_is_copied_at_once),
-		CASE(both_ends_read_and_write_at_once),
-		CASE(a_queue_full_of_reads_completes_in_order),
-		CASE(a_send_or_read_comes_after_a_write),
-		CASE(a_fence_waits_for_reads),
-		CASE(a_wrong_key_changes_nothing),
-		CASE(a_wrong_range_changes_nothing),
-		CASE(a_missing_permission_changes_nothing),
-		CASE(a_key_dies_with_its_registration),
-		CASE(the_target_of_a_dead_key_learns_the_cause),
-		CASE(a_key_stays_dead_when_its_range_is_registered_again),
-		CASE(deregistering_stops_a_write_in_flight),
-	};
-
-	return cmocka_run_group_tests(one_sided, NULL, NULL);
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Receive queues and the SRQ: which buffer a message gets, and what happens when there is none. */
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 #define SLOT 256U
 #define LINKS 4U
 
-static void
-several_qps_share_a_lane(void **state __rte_unused)
+CASE_ON_BOTH(several_qps_share_a_lane)
 {
 	unsigned int arrived[LINKS] = {0};
 	bool used[QUEUE_DEPTH] = {false};
@@ -41,8 +40,7 @@ several_qps_share_a_lane(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-a_send_waits_for_a_buffer_with_all_behind_it(void **state __rte_unused)
+CASE_ON_BOTH(a_send_waits_for_a_buffer_with_all_behind_it)
 {
 	struct link link = link_up();
 	struct rdmsg_mr *target =
@@ -68,8 +66,7 @@ a_send_waits_for_a_buffer_with_all_behind_it(void **state __rte_unused)
 	assert_pattern(server.memory + MIB, SLOT, 1);
 }
 
-static void
-a_waiting_send_holds_up_no_other_qp(void **state __rte_unused)
+CASE_ON_BOTH(a_waiting_send_holds_up_no_other_qp)
 {
 	struct link stalled = link_up(), moving = link_up();
 
@@ -84,8 +81,7 @@ a_waiting_send_holds_up_no_other_qp(void **state __rte_unused)
 	expect_message(stalled.server, SLOT);
 }
 
-static void
-a_chain_of_buffers_stops_where_the_queue_is_full(void **state __rte_unused)
+CASE_ON_BOTH(a_chain_of_buffers_stops_where_the_queue_is_full)
 {
 	static struct rdmsg_recv_wr wrs[CQ_DEPTH];
 	struct link link = link_up();
@@ -105,8 +101,7 @@ a_chain_of_buffers_stops_where_the_queue_is_full(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-a_qp_takes_buffers_in_init_and_messages_in_rtr(void **state __rte_unused)
+CASE_ON_BOTH(a_qp_takes_buffers_in_init_and_messages_in_rtr)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -127,8 +122,7 @@ a_qp_takes_buffers_in_init_and_messages_in_rtr(void **state __rte_unused)
 	expect_success(acceptor, 1, RDMSG_OP_SEND);
 }
 
-static void
-a_short_poll_means_an_empty_cq(void **state __rte_unused)
+CASE_ON_BOTH(a_short_poll_means_an_empty_cq)
 {
 	struct rdmsg_wc wcs[QUEUE_DEPTH] = {0};
 	struct link link = link_up();
@@ -144,19 +138,4 @@ a_short_poll_means_an_empty_cq(void **state __rte_unused)
 	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), count - 1);
 	assert_int_equal(wcs[count - 2].wr_id, count - 1);
 	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), 0);
-}
-
-int
-run_receive_cases(void)
-{
-	const struct CMUnitTest receive[] = {
-		CASE(several_qps_share_a_lane),
-		CASE(a_send_waits_for_a_buffer_with_all_behind_it),
-		CASE(a_waiting_send_holds_up_no_other_qp),
-		CASE(a_chain_of_buffers_stops_where_the_queue_is_full),
-		CASE(a_qp_takes_buffers_in_init_and_messages_in_rtr),
-		CASE(a_short_poll_means_an_empty_cq),
-	};
-
-	return cmocka_run_group_tests(receive, NULL, NULL);
 }

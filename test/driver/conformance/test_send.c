@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* SENDs: their sizes and shapes, their completions, and the send queue. */
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 #define SLOT 256U
 
-static void
-every_size_arrives_whole(void **state __rte_unused)
+CASE_ON_BOTH(every_size_arrives_whole)
 {
 	static const uint32_t sizes[] = {1,    2,    7,	   8,	  9,	 31,	47,    48,    49,
 					 55,   56,   57,   63,	  64,	 65,	127,   128,   129,
@@ -29,8 +28,7 @@ every_size_arrives_whole(void **state __rte_unused)
 	}
 }
 
-static void
-an_empty_message_arrives_or_is_dropped(void **state __rte_unused)
+CASE_ON_BOTH(an_empty_message_arrives_or_is_dropped)
 {
 	struct link link = link_up();
 	struct rdmsg_wc wc;
@@ -74,8 +72,7 @@ send_gathered(struct link link, uint32_t length, unsigned int pieces, unsigned i
 	expect_success(link.client, pieces, RDMSG_OP_SEND);
 }
 
-static void
-a_list_of_any_shape_is_gathered(void **state __rte_unused)
+CASE_ON_BOTH(a_list_of_any_shape_is_gathered)
 {
 	struct link link = link_up();
 	const unsigned int most = client.dev->caps.max_sge;
@@ -87,8 +84,7 @@ a_list_of_any_shape_is_gathered(void **state __rte_unused)
 	send_gathered(link, 150001, most, 0);
 }
 
-static void
-inline_data_is_copied_at_once(void **state __rte_unused)
+CASE_ON_BOTH(inline_data_is_copied_at_once)
 {
 	const struct rdmsg_dev_caps *caps = &client.dev->caps;
 	const uint32_t lengths[] = {1, caps->max_inline / 2, caps->max_inline - 1,
@@ -104,8 +100,7 @@ inline_data_is_copied_at_once(void **state __rte_unused)
 	}
 }
 
-static void
-lkeys_matter_only_where_needed(void **state __rte_unused)
+CASE_ON_BOTH(lkeys_matter_only_where_needed)
 {
 	struct link link = link_up();
 	uint8_t unregistered[2 * KIB];
@@ -124,8 +119,7 @@ lkeys_matter_only_where_needed(void **state __rte_unused)
 	}
 }
 
-static void
-only_signalled_sends_complete(void **state __rte_unused)
+CASE_ON_BOTH(only_signalled_sends_complete)
 {
 	struct link link = link_up();
 
@@ -141,8 +135,7 @@ only_signalled_sends_complete(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-an_unsignalled_send_needs_no_send_poll(void **state __rte_unused)
+CASE_ON_BOTH(an_unsignalled_send_needs_no_send_poll)
 {
 	struct link link = link_up();
 
@@ -153,8 +146,7 @@ an_unsignalled_send_needs_no_send_poll(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-a_chain_stops_where_the_queue_is_full(void **state __rte_unused)
+CASE_ON_BOTH(a_chain_stops_where_the_queue_is_full)
 {
 	static struct rdmsg_send_wr wrs[CQ_DEPTH];
 	static struct rdmsg_sge sges[CQ_DEPTH];
@@ -219,8 +211,7 @@ expect_mixed_chain(struct end *from, struct end *to, unsigned int first, unsigne
 	expect_success(from, first + count - 1, RDMSG_OP_SEND);
 }
 
-static void
-order_holds_both_ways_as_the_queues_wrap(void **state __rte_unused)
+CASE_ON_BOTH(order_holds_both_ways_as_the_queues_wrap)
 {
 	struct link link = link_up();
 	unsigned int first = 0;
@@ -236,22 +227,4 @@ order_holds_both_ways_as_the_queues_wrap(void **state __rte_unused)
 		first += count;
 	}
 	assert_no_completions();
-}
-
-int
-run_send_cases(void)
-{
-	const struct CMUnitTest send[] = {
-		CASE(every_size_arrives_whole),
-		CASE(an_empty_message_arrives_or_is_dropped),
-		CASE(a_list_of_any_shape_is_gathered),
-		CASE(inline_data_is_copied_at_once),
-		CASE(lkeys_matter_only_where_needed),
-		CASE(only_signalled_sends_complete),
-		CASE(an_unsignalled_send_needs_no_send_poll),
-		CASE(a_chain_stops_where_the_queue_is_full),
-		CASE(order_holds_both_ways_as_the_queues_wrap),
-	};
-
-	return cmocka_run_group_tests(send, NULL, NULL);
 }

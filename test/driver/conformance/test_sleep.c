@@ -3,9 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
 
-#include "kit/contract/fixture.h"
+#include "driver/conformance/cases.h"
 
 #define SLOT 256U
 #define ROUNDS 9 /* more than any device's count of events has values */
@@ -30,8 +29,7 @@ fall_asleep(struct host *host)
 	while (host->wake_ns <= host->lane->now_ns || host_lane_is_readable(host));
 }
 
-static void
-sleep_has_one_descriptor_and_may_end_in_a_destroy(void **state __rte_unused)
+CASE(sleep_has_one_descriptor_and_may_end_in_a_destroy)
 {
 	struct rdmsg_lane *lane = client.lane;
 	int fd = client.queues->lane_fd(lane);
@@ -44,8 +42,7 @@ sleep_has_one_descriptor_and_may_end_in_a_destroy(void **state __rte_unused)
 	assert_ok(client.queues->lane_destroy(lane));
 }
 
-static void
-sleep_is_undisturbed_while_nothing_happens(void **state __rte_unused)
+CASE(sleep_is_undisturbed_while_nothing_happens)
 {
 	struct link link = link_up();
 	bool disturbed = true;
@@ -66,8 +63,7 @@ sleep_is_undisturbed_while_nothing_happens(void **state __rte_unused)
 	assert_int_equal(server.receives.tail, server.receives.head);
 }
 
-static void
-sleep_ends_with_each_receive(void **state __rte_unused)
+CASE(sleep_ends_with_each_receive)
 {
 	struct link link = link_up();
 
@@ -87,8 +83,7 @@ sleep_ends_with_each_receive(void **state __rte_unused)
 }
 
 /* Too long for a device to hold, so it is outstanding until the peer has a buffer. */
-static void
-sleep_ends_with_each_send_completion(void **state __rte_unused)
+CASE(sleep_ends_with_each_send_completion)
 {
 	struct link link = link_up();
 
@@ -103,8 +98,7 @@ sleep_ends_with_each_send_completion(void **state __rte_unused)
 	}
 }
 
-static void
-sleep_ends_with_an_error_and_its_flushes(void **state __rte_unused)
+CASE(sleep_ends_with_an_error_and_its_flushes)
 {
 	struct link link = link_up();
 	struct rdmsg_mr *target =
@@ -120,8 +114,7 @@ sleep_ends_with_an_error_and_its_flushes(void **state __rte_unused)
 	expect_failure(link.client, 1, RDMSG_WC_FLUSH);
 }
 
-static void
-sleep_ends_with_a_failed_receive(void **state __rte_unused)
+CASE(sleep_ends_with_a_failed_receive)
 {
 	struct link link = link_up();
 
@@ -131,8 +124,7 @@ sleep_ends_with_a_failed_receive(void **state __rte_unused)
 	assert_int_not_equal(await_receive(&server).status, RDMSG_WC_SUCCESS);
 }
 
-static void
-sleep_lets_a_peer_write_and_read(void **state __rte_unused)
+CASE(sleep_lets_a_peer_write_and_read)
 {
 	const uint32_t length = 128 * KIB;
 	struct link link = link_up();
@@ -153,8 +145,7 @@ sleep_lets_a_peer_write_and_read(void **state __rte_unused)
 	assert_pattern(client.memory + length, length, 1);
 }
 
-static void
-sleep_lets_a_connection_be_made(void **state __rte_unused)
+CASE(sleep_lets_a_connection_be_made)
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -267,8 +258,7 @@ play(void *arg)
 	return NULL;
 }
 
-static void
-sleep_in_two_threads_loses_no_wake_up(void **state __rte_unused)
+CASE(sleep_in_two_threads_loses_no_wake_up)
 {
 	struct link link = link_up();
 	unsigned int finished = 0;
@@ -283,39 +273,4 @@ sleep_in_two_threads_loses_no_wake_up(void **state __rte_unused)
 	for (unsigned int i = 0; i < RTE_DIM(players); i++)
 		if (players[i].failure != NULL)
 			fail_msg("%s after %u messages", players[i].failure, players[i].received);
-}
-
-static bool
-can_sleep(const char *spec)
-{
-	bool can;
-
-	host_open(&server, spec);
-	can = server.queues->lane_arm != NULL;
-	assert_int_equal(server.queues->lane_fd != NULL, can);
-	host_close(&server);
-	if (!can)
-		printf("%s cannot sleep, as the contract allows, so it has no cases for that.\n",
-		       spec);
-	return can;
-}
-
-int
-run_sleep_cases(void)
-{
-	const struct CMUnitTest sleep[] = {
-		CASE(sleep_has_one_descriptor_and_may_end_in_a_destroy),
-		CASE(sleep_is_undisturbed_while_nothing_happens),
-		CASE(sleep_ends_with_each_receive),
-		CASE(sleep_ends_with_each_send_completion),
-		CASE(sleep_ends_with_an_error_and_its_flushes),
-		CASE(sleep_ends_with_a_failed_receive),
-		CASE(sleep_lets_a_peer_write_and_read),
-		CASE(sleep_lets_a_connection_be_made),
-		CASE(sleep_in_two_threads_loses_no_wake_up),
-	};
-
-	if (!can_sleep(settings.server_spec) || !can_sleep(settings.client_spec))
-		return 0;
-	return cmocka_run_group_tests(sleep, NULL, NULL);
 }

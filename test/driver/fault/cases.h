@@ -11,12 +11,11 @@
 #define DEVICE "sim,sim_threads=on,sim_latency=0,sim_flush_delay=0,sim_lkey=off,sim_last_wqe=off,"
 
 /* A case whose two devices have these keys. Without an SRQ, each QP has a receive queue. */
-#define CASE_ON(function, keys) \
-	cmocka_unit_test_prestate_setup_teardown(function, open_hosts, fixture_teardown, \
-						 (void *)(uintptr_t)(DEVICE keys))
+#define CASE_ON(name, keys) \
+	static void name(void **state); \
+	CASE_WITH(name, name, DEVICE keys) \
+	static void name(void **state __rte_unused)
 #define NO_SRQ "fault_max_srq_wr=0"
-
-int open_hosts(void **state);
 
 /* Gives the server a buffer for it, and sends one signalled message from the client. */
 void send_one(struct link link, uint64_t wr_id);
@@ -27,10 +26,5 @@ int poll_one(struct host *host, bool sends, struct rdmsg_wc *wc);
 #define await_strikes(host, kind, count) \
 	for (uint64_t deadline_ = deadline_start(); fault_struck((host)->dev, kind) < (count);) \
 	run_once(deadline_, #kind)
-
-int run_trigger_cases(void);
-int run_trap_cases(void);
-int run_queue_cases(void);
-int run_event_cases(void);
 
 #endif

@@ -15,8 +15,7 @@ expect_tagged(enum rdmsg_dev_event_type type, uint64_t tag)
 	assert_int_equal(await_event(&server, NULL, type).tag, tag);
 }
 
-static void
-last_wqe_comes_never_twice_early_or_for_no_qp(void **state __rte_unused)
+CASE_ON(last_wqe_comes_never_twice_early_or_for_no_qp, "fault_last_wqe_event=on")
 {
 	struct link lost = link_up(), twice = link_up(), live = link_up();
 
@@ -39,8 +38,7 @@ last_wqe_comes_never_twice_early_or_for_no_qp(void **state __rte_unused)
 	expect_tagged(RDMSG_DEV_LAST_WQE, lost.server->tag);
 }
 
-static void
-qps_lanes_and_ports_report_their_accidents(void **state __rte_unused)
+CASE_ON(qps_lanes_and_ports_report_their_accidents, "fault_outage=30ms")
 {
 	struct link link = link_up();
 	uint64_t start_ns = test_now_ns();
@@ -60,8 +58,7 @@ qps_lanes_and_ports_report_their_accidents(void **state __rte_unused)
 	expect_tagged(RDMSG_DEV_LANE_FATAL, 1);
 }
 
-static void
-connection_events_are_dropped_repeated_and_made_up(void **state __rte_unused)
+CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none")
 {
 	struct link dropped = link_up(), repeated = link_up();
 	char address[RDMSG_ADDRESS_SIZE];
@@ -106,15 +103,13 @@ first_event_with(enum fault_kind kind)
 	return event.type;
 }
 
-static void
-a_late_event_is_overtaken_only_if_reordered(void **state __rte_unused)
+CASE_ON(a_late_event_is_overtaken_only_if_reordered, "fault_delay=200ms")
 {
 	assert_int_equal(first_event_with(FAULT_CM_DELAY), RDMSG_DEV_ESTABLISHED);
 	assert_int_equal(first_event_with(FAULT_CM_REORDER), RDMSG_DEV_DISCONNECTED);
 }
 
-static void
-a_late_request_goes_with_its_listener_and_its_dialler_hears(void **state __rte_unused)
+CASE_ON(a_late_request_goes_with_its_listener_and_its_dialler_hears, "fault_delay=5ms")
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -134,8 +129,7 @@ a_late_request_goes_with_its_listener_and_its_dialler_hears(void **state __rte_u
 	assert_no_events();
 }
 
-static void
-a_peer_vanishes_at_a_step_of_the_handshake(void **state __rte_unused)
+CASE_ON(a_peer_vanishes_at_a_step_of_the_handshake, "fault=none")
 {
 	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener = listen_anywhere(address);
@@ -158,20 +152,4 @@ a_peer_vanishes_at_a_step_of_the_handshake(void **state __rte_unused)
 	assert_ok(fault_set(client.dev, "fault_cm_vanish=@3"));
 	id_release(&client, link_through(listener, address).client->id);
 	assert_no_events();
-}
-
-int
-run_event_cases(void)
-{
-	const struct CMUnitTest events[] = {
-		CASE_ON(last_wqe_comes_never_twice_early_or_for_no_qp, "fault_last_wqe_event=on"),
-		CASE_ON(qps_lanes_and_ports_report_their_accidents, "fault_outage=30ms"),
-		CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none"),
-		CASE_ON(a_late_event_is_overtaken_only_if_reordered, "fault_delay=200ms"),
-		CASE_ON(a_late_request_goes_with_its_listener_and_its_dialler_hears,
-			"fault_delay=5ms"),
-		CASE_ON(a_peer_vanishes_at_a_step_of_the_handshake, "fault=none"),
-	};
-
-	return cmocka_run_group_tests(events, NULL, NULL);
 }

@@ -6,11 +6,20 @@
 
 #include "cases.h"
 
-int
+/* A case without keys opens devices itself. */
+static int
 open_hosts(void **state)
 {
+	if (*state == NULL)
+		return 0;
 	settings = (struct settings){*state, *state, ":0", .srq = true};
 	return fixture_setup(state);
+}
+
+static int
+close_hosts(void **state)
+{
+	return *state != NULL ? fixture_teardown(state) : 0;
 }
 
 void
@@ -33,7 +42,7 @@ main(void)
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(64);
-	failed = run_trigger_cases() + run_trap_cases() + run_queue_cases() + run_event_cases();
+	failed = cases_run("fault", NULL, open_hosts, close_hosts);
 	rte_eal_cleanup();
 	return failed != 0;
 }

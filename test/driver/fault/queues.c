@@ -4,8 +4,7 @@
 
 #include "cases.h"
 
-static void
-unwritten_fields_keep_what_was_there(void **state __rte_unused)
+CASE_ON(unwritten_fields_keep_what_was_there, "fault=none")
 {
 	static const enum fault_kind kinds[] = {FAULT_SEND_NO_WR_ID, FAULT_RECV_NO_WR_ID,
 						FAULT_SEND_NAMELESS, FAULT_RECV_NAMELESS};
@@ -29,8 +28,7 @@ unwritten_fields_keep_what_was_there(void **state __rte_unused)
 	}
 }
 
-static void
-withheld_completions_keep_their_order_and_spare_other_qps(void **state __rte_unused)
+CASE_ON(withheld_completions_keep_their_order_and_spare_other_qps, NO_SRQ)
 {
 	struct link link = link_up(), other = link_up();
 
@@ -51,8 +49,8 @@ withheld_completions_keep_their_order_and_spare_other_qps(void **state __rte_unu
 	assert_false(server.queues->qp_has_input(link.server->qp));
 }
 
-static void
-late_completions_wait_for_their_time(void **state __rte_unused)
+CASE_ON(late_completions_wait_for_their_time,
+	"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=40ms")
 {
 	struct link link = link_up();
 	uint64_t start_ns = test_now_ns();
@@ -67,8 +65,8 @@ late_completions_wait_for_their_time(void **state __rte_unused)
 	assert_int_equal(fault_struck(server.dev, FAULT_RECV_DELAY), 1);
 }
 
-static void
-a_sleeper_is_woken_for_late_completions(void **state __rte_unused)
+CASE_ON(a_sleeper_is_woken_for_late_completions,
+	"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=5ms")
 {
 	struct link link = link_up();
 
@@ -83,8 +81,7 @@ a_sleeper_is_woken_for_late_completions(void **state __rte_unused)
 	expect_success(link.client, 1, RDMSG_OP_SEND);
 }
 
-static void
-a_sleeper_meets_faults_that_are_timed_or_demanded(void **state __rte_unused)
+CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded, "fault_address_change=2ms")
 {
 	uint64_t deadline = deadline_start();
 
@@ -99,8 +96,9 @@ a_sleeper_meets_faults_that_are_timed_or_demanded(void **state __rte_unused)
 		run_once(deadline, "a demanded fault");
 }
 
-static void
-after_a_made_up_error_nothing_succeeds(void **state __rte_unused)
+CASE_ON(after_a_made_up_error_nothing_succeeds,
+	"fault_send_error=@2,fault_recv_error=@2,fault_status=remote_access,"
+	"fault_junk=always")
 {
 	struct link link = link_up();
 	struct rdmsg_wc wc;
@@ -120,8 +118,7 @@ after_a_made_up_error_nothing_succeeds(void **state __rte_unused)
 	assert_int_equal(end_state(link.server), RDMSG_QP_ERR);
 }
 
-static void
-a_chain_is_refused_from_the_index_given(void **state __rte_unused)
+CASE_ON(a_chain_is_refused_from_the_index_given, "fault_post_send=@3,fault_post_recv=@4")
 {
 	struct rdmsg_sge sge = sge_at(&client, 0, SLOT);
 	struct rdmsg_send_wr sends[4];
@@ -144,8 +141,9 @@ a_chain_is_refused_from_the_index_given(void **state __rte_unused)
 	assert_no_completions();
 }
 
-static void
-beacons_flushes_and_empty_sends_get_lost(void **state __rte_unused)
+CASE_ON(beacons_flushes_and_empty_sends_get_lost,
+	"fault_empty_lost=always,fault_beacon_refused=@1,fault_beacon_lost=@1,"
+	"fault_no_flush=@1")
 {
 	struct rdmsg_sge sge = sge_at(&client, 0, SLOT);
 	struct rdmsg_send_wr beacon = send_wr(1, &sge, SIGNALLED);
@@ -163,8 +161,8 @@ beacons_flushes_and_empty_sends_get_lost(void **state __rte_unused)
 	expect_failure(link.client, 2, RDMSG_WC_FLUSH);
 }
 
-static void
-a_number_is_reused_and_old_completions_return(void **state __rte_unused)
+CASE_ON(a_number_is_reused_and_old_completions_return,
+	NO_SRQ ",fault_reuse_qp_nums=on,fault_replay=always")
 {
 	struct link old = link_up(), other = link_up(), heir;
 	uint32_t number = old.client->qp_num;
@@ -183,8 +181,7 @@ a_number_is_reused_and_old_completions_return(void **state __rte_unused)
 	assert_int_equal(fault_trapped(client.dev, FAULT_TRAP_COUNT), 0);
 }
 
-static void
-qps_are_cut_by_count_by_demand_and_by_time(void **state __rte_unused)
+CASE_ON(qps_are_cut_by_count_by_demand_and_by_time, "fault=none")
 {
 	struct link counted = link_up(), named = link_up(), timed = link_up();
 
@@ -203,8 +200,7 @@ qps_are_cut_by_count_by_demand_and_by_time(void **state __rte_unused)
 	assert_int_equal(end_state(timed.client), RDMSG_QP_ERR);
 }
 
-static void
-a_black_hole_is_silent_until_it_flushes(void **state __rte_unused)
+CASE_ON(a_black_hole_is_silent_until_it_flushes, "fault=none")
 {
 	struct link link = link_up(), other = link_up();
 
@@ -224,8 +220,7 @@ a_black_hole_is_silent_until_it_flushes(void **state __rte_unused)
 	expect_message(other.client, SLOT);
 }
 
-static void
-a_send_beyond_the_mtu_exceeds_its_retries(void **state __rte_unused)
+CASE_ON(a_send_beyond_the_mtu_exceeds_its_retries, "fault_mtu=512")
 {
 	struct link link = link_up(), closed = link_up();
 
@@ -246,8 +241,7 @@ a_send_beyond_the_mtu_exceeds_its_retries(void **state __rte_unused)
 	expect_failure(closed.client, 4, RDMSG_WC_FLUSH);
 }
 
-static void
-a_dead_cq_fails_every_poll(void **state __rte_unused)
+CASE_ON(a_dead_cq_fails_every_poll, "fault=none")
 {
 	struct rdmsg_wc wc;
 
@@ -256,8 +250,7 @@ a_dead_cq_fails_every_poll(void **state __rte_unused)
 	assert_int_equal(poll_one(&client, true, &wc), -EIO);
 }
 
-static void
-a_removed_device_flushes_nothing_and_destroys_nothing(void **state __rte_unused)
+CASE_ON(a_removed_device_flushes_nothing_and_destroys_nothing, "fault=none")
 {
 	struct link link = link_up();
 
@@ -274,36 +267,4 @@ a_removed_device_flushes_nothing_and_destroys_nothing(void **state __rte_unused)
 	link.client->qp = NULL;
 	client.lane = NULL;
 	client.regions[0] = NULL;
-}
-
-int
-run_queue_cases(void)
-{
-	const struct CMUnitTest queues[] = {
-		CASE_ON(unwritten_fields_keep_what_was_there, "fault=none"),
-		CASE_ON(withheld_completions_keep_their_order_and_spare_other_qps, NO_SRQ),
-		CASE_ON(late_completions_wait_for_their_time,
-			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=40ms"),
-		CASE_ON(a_sleeper_is_woken_for_late_completions,
-			"fault_send_delay=@1,fault_recv_delay=@1,fault_delay=5ms"),
-		CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded,
-			"fault_address_change=2ms"),
-		CASE_ON(after_a_made_up_error_nothing_succeeds,
-			"fault_send_error=@2,fault_recv_error=@2,fault_status=remote_access,"
-			"fault_junk=always"),
-		CASE_ON(a_chain_is_refused_from_the_index_given,
-			"fault_post_send=@3,fault_post_recv=@4"),
-		CASE_ON(beacons_flushes_and_empty_sends_get_lost,
-			"fault_empty_lost=always,fault_beacon_refused=@1,fault_beacon_lost=@1,"
-			"fault_no_flush=@1"),
-		CASE_ON(a_number_is_reused_and_old_completions_return,
-			NO_SRQ ",fault_reuse_qp_nums=on,fault_replay=always"),
-		CASE_ON(qps_are_cut_by_count_by_demand_and_by_time, "fault=none"),
-		CASE_ON(a_black_hole_is_silent_until_it_flushes, "fault=none"),
-		CASE_ON(a_send_beyond_the_mtu_exceeds_its_retries, "fault_mtu=512"),
-		CASE_ON(a_dead_cq_fails_every_poll, "fault=none"),
-		CASE_ON(a_removed_device_flushes_nothing_and_destroys_nothing, "fault=none"),
-	};
-
-	return cmocka_run_group_tests(queues, NULL, NULL);
 }

@@ -20,8 +20,7 @@ assert_trapped(const struct host *host, enum fault_trap trap, uint64_t count)
 	assert_int_equal(host->lane->counters[first + trap], count);
 }
 
-static void
-polling_a_destroyed_qps_completion(void **state __rte_unused)
+CASE_ON(polling_a_destroyed_qps_completion, "fault=none")
 {
 	struct link drained = link_up(), hasty = link_up();
 
@@ -39,8 +38,7 @@ polling_a_destroyed_qps_completion(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_DESTROYED_QP, 1);
 }
 
-static void
-polling_after_destroying_a_working_qp(void **state __rte_unused)
+CASE_ON(polling_after_destroying_a_working_qp, "fault=none")
 {
 	end_destroy_qp(link_up().server);
 	assert_trapped(&server, FAULT_TRAP_DESTROYED_QP, 0);
@@ -48,8 +46,7 @@ polling_after_destroying_a_working_qp(void **state __rte_unused)
 	assert_trapped(&server, FAULT_TRAP_DESTROYED_QP, 1);
 }
 
-static void
-overrunning_a_send_queue_or_its_limits(void **state __rte_unused)
+CASE_ON(overrunning_a_send_queue_or_its_limits, "fault_max_inline=16,fault_max_sge=1")
 {
 	struct rdmsg_sge sges[] = {sge_at(&client, 0, 17), sge_at(&client, 17, 1)};
 	struct rdmsg_send_wr wr = send_wr(0, sges, RDMSG_SEND_INLINE);
@@ -68,8 +65,7 @@ overrunning_a_send_queue_or_its_limits(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_QUEUE_OVERRUN, 3);
 }
 
-static void
-overrunning_a_receive_queue(void **state __rte_unused)
+CASE_ON(overrunning_a_receive_queue, "fault=none")
 {
 	struct rdmsg_recv_wr extra = receive_wr(&server, QUEUE_DEPTH * SLOT, SLOT);
 	struct link link = link_up();
@@ -82,8 +78,9 @@ overrunning_a_receive_queue(void **state __rte_unused)
 	assert_trapped(&server, FAULT_TRAP_QUEUE_OVERRUN, 1);
 }
 
-static void
-posting_more_than_a_cq_could_flush(void **state __rte_unused)
+CASE_WITH(overrunning_a_receive_queue_without_srq, overrunning_a_receive_queue, DEVICE NO_SRQ)
+
+CASE_ON(posting_more_than_a_cq_could_flush, NO_SRQ)
 {
 	struct rdmsg_lane_conf conf = {
 		.socket_id = -1, .max_qps = 2, .send_cq_depth = 4, .recv_cq_depth = 4};
@@ -104,8 +101,7 @@ posting_more_than_a_cq_could_flush(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_CQ_OVERRUN, 2);
 }
 
-static void
-posting_what_a_key_does_not_cover(void **state __rte_unused)
+CASE_ON(posting_what_a_key_does_not_cover, "fault_needs_lkey=on")
 {
 	uint64_t start = (uintptr_t)client.memory + SLOT;
 	struct rdmsg_mr *mr = region_register(&client, client.memory + SLOT, SLOT, 0);
@@ -136,8 +132,7 @@ posting_what_a_key_does_not_cover(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_BAD_KEY, RTE_DIM(sges));
 }
 
-static void
-posting_a_buffer_that_is_still_posted(void **state __rte_unused)
+CASE_ON(posting_a_buffer_that_is_still_posted, "fault=none")
 {
 	const size_t page = 4 * KIB;
 	struct link link = link_up();
@@ -152,8 +147,7 @@ posting_a_buffer_that_is_still_posted(void **state __rte_unused)
 	assert_trapped(&server, FAULT_TRAP_BUFFER_REUSE, 2);
 }
 
-static void
-changing_a_buffer_that_is_being_sent(void **state __rte_unused)
+CASE_ON(changing_a_buffer_that_is_being_sent, "fault=none")
 {
 	struct link link = link_up();
 
@@ -171,8 +165,7 @@ changing_a_buffer_that_is_being_sent(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 1);
 }
 
-static void
-a_read_may_land_in_the_buffer_of_a_fenced_request(void **state __rte_unused)
+CASE_ON(a_read_may_land_in_the_buffer_of_a_fenced_request, "fault=none")
 {
 	struct rdmsg_mr *target = region_register(
 		&server, server.memory, 2 * SLOT,
@@ -202,8 +195,7 @@ a_read_may_land_in_the_buffer_of_a_fenced_request(void **state __rte_unused)
 	assert_trapped(&client, FAULT_TRAP_BUFFER_REUSE, 1);
 }
 
-static void
-a_trap_is_fatal_or_ignored_if_asked(void **state __rte_unused)
+CASE_ON(a_trap_is_fatal_or_ignored_if_asked, "fault=none")
 {
 	struct link link = link_up();
 	int status;
@@ -223,25 +215,4 @@ a_trap_is_fatal_or_ignored_if_asked(void **state __rte_unused)
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
-}
-
-int
-run_trap_cases(void)
-{
-	const struct CMUnitTest traps[] = {
-		CASE_ON(polling_a_destroyed_qps_completion, "fault=none"),
-		CASE_ON(polling_after_destroying_a_working_qp, "fault=none"),
-		CASE_ON(overrunning_a_send_queue_or_its_limits,
-			"fault_max_inline=16,fault_max_sge=1"),
-		CASE_ON(overrunning_a_receive_queue, "fault=none"),
-		CASE_ON(overrunning_a_receive_queue, NO_SRQ),
-		CASE_ON(posting_more_than_a_cq_could_flush, NO_SRQ),
-		CASE_ON(posting_what_a_key_does_not_cover, "fault_needs_lkey=on"),
-		CASE_ON(posting_a_buffer_that_is_still_posted, "fault=none"),
-		CASE_ON(changing_a_buffer_that_is_being_sent, "fault=none"),
-		CASE_ON(a_read_may_land_in_the_buffer_of_a_fenced_request, "fault=none"),
-		CASE_ON(a_trap_is_fatal_or_ignored_if_asked, "fault=none"),
-	};
-
-	return cmocka_run_group_tests(traps, NULL, NULL);
 }

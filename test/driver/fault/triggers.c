@@ -56,8 +56,7 @@ failures_with(const char *keys)
 	return failures;
 }
 
-static void
-exact_rules_strike_exactly(void **state __rte_unused)
+CASE(exact_rules_strike_exactly)
 {
 	assert_int_equal(failures_with("fault_setup=never"), 0);
 	assert_int_equal(failures_with("fault_setup=off"), 0);
@@ -70,8 +69,7 @@ exact_rules_strike_exactly(void **state __rte_unused)
 	assert_int_equal(failures_with("fault_setup=each:4"), 0x8888888888888888);
 }
 
-static void
-rates_and_times_replay_from_the_seed(void **state __rte_unused)
+CASE(rates_and_times_replay_from_the_seed)
 {
 	uint64_t quarter = failures_with("fault_setup=1/4,fault_seed=7");
 
@@ -81,8 +79,7 @@ rates_and_times_replay_from_the_seed(void **state __rte_unused)
 	assert_in_range(__builtin_popcountll(failures_with("fault_setup=8ms")), 6, 10);
 }
 
-static void
-nonsense_is_refused_by_name(void **state __rte_unused)
+CASE(nonsense_is_refused_by_name)
 {
 	static const char *const wrong[] = {"",	 "5",  "1",	"101%",	  "%",	"2/1",	    "1/0",
 					    "@", "@0", "each:", "each:0", "0s", "sometimes"};
@@ -99,8 +96,7 @@ nonsense_is_refused_by_name(void **state __rte_unused)
 	close_device(&client);
 }
 
-static void
-a_device_is_wrapped_only_if_asked_and_options_beat_the_profile(void **state __rte_unused)
+CASE(a_device_is_wrapped_only_if_asked_and_options_beat_the_profile)
 {
 	const struct rdmsg_dev_caps *caps;
 
@@ -118,8 +114,7 @@ a_device_is_wrapped_only_if_asked_and_options_beat_the_profile(void **state __rt
 	close_device(&server);
 }
 
-static void
-the_memlock_limit_names_the_bytes_needed(void **state __rte_unused)
+CASE(the_memlock_limit_names_the_bytes_needed)
 {
 	static char memory[3000];
 	struct rdmsg_mr *first, *second;
@@ -135,18 +130,4 @@ the_memlock_limit_names_the_bytes_needed(void **state __rte_unused)
 	fault_fire(client.dev, FAULT_DESTROY, 0);
 	assert_int_equal(ops->mr_deregister(client.dev, second), -EIO);
 	close_device(&client);
-}
-
-int
-run_trigger_cases(void)
-{
-	const struct CMUnitTest triggers[] = {
-		cmocka_unit_test(exact_rules_strike_exactly),
-		cmocka_unit_test(rates_and_times_replay_from_the_seed),
-		cmocka_unit_test(nonsense_is_refused_by_name),
-		cmocka_unit_test(a_device_is_wrapped_only_if_asked_and_options_beat_the_profile),
-		cmocka_unit_test(the_memlock_limit_names_the_bytes_needed),
-	};
-
-	return cmocka_run_group_tests(triggers, NULL, NULL);
 }

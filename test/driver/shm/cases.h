@@ -5,6 +5,9 @@
 
 #include "kit/contract/fixture.h"
 
+#undef CASE
+#define CASE(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
+
 /* Replaces both hosts until the test ends. */
 void reopen(const char *client_spec, const char *server_spec);
 

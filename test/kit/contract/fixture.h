@@ -4,7 +4,7 @@
 #define TEST_KIT_CONTRACT_FIXTURE_H
 
 #include "dev/dev.h"
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "path/spec.h"
 
 #define KIB 1024U
@@ -85,7 +85,6 @@ extern struct host client, server;
 /* fixture.c: the hosts, and waiting. Every wait keeps both hosts running and has a deadline. */
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
-#define CASE(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
 
 void host_open(struct host *host, const char *spec);
 void host_close(struct host *host);
@@ -154,14 +153,5 @@ void expect_failure(struct end *end, uint64_t wr_id, enum rdmsg_wc_status status
 const uint8_t *expect_message(struct end *end, uint32_t length);
 /* Moves one small message, through the last KiB of each host's memory. */
 void assert_carries(struct end *from, struct end *to);
-
-/* The topics. Each returns how many of its cases failed. */
-int run_device_cases(void);
-int run_connection_cases(void);
-int run_send_cases(void);
-int run_receive_cases(void);
-int run_one_sided_cases(void);
-int run_failure_cases(void);
-int run_sleep_cases(void);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef TEST_DRIVER_ROCE_CM_FIXTURE_H
 #define TEST_DRIVER_ROCE_CM_FIXTURE_H
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "roce/cm.h"
 
 #define PORT 7400
@@ -36,7 +36,6 @@ extern uint64_t clock_ns;
 
 int cm_setup(void **state);
 int cm_teardown(void **state);
-#define CASE(function) cmocka_unit_test_setup_teardown(function, cm_setup, cm_teardown)
 
 void host_open(struct host *host, unsigned int number);
 void host_close(struct host *host);

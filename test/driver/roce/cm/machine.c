@@ -37,8 +37,7 @@ request(uint32_t number)
 	};
 }
 
-static void
-both_ends_agree_on_the_path(void **state __rte_unused)
+CASE(both_ends_agree_on_the_path)
 {
 	struct pair pair;
 
@@ -55,8 +54,7 @@ both_ends_agree_on_the_path(void **state __rte_unused)
 	assert_int_equal(COUNTED(client, CM_RETRIES) + COUNTED(server, CM_RETRIES), 0);
 }
 
-static void
-read_depths_are_the_smaller_of_each_direction(void **state __rte_unused)
+CASE(read_depths_are_the_smaller_of_each_direction)
 {
 	struct mad_message req = request(1);
 	struct rdmsg_dev_event event;
@@ -74,8 +72,7 @@ read_depths_are_the_smaller_of_each_direction(void **state __rte_unused)
 	assert_int_equal(server.latest[MAD_REP].reads_in, ROCE_MAX_READS);
 }
 
-static void
-any_datagram_can_be_lost_or_doubled(void **state __rte_unused)
+CASE(any_datagram_can_be_lost_or_doubled)
 {
 	static const enum mad_kind kinds[] = {MAD_REQ, MAD_REP, MAD_RTU, MAD_DREQ, MAD_DREP};
 
@@ -93,8 +90,7 @@ any_datagram_can_be_lost_or_doubled(void **state __rte_unused)
 	}
 }
 
-static void
-a_lost_reject_is_repeated_with_its_data(void **state __rte_unused)
+CASE(a_lost_reject_is_repeated_with_its_data)
 {
 	struct rdmsg_cm_id *id;
 
@@ -106,8 +102,7 @@ a_lost_reject_is_repeated_with_its_data(void **state __rte_unused)
 	assert_string_equal(await(&client, RDMSG_DEV_REJECTED).data, "busy");
 }
 
-static void
-a_late_request_does_not_connect_again(void **state __rte_unused)
+CASE(a_late_request_does_not_connect_again)
 {
 	hang_up(connect_pair());
 	pass(7 * SECOND);
@@ -115,8 +110,7 @@ a_late_request_does_not_connect_again(void **state __rte_unused)
 	assert_all_is_forgotten();
 }
 
-static void
-a_dialler_that_gave_up_unheard_rejects_the_reply(void **state __rte_unused)
+CASE(a_dialler_that_gave_up_unheard_rejects_the_reply)
 {
 	struct rdmsg_cm_id *dialler = dial(), *acceptor = await(&server, RDMSG_DEV_REQUEST).id;
 
@@ -130,8 +124,7 @@ a_dialler_that_gave_up_unheard_rejects_the_reply(void **state __rte_unused)
 	assert_int_equal(client.latest[MAD_REJ].guid, client.latest[MAD_REQ].guid);
 }
 
-static void
-a_slow_application_asks_for_time(void **state __rte_unused)
+CASE(a_slow_application_asks_for_time)
 {
 	struct rdmsg_cm_id *dialler = dial(), *acceptor = await(&server, RDMSG_DEV_REQUEST).id;
 
@@ -145,8 +138,7 @@ a_slow_application_asks_for_time(void **state __rte_unused)
 	await(&server, RDMSG_DEV_ESTABLISHED);
 }
 
-static void
-time_is_granted_as_asked_up_to_a_limit(void **state __rte_unused)
+CASE(time_is_granted_as_asked_up_to_a_limit)
 {
 	struct mad_message mra = {.kind = MAD_MRA, .time = 31};
 
@@ -158,8 +150,7 @@ time_is_granted_as_asked_up_to_a_limit(void **state __rte_unused)
 	assert_in_range(clock_ns, 68 * SECOND, 72 * SECOND);
 }
 
-static void
-silence_is_named_at_every_step(void **state __rte_unused)
+CASE(silence_is_named_at_every_step)
 {
 	client.lose[MAD_REQ] = UINT_MAX;
 	dial();
@@ -173,8 +164,7 @@ silence_is_named_at_every_step(void **state __rte_unused)
 	assert_contains(await(&server, RDMSG_DEV_UNREACHABLE).detail, "never confirmed");
 }
 
-static void
-arp_is_repeated_shared_and_given_up(void **state __rte_unused)
+CASE(arp_is_repeated_shared_and_given_up)
 {
 	client.arp_requests_needed = 4;
 	hang_up(connect_pair());
@@ -187,8 +177,7 @@ arp_is_repeated_shared_and_given_up(void **state __rte_unused)
 	assert_in_range(client.arp_requests, 20, 100);
 }
 
-static void
-a_released_id_repeats_its_dreq_and_then_goes(void **state __rte_unused)
+CASE(a_released_id_repeats_its_dreq_and_then_goes)
 {
 	struct pair pair = connect_pair();
 
@@ -199,8 +188,7 @@ a_released_id_repeats_its_dreq_and_then_goes(void **state __rte_unused)
 	assert_int_equal(id_count(&client), 0);
 }
 
-static void
-both_ends_can_hang_up_at_once(void **state __rte_unused)
+CASE(both_ends_can_hang_up_at_once)
 {
 	struct pair pair = connect_pair();
 
@@ -210,8 +198,7 @@ both_ends_can_hang_up_at_once(void **state __rte_unused)
 	assert_int_equal(client.sent[MAD_DREQ] + server.sent[MAD_DREQ], 2);
 }
 
-static void
-closing_tells_every_peer(void **state __rte_unused)
+CASE(closing_tells_every_peer)
 {
 	struct pair released = connect_pair(), open = connect_pair();
 	struct rdmsg_cm_id *waiting = dial();
@@ -225,8 +212,7 @@ closing_tells_every_peer(void **state __rte_unused)
 	assert_ptr_equal(await(&client, RDMSG_DEV_DISCONNECTED).id, open.dialler);
 }
 
-static void
-a_restarted_peer_ends_its_stale_connection(void **state __rte_unused)
+CASE(a_restarted_peer_ends_its_stale_connection)
 {
 	struct pair old = connect_pair();
 
@@ -247,8 +233,7 @@ refuse_latest_req(enum mad_reason reason)
 	inject(&client, server.dev.ip, &rej);
 }
 
-static void
-a_dial_that_is_called_stale_is_made_anew(void **state __rte_unused)
+CASE(a_dial_that_is_called_stale_is_made_anew)
 {
 	uint32_t first;
 
@@ -260,8 +245,7 @@ a_dial_that_is_called_stale_is_made_anew(void **state __rte_unused)
 	assert_int_not_equal(client.latest[MAD_REQ].sender_id, first);
 }
 
-static void
-the_smaller_mtu_wins(void **state __rte_unused)
+CASE(the_smaller_mtu_wins)
 {
 	for (unsigned int i = 0; i < 2; i++) {
 		struct pair pair;
@@ -275,8 +259,7 @@ the_smaller_mtu_wins(void **state __rte_unused)
 	assert_int_equal(client.sent[MAD_REQ], 3);
 }
 
-static void
-a_peer_that_takes_no_mtu_ends_the_dial(void **state __rte_unused)
+CASE(a_peer_that_takes_no_mtu_ends_the_dial)
 {
 	client.lose[MAD_REQ] = UINT_MAX;
 	dial();
@@ -289,8 +272,7 @@ a_peer_that_takes_no_mtu_ends_the_dial(void **state __rte_unused)
 	assert_contains(await(&client, RDMSG_DEV_UNREACHABLE).detail, "reason 26");
 }
 
-static void
-a_stranger_cannot_touch_a_connection(void **state __rte_unused)
+CASE(a_stranger_cannot_touch_a_connection)
 {
 	struct pair pair = connect_pair();
 	struct mad_message forged = client.latest[MAD_RTU];
@@ -310,8 +292,7 @@ a_stranger_cannot_touch_a_connection(void **state __rte_unused)
 	hang_up(pair);
 }
 
-static void
-an_unusable_request_is_refused_with_its_reason(void **state __rte_unused)
+CASE(an_unusable_request_is_refused_with_its_reason)
 {
 	static const struct {
 		unsigned int byte;
@@ -341,8 +322,7 @@ an_unusable_request_is_refused_with_its_reason(void **state __rte_unused)
 	assert_int_equal(id_count(&server), 0);
 }
 
-static void
-other_datagrams_are_counted_and_a_query_is_declined(void **state __rte_unused)
+CASE(other_datagrams_are_counted_and_a_query_is_declined)
 {
 	const uint8_t nothing[ROCE_MAD_SIZE] = {0}, query[ROCE_MAD_SIZE] = {1, 4, 1, 1};
 	const uint8_t declined[ROCE_MAD_SIZE] = {1, 4, 1, 0x81, 0, 0x0c};
@@ -383,8 +363,7 @@ accept_and_release(struct rdmsg_cm_id *id)
 	server.ops.cm_release(id);
 }
 
-static void
-a_flood_of_requests_takes_bounded_memory(void **state __rte_unused)
+CASE(a_flood_of_requests_takes_bounded_memory)
 {
 	struct pair pair = connect_pair();
 
@@ -400,8 +379,7 @@ a_flood_of_requests_takes_bounded_memory(void **state __rte_unused)
 	hang_up(pair);
 }
 
-static void
-ten_thousand_ids_are_found_in_short_chains(void **state __rte_unused)
+CASE(ten_thousand_ids_are_found_in_short_chains)
 {
 	for (unsigned int i = 0; i < 10000; i++)
 		connect_pair();
@@ -420,8 +398,7 @@ ten_thousand_ids_are_found_in_short_chains(void **state __rte_unused)
 		await(&server, RDMSG_DEV_DISCONNECTED);
 }
 
-static void
-addresses_are_checked(void **state __rte_unused)
+CASE(addresses_are_checked)
 {
 	struct rdmsg_dev *dev = &server.dev.base;
 	char text[RDMSG_ADDRESS_SIZE];
@@ -439,31 +416,5 @@ addresses_are_checked(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest cm[] = {
-		CASE(both_ends_agree_on_the_path),
-		CASE(read_depths_are_the_smaller_of_each_direction),
-		CASE(any_datagram_can_be_lost_or_doubled),
-		CASE(a_lost_reject_is_repeated_with_its_data),
-		CASE(a_late_request_does_not_connect_again),
-		CASE(a_dialler_that_gave_up_unheard_rejects_the_reply),
-		CASE(a_slow_application_asks_for_time),
-		CASE(time_is_granted_as_asked_up_to_a_limit),
-		CASE(silence_is_named_at_every_step),
-		CASE(arp_is_repeated_shared_and_given_up),
-		CASE(a_released_id_repeats_its_dreq_and_then_goes),
-		CASE(both_ends_can_hang_up_at_once),
-		CASE(closing_tells_every_peer),
-		CASE(a_restarted_peer_ends_its_stale_connection),
-		CASE(a_dial_that_is_called_stale_is_made_anew),
-		CASE(the_smaller_mtu_wins),
-		CASE(a_peer_that_takes_no_mtu_ends_the_dial),
-		CASE(a_stranger_cannot_touch_a_connection),
-		CASE(an_unusable_request_is_refused_with_its_reason),
-		CASE(other_datagrams_are_counted_and_a_query_is_declined),
-		CASE(a_flood_of_requests_takes_bounded_memory),
-		CASE(ten_thousand_ids_are_found_in_short_chains),
-		CASE(addresses_are_checked),
-	};
-
-	return cmocka_run_group_tests(cm, NULL, NULL);
+	return cases_run("cm", NULL, cm_setup, cm_teardown);
 }

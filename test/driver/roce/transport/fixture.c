@@ -265,5 +265,5 @@ drain(void)
 int
 main(void)
 {
-	return run_responder_cases() + run_requester_cases() != 0;
+	return cases_run("transport", NULL, bench_setup, bench_teardown) != 0;
 }

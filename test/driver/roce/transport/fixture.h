@@ -3,7 +3,7 @@
 #ifndef TEST_DRIVER_ROCE_TRANSPORT_FIXTURE_H
 #define TEST_DRIVER_ROCE_TRANSPORT_FIXTURE_H
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "lane.h"
 
 #define MTU 256U
@@ -32,7 +32,6 @@ extern struct bench bench;
 
 int bench_setup(void **state);
 int bench_teardown(void **state);
-#define CASE(function) cmocka_unit_test_setup_teardown(function, bench_setup, bench_teardown)
 
 #define counter(id) (bench.lane->counters[ROCE_COUNT_##id])
 
@@ -53,8 +52,5 @@ void expect_reply(int psn, uint8_t syndrome);
 /* Forgets what was sent, and says how much that was. */
 unsigned int drain(void);
 #define expect_silence() assert_int_equal(drain(), 0)
-
-int run_requester_cases(void);
-int run_responder_cases(void);
 
 #endif

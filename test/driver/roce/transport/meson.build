@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The fixture defines the wire, so the linker takes the transport from the archive and no link.
-roce_transport = executable('roce_transport', 'fixture.c', 'requester.c', 'responder.c',
+roce_transport = executable('roce_transport', 'fixture.c', 'responder.c', 'requester.c',
     include_directories: [private_includes, test_includes, '../../../../drivers/roce'],
     link_with: [library_objects, test_support],
     dependencies: [library_deps, cmocka_dep],

@@ -69,8 +69,7 @@ await_retry(uint64_t step_ns)
 	return bench.lane->now_ns - start_ns;
 }
 
-static void
-only_an_ack_of_what_is_outstanding_counts(void **state __rte_unused)
+CASE(only_an_ack_of_what_is_outstanding_counts)
 {
 	post(RDMSG_OP_WRITE, 2 * MTU + 1, 0);
 	assert_int_equal(expect(ROCE_WRITE_FIRST, 0)->dma_length, 2 * MTU + 1);
@@ -91,8 +90,7 @@ only_an_ack_of_what_is_outstanding_counts(void **state __rte_unused)
 	expect_silence();
 }
 
-static void
-the_packet_that_fills_the_window_asks_for_an_ack(void **state __rte_unused)
+CASE(the_packet_that_fills_the_window_asks_for_an_ack)
 {
 	use_a_fixed_window(2);
 	post(RDMSG_OP_SEND, 5 * MTU, 0);
@@ -101,8 +99,7 @@ the_packet_that_fills_the_window_asks_for_an_ack(void **state __rte_unused)
 	expect_silence();
 }
 
-static void
-a_nak_acknowledges_and_goes_back(void **state __rte_unused)
+CASE(a_nak_acknowledges_and_goes_back)
 {
 	post(RDMSG_OP_SEND, 1, 0);
 	post(RDMSG_OP_SEND, 3 * MTU, 0);
@@ -116,8 +113,7 @@ a_nak_acknowledges_and_goes_back(void **state __rte_unused)
 	expect_silence();
 }
 
-static void
-an_rnr_nak_is_obeyed_for_ever(void **state __rte_unused)
+CASE(an_rnr_nak_is_obeyed_for_ever)
 {
 	static const uint32_t microseconds[] = {
 		[0] = 655360, [1] = 10, [3] = 30, [12] = 640, [31] = 491520};
@@ -139,8 +135,7 @@ an_rnr_nak_is_obeyed_for_ever(void **state __rte_unused)
 	}
 }
 
-static void
-silence_is_retried_ever_more_slowly_and_then_fails(void **state __rte_unused)
+CASE(silence_is_retried_ever_more_slowly_and_then_fails)
 {
 	uint64_t start_ns = bench.lane->now_ns;
 
@@ -154,8 +149,7 @@ silence_is_retried_ever_more_slowly_and_then_fails(void **state __rte_unused)
 	expect_completion(RDMSG_WC_FLUSH);
 }
 
-static void
-the_timer_follows_the_round_trip(void **state __rte_unused)
+CASE(the_timer_follows_the_round_trip)
 {
 	for (uint64_t trip_ns = RDMSG_MILLISECOND / 4; trip_ns < RDMSG_SECOND / 4; trip_ns *= 16) {
 		uint64_t retransmits = 0;
@@ -179,8 +173,7 @@ the_timer_follows_the_round_trip(void **state __rte_unused)
 	}
 }
 
-static void
-a_peer_that_was_only_slow_costs_one_packet(void **state __rte_unused)
+CASE(a_peer_that_was_only_slow_costs_one_packet)
 {
 	unsigned int window;
 
@@ -194,8 +187,7 @@ a_peer_that_was_only_slow_costs_one_packet(void **state __rte_unused)
 	assert_int_equal(counter(RETRANSMITS), 1);
 }
 
-static void
-the_window_grows_and_backs_off(void **state __rte_unused)
+CASE(the_window_grows_and_backs_off)
 {
 	int first, second, after_cnp;
 
@@ -215,8 +207,7 @@ the_window_grows_and_backs_off(void **state __rte_unused)
 	assert_in_range(drain(), 1, after_cnp - 1);
 }
 
-static void
-a_long_read_is_asked_for_in_parts(void **state __rte_unused)
+CASE(a_long_read_is_asked_for_in_parts)
 {
 	use_a_fixed_window(4);
 	post(RDMSG_OP_READ, 4 * MTU + 9, 0);
@@ -242,8 +233,7 @@ a_long_read_is_asked_for_in_parts(void **state __rte_unused)
 	assert_memory_equal(bench.memory, bench.pattern + MTU, 4 * MTU + 9);
 }
 
-static void
-an_ack_beyond_a_read_shows_its_response_lost(void **state __rte_unused)
+CASE(an_ack_beyond_a_read_shows_its_response_lost)
 {
 	post(RDMSG_OP_READ, 5, 0);
 	post(RDMSG_OP_SEND, 1, 0);
@@ -263,16 +253,14 @@ an_ack_beyond_a_read_shows_its_response_lost(void **state __rte_unused)
 	expect(ROCE_SEND_ONLY, 2);
 }
 
-static void
-reads_keep_to_the_peers_limit(void **state __rte_unused)
+CASE(reads_keep_to_the_peers_limit)
 {
 	for (int i = 0; i < 6; i++)
 		post(RDMSG_OP_READ, 1, 0);
 	assert_int_equal(drain(), 4);
 }
 
-static void
-wrong_answers_fail_the_qp_and_write_nothing(void **state __rte_unused)
+CASE(wrong_answers_fail_the_qp_and_write_nothing)
 {
 	static const struct {
 		uint8_t request, answer, syndrome;
@@ -301,8 +289,7 @@ wrong_answers_fail_the_qp_and_write_nothing(void **state __rte_unused)
 	}
 }
 
-static void
-qps_take_turns_and_a_poll_is_bounded(void **state __rte_unused)
+CASE(qps_take_turns_and_a_poll_is_bounded)
 {
 	struct rdmsg_qp *qps[6];
 
@@ -320,8 +307,7 @@ qps_take_turns_and_a_poll_is_bounded(void **state __rte_unused)
 	}
 }
 
-static void
-each_qp_has_a_timer_of_its_own(void **state __rte_unused)
+CASE(each_qp_has_a_timer_of_its_own)
 {
 	/* All are shorter than the first timeout. */
 	static const uint8_t codes[] = {12, 6, 9, 4, 11, 5, 8, 10, 7};
@@ -342,27 +328,4 @@ each_qp_has_a_timer_of_its_own(void **state __rte_unused)
 	for (unsigned int code = 4; code <= 12; code++)
 		if (code != 8)
 			assert_int_equal(expect(ROCE_SEND_ONLY, 0)->dest_qp, by_code[code]);
-}
-
-int
-run_requester_cases(void)
-{
-	const struct CMUnitTest requester[] = {
-		CASE(only_an_ack_of_what_is_outstanding_counts),
-		CASE(the_packet_that_fills_the_window_asks_for_an_ack),
-		CASE(a_nak_acknowledges_and_goes_back),
-		CASE(an_rnr_nak_is_obeyed_for_ever),
-		CASE(silence_is_retried_ever_more_slowly_and_then_fails),
-		CASE(the_timer_follows_the_round_trip),
-		CASE(a_peer_that_was_only_slow_costs_one_packet),
-		CASE(the_window_grows_and_backs_off),
-		CASE(a_long_read_is_asked_for_in_parts),
-		CASE(an_ack_beyond_a_read_shows_its_response_lost),
-		CASE(reads_keep_to_the_peers_limit),
-		CASE(wrong_answers_fail_the_qp_and_write_nothing),
-		CASE(qps_take_turns_and_a_poll_is_bounded),
-		CASE(each_qp_has_a_timer_of_its_own),
-	};
-
-	return cmocka_run_group_tests(requester, NULL, NULL);
 }

@@ -29,8 +29,7 @@ hand_in_read(int psn, uint32_t offset, uint32_t length)
 	return aim(hand_in(ROCE_READ_REQUEST, psn, 0), offset, length);
 }
 
-static void
-one_ack_covers_a_burst_and_waits_for_the_next_poll(void **state __rte_unused)
+CASE(one_ack_covers_a_burst_and_waits_for_the_next_poll)
 {
 	post_buffers(3);
 	hand_in(ROCE_SEND_ONLY, 0, 10);
@@ -47,8 +46,7 @@ one_ack_covers_a_burst_and_waits_for_the_next_poll(void **state __rte_unused)
 	expect_silence();
 }
 
-static void
-a_qp_that_closes_sends_the_ack_that_it_owes(void **state __rte_unused)
+CASE(a_qp_that_closes_sends_the_ack_that_it_owes)
 {
 	post_buffers(1);
 	hand_in(ROCE_SEND_ONLY, 0, 10);
@@ -57,8 +55,7 @@ a_qp_that_closes_sends_the_ack_that_it_owes(void **state __rte_unused)
 	expect_reply(0, ACK);
 }
 
-static void
-a_duplicate_is_acknowledged_and_not_carried_out(void **state __rte_unused)
+CASE(a_duplicate_is_acknowledged_and_not_carried_out)
 {
 	post_buffers(2);
 	hand_in(ROCE_SEND_ONLY, 0, 10);
@@ -76,8 +73,7 @@ a_duplicate_is_acknowledged_and_not_carried_out(void **state __rte_unused)
 	assert_int_equal(counter(DUPLICATES), 3);
 }
 
-static void
-a_gap_gets_one_nak_for_each_attempt(void **state __rte_unused)
+CASE(a_gap_gets_one_nak_for_each_attempt)
 {
 	post_buffers(4);
 	for (int attempt = 0; attempt < 2; attempt++) {
@@ -95,8 +91,7 @@ a_gap_gets_one_nak_for_each_attempt(void **state __rte_unused)
 	expect_reply(1, ROCE_SYNDROME_NAK_SEQUENCE);
 }
 
-static void
-a_gap_within_a_message_acknowledges_its_start(void **state __rte_unused)
+CASE(a_gap_within_a_message_acknowledges_its_start)
 {
 	post_buffers(1);
 	hand_in(ROCE_SEND_FIRST, 0, MTU);
@@ -106,8 +101,7 @@ a_gap_within_a_message_acknowledges_its_start(void **state __rte_unused)
 	expect_reply(1, ROCE_SYNDROME_NAK_SEQUENCE);
 }
 
-static void
-a_send_with_no_buffer_gets_an_rnr_nak(void **state __rte_unused)
+CASE(a_send_with_no_buffer_gets_an_rnr_nak)
 {
 	hand_in(ROCE_SEND_ONLY, 0, 10);
 	hand_in(ROCE_SEND_ONLY, 1, 10);
@@ -119,8 +113,7 @@ a_send_with_no_buffer_gets_an_rnr_nak(void **state __rte_unused)
 	expect_reply(0, ACK);
 }
 
-static void
-foreign_packets_are_counted_and_not_answered(void **state __rte_unused)
+CASE(foreign_packets_are_counted_and_not_answered)
 {
 	post_buffers(3);
 	hand_in(ROCE_SEND_ONLY, 0, 10)->source_ip = PEER_IP ^ RTE_BE32(1);
@@ -134,8 +127,7 @@ foreign_packets_are_counted_and_not_answered(void **state __rte_unused)
 	assert_int_equal(counter(DROP_NO_QP), 2);
 }
 
-static void
-invalid_requests_end_the_connection(void **state __rte_unused)
+CASE(invalid_requests_end_the_connection)
 {
 	static const struct {
 		bool within_send;
@@ -178,8 +170,7 @@ invalid_requests_end_the_connection(void **state __rte_unused)
 	assert_int_equal(bench.received[2].status, RDMSG_WC_FLUSH);
 }
 
-static void
-a_repeated_read_is_carried_out_again(void **state __rte_unused)
+CASE(a_repeated_read_is_carried_out_again)
 {
 	hand_in_read(0, 0, 2 * MTU + 1);
 	run();
@@ -198,8 +189,7 @@ a_repeated_read_is_carried_out_again(void **state __rte_unused)
 	expect_silence();
 }
 
-static void
-a_stray_read_of_a_revoked_range_ends_nothing(void **state __rte_unused)
+CASE(a_stray_read_of_a_revoked_range_ends_nothing)
 {
 	hand_in_read(0, 0, 1);
 	run();
@@ -211,8 +201,7 @@ a_stray_read_of_a_revoked_range_ends_nothing(void **state __rte_unused)
 	assert_int_equal(qp_state(), RDMSG_QP_RTS);
 }
 
-static void
-a_long_read_takes_turns_until_its_key_dies(void **state __rte_unused)
+CASE(a_long_read_takes_turns_until_its_key_dies)
 {
 	post_buffers(1);
 	hand_in_read(0, 0, 100 * MTU);
@@ -224,8 +213,7 @@ a_long_read_takes_turns_until_its_key_dies(void **state __rte_unused)
 	expect_reply(ROCE_TURN_PACKETS, ROCE_SYNDROME_NAK_ACCESS);
 }
 
-static void
-a_refusal_follows_the_responses_before_it(void **state __rte_unused)
+CASE(a_refusal_follows_the_responses_before_it)
 {
 	bench.wire_is_full = true;
 	hand_in_read(0, 0, 1);
@@ -240,8 +228,7 @@ a_refusal_follows_the_responses_before_it(void **state __rte_unused)
 	assert_int_equal(qp_state(), RDMSG_QP_ERR);
 }
 
-static void
-too_many_reads_are_dropped(void **state __rte_unused)
+CASE(too_many_reads_are_dropped)
 {
 	for (int psn = 0; psn <= ROCE_MAX_READS; psn++)
 		hand_in_read(psn, 0, 1);
@@ -250,8 +237,7 @@ too_many_reads_are_dropped(void **state __rte_unused)
 	assert_int_equal(counter(DROP_READ), 1);
 }
 
-static void
-marks_bring_cnps_at_a_limited_rate(void **state __rte_unused)
+CASE(marks_bring_cnps_at_a_limited_rate)
 {
 	for (int psn = 0; psn < 4; psn += 2) {
 		hand_in(ROCE_WRITE_ONLY, psn, 0)->congested = true;
@@ -260,27 +246,4 @@ marks_bring_cnps_at_a_limited_rate(void **state __rte_unused)
 		expect(ROCE_CNP, 0);
 		expect_reply(psn + 1, ACK);
 	}
-}
-
-int
-run_responder_cases(void)
-{
-	const struct CMUnitTest responder[] = {
-		CASE(one_ack_covers_a_burst_and_waits_for_the_next_poll),
-		CASE(a_qp_that_closes_sends_the_ack_that_it_owes),
-		CASE(a_duplicate_is_acknowledged_and_not_carried_out),
-		CASE(a_gap_gets_one_nak_for_each_attempt),
-		CASE(a_gap_within_a_message_acknowledges_its_start),
-		CASE(a_send_with_no_buffer_gets_an_rnr_nak),
-		CASE(foreign_packets_are_counted_and_not_answered),
-		CASE(invalid_requests_end_the_connection),
-		CASE(a_repeated_read_is_carried_out_again),
-		CASE(a_stray_read_of_a_revoked_range_ends_nothing),
-		CASE(a_long_read_takes_turns_until_its_key_dies),
-		CASE(a_refusal_follows_the_responses_before_it),
-		CASE(too_many_reads_are_dropped),
-		CASE(marks_bring_cnps_at_a_limited_rate),
-	};
-
-	return cmocka_run_group_tests(responder, NULL, NULL);
 }
