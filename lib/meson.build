@@ -2,5 +2,6 @@
 subdir('util')
 subdir('path')
 subdir('dev')
+subdir('rc')
 subdir('msg')
 subdir('pkt')

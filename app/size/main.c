@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "common/process.h"
-#include "msg/options.h"
+#include "msg/core/options.h"
 #include "size/measure.h"
 
 #define AT(field) offsetof(struct usage, field)

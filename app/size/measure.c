@@ -11,7 +11,6 @@
 #include "common/eal.h"
 #include "common/process.h"
 #include "common/quota.h"
-#include "msg/worker.h"
 #include "size/measure.h"
 
 /* For the largest worker. Only the part that is used is ever touched. */
@@ -23,11 +22,6 @@
 #define CACHES (2 * POOLS)
 /* For what the program itself takes of the heap, and for alignment. */
 #define SPARE_BYTES APP_MIB
-
-/* The entries of a ConnectX's queues, at the default max_inline and max_sge. */
-#define NIC_SEND_BYTES 256
-#define NIC_RECEIVE_BYTES 32
-#define NIC_COMPLETION_BYTES 64
 
 /* Texts name devices and files, which must be left alone. Neither they nor times size anything. */
 static void
@@ -61,27 +55,6 @@ write_stand_in(const struct rdmsg_spec *spec, bool uses_port, char text[SPEC_SIZ
 			append_sizing_options(&spec->parts[i], text);
 }
 
-static uint64_t
-queue_bytes(uint32_t entries, uint32_t entry_bytes)
-{
-	return RTE_ALIGN_CEIL(rte_align64pow2(entries) * entry_bytes, (uint64_t)getpagesize());
-}
-
-/* Rings have a power of two of entries, and all but a QP's keep one of them free. */
-static uint64_t
-nic_queue_bytes(const struct limits *limits)
-{
-	uint64_t qp = queue_bytes(limits->send_queue, NIC_SEND_BYTES);
-	uint64_t lane = queue_bytes(limits_sends(limits) + 1, NIC_COMPLETION_BYTES) +
-			queue_bytes(limits_receives(limits) + 1, NIC_COMPLETION_BYTES);
-
-	if (limits->srq)
-		lane += queue_bytes(limits_receives(limits) + 1, NIC_RECEIVE_BYTES);
-	else
-		qp += queue_bytes(limits->window + CONTROL_BUFFERS_PER_QP, NIC_RECEIVE_BYTES);
-	return lane + limits->max_conns * qp;
-}
-
 /* EAL lets no mbuf straddle two pages, so on small ones much of each page can be left empty. */
 static uint64_t
 mbuf_bytes(const struct rte_mempool *pool, unsigned int page_shift)
@@ -112,8 +85,6 @@ measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t header_b
 	*footprint = (struct footprint){
 		.mbufs = workers * pool->size,
 		.pool_bytes = workers * pool_bytes,
-		.frame_bytes = workers * worker->frame_bytes,
-		.queue_bytes = workers * nic_queue_bytes(&worker->limits),
 		.heap_bytes = RTE_ALIGN_CEIL(shared + workers * (own + on_small_pages), APP_MIB),
 		.hugepage_bytes = shared + workers * (own + pool_bytes),
 	};

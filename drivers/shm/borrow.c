@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <rte_atomic.h>
-
 #include "borrow.h"
 #include "memory.h"
 
@@ -83,7 +81,7 @@ shm_borrow_acknowledge(const struct shm_link *link)
 		mapped |= link->peer_shares[i] != NULL ? RTE_BIT32(i) : 0;
 	if (mapped != 0 && link->peer_bells != NULL)
 		__atomic_store_n(
-			&shm_link_ring(link, shm_link_peer_side(link), SHM_REQUESTS)->mapped,
+			&shm_link_ring(link, shm_link_peer_side(link), SHM_MESSAGES)->mapped,
 			mapped, __ATOMIC_RELEASE);
 }
 
@@ -105,9 +103,8 @@ shm_borrow_end(struct shm_link *link)
 	}
 }
 
-/* Returns NULL unless all of the piece is in a share that this link's peer offered. */
-static inline const uint8_t *
-follow(const struct shm_link *link, const struct shm_piece *piece)
+const uint8_t *
+shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece)
 {
 	const struct shm_peer_share *share;
 
@@ -118,44 +115,4 @@ follow(const struct shm_link *link, const struct shm_piece *piece)
 		     piece->length > share->size - piece->offset))
 		return NULL;
 	return share->bytes + piece->offset;
-}
-
-enum shm_borrow_result
-shm_borrow_copy(const struct shm_qp *qp, const struct shm_record *record,
-		const struct rdmsg_sge *buffer, uint32_t *length)
-{
-	const uint8_t *at = record->payload, *end = at + record->length;
-	uint32_t done = 0;
-
-	while (at != end) {
-		struct shm_piece piece;
-		const uint8_t *from;
-
-		if (unlikely((size_t)(end - at) < sizeof(piece)))
-			return SHM_BORROW_CORRUPT;
-		memcpy(&piece, at, sizeof(piece));
-		/* The compiler must not go back to the shared copy. */
-		__atomic_signal_fence(__ATOMIC_SEQ_CST);
-		at += sizeof(piece);
-		if (piece.share != SHM_PIECE_INLINE) {
-			from = follow(qp->link, &piece);
-		} else if (likely(piece.length <= (size_t)(end - at))) {
-			from = at;
-			at += piece.length;
-		} else {
-			return SHM_BORROW_CORRUPT;
-		}
-		if (unlikely(from == NULL || piece.length > SHM_MAX_SHARED_SEND - done))
-			return SHM_BORROW_CORRUPT;
-		if (unlikely(piece.length > buffer->length - done))
-			return SHM_BORROW_TOO_LONG;
-		shm_copy(shm_sge_bytes(buffer) + done, from, piece.length);
-		done += piece.length;
-	}
-	*length = done;
-	/* The sender sets the flag before it reuses a buffer: a copy that saw the reuse sees this.
-	 */
-	rte_smp_rmb();
-	return unlikely(shm_peer_flags(qp) & SHM_RING_REVOKED) ? SHM_BORROW_REVOKED
-							       : SHM_BORROW_COPIED;
 }

@@ -3,7 +3,6 @@
 #ifndef RDMSG_SHM_BORROW_H
 #define RDMSG_SHM_BORROW_H
 
-#include "lane.h"
 #include "link.h"
 
 /* A peer's share, mapped once for all the links on which it was offered. */
@@ -25,15 +24,7 @@ bool shm_borrow_consider(struct shm_link *link, int fd);
 void shm_borrow_acknowledge(const struct shm_link *link);
 void shm_borrow_end(struct shm_link *link);
 
-enum shm_borrow_result {
-	SHM_BORROW_COPIED,
-	SHM_BORROW_TOO_LONG, /* for the buffer */
-	SHM_BORROW_REVOKED,
-	SHM_BORROW_CORRUPT,
-};
-
-/* A lane's. Copies the message of a SEND_SHARED record into the buffer. */
-enum shm_borrow_result shm_borrow_copy(const struct shm_qp *qp, const struct shm_record *record,
-				       const struct rdmsg_sge *buffer, uint32_t *length);
+/* A worker's. Returns NULL unless all of the piece is in a share that this link's peer offered. */
+const uint8_t *shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece);
 
 #endif

@@ -154,12 +154,11 @@ compose(struct shm_link *link, enum shm_message_type type, const struct rdmsg_en
 	const void *data, size_t length)
 {
 	if (endpoint != NULL)
-		link->lane = endpoint->driver_data[SHM_ENDPOINT_LANE];
+		memcpy(&link->own, endpoint->driver_data, sizeof(link->own));
 	link->outgoing = (struct shm_message){
 		.type = type,
 		.ring_size = link->ring_size,
-		.lane = link->lane,
-		.qp_num = endpoint == NULL ? 0 : endpoint->qp_num,
+		.end = link->own,
 		.data_length = length,
 	};
 	if (length != 0)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The shm driver's entry: its options, its table of operations, and opening and closing. */
+/* The shm driver's entry: its options, its table of calls, and opening and closing. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -9,7 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "lane.h"
+#include "group.h"
 #include "lend.h"
 #include "link.h"
 #include "memory.h"
@@ -37,16 +37,17 @@ static const struct rdmsg_option option_rows[] = {
 };
 
 static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
-	[SHM_COUNT_BELLS] = {"shm_bells", "Times that a send had to ring a cold peer's doorbell"},
-	[SHM_COUNT_WAKES] = {"shm_wakes", "Cold QPs that their doorbell woke"},
-	[SHM_COUNT_SWEPT] = {"shm_swept", "Cold QPs that the background sweep woke"},
-	[SHM_COUNT_COOLED] = {"shm_cooled", "QPs that went cold, and were no longer polled"},
-	[SHM_COUNT_QUEUED] = {"shm_queued", "Work requests that went by way of the send queue"},
+	[SHM_COUNT_BELLS] = {"shm_bells", "Times that a cold peer's doorbell had to be rung"},
+	[SHM_COUNT_WAKES] = {"shm_wakes", "Cold connections that their doorbell woke"},
+	[SHM_COUNT_SWEPT] = {"shm_swept", "Cold connections that the background sweep woke"},
+	[SHM_COUNT_COOLED] = {"shm_cooled",
+			      "Connections that went cold, and were no longer polled"},
+	[SHM_COUNT_QUEUED] = {"shm_queued", "Times that a sender had to wait for its peer"},
 	[SHM_COUNT_ALARMS] = {"shm_alarms", "System calls made to wake a sleeping peer"},
-	[SHM_COUNT_LENT] = {"shm_lent", "SENDs left in a shared pool for the peer to copy"},
+	[SHM_COUNT_LENT] = {"shm_lent", "Pieces left in a shared pool for the peer to copy"},
 	[SHM_COUNT_NOT_LENT] = {"shm_not_lent",
-				"SENDs that could have been lent, but were copied into the ring"},
-	[SHM_COUNT_BORROWED] = {"shm_borrowed", "SENDs copied straight from a peer's shared pool"},
+				"Pieces that could have been lent, but were copied into the ring"},
+	[SHM_COUNT_BORROWED] = {"shm_borrowed", "Pieces copied straight from a peer's shared pool"},
 };
 
 int
@@ -95,17 +96,14 @@ device_close(struct rdmsg_dev *base)
 {
 	struct shm_dev *dev = shm_dev_of(base);
 
-	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
-		if (dev->lanes[i] != NULL)
-			shm_lane_free(dev->lanes[i]);
 	while (!TAILQ_EMPTY(&dev->links))
 		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
 	shm_share_remove_all(dev);
 	rdmsg_keys_free(dev->keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);
-	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
-		close_if_open(dev->lane_fds[i]);
+	for (unsigned int i = 0; i < SHM_MAX_GROUPS; i++)
+		close_if_open(dev->group_fds[i]);
 	close_if_open(dev->bells_fd);
 	close_if_open(dev->timer_fd);
 	close_if_open(dev->wake_fd);
@@ -142,34 +140,6 @@ static const struct rdmsg_dev_ops ops = {
 	.cm_release = shm_cm_release,
 	.next_event = shm_next_event,
 	.close = device_close,
-};
-
-static const struct rdmsg_queue_ops queues = {
-	.post_send = shm_post_send,
-	.post_small = shm_post_small,
-	.post_recv = shm_post_recv,
-	.poll_send = shm_poll_send,
-	.poll_recv = shm_poll_recv,
-	.qp_has_input = shm_qp_has_input,
-	.lane_fd = shm_lane_fd,
-	.lane_arm = shm_lane_arm,
-	.lane_create = shm_lane_create,
-	.lane_destroy = shm_lane_destroy,
-	.qp_create = shm_qp_create,
-	.qp_modify = shm_qp_modify,
-	.qp_query = shm_qp_query,
-	.qp_destroy = shm_qp_destroy,
-};
-
-static const struct rdmsg_dev_caps caps = {
-	.max_qps = SHM_MAX_QPS,
-	.max_cqe = SHM_MAX_CQE,
-	.max_qp_wr = SHM_MAX_QP_WR,
-	.max_srq_wr = SHM_MAX_CQE,
-	.max_sge = RDMSG_DEV_MAX_SGE,
-	.max_inline = SHM_MAX_INLINE,
-	.max_transfer = SHM_MAX_TRANSFER,
-	.flushes_receives = true,
 };
 
 /* Takes the result of the call that made the descriptor. Its place names it in epoll's reports. */
@@ -226,8 +196,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base = (struct rdmsg_dev){
 		.ops = &ops,
-		.queues = &queues,
-		.caps = caps,
+		.transport = &shm_transport,
 		.env = *env,
 		.name = "shm",
 		.event_fd = -1,
@@ -235,8 +204,8 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 		.counter_count = SHM_COUNTERS,
 	};
 	dev->wake_fd = dev->timer_fd = dev->bells_fd = -1;
-	for (unsigned int i = 0; i < SHM_MAX_LANES; i++)
-		dev->lane_fds[i] = -1;
+	for (unsigned int i = 0; i < SHM_MAX_GROUPS; i++)
+		dev->group_fds[i] = -1;
 	dev->options = *options;
 	TAILQ_INIT(&dev->links);
 	TAILQ_INIT(&dev->ready);
@@ -255,6 +224,7 @@ static struct rdmsg_driver shm_driver = {
 	.summary = "Shared memory between the processes and lcores of one host",
 	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct shm_options), check_options},
 	.open = device_open,
+	.transport = &shm_transport,
 };
 
 RDMSG_DRIVER_REGISTER(shm_driver)

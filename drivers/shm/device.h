@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The device, which joins the lanes' world to the control thread's. */
+/* The device, which joins the workers' world to the control thread's. */
 #ifndef RDMSG_SHM_DEVICE_H
 #define RDMSG_SHM_DEVICE_H
 
@@ -7,11 +7,7 @@
 
 #include "layout.h"
 
-#define SHM_MAX_INLINE 256
-#define SHM_MAX_TRANSFER (UINT32_C(1) << 30)
-#define SHM_MAX_QP_WR (1 << 16)
-#define SHM_MAX_CQE (1 << 26)
-#define SHM_MAX_OWN_SHARES (2 * SHM_MAX_LANES)
+#define SHM_MAX_OWN_SHARES (2 * SHM_MAX_GROUPS)
 
 extern int shm_log_type;
 #define SHM_LOG(level, ...) RDMSG_LOG(shm_log_type, level, __VA_ARGS__)
@@ -28,7 +24,7 @@ struct shm_options {
 	uint64_t max_mapped;
 };
 
-/* A place for one of this end's shares. Lanes read it while another thread may be changing it. */
+/* A place for one of this end's shares. Workers read it while another thread may be changing it. */
 struct shm_share {
 	uint64_t serial; /* never used twice; 0 while the place is free */
 	uint64_t start, length;
@@ -45,17 +41,17 @@ struct shm_dev {
 	struct shm_bell *bells;
 	struct shm_options options;
 	struct rdmsg_keys *keys;
-	struct shm_lane *lanes[SHM_MAX_LANES];
-	int lane_fds[SHM_MAX_LANES]; /* -1 until asked for; kept, since a WAKE may come late */
+	struct shm_group *groups[SHM_MAX_GROUPS];
+	int group_fds[SHM_MAX_GROUPS]; /* -1 until asked for; kept, since a WAKE may come late */
 
 	uint32_t shares_used; /* ever */
 	uint64_t share_serial;
 	struct shm_share shares[SHM_MAX_OWN_SHARES];
 
-	struct shm_link *noticed; /* a stack that lanes push on */
+	struct shm_link *detached; /* a stack that workers push on */
 
 	/* The control thread's own. */
-	struct shm_link *noticed_batch; /* taken off that stack */
+	struct shm_link *detached_batch; /* taken off that stack */
 	struct shm_link_list links;
 	struct shm_link_list ready; /* with an event that no socket will announce */
 	struct shm_link_list waiting; /* for the timer */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The connection manager's events: what peers, lanes and the timer have to say. */
+/* The connection manager's events: what peers, workers and the timer have to say. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -151,7 +151,7 @@ fail_protocol(void)
 				  "rdmsg program.");
 }
 
-/* Takes in what CONNECT or ACCEPT says of the peer's QP. */
+/* Takes in what CONNECT or ACCEPT says of the peer's end. */
 static int
 learn_peer(struct shm_link *link, const struct shm_message *message, const int *fds)
 {
@@ -159,15 +159,14 @@ learn_peer(struct shm_link *link, const struct shm_message *message, const int *
 	bool dialler = link->side == SHM_DIALLER;
 	int rc;
 
-	if (fds[0] < 0 || (fds[1] < 0) != dialler || message->lane >= SHM_MAX_LANES ||
-	    message->qp_num == 0 || message->qp_num > SHM_MAX_QPS ||
+	if (fds[0] < 0 || (fds[1] < 0) != dialler || message->end.group >= SHM_MAX_GROUPS ||
+	    message->end.path >= SHM_MAX_PATHS || message->end.window - 1 >= SHM_MAX_WINDOW ||
 	    !rte_is_power_of_2(message->ring_size) || message->ring_size < SHM_MIN_RING ||
 	    (dialler ? message->ring_size > link->ring_size
 		     : message->data_length > RDMSG_CM_CONNECT_DATA))
 		return fail_protocol();
 	link->ring_size = RTE_MIN(message->ring_size, dev->options.ring_size);
-	link->peer_lane = message->lane;
-	link->peer_qp_num = message->qp_num;
+	link->peer = message->end;
 	if (!dialler) {
 		link->rings_size = shm_rings_size(link->ring_size);
 		rc = shm_memory_map(fds[1], link->rings_size, &link->rings);
@@ -176,7 +175,7 @@ learn_peer(struct shm_link *link, const struct shm_message *message, const int *
 	}
 	/* Takes the first page faults here, to spare the lcore. */
 	for (enum shm_side side = SHM_DIALLER; side <= SHM_LISTENER; side++)
-		__atomic_fetch_or(&shm_link_ring(link, side, SHM_REQUESTS)->flags, 0,
+		__atomic_fetch_or(&shm_link_ring(link, side, SHM_MESSAGES)->flags, 0,
 				  __ATOMIC_RELAXED);
 	return shm_peer_bells_get(dev, fds[0], &link->peer_bells);
 }
@@ -215,6 +214,16 @@ awaits_answer(const struct shm_link *link)
 	return link->state == SHM_LINK_CONNECTING || link->state == SHM_LINK_CONNECTED;
 }
 
+static void
+wake_worker(const struct shm_link *link)
+{
+	int fd = __atomic_load_n(&shm_dev_of(link->base.dev)->group_fds[link->own.group],
+				 __ATOMIC_ACQUIRE);
+
+	if (fd >= 0)
+		eventfd_write(fd, 1);
+}
+
 /* Returns 1 with an event, 0 without, or a failure that ends the link. */
 static int
 handle_message(struct shm_link *link, const struct shm_message *message, const int *fds,
@@ -223,7 +232,7 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 	int rc;
 
 	if (message->type == SHM_MESSAGE_WAKE && link->peer_bells != NULL) {
-		shm_wake_lane(link);
+		wake_worker(link);
 		return 0;
 	}
 	if (message->type == SHM_MESSAGE_SHARE && link->rings != NULL)
@@ -310,27 +319,16 @@ take_ready(struct shm_link *link, struct rdmsg_dev_event *event)
 	return 1;
 }
 
-/* The exchange acquires from shm_link_notify(), and lets the lane push the link again. */
-static int
-take_notice(struct shm_dev *dev, struct rdmsg_dev_event *event)
+static void
+take_detached(struct shm_dev *dev)
 {
-	struct shm_link *link = dev->noticed_batch;
+	struct shm_link *link = dev->detached_batch;
 
-	dev->noticed_batch = link->next_noticed;
-	if (__atomic_exchange_n(&link->notices, 0, __ATOMIC_ACQ_REL) & SHM_NOTICE_DETACHED) {
-		if (link->released)
-			shm_link_free(link);
-		else
-			__atomic_store_n(&link->attached, false, __ATOMIC_RELEASE);
-		return 0;
-	}
-	*event = (struct rdmsg_dev_event){
-		.type = RDMSG_DEV_QP_FATAL,
-		.error = EACCES,
-		.tag = link->qp_tag,
-		.detail = "The peer used a wrong key, range or permission, or corrupted the ring.",
-	};
-	return 1;
+	dev->detached_batch = link->next_detached;
+	if (link->released)
+		shm_link_free(link);
+	else
+		__atomic_store_n(&link->attached, false, __ATOMIC_RELEASE);
 }
 
 /* The wake-up is cleared only once both lists are empty, so event_fd never hides their work. */
@@ -339,12 +337,12 @@ wake(struct shm_dev *dev)
 {
 	eventfd_t count;
 
-	if (__atomic_load_n(&dev->noticed, __ATOMIC_RELAXED) != NULL) {
-		dev->noticed_batch = __atomic_exchange_n(&dev->noticed, NULL, __ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&dev->detached, __ATOMIC_RELAXED) != NULL) {
+		dev->detached_batch = __atomic_exchange_n(&dev->detached, NULL, __ATOMIC_ACQUIRE);
 		return;
 	}
 	eventfd_read(dev->wake_fd, &count);
-	if (__atomic_load_n(&dev->noticed, __ATOMIC_SEQ_CST) != NULL)
+	if (__atomic_load_n(&dev->detached, __ATOMIC_SEQ_CST) != NULL)
 		eventfd_write(dev->wake_fd, 1);
 }
 
@@ -359,8 +357,8 @@ shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 
 		if (!TAILQ_EMPTY(&dev->ready))
 			found = take_ready(TAILQ_FIRST(&dev->ready), event);
-		else if (dev->noticed_batch != NULL)
-			found = take_notice(dev, event);
+		else if (dev->detached_batch != NULL)
+			take_detached(dev);
 		else if (epoll_wait(base->event_fd, &source, 1, 0) != 1)
 			break;
 		else if (source.data.ptr == &dev->wake_fd)

@@ -3,11 +3,11 @@
 #ifndef RDMSG_SHM_LAYOUT_H
 #define RDMSG_SHM_LAYOUT_H
 
-#include "dev/dev.h"
 #include "path/keys.h"
+#include "path/path.h"
 
 #define SHM_MAGIC UINT32_C(0x6d687372)
-#define SHM_VERSION 1 /* of this whole file */
+#define SHM_VERSION 2 /* of this whole file */
 
 #define SHM_LINE 64
 #define SHM_APART 128 /* processors fetch lines in pairs */
@@ -15,37 +15,47 @@
 #define SHM_MIN_RING (UINT32_C(4) << 10)
 #define SHM_MAX_RING (UINT32_C(64) << 20)
 #define SHM_MAX_RECORD (UINT32_C(16) << 10)
-#define SHM_MAX_LANES 256
-#define SHM_MAX_QPS (1 << 18)
+#define SHM_MAX_GROUPS 256
+#define SHM_MAX_PATHS (1 << 18)
+#define SHM_MAX_WINDOW (1 << 16)
 #define SHM_MAX_SHARES 8 /* that one end of a connection ever offers */
-#define SHM_MAX_SHARED_SEND (UINT32_C(128) << 10)
+#define SHM_MAX_PART (UINT32_C(128) << 10) /* bytes that one record's pieces add up to */
 
-/*
- * A connection's memory is four rings. Responses have their own, which the requester can always
- * drain, so they wait neither for a receive buffer nor for the other direction.
- */
 enum shm_side {
 	SHM_DIALLER,
 	SHM_LISTENER
 };
+
+/*
+ * Each side writes three rings. Messages wait in theirs until the application takes them, and hold
+ * up nothing else. Responses can always be drained, so two ends never wait for each other.
+ */
 enum shm_stream {
+	SHM_MESSAGES,
 	SHM_REQUESTS,
-	SHM_RESPONSES
+	SHM_RESPONSES,
+	SHM_STREAMS,
 };
 
-enum shm_ring_flag {
-	SHM_RING_COLD = 1 << 0, /* the reader wants the doorbell rung */
-	SHM_RING_CLOSED = 1 << 1, /* the reader is gone for good */
-	SHM_RING_ASLEEP = 1 << 2, /* as COLD, until it has answered the doorbell once */
-	SHM_RING_STUCK = 1 << 3, /* likewise, when its own records are consumed or answered */
-	SHM_RING_REVOKED = 1 << 4, /* the reader has taken back what its own records refer to */
+/* What an end says of itself. The lowest four bits are enum path_flag. */
+enum shm_flag {
+	SHM_CLOSED = 1 << 4, /* it has stopped, and taken back what its records refer to */
+	SHM_DENIED = 1 << 5, /* the request at the front of its ring */
+	SHM_HAS_REQUESTS = 1 << 6, /* until then, that ring need not be looked at */
+	SHM_NEWS = (1 << 7) - 1, /* all so far: they are only ever set */
+
+	SHM_COLD = 1 << 8, /* it wants the doorbell rung */
+	SHM_ASLEEP = 1 << 9, /* likewise, until it has answered the doorbell once */
+	SHM_WAITS = 1 << 10, /* with either: also when its own records are consumed or answered */
 };
 
-/* The reader writes these words. The first two seldom change, so the writer has them in cache. */
+/* The reader writes these words. Only a ring of messages has a use for the first three. */
 struct shm_ring {
 	_Alignas(SHM_APART) uint32_t flags;
 	uint32_t mapped; /* bit N: records may refer to the Nth share that the writer offered */
-	_Alignas(SHM_APART) uint64_t tail; /* bytes consumed, ever */
+	uint32_t heartbeats;
+	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */
+	_Alignas(SHM_APART) uint64_t tail;
 	_Alignas(SHM_APART) uint8_t data[];
 };
 
@@ -53,16 +63,18 @@ struct shm_ring {
 #define SHM_HEADER 8
 
 enum shm_record_kind {
-	SHM_RECORD_SEND, /* a whole message, or its last part */
-	SHM_RECORD_SEND_PART,
-	SHM_RECORD_WRITE, /* a rdmsg_target, then data */
-	SHM_RECORD_READ, /* a rdmsg_target */
+	SHM_RECORD_MESSAGE, /* its bytes */
+	SHM_RECORD_BATCH, /* a shm_batch, then what path/batch.h describes */
+	SHM_RECORD_PART, /* the length of the whole message in 8 bytes, then pieces of it */
 	SHM_RECORD_REWIND, /* the next record is at the start of the ring */
+	SHM_RECORD_WRITE, /* a rdmsg_target, which is all that is left of the range, then data */
+	SHM_RECORD_READ, /* a rdmsg_target */
 	SHM_RECORD_DATA, /* the next bytes of the oldest READ */
-	SHM_RECORD_DONE, /* the same, and the oldest WRITE or READ has succeeded */
-	SHM_RECORD_DENIED,
-	SHM_RECORD_SEND_SHARED, /* a whole message, as pieces; the tail passes it once it is copied
-				 */
+};
+
+struct shm_batch {
+	uint32_t count;
+	uint32_t even_length;
 };
 
 #define SHM_PIECE_INLINE UINT32_MAX
@@ -73,18 +85,17 @@ struct shm_piece {
 	uint32_t share; /* or SHM_PIECE_INLINE: the bytes follow, with no padding */
 };
 
-/* In a WRITE's later records, the target is what is left of the range. */
 _Static_assert(sizeof(struct rdmsg_target) == 16, "records hold it as it is");
-_Static_assert(SHM_MAX_LANES <= RDMSG_KEYS_MAX_LANES, "each lane pins ranges");
+_Static_assert(SHM_MAX_GROUPS <= RDMSG_KEYS_MAX_LANES, "each group pins ranges");
 
-/* A device shares one of these per lane. Summary bit B covers the words B, B + 64, B + 128... */
+/* A device shares one of these per group. Summary bit B covers the words B, B + 64, B + 128... */
 struct shm_bell {
 	_Alignas(SHM_APART) uint64_t summary;
 	uint64_t sleeps; /* so far; whoever rings sends one WAKE for each new value */
-	_Alignas(SHM_APART) uint64_t words[SHM_MAX_QPS / 64]; /* bit N: QP number N + 1 */
+	_Alignas(SHM_APART) uint64_t words[SHM_MAX_PATHS / 64]; /* bit N: path N */
 };
 
-#define SHM_BELLS_SIZE (SHM_MAX_LANES * sizeof(struct shm_bell))
+#define SHM_BELLS_SIZE (SHM_MAX_GROUPS * sizeof(struct shm_bell))
 
 enum shm_message_type {
 	SHM_MESSAGE_CONNECT, /* with two descriptors: the doorbells and the rings */
@@ -92,9 +103,16 @@ enum shm_message_type {
 	SHM_MESSAGE_REJECT, /* by the application */
 	SHM_MESSAGE_REFUSE, /* by the driver */
 	SHM_MESSAGE_ESTABLISH,
-	SHM_MESSAGE_DISCONNECT, /* the QP may live on; the socket closes once it is gone too */
+	SHM_MESSAGE_DISCONNECT, /* the socket stays open while messages are left to take */
 	SHM_MESSAGE_WAKE,
 	SHM_MESSAGE_SHARE, /* with one descriptor: the next share, to be mapped read-only */
+};
+
+/* Where an end's doorbell is, and how many messages it lets wait. */
+struct shm_end {
+	uint32_t group;
+	uint32_t path;
+	uint32_t window;
 };
 
 struct shm_message {
@@ -103,8 +121,7 @@ struct shm_message {
 	uint32_t type;
 	uint32_t error; /* REFUSE: an errno */
 	uint32_t ring_size; /* offered by CONNECT; ACCEPT may lower it */
-	uint32_t lane;
-	uint32_t qp_num;
+	struct shm_end end;
 	uint32_t data_length;
 	uint8_t data[RDMSG_CM_REPLY_DATA];
 };
@@ -127,7 +144,7 @@ shm_ring_footprint(uint32_t ring_size)
 static inline size_t
 shm_rings_size(uint32_t ring_size)
 {
-	return 4 * shm_ring_footprint(ring_size);
+	return shm_ring_footprint(ring_size) * 2 * SHM_STREAMS;
 }
 
 static inline struct shm_ring *

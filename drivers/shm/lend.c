@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finds a SEND's pieces in the device's shares, offers those to the peer, and refers to them. */
+/* Finds a message's pieces in the device's shares, offers those to the peer, and refers to them. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 #define OFFER_RETRY_NS (10 * RDMSG_MILLISECOND)
 
-/* Each is a release, so a lane that sees any of them also sees that the slot was reused. */
+/* Each is a release, so a worker that sees any of them also sees that the slot was reused. */
 #define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 #define PEEK(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
@@ -76,9 +76,9 @@ holds(const struct shm_offer *offer, const struct rdmsg_sge *sge)
 }
 
 static bool
-find_share(const struct shm_qp *qp, const struct rdmsg_sge *sge, struct shm_offer *found)
+find_share(const struct shm_path *p, const struct rdmsg_sge *sge, struct shm_offer *found)
 {
-	const struct shm_dev *dev = shm_dev_of(qp->base.lane->dev);
+	const struct shm_dev *dev = shm_dev_of(p->base.group->dev);
 
 	for (uint32_t i = PEEK(dev->shares_used); i-- > 0;) {
 		found->share = &dev->shares[i];
@@ -91,96 +91,42 @@ find_share(const struct shm_qp *qp, const struct rdmsg_sge *sge, struct shm_offe
 	return false;
 }
 
-bool
-shm_lend_applies(const struct shm_qp *qp, const struct rdmsg_send_wr *wr)
-{
-	struct shm_offer found;
-
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		if (wr->sg_list[i].length >= SHM_MIN_LENT &&
-		    find_share(qp, &wr->sg_list[i], &found))
-			return true;
-	return false;
-}
-
-/* Returns whether the piece is in any share. The request keeps that, and its descriptor, alive. */
+/* Returns whether the piece is in any share. The message keeps that, and its descriptor, alive. */
 static __rte_noinline bool
-offer_share_of(struct shm_qp *qp, const struct rdmsg_sge *sge)
+offer_share_of(struct shm_path *p, const struct rdmsg_sge *sge)
 {
 	struct shm_message message = {.type = SHM_MESSAGE_SHARE};
-	uint64_t now = qp->base.lane->now_ns;
+	uint64_t now = path_ctx(&p->base)->now_ns;
 	struct shm_offer found;
 	int fd;
 
-	if (!find_share(qp, sge, &found))
+	if (!find_share(p, sge, &found))
 		return false;
-	if (qp->offer_count == SHM_MAX_SHARES || now < qp->next_offer_ns)
+	if (p->lend.offer_count == SHM_MAX_SHARES || now < p->lend.next_offer_ns)
 		return true;
 	fd = PEEK(found.share->fd);
-	if (shm_link_send(qp->link, &message, &fd, 1) == 0)
-		qp->offers[qp->offer_count++] = found;
+	if (shm_link_send(p->link, &message, &fd, 1) == 0)
+		p->lend.offers[p->lend.offer_count++] = found;
 	else
-		qp->next_offer_ns = now + OFFER_RETRY_NS;
+		p->lend.next_offer_ns = now + OFFER_RETRY_NS;
 	return true;
 }
 
-/* Returns the number under which the peer has mapped the piece, or SHM_PIECE_INLINE. */
-static inline uint32_t
-place_of(struct shm_qp *qp, const struct rdmsg_sge *sge, bool *is_shared)
+struct shm_piece
+shm_lend_piece(struct shm_path *p, const struct rdmsg_sge *bytes)
 {
-	if (sge->length < SHM_MIN_LENT)
-		return SHM_PIECE_INLINE;
-	for (uint32_t i = 0; i < qp->offer_count; i++) {
-		if (holds(&qp->offers[i], sge)) {
-			*is_shared = true;
-			return PEEK(qp->requests_out.ring->mapped) & RTE_BIT32(i)
-				       ? i
-				       : SHM_PIECE_INLINE;
-		}
+	const struct shm_piece inlined = {0, bytes->length, SHM_PIECE_INLINE};
+	uint32_t i = 0;
+
+	if (bytes->length < SHM_MIN_LENT)
+		return inlined;
+	while (i < p->lend.offer_count && !holds(&p->lend.offers[i], bytes))
+		i++;
+	if (i < p->lend.offer_count && (PEEK(p->out.ring->mapped) & RTE_BIT32(i))) {
+		shm_count(p, SHM_COUNT_LENT);
+		return (struct shm_piece){bytes->addr - p->lend.offers[i].start, bytes->length, i};
 	}
-	*is_shared |= offer_share_of(qp, sge);
-	return SHM_PIECE_INLINE;
-}
-
-/* The queue's copy of each lkey, which this device has no use for, keeps the piece's place. */
-void
-shm_lend_plan(struct shm_qp *qp, struct shm_work *work, unsigned int sge_count)
-{
-	uint64_t *counters = shm_lane_of(qp->base.lane)->counters;
-	bool is_shared = false;
-	uint32_t copied = 0, length;
-
-	for (struct rdmsg_sge *sge = work->sges; sge < work->sges + sge_count; sge++) {
-		sge->lkey = place_of(qp, sge, &is_shared);
-		copied += sge->lkey == SHM_PIECE_INLINE ? sge->length : 0;
-	}
-	length = sge_count * sizeof(struct shm_piece) + copied;
-	if (copied == work->target.length || length > qp->requests_out.max_payload ||
-	    work->target.length > SHM_MAX_SHARED_SEND) {
-		rdmsg_count(&counters[SHM_COUNT_NOT_LENT], is_shared);
-		return;
-	}
-	for (struct rdmsg_sge *sge = work->sges; sge < work->sges + sge_count; sge++)
-		if (sge->lkey != SHM_PIECE_INLINE)
-			sge->addr -= qp->offers[sge->lkey].start;
-	work->lent_length = length;
-	rdmsg_count(&counters[SHM_COUNT_LENT], 1);
-}
-
-void
-shm_lend_write(const struct shm_work *work, uint8_t *to)
-{
-	const uint8_t *end = to + work->lent_length;
-
-	for (const struct rdmsg_sge *sge = work->sges; to < end; sge++) {
-		bool is_inline = sge->lkey == SHM_PIECE_INLINE;
-		const struct shm_piece piece = {is_inline ? 0 : sge->addr, sge->length, sge->lkey};
-
-		memcpy(to, &piece, sizeof(piece));
-		to += sizeof(piece);
-		if (is_inline) {
-			shm_copy(to, shm_sge_bytes(sge), sge->length);
-			to += sge->length;
-		}
-	}
+	if (i < p->lend.offer_count || offer_share_of(p, bytes))
+		shm_count(p, SHM_COUNT_NOT_LENT);
+	return inlined;
 }

@@ -3,7 +3,7 @@
 #ifndef RDMSG_SHM_LEND_H
 #define RDMSG_SHM_LEND_H
 
-#include "lane.h"
+#include "group.h"
 
 /* A shorter piece is copied sooner than its buffer could be waited for. */
 #define SHM_MIN_LENT 1024
@@ -13,13 +13,14 @@ void shm_share_add(struct rdmsg_dev *base, const struct rdmsg_share *share);
 void shm_share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share);
 void shm_share_remove_all(struct shm_dev *dev);
 
-/* Whether a SEND has a piece that is worth lending, and so should go by way of the send queue. */
-bool shm_lend_applies(const struct shm_qp *qp, const struct rdmsg_send_wr *wr);
+/* Whether the engine has ever had a share. */
+static inline bool
+shm_lend_is_possible(const struct shm_path *p)
+{
+	return __atomic_load_n(&shm_dev_of(p->base.group->dev)->shares_used, __ATOMIC_RELAXED) != 0;
+}
 
-/* Decides on a newly queued SEND, and sets work->lent_length if it is to go by reference. */
-void shm_lend_plan(struct shm_qp *qp, struct shm_work *work, unsigned int sge_count);
-
-/* Writes the payload of its record. */
-void shm_lend_write(const struct shm_work *work, uint8_t *to);
+/* Says where the peer finds these bytes: in a share that it has mapped, or else inline. */
+struct shm_piece shm_lend_piece(struct shm_path *p, const struct rdmsg_sge *bytes);
 
 #endif

@@ -13,26 +13,23 @@
 #include "link.h"
 #include "memory.h"
 
-#define TICK_NS (10 * RDMSG_MILLISECOND)
+#define TIMER_NS (10 * RDMSG_MILLISECOND)
 
 union control_buffer {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(SHM_MAX_FDS * sizeof(int))];
 };
 
-/* Both steps release the lane's use of the link to take_notice(). */
+/* The push releases the worker's use of the link to take_detached(). */
 void
-shm_link_notify(struct shm_link *link, enum shm_notice notice)
+shm_link_detach(struct shm_link *link)
 {
 	struct shm_dev *dev = shm_dev_of(link->base.dev);
-	struct shm_link *top;
+	struct shm_link *top = __atomic_load_n(&dev->detached, __ATOMIC_RELAXED);
 
-	if (__atomic_fetch_or(&link->notices, notice, __ATOMIC_ACQ_REL) != 0)
-		return;
-	top = __atomic_load_n(&dev->noticed, __ATOMIC_RELAXED);
 	do
-		link->next_noticed = top;
-	while (!__atomic_compare_exchange_n(&dev->noticed, &top, link, true, __ATOMIC_RELEASE,
+		link->next_detached = top;
+	while (!__atomic_compare_exchange_n(&dev->detached, &top, link, true, __ATOMIC_RELEASE,
 					    __ATOMIC_RELAXED));
 	if (top == NULL)
 		eventfd_write(dev->wake_fd, 1);
@@ -54,8 +51,8 @@ shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name
 	return link;
 }
 
-static void
-end_socket(struct shm_link *link)
+void
+shm_link_hang_up(struct shm_link *link)
 {
 	shm_link_wait(link, false);
 	if (link->fd < 0)
@@ -68,7 +65,7 @@ end_socket(struct shm_link *link)
 void
 shm_link_free(struct shm_link *link)
 {
-	end_socket(link);
+	shm_link_hang_up(link);
 	if (link->fd >= 0)
 		close(link->fd);
 	shm_link_set_ready(link, false);
@@ -98,7 +95,7 @@ shm_link_watch(struct shm_link *link, bool watched)
 void
 shm_timer_arm(struct shm_dev *dev)
 {
-	const struct itimerspec once = {.it_value.tv_nsec = TICK_NS};
+	const struct itimerspec once = {.it_value.tv_nsec = TIMER_NS};
 
 	if (!dev->timer_armed)
 		dev->timer_armed = timerfd_settime(dev->timer_fd, 0, &once, NULL) == 0;
@@ -146,16 +143,6 @@ shm_link_end_greeting(struct shm_link *link)
 	link->listener->greeting_count--;
 	link->listener = NULL;
 	shm_link_wait(link, false);
-}
-
-void
-shm_link_hang_up(struct shm_link *link)
-{
-	end_socket(link);
-	/* On behalf of a peer that may have died. */
-	if (link->peer_bells != NULL && link->rings != NULL)
-		__atomic_fetch_or(&shm_link_ring(link, link->side, SHM_REQUESTS)->flags,
-				  SHM_RING_CLOSED, __ATOMIC_RELEASE);
 }
 
 void

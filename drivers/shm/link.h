@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A link is a cm_id: a socket and, for a connection, the shared memory. It lasts until it has been
- * released and its QP destroyed, so a closed socket always means that the peer's QP is gone.
+ * released and its path has let go of it.
  */
 #ifndef RDMSG_SHM_LINK_H
 #define RDMSG_SHM_LINK_H
 
 #include "device.h"
 
-#define SHM_ENDPOINT_LANE 0 /* the index into an endpoint's driver_data */
 #define SHM_MAX_FDS 2
 
 enum shm_link_state {
@@ -26,37 +25,28 @@ enum shm_link_state {
 	SHM_LINK_ENDED, /* the caller hears no more of it */
 };
 
-/* What a lane has to tell the control thread. */
-enum shm_notice {
-	SHM_NOTICE_FATAL = 1 << 0,
-	SHM_NOTICE_DETACHED = 1 << 1, /* the lane's last touch */
-};
-
 struct shm_link {
 	struct rdmsg_cm_id base;
 
-	/* Fixed before a path names the link, and read by the lane. */
+	/* Fixed before a route names the link, and read by the worker. */
 	enum shm_side side;
 	void *rings;
 	size_t rings_size;
 	uint32_t ring_size;
 	struct shm_peer_bells *peer_bells;
-	uint32_t peer_lane;
-	uint32_t peer_qp_num;
+	struct shm_end peer;
 	int fd; /* from then on it is shut down, and not closed, until the link is freed */
 
-	/* Each is set at most once, by the control thread, and read by the lane. */
+	/* Each is set at most once, by the control thread, and read by the worker. */
 	struct shm_peer_share *peer_shares[SHM_MAX_SHARES];
 
-	/* Written by the lane. */
+	/* Written by the worker. */
 	bool attached;
-	uint32_t notices; /* not 0 while it is on the device's stack */
-	struct shm_link *next_noticed;
-	uint64_t qp_tag;
+	struct shm_link *next_detached;
 
 	/* The control thread's own. */
 	enum shm_link_state state;
-	uint32_t lane; /* of this end's QP */
+	struct shm_end own;
 	bool watched, released, is_ready, is_waiting;
 	TAILQ_ENTRY(shm_link) entry, ready_entry, waiting_entry;
 	unsigned int messages; /* received so far */
@@ -79,9 +69,9 @@ shm_link_of(struct rdmsg_cm_id *id)
 }
 
 static inline struct shm_link *
-shm_link_of_path(const struct rdmsg_route *path)
+shm_link_of_route(const struct rdmsg_route *route)
 {
-	return (struct shm_link *)(uintptr_t)path->driver_data[0];
+	return (struct shm_link *)(uintptr_t)route->driver_data[0];
 }
 
 static inline enum shm_side
@@ -96,8 +86,8 @@ shm_link_ring(const struct shm_link *link, enum shm_side writer, enum shm_stream
 	return shm_ring_at(link->rings, link->ring_size, writer, stream);
 }
 
-/* link.c. Only the first, and shm_link_send(), are for lanes. */
-void shm_link_notify(struct shm_link *link, enum shm_notice notice);
+/* link.c. Only the first, and shm_link_send(), are for workers. */
+void shm_link_detach(struct shm_link *link);
 struct shm_link *shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name);
 void shm_link_free(struct shm_link *link);
 int shm_link_watch(struct shm_link *link, bool watched);
@@ -105,7 +95,7 @@ int shm_link_watch(struct shm_link *link, bool watched);
 void shm_link_wait(struct shm_link *link, bool waiting);
 void shm_link_set_ready(struct shm_link *link, bool ready);
 void shm_link_end_greeting(struct shm_link *link);
-/* Ends the socket, and makes the QP's work fail. */
+/* Ends the socket. */
 void shm_link_hang_up(struct shm_link *link);
 /* Queues the link's last event. With an error, the thread's sentence becomes its detail. */
 void shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int error);
@@ -132,9 +122,6 @@ int shm_cm_establish(struct rdmsg_cm_id *id);
 void shm_cm_release(struct rdmsg_cm_id *id);
 /* Takes a DIALLING, CONNECTING or ACCEPTING link further. False: the kernel has no room yet. */
 bool shm_cm_advance(struct shm_link *link);
-
-/* sleep.c */
-void shm_wake_lane(const struct shm_link *link);
 
 /* events.c */
 int shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);

@@ -15,19 +15,20 @@
 #include "util/copy.h"
 
 #define SHM_SHORT_COPY 128
-#define SHM_SMALL_SEND 512
 
 struct shm_reader {
 	struct shm_ring *ring;
-	uint64_t tail;
+	uint32_t tail;
+	uint32_t count; /* what it publishes with the tail */
 	uint32_t mask;
 	uint32_t max_payload;
 };
 
 struct shm_writer {
 	struct shm_ring *ring;
-	uint64_t head;
-	uint64_t limit; /* a ring's length past the tail as last seen */
+	uint64_t seen; /* the reader's word, as last seen */
+	uint32_t head;
+	uint32_t limit; /* a ring's length past that tail */
 	uint32_t mask;
 	uint32_t max_payload;
 };
@@ -52,9 +53,9 @@ enum shm_ring_result {
 
 /* Never 0, so fresh memory holds no record. */
 static inline uint32_t
-shm_stamp(uint64_t position)
+shm_stamp(uint32_t position)
 {
-	return (uint32_t)position | 1;
+	return position | 1;
 }
 
 static inline uint32_t
@@ -64,7 +65,7 @@ shm_span(uint32_t length)
 }
 
 static inline uint64_t *
-shm_header_at(struct shm_ring *ring, uint32_t mask, uint64_t position)
+shm_header_at(struct shm_ring *ring, uint32_t mask, uint32_t position)
 {
 	return (uint64_t *)(ring->data + (position & mask));
 }
@@ -123,32 +124,23 @@ shm_reader_peek(const struct shm_reader *reader, struct shm_record *record)
 	return likely(record->length <= reader->max_payload) ? SHM_RING_READY : SHM_RING_CORRUPT;
 }
 
-_Static_assert(SHM_SMALL_SEND + SHM_HEADER <= SHM_MIN_RING / 4, "every ring allows this length");
-
 /* One comparison checks the stamp, the kind and the length. */
 static inline bool
-shm_reader_peek_small_send(const struct shm_reader *reader, struct shm_record *record)
+shm_reader_peek_message(const struct shm_reader *reader, struct shm_record *record,
+			uint32_t longest)
 {
 	uint64_t length = shm_reader_header(reader) -
-			  ((uint64_t)shm_stamp(reader->tail) << 32 | SHM_RECORD_SEND << 24);
+			  ((uint64_t)shm_stamp(reader->tail) << 32 | SHM_RECORD_MESSAGE << 24);
 
 	record->payload = reader->ring->data + (reader->tail & reader->mask) + SHM_HEADER;
 	record->length = length;
-	return length <= SHM_SMALL_SEND;
+	return length <= longest;
 }
 
 static inline void
 shm_reader_consume(struct shm_reader *reader, const struct shm_record *record)
 {
 	reader->tail += shm_span(record->length);
-}
-
-/* Unwrites the next record. */
-static inline void
-shm_reader_erase(const struct shm_reader *reader)
-{
-	__atomic_store_n(shm_header_at(reader->ring, reader->mask, reader->tail), 0,
-			 __ATOMIC_RELAXED);
 }
 
 static inline void
@@ -161,7 +153,8 @@ shm_reader_rewind(struct shm_reader *reader)
 static inline void
 shm_reader_publish(const struct shm_reader *reader)
 {
-	__atomic_store_n(&reader->ring->tail, reader->tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&reader->ring->tail, (uint64_t)reader->count << 32 | reader->tail,
+			 __ATOMIC_RELEASE);
 }
 
 static inline struct shm_writer
@@ -175,26 +168,36 @@ shm_writer_make(struct shm_ring *ring, uint32_t size)
 	};
 }
 
+static inline bool
+shm_writer_has_news(const struct shm_writer *writer)
+{
+	return __atomic_load_n(&writer->ring->tail, __ATOMIC_RELAXED) != writer->seen;
+}
+
 /* Returns false if the reader claims an impossible position. */
 static inline bool
 shm_writer_refresh(struct shm_writer *writer)
 {
-	uint64_t tail = __atomic_load_n(&writer->ring->tail, __ATOMIC_ACQUIRE);
+	uint64_t word = __atomic_load_n(&writer->ring->tail, __ATOMIC_ACQUIRE);
 
-	if (writer->head - tail > (uint64_t)writer->mask + 1)
+	if (writer->head - (uint32_t)word > writer->mask + 1)
 		return false;
-	writer->limit = tail + writer->mask + 1;
+	writer->seen = word;
+	writer->limit = (uint32_t)word + writer->mask + 1;
 	return true;
 }
 
-static inline enum shm_ring_result
-shm_writer_reserve(struct shm_writer *writer, uint32_t length)
+/* The reader's count, as last seen. */
+static inline uint32_t
+shm_writer_count(const struct shm_writer *writer)
 {
-	if (likely(writer->limit - writer->head >= shm_span(length)))
-		return SHM_RING_READY;
-	if (!shm_writer_refresh(writer))
-		return SHM_RING_CORRUPT;
-	return writer->limit - writer->head >= shm_span(length) ? SHM_RING_READY : SHM_RING_WAIT;
+	return writer->seen >> 32;
+}
+
+static inline bool
+shm_writer_has_room(const struct shm_writer *writer, uint32_t length)
+{
+	return likely(writer->limit - writer->head >= shm_span(length));
 }
 
 static inline uint8_t *
@@ -209,7 +212,7 @@ shm_writer_payload(const struct shm_writer *writer)
  */
 static inline struct shm_draft
 shm_writer_draft(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
-		 uint64_t next)
+		 uint32_t next)
 {
 	const struct shm_draft draft = {
 		shm_header_at(writer->ring, writer->mask, writer->head),
@@ -230,27 +233,23 @@ shm_draft_publish(struct shm_draft draft)
 }
 
 static inline void
-shm_writer_advance(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length,
-		   uint64_t next)
-{
-	shm_draft_publish(shm_writer_draft(writer, kind, length, next));
-}
-
-static inline void
 shm_writer_commit(struct shm_writer *writer, enum shm_record_kind kind, uint32_t length)
 {
-	shm_writer_advance(writer, kind, length, writer->head + shm_span(length));
+	shm_draft_publish(shm_writer_draft(writer, kind, length, writer->head + shm_span(length)));
 }
 
-/* Keeps light traffic within the ring's first pages, so that the rest stays untouched. */
-static inline void
-shm_writer_rewind_if_idle(struct shm_writer *writer)
+/* Whether a rewind would leave room: the reader, as last seen, is close behind. */
+static inline bool
+shm_writer_can_rewind(const struct shm_writer *writer)
 {
-	uint32_t offset = writer->head & writer->mask;
+	return writer->limit - writer->head > writer->mask - (writer->head & writer->mask) / 2;
+}
 
-	if (offset >= SHM_PAGE / 2 && shm_writer_refresh(writer) &&
-	    writer->limit - writer->head > writer->mask - offset / 2)
-		shm_writer_advance(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1);
+static inline void
+shm_writer_rewind(struct shm_writer *writer)
+{
+	shm_draft_publish(
+		shm_writer_draft(writer, SHM_RECORD_REWIND, 0, (writer->head | writer->mask) + 1));
 }
 
 #endif

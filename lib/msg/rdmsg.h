@@ -19,7 +19,8 @@
  *
  * Threads. Calls that take a worker, or a listener, are for the thread that owns the worker, unless
  * they say otherwise. The first rdmsg_poll() binds the owner, which is an lcore or a registered
- * thread. Calls that take an engine are for one thread at a time, unless they say otherwise.
+ * thread. On any other they fail with EPERM, and a poll or a burst returns 0 with that rte_errno.
+ * Calls that take an engine are for one thread at a time, unless they say otherwise.
  *
  * Errors. Control calls return 0 or -errno, and constructors NULL with rte_errno set. Each failure
  * leaves a sentence for rdmsg_last_error().
@@ -133,19 +134,42 @@ RDMSG_API int rdmsg_spec_check(const char *spec);
 struct rdmsg_pool_plan {
 	uint32_t size;
 	uint32_t workers; /**< Workers that receive into it; 0 for a pool that is only sent from. */
-	uint32_t tx_conns; /**< Connections that may each hold `tx_cap` of its mbufs, or a message.
-			    */
+	uint32_t tx_conns; /**< Connections that may each hold `tx_cap` of its mbufs to send. */
 	uint32_t held; /**< Mbufs that the application itself holds at most. */
 	uint32_t data_room; /**< As for rte_pktmbuf_pool_create(); RTE_MBUF_DEFAULT_BUF_SIZE. */
 	uint32_t cache_size; /**< As for rte_pktmbuf_pool_create(). */
 	uint32_t lcores; /**< Lcores that take from it or free to it; by default all. */
-	uint32_t max_message; /**< The longest that is sent from it; by default the engine's limit.
-			       */
+	/**
+	 * The longest message, which each of tx_conns and stalled_conns may then hold. By default
+	 * it is the engine's limit, and only one of tx_conns at a time holds more than `tx_cap`.
+	 */
+	uint32_t max_message;
 	uint32_t tx_workers; /**< Workers that have it as their tx_pool, but receive elsewhere. */
+	/**
+	 * Connections that may each sit on a message that is arriving or was not taken, because
+	 * they are paused or their peers are slow. That many never delay another.
+	 */
+	uint32_t stalled_conns;
 };
 
 /** Returns the mbufs with which such a pool never runs dry, caches included, or -errno. */
 RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan);
+
+/** The memory that a configuration takes. */
+struct rdmsg_footprint {
+	uint32_t size;
+	uint32_t mbufs; /**< As rdmsg_mbufs_needed() gives them. */
+	uint64_t worker_bytes; /**< Of EAL's heap, for each worker; its driver may take more. */
+	uint64_t frame_bytes; /**< Of those, what is registered with the device. */
+	uint64_t queue_bytes; /**< A NIC's queues for each worker, reckoned for a ConnectX. */
+};
+
+/**
+ * Sizes a device string without opening anything, for a device with ample limits. Needs no EAL if
+ * the plan gives its lcores.
+ */
+RDMSG_API int rdmsg_spec_footprint(const char *spec, const struct rdmsg_pool_plan *plan,
+				   struct rdmsg_footprint *footprint);
 
 /**
  * Like rte_pktmbuf_pool_create(), for a pool from which peers on `shm` copy directly once it is
@@ -173,7 +197,10 @@ RDMSG_API int rdmsg_pool_unregister(struct rdmsg *engine, struct rte_mempool *po
 struct rdmsg_worker_conf {
 	uint32_t size;
 	uint32_t id; /**< 1 to 1023, by which a dial can ask for it; by default the lowest free. */
-	/** The most of rx_pool that it may count on; by default what other workers have left. */
+	/**
+	 * The most of rx_pool that it may use. By default it counts on what other workers have
+	 * left, and uses whatever is free while paused or slow connections hold that.
+	 */
 	uint64_t rx_mbufs;
 	/**
 	 * Required. Messages arrive in its mbufs, and the worker lives on its NUMA socket. With
@@ -233,13 +260,13 @@ enum rdmsg_reason {
 	RDMSG_REASON_NO_WORKER, /**< The worker that was asked for does not listen there. */
 	RDMSG_REASON_VERSION, /**< The peer speaks another version of the protocol. */
 	RDMSG_REASON_PROTOCOL, /**< The peer sent something impossible. */
-	RDMSG_REASON_STALLED, /**< The peer stopped in the middle of a message. */
+	RDMSG_REASON_STALLED, /**< Not used: a peer that answers is waited for. */
 	RDMSG_REASON_RETRY_EXCEEDED, /**< The device got no acknowledgement. */
 	RDMSG_REASON_QP_ERROR, /**< The queue pair failed. */
 	RDMSG_REASON_BAD_COMPLETION, /**< The device reported work that was never posted. */
 	RDMSG_REASON_SETUP_FAILED, /**< A resource for the connection could not be had. */
 	RDMSG_REASON_DEVICE_FAILED, /**< The device or a CQ died, and the worker with it. */
-	RDMSG_REASON_ACCESS_DENIED, /**< The peer's device refused a read or a write. */
+	RDMSG_REASON_ACCESS_DENIED, /**< A read or a write was refused, by either end. */
 	RDMSG_REASON_GAVE_UP, /**< It could not be resumed within `patience`. */
 	RDMSG_REASON_PEER_RESTARTED, /**< Another incarnation answers at the peer's address. */
 	RDMSG_REASON_FORGOTTEN, /**< The peer had closed it, so it could not be resumed. */
@@ -256,7 +283,7 @@ struct rdmsg_event {
 	uint32_t type; /**< enum rdmsg_event_type */
 	uint32_t reserved;
 	rdmsg_conn_t conn;
-	uint64_t user; /**< The connection's word. */
+	uint64_t user; /**< User context, from rdmsg_conn_params.user. */
 	union {
 		/** REQUEST and CONNECTED. */
 		struct {
@@ -278,7 +305,7 @@ struct rdmsg_event {
 		struct {
 			uint32_t reason; /**< enum rdmsg_reason */
 		} interrupted;
-		/** DONE. The local memory, and the scatter list, are the application's again. */
+		/** DONE. The local memory is the application's again. */
 		struct {
 			uint64_t cookie;
 			uint64_t length;
@@ -359,7 +386,7 @@ RDMSG_API const char *rdmsg_listener_address(const struct rdmsg_listener *listen
 
 /**
  * Stops listening, and waits for the control thread. Connections live on, and so do requests that
- * were reported already.
+ * were reported already. Events that name the listener stay valid until the next poll.
  */
 RDMSG_API void rdmsg_listener_close(struct rdmsg_listener *listener);
 
@@ -369,7 +396,7 @@ struct rdmsg_conn_params {
 	uint16_t peer_worker; /**< A dial's: the listening worker's id; by default any. */
 	uint16_t data_length; /**< Up to RDMSG_PRIVATE_DATA_MAX. */
 	const void *data; /**< Private data for the peer's REQUEST or CONNECTED event. */
-	uint64_t user; /**< A word of the application's own, which every event carries. */
+	uint64_t user; /**< User context, which every event carries. */
 };
 
 /**
@@ -404,7 +431,7 @@ RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint3
 RDMSG_API uint16_t rdmsg_tx_burst(struct rdmsg_worker *worker, rdmsg_conn_t conn,
 				  struct rte_mbuf *const *msgs, uint16_t n);
 
-/** Takes up to n whole messages that rdmsg_poll() has received, from any connections. */
+/** Takes up to n whole messages that rdmsg_poll() has found, from any connections. */
 RDMSG_API uint16_t rdmsg_rx_burst(struct rdmsg_worker *worker, struct rte_mbuf **msgs, uint16_t n);
 
 /** Where the dynamic field "rdmsg_dynfield_conn" lies. Use rdmsg_mbuf_conn(). */
@@ -435,7 +462,17 @@ RDMSG_API int rdmsg_abort(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 RDMSG_API int rdmsg_pause(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 RDMSG_API int rdmsg_unpause(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 
-/** The connection's word. Reading it through a stale handle gives 0. */
+/**
+ * Pauses a connection in the middle of a burst. Give it the rest of the burst, from the first
+ * message that cannot be dealt with, before the next poll. It takes back that message and all later
+ * ones of its connection, which rdmsg_rx_burst() hands out again after rdmsg_unpause(). They stay
+ * counted as received. Those of a connection that was aborted are freed.
+ *
+ * @return How many are left, of other connections. They are moved to the front, in their order.
+ */
+RDMSG_API uint16_t rdmsg_pause_at(struct rdmsg_worker *worker, struct rte_mbuf **msgs, uint16_t n);
+
+/** The connection's user context. Reading it through a stale handle gives 0. */
 RDMSG_API uint64_t rdmsg_conn_user(const struct rdmsg_worker *worker, rdmsg_conn_t conn);
 RDMSG_API int rdmsg_conn_set_user(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint64_t user);
 
@@ -541,7 +578,7 @@ struct rdmsg_iov {
 	size_t length;
 };
 
-/** A scatter list up to this long is copied. A longer one must stay unchanged until DONE. */
+/** A scatter list is always copied. One that is longer than this may take a malloc(). */
 #define RDMSG_IOV_COPIED 4
 
 struct rdmsg_op {

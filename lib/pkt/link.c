@@ -3,7 +3,7 @@
 #include <rte_cycles.h>
 #include <rte_errno.h>
 
-#include "msg/sized.h"
+#include "msg/core/sized.h"
 #include "pkt/link.h"
 #include "pkt/metadata.h"
 

@@ -9,7 +9,7 @@
 #ifndef RDMSG_PKT_LINK_H
 #define RDMSG_PKT_LINK_H
 
-#include "msg/log.h"
+#include "path/log.h"
 #include "pkt/rdmsg_pkt.h"
 #include "pkt/terms.h"
 #include "util/list.h"

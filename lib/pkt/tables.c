@@ -2,8 +2,8 @@
 /* A link's options and counters, by name. */
 #include <strings.h>
 
-#include "msg/options.h"
-#include "msg/worker.h"
+#include "msg/core/options.h"
+#include "msg/core/worker.h"
 #include "pkt/link.h"
 
 static const char *const slow_modes[] = {[SLOW_HOLD] = "hold", [SLOW_DROP] = "drop", NULL};

@@ -13,6 +13,7 @@
 
 #define RDMSG_MICROSECOND UINT64_C(1000)
 #define RDMSG_MILLISECOND (1000 * RDMSG_MICROSECOND)
+#define RDMSG_NEVER (UINT64_MAX / 4) /* a span that can be added to any time */
 #define RDMSG_SECOND (1000 * RDMSG_MILLISECOND)
 
 /* Text is stored as char[RDMSG_OPTION_TEXT_SIZE], and everything else as uint64_t. */

@@ -306,3 +306,30 @@ churn(void **state)
 }
 
 CASE_WITH(churn_500_connections_under_traffic, churn, "max_conns=24,tx_cap=32")
+
+/* The node fails the case at any event that follows CLOSED, which frees the connection. */
+static void
+collect_waiting_events(unsigned int per_poll)
+{
+	struct pair pair = connect_new_nodes(NULL);
+
+	test_link_pause(pair.b, true);
+	queue_messages(pair.a, UINT32_MAX, 1000, 1000);
+	await(pair.a->blocked);
+	pair.a->traffic.count = 0;
+	pair.a->node->max_events = 0;
+	test_link_pause(pair.b, false);
+	test_link_finish(pair.a);
+	test_link_finish(pair.b);
+	await(pair.b->finished.type != 0);
+	linger();
+	pair.a->node->max_events = per_poll;
+	await_closed(pair.a, RDMSG_REASON_FINISHED);
+	assert_int_equal(pair.a->finished.type, RDMSG_EVENT_FINISHED);
+}
+
+CASE(closed_is_the_last_of_the_events_that_wait)
+{
+	collect_waiting_events(1);
+	collect_waiting_events(TEST_MAX_BURST);
+}

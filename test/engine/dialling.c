@@ -185,6 +185,25 @@ CASE(listener_close_spares_connections_and_requests)
 	assert_null(asking.b->connected.peer.listener);
 }
 
+/* Later events of the same array may name a listener that the application has just closed. */
+CASE(listener_that_is_closed_lasts_until_the_next_poll)
+{
+	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct rdmsg_listener *listener = listener_on(server, given_address), *others[4];
+	char address[RDMSG_ADDRESS_MAX];
+	struct test_link *request;
+
+	snprintf(address, sizeof(address), "%s", rdmsg_listener_address(listener));
+	request = await_request(dial(client, address));
+	rdmsg_listener_close(listener);
+	/* These would take its memory. */
+	for (size_t i = 0; i < RTE_DIM(others); i++) {
+		others[i] = listener_on(server, given_address);
+		assert_ptr_not_equal(others[i], request->request.peer.listener);
+	}
+	assert_string_equal(rdmsg_listener_address(request->request.peer.listener), address);
+}
+
 CASE(listener_close_refuses_requests_not_yet_reported)
 {
 	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);

@@ -72,18 +72,29 @@ BULK_CASE(memory_scatter_lists_on_a_narrow_device)
 }
 NEEDS_QUEUES(memory_scatter_lists_on_a_narrow_device)
 
-BULK_CASE(memory_short_lists_and_keys_are_copied)
+static void
+spoil_the_list_at_once(uint32_t count)
 {
-	struct bulk bulk = bulk_over(connect_new_nodes(NULL), RDMSG_IOV_COPIED * TURN);
-	struct rdmsg_iov pieces[RDMSG_IOV_COPIED];
+	size_t length = 4 * TURN / count;
+	struct bulk bulk = bulk_over(connect_new_nodes(NULL), count * length);
+	struct rdmsg_iov *pieces = test_zeroed(count * sizeof(*pieces));
 
-	for (size_t i = 0; i < RDMSG_IOV_COPIED; i++)
-		pieces[i] = area_piece(bulk.local, i * TURN, TURN);
-	assert_int_equal(try_op(bulk.a, WRITE, &bulk.key, 0, pieces, RDMSG_IOV_COPIED), 0);
+	for (size_t i = 0; i < count; i++)
+		pieces[i] = area_piece(bulk.local, i * length, length);
+	assert_int_equal(try_op(bulk.a, WRITE, &bulk.key, 0, pieces, count), 0);
 	memcpy(bulk.remote->expected, bulk.local->expected, bulk.local->length);
-	memset(pieces, 0, sizeof(pieces));
+	for (size_t i = 0; i < count; i++)
+		pieces[i] = area_piece(bulk.local, 0, length);
 	memset(&bulk.key, 0, sizeof(bulk.key));
 	await_ops(bulk.a);
+	free(pieces);
+}
+
+BULK_CASE(memory_lists_of_any_length_and_keys_are_copied)
+{
+	spoil_the_list_at_once(4);
+	spoil_the_list_at_once(5);
+	spoil_the_list_at_once(1000);
 }
 
 static void

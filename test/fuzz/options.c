@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "msg/options.h"
-#include "msg/rdmsg.h"
+#include "msg/core/options.h"
+#include <rdmsg.h>
 
 #define PICKS_OPTION 0x80
 

@@ -6,7 +6,7 @@
 #ifndef TEST_FUZZ_PEER_H
 #define TEST_FUZZ_PEER_H
 
-#include "msg/wire.h"
+#include "path/wire.h"
 #include "stub.h"
 
 #define PEER_MAX_PAYLOAD 256

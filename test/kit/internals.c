@@ -4,8 +4,9 @@
 
 #include "kit/internals.h"
 #include "kit/test.h"
-#include "msg/sleep.h"
-#include "msg/worker.h"
+#include "msg/watch/history.h"
+#include "msg/worker/worker.h"
+#include "rc/rc.h"
 
 struct rdmsg_dev *
 engine_device(const struct rdmsg *engine)
@@ -28,13 +29,13 @@ engine_min_window(const struct rdmsg *engine)
 uint32_t
 worker_min_window(const struct rdmsg_worker *w)
 {
-	return w->limits.min_window;
+	return w->ctx.limits.min_window;
 }
 
 uint64_t
 worker_polled_ns(const struct rdmsg_worker *w)
 {
-	return w->polled_ns;
+	return w->ctx.polled_ns;
 }
 
 int
@@ -46,13 +47,13 @@ worker_timer_fd(const struct rdmsg_worker *w)
 bool
 worker_has_messages(const struct rdmsg_worker *w)
 {
-	return !list_is_empty(&w->rx_ready);
+	return !list_is_empty(&w->ctx.readable);
 }
 
 void
 worker_lose_device(struct rdmsg_worker *w)
 {
-	worker_fail(w, RDMSG_REASON_DEVICE_FAILED);
+	w->group->failure = RDMSG_REASON_DEVICE_FAILED;
 }
 
 struct conn *
@@ -64,10 +65,16 @@ conn_of(const struct test_link *link)
 	return c;
 }
 
+struct rc_path *
+rc_of(const struct test_link *link)
+{
+	return rc_path_of(conn_of(link)->path);
+}
+
 size_t
 conn_struct_size(void)
 {
-	return sizeof(struct conn);
+	return sizeof(struct conn) + sizeof(struct rc_path);
 }
 
 void
@@ -83,24 +90,24 @@ conn_rename(const struct test_link *link, const char *address)
 enum send_slots
 conn_send_slots(const struct test_link *link)
 {
-	uint32_t size = conn_of(link)->sq.size;
+	uint32_t size = rc_of(link)->sq.size;
 
 	if (size == OWN_SLOTS)
 		return SEND_SLOTS_OWN;
-	assert_int_equal(size, link->node->worker->limits.send_queue);
+	assert_int_equal(size, link->node->worker->ctx.limits.send_queue);
 	return SEND_SLOTS_FULL;
 }
 
 unsigned int
 worker_free_send_rings(const struct rdmsg_worker *w)
 {
-	return w->free_ring_count;
+	return rc_group_of(w->group)->sends.free_ring_count;
 }
 
 void
 conn_delay_retirement(const struct test_link *link)
 {
-	struct rdmsg_worker *w = link->node->worker;
+	struct rc_group *g = group_of(rc_of(link));
 
-	w->epoch.recv = conn_of(link)->epoch.recv - w->lane->recv_cq_capacity;
+	g->epoch.recv = rc_of(link)->drain.epoch.recv - g->lane->recv_cq_capacity;
 }

@@ -25,6 +25,8 @@ void conn_rename(const struct test_link *link, const char *address);
 
 /* The rest is for a device with queues. */
 
+struct rc_path *rc_of(const struct test_link *link);
+
 enum send_slots {
 	SEND_SLOTS_OWN, /* the few that every connection has */
 	SEND_SLOTS_FULL, /* a ring of send_queue, lent by the worker */

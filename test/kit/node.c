@@ -25,6 +25,8 @@ rx_pool_create(struct test_node *node, const struct test_node_conf *conf)
 		.size = sizeof(plan),
 		.workers = 1,
 		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
+		.stalled_conns = conf->stalled_conns,
+		.held = conf->spare_mbufs,
 		.max_message = 1,
 		.data_room = conf->data_room != 0 ? conf->data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
 		.cache_size = conf->strict_pools ? 0 : RX_CACHE,
@@ -82,8 +84,8 @@ test_node_open(const struct test_node_conf *conf)
 	return node;
 }
 
-static void
-hoard_add(struct test_node *node, struct rte_mbuf *msg)
+void
+test_node_hoard(struct test_node *node, struct rte_mbuf *msg)
 {
 	/* Every message has an mbuf of the rx pool, so there can be no more than that. */
 	if (node->hoard == NULL)
@@ -140,7 +142,7 @@ take_messages(struct test_node *node)
 		test_link_record_message(node, msgs[i]);
 		assert_fresh(node, msgs[i]);
 		if (node->hoarding) {
-			hoard_add(node, msgs[i]);
+			test_node_hoard(node, msgs[i]);
 		} else {
 			soil(msgs[i]);
 			rte_pktmbuf_free(msgs[i]);

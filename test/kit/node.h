@@ -68,6 +68,8 @@ struct test_node_conf {
 	uint16_t worker_id;
 	uint16_t data_room; /* of the rx pool */
 	uint32_t rx_mbufs; /* by default what the engine says that it needs */
+	uint32_t stalled_conns; /* for that default, as in struct rdmsg_pool_plan */
+	uint32_t spare_mbufs; /* added to that default */
 	uint32_t copy_mbufs; /* a tx_pool of this many; by default none */
 	uint32_t source_mbufs; /* in each of the two pools that messages are made from */
 	uint16_t source_room; /* the data room of those, and of the tx_pool */
@@ -112,6 +114,9 @@ struct test_node *test_node_open(const struct test_node_conf *conf);
 bool test_node_step(struct test_node *node);
 
 uint64_t test_node_counter(const struct test_node *node, const char *name);
+
+/* Keeps a chain of the rx pool. */
+void test_node_hoard(struct test_node *node, struct rte_mbuf *msg);
 
 /* Frees what was hoarded, and hoards no more. */
 void test_node_release_hoard(struct test_node *node);

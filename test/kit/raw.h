@@ -7,8 +7,8 @@
 #define TEST_KIT_RAW_H
 
 #include "dev/dev.h"
-#include "msg/wire.h"
 #include "path/spec.h"
+#include "path/wire.h"
 
 #define RAW_BUFFER 2048 /* the longest frame that it can receive */
 #define RAW_MAX_SEND 8192

@@ -31,7 +31,7 @@ static uint64_t
 silence_ns(const struct test_link *link)
 {
 	assert_open(link);
-	return link->node->worker->polled_ns - conn_of(link)->rx.heard_ns;
+	return link->node->worker->ctx.polled_ns - conn_of(link)->path->heard_ns;
 }
 
 static void
@@ -190,7 +190,8 @@ CASE(f2_heartbeats_go_on_when_the_dead_hold_the_whole_send_budget)
 		queue_plain(fleet.pairs[i].b, 1, 1000);
 	}
 	run_for_ms(2500);
-	assert_in_range(hub->worker->data_sends, hub->worker->limits.send_budget, UINT32_MAX);
+	assert_in_range(rc_group_of(hub->worker->group)->sends.budget.used,
+			hub->worker->ctx.limits.send_budget, UINT32_MAX);
 	assert_true(fleet.longest_silence_ns >= KEEPALIVE_NS / 2);
 	world_watch(NULL, NULL);
 }

@@ -2,7 +2,7 @@
 /* F6 and F7: completions that name nothing, and errors that must be told from expected flushes. */
 #include <stdio.h>
 
-#include "msg/tx.h"
+#include "rc/send_queue.h"
 #include "sim/founding.h"
 
 struct unwritten {
@@ -24,7 +24,7 @@ provoke_unwritten(const struct scene *scene, const struct unwritten *unwritten)
 	world_allow("bad_completions");
 	queue_plain(scene->victim.a, 1, 100);
 	await(all_taken(scene->victim.a, scene->victim.b));
-	fault_fire(scene->dev, unwritten->kind, conn_of(scene->victim.b)->qp_num);
+	fault_fire(scene->dev, unwritten->kind, rc_of(scene->victim.b)->qp.number);
 	queue_messages(scene->victim.a, UINT32_MAX, 0, 20000);
 	queue_messages(scene->victim.b, UINT32_MAX, 0, 20000);
 	await(fault_struck(scene->dev, unwritten->kind) == 1);
@@ -47,14 +47,14 @@ one_connection_closes(void **state)
 	struct rdmsg_conn_info info = query(scene.victim.b);
 
 	/* Of a QP's own receives, the one that went unnamed is awaited in vain. */
-	if (!scene.node->worker->limits.srq)
+	if (!scene.node->worker->ctx.limits.srq)
 		world_allow("drain_timeouts");
 	assert_contains(provoke_unwritten(&scene, unwritten), info.peer_address);
 	assert_counter(scene.node, "tx_mbufs", 0);
 	exchange(scene.bystander);
 	exchange(connect_to(scene.victim.a->node, scene.address));
 	/* No receive buffer is still thought to be posted that the device has used. */
-	assert_int_equal(scene.node->worker->stock.lost, 0);
+	assert_int_equal(rc_group_of(scene.node->worker->group)->stock.lost, 0);
 }
 
 static void
@@ -85,17 +85,18 @@ UNWRITTEN(f6_a_receive_that_names_no_qp_either, every_connection_closes, "fault=
 CASE(f6_a_chain_whose_last_wr_id_is_wrong_is_not_posted)
 {
 	struct scene scene = scene_open("fault=none");
-	struct conn *c = conn_of(scene.victim.b);
+	struct rc_path *p = rc_of(scene.victim.b);
 	struct rdmsg_send_wr chain[] = {
-		{.wr_id = sq_wr_id(c, c->sq.head)},
+		{.wr_id = sq_wr_id(p, p->sq.head)},
 		{.wr_id = 0, .flags = RDMSG_SEND_SIGNALLED},
 	};
 
 	world_allow("post_errors");
 	/* This would strike at any request that reached the device. */
 	fault_fire(scene.dev, FAULT_POST_SEND, 0);
-	c->sq.head += RTE_DIM(chain);
-	assert_false(sq_post(scene.node->worker, c, chain, RTE_DIM(chain)));
+	p->sq.head += RTE_DIM(chain);
+	sq_post(group_of(p), p, chain, RTE_DIM(chain));
+	assert_int_equal(p->base.state, PATH_FAILING);
 	assert_int_equal(fault_struck(scene.dev, FAULT_POST_SEND), 0);
 	fault_calm(scene.dev);
 	await_closed(scene.victim.b, RDMSG_REASON_QP_ERROR);
@@ -132,7 +133,7 @@ CASE(f7_an_unexpected_flush_is_logged_with_both_qps_and_the_state)
 	world_allow("unexpected_flushes");
 	/* The node's second QP, and the first of its peer. */
 	snprintf(expected, sizeof(expected), "(QP %u, peer QP %u, state ERR)",
-		 conn_of(scene.bystander.b)->qp_num, conn_of(scene.bystander.a)->qp_num);
+		 rc_of(scene.bystander.b)->qp.number, rc_of(scene.bystander.a)->qp.number);
 	set_faults(scene.node, "fault_cut=@1");
 	queue_plain(scene.bystander.b, 1, 1000);
 	await_closed(scene.bystander.b, RDMSG_REASON_QP_ERROR);
@@ -170,7 +171,7 @@ fail_with(const struct scene *scene, enum fault_kind kind, const char *option,
 	run_for_ms(1000); /* for the log's limit */
 	world_log_clear();
 	set_faults(scene->node, option);
-	fault_fire(scene->dev, kind, conn_of(pair.b)->qp_num);
+	fault_fire(scene->dev, kind, rc_of(pair.b)->qp.number);
 	queue_plain(kind == FAULT_SEND_ERROR ? pair.b : pair.a, 1, 1000);
 	await(fault_struck(scene->dev, kind) > struck);
 	assert_int_not_equal(conn_of(pair.b)->state, CONN_ESTABLISHED);

@@ -7,6 +7,12 @@
 #define FLOOD "min_window=128,window=128,send_budget=1024,tx_cap=16,coalesce=0,sim_flush_delay=1us,"
 #define FLOOD_LENGTH 8
 
+static bool
+is_drained(const struct rc_path *p)
+{
+	return p->base.state == PATH_DRAINED || p->base.state == PATH_IDLE;
+}
+
 static void
 destroy_waits_for_the_cq(void **state)
 {
@@ -26,7 +32,7 @@ destroy_waits_for_the_cq(void **state)
 
 	test_link_abort(victim.b);
 	server->frozen = false;
-	await(victim.b->closed.type != 0 || conn_of(victim.b)->state >= CONN_RETIRED);
+	await(victim.b->closed.type != 0 || is_drained(rc_of(victim.b)));
 	discarded = test_node_counter(server, "rx_discarded");
 	await_closed(victim.b, RDMSG_REASON_ABORTED);
 	for (unsigned int i = 1; i < FLOOD_CONNS; i++)
@@ -99,7 +105,7 @@ CASE(f4_many_qps_retire_in_one_pass_while_more_are_added)
 	set_faults(server, "fault_send_hold=always");
 	while (next < FIRST_WAVE)
 		test_link_abort(pairs[next++].b);
-	await(conn_of(pairs[FIRST_WAVE - 1].b)->state == CONN_DRAINING);
+	await(conn_of(pairs[FIRST_WAVE - 1].b)->path->state == PATH_SILENT);
 	assert_counter(server, "qps_retiring", 0);
 
 	set_faults(server, "fault_send_hold=never");
@@ -139,7 +145,7 @@ CASE(f5_last_wqe_of_a_live_qp_fails_its_connection)
 
 	queue_messages(scene.victim.b, UINT32_MAX, 0, 20000);
 	await(scene.victim.a->received > 20);
-	raise_last_wqe_twice(&scene, conn_of(scene.victim.b)->qp_tag);
+	raise_last_wqe_twice(&scene, rc_of(scene.victim.b)->qp.tag);
 	assert_int_not_equal(conn_of(scene.victim.b)->state, CONN_ESTABLISHED);
 	await_closed(scene.victim.b, RDMSG_REASON_QP_ERROR);
 	await_closed(scene.victim.a, RDMSG_REASON_DISCONNECTED);
@@ -149,14 +155,14 @@ CASE(f5_last_wqe_of_a_live_qp_fails_its_connection)
 CASE(f5_last_wqe_of_a_closing_qp_does_not_stand_for_its_sends)
 {
 	struct scene scene = scene_open("fault=none");
-	const struct conn *c = conn_of(scene.victim.b);
+	const struct rc_path *p = rc_of(scene.victim.b);
 
 	set_faults(scene.node, "fault_send_hold=always");
 	test_link_abort(scene.victim.b);
-	await(c->state == CONN_DRAINING);
-	raise_last_wqe_twice(&scene, c->qp_tag);
+	await(p->base.state == PATH_SILENT);
+	raise_last_wqe_twice(&scene, p->qp.tag);
 	run_for_ms(100);
-	assert_int_equal(c->state, CONN_DRAINING);
+	assert_int_equal(p->base.state, PATH_SILENT);
 	set_faults(scene.node, "fault_send_hold=never");
 	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
 	exchange(scene.bystander);
@@ -165,13 +171,13 @@ CASE(f5_last_wqe_of_a_closing_qp_does_not_stand_for_its_sends)
 CASE(f5_last_wqe_of_a_retired_qp_is_only_counted)
 {
 	struct scene scene = scene_open("fault=none");
-	const struct conn *c = conn_of(scene.victim.b);
+	const struct rc_path *p = rc_of(scene.victim.b);
 
 	test_link_abort(scene.victim.b);
-	await(c->state == CONN_DRAINING);
+	await(p->base.state == PATH_SILENT);
 	scene.node->poll_flags = RDMSG_POLL_NO_SLOW;
-	await(c->state >= CONN_RETIRED);
-	raise_last_wqe_twice(&scene, c->qp_tag);
+	await(is_drained(p));
+	raise_last_wqe_twice(&scene, p->qp.tag);
 	assert_counter(scene.node, "qps", 2);
 	scene.node->poll_flags = 0;
 	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
@@ -182,16 +188,16 @@ CASE(f5_last_wqe_of_a_retired_qp_is_only_counted)
 CASE(f5_last_wqe_of_an_unknown_qp_is_only_counted)
 {
 	struct scene scene = scene_open("max_conns=2,fault=none");
-	const struct conn *c = conn_of(scene.victim.b);
-	uint64_t old_tag = c->qp_tag;
+	const struct rc_path *p = rc_of(scene.victim.b);
+	uint64_t old_tag = p->qp.tag;
 	struct pair heir;
 
 	finish_both(scene.victim);
 	raise_last_wqe_twice(&scene, old_tag);
 	heir = connect_to(scene.victim.a->node, scene.address);
-	assert_ptr_equal(conn_of(heir.b), c);
+	assert_ptr_equal(rc_of(heir.b), p);
 	raise_last_wqe_twice(&scene, old_tag);
-	raise_last_wqe_twice(&scene, old_tag | HANDLE_INDEX_MASK);
+	raise_last_wqe_twice(&scene, old_tag | TAG_INDEX_MASK);
 	fault_raise(scene.dev, RDMSG_DEV_LAST_WQE, UINT64_MAX);
 	run_for_ms(200);
 	exchange(heir);

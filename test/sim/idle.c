@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An idle connection is seldom visited, and is as prompt as any once it is used again. */
 #include "kit/internals.h"
-#include "msg/worker.h"
+#include "msg/worker/worker.h"
+#include "rc/rc.h"
 #include "sim/world.h"
 
 /* With so wide a window, one message calls for no update of the credits. */
@@ -13,10 +14,10 @@ visits_within(const struct test_link *link, unsigned int milliseconds)
 	unsigned int visits = 0;
 
 	for (unsigned int i = 0; i < milliseconds; i++) {
-		uint64_t due = conn_of(link)->visit_tick;
+		uint64_t due = conn_of(link)->timer.visit.tick;
 
 		run_for_ms(1);
-		visits += conn_of(link)->visit_tick != due;
+		visits += conn_of(link)->timer.visit.tick != due;
 	}
 	return visits;
 }
@@ -39,7 +40,7 @@ idle_and_wake(void **state)
 		await(all_taken(pair.a, pair.b));
 		run_for_ms(55);
 		assert_int_equal(query(pair.a).delivered, pair.a->sent);
-		assert_int_equal(conn_of(pair.a)->sq.data_sends, 0);
+		assert_int_equal(rc_of(pair.a)->sq.data_sends, 0);
 	}
 	finish_both(pair);
 }

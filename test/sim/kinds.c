@@ -110,8 +110,9 @@ stage_close(void)
 	finish_both(bystander);
 	/* Destroying the worker would hide a receive buffer that it had lost track of. */
 	if (subject->worker != NULL)
-		assert_int_equal(subject->worker->stock.free_count + counted("rx_posted"),
-				 subject->worker->stock.slot_count);
+		assert_int_equal(rc_group_of(subject->worker->group)->stock.free_count +
+					 counted("rx_posted"),
+				 rc_group_of(subject->worker->group)->stock.slot_count);
 }
 
 void
@@ -154,7 +155,7 @@ afflict(const struct test_link *link, const char *fault)
 {
 	char options[128];
 
-	snprintf(options, sizeof(options), "fault_qp=%u,fault_%s", conn_of(link)->qp_num, fault);
+	snprintf(options, sizeof(options), "fault_qp=%u,fault_%s", rc_of(link)->qp.number, fault);
 	if (fault_set(subject->engine->dev, options) != 0)
 		fail_msg("%s", rdmsg_last_error());
 }

@@ -9,7 +9,8 @@
 
 #include "fault/fault.h"
 #include "kit/internals.h"
-#include "msg/worker.h"
+#include "msg/worker/worker.h"
+#include "rc/rc.h"
 #include "sim/world.h"
 
 /* Of every node on the stage. They are short because a long wait costs many steps. */

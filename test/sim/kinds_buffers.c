@@ -30,7 +30,7 @@ fail_each_index_of_a_chain(enum test_shape shape)
 		assert_int_equal(test_link_send(pair.a, msgs, CHAIN), CHAIN);
 		assert_int_equal(struck(FAULT_POST_SEND), index + 1);
 		/* Those before the refused one are the device's, until they complete. */
-		assert_int_equal(conn_of(pair.a)->sq.data_sends, index);
+		assert_int_equal(rc_of(pair.a)->sq.data_sends, index);
 		await_closed(pair.a, RDMSG_REASON_QP_ERROR);
 		await(pair.b->closed.type != 0);
 		assert_in_range(pair.b->received, 0, index);
@@ -116,7 +116,7 @@ CASE(buffer_reply_overtakes_its_send_completion)
 static uint32_t
 outstanding(const struct test_link *link)
 {
-	return conn_of(link)->sq.head - conn_of(link)->sq.tail;
+	return rc_of(link)->sq.head - rc_of(link)->sq.tail;
 }
 
 #define SHORT_QUEUE "coalesce=0,send_queue=" RTE_STR(SEND_QUEUE)
@@ -155,7 +155,7 @@ CASE(overflow_ten_queue_depths_then_silence)
 		queue_plain(pair.a, 1, 8);
 		await(all_taken(pair.a, pair.b));
 	} while (pair.a->sent < 10 * SEND_QUEUE || outstanding(pair.a) == 0 ||
-		 conn_of(pair.a)->sq.awaited);
+		 rc_of(pair.a)->sq.awaited);
 	run_for_ms(2 * TIMEOUT_MS / 16);
 	assert_int_equal(outstanding(pair.a), 0);
 	assert_int_equal(query(pair.a).tx_mbufs, 0);
@@ -173,7 +173,7 @@ CASE(overflow_every_qp_flushes_into_a_cq_of_fixed_size)
 	uint32_t posted = 0;
 
 	stage_open("max_conns=16,min_window=2,send_budget=1024,fault_max_cqe=" RTE_STR(FIXED_CQ));
-	assert_in_range(subject->worker->lane->send_cq_capacity, 1, FIXED_CQ);
+	assert_in_range(rc_group_of(subject->worker->group)->lane->send_cq_capacity, 1, FIXED_CQ);
 	peer = add_peer("max_conns=16,min_window=32");
 	address = listen_on(peer);
 	for (unsigned int i = 0; i < FLUSHING_QPS; i++)

@@ -39,7 +39,7 @@ vanish_after_each_step(bool peer_dials, enum world_crash how)
 {
 	unsigned int heard = 0;
 
-	for (enum conn_state step = CONN_TO_RESOLVE; step <= CONN_ESTABLISHED; step++) {
+	for (enum conn_state step = CONN_DIALLING; step <= CONN_ESTABLISHED; step++) {
 		heard += vanish_at(step, peer_dials, how);
 		world_audit();
 		world_begin(step);
@@ -98,7 +98,7 @@ raise_every_sequence(bool established)
 			enum rdmsg_dev_event_type type = endings[sequence / place % kinds].type;
 
 			fault_raise(subject->engine->dev, type,
-				    type == RDMSG_DEV_QP_FATAL ? conn_of(link)->qp_tag : 0);
+				    type == RDMSG_DEV_QP_FATAL ? rc_of(link)->qp.tag : 0);
 		}
 		await_closed(link, established ? first->of_a_connection : first->of_a_dial);
 		await(far->closed.type != 0);
@@ -193,7 +193,7 @@ CASE(cm_disconnect_overtakes_data)
 	stage_freeze(false);
 	world_step();
 	assert_int_equal(query(pair.a).state, RDMSG_CONN_CLOSING);
-	assert_in_range(conn_of(pair.a)->rx.arrived - WIRE_COUNT_START, 0, OVERTAKEN - 1);
+	assert_in_range(conn_of(pair.a)->path->arrived - WIRE_COUNT_START, 0, OVERTAKEN - 1);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 	assert_int_equal(pair.a->received, OVERTAKEN);
 	stage_close();

@@ -235,7 +235,7 @@ CASE(provider_one_sge)
 CASE(provider_no_srq)
 {
 	stage_open("fault_max_srq_wr=0");
-	assert_false(subject->worker->limits.srq);
+	assert_false(subject->worker->ctx.limits.srq);
 	exercise_provider();
 }
 

@@ -129,8 +129,7 @@ expect_complaint(void (*offend)(void), uint32_t max_message, const char *complai
 	await_closed(victim, RDMSG_REASON_PROTOCOL);
 	await(raw->ended);
 	assert_int_equal(counted("protocol_errors"), 1);
-	assert_int_equal(subject->worker->grant_budget_free,
-			 limits_grant_budget(&subject->worker->limits));
+	assert_int_equal(subject->worker->ctx.rx.claimed, 0);
 	stage_close();
 }
 
@@ -492,7 +491,7 @@ OFFENCE(frame_acknowledges_a_finish_before_the_messages, "cannot have seen")
 {
 	queue_plain(victim, 1, 10);
 	victim->traffic.then_finish = true;
-	await(conn_of(victim)->tx.finish_sent);
+	await(rc_of(victim)->told.flags & WIRE_FINISH);
 	tell_flag(WIRE_FINISH_ACK);
 }
 
@@ -505,7 +504,7 @@ CASE(frame_before_the_handshake_has_ended)
 	world_allow("protocol_errors");
 	peer = raw_open(NULL);
 	victim = dial(subject, raw_listen(peer));
-	await(conn_of(victim)->state == CONN_TO_RTS);
+	await(conn_of(victim)->path->state == PATH_JOINED);
 	subject->poll_flags = RDMSG_POLL_NO_SLOW;
 	raw = &peer->conns[0];
 	send_frame(WIRE_MESSAGE, 1, 1);
@@ -558,66 +557,80 @@ only_heartbeats_for(unsigned int milliseconds)
 	}
 }
 
-/* What it held is there for others again. */
+/* Sends a longest message from this offset up to that one, with a wait before each fragment. */
 static void
-expect_stalled(uint64_t start_ns)
+send_fragments(uint32_t from, uint32_t to, unsigned int milliseconds)
 {
-	only_heartbeats_for(2 * TIMEOUT_MS);
-	await_closed(victim, RDMSG_REASON_STALLED);
-	assert_in_range(ms_since(start_ns), TIMEOUT_MS - 2, TIMEOUT_MS + SLACK_MS);
-	assert_int_equal(victim->received, 0);
-	assert_int_equal(subject->worker->grant_budget_free,
-			 limits_grant_budget(&subject->worker->limits));
-	stage_close();
+	uint8_t bytes[LIMIT];
+
+	test_message_fill(bytes, victim->rx_key, LIMIT);
+	for (uint32_t at = from; at < to; at += FRAGMENT) {
+		only_heartbeats_for(milliseconds);
+		assert_open(victim);
+		send_payload(at == 0 ? raw_header(raw, WIRE_GRANTED, LIMIT)
+				     : raw_header(raw, WIRE_FRAGMENT, 0),
+			     bytes + at, FRAGMENT);
+	}
 }
 
-CASE(stalled_peer_stops_within_a_message)
-{
-	connect_raw(LIMIT);
-	begin_message();
-	expect_stalled(scenario_now_ns());
-}
-
-CASE(stalled_peer_sits_on_a_grant)
+static void
+rest_within_a_message(uint32_t offset)
 {
 	connect_raw(LIMIT);
 	get_grant(LIMIT);
-	expect_stalled(scenario_now_ns());
+	send_fragments(0, offset, 1);
+	only_heartbeats_for(5 * TIMEOUT_MS);
+	send_fragments(offset, LIMIT, 1);
+	await(victim->received == 1);
+	stage_close();
 }
 
-/* A longest message, of which a sixteenth is two fragments. Returns when the first went. */
-static uint64_t
-send_a_fragment_every(unsigned int milliseconds)
+CASE(stalled_peer_stays_with_a_grant)
 {
-	struct rte_mbuf *msg;
+	rest_within_a_message(0);
+}
+
+CASE(stalled_peer_stays_within_a_long_message)
+{
+	rest_within_a_message(LIMIT / 2);
+}
+
+CASE(stalled_peer_stays_within_a_short_message)
+{
+	connect_raw(LIMIT);
+	begin_message();
+	only_heartbeats_for(5 * TIMEOUT_MS);
+	assert_open(victim);
+	assert_int_equal(victim->received, 0);
+	stage_close();
+}
+
+CASE(stalled_peer_stays_while_it_trickles)
+{
+	connect_raw(LIMIT);
+	get_grant(LIMIT);
+	send_fragments(0, LIMIT, TIMEOUT_MS * 3 / 4);
+	await(victim->received == 1);
+	stage_close();
+}
+
+/* What it held is there for others again. */
+CASE(stalled_peer_that_falls_silent_times_out)
+{
+	unsigned int held;
 	uint64_t start_ns;
 
 	connect_raw(LIMIT);
 	get_grant(LIMIT);
-	msg = test_message_make(&subject->source, victim->rx_key, LIMIT, TEST_SHAPE_EXTERNAL);
+	send_fragments(0, LIMIT / 2, 1);
 	start_ns = scenario_now_ns();
-	for (uint32_t at = 0; at < LIMIT; at += FRAGMENT) {
-		only_heartbeats_for(at > 0 ? milliseconds : 0);
-		if (victim->closed.type != 0)
-			break;
-		send_payload(at == 0 ? raw_header(raw, WIRE_GRANTED, LIMIT)
-				     : raw_header(raw, WIRE_FRAGMENT, 0),
-			     rte_pktmbuf_mtod_offset(msg, void *, at), FRAGMENT);
-	}
-	rte_pktmbuf_free(msg);
-	return start_ns;
-}
-
-CASE(stalled_peer_trickles)
-{
-	expect_stalled(send_a_fragment_every(TIMEOUT_MS * 3 / 4));
-}
-
-CASE(stalled_spares_a_slow_and_steady_peer)
-{
-	uint64_t start_ns = send_a_fragment_every(TIMEOUT_MS / 3);
-
-	await(victim->received == 1);
-	assert_true(ms_since(start_ns) > 5 * TIMEOUT_MS);
+	run_for_ms(TIMEOUT_MS / 2);
+	stage_await_lull();
+	held = rte_mempool_in_use_count(subject->rx_pool);
+	await_closed(victim, RDMSG_REASON_TIMEOUT);
+	assert_in_range(ms_since(start_ns), TIMEOUT_MS - SLACK_MS, TIMEOUT_MS + SLACK_MS);
+	assert_int_equal(victim->received, 0);
+	stage_await_lull();
+	assert_in_range(rte_mempool_in_use_count(subject->rx_pool), 0, held - LIMIT / FRAGMENT / 8);
 	stage_close();
 }

@@ -16,7 +16,7 @@ connect_and_strand_sends(void)
 	sim_net_cut(subject->host, pair.b->node->host);
 	queue_plain(pair.a, ENDLESS, 1000);
 	await(pair.a->blocked);
-	assert_true(conn_of(pair.a)->sq.data_sends > 0);
+	assert_true(rc_of(pair.a)->sq.data_sends > 0);
 	return pair;
 }
 
@@ -149,7 +149,7 @@ old_completions_of_a_reused_number(void **state)
 	world_allow("stale_completions");
 	address = listen_on(add_peer(NULL));
 	pair = connect_to(subject, address);
-	qp_num = conn_of(pair.a)->qp_num;
+	qp_num = rc_of(pair.a)->qp.number;
 	for (unsigned int round = 0; round < 4; round++) {
 		uint64_t stale = counted("stale_completions");
 
@@ -158,7 +158,7 @@ old_completions_of_a_reused_number(void **state)
 		await(pair.a->closed.type != 0 && pair.b->closed.type != 0);
 		fault_fire(subject->engine->dev, FAULT_REPLAY, 0);
 		pair = connect_to(subject, address);
-		assert_int_equal(conn_of(pair.a)->qp_num, qp_num);
+		assert_int_equal(rc_of(pair.a)->qp.number, qp_num);
 		exchange(pair);
 		assert_int_equal(struck(FAULT_REPLAY), round + 1);
 		assert_true(counted("stale_completions") > stale);

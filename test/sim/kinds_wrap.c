@@ -8,16 +8,35 @@
 static void
 shift_counts(struct conn *c, uint32_t by)
 {
+	struct rc_path *p = rc_path_of(c->path);
 	uint32_t *const counts[] = {
-		&c->tx.head,	     &c->tx.next,	&c->tx.tail,	       &c->tx.limit,
-		&c->tx.spent,	     &c->tx.taken,	&c->tx.returned,       &c->tx.asks,
-		&c->tx.grants,	     &c->sq.head,	&c->sq.tail,	       &c->sq.pinned_to,
-		&c->sq.signalled_to, &c->rx.spent,	&c->rx.limit,	       &c->rx.taken,
-		&c->rx.arrived,	     &c->rx.told_limit, &c->rx.told_taken,     &c->rx.asks,
-		&c->rx.grants,	     &c->rx.returned,	&c->rx.spent_at_visit,
+		&c->tx.head,
+		&c->tx.tail,
+		&p->base.sent,
+		&p->base.released,
+		&p->base.peer_taken,
+		&p->base.arrived,
+		&p->base.taken,
+		&p->sq.head,
+		&p->sq.tail,
+		&p->sq.pinned_to,
+		&p->sq.signalled_to,
+		&p->tx.spent,
+		&p->tx.returned,
+		&p->tx.asks,
+		&p->peer.limit,
+		&p->peer.grants,
+		&p->peer.returned,
+		&p->peer.asks,
+		&p->told.limit,
+		&p->told.taken,
+		&p->credit.spent,
+		&p->credit.limit,
+		&p->credit.spent_at_visit,
+		&p->grant.given,
 	};
 
-	assert_int_equal(c->sq.head, c->sq.tail);
+	assert_int_equal(p->sq.head, p->sq.tail);
 	for (size_t i = 0; i < RTE_DIM(counts); i++)
 		*counts[i] += by;
 }
@@ -26,21 +45,21 @@ static void
 cross(uint32_t boundary)
 {
 	uint32_t by = boundary - SHORT_BY - WIRE_COUNT_START;
-	const struct conn *c;
+	const struct rc_path *p;
 	struct pair pair;
 
 	stage_open(NULL);
 	pair = connect_peer(NULL);
-	c = conn_of(pair.a);
+	p = rc_of(pair.a);
 	shift_counts(conn_of(pair.a), by);
 	shift_counts(conn_of(pair.b), by);
 	queue_messages(pair.a, 100, 0, 60000);
 	queue_messages(pair.b, 100, 0, 60000);
 	await(all_taken(pair.a, pair.b) && all_taken(pair.b, pair.a));
 	/* An idle connection gives credits back. */
-	await(count_after(c->tx.returned, boundary));
-	assert_true(count_after(c->tx.head, boundary) && count_after(c->sq.head, boundary) &&
-		    count_after(c->tx.asks, boundary) && count_after(c->rx.limit, boundary));
+	await(count_after(p->tx.returned, boundary));
+	assert_true(count_after(p->base.sent, boundary) && count_after(p->sq.head, boundary) &&
+		    count_after(p->tx.asks, boundary) && count_after(p->credit.limit, boundary));
 	exchange(pair);
 	finish_both(pair);
 	stage_close();
@@ -78,9 +97,9 @@ CASE(wrap_generations_cross_each_width)
 	for (unsigned int i = 0; i < 4 * RTE_DIM(boundaries); i++) {
 		struct pair pair;
 
-		subject->worker->generation = boundaries[i / 4] - i % 4;
+		subject->worker->ctx.generation = boundaries[i / 4] - i % 4;
 		pair = connect_to(subject, address);
-		assert_in_range(subject->worker->generation - boundaries[i / 4], 0, 3);
+		assert_in_range(subject->worker->ctx.generation - boundaries[i / 4], 0, 3);
 		exchange(pair);
 		finish_both(pair);
 	}
@@ -95,7 +114,7 @@ CASE(wrap_receive_generations)
 	struct pair pair;
 
 	stage_open(NULL);
-	stock = &subject->worker->stock;
+	stock = &rc_group_of(subject->worker->group)->stock;
 	for (uint32_t i = 0; i < stock->free_count; i++)
 		stock->slots[stock->free_slots[i]].wr_id |= last;
 	next = &stock->slots[stock->free_slots[stock->free_count - 1]];

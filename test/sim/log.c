@@ -4,7 +4,10 @@
 
 #include "sim/world.h"
 
-static char **lines;
+static struct line {
+	char *text;
+	int level;
+} * lines;
 static unsigned int line_count;
 static bool printing;
 
@@ -14,8 +17,8 @@ keep_line(void *cookie __rte_unused, const char *text, size_t length)
 	char *line = test_zeroed(length + 1);
 
 	memcpy(line, text, length);
-	lines = test_resize(lines, (line_count + 1) * sizeof(char *));
-	lines[line_count++] = line;
+	lines = test_resize(lines, (line_count + 1) * sizeof(*lines));
+	lines[line_count++] = (struct line){line, rte_log_cur_msg_loglevel()};
 	if (printing)
 		printf("%12.3f ms  %s", (double)scenario_now_ns() / RDMSG_MILLISECOND, line);
 	return (ssize_t)length;
@@ -39,31 +42,43 @@ world_log_count(const char *part)
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < line_count; i++)
-		count += strstr(lines[i], part) != NULL;
+		count += strstr(lines[i].text, part) != NULL;
 	return count;
+}
+
+static struct line
+first_with(const char *part)
+{
+	for (unsigned int i = 0; i < line_count; i++)
+		if (strstr(lines[i].text, part) != NULL)
+			return lines[i];
+	for (unsigned int i = 0; i < line_count; i++)
+		fputs(lines[i].text, stderr);
+	fail_msg("None of the %u lines logged has \"%s\"", line_count, part);
+	return (struct line){0};
 }
 
 const char *
 world_log_line(const char *part)
 {
-	for (unsigned int i = 0; i < line_count; i++)
-		if (strstr(lines[i], part) != NULL)
-			return lines[i];
-	for (unsigned int i = 0; i < line_count; i++)
-		fputs(lines[i], stderr);
-	fail_msg("None of the %u lines logged has \"%s\"", line_count, part);
-	return "";
+	return first_with(part).text;
+}
+
+int
+world_log_level(const char *part)
+{
+	return first_with(part).level;
 }
 
 const char *
 world_log_last(void)
 {
-	return line_count > 0 ? lines[line_count - 1] : "";
+	return line_count > 0 ? lines[line_count - 1].text : "";
 }
 
 void
 world_log_clear(void)
 {
 	while (line_count > 0)
-		free(lines[--line_count]);
+		free(lines[--line_count].text);
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sim_world = static_library('sim_world', 'log.c', 'world.c',
+sim_world = static_library('sim_world', 'log.c', 'relay.c', 'world.c',
     include_directories: fault_includes,
     dependencies: test_compile_dep,
 )
@@ -11,6 +11,7 @@ world_dep = declare_dependency(
 
 scenarios = executable('scenarios',
     'addresses.c',
+    'causes.c',
     'founding.c',
     'founding_buffers.c',
     'founding_completions.c',
@@ -32,14 +33,21 @@ scenarios = executable('scenarios',
     'resume_endings.c',
     'resume_sweep.c',
     'roce.c',
+    'room.c',
+    'setting.c',
+    'shares.c',
+    'slow.c',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
 
 simulate = executable('simulate',
     'random/actions.c',
+    'random/census_rc.c',
+    'random/census_shm.c',
     'random/cluster.c',
     'random/faults.c',
+    'random/flows.c',
     'random/invariants.c',
     'random/main.c',
     'random/reasons.c',

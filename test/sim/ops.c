@@ -55,7 +55,7 @@ CASE(ops_denial_blames_the_right_one_and_is_not_resumed)
 	await_closed(pair.a, RDMSG_REASON_ACCESS_DENIED);
 	for (size_t i = 0; i < RTE_DIM(statuses); i++)
 		assert_int_equal(pair.a->ops[i].status, statuses[i]);
-	await_closed(pair.b, RDMSG_REASON_GAVE_UP);
+	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
 	assert_null(memchr(far, 1, AREA));
 }
 

@@ -143,19 +143,19 @@ CASE(resume_keeps_no_more_than_tx_cap)
 CASE(resume_keeps_a_paused_connection_within_its_window)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE);
-	const struct conn *c = conn_of(pair.b);
+	const struct rc_path *p = rc_of(pair.b);
 	uint32_t held;
 
 	test_link_pause(pair.b, true);
 	queue_plain(pair.a, 200, 1000);
 	run_for_ms(10);
-	held = c->rx.held;
+	held = p->credit.held;
 	assert_in_range(held, 1, query(pair.b).rx_window);
 	for (unsigned int round = 1; round <= 40; round++) {
 		fail_qp(round % 2 ? pair.a : pair.b);
 		await_resumes(pair, round);
 		run_for_ms(2);
-		assert_int_equal(c->rx.held, held);
+		assert_int_equal(p->credit.held, held);
 	}
 	test_link_pause(pair.b, false);
 	finish_both(pair);
@@ -228,19 +228,17 @@ lose_fragments(struct sim_packet *packet, void *arg __rte_unused)
 	return packet->type == SIM_SEND && packet->length > 1024 ? SIM_NEVER : 0;
 }
 
-/* Heartbeats that came after the last fragment make the message's deadline pass first. */
-CASE(resume_a_message_that_stalled)
+CASE(resume_a_message_that_was_cut_off)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE ",sim_retry_time=15s");
-	struct conn *c = conn_of(pair.b);
 
 	queue_plain(pair.a, 1, 60000);
-	await(c->rx.partial != NULL);
+	await(test_node_counter(pair.b->node, "rx_completions") >
+	      test_node_counter(pair.b->node, "rx_control"));
 	sim_net_set_filter(lose_fragments, NULL);
-	run_for_ms(TIMEOUT_MS / 2);
-	c->rx.heard_ns = pair.b->node->worker->polled_ns;
 	await(pair.b->interruptions == 1 || pair.b->closed.type != 0);
-	assert_int_equal(pair.b->interrupted.interrupted.reason, RDMSG_REASON_STALLED);
+	assert_int_equal(pair.b->interrupted.interrupted.reason, RDMSG_REASON_TIMEOUT);
+	assert_int_equal(pair.b->received, 0);
 	world_calm();
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 1);

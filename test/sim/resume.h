@@ -11,7 +11,7 @@
 static inline void
 fail_qp(const struct test_link *link)
 {
-	sim_host_raise(link->node->host, RDMSG_DEV_QP_FATAL, conn_of(link)->qp_tag);
+	sim_host_raise(link->node->host, RDMSG_DEV_QP_FATAL, rc_of(link)->qp.tag);
 }
 
 static inline void

@@ -123,13 +123,13 @@ CASE(resume_abort_just_after_a_fault_is_the_reason)
 	struct pair pair = connect_new_nodes(RESUMABLE);
 
 	fail_qp(pair.a);
-	await(conn_of(pair.a)->state == CONN_LINGERING);
+	await(conn_of(pair.a)->state == CONN_FAILING);
 	test_link_abort(pair.a);
 	await_closed(pair.a, RDMSG_REASON_ABORTED);
 
 	pair = connect_new_nodes(RESUMABLE);
 	fail_qp(pair.a);
-	await(conn_of(pair.a)->state == CONN_LINGERING);
+	await(conn_of(pair.a)->state == CONN_FAILING);
 	test_link_abort(pair.b);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 }

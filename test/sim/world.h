@@ -80,6 +80,7 @@ const char *raw_listen(struct raw_peer *peer); /* returns what to dial */
 
 unsigned int world_log_count(const char *part); /* of the lines that have this; "" counts all */
 const char *world_log_line(const char *part); /* the first such; fails if there is none */
+int world_log_level(const char *part); /* of that line */
 const char *world_log_last(void); /* or "" */
 void world_log_clear(void);
 void world_log_start(bool print); /* once, after EAL has started */

@@ -26,4 +26,26 @@ int control_listen(struct control *control, uint16_t worker, uint32_t number, co
 		   char bound[RDMSG_ADDRESS_SIZE]);
 void control_unlisten(struct control *control, uint16_t worker, uint32_t number);
 
+struct rdmsg_worker;
+struct conn;
+
+/* mailbox.c, for the worker's own thread. Closing takes one that was never opened. */
+int mailbox_open(struct rdmsg_worker *w);
+void mailbox_close(struct rdmsg_worker *w);
+/* One command may follow each mailbox_ready() or mailbox_receive() that returned true. */
+bool mailbox_ready(struct rdmsg_worker *w);
+bool mailbox_receive(struct rdmsg_worker *w, struct cm_event *event);
+void mailbox_send(struct rdmsg_worker *w, const struct cm_cmd *cmd);
+/* Lets the control thread pass over a worker that could take no connection. */
+void mailbox_publish_room(struct rdmsg_worker *w);
+/* Has the control thread raise this eventfd at its next event. */
+void mailbox_wake_on(struct rdmsg_worker *w, int fd);
+void mailbox_bind(struct rdmsg_worker *w, struct conn *c, uint32_t slot, uint32_t serial);
+/* The connection that an event is for, or NULL if that has released its slot. */
+struct conn *mailbox_find(const struct rdmsg_worker *w, const struct cm_event *event);
+/* Both are commands. A request that was not accepted is refused with the reason. */
+void mailbox_refuse(struct rdmsg_worker *w, uint32_t slot, enum rdmsg_reason reason, uint32_t code);
+void mailbox_release(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason,
+		     uint32_t code);
+
 #endif

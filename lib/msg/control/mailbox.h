@@ -2,7 +2,7 @@
 /*
  * What passes between a worker and the control thread: plain values, through a ring each way.
  *
- * `link` is the index of a cm_slot: the control thread's end of one connection. A worker's first
+ * `slot` is the index of a cm_slot: the control thread's end of one connection. A worker's first
  * max_conns slots are for its dials, and the control thread hands out the rest to requests. Only
  * RELEASE frees one.
  */
@@ -11,18 +11,8 @@
 
 #include <rte_ring.h>
 
-#include "dev/dev.h"
-#include "msg/wire.h"
-
-/* A worker's id has its place in connection handles, and in the tags of lanes and QPs. */
-#define TAG_WORKER_SHIFT 22
-#define MAX_WORKER_ID 1023
-
-static inline uint16_t
-tag_worker(uint64_t tag)
-{
-	return (tag >> TAG_WORKER_SHIFT) & MAX_WORKER_ID;
-}
+#include "path/context.h"
+#include "path/wire.h"
 
 enum cm_cmd_type {
 	CM_CMD_RESOLVE,
@@ -35,7 +25,7 @@ enum cm_cmd_type {
 /* From the worker. */
 struct cm_cmd {
 	enum cm_cmd_type type;
-	uint32_t link;
+	uint32_t slot;
 	uint32_t serial; /* RESOLVE: tells this use of the slot from earlier ones */
 	struct rdmsg_endpoint endpoint;
 	uint32_t data_length;
@@ -52,13 +42,13 @@ struct cm_cmd {
 struct cm_event {
 	enum rdmsg_dev_event_type type;
 	int error;
-	uint32_t link;
+	uint32_t slot;
 	uint32_t serial;
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
 	uint32_t refused; /* TALLY: requests that were refused without the worker */
 	uint32_t port_events; /* TALLY */
 	uint64_t tag;
-	struct rdmsg_route path;
+	struct rdmsg_route route;
 	char local[RDMSG_ADDRESS_SIZE];
 	char peer[RDMSG_ADDRESS_SIZE];
 	uint32_t data_length;

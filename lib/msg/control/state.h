@@ -7,7 +7,7 @@
 
 #include "dpdk_compat.h"
 #include "msg/control/control.h"
-#include "msg/log.h"
+#include "path/log.h"
 #include "util/list.h"
 
 /* The control thread's end of one connection. */

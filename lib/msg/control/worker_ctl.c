@@ -112,7 +112,7 @@ cm_event_from(const struct rdmsg_dev_event *dev_event)
 		.type = dev_event->type,
 		.error = dev_event->error,
 		.tag = dev_event->tag,
-		.path = dev_event->path,
+		.route = dev_event->path,
 		.data_length = RTE_MIN((size_t)dev_event->data_length, sizeof(event.data)),
 	};
 
@@ -139,7 +139,7 @@ report_slot(struct control *control, struct cm_slot *slot, struct cm_event *even
 		return;
 	slot->reported |= 1 << event->type;
 	slot->ended = event->type >= RDMSG_DEV_REJECTED;
-	event->link = slot - slot->ctl->slots;
+	event->slot = slot - slot->ctl->slots;
 	event->serial = slot->serial;
 	send_event(control, slot->ctl, event);
 }
@@ -246,7 +246,7 @@ worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *de
 static void
 release_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
-	struct cm_slot *slot = &ctl->slots[cmd->link];
+	struct cm_slot *slot = &ctl->slots[cmd->slot];
 
 	if (slot->id != NULL) {
 		if (slot->unanswered && !slot->ended)
@@ -254,14 +254,14 @@ release_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cm
 		control->dev->ops->cm_release(slot->id);
 	}
 	*slot = (struct cm_slot){.next_free = ctl->free_slot};
-	if (cmd->link >= ctl->max_conns)
-		ctl->free_slot = cmd->link;
+	if (cmd->slot >= ctl->max_conns)
+		ctl->free_slot = cmd->slot;
 }
 
 static int
 resolve_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
-	struct cm_slot *slot = &ctl->slots[cmd->link];
+	struct cm_slot *slot = &ctl->slots[cmd->slot];
 	struct rdmsg_cm_id *id;
 	int rc;
 
@@ -278,7 +278,7 @@ static void
 run_cmd(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
 	const struct rdmsg_dev_ops *ops = control->dev->ops;
-	struct cm_slot *slot = &ctl->slots[cmd->link];
+	struct cm_slot *slot = &ctl->slots[cmd->slot];
 	int rc = 0;
 
 	/* The worker has yet to hear that the connection ended. */

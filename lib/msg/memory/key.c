@@ -5,7 +5,7 @@
 #include <rte_hash_crc.h>
 
 #include "msg/memory/key.h"
-#include "msg/wire.h"
+#include "path/wire.h"
 #include "util/error.h"
 
 #define KEY_VERSION 1

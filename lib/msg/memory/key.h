@@ -3,7 +3,7 @@
 #ifndef RDMSG_MSG_KEY_H
 #define RDMSG_MSG_KEY_H
 
-#include "msg/rdmsg.h"
+#include <rdmsg.h>
 
 #define KEY_MAX_LENGTH ((UINT64_C(1) << 48) - 1)
 

@@ -3,7 +3,7 @@
 #ifndef RDMSG_MSG_MEMORY_H
 #define RDMSG_MSG_MEMORY_H
 
-#include "msg/engine.h"
+#include "msg/core/engine.h"
 
 static inline struct region *
 mem_region(struct rdmsg_mem *mem)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Registers the memory of mbuf pools with the device. */
-#include "msg/engine.h"
+#include "msg/core/engine.h"
 #include "msg/memory/shared_pool.h"
 #include "util/mbufs.h"
 

@@ -8,7 +8,7 @@
 
 #include <rte_errno.h>
 
-#include "msg/engine.h"
+#include "msg/core/engine.h"
 #include "msg/memory/shared_pool.h"
 
 /* The one mapping that was made before these is the last through which the file can change. */

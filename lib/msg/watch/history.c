@@ -3,12 +3,14 @@
 #include <inttypes.h>
 
 #include "msg/watch/trace.h"
-#include "msg/worker.h"
+#include "msg/watch/view.h"
 
 RTE_LOG_REGISTER(history_logtype, rdmsg.history, NOTICE);
 
 /* Shorter ones are what flow control does all the time, and would crowd out everything else. */
 #define LONG_STALL_NS (100 * RDMSG_MILLISECOND)
+#define LOGGED_POOL_STALL_NS RDMSG_SECOND
+#define LOGGED_STALL_NS (5 * RDMSG_SECOND)
 #define TICK_BITS 36
 #define TICK_MASK ((UINT64_C(1) << TICK_BITS) - 1)
 #define ENTRY_TEXT_SIZE 80
@@ -43,13 +45,13 @@ static const struct {
 };
 
 static const char *
-detail_name(enum step step, unsigned int detail)
+detail_name(const struct rdmsg_worker *w, enum step step, unsigned int detail)
 {
 	switch (steps[step].detail) {
 	case DETAIL_STALL:
 		return rdmsg_stall_name(detail);
 	case DETAIL_STATUS:
-		return rdmsg_wc_status_name(detail);
+		return w->group->ops->error_name(detail);
 	case DETAIL_REASON:
 		return rdmsg_reason_name(detail);
 	default:
@@ -61,12 +63,13 @@ static void
 trace_step(const struct rdmsg_worker *w, const struct conn *c, enum step step, unsigned int detail)
 {
 	const char *text =
-		steps[step].detail == DETAIL_PEER ? c->setup.peer : detail_name(step, detail);
+		steps[step].detail == DETAIL_PEER ? c->setup.peer : detail_name(w, step, detail);
 
 	switch (step) {
 #define STEP_CASE(upper, name, kind) \
 	case STEP_##upper: \
-		rdmsg_trace_##name(w->engine->id, c->handle, c->qp_num, w->id, text); \
+		rdmsg_trace_##name(w->engine->id, c->handle, c->path->endpoint.qp_num, w->ctx.id, \
+				   text); \
 		break;
 		HISTORY_STEPS(STEP_CASE)
 #undef STEP_CASE
@@ -98,8 +101,8 @@ note_at(struct rdmsg_worker *w, struct conn *c, enum step step, unsigned int det
 	if (c->resume.interrupted &&
 	    (steps[step].detail == DETAIL_ROUTINE || steps[step].detail == DETAIL_PEER))
 		return;
-	c->noted_ns = RTE_MAX(c->noted_ns, at_ns);
-	keep(&view_of(w, c)->history, step, detail, c->noted_ns);
+	c->noted.at_ns = RTE_MAX(c->noted.at_ns, at_ns);
+	keep(&view_of(w, c)->history, step, detail, c->noted.at_ns);
 }
 
 void
@@ -107,7 +110,43 @@ history_note(struct rdmsg_worker *w, struct conn *c, enum step step, unsigned in
 {
 	view_identify(w, c);
 	view_sample(w, c);
-	note_at(w, c, step, detail, w->tick_ns);
+	note_at(w, c, step, detail, w->ctx.tick_ns);
+}
+
+void
+history_note_errors(struct rdmsg_worker *w, struct conn *c)
+{
+	for (; c->noted.errors != c->path->errors; c->noted.errors++)
+		history_note(w, c, STEP_COMPLETION_FAILED, c->path->last_error);
+}
+
+/* Nothing closes a connection for these, so they must not pass in silence. */
+static bool
+log_stall(struct rdmsg_worker *w, const struct conn *c, struct stall stall)
+{
+	const struct path *path = c->path;
+	struct worker_ctx *ctx = &w->ctx;
+	bool receiving = list_is_linked(&path->rx_wait.link) || path->starved;
+	char peer[RDMSG_ADDRESS_SIZE];
+
+	if (stall.cause == RDMSG_STALL_PAUSE ||
+	    stall.ns < (stall.cause == RDMSG_STALL_POOL ? LOGGED_POOL_STALL_NS : LOGGED_STALL_NS))
+		return false;
+	view_plain_text(peer, sizeof(peer), c->setup.peer);
+	if (stall.cause == RDMSG_STALL_POOL)
+		WORKER_LOG(ctx, WARNING,
+			   "Pool '%s' has no room for a message %s %s, which needs %u mbufs: free "
+			   "some, or enlarge the pool by the plan's held and stalled_conns.",
+			   receiving ? ctx->rx.pool->name : ctx->tx_pool->name,
+			   receiving ? "from" : "to", peer,
+			   list_is_linked(&path->rx_wait.link) ? path->rx_wait.mbufs : 1);
+	else
+		WORKER_LOG(ctx, NOTICE,
+			   "Connection %#" PRIx64 " has waited %" PRIu64
+			   " s for %s to take more (%s): check that it does, and that no paused "
+			   "connections wait for each other in a circle.",
+			   c->handle, stall.ns / RDMSG_SECOND, peer, rdmsg_stall_name(stall.cause));
+	return true;
 }
 
 void
@@ -116,22 +155,26 @@ history_visit(struct rdmsg_worker *w, struct conn *c)
 	struct stall stall = view_sample(w, c);
 
 	if (c->state != CONN_ESTABLISHED) {
-		c->noted_stall = RDMSG_STALL_NONE;
+		c->noted.stall = RDMSG_STALL_NONE;
 		return;
 	}
 	if (stall.ns < LONG_STALL_NS)
 		stall.cause = RDMSG_STALL_NONE;
-	if (likely(stall.cause == c->noted_stall))
+	if (likely(stall.cause == c->noted.stall)) {
+		if (stall.cause != RDMSG_STALL_NONE && !c->noted.stall_logged)
+			c->noted.stall_logged = log_stall(w, c, stall);
 		return;
-	c->noted_stall = stall.cause;
+	}
+	c->noted.stall = stall.cause;
+	c->noted.stall_logged = false;
 	if (stall.cause == RDMSG_STALL_NONE)
-		note_at(w, c, STEP_FLOWING, 0, w->tick_ns);
+		note_at(w, c, STEP_FLOWING, 0, w->ctx.tick_ns);
 	else
-		note_at(w, c, STEP_STALLED, stall.cause, w->tick_ns - stall.ns);
+		note_at(w, c, STEP_STALLED, stall.cause, w->ctx.tick_ns - stall.ns);
 }
 
 unsigned int
-history_read(const struct history *history, uint64_t now_ns,
+history_read(const struct rdmsg_worker *w, const struct history *history, uint64_t now_ns,
 	     struct history_entry entries[HISTORY_LENGTH])
 {
 	uint64_t count = __atomic_load_n(&history->count, __ATOMIC_ACQUIRE);
@@ -151,7 +194,7 @@ history_read(const struct history *history, uint64_t now_ns,
 			.age_ns = ticks <= TICK_MASK / 2 ? ticks << TICK_SHIFT : 0,
 			.times = record.times,
 			.name = steps[record.step].name,
-			.detail = detail_name(record.step, record.detail),
+			.detail = detail_name(w, record.step, record.detail),
 		};
 	}
 	return n;
@@ -192,7 +235,7 @@ log_level_of(enum rdmsg_reason reason)
 void
 history_log_failure(struct rdmsg_worker *w, const struct conn *c)
 {
-	uint32_t level = log_level_of(c->reason);
+	uint32_t level = log_level_of(c->close.reason);
 	char list[HISTORY_LENGTH * ENTRY_TEXT_SIZE] = "", omitted[64] = "";
 	struct history_entry entries[HISTORY_LENGTH];
 	struct conn_snapshot snapshot;
@@ -200,7 +243,7 @@ history_log_failure(struct rdmsg_worker *w, const struct conn *c)
 
 	if (!rte_log_can_log(history_logtype, level))
 		return;
-	if (!log_limit_allows(&w->history_log_limit, w->tick_ns)) {
+	if (!log_limit_allows(&w->history_log_limit, w->ctx.tick_ns)) {
 		w->unlogged_failures++;
 		return;
 	}
@@ -209,12 +252,12 @@ history_log_failure(struct rdmsg_worker *w, const struct conn *c)
 			 w->unlogged_failures);
 	w->unlogged_failures = 0;
 	view_read(view_of(w, c), &snapshot);
-	n = history_read(&view_of(w, c)->history, w->tick_ns, entries);
+	n = history_read(w, &view_of(w, c)->history, w->ctx.tick_ns, entries);
 	for (unsigned int i = 0; i < n; i++)
 		append_entry(list, sizeof(list), &entries[i]);
 	rte_log(level, history_logtype,
 		"rdmsg: Worker %u: Connection %#" PRIx64 " with %s failed (%s). %s "
 		"Its last events: %s.%s\n",
-		w->id, c->handle, snapshot.identity.peer, rdmsg_reason_name(c->reason),
-		rdmsg_reason_text(c->reason), list, omitted);
+		w->ctx.id, c->handle, snapshot.identity.peer, rdmsg_reason_name(c->close.reason),
+		rdmsg_reason_text(c->close.reason), list, omitted);
 }

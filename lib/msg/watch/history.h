@@ -57,10 +57,12 @@ struct conn;
 void history_note(struct rdmsg_worker *w, struct conn *c, enum step step, unsigned int detail);
 /* Publishes the connection's figures, and notes the start or the end of a long stall. */
 void history_visit(struct rdmsg_worker *w, struct conn *c);
+/* Notes the path's latest error, if it has had any more. */
+void history_note_errors(struct rdmsg_worker *w, struct conn *c);
 void history_log_failure(struct rdmsg_worker *w, const struct conn *c);
 
 /* Any thread. Returns how many entries there are, oldest first. */
-unsigned int history_read(const struct history *history, uint64_t now_ns,
-			  struct history_entry entries[HISTORY_LENGTH]);
+unsigned int history_read(const struct rdmsg_worker *w, const struct history *history,
+			  uint64_t now_ns, struct history_entry entries[HISTORY_LENGTH]);
 
 #endif

@@ -2,8 +2,8 @@
 /* Finds engines and workers by id. Only their creation, destruction and telemetry take the lock. */
 #include <pthread.h>
 
+#include "msg/core/worker.h"
 #include "msg/watch/registry.h"
-#include "msg/worker.h"
 
 struct registry_entry {
 	struct list node;
@@ -56,7 +56,7 @@ void
 registry_add_worker(struct rdmsg_worker *w)
 {
 	registry_lock();
-	w->engine->entry->workers[w->id] = w;
+	w->engine->entry->workers[w->ctx.id] = w;
 	registry_unlock();
 }
 
@@ -64,7 +64,7 @@ void
 registry_remove_worker(struct rdmsg_worker *w)
 {
 	registry_lock();
-	w->engine->entry->workers[w->id] = NULL;
+	w->engine->entry->workers[w->ctx.id] = NULL;
 	registry_unlock();
 }
 

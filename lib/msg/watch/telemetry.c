@@ -5,7 +5,7 @@
 
 #include "msg/watch/registry.h"
 #include "msg/watch/reply.h"
-#include "msg/worker.h"
+#include "msg/watch/view.h"
 
 #define MAX_PARAMS 3
 #define STOPPED_AFTER_NS RDMSG_SECOND
@@ -125,14 +125,15 @@ static void
 answer_worker(const struct request *request, struct dict dict)
 {
 	const struct rdmsg_worker *w = request->worker;
-	uint64_t since_poll_ns = age_of(request, __atomic_load_n(&w->tick_ns, __ATOMIC_RELAXED));
+	uint64_t since_poll_ns =
+		age_of(request, __atomic_load_n(&w->ctx.tick_ns, __ATOMIC_RELAXED));
 	const char *name;
 
-	dict_add_number(dict, "id", w->id);
+	dict_add_number(dict, "id", w->ctx.id);
 	dict_add_text(dict, "state", worker_state(w, since_poll_ns));
 	dict_add_number(dict, "since_poll_ns", since_poll_ns);
 	dict_add_number(dict, "now_ns", request->now_ns);
-	dict_add_number(dict, "max_conns", w->limits.max_conns);
+	dict_add_number(dict, "max_conns", w->ctx.limits.max_conns);
 	for (unsigned int i = 0; (name = rdmsg_counter_describe(w->engine, i, NULL)) != NULL; i++)
 		dict_add_number(dict, name, counter_value(w, i));
 	describe_drops(w, dict);
@@ -170,7 +171,7 @@ answer_conns(const struct request *request, struct dict dict)
 	struct conn_snapshot conn;
 	char hex[REPLY_HEX_SIZE];
 
-	for (uint64_t index = request->last; index < w->limits.max_conns; index++) {
+	for (uint64_t index = request->last; index < w->ctx.limits.max_conns; index++) {
 		if (!view_read(&w->views[index], &conn))
 			continue;
 		if (!reply_has_room(dict.reply)) {
@@ -204,12 +205,12 @@ answer_conn(const struct request *request, struct dict dict)
 	const struct rdmsg_worker *w = request->worker;
 	rdmsg_conn_t handle = request->last;
 	const struct conn_view *view =
-		&w->views[(handle & HANDLE_INDEX_MASK) % w->limits.max_conns];
+		&w->views[(handle & TAG_INDEX_MASK) % w->ctx.limits.max_conns];
 	struct history_entry entries[HISTORY_LENGTH];
 	struct conn_snapshot conn;
 
 	if (view_read(view, &conn) && conn.identity.handle == handle) {
-		unsigned int n = history_read(&view->history, request->now_ns, entries);
+		unsigned int n = history_read(w, &view->history, request->now_ns, entries);
 
 		if (view_is_still(view, handle)) {
 			describe_conn(request, dict, &conn);
@@ -217,8 +218,8 @@ answer_conn(const struct request *request, struct dict dict)
 			return;
 		}
 	}
-	refuse(dict, "Worker %u has no connection %#" PRIx64 ": /rdmsg/conns lists them.", w->id,
-	       handle);
+	refuse(dict, "Worker %u has no connection %#" PRIx64 ": /rdmsg/conns lists them.",
+	       w->ctx.id, handle);
 }
 
 static const struct endpoint endpoints[] = {

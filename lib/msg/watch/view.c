@@ -5,7 +5,7 @@
  * most. Every store is a release and every load an acquire: whoever sees a new connection's word
  * then sees that the count has moved.
  */
-#include "msg/tx.h"
+#include "msg/watch/view.h"
 
 #define READ_ATTEMPTS 16
 
@@ -32,32 +32,36 @@ struct stall
 view_sample(struct rdmsg_worker *w, const struct conn *c)
 {
 	struct conn_snapshot *seen = &view_of(w, c)->snapshot;
-	struct stall stall = conn_stall(w, c);
-	uint64_t rx_held = (uint64_t)c->rx.held + c->rx.granted;
-	union conn_status status = {
+	const struct path *path = c->path;
+	union conn_status status;
+	struct path_info info;
+	struct stall stall;
+
+	path->ops->query(c->path, &info);
+	stall = conn_stall(w, c);
+	status = (union conn_status){
 		.stall_ns = stall.ns,
 		.stall = stall.cause,
 		.state = conn_public_state(c),
 		.dialled = c->setup.dialled,
 	};
-
-	COUNT(w, rx_held, rx_held - seen->rx_held);
-	COUNT(w, conns_stalled,
+	COUNT(&w->ctx, rx_held, info.rx_held - seen->rx_held);
+	COUNT(&w->ctx, conns_stalled,
 	      (status.stall != RDMSG_STALL_NONE) - (seen->status.stall != RDMSG_STALL_NONE));
 	PUBLISH(seen->status.word, status.word);
-	PUBLISH(seen->silent_ns, c->was_established ? w->polled_ns - c->rx.heard_ns : 0);
-	PUBLISH(seen->qp, c->qp != NULL ? c->qp_num : 0);
+	PUBLISH(seen->silent_ns, c->setup.was_established ? w->ctx.polled_ns - path->heard_ns : 0);
+	PUBLISH(seen->qp, path->state != PATH_IDLE ? path->endpoint.qp_num : 0);
 	PUBLISH(seen->tx_messages, c->tx.accepted);
 	PUBLISH(seen->tx_bytes, c->tx.bytes);
 	PUBLISH(seen->tx_delivered, conn_delivered(c));
 	PUBLISH(seen->tx_mbufs, c->tx.mbufs);
-	PUBLISH(seen->tx_credits, tx_credits(c));
+	PUBLISH(seen->tx_credits, info.tx_credits);
 	PUBLISH(seen->rx_messages, c->rx.received);
 	PUBLISH(seen->rx_bytes, c->rx.bytes);
-	PUBLISH(seen->rx_held, rx_held);
-	PUBLISH(seen->rx_window, c->rx.window);
+	PUBLISH(seen->rx_held, info.rx_held);
+	PUBLISH(seen->rx_window, info.rx_window);
 	PUBLISH(seen->ops, c->ops.count);
-	PUBLISH(seen->sampled_ns, w->tick_ns);
+	PUBLISH(seen->sampled_ns, w->ctx.tick_ns);
 	return stall;
 }
 
@@ -69,7 +73,7 @@ view_identify(struct rdmsg_worker *w, const struct conn *c)
 	bool opening = seen->handle != c->handle;
 
 	identity.handle = c->handle;
-	identity.opened_ns = opening ? w->tick_ns : seen->opened_ns;
+	identity.opened_ns = opening ? w->ctx.tick_ns : seen->opened_ns;
 	view_plain_text(identity.local, sizeof(identity.local), c->setup.local);
 	view_plain_text(identity.peer, sizeof(identity.peer), c->setup.peer);
 	if (memcmp(identity.words, seen->words, sizeof(identity.words)) == 0)
@@ -89,8 +93,8 @@ view_close(struct rdmsg_worker *w, const struct conn *c)
 {
 	struct conn_view *view = view_of(w, c);
 
-	UNCOUNT(w, rx_held, view->snapshot.rx_held);
-	UNCOUNT(w, conns_stalled, view->snapshot.status.stall != RDMSG_STALL_NONE);
+	UNCOUNT(&w->ctx, rx_held, view->snapshot.rx_held);
+	UNCOUNT(&w->ctx, conns_stalled, view->snapshot.status.stall != RDMSG_STALL_NONE);
 	PUBLISH(view->sequence, view->sequence + 1);
 	PUBLISH(view->snapshot.identity.handle, 0);
 	PUBLISH(view->snapshot.status.word, 0);

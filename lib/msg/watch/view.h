@@ -3,9 +3,9 @@
 #ifndef RDMSG_MSG_VIEW_H
 #define RDMSG_MSG_VIEW_H
 
-#include "msg/conn.h"
-#include "msg/rdmsg.h"
+#include "msg/core/worker.h"
 #include "msg/watch/history.h"
+#include <rdmsg.h>
 
 #define VIEW_FIGURES(X) \
 	X(sampled_ns) \
@@ -56,6 +56,12 @@ struct conn_view {
 	struct conn_snapshot snapshot;
 	struct history history;
 };
+
+static inline struct conn_view *
+view_of(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return &w->views[c - w->conns];
+}
 
 /* The owner's calls. This one opens the view, or brings its addresses up to date. */
 void view_identify(struct rdmsg_worker *w, const struct conn *c);

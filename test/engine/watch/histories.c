@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "engine/watch/client.h"
-#include "msg/log.h"
 #include "msg/watch/history.h"
+#include "path/log.h"
 #include "sim/world.h"
 
 #define FAILURE "Its last events: "

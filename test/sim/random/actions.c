@@ -22,6 +22,7 @@ give_traffic(struct test_link *link)
 				4 * fragment + 1, info.max_message, info.max_message);
 	struct test_traffic *traffic = &link->traffic;
 
+	traffic->lengths = NULL;
 	traffic->max_length = RTE_MIN(longest, info.max_message);
 	traffic->min_length = traffic->max_length;
 	traffic->min_length -= PICK(uint32_t, 0, traffic->max_length > 0, traffic->max_length);
@@ -47,7 +48,7 @@ static bool
 dial_between(struct host *from, struct host *to)
 {
 	struct worker *worker = any_worker(from);
-	struct session *session = worker != NULL ? session_dial(from, worker, to) : NULL;
+	struct session *session = worker != NULL ? session_dial(worker, to, NULL) : NULL;
 
 	if (session != NULL)
 		session->may_find_peer_full = true;
@@ -140,6 +141,12 @@ take_deregister(struct session *session __rte_unused, struct test_link *link __r
 }
 
 static bool
+take_start_flows(struct session *session __rte_unused, struct test_link *link __rte_unused)
+{
+	return run.roomy && flows_start();
+}
+
+static bool
 take_finish(struct session *session __rte_unused, struct test_link *link)
 {
 	if (!can_send(link))
@@ -182,6 +189,7 @@ take_few_events(struct session *session __rte_unused, struct test_link *link)
 static const struct action actions[] = {
 	{"dial", 16, true, false, take_dial},
 	{"send", 30, true, true, take_send},
+	{"start_flows", 10, true, false, take_start_flows},
 	{"read_or_write", 20, false, true, take_transfer},
 	{"send_wrapped", 6, false, true, take_send_wrapped},
 	{"revoke", 3, false, false, take_revoke},
@@ -218,6 +226,7 @@ try_on_a_link(const struct action *action)
 		struct test_link *link = session->ends[end % 2];
 
 		if (!session_end_is_open(session, end % 2) || link->node->frozen ||
+		    (session->in_flow && action->take != take_abort) ||
 		    !action->take(session, link))
 			continue;
 		SAY("session %td, end %u: %s", session - run.sessions, end % 2, action->name);
@@ -257,7 +266,7 @@ action_involve(struct host *host)
 		unsigned int side = roll(2);
 
 		if ((session->hosts[0] == host || session->hosts[1] == host) &&
-		    session_end_is_open(session, side) && one_in(2))
+		    session_end_is_open(session, side) && !session->in_flow && one_in(2))
 			(one_in(3) ? take_transfer : take_send)(session, session->ends[side]);
 	}
 }

@@ -2,11 +2,12 @@
 /* Draws hosts with small queues, pools and timeouts, so that a short run meets every limit. */
 #include <inttypes.h>
 
-#include "msg/worker.h"
+#include "msg/core/worker.h"
 #include "roce/counters.h"
 #include "sim/random/run.h"
 
 #define SOURCE_MBUFS 128
+#define SOURCE_MBUFS_PER_CONN 64 /* the greatest tx_cap, and the longest chain */
 #define FLOOD_SOURCE_MBUFS 300
 #define LONGEST_REST_NS (100 * RDMSG_MICROSECOND)
 #define MAX_COUNTERS 256
@@ -39,12 +40,21 @@ draw_shallow_queues(struct host *host)
 {
 	if (run.long_messages)
 		DRAW("max_message", "", 5000, 20000);
+	else if (run.roomy)
+		DRAW("max_message", "", 2000, 3000);
 	else
 		DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
-	DRAW("window", "", 1, 2, 3, 4, 8, 16, 40, 300);
+	if (run.roomy)
+		host->window = DRAW("window", "", 1, 2, 4, 8, 16);
+	else
+		DRAW("window", "", 1, 2, 3, 4, 8, 16, 40, 300);
 	DRAW("min_window", "", 1, 1, 2, 4, 9);
 	DRAW("rx_budget", "", 0, 1, 5, 16, 64, 64);
-	DRAW("tx_cap", "", 1, 2, 3, 8, 20, 64);
+	/* With a small one, a relay soon meets EAGAIN. */
+	if (run.roomy && !one_in(4))
+		DRAW("tx_cap", "", 1, 2, 3);
+	else
+		DRAW("tx_cap", "", 1, 2, 3, 8, 20, 64);
 	DRAW("send_queue", "", 4, 5, 8, 16, 33);
 	DRAW("send_budget", "", 0, 1, 4, 16, 64, 64);
 	DRAW("coalesce", "", 0, 16, 256, 256);
@@ -68,9 +78,15 @@ draw_engine(struct host *host)
 {
 	host->timeout_ns = DRAW("timeout", "ms", 32, 40, 64, 100) * RDMSG_MILLISECOND;
 	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, host->timeout_ns);
+	run.shortest_timeout_ns = RTE_MIN(run.shortest_timeout_ns, host->timeout_ns);
 	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
-	DRAW("connect_timeout", "ms", 40, 80);
-	DRAW("drain_timeout", "ms", 12, 30);
+	/* Each step of set-up and teardown takes a poll, and a roomy run dials many at once. */
+	if (run.slow || run.roomy) {
+		add_text(host, "connect_timeout=1s,drain_timeout=200ms");
+	} else {
+		DRAW("connect_timeout", "ms", 40, 80);
+		DRAW("drain_timeout", "ms", 12, 30);
+	}
 	if (run.flood)
 		draw_deep_queues(host);
 	else
@@ -81,8 +97,8 @@ draw_engine(struct host *host)
 	}
 	if (transport != ON_SHM)
 		DRAW("srq", "", 0, 1, 1);
-	/* A device string has room for only one of these. */
-	if (one_in(4))
+	/* A device string has room for only one of these. Copies have a budget of their own. */
+	if (!run.roomy && one_in(4))
 		add_text(host, "copy=always");
 	else
 		DRAW("op_budget", "", 0, 3, 16);
@@ -117,12 +133,18 @@ draw_fault_driver(struct host *host)
 }
 
 static void
+draw_retry_time(struct host *host, const char *key)
+{
+	add_number(host, key, run.slow ? 400 : PICK(unsigned int, 16, 50, 400), "ms");
+}
+
+static void
 draw_sim_device(struct host *host)
 {
 	DRAW("sim_latency", "us", 0, 2, 10, 100);
 	DRAW("sim_jitter", "us", 0, 0, 5, 100);
 	DRAW("sim_cm_latency", "us", 0, 5, 50, 500);
-	DRAW("sim_retry_time", "ms", 16, 50, 400);
+	draw_retry_time(host, "sim_retry_time");
 	DRAW("sim_last_wqe", "", 0, 1, 1);
 	DRAW("sim_inline", "", 0, 20, 64, 256);
 	DRAW("sim_sge", "", 1, 2, 3, 16);
@@ -145,12 +167,11 @@ draw_roce_device(struct host *host)
 	struct ether_link *link = ether_link(host->number);
 
 	DRAW("frames", "", 64, 128);
-	DRAW("retry_timeout", "ms", 16, 50, 400);
-	/* Heartbeats wait behind reads and writes, which must so take less than a timeout. */
+	draw_retry_time(host, "retry_timeout");
 	DRAW("max_unacked", "", 8, 16, 256, 256);
 	DRAW("mtu", "", 256, 256, 512, 1024, 2048, 4096);
 	link->queues = host->worker_count + one_in(4);
-	link->megabits = PICK(uint64_t, 1000, 10000, 100000);
+	host->usual_megabits = link->megabits = PICK(uint64_t, 1000, 10000, 100000);
 	link->latency_ns = PICK(uint64_t, 0, 1, 5, 20) * RDMSG_MICROSECOND;
 	link->queue_bytes = PICK(uint64_t, 32 << 10, 128 << 10, 1 << 20);
 	link->mark_bytes = PICK(uint64_t, 0, 0, 1000, 8000);
@@ -181,14 +202,17 @@ draw_pools(struct host *host, struct test_node_conf *conf)
 		conf->shared_source = !one_in(4);
 	}
 	conf->source_mbufs = run.flood ? FLOOD_SOURCE_MBUFS : SOURCE_MBUFS;
-	if (run.flood)
+	if (run.roomy) {
+		conf->source_mbufs += host->max_conns * SOURCE_MBUFS_PER_CONN;
+		conf->stalled_conns = host->max_conns;
+		conf->spare_mbufs = host->max_conns * host->window;
+	}
+	if (run.flood || run.roomy)
 		return;
 	if (one_in(3))
 		conf->rx_mbufs = LEAST_MBUFS(host->max_conns) + roll(100);
 	conf->copy_mbufs = PICK(unsigned int, 0, 0, 0, 0, AMPLE_COPY_MBUFS, 2, 9);
-	/* Other connections can then hold every buffer that a message needs to go on. */
-	if (conf->copy_mbufs != 0 && conf->copy_mbufs < AMPLE_COPY_MBUFS)
-		host->own_reasons |= REASON(STALLED);
+	host->short_of_copies |= conf->copy_mbufs != 0 && conf->copy_mbufs < AMPLE_COPY_MBUFS;
 }
 
 void
@@ -206,11 +230,18 @@ cluster_draw(void)
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
 	run.long_messages = transport == ON_SHM && !run.flood && one_in(2);
+	run.roomy = !run.flood && run.host_count <= 4 && one_in(4);
+	run.slow = one_in(5);
+	run.shortest_timeout_ns = UINT64_MAX;
 	run.resuming = one_in(2);
 	FOR_EACH_HOST(host) {
 		snprintf(host->keys, sizeof(host->keys), "%s", drivers[transport].name);
-		host->max_conns = run.flood ? DRAW("max_conns", "", 2, 3)
-					    : DRAW("max_conns", "", 2, 3, 4, 6, 8);
+		if (run.flood)
+			host->max_conns = DRAW("max_conns", "", 2, 3);
+		else if (run.roomy)
+			host->max_conns = DRAW("max_conns", "", 8, 12, 16);
+		else
+			host->max_conns = DRAW("max_conns", "", 2, 3, 4, 6, 8);
 		host->number = world_new_host();
 		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
 		draw_engine(host);
@@ -343,7 +374,7 @@ local_work(const struct worker *worker)
 
 	if (transport != ON_ROCE)
 		return transport == ON_SHM ? test_node_counter(worker->node, "busy_polls") : 0;
-	counters = worker->node->worker->lane->counters;
+	counters = worker->node->worker->group->counters;
 	return counters[ROCE_COUNT_RX_FRAMES] + counters[ROCE_COUNT_LOOPED] +
 	       counters[ROCE_COUNT_HANDED_OVER];
 }
@@ -356,9 +387,10 @@ worker_step(struct worker *worker)
 
 	if (worker->node->frozen || scenario_now_ns() < worker->next_turn_ns)
 		return false;
-	worker->next_turn_ns = scenario_now_ns() + worker->rest_ns;
+	worker->next_turn_ns = scenario_now_ns() + worker->rest_ns + host_of(worker->node)->rest_ns;
 	busy = test_node_step(worker->node);
 	sessions_adopt_requests(worker);
+	flows_step(worker);
 	invariants_check(worker->node);
 	if (local_work(worker) == work)
 		return busy;

@@ -3,7 +3,8 @@
  * What goes wrong on a host for a while, and for which reasons its connections, and no others, may
  * close. A fault begins only on a host that is up, but may end on one that is down.
  */
-#include "msg/worker.h"
+#include "msg/core/worker.h"
+#include "rc/rc.h"
 #include "sim/random/run.h"
 
 /* Longer than fault_outage, which can outlast the option that began it. */
@@ -64,6 +65,21 @@ set_hoarding(struct host *host, bool on)
 		else
 			test_node_release_hoard(worker->node);
 	}
+	return true;
+}
+
+/*
+ * A heartbeat can wait for a turn at each end, and must still be in time. On roce it also
+ * waits for the round trips of the packets before it, each of which takes turns.
+ */
+static bool
+set_slow_polls(struct host *host, bool on)
+{
+	host->rest_ns = on ? run.shortest_timeout_ns / PICK(unsigned int, 5, 10, 50) : 0;
+	if (transport == ON_ROCE)
+		host->rest_ns /= 8;
+	FOR_EACH_WORKER(worker, host)
+		worker->next_turn_ns = 0;
 	return true;
 }
 
@@ -173,14 +189,43 @@ set_lossy(struct host *host, bool on)
 	return true;
 }
 
+static bool
+set_slow_link(struct host *host, bool on)
+{
+	host->slow_megabits = on ? PICK(uint64_t, 10, 30, 100) : 0;
+	if (transport == ON_ROCE)
+		ether_link(host->number)->megabits =
+			on ? 10 * host->slow_megabits : host->usual_megabits;
+	return true;
+}
+
+/*
+ * The driver `sim` has no rate, so its packets queue here. A NIC would let other QPs' heartbeats
+ * pass, which the bound on the wait stands for.
+ */
+static uint64_t
+wait_for_link(struct host *from, const struct sim_packet *packet)
+{
+	uint64_t now_ns = scenario_now_ns(), wait_ns;
+
+	if (from->slow_megabits == 0 || transport != ON_SIM)
+		return 0;
+	wait_ns = RTE_MAX(from->link_free_ns, now_ns) - now_ns;
+	wait_ns += RDMSG_MICROSECOND * CHAR_BIT * packet->length / from->slow_megabits;
+	wait_ns = RTE_MIN(wait_ns, run.shortest_timeout_ns / 5);
+	from->link_free_ns = now_ns + wait_ns;
+	return wait_ns;
+}
+
 static uint64_t
 spoil_packet(struct sim_packet *packet, void *arg __rte_unused)
 {
-	const struct host *from = &run.hosts[packet->from.host - run.hosts[0].number];
+	struct host *from = &run.hosts[packet->from.host - run.hosts[0].number];
+	uint64_t wait_ns = wait_for_link(from, packet);
 
 	if (from->loss_percent > 0 && roll(100) < from->loss_percent)
 		return SIM_NEVER;
-	return from->delay_ns > 0 && one_in(10) ? roll(from->delay_ns) : 0;
+	return wait_ns + (from->delay_ns > 0 && one_in(10) ? roll(from->delay_ns) : 0);
 }
 
 /* The transport must hide these. Without the fault lose_and_delay, set-up loses nothing. */
@@ -335,13 +380,15 @@ set_qp_failed(struct host *host, bool on)
 	const struct rdmsg_worker *w = on ? any_worker(host)->node->worker : NULL;
 	bool struck = false;
 
-	for (uint32_t i = 0; on && i < w->limits.max_conns; i++) {
-		if (w->conns[i].qp == NULL || one_in(3))
+	for (uint32_t i = 0; on && i < w->ctx.limits.max_conns; i++) {
+		const struct rc_path *p = &rc_group_of(w->group)->paths[i];
+
+		if (p->qp.qp == NULL || one_in(3))
 			continue;
 		if (transport == ON_ROCE)
-			break_qp(host, w->conns[i].qp);
+			break_qp(host, p->qp.qp);
 		else
-			sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, w->conns[i].qp_tag);
+			sim_host_raise(host->number, RDMSG_DEV_QP_FATAL, p->qp.tag);
 		struck = true;
 	}
 	return struck;
@@ -350,7 +397,9 @@ set_qp_failed(struct host *host, bool on)
 static const struct host_fault faults[] = {
 	{"ignore_requests", 4, ANYWHERE, REASON(EXPIRED), set_ignoring},
 	{"take_nothing", 3, ANYWHERE, 0, set_deaf},
-	{"hoard", 4, ANYWHERE, REASON(EXPIRED) | REASON(STALLED), set_hoarding},
+	{"hoard", 4, ANYWHERE, 0, set_hoarding},
+	{"slow_polls", 16, ANYWHERE, 0, set_slow_polls},
+	{"slow_link", 16, NETWORKS, 0, set_slow_link},
 	{"no_slow_verbs", 2, ANYWHERE, REASON(EXPIRED) | REASON(TIMEOUT), set_no_slow},
 	{"close_listener", 1, ANYWHERE, REASONS_ABSENCE, set_not_listening},
 	{"replace_worker", 1, ANYWHERE, REASONS_ABSENCE, set_new_worker},
@@ -369,15 +418,38 @@ _Static_assert(RTE_DIM(faults) <= MAX_FAULTS, "a host has an end for each");
 
 static unsigned int weights[RTE_DIM(faults)], total_weight;
 
+static bool
+is_slowness(const struct host_fault *fault)
+{
+	return fault->set == set_slow_polls || fault->set == set_slow_link;
+}
+
+bool
+host_is_slow(const struct host *host)
+{
+	return host->rest_ns != 0 || host->slow_megabits != 0;
+}
+
+/* Some runs have only faults that allow no reason, so that nothing there can hide a wrong close. */
 void
 faults_draw(void)
 {
 	unsigned int rarity = PICK(unsigned int, 1, 2, 2, 4);
+	bool harmless = one_in(run.slow || run.roomy ? 2 : 10);
 
 	total_weight = 0;
 	for (unsigned int i = 0; i < RTE_DIM(faults); i++) {
-		bool drawn = faults[i].set == set_mishaps || one_in(rarity);
+		bool drawn = one_in(rarity);
 
+		/* To send again takes round trips, which slowness could stretch beyond a timeout.
+		 */
+		if (faults[i].set == set_mishaps)
+			drawn = !run.slow;
+		if (is_slowness(&faults[i]))
+			drawn = run.slow;
+		if (harmless &&
+		    (faults[i].allowed_reasons != 0 || faults[i].set == set_device_fault))
+			drawn = false;
 		weights[i] =
 			drawn && (faults[i].transports >> transport & 1) ? faults[i].weight : 0;
 		total_weight += weights[i];
@@ -421,6 +493,8 @@ faults_inject(void)
 	if (!host->up || host->fault_ends_ns[kind] != 0 || !faults[kind].set(host, true))
 		return;
 	SAY("host %u: %s begins", host->number, faults[kind].name);
+	if (is_slowness(&faults[kind]))
+		longest_ns = 8 * run.longest_timeout_ns;
 	host->fault_ends_ns[kind] = scenario_now_ns() + roll(longest_ns);
 	allow_reasons(host, &faults[kind]);
 	total_add("faults", faults[kind].name, 1);
@@ -429,10 +503,12 @@ faults_inject(void)
 }
 
 static void
-host_expire(struct host *host, uint64_t until_ns)
+host_expire(struct host *host, bool early)
 {
 	for (unsigned int kind = 0; kind < RTE_DIM(faults); kind++) {
-		if (host->fault_ends_ns[kind] == 0 || host->fault_ends_ns[kind] > until_ns)
+		if (host->fault_ends_ns[kind] == 0 ||
+		    (host->fault_ends_ns[kind] > scenario_now_ns() &&
+		     (!early || is_slowness(&faults[kind]))))
 			continue;
 		SAY("host %u: %s ends", host->number, faults[kind].name);
 		allow_reasons(host, &faults[kind]);
@@ -444,16 +520,24 @@ host_expire(struct host *host, uint64_t until_ns)
 			host->damaged |= worker->node->worker->failure != 0;
 	if (scenario_now_ns() >= host->device_reasons_end_ns)
 		host->device_reasons = 0;
-	host->allowed_reasons =
-		host->own_reasons | (host->damaged ? REASONS_DEVICE : host->device_reasons);
+	host->allowed_reasons = host->damaged ? REASONS_DEVICE : host->device_reasons;
 	for (unsigned int kind = 0; kind < RTE_DIM(faults); kind++)
 		if (host->fault_ends_ns[kind] != 0)
 			allow_reasons(host, &faults[kind]);
 }
 
 void
-faults_expire(uint64_t until_ns)
+faults_expire(void)
 {
 	FOR_EACH_HOST(host)
-		host_expire(host, until_ns);
+		host_expire(host, false);
+}
+
+void
+faults_calm(void)
+{
+	FOR_EACH_HOST(host)
+		host_expire(host, true);
+	world_calm();
+	sim_net_set_filter(spoil_packet, NULL);
 }

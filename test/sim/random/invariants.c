@@ -1,45 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Counts what a worker really holds, and compares that with its own books and with the pools. */
+/* What must hold of connections after every step, whatever their transport. */
 #include <inttypes.h>
 
-#include "msg/op.h"
-#include "msg/rx.h"
-#include "sim/random/run.h"
+#include "sim/random/census.h"
 
-#define POOLS 4
-
-#define HOLDS(a, relation, b) \
-	do { \
-		uint64_t a_ = (a), b_ = (b); \
-		if (unlikely(!(a_ relation b_))) \
-			violated(census, #a " " #relation " " #b, a_, b_); \
-	} while (0)
-
-struct census {
-	const struct test_node *node;
-	struct rte_mempool *pools[POOLS];
-	uint32_t mbufs[POOLS];
-	uint32_t conns, kept_slots, qps, retired, busy, awaited;
-	uint32_t tx_mbufs, data_sends, sends, loans, ops;
-	uint32_t charge, credits, own_posted, granted, borrowed, grant_left;
-};
-
-static void
-violated(const struct census *census, const char *rule, uint64_t a, uint64_t b)
+void
+census_violated(const struct census *census, const char *rule, uint64_t a, uint64_t b)
 {
 	fail_msg("Host %u worker %u breaks %s, with %" PRIu64 " and %" PRIu64, census->node->host,
-		 census->node->worker->id, rule, a, b);
+		 census->node->worker->ctx.id, rule, a, b);
 }
 
-static void
+void
 count_in(struct census *census, const struct rte_mempool *pool, uint32_t mbufs)
 {
 	for (unsigned int i = 0; i < POOLS; i++)
 		census->mbufs[i] += census->pools[i] == pool ? mbufs : 0;
 }
 
-/* Returns its segments. */
-static uint32_t
+uint32_t
 count_chain(struct census *census, struct rte_mbuf *segment)
 {
 	uint32_t segments = 0;
@@ -53,157 +32,89 @@ count_chain(struct census *census, struct rte_mbuf *segment)
 }
 
 static void
-count_sending(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
+count_messages(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
 {
-	uint32_t messages = c->tx.head - c->tx.tail, sends = c->sq.head - c->sq.tail;
-	uint32_t segments = 0, buffers = 0;
+	const struct path *path = c->path;
+	uint32_t messages = c->tx.head - c->tx.tail, segments = 0;
 
-	HOLDS(messages, <=, w->limits.tx_cap);
-	HOLDS(c->tx.next - c->tx.tail, <=, messages);
+	HOLDS(messages, <=, w->ctx.limits.tx_cap);
+	if (!conn_has_ended_for_good(c))
+		HOLDS(path->sent - c->tx.tail, <=, messages);
 	for (uint32_t at = c->tx.tail; at != c->tx.head; at++)
 		segments += count_chain(census, c->tx.ring[at & w->tx_ring_mask]);
 	HOLDS(c->tx.mbufs, ==, segments);
 	if (messages > 1)
-		HOLDS(segments, <=, w->limits.tx_cap);
+		HOLDS(segments, <=, w->ctx.limits.tx_cap);
+	census->tx_mbufs += segments;
 
-	HOLDS(sends, <=, c->sq.size);
-	HOLDS(c->sq.size, <=, w->limits.send_queue);
-	HOLDS(c->sq.data_sends, <=, sends);
-	for (uint32_t at = c->sq.tail; at != c->sq.head; at++)
-		buffers += c->sq.slots[at & c->sq.slot_mask].buffer != NULL;
-	HOLDS(c->sq.buffers, ==, buffers);
-	count_in(census, w->tx_pool, buffers);
-
-	census->tx_mbufs += segments + buffers;
-	census->sends += sends;
-	census->loans += c->sq.on_loan;
-	census->data_sends += c->sq.data_sends;
-	census->awaited += c->sq.awaited;
+	for (struct rte_mbuf *msg = c->rx.returned; msg != NULL; msg = *queued_next(msg))
+		count_chain(census, msg);
+	if (!c->rx.announced || path->paused)
+		HOLDS(list_is_linked(&path->readable_link), ==, false);
+	else if (!path->rx_blocked && conn_has_messages(c))
+		HOLDS(list_is_linked(&path->readable_link), ==, true);
 }
 
 static void
-count_receiving(struct census *census, const struct conn *c)
+check_ops(const struct census *census, const struct conn *c)
 {
-	const struct conn_rx *rx = &c->rx;
-	uint32_t partial = count_chain(census, rx->partial);
-	uint32_t held = rx->partial_granted ? 0 : partial, granted = rx->grant_size, queued = 0;
-
-	for (struct rte_mbuf *frame = rx->first; frame != NULL; frame = *queued_next(frame)) {
-		uint32_t segments = count_chain(census, frame), messages = 1;
-
-		if (frame->packet_type == QUEUED_BATCH) {
-			messages = buffer_header(frame)->count;
-			messages -= frame == rx->first ? rx->batch_index : 0;
-			held += messages;
-		} else if (frame->packet_type == QUEUED_GRANTED) {
-			granted += segments;
-		} else {
-			held += segments;
-		}
-		queued += messages;
-	}
-	HOLDS(rx->held, ==, held);
-	HOLDS(rx->granted, ==, granted);
-	HOLDS(rx->arrived - rx->taken, ==, queued);
-	HOLDS(rx->told_limit - rx->spent, <=, rx->limit - rx->spent);
-	HOLDS(list_is_linked(&c->rx_link), ==, queued > 0 && rx->announced && !rx->paused);
-
-	census->credits += rx->queue->owner == NULL ? rx->limit - rx->spent : 0;
-	census->own_posted += rx->own_queue.posted;
-	census->charge += rx->charge;
-	census->busy += rx->busy;
-	census->granted += granted;
-	census->borrowed += rx->borrowed;
-	census->grant_left += rx->grant_left;
-}
-
-static void
-count_ops(struct census *census, const struct conn *c)
-{
-	uint32_t ops = 0, unfinished = 0, unposted = 0, bytes = 0;
+	uint32_t ops = 0, unfinished = 0, unposted = 0;
 
 	for (const struct op *op = c->ops.first; op != NULL; op = op->next, ops++) {
 		unfinished += unfinished > 0 || op == c->ops.unfinished;
 		unposted += unposted > 0 || op == c->ops.unposted;
 		/* No message passes an operation. */
 		if (unposted > 0)
-			HOLDS(op->position - c->tx.next, <=, c->tx.head - c->tx.next);
+			HOLDS(op->position - c->path->sent, <=, c->tx.head - c->path->sent);
 	}
 	HOLDS(c->ops.count, ==, ops);
 	HOLDS(unposted, <=, unfinished);
 	HOLDS(unposted > 0, ==, c->ops.unposted != NULL);
 	HOLDS(unfinished > 0, ==, c->ops.unfinished != NULL);
-	HOLDS(c->events >> RDMSG_EVENT_DONE & 1, ==, ops > unfinished);
-	for (uint32_t at = c->sq.tail; at != c->sq.head; at++)
-		bytes += c->sq.slots[at & c->sq.slot_mask].op_bytes;
-	HOLDS(c->sq.op_bytes, ==, bytes);
-	census->ops += ops;
+	HOLDS(c->events.waiting >> RDMSG_EVENT_DONE & 1, ==, ops > unfinished);
 }
 
 static void
 check_resuming(const struct census *census, const struct conn *c)
 {
-	bool may_replay = c->resume.agreed && (!conn_has_ended(c) || c->goes_on);
+	bool may_replay = c->resume.agreed && !conn_has_ended_for_good(c);
 
 	if (may_replay)
-		HOLDS(c->tx.taken - c->tx.tail, <=, c->tx.head - c->tx.tail);
+		HOLDS(c->path->peer_taken - c->tx.tail, <=, c->tx.head - c->tx.tail);
 	if (c->resume.interrupted)
 		HOLDS(may_replay && c->state != CONN_ESTABLISHED, ==, true);
-	if (c->state == CONN_FAREWELL)
-		HOLDS(c->resume.agreed && !c->goes_on, ==, true);
-	if (c->state != CONN_WAITING)
-		return;
-	HOLDS(c->goes_on && c->qp == NULL && !c->setup.linked, ==, true);
-	HOLDS(c->rx.partial == NULL && c->rx.grant_size == 0, ==, true);
-	HOLDS(c->sq.head, ==, c->sq.tail);
+	if (c->state == CONN_WAITING)
+		HOLDS(c->close.will_reconnect && c->path->state == PATH_IDLE && !c->cm.bound, ==,
+		      true);
 }
 
 static void
-count_conn(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
+count_conns(struct census *census, const struct rdmsg_worker *w)
 {
-	/* Something must be due to move it on. */
-	if (c->state != CONN_FREE && c->state != CONN_CLOSED)
-		HOLDS(list_is_linked(&c->timer_link) || list_is_linked(&c->step_link), ==, true);
-	census->conns += c->state != CONN_FREE;
-	census->kept_slots += c->state == CONN_FREE;
-	census->qps += c->qp != NULL;
-	census->retired += c->state == CONN_RETIRED;
-	count_sending(census, w, c);
-	count_receiving(census, c);
-	count_ops(census, c);
-	if (c->state != CONN_FREE)
+	uint32_t conns = 0, kept_slots = 0, ops = 0, op_holders = 0;
+
+	FOR_EACH_CONN(c, w)
+	{
+		if (c->state == CONN_FREE) {
+			kept_slots += c->path != NULL && c->path->quarantined;
+			continue;
+		}
+		/* Something must be due to move it on. */
+		if (c->state != CONN_CLOSED)
+			HOLDS(list_is_linked(&c->timer.visit.link) ||
+				      list_is_linked(&c->path->slow_link),
+			      ==, true);
+		count_messages(census, w, c);
+		check_ops(census, c);
 		check_resuming(census, c);
-}
-
-static void
-check_books(const struct census *census, const struct rdmsg_worker *w)
-{
-	const struct limits *limits = &w->limits;
-	const struct recv_stock *stock = &w->stock;
-
-	HOLDS(w->counters.conns, ==, census->conns);
-	HOLDS(w->free_count + census->conns + census->kept_slots, ==, limits->max_conns);
-	HOLDS(w->counters.qps, ==, census->qps);
-	HOLDS(w->counters.qps_retiring, ==, census->retired);
-	HOLDS(w->counters.tx_mbufs, ==, census->tx_mbufs);
-	HOLDS(w->ops_held, ==, census->ops);
-	HOLDS(w->awaited, ==, census->awaited);
-	HOLDS(w->data_sends, ==, census->data_sends);
-	HOLDS(census->sends, <=, limits_sends(limits));
-	HOLDS(w->free_ring_count + census->loans, ==, limits_send_rings(limits));
-
-	HOLDS(w->busy_conns, ==, census->busy);
-	HOLDS((uint64_t)w->rx_budget_free + census->charge, ==, limits->rx_budget);
-	HOLDS((uint64_t)w->grant_reserve_free + census->borrowed, ==, limits_grant_reserve(limits));
-	HOLDS((uint64_t)w->grant_budget_free + census->granted - census->borrowed, ==,
-	      limits_grant_budget(limits));
-	HOLDS(stock->spares_reserved + stock->unpack_lacks, ==,
-	      census->grant_left + limits_unpack_reserve(limits));
-	HOLDS(stock->spares_reserved, <=, stock->spare_count);
-	HOLDS(stock->spare_count, <=, limits_spares(limits) + POLL_BATCH);
-	HOLDS(stock->srq.promised, ==, limits->srq ? limits->control_buffers + census->credits : 0);
-	HOLDS(w->counters.rx_posted, ==, stock->slot_count - stock->free_count);
-	HOLDS(w->counters.rx_posted, ==, stock->srq.posted + stock->lost + census->own_posted);
+		conns++;
+		ops += c->ops.count;
+		op_holders += c->ops.count > 0;
+	}
+	HOLDS(w->ctx.counters.conns, ==, conns);
+	HOLDS(w->free_count + conns + kept_slots, ==, w->ctx.limits.max_conns);
+	HOLDS(w->op_budget.used, ==, ops);
+	HOLDS(w->op_budget.holders, ==, op_holders);
 }
 
 void
@@ -214,12 +125,14 @@ invariants_check(const struct test_node *node)
 		node, {node->rx_pool, node->copy_pool, node->source.pool, node->source.stray_pool}};
 	struct census *census = &all;
 
-	for (const struct conn *c = w->conns; c < w->conns + w->limits.max_conns; c++)
-		if (c->state != CONN_FREE || c->quarantined)
-			count_conn(census, w, c);
-	check_books(census, w);
+	count_conns(census, w);
+	if (node->engine->dev->queues != NULL)
+		count_rc(census, w);
+	else
+		count_shm(census, w);
+	HOLDS(w->ctx.counters.tx_mbufs, ==, census->tx_mbufs);
+	HOLDS(w->ctx.rx.claimed, ==, census->claimed);
 	transfers_check_pins(node);
-	count_in(census, node->rx_pool, w->counters.rx_posted + w->stock.spare_count);
 	for (unsigned int i = 0; i < node->hoard_count; i++)
 		count_in(census, node->rx_pool, node->hoard[i]->nb_segs);
 	for (unsigned int i = 0; i < POOLS; i++)

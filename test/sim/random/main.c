@@ -16,7 +16,7 @@
 #define ROCE_EAL_MEGABYTES 512
 #define HANG_SECONDS 120
 #define KEPT_HEAP (32 << 20)
-#define LEAST_UNFAULTED_PERCENT 15
+#define LEAST_UNFAULTED_PERCENT 40
 #define DIALS_FOR_A_SHARE 1000 /* among fewer it varies too much */
 
 static const char usage[] =

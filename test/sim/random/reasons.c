@@ -9,8 +9,10 @@
 #define LONGEST_DELAY_NS (30 * RDMSG_MILLISECOND)
 
 #define REASONS_OF_SET_UP (REASONS_ABSENCE | REASON(EXPIRED) | REASON(SETUP_FAILED))
+/* The device's refusal can be lost or overtaken. */
 #define REASONS_OF_A_REVOKED_KEY \
-	(REASON(ACCESS_DENIED) | REASON(QP_ERROR) | REASON(DISCONNECTED) | REASON(RETRY_EXCEEDED))
+	(REASON(ACCESS_DENIED) | REASON(DISCONNECTED) | \
+	 (transport == ON_SHM ? 0 : REASON(RETRY_EXCEEDED)))
 
 unsigned int
 close_reason(const struct test_link *link)
@@ -33,6 +35,9 @@ may_give_up(const struct session *session, unsigned int side)
 {
 	uint64_t patience_ns = session->hosts[side]->patience_ns, calm_ns = session->calm_ns[side];
 
+	/* There the attempt under way can outlast every patience. */
+	if (run.slow || run.roomy)
+		return session->allowed_reasons != 0;
 	return calm_ns < patience_ns + run.longest_timeout_ns &&
 	       3 * calm_ns <= 2 * patience_ns + 4 * run.longest_timeout_ns;
 }
@@ -105,9 +110,6 @@ close_reasons(const struct session *session, unsigned int side)
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
-	/* On shm a send can find the peer's ring closed before its disconnect is read. */
-	if (transport == ON_SHM && peer != NULL && (peer->aborted || other == 0))
-		reasons |= REASON(RETRY_EXCEEDED);
 	/* The other end's reason is judged by itself. A fault can also lose the last word. */
 	if ((other != RDMSG_REASON_FINISHED && other != RDMSG_REASON_DISCONNECTED) ||
 	    (reasons & REASON(TIMEOUT)))
@@ -164,7 +166,8 @@ reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
 {
 	uint32_t reasons = session->hosts[0]->allowed_reasons | session->hosts[1]->allowed_reasons;
 
-	if (reasons != 0)
+	/* Slowness allows nothing, but delays what other faults cause. */
+	if (reasons != 0 || host_is_slow(session->hosts[0]) || host_is_slow(session->hosts[1]))
 		session->troubled_ns = scenario_now_ns();
 	if (session->revoked_ops > 0) {
 		reasons |= REASONS_OF_A_REVOKED_KEY;

@@ -12,7 +12,7 @@ static void
 step(void)
 {
 	cluster_step();
-	faults_expire(scenario_now_ns());
+	faults_expire();
 	total_add("runs", "steps", 1);
 }
 
@@ -52,7 +52,7 @@ all_is_over(void)
 	if (run.live_count > 0)
 		return false;
 	FOR_EACH_HOST(host) {
-		if (host->allowed_reasons != host->own_reasons && !host->damaged)
+		if (host_is_slow(host) || (host->allowed_reasons != 0 && !host->damaged))
 			return false;
 		FOR_EACH_WORKER(worker, host)
 			if (!test_node_is_quiet(worker->node))
@@ -80,9 +80,9 @@ static void
 calm(void)
 {
 	SAY("calm");
-	faults_expire(SIM_NEVER);
-	world_calm();
+	faults_calm();
 	run.calm = true;
+	STEP_UNTIL(flows_are_over());
 	STEP_UNTIL(all_is_over());
 	FOR_EACH_HOST(host) {
 		if (host->damaged) {
@@ -90,7 +90,7 @@ calm(void)
 			host_start(host);
 		}
 	}
-	faults_expire(SIM_NEVER);
+	faults_expire();
 }
 
 /* The request of a dialler that is long gone may yet arrive, and take a connection's place. */
@@ -106,56 +106,76 @@ outwait_stragglers(void)
 	} while (!all_is_over() || sim_net_next_ns() != SIM_NEVER);
 }
 
-static bool
-has_room_for_three(const struct host *host)
+/* Each host is about to dial and be dialled once more, and these two to have a third connection. */
+static unsigned int
+draw_held_back(const struct host *from, const struct host *to)
 {
-	return host->max_conns >= 3;
+	unsigned int max_conns = RTE_MIN(from->max_conns, to->max_conns);
+
+	if (from == to || max_conns < 3 || from->short_of_copies || to->short_of_copies)
+		return 0;
+	return run.roomy ? 1 + roll(max_conns - 3) : 1;
 }
 
-/* Returns a session that holds all that it can of both its hosts, or NULL. */
-static struct session *
-hold_one_back(void)
+/*
+ * Adds sessions that hold all that they can of both workers. In a roomy run that includes a long
+ * message each, which the target lets in before it pauses them.
+ */
+static void
+hold_back(struct worker *worker, struct worker *target, unsigned int count)
 {
-	struct host *from = &run.hosts[0], *to = any_host();
-	struct worker *from_worker = any_worker(from);
-	struct session *session;
 	uint64_t sends;
 
-	if (from == to || !has_room_for_three(from) || !has_room_for_three(to) ||
-	    ((from->own_reasons | to->own_reasons) != 0))
-		return NULL;
-	session = session_dial(from, from_worker, to);
-	session->held_back = true;
-	STEP_UNTIL(session->ends[0]->blocked);
+	target->node->deaf = run.roomy;
+	while (count-- > 0) {
+		struct session *session = session_dial(worker, host_of(target->node), target);
+
+		session->held_back = true;
+		STEP_UNTIL(session->ends[0]->blocked);
+	}
 	do {
-		sends = test_node_counter(from_worker->node, "tx_sends");
+		sends = test_node_counter(worker->node, "tx_sends");
 		step_for(STALL_NS);
-	} while (test_node_counter(from_worker->node, "tx_sends") != sends);
+	} while (test_node_counter(worker->node, "tx_sends") != sends);
+	target->node->deaf = false;
+	sessions_step();
 	total_add("runs", "proofs_beside_a_stall", 1);
-	return session;
 }
 
-/* Whatever a host has been through, it serves new connections, even while one is stalled. */
+static bool
+only_the_paused_are_left(void)
+{
+	for (unsigned int i = 0; i < run.live_count; i++)
+		if (!run.live[i]->held_back)
+			return false;
+	return true;
+}
+
+/* Whatever a host has been through, it serves new connections, even while others are paused. */
 static void
 prove_health(void)
 {
-	struct session *first = &run.sessions[run.session_count], *stalled;
+	struct session *first = &run.sessions[run.session_count];
+	struct host *to = any_host();
+	struct worker *worker = any_worker(&run.hosts[0]), *target = any_worker(to);
+	unsigned int held_back = draw_held_back(&run.hosts[0], to);
 
 	SAY("proof");
-	stalled = hold_one_back();
+	if (held_back > 0)
+		hold_back(worker, target, held_back);
+	if (held_back > 0 && run.roomy)
+		session_dial(worker, to, target)->needs_room = true;
 	FOR_EACH_HOST(host) {
 		struct host *next = &run.hosts[(host - run.hosts + 1) % run.host_count];
 
-		assert_non_null(session_dial(host, any_worker(host), next));
+		assert_non_null(session_dial(any_worker(host), next, NULL));
 	}
-	if (stalled != NULL) {
-		STEP_UNTIL(run.live_count == 1);
-		stalled->held_back = false;
-	}
+	STEP_UNTIL(only_the_paused_are_left());
+	for (unsigned int i = 0; i < held_back; i++)
+		first[i].held_back = false;
 	STEP_UNTIL(all_is_over());
 	for (const struct session *at = first; at < run.sessions + run.session_count; at++)
-		if (!at->was_faulted)
-			assert_true(at->ends[0]->received > 0 && at->ends[1]->received > 0);
+		assert_true(at->ends[0]->received > 0 && at->ends[1]->received > 0);
 }
 
 static void
@@ -214,7 +234,6 @@ run_seed(uint64_t seed)
 	world_begin(roll(UINT64_MAX));
 	start_ns = scenario_now_ns();
 	cluster_draw();
-	faults_expire(start_ns);
 	storm();
 	calm();
 	outwait_stragglers();

@@ -7,6 +7,7 @@
  *   faults.c      what goes wrong on a host for a while
  *   session.c     follows each dial to both of its ends
  *   reasons.c     why a connection may close, and for how long
+ *   flows.c       clients, proxies and servers that pause on EAGAIN
  *   transfers.c   reads, writes and wrapped sends, and what may change in their memory
  *   invariants.c  holds a worker's books against what it really has
  *   run.c         a storm of actions and faults, then calm, then proof that all still works
@@ -19,18 +20,20 @@
 #include <stdio.h>
 
 #include "fault/fault.h"
+#include "sim/relay.h"
 #include "sim/world.h"
 
 #define MAX_HOSTS 8
 #define MAX_WORKERS 3
-#define MAX_FAULTS 16
+#define MAX_FAULTS 20
+#define MAX_ROUTES 10
 #define MAX_SESSIONS 256
 #define SERVICE 7400
 
 /* Sets of the reasons, other than a clean finish, for which a connection may close. */
 #define REASON(name) (1u << RDMSG_REASON_##name)
 #define REASONS_ABSENCE (REASON(NO_LISTENER) | REASON(NO_WORKER))
-#define REASONS_DELAY (REASON(TIMEOUT) | REASON(EXPIRED) | REASON(STALLED))
+#define REASONS_DELAY (REASON(TIMEOUT) | REASON(EXPIRED))
 #define REASONS_LOSS (REASONS_DELAY | REASON(RETRY_EXCEEDED) | REASON(UNREACHABLE))
 #define REASONS_BROKEN_QP (REASONS_LOSS | REASON(QP_ERROR) | REASON(SETUP_FAILED))
 #define REASONS_DEVICE \
@@ -56,16 +59,21 @@ struct host {
 	char keys[768];
 	struct worker workers[MAX_WORKERS];
 	unsigned int worker_count, max_conns;
+	unsigned int window;
 	uint64_t timeout_ns;
 	uint64_t patience_ns; /* 0 without resume */
 	bool up;
 	bool damaged; /* only a restart is sure to mend it */
-	uint32_t own_reasons; /* those that its configuration gives */
+	bool short_of_copies; /* one connection can hold all of a tx_pool */
 	uint32_t allowed_reasons; /* now, to each of its connections */
 
 	uint64_t fault_ends_ns[MAX_FAULTS]; /* 0 for one that is not in force */
 	unsigned int loss_percent;
 	uint64_t delay_ns;
+	uint64_t rest_ns; /* between its workers' turns, while it polls slowly */
+	uint64_t slow_megabits; /* a second, while its link is slow */
+	uint64_t usual_megabits; /* on roce */
+	uint64_t link_free_ns; /* when the slow link will have sent what it has */
 	enum fault_kind quirk, fault;
 	uint32_t device_reasons; /* of its latest faults of the device, which outlast them */
 	uint64_t device_reasons_end_ns;
@@ -77,6 +85,8 @@ struct session {
 	struct test_link *ends[2]; /* the second is NULL until its request is seen */
 	bool started[2];
 	bool has_two_ways; /* and so may raise two requests */
+	bool in_flow; /* and so left alone by actions, other than an abort */
+	bool needs_room; /* it sends messages of the greatest length */
 	bool held_back; /* its dialler has much to send, and the other end takes none of it */
 
 	bool may_find_peer_full;
@@ -88,13 +98,21 @@ struct session {
 	unsigned int interruptions_judged[2];
 };
 
+/* A flow, which has no legs once it is over. */
+struct route {
+	struct flow flow;
+	struct session *sessions[FLOW_MAX_LEGS];
+};
+
 struct run {
 	uint64_t dice;
 	bool flood; /* queues are deep, and are filled with small messages */
 	bool long_messages; /* long enough to be lent on shm, and to fill its rings */
+	bool roomy; /* pools have room for all that every connection can hold */
+	bool slow; /* links and polls may be slow, and set-up has time for that */
 	bool resuming; /* most hosts have resume=on */
 	bool calm; /* applications only see their connections to a clean end */
-	uint64_t longest_timeout_ns;
+	uint64_t shortest_timeout_ns, longest_timeout_ns;
 	uint64_t moved_ns; /* when a worker last did work that the network does not see */
 	struct host hosts[MAX_HOSTS];
 	unsigned int host_count;
@@ -102,6 +120,8 @@ struct run {
 	unsigned int session_count;
 	struct session *live[MAX_SESSIONS]; /* those with an end that is open */
 	unsigned int live_count;
+	struct route routes[MAX_ROUTES];
+	unsigned int route_count;
 };
 
 extern struct run run;
@@ -162,14 +182,22 @@ void give_traffic(struct test_link *link);
 /* faults.c */
 void faults_draw(void);
 void faults_inject(void);
-void faults_expire(uint64_t until_ns);
+void faults_expire(void);
+void faults_calm(void); /* ends all but slowness, which runs its course */
+bool host_is_slow(const struct host *host);
 
 /* session.c */
-struct session *session_dial(struct host *from, struct worker *worker, struct host *to);
+/* Without a target, any of that host's workers may get it. Returns NULL if it cannot dial. */
+struct session *session_dial(struct worker *worker, struct host *to, const struct worker *target);
 void sessions_adopt_requests(struct worker *worker);
 void sessions_step(void);
 bool session_end_is_open(const struct session *session, unsigned int side);
 uint64_t session_hash(const struct session *session);
+
+/* flows.c */
+bool flows_start(void); /* an action: some flows along one way */
+void flows_step(const struct worker *worker);
+bool flows_are_over(void);
 
 /* reasons.c */
 unsigned int close_reason(const struct test_link *link); /* 0 if it has not closed, or is NULL */

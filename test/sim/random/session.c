@@ -33,15 +33,18 @@ draw_addresses(const struct host *to, char *text)
 }
 
 struct session *
-session_dial(struct host *from, struct worker *worker, struct host *to)
+session_dial(struct worker *worker, struct host *to, const struct worker *target)
 {
+	struct host *from = host_of(worker->node);
 	struct session *session = &run.sessions[run.session_count];
 	struct rdmsg_conn_params params = {0};
 	char address[RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_SIZE];
 
 	if (run.session_count == MAX_SESSIONS || !worker_can_dial(worker))
 		return NULL;
-	if (one_in(4))
+	if (target != NULL)
+		params.peer_worker = 1 + (target - to->workers);
+	else if (one_in(4))
 		params.peer_worker = 1 + roll(to->worker_count);
 	draw_addresses(to, address);
 	if (transport == ON_ROCE && one_in(4))
@@ -147,16 +150,20 @@ step_end(struct session *session, unsigned int side)
 	if (link->connected.type != 0 && !session->started[side]) {
 		assert_true(peer != NULL && session->ends[1]->accepted);
 		session->started[side] = true;
-		if (run.calm || !one_in(3))
+		if (session->needs_room)
+			queue_messages(link, 3, info.max_message, info.max_message);
+		else if (!session->in_flow && (run.calm || !one_in(3)))
 			give_traffic(link);
 	}
+	if (session->in_flow)
+		return info.state;
 	if (session->held_back && side == 0 && link->connected.type != 0 && !link->blocked)
 		link->traffic = (struct test_traffic){
 			.count = 1,
 			.min_length = info.max_message / 2,
 			.max_length = info.max_message,
 		};
-	if (run.calm && link->paused != (session->held_back && side == 1))
+	if (run.calm && link->paused != (session->held_back && side == 1 && !link->node->deaf))
 		test_link_pause(link, !link->paused);
 	link->traffic.then_finish |= run.calm && session->started[side] && !session->held_back;
 	return info.state;

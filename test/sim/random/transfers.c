@@ -4,8 +4,8 @@
  * an area it scribbles on it, and the scribble must still be there at the end of the run.
  */
 #include "kit/pool.h"
+#include "msg/core/worker.h"
 #include "msg/memory/memory.h"
-#include "msg/op.h"
 #include "sim/random/run.h"
 
 #define MAX_TRANSFERS 96

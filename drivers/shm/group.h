@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A worker's paths, and the state of the data path, which no other thread sees. */
+#ifndef RDMSG_SHM_GROUP_H
+#define RDMSG_SHM_GROUP_H
+
+#include "device.h"
+#include "ring.h"
+
+/* Bytes that a path may move in one turn, in each of its roles. */
+#define SHM_TURN_BYTES (64u << 10)
+#define SHM_MAX_READS 16
+
+enum shm_counter {
+	SHM_COUNT_BELLS,
+	SHM_COUNT_WAKES,
+	SHM_COUNT_SWEPT,
+	SHM_COUNT_COOLED,
+	SHM_COUNT_QUEUED,
+	SHM_COUNT_ALARMS,
+	SHM_COUNT_LENT,
+	SHM_COUNT_NOT_LENT,
+	SHM_COUNT_BORROWED,
+	SHM_COUNTERS,
+};
+
+/*
+ * An idle path goes down these steps. A sender may miss the mark while its record is still on the
+ * way, so polling goes on for two more: the first can be cut short by a stale clock.
+ */
+enum shm_heat {
+	SHM_HEAT_COLD,
+	SHM_HEAT_GRACE,
+	SHM_HEAT_MARKED,
+	SHM_HEAT_HOT,
+};
+
+/* heat.c */
+struct shm_polling {
+	uint64_t active_ns;
+	uint32_t hot_index;
+	uint32_t flags; /* this end's, as published */
+	uint8_t heat;
+	bool recurs; /* it was woken soon after it had cooled */
+	bool waits; /* for the peer to consume or answer something */
+};
+
+/* tx.c */
+struct shm_tx {
+	uint32_t window; /* the peer's */
+	uint32_t first; /* path->sent, as of joining */
+	uint32_t lent_until; /* while borrowing: a message before this one is lent */
+	uint32_t left; /* of the message that is part sent */
+	struct cursor cursor;
+};
+
+/* rx.c */
+struct shm_rx {
+	uint32_t longest_single; /* that is one record and one mbuf; 0 while none may start */
+	uint32_t batch_index; /* how far a batch at the front has been unpacked */
+	uint32_t batch_offset;
+	bool ended; /* nothing more is read */
+	uint32_t stop_at; /* once the path has stopped: the tail beyond which it does not read */
+	/* A message that lacks `left` bytes. It has all of its mbufs. */
+	struct rte_mbuf *first;
+	struct rte_mbuf *segment;
+	uint32_t offset;
+	uint32_t length;
+	uint32_t left;
+	uint32_t claimed;
+};
+
+/* requester.c. Reads and writes are never outstanding together. */
+struct shm_requester {
+	uint64_t outstanding; /* bytes */
+	uint8_t opcode;
+	uint32_t stored; /* the peer's count */
+	uint32_t oldest, end; /* of the reads */
+	struct shm_writer requests;
+	struct shm_reader responses;
+	struct rdmsg_sge reads[SHM_MAX_READS]; /* what each has yet to get */
+};
+
+/* responder.c */
+struct shm_responder {
+	struct shm_reader requests;
+	struct shm_writer responses;
+	uint32_t served; /* bytes of the READ at the front of the ring */
+	bool is_full; /* the ring for responses */
+};
+
+/* A share as it was when a path offered it. */
+struct shm_offer {
+	const struct shm_share *share;
+	uint64_t serial, start, length;
+};
+
+/* lend.c */
+struct shm_lend {
+	uint32_t offer_count;
+	uint64_t next_offer_ns; /* after one that the socket had no room for */
+	struct shm_offer offers[SHM_MAX_SHARES];
+};
+
+struct shm_path {
+	struct path base;
+	struct shm_reader in;
+	struct shm_writer out;
+	uint32_t peer_flags; /* those of SHM_NEWS that it has acted on */
+	struct shm_polling polling;
+	struct shm_tx tx;
+	struct shm_rx rx;
+
+	struct shm_link *link; /* from join() until its messages are gone */
+	struct shm_bell *peer_bell;
+	uint64_t peer_sleeps; /* as of the last WAKE */
+	uint32_t heartbeats, peer_heartbeats;
+	uint64_t visited_ns;
+	struct shm_responder responder;
+	struct shm_requester requester;
+	struct shm_lend lend;
+} __rte_cache_aligned;
+
+struct shm_group {
+	struct path_group base;
+	struct shm_bell *bell;
+	uint64_t rung; /* summary bits taken from the bell, and not yet followed */
+	uint64_t sweep_ns;
+	struct shm_path **hot; /* every path that is not cold */
+	uint32_t hot_count, hot_cursor;
+	struct shm_path *paths;
+	uint32_t paths_used, sweep_cursor;
+	uint32_t index; /* among the device's groups, once it has a bell */
+	uint64_t counters[SHM_COUNTERS];
+};
+
+extern const struct path_ops shm_transport;
+
+static inline struct shm_path *
+shm_path_of(struct path *path)
+{
+	return (struct shm_path *)path;
+}
+
+static inline struct shm_group *
+shm_group_of(struct path_group *group)
+{
+	return (struct shm_group *)group;
+}
+
+static inline void
+shm_count(const struct shm_path *p, enum shm_counter counter)
+{
+	rdmsg_count(&shm_group_of(p->base.group)->counters[counter], 1);
+}
+
+/* Its rings are in use both ways. */
+static inline bool
+shm_is_live(const struct shm_path *p)
+{
+	return p->base.state == PATH_JOINED || p->base.state == PATH_UP;
+}
+
+/* Acquires what the peer wrote before it set them. */
+static inline uint32_t
+shm_peer_flags(const struct shm_path *p)
+{
+	return __atomic_load_n(&p->out.ring->flags, __ATOMIC_ACQUIRE);
+}
+
+/* heat.c */
+void shm_set_flags(struct shm_path *p, uint32_t set, uint32_t clear);
+void shm_reheat(struct shm_path *p);
+/* One step colder. */
+void shm_cool(struct shm_path *p);
+/* It is polled no more. */
+void shm_drop(struct shm_path *p);
+void shm_set_waiting(struct shm_path *p, bool waits);
+void shm_ring_bell(struct shm_path *p);
+/* To FAILED, if it is live. */
+void shm_set_failed(struct shm_path *p, enum rdmsg_reason reason, uint32_t code);
+void shm_fail_protocol(struct shm_path *p, const char *what);
+
+/* It has just done something, so it is polled for a while. */
+static inline void
+shm_warm(struct shm_path *p)
+{
+	if (unlikely(p->polling.heat != SHM_HEAT_HOT))
+		shm_reheat(p);
+	p->polling.active_ns = path_ctx(&p->base)->now_ns;
+}
+
+/* Only the compiler is fenced: the peer's grace period outlasts the processor's store buffer. */
+static inline uint32_t
+shm_flags_after_store(const struct shm_path *p)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	return shm_peer_flags(p);
+}
+
+/* After writing a record or a flag. */
+static inline void
+shm_announce(struct shm_path *p)
+{
+	if (unlikely(shm_flags_after_store(p) & (SHM_COLD | SHM_ASLEEP)))
+		shm_ring_bell(p);
+}
+
+/* After consuming or answering a record. */
+static inline void
+shm_announce_progress(struct shm_path *p)
+{
+	uint32_t flags = shm_flags_after_store(p);
+
+	if (unlikely(flags & SHM_WAITS) && (flags & (SHM_COLD | SHM_ASLEEP)))
+		shm_ring_bell(p);
+}
+
+/* tx.c */
+uint32_t shm_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n);
+bool shm_tx_one(struct path *path, const struct rte_mbuf *msg);
+/* Learns what the peer has taken. */
+void shm_tx_refresh(struct shm_path *p);
+
+/* rx.c */
+void shm_rx_reset(struct shm_path *p);
+/* Looks for a message, and passes on the peer's FINISH once there is none. */
+void shm_rx_look(struct shm_path *p);
+uint32_t shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
+void shm_update_rx(struct path *path);
+/* From now on it reads only what is in the ring already. */
+void shm_rx_stop(struct shm_path *p);
+/* Drops the rest, and returns how many whole messages that was. */
+uint32_t shm_rx_drop(struct shm_path *p);
+
+/* requester.c */
+uint32_t shm_transfer(struct path *path, const struct path_transfer *transfer);
+/* Takes up to about so many bytes of responses, and returns how many. */
+uint32_t shm_requester_turn(struct shm_path *p, uint32_t most);
+
+/* responder.c. Returns the bytes moved. */
+uint32_t shm_responder_turn(struct shm_path *p);
+
+/* poll.c */
+/* Acts on the peer's flags. */
+void shm_follow_peer(struct shm_path *p);
+bool shm_poll(struct path_group *group);
+int shm_fd(struct path_group *group);
+uint64_t shm_arm(struct path_group *group);
+
+/* path.c */
+struct path *shm_attach(struct path_group *group, uint32_t index);
+int shm_open_path(struct path *path);
+int shm_join(struct path *path);
+void shm_tell(struct path *path);
+bool shm_visit(struct path *path, uint64_t period_ns);
+void shm_query(struct path *path, struct path_info *info);
+void shm_fail(struct path *path, enum rdmsg_reason reason, uint32_t code);
+void shm_stop(struct path *path, bool farewell);
+void shm_close(struct path *path);
+void shm_discard(struct path *path);
+
+#endif

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A path's life: joining a link's rings, the flags and heartbeats in them, and letting go. */
+#include <errno.h>
+
+#include "group.h"
+#include "link.h"
+#include "memory.h"
+
+struct path *
+shm_attach(struct path_group *group, uint32_t index)
+{
+	struct shm_group *g = shm_group_of(group);
+	struct shm_path *p = memset(&g->paths[index], 0, sizeof(*p));
+	const struct shm_end end = {g->index, index, group->ctx->limits.window};
+
+	path_init(&p->base, group);
+	g->paths_used = RTE_MAX(g->paths_used, index + 1);
+	p->base.endpoint.qp_num = index + 1;
+	memcpy(p->base.endpoint.driver_data, &end, sizeof(end));
+	return &p->base;
+}
+
+/* What is left in an earlier ring will be sent again. It is hidden until that is certain. */
+int
+shm_open_path(struct path *path)
+{
+	path_begin(path);
+	path->credits =
+		path->unread ? 0 : RTE_MIN(path_ctx(path)->limits.window, (uint32_t)UINT8_MAX);
+	path->tag = path_ctx(path)->generation++;
+	path->arrived = path->taken;
+	path->unread = false;
+	rx_pool_stop_waiting(&path->rx_wait);
+	path_set_state(path, PATH_OPEN);
+	return 0;
+}
+
+static uint32_t
+let_go(struct shm_path *p)
+{
+	uint32_t dropped;
+
+	if (p->link == NULL)
+		return 0;
+	dropped = shm_rx_drop(p);
+	shm_link_detach(p->link);
+	p->link = NULL;
+	return dropped;
+}
+
+static void
+use_rings(struct shm_path *p, struct shm_link *link)
+{
+	enum shm_side own = link->side, peer = shm_link_peer_side(link);
+	uint32_t size = link->ring_size;
+
+	memset(&p->in, 0, sizeof(*p) - offsetof(struct shm_path, in));
+	p->link = link;
+	p->in = shm_reader_make(shm_link_ring(link, peer, SHM_MESSAGES), size);
+	p->out = shm_writer_make(shm_link_ring(link, own, SHM_MESSAGES), size);
+	p->requester.requests = shm_writer_make(shm_link_ring(link, own, SHM_REQUESTS), size);
+	p->requester.responses = shm_reader_make(shm_link_ring(link, peer, SHM_RESPONSES), size);
+	p->responder.requests = shm_reader_make(shm_link_ring(link, peer, SHM_REQUESTS), size);
+	p->responder.responses = shm_writer_make(shm_link_ring(link, own, SHM_RESPONSES), size);
+	p->peer_bell = &link->peer_bells->bells[link->peer.group];
+	p->tx = (struct shm_tx){link->peer.window, p->base.sent};
+	shm_rx_reset(p);
+}
+
+int
+shm_join(struct path *path)
+{
+	struct shm_link *link = shm_link_of_route(path->terms.route);
+	struct shm_path *p = shm_path_of(path);
+
+	let_go(p);
+	__atomic_store_n(&link->attached, true, __ATOMIC_RELEASE);
+	use_rings(p, link);
+	/* The peer kept nothing that it had not taken. */
+	path_note_taken(path, path->sent);
+	path_set_state(path, PATH_JOINED);
+	shm_warm(p);
+	return 0;
+}
+
+void
+shm_tell(struct path *path)
+{
+	struct shm_path *p = shm_path_of(path);
+
+	if (path->state != PATH_UP)
+		return;
+	shm_set_flags(p, path->flags, 0);
+	shm_announce(p);
+	path->flags_out = path->flags;
+	COUNT(path_ctx(path), tx_control, 1);
+}
+
+bool
+shm_visit(struct path *path, uint64_t period_ns __rte_unused)
+{
+	struct shm_path *p = shm_path_of(path);
+	uint32_t heartbeats;
+
+	if (path->starved && path->unread) {
+		path->rx_blocked = false;
+		path_wake_rx(path);
+	}
+	if (path->state != PATH_UP)
+		return false;
+	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
+	heartbeats = __atomic_load_n(&p->out.ring->heartbeats, __ATOMIC_RELAXED);
+	/* It may have come just after the visit before. */
+	if (heartbeats != p->peer_heartbeats)
+		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));
+	p->peer_heartbeats = heartbeats;
+	p->visited_ns = path_ctx(path)->polled_ns;
+	return !p->polling.waits && p->rx.first == NULL;
+}
+
+void
+shm_query(struct path *path, struct path_info *info)
+{
+	struct shm_path *p = shm_path_of(path);
+	bool up = path->state == PATH_UP;
+
+	if (up && path->sent != path->peer_taken && shm_writer_has_news(&p->out)) {
+		shm_tx_refresh(p);
+		shm_warm(p);
+	}
+	*info = (struct path_info){up ? p->tx.window - (path->sent - path->peer_taken) : 0,
+				   path_ctx(path)->limits.window, p->rx.claimed};
+	if (path->stall == RDMSG_STALL_CREDIT)
+		info->tx_credits = 0;
+}
+
+/* Whatever the peer did is in the rings already, so there is nothing to wait for. */
+void
+shm_fail(struct path *path, enum rdmsg_reason reason, uint32_t code)
+{
+	struct shm_path *p = shm_path_of(path);
+
+	if (!shm_is_live(p))
+		return;
+	if (p->requester.outstanding > 0)
+		shm_requester_turn(p, p->requester.responses.mask);
+	shm_follow_peer(p);
+	shm_set_failed(p, reason, code);
+}
+
+void
+shm_stop(struct path *path, bool farewell)
+{
+	struct shm_path *p = shm_path_of(path);
+
+	if (path->state != PATH_OPEN) {
+		if (shm_is_live(p))
+			shm_tx_refresh(p);
+		path->cut_short = p->tx.cursor.segment != NULL;
+		/* This must be seen before any later store to a buffer that was lent. */
+		shm_set_flags(p, SHM_CLOSED | (farewell ? PATH_FAREWELL : 0), 0);
+		shm_announce(p);
+		path->borrowing = false;
+		shm_drop(p);
+	}
+	path_set_stopping(path);
+	/* A peer's data is for a connection that the application has heard of. */
+	if (p->link != NULL && p->rx.stop_at == 0 && !path->was_up)
+		let_go(p);
+	if (p->link != NULL)
+		shm_rx_stop(p);
+	path_queue_step(path);
+}
+
+void
+shm_close(struct path *path)
+{
+	if (!path->unread)
+		let_go(shm_path_of(path));
+	path_set_state(path, PATH_IDLE);
+}
+
+void
+shm_discard(struct path *path)
+{
+	uint32_t dropped = let_go(shm_path_of(path));
+
+	COUNT(path_ctx(path), rx_discarded, dropped);
+}

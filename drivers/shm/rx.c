@@ -1,0 +1,457 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Messages stay in the ring until the application asks for them. Only then does each get an mbuf,
+ * which is likely to be in the cache, and its one copy. Whatever the ring holds is the peer's to
+ * change at any time, so each value is copied out and then checked.
+ */
+#include <rte_atomic.h>
+
+#include "borrow.h"
+#include "group.h"
+#include "path/batch.h"
+
+/* What a message takes of the quota beside its bytes, since the application spends time on each. */
+#define MESSAGE_COST 4096
+
+/* One call's messages. */
+struct burst {
+	struct rte_mbuf **msgs;
+	uint32_t count;
+	uint32_t room;
+	uint32_t moved;
+	uint64_t bytes;
+};
+
+static void
+allow_singles(struct shm_path *p)
+{
+	uint32_t longest = RTE_MIN(path_ctx(&p->base)->limits.rx_buffer_size, p->in.max_payload);
+
+	p->rx.longest_single = RTE_MIN(longest, p->base.terms.max_message);
+}
+
+void
+shm_rx_reset(struct shm_path *p)
+{
+	p->rx = (struct shm_rx){0};
+	allow_singles(p);
+}
+
+static void
+end_stream(struct shm_path *p)
+{
+	rx_pool_put_list(p->rx.first);
+	rx_pool_unclaim(&path_ctx(&p->base)->rx, p->rx.claimed);
+	rx_pool_stop_waiting(&p->base.rx_wait);
+	path_set_starved(&p->base, false);
+	p->rx = (struct shm_rx){.ended = true};
+	p->base.unread = p->base.rx_blocked = false;
+}
+
+/* Returns false, as a handler does for a record that it cannot take. */
+static bool
+refuse(struct shm_path *p, const char *what)
+{
+	shm_fail_protocol(p, what);
+	end_stream(p);
+	return false;
+}
+
+static void
+publish(struct shm_path *p)
+{
+	if (likely(shm_is_live(p))) {
+		shm_reader_publish(&p->in);
+		shm_announce_progress(p);
+	}
+}
+
+static __rte_noinline void
+note_drained(struct shm_path *p)
+{
+	bool finished = p->peer_flags & PATH_FINISH;
+
+	if (finished && p->rx.first != NULL)
+		refuse(p, "a finish in the middle of a message");
+	else if (finished && !p->rx.ended)
+		path_note_flags(&p->base, PATH_FINISH);
+	if (p->base.state > PATH_FAILED || p->base.state == PATH_IDLE)
+		end_stream(p);
+}
+
+/* Passes over a rewind, which is no message. */
+static inline bool
+has_record(struct shm_path *p)
+{
+	uint64_t rewind = (uint64_t)shm_stamp(p->in.tail) << 32 | SHM_RECORD_REWIND << 24;
+
+	if (unlikely(shm_reader_header(&p->in) == rewind)) {
+		shm_reader_rewind(&p->in);
+		publish(p);
+	}
+	return shm_reader_has_record(&p->in) &&
+	       (likely(p->base.state == PATH_UP) || p->rx.stop_at == 0 ||
+		count_after(p->rx.stop_at, p->in.tail));
+}
+
+static inline void
+update_unread(struct shm_path *p)
+{
+	p->base.unread = likely(!p->rx.ended) && has_record(p);
+	if (!p->base.unread && unlikely((p->peer_flags & PATH_FINISH) || !shm_is_live(p)))
+		note_drained(p);
+}
+
+void
+shm_rx_look(struct shm_path *p)
+{
+	if (p->base.unread)
+		return;
+	update_unread(p);
+	if (!p->base.unread)
+		return;
+	if (unlikely(p->base.peer_flags & PATH_FINISH))
+		refuse(p, "a message out of turn");
+	else
+		path_wake_rx(&p->base);
+}
+
+void
+shm_rx_stop(struct shm_path *p)
+{
+	if (p->rx.stop_at == 0)
+		p->rx.stop_at = (p->in.tail + p->in.mask) | 1;
+	shm_rx_look(p);
+}
+
+static bool
+starve(struct shm_path *p)
+{
+	COUNT(path_ctx(&p->base), stalls_pool, !p->base.starved);
+	path_set_starved(&p->base, true);
+	p->base.rx_blocked = true;
+	return false;
+}
+
+static bool
+take_batch(struct shm_path *p, const struct shm_record *record, struct burst *burst)
+{
+	const struct rx_pool *pool = &path_ctx(&p->base)->rx;
+	uint8_t lengths[BATCH_MAX_COUNT * sizeof(rte_le16_t)];
+	struct rte_mbuf **msgs = burst->msgs + burst->count;
+	uint32_t n, start, size = 0, longest;
+	struct shm_rx *rx = &p->rx;
+	struct shm_batch batch;
+
+	memcpy(&batch, record->payload, sizeof(batch));
+	/* The compiler must not go back to the shared copy. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (batch.count > BATCH_MAX_COUNT || batch.count <= rx->batch_index || rx->first != NULL)
+		return refuse(p, "a batch out of turn");
+	n = RTE_MIN(batch.count - rx->batch_index, burst->room - burst->count);
+	start = sizeof(batch) + rx->batch_offset;
+	longest = batch.even_length;
+	if (longest == 0) {
+		memcpy(lengths,
+		       record->payload + sizeof(batch) + rx->batch_index * sizeof(rte_le16_t),
+		       n * sizeof(rte_le16_t));
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+		start += batch.count * sizeof(rte_le16_t);
+		for (uint32_t i = 0; i < n; i++) {
+			size += wire_batch_length(lengths, i);
+			longest = RTE_MAX(longest, (uint32_t)wire_batch_length(lengths, i));
+		}
+	}
+	size += n * batch.even_length;
+	if (longest > rx->longest_single || start + size > record->length)
+		return refuse(p, "a batch with wrong lengths");
+	if (unlikely(rte_mempool_get_bulk(pool->pool, (void **)msgs, n) != 0)) {
+		if (rte_mempool_get(pool->pool, (void **)msgs) != 0)
+			return starve(p);
+		n = 1;
+		size = batch.even_length != 0 ? batch.even_length : wire_batch_length(lengths, 0);
+	}
+	batch_unpack(msgs, n, lengths, batch.even_length, record->payload + start, pool->rearm,
+		     p->base.handle);
+	burst->count += n;
+	burst->bytes += size;
+	burst->moved += size;
+	rx->batch_index += n;
+	rx->batch_offset += size;
+	if (rx->batch_index == batch.count) {
+		rx->batch_index = rx->batch_offset = 0;
+		shm_reader_consume(&p->in, record);
+	}
+	return true;
+}
+
+/* One that takes several records may never be finished, so it needs the pool's leave. */
+static bool
+take_mbufs(struct shm_path *p)
+{
+	struct worker_ctx *ctx = path_ctx(&p->base);
+	struct shm_rx *rx = &p->rx;
+	uint32_t mbufs = (rx->length - 1) / ctx->limits.rx_buffer_size + 1;
+	bool was_waiting = list_is_linked(&p->base.rx_wait.link);
+
+	rx->segment = rx->first = rx_pool_claim(&ctx->rx, &p->base.rx_wait, mbufs, ctx->tick_ns);
+	p->base.rx_blocked = rx->first == NULL;
+	COUNT(ctx, stalls_pool, rx->first == NULL && !was_waiting);
+	rx->claimed = rx->first != NULL ? mbufs : 0;
+	return rx->first != NULL;
+}
+
+static bool
+begin_message(struct shm_path *p, uint64_t length)
+{
+	struct worker_ctx *ctx = path_ctx(&p->base);
+	struct shm_rx *rx = &p->rx;
+
+	if (length - 1 >= p->base.terms.max_message || rx->batch_index != 0)
+		return refuse(p, "a message beyond the agreed limit");
+	rx->left = rx->length = length;
+	rx->offset = 0;
+	if (length > p->in.max_payload)
+		return take_mbufs(p);
+	rx->segment = rx->first =
+		rx_pool_take(&ctx->rx, (rx->length - 1) / ctx->limits.rx_buffer_size + 1);
+	return rx->first != NULL || starve(p);
+}
+
+/* The message must lack that many bytes. */
+static void
+fill(struct shm_path *p, const uint8_t *from, uint32_t length)
+{
+	const struct worker_ctx *ctx = path_ctx(&p->base);
+	const uint32_t size = ctx->limits.rx_buffer_size;
+	struct shm_rx *rx = &p->rx;
+
+	for (uint32_t part; length > 0; from += part, length -= part) {
+		if (rx->offset == size) {
+			rx->segment = rx->segment->next;
+			rx->offset = 0;
+		}
+		if (rx->offset == 0)
+			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
+		part = RTE_MIN(length, size - rx->offset);
+		memcpy(buffer_payload(rx->segment) + rx->offset, from, part);
+		rx->offset += part;
+		rx->left -= part;
+	}
+}
+
+static void
+consume(struct shm_path *p, const struct shm_record *record, struct burst *burst)
+{
+	struct worker_ctx *ctx = path_ctx(&p->base);
+	struct shm_rx *rx = &p->rx;
+	struct rte_mbuf *msg = rx->first;
+
+	shm_reader_consume(&p->in, record);
+	if (rx->left > 0)
+		return;
+	msg->pkt_len = rx->length;
+	msg->nb_segs = (rx->length - 1) / ctx->limits.rx_buffer_size + 1;
+	message_set_conn(msg, p->base.handle);
+	burst->msgs[burst->count++] = msg;
+	burst->bytes += rx->length;
+	rx_pool_unclaim(&ctx->rx, rx->claimed);
+	rx->claimed = 0;
+	rx->first = NULL;
+}
+
+/* Returns how many of the pieces were lent, or -1 if one is impossible. */
+static int
+copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct burst *burst)
+{
+	uint32_t allowed = RTE_MIN(p->rx.left, SHM_MAX_PART);
+	int lent = 0;
+
+	while (at != end) {
+		struct shm_piece piece;
+		const uint8_t *from = NULL;
+
+		if (unlikely((size_t)(end - at) < sizeof(piece)))
+			return -1;
+		memcpy(&piece, at, sizeof(piece));
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+		at += sizeof(piece);
+		if (piece.share != SHM_PIECE_INLINE) {
+			from = shm_borrow_find(p->link, &piece);
+			shm_count(p, SHM_COUNT_BORROWED);
+			lent++;
+		} else if (likely(piece.length <= (size_t)(end - at))) {
+			from = at;
+			at += piece.length;
+		}
+		if (unlikely(from == NULL || piece.length > allowed))
+			return -1;
+		fill(p, from, piece.length);
+		allowed -= piece.length;
+		burst->moved += piece.length;
+	}
+	return lent;
+}
+
+static bool
+take_part(struct shm_path *p, const struct shm_record *record, struct burst *burst)
+{
+	uint64_t length;
+	int lent;
+
+	if (record->length <= sizeof(length))
+		return refuse(p, "an empty part of a message");
+	memcpy(&length, record->payload, sizeof(length));
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (p->rx.first == NULL && !begin_message(p, length))
+		return false;
+	lent = copy_pieces(p, record->payload + sizeof(length), record->payload + record->length,
+			   burst);
+	if (lent < 0)
+		return refuse(p, "a piece that fits no message");
+	/* The sender sets the flag before it reuses a buffer: a copy that saw the reuse sees this.
+	 */
+	rte_smp_rmb();
+	if (lent > 0 && unlikely(shm_peer_flags(p) & SHM_CLOSED)) {
+		end_stream(p);
+		return false;
+	}
+	consume(p, record, burst);
+	return true;
+}
+
+static __rte_noinline bool
+take_record(struct shm_path *p, struct burst *burst)
+{
+	struct shm_record record;
+	enum shm_ring_result found = shm_reader_peek(&p->in, &record);
+
+	if (found != SHM_RING_READY)
+		return found == SHM_RING_CORRUPT &&
+		       refuse(p, "a record longer than the ring allows");
+	/* So that a stream of records with nothing in them ends the turn too. */
+	burst->moved += SHM_LINE;
+	switch (record.kind) {
+	case SHM_RECORD_BATCH:
+		return take_batch(p, &record, burst);
+	case SHM_RECORD_PART:
+		return take_part(p, &record, burst);
+	case SHM_RECORD_MESSAGE:
+		if (p->rx.first != NULL)
+			return refuse(p, "a message out of turn");
+		if (!begin_message(p, record.length))
+			return false;
+		fill(p, record.payload, record.length);
+		burst->moved += record.length;
+		consume(p, &record, burst);
+		return true;
+	case SHM_RECORD_REWIND:
+		shm_reader_rewind(&p->in);
+		return true;
+	default:
+		return refuse(p, "a record of an unknown kind");
+	}
+}
+
+/* Messages of one record and one mbuf are the usual ones, and get a loop of their own. */
+static inline bool
+take_singles(struct shm_path *p, struct burst *burst)
+{
+	const struct rx_pool *pool = &path_ctx(&p->base)->rx;
+	struct rte_mempool_cache *cache = rte_mempool_default_cache(pool->pool, rte_lcore_id());
+	struct rte_mbuf **msg = burst->msgs + burst->count, **end = burst->msgs + burst->room;
+	const uint32_t longest = p->rx.longest_single;
+	struct shm_reader in = p->in;
+	struct shm_record record;
+	uint32_t bytes = 0;
+	bool has_mbufs = true;
+
+	for (;
+	     msg != end && bytes < SHM_TURN_BYTES && shm_reader_peek_message(&in, &record, longest);
+	     msg++) {
+		has_mbufs = rte_mempool_generic_get(pool->pool, (void **)msg, 1, cache) == 0;
+		if (unlikely(!has_mbufs))
+			break;
+		shm_copy(buffer_payload(*msg), record.payload, record.length);
+		buffer_set_length(*msg, pool->rearm, record.length);
+		message_set_conn(*msg, p->base.handle);
+		shm_reader_consume(&in, &record);
+		bytes += record.length;
+	}
+	p->in.tail = in.tail;
+	burst->count = msg - burst->msgs;
+	burst->bytes += bytes;
+	burst->moved += bytes;
+	return has_mbufs || starve(p);
+}
+
+uint32_t
+shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
+{
+	struct shm_path *p = shm_path_of(path);
+	struct worker_ctx *ctx = path_ctx(path);
+	struct burst burst = {msgs, 0, n};
+	uint32_t tail = p->in.tail;
+
+	path->rx_blocked = false;
+	do {
+		uint32_t before = burst.count;
+
+		if (likely(p->rx.first == NULL && p->rx.batch_index == 0) &&
+		    !take_singles(p, &burst))
+			break;
+		if (burst.count == before && !take_record(p, &burst))
+			break;
+	} while (burst.count < n && burst.moved < SHM_TURN_BYTES && shm_reader_has_record(&p->in));
+	path->taken += burst.count;
+	p->in.count += burst.count;
+	*bytes += burst.bytes;
+	ctx->rx_quota -= (int32_t)(burst.moved + burst.count * MESSAGE_COST);
+	if (likely(p->in.tail != tail || burst.count > 0)) {
+		publish(p);
+		shm_warm(p);
+		COUNT(ctx, rx_completions, 1);
+	}
+	if (unlikely(path->starved) && (burst.moved > SHM_LINE || !path->rx_blocked))
+		path_set_starved(path, false);
+	if (unlikely(path->rx_blocked) && !list_is_linked(&path->rx_wait.link))
+		path_set_starved(path, true);
+	update_unread(p);
+	return burst.count;
+}
+
+void
+shm_update_rx(struct path *path)
+{
+	struct shm_path *p = shm_path_of(path);
+
+	if (path->paused) {
+		rx_pool_stop_waiting(&path->rx_wait);
+		path->rx_blocked = false;
+	} else if (list_is_linked(&path->rx_wait.link) && take_mbufs(p)) {
+		path_wake_rx(path);
+	}
+}
+
+/* Counts them for the statistics alone, so it takes the peer's word. */
+uint32_t
+shm_rx_drop(struct shm_path *p)
+{
+	struct shm_reader in = p->in;
+	struct shm_record record;
+	uint32_t count = 0;
+
+	for (uint32_t left = p->rx.ended ? 0 : in.mask / SHM_LINE;
+	     left > 0 && shm_reader_peek(&in, &record) == SHM_RING_READY; left--) {
+		if (record.kind == SHM_RECORD_REWIND) {
+			shm_reader_rewind(&in);
+			continue;
+		}
+		count += record.kind == SHM_RECORD_BATCH ? record.payload[0]
+							 : record.kind == SHM_RECORD_MESSAGE;
+		shm_reader_consume(&in, &record);
+	}
+	count -= RTE_MIN(count, p->rx.batch_index);
+	end_stream(p);
+	return count;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What every part of a connection's life uses: its slot and state, its events, and its timer. */
+#ifndef RDMSG_MSG_CONN_CONN_H
+#define RDMSG_MSG_CONN_CONN_H
+
+#include "msg/core/worker.h"
+
+/* slot.c */
+void conn_init_slots(struct rdmsg_worker *w);
+/* One must be free. All of its other parts are zeros. */
+struct conn *conn_alloc(struct rdmsg_worker *w);
+void conn_free(struct rdmsg_worker *w, struct conn *c);
+void conn_set_state(struct conn *c, enum conn_state state);
+/* To a state that begins with a slow step. */
+void conn_queue_step(struct conn *c, enum conn_state state);
+void conn_set_user(struct conn *c, uint64_t user);
+
+/* event.c. Events wait as bits in their connection, so there is no queue to overflow. */
+void event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type);
+/* Returns whether it was waiting. */
+bool event_withdraw(struct conn *c, enum rdmsg_event_type type);
+void event_withdraw_all(struct conn *c);
+/* The one to report next. Some must be waiting. */
+enum rdmsg_event_type event_first(const struct conn *c);
+
+static inline bool
+event_is_waiting(const struct conn *c, enum rdmsg_event_type type)
+{
+	return c->events.waiting & (1 << type);
+}
+
+/* timer.c */
+void timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_ns);
+/* For a connection that is not established: arms the next visit. Returns whether it is overdue. */
+bool timer_check_deadline(struct rdmsg_worker *w, struct conn *c);
+/* Whether it has moved nothing for a while. Called at each visit. */
+bool timer_is_quiet(const struct rdmsg_worker *w, struct conn *c);
+/* Between the visits to an established connection. */
+uint64_t timer_period_ns(const struct rdmsg_worker *w, const struct conn *c, bool idle);
+void timer_set_idle(struct rdmsg_worker *w, struct conn *c, bool idle);
+void timer_stop(struct conn *c);
+
+/* The connection has something to do, so it needs its frequent visits. */
+static inline void
+timer_wake(struct rdmsg_worker *w, struct conn *c)
+{
+	if (unlikely(c->timer.idle))
+		timer_set_idle(w, c, false);
+}
+
+#endif

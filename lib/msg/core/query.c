@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Finds a worker's connections for its owner, and says what state they are in. */
+#include <inttypes.h>
+
+#include "msg/core/sized.h"
+#include "msg/core/worker.h"
+
+int
+worker_check_owner(const struct rdmsg_worker *w)
+{
+	bool *logged = (bool *)(uintptr_t)&w->trespass_logged;
+	int rc;
+
+	if (worker_is_bound_here(w) || __atomic_load_n(&w->owner, __ATOMIC_ACQUIRE) == NULL)
+		return 0;
+	rc = rdmsg_fail(EPERM,
+			"Worker %u belongs to another thread: use it only there, or have that "
+			"thread call rdmsg_worker_detach().",
+			w->ctx.id);
+	/* Few look at why a poll or a burst returned 0. */
+	if (!__atomic_exchange_n(logged, true, __ATOMIC_RELAXED))
+		MSG_LOG(ERR, "%s", rdmsg_error_text());
+	return rc;
+}
+
+int
+worker_check_alive(const struct rdmsg_worker *w)
+{
+	int rc = worker_check_owner(w);
+
+	if (rc == 0 && w->failure != 0)
+		return rdmsg_fail(ENODEV,
+				  "The worker has failed (%s): destroy it, and create another.",
+				  rdmsg_reason_name(w->failure));
+	return rc;
+}
+
+int
+conn_find(const struct rdmsg_worker *w, rdmsg_conn_t handle, struct conn **found)
+{
+	int rc = worker_check_owner(w);
+
+	if (rc != 0)
+		return rc;
+	*found = conn_by_handle(w, handle);
+	if (*found == NULL)
+		return rdmsg_fail(ESTALE,
+				  "The connection handle %#" PRIx64
+				  " is stale, or another worker's: "
+				  "forget a handle at its CLOSED event.",
+				  handle);
+	return 0;
+}
+
+uint64_t
+rdmsg_conn_user(const struct rdmsg_worker *w, rdmsg_conn_t conn)
+{
+	const struct conn *c = worker_check_owner(w) == 0 ? conn_by_handle(w, conn) : NULL;
+
+	return c != NULL ? c->user : 0;
+}
+
+uint16_t
+rdmsg_worker_id(const struct rdmsg_worker *w)
+{
+	return w->ctx.id;
+}
+
+enum rdmsg_conn_state
+conn_public_state(const struct conn *c)
+{
+	if (conn_is_connecting(c))
+		return RDMSG_CONN_CONNECTING;
+	if (c->resume.interrupted)
+		return RDMSG_CONN_INTERRUPTED;
+	/* One that is failing and can be resumed is about to be interrupted. */
+	return c->state == CONN_ESTABLISHED || (c->state == CONN_FAILING && c->close.will_reconnect)
+		       ? RDMSG_CONN_ESTABLISHED
+		       : RDMSG_CONN_CLOSING;
+}
+
+/* A full pool comes first, since it is likely to be the cause of the rest. */
+struct stall
+conn_stall(const struct rdmsg_worker *w, const struct conn *c)
+{
+	const struct path *path = c->path;
+	uint64_t now_ns = w->ctx.tick_ns;
+
+	if (conn_public_state(c) == RDMSG_CONN_INTERRUPTED)
+		return (struct stall){RDMSG_STALL_INTERRUPTED, now_ns - c->resume.since_ns};
+	if (list_is_linked(&path->rx_wait.link))
+		return (struct stall){RDMSG_STALL_POOL, now_ns - path->rx_wait.since_ns};
+	if (path->starved && !path->paused)
+		return (struct stall){RDMSG_STALL_POOL, now_ns - path->starved_ns};
+	if (path->stall != RDMSG_STALL_NONE && path->state == PATH_UP)
+		return (struct stall){path->stall, now_ns - path->stall_ns};
+	if (c->tx.lacks_copies && c->tx.open)
+		return (struct stall){RDMSG_STALL_POOL, now_ns - c->tx.lacks_copies_ns};
+	if (path->paused)
+		return (struct stall){RDMSG_STALL_PAUSE, now_ns - c->rx.paused_ns};
+	return (struct stall){RDMSG_STALL_NONE, 0};
+}
+
+int
+rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_conn_info *theirs)
+{
+	struct rdmsg_conn_info info;
+	struct path_info path;
+	struct stall stall;
+	struct conn *c;
+	int rc = conn_find(w, conn, &c);
+
+	if (rc != 0)
+		return rc;
+	c->path->ops->query(c->path, &path);
+	stall = conn_stall(w, c);
+	info = (struct rdmsg_conn_info){
+		.state = conn_public_state(c),
+		.stall = stall.cause,
+		.stall_ns = stall.ns,
+		.resumable = c->resume.agreed,
+		.peer_incarnation = c->setup.peer_incarnation,
+		.max_message = c->path->terms.max_message,
+		.fragment_size = c->path->terms.fragment_size,
+		.tx_mbufs = c->tx.mbufs,
+		.tx_credits = path.tx_credits,
+		.rx_window = path.rx_window,
+		.peer_worker = c->setup.peer_worker,
+		.accepted = c->tx.accepted,
+		.delivered = conn_delivered(c),
+		.received = c->rx.received,
+	};
+	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
+	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));
+	SIZED_EXPORT(rdmsg_conn_info, theirs, &info);
+	return 0;
+}

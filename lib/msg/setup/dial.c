@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that begin connections: listen, connect, accept and reject. */
+#include <rte_string_fns.h>
+
+#include "msg/core/sized.h"
+#include "msg/setup/setup.h"
+
+/* Returns how many there are. */
+static int
+parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
+		char canonical[][RDMSG_ADDRESS_SIZE])
+{
+	char copy[2 * RDMSG_DIAL_ADDRESSES_MAX * RDMSG_ADDRESS_SIZE];
+	int count = 0, rc = worker_check_alive(w);
+
+	if (rc < 0)
+		return rc;
+	if (text == NULL)
+		return rdmsg_fail(EINVAL, "The address is NULL: give one as text.");
+	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
+		return rdmsg_fail(EINVAL, "The address '%.40s...' is too long: shorten it.", text);
+	for (char *rest = copy; rest != NULL && rc >= 0; count++) {
+		if (count == RDMSG_DIAL_ADDRESSES_MAX)
+			return rdmsg_fail(EINVAL, "'%.100s' is too many addresses: give up to %d.",
+					  text, RDMSG_DIAL_ADDRESSES_MAX);
+		rc = w->engine->dev->ops->address_parse(w->engine->dev, strsep(&rest, ","), listening,
+					   canonical[count]);
+	}
+	return rc < 0 ? rc : count;
+}
+
+int
+rdmsg_listen(struct rdmsg_worker *w, const char *address, struct rdmsg_listener **opened)
+{
+	char canonical[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE];
+	struct rdmsg_listener *listener;
+	int count, tried = 0, rc;
+
+	count = parse_addresses(w, address, true, canonical);
+	if (count < 0)
+		return count;
+	listener = calloc(1, sizeof(*listener));
+	if (listener == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a listener: free some.");
+	listener->worker = w;
+	listener->number = ++w->listener_numbers;
+	/* Behind one that is in use, it would wait while another listener got the dials. */
+	do
+		rc = control_listen(w->engine->control, w->ctx.id, listener->number, canonical[tried++],
+				    listener->address);
+	while (rc < 0 && rc != -EADDRINUSE && tried < count);
+	if (rc < 0) {
+		free(listener);
+		return rc;
+	}
+	list_append(&w->listeners, &listener->link);
+	if (opened != NULL)
+		*opened = listener;
+	return 0;
+}
+
+const char *
+rdmsg_listener_address(const struct rdmsg_listener *listener)
+{
+	return listener->address;
+}
+
+/* An event in the application's hands may name it, so a later poll frees it. */
+void
+rdmsg_listener_close(struct rdmsg_listener *listener)
+{
+	struct rdmsg_worker *w = listener != NULL ? listener->worker : NULL;
+
+	if (w == NULL || worker_check_owner(w) != 0 || listener->number == 0)
+		return;
+	control_unlisten(w->engine->control, w->ctx.id, listener->number);
+	setup_forget_listener(w, listener);
+	listener->number = 0;
+	list_remove(&listener->link);
+	list_append(&w->closed_listeners, &listener->link);
+}
+
+void
+listeners_free(struct list *listeners)
+{
+	for (struct list *at = listeners->next, *next; at != listeners; at = next) {
+		next = at->next;
+		free(LIST_MEMBER(at, struct rdmsg_listener, link));
+	}
+	list_init(listeners);
+}
+
+static int
+import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *theirs)
+{
+	int rc = SIZED_IMPORT(rdmsg_conn_params, params, theirs);
+
+	if (rc < 0)
+		return rc;
+	if (params->data_length > RDMSG_PRIVATE_DATA_MAX)
+		return rdmsg_fail(
+			EMSGSIZE,
+			"Private data of %u bytes is too long: keep it to %u, and send the "
+			"rest as a message.",
+			params->data_length, RDMSG_PRIVATE_DATA_MAX);
+	if (params->data_length > 0 && params->data == NULL)
+		return rdmsg_fail(
+			EINVAL, "The private data is NULL but has a length: give both or neither.");
+	return 0;
+}
+
+int
+rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_conn_params *theirs,
+	      rdmsg_conn_t *conn)
+{
+	char canonical[RDMSG_DIAL_ADDRESSES_MAX][RDMSG_ADDRESS_SIZE] = {""};
+	struct rdmsg_conn_params params;
+	void *addresses;
+	struct conn *c;
+	int rc;
+
+	if (conn != NULL)
+		*conn = 0;
+	rc = import_params(&params, theirs);
+	if (rc == 0)
+		rc = parse_addresses(w, address, false, canonical);
+	if (rc < 0)
+		return rc;
+	if (w->free_count == 0)
+		return rdmsg_fail(
+			ENOSPC,
+			"The worker has all %u connections that it may, those that are closing "
+			"included: close some, or raise max_conns.",
+			w->ctx.limits.max_conns);
+	addresses = malloc(rc * sizeof(canonical[0]));
+	if (addresses == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a dial: free some.");
+	memcpy(addresses, canonical, rc * sizeof(canonical[0]));
+	c = setup_dial(w, addresses, rc, &params);
+	if (conn != NULL)
+		*conn = c->handle;
+	return 0;
+}
+
+static int
+find_request(struct rdmsg_worker *w, rdmsg_conn_t conn, struct conn **found)
+{
+	struct conn *c;
+	int rc = conn_find(w, conn, &c);
+
+	if (rc != 0)
+		return rc;
+	if (c->setup.dialled || c->setup.answered)
+		return rdmsg_fail(EINVAL,
+				  "The connection is not an unanswered request: answer each "
+				  "REQUEST event once.");
+	if (conn_has_ended(c))
+		return rdmsg_fail(EPIPE, "The request has ended (%s): wait for its CLOSED event.",
+				  rdmsg_reason_name(c->close.reason));
+	*found = c;
+	return 0;
+}
+
+int
+rdmsg_accept(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_conn_params *theirs)
+{
+	struct rdmsg_conn_params params;
+	struct conn *c;
+	int rc = import_params(&params, theirs);
+
+	if (rc == 0)
+		rc = find_request(w, conn, &c);
+	if (rc == 0)
+		setup_accept(w, c, &params);
+	return rc;
+}
+
+int
+rdmsg_reject(struct rdmsg_worker *w, rdmsg_conn_t conn, uint32_t code)
+{
+	struct conn *c;
+	int rc = find_request(w, conn, &c);
+
+	if (rc == 0)
+		setup_reject(w, c, code);
+	return rc;
+}

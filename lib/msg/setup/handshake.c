@@ -1,0 +1,433 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Takes a dial or a request through the handshake, one slow step at a time. */
+#include "msg/close/close.h"
+#include "msg/data/data.h"
+#include "msg/resume/resume.h"
+#include "msg/setup/setup.h"
+#include "msg/watch/history.h"
+
+/* A peer must hear several heartbeats within its timeout. */
+#define HEARTBEATS_PER_TIMEOUT 3
+
+static struct conn *
+create(struct rdmsg_worker *w)
+{
+	struct conn *c = conn_alloc(w);
+
+	c->path->terms.peer = c->setup.peer;
+	c->path->terms.route = &c->setup.route;
+	tx_init(w, c);
+	rx_init(c);
+	timer_set_deadline(w, c, w->engine->options.connect_timeout_ns);
+	return c;
+}
+
+static void
+keep_params(struct conn *c, const struct rdmsg_conn_params *params)
+{
+	if (params->user != 0)
+		conn_set_user(c, params->user);
+	c->setup.data_length = params->data_length;
+	if (params->data_length > 0)
+		memcpy(c->setup.data, params->data, params->data_length);
+}
+
+struct conn *
+setup_dial(struct rdmsg_worker *w, void *addresses, unsigned int count,
+	   const struct rdmsg_conn_params *params)
+{
+	struct conn *c = create(w);
+
+	c->setup.dialled = true;
+	c->setup.asked_worker = c->setup.peer_worker = params->peer_worker;
+	memcpy(c->setup.peer, addresses, sizeof(c->setup.peer));
+	resume_set_addresses(c, addresses, count);
+	keep_params(c, params);
+	conn_queue_step(c, CONN_DIALLING);
+	history_note(w, c, STEP_DIALLED, 0);
+	return c;
+}
+
+void
+setup_accept(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_conn_params *params)
+{
+	c->setup.answered = true;
+	keep_params(c, params);
+	conn_queue_step(c, CONN_OPENING);
+	history_note(w, c, STEP_ACCEPTED, 0);
+}
+
+void
+setup_reject(struct rdmsg_worker *w, struct conn *c, uint32_t code)
+{
+	c->setup.answered = true;
+	close_rejecting(w, c, code);
+}
+
+void
+setup_forget_listener(struct rdmsg_worker *w, const struct rdmsg_listener *listener)
+{
+	FOR_EACH_CONN(c, w)
+	{
+		if (c->state == CONN_FREE || c->setup.listener != listener)
+			continue;
+		c->setup.listener = NULL;
+		if (event_is_waiting(c, RDMSG_EVENT_REQUEST))
+			close_unseen(w, c);
+	}
+}
+
+static void
+send_terms(struct rdmsg_worker *w, struct conn *c)
+{
+	bool dialled = c->setup.dialled;
+	struct cm_cmd cmd = {dialled ? CM_CMD_CONNECT : CM_CMD_ACCEPT, c->cm.slot,
+			     .endpoint = c->path->endpoint};
+	/* Only a connection that is being resumed must find the worker that answered before. */
+	uint16_t wanted = c->resume.agreed ? c->setup.peer_worker : c->setup.asked_worker;
+	struct handshake terms = {
+		.kind = dialled ? WIRE_HELLO : WIRE_WELCOME,
+		.worker = dialled ? wanted : w->ctx.id,
+		.buffer_size = w->ctx.limits.buffer_size,
+		.tag = c->path->tag,
+		.max_message = w->ctx.limits.max_message,
+		.credits = c->path->credits,
+		.timeout_log2_ms =
+			rte_fls_u64(w->engine->options.timeout_ns / RDMSG_MILLISECOND) - 1,
+		.incarnation = w->engine->incarnation,
+		.data_length = c->setup.data_length,
+	};
+
+	memcpy(terms.data, c->setup.data, terms.data_length);
+	if (!c->resume.interrupted && (dialled || c->setup.peer_packs))
+		terms.features |= WIRE_FEATURE_PACKING;
+	resume_write_terms(w, c, &terms);
+	cmd.data_length = wire_handshake_encode(&terms, cmd.data);
+	mailbox_send(w, &cmd);
+	conn_set_state(c, dialled ? CONN_CONNECTING : CONN_ACCEPTED);
+	history_note(w, c, STEP_HANDSHAKE_SENT, 0);
+}
+
+/* Without packing, an end's limit is a number of mbufs, which smaller fragments fill less. */
+static uint32_t
+limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragment_size)
+{
+	uint64_t mbufs = ((uint64_t)max_message + buffer_size - 1) / buffer_size;
+
+	return RTE_MIN((uint64_t)max_message, mbufs * fragment_size);
+}
+
+static uint32_t
+agree_on_limit(struct rdmsg_worker *w, const struct handshake *peer, uint32_t fragment_size)
+{
+	const struct limits *limits = &w->ctx.limits;
+	uint32_t wanted = RTE_MIN(limits->max_message, peer->max_message), limit;
+
+	if (peer->features & WIRE_FEATURE_PACKING)
+		return wanted;
+	limit = RTE_MIN(
+		limit_in_fragments_of(limits->max_message, limits->buffer_size, fragment_size),
+		limit_in_fragments_of(peer->max_message, peer->buffer_size, fragment_size));
+	if (limit < wanted)
+		WORKER_LOG(&w->ctx, NOTICE,
+			   "A peer of an older release has mbufs of another size, so messages are "
+			   "limited to %u bytes: upgrade it, or give both ends the same data room.",
+			   limit);
+	return limit;
+}
+
+/* The terms that last as long as the connection. */
+static void
+agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
+{
+	struct path_terms *terms = &c->path->terms;
+	uint64_t peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
+
+	terms->fragment_size = RTE_MIN(w->ctx.limits.buffer_size, (uint32_t)peer->buffer_size);
+	terms->max_message = agree_on_limit(w, peer, terms->fragment_size);
+	terms->keepalive_ns =
+		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
+	c->setup.peer_incarnation = peer->incarnation;
+	c->setup.peer_data_length = peer->data_length;
+	memcpy(c->setup.peer_data, peer->data, peer->data_length);
+	c->setup.peer_resumes = peer->features & WIRE_FEATURE_RESUME;
+	c->setup.peer_packs = peer->features & WIRE_FEATURE_PACKING;
+}
+
+/* The listening end has no ticket to go by. */
+static void
+agree_on_resuming(struct rdmsg_worker *w, struct conn *c, const struct wire_ticket *ticket)
+{
+	if (!c->setup.peer_resumes || !w->engine->options.resume || c->resume.agreed)
+		return;
+	resume_enable(w, c, ticket);
+	c->path->terms.resumable = true;
+}
+
+/* The terms of one path. */
+static void
+meet(struct conn *c, const struct handshake *peer, const struct cm_event *event)
+{
+	c->path->terms.peer_credits = peer->credits;
+	c->path->terms.peer_tag = peer->tag;
+	c->setup.route = event->route;
+	c->setup.route.peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
+	memcpy(c->setup.local, event->local, sizeof(c->setup.local));
+	memcpy(c->setup.peer, event->peer, sizeof(c->setup.peer));
+}
+
+/* What is sent again comes before a FINISH. */
+static int
+rewind_to_peer(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
+{
+	int reason = resume_rewind(w, c, peer);
+
+	finish_update_flags(c);
+	return reason;
+}
+
+static struct rdmsg_listener *
+find_listener(const struct rdmsg_worker *w, uint32_t number)
+{
+	for (struct list *at = w->listeners.next; at != &w->listeners; at = at->next)
+		if (LIST_MEMBER(at, struct rdmsg_listener, link)->number == number)
+			return LIST_MEMBER(at, struct rdmsg_listener, link);
+	return NULL;
+}
+
+/* Returns 0 with the new connection, or the reason to refuse with. */
+static int
+admit_request(struct rdmsg_worker *w, const struct handshake *hello, uint32_t listener_number,
+	      struct conn **admitted)
+{
+	struct rdmsg_listener *listener = find_listener(w, listener_number);
+	struct conn *c;
+
+	if (listener == NULL)
+		return RDMSG_REASON_NO_LISTENER;
+	if (w->failure != 0)
+		return RDMSG_REASON_SETUP_FAILED;
+	if (w->free_count == 0)
+		return RDMSG_REASON_PEER_FULL;
+	c = create(w);
+	conn_set_state(c, CONN_REQUESTED);
+	c->setup.listener = listener;
+	agree(w, c, hello);
+	event_raise(w, c, RDMSG_EVENT_REQUEST);
+	*admitted = c;
+	return 0;
+}
+
+void
+setup_on_request(struct rdmsg_worker *w, const struct cm_event *event)
+{
+	struct handshake hello;
+	struct conn *c = NULL;
+	int refusal = wire_handshake_decode(event->data, event->data_length, &hello);
+
+	if (refusal == 0 && (hello.features & WIRE_FEATURE_RESUMING))
+		refusal = resume_find(w, &hello, &c);
+	else if (refusal == 0)
+		refusal = admit_request(w, &hello, event->listener, &c);
+	if (refusal != 0 || c == NULL) {
+		COUNT(&w->ctx, handshake_errors, 1);
+		mailbox_refuse(w, event->slot, refusal, 0);
+		if (c != NULL)
+			conn_close(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		return;
+	}
+	mailbox_bind(w, c, event->slot, event->serial);
+	meet(c, &hello, event);
+	history_note(w, c, STEP_REQUESTED, 0);
+	refusal = c->resume.interrupted ? rewind_to_peer(w, c, &hello) : 0;
+	if (refusal != 0)
+		conn_close(w, c, refusal, 0);
+}
+
+void
+setup_complete(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->path->state == PATH_JOINED)
+		c->path->ops->start(c->path);
+	conn_set_state(c, CONN_ESTABLISHED);
+	path_visit_in(c->path, 1);
+	if (c->resume.interrupted)
+		resume_complete(w, c);
+	if (c->setup.was_established)
+		return;
+	c->setup.was_established = true;
+	tx_open(w, c);
+	COUNT(&w->ctx, conns_established, 1);
+	history_note(w, c, STEP_ESTABLISHED, 0);
+	event_raise(w, c, RDMSG_EVENT_CONNECTED);
+}
+
+static void
+on_response(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
+{
+	struct handshake welcome;
+	int reason = wire_handshake_decode(event->data, event->data_length, &welcome);
+	bool resuming = welcome.features & WIRE_FEATURE_RESUMING;
+
+	if (reason == 0 && (welcome.kind != WIRE_WELCOME || resuming != c->resume.interrupted))
+		reason = RDMSG_REASON_PROTOCOL;
+	if (reason == 0 && resuming)
+		reason = rewind_to_peer(w, c, &welcome);
+	if (reason != 0) {
+		conn_close(w, c, reason, 0);
+		return;
+	}
+	if (!resuming) {
+		agree(w, c, &welcome);
+		c->setup.peer_worker = welcome.worker;
+		agree_on_resuming(w, c, &welcome.ticket);
+	}
+	meet(c, &welcome, event);
+	resume_note_met(c);
+	conn_queue_step(c, CONN_JOINING);
+}
+
+static void
+on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
+{
+	static const uint8_t nothing[WIRE_HANDSHAKE_MAX];
+	struct handshake refusal;
+	int reason = wire_handshake_decode(event->data, event->data_length, &refusal);
+
+	if (memcmp(event->data, nothing, event->data_length) == 0)
+		reason = RDMSG_REASON_NO_LISTENER;
+	else if (reason == 0 && refusal.kind != WIRE_REFUSAL)
+		reason = RDMSG_REASON_PROTOCOL;
+	if (reason != 0) {
+		conn_close(w, c, reason, 0);
+		return;
+	}
+	switch (refusal.reason) {
+	case RDMSG_REASON_NO_LISTENER:
+	case RDMSG_REASON_EXPIRED:
+	case RDMSG_REASON_PEER_FULL:
+	case RDMSG_REASON_NO_WORKER:
+	case RDMSG_REASON_VERSION:
+	case RDMSG_REASON_PROTOCOL:
+	case RDMSG_REASON_SETUP_FAILED:
+	case RDMSG_REASON_FORGOTTEN:
+		conn_close(w, c, refusal.reason, 0);
+		break;
+	case RDMSG_REASON_PEER_RESTARTED:
+		/* Another address may simply be another engine's. */
+		conn_close(w, c,
+			   c->resume.address_index == c->resume.met_at ? RDMSG_REASON_PEER_RESTARTED
+								       : RDMSG_REASON_NO_LISTENER,
+			   0);
+		break;
+	default:
+		conn_close(w, c, RDMSG_REASON_REJECTED, refusal.code);
+		break;
+	}
+}
+
+/* The way to the peer is not at fault if an end has run out of something. */
+static enum rdmsg_reason
+reason_for_unreachable(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS
+		       ? RDMSG_REASON_SETUP_FAILED
+		       : RDMSG_REASON_UNREACHABLE;
+}
+
+/* An event that does not fit the state is late or repeated, and is dropped. */
+void
+setup_on_event(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
+{
+	switch (event->type) {
+	case RDMSG_DEV_RESOLVED:
+		if (c->state != CONN_RESOLVING)
+			break;
+		c->setup.route = event->route;
+		memcpy(c->setup.local, event->local, sizeof(c->setup.local));
+		conn_queue_step(c, CONN_OPENING);
+		history_note(w, c, STEP_RESOLVED, 0);
+		break;
+	case RDMSG_DEV_RESPONSE:
+		if (c->state == CONN_CONNECTING)
+			on_response(w, c, event);
+		break;
+	case RDMSG_DEV_ESTABLISHED:
+		if (c->state == CONN_ACCEPTED)
+			setup_complete(w, c);
+		break;
+	case RDMSG_DEV_REJECTED:
+		if (c->setup.dialled && c->state <= CONN_CONNECTING)
+			on_refusal(w, c, event);
+		else
+			close_after_last_words(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		break;
+	case RDMSG_DEV_UNREACHABLE:
+		close_after_last_words(w, c, reason_for_unreachable(event->error), event->error);
+		break;
+	default:
+		close_after_last_words(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		break;
+	}
+}
+
+static void
+resolve(struct rdmsg_worker *w, struct conn *c)
+{
+	struct cm_cmd cmd = {CM_CMD_RESOLVE, c - w->conns, w->ctx.generation++};
+
+	mailbox_bind(w, c, cmd.slot, cmd.serial);
+	memcpy(c->setup.peer, c->resume.addresses[c->resume.address_index], sizeof(c->setup.peer));
+	memcpy(cmd.address, c->setup.peer, sizeof(cmd.address));
+	mailbox_send(w, &cmd);
+	conn_set_state(c, CONN_RESOLVING);
+}
+
+static int
+open_path(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc = c->path->ops->open(c->path);
+
+	if (rc != 0)
+		return rc;
+	history_note(w, c, STEP_QP_CREATED, 0);
+	if (c->setup.dialled)
+		send_terms(w, c);
+	else
+		conn_queue_step(c, CONN_JOINING);
+	return 0;
+}
+
+static int
+join_path(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc = c->path->ops->join(c->path);
+
+	if (rc != 0)
+		return rc;
+	if (c->setup.dialled) {
+		mailbox_send(w, &(struct cm_cmd){CM_CMD_ESTABLISH, c->cm.slot});
+		setup_complete(w, c);
+	} else {
+		/* Only now can the peer come to hold the token. */
+		agree_on_resuming(w, c, NULL);
+		send_terms(w, c);
+	}
+	return 0;
+}
+
+void
+setup_step(struct rdmsg_worker *w, struct conn *c)
+{
+	int rc = 0;
+
+	if (c->state == CONN_DIALLING)
+		resolve(w, c);
+	else
+		rc = c->state == CONN_OPENING ? open_path(w, c) : join_path(w, c);
+	if (rc < 0 && rc != -EINPROGRESS) {
+		WORKER_LOG(&w->ctx, ERR, "No connection with %s: %s", c->setup.peer,
+			   rdmsg_error_text());
+		conn_close(w, c, RDMSG_REASON_SETUP_FAILED, -rc);
+	}
+}

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: BSD-3-Clause
+library_sources += files(
+    'control.c',
+    'credit.c',
+    'drain.c',
+    'fault.c',
+    'grant.c',
+    'group.c',
+    'partial.c',
+    'peer.c',
+    'plan.c',
+    'poll.c',
+    'qp.c',
+    'rx_frame.c',
+    'rx_queue.c',
+    'send_queue.c',
+    'setup.c',
+    'stock.c',
+    'transfer.c',
+    'tx.c',
+)

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Cuts reads and writes into work requests, and matches completions to them.
+ *
+ * The peer sees nothing of these, and this end's control frames queue behind them. So the bytes
+ * that are outstanding are kept to what the link clears well within the peer's timeout.
+ */
+#include "rc/control.h"
+#include "rc/send_queue.h"
+#include "rc/tx.h"
+
+#define LEAST_WINDOW (16u * 1024)
+#define FIRST_WINDOW (32u * 1024)
+#define MOST_WINDOW (8 * PATH_TRANSFER_BYTES)
+
+void
+transfer_reset(struct rc_path *p)
+{
+	p->transfer = (struct rc_transfer){FIRST_WINDOW};
+}
+
+/* Fills the request with pieces from `sges` on, the last cut to fit. Returns its length. */
+static uint32_t
+take_pieces(const struct rc_group *g, struct rdmsg_send_wr *wr, struct rdmsg_sge *sges,
+	    const struct rdmsg_sge *end, uint32_t most)
+{
+	uint32_t size = 0;
+
+	for (wr->sg_list = sges; sges < end && wr->num_sge < g->max_sge && size < most; sges++) {
+		sges->length = RTE_MIN(sges->length, most - size);
+		size += sges->length;
+		wr->num_sge++;
+	}
+	return size;
+}
+
+uint32_t
+rc_transfer(struct path *path, const struct path_transfer *transfer)
+{
+	struct rc_path *p = rc_path_of(path);
+	struct rc_group *g = group_of(p);
+	struct rdmsg_sge pieces[RDMSG_DEV_MAX_SGE], *next = pieces, *end = pieces + transfer->count;
+	struct rdmsg_send_wr wrs[RDMSG_DEV_MAX_SGE];
+	uint32_t room = sq_make_room(g, p, 1), most = p->transfer.window / 2, bytes = 0, count = 0;
+	bool reading = transfer->opcode == RDMSG_OP_READ, fence = p->sq.reading && !reading;
+
+	if (room == 0 || p->sq.op_bytes >= p->transfer.window) {
+		path_set_stall(path, RDMSG_STALL_SEND_QUEUE, false);
+		if (!p->sq.awaited)
+			control_send(g, p);
+		return 0;
+	}
+	memcpy(pieces, transfer->pieces, transfer->count * sizeof(*pieces));
+	for (; next < end && bytes < most && count < room; next += wrs[count++].num_sge) {
+		uint32_t size;
+
+		wrs[count] = (struct rdmsg_send_wr){
+			.opcode = transfer->opcode,
+			.flags = count == 0 && fence ? RDMSG_SEND_FENCE : 0,
+			.rkey = transfer->rkey,
+			.remote_addr = transfer->remote_addr + bytes,
+		};
+		size = take_pieces(g, &wrs[count], next, end, most - bytes);
+		wrs[count].wr_id = sq_push_transfer(p, size, reading);
+		bytes += size;
+	}
+	if (count == 0)
+		return 0;
+	if (p->transfer.timed_bytes == 0)
+		p->transfer = (struct rc_transfer){p->transfer.window, p->sq.op_bytes, p->sq.head,
+						   g->ctx->now_ns};
+	wrs[count - 1].flags |= RDMSG_SEND_SIGNALLED;
+	path_set_stall(path, RDMSG_STALL_NONE, true);
+	sq_charge(g, p, count);
+	sq_post(g, p, wrs, count);
+	return bytes;
+}
+
+/* It is timed up to the last poll that did not find it, so that a slow poller is no slow link. */
+static void
+adapt_window(const struct rc_group *g, struct rc_path *p)
+{
+	struct rc_transfer *transfer = &p->transfer;
+	uint64_t took_ns = g->sends_polled_ns - RTE_MIN(g->sends_polled_ns, transfer->timed_ns);
+	uint64_t timeout_ns = p->base.terms.route->peer_timeout_ns;
+
+	if (took_ns > timeout_ns / 8)
+		transfer->window = RTE_MAX(transfer->window / 2, LEAST_WINDOW);
+	else if (took_ns < timeout_ns / 64 && transfer->timed_bytes >= transfer->window / 2)
+		transfer->window = RTE_MIN(transfer->window * 2, MOST_WINDOW);
+	transfer->timed_bytes = 0;
+}
+
+/* Only a success vouches for the sends before it, and none does after a failure. */
+void
+transfer_completed(struct rc_group *g, struct rc_path *p, uint32_t upto, unsigned int status)
+{
+	uint32_t bytes = 0;
+
+	if (status == RDMSG_WC_REMOTE_ACCESS && !p->sq.failed)
+		p->base.denied = true;
+	if (status != RDMSG_WC_SUCCESS || p->sq.failed)
+		return;
+	for (uint32_t at = p->sq.tail; at != upto; at++)
+		bytes += p->sq.slots[at & p->sq.slot_mask].op_bytes;
+	if (bytes == 0)
+		return;
+	path_note_transferred(&p->base, bytes);
+	if (p->transfer.timed_bytes != 0 && !count_after(p->transfer.timed_to, upto))
+		adapt_window(g, p);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The steps that cases with a setting share. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "sim/setting.h"
+
+const char *
+setting_spec(const struct setting *setting, unsigned int max_conns)
+{
+	static char spec[256];
+
+	snprintf(spec, sizeof(spec), "%s,max_conns=%u%s%s", setting->driver, max_conns,
+		 setting->keys != NULL ? "," : "", setting->keys != NULL ? setting->keys : "");
+	return spec;
+}
+
+struct test_node *
+add_node_with_room(const struct setting *setting, unsigned int max_conns, unsigned int messages)
+{
+	return add_node(.spec = setting_spec(setting, max_conns), .source_mbufs = 4096,
+			.spare_mbufs = messages * (setting->length / PAYLOAD + 1));
+}
+
+void
+queue_external(struct test_link *link, uint64_t count, uint32_t length)
+{
+	queue_messages(link, count, length, length);
+	link->traffic.shape = TEST_SHAPE_EXTERNAL;
+	link->traffic.burst = 1;
+}
+
+void
+await_messages_within(const struct test_link *link, uint64_t count, unsigned int milliseconds)
+{
+	uint64_t end_ns = scenario_now_ns() + milliseconds * RDMSG_MILLISECOND;
+
+	await(link->received >= count || link->closed.type != 0 || scenario_now_ns() >= end_ns);
+	assert_open(link);
+	if (link->received < count)
+		fail_msg("%" PRIu64 " of %" PRIu64
+			 " messages came in %u ms; the sender waits for: %s",
+			 link->received, count, milliseconds,
+			 rdmsg_stall_name(query(find_peer(link)).stall));
+}
+
+void
+drain_pool(struct test_node *node, unsigned int left)
+{
+	while (rte_mempool_avail_count(node->rx_pool) > left)
+		test_node_hoard(node, rte_pktmbuf_alloc(node->rx_pool));
+}

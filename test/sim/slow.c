@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Slow is not dead: no timer closes a connection whose peer answers, and a long wait is logged. */
+#include "sim/setting.h"
+
+#define TIMEOUT_MS 5000 /* the default */
+#define MAX_CONNS 64
+
+static struct slow_poller {
+	struct test_node *node;
+	uint64_t period_ns, next_ns;
+} poller;
+
+static void
+poll_seldom(void *arg __rte_unused)
+{
+	poller.node->frozen = scenario_now_ns() < poller.next_ns;
+	if (!poller.node->frozen)
+		poller.next_ns = scenario_now_ns() + poller.period_ns;
+}
+
+/* One end polls only every `count` milliseconds. */
+static void
+send_between_seldom_polls(const struct setting *setting, bool sender_is_slow)
+{
+	struct test_node *sender = add_node_with_room(setting, 1, 0);
+	struct pair pair = connect_to(sender, listen_on(add_node_with_room(setting, 1, 0)));
+
+	poller = (struct slow_poller){sender_is_slow ? pair.a->node : pair.b->node,
+				      setting->count * RDMSG_MILLISECOND};
+	queue_external(pair.a, 1, setting->length);
+	world_watch(poll_seldom, NULL);
+	run_for_ms(3 * TIMEOUT_MS);
+	assert_open(pair.a);
+	assert_open(pair.b);
+	assert_int_equal(world_log_count("has waited"), 0);
+	world_watch(NULL, NULL);
+	world_calm();
+	finish_both(pair);
+	assert_int_equal(pair.b->received, 1);
+}
+
+static void
+slow_sender(void **state)
+{
+	send_between_seldom_polls(*state, true);
+}
+
+static void
+slow_receiver(void **state)
+{
+	send_between_seldom_polls(*state, false);
+}
+
+CASE_ON_SIM_AND_SHM(slow_sender_polls_every_250ms, slow_sender, 250, 16 * MIB)
+CASE_ON_SIM_AND_SHM(slow_sender_polls_every_2s, slow_sender, 2000, 4 * MIB, "max_message=4m")
+CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_250ms, slow_receiver, 250, 16 * MIB)
+CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_1s, slow_receiver, 1000, 4 * MIB, "max_message=4m")
+
+/* The message is in segments of `count` bytes, in a pool that is not registered. */
+static void
+copy_with_a_dry_pool(void **state)
+{
+	const struct setting *setting = *state;
+	struct test_node *holder = add_node(.spec = setting_spec(setting, 1),
+					    .source_room = RTE_PKTMBUF_HEADROOM + setting->count,
+					    .source_mbufs = setting->length / setting->count + 1);
+	struct pair pair = connect_to(holder, listen_on(add_node_with_room(setting, 1, 0)));
+
+	drain_pool(holder, 0);
+	queue_messages(pair.a, 1, setting->length, setting->length);
+	pair.a->traffic.shape = TEST_SHAPE_STRAY;
+	await_messages_within(pair.b, 1, 2 * TIMEOUT_MS);
+	test_node_release_hoard(holder);
+	finish_both(pair);
+}
+
+CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_1m, copy_with_a_dry_pool, 100, MIB,
+		    "max_message=1m")
+CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_5000, copy_with_a_dry_pool, 64, 5000,
+		    "max_message=1m")
+CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_1000, copy_with_a_dry_pool, 1000, 1000,
+		    "max_message=1m")
+
+static void
+hold_the_pool_for_long(void **state)
+{
+	const struct setting *setting = *state;
+	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
+
+	pair.b->node->hoarding = true;
+	drain_pool(pair.b->node, 2 * setting->length / PAYLOAD + 1);
+	queue_external(pair.a, setting->count, setting->length);
+	run_for_ms(3 * TIMEOUT_MS);
+	assert_in_range(pair.b->received, 1, setting->count - 1);
+	test_node_release_hoard(pair.b->node);
+	finish_both(pair);
+	assert_int_equal(pair.b->received, setting->count);
+}
+
+CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_loses_no_short_message, hold_the_pool_for_long, 2000,
+		    1000, "max_message=1m")
+CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_loses_no_long_message, hold_the_pool_for_long, 20,
+		    300000, "max_message=1m")
+
+/* In a ring of `count` nodes, each has paused its input because its output is full. */
+static void
+stall_in_a_cycle(void **state)
+{
+	const struct setting *setting = *state;
+	unsigned int count = setting->count;
+	struct pair ring[MAX_CONNS];
+
+	for (unsigned int i = 0; i < count; i++)
+		add_node_with_room(setting, 2, 0);
+	for (unsigned int i = 0; i < count; i++) {
+		ring[i] = connect_to(scenario_nodes[i], listen_on(scenario_nodes[(i + 1) % count]));
+		test_link_pause(ring[i].b, true);
+	}
+	for (unsigned int i = 0; i < count; i++)
+		queue_external(ring[i].a, UINT32_MAX, setting->length);
+	run_for_ms(4500);
+	assert_int_equal(world_log_count("has waited"), 0);
+	run_for_ms(1500);
+	assert_int_equal(world_log_level("has waited"), RTE_LOG_NOTICE);
+	run_for_ms(3 * TIMEOUT_MS);
+	assert_int_equal(world_log_count("has waited"), count);
+	for (unsigned int i = 0; i < count; i++) {
+		ring[i].a->traffic.count = 0;
+		test_link_pause(ring[i].b, false);
+		finish_both(ring[i]);
+	}
+}
+
+CASE_ON_SIM_AND_SHM(slow_cycle_of_3_is_logged, stall_in_a_cycle, 3, 1000, "max_message=64k")
+CASE_ON_SIM_AND_SHM(slow_cycle_of_2_is_logged, stall_in_a_cycle, 2, MIB, "max_message=1m")
+
+/* Both links are slow, so what is sent queues in the NIC. With one fast, it does in the switch. */
+struct slow_link {
+	uint64_t near_megabits, far_megabits;
+	bool writing;
+	unsigned int conns;
+	size_t length; /* of each one's read or write */
+};
+
+static bool
+ops_are_done(const struct pair *pairs, unsigned int count)
+{
+	bool done = true;
+
+	for (unsigned int i = 0; i < count; i++) {
+		assert_open(pairs[i].a);
+		assert_open(pairs[i].b);
+		done &= pairs[i].a->ops_done == pairs[i].a->ops_started;
+	}
+	return done;
+}
+
+/* One more connection is idle, and has only its heartbeats to get through. */
+static void
+move_over_a_slow_link(void **state)
+{
+	static uint8_t near[16 * MIB], far[16 * MIB];
+	const struct slow_link *link = *state;
+	const char *spec = "roce,max_message=2k,max_conns=" RTE_STR(MAX_CONNS);
+	struct test_node *client = add_node(.spec = spec), *server = add_node(.spec = spec);
+	const char *address = listen_on(server);
+	size_t total = link->conns * link->length;
+	struct rdmsg_mem *near_mem, *far_mem;
+	struct pair pairs[MAX_CONNS];
+	struct rdmsg_key key;
+
+	for (unsigned int i = 0; i <= link->conns; i++)
+		pairs[i] = connect_to(client, address);
+	ether_link(client->host)->megabits = link->near_megabits;
+	ether_link(server->host)->megabits = link->far_megabits;
+	test_message_fill(near, 1, total);
+	test_message_fill(far, 2, total);
+	assert_int_equal(rdmsg_mem_register(client->engine, near, total, 0, &near_mem), 0);
+	assert_int_equal(rdmsg_mem_register(server->engine, far, total, 0, &far_mem), 0);
+	assert_int_equal(
+		rdmsg_mem_export(far_mem, far, total, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
+		0);
+	for (unsigned int i = 0; i < link->conns; i++) {
+		size_t offset = i * link->length;
+		struct rdmsg_iov piece = {near_mem, near + offset, link->length};
+		struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key, .offset = offset};
+
+		assert_int_equal((link->writing ? test_link_write : test_link_read)(pairs[i].a, op),
+				 0);
+	}
+	await(ops_are_done(pairs, link->conns + 1));
+	for (unsigned int i = 0; i <= link->conns; i++)
+		finish_both(pairs[i]);
+	assert_true(memcmp(near, far, total) == 0);
+}
+
+#define SLOW_LINK(name, ...) \
+	static const struct slow_link name##_link = {__VA_ARGS__}; \
+	CASE_WITH(name, move_over_a_slow_link, &name##_link)
+
+SLOW_LINK(slow_link_carries_16_writes, 10, 10, true, 16, MIB)
+SLOW_LINK(slow_link_carries_16_reads, 10, 10, false, 16, MIB)
+SLOW_LINK(slow_link_carries_60_writes, 10, 10, true, 60, 256 * KIB)
+SLOW_LINK(slow_link_beyond_the_switch_carries_writes, 10000, 10, true, 16, MIB)
+SLOW_LINK(slow_link_of_1_megabit_carries_writes, 1, 1, true, 2, MIB)
+SLOW_LINK(slow_link_of_1_megabit_carries_reads, 1, 1, false, 2, MIB)
