@@ -11,6 +11,7 @@ local MAGIC = "rm"
 local IN, OUT = 1, 2
 local HELLO, WELCOME, REFUSAL = 1, 2, 3
 local MESSAGE, GRANTED, FRAGMENT, BATCH, CONTROL, FAREWELL = 1, 2, 3, 4, 5, 6
+local DEVICE_ERROR = 9
 local SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY = 0, 1, 2, 4
 
 local RECORDS = {"summary", "loss", "frame", "read", "write", "failure", "connect", "accept",
@@ -49,6 +50,7 @@ declare("uint32", "transfer.rkey", "Remote key", base.HEX)
 declare("uint32", "transfer.length", "Length")
 declare("uint32", "failure.status", "Status", base.DEC, STATUSES)
 declare("uint32", "failure.vendor", "Vendor's code", base.HEX)
+declare("uint32", "failure.reason", "Reason", base.DEC, REASONS)
 declare("uint32", "attempt", "Set-up attempt")
 declare("string", "peer", "Peer")
 declare("uint8", "handshake.version", "Version")
@@ -472,7 +474,9 @@ function bodies.failure(view)
     if view:holds(8, "a failure") then
         local status = view:show("failure.status", 0, 4)
         view:show("failure.vendor", 4, 4)
-        view:flag("failed", STATUSES[status] or "Failed")
+        local reason = view:show("failure.reason", 8, 4)
+        view:flag("failed", status == DEVICE_ERROR and REASONS[reason] or STATUSES[status] or
+            "Failed")
     end
 end
 

@@ -68,11 +68,9 @@ record_step(const struct rdmsg_cm_id *base, uint64_t time_ns, enum record_kind k
 		memcpy(body.text + body.peer_length, data, length);
 	piece = record_piece(&body,
 			     offsetof(struct record_setup, text) + body.peer_length + length);
-	capture_ring_put(dev->setup_ring,
-			 &(struct record){time_ns, id->tag, id->qp_num, piece.length, piece.length,
-					  kind, direction},
-			 &piece);
-	capture_writer_wake(&dev->writer);
+	capture_put(dev, dev->setup_ring,
+		    (struct record){time_ns, id->tag, id->qp_num, .kind = kind, direction}, &piece,
+		    1);
 }
 
 static int

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The capture's options, and the opening and closing of its device. */
+/* The capture's options, its start and its end, and the way in for records. */
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -22,6 +22,31 @@ static const struct rdmsg_option option_rows[] = {
 	 "Each worker's room for records that wait to be written. What does not fit is dropped "
 	 "and counted."},
 };
+
+struct capture_ring *
+capture_add_ring(struct capture_dev *dev, uint64_t tag, void *owner)
+{
+	struct capture_ring *ring = capture_ring_create(dev->options.buffer, tag);
+
+	if (ring != NULL) {
+		ring->owner = owner;
+		capture_writer_adopt(&dev->writer, ring);
+	}
+	return ring;
+}
+
+void
+capture_put(struct capture_dev *dev, struct capture_ring *ring, struct record record,
+	    const struct rdmsg_sge *pieces, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		record.length += pieces[i].length;
+	record.kept = record.length;
+	if (record.kind == RECORD_FRAME)
+		record.kept = RTE_MIN(record.length, dev->options.snap);
+	capture_ring_put(ring, &record, pieces);
+	capture_writer_wake(&dev->writer);
+}
 
 static void
 device_free(struct capture_dev *dev)
@@ -121,6 +146,7 @@ device_wrap(const void *values, struct rdmsg_dev *base)
 	dev->wrap.ops.close = device_close;
 	capture_cm_ops(&dev->wrap.ops);
 	capture_queue_ops(&dev->wrap.queues);
+	capture_path_ops(&dev->wrap.transport);
 	return 0;
 }
 

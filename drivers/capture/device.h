@@ -50,8 +50,15 @@ capture_fail_memory(void)
 	return rdmsg_fail(ENOMEM, "There is no memory for the capture: lower capture_buffer.");
 }
 
+/* A worker's ring, which is freed with `owner` once it is retired. NULL if there is no memory. */
+struct capture_ring *capture_add_ring(struct capture_dev *dev, uint64_t tag, void *owner);
+/* Adds a record, whose body is the pieces. A frame is cut to capture_snap. */
+void capture_put(struct capture_dev *dev, struct capture_ring *ring, struct record record,
+		 const struct rdmsg_sge *pieces, unsigned int count);
+
 /* Each replaces the calls that it records. */
 void capture_queue_ops(struct rdmsg_queue_ops *queues);
+void capture_path_ops(struct path_ops *ops);
 void capture_cm_ops(struct rdmsg_dev_ops *ops);
 
 void capture_ids_free(struct capture_dev *dev);

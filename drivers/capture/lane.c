@@ -119,29 +119,17 @@ begin_record(const struct capture_lane *lane, uint32_t qp_num, enum record_direc
 		.time_ns = record_now_ns(),
 		.tag = qp != NULL ? qp->tag : lane->ring->tag,
 		.qp_num = qp_num,
+		.kind = RECORD_FRAME,
 		.direction = direction,
 	};
 }
 
 static void
-put_frame(struct capture_lane *lane, struct record record, const struct rdmsg_sge *pieces,
-	  uint32_t length)
-{
-	record.kind = RECORD_FRAME;
-	record.length = length;
-	record.kept = RTE_MIN(length, lane->dev->options.snap);
-	capture_ring_put(lane->ring, &record, pieces);
-	capture_writer_wake(&lane->dev->writer);
-}
-
-static void
-put_event(struct capture_lane *lane, struct record record, enum record_kind kind,
-	  struct rdmsg_sge body)
+put_body(struct capture_lane *lane, struct record record, enum record_kind kind,
+	 struct rdmsg_sge body)
 {
 	record.kind = kind;
-	record.length = record.kept = body.length;
-	capture_ring_put(lane->ring, &record, &body);
-	capture_writer_wake(&lane->dev->writer);
+	capture_put(lane->dev, lane->ring, record, &body, 1);
 }
 
 static void
@@ -150,16 +138,16 @@ record_request(struct capture_lane *lane, struct record record, const struct rdm
 	struct record_transfer body;
 	uint32_t length = 0;
 
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
 	if (wr->opcode == RDMSG_OP_SEND) {
-		put_frame(lane, record, wr->sg_list, length);
+		capture_put(lane->dev, lane->ring, record, wr->sg_list, wr->num_sge);
 		return;
 	}
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
 	body = (struct record_transfer){rte_cpu_to_le_64(wr->remote_addr),
 					rte_cpu_to_le_32(wr->rkey), rte_cpu_to_le_32(length)};
-	put_event(lane, record, wr->opcode == RDMSG_OP_READ ? RECORD_READ : RECORD_WRITE,
-		  record_piece(&body, sizeof(body)));
+	put_body(lane, record, wr->opcode == RDMSG_OP_READ ? RECORD_READ : RECORD_WRITE,
+		 record_piece(&body, sizeof(body)));
 }
 
 /* The buffers stay as they are until this thread has polled, so they can be read after the post. */
@@ -213,8 +201,8 @@ record_any_failure(struct capture_lane *lane, const struct rdmsg_wc *wc,
 		return;
 	body = (struct record_failure){rte_cpu_to_le_32(wc->status),
 				       rte_cpu_to_le_32(wc->vendor_err)};
-	put_event(lane, begin_record(lane, wc->qp_num, direction), RECORD_FAILURE,
-		  record_piece(&body, sizeof(body)));
+	put_body(lane, begin_record(lane, wc->qp_num, direction), RECORD_FAILURE,
+		 record_piece(&body, sizeof(body)));
 }
 
 static int
@@ -236,8 +224,8 @@ record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 	if (wc->status != RDMSG_WC_SUCCESS) {
 		record_any_failure(lane, wc, RECORD_IN);
 	} else if (receive != NULL && wc->byte_len <= receive->sge.length) {
-		put_frame(lane, begin_record(lane, wc->qp_num, RECORD_IN), &receive->sge,
-			  wc->byte_len);
+		put_body(lane, begin_record(lane, wc->qp_num, RECORD_IN), RECORD_FRAME,
+			 (struct rdmsg_sge){receive->sge.addr, wc->byte_len});
 	} else {
 		capture_ring_lose(lane->ring, 1);
 		capture_writer_wake(&lane->dev->writer);
@@ -272,7 +260,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	lane = calloc(1, sizeof(*lane) + (qps + receives) * sizeof(struct list) +
 				 qps * sizeof(struct capture_qp) +
 				 receives * sizeof(struct receive));
-	ring = lane != NULL ? capture_ring_create(dev->options.buffer, conf->tag) : NULL;
+	ring = lane != NULL ? capture_add_ring(dev, conf->tag, lane) : NULL;
 	if (ring == NULL) {
 		free(lane);
 		dev->wrap.inner_queues->lane_destroy(*result);
@@ -282,8 +270,6 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	table_init(&lane->receives,
 		   table_init(&lane->qps, lane->tables, qps, sizeof(struct capture_qp)), receives,
 		   sizeof(struct receive));
-	ring->owner = lane;
-	capture_writer_adopt(&dev->writer, ring);
 	(*result)->wrappers[RDMSG_WRAPPER_CAPTURE] = lane;
 	return 0;
 }

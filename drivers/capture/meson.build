@@ -4,6 +4,7 @@ library_sources += files(
     'device.c',
     'file.c',
     'lane.c',
+    'path.c',
     'ring.c',
     'writer.c',
 )

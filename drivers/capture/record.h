@@ -72,6 +72,12 @@ struct record_failure {
 	rte_le32_t vendor_err;
 };
 
+/* Of a transport that has no queues. */
+struct record_path_failure {
+	struct record_failure completion; /* the nearest that there is */
+	rte_le32_t reason;
+};
+
 /* Of the connection manager's steps. */
 struct record_setup {
 	rte_le32_t attempt;

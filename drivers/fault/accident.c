@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Faults that need no cause: what they do, and which QP they pick. */
+/* Faults that need no cause, on a device with queues: what they do, and which QP they pick. */
 #include "lane.h"
 
 #define FIRST_ACCIDENT FAULT_CUT
@@ -8,18 +8,6 @@ static bool
 needs_a_qp(enum fault_kind kind)
 {
 	return kind <= FAULT_LAST_WQE_EARLY;
-}
-
-static void
-flap_port(struct fault_dev *dev, uint64_t now_ns)
-{
-	uint64_t was_up_ns = SHARED_GET(dev->port_up_ns);
-	uint64_t up_ns = now_ns + fault_setting(dev, SETTING_OUTAGE);
-
-	if (was_up_ns > now_ns || !SHARED_SWAP(dev->port_up_ns, &was_up_ns, up_ns))
-		return;
-	fault_raise_at(dev, RDMSG_DEV_PORT_DOWN, 0, 0);
-	fault_raise_at(dev, RDMSG_DEV_PORT_UP, 0, up_ns);
 }
 
 static void
@@ -43,12 +31,6 @@ befall_lane(struct fault_lane *lane, enum fault_kind kind)
 	case FAULT_LAST_WQE_UNKNOWN:
 		fault_raise_at(dev, RDMSG_DEV_LAST_WQE, lane->destroyed_tag, 0);
 		break;
-	case FAULT_PORT_FLAP:
-		flap_port(dev, lane->base->now_ns);
-		break;
-	case FAULT_ADDRESS_CHANGE:
-		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
-		break;
 	case FAULT_DEAD_CQ:
 		lane->dead = true;
 		break;
@@ -57,8 +39,7 @@ befall_lane(struct fault_lane *lane, enum fault_kind kind)
 		fault_raise_at(dev, RDMSG_DEV_LANE_FATAL, lane->conf.tag, 0);
 		break;
 	default:
-		if (!__atomic_exchange_n(&dev->removed, true, __ATOMIC_RELAXED))
-			fault_raise_at(dev, RDMSG_DEV_DEVICE_FATAL, 0, 0);
+		fault_befall_device(dev, kind, lane->base->now_ns);
 		break;
 	}
 }
@@ -106,7 +87,7 @@ try_accident(struct fault_lane *lane, enum fault_kind kind)
 	if (qp == NULL && (needs_a_qp(kind) || (on_demand && !trigger_take_demand(trigger, 0))))
 		return;
 	SHARED_ADD(trigger->struck, 1);
-	lane_count(lane, COUNTER_STRIKES);
+	fault_count(&lane->worker, COUNTER_STRIKES);
 	if (qp != NULL && needs_a_qp(kind))
 		befall_qp(lane, kind, qp);
 	else

@@ -211,7 +211,6 @@ fault_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 
 	accidents_at_poll(lane);
 	count = poll_queue(lane, &lane->queues[RECEIVES], wcs, n);
-	for (unsigned int i = 0; i < lane->dev->inner_counter_count; i++)
-		SHARED_SET(lane->counters[i], lane->inner_counters[i]);
+	fault_worker_copy_counters(&lane->worker);
 	return count;
 }

@@ -9,8 +9,11 @@ RTE_LOG_REGISTER(fault_logtype, rdmsg.fault, NOTICE);
 
 #define TRAP_COUNTER(id, name, help) {"fault_trap_" #name, help},
 static const struct rdmsg_dev_counter own_counters[COUNTER_COUNT] = {
-	[COUNTER_STRIKES] = {"fault_strikes", "Faults that struck this worker's queues"},
-	[COUNTER_CUTS] = {"fault_cuts", "QPs that a fault moved to ERR"},
+	[COUNTER_STRIKES] = {"fault_strikes",
+			     "Faults that struck this worker's queues or connections"},
+	[COUNTER_CUTS] =
+		{"fault_cuts",
+		 "Connections that a fault cut, on a device with queues by moving the QP to ERR"},
 	FAULT_TRAPS(TRAP_COUNTER)};
 
 bool
@@ -25,6 +28,39 @@ fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint
 		return false;
 	SHARED_ADD(trigger->struck, 1);
 	return true;
+}
+
+bool
+fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num,
+		     uint64_t now_ns)
+{
+	if (!fault_strikes(worker->dev, kind, qp_num, now_ns))
+		return false;
+	fault_count(worker, COUNTER_STRIKES);
+	return true;
+}
+
+static void
+flap_port(struct fault_dev *dev, uint64_t now_ns)
+{
+	uint64_t was_up_ns = SHARED_GET(dev->port_up_ns);
+	uint64_t up_ns = now_ns + fault_setting(dev, SETTING_OUTAGE);
+
+	if (was_up_ns > now_ns || !SHARED_SWAP(dev->port_up_ns, &was_up_ns, up_ns))
+		return;
+	fault_raise_at(dev, RDMSG_DEV_PORT_DOWN, 0, 0);
+	fault_raise_at(dev, RDMSG_DEV_PORT_UP, 0, up_ns);
+}
+
+void
+fault_befall_device(struct fault_dev *dev, enum fault_kind kind, uint64_t now_ns)
+{
+	if (kind == FAULT_PORT_FLAP)
+		flap_port(dev, now_ns);
+	else if (kind == FAULT_ADDRESS_CHANGE)
+		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
+	else if (!__atomic_exchange_n(&dev->removed, true, __ATOMIC_RELAXED))
+		fault_raise_at(dev, RDMSG_DEV_DEVICE_FATAL, 0, 0);
 }
 
 uint64_t
@@ -59,6 +95,27 @@ int
 fault_fail_memory(void)
 {
 	return rdmsg_fail(ENOMEM, "There is no memory for the fault driver's records: free some.");
+}
+
+int
+fault_worker_init(struct fault_worker *worker, struct fault_dev *dev)
+{
+	*worker = (struct fault_worker){dev, calloc(dev->base->counter_count, sizeof(uint64_t))};
+	return worker->counters == NULL ? fault_fail_memory() : 0;
+}
+
+void
+fault_worker_take_counters(struct fault_worker *worker, const uint64_t **counters)
+{
+	worker->inner_counters = *counters;
+	*counters = worker->counters;
+}
+
+void
+fault_worker_copy_counters(struct fault_worker *worker)
+{
+	for (unsigned int i = 0; i < worker->dev->inner_counter_count; i++)
+		SHARED_SET(worker->counters[i], worker->inner_counters[i]);
 }
 
 void
@@ -192,6 +249,7 @@ device_wrap(const void *options, struct rdmsg_dev *base)
 	fault_memory_ops(&dev->wrap.ops);
 	fault_cm_ops(&dev->wrap.ops);
 	fault_queue_ops(&dev->wrap.queues);
+	fault_path_ops(&dev->wrap.transport);
 	change_caps(dev);
 	return 0;
 }
@@ -203,6 +261,7 @@ static struct rdmsg_driver fault_driver = {
 	.options = {fault_option_rows, RTE_DIM(fault_option_rows), sizeof(struct fault_options),
 		    fault_check_options},
 	.wrap = device_wrap,
+	.check_inner = fault_check_inner,
 };
 
 RDMSG_DRIVER_REGISTER(fault_driver)

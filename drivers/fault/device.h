@@ -12,6 +12,8 @@
 #define FAULT_MAX_LANES 1024
 #define FAULT_MR_CHUNKS 256
 #define FAULT_LINES_PER_KIND 10 /* of the log, for each kind of complaint */
+/* Any thread may demand a fault or end a hold, and only a poll finds that out. */
+#define FAULT_LONGEST_SLEEP_NS (20 * RDMSG_MILLISECOND)
 /* The word of an endpoint that carries the inner QP's number, while numbers are reused. */
 #define FAULT_ENDPOINT_QP_NUM 6
 
@@ -61,7 +63,7 @@ struct fault_options {
 	char when[FAULT_KIND_COUNT][RDMSG_OPTION_TEXT_SIZE];
 };
 
-/* A lane's counters, which follow those of the inner device. */
+/* A worker's counters, which follow those of the inner device. */
 enum {
 	COUNTER_STRIKES,
 	COUNTER_CUTS,
@@ -105,6 +107,13 @@ struct fault_dev {
 	struct fault_event *events; /* in the order in which they are due */
 };
 
+/* What a lane and a group of paths have in common. */
+struct fault_worker {
+	struct fault_dev *dev;
+	uint64_t *counters;
+	const uint64_t *inner_counters;
+};
+
 static inline struct fault_dev *
 fault_dev_of(const struct rdmsg_dev *dev)
 {
@@ -137,18 +146,37 @@ fault_may_strike(const struct fault_dev *dev, uint32_t qp_num)
 	return only == 0 || qp_num == 0 || qp_num == only;
 }
 
+static inline void
+fault_count(struct fault_worker *worker, unsigned int counter)
+{
+	rdmsg_count(&worker->counters[worker->dev->inner_counter_count + counter], 1);
+}
+
 /* options.c */
 extern const struct rdmsg_option fault_option_rows[SETTING_COUNT + FAULT_KIND_COUNT];
 int fault_check_options(const void *values);
+int fault_check_inner(const void *values, const struct rdmsg_driver *inner);
 int fault_configure(struct fault_dev *dev, const struct fault_options *options);
 
 /* device.c. A QP number of 0 stands for a chance that has no QP. */
 bool fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint64_t now_ns);
+/* The same, and it is counted for the worker. */
+bool fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num,
+			  uint64_t now_ns);
+/* A port's flap, a change of address, or the removal. */
+void fault_befall_device(struct fault_dev *dev, enum fault_kind kind, uint64_t now_ns);
 uint64_t fault_lateness_ns(struct fault_dev *dev, enum fault_kind kind);
 /* What becomes of a call that sets something up, and of one that has destroyed something. */
 int fault_check_setup(struct fault_dev *dev, const char *action);
 int fault_check_destroy(struct fault_dev *dev, uint32_t qp_num, const char *what);
 int fault_fail_memory(void);
+int fault_worker_init(struct fault_worker *worker, struct fault_dev *dev);
+/* Puts the worker's counters in place of the inner device's, which each poll must then copy. */
+void fault_worker_take_counters(struct fault_worker *worker, const uint64_t **counters);
+void fault_worker_copy_counters(struct fault_worker *worker);
+
+/* path.c */
+void fault_path_ops(struct path_ops *ops);
 
 /* memory.c */
 void fault_memory_ops(struct rdmsg_dev_ops *ops);

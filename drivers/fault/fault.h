@@ -9,6 +9,8 @@
  *   never, always   1/1000 or 0.1%   at random     @5       the fifth chance only
  *   each:100        every hundredth                @5+      the fifth, and all later ones
  *   250ms           about that often
+ *
+ * On a transport with no queues only some apply, as doc/fault.md tells, and the rest are refused.
  */
 #ifndef RDMSG_FAULT_H
 #define RDMSG_FAULT_H

@@ -15,7 +15,7 @@ fault_lane_free(struct fault_lane *lane)
 		free(lane->qps[i]);
 	queue_free(&lane->queues[SENDS]);
 	queue_free(&lane->queues[RECEIVES]);
-	free(lane->counters);
+	free(lane->worker.counters);
 	free(lane->qps);
 	free(lane->qp_buckets);
 	free(lane->free_numbers);
@@ -45,17 +45,17 @@ make_tables(struct fault_lane *lane)
 	const struct rdmsg_dev *dev = lane->dev->base;
 	uint32_t max_qps = lane->conf.max_qps;
 
-	if (queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
+	if (fault_worker_init(&lane->worker, lane->dev) < 0 ||
+	    queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
 		    0 ||
 	    queue_init(&lane->queues[RECEIVES], RECEIVES, lane->conf.recv_cq_depth, 1) < 0)
 		return -ENOMEM;
-	lane->counters = calloc(dev->counter_count, sizeof(uint64_t));
 	lane->qps = calloc(max_qps, sizeof(struct fault_qp *));
 	lane->qp_buckets = calloc(max_qps, sizeof(struct fault_qp *));
 	lane->free_numbers = calloc(max_qps, sizeof(uint32_t));
 	lane->pages = calloc(lane->queues[RECEIVES].size, sizeof(struct work *));
-	if (lane->counters == NULL || lane->qps == NULL || lane->qp_buckets == NULL ||
-	    lane->free_numbers == NULL || lane->pages == NULL)
+	if (lane->qps == NULL || lane->qp_buckets == NULL || lane->free_numbers == NULL ||
+	    lane->pages == NULL)
 		return fault_fail_memory();
 	for (uint32_t i = 0; i < max_qps; i++)
 		lane->free_numbers[i] = i + 1;
@@ -89,8 +89,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 		fault_lane_free(lane);
 		return rc;
 	}
-	lane->inner_counters = lane->base->counters;
-	lane->base->counters = lane->counters;
+	fault_worker_take_counters(&lane->worker, &lane->base->counters);
 	lane->base->send_cq_capacity = conf->send_cq_depth;
 	lane->base->recv_cq_capacity = conf->recv_cq_depth;
 	lane->base->wrappers[RDMSG_WRAPPER_FAULT] = lane;
@@ -197,7 +196,7 @@ void
 fault_qp_cut(struct fault_lane *lane, struct fault_qp *qp)
 {
 	if (qp->state != RDMSG_QP_ERR && enter_err(lane, qp) == 0)
-		lane_count(lane, COUNTER_CUTS);
+		fault_count(&lane->worker, COUNTER_CUTS);
 }
 
 static void

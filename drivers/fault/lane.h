@@ -87,10 +87,9 @@ struct fault_qp {
 struct fault_lane {
 	struct rdmsg_lane *base;
 	struct fault_dev *dev;
+	struct fault_worker worker;
 	struct fault_lane **place;
 	struct rdmsg_lane_conf conf;
-	uint64_t *counters;
-	const uint64_t *inner_counters;
 	struct queue queues[SIDES];
 	uint32_t srq_outstanding;
 	bool dead, silent;
@@ -131,19 +130,10 @@ inner_ops(struct fault_lane *lane)
 	return lane->dev->wrap.inner_queues;
 }
 
-static inline void
-lane_count(struct fault_lane *lane, unsigned int counter)
-{
-	rdmsg_count(&lane->counters[lane->dev->inner_counter_count + counter], 1);
-}
-
 static inline bool
 lane_strikes(struct fault_lane *lane, enum fault_kind kind, const struct fault_qp *qp)
 {
-	if (!fault_strikes(lane->dev, kind, fault_qp_num(qp), lane->base->now_ns))
-		return false;
-	lane_count(lane, COUNTER_STRIKES);
-	return true;
+	return fault_strikes_worker(&lane->worker, kind, fault_qp_num(qp), lane->base->now_ns);
 }
 
 /* lane.c */

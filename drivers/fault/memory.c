@@ -100,6 +100,9 @@ mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int acce
 	SHARED_SET(mr->access, access);
 	SHARED_SET(mr->addr, (uintptr_t)addr);
 	__atomic_store_n(&mr->key, mr->base.lkey, __ATOMIC_RELEASE);
+	/* Only queues have their keys translated. */
+	if (base->queues == NULL)
+		mr->base.lkey = mr->inner->lkey;
 	*result = &mr->base;
 	return 0;
 }

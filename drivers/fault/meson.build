@@ -8,6 +8,7 @@ library_sources += files(
     'lane.c',
     'memory.c',
     'options.c',
+    'path.c',
     'post.c',
     'queue.c',
     'sleep.c',

@@ -126,6 +126,63 @@ is_given(enum fault_setting setting, uint64_t value)
 	       (fault_option_rows[setting].type == RDMSG_OPTION_CHOICE ? 0 : RDMSG_OPTION_AUTO);
 }
 
+static bool
+needs_queues(unsigned int row)
+{
+	switch (row) {
+	case SETTING_PROFILE:
+	case SETTING_SEED:
+	case SETTING_POLICE:
+	case SETTING_DELAY:
+	case SETTING_OUTAGE:
+	case SETTING_MEMLOCK:
+	case SETTING_COUNT + FAULT_SEND_DELAY:
+	case SETTING_COUNT + FAULT_RECV_DELAY:
+	case SETTING_COUNT + FAULT_CM_DROP:
+	case SETTING_COUNT + FAULT_CM_REPEAT:
+	case SETTING_COUNT + FAULT_CM_DELAY:
+	case SETTING_COUNT + FAULT_CM_REORDER:
+	case SETTING_COUNT + FAULT_CM_INJECT:
+	case SETTING_COUNT + FAULT_CM_VANISH:
+	case SETTING_COUNT + FAULT_SETUP:
+	case SETTING_COUNT + FAULT_DESTROY:
+	case SETTING_COUNT + FAULT_CUT:
+	case SETTING_COUNT + FAULT_BLACK_HOLE:
+	case SETTING_COUNT + FAULT_PORT_FLAP:
+	case SETTING_COUNT + FAULT_ADDRESS_CHANGE:
+	case SETTING_COUNT + FAULT_REMOVAL:
+		return false;
+	default:
+		return true;
+	}
+}
+
+/* The first such option that is given, or NULL. */
+static const char *
+find_queue_option(const struct fault_options *options)
+{
+	for (unsigned int i = 0; i < RTE_DIM(fault_option_rows); i++)
+		if (needs_queues(i) &&
+		    (i < SETTING_COUNT ? is_given(i, options->settings[i])
+				       : strcasecmp(options->when[i - SETTING_COUNT], "auto") != 0))
+			return fault_option_rows[i].name;
+	return NULL;
+}
+
+static int
+refuse_queue_options(const struct fault_options *options, const char *driver)
+{
+	const char *name = find_queue_option(options);
+
+	if (name == NULL)
+		return 0;
+	return rdmsg_fail(
+		EINVAL,
+		"Option '%s' needs queues, and %s has none: use it with a driver that has "
+		"them, such as verbs or roce.",
+		name, driver);
+}
+
 static void
 leave_to_profile(struct fault_options *options)
 {
@@ -193,21 +250,22 @@ apply(struct fault_dev *dev, const struct fault_options *options, enum fault_set
 	return 0;
 }
 
-static int
-apply_text(struct fault_dev *dev, const char *text, enum fault_setting end)
-{
-	struct fault_options options;
-	int rc = read_options(&options, text);
-
-	return rc < 0 ? rc : apply(dev, &options, end);
-}
-
+/* Without queues, nothing ever asks whether one of their faults strikes. */
 static int
 apply_with_profile(struct fault_dev *dev, const struct fault_options *options,
 		   enum fault_setting end)
 {
-	int rc = apply_text(dev, profile_options[options->settings[SETTING_PROFILE]], end);
+	uint64_t index = options->settings[SETTING_PROFILE];
+	struct fault_options profile;
+	int rc = read_options(&profile, profile_options[index]);
 
+	if (rc == 0 && dev->base->queues == NULL && find_queue_option(&profile) != NULL)
+		RDMSG_LOG(fault_logtype, NOTICE,
+			  "Only a part of fault=%s applies to %s: the rest needs a driver with "
+			  "queues, such as verbs or roce.",
+			  profile_names[index], dev->base->name);
+	if (rc == 0)
+		rc = apply(dev, &profile, end);
 	return rc < 0 ? rc : apply(dev, options, end);
 }
 
@@ -226,14 +284,23 @@ fault_check_options(const void *values)
 }
 
 int
+fault_check_inner(const void *values, const struct rdmsg_driver *inner)
+{
+	return inner->transport != NULL ? refuse_queue_options(values, inner->name) : 0;
+}
+
+int
 fault_configure(struct fault_dev *dev, const struct fault_options *options)
 {
-	int rc;
+	enum fault_setting end = dev->base->queues != NULL ? SETTING_COUNT : SETTING_FIXED;
+	struct fault_options defaults;
+	int rc = read_options(&defaults, DEFAULTS);
 
 	for (unsigned int i = SETTING_MAX_INLINE; i <= SETTING_MAX_SRQ_WR; i++)
 		dev->settings[i] = UINT32_MAX;
-	rc = apply_text(dev, DEFAULTS, SETTING_COUNT);
-	return rc < 0 ? rc : apply_with_profile(dev, options, SETTING_COUNT);
+	if (rc == 0)
+		rc = apply(dev, &defaults, end);
+	return rc < 0 ? rc : apply_with_profile(dev, options, end);
 }
 
 int
@@ -242,6 +309,8 @@ fault_set(struct rdmsg_dev *dev, const char *text)
 	struct fault_options options;
 	int rc = read_options(&options, text);
 
+	if (rc == 0 && dev->queues == NULL)
+		rc = refuse_queue_options(&options, dev->name);
 	for (unsigned int i = SETTING_FIXED; rc == 0 && i < SETTING_COUNT; i++)
 		if (is_given(i, options.settings[i]))
 			rc = rdmsg_fail(EINVAL,

@@ -52,7 +52,7 @@ pass_on(struct fault_lane *lane, struct work *work, struct rdmsg_send_wr wr)
 	} else if (exceeds_mtu(lane, qp, &wr)) {
 		work->too_long = lane->retrying = true;
 		qp->gives_up_ns = lane->base->now_ns + 1 + fault_setting(lane->dev, SETTING_DELAY);
-		lane_count(lane, COUNTER_STRIKES);
+		fault_count(&lane->worker, COUNTER_STRIKES);
 	} else {
 		wr.wr_id = work->inner_id;
 		wr.sg_list = work->sges;

@@ -2,14 +2,11 @@
 /* Sleeps on the inner lane, but not through what the driver holds back or means to do. */
 #include "lane.h"
 
-/* Any thread may demand a fault or end a hold, and only a poll finds that out. */
-#define LONGEST_SLEEP_NS (20 * RDMSG_MILLISECOND)
-
 int
 fault_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
 {
 	struct fault_lane *lane = fault_lane_of(base);
-	uint64_t due_ns = base->now_ns + LONGEST_SLEEP_NS, inner_ns = UINT64_MAX;
+	uint64_t due_ns = base->now_ns + FAULT_LONGEST_SLEEP_NS, inner_ns = UINT64_MAX;
 	int rc = inner_ops(lane)->lane_arm(lane->base, &inner_ns);
 
 	if (rc < 0)

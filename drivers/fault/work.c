@@ -13,7 +13,7 @@ fault_trap(struct fault_lane *lane, enum fault_trap trap, uint32_t qp_num, const
 
 	if (police == POLICE_OFF)
 		return;
-	lane_count(lane, COUNTER_TRAPS + trap);
+	fault_count(&lane->worker, COUNTER_TRAPS + trap);
 	if (SHARED_ADD(lane->dev->trapped[trap], 1) <= FAULT_LINES_PER_KIND ||
 	    police == POLICE_ABORT)
 		RDMSG_LOG(fault_logtype, ERR, "Trapped on %s, QP %u: %s; %s.",

@@ -231,6 +231,8 @@ struct rdmsg_driver {
 	int (*open)(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev);
 	int (*wrap)(const void *options, struct rdmsg_dev *dev);
 	const struct path_ops *transport; /* what open() gives its device, if any */
+	/* A wrapper's, or NULL: whether its options can apply to that driver. */
+	int (*check_inner)(const void *options, const struct rdmsg_driver *inner);
 	struct rdmsg_driver *next; /* the registry's */
 };
 

@@ -174,9 +174,16 @@ rdmsg_spec_validate(const struct rdmsg_spec *spec)
 {
 	int rc = 0;
 
-	for (unsigned int i = 0; rc == 0 && i < spec->count; i++)
-		if (spec->parts[i].active && spec->parts[i].table->check != NULL)
-			rc = spec->parts[i].table->check(spec->parts[i].values);
+	for (unsigned int i = 0; rc == 0 && i < spec->count; i++) {
+		const struct rdmsg_spec_part *part = &spec->parts[i];
+
+		if (!part->active)
+			continue;
+		if (part->table->check != NULL)
+			rc = part->table->check(part->values);
+		if (rc == 0 && part->driver != NULL && part->driver->check_inner != NULL)
+			rc = part->driver->check_inner(part->values, spec->parts[0].driver);
+	}
 	return rc;
 }
 

@@ -8,15 +8,28 @@ rdmsg_wrap(struct rdmsg_wrap *wrap, struct rdmsg_dev *dev, enum rdmsg_wrapper wr
 	*wrap = (struct rdmsg_wrap){
 		.inner_ops = dev->ops,
 		.inner_queues = dev->queues,
+		.inner_transport = dev->transport,
 		.ops = *dev->ops,
 		.event_fd = rdmsg_dev_event_fd(dev),
 	};
 	dev->wrappers[wrapper] = wrap;
 	dev->ops = &wrap->ops;
+	if (dev->queues == NULL) {
+		wrap->transport = *dev->transport;
+		dev->transport = &wrap->transport;
+		return;
+	}
 	wrap->queues = *dev->queues;
 	/* A short cut would take sends past the wrapper's post_send(). */
 	wrap->queues.post_small = NULL;
 	dev->queues = &wrap->queues;
+}
+
+int
+rdmsg_wrap_destroy_group(const struct rdmsg_wrap *wrap, struct path_group *group)
+{
+	group->ops = wrap->inner_transport;
+	return group->ops->destroy(group);
 }
 
 int

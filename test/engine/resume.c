@@ -55,8 +55,11 @@ BULK_CASE(resume_loses_and_repeats_no_message)
 		queue_messages(pair.a, 30, 0, 30000);
 		queue_messages(pair.b, 30, 0, 30000);
 		await(pair.b->received >= flowing);
+		/* A cut on shm loses only what has not been taken. */
+		pair.b->node->deaf = cut % 4 == 2;
 		cut_at_next_send(cut % 2 == 0 ? pair.a : pair.b);
 		await(resumes(pair.a) > before);
+		pair.b->node->deaf = false;
 	}
 	finish_both(pair);
 	assert_true(test_node_counter(pair.a->node, "replayed") > 0);

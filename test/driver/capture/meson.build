@@ -12,6 +12,12 @@ test('capture_threads', aside,
     suite: ['capture', 'threaded'],
     timeout: 300,
 )
+test('capture_threads_shm', aside,
+    args: [engine_test, 'shm' + captured, 'capture-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'threads_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: ['capture', 'threaded'],
+    timeout: 300,
+)
 
 capture_traffic = executable('capture_traffic', 'traffic.c',
     objects: engine_test.extract_objects('bulk.c', 'fixture.c'),

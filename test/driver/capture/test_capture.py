@@ -71,6 +71,7 @@ ODD_RECORDS = [
     (frame(CONTROL, 0, bytes(23)), "Too short for a control frame"),
     (frame(CONTROL, 0, bytes(24)), "Impossible window"),
     (record(FAILURE, struct.pack("<II", 6, 0)), "retry exceeded"),
+    (record(FAILURE, struct.pack("<III", 9, 0, 12)), "protocol"),
     (record(CONNECT, b"\1\0\0\0\x50p"), "Too short for an address"),
     (hello(), None),
     (hello(b"xx\1\x40"), "No handshake"),
@@ -176,6 +177,7 @@ def shown(folder, facts, cats):
     write_records(folder / "odd.pcap", [(data, len(data)) for data, _ in ODD_RECORDS])
     write_records(folder / "damaged.pcap", damaged_records())
     paths = [path for path in folder.glob("*.pcap*") if path.name != "killed.pcapng"]
+    paths.append(Path(__file__).resolve().with_name("released.pcapng"))
     options = {"env": {**os.environ, "HOME": str(folder)}, "cwd": folder, "timeout": DEADLINE}
     subprocess.check_call(["mergecap", "-a", "-I", "none", "-w", "all", *paths], **options)
     keys = re.findall(r'^declare\("\w+", "([\w.]+)"', PLUGIN.read_text(), re.MULTILINE)
@@ -218,10 +220,29 @@ def test_each_end_shows_every_message_whole(shown, facts):
     assert_messages(having(shown["roce"], direction=OUT), facts["roce"])
 
 
+def test_a_transport_without_queues_is_shown_as_frames(shown, facts):
+    count = len(facts["local"])
+    for name, way, conn in zip(["local", "local-2"], [OUT, IN], facts["local_conn"], strict=True):
+        packets = having(shown[name], direction=way)
+        assert_messages(packets, facts["local"])
+        assert set(column(packets, "type")) == {MESSAGE, FRAGMENT, CONTROL}
+        assert set(column(shown[name], "conn")) == {int(conn) % 2**32}
+        assert set(column(packets, "tag")) == set(
+            column(having(shown[name], record=ACCEPT), "handshake.tag"))
+        assert having(having(packets, type=CONTROL)[-1:], finish=1, finish_ack=1, sent__total=count)
+        answers = having(shown[name], direction=IN + OUT - way, type=CONTROL)
+        assert having(answers[-1:], finish=1, finish_ack=1, sent__total=0, taken__total=count)
+    assert texts(shown["local"], "peer")[0].startswith("capture-test:")
+
+
+def test_a_capture_of_an_earlier_release_opens(shown):
+    assert_messages(having(shown["released"], direction=IN), [b"hello\n".hex(), ""])
+
+
 def test_a_closed_capture_is_complete(shown):
-    for name in "talk", "talk-2", "roce":
+    for name in "talk", "talk-2", "roce", "local", "local-2", "released":
         assert shown[name][0].number("summary.closed") == 1
-        assert not any(packet.remarks for packet in shown[name])
+        assert [text for packet in shown[name] for text in packet.remarks] == [], name
 
 
 def test_records_say_when_where_and_which_way(shown, facts, folder):
@@ -278,8 +299,9 @@ def test_credits_grants_and_the_finish(shown, facts):
     assert limits == sorted(limits) and count < limits[-1] < 1000
 
 
-def test_reads_and_writes(shown):
-    (read,), (write,) = having(shown["talk"], record=READ), having(shown["talk"], record=WRITE)
+@pytest.mark.parametrize("name", ["talk", "local"])
+def test_reads_and_writes(shown, name):
+    (read,), (write,) = having(shown[name], record=READ), having(shown[name], record=WRITE)
     assert column([read, write], "transfer.length") == [1234, 4321]
     assert write.number("transfer.address") - read.number("transfer.address") == 2000
 

@@ -88,6 +88,21 @@ BULK_CASE(sim_conversation)
 	finish_both(pair);
 }
 
+BULK_CASE(shm_conversation)
+{
+	struct pair pair =
+		connect_with("capture=local.pcapng", "capture=local.pcapng,fault_recv_delay=50%");
+	struct bulk bulk = bulk_over(pair, 10000);
+
+	printf("fact local_conn %" PRIu64 "\nfact local_conn %" PRIu64 "\n", pair.a->conn,
+	       pair.b->conn);
+	send_every_shape(pair, "local");
+	bulk_move(&bulk, READ, 0, 1234);
+	bulk_move(&bulk, WRITE, 2000, 4321);
+	await_ops(pair.a);
+	finish_both(pair);
+}
+
 CASE(shm_refusals)
 {
 	struct test_node *client = add_node(.spec = "capture=refused.pcapng");

@@ -38,3 +38,16 @@ test('engine_sleep', engine_test,
     suite: 'fault',
     timeout: 300,
 )
+
+paths_test = executable('fault_paths', 'paths.c',
+    objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
+    include_directories: fault_includes,
+    dependencies: scenario_dep,
+)
+test('paths', paths_test, args: ['shm', 'fault-test:0'], suite: 'fault', timeout: 300)
+test('paths_sleep', engine_test,
+    args: ['shm,fault_send_delay=20%,fault_recv_delay=20%,fault_delay=1ms', 'fault-test:0'],
+    env: {'RDMSG_TEST_FILTER': 'sleep_through_*', 'RDMSG_TEST_LIGHT': '1'},
+    suite: 'fault',
+    timeout: 300,
+)

@@ -29,7 +29,7 @@ def end_cleanly(server, client):
 def test_a_gigabyte_survives_a_hundred_cuts(sh, threads):
     count = 10**9 // BLOCK + 1
     server = sh.listening(f"rdmsg-cat --dev {RESUMING} --listen NAME")
-    client = sh(f"rdmsg-cat --dev {RESUMING},fault_cut=each:500 --connect NAME", stdin=PIPE)
+    client = sh(f"rdmsg-cat --dev {RESUMING},fault_cut=each:50 --connect NAME", stdin=PIPE)
     threads.submit(feed, client, 4, count)
     assert threads.submit(drain, server, 4, count).result(4 * DEADLINE) == 0, client.said
     assert (server.wait(DEADLINE), client.wait(DEADLINE)) == (0, 0), server.said + client.said
