@@ -83,8 +83,9 @@ expect_black_hole(const char *dark_keys, const char *peer_keys, bool dark_times_
 	fault_fire(device_of(pair.a), FAULT_BLACK_HOLE, 0);
 	await(fault_struck(device_of(pair.a), FAULT_BLACK_HOLE) == 1);
 	queue_messages(pair.a, 1, 10, 10);
-	queue_messages(pair.b, 1, 10, 10);
-	await(pair.b->sent == 1);
+	/* With no message before it, a finish would be reported at once. */
+	queue_messages(pair.b, dark_times_out, 10, 10);
+	await(pair.b->sent == dark_times_out);
 	test_link_finish(pair.b);
 	for (unsigned int i = 0; i < 10; i++) {
 		test_node_step(pair.b->node);
