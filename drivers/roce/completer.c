@@ -221,6 +221,11 @@ roce_completer_receive(struct roce_qp *qp, const struct roce_packet *packet)
 	}
 	if (qp->state != RDMSG_QP_RTS || ahead >= sq->fresh_psn - sq->acked_psn) {
 		ROCE_COUNT(lane, STALE_RESPONSES);
+		if (roce_congestion_on_second_answer(&sq->congestion, lane->base.now_ns) &&
+		    sq->retry_ns != 0) {
+			sq->retry_ns = 0;
+			roce_qp_wake(qp);
+		}
 		return;
 	}
 	if (packet->traits & ROCE_IS_READ) {
@@ -267,7 +272,7 @@ roce_completer_on_timer(struct roce_qp *qp)
 		roce_qp_fail(qp, sq->oldest, RDMSG_WC_RETRY_EXCEEDED);
 		return;
 	}
-	roce_congestion_on_silence(&sq->congestion);
+	roce_congestion_on_silence(&sq->congestion, now_ns);
 	go_back(sq);
 	sq->probing = true;
 	sq->missed_response = false;

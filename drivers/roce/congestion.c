@@ -98,13 +98,15 @@ plain_timeout_ns(const struct roce_congestion *c)
 }
 
 void
-roce_congestion_on_silence(struct roce_congestion *c)
+roce_congestion_on_silence(struct roce_congestion *c, uint64_t now_ns)
 {
 	if (c->silences++ == 0) {
 		c->window_before_silence = c->window;
 		c->threshold_before_silence = c->threshold;
 		roce_congestion_on_loss(c);
 	}
+	if (c->unmeasured_silences == 0)
+		c->unmeasured_since_ns = now_ns;
 	if (++c->unmeasured_silences >= PROMPT_RETRIES)
 		c->unanswered_ns = RTE_MIN(2 * plain_timeout_ns(c), MAX_TIMEOUT_NS);
 }
@@ -114,6 +116,16 @@ roce_congestion_undo_silence(struct roce_congestion *c)
 {
 	c->window = c->window_before_silence;
 	c->threshold = c->threshold_before_silence;
+}
+
+/* The repeats were needless and are still in some queue. More of them would swamp a slow link. */
+bool
+roce_congestion_on_second_answer(struct roce_congestion *c, uint64_t now_ns)
+{
+	if (c->unmeasured_silences == 0)
+		return false;
+	c->unanswered_ns = RTE_MAX(c->unanswered_ns, now_ns - c->unmeasured_since_ns);
+	return true;
 }
 
 /* From 0 to just under ns. */

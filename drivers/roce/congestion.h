@@ -19,6 +19,7 @@ struct roce_congestion {
 	uint64_t round_trip_ns; /* smoothed; 0 until measured */
 	uint64_t deviation_ns;
 	uint64_t unanswered_ns; /* a lengthened timeout, kept until the next measurement */
+	uint64_t unmeasured_since_ns; /* the first of those timeouts */
 	uint64_t marked_until_ns;
 };
 
@@ -32,8 +33,10 @@ void roce_congestion_on_loss(struct roce_congestion *c);
 /* A switch has marked a packet. */
 void roce_congestion_on_mark(struct roce_congestion *c, uint64_t now_ns);
 /* The timer has run out; and later, perhaps, it turns out that the peer was only slow. */
-void roce_congestion_on_silence(struct roce_congestion *c);
+void roce_congestion_on_silence(struct roce_congestion *c, uint64_t now_ns);
 void roce_congestion_undo_silence(struct roce_congestion *c);
+/* Something was answered twice. Returns whether that has lengthened the timeout. */
+bool roce_congestion_on_second_answer(struct roce_congestion *c, uint64_t now_ns);
 
 /* Both are spread by a random number, so that senders which lost together do not return together.
  */

@@ -43,8 +43,9 @@ read_end_psn(const struct roce_send_queue *sq, const struct roce_work *work, uin
 		const struct roce_psn_range *read =
 			&sq->reads[(sq->first_read + i) % ROCE_MAX_READS];
 
+		/* A probe asks for one packet, since the first answer may only be late. */
 		if (sq->next_psn - read->first < read->end - read->first)
-			return read->end;
+			return sq->probing ? sq->next_psn + 1 : read->end;
 	}
 	if (sq->read_count == sq->max_reads)
 		return sq->next_psn;
