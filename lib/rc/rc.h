@@ -100,6 +100,7 @@ struct rc_transfer {
 	uint32_t window; /* bytes that may be outstanding */
 	uint32_t timed_bytes; /* outstanding with the request that is being timed; 0 if none is */
 	uint32_t timed_to;
+	uint32_t timed_senders; /* the paths that had the link with it */
 	uint64_t timed_ns;
 };
 

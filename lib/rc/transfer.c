@@ -9,8 +9,8 @@
 #include "rc/send_queue.h"
 #include "rc/tx.h"
 
-#define LEAST_WINDOW (16u * 1024)
-#define FIRST_WINDOW (32u * 1024)
+#define LEAST_WINDOW (8u * 1024)
+#define FIRST_WINDOW (16u * 1024)
 #define MOST_WINDOW (8 * PATH_TRANSFER_BYTES)
 
 void
@@ -66,12 +66,12 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 	}
 	if (count == 0)
 		return 0;
-	if (p->transfer.timed_bytes == 0)
-		p->transfer = (struct rc_transfer){p->transfer.window, p->sq.op_bytes, p->sq.head,
-						   g->ctx->now_ns};
 	wrs[count - 1].flags |= RDMSG_SEND_SIGNALLED;
 	path_set_stall(path, RDMSG_STALL_NONE, true);
 	sq_charge(g, p, count);
+	if (p->transfer.timed_bytes == 0)
+		p->transfer = (struct rc_transfer){p->transfer.window, p->sq.op_bytes, p->sq.head,
+						   g->sends.budget.holders, g->ctx->now_ns};
 	sq_post(g, p, wrs, count);
 	return bytes;
 }
@@ -83,10 +83,13 @@ adapt_window(const struct rc_group *g, struct rc_path *p)
 	struct rc_transfer *transfer = &p->transfer;
 	uint64_t took_ns = g->sends_polled_ns - RTE_MIN(g->sends_polled_ns, transfer->timed_ns);
 	uint64_t timeout_ns = p->base.terms.route->peer_timeout_ns;
+	/* Were all the other paths to start sending now. */
+	uint64_t crowded_ns = took_ns * g->ctx->counters.qps / transfer->timed_senders;
 
 	if (took_ns > timeout_ns / 8)
 		transfer->window = RTE_MAX(transfer->window / 2, LEAST_WINDOW);
-	else if (took_ns < timeout_ns / 64 && transfer->timed_bytes >= transfer->window / 2)
+	else if (took_ns < timeout_ns / 64 && crowded_ns < timeout_ns / 32 &&
+		 transfer->timed_bytes >= transfer->window / 2)
 		transfer->window = RTE_MIN(transfer->window * 2, MOST_WINDOW);
 	transfer->timed_bytes = 0;
 }

@@ -38,6 +38,12 @@ worker_polled_ns(const struct rdmsg_worker *w)
 	return w->ctx.polled_ns;
 }
 
+uint64_t
+worker_sends(const struct rdmsg_worker *w)
+{
+	return w != NULL ? w->ctx.counters.tx_sends : 0;
+}
+
 int
 worker_timer_fd(const struct rdmsg_worker *w)
 {

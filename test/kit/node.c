@@ -27,7 +27,7 @@ rx_pool_create(struct test_node *node, const struct test_node_conf *conf)
 		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
 		.stalled_conns = conf->stalled_conns,
 		.held = conf->spare_mbufs,
-		.max_message = 1,
+		.max_message = conf->stalled_conns == 0,
 		.data_room = conf->data_room != 0 ? conf->data_room : RTE_MBUF_DEFAULT_BUF_SIZE,
 		.cache_size = conf->strict_pools ? 0 : RX_CACHE,
 		.lcores = 2,

@@ -96,7 +96,7 @@ CASE(f6_a_chain_whose_last_wr_id_is_wrong_is_not_posted)
 	fault_fire(scene.dev, FAULT_POST_SEND, 0);
 	p->sq.head += RTE_DIM(chain);
 	sq_post(group_of(p), p, chain, RTE_DIM(chain));
-	assert_int_equal(p->base.state, PATH_FAILING);
+	assert_int_equal(p->base.state, PATH_FAILED);
 	assert_int_equal(fault_struck(scene.dev, FAULT_POST_SEND), 0);
 	fault_calm(scene.dev);
 	await_closed(scene.victim.b, RDMSG_REASON_QP_ERROR);

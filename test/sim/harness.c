@@ -34,7 +34,7 @@ CASE(world_delivers_data_whose_acknowledgement_is_lost)
 
 CASE(world_cuts_a_link_at_a_chosen_packet)
 {
-	struct pair pair = connect_new_nodes("coalesce=0");
+	struct pair pair = connect_new_nodes("coalesce=0,min_window=4");
 
 	sim_net_cut_after(pair.a->node->host, pair.b->node->host, 3);
 	queue_messages(pair.a, 4, 100, 100);

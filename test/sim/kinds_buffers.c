@@ -179,9 +179,11 @@ CASE(overflow_every_qp_flushes_into_a_cq_of_fixed_size)
 	for (unsigned int i = 0; i < FLUSHING_QPS; i++)
 		links[i] = connect_to(subject, address).a;
 	sim_net_cut(subject->host, peer->host);
-	for (unsigned int i = 0; i < FLUSHING_QPS; i++)
+	/* One after another, since the early ones then keep the largest shares. */
+	for (unsigned int i = 0; i < FLUSHING_QPS; i++) {
 		queue_plain(links[i], 24, 1000);
-	run_for_ms(5);
+		run_for_ms(1);
+	}
 	for (unsigned int i = 0; i < FLUSHING_QPS; i++) {
 		assert_int_equal(query(links[i]).stall, RDMSG_STALL_SEND_QUEUE);
 		posted += outstanding(links[i]);

@@ -504,7 +504,7 @@ CASE(frame_before_the_handshake_has_ended)
 	world_allow("protocol_errors");
 	peer = raw_open(NULL);
 	victim = dial(subject, raw_listen(peer));
-	await(conn_of(victim)->path->state == PATH_JOINED);
+	await(rc_of(victim)->qp.state == RDMSG_QP_RTR);
 	subject->poll_flags = RDMSG_POLL_NO_SLOW;
 	raw = &peer->conns[0];
 	send_frame(WIRE_MESSAGE, 1, 1);

@@ -309,8 +309,12 @@ world_step(void)
 	bool busy = raw_peers_step();
 
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
+		uint64_t sends = worker_sends(scenario_nodes[i]->worker);
+
 		busy |= world_step_control(scenario_nodes[i]);
 		busy |= test_node_step(scenario_nodes[i]);
+		/* On shm, nothing else shows that a long message is moving. */
+		busy |= worker_sends(scenario_nodes[i]->worker) != sends;
 	}
 	world_step_clock(busy);
 	if (world.watcher != NULL)
