@@ -8,7 +8,7 @@
 #define BATCH 16
 #define SEND_QUEUE 16
 #define FLUSHING_QPS 15
-#define FIXED_CQ 96
+#define FIXED_CQ 160
 
 static void
 fail_each_index_of_a_chain(enum test_shape shape)

@@ -109,7 +109,9 @@ count_rc(struct census *census, const struct rdmsg_worker *w)
 		if (p == NULL || (c->state == CONN_FREE && !p->base.quarantined))
 			continue;
 		sums.qps += p->qp.qp != NULL;
-		sums.retired += p->base.state == PATH_DRAINED;
+		sums.retired += list_is_linked(&p->drain.link);
+		if (p->base.state == PATH_DRAINED)
+			HOLDS(list_is_linked(&p->drain.link), !=, list_is_linked(&p->base.slow_link));
 		count_sending(census, &sums, p);
 		count_receiving(census, &sums, p);
 		if (c->state != CONN_WAITING)
