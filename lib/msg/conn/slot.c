@@ -8,8 +8,7 @@ void
 conn_init_slots(struct rdmsg_worker *w)
 {
 	list_init(&w->free_conns);
-	FOR_EACH_CONN(c, w)
-	{
+	FOR_EACH_CONN(c, w) {
 		c->handle = HANDLE_NONE;
 		list_append(&w->free_conns, &c->free_link);
 	}

@@ -67,8 +67,7 @@ setup_reject(struct rdmsg_worker *w, struct conn *c, uint32_t code)
 void
 setup_forget_listener(struct rdmsg_worker *w, const struct rdmsg_listener *listener)
 {
-	FOR_EACH_CONN(c, w)
-	{
+	FOR_EACH_CONN(c, w) {
 		if (c->state == CONN_FREE || c->setup.listener != listener)
 			continue;
 		c->setup.listener = NULL;

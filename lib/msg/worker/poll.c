@@ -69,8 +69,7 @@ fail_worker(struct rdmsg_worker *w, enum rdmsg_reason reason)
 	mailbox_publish_room(w);
 	MSG_LOG(ERR, "Worker %u has failed, and its connections close. %s", w->ctx.id,
 		rdmsg_reason_text(reason));
-	FOR_EACH_CONN(c, w)
-	{
+	FOR_EACH_CONN(c, w) {
 		if (c->state == CONN_FREE)
 			continue;
 		conn_close(w, c, reason, 0);

@@ -148,7 +148,7 @@ void
 worker_free(struct rdmsg_worker *w)
 {
 	FOR_EACH_CONN(c, w)
-	tx_release_all(w, c);
+		tx_release_all(w, c);
 	if (w->group != NULL)
 		w->group->ops->free(w->group);
 	ctx_publish(&w->ctx);
@@ -164,8 +164,7 @@ close_conns(struct rdmsg_worker *w)
 {
 	bool clean = true;
 
-	FOR_EACH_CONN(c, w)
-	{
+	FOR_EACH_CONN(c, w) {
 		if (c->state != CONN_FREE)
 			close_now(w, c);
 		clean &= c->path == NULL || !c->path->quarantined;

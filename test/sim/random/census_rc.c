@@ -111,7 +111,8 @@ count_rc(struct census *census, const struct rdmsg_worker *w)
 		sums.qps += p->qp.qp != NULL;
 		sums.retired += list_is_linked(&p->drain.link);
 		if (p->base.state == PATH_DRAINED)
-			HOLDS(list_is_linked(&p->drain.link), !=, list_is_linked(&p->base.slow_link));
+			HOLDS(list_is_linked(&p->drain.link), !=,
+			      list_is_linked(&p->base.slow_link));
 		count_sending(census, &sums, p);
 		count_receiving(census, &sums, p);
 		if (c->state != CONN_WAITING)

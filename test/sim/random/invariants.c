@@ -32,20 +32,25 @@ count_chain(struct census *census, struct rte_mbuf *segment)
 }
 
 static void
-count_messages(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
+count_sending(struct census *census, const struct rdmsg_worker *w, const struct conn *c)
 {
-	const struct path *path = c->path;
 	uint32_t messages = c->tx.head - c->tx.tail, segments = 0;
 
 	HOLDS(messages, <=, w->ctx.limits.tx_cap);
-	if (!conn_has_ended_for_good(c))
-		HOLDS(path->sent - c->tx.tail, <=, messages);
+	if (c->state != CONN_FREE && !conn_has_ended_for_good(c))
+		HOLDS(c->path->sent - c->tx.tail, <=, messages);
 	for (uint32_t at = c->tx.tail; at != c->tx.head; at++)
 		segments += count_chain(census, c->tx.ring[at & w->tx_ring_mask]);
 	HOLDS(c->tx.mbufs, ==, segments);
 	if (messages > 1)
 		HOLDS(segments, <=, w->ctx.limits.tx_cap);
 	census->tx_mbufs += segments;
+}
+
+static void
+count_receiving(struct census *census, const struct conn *c)
+{
+	const struct path *path = c->path;
 
 	for (struct rte_mbuf *msg = c->rx.returned; msg != NULL; msg = *queued_next(msg))
 		count_chain(census, msg);
@@ -96,7 +101,10 @@ count_conns(struct census *census, const struct rdmsg_worker *w)
 	FOR_EACH_CONN(c, w)
 	{
 		if (c->state == CONN_FREE) {
-			kept_slots += c->path != NULL && c->path->quarantined;
+			if (c->path != NULL && c->path->quarantined) {
+				count_sending(census, w, c);
+				kept_slots++;
+			}
 			continue;
 		}
 		/* Something must be due to move it on. */
@@ -104,7 +112,8 @@ count_conns(struct census *census, const struct rdmsg_worker *w)
 			HOLDS(list_is_linked(&c->timer.visit.link) ||
 				      list_is_linked(&c->path->slow_link),
 			      ==, true);
-		count_messages(census, w, c);
+		count_sending(census, w, c);
+		count_receiving(census, c);
 		check_ops(census, c);
 		check_resuming(census, c);
 		conns++;

@@ -107,6 +107,9 @@ close_reasons(const struct session *session, unsigned int side)
 		return resumable_reasons(session, side);
 	else
 		reasons = session->allowed_reasons & ~REASONS_OF_SET_UP;
+	/* A dialler is connected before its last word of set-up has gone, which can still fail. */
+	if (side == 0)
+		reasons |= session->allowed_reasons & REASON(SETUP_FAILED);
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
