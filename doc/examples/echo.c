@@ -7,14 +7,6 @@
 
 #define MAX_EVENTS 8
 
-/* What the server knows of a connection. Its index plus one is the connection's word. */
-struct client {
-	bool in_use;
-	bool finished;
-	struct rte_mbuf *waiting; /* an echo that the engine could not take yet */
-};
-
-static struct client clients[MAX_CONNS];
 static volatile sig_atomic_t stopping;
 
 static void
@@ -23,61 +15,39 @@ stop(int signal_number __rte_unused)
 	stopping = 1;
 }
 
+/* A connection's user context is the connection that its messages go to. */
 static void
-send_echo(struct rdmsg_worker *worker, rdmsg_conn_t conn, struct client *client)
+forward(struct rdmsg_worker *worker, struct rte_mbuf **msgs, uint16_t n)
 {
-	if (client->waiting != NULL && rdmsg_tx_burst(worker, conn, &client->waiting, 1) == 0) {
-		if (rte_errno == EAGAIN) {
-			rdmsg_pause(worker, conn); /* until RDMSG_EVENT_WRITABLE */
-			return;
-		}
-		rte_pktmbuf_free(client->waiting); /* the connection is ending */
-	}
-	client->waiting = NULL;
-	rdmsg_unpause(worker, conn);
-	if (client->finished)
-		rdmsg_finish(worker, conn);
-}
+	while (n > 0) {
+		rdmsg_conn_t from = rdmsg_mbuf_conn(msgs[0]);
+		uint16_t run = 1, sent;
 
-static void
-welcome(struct rdmsg_worker *worker, rdmsg_conn_t conn)
-{
-	for (unsigned int i = 0; i < MAX_CONNS; i++) {
-		struct rdmsg_conn_params params = {.size = sizeof(params), .user = i + 1};
-
-		if (!clients[i].in_use) {
-			clients[i].in_use = rdmsg_accept(worker, conn, &params) == 0;
-			return;
+		while (run < n && rdmsg_mbuf_conn(msgs[run]) == from)
+			run++;
+		sent = rdmsg_tx_burst(worker, rdmsg_conn_user(worker, from), msgs, run);
+		msgs += sent;
+		n -= sent;
+		if (sent < run && rte_errno == EAGAIN) {
+			n = rdmsg_pause_at(worker, msgs, n);
+		} else if (sent < run) {
+			rte_pktmbuf_free(*msgs++); /* the connection is ending */
+			n--;
 		}
 	}
-	rdmsg_reject(worker, conn, EBUSY);
 }
 
 static void
 server_event(struct rdmsg_worker *worker, const struct rdmsg_event *event)
 {
-	struct client *client;
+	struct rdmsg_conn_params to_itself = {.size = sizeof(to_itself), .user = event->conn};
 
 	if (event->type == RDMSG_EVENT_REQUEST)
-		welcome(worker, event->conn);
-	if (event->user == 0)
-		return; /* it has not been accepted */
-	client = &clients[event->user - 1];
-	switch (event->type) {
-	case RDMSG_EVENT_WRITABLE:
-		send_echo(worker, event->conn, client);
-		break;
-	case RDMSG_EVENT_FINISHED:
-		client->finished = true;
-		send_echo(worker, event->conn, client);
-		break;
-	case RDMSG_EVENT_CLOSED:
-		rte_pktmbuf_free(client->waiting);
-		*client = (struct client){0};
-		break;
-	default:
-		break;
-	}
+		rdmsg_accept(worker, event->conn, &to_itself);
+	if (event->type == RDMSG_EVENT_WRITABLE)
+		rdmsg_unpause(worker, event->user);
+	if (event->type == RDMSG_EVENT_FINISHED)
+		rdmsg_finish(worker, event->user);
 }
 
 static int
@@ -85,7 +55,7 @@ run_server(struct rdmsg_worker *worker, const char *address)
 {
 	struct rdmsg_event events[MAX_EVENTS];
 	struct rdmsg_listener *listener;
-	struct rte_mbuf *msg;
+	struct rte_mbuf *msgs[BURST];
 
 	check(rdmsg_listen(worker, address, &listener) == 0);
 	printf("listening on %s\n", rdmsg_listener_address(listener));
@@ -96,18 +66,9 @@ run_server(struct rdmsg_worker *worker, const char *address)
 
 		for (unsigned int i = 0; i < count; i++)
 			server_event(worker, &events[i]);
-		/* One at a time, so that a connection is paused before its next message comes. */
-		while (rdmsg_rx_burst(worker, &msg, 1) == 1) {
-			rdmsg_conn_t conn = rdmsg_mbuf_conn(msg);
-			struct client *client = &clients[rdmsg_conn_user(worker, conn) - 1];
-
-			client->waiting = msg;
-			send_echo(worker, conn, client);
-		}
+		forward(worker, msgs, rdmsg_rx_burst(worker, msgs, BURST));
 		rdmsg_worker_wait(worker, -1); /* leave this out to poll without rest */
 	}
-	for (unsigned int i = 0; i < MAX_CONNS; i++)
-		rte_pktmbuf_free(clients[i].waiting);
 	return EXIT_SUCCESS;
 }
 

@@ -47,7 +47,8 @@ create_pool(const struct rdmsg *engine)
 		.size = sizeof(plan),
 		.workers = 1,
 		.tx_conns = MAX_CONNS, /* messages are sent from this pool too */
-		.held = MAX_CONNS + BURST,
+		.stalled_conns = MAX_CONNS, /* any of them may be paused */
+		.held = BURST,
 		.cache_size = CACHE_SIZE,
 	};
 	int needed = rdmsg_mbufs_needed(engine, &plan);

@@ -152,7 +152,10 @@ struct rdmsg_pool_plan {
 	uint32_t stalled_conns;
 };
 
-/** Returns the mbufs with which such a pool never runs dry, caches included, or -errno. */
+/**
+ * Returns the mbufs that such a pool needs, caches included, or -errno. A worker borrows whatever
+ * its rx_pool has free beyond its own part, unless its `rx_mbufs` caps that.
+ */
 RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan);
 
 /** The memory that a configuration takes. */
@@ -326,7 +329,7 @@ struct rdmsg_event {
 #define RDMSG_POLL_NO_SLOW (1u << 0)
 
 /**
- * Drives the worker: completions, credits, queued sends, timers, and at most one slow verb. Call it
+ * Drives the worker: completions, credits, queued sends, timers, and at most one slow step. Call it
  * often, since a worker that does not poll looks dead to its peers after their `timeout`.
  *
  * @return The number of events written. Those that did not fit are kept.
@@ -431,7 +434,10 @@ RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint3
 RDMSG_API uint16_t rdmsg_tx_burst(struct rdmsg_worker *worker, rdmsg_conn_t conn,
 				  struct rte_mbuf *const *msgs, uint16_t n);
 
-/** Takes up to n whole messages that rdmsg_poll() has found, from any connections. */
+/**
+ * Takes up to n whole messages that rdmsg_poll() has found, from any connections. It hands out a
+ * bounded amount for each poll, so more may follow the next.
+ */
 RDMSG_API uint16_t rdmsg_rx_burst(struct rdmsg_worker *worker, struct rte_mbuf **msgs, uint16_t n);
 
 /** Where the dynamic field "rdmsg_dynfield_conn" lies. Use rdmsg_mbuf_conn(). */
@@ -456,7 +462,7 @@ RDMSG_API int rdmsg_finish(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 RDMSG_API int rdmsg_abort(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 
 /**
- * Stops handing out a connection's messages, so that the peer runs out of credits. Its FINISHED and
+ * Stops handing out a connection's messages, so that the peer's window fills. Its FINISHED and
  * CLOSED wait behind messages that are queued, until rdmsg_unpause() or rdmsg_abort().
  */
 RDMSG_API int rdmsg_pause(struct rdmsg_worker *worker, rdmsg_conn_t conn);
