@@ -14,11 +14,8 @@ rdmsg_perf = executable('rdmsg-perf', perf_sources,
     dependencies: [app_dep, dependency('jansson')],
     install: true,
 )
-# It reads a worker's private limits, so it has the library linked in.
 rdmsg_size = executable('rdmsg-size', size_sources,
-    link_with: app_common,
-    include_directories: app_includes,
-    dependencies: [rdmsg_private_dep, dependency('jansson')],
+    dependencies: [app_dep, dependency('jansson')],
     install: true,
 )
 

@@ -5,7 +5,6 @@
 #include <jansson.h>
 
 #include "common/process.h"
-#include "msg/core/options.h"
 #include "size/measure.h"
 
 #define AT(field) offsetof(struct usage, field)
@@ -35,17 +34,17 @@ static const struct app_description description = {
 	.offline = true,
 };
 
+/* The driver's options come before the engine's own. */
 static json_t *
-driver_options(const struct rdmsg_spec_part *part)
+driver_options(const char *spec, const char **driver)
 {
+	struct rdmsg_option_info info = {.size = sizeof(info)};
 	json_t *object = json_object();
 
-	for (unsigned int i = 0; i < part->table->count; i++) {
-		char value[RDMSG_OPTION_TEXT_SIZE];
-
-		rdmsg_option_format(&part->table->rows[i], part->values, value, sizeof(value));
-		if (json_object_set_new(object, part->table->rows[i].name, json_string(value)) <
-		    0) {
+	for (unsigned int i = 0; rdmsg_spec_describe(spec, i, &info) == 0 && info.driver != NULL;
+	     i++) {
+		*driver = info.driver;
+		if (json_object_set_new(object, info.name, json_string(info.value)) < 0) {
 			json_decref(object);
 			return NULL;
 		}
@@ -54,13 +53,15 @@ driver_options(const struct rdmsg_spec_part *part)
 }
 
 static int
-print(const struct rdmsg_spec *spec, const struct usage *usage, const struct footprint *footprint)
+print(const char *spec, const struct usage *usage, const struct footprint *footprint)
 {
+	const char *driver = NULL;
+	json_t *options = driver_options(spec, &driver);
 	json_t *object = json_pack(
-		"{ss so sI sI sI sI sI sI sI}", "driver", spec->name, "options",
-		driver_options(&spec->parts[0]), "workers", (json_int_t)usage->workers, "mbufs",
-		(json_int_t)footprint->mbufs, "pool_bytes", (json_int_t)footprint->pool_bytes,
-		"frame_bytes", (json_int_t)footprint->frame_bytes, "queue_bytes",
+		"{ss so sI sI sI sI sI sI sI}", "driver", driver, "options", options, "workers",
+		(json_int_t)usage->workers, "mbufs", (json_int_t)footprint->mbufs, "pool_bytes",
+		(json_int_t)footprint->pool_bytes, "frame_bytes",
+		(json_int_t)footprint->frame_bytes, "queue_bytes",
 		(json_int_t)footprint->queue_bytes, "heap_bytes", (json_int_t)footprint->heap_bytes,
 		"hugepage_bytes", (json_int_t)footprint->hugepage_bytes);
 
@@ -77,8 +78,6 @@ int
 main(int argc, char **argv)
 {
 	struct footprint footprint = {0};
-	struct options options;
-	struct rdmsg_spec spec;
 	static struct app_args args;
 	struct usage usage;
 	int rc;
@@ -88,12 +87,8 @@ main(int argc, char **argv)
 	if (rc == 0 && (args.role != APP_ROLE_NONE || args.eal_count > 0))
 		rc = app_fail_usage("Sizing takes no address and no EAL options: leave them out.");
 	if (rc == 0)
-		rc = options_parse(&spec, &options, args.dev);
-	if (rc != 0)
-		return app_exit_status(rc);
-	rc = measure(&args, &spec, &usage, &footprint);
+		rc = measure(&args, &usage, &footprint);
 	if (rc == 0)
-		rc = print(&spec, &usage, &footprint);
-	rdmsg_spec_free(&spec);
+		rc = print(args.dev, &usage, &footprint);
 	return app_exit_status(rc);
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The memory that a configuration takes, found by setting it up on a device that always opens. */
+/* Adds DPDK's own memory to the library's figures for a configuration. */
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include <rte_errno.h>
@@ -13,7 +12,7 @@
 #include "common/quota.h"
 #include "size/measure.h"
 
-/* For the largest worker. Only the part that is used is ever touched. */
+/* For the largest port. Only the part that is used is ever touched. */
 #define HEAP_MIB 4096
 #define SPEC_SIZE 2048
 #define HUGEPAGE_SHIFT 21
@@ -22,38 +21,6 @@
 #define CACHES (2 * POOLS)
 /* For what the program itself takes of the heap, and for alignment. */
 #define SPARE_BYTES APP_MIB
-
-/* Texts name devices and files, which must be left alone. Neither they nor times size anything. */
-static void
-append_sizing_options(const struct rdmsg_spec_part *part, char text[SPEC_SIZE])
-{
-	for (unsigned int i = 0; i < part->table->count; i++) {
-		const struct rdmsg_option *row = &part->table->rows[i];
-		struct rdmsg_option alone = *row;
-		char value[RDMSG_OPTION_TEXT_SIZE];
-		size_t used = strlen(text);
-		uint64_t usual;
-
-		if (row->type == RDMSG_OPTION_TEXT || row->type == RDMSG_OPTION_TIME)
-			continue;
-		alone.offset = 0;
-		if (rdmsg_option_parse(&alone, row->default_value, &usual) == 0 &&
-		    memcmp(&usual, (char *)part->values + row->offset, sizeof(usual)) == 0)
-			continue;
-		rdmsg_option_format(row, part->values, value, sizeof(value));
-		snprintf(text + used, SPEC_SIZE - used, ",%s=%s", row->name, value);
-	}
-}
-
-/* roce has memory of its own in EAL's heap, and runs on a null port. shm stands in for the rest. */
-static void
-write_stand_in(const struct rdmsg_spec *spec, bool uses_port, char text[SPEC_SIZE])
-{
-	snprintf(text, SPEC_SIZE, "%s", uses_port ? "roce,ip=198.18.0.1/24" : "shm");
-	for (unsigned int i = 0; i < spec->count; i++)
-		if (spec->parts[i].driver == NULL || (i == 0 && uses_port))
-			append_sizing_options(&spec->parts[i], text);
-}
 
 /* EAL lets no mbuf straddle two pages, so on small ones much of each page can be left empty. */
 static uint64_t
@@ -65,38 +32,69 @@ mbuf_bytes(const struct rte_mempool *pool, unsigned int page_shift)
 						    &alignment);
 }
 
-/* `pool` is empty, and has taken header_bytes of the heap. */
+/* What is in the heap by now is counted once. The pool stays empty, and so costs nothing. */
 static int
-measure_worker(struct rdmsg *engine, struct rte_mempool *pool, uint64_t header_bytes,
-	       uint64_t workers, struct footprint *footprint)
+add_up(const struct rdmsg_footprint *worker, const struct usage *usage, struct footprint *footprint)
 {
-	const struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
-	uint64_t heap_before = app_eal_heap_in_use(), shared, own;
-	uint64_t ring_bytes =
-		rte_align64pow2(pool->size + 1) * sizeof(void *) + sizeof(struct rte_ring);
-	uint64_t pool_bytes = mbuf_bytes(pool, HUGEPAGE_SHIFT);
-	uint64_t on_small_pages = RTE_MAX(mbuf_bytes(pool, rte_bsf32(getpagesize())), pool_bytes);
-	struct rdmsg_worker *worker = rdmsg_worker_create(engine, &conf);
+	uint64_t in_use = app_eal_heap_in_use(), shared = in_use + SPARE_BYTES;
+	uint64_t workers = usage->workers, ring_bytes, own, pool_bytes, on_small_pages;
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		"size", worker->mbufs, sizeof(struct rte_mbuf) + usage->data_room, usage->cache,
+		sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0);
 
-	if (worker == NULL)
-		return app_fail_library(rte_errno);
-	shared = heap_before - header_bytes + SPARE_BYTES;
-	own = app_eal_heap_in_use() - heap_before + POOLS * (header_bytes + ring_bytes);
+	if (pool == NULL)
+		return rdmsg_fail(rte_errno, "A pool cannot have %u mbufs (%s): ask for fewer.",
+				  worker->mbufs, rte_strerror(rte_errno));
+	ring_bytes = rte_align64pow2(pool->size + 1) * sizeof(void *) + sizeof(struct rte_ring);
+	own = worker->worker_bytes + POOLS * (app_eal_heap_in_use() - in_use + ring_bytes);
+	pool_bytes = mbuf_bytes(pool, HUGEPAGE_SHIFT);
+	on_small_pages = RTE_MAX(mbuf_bytes(pool, rte_bsf32(getpagesize())), pool_bytes);
 	*footprint = (struct footprint){
 		.mbufs = workers * pool->size,
 		.pool_bytes = workers * pool_bytes,
+		.frame_bytes = workers * worker->frame_bytes,
+		.queue_bytes = workers * worker->queue_bytes,
 		.heap_bytes = RTE_ALIGN_CEIL(shared + workers * (own + on_small_pages), APP_MIB),
 		.hugepage_bytes = shared + workers * (own + pool_bytes),
 	};
-	rdmsg_worker_destroy(worker);
+	rte_mempool_free(pool);
 	return 0;
 }
 
-/* A worker takes no mbuf before its first poll, so the pool stays empty and costs nothing. */
-static int
-measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint *footprint)
+/* roce's frames depend on its port, so it is opened on a null one, with the keys that size them. */
+static void
+write_null_port_spec(const struct app_args *args, char text[SPEC_SIZE])
 {
-	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = usage->data_room};
+	static const char *const keys[] = {"mtu", "queue", "queues", "workers", "rx", "frames"};
+	char value[RDMSG_OPTION_TEXT_SIZE];
+	int used = snprintf(text, SPEC_SIZE, "roce,ip=198.18.0.1/24");
+
+	for (unsigned int i = 0; i < RTE_DIM(keys); i++)
+		if (app_dev_key(args, keys[i], value))
+			used += snprintf(text + used, SPEC_SIZE - used, ",%s=%s", keys[i], value);
+}
+
+static int
+add_up_with_port(const struct app_args *on_null_port, const struct rdmsg_footprint *worker,
+		 const struct usage *usage, struct footprint *footprint)
+{
+	int rc = app_dev_port_open(on_null_port, usage->workers, usage->workers);
+
+	if (rc == 0) {
+		struct rdmsg *engine = rdmsg_open(on_null_port->dev);
+
+		rc = engine != NULL ? add_up(worker, usage, footprint)
+				    : app_fail_library(rte_errno);
+		rdmsg_close(engine);
+	}
+	app_dev_port_close();
+	return rc;
+}
+
+int
+measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint)
+{
+	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
 	const struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
 		.workers = 1,
@@ -106,58 +104,24 @@ measure_engine(struct rdmsg *engine, const struct usage *usage, struct footprint
 		.cache_size = usage->cache,
 		.lcores = CACHES,
 	};
-	int count = rdmsg_mbufs_needed(engine, &plan), rc;
-	uint64_t heap_before = app_eal_heap_in_use();
-	struct rte_mempool *pool;
-
-	if (count < 0)
-		return app_fail_library(-count);
-	pool = rte_mempool_create_empty("size", count, sizeof(struct rte_mbuf) + plan.data_room,
-					plan.cache_size, sizeof(layout), SOCKET_ID_ANY, 0);
-	if (pool == NULL)
-		return rdmsg_fail(rte_errno, "A pool cannot have %d mbufs (%s): ask for fewer.",
-				  count, rte_strerror(rte_errno));
-	rte_pktmbuf_pool_init(pool, &layout);
-	rc = measure_worker(engine, pool, app_eal_heap_in_use() - heap_before, usage->workers,
-			    footprint);
-	rte_mempool_free(pool);
-	return rc;
-}
-
-static int
-open_and_measure(const char *spec, const struct usage *usage, struct footprint *footprint)
-{
-	struct rdmsg *engine = rdmsg_open(spec);
-	int rc;
-
-	if (engine == NULL)
-		return app_fail_library(rte_errno);
-	rc = measure_engine(engine, usage, footprint);
-	rdmsg_close(engine);
-	return rc;
-}
-
-int
-measure(const struct app_args *args, const struct rdmsg_spec *spec, const struct usage *usage,
-	struct footprint *footprint)
-{
-	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
-	char text[SPEC_SIZE];
+	struct rdmsg_footprint worker = {.size = sizeof(worker)};
+	char text[SPEC_SIZE] = "shm";
 	const struct app_args stand_in = {
 		.program = args->program,
 		.dev = text,
 		.uses_port = args->uses_port,
 	};
-	int rc;
+	int rc = rdmsg_spec_footprint(args->dev, &plan, &worker);
 
-	write_stand_in(spec, args->uses_port, text);
+	if (rc < 0)
+		return app_fail_library(-rc);
+	if (args->uses_port)
+		write_null_port_spec(args, text);
 	rc = app_eal_start(&stand_in, &needs);
 	if (rc < 0)
 		return rc;
-	rc = app_dev_port_open(&stand_in, usage->workers, usage->workers);
-	if (rc == 0)
-		rc = open_and_measure(text, usage, footprint);
-	app_dev_port_close();
+	rc = args->uses_port ? add_up_with_port(&stand_in, &worker, usage, footprint)
+			     : add_up(&worker, usage, footprint);
 	app_eal_stop();
 	return rc;
 }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The memory that a configuration takes, found by setting it up on a device that always opens. */
+/* Adds DPDK's own memory to the library's figures for a configuration. */
 #ifndef RDMSG_SIZE_MEASURE_H
 #define RDMSG_SIZE_MEASURE_H
 
 #include "common/cli.h"
-#include "path/spec.h"
 
 /* What the program does with its engine. All but the first are for each worker. */
 struct usage {
@@ -25,8 +24,7 @@ struct footprint {
 	uint64_t hugepage_bytes; /* the same on hugepages, where mbufs lie closer */
 };
 
-/* `spec` is args->dev, parsed. Starts and stops EAL. */
-int measure(const struct app_args *args, const struct rdmsg_spec *spec, const struct usage *usage,
-	    struct footprint *footprint);
+/* Starts and stops EAL. */
+int measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint);
 
 #endif

@@ -128,6 +128,10 @@ RDMSG_API const char *rdmsg_driver_describe(unsigned int index, const char **sum
 /** Checks a device string without opening anything. Needs no EAL. */
 RDMSG_API int rdmsg_spec_check(const char *spec);
 
+/** As rdmsg_option_describe(), for the engine that a device string would open. Needs no EAL. */
+RDMSG_API int rdmsg_spec_describe(const char *spec, unsigned int index,
+				  struct rdmsg_option_info *info);
+
 /* Pools */
 
 /** How one mbuf pool will be used. */

@@ -21,8 +21,9 @@ static const struct description reasons[] = {
 		{"timeout", "The peer was silent for longer than the timeout: check that it is "
 			    "running, polling and reachable, or raise timeout."},
 	[RDMSG_REASON_NO_LISTENER] =
-		{"no_listener", "Nobody is listening at that address: start the listener first, "
-				"check the address, and give both ends the same driver and way of connecting."},
+		{"no_listener",
+		 "Nobody is listening at that address: start the listener first, "
+		 "check the address, and give both ends the same driver and way of connecting."},
 	[RDMSG_REASON_UNREACHABLE] = {"unreachable",
 				      "The peer could not be reached: check the address, the route "
 				      "and the link."},
@@ -48,7 +49,8 @@ static const struct description reasons[] = {
 	[RDMSG_REASON_RETRY_EXCEEDED] =
 		{"retry_exceeded",
 		 "The device got no acknowledgement: the peer or a link is down, or the ends "
-		 "differ in MTU, GID or traffic class, or the network drops packets, so check each."},
+		 "differ in MTU, GID or traffic class, or the network drops packets, so check "
+		 "each."},
 	[RDMSG_REASON_QP_ERROR] =
 		{"qp_error", "The queue pair failed: see the log for the device's status, and "
 			     "check the peer, the firmware and the driver."},
@@ -62,8 +64,9 @@ static const struct description reasons[] = {
 		{"device_failed", "The device or one of its queues failed: see the kernel's log, "
 				  "then open the engine again."},
 	[RDMSG_REASON_ACCESS_DENIED] =
-		{"access_denied", "A read or a write was refused: stop using a key before its owner "
-				  "revokes it or deregisters its memory."},
+		{"access_denied",
+		 "A read or a write was refused: stop using a key before its owner "
+		 "revokes it or deregisters its memory."},
 	[RDMSG_REASON_GAVE_UP] =
 		{"gave_up", "The connection could not be resumed in time: check the link, and that "
 			    "the peer is running and still listening, or raise patience."},
@@ -152,24 +155,47 @@ describe_option(const struct rdmsg_spec_part *part, unsigned int *index,
 	return true;
 }
 
+static int
+fail_past_last_option(void)
+{
+	return rdmsg_fail(ENOENT, "There are no more options: stop at the first -ENOENT.");
+}
+
+static int
+describe_spec(const struct rdmsg_spec *spec, unsigned int index, struct rdmsg_option_info *info)
+{
+	for (unsigned int i = 0; i < spec->count; i++)
+		if (spec->parts[i].active && describe_option(&spec->parts[i], &index, info))
+			return 0;
+	return fail_past_last_option();
+}
+
 int
 rdmsg_option_describe(const struct rdmsg *engine, unsigned int index,
 		      struct rdmsg_option_info *info)
 {
-	if (engine != NULL) {
-		for (unsigned int i = 0; i < engine->spec.count; i++)
-			if (engine->spec.parts[i].active &&
-			    describe_option(&engine->spec.parts[i], &index, info))
-				return 0;
-	} else {
-		if (describe_option(&(struct rdmsg_spec_part){NULL, &options_table}, &index, info))
+	if (engine != NULL)
+		return describe_spec(&engine->spec, index, info);
+	if (describe_option(&(struct rdmsg_spec_part){NULL, &options_table}, &index, info))
+		return 0;
+	for (const struct rdmsg_driver *at = rdmsg_drivers(); at != NULL; at = at->next)
+		if (describe_option(&(struct rdmsg_spec_part){at, &at->options}, &index, info))
 			return 0;
-		for (const struct rdmsg_driver *at = rdmsg_drivers(); at != NULL; at = at->next)
-			if (describe_option(&(struct rdmsg_spec_part){at, &at->options}, &index,
-					    info))
-				return 0;
-	}
-	return rdmsg_fail(ENOENT, "There are no more options: stop at the first -ENOENT.");
+	return fail_past_last_option();
+}
+
+int
+rdmsg_spec_describe(const char *text, unsigned int index, struct rdmsg_option_info *info)
+{
+	struct rdmsg_spec spec;
+	struct options options;
+	int rc = options_parse(&spec, &options, text);
+
+	if (rc != 0)
+		return rc;
+	rc = describe_spec(&spec, index, info);
+	rdmsg_spec_free(&spec);
+	return rc;
 }
 
 const char *
