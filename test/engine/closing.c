@@ -61,18 +61,25 @@ CASE(finish_waits_behind_queued_messages)
 	finish_both(pair);
 }
 
+/* Without queues, a message has arrived once it is in the ring. */
+static uint64_t
+arrivals(struct pair pair)
+{
+	if (!device_has_queues())
+		return test_node_counter(pair.a->node, "tx_sends");
+	return test_node_counter(pair.b->node, "rx_completions") -
+	       test_node_counter(pair.b->node, "rx_control");
+}
+
 /* Leaves three messages queued at a paused end whose peer has aborted. */
 static struct test_link *
 orphan_with_messages(void)
 {
 	struct pair pair = connect_new_nodes("min_window=8,coalesce=0");
-	struct test_node *server = pair.b->node;
 
 	test_link_pause(pair.b, true);
 	queue_messages(pair.a, 3, 100, 1000);
-	await(test_node_counter(server, "rx_completions") -
-		      test_node_counter(server, "rx_control") ==
-	      3);
+	await(arrivals(pair) == 3);
 	test_link_abort(pair.a);
 	await_closed(pair.a, RDMSG_REASON_ABORTED);
 	assert_int_equal(pair.a->closed.closed.delivered, 0);
@@ -126,9 +133,10 @@ has_reached(const struct test_link *link, const struct test_node *server, unsign
 	const struct test_link *peer = test_link_find_peer(link, server);
 	const bool stages[] = {
 		true,
-		test_node_counter(link->node, "qps") > 0,
+		test_node_counter(link->node, "qps") > 0 || peer != NULL,
 		peer != NULL,
-		peer != NULL && test_node_counter(server, "qps") > 0,
+		peer != NULL && (device_has_queues() ? test_node_counter(server, "qps") > 0
+						     : peer->accepted),
 		link->connected.type != 0,
 		peer != NULL && peer->connected.type != 0,
 		link->received > 0,

@@ -116,6 +116,25 @@ CASE(list_options_with_values_that_parse_back)
 	assert_string_equal(info.default_value, "16MiB");
 }
 
+CASE(list_options_of_a_device_string_as_of_its_engine)
+{
+	char spec[512];
+	struct rdmsg_option_info ours = {.size = sizeof(ours)}, theirs = ours;
+	struct rdmsg *engine;
+	unsigned int count = 0;
+
+	snprintf(spec, sizeof(spec), "%s", spec_with("Keepalive=0.25 s"));
+	engine = add_node(.spec = "Keepalive=0.25 s")->engine;
+	for (; rdmsg_option_describe(engine, count, &theirs) == 0; count++) {
+		assert_int_equal(rdmsg_spec_describe(spec, count, &ours), 0);
+		assert_string_equal(ours.name, theirs.name);
+		assert_string_equal(ours.value, theirs.value);
+	}
+	assert_fails(rdmsg_spec_describe(spec, count, &ours), ENOENT, "no more");
+	assert_fails(rdmsg_spec_describe(spec_with("copy=never"), 0, &ours), EINVAL,
+		     "auto, always");
+}
+
 CASE(list_counters_by_index_and_by_name)
 {
 	struct pair pair = connect_new_nodes(NULL);
@@ -229,7 +248,8 @@ CASE(bad_pool)
 {
 	struct rdmsg *engine = add_node(.spec = NULL)->engine;
 
-	assert_pool_refused(engine, 7, RTE_MBUF_DEFAULT_BUF_SIZE, ENOBUFS, "rdmsg_mbufs_needed");
+	assert_pool_refused(engine, device_has_queues() ? 7 : 1, RTE_MBUF_DEFAULT_BUF_SIZE, ENOBUFS,
+			    "rdmsg_mbufs_needed");
 	assert_pool_refused(engine, 1023, RTE_PKTMBUF_HEADROOM + 8, EINVAL, "data room");
 }
 

@@ -254,7 +254,7 @@ fill_with_writes(const struct bulk *bulk, struct test_link *link)
 }
 
 static void
-share_budget(const char *keys, unsigned int least, unsigned int most)
+share_budget(const char *keys, unsigned int budget)
 {
 	struct test_node *client = add_node(.spec = keys);
 	const char *address = listen_on(add_node(.spec = NULL));
@@ -264,12 +264,10 @@ share_budget(const char *keys, unsigned int least, unsigned int most)
 	for (size_t i = 1; i < RTE_DIM(links); i++)
 		links[i] = connect_to(client, address).a;
 	for (unsigned int round = 1; round <= 2; round++) {
-		unsigned int taken = fill_with_writes(&bulk, links[0]);
-
-		assert_in_range(taken, least, most);
-		for (size_t i = 1; i < RTE_DIM(links); i++)
-			assert_in_range(fill_with_writes(&bulk, links[i]), 1,
-					RTE_MAX(taken - 1, 1u));
+		/* Each gets an equal share among those so far, and the first leaves half. */
+		for (size_t i = 0; i < RTE_DIM(links); i++)
+			assert_int_equal(fill_with_writes(&bulk, links[i]),
+					 RTE_MAX(budget / (i + 1 + (i == 0)), 1u));
 		for (size_t i = 0; i < RTE_DIM(links); i++) {
 			await(links[i]->writables == round);
 			await_ops(links[i]);
@@ -279,8 +277,8 @@ share_budget(const char *keys, unsigned int least, unsigned int most)
 
 BULK_CASE(memory_ops_share_a_budget)
 {
-	share_budget("op_budget=" RTE_STR(OP_BUDGET), 2, OP_BUDGET);
-	share_budget("op_budget=0", 1, 1);
+	share_budget("op_budget=" RTE_STR(OP_BUDGET), OP_BUDGET);
+	share_budget("op_budget=0", 0);
 }
 
 /* Of three operations, the first is under way and the others have not begun. */

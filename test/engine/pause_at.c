@@ -57,7 +57,8 @@ pause_at_each_place(uint32_t length)
 		paused->paused = true;
 		consume(server, msgs + place, kept);
 		assert_int_equal(other->received, (place + 1) * each);
-		assert_int_equal(query(paused).received, paused->received);
+		assert_int_equal(query(paused).received, (place + 1) * each);
+		assert_true(paused->received < (place + 1) * each);
 
 		received = paused->received;
 		server->deaf = false;
@@ -105,7 +106,7 @@ CASE(pause_at_holds_finished_behind_what_was_given_back)
 	struct pair pair = give_back_the_last(1000);
 
 	assert_int_equal(pair.b->finished.type, 0);
-	assert_int_equal(query(pair.a).delivered, 0);
+	assert_int_equal(pair.b->received, 0);
 	test_link_pause(pair.b, false);
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 3);
@@ -116,8 +117,11 @@ CASE(pause_at_and_then_abort_frees_what_was_given_back)
 {
 	struct pair pair = give_back_the_last(5000);
 
+	/* They stay counted as received. */
+	pair.b->received = 3;
+	pair.b->received_bytes = pair.a->sent_bytes;
 	test_link_abort(pair.b);
 	await_closed(pair.b, RDMSG_REASON_ABORTED);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
-	assert_int_equal(pair.a->closed.closed.delivered, 0);
+	assert_int_equal(test_node_counter(pair.b->node, "rx_discarded"), 3);
 }

@@ -24,7 +24,7 @@ heaps_in_use(void)
 
 /* An engine, its worker and its pool at the default options, less the credit floors' mbufs. */
 static size_t
-bytes_for(unsigned int conns)
+bytes_for(const char *device, unsigned int conns)
 {
 	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = RTE_MBUF_DEFAULT_BUF_SIZE};
 	const struct rdmsg_pool_plan plan = {.size = sizeof(plan), .workers = 1};
@@ -33,9 +33,9 @@ bytes_for(unsigned int conns)
 	struct rte_mempool *pool;
 	struct rdmsg_worker *w;
 	struct rdmsg *engine;
-	char spec[32];
+	char spec[64];
 
-	snprintf(spec, sizeof(spec), "shm,max_conns=%u", conns);
+	snprintf(spec, sizeof(spec), "%s,max_conns=%u", device, conns);
 	engine = rdmsg_open(spec);
 	assert_non_null(engine);
 	/* A worker takes no mbuf before its first poll, so they are counted and never made. */
@@ -47,7 +47,8 @@ bytes_for(unsigned int conns)
 	conf.rx_pool = pool;
 	w = rdmsg_worker_create(engine, &conf);
 	assert_non_null(w);
-	assert_int_equal(worker_min_window(w), engine_min_window(engine));
+	assert_int_equal(worker_min_window(w),
+			 engine_device(engine)->queues != NULL ? engine_min_window(engine) : 0);
 
 	/* The pool's ring has up to two places for each. */
 	mbuf_bytes = pool->header_size + pool->elt_size + pool->trailer_size + 2 * sizeof(void *);
@@ -60,7 +61,8 @@ bytes_for(unsigned int conns)
 
 CASE(scale_idle_connection_costs_at_most_8_kib)
 {
-	size_t few = bytes_for(1000), each = (bytes_for(10000) - few) / 9000;
+	const char *device = device_has_queues() ? "sim,sim_threads=on" : "shm";
+	size_t few = bytes_for(device, 1000), each = (bytes_for(device, 10000) - few) / 9000;
 
 	print_message("Each connection takes %zu bytes\n", each);
 	assert_in_range(each, conn_struct_size(), IDLE_CONN_BYTES);
