@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "path/wrap.h"
+#include "dev/wrap.h"
 #include "util/list.h"
 #include "writer.h"
 

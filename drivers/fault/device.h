@@ -6,7 +6,7 @@
 #include <errno.h>
 
 #include "fault.h"
-#include "path/wrap.h"
+#include "dev/wrap.h"
 #include "trigger.h"
 
 #define FAULT_MAX_LANES 1024

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_sources += files(
     'dev.c',
+    'wrap.c',
 )

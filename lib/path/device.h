@@ -91,7 +91,7 @@ struct rdmsg_dev {
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
 	unsigned int counter_count;
-	void *wrappers[RDMSG_WRAPPERS]; /* see path/wrap.h; NULL in a new device */
+	void *wrappers[RDMSG_WRAPPERS]; /* see dev/wrap.h; NULL in a new device */
 };
 
 enum rdmsg_access {

@@ -10,5 +10,4 @@ library_sources += files(
     'rx_pool.c',
     'spec.c',
     'wire.c',
-    'wrap.c',
 )

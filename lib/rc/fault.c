@@ -184,11 +184,16 @@ fault_completion(struct rc_path *p, const struct rdmsg_wc *wc, bool of_transfer)
 	fault_now(p, RDMSG_REASON_QP_ERROR, 0);
 }
 
+/* The paths fail at once, since a frame may have been lost and the next must not be delivered. */
 void
 fault_group(struct rc_group *g, enum rdmsg_reason reason)
 {
-	if (g->base.failure == 0)
-		g->base.failure = reason;
+	if (g->base.failure != 0)
+		return;
+	g->base.failure = reason;
+	for (struct rc_path *p = g->paths; p < g->paths + g->ctx->limits.max_conns; p++)
+		if (p->qp.qp != NULL)
+			fault_now(p, reason, 0);
 }
 
 void

@@ -5,7 +5,7 @@
 
 #include <rte_mempool.h>
 
-#include "dev/dev.h"
+#include "path/device.h"
 
 /* NULL unless rdmsg_pool_create_shared() made the pool. */
 const struct rdmsg_share *shared_pool_memory(const struct rte_mempool *pool);

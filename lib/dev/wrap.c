@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Puts a wrapper's tables in place of a device's. */
-#include "path/wrap.h"
+#include "dev/wrap.h"
 
 void
 rdmsg_wrap(struct rdmsg_wrap *wrap, struct rdmsg_dev *dev, enum rdmsg_wrapper wrapper)

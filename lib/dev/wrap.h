@@ -6,8 +6,8 @@
  *
  * A device with queues is wrapped at those, below lib/rc. Any other is wrapped at its transport.
  */
-#ifndef RDMSG_PATH_WRAP_H
-#define RDMSG_PATH_WRAP_H
+#ifndef RDMSG_DEV_WRAP_H
+#define RDMSG_DEV_WRAP_H
 
 #include "dev/dev.h"
 #include "path/path.h"
