@@ -51,6 +51,7 @@ plan_sending(const struct bridge *bridge)
 	return (struct rdmsg_pool_plan){
 		.size = sizeof(struct rdmsg_pool_plan),
 		.tx_conns = app_engine_option(bridge->engine, "max_conns", RDMSG_OPTION_NUMBER),
+		.max_message = app_engine_option(bridge->engine, "max_message", RDMSG_OPTION_SIZE),
 		.data_room = RTE_MBUF_DEFAULT_BUF_SIZE,
 		.cache_size = CACHE_SIZE,
 		.lcores = 2, /* the one that sets it up, and the one that runs it */

@@ -31,7 +31,7 @@ CASE(timeout_finds_a_frozen_peer)
 	assert_int_equal(busy.b->closed.closed.delivered, 0);
 	assert_true(rte_mempool_full(server->source.pool));
 	assert_int_equal(test_node_counter(server, "timeouts"), 2);
-	await(test_node_counter(server, "qps") == 1);
+	await(test_node_counter(server, device_has_queues() ? "qps" : "conns") == 1);
 	exchange(other);
 
 	frozen->frozen = false;
@@ -70,7 +70,8 @@ CASE(timeout_spares_idle_and_paused_connections)
 	test_link_finish(half.a);
 	run_for_ms(3 * TIMEOUT_MS);
 	assert_int_equal(test_node_counter(server, "timeouts"), 0);
-	assert_true(test_node_counter(server, "rx_control") >= 4);
+	if (device_has_queues())
+		assert_true(test_node_counter(server, "rx_control") >= 4);
 	test_link_pause(paused.b, false);
 	test_link_pause(large.b, false);
 	exchange(idle);
@@ -90,8 +91,11 @@ CASE(poll_no_slow_postpones_queue_pairs)
 	test_link_abort(ending.a);
 	exchange(old);
 	linger();
-	assert_int_equal(test_node_counter(client, "qps_created"), 2);
-	assert_int_equal(test_node_counter(client, "qps"), 2);
+	if (device_has_queues()) {
+		assert_int_equal(test_node_counter(client, "qps_created"), 2);
+		assert_int_equal(test_node_counter(client, "qps"), 2);
+	}
+	assert_int_equal(ending.a->closed.type, 0);
 	assert_int_equal(young.a->connected.type, 0);
 
 	client->poll_flags = 0;
@@ -113,6 +117,7 @@ CASE(poll_creates_one_queue_pair_at_most)
 		assert_int_equal(test_node_counter(client, "qps_created"), ++created);
 	}
 }
+NEEDS_QUEUES(poll_creates_one_queue_pair_at_most)
 
 CASE(poll_keeps_events_that_do_not_fit)
 {
