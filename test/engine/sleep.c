@@ -234,6 +234,7 @@ CASE(sleep_is_possible_while_a_dial_waits_for_the_pool)
 	sleep_until(link->connected.type != 0);
 	assert_int_equal(query(link).stall, RDMSG_STALL_NONE);
 }
+NEEDS_QUEUES(sleep_is_possible_while_a_dial_waits_for_the_pool)
 
 CASE(sleep_counts_towards_deadlines)
 {
