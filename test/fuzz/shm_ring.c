@@ -1,43 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Fuzzes the shm driver's data path. The input plays a peer that writes what it likes to the rings,
- * flags, tails and doorbells, references included, in turn with the caller's posts and polls. No
- * byte may be read or written without permission, all work must complete, and a second QP must
- * carry on.
+ * flags, tails and doorbells, references included, in turn with an application's calls. No byte may
+ * be read or written without permission, all work must complete, no mbuf may be lost, and a second
+ * connection must carry on.
  */
-#include "block.h"
-#include "dev/dev.h"
-#include "fuzz.h"
-#include "kit/test.h"
-#include "path/spec.h"
-#include "shm/borrow.h"
-#include "shm/lane.h"
-#include "shm/link.h"
-#include "shm/memory.h"
-#include "util/apart.h"
+#include <stdio.h>
+#include <unistd.h>
 
-#define DEPTH 8 /* of every queue */
-#define SGES 3
+#include "block.h"
+#include "fuzz.h"
+#include "kit/pool.h"
+#include "kit/test.h"
+#include "msg/worker/worker.h"
+#include "shm/borrow.h"
+#include "shm/group.h"
+
+#define BURST 8
 #define MAX_LENGTH 12000
 #define REGION_LENGTH 9000
-#define PATIENCE 100 /* polls */
+#define RX_MBUFS 63
+#define PATIENCE 200 /* polls */
 
-struct send {
-	struct block blocks[SGES];
-	bool signalled;
-};
-
-struct region {
+struct target {
 	struct block block;
 	struct rdmsg_mr *mr; /* NULL once deregistered */
 	struct rdmsg_mr keys;
 };
 
-/* A QP, and its peer's ends of the rings. */
+/*
+ * Once it is up, neither the peer's worker nor the control is run. So the rings stay mapped, and
+ * the peer's path is the input's to use.
+ */
 struct end {
-	struct rdmsg_qp *qp;
-	struct shm_link *link;
-	struct shm_writer peer[2]; /* by stream */
+	rdmsg_conn_t conn;
+	struct shm_path *path, *peer;
 };
 
 static const unsigned int region_access[] = {
@@ -47,28 +44,29 @@ static const unsigned int region_access[] = {
 	RDMSG_ACCESS_LOCAL_WRITE,
 };
 
-static struct rdmsg_dev *dev;
-static struct shm_bell peer_bell;
-static struct shm_peer_bells peer_bells = {.bells = &peer_bell};
+static struct rte_mempool *rx_pool, *tx_pool;
 
 static struct world {
-	uint64_t random;
-	bool srq;
-	struct rdmsg_lane *lane;
+	uint64_t now_ns, random;
+	struct rdmsg *engine;
+	struct rdmsg_worker *worker, *peer_worker;
+	const char *address;
 	struct end victim, bystander;
-	struct region regions[RTE_DIM(region_access)];
+	struct target regions[RTE_DIM(region_access)];
 	struct block lent; /* by the victim's peer */
 	struct shm_peer_share peer_share;
-	struct block receives[DEPTH + 1]; /* the last is kept for the bystander */
-	struct send sends[DEPTH];
-	uint64_t sends_posted, sends_done;
-	bool bystander_heard;
+	struct block local[2]; /* what writes send, and where reads land */
+	struct rdmsg_mem *mems[2];
+	struct rdmsg_key key;
+	struct rte_mbuf *hoard[RX_MBUFS];
+	unsigned int hoarded, ops;
+	bool bystander_heard, closed;
 } world;
 
 static uint64_t
-lane_now(void *arg __rte_unused)
+read_clock(void *arg __rte_unused)
 {
-	return world.lane->now_ns;
+	return world.now_ns;
 }
 
 static uint64_t
@@ -77,61 +75,46 @@ next_random(void *arg __rte_unused)
 	return test_random(&world.random);
 }
 
-static void
-device_open(void)
+static bool
+has_secret(const void *bytes, size_t length)
 {
-	static const struct rdmsg_dev_env env = {lane_now, next_random};
-	static struct rdmsg_spec spec;
-
-	CHECK(rdmsg_spec_parse(&spec, "shm", NULL, NULL) == 0);
-	CHECK(rdmsg_spec_open(&spec, &env, &dev) == 0);
+	return memmem(bytes, length, (uint8_t[]){SECRET, SECRET, SECRET, SECRET}, 4) != NULL;
 }
 
-/* With no socket, and with rings on the heap, where a sanitizer knows their bounds. */
-static void
-end_open(struct end *end, uint32_t ring_size)
+static struct rdmsg_event
+await_event(struct rdmsg_worker *w, enum rdmsg_event_type type)
 {
-	const struct rdmsg_qp_conf conf = {.send_depth = DEPTH, .recv_depth = DEPTH};
-	struct shm_link *link = shm_link_create(shm_dev_of(dev), SHM_LINK_ESTABLISHED, "fuzz");
-	const struct rdmsg_route path = {{(uintptr_t)link}};
+	struct rdmsg_worker *other = w == world.worker ? world.peer_worker : world.worker;
+	struct rdmsg_event event;
 
-	CHECK(link != NULL);
-	link->ring_size = ring_size;
-	link->rings = rdmsg_calloc_apart(1, shm_rings_size(ring_size));
-	link->peer_bells = &peer_bells;
-	link->peer_qp_num = 1;
-	CHECK(link->rings != NULL);
-	end->link = link;
-	CHECK(dev->queues->qp_create(world.lane, &conf, &end->qp) == 0);
-	for (enum rdmsg_qp_state state = RDMSG_QP_INIT; state <= RDMSG_QP_RTS; state++)
-		CHECK(dev->queues->qp_modify(end->qp, state, &path) == 0);
-	for (enum shm_stream stream = SHM_REQUESTS; stream <= SHM_RESPONSES; stream++)
-		end->peer[stream] =
-			shm_writer_make(shm_link_ring(link, SHM_DIALLER, stream), ring_size);
+	for (int polls = 0; rdmsg_poll(w, &event, 1, 0) == 0; polls++) {
+		CHECK(polls < PATIENCE);
+		rdmsg_control_step(world.engine);
+		rdmsg_poll(other, NULL, 0, 0);
+	}
+	CHECK(event.type == type);
+	return event;
 }
 
 static void
-end_close(struct end *end)
+end_open(struct end *end)
 {
-	struct shm_link *link = end->link;
-	size_t used = sizeof(struct shm_ring) + link->ring_size + shm_record_limit(link->ring_size);
-	size_t footprint = shm_ring_footprint(link->ring_size);
-	struct rdmsg_dev_event event;
+	rdmsg_conn_t dialled;
 
-	CHECK(dev->queues->qp_destroy(end->qp) == 0);
-	while (dev->ops->next_event(dev, &event) > 0)
-		CHECK(event.type == RDMSG_DEV_QP_FATAL);
-	for (size_t at = 0; at < shm_rings_size(link->ring_size); at += footprint)
-		CHECK(is_all((uint8_t *)link->rings + at + used, footprint - used, 0));
-	free(link->rings);
-	link->rings = NULL;
-	link->peer_bells = NULL;
-	dev->ops->cm_release(&link->base);
+	CHECK(rdmsg_connect(world.peer_worker, world.address, NULL, &dialled) == 0);
+	end->conn = await_event(world.worker, RDMSG_EVENT_REQUEST).conn;
+	CHECK(rdmsg_accept(world.worker, end->conn, NULL) == 0);
+	await_event(world.peer_worker, RDMSG_EVENT_CONNECTED);
+	await_event(world.worker, RDMSG_EVENT_CONNECTED);
+	end->path = shm_path_of(conn_by_handle(world.worker, end->conn)->path);
+	end->peer = shm_path_of(conn_by_handle(world.peer_worker, dialled)->path);
 }
 
 static void
-region_open(struct region *region, unsigned int access)
+target_open(struct target *region, unsigned int access)
 {
+	struct rdmsg_dev *dev = world.engine->dev;
+
 	region->block =
 		block_make(REGION_LENGTH, access & RDMSG_ACCESS_REMOTE_READ ? PUBLIC : SECRET,
 			   access & RDMSG_ACCESS_REMOTE_WRITE);
@@ -141,105 +124,85 @@ region_open(struct region *region, unsigned int access)
 }
 
 static void
-region_close(struct region *region)
+target_close(struct target *region)
 {
+	struct rdmsg_dev *dev = world.engine->dev;
+
 	CHECK(region->mr == NULL || dev->ops->mr_deregister(dev, region->mr) == 0);
 	region->mr = NULL;
 	block_free(&region->block);
 }
 
 static void
-post_receive(const struct end *end, unsigned int index, uint32_t length)
+poll_worker(void)
 {
-	struct rdmsg_recv_wr wr = {index};
-	unsigned int posted;
+	const struct shm_reader *answers = &world.victim.peer->requester.responses;
+	struct rdmsg_event event;
 
-	if (world.receives[index].bytes != NULL)
-		return;
-	world.receives[index] = block_make(length, SECRET, true);
-	wr.sge = block_sge(&world.receives[index]);
-	CHECK(dev->queues->post_recv(world.lane, world.srq ? NULL : end->qp, &wr, 1, &posted) == 0);
+	if (rdmsg_poll(world.worker, &event, 1, 0) == 1) {
+		CHECK(event.conn == world.victim.conn);
+		world.ops -= event.type == RDMSG_EVENT_DONE;
+		world.closed |= event.type == RDMSG_EVENT_CLOSED;
+	}
+	CHECK(!has_secret(answers->ring->data, answers->mask + answers->max_payload));
 }
 
 static void
-poll_receives(unsigned int n)
+take_messages(unsigned int n)
 {
-	static const uint8_t secret[] = {SECRET, SECRET, SECRET, SECRET};
-	const struct shm_writer *answers = &shm_qp_of(world.victim.qp)->responses_out;
-	uint64_t head = answers->head;
-	struct rdmsg_wc wcs[DEPTH];
-	int count = dev->queues->poll_recv(world.lane, wcs + DEPTH - n, n);
+	struct rte_mbuf *msgs[BURST];
+	unsigned int count = rdmsg_rx_burst(world.worker, msgs + BURST - n, n);
 
-	CHECK(count >= 0 && count <= (int)n);
-	for (const struct rdmsg_wc *wc = wcs + DEPTH - n; count-- > 0; wc++) {
-		bool good = wc->status == RDMSG_WC_SUCCESS;
-		struct block *block;
+	CHECK(count <= n);
+	for (struct rte_mbuf **msg = msgs + BURST - n; count-- > 0; msg++) {
+		const char *flaw;
 
-		CHECK(wc->wr_id <= DEPTH);
-		block = &world.receives[wc->wr_id];
-		CHECK(block->bytes != NULL);
-		CHECK(!good || wc->byte_len <= block->length);
-		CHECK(!good || memmem(block->bytes, wc->byte_len, secret, sizeof(secret)) == NULL);
-		if (wc->qp_num != world.victim.qp->endpoint.qp_num)
+		CHECK(rte_mbuf_check(*msg, 1, &flaw) == 0 && (*msg)->pkt_len <= MAX_LENGTH);
+		for (const struct rte_mbuf *seg = *msg; seg != NULL; seg = seg->next)
+			CHECK(seg->data_off + seg->data_len <= seg->buf_len &&
+			      !has_secret(rte_pktmbuf_mtod(seg, void *), seg->data_len));
+		if (rdmsg_mbuf_conn(*msg) == world.bystander.conn)
 			world.bystander_heard =
-				good && wc->byte_len == 1 && *block->bytes == PUBLIC;
-		block_free(block);
+				(*msg)->pkt_len == 1 && *rte_pktmbuf_mtod(*msg, uint8_t *) == PUBLIC;
+		rte_pktmbuf_free(*msg);
 	}
-	CHECK(answers->head == head ||
-	      memmem(answers->ring->data, answers->mask + answers->max_payload, secret,
-		     sizeof(secret)) == NULL);
 }
 
 static void
-post_send(struct input *input)
+send_messages(struct input *input, unsigned int n)
 {
-	struct send *send = &world.sends[world.sends_posted % DEPTH];
-	struct rdmsg_sge sges[SGES];
-	struct rdmsg_send_wr wr = {.wr_id = world.sends_posted, .sg_list = sges};
-	unsigned int posted;
-	bool reads;
+	uint32_t length = input_number(input, 2) % (MAX_LENGTH + 1);
+	struct rte_mbuf *msgs[BURST];
+	unsigned int taken;
 
-	if (world.sends_posted - world.sends_done == DEPTH)
+	if (rte_pktmbuf_alloc_bulk(tx_pool, msgs, n) != 0)
 		return;
-	wr.opcode = input_choice(input, RDMSG_OP_RECV);
-	wr.flags = input_choice(input, 2 * RDMSG_SEND_FENCE);
-	wr.num_sge = input_choice(input, SGES + 1);
-	reads = wr.opcode == RDMSG_OP_READ;
-	if (reads)
-		wr.flags &= ~RDMSG_SEND_INLINE;
-	send->signalled = wr.flags & RDMSG_SEND_SIGNALLED;
-	for (unsigned int i = 0; i < wr.num_sge; i++) {
-		uint32_t most = wr.flags & RDMSG_SEND_INLINE ? SHM_MAX_INLINE / SGES : MAX_LENGTH;
+	for (unsigned int i = 0; i < n; i++)
+		memset(rte_pktmbuf_append(msgs[i], length), PUBLIC, length);
+	taken = rdmsg_tx_burst(world.worker, world.victim.conn, msgs, n);
+	rte_pktmbuf_free_bulk(msgs + taken, n - taken);
+}
 
-		send->blocks[i] = block_make(1 + input_number(input, 2) % most, PUBLIC, reads);
-		sges[i] = block_sge(&send->blocks[i]);
-	}
-	CHECK(dev->queues->post_send(world.victim.qp, &wr, 1, &posted) == 0);
-	world.sends_posted++;
+/* It ends where the block does. */
+static void
+start_op(struct input *input, bool reads)
+{
+	uint32_t length = input_number(input, 2) % (MAX_LENGTH + 1);
+	const struct rdmsg_iov iov = {world.mems[reads],
+				      world.local[reads].bytes + MAX_LENGTH - length, length};
+	const struct rdmsg_op op = {sizeof(op), 1, &iov, &world.key};
+
+	world.ops += (reads ? rdmsg_read : rdmsg_write)(world.worker, world.victim.conn, &op) == 0;
 }
 
 static void
-free_oldest_send(void)
+leave_mbufs(unsigned int count)
 {
-	struct send *send = &world.sends[world.sends_done++ % DEPTH];
-
-	for (unsigned int i = 0; i < SGES; i++)
-		block_free(&send->blocks[i]);
-}
-
-static void
-poll_sends(void)
-{
-	struct rdmsg_wc wc;
-
-	while (dev->queues->poll_send(world.lane, &wc, 1) == 1) {
-		CHECK(wc.wr_id >= world.sends_done && wc.wr_id < world.sends_posted);
-		while (world.sends_done < wc.wr_id) {
-			CHECK(!world.sends[world.sends_done % DEPTH].signalled);
-			free_oldest_send();
-		}
-		free_oldest_send();
-	}
+	rte_pktmbuf_free_bulk(world.hoard, world.hoarded);
+	world.hoarded = rte_mempool_avail_count(rx_pool);
+	world.hoarded -= RTE_MIN(world.hoarded, count);
+	CHECK(world.hoarded == 0 ||
+	      rte_pktmbuf_alloc_bulk(rx_pool, world.hoard, world.hoarded) == 0);
 }
 
 static void
@@ -250,28 +213,30 @@ peer_write(uint8_t *to, const void *from, size_t length)
 		to[i] -= to[i] == SECRET;
 }
 
+static uint8_t *
+blank_payload(const struct shm_writer *writer)
+{
+	return memset(shm_writer_payload(writer), FORGED, writer->max_payload);
+}
+
 /* Takes no notice of how much room there is. */
 static void
-forge(struct shm_writer *writer, unsigned int kind, uint32_t length,
-      const struct rdmsg_target *target)
+forge(struct shm_writer *writer, unsigned int kind, uint32_t length)
 {
-	uint32_t written = RTE_MIN(length, writer->max_payload);
+	uint32_t next = kind == SHM_RECORD_REWIND
+				? (writer->head | writer->mask) + 1
+				: writer->head + shm_span(RTE_MIN(length, writer->max_payload));
 
-	memset(shm_writer_payload(writer), FORGED, written);
-	if (target != NULL)
-		peer_write(shm_writer_payload(writer), target, sizeof(*target));
-	shm_writer_advance(writer, kind, length & 0xffffff,
-			   kind == SHM_RECORD_REWIND ? (writer->head | writer->mask) + 1
-						     : writer->head + shm_span(written));
+	shm_draft_publish(shm_writer_draft(writer, kind, length & 0xffffff, next));
 }
 
 static void
-forge_access(struct input *input)
+forge_access(struct input *input, struct shm_path *peer)
 {
 	const struct rdmsg_mr *keys =
 		&world.regions[input_choice(input, RTE_DIM(world.regions))].keys;
 	uint32_t length = input_number(input, 2) % (REGION_LENGTH + 1);
-	struct shm_writer *writer = &world.victim.peer[SHM_REQUESTS];
+	struct shm_writer *writer = &peer->requester.requests;
 	struct rdmsg_target target = {keys->remote_addr, keys->rkey, length};
 
 	/* At either end of the range, where a small error matters. */
@@ -280,21 +245,23 @@ forge_access(struct input *input)
 	target.rkey += input_error(input);
 	target.length += input_error(input);
 	length = RTE_MIN(sizeof(target) + length, (size_t)writer->max_payload);
+	peer_write(blank_payload(writer), &target, sizeof(target));
+	peer->in.ring->flags |= SHM_HAS_REQUESTS;
 	if (input_choice(input, 2))
-		forge(writer, SHM_RECORD_WRITE, length + input_error(input), &target);
+		forge(writer, SHM_RECORD_WRITE, length + input_error(input));
 	else
-		forge(writer, SHM_RECORD_READ, sizeof(target) + input_error(input), &target);
+		forge(writer, SHM_RECORD_READ, sizeof(target) + input_error(input));
 }
 
+/* The message is as long as the pieces, and so much more. */
 static void
-forge_pieces(struct input *input)
+forge_part(struct input *input, struct shm_writer *writer)
 {
-	struct shm_writer *writer = &world.victim.peer[SHM_REQUESTS];
-	uint8_t *payload = shm_writer_payload(writer);
-	uint32_t length = 0;
+	uint8_t *payload = blank_payload(writer);
+	uint64_t total = input_number(input, 2) % MAX_LENGTH;
+	uint32_t length = sizeof(total);
 
-	memset(payload, FORGED, writer->max_payload);
-	for (unsigned int count = input_choice(input, SGES + 1); count > 0; count--) {
+	for (unsigned int count = input_choice(input, 4); count > 0; count--) {
 		bool is_inline = input_choice(input, 2);
 		struct shm_piece piece = {
 			.length = input_number(input, 2 - is_inline) % (REGION_LENGTH + 1),
@@ -302,6 +269,7 @@ forge_pieces(struct input *input)
 		};
 		uint32_t span = sizeof(piece) + (is_inline ? piece.length : 0);
 
+		total += piece.length;
 		piece.offset = (uint64_t)input_choice(input, 2) * (REGION_LENGTH - piece.length);
 		piece.offset += input_error(input);
 		piece.length += input_error(input);
@@ -309,22 +277,70 @@ forge_pieces(struct input *input)
 		peer_write(payload + length, &piece, sizeof(piece));
 		length += span;
 	}
-	length = (length + input_error(input)) & 0xffffff;
-	shm_writer_advance(writer, SHM_RECORD_SEND_SHARED, length,
-			   writer->head + shm_span(RTE_MIN(length, writer->max_payload)));
+	total += input_error(input);
+	peer_write(payload, &total, sizeof(total));
+	forge(writer, SHM_RECORD_PART, length + input_error(input));
 }
 
 static void
-forge_answer(struct input *input)
+forge_batch(struct input *input, struct shm_writer *writer)
 {
-	const struct shm_qp *qp = shm_qp_of(world.victim.qp);
-	const struct shm_work *work = &qp->sq[qp->oldest & qp->sq_mask];
-	struct shm_writer *writer = &world.victim.peer[SHM_RESPONSES];
-	uint32_t left = qp->oldest == qp->end ? 0 : work->target.length - work->moved;
-	uint32_t length = RTE_MIN(left, writer->max_payload);
+	uint8_t *payload = blank_payload(writer);
+	struct shm_batch batch = {input_choice(input, 32)};
+	uint32_t length = sizeof(batch);
 
-	forge(writer, length == left ? SHM_RECORD_DONE : SHM_RECORD_DATA,
-	      length + input_error(input), NULL);
+	batch.even_length = input_choice(input, 32);
+	length += batch.count * batch.even_length;
+	for (uint32_t i = 0; batch.even_length == 0 && i < batch.count; i++) {
+		uint16_t one = input_number(input, 1);
+
+		length += sizeof(one) + one;
+		one += input_error(input);
+		peer_write(payload + sizeof(batch) + i * sizeof(one), &one, sizeof(one));
+	}
+	batch.count += input_error(input);
+	batch.even_length += input_error(input);
+	peer_write(payload, &batch, sizeof(batch));
+	forge(writer, SHM_RECORD_BATCH, length + input_error(input));
+}
+
+static void
+forge_answer(struct input *input, struct shm_writer *writer)
+{
+	const struct shm_requester *r = &world.victim.path->requester;
+	uint32_t left = r->reads[r->oldest % SHM_MAX_READS].length;
+
+	blank_payload(writer);
+	forge(writer, SHM_RECORD_DATA, RTE_MIN(left, writer->max_payload) + input_error(input));
+}
+
+static struct shm_writer *
+writer_of(struct shm_path *p, enum shm_stream stream)
+{
+	return (struct shm_writer *[]){&p->out, &p->requester.requests,
+				       &p->responder.responses}[stream];
+}
+
+static struct shm_reader *
+reader_of(struct shm_path *p, enum shm_stream stream)
+{
+	return (struct shm_reader *[]){&p->in, &p->responder.requests,
+				       &p->requester.responses}[stream];
+}
+
+/* As if it had consumed everything, or nothing for a lap. */
+static void
+forge_tail(struct input *input, enum shm_stream stream)
+{
+	struct shm_path *p = world.victim.path;
+	const struct shm_writer *writer = writer_of(p, stream);
+	uint32_t count = stream == SHM_MESSAGES ? p->base.sent - p->tx.first
+						: p->requester.stored + p->requester.outstanding;
+	uint32_t tail = writer->head - input_choice(input, 2) * (writer->mask + 1);
+
+	tail += input_error(input);
+	count += input_error(input);
+	writer->ring->tail = (uint64_t)count << 32 | tail;
 }
 
 static void
@@ -332,8 +348,8 @@ peer_acts(struct input *input)
 {
 	enum {
 		RECORD,
-		ACCESS,
-		ANSWER,
+		SOUND_RECORD,
+		BATCH,
 		BACKTRACK,
 		SCRIBBLE,
 		TAIL,
@@ -341,29 +357,33 @@ peer_acts(struct input *input)
 		BELL,
 		DEEDS
 	};
-	unsigned int choice = input_choice(input, 4 * DEEDS);
-	enum shm_stream stream = choice / DEEDS % 2;
-	bool outward = choice / DEEDS / 2;
-	struct shm_qp *qp = shm_qp_of(world.victim.qp);
-	struct shm_reader *reader = stream == SHM_REQUESTS ? &qp->requests_in : &qp->responses_in;
-	struct shm_writer *writer = stream == SHM_REQUESTS ? &qp->requests_out : &qp->responses_out;
+	unsigned int choice = input_choice(input, 2 * SHM_STREAMS * DEEDS);
+	enum shm_stream stream = choice / DEEDS % SHM_STREAMS;
+	bool outward = choice / DEEDS / SHM_STREAMS;
+	struct shm_path *p = world.victim.path, *peer = world.victim.peer;
+	const struct shm_reader *reader = reader_of(p, stream);
+	const struct shm_writer *writer = writer_of(p, stream);
+	struct shm_writer *forger = writer_of(peer, stream);
 	struct shm_ring *ring = outward ? writer->ring : reader->ring;
-	struct shm_bell *bell = shm_lane_of(world.lane)->bell;
 	uint64_t value;
 
 	switch (choice % DEEDS) {
 	case RECORD:
-		value = input_choice(input, SHM_RECORD_SEND_SHARED + 2);
-		forge(&world.victim.peer[stream], value, input_number(input, 1 + outward), NULL);
+		value = input_choice(input, SHM_RECORD_DATA + 2);
+		blank_payload(forger);
+		forge(forger, value, input_number(input, 1 + outward));
 		break;
-	case ACCESS:
-		(outward && stream == SHM_RESPONSES ? forge_pieces : forge_access)(input);
+	case SOUND_RECORD:
+		if (stream == SHM_REQUESTS)
+			forge_access(input, peer);
+		else
+			(stream == SHM_MESSAGES ? forge_part : forge_answer)(input, forger);
 		break;
-	case ANSWER:
-		forge_answer(input);
+	case BATCH:
+		forge_batch(input, &peer->out);
 		break;
 	case BACKTRACK: /* so that the next record replaces one that may be half served */
-		world.victim.peer[stream].head = reader->tail;
+		forger->head = reader->tail;
 		break;
 	case SCRIBBLE:
 		value = (outward ? writer->head : reader->tail) + input_number(input, 2);
@@ -371,16 +391,16 @@ peer_acts(struct input *input)
 			   sizeof(uint32_t));
 		break;
 	case TAIL:
-		ring->tail = writer->head + input_error(input);
-		ring->tail -= input_choice(input, 2) * (writer->mask + 1);
+		forge_tail(input, stream);
 		break;
 	case FLAGS:
-		ring->flags = input_number(input, 1);
-		ring->mapped = ring->flags >> 5;
+		peer->in.ring->flags = input_number(input, 2);
+		peer->in.ring->mapped = outward;
 		break;
 	default:
-		bell->words[stream] = input_number(input, 1) | input_error(input);
-		bell->summary = outward | input_error(input);
+		peer->peer_bell->words[stream] = input_number(input, 1);
+		peer->peer_bell->words[stream] |= input_error(input);
+		peer->peer_bell->summary = outward | input_error(input);
 		break;
 	}
 }
@@ -390,122 +410,148 @@ caller_acts(struct input *input)
 {
 	enum {
 		POLL,
-		POLL_SENDS,
 		RECEIVE,
 		SEND,
+		OPERATE,
 		DELAY,
 		DEREGISTER,
+		HOARD,
+		CALL,
 		DEEDS
 	};
-	unsigned int choice = input_choice(input, DEPTH * DEEDS), index = choice / DEEDS;
+	static int (*const calls[])(struct rdmsg_worker *, rdmsg_conn_t) = {
+		rdmsg_pause, rdmsg_unpause, rdmsg_finish, rdmsg_abort};
+	unsigned int choice = input_choice(input, BURST * DEEDS), index = choice / DEEDS;
 
 	switch (choice % DEEDS) {
 	case POLL:
-		poll_receives(1 + index);
-		break;
-	case POLL_SENDS:
-		poll_sends();
+		poll_worker();
 		break;
 	case RECEIVE:
-		post_receive(&world.victim, index, 1 + input_number(input, 2) % MAX_LENGTH);
+		take_messages(1 + index);
 		break;
 	case SEND:
-		post_send(input);
+		send_messages(input, 1 + index);
+		break;
+	case OPERATE:
+		start_op(input, index % 2);
 		break;
 	case DELAY:
-		world.lane->now_ns += 50 * RDMSG_MICROSECOND << (2 * index);
-		poll_receives(DEPTH);
+		world.now_ns += 50 * RDMSG_MICROSECOND << (2 * index);
+		poll_worker();
+		break;
+	case DEREGISTER:
+		target_close(&world.regions[index % RTE_DIM(world.regions)]);
+		break;
+	case HOARD:
+		leave_mbufs(index * index);
 		break;
 	default:
-		region_close(&world.regions[index % RTE_DIM(world.regions)]);
+		calls[index % RTE_DIM(calls)](world.worker, world.victim.conn);
 		break;
 	}
 }
 
-/* Each end has offered one share. The victim's covers all memory, so any queued SEND may be lent.
- */
+/* Each end has offered one share. The victim's covers all memory, so any message may be lent. */
 static void
-shares_open(const struct end *end)
+shares_open(struct shm_path *p)
 {
 	static const struct shm_share everything = {.serial = 1, .length = UINT64_MAX};
-	struct shm_qp *qp = shm_qp_of(end->qp);
 
-	qp->offers[qp->offer_count++] =
+	shm_dev_of(world.engine->dev)->shares_used = 1;
+	p->lend.offers[p->lend.offer_count++] =
 		(struct shm_offer){&everything, everything.serial, 0, everything.length};
 	world.lent = block_make(REGION_LENGTH, PUBLIC, false);
 	world.peer_share = (struct shm_peer_share){world.lent.bytes, REGION_LENGTH};
-	end->link->peer_shares[0] = &world.peer_share;
+	p->link->peer_shares[0] = &world.peer_share;
+}
+
+static struct rdmsg_worker *
+worker_open(struct rte_mempool *pool)
+{
+	const struct rdmsg_worker_conf conf = {sizeof(conf), .rx_pool = pool};
+	struct rdmsg_worker *w = rdmsg_worker_create(world.engine, &conf);
+
+	CHECK(w != NULL);
+	return w;
 }
 
 static void
 world_open(struct input *input)
 {
-	unsigned int choice = input_choice(input, 8);
-	const struct rdmsg_lane_conf conf = {
-		.max_qps = 2,
-		.send_cq_depth = choice & 1 ? 2 : DEPTH,
-		.recv_cq_depth = DEPTH + 1,
-		.srq_depth = choice & 2 ? DEPTH + 1 : 0,
-	};
-	struct shm_bell *bell;
+	static const struct rdmsg_env env = {sizeof(env), RDMSG_ENV_MANUAL_CONTROL, read_clock,
+					     next_random};
+	unsigned int choice = input_choice(input, 4);
+	struct rdmsg_listener *listener;
+	char spec[160];
 
-	world = (struct world){.srq = conf.srq_depth != 0};
-	CHECK(dev->queues->lane_create(dev, &conf, &world.lane) == 0);
-	world.lane->now_ns = RDMSG_SECOND;
-	bell = shm_lane_of(world.lane)->bell;
-	bell->summary = bell->words[0] = bell->words[1] = 0;
-	end_open(&world.victim, SHM_MIN_RING << (choice & 4));
-	shares_open(&world.victim);
-	end_open(&world.bystander, SHM_MIN_RING);
+	snprintf(spec, sizeof(spec),
+		 "shm,max_conns=2,max_regions=8,max_message=%u,rx_budget=8,window=8,tx_cap=16,"
+		 "timeout=3600s,ring=%s,resume=%s",
+		 MAX_LENGTH, choice & 1 ? "64k" : "4k", choice & 2 ? "on" : "off");
+	world = (struct world){.now_ns = RDMSG_SECOND};
+	world.engine = rdmsg_open_env(spec, &env);
+	CHECK(world.engine != NULL);
+	world.worker = worker_open(rx_pool);
+	world.peer_worker = worker_open(tx_pool);
+	/* Other fuzzers may be running, with the same random numbers. */
+	snprintf(spec, sizeof(spec), "fuzz-%d:0", getpid());
+	CHECK(rdmsg_listen(world.worker, spec, &listener) == 0);
+	world.address = rdmsg_listener_address(listener);
+	end_open(&world.victim);
+	end_open(&world.bystander);
+	shares_open(world.victim.path);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
-		region_open(&world.regions[i], region_access[i]);
+		target_open(&world.regions[i], region_access[i]);
+	for (unsigned int reads = 0; reads <= 1; reads++) {
+		world.local[reads] = block_make(MAX_LENGTH, PUBLIC, reads);
+		CHECK(rdmsg_mem_register(world.engine, world.local[reads].bytes, MAX_LENGTH, 0,
+					 &world.mems[reads]) == 0);
+	}
+	CHECK(rdmsg_mem_export(world.mems[1], world.local[1].bytes, MAX_LENGTH,
+			       RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &world.key) == 0);
 }
 
 /* The bystander's peer rings no bell, as if the other had wiped it. */
 static void
 world_settle(void)
 {
-	struct shm_writer *writer = &world.bystander.peer[SHM_REQUESTS];
+	struct shm_writer *writer = &world.bystander.peer->out;
 
+	leave_mbufs(RX_MBUFS);
 	*shm_writer_payload(writer) = PUBLIC;
-	shm_writer_commit(writer, SHM_RECORD_SEND, 1);
-	for (int i = 0; i < PATIENCE && !world.bystander_heard; i++) {
-		/* The victim may hold a shared buffer, or take them as they come. */
-		for (unsigned int index = world.srq ? DEPTH - 1 : DEPTH; index <= DEPTH; index++)
-			post_receive(&world.bystander, index, 1);
-		world.lane->now_ns += RDMSG_MILLISECOND;
-		poll_receives(DEPTH);
+	shm_writer_commit(writer, SHM_RECORD_MESSAGE, 1);
+	for (int polls = 0; !world.bystander_heard || !world.closed; polls++) {
+		CHECK(polls < PATIENCE);
+		if (world.bystander_heard)
+			rdmsg_abort(world.worker, world.victim.conn);
+		world.now_ns += RDMSG_MILLISECOND;
+		poll_worker();
+		take_messages(BURST);
 	}
-	CHECK(world.bystander_heard);
-
-	CHECK(dev->queues->qp_modify(world.victim.qp, RDMSG_QP_ERR, NULL) == 0);
-	for (int i = 0; i < DEPTH; i++) {
-		poll_receives(DEPTH);
-		poll_sends();
-	}
-	while (world.sends_done < world.sends_posted) {
-		CHECK(!world.sends[world.sends_done % DEPTH].signalled);
-		free_oldest_send();
-	}
+	CHECK(world.ops == 0);
 }
 
 static void
 world_close(void)
 {
-	unsigned int posted = 0;
+	const struct shm_link *link = world.victim.peer->link;
+	size_t used = sizeof(struct shm_ring) + link->ring_size + shm_record_limit(link->ring_size);
+	size_t footprint = shm_ring_footprint(link->ring_size);
 
-	end_close(&world.victim);
-	end_close(&world.bystander);
+	for (size_t at = 0; at < shm_rings_size(link->ring_size); at += footprint)
+		CHECK(is_all((uint8_t *)link->rings + at + used, footprint - used, 0));
+	rdmsg_worker_destroy(world.worker);
+	rdmsg_worker_destroy(world.peer_worker);
+	CHECK(rte_mempool_full(rx_pool) && rte_mempool_full(tx_pool));
 	block_free(&world.lent);
-	for (unsigned int i = 0; i <= DEPTH; i++) {
-		posted += world.receives[i].bytes != NULL;
-		block_free(&world.receives[i]);
-	}
-	/* Each buffer has completed, or is still in the SRQ. */
-	CHECK(posted == shm_lane_of(world.lane)->srq_count);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
-		region_close(&world.regions[i]);
-	CHECK(dev->queues->lane_destroy(world.lane) == 0);
+		target_close(&world.regions[i]);
+	for (unsigned int i = 0; i < RTE_DIM(world.mems); i++) {
+		CHECK(rdmsg_mem_deregister(world.mems[i]) == 0);
+		block_free(&world.local[i]);
+	}
+	CHECK(rdmsg_close(world.engine) == 0);
 }
 
 int
@@ -513,8 +559,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = {data, size};
 
-	if (dev == NULL)
-		device_open();
+	if (rx_pool == NULL) {
+		fuzz_start_eal(64);
+		rx_pool = test_pool_create(RX_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
+		tx_pool = test_pool_create(63, 0, RTE_PKTMBUF_HEADROOM + MAX_LENGTH);
+	}
 	world_open(&input);
 	while (input.left > 0)
 		(input_choice(&input, 2) ? peer_acts : caller_acts)(&input);

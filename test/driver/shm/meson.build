@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test_shm = executable('test_shm',
-    'lender.c',
     'main.c',
     'test_borrow.c',
     'test_lend.c',
@@ -9,6 +8,6 @@ test_shm = executable('test_shm',
     'test_ring.c',
     'test_socket.c',
     include_directories: include_directories('../../../drivers'),
-    dependencies: contract_dep,
+    dependencies: scenario_dep,
 )
 test('driver', test_shm, suite: 'shm', timeout: 300)

@@ -1,21 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Names, and set-up with a peer that is foreign, mistaken, stalled or out of descriptors. */
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include "cases.h"
-#include "shm/link.h"
+#include "fixture.h"
 #include "shm/name.h"
 
 #define NOBODY 65534
 
-static void
-names_are_checked(void **state __rte_unused)
+static struct shm_dev *
+device_of(const struct test_node *node)
+{
+	return shm_dev_of(engine_device(node->engine));
+}
+
+static struct shm_link *
+newest_link(const struct test_node *node)
+{
+	return TAILQ_LAST(&device_of(node)->links, shm_link_list);
+}
+
+CASE(names_are_checked)
 {
 	static const char *const good[] = {"demo", "a/b.c-d", "store:1", "7400"};
 	static const char *const bad[][2] = {
@@ -31,69 +39,68 @@ names_are_checked(void **state __rte_unused)
 	char name[RDMSG_ADDRESS_SIZE], too_long[RDMSG_ADDRESS_SIZE + 1] = {0};
 
 	for (unsigned int i = 0; i < RTE_DIM(good); i++) {
-		assert_ok(client.ops->address_parse(client.dev, good[i], false, name));
+		assert_int_equal(shm_name_parse(NULL, good[i], false, name), 0);
 		assert_string_equal(name, good[i]);
 	}
-	for (unsigned int i = 0; i < RTE_DIM(bad); i++) {
-		assert_int_equal(client.ops->address_parse(client.dev, bad[i][0], false, name),
-				 -EINVAL);
-		assert_contains(rdmsg_error_text(), bad[i][1]);
-	}
+	for (unsigned int i = 0; i < RTE_DIM(bad); i++)
+		assert_fails(shm_name_parse(NULL, bad[i][0], false, name), EINVAL, bad[i][1]);
 	memset(too_long, 'n', RDMSG_ADDRESS_SIZE);
-	assert_int_equal(client.ops->address_parse(client.dev, too_long, true, name), -EINVAL);
-	assert_contains(rdmsg_error_text(), "too long");
+	assert_fails(shm_name_parse(NULL, too_long, true, name), EINVAL, "too long");
 }
 
 static void
-expect_unreachable(const struct end *end, int error, const char *text)
+expect_failure(const struct test_link *link, enum rdmsg_reason reason, int error, const char *text)
 {
-	struct rdmsg_dev_event event = await_event(&client, end->id, RDMSG_DEV_UNREACHABLE);
+	await_closed(link, reason);
+	assert_int_equal(link->closed.closed.code, error);
+	assert_logged(text);
+}
 
-	assert_int_equal(event.error, error);
-	assert_contains(event.detail, text);
+/* Takes a dial as far as it goes without the listener. */
+static struct test_link *
+dial_alone(struct test_node *node, const char *address)
+{
+	struct test_link *link = dial(node, address);
+
+	for (unsigned int i = 0; i < 10; i++)
+		step_node(node);
+	return link;
 }
 
 /* The kernel notes a socket's user when it connects, so one process can play both. */
-static struct end *
-dial_as_nobody(const char *client_spec, const char *server_spec, gid_t group,
-	       struct rdmsg_cm_id **listener)
+static struct test_link *
+dial_as_nobody(const char *client_keys, const char *server_keys, gid_t group)
 {
-	char address[RDMSG_ADDRESS_SIZE];
+	struct test_node *client = add_node(.spec = client_keys);
+	const char *address = listen_on(add_node(.spec = server_keys));
 	gid_t own_group = getegid();
-	struct end *end;
-	int rc;
+	struct test_link *link;
 
-	reopen(client_spec, server_spec);
-	*listener = listen_anywhere(address);
-	end = link_resolve(address);
 	if (geteuid() != 0 || setegid(group) < 0 || seteuid(NOBODY) < 0) {
 		printf("Playing another user needs root.\n");
 		skip();
 	}
-	rc = client.ops->cm_connect(end->id, &end->qp->endpoint, NULL, 0);
+	link = dial_alone(client, address);
 	assert_int_equal(seteuid(0), 0);
 	assert_int_equal(setegid(own_group), 0);
-	assert_int_equal(rc, 0);
-	return end;
+	return link;
 }
 
 static void
-another_user_needs_the_consent_of_both_ends(void **state __rte_unused)
+expect_stranger(const struct test_link *link, const char *text)
 {
-	struct rdmsg_cm_id *listener;
+	expect_failure(link, RDMSG_REASON_UNREACHABLE, EACCES, text);
+	assert_null(find_peer(link));
+}
 
-	expect_unreachable(dial_as_nobody("shm,admit=any", "shm", getegid(), &listener), EACCES,
-			   "The listener does not admit");
-	assert_int_equal(server.event_count, 0);
-	expect_unreachable(dial_as_nobody("shm", "shm,admit=any", getegid(), &listener), EACCES,
-			   "The peer is user 0");
-	expect_unreachable(dial_as_nobody("shm,admit=any", "shm,admit=group", NOBODY, &listener),
-			   EACCES, "The listener does not admit");
-
-	dial_as_nobody("shm,admit=group", "shm,admit=group", getegid(), &listener);
-	await_event(&server, listener, RDMSG_DEV_REQUEST);
-	dial_as_nobody("shm,admit=any", "shm,admit=any", NOBODY, &listener);
-	await_event(&server, listener, RDMSG_DEV_REQUEST);
+CASE(another_user_needs_the_consent_of_both_ends)
+{
+	expect_stranger(dial_as_nobody("admit=any", NULL, getegid()), "The listener does not admit");
+	expect_stranger(dial_as_nobody(NULL, "admit=any", getegid()), "The peer is user 0");
+	expect_stranger(dial_as_nobody("admit=any", "admit=group", NOBODY),
+			"The listener does not admit");
+	await_request(dial_as_nobody("admit=group", "admit=group", getegid()));
+	await_request(dial_as_nobody("admit=any", "admit=any", NOBODY));
 }
 
 static int
@@ -107,59 +114,68 @@ raw_dial(const char *name)
 	return fd;
 }
 
-static void
-await_readable(int fd)
+/* A peer of any version reads the first two words, and names both versions if they differ. */
+static struct shm_message
+await_message(int fd, enum shm_message_type type)
 {
-	struct pollfd wanted = {.fd = fd, .events = POLLIN};
-	uint64_t deadline = deadline_start();
+	struct shm_message message;
 
-	while (poll(&wanted, 1, 0) == 0)
-		run_once(deadline, "the socket");
+	await(recv(fd, &message, sizeof(message), MSG_DONTWAIT) == sizeof(message));
+	assert_memory_equal(&message, ((uint32_t[]){0x6d687372, SHM_VERSION}), 8);
+	assert_int_equal(message.type, type);
+	return message;
 }
 
 /* Closes the socket. */
 static void
 expect_refusal(int fd, int error)
 {
-	struct shm_message reply;
-
-	await_readable(fd);
-	assert_int_equal(recv(fd, &reply, sizeof(reply), 0), sizeof(reply));
+	assert_int_equal(await_message(fd, SHM_MESSAGE_REFUSE).error, error);
 	close(fd);
-	assert_int_equal(reply.version, SHM_VERSION);
-	assert_int_equal(reply.type, SHM_MESSAGE_REFUSE);
-	assert_int_equal(reply.error, error);
-	assert_int_equal(server.event_count, 0);
+	assert_int_equal(scenario_nodes[0]->link_count, 0);
 }
 
 static void
-another_version_is_named(void **state __rte_unused)
+meet_another_version(void **state)
 {
-	static const uint32_t future[] = {SHM_MAGIC, SHM_VERSION + 1};
-	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	char address[RDMSG_ADDRESS_SIZE];
-	struct end *end;
-	int fd;
+	const uint32_t version = *(const uint32_t *)*state;
+	/* As long as a message of version 1. */
+	uint32_t words[8 + RDMSG_CM_REPLY_DATA / 4] = {SHM_MAGIC, version, SHM_MESSAGE_CONNECT};
+	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), fd;
+	char address[RDMSG_ADDRESS_SIZE], sentence[128];
+	struct test_node *node = add_node();
+	struct test_link *link;
 
-	assert_ok(shm_name_bind(shm_dev_of(server.dev), listener, "future:0", address));
+	snprintf(sentence, sizeof(sentence),
+		 "layout version %u, and this is version %u: use one release", version, SHM_VERSION);
+	fd = raw_dial(listen_on(node));
+	assert_int_equal(send(fd, words, sizeof(words), 0), sizeof(words));
+	expect_refusal(fd, EPROTONOSUPPORT);
+	assert_logged(sentence);
+
+	assert_int_equal(shm_name_bind(device_of(node), listener, "other:0", address), 0);
 	assert_int_equal(listen(listener, 1), 0);
-	end = link_dial(address, NULL, 0);
+	link = dial_alone(node, address);
 	fd = accept(listener, NULL, NULL);
-	assert_int_equal(send(fd, future, sizeof(future), 0), sizeof(future));
+	await_message(fd, SHM_MESSAGE_CONNECT);
+	words[2] = SHM_MESSAGE_REFUSE;
+	words[3] = EPROTONOSUPPORT;
+	assert_int_equal(send(fd, words, sizeof(words), 0), sizeof(words));
 	close(fd);
 	close(listener);
-	expect_unreachable(end, EPROTONOSUPPORT, "layout version 2, and this is version 1");
-
-	listen_anywhere(address);
-	fd = raw_dial(address);
-	assert_int_equal(send(fd, future, sizeof(future), 0), sizeof(future));
-	expect_refusal(fd, EPROTONOSUPPORT);
+	expect_failure(link, RDMSG_REASON_UNREACHABLE, EPROTONOSUPPORT, sentence);
 }
+
+static const uint32_t versions[] = {1, SHM_VERSION + 1};
+
+CASE_WITH(version_1_is_named_as_dialler_and_as_listener, meet_another_version, &versions[0])
+CASE_WITH(a_later_version_is_named_as_dialler_and_as_listener, meet_another_version, &versions[1])
 
 static int
 offer(const char *address, struct shm_message message, size_t size, int seals)
 {
-	int fds[] = {shm_dev_of(client.dev)->bells_fd, memfd_create("offer", MFD_ALLOW_SEALING)};
+	int fds[] = {device_of(scenario_nodes[0])->bells_fd,
+		     memfd_create("offer", MFD_ALLOW_SEALING)};
 	struct shm_link link = {.fd = raw_dial(address)};
 
 	assert_int_equal(ftruncate(fds[1], (off_t)size), 0);
@@ -169,23 +185,22 @@ offer(const char *address, struct shm_message message, size_t size, int seals)
 	return link.fd;
 }
 
-static void
-an_unsound_offer_is_refused(void **state __rte_unused)
+CASE(an_unsound_offer_is_refused)
 {
-	static const struct shm_message sound = {.ring_size = SHM_MIN_RING, .qp_num = 1};
+	static const struct shm_message sound = {.ring_size = SHM_MIN_RING, .end.window = 1};
 	static const struct shm_message unsound[] = {
-		{.ring_size = SHM_MIN_RING / 2, .qp_num = 1},
-		{.ring_size = SHM_MIN_RING + SHM_LINE, .qp_num = 1},
-		{.ring_size = SHM_MIN_RING, .qp_num = 0},
-		{.ring_size = SHM_MIN_RING, .qp_num = SHM_MAX_QPS + 1},
-		{.ring_size = SHM_MIN_RING, .qp_num = 1, .lane = SHM_MAX_LANES},
-		{.ring_size = SHM_MIN_RING, .qp_num = 1, .data_length = 1000},
-		{.ring_size = SHM_MIN_RING, .qp_num = 1, .type = SHM_MESSAGE_ACCEPT},
+		{.ring_size = SHM_MIN_RING / 2, .end.window = 1},
+		{.ring_size = SHM_MIN_RING + SHM_LINE, .end.window = 1},
+		{.ring_size = SHM_MIN_RING, .end.window = 0},
+		{.ring_size = SHM_MIN_RING, .end.window = SHM_MAX_WINDOW + 1},
+		{.ring_size = SHM_MIN_RING, .end = {.window = 1, .path = SHM_MAX_PATHS}},
+		{.ring_size = SHM_MIN_RING, .end = {.window = 1, .group = SHM_MAX_GROUPS}},
+		{.ring_size = SHM_MIN_RING, .end.window = 1, .data_length = 1000},
+		{.ring_size = SHM_MIN_RING, .end.window = 1, .type = SHM_MESSAGE_ACCEPT},
 	};
 	const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 	size_t size = shm_rings_size(SHM_MIN_RING);
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	const char *address = listen_on(add_node());
 	int fd;
 
 	for (unsigned int i = 0; i < RTE_DIM(unsound); i++)
@@ -197,126 +212,78 @@ an_unsound_offer_is_refused(void **state __rte_unused)
 	expect_refusal(fd, EPROTO);
 	assert_int_equal(count_mappings("memfd:offer"), 0);
 
+	/* It gets past the driver, to an engine that misses its hello. */
 	fd = offer(address, sound, size, seals);
-	await_event(&server, listener, RDMSG_DEV_REQUEST);
+	await_message(fd, SHM_MESSAGE_REJECT);
 	close(fd);
 }
 
-static void
-silent_clients_are_bounded_and_dropped(void **state __rte_unused)
+CASE(silent_clients_are_bounded_and_dropped)
 {
-	char address[RDMSG_ADDRESS_SIZE], byte;
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
+	struct test_node *client = add_node();
+	const char *address = listen_on(add_node());
 	unsigned int descriptors;
-	struct link link;
 	int fds[100];
+	char byte;
 
 	for (unsigned int i = 0; i < RTE_DIM(fds); i++)
 		fds[i] = raw_dial(address);
 	descriptors = test_open_descriptors();
 	run_a_while();
 	assert_in_range(test_open_descriptors() - descriptors, 0, 64);
-	link = link_through(listener, address);
-	assert_carries(link.client, link.server);
+	exchange(connect_to(client, address));
 	assert_int_equal(recv(fds[0], &byte, 1, 0), 0);
 	for (unsigned int i = 0; i < RTE_DIM(fds); i++)
 		close(fds[i]);
 }
 
-static void
-a_full_backlog_is_retried(void **state __rte_unused)
+CASE(a_full_backlog_is_retried)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct end *last = NULL;
+	struct test_node *client = add_node(), *server = add_node();
+	const char *address = listen_on(server);
 
-	assert_int_equal(listen(shm_link_of(listener)->fd, 0), 0);
-	server.ignores_events = true;
+	assert_int_equal(listen(newest_link(server)->fd, 0), 0);
 	for (unsigned int i = 0; i < 4; i++)
-		last = link_dial(address, NULL, 0);
-	run_a_while();
-	assert_int_equal(shm_link_of(last->id)->state, SHM_LINK_DIALLING);
-	server.ignores_events = false;
-	client.sleeps_on_event_fd = true;
-	for (unsigned int i = 0; i < 4; i++)
-		await_event(&server, listener, RDMSG_DEV_REQUEST);
-	assert_int_equal(client.event_count, 0);
+		dial_alone(client, address);
+	assert_int_equal(newest_link(client)->state, SHM_LINK_DIALLING);
+	assert_int_equal(poll(&(struct pollfd){device_of(client)->base.event_fd, POLLIN}, 1, 20000),
+			 1);
+	await(counted(TAILQ_FIRST(&client->links), "conns_established") == 4);
 }
 
-void
-leave_descriptors(unsigned int spare)
+CASE(a_dialler_out_of_descriptors_says_so)
 {
-	struct rlimit limit;
-	int fd = 0;
+	struct test_node *client = add_node();
+	const char *address = listen_on(add_node());
 
-	for (; fcntl(fd, F_GETFD) >= 0 || spare-- > 0; fd++)
-		continue;
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = fd;
-	assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+	for (unsigned int spare = 0; spare <= 1; spare++) {
+		leave_descriptors(spare);
+		clock_ns += 60 * RDMSG_SECOND; /* the log is limited */
+		expect_failure(dial_alone(client, address), RDMSG_REASON_SETUP_FAILED, EMFILE,
+			       "raise \"ulimit -n\" above");
+	}
 }
 
-static int
-restore_descriptors(void **state)
+CASE(a_listener_out_of_descriptors_rests_and_recovers)
 {
-	leave_descriptors(500);
-	return fixture_teardown(state);
-}
-
-static void
-a_dialler_out_of_descriptors_says_so(void **state __rte_unused)
-{
-	char address[RDMSG_ADDRESS_SIZE];
-	struct end *end;
-
-	listen_anywhere(address);
-	end = link_resolve(address);
-	leave_descriptors(0);
-	assert_int_equal(client.ops->cm_connect(end->id, &end->qp->endpoint, NULL, 0), -EMFILE);
-	assert_contains(rdmsg_error_text(), "ulimit -n");
-	leave_descriptors(1);
-	expect_unreachable(link_dial(address, NULL, 0), EMFILE, "ulimit -n");
-}
-
-static void
-a_listener_out_of_descriptors_rests_and_recovers(void **state __rte_unused)
-{
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct pollfd wanted = {.fd = server.dev->event_fd, .events = POLLIN};
-	struct end *end = link_dial(address, NULL, 0);
-	struct rdmsg_dev_event event;
+	struct test_node *client = add_node(), *server = add_node();
+	const char *address = listen_on(server);
+	struct pollfd wanted = {.fd = device_of(server)->base.event_fd, .events = POLLIN};
+	struct test_link *link = dial_alone(client, address);
 	unsigned int wake_ups = 0;
 
 	leave_descriptors(0);
 	for (uint64_t stop = test_now_ns() + RDMSG_SECOND / 20; test_now_ns() < stop; wake_ups++) {
 		poll(&wanted, 1, 50);
-		assert_int_equal(server.ops->next_event(server.dev, &event), 0);
+		step_node(server);
 	}
 	assert_in_range(wake_ups, 1, 20);
+	assert_int_equal(server->link_count, 0);
 
 	/* Enough to accept, but not to receive the memory. */
 	leave_descriptors(2);
-	expect_unreachable(end, EMFILE, "The listener is out of file descriptors");
+	expect_failure(link, RDMSG_REASON_SETUP_FAILED, EMFILE,
+		       "The listener is out of file descriptors");
 	leave_descriptors(10);
-	link_through(listener, address);
-}
-
-int
-run_socket_cases(void)
-{
-	const struct CMUnitTest cases[] = {
-		CASE(names_are_checked),
-		CASE(another_user_needs_the_consent_of_both_ends),
-		CASE(another_version_is_named),
-		CASE(an_unsound_offer_is_refused),
-		CASE(silent_clients_are_bounded_and_dropped),
-		CASE(a_full_backlog_is_retried),
-		cmocka_unit_test_setup_teardown(a_dialler_out_of_descriptors_says_so, fixture_setup,
-						restore_descriptors),
-		cmocka_unit_test_setup_teardown(a_listener_out_of_descriptors_rests_and_recovers,
-						fixture_setup, restore_descriptors),
-	};
-
-	return cmocka_run_group_tests(cases, NULL, NULL);
+	connect_to(client, address);
 }
