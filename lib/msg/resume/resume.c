@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A connection that outlives its path closes that as usual, but keeps its messages and operations,
- * and ends in WAITING. The dialling end then sets up a new path, whose handshake says how many whole
- * messages each end has.
+ * and ends in WAITING. The dialling end then sets up a new path, whose handshake says how many
+ * whole messages each end has.
  */
 #include "msg/resume/resume.h"
 #include "msg/data/data.h"
@@ -234,7 +234,8 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn *
 	if (c->state == CONN_WAITING && slow_list_is_long(w))
 		return RDMSG_REASON_PEER_FULL;
 	*found = c;
-	/* Only once the old path is gone is it known what arrived on it. The peer will ask again. */
+	/* Only once the old path is gone is it known what arrived on it. The peer will ask again.
+	 */
 	if (c->state != CONN_WAITING)
 		return RDMSG_REASON_PEER_FULL;
 	begin_attempt(w, c, CONN_OPENING);
@@ -270,12 +271,14 @@ resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *pe
 {
 	struct path *path = c->path;
 	uint32_t arrived = peer->ticket.arrived;
+	/* Since an attempt that failed, the peer may have taken more from its old path. */
+	uint32_t sent = path->sent + c->resume.rewound;
 
-	if (!ticket_fits(c, peer) || arrived - path->peer_taken > path->sent - path->peer_taken)
+	if (!ticket_fits(c, peer) || arrived - path->peer_taken > sent - path->peer_taken)
 		return RDMSG_REASON_PROTOCOL;
 	if (is_fruitless(w, c, peer))
 		return RDMSG_REASON_GAVE_UP;
-	COUNT(&w->ctx, replayed, path->sent - arrived);
+	c->resume.rewound = sent - arrived;
 	path_rewind(path, arrived);
 	op_rewind(w, c, arrived);
 	return 0;
@@ -285,6 +288,8 @@ void
 resume_complete(struct rdmsg_worker *w, struct conn *c)
 {
 	c->resume.interrupted = false;
+	COUNT(&w->ctx, replayed, c->resume.rewound);
+	c->resume.rewound = 0;
 	if (c->setup.was_established) {
 		COUNT(&w->ctx, resumes, 1);
 		history_note(w, c, STEP_RESUMED, 0);
