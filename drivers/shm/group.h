@@ -243,6 +243,7 @@ uint32_t shm_responder_turn(struct shm_path *p);
 /* poll.c */
 /* Acts on the peer's flags. */
 void shm_follow_peer(struct shm_path *p);
+void shm_update_waiting(struct shm_path *p);
 bool shm_poll(struct path_group *group);
 int shm_fd(struct path_group *group);
 uint64_t shm_arm(struct path_group *group);

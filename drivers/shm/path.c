@@ -115,6 +115,8 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));
 	p->peer_heartbeats = heartbeats;
 	p->visited_ns = path_ctx(path)->polled_ns;
+	/* The news that ended a wait may have been seen outside a poll. */
+	shm_update_waiting(p);
 	return !p->polling.waits && p->rx.first == NULL;
 }
 
@@ -124,10 +126,8 @@ shm_query(struct path *path, struct path_info *info)
 	struct shm_path *p = shm_path_of(path);
 	bool up = path->state == PATH_UP;
 
-	if (up && path->sent != path->peer_taken && shm_writer_has_news(&p->out)) {
+	if (up && path->sent != path->peer_taken && shm_writer_has_news(&p->out))
 		shm_tx_refresh(p);
-		shm_warm(p);
-	}
 	*info = (struct path_info){up ? p->tx.window - (path->sent - path->peer_taken) : 0,
 				   path_ctx(path)->limits.window, p->rx.claimed};
 	if (path->stall == RDMSG_STALL_CREDIT)

@@ -13,10 +13,9 @@
 
 #define POLL_BYTES (2 * SHM_TURN_BYTES)
 #define POLL_PATHS 64
-#define POLL_QUIET_PATHS 6 /* once more than POLL_PATHS are hot, when each look misses the cache \
-			    */
-/* Each step of cooling takes this long. A few hot paths cost next to nothing, so they get longer.
- */
+/* Once more than POLL_PATHS are hot, when each look misses the cache. */
+#define POLL_QUIET_PATHS 6
+/* Each step of cooling takes this long. A few hot paths cost little, so they get longer. */
 #define COOLING_NS (50 * RDMSG_MICROSECOND)
 #define SLOW_COOLING_NS (5 * RDMSG_MILLISECOND)
 #define FEW_PATHS 4
@@ -81,14 +80,14 @@ shm_follow_peer(struct shm_path *p)
 	shm_set_failed(p, RDMSG_REASON_DISCONNECTED, 0);
 }
 
-static bool
-waits_for_peer(const struct shm_path *p)
+void
+shm_update_waiting(struct shm_path *p)
 {
 	const struct path *path = &p->base;
 
-	return path->stall != RDMSG_STALL_NONE || path->borrowing ||
-	       (path->terms.resumable && path->peer_taken != path->sent) ||
-	       p->requester.outstanding > 0 || p->responder.is_full;
+	shm_set_waiting(p, path->stall != RDMSG_STALL_NONE || path->borrowing ||
+				   (path->terms.resumable && path->peer_taken != path->sent) ||
+				   p->requester.outstanding > 0 || p->responder.is_full);
 }
 
 /* Returns the bytes that it has moved. */
@@ -103,7 +102,7 @@ full_turn(struct shm_path *p)
 	if (p->peer_flags & SHM_HAS_REQUESTS)
 		moved += shm_responder_turn(p);
 	if (shm_is_live(p))
-		shm_set_waiting(p, waits_for_peer(p));
+		shm_update_waiting(p);
 	return moved;
 }
 

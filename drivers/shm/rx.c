@@ -213,6 +213,8 @@ begin_message(struct shm_path *p, uint64_t length)
 	rx->offset = 0;
 	if (length > p->in.max_payload)
 		return take_mbufs(p);
+	/* The record may have named another length when it was last looked at. */
+	rx_pool_stop_waiting(&p->base.rx_wait);
 	rx->segment = rx->first =
 		rx_pool_take(&ctx->rx, (rx->length - 1) / ctx->limits.rx_buffer_size + 1);
 	return rx->first != NULL || starve(p);
@@ -284,7 +286,7 @@ copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct bu
 			from = at;
 			at += piece.length;
 		}
-		if (unlikely(from == NULL || piece.length > allowed))
+		if (unlikely(from == NULL || piece.length - 1 >= allowed))
 			return -1;
 		fill(p, from, piece.length);
 		allowed -= piece.length;
@@ -314,6 +316,7 @@ take_part(struct shm_path *p, const struct shm_record *record, struct burst *bur
 	rte_smp_rmb();
 	if (lent > 0 && unlikely(shm_peer_flags(p) & SHM_CLOSED)) {
 		end_stream(p);
+		shm_fail(&p->base, RDMSG_REASON_DISCONNECTED, 0);
 		return false;
 	}
 	consume(p, record, burst);
@@ -433,12 +436,48 @@ shm_update_rx(struct path *path)
 	}
 }
 
+/* The bytes that a part's pieces add up to. */
+static uint64_t
+measure_part(const struct shm_record *record)
+{
+	struct shm_piece piece;
+	uint64_t bytes = 0;
+
+	for (uint64_t at = sizeof(uint64_t); at + sizeof(piece) <= record->length;
+	     at += sizeof(piece) + (piece.share == SHM_PIECE_INLINE ? piece.length : 0)) {
+		memcpy(&piece, record->payload + at, sizeof(piece));
+		bytes += piece.length;
+	}
+	return bytes;
+}
+
+/* How many messages the record completes. `lacking` is what is left of one that has begun. */
+static uint32_t
+count_messages(const struct shm_record *record, uint64_t *lacking)
+{
+	struct shm_batch batch;
+
+	switch (record->kind) {
+	case SHM_RECORD_BATCH:
+		memcpy(&batch, record->payload, sizeof(batch));
+		return RTE_MIN(batch.count, (uint32_t)BATCH_MAX_COUNT);
+	case SHM_RECORD_PART:
+		if (*lacking == 0)
+			memcpy(lacking, record->payload, sizeof(*lacking));
+		*lacking -= measure_part(record);
+		return *lacking == 0;
+	default:
+		return record->kind == SHM_RECORD_MESSAGE;
+	}
+}
+
 /* Counts them for the statistics alone, so it takes the peer's word. */
 uint32_t
 shm_rx_drop(struct shm_path *p)
 {
 	struct shm_reader in = p->in;
 	struct shm_record record;
+	uint64_t lacking = p->rx.left;
 	uint32_t count = 0;
 
 	for (uint32_t left = p->rx.ended ? 0 : in.mask / SHM_LINE;
@@ -447,8 +486,7 @@ shm_rx_drop(struct shm_path *p)
 			shm_reader_rewind(&in);
 			continue;
 		}
-		count += record.kind == SHM_RECORD_BATCH ? record.payload[0]
-							 : record.kind == SHM_RECORD_MESSAGE;
+		count += count_messages(&record, &lacking);
 		shm_reader_consume(&in, &record);
 	}
 	count -= RTE_MIN(count, p->rx.batch_index);

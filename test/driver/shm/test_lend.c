@@ -85,11 +85,11 @@ CASE(a_sleeping_lender_is_woken_by_the_copy)
 {
 	struct pair pair = connect_lender(NULL, NULL);
 	struct test_node *lender = pair.a->node;
-	struct pollfd wanted = {.fd = shm_fd(shm_of(pair.a)->base.group), .events = POLLIN};
+	struct path_group *group = shm_of(pair.a)->base.group;
+	struct pollfd wanted = {.fd = shm_fd(group), .events = POLLIN};
 
 	send_one(pair.a, 2 * KIB);
-	while (rdmsg_worker_arm(lender->worker) != 0)
-		step_node(lender);
+	assert_true(shm_arm(group) > clock_ns);
 	assert_int_equal(poll(&wanted, 1, 0), 0);
 	poll_node(pair.b->node);
 	rdmsg_control_step(lender->engine);

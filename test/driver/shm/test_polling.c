@@ -182,7 +182,7 @@ connect_to_self(struct test_node *node, const char *address, rdmsg_conn_t conns[
 CASE(one_worker_talks_to_itself_on_ten_thousand_connections)
 {
 	static rdmsg_conn_t conns[MANY];
-	struct test_node *node = add_node(.spec = "max_conns=10000,tx_cap=1");
+	struct test_node *node = add_node(.spec = "max_conns=10000,tx_cap=1,keepalive=3600s");
 	const char *address = listen_on(node);
 	unsigned int descriptors = test_open_descriptors();
 	struct rlimit limit;

@@ -98,7 +98,8 @@ run_target(void *arg)
 static uint32_t
 await_status(struct pair pair)
 {
-	for (uint64_t since = test_now_ns(); pair.a->ops_done < pair.a->ops_started; sched_yield()) {
+	for (uint64_t since = test_now_ns(); pair.a->ops_done < pair.a->ops_started;
+	     sched_yield()) {
 		assert_true(test_now_ns() - since < 20 * RDMSG_SECOND);
 		step_node(pair.a->node);
 		rdmsg_control_step(pair.b->node->engine);
@@ -115,12 +116,14 @@ CASE(another_thread_revokes_under_a_running_worker)
 	const struct rdmsg_op op = {.iov_count = 1, &iov, &key};
 	struct rdmsg_mem *mem;
 
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, from, sizeof(to), 0, &iov.mem), 0);
+	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, from, sizeof(to), 0, &iov.mem),
+			 0);
 	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, to, sizeof(to), 0, &mem), 0);
 	for (unsigned int round = 0; round < 5; round++, pair = connect_again(pair)) {
 		pthread_t thread;
 
-		assert_int_equal(rdmsg_mem_export(mem, to, sizeof(to), RDMSG_EXPORT_WRITE, &key), 0);
+		assert_int_equal(rdmsg_mem_export(mem, to, sizeof(to), RDMSG_EXPORT_WRITE, &key),
+				 0);
 		rdmsg_worker_detach(pair.b->node->worker);
 		assert_int_equal(pthread_create(&thread, NULL, run_target, pair.b), 0);
 		assert_int_equal(test_link_write(pair.a, op), 0);
@@ -128,7 +131,7 @@ CASE(another_thread_revokes_under_a_running_worker)
 		assert_int_equal(test_link_write(pair.a, op), 0);
 		assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);
 		memset(to, 0, sizeof(to));
-		assert_int_equal(await_status(pair), RDMSG_REASON_ACCESS_DENIED);
+		assert_int_equal(await_status(pair), EACCES);
 		pthread_join(thread, NULL);
 		run_a_while();
 		assert_int_equal(count_mappings("rdmsg-rings"), 0);

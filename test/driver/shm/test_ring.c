@@ -149,6 +149,15 @@ CASE(nothing_may_cut_into_a_message_or_follow_a_finish)
 	}
 }
 
+/* They share an engine, and so its keys. */
+static struct pair
+connect_siblings(void)
+{
+	struct test_node *node = add_node();
+
+	return connect_to(node, listen_on(add_node(.sibling = node)));
+}
+
 /* Starts an operation on the first 8 bytes, which the peer will not serve. */
 static struct rdmsg_mem *
 start_unserved(struct pair pair, int (*start)(struct test_link *, struct rdmsg_op),
@@ -185,7 +194,7 @@ CASE(a_bad_response_changes_no_byte)
 	static uint8_t bytes[KIB];
 
 	for (unsigned int i = 0; i < RTE_DIM(responses); i++) {
-		struct pair pair = connect_new_nodes(NULL);
+		struct pair pair = connect_siblings();
 		struct rdmsg_mem *mem = start_unserved(pair, test_link_read, bytes);
 
 		forge_one(&shm_of(pair.b)->responder.responses, &responses[i]);
@@ -199,7 +208,7 @@ CASE(an_impossible_count_of_stored_bytes_fails_the_requester)
 	static uint8_t bytes[KIB];
 
 	for (int writes = 0; writes <= 1; writes++) {
-		struct pair pair = connect_new_nodes(NULL);
+		struct pair pair = connect_siblings();
 		struct rdmsg_mem *mem =
 			start_unserved(pair, writes ? test_link_write : test_link_read, bytes);
 
@@ -299,6 +308,7 @@ CASE(messages_taken_between_two_attempts_to_resume_are_not_sent_again)
 	/* The listener has gone back to that message, and its answer is lost. */
 	shutdown(shm_of(pair.b)->link->fd, SHUT_RDWR);
 	test_link_pause(pair.a, false);
-	await(pair.a->resumes == 1 || pair.a->closed.type != 0);
+	await(pair.a->resumes == 1 || pair.b->closed.type != 0);
+	assert_open(pair.b);
 	carry((struct pair){pair.b, pair.a}, 100);
 }
