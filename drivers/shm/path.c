@@ -15,7 +15,6 @@ shm_attach(struct path_group *group, uint32_t index)
 
 	path_init(&p->base, group);
 	g->paths_used = RTE_MAX(g->paths_used, index + 1);
-	p->base.endpoint.qp_num = index + 1;
 	memcpy(p->base.endpoint.driver_data, &end, sizeof(end));
 	return &p->base;
 }
@@ -27,6 +26,7 @@ shm_open_path(struct path *path)
 	path_begin(path);
 	path->credits =
 		path->unread ? 0 : RTE_MIN(path_ctx(path)->limits.window, (uint32_t)UINT8_MAX);
+	path->endpoint.qp_num = shm_path_of(path) - shm_group_of(path->group)->paths + 1;
 	path->tag = path_ctx(path)->generation++;
 	path->arrived = path->taken;
 	path->unread = false;
