@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "msg/core/options.h"
-#include "msg/core/worker.h"
+#include "msg/watch/drops.h"
 #include "pkt/link.h"
 
 static const char *const slow_modes[] = {[SLOW_HOLD] = "hold", [SLOW_DROP] = "drop", NULL};
@@ -73,26 +73,7 @@ rdmsg_pkt_counter_describe(unsigned int index, const char **help)
 int
 rdmsg_pkt_show_drops(struct rdmsg_pkt *link, const char *reason, const uint64_t *counter)
 {
-	struct rdmsg_worker *w = link->worker;
-	unsigned int count = w->drop_reason_count;
-	size_t length =
-		reason != NULL ? strspn(reason, "abcdefghijklmnopqrstuvwxyz0123456789_") : 0;
-
-	if (length == 0 || reason[length] != '\0' || length >= sizeof(w->drop_reasons->name) ||
-	    counter == NULL)
-		return rdmsg_fail(EINVAL, "Drops need a counter and a reason: give 1 to 31 of a-z, "
-					  "0-9 and _.");
-	for (unsigned int i = 0; i < count; i++)
-		if (strcmp(w->drop_reasons[i].name, reason) == 0)
-			return rdmsg_fail(EEXIST, "The link shows '%s' already: use another name.",
-					  reason);
-	if (count == MAX_DROP_REASONS)
-		return rdmsg_fail(ENOSPC, "The link shows %d reasons already: merge some of yours.",
-				  MAX_DROP_REASONS);
-	memcpy(w->drop_reasons[count].name, reason, length + 1);
-	w->drop_reasons[count].count = counter;
-	__atomic_store_n(&w->drop_reason_count, count + 1, __ATOMIC_RELEASE);
-	return 0;
+	return worker_show_drops(link->worker, reason, counter);
 }
 
 void

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "msg/watch/drops.h"
 #include "msg/watch/registry.h"
 #include "msg/watch/reply.h"
 #include "msg/watch/view.h"
@@ -106,6 +107,30 @@ worker_state(const struct rdmsg_worker *w, uint64_t since_poll_ns)
 	if (since_poll_ns >= STOPPED_AFTER_NS || counter_value(w, COUNTER_POLLS) == 0)
 		return "stopped";
 	return "polling";
+}
+
+int
+worker_show_drops(struct rdmsg_worker *w, const char *reason, const uint64_t *counter)
+{
+	unsigned int count = w->drop_reason_count;
+	size_t length =
+		reason != NULL ? strspn(reason, "abcdefghijklmnopqrstuvwxyz0123456789_") : 0;
+
+	if (length == 0 || reason[length] != '\0' || length >= sizeof(w->drop_reasons->name) ||
+	    counter == NULL)
+		return rdmsg_fail(EINVAL, "Drops need a counter and a reason: give 1 to 31 of a-z, "
+					  "0-9 and _.");
+	for (unsigned int i = 0; i < count; i++)
+		if (strcmp(w->drop_reasons[i].name, reason) == 0)
+			return rdmsg_fail(EEXIST, "The link shows '%s' already: use another name.",
+					  reason);
+	if (count == MAX_DROP_REASONS)
+		return rdmsg_fail(ENOSPC, "The link shows %d reasons already: merge some of yours.",
+				  MAX_DROP_REASONS);
+	memcpy(w->drop_reasons[count].name, reason, length + 1);
+	w->drop_reasons[count].count = counter;
+	__atomic_store_n(&w->drop_reason_count, count + 1, __ATOMIC_RELEASE);
+	return 0;
 }
 
 static void
