@@ -104,6 +104,12 @@ conn_send_slots(const struct test_link *link)
 	return SEND_SLOTS_FULL;
 }
 
+uint32_t
+conn_sends_outstanding(const struct test_link *link)
+{
+	return rc_of(link)->sq.head - rc_of(link)->sq.tail;
+}
+
 unsigned int
 worker_free_send_rings(const struct rdmsg_worker *w)
 {

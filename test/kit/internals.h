@@ -34,6 +34,7 @@ enum send_slots {
 };
 
 enum send_slots conn_send_slots(const struct test_link *link);
+uint32_t conn_sends_outstanding(const struct test_link *link);
 unsigned int worker_free_send_rings(const struct rdmsg_worker *w);
 
 /* Keeps a retiring QP on the epoch list for one more poll, as a busy CQ would. */

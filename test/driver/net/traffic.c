@@ -160,7 +160,7 @@ CASE(a_reset_keeps_the_gauges_and_the_ledger)
 	assert_int_equal(stats_of(dialler).q_obytes[0], 0);
 	assert_int_equal(xstat(dialler, "engine_tx_messages"), 0);
 	assert_int_equal(xstat(dialler, "conns"), 2);
-	assert_int_equal(xstat(dialler, "engine_qps"), 2);
+	assert_int_equal(xstat(dialler, "engine_conns"), 2);
 	assert_int_equal(xstat(dialler, "tx_in_flight"), 2);
 	for (uint64_t key = 3; key < 5; key++)
 		expect_frame(listener, 0, key, 64);

@@ -200,7 +200,7 @@ CASE(a_connection_has_its_figures)
 
 CASE(held_receive_buffers_are_counted)
 {
-	struct pair pair = connect_new_nodes("coalesce=0");
+	struct pair pair = connect_new_nodes("coalesce=0,min_window=3");
 
 	pair.b->node->deaf = true;
 	queue_messages(pair.a, 3, 100, 100);
