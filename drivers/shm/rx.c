@@ -41,7 +41,7 @@ static void
 end_stream(struct shm_path *p)
 {
 	rx_pool_put_list(p->rx.first);
-	rx_pool_unclaim(&path_ctx(&p->base)->rx, p->rx.claimed);
+	rx_pool_unclaim(&path_ctx(&p->base)->rx, &p->base.rx_wait, p->rx.claimed);
 	rx_pool_stop_waiting(&p->base.rx_wait);
 	path_set_starved(&p->base, false);
 	p->rx = (struct shm_rx){.ended = true};
@@ -224,7 +224,7 @@ begin_message(struct shm_path *p, uint64_t length)
 static void
 fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 {
-	const struct worker_ctx *ctx = path_ctx(&p->base);
+	struct worker_ctx *ctx = path_ctx(&p->base);
 	const uint32_t size = ctx->limits.rx_buffer_size;
 	struct shm_rx *rx = &p->rx;
 
@@ -232,6 +232,7 @@ fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 		if (rx->offset == size) {
 			rx->segment = rx->segment->next;
 			rx->offset = 0;
+			rx_pool_note_filled(&ctx->rx);
 		}
 		if (rx->offset == 0)
 			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
@@ -257,7 +258,7 @@ consume(struct shm_path *p, const struct shm_record *record, struct burst *burst
 	message_set_conn(msg, p->base.handle);
 	burst->msgs[burst->count++] = msg;
 	burst->bytes += rx->length;
-	rx_pool_unclaim(&ctx->rx, rx->claimed);
+	rx_pool_unclaim(&ctx->rx, &p->base.rx_wait, rx->claimed);
 	rx->claimed = 0;
 	rx->first = NULL;
 }

@@ -28,6 +28,14 @@ struct limits {
 	bool srq;
 };
 
+/* What is planned for large messages that are moving: a longest one, or several short ones. */
+static inline uint32_t
+limits_large_mbufs(const struct limits *limits)
+{
+	return limits->max_fragments > limits->rx_budget / 2 ? limits->max_fragments
+							     : limits->rx_budget / 2;
+}
+
 enum limits_part {
 	LIMITS_WINDOWS = 0, /* always */
 	LIMITS_MESSAGES = 1 << 0,

@@ -5,6 +5,10 @@
 #include "util/option.h"
 
 #define TAKE_BATCH 64
+/* Messages are stalled if they fill the plan more slowly than this, over so many ticks. */
+#define SLOWEST_FILL_TICKS 256
+#define STALL_TICKS 16
+#define NEXT_STALL_TICKS 2 /* the waiters behind a stall are often of its kind */
 #define FIRST_PRIORITY_NS (8 * RDMSG_MILLISECOND)
 #define LONGEST_PRIORITY_NS (250 * RDMSG_MILLISECOND)
 
@@ -16,7 +20,7 @@ void
 rx_pool_init(struct rx_pool *rx, struct rte_mempool *pool, const struct limits *limits,
 	     uint64_t cap)
 {
-	uint32_t rest = limits->rx_pool_claim - limits->max_fragments;
+	uint32_t rest = limits->rx_pool_claim - limits_large_mbufs(limits);
 	struct rte_mbuf fresh = {
 		.data_off = RTE_PKTMBUF_HEADROOM,
 		.refcnt = 1,
@@ -28,6 +32,7 @@ rx_pool_init(struct rx_pool *rx, struct rte_mempool *pool, const struct limits *
 	memcpy(&rx->rearm, RTE_PTR_ADD(&fresh, offsetof(struct rte_mbuf, data_off)),
 	       sizeof(rx->rearm));
 	rx->pool = pool;
+	rx->planned = limits_large_mbufs(limits);
 	rx->headroom = rest / 8;
 	rx->allowance = cap != 0 && cap < pool->size ? cap - rest : UINT32_MAX;
 	list_init(&rx->waiting);
@@ -57,7 +62,26 @@ admissible(const struct rx_pool *rx)
 
 	if (rx->claimed > 0)
 		room -= RTE_MIN(room, rx->headroom);
-	return RTE_MIN(room, rx->allowance - rx->claimed);
+	room = RTE_MIN(room, rx->allowance - rx->claimed);
+	/* With the headroom, a short one can pass a longest one. */
+	return RTE_MIN(room, rx->planned + rx->headroom - rx->moving);
+}
+
+void
+rx_pool_tick(struct rx_pool *rx)
+{
+	uint32_t period = rx->stalled ? NEXT_STALL_TICKS : STALL_TICKS;
+
+	if (rx->ticks++ == 0)
+		rx->filled = 0;
+	if (rx->ticks <= period)
+		return;
+	if (rx->filled <= rx->planned * period / SLOWEST_FILL_TICKS) {
+		rx->stalled = true;
+		rx->moving = 0;
+		rx->round++;
+	}
+	rx->ticks = 0;
 }
 
 static struct rx_wait *
@@ -126,9 +150,14 @@ rx_pool_claim(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs, uint64_t
 	if (may_go_first(rx, wait, mbufs, now_ns) && mbufs <= admissible(rx))
 		list = rx_pool_take(rx, mbufs);
 	if (list != NULL) {
+		wait->moving = (wait->round == rx->round ? wait->moving : 0) + mbufs;
+		wait->round = rx->round;
+		rx->moving += mbufs;
 		rx->claimed += mbufs;
 		rx_pool_stop_waiting(wait);
 	} else if (!list_is_linked(&wait->link)) {
+		if (list_is_empty(&rx->waiting))
+			rx->ticks = 0;
 		wait->mbufs = mbufs;
 		wait->since_ns = now_ns;
 		list_append(&rx->waiting, &wait->link);

@@ -2,9 +2,10 @@
 /*
  * A worker's receive pool, and who gets its room for large messages.
  *
- * A large message gets all of its mbufs before it starts, so that it can always finish. There is no
- * budget for that but the pool itself: a connection that sits on a message delays another only if
- * the pool is full.
+ * A large message gets all of its mbufs before it starts, so that it can always finish. Those that
+ * are moving take turns within the worker's plan, and leave the rest of the pool to the
+ * application. Those that are paused or hardly move no longer count against the plan: they delay
+ * another only if the pool is full.
  */
 #ifndef RDMSG_PATH_RX_POOL_H
 #define RDMSG_PATH_RX_POOL_H
@@ -25,14 +26,22 @@ struct rx_pool {
 	uint32_t headroom; /* what large messages leave for the rest */
 	uint32_t allowance; /* the most that they may hold together */
 	uint32_t claimed; /* what they hold */
+	uint32_t planned; /* for those that are moving */
+	uint32_t moving; /* what those hold */
+	uint32_t round; /* it ends when they are all found stalled */
+	uint32_t filled; /* mbufs, in so many ticks with a waiter */
+	uint32_t ticks;
+	bool stalled; /* no message has ended since some were found so */
 	struct list waiting; /* oldest first */
 };
 
-/* A path's place among those that wait for room. */
+/* A path's place among those that wait for room, and what it has got. */
 struct rx_wait {
 	struct list link;
 	uint64_t since_ns;
 	uint32_t mbufs;
+	uint32_t moving; /* if this is still the round */
+	uint32_t round;
 };
 
 /* `cap` is the most of the pool that the worker may use, or 0 for all of it. */
@@ -61,11 +70,32 @@ rx_pool_stop_waiting(struct rx_wait *wait)
 	list_remove(&wait->link);
 }
 
+/* Once in each tick, while there are waiters. */
+void rx_pool_tick(struct rx_pool *rx);
+
+/* An mbuf of a claim has got its bytes. */
+static inline void
+rx_pool_note_filled(struct rx_pool *rx)
+{
+	rx->filled++;
+}
+
+/* Up to so many of the path's mbufs count as moving no more. */
+static inline void
+rx_pool_halt(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs)
+{
+	mbufs = wait->round == rx->round ? RTE_MIN(mbufs, wait->moving) : 0;
+	wait->moving -= mbufs;
+	rx->moving -= mbufs;
+}
+
 /* The message was handed out or dropped. */
 static inline void
-rx_pool_unclaim(struct rx_pool *rx, uint32_t mbufs)
+rx_pool_unclaim(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs)
 {
 	rx->claimed -= mbufs;
+	rx->stalled &= mbufs == 0;
+	rx_pool_halt(rx, wait, mbufs);
 }
 
 /* Returns a list of raw mbufs to the pool. */

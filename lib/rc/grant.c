@@ -50,7 +50,7 @@ void
 grant_release(struct rc_group *g, struct rc_path *p, uint32_t mbufs)
 {
 	p->grant.held -= mbufs;
-	rx_pool_unclaim(&g->ctx->rx, mbufs);
+	rx_pool_unclaim(&g->ctx->rx, &p->base.rx_wait, mbufs);
 }
 
 void

@@ -24,7 +24,7 @@ rx_pool_create(struct test_node *node, const struct test_node_conf *conf)
 	struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
 		.workers = 1,
-		.tx_conns = conf->copy_mbufs == 0 ? 2 : 0,
+		.tx_conns = conf->copy_mbufs == 0 && conf->stalled_conns == 0 ? 2 : 0,
 		.stalled_conns = conf->stalled_conns,
 		.held = conf->spare_mbufs,
 		.max_message = conf->stalled_conns == 0,

@@ -162,6 +162,35 @@ CASE_ON_SIM_AND_SHM(room_planned_for_1_stalled_conn, plan_for_stalled_conns, 1, 
 CASE_ON_SIM_AND_SHM(room_planned_for_30_stalled_conns, plan_for_stalled_conns, 30, 256 * KIB,
 		    "max_message=256k,window=8")
 
+static void
+watch_room(void *arg)
+{
+	const struct test_node *server = pairs[0].b->node;
+
+	assert_in_range(rte_mempool_avail_count(server->rx_pool), *(unsigned int *)arg, UINT32_MAX);
+}
+
+/* `count` peers send longest messages at once, to a program that has planned for mbufs of its own.
+ */
+static void
+keep_the_applications_room(void **state)
+{
+	const struct setting *setting = *state;
+	unsigned int own = 4 * (setting->length / PAYLOAD + 1);
+
+	connect_pairs(setting, setting->count, 4);
+	for (unsigned int i = 0; i < setting->count; i++)
+		queue_external(pairs[i].a, 2, setting->length);
+	world_watch(watch_room, &own);
+	for (unsigned int i = 0; i < setting->count; i++)
+		await_messages_within(pairs[i].b, 2, 4000);
+	world_watch(NULL, NULL);
+	finish_pairs(setting->count);
+}
+
+CASE_ON_SIM_AND_SHM(room_of_the_application_is_left_by_an_incast, keep_the_applications_room, 6,
+		    4 * MIB, "max_message=4m")
+
 /* The pool has room for `count` messages, and one connection is offered them all. */
 static void
 bound_one_connection(void **state)

@@ -57,6 +57,7 @@ struct rdmsg_worker {
 
 	struct conn_view *views;
 	struct log_limit history_log_limit;
+	struct log_limit stall_log_limit;
 	uint32_t unlogged_failures;
 	unsigned int drop_reason_count; /* its release publishes a new one */
 	struct drop_reason drop_reasons[MAX_DROP_REASONS];

@@ -109,6 +109,7 @@ set_paused(struct rdmsg_worker *w, struct conn *c, bool paused)
 		return;
 	c->rx.paused_ns = w->ctx.tick_ns;
 	c->path->paused = paused;
+	rx_pool_halt(&w->ctx.rx, &c->path->rx_wait, UINT32_MAX);
 	timer_wake(w, c);
 	c->path->ops->update_rx(c->path);
 	update_readable(c);

@@ -132,20 +132,25 @@ log_stall(struct rdmsg_worker *w, const struct conn *c, struct stall stall)
 	if (stall.cause == RDMSG_STALL_PAUSE ||
 	    stall.ns < (stall.cause == RDMSG_STALL_POOL ? LOGGED_POOL_STALL_NS : LOGGED_STALL_NS))
 		return false;
+	/* The next visit tries again. These lines must not crowd out those of failures. */
+	if (!log_limit_allows(&w->stall_log_limit, ctx->tick_ns))
+		return false;
 	view_plain_text(peer, sizeof(peer), c->setup.peer);
 	if (stall.cause == RDMSG_STALL_POOL)
-		WORKER_LOG(ctx, WARNING,
-			   "Pool '%s' has no room for a message %s %s, which needs %u mbufs: free "
-			   "some, or enlarge the pool by the plan's held and stalled_conns.",
-			   receiving ? ctx->rx.pool->name : ctx->tx_pool->name,
-			   receiving ? "from" : "to", peer,
-			   list_is_linked(&path->rx_wait.link) ? path->rx_wait.mbufs : 1);
+		MSG_LOG(WARNING,
+			"Worker %u: Pool '%s' has no room for a message %s %s, which needs %u "
+			"mbufs: free "
+			"some, or enlarge the pool by the plan's held and stalled_conns.",
+			ctx->id, receiving ? ctx->rx.pool->name : ctx->tx_pool->name,
+			receiving ? "from" : "to", peer,
+			list_is_linked(&path->rx_wait.link) ? path->rx_wait.mbufs : 1);
 	else
-		WORKER_LOG(ctx, NOTICE,
-			   "Connection %#" PRIx64 " has waited %" PRIu64
-			   " s for %s to take more (%s): check that it does, and that no paused "
-			   "connections wait for each other in a circle.",
-			   c->handle, stall.ns / RDMSG_SECOND, peer, rdmsg_stall_name(stall.cause));
+		MSG_LOG(NOTICE,
+			"Worker %u: Connection %#" PRIx64 " has waited %" PRIu64
+			" s for %s to take more (%s): check that it does, and that no paused "
+			"connections wait for each other in a circle.",
+			ctx->id, c->handle, stall.ns / RDMSG_SECOND, peer,
+			rdmsg_stall_name(stall.cause));
 	return true;
 }
 

@@ -58,7 +58,7 @@ tx_need(const struct subject *subject, const struct limits *limits)
 static uint64_t
 pool_need(const struct subject *subject, const struct limits *limits, bool with_tx)
 {
-	return subject->transport->footprint(limits).rx_mbufs + limits->max_fragments +
+	return subject->transport->footprint(limits).rx_mbufs + limits_large_mbufs(limits) +
 	       (with_tx ? tx_need(subject, limits) : 0);
 }
 
@@ -131,7 +131,7 @@ plan_pool(const struct subject *subject, const struct rdmsg_pool_plan *theirs,
 	total = plan.workers * pool_need(subject, limits, true) +
 		plan.tx_workers * tx_need(subject, limits) +
 		senders_need(&plan, longest, limits->tx_cap) +
-		plan.stalled_conns * RTE_MAX(longest, (uint64_t)limits->window) + plan.held +
+		plan.stalled_conns * (longest + limits->window) + plan.held +
 		(uint64_t)cache_holds(plan.cache_size) *
 			(plan.lcores ? plan.lcores : rte_lcore_count());
 	if (total > INT_MAX)

@@ -114,6 +114,8 @@ serve_mailbox(struct rdmsg_worker *w)
 static __rte_noinline void
 admit_large_messages(struct worker_ctx *ctx)
 {
+	if (ctx->ticked)
+		rx_pool_tick(&ctx->rx);
 	for (unsigned int i = 0; i < ADMISSIONS_PER_POLL; i++) {
 		struct rx_wait *wait = rx_pool_next(&ctx->rx, ctx->ticked, ctx->tick_ns);
 		struct path *path;

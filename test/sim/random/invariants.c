@@ -141,6 +141,8 @@ invariants_check(const struct test_node *node)
 		count_shm(census, w);
 	HOLDS(w->ctx.counters.tx_mbufs, ==, census->tx_mbufs);
 	HOLDS(w->ctx.rx.claimed, ==, census->claimed);
+	HOLDS(w->ctx.rx.moving, <=,
+	      RTE_MIN(w->ctx.rx.claimed, w->ctx.rx.planned + w->ctx.rx.headroom));
 	transfers_check_pins(node);
 	for (unsigned int i = 0; i < node->hoard_count; i++)
 		count_in(census, node->rx_pool, node->hoard[i]->nb_segs);
