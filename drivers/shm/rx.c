@@ -414,7 +414,6 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 	if (likely(p->in.tail != tail || burst.count > 0)) {
 		publish(p);
 		shm_warm(p);
-		COUNT(ctx, rx_completions, 1);
 	}
 	if (unlikely(path->starved) && (burst.moved > SHM_LINE || !path->rx_blocked))
 		path_set_starved(path, false);
