@@ -272,12 +272,16 @@ tend_held(struct fault_path *p)
 	}
 	if (reopen(&p->tx, path) && path->state == PATH_UP)
 		path_wake_tx(path);
-	if (reopen(&p->rx, path) && path->unread)
+	if (reopen(&p->rx, path) && path->unread) {
+		path->rx_blocked = false;
 		path_wake_rx(path);
-	if (p->rx.opens_ns != 0)
+	}
+	if (p->rx.opens_ns != 0) {
+		path->rx_blocked = path->unread;
 		list_remove(&path->readable_link);
-	else if (p->tx.opens_ns == 0 && !p->dark)
+	} else if (p->tx.opens_ns == 0 && !p->dark) {
 		list_remove(&p->node);
+	}
 }
 
 static bool
