@@ -80,7 +80,8 @@ CASE(fair_discarded_messages_are_no_clean_close)
 	test_link_finish(pair.b);
 	linger();
 	test_link_abort(pair.b);
-	await(test_node_counter(pair.a->node, "qps") == 0);
+	await(query(pair.a).state == RDMSG_CONN_CLOSING &&
+	      test_node_counter(pair.a->node, "qps") == 0);
 	test_link_abort(pair.a);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 }
