@@ -100,11 +100,11 @@ CASE(a_sleeping_lender_is_woken_by_the_copy)
 
 CASE(a_receiver_maps_no_more_than_it_allows)
 {
-	struct pair pairs[2] = {connect_lender(NULL, "max_mapped=1MiB")};
-	struct test_node *lender = pairs[0].a->node;
+	struct pair pair = connect_lender(NULL, "max_mapped=1MiB");
+	const struct pair pairs[] = {pair, connect_again(pair)};
+	struct test_node *lender = pair.a->node;
 	struct rte_mempool *first;
 
-	pairs[1] = connect_again(pairs[0]);
 	assert_true(is_lent_once_offered(pairs[1]));
 	first = switch_pool(lender);
 	for (unsigned int i = 0; i < RTE_DIM(pairs); i++) {
@@ -113,9 +113,9 @@ CASE(a_receiver_maps_no_more_than_it_allows)
 		test_link_abort(pairs[i].b);
 		run_a_while();
 	}
-	assert_int_equal(counted(pairs[0].a, "shm_not_lent"), 6);
+	assert_int_equal(counted(pair.a, "shm_not_lent"), 6);
 	assert_int_equal(count_mappings("rdmsg-pool"), 2);
-	assert_true(is_lent_once_offered(connect_again(pairs[0])));
+	assert_true(is_lent_once_offered(connect_again(pair)));
 	free_pool(lender, first);
 }
 
