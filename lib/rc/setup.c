@@ -19,7 +19,6 @@ reset(struct rc_group *g, struct rc_path *p)
 {
 	path_begin(&p->base);
 	tx_reset(p);
-	transfer_reset(p);
 	control_reset(p);
 	peer_reset(p);
 	grant_reset(p);
@@ -97,6 +96,7 @@ rc_start(struct path *path)
 	struct rc_path *p = rc_path_of(path);
 
 	credit_start(p);
+	transfer_reset(p);
 	control_start(group_of(p), p);
 	path_set_up(path);
 }

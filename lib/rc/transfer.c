@@ -9,14 +9,18 @@
 #include "rc/send_queue.h"
 #include "rc/tx.h"
 
-#define LEAST_WINDOW (8u * 1024)
-#define FIRST_WINDOW (16u * 1024)
+#define LEAST_WINDOW 1024u
+#define FIRST_WINDOW (16u * 1024) /* with a timeout of seconds */
+#define FIRST_BYTES_PER_MS 4
 #define MOST_WINDOW (8 * PATH_TRANSFER_BYTES)
 
 void
 transfer_reset(struct rc_path *p)
 {
-	p->transfer = (struct rc_transfer){FIRST_WINDOW};
+	uint64_t timeout_ms = p->base.terms.route->peer_timeout_ns / RDMSG_MILLISECOND;
+	uint32_t window = RTE_MIN(timeout_ms * FIRST_BYTES_PER_MS, (uint64_t)FIRST_WINDOW);
+
+	p->transfer = (struct rc_transfer){RTE_MAX(window, LEAST_WINDOW)};
 }
 
 /* Fills the request with pieces from `sges` on, the last cut to fit. Returns its length. */

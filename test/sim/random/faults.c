@@ -397,7 +397,8 @@ set_qp_failed(struct host *host, bool on)
 static const struct host_fault faults[] = {
 	{"ignore_requests", 4, ANYWHERE, REASON(EXPIRED), set_ignoring},
 	{"take_nothing", 3, ANYWHERE, 0, set_deaf},
-	{"hoard", 4, ANYWHERE, 0, set_hoarding},
+	/* A QP cannot be set up without receive buffers. */
+	{"hoard", 4, ANYWHERE, REASON(EXPIRED), set_hoarding},
 	{"slow_polls", 16, ANYWHERE, 0, set_slow_polls},
 	{"slow_link", 16, NETWORKS, 0, set_slow_link},
 	{"no_slow_verbs", 2, ANYWHERE, REASON(EXPIRED) | REASON(TIMEOUT), set_no_slow},

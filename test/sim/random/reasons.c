@@ -90,7 +90,10 @@ set_up_reasons(const struct session *session, unsigned int side)
 		reasons |= REASON(REJECTED);
 	if (is_resumable(session) &&
 	    (session->allowed_reasons != 0 || (peer != NULL && peer->aborted)))
-		reasons |= REASON(FORGOTTEN) | REASON(PEER_RESTARTED);
+		reasons |= REASON(FORGOTTEN) | REASON(PEER_RESTARTED) | REASON(DISCONNECTED);
+	/* A listener whose QP fails just after the accept can only hang up, with no reason. */
+	if (side == 0 && close_reason(peer) == RDMSG_REASON_QP_ERROR)
+		reasons |= REASON(NO_LISTENER);
 	return reasons;
 }
 
