@@ -68,21 +68,7 @@ shm_borrow_consider(struct shm_link *link, int fd)
 		SHM_LOG(INFO, "A shared pool of process %d was not mapped, so its data is copied.",
 			link->peer_pid);
 	__atomic_store_n(&link->peer_shares[link->offers_seen++], share, __ATOMIC_RELEASE);
-	shm_borrow_acknowledge(link);
 	return true;
-}
-
-void
-shm_borrow_acknowledge(const struct shm_link *link)
-{
-	uint32_t mapped = 0;
-
-	for (unsigned int i = 0; i < link->offers_seen; i++)
-		mapped |= link->peer_shares[i] != NULL ? RTE_BIT32(i) : 0;
-	if (mapped != 0 && link->peer_bells != NULL)
-		__atomic_store_n(
-			&shm_link_ring(link, shm_link_peer_side(link), SHM_MESSAGES)->mapped,
-			mapped, __ATOMIC_RELEASE);
 }
 
 void

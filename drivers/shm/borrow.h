@@ -20,8 +20,6 @@ struct shm_peer_share {
  * peer goes on copying. Returns false if the peer has made too many.
  */
 bool shm_borrow_consider(struct shm_link *link, int fd);
-/* Tells the peer what is mapped, if the rings' places are known yet. */
-void shm_borrow_acknowledge(const struct shm_link *link);
 void shm_borrow_end(struct shm_link *link);
 
 /* A worker's. Returns NULL unless all of the piece is in a share that this link's peer offered. */

@@ -235,8 +235,12 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 		wake_worker(link);
 		return 0;
 	}
-	if (message->type == SHM_MESSAGE_SHARE && link->rings != NULL)
-		return shm_borrow_consider(link, fds[0]) ? 0 : fail_protocol();
+	if (message->type == SHM_MESSAGE_SHARE && link->rings != NULL) {
+		if (!shm_borrow_consider(link, fds[0]))
+			return fail_protocol();
+		shm_link_tell_mapped(link);
+		return 0;
+	}
 	if (++link->messages > MAX_MESSAGES)
 		return fail_protocol();
 	if (link->state == SHM_LINK_ENDED)
@@ -256,7 +260,7 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 						       : fail_protocol();
 		if (rc < 0)
 			return rc;
-		shm_borrow_acknowledge(link);
+		shm_link_tell_mapped(link);
 		return report(link, SHM_LINK_RESPONDED, RDMSG_DEV_RESPONSE, message, event);
 	case SHM_MESSAGE_REJECT:
 		if (link->state != SHM_LINK_CONNECTED)

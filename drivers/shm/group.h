@@ -167,55 +167,8 @@ shm_peer_flags(const struct shm_path *p)
 	return __atomic_load_n(&p->out.ring->flags, __ATOMIC_ACQUIRE);
 }
 
-/* heat.c */
-void shm_set_flags(struct shm_path *p, uint32_t set, uint32_t clear);
-void shm_reheat(struct shm_path *p);
-/* One step colder. */
-void shm_cool(struct shm_path *p);
-/* It is polled no more. */
-void shm_drop(struct shm_path *p);
-void shm_set_waiting(struct shm_path *p, bool waits);
-void shm_ring_bell(struct shm_path *p);
-/* To FAILED, if it is live. */
-void shm_set_failed(struct shm_path *p, enum rdmsg_reason reason, uint32_t code);
-void shm_fail_protocol(struct shm_path *p, const char *what);
-
-/* It has just done something, so it is polled for a while. */
-static inline void
-shm_warm(struct shm_path *p)
-{
-	if (unlikely(p->polling.heat != SHM_HEAT_HOT))
-		shm_reheat(p);
-	p->polling.active_ns = path_ctx(&p->base)->now_ns;
-}
-
-/* Only the compiler is fenced: the peer's grace period outlasts the processor's store buffer. */
-static inline uint32_t
-shm_flags_after_store(const struct shm_path *p)
-{
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	return shm_peer_flags(p);
-}
-
-/* After writing a record or a flag. */
-static inline void
-shm_announce(struct shm_path *p)
-{
-	if (unlikely(shm_flags_after_store(p) & (SHM_COLD | SHM_ASLEEP)))
-		shm_ring_bell(p);
-}
-
-/* After consuming or answering a record. */
-static inline void
-shm_announce_progress(struct shm_path *p)
-{
-	uint32_t flags = shm_flags_after_store(p);
-
-	if (unlikely(flags & SHM_WAITS) && (flags & (SHM_COLD | SHM_ASLEEP)))
-		shm_ring_bell(p);
-}
-
 /* tx.c */
+void shm_tx_reset(struct shm_path *p);
 uint32_t shm_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n);
 bool shm_tx_one(struct path *path, const struct rte_mbuf *msg);
 /* Learns what the peer has taken. */
@@ -233,11 +186,14 @@ void shm_rx_stop(struct shm_path *p);
 uint32_t shm_rx_drop(struct shm_path *p);
 
 /* requester.c */
+void shm_requester_reset(struct shm_path *p);
 uint32_t shm_transfer(struct path *path, const struct path_transfer *transfer);
 /* Takes up to about so many bytes of responses, and returns how many. */
 uint32_t shm_requester_turn(struct shm_path *p, uint32_t most);
 
-/* responder.c. Returns the bytes moved. */
+/* responder.c */
+void shm_responder_reset(struct shm_path *p);
+/* Returns the bytes moved. */
 uint32_t shm_responder_turn(struct shm_path *p);
 
 /* poll.c */

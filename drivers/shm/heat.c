@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Which paths are polled, and how an end that is not gets its peer's attention. */
-#include "group.h"
+/* A path's heat, its flags, and the peer's doorbell. */
+#include "heat.h"
 #include "link.h"
 
 /* A path that is woken within this of going cold is slower to cool next time. */

@@ -3,7 +3,7 @@
 #ifndef RDMSG_SHM_LEND_H
 #define RDMSG_SHM_LEND_H
 
-#include "group.h"
+#include "heat.h"
 
 /* A shorter piece is copied sooner than its buffer could be waited for. */
 #define SHM_MIN_LENT 1024

@@ -221,3 +221,16 @@ shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM
 		return shm_fail_system(EMFILE, "receive the peer's shared memory");
 	return 0;
 }
+
+void
+shm_link_tell_mapped(const struct shm_link *link)
+{
+	uint32_t mapped = 0;
+
+	for (unsigned int i = 0; i < link->offers_seen; i++)
+		mapped |= link->peer_shares[i] != NULL ? RTE_BIT32(i) : 0;
+	if (mapped != 0 && link->peer_bells != NULL)
+		__atomic_store_n(
+			&shm_link_ring(link, shm_link_peer_side(link), SHM_MESSAGES)->mapped,
+			mapped, __ATOMIC_RELEASE);
+}

@@ -7,6 +7,7 @@
 #define RDMSG_SHM_LINK_H
 
 #include "device.h"
+#include "ring.h"
 
 #define SHM_MAX_FDS 2
 
@@ -125,5 +126,21 @@ bool shm_cm_advance(struct shm_link *link);
 
 /* events.c */
 int shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
+
+static inline struct shm_reader
+shm_link_reader(const struct shm_link *link, enum shm_stream stream)
+{
+	return shm_reader_make(shm_link_ring(link, shm_link_peer_side(link), stream),
+			       link->ring_size);
+}
+
+static inline struct shm_writer
+shm_link_writer(const struct shm_link *link, enum shm_stream stream)
+{
+	return shm_writer_make(shm_link_ring(link, link->side, stream), link->ring_size);
+}
+
+/* Tells the peer which of its shares are mapped, if the rings' places are known yet. */
+void shm_link_tell_mapped(const struct shm_link *link);
 
 #endif

@@ -2,7 +2,7 @@
 /* A path's life: joining a link's rings, the flags and heartbeats in them, and letting go. */
 #include <errno.h>
 
-#include "group.h"
+#include "heat.h"
 #include "link.h"
 #include "memory.h"
 
@@ -51,19 +51,14 @@ let_go(struct shm_path *p)
 static void
 use_rings(struct shm_path *p, struct shm_link *link)
 {
-	enum shm_side own = link->side, peer = shm_link_peer_side(link);
-	uint32_t size = link->ring_size;
-
 	memset(&p->in, 0, sizeof(*p) - offsetof(struct shm_path, in));
 	p->link = link;
-	p->in = shm_reader_make(shm_link_ring(link, peer, SHM_MESSAGES), size);
-	p->out = shm_writer_make(shm_link_ring(link, own, SHM_MESSAGES), size);
-	p->requester.requests = shm_writer_make(shm_link_ring(link, own, SHM_REQUESTS), size);
-	p->requester.responses = shm_reader_make(shm_link_ring(link, peer, SHM_RESPONSES), size);
-	p->responder.requests = shm_reader_make(shm_link_ring(link, peer, SHM_REQUESTS), size);
-	p->responder.responses = shm_writer_make(shm_link_ring(link, own, SHM_RESPONSES), size);
+	p->in = shm_link_reader(link, SHM_MESSAGES);
+	p->out = shm_link_writer(link, SHM_MESSAGES);
 	p->peer_bell = &link->peer_bells->bells[link->peer.group];
-	p->tx = (struct shm_tx){link->peer.window, p->base.sent};
+	shm_requester_reset(p);
+	shm_responder_reset(p);
+	shm_tx_reset(p);
 	shm_rx_reset(p);
 }
 

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-#include "group.h"
+#include "heat.h"
 
 #define POLL_BYTES (2 * SHM_TURN_BYTES)
 #define POLL_PATHS 64

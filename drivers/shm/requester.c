@@ -1,6 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* This end's reads and writes, which the peer's poll serves. */
-#include "group.h"
+#include "heat.h"
+#include "link.h"
+
+void
+shm_requester_reset(struct shm_path *p)
+{
+	p->requester.requests = shm_link_writer(p->link, SHM_REQUESTS);
+	p->requester.responses = shm_link_reader(p->link, SHM_RESPONSES);
+}
 
 /* A write is done once the peer's count of stored bytes has passed it. */
 static void

@@ -1,6 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Serves the peer's reads and writes, in order. */
-#include "group.h"
+#include "heat.h"
+#include "link.h"
+
+void
+shm_responder_reset(struct shm_path *p)
+{
+	p->responder.requests = shm_link_reader(p->link, SHM_REQUESTS);
+	p->responder.responses = shm_link_writer(p->link, SHM_RESPONSES);
+}
 
 /* The flag releases what was served before. */
 static bool

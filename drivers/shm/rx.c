@@ -7,7 +7,7 @@
 #include <rte_atomic.h>
 
 #include "borrow.h"
-#include "group.h"
+#include "heat.h"
 #include "path/batch.h"
 
 /* What a message takes of the quota beside its bytes, since the application spends time on each. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Writes messages into the ring: whole, in batches, or in parts, whose pieces may be lent. */
 #include "lend.h"
+#include "link.h"
 #include "path/batch.h"
 
 #define LONGEST_LONE 512
@@ -10,6 +11,12 @@
 #define CROWD_PATHS 16
 
 _Static_assert(LONGEST_LONE + SHM_HEADER <= SHM_MIN_RING / 4, "every ring allows this length");
+
+void
+shm_tx_reset(struct shm_path *p)
+{
+	p->tx = (struct shm_tx){p->link->peer.window, p->base.sent};
+}
 
 void
 shm_tx_refresh(struct shm_path *p)
