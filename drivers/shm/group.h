@@ -58,6 +58,7 @@ struct shm_rx {
 	uint32_t longest_single; /* that is one record and one mbuf; 0 while none may start */
 	uint32_t batch_index; /* how far a batch at the front has been unpacked */
 	uint32_t batch_offset;
+	uint32_t untold; /* messages that were taken since the last poll */
 	bool ended; /* nothing more is read */
 	uint32_t stop_at; /* once the path has stopped: the tail beyond which it does not read */
 	/* A message that lacks `left` bytes. It has all of its mbufs. */
@@ -178,6 +179,8 @@ void shm_tx_refresh(struct shm_path *p);
 void shm_rx_reset(struct shm_path *p);
 /* Looks for a message, and passes on the peer's FINISH once there is none. */
 void shm_rx_look(struct shm_path *p);
+/* Only a poll tells the peer what was taken, so a program that could not use it can stop first. */
+void shm_rx_tell(struct shm_path *p);
 uint32_t shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
 void shm_update_rx(struct path *path);
 /* From now on it reads only what is in the ring already. */

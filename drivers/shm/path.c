@@ -85,6 +85,7 @@ shm_tell(struct path *path)
 
 	if (path->state != PATH_UP)
 		return;
+	shm_rx_tell(p);
 	shm_set_flags(p, path->flags, 0);
 	shm_announce(p);
 	path->flags_out = path->flags;

@@ -66,6 +66,14 @@ publish(struct shm_path *p)
 	}
 }
 
+void
+shm_rx_tell(struct shm_path *p)
+{
+	p->in.count += p->rx.untold;
+	p->rx.untold = 0;
+	publish(p);
+}
+
 static __rte_noinline void
 note_drained(struct shm_path *p)
 {
@@ -408,11 +416,12 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 			break;
 	} while (burst.count < n && burst.moved < SHM_TURN_BYTES && shm_reader_has_record(&p->in));
 	path->taken += burst.count;
-	p->in.count += burst.count;
+	p->rx.untold += burst.count;
 	*bytes += burst.bytes;
 	ctx->rx_quota -= (int32_t)(burst.moved + burst.count * MESSAGE_COST);
 	if (likely(p->in.tail != tail || burst.count > 0)) {
-		publish(p);
+		if (burst.count == 0)
+			publish(p);
 		shm_warm(p);
 	}
 	if (unlikely(path->starved) && (burst.moved > SHM_LINE || !path->rx_blocked))

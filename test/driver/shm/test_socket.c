@@ -163,7 +163,7 @@ meet_another_version(void **state)
 	assert_int_equal(send(fd, words, sizeof(words), 0), sizeof(words));
 	close(fd);
 	close(listener);
-	expect_failure(link, RDMSG_REASON_UNREACHABLE, EPROTONOSUPPORT, sentence);
+	expect_failure(link, RDMSG_REASON_VERSION, EPROTONOSUPPORT, sentence);
 }
 
 static const uint32_t versions[] = {1, SHM_VERSION + 1};
