@@ -4,6 +4,7 @@ library_sources += files(
     'borrow.c',
     'cm.c',
     'device.c',
+    'error.c',
     'events.c',
     'group.c',
     'heat.c',

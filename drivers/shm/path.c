@@ -102,6 +102,9 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 		path->rx_blocked = false;
 		path_wake_rx(path);
 	}
+	/* The peer has said that it is closed, even if it then took that back. */
+	if (p->rx.ended)
+		shm_fail(path, RDMSG_REASON_DISCONNECTED, 0);
 	if (path->state != PATH_UP)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);

@@ -325,7 +325,7 @@ take_part(struct shm_path *p, const struct shm_record *record, struct burst *bur
 	rte_smp_rmb();
 	if (lent > 0 && unlikely(shm_peer_flags(p) & SHM_CLOSED)) {
 		end_stream(p);
-		shm_fail(&p->base, RDMSG_REASON_DISCONNECTED, 0);
+		path_visit_in(&p->base, 1);
 		return false;
 	}
 	consume(p, record, burst);

@@ -205,6 +205,9 @@ close_step(struct rdmsg_worker *w, struct conn *c)
 		return;
 	}
 	let_go(w, c);
+	/* Its path may have come up as it closed, and nobody would take what that brought. */
+	if (!c->setup.was_established)
+		rx_discard(w, c);
 	conn_set_state(c, CONN_CLOSED);
 	view_sample(w, c);
 	path_notify(path);

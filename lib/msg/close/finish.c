@@ -50,7 +50,7 @@ finish_update(struct rdmsg_worker *w, struct conn *c)
 {
 	struct path *path = c->path;
 
-	if (path->peer_flags & PATH_FINISH) {
+	if ((path->peer_flags & PATH_FINISH) && c->setup.was_established) {
 		if (!c->finish.peer_noted) {
 			c->finish.peer_noted = true;
 			COUNT(&w->ctx, rx_finishes, 1);

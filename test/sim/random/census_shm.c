@@ -11,7 +11,9 @@ count_shm(struct census *census, const struct rdmsg_worker *w)
 
 	for (const struct shm_path *p = g->paths; p < g->paths + g->paths_used; p++) {
 		/* It holds mbufs only for the message that it is copying. */
-		HOLDS(count_chain(census, p->rx.first), ==, p->rx.claimed);
+		uint32_t held = count_chain(census, p->rx.first);
+
+		HOLDS(p->rx.length > p->in.max_payload ? held : 0, ==, p->rx.claimed);
 		census->claimed += p->rx.claimed;
 		if (p->polling.heat == SHM_HEAT_COLD)
 			continue;
