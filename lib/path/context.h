@@ -5,7 +5,7 @@
 
 #include "path/counters.h"
 #include "path/log.h"
-#include "path/region.h"
+#include "path/region_index.h"
 #include "path/rx_pool.h"
 #include "util/wheel.h"
 

@@ -66,15 +66,6 @@ struct region_range {
 	bool overlaps;
 };
 
-struct region_index {
-	const struct region_table *table;
-	uint32_t version;
-	uint32_t count;
-	struct region_range *ranges; /* by start */
-	struct region_range own_hit; /* the last found for a buffer of the engine's own */
-	struct region_range tx_hit; /* and for a message */
-};
-
 int region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity);
 void region_table_free(struct region_table *table);
 
@@ -126,32 +117,5 @@ region_unpin(uint64_t *count)
 
 /* Takes no lock. Returns false unless the slot holds a region that workers may use. */
 bool region_read_range(const struct region *slot, struct region_range *range);
-
-int region_index_init(struct region_index *index, const struct region_table *table);
-void region_index_free(struct region_index *index);
-void region_index_rebuild(struct region_index *index);
-bool region_index_search(const struct region_index *index, uint64_t start, uint64_t end,
-			 struct region_range *hit);
-
-/* Comes before any lookup of data that may have been registered or deregistered since the last. */
-static inline void
-region_index_refresh(struct region_index *index)
-{
-	if (unlikely(__atomic_load_n(&index->table->version, __ATOMIC_SEQ_CST) != index->version))
-		region_index_rebuild(index);
-}
-
-/* Fills in the lkey, if the whole of the data is in one region. */
-static inline bool
-region_index_find(const struct region_index *index, struct region_range *hit, struct rdmsg_sge *sge)
-{
-	uint64_t end = sge->addr + sge->length;
-
-	if (unlikely(sge->addr < hit->start || end > hit->end) &&
-	    !region_index_search(index, sge->addr, end, hit))
-		return false;
-	sge->lkey = hit->lkey;
-	return true;
-}
 
 #endif

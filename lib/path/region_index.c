@@ -2,7 +2,7 @@
 /* A worker's sorted copy of the table of registered memory, in which it finds keys by address. */
 #include <errno.h>
 
-#include "path/region.h"
+#include "path/region_index.h"
 
 int
 region_index_init(struct region_index *index, const struct region_table *table)

@@ -3,7 +3,7 @@
 #include "kit/pool.h"
 #include "sim/resume.h"
 
-#define AREA 4096
+#define AREA 256 /* two writes of it are outstanding together, whatever the timeout */
 #define HUGE_BUFFER (16 << 20)
 #define CLONES 300 /* of a buffer with so many segments that all references need over 16 bits */
 #define CLONE_MBUFS 90000

@@ -8,7 +8,7 @@
 
 #include "kit/test.h"
 #include "path/keys.h"
-#include "path/region.h"
+#include "path/region_index.h"
 
 #define CAPACITY 65536
 #define MANY 65000

@@ -53,6 +53,7 @@ CASE(a_cold_sender_is_rung_when_there_is_room)
 	send_one(pair.a, 8);
 	cool_down(pair.a->node);
 	poll_node(pair.b->node);
+	poll_node(pair.b->node); /* tells what was taken */
 	poll_node(pair.a->node);
 	poll_node(pair.b->node);
 	assert_int_equal(pair.b->received, 2);
@@ -64,6 +65,8 @@ CASE(a_sender_stops_waiting_whoever_saw_the_news)
 	struct pair pair = connect_new_nodes("resume=on");
 
 	carry_in_one_poll(pair, 8);
+	assert_int_equal(query(pair.a).delivered, 0);
+	poll_node(pair.b->node);
 	assert_int_equal(query(pair.a).delivered, 1);
 	clock_ns += RDMSG_SECOND;
 	run_a_while();
