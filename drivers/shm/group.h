@@ -7,7 +7,7 @@
 #include "ring.h"
 
 /* Bytes that a path may move in one turn, in each of its roles. */
-#define SHM_TURN_BYTES (64u << 10)
+#define SHM_TURN_BYTES (32u << 10)
 #define SHM_MAX_READS 16
 
 enum shm_counter {

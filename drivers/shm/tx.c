@@ -6,7 +6,6 @@
 
 #define LONGEST_LONE 512
 #define BATCH_BYTES (SHM_PAGE - SHM_HEADER)
-#define TURN_BYTES (2 * SHM_TURN_BYTES)
 #define GROUPS_PER_RING 32
 #define CROWD_PATHS 16
 
@@ -222,7 +221,7 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	struct shm_draft held = {NULL};
 	struct written written;
 
-	while (n > 0 && moved < TURN_BYTES && write_record(p, msgs, n, longest_batched, &written)) {
+	while (n > 0 && moved < SHM_TURN_BYTES && write_record(p, msgs, n, longest_batched, &written)) {
 		uint32_t head = out->head;
 		struct shm_draft draft = shm_writer_draft(out, written.kind, written.length,
 							  head + shm_span(written.length));
@@ -246,7 +245,7 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	}
 	if (held.place != NULL)
 		shm_draft_publish(held);
-	return n > 0 && moved < TURN_BYTES ? RDMSG_STALL_CREDIT : RDMSG_STALL_NONE;
+	return n > 0 && moved < SHM_TURN_BYTES ? RDMSG_STALL_CREDIT : RDMSG_STALL_NONE;
 }
 
 uint32_t
