@@ -56,6 +56,7 @@ struct shm_ring {
 	uint32_t heartbeats;
 	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */
 	_Alignas(SHM_APART) uint64_t tail;
+	uint32_t copied; /* messages; it runs ahead of those taken, to give back what was lent */
 	_Alignas(SHM_APART) uint8_t data[];
 };
 

@@ -19,6 +19,7 @@ struct burst {
 	uint32_t count;
 	uint32_t room;
 	uint32_t moved;
+	bool borrowed;
 	uint64_t bytes;
 };
 
@@ -61,6 +62,7 @@ static void
 publish(struct shm_path *p)
 {
 	if (likely(shm_is_live(p))) {
+		__atomic_store_n(&p->in.ring->copied, p->in.count + p->rx.untold, __ATOMIC_RELEASE);
 		shm_reader_publish(&p->in);
 		shm_announce_progress(p);
 	}
@@ -328,6 +330,7 @@ take_part(struct shm_path *p, const struct shm_record *record, struct burst *bur
 		path_visit_in(&p->base, 1);
 		return false;
 	}
+	burst->borrowed |= lent > 0;
 	consume(p, record, burst);
 	return true;
 }
@@ -420,7 +423,7 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 	*bytes += burst.bytes;
 	ctx->rx_quota -= (int32_t)(burst.moved + burst.count * MESSAGE_COST);
 	if (likely(p->in.tail != tail || burst.count > 0)) {
-		if (burst.count == 0)
+		if (burst.count == 0 || burst.borrowed)
 			publish(p);
 		shm_warm(p);
 	}

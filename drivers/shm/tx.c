@@ -6,6 +6,7 @@
 
 #define LONGEST_LONE 512
 #define BATCH_BYTES (SHM_PAGE - SHM_HEADER)
+#define LENT_PER_COPIED 16 /* bytes that cost the sender about the same */
 #define GROUPS_PER_RING 32
 #define CROWD_PATHS 16
 
@@ -15,6 +16,22 @@ void
 shm_tx_reset(struct shm_path *p)
 {
 	p->tx = (struct shm_tx){p->link->peer.window, p->base.sent};
+}
+
+/* A peer that claims too many only spoils what it reads. */
+static void
+release_lent(struct shm_path *p)
+{
+	struct path *path = &p->base;
+	uint32_t copied = p->tx.first + __atomic_load_n(&p->out.ring->copied, __ATOMIC_ACQUIRE);
+
+	if (copied - path->peer_taken > path->sent - path->peer_taken)
+		copied = path->peer_taken;
+	if (!count_after(copied, path->released))
+		return;
+	path->released = copied;
+	path->borrowing = count_after(p->tx.lent_until, copied);
+	path_notify(path);
 }
 
 void
@@ -27,12 +44,8 @@ shm_tx_refresh(struct shm_path *p)
 		shm_fail_protocol(p, "an acknowledgement of messages that were not sent");
 		return;
 	}
-	/* The peer copies a message as it takes it. */
-	if (path->borrowing && count_after(path->peer_taken, path->released)) {
-		path->released = path->peer_taken;
-		path->borrowing = count_after(p->tx.lent_until, path->released);
-		path_notify(path);
-	}
+	if (path->borrowing)
+		release_lent(p);
 	if (path->stall == RDMSG_STALL_CREDIT)
 		path_wake_tx(path);
 }
@@ -102,7 +115,7 @@ struct written {
 	enum shm_record_kind kind;
 	uint32_t length;
 	uint32_t messages; /* that it completes */
-	uint32_t moved;
+	uint32_t moved; /* for the turn */
 };
 
 static inline bool
@@ -187,7 +200,7 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 	}
 	if (tx->left == 0)
 		tx->cursor.segment = NULL;
-	*written = (struct written){SHM_RECORD_PART, at - start, tx->left == 0, moved};
+	*written = (struct written){SHM_RECORD_PART, at - start, tx->left == 0, at - start + moved / LENT_PER_COPIED};
 	return true;
 }
 

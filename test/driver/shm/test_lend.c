@@ -92,7 +92,6 @@ CASE(a_sleeping_lender_is_woken_by_the_copy)
 	assert_true(shm_arm(group) > clock_ns);
 	assert_int_equal(poll(&wanted, 1, 0), 0);
 	poll_node(pair.b->node);
-	poll_node(pair.b->node); /* tells what was taken */
 	rdmsg_control_step(lender->engine);
 	assert_int_equal(poll(&wanted, 1, 0), 1);
 	poll_node(lender);
