@@ -417,7 +417,9 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 			break;
 		if (burst.count == before && !take_record(p, &burst))
 			break;
-	} while (burst.count < n && burst.moved < SHM_TURN_BYTES && shm_reader_has_record(&p->in));
+	} while (burst.count < n &&
+		 burst.moved < (burst.borrowed ? SHM_MAX_PART : SHM_TURN_BYTES) &&
+		 shm_reader_has_record(&p->in));
 	path->taken += burst.count;
 	p->rx.untold += burst.count;
 	*bytes += burst.bytes;

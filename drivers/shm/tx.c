@@ -200,7 +200,8 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 	}
 	if (tx->left == 0)
 		tx->cursor.segment = NULL;
-	*written = (struct written){SHM_RECORD_PART, at - start, tx->left == 0, at - start + moved / LENT_PER_COPIED};
+	*written = (struct written){SHM_RECORD_PART, at - start, tx->left == 0,
+				    at - start + moved / LENT_PER_COPIED};
 	return true;
 }
 
@@ -234,7 +235,8 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	struct shm_draft held = {NULL};
 	struct written written;
 
-	while (n > 0 && moved < SHM_TURN_BYTES && write_record(p, msgs, n, longest_batched, &written)) {
+	while (n > 0 && moved < SHM_TURN_BYTES &&
+	       write_record(p, msgs, n, longest_batched, &written)) {
 		uint32_t head = out->head;
 		struct shm_draft draft = shm_writer_draft(out, written.kind, written.length,
 							  head + shm_span(written.length));
@@ -246,7 +248,7 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 			group_start = head;
 		}
 		if (out->head - group_start > out->mask / GROUPS_PER_RING ||
-		    written.kind == SHM_RECORD_PART) {
+		    written.messages == 0) {
 			shm_draft_publish(held);
 			held.place = NULL;
 		}
