@@ -118,6 +118,7 @@ struct path_group {
 	struct worker_ctx *ctx;
 	struct rdmsg_dev *dev;
 	uint32_t failure; /* a reason, once all of its paths must close */
+	uint64_t lag_ns; /* what came within so long may still wait behind other paths' input */
 	const uint64_t *counters; /* those that dev->counters names */
 	void *wrappers[RDMSG_WRAPPERS];
 };

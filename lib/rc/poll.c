@@ -13,6 +13,7 @@
 #include "rc/tx.h"
 
 #define CREDIT_UPDATES_PER_POLL 32
+#define SEND_BATCHES_PER_TICK 8
 #define FIRST_NAP_NS (50 * RDMSG_MICROSECOND)
 #define LONGEST_NAP_NS (4 * RDMSG_MILLISECOND)
 
@@ -122,27 +123,62 @@ update_credits(struct rc_group *g)
 	}
 }
 
+static __rte_always_inline bool
+poll_queues(struct rc_group *g, bool sends)
+{
+	bool busy = false;
+
+	if (!list_is_empty(&g->credits.due))
+		update_credits(g);
+	if (sends && likely(g->base.failure == 0))
+		busy = poll_sends(g);
+	if (likely(g->base.failure == 0))
+		busy |= poll_receives(g);
+	return busy;
+}
+
+/* A worker that polls seldom must not take its own backlog for a peer's silence. */
+static void
+measure_lag(struct rc_group *g, bool caught_up)
+{
+	struct backlog *backlog = &g->backlog;
+	uint64_t polled_ns = g->ctx->polled_ns;
+
+	if (g->epoch.recv - backlog->mark_epoch >= g->lane->recv_cq_capacity)
+		*backlog = (struct backlog){caught_up ? polled_ns : backlog->mark_ns, polled_ns,
+					    g->epoch.recv};
+	g->base.lag_ns = polled_ns - backlog->seen_ns;
+}
+
+/* An unsignalled send can fail too, which is why this looks at the send CQ regardless. */
+static __rte_noinline bool
+poll_thoroughly(struct rc_group *g)
+{
+	uint64_t epoch = g->epoch.recv;
+	bool busy;
+
+	stock_settle(g);
+	busy = poll_queues(g, true);
+	measure_lag(g, g->epoch.recv - epoch >= g->lane->recv_cq_capacity);
+	/* A path's next heartbeat waits for the completion of its last. */
+	for (unsigned int i = 1; i < SEND_BATCHES_PER_TICK && g->ctx->ticked &&
+				 g->sends.awaited > 0 && g->base.failure == 0 && poll_sends(g);
+	     i++)
+		continue;
+	if (!list_is_empty(&g->retired))
+		drain_pass_epochs(g);
+	return busy;
+}
+
 bool
 rc_poll(struct path_group *group)
 {
 	struct rc_group *g = rc_group_of(group);
-	const struct worker_ctx *ctx = g->ctx;
-	bool busy = false;
 
-	g->lane->now_ns = ctx->now_ns;
-	if (unlikely(ctx->ticked))
-		stock_settle(g);
-	if (!list_is_empty(&g->credits.due))
-		update_credits(g);
-	/* An unsignalled send can fail too, which is why a tick looks regardless. */
-	if ((g->sends.awaited > 0 || ctx->ticked || !list_is_empty(&g->retired)) &&
-	    likely(group->failure == 0))
-		busy = poll_sends(g);
-	if (likely(group->failure == 0))
-		busy |= poll_receives(g);
-	if (unlikely(!list_is_empty(&g->retired)))
-		drain_pass_epochs(g);
-	return busy;
+	g->lane->now_ns = g->ctx->now_ns;
+	if (unlikely(g->ctx->ticked || !list_is_empty(&g->retired)))
+		return poll_thoroughly(g);
+	return poll_queues(g, g->sends.awaited > 0);
 }
 
 /* A QP may be live, closing, retired or long gone, and its event may have come before. */

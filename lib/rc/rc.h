@@ -254,6 +254,13 @@ struct group_credits {
 	uint32_t busy_paths;
 };
 
+/* poll.c: how far the receive CQ is behind, on the clock polled_ns. */
+struct backlog {
+	uint64_t seen_ns; /* all that came before was taken */
+	uint64_t mark_ns; /* the next such time, once the epoch has passed */
+	uint64_t mark_epoch;
+};
+
 struct rc_group {
 	struct path_group base;
 	struct worker_ctx *ctx;
@@ -270,6 +277,7 @@ struct rc_group {
 	struct group_credits credits;
 	struct recv_stock stock;
 	struct epoch epoch;
+	struct backlog backlog;
 	uint64_t sends_polled_ns; /* when the send CQ was last polled */
 	struct list retired; /* the epoch list, oldest first */
 	struct rdmsg_wc wcs[POLL_BATCH]; /* blank between polls */

@@ -56,6 +56,31 @@ CASE_ON_SIM_AND_SHM(slow_sender_polls_every_2s, slow_sender, 2000, 4 * MIB, "max
 CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_250ms, slow_receiver, 250, 16 * MIB)
 CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_1s, slow_receiver, 1000, 4 * MIB, "max_message=4m")
 
+/* The quiet connection's heartbeats are in the same queue as the busy ones' many messages. */
+static void
+lag_behind_busy_conns(void **state)
+{
+	const struct setting *setting = *state;
+	struct test_node *sender = add_node_with_room(setting, 5, 0);
+	const char *address = listen_on(add_node_with_room(setting, 5, 0));
+	struct pair pairs[5];
+
+	for (unsigned int i = 0; i < RTE_DIM(pairs); i++)
+		pairs[i] = connect_to(sender, address);
+	poller = (struct slow_poller){pairs[0].b->node, setting->count * RDMSG_MILLISECOND};
+	world_watch(poll_seldom, NULL);
+	for (unsigned int i = 1; i < RTE_DIM(pairs); i++)
+		queue_messages(pairs[i].a, 500, setting->length, setting->length);
+	run_for_ms(3 * TIMEOUT_MS);
+	world_watch(NULL, NULL);
+	world_calm();
+	for (unsigned int i = 0; i < RTE_DIM(pairs); i++)
+		finish_both(pairs[i]);
+}
+
+CASE_ON_SIM_AND_SHM(slow_receiver_does_not_blame_its_backlog_on_a_peer, lag_behind_busy_conns, 250,
+		    300, "min_window=250,max_message=4k")
+
 /* The message is in segments of `count` bytes, in a pool that is not registered. */
 static void
 copy_with_a_dry_pool(void **state)

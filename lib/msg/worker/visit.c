@@ -26,7 +26,8 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	timer_set_idle(w, c, idle);
 	/* The next visit would be too late to report within the timeout. */
 	if (path->state == PATH_UP &&
-	    w->ctx.polled_ns - path->heard_ns + timer_period_ns(w, c, idle) >= timeout_ns) {
+	    w->ctx.polled_ns - path->heard_ns + timer_period_ns(w, c, idle) >=
+		    timeout_ns + path->group->lag_ns) {
 		COUNT(&w->ctx, timeouts, 1);
 		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
 	}
