@@ -154,17 +154,17 @@ measure_lag(struct rc_group *g, bool caught_up)
 static __rte_noinline bool
 poll_thoroughly(struct rc_group *g)
 {
-	uint64_t epoch = g->epoch.recv;
+	struct epoch before = g->epoch;
 	bool busy;
 
 	stock_settle(g);
 	busy = poll_queues(g, true);
-	measure_lag(g, g->epoch.recv - epoch >= g->lane->recv_cq_capacity);
+	measure_lag(g, g->epoch.recv - before.recv >= g->lane->recv_cq_capacity);
 	/* A path's next heartbeat waits for the completion of its last. */
-	for (unsigned int i = 1; i < SEND_BATCHES_PER_TICK && g->ctx->ticked &&
-				 g->sends.awaited > 0 && g->base.failure == 0 && poll_sends(g);
+	for (uint64_t i = 1; i < SEND_BATCHES_PER_TICK && g->ctx->ticked && g->base.failure == 0 &&
+			     g->epoch.send - before.send == i * POLL_BATCH;
 	     i++)
-		continue;
+		poll_sends(g);
 	if (!list_is_empty(&g->retired))
 		drain_pass_epochs(g);
 	return busy;

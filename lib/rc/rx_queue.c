@@ -62,7 +62,7 @@ unpack(struct rc_group *g, struct rc_path *p, struct rte_mbuf **msgs, unsigned i
 	return n;
 }
 
-/* The messages at the front that are one mbuf each. */
+/* The messages at the front that are one mbuf each. There are at least `room` in the queue. */
 static inline unsigned int
 take_singles(struct rc_path *p, struct rte_mbuf **msgs, size_t room, uint64_t *bytes)
 {
@@ -75,7 +75,7 @@ take_singles(struct rc_path *p, struct rte_mbuf **msgs, size_t room, uint64_t *b
 	for (n = 0; n < room; n++) {
 		struct rte_mbuf *next;
 
-		if (msg == NULL || msg->packet_type != QUEUED_SINGLE)
+		if (msg->packet_type != QUEUED_SINGLE)
 			break;
 		next = *RTE_MBUF_DYNFIELD(msg, field, struct rte_mbuf **);
 		sum += msg->pkt_len;
@@ -96,7 +96,8 @@ rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes)
 	struct rc_group *g = group_of(p);
 	uint32_t n = 0;
 
-	while (n < room && p->queue.first != NULL) {
+	room = RTE_MIN(room, path->arrived - path->taken);
+	while (n < room) {
 		if (p->queue.first->packet_type == QUEUED_SINGLE) {
 			n += take_singles(p, msgs + n, room - n, bytes);
 		} else if (p->queue.first->packet_type != QUEUED_BATCH) {
