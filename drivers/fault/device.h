@@ -5,8 +5,8 @@
 
 #include <errno.h>
 
-#include "fault.h"
 #include "dev/wrap.h"
+#include "fault.h"
 #include "trigger.h"
 
 #define FAULT_MAX_LANES 1024

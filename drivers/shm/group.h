@@ -188,6 +188,9 @@ void shm_rx_stop(struct shm_path *p);
 /* Drops the rest, and returns how many whole messages that was. */
 uint32_t shm_rx_drop(struct shm_path *p);
 
+/* unread.c. It stops looking once it has found enough. */
+uint32_t shm_count_unread(const struct shm_path *p, uint32_t enough);
+
 /* requester.c */
 void shm_requester_reset(struct shm_path *p);
 uint32_t shm_transfer(struct path *path, const struct path_transfer *transfer);

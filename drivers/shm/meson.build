@@ -18,4 +18,5 @@ library_sources += files(
     'responder.c',
     'rx.c',
     'tx.c',
+    'unread.c',
 )

@@ -108,7 +108,10 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 	if (path->state != PATH_UP)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
-	heartbeats = __atomic_load_n(&p->out.ring->heartbeats, __ATOMIC_RELAXED);
+	/* Whatever the peer has sent or taken is a sign of life too. */
+	heartbeats = __atomic_load_n(&p->out.ring->heartbeats, __ATOMIC_RELAXED) +
+		     (uint32_t)__atomic_load_n(&p->out.ring->tail, __ATOMIC_RELAXED) + p->in.tail +
+		     p->responder.requests.tail;
 	/* It may have come just after the visit before. */
 	if (heartbeats != p->peer_heartbeats)
 		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));

@@ -104,10 +104,18 @@ has_record(struct shm_path *p)
 		count_after(p->rx.stop_at, p->in.tail));
 }
 
+/* What a path that has stopped could never finish must not wait for mbufs, nor hold CLOSED back. */
+static __rte_noinline bool
+has_whole_message(const struct shm_path *p)
+{
+	return p->rx.batch_index > 0 || shm_count_unread(p, 1) > 0;
+}
+
 static inline void
 update_unread(struct shm_path *p)
 {
-	p->base.unread = likely(!p->rx.ended) && has_record(p);
+	p->base.unread = likely(!p->rx.ended) && has_record(p) &&
+			 (likely(p->rx.stop_at == 0) || has_whole_message(p));
 	if (!p->base.unread && unlikely((p->peer_flags & PATH_FINISH) || !shm_is_live(p)))
 		note_drained(p);
 }
@@ -131,6 +139,8 @@ shm_rx_stop(struct shm_path *p)
 {
 	if (p->rx.stop_at == 0)
 		p->rx.stop_at = (p->in.tail + p->in.mask) | 1;
+	if (p->base.unread)
+		update_unread(p);
 	shm_rx_look(p);
 }
 
@@ -242,7 +252,8 @@ fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 		if (rx->offset == size) {
 			rx->segment = rx->segment->next;
 			rx->offset = 0;
-			rx_pool_note_filled(&ctx->rx);
+			if (rx->claimed != 0)
+				rx_pool_note_filled(&ctx->rx);
 		}
 		if (rx->offset == 0)
 			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
@@ -450,60 +461,11 @@ shm_update_rx(struct path *path)
 	}
 }
 
-/* The bytes that a part's pieces add up to. */
-static uint64_t
-measure_part(const struct shm_record *record)
-{
-	struct shm_piece piece;
-	uint64_t bytes = 0;
-
-	for (uint64_t at = sizeof(uint64_t); at + sizeof(piece) <= record->length;
-	     at += sizeof(piece) + (piece.share == SHM_PIECE_INLINE ? piece.length : 0)) {
-		memcpy(&piece, record->payload + at, sizeof(piece));
-		bytes += piece.length;
-	}
-	return bytes;
-}
-
-/* How many messages the record completes. `lacking` is what is left of one that has begun. */
-static uint32_t
-count_messages(const struct shm_record *record, uint64_t *lacking)
-{
-	struct shm_batch batch;
-
-	switch (record->kind) {
-	case SHM_RECORD_BATCH:
-		memcpy(&batch, record->payload, sizeof(batch));
-		return RTE_MIN(batch.count, (uint32_t)BATCH_MAX_COUNT);
-	case SHM_RECORD_PART:
-		if (*lacking == 0)
-			memcpy(lacking, record->payload, sizeof(*lacking));
-		*lacking -= measure_part(record);
-		return *lacking == 0;
-	default:
-		return record->kind == SHM_RECORD_MESSAGE;
-	}
-}
-
-/* Counts them for the statistics alone, so it takes the peer's word. */
 uint32_t
 shm_rx_drop(struct shm_path *p)
 {
-	struct shm_reader in = p->in;
-	struct shm_record record;
-	uint64_t lacking = p->rx.left;
-	uint32_t count = 0;
+	uint32_t count = shm_count_unread(p, UINT32_MAX);
 
-	for (uint32_t left = p->rx.ended ? 0 : in.mask / SHM_LINE;
-	     left > 0 && shm_reader_peek(&in, &record) == SHM_RING_READY; left--) {
-		if (record.kind == SHM_RECORD_REWIND) {
-			shm_reader_rewind(&in);
-			continue;
-		}
-		count += count_messages(&record, &lacking);
-		shm_reader_consume(&in, &record);
-	}
-	count -= RTE_MIN(count, p->rx.batch_index);
 	end_stream(p);
 	return count;
 }

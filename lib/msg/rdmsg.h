@@ -145,7 +145,8 @@ struct rdmsg_pool_plan {
 	uint32_t lcores; /**< Lcores that take from it or free to it; by default all. */
 	/**
 	 * The longest message, which each of tx_conns and stalled_conns may then hold. By default
-	 * it is the engine's limit, and only one of tx_conns at a time holds more than `tx_cap`.
+	 * it is the engine's limit, and of tx_conns only one, and those that are stalled, hold more
+	 * than `tx_cap`.
 	 */
 	uint32_t max_message;
 	uint32_t tx_workers; /**< Workers that have it as their tx_pool, but receive elsewhere. */
@@ -157,8 +158,9 @@ struct rdmsg_pool_plan {
 };
 
 /**
- * Returns the mbufs that such a pool needs, caches included, or -errno. A worker borrows whatever
- * its rx_pool has free beyond its own part, unless its `rx_mbufs` caps that.
+ * Returns the mbufs that such a pool needs, caches included, or -errno. The engine remembers its
+ * latest plan with workers. Those then created on a pool of at least that size leave the
+ * application's share alone, unless more connections stall than were planned.
  */
 RDMSG_API int rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan);
 
@@ -458,7 +460,8 @@ rdmsg_mbuf_conn(const struct rte_mbuf *msg)
 
 /**
  * Half-closes: what was accepted is delivered, and then the peer gets FINISHED. Once both ends have
- * done so and taken everything, both get CLOSED with RDMSG_REASON_FINISHED.
+ * done so and taken everything, both get CLOSED with RDMSG_REASON_FINISHED. Fails with ENOTCONN
+ * before CONNECTED.
  */
 RDMSG_API int rdmsg_finish(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 

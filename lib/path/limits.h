@@ -23,6 +23,7 @@ struct limits {
 	uint32_t copy_budget; /* with copy=always, the Tx mbufs that the worker may hold */
 	uint32_t coalesce;
 	uint32_t rx_pool_claim; /* the mbufs that all of this takes from the receive pool */
+	uint32_t moving_mbufs; /* the room for large messages that are moving */
 	uint64_t drain_timeout_ns;
 	bool copy_always;
 	bool srq;

@@ -5,7 +5,7 @@
 #include "util/option.h"
 
 #define TAKE_BATCH 64
-/* Messages are stalled if they fill the plan more slowly than this, over so many ticks. */
+/* Messages are stalled if they fill a longest one more slowly than this, over so many ticks. */
 #define SLOWEST_FILL_TICKS 256
 #define STALL_TICKS 16
 #define NEXT_STALL_TICKS 2 /* the waiters behind a stall are often of its kind */
@@ -32,7 +32,8 @@ rx_pool_init(struct rx_pool *rx, struct rte_mempool *pool, const struct limits *
 	memcpy(&rx->rearm, RTE_PTR_ADD(&fresh, offsetof(struct rte_mbuf, data_off)),
 	       sizeof(rx->rearm));
 	rx->pool = pool;
-	rx->planned = limits_large_mbufs(limits);
+	rx->planned = limits->moving_mbufs;
+	rx->longest = limits_large_mbufs(limits);
 	rx->headroom = rest / 8;
 	rx->allowance = cap != 0 && cap < pool->size ? cap - rest : UINT32_MAX;
 	list_init(&rx->waiting);
@@ -76,7 +77,7 @@ rx_pool_tick(struct rx_pool *rx)
 		rx->filled = 0;
 	if (rx->ticks <= period)
 		return;
-	if (rx->filled <= rx->planned * period / SLOWEST_FILL_TICKS) {
+	if (rx->filled <= rx->longest * period / SLOWEST_FILL_TICKS) {
 		rx->stalled = true;
 		rx->moving = 0;
 		rx->round++;

@@ -3,8 +3,8 @@
  * A worker's receive pool, and who gets its room for large messages.
  *
  * A large message gets all of its mbufs before it starts, so that it can always finish. Those that
- * are moving take turns within the worker's plan, and leave the rest of the pool to the
- * application. Those that are paused or hardly move no longer count against the plan: they delay
+ * are moving take turns within the pool's plan, and leave the application its
+ * share. Those that are paused or hardly move no longer count against the plan: they delay
  * another only if the pool is full.
  */
 #ifndef RDMSG_PATH_RX_POOL_H
@@ -26,6 +26,7 @@ struct rx_pool {
 	uint32_t headroom; /* what large messages leave for the rest */
 	uint32_t allowance; /* the most that they may hold together */
 	uint32_t claimed; /* what they hold */
+	uint32_t longest; /* message */
 	uint32_t planned; /* for those that are moving */
 	uint32_t moving; /* what those hold */
 	uint32_t round; /* it ends when they are all found stalled */

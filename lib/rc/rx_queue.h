@@ -13,7 +13,7 @@ enum queued_kind {
 	QUEUED_BATCH,
 };
 
-uint32_t rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
+uint32_t rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes);
 void rc_discard(struct path *path);
 
 /* For frames that the caller has linked behind the last. */

@@ -162,8 +162,8 @@ take_messages(unsigned int n)
 			CHECK(seg->data_off + seg->data_len <= seg->buf_len &&
 			      !has_secret(rte_pktmbuf_mtod(seg, void *), seg->data_len));
 		if (rdmsg_mbuf_conn(*msg) == world.bystander.conn)
-			world.bystander_heard =
-				(*msg)->pkt_len == 1 && *rte_pktmbuf_mtod(*msg, uint8_t *) == PUBLIC;
+			world.bystander_heard = (*msg)->pkt_len == 1 &&
+						*rte_pktmbuf_mtod(*msg, uint8_t *) == PUBLIC;
 		rte_pktmbuf_free(*msg);
 	}
 }

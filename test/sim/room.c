@@ -3,6 +3,7 @@
  */
 #include <stdio.h>
 
+#include "msg/core/worker.h"
 #include "sim/relay.h"
 #include "sim/setting.h"
 
@@ -138,6 +139,46 @@ CASE_ON_SIM_AND_SHM(room_passes_2_stopped_senders, pass_stopped_senders, 2, 4 * 
 		    "max_message=4m")
 CASE_ON_SIM_AND_SHM(room_passes_5_stopped_senders, pass_stopped_senders, 5, MIB,
 		    "max_message=1m,window=64")
+
+/* The pool is planned for it, so it need not even be found stalled first. */
+static void
+pass_a_slow_sender_at_once(void **state)
+{
+	const struct setting *setting = *state;
+	const char *address =
+		listen_on(add_node(.spec = setting_spec(setting, 2), .stalled_conns = 1));
+
+	for (unsigned int i = 0; i < 2; i++)
+		pairs[i] = connect_to(add_node_with_room(setting, 1, 0), address);
+	queue_external(pairs[0].a, 1, setting->length);
+	await(pairs[0].b->node->worker->ctx.rx.claimed > 0);
+	world_freeze(pairs[0].a->node, true);
+	queue_external(pairs[1].a, 1, setting->length);
+	await_messages_within(pairs[1].b, 1, PROMPT_MS);
+	assert_int_equal(test_node_counter(pairs[1].b->node, "stalls_pool"), 0);
+	world_calm();
+	finish_pairs(2);
+}
+
+CASE_ON_SIM_AND_SHM(room_that_was_planned_is_given_at_once, pass_a_slow_sender_at_once, 0, 4 * MIB,
+		    "max_message=4m")
+
+/* The peer aborts within a long message, for which the pool has no room. */
+static void
+close_within_a_message(void **state)
+{
+	const struct setting *setting = *state;
+	struct test_node *server = connect_pairs(setting, 1, 0);
+
+	drain_pool(server, 100);
+	queue_external(pairs[0].a, 1, setting->length);
+	run_for_ms(PROMPT_MS);
+	test_link_abort(pairs[0].a);
+	await_closed(pairs[0].b, RDMSG_REASON_DISCONNECTED);
+	test_node_release_hoard(server);
+}
+
+CASE_ON_SIM_AND_SHM(room_is_not_needed_to_close, close_within_a_message, 0, MIB, "max_message=1m")
 
 /* The pool is planned for `count` connections that sit on a longest message, and no more. */
 static void

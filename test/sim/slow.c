@@ -81,6 +81,28 @@ lag_behind_busy_conns(void **state)
 CASE_ON_SIM_AND_SHM(slow_receiver_does_not_blame_its_backlog_on_a_peer, lag_behind_busy_conns, 250,
 		    300, "min_window=250,max_message=4k")
 
+/* The sender never polls, so it has no heartbeat. */
+static void
+send_without_polling(void **state)
+{
+	const struct setting *setting = *state;
+	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
+
+	pair.a->node->frozen = true;
+	for (unsigned int i = 0; i < setting->count; i++) {
+		queue_messages(pair.a, 1, setting->length, setting->length);
+		test_link_act(pair.a);
+		run_for_ms(TIMEOUT_MS / 4);
+	}
+	assert_int_equal(pair.b->received, setting->count);
+	assert_open(pair.b);
+	world_calm();
+	finish_both(pair);
+}
+
+CASE_ON_SIM_AND_SHM(slow_sender_is_heard_in_its_messages, send_without_polling, 7, 8,
+		    "min_window=16,max_message=4k")
+
 /* The message is in segments of `count` bytes, in a pool that is not registered. */
 static void
 copy_with_a_dry_pool(void **state)

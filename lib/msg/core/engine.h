@@ -5,11 +5,11 @@
 
 #include <errno.h>
 
-#include "path/log.h"
 #include "msg/core/options.h"
-#include <rdmsg.h>
+#include "path/log.h"
 #include "path/region.h"
 #include "util/list.h"
+#include <rdmsg.h>
 
 struct pool_entry {
 	struct pool_entry *next;
@@ -19,6 +19,12 @@ struct pool_entry {
 	unsigned int users;
 	unsigned int workers; /* of the users; the application cannot undo these */
 };
+
+/* Of the latest plan for a receive pool. It is read and written whole. */
+struct planned_pool {
+	uint32_t mbufs;
+	uint32_t large_mbufs; /* of those, each worker's room for large messages */
+} __rte_aligned(8);
 
 struct rdmsg {
 	struct rdmsg_dev *dev;
@@ -30,6 +36,7 @@ struct rdmsg {
 	struct registry_entry *entry;
 	struct region_table regions;
 	struct pool_entry *pools;
+	struct planned_pool planned;
 	uint64_t stuck_pins; /* of operations that a failed device never let go of */
 	struct list workers;
 	struct list quarantine; /* destroyed workers whose buffers the device may still touch */

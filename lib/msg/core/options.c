@@ -27,7 +27,8 @@ static const struct rdmsg_option rows[] = {
 	{"send_queue", RDMSG_OPTION_NUMBER, AT(send_queue), "128", 4, 8192,
 	 "Depth of a connection's send queue"},
 	{"send_budget", RDMSG_OPTION_NUMBER, AT(send_budget), "1024", 0, 1 << 20,
-	 "Outstanding sends that a worker's connections share; each can always have an equal share"},
+	 "Outstanding sends that a worker's connections share; each can always have an equal "
+	 "share"},
 	{"op_budget", RDMSG_OPTION_NUMBER, AT(op_budget), "512", 0, 1 << 20,
 	 "Outstanding reads and writes that a worker's connections share; each can always have "
 	 "an equal share"},

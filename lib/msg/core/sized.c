@@ -4,9 +4,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <rdmsg.h>
 #include "msg/core/sized.h"
 #include "util/error.h"
+#include <rdmsg.h>
 
 #define MAX_SIZE 4096
 

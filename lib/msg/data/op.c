@@ -119,8 +119,8 @@ make_room_for_list(struct op *op, uint32_t count)
 		return 0;
 	list = reallocarray(op->long_iov, count, sizeof(*list));
 	if (list == NULL)
-		return rdmsg_fail(ENOMEM, "There is no memory for a scatter list of %u: shorten it.",
-				  count);
+		return rdmsg_fail(
+			ENOMEM, "There is no memory for a scatter list of %u: shorten it.", count);
 	op->long_iov = list;
 	op->long_iov_size = count;
 	return 0;
@@ -203,16 +203,19 @@ advance(struct op *op, uint64_t bytes)
 static void
 list_next_pieces(struct op *op, struct path_transfer *transfer)
 {
-	const struct rdmsg_iov *piece = iov_of(op) + op->iov_index, *end = iov_of(op) + op->iov_count;
+	const struct rdmsg_iov *piece = iov_of(op) + op->iov_index,
+			       *end = iov_of(op) + op->iov_count;
 	size_t offset = op->iov_offset, left = PATH_TRANSFER_BYTES;
 
 	transfer->count = 0;
-	for (; piece < end && left > 0 && transfer->count < RDMSG_DEV_MAX_SGE; piece++, offset = 0) {
+	for (; piece < end && left > 0 && transfer->count < RDMSG_DEV_MAX_SGE;
+	     piece++, offset = 0) {
 		uint32_t length = RTE_MIN(piece->length - offset, left);
 
 		if (length > 0)
-			transfer->pieces[transfer->count++] = (struct rdmsg_sge){
-				(uintptr_t)piece->addr + offset, length, mem_region(piece->mem)->lkey};
+			transfer->pieces[transfer->count++] =
+				(struct rdmsg_sge){(uintptr_t)piece->addr + offset, length,
+						   mem_region(piece->mem)->lkey};
 		left -= length;
 	}
 }

@@ -23,8 +23,8 @@ parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 		if (count == RDMSG_DIAL_ADDRESSES_MAX)
 			return rdmsg_fail(EINVAL, "'%.100s' is too many addresses: give up to %d.",
 					  text, RDMSG_DIAL_ADDRESSES_MAX);
-		rc = w->engine->dev->ops->address_parse(w->engine->dev, strsep(&rest, ","), listening,
-					   canonical[count]);
+		rc = w->engine->dev->ops->address_parse(w->engine->dev, strsep(&rest, ","),
+							listening, canonical[count]);
 	}
 	return rc < 0 ? rc : count;
 }
@@ -46,8 +46,8 @@ rdmsg_listen(struct rdmsg_worker *w, const char *address, struct rdmsg_listener 
 	listener->number = ++w->listener_numbers;
 	/* Behind one that is in use, it would wait while another listener got the dials. */
 	do
-		rc = control_listen(w->engine->control, w->ctx.id, listener->number, canonical[tried++],
-				    listener->address);
+		rc = control_listen(w->engine->control, w->ctx.id, listener->number,
+				    canonical[tried++], listener->address);
 	while (rc < 0 && rc != -EADDRINUSE && tried < count);
 	if (rc < 0) {
 		free(listener);

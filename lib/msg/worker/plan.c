@@ -97,21 +97,23 @@ plan_from_options(const struct subject *subject, uint32_t rx_room, uint32_t tx_r
 	return subject->transport->fit(subject->dev, limits);
 }
 
-/* One message is always admitted, however long. Unless the plan says so, only one is that long. */
+/* One message is always admitted, however long. Few are that long, unless the plan says so. */
 static uint64_t
 senders_need(const struct rdmsg_pool_plan *plan, uint64_t longest, uint64_t tx_cap)
 {
-	uint64_t long_senders = plan->max_message != 0 ? plan->tx_conns : plan->tx_conns > 0;
+	uint64_t long_senders =
+		plan->max_message != 0 ? plan->tx_conns
+				       : RTE_MIN(plan->tx_conns, 1 + (uint64_t)plan->stalled_conns);
 
 	return plan->tx_conns * tx_cap + long_senders * (longest - RTE_MIN(longest, tx_cap));
 }
 
 static int
 plan_pool(const struct subject *subject, const struct rdmsg_pool_plan *theirs,
-	  struct limits *limits)
+	  struct limits *limits, struct planned_pool *planned)
 {
 	struct rdmsg_pool_plan plan;
-	uint64_t longest, total;
+	uint64_t longest, stalled, total;
 	int rc = SIZED_IMPORT(rdmsg_pool_plan, &plan, theirs);
 
 	if (rc != 0)
@@ -128,10 +130,10 @@ plan_pool(const struct subject *subject, const struct rdmsg_pool_plan *theirs,
 	if (plan.max_message != 0)
 		longest = RTE_MIN(longest,
 				  (uint64_t)(plan.max_message - 1) / limits->buffer_size + 1);
+	stalled = plan.stalled_conns * (longest + limits->window);
 	total = plan.workers * pool_need(subject, limits, true) +
 		plan.tx_workers * tx_need(subject, limits) +
-		senders_need(&plan, longest, limits->tx_cap) +
-		plan.stalled_conns * (longest + limits->window) + plan.held +
+		senders_need(&plan, longest, limits->tx_cap) + stalled + plan.held +
 		(uint64_t)cache_holds(plan.cache_size) *
 			(plan.lcores ? plan.lcores : rte_lcore_count());
 	if (total > INT_MAX)
@@ -140,6 +142,9 @@ plan_pool(const struct subject *subject, const struct rdmsg_pool_plan *theirs,
 				  " mbufs, more than a pool can have: use "
 				  "several pools, or lower max_conns and tx_cap.",
 				  total);
+	if (plan.workers > 0)
+		*planned = (struct planned_pool){total, limits_large_mbufs(limits) +
+								stalled / plan.workers};
 	return (int)total;
 }
 
@@ -147,9 +152,14 @@ int
 rdmsg_mbufs_needed(const struct rdmsg *engine, const struct rdmsg_pool_plan *plan)
 {
 	struct subject subject = subject_of(engine);
+	struct planned_pool planned = {0};
 	struct limits limits;
+	int rc = plan_pool(&subject, plan, &limits, &planned);
 
-	return plan_pool(&subject, plan, &limits);
+	/* Nothing else tells a worker what the application keeps of its pool. */
+	if (planned.mbufs != 0)
+		__atomic_store((struct planned_pool *)&engine->planned, &planned, __ATOMIC_RELAXED);
+	return rc;
 }
 
 int
@@ -170,7 +180,7 @@ rdmsg_spec_footprint(const char *text, const struct rdmsg_pool_plan *plan,
 	if (subject.transport == NULL)
 		subject.transport = queue_transport;
 	rdmsg_spec_free(&spec);
-	rc = plan_pool(&subject, plan, &limits);
+	rc = plan_pool(&subject, plan, &limits, &(struct planned_pool){0});
 	if (rc < 0)
 		return rc;
 	group = subject.transport->footprint(&limits);
@@ -228,6 +238,20 @@ fit_rx_pool(const struct subject *subject, const struct rdmsg_worker_conf *conf,
 	return 0;
 }
 
+/* What the pool has beyond its plan is room too, and so is all of one that was not planned. */
+static uint32_t
+room_for_moving(const struct rdmsg *engine, const struct rte_mempool *pool,
+		const struct limits *limits)
+{
+	struct planned_pool planned;
+
+	__atomic_load(&engine->planned, &planned, __ATOMIC_RELAXED);
+	if (planned.mbufs == 0 || pool->size < planned.mbufs)
+		return pool->size;
+	return RTE_MAX(planned.large_mbufs + pool->size - planned.mbufs,
+		       limits_large_mbufs(limits));
+}
+
 int
 plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, uint32_t claimed,
 	    struct limits *limits)
@@ -267,6 +291,7 @@ plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, ui
 	rc = fit_rx_pool(&subject, conf, claimed, limits);
 	if (rc < 0)
 		return rc;
+	limits->moving_mbufs = room_for_moving(engine, conf->rx_pool, limits);
 	/* In a pool of its own, one mbuf is kept back so that a copy can always be sent. */
 	limits->copy_budget = conf->tx_pool == conf->rx_pool ? copy_mbufs(limits) : tx_usable - 1;
 	limits->max_message =

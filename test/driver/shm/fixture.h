@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What only the shm driver promises. One thread runs every node and its control, on a fake clock. */
+/* What only the shm driver promises. One thread runs every node and its control, on a fake clock.
+ */
 #ifndef TEST_DRIVER_SHM_FIXTURE_H
 #define TEST_DRIVER_SHM_FIXTURE_H
 

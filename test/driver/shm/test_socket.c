@@ -95,7 +95,8 @@ expect_stranger(const struct test_link *link, const char *text)
 
 CASE(another_user_needs_the_consent_of_both_ends)
 {
-	expect_stranger(dial_as_nobody("admit=any", NULL, getegid()), "The listener does not admit");
+	expect_stranger(dial_as_nobody("admit=any", NULL, getegid()),
+			"The listener does not admit");
 	expect_stranger(dial_as_nobody(NULL, "admit=any", getegid()), "The peer is user 0");
 	expect_stranger(dial_as_nobody("admit=any", "admit=group", NOBODY),
 			"The listener does not admit");
@@ -147,7 +148,8 @@ meet_another_version(void **state)
 	struct test_link *link;
 
 	snprintf(sentence, sizeof(sentence),
-		 "layout version %u, and this is version %u: use one release", version, SHM_VERSION);
+		 "layout version %u, and this is version %u: use one release", version,
+		 SHM_VERSION);
 	fd = raw_dial(listen_on(node));
 	assert_int_equal(send(fd, words, sizeof(words), 0), sizeof(words));
 	expect_refusal(fd, EPROTONOSUPPORT);

@@ -113,6 +113,9 @@ close_reasons(const struct session *session, unsigned int side)
 	/* A dialler is connected before its last word of set-up has gone, which can still fail. */
 	if (side == 0)
 		reasons |= session->allowed_reasons & REASON(SETUP_FAILED);
+	/* One that aborts is silent from then on, and a slow one hangs up late. */
+	if (peer != NULL && peer->aborted && (run.slow || peer->connected.type == 0))
+		reasons |= REASON(TIMEOUT);
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
