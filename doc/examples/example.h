@@ -47,9 +47,9 @@ create_pool(const struct rdmsg *engine)
 		.size = sizeof(plan),
 		.workers = 1,
 		.tx_conns = MAX_CONNS, /* messages are sent from this pool too */
-		.stalled_conns = MAX_CONNS, /* any of them may be paused */
 		.held = BURST,
 		.cache_size = CACHE_SIZE,
+		.stalled_conns = MAX_CONNS, /* any of them may be paused */
 	};
 	int needed = rdmsg_mbufs_needed(engine, &plan);
 	struct rte_mempool *pool;
