@@ -2,6 +2,7 @@
 /* A raw peer: takes its connections through the device contract's steps, and records what comes. */
 #include "kit/raw.h"
 #include "kit/test.h"
+#include "msg/core/options.h"
 
 #define SEND_DEPTH 64
 #define RECEIVES 256
@@ -17,6 +18,7 @@
 struct raw_private {
 	struct raw_peer *next;
 	struct rdmsg_spec spec;
+	struct options options; /* an engine's, which a device string may have, and it ignores */
 	struct rdmsg_mr *receives_mr; /* if the device needs one */
 	struct rdmsg_cm_id *listener;
 	char address[RDMSG_ADDRESS_SIZE];
@@ -74,7 +76,7 @@ raw_open_device(const char *spec, const struct rdmsg_dev_env *env)
 	peer->last_step = RAW_ESTABLISHED;
 	peer->answer_length = WIRE_HANDSHAKE_SIZE;
 	wire_handshake_encode(&welcome, peer->answer);
-	CHECK(rdmsg_spec_parse(&peer->private->spec, spec, NULL, NULL));
+	CHECK(options_parse(&peer->private->spec, &peer->private->options, spec));
 	CHECK(rdmsg_spec_open(&peer->private->spec, env, &peer->dev));
 	CHECK(peer->dev->queues->lane_create(peer->dev, &conf, &peer->lane));
 	if (peer->dev->caps.needs_lkey)

@@ -21,9 +21,8 @@ static const struct description reasons[] = {
 		{"timeout", "The peer was silent for longer than the timeout: check that it is "
 			    "running, polling and reachable, or raise timeout."},
 	[RDMSG_REASON_NO_LISTENER] =
-		{"no_listener",
-		 "Nobody is listening at that address: start the listener first, "
-		 "check the address, and give both ends the same driver and way of connecting."},
+		{"no_listener", "Nobody is listening at that address: start the listener first, "
+				"check the address, and give both ends the same driver and cm=."},
 	[RDMSG_REASON_UNREACHABLE] = {"unreachable",
 				      "The peer could not be reached: check the address, the route "
 				      "and the link."},
