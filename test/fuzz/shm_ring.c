@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include <sanitizer/asan_interface.h>
+
 #include "block.h"
 #include "fuzz.h"
 #include "kit/pool.h"
@@ -15,6 +17,7 @@
 #include "msg/worker/worker.h"
 #include "shm/borrow.h"
 #include "shm/group.h"
+#include "util/apart.h"
 
 #define BURST 8
 #define MAX_LENGTH 12000
@@ -52,6 +55,7 @@ static struct world {
 	struct rdmsg_worker *worker, *peer_worker;
 	const char *address;
 	struct end victim, bystander;
+	uint8_t *rings; /* the victim's */
 	struct target regions[RTE_DIM(region_access)];
 	struct block lent; /* by the victim's peer */
 	struct shm_peer_share peer_share;
@@ -466,6 +470,53 @@ shares_open(struct shm_path *p)
 	p->link->peer_shares[0] = &world.peer_share;
 }
 
+/* What follows a ring's slack, up to the next ring, is nobody's. */
+static size_t
+ring_used(uint32_t ring_size)
+{
+	return sizeof(struct shm_ring) + ring_size + shm_record_limit(ring_size);
+}
+
+static void
+rings_move(struct shm_path *p)
+{
+	for (enum shm_stream stream = 0; stream < SHM_STREAMS; stream++) {
+		writer_of(p, stream)->ring =
+			shm_ring_at(world.rings, p->link->ring_size, p->link->side, stream);
+		reader_of(p, stream)->ring = shm_ring_at(world.rings, p->link->ring_size,
+							 shm_link_peer_side(p->link), stream);
+	}
+}
+
+/* Moves the victim's rings to the heap, since ASan knows no bounds of a mapping. */
+static void
+rings_open(void)
+{
+	const struct shm_link *link = world.victim.path->link;
+	size_t size = shm_rings_size(link->ring_size), used = ring_used(link->ring_size);
+	size_t footprint = shm_ring_footprint(link->ring_size);
+
+	world.rings = rdmsg_calloc_apart(1, size);
+	CHECK(world.rings != NULL);
+	for (size_t at = 0; at < size; at += footprint) {
+		memcpy(world.rings + at, (uint8_t *)link->rings + at, SHM_PAGE);
+		ASAN_POISON_MEMORY_REGION(world.rings + at + used, footprint - used);
+	}
+	rings_move(world.victim.path);
+	rings_move(world.victim.peer);
+}
+
+static void
+rings_close(uint32_t ring_size)
+{
+	size_t used = ring_used(ring_size), footprint = shm_ring_footprint(ring_size);
+
+	ASAN_UNPOISON_MEMORY_REGION(world.rings, shm_rings_size(ring_size));
+	for (size_t at = 0; at < shm_rings_size(ring_size); at += footprint)
+		CHECK(is_all(world.rings + at + used, footprint - used, 0));
+	free(world.rings);
+}
+
 static struct rdmsg_worker *
 worker_open(struct rte_mempool *pool)
 {
@@ -500,6 +551,7 @@ world_open(struct input *input)
 	world.address = rdmsg_listener_address(listener);
 	end_open(&world.victim);
 	end_open(&world.bystander);
+	rings_open();
 	shares_open(world.victim.path);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
 		target_open(&world.regions[i], region_access[i]);
@@ -535,14 +587,11 @@ world_settle(void)
 static void
 world_close(void)
 {
-	const struct shm_link *link = world.victim.peer->link;
-	size_t used = sizeof(struct shm_ring) + link->ring_size + shm_record_limit(link->ring_size);
-	size_t footprint = shm_ring_footprint(link->ring_size);
+	uint32_t ring_size = world.victim.peer->link->ring_size;
 
-	for (size_t at = 0; at < shm_rings_size(link->ring_size); at += footprint)
-		CHECK(is_all((uint8_t *)link->rings + at + used, footprint - used, 0));
 	rdmsg_worker_destroy(world.worker);
 	rdmsg_worker_destroy(world.peer_worker);
+	rings_close(ring_size);
 	CHECK(rte_mempool_full(rx_pool) && rte_mempool_full(tx_pool));
 	block_free(&world.lent);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)

@@ -104,6 +104,10 @@ CASE(bad_offers_are_not_mapped_and_too_many_end_the_connection)
 	assert_int_equal(count_mappings("rdmsg-pool"), 1);
 	exchange(pair);
 	offer(pair, make_file(SHM_PAGE, SHM_PAGE, SEALS));
+	/* The closed event has no code for this, so the link is asked before its worker lets go. */
+	rdmsg_control_step(pair.b->node->engine);
+	assert_int_equal(shm_of(pair.b)->link->ready_error, EPROTO);
+	assert_int_equal(count_mappings("rdmsg-pool"), 1);
 	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
 }
 

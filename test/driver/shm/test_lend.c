@@ -25,8 +25,56 @@ free_pool(struct test_node *node, struct rte_mempool *pool)
 	rte_mempool_free(pool);
 }
 
+/* The next message, in pieces of any length from any of three pools. */
+static struct rte_mbuf *
+make_random_chain(struct test_link *link, struct rte_mempool *const pools[3])
+{
+	static uint8_t bytes[RDMSG_DEV_MAX_SGE * SHARE_ROOM];
+	uint64_t *seed = &link->node->source.random;
+	const uint32_t most[] = {40, 2 * SHM_MIN_LENT, SHARE_ROOM - RTE_PKTMBUF_HEADROOM};
+	const uint8_t *next = bytes;
+	struct rte_mbuf *head = NULL;
+
+	for (unsigned int count = 1 + test_random(seed) % RDMSG_DEV_MAX_SGE; count > 0; count--) {
+		struct rte_mbuf *seg = rte_pktmbuf_alloc(pools[test_random(seed) % 3]);
+		uint32_t limit = most[test_random(seed) % RTE_DIM(most)];
+
+		assert_non_null(rte_pktmbuf_append(seg, 1 + test_random(seed) % limit));
+		if (head == NULL)
+			head = seg;
+		else
+			assert_int_equal(rte_pktmbuf_chain(head, seg), 0);
+	}
+	test_message_fill(bytes, link->tx_key + link->sent, head->pkt_len);
+	for (struct rte_mbuf *seg = head; seg != NULL; next += seg->data_len, seg = seg->next)
+		memcpy(rte_pktmbuf_mtod(seg, void *), next, seg->data_len);
+	return head;
+}
+
 static void
 send_random_chains(void **state)
+{
+	struct pair pair = connect_lender(*state, NULL);
+	struct test_source *source = &pair.a->node->source;
+	struct rte_mempool *first = switch_pool(pair.a->node);
+	struct rte_mempool *const pools[] = {first, source->pool, source->stray_pool};
+
+	assert_true(is_lent_once_offered(pair));
+	for (unsigned int i = 0; i < 300; i++) {
+		struct rte_mbuf *msg = make_random_chain(pair.a, pools);
+
+		assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+		await(all_taken(pair.a, pair.b) && query(pair.a).tx_mbufs == 0);
+	}
+	assert_true(counted(pair.a, "shm_lent") > 100);
+	assert_int_equal(counted(pair.b, "shm_borrowed"), counted(pair.a, "shm_lent"));
+	assert_true(rte_mempool_full(first));
+	free_pool(pair.a->node, first);
+}
+
+/* Many at once, with empty, cloned and external segments. */
+static void
+send_random_shapes(void **state)
 {
 	struct test_node *lender = add_node(.spec = *state, .shared_source = true,
 					    .source_room = 8 * KIB, .source_mbufs = 512);
@@ -39,8 +87,10 @@ send_random_chains(void **state)
 	assert_int_equal(counted(pair.b, "shm_borrowed"), counted(pair.a, "shm_lent"));
 }
 
-CASE_WITH(any_mix_of_pieces_arrives_exactly, send_random_chains, NULL)
-CASE_WITH(any_mix_of_pieces_passes_the_smallest_ring, send_random_chains, "ring=4k")
+CASE_WITH(chains_from_two_shares_arrive_exactly, send_random_chains, NULL)
+CASE_WITH(chains_from_two_shares_pass_the_smallest_ring, send_random_chains, "ring=4k")
+CASE_WITH(any_mix_of_pieces_arrives_exactly, send_random_shapes, NULL)
+CASE_WITH(any_mix_of_pieces_passes_the_smallest_ring, send_random_shapes, "ring=4k")
 
 CASE(a_message_longer_than_a_part_is_lent_whole)
 {
