@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Makes, checks and frees areas, and moves bytes between them. */
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include <rte_memzone.h>
@@ -26,8 +25,6 @@ block_map(size_t size, int flags)
 static void
 block_alloc(struct area *area)
 {
-	char name[RTE_MEMZONE_NAMESIZE];
-
 	switch (area->kind) {
 	case AREA_MALLOC:
 		area->block = test_resize(NULL, area->block_size);
@@ -40,8 +37,8 @@ block_alloc(struct area *area)
 		area->block = block_map(area->block_size, MAP_HUGETLB);
 		break;
 	case AREA_MEMZONE:
-		snprintf(name, sizeof(name), "%p", (void *)area);
-		area->zone = rte_memzone_reserve(name, area->block_size, SOCKET_ID_ANY, 0);
+		area->zone = rte_memzone_reserve(test_format("%p", (void *)area), area->block_size,
+						 SOCKET_ID_ANY, 0);
 		assert_non_null(area->zone);
 		area->block = area->zone->addr;
 		break;
@@ -123,12 +120,7 @@ area_on(struct test_node *node, size_t length)
 struct rdmsg_key
 area_export(struct area *area, size_t offset, size_t length, unsigned int access)
 {
-	struct rdmsg_key key;
-
-	if (rdmsg_mem_export(area->mem, area->bytes + offset, length, access, &key) != 0)
-		fail_msg("%s", rdmsg_last_error());
-	assert_int_equal(rdmsg_key_length(&key), length);
-	return key;
+	return export_memory(area->mem, area->bytes + offset, length, access);
 }
 
 struct rdmsg_iov
@@ -160,12 +152,8 @@ area_accept(struct area *area)
 void
 area_load_message(struct area *area, struct test_link *link, uint32_t length)
 {
-	struct rte_mbuf *msg = test_link_make(link, 0, length, TEST_SHAPE_EXTERNAL);
-
-	assert_non_null(msg);
-	memmove(area->bytes, rte_pktmbuf_read(msg, 0, length, area->bytes), length);
+	test_message_fill(area->bytes, link->tx_key + link->sent, length);
 	memcpy(area->expected, area->bytes, length);
-	rte_pktmbuf_free(msg);
 }
 
 static void
@@ -184,6 +172,16 @@ area_wrap(struct area *area, size_t length, unsigned int *freed)
 	if (msg == NULL)
 		fail_msg("%s", rdmsg_last_error());
 	return msg;
+}
+
+void
+area_send(struct area *area, struct test_link *link, uint32_t length, unsigned int *freed)
+{
+	struct rte_mbuf *msg;
+
+	area_load_message(area, link, length);
+	msg = area_wrap(area, length, freed);
+	assert_int_equal(test_link_send(link, &msg, 1), 1);
 }
 
 struct bulk

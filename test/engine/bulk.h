@@ -71,6 +71,9 @@ void area_load_message(struct area *area, struct test_link *link, uint32_t lengt
 /* Wraps the start of the area. The callback counts in `freed`. */
 struct rte_mbuf *area_wrap(struct area *area, size_t length, unsigned int *freed);
 
+/* Both of those, and sends it. */
+void area_send(struct area *area, struct test_link *link, uint32_t length, unsigned int *freed);
+
 /* A connection, an area at each end, and a key for reading and writing all of the remote one. */
 struct bulk {
 	struct test_link *a, *b;

@@ -73,12 +73,10 @@ static void
 one_mbuf_to_many(void **state)
 {
 	static const uint32_t lengths[] = {0, 1, 64, 300, 1500, 2048, 5000, 30000};
-	struct test_node *client = add_node(.spec = *state);
-	const char *address = listen_on(add_node(.spec = *state));
 	struct pair pairs[4];
 
+	connect_many(pairs, RTE_DIM(pairs), *state);
 	for (size_t i = 0; i < RTE_DIM(pairs); i++) {
-		pairs[i] = connect_to(client, address);
 		pairs[i].a->tx_key = 0;
 		pairs[i].b->rx_key = 0;
 	}
@@ -90,26 +88,13 @@ one_mbuf_to_many(void **state)
 CASE_WITH(burst_never_writes_to_a_shared_mbuf, one_mbuf_to_many, NULL)
 CASE_WITH(burst_never_writes_when_it_copies, one_mbuf_to_many, "copy=always")
 
-/* Sends one burst, all of which must be taken. */
-static void
-send_burst(struct test_link *link, uint16_t n, uint32_t length, enum test_shape shape)
-{
-	struct rte_mbuf *msgs[TEST_MAX_BURST];
-
-	for (uint16_t i = 0; i < n; i++) {
-		msgs[i] = test_link_make(link, i, length, shape);
-		assert_non_null(msgs[i]);
-	}
-	assert_int_equal(test_link_send(link, msgs, n), n);
-}
-
 static uint64_t
 sends_for_one_burst(struct pair pair, uint32_t length)
 {
 	uint64_t before = test_node_counter(pair.a->node, "tx_sends");
 
 	await(query(pair.a).tx_credits >= 16);
-	send_burst(pair.a, 16, length, TEST_SHAPE_PLAIN);
+	send_at_once(pair.a, 16, length, TEST_SHAPE_PLAIN);
 	await(all_taken(pair.a, pair.b));
 	return test_node_counter(pair.a->node, "tx_sends") - before;
 }
@@ -119,7 +104,7 @@ CASE(burst_coalesces_small_messages)
 	struct pair pair = connect_new_nodes("min_window=64,coalesce=100");
 
 	assert_int_equal(sends_for_one_burst(pair, 101), 16);
-	assert_int_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
+	assert_counter(pair.a->node, "tx_coalesced", 0);
 	assert_in_range(sends_for_one_burst(pair, 100), 1, 8);
 	assert_in_range(test_node_counter(pair.a->node, "tx_coalesced"), 8, 16);
 }
@@ -131,7 +116,7 @@ CASE(burst_does_not_coalesce_when_off)
 
 	assert_int_equal(sends_for_one_burst(pair, 8), 16);
 	assert_int_equal(sends_for_one_burst(pair, 0), 16);
-	assert_int_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);
+	assert_counter(pair.a->node, "tx_coalesced", 0);
 }
 NEEDS_QUEUES(burst_does_not_coalesce_when_off)
 
@@ -141,7 +126,7 @@ CASE(burst_leaves_without_a_poll)
 
 	await(query(pair.a).tx_credits > 0);
 	pair.a->node->frozen = true;
-	send_burst(pair.a, 1, 8, TEST_SHAPE_PLAIN);
+	send_at_once(pair.a, 1, 8, TEST_SHAPE_PLAIN);
 	await(pair.b->received == 1);
 }
 
@@ -157,11 +142,11 @@ lone_messages(void **state)
 	for (int round = 0; round < 3; round++) {
 		await(query(pair.a).tx_credits > 0 && query(pair.a).tx_mbufs == 0);
 		for (uint32_t credits = query(pair.a).tx_credits + 2; credits > 0; credits--)
-			send_burst(pair.a, 1, round == 0 ? 8 : ++count % 300, TEST_SHAPE_PLAIN);
+			send_at_once(pair.a, 1, round == 0 ? 8 : ++count % 300, TEST_SHAPE_PLAIN);
 		await(all_taken(pair.a, pair.b));
 	}
-	assert_int_equal(test_node_counter(sender, "tx_messages"), pair.a->sent);
-	assert_int_equal(test_node_counter(sender, "tx_bytes"), pair.a->sent_bytes);
+	assert_counter(sender, "tx_messages", pair.a->sent);
+	assert_counter(sender, "tx_bytes", pair.a->sent_bytes);
 	finish_both(pair);
 }
 
@@ -175,10 +160,10 @@ CASE(burst_copies_no_registered_data)
 {
 	struct pair pair = connect_new_nodes(NULL);
 
-	send_burst(pair.a, 8, 1500, TEST_SHAPE_PLAIN);
-	send_burst(pair.a, 8, 1500, TEST_SHAPE_CLONED);
+	send_at_once(pair.a, 8, 1500, TEST_SHAPE_PLAIN);
+	send_at_once(pair.a, 8, 1500, TEST_SHAPE_CLONED);
 	await(all_taken(pair.a, pair.b));
-	assert_int_equal(test_node_counter(pair.a->node, "tx_copies"), 0);
+	assert_counter(pair.a->node, "tx_copies", 0);
 }
 
 CASE(burst_with_copy_always_pins_nothing)
@@ -186,7 +171,7 @@ CASE(burst_with_copy_always_pins_nothing)
 	struct pair pair = connect_new_nodes("copy=always");
 
 	test_link_pause(pair.b, true);
-	send_burst(pair.a, 32, 1500, TEST_SHAPE_PLAIN);
+	send_at_once(pair.a, 32, 1500, TEST_SHAPE_PLAIN);
 	assert_true(rte_mempool_full(pair.a->node->source.pool));
 	assert_true(test_node_counter(pair.a->node, "tx_copies") > 0);
 	test_link_pause(pair.b, false);
@@ -197,7 +182,7 @@ CASE(burst_tail_is_reclaimed_when_quiet)
 {
 	struct pair pair = connect_new_nodes("keepalive=1h");
 
-	send_burst(pair.a, 3, 1500, TEST_SHAPE_PLAIN);
+	send_at_once(pair.a, 3, 1500, TEST_SHAPE_PLAIN);
 	await(rte_mempool_full(pair.a->node->source.pool));
 	await(rdmsg_tx_in_flight(pair.a->node->engine) == 0);
 }
@@ -259,7 +244,7 @@ CASE(burst_refuses_a_malformed_chain)
 
 CASE(burst_says_why_in_each_state)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct rte_mbuf *msg = test_message_make(&client->source, 0, 10, TEST_SHAPE_PLAIN);
 	struct test_link *a = dial(client, listen_on(server)), *b;
 

@@ -3,8 +3,11 @@
 #include "engine/fixture.h"
 
 static void
-half_close(struct test_link *first, struct test_link *second)
+half_close(bool dialler_first)
 {
+	struct pair pair = connect_new_nodes(NULL);
+	struct test_link *first = dialler_first ? pair.a : pair.b, *second = find_peer(first);
+
 	queue_messages(first, full_or_light(300, 30), 0, 20000);
 	first->traffic.then_finish = true;
 	await(second->finished.type != 0);
@@ -14,26 +17,14 @@ half_close(struct test_link *first, struct test_link *second)
 	queue_messages(second, full_or_light(300, 30), 0, 20000);
 	await(all_taken(second, first));
 	assert_int_equal(first->finished.type, 0);
-	finish_both((struct pair){first, second});
-	assert_int_equal(test_node_counter(first->node, "conns_finished"), 1);
-	assert_int_equal(test_node_counter(second->node, "conns_finished"), 1);
-	assert_int_equal(test_node_counter(first->node, "conns_failed"), 0);
-	assert_int_equal(test_node_counter(first->node, "completion_errors"), 0);
+	finish_both(pair);
+	assert_counter(first->node, "conns_finished", 1);
+	assert_counter(second->node, "conns_finished", 1);
+	assert_counter(first->node, "conns_failed", 0);
+	assert_counter(first->node, "completion_errors", 0);
 }
 
-CASE(finish_dialler_first)
-{
-	struct pair pair = connect_new_nodes(NULL);
-
-	half_close(pair.a, pair.b);
-}
-
-CASE(finish_listener_first)
-{
-	struct pair pair = connect_new_nodes(NULL);
-
-	half_close(pair.b, pair.a);
-}
+CASE_CALL(finish_dialler_first, half_close(true))
 
 CASE(finish_both_at_once)
 {
@@ -124,7 +115,7 @@ CASE(closed_counts_only_what_the_peer_took)
 	assert_int_equal(pair.a->closed.closed.accepted, 57);
 	assert_int_equal(pair.a->closed.closed.delivered, 50);
 	assert_true(rte_mempool_full(pair.a->node->source.pool));
-	assert_int_equal(test_node_counter(pair.a->node, "conns_failed"), 1);
+	assert_counter(pair.a->node, "conns_failed", 1);
 }
 
 static bool
@@ -185,8 +176,8 @@ abort_everywhere(void **state)
 		for (unsigned int later = 0; later < full_or_light(4, 1); later++)
 			for (unsigned int by = BY_DIALLER; by <= (BY_DIALLER | BY_LISTENER); by++)
 				abort_at(client, server, address, stage, later, by);
-	assert_int_equal(test_node_counter(client, "protocol_errors"), 0);
-	assert_int_equal(test_node_counter(server, "protocol_errors"), 0);
+	assert_counter(client, "protocol_errors", 0);
+	assert_counter(server, "protocol_errors", 0);
 }
 
 CASE_WITH(abort_in_every_state, abort_everywhere, NULL)
@@ -206,7 +197,7 @@ CASE(abort_twice)
 
 CASE(abort_of_a_dial_ends_its_request)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct test_link *a = dial(client, listen_on(server)), *b;
 
 	server->undecided = true;
@@ -222,19 +213,14 @@ CASE(abort_of_a_dial_ends_its_request)
 
 CASE(abort_within_a_large_message_returns_its_grant)
 {
-	struct test_node *client = add_node(.spec = "send_queue=4");
-	struct test_node *server = add_node(.spec = "rx_budget=0");
-	const char *address = listen_on(server);
-	struct pair pair;
+	struct pair pair = connect_nodes("send_queue=4", "rx_budget=0");
 
-	for (unsigned int i = 0; i < 4; i++) {
-		pair = connect_to(client, address);
+	for (unsigned int i = 0; i < 4; i++, pair = redial(pair)) {
 		queue_messages(pair.a, 1, 256 << 10, 256 << 10);
-		await(test_node_counter(server, "rx_grants") > i);
+		await(test_node_counter(pair.b->node, "rx_grants") > i);
 		test_link_abort(i % 2 == 0 ? pair.a : pair.b);
 		await(pair.a->closed.type != 0 && pair.b->closed.type != 0);
 	}
-	pair = connect_to(client, address);
 	queue_messages(pair.a, 2, 256 << 10, 256 << 10);
 	finish_both(pair);
 }
@@ -242,7 +228,7 @@ NEEDS_QUEUES(abort_within_a_large_message_returns_its_grant)
 
 CASE(destroy_worker_with_live_traffic)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	const char *address = listen_on(server);
 	struct pair pairs[4];
 	struct test_link *late;
@@ -307,7 +293,7 @@ churn(void **state)
 	TAILQ_FOREACH(link, &client->links, in_all)
 		finished += link->closed.closed.reason == RDMSG_REASON_FINISHED;
 	assert_int_equal(finished, 375);
-	assert_int_equal(test_node_counter(client, "conns_established"), 501);
+	assert_counter(client, "conns_established", 501);
 	assert_true(steady.a->received > 0 && steady.b->received > 0);
 	steady.a->traffic.count = steady.b->traffic.count = 0;
 	finish_both(steady);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Listeners, dials and requests: every way for a connection to begin, or not to. */
-#include <stdio.h>
 
 #include "engine/fixture.h"
 
@@ -20,7 +19,7 @@ CASE(dial_carries_private_data_both_ways)
 	/* Zeros at the end must not be taken for a device's padding. */
 	static const char question[RDMSG_PRIVATE_DATA_MAX] = "\xffwho is there?";
 	static const char answer[] = "0123456789abcdef0123456789ABCDEF";
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct rdmsg_listener *listener = listener_on(server, given_address);
 
 	server->undecided = true;
@@ -45,7 +44,7 @@ CASE(dial_carries_private_data_both_ways)
 
 CASE(dial_tells_who_the_peer_is)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.worker_id = 7);
+	struct test_node *client = add_node(), *server = add_node(.worker_id = 7);
 	const char *address = listen_on(server);
 	struct pair pair = connect_to(client, address);
 	struct rdmsg_conn_info a = query(pair.a), b = query(pair.b);
@@ -69,7 +68,7 @@ CASE(dial_tells_who_the_peer_is)
 
 CASE(dial_own_worker)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	struct pair pair = connect_to(node, listen_on(node));
 
 	exchange(pair);
@@ -78,7 +77,7 @@ CASE(dial_own_worker)
 
 CASE(dial_accepted_later)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct pair pair = {.a = dial(client, listen_on(server))};
 
 	server->undecided = true;
@@ -94,7 +93,7 @@ CASE(dial_accepted_later)
 
 CASE(dial_rejected_with_a_code)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct test_link *a = dial(client, listen_on(server)), *b;
 
 	server->undecided = true;
@@ -106,19 +105,12 @@ CASE(dial_rejected_with_a_code)
 	assert_int_equal(a->connected.type, 0);
 }
 
-static const char *
-short_connect_timeout(void)
-{
-	static char keys[64];
-
-	snprintf(keys, sizeof(keys), "connect_timeout=%ums", full_or_light(400, 3000));
-	return keys;
-}
+#define SHORT_CONNECT_TIMEOUT test_format("connect_timeout=%ums", full_or_light(400, 3000))
 
 CASE(dial_request_expires)
 {
-	struct test_node *client = add_node(.spec = NULL);
-	struct test_node *server = add_node(.spec = short_connect_timeout());
+	struct test_node *client = add_node();
+	struct test_node *server = add_node(.spec = SHORT_CONNECT_TIMEOUT);
 	struct test_link *a = dial(client, listen_on(server));
 
 	server->undecided = true;
@@ -128,8 +120,8 @@ CASE(dial_request_expires)
 
 CASE(dial_expires_when_the_listener_never_polls)
 {
-	struct test_node *client = add_node(.spec = short_connect_timeout());
-	struct test_node *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(.spec = SHORT_CONNECT_TIMEOUT);
+	struct test_node *server = add_node();
 
 	server->frozen = true;
 	await_closed(dial(client, listen_on(server)), RDMSG_REASON_EXPIRED);
@@ -138,7 +130,7 @@ CASE(dial_expires_when_the_listener_never_polls)
 CASE(dial_stops_at_own_max_conns)
 {
 	struct test_node *client = add_node(.spec = "max_conns=2");
-	const char *address = listen_on(add_node(.spec = NULL));
+	const char *address = listen_on(add_node());
 	struct pair first = connect_to(client, address);
 	rdmsg_conn_t conn;
 
@@ -151,7 +143,7 @@ CASE(dial_stops_at_own_max_conns)
 
 CASE(dial_stops_at_the_peers_max_conns)
 {
-	struct test_node *client = add_node(.spec = NULL);
+	struct test_node *client = add_node();
 	struct test_node *server = add_node(.spec = "max_conns=1");
 	const char *address = listen_on(server);
 	struct pair first = connect_to(client, address);
@@ -166,13 +158,11 @@ CASE(dial_stops_at_the_peers_max_conns)
 
 CASE(listener_close_spares_connections_and_requests)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct rdmsg_listener *listener = listener_on(server, given_address);
-	char address[RDMSG_ADDRESS_MAX];
-	struct pair old, asking;
+	const char *address = test_format("%s", rdmsg_listener_address(listener));
+	struct pair old = connect_to(client, address), asking;
 
-	snprintf(address, sizeof(address), "%s", rdmsg_listener_address(listener));
-	old = connect_to(client, address);
 	server->undecided = true;
 	asking.a = dial(client, address);
 	asking.b = await_request(asking.a);
@@ -188,13 +178,11 @@ CASE(listener_close_spares_connections_and_requests)
 /* Later events of the same array may name a listener that the application has just closed. */
 CASE(listener_that_is_closed_lasts_until_the_next_poll)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct rdmsg_listener *listener = listener_on(server, given_address), *others[4];
-	char address[RDMSG_ADDRESS_MAX];
-	struct test_link *request;
+	const char *address = test_format("%s", rdmsg_listener_address(listener));
+	struct test_link *request = await_request(dial(client, address));
 
-	snprintf(address, sizeof(address), "%s", rdmsg_listener_address(listener));
-	request = await_request(dial(client, address));
 	rdmsg_listener_close(listener);
 	/* These would take its memory. */
 	for (size_t i = 0; i < RTE_DIM(others); i++) {
@@ -206,7 +194,7 @@ CASE(listener_that_is_closed_lasts_until_the_next_poll)
 
 CASE(listener_close_refuses_requests_not_yet_reported)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct rdmsg_listener *listener = listener_on(server, given_address);
 	struct test_link *link = dial(client, rdmsg_listener_address(listener));
 
@@ -221,13 +209,12 @@ CASE(listener_close_refuses_requests_not_yet_reported)
 
 CASE(listener_address_is_free_again_after_close)
 {
-	struct test_node *first = add_node(.spec = NULL), *second = add_node(.spec = NULL);
+	struct test_node *first = add_node(), *second = add_node();
 	struct rdmsg_listener *listener = listener_on(first, given_address), *other;
 	bool separate_hosts = device_is_roce() || strcmp(rdmsg_driver(first->engine), "sim") == 0;
 	struct test_node *heir = separate_hosts ? first : second;
-	char address[RDMSG_ADDRESS_MAX];
+	const char *address = test_format("%s", rdmsg_listener_address(listener));
 
-	snprintf(address, sizeof(address), "%s", rdmsg_listener_address(listener));
 	assert_fails(rdmsg_listen(second->worker, address, &other),
 		     separate_hosts ? EADDRNOTAVAIL : EADDRINUSE, address);
 	rdmsg_listener_close(listener);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "engine/fixture.h"
+#include "kit/pool.h"
 
 #define MESSAGES_PER_STAGE 50
 
@@ -68,7 +69,7 @@ CASE(process_fork_and_exec_under_traffic)
 {
 	unsigned int without_engines = end_child(fork_child());
 	struct pair steady = connect_new_nodes("tx_cap=16");
-	struct pair brief = connect_to(steady.a->node, listen_on(add_node(.spec = NULL)));
+	struct pair brief = connect_to(steady.a->node, listen_on(add_node()));
 	struct child child;
 
 	queue_messages(steady.a, UINT64_MAX, 0, 5000);
@@ -114,8 +115,7 @@ start_with_descriptors_below(rlim_t limit, struct rte_mempool *pool)
 CASE(process_nth_descriptor_is_lacking)
 {
 	struct pair bystander = connect_new_nodes(NULL);
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"lacking", 512, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	struct rte_mempool *pool = test_pool_create(512, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 	int lowest_free = dup(STDERR_FILENO);
 	unsigned int before, spare = 0;
 

@@ -7,13 +7,11 @@
 
 CASE(fair_paused_large_messages_stop_no_small_grant)
 {
-	struct test_node *client = add_node(.spec = "max_message=64k");
-	struct test_node *server = add_node(.spec = "max_message=64k");
-	const char *address = listen_on(server);
+	struct test_node *server;
 	struct pair pairs[3];
 
-	for (int i = 0; i < 3; i++)
-		pairs[i] = connect_to(client, address);
+	connect_many(pairs, 3, "max_message=64k");
+	server = pairs[0].b->node;
 	server->deaf = true;
 	for (int i = 0; i < 2; i++)
 		queue_messages(pairs[i].a, 1, 64 << 10, 64 << 10);
@@ -34,8 +32,8 @@ CASE(fair_full_worker_is_passed_over)
 {
 	struct test_node *full = add_node(.spec = "max_conns=2"),
 			 *empty = add_node(.sibling = full);
-	const char *address = listen_on(full), *elsewhere = listen_on(add_node(.spec = NULL));
-	struct test_node *client = add_node(.spec = NULL);
+	const char *address = listen_on(full), *elsewhere = listen_on(add_node());
+	struct test_node *client = add_node();
 
 	assert_int_equal(rdmsg_listen(empty->worker, address, NULL), 0);
 	connect_to(full, elsewhere);
@@ -49,20 +47,15 @@ CASE(fair_batch_is_delivered_from_an_empty_pool)
 {
 	struct pair pair = connect_new_nodes("min_window=16,window=16");
 	struct test_node *server = pair.b->node;
-	void **all = calloc(server->rx_pool->size, sizeof(void *));
-	unsigned int count = 0;
 
 	server->deaf = server->hoarding = true;
 	pair.a->traffic =
 		(struct test_traffic){.count = 8, .min_length = 8, .max_length = 8, .burst = 8};
 	await(test_node_counter(pair.a->node, "tx_coalesced") == 8);
 	linger();
-	while (rte_mempool_get(server->rx_pool, &all[count]) == 0)
-		count++;
+	hoard_pool(server, server->rx_pool, 0);
 	server->deaf = false;
 	await(pair.b->received == 8);
-	rte_mempool_put_bulk(server->rx_pool, all, count);
-	free(all);
 	test_node_release_hoard(server);
 	finish_both(pair);
 }

@@ -13,7 +13,6 @@
 
 #define EAL_MEGABYTES 256
 #define PORT_MEGABYTES 64 /* for the frames of a driver that needs a port */
-#define MILLISECOND UINT64_C(1000000)
 #define IDLE_STEPS_PER_NAP 64
 #define SMALL_AND_PATIENT \
 	"max_conns=8,max_message=256k,window=64,rx_budget=256,send_budget=256," \
@@ -62,12 +61,9 @@ full_or_light(unsigned int full, unsigned int light)
 const char *
 spec_with(const char *keys)
 {
-	static char spec[512];
-
-	snprintf(spec, sizeof(spec), "%s%s," SMALL_AND_PATIENT "%s%s", given_spec,
-		 test_network_keys(given_spec, scenario_node_count), keys != NULL ? "," : "",
-		 keys != NULL ? keys : "");
-	return spec;
+	return test_format("%s%s," SMALL_AND_PATIENT "%s%s", given_spec,
+			   test_network_keys(given_spec, scenario_node_count),
+			   keys != NULL ? "," : "", keys != NULL ? keys : "");
 }
 
 struct test_node *
@@ -102,7 +98,7 @@ void
 step_or_fail(uint64_t since_ns, const char *condition, const char *file, int line)
 {
 	step();
-	if (test_now_ns() - since_ns < full_or_light(30000, 240000) * MILLISECOND)
+	if (test_now_ns() - since_ns < full_or_light(30000, 240000) * RDMSG_MILLISECOND)
 		return;
 	scenario_print();
 	fail_msg("%s:%d: waited in vain for %s", file, line, condition);
@@ -180,7 +176,7 @@ audit_case(void **state __rte_unused)
 static int
 warm_up(void **state __rte_unused)
 {
-	listen_on(add_node(.spec = NULL));
+	listen_on(add_node());
 	test_nodes_close(scenario_nodes, scenario_node_count);
 	return 0;
 }

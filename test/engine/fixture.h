@@ -29,8 +29,7 @@ const char *policed(void);
 /* Picks the second under RDMSG_TEST_LIGHT, which is for slow machines. */
 unsigned int full_or_light(unsigned int full, unsigned int light);
 
-/* SPEC, then small limits and timeouts that never pass, then these keys. Good until called again.
- */
+/* SPEC, then small limits and timeouts that never pass, then these keys. */
 const char *spec_with(const char *keys);
 
 /* The case makes QPs of this node fail, which the audit would otherwise take for a false alarm. */

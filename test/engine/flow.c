@@ -8,11 +8,7 @@ fill(struct test_link *link, uint32_t length)
 {
 	uint64_t sent;
 
-	link->traffic = (struct test_traffic){
-		.count = UINT32_MAX,
-		.min_length = length,
-		.max_length = length,
-	};
+	queue_plain(link, UINT32_MAX, length);
 	do {
 		sent = link->sent;
 		await(link->blocked && query(link).tx_credits == 0);
@@ -58,9 +54,7 @@ CASE(flow_both_directions_full_at_the_smallest_window)
 static void
 pause_one_of_two(void **state)
 {
-	struct test_node *client = add_node(.spec = *state), *server = add_node(.spec = *state);
-	const char *address = listen_on(server);
-	struct pair slow = connect_to(client, address), other = connect_to(client, address);
+	struct pair slow = connect_new_nodes(*state), other = redial(slow);
 	uint64_t sent;
 
 	exchange(slow);
@@ -85,9 +79,7 @@ CASE_WITH(flow_pause_with_the_whole_budget, pause_one_of_two, "rx_budget=16")
 
 CASE(flow_pause_before_a_large_message_stops_no_other)
 {
-	struct test_node *client = add_node(.spec = "rx_budget=0");
-	const char *address = listen_on(add_node(.spec = "rx_budget=0"));
-	struct pair slow = connect_to(client, address), other = connect_to(client, address);
+	struct pair slow = connect_new_nodes("rx_budget=0"), other = redial(slow);
 
 	test_link_pause(slow.b, true);
 	queue_messages(slow.a, 2, 256 << 10, 256 << 10);
@@ -126,7 +118,7 @@ await_dry_pool(struct pair pair)
 static void
 hoard_the_rx_pool(void **state)
 {
-	struct test_node *client = add_node(.spec = NULL);
+	struct test_node *client = add_node();
 	struct test_node *server = add_node(.spec = *state, .rx_mbufs = 600);
 	struct pair pair = connect_to(client, listen_on(server));
 
@@ -154,15 +146,13 @@ NEEDS_QUEUES(flow_hoarding_without_srq)
 CASE(flow_empty_copy_pool_takes_all_or_nothing)
 {
 	struct test_node *client = add_node(.spec = "copy=always", .copy_mbufs = 256);
-	struct pair pair = connect_to(client, listen_on(add_node(.spec = NULL)));
-	struct rte_mbuf *taken[256];
-	unsigned int count = rte_mempool_avail_count(client->copy_pool) - 2;
+	struct pair pair = connect_to(client, listen_on(add_node()));
 
-	assert_int_equal(rte_pktmbuf_alloc_bulk(client->copy_pool, taken, count), 0);
+	hoard_pool(client, client->copy_pool, 2);
 	queue_messages(pair.a, 20, 20000, 30000);
 	await(test_node_counter(client, "stalls_pool") > 0);
 	linger();
-	rte_pktmbuf_free_bulk(taken, count);
+	test_node_release_hoard(client);
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 20);
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Peers that are not this release of rdmsg. */
-#include <stdio.h>
 
 #include "engine/fixture.h"
 #include "kit/ethernet/switch.h"
@@ -12,11 +11,9 @@ static struct raw_peer *
 stranger_open(void)
 {
 	const struct rdmsg_dev_env env = rdmsg_dev_env_real();
-	char spec[512];
+	const char *keys = test_network_keys(given_spec, scenario_node_count);
 
-	snprintf(spec, sizeof(spec), "%s%s", given_spec,
-		 test_network_keys(given_spec, scenario_node_count));
-	return raw_open_device(spec, &env);
+	return raw_open_device(test_format("%s%s", given_spec, keys), &env);
 }
 
 /* Dials with these bytes, and returns the reason in the refusal. */
@@ -70,7 +67,7 @@ static const uint8_t garbage[WIRE_HANDSHAKE_SIZE] = "GET / HTTP/1.1";
 
 CASE(handshake_from_a_stranger_is_refused)
 {
-	struct test_node *server = add_node(.spec = NULL);
+	struct test_node *server = add_node();
 	const char *address = listen_on(server);
 	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
 
@@ -86,14 +83,14 @@ CASE(handshake_from_a_stranger_is_refused)
 	assert_int_equal(refusal_of(address, bytes, sizeof(bytes)), RDMSG_REASON_PROTOCOL);
 
 	assert_int_equal(server->link_count, 0);
-	assert_int_equal(test_node_counter(server, "qps_created"), 0);
+	assert_counter(server, "qps_created", 0);
 	exchange(connect_to(server, address));
 }
 NEEDS_QUEUES(handshake_from_a_stranger_is_refused)
 
 CASE(handshake_answered_by_another_version)
 {
-	struct test_node *client = add_node(.spec = NULL);
+	struct test_node *client = add_node();
 	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
 
 	encode(bytes, WIRE_REFUSAL, 1);
@@ -102,13 +99,13 @@ CASE(handshake_answered_by_another_version)
 	encode(bytes, WIRE_WELCOME, 1);
 	bytes[VERSION_OFFSET]++;
 	answer_with(client, bytes, true, RDMSG_REASON_VERSION);
-	assert_int_equal(test_node_counter(client, "handshake_errors"), 2);
+	assert_counter(client, "handshake_errors", 2);
 }
 NEEDS_QUEUES(handshake_answered_by_another_version)
 
 CASE(handshake_answered_with_nonsense)
 {
-	struct test_node *client = add_node(.spec = NULL);
+	struct test_node *client = add_node();
 	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
 
 	answer_with(client, garbage, false, RDMSG_REASON_PROTOCOL);

@@ -42,7 +42,7 @@ BULK_CASE(memory_key_covers_its_range_and_access)
 BULK_CASE(memory_key_serves_any_connection_to_its_engine)
 {
 	struct bulk bulk = bulk_over(connect_new_nodes(NULL), LENGTH);
-	struct test_node *stranger = add_node(.spec = NULL);
+	struct test_node *stranger = add_node();
 
 	bulk.a = connect_to(stranger, listen_on(add_node(.sibling = bulk.b->node))).a;
 	bulk.local = area_on(stranger, LENGTH);
@@ -68,7 +68,7 @@ BULK_CASE(memory_damaged_or_foreign_key_is_named)
 	}
 	key = area_export(bulk.local, 0, LENGTH, READ_WRITE);
 	assert_fails(try_op(pair.a, WRITE, &key, 0, &piece, 1), EXDEV, "peer");
-	key = area_export(area_on(add_node(.spec = NULL), LENGTH), 0, LENGTH, READ_WRITE);
+	key = area_export(area_on(add_node(), LENGTH), 0, LENGTH, READ_WRITE);
 	assert_fails(try_op(pair.a, READ, &key, 0, &piece, 1), EXDEV, "restart");
 	assert_fails(rdmsg_mem_revoke(bulk.remote->mem, &key), ENOENT, "this memory");
 	bulk_move(&bulk, WRITE, 0, 1);
@@ -117,11 +117,11 @@ BULK_CASE(memory_ops_need_an_open_connection)
 
 /* On a connection of its own, since it costs that. What follows it must not run either. */
 static void
-expect_denial(const struct bulk *good, const char *address, enum direction direction,
-	      const struct rdmsg_key *key, size_t length)
+expect_denial(const struct bulk *good, enum direction direction, const struct rdmsg_key *key,
+	      size_t length)
 {
 	struct rdmsg_iov piece = area_piece(good->local, 0, length);
-	struct pair pair = connect_to(good->a->node, address);
+	struct pair pair = connect_to(good->a->node, good->a->address);
 
 	assert_int_equal(try_op(pair.a, direction, key, 0, &piece, 1), 0);
 	assert_int_equal(try_op(pair.a, WRITE, &good->key, 0, &piece, 1), 0);
@@ -138,19 +138,18 @@ BULK_CASE(memory_revoked_key_is_denied)
 	struct bulk bulk = bulk_over(connect_new_nodes(NULL), LENGTH);
 	struct rdmsg_key key = area_export(bulk.remote, 0, LENGTH, READ_WRITE);
 	struct area *gone = area_on(bulk.b->node, LENGTH);
-	const char *address = listen_on(bulk.b->node);
 
 	assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &key), 0);
 	assert_fails(rdmsg_mem_revoke(bulk.remote->mem, &key), ENOENT, "once");
-	expect_denial(&bulk, address, READ, &key, LENGTH);
-	expect_denial(&bulk, address, WRITE, &key, LENGTH);
+	expect_denial(&bulk, READ, &key, LENGTH);
+	expect_denial(&bulk, WRITE, &key, LENGTH);
 
 	/* Nor does a key come back to life when the same range is exported again. */
 	key = area_export(gone, 0, LENGTH, READ_WRITE);
 	area_deregister(gone);
 	area_register(gone, bulk.b->node, 0);
 	area_export(gone, 0, LENGTH, READ_WRITE);
-	expect_denial(&bulk, address, WRITE, &key, LENGTH);
+	expect_denial(&bulk, WRITE, &key, LENGTH);
 
 	bulk_move(&bulk, WRITE, 0, LENGTH);
 	await_ops(bulk.a);
@@ -160,7 +159,6 @@ BULK_CASE(memory_revoked_key_is_denied)
 BULK_CASE(memory_forged_key_is_denied)
 {
 	struct bulk bulk = bulk_over(connect_new_nodes(NULL), 2 * START + LENGTH);
-	const char *address = listen_on(bulk.b->node);
 
 	for (enum direction way = READ; way <= WRITE; way++) {
 		unsigned int other_access = way == READ ? RDMSG_EXPORT_WRITE : RDMSG_EXPORT_READ;
@@ -178,7 +176,7 @@ BULK_CASE(memory_forged_key_is_denied)
 		forged[3].length++;
 		for (size_t i = 0; i < RTE_DIM(forged); i++) {
 			key_encode(&forged[i], &key);
-			expect_denial(&bulk, address, way, &key, forged[i].length);
+			expect_denial(&bulk, way, &key, forged[i].length);
 		}
 	}
 }

@@ -24,9 +24,9 @@ BULK_CASE(memory_ops_of_any_length)
 		await_ops(bulk.a);
 		offset += lengths[i / 2] + 1;
 	}
-	assert_int_equal(test_node_counter(node, "reads"), RTE_DIM(lengths));
-	assert_int_equal(test_node_counter(node, "writes"), RTE_DIM(lengths));
-	assert_int_equal(test_node_counter(node, "op_bytes"), offset - 2 * RTE_DIM(lengths));
+	assert_counter(node, "reads", RTE_DIM(lengths));
+	assert_counter(node, "writes", RTE_DIM(lengths));
+	assert_counter(node, "op_bytes", offset - 2 * RTE_DIM(lengths));
 	assert_int_equal(try_op(bulk.a, WRITE, &bulk.key, 3 * MIB, NULL, 0), 0);
 	await_ops(bulk.a);
 	assert_int_equal(bulk.b->received, 0);
@@ -104,10 +104,8 @@ message_follows(enum direction direction)
 	struct bulk bulk = bulk_over(connect_new_nodes(NULL), 3 * MIB);
 
 	for (size_t i = 0, offset = 0; i < RTE_DIM(lengths); offset += lengths[i++]) {
-		struct rte_mbuf *msg = test_link_make(bulk.a, 0, 8, TEST_SHAPE_PLAIN);
-
 		bulk_move(&bulk, direction, offset, lengths[i]);
-		assert_int_equal(test_link_send(bulk.a, &msg, 1), 1);
+		send_at_once(bulk.a, 1, 8, TEST_SHAPE_PLAIN);
 		await(all_taken(bulk.a, bulk.b));
 		area_check(bulk.remote);
 		/* The peer may use its memory again, and a read does not see that. */
@@ -211,17 +209,14 @@ ping_pong_until_done(struct pair pair, const struct test_link *busy)
 BULK_CASE(memory_gibibyte_starves_no_other_connection)
 {
 	const unsigned int mebibytes = full_or_light(1024, 16);
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
-	const char *address = listen_on(server);
-	struct pair busy = connect_to(client, address), chatty = connect_to(client, address);
+	struct pair busy = connect_new_nodes(NULL), chatty = redial(busy);
+	struct test_node *client = busy.a->node;
 	struct area *most = area_on(client, MIB), *last = area_on(client, MIB);
 	struct rdmsg_iov *pieces = test_zeroed(mebibytes * sizeof(*pieces));
 	uint8_t *range = map_repeated(mebibytes * MIB);
-	struct rdmsg_mem *mem;
-	struct rdmsg_key key;
+	struct rdmsg_mem *mem = register_memory(busy.b->node, range, mebibytes * MIB);
+	struct rdmsg_key key = export_memory(mem, range, mebibytes * MIB, READ_WRITE);
 
-	assert_int_equal(rdmsg_mem_register(server->engine, range, mebibytes * MIB, 0, &mem), 0);
-	assert_int_equal(rdmsg_mem_export(mem, range, mebibytes * MIB, READ_WRITE, &key), 0);
 	for (unsigned int i = 0; i < mebibytes; i++)
 		pieces[i] = area_piece(i < mebibytes - 1 ? most : last, 0, MIB);
 	for (int i = 0; i < 2; i++) {
@@ -233,7 +228,7 @@ BULK_CASE(memory_gibibyte_starves_no_other_connection)
 		assert_memory_equal(range, last->expected, MIB);
 	}
 	memcpy(most->expected, last->expected, MIB);
-	assert_int_equal(test_node_counter(client, "op_bytes"), 2 * MIB * mebibytes);
+	assert_counter(client, "op_bytes", 2 * MIB * mebibytes);
 	assert_int_equal(rdmsg_mem_deregister(mem), 0);
 	munmap(range, mebibytes * MIB);
 	free(pieces);
@@ -256,13 +251,12 @@ fill_with_writes(const struct bulk *bulk, struct test_link *link)
 static void
 share_budget(const char *keys, unsigned int budget)
 {
-	struct test_node *client = add_node(.spec = keys);
-	const char *address = listen_on(add_node(.spec = NULL));
-	struct bulk bulk = bulk_over(connect_to(client, address), KIB);
+	struct pair pair = connect_nodes(keys, NULL);
+	struct bulk bulk = bulk_over(pair, KIB);
 	struct test_link *links[6] = {bulk.a};
 
 	for (size_t i = 1; i < RTE_DIM(links); i++)
-		links[i] = connect_to(client, address).a;
+		links[i] = redial(pair).a;
 	for (unsigned int round = 1; round <= 2; round++) {
 		/* Each gets an equal share among those so far, and the first leaves half. */
 		for (size_t i = 0; i < RTE_DIM(links); i++)
@@ -301,7 +295,7 @@ end_under_ops(enum direction direction, bool by_peer)
 	assert_int_equal(bulk.a->ops_done, 3);
 	assert_int_equal(ops_with_status(bulk.a, ECONNABORTED), 1);
 	assert_int_equal(ops_with_status(bulk.a, ECANCELED), 2);
-	assert_int_equal(test_node_counter(bulk.a->node, "op_errors"), 3);
+	assert_counter(bulk.a->node, "op_errors", 3);
 	area_deregister(bulk.local);
 	area_accept(bulk.local);
 	await(bulk.b->closed.type != 0);

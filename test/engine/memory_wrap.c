@@ -18,7 +18,7 @@ send_wrapped(struct pair pair, struct area *area, size_t length)
 	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
 	await(all_taken(pair.a, pair.b) && freed > 0);
 	assert_int_equal(freed, 1);
-	assert_int_equal(test_node_counter(pair.a->node, "tx_copies"), 0);
+	assert_counter(pair.a->node, "tx_copies", 0);
 }
 
 static void
@@ -81,7 +81,7 @@ BULK_CASE(memory_mapped_read_only)
 
 BULK_CASE(memory_refuses_bad_ranges)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	struct area *area = area_on(node, KIB);
 	struct rte_mempool *pool = node->source.pool;
 	uint8_t *bytes = area->bytes;
@@ -111,7 +111,7 @@ BULK_CASE(memory_refuses_bad_ranges)
 /* Otherwise the first write of a peer would end the process. */
 CASE(memory_must_be_mapped_as_it_is_registered)
 {
-	struct rdmsg *engine = add_node(.spec = NULL)->engine;
+	struct rdmsg *engine = add_node()->engine;
 	size_t page = getpagesize();
 	char *pages =
 		mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -162,7 +162,7 @@ BULK_CASE(memory_is_free_after_its_last_clone)
 	assert_int_equal(test_link_send(pair.a, &clone, 1), 1);
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 1);
-	assert_int_equal(test_node_counter(pair.a->node, "tx_copies"), 0);
+	assert_counter(pair.a->node, "tx_copies", 0);
 	assert_int_equal(freed, 0);
 	assert_fails(rdmsg_mem_deregister(area->mem), EBUSY, "wrapped");
 	rte_pktmbuf_free(tail);
@@ -175,12 +175,9 @@ get_stuck(unsigned int *freed)
 {
 	struct pair pair = connect_new_nodes(NULL);
 	struct area *area = area_on(pair.a->node, 256 * KIB);
-	struct rte_mbuf *msg;
 
 	pair.b->node->frozen = true;
-	area_load_message(area, pair.a, area->length);
-	msg = area_wrap(area, area->length, freed);
-	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+	area_send(area, pair.a, area->length, freed);
 	linger();
 	assert_fails(rdmsg_mem_deregister(area->mem), EBUSY, "wrapped");
 	assert_int_equal(*freed, 0);
@@ -227,7 +224,7 @@ BULK_CASE(memory_may_be_deregistered_by_its_callback)
 
 BULK_CASE(memory_wrap_takes_all_its_mbufs_or_none)
 {
-	struct area *area = area_on(add_node(.spec = NULL), 3 * SEGMENT + 1);
+	struct area *area = area_on(add_node(), 3 * SEGMENT + 1);
 	struct rte_mempool *pool = test_pool_create(7, 0, 128), *bare = test_pool_create(4, 0, 0);
 	struct rte_mbuf *msg;
 
@@ -249,7 +246,7 @@ BULK_CASE(memory_wrap_takes_all_its_mbufs_or_none)
 
 BULK_CASE(memory_wrapped_keeps_the_engine_open)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	struct area *area = area_on(node, KIB);
 	unsigned int freed = 0;
 	struct rte_mbuf *msg = area_wrap(area, KIB, &freed);
@@ -275,12 +272,8 @@ BULK_CASE(memory_registrations_may_overlap)
 	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, bulk.local->bytes + 10 * KIB,
 					    70 * KIB, RDMSG_MEM_READ_ONLY, &inner),
 			 0);
-	assert_int_equal(
-		rdmsg_mem_register(pair.a->node->engine, bulk.local->bytes, 200 * KIB, 0, &twin),
-		0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, bulk.remote->bytes, 200 * KIB, 0,
-					    &remote_twin),
-			 0);
+	twin = register_memory(pair.a->node, bulk.local->bytes, 200 * KIB);
+	remote_twin = register_memory(pair.b->node, bulk.remote->bytes, 200 * KIB);
 	load_and_send(pair, bulk.local, 200 * KIB);
 	bulk_move(&bulk, READ, 0, 100 * KIB);
 	await_ops(pair.a);
@@ -324,14 +317,13 @@ BULK_CASE(memory_may_overlap_a_pool)
 		struct rdmsg_mem *landed_in = register_over(pair.b->node, pair.b->node->rx_pool);
 		uint64_t halfway = pair.b->received + 20;
 
-		pair.a->traffic =
-			(struct test_traffic){.count = 40, .min_length = 9000, .max_length = 9000};
+		queue_plain(pair.a, 40, 9000);
 		await(pair.b->received >= halfway);
 		assert_int_equal(rdmsg_mem_deregister(sent_from), 0);
 		assert_int_equal(rdmsg_mem_deregister(landed_in), 0);
 		await(all_taken(pair.a, pair.b));
 	}
-	assert_int_equal(test_node_counter(pair.a->node, "tx_copies"), 0);
+	assert_counter(pair.a->node, "tx_copies", 0);
 }
 
 static unsigned int

@@ -62,18 +62,9 @@ print_reference = executable('print_reference', 'reference.c', dependencies: rdm
 reference_args = [print_reference, doc_dir / 'reference.md']
 run_target('update-reference', command: [check_docs, 'update_reference', reference_args])
 test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
-test('guide', check_docs,
-    args: ['guide', doc_dir / 'guide.md', doc_dir / 'examples'],
-    suite: 'doc',
-)
-test('roce_guide', check_docs,
-    args: ['guide', doc_dir / 'roce.md', doc_dir / 'examples'],
-    suite: 'doc',
-)
+foreach name, page : {'guide': 'guide', 'roce_guide': 'roce', 'pipelines_guide': 'pipelines'}
+    test(name, check_docs, args: ['guide', doc_dir / page + '.md', doc_dir / 'examples'], suite: 'doc')
+endforeach
 test('storage', check_docs, args: ['storage', storage_example], suite: 'doc', timeout: 240)
 test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)
-test('pipelines_guide', check_docs,
-    args: ['guide', doc_dir / 'pipelines.md', doc_dir / 'examples'],
-    suite: 'doc',
-)
 test('tap', check_docs, args: ['tap', tap_example], suite: 'doc', timeout: 120)

@@ -1,38 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A thread that does not own a worker is refused, in every build, and disturbs nothing. */
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include <rte_lcore.h>
 
-#include "engine/fixture.h"
+#include "engine/bulk.h"
 
 struct other_thread {
 	struct test_link *link;
 	struct rte_mbuf *msg;
 	struct rdmsg_op op;
-	const char *address; /* of the peer */
 	bool registered;
 	atomic_bool stop;
 	atomic_uint rounds;
-	const char *admitted; /* a call that was not refused */
 };
 
-#define EXPECT_EPERM(call) \
-	do { \
-		if ((call) != -EPERM) \
-			return #call; \
-	} while (0)
+#define EXPECT_EPERM(call) assert_int_equal(call, -EPERM)
+#define EXPECT_NONE_AND_EPERM(call) assert_true((rte_errno = 0, (call) == 0 && rte_errno == EPERM))
 
-#define EXPECT_NONE_AND_EPERM(call) \
-	do { \
-		rte_errno = 0; \
-		if ((call) != 0 || rte_errno != EPERM) \
-			return #call; \
-	} while (0)
-
-static const char *
-first_admitted_call(struct other_thread *other)
+static void
+make_every_call(struct other_thread *other)
 {
 	struct rdmsg_worker *worker = other->link->node->worker;
 	rdmsg_conn_t conn = other->link->conn, dialled;
@@ -55,10 +42,9 @@ first_admitted_call(struct other_thread *other)
 	EXPECT_EPERM(rdmsg_finish(worker, conn));
 	EXPECT_EPERM(rdmsg_abort(worker, conn));
 	EXPECT_EPERM(rdmsg_listen(worker, given_address, &listener));
-	EXPECT_EPERM(rdmsg_connect(worker, other->address, NULL, &dialled));
+	EXPECT_EPERM(rdmsg_connect(worker, other->link->address, NULL, &dialled));
 	EXPECT_EPERM(rdmsg_worker_arm(worker));
 	EXPECT_EPERM(rdmsg_worker_wait(worker, 0));
-	return NULL;
 }
 
 static void *
@@ -69,8 +55,7 @@ keep_calling(void *arg)
 	if (other->registered)
 		rte_thread_register();
 	while (!atomic_load(&other->stop)) {
-		if (other->admitted == NULL)
-			other->admitted = first_admitted_call(other);
+		make_every_call(other);
 		atomic_fetch_add(&other->rounds, 1);
 		sched_yield();
 	}
@@ -83,33 +68,25 @@ refuse_another_thread(void **state)
 {
 	static uint8_t byte;
 	struct pair pair = connect_new_nodes(NULL);
-	struct rdmsg_iov piece = {.addr = &byte, .length = 1};
-	struct rdmsg_key key;
+	struct rdmsg_iov piece = {register_memory(pair.a->node, &byte, 1), &byte, 1};
+	struct rdmsg_key key =
+		export_memory(register_memory(pair.b->node, &byte, 1), &byte, 1, READ_WRITE);
 	struct other_thread other = {
 		.link = pair.a,
 		.msg = test_link_make(pair.a, 0, 100, TEST_SHAPE_PLAIN),
 		.op = {.size = sizeof(other.op), .iov_count = 1, .iov = &piece, .key = &key},
-		.address = listen_on(pair.b->node),
 		.registered = *state != NULL,
 	};
-	struct rdmsg_mem *mem;
-	pthread_t thread;
+	pthread_t thread = test_thread_start(keep_calling, &other);
 
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, &byte, 1, 0, &piece.mem), 0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, &byte, 1, 0, &mem), 0);
-	assert_int_equal(
-		rdmsg_mem_export(mem, &byte, 1, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key), 0);
-	assert_int_equal(pthread_create(&thread, NULL, keep_calling, &other), 0);
 	/* The first round has the worker to itself, and the rest run beside its owner's traffic. */
 	while (atomic_load(&other.rounds) == 0)
 		sched_yield();
 	while (atomic_load(&other.rounds) < 20)
 		exchange(pair);
 	atomic_store(&other.stop, true);
-	assert_int_equal(pthread_join(thread, NULL), 0);
+	test_thread_join(thread);
 	rte_pktmbuf_free(other.msg);
-	if (other.admitted != NULL)
-		fail_msg("%s was not refused", other.admitted);
 	finish_both(pair);
 }
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Resumable connections on a real device, whose links the fault driver cuts. */
-#include <stdio.h>
 
 #include "engine/bulk.h"
 #include "fault/fault.h"
@@ -11,11 +10,8 @@
 static struct test_node *
 add_fragile_node(const char *keys)
 {
-	struct test_node *node;
-	char all[128];
+	struct test_node *node = add_node(.spec = test_format("%s,%s", keys, policed()));
 
-	snprintf(all, sizeof(all), "%s,%s", keys, policed());
-	node = add_node(.spec = all);
 	expect_broken_qps(node);
 	return node;
 }
@@ -82,16 +78,13 @@ BULK_CASE(resume_carries_ops_and_wrapped_buffers)
 		struct bulk bulk = bulk_over(connect_fragile_nodes(RESUMING, RESUMING), LONG_OP);
 		struct area *text = area_on(bulk.a->node, 200 * KIB);
 		unsigned int freed = 0;
-		struct rte_mbuf *msg;
 
 		bulk_get_under_way(&bulk, way);
 		if (way == READ)
 			memcpy(bulk.local->expected, bulk.remote->expected, LONG_OP);
 		else
 			memcpy(bulk.remote->expected, bulk.local->expected, LONG_OP);
-		area_load_message(text, bulk.a, text->length);
-		msg = area_wrap(text, text->length, &freed);
-		assert_int_equal(test_link_send(bulk.a, &msg, 1), 1);
+		area_send(text, bulk.a, text->length, &freed);
 		cut_at_next_send(bulk.a);
 		await(all_taken(bulk.a, bulk.b));
 		area_check(bulk.remote);
@@ -105,14 +98,12 @@ BULK_CASE(resume_carries_ops_and_wrapped_buffers)
 BULK_CASE(resume_takes_the_second_address)
 {
 	struct test_node *client = add_fragile_node(RESUMING), *server = add_fragile_node(RESUMING);
-	char addresses[2 * RDMSG_ADDRESS_MAX];
 	struct rdmsg_listener *first;
 	struct pair pair;
 
 	assert_int_equal(rdmsg_listen(server->worker, given_address, &first), 0);
-	snprintf(addresses, sizeof(addresses), "%s,%s", rdmsg_listener_address(first),
-		 listen_on(add_node(.sibling = server)));
-	pair = connect_to(client, addresses);
+	pair = connect_to(client, test_format("%s,%s", rdmsg_listener_address(first),
+					      listen_on(add_node(.sibling = server))));
 	assert_ptr_equal(pair.b->node, server);
 	rdmsg_listener_close(first);
 	cut_at_next_send(pair.a);
@@ -143,7 +134,7 @@ BULK_CASE(resume_needs_both_ends)
 	cut_at_next_send(pair.a);
 	queue_messages(pair.a, 1, 8, 8);
 	await(pair.a->closed.type != 0 && pair.b->closed.type != 0);
-	assert_int_equal(test_node_counter(pair.a->node, "interruptions"), 0);
+	assert_counter(pair.a->node, "interruptions", 0);
 }
 
 BULK_CASE(resume_does_not_undo_an_abort)
@@ -163,5 +154,5 @@ BULK_CASE(resume_does_not_retry_a_denied_op)
 	area_deregister(bulk.remote);
 	bulk_start(&bulk, WRITE, 0, KIB);
 	await_denied(bulk.a);
-	assert_int_equal(test_node_counter(bulk.a->node, "resumes"), 0);
+	assert_counter(bulk.a->node, "resumes", 0);
 }

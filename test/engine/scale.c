@@ -33,10 +33,8 @@ bytes_for(const char *device, unsigned int conns)
 	struct rte_mempool *pool;
 	struct rdmsg_worker *w;
 	struct rdmsg *engine;
-	char spec[64];
 
-	snprintf(spec, sizeof(spec), "%s,max_conns=%u", device, conns);
-	engine = rdmsg_open(spec);
+	engine = rdmsg_open(test_format("%s,max_conns=%u", device, conns));
 	assert_non_null(engine);
 	/* A worker takes no mbuf before its first poll, so they are counted and never made. */
 	pool = rte_mempool_create_empty("scale", rdmsg_mbufs_needed(engine, &plan),
@@ -71,29 +69,18 @@ CASE(scale_idle_connection_costs_at_most_8_kib)
 /* The budget is enough for one full ring. */
 #define ONE_RING "send_budget=27,min_window=64,coalesce=0"
 
-static void
-send_burst(struct test_link *link)
-{
-	struct rte_mbuf *msgs[TEST_MAX_BURST];
-
-	for (unsigned int i = 0; i < RTE_DIM(msgs); i++)
-		msgs[i] = test_link_make(link, i, 300, TEST_SHAPE_PLAIN);
-	assert_int_equal(test_link_send(link, msgs, RTE_DIM(msgs)), RTE_DIM(msgs));
-}
-
 CASE(scale_send_slots_go_to_whoever_is_busy)
 {
-	struct test_node *client = add_node(.spec = ONE_RING);
-	const char *address = listen_on(add_node(.spec = ONE_RING));
-	struct pair first = connect_to(client, address), second = connect_to(client, address);
+	struct pair first = connect_new_nodes(ONE_RING), second = redial(first);
+	struct test_node *client = first.a->node;
 
-	send_burst(first.a);
-	send_burst(second.a);
+	send_at_once(first.a, TEST_MAX_BURST, 300, TEST_SHAPE_PLAIN);
+	send_at_once(second.a, TEST_MAX_BURST, 300, TEST_SHAPE_PLAIN);
 	assert_int_equal(conn_send_slots(first.a), SEND_SLOTS_FULL);
 	assert_int_equal(conn_send_slots(second.a), SEND_SLOTS_OWN);
 	await(all_taken(first.a, first.b) && all_taken(second.a, second.b));
 	await(worker_free_send_rings(client->worker) == 1);
-	send_burst(second.a);
+	send_at_once(second.a, TEST_MAX_BURST, 300, TEST_SHAPE_PLAIN);
 	assert_int_equal(conn_send_slots(second.a), SEND_SLOTS_FULL);
 	test_link_abort(second.a);
 	await_closed(second.a, RDMSG_REASON_ABORTED);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Messages from a shared pool: copied once on shm, and like any others on every other driver. */
-#include <rte_errno.h>
 
 #include "engine/fixture.h"
 
@@ -45,9 +44,9 @@ send_until_lent(struct pair pair)
 }
 
 static void
-shared_pool_carries(void **state)
+shared_pool_carries(const char *keys)
 {
-	struct pair pair = connect_new_nodes(*state);
+	struct pair pair = connect_new_nodes(keys);
 
 	share_source(pair.a->node, "shared_a", RTE_MBUF_DEFAULT_BUF_SIZE);
 	share_source(pair.b->node, "shared_b", 3333);
@@ -58,18 +57,15 @@ shared_pool_carries(void **state)
 	}
 	finish_both(pair);
 	if (device_is_shm(pair.a->node))
-		assert_int_equal(test_node_counter(pair.a->node, "shm_lent"),
-				 test_node_counter(pair.b->node, "shm_borrowed"));
+		assert_counter(pair.a->node, "shm_lent",
+			       test_node_counter(pair.b->node, "shm_borrowed"));
 }
 
-CASE_WITH(shared_pool_plain, shared_pool_carries, NULL)
-CASE_WITH(shared_pool_srq_off, shared_pool_carries, "srq=off,send_queue=4")
+CASE_CALL(shared_pool_plain, shared_pool_carries(NULL))
+CASE_CALL(shared_pool_srq_off, shared_pool_carries("srq=off,send_queue=4"))
 NEEDS_QUEUES(shared_pool_srq_off)
 
-CASE(shared_pool_wrapped)
-{
-	shared_pool_carries(&(void *){(void *)(uintptr_t)policed()});
-}
+CASE_CALL(shared_pool_wrapped, shared_pool_carries(policed()))
 
 CASE(shared_pool_aborted_with_loans_out)
 {
@@ -80,7 +76,7 @@ CASE(shared_pool_aborted_with_loans_out)
 	send_until_lent(pair);
 	pair.b->node->frozen = true;
 	sent = pair.a->sent;
-	pair.a->traffic = (struct test_traffic){.count = 3, .min_length = 2000, .max_length = 2000};
+	queue_plain(pair.a, 3, 2000);
 	await(pair.a->sent == sent + 3);
 	test_link_abort(pair.a);
 	await_closed(pair.a, RDMSG_REASON_ABORTED);
@@ -101,9 +97,8 @@ CASE(shared_pool_refuses_bad_arguments)
 	assert_non_null(pool);
 	assert_int_equal(rte_pktmbuf_data_room_size(pool), UINT16_MAX);
 	assert_int_equal(rte_pktmbuf_priv_size(pool), 8);
-	assert_null(rdmsg_pool_create_shared("taken", 3, 0, 0, 2048, SOCKET_ID_ANY));
-	assert_int_equal(rte_errno, EEXIST);
-	assert_contains(rdmsg_last_error(), "'taken'");
+	assert_not_made(rdmsg_pool_create_shared("taken", 3, 0, 0, 2048, SOCKET_ID_ANY), EEXIST,
+			"'taken'");
 	rte_mempool_free(pool);
 	assert_null(rdmsg_pool_create_shared(NULL, 3, 0, 0, 2048, SOCKET_ID_ANY));
 	assert_int_equal(rte_errno, EINVAL);
@@ -124,7 +119,7 @@ CASE(shared_pool_as_tx_pool_keeps_its_buffers_external)
 	rdmsg_worker_destroy(client->worker);
 	client->worker = rdmsg_worker_create(client->engine, &conf);
 	assert_non_null(client->worker);
-	exchange(connect_to(client, listen_on(add_node(.spec = NULL))));
+	exchange(connect_to(client, listen_on(add_node())));
 	await(rte_pktmbuf_alloc_bulk(conf.tx_pool, all, MBUFS) == 0);
 	for (int i = 0; i < MBUFS; i++)
 		assert_true(RTE_MBUF_HAS_EXTBUF(all[i]));

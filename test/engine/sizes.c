@@ -92,39 +92,26 @@ NEEDS_QUEUES(sizes_short_send_queue)
 CASE_WITH(sizes_least_of_everything, sizes_with_keys,
 	  "window=1,tx_cap=1,rx_budget=0,send_queue=4,send_budget=0,max_conns=1,srq=off")
 
-struct unlike {
-	const char *keys;
-	uint32_t limit;
-	uint16_t dialler_buffer;
-	uint16_t listener_buffer;
-};
-
 static void
-sizes_with_unlike_buffers(void **state)
+unlike_buffers(const char *keys, uint32_t limit, uint16_t dialler_bytes, uint16_t listener_bytes)
 {
-	const struct unlike *ends = *state;
-	struct test_node *dialler = add_node(.spec = ends->keys, .data_room = RTE_PKTMBUF_HEADROOM +
-									      ends->dialler_buffer);
+	struct test_node *dialler =
+		add_node(.spec = keys, .data_room = RTE_PKTMBUF_HEADROOM + dialler_bytes);
 	struct test_node *listener =
-		add_node(.spec = ends->keys,
-			 .data_room = RTE_PKTMBUF_HEADROOM + ends->listener_buffer);
+		add_node(.spec = keys, .data_room = RTE_PKTMBUF_HEADROOM + listener_bytes);
 	struct pair pair = connect_to(dialler, listen_on(listener));
 
-	assert_int_equal(query(pair.b).fragment_size,
-			 RTE_MIN(ends->dialler_buffer, ends->listener_buffer));
-	assert_int_equal(query(pair.b).max_message, ends->limit);
+	assert_int_equal(query(pair.b).fragment_size, RTE_MIN(dialler_bytes, listener_bytes));
+	assert_int_equal(query(pair.b).max_message, limit);
 	send_every_length(pair);
 }
 
-#define UNLIKE(name, ...) \
-	CASE_WITH(sizes_unlike_buffers_##name, sizes_with_unlike_buffers, __extension__({ \
-			  static const struct unlike ends = {__VA_ARGS__}; \
-			  &ends; \
-		  }))
-
-UNLIKE(larger_at_the_listener, "max_message=100001", 100001, 700, 9000)
-UNLIKE(larger_at_the_dialler, "max_message=17k,srq=off,copy=always", 17408, 19872, 2048)
-UNLIKE(by_one_byte, "max_message=64k,window=2", 65536, 2048, 2047)
+CASE_CALL(sizes_unlike_buffers_larger_at_the_listener,
+	  unlike_buffers("max_message=100001", 100001, 700, 9000))
+CASE_CALL(sizes_unlike_buffers_larger_at_the_dialler,
+	  unlike_buffers("max_message=17k,srq=off,copy=always", 17408, 19872, 2048))
+CASE_CALL(sizes_unlike_buffers_by_one_byte,
+	  unlike_buffers("max_message=64k,window=2", 65536, 2048, 2047))
 
 CASE(sizes_unlike_buffers_in_the_pool_for_copies)
 {
@@ -134,8 +121,7 @@ CASE(sizes_unlike_buffers_in_the_pool_for_copies)
 	struct pair pair = connect_to(client, listen_on(server));
 
 	assert_int_equal(query(pair.a).max_message, 4 << 20);
-	pair.b->traffic =
-		(struct test_traffic){.count = 2, .min_length = 4 << 20, .max_length = 4 << 20};
+	queue_plain(pair.b, 2, 4 << 20);
 	finish_both(pair);
 	assert_int_equal(pair.a->received_bytes, 2 * (4 << 20));
 }
@@ -166,9 +152,8 @@ CASE_WITH(sizes_pinned_pools_coalesce_off, sizes_with_pinned_pools, "coalesce=0,
 
 CASE(sizes_unlike_options)
 {
-	struct test_node *client = add_node(.spec = "max_message=100001,window=2,coalesce=0");
-	struct test_node *server = add_node(.spec = "min_window=16,srq=off,copy=always");
-	struct pair pair = connect_to(client, listen_on(server));
+	struct pair pair = connect_nodes("max_message=100001,window=2,coalesce=0",
+					 "min_window=16,srq=off,copy=always");
 
 	assert_int_equal(query(pair.b).max_message, 100001);
 	send_every_length(pair);
@@ -198,11 +183,7 @@ CASE(sizes_default_limit)
 	struct pair pair = connect_to(client, listen_on(add_node(.spec = keys)));
 
 	assert_int_equal(query(pair.a).max_message, DEFAULT_LIMIT);
-	pair.a->traffic = (struct test_traffic){
-		.count = 1,
-		.min_length = DEFAULT_LIMIT,
-		.max_length = DEFAULT_LIMIT,
-	};
+	queue_plain(pair.a, 1, DEFAULT_LIMIT);
 	pair.b->traffic = pair.a->traffic;
 	pair.b->traffic.count = full_or_light(1, 0);
 	pair.b->traffic.shape = TEST_SHAPE_EXTERNAL;
@@ -225,6 +206,5 @@ CASE(sizes_large_on_many_connections)
 	for (size_t i = 0; i < RTE_DIM(pairs); i++)
 		finish_both(pairs[i]);
 	if (device_has_queues())
-		assert_int_equal(test_node_counter(server, "rx_grants"),
-				 RTE_DIM(pairs) * full_or_light(8, 2));
+		assert_counter(server, "rx_grants", RTE_DIM(pairs) * full_or_light(8, 2));
 }

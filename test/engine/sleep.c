@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Workers that sleep whenever they can: what wakes them, and that nothing is slept through. */
 #include <poll.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -170,7 +168,7 @@ CASE(sleep_lets_heartbeats_and_timeouts_happen)
 {
 	const char *keys = full_or_light(1, 0) ? "timeout=300ms" : "timeout=3s";
 	struct test_node *server = add_node(.spec = keys), *healthy = add_node(.spec = keys);
-	struct test_node *frozen = add_node(.spec = NULL);
+	struct test_node *frozen = add_node();
 	const char *address = listen_on(server);
 	struct pair idle = connect_to(healthy, address), dead = connect_to(frozen, address);
 	struct dormitory dormitory;
@@ -218,19 +216,14 @@ CASE(sleep_rearmed_is_quiet_again)
 
 CASE(sleep_is_possible_while_a_dial_waits_for_the_pool)
 {
-	struct test_node *server = add_node(.spec = SILENT), *client = add_node(.spec = SILENT);
-	const char *address = listen_on(server);
-	void **all = calloc(client->rx_pool->size, sizeof(void *));
-	unsigned int count = 0;
+	struct pair first = connect_new_nodes(SILENT);
+	struct test_node *client = first.a->node;
 	struct test_link *link;
 
-	connect_to(client, address);
-	while (rte_mempool_get(client->rx_pool, &all[count]) == 0)
-		count++;
-	link = dial(client, address);
+	hoard_pool(client, client->rx_pool, 0);
+	link = dial(client, first.a->address);
 	await(query(link).stall == RDMSG_STALL_POOL && rdmsg_worker_arm(client->worker) == 0);
-	rte_mempool_put_bulk(client->rx_pool, all, count);
-	free(all);
+	test_node_release_hoard(client);
 	sleep_until(link->connected.type != 0);
 	assert_int_equal(query(link).stall, RDMSG_STALL_NONE);
 }
@@ -269,23 +262,17 @@ CASE(sleep_of_a_failed_worker_ignores_its_device)
 	      !is_readable(fd, 0));
 }
 
-struct player {
-	struct test_link *link;
-	uint64_t rounds;
-	pthread_t thread;
-};
-
 /* Each end sends its next only once it has the other's, so one lost wake-up stops both for good. */
 static void *
 play(void *arg)
 {
-	const struct player *player = arg;
-	struct test_link *link = player->link;
+	const uint64_t rounds = device_is_roce() ? 200 : full_or_light(2000, 200);
+	struct test_link *link = arg;
 	uint64_t queued = 0;
 
 	assert_int_equal(rte_thread_register(), 0);
-	while (link->received < player->rounds || link->sent < player->rounds) {
-		if (queued < RTE_MIN(link->received + link->dialled, player->rounds)) {
+	while (link->received < rounds || link->sent < rounds) {
+		if (queued < RTE_MIN(link->received + link->dialled, rounds)) {
 			queue_messages(link, 1, 0, queued % 16 == 0 ? 20000 : 100);
 			queued++;
 		}
@@ -304,17 +291,12 @@ play(void *arg)
 CASE(threads_sleep_between_every_two_messages)
 {
 	struct pair pair = connect_new_nodes(SILENT);
-	uint64_t rounds = device_is_roce() ? 200 : full_or_light(2000, 200);
-	struct player players[] = {{pair.a, rounds}, {pair.b, rounds}};
+	pthread_t dialler;
 
-	/* cmocka cannot unwind another thread. */
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	for (size_t i = 0; i < RTE_DIM(players); i++) {
-		rdmsg_worker_detach(players[i].link->node->worker);
-		assert_int_equal(pthread_create(&players[i].thread, NULL, play, &players[i]), 0);
-	}
-	for (size_t i = 0; i < RTE_DIM(players); i++)
-		assert_int_equal(pthread_join(players[i].thread, NULL), 0);
-	unsetenv("CMOCKA_TEST_ABORT");
+	rdmsg_worker_detach(pair.a->node->worker);
+	rdmsg_worker_detach(pair.b->node->worker);
+	dialler = test_thread_start(play, pair.a);
+	test_thread_join(test_thread_start(play, pair.b));
+	test_thread_join(dialler);
 	assert_true(test_node_counter(pair.a->node, "sleeps") > 0);
 }

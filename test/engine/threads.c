@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Workers on registered threads of their own, while the main thread makes the engine's calls. */
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include <rte_lcore.h>
 
 #include "engine/fixture.h"
+#include "kit/pool.h"
 
 #define RUNNERS 4
 #define MAX_COUNTERS 256
@@ -72,16 +71,12 @@ come_and_go(struct rdmsg *engine, struct rte_mempool *pool)
 static void
 run_threads(struct runner runners[RUNNERS])
 {
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"spare", 1023, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	struct rte_mempool *pool = test_pool_create(1023, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 	uint64_t deadline_ns = test_now_ns() + UINT64_C(240000000000);
 
-	assert_non_null(pool);
-	/* cmocka cannot unwind another thread, nor this one while they run. */
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	for (int i = 0; i < RUNNERS; i++) {
 		rdmsg_worker_detach(runners[i].node->worker);
-		assert_int_equal(pthread_create(&runners[i].thread, NULL, run, &runners[i]), 0);
+		runners[i].thread = test_thread_start(run, &runners[i]);
 	}
 	for (unsigned int i = 0, turn = 0; i < RUNNERS; turn++) {
 		assert_true(test_now_ns() < deadline_ns);
@@ -92,9 +87,8 @@ run_threads(struct runner runners[RUNNERS])
 	}
 	for (int i = 0; i < RUNNERS; i++) {
 		atomic_store(&runners[i].stop, true);
-		assert_int_equal(pthread_join(runners[i].thread, NULL), 0);
+		test_thread_join(runners[i].thread);
 	}
-	unsetenv("CMOCKA_TEST_ABORT");
 	rte_mempool_free(pool);
 }
 
@@ -103,7 +97,6 @@ static void
 dial_from_threads(unsigned int dials, unsigned int messages)
 {
 	struct runner runners[RUNNERS] = {0};
-	struct rdmsg_listener *listener;
 	const char *address;
 
 	for (int i = 0; i < RUNNERS; i++) {
@@ -117,25 +110,17 @@ dial_from_threads(unsigned int dials, unsigned int messages)
 		};
 	}
 	address = listen_on(runners[0].node);
-	assert_int_equal(rdmsg_listen(runners[1].node->worker, address, &listener), 0);
+	assert_int_equal(rdmsg_listen(runners[1].node->worker, address, NULL), 0);
 	for (int i = 2; i < RUNNERS; i++) {
 		runners[i].address = address;
 		runners[i].dials = dials;
 	}
 	run_threads(runners);
 	for (int i = 2; i < RUNNERS; i++) {
-		assert_int_equal(test_node_counter(runners[i].node, "conns_finished"), dials);
-		assert_int_equal(test_node_counter(runners[i].node, "rx_messages"),
-				 dials * messages);
+		assert_counter(runners[i].node, "conns_finished", dials);
+		assert_counter(runners[i].node, "rx_messages", dials * messages);
 	}
 }
 
-CASE(threads_exchange_traffic)
-{
-	dial_from_threads(CONCURRENT_DIALS, full_or_light(2000, 100));
-}
-
-CASE(threads_churn)
-{
-	dial_from_threads(full_or_light(100, 10), 10);
-}
+CASE_CALL(threads_exchange_traffic, dial_from_threads(CONCURRENT_DIALS, full_or_light(2000, 100)))
+CASE_CALL(threads_churn, dial_from_threads(full_or_light(100, 10), 10))

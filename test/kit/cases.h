@@ -16,6 +16,13 @@
 	CASE_WITH(name, name, NULL) \
 	static void name(void **state __rte_unused)
 
+/* Declares a case that is one call, so that several make a table. */
+#define CASE_CALL(name, call) \
+	CASE(name) \
+	{ \
+		call; \
+	}
+
 /* Declares a case that calls a function with this as its *state. */
 #define CASE_WITH(name, function, ...) \
 	RTE_INIT(register_##name) \

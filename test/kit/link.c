@@ -2,7 +2,7 @@
 /* One end of a connection: sends its traffic, and holds events and messages to the API's rules. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <stdio.h>
 
 #include <rte_errno.h>
 
@@ -50,6 +50,7 @@ test_link_dial(struct test_node *node, const char *address, struct rdmsg_conn_pa
 		params.data_length = sizeof(tag);
 	}
 	link = link_add(node, true, params.data, params.data_length);
+	snprintf(link->address, sizeof(link->address), "%s", address);
 	params.size = sizeof(params);
 	params.user = (uintptr_t)link;
 	if (rdmsg_connect(node->worker, address, &params, &link->conn) != 0)

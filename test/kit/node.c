@@ -87,9 +87,9 @@ test_node_open(const struct test_node_conf *conf)
 void
 test_node_hoard(struct test_node *node, struct rte_mbuf *msg)
 {
-	/* Every message has an mbuf of the rx pool, so there can be no more than that. */
-	if (node->hoard == NULL)
-		node->hoard = test_resize(NULL, node->rx_pool->size * sizeof(struct rte_mbuf *));
+	if (node->hoard_count == 0 || rte_is_power_of_2(node->hoard_count))
+		node->hoard = test_resize(node->hoard,
+					  (2 * node->hoard_count + 1) * sizeof(struct rte_mbuf *));
 	node->hoard[node->hoard_count++] = msg;
 }
 
@@ -246,10 +246,10 @@ audit_counters(const struct test_node *node)
 		received += link->received;
 		received_bytes += link->received_bytes;
 	}
-	assert_int_equal(test_node_counter(node, "tx_messages"), sent);
-	assert_int_equal(test_node_counter(node, "tx_bytes"), sent_bytes);
-	assert_int_equal(test_node_counter(node, "rx_messages"), received);
-	assert_int_equal(test_node_counter(node, "rx_bytes"), received_bytes);
+	assert_counter(node, "tx_messages", sent);
+	assert_counter(node, "tx_bytes", sent_bytes);
+	assert_counter(node, "rx_messages", received);
+	assert_counter(node, "rx_bytes", received_bytes);
 }
 
 static void

@@ -40,6 +40,7 @@ struct test_link {
 	uint64_t id; /* the same at both ends: a hash of the dial's private data */
 	uint64_t tx_key, rx_key; /* of the first message each way */
 	bool dialled;
+	char address[RDMSG_ADDRESS_MAX]; /* that was dialled */
 
 	/* What this end has done. */
 	bool accepted, paused, finishing, aborted;
@@ -115,7 +116,9 @@ bool test_node_step(struct test_node *node);
 
 uint64_t test_node_counter(const struct test_node *node, const char *name);
 
-/* Keeps a chain of the rx pool. */
+#define assert_counter(node, name, value) assert_int_equal(test_node_counter(node, name), value)
+
+/* Keeps a chain until the hoard is released. */
 void test_node_hoard(struct test_node *node, struct rte_mbuf *msg);
 
 /* Frees what was hoarded, and hoards no more. */

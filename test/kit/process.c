@@ -136,6 +136,44 @@ test_zeroed(size_t size)
 	return memset(test_resize(NULL, size), 0, size);
 }
 
+const char *
+test_format(const char *format, ...)
+{
+	static char **texts;
+	static size_t count;
+	va_list arguments;
+
+	texts = test_resize(texts, (count + 1) * sizeof(*texts));
+	va_start(arguments, format);
+	assert_true(vasprintf(&texts[count], format, arguments) >= 0);
+	va_end(arguments);
+	return texts[count++];
+}
+
+static unsigned int thread_count;
+
+pthread_t
+test_thread_start(void *(*run)(void *arg), void *arg)
+{
+	pthread_t thread;
+
+	if (thread_count++ == 0)
+		setenv("CMOCKA_TEST_ABORT", "1", 1);
+	assert_int_equal(pthread_create(&thread, NULL, run, arg), 0);
+	return thread;
+}
+
+void *
+test_thread_join(pthread_t thread)
+{
+	void *result;
+
+	assert_int_equal(pthread_join(thread, &result), 0);
+	if (--thread_count == 0)
+		unsetenv("CMOCKA_TEST_ABORT");
+	return result;
+}
+
 #ifdef __SANITIZE_THREAD__
 int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
 

@@ -116,11 +116,30 @@ connect_to(struct test_node *node, const char *address)
 }
 
 struct pair
+connect_nodes(const char *client_keys, const char *server_keys)
+{
+	struct test_node *client = add_node(.spec = client_keys);
+
+	return connect_to(client, listen_on(add_node(.spec = server_keys)));
+}
+
+struct pair
 connect_new_nodes(const char *keys)
 {
-	struct test_node *client = add_node(.spec = keys);
+	return connect_nodes(keys, keys);
+}
 
-	return connect_to(client, listen_on(add_node(.spec = keys)));
+struct pair
+redial(struct pair pair)
+{
+	return connect_to(pair.a->node, pair.a->address);
+}
+
+void
+connect_many(struct pair *pairs, unsigned int count, const char *keys)
+{
+	for (unsigned int i = 0; i < count; i++)
+		pairs[i] = i == 0 ? connect_new_nodes(keys) : redial(pairs[0]);
 }
 
 void
@@ -132,6 +151,25 @@ queue_messages(struct test_link *link, uint64_t count, uint32_t min_length, uint
 		.max_length = max_length,
 		.shape = TEST_SHAPE_RANDOM,
 	};
+}
+
+void
+queue_plain(struct test_link *link, uint64_t count, uint32_t length)
+{
+	queue_messages(link, count, length, length);
+	link->traffic.shape = TEST_SHAPE_PLAIN;
+}
+
+void
+send_at_once(struct test_link *link, uint16_t count, uint32_t length, enum test_shape shape)
+{
+	struct rte_mbuf *msgs[TEST_MAX_BURST];
+
+	for (uint16_t i = 0; i < count; i++) {
+		msgs[i] = test_link_make(link, i, length, shape);
+		assert_non_null(msgs[i]);
+	}
+	assert_int_equal(test_link_send(link, msgs, count), count);
 }
 
 bool
@@ -177,4 +215,32 @@ query(const struct test_link *link)
 	assert_open(link);
 	assert_int_equal(rdmsg_conn_query(link->node->worker, link->conn, &info), 0);
 	return info;
+}
+
+void
+hoard_pool(struct test_node *node, struct rte_mempool *pool, unsigned int left)
+{
+	while (rte_mempool_avail_count(pool) > left)
+		test_node_hoard(node, rte_pktmbuf_alloc(pool));
+}
+
+struct rdmsg_mem *
+register_memory(const struct test_node *node, void *bytes, size_t length)
+{
+	struct rdmsg_mem *mem = NULL;
+
+	if (rdmsg_mem_register(node->engine, bytes, length, 0, &mem) != 0)
+		fail_msg("%s", rdmsg_last_error());
+	return mem;
+}
+
+struct rdmsg_key
+export_memory(struct rdmsg_mem *mem, void *bytes, size_t length, unsigned int access)
+{
+	struct rdmsg_key key;
+
+	if (rdmsg_mem_export(mem, bytes, length, access, &key) != 0)
+		fail_msg("%s", rdmsg_last_error());
+	assert_int_equal(rdmsg_key_length(&key), length);
+	return key;
 }

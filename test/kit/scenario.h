@@ -42,9 +42,24 @@ struct pair connect_to(struct test_node *node, const char *address);
 /* Adds two nodes with these keys, and connects them. */
 struct pair connect_new_nodes(const char *keys);
 
+/* The same, with other keys at each end. */
+struct pair connect_nodes(const char *client_keys, const char *server_keys);
+
+/* Makes another connection, from the same node to the same address. */
+struct pair redial(struct pair pair);
+
+/* Makes so many connections from one new node to another. Both get the keys. */
+void connect_many(struct pair *pairs, unsigned int count, const char *keys);
+
 /* Gives a link messages to send, in chains of random shape. */
 void queue_messages(struct test_link *link, uint64_t count, uint32_t min_length,
 		    uint32_t max_length);
+
+/* Gives a link messages of one length, in registered memory. */
+void queue_plain(struct test_link *link, uint64_t count, uint32_t length);
+
+/* Sends one burst, all of which must be taken. */
+void send_at_once(struct test_link *link, uint16_t count, uint32_t length, enum test_shape shape);
 
 /* Whether the link has sent all that it was given, and its peer has taken it. */
 bool all_taken(const struct test_link *link, const struct test_link *peer);
@@ -60,6 +75,14 @@ void await_closed(const struct test_link *link, enum rdmsg_reason reason);
 void assert_open(const struct test_link *link);
 
 struct rdmsg_conn_info query(const struct test_link *link);
+
+/* Has the application hold all of a pool but this many mbufs, as part of the node's hoard. */
+void hoard_pool(struct test_node *node, struct rte_mempool *pool, unsigned int left);
+
+/* Both must succeed. */
+struct rdmsg_mem *register_memory(const struct test_node *node, void *bytes, size_t length);
+struct rdmsg_key export_memory(struct rdmsg_mem *mem, void *bytes, size_t length,
+			       unsigned int access);
 
 /* Steps every node until the condition holds, or fails at a distant deadline. */
 #define await(condition) \

@@ -3,6 +3,7 @@
 #ifndef TEST_KIT_TEST_H
 #define TEST_KIT_TEST_H
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -49,5 +50,12 @@ uint64_t test_mix(uint64_t hash, uint64_t value);
 /* calloc() and realloc() that end the process rather than fail. */
 void *test_zeroed(size_t size) __attribute__((returns_nonnull));
 void *test_resize(void *block, size_t size) __attribute__((returns_nonnull));
+
+/* A string that lasts as long as the process. For one thread. */
+const char *test_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* cmocka cannot unwind another thread, so a failure aborts until all of these have been joined. */
+pthread_t test_thread_start(void *(*run)(void *arg), void *arg);
+void *test_thread_join(pthread_t thread);
 
 #endif

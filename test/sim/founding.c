@@ -18,16 +18,6 @@ scene_open(const char *keys)
 }
 
 void
-connect_many(struct pair *pairs, unsigned int count, const char *keys)
-{
-	struct test_node *client = add_node(.spec = keys);
-	const char *address = listen_on(add_node(.spec = keys));
-
-	for (unsigned int i = 0; i < count; i++)
-		pairs[i] = connect_to(client, address);
-}
-
-void
 set_faults(const struct test_node *node, const char *options)
 {
 	if (fault_set(node->engine->dev, options) != 0)

@@ -16,11 +16,6 @@ struct scene {
 /* The keys are the node's alone. */
 struct scene scene_open(const char *keys);
 
-/* Makes so many connections from one new node to another. Both get the keys. */
-void connect_many(struct pair *pairs, unsigned int count, const char *keys);
-
 void set_faults(const struct test_node *node, const char *options);
-
-#define assert_counter(node, name, value) assert_int_equal(test_node_counter(node, name), value)
 
 #endif

@@ -21,13 +21,6 @@ ms_since(uint64_t start_ns)
 	return (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND;
 }
 
-void
-queue_plain(struct test_link *link, uint64_t count, uint32_t length)
-{
-	queue_messages(link, count, length, length);
-	link->traffic.shape = TEST_SHAPE_PLAIN;
-}
-
 static bool
 round_is_over(void)
 {

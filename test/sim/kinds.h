@@ -48,9 +48,6 @@ struct test_node *add_peer(const char *keys);
 /* The subject dials a new node that has these keys, so `a` is the subject's end. */
 struct pair connect_peer(const char *keys);
 
-/* Gives a link messages of one length, in registered memory. */
-void queue_plain(struct test_link *link, uint64_t count, uint32_t length);
-
 /* Starts endless traffic both ways, and waits until it flows. */
 void load(struct pair pair);
 

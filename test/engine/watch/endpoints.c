@@ -23,7 +23,7 @@ assert_ids(const json_t *array, const unsigned int *ids, size_t count)
 
 CASE(engines_and_workers_come_and_go)
 {
-	struct test_node *first = add_node(.worker_id = 1023), *second = add_node(.spec = NULL);
+	struct test_node *first = add_node(.worker_id = 1023), *second = add_node();
 	struct test_node *sibling = add_node(.sibling = first, .worker_id = 7);
 	unsigned int id = engine_id(first), gone = engine_id(second);
 	json_t *engine = ask("/rdmsg/engine,%u", id);
@@ -44,7 +44,7 @@ CASE(engines_and_workers_come_and_go)
 	assert_list(json_object_get(ask("/rdmsg/engine,%u", id), "workers"), 1023);
 	assert_contains(text_of(ask("/rdmsg/worker,%u,7", id), "error"), "has no worker 7");
 	world_crash(second, WORLD_KILLED);
-	add_node(.spec = NULL);
+	add_node();
 	assert_list(ask("/rdmsg/engines"), id, gone + 1);
 	assert_contains(text_of(ask("/rdmsg/engine,%u", gone), "error"), "There is no engine");
 }
@@ -135,7 +135,7 @@ CASE(a_worker_that_stops_or_fails_says_so)
 	struct pair pair = connect_new_nodes("fault=none");
 	struct test_node *node = pair.a->node;
 
-	assert_string_equal(text_of(ask_worker(add_node(.spec = NULL)), "state"), "stopped");
+	assert_string_equal(text_of(ask_worker(add_node()), "state"), "stopped");
 	assert_string_equal(text_of(ask_worker(node), "state"), "polling");
 	node->frozen = true;
 	run_for_ms(1500);
@@ -265,7 +265,7 @@ CASE(bad_parameters_get_a_sentence)
 		",1,1,1", ",1,1,1,1", ",1 1",	",-1,1",     ",+1,1",
 		",1,1x",  ",0x,1",    ",1.0,1", ",\"\xff\n", ",1,18446744073709551616",
 	};
-	unsigned int id = engine_id(add_node(.spec = NULL));
+	unsigned int id = engine_id(add_node());
 
 	for (size_t i = 0; i < RTE_DIM(malformed); i++)
 		assert_contains(text_of(ask("/rdmsg/worker%s", malformed[i]), "error"),

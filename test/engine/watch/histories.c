@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A connection's last events, through telemetry and in the log once it fails. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "engine/watch/client.h"
 #include "msg/watch/history.h"
@@ -28,13 +27,12 @@ CASE(history_of_a_clean_life_is_not_logged)
 CASE(history_of_a_timeout_is_logged_with_its_times)
 {
 	struct pair pair = connect_new_nodes("timeout=2s");
-	char start[128];
+	const char *start =
+		test_format("Worker 1: Connection %#" PRIx64 " with %s failed (timeout). ",
+			    pair.a->conn, query(pair.a).peer_address);
 	const char *line;
 
 	run_for_ms(500);
-	snprintf(start, sizeof(start),
-		 "Worker 1: Connection %#" PRIx64 " with %s failed (timeout). ", pair.a->conn,
-		 query(pair.a).peer_address);
 	exchange(pair);
 	pair.b->node->frozen = true;
 	run_for_ms(1000);
@@ -98,7 +96,7 @@ CASE(history_cannot_flood_the_log)
 	for (int i = 0; i < LOG_LINES_PER_SECOND + 15; i++)
 		dial(client, address);
 	run_for_ms(1500);
-	assert_int_equal(test_node_counter(client, "conns_failed"), LOG_LINES_PER_SECOND + 15);
+	assert_counter(client, "conns_failed", LOG_LINES_PER_SECOND + 15);
 	assert_int_equal(world_log_count(FAILURE), LOG_LINES_PER_SECOND);
 	await_closed(dial(client, address), RDMSG_REASON_EXPIRED);
 	assert_contains(world_log_last(), "s handshake_sent, ");

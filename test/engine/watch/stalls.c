@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Each way to stall, as telemetry shows it: the cause, for how long, and its end. */
-#include <stdio.h>
 
 #include "engine/watch/client.h"
 #include "fault/fault.h"
@@ -13,16 +12,13 @@
 static void
 expect_stall(const struct test_link *link, const char *cause)
 {
-	char event[64];
-
 	assert_string_equal(text_of(ask_conn(link), "stall"), "none");
 	run_for_ms(STALL_MS);
 	assert_string_equal(text_of(ask_conn(link), "stall"), cause);
 	assert_in_range(number_of(ask_conn(link), "stall_ns") / RDMSG_MILLISECOND,
 			STALL_MS - VISIT_MS, STALL_MS + 2);
 	assert_int_equal(number_of(ask_worker(link->node), "conns_stalled"), 1);
-	snprintf(event, sizeof(event), "established stalled(%s)", cause);
-	assert_contains(events_of(link), event);
+	assert_contains(events_of(link), test_format("established stalled(%s)", cause));
 }
 
 static void
@@ -65,7 +61,7 @@ CASE(stall_for_the_send_queue)
 
 CASE(stall_for_the_receive_pool)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.rx_mbufs = 600);
+	struct test_node *client = add_node(), *server = add_node(.rx_mbufs = 600);
 	struct pair pair = connect_to(client, listen_on(server));
 
 	server->hoarding = true;
@@ -80,17 +76,15 @@ static void
 run_out_of_copies(void **state)
 {
 	struct test_node *client = add_node(.spec = "copy=always", .copy_mbufs = 256);
-	struct pair pair = connect_to(client, listen_on(add_node(.spec = NULL)));
-	unsigned int count = rte_mempool_avail_count(client->copy_pool);
+	struct pair pair = connect_to(client, listen_on(add_node()));
 	bool gives_up = *state != NULL;
-	struct rte_mbuf *taken[256];
 
-	assert_int_equal(rte_pktmbuf_alloc_bulk(client->copy_pool, taken, count), 0);
+	hoard_pool(client, client->copy_pool, 0);
 	queue_messages(pair.a, 20, 1000, 1000);
 	expect_stall(pair.a, "pool");
 	if (gives_up)
 		pair.a->traffic.count = 0;
-	rte_pktmbuf_free_bulk(taken, count);
+	test_node_release_hoard(client);
 	expect_flow(pair.a);
 }
 

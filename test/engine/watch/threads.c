@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Telemetry is read without a pause while connections, workers and engines come and go. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -86,7 +85,7 @@ read_everything(void *arg __rte_unused)
 static void
 live_once(void)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	const char *address = listen_on(server);
 	unsigned int seen = atomic_load(&conns_seen);
 
@@ -107,16 +106,12 @@ live_once(void)
 
 CASE(threads_read_while_everything_comes_and_goes)
 {
-	pthread_t reader;
+	pthread_t reader = test_thread_start(read_everything, NULL);
 
-	/* cmocka cannot unwind another thread. */
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	assert_int_equal(pthread_create(&reader, NULL, read_everything, NULL), 0);
 	for (int i = 0; i < ROUNDS; i++)
 		live_once();
 	atomic_store(&stop, true);
-	assert_int_equal(pthread_join(reader, NULL), 0);
-	unsetenv("CMOCKA_TEST_ABORT");
+	test_thread_join(reader);
 }
 
 static atomic_bool worker_gone, engine_gone;
@@ -140,7 +135,7 @@ close_engine(void *node)
 /* The test stands in for a telemetry thread that is descheduled in the middle of a reply. */
 CASE(threads_nothing_is_freed_under_a_reader)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	unsigned int id = engine_id(node);
 	struct rdmsg_event event;
 	pthread_t owner;
@@ -150,18 +145,18 @@ CASE(threads_nothing_is_freed_under_a_reader)
 	/* A poll does not wait for the reader. */
 	assert_int_equal(rdmsg_poll(node->worker, &event, 1, 0), 0);
 	rdmsg_worker_detach(node->worker);
-	assert_int_equal(pthread_create(&owner, NULL, destroy_worker, node), 0);
+	owner = test_thread_start(destroy_worker, node);
 	usleep(30000);
 	assert_false(atomic_load(&worker_gone));
 	registry_unlock();
-	assert_int_equal(pthread_join(owner, NULL), 0);
+	test_thread_join(owner);
 	assert_true(is_gone(ask("/rdmsg/worker,%u,1", id)));
 
 	registry_lock();
-	assert_int_equal(pthread_create(&owner, NULL, close_engine, node), 0);
+	owner = test_thread_start(close_engine, node);
 	usleep(30000);
 	assert_false(atomic_load(&engine_gone));
 	registry_unlock();
-	assert_int_equal(pthread_join(owner, NULL), 0);
+	test_thread_join(owner);
 	assert_true(is_gone(ask("/rdmsg/engine,%u", id)));
 }
