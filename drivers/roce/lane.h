@@ -100,6 +100,7 @@ struct roce_responder {
 	bool has_buffer;
 	uint32_t refused_psn;
 	uint32_t early_psn; /* the latest that was discarded since that NAK */
+	uint32_t served; /* packets of WRITEs and of READ responses */
 	uint32_t received; /* bytes in the buffer */
 	struct rdmsg_recv_wr buffer;
 	struct rdmsg_target write; /* what is left of the WRITE that is arriving */
@@ -209,6 +210,7 @@ int roce_qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf,
 		   struct rdmsg_qp **result);
 int roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state,
 		   const struct rdmsg_route *opaque);
+uint32_t roce_qp_served(struct rdmsg_qp *base);
 int roce_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num);
 int roce_qp_destroy(struct rdmsg_qp *base);
 /* Moves to ERR. The send at that index of the queue gets the status. */

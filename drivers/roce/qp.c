@@ -146,6 +146,12 @@ roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rd
 	return 0;
 }
 
+uint32_t
+roce_qp_served(struct rdmsg_qp *base)
+{
+	return roce_qp_of(base)->responder.served;
+}
+
 int
 roce_qp_query(struct rdmsg_qp *base, enum rdmsg_qp_state *state, uint32_t *peer_qp_num)
 {

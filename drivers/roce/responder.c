@@ -76,6 +76,7 @@ take_write(struct roce_qp *qp, const struct roce_packet *packet)
 		return DENIED;
 	memcpy(to, packet->payload, packet->length);
 	rdmsg_keys_unpin(lane->keys, lane->index);
+	qp->responder.served++;
 	left->addr += packet->length;
 	left->length -= packet->length;
 	return DONE;

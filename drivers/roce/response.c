@@ -108,6 +108,7 @@ serve_read(struct roce_qp *qp, struct roce_read *read, unsigned int budget)
 		packet.length = RTE_MIN(read->target.length, qp->mtu);
 		if (!roce_wire_send(lane->wire, &qp->template, &packet, &range, sent * qp->mtu))
 			break;
+		qp->responder.served++;
 		read->begun = true;
 		read->psn++;
 		read->target.addr += packet.length;

@@ -54,6 +54,7 @@ roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdms
 	queues->lane_destroy = roce_lane_destroy;
 	queues->qp_create = roce_qp_create;
 	queues->qp_modify = roce_qp_modify;
+	queues->qp_served = roce_qp_served;
 	queues->qp_query = roce_qp_query;
 	queues->qp_destroy = roce_qp_destroy;
 	return 0;

@@ -152,6 +152,8 @@ struct rdmsg_queue_ops {
 	 * devices.
 	 */
 	bool (*qp_has_input)(struct rdmsg_qp *qp);
+	/* A count that grows as it serves the peer's READs and WRITEs. NULL if it cannot tell. */
+	uint32_t (*qp_served)(struct rdmsg_qp *qp);
 	/* As rdmsg_port_input(). NULL for a device that is not on an Ethernet port of DPDK's. */
 	uint16_t (*port_input)(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n);
 

@@ -29,6 +29,13 @@ struct limits {
 	bool srq;
 };
 
+/* How many of this size hold so many bytes. An empty message takes one too. */
+static inline uint32_t
+pieces_of(uint32_t length, uint32_t size)
+{
+	return (length - (length > 0)) / size + 1;
+}
+
 /* What is planned for large messages that are moving: a longest one, or several short ones. */
 static inline uint32_t
 limits_large_mbufs(const struct limits *limits)

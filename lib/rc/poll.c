@@ -214,9 +214,7 @@ visit_up(struct rc_group *g, struct rc_path *p, uint64_t period_ns)
 		    p->base.taken == p->told.taken;
 	bool unsignalled_tail = p->sq.head != p->sq.tail && !p->sq.awaited;
 
-	/* The link may be slower by the time that it is used again. */
-	if (idle && g->ctx->tick_ns - p->transfer.timed_ns > p->base.terms.keepalive_ns)
-		transfer_reset(p);
+	transfer_visit(g, p, idle);
 	if (quiet_ns >= period_ns / 2)
 		sq_return_ring(g, p);
 	if (quiet_ns + period_ns >= p->base.terms.keepalive_ns ||

@@ -102,6 +102,7 @@ struct rc_transfer {
 	uint32_t timed_to;
 	uint32_t timed_senders; /* the paths that had the link with it */
 	uint64_t timed_ns;
+	uint32_t served; /* the QP's count of the peer's, as of the last visit */
 };
 
 /* control.c: what the peer was last told. */
@@ -324,7 +325,7 @@ has_ended(const struct rc_path *p)
 static inline uint32_t
 fragments_of(const struct rc_path *p, uint32_t length)
 {
-	return (length + p->base.terms.fragment_size - 1) / p->base.terms.fragment_size;
+	return pieces_of(length, p->base.terms.fragment_size);
 }
 
 /* A frame's header lies in the headroom, so that the payload starts where an mbuf's data does. */

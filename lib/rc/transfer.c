@@ -2,14 +2,15 @@
 /*
  * Cuts reads and writes into work requests, and matches completions to them.
  *
- * The peer sees nothing of these, and this end's control frames queue behind them. So the bytes
- * that are outstanding are kept to what the link clears well within the peer's timeout.
+ * A NIC tells the peer nothing of these, and this end's control frames queue behind them. So the
+ * bytes that are outstanding are kept to what the link clears well within the peer's timeout.
  */
 #include "rc/control.h"
 #include "rc/send_queue.h"
 #include "rc/tx.h"
 
 #define LEAST_WINDOW 1024u
+#define LEAST_SHARE (32u * 1024)
 #define FIRST_WINDOW (16u * 1024) /* with a timeout of seconds */
 #define FIRST_BYTES_PER_MS 4
 #define MOST_WINDOW (8 * PATH_TRANSFER_BYTES)
@@ -21,6 +22,29 @@ transfer_reset(struct rc_path *p)
 	uint32_t window = RTE_MIN(timeout_ms * FIRST_BYTES_PER_MS, (uint64_t)FIRST_WINDOW);
 
 	p->transfer = (struct rc_transfer){RTE_MAX(window, LEAST_WINDOW)};
+}
+
+/* The link may slow at any time, and must then clear what all of the paths have outstanding. */
+static uint32_t
+window_now(const struct rc_group *g, const struct rc_path *p)
+{
+	uint32_t senders = g->sends.budget.holders + (p->sq.data_sends == 0);
+
+	return RTE_MIN(p->transfer.window, RTE_MAX(MOST_WINDOW / senders, LEAST_SHARE));
+}
+
+void
+transfer_visit(const struct rc_group *g, struct rc_path *p, bool idle)
+{
+	uint32_t served = g->queues->qp_served != NULL ? g->queues->qp_served(p->qp.qp) : 0;
+
+	/* The peer's heartbeats may be behind its reads and writes, which then stand for them. */
+	if (served != p->transfer.served)
+		path_note_heard(&p->base, g->ctx->polled_ns);
+	/* The link may be slower by the time that it is used again. */
+	if (idle && g->ctx->tick_ns - p->transfer.timed_ns > p->base.terms.keepalive_ns)
+		transfer_reset(p);
+	p->transfer.served = served;
 }
 
 /* Fills the request with pieces from `sges` on, the last cut to fit. Returns its length. */
@@ -45,10 +69,11 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 	struct rc_group *g = group_of(p);
 	struct rdmsg_sge pieces[RDMSG_DEV_MAX_SGE], *next = pieces, *end = pieces + transfer->count;
 	struct rdmsg_send_wr wrs[RDMSG_DEV_MAX_SGE];
-	uint32_t room = sq_make_room(g, p, 1), most = p->transfer.window / 2, bytes = 0, count = 0;
+	uint32_t room = sq_make_room(g, p, 1), window = window_now(g, p);
+	uint32_t most = window / 2, bytes = 0, count = 0;
 	bool reading = transfer->opcode == RDMSG_OP_READ, fence = p->sq.reading && !reading;
 
-	if (room == 0 || p->sq.op_bytes >= p->transfer.window) {
+	if (room == 0 || p->sq.op_bytes >= window) {
 		path_set_stall(path, RDMSG_STALL_SEND_QUEUE, false);
 		if (!p->sq.awaited)
 			control_send(g, p);
@@ -74,8 +99,9 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 	path_set_stall(path, RDMSG_STALL_NONE, true);
 	sq_charge(g, p, count);
 	if (p->transfer.timed_bytes == 0)
-		p->transfer = (struct rc_transfer){p->transfer.window, p->sq.op_bytes, p->sq.head,
-						   g->sends.budget.holders, g->ctx->now_ns};
+		p->transfer = (struct rc_transfer){p->transfer.window, p->sq.op_bytes,
+						   p->sq.head,	       g->sends.budget.holders,
+						   g->ctx->now_ns,     p->transfer.served};
 	sq_post(g, p, wrs, count);
 	return bytes;
 }

@@ -14,6 +14,7 @@ bool tx_return_credits(struct rc_path *p);
 
 /* transfer.c */
 void transfer_reset(struct rc_path *p);
+void transfer_visit(const struct rc_group *g, struct rc_path *p, bool idle);
 uint32_t rc_transfer(struct path *path, const struct path_transfer *transfer);
 /* The slots before `upto` are about to be retired, by a completion with this status. */
 void transfer_completed(struct rc_group *g, struct rc_path *p, uint32_t upto, unsigned int status);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Slow is not dead: no timer closes a connection whose peer answers, and a long wait is logged. */
+#include "msg/core/worker.h"
+#include "rc/rc.h"
 #include "sim/setting.h"
 
 #define TIMEOUT_MS 5000 /* the default */
@@ -171,6 +173,7 @@ stall_in_a_cycle(void **state)
 	assert_int_equal(world_log_level("has waited"), RTE_LOG_NOTICE);
 	run_for_ms(3 * TIMEOUT_MS);
 	assert_int_equal(world_log_count("has waited"), count);
+	assert_int_equal(world_log_count("circle"), count);
 	for (unsigned int i = 0; i < count; i++) {
 		ring[i].a->traffic.count = 0;
 		test_link_pause(ring[i].b, false);
@@ -181,12 +184,33 @@ stall_in_a_cycle(void **state)
 CASE_ON_SIM_AND_SHM(slow_cycle_of_3_is_logged, stall_in_a_cycle, 3, 1000, "max_message=64k")
 CASE_ON_SIM_AND_SHM(slow_cycle_of_2_is_logged, stall_in_a_cycle, 2, MIB, "max_message=1m")
 
+static void
+stall_on_a_silent_peer(void **state)
+{
+	const struct setting *setting = *state;
+	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
+
+	world_freeze(pair.b->node, true);
+	queue_external(pair.a, UINT32_MAX, setting->length);
+	run_for_ms(6000);
+	assert_int_equal(world_log_count("has been silent"), 1);
+	assert_int_equal(world_log_count("circle"), 0);
+	pair.a->traffic.count = 0;
+	world_calm();
+	finish_both(pair);
+}
+
+CASE_ON_SIM_AND_SHM(slow_peer_that_is_silent_is_logged_as_that, stall_on_a_silent_peer, 0, 1000,
+		    "max_message=64k,timeout=30s")
+
 /* Both links are slow, so what is sent queues in the NIC. With one fast, it does in the switch. */
 struct slow_link {
 	uint64_t near_megabits, far_megabits;
 	bool writing;
 	unsigned int conns;
 	size_t length; /* of each one's read or write */
+	bool sudden; /* it is fast at first, and the switch has a short queue */
+	bool blind; /* the device does not tell of the peer's reads and writes, as a NIC does not */
 };
 
 static bool
@@ -200,6 +224,39 @@ ops_are_done(const struct pair *pairs, unsigned int count)
 		done &= pairs[i].a->ops_done == pairs[i].a->ops_started;
 	}
 	return done;
+}
+
+static void
+start_ops(const struct slow_link *link, const struct pair *pairs, struct rdmsg_iov piece,
+	  const struct rdmsg_key *key)
+{
+	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = key};
+
+	for (unsigned int i = 0; i < link->conns; i++) {
+		assert_int_equal((link->writing ? test_link_write : test_link_read)(pairs[i].a, op),
+				 0);
+		piece.addr = RTE_PTR_ADD(piece.addr, link->length);
+		op.offset += link->length;
+	}
+}
+
+static void
+set_speed(const struct test_node *node, uint64_t megabits, bool short_queue)
+{
+	ether_link(node->host)->megabits = megabits;
+	if (short_queue)
+		ether_link(node->host)->queue_bytes = 64 * KIB;
+}
+
+static void
+blind(const struct test_node *node)
+{
+	struct rc_group *group = rc_group_of(node->worker->group);
+	static struct rdmsg_queue_ops queues;
+
+	queues = *group->queues;
+	queues.qp_served = NULL;
+	group->queues = &queues;
 }
 
 /* One more connection is idle, and has only its heartbeats to get through. */
@@ -218,23 +275,25 @@ move_over_a_slow_link(void **state)
 
 	for (unsigned int i = 0; i <= link->conns; i++)
 		pairs[i] = connect_to(client, address);
-	ether_link(client->host)->megabits = link->near_megabits;
-	ether_link(server->host)->megabits = link->far_megabits;
-	test_message_fill(near, 1, total);
-	test_message_fill(far, 2, total);
 	assert_int_equal(rdmsg_mem_register(client->engine, near, total, 0, &near_mem), 0);
 	assert_int_equal(rdmsg_mem_register(server->engine, far, total, 0, &far_mem), 0);
 	assert_int_equal(
 		rdmsg_mem_export(far_mem, far, total, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
 		0);
-	for (unsigned int i = 0; i < link->conns; i++) {
-		size_t offset = i * link->length;
-		struct rdmsg_iov piece = {near_mem, near + offset, link->length};
-		struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key, .offset = offset};
-
-		assert_int_equal((link->writing ? test_link_write : test_link_read)(pairs[i].a, op),
-				 0);
+	for (unsigned int round = link->sudden ? 3 : 1; round > 0; round--) {
+		await(ops_are_done(pairs, link->conns + 1));
+		test_message_fill(near, 1, total);
+		test_message_fill(far, 2, total);
+		start_ops(link, pairs, (struct rdmsg_iov){near_mem, near, link->length}, &key);
 	}
+	if (link->blind) {
+		blind(server);
+		/* The first began alone, with more than its share. */
+		start_ops(link, pairs, (struct rdmsg_iov){near_mem, near, link->length}, &key);
+		await(pairs[0].a->ops_done + 1 == pairs[0].a->ops_started);
+	}
+	set_speed(client, link->near_megabits, link->sudden);
+	set_speed(server, link->far_megabits, link->sudden);
 	await(ops_are_done(pairs, link->conns + 1));
 	for (unsigned int i = 0; i <= link->conns; i++)
 		finish_both(pairs[i]);
@@ -251,3 +310,6 @@ SLOW_LINK(slow_link_carries_60_writes, 10, 10, true, 60, 256 * KIB)
 SLOW_LINK(slow_link_beyond_the_switch_carries_writes, 10000, 10, true, 16, MIB)
 SLOW_LINK(slow_link_of_1_megabit_carries_writes, 1, 1, true, 2, MIB)
 SLOW_LINK(slow_link_of_1_megabit_carries_reads, 1, 1, false, 2, MIB)
+SLOW_LINK(slow_link_suddenly_of_1_megabit_carries_writes, 10000, 1, true, 2, MIB, .sudden = true)
+SLOW_LINK(slow_link_suddenly_of_1_megabit_carries_reads, 1, 10000, false, 2, MIB, .sudden = true)
+SLOW_LINK(slow_link_suddenly_slow_carries_a_nics_writes, 10, 10, true, 16, MIB, true, true)

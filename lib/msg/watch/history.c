@@ -127,6 +127,7 @@ log_stall(struct rdmsg_worker *w, const struct conn *c, struct stall stall)
 	const struct path *path = c->path;
 	struct worker_ctx *ctx = &w->ctx;
 	bool receiving = list_is_linked(&path->rx_wait.link) || path->starved;
+	bool silent = ctx->polled_ns - path->heard_ns > stall.ns / 2;
 	char peer[RDMSG_ADDRESS_SIZE];
 
 	if (stall.cause == RDMSG_STALL_PAUSE ||
@@ -139,19 +140,20 @@ log_stall(struct rdmsg_worker *w, const struct conn *c, struct stall stall)
 	if (stall.cause == RDMSG_STALL_POOL)
 		MSG_LOG(WARNING,
 			"Worker %u: Pool '%s' has no room for a message %s %s, which needs %u "
-			"mbufs: free "
-			"some, or enlarge the pool by the plan's stalled_conns, max_message or "
-			"held.",
+			"mbufs: free some, or enlarge the pool by the plan's stalled_conns, "
+			"max_message or held.",
 			ctx->id, receiving ? ctx->rx.pool->name : ctx->tx_pool->name,
 			receiving ? "from" : "to", peer,
 			list_is_linked(&path->rx_wait.link) ? path->rx_wait.mbufs : 1);
 	else
 		MSG_LOG(NOTICE,
 			"Worker %u: Connection %#" PRIx64 " has waited %" PRIu64
-			" s for %s to take more (%s): check that it does, and that no paused "
-			"connections wait for each other in a circle.",
+			" s for %s to take more (%s): %s.",
 			ctx->id, c->handle, stall.ns / RDMSG_SECOND, peer,
-			rdmsg_stall_name(stall.cause));
+			rdmsg_stall_name(stall.cause),
+			silent ? "it has been silent, so check that it is running and polling"
+			       : "check that it does, and that no paused connections wait for each "
+				 "other in a circle");
 	return true;
 }
 
