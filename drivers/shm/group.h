@@ -55,7 +55,7 @@ struct shm_tx {
 
 /* rx.c */
 struct shm_rx {
-	uint32_t longest_single; /* that is one record and one mbuf; 0 while none may start */
+	uint32_t longest_single; /* that is one record and one mbuf */
 	uint32_t batch_index; /* how far a batch at the front has been unpacked */
 	uint32_t batch_offset;
 	uint32_t untold; /* messages that were taken since the last poll */

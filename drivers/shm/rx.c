@@ -23,19 +23,12 @@ struct burst {
 	uint64_t bytes;
 };
 
-static void
-allow_singles(struct shm_path *p)
-{
-	uint32_t longest = RTE_MIN(path_ctx(&p->base)->limits.rx_buffer_size, p->in.max_payload);
-
-	p->rx.longest_single = RTE_MIN(longest, p->base.terms.max_message);
-}
-
 void
 shm_rx_reset(struct shm_path *p)
 {
-	p->rx = (struct shm_rx){0};
-	allow_singles(p);
+	uint32_t longest = RTE_MIN(path_ctx(&p->base)->limits.rx_buffer_size, p->in.max_payload);
+
+	p->rx = (struct shm_rx){.longest_single = RTE_MIN(longest, p->base.terms.max_message)};
 }
 
 static void
@@ -141,7 +134,8 @@ shm_rx_stop(struct shm_path *p)
 		p->rx.stop_at = (p->in.tail + p->in.mask) | 1;
 	if (p->base.unread)
 		update_unread(p);
-	shm_rx_look(p);
+	else
+		shm_rx_look(p);
 }
 
 static bool
@@ -211,7 +205,7 @@ take_mbufs(struct shm_path *p)
 {
 	struct worker_ctx *ctx = path_ctx(&p->base);
 	struct shm_rx *rx = &p->rx;
-	uint32_t mbufs = (rx->length - 1) / ctx->limits.rx_buffer_size + 1;
+	uint32_t mbufs = pieces_of(rx->length, ctx->limits.rx_buffer_size);
 	bool was_waiting = list_is_linked(&p->base.rx_wait.link);
 
 	rx->segment = rx->first = rx_pool_claim(&ctx->rx, &p->base.rx_wait, mbufs, ctx->tick_ns);
@@ -236,7 +230,7 @@ begin_message(struct shm_path *p, uint64_t length)
 	/* The record may have named another length when it was last looked at. */
 	rx_pool_stop_waiting(&p->base.rx_wait);
 	rx->segment = rx->first =
-		rx_pool_take(&ctx->rx, (rx->length - 1) / ctx->limits.rx_buffer_size + 1);
+		rx_pool_take(&ctx->rx, pieces_of(rx->length, ctx->limits.rx_buffer_size));
 	return rx->first != NULL || starve(p);
 }
 
@@ -253,7 +247,7 @@ fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 			rx->segment = rx->segment->next;
 			rx->offset = 0;
 			if (rx->claimed != 0)
-				rx_pool_note_filled(&ctx->rx);
+				rx_pool_note_filled(&ctx->rx, &p->base.rx_wait);
 		}
 		if (rx->offset == 0)
 			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
@@ -275,7 +269,7 @@ consume(struct shm_path *p, const struct shm_record *record, struct burst *burst
 	if (rx->left > 0)
 		return;
 	msg->pkt_len = rx->length;
-	msg->nb_segs = (rx->length - 1) / ctx->limits.rx_buffer_size + 1;
+	msg->nb_segs = pieces_of(rx->length, ctx->limits.rx_buffer_size);
 	message_set_conn(msg, p->base.handle);
 	burst->msgs[burst->count++] = msg;
 	burst->bytes += rx->length;

@@ -460,8 +460,8 @@ rdmsg_mbuf_conn(const struct rte_mbuf *msg)
 
 /**
  * Half-closes: what was accepted is delivered, and then the peer gets FINISHED. Once both ends have
- * done so and taken everything, both get CLOSED with RDMSG_REASON_FINISHED. Fails with ENOTCONN
- * before CONNECTED.
+ * done so and taken everything, both get CLOSED with RDMSG_REASON_FINISHED. Before CONNECTED, it
+ * takes effect once the connection is established.
  */
 RDMSG_API int rdmsg_finish(struct rdmsg_worker *worker, rdmsg_conn_t conn);
 

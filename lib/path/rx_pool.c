@@ -7,6 +7,7 @@
 #define TAKE_BATCH 64
 /* Messages are stalled if they fill a longest one more slowly than this, over so many ticks. */
 #define SLOWEST_FILL_TICKS 256
+#define SLOWEST_OWN_FILL_TICKS 4096
 #define STALL_TICKS 16
 #define NEXT_STALL_TICKS 2 /* the waiters behind a stall are often of its kind */
 #define FIRST_PRIORITY_NS (8 * RDMSG_MILLISECOND)
@@ -37,6 +38,7 @@ rx_pool_init(struct rx_pool *rx, struct rte_mempool *pool, const struct limits *
 	rx->headroom = rest / 8;
 	rx->allowance = cap != 0 && cap < pool->size ? cap - rest : UINT32_MAX;
 	list_init(&rx->waiting);
+	list_init(&rx->movers);
 }
 
 /* The mbufs that this thread could take now. */
@@ -68,19 +70,40 @@ admissible(const struct rx_pool *rx)
 	return RTE_MIN(room, rx->planned + rx->headroom - rx->moving);
 }
 
+static void
+start_period(struct rx_pool *rx)
+{
+	rx->filled = 0;
+	for (struct list *at = rx->movers.next; at != &rx->movers; at = at->next)
+		LIST_MEMBER(at, struct rx_wait, mover_link)->filled = 0;
+}
+
+/* Many short ones each get few turns, and are judged together. They must not hide a long one. */
+static bool
+is_stalled(const struct rx_pool *rx, const struct rx_wait *mover, uint32_t ticks)
+{
+	return rx->filled <= rx->longest * ticks / SLOWEST_FILL_TICKS ||
+	       (mover->moving > rx->headroom &&
+		mover->filled <= mover->moving * ticks / SLOWEST_OWN_FILL_TICKS);
+}
+
 void
 rx_pool_tick(struct rx_pool *rx)
 {
 	uint32_t period = rx->stalled ? NEXT_STALL_TICKS : STALL_TICKS;
 
 	if (rx->ticks++ == 0)
-		rx->filled = 0;
+		start_period(rx);
 	if (rx->ticks <= period)
 		return;
-	if (rx->filled <= rx->longest * period / SLOWEST_FILL_TICKS) {
-		rx->stalled = true;
-		rx->moving = 0;
-		rx->round++;
+	for (struct list *at = rx->movers.next; at != &rx->movers;) {
+		struct rx_wait *mover = LIST_MEMBER(at, struct rx_wait, mover_link);
+
+		at = at->next;
+		if (is_stalled(rx, mover, period)) {
+			rx->stalled = true;
+			rx_pool_halt(rx, mover, UINT32_MAX);
+		}
 	}
 	rx->ticks = 0;
 }
@@ -151,8 +174,9 @@ rx_pool_claim(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs, uint64_t
 	if (may_go_first(rx, wait, mbufs, now_ns) && mbufs <= admissible(rx))
 		list = rx_pool_take(rx, mbufs);
 	if (list != NULL) {
-		wait->moving = (wait->round == rx->round ? wait->moving : 0) + mbufs;
-		wait->round = rx->round;
+		wait->moving += mbufs;
+		wait->filled = mbufs; /* it is not judged on a part of a period */
+		list_append(&rx->movers, &wait->mover_link);
 		rx->moving += mbufs;
 		rx->claimed += mbufs;
 		rx_pool_stop_waiting(wait);

@@ -29,11 +29,11 @@ struct rx_pool {
 	uint32_t longest; /* message */
 	uint32_t planned; /* for those that are moving */
 	uint32_t moving; /* what those hold */
-	uint32_t round; /* it ends when they are all found stalled */
 	uint32_t filled; /* mbufs, in so many ticks with a waiter */
 	uint32_t ticks;
 	bool stalled; /* no message has ended since some were found so */
 	struct list waiting; /* oldest first */
+	struct list movers;
 };
 
 /* A path's place among those that wait for room, and what it has got. */
@@ -41,8 +41,9 @@ struct rx_wait {
 	struct list link;
 	uint64_t since_ns;
 	uint32_t mbufs;
-	uint32_t moving; /* if this is still the round */
-	uint32_t round;
+	uint32_t moving;
+	uint32_t filled; /* as the pool's */
+	struct list mover_link;
 };
 
 /* `cap` is the most of the pool that the worker may use, or 0 for all of it. */
@@ -76,8 +77,9 @@ void rx_pool_tick(struct rx_pool *rx);
 
 /* An mbuf of a claim has got its bytes. */
 static inline void
-rx_pool_note_filled(struct rx_pool *rx)
+rx_pool_note_filled(struct rx_pool *rx, struct rx_wait *wait)
 {
+	wait->filled++;
 	rx->filled++;
 }
 
@@ -85,9 +87,11 @@ rx_pool_note_filled(struct rx_pool *rx)
 static inline void
 rx_pool_halt(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs)
 {
-	mbufs = wait->round == rx->round ? RTE_MIN(mbufs, wait->moving) : 0;
+	mbufs = RTE_MIN(mbufs, wait->moving);
 	wait->moving -= mbufs;
 	rx->moving -= mbufs;
+	if (wait->moving == 0)
+		list_remove(&wait->mover_link);
 }
 
 /* The message was handed out or dropped. */

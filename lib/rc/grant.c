@@ -17,7 +17,7 @@ mbufs_asked(const struct limits *limits, const struct rc_path *p)
 
 	return fragments <= limits->max_fragments
 		       ? fragments
-		       : (p->peer.ask_length - 1) / limits->rx_buffer_size + 1;
+		       : pieces_of(p->peer.ask_length, limits->rx_buffer_size);
 }
 
 void

@@ -52,7 +52,7 @@ partial_add(struct rc_group *g, struct rc_path *p, struct rte_mbuf *mbuf, uint32
 	if (partial->granted) {
 		if (likely(kept > 0))
 			grant_replace_buffer(g, p);
-		rx_pool_note_filled(&g->ctx->rx);
+		rx_pool_note_filled(&g->ctx->rx, &p->base.rx_wait);
 		credit_renew(g, p);
 	} else {
 		credit_spend(p, 1);

@@ -321,7 +321,7 @@ static enum rdmsg_stall
 open_message(struct rc_path *p, struct chain *chain, const struct rte_mbuf *msg)
 {
 	struct rc_tx *tx = &p->tx;
-	uint32_t fragments = RTE_MAX(fragments_of(p, msg->pkt_len), 1u);
+	uint32_t fragments = fragments_of(p, msg->pkt_len);
 
 	if (tx->asking) {
 		if (p->peer.grants != tx->asks)

@@ -318,6 +318,20 @@ CASE(bad_handle_of_another_worker)
 	exchange(other);
 }
 
+/* A proxy passes a finish on, whether or not the other leg is up yet. */
+CASE(finish_before_connected_takes_effect_then)
+{
+	struct test_node *server = add_node(.spec = NULL);
+	struct pair pair = {dial(add_node(.spec = NULL), listen_on(server))};
+
+	test_link_finish(pair.a);
+	pair.b = await_request(pair.a);
+	await(pair.a->connected.type != 0 && pair.b->finished.type != 0);
+	queue_messages(pair.b, 3, 100, 100);
+	finish_both(pair);
+	assert_int_equal(pair.a->received, 3);
+}
+
 CASE(bad_call_for_the_state)
 {
 	struct test_node *node = add_node(.spec = NULL);
@@ -325,7 +339,6 @@ CASE(bad_call_for_the_state)
 	struct pair pair = connect_to(node, address);
 	struct test_link *early = dial(node, address);
 
-	assert_fails(rdmsg_finish(node->worker, early->conn), ENOTCONN, ": ");
 	assert_fails(rdmsg_accept(node->worker, early->conn, NULL), EINVAL, "request");
 	assert_fails(rdmsg_accept(node->worker, pair.b->conn, NULL), EINVAL, "request");
 	assert_fails(rdmsg_reject(node->worker, pair.b->conn, 1), EINVAL, "request");

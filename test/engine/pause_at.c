@@ -107,7 +107,9 @@ CASE(pause_at_holds_finished_behind_what_was_given_back)
 
 	assert_int_equal(pair.b->finished.type, 0);
 	assert_int_equal(pair.b->received, 0);
+	await(test_node_counter(pair.b->node, "rx_held") == 3);
 	test_link_pause(pair.b, false);
+	await(test_node_counter(pair.b->node, "rx_held") == 0);
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 3);
 }

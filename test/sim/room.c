@@ -140,6 +140,30 @@ CASE_ON_SIM_AND_SHM(room_passes_2_stopped_senders, pass_stopped_senders, 2, 4 * 
 CASE_ON_SIM_AND_SHM(room_passes_5_stopped_senders, pass_stopped_senders, 5, MIB,
 		    "max_message=1m,window=64")
 
+/* Shorter messages pass the one that waits, and their progress must not hide the stopped one. */
+static void
+pass_a_stopped_sender_among_busy_ones(void **state)
+{
+	const struct setting *setting = *state;
+	const char *address = listen_on(add_node_with_room(setting, 3, 3));
+
+	for (unsigned int i = 0; i < 3; i++)
+		pairs[i] = connect_to(add_node_with_room(setting, 1, 0), address);
+	queue_external(pairs[0].a, 1, setting->length);
+	await(pairs[0].b->node->worker->ctx.rx.claimed > 0);
+	world_freeze(pairs[0].a->node, true);
+	queue_external(pairs[1].a, UINT32_MAX, setting->length / 32);
+	queue_external(pairs[2].a, 1, setting->length / 4);
+	await_messages_within(pairs[2].b, 1, PROMPT_MS);
+	assert_in_range(pairs[1].b->received, 2, UINT32_MAX);
+	pairs[1].a->traffic.count = 0;
+	world_calm();
+	finish_pairs(3);
+}
+
+CASE_ON_SIM_AND_SHM(room_passes_a_stopped_sender_among_busy_ones,
+		    pass_a_stopped_sender_among_busy_ones, 0, 4 * MIB, "max_message=4m,window=32")
+
 /* The pool is planned for it, so it need not even be found stalled first. */
 static void
 pass_a_slow_sender_at_once(void **state)

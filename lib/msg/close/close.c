@@ -141,6 +141,8 @@ close_update(struct rdmsg_worker *w, struct conn *c)
 	} else if (c->state == CONN_CLOSING) {
 		if (path->fault == RDMSG_REASON_ACCESS_DENIED)
 			conn_close(w, c, RDMSG_REASON_ACCESS_DENIED, 0);
+		if (!c->close.will_reconnect && !path->borrowing)
+			tx_release_all(w, c);
 		if (path->state == PATH_DRAINED)
 			note_drained(w, c);
 	} else if (c->state == CONN_CLOSED && !conn_has_messages(c)) {

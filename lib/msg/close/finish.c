@@ -8,7 +8,8 @@ void
 finish_update_flags(struct conn *c)
 {
 	struct path *path = c->path;
-	bool all_sent = path->sent == c->tx.head && c->ops.unfinished == NULL;
+	bool all_sent =
+		c->setup.was_established && path->sent == c->tx.head && c->ops.unfinished == NULL;
 	uint8_t flags = (c->finish.wanted && all_sent ? PATH_FINISH : 0) |
 			(c->finish.taken ? PATH_FINISH_ACK : 0) |
 			(c->finish.acked ? PATH_FINISH_SEEN : 0);
@@ -81,10 +82,7 @@ rdmsg_finish(struct rdmsg_worker *w, rdmsg_conn_t conn)
 
 	if (rc != 0 || c->finish.wanted)
 		return rc;
-	if (conn_is_connecting(c))
-		return rdmsg_fail(ENOTCONN, "The connection is not established yet: wait for its "
-					    "CONNECTED event, or abort it.");
-	if (!c->tx.open)
+	if (!c->tx.open && !conn_is_connecting(c))
 		return rdmsg_fail(EPIPE,
 				  "The connection is ending (%s): wait for its CLOSED event.",
 				  rdmsg_reason_name(c->close.reason));

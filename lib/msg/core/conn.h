@@ -47,6 +47,7 @@ struct conn_rx {
 	uint64_t received;
 	uint64_t bytes; /* of those */
 	struct rte_mbuf *returned; /* by rdmsg_pause_at(), linked through the dynamic field */
+	uint32_t returned_mbufs;
 	uint64_t paused_ns;
 	bool announced; /* the application has seen CONNECTED */
 	bool discarding;

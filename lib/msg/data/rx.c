@@ -35,6 +35,7 @@ take_returned(struct conn *c, struct rte_mbuf **msgs, uint32_t room)
 	for (; n < room && c->rx.returned != NULL; n++) {
 		msgs[n] = c->rx.returned;
 		c->rx.returned = *queued_next(msgs[n]);
+		c->rx.returned_mbufs -= msgs[n]->nb_segs;
 		message_set_conn(msgs[n], c->handle);
 	}
 	return n;
@@ -159,6 +160,7 @@ rdmsg_pause_at(struct rdmsg_worker *w, struct rte_mbuf **msgs, uint16_t n)
 		} else {
 			*end = msgs[i];
 			end = queued_next(msgs[i]);
+			c->rx.returned_mbufs += msgs[i]->nb_segs;
 		}
 	}
 	if (c != NULL && first != NULL) {

@@ -279,7 +279,7 @@ admit_copies(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msg
 	uint16_t i;
 
 	for (i = 0; i < n; i++) {
-		uint32_t mbufs = (RTE_MAX(msgs[i]->pkt_len, 1u) - 1) / ctx->limits.buffer_size + 1;
+		uint32_t mbufs = pieces_of(msgs[i]->pkt_len, ctx->limits.buffer_size);
 		struct rte_mbuf *copy;
 
 		*error = check_message(w, c, msgs[i], c->tx.mbufs, mbufs);

@@ -111,7 +111,7 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 static uint32_t
 limit_in_fragments_of(uint32_t max_message, uint32_t buffer_size, uint32_t fragment_size)
 {
-	uint64_t mbufs = ((uint64_t)max_message + buffer_size - 1) / buffer_size;
+	uint64_t mbufs = pieces_of(max_message, buffer_size);
 
 	return RTE_MIN((uint64_t)max_message, mbufs * fragment_size);
 }
@@ -255,7 +255,10 @@ setup_complete(struct rdmsg_worker *w, struct conn *c)
 	if (c->setup.was_established)
 		return;
 	c->setup.was_established = true;
-	tx_open(w, c);
+	if (c->finish.wanted)
+		path_notify(c->path);
+	else
+		tx_open(w, c);
 	COUNT(&w->ctx, conns_established, 1);
 	history_note(w, c, STEP_ESTABLISHED, 0);
 	event_raise(w, c, RDMSG_EVENT_CONNECTED);

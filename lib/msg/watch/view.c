@@ -38,6 +38,7 @@ view_sample(struct rdmsg_worker *w, const struct conn *c)
 	struct stall stall;
 
 	path->ops->query(c->path, &info);
+	info.rx_held += c->rx.returned_mbufs;
 	stall = conn_stall(w, c);
 	status = (union conn_status){
 		.stall_ns = stall.ns,

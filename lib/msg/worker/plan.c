@@ -79,8 +79,8 @@ plan_from_options(const struct subject *subject, uint32_t rx_room, uint32_t tx_r
 		.max_conns = conns,
 		.buffer_size = data_room - RTE_PKTMBUF_HEADROOM,
 		.rx_buffer_size = rx_buffer_size,
-		.max_fragments = RTE_MIN((options->max_message - 1) / rx_buffer_size + 1,
-					 (uint64_t)RTE_MBUF_MAX_NB_SEGS),
+		.max_fragments = RTE_MIN(pieces_of(options->max_message, rx_buffer_size),
+					 (uint32_t)RTE_MBUF_MAX_NB_SEGS),
 		.window = options->window,
 		.min_window = options->min_window,
 		.rx_budget = RTE_MIN(options->rx_budget,
@@ -129,7 +129,7 @@ plan_pool(const struct subject *subject, const struct rdmsg_pool_plan *theirs,
 	longest = limits->max_fragments;
 	if (plan.max_message != 0)
 		longest = RTE_MIN(longest,
-				  (uint64_t)(plan.max_message - 1) / limits->buffer_size + 1);
+				  (uint64_t)pieces_of(plan.max_message, limits->buffer_size));
 	stalled = plan.stalled_conns * (longest + limits->window);
 	total = plan.workers * pool_need(subject, limits, true) +
 		plan.tx_workers * tx_need(subject, limits) +
@@ -224,14 +224,12 @@ fit_rx_pool(const struct subject *subject, const struct rdmsg_worker_conf *conf,
 		return rdmsg_fail(ENOBUFS,
 				  "Pool '%s' has %u mbufs for this worker, which needs at least %u "
 				  "and would use %" PRIu64
-				  ": size it with rdmsg_mbufs_needed(), or "
-				  "lower max_conns.",
+				  ": size it with rdmsg_mbufs_needed(), or lower max_conns.",
 				  conf->rx_pool->name, available, limits->rx_pool_claim, wanted);
 	if (limits->max_fragments < fragments)
 		MSG_LOG(WARNING,
 			"Pool '%s' has %u mbufs for worker %u, so messages are limited to %u "
-			"bytes: "
-			"give it %" PRIu64 " mbufs, or lower max_message.",
+			"bytes: give it %" PRIu64 " mbufs, or lower max_message.",
 			conf->rx_pool->name, available, conf->id,
 			limits->max_fragments * limits->rx_buffer_size,
 			conf->rx_pool->size - available + wanted);
@@ -281,13 +279,13 @@ plan_worker(const struct rdmsg *engine, const struct rdmsg_worker_conf *conf, ui
 	if (limits->copy_always && longest > copied) {
 		MSG_LOG(WARNING,
 			"Pool '%s' has %u mbufs to copy into, so messages are limited to %" PRIu64
-			" bytes: give it %" PRIu64 " mbufs, or lower max_message.",
+			" bytes: give it %u mbufs, or lower max_message.",
 			conf->tx_pool->name, tx_usable, copied,
 			conf->tx_pool->size - tx_usable +
-				2 * ((longest - 1) / limits->buffer_size + 1));
+				2 * pieces_of(longest, limits->buffer_size));
 		longest = copied;
 	}
-	limits->max_fragments = (longest - 1) / limits->rx_buffer_size + 1;
+	limits->max_fragments = pieces_of(longest, limits->rx_buffer_size);
 	rc = fit_rx_pool(&subject, conf, claimed, limits);
 	if (rc < 0)
 		return rc;

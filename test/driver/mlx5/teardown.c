@@ -189,7 +189,7 @@ CASE(a_qp_on_an_srq_is_kept_until_its_last_wqe)
 
 	mlx5_model_hold_last_wqe(wired.qp_a, true);
 	test_link_abort(wired.a);
-	await(test_node_counter(node, "flushes") > 0 && conn_sends_outstanding(wired.a) == 0);
+	await(test_node_counter(node, "flushes") > 0 && test_node_counter(node, "tx_mbufs") == 0);
 	linger();
 	assert_int_equal(test_node_counter(node, "qps"), 1);
 	mlx5_model_hold_last_wqe(wired.qp_a, false);

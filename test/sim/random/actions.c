@@ -149,7 +149,7 @@ take_start_flows(struct session *session __rte_unused, struct test_link *link __
 static bool
 take_finish(struct session *session __rte_unused, struct test_link *link)
 {
-	if (!can_send(link))
+	if (link->finishing || link->aborted)
 		return false;
 	test_link_finish(link);
 	return true;

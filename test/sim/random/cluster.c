@@ -392,6 +392,9 @@ worker_step(struct worker *worker)
 	sessions_adopt_requests(worker);
 	flows_step(worker);
 	invariants_check(worker->node);
+	/* This is slow, and a wrong count stays wrong. */
+	if (busy)
+		transfers_check_pins(worker->node);
 	if (local_work(worker) == work)
 		return busy;
 	run.moved_ns = scenario_now_ns();

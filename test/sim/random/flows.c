@@ -3,6 +3,7 @@
  * Dials the legs of flows, and has workers relay along them. Once a flow is complete, or has lost a
  * leg, its sessions go on like any others.
  */
+#include "msg/core/worker.h"
 #include "sim/random/run.h"
 
 static void
@@ -68,6 +69,13 @@ draw_messages(struct flow *flow)
 }
 
 static bool
+is_closing(const struct test_link *link)
+{
+	return conn_public_state(conn_by_handle(link->node->worker, link->conn)) ==
+	       RDMSG_CONN_CLOSING;
+}
+
+static bool
 has_lost_a_leg(const struct route *route)
 {
 	for (unsigned int i = 0; i < route->flow.leg_count; i++) {
@@ -76,7 +84,7 @@ has_lost_a_leg(const struct route *route)
 		/* A listener's end that is not connected may yet be replaced by another request. */
 		for (unsigned int side = 0; side < 1u + session->started[1]; side++)
 			if (!session_end_is_open(session, side) || session->ends[side]->aborted ||
-			    query(session->ends[side]).state == RDMSG_CONN_CLOSING)
+			    is_closing(session->ends[side]))
 				return true;
 	}
 	return false;

@@ -51,9 +51,11 @@ static void
 count_receiving(struct census *census, const struct conn *c)
 {
 	const struct path *path = c->path;
+	uint32_t returned = 0;
 
 	for (struct rte_mbuf *msg = c->rx.returned; msg != NULL; msg = *queued_next(msg))
-		count_chain(census, msg);
+		returned += count_chain(census, msg);
+	HOLDS(c->rx.returned_mbufs, ==, returned);
 	if (!c->rx.announced || path->paused)
 		HOLDS(list_is_linked(&path->readable_link), ==, false);
 	else if (!path->rx_blocked && conn_has_messages(c))
@@ -143,7 +145,6 @@ invariants_check(const struct test_node *node)
 	HOLDS(w->ctx.rx.claimed, ==, census->claimed);
 	HOLDS(w->ctx.rx.moving, <=,
 	      RTE_MIN(w->ctx.rx.claimed, w->ctx.rx.planned + w->ctx.rx.headroom));
-	transfers_check_pins(node);
 	for (unsigned int i = 0; i < node->hoard_count; i++)
 		count_in(census, node->rx_pool, node->hoard[i]->nb_segs);
 	for (unsigned int i = 0; i < POOLS; i++)

@@ -3,6 +3,8 @@
  * Why a connection may close or be interrupted. A fault allows some reasons to the connections of
  * its host, but only until a connection that it had harmed would have noticed.
  */
+#include "msg/core/worker.h"
+#include "msg/watch/history.h"
 #include "sim/random/run.h"
 
 /* The longest that a packet, a completion or a flapping port is delayed. */
@@ -126,6 +128,21 @@ close_reasons(const struct session *session, unsigned int side)
 	return reasons;
 }
 
+static void
+fail_unexplained(const struct session *session, unsigned int side, const char *what,
+		 unsigned int reason)
+{
+	for (unsigned int end = 0; end < 2; end++) {
+		const struct test_link *link = session->ends[end];
+
+		if (session_end_is_open(session, end))
+			history_log_failure(link->node->worker,
+					    conn_by_handle(link->node->worker, link->conn));
+	}
+	fail_msg("Nothing explains why end %u of session %td %s as %s", side,
+		 session - run.sessions, what, rdmsg_reason_name(reason));
+}
+
 void
 reasons_judge(const struct session *session)
 {
@@ -136,8 +153,7 @@ reasons_judge(const struct session *session)
 		total_add("runs", "ends_finished_after_a_resume",
 			  reason == RDMSG_REASON_FINISHED && link->resumes > 0);
 		if (reason > RDMSG_REASON_FINISHED && !(close_reasons(session, side) >> reason & 1))
-			fail_msg("Nothing explains why end %u of session %td closed as %s", side,
-				 session - run.sessions, rdmsg_reason_name(reason));
+			fail_unexplained(session, side, "closed", reason);
 	}
 }
 
@@ -151,12 +167,11 @@ judge_interruption(struct session *session, unsigned int side)
 	assert_true(is_resumable(session));
 	if (reasons != 0 || peer->aborted)
 		reasons |= REASON(DISCONNECTED);
-	/* A request that is aborted just after its accept may leave without a word. */
-	if (peer->aborted && peer->connected.type == 0)
+	/* A request that ends just after its accept may leave without a word. */
+	if (reasons != 0 && peer->connected.type == 0)
 		reasons |= REASON(TIMEOUT);
 	if (!(reasons >> reason & 1))
-		fail_msg("Nothing explains why end %u of session %td was interrupted as %s", side,
-			 session - run.sessions, rdmsg_reason_name(reason));
+		fail_unexplained(session, side, "was interrupted", reason);
 	session->interruptions_judged[side] = link->interruptions;
 }
 

@@ -2,6 +2,7 @@
 /* Pairs the two ends of each dial, and holds each to what the other really did. */
 #include <inttypes.h>
 
+#include "msg/core/worker.h"
 #include "sim/random/run.h"
 
 #define DRAWS_OF_A_DIAL 12
@@ -144,29 +145,31 @@ step_end(struct session *session, unsigned int side)
 {
 	struct test_link *link = session->ends[side];
 	const struct test_link *peer = session->ends[!side];
-	struct rdmsg_conn_info info = query(link);
+	/* A query, with its addresses, would take a quarter of the run. */
+	const struct conn *c = conn_by_handle(link->node->worker, link->conn);
+	uint32_t max_message = c->path->terms.max_message;
 
-	assert_in_range(info.delivered, 0, peer != NULL ? peer->received : 0);
+	assert_in_range(conn_delivered(c), 0, peer != NULL ? peer->received : 0);
 	if (link->connected.type != 0 && !session->started[side]) {
 		assert_true(peer != NULL && session->ends[1]->accepted);
 		session->started[side] = true;
 		if (session->needs_room)
-			queue_messages(link, 3, info.max_message, info.max_message);
-		else if (!session->in_flow && (run.calm || !one_in(3)))
+			queue_messages(link, 3, max_message, max_message);
+		else if (!session->in_flow && !link->finishing && (run.calm || !one_in(3)))
 			give_traffic(link);
 	}
 	if (session->in_flow)
-		return info.state;
+		return conn_public_state(c);
 	if (session->held_back && side == 0 && link->connected.type != 0 && !link->blocked)
 		link->traffic = (struct test_traffic){
 			.count = 1,
-			.min_length = info.max_message / 2,
-			.max_length = info.max_message,
+			.min_length = max_message / 2,
+			.max_length = max_message,
 		};
 	if (run.calm && link->paused != (session->held_back && side == 1 && !link->node->deaf))
 		test_link_pause(link, !link->paused);
 	link->traffic.then_finish |= run.calm && session->started[side] && !session->held_back;
-	return info.state;
+	return conn_public_state(c);
 }
 
 /* Returns whether an end is still open. */
