@@ -1,20 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Lists of addresses: what makes a dial or a listener go on to the next, and what does not. */
-#include <stdio.h>
 
 #include "sim/resume.h"
 
-#define SERVICE 7400
 #define VERSION_OFFSET 2
-
-static const char *
-either(const char *first, const char *second)
-{
-	static char both[2 * RDMSG_ADDRESS_SIZE];
-
-	snprintf(both, sizeof(both), "%s,%s", first, second);
-	return both;
-}
 
 static const char *
 address_of(unsigned int host, char text[RDMSG_ADDRESS_SIZE])
@@ -37,7 +26,7 @@ listen_as_stranger(enum rdmsg_reason reason, bool rejects)
 static void
 expect_fall(struct test_node *client, const char *address, enum rdmsg_reason reason)
 {
-	struct test_node *server = add_node(.spec = NULL);
+	struct test_node *server = add_node();
 	const char *second = listen_on(server);
 	struct test_link *link;
 
@@ -51,7 +40,7 @@ expect_fall(struct test_node *client, const char *address, enum rdmsg_reason rea
 
 CASE(dial_goes_on_from_a_host_that_cannot_serve)
 {
-	struct test_node *client = add_node(.spec = NULL), *idle = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *idle = add_node();
 	struct test_node *full = add_node(.spec = "max_conns=1");
 	struct raw_peer *mute = raw_open(NULL);
 	const char *full_address = listen_on(full);
@@ -68,7 +57,7 @@ CASE(dial_goes_on_from_a_host_that_cannot_serve)
 
 CASE(dial_goes_on_from_a_stranger)
 {
-	struct test_node *client = add_node(.spec = NULL);
+	struct test_node *client = add_node();
 
 	for (int rejects = 0; rejects < 2; rejects++) {
 		expect_fall(client, listen_as_stranger(RDMSG_REASON_VERSION, rejects),
@@ -99,8 +88,8 @@ CASE(resume_goes_on_from_a_stranger_at_another_address)
 /* The application acts on these answers, and the next address's would hide them. */
 CASE(dial_stops_at_the_peers_own_answer)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
-	struct test_node *standby = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
+	struct test_node *standby = add_node();
 	const char *both = either(listen_on(server), listen_on(standby));
 	struct test_link *link;
 
@@ -115,7 +104,7 @@ CASE(dial_stops_at_the_peers_own_answer)
 
 CASE(listener_takes_the_first_address_that_is_its_own)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	char foreign[RDMSG_ADDRESS_SIZE], own[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_listener *listener;
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A connection ends for the reason that fits its cause and its transport, or does not end at all.
  */
-#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -19,12 +18,11 @@ fall_back_to_another_worker(void **state)
 	struct test_node *first = add_node(.spec = spec, .worker_id = setting->count);
 	struct test_node *second = add_node(.spec = spec, .worker_id = 1);
 	struct test_node *client = add_node(.spec = spec);
+	const char *address = listen_on(first);
 	struct test_link *link, *request;
-	char both[2 * RDMSG_ADDRESS_MAX];
 
-	snprintf(both, sizeof(both), "%s,%s", listen_on(first), listen_on(second));
 	first->undecided = true;
-	link = dial(client, both);
+	link = dial(client, test_format("%s,%s", address, listen_on(second)));
 	request = await_request(link);
 	client->frozen = true;
 	assert_int_equal(test_link_accept(request, NULL, 0), 0);
@@ -117,16 +115,12 @@ use_a_revoked_key(const struct setting *setting, bool writing)
 {
 	static uint8_t near[MIB], far[MIB];
 	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
-	struct rdmsg_iov piece = {.addr = near, .length = setting->length};
-	struct rdmsg_key key;
+	struct rdmsg_iov piece = {register_memory(pair.a->node, near, MIB), near, setting->length};
+	struct rdmsg_mem *mem = register_memory(pair.b->node, far, MIB);
+	struct rdmsg_key key = export_memory(mem, far, MIB, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
 	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
-	struct rdmsg_mem *mem;
 
 	world_allow("unexpected_flushes");
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, near, MIB, 0, &piece.mem), 0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, far, MIB, 0, &mem), 0);
-	assert_int_equal(
-		rdmsg_mem_export(mem, far, MIB, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key), 0);
 	assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);
 	assert_int_equal((writing ? test_link_write : test_link_read)(pair.a, op), 0);
 	await_closed(pair.a, RDMSG_REASON_ACCESS_DENIED);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* F2 and F3: Tx buffers come back from dead peers, and a nearly empty pool splits no message. */
-#include "sim/founding.h"
+#include "sim/kinds.h"
 
 #define PEERS 300
 #define TX_CAP 16
@@ -78,9 +78,8 @@ transfer(struct test_link *link, uint64_t messages, enum test_shape shape)
 }
 
 static void
-a_third_of_the_peers_die(void **state)
+a_third_of_the_peers_die(enum test_shape shape)
 {
-	enum test_shape shape = *(const enum test_shape *)*state;
 	struct test_node *hub = add_node(.spec = HUB, .source_mbufs = PEERS * TX_CAP + 64);
 	struct fleet fleet = {.count = PEERS, .tx_cap = TX_CAP};
 	struct pair *pairs = fleet.pairs;
@@ -119,11 +118,10 @@ a_third_of_the_peers_die(void **state)
 	world_watch(NULL, NULL);
 }
 
-static const enum test_shape zero_copy = TEST_SHAPE_PLAIN, copied = TEST_SHAPE_STRAY;
-
-CASE_WITH(f2_a_third_of_300_peers_die_holding_the_applications_mbufs, a_third_of_the_peers_die,
-	  &zero_copy)
-CASE_WITH(f2_a_third_of_300_peers_die_holding_tx_buffers, a_third_of_the_peers_die, &copied)
+CASE_CALL(f2_a_third_of_300_peers_die_holding_the_applications_mbufs,
+	  a_third_of_the_peers_die(TEST_SHAPE_PLAIN))
+CASE_CALL(f2_a_third_of_300_peers_die_holding_tx_buffers,
+	  a_third_of_the_peers_die(TEST_SHAPE_STRAY))
 
 #define SMALL_FLEET 9
 #define DEAD_PEER 3
@@ -204,25 +202,11 @@ static const uint32_t lengths[] = {
 	0, 1, 100, ROOM - 1, ROOM, ROOM + 1, 2 * ROOM, 2 * ROOM + 1, 5 * ROOM, 6 * ROOM + 1, 65536,
 };
 
-/* The mbufs that a case has taken out of a node's Tx pool. */
-struct hog {
-	struct rte_mbuf *mbufs[COPY_MBUFS];
-	unsigned int count;
-};
-
 static void
-hog_all_but(struct hog *hog, const struct test_node *node, unsigned int left)
+leave_copy_mbufs(struct test_node *node, unsigned int left)
 {
 	await(rte_mempool_full(node->copy_pool));
-	hog->count = node->copy_pool->size - left;
-	assert_int_equal(rte_pktmbuf_alloc_bulk(node->copy_pool, hog->mbufs, hog->count), 0);
-}
-
-static void
-hog_release(struct hog *hog)
-{
-	rte_pktmbuf_free_bulk(hog->mbufs, hog->count);
-	hog->count = 0;
+	hoard_pool(node, node->copy_pool, left);
 }
 
 static struct pair
@@ -230,20 +214,19 @@ connect_with_tx_pool(const char *keys)
 {
 	struct test_node *sender = add_node(.spec = keys, .copy_mbufs = COPY_MBUFS);
 
-	return connect_to(sender, listen_on(add_node(.spec = NULL)));
+	return connect_to(sender, listen_on(add_node()));
 }
 
 CASE(f3_fragments_are_copied_only_into_buffers_that_were_obtained)
 {
 	struct pair pair = connect_with_tx_pool("fault=none");
-	struct hog hog;
 
 	for (unsigned int i = 0; i < RTE_DIM(lengths) * (MOST_LEFT + 1); i++) {
 		uint32_t length = lengths[i / (MOST_LEFT + 1)], left = i % (MOST_LEFT + 1);
 		struct rte_mbuf *msg = test_link_make(pair.a, 0, length, TEST_SHAPE_STRAY);
 		uint64_t bytes = pair.b->received_bytes;
 
-		hog_all_but(&hog, pair.a->node, left);
+		leave_copy_mbufs(pair.a->node, left);
 		assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
 		if (left == 0 && length >= ROOM - 1) {
 			run_for_ms(20);
@@ -251,10 +234,10 @@ CASE(f3_fragments_are_copied_only_into_buffers_that_were_obtained)
 			assert_int_equal(pair.b->received_bytes, bytes);
 		}
 		if (left == 0)
-			hog_release(&hog);
+			test_node_release_hoard(pair.a->node);
 		await(all_taken(pair.a, pair.b));
 		assert_int_equal(pair.b->received_bytes, bytes + length);
-		hog_release(&hog);
+		test_node_release_hoard(pair.a->node);
 	}
 }
 
@@ -262,38 +245,36 @@ CASE(f3_a_message_is_copied_whole_or_stays_the_callers)
 {
 	struct pair pair = connect_with_tx_pool("copy=always,fault=none");
 	struct test_node *sender = pair.a->node;
-	struct hog hog;
 
 	for (unsigned int i = 0; i < RTE_DIM(lengths) * (MOST_LEFT + 1); i++) {
 		uint32_t length = lengths[i / (MOST_LEFT + 1)], left = i % (MOST_LEFT + 1);
 		struct rte_mbuf *msg = test_link_make(pair.a, 0, length, TEST_SHAPE_PLAIN);
 		bool fits = left > 0 && length <= left * ROOM;
 
-		hog_all_but(&hog, sender, left);
+		leave_copy_mbufs(sender, left);
 		assert_int_equal(test_link_send(pair.a, &msg, 1), fits);
 		if (!fits) {
 			assert_int_equal(rte_errno, EAGAIN);
 			assert_int_equal(rte_mempool_avail_count(sender->copy_pool), left);
 			assert_counter(sender, "tx_mbufs", 0);
-			hog_release(&hog);
+			test_node_release_hoard(pair.a->node);
 			await(!pair.a->blocked);
 			assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
 		}
 		await(all_taken(pair.a, pair.b));
-		hog_release(&hog);
+		test_node_release_hoard(pair.a->node);
 	}
 }
 
 CASE(f3_small_messages_go_singly_when_there_is_no_buffer_to_share)
 {
 	struct pair pair = connect_with_tx_pool("fault=none");
-	struct hog hog;
 
-	hog_all_but(&hog, pair.a->node, 0);
+	leave_copy_mbufs(pair.a->node, 0);
 	queue_plain(pair.a, 100, 200);
 	await(all_taken(pair.a, pair.b));
 	assert_counter(pair.a->node, "tx_coalesced", 0);
-	hog_release(&hog);
+	test_node_release_hoard(pair.a->node);
 	queue_plain(pair.a, 100, 200);
 	await(all_taken(pair.a, pair.b));
 	assert_int_not_equal(test_node_counter(pair.a->node, "tx_coalesced"), 0);

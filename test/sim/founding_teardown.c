@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* F1, F4 and F5: a QP is destroyed neither too early nor never, whatever the device reports. */
-#include "sim/founding.h"
+#include "sim/kinds.h"
 
 /* Eight connections whose credits together fill a CQ to many polls' depth. */
 #define FLOOD_CONNS 8
@@ -102,13 +102,13 @@ CASE(f4_many_qps_retire_in_one_pass_while_more_are_added)
 
 	connect_many(pairs, CONNS, "max_conns=201,sim_flush_delay=0,fault_last_wqe_event=off");
 	server = pairs[0].b->node;
-	set_faults(server, "fault_send_hold=always");
+	assert_int_equal(fault_set(server->engine->dev, "fault_send_hold=always"), 0);
 	while (next < FIRST_WAVE)
 		test_link_abort(pairs[next++].b);
 	await(conn_of(pairs[FIRST_WAVE - 1].b)->path->state == PATH_SILENT);
 	assert_counter(server, "qps_retiring", 0);
 
-	set_faults(server, "fault_send_hold=never");
+	assert_int_equal(fault_set(server->engine->dev, "fault_send_hold=never"), 0);
 	while (next < CONNS - 1) {
 		uint64_t retiring;
 
@@ -130,101 +130,96 @@ CASE(f4_many_qps_retire_in_one_pass_while_more_are_added)
 }
 
 static void
-raise_last_wqe_twice(const struct scene *scene, uint64_t tag)
+raise_last_wqe_twice(uint64_t tag)
 {
-	uint64_t before = test_node_counter(scene->node, "last_wqe_events");
+	uint64_t before = counted("last_wqe_events");
 
-	fault_raise(scene->dev, RDMSG_DEV_LAST_WQE, tag);
-	fault_raise(scene->dev, RDMSG_DEV_LAST_WQE, tag);
-	await(test_node_counter(scene->node, "last_wqe_events") >= before + 2);
+	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, tag);
+	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, tag);
+	await(counted("last_wqe_events") >= before + 2);
 }
 
-CASE(f5_last_wqe_of_a_live_qp_fails_its_connection)
+STAGE_CASE(f5_last_wqe_of_a_live_qp_fails_its_connection, NULL)
 {
-	struct scene scene = scene_open("fault=none");
+	struct pair victim = accept_peer();
 
-	queue_messages(scene.victim.b, UINT32_MAX, 0, 20000);
-	await(scene.victim.a->received > 20);
-	raise_last_wqe_twice(&scene, rc_of(scene.victim.b)->qp.tag);
-	assert_int_not_equal(conn_of(scene.victim.b)->state, CONN_ESTABLISHED);
-	await_closed(scene.victim.b, RDMSG_REASON_QP_ERROR);
-	await_closed(scene.victim.a, RDMSG_REASON_DISCONNECTED);
-	exchange(scene.bystander);
+	queue_messages(victim.b, UINT32_MAX, 0, 20000);
+	await(victim.a->received > 20);
+	raise_last_wqe_twice(rc_of(victim.b)->qp.tag);
+	assert_int_not_equal(conn_of(victim.b)->state, CONN_ESTABLISHED);
+	await_closed(victim.b, RDMSG_REASON_QP_ERROR);
+	await_closed(victim.a, RDMSG_REASON_DISCONNECTED);
 }
 
-CASE(f5_last_wqe_of_a_closing_qp_does_not_stand_for_its_sends)
+STAGE_CASE(f5_last_wqe_of_a_closing_qp_does_not_stand_for_its_sends, NULL)
 {
-	struct scene scene = scene_open("fault=none");
-	const struct rc_path *p = rc_of(scene.victim.b);
+	struct pair victim = accept_peer();
+	const struct rc_path *p = rc_of(victim.b);
 
-	set_faults(scene.node, "fault_send_hold=always");
-	test_link_abort(scene.victim.b);
+	afflict(victim.b, "send_hold=always");
+	test_link_abort(victim.b);
 	await(p->base.state == PATH_SILENT);
-	raise_last_wqe_twice(&scene, p->qp.tag);
+	raise_last_wqe_twice(p->qp.tag);
 	run_for_ms(100);
 	assert_int_equal(p->base.state, PATH_SILENT);
-	set_faults(scene.node, "fault_send_hold=never");
-	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
-	exchange(scene.bystander);
+	set_faults("fault_send_hold=never");
+	await_closed(victim.b, RDMSG_REASON_ABORTED);
 }
 
-CASE(f5_last_wqe_of_a_retired_qp_is_only_counted)
+STAGE_CASE(f5_last_wqe_of_a_retired_qp_is_only_counted, NULL)
 {
-	struct scene scene = scene_open("fault=none");
-	const struct rc_path *p = rc_of(scene.victim.b);
+	struct pair victim = accept_peer();
+	const struct rc_path *p = rc_of(victim.b);
 
-	test_link_abort(scene.victim.b);
+	test_link_abort(victim.b);
 	await(p->base.state == PATH_SILENT);
-	scene.node->poll_flags = RDMSG_POLL_NO_SLOW;
+	subject->poll_flags = RDMSG_POLL_NO_SLOW;
 	await(is_drained(p));
-	raise_last_wqe_twice(&scene, p->qp.tag);
-	assert_counter(scene.node, "qps", 2);
-	scene.node->poll_flags = 0;
-	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
-	exchange(scene.bystander);
+	raise_last_wqe_twice(p->qp.tag);
+	assert_counter(subject, "qps", 2);
+	subject->poll_flags = 0;
+	await_closed(victim.b, RDMSG_REASON_ABORTED);
 	assert_int_equal(world_log_count(""), 0);
 }
 
-CASE(f5_last_wqe_of_an_unknown_qp_is_only_counted)
+STAGE_CASE(f5_last_wqe_of_an_unknown_qp_is_only_counted, "max_conns=2")
 {
-	struct scene scene = scene_open("max_conns=2,fault=none");
-	const struct rc_path *p = rc_of(scene.victim.b);
+	struct pair victim = accept_peer();
+	const struct rc_path *p = rc_of(victim.b);
 	uint64_t old_tag = p->qp.tag;
 	struct pair heir;
 
-	finish_both(scene.victim);
-	raise_last_wqe_twice(&scene, old_tag);
-	heir = connect_to(scene.victim.a->node, scene.address);
+	finish_both(victim);
+	raise_last_wqe_twice(old_tag);
+	heir = redial(victim);
 	assert_ptr_equal(rc_of(heir.b), p);
-	raise_last_wqe_twice(&scene, old_tag);
-	raise_last_wqe_twice(&scene, old_tag | TAG_INDEX_MASK);
-	fault_raise(scene.dev, RDMSG_DEV_LAST_WQE, UINT64_MAX);
+	raise_last_wqe_twice(old_tag);
+	raise_last_wqe_twice(old_tag | TAG_INDEX_MASK);
+	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, UINT64_MAX);
 	run_for_ms(200);
 	exchange(heir);
-	exchange(scene.bystander);
 	assert_int_equal(world_log_count(""), 0);
 }
 
-CASE(f5_last_wqe_may_come_late_and_twice)
+STAGE_CASE(f5_last_wqe_may_come_late_and_twice,
+	   "fault_last_wqe_late=always,fault_last_wqe_twice=always,fault_delay=300ms,"
+	   "drain_timeout=2s")
 {
-	struct scene scene = scene_open(
-		"fault_last_wqe_late=always,fault_last_wqe_twice=always,fault_delay=300ms");
+	struct pair victim = accept_peer();
 
-	test_link_abort(scene.victim.b);
-	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
-	assert_counter(scene.node, "last_wqe_events", 1);
-	await(test_node_counter(scene.node, "last_wqe_events") == 2);
-	exchange(scene.bystander);
+	test_link_abort(victim.b);
+	await_closed(victim.b, RDMSG_REASON_ABORTED);
+	assert_counter(subject, "last_wqe_events", 1);
+	await(counted("last_wqe_events") == 2);
 }
 
-CASE(f5_last_wqe_may_never_come)
+STAGE_CASE(f5_last_wqe_may_never_come, "fault_last_wqe_lost=always")
 {
-	struct scene scene = scene_open("fault_last_wqe_lost=always");
+	struct pair victim = accept_peer();
 
 	world_allow("drain_timeouts");
-	test_link_abort(scene.victim.b);
-	await_closed(scene.victim.b, RDMSG_REASON_ABORTED);
-	assert_counter(scene.node, "last_wqe_events", 0);
-	assert_counter(scene.node, "drain_timeouts", 1);
-	exchange(scene.bystander);
+	test_link_abort(victim.b);
+	await_closed(victim.b, RDMSG_REASON_ABORTED);
+	assert_counter(subject, "last_wqe_events", 0);
+	assert_counter(subject, "drain_timeouts", 1);
 }

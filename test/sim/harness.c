@@ -48,7 +48,7 @@ CASE(world_cuts_a_link_at_a_chosen_packet)
 
 CASE(world_tells_a_kill_from_a_power_cut_and_a_freeze)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	const char *address = world_listen(server, 1, 0);
 	struct pair pair = connect_to(client, address);
 
@@ -70,7 +70,7 @@ CASE(world_tells_a_kill_from_a_power_cut_and_a_freeze)
 
 CASE(world_gives_a_host_two_ports_that_fail_apart)
 {
-	struct test_node *client = add_node(.spec = NULL), *server = add_node(.spec = NULL);
+	struct test_node *client = add_node(), *server = add_node();
 	struct pair first = connect_to(client, world_listen(server, 1, 0));
 	struct pair second = connect_to(client, world_listen(server, 2, 1));
 
@@ -81,7 +81,7 @@ CASE(world_gives_a_host_two_ports_that_fail_apart)
 
 CASE(world_has_raw_peers_that_dial_and_listen)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	struct raw_peer *raw = raw_open(NULL);
 	struct raw_conn *conn = raw_dial(raw, listen_on(node), NULL, 0);
 	struct wire_control frame;
@@ -116,5 +116,5 @@ CASE(world_holds_hundreds_of_engines)
 	}
 	for (unsigned int i = 0; i < CROWD; i++)
 		await_closed(links[i], RDMSG_REASON_FINISHED);
-	assert_int_equal(test_node_counter(scenario_nodes[0], "rx_messages"), 5 * CROWD);
+	assert_counter(scenario_nodes[0], "rx_messages", 5 * CROWD);
 }

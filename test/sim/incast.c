@@ -32,14 +32,13 @@ add_host(const struct setting *setting, const char *keys)
 {
 	unsigned int host = world_new_host();
 	struct ether_link *link = ether_link(host);
-	char spec[256];
+	const char *spec = test_format("roce,mtu=%u,frames=128,max_message=%u,%s", setting->mtu,
+				       MESSAGE, keys);
 
 	link->megabits = MEGABITS;
 	link->latency_ns = LATENCY_NS;
 	link->queue_bytes = (uint64_t)setting->depth * (setting->mtu + ETHER_OVERHEAD);
 	link->mark_bytes = setting->ecn ? link->queue_bytes / 4 : 0;
-	snprintf(spec, sizeof(spec), "roce,mtu=%u,frames=128,max_message=%u,%s", setting->mtu,
-		 MESSAGE, keys);
 	return add_node(.spec = spec, .host = host, .data_room = RTE_PKTMBUF_HEADROOM + 4096,
 			.source_mbufs = 512);
 }
@@ -68,15 +67,13 @@ measure(const struct setting *setting, const char *congestion)
 	const struct ether_stats *stats = ether_stats();
 	struct outcome outcome = {.least_share = 100};
 	struct pair pairs[SENDERS];
-	char keys[64];
+	const char *keys = test_format("max_conns=1,rx_budget=0,congestion=%s", congestion);
 	uint64_t bytes;
 
-	snprintf(keys, sizeof(keys), "max_conns=1,rx_budget=0,congestion=%s", congestion);
 	for (unsigned int i = 0; i < SENDERS; i++)
 		pairs[i] = connect_to(add_host(setting, keys), address);
 	for (unsigned int i = 0; i < SENDERS; i++)
-		pairs[i].a->traffic = (struct test_traffic){
-			.count = UINT32_MAX, .min_length = MESSAGE, .max_length = MESSAGE};
+		queue_plain(pairs[i].a, UINT32_MAX, MESSAGE);
 	world_set_stride(RDMSG_MICROSECOND);
 	bytes = run_half(pairs, &outcome);
 	bytes += run_half(pairs, &outcome);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The stage: its subject, and the watch on its bystander. */
-#include <stdio.h>
 
 #include "sim/kinds.h"
 
@@ -12,6 +11,17 @@
 struct test_node *subject;
 const char *subject_address;
 struct pair bystander;
+
+const char *const error_statuses[] = {
+	[RDMSG_WC_LOCAL_LENGTH] = "local_length",
+	[RDMSG_WC_LOCAL_PROTECTION] = "local_protection",
+	[RDMSG_WC_REMOTE_ACCESS] = "remote_access",
+	[RDMSG_WC_REMOTE_INVALID] = "remote_invalid",
+	[RDMSG_WC_RETRY_EXCEEDED] = "retry_exceeded",
+	[RDMSG_WC_RNR_EXCEEDED] = "rnr_exceeded",
+	[RDMSG_WC_BAD_RESPONSE] = "bad_response",
+	[RDMSG_WC_OTHER] = "other",
+};
 
 static uint64_t round_start_ns;
 
@@ -45,13 +55,12 @@ watch_bystander(void *arg __rte_unused)
 static struct test_node *
 add_stage_node(const char *first_keys, const char *keys)
 {
-	char spec[512];
+	const char *spec = test_format(
+		"%stimeout=%dms,connect_timeout=%dms,drain_timeout=%dms,sim_retry_time=%dms,"
+		"tx_cap=32%s%s",
+		first_keys, TIMEOUT_MS, CONNECT_TIMEOUT_MS, DRAIN_TIMEOUT_MS, RETRY_MS,
+		keys != NULL ? "," : "", keys != NULL ? keys : "");
 
-	snprintf(spec, sizeof(spec),
-		 "%stimeout=%dms,connect_timeout=%dms,drain_timeout=%dms,sim_retry_time=%dms,"
-		 "tx_cap=32%s%s",
-		 first_keys, TIMEOUT_MS, CONNECT_TIMEOUT_MS, DRAIN_TIMEOUT_MS, RETRY_MS,
-		 keys != NULL ? "," : "", keys != NULL ? keys : "");
 	return add_node(.spec = spec, .source_mbufs = SOURCE_MBUFS);
 }
 
@@ -100,18 +109,13 @@ stage_close(void)
 
 	await(bystander.a->received > received && round_is_over());
 	world_watch(NULL, NULL);
+	exchange(bystander);
 	finish_both(bystander);
 	/* Destroying the worker would hide a receive buffer that it had lost track of. */
 	if (subject->worker != NULL)
 		assert_int_equal(rc_group_of(subject->worker->group)->stock.free_count +
 					 counted("rx_posted"),
 				 rc_group_of(subject->worker->group)->stock.slot_count);
-}
-
-void
-stage_freeze(bool frozen)
-{
-	subject->frozen = frozen;
 }
 
 void
@@ -124,6 +128,16 @@ struct pair
 connect_peer(const char *keys)
 {
 	return connect_to(subject, listen_on(add_peer(keys)));
+}
+
+struct pair
+accept_peer(void)
+{
+	struct pair pair = connect_to(add_peer(NULL), subject_address);
+
+	exchange(pair);
+	run_for_ms(200);
+	return pair;
 }
 
 void
@@ -144,13 +158,16 @@ unload_and_finish(struct pair pair)
 }
 
 void
-afflict(const struct test_link *link, const char *fault)
+set_faults(const char *options)
 {
-	char options[128];
-
-	snprintf(options, sizeof(options), "fault_qp=%u,fault_%s", rc_of(link)->qp.number, fault);
 	if (fault_set(subject->engine->dev, options) != 0)
 		fail_msg("%s", rdmsg_last_error());
+}
+
+void
+afflict(const struct test_link *link, const char *fault)
+{
+	set_faults(test_format("fault_qp=%u,fault_%s", rc_of(link)->qp.number, fault));
 }
 
 uint64_t

@@ -2,7 +2,8 @@
 /*
  * The stage on which each kind of fault is played. The subject is the node under test, and its
  * device is wrapped by the fault driver. A bystander connection carries a message each way every
- * few milliseconds, and fails the case as soon as one of them is late.
+ * few milliseconds, and fails the case as soon as one of them is late, unless the subject is
+ * frozen.
  */
 #ifndef TEST_SIM_KINDS_H
 #define TEST_SIM_KINDS_H
@@ -34,11 +35,26 @@ void stage_open(const char *keys);
 /* For faults that spare no connection of the subject: the bystander is between two other nodes. */
 void stage_open_apart(const char *keys);
 
-/* Sees the bystander move once more, and close cleanly. */
+/* Sees the bystander move once more, carry messages of all kinds, and close cleanly. */
 void stage_close(void);
 
-/* Stops the subject's worker or lets it go on. The bystander is not held to time meanwhile. */
-void stage_freeze(bool frozen);
+/* Declares a case whose body runs between stage_open() and stage_close(). */
+#define STAGE_CASE(name, keys) \
+	static void name##_body(void); \
+	CASE(name) \
+	{ \
+		stage_open(keys); \
+		name##_body(); \
+		stage_close(); \
+	} \
+	static void name##_body(void)
+
+/* The same, as a row of a table. */
+#define STAGE_CALL(name, keys, call) \
+	STAGE_CASE(name, keys) \
+	{ \
+		call; \
+	}
 
 /* Waits until none of the bystander's messages is under way. */
 void stage_await_lull(void);
@@ -48,14 +64,23 @@ struct test_node *add_peer(const char *keys);
 /* The subject dials a new node that has these keys, so `a` is the subject's end. */
 struct pair connect_peer(const char *keys);
 
+/* A new node dials the subject, and the two talk and then rest. So `b` is the subject's end. */
+struct pair accept_peer(void);
+
 /* Starts endless traffic both ways, and waits until it flows. */
 void load(struct pair pair);
 
 /* Ends that traffic, and expects all of it to arrive. */
 void unload_and_finish(struct pair pair);
 
+/* Sets options of the subject's fault driver. */
+void set_faults(const char *options);
+
 /* Sets one fault of the subject, such as "send_hold=always", for this link's QP alone. */
 void afflict(const struct test_link *link, const char *fault);
+
+/* What fault_status= calls each error. NULL for the others. */
+extern const char *const error_statuses[RDMSG_WC_OTHER + 1];
 
 uint64_t counted(const char *counter);
 uint64_t struck(enum fault_kind kind);

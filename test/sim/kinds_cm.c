@@ -47,25 +47,10 @@ vanish_after_each_step(bool peer_dials, enum world_crash how)
 	assert_true(heard >= CONN_ESTABLISHED - CONN_CONNECTING);
 }
 
-CASE(cm_dialler_is_killed_after_each_step)
-{
-	vanish_after_each_step(true, WORLD_KILLED);
-}
-
-CASE(cm_dialler_vanishes_after_each_step)
-{
-	vanish_after_each_step(true, WORLD_POWER_CUT);
-}
-
-CASE(cm_listener_is_killed_after_each_step)
-{
-	vanish_after_each_step(false, WORLD_KILLED);
-}
-
-CASE(cm_listener_vanishes_after_each_step)
-{
-	vanish_after_each_step(false, WORLD_POWER_CUT);
-}
+CASE_CALL(cm_dialler_is_killed_after_each_step, vanish_after_each_step(true, WORLD_KILLED))
+CASE_CALL(cm_dialler_vanishes_after_each_step, vanish_after_each_step(true, WORLD_POWER_CUT))
+CASE_CALL(cm_listener_is_killed_after_each_step, vanish_after_each_step(false, WORLD_KILLED))
+CASE_CALL(cm_listener_vanishes_after_each_step, vanish_after_each_step(false, WORLD_POWER_CUT))
 
 static const struct ending {
 	enum rdmsg_dev_event_type type;
@@ -82,13 +67,10 @@ static void
 raise_every_sequence(bool established)
 {
 	const unsigned int kinds = RTE_DIM(endings), sequences = kinds * kinds * kinds * kinds;
-	struct test_node *peer;
-	const char *address;
+	struct test_node *peer = add_peer(NULL);
+	const char *address = listen_on(peer);
 
-	stage_open(NULL);
-	peer = add_peer(NULL);
 	peer->undecided = !established;
-	address = listen_on(peer);
 	for (unsigned int sequence = 0; sequence < sequences; sequence++) {
 		const struct ending *first = &endings[sequence % kinds];
 		struct test_link *link = dial(subject, address), *far = await_request(link);
@@ -104,18 +86,10 @@ raise_every_sequence(bool established)
 		await(far->closed.type != 0);
 	}
 	assert_int_equal(counted("conns_failed"), sequences);
-	stage_close();
 }
 
-CASE(cm_endings_in_every_order_on_a_dial)
-{
-	raise_every_sequence(false);
-}
-
-CASE(cm_endings_in_every_order_on_a_connection)
-{
-	raise_every_sequence(true);
-}
+STAGE_CALL(cm_endings_in_every_order_on_a_dial, NULL, raise_every_sequence(false))
+STAGE_CALL(cm_endings_in_every_order_on_a_connection, NULL, raise_every_sequence(true))
 
 static uint64_t
 delay_establish(struct sim_packet *packet, void *delayed)
@@ -126,15 +100,13 @@ delay_establish(struct sim_packet *packet, void *delayed)
 	return LATE_NS;
 }
 
-CASE(cm_data_comes_before_established)
+STAGE_CASE(cm_data_comes_before_established, NULL)
 {
 	static bool delayed;
-	uint64_t start_ns;
 	struct pair pair;
+	uint64_t start_ns = scenario_now_ns();
 
-	stage_open(NULL);
 	sim_net_set_filter(delay_establish, &delayed);
-	start_ns = scenario_now_ns();
 	pair.a = dial(add_peer(NULL), subject_address);
 	queue_messages(pair.a, 20, 0, 5000);
 	pair.b = await_request(pair.a);
@@ -143,7 +115,6 @@ CASE(cm_data_comes_before_established)
 	await(scenario_now_ns() - start_ns > 2 * LATE_NS);
 	exchange(pair);
 	finish_both(pair);
-	stage_close();
 }
 
 static void
@@ -154,12 +125,10 @@ close_link(struct test_link *link, bool aborts)
 }
 
 /* Each end aborts or finishes, in full flow, before it can have heard from the other. */
-CASE(cm_both_ends_close_at_once)
+STAGE_CASE(cm_both_ends_close_at_once, NULL)
 {
-	const char *address;
+	const char *address = listen_on(add_peer(NULL));
 
-	stage_open(NULL);
-	address = listen_on(add_peer(NULL));
 	for (unsigned int i = 0; i < 4 * 8; i++) {
 		struct pair pair = connect_to(subject, address);
 		bool a_aborts = i & 1, b_aborts = i & 2;
@@ -176,35 +145,29 @@ CASE(cm_both_ends_close_at_once)
 		await_closed(pair.b, b_aborts ? RDMSG_REASON_ABORTED : otherwise);
 	}
 	assert_int_equal(world_log_count(""), 0);
-	stage_close();
 }
 
-CASE(cm_disconnect_overtakes_data)
+STAGE_CASE(cm_disconnect_overtakes_data, "window=128,min_window=" RTE_STR(OVERTAKEN))
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open("window=128,min_window=" RTE_STR(OVERTAKEN));
-	pair = connect_peer(NULL);
-	stage_freeze(true);
+	subject->frozen = true;
 	queue_plain(pair.b, OVERTAKEN, 1000);
 	await(pair.b->sent == OVERTAKEN && query(pair.b).tx_mbufs == 0);
 	test_link_abort(pair.b);
 	run_for_ms(1);
-	stage_freeze(false);
+	subject->frozen = false;
 	world_step();
 	assert_int_equal(query(pair.a).state, RDMSG_CONN_CLOSING);
 	assert_in_range(conn_of(pair.a)->path->arrived - WIRE_COUNT_START, 0, OVERTAKEN - 1);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 	assert_int_equal(pair.a->received, OVERTAKEN);
-	stage_close();
 }
 
-CASE(cm_disconnect_overtakes_the_last_acknowledgement)
+STAGE_CASE(cm_disconnect_overtakes_the_last_acknowledgement, NULL)
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
 	exchange(pair);
 	test_link_finish(pair.b);
 	await(pair.a->finished.type != 0);
@@ -216,7 +179,6 @@ CASE(cm_disconnect_overtakes_the_last_acknowledgement)
 	assert_int_equal(query(pair.a).state, RDMSG_CONN_CLOSING);
 	fault_calm(subject->engine->dev);
 	await_closed(pair.a, RDMSG_REASON_FINISHED);
-	stage_close();
 }
 
 static void
@@ -231,30 +193,24 @@ expect_timeout(struct pair pair)
 }
 
 /* The device would try for far longer than the timeout. */
-CASE(silent_black_holed_idle_peer)
+STAGE_CASE(silent_black_holed_idle_peer, "sim_retry_time=1min")
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open("sim_retry_time=1min");
-	pair = connect_peer(NULL);
 	run_for_ms(2 * TIMEOUT_MS);
 	sim_net_cut(subject->host, pair.b->node->host);
 	expect_timeout(pair);
 	assert_true(sim_net_stats()->lost > 0);
-	stage_close();
 }
 
-CASE(silent_frozen_process_whose_nic_acknowledges)
+STAGE_CASE(silent_frozen_process_whose_nic_acknowledges, NULL)
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
 	run_for_ms(2 * TIMEOUT_MS);
 	world_freeze(pair.b->node, true);
 	queue_plain(pair.a, 2, 1000);
 	await(pair.a->sent == 2 && query(pair.a).tx_mbufs == 0);
 	expect_timeout(pair);
 	assert_int_equal(pair.a->closed.closed.delivered, 0);
-	stage_close();
 }

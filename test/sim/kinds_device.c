@@ -4,12 +4,10 @@
 
 #define NARROW_MTU 1024
 
-CASE(device_port_flap_is_ridden_out)
+STAGE_CASE(device_port_flap_is_ridden_out, NULL)
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
 	for (unsigned int flap = 0; flap < 3; flap++) {
 		uint64_t lost = sim_net_stats()->lost;
 
@@ -22,33 +20,26 @@ CASE(device_port_flap_is_ridden_out)
 	unload_and_finish(pair);
 	assert_int_equal(counted("async_events") - counted("last_wqe_events"), 6);
 	assert_contains(world_log_line("port is down"), "cable");
-	stage_close();
 }
 
-CASE(device_port_stays_down_and_then_returns)
+STAGE_CASE(device_port_stays_down_and_then_returns, NULL)
 {
-	const char *address;
-	struct pair pair;
+	const char *address = listen_on(add_peer(NULL));
+	struct pair pair = connect_to(subject, address);
 
-	stage_open(NULL);
-	address = listen_on(add_peer(NULL));
-	pair = connect_to(subject, address);
 	load(pair);
 	sim_port_set(subject->host, 0, false);
 	await_closed(pair.a, RDMSG_REASON_RETRY_EXCEEDED);
 	await(pair.b->closed.type != 0);
 	sim_port_set(subject->host, 0, true);
 	exchange(connect_to(subject, address));
-	stage_close();
 }
 
 /* The engine keeps no GID index, so this is all that it sees. The guest reorders a real table. */
-CASE(device_gid_table_reorders)
+STAGE_CASE(device_gid_table_reorders, NULL)
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
 	load(pair);
 	fault_fire(subject->engine->dev, FAULT_ADDRESS_CHANGE, 0);
 	await(counted("async_events") == 1);
@@ -56,7 +47,6 @@ CASE(device_gid_table_reorders)
 	load(pair);
 	unload_and_finish(pair);
 	exchange(connect_to(pair.b->node, subject_address));
-	stage_close();
 }
 
 /* Connections in flow, in set-up and in teardown all close, and the worker takes no more. */
@@ -123,15 +113,10 @@ fail_one_worker(enum fault_kind kind, enum rdmsg_reason reason)
 	stage_close();
 }
 
-CASE(device_dead_cq_fails_one_worker)
-{
-	fail_one_worker(FAULT_DEAD_CQ, RDMSG_REASON_DEVICE_FAILED);
-}
-
-CASE(device_fatal_cq_event_fails_one_worker)
-{
-	fail_one_worker(FAULT_LANE_FATAL, RDMSG_REASON_DEVICE_FAILED);
-}
+CASE_CALL(device_dead_cq_fails_one_worker,
+	  fail_one_worker(FAULT_DEAD_CQ, RDMSG_REASON_DEVICE_FAILED))
+CASE_CALL(device_fatal_cq_event_fails_one_worker,
+	  fail_one_worker(FAULT_LANE_FATAL, RDMSG_REASON_DEVICE_FAILED))
 
 CASE(device_nameless_completion_fails_one_worker)
 {
@@ -154,18 +139,18 @@ expect_retry_exceeded_with_causes(struct pair pair)
 	}
 }
 
+/* The bystander is on the other port. */
 static uint64_t
 drop_long_packets(struct sim_packet *packet, void *arg __rte_unused)
 {
-	return packet->length > NARROW_MTU ? SIM_NEVER : 0;
+	return packet->from.port == 0 && packet->length > NARROW_MTU ? SIM_NEVER : 0;
 }
 
 /* Set-up, heartbeats and short messages pass, so the connection looks sound until a long one. */
-CASE(path_mtu_1024_against_4096)
+STAGE_CASE(path_mtu_1024_against_4096, NULL)
 {
 	struct pair pair;
 
-	stage_open(NULL);
 	sim_net_set_filter(drop_long_packets, NULL);
 	pair = connect_peer(NULL);
 	queue_plain(pair.a, 10, NARROW_MTU / 2);
@@ -173,20 +158,16 @@ CASE(path_mtu_1024_against_4096)
 	queue_plain(pair.a, 1, 4096);
 	expect_retry_exceeded_with_causes(pair);
 	assert_int_equal(pair.a->closed.closed.delivered, 10);
-	stage_close();
 }
 
 /* As with a source GID that the peer has no route back to. */
-CASE(path_retry_exceeded_names_its_likely_causes)
+STAGE_CASE(path_retry_exceeded_names_its_likely_causes, NULL)
 {
-	struct pair pair;
+	struct pair pair = connect_peer("sim_retry_time=1min");
 
-	stage_open(NULL);
-	pair = connect_peer("sim_retry_time=1min");
 	sim_net_block(pair.b->node->host, subject->host);
 	queue_plain(pair.a, 1, 100);
 	expect_retry_exceeded_with_causes(pair);
-	stage_close();
 }
 
 /* Every size around the boundaries, both ways, then a clean close and an abort in full flow. */
@@ -214,43 +195,38 @@ exercise_provider(void)
 	test_link_abort(pair.a);
 	await_closed(pair.a, RDMSG_REASON_ABORTED);
 	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
-	stage_close();
 }
 
 /* The fault driver traps a request that is beyond these limits. */
-CASE(provider_no_inline)
+STAGE_CASE(provider_no_inline, "fault_max_inline=0")
 {
-	stage_open("fault_max_inline=0");
 	assert_int_equal(subject->engine->dev->caps.max_inline, 0);
 	exercise_provider();
 }
 
-CASE(provider_one_sge)
+STAGE_CASE(provider_one_sge, "fault_max_sge=1")
 {
-	stage_open("fault_max_sge=1");
 	assert_int_equal(subject->engine->dev->caps.max_sge, 1);
 	exercise_provider();
 }
 
-CASE(provider_no_srq)
+STAGE_CASE(provider_no_srq, "fault_max_srq_wr=0")
 {
-	stage_open("fault_max_srq_wr=0");
 	assert_false(subject->worker->ctx.limits.srq);
 	exercise_provider();
 }
 
-CASE(provider_lacks_everything_at_once)
+STAGE_CASE(provider_lacks_everything_at_once,
+	   "fault_max_inline=0,fault_max_sge=1,fault_max_srq_wr=0,fault_empty_lost=always,"
+	   "fault_last_wqe_event=off,fault_flushes_receives=off")
 {
-	stage_open("fault_max_inline=0,fault_max_sge=1,fault_max_srq_wr=0,fault_empty_lost=always,"
-		   "fault_last_wqe_event=off,fault_flushes_receives=off");
 	assert_false(subject->engine->dev->caps.flushes_receives);
 	exercise_provider();
 }
 
 /* The engine gives it no chance: even an empty message and the beacon have a header. */
-CASE(provider_drops_empty_sends)
+STAGE_CASE(provider_drops_empty_sends, "fault_empty_lost=always,coalesce=0")
 {
-	stage_open("fault_empty_lost=always,coalesce=0");
 	exercise_provider();
 	assert_int_equal(struck(FAULT_EMPTY_LOST), 0);
 }
@@ -267,12 +243,12 @@ count_plain_sends(struct sim_packet *packet, void *sends)
 }
 
 /* This device has none, so credits and acknowledgements must travel in the bytes of SENDs. */
-CASE(provider_no_immediate_data)
+STAGE_CASE(provider_no_immediate_data, NULL)
 {
 	static uint64_t sends;
 
-	stage_open(NULL);
 	sim_net_set_filter(count_plain_sends, &sends);
 	exercise_provider();
+	stage_await_lull();
 	assert_true(sends >= counted("tx_sends") + counted("tx_control"));
 }

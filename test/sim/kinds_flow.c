@@ -7,12 +7,10 @@
 #define LOSS_PERCENT 3
 
 static void
-fill_both_directions(void **state)
+fill_both_directions(const char *keys)
 {
-	struct pair pair;
+	struct pair pair = connect_peer(keys);
 
-	stage_open(*state);
-	pair = connect_peer(*state);
 	/* Single frames first, and then messages that need a grant too. */
 	for (uint32_t longest = 100; longest <= 10000; longest *= 100) {
 		test_link_pause(pair.a, true);
@@ -34,13 +32,13 @@ fill_both_directions(void **state)
 		await(all_taken(pair.a, pair.b) && all_taken(pair.b, pair.a));
 	}
 	finish_both(pair);
-	stage_close();
 }
 
 #define LEAST "window=1,tx_cap=1,send_queue=4,send_budget=0"
 
-CASE_WITH(credit_both_directions_full_at_the_smallest_window, fill_both_directions, LEAST)
-CASE_WITH(credit_both_directions_full_without_srq, fill_both_directions, LEAST ",srq=off")
+STAGE_CALL(credit_both_directions_full_at_the_smallest_window, LEAST, fill_both_directions(LEAST))
+STAGE_CALL(credit_both_directions_full_without_srq, LEAST ",srq=off",
+	   fill_both_directions(LEAST ",srq=off"))
 
 /* Posted buffers are left out, since they follow the bystander's window. */
 static unsigned int
@@ -51,14 +49,12 @@ mbufs_in_use(const struct test_node *node)
 	       rte_mempool_in_use_count(node->source.stray_pool);
 }
 
-CASE(slow_consumer_stops_and_memory_stays_flat)
+STAGE_CASE(slow_consumer_stops_and_memory_stays_flat, NULL)
 {
 	unsigned int receiver_holds, sender_holds;
 	uint64_t not_ready;
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
 	queue_plain(pair.b, ENDLESS, 1000);
 	await(pair.a->received > 500);
 	test_link_pause(pair.a, true);
@@ -80,7 +76,6 @@ CASE(slow_consumer_stops_and_memory_stays_flat)
 	assert_int_equal(sim_net_stats()->not_ready, not_ready);
 	test_link_pause(pair.a, false);
 	unload_and_finish(pair);
-	stage_close();
 }
 
 /* The bystander is on the other port. */
@@ -93,12 +88,11 @@ lose_some_on_the_first_port(struct sim_packet *packet, void *random)
 	return lost ? SIM_NEVER : 0;
 }
 
-CASE(incast_with_loss_starves_no_sender)
+STAGE_CASE(incast_with_loss_starves_no_sender, "max_conns=16")
 {
 	static uint64_t random = 1;
 	struct pair pairs[SENDERS];
 
-	stage_open("max_conns=16");
 	for (unsigned int i = 0; i < SENDERS; i++)
 		pairs[i] = connect_to(add_peer(NULL), subject_address);
 	sim_net_set_filter(lose_some_on_the_first_port, &random);
@@ -113,5 +107,4 @@ CASE(incast_with_loss_starves_no_sender)
 		pairs[i].a->traffic.count = 0;
 	for (unsigned int i = 0; i < SENDERS; i++)
 		finish_both(pairs[i]);
-	stage_close();
 }

@@ -1,60 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A raw peer breaks each rule of the wire format in turn, or stops within a message. */
-#include "sim/kinds.h"
+/* A raw peer breaks each rule of the wire format in turn. */
+#include "sim/frames.h"
 
-#define FRAGMENT 256
-#define CREDITS 4
-#define LIMIT (32 * FRAGMENT)
 #define LARGE ((CREDITS + 1) * FRAGMENT) /* needs a grant */
-#define HEARTBEAT_MS 20
 
-static struct raw_conn *raw;
-static struct test_link *victim; /* the subject's end */
-static struct wire_control told; /* the raw peer's state, as its next control frame gives it */
-
-static struct raw_conn *
-raw_dial_with_limit(uint32_t max_message)
-{
-	struct handshake hello = raw_handshake(WIRE_HELLO);
-	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
-
-	hello.buffer_size = FRAGMENT;
-	hello.max_message = max_message;
-	wire_handshake_encode(&hello, bytes);
-	return raw_dial(raw_open(NULL), subject_address, bytes, sizeof(bytes));
-}
-
-static void
-connect_raw(uint32_t max_message)
-{
-	stage_open("window=" RTE_STR(CREDITS) ",min_window=" RTE_STR(CREDITS));
-	raw = raw_dial_with_limit(max_message);
-	await(counted("conns_established") == 2);
-	victim = TAILQ_LAST(&subject->links, test_links);
-	assert_int_equal(query(victim).max_message, max_message);
-	told = raw_control(raw);
-}
-
-static void
-add(rte_le32_t *field, uint32_t amount)
-{
-	*field = rte_cpu_to_le_32(rte_le_to_cpu_32(*field) + amount);
-}
-
-static void
-send_payload(struct wire_header header, const void *payload, uint32_t size)
-{
-	struct raw_frame frame = {.header = header};
-
-	memcpy(frame.bytes + sizeof(header), payload, size);
-	raw_send(raw, frame.bytes, sizeof(header) + size);
-}
+static const uint8_t zeros[FRAGMENT + 1];
 
 static void
 send_frame(enum wire_type type, uint32_t length, uint32_t size)
 {
-	static const uint8_t zeros[FRAGMENT + 1];
-
 	send_payload(raw_header(raw, type, length), zeros, size);
 }
 
@@ -70,19 +24,6 @@ send_batch(uint8_t count, uint16_t first_length, uint32_t size)
 }
 
 static void
-tell(void)
-{
-	raw_send(raw, &told, sizeof(told));
-}
-
-static void
-tell_more(rte_le32_t *field, uint32_t amount)
-{
-	add(field, amount);
-	tell();
-}
-
-static void
 tell_flag(enum wire_flag flag)
 {
 	told.header.count |= flag;
@@ -93,21 +34,6 @@ static void
 begin_message(void)
 {
 	send_frame(WIRE_MESSAGE, 2 * FRAGMENT, FRAGMENT);
-}
-
-static void
-ask(uint32_t length)
-{
-	told.ask_length = rte_cpu_to_le_32(length);
-	tell_more(&told.asks, 1);
-}
-
-static void
-get_grant(uint32_t length)
-{
-	test_link_pause(victim, false);
-	ask(length);
-	await(counted("rx_grants") == 1);
 }
 
 /* The victim is paused, so that it renews no credit and gives no grant unless the case wants it. */
@@ -144,59 +70,46 @@ expect_complaint(void (*offend)(void), uint32_t max_message, const char *complai
 
 #define OFFENCE(name, complaint) OFFENCE_WITH_LIMIT(name, LIMIT, complaint)
 
+/* The same for an offence of one step, as a row of a table. */
+#define OFFENCE_CALL(name, complaint, call) \
+	OFFENCE(name, complaint) \
+	{ \
+		call; \
+	}
+
 /* Any frame */
 
-OFFENCE(frame_empty, "without a header")
-{
-	raw_send(raw, &told, 0);
-}
-
-OFFENCE(frame_with_a_short_header, "without a header")
-{
-	raw_send(raw, &told, sizeof(told.header) - 1);
-}
-
-OFFENCE(frame_longer_than_agreed, "longer than was agreed")
-{
-	send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT + 1);
-}
-
-OFFENCE(frame_of_type_zero, "unknown type")
-{
-	send_frame(0, 0, 0);
-}
-
-OFFENCE(frame_of_an_unknown_type, "unknown type")
-{
-	send_frame(WIRE_FAREWELL + 1, 0, 0);
-}
-
-OFFENCE(frame_farewell_without_resume, "cannot be resumed")
-{
-	send_frame(WIRE_FAREWELL, 0, 0);
-}
-
-OFFENCE(frame_gives_too_many_credits, "impossible number of credits")
-{
-	tell_more(&told.header.limit, UINT16_MAX);
-}
-
-OFFENCE(frame_takes_credits_back, "impossible number of credits")
-{
-	tell_more(&told.header.limit, -1);
-}
-
-OFFENCE(frame_acknowledges_what_was_not_sent, "messages that were not sent")
-{
-	tell_more(&told.header.taken, 1);
-}
-
-OFFENCE(frame_takes_an_acknowledgement_back, "messages that were not sent")
-{
-	tell_more(&told.header.taken, -1);
-}
+OFFENCE_CALL(frame_empty, "without a header", raw_send(raw, &told, 0))
+OFFENCE_CALL(frame_with_a_short_header, "without a header",
+	     raw_send(raw, &told, sizeof(told.header) - 1))
+OFFENCE_CALL(frame_longer_than_agreed, "longer than was agreed",
+	     send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT + 1))
+OFFENCE_CALL(frame_of_type_zero, "unknown type", send_frame(0, 0, 0))
+OFFENCE_CALL(frame_of_an_unknown_type, "unknown type", send_frame(WIRE_FAREWELL + 1, 0, 0))
+OFFENCE_CALL(frame_farewell_without_resume, "cannot be resumed", send_frame(WIRE_FAREWELL, 0, 0))
+OFFENCE_CALL(frame_gives_too_many_credits, "impossible number of credits",
+	     tell_more(&told.header.limit, UINT16_MAX))
+OFFENCE_CALL(frame_takes_credits_back, "impossible number of credits",
+	     tell_more(&told.header.limit, -1))
+OFFENCE_CALL(frame_acknowledges_what_was_not_sent, "messages that were not sent",
+	     tell_more(&told.header.taken, 1))
+OFFENCE_CALL(frame_takes_an_acknowledgement_back, "messages that were not sent",
+	     tell_more(&told.header.taken, -1))
 
 /* Messages and their fragments */
+
+OFFENCE_CALL(frame_message_beyond_the_limit, "beyond the agreed limit",
+	     send_frame(WIRE_MESSAGE, LIMIT + 1, FRAGMENT))
+OFFENCE_CALL(frame_message_of_4_gib, "beyond the agreed limit",
+	     send_frame(WIRE_MESSAGE, UINT32_MAX, FRAGMENT))
+OFFENCE_CALL(frame_message_shorter_than_it_says, "wrong length",
+	     send_frame(WIRE_MESSAGE, FRAGMENT, FRAGMENT - 1))
+OFFENCE_CALL(frame_message_longer_than_it_says, "wrong length", send_frame(WIRE_MESSAGE, 0, 1))
+OFFENCE_CALL(frame_large_message_without_its_credits, "large message without its credits",
+	     send_frame(WIRE_MESSAGE, (CREDITS * FRAGMENT) + 1, FRAGMENT))
+OFFENCE_CALL(frame_first_fragment_is_short, "fits no message",
+	     send_frame(WIRE_MESSAGE, 2 * FRAGMENT, FRAGMENT - 1))
+OFFENCE_CALL(frame_fragment_of_no_message, "fits no message", send_frame(WIRE_FRAGMENT, 0, 0))
 
 OFFENCE(frame_message_within_a_message, "a message out of turn")
 {
@@ -222,45 +135,10 @@ OFFENCE(frame_message_after_finish, "a message out of turn")
 	send_frame(WIRE_MESSAGE, 1, 1);
 }
 
-OFFENCE(frame_message_beyond_the_limit, "beyond the agreed limit")
-{
-	send_frame(WIRE_MESSAGE, LIMIT + 1, FRAGMENT);
-}
-
-OFFENCE(frame_message_of_4_gib, "beyond the agreed limit")
-{
-	send_frame(WIRE_MESSAGE, UINT32_MAX, FRAGMENT);
-}
-
-OFFENCE(frame_message_shorter_than_it_says, "wrong length")
-{
-	send_frame(WIRE_MESSAGE, FRAGMENT, FRAGMENT - 1);
-}
-
-OFFENCE(frame_message_longer_than_it_says, "wrong length")
-{
-	send_frame(WIRE_MESSAGE, 0, 1);
-}
-
 OFFENCE(frame_message_without_a_credit, "a message without a credit")
 {
 	for (unsigned int i = 0; i <= CREDITS; i++)
 		send_frame(WIRE_MESSAGE, 1, 1);
-}
-
-OFFENCE(frame_large_message_without_its_credits, "large message without its credits")
-{
-	send_frame(WIRE_MESSAGE, CREDITS * FRAGMENT + 1, FRAGMENT);
-}
-
-OFFENCE(frame_first_fragment_is_short, "fits no message")
-{
-	send_frame(WIRE_MESSAGE, 2 * FRAGMENT, FRAGMENT - 1);
-}
-
-OFFENCE(frame_fragment_of_no_message, "fits no message")
-{
-	send_frame(WIRE_FRAGMENT, 0, 0);
 }
 
 OFFENCE(frame_last_fragment_is_long, "fits no message")
@@ -298,66 +176,58 @@ OFFENCE(frame_grant_used_twice, "without its grant")
 /* Behind a good message of the same poll, where the engine takes a short cut */
 
 static void
-begin_run(void)
+send_run(struct wire_header header, uint32_t size, unsigned int count)
 {
-	stage_freeze(true);
+	subject->frozen = true;
 	send_frame(WIRE_MESSAGE, 1, 1);
-}
-
-static void
-end_run(void)
-{
+	while (count-- > 0)
+		send_payload(header, zeros, size);
 	await(raw->completed == raw->posted);
-	stage_freeze(false);
+	subject->frozen = false;
 }
 
-OFFENCE(run_message_shorter_than_it_says, "wrong length")
-{
-	begin_run();
-	send_frame(WIRE_MESSAGE, 2, 1);
-	end_run();
-}
-
-OFFENCE(run_frame_of_an_unknown_type, "unknown type")
-{
-	begin_run();
-	send_frame(WIRE_FAREWELL + 1, 1, 1);
-	end_run();
-}
-
-OFFENCE(run_frame_longer_than_agreed, "longer than was agreed")
-{
-	begin_run();
-	send_frame(WIRE_MESSAGE, FRAGMENT + 1, FRAGMENT + 1);
-	end_run();
-}
+OFFENCE_CALL(run_message_shorter_than_it_says, "wrong length",
+	     send_run(raw_header(raw, WIRE_MESSAGE, 2), 1, 1))
+OFFENCE_CALL(run_frame_of_an_unknown_type, "unknown type",
+	     send_run(raw_header(raw, WIRE_FAREWELL + 1, 1), 1, 1))
+OFFENCE_CALL(run_frame_longer_than_agreed, "longer than was agreed",
+	     send_run(raw_header(raw, WIRE_MESSAGE, FRAGMENT + 1), FRAGMENT + 1, 1))
+OFFENCE_CALL(run_message_without_a_credit, "a message without a credit",
+	     send_run(raw_header(raw, WIRE_MESSAGE, 1), 1, CREDITS))
 
 OFFENCE_WITH_LIMIT(run_message_beyond_the_limit, FRAGMENT / 2, "beyond the agreed limit")
 {
-	begin_run();
-	send_frame(WIRE_MESSAGE, FRAGMENT, FRAGMENT);
-	end_run();
-}
-
-OFFENCE(run_message_without_a_credit, "a message without a credit")
-{
-	begin_run();
-	for (unsigned int i = 0; i < CREDITS; i++)
-		send_frame(WIRE_MESSAGE, 1, 1);
-	end_run();
+	send_run(raw_header(raw, WIRE_MESSAGE, FRAGMENT), FRAGMENT, 1);
 }
 
 OFFENCE(run_acknowledges_what_was_not_sent, "messages that were not sent")
 {
 	struct wire_header header = raw_header(raw, WIRE_MESSAGE, 0);
 
-	begin_run();
-	add(&header.taken, 1);
-	send_payload(header, "", 0);
-	end_run();
+	add_to(&header.taken, 1);
+	send_run(header, 0, 1);
 }
 
 /* Batches */
+
+static void
+send_even_batch(uint8_t count, uint32_t length, uint32_t size)
+{
+	struct wire_header header = raw_header(raw, WIRE_BATCH, length);
+
+	header.count = count;
+	send_payload(header, zeros, size);
+}
+
+OFFENCE_CALL(frame_batch_of_nothing, "a batch without its credits", send_batch(0, 0, 0))
+OFFENCE_CALL(frame_batch_shorter_than_its_table, "a batch without its credits", send_batch(2, 0, 3))
+OFFENCE_CALL(frame_batch_without_its_credits, "a batch without its credits",
+	     send_batch(CREDITS + 1, 0, 2 * (CREDITS + 1)))
+OFFENCE_CALL(frame_batch_reaches_past_its_end, "wrong lengths", send_batch(2, UINT16_MAX, 10))
+OFFENCE_CALL(frame_even_batch_reaches_past_its_end, "wrong lengths", send_even_batch(2, 6, 11))
+OFFENCE_CALL(frame_even_batch_whose_total_wraps, "wrong lengths",
+	     send_even_batch(2, UINT32_C(0x80000005), 10))
+OFFENCE_CALL(frame_batch_with_bytes_left_over, "wrong lengths", send_batch(2, 5, 10))
 
 OFFENCE(frame_batch_within_a_message, "a batch out of turn")
 {
@@ -365,54 +235,9 @@ OFFENCE(frame_batch_within_a_message, "a batch out of turn")
 	send_batch(2, 0, 4);
 }
 
-OFFENCE(frame_batch_of_nothing, "a batch without its credits")
-{
-	send_batch(0, 0, 0);
-}
-
-OFFENCE(frame_batch_shorter_than_its_table, "a batch without its credits")
-{
-	send_batch(2, 0, 3);
-}
-
-OFFENCE(frame_batch_without_its_credits, "a batch without its credits")
-{
-	send_batch(CREDITS + 1, 0, 2 * (CREDITS + 1));
-}
-
-OFFENCE(frame_batch_reaches_past_its_end, "wrong lengths")
-{
-	send_batch(2, UINT16_MAX, 10);
-}
-
-static void
-send_even_batch(uint8_t count, uint32_t length, uint32_t size)
-{
-	static const uint8_t zeros[FRAGMENT];
-	struct wire_header header = raw_header(raw, WIRE_BATCH, length);
-
-	header.count = count;
-	send_payload(header, zeros, size);
-}
-
-OFFENCE(frame_even_batch_reaches_past_its_end, "wrong lengths")
-{
-	send_even_batch(2, 6, 11);
-}
-
-OFFENCE(frame_even_batch_whose_total_wraps, "wrong lengths")
-{
-	send_even_batch(2, UINT32_C(0x80000005), 10);
-}
-
 OFFENCE_WITH_LIMIT(frame_even_batch_beyond_the_limit, 10, "wrong lengths")
 {
 	send_even_batch(2, 11, 22);
-}
-
-OFFENCE(frame_batch_with_bytes_left_over, "wrong lengths")
-{
-	send_batch(2, 5, 10);
 }
 
 OFFENCE_WITH_LIMIT(frame_batch_with_a_message_beyond_the_limit, 100, "wrong lengths")
@@ -422,24 +247,20 @@ OFFENCE_WITH_LIMIT(frame_batch_with_a_message_beyond_the_limit, 100, "wrong leng
 
 /* Control frames */
 
-OFFENCE(frame_control_is_short, "a short control frame")
-{
-	raw_send(raw, &told, sizeof(told) - 1);
-}
-
-OFFENCE(frame_counts_messages_that_did_not_arrive, "did not arrive")
-{
-	tell_more(&told.sent, 1);
-}
-
-OFFENCE(frame_returns_more_credits_than_it_had, "more credits than it had")
-{
-	tell_more(&told.returned, CREDITS + 1);
-}
+OFFENCE_CALL(frame_control_is_short, "a short control frame",
+	     raw_send(raw, &told, sizeof(told) - 1))
+OFFENCE_CALL(frame_counts_messages_that_did_not_arrive, "did not arrive", tell_more(&told.sent, 1))
+OFFENCE_CALL(frame_returns_more_credits_than_it_had, "more credits than it had",
+	     tell_more(&told.returned, CREDITS + 1))
+OFFENCE_CALL(frame_asks_beyond_the_limit, "impossible ask", ask(LIMIT + 1))
+OFFENCE_CALL(frame_asks_for_one_fragment, "impossible ask", ask(FRAGMENT))
+OFFENCE_CALL(frame_grants_unasked, "not asked for", tell_more(&told.grants, 1))
+OFFENCE_CALL(frame_acknowledges_a_finish_that_was_not_sent, "cannot have seen",
+	     tell_flag(WIRE_FINISH_ACK))
 
 OFFENCE(frame_skips_an_ask, "impossible ask")
 {
-	add(&told.asks, 1);
+	add_to(&told.asks, 1);
 	ask(LARGE);
 }
 
@@ -447,16 +268,6 @@ OFFENCE(frame_asks_twice, "impossible ask")
 {
 	ask(LARGE);
 	ask(LARGE);
-}
-
-OFFENCE(frame_asks_beyond_the_limit, "impossible ask")
-{
-	ask(LIMIT + 1);
-}
-
-OFFENCE(frame_asks_for_one_fragment, "impossible ask")
-{
-	ask(FRAGMENT);
 }
 
 OFFENCE(frame_finishes_within_a_message, "finish in the middle")
@@ -477,16 +288,6 @@ OFFENCE(frame_window_too_large, "impossible window")
 	tell();
 }
 
-OFFENCE(frame_grants_unasked, "not asked for")
-{
-	tell_more(&told.grants, 1);
-}
-
-OFFENCE(frame_acknowledges_a_finish_that_was_not_sent, "cannot have seen")
-{
-	tell_flag(WIRE_FINISH_ACK);
-}
-
 OFFENCE(frame_acknowledges_a_finish_before_the_messages, "cannot have seen")
 {
 	queue_plain(victim, 1, 10);
@@ -496,13 +297,11 @@ OFFENCE(frame_acknowledges_a_finish_before_the_messages, "cannot have seen")
 }
 
 /* The subject dials, and is kept between the step to RTR and the step to RTS. */
-CASE(frame_before_the_handshake_has_ended)
+STAGE_CASE(frame_before_the_handshake_has_ended, NULL)
 {
-	struct raw_peer *peer;
+	struct raw_peer *peer = raw_open(NULL);
 
-	stage_open(NULL);
 	world_allow("protocol_errors");
-	peer = raw_open(NULL);
 	victim = dial(subject, raw_listen(peer));
 	await(rc_of(victim)->qp.state == RDMSG_QP_RTR);
 	subject->poll_flags = RDMSG_POLL_NO_SLOW;
@@ -513,7 +312,6 @@ CASE(frame_before_the_handshake_has_ended)
 	await_closed(victim, RDMSG_REASON_PROTOCOL);
 	assert_int_equal(world_log_count("before the handshake had ended"), 1);
 	assert_int_equal(victim->connected.type, 0);
-	stage_close();
 }
 
 /* Frames that are odd, and harmless */
@@ -542,95 +340,5 @@ CASE(frame_control_of_a_later_release_is_taken)
 	raw_send(raw, frame.bytes, sizeof(told) + 100);
 	await(victim->finished.type != 0);
 	assert_open(victim);
-	stage_close();
-}
-
-/* Peers that are alive, and owe the rest of a message */
-
-static void
-only_heartbeats_for(unsigned int milliseconds)
-{
-	for (uint64_t start_ns = scenario_now_ns();
-	     victim->closed.type == 0 && ms_since(start_ns) < milliseconds;) {
-		tell();
-		run_for_ms(HEARTBEAT_MS);
-	}
-}
-
-/* Sends a longest message from this offset up to that one, with a wait before each fragment. */
-static void
-send_fragments(uint32_t from, uint32_t to, unsigned int milliseconds)
-{
-	uint8_t bytes[LIMIT];
-
-	test_message_fill(bytes, victim->rx_key, LIMIT);
-	for (uint32_t at = from; at < to; at += FRAGMENT) {
-		only_heartbeats_for(milliseconds);
-		assert_open(victim);
-		send_payload(at == 0 ? raw_header(raw, WIRE_GRANTED, LIMIT)
-				     : raw_header(raw, WIRE_FRAGMENT, 0),
-			     bytes + at, FRAGMENT);
-	}
-}
-
-static void
-rest_within_a_message(uint32_t offset)
-{
-	connect_raw(LIMIT);
-	get_grant(LIMIT);
-	send_fragments(0, offset, 1);
-	only_heartbeats_for(5 * TIMEOUT_MS);
-	send_fragments(offset, LIMIT, 1);
-	await(victim->received == 1);
-	stage_close();
-}
-
-CASE(stalled_peer_stays_with_a_grant)
-{
-	rest_within_a_message(0);
-}
-
-CASE(stalled_peer_stays_within_a_long_message)
-{
-	rest_within_a_message(LIMIT / 2);
-}
-
-CASE(stalled_peer_stays_within_a_short_message)
-{
-	connect_raw(LIMIT);
-	begin_message();
-	only_heartbeats_for(5 * TIMEOUT_MS);
-	assert_open(victim);
-	assert_int_equal(victim->received, 0);
-	stage_close();
-}
-
-CASE(stalled_peer_stays_while_it_trickles)
-{
-	connect_raw(LIMIT);
-	get_grant(LIMIT);
-	send_fragments(0, LIMIT, TIMEOUT_MS * 3 / 4);
-	await(victim->received == 1);
-	stage_close();
-}
-
-/* What it held is there for others again. */
-CASE(stalled_peer_that_falls_silent_times_out)
-{
-	unsigned int held;
-	uint64_t start_ns;
-
-	connect_raw(LIMIT);
-	get_grant(LIMIT);
-	send_fragments(0, LIMIT / 2, 1);
-	start_ns = scenario_now_ns();
-	run_for_ms(TIMEOUT_MS / 2);
-	stage_await_lull();
-	held = rte_mempool_in_use_count(subject->rx_pool);
-	await_closed(victim, RDMSG_REASON_TIMEOUT);
-	assert_in_range(ms_since(start_ns), TIMEOUT_MS - SLACK_MS, TIMEOUT_MS + SLACK_MS);
-	assert_int_equal(victim->received, 0);
-	stage_await_lull();
-	assert_in_range(rte_mempool_in_use_count(subject->rx_pool), 0, held - LIMIT / FRAGMENT / 8);
 	stage_close();
 }

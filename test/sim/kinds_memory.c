@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Memory keys at their edges, and set-up that fails halfway. */
-#include <stdio.h>
 
 #include <rte_malloc.h>
 
+#include "kit/pool.h"
 #include "sim/kinds.h"
 
 #define CHUNKS 5
@@ -64,15 +64,12 @@ scattered_pool_create(void)
 }
 
 /* Both the device and the fault driver check every key against its range. */
-CASE(key_first_and_last_byte_of_every_chunk)
+STAGE_CASE(key_first_and_last_byte_of_every_chunk, "fault_needs_lkey=on")
 {
 	struct rte_mempool *pool = scattered_pool_create();
-	struct pair pair;
-	uint64_t keys;
+	struct pair pair = connect_peer(NULL);
+	uint64_t keys = sim_net_stats()->keys;
 
-	stage_open("fault_needs_lkey=on");
-	pair = connect_peer(NULL);
-	keys = sim_net_stats()->keys;
 	assert_int_equal(rdmsg_pool_register(subject->engine, pool), 0);
 	assert_int_equal(sim_net_stats()->keys, keys + CHUNKS);
 	for (unsigned int i = 0; i < CHUNKS; i++) {
@@ -90,7 +87,6 @@ CASE(key_first_and_last_byte_of_every_chunk)
 	assert_true(send_from(pair, chunk_start(0)));
 	rte_mempool_free(pool);
 	finish_both(pair);
-	stage_close();
 }
 
 /* Each digit of `shapes` is that of one segment. Sets whether all of them are registered. */
@@ -118,12 +114,10 @@ make_chain(struct test_link *link, unsigned int shapes, bool *registered)
 	return head;
 }
 
-CASE(key_chain_of_direct_cloned_external_and_unregistered_segments)
+STAGE_CASE(key_chain_of_direct_cloned_external_and_unregistered_segments, "fault_needs_lkey=on")
 {
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
 
-	stage_open("fault_needs_lkey=on");
-	pair = connect_peer(NULL);
 	for (unsigned int shapes = 0; shapes < 1u << (2 * SEGMENTS); shapes++) {
 		uint64_t copies = counted("tx_copies");
 		bool registered;
@@ -134,7 +128,6 @@ CASE(key_chain_of_direct_cloned_external_and_unregistered_segments)
 		assert_int_equal(counted("tx_copies") == copies, registered);
 	}
 	finish_both(pair);
-	stage_close();
 }
 
 static unsigned int
@@ -148,13 +141,12 @@ eal_allocations(void)
 
 /* Takes an engine as far as listening, and undoes it. Returns whether every call succeeded. */
 static bool
-start_and_stop(const char *keys, char sentence[RDMSG_ERROR_SIZE])
+start_and_stop(const char *keys, const char **sentence)
 {
 	struct rte_mempool *extra = scattered_pool_create();
 	struct rdmsg_worker_conf conf = {
 		.size = sizeof(conf),
-		.rx_pool = rte_pktmbuf_pool_create("start", 512, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
-						   SOCKET_ID_ANY),
+		.rx_pool = test_pool_create(512, 0, RTE_MBUF_DEFAULT_BUF_SIZE),
 	};
 	const struct sim_stats before = *sim_net_stats();
 	unsigned int allocations = eal_allocations();
@@ -177,7 +169,7 @@ start_and_stop(const char *keys, char sentence[RDMSG_ERROR_SIZE])
 	assert_int_equal(sim_net_stats()->keys, keys_before_call);
 	if (!started)
 		assert_sentence(":");
-	snprintf(sentence, RDMSG_ERROR_SIZE, "%s", rdmsg_last_error());
+	*sentence = test_format("%s", rdmsg_last_error());
 	rdmsg_worker_destroy(worker);
 	assert_int_equal(rdmsg_close(engine), 0);
 
@@ -190,49 +182,39 @@ start_and_stop(const char *keys, char sentence[RDMSG_ERROR_SIZE])
 	return started;
 }
 
-CASE(process_nth_call_of_start_up_fails)
+STAGE_CASE(process_nth_call_of_start_up_fails, NULL)
 {
-	char keys[32], sentence[RDMSG_ERROR_SIZE];
-	unsigned int n = 0;
+	const char *sentence;
+	unsigned int n = 1;
 
-	stage_open(NULL);
-	do
-		snprintf(keys, sizeof(keys), "fault_setup=@%u", ++n);
-	while (!start_and_stop(keys, sentence));
+	while (!start_and_stop(test_format("fault_setup=@%u", n), &sentence))
+		n++;
 	/* The receive pool, the send slots, the lane, each chunk and the listener. */
 	assert_true(n > 3 + CHUNKS + 1);
-	stage_close();
 }
 
 /* The guest shows the kernel's own limit, and the verbs driver's sentence. */
-CASE(process_low_memlock_unwinds_and_is_named)
+STAGE_CASE(process_low_memlock_unwinds_and_is_named, NULL)
 {
-	char sentence[RDMSG_ERROR_SIZE];
+	const char *sentence;
 
-	stage_open(NULL);
-	assert_false(start_and_stop("fault_memlock=64k", sentence));
+	assert_false(start_and_stop("fault_memlock=64k", &sentence));
 	assert_contains(sentence, "memlock");
 	assert_contains(sentence, "bytes");
-	stage_close();
 }
 
 static void
 fail_each_call_of_a_connection(bool subject_dials)
 {
-	struct test_node *peer;
-	const char *address;
 	unsigned int n;
+	struct test_node *peer = add_peer(NULL);
+	const char *address = subject_dials ? listen_on(peer) : subject_address;
 
-	stage_open(NULL);
-	peer = add_peer(NULL);
-	address = subject_dials ? listen_on(peer) : subject_address;
 	for (n = 1;; n++) {
 		const struct sim_stats before = *sim_net_stats();
 		struct test_link *link;
-		char options[32];
 
-		snprintf(options, sizeof(options), "fault_setup=@%u", n);
-		assert_int_equal(fault_set(subject->engine->dev, options), 0);
+		set_faults(test_format("fault_setup=@%u", n));
 		link = dial(subject_dials ? subject : peer, address);
 		run_for_ms(SLACK_MS);
 		if (struck(FAULT_SETUP) < n) {
@@ -246,15 +228,7 @@ fail_each_call_of_a_connection(bool subject_dials)
 	}
 	/* The QP, its three steps, and at least one call of the connection manager. */
 	assert_true(n > 5);
-	stage_close();
 }
 
-CASE(process_nth_call_of_a_dial_fails)
-{
-	fail_each_call_of_a_connection(true);
-}
-
-CASE(process_nth_call_of_an_accept_fails)
-{
-	fail_each_call_of_a_connection(false);
-}
+STAGE_CALL(process_nth_call_of_a_dial_fails, NULL, fail_each_call_of_a_connection(true))
+STAGE_CALL(process_nth_call_of_an_accept_fails, NULL, fail_each_call_of_a_connection(false))

@@ -45,12 +45,9 @@ static void
 cross(uint32_t boundary)
 {
 	uint32_t by = boundary - SHORT_BY - WIRE_COUNT_START;
-	const struct rc_path *p;
-	struct pair pair;
+	struct pair pair = connect_peer(NULL);
+	const struct rc_path *p = rc_of(pair.a);
 
-	stage_open(NULL);
-	pair = connect_peer(NULL);
-	p = rc_of(pair.a);
 	shift_counts(conn_of(pair.a), by);
 	shift_counts(conn_of(pair.b), by);
 	queue_messages(pair.a, 100, 0, 60000);
@@ -62,37 +59,19 @@ cross(uint32_t boundary)
 		    count_after(p->tx.asks, boundary) && count_after(p->credit.limit, boundary));
 	exchange(pair);
 	finish_both(pair);
-	stage_close();
 }
 
-CASE(wrap_counts_cross_2_16)
-{
-	cross(1u << 16);
-}
-
-CASE(wrap_counts_cross_2_24)
-{
-	cross(1u << 24);
-}
-
-CASE(wrap_counts_cross_2_31)
-{
-	cross(1u << 31);
-}
-
-CASE(wrap_counts_cross_2_32)
-{
-	cross(0);
-}
+STAGE_CALL(wrap_counts_cross_2_16, NULL, cross(1u << 16))
+STAGE_CALL(wrap_counts_cross_2_24, NULL, cross(1u << 24))
+STAGE_CALL(wrap_counts_cross_2_31, NULL, cross(1u << 31))
+STAGE_CALL(wrap_counts_cross_2_32, NULL, cross(0))
 
 /* A generation is cut to 16 bits in a frame's tag, 26 in a wr_id and 32 in a handle. */
-CASE(wrap_generations_cross_each_width)
+STAGE_CASE(wrap_generations_cross_each_width, NULL)
 {
 	static const uint32_t boundaries[] = {1u << 16, 1u << 24, 1u << 26, 0};
-	const char *address;
+	const char *address = listen_on(add_peer(NULL));
 
-	stage_open(NULL);
-	address = listen_on(add_peer(NULL));
 	/* A connection takes three, so each of them gets to be the one that wraps. */
 	for (unsigned int i = 0; i < 4 * RTE_DIM(boundaries); i++) {
 		struct pair pair;
@@ -103,18 +82,15 @@ CASE(wrap_generations_cross_each_width)
 		exchange(pair);
 		finish_both(pair);
 	}
-	stage_close();
 }
 
-CASE(wrap_receive_generations)
+STAGE_CASE(wrap_receive_generations, NULL)
 {
 	const uint64_t last = ((UINT64_C(1) << WR_KIND_SHIFT) - 1) & ~(uint64_t)WR_SLOT_MASK;
-	const struct recv_stock *stock;
 	struct recv_slot *next;
 	struct pair pair;
+	const struct recv_stock *stock = &rc_group_of(subject->worker->group)->stock;
 
-	stage_open(NULL);
-	stock = &rc_group_of(subject->worker->group)->stock;
 	for (uint32_t i = 0; i < stock->free_count; i++)
 		stock->slots[stock->free_slots[i]].wr_id |= last;
 	next = &stock->slots[stock->free_slots[stock->free_count - 1]];
@@ -122,5 +98,4 @@ CASE(wrap_receive_generations)
 	load(pair);
 	assert_int_not_equal(next->wr_id & last, last);
 	unload_and_finish(pair);
-	stage_close();
 }

@@ -10,28 +10,16 @@
 
 static uint8_t near[AREA], far[AREA];
 
-static struct rdmsg_mem *
-registered(const struct test_node *node, void *bytes, size_t length)
-{
-	struct rdmsg_mem *mem;
-
-	assert_int_equal(rdmsg_mem_register(node->engine, bytes, length, 0, &mem), 0);
-	return mem;
-}
-
 static struct rdmsg_key
 exported(struct rdmsg_mem *mem)
 {
-	struct rdmsg_key key;
-
-	assert_int_equal(rdmsg_mem_export(mem, far, AREA, RDMSG_EXPORT_WRITE, &key), 0);
-	return key;
+	return export_memory(mem, far, AREA, RDMSG_EXPORT_WRITE);
 }
 
 static void
 start_write(struct test_link *link, const struct rdmsg_key *key, size_t length)
 {
-	struct rdmsg_iov piece = {registered(link->node, near, AREA), near, length};
+	struct rdmsg_iov piece = {register_memory(link->node, near, AREA), near, length};
 	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = key};
 
 	assert_int_equal(test_link_write(link, op), 0);
@@ -40,7 +28,7 @@ start_write(struct test_link *link, const struct rdmsg_key *key, size_t length)
 CASE(ops_denial_blames_the_right_one_and_is_not_resumed)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE);
-	struct rdmsg_mem *mem = registered(pair.b->node, far, AREA);
+	struct rdmsg_mem *mem = register_memory(pair.b->node, far, AREA);
 	struct rdmsg_key good = exported(mem), revoked = exported(mem);
 	const uint32_t statuses[] = {0, 0, EACCES, ECONNABORTED};
 
@@ -62,7 +50,7 @@ CASE(ops_denial_blames_the_right_one_and_is_not_resumed)
 CASE(ops_overtaken_write_is_not_replayed)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE);
-	struct rdmsg_key key = exported(registered(pair.b->node, far, AREA));
+	struct rdmsg_key key = exported(register_memory(pair.b->node, far, AREA));
 
 	memset(near, 1, AREA);
 	sim_net_block(pair.b->node->host, pair.a->node->host);
@@ -81,7 +69,7 @@ CASE(ops_overtaken_write_is_not_replayed)
 CASE(ops_end_when_patience_does)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE);
-	struct rdmsg_key key = exported(registered(pair.b->node, far, AREA));
+	struct rdmsg_key key = exported(register_memory(pair.b->node, far, AREA));
 
 	sim_net_cut(pair.a->node->host, pair.b->node->host);
 	start_write(pair.a, &key, AREA);
@@ -96,7 +84,7 @@ CASE(ops_closing_the_engine_deregisters_what_is_left)
 {
 	struct test_node *node = add_node();
 
-	exported(registered(node, far, AREA));
+	exported(register_memory(node, far, AREA));
 	test_node_destroy_worker(node);
 	test_node_close_engine(node);
 	assert_int_equal(sim_net_stats()->leftovers + sim_net_stats()->keys, 0);
@@ -112,7 +100,7 @@ CASE(ops_wrapped_buffer_outlasts_many_clones)
 {
 	struct rte_mempool *pool = test_pool_create(CLONE_MBUFS, 0, RTE_PKTMBUF_HEADROOM);
 	void *buffer = test_resize(NULL, HUGE_BUFFER);
-	struct rdmsg_mem *mem = registered(add_node(), buffer, HUGE_BUFFER);
+	struct rdmsg_mem *mem = register_memory(add_node(), buffer, HUGE_BUFFER);
 	struct rte_mbuf *chains[1 + CLONES];
 	unsigned int calls = 0;
 

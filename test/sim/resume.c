@@ -1,22 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Resumable connections that come back: by which way, how soon, and in how much memory. */
-#include <stdio.h>
 
 #include "sim/resume.h"
 
-#define SERVICE 7400
 #define HERD 300
 #define HERD_POLL_NS (2 * RDMSG_MILLISECOND) /* as if each slow verb took this long */
 #define MAX_ATTEMPTS 16
-
-static const char *
-either(const char *first, const char *second)
-{
-	static char both[2 * RDMSG_ADDRESS_SIZE];
-
-	snprintf(both, sizeof(both), "%s,%s", first, second);
-	return both;
-}
 
 CASE(resume_after_a_silent_peer)
 {
@@ -48,7 +37,7 @@ CASE(resume_on_the_second_port)
 	sim_port_set(server->host, 0, false);
 	await_resumes(pair, 1);
 	assert_string_equal(query(pair.a).peer_address, second);
-	assert_int_equal(test_node_counter(client, "qps_created"), 2);
+	assert_counter(client, "qps_created", 2);
 	load(pair);
 	unload_and_finish(pair);
 }
@@ -113,7 +102,7 @@ CASE(resume_reaches_the_owning_worker)
 	}
 	for (size_t i = 0; i < RTE_DIM(workers); i++) {
 		assert_int_equal(workers[i]->link_count, 2);
-		assert_int_equal(test_node_counter(workers[i], "resumes"), 2);
+		assert_counter(workers[i], "resumes", 2);
 	}
 }
 

@@ -8,6 +8,9 @@
 #define PATIENCE_MS 3000
 #define RESUMABLE "resume=on,patience=" RTE_STR(PATIENCE_MS) "ms,timeout=" RTE_STR(TIMEOUT_MS) "ms"
 
+#define SERVICE 7400
+#define either(first, second) test_format("%s,%s", first, second)
+
 static inline void
 fail_qp(const struct test_link *link)
 {

@@ -2,8 +2,6 @@
 /* Resumable connections that do not come back, and what each end is told. */
 #include "sim/resume.h"
 
-#define SERVICE 7400
-
 CASE(resume_gives_up_with_truthful_counts)
 {
 	struct pair pair = connect_new_nodes(RESUMABLE);
@@ -45,13 +43,11 @@ CASE(resume_finds_the_peer_restarted)
  */
 CASE(resume_with_a_wrong_token_disturbs_nothing)
 {
-	struct test_node *client = add_node(.spec = RESUMABLE);
-	const char *address = listen_on(add_node(.spec = RESUMABLE));
-	struct pair pair = connect_to(client, address);
+	struct pair pair = connect_new_nodes(RESUMABLE);
 
 	load(pair);
 	for (unsigned int half = 0; half < 2; half++) {
-		struct test_link *impostor = connect_to(client, address).a;
+		struct test_link *impostor = redial(pair).a;
 		struct wire_ticket *ticket = &conn_of(impostor)->resume.ticket;
 
 		pair.a->traffic.count = pair.b->traffic.count = 100;
@@ -88,8 +84,10 @@ CASE(resume_abort_while_up_is_told_at_once)
 }
 
 static void
-abort_while_interrupted(struct pair pair, struct test_link *link)
+abort_while_interrupted(bool by_dialler, enum rdmsg_reason peers_reason)
 {
+	struct pair pair = connect_new_nodes(RESUMABLE);
+	struct test_link *link = by_dialler ? pair.a : pair.b;
 	uint64_t start_ns;
 
 	load(pair);
@@ -99,23 +97,14 @@ abort_while_interrupted(struct pair pair, struct test_link *link)
 	await_closed(link, RDMSG_REASON_ABORTED);
 	assert_in_range(ms_since(start_ns), 0, SLACK_MS);
 	world_calm();
+	await_closed(find_peer(link), peers_reason);
 }
 
-CASE(resume_abort_by_an_interrupted_dialler)
-{
-	struct pair pair = connect_new_nodes(RESUMABLE);
+CASE_CALL(resume_abort_by_an_interrupted_dialler,
+	  abort_while_interrupted(true, RDMSG_REASON_GAVE_UP))
 
-	abort_while_interrupted(pair, pair.a);
-	await_closed(pair.b, RDMSG_REASON_GAVE_UP);
-}
-
-CASE(resume_abort_by_an_interrupted_listener)
-{
-	struct pair pair = connect_new_nodes(RESUMABLE);
-
-	abort_while_interrupted(pair, pair.b);
-	await_closed(pair.a, RDMSG_REASON_FORGOTTEN);
-}
+CASE_CALL(resume_abort_by_an_interrupted_listener,
+	  abort_while_interrupted(false, RDMSG_REASON_FORGOTTEN))
 
 /* The QP's failure alone would have been survived, so it is not the reason. */
 CASE(resume_abort_just_after_a_fault_is_the_reason)

@@ -77,21 +77,13 @@ add_small_node(void)
 static void
 read_and_write(struct pair pair)
 {
-	struct rdmsg_mem *near_mem, *far_mem;
-	struct rdmsg_key key;
-	struct rdmsg_iov piece = {.length = AREA};
-	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
+	struct rdmsg_iov piece = {register_memory(pair.a->node, near, sizeof(near)), near + AREA,
+				  AREA};
+	struct rdmsg_mem *mem = register_memory(pair.b->node, far, sizeof(far));
+	struct rdmsg_key key =
+		export_memory(mem, far, sizeof(far), RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
+	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key, .offset = AREA};
 
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, near, sizeof(near), 0, &near_mem),
-			 0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, far, sizeof(far), 0, &far_mem),
-			 0);
-	assert_int_equal(rdmsg_mem_export(far_mem, far, sizeof(far),
-					  RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
-			 0);
-	piece.mem = near_mem;
-	piece.addr = near + AREA;
-	op.offset = AREA;
 	assert_int_equal(test_link_read(pair.a, op), 0);
 	/* Last, since the next message waits for a read's completion, but can overtake this one's.
 	 */
@@ -162,9 +154,9 @@ play(struct plan wanted, uint64_t *resumes)
 }
 
 static void
-cut_at_every_packet(void **state)
+cut_at_every_packet(enum way way)
 {
-	struct plan once = {.way = *(const enum way *)*state, .cuts_wanted = 1};
+	struct plan once = {.way = way, .cuts_wanted = 1};
 	uint64_t resumes = 0;
 
 	while (play(once, &resumes))
@@ -175,9 +167,9 @@ cut_at_every_packet(void **state)
 
 /* Each way takes a different sample. */
 static void
-cut_again_at_every_packet(void **state)
+cut_again_at_every_packet(enum way way)
 {
-	struct plan twice = {.way = *(const enum way *)*state, .cuts_wanted = 2};
+	struct plan twice = {.way = way, .cuts_wanted = 2};
 	uint64_t resumes = 0, plays = 0;
 
 	twice.cut_at[0] = twice.way * SAMPLE_EVERY / BOTH_WAYS;
@@ -189,11 +181,9 @@ cut_again_at_every_packet(void **state)
 	assert_true(plays > 200 && resumes > plays * 3 / 2);
 }
 
-static const enum way ways[] = {FROM_DIALLER, FROM_LISTENER, BOTH_WAYS};
-
-CASE_WITH(resume_cut_from_the_dialler_at_every_packet, cut_at_every_packet, &ways[0])
-CASE_WITH(resume_cut_from_the_listener_at_every_packet, cut_at_every_packet, &ways[1])
-CASE_WITH(resume_cut_both_ways_at_every_packet, cut_at_every_packet, &ways[2])
-CASE_WITH(resume_cut_from_the_dialler_twice, cut_again_at_every_packet, &ways[0])
-CASE_WITH(resume_cut_from_the_listener_twice, cut_again_at_every_packet, &ways[1])
-CASE_WITH(resume_cut_both_ways_twice, cut_again_at_every_packet, &ways[2])
+CASE_CALL(resume_cut_from_the_dialler_at_every_packet, cut_at_every_packet(FROM_DIALLER))
+CASE_CALL(resume_cut_from_the_listener_at_every_packet, cut_at_every_packet(FROM_LISTENER))
+CASE_CALL(resume_cut_both_ways_at_every_packet, cut_at_every_packet(BOTH_WAYS))
+CASE_CALL(resume_cut_from_the_dialler_twice, cut_again_at_every_packet(FROM_DIALLER))
+CASE_CALL(resume_cut_from_the_listener_twice, cut_again_at_every_packet(FROM_LISTENER))
+CASE_CALL(resume_cut_both_ways_twice, cut_again_at_every_packet(BOTH_WAYS))

@@ -1,18 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The steps that cases with a setting share. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "sim/setting.h"
 
 const char *
 setting_spec(const struct setting *setting, unsigned int max_conns)
 {
-	static char spec[256];
-
-	snprintf(spec, sizeof(spec), "%s,max_conns=%u%s%s", setting->driver, max_conns,
-		 setting->keys != NULL ? "," : "", setting->keys != NULL ? setting->keys : "");
-	return spec;
+	return test_format("%s,max_conns=%u%s%s", setting->driver, max_conns,
+			   setting->keys != NULL ? "," : "",
+			   setting->keys != NULL ? setting->keys : "");
 }
 
 struct test_node *
@@ -47,6 +44,5 @@ await_messages_within(const struct test_link *link, uint64_t count, unsigned int
 void
 drain_pool(struct test_node *node, unsigned int left)
 {
-	while (rte_mempool_avail_count(node->rx_pool) > left)
-		test_node_hoard(node, rte_pktmbuf_alloc(node->rx_pool));
+	hoard_pool(node, node->rx_pool, left);
 }

@@ -25,7 +25,7 @@ struct setting {
 	CASE_ON(sim, name, function, __VA_ARGS__) \
 	CASE_ON(shm, name, function, __VA_ARGS__)
 
-/* The driver, max_conns and the keys. Good until called again. */
+/* The driver, max_conns and the keys.  */
 const char *setting_spec(const struct setting *setting, unsigned int max_conns);
 
 /* A node whose pool is as planned, with room for this many more messages of the length. */

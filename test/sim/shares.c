@@ -13,19 +13,14 @@ static unsigned int
 fill_with_writes(struct pair pair)
 {
 	static uint8_t near[OP_BYTES], far[OP_BYTES];
-	struct rdmsg_iov piece = {.addr = near, .length = OP_BYTES};
-	struct rdmsg_mem *mem;
-	struct rdmsg_key key;
+	struct rdmsg_iov piece = {register_memory(pair.a->node, near, OP_BYTES), near, OP_BYTES};
+	struct rdmsg_mem *mem = register_memory(pair.b->node, far, OP_BYTES);
+	struct rdmsg_key key = export_memory(mem, far, OP_BYTES, RDMSG_EXPORT_WRITE);
+	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
 	int rc;
 
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, near, OP_BYTES, 0, &piece.mem),
-			 0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, far, OP_BYTES, 0, &mem), 0);
-	assert_int_equal(rdmsg_mem_export(mem, far, OP_BYTES, RDMSG_EXPORT_WRITE, &key), 0);
-	do
-		rc = test_link_write(pair.a,
-				     (struct rdmsg_op){.iov_count = 1, .iov = &piece, .key = &key});
-	while (rc == 0);
+	while ((rc = test_link_write(pair.a, op)) == 0)
+		continue;
 	assert_int_equal(rc, -EAGAIN);
 	return pair.a->ops_started;
 }
@@ -36,7 +31,7 @@ fill_with_sends(struct pair pair)
 	struct test_node *node = pair.a->node;
 	uint64_t before = test_node_counter(node, "tx_sends");
 
-	pair.a->traffic = (struct test_traffic){.count = 200, .min_length = 300, .max_length = 300};
+	queue_plain(pair.a, 200, 300);
 	while (test_node_step(node))
 		continue;
 	return test_node_counter(node, "tx_sends") - before;
