@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Failure sentences: whose they are, and that any text in them is safe to print. */
 #include <errno.h>
-#include <pthread.h>
 
 #include <rte_errno.h>
 
@@ -44,22 +43,17 @@ CASE(a_long_sentence_is_cut)
 }
 
 static void *
-fail_elsewhere(void *started_empty)
+fail_elsewhere(void *arg __rte_unused)
 {
-	*(int *)started_empty = rdmsg_error_text()[0] == '\0';
+	assert_string_equal(rdmsg_error_text(), "");
 	rdmsg_error_set(EPIPE, "Theirs.");
 	return NULL;
 }
 
 CASE(each_thread_has_its_own_sentence)
 {
-	int started_empty = 0;
-	pthread_t thread;
-
 	rdmsg_error_set(EINVAL, "Ours.");
-	assert_int_equal(pthread_create(&thread, NULL, fail_elsewhere, &started_empty), 0);
-	assert_int_equal(pthread_join(thread, NULL), 0);
-	assert_true(started_empty);
+	test_thread_join(test_thread_start(fail_elsewhere, NULL));
 	assert_string_equal(rdmsg_error_text(), "Ours.");
 	assert_int_equal(rte_errno, EINVAL);
 }

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "path/keys.h"
 #include "path/region_index.h"
 
@@ -132,8 +132,7 @@ count_instructions(void (*work)(void), unsigned long most)
 	return count;
 }
 
-static void
-no_call_costs_more_among_many_exports(void **state __rte_unused)
+CASE(no_call_costs_more_among_many_exports)
 {
 	static void (*const works[])(void) = {export_and_revoke, register_and_deregister,
 					      rebuild_index};
@@ -162,8 +161,7 @@ reach(const struct region_export *export)
 	return byte;
 }
 
-static void
-a_full_table_keeps_every_export_apart(void **state __rte_unused)
+CASE(a_full_table_keeps_every_export_apart)
 {
 	static struct region_export exports[CAPACITY];
 	struct region *region;
@@ -186,12 +184,5 @@ a_full_table_keeps_every_export_apart(void **state __rte_unused)
 int
 main(void)
 {
-	const struct CMUnitTest cases[] = {
-		cmocka_unit_test_setup_teardown(no_call_costs_more_among_many_exports, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(a_full_table_keeps_every_export_apart, set_up,
-						tear_down),
-	};
-
-	return cmocka_run_group_tests(cases, NULL, NULL);
+	return cases_run("region", NULL, set_up, tear_down);
 }

@@ -11,7 +11,7 @@
 #define SLOT 16U /* bytes, of a send queue */
 #define MAX_SGE 30
 
-static enum {
+static enum inline_fault {
 	PIECES_START_A_SLOT, /* up to v46, bnxt_re_build_sge() */
 	PUSH_OVERLAPS, /* from v47 to v56.0, bnxt_re_copy_data_to_pb() */
 	INLINE_IS_SOUND,
@@ -122,10 +122,12 @@ CASE_WITH(close_with_the_srq_asked_for, a_close_is_survived, "srq=on")
 
 /* The receiving node checks every byte. Lone messages take another path than bursts. */
 static void
-send_short_chains(const char *keys)
+send_short_chains(enum inline_fault fault, const char *keys)
 {
-	struct pair pair = connect_new_nodes(keys);
+	struct pair pair;
 
+	inline_fault = fault;
+	pair = connect_new_nodes(keys);
 	for (uint32_t length = 1; length <= MAX_INLINE; length++) {
 		queue_messages(pair.a, 1, length, length);
 		await(all_taken(pair.a, pair.b));
@@ -134,21 +136,8 @@ send_short_chains(const char *keys)
 	finish_both(pair);
 }
 
-static void
-pieces_start_a_slot(void **state)
-{
-	inline_fault = PIECES_START_A_SLOT;
-	send_short_chains(*state);
-}
-
-static void
-the_push_overlaps(void **state)
-{
-	inline_fault = PUSH_OVERLAPS;
-	send_short_chains(*state);
-}
-
-CASE_WITH(inline_pieces_by_default, pieces_start_a_slot, NULL)
-CASE_WITH(inline_pieces_asked_for, pieces_start_a_slot, "max_inline=96,coalesce=0")
-CASE_WITH(inline_push_by_default, the_push_overlaps, NULL)
-CASE_WITH(inline_push_of_one_piece, the_push_overlaps, "max_inline=96,max_sge=1")
+CASE_CALL(inline_pieces_by_default, send_short_chains(PIECES_START_A_SLOT, NULL))
+CASE_CALL(inline_pieces_asked_for,
+	  send_short_chains(PIECES_START_A_SLOT, "max_inline=96,coalesce=0"))
+CASE_CALL(inline_push_by_default, send_short_chains(PUSH_OVERLAPS, NULL))
+CASE_CALL(inline_push_of_one_piece, send_short_chains(PUSH_OVERLAPS, "max_inline=96,max_sge=1"))

@@ -5,24 +5,14 @@
 
 static uint8_t memory[10000];
 
-static struct rdmsg_mem *
-register_on(const struct test_node *node)
-{
-	struct rdmsg_mem *mem;
-
-	assert_int_equal(rdmsg_mem_register(node->engine, memory, sizeof(memory), 0, &mem), 0);
-	return mem;
-}
-
 CASE(export_of_the_same_range_differs_only_in_the_high_half)
 {
-	struct rdmsg_mem *mem = register_on(add_node(.spec = NULL));
+	struct rdmsg_mem *mem = register_memory(add_node(), memory, sizeof(memory));
 	struct rdmsg_key bytes[2];
 	struct key keys[2];
 
 	for (int i = 0; i < 2; i++) {
-		assert_int_equal(
-			rdmsg_mem_export(mem, memory + 3, 100, RDMSG_EXPORT_READ, &bytes[i]), 0);
+		bytes[i] = export_memory(mem, memory + 3, 100, RDMSG_EXPORT_READ);
 		assert_int_equal(key_decode(&bytes[i], &keys[i]), 0);
 		assert_int_equal((uint32_t)keys[i].remote_addr, (uint32_t)(uintptr_t)(memory + 3));
 		/* The second time, the old key must not stand for the new export. */
@@ -34,25 +24,21 @@ CASE(export_of_the_same_range_differs_only_in_the_high_half)
 }
 
 static void
-export_is_refused(void **state)
+export_is_refused(const char *variable, const char *value)
 {
-	const char *const *setting = *state;
 	struct rdmsg_mem *mem;
 	struct rdmsg_key key;
 	struct pair pair;
 	int rc;
 
-	setenv(setting[0], setting[1], 1);
+	setenv(variable, value, 1);
 	pair = connect_new_nodes(NULL);
-	mem = register_on(pair.b->node);
+	mem = register_memory(pair.b->node, memory, sizeof(memory));
 	rc = rdmsg_mem_export(mem, memory, sizeof(memory), RDMSG_EXPORT_WRITE, &key);
-	unsetenv(setting[0]);
+	unsetenv(variable);
 	assert_fails(rc, ENOTSUP, "revoked key");
 	exchange(pair);
 }
 
-static const char *const refuses[] = {"MLX5_MODEL_IOVA", "0"};
-static const char *const vmware[] = {"MLX5_MODEL_VENDOR", "0x15ad"};
-
-CASE_WITH(export_on_a_device_that_refuses_an_iova, export_is_refused, refuses)
-CASE_WITH(export_on_a_device_that_ignores_an_iova, export_is_refused, vmware)
+CASE_CALL(export_on_a_device_that_refuses_an_iova, export_is_refused("MLX5_MODEL_IOVA", "0"))
+CASE_CALL(export_on_a_device_that_ignores_an_iova, export_is_refused("MLX5_MODEL_VENDOR", "0x15ad"))

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The ACK timeout and the retry count that both ends' QPs get, for each timeout of the engine. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "engine/fixture.h"
 #include "mlx5_model.h"
@@ -18,8 +17,7 @@ struct retries {
 static struct retries
 retries_between(const char *dialler, const char *listener)
 {
-	struct test_node *client = add_node(.spec = dialler);
-	struct pair pair = connect_to(client, listen_on(add_node(.spec = listener)));
+	struct pair pair = connect_nodes(dialler, listener);
 	struct mlx5_model_qp_info ends[2];
 	uint32_t qps[2];
 
@@ -46,9 +44,8 @@ CASE(retries_are_spread_over_the_timeout)
 	static const uint64_t seconds[] = {2, 3, 5, 10, 30, 60};
 
 	for (size_t i = 0; i < RTE_DIM(seconds); i++) {
-		char keys[32];
+		const char *keys = test_format("timeout=%" PRIu64 "s", seconds[i]);
 
-		snprintf(keys, sizeof(keys), "timeout=%" PRIu64 "s", seconds[i]);
 		assert_spread_over(retries_between(keys, keys), seconds[i] * RDMSG_SECOND);
 	}
 }

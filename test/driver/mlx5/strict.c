@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The model catches what hardware would not forgive, and is as awkward as hardware may be. */
 #include <endian.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,9 +9,8 @@
 #include <unistd.h>
 
 #include <infiniband/mlx5dv.h>
-#include <rte_common.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "mlx5_model.h"
 
 #define DEPTH 16
@@ -186,8 +184,7 @@ outlast_retries(void)
 		mlx5_model_step();
 }
 
-static void
-a_stale_lkey_fails_and_the_rest_is_flushed(void **state __rte_unused)
+CASE(a_stale_lkey_fails_and_the_rest_is_flushed)
 {
 	struct ibv_mr *gone = ibv_reg_mr(rig.pd, rig.memory, sizeof(rig.memory), 0);
 	struct ibv_sge stale = {buffer(0).addr, LENGTH, gone->lkey};
@@ -199,8 +196,7 @@ a_stale_lkey_fails_and_the_rest_is_flushed(void **state __rte_unused)
 	expect_completion(rig.send_cq, IBV_WC_WR_FLUSH_ERR);
 }
 
-static void
-a_key_comes_back_with_the_next_registration(void **state __rte_unused)
+CASE(a_key_comes_back_with_the_next_registration)
 {
 	struct ibv_sge old = buffer(1);
 
@@ -211,8 +207,7 @@ a_key_comes_back_with_the_next_registration(void **state __rte_unused)
 	expect_completion(rig.send_cq, IBV_WC_SUCCESS);
 }
 
-static void
-a_read_one_byte_past_the_region_fails_at_both_ends(void **state __rte_unused)
+CASE(a_read_one_byte_past_the_region_fails_at_both_ends)
 {
 	struct ibv_sge remote = buffer(3);
 
@@ -225,8 +220,7 @@ a_read_one_byte_past_the_region_fails_at_both_ends(void **state __rte_unused)
 	expect_event(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-static void
-a_write_needs_the_right_to_write(void **state __rte_unused)
+CASE(a_write_needs_the_right_to_write)
 {
 	rig.memory[0][0] = 1;
 	post(IBV_WR_RDMA_WRITE, buffer(0), buffer(1), 0);
@@ -234,8 +228,7 @@ a_write_needs_the_right_to_write(void **state __rte_unused)
 	assert_int_equal(rig.memory[1][0], 0);
 }
 
-static void
-only_a_fence_makes_a_send_wait_for_a_read(void **state __rte_unused)
+CASE(only_a_fence_makes_a_send_wait_for_a_read)
 {
 	for (int fenced = 0; fenced < 2; fenced++) {
 		rig.memory[0][0] = 0;
@@ -249,8 +242,7 @@ only_a_fence_makes_a_send_wait_for_a_read(void **state __rte_unused)
 	}
 }
 
-static void
-srq_slots_complete_out_of_order(void **state __rte_unused)
+CASE(srq_slots_complete_out_of_order)
 {
 	for (unsigned int i = 1; i <= 3; i++) {
 		post_receive(i);
@@ -260,8 +252,7 @@ srq_slots_complete_out_of_order(void **state __rte_unused)
 		assert_int_equal(expect_completion(rig.receive_cq, IBV_WC_SUCCESS), i);
 }
 
-static void
-a_small_payload_arrives_in_the_cqe(void **state __rte_unused)
+CASE(a_small_payload_arrives_in_the_cqe)
 {
 	rig.memory[0][31] = 1;
 	post_receive(1);
@@ -272,8 +263,7 @@ a_small_payload_arrives_in_the_cqe(void **state __rte_unused)
 	assert_int_equal(rig.memory[1][31], 1);
 }
 
-static void
-a_send_waits_for_a_receive_but_not_for_a_peer_that_has_gone(void **state __rte_unused)
+CASE(a_send_waits_for_a_receive_but_not_for_a_peer_that_has_gone)
 {
 	post_send(buffer(0), 0);
 	outlast_retries();
@@ -285,8 +275,7 @@ a_send_waits_for_a_receive_but_not_for_a_peer_that_has_gone(void **state __rte_u
 	expect_completion(rig.send_cq, IBV_WC_RETRY_EXC_ERR);
 }
 
-static void
-only_the_routable_gid_reaches_the_peer(void **state __rte_unused)
+CASE(only_the_routable_gid_reaches_the_peer)
 {
 	for (uint8_t gid = 0; gid <= ROUTED_GID; gid++) {
 		connect_qp(rig.sender, rig.receiver, gid, IBV_QPS_RTS);
@@ -298,8 +287,7 @@ only_the_routable_gid_reaches_the_peer(void **state __rte_unused)
 	}
 }
 
-static void
-a_state_cannot_be_skipped(void **state __rte_unused)
+CASE(a_state_cannot_be_skipped)
 {
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS};
 
@@ -307,8 +295,7 @@ a_state_cannot_be_skipped(void **state __rte_unused)
 	assert_int_equal(ibv_modify_qp(rig.sender, &attr, IBV_QP_STATE), EINVAL);
 }
 
-static void
-a_cq_overruns(void **state __rte_unused)
+CASE(a_cq_overruns)
 {
 	for (int i = 0; i <= CQ_ENTRIES; i++) {
 		assert_int_equal(mlx5_model_query_qp(rig.sender->qp_num).state, IBV_QPS_RTS);
@@ -332,8 +319,7 @@ was_notified(void)
 	return true;
 }
 
-static void
-a_cq_notifies_once_each_time_that_it_is_armed(void **state __rte_unused)
+CASE(a_cq_notifies_once_each_time_that_it_is_armed)
 {
 	/* More rounds than the arming's sequence number has values. */
 	for (int round = 0; round < 5; round++) {
@@ -416,8 +402,7 @@ post_by_hand(enum mistake mistake)
 	mlx5_model_step();
 }
 
-static void
-a_wqe_can_be_posted_by_hand(void **state __rte_unused)
+CASE(a_wqe_can_be_posted_by_hand)
 {
 	rig.memory[1][0] = 1;
 	post_by_hand(NONE);
@@ -425,9 +410,10 @@ a_wqe_can_be_posted_by_hand(void **state __rte_unused)
 	assert_int_equal(mlx5_model_query_qp(rig.sender->qp_num).blueflames, 1);
 }
 
-static void
-each_mistake_ends_the_process_with_its_sentence(void **state __rte_unused)
+CASE(each_mistake_ends_the_process_with_its_sentence)
 {
+	/* Each child opens a rig of its own. */
+	assert_int_equal(close_rig(NULL), 0);
 	for (enum mistake mistake = NONE + 1; mistake < MISTAKES; mistake++) {
 		char said[500] = "";
 		int ends[2], status;
@@ -449,30 +435,12 @@ each_mistake_ends_the_process_with_its_sentence(void **state __rte_unused)
 		assert_contains(said, sentences[mistake]);
 		assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 	}
+	assert_int_equal(open_rig(NULL), 0);
 }
-
-#define ON_RIG(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
 
 int
 main(void)
 {
-	const struct CMUnitTest cases[] = {
-		ON_RIG(a_stale_lkey_fails_and_the_rest_is_flushed),
-		ON_RIG(a_key_comes_back_with_the_next_registration),
-		ON_RIG(a_read_one_byte_past_the_region_fails_at_both_ends),
-		ON_RIG(a_write_needs_the_right_to_write),
-		ON_RIG(only_a_fence_makes_a_send_wait_for_a_read),
-		ON_RIG(srq_slots_complete_out_of_order),
-		ON_RIG(a_small_payload_arrives_in_the_cqe),
-		ON_RIG(a_send_waits_for_a_receive_but_not_for_a_peer_that_has_gone),
-		ON_RIG(only_the_routable_gid_reaches_the_peer),
-		ON_RIG(a_state_cannot_be_skipped),
-		ON_RIG(a_cq_overruns),
-		ON_RIG(a_cq_notifies_once_each_time_that_it_is_armed),
-		ON_RIG(a_wqe_can_be_posted_by_hand),
-		cmocka_unit_test(each_mistake_ends_the_process_with_its_sentence),
-	};
-
 	mlx5_model_pause();
-	return cmocka_run_group_tests(cases, NULL, NULL) != 0;
+	return cases_run("strict", NULL, open_rig, close_rig) != 0;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What no run of rdmsg-perf can show: that its figures and bars are right, and its checks can fail.
  */
-#include <stdlib.h>
 
-#include "kit/test.h"
+#include "kit/cases.h"
+#include "kit/pool.h"
 #include "perf/bars.h"
 #include "perf/histogram.h"
 #include "perf/payload.h"
@@ -12,8 +12,7 @@
 
 static struct histogram low, high;
 
-static void
-quantiles_are_within_half_a_percent(__rte_unused void **state)
+CASE(quantiles_are_within_half_a_percent)
 {
 	for (uint64_t scale = 1; scale < UINT64_C(1) << 50; scale *= 7) {
 		histogram_reset(&low);
@@ -33,8 +32,7 @@ quantiles_are_within_half_a_percent(__rte_unused void **state)
 	}
 }
 
-static void
-the_extremes_have_buckets(__rte_unused void **state)
+CASE(the_extremes_have_buckets)
 {
 	histogram_reset(&low);
 	assert_int_equal(histogram_quantile(&low, 500), 0);
@@ -44,8 +42,7 @@ the_extremes_have_buckets(__rte_unused void **state)
 	assert_int_equal(low.buckets[HISTOGRAM_BUCKETS - 1], 1);
 }
 
-static void
-each_sample_is_in_the_band_that_is_labelled_for_it(__rte_unused void **state)
+CASE(each_sample_is_in_the_band_that_is_labelled_for_it)
 {
 	const uint64_t first = 1000, last = first << (HISTOGRAM_BANDS - 1);
 	uint64_t counts[HISTOGRAM_BANDS];
@@ -80,23 +77,12 @@ expect_bars(unsigned int columns, bool unicode, const char *expected)
 	free(drawn);
 }
 
-static void
-bars_are_to_scale_and_fit(__rte_unused void **state)
+CASE(bars_are_to_scale_and_fit)
 {
 	expect_bars(16, false,
 		    "\na long title\n a  16 |########\nbb   5 |###\n c  ~0 |.\n d   0 |\n");
 	expect_bars(12, true, "\na long title\n a  16 │████\nbb   5 │█▎\n c  ~0 │▏\n d   0 │\n");
 	expect_bars(6, true, "\na long\ntitle\n a  16\nbb   5\n c  ~0\n d   0\n");
-}
-
-static struct rte_mempool *
-create_pool(const char *name, uint16_t segment_size)
-{
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		name, 64, 0, 0, RTE_PKTMBUF_HEADROOM + segment_size, SOCKET_ID_ANY);
-
-	assert_non_null(pool);
-	return pool;
 }
 
 static const enum payload touched[] = {PAYLOAD_SUMMED, PAYLOAD_VERIFIED};
@@ -125,10 +111,10 @@ check_every_changed_byte(enum payload payload, struct rte_mempool *from, struct 
 	rte_pktmbuf_free(sent);
 }
 
-static void
-any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
+CASE(any_changed_byte_is_found_in_any_shape_of_chain)
 {
-	struct rte_mempool *wide = create_pool("wide", 2048), *narrow = create_pool("narrow", 101);
+	struct rte_mempool *wide = test_pool_create(64, 0, RTE_PKTMBUF_HEADROOM + 2048);
+	struct rte_mempool *narrow = test_pool_create(64, 0, RTE_PKTMBUF_HEADROOM + 101);
 
 	for (unsigned int i = 0; i < RTE_DIM(touched); i++) {
 		check_every_changed_byte(touched[i], wide, narrow);
@@ -140,8 +126,7 @@ any_changed_byte_is_found_in_any_shape_of_chain(__rte_unused void **state)
 	rte_mempool_free(narrow);
 }
 
-static void
-a_changed_or_stale_slot_of_any_size_is_found(__rte_unused void **state)
+CASE(a_changed_or_stale_slot_of_any_size_is_found)
 {
 	uint8_t slot[3 * JOB_BLOCK];
 
@@ -164,15 +149,6 @@ a_changed_or_stale_slot_of_any_size_is_found(__rte_unused void **state)
 int
 main(void)
 {
-	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(quantiles_are_within_half_a_percent),
-		cmocka_unit_test(the_extremes_have_buckets),
-		cmocka_unit_test(each_sample_is_in_the_band_that_is_labelled_for_it),
-		cmocka_unit_test(bars_are_to_scale_and_fit),
-		cmocka_unit_test(any_changed_byte_is_found_in_any_shape_of_chain),
-		cmocka_unit_test(a_changed_or_stale_slot_of_any_size_is_found),
-	};
-
 	test_eal_init(32);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cases_run("perf_parts", NULL, NULL, NULL);
 }

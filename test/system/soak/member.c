@@ -203,19 +203,17 @@ touch(struct rte_mempool *pool __rte_unused, void *arg __rte_unused, void *objec
 static void
 start(uint64_t seed)
 {
-	char spec[200];
-	struct rdmsg_listener *listener;
+	const char *spec = test_format(
+		"shm,ring=32k,max_conns=64,max_message=%u,window=64,rx_budget=256,tx_cap=64,"
+		"send_budget=128,timeout=%ums",
+		MAX_MESSAGE, SOAK_TIMEOUT_MS);
 
-	snprintf(spec, sizeof(spec),
-		 "shm,ring=32k,max_conns=64,max_message=%u,window=64,rx_budget=256,tx_cap=64,"
-		 "send_budget=128,timeout=%ums",
-		 MAX_MESSAGE, SOAK_TIMEOUT_MS);
 	test_eal_init(64);
 	node = test_node_open(&(struct test_node_conf){.spec = spec, .seed = seed});
 	rte_mempool_obj_iter(node->rx_pool, touch, NULL);
 	rte_mempool_obj_iter(node->source.pool, touch, NULL);
 	rte_mempool_obj_iter(node->source.stray_pool, touch, NULL);
-	if (rdmsg_listen(node->worker, address_of(own_index), &listener) != 0)
+	if (rdmsg_listen(node->worker, address_of(own_index), NULL) != 0)
 		fail_msg("%s", rdmsg_last_error());
 }
 

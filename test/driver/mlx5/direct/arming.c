@@ -50,22 +50,11 @@ record_requests(const char *driver, struct request requests[ROUNDS])
 	rig_close(&rig);
 }
 
-static void
-requests_for_an_event_are_the_vendors(void **state __rte_unused)
+CASE(requests_for_an_event_are_the_vendors)
 {
 	struct request own[ROUNDS], vendors[ROUNDS];
 
 	record_requests("mlx5", own);
 	record_requests("verbs", vendors);
 	assert_memory_equal(own, vendors, sizeof(own));
-}
-
-int
-run_arming_cases(void)
-{
-	const struct CMUnitTest arming[] = {
-		cmocka_unit_test(requests_for_an_event_are_the_vendors),
-	};
-
-	return cmocka_run_group_tests(arming, NULL, NULL);
 }

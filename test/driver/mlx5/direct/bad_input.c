@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What libmlx5 cannot referee: CQEs that are wrong or stale, and whatever the driver refuses. */
-#include <errno.h>
 #include <stdio.h>
 
 #include "driver/mlx5/direct/rig.h"
@@ -20,25 +19,18 @@ __wrap_mlx5dv_is_supported(struct ibv_device *device __rte_unused)
 	return is_connectx;
 }
 
-static int
-open_with_srq(void **state __rte_unused)
-{
-	rig_open(&rig, "mlx5", "", true);
-	return 0;
-}
+/* Declares a case whose body has the rig, with an SRQ or without. */
+#define RIG_CASE(name, srq) \
+	static void name##_body(void); \
+	CASE_CALL(name, on_rig(srq, name##_body)) \
+	static void name##_body(void)
 
-static int
-open_without_srq(void **state __rte_unused)
+static void
+on_rig(bool srq, void (*body)(void))
 {
-	rig_open(&rig, "mlx5", "", false);
-	return 0;
-}
-
-static int
-close_rig(void **state __rte_unused)
-{
+	rig_open(&rig, "mlx5", "", srq);
+	body();
 	rig_close(&rig);
-	return 0;
 }
 
 static struct rdmsg_wc
@@ -69,8 +61,7 @@ expect(bool receive_cq, struct entry entry, uint64_t wr_id)
 	assert_int_equal(wc.status, wr_id != 0 ? RDMSG_WC_SUCCESS : RDMSG_WC_OTHER);
 }
 
-static void
-a_send_cqe_must_name_an_outstanding_wqe(void **state __rte_unused)
+RIG_CASE(a_send_cqe_must_name_an_outstanding_wqe, true)
 {
 	static const uint8_t payload[100];
 	struct rdmsg_sge sge = {(uintptr_t)payload, sizeof(payload)};
@@ -90,8 +81,7 @@ a_send_cqe_must_name_an_outstanding_wqe(void **state __rte_unused)
 	expect(false, rig_entry(rig.qp, MLX5_CQE_REQ, 2), 3);
 }
 
-static void
-a_receive_cqe_must_find_a_receive_of_its_qp(void **state __rte_unused)
+RIG_CASE(a_receive_cqe_must_find_a_receive_of_its_qp, false)
 {
 	struct rdmsg_qp stranger = {.endpoint.qp_num = rig.qp->endpoint.qp_num + 1024};
 
@@ -120,8 +110,7 @@ fill_srq(bool *posted, uint8_t *into)
 	return count;
 }
 
-static void
-random_cqes_lose_no_slot_and_overrun_no_buffer(void **state __rte_unused)
+RIG_CASE(random_cqes_lose_no_slot_and_overrun_no_buffer, true)
 {
 	static const uint8_t zeros[128];
 	uint8_t guarded[BUFFER_BYTES + sizeof(zeros)] = {0};
@@ -158,8 +147,7 @@ random_cqes_lose_no_slot_and_overrun_no_buffer(void **state __rte_unused)
 	assert_memory_equal(guarded + BUFFER_BYTES, zeros, sizeof(zeros));
 }
 
-static void
-the_srq_returns_to_address_order(void **state __rte_unused)
+RIG_CASE(the_srq_returns_to_address_order, true)
 {
 	bool posted[MOST_SLOTS] = {0};
 	unsigned int count = fill_srq(posted, buffer);
@@ -172,7 +160,7 @@ the_srq_returns_to_address_order(void **state __rte_unused)
 }
 
 static void
-cqes_of_a_destroyed_qp_do_not_reach_its_successor(void **state __rte_unused)
+replace_a_qp(void)
 {
 	struct rdmsg_qp *bystander = rig_add_qp(&rig);
 	uint32_t qp_num = rig.qp->endpoint.qp_num;
@@ -202,8 +190,10 @@ cqes_of_a_destroyed_qp_do_not_reach_its_successor(void **state __rte_unused)
 	assert_int_equal(rig.queues->qp_destroy(bystander), 0);
 }
 
-static void
-a_reset_starts_the_rings_again(void **state __rte_unused)
+CASE_CALL(cqes_of_a_destroyed_qp_do_not_reach_its_successor, on_rig(true, replace_a_qp))
+CASE_CALL(cqes_of_a_destroyed_qp_do_not_without_an_srq, on_rig(false, replace_a_qp))
+
+RIG_CASE(a_reset_starts_the_rings_again, false)
 {
 	rig_post_empty_send(&rig, rig.qp, 1);
 	rig_post_receive(&rig, 2, buffer, sizeof(buffer));
@@ -216,8 +206,7 @@ a_reset_starts_the_rings_again(void **state __rte_unused)
 	expect(true, rig_entry(rig.qp, MLX5_CQE_RESP_SEND, 0), 4);
 }
 
-static void
-a_request_beyond_the_limits_is_refused(void **state __rte_unused)
+RIG_CASE(a_request_beyond_the_limits_is_refused, true)
 {
 	static const uint8_t payload[1024];
 	const struct rdmsg_dev_caps *caps = &rig.dev->caps;
@@ -243,8 +232,7 @@ a_request_beyond_the_limits_is_refused(void **state __rte_unused)
 	}
 }
 
-static void
-a_syndrome_is_logged_in_words(void **state __rte_unused)
+RIG_CASE(a_syndrome_is_logged_in_words, true)
 {
 	struct entry entry = rig_entry(rig.qp, MLX5_CQE_REQ_ERR, 0);
 	char text[512] = "";
@@ -274,8 +262,7 @@ assert_open_is_refused(const char *cause)
 	assert_contains(rdmsg_error_text(), "use the verbs driver");
 }
 
-static void
-what_it_cannot_drive_is_left_to_verbs(void **state __rte_unused)
+RIG_CASE(what_it_cannot_drive_is_left_to_verbs, true)
 {
 	is_connectx = false;
 	assert_open_is_refused("mlx5_0 is not a ConnectX");
@@ -283,26 +270,4 @@ what_it_cannot_drive_is_left_to_verbs(void **state __rte_unused)
 	setenv("MLX5_QP_SIGNATURE", "1", 1);
 	assert_open_is_refused("unset MLX5_QP_SIGNATURE");
 	unsetenv("MLX5_QP_SIGNATURE");
-}
-
-#define WITH_SRQ(function) cmocka_unit_test_setup_teardown(function, open_with_srq, close_rig)
-#define WITHOUT_SRQ(function) cmocka_unit_test_setup_teardown(function, open_without_srq, close_rig)
-
-int
-run_bad_input_cases(void)
-{
-	const struct CMUnitTest cases[] = {
-		WITH_SRQ(a_send_cqe_must_name_an_outstanding_wqe),
-		WITHOUT_SRQ(a_receive_cqe_must_find_a_receive_of_its_qp),
-		WITH_SRQ(random_cqes_lose_no_slot_and_overrun_no_buffer),
-		WITH_SRQ(the_srq_returns_to_address_order),
-		WITH_SRQ(cqes_of_a_destroyed_qp_do_not_reach_its_successor),
-		WITHOUT_SRQ(cqes_of_a_destroyed_qp_do_not_reach_its_successor),
-		WITHOUT_SRQ(a_reset_starts_the_rings_again),
-		WITH_SRQ(a_request_beyond_the_limits_is_refused),
-		WITH_SRQ(a_syndrome_is_logged_in_words),
-		WITH_SRQ(what_it_cannot_drive_is_left_to_verbs),
-	};
-
-	return cmocka_run_group_tests(cases, NULL, NULL);
 }

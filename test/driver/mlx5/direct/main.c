@@ -13,8 +13,7 @@ main(void)
 	/* The cases plant errors by the thousand. */
 	rte_log_set_level(verbs_log_type, RTE_LOG_CRIT);
 	mlx5_model_pause();
-	failed = run_send_ring_cases() + run_parser_cases() + run_bad_input_cases() +
-		 run_arming_cases();
+	failed = cases_run("direct", NULL, NULL, NULL);
 	rte_eal_cleanup();
 	return failed != 0;
 }

@@ -5,11 +5,6 @@
 #define RECEIVES 70000 /* past the wrap of a doorbell record */
 #define BUFFER_BYTES 80
 
-struct variant {
-	bool srq;
-	const char *cqe_size;
-};
-
 struct side {
 	struct rig rig;
 	uint16_t counters[RIG_DEPTH];
@@ -22,30 +17,25 @@ static struct side *const ours = &sides[0], *const theirs = &sides[1];
 /* Indexes of buffers: the first posted_count are posted, oldest first. */
 static unsigned int order[RIG_DEPTH], posted_count;
 
-static int
-open_sides(void **state)
+static void
+open_sides(bool srq, unsigned int cqe_size)
 {
-	const struct variant *variant = *state;
-
-	setenv("MLX5_CQE_SIZE", variant->cqe_size, 1);
+	setenv("MLX5_CQE_SIZE", test_format("%u", cqe_size), 1);
 	memset(sides, 0, sizeof(sides));
-	rig_open(&ours->rig, "mlx5", "", variant->srq);
-	rig_open(&theirs->rig, "verbs", "", variant->srq);
-	assert_int_equal(direct_lane_of(ours->rig.lane)->recv_cq.stride,
-			 strtol(variant->cqe_size, NULL, 10));
+	rig_open(&ours->rig, "mlx5", "", srq);
+	rig_open(&theirs->rig, "verbs", "", srq);
+	assert_int_equal(direct_lane_of(ours->rig.lane)->recv_cq.stride, cqe_size);
 	for (unsigned int i = 0; i < RIG_DEPTH; i++)
 		order[i] = i;
 	posted_count = 0;
-	return 0;
 }
 
-static int
-close_sides(void **state __rte_unused)
+static void
+close_sides(void)
 {
 	rig_close(&ours->rig);
 	rig_close(&theirs->rig);
 	unsetenv("MLX5_CQE_SIZE");
-	return 0;
 }
 
 static void
@@ -140,12 +130,11 @@ poll_and_compare(unsigned int waiting)
 }
 
 static void
-receives_agree(void **state)
+receives_agree(bool srq, unsigned int cqe_size)
 {
-	const struct variant *variant = *state;
-	const struct direct_cq *cq = &direct_lane_of(ours->rig.lane)->recv_cq;
-
+	open_sides(srq, cqe_size);
 	for (uint32_t serial = 0; serial < RECEIVES;) {
+		const struct direct_cq *cq = &direct_lane_of(ours->rig.lane)->recv_cq;
 		unsigned int n;
 
 		do
@@ -153,15 +142,17 @@ receives_agree(void **state)
 		while (posted_count < RIG_DEPTH && rig_draw(16) != 0);
 		n = 1 + rig_draw(posted_count);
 		for (unsigned int i = 0; i < n; i++)
-			plant_receive(strcmp(variant->cqe_size, "128") == 0);
+			plant_receive(cqe_size == 128);
 		poll_and_compare(n);
 		assert_int_equal(be32toh(*cq->doorbell_record), serial - posted_count);
 	}
+	close_sides();
 }
 
 static void
-send_errors_agree(void **state __rte_unused)
+compare_send_errors(unsigned int cqe_size)
 {
+	open_sides(true, cqe_size);
 	for (unsigned int syndrome = 0; syndrome <= UINT8_MAX; syndrome++) {
 		for (struct side *side = sides; side != sides + RTE_DIM(sides); side++) {
 			struct entry entry = rig_entry(side->rig.qp, MLX5_CQE_REQ_ERR, syndrome);
@@ -176,27 +167,12 @@ send_errors_agree(void **state __rte_unused)
 		assert_int_not_equal(ours->wcs->status, RDMSG_WC_SUCCESS);
 		compare(0);
 	}
+	close_sides();
 }
 
-#define VARIANT(name, function, ...) \
-	{ \
-		name, function, open_sides, close_sides, &(struct variant) \
-		{ \
-			__VA_ARGS__ \
-		} \
-	}
-
-int
-run_parser_cases(void)
-{
-	const struct CMUnitTest cases[] = {
-		VARIANT("receives_agree_on_an_srq", receives_agree, true, "64"),
-		VARIANT("receives_agree_on_an_srq_with_long_cqes", receives_agree, true, "128"),
-		VARIANT("receives_agree_on_a_qp", receives_agree, false, "64"),
-		VARIANT("receives_agree_on_a_qp_with_long_cqes", receives_agree, false, "128"),
-		VARIANT("send_errors_agree", send_errors_agree, true, "64"),
-		VARIANT("send_errors_agree_with_long_cqes", send_errors_agree, true, "128"),
-	};
-
-	return cmocka_run_group_tests(cases, NULL, NULL);
-}
+CASE_CALL(receives_agree_on_an_srq, receives_agree(true, 64))
+CASE_CALL(receives_agree_on_an_srq_with_long_cqes, receives_agree(true, 128))
+CASE_CALL(receives_agree_on_a_qp, receives_agree(false, 64))
+CASE_CALL(receives_agree_on_a_qp_with_long_cqes, receives_agree(false, 128))
+CASE_CALL(send_errors_agree, compare_send_errors(64))
+CASE_CALL(send_errors_agree_with_long_cqes, compare_send_errors(128))

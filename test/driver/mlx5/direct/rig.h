@@ -6,7 +6,7 @@
 #include "../../../../drivers/mlx5/mlx5.h"
 #include "dev/dev.h"
 #include "driver/mlx5/model/mlx5_model.h"
-#include "kit/test.h"
+#include "kit/cases.h"
 #include "path/spec.h"
 
 #define RIG_DEPTH 24 /* of each queue */
@@ -48,11 +48,5 @@ void rig_plant(const struct rig *rig, bool receive_cq, const struct entry *entry
 void rig_post_empty_send(const struct rig *rig, struct rdmsg_qp *qp, uint64_t wr_id);
 /* Returns the wqe_counter that its CQE would have, or -errno. */
 int rig_post_receive(struct rig *rig, uint64_t wr_id, void *buffer, uint32_t length);
-
-/* The topics of direct_test. Each returns how many of its cases failed. */
-int run_send_ring_cases(void);
-int run_parser_cases(void);
-int run_bad_input_cases(void);
-int run_arming_cases(void);
 
 #endif

@@ -9,12 +9,6 @@
 #define BLOCKS_TO_POST (2 * 65536 + 1000)
 #define REGISTER_BYTES 512
 
-struct variant {
-	const char *keys;
-	const char *blueflame;
-	const char *shut_up;
-};
-
 struct twins {
 	struct rig rig;
 	struct mlx5dv_qp theirs;
@@ -41,20 +35,18 @@ blocks_at(const struct twins *twins, uint32_t index)
 }
 
 static void
-twins_open(struct twins *twins, const struct variant *variant)
+twins_open(struct twins *twins, const char *keys, bool blueflame)
 {
 	struct mlx5dv_obj object = {.qp.out = &twins->theirs};
 	struct direct_qp *qp;
 	size_t ring_bytes;
 
-	setenv("MLX5_MODEL_BLUEFLAME", variant->blueflame, 1);
-	if (variant->shut_up != NULL)
-		setenv("MLX5_SHUT_UP_BF", variant->shut_up, 1);
-	rig_open(&twins->rig, "mlx5", variant->keys, true);
+	setenv("MLX5_MODEL_BLUEFLAME", blueflame ? "1" : "0", 1);
+	rig_open(&twins->rig, "mlx5", keys, true);
 	qp = direct_qp_of(twins->rig.qp);
 	object.qp.in = qp->verbs.qp;
 	assert_int_equal(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP), 0);
-	assert_int_equal(twins->theirs.bf.size, variant->blueflame[0] == '1' ? 256 : 0);
+	assert_int_equal(twins->theirs.bf.size, blueflame ? 256 : 0);
 	ring_bytes = (size_t)twins->theirs.sq.wqe_cnt * MLX5_SEND_WQE_BB;
 	rig_scramble(twins->theirs.sq.buf, ring_bytes);
 	qp->sq.ring = twins->ring =
@@ -175,12 +167,12 @@ complete_and_compare(struct twins *twins, unsigned int n)
 }
 
 static void
-rings_are_identical(void **state)
+compare_rings(const char *keys, bool blueflame)
 {
 	struct twins twins = {0};
 
 	rig_scramble(payloads, sizeof(payloads));
-	twins_open(&twins, *state);
+	twins_open(&twins, keys, blueflame);
 	while (twins.head < BLOCKS_TO_POST) {
 		unsigned int n = 1 + rig_draw(1 + rig_draw(MOST_AT_ONCE));
 
@@ -192,24 +184,16 @@ rings_are_identical(void **state)
 	rig_close(&twins.rig);
 	free(twins.ring);
 	unsetenv("MLX5_MODEL_BLUEFLAME");
-	unsetenv("MLX5_SHUT_UP_BF");
 }
 
-#define VARIANT(name, ...) \
-	{ \
-		name, rings_are_identical, NULL, NULL, &(struct variant){__VA_ARGS__}, \
-	}
+CASE_CALL(rings_are_identical, compare_rings("", true))
+CASE_CALL(rings_are_identical_without_blueflame, compare_rings("", false))
+CASE_CALL(rings_are_identical_with_long_wqes, compare_rings(",max_inline=1024,max_sge=16", true))
+CASE_CALL(rings_are_identical_without_inline, compare_rings(",max_inline=0", true))
 
-int
-run_send_ring_cases(void)
+CASE(rings_are_identical_with_blueflame_shut_up)
 {
-	const struct CMUnitTest cases[] = {
-		VARIANT("rings_are_identical", "", "1"),
-		VARIANT("rings_are_identical_without_blueflame", "", "0"),
-		VARIANT("rings_are_identical_with_blueflame_shut_up", "", "1", "1"),
-		VARIANT("rings_are_identical_with_long_wqes", ",max_inline=1024,max_sge=16", "1"),
-		VARIANT("rings_are_identical_without_inline", ",max_inline=0", "1"),
-	};
-
-	return cmocka_run_group_tests(cases, NULL, NULL);
+	setenv("MLX5_SHUT_UP_BF", "1", 1);
+	compare_rings("", true);
+	unsetenv("MLX5_SHUT_UP_BF");
 }
