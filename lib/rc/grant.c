@@ -46,6 +46,20 @@ grant_update(struct rc_group *g, struct rc_path *p)
 	control_send(g, p);
 }
 
+/*
+ * The next message can then travel while the application works on this one. That may come back
+ * with a pause, so the two must fit in the room of a longest one, and no other may be there.
+ */
+void
+grant_ahead(struct rc_group *g, struct rc_path *p, uint32_t handed_out)
+{
+	const struct worker_ctx *ctx = g->ctx;
+
+	if (grant_is_asked(p) && ctx->rx.claimed == 0 &&
+	    handed_out + mbufs_asked(&ctx->limits, p) <= ctx->rx.longest)
+		grant_update(g, p);
+}
+
 void
 grant_release(struct rc_group *g, struct rc_path *p, uint32_t mbufs)
 {

@@ -8,6 +8,8 @@
 void grant_reset(struct rc_path *p);
 /* Answers the peer's ask, or waits for room, or stops waiting. */
 void grant_update(struct rc_group *g, struct rc_path *p);
+/* The same without waiting for a poll, once a message of so many mbufs has been taken. */
+void grant_ahead(struct rc_group *g, struct rc_path *p, uint32_t handed_out);
 /* A granted message of so many mbufs was handed out or dropped. */
 void grant_release(struct rc_group *g, struct rc_path *p, uint32_t mbufs);
 /* Drops the grant that is unused or being used. */

@@ -94,7 +94,7 @@ rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes)
 {
 	struct rc_path *p = rc_path_of(path);
 	struct rc_group *g = group_of(p);
-	uint32_t n = 0;
+	uint32_t n = 0, chained = 0;
 
 	room = RTE_MIN(room, path->arrived - path->taken);
 	while (n < room) {
@@ -106,6 +106,7 @@ rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes)
 			message_set_conn(msg, path->handle);
 			*bytes += msg->pkt_len;
 			msgs[n++] = msg;
+			chained += msg->nb_segs;
 		} else {
 			unsigned int unpacked = unpack(g, p, msgs + n, room - n, bytes);
 
@@ -116,6 +117,8 @@ rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes)
 	}
 	path->taken += n;
 	path->unread = p->queue.first != NULL;
+	if (unlikely(chained > 0))
+		grant_ahead(g, p, chained);
 	if (4 * credit_owed(p) >= p->credit.update_at)
 		credit_update_later(g, p);
 	return n;

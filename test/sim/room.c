@@ -278,6 +278,29 @@ CASE_ON_SIM_AND_SHM(room_for_one_is_a_window_and_a_message, bound_one_connection
 CASE_ON_SIM_AND_SHM(room_for_one_does_not_grow_with_the_limit, bound_one_connection, 16, 256 * KIB,
 		    "max_message=2m,window=32")
 
+/* The server takes a message, and then works on it without a poll. */
+static void
+receive_ahead(void **state)
+{
+	const struct setting *setting = *state;
+	struct test_node *server = connect_pairs(setting, 1, 0);
+	struct rte_mbuf *msg;
+
+	server->deaf = true;
+	queue_external(pairs[0].a, 2, setting->length);
+	run_for_ms(PROMPT_MS);
+	server->frozen = true;
+	assert_int_equal(rdmsg_rx_burst(server->worker, &msg, 1), 1);
+	assert_int_equal(test_node_counter(server, "rx_grants"), setting->count);
+	test_link_record_message(server, msg);
+	rte_pktmbuf_free(msg);
+	server->frozen = server->deaf = false;
+	finish_pairs(1);
+}
+
+CASE_ON(sim, room_for_two_lets_the_next_travel_at_once, receive_ahead, 2, MIB, "max_message=2m")
+CASE_ON(sim, room_for_one_keeps_the_next_until_a_poll, receive_ahead, 1, 4 * MIB, "max_message=4m")
+
 /* `count` busy connections are paused with their windows full, which together exceed rx_budget. */
 static void
 grow_beside_paused_windows(void **state)
