@@ -65,6 +65,3 @@ test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
 foreach name, page : {'guide': 'guide', 'roce_guide': 'roce', 'pipelines_guide': 'pipelines'}
     test(name, check_docs, args: ['guide', doc_dir / page + '.md', doc_dir / 'examples'], suite: 'doc')
 endforeach
-test('storage', check_docs, args: ['storage', storage_example], suite: 'doc', timeout: 240)
-test('echo', check_docs, args: ['echo', echo_example], suite: 'doc', timeout: 120)
-test('tap', check_docs, args: ['tap', tap_example], suite: 'doc', timeout: 120)

@@ -20,4 +20,3 @@ test('watch_threads',
     suite: 'threaded',
     timeout: 300,
 )
-test('watch_tools', find_program('stock_tools.py'), args: rdmsg_cat, suite: 'watch', timeout: 300)

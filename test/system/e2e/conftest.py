@@ -19,8 +19,8 @@ ROOT = Path(__file__).parents[3]
 BUILD = Path(os.environ.get("RDMSG_BUILD", ROOT / "build"))
 MODEL = Path("test/driver/mlx5/model/libmlx5_model.so")
 DEADLINE = 120
-PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "app/rdmsg-fwd", "doc/examples/shared_port",
-            "librdmsg.so.0", "lib/node/librdmsg_node.so.0"]
+PROGRAMS = ["app/rdmsg-cat", "app/rdmsg-perf", "app/rdmsg-fwd", "librdmsg.so.0",
+            "lib/node/librdmsg_node.so.0"]
 
 
 def pytest_configure(config):
@@ -158,6 +158,18 @@ def home():
     with tempfile.TemporaryDirectory(prefix="rdmsg-e2e-") as folder:
         os.chmod(folder, 0o777)
         yield Path(folder)
+
+
+@pytest.fixture
+def example(home):
+    """Gives the command for one of doc/examples, with options for EAL."""
+    def command(name, megabytes=128):
+        os.chmod(shutil.copy(BUILD / "doc/examples" / name, home), 0o755)
+        cpus = ",".join(map(str, os.sched_getaffinity(0)))
+        return (f"{home / name} --no-huge -m {megabytes} --no-pci --no-shconf --no-telemetry "
+                f"--lcores=0@({cpus})")
+
+    return command
 
 
 @pytest.fixture

@@ -26,6 +26,16 @@ def drain(app, seed, count):
         return wrong + len(pipe.read())
 
 
+def carry_both_ways(threads, server, client, count, timeout=120):
+    threads.submit(feed, server, 1, count)
+    threads.submit(feed, client, 2, count)
+    wrong = [threads.submit(drain, client, 1, count), threads.submit(drain, server, 2, count)]
+    assert [job.result(timeout) for job in wrong] == [0, 0]
+    for app in server, client:
+        app.stdin = None
+        app.exits(0)
+
+
 def talking_pair(sh, dev="shm"):
     server = sh.listening(f"rdmsg-cat --dev {dev} --listen NAME", stdin=PIPE)
     client = sh(f"rdmsg-cat --dev {dev} --connect NAME", stdin=PIPE)

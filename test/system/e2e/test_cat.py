@@ -7,7 +7,6 @@ import os
 import pty
 import random
 import shlex
-import shutil
 import signal
 import time
 from contextlib import suppress
@@ -16,8 +15,8 @@ from subprocess import DEVNULL, PIPE, TimeoutExpired
 
 import pytest
 
-from conftest import BUILD, DEADLINE, effort, says
-from streams import BLOCK, drain, feed, talking_pair
+from conftest import DEADLINE, effort
+from streams import BLOCK, carry_both_ways, drain, feed, talking_pair
 
 RESUMING = "shm,resume=on,patience=300ms"
 either_end = pytest.mark.parametrize("receiver_listens", [True, False], ids=["listener", "dialler"])
@@ -25,14 +24,9 @@ either_end = pytest.mark.parametrize("receiver_listens", [True, False], ids=["li
 
 @pytest.mark.every_plugin
 def test_a_gigabyte_each_way_at_once(sh, threads):
-    count = (1 << 30) // BLOCK + 1
     server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
     client = sh("rdmsg-cat --connect NAME", stdin=PIPE)
-    threads.submit(feed, server, 1, count)
-    threads.submit(feed, client, 2, count)
-    drains = [threads.submit(drain, client, 1, count), threads.submit(drain, server, 2, count)]
-    assert [job.result(4 * DEADLINE) for job in drains] == [0, 0]
-    assert (server.wait(DEADLINE), client.wait(DEADLINE)) == (0, 0)
+    carry_both_ways(threads, server, client, (1 << 30) // BLOCK + 1, 4 * DEADLINE)
     assert client.said == ""
 
 
@@ -104,8 +98,9 @@ def test_a_dead_or_frozen_peer_is_reported(sh, cause, reason):
     server.fails(1, f"ended ({reason})")
 
 
-def test_ctrl_c_fails_both_ends(sh):
-    server, client = talking_pair(sh)
+@pytest.mark.parametrize("dev", ["shm", "shm,resume=on,patience=100s"])
+def test_ctrl_c_fails_both_ends(sh, dev):
+    server, client = talking_pair(sh, dev)
     client.send_signal(signal.SIGINT)
     client.wait(DEADLINE)
     client.fails(1, "Interrupted")
@@ -207,24 +202,18 @@ def test_a_reply_may_wait_for_the_whole_request(sh):
     assert (counter.wait(DEADLINE), server.wait(DEADLINE)) == (0, 0)
 
 
-@pytest.fixture
-def echo(home):
-    """The guide's example, which knows nothing of rdmsg-cat."""
-    os.chmod(shutil.copy(BUILD / "doc/examples/echo", home), 0o755)
-    return f"{home}/echo --no-huge -m 128 --no-pci --no-shconf --no-telemetry -- shm"
-
-
-def test_it_dials_another_program(sh, echo):
-    says(sh(f"sh -c 'exec {echo} listen NAME >&2'"), "listening on")
+def test_it_dials_another_program(sh, example):
+    server = sh(f"{example('echo')} -- shm listen NAME")
+    assert any(b"listening on" in line for line in server.stdout)
     data = random.randbytes(BLOCK)
     client = sh("rdmsg-cat --connect NAME", stdin=PIPE).exits(0, typing=data)
     assert client.output == data
     assert "does not confirm" in client.said
 
 
-def test_another_program_dials_it_and_may_send_empty_messages(sh, echo):
+def test_another_program_dials_it_and_may_send_empty_messages(sh, example):
     server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
-    client = sh(f"{echo} connect NAME one '' two")
+    client = sh(f"{example('echo')} -- shm connect NAME one '' two")
     assert server.stdout.read() == b"onetwo"
     server.exits(0, typing=b"three")
     assert client.exits(0).output == b"three\n"

@@ -97,11 +97,3 @@ def test_a_peer_frozen_past_the_timeout_resumes(sh, frozen):
     pair[frozen].send_signal(signal.SIGCONT)
     end_cleanly(*pair)
     assert "rdmsg-cat: resumed" in watcher.said and min(totals(watcher)) >= 1
-
-
-def test_ctrl_c_does_not_leave_the_peer_waiting(sh):
-    server, client = talking_pair(sh, RESUMING)
-    client.send_signal(signal.SIGINT)
-    client.wait(DEADLINE)
-    client.fails(1, "Interrupted")
-    server.fails(1, "ended (disconnected)")

@@ -12,7 +12,7 @@ import pytest
 
 from conftest import Shell, effort, says
 from ports import VIRTIO_RINGS, LacpBond
-from streams import drain, feed
+from streams import carry_both_ways
 
 ADDRESS = "198.18.0.1:7400"
 BRIEFLY = "--count 200 --warmup 0 --verify --json"
@@ -37,6 +37,9 @@ class Link:
 
     def client(self, name, words="", **options):
         return self.app(name, 2, f"--connect {ADDRESS} {words}", **options)
+
+    def cats(self):
+        return self.server("rdmsg-cat", stdin=PIPE), self.client("rdmsg-cat", stdin=PIPE)
 
 
 def make_veth(sh, driver, own_user=True):
@@ -86,28 +89,16 @@ def on(*links):
     return pytest.mark.parametrize("link", links, indirect=True)
 
 
-def carry_both_directions(link, threads, blocks):
-    server = link.server("rdmsg-cat", stdin=PIPE)
-    client = link.client("rdmsg-cat", stdin=PIPE)
-    threads.submit(feed, server, 1, blocks)
-    threads.submit(feed, client, 2, blocks)
-    wrong = [threads.submit(drain, client, 1, blocks), threads.submit(drain, server, 2, blocks)]
-    assert [count.result(120) for count in wrong] == [0, 0]
-    for app in server, client:
-        app.stdin = None
-        app.exits(0)
-
-
 @on("memif", "af_packet", "af_xdp")
 def test_cat_carries_both_directions(link, threads):
-    carry_both_directions(link, threads, 3)
+    carry_both_ways(threads, *link.cats(), 3)
 
 
 @pytest.mark.parametrize("ring", VIRTIO_RINGS)
 def test_cat_crosses_virtio_at_any_ring_size(sh, home, threads, ring):
     link = Link(sh, [f"net_vhost0,iface={home}/vhost",
                      f"net_virtio_user0,path={home}/vhost,{ring}"])
-    carry_both_directions(link, threads, 5)
+    carry_both_ways(threads, *link.cats(), 5)
 
 
 def test_a_sleeping_listener_keeps_a_bond_up(sh):
@@ -119,7 +110,7 @@ def test_a_sleeping_listener_keeps_a_bond_up(sh):
 
 
 def test_cat_sleeps_on_an_interrupt_and_naps_without_one(tap):
-    server, client = tap.server("rdmsg-cat", stdin=PIPE), tap.client("rdmsg-cat", stdin=PIPE)
+    server, client = tap.cats()
     client.stdin.write(b"before\n")
     assert server.stdout.readline() == b"before\n"
     start, before = time.monotonic(), [effort(server), effort(client)]
@@ -210,20 +201,18 @@ def test_port_failures(sh, eal, keys, phrases):
     cat.fails(1, *phrases)
 
 
-def test_the_example_shares_its_port(af_packet):
+def test_the_example_shares_its_port(af_packet, example):
     def frames_kept():
         output = af_packet.client("rdmsg-cat").exits(0).output
         return int(re.fullmatch(rb"(\d+) frames kept\n", output)[1])
 
-    cpus = ",".join(map(str, os.sched_getaffinity(0)))
-    example = af_packet.run(
-        "env RUNTIME_DIRECTORY=/dev/null shared_port --no-huge -m 256 --no-pci --no-shconf "
-        f"--no-telemetry --lcores=0@({cpus}) --vdev {af_packet.ports[0]} -- 198.18.0.1/24 :7400")
-    says(example, "listening on")
+    app = af_packet.run(f"env RUNTIME_DIRECTORY=/dev/null {example('shared_port', 256)} "
+                        f"--vdev {af_packet.ports[0]} -- 198.18.0.1/24 :7400")
+    says(app, "listening on")
     before = frames_kept()
     af_packet.run("ip address add 198.18.1.2/24 dev eth2").exits(0)
     af_packet.run("ip neighbour add 198.18.1.1 lladdr ff:ff:ff:ff:ff:ff dev eth2").exits(0)
     af_packet.run("bash -c 'for i in {1..100}; do echo >/dev/udp/198.18.1.1/9; done'").exits(0)
     assert frames_kept() >= before + 100
-    example.terminate()
-    example.exits(0)
+    app.terminate()
+    app.exits(0)

@@ -11,9 +11,7 @@ test('top', python,
             meson.project_source_root() / 'usertools',
         ]),
     },
-    depends: [
-        rdmsg_cat, rdmsg_fwd, rdmsg_perf, shared_port_example,
-    ] + (has_net_rdmsg ? [net_rdmsg] : []),
+    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf] + (has_net_rdmsg ? [net_rdmsg] : []),
     suite: 'e2e',
     timeout: 600,
 )
