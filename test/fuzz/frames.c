@@ -175,23 +175,25 @@ application_calls(struct rig_conn *conn, unsigned int choice, struct input *inpu
 		CALLS
 	};
 	struct rdmsg_conn_info info = {.size = sizeof(info)};
-	bool open = conn->closed.type == 0;
+	struct rdmsg_worker *w = rig_node->worker;
+	struct test_link *app = conn->app;
+	bool open = app->closed.type == 0;
 
 	switch (choice % CALLS) {
 	case FINISH:
-		rdmsg_finish(rig_worker, conn->handle);
+		app->finishing |= rdmsg_finish(w, app->conn) == 0;
 		break;
 	case PAUSE:
-		if ((conn->paused ? rdmsg_unpause : rdmsg_pause)(rig_worker, conn->handle) == 0)
-			conn->paused = !conn->paused;
+		if ((app->paused ? rdmsg_unpause : rdmsg_pause)(w, app->conn) == 0)
+			app->paused = !app->paused;
 		break;
 	case ABORT:
-		CHECK((rdmsg_abort(rig_worker, conn->handle) == 0) == open);
-		conn->aborted = true;
+		CHECK((rdmsg_abort(w, app->conn) == 0) == open);
+		app->aborted = true;
 		break;
 	case QUERY:
-		CHECK((rdmsg_conn_query(rig_worker, conn->handle, &info) == 0) == open);
-		CHECK(!open || (info.accepted == conn->sent && info.delivered <= conn->sent));
+		CHECK((rdmsg_conn_query(w, app->conn, &info) == 0) == open);
+		CHECK(!open || (info.accepted == app->sent && info.delivered <= app->sent));
 		break;
 	case READ:
 	case WRITE:
@@ -225,7 +227,7 @@ step(struct rig_conn **conns, struct input *input)
 	switch (deed) {
 	case SEND:
 		length = pick_length(input);
-		rig_send(conn, 1 + amount, length, RIG_BUFFER_SIZE >> input_choice(input, 4));
+		rig_send(conn, 1 + amount, length, input_choice(input, 4) == 0);
 		break;
 	case RECEIVE:
 		rig_receive(1 + amount);

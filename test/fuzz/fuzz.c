@@ -13,10 +13,15 @@
 void
 fuzz_start_eal(unsigned int megabytes)
 {
-	/* Log lines are formatted either way, since that reads what a peer has sent. */
-	FILE *log = getenv("RDMSG_FUZZ_LOG") != NULL ? stderr : fopen("/dev/null", "we");
+	static FILE *log;
 
+	if (log != NULL)
+		return;
+	/* So that the kit's assertions are findings too. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	test_eal_init(megabytes);
+	/* Log lines are formatted either way, since that reads what a peer has sent. */
+	log = getenv("RDMSG_FUZZ_LOG") != NULL ? stderr : fopen("/dev/null", "we");
 	CHECK(log != NULL && rte_openlog_stream(log) == 0);
 }
 

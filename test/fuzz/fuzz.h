@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 #define CHECK(condition) \
 	((condition) ? (void)0 : rdmsg_assert_failed(#condition, __FILE__, __LINE__))
 
-/* Once. The log is printed only if RDMSG_FUZZ_LOG is set. */
+/* Unless it has started. The log is printed only if RDMSG_FUZZ_LOG is set. */
 void fuzz_start_eal(unsigned int megabytes);
 
 struct input {

@@ -72,18 +72,24 @@ use(struct rig_conn *conn)
 	struct peer *peer = &conn->peer;
 	struct frame frame;
 
-	CHECK(rdmsg_conn_query(rig_worker, conn->handle, &info) == 0);
+	CHECK(rdmsg_conn_query(rig_node->worker, conn->app->conn, &info) == 0);
 	CHECK(info.max_message == peer->max_message && info.fragment_size == peer->fragment_size);
 	CHECK(info.peer_incarnation == peer->own.terms.incarnation);
-	rig_send(conn, 1, 0, RIG_BUFFER_SIZE);
-	rig_send(conn, 1, peer->max_message, RIG_BUFFER_SIZE);
+	rig_send(conn, 1, 0, true);
+	rig_send(conn, 1, peer->max_message, true);
 	CHECK(peer_make_message(peer, 1, &frame));
 	peer_send(peer, &frame);
 	for (int i = 0; i < ROUNDS; i++) {
 		rig_wait(RDMSG_SECOND / 2);
 		rig_receive(1);
 	}
-	CHECK(conn->received == 1 && peer->engine.sent != WIRE_COUNT_START);
+	CHECK(conn->app->received == 1 && peer->engine.sent != WIRE_COUNT_START);
+}
+
+static bool
+is_interrupted(const struct rig_conn *conn)
+{
+	return conn->app->interruptions > conn->app->resumes;
 }
 
 /* Whatever ticket was given, an honest peer can resume with it. */
@@ -96,12 +102,12 @@ resume(struct rig_conn *conn, struct input input)
 		return;
 	conn->peer.link.said_length = 0;
 	relink_break(conn);
-	CHECK(conn->interrupted);
-	for (int i = 0; i < ROUNDS && conn->interrupted; i++) {
+	CHECK(is_interrupted(conn));
+	for (int i = 0; i < ROUNDS && is_interrupted(conn); i++) {
 		relink(conn, &input);
 		rig_poll(0);
 	}
-	CHECK(!honest || (!conn->interrupted && conn->closed.type == 0));
+	CHECK(!honest || (!is_interrupted(conn) && conn->app->closed.type == 0));
 }
 
 static void
@@ -113,14 +119,14 @@ try_request(const struct sample *hello)
 
 	rig_request(&conn->peer.link, hello->bytes, hello->length);
 	if (!peer_agree(&conn->peer)) {
-		CHECK(conn->request.type == 0);
+		CHECK(conn->app == NULL);
 		CHECK(!sound || hello->terms.features != 0);
 		CHECK(hello->reason == 0 || answer->reason == hello->reason);
 		return;
 	}
 	CHECK(sound && answer->kind == WIRE_WELCOME);
 	CHECK((answer->features & ~hello->terms.features) == 0);
-	check_private_data(&conn->request, &hello->terms);
+	check_private_data(&conn->app->request, &hello->terms);
 	rig_raise(conn, RDMSG_DEV_ESTABLISHED, NULL, 0);
 	use(conn);
 	resume(conn, hello->rest);
@@ -148,12 +154,12 @@ try_response(const struct sample *welcome)
 	struct rig_conn *conn = dial_and_hear(RDMSG_DEV_RESPONSE, welcome);
 	int reason = welcome->reason != 0 ? welcome->reason : RDMSG_REASON_PROTOCOL;
 
-	if (conn->connected.type == 0) {
-		CHECK(conn->peer.lied && (int)conn->closed.closed.reason == reason);
+	if (conn->app->connected.type == 0) {
+		CHECK(conn->peer.lied && (int)conn->app->closed.closed.reason == reason);
 		return;
 	}
 	CHECK(is_kind(welcome, WIRE_WELCOME));
-	check_private_data(&conn->connected, &welcome->terms);
+	check_private_data(&conn->app->connected, &welcome->terms);
 	use(conn);
 	resume(conn, welcome->rest);
 }
@@ -163,14 +169,15 @@ static void
 try_refusal(const struct sample *refusal)
 {
 	const struct rig_conn *conn = dial_and_hear(RDMSG_DEV_REJECTED, refusal);
-	uint32_t reason = conn->closed.closed.reason;
+	uint32_t reason = conn->app->closed.closed.reason;
 
-	CHECK(conn->connected.type == 0 && conn->closed.type != 0);
+	CHECK(conn->app->connected.type == 0 && conn->app->closed.type != 0);
 	CHECK(strcmp(rdmsg_reason_name(reason), rdmsg_reason_name(0)) != 0);
 	CHECK(reason != RDMSG_REASON_FINISHED && reason != RDMSG_REASON_ABORTED &&
 	      reason != RDMSG_REASON_DEVICE_FAILED);
 	CHECK(reason != RDMSG_REASON_REJECTED ||
-	      (is_kind(refusal, WIRE_REFUSAL) && conn->closed.closed.code == refusal->terms.code));
+	      (is_kind(refusal, WIRE_REFUSAL) &&
+	       conn->app->closed.closed.code == refusal->terms.code));
 }
 
 int

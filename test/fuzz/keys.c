@@ -59,7 +59,7 @@ keys_try(struct rig_conn *conn, bool reading, struct input *input)
 		pieces[i] = rig_piece(input_number(input, 1));
 		length += pieces[i].length;
 	}
-	op.cookie = conn->started;
+	op.cookie = conn->app->ops_started;
 	op.offset = input_error(input);
 	key.length = (length + input_error(input)) & KEY_MAX_LENGTH;
 	key.incarnation = conn->peer.own.terms.incarnation + input_error(input);
@@ -67,8 +67,7 @@ keys_try(struct rig_conn *conn, bool reading, struct input *input)
 	key.rkey = input_error(input);
 	sound = make_key(&key, &bytes, input);
 	CHECK(rdmsg_key_length(&bytes) == (sound ? key.length : 0));
-	rc = (reading ? rdmsg_read : rdmsg_write)(rig_worker, conn->handle, &op);
-	conn->started += rc == 0;
+	rc = (reading ? test_link_read : test_link_write)(conn->app, op);
 	if (rc != -EAGAIN && rc != -ENOTCONN && rc != -EPIPE && rc != -ESTALE)
 		CHECK(rc == (sound ? verdict(conn, &key, reading, op.offset, length) : -ENOKEY));
 }

@@ -19,7 +19,7 @@ foreach name, sources : fuzz_targets
     fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
         with_libfuzzer ? [] : 'replay.c',
         include_directories: include_directories('../../drivers'),
-        dependencies: [ethernet_dep, name in ['frames', 'handshake'] ? sim_driver_dep : test_dep],
+        dependencies: [ethernet_dep, name in ['frames', 'handshake'] ? node_dep : test_dep],
         link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
     )
     if not with_libfuzzer

@@ -2,14 +2,9 @@
 /* The far end of one connection. One set of books serves for the frames of either end. */
 #include "peer.h"
 #include "fuzz.h"
+#include "kit/message.h"
 
 #define HEADER ((uint32_t)sizeof(struct wire_header))
-
-uint8_t
-peer_pattern(uint32_t count, uint32_t length, uint32_t offset)
-{
-	return (count * 0x9e3779b1 + length * 0x85ebca6b + offset * 0xc2b2ae35) >> 24;
-}
 
 static uint32_t
 credits_of(const struct speaker *speaker, const struct speaker *other)
@@ -21,17 +16,23 @@ credits_of(const struct speaker *speaker, const struct speaker *other)
 static uint8_t *
 note_data(struct speaker *speaker, uint8_t *at, const uint8_t *end, bool fill)
 {
-	for (; at < end && speaker->left > 0; at++, speaker->left--) {
-		uint8_t byte = peer_pattern(speaker->sent, speaker->length,
-					    speaker->length - speaker->left);
+	static uint8_t message[PEER_MAX_MESSAGE];
+	uint32_t size = RTE_MIN((uint32_t)(end - at), speaker->left);
 
+	/* One that is longer must never be delivered, so its bytes do not matter. */
+	if (speaker->length <= sizeof(message)) {
+		const uint8_t *part = message + speaker->length - speaker->left;
+
+		test_message_fill(message, speaker->key + (speaker->sent - WIRE_COUNT_START),
+				  speaker->length);
 		if (fill)
-			*at = byte;
-		CHECK(*at == byte);
+			memcpy(at, part, size);
+		CHECK(memcmp(at, part, size) == 0);
 	}
+	speaker->left -= size;
 	speaker->spent++;
 	speaker->sent += speaker->left == 0;
-	return at;
+	return at + size;
 }
 
 static void

@@ -10,6 +10,7 @@
 #include "stub.h"
 
 #define PEER_MAX_PAYLOAD 256
+#define PEER_MAX_MESSAGE 2048 /* more than the engine takes */
 
 struct frame {
 	union {
@@ -23,6 +24,7 @@ struct frame {
 /* One end as the frames that it has sent show it. */
 struct speaker {
 	struct handshake terms;
+	uint64_t key; /* of the bytes of its first message, as in kit/message.h */
 	uint32_t limit, taken, returned, asks, ask_length, grants, sent;
 	uint32_t spent; /* of the other's limit */
 	uint32_t length, left; /* of the message that is under way */
@@ -46,9 +48,6 @@ bool peer_agree(struct peer *peer);
 
 /* Starts the books of a new QP from the two resuming handshakes. */
 void peer_resume(struct peer *peer, const struct handshake *own, const struct handshake *engine);
-
-/* The byte at an offset into the message with that running count, in either direction. */
-uint8_t peer_pattern(uint32_t count, uint32_t length, uint32_t offset);
 
 /*
  * Each makes a frame that the caller may spoil, and returns whether the protocol allows it now.

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * A real engine on the stub device and virtual time, made anew for each input, with an application
- * that holds its events and messages to the API's rules.
- */
+/* A node of the kit on the stub device and virtual time, made anew for each input. */
 #ifndef TEST_FUZZ_RIG_H
 #define TEST_FUZZ_RIG_H
 
 #include "fuzz.h"
+#include "kit/node.h"
 #include "peer.h"
 
 #define RIG_BUFFER_SIZE 128
@@ -17,14 +15,10 @@
 struct rig_conn {
 	struct peer peer;
 	struct stub_link second_link; /* asks to resume while the engine still has the first */
-	rdmsg_conn_t handle; /* 0 if the application has not heard of it */
-	struct rdmsg_event request, connected, finished, closed; /* of type 0 until they come */
-	uint32_t sent, received;
-	uint32_t started, done; /* reads and writes */
-	bool paused, aborted, interrupted;
+	struct test_link *app; /* NULL if the application has not heard of it */
 };
 
-extern struct rdmsg_worker *rig_worker;
+extern struct test_node *rig_node;
 
 /* Two bytes of the input choose the options and the device's capabilities. */
 void rig_open(struct input *input);
@@ -43,7 +37,8 @@ void rig_raise(struct rig_conn *conn, enum rdmsg_dev_event_type type, const uint
 
 void rig_poll(unsigned int flags);
 void rig_wait(uint64_t ns);
-void rig_send(struct rig_conn *conn, unsigned int count, uint32_t length, uint32_t segment_size);
+/* In full mbufs, or else in chains of any shape. */
+void rig_send(struct rig_conn *conn, unsigned int count, uint32_t length, bool plain);
 void rig_receive(unsigned int count);
 
 /* That much registered memory. */

@@ -113,7 +113,7 @@ make_move(struct input *input)
 		side_hang_up(side, conn);
 		break;
 	case MOVE_WAIT:
-		pair_now_ns += 4 * RDMSG_MICROSECOND << 3 * choice;
+		test_clock_ns += 4 * RDMSG_MICROSECOND << 3 * choice;
 		side_poll(side);
 		break;
 	case MOVE_EXCHANGE:
@@ -150,7 +150,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!(bits & 4)) {
 		side_dial(&sides[0]);
 		for (unsigned int i = 0; i < SETTLING_ROUNDS; i++) {
-			pair_now_ns += ROUND_NS;
+			test_clock_ns += ROUND_NS;
 			exchange();
 		}
 		CHECK(sides[0].conns[0].established && sides[1].conns[0].established);

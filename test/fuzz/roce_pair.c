@@ -12,20 +12,13 @@
 #define MOST_FLUSHING_POLLS 8
 
 struct side sides[2];
-uint64_t pair_now_ns;
 
-static uint64_t random_state, random_ones;
-
-static uint64_t
-now_ns(void *arg __rte_unused)
-{
-	return pair_now_ns;
-}
+static uint64_t random_ones;
 
 static uint64_t
-next_random(void *arg __rte_unused)
+next_random(void *arg)
 {
-	return test_random(&random_state) | random_ones;
+	return test_clock_random(arg) | random_ones;
 }
 
 static void
@@ -46,7 +39,7 @@ region_create(struct side *side, unsigned int access, struct rdmsg_mr **mr)
 static void
 side_open(struct side *side, unsigned int host, unsigned int mtu)
 {
-	const struct rdmsg_dev_env env = {now_ns, next_random};
+	const struct rdmsg_dev_env env = {test_clock_read, next_random};
 	const struct rdmsg_lane_conf conf = {
 		.socket_id = SOCKET_ID_ANY,
 		.max_qps = SIDE_CONNS,
@@ -63,7 +56,7 @@ side_open(struct side *side, unsigned int host, unsigned int mtu)
 	CHECK(rdmsg_spec_open(&side->spec, &env, &side->dev) == 0);
 	CHECK(!side->dev->caps.needs_lkey);
 	CHECK(side->dev->queues->lane_create(side->dev, &conf, &side->lane) == 0);
-	side->lane->now_ns = pair_now_ns;
+	side->lane->now_ns = test_clock_ns;
 	address_of(side, address);
 	CHECK(side->dev->ops->cm_listen(side->dev, address, &side->listener, bound) == 0);
 	side->readable = region_create(side, RDMSG_ACCESS_REMOTE_READ, &side->readable_mr);
@@ -74,12 +67,11 @@ side_open(struct side *side, unsigned int host, unsigned int mtu)
 void
 pair_open(unsigned int mtu, bool near_wrap)
 {
-	if (pair_now_ns == 0) {
+	if (sides[0].host == 0) {
 		fuzz_start_eal(EAL_MEGABYTES);
 		atexit(nics_close);
 	}
-	pair_now_ns = RDMSG_SECOND;
-	random_state = 0;
+	test_clock_reset();
 	random_ones = near_wrap ? NEAR_WRAP : 0;
 	side_open(&sides[0], 1, mtu);
 	side_open(&sides[1], 2, mtu);
@@ -101,7 +93,7 @@ poll_lane(struct side *side)
 	struct rdmsg_wc wcs[SIDE_DEPTH];
 	int count;
 
-	side->lane->now_ns = pair_now_ns;
+	side->lane->now_ns = test_clock_ns;
 	count = side->dev->queues->poll_recv(side->lane, wcs, RTE_DIM(wcs));
 	CHECK(count >= 0);
 	for (const struct rdmsg_wc *wc = wcs; wc < wcs + count; wc++) {

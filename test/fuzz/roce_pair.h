@@ -8,6 +8,7 @@
 
 #include "dev/dev.h"
 #include "fuzz.h"
+#include "kit/clock.h"
 #include "path/spec.h"
 
 #define SIDE_CONNS 3
@@ -35,7 +36,6 @@ struct side {
 };
 
 extern struct side sides[2];
-extern uint64_t pair_now_ns;
 
 void pair_open(unsigned int mtu, bool near_wrap);
 /* Every request must be flushed, and no byte that was only to be read may have changed. */

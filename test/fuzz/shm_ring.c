@@ -12,8 +12,8 @@
 
 #include "block.h"
 #include "fuzz.h"
+#include "kit/clock.h"
 #include "kit/pool.h"
-#include "kit/test.h"
 #include "msg/worker/worker.h"
 #include "shm/borrow.h"
 #include "shm/group.h"
@@ -49,8 +49,7 @@ static const unsigned int region_access[] = {
 
 static struct rte_mempool *rx_pool, *tx_pool;
 
-static struct world {
-	uint64_t now_ns, random;
+static struct {
 	struct rdmsg *engine;
 	struct rdmsg_worker *worker, *peer_worker;
 	const char *address;
@@ -66,18 +65,6 @@ static struct world {
 	unsigned int hoarded, ops;
 	bool bystander_heard, closed;
 } world;
-
-static uint64_t
-read_clock(void *arg __rte_unused)
-{
-	return world.now_ns;
-}
-
-static uint64_t
-next_random(void *arg __rte_unused)
-{
-	return test_random(&world.random);
-}
 
 static bool
 has_secret(const void *bytes, size_t length)
@@ -441,7 +428,7 @@ caller_acts(struct input *input)
 		start_op(input, index % 2);
 		break;
 	case DELAY:
-		world.now_ns += 50 * RDMSG_MICROSECOND << (2 * index);
+		test_clock_ns += 50 * RDMSG_MICROSECOND << (2 * index);
 		poll_worker();
 		break;
 	case DEREGISTER:
@@ -530,8 +517,6 @@ worker_open(struct rte_mempool *pool)
 static void
 world_open(struct input *input)
 {
-	static const struct rdmsg_env env = {sizeof(env), RDMSG_ENV_MANUAL_CONTROL, read_clock,
-					     next_random};
 	unsigned int choice = input_choice(input, 4);
 	struct rdmsg_listener *listener;
 	char spec[160];
@@ -540,8 +525,9 @@ world_open(struct input *input)
 		 "shm,max_conns=2,max_regions=8,max_message=%u,rx_budget=8,window=8,tx_cap=16,"
 		 "timeout=3600s,ring=%s,resume=%s",
 		 MAX_LENGTH, choice & 1 ? "64k" : "4k", choice & 2 ? "on" : "off");
-	world = (struct world){.now_ns = RDMSG_SECOND};
-	world.engine = rdmsg_open_env(spec, &env);
+	memset(&world, 0, sizeof(world));
+	test_clock_reset();
+	world.engine = rdmsg_open_env(spec, &test_clock_env);
 	CHECK(world.engine != NULL);
 	world.worker = worker_open(rx_pool);
 	world.peer_worker = worker_open(tx_pool);
@@ -577,7 +563,7 @@ world_settle(void)
 		CHECK(polls < PATIENCE);
 		if (world.bystander_heard)
 			rdmsg_abort(world.worker, world.victim.conn);
-		world.now_ns += RDMSG_MILLISECOND;
+		test_clock_ns += RDMSG_MILLISECOND;
 		poll_worker();
 		take_messages(BURST);
 	}

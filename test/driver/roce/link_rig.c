@@ -14,12 +14,6 @@ const struct rte_ether_addr peer_mac = {{0x02, 0, 0, 0, 0, 0x22}};
 static struct rdmsg_spec spec;
 static unsigned int descriptors;
 
-static uint64_t
-read_clock(void *arg __rte_unused)
-{
-	return rig.now_ns;
-}
-
 int
 rig_try_open(const char *text)
 {
@@ -27,7 +21,7 @@ rig_try_open(const char *text)
 	struct rdmsg_dev *dev;
 	int rc;
 
-	env.now_ns = read_clock;
+	env.now_ns = test_clock_read;
 	assert_int_equal(rdmsg_spec_parse(&spec, text, NULL, NULL), 0);
 	rc = rdmsg_spec_open(&spec, &env, &dev);
 	if (rc == 0)
@@ -69,7 +63,7 @@ rig_add_wire(unsigned int index)
 {
 	struct rig_lane *lane = &rig.lanes[index];
 
-	*lane = (struct rig_lane){.base.now_ns = rig.now_ns};
+	*lane = (struct rig_lane){.base.now_ns = test_clock_ns};
 	assert_int_equal(roce_wire_create(rig.dev, &lane->base, lane->counters, &lane->wire), 0);
 }
 
@@ -83,9 +77,9 @@ rig_remove_wire(unsigned int lane)
 void
 rig_advance(uint64_t ns)
 {
-	rig.now_ns += ns;
+	test_clock_ns += ns;
 	for (unsigned int i = 0; i < RING_PORT_QUEUES; i++)
-		rig.lanes[i].base.now_ns = rig.now_ns;
+		rig.lanes[i].base.now_ns = test_clock_ns;
 }
 
 unsigned int
@@ -317,7 +311,7 @@ create_port(void **state __rte_unused)
 static int
 begin(void **state __rte_unused)
 {
-	rig.now_ns = RDMSG_SECOND;
+	test_clock_reset();
 	rig.has_interrupts = false;
 	return rte_eth_dev_start(rig.port.id);
 }

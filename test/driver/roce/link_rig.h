@@ -7,6 +7,7 @@
 
 #include "../../../drivers/roce/link.h"
 #include "kit/cases.h"
+#include "kit/clock.h"
 #include "kit/ethernet/ring_port.h"
 
 #define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, (n)))
@@ -26,7 +27,6 @@ extern struct rig {
 	struct rte_mempool *pool; /* of the frames that arrive */
 	struct roce_dev *dev;
 	struct rig_lane lanes[RING_PORT_QUEUES];
-	uint64_t now_ns;
 	bool has_interrupts; /* the port says that it was configured with them */
 } rig;
 

@@ -77,7 +77,7 @@ poll_lane(unsigned int index)
 {
 	struct rdmsg_wc wc;
 
-	lanes[index]->now_ns = rig.now_ns;
+	lanes[index]->now_ns = test_clock_ns;
 	assert_int_equal(rig.dev->base.queues->poll_recv(lanes[index], &wc, 1), 0);
 }
 
@@ -87,9 +87,9 @@ arm(unsigned int index)
 {
 	uint64_t wake_ns = UINT64_MAX;
 
-	lanes[index]->now_ns = rig.now_ns;
+	lanes[index]->now_ns = test_clock_ns;
 	assert_int_equal(rig.dev->base.queues->lane_arm(lanes[index], &wake_ns), 0);
-	return wake_ns - rig.now_ns;
+	return wake_ns - test_clock_ns;
 }
 
 static bool
@@ -164,7 +164,7 @@ CASE(a_qp_gets_its_timer_and_its_turn)
 
 	open_sleepers("queues=1", 1, true);
 	assert_int_equal(rig.dev->base.queues->qp_create(lanes[0], &conf, &qp), 0);
-	roce_timer_start(roce_qp_of(qp), rig.now_ns + 7 * RDMSG_MILLISECOND);
+	roce_timer_start(roce_qp_of(qp), test_clock_ns + 7 * RDMSG_MILLISECOND);
 	assert_int_equal(arm(0), 7 * RDMSG_MILLISECOND);
 	roce_qp_wake(roce_qp_of(qp));
 	assert_int_equal(arm(0), 0);

@@ -4,6 +4,7 @@
 #ifndef TEST_DRIVER_SHM_FIXTURE_H
 #define TEST_DRIVER_SHM_FIXTURE_H
 
+#include "kit/clock.h"
 #include "kit/internals.h"
 #include "kit/scenario.h"
 #include "shm/borrow.h"
@@ -13,8 +14,6 @@
 #define LONGEST (256 * KIB)
 #define SHARE_ROOM (32 * KIB)
 #define SHARE_SIZE (32 * SHARE_ROOM)
-
-extern uint64_t clock_ns;
 
 /* These two leave the clock alone. */
 void step_node(struct test_node *node);

@@ -13,18 +13,10 @@
 #define STEP_NS (20 * RDMSG_MICROSECOND)
 #define PATIENCE_NS (20 * RDMSG_SECOND)
 
-uint64_t clock_ns = RDMSG_SECOND;
-
 static struct rlimit descriptor_limit;
 static char *log_text;
 static size_t log_size, log_seen;
 static uint64_t seed;
-
-static uint64_t
-read_clock(void *arg __rte_unused)
-{
-	return __atomic_load_n(&clock_ns, __ATOMIC_RELAXED);
-}
 
 uint64_t
 scenario_now_ns(void)
@@ -35,7 +27,8 @@ scenario_now_ns(void)
 struct test_node *
 add_configured_node(struct test_node_conf conf)
 {
-	static const struct rdmsg_env env = {sizeof(env), RDMSG_ENV_MANUAL_CONTROL, read_clock};
+	static const struct rdmsg_env env = {sizeof(env), RDMSG_ENV_MANUAL_CONTROL,
+					     test_clock_read};
 	char spec[256];
 
 	/* The clock may jump, and another process has its own. */
@@ -74,7 +67,7 @@ step_node(struct test_node *node)
 static void
 step_all(void)
 {
-	clock_ns += STEP_NS;
+	test_clock_ns += STEP_NS;
 	for (unsigned int i = 0; i < scenario_node_count; i++)
 		step_node(scenario_nodes[i]);
 }

@@ -139,7 +139,7 @@ CASE(a_sleeping_lender_is_woken_by_the_copy)
 	struct pollfd wanted = {.fd = shm_fd(group), .events = POLLIN};
 
 	send_one(pair.a, 2 * KIB);
-	assert_true(shm_arm(group) > clock_ns);
+	assert_true(shm_arm(group) > test_clock_ns);
 	assert_int_equal(poll(&wanted, 1, 0), 0);
 	poll_node(pair.b->node);
 	rdmsg_control_step(lender->engine);

@@ -18,7 +18,7 @@ static void
 cool_down(struct test_node *node)
 {
 	for (unsigned int i = 0; i < MANY && hot_count(node) > 0; i++) {
-		clock_ns += 10 * RDMSG_MILLISECOND;
+		test_clock_ns += 10 * RDMSG_MILLISECOND;
 		poll_node(node);
 	}
 	assert_int_equal(hot_count(node), 0);
@@ -68,7 +68,7 @@ CASE(a_sender_stops_waiting_whoever_saw_the_news)
 	assert_int_equal(query(pair.a).delivered, 0);
 	poll_node(pair.b->node);
 	assert_int_equal(query(pair.a).delivered, 1);
-	clock_ns += RDMSG_SECOND;
+	test_clock_ns += RDMSG_SECOND;
 	run_a_while();
 	assert_false(shm_of(pair.a)->polling.waits);
 }
@@ -112,11 +112,11 @@ CASE(a_connection_that_is_woken_soon_stays_hot_for_longer)
 	for (unsigned int i = 0; i < 5; i++)
 		connect_again(pair);
 	cool_down(pair.b->node);
-	clock_ns += RDMSG_SECOND;
+	test_clock_ns += RDMSG_SECOND;
 	for (unsigned int round = 0; round < 2; round++) {
 		carry_in_one_poll(pair, 8);
 		for (unsigned int i = 0; i < 10; i++) {
-			clock_ns += 100 * RDMSG_MICROSECOND;
+			test_clock_ns += 100 * RDMSG_MICROSECOND;
 			poll_node(pair.b->node);
 			keep_others_hot(pair.b);
 		}

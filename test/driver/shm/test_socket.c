@@ -260,7 +260,7 @@ CASE(a_dialler_out_of_descriptors_says_so)
 
 	for (unsigned int spare = 0; spare <= 1; spare++) {
 		leave_descriptors(spare);
-		clock_ns += 60 * RDMSG_SECOND; /* the log is limited */
+		test_clock_ns += 60 * RDMSG_SECOND; /* the log is limited */
 		expect_failure(dial_alone(client, address), RDMSG_REASON_SETUP_FAILED, EMFILE,
 			       "raise \"ulimit -n\" above");
 	}

@@ -12,23 +12,9 @@
 #define PATIENCE_NS (100 * RDMSG_SECOND)
 
 struct host client, server;
-uint64_t clock_ns;
 
-static uint64_t seed;
 static struct rdmsg_dev_event held[2];
 static bool holds[2];
-
-static uint64_t
-read_clock(void *arg __rte_unused)
-{
-	return clock_ns;
-}
-
-static uint64_t
-draw(void *arg __rte_unused)
-{
-	return test_random(&seed);
-}
 
 static struct host *
 host_of(struct roce_dev *dev)
@@ -106,7 +92,7 @@ host_open(struct host *host, unsigned int number)
 {
 	*host = (struct host){.next_qp_num = 1000 * number};
 	host->inbox = test_zeroed(QUEUE_SIZE * sizeof(*host->inbox));
-	host->dev.base.env = (struct rdmsg_dev_env){read_clock, draw};
+	host->dev.base.env = (struct rdmsg_dev_env){test_clock_read, test_clock_random};
 	host->dev.base.event_fd = epoll_create1(EPOLL_CLOEXEC);
 	host->dev.options = &host->options;
 	host->dev.ip = rte_cpu_to_be_32(RTE_IPV4(198U, 18, 0, number));
@@ -132,7 +118,8 @@ cm_setup(void **state __rte_unused)
 	char bound[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener;
 
-	seed = clock_ns = 1;
+	test_clock_reset();
+	test_clock_ns = 1;
 	host_open(&client, 1);
 	host_open(&server, 2);
 	return server.ops.cm_listen(&server.dev.base, ":" RTE_STR(PORT), &listener, bound);
@@ -154,7 +141,7 @@ run(struct host *host)
 
 	while (!*has && host->inbox != NULL) {
 		*has = roce_cm_next_event(&host->dev, &held[host == &server]) == 1;
-		if (host->head == host->tail && host->dev.cm->armed_for_ns > clock_ns)
+		if (host->head == host->tail && host->dev.cm->armed_for_ns > test_clock_ns)
 			break;
 	}
 	return *has;
@@ -173,12 +160,12 @@ take_event(struct host *host, struct rdmsg_dev_event *event)
 struct rdmsg_dev_event
 await(struct host *host, enum rdmsg_dev_event_type type)
 {
-	uint64_t deadline = clock_ns + PATIENCE_NS;
+	uint64_t deadline = test_clock_ns + PATIENCE_NS;
 	struct rdmsg_dev_event event;
 
-	for (; !take_event(host, &event); clock_ns += host->head == host->tail ? TICK_NS : 0) {
+	for (; !take_event(host, &event); test_clock_ns += host->head == host->tail ? TICK_NS : 0) {
 		run(host == &client ? &server : &client);
-		assert_true(clock_ns < deadline);
+		assert_true(test_clock_ns < deadline);
 	}
 	assert_int_equal(event.type, type);
 	return event;
@@ -187,7 +174,7 @@ await(struct host *host, enum rdmsg_dev_event_type type)
 void
 pass(uint64_t ns)
 {
-	for (uint64_t end = clock_ns + ns; clock_ns <= end; clock_ns += TICK_NS) {
+	for (uint64_t end = test_clock_ns + ns; test_clock_ns <= end; test_clock_ns += TICK_NS) {
 		assert_false(run(&client));
 		assert_false(run(&server));
 	}

@@ -4,6 +4,7 @@
 #define TEST_DRIVER_ROCE_CM_FIXTURE_H
 
 #include "kit/cases.h"
+#include "kit/clock.h"
 #include "roce/cm.h"
 
 #define PORT 7400
@@ -32,7 +33,6 @@ struct pair {
 
 /* The server listens on PORT. */
 extern struct host client, server;
-extern uint64_t clock_ns;
 
 int cm_setup(void **state);
 int cm_teardown(void **state);

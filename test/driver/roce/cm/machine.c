@@ -147,7 +147,7 @@ CASE(time_is_granted_as_asked_up_to_a_limit)
 	mra.receiver_id = client.latest[MAD_REQ].sender_id;
 	inject(&client, server.dev.ip, &mra);
 	await(&client, RDMSG_DEV_UNREACHABLE);
-	assert_in_range(clock_ns, 68 * SECOND, 72 * SECOND);
+	assert_in_range(test_clock_ns, 68 * SECOND, 72 * SECOND);
 }
 
 CASE(silence_is_named_at_every_step)
@@ -155,7 +155,7 @@ CASE(silence_is_named_at_every_step)
 	client.lose[MAD_REQ] = UINT_MAX;
 	dial();
 	assert_contains(await(&client, RDMSG_DEV_UNREACHABLE).detail, "198.18.0.2:7400 does not");
-	assert_in_range(clock_ns, 8 * SECOND, 9 * SECOND);
+	assert_in_range(test_clock_ns, 8 * SECOND, 9 * SECOND);
 
 	client.lose[MAD_REQ] = 0;
 	dial();

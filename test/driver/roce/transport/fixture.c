@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stands in for the link layer, and runs the transport's cases. */
 #include "fixture.h"
+#include "kit/clock.h"
 
 #define MAX_SENT 256
 
@@ -110,12 +111,6 @@ roce_wire_flush(struct roce_wire *wire __rte_unused)
 {
 }
 
-static uint64_t
-draw(void *state)
-{
-	return test_random(state);
-}
-
 struct rdmsg_qp *
 connected_qp(void)
 {
@@ -143,11 +138,10 @@ int
 bench_setup(void **state __rte_unused)
 {
 	const struct rdmsg_lane_conf conf = {.max_qps = 16, .srq_depth = 16};
-	static uint64_t seed;
 
 	memset(&bench, 0, sizeof(bench));
 	for (size_t i = 0; i < MEMORY_SIZE; i++)
-		bench.pattern[i] = test_random(&seed) | 1;
+		bench.pattern[i] = test_clock_random(NULL) | 1;
 	bench.options = (struct roce_options){
 		.congestion = true,
 		.max_unacked = 64,
@@ -155,7 +149,7 @@ bench_setup(void **state __rte_unused)
 	};
 	bench.dev.options = &bench.options;
 	bench.dev.mtu = ROCE_MAX_MTU;
-	bench.dev.base.env = (struct rdmsg_dev_env){.random = draw, .arg = &seed};
+	bench.dev.base.env.random = test_clock_random;
 	assert_int_equal(roce_transport_open(&bench.dev, &bench.ops, &bench.queues), 0);
 	assert_int_equal(bench.queues.lane_create(&bench.dev.base, &conf, &bench.lane), 0);
 	assert_int_equal(bench.ops.mr_register(&bench.dev.base, bench.memory, MEMORY_SIZE,
