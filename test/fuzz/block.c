@@ -40,9 +40,3 @@ block_free(struct block *block)
 	free(block->bytes - GUARD);
 	block->bytes = NULL;
 }
-
-struct rdmsg_sge
-block_sge(const struct block *block)
-{
-	return (struct rdmsg_sge){(uintptr_t)block->bytes, block->length};
-}

@@ -24,8 +24,6 @@ struct block block_make(uint32_t length, enum fill fill, bool writable);
 /* Checks the guards, and that it is unchanged unless it is writable. It may be freed already. */
 void block_free(struct block *block);
 
-struct rdmsg_sge block_sge(const struct block *block);
-
 bool is_all(const uint8_t *bytes, size_t length, uint8_t value);
 
 #endif

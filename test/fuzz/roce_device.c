@@ -5,13 +5,15 @@
  */
 #include <string.h>
 
+#include "kit/clock.h"
 #include "kit/ethernet/nic.h"
 #include "mend.h"
-#include "roce_pair.h"
+#include "side.h"
 
 #define SETTLING_ROUNDS 8
 #define ROUND_NS (300 * RDMSG_MICROSECOND)
 #define MOST_MOVES 100
+#define NEAR_WRAP 0xfffff8
 #define HEADERS 80 /* bytes of a frame, with the longest extension of a BTH */
 #define LONGEST_FRAME 1200
 
@@ -37,7 +39,14 @@ struct frame {
 	uint8_t bytes[NIC_MAX_FRAME];
 };
 
+static struct side sides[2];
 static struct frame in_hand[2];
+
+static uint64_t
+random_near_wrap(void *arg)
+{
+	return test_clock_random(arg) | NEAR_WRAP;
+}
 
 static void
 exchange(void)
@@ -47,8 +56,8 @@ exchange(void)
 		uint32_t length;
 
 		side_poll(side);
-		while ((length = nic_take_sent(side->host, 0, bytes)) != 0)
-			nic_receive(side_other(side)->host, 0, bytes, length);
+		while ((length = nic_take_sent(side->raw->host, 0, bytes)) != 0)
+			nic_receive(side->other->raw->host, 0, bytes, length);
 	}
 }
 
@@ -58,7 +67,7 @@ take(struct side *side, struct frame *frame)
 	uint32_t length;
 
 	side_poll(side);
-	length = nic_take_sent(side->host, 0, frame->bytes);
+	length = nic_take_sent(side->raw->host, 0, frame->bytes);
 	if (length != 0)
 		frame->length = length;
 }
@@ -74,7 +83,7 @@ give(struct side *to, const struct frame *frame, unsigned int mending)
 	if (frame->length > RTE_ETHER_HDR_LEN && type == RTE_BE16(RTE_ETHER_TYPE_IPV4))
 		mend_packet(bytes + RTE_ETHER_HDR_LEN, frame->length - RTE_ETHER_HDR_LEN, mending);
 	if (frame->length > 0)
-		nic_receive(to->host, 0, bytes, frame->length);
+		nic_receive(to->raw->host, 0, bytes, frame->length);
 	side_poll(to);
 }
 
@@ -90,7 +99,7 @@ make_move(struct input *input)
 {
 	unsigned int first = input_number(input, 1), choice = first >> 5, at;
 	struct side *side = &sides[first >> 4 & 1];
-	struct side_conn *conn = &side->conns[choice % SIDE_CONNS];
+	unsigned int conn = choice % SIDE_CONNS;
 	struct frame *frame = &in_hand[side - sides];
 
 	switch ((first & 0xf) % MOVE_COUNT) {
@@ -110,7 +119,7 @@ make_move(struct input *input)
 		side_dial(side);
 		break;
 	case MOVE_HANG_UP:
-		side_hang_up(side, conn);
+		side_hang_up(side, &side->raw->conns[conn]);
 		break;
 	case MOVE_WAIT:
 		test_clock_ns += 4 * RDMSG_MICROSECOND << 3 * choice;
@@ -123,7 +132,7 @@ make_move(struct input *input)
 		take(side, frame);
 		break;
 	case MOVE_GIVE:
-		give(side_other(side), frame, ~choice);
+		give(&sides[side == sides], frame, ~choice);
 		break;
 	case MOVE_CHANGE_HEADER:
 		at = input_choice(input, HEADERS);
@@ -144,21 +153,32 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = {data, size};
 	unsigned int bits = input_number(&input, 1);
+	const struct rdmsg_dev_env env = {test_clock_read,
+					  bits & 2 ? random_near_wrap : test_clock_random};
 
+	if (sides[0].other == NULL) {
+		fuzz_start_eal(64);
+		atexit(nics_close);
+	}
+	test_clock_reset();
 	memset(in_hand, 0, sizeof(in_hand));
-	pair_open(bits & 1 ? 1024 : 256, bits & 2);
+	for (unsigned int i = 0; i < 2; i++)
+		side_open(&sides[i], &sides[1 - i], 1 + i, bits & 1 ? 1024 : 256, &env);
 	if (!(bits & 4)) {
 		side_dial(&sides[0]);
 		for (unsigned int i = 0; i < SETTLING_ROUNDS; i++) {
 			test_clock_ns += ROUND_NS;
 			exchange();
 		}
-		CHECK(sides[0].conns[0].established && sides[1].conns[0].established);
+		for (unsigned int i = 0; i < 2; i++)
+			CHECK(sides[i].raw->conns[0].step == RAW_ESTABLISHED);
 	}
 	for (unsigned int moves = 0; moves < MOST_MOVES && input.left > 0; moves++)
 		make_move(&input);
 	for (unsigned int i = 0; i < SETTLING_ROUNDS / 2; i++)
 		exchange();
-	pair_close();
+	side_close(&sides[0]);
+	side_close(&sides[1]);
+	nics_audit();
 	return 0;
 }

@@ -2,7 +2,6 @@
 /* A raw peer: takes its connections through the device contract's steps, and records what comes. */
 #include "kit/raw.h"
 #include "kit/test.h"
-#include "msg/core/options.h"
 
 #define SEND_DEPTH 64
 #define RECEIVES 256
@@ -15,15 +14,8 @@
 			fail_msg("%s: %s", #call, rdmsg_error_text()); \
 	} while (0)
 
-struct raw_private {
-	struct raw_peer *next;
-	struct rdmsg_spec spec;
-	struct options options; /* an engine's, which a device string may have, and it ignores */
+struct raw_buffers {
 	struct rdmsg_mr *receives_mr; /* if the device needs one */
-	struct rdmsg_cm_id *listener;
-	char address[RDMSG_ADDRESS_SIZE];
-	bool resolved[RAW_MAX_CONNS];
-	bool responded[RAW_MAX_CONNS]; /* or, to an acceptor, confirmed */
 	uint8_t receives[RECEIVES][RAW_BUFFER];
 	uint8_t sends[RAW_MAX_CONNS][SEND_DEPTH][RAW_MAX_SEND];
 };
@@ -33,11 +25,11 @@ static struct raw_peer *peers;
 static void
 post_receive(struct raw_peer *peer, uint64_t index)
 {
-	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->private->receives[index], RAW_BUFFER}};
+	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->buffers->receives[index], RAW_BUFFER}};
 	unsigned int posted;
 
-	if (peer->private->receives_mr != NULL)
-		wr.sge.lkey = peer->private->receives_mr->lkey;
+	if (peer->buffers->receives_mr != NULL)
+		wr.sge.lkey = peer->buffers->receives_mr->lkey;
 	CHECK(peer->dev->queues->post_recv(peer->lane, NULL, &wr, 1, &posted));
 }
 
@@ -57,6 +49,22 @@ raw_handshake(enum wire_kind kind)
 }
 
 struct raw_peer *
+raw_open_bare(const char *spec, const struct rdmsg_dev_env *env, const struct rdmsg_lane_conf *conf)
+{
+	struct handshake welcome = raw_handshake(WIRE_WELCOME);
+	struct raw_peer *peer = test_zeroed(sizeof(*peer));
+
+	peer->send_depth = conf->send_cq_depth / conf->max_qps;
+	peer->last_step = RAW_ESTABLISHED;
+	peer->answer_length = WIRE_HANDSHAKE_SIZE;
+	wire_handshake_encode(&welcome, peer->answer);
+	CHECK(options_parse(&peer->spec, &peer->options, spec));
+	CHECK(rdmsg_spec_open(&peer->spec, env, &peer->dev));
+	CHECK(peer->dev->queues->lane_create(peer->dev, conf, &peer->lane));
+	return peer;
+}
+
+struct raw_peer *
 raw_open_device(const char *spec, const struct rdmsg_dev_env *env)
 {
 	const struct rdmsg_lane_conf conf = {
@@ -66,23 +74,17 @@ raw_open_device(const char *spec, const struct rdmsg_dev_env *env)
 		.recv_cq_depth = RECEIVES,
 		.srq_depth = RECEIVES,
 	};
-	struct handshake welcome = raw_handshake(WIRE_WELCOME);
-	struct raw_peer *peer = test_zeroed(sizeof(*peer));
+	struct raw_peer *peer = raw_open_bare(spec, env, &conf);
+	struct raw_buffers *buffers = test_resize(NULL, sizeof(*buffers));
 
-	peer->private = test_resize(NULL, sizeof(struct raw_private));
-	memset(peer->private, 0, offsetof(struct raw_private, receives));
-	peer->private->next = peers;
+	peer->buffers = buffers;
+	peer->next = peers;
 	peers = peer;
-	peer->last_step = RAW_ESTABLISHED;
-	peer->answer_length = WIRE_HANDSHAKE_SIZE;
-	wire_handshake_encode(&welcome, peer->answer);
-	CHECK(options_parse(&peer->private->spec, &peer->private->options, spec));
-	CHECK(rdmsg_spec_open(&peer->private->spec, env, &peer->dev));
-	CHECK(peer->dev->queues->lane_create(peer->dev, &conf, &peer->lane));
+	buffers->receives_mr = NULL;
 	if (peer->dev->caps.needs_lkey)
-		CHECK(peer->dev->ops->mr_register(
-			peer->dev, peer->private->receives, sizeof(peer->private->receives),
-			RDMSG_ACCESS_LOCAL_WRITE, &peer->private->receives_mr));
+		CHECK(peer->dev->ops->mr_register(peer->dev, buffers->receives,
+						  sizeof(buffers->receives),
+						  RDMSG_ACCESS_LOCAL_WRITE, &buffers->receives_mr));
 	for (unsigned int i = 0; i < RECEIVES; i++)
 		post_receive(peer, i);
 	return peer;
@@ -94,21 +96,21 @@ raw_listen_on(struct raw_peer *peer, const char *address)
 	char wanted[RDMSG_ADDRESS_SIZE];
 
 	CHECK(peer->dev->ops->address_parse(peer->dev, address, true, wanted));
-	CHECK(peer->dev->ops->cm_listen(peer->dev, wanted, &peer->private->listener,
-					peer->private->address));
-	return peer->private->address;
+	CHECK(peer->dev->ops->cm_listen(peer->dev, wanted, &peer->listener, peer->address));
+	return peer->address;
 }
 
 static struct raw_conn *
 conn_add(struct raw_peer *peer, const void *data, size_t length)
 {
-	const struct rdmsg_qp_conf conf = {.send_depth = SEND_DEPTH};
-	struct raw_conn *conn = &peer->conns[peer->conn_count];
+	const struct rdmsg_qp_conf conf = {.send_depth = peer->send_depth};
+	struct raw_conn *conn = peer->conns;
 
-	assert_in_range(peer->conn_count++, 0, RAW_MAX_CONNS - 1);
+	for (; conn->qp != NULL; conn++)
+		assert_true(conn + 1 < peer->conns + RAW_MAX_CONNS);
+	peer->conn_count += conn == peer->conns + peer->conn_count;
 	assert_in_range(length, 0, sizeof(conn->data));
-	*conn = (struct raw_conn){
-		.peer = peer, .last_step = peer->last_step, .data_length = length};
+	*conn = (struct raw_conn){.peer = peer, .data_length = length};
 	memcpy(conn->data, data, length);
 	CHECK(peer->dev->queues->qp_create(peer->lane, &conf, &conn->qp));
 	return conn;
@@ -173,7 +175,7 @@ void
 raw_send(struct raw_conn *conn, const void *bytes, size_t length)
 {
 	struct raw_peer *peer = conn->peer;
-	uint8_t *buffer = peer->private->sends[conn - peer->conns][conn->posted % SEND_DEPTH];
+	uint8_t *buffer = peer->buffers->sends[conn - peer->conns][conn->posted % SEND_DEPTH];
 	struct rdmsg_sge sge = {(uintptr_t)buffer, length};
 	struct rdmsg_send_wr wr = {conn - peer->conns, &sge, length > 0, RDMSG_OP_SEND,
 				   RDMSG_SEND_SIGNALLED};
@@ -195,64 +197,65 @@ raw_release(struct raw_conn *conn)
 }
 
 static void
-take_event(struct raw_peer *peer, const struct rdmsg_dev_event *event)
-{
-	struct raw_conn *conn = event->id->owner;
-
-	if (event->type == RDMSG_DEV_REQUEST) {
-		conn = conn_add(peer, peer->answer, peer->answer_length);
-		conn->id = event->id;
-		conn->id->owner = conn;
-		conn->step = RAW_REQUESTED;
-	}
-	if (event->type <= RDMSG_DEV_RESPONSE)
-		conn->path = event->path;
-	if (event->data_length > 0)
-		wire_handshake_decode(event->data, event->data_length, &conn->theirs);
-	peer->private->resolved[conn - peer->conns] |= event->type == RDMSG_DEV_RESOLVED;
-	peer->private->responded[conn - peer->conns] |=
-		event->type == RDMSG_DEV_RESPONSE || event->type == RDMSG_DEV_ESTABLISHED;
-	conn->ended |= event->type >= RDMSG_DEV_REJECTED;
-}
-
-static void
-move_qp(struct raw_conn *conn, enum rdmsg_qp_state first, enum rdmsg_qp_state last)
+move_qp(struct raw_conn *conn, enum rdmsg_qp_state first, enum rdmsg_qp_state last,
+	const struct rdmsg_route *path)
 {
 	for (enum rdmsg_qp_state state = first; state <= last; state++)
-		CHECK(conn->peer->dev->queues->qp_modify(conn->qp, state, &conn->path));
+		CHECK(conn->peer->dev->queues->qp_modify(conn->qp, state, path));
 }
 
-/* Takes the next step if it can. */
-static bool
-advance(struct raw_conn *conn)
+static struct raw_conn *
+take_request(struct raw_peer *peer, const struct rdmsg_dev_event *event)
 {
-	const struct raw_peer *peer = conn->peer;
+	struct raw_conn *conn = conn_add(peer, peer->answer, peer->answer_length);
 	const struct rdmsg_dev_ops *ops = peer->dev->ops;
-	bool responded = peer->private->responded[conn - peer->conns];
 
-	if (conn->id == NULL || conn->ended || conn->step >= conn->last_step)
-		return false;
-	if (conn->step == RAW_RESOLVING) {
-		if (!peer->private->resolved[conn - peer->conns])
-			return false;
-		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_INIT);
-		CHECK(ops->cm_connect(conn->id, &conn->qp->endpoint, conn->data,
-				      conn->data_length));
-	} else if (conn->step == RAW_REQUESTED && !conn->dialled && peer->rejects) {
+	assert_ptr_equal(event->listener, peer->listener);
+	conn->id = event->id;
+	conn->id->owner = conn;
+	conn->step = RAW_REQUESTED;
+	if (peer->last_step == RAW_REQUESTED)
+		return conn;
+	if (peer->rejects) {
 		CHECK(ops->cm_reject(conn->id, conn->data, conn->data_length));
 		raw_release(conn);
-	} else if (conn->step == RAW_REQUESTED && !conn->dialled) {
-		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_RTS);
+	} else {
+		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_RTS, &event->path);
 		CHECK(ops->cm_accept(conn->id, &conn->qp->endpoint, conn->data, conn->data_length));
-	} else if (!responded) {
-		return false;
-	} else if (conn->dialled && conn->step == RAW_ANSWERED) {
-		move_qp(conn, RDMSG_QP_RTR, RDMSG_QP_RTS);
-	} else if (conn->dialled && conn->step == RAW_READY) {
-		CHECK(ops->cm_establish(conn->id));
+		conn->step = RAW_ANSWERED;
 	}
-	conn->step++;
-	return true;
+	return conn;
+}
+
+struct raw_conn *
+raw_follow(struct raw_peer *peer, const struct rdmsg_dev_event *event)
+{
+	const struct rdmsg_dev_ops *ops = peer->dev->ops;
+	struct raw_conn *conn = event->id->owner;
+
+	assert_in_range(event->data_length, 0, sizeof(event->data));
+	if (event->type == RDMSG_DEV_REQUEST)
+		conn = take_request(peer, event);
+	else
+		assert_ptr_equal(conn->id, event->id);
+	if (event->data_length > 0)
+		wire_handshake_decode(event->data, event->data_length, &conn->theirs);
+	if (event->type == RDMSG_DEV_RESOLVED) {
+		move_qp(conn, RDMSG_QP_INIT, RDMSG_QP_INIT, &event->path);
+		CHECK(ops->cm_connect(conn->id, &conn->qp->endpoint, conn->data,
+				      conn->data_length));
+		conn->step = RAW_REQUESTED;
+	} else if (event->type == RDMSG_DEV_RESPONSE) {
+		assert_true(conn->dialled && conn->step == RAW_REQUESTED);
+		move_qp(conn, RDMSG_QP_RTR, RDMSG_QP_RTS, &event->path);
+		CHECK(ops->cm_establish(conn->id));
+		conn->step = RAW_ESTABLISHED;
+	} else if (event->type == RDMSG_DEV_ESTABLISHED) {
+		assert_true(conn->step >= RAW_ANSWERED);
+		conn->step = RAW_ESTABLISHED;
+	}
+	conn->ended |= event->type >= RDMSG_DEV_REJECTED;
+	return conn;
 }
 
 static void
@@ -266,7 +269,7 @@ keep_frame(struct raw_peer *peer, const struct rdmsg_wc *wc)
 	conn->frames = test_resize(conn->frames, (conn->frame_count + 1) * sizeof(*frame));
 	frame = &conn->frames[conn->frame_count++];
 	*frame = (struct raw_frame){.length = wc->byte_len};
-	memcpy(frame->bytes, peer->private->receives[wc->wr_id], wc->byte_len);
+	memcpy(frame->bytes, peer->buffers->receives[wc->wr_id], wc->byte_len);
 }
 
 static bool
@@ -278,15 +281,11 @@ peer_step(struct raw_peer *peer)
 	bool busy = false;
 
 	peer->lane->now_ns = peer->dev->env.now_ns(peer->dev->env.arg);
-	while (ops->next_event(peer->dev, &event) == 1)
+	for (; ops->next_event(peer->dev, &event) == 1; busy = true)
 		if (event.type <= RDMSG_DEV_DISCONNECTED)
-			take_event(peer, &event);
-	for (unsigned int i = 0; i < peer->conn_count; i++)
-		busy |= advance(&peer->conns[i]);
-	while (peer->dev->queues->poll_send(peer->lane, &wc, 1) == 1) {
+			raw_follow(peer, &event);
+	while (peer->dev->queues->poll_send(peer->lane, &wc, 1) == 1)
 		peer->conns[wc.wr_id].completed++;
-		peer->conns[wc.wr_id].failed += wc.status != RDMSG_WC_SUCCESS;
-	}
 	while (peer->dev->queues->poll_recv(peer->lane, &wc, 1) == 1) {
 		if (wc.status == RDMSG_WC_SUCCESS)
 			keep_frame(peer, &wc);
@@ -300,29 +299,36 @@ raw_peers_step(void)
 {
 	bool busy = false;
 
-	for (struct raw_peer *peer = peers; peer != NULL; peer = peer->private->next)
+	for (struct raw_peer *peer = peers; peer != NULL; peer = peer->next)
 		busy |= peer_step(peer);
 	return busy;
 }
 
-static void
-peer_close(struct raw_peer *peer)
+void
+raw_close_conn(struct raw_conn *conn)
+{
+	raw_release(conn);
+	if (conn->qp != NULL)
+		CHECK(conn->peer->dev->queues->qp_destroy(conn->qp));
+	free(conn->frames);
+	*conn = (struct raw_conn){0};
+}
+
+void
+raw_close(struct raw_peer *peer)
 {
 	const struct rdmsg_dev_ops *ops = peer->dev->ops;
 
-	for (struct raw_conn *conn = peer->conns; conn < peer->conns + peer->conn_count; conn++) {
-		raw_release(conn);
-		CHECK(peer->dev->queues->qp_destroy(conn->qp));
-		free(conn->frames);
-	}
-	if (peer->private->listener != NULL)
-		ops->cm_release(peer->private->listener);
+	for (unsigned int i = 0; i < peer->conn_count; i++)
+		raw_close_conn(&peer->conns[i]);
+	if (peer->listener != NULL)
+		ops->cm_release(peer->listener);
 	CHECK(peer->dev->queues->lane_destroy(peer->lane));
-	if (peer->private->receives_mr != NULL)
-		CHECK(ops->mr_deregister(peer->dev, peer->private->receives_mr));
+	if (peer->buffers != NULL && peer->buffers->receives_mr != NULL)
+		CHECK(ops->mr_deregister(peer->dev, peer->buffers->receives_mr));
 	ops->close(peer->dev);
-	rdmsg_spec_free(&peer->private->spec);
-	free(peer->private);
+	rdmsg_spec_free(&peer->spec);
+	free(peer->buffers);
 	free(peer);
 }
 
@@ -330,8 +336,8 @@ void
 raw_peers_close(void)
 {
 	for (struct raw_peer *next; peers != NULL; peers = next) {
-		next = peers->private->next;
-		peer_close(peers);
+		next = peers->next;
+		raw_close(peers);
 	}
 }
 

@@ -7,6 +7,7 @@
 #define TEST_KIT_RAW_H
 
 #include "dev/dev.h"
+#include "msg/core/options.h"
 #include "path/spec.h"
 #include "path/wire.h"
 
@@ -14,12 +15,10 @@
 #define RAW_MAX_SEND 8192
 #define RAW_MAX_CONNS 16
 
-/* How far set-up has come. A dialler starts at the first, and an acceptor at the second. */
 enum raw_step {
 	RAW_RESOLVING,
 	RAW_REQUESTED, /* a dialler has sent the request; an acceptor has it */
-	RAW_ANSWERED, /* an acceptor has sent the response; a dialler has it */
-	RAW_READY, /* a dialler's QP can send, and the acceptor has not been told */
+	RAW_ANSWERED, /* an acceptor has sent the response */
 	RAW_ESTABLISHED,
 };
 
@@ -36,10 +35,8 @@ struct raw_conn {
 	struct raw_peer *peer;
 	bool dialled;
 	enum raw_step step;
-	enum raw_step last_step; /* it goes no further; the test may raise this at any time */
 	struct rdmsg_cm_id *id; /* NULL once released */
-	struct rdmsg_qp *qp;
-	struct rdmsg_route path;
+	struct rdmsg_qp *qp; /* NULL once closed, when the next connection may have its place */
 	uint8_t data[RDMSG_CM_REPLY_DATA]; /* private data to send */
 	size_t data_length;
 
@@ -48,7 +45,7 @@ struct raw_conn {
 	bool ended; /* REJECTED, UNREACHABLE or DISCONNECTED came */
 	struct raw_frame *frames; /* every frame received; the array moves as it grows */
 	unsigned int frame_count;
-	unsigned int posted, completed, failed; /* sends; the failed are among the completed */
+	unsigned int posted, completed; /* sends */
 };
 
 struct raw_peer {
@@ -62,12 +59,18 @@ struct raw_peer {
 	uint8_t answer[RDMSG_CM_REPLY_DATA];
 	size_t answer_length;
 	bool rejects; /* with the answer as its data */
-	enum raw_step last_step; /* of each new connection */
+	enum raw_step last_step; /* with RAW_REQUESTED it gives no answer */
 
-	struct raw_private *private;
+	/* Its own. */
+	struct raw_peer *next;
+	struct rdmsg_spec spec;
+	struct options options; /* an engine's, which a device string may have, and it ignores */
+	uint32_t send_depth;
+	struct rdmsg_cm_id *listener;
+	char address[RDMSG_ADDRESS_SIZE];
+	struct raw_buffers *buffers;
 };
 
-/* Takes a device string without any of the engine's options. */
 struct raw_peer *raw_open_device(const char *spec, const struct rdmsg_dev_env *env);
 
 /* A valid hello or welcome, for a test to spoil and then wire_handshake_encode(). */
@@ -91,6 +94,14 @@ void raw_send(struct raw_conn *conn, const void *bytes, size_t length);
 
 /* Releases the id, so that the other end is rejected or disconnected. The QP works on. */
 void raw_release(struct raw_conn *conn);
+
+/* A bare peer only sets connections up. Its user posts, polls, hands it events, and closes it. */
+struct raw_peer *raw_open_bare(const char *spec, const struct rdmsg_dev_env *env,
+			       const struct rdmsg_lane_conf *conf);
+/* Takes the step that the event of an id calls for. Returns its connection. */
+struct raw_conn *raw_follow(struct raw_peer *peer, const struct rdmsg_dev_event *event);
+void raw_close_conn(struct raw_conn *conn);
+void raw_close(struct raw_peer *peer);
 
 /* The fixture's. */
 bool raw_peers_step(void);
