@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Several wires on one port: packets reach the right one, wherever they land. */
-#include <pthread.h>
 #include <sched.h>
 
 #include "driver/roce/link_rig.h"
@@ -158,10 +157,8 @@ hands_over_in_order(void **state)
 		}
 	}
 	for (unsigned int i = 0; i < 3; i++)
-		assert_int_equal(pthread_create(&threads[i], NULL,
-						i < 2 ? receive_in_order : come_and_go,
-						&received[i % 2]),
-				 0);
+		threads[i] =
+			test_thread_start(i < 2 ? receive_in_order : come_and_go, &received[i % 2]);
 	for (uint32_t psn = 0; psn < THREADED_PACKETS; psn++) {
 		if (psn % THREADED_WINDOW == 0)
 			await_received(psn);
@@ -173,7 +170,7 @@ hands_over_in_order(void **state)
 	await_received(THREADED_PACKETS);
 	__atomic_store_n(&stopping, true, __ATOMIC_RELAXED);
 	for (unsigned int i = 0; i < 3; i++)
-		pthread_join(threads[i], NULL);
+		test_thread_join(threads[i]);
 	assert_int_equal(out_of_order, 0);
 }
 

@@ -18,8 +18,7 @@ test('hand_over', roce_link, env: ['RDMSG_TEST_FILTER=threaded_*'], suite: 'thre
 test('oracle', find_program('oracle.py'),
     args: [
         executable('oracle_parse', 'oracle_parse.c', dependencies: rdmsg_private_dep),
-        executable('oracle_traffic', 'oracle_traffic.c',
-            dependencies: [node_dep, ethernet_dep]),
+        executable('oracle_traffic', 'oracle_traffic.c', dependencies: world_dep),
         files('kernel-rxe.pcap'),
     ],
     suite: 'roce',

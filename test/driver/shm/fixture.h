@@ -15,18 +15,14 @@
 #define SHARE_ROOM (32 * KIB)
 #define SHARE_SIZE (32 * SHARE_ROOM)
 
-/* These two leave the clock alone. */
+/* test_node_step(), after a step of its control. Both leave the clock alone. */
 void step_node(struct test_node *node);
-void poll_node(struct test_node *node); /* not its control */
 
 /* Runs for long enough that something which must not happen would have. */
 void run_a_while(void);
 
 struct shm_path *shm_of(const struct test_link *link);
 uint64_t counted(const struct test_link *link, const char *name);
-
-/* Another connection between the same nodes. */
-struct pair connect_again(struct pair pair);
 
 /* Sends one plain message now. */
 void send_one(struct test_link *link, uint32_t length);

@@ -51,17 +51,11 @@ listen_on(struct test_node *node)
 }
 
 void
-poll_node(struct test_node *node)
-{
-	test_node_step(node);
-}
-
-void
 step_node(struct test_node *node)
 {
 	if (!node->frozen)
 		rdmsg_control_step(node->engine);
-	poll_node(node);
+	test_node_step(node);
 }
 
 static void
@@ -101,19 +95,10 @@ counted(const struct test_link *link, const char *name)
 	return test_node_counter(link->node, name);
 }
 
-struct pair
-connect_again(struct pair pair)
-{
-	return connect_to(pair.a->node, listen_on(pair.b->node));
-}
-
 void
 send_one(struct test_link *link, uint32_t length)
 {
-	struct rte_mbuf *msg = test_link_make(link, 0, length, TEST_SHAPE_PLAIN);
-
-	assert_non_null(msg);
-	assert_int_equal(test_link_send(link, &msg, 1), 1);
+	send_at_once(link, 1, length, TEST_SHAPE_PLAIN);
 }
 
 bool

@@ -36,7 +36,7 @@ CASE(a_bad_reference_costs_only_its_connection)
 	struct pair healthy = connect_lender(NULL, NULL);
 
 	for (unsigned int i = 0; i < RTE_DIM(forgeries); i++) {
-		struct pair pair = connect_again(healthy);
+		struct pair pair = redial(healthy);
 		const struct {
 			uint64_t length;
 			struct shm_piece piece;

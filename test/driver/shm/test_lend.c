@@ -117,7 +117,7 @@ CASE(a_loan_is_held_until_it_is_taken)
 CASE(an_aborted_loan_is_never_delivered_nor_what_follows)
 {
 	struct pair healthy = connect_lender(NULL, NULL);
-	struct pair pair = connect_again(healthy);
+	struct pair pair = redial(healthy);
 
 	assert_true(is_lent_once_offered(pair));
 	send_one(pair.a, 8);
@@ -141,17 +141,17 @@ CASE(a_sleeping_lender_is_woken_by_the_copy)
 	send_one(pair.a, 2 * KIB);
 	assert_true(shm_arm(group) > test_clock_ns);
 	assert_int_equal(poll(&wanted, 1, 0), 0);
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
 	rdmsg_control_step(lender->engine);
 	assert_int_equal(poll(&wanted, 1, 0), 1);
-	poll_node(lender);
+	test_node_step(lender);
 	assert_int_equal(counted(pair.a, "tx_mbufs"), 0);
 }
 
 CASE(a_receiver_maps_no_more_than_it_allows)
 {
 	struct pair pair = connect_lender(NULL, "max_mapped=1MiB");
-	const struct pair pairs[] = {pair, connect_again(pair)};
+	const struct pair pairs[] = {pair, redial(pair)};
 	struct test_node *lender = pair.a->node;
 	struct rte_mempool *first;
 
@@ -165,7 +165,7 @@ CASE(a_receiver_maps_no_more_than_it_allows)
 	}
 	assert_int_equal(counted(pair.a, "shm_not_lent"), 6);
 	assert_int_equal(count_mappings("rdmsg-pool"), 2);
-	assert_true(is_lent_once_offered(connect_again(pair)));
+	assert_true(is_lent_once_offered(redial(pair)));
 	free_pool(lender, first);
 }
 

@@ -19,7 +19,7 @@ cool_down(struct test_node *node)
 {
 	for (unsigned int i = 0; i < MANY && hot_count(node) > 0; i++) {
 		test_clock_ns += 10 * RDMSG_MILLISECOND;
-		poll_node(node);
+		test_node_step(node);
 	}
 	assert_int_equal(hot_count(node), 0);
 }
@@ -29,7 +29,7 @@ static void
 carry_in_one_poll(struct pair pair, uint32_t length)
 {
 	send_one(pair.a, length);
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
 	assert_int_equal(pair.b->received, pair.a->sent);
 }
 
@@ -52,10 +52,10 @@ CASE(a_cold_sender_is_rung_when_there_is_room)
 	send_one(pair.a, 8);
 	send_one(pair.a, 8);
 	cool_down(pair.a->node);
-	poll_node(pair.b->node);
-	poll_node(pair.b->node); /* tells what was taken */
-	poll_node(pair.a->node);
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
+	test_node_step(pair.b->node); /* tells what was taken */
+	test_node_step(pair.a->node);
+	test_node_step(pair.b->node);
 	assert_int_equal(pair.b->received, 2);
 	assert_int_equal(counted(pair.a, "shm_wakes"), 1);
 }
@@ -66,7 +66,7 @@ CASE(a_sender_stops_waiting_whoever_saw_the_news)
 
 	carry_in_one_poll(pair, 8);
 	assert_int_equal(query(pair.a).delivered, 0);
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
 	assert_int_equal(query(pair.a).delivered, 1);
 	test_clock_ns += RDMSG_SECOND;
 	run_a_while();
@@ -90,7 +90,7 @@ CASE(a_scribbled_doorbell_wakes_nobody)
 
 	cool_down(pair.b->node);
 	memset(shm_of(pair.a)->peer_bell, 0xff, sizeof(struct shm_bell));
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
 	assert_int_equal(hot_count(pair.b->node), 0);
 	exchange(pair);
 }
@@ -110,14 +110,14 @@ CASE(a_connection_that_is_woken_soon_stays_hot_for_longer)
 	struct pair pair = connect_new_nodes(NULL);
 
 	for (unsigned int i = 0; i < 5; i++)
-		connect_again(pair);
+		redial(pair);
 	cool_down(pair.b->node);
 	test_clock_ns += RDMSG_SECOND;
 	for (unsigned int round = 0; round < 2; round++) {
 		carry_in_one_poll(pair, 8);
 		for (unsigned int i = 0; i < 10; i++) {
 			test_clock_ns += 100 * RDMSG_MICROSECOND;
-			poll_node(pair.b->node);
+			test_node_step(pair.b->node);
 			keep_others_hot(pair.b);
 		}
 		assert_int_equal(shm_of(pair.b)->polling.heat == SHM_HEAT_HOT, round == 1);
@@ -154,7 +154,7 @@ CASE(a_crowd_of_hot_connections_is_served_from_the_first_pages)
 		send_one(pair.a, 200);
 		for (unsigned int polls = 0; pair.b->received == i; polls++) {
 			assert_in_range(polls, 0, node->open_count);
-			poll_node(node);
+			test_node_step(node);
 		}
 	}
 	assert_only_first_page_used(pair.a);
@@ -206,7 +206,7 @@ CASE(one_worker_talks_to_itself_on_ten_thousand_connections)
 
 		cool_down(node);
 		assert_int_equal(rdmsg_tx_burst(node->worker, conns[i], &msg, 1), 1);
-		poll_node(node);
+		test_node_step(node);
 		assert_int_equal(rdmsg_rx_burst(node->worker, &msg, 1), 1);
 		assert_int_equal(rdmsg_mbuf_conn(msg), conns[i ^ 1]);
 		assert_int_equal(hot_count(node), 1);

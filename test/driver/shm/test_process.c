@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Peers that really run elsewhere: a process that is killed, and a worker on another thread. */
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -87,7 +86,7 @@ run_target(void *arg)
 	struct test_link *link = arg;
 
 	while (link->closed.type == 0) {
-		poll_node(link->node);
+		test_node_step(link->node);
 		sched_yield();
 	}
 	rdmsg_worker_detach(link->node->worker);
@@ -111,28 +110,25 @@ CASE(another_thread_revokes_under_a_running_worker)
 {
 	static uint8_t from[1024 * KIB], to[sizeof(from)];
 	struct pair pair = connect_new_nodes(NULL);
-	struct rdmsg_iov iov = {NULL, memset(from, 0xab, sizeof(from)), sizeof(from)};
-	struct rdmsg_key key;
-	const struct rdmsg_op op = {.iov_count = 1, &iov, &key};
-	struct rdmsg_mem *mem;
+	struct rdmsg_iov iov = {register_memory(pair.a->node, from, sizeof(from)), from,
+				sizeof(from)};
+	struct rdmsg_mem *mem = register_memory(pair.b->node, to, sizeof(to));
 
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, from, sizeof(to), 0, &iov.mem),
-			 0);
-	assert_int_equal(rdmsg_mem_register(pair.b->node->engine, to, sizeof(to), 0, &mem), 0);
-	for (unsigned int round = 0; round < 5; round++, pair = connect_again(pair)) {
+	memset(from, 0xab, sizeof(from));
+	for (unsigned int round = 0; round < 5; round++, pair = redial(pair)) {
+		struct rdmsg_key key = export_memory(mem, to, sizeof(to), RDMSG_EXPORT_WRITE);
+		const struct rdmsg_op op = {.iov_count = 1, &iov, &key};
 		pthread_t thread;
 
-		assert_int_equal(rdmsg_mem_export(mem, to, sizeof(to), RDMSG_EXPORT_WRITE, &key),
-				 0);
 		rdmsg_worker_detach(pair.b->node->worker);
-		assert_int_equal(pthread_create(&thread, NULL, run_target, pair.b), 0);
+		thread = test_thread_start(run_target, pair.b);
 		assert_int_equal(test_link_write(pair.a, op), 0);
 		assert_int_equal(await_status(pair), 0);
 		assert_int_equal(test_link_write(pair.a, op), 0);
 		assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);
 		memset(to, 0, sizeof(to));
 		assert_int_equal(await_status(pair), EACCES);
-		pthread_join(thread, NULL);
+		test_thread_join(thread);
 		run_a_while();
 		assert_int_equal(count_mappings("rdmsg-rings"), 0);
 		assert_zeros(to, sizeof(to));

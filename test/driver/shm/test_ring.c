@@ -113,7 +113,7 @@ CASE(a_bad_record_costs_only_its_connection)
 	struct pair healthy = connect_new_nodes(NULL);
 
 	for (unsigned int i = 0; i < RTE_DIM(messages) + RTE_DIM(requests); i++) {
-		struct pair pair = connect_again(healthy);
+		struct pair pair = redial(healthy);
 		struct shm_path *p = shm_of(pair.a);
 
 		shm_set_flags(p, SHM_HAS_REQUESTS, 0);
@@ -139,7 +139,7 @@ CASE(nothing_may_cut_into_a_message_or_follow_a_finish)
 	forge_one(&shm_of(pair.a)->out, &intruders[0]);
 	await_closed(pair.b, RDMSG_REASON_PROTOCOL);
 	for (unsigned int i = 0; i <= RTE_DIM(intruders); i++) {
-		pair = connect_again(pair);
+		pair = redial(pair);
 		forge_part(pair.a, 100);
 		if (i < RTE_DIM(intruders))
 			forge_one(&shm_of(pair.a)->out, &intruders[i]);
@@ -163,14 +163,11 @@ static struct rdmsg_mem *
 start_unserved(struct pair pair, int (*start)(struct test_link *, struct rdmsg_op),
 	       uint8_t bytes[KIB])
 {
-	struct rdmsg_iov iov = {NULL, bytes, 8};
-	struct rdmsg_key key;
+	struct rdmsg_iov iov = {register_memory(pair.a->node, bytes, KIB), bytes, 8};
+	struct rdmsg_key key =
+		export_memory(iov.mem, bytes, KIB, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
 
 	pair.b->node->frozen = true;
-	assert_int_equal(rdmsg_mem_register(pair.a->node->engine, bytes, KIB, 0, &iov.mem), 0);
-	assert_int_equal(
-		rdmsg_mem_export(iov.mem, bytes, KIB, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
-		0);
 	assert_int_equal(start(pair.a, (struct rdmsg_op){.iov_count = 1, &iov, &key}), 0);
 	return iov.mem;
 }
@@ -237,7 +234,7 @@ CASE(endless_tiny_records_take_bounded_turns)
 
 	while (shm_writer_has_room(&shm_of(pair.a)->out, 25))
 		forge_part(pair.a, LONGEST);
-	poll_node(pair.b->node);
+	test_node_step(pair.b->node);
 	assert_in_range(shm_of(pair.b)->in.tail, SHM_LINE, SHM_TURN_BYTES);
 }
 
@@ -247,7 +244,7 @@ CASE(a_half_received_message_gives_its_mbufs_back)
 	unsigned int idle = rx_mbufs_in_use(healthy.b);
 
 	for (int by_sender = 0; by_sender <= 1; by_sender++) {
-		struct pair pair = connect_again(healthy);
+		struct pair pair = redial(healthy);
 
 		forge_part(pair.a, LONGEST);
 		await(rx_mbufs_in_use(pair.b) > idle);
@@ -264,10 +261,8 @@ CASE(a_length_that_changes_while_it_waits_for_room_leaks_nothing)
 	struct pair pair = connect_new_nodes(NULL);
 	struct test_node *node = pair.b->node;
 	struct shm_writer *out = &shm_of(pair.a)->out;
-	struct rte_mbuf *mbuf;
 
-	while ((mbuf = rte_pktmbuf_alloc(node->rx_pool)) != NULL)
-		test_node_hoard(node, mbuf);
+	hoard_pool(node, node->rx_pool, 0);
 	forge_part(pair.a, 100);
 	await(shm_of(pair.b)->base.starved);
 	out->head = 0;

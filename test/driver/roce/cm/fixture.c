@@ -13,9 +13,6 @@
 
 struct host client, server;
 
-static struct rdmsg_dev_event held[2];
-static bool holds[2];
-
 static struct host *
 host_of(struct roce_dev *dev)
 {
@@ -97,7 +94,6 @@ host_open(struct host *host, unsigned int number)
 	host->dev.options = &host->options;
 	host->dev.ip = rte_cpu_to_be_32(RTE_IPV4(198U, 18, 0, number));
 	host->dev.mtu = 1024;
-	holds[host == &server] = false;
 	assert_int_equal(roce_cm_open(&host->dev, &host->ops), 0);
 }
 
@@ -112,7 +108,7 @@ host_close(struct host *host)
 	host->inbox = NULL;
 }
 
-int
+static int
 cm_setup(void **state __rte_unused)
 {
 	char bound[RDMSG_ADDRESS_SIZE];
@@ -125,7 +121,7 @@ cm_setup(void **state __rte_unused)
 	return server.ops.cm_listen(&server.dev.base, ":" RTE_STR(PORT), &listener, bound);
 }
 
-int
+static int
 cm_teardown(void **state __rte_unused)
 {
 	host_close(&client);
@@ -137,14 +133,12 @@ cm_teardown(void **state __rte_unused)
 static bool
 run(struct host *host)
 {
-	bool *has = &holds[host == &server];
-
-	while (!*has && host->inbox != NULL) {
-		*has = roce_cm_next_event(&host->dev, &held[host == &server]) == 1;
+	while (!host->has_event && host->inbox != NULL) {
+		host->has_event = roce_cm_next_event(&host->dev, &host->event) == 1;
 		if (host->head == host->tail && host->dev.cm->armed_for_ns > test_clock_ns)
 			break;
 	}
-	return *has;
+	return host->has_event;
 }
 
 bool
@@ -152,8 +146,8 @@ take_event(struct host *host, struct rdmsg_dev_event *event)
 {
 	if (!run(host))
 		return false;
-	*event = held[host == &server];
-	holds[host == &server] = false;
+	*event = host->event;
+	host->has_event = false;
 	return true;
 }
 
@@ -235,4 +229,10 @@ connect_pair(void)
 	assert_int_equal(client.ops.cm_establish(pair.dialler), 0);
 	assert_ptr_equal(await(&server, RDMSG_DEV_ESTABLISHED).id, pair.acceptor);
 	return pair;
+}
+
+int
+main(void)
+{
+	return cases_run("cm", NULL, cm_setup, cm_teardown);
 }

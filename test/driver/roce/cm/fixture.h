@@ -16,6 +16,8 @@ struct host {
 	struct rdmsg_dev_ops ops;
 	struct roce_options options;
 	uint32_t next_qp_num;
+	struct rdmsg_dev_event event; /* that has yet to be taken */
+	bool has_event;
 
 	struct roce_mad *inbox;
 	unsigned int head, tail;
@@ -33,9 +35,6 @@ struct pair {
 
 /* The server listens on PORT. */
 extern struct host client, server;
-
-int cm_setup(void **state);
-int cm_teardown(void **state);
 
 void host_open(struct host *host, unsigned int number);
 void host_close(struct host *host);

@@ -412,9 +412,3 @@ CASE(addresses_are_checked)
 	assert_int_equal(server.ops.address_parse(dev, "[::1]:1", false, text), -EINVAL);
 	assert_contains(rdmsg_error_text(), "IPv6");
 }
-
-int
-main(void)
-{
-	return cases_run("cm", NULL, cm_setup, cm_teardown);
-}

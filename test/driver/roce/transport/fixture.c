@@ -134,7 +134,7 @@ connected_qp(void)
 	return qp;
 }
 
-int
+static int
 bench_setup(void **state __rte_unused)
 {
 	const struct rdmsg_lane_conf conf = {.max_qps = 16, .srq_depth = 16};
@@ -162,7 +162,7 @@ bench_setup(void **state __rte_unused)
 	return 0;
 }
 
-int
+static int
 bench_teardown(void **state __rte_unused)
 {
 	roce_transport_close(&bench.dev);

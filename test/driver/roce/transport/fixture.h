@@ -30,9 +30,6 @@ struct bench {
 
 extern struct bench bench;
 
-int bench_setup(void **state);
-int bench_teardown(void **state);
-
 #define counter(id) (bench.lane->counters[ROCE_COUNT_##id])
 
 struct rdmsg_qp *connected_qp(void);
