@@ -29,7 +29,9 @@ plain = 'verbs,cm=tcp'
 # Each has a name, a command, and what it adds to the environment.
 foreach run : [
     ['model_is_strict', [strict], {}],
-    ['two_processes', [files('two_processes.py'), rdmsg_perf], {}],
+    ['two_processes', ['/usr/bin/python3', '-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider',
+        files('two_processes.py')], {'RDMSG_BUILD': meson.project_build_root(),
+        'PYTHONPATH': meson.project_source_root() / 'test/system/e2e'}],
     ['conformance_verbs', [conformance, plain, loopback], {}],
     ['conformance', [conformance, direct, loopback], {}],
     ['conformance_long_cqes', [conformance, direct, loopback], {'MLX5_MODEL_CQE_SIZE': '128'}],
@@ -42,7 +44,7 @@ foreach run : [
     ['as_broadcom', [broadcom, plain, loopback], {'MLX5_MODEL_VENDOR': '0x14e4'}],
     ['control_path', [control_path, direct, loopback], {}],
 ]
-    test(run[0], on_model, args: run[1], env: model_env + run[2], depends: mlx5_model,
+    test(run[0], on_model, args: run[1], env: model_env + run[2], depends: [mlx5_model, rdmsg_perf],
         suite: 'mlx5', timeout: 300, priority: 1)
 endforeach
 

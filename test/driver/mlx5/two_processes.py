@@ -1,18 +1,23 @@
-#!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Programs that talk between two processes. Run under on-model, with the path of rdmsg-perf."""
+"""Programs that talk between two processes. Run under on-model, so that they share a fabric."""
 
 import json
 import re
 import socket
-import subprocess
-import sys
-import time
-import unittest
+from contextlib import ExitStack
 from pathlib import Path
 
-DEADLINE = 120
+import pytest
+
+from conftest import BUILD, App, wait_until
+
 LOOPBACK = "127.0.0.1"
+
+
+@pytest.fixture
+def port():
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def is_listening(port):
@@ -20,72 +25,39 @@ def is_listening(port):
     return re.search(rf":{port:04X} 0+:0000 0A ", tables) is not None
 
 
-class TwoProcesses(unittest.TestCase):
-    def setUp(self):
-        with socket.create_server((LOOPBACK, 0)) as probe:
-            self.port = probe.getsockname()[1]
-
-    def start(self, words):
-        process = self.enterContext(
-            subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
-        self.addCleanup(process.kill)
-        return process
-
-    def converse(self, server_words, client_words):
-        """Both must succeed without a complaint. Returns what each printed."""
-        server = self.start(server_words)
-        deadline = time.monotonic() + DEADLINE
-        while not is_listening(self.port):
-            self.assertIsNone(server.poll())
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
-        outputs = []
-        for process in [self.start(client_words), server]:
-            output, said = process.communicate(timeout=DEADLINE)
-            self.assertEqual(process.returncode, 0, said)
-            self.assertEqual([line for line in said.splitlines() if "listening" not in line], [])
-            outputs.append(output)
-        return outputs
-
-    def pingpong(self, command):
-        words = f"{command} --gid-idx 3 --iters 100 --port {self.port}".split()
-        for output in self.converse(words, words + [LOOPBACK]):
-            self.assertIn("100 iters in", output)
-            self.assertNotIn("invalid data", output)
-
-    def test_rc_pingpong(self):
-        self.pingpong("ibv_rc_pingpong --chk --size 70000")
-
-    def test_rc_pingpong_asleep_on_a_completion_channel(self):
-        self.pingpong("ibv_rc_pingpong --events --new_send --size 16")
-
-    def test_srq_pingpong(self):
-        self.pingpong("ibv_srq_pingpong --chk --num-qp 4")
-
-    def perf(self, server, client, options):
-        address = f"{LOOPBACK}:{self.port}"
-        keys = "cm=tcp,max_conns=16,timeout=2min,connect_timeout=2min"
-        output, _ = self.converse(
-            [PERF, "--dev", f"{server},{keys}", "--listen", address],
-            [PERF, "--dev", f"{client},{keys}", "--connect", address, "--verify", "--json",
-             "--warmup", "0", "--count", "20", *options.split()])
-        results = [json.loads(line) for line in output.splitlines()]
-        self.assertEqual({result["test"] for result in results},
-                         {"lat", "rate", "rpc", "read", "write", "churn"})
-        for result in results:
-            self.assertEqual([result[key] for key in ["driver", "verify", "messages", "errors"]],
-                             [client, True, 20, 0])
-
-    def test_perf_between_mlx5_ends(self):
-        self.perf("mlx5", "mlx5", "")
-
-    def test_perf_from_mlx5_to_verbs(self):
-        self.perf("verbs", "mlx5", "--size 70001 --conns 3")
-
-    def test_perf_from_verbs_to_mlx5(self):
-        self.perf("mlx5", "verbs", "--size 20 --conns 2")
+def converse(port, server_words, client_words):
+    """Both must succeed without a complaint. Returns the client and the server."""
+    with ExitStack() as stack:
+        server = App(server_words)
+        stack.callback(server.kill)
+        wait_until(lambda: is_listening(port) or server.poll() is not None)
+        client = App(client_words)
+        stack.callback(client.kill)
+        for app in client, server:
+            assert all("listening" in line for line in app.exits(0).said.splitlines()), app.said
+    return client, server
 
 
-if __name__ == "__main__":
-    PERF = sys.argv.pop(1)
-    unittest.main(verbosity=2)
+@pytest.mark.parametrize("command", ["ibv_rc_pingpong --chk --size 70000",
+                                     "ibv_rc_pingpong --events --new_send --size 16",
+                                     "ibv_srq_pingpong --chk --num-qp 4"])
+def test_pingpong(port, command):
+    words = f"{command} --gid-idx 3 --iters 100 --port {port}".split()
+    for app in converse(port, words, words + [LOOPBACK]):
+        assert b"100 iters in" in app.output and b"invalid data" not in app.output
+
+
+@pytest.mark.parametrize("server, client, options", [("mlx5", "mlx5", ""),
+                                                     ("verbs", "mlx5", "--size 70001 --conns 3"),
+                                                     ("mlx5", "verbs", "--size 20 --conns 2")])
+def test_perf(port, server, client, options):
+    perf, address = BUILD / "app/rdmsg-perf", f"{LOOPBACK}:{port}"
+    keys = "cm=tcp,max_conns=16,timeout=2min,connect_timeout=2min"
+    dialler, _ = converse(port, [perf, "--dev", f"{server},{keys}", "--listen", address],
+                          [perf, "--dev", f"{client},{keys}", "--connect", address,
+                           *f"--verify --json --warmup 0 --count 20 {options}".split()])
+    results = [json.loads(line) for line in dialler.output.splitlines()]
+    assert {result["test"] for result in results} == set("lat rate rpc read write churn".split())
+    for result in results:
+        assert [result[key] for key in ["driver", "verify", "messages", "errors"]] == [
+            client, True, 20, 0]
