@@ -1,129 +1,96 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Faults that need no cause, on a device with queues: what they do, and which QP they pick. */
-#include "lane.h"
+/* Faults that need no cause: when they strike, and which QP or path they pick. */
+#include "device.h"
 
 #define FIRST_ACCIDENT FAULT_CUT
 
 static bool
-needs_a_qp(enum fault_kind kind)
+needs_a_target(enum fault_kind kind)
 {
 	return kind <= FAULT_LAST_WQE_EARLY;
 }
 
 static void
-befall_qp(struct fault_lane *lane, enum fault_kind kind, struct fault_qp *qp)
+flap_port(struct fault_dev *dev, uint64_t now_ns)
 {
-	if (kind == FAULT_CUT || kind == FAULT_QP_FATAL)
-		fault_qp_cut(lane, qp);
-	if (kind == FAULT_QP_FATAL)
-		fault_raise_at(lane->dev, RDMSG_DEV_QP_FATAL, qp->tag, 0);
-	if (kind == FAULT_LAST_WQE_EARLY)
-		fault_raise_at(lane->dev, RDMSG_DEV_LAST_WQE, qp->tag, 0);
-	qp->dark |= kind == FAULT_BLACK_HOLE;
+	uint64_t was_up_ns = SHARED_GET(dev->port_up_ns);
+	uint64_t up_ns = now_ns + fault_setting(dev, SETTING_OUTAGE);
+
+	if (was_up_ns > now_ns || !SHARED_SWAP(dev->port_up_ns, &was_up_ns, up_ns))
+		return;
+	fault_raise_at(dev, RDMSG_DEV_PORT_DOWN, 0, 0);
+	fault_raise_at(dev, RDMSG_DEV_PORT_UP, 0, up_ns);
 }
 
 static void
-befall_lane(struct fault_lane *lane, enum fault_kind kind)
+befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 {
-	struct fault_dev *dev = lane->dev;
+	struct fault_dev *dev = worker->dev;
 
-	switch (kind) {
-	case FAULT_LAST_WQE_UNKNOWN:
-		fault_raise_at(dev, RDMSG_DEV_LAST_WQE, lane->destroyed_tag, 0);
-		break;
-	case FAULT_DEAD_CQ:
-		lane->dead = true;
-		break;
-	case FAULT_LANE_FATAL:
-		lane->silent = true;
-		fault_raise_at(dev, RDMSG_DEV_LANE_FATAL, lane->conf.tag, 0);
-		break;
-	default:
-		fault_befall_device(dev, kind, lane->base->now_ns);
-		break;
-	}
+	if (kind == FAULT_PORT_FLAP)
+		flap_port(dev, *worker->now_ns);
+	else if (kind == FAULT_ADDRESS_CHANGE)
+		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
+	else if (kind != FAULT_REMOVAL)
+		worker->befall(worker, kind, index);
+	else if (!__atomic_exchange_n(&dev->removed, true, __ATOMIC_RELAXED))
+		fault_raise_at(dev, RDMSG_DEV_DEVICE_FATAL, 0, 0);
 }
 
 void
-accidents_at_send(struct fault_lane *lane, struct fault_qp *qp)
+accidents_at_send(struct fault_worker *worker, uint32_t index)
 {
-	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++) {
-		if (!lane_strikes(lane, kind, qp))
-			continue;
-		if (needs_a_qp(kind))
-			befall_qp(lane, kind, qp);
-		else
-			befall_lane(lane, kind);
-	}
+	uint32_t qp_num = worker->target(worker, index).qp_num;
+
+	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
+		if (fault_strikes_worker(worker, kind, qp_num))
+			befall(worker, kind, index);
 }
 
-/* A working QP at random: one that the demand will take, or else one that time may strike. */
-static struct fault_qp *
-pick_qp(struct fault_lane *lane, struct trigger *trigger, bool on_demand)
+/* A working one at random: one that the demand will take, or else one that time may strike. */
+static bool
+pick_target(struct fault_worker *worker, struct trigger *trigger, bool on_demand, uint32_t *index)
 {
 	uint32_t start = (uint32_t)(trigger_random(trigger) >> 33);
 
-	for (uint32_t i = 0; i < lane->qp_count; i++) {
-		struct fault_qp *qp = lane->qps[(start + i) % lane->qp_count];
+	for (uint32_t i = 0; i < worker->count; i++) {
+		struct fault_target target;
 
-		if (qp->state == RDMSG_QP_RTS &&
-		    (on_demand ? trigger_take_demand(trigger, fault_qp_num(qp))
-			       : fault_may_strike(lane->dev, fault_qp_num(qp))))
-			return qp;
+		*index = (start + i) % worker->count;
+		target = worker->target(worker, *index);
+		if (target.is_up && (on_demand ? trigger_take_demand(trigger, target.qp_num)
+					       : fault_may_strike(worker->dev, target.qp_num)))
+			return true;
 	}
-	return NULL;
-}
-
-static void
-try_accident(struct fault_lane *lane, enum fault_kind kind)
-{
-	struct trigger *trigger = &lane->dev->triggers[kind];
-	bool on_demand = SHARED_GET(trigger->demands) > 0;
-	struct fault_qp *qp;
-
-	if (!on_demand && !trigger_take_time(trigger, lane->base->now_ns))
-		return;
-	qp = pick_qp(lane, trigger, on_demand);
-	if (qp == NULL && (needs_a_qp(kind) || (on_demand && !trigger_take_demand(trigger, 0))))
-		return;
-	SHARED_ADD(trigger->struck, 1);
-	fault_count(&lane->worker, COUNTER_STRIKES);
-	if (qp != NULL && needs_a_qp(kind))
-		befall_qp(lane, kind, qp);
-	else
-		befall_lane(lane, kind);
-}
-
-static void
-give_up_retries(struct fault_lane *lane)
-{
-	lane->retrying = false;
-	for (uint32_t i = 0; i < lane->qp_count; i++) {
-		struct fault_qp *qp = lane->qps[i];
-
-		if (qp->gives_up_ns > lane->base->now_ns)
-			lane->retrying = true;
-		else if (qp->gives_up_ns != 0)
-			fault_qp_cut(lane, qp);
-	}
+	return false;
 }
 
 void
-accidents_at_poll(struct fault_lane *lane)
+accidents_at_poll(struct fault_worker *worker)
 {
-	if (lane->retrying)
-		give_up_retries(lane);
-	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
-		if (!trigger_is_idle(&lane->dev->triggers[kind]))
-			try_accident(lane, kind);
+	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++) {
+		struct trigger *trigger = &worker->dev->triggers[kind];
+		bool on_demand = SHARED_GET(trigger->demands) > 0;
+		uint32_t index = 0;
+
+		if (trigger_is_idle(trigger) ||
+		    (!on_demand && !trigger_take_time(trigger, *worker->now_ns)))
+			continue;
+		if (!pick_target(worker, trigger, on_demand, &index) &&
+		    (needs_a_target(kind) || (on_demand && !trigger_take_demand(trigger, 0))))
+			continue;
+		SHARED_ADD(trigger->struck, 1);
+		fault_count(worker, COUNTER_STRIKES);
+		befall(worker, kind, index);
+	}
 }
 
 uint64_t
-accidents_due_ns(const struct fault_lane *lane)
+accidents_due_ns(const struct fault_dev *dev)
 {
 	uint64_t due_ns = UINT64_MAX;
 
 	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
-		due_ns = RTE_MIN(due_ns, trigger_due_ns(&lane->dev->triggers[kind]));
+		due_ns = RTE_MIN(due_ns, trigger_due_ns(&dev->triggers[kind]));
 	return due_ns;
 }

@@ -20,19 +20,17 @@ fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *base)
 		dev->wrap.inner_ops->cm_release(base);
 		return fault_fail_memory();
 	}
-	*id = (struct fault_id){.base = base, .next = dev->ids, .ordinal = ++dev->last_ordinal};
-	base->wrappers[RDMSG_WRAPPER_FAULT] = dev->ids = id;
+	*id = (struct fault_id){.base = base, .ordinal = ++dev->last_ordinal};
+	base->wrappers[RDMSG_WRAPPER_FAULT] = id;
+	list_append(&dev->ids, &id->node);
 	return 0;
 }
 
-void
-fault_id_free(struct fault_dev *dev, struct fault_id *id)
+static void
+id_release(struct fault_dev *dev, struct fault_id *id)
 {
-	struct fault_id **place = &dev->ids;
-
-	while (*place != id)
-		place = &(*place)->next;
-	*place = id->next;
+	dev->wrap.inner_ops->cm_release(id->base);
+	list_remove(&id->node);
 	free(id);
 }
 
@@ -47,14 +45,15 @@ fault_id_abandon(struct fault_dev *dev, struct fault_id *id)
 void
 fault_ids_expire(struct fault_dev *dev, uint64_t now_ns)
 {
-	for (struct fault_id *id = dev->ids, *next; id != NULL && dev->expiring_ids > 0;
-	     id = next) {
-		next = id->next;
-		if (id->expiry_ns == 0 || now_ns < id->expiry_ns)
-			continue;
-		dev->wrap.inner_ops->cm_release(id->base);
-		fault_id_free(dev, id);
-		dev->expiring_ids--;
+	struct fault_id *id;
+
+	if (dev->expiring_ids == 0)
+		return;
+	LIST_EACH(id, &dev->ids) {
+		if (id->expiry_ns != 0 && now_ns >= id->expiry_ns) {
+			id_release(dev, id);
+			dev->expiring_ids--;
+		}
 	}
 }
 
@@ -151,13 +150,12 @@ cm_release(struct rdmsg_cm_id *base)
 	struct fault_id *id = fault_id_of(base);
 
 	fault_events_forget(dev, base);
-	if (id != NULL && vanishes(base)) {
+	if (id == NULL)
+		dev->wrap.inner_ops->cm_release(base);
+	else if (vanishes(base))
 		fault_id_abandon(dev, id);
-		return;
-	}
-	dev->wrap.inner_ops->cm_release(base);
-	if (id != NULL)
-		fault_id_free(dev, id);
+	else
+		id_release(dev, id);
 }
 
 void

@@ -115,17 +115,17 @@ completions_fetch(struct fault_lane *lane, struct queue *queue)
 void
 completions_take_over(struct fault_lane *lane, struct fault_qp *qp)
 {
-	struct work *first = qp->first_send;
+	struct work *first = TAILQ_FIRST(&qp->sends);
 
 	if (qp->flushes_here)
 		return;
 	completions_fetch(lane, &lane->queues[SENDS]);
 	qp->flushes_here = true;
 	/* A completion stands for the sends before it. */
-	for (struct work *work = first; work != NULL; work = work->next)
+	for (struct work *work = first; work != NULL; work = TAILQ_NEXT(work, in_qp))
 		if (work->completed)
-			first = work->next;
-	for (struct work *work = first; work != NULL; work = work->next)
+			first = TAILQ_NEXT(work, in_qp);
+	for (struct work *work = first; work != NULL; work = TAILQ_NEXT(work, in_qp))
 		if (!work->lost)
 			completion_make_flush(lane, work);
 }
@@ -203,13 +203,29 @@ fault_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 	return poll_queue(lane, &lane->queues[SENDS], wcs, n);
 }
 
+static void
+give_up_retries(struct fault_lane *lane)
+{
+	lane->retrying = false;
+	for (uint32_t i = 0; i < lane->worker.count; i++) {
+		struct fault_qp *qp = lane->qps[i];
+
+		if (qp->gives_up_ns > lane->base->now_ns)
+			lane->retrying = true;
+		else if (qp->gives_up_ns != 0)
+			fault_qp_cut(lane, qp);
+	}
+}
+
 int
 fault_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
 	struct fault_lane *lane = fault_lane_of(base);
 	int count;
 
-	accidents_at_poll(lane);
+	if (lane->retrying)
+		give_up_retries(lane);
+	accidents_at_poll(&lane->worker);
 	count = poll_queue(lane, &lane->queues[RECEIVES], wcs, n);
 	fault_worker_copy_counters(&lane->worker);
 	return count;

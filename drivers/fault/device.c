@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Wraps a device, and answers for it whether a fault strikes. */
-#include <stdio.h>
 #include <string.h>
 
 #include "lane.h"
@@ -31,36 +30,12 @@ fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint
 }
 
 bool
-fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num,
-		     uint64_t now_ns)
+fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num)
 {
-	if (!fault_strikes(worker->dev, kind, qp_num, now_ns))
+	if (!fault_strikes(worker->dev, kind, qp_num, *worker->now_ns))
 		return false;
 	fault_count(worker, COUNTER_STRIKES);
 	return true;
-}
-
-static void
-flap_port(struct fault_dev *dev, uint64_t now_ns)
-{
-	uint64_t was_up_ns = SHARED_GET(dev->port_up_ns);
-	uint64_t up_ns = now_ns + fault_setting(dev, SETTING_OUTAGE);
-
-	if (was_up_ns > now_ns || !SHARED_SWAP(dev->port_up_ns, &was_up_ns, up_ns))
-		return;
-	fault_raise_at(dev, RDMSG_DEV_PORT_DOWN, 0, 0);
-	fault_raise_at(dev, RDMSG_DEV_PORT_UP, 0, up_ns);
-}
-
-void
-fault_befall_device(struct fault_dev *dev, enum fault_kind kind, uint64_t now_ns)
-{
-	if (kind == FAULT_PORT_FLAP)
-		flap_port(dev, now_ns);
-	else if (kind == FAULT_ADDRESS_CHANGE)
-		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
-	else if (!__atomic_exchange_n(&dev->removed, true, __ATOMIC_RELAXED))
-		fault_raise_at(dev, RDMSG_DEV_DEVICE_FATAL, 0, 0);
 }
 
 uint64_t
@@ -98,17 +73,14 @@ fault_fail_memory(void)
 }
 
 int
-fault_worker_init(struct fault_worker *worker, struct fault_dev *dev)
-{
-	*worker = (struct fault_worker){dev, calloc(dev->base->counter_count, sizeof(uint64_t))};
-	return worker->counters == NULL ? fault_fail_memory() : 0;
-}
-
-void
 fault_worker_take_counters(struct fault_worker *worker, const uint64_t **counters)
 {
+	worker->counters = calloc(worker->dev->base->counter_count, sizeof(uint64_t));
+	if (worker->counters == NULL)
+		return fault_fail_memory();
 	worker->inner_counters = *counters;
 	*counters = worker->counters;
+	return 0;
 }
 
 void
@@ -157,13 +129,19 @@ fault_trapped(const struct rdmsg_dev *dev, enum fault_trap trap)
 static void
 device_free(struct fault_dev *dev)
 {
-	for (unsigned int i = 0; i < FAULT_MAX_LANES; i++)
-		if (dev->lanes[i] != NULL)
-			fault_lane_free(dev->lanes[i]);
-	while (dev->ids != NULL)
-		fault_id_free(dev, dev->ids);
-	fault_events_free(dev);
-	fault_mrs_free(dev);
+	struct fault_event *event;
+	struct fault_lane *lane;
+	struct fault_id *id;
+
+	LIST_EACH(lane, &dev->lanes)
+		fault_lane_free(lane);
+	LIST_EACH(id, &dev->ids)
+		free(id);
+	LIST_EACH(event, &dev->events)
+		free(event);
+	for (unsigned int i = 0; i < FAULT_MR_CHUNKS; i++)
+		free(dev->mr_chunks[i]);
+	free(dev->raised);
 	free(dev->counters);
 	free(dev);
 }
@@ -230,6 +208,10 @@ device_wrap(const void *options, struct rdmsg_dev *base)
 	if (dev == NULL)
 		return fault_fail_memory();
 	dev->base = base;
+	pthread_mutex_init(&dev->lock, NULL);
+	list_init(&dev->lanes);
+	list_init(&dev->ids);
+	list_init(&dev->events);
 	rc = fault_configure(dev, options);
 	if (rc == 0)
 		rc = join_counters(dev);

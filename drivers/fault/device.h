@@ -4,12 +4,13 @@
 #define RDMSG_FAULT_DEVICE_H
 
 #include <errno.h>
+#include <pthread.h>
+#include <sys/queue.h>
 
 #include "dev/wrap.h"
 #include "fault.h"
 #include "trigger.h"
 
-#define FAULT_MAX_LANES 1024
 #define FAULT_MR_CHUNKS 256
 #define FAULT_LINES_PER_KIND 10 /* of the log, for each kind of complaint */
 /* Any thread may demand a fault or end a hold, and only a poll finds that out. */
@@ -73,12 +74,18 @@ enum {
 
 /* A listener has none. */
 struct fault_id {
+	struct list node;
 	struct rdmsg_cm_id *base;
-	struct fault_id *next; /* the newest comes first */
 	uint64_t ordinal;
 	uint64_t busy_until_ns; /* its delayed events keep later ones waiting */
 	uint64_t expiry_ns; /* set once it is released, if the peer is not to know */
 	bool vanished;
+};
+
+struct fault_event {
+	struct list node;
+	uint64_t due_ns;
+	struct rdmsg_dev_event event;
 };
 
 struct fault_dev {
@@ -97,19 +104,32 @@ struct fault_dev {
 	uint64_t registered_bytes;
 	bool removed;
 	struct rte_ring *raised;
-	struct fault_lane *lanes[FAULT_MAX_LANES];
+
+	pthread_mutex_t lock; /* for changes to these two */
+	struct list lanes;
 	struct fault_mr *mr_chunks[FAULT_MR_CHUNKS];
 
 	/* The control thread's. */
-	struct fault_id *ids;
+	struct list ids;
 	uint64_t last_ordinal;
 	unsigned int expiring_ids;
-	struct fault_event *events; /* in the order in which they are due */
+	struct list events; /* in the order in which they are due */
+};
+
+/* What accidents see of a QP or a path. */
+struct fault_target {
+	bool is_up;
+	uint32_t qp_num;
 };
 
 /* What a lane and a group of paths have in common. */
 struct fault_worker {
 	struct fault_dev *dev;
+	const uint64_t *now_ns;
+	uint32_t count; /* of QPs or paths, which these two take by index */
+	struct fault_target (*target)(struct fault_worker *worker, uint32_t index);
+	/* Any accident but the device's. One that needs no QP ignores the index. */
+	void (*befall)(struct fault_worker *worker, enum fault_kind kind, uint32_t index);
 	uint64_t *counters;
 	const uint64_t *inner_counters;
 };
@@ -161,19 +181,21 @@ int fault_configure(struct fault_dev *dev, const struct fault_options *options);
 /* device.c. A QP number of 0 stands for a chance that has no QP. */
 bool fault_strikes(struct fault_dev *dev, enum fault_kind kind, uint32_t qp_num, uint64_t now_ns);
 /* The same, and it is counted for the worker. */
-bool fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num,
-			  uint64_t now_ns);
-/* A port's flap, a change of address, or the removal. */
-void fault_befall_device(struct fault_dev *dev, enum fault_kind kind, uint64_t now_ns);
+bool fault_strikes_worker(struct fault_worker *worker, enum fault_kind kind, uint32_t qp_num);
 uint64_t fault_lateness_ns(struct fault_dev *dev, enum fault_kind kind);
 /* What becomes of a call that sets something up, and of one that has destroyed something. */
 int fault_check_setup(struct fault_dev *dev, const char *action);
 int fault_check_destroy(struct fault_dev *dev, uint32_t qp_num, const char *what);
 int fault_fail_memory(void);
-int fault_worker_init(struct fault_worker *worker, struct fault_dev *dev);
 /* Puts the worker's counters in place of the inner device's, which each poll must then copy. */
-void fault_worker_take_counters(struct fault_worker *worker, const uint64_t **counters);
+int fault_worker_take_counters(struct fault_worker *worker, const uint64_t **counters);
 void fault_worker_copy_counters(struct fault_worker *worker);
+
+/* accident.c */
+void accidents_at_send(struct fault_worker *worker, uint32_t index);
+void accidents_at_poll(struct fault_worker *worker);
+/* When a poll would next bring one about. */
+uint64_t accidents_due_ns(const struct fault_dev *dev);
 
 /* path.c */
 void fault_path_ops(struct path_ops *ops);
@@ -182,20 +204,17 @@ void fault_path_ops(struct path_ops *ops);
 void fault_memory_ops(struct rdmsg_dev_ops *ops);
 /* Changes the key to the inner device's, if it grants the access. */
 bool fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access);
-void fault_mrs_free(struct fault_dev *dev);
 
 /* cm.c */
 void fault_cm_ops(struct rdmsg_dev_ops *ops);
 /* Releases the id if it fails. */
 int fault_id_create(struct fault_dev *dev, struct rdmsg_cm_id *base);
-void fault_id_free(struct fault_dev *dev, struct fault_id *id);
 /* Releases an id without the peer's hearing of it. */
 void fault_id_abandon(struct fault_dev *dev, struct fault_id *id);
 void fault_ids_expire(struct fault_dev *dev, uint64_t now_ns);
 
 /* events.c */
 int fault_events_init(struct fault_dev *dev);
-void fault_events_free(struct fault_dev *dev);
 void fault_raise_at(struct fault_dev *dev, enum rdmsg_dev_event_type type, uint64_t subject,
 		    uint64_t due_ns);
 void fault_raise_last_wqe(struct fault_dev *dev, uint64_t tag);

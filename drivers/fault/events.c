@@ -17,12 +17,6 @@ struct raised {
 	bool genuine; /* a LAST_WQE that stands in for the inner device's, and meets its faults */
 };
 
-struct fault_event {
-	struct fault_event *next;
-	uint64_t due_ns;
-	struct rdmsg_dev_event event;
-};
-
 int
 fault_events_init(struct fault_dev *dev)
 {
@@ -34,20 +28,10 @@ fault_events_init(struct fault_dev *dev)
 }
 
 static void
-unqueue(struct fault_event **place)
+unqueue(struct fault_event *queued)
 {
-	struct fault_event *queued = *place;
-
-	*place = queued->next;
+	list_remove(&queued->node);
 	free(queued);
-}
-
-void
-fault_events_free(struct fault_dev *dev)
-{
-	while (dev->events != NULL)
-		unqueue(&dev->events);
-	free(dev->raised);
 }
 
 static void
@@ -89,16 +73,18 @@ drop(struct fault_dev *dev, const struct rdmsg_dev_event *event)
 static bool
 enqueue(struct fault_dev *dev, const struct rdmsg_dev_event *event, uint64_t due_ns)
 {
-	struct fault_event *queued = malloc(sizeof(*queued)), **place = &dev->events;
+	struct fault_event *queued = malloc(sizeof(*queued));
+	struct list *place = dev->events.next;
 
 	if (queued == NULL) {
 		drop(dev, event);
 		return false;
 	}
-	while (*place != NULL && (*place)->due_ns <= due_ns)
-		place = &(*place)->next;
-	*queued = (struct fault_event){*place, due_ns, *event};
-	*place = queued;
+	while (place != &dev->events &&
+	       LIST_MEMBER(place, struct fault_event, node)->due_ns <= due_ns)
+		place = place->next;
+	*queued = (struct fault_event){.due_ns = due_ns, .event = *event};
+	list_append(place, &queued->node); /* that is, before it */
 	return true;
 }
 
@@ -116,9 +102,10 @@ void
 fault_events_forget(struct fault_dev *dev, const struct rdmsg_cm_id *id)
 {
 	uint64_t now_ns = fault_now_ns(dev);
+	struct fault_event *queued;
 
-	for (struct fault_event **place = &dev->events; *place != NULL;) {
-		const struct rdmsg_dev_event *event = &(*place)->event;
+	LIST_EACH(queued, &dev->events) {
+		const struct rdmsg_dev_event *event = &queued->event;
 
 		if (event->listener == id) {
 			drop(dev, event);
@@ -126,9 +113,7 @@ fault_events_forget(struct fault_dev *dev, const struct rdmsg_cm_id *id)
 		}
 		if (is_of_a_connection(event->type) &&
 		    (event->id == id || fault_id_of(event->id)->expiry_ns != 0))
-			unqueue(place);
-		else
-			place = &(*place)->next;
+			unqueue(queued);
 	}
 	fault_ids_expire(dev, now_ns);
 }
@@ -174,7 +159,7 @@ take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
 {
 	struct rdmsg_dev_event event = {raised->type, .tag = raised->subject};
 	uint64_t due_ns = RTE_MAX(raised->due_ns, now_ns);
-	struct fault_id *id = dev->ids;
+	struct fault_id *id, *latest = NULL;
 
 	if (raised->genuine) {
 		take_last_wqe(dev, &event, now_ns);
@@ -184,11 +169,11 @@ take_raised(struct fault_dev *dev, const struct raised *raised, uint64_t now_ns)
 		enqueue(dev, &event, due_ns);
 		return;
 	}
-	while (id != NULL &&
-	       (id->expiry_ns != 0 || (raised->subject != 0 && raised->subject != id->ordinal)))
-		id = id->next;
-	if (id != NULL)
-		make_up_for(dev, id, raised->type, due_ns);
+	LIST_EACH(id, &dev->ids)
+		if (id->expiry_ns == 0 && (raised->subject == 0 || raised->subject == id->ordinal))
+			latest = id;
+	if (latest != NULL)
+		make_up_for(dev, latest, raised->type, due_ns);
 }
 
 static void
@@ -237,10 +222,12 @@ take_inner_event(struct fault_dev *dev, uint64_t now_ns)
 	return true;
 }
 
-static bool
-one_is_due(const struct fault_dev *dev, uint64_t now_ns)
+static struct fault_event *
+first_due(const struct fault_dev *dev, uint64_t now_ns)
 {
-	return dev->events != NULL && dev->events->due_ns <= now_ns;
+	struct fault_event *first = LIST_FRONT(&dev->events, struct fault_event, node);
+
+	return !list_is_empty(&dev->events) && first->due_ns <= now_ns ? first : NULL;
 }
 
 int
@@ -248,18 +235,20 @@ fault_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 {
 	struct fault_dev *dev = fault_dev_of(base);
 	uint64_t now_ns = fault_now_ns(dev);
+	struct fault_event *due;
 	struct raised raised;
 
 	fault_ids_expire(dev, now_ns);
-	for (unsigned int i = 0; i < EVENTS_PER_CALL && !one_is_due(dev, now_ns); i++) {
+	for (unsigned int i = 0; i < EVENTS_PER_CALL && first_due(dev, now_ns) == NULL; i++) {
 		if (rte_ring_sc_dequeue_elem(dev->raised, &raised, sizeof(raised)) == 0)
 			take_raised(dev, &raised, now_ns);
 		else if (!take_inner_event(dev, now_ns))
 			break;
 	}
-	if (!one_is_due(dev, now_ns))
+	due = first_due(dev, now_ns);
+	if (due == NULL)
 		return 0;
-	*event = dev->events->event;
-	unqueue(&dev->events);
+	*event = due->event;
+	unqueue(due);
 	return 1;
 }

@@ -4,13 +4,8 @@
  * (engine->dev), which some fault option must have wrapped, and may be called from any thread.
  *
  * Each fault is an option, fault_NAME=WHEN. It has chances to strike, which its help names and
- * which are counted over the whole device from when the option was set. WHEN is one of:
- *
- *   never, always   1/1000 or 0.1%   at random     @5       the fifth chance only
- *   each:100        every hundredth                @5+      the fifth, and all later ones
- *   250ms           about that often
- *
- * On a transport with no queues only some apply, as doc/fault.md tells, and the rest are refused.
+ * which are counted over the whole device from when the option was set. doc/fault.md has the forms
+ * of WHEN, the other options, and the faults that apply to a transport with no queues.
  */
 #ifndef RDMSG_FAULT_H
 #define RDMSG_FAULT_H
@@ -66,28 +61,6 @@
 
 #define FAULT_KINDS(X) FAULT_REACTIONS(X) FAULT_ACCIDENTS(X)
 
-/*
- * The other options. The first group can change at run time.
- *
- *   fault=PROFILE          none, qedr, rxe, mlx5, efa, iwarp, lustre, minimal, slow, flaky, chaos
- *   fault_seed=N           1
- *   fault_police=HOW       log (and count), abort, or off
- *   fault_qp=N             faults of a QP strike only the one with this number; 0 is any
- *   fault_delay=TIME       late means between half of this and all of it; 2ms
- *   fault_outage=TIME      how long a flapping port stays down; 100ms
- *   fault_status=NAME      random, flush, local_length, local_protection, remote_access,
- *                          remote_invalid, retry_exceeded, rnr_exceeded, bad_response, other
- *   fault_memlock=SIZE     how much memory can be registered
- *   fault_mtu=SIZE         a longer request fails with retry exceeded, after fault_delay
- *
- *   fault_max_inline, fault_max_sge, fault_max_cqe, fault_max_qp_wr, fault_max_qps and
- *   fault_max_srq_wr (0: no SRQ) lower the device's limits
- *   fault_needs_lkey=on        local keys are needed and checked, whatever the device
- *   fault_reuse_qp_nums=on     a new QP gets the number of the one last destroyed
- *   fault_last_wqe_event       on or off: whether the device promises and raises the event
- *   fault_flushes_receives=off the device neither promises nor gives those flushes
- */
-
 /* What the device's user must never do. */
 #define FAULT_TRAPS(X) \
 	X(DESTROYED_QP, destroyed_qp, "Polls that met, or could have met, a destroyed QP's CQE") \
@@ -112,7 +85,8 @@ enum fault_trap {
 
 /*
  * Changes options, written as in a device string: "fault_send_hold=always,fault_qp=7". Setting a
- * hold to anything lets go of what it has withheld. A profile adds its faults, but not its limits.
+ * hold to anything lets go of what it has withheld. A profile adds its faults, but not its limits:
+ * those, from SETTING_FIXED on, cannot change.
  */
 int fault_set(struct rdmsg_dev *dev, const char *text);
 

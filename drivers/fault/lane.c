@@ -8,10 +8,10 @@
 void
 fault_lane_free(struct fault_lane *lane)
 {
-	/* Pairs with take_place(). */
-	if (lane->place != NULL)
-		__atomic_store_n(lane->place, NULL, __ATOMIC_RELEASE);
-	for (uint32_t i = 0; i < lane->qp_count; i++)
+	pthread_mutex_lock(&lane->dev->lock);
+	list_remove(&lane->node);
+	pthread_mutex_unlock(&lane->dev->lock);
+	for (uint32_t i = 0; i < lane->worker.count; i++)
 		free(lane->qps[i]);
 	queue_free(&lane->queues[SENDS]);
 	queue_free(&lane->queues[RECEIVES]);
@@ -23,20 +23,37 @@ fault_lane_free(struct fault_lane *lane)
 	free(lane);
 }
 
-static int
-take_place(struct fault_lane *lane)
+static struct fault_target
+target(struct fault_worker *worker, uint32_t index)
 {
-	for (unsigned int i = 0; i < FAULT_MAX_LANES; i++) {
-		struct fault_lane *none = NULL;
+	const struct fault_qp *qp = container_of(worker, struct fault_lane, worker)->qps[index];
 
-		if (__atomic_compare_exchange_n(&lane->dev->lanes[i], &none, lane, false,
-						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
-			lane->place = &lane->dev->lanes[i];
-			return 0;
-		}
+	return (struct fault_target){qp->state == RDMSG_QP_RTS, fault_qp_num(qp)};
+}
+
+static void
+befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
+{
+	struct fault_lane *lane = container_of(worker, struct fault_lane, worker);
+	struct fault_qp *qp = lane->qps[index];
+
+	if (kind == FAULT_CUT) {
+		fault_qp_cut(lane, qp);
+	} else if (kind == FAULT_QP_FATAL) {
+		fault_qp_cut(lane, qp);
+		fault_raise_at(lane->dev, RDMSG_DEV_QP_FATAL, qp->tag, 0);
+	} else if (kind == FAULT_BLACK_HOLE) {
+		qp->dark = true;
+	} else if (kind == FAULT_LAST_WQE_EARLY) {
+		fault_raise_at(lane->dev, RDMSG_DEV_LAST_WQE, qp->tag, 0);
+	} else if (kind == FAULT_LAST_WQE_UNKNOWN) {
+		fault_raise_at(lane->dev, RDMSG_DEV_LAST_WQE, lane->destroyed_tag, 0);
+	} else if (kind == FAULT_DEAD_CQ) {
+		lane->dead = true;
+	} else {
+		lane->silent = true;
+		fault_raise_at(lane->dev, RDMSG_DEV_LANE_FATAL, lane->conf.tag, 0);
 	}
-	return rdmsg_fail(ENOSPC, "The fault driver has %d workers already: use fewer.",
-			  FAULT_MAX_LANES);
 }
 
 static int
@@ -45,21 +62,20 @@ make_tables(struct fault_lane *lane)
 	const struct rdmsg_dev *dev = lane->dev->base;
 	uint32_t max_qps = lane->conf.max_qps;
 
-	if (fault_worker_init(&lane->worker, lane->dev) < 0 ||
-	    queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
+	if (queue_init(&lane->queues[SENDS], SENDS, lane->conf.send_cq_depth, dev->caps.max_sge) <
 		    0 ||
 	    queue_init(&lane->queues[RECEIVES], RECEIVES, lane->conf.recv_cq_depth, 1) < 0)
 		return -ENOMEM;
 	lane->qps = calloc(max_qps, sizeof(struct fault_qp *));
-	lane->qp_buckets = calloc(max_qps, sizeof(struct fault_qp *));
+	lane->qp_buckets = calloc(max_qps, sizeof(*lane->qp_buckets));
 	lane->free_numbers = calloc(max_qps, sizeof(uint32_t));
-	lane->pages = calloc(lane->queues[RECEIVES].size, sizeof(struct work *));
+	lane->pages = calloc(lane->queues[RECEIVES].size, sizeof(*lane->pages));
 	if (lane->qps == NULL || lane->qp_buckets == NULL || lane->free_numbers == NULL ||
 	    lane->pages == NULL)
 		return fault_fail_memory();
 	for (uint32_t i = 0; i < max_qps; i++)
 		lane->free_numbers[i] = i + 1;
-	return take_place(lane);
+	return 0;
 }
 
 static int
@@ -85,11 +101,19 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	rc = make_tables(lane);
 	if (rc == 0)
 		rc = dev->wrap.inner_queues->lane_create(base, conf, &lane->base);
+	if (rc == 0) {
+		lane->worker = (struct fault_worker){dev, &lane->base->now_ns, 0, target, befall};
+		rc = fault_worker_take_counters(&lane->worker, &lane->base->counters);
+		if (rc < 0)
+			inner_ops(lane)->lane_destroy(lane->base);
+	}
 	if (rc != 0) {
 		fault_lane_free(lane);
 		return rc;
 	}
-	fault_worker_take_counters(&lane->worker, &lane->base->counters);
+	pthread_mutex_lock(&dev->lock);
+	list_append(&dev->lanes, &lane->node);
+	pthread_mutex_unlock(&dev->lock);
 	lane->base->send_cq_capacity = conf->send_cq_depth;
 	lane->base->recv_cq_capacity = conf->recv_cq_depth;
 	lane->base->wrappers[RDMSG_WRAPPER_FAULT] = lane;
@@ -108,7 +132,7 @@ lane_destroy(struct rdmsg_lane *base)
 	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a worker's queues");
 }
 
-static struct fault_qp **
+static struct qp_list *
 qp_bucket(const struct fault_lane *lane, uint32_t inner_qp_num)
 {
 	return &lane->qp_buckets[inner_qp_num % lane->conf.max_qps];
@@ -117,10 +141,11 @@ qp_bucket(const struct fault_lane *lane, uint32_t inner_qp_num)
 struct fault_qp *
 fault_qp_find(const struct fault_lane *lane, uint32_t inner_qp_num)
 {
-	struct fault_qp *qp = *qp_bucket(lane, inner_qp_num);
+	struct fault_qp *qp;
 
-	while (qp != NULL && qp->inner_number != inner_qp_num)
-		qp = qp->next_in_bucket;
+	LIST_FOREACH(qp, qp_bucket(lane, inner_qp_num), in_bucket)
+		if (qp->inner_number == inner_qp_num)
+			break;
 	return qp;
 }
 
@@ -128,7 +153,7 @@ static void
 renumber(const struct fault_lane *lane, struct rdmsg_endpoint *endpoint)
 {
 	endpoint->driver_data[FAULT_ENDPOINT_QP_NUM] = endpoint->qp_num;
-	endpoint->qp_num = lane->free_numbers[lane->qp_count];
+	endpoint->qp_num = lane->free_numbers[lane->worker.count];
 }
 
 static int
@@ -136,13 +161,13 @@ qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdms
 {
 	struct fault_lane *lane = fault_lane_of(base);
 	int rc = fault_check_setup(lane->dev, "create a QP");
-	struct fault_qp *qp, **bucket;
+	struct fault_qp *qp;
 
 	if (rc < 0)
 		return rc;
-	if (lane->qp_count == lane->conf.max_qps)
+	if (lane->worker.count == lane->conf.max_qps)
 		return rdmsg_fail(ENOSPC, "A worker has all its %u QPs: destroy one first.",
-				  lane->qp_count);
+				  lane->worker.count);
 	if (RTE_MAX(conf->send_depth, conf->recv_depth) > base->dev->caps.max_qp_wr)
 		return rdmsg_fail(EINVAL, "A QP's queues do not fit %s: ask for smaller ones.",
 				  base->dev->name);
@@ -161,11 +186,10 @@ qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdms
 	qp->tag = conf->tag;
 	qp->sides[SENDS].depth = conf->send_depth;
 	qp->sides[RECEIVES].depth = conf->recv_depth;
-	qp->index = lane->qp_count++;
+	qp->index = lane->worker.count++;
 	lane->qps[qp->index] = qp;
-	bucket = qp_bucket(lane, qp->inner_number);
-	qp->next_in_bucket = *bucket;
-	*bucket = qp;
+	TAILQ_INIT(&qp->sends);
+	LIST_INSERT_HEAD(qp_bucket(lane, qp->inner_number), qp, in_bucket);
 	*result = qp->base;
 	return 0;
 }
@@ -273,20 +297,43 @@ qp_destroy(struct rdmsg_qp *base)
 {
 	struct fault_lane *lane = fault_lane_of(base->lane);
 	struct fault_qp *qp = fault_qp_of(base);
-	struct fault_qp **place = qp_bucket(lane, qp->inner_number);
 	int made_up = fault_check_destroy(lane->dev, fault_qp_num(qp), "a QP"), rc;
 
 	forget_work(lane, qp, made_up == 0);
-	while (*place != qp)
-		place = &(*place)->next_in_bucket;
-	*place = qp->next_in_bucket;
-	lane->qps[qp->index] = lane->qps[--lane->qp_count];
+	LIST_REMOVE(qp, in_bucket);
+	lane->qps[qp->index] = lane->qps[--lane->worker.count];
 	lane->qps[qp->index]->index = qp->index;
-	lane->free_numbers[lane->qp_count] = fault_qp_num(qp);
+	lane->free_numbers[lane->worker.count] = fault_qp_num(qp);
 	lane->destroyed_tag = qp->tag;
 	rc = inner_ops(lane)->qp_destroy(qp->base);
 	free(qp);
 	return rc < 0 ? rc : made_up;
+}
+
+/* Sleeps on the inner lane, but not through what the driver holds back or means to do. */
+static int
+lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns)
+{
+	struct fault_lane *lane = fault_lane_of(base);
+	uint64_t due_ns = base->now_ns + FAULT_LONGEST_SLEEP_NS, inner_ns = UINT64_MAX;
+	int rc = inner_ops(lane)->lane_arm(lane->base, &inner_ns);
+
+	if (rc < 0)
+		return rc;
+	/* No poll reaches the inner lane of a broken one, so its wishes would never be met. */
+	if (!lane->dead && !lane->silent && !SHARED_GET(lane->dev->removed)) {
+		due_ns = RTE_MIN(due_ns, inner_ns);
+		due_ns = RTE_MIN(due_ns, accidents_due_ns(lane->dev));
+		for (struct queue *queue = lane->queues; queue < lane->queues + SIDES; queue++) {
+			/* The caller's last poll would be too late to tell of a delay. */
+			completions_fetch(lane, queue);
+			if (queue->late_count > 0)
+				due_ns = RTE_MIN(due_ns, queue->next_due_ns);
+		}
+	}
+	due_ns = RTE_MAX(due_ns, base->now_ns);
+	*wake_ns = RTE_MIN(*wake_ns, due_ns);
+	return 0;
 }
 
 void
@@ -304,5 +351,5 @@ fault_queue_ops(struct rdmsg_queue_ops *queues)
 	queues->qp_has_input = qp_has_input;
 	queues->qp_destroy = qp_destroy;
 	if (queues->lane_arm != NULL)
-		queues->lane_arm = fault_lane_arm;
+		queues->lane_arm = lane_arm;
 }

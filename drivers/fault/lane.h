@@ -19,7 +19,8 @@ enum side {
 };
 
 struct work {
-	struct work *next; /* in its QP's sends, its page's receives, or the free list */
+	TAILQ_ENTRY(work) in_qp; /* of a send */
+	LIST_ENTRY(work) in_list; /* its page's receives, or the free ones */
 	struct fault_qp *qp; /* NULL on the SRQ */
 	uint64_t wr_id;
 	uint64_t inner_id; /* a serial number and its index; 0 while it is free */
@@ -32,6 +33,8 @@ struct work {
 	bool completed;
 	struct rdmsg_sge sges[];
 };
+
+LIST_HEAD(work_list, work);
 
 struct cqe {
 	struct rdmsg_wc wc;
@@ -49,7 +52,7 @@ struct queue {
 
 	char *works;
 	size_t work_size;
-	struct work *free_works;
+	struct work_list free_works;
 	uint32_t works_touched, outstanding, serial;
 
 	struct cqe *ready, *late;
@@ -71,38 +74,36 @@ struct qp_side {
 struct fault_qp {
 	struct rdmsg_qp *base;
 	uint32_t inner_number;
-	struct fault_qp *next_in_bucket;
+	LIST_ENTRY(fault_qp) in_bucket;
 	uint64_t tag;
 	uint32_t index;
 	enum rdmsg_qp_state state; /* as far as the driver knows */
 	bool dark; /* a black hole: the inner QP is given nothing, and what it gets is dropped */
 	bool flushes_here; /* the inner QP lacks some sends, so its completions are ignored */
-	uint64_t
-		gives_up_ns; /* if not 0, it retries a send that is too long, and later ones wait */
+	uint64_t gives_up_ns; /* if not 0, it retries a send that is too long; later ones wait */
 	uint32_t reads; /* outstanding */
 	struct qp_side sides[SIDES];
-	struct work *first_send, *last_send;
+	TAILQ_HEAD(send_list, work) sends;
 };
 
 struct fault_lane {
+	struct list node;
 	struct rdmsg_lane *base;
 	struct fault_dev *dev;
 	struct fault_worker worker;
-	struct fault_lane **place;
 	struct rdmsg_lane_conf conf;
 	struct queue queues[SIDES];
 	uint32_t srq_outstanding;
 	bool dead, silent;
 	bool retrying; /* some QP may have yet to give up */
 
-	struct fault_qp **qps; /* without gaps */
-	uint32_t qp_count;
-	struct fault_qp **qp_buckets; /* by the inner QP's number */
+	struct fault_qp **qps; /* worker.count of them, without gaps */
+	LIST_HEAD(qp_list, fault_qp) * qp_buckets; /* by the inner QP's number */
 	uint32_t *free_numbers; /* a stack, of as many as there can be more QPs */
 	uint64_t destroyed_tag;
 	uint32_t destroyed_live; /* the number of a QP that was destroyed without going to ERR */
 
-	struct work **pages; /* posted receives, by the page on which they start */
+	struct work_list *pages; /* posted receives, by the page on which they start */
 	uint32_t longest_receive;
 };
 
@@ -133,7 +134,7 @@ inner_ops(struct fault_lane *lane)
 static inline bool
 lane_strikes(struct fault_lane *lane, enum fault_kind kind, const struct fault_qp *qp)
 {
-	return fault_strikes_worker(&lane->worker, kind, fault_qp_num(qp), lane->base->now_ns);
+	return fault_strikes_worker(&lane->worker, kind, fault_qp_num(qp));
 }
 
 /* lane.c */
@@ -149,7 +150,7 @@ struct work *work_add_send(struct fault_lane *lane, struct fault_qp *qp,
 struct work *work_add_receive(struct fault_lane *lane, struct fault_qp *qp,
 			      const struct rdmsg_recv_wr *wr);
 struct work *work_find(const struct queue *queue, uint64_t inner_id);
-void work_cancel_send(struct fault_lane *lane, struct work *work, struct work *before);
+void work_remove_send(struct fault_lane *lane, struct work *work);
 /* Ends a send's record and those before it. */
 void work_end_sends(struct fault_lane *lane, struct work *last);
 void work_end_receive(struct fault_lane *lane, struct work *work);
@@ -179,14 +180,5 @@ struct cqe queue_take(struct queue *queue);
 void queue_release_due(struct fault_lane *lane, struct queue *queue);
 void queue_hurry(struct queue *queue, const struct fault_qp *qp);
 void queue_forget_qp(struct queue *queue, const struct fault_qp *qp, bool destroyed);
-
-/* accident.c */
-void accidents_at_send(struct fault_lane *lane, struct fault_qp *qp);
-void accidents_at_poll(struct fault_lane *lane);
-/* When a poll would next bring one about. */
-uint64_t accidents_due_ns(const struct fault_lane *lane);
-
-/* sleep.c */
-int fault_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 
 #endif

@@ -10,49 +10,35 @@
 #define CHUNK_SIZE 256
 #define INDEX_BITS 16
 #define GENERATIONS UINT16_MAX
-#define KEY_CLAIMED 1 /* no key has generation 0 */
 
 struct fault_mr {
 	struct rdmsg_mr base;
 	struct rdmsg_mr *inner;
 	uint32_t uses;
+	bool claimed; /* these two: under the device's lock */
 
-	/* What lanes read. Storing the key releases the rest, and storing 0 the whole entry. */
+	/* What lanes read. Storing the key, whose generation is never 0, releases the rest. */
 	uint32_t key;
 	uint32_t inner_key;
 	unsigned int access;
 	uint64_t addr, length;
 };
 
-static struct fault_mr *
-chunk_at(struct fault_dev *dev, unsigned int number)
-{
-	struct fault_mr *chunk = __atomic_load_n(&dev->mr_chunks[number], __ATOMIC_ACQUIRE);
-	struct fault_mr *fresh;
-
-	if (chunk != NULL)
-		return chunk;
-	fresh = calloc(CHUNK_SIZE, sizeof(*fresh));
-	if (fresh == NULL || __atomic_compare_exchange_n(&dev->mr_chunks[number], &chunk, fresh,
-							 false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-		return fresh;
-	free(fresh);
-	return chunk;
-}
-
+/* Under the device's lock. */
 static struct fault_mr *
 claim_entry(struct fault_dev *dev)
 {
 	for (uint32_t index = 0; index < FAULT_MR_CHUNKS * CHUNK_SIZE; index++) {
-		struct fault_mr *mr = chunk_at(dev, index / CHUNK_SIZE);
-		uint32_t none = 0;
+		struct fault_mr **chunk = &dev->mr_chunks[index / CHUNK_SIZE], *mr;
 
-		if (mr == NULL)
+		/* Pairs with fault_mr_translate(). */
+		if (*chunk == NULL)
+			__atomic_store_n(chunk, calloc(CHUNK_SIZE, sizeof(*mr)), __ATOMIC_RELEASE);
+		if (*chunk == NULL)
 			break;
-		mr += index % CHUNK_SIZE;
-		if (SHARED_GET(mr->key) == 0 &&
-		    __atomic_compare_exchange_n(&mr->key, &none, KEY_CLAIMED, false,
-						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+		mr = *chunk + index % CHUNK_SIZE;
+		if (!mr->claimed) {
+			mr->claimed = true;
 			mr->base.lkey = (mr->uses++ % GENERATIONS + 1) << INDEX_BITS | index;
 			return mr;
 		}
@@ -64,7 +50,10 @@ static void
 release_entry(struct fault_dev *dev, struct fault_mr *mr)
 {
 	SHARED_ADD(dev->registered_bytes, -mr->length);
-	__atomic_store_n(&mr->key, 0, __ATOMIC_RELEASE);
+	SHARED_SET(mr->key, 0);
+	pthread_mutex_lock(&dev->lock);
+	mr->claimed = false;
+	pthread_mutex_unlock(&dev->lock);
 }
 
 static int
@@ -78,7 +67,9 @@ mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int acce
 
 	if (rc < 0)
 		return rc;
+	pthread_mutex_lock(&dev->lock);
 	mr = claim_entry(dev);
+	pthread_mutex_unlock(&dev->lock);
 	if (mr == NULL)
 		return fault_fail_memory();
 	SHARED_SET(mr->length, length);
@@ -138,13 +129,6 @@ fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned 
 		return false;
 	sge->lkey = SHARED_GET(mr->inner_key);
 	return true;
-}
-
-void
-fault_mrs_free(struct fault_dev *dev)
-{
-	for (unsigned int i = 0; i < FAULT_MR_CHUNKS; i++)
-		free(dev->mr_chunks[i]);
 }
 
 void

@@ -11,7 +11,6 @@ library_sources += files(
     'path.c',
     'post.c',
     'queue.c',
-    'sleep.c',
     'trigger.c',
     'work.c',
 )

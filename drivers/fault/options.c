@@ -2,9 +2,8 @@
 /* The options and the profiles, and how they are put into effect. */
 #include <string.h>
 
-#include <rte_kvargs.h>
-
 #include "device.h"
+#include "path/spec.h"
 
 #define DEFAULTS \
 	"fault_seed=1,fault_police=log,fault_qp=0,fault_delay=2ms,fault_outage=100ms," \
@@ -126,43 +125,27 @@ is_given(enum fault_setting setting, uint64_t value)
 	       (fault_option_rows[setting].type == RDMSG_OPTION_CHOICE ? 0 : RDMSG_OPTION_AUTO);
 }
 
-static bool
-needs_queues(unsigned int row)
-{
-	switch (row) {
-	case SETTING_PROFILE:
-	case SETTING_SEED:
-	case SETTING_POLICE:
-	case SETTING_DELAY:
-	case SETTING_OUTAGE:
-	case SETTING_MEMLOCK:
-	case SETTING_COUNT + FAULT_SEND_DELAY:
-	case SETTING_COUNT + FAULT_RECV_DELAY:
-	case SETTING_COUNT + FAULT_CM_DROP:
-	case SETTING_COUNT + FAULT_CM_REPEAT:
-	case SETTING_COUNT + FAULT_CM_DELAY:
-	case SETTING_COUNT + FAULT_CM_REORDER:
-	case SETTING_COUNT + FAULT_CM_INJECT:
-	case SETTING_COUNT + FAULT_CM_VANISH:
-	case SETTING_COUNT + FAULT_SETUP:
-	case SETTING_COUNT + FAULT_DESTROY:
-	case SETTING_COUNT + FAULT_CUT:
-	case SETTING_COUNT + FAULT_BLACK_HOLE:
-	case SETTING_COUNT + FAULT_PORT_FLAP:
-	case SETTING_COUNT + FAULT_ADDRESS_CHANGE:
-	case SETTING_COUNT + FAULT_REMOVAL:
-		return false;
-	default:
-		return true;
-	}
-}
+#define KIND(id) (SETTING_COUNT + FAULT_##id)
+static const bool applies_to_paths[RTE_DIM(fault_option_rows)] = {
+	[SETTING_PROFILE] = true,  [SETTING_SEED] = true,
+	[SETTING_POLICE] = true,   [SETTING_DELAY] = true,
+	[SETTING_OUTAGE] = true,   [SETTING_MEMLOCK] = true,
+	[KIND(SEND_DELAY)] = true, [KIND(RECV_DELAY)] = true,
+	[KIND(CM_DROP)] = true,	   [KIND(CM_REPEAT)] = true,
+	[KIND(CM_DELAY)] = true,   [KIND(CM_REORDER)] = true,
+	[KIND(CM_INJECT)] = true,  [KIND(CM_VANISH)] = true,
+	[KIND(SETUP)] = true,	   [KIND(DESTROY)] = true,
+	[KIND(CUT)] = true,	   [KIND(BLACK_HOLE)] = true,
+	[KIND(PORT_FLAP)] = true,  [KIND(ADDRESS_CHANGE)] = true,
+	[KIND(REMOVAL)] = true,
+};
 
 /* The first such option that is given, or NULL. */
 static const char *
 find_queue_option(const struct fault_options *options)
 {
 	for (unsigned int i = 0; i < RTE_DIM(fault_option_rows); i++)
-		if (needs_queues(i) &&
+		if (!applies_to_paths[i] &&
 		    (i < SETTING_COUNT ? is_given(i, options->settings[i])
 				       : strcasecmp(options->when[i - SETTING_COUNT], "auto") != 0))
 			return fault_option_rows[i].name;
@@ -183,40 +166,13 @@ refuse_queue_options(const struct fault_options *options, const char *driver)
 		name, driver);
 }
 
-static void
-leave_to_profile(struct fault_options *options)
-{
-	for (unsigned int i = 0; i < RTE_DIM(fault_option_rows); i++)
-		rdmsg_option_parse(&fault_option_rows[i], fault_option_rows[i].default_value,
-				   options);
-}
-
-static int
-read_pair(struct fault_options *options, const struct rte_kvargs_pair *pair)
-{
-	if (pair->key[0] == '\0')
-		return 0;
-	for (unsigned int i = 0; i < RTE_DIM(fault_option_rows); i++)
-		if (strcmp(pair->key, fault_option_rows[i].name) == 0)
-			return rdmsg_option_parse(&fault_option_rows[i], pair->value, options);
-	return rdmsg_fail(EINVAL, "The fault driver has no option '%.40s': see doc/fault.md.",
-			  pair->key);
-}
-
 static int
 read_options(struct fault_options *options, const char *text)
 {
-	struct rte_kvargs *pairs = rte_kvargs_parse(text, NULL);
-	int rc = 0;
+	static const struct rdmsg_option_table table = {fault_option_rows,
+							RTE_DIM(fault_option_rows)};
 
-	if (pairs == NULL)
-		return rdmsg_fail(EINVAL, "'%.80s' cannot be read: write up to %d of key=value.",
-				  text, RTE_KVARGS_MAX);
-	leave_to_profile(options);
-	for (unsigned int i = 0; rc == 0 && i < pairs->count; i++)
-		rc = read_pair(options, &pairs->pairs[i]);
-	rte_kvargs_free(pairs);
-	return rc;
+	return rdmsg_table_parse(&table, "the fault driver", text, options);
 }
 
 static void
@@ -241,7 +197,8 @@ apply(struct fault_dev *dev, const struct fault_options *options, enum fault_set
 		const char *name = fault_option_rows[SETTING_COUNT + kind].name;
 		uint64_t rule;
 
-		if (strcasecmp(options->when[kind], "auto") == 0)
+		if (strcasecmp(options->when[kind], "auto") == 0 ||
+		    (dev->base->queues == NULL && !applies_to_paths[SETTING_COUNT + kind]))
 			continue;
 		if (trigger_parse(name, options->when[kind], &rule) < 0)
 			return -EINVAL;
@@ -250,7 +207,6 @@ apply(struct fault_dev *dev, const struct fault_options *options, enum fault_set
 	return 0;
 }
 
-/* Without queues, nothing ever asks whether one of their faults strikes. */
 static int
 apply_with_profile(struct fault_dev *dev, const struct fault_options *options,
 		   enum fault_setting end)

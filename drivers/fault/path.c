@@ -22,14 +22,8 @@ struct fault_path {
 
 struct fault_group {
 	struct fault_worker worker;
-	const struct worker_ctx *ctx;
 	struct list held; /* paths that are dark, or wait at a gate */
-	uint32_t path_count; /* no later one was ever attached */
-	struct fault_path paths[];
-};
-
-static const enum fault_kind accidents[] = {
-	FAULT_CUT, FAULT_BLACK_HOLE, FAULT_PORT_FLAP, FAULT_ADDRESS_CHANGE, FAULT_REMOVAL,
+	struct fault_path paths[]; /* none past worker.count was ever attached */
 };
 
 static struct fault_group *
@@ -50,28 +44,30 @@ inner(const struct path_group *group)
 	return fault_dev_of(group->dev)->wrap.inner_transport;
 }
 
-static bool
-strikes(struct fault_group *g, enum fault_kind kind, const struct path *path)
+static struct fault_target
+target(struct fault_worker *worker, uint32_t index)
 {
-	return fault_strikes_worker(&g->worker, kind, path->endpoint.qp_num, g->ctx->now_ns);
-}
+	const struct path *path =
+		container_of(worker, struct fault_group, worker)->paths[index].base;
 
-static bool
-needs_a_path(enum fault_kind kind)
-{
-	return kind == FAULT_CUT || kind == FAULT_BLACK_HOLE;
+	if (path == NULL)
+		return (struct fault_target){0};
+	return (struct fault_target){path->state == PATH_UP, path->endpoint.qp_num};
 }
 
 static void
-befall_path(struct fault_group *g, enum fault_kind kind, struct fault_path *p)
+befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 {
-	if (p->base->state != PATH_UP)
+	struct fault_group *g = container_of(worker, struct fault_group, worker);
+	struct fault_path *p = &g->paths[index];
+
+	if (!target(worker, index).is_up)
 		return;
 	if (kind == FAULT_CUT) {
 		/* The peer gets the same reason, once the connection has let go of the path. */
 		inner(p->base->group)->fail(p->base, RDMSG_REASON_DISCONNECTED, 0);
 		fault_count(&g->worker, COUNTER_CUTS);
-	} else if (!p->dark) {
+	} else if (kind == FAULT_BLACK_HOLE && !p->dark) {
 		p->dark = true;
 		p->peer_flags = p->base->peer_flags;
 		p->heard_ns = p->base->heard_ns;
@@ -105,8 +101,8 @@ take_chance(struct gate *gate)
 static void
 maybe_delay(struct fault_group *g, struct path *path, struct gate *gate, enum fault_kind kind)
 {
-	if (strikes(g, kind, path))
-		gate->opens_ns = g->ctx->now_ns + 1 + fault_lateness_ns(g->worker.dev, kind);
+	if (fault_strikes_worker(&g->worker, kind, path->endpoint.qp_num))
+		gate->opens_ns = *g->worker.now_ns + 1 + fault_lateness_ns(g->worker.dev, kind);
 }
 
 static bool
@@ -114,7 +110,7 @@ is_shut(struct fault_group *g, struct path *path, struct gate *gate)
 {
 	uint64_t opens_ns = RTE_MAX(gate->opens_ns, down_until_ns(path));
 
-	if (opens_ns <= g->ctx->now_ns)
+	if (opens_ns <= *g->worker.now_ns)
 		return false;
 	gate->opens_ns = opens_ns;
 	list_append(&g->held, &path_of(path)->node);
@@ -128,14 +124,7 @@ may_send(struct path *path)
 	struct fault_path *p = path_of(path);
 
 	if (path->state == PATH_UP && take_chance(&p->tx)) {
-		for (unsigned int i = 0; i < RTE_DIM(accidents); i++) {
-			if (!strikes(g, accidents[i], path))
-				continue;
-			if (needs_a_path(accidents[i]))
-				befall_path(g, accidents[i], p);
-			else
-				fault_befall_device(g->worker.dev, accidents[i], g->ctx->now_ns);
-		}
+		accidents_at_send(&g->worker, p - g->paths);
 		maybe_delay(g, path, &p->tx, FAULT_SEND_DELAY);
 	}
 	return path->state == PATH_UP && !is_shut(g, path, &p->tx);
@@ -209,45 +198,6 @@ visit(struct path *path, uint64_t period_ns)
 	       inner(path->group)->visit(path, period_ns);
 }
 
-/* A working path at random, which takes the demand if there is one. */
-static struct fault_path *
-pick_path(struct fault_group *g, struct trigger *trigger, bool on_demand)
-{
-	uint32_t start = (uint32_t)(trigger_random(trigger) >> 33);
-
-	for (uint32_t i = 0; i < g->path_count; i++) {
-		struct fault_path *p = &g->paths[(start + i) % g->path_count];
-
-		if (p->base != NULL && p->base->state == PATH_UP &&
-		    (!on_demand || trigger_take_demand(trigger, p->base->endpoint.qp_num)))
-			return p;
-	}
-	return NULL;
-}
-
-static void
-try_accident(struct fault_group *g, enum fault_kind kind)
-{
-	struct trigger *trigger = &g->worker.dev->triggers[kind];
-	bool on_demand = SHARED_GET(trigger->demands) > 0;
-
-	if (!on_demand && !trigger_take_time(trigger, g->ctx->now_ns))
-		return;
-	if (needs_a_path(kind)) {
-		struct fault_path *p = pick_path(g, trigger, on_demand);
-
-		if (p == NULL)
-			return;
-		befall_path(g, kind, p);
-	} else {
-		if (on_demand && !trigger_take_demand(trigger, 0))
-			return;
-		fault_befall_device(g->worker.dev, kind, g->ctx->now_ns);
-	}
-	SHARED_ADD(trigger->struck, 1);
-	fault_count(&g->worker, COUNTER_STRIKES);
-}
-
 /* Returns whether a call that was turned away should now be made again. */
 static bool
 reopen(struct gate *gate, const struct path *path)
@@ -291,8 +241,7 @@ poll_group(struct path_group *group)
 	struct fault_path *p;
 	bool busy;
 
-	for (unsigned int i = 0; i < RTE_DIM(accidents); i++)
-		try_accident(g, accidents[i]);
+	accidents_at_poll(&g->worker);
 	busy = inner(group)->poll(group);
 	LIST_EACH(p, &g->held)
 		tend_held(p);
@@ -313,13 +262,12 @@ arm(struct path_group *group)
 	uint64_t due_ns = inner(group)->arm(group);
 	struct fault_path *p;
 
-	due_ns = RTE_MIN(due_ns, g->ctx->now_ns + FAULT_LONGEST_SLEEP_NS);
-	for (unsigned int i = 0; i < RTE_DIM(accidents); i++)
-		due_ns = RTE_MIN(due_ns, trigger_due_ns(&g->worker.dev->triggers[accidents[i]]));
+	due_ns = RTE_MIN(due_ns, *g->worker.now_ns + FAULT_LONGEST_SLEEP_NS);
+	due_ns = RTE_MIN(due_ns, accidents_due_ns(g->worker.dev));
 	LIST_EACH(p, &g->held)
 		due_ns = p->base->state == PATH_UP ? sooner_ns(sooner_ns(due_ns, &p->tx), &p->rx)
 						   : 0;
-	return RTE_MAX(due_ns, g->ctx->now_ns);
+	return RTE_MAX(due_ns, *g->worker.now_ns);
 }
 
 static struct path *
@@ -331,7 +279,7 @@ attach(struct path_group *group, uint32_t index)
 	list_remove(&p->node);
 	*p = (struct fault_path){.base = inner(group)->attach(group, index)};
 	p->base->wrappers[RDMSG_WRAPPER_FAULT] = p;
-	g->path_count = RTE_MAX(g->path_count, index + 1);
+	g->worker.count = RTE_MAX(g->worker.count, index + 1);
 	return p->base;
 }
 
@@ -371,13 +319,15 @@ create(struct rdmsg_dev *base, struct worker_ctx *ctx, struct path_group **group
 	if (rc != 0)
 		return rc;
 	g = calloc(1, sizeof(*g) + ctx->limits.max_conns * sizeof(g->paths[0]));
-	if (g == NULL || fault_worker_init(&g->worker, dev) < 0) {
-		free(g);
+	if (g == NULL)
 		return fault_fail_memory();
-	}
-	g->ctx = ctx;
+	g->worker = (struct fault_worker){dev, &ctx->now_ns, 0, target, befall};
 	list_init(&g->held);
-	fault_worker_take_counters(&g->worker, &(*group)->counters);
+	rc = fault_worker_take_counters(&g->worker, &(*group)->counters);
+	if (rc < 0) {
+		free(g);
+		return rc;
+	}
 	(*group)->wrappers[RDMSG_WRAPPER_FAULT] = g;
 	return 0;
 }

@@ -64,7 +64,7 @@ pass_on(struct fault_lane *lane, struct work *work, struct rdmsg_send_wr wr)
 static int
 post_one_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_send_wr *wr)
 {
-	struct work *before = qp->last_send, *work;
+	struct work *work;
 	int rc;
 
 	if (!is_within_limits(&lane->dev->base->caps, wr)) {
@@ -73,7 +73,7 @@ post_one_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_s
 		return -EINVAL;
 	}
 	if (qp->state == RDMSG_QP_RTS)
-		accidents_at_send(lane, qp);
+		accidents_at_send(&lane->worker, qp->index);
 	if (SHARED_GET(lane->dev->removed))
 		return -EIO;
 	if (lane_strikes(lane, FAULT_POST_SEND, qp))
@@ -86,7 +86,7 @@ post_one_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_s
 	work->lost = is_lost(lane, qp, wr);
 	rc = work->lost ? 0 : pass_on(lane, work, *wr);
 	if (rc < 0)
-		work_cancel_send(lane, work, before);
+		work_remove_send(lane, work);
 	return rc;
 }
 

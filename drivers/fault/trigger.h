@@ -27,7 +27,7 @@ struct trigger {
 	uint32_t demand_qp_num;
 };
 
-/* Reads WHEN, as fault.h describes it. */
+/* Reads WHEN, as doc/fault.md describes it. */
 int trigger_parse(const char *option, const char *text, uint64_t *rule);
 void trigger_set(struct trigger *trigger, uint64_t rule);
 uint64_t trigger_random(struct trigger *trigger);

@@ -44,14 +44,14 @@ work_find(const struct queue *queue, uint64_t inner_id)
 static struct work *
 work_create(struct fault_lane *lane, struct queue *queue, struct fault_qp *qp, uint64_t wr_id)
 {
-	struct work *work = queue->free_works;
+	struct work *work = LIST_FIRST(&queue->free_works);
 	uint64_t index;
 
 	if (queue->outstanding >= queue->capacity)
 		fault_trap(lane, FAULT_TRAP_CQ_OVERRUN, fault_qp_num(qp),
 			   "more work is posted than its CQ could hold if it all flushed");
 	if (work != NULL)
-		queue->free_works = work->next;
+		LIST_REMOVE(work, in_list);
 	else if (queue->works_touched < queue->size)
 		work = work_at(queue, queue->works_touched++);
 	else
@@ -71,12 +71,11 @@ static void
 work_free(struct queue *queue, struct work *work)
 {
 	work->inner_id = 0;
-	work->next = queue->free_works;
-	queue->free_works = work;
+	LIST_INSERT_HEAD(&queue->free_works, work, in_list);
 	queue->outstanding--;
 }
 
-static struct work **
+static struct work_list *
 page_bucket(const struct fault_lane *lane, uint64_t page)
 {
 	return &lane->pages[page % lane->queues[RECEIVES].size];
@@ -87,9 +86,10 @@ overlaps_a_receive(const struct fault_lane *lane, const struct rdmsg_sge *sge)
 {
 	uint64_t start = sge->addr - RTE_MIN(sge->addr, (uint64_t)lane->longest_receive);
 	uint64_t end = sge->addr + sge->length;
+	const struct work *at;
 
 	for (uint64_t page = start >> PAGE_SHIFT; page <= end >> PAGE_SHIFT; page++)
-		for (const struct work *at = *page_bucket(lane, page); at != NULL; at = at->next)
+		LIST_FOREACH(at, page_bucket(lane, page), in_list)
 			if (at->sges[0].addr < end &&
 			    sge->addr < at->sges[0].addr + at->sges[0].length)
 				return true;
@@ -171,20 +171,17 @@ work_add_send(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_s
 	if (is_inline || qp->reads > 0 || work->bad_key || !is_policed(lane))
 		work->num_sge = 0;
 	work->digest = digest_of(work);
-	*(qp->last_send != NULL ? &qp->last_send->next : &qp->first_send) = work;
-	qp->last_send = work;
+	TAILQ_INSERT_TAIL(&qp->sends, work, in_qp);
 	side->outstanding++;
 	return work;
 }
 
-/* Takes back the newest send, given the one that was newest before it. */
 void
-work_cancel_send(struct fault_lane *lane, struct work *work, struct work *before)
+work_remove_send(struct fault_lane *lane, struct work *work)
 {
 	struct fault_qp *qp = work->qp;
 
-	*(before != NULL ? &before->next : &qp->first_send) = NULL;
-	qp->last_send = before;
+	TAILQ_REMOVE(&qp->sends, work, in_qp);
 	qp->reads -= work->is_read;
 	qp->sides[SENDS].outstanding--;
 	work_free(&lane->queues[SENDS], work);
@@ -197,17 +194,12 @@ work_end_sends(struct fault_lane *lane, struct work *last)
 	struct work *work;
 
 	do {
-		work = qp->first_send;
-		qp->first_send = work->next;
-		qp->reads -= work->is_read;
-		qp->sides[SENDS].outstanding--;
+		work = TAILQ_FIRST(&qp->sends);
 		if (digest_of(work) != work->digest)
 			fault_trap(lane, FAULT_TRAP_BUFFER_REUSE, fault_qp_num(qp),
 				   "a send's buffer was changed before the send had completed");
-		work_free(&lane->queues[SENDS], work);
+		work_remove_send(lane, work);
 	} while (work != last);
-	if (qp->first_send == NULL)
-		qp->last_send = NULL;
 }
 
 static uint32_t *
@@ -220,8 +212,8 @@ struct work *
 work_add_receive(struct fault_lane *lane, struct fault_qp *qp, const struct rdmsg_recv_wr *wr)
 {
 	uint32_t depth = qp != NULL ? qp->sides[RECEIVES].depth : lane->conf.srq_depth;
-	struct work **bucket = page_bucket(lane, wr->sge.addr >> PAGE_SHIFT), *work;
 	uint32_t *outstanding = receives_outstanding(lane, qp);
+	struct work *work;
 
 	if (!has_room(lane, qp, *outstanding, depth))
 		return NULL;
@@ -230,8 +222,7 @@ work_add_receive(struct fault_lane *lane, struct fault_qp *qp, const struct rdms
 		return NULL;
 	take_buffer(lane, work, &wr->sge, true, RDMSG_ACCESS_LOCAL_WRITE);
 	lane->longest_receive = RTE_MAX(lane->longest_receive, wr->sge.length);
-	work->next = *bucket;
-	*bucket = work;
+	LIST_INSERT_HEAD(page_bucket(lane, wr->sge.addr >> PAGE_SHIFT), work, in_list);
 	(*outstanding)++;
 	return work;
 }
@@ -239,11 +230,7 @@ work_add_receive(struct fault_lane *lane, struct fault_qp *qp, const struct rdms
 void
 work_end_receive(struct fault_lane *lane, struct work *work)
 {
-	struct work **place = page_bucket(lane, work->sges[0].addr >> PAGE_SHIFT);
-
-	while (*place != work)
-		place = &(*place)->next;
-	*place = work->next;
+	LIST_REMOVE(work, in_list);
 	(*receives_outstanding(lane, work->qp))--;
 	work_free(&lane->queues[RECEIVES], work);
 }
@@ -251,8 +238,8 @@ work_end_receive(struct fault_lane *lane, struct work *work)
 void
 work_end_all(struct fault_lane *lane, struct fault_qp *qp)
 {
-	if (qp->last_send != NULL)
-		work_end_sends(lane, qp->last_send);
+	if (!TAILQ_EMPTY(&qp->sends))
+		work_end_sends(lane, TAILQ_LAST(&qp->sends, send_list));
 	for (uint32_t i = 0; qp->sides[RECEIVES].outstanding > 0; i++) {
 		struct work *work = work_at(&lane->queues[RECEIVES], i);
 
