@@ -25,8 +25,6 @@ static const char request_bytes[] = "rmcm\1\1\x20\2"
 				    "hi";
 #define REQUEST_SIZE (sizeof(request_bytes) - 1)
 
-static char address[RDMSG_ADDRESS_SIZE];
-static struct rdmsg_cm_id *listener;
 static uint64_t servers_time_ns;
 
 static uint64_t
@@ -41,7 +39,7 @@ setup(void **state)
 {
 	fixture_setup(state);
 	server.dev->env.now_ns = servers_clock;
-	listener = listen_anywhere(address);
+	server_listen();
 	return 0;
 }
 
@@ -59,8 +57,7 @@ await_greeting_count(unsigned int count)
 {
 	const struct cm_tcp *cm = verbs_dev_of(server.dev)->cm_state;
 
-	for (uint64_t deadline = deadline_start(); cm->greeting_count != count;)
-		run_once(deadline, "the listener to hold so many clients");
+	run_until(cm->greeting_count == count);
 }
 
 static void
@@ -76,7 +73,7 @@ await_refusal(int fd, enum cm_tcp_refusal refusal)
 static int
 dial_and_stall(size_t sent)
 {
-	int fd = raw_dial(address);
+	int fd = raw_dial(server.address);
 
 	raw_write(fd, request_bytes, sent);
 	return fd;
@@ -88,14 +85,14 @@ assert_still_serves(void)
 	struct link link;
 
 	assert_int_equal(server.event_count, 0);
-	link = link_through(listener, address);
+	link = link_through_listener();
 	assert_carries(link.client, link.server);
 }
 
 CASE(the_bytes_are_those_of_the_manual)
 {
 	int fd = dial_and_stall(REQUEST_SIZE);
-	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	struct rdmsg_dev_event request = next_request();
 	struct verbs_path path = path_of(&request);
 	struct end *end = link_accept(&request, "yes", 3);
 	uint32_t numbers[] = {htole32(end->qp_num), htole32(path.send_psn)};
@@ -122,7 +119,7 @@ CASE(the_bytes_are_those_of_the_manual)
 CASE(a_later_releases_fields_and_flags_are_ignored)
 {
 	uint8_t bytes[CM_TCP_HEADER_SIZE + UINT8_MAX + 1];
-	int fd = raw_dial(address);
+	int fd = raw_dial(server.address);
 	struct rdmsg_dev_event request;
 
 	memset(bytes, 'x', sizeof(bytes));
@@ -132,7 +129,7 @@ CASE(a_later_releases_fields_and_flags_are_ignored)
 	bytes[CM_TCP_HEADER_SIZE + 27] = 0x80;
 	bytes[sizeof(bytes) - 1] = 'd';
 	raw_write(fd, bytes, sizeof(bytes));
-	request = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	request = next_request();
 	assert_int_equal(request.data_length, 1);
 	assert_int_equal(request.data[0], 'd');
 	close(fd);
@@ -140,22 +137,21 @@ CASE(a_later_releases_fields_and_flags_are_ignored)
 
 CASE(a_request_may_come_a_byte_at_a_time)
 {
-	int fd = raw_dial(address);
+	int fd = raw_dial(server.address);
 
 	for (size_t i = 0; i < REQUEST_SIZE; i++) {
 		assert_int_equal(server.event_count, 0);
 		raw_write(fd, &request_bytes[i], 1);
 		run_once(UINT64_MAX, "nothing");
 	}
-	assert_memory_equal(await_event(&server, listener, RDMSG_DEV_REQUEST).data, "hi", 2);
+	assert_memory_equal(next_request().data, "hi", 2);
 	close(fd);
 }
 
 CASE(path_roce_v1_and_link_local_gids_listed_first)
 {
-	struct end *dialler = link_dial(address, NULL, 0), *acceptor;
-	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST),
-			       response;
+	struct end *dialler = link_dial(server.address, NULL, 0), *acceptor;
+	struct rdmsg_dev_event request = next_request(), response;
 	struct ibv_gid_entry first;
 
 	assert_ok(ibv_query_gid_ex(verbs_dev_of(server.dev)->context, 1, 0, &first, 0));
@@ -178,8 +174,8 @@ CASE(the_smaller_mtu_is_agreed_whichever_end_has_it)
 
 		((struct verbs_options *)hosts[i]->spec.parts[0].values)->mtu = IBV_MTU_256;
 		((struct verbs_options *)hosts[!i]->spec.parts[0].values)->mtu = IBV_MTU_1024;
-		dialler = link_dial(address, NULL, 0);
-		request = await_event(&server, listener, RDMSG_DEV_REQUEST);
+		dialler = link_dial(server.address, NULL, 0);
+		request = next_request();
 		link_accept(&request, NULL, 0);
 		response = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
 		assert_int_equal(path_of(&request).mtu, IBV_MTU_256);
@@ -209,16 +205,16 @@ CASE(strangers_are_dropped_without_a_word)
 	 */
 	static const uint8_t faults[][2] = {{5, 0},  {5, 2},  {5, 6},	 {6, 31},   {7, 57},
 					    {11, 1}, {15, 1}, {16, 255}, {28, 224}, {37, 0}};
-	struct link earlier = link_through(listener, address);
+	struct link earlier = link_through_listener();
 
 	for (unsigned int i = 0; i < RTE_DIM(openings); i++) {
-		int fd = raw_dial(address);
+		int fd = raw_dial(server.address);
 
 		raw_write(fd, openings[i], strlen(openings[i]));
 		raw_await_end(fd);
 	}
 	for (unsigned int i = 0; i < RTE_DIM(faults); i++) {
-		int fd = raw_dial(address);
+		int fd = raw_dial(server.address);
 		uint8_t bytes[REQUEST_SIZE];
 
 		memcpy(bytes, request_bytes, sizeof(bytes));
@@ -233,18 +229,18 @@ CASE(strangers_are_dropped_without_a_word)
 CASE(misfits_are_told_why)
 {
 	struct cm_tcp_message request = raw_offer(CM_TCP_REQUEST);
-	int fd = raw_dial(address);
+	int fd = raw_dial(server.address);
 
 	raw_write(fd, "rmcm\2 and whatever follows", 26);
 	await_refusal(fd, CM_TCP_OTHER_VERSION);
 
 	inet_pton(AF_INET6, "2001:db8::1", &request.offer.gid);
-	fd = raw_dial(address);
+	fd = raw_dial(server.address);
 	raw_send(fd, &request);
 	await_refusal(fd, CM_TCP_NO_GID);
 
 	request.offer.network = CM_TCP_ROCE_V1;
-	fd = raw_dial(address);
+	fd = raw_dial(server.address);
 	raw_send(fd, &request);
 	await_refusal(fd, CM_TCP_OTHER_NETWORK);
 	assert_still_serves();
@@ -290,7 +286,7 @@ CASE(a_released_listener_takes_its_stalled_clients_along)
 	int fd = dial_and_stall(1);
 
 	await_greeting_count(1);
-	id_release(&server, listener);
+	id_release(&server, server.listener);
 	raw_await_end(fd);
 }
 
@@ -319,13 +315,13 @@ CASE(without_descriptors_a_listener_sleeps_and_then_recovers)
 
 	for (unsigned int wakes = 0; wakes < 6 && poll(&wanted, 1, 60000) == 1; wakes++)
 		events += server.ops->next_event(server.dev, &event);
-	rc = client.ops->cm_resolve(client.dev, address, &id);
+	rc = client.ops->cm_resolve(client.dev, server.address, &id);
 	setrlimit(RLIMIT_NOFILE, &old);
 	assert_true(test_now_ns() - start > 100 * RDMSG_MILLISECOND);
 	assert_int_equal(events, 0);
 	assert_int_equal(rc, -EMFILE);
 	assert_contains(rdmsg_error_text(), "ulimit -n");
-	await_event(&server, listener, RDMSG_DEV_REQUEST);
+	next_request();
 	close(fd);
 }
 
@@ -339,7 +335,7 @@ CASE(without_descriptors_stalled_clients_make_room)
 	await_greeting_count(2);
 	real = dial_and_stall(REQUEST_SIZE);
 	old = exhaust_descriptors();
-	await_event(&server, listener, RDMSG_DEV_REQUEST);
+	next_request();
 	setrlimit(RLIMIT_NOFILE, &old);
 	/* One went for the socket, and one for the model's GIDs, which are read from files. */
 	await_refusal(oldest, CM_TCP_TOO_SLOW);
@@ -369,7 +365,7 @@ CASE(a_dialler_may_die_at_each_step)
 
 	for (unsigned int round = 0; round < 2 * STEPS; round++) {
 		int fd = dial_and_stall(REQUEST_SIZE);
-		struct rdmsg_cm_id *id = await_event(&server, listener, RDMSG_DEV_REQUEST).id;
+		struct rdmsg_cm_id *id = next_request().id;
 		unsigned int step = round % STEPS;
 
 		if (step <= ACCEPTED_UNAWARES)
@@ -392,7 +388,7 @@ CASE(a_dialler_may_die_at_each_step)
 CASE(a_message_out_of_turn_ends_only_its_connection)
 {
 	int fd = dial_and_stall(REQUEST_SIZE);
-	struct rdmsg_cm_id *id = await_event(&server, listener, RDMSG_DEV_REQUEST).id;
+	struct rdmsg_cm_id *id = next_request().id;
 
 	raw_send(fd, &(struct cm_tcp_message){.kind = CM_TCP_READY});
 	assert_int_equal(await_event(&server, id, RDMSG_DEV_DISCONNECTED).error, EPROTO);
@@ -469,7 +465,7 @@ CASE(a_listener_may_die_once_it_has_accepted)
 
 CASE(a_release_disconnects_though_a_child_holds_the_socket)
 {
-	struct link link = link_through(listener, address);
+	struct link link = link_through_listener();
 	pid_t child = fork();
 
 	if (child == 0) {
@@ -488,8 +484,8 @@ CASE(a_missing_listener_points_to_the_option)
 {
 	struct rdmsg_dev_event event;
 
-	id_release(&server, listener);
-	event = await_event(&client, link_dial(address, NULL, 0)->id, RDMSG_DEV_REJECTED);
+	id_release(&server, server.listener);
+	event = await_event(&client, link_dial(server.address, NULL, 0)->id, RDMSG_DEV_REJECTED);
 	assert_contains(event.detail, "the same cm=");
 }
 
@@ -502,7 +498,7 @@ CASE(the_last_wqe_event_is_promised_and_is_no_failure)
 	assert_ok(client.queues->lane_destroy(client.lane));
 	client.has_srq = true;
 	client.lane = lane_create(&client, true);
-	link = link_through(listener, address);
+	link = link_through_listener();
 	end_modify(link.client, RDMSG_QP_ERR, NULL);
 	assert_string_equal(await_event(&client, NULL, RDMSG_DEV_LAST_WQE).detail, "");
 }

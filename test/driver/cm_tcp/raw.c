@@ -50,19 +50,12 @@ raw_has_input(int fd)
 	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
 }
 
-static void
-await_input(int fd)
-{
-	for (uint64_t deadline = deadline_start(); !raw_has_input(fd);)
-		run_once(deadline, "input on a socket");
-}
-
 int
 raw_accept(int listener)
 {
 	int fd;
 
-	await_input(listener);
+	run_until(raw_has_input(listener));
 	fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 	assert_return_code(fd, errno);
 	return fd;
@@ -78,7 +71,7 @@ void
 raw_read(int fd, void *bytes, size_t length)
 {
 	for (size_t i = 0; i < length; i++) {
-		await_input(fd);
+		run_until(raw_has_input(fd));
 		assert_int_equal(recv(fd, (char *)bytes + i, 1, 0), 1);
 	}
 }
@@ -109,7 +102,7 @@ raw_await_end(int fd)
 {
 	char byte;
 
-	await_input(fd);
+	run_until(raw_has_input(fd));
 	assert_true(recv(fd, &byte, 1, 0) <= 0);
 	close(fd);
 }

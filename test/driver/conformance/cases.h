@@ -5,6 +5,8 @@
 
 #include "kit/contract/fixture.h"
 
+#define SLOT 256U
+
 /* A case that runs again with an SRQ, if the device has one. */
 #define CASE_ON_BOTH(name) \
 	static void name(void **state); \

@@ -36,22 +36,21 @@ await_ending(struct host *host, const struct rdmsg_cm_id *id)
 
 CASE(set_up_follows_the_steps)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct end *dialler = link_dial(address, NULL, 0);
-	struct rdmsg_dev_event request = await_event(&server, listener, RDMSG_DEV_REQUEST);
-	struct rdmsg_dev_event response;
-	struct end *acceptor;
+	struct rdmsg_dev_event request, response;
+	struct end *dialler, *acceptor;
 
-	assert_ptr_not_equal(request.id, listener);
-	assert_string_equal(request.local, address);
+	server_listen();
+	dialler = link_dial(server.address, NULL, 0);
+	request = next_request();
+	assert_ptr_not_equal(request.id, server.listener);
+	assert_string_equal(request.local, server.address);
 	assert_true(strlen(request.peer) > 0);
 	assert_int_equal(peer_qp_num(dialler), 0);
 
 	acceptor = link_accept(&request, NULL, 0);
 	assert_int_equal(peer_qp_num(acceptor), dialler->qp_num);
 	response = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
-	assert_string_equal(response.peer, address);
+	assert_string_equal(response.peer, server.address);
 	assert_string_equal(response.local, request.peer);
 	assert_int_equal(end_state(dialler), RDMSG_QP_INIT);
 
@@ -60,8 +59,7 @@ CASE(set_up_follows_the_steps)
 	assert_carries(dialler, acceptor);
 	await_event(&server, acceptor->id, RDMSG_DEV_ESTABLISHED);
 	assert_carries(acceptor, dialler);
-	run_a_while();
-	assert_int_equal(client.event_count + server.event_count, 0);
+	assert_no_events();
 }
 
 CASE(private_data_arrives_up_to_its_limits)
@@ -73,14 +71,13 @@ CASE(private_data_arrives_up_to_its_limits)
 		{RDMSG_CM_CONNECT_DATA, RDMSG_CM_REPLY_DATA},
 	};
 	uint8_t asked[RDMSG_CM_CONNECT_DATA], answered[RDMSG_CM_REPLY_DATA];
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 
+	server_listen();
 	pattern_fill(asked, sizeof(asked), 1);
 	pattern_fill(answered, sizeof(answered), 2);
 	for (unsigned int i = 0; i < RTE_DIM(lengths); i++) {
-		struct end *dialler = link_dial(address, asked, lengths[i][0]);
-		struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+		struct end *dialler = link_dial(server.address, asked, lengths[i][0]);
+		struct rdmsg_dev_event event = next_request();
 
 		assert_private_data(&event, lengths[i][0], 1);
 		link_accept(&event, answered, lengths[i][1]);
@@ -93,65 +90,64 @@ CASE(a_reject_carries_its_data)
 {
 	static const size_t lengths[] = {0, 1, RDMSG_CM_REPLY_DATA};
 	uint8_t reason[RDMSG_CM_REPLY_DATA];
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct link link;
 
+	server_listen();
 	pattern_fill(reason, sizeof(reason), 3);
 	for (unsigned int i = 0; i < RTE_DIM(lengths); i++) {
-		struct end *dialler = link_dial(address, NULL, 0);
-		struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+		struct end *dialler = link_dial(server.address, NULL, 0);
+		struct rdmsg_dev_event event = next_request();
 
 		assert_ok(server.ops->cm_reject(event.id, reason, lengths[i]));
 		id_release(&server, event.id);
 		event = await_event(&client, dialler->id, RDMSG_DEV_REJECTED);
 		assert_private_data(&event, lengths[i], 3);
 	}
-	link = link_through(listener, address);
+	link = link_through_listener();
 	assert_carries(link.client, link.server);
 }
 
 CASE(a_dial_is_rejected_if_nobody_listens)
 {
-	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_dev_event event;
 
-	id_release(&server, listen_anywhere(address));
-	event = await_event(&client, link_dial(address, NULL, 0)->id, RDMSG_DEV_REJECTED);
+	server_listen();
+	id_release(&server, server.listener);
+	event = await_event(&client, link_dial(server.address, NULL, 0)->id, RDMSG_DEV_REJECTED);
 	assert_private_data(&event, 0, 0);
 }
 
 CASE(an_address_has_one_listener_at_a_time)
 {
-	char address[RDMSG_ADDRESS_SIZE], bound[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *first = listen_anywhere(address);
+	const char *address = server.address;
+	char bound[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *second = NULL;
 
+	server_listen();
 	listen_anywhere(bound);
 	assert_string_not_equal(bound, address);
 	assert_int_equal(server.ops->cm_listen(server.dev, address, &second, bound), -EADDRINUSE);
 	assert_contains(rdmsg_error_text(), address);
 
-	id_release(&server, first);
-	assert_ok(server.ops->cm_listen(server.dev, address, &second, bound));
-	id_adopt(&server, second);
+	id_release(&server, server.listener);
+	assert_ok(server.ops->cm_listen(server.dev, address, &server.listener, bound));
+	id_adopt(&server, server.listener);
 	assert_string_equal(bound, address);
-	link_through(second, address);
+	link_through_listener();
 }
 
 CASE(requests_can_be_answered_in_any_order)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct rdmsg_dev_event requests[4];
 	struct end *diallers[RTE_DIM(requests)];
 
+	server_listen();
 	for (uint8_t i = 0; i < (uint8_t)RTE_DIM(requests); i++)
-		diallers[i] = link_dial(address, &i, sizeof(i));
+		diallers[i] = link_dial(server.address, &i, sizeof(i));
 	for (unsigned int i = 0; i < RTE_DIM(requests); i++)
-		requests[i] = await_event(&server, listener, RDMSG_DEV_REQUEST);
+		requests[i] = next_request();
 	/* Its children live on. */
-	id_release(&server, listener);
+	id_release(&server, server.listener);
 	for (unsigned int i = RTE_DIM(requests); i-- > 0;) {
 		struct end *acceptor = link_accept(&requests[i], NULL, 0);
 		struct end *dialler = diallers[requests[i].data[0] % RTE_DIM(requests)];
@@ -165,16 +161,14 @@ CASE(requests_can_be_answered_in_any_order)
 
 CASE(a_dialler_can_release_before_it_connects)
 {
-	char address[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *id = NULL;
 
-	listen_anywhere(address);
-	assert_ok(client.ops->cm_resolve(client.dev, address, &id));
+	server_listen();
+	assert_ok(client.ops->cm_resolve(client.dev, server.address, &id));
 	client.ops->cm_release(id);
 	run_a_while();
-	id_release(&client, link_resolve(address)->id);
-	run_a_while();
-	assert_int_equal(client.event_count + server.event_count, 0);
+	id_release(&client, link_resolve(server.address)->id);
+	assert_no_events();
 }
 
 enum step {
@@ -187,11 +181,10 @@ enum step {
 };
 
 static struct link
-set_up_until(enum step step, const struct rdmsg_cm_id *listener, const char *address,
-	     struct end *unanswered)
+set_up_until(enum step step, struct end *unanswered)
 {
-	struct link link = {link_dial(address, NULL, 0), unanswered};
-	struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	struct link link = {link_dial(server.address, NULL, 0), unanswered};
+	struct rdmsg_dev_event event = next_request();
 
 	*unanswered = (struct end){.host = &server, .id = event.id};
 	if (step >= ACCEPTED)
@@ -208,12 +201,10 @@ set_up_until(enum step step, const struct rdmsg_cm_id *listener, const char *add
 static void
 release_at_every_step(const struct host *leaver)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-
+	server_listen();
 	for (enum step step = REQUESTED; step < STEP_COUNT; step++) {
 		struct end unanswered;
-		struct link link = set_up_until(step, listener, address, &unanswered);
+		struct link link = set_up_until(step, &unanswered);
 		struct end *leaves = leaver == &client ? link.client : link.server;
 		struct end *stays = leaver == &client ? link.server : link.client;
 
@@ -221,8 +212,7 @@ release_at_every_step(const struct host *leaver)
 		await_ending(stays->host, stays->id);
 		id_release(stays->host, stays->id);
 	}
-	run_a_while();
-	assert_int_equal(client.event_count + server.event_count, 0);
+	assert_no_events();
 }
 
 CASE(a_dialler_can_release_at_every_step)
@@ -237,14 +227,13 @@ CASE(an_acceptor_can_release_at_every_step)
 
 CASE(a_listener_can_release_with_a_request_unread)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct end *dialler;
 
+	server_listen();
 	server.ignores_events = true;
-	dialler = link_dial(address, NULL, 0);
+	dialler = link_dial(server.address, NULL, 0);
 	run_a_while();
-	id_release(&server, listener);
+	id_release(&server, server.listener);
 	server.ignores_events = false;
 	await_ending(&client, dialler->id);
 	assert_int_equal(server.event_count, 0);
@@ -278,19 +267,18 @@ await_event_fd_idle(const struct host *host)
 {
 	struct pollfd wanted = {.fd = rdmsg_dev_event_fd(host->dev), .events = POLLIN};
 
-	for (uint64_t deadline = deadline_start(); poll(&wanted, 1, 0) != 0;)
-		run_once(deadline, "event_fd to stop being readable");
+	run_until(poll(&wanted, 1, 0) == 0);
 }
 
 CASE(event_fd_is_readable_just_when_there_is_work)
 {
-	char address[RDMSG_ADDRESS_SIZE];
 	struct link link;
 
 	client.sleeps_on_event_fd = true;
 	server.sleeps_on_event_fd = true;
-	id_release(&server, listen_anywhere(address));
-	await_event(&client, link_dial(address, NULL, 0)->id, RDMSG_DEV_REJECTED);
+	server_listen();
+	id_release(&server, server.listener);
+	await_event(&client, link_dial(server.address, NULL, 0)->id, RDMSG_DEV_REJECTED);
 	link = link_up();
 	assert_carries(link.client, link.server);
 	await_event_fd_idle(&client);

@@ -143,9 +143,10 @@ note_process_at_start(void)
 
 CASE(no_thread_starts_and_no_descriptor_is_inheritable)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct link link = link_through(listen_anywhere(address), address);
+	struct link link;
 
+	server_listen();
+	link = link_through_listener();
 	assert_carries(link.client, link.server);
 	assert_int_equal(inheritable_descriptors(), inheritable_at_start);
 	assert_int_equal(count_threads(), threads_at_start);
@@ -167,6 +168,5 @@ CASE(closed_connections_leave_no_descriptor)
 		if (round == 0)
 			after_first = test_open_descriptors();
 	}
-	for (uint64_t deadline = deadline_start(); test_open_descriptors() > after_first;)
-		run_once(deadline, "descriptors to be closed");
+	run_until(test_open_descriptors() <= after_first);
 }

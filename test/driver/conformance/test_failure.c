@@ -2,19 +2,15 @@
 /* The error state, flushing, and QPs that go away. */
 #include "driver/conformance/cases.h"
 
-#define SLOT 256U
-
 CASE_ON_BOTH(err_is_reachable_from_every_state)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-
+	server_listen();
 	for (enum rdmsg_qp_state last = RDMSG_QP_RESET; last <= RDMSG_QP_RTS; last++) {
 		struct end *end = end_create(&server);
 		struct rdmsg_dev_event request;
 
-		link_dial(address, NULL, 0);
-		request = await_event(&server, listener, RDMSG_DEV_REQUEST);
+		link_dial(server.address, NULL, 0);
+		request = next_request();
 		for (enum rdmsg_qp_state step = RDMSG_QP_INIT; step <= last; step++)
 			end_modify(end, step, &request.path);
 		end_modify(end, RDMSG_QP_ERR, NULL);
@@ -115,8 +111,7 @@ CASE_ON_BOTH(a_message_too_long_fails_the_receiver)
 		assert_int_equal(wc.qp_num, link.server->qp_num);
 		assert_int_equal(receive_offset(&wc), 0);
 		assert_zeros(server.memory + buffer_sizes[i], SLOT);
-		for (uint64_t deadline = deadline_start(); end_state(link.server) != RDMSG_QP_ERR;)
-			run_once(deadline, "the receiver to reach ERR");
+		run_until(end_state(link.server) == RDMSG_QP_ERR);
 		/* The sender may have been told of success before the buffer was looked at. */
 		assert_int_equal(await_send(&client).wr_id, i);
 	}
@@ -126,7 +121,6 @@ CASE_ON_BOTH(a_completed_send_survives_its_sender)
 {
 	const unsigned int count = 8;
 	struct link link = link_up();
-	uint64_t deadline = deadline_start();
 
 	for (unsigned int i = 0; i < count; i++) {
 		pattern_fill(client.memory + i * SLOT, SLOT, i);
@@ -141,8 +135,7 @@ CASE_ON_BOTH(a_completed_send_survives_its_sender)
 	}
 	for (unsigned int i = 0; i < count; i++)
 		post_receive(link.server, i * SLOT, SLOT);
-	while (client.signalled_outstanding > 0)
-		run_once(deadline, "the sends to complete");
+	run_until(client.signalled_outstanding == 0);
 	host_close(&client);
 
 	await_event(&server, link.server->id, RDMSG_DEV_DISCONNECTED);

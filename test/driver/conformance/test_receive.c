@@ -2,7 +2,6 @@
 /* Receive queues and the SRQ: which buffer a message gets, and what happens when there is none. */
 #include "driver/conformance/cases.h"
 
-#define SLOT 256U
 #define LINKS 4U
 
 CASE_ON_BOTH(several_qps_share_a_lane)
@@ -103,15 +102,14 @@ CASE_ON_BOTH(a_chain_of_buffers_stops_where_the_queue_is_full)
 
 CASE_ON_BOTH(a_qp_takes_buffers_in_init_and_messages_in_rtr)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct end *dialler = link_resolve(address);
+	struct end *dialler, *acceptor;
 	struct rdmsg_dev_event event;
-	struct end *acceptor;
 
+	server_listen();
+	dialler = link_resolve(server.address);
 	post_receive(dialler, 0, SLOT);
 	assert_ok(client.ops->cm_connect(dialler->id, &dialler->qp->endpoint, NULL, 0));
-	event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	event = next_request();
 	acceptor = link_accept(&event, NULL, 0);
 	event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
 	end_modify(dialler, RDMSG_QP_RTR, &event.path);

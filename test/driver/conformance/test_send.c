@@ -2,8 +2,6 @@
 /* SENDs: their sizes and shapes, their completions, and the send queue. */
 #include "driver/conformance/cases.h"
 
-#define SLOT 256U
-
 CASE_ON_BOTH(every_size_arrives_whole)
 {
 	static const uint32_t sizes[] = {1,    2,    7,	   8,	  9,	 31,	47,    48,    49,

@@ -6,7 +6,6 @@
 
 #include "driver/conformance/cases.h"
 
-#define SLOT 256U
 #define ROUNDS 9 /* more than any device's count of events has values */
 #define RALLY 200U
 #define PATIENCE_NS (60 * RDMSG_SECOND)
@@ -147,13 +146,12 @@ CASE(sleep_lets_a_peer_write_and_read)
 
 CASE(sleep_lets_a_connection_be_made)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct link link;
 
+	server_listen();
 	fall_asleep(&client);
 	fall_asleep(&server);
-	link = link_through(listener, address);
+	link = link_through_listener();
 	assert_carries(link.client, link.server);
 }
 

@@ -23,8 +23,6 @@ void send_one(struct link link, uint64_t wr_id);
 /* Polls one CQ once, whatever is outstanding. The caller presets the completion. */
 int poll_one(struct host *host, bool sends, struct rdmsg_wc *wc);
 
-#define await_strikes(host, kind, count) \
-	for (uint64_t deadline_ = deadline_start(); fault_struck((host)->dev, kind) < (count);) \
-	run_once(deadline_, #kind)
+#define await_strikes(host, kind, count) run_until(fault_struck((host)->dev, kind) >= (count))
 
 #endif

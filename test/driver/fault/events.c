@@ -3,13 +3,6 @@
 #include "cases.h"
 
 static void
-assert_no_events(void)
-{
-	run_a_while();
-	assert_int_equal(client.event_count + server.event_count, 0);
-}
-
-static void
 expect_tagged(enum rdmsg_dev_event_type type, uint64_t tag)
 {
 	assert_int_equal(await_event(&server, NULL, type).tag, tag);
@@ -61,7 +54,6 @@ CASE_ON(qps_lanes_and_ports_report_their_accidents, "fault_outage=30ms")
 CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none")
 {
 	struct link dropped = link_up(), repeated = link_up();
-	char address[RDMSG_ADDRESS_SIZE];
 	struct end *dialler;
 
 	fault_fire(server.dev, FAULT_CM_DROP, 0);
@@ -77,9 +69,9 @@ CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none")
 	fault_raise(server.dev, RDMSG_DEV_UNREACHABLE, 1);
 	await_event(&server, dropped.server->id, RDMSG_DEV_UNREACHABLE);
 
-	listen_anywhere(address);
+	server_listen();
 	fault_fire(client.dev, FAULT_CM_INJECT, 0);
-	dialler = link_resolve(address);
+	dialler = link_resolve(server.address);
 	assert_in_range(await_any_event(&client, dialler->id).type, RDMSG_DEV_REJECTED,
 			RDMSG_DEV_DISCONNECTED);
 }
@@ -88,18 +80,16 @@ CASE_ON(connection_events_are_dropped_repeated_and_made_up, "fault=none")
 static enum rdmsg_dev_event_type
 first_event_with(enum fault_kind kind)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct end *dialler = link_dial(address, NULL, 0), *accepter;
-	struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	struct rdmsg_dev_event event;
+	struct link link;
 
-	accepter = link_accept(&event, NULL, 0);
-	event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+	server_listen();
+	link = link_answered(&event);
 	fault_fire(server.dev, kind, 0);
-	link_establish(dialler, &event);
-	id_release(&client, dialler->id);
-	event = await_any_event(&server, accepter->id);
-	assert_int_not_equal(await_any_event(&server, accepter->id).type, event.type);
+	link_establish(link.client, &event);
+	id_release(&client, link.client->id);
+	event = await_any_event(&server, link.server->id);
+	assert_int_not_equal(await_any_event(&server, link.server->id).type, event.type);
 	return event.type;
 }
 
@@ -111,18 +101,17 @@ CASE_ON(a_late_event_is_overtaken_only_if_reordered, "fault_delay=200ms")
 
 CASE_ON(a_late_request_goes_with_its_listener_and_its_dialler_hears, "fault_delay=5ms")
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct end *dialler;
 
+	server_listen();
 	fault_fire(server.dev, FAULT_CM_DELAY, 0);
 	server.ignores_events = true;
-	dialler = link_dial(address, NULL, 0);
+	dialler = link_dial(server.address, NULL, 0);
 	for (uint64_t deadline = deadline_start(); fault_struck(server.dev, FAULT_CM_DELAY) == 0;) {
 		assert_int_equal(server.ops->next_event(server.dev, server.events), 0);
 		run_once(deadline, "the request");
 	}
-	id_release(&server, listener);
+	id_release(&server, server.listener);
 	assert_in_range(await_any_event(&client, dialler->id).type, RDMSG_DEV_REJECTED,
 			RDMSG_DEV_DISCONNECTED);
 	server.ignores_events = false;
@@ -131,25 +120,21 @@ CASE_ON(a_late_request_goes_with_its_listener_and_its_dialler_hears, "fault_dela
 
 CASE_ON(a_peer_vanishes_at_a_step_of_the_handshake, "fault=none")
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
 	struct rdmsg_dev_event event;
 	struct end *dialler;
 
+	server_listen();
 	assert_ok(fault_set(client.dev, "fault_cm_vanish=@1"));
-	id_release(&client, link_dial(address, NULL, 0)->id);
+	id_release(&client, link_dial(server.address, NULL, 0)->id);
 	assert_no_events();
 
 	assert_ok(fault_set(client.dev, "fault_cm_vanish=@2"));
-	dialler = link_dial(address, NULL, 0);
-	event = await_event(&server, listener, RDMSG_DEV_REQUEST);
-	link_accept(&event, NULL, 0);
-	event = await_event(&client, dialler->id, RDMSG_DEV_RESPONSE);
+	dialler = link_answered(&event).client;
 	link_establish(dialler, &event);
 	id_release(&client, dialler->id);
 	assert_no_events();
 
 	assert_ok(fault_set(client.dev, "fault_cm_vanish=@3"));
-	id_release(&client, link_through(listener, address).client->id);
+	id_release(&client, link_through_listener().client->id);
 	assert_no_events();
 }

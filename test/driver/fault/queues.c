@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Faults of posts, completions and QPs, as the device's user sees them. */
-#include <errno.h>
-
 #include "cases.h"
 
 CASE_ON(unwritten_fields_keep_what_was_there, "fault=none")
@@ -83,8 +81,6 @@ CASE_ON(a_sleeper_is_woken_for_late_completions,
 
 CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded, "fault_address_change=2ms")
 {
-	uint64_t deadline = deadline_start();
-
 	server.ignores_events = client.ignores_events = true;
 	client.sleeps_on_lane = server.sleeps_on_lane = true;
 	await_strikes(&server, FAULT_ADDRESS_CHANGE, 2);
@@ -92,8 +88,7 @@ CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded, "fault_address_change
 	assert_ok(fault_set(server.dev, "fault_address_change=never"));
 	host_doze(&server);
 	fault_fire(server.dev, FAULT_PORT_FLAP, 0);
-	while (fault_struck(server.dev, FAULT_PORT_FLAP) == 0)
-		run_once(deadline, "a demanded fault");
+	await_strikes(&server, FAULT_PORT_FLAP, 1);
 }
 
 CASE_ON(after_a_made_up_error_nothing_succeeds,

@@ -274,18 +274,14 @@ host_run(struct host *host)
 	if (host->dev == NULL)
 		return;
 	collect_events(host);
-	if (host->sleeps_on_lane) {
-		if (host->dev->env.now_ns(host->dev->env.arg) < host->wake_ns &&
-		    !host_lane_is_readable(host))
-			return;
-		collect_completions(host, &host->receives, host->queues->poll_recv);
-		collect_sends(host);
-		host_doze(host);
+	if (host->sleeps_on_lane && host->dev->env.now_ns(host->dev->env.arg) < host->wake_ns &&
+	    !host_lane_is_readable(host))
 		return;
-	}
 	collect_completions(host, &host->receives, host->queues->poll_recv);
-	if (host->signalled_outstanding > 0)
+	if (host->sleeps_on_lane || host->signalled_outstanding > 0)
 		collect_sends(host);
+	if (host->sleeps_on_lane)
+		host_doze(host);
 }
 
 uint64_t
@@ -355,10 +351,7 @@ await_send(struct host *host)
 struct rdmsg_wc
 await_receive(struct host *host)
 {
-	uint64_t deadline = deadline_start();
-
-	while (host->receives.head == host->receives.tail)
-		run_once(deadline, "a receive completion");
+	run_until(host->receives.head != host->receives.tail);
 	return host->receives.wcs[host->receives.head++ % CQ_DEPTH];
 }
 
@@ -372,4 +365,11 @@ assert_no_completions(void)
 	assert_int_equal(server.sends.tail - server.sends.head, 0);
 	assert_int_equal(client.receives.tail - client.receives.head, 0);
 	assert_int_equal(server.receives.tail - server.receives.head, 0);
+}
+
+void
+assert_no_events(void)
+{
+	run_a_while();
+	assert_int_equal(client.event_count + server.event_count, 0);
 }

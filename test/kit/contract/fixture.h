@@ -54,6 +54,9 @@ struct host {
 	uint8_t *memory; /* starts as zeros */
 	struct rdmsg_mr *mr; /* all of the memory, for local use */
 
+	struct rdmsg_cm_id *listener; /* these two: of the latest server_listen() */
+	char address[RDMSG_ADDRESS_SIZE];
+
 	bool ignores_events;
 	bool sleeps_on_event_fd;
 	bool sleeps_on_lane; /* waits poll it only when its descriptor or its time says so */
@@ -100,6 +103,9 @@ bool host_lane_is_readable(struct host *host);
 
 uint64_t deadline_start(void);
 void run_once(uint64_t deadline, const char *awaited);
+#define run_until(condition) \
+	for (uint64_t deadline_ = deadline_start(); !(condition);) \
+	run_once(deadline_, #condition)
 /* Runs for long enough that something which must not happen would have. */
 void run_a_while(void);
 /* The oldest event of an id, or of a listener. With NULL, the oldest that names no id. */
@@ -109,9 +115,13 @@ struct rdmsg_dev_event await_event(struct host *host, const struct rdmsg_cm_id *
 struct rdmsg_wc await_send(struct host *host);
 struct rdmsg_wc await_receive(struct host *host);
 void assert_no_completions(void);
+void assert_no_events(void);
 
 /* link.c: connections, whole or a step at a time. */
 struct rdmsg_cm_id *listen_anywhere(char bound[RDMSG_ADDRESS_SIZE]);
+void server_listen(void);
+/* Waits for one at the server's listener. */
+struct rdmsg_dev_event next_request(void);
 struct end *end_create(struct host *host);
 void end_destroy_qp(struct end *end);
 void end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_route *path);
@@ -121,7 +131,10 @@ struct end *link_resolve(const char *address);
 struct end *link_dial(const char *address, const void *data, size_t length);
 struct end *link_accept(const struct rdmsg_dev_event *request, const void *data, size_t length);
 void link_establish(struct end *end, const struct rdmsg_dev_event *response);
-struct link link_through(const struct rdmsg_cm_id *listener, const char *address);
+/* Dials the server's listener, and stops once the response has come. */
+struct link link_answered(struct rdmsg_dev_event *response);
+/* A whole connection: through the server's listener, or through one that is then released. */
+struct link link_through_listener(void);
 struct link link_up(void);
 
 /* traffic.c: work requests. Places are offsets into the host's memory. */

@@ -14,6 +14,18 @@ listen_anywhere(char bound[RDMSG_ADDRESS_SIZE])
 	return listener;
 }
 
+void
+server_listen(void)
+{
+	server.listener = listen_anywhere(server.address);
+}
+
+struct rdmsg_dev_event
+next_request(void)
+{
+	return await_event(&server, server.listener, RDMSG_DEV_REQUEST);
+}
+
 struct end *
 end_create(struct host *host)
 {
@@ -107,14 +119,23 @@ link_establish(struct end *end, const struct rdmsg_dev_event *response)
 }
 
 struct link
-link_through(const struct rdmsg_cm_id *listener, const char *address)
+link_answered(struct rdmsg_dev_event *response)
 {
-	struct link link = {.client = link_dial(address, NULL, 0)};
-	struct rdmsg_dev_event event = await_event(&server, listener, RDMSG_DEV_REQUEST);
+	struct link link = {.client = link_dial(server.address, NULL, 0)};
+	struct rdmsg_dev_event request = next_request();
 
-	link.server = link_accept(&event, NULL, 0);
-	event = await_event(&client, link.client->id, RDMSG_DEV_RESPONSE);
-	link_establish(link.client, &event);
+	link.server = link_accept(&request, NULL, 0);
+	*response = await_event(&client, link.client->id, RDMSG_DEV_RESPONSE);
+	return link;
+}
+
+struct link
+link_through_listener(void)
+{
+	struct rdmsg_dev_event response;
+	struct link link = link_answered(&response);
+
+	link_establish(link.client, &response);
 	await_event(&server, link.server->id, RDMSG_DEV_ESTABLISHED);
 	return link;
 }
@@ -122,10 +143,10 @@ link_through(const struct rdmsg_cm_id *listener, const char *address)
 struct link
 link_up(void)
 {
-	char address[RDMSG_ADDRESS_SIZE];
-	struct rdmsg_cm_id *listener = listen_anywhere(address);
-	struct link link = link_through(listener, address);
+	struct link link;
 
-	id_release(&server, listener);
+	server_listen();
+	link = link_through_listener();
+	id_release(&server, server.listener);
 	return link;
 }
