@@ -42,7 +42,7 @@ CASE(has_a_mac_and_an_mtu)
 	struct rte_ether_addr mac, other = {{2, 0, 0, 0, 0, 9}};
 	uint16_t mtu;
 
-	assert_int_equal(plug("listen", "mac=02:00:00:00:00:07", &listener), 0);
+	listener = plug("listen", "mac=02:00:00:00:00:07");
 	start(listener, 1, 1);
 	assert_int_equal(rte_eth_macaddr_get(listener, &mac), 0);
 	assert_memory_equal(mac.addr_bytes, "\2\0\0\0\0\7", sizeof(mac));
@@ -63,10 +63,7 @@ CASE(the_link_has_a_speed_and_can_be_waited_for)
 	struct rte_eth_dev_info info;
 	struct rte_eth_link link;
 
-	assert_int_equal(plug("listen", "", &listener), 0);
-	assert_int_equal(plug("connect", "", &dialler), 0);
-	start(listener, 1, 1);
-	start(dialler, 1, 1);
+	start_both("", "");
 	assert_int_equal(rte_eth_link_get(dialler, &link), 0);
 	assert_int_equal(link.link_status, RTE_ETH_LINK_UP);
 	assert_int_equal(link.link_speed, RTE_ETH_SPEED_NUM_100G);
@@ -83,7 +80,7 @@ CASE(refuses_a_configuration_that_it_would_not_honour)
 		{.txmode.mq_mode = RTE_ETH_MQ_TX_DCB},
 	};
 
-	assert_int_equal(plug("listen", "", &listener), 0);
+	listener = plug("listen", "");
 	for (size_t i = 0; i < RTE_DIM(confs); i++)
 		assert_int_equal(rte_eth_dev_configure(listener, 1, 1, &confs[i]), -ENOTSUP);
 	assert_contains(logged(), "100 Gb/s");
@@ -103,8 +100,8 @@ CASE(a_failed_start_says_why_and_can_be_repeated)
 {
 	uint16_t rival;
 
-	assert_int_equal(plug("listen", "", &listener), 0);
-	assert_int_equal(plug("listen", "", &rival), 0);
+	listener = plug("listen", "");
+	rival = plug("listen", "");
 	assert_int_equal(rte_eth_dev_configure(rival, 1, 1, &port_conf), 0);
 	assert_int_equal(rte_eth_dev_start(rival), -EINVAL);
 	assert_contains(logged(), "Rx queue 0 is not set up");
@@ -128,13 +125,13 @@ CASE(the_link_follows_the_peer_with_nobody_polling)
 	static unsigned int changes;
 
 	port_conf.intr_conf.lsc = 1;
-	assert_int_equal(plug("connect", "", &dialler), 0);
+	dialler = plug("connect", "");
 	rte_eth_dev_callback_register(dialler, RTE_ETH_EVENT_INTR_LSC, count_change, &changes);
 	start(dialler, 2, 2);
 	WAIT_UNTIL(xstat(dialler, "dials") > 8);
 	assert_false(is_up(dialler));
 	for (unsigned int round = 0; round < 2; round++) {
-		assert_int_equal(plug("listen", "", &listener), 0);
+		listener = plug("listen", "");
 		start(listener, 2, 2);
 		WAIT_UNTIL(__atomic_load_n(&changes, __ATOMIC_RELAXED) == 2 * round + 1);
 		assert_true(is_up(dialler));
@@ -161,18 +158,14 @@ CASE(a_dead_device_asks_for_a_reset_which_mends_it)
 {
 	static unsigned int requests;
 
-	assert_int_equal(plug("listen", "", &listener), 0);
-	assert_int_equal(plug("connect", "fault_removal=@20", &dialler), 0);
+	listener = plug("listen", "");
+	dialler = plug("connect", "fault_removal=@20");
 	rte_eth_dev_callback_register(dialler, RTE_ETH_EVENT_INTR_RESET, count_change, &requests);
 	start(listener, 1, 1);
 	start(dialler, 1, 1);
 	WAIT_UNTIL(is_up(dialler));
-	for (uint64_t key = 0; key < 20 && is_up(dialler); key++) {
-		struct rte_mbuf *frame = make_frame(key, 1000);
-
-		if (rte_eth_tx_burst(dialler, 0, &frame, 1) == 0)
-			rte_pktmbuf_free(frame);
-	}
+	for (uint64_t key = 0; key < 20 && is_up(dialler); key++)
+		offer_frame(dialler, make_frame(key, 1000));
 	WAIT_UNTIL(has_asked_while_polled(&requests));
 	assert_int_equal(rte_eth_dev_reset(dialler), 0);
 	assert_int_equal(requests, 1);

@@ -14,8 +14,9 @@
 struct test_source source;
 struct rte_eth_conf port_conf;
 struct rte_mempool *rx_pool;
-uint16_t listener, dialler;
+uint16_t rx_descriptors, listener, dialler;
 
+static struct rte_mempool *audited_pools[2];
 static FILE *log_file;
 static unsigned int descriptors, allocations;
 
@@ -35,19 +36,20 @@ plug_raw(const char *name, const char *args)
 	return rte_eal_hotplug_add("vdev", name, args);
 }
 
-int
-plug(const char *role, const char *keys, uint16_t *port)
+uint16_t
+plug(const char *role, const char *keys)
 {
 	static unsigned int count;
 	char name[32], args[256], address[32] = "198.18.0.1:7400";
-	int rc;
+	uint16_t port;
 
 	snprintf(name, sizeof(name), "net_rdmsg%u_", count++);
 	if (strstr(keys, "via=sim") == NULL)
 		snprintf(address, sizeof(address), "ethdev-test-%d", getpid());
 	snprintf(args, sizeof(args), "%s=%s,timeout=1min,redial=10ms,%s", role, address, keys);
-	rc = plug_raw(name, args);
-	return rc != 0 ? rc : rte_eth_dev_get_port_by_name(name, port);
+	assert_int_equal(plug_raw(name, args), 0);
+	assert_int_equal(rte_eth_dev_get_port_by_name(name, &port), 0);
+	return port;
 }
 
 void
@@ -65,7 +67,8 @@ configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues)
 {
 	assert_int_equal(rte_eth_dev_configure(port, rx_queues, tx_queues, &port_conf), 0);
 	for (uint16_t i = 0; i < rx_queues; i++)
-		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, rx_pool), 0);
+		assert_int_equal(rte_eth_rx_queue_setup(port, i, rx_descriptors, 0, NULL, rx_pool),
+				 0);
 	for (uint16_t i = 0; i < tx_queues; i++)
 		assert_int_equal(rte_eth_tx_queue_setup(port, i, 0, 0, NULL), 0);
 }
@@ -88,10 +91,19 @@ is_up(uint16_t port)
 }
 
 void
+start_both(const char *listener_keys, const char *dialler_keys)
+{
+	listener = plug("listen", listener_keys);
+	dialler = plug("connect", dialler_keys);
+	start(listener, 1, 1);
+	start(dialler, 1, 1);
+}
+
+void
 join(const char *keys, uint16_t listener_queues, uint16_t dialler_queues)
 {
-	assert_int_equal(plug("listen", keys, &listener), 0);
-	assert_int_equal(plug("connect", keys, &dialler), 0);
+	listener = plug("listen", keys);
+	dialler = plug("connect", keys);
 	start(listener, listener_queues, listener_queues);
 	start(dialler, dialler_queues, dialler_queues);
 	WAIT_UNTIL(is_up(listener) && is_up(dialler));
@@ -128,12 +140,28 @@ assert_ledger(uint16_t port, uint64_t offered, uint64_t delivered, uint64_t drop
 }
 
 struct rte_mbuf *
-make_frame(uint64_t key, uint32_t length)
+make_frame_in(struct rte_mempool *pool, uint64_t key, uint32_t length)
 {
-	struct rte_mbuf *frame = test_message_make(&source, key, length, TEST_SHAPE_PLAIN);
+	struct test_source from = {.pool = pool};
+	struct rte_mbuf *frame = test_message_make(&from, key, length, TEST_SHAPE_PLAIN);
 
 	assert_non_null(frame);
 	return frame;
+}
+
+struct rte_mbuf *
+make_frame(uint64_t key, uint32_t length)
+{
+	return make_frame_in(source.pool, key, length);
+}
+
+bool
+offer_frame(uint16_t port, struct rte_mbuf *frame)
+{
+	if (rte_eth_tx_burst(port, 0, &frame, 1) == 1)
+		return true;
+	rte_pktmbuf_free(frame);
+	return false;
 }
 
 void
@@ -171,6 +199,14 @@ eal_allocations(void)
 	return heap.alloc_count;
 }
 
+struct rte_mempool *
+audited(struct rte_mempool *pool)
+{
+	assert_non_null(pool);
+	assert_null(audited_pools[1]);
+	return audited_pools[audited_pools[0] != NULL] = pool;
+}
+
 static int
 audit(void **state __rte_unused)
 {
@@ -178,6 +214,12 @@ audit(void **state __rte_unused)
 
 	RTE_ETH_FOREACH_DEV(port)
 	unplug(port);
+	for (size_t i = 0; i < RTE_DIM(audited_pools) && audited_pools[i] != NULL; i++) {
+		assert_int_equal(rte_mempool_in_use_count(audited_pools[i]), 0);
+		rte_mempool_free(audited_pools[i]);
+		audited_pools[i] = NULL;
+	}
+	assert_int_equal(foreign_calls, 0);
 	assert_int_equal(rte_mempool_in_use_count(source.pool), 0);
 	assert_int_equal(rte_mempool_in_use_count(source.stray_pool), 0);
 	assert_int_equal(test_open_descriptors(), descriptors);
@@ -191,6 +233,7 @@ begin(void **state __rte_unused)
 	port_conf = (struct rte_eth_conf){
 		.rxmode = {.mtu = 16366, .offloads = RTE_ETH_RX_OFFLOAD_SCATTER}};
 	rx_pool = source.pool;
+	rx_descriptors = foreign_calls = 0;
 	descriptors = test_open_descriptors();
 	allocations = eal_allocations();
 	return ftruncate(fileno(log_file), 0);

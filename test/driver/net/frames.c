@@ -6,20 +6,13 @@
 #define HEADERS_AND_TAGS (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN)
 #define MARKER 0xabcdef
 
-static struct rte_mempool *own_pools[2];
-
 static void
 start_with(uint16_t port, uint16_t buffer, uint16_t mtu, uint64_t offloads, uint16_t descriptors)
 {
-	const struct rte_eth_conf conf = {.rxmode = {.mtu = mtu, .offloads = offloads}};
-	struct rte_mempool **pool = &own_pools[port == dialler];
-
-	*pool = test_pool_create(1023, 0, RTE_PKTMBUF_HEADROOM + buffer);
-	assert_int_equal(rte_eth_dev_configure(port, 1, 1, &conf), 0);
-	assert_int_equal(rte_eth_rx_queue_setup(port, 0, descriptors, 0, NULL, *pool), 0);
-	assert_int_equal(rte_eth_tx_queue_setup(port, 0, 0, 0, NULL), 0);
-	if (rte_eth_dev_start(port) != 0)
-		fail_msg("%s", logged());
+	port_conf = (struct rte_eth_conf){.rxmode = {.mtu = mtu, .offloads = offloads}};
+	rx_pool = audited(test_pool_create(1023, 0, RTE_PKTMBUF_HEADROOM + buffer));
+	rx_descriptors = descriptors;
+	start(port, 1, 1);
 }
 
 struct wire {
@@ -34,22 +27,11 @@ struct wire {
 static void
 join_by(const struct wire *wire)
 {
-	assert_int_equal(plug("listen", wire->keys, &listener), 0);
-	assert_int_equal(plug("connect", wire->keys, &dialler), 0);
+	listener = plug("listen", wire->keys);
+	dialler = plug("connect", wire->keys);
 	start_with(listener, wire->buffer, wire->mtu, wire->offloads, wire->descriptors);
 	start_with(dialler, wire->sender_buffer, RTE_ETHER_MTU, 0, 0);
 	WAIT_UNTIL(is_up(listener) && is_up(dialler));
-}
-
-static void
-part(void)
-{
-	unplug(dialler);
-	unplug(listener);
-	for (size_t i = 0; i < RTE_DIM(own_pools); i++) {
-		assert_int_equal(rte_mempool_in_use_count(own_pools[i]), 0);
-		rte_mempool_free(own_pools[i]);
-	}
 }
 
 /* Sends a marker behind the frame. Returns the frame as it arrived, or NULL if only that did. */
@@ -127,7 +109,6 @@ passes_what_a_nic_would(void **state)
 	assert_int_equal(rte_eth_rx_queue_info_get(listener, 0, &info), 0);
 	assert_int_equal(info.scattered_rx, wire->offloads != 0);
 	assert_int_equal(info.conf.offloads, wire->offloads);
-	part();
 }
 
 #define SCATTER RTE_ETH_RX_OFFLOAD_SCATTER
@@ -168,7 +149,6 @@ CASE(frames_follow_an_mtu_that_changes_while_the_port_runs)
 	assert_int_equal(stats_of(listener).ierrors, 2);
 	assert_int_equal(rte_eth_stats_reset(listener), 0);
 	assert_int_equal(stats_of(listener).ierrors + stats_of(listener).q_errors[0], 0);
-	part();
 }
 
 CASE(a_dropped_frame_is_not_left_in_the_array_of_a_burst)

@@ -1,95 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a port takes from the application's pools, and on which threads. */
-#include <pthread.h>
-
 #include "fixture.h"
 #include "kit/pool.h"
 
 #define POOL_MBUFS 1023
 #define FRAMES 300
 
-static pthread_t application;
-static unsigned int foreign_calls;
-
-static void
-note_thread(void)
-{
-	if (!pthread_equal(pthread_self(), application))
-		__atomic_add_fetch(&foreign_calls, 1, __ATOMIC_RELAXED);
-}
-
-static const struct rte_mempool_ops *
-noting_ops(void)
-{
-	note_thread();
-	return rte_mempool_get_ops(source.pool->ops_index);
-}
-
-static int
-watched_alloc(struct rte_mempool *pool)
-{
-	return noting_ops()->alloc(pool);
-}
-
-static void
-watched_free(struct rte_mempool *pool)
-{
-	noting_ops()->free(pool);
-}
-
-static int
-watched_put(struct rte_mempool *pool, void *const *objects, unsigned int n)
-{
-	return noting_ops()->enqueue(pool, objects, n);
-}
-
-static int
-watched_get(struct rte_mempool *pool, void **objects, unsigned int n)
-{
-	return noting_ops()->dequeue(pool, objects, n);
-}
-
-static unsigned int
-watched_count(const struct rte_mempool *pool)
-{
-	return noting_ops()->get_count(pool);
-}
-
-/* Stands for a driver that only the application's thread may use, as ring_sp_sc or bucket. */
-static const struct rte_mempool_ops watched_ops = {
-	.name = "test_watched",
-	.alloc = watched_alloc,
-	.free = watched_free,
-	.enqueue = watched_put,
-	.dequeue = watched_get,
-	.get_count = watched_count,
-};
-
-RTE_MEMPOOL_REGISTER_OPS(watched_ops)
-
 static struct rte_mempool *
 join_on_pool_of(const char *ops, const char *keys)
 {
-	struct rte_mempool *pool;
-
-	application = pthread_self();
-	foreign_calls = 0;
-	pool = rte_pktmbuf_pool_create_by_ops("joined", POOL_MBUFS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
-					      0, ops);
-	assert_non_null(pool);
-	rx_pool = pool;
+	rx_pool = audited(rte_pktmbuf_pool_create_by_ops("joined", POOL_MBUFS, 0, 0,
+							 RTE_MBUF_DEFAULT_BUF_SIZE, 0, ops));
 	join(keys, 1, 1);
-	return pool;
-}
-
-static void
-part(struct rte_mempool *pool)
-{
-	unplug(dialler);
-	unplug(listener);
-	assert_int_equal(rte_mempool_in_use_count(pool), 0);
-	assert_int_equal(foreign_calls, 0);
-	rte_mempool_free(pool);
+	return rx_pool;
 }
 
 static void
@@ -115,14 +38,13 @@ make_external(uint64_t key, uint16_t length)
 static struct rte_mbuf *
 make_mixed(struct rte_mempool *pool, uint64_t key)
 {
-	struct test_source from = {.pool = pool};
 	struct rte_mbuf *frame, *clone;
 
 	switch (key % 5) {
 	case 0:
-		return test_message_make(&from, key, 1000, TEST_SHAPE_PLAIN);
+		return make_frame_in(pool, key, 1000);
 	case 1:
-		frame = test_message_make(&from, key, 1000, TEST_SHAPE_PLAIN);
+		frame = make_frame_in(pool, key, 1000);
 		clone = rte_pktmbuf_clone(frame, source.pool);
 		rte_pktmbuf_free(frame);
 		return clone;
@@ -139,8 +61,7 @@ make_mixed(struct rte_mempool *pool, uint64_t key)
 
 CASE(threads_of_the_port_leave_a_pool_alone_that_is_for_one_thread)
 {
-	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "");
-	struct test_source from = {.pool = pool};
+	struct rte_mempool *pool = join_on_pool_of(WATCHED_POOL, "");
 
 	/* More than the peer has credits for, so that most go after their burst has returned. */
 	for (uint64_t key = 0; key < FRAMES; key++) {
@@ -150,24 +71,21 @@ CASE(threads_of_the_port_leave_a_pool_alone_that_is_for_one_thread)
 	}
 	for (uint64_t key = FRAMES - 200; key < FRAMES; key++)
 		expect_frame(listener, 0, key, 1000);
-	send_frame(dialler, 0, test_message_make(&from, 1, 600000, TEST_SHAPE_PLAIN));
-	send_frame(dialler, 0, test_message_make(&from, 2, 9000, TEST_SHAPE_PLAIN));
+	send_frame(dialler, 0, make_frame_in(pool, 1, 600000));
+	send_frame(dialler, 0, make_frame_in(pool, 2, 9000));
 	expect_frame(listener, 0, 2, 9000);
 	assert_ledger(dialler, FRAMES + 2, FRAMES + 1, 1, 0);
 	assert_int_equal(xstat(dialler, "tx_dropped_too_long"), 1);
-	part(pool);
 }
 
 CASE(slow_drop_takes_every_frame_that_needs_a_copy)
 {
-	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "slow=drop");
-	struct test_source from = {.pool = pool};
+	struct rte_mempool *pool = join_on_pool_of(WATCHED_POOL, "slow=drop");
 
 	for (uint64_t key = 0; key < 2000; key++)
-		send_frame(dialler, 0, test_message_make(&from, key, 1000, TEST_SHAPE_PLAIN));
+		send_frame(dialler, 0, make_frame_in(pool, key, 1000));
 	WAIT_UNTIL(xstat(dialler, "tx_offered") == 2000);
 	assert_true(xstat(dialler, "tx_dropped_slow") > 0);
-	part(pool);
 }
 
 static void
@@ -187,19 +105,18 @@ waits_for_an_empty_pool(void **state)
 	rte_pktmbuf_free_bulk(held, count);
 	for (uint64_t key = count - taken_before; key < 200; key++)
 		expect_frame(listener, 0, key, 1000);
-	part(pool);
 }
 
 CASE_WITH(an_empty_pool_is_counted_and_loses_nothing, waits_for_an_empty_pool, SLEEPING_POOL)
 CASE_WITH(an_empty_pool_for_one_thread_is_counted_and_loses_nothing, waits_for_an_empty_pool,
-	  "test_watched")
+	  WATCHED_POOL)
 
 CASE(via_roce_refuses_a_port_that_fills_a_pool_for_one_thread)
 {
-	struct rte_mempool *pool = join_on_pool_of(watched_ops.name, "");
 	char args[64];
 	uint16_t upper;
 
+	join_on_pool_of(WATCHED_POOL, "");
 	snprintf(args, sizeof(args), "via=roce,port=%u,ip=198.18.0.1/24,listen=:7400", listener);
 	assert_int_equal(plug_raw("net_rdmsg_r", args), 0);
 	assert_int_equal(rte_eth_dev_get_port_by_name("net_rdmsg_r", &upper), 0);
@@ -207,26 +124,20 @@ CASE(via_roce_refuses_a_port_that_fills_a_pool_for_one_thread)
 	assert_int_equal(rte_eth_dev_start(upper), -ENOTSUP);
 	assert_contains(logged(), "mempool driver test_watched");
 	unplug(upper);
-	part(pool);
 }
 
 CASE(a_tx_queue_holds_no_more_than_its_descriptors)
 {
 	const uint16_t descriptors = 64;
-	struct rte_mempool *pool = test_pool_create(POOL_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
-	struct test_source from = {.pool = pool};
-	struct rte_mbuf *frame;
+	struct rte_mempool *pool =
+		audited(test_pool_create(POOL_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE));
 
 	join("", 1, 1);
 	assert_int_equal(rte_eth_dev_stop(dialler), 0);
 	assert_int_equal(rte_eth_tx_queue_setup(dialler, 0, descriptors, 0, NULL), 0);
 	assert_int_equal(rte_eth_dev_start(dialler), 0);
 	WAIT_UNTIL(is_up(dialler));
-	for (uint64_t key = 0; key < POOL_MBUFS; key++) {
-		frame = test_message_make(&from, key, 1000, TEST_SHAPE_PLAIN);
-		if (rte_eth_tx_burst(dialler, 0, &frame, 1) == 0)
-			rte_pktmbuf_free(frame);
-	}
+	for (uint64_t key = 0; key < POOL_MBUFS; key++)
+		offer_frame(dialler, make_frame_in(pool, key, 1000));
 	assert_in_range(rte_mempool_in_use_count(pool), descriptors / 2, descriptors);
-	part(pool);
 }

@@ -100,7 +100,6 @@ CASE(threads_and_the_service_thread_lose_and_reorder_nothing)
 CASE(bursts_that_meet_the_service_thread_are_taken_and_stay_in_order)
 {
 	struct queue *queue;
-	struct rte_mbuf *frame;
 	uint64_t sent = 0, received = 0;
 
 	join("", 1, 1);
@@ -108,16 +107,10 @@ CASE(bursts_that_meet_the_service_thread_are_taken_and_stay_in_order)
 	/* The second round wraps. */
 	for (unsigned int waiting = 50; waiting <= 250; waiting += 200) {
 		WAIT_UNTIL(!__atomic_exchange_n(&queue->claimed, true, __ATOMIC_ACQUIRE));
-		for (unsigned int i = 0; i < waiting; i++) {
-			frame = make_frame(sent++, 64);
-			assert_int_equal(rte_eth_tx_burst(dialler, 0, &frame, 1), 1);
-		}
+		for (unsigned int i = 0; i < waiting; i++)
+			assert_true(offer_frame(dialler, make_frame(sent++, 64)));
 		__atomic_store_n(&queue->claimed, false, __ATOMIC_RELEASE);
-		frame = make_frame(sent, 64);
-		if (rte_eth_tx_burst(dialler, 0, &frame, 1) == 1)
-			sent++;
-		else
-			rte_pktmbuf_free(frame);
+		sent += offer_frame(dialler, make_frame(sent, 64));
 		while (received < sent)
 			expect_frame(listener, 0, received++, 64);
 	}

@@ -110,8 +110,8 @@ CASE(a_burst_takes_the_first_frames_though_one_of_the_peers_queues_is_full)
 
 CASE(one_queue_is_joined_to_many)
 {
-	assert_int_equal(plug("listen", "", &listener), 0);
-	assert_int_equal(plug("connect", "ring=64k", &dialler), 0);
+	listener = plug("listen", "");
+	dialler = plug("connect", "ring=64k");
 	start(listener, 1, 1);
 	start(dialler, 1, 20);
 	WAIT_UNTIL(is_up(dialler));
@@ -126,8 +126,8 @@ CASE(without_a_peer_hold_takes_nothing_and_drop_counts)
 	struct rte_mbuf *frame = make_frame(0, 64);
 	uint16_t dropping;
 
-	assert_int_equal(plug("connect", "", &dialler), 0);
-	assert_int_equal(plug("connect", "slow=drop", &dropping), 0);
+	dialler = plug("connect", "");
+	dropping = plug("connect", "slow=drop");
 	start(dialler, 1, 1);
 	start(dropping, 1, 1);
 	assert_int_equal(rte_eth_tx_burst(dialler, 0, &frame, 1), 0);
@@ -186,10 +186,7 @@ CASE(a_stop_accounts_for_what_nobody_received)
 
 CASE(frames_that_a_peer_never_took_are_logged)
 {
-	assert_int_equal(plug("listen", "", &listener), 0);
-	assert_int_equal(plug("connect", "fault_cut=100ms", &dialler), 0);
-	start(listener, 1, 1);
-	start(dialler, 1, 1);
+	start_both("", "fault_cut=100ms");
 	WAIT_UNTIL((send_frame(dialler, 0, make_frame(0, 64)), xstat(dialler, "tx_in_doubt") > 0));
 	assert_int_equal(rte_eth_dev_stop(dialler), 0);
 	assert_contains(logged(), "may be lost");
@@ -217,9 +214,7 @@ CASE(metadata_arrives_with_the_frame)
 static uint64_t
 copies_after_sending_from(struct rte_mempool *pool)
 {
-	struct test_source from = {.pool = pool};
-
-	send_frame(dialler, 0, test_message_make(&from, 1, 9000, TEST_SHAPE_PLAIN));
+	send_frame(dialler, 0, make_frame_in(pool, 1, 9000));
 	expect_frame(listener, 0, 1, 9000);
 	WAIT_UNTIL(rte_mempool_in_use_count(pool) == 0);
 	return xstat(dialler, "engine_tx_copies");
@@ -229,10 +224,7 @@ CASE(every_pool_that_is_there_at_the_start_is_sent_from_without_a_copy)
 {
 	struct rte_mempool *pool = test_pool_create(64, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 
-	assert_int_equal(plug("listen", NEEDS_KEYS ",sim_host=1", &listener), 0);
-	assert_int_equal(plug("connect", NEEDS_KEYS, &dialler), 0);
-	start(listener, 1, 1);
-	start(dialler, 1, 1);
+	start_both(NEEDS_KEYS ",sim_host=1", NEEDS_KEYS);
 	WAIT_UNTIL(is_up(listener) && is_up(dialler));
 	assert_int_equal(copies_after_sending_from(source.stray_pool), 0);
 	assert_int_equal(copies_after_sending_from(pool), 0);

@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The nodes in real graphs, between DPDK's ethdev_rx and ethdev_tx on net_ring ports. */
-#include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 #include <rte_graph_worker.h>
 #include <rte_node_eth_api.h>
 
 #include "engine/pkt/rig.h"
+#include "kit/ethernet/ring_port.h"
 #include "node/rdmsg_node.h"
 
 #define SIDES 2
-#define RING_SIZE 1024
 
 /* A port, whose wires are rings, and the graph that bridges it to a link. */
 static struct side {
 	const char *name;
 	const char *source, *sink, *rx_node;
-	struct rte_ring *in, *out;
+	struct ring_port port;
 	struct rte_graph *graph;
 	struct end *end;
 	bool halted; /* its graph is not walked */
@@ -26,36 +25,20 @@ static struct side {
 };
 static struct side *const left = &sides[0], *const right = &sides[1];
 
-static struct rte_ring *
-make_ring(const char *side, const char *way)
-{
-	char name[RTE_RING_NAMESIZE];
-
-	snprintf(name, sizeof(name), "%s_%s", side, way);
-	return rte_ring_create(name, RING_SIZE, SOCKET_ID_ANY, 0);
-}
-
 /* ethdev_tx sends on the queue that has its graph's id. */
 static void
 make_ports_once(void)
 {
 	struct rte_node_ethdev_config configs[SIDES];
 
-	if (left->in != NULL)
+	if (left->port.queues != 0)
 		return;
 	for (uint16_t port = 0; port < SIDES; port++) {
 		struct side *side = &sides[port];
-		struct rte_ring *outs[SIDES];
 
-		side->in = make_ring(side->name, "in");
-		side->out = outs[0] = outs[1] = make_ring(side->name, "out");
-		assert_int_equal(rte_eth_from_rings(side->name, &side->in, 1, outs, SIDES, 0),
-				 port);
-		assert_int_equal(rte_eth_dev_configure(port, 1, SIDES, &(struct rte_eth_conf){0}),
-				 0);
-		assert_int_equal(rte_eth_rx_queue_setup(port, 0, 0, 0, NULL, nic_pool), 0);
-		for (uint16_t queue = 0; queue < SIDES; queue++)
-			assert_int_equal(rte_eth_tx_queue_setup(port, queue, 0, 0, NULL), 0);
+		side->port.queues = SIDES;
+		ring_port_create(&side->port, side->name, nic_pool);
+		assert_int_equal(side->port.id, port);
 		assert_int_equal(rte_eth_dev_start(port), 0);
 		configs[port] = (struct rte_node_ethdev_config){port, 1, SIDES};
 	}
@@ -68,9 +51,11 @@ walk_graphs(void)
 	for (struct side *side = sides; side < sides + SIDES; side++) {
 		void *pkt;
 
-		if (side->graph != NULL && !side->halted)
+		if (side->graph == NULL)
+			continue;
+		if (!side->halted)
 			rte_graph_walk(side->graph);
-		for (; rte_ring_dequeue(side->out, &pkt) == 0; side->got++) {
+		for (; rte_ring_dequeue(side->port.tx[side->graph->id], &pkt) == 0; side->got++) {
 			packet_check(pkt);
 			rte_pktmbuf_free(pkt);
 		}
@@ -115,25 +100,23 @@ bridge(struct side *side, struct end *end)
 static void
 unbridge(struct side *side)
 {
-	void *pkt;
-
 	assert_int_equal(rte_graph_destroy(rte_graph_from_name(side->name)), 0);
 	side->graph = NULL;
 	assert_int_equal(rdmsg_node_detach(side->name), 0);
-	while (rte_ring_dequeue(side->in, &pkt) == 0)
-		rte_pktmbuf_free(pkt);
+	ring_port_empty(&side->port);
 }
 
 /* Each side has its own half of the flows. Returns how many packets the wire had room for. */
 static unsigned int
 fill_wire(struct side *side)
 {
-	unsigned int room = rte_ring_free_count(side->in);
+	unsigned int room = rte_ring_free_count(side->port.rx[0]);
 
 	for (unsigned int i = 0; i < room; i++, side->sent++) {
 		unsigned int flow = side->sent * SIDES % FLOWS + (side - sides);
 
-		rte_ring_enqueue(side->in, packet_make(flow, side->sent % 50 ? 64 : 5000, 2048));
+		rte_ring_enqueue(side->port.rx[0],
+				 packet_make(flow, side->sent % 50 ? 64 : 5000, 2048));
 	}
 	return room;
 }
@@ -166,7 +149,7 @@ CASE(hold_pauses_the_port_and_not_the_reverse_direction)
 	RUN_UNTIL(rdmsg_pkt_conns(peer->link) == 1);
 	for (unsigned int i = 0; i < 200; i++, rig_step())
 		fill_wire(left);
-	assert_in_range(left->sent, RING_SIZE, 2 * RING_SIZE);
+	assert_in_range(left->sent, RING_PORT_DEPTH, 2 * RING_PORT_DEPTH);
 	assert_in_range(rdmsg_node_held("left"), 1, RTE_GRAPH_BURST_SIZE);
 	for (unsigned int i = 0; i < 500; i++) {
 		struct rte_mbuf *pkt = packet_make(1, 64, 64);
@@ -180,8 +163,8 @@ CASE(hold_pauses_the_port_and_not_the_reverse_direction)
 	assert_int_equal(rdmsg_node_finish("left"), 0);
 	peer->stalled = false;
 	RUN_UNTIL(counter(left->end->link, "disconnects") == 1);
-	assert_true(rte_ring_full(left->in));
-	assert_int_equal(peer->taken, left->sent - rte_ring_count(left->in));
+	assert_true(rte_ring_full(left->port.rx[0]));
+	assert_int_equal(peer->taken, left->sent - rte_ring_count(left->port.rx[0]));
 	unbridge(left);
 }
 
@@ -231,9 +214,9 @@ CASE(a_runt_is_padded_on_its_way_to_a_port)
 	memcpy(rte_pktmbuf_append(pkt, 16), padded, 16);
 	bridge(left, end_dialling(0, NULL));
 	RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
-	left->halted = true;
 	rig_extra_step = NULL;
-	RUN_UNTIL((rte_graph_walk(left->graph), rte_ring_dequeue(left->out, (void **)&pkt) == 0));
+	RUN_UNTIL((rte_graph_walk(left->graph),
+		   rte_ring_dequeue(left->port.tx[0], (void **)&pkt) == 0));
 	assert_int_equal(pkt->pkt_len, sizeof(padded));
 	assert_memory_equal(rte_pktmbuf_mtod(pkt, void *), padded, sizeof(padded));
 	rte_pktmbuf_free(pkt);
@@ -262,7 +245,7 @@ CASE(drop_keeps_the_port_moving)
 	bridge_both("slow=drop");
 	right->halted = true;
 	RUN_UNTIL(fill_wire(left) > 0 && left->sent > 2 * NIC_MBUFS);
-	RUN_UNTIL(rte_ring_empty(left->in));
+	RUN_UNTIL(rte_ring_empty(left->port.rx[0]));
 	assert_int_equal(rdmsg_node_held("left"), 0);
 	assert_in_range(rte_mempool_in_use_count(nic_pool), 0, TX_CAP);
 	right->halted = false;
@@ -297,7 +280,7 @@ CASE(a_relay_holds_the_link_that_feeds_it)
 	RUN_UNTIL(rdmsg_pkt_conns(source->link) == 1);
 	for (unsigned int i = 0; i < 500; i++, rig_step())
 		feed_offer(&feed, source->link, 100);
-	assert_in_range(packets_made, 100, RING_SIZE);
+	assert_in_range(packets_made, 100, 1024);
 	sink->stalled = false;
 	RUN_UNTIL(feed_offer(&feed, source->link, 0) == 0 && sink->taken == packets_made);
 	unbridge(left);
