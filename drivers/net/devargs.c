@@ -16,9 +16,14 @@
 /* A large ring is faster: cache lines that the reader has evicted are cheaper to write. */
 #define SHM_DEFAULTS "ring=2MiB,"
 
-struct sorting {
-	struct devargs *args;
-	const char *name;
+static const struct {
+	const char *key;
+	const char *takes;
+} own_keys[] = {
+	{"listen", "ADDRESS"},
+	{"connect", "ADDRESS"},
+	{"via", "DRIVER"},
+	{"mac", "XX:XX:XX:XX:XX:XX"},
 };
 
 static char *
@@ -53,50 +58,29 @@ is_link_option(const char *key)
 }
 
 static int
-take_address(struct sorting *sorting, const char *key, const char *value)
+take_own(struct devargs *args, const char *name, const char *key, const char *value)
 {
-	struct devargs *args = sorting->args;
-
-	if (args->address[0] != '\0')
-		return net_fail(EINVAL, sorting->name,
+	if (strcasecmp(key, "via") == 0) {
+		rte_strscpy(args->via, value, sizeof(args->via));
+	} else if (strcasecmp(key, "mac") == 0) {
+		if (rte_ether_unformat_addr(value, &args->mac) < 0 ||
+		    !rte_is_valid_assigned_ether_addr(&args->mac))
+			return net_fail(EINVAL, name,
+					"%s cannot be '%.40s': give a unicast address, such as "
+					"02:00:00:00:00:01.",
+					key, value);
+	} else if (args->address[0] == '\0') {
+		args->listens = strcasecmp(key, "listen") == 0;
+		rte_strscpy(args->address, value, sizeof(args->address));
+	} else {
+		return net_fail(EINVAL, name,
 				"A port has one address: give either listen or connect, once.");
-	args->listens = strcasecmp(key, "listen") == 0;
-	rte_strscpy(args->address, value, sizeof(args->address));
+	}
 	return 0;
 }
 
 static int
-take_mac(struct sorting *sorting, const char *key, const char *value)
-{
-	if (rte_ether_unformat_addr(value, &sorting->args->mac) < 0 ||
-	    !rte_is_valid_assigned_ether_addr(&sorting->args->mac))
-		return net_fail(EINVAL, sorting->name,
-				"%s cannot be '%.40s': give a unicast address, such as "
-				"02:00:00:00:00:01.",
-				key, value);
-	return 0;
-}
-
-static int
-take_via(struct sorting *sorting, const char *key __rte_unused, const char *value)
-{
-	rte_strscpy(sorting->args->via, value, sizeof(sorting->args->via));
-	return 0;
-}
-
-static const struct {
-	const char *key;
-	const char *takes;
-	int (*take)(struct sorting *sorting, const char *key, const char *value);
-} own_keys[] = {
-	{"listen", "ADDRESS", take_address},
-	{"connect", "ADDRESS", take_address},
-	{"via", "DRIVER", take_via},
-	{"mac", "XX:XX:XX:XX:XX:XX", take_mac},
-};
-
-static int
-take_pair(struct sorting *sorting, char *pair)
+take_pair(struct devargs *args, const char *name, char *pair)
 {
 	const char *key = without_spaces(strsep(&pair, "="));
 	const char *value = pair != NULL ? without_spaces(pair) : NULL;
@@ -105,14 +89,13 @@ take_pair(struct sorting *sorting, char *pair)
 		if (strcasecmp(key, own_keys[i].key) != 0)
 			continue;
 		if (value == NULL || value[0] == '\0')
-			return net_fail(EINVAL, sorting->name, "%s has no value: write %s=%s.", key,
-					key, own_keys[i].takes);
-		return own_keys[i].take(sorting, key, value);
+			return net_fail(EINVAL, name, "%s has no value: write %s=%s.", key, key,
+					own_keys[i].takes);
+		return take_own(args, name, key, value);
 	}
 	if (key[0] != '\0' || value != NULL)
-		append_pair(is_link_option(key) ? sorting->args->link_options
-						: sorting->args->engine_options,
-			    key, value);
+		append_pair(is_link_option(key) ? args->link_options : args->engine_options, key,
+			    value);
 	return 0;
 }
 
@@ -170,7 +153,6 @@ devargs_write_spec(const struct devargs *args, struct queue_limits limits, char 
 int
 devargs_parse(struct devargs *args, const char *name, const char *text)
 {
-	struct sorting sorting = {.args = args, .name = name};
 	char copy[DEVARGS_MAX], spec[SPEC_MAX];
 
 	*args = (struct devargs){.via = "shm"};
@@ -180,7 +162,7 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 				"The arguments are too long: keep them under %d characters.",
 				DEVARGS_MAX);
 	for (char *rest = copy; rest != NULL;)
-		if (take_pair(&sorting, strsep(&rest, ",")) < 0)
+		if (take_pair(args, name, strsep(&rest, ",")) < 0)
 			return -EINVAL;
 	devargs_write_spec(args, (struct queue_limits){1, 1, 1}, spec);
 	if (rdmsg_spec_check(spec) < 0)

@@ -22,25 +22,16 @@
 #define LINK_SPEED RTE_ETH_SPEED_NUM_100G
 #define LINK_SPEED_FLAG RTE_ETH_LINK_SPEED_100G
 
-struct traffic {
-	uint64_t packets;
-	uint64_t bytes;
-	uint64_t errors;
-};
-
-/* Summed over a port's queues: the links' counters, then the port's, then the engine's. */
+/* Summed over a port's queues. It is nothing but 64-bit counts. */
 struct totals {
-	uint64_t counters[COUNTERS_MAX];
-	uint64_t no_mbuf;
-	struct traffic rx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
-	struct traffic tx[RTE_ETHDEV_QUEUE_STAT_CNTRS];
+	struct rte_eth_stats basic; /* those of its fields that no counter gives */
+	uint64_t counters[COUNTERS_MAX]; /* the links', then the port's, then the engine's */
 };
 
 struct port_stats {
 	/* What earlier starts counted, less what was there at the last reset. */
 	struct totals offset;
 	unsigned int live_queues; /* how many of the running queues are to be added to that */
-	uint64_t missed; /* received, and thrown away by a stop */
 	unsigned int count;
 	unsigned int link_count;
 	bool is_gauge[COUNTERS_MAX];

@@ -70,15 +70,28 @@ rx_errors(const struct port_stats *stats, const uint64_t *counters)
 	return counters[index_of(stats, "rx_dropped")] + dropped[RX_TOO_LONG] + dropped[RX_RUNT];
 }
 
-static void
-add_traffic(struct traffic *sum, struct traffic more)
-{
-	sum->packets += more.packets;
-	sum->bytes += more.bytes;
-	sum->errors += more.errors;
-}
-
 #define READ(counter) __atomic_load_n(&(counter), __ATOMIC_RELAXED)
+
+static void
+add_rx(const struct port_stats *stats, const struct queue *queue, unsigned int number,
+       uint64_t *values, struct rte_eth_stats *sum)
+{
+	uint64_t packets = READ(queue->rx.packets), bytes = READ(queue->rx.bytes);
+
+	for (unsigned int i = 0; i < RX_PASSED; i++)
+		values[stats->link_count + i] = READ(queue->rx.dropped[i]);
+	/* The link has also counted what the port then dropped. */
+	values[index_of(stats, "rx_packets")] = packets;
+	values[index_of(stats, "rx_bytes")] = bytes;
+	sum->rx_nombuf += queue->bounce_pool != NULL
+				  ? READ(queue->rx.no_mbuf)
+				  : values[index_of(stats, "engine_stalls_pool")];
+	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
+		sum->q_ipackets[number] += packets;
+		sum->q_ibytes[number] += bytes;
+		sum->q_errors[number] += rx_errors(stats, values);
+	}
+}
 
 static void
 add_queue(const struct port *port, const struct port_stats *stats, unsigned int place,
@@ -86,33 +99,20 @@ add_queue(const struct port *port, const struct port_stats *stats, unsigned int 
 {
 	const struct queue *queue = port->running[place];
 	unsigned int first_of_engine = stats->link_count + RX_PASSED;
-	unsigned int number = queue->pool != NULL ? place : place - port->dev->data->nb_rx_queues;
+	unsigned int tx_number = place - port->dev->data->nb_rx_queues;
 	uint64_t values[COUNTERS_MAX] = {0};
-	struct traffic traffic;
 
 	rdmsg_pkt_counters_read(queue->link, values, stats->link_count);
 	rdmsg_counters_read(rdmsg_pkt_worker(queue->link), values + first_of_engine,
 			    stats->count - first_of_engine);
 	if (queue->pool != NULL) {
-		for (unsigned int i = 0; i < RX_PASSED; i++)
-			values[stats->link_count + i] = READ(queue->rx.dropped[i]);
-		traffic = (struct traffic){READ(queue->rx.packets), READ(queue->rx.bytes),
-					   rx_errors(stats, values)};
-		/* The link has also counted what the port then dropped. */
-		values[index_of(stats, "rx_packets")] = traffic.packets;
-		values[index_of(stats, "rx_bytes")] = traffic.bytes;
-		totals->no_mbuf += queue->bounce_pool != NULL
-					   ? READ(queue->rx.no_mbuf)
-					   : values[index_of(stats, "engine_stalls_pool")];
-	} else {
-		traffic = (struct traffic){values[index_of(stats, "tx_packets")],
-					   values[index_of(stats, "tx_bytes")]};
+		add_rx(stats, queue, place, values, &totals->basic);
+	} else if (tx_number < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
+		totals->basic.q_opackets[tx_number] += values[index_of(stats, "tx_packets")];
+		totals->basic.q_obytes[tx_number] += values[index_of(stats, "tx_bytes")];
 	}
 	for (unsigned int i = 0; i < stats->count; i++)
 		totals->counters[i] += values[i];
-	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS)
-		add_traffic(queue->pool != NULL ? &totals->rx[number] : &totals->tx[number],
-			    traffic);
 }
 
 static void
@@ -179,15 +179,8 @@ stats_reset(struct rte_eth_dev *dev)
 	now.counters[index_of(stats, "tx_offered")] -=
 		now.counters[index_of(stats, "tx_in_flight")];
 	clear_gauges(stats, &now);
-	for (unsigned int i = 0; i < stats->count; i++)
-		stats->offset.counters[i] = -now.counters[i];
-	for (unsigned int i = 0; i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
-		stats->offset.rx[i] =
-			(struct traffic){-now.rx[i].packets, -now.rx[i].bytes, -now.rx[i].errors};
-		stats->offset.tx[i] = (struct traffic){-now.tx[i].packets, -now.tx[i].bytes};
-	}
-	stats->offset.no_mbuf = -now.no_mbuf;
-	stats->missed = 0;
+	for (size_t i = 0; i < sizeof(now) / sizeof(uint64_t); i++)
+		((uint64_t *)&stats->offset)[i] = -((uint64_t *)&now)[i];
 	show(port_of(dev), stats);
 	return 0;
 }
@@ -199,21 +192,13 @@ stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out)
 	struct totals totals;
 
 	read_totals(port_of(dev), stats, &totals);
+	*out = totals.basic;
 	out->ipackets = totals.counters[index_of(stats, "rx_packets")];
 	out->ibytes = totals.counters[index_of(stats, "rx_bytes")];
-	out->imissed = stats->missed;
 	out->ierrors = rx_errors(stats, totals.counters);
-	out->rx_nombuf = totals.no_mbuf;
 	out->opackets = totals.counters[index_of(stats, "tx_packets")];
 	out->obytes = totals.counters[index_of(stats, "tx_bytes")];
 	out->oerrors = totals.counters[index_of(stats, "tx_dropped")];
-	for (unsigned int i = 0; i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
-		out->q_ipackets[i] = totals.rx[i].packets;
-		out->q_ibytes[i] = totals.rx[i].bytes;
-		out->q_errors[i] = totals.rx[i].errors;
-		out->q_opackets[i] = totals.tx[i].packets;
-		out->q_obytes[i] = totals.tx[i].bytes;
-	}
 	pthread_mutex_unlock(&lock);
 	return 0;
 }
