@@ -3,36 +3,30 @@
  * Records a lane's work. Completions pass unchanged, wrong ones too, so a wr_id is only ever looked
  * up: a buffer is read only if it is known to be posted.
  */
-#include <string.h>
-
 #include "device.h"
 
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
-/* A member of a table. Its node is on a bucket, or else on the list of spares. */
+/* A QP, by its number, or a posted receive, by its wr_id. */
 struct entry {
-	struct list node;
+	struct list node; /* on a bucket, or else on the list of spares */
 	uint64_t key;
+	struct list receives; /* a QP's head of those on its own queue, and their links */
+	union {
+		uint64_t tag; /* of a QP */
+		struct rdmsg_sge sge; /* of a receive */
+	};
+};
+
+struct slot {
+	struct list bucket;
+	struct entry entry;
 };
 
 struct table {
-	struct list *buckets;
+	struct slot *slots;
 	uint64_t size;
 	struct list spares;
-};
-
-/* By wr_id. */
-struct receive {
-	struct entry entry;
-	struct list in_qp;
-	struct rdmsg_sge sge;
-};
-
-/* By number. */
-struct capture_qp {
-	struct entry entry;
-	uint64_t tag;
-	struct list receives;
 };
 
 struct capture_lane {
@@ -40,32 +34,28 @@ struct capture_lane {
 	struct capture_dev *dev;
 	struct capture_ring *ring;
 	struct table qps, receives;
-	uint8_t tables[];
+	struct slot slots[];
 };
 
-/* Lays the buckets and the entries out from `place`, and returns their end. */
-static uint8_t *
-table_init(struct table *table, uint8_t *place, uint64_t size, size_t entry_size)
+static void
+table_init(struct table *table, struct slot *slots, uint64_t size)
 {
-	table->buckets = (struct list *)(void *)place;
-	table->size = size;
+	*table = (struct table){slots, size};
 	list_init(&table->spares);
-	place += size * sizeof(struct list);
-	for (uint64_t i = 0; i < size; i++, place += entry_size) {
-		list_init(&table->buckets[i]);
-		list_append(&table->spares, &((struct entry *)(void *)place)->node);
+	for (uint64_t i = 0; i < size; i++) {
+		list_init(&slots[i].bucket);
+		list_append(&table->spares, &slots[i].entry.node);
 	}
-	return place;
 }
 
 static struct list *
 table_bucket(const struct table *table, uint64_t key)
 {
-	return &table->buckets[((key * HASH_FACTOR) >> 32) * table->size >> 32];
+	return &table->slots[((key * HASH_FACTOR) >> 32) * table->size >> 32].bucket;
 }
 
 /* Returns NULL if the table is full. */
-static void *
+static struct entry *
 table_add(struct table *table, uint64_t key)
 {
 	struct entry *entry;
@@ -79,7 +69,7 @@ table_add(struct table *table, uint64_t key)
 	return entry;
 }
 
-static void *
+static struct entry *
 table_find(const struct table *table, uint64_t key)
 {
 	struct list *bucket = table_bucket(table, key);
@@ -94,6 +84,7 @@ table_find(const struct table *table, uint64_t key)
 static void
 table_remove(struct table *table, struct entry *entry)
 {
+	list_remove(&entry->receives);
 	list_remove(&entry->node);
 	list_append(&table->spares, &entry->node);
 }
@@ -104,7 +95,7 @@ lane_of(const struct rdmsg_lane *base)
 	return base->wrappers[RDMSG_WRAPPER_CAPTURE];
 }
 
-static struct capture_qp *
+static struct entry *
 qp_of(const struct rdmsg_qp *base)
 {
 	return base->wrappers[RDMSG_WRAPPER_CAPTURE];
@@ -113,7 +104,7 @@ qp_of(const struct rdmsg_qp *base)
 static struct record
 begin_record(const struct capture_lane *lane, uint32_t qp_num, enum record_direction direction)
 {
-	const struct capture_qp *qp = table_find(&lane->qps, qp_num);
+	const struct entry *qp = table_find(&lane->qps, qp_num);
 
 	return (struct record){
 		.time_ns = record_now_ns(),
@@ -156,7 +147,7 @@ post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n
 	  unsigned int *posted)
 {
 	struct capture_lane *lane = lane_of(base->lane);
-	struct record record = begin_record(lane, qp_of(base)->entry.key, RECORD_OUT);
+	struct record record = begin_record(lane, qp_of(base)->key, RECORD_OUT);
 	int rc = lane->queues->post_send(base, wrs, n, posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++)
@@ -172,22 +163,15 @@ post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_
 	int rc = lane->queues->post_recv(base, qp, wrs, n, posted);
 
 	for (unsigned int i = 0; i < RTE_MIN(*posted, n); i++) {
-		struct receive *receive = table_add(&lane->receives, wrs[i].wr_id);
+		struct entry *receive = table_add(&lane->receives, wrs[i].wr_id);
 
 		if (receive == NULL)
 			break;
 		receive->sge = wrs[i].sge;
 		if (qp != NULL)
-			list_append(&qp_of(qp)->receives, &receive->in_qp);
+			list_append(&qp_of(qp)->receives, &receive->receives);
 	}
 	return rc;
-}
-
-static void
-forget_receive(struct capture_lane *lane, struct receive *receive)
-{
-	list_remove(&receive->in_qp);
-	table_remove(&lane->receives, &receive->entry);
 }
 
 /* Every close flushes, so that is no news. */
@@ -219,7 +203,7 @@ poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 static void
 record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 {
-	struct receive *receive = table_find(&lane->receives, wc->wr_id);
+	struct entry *receive = table_find(&lane->receives, wc->wr_id);
 
 	if (wc->status != RDMSG_WC_SUCCESS) {
 		record_any_failure(lane, wc, RECORD_IN);
@@ -231,7 +215,7 @@ record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 		capture_writer_wake(&lane->dev->writer);
 	}
 	if (receive != NULL)
-		forget_receive(lane, receive);
+		table_remove(&lane->receives, receive);
 }
 
 static int
@@ -257,9 +241,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 
 	if (rc < 0)
 		return rc;
-	lane = calloc(1, sizeof(*lane) + (qps + receives) * sizeof(struct list) +
-				 qps * sizeof(struct capture_qp) +
-				 receives * sizeof(struct receive));
+	lane = calloc(1, sizeof(*lane) + (qps + receives) * sizeof(struct slot));
 	ring = lane != NULL ? capture_add_ring(dev, conf->tag, lane) : NULL;
 	if (ring == NULL) {
 		free(lane);
@@ -267,9 +249,8 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 		return capture_fail_memory();
 	}
 	*lane = (struct capture_lane){dev->wrap.inner_queues, dev, ring};
-	table_init(&lane->receives,
-		   table_init(&lane->qps, lane->tables, qps, sizeof(struct capture_qp)), receives,
-		   sizeof(struct receive));
+	table_init(&lane->qps, lane->slots, qps);
+	table_init(&lane->receives, lane->slots + qps, receives);
 	(*result)->wrappers[RDMSG_WRAPPER_CAPTURE] = lane;
 	return 0;
 }
@@ -289,7 +270,7 @@ qp_create(struct rdmsg_lane *base, const struct rdmsg_qp_conf *conf, struct rdms
 {
 	struct capture_lane *lane = lane_of(base);
 	int rc = lane->queues->qp_create(base, conf, result);
-	struct capture_qp *qp;
+	struct entry *qp;
 
 	if (rc < 0)
 		return rc;
@@ -309,11 +290,11 @@ static int
 qp_destroy(struct rdmsg_qp *base)
 {
 	struct capture_lane *lane = lane_of(base->lane);
-	struct capture_qp *qp = qp_of(base);
+	struct entry *qp = qp_of(base);
 
 	while (!list_is_empty(&qp->receives))
-		forget_receive(lane, LIST_FRONT(&qp->receives, struct receive, in_qp));
-	table_remove(&lane->qps, &qp->entry);
+		table_remove(&lane->receives, LIST_FRONT(&qp->receives, struct entry, receives));
+	table_remove(&lane->qps, qp);
 	return lane->queues->qp_destroy(base);
 }
 
