@@ -7,9 +7,10 @@
 #define TAKE_BATCH 64
 /* Messages are stalled if they fill a longest one more slowly than this, over so many ticks. */
 #define SLOWEST_FILL_TICKS 256
-#define SLOWEST_OWN_FILL_TICKS 4096
 #define STALL_TICKS 16
 #define NEXT_STALL_TICKS 2 /* the waiters behind a stall are often of its kind */
+#define TURN_MBUFS 64 /* the most that one message fills before the next has its turn */
+#define FAR_BEHIND 16 /* times less than an equal share */
 #define FIRST_PRIORITY_NS (8 * RDMSG_MILLISECOND)
 #define LONGEST_PRIORITY_NS (250 * RDMSG_MILLISECOND)
 
@@ -73,34 +74,29 @@ admissible(const struct rx_pool *rx)
 static void
 start_period(struct rx_pool *rx)
 {
-	rx->filled = 0;
-	for (struct list *at = rx->movers.next; at != &rx->movers; at = at->next)
+	rx->filled = rx->judged = 0;
+	for (struct list *at = rx->movers.next; at != &rx->movers; at = at->next, rx->judged++)
 		LIST_MEMBER(at, struct rx_wait, mover_link)->filled = 0;
 }
 
-/* Many short ones each get few turns, and are judged together. They must not hide a long one. */
-static bool
-is_stalled(const struct rx_pool *rx, const struct rx_wait *mover, uint32_t ticks)
-{
-	return rx->filled <= rx->longest * ticks / SLOWEST_FILL_TICKS ||
-	       (mover->moving > rx->headroom &&
-		mover->filled <= mover->moving * ticks / SLOWEST_OWN_FILL_TICKS);
-}
-
+/* All are stalled if they are slow together. One is, if it falls far behind the others. */
 void
 rx_pool_tick(struct rx_pool *rx)
 {
-	uint32_t period = rx->stalled ? NEXT_STALL_TICKS : STALL_TICKS;
+	bool slow;
 
 	if (rx->ticks++ == 0)
 		start_period(rx);
-	if (rx->ticks <= period)
+	if (rx->ticks <= (rx->stalled ? NEXT_STALL_TICKS : STALL_TICKS))
+		return;
+	slow = rx->filled <= (uint64_t)rx->longest * (rx->ticks - 1) / SLOWEST_FILL_TICKS;
+	if (!slow && rx->filled < rx->judged * TURN_MBUFS)
 		return;
 	for (struct list *at = rx->movers.next; at != &rx->movers;) {
 		struct rx_wait *mover = LIST_MEMBER(at, struct rx_wait, mover_link);
 
 		at = at->next;
-		if (is_stalled(rx, mover, period)) {
+		if (slow || mover->filled < rx->filled / (rx->judged * FAR_BEHIND + 1)) {
 			rx->stalled = true;
 			rx_pool_halt(rx, mover, UINT32_MAX);
 		}
@@ -175,7 +171,7 @@ rx_pool_claim(struct rx_pool *rx, struct rx_wait *wait, uint32_t mbufs, uint64_t
 		list = rx_pool_take(rx, mbufs);
 	if (list != NULL) {
 		wait->moving += mbufs;
-		wait->filled = mbufs; /* it is not judged on a part of a period */
+		wait->filled = INT32_MAX; /* it is not judged on a part of a period */
 		list_append(&rx->movers, &wait->mover_link);
 		rx->moving += mbufs;
 		rx->claimed += mbufs;

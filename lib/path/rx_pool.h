@@ -31,6 +31,7 @@ struct rx_pool {
 	uint32_t moving; /* what those hold */
 	uint32_t filled; /* mbufs, in so many ticks with a waiter */
 	uint32_t ticks;
+	uint32_t judged; /* the movers at the first of them */
 	bool stalled; /* no message has ended since some were found so */
 	struct list waiting; /* oldest first */
 	struct list movers;

@@ -243,6 +243,7 @@ struct recv_stock {
 struct group_sends {
 	struct share budget;
 	uint32_t awaited; /* paths with a signalled send outstanding */
+	uint32_t transferring; /* paths with reads or writes outstanding */
 	uint32_t lkey; /* of the frames and rings */
 	uint32_t free_ring_count;
 	struct send_slot **free_rings;

@@ -92,6 +92,7 @@ clear_slots(struct rc_group *g, struct rc_path *p, uint32_t from, uint32_t upto)
 		struct send_slot *slot = &p->sq.slots[from & p->sq.slot_mask];
 
 		p->sq.op_bytes -= slot->op_bytes;
+		g->sends.transferring -= slot->op_bytes > 0 && p->sq.op_bytes == 0;
 		slot->op_bytes = 0;
 		if (slot->buffer == NULL)
 			continue;

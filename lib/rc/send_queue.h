@@ -69,8 +69,9 @@ sq_push_filled(struct rc_path *p, uint32_t count)
 }
 
 static inline uint64_t
-sq_push_transfer(struct rc_path *p, uint32_t bytes, bool reading)
+sq_push_transfer(struct rc_group *g, struct rc_path *p, uint32_t bytes, bool reading)
 {
+	g->sends.transferring += p->sq.op_bytes == 0;
 	sq_next_slot(p)->op_bytes = bytes;
 	p->sq.op_bytes += bytes;
 	if (reading) {

@@ -28,7 +28,7 @@ transfer_reset(struct rc_path *p)
 static uint32_t
 window_now(const struct rc_group *g, const struct rc_path *p)
 {
-	uint32_t senders = g->sends.budget.holders + (p->sq.data_sends == 0);
+	uint32_t senders = g->sends.transferring + (p->sq.op_bytes == 0);
 
 	return RTE_MIN(p->transfer.window, RTE_MAX(MOST_WINDOW / senders, LEAST_SHARE));
 }
@@ -90,7 +90,7 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 			.remote_addr = transfer->remote_addr + bytes,
 		};
 		size = take_pieces(g, &wrs[count], next, end, most - bytes);
-		wrs[count].wr_id = sq_push_transfer(p, size, reading);
+		wrs[count].wr_id = sq_push_transfer(g, p, size, reading);
 		bytes += size;
 	}
 	if (count == 0)

@@ -140,29 +140,38 @@ CASE_ON_SIM_AND_SHM(room_passes_2_stopped_senders, pass_stopped_senders, 2, 4 * 
 CASE_ON_SIM_AND_SHM(room_passes_5_stopped_senders, pass_stopped_senders, 5, MIB,
 		    "max_message=1m,window=64")
 
-/* Shorter messages pass the one that waits, and their progress must not hide the stopped one. */
+/* Short messages pass a longest one that waits. Their progress must not hide `count` stopped ones.
+ */
 static void
-pass_a_stopped_sender_among_busy_ones(void **state)
+pass_stopped_senders_beside_a_busy_one(void **state)
 {
 	const struct setting *setting = *state;
-	const char *address = listen_on(add_node_with_room(setting, 3, 3));
+	unsigned int count = setting->count;
+	struct test_node *server = add_node(.spec = setting_spec(setting, 16), .spare_mbufs = 8192);
+	const char *address = listen_on(server);
+	struct pair *busy = &pairs[count], *waiter = &pairs[count + 1];
 
-	for (unsigned int i = 0; i < 3; i++)
+	for (unsigned int i = 0; i < count + 2; i++)
 		pairs[i] = connect_to(add_node_with_room(setting, 1, 0), address);
-	queue_external(pairs[0].a, 1, setting->length);
-	await(pairs[0].b->node->worker->ctx.rx.claimed > 0);
-	world_freeze(pairs[0].a->node, true);
-	queue_external(pairs[1].a, UINT32_MAX, setting->length / 32);
-	queue_external(pairs[2].a, 1, setting->length / 4);
-	await_messages_within(pairs[2].b, 1, PROMPT_MS);
-	assert_in_range(pairs[1].b->received, 2, UINT32_MAX);
-	pairs[1].a->traffic.count = 0;
+	for (unsigned int i = 0; i < count; i++) {
+		queue_external(pairs[i].a, 1, setting->length);
+		await(server->worker->ctx.rx.claimed > i * setting->length / PAYLOAD);
+		world_freeze(pairs[i].a->node, true);
+	}
+	queue_external(busy->a, UINT32_MAX, 100 * KIB);
+	queue_external(waiter->a, 1, 4 * MIB);
+	await_messages_within(waiter->b, 1, PROMPT_MS);
+	assert_in_range(busy->b->received, 2, UINT32_MAX);
+	busy->a->traffic.count = 0;
 	world_calm();
-	finish_pairs(3);
+	finish_pairs(count + 2);
 }
 
-CASE_ON_SIM_AND_SHM(room_passes_a_stopped_sender_among_busy_ones,
-		    pass_a_stopped_sender_among_busy_ones, 0, 4 * MIB, "max_message=4m,window=32")
+CASE_ON_SIM_AND_SHM(room_passes_a_stopped_sender_beside_a_busy_one,
+		    pass_stopped_senders_beside_a_busy_one, 1, 4 * MIB, "max_message=4m,window=150")
+CASE_ON_SIM_AND_SHM(room_passes_3_stopped_senders_beside_a_busy_one,
+		    pass_stopped_senders_beside_a_busy_one, 3, 400 * KIB,
+		    "max_message=4m,window=150")
 
 /* The pool is planned for it, so it need not even be found stalled first. */
 static void

@@ -58,6 +58,28 @@ CASE_ON_SIM_AND_SHM(slow_sender_polls_every_2s, slow_sender, 2000, 4 * MIB, "max
 CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_250ms, slow_receiver, 250, 16 * MIB)
 CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_1s, slow_receiver, 1000, 4 * MIB, "max_message=4m")
 
+/* Each of `length` idle connections needs its heartbeats from an end that polls seldom. */
+static void
+keep_many_alive(void **state)
+{
+	const struct setting *setting = *state;
+	struct test_node *slow = add_node_with_room(setting, setting->length, 0);
+	const char *address = listen_on(add_node_with_room(setting, setting->length, 0));
+	static struct pair pairs[1024];
+
+	for (unsigned int i = 0; i < setting->length; i++)
+		pairs[i] = connect_to(slow, address);
+	poller = (struct slow_poller){slow, setting->count * RDMSG_MILLISECOND};
+	world_watch(poll_seldom, NULL);
+	run_for_ms(3 * TIMEOUT_MS);
+	world_watch(NULL, NULL);
+	world_calm();
+	for (unsigned int i = 0; i < setting->length; i++)
+		finish_both(pairs[i]);
+}
+
+CASE_ON_SIM_AND_SHM(slow_poller_keeps_256_alive, keep_many_alive, 1300, 256, "max_message=4k")
+
 /* The quiet connection's heartbeats are in the same queue as the busy ones' many messages. */
 static void
 lag_behind_busy_conns(void **state)

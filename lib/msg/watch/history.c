@@ -140,8 +140,8 @@ log_stall(struct rdmsg_worker *w, const struct conn *c, struct stall stall)
 	if (stall.cause == RDMSG_STALL_POOL)
 		MSG_LOG(WARNING,
 			"Worker %u: Pool '%s' has no room for a message %s %s, which needs %u "
-			"mbufs: free some, or enlarge the pool by the plan's stalled_conns, "
-			"max_message or held.",
+			"mbufs beside those planned for the application: free some, or raise the "
+			"plan's stalled_conns, max_message or held.",
 			ctx->id, receiving ? ctx->rx.pool->name : ctx->tx_pool->name,
 			receiving ? "from" : "to", peer,
 			list_is_linked(&path->rx_wait.link) ? path->rx_wait.mbufs : 1);

@@ -8,26 +8,31 @@
 #include "msg/worker/worker.h"
 
 #define CM_EVENTS_PER_POLL 8
+#define CONNS_PER_CATCH_UP 20
 #define CHANGES_PER_POLL 256
 #define ADMISSIONS_PER_POLL 32
 #define TX_TURNS_PER_POLL 16
 #define RX_BYTES_PER_POLL (256 * 1024)
 
-static void
+/* Returns for how many ticks the worker has neither polled nor slept. */
+static uint64_t
 tick(struct rdmsg_worker *w)
 {
 	const struct options *options = &w->engine->options;
 	uint64_t longest_gap_ns = RTE_MIN(options->timeout_ns, options->connect_timeout_ns) / 4;
 	struct worker_ctx *ctx = &w->ctx;
+	uint64_t gap_ns = ctx->now_ns - ctx->tick_ns,
+		 away_ns = gap_ns - RTE_MIN(gap_ns, w->sleep_ns);
 
 	wheel_advance(&ctx->wheel, ctx->now_ns);
 	/* Time that this worker spent not polling is not a peer's silence. Sleep is. */
-	ctx->polled_ns += RTE_MIN(ctx->now_ns - ctx->tick_ns, longest_gap_ns + w->sleep_ns);
+	ctx->polled_ns += RTE_MIN(gap_ns, longest_gap_ns + w->sleep_ns);
 	w->sleep_ns = 0;
 	__atomic_store_n(&ctx->tick_ns, ctx->now_ns, __ATOMIC_RELAXED); /* telemetry reads it */
 	w->next_tick_ns = (ctx->now_ns | (TICK_NS - 1)) + 1;
 	ctx_publish(ctx);
 	listeners_free(&w->closed_listeners);
+	return away_ns / TICK_NS;
 }
 
 /* The connection catches up with whatever has changed in its path. */
@@ -161,6 +166,19 @@ take_slow_step(struct rdmsg_worker *w)
 		setup_step(w, c);
 }
 
+/* However seldom a worker polls, each of its connections gets its heartbeats out and in. */
+static __rte_noinline void
+catch_up(struct rdmsg_worker *w, uint64_t ticks_away)
+{
+	uint64_t turns = RTE_MIN(ticks_away / 2, w->ctx.counters.conns / CONNS_PER_CATCH_UP);
+
+	for (; turns > 0 && w->group->failure == 0; turns--) {
+		w->group->ops->poll(w->group);
+		follow_paths(w);
+		visit_due(w);
+	}
+}
+
 static __rte_noinline bool
 bind_owner(struct rdmsg_worker *w)
 {
@@ -185,7 +203,7 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 	ctx->ticked = ctx->now_ns >= w->next_tick_ns;
 	ctx->rx_quota = RX_BYTES_PER_POLL;
 	if (unlikely(ctx->ticked))
-		tick(w);
+		catch_up(w, tick(w));
 	if (unlikely(w->cmd_unsent || compat_ring_has_entries(w->cm_events)))
 		serve_mailbox(w);
 	if (group->ops->poll(group))

@@ -5,7 +5,7 @@
 #include "sim/random/census.h"
 
 struct sums {
-	uint32_t qps, retired, busy, awaited, data_sends, senders, sends, loans;
+	uint32_t qps, retired, busy, awaited, data_sends, senders, sends, loans, transferring;
 	uint32_t charge, credits, own_posted;
 };
 
@@ -31,6 +31,7 @@ count_sending(struct census *census, struct sums *sums, const struct rc_path *p)
 	sums->loans += p->sq.on_loan;
 	sums->data_sends += p->sq.data_sends;
 	sums->senders += p->sq.data_sends > 0;
+	sums->transferring += op_bytes > 0;
 	sums->awaited += p->sq.awaited;
 }
 
@@ -80,6 +81,7 @@ check_books(const struct census *census, const struct sums *sums, const struct r
 	HOLDS(counters->qps, ==, sums->qps);
 	HOLDS(counters->qps_retiring, ==, sums->retired);
 	HOLDS(g->sends.awaited, ==, sums->awaited);
+	HOLDS(g->sends.transferring, ==, sums->transferring);
 	HOLDS(g->sends.budget.used, ==, sums->data_sends);
 	HOLDS(g->sends.budget.holders, ==, sums->senders);
 	HOLDS(sums->sends, <=, g->lane->send_cq_capacity);

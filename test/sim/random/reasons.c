@@ -118,6 +118,9 @@ close_reasons(const struct session *session, unsigned int side)
 	/* One that aborts is silent from then on, and a slow one hangs up late. */
 	if (peer != NULL && peer->aborted && (run.slow || peer->connected.type == 0))
 		reasons |= REASON(TIMEOUT);
+	/* So is one whose last word of set-up failed, while it waits for a finish. */
+	if (other == RDMSG_REASON_SETUP_FAILED)
+		reasons |= REASON(TIMEOUT);
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
