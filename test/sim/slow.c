@@ -65,7 +65,7 @@ keep_many_alive(void **state)
 	const struct setting *setting = *state;
 	struct test_node *slow = add_node_with_room(setting, setting->length, 0);
 	const char *address = listen_on(add_node_with_room(setting, setting->length, 0));
-	static struct pair pairs[1024];
+	static struct pair pairs[256];
 
 	for (unsigned int i = 0; i < setting->length; i++)
 		pairs[i] = connect_to(slow, address);
@@ -79,6 +79,7 @@ keep_many_alive(void **state)
 }
 
 CASE_ON_SIM_AND_SHM(slow_poller_keeps_256_alive, keep_many_alive, 1300, 256, "max_message=4k")
+CASE_ON(roce, slow_poller_keeps_100_alive, keep_many_alive, 800, 100, "max_message=4k")
 
 /* The quiet connection's heartbeats are in the same queue as the busy ones' many messages. */
 static void

@@ -8,7 +8,7 @@
 #include "msg/worker/worker.h"
 
 #define CM_EVENTS_PER_POLL 8
-#define CONNS_PER_CATCH_UP 20
+#define CONNS_PER_CATCH_UP 2
 #define CHANGES_PER_POLL 256
 #define ADMISSIONS_PER_POLL 32
 #define TX_TURNS_PER_POLL 16
