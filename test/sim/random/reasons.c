@@ -173,6 +173,9 @@ judge_interruption(struct session *session, unsigned int side)
 	/* A request that ends just after its accept may leave without a word. */
 	if (reasons != 0 && peer->connected.type == 0)
 		reasons |= REASON(TIMEOUT);
+	/* It hardly waits for the completion that would explain a flush. */
+	if (reasons & (REASON(RETRY_EXCEEDED) | REASON(ACCESS_DENIED)))
+		reasons |= REASON(QP_ERROR);
 	if (!(reasons >> reason & 1))
 		fail_unexplained(session, side, "was interrupted", reason);
 	session->interruptions_judged[side] = link->interruptions;
