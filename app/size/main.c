@@ -19,6 +19,8 @@ static const struct rdmsg_option rows[] = {
 	 "Connections of a worker that send at full speed at once"},
 	{"held", RDMSG_OPTION_NUMBER, AT(held), "256", 0, 1 << 30,
 	 "Mbufs that the program itself holds, for each worker"},
+	{"stalled", RDMSG_OPTION_NUMBER, AT(stalled), "0", 0, 1 << 18,
+	 "Connections of a worker that may be paused or slow, and delay no other"},
 };
 
 static const struct rdmsg_option_table usage_table = {rows, RTE_DIM(rows), sizeof(struct usage)};

@@ -103,6 +103,7 @@ measure(const struct app_args *args, const struct usage *usage, struct footprint
 		.data_room = usage->data_room,
 		.cache_size = usage->cache,
 		.lcores = CACHES,
+		.stalled_conns = usage->stalled,
 	};
 	struct rdmsg_footprint worker = {.size = sizeof(worker)};
 	char text[SPEC_SIZE] = "shm";

@@ -12,6 +12,7 @@ struct usage {
 	uint64_t cache;
 	uint64_t senders;
 	uint64_t held;
+	uint64_t stalled;
 };
 
 /* For all workers together. */

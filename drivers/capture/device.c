@@ -18,7 +18,7 @@ static const struct rdmsg_option option_rows[] = {
 	 "Bytes to keep of each frame. The default keeps all, and 40 keeps every header."},
 	{"capture_limit", RDMSG_OPTION_SIZE, AT(limit), "256MiB", 4096, UINT64_C(1) << 40,
 	 "The size at which the file stops growing."},
-	{"capture_buffer", RDMSG_OPTION_SIZE, AT(buffer), "8MiB", 4096, 1 << 30,
+	{"capture_buffer", RDMSG_OPTION_SIZE, AT(buffer), "32MiB", 4096, 1 << 30,
 	 "Each worker's room for records that wait to be written. What does not fit is dropped "
 	 "and counted."},
 };

@@ -115,6 +115,8 @@ struct shm_path {
 	struct shm_bell *peer_bell;
 	uint64_t peer_sleeps; /* as of the last WAKE */
 	uint32_t heartbeats, peer_heartbeats;
+	uint32_t peer_head;
+	bool was_silent; /* at the last visit, which so had to find peer_head */
 	uint64_t visited_ns;
 	struct shm_responder responder;
 	struct shm_requester requester;
@@ -190,6 +192,8 @@ uint32_t shm_rx_drop(struct shm_path *p);
 
 /* unread.c. It stops looking once it has found enough. */
 uint32_t shm_count_unread(const struct shm_path *p, uint32_t enough);
+/* Where the peer's records end. It goes on from an earlier result, if that is still unread. */
+uint32_t shm_find_head(const struct shm_path *p, uint32_t known);
 
 /* requester.c */
 void shm_requester_reset(struct shm_path *p);

@@ -92,11 +92,27 @@ shm_tell(struct path *path)
 	COUNT(path_ctx(path), tx_control, 1);
 }
 
+/* Whatever the peer has sent or taken counts too, but not this end's reading of old messages. */
+static bool
+has_shown_life(struct shm_path *p)
+{
+	uint32_t heartbeats = __atomic_load_n(&p->out.ring->heartbeats, __ATOMIC_RELAXED) +
+			      (uint32_t)__atomic_load_n(&p->out.ring->tail, __ATOMIC_RELAXED) +
+			      p->responder.requests.tail;
+	bool silent = heartbeats == p->peer_heartbeats;
+	uint32_t head = silent ? shm_find_head(p, p->peer_head) : p->in.tail;
+	bool has_sent = p->was_silent && head != p->peer_head;
+
+	p->peer_heartbeats = heartbeats;
+	p->peer_head = head;
+	p->was_silent = silent;
+	return !silent || has_sent;
+}
+
 bool
 shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 {
 	struct shm_path *p = shm_path_of(path);
-	uint32_t heartbeats;
 
 	if (path->starved && path->unread) {
 		path->rx_blocked = false;
@@ -108,14 +124,9 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 	if (path->state != PATH_UP)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
-	/* Whatever the peer has sent or taken is a sign of life too. */
-	heartbeats = __atomic_load_n(&p->out.ring->heartbeats, __ATOMIC_RELAXED) +
-		     (uint32_t)__atomic_load_n(&p->out.ring->tail, __ATOMIC_RELAXED) + p->in.tail +
-		     p->responder.requests.tail;
-	/* It may have come just after the visit before. */
-	if (heartbeats != p->peer_heartbeats)
+	/* It may have been just after the visit before. */
+	if (has_shown_life(p))
 		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));
-	p->peer_heartbeats = heartbeats;
 	p->visited_ns = path_ctx(path)->polled_ns;
 	/* The news that ended a wait may have been seen outside a poll. */
 	shm_update_waiting(p);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Counts the whole messages that are left in a ring. Nothing is copied, so it takes the peer's
- * word. */
+/* Looks at what is left in a ring. Nothing is copied, so it takes the peer's word. */
 #include "group.h"
 #include "path/batch.h"
 
@@ -37,6 +36,23 @@ count_messages(const struct shm_record *record, uint64_t *lacking)
 	default:
 		return record->kind == SHM_RECORD_MESSAGE;
 	}
+}
+
+uint32_t
+shm_find_head(const struct shm_path *p, uint32_t known)
+{
+	struct shm_reader in = p->in;
+	struct shm_record record;
+
+	if (known - in.tail <= in.mask + 1)
+		in.tail = known;
+	while (in.tail - p->in.tail <= in.mask && shm_reader_peek(&in, &record) == SHM_RING_READY) {
+		if (record.kind == SHM_RECORD_REWIND)
+			shm_reader_rewind(&in);
+		else
+			shm_reader_consume(&in, &record);
+	}
+	return in.tail;
 }
 
 uint32_t

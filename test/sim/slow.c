@@ -128,6 +128,39 @@ send_without_polling(void **state)
 CASE_ON_SIM_AND_SHM(slow_sender_is_heard_in_its_messages, send_without_polling, 7, 8,
 		    "min_window=16,max_message=4k")
 
+/* What it sent before it stopped is taken slowly, which says nothing of the sender. */
+static void
+take_from_a_stopped_sender(void **state)
+{
+	const struct setting *setting = *state;
+	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
+	struct test_node *server = pair.b->node;
+	struct rte_mbuf *msg;
+
+	server->deaf = true;
+	queue_messages(pair.a, setting->count, setting->length, setting->length);
+	run_for_ms(10);
+	world_freeze(pair.a->node, true);
+	for (unsigned int i = 0; i < 10; i++) {
+		assert_int_equal(rdmsg_rx_burst(server->worker, &msg, 1), 1);
+		test_link_record_message(server, msg);
+		rte_pktmbuf_free(msg);
+		run_for_ms(TIMEOUT_MS / 10);
+	}
+	assert_int_equal(query(pair.b).state, RDMSG_CONN_CLOSING);
+	run_for_ms(100);
+	assert_int_equal(world_log_count("failed (timeout)"), 1);
+	server->deaf = false;
+	await_closed(pair.b, RDMSG_REASON_TIMEOUT);
+	assert_int_equal(pair.b->received, setting->count);
+	assert_int_equal(world_log_count("failed (timeout)"), 1);
+	world_calm();
+	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
+}
+
+CASE_ON_SIM_AND_SHM(slow_receiver_finds_a_stopped_sender_in_time, take_from_a_stopped_sender, 16,
+		    1000, "min_window=16,max_message=4k")
+
 /* The message is in segments of `count` bytes, in a pool that is not registered. */
 static void
 copy_with_a_dry_pool(void **state)

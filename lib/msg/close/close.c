@@ -187,6 +187,16 @@ let_go(struct rdmsg_worker *w, struct conn *c)
 	op_cancel_all(w, c);
 }
 
+static void
+log_failure(struct rdmsg_worker *w, struct conn *c)
+{
+	if (c->close.logged || c->close.reason == RDMSG_REASON_ABORTED)
+		return;
+	c->close.logged = true;
+	COUNT(&w->ctx, conns_failed, 1);
+	history_log_failure(w, c);
+}
+
 void
 close_step(struct rdmsg_worker *w, struct conn *c)
 {
@@ -212,15 +222,17 @@ close_step(struct rdmsg_worker *w, struct conn *c)
 		rx_discard(w, c);
 	conn_set_state(c, CONN_CLOSED);
 	view_sample(w, c);
+	/* CLOSED may wait for long behind messages, and they cannot make this end clean. */
+	if (conn_has_messages(c) && !c->finish.acked)
+		log_failure(w, c);
 	path_notify(path);
 }
 
 void
 close_report(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 {
-	bool aborted = c->close.reason == RDMSG_REASON_ABORTED;
 	/* Whatever struck after that, nothing was lost either way. */
-	bool clean = c->finish.acked && c->finish.taken && !aborted;
+	bool clean = c->finish.acked && c->finish.taken && c->close.reason != RDMSG_REASON_ABORTED;
 
 	event->closed.reason = clean ? RDMSG_REASON_FINISHED : c->close.reason;
 	event->closed.code = clean ? 0 : c->close.code;
@@ -229,10 +241,8 @@ close_report(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 	event->closed.received = c->rx.received;
 	COUNT(&w->ctx, conns_finished, clean);
 	history_note(w, c, STEP_CLOSED, event->closed.reason);
-	if (!clean && !aborted) {
-		COUNT(&w->ctx, conns_failed, 1);
-		history_log_failure(w, c);
-	}
+	if (!clean)
+		log_failure(w, c);
 	release(w, c);
 }
 

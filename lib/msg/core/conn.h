@@ -117,6 +117,7 @@ struct conn_close {
 	uint32_t reject_code;
 	bool will_reconnect; /* from FAILING to WAITING */
 	bool drained;
+	bool logged; /* as a failure */
 	bool hidden; /* the application never heard of it, so it gets no events */
 };
 

@@ -5,6 +5,8 @@
  */
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <rte_ethdev.h>
 
@@ -163,6 +165,21 @@ CASE(shm_small_ring)
 	SEND(pair, "ring", 5000, 5000, 5000);
 	SEND(pair, "ring", 11);
 	finish_both(pair);
+}
+
+/* It is recorded all at once, so the writer cannot make room meanwhile. */
+CASE(shm_longest_message)
+{
+	const uint32_t length = 16 << 20;
+	struct test_node *server = add_node(.spec = "capture=longest,max_message=16m");
+	struct pair pair = connect_to(add_node(.spec = "max_message=16m"), listen_on(server));
+	struct stat file;
+
+	queue_messages(pair.a, 1, length, length);
+	pair.a->traffic.shape = TEST_SHAPE_EXTERNAL;
+	finish_both(pair);
+	await(stat("longest", &file) == 0 && file.st_size > length);
+	unlink("longest");
 }
 
 CASE(shm_bad_paths)

@@ -20,6 +20,12 @@ def test_the_recommendation_works(tmp_path):
     assert json.loads(result)["errors"] == 0
 
 
+def test_a_stalled_connection_takes_a_longest_message_and_a_window():
+    size = "rdmsg-size", "--dev=shm,max_message=1m,window=64", "--senders=0", "--stalled"
+    none, three = (json.loads(run(*size, count).stdout)["mbufs"] for count in (0, 3))
+    assert three - none == 3 * (512 + 64)
+
+
 @pytest.mark.parametrize("usage", USAGES)
 def test_the_figure_is_enough_without_hugepages_and_not_lavish(usage):
     report = json.loads(run("rdmsg-doctor", "--json", *usage_options(usage)).stdout)
