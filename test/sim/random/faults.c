@@ -516,9 +516,9 @@ host_expire(struct host *host, bool early)
 		host->fault_ends_ns[kind] = 0;
 		faults[kind].set(host, false);
 	}
-	if (host->device_reasons != 0)
-		FOR_EACH_WORKER(worker, host)
-			host->damaged |= worker->node->worker->failure != 0;
+	/* A frozen worker learns late of its fault. One that fails with none raises an alarm. */
+	FOR_EACH_WORKER(worker, host)
+		host->damaged |= worker->node->worker->failure != 0;
 	if (scenario_now_ns() >= host->device_reasons_end_ns)
 		host->device_reasons = 0;
 	host->allowed_reasons = host->damaged ? REASONS_DEVICE : host->device_reasons;

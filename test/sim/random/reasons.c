@@ -40,7 +40,7 @@ may_give_up(const struct session *session, unsigned int side)
 	/* There the attempt under way can outlast every patience. */
 	if (run.slow || run.roomy)
 		return session->allowed_reasons != 0;
-	return calm_ns < patience_ns + run.longest_timeout_ns &&
+	return calm_ns < patience_ns + run.longest_timeout_ns + LONGEST_DELAY_NS &&
 	       3 * calm_ns <= 2 * patience_ns + 4 * run.longest_timeout_ns;
 }
 
@@ -93,6 +93,9 @@ set_up_reasons(const struct session *session, unsigned int side)
 	if (is_resumable(session) &&
 	    (session->allowed_reasons != 0 || (peer != NULL && peer->aborted)))
 		reasons |= REASON(FORGOTTEN) | REASON(PEER_RESTARTED) | REASON(DISCONNECTED);
+	/* A path that is not up yet does not wait to learn why its QP has failed. */
+	if (reasons & REASON(ACCESS_DENIED))
+		reasons |= REASON(QP_ERROR);
 	/* A listener whose QP fails just after the accept can only hang up, with no reason. */
 	if (side == 0 && close_reason(peer) == RDMSG_REASON_QP_ERROR)
 		reasons |= REASON(NO_LISTENER);
