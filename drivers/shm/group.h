@@ -156,6 +156,13 @@ shm_count(const struct shm_path *p, enum shm_counter counter)
 	rdmsg_count(&shm_group_of(p->base.group)->counters[counter], 1);
 }
 
+/* Long turns are faster, and a path that is alone keeps no other waiting. */
+static inline uint32_t
+shm_turn_bytes(const struct shm_path *p)
+{
+	return shm_group_of(p->base.group)->hot_count > 1 ? SHM_TURN_BYTES : 2 * SHM_TURN_BYTES;
+}
+
 /* Its rings are in use both ways. */
 static inline bool
 shm_is_live(const struct shm_path *p)

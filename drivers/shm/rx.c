@@ -380,14 +380,14 @@ take_singles(struct shm_path *p, struct burst *burst)
 	const struct rx_pool *pool = &path_ctx(&p->base)->rx;
 	struct rte_mempool_cache *cache = rte_mempool_default_cache(pool->pool, rte_lcore_id());
 	struct rte_mbuf **msg = burst->msgs + burst->count, **end = burst->msgs + burst->room;
-	const uint32_t longest = p->rx.longest_single;
+	const uint32_t longest = p->rx.longest_single, turn = shm_turn_bytes(p);
 	struct shm_reader in = p->in;
 	struct shm_record record;
 	uint32_t bytes = 0;
 	bool has_mbufs = true;
 
 	for (;
-	     msg != end && bytes < SHM_TURN_BYTES && shm_reader_peek_message(&in, &record, longest);
+	     msg != end && bytes < turn && shm_reader_peek_message(&in, &record, longest);
 	     msg++) {
 		has_mbufs = rte_mempool_generic_get(pool->pool, (void **)msg, 1, cache) == 0;
 		if (unlikely(!has_mbufs))
@@ -423,7 +423,7 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 		if (burst.count == before && !take_record(p, &burst))
 			break;
 	} while (burst.count < n &&
-		 burst.moved < (burst.borrowed ? SHM_MAX_PART : SHM_TURN_BYTES) &&
+		 burst.moved < (burst.borrowed ? SHM_MAX_PART : shm_turn_bytes(p)) &&
 		 shm_reader_has_record(&p->in));
 	path->taken += burst.count;
 	p->rx.untold += burst.count;

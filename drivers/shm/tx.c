@@ -231,11 +231,11 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	uint32_t longest_batched =
 		RTE_MIN(path_ctx(&p->base)->limits.coalesce, p->base.terms.fragment_size);
 	struct shm_writer *out = &p->out;
-	uint32_t moved = 0, group_start = 0;
+	uint32_t moved = 0, group_start = 0, turn = shm_turn_bytes(p);
 	struct shm_draft held = {NULL};
 	struct written written;
 
-	while (n > 0 && moved < SHM_TURN_BYTES &&
+	while (n > 0 && moved < turn &&
 	       write_record(p, msgs, n, longest_batched, &written)) {
 		uint32_t head = out->head;
 		struct shm_draft draft = shm_writer_draft(out, written.kind, written.length,
@@ -260,7 +260,7 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	}
 	if (held.place != NULL)
 		shm_draft_publish(held);
-	return n > 0 && moved < SHM_TURN_BYTES ? RDMSG_STALL_CREDIT : RDMSG_STALL_NONE;
+	return n > 0 && moved < turn ? RDMSG_STALL_CREDIT : RDMSG_STALL_NONE;
 }
 
 uint32_t

@@ -51,12 +51,20 @@ rdmsg_mbuf_copy(const struct rte_mbuf *mbuf, struct rte_mempool *pool)
 	return copy;
 }
 
+/* It is of a pinned pool, and no clone shares its buffer. */
+static inline bool
+rdmsg_mbuf_is_alone_on_its_pin(const struct rte_mbuf *mbuf)
+{
+	return RTE_MBUF_HAS_EXTBUF(mbuf) && rdmsg_pool_is_pinned(mbuf->pool) &&
+	       rte_mbuf_ext_refcnt_read(mbuf->shinfo) == 1;
+}
+
 /* One that can go straight back to this pool. */
 static inline bool
 rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 {
-	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && RTE_MBUF_DIRECT(mbuf) &&
-	       mbuf->next == NULL;
+	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && mbuf->next == NULL &&
+	       (likely(RTE_MBUF_DIRECT(mbuf)) || rdmsg_mbuf_is_alone_on_its_pin(mbuf));
 }
 
 /* Returns false, having done nothing, unless it is plain and the cache has room. */

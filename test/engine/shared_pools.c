@@ -125,3 +125,19 @@ CASE(shared_pool_as_tx_pool_keeps_its_buffers_external)
 		assert_true(RTE_MBUF_HAS_EXTBUF(all[i]));
 	rte_pktmbuf_free_bulk(all, MBUFS);
 }
+
+/* A clone counts on the buffer, and not on the mbuf that was sent. */
+CASE(shared_pool_keeps_a_buffer_that_a_clone_still_has)
+{
+	struct pair pair = connect_new_nodes(NULL);
+	struct test_node *node = pair.a->node;
+	struct rte_mbuf *msg, *clone;
+
+	share_source(node, "shared_a", RTE_MBUF_DEFAULT_BUF_SIZE);
+	msg = test_link_make(pair.a, 0, 100, TEST_SHAPE_PLAIN);
+	clone = rte_pktmbuf_clone(msg, node->rx_pool);
+	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+	finish_both(pair);
+	assert_int_equal(rte_mempool_in_use_count(node->source.pool), 1);
+	rte_pktmbuf_free(clone);
+}
