@@ -51,20 +51,21 @@ rdmsg_mbuf_copy(const struct rte_mbuf *mbuf, struct rte_mempool *pool)
 	return copy;
 }
 
-/* It is of a pinned pool, and no clone shares its buffer. */
-static inline bool
-rdmsg_mbuf_is_alone_on_its_pin(const struct rte_mbuf *mbuf)
-{
-	return RTE_MBUF_HAS_EXTBUF(mbuf) && rdmsg_pool_is_pinned(mbuf->pool) &&
-	       rte_mbuf_ext_refcnt_read(mbuf->shinfo) == 1;
-}
-
 /* One that can go straight back to this pool. */
 static inline bool
 rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 {
-	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && mbuf->next == NULL &&
-	       (likely(RTE_MBUF_DIRECT(mbuf)) || rdmsg_mbuf_is_alone_on_its_pin(mbuf));
+	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && RTE_MBUF_DIRECT(mbuf) &&
+	       mbuf->next == NULL;
+}
+
+/* The same if the pool is pinned. There a clone counts on the buffer. */
+static inline bool
+rdmsg_mbuf_is_plain_pinned(const struct rte_mbuf *mbuf, struct rte_mempool *pool)
+{
+	return mbuf->pool == pool && rte_mbuf_refcnt_read(mbuf) == 1 && RTE_MBUF_HAS_EXTBUF(mbuf) &&
+	       mbuf->next == NULL && rdmsg_pool_is_pinned(pool) &&
+	       rte_mbuf_ext_refcnt_read(mbuf->shinfo) == 1;
 }
 
 /* Returns false, having done nothing, unless it is plain and the cache has room. */
@@ -74,8 +75,8 @@ rdmsg_mbuf_free_to_cache(struct rte_mbuf *mbuf)
 	struct rte_mempool *pool = mbuf->pool;
 	struct rte_mempool_cache *cache = rte_mempool_default_cache(pool, rte_lcore_id());
 
-	if (unlikely(cache == NULL || cache->len >= cache->flushthresh ||
-		     !rdmsg_mbuf_is_plain(mbuf, pool)))
+	if (unlikely(cache == NULL || cache->len >= cache->flushthresh) ||
+	    (unlikely(!rdmsg_mbuf_is_plain(mbuf, pool)) && !rdmsg_mbuf_is_plain_pinned(mbuf, pool)))
 		return false;
 	rte_mempool_generic_put(pool, (void **)&mbuf, 1, cache);
 	return true;
@@ -93,6 +94,8 @@ rdmsg_mbufs_free(struct rte_mbuf **mbufs, uint32_t n)
 		for (plain = 0; plain < n; plain++)
 			if (unlikely(!rdmsg_mbuf_is_plain(mbufs[plain], pool)))
 				break;
+		while (unlikely(plain < n) && rdmsg_mbuf_is_plain_pinned(mbufs[plain], pool))
+			plain++;
 		if (unlikely(plain == 0)) {
 			rte_pktmbuf_free_bulk(mbufs, n);
 			return;

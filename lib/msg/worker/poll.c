@@ -167,7 +167,7 @@ take_slow_step(struct rdmsg_worker *w)
 }
 
 /* However seldom a worker polls, each of its connections gets its heartbeats out and in. */
-static __rte_noinline void
+static void
 catch_up(struct rdmsg_worker *w, uint64_t ticks_away)
 {
 	uint64_t turns = RTE_MIN(ticks_away / 2, w->ctx.counters.conns / CONNS_PER_CATCH_UP);

@@ -235,7 +235,7 @@ CASE(endless_tiny_records_take_bounded_turns)
 	while (shm_writer_has_room(&shm_of(pair.a)->out, 25))
 		forge_part(pair.a, LONGEST);
 	test_node_step(pair.b->node);
-	assert_in_range(shm_of(pair.b)->in.tail, SHM_LINE, SHM_TURN_BYTES);
+	assert_in_range(shm_of(pair.b)->in.tail, SHM_LINE, shm_turn_bytes(shm_of(pair.b)));
 }
 
 CASE(a_half_received_message_gives_its_mbufs_back)
