@@ -386,8 +386,7 @@ take_singles(struct shm_path *p, struct burst *burst)
 	uint32_t bytes = 0;
 	bool has_mbufs = true;
 
-	for (;
-	     msg != end && bytes < turn && shm_reader_peek_message(&in, &record, longest);
+	for (; msg != end && bytes < turn && shm_reader_peek_message(&in, &record, longest);
 	     msg++) {
 		has_mbufs = rte_mempool_generic_get(pool->pool, (void **)msg, 1, cache) == 0;
 		if (unlikely(!has_mbufs))

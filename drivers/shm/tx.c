@@ -235,8 +235,7 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 	struct shm_draft held = {NULL};
 	struct written written;
 
-	while (n > 0 && moved < turn &&
-	       write_record(p, msgs, n, longest_batched, &written)) {
+	while (n > 0 && moved < turn && write_record(p, msgs, n, longest_batched, &written)) {
 		uint32_t head = out->head;
 		struct shm_draft draft = shm_writer_draft(out, written.kind, written.length,
 							  head + shm_span(written.length));
