@@ -21,6 +21,14 @@ command_dealloc_pd(const struct command *command)
 }
 
 static int
+command_destroy_ah(const struct command *command)
+{
+	const struct ib_uverbs_destroy_ah *in = command->in;
+
+	return destroy(command, KIND_AH, in->ah_handle);
+}
+
+static int
 command_dereg_mr(const struct command *command)
 {
 	const struct ib_uverbs_dereg_mr *in = command->in;
@@ -82,6 +90,7 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_QUERY_DEVICE] = {command_query_device},
 	[IB_USER_VERBS_CMD_QUERY_PORT] = {command_query_port},
 	[IB_USER_VERBS_CMD_ALLOC_PD] = {command_alloc_pd},
+	[IB_USER_VERBS_CMD_CREATE_AH] = {command_create_ah, CORE(create_ah)},
 	[IB_USER_VERBS_CMD_REG_MR] = {command_reg_mr},
 	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = {command_create_channel},
 	[IB_USER_VERBS_CMD_CREATE_CQ] = {command_create_cq, CORE(create_cq)},
@@ -90,6 +99,7 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_QUERY_QP] = {command_query_qp},
 	[IB_USER_VERBS_CMD_MODIFY_QP] = {command_modify_qp, .outlives_device = true},
 	[IB_USER_VERBS_CMD_DEALLOC_PD] = {command_dealloc_pd, .outlives_device = true},
+	[IB_USER_VERBS_CMD_DESTROY_AH] = {command_destroy_ah, .outlives_device = true},
 	[IB_USER_VERBS_CMD_DEREG_MR] = {command_dereg_mr, .outlives_device = true},
 	[IB_USER_VERBS_CMD_DESTROY_CQ] = {command_destroy_cq, .outlives_device = true},
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = {command_destroy_srq, .outlives_device = true},

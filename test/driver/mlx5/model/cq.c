@@ -8,6 +8,8 @@
 #define RECORD_CONSUMED 0
 #define RECORD_ARM 1
 #define ARM_SEQUENCE_SHIFT 28
+#define GRH_IN_BUFFER (1 << 28)
+#define ROCE_V2_IPV4 (0xa << 24) /* where InfiniBand has the service level */
 
 int
 command_create_cq(const struct command *command)
@@ -163,6 +165,9 @@ cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion)
 	} else if (!is_send || completion->wqe_opcode == MLX5_OPCODE_RDMA_READ) {
 		memset(cqe, 0, offsetof(struct mlx5_cqe64, srqn_uidx));
 		cqe->flags_rqpn = htobe32(qp->attr.dest_qp_num);
+		if (qp->is_datagram)
+			cqe->flags_rqpn =
+				htobe32(GRH_IN_BUFFER | ROCE_V2_IPV4 | completion->source_qp_num);
 		cqe->imm_inval_pkey = completion->immediate;
 		cqe->app = cqe->app_op = 0;
 		cqe->byte_cnt = htobe32(completion->length);

@@ -79,9 +79,14 @@ context_close(struct context *context)
 int
 command_get_context(const struct command *command)
 {
+	const struct mlx5_ib_alloc_ucontext_req_v2 *provider = command->provider_in;
 	struct ib_uverbs_get_context_resp *out = command->out;
-	struct channel *async = channel_create(false);
+	struct channel *async;
 
+	/* There is no DEVX. Unless the program asked for it, the library tries again without. */
+	if (provider->flags & MLX5_IB_ALLOC_UCTX_DEVX)
+		return EINVAL;
+	async = channel_create(false);
 	if (async == NULL)
 		return errno;
 	async->users++;
@@ -102,6 +107,7 @@ command_get_context(const struct command *command)
 			.num_ports = 1,
 			.response_length = sizeof(struct mlx5_ib_alloc_ucontext_resp),
 			.cqe_version = 1,
+			.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
 			.log_uar_size = 12,
 			.num_uars_per_page = 1,
 		};
@@ -130,6 +136,7 @@ command_query_device(const struct command *command)
 		.max_qp_rd_atom = MAX_READS,
 		.max_res_rd_atom = MAX_READS << 17,
 		.max_qp_init_rd_atom = MAX_READS,
+		.max_ah = 1 << 16,
 		.max_srq = 1 << 16,
 		.max_srq_wr = MAX_QUEUE_DEPTH - 1,
 		.max_srq_sge = 31,

@@ -22,6 +22,7 @@ struct packet {
 	bool solicited;
 	uint32_t immediate;
 	uint32_t rkey;
+	uint32_t source_qp_num; /* of a datagram */
 	uint64_t remote_address;
 	uint32_t message_length;
 	uint32_t offset;
@@ -39,11 +40,13 @@ packet_is_last(const struct packet *packet)
 struct route {
 	pid_t owner;
 	bool live; /* in RTR or RTS, on a port that is up, by a GID that is routed */
+	bool takes_datagrams;
 	uint8_t mtu;
 	uint8_t rnr_retry;
 	uint32_t peer_qp_num;
 	uint32_t send_psn;
 	uint32_t receive_psn;
+	uint32_t qkey;
 };
 
 struct port {

@@ -7,6 +7,7 @@
 #include <linux/netlink.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -16,6 +17,7 @@
 #include "model.h"
 
 #define DEVICE_PATH "/dev/infiniband/uverbs0"
+#define SYSFS_DEVICES "/sys/class/infiniband/"
 #define MAX_DESCRIPTORS 65536
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -120,6 +122,39 @@ fstat(int fd, struct stat *status)
 	return look_up(fd).context != NULL ? describe_device(status) : REAL(fstat)(fd, status);
 }
 
+/* What those two are called in a library that was built for a glibc older than 2.33. */
+EXPORTED int old_stat(int version, const char *path, struct stat *status) __asm__("__xstat");
+EXPORTED int old_fstat(int version, int fd, struct stat *status) __asm__("__fxstat");
+
+int
+old_stat(int version __attribute__((unused)), const char *path, struct stat *status)
+{
+	return stat(path, status);
+}
+
+int
+old_fstat(int version __attribute__((unused)), int fd, struct stat *status)
+{
+	return fstat(fd, status);
+}
+
+EXPORTED int
+access(const char *path, int mode)
+{
+	return strcmp(path, DEVICE_PATH) == 0 ? 0 : REAL(access)(path, mode);
+}
+
+/* libibverbs finds on-model's tree through SYSFS_PATH, but UCX goes straight to /sys. */
+static int
+open_in_tree(const char *path, int flags, mode_t mode)
+{
+	const char *root = getenv("SYSFS_PATH");
+	char moved[PATH_MAX];
+
+	snprintf(moved, sizeof(moved), "%s%s", root != NULL ? root : "/sys", path + strlen("/sys"));
+	return REAL(open)(moved, flags, mode);
+}
+
 EXPORTED int
 open(const char *path, int flags, ...)
 {
@@ -133,6 +168,8 @@ open(const char *path, int flags, ...)
 		mode = va_arg(arguments, mode_t);
 		va_end(arguments);
 	}
+	if (strncmp(path, SYSFS_DEVICES, strlen(SYSFS_DEVICES)) == 0)
+		return open_in_tree(path, flags, mode);
 	if (strcmp(path, DEVICE_PATH) != 0)
 		return REAL(open)(path, flags, mode);
 	nic_lock();

@@ -4,6 +4,7 @@
 mlx5_model = shared_library('mlx5_model',
     'commands.c',
     'cq.c',
+    'datagram.c',
     'device.c',
     'doorbell.c',
     'events.c',

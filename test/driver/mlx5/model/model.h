@@ -27,12 +27,14 @@
 #define MAX_QUEUE_DEPTH 32768
 #define MAX_MESSAGE_BYTES (1U << 30)
 #define MAX_READS 16
+#define GIDS 4 /* in the table that on-model makes */
 #define CQ_INDEX_MASK 0xffffff
 #define CQ_NEVER_ARMED UINT32_MAX
 #define SRQ_PREFETCH 3
 
 enum kind {
 	KIND_PD,
+	KIND_AH,
 	KIND_MR,
 	KIND_UAR,
 	KIND_CQ,
@@ -72,6 +74,11 @@ struct context {
 	enum ibv_mtu active_mtu;
 	bool port_down;
 	bool dead;
+};
+
+struct ah {
+	struct object base;
+	struct object *pd;
 };
 
 struct mr {
@@ -155,7 +162,7 @@ struct qp {
 	uint8_t *receive_ring, *send_ring;
 	uint32_t *record;
 	uint32_t receive_wqes, receive_stride, send_blocks;
-	bool scatters_receives, scatters_reads, flush_held, last_wqe_held;
+	bool is_datagram, scatters_receives, scatters_reads, flush_held, last_wqe_held;
 	enum ibv_qp_state state;
 	struct ib_uverbs_modify_qp attr;
 	struct send_queue sq;
@@ -183,6 +190,7 @@ struct send_wqe {
 	uint16_t blocks;
 	uint32_t immediate, rkey;
 	uint64_t remote_address;
+	struct mlx5_wqe_av av; /* of a datagram */
 	struct buffers buffers;
 };
 
@@ -192,6 +200,7 @@ struct completion {
 	bool solicited;
 	uint16_t wqe_index;
 	uint32_t length, immediate;
+	uint32_t source_qp_num; /* of a datagram */
 	const uint8_t *payload; /* to be delivered inside the CQE */
 };
 
@@ -295,6 +304,7 @@ bool receive_flush(struct qp *qp);
 int command_create_qp(const struct command *command);
 int command_modify_qp(const struct command *command);
 int command_query_qp(const struct command *command);
+bool is_routed(uint8_t source_gid_index, const uint8_t *destination_gid);
 void qp_release(struct qp *qp);
 void qp_publish(struct qp *qp);
 void qp_fail(struct qp *qp);
@@ -313,5 +323,11 @@ bool requester_flush(struct qp *qp);
 bool responder_run(struct qp *qp);
 bool routes_meet(const struct route *from, uint32_t from_num, const struct route *to,
 		 uint32_t to_num);
+uint8_t responder_receive(struct qp *qp, const struct packet *packet);
+
+/* datagram.c */
+int command_create_ah(const struct command *command);
+bool datagram_send(const struct qp *qp, const struct mlx5_wqe_av *av, const struct packet *packet);
+bool datagrams_receive(struct qp *qp);
 
 #endif

@@ -81,7 +81,7 @@ run_pass(void)
 		if (qp->state == IBV_QPS_RTS)
 			progress |= requester_run(qp);
 		if (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS)
-			progress |= responder_run(qp);
+			progress |= qp->is_datagram ? datagrams_receive(qp) : responder_run(qp);
 		if (qp->state == IBV_QPS_ERR && !qp->flush_held) {
 			progress |= requester_flush(qp);
 			progress |= receive_flush(qp);

@@ -38,6 +38,9 @@ object_destroy(struct object *object)
 	switch (object->kind) {
 	case KIND_PD:
 		break;
+	case KIND_AH:
+		((struct ah *)object)->pd->users--;
+		break;
 	case KIND_MR:
 		mr_release((struct mr *)object);
 		break;

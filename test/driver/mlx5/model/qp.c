@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reliable-connected QPs: their creation, and the states that the specification lets them take. */
+/* QPs: their creation, and the states that the specification lets them take. */
 #include <unistd.h>
 
 #include <rdma/mlx5-abi.h>
@@ -7,17 +7,22 @@
 #include "model.h"
 
 /* As in the table that on-model makes. */
-#define GIDS 4
 #define ROUTED_GID_INDEX 3
 static const uint8_t routed_gid[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
 
 #define PSN_MASK 0xffffff
 
-static bool
-is_routed(const struct ib_uverbs_qp_dest *path)
+bool
+is_routed(uint8_t source_gid_index, const uint8_t *destination_gid)
 {
-	return path->sgid_index == ROUTED_GID_INDEX &&
-	       memcmp(path->dgid, routed_gid, sizeof(routed_gid)) == 0;
+	return source_gid_index == ROUTED_GID_INDEX &&
+	       memcmp(destination_gid, routed_gid, sizeof(routed_gid)) == 0;
+}
+
+static bool
+has_route(const struct qp *qp)
+{
+	return qp->is_datagram || is_routed(qp->attr.dest.sgid_index, qp->attr.dest.dgid);
 }
 
 void
@@ -28,13 +33,15 @@ qp_publish(struct qp *qp)
 	fabric_lock(qp->port);
 	qp->port->route = (struct route){
 		.owner = getpid(),
-		.live = (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS) &&
-			is_routed(&qp->attr.dest) && !context->port_down && !context->dead,
+		.live = (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS) && has_route(qp) &&
+			!context->port_down && !context->dead,
+		.takes_datagrams = qp->is_datagram,
 		.mtu = qp->attr.path_mtu,
 		.rnr_retry = qp->attr.rnr_retry,
 		.peer_qp_num = qp->attr.dest_qp_num,
 		.send_psn = qp->attr.sq_psn & PSN_MASK,
 		.receive_psn = qp->attr.rq_psn & PSN_MASK,
+		.qkey = qp->attr.qkey,
 	};
 	if (qp->state == IBV_QPS_RESET)
 		qp->port->sent = qp->port->answered = 0;
@@ -79,7 +86,8 @@ command_create_qp(const struct command *command)
 	const struct mlx5_ib_create_qp *provider = command->provider_in;
 	struct context *context = command->context;
 	uint8_t *buffer = (uint8_t *)(uintptr_t)provider->buf_addr;
-	bool scatters = provider->flags & MLX5_QP_FLAG_SCATTER_CQE;
+	bool is_datagram = in->qp_type == IBV_QPT_UD;
+	bool scatters = !is_datagram && (provider->flags & MLX5_QP_FLAG_SCATTER_CQE);
 	struct qp *qp,
 		wanted = {
 			.pd = object_find(context, KIND_PD, in->pd_handle),
@@ -95,13 +103,15 @@ command_create_qp(const struct command *command)
 			.receive_wqes = provider->rq_wqe_count,
 			.receive_stride = 1U << provider->rq_wqe_shift,
 			.send_blocks = provider->sq_wqe_count,
+			.is_datagram = is_datagram,
 			.scatters_receives = scatters,
 			.scatters_reads =
 				scatters && (in->sq_sig_all ||
 					     (provider->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE)),
 		};
 
-	if (in->qp_type != IBV_QPT_RC || (provider->flags & MLX5_QP_FLAG_SIGNATURE))
+	if ((in->qp_type != IBV_QPT_RC && !is_datagram) ||
+	    (provider->flags & MLX5_QP_FLAG_SIGNATURE))
 		return EOPNOTSUPP;
 	if (wanted.pd == NULL || wanted.uar == NULL || wanted.send_cq == NULL ||
 	    wanted.receive_cq == NULL || (in->is_srq && wanted.srq == NULL))
@@ -141,6 +151,7 @@ qp_release(struct qp *qp)
 }
 
 #define FOR_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define FOR_UD_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
 #define FOR_RTR \
 	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
 	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
@@ -152,21 +163,26 @@ qp_release(struct qp *qp)
 static const struct transition {
 	enum ibv_qp_state from, to;
 	uint32_t required, optional;
+	bool is_datagram;
 } transitions[] = {
-	{IBV_QPS_RESET, IBV_QPS_INIT, FOR_INIT, 0},
-	{IBV_QPS_INIT, IBV_QPS_INIT, 0, FOR_INIT},
-	{IBV_QPS_INIT, IBV_QPS_RTR, FOR_RTR, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
-	{IBV_QPS_RTR, IBV_QPS_RTS, FOR_RTS, IN_RTS},
-	{IBV_QPS_RTS, IBV_QPS_RTS, 0, IN_RTS},
+	{IBV_QPS_RESET, IBV_QPS_INIT, FOR_INIT, 0, false},
+	{IBV_QPS_INIT, IBV_QPS_INIT, 0, FOR_INIT, false},
+	{IBV_QPS_INIT, IBV_QPS_RTR, FOR_RTR, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX, false},
+	{IBV_QPS_RTR, IBV_QPS_RTS, FOR_RTS, IN_RTS, false},
+	{IBV_QPS_RTS, IBV_QPS_RTS, 0, IN_RTS, false},
+	{IBV_QPS_RESET, IBV_QPS_INIT, FOR_UD_INIT, 0, true},
+	{IBV_QPS_INIT, IBV_QPS_RTR, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY, true},
+	{IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY, true},
 };
 
 static bool
-is_allowed(enum ibv_qp_state from, enum ibv_qp_state to, uint32_t mask)
+is_allowed(const struct qp *qp, enum ibv_qp_state to, uint32_t mask)
 {
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
 		return mask == 0;
 	for (size_t i = 0; i < sizeof(transitions) / sizeof(transitions[0]); i++)
-		if (transitions[i].from == from && transitions[i].to == to)
+		if (transitions[i].from == qp->state && transitions[i].to == to &&
+		    transitions[i].is_datagram == qp->is_datagram)
 			return (mask & ~transitions[i].optional) == transitions[i].required;
 	return false;
 }
@@ -186,6 +202,7 @@ merge(const struct context *context, const struct ib_uverbs_modify_qp *in,
 	} while (0)
 	TAKE(IBV_QP_PKEY_INDEX, pkey_index, in->pkey_index == 0);
 	TAKE(IBV_QP_PORT, port_num, in->port_num == 1);
+	TAKE(IBV_QP_QKEY, qkey, true);
 	TAKE(IBV_QP_ACCESS_FLAGS, qp_access_flags, true);
 	TAKE(IBV_QP_AV, dest,
 	     in->dest.is_global && in->dest.sgid_index < GIDS && in->dest.port_num == 1);
@@ -219,7 +236,7 @@ command_modify_qp(const struct command *command)
 	if (command->context->dead && to != IBV_QPS_ERR && to != IBV_QPS_RESET)
 		return EIO;
 	attr = qp->attr;
-	if (!is_allowed(qp->state, to, in->attr_mask & ~IBV_QP_STATE)) {
+	if (!is_allowed(qp, to, in->attr_mask & ~IBV_QP_STATE)) {
 		complain("QP %#x cannot go from state %d to %d with the attributes %#x.", qp->num,
 			 qp->state, to, in->attr_mask);
 		return EINVAL;
@@ -238,11 +255,11 @@ command_modify_qp(const struct command *command)
 	/* A send that came too early must not be taken for good because the NIC looked late. */
 	if (qp->state < IBV_QPS_RTS && to != IBV_QPS_ERR)
 		doorbell_excuse(qp);
-	if (to == IBV_QPS_RTR && !is_routed(&attr.dest))
+	qp->attr = attr;
+	if (to == IBV_QPS_RTR && !has_route(qp))
 		complain("QP %#x will reach nobody: only RoCE v2 to 127.0.0.1, from GID %d, is "
 			 "routed.",
 			 qp->num, ROUTED_GID_INDEX);
-	qp->attr = attr;
 	qp->state = to;
 	qp_publish(qp);
 	nic_wake(0);
@@ -260,6 +277,7 @@ command_query_qp(const struct command *command)
 	*(struct ib_uverbs_query_qp_resp *)command->out = (struct ib_uverbs_query_qp_resp){
 		.dest = qp->attr.dest,
 		.max_recv_wr = qp->receive_wqes,
+		.qkey = qp->attr.qkey,
 		.rq_psn = qp->attr.rq_psn,
 		.sq_psn = qp->attr.sq_psn,
 		.dest_qp_num = qp->attr.dest_qp_num,

@@ -104,10 +104,11 @@ transmit(struct qp *qp)
 		return false;
 	if (sq->fault == 0)
 		sq->fault = fill(qp, &wqe, packet);
-	if (sq->fault != 0) {
-		/* Completions keep their order, so it waits for those before it. */
+	if (sq->fault != 0 || wqe.opcode == MLX5_OPCODE_NOP) {
+		/* It sends nothing, but completions keep their order: it waits for those before. */
 		if (sent != sq->answers_taken)
 			return false;
+		sq->transmitted += wqe.blocks;
 		retire(qp, &wqe, sq->fault, NULL);
 		return true;
 	}
@@ -119,6 +120,25 @@ transmit(struct qp *qp)
 		sq->injection.after -= sq->injection.after > 0;
 	}
 	__atomic_store_n(&qp->port->sent, sent + 1, __ATOMIC_RELEASE);
+	return true;
+}
+
+/* A datagram is done with as soon as it has left. */
+static bool
+transmit_datagram(struct qp *qp)
+{
+	struct send_wqe wqe;
+	struct packet packet;
+	uint8_t syndrome;
+
+	if (qp->sq.retired == qp->sq.announced)
+		return false;
+	send_wqe_read(qp, qp->sq.retired, &wqe);
+	syndrome = fill(qp, &wqe, &packet);
+	if (syndrome == 0 && !datagram_send(qp, &wqe.av, &packet))
+		return false;
+	qp->sq.injection.after -= qp->sq.injection.after > 0;
+	retire(qp, &wqe, syndrome, NULL);
 	return true;
 }
 
@@ -164,6 +184,8 @@ requester_run(struct qp *qp)
 	bool progress = false, transmitted = false;
 	const struct port *peer;
 
+	if (qp->is_datagram)
+		return transmit_datagram(qp);
 	while (qp->state == IBV_QPS_RTS && sq->answers_taken != answered) {
 		take_answer(qp, fabric_packet(qp->num, sq->answers_taken++));
 		sq->unanswered_since = 0;

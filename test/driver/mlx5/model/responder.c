@@ -57,14 +57,15 @@ access_memory(struct qp *qp, struct packet *packet)
 	return 0;
 }
 
-static uint8_t
-receive(struct qp *qp, const struct packet *packet)
+uint8_t
+responder_receive(struct qp *qp, const struct packet *packet)
 {
 	struct injection *injection = &qp->rq.injection;
 	struct completion completion = {
 		.opcode = MLX5_CQE_RESP_WR_IMM,
 		.solicited = packet->solicited,
 		.length = packet->message_length,
+		.source_qp_num = packet->source_qp_num,
 		.immediate = packet->opcode == MLX5_OPCODE_SEND ? 0 : packet->immediate,
 	};
 	struct buffers buffers;
@@ -118,7 +119,7 @@ carry_out(struct qp *qp, const struct route *peer, struct packet *packet)
 				      : IBV_EVENT_QP_REQ_ERR);
 		return syndrome;
 	}
-	return needs_receive ? receive(qp, packet) : 0;
+	return needs_receive ? responder_receive(qp, packet) : 0;
 }
 
 bool

@@ -40,6 +40,8 @@ read_data(struct send_wqe *wqe, size_t at, size_t end)
 		}
 		buffers->length += segment->length;
 	}
+	if (wqe->opcode == MLX5_OPCODE_NOP && buffers->length > 0)
+		return "is a NOP with data, which would go nowhere";
 	return at > end ? "is longer than its ds field says" : NULL;
 }
 
@@ -68,6 +70,14 @@ read_wqe(const struct qp *qp, uint16_t index, struct send_wqe *wqe)
 	for (uint16_t i = 0; i < wqe->blocks; i++)
 		memcpy(wqe->bytes + i * MLX5_SEND_WQE_BB, send_block(qp, index + i),
 		       MLX5_SEND_WQE_BB);
+	if (qp->is_datagram) {
+		memcpy(&wqe->av, wqe->bytes + at, sizeof(wqe->av));
+		at += sizeof(wqe->av);
+		if (wqe->opcode != MLX5_OPCODE_SEND && wqe->opcode != MLX5_OPCODE_SEND_IMM)
+			return "is a datagram, but no SEND";
+		if (!(be32toh(wqe->av.dqp_dct) & MLX5_EXTENDED_UD_AV))
+			return "has a short address, with no room for a GID";
+	}
 	switch (wqe->opcode) {
 	case MLX5_OPCODE_RDMA_WRITE:
 	case MLX5_OPCODE_RDMA_WRITE_IMM:
@@ -77,12 +87,13 @@ read_wqe(const struct qp *qp, uint16_t index, struct send_wqe *wqe)
 		wqe->remote_address = be64toh(remote.raddr);
 		wqe->rkey = be32toh(remote.rkey);
 		break;
+	case MLX5_OPCODE_NOP:
 	case MLX5_OPCODE_SEND:
 	case MLX5_OPCODE_SEND_IMM:
 		wqe->remote_address = wqe->rkey = 0;
 		break;
 	default:
-		return "is no SEND, WRITE or READ";
+		return "is no SEND, WRITE, READ or NOP";
 	}
 	return read_data(wqe, at, size);
 }
