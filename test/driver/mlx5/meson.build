@@ -56,3 +56,4 @@ foreach group : ['abort', 'burst', 'closed', 'destroy', 'finish', 'flow', 'memor
         suite: 'mlx5', timeout: 300)
 endforeach
 subdir('direct')
+subdir('ucx')
