@@ -67,4 +67,40 @@ ip_is_unicast(rte_be32_t ip)
 	return host >> 24 != 0 && host >> 28 != 0xe && host != UINT32_MAX;
 }
 
+static inline void
+parse_extension(const void *extension, uint16_t traits, struct roce_packet *packet)
+{
+	if (traits & ROCE_HAS_RETH) {
+		const struct roce_reth *reth = extension;
+
+		packet->remote_addr = rte_be_to_cpu_64(reth->remote_addr);
+		packet->rkey = rte_be_to_cpu_32(reth->rkey);
+		packet->dma_length = rte_be_to_cpu_32(reth->length);
+	} else if (traits & ROCE_HAS_AETH) {
+		const struct roce_aeth *aeth = extension;
+
+		packet->syndrome = rte_be_to_cpu_32(aeth->syndrome_msn) >> 24;
+		packet->msn = rte_be_to_cpu_32(aeth->syndrome_msn) & ROCE_PSN_MASK;
+	} else if (traits & ROCE_HAS_DETH) {
+		const struct roce_deth *deth = extension;
+
+		packet->qkey = rte_be_to_cpu_32(deth->qkey);
+		packet->source_qp = rte_be_to_cpu_32(deth->source_qp) & ROCE_QP_MASK;
+	}
+}
+
+/* Reads the PSN and what follows it, of a packet whose length has been checked. */
+static inline void
+parse_after_head(const uint8_t *ip, struct roce_opcode_info info, struct roce_packet *packet)
+{
+	const struct roce_headers *headers = (const struct roce_headers *)ip;
+	uint32_t psn = rte_be_to_cpu_32(headers->bth.psn);
+
+	packet->payload = ip + sizeof(*headers) + info.extension_size;
+	packet->psn = psn & ROCE_PSN_MASK;
+	packet->ack_request = (psn & ROCE_BTH_ACK_REQUEST) != 0;
+	if (info.extension_size > 0)
+		parse_extension(headers + 1, info.traits, packet);
+}
+
 #endif

@@ -145,27 +145,52 @@ report_mark(struct roce_lane *lane, struct roce_qp *qp, const struct roce_packet
 	}
 }
 
-/* Returns whether the packet has made a completion. */
-static inline bool
-dispatch(struct roce_lane *lane, const struct roce_packet *packet, struct rdmsg_wc *wc)
+static inline struct roce_qp *
+find_qp(struct roce_lane *lane, const struct roce_packet *packet)
 {
 	struct roce_qp *qp = lane->qps[packet->dest_qp & lane->qp_mask];
 
 	/* A QP has no peer before RTR. */
 	if (unlikely(qp == NULL || qp->base.number != packet->dest_qp || qp->mtu == 0)) {
 		ROCE_COUNT(lane, DROP_NO_QP);
-		return false;
+		return NULL;
 	}
 	if (unlikely(packet->source_ip != qp->peer_ip)) {
 		ROCE_COUNT(lane, DROP_WRONG_PEER);
-		return false;
+		return NULL;
 	}
-	if (unlikely(packet->congested))
-		report_mark(lane, qp, packet);
-	if (packet->traits & ROCE_IS_REQUEST)
-		return roce_responder_receive(qp, packet, wc);
-	roce_completer_receive(qp, packet);
-	return false;
+	return qp;
+}
+
+/* Returns how many completions the packets have made. */
+static inline unsigned int
+dispatch(struct roce_lane *lane, const struct roce_packet *packet, unsigned int n,
+	 struct rdmsg_wc *wcs)
+{
+	unsigned int count = 0, taken;
+
+	for (const struct roce_packet *end = packet + n; packet < end; packet += taken) {
+		struct roce_qp *qp = find_qp(lane, packet);
+
+		taken = 1;
+		if (unlikely(qp == NULL))
+			continue;
+		if (unlikely(packet->congested)) {
+			report_mark(lane, qp, packet);
+		} else if (packet->twins > 0) {
+			unsigned int alike = roce_responder_receive_alike(qp, packet, &wcs[count]);
+
+			if (alike > 0) {
+				count += taken = alike;
+				continue;
+			}
+		}
+		if (packet->traits & ROCE_IS_REQUEST)
+			count += roce_responder_receive(qp, packet, &wcs[count]);
+		else
+			roce_completer_receive(qp, packet);
+	}
+	return count;
 }
 
 static inline bool
@@ -179,14 +204,13 @@ roce_poll_recv(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n)
 {
 	struct roce_lane *lane = roce_lane_of(base);
 	struct roce_packet packets[ROCE_BURST];
-	unsigned int count = 0, arrived;
+	unsigned int count, arrived;
 
 	if (!list_is_empty(&lane->awake))
 		take_turns(lane);
 	/* A packet makes one completion at most. */
 	arrived = roce_wire_receive(lane->wire, packets, RTE_MIN(n, (unsigned int)ROCE_BURST));
-	for (unsigned int i = 0; i < arrived; i++)
-		count += dispatch(lane, &packets[i], &wcs[count]);
+	count = dispatch(lane, packets, arrived, wcs);
 	roce_wire_release(lane->wire);
 	for (unsigned int i = 0; unlikely(timer_is_due(lane)) && i < POLL_TIMERS; i++) {
 		struct roce_qp *qp = lane->timers[1];

@@ -229,6 +229,12 @@ int roce_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n
 /* responder.c. Returns whether the request has made a completion. */
 bool roce_responder_receive(struct roce_qp *qp, const struct roce_packet *packet,
 			    struct rdmsg_wc *wc);
+/*
+ * Short messages come at the highest rate. Of a packet and its twins, this takes those at the front
+ * that are whole SENDs and need nothing unusual. Returns how many: each has made a completion.
+ */
+unsigned int roce_responder_receive_alike(struct roce_qp *qp, const struct roce_packet *packets,
+					  struct rdmsg_wc *wcs);
 
 /* response.c */
 unsigned int roce_responder_turn(struct roce_qp *qp);

@@ -127,10 +127,23 @@ struct backlog {
 	struct rte_mbuf *frames[ROCE_BURST];
 };
 
-/* The last sound frame with some opcode. One that starts the same needs only its ICRC checked. */
+typedef uint64_t frame_words __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* A frame's bytes before the PSN, in pieces that overlap. */
+struct frame_head {
+	frame_words ethernet; /* and what follows, or a tag's first half */
+	frame_words ip; /* from the EtherType on: it has the id and the checksum */
+	frame_words rest[2];
+};
+
+/*
+ * The last frame with some opcode that passed every check. A twin of it has the same length and
+ * head, but for the IP id and checksum, so only that checksum and the ICRC are left to check.
+ */
 struct cached_rx_header {
-	uint8_t ethernet[RTE_ETHER_HDR_LEN + 2]; /* and what follows, or a tag's first half */
-	uint8_t head[2 + ICRC_HEAD_SIZE]; /* from the EtherType on */
+	struct frame_head head;
+	rte_be16_t ip_id;
+	uint16_t covered; /* by the ICRC */
 	uint16_t ethernet_size;
 	uint32_t size; /* 0 if there is none */
 	uint16_t vlan_tci;

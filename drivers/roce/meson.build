@@ -11,6 +11,7 @@ library_sources += files(
     'congestion.c',
     'device.c',
     'flow.c',
+    'icrc.c',
     'lane.c',
     'link.c',
     'mad.c',

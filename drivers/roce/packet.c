@@ -76,51 +76,6 @@ roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good, enum roce_c
 	return true;
 }
 
-static inline void
-parse_extension(const void *extension, struct roce_packet *packet)
-{
-	if (packet->traits & ROCE_HAS_RETH) {
-		const struct roce_reth *reth = extension;
-
-		packet->remote_addr = rte_be_to_cpu_64(reth->remote_addr);
-		packet->rkey = rte_be_to_cpu_32(reth->rkey);
-		packet->dma_length = rte_be_to_cpu_32(reth->length);
-	} else if (packet->traits & ROCE_HAS_AETH) {
-		const struct roce_aeth *aeth = extension;
-
-		packet->syndrome = rte_be_to_cpu_32(aeth->syndrome_msn) >> 24;
-		packet->msn = rte_be_to_cpu_32(aeth->syndrome_msn) & ROCE_PSN_MASK;
-	} else if (packet->traits & ROCE_HAS_DETH) {
-		const struct roce_deth *deth = extension;
-
-		packet->qkey = rte_be_to_cpu_32(deth->qkey);
-		packet->source_qp = rte_be_to_cpu_32(deth->source_qp) & ROCE_QP_MASK;
-	}
-}
-
-static inline void
-parse_after_head(const uint8_t *ip, struct roce_packet *packet)
-{
-	const struct roce_headers *headers = (const struct roce_headers *)ip;
-	uint32_t psn = rte_be_to_cpu_32(headers->bth.psn);
-
-	packet->payload = ip + sizeof(*headers) + roce_opcodes[packet->opcode].extension_size;
-	packet->psn = psn & ROCE_PSN_MASK;
-	packet->ack_request = (psn & ROCE_BTH_ACK_REQUEST) != 0;
-	if (packet->traits & (ROCE_HAS_RETH | ROCE_HAS_AETH | ROCE_HAS_DETH))
-		parse_extension(headers + 1, packet);
-}
-
-static inline bool
-has_its_icrc(const uint8_t *ip, uint32_t head_crc)
-{
-	uint32_t size = rte_be_to_cpu_16(((const struct ip_header *)ip)->length) - ROCE_ICRC_SIZE;
-	rte_le32_t icrc;
-
-	memcpy(&icrc, ip + size, sizeof(icrc));
-	return rte_le_to_cpu_32(icrc) == icrc_after_head(head_crc, ip, size);
-}
-
 /* UDP's checksum is not looked at: senders leave it out, and the ICRC covers as much. */
 bool
 roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason)
@@ -140,7 +95,7 @@ roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter 
 		return refuse(reason, ROCE_COUNT_DROP_LENGTH);
 	size -= ROCE_ICRC_SIZE;
 	packet->head_crc = icrc_of_head(ip);
-	if (unlikely(!has_its_icrc(ip, packet->head_crc)))
+	if (unlikely(!icrc_is_right(packet->head_crc, ip, size)))
 		return refuse(reason, ROCE_COUNT_DROP_ICRC);
 
 	if (unlikely(headers->bth.flags & ROCE_BTH_VERSION_MASK))
@@ -163,13 +118,7 @@ roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter 
 	packet->traits = info.traits;
 	packet->opcode = headers->bth.opcode;
 	packet->congested = (headers->ip.type_of_service & IP_ECN_MASK) == IP_ECN_CONGESTED;
-	parse_after_head(ip, packet);
+	packet->twins = 0;
+	parse_after_head(ip, info, packet);
 	return true;
-}
-
-bool
-roce_twin_parse(const uint8_t *ip, struct roce_packet *packet)
-{
-	parse_after_head(ip, packet);
-	return has_its_icrc(ip, packet->head_crc);
 }

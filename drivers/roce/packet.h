@@ -135,6 +135,7 @@ struct roce_packet {
 	bool ack_request;
 	bool congested; /* a switch has marked it with ECN's CE */
 	uint8_t syndrome; /* AETH */
+	uint8_t twins; /* so many of the next in its burst are known to have the same head */
 	union {
 		struct { /* RETH */
 			uint64_t remote_addr;
@@ -164,11 +165,6 @@ bool roce_ip_check(const uint8_t *ip, size_t size, bool checksum_is_good,
 		   enum roce_counter *reason);
 /* Takes an IP packet that has passed that check. The result points into its bytes. */
 bool roce_udp_parse(const uint8_t *ip, struct roce_packet *packet, enum roce_counter *reason);
-/*
- * A packet's twin has as many bytes, and the same ones before the PSN. This turns a copy of the
- * parsed packet into its twin, and returns false if that has a wrong ICRC.
- */
-bool roce_twin_parse(const uint8_t *ip, struct roce_packet *packet);
 
 static inline bool
 roce_packet_parse(const uint8_t *ip, size_t size, struct roce_packet *packet,

@@ -241,3 +241,45 @@ roce_responder_receive(struct roce_qp *qp, const struct roce_packet *packet, str
 		owe_reply(qp, ROCE_SYNDROME_ACK_UNLIMITED);
 	return completed;
 }
+
+unsigned int
+roce_responder_receive_alike(struct roce_qp *qp, const struct roce_packet *packets,
+			     struct rdmsg_wc *wcs)
+{
+	struct roce_lane *lane = roce_lane_of(qp->base.lane);
+	struct roce_responder *r = &qp->responder;
+	const struct rdmsg_recv_wr *buffer = &lane->srq[lane->srq_count];
+	const uint32_t most = RTE_MIN(packets->twins + 1U, lane->srq_count);
+	const uint32_t length = packets->length, psn = r->expected_psn;
+	const struct rdmsg_wc like = {
+		.qp_num = qp->base.number,
+		.byte_len = length,
+		.status = RDMSG_WC_SUCCESS,
+		.opcode = RDMSG_OP_RECV,
+	};
+	bool reply_due = r->reply_due;
+	uint32_t n;
+
+	if (packets->opcode != ROCE_SEND_ONLY || length > qp->mtu || r->arriving != 0 ||
+	    r->refused || qp->state == RDMSG_QP_ERR)
+		return 0;
+	for (n = 0; n < most; n++) {
+		buffer--;
+		if (unlikely(packets[n].psn != ((psn + n) & ROCE_PSN_MASK)) ||
+		    unlikely(length > buffer->sge.length))
+			break;
+		wcs[n] = like;
+		wcs[n].wr_id = buffer->wr_id;
+		reply_due |= packets[n].ack_request;
+		memcpy((uint8_t *)(uintptr_t)buffer->sge.addr, packets[n].payload, length);
+	}
+	if (n == 0)
+		return 0;
+	lane->srq_count -= n;
+	r->expected_psn += n;
+	r->msn += n;
+	r->awaits_resend = false;
+	if (reply_due)
+		owe_reply(qp, ROCE_SYNDROME_ACK_UNLIMITED);
+	return n;
+}

@@ -265,6 +265,12 @@ take_datagram(struct roce_wire *wire, const struct view *view, const struct roce
 }
 
 static inline bool
+port_has_summed(const struct rte_mbuf *frame)
+{
+	return (frame->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN;
+}
+
+static inline bool
 check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view)
 {
 	const struct ip_header *ip = (const struct ip_header *)view->network;
@@ -273,8 +279,7 @@ check_ip(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view
 
 	if (unlikely(verdict == RTE_MBUF_F_RX_IP_CKSUM_BAD))
 		return drop(wire, ROCE_COUNT_DROP_CHECKSUM);
-	if (unlikely(!roce_ip_check(view->network, view->size,
-				    verdict != RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN, &reason)))
+	if (unlikely(!roce_ip_check(view->network, view->size, port_has_summed(frame), &reason)))
 		return drop(wire, reason);
 	/* Only a frame of the device's own may bear its address. */
 	if (ip->source == wire->dev->ip && unlikely(!link_owns_frame(wire->link, frame)))
@@ -295,17 +300,31 @@ cached_header_for(struct roce_wire *wire, const uint8_t *bytes)
 				      WIRE_OPCODE_PLACES];
 }
 
+static inline struct frame_head
+head_of(const uint8_t *ethernet, const uint8_t *ip)
+{
+	const uint8_t *type = ip - sizeof(rte_be16_t);
+
+	return (struct frame_head){
+		*(const frame_words *)ethernet,
+		*(const frame_words *)type,
+		{((const frame_words *)type)[1], ((const frame_words *)(ip + ICRC_HEAD_SIZE))[-1]},
+	};
+}
+
 static inline void
 set_cached_header(struct roce_wire *wire, const struct rte_mbuf *frame, const struct view *view,
 		  const struct roce_packet *packet)
 {
+	const struct ip_header *ip = (const struct ip_header *)view->network;
 	struct cached_rx_header *cached;
 
 	if (frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME)
 		return;
 	cached = cached_header_for(wire, view->ethernet);
-	memcpy(cached->ethernet, view->ethernet, sizeof(cached->ethernet));
-	memcpy(cached->head, view->network - sizeof(rte_be16_t), sizeof(cached->head));
+	cached->head = head_of(view->ethernet, view->network);
+	cached->ip_id = ip->id;
+	cached->covered = rte_be_to_cpu_16(ip->length) - ROCE_ICRC_SIZE;
 	cached->ethernet_size = view->network - view->ethernet;
 	cached->size = frame->data_len;
 	cached->vlan_tci = frame->vlan_tci;
@@ -315,23 +334,75 @@ set_cached_header(struct roce_wire *wire, const struct rte_mbuf *frame, const st
 }
 
 static inline bool
-follows_cached_header(struct roce_wire *wire, const struct rte_mbuf *frame,
-		      struct roce_packet *packet)
+is_zero(frame_words words)
 {
-	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *), *ip;
-	const struct cached_rx_header *cached;
+	return (words[0] | words[1]) == 0;
+}
 
-	if (unlikely(frame->nb_segs > 1 || frame->data_len < LINK_MIN_FRAME))
+static __rte_always_inline bool
+is_sound_twin(const struct cached_rx_header *cached, const struct rte_mbuf *frame)
+{
+	static const struct {
+		rte_be16_t type;
+		struct ip_header ip;
+	} may_vary = {.ip = {.id = UINT16_MAX, .checksum = UINT16_MAX}};
+	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *), *ip;
+	uint32_t head_crc = cached->packet.head_crc;
+	frame_words in_ip, elsewhere;
+	struct frame_head head;
+
+	if (unlikely(frame->data_len != cached->size) || unlikely(frame->nb_segs > 1) ||
+	    unlikely(frame->ol_flags != cached->ol_flags) ||
+	    unlikely(frame->vlan_tci != cached->vlan_tci) || unlikely(frame->pool != cached->pool))
 		return false;
-	cached = cached_header_for(wire, bytes);
 	ip = bytes + cached->ethernet_size;
-	if (frame->data_len != cached->size || frame->ol_flags != cached->ol_flags ||
-	    frame->vlan_tci != cached->vlan_tci || frame->pool != cached->pool ||
-	    memcmp(bytes, cached->ethernet, sizeof(cached->ethernet)) != 0 ||
-	    memcmp(ip - sizeof(rte_be16_t), cached->head, sizeof(cached->head)) != 0)
-		return false;
-	*packet = cached->packet;
-	return roce_twin_parse(ip, packet);
+	head = head_of(bytes, ip);
+	in_ip = head.ip ^ cached->head.ip;
+	elsewhere = (head.ethernet ^ cached->head.ethernet) |
+		    (head.rest[0] ^ cached->head.rest[0]) | (head.rest[1] ^ cached->head.rest[1]);
+	if (!is_zero(in_ip | elsewhere)) {
+		const struct ip_header *header = (const struct ip_header *)ip;
+
+		if (!is_zero((in_ip & ~*(const frame_words *)&may_vary) | elsewhere) ||
+		    (!port_has_summed(frame) && ip_header_sum(header) != UINT16_MAX))
+			return false;
+		head_crc = icrc_change_id(head_crc, header->id ^ cached->ip_id);
+	}
+	return icrc_is_right(head_crc, ip, cached->covered);
+}
+
+/* The fast path. Takes up to `most` arrivals that are twins of one cached frame. */
+static inline unsigned int
+take_twins(struct roce_wire *wire, struct roce_packet *restrict packets, unsigned int most)
+{
+	struct rte_mbuf *const *frames = &wire->arrivals[wire->examined];
+	struct rte_mbuf **held = &wire->held[wire->held_count];
+	const struct cached_rx_header *cached;
+	const unsigned int left = wire->arrival_count - wire->examined;
+	struct roce_opcode_info info;
+	size_t n;
+
+	if (unlikely(frames[0]->data_len < LINK_MIN_FRAME))
+		return 0;
+	cached = cached_header_for(wire, rte_pktmbuf_mtod(frames[0], const uint8_t *));
+	info = roce_opcodes[cached->packet.opcode];
+	most = RTE_MIN(most, left);
+	for (n = 0; n < most; n++) {
+		if (n + PREFETCH_AHEAD < left)
+			rte_prefetch0(rte_pktmbuf_mtod(frames[n + PREFETCH_AHEAD], void *));
+		if (unlikely(!is_sound_twin(cached, frames[n])))
+			break;
+		packets[n] = cached->packet;
+		parse_after_head(
+			rte_pktmbuf_mtod_offset(frames[n], const uint8_t *, cached->ethernet_size),
+			info, &packets[n]);
+		held[n] = frames[n];
+	}
+	if (n > 0)
+		packets[0].twins = n - 1;
+	wire->examined += n;
+	wire->held_count += n;
+	return n;
 }
 
 /* Returns whether the packet is for the transport. */
@@ -370,7 +441,7 @@ take_other(struct roce_wire *wire, const struct rte_mbuf *frame, enum kind kind,
 }
 
 /* Returns whether it has filled in the packet, whose bytes may then be in `joined`. */
-static inline bool
+static __rte_noinline bool
 examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct roce_packet *packet)
 {
 	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
@@ -379,10 +450,6 @@ examine(struct roce_wire *wire, struct rte_mbuf *frame, uint8_t *joined, struct 
 	struct view view;
 	enum kind kind;
 
-	if (likely(follows_cached_header(wire, frame, packet))) {
-		wire->held[wire->held_count++] = frame;
-		return true;
-	}
 	if (unlikely(frame->nb_segs > 1)) {
 		size = RTE_MIN(frame->pkt_len, (uint32_t)LINK_MAX_FRAME);
 		bytes = rte_pktmbuf_read(frame, 0, size, joined);
@@ -448,11 +515,12 @@ roce_wire_receive(struct roce_wire *wire, struct roce_packet *packets, unsigned 
 	if (wire->examined == wire->arrival_count)
 		fetch(wire);
 	while (count < max && wire->examined < wire->arrival_count) {
-		unsigned int i = wire->examined++;
+		unsigned int twins = take_twins(wire, &packets[count], max - count);
 
-		if (i + PREFETCH_AHEAD < wire->arrival_count)
-			rte_prefetch0(rte_pktmbuf_mtod(wire->arrivals[i + PREFETCH_AHEAD], void *));
-		count += examine(wire, wire->arrivals[i], wire->joined[count], &packets[count]);
+		count += twins;
+		if (twins == 0)
+			count += examine(wire, wire->arrivals[wire->examined++],
+					 wire->joined[count], &packets[count]);
 	}
 	return count;
 }

@@ -4,7 +4,6 @@
 
 #include "dpdk_compat.h"
 #include "link.h"
-#include "util/copy.h"
 
 /* A long run of sends goes out in bursts of this many, so that the peer works meanwhile. */
 #define FLUSH_AT 32
@@ -140,18 +139,21 @@ flush_to_self(struct roce_wire *wire)
 	backlog_advance(wire, backlog, taken);
 }
 
+static inline void
+write_icrc(uint32_t head_crc, uint8_t *ip, size_t size)
+{
+	rte_le32_t icrc = rte_cpu_to_le_32(icrc_after_head(head_crc, ip, size));
+
+	memcpy(ip + size, &icrc, sizeof(icrc));
+}
+
 /* Put off until the frames' bytes have settled: see icrc.h. */
 static void
 seal(struct roce_wire *wire)
 {
-	for (unsigned int i = 0; i < wire->unsealed_count; i++) {
-		uint8_t *ip = wire->unsealed[i].ip;
-		uint32_t size = wire->unsealed[i].size;
-		rte_le32_t icrc =
-			rte_cpu_to_le_32(icrc_after_head(wire->unsealed[i].head_crc, ip, size));
-
-		memcpy(ip + size, &icrc, sizeof(icrc));
-	}
+	for (unsigned int i = 0; i < wire->unsealed_count; i++)
+		write_icrc(wire->unsealed[i].head_crc, wire->unsealed[i].ip,
+			   wire->unsealed[i].size);
 	wire->unsealed_count = 0;
 }
 
@@ -317,15 +319,22 @@ cached_header_for(struct roce_wire *wire, const struct roce_template *template,
 	return cached;
 }
 
-/* Leaves the IP checksum to the port if that can do it, and returns the flags that ask for it. */
-static inline uint64_t
-checksum_flags(const struct roce_wire *wire, const struct roce_template *template,
-	       struct roce_headers *headers)
+/* Up to the PSN. The IP checksum is left to the port if that can do it. */
+static inline struct roce_headers *
+write_headers(const struct roce_wire *wire, const struct roce_template *template,
+	      const struct cached_tx_header *cached, struct rte_mbuf *frame)
 {
-	if (!wire->slot->offloads_checksum || template->loopback)
-		return 0;
-	headers->ip.checksum = 0;
-	return RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+	uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
+	struct roce_headers *headers = (struct roce_headers *)(bytes + template->ethernet_size);
+
+	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
+	memcpy(bytes, template->ethernet, sizeof(template->ethernet));
+	*headers = cached->headers;
+	if (wire->slot->offloads_checksum && !template->loopback) {
+		headers->ip.checksum = 0;
+		frame->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+	}
+	return headers;
 }
 
 static inline void
@@ -354,15 +363,10 @@ send_as(struct roce_opcode_info info, struct roce_wire *wire, const struct roce_
 	cached = cached_header_for(wire, template, packet, covered);
 	frame = add_frame(wire, backlog, ethernet_size + covered + ROCE_ICRC_SIZE);
 	frame->tx_offload = rte_mbuf_tx_offload(ethernet_size, sizeof(headers->ip), 0, 0, 0, 0, 0);
-	ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
-	headers = (struct roce_headers *)ip;
+	headers = write_headers(wire, template, cached, frame);
+	ip = (uint8_t *)headers;
 	wire->unsealed[wire->unsealed_count++] = (struct unsealed){ip, covered, cached->head_crc};
-
-	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
-	memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
-	*headers = cached->headers;
 	set_psn(headers, packet->psn, packet->ack_request);
-	frame->ol_flags = checksum_flags(wire, template, headers);
 	if (info.extension_size > 0)
 		write_extension(headers + 1, info, packet);
 	if (length > 0) {
@@ -386,43 +390,57 @@ roce_wire_send(struct roce_wire *wire, const struct roce_template *template,
 	return send_as(roce_opcodes[packet->opcode], wire, template, packet, list, offset);
 }
 
+/* From data_off to the hash: with tx_offload, all that tells a frame from a free mbuf. */
+static inline frame_words *
+mbuf_fields(struct rte_mbuf *frame)
+{
+	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, data_off) + 2 * sizeof(frame_words) !=
+			 offsetof(struct rte_mbuf, hash) + sizeof(frame->hash.rss));
+	return RTE_PTR_ADD(frame, offsetof(struct rte_mbuf, data_off));
+}
+
+/* Stores are what this costs, so the first frame is prepared and the rest get wide copies of it. */
 unsigned int
 roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *template, uint32_t psn,
 		     uint32_t length, const uint8_t *const *payloads, unsigned int n)
 {
 	const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY, .length = length};
-	const uint32_t covered = sizeof(struct roce_headers) + RTE_ALIGN_CEIL(length, 4);
-	const uint32_t ethernet_size = template->ethernet_size;
+	const size_t covered = sizeof(struct roce_headers) + RTE_ALIGN_CEIL(length, 4);
+	const size_t ethernet_size = template->ethernet_size;
 	const uint32_t size = ethernet_size + covered + ROCE_ICRC_SIZE;
+	const uint64_t offload =
+		rte_mbuf_tx_offload(ethernet_size, sizeof(struct ip_header), 0, 0, 0, 0, 0);
 	struct backlog *backlog = template->loopback ? &wire->to_self : &wire->to_port;
 	const struct cached_tx_header *cached = cached_header_for(wire, template, &packet, covered);
 	struct rte_mbuf **frames = &backlog->frames[backlog->count];
-	struct unsealed *unsealed = &wire->unsealed[wire->unsealed_count];
-	struct roce_headers headers = cached->headers;
-	uint64_t flags = checksum_flags(wire, template, &headers);
+	uint8_t *ips[ROCE_BURST];
+	frame_words fields[2], start[4];
 
 	n = RTE_MIN(n, ROCE_BURST - backlog->count);
-	if (size < LINK_MIN_FRAME || n == 0 || rte_pktmbuf_alloc_bulk(wire->pool, frames, n) != 0)
+	if (size < LINK_MIN_FRAME || n == 0 ||
+	    rte_mempool_get_bulk(wire->pool, (void **)frames, n) != 0)
 		return 0;
 	wire->pool_stall.stalled = false;
-	for (unsigned int i = 0; i < n; i++) {
+	rte_pktmbuf_reset(frames[0]);
+	frames[0]->pkt_len = frames[0]->data_len = size;
+	write_headers(wire, template, cached, frames[0]);
+	memcpy(fields, mbuf_fields(frames[0]), sizeof(fields));
+	memcpy(start, rte_pktmbuf_mtod(frames[0], void *), sizeof(start));
+	for (size_t i = 0; i < n; i++) {
 		struct rte_mbuf *frame = frames[i];
-		uint8_t *ip = rte_pktmbuf_mtod_offset(frame, uint8_t *, ethernet_size);
+		uint8_t *bytes = RTE_PTR_ADD(frame->buf_addr, RTE_PKTMBUF_HEADROOM);
+		uint8_t *ip = ips[i] = bytes + ethernet_size;
 
-		frame->data_len = size;
-		frame->pkt_len = size;
-		frame->ol_flags = flags;
-		frame->tx_offload =
-			rte_mbuf_tx_offload(ethernet_size, sizeof(headers.ip), 0, 0, 0, 0, 0);
-		unsealed[i] = (struct unsealed){ip, covered, cached->head_crc};
-		memcpy(ip - ethernet_size, template->ethernet, sizeof(template->ethernet));
+		memcpy(mbuf_fields(frame), fields, sizeof(fields));
+		frame->tx_offload = offload;
+		memcpy(bytes, start, sizeof(start));
 		memset(ip + covered - 4, 0, 4);
-		memcpy(ip, &headers, sizeof(headers));
 		set_psn((struct roce_headers *)ip, psn + i, i == n - 1);
-		rdmsg_copy_short(ip + sizeof(headers), payloads[i], length);
+		memcpy(ip + sizeof(struct roce_headers), payloads[i], length);
 	}
+	for (size_t i = 0; i < n; i++)
+		write_icrc(cached->head_crc, ips[i], covered);
 	backlog->count += n;
-	wire->unsealed_count += n;
 	if (backlog->count >= FLUSH_AT)
 		roce_wire_flush(wire);
 	return n;

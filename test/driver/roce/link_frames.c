@@ -92,20 +92,26 @@ passes_after(struct frame sound, struct frame other)
 	return rig_poll(0) == 1;
 }
 
+/* The source's Ethernet address, UDP's checksum and the congestion bits. */
+static bool
+is_unchecked(size_t offset)
+{
+	size_t in_ip = offset - RTE_ETHER_HDR_LEN;
+
+	return offset / RTE_ETHER_ADDR_LEN == 1 ||
+	       in_ip / 2 == offsetof(struct roce_headers, udp_checksum) / 2 ||
+	       in_ip == offsetof(struct roce_headers, bth.qp);
+}
+
 CASE(a_frame_like_the_last_is_checked_as_strictly)
 {
 	struct frame vouched, other;
 
 	rig_open("", 1);
 	for (uint32_t i = 0; i < good().size; i++) {
-		bool unchecked = i / RTE_ETHER_ADDR_LEN == 1; /* the source address */
-		size_t in_ip = i - RTE_ETHER_HDR_LEN;
-
-		unchecked |= in_ip / 2 == offsetof(struct roce_headers, udp_checksum) / 2 ||
-			     in_ip == offsetof(struct roce_headers, bth.qp);
 		other = good();
 		other.bytes[i] ^= 2;
-		assert_int_equal(passes_after(good(), other), unchecked);
+		assert_int_equal(passes_after(good(), other), is_unchecked(i));
 	}
 	other = good();
 	other.size--;
@@ -115,6 +121,108 @@ CASE(a_frame_like_the_last_is_checked_as_strictly)
 	vouched = other;
 	vouched.ol_flags = RTE_MBUF_F_RX_IP_CKSUM_GOOD;
 	assert_false(passes_after(vouched, other));
+}
+
+static struct frame
+with_id(uint16_t id)
+{
+	struct frame frame = good();
+
+	frame.headers.ip.id = rte_cpu_to_be_16(id);
+	frame.headers.bth.psn = rte_cpu_to_be_32(id);
+	seal(&frame);
+	return frame;
+}
+
+/* Only the fast path reports twins. */
+CASE(a_peer_that_varies_the_ip_id_takes_the_fast_path)
+{
+	const struct roce_packet *packets = rig.lanes[0].packets;
+
+	for (uint16_t vlan = 0; vlan < 2; vlan++) {
+		rig_open(vlan ? "vlan=1" : "", 1);
+		arrive(0, vlan ? with_vlan(with_id(0x1234), vlan) : with_id(0x1234));
+		assert_delivered(61);
+		/* Each byte of the id takes every value. */
+		for (uint32_t id = 0; id <= UINT16_MAX;) {
+			for (unsigned int i = 0; i < 32; i++, id += 0x101)
+				arrive(0, vlan ? with_vlan(with_id(id), vlan) : with_id(id));
+			assert_int_equal(rig_poll(0), 32);
+			assert_int_equal(packets[0].twins, 31);
+			assert_int_equal(packets[31].psn, id - 0x101);
+			assert_int_equal(packets[31].payload[60], 60);
+		}
+		assert_int_equal(rig_drops(), 0);
+		rig_close();
+	}
+}
+
+/* Hands it in amid frames on the fast path, and says whether it gets through. They must. */
+static bool
+passes_amid_twins(struct frame frame)
+{
+	unsigned int count;
+
+	arrive(0, with_id(1));
+	assert_delivered(61);
+	arrive(0, with_id(2));
+	arrive(0, with_id(3));
+	arrive(0, frame);
+	arrive(0, with_id(5));
+	count = rig_poll(0);
+	assert_in_range(count, 3, 4);
+	assert_int_equal(rig.lanes[0].packets[0].twins, 1);
+	assert_int_equal(rig.lanes[0].packets[count - 1].psn, 5);
+	return count == 4;
+}
+
+CASE(a_frame_with_another_ip_id_is_checked_as_strictly)
+{
+	struct frame frame;
+
+	rig_open("", 1);
+	frame = with_id(4);
+	frame.headers.ip.checksum = with_id(1).headers.ip.checksum;
+	assert_false(passes_amid_twins(frame));
+	assert_int_equal(COUNTED(0, DROP_CHECKSUM), 1);
+	/* Its ICRC is right for the id of the cached frame. */
+	frame = with_id(1);
+	frame.headers.ip.id = RTE_BE16(4);
+	seal_ip(&frame);
+	assert_false(passes_amid_twins(frame));
+	assert_int_equal(COUNTED(0, DROP_ICRC), 1);
+	assert_int_equal(rig_drops(), 2);
+
+	for (uint32_t i = 0; i < good().size; i++) {
+		size_t in_ip = i - RTE_ETHER_HDR_LEN;
+
+		frame = with_id(4);
+		frame.bytes[i] ^= 2;
+		assert_int_equal(passes_amid_twins(frame), is_unchecked(i));
+		/* With a checksum to match, only what a router may change gets through as well. */
+		if (in_ip >= sizeof(struct ip_header) ||
+		    in_ip / 2 == offsetof(struct ip_header, checksum) / 2)
+			continue;
+		seal_ip(&frame);
+		assert_int_equal(passes_amid_twins(frame),
+				 in_ip == offsetof(struct ip_header, type_of_service) ||
+					 in_ip == offsetof(struct ip_header, time_to_live));
+	}
+}
+
+CASE(the_icrc_is_isals_at_every_length)
+{
+	uint8_t bytes[1024];
+
+	for (size_t size = sizeof(struct roce_headers); size <= sizeof(bytes); size += 4) {
+		uint32_t head_crc = test_clock_random(NULL);
+
+		for (size_t i = 0; i < size; i++)
+			bytes[i] = test_clock_random(NULL);
+		assert_int_equal(
+			icrc_after_head(head_crc, bytes, size),
+			crc32_gzip_refl(head_crc, bytes + ICRC_HEAD_SIZE, size - ICRC_HEAD_SIZE));
+	}
 }
 
 CASE(bad_datagrams_arp_and_pings_are_dropped_by_reason)
@@ -232,6 +340,49 @@ CASE(a_payload_is_gathered_from_any_offset)
 		assert_true(got.dest_qp == 0x123456 && got.psn == sent.psn && got.ack_request);
 		assert_true(got.remote_addr == sent.remote_addr && got.rkey == sent.rkey &&
 			    got.dma_length == sent.dma_length);
+	}
+}
+
+static void
+compare_run_with_singles(uint32_t length)
+{
+	const struct roce_path path = {{PEER_IP, peer_mac}, .peer_qp_num = 9};
+	const struct frame source = make_roce(ROCE_SEND_ONLY, 0, 256);
+	const uint8_t *const payloads[] = {source.bytes, source.bytes + 1, source.bytes + 2};
+	struct roce_wire *wire = rig.lanes[0].wire;
+	struct roce_template template;
+	struct frame run[3];
+
+	roce_template_init(&template, rig.dev, &path, QP_OF(0));
+	assert_int_equal(roce_wire_send_alike(wire, &template, ROCE_PSN_MASK, length, payloads, 3),
+			 3);
+	rig_poll(0);
+	for (unsigned int i = 0; i < 3; i++)
+		run[i] = take_sent(0);
+	for (unsigned int i = 0; i < 3; i++) {
+		const struct rdmsg_sge sge = {(uintptr_t)payloads[i], length};
+		const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY,
+						   .psn = (i - 1) & ROCE_PSN_MASK,
+						   .length = length,
+						   .ack_request = i == 2};
+		struct frame single;
+
+		assert_true(roce_wire_send(wire, &template, &packet, &sge, 0));
+		rig_poll(0);
+		single = take_sent(0);
+		assert_int_equal(run[i].size, single.size);
+		assert_int_equal(run[i].ol_flags, single.ol_flags);
+		assert_memory_equal(run[i].bytes, single.bytes, single.size);
+	}
+}
+
+CASE(a_run_of_sends_has_the_bytes_of_single_ones)
+{
+	for (unsigned int vlan = 0; vlan < 2; vlan++) {
+		rig_open(vlan ? "vlan=1" : "", 1);
+		for (uint32_t length = 256; length > 0; length--)
+			compare_run_with_singles(length);
+		rig_close();
 	}
 }
 

@@ -139,6 +139,8 @@ bench_setup(void **state __rte_unused)
 {
 	const struct rdmsg_lane_conf conf = {.max_qps = 16, .srq_depth = 16};
 
+	/* So that what a case draws does not depend on the cases before it. */
+	test_clock_reset();
 	memset(&bench, 0, sizeof(bench));
 	for (size_t i = 0; i < MEMORY_SIZE; i++)
 		bench.pattern[i] = test_clock_random(NULL) | 1;

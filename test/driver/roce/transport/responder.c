@@ -113,6 +113,83 @@ CASE(a_send_with_no_buffer_gets_an_rnr_nak)
 	expect_reply(0, ACK);
 }
 
+/* As the wire reports a run. Only the last asks for an acknowledgement. */
+static struct roce_packet *
+hand_in_twins(int psn, unsigned int count, uint32_t length)
+{
+	struct roce_packet *first = hand_in(ROCE_SEND_ONLY, psn, length);
+
+	first->twins = count - 1;
+	for (unsigned int i = 1; i < count; i++)
+		hand_in(ROCE_SEND_ONLY, psn + (int)i, length)[-1].ack_request = false;
+	return first;
+}
+
+CASE(twins_each_get_a_buffer_and_share_an_ack)
+{
+	post_buffers(4);
+	hand_in_twins(0, 4, 10);
+	run();
+	assert_int_equal(bench.received_count, 4);
+	for (size_t i = 0; i < 4; i++) {
+		assert_int_equal(bench.received[i].wr_id, 3 - i);
+		assert_int_equal(bench.received[i].byte_len, 10);
+		assert_memory_equal(&bench.memory[(3 - i) * BUFFER], &bench.pattern[i * MTU], 10);
+	}
+	assert_int_equal(expect(ROCE_ACKNOWLEDGE, 3)->msn, 4);
+	expect_silence();
+}
+
+CASE(twins_stop_at_a_gap_and_at_the_last_buffer)
+{
+	post_buffers(4);
+	hand_in_twins(0, 3, 10)[2].psn++;
+	run();
+	expect_reply(2, ROCE_SYNDROME_NAK_SEQUENCE);
+	assert_int_equal(bench.received_count, 2);
+	hand_in_twins(2, 3, 10);
+	run();
+	expect_reply(4, ROCE_SYNDROME_RNR | 12);
+	assert_int_equal(bench.received_count, 4);
+}
+
+CASE(twins_stop_at_a_short_buffer)
+{
+	const struct rdmsg_recv_wr wr = {9, {(uintptr_t)&bench.memory[9000], 9}};
+	unsigned int posted;
+
+	assert_int_equal(bench.queues.post_recv(bench.lane, NULL, &wr, 1, &posted), 0);
+	post_buffers(1);
+	hand_in_twins(0, 2, 10);
+	run();
+	expect_reply(1, ROCE_SYNDROME_NAK_INVALID);
+	assert_int_equal(bench.received[1].status, RDMSG_WC_LOCAL_LENGTH);
+	assert_int_equal(bench.memory[9000], 0);
+	/* Nor does the QP take any once it has failed. */
+	post_buffers(2);
+	hand_in_twins(1, 2, 10);
+	run();
+	assert_int_equal(bench.received_count, 2);
+}
+
+CASE(twins_may_not_exceed_the_mtu)
+{
+	post_buffers(2);
+	hand_in_twins(0, 2, MTU + 1);
+	run();
+	assert_int_equal(expect(ROCE_ACKNOWLEDGE, 0)->syndrome, ROCE_SYNDROME_NAK_INVALID);
+	assert_int_equal(bench.received_count, 0);
+}
+
+CASE(twins_may_not_interrupt_a_message)
+{
+	post_buffers(3);
+	hand_in(ROCE_SEND_FIRST, 0, MTU);
+	hand_in_twins(1, 2, 10);
+	run();
+	assert_int_equal(expect(ROCE_ACKNOWLEDGE, 1)->syndrome, ROCE_SYNDROME_NAK_INVALID);
+}
+
 CASE(foreign_packets_are_counted_and_not_answered)
 {
 	post_buffers(3);
