@@ -293,6 +293,43 @@ enqueue(struct roce_qp *qp, const struct rdmsg_send_wr *wr)
 	return 0;
 }
 
+/* Short messages come at the highest rate. Takes those at the front: inline, behind a prefix. */
+static inline unsigned int
+enqueue_short_sends(struct roce_send_queue *sq, const struct rdmsg_send_wr *wrs, unsigned int most)
+{
+	struct roce_work *const works = sq->works;
+	const uint32_t mask = sq->mask, end = sq->end, psn = sq->end_psn;
+	const size_t prefix = sizeof(rdmsg_prefix);
+	unsigned int n;
+
+	most = RTE_MIN(most, sq->depth - (end - sq->polled));
+	for (n = 0; n < most; n++, wrs++) {
+		struct roce_work *work = &works[(end + n) & mask];
+		const struct rdmsg_sge *sges = wrs->sg_list;
+		const uint8_t flags = wrs->flags;
+		size_t length;
+
+		if (wrs->opcode != RDMSG_OP_SEND || !(flags & RDMSG_SEND_INLINE) ||
+		    wrs->num_sge != 2 || sges[0].length != prefix ||
+		    (length = sges[1].length) > ROCE_MAX_INLINE - prefix)
+			break;
+		work->wr_id = wrs->wr_id;
+		work->target.length = work->copy.all.length = prefix + length;
+		work->first_psn = psn + n;
+		work->psns = 1;
+		work->opcode = RDMSG_OP_SEND;
+		work->flags = flags;
+		work->in_parts = false;
+		work->copy.all.addr = (uintptr_t)work->copy.bytes;
+		memcpy(work->copy.bytes, (const void *)(uintptr_t)sges[0].addr, prefix);
+		rdmsg_copy_short(work->copy.bytes + prefix, (const void *)(uintptr_t)sges[1].addr,
+				 length);
+	}
+	sq->end += n;
+	sq->end_psn += n;
+	return n;
+}
+
 int
 roce_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 	       unsigned int *posted)
@@ -302,6 +339,8 @@ roce_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned 
 	unsigned int count = 0;
 	int rc = qp->reached_rts ? 0 : -EINVAL;
 
+	if (rc == 0)
+		count = enqueue_short_sends(&qp->sq, wrs, n);
 	while (rc == 0 && count < n && (rc = enqueue(qp, &wrs[count])) == 0)
 		count++;
 	*posted = count;

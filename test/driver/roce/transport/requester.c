@@ -149,6 +149,32 @@ CASE(silence_is_retried_ever_more_slowly_and_then_fails)
 	expect_completion(RDMSG_WC_FLUSH);
 }
 
+CASE(short_sends_keep_to_the_inline_size_and_the_queue)
+{
+	struct rdmsg_sge sges[] = {{(uintptr_t)bench.pattern, sizeof(rdmsg_prefix)},
+				   {(uintptr_t)bench.pattern + sizeof(rdmsg_prefix),
+				    ROCE_MAX_INLINE - sizeof(rdmsg_prefix) + 1}};
+	struct rdmsg_send_wr wrs[65];
+	unsigned int posted;
+	struct rdmsg_wc wcs[4];
+
+	for (unsigned int i = 0; i < RTE_DIM(wrs); i++)
+		wrs[i] = (struct rdmsg_send_wr){i, sges, 2, RDMSG_OP_SEND,
+						RDMSG_SEND_INLINE | RDMSG_SEND_SIGNALLED};
+	assert_int_equal(bench.queues.post_send(bench.qp, wrs, 2, &posted), -EINVAL);
+	assert_int_equal(posted, 0);
+	sges[1].length--;
+	assert_int_equal(bench.queues.post_send(bench.qp, wrs, RTE_DIM(wrs), &posted), -ENOMEM);
+	assert_int_equal(posted, 64);
+	for (int psn = 0; psn < 3; psn++)
+		assert_memory_equal(expect(ROCE_SEND_ONLY, psn)->payload, bench.pattern,
+				    ROCE_MAX_INLINE);
+	hand_in_reply(2, ACK);
+	run();
+	assert_int_equal(bench.queues.poll_send(bench.lane, wcs, RTE_DIM(wcs)), 3);
+	assert_int_equal(wcs[2].wr_id, 2);
+}
+
 CASE(the_timer_follows_the_round_trip)
 {
 	for (uint64_t trip_ns = RDMSG_MILLISECOND / 4; trip_ns < RDMSG_SECOND / 4; trip_ns *= 16) {
