@@ -9,15 +9,50 @@
 #include "kit/pool.h"
 
 #define CACHE_SIZE 256
+#define MIXED_CONNS 32
+#define MIXED_BURST_NS 2000
 #define PATIENCE_NS UINT64_C(60000000000)
 
 struct end {
 	struct rdmsg *engine;
 	struct rte_mempool *pool;
 	struct rdmsg_worker *worker;
-	rdmsg_conn_t conn;
-	bool connected;
+	rdmsg_conn_t conns[MIXED_CONNS];
+	unsigned int connected;
 };
+
+/* Mixed lengths, with each burst to the next of many connections. */
+static bool mixed;
+/* Their clock, while they run. On callgrind's, the timers of so many would blur the figure. */
+static _Atomic uint64_t mixed_ns;
+
+static uint64_t
+mixed_now_ns(void *arg __rte_unused)
+{
+	uint64_t now_ns = mixed_ns;
+
+	return now_ns != 0 ? now_ns : test_now_ns();
+}
+
+static unsigned int
+conn_count(void)
+{
+	return mixed ? MIXED_CONNS : 1;
+}
+
+/* Mixed ones are from 8 to 1,023 bytes, as many in each octave, and in no order. */
+static uint32_t
+length_of(uint64_t message)
+{
+	uint64_t hash = message * UINT64_C(0x9e3779b97f4a7c15);
+	uint32_t octave;
+
+	if (!mixed)
+		return MESSAGE_BYTES;
+	hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	octave = 8U << (hash >> 48) % 7;
+	return octave + (hash >> 32) % octave;
+}
 
 static void
 check(bool succeeded)
@@ -35,13 +70,14 @@ end_open(struct end *end, const char *spec)
 	struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
 		.workers = 1,
-		.tx_conns = 1,
+		.tx_conns = conn_count(),
 		.held = BURST,
 		.cache_size = CACHE_SIZE,
 	};
+	struct rdmsg_env env = {.size = sizeof(env), .now_ns = mixed_now_ns};
 	int mbufs;
 
-	end->engine = rdmsg_open(spec);
+	end->engine = mixed ? rdmsg_open_env(spec, &env) : rdmsg_open(spec);
 	check(end->engine != NULL);
 	mbufs = rdmsg_mbufs_needed(end->engine, &plan);
 	check(mbufs > 0);
@@ -65,8 +101,8 @@ take_setup_event(struct end *end)
 
 	if (rdmsg_poll(end->worker, &event, 1, 0) == 0)
 		return;
-	end->conn = event.conn;
-	end->connected = event.type == RDMSG_EVENT_CONNECTED;
+	if (event.type == RDMSG_EVENT_CONNECTED)
+		end->conns[end->connected++] = event.conn;
 	if (event.type == RDMSG_EVENT_REQUEST)
 		check(rdmsg_accept(end->worker, event.conn, NULL) == 0);
 	else
@@ -80,9 +116,10 @@ connect_ends(struct end *sender, struct end *receiver)
 	struct rdmsg_listener *listener;
 
 	check(rdmsg_listen(receiver->worker, "127.0.0.1:0", &listener) == 0);
-	check(rdmsg_connect(sender->worker, rdmsg_listener_address(listener), NULL,
-			    &sender->conn) == 0);
-	while (!sender->connected || !receiver->connected) {
+	for (unsigned int i = 0; i < conn_count(); i++)
+		check(rdmsg_connect(sender->worker, rdmsg_listener_address(listener), NULL,
+				    &(rdmsg_conn_t){0}) == 0);
+	while (sender->connected < conn_count() || receiver->connected < conn_count()) {
 		assert_true(test_now_ns() < deadline);
 		take_setup_event(sender);
 		take_setup_event(receiver);
@@ -98,7 +135,7 @@ application_allocate(struct rte_mempool *pool, struct rte_mbuf **msgs, uint64_t 
 		abort();
 	for (unsigned int i = 0; i < BURST; i++) {
 		*rte_pktmbuf_mtod(msgs[i], uint64_t *) = first + i;
-		msgs[i]->pkt_len = msgs[i]->data_len = MESSAGE_BYTES;
+		msgs[i]->pkt_len = msgs[i]->data_len = length_of(first + i);
 	}
 }
 
@@ -117,12 +154,30 @@ poll_once(struct end *end)
 		assert_int_equal(event.type, RDMSG_EVENT_WRITABLE);
 }
 
+static unsigned int
+conn_of(uint64_t message)
+{
+	return message / BURST % conn_count();
+}
+
+/* `counts` has what each connection has brought so far. */
+static void
+check_message(const struct rte_mbuf *msg, uint64_t *counts)
+{
+	uint64_t number = *rte_pktmbuf_mtod(msg, const uint64_t *);
+	uint64_t place = number / BURST / conn_count() * BURST + number % BURST;
+
+	if (msg->pkt_len != length_of(number) || place != counts[conn_of(number)]++)
+		fail_msg("A message has changed or is out of order");
+}
+
 /* Each end is polled once for each burst, and nothing that either does goes uncounted. */
 static __rte_noinline void
 run_bursts(struct end *sender, struct end *receiver, unsigned int bursts)
 {
 	const uint64_t total = (uint64_t)bursts * BURST;
 	struct rte_mbuf *out[BURST], *in[BURST];
+	uint64_t counts[MIXED_CONNS] = {0};
 
 	for (uint64_t made = 0, sent = 0, received = 0; received < total;) {
 		unsigned int n = sent % BURST;
@@ -132,16 +187,17 @@ run_bursts(struct end *sender, struct end *receiver, unsigned int bursts)
 				application_allocate(sender->pool, out, made);
 				made += BURST;
 			}
-			sent += rdmsg_tx_burst(sender->worker, sender->conn, &out[n], BURST - n);
+			sent += rdmsg_tx_burst(sender->worker, sender->conns[conn_of(sent)],
+					       &out[n], BURST - n);
 		}
+		mixed_ns += MIXED_BURST_NS;
 		poll_once(sender);
 		step_uncounted();
 		poll_once(receiver);
 		n = rdmsg_rx_burst(receiver->worker, in, BURST);
 		for (unsigned int i = 0; i < n; i++)
-			if (in[i]->pkt_len != MESSAGE_BYTES ||
-			    *rte_pktmbuf_mtod(in[i], uint64_t *) != received++)
-				fail_msg("A message has changed or is out of order");
+			check_message(in[i], counts);
+		received += n;
 		application_free(in, n);
 	}
 }
@@ -151,8 +207,9 @@ main(int argc, char **argv)
 {
 	struct end sender = {0}, receiver = {0};
 
-	if (argc != 2) {
-		fprintf(stderr, "usage: bursts SPEC\n");
+	mixed = argc == 3 && strcmp(argv[2], "mixed") == 0;
+	if (argc != 2 + mixed) {
+		fprintf(stderr, "usage: bursts SPEC [mixed]\n");
 		return 2;
 	}
 	test_eal_init(256);
@@ -160,10 +217,12 @@ main(int argc, char **argv)
 	end_open(&sender, argv[1]);
 	end_open(&receiver, argv[1]);
 	connect_ends(&sender, &receiver);
+	mixed_ns = test_now_ns();
 	run_bursts(&sender, &receiver, WARM_UP_BURSTS);
 	start_counting();
 	run_bursts(&sender, &receiver, COUNTED_BURSTS);
 	stop_counting();
+	mixed_ns = 0;
 	mlx5_model_resume();
 	end_close(&sender);
 	end_close(&receiver);
