@@ -82,18 +82,35 @@ rdmsg_mbuf_free_to_cache(struct rte_mbuf *mbuf)
 	return true;
 }
 
+/* How many of the leading mbufs are plain. It may say 0 if a later one is not. */
+static inline size_t
+rdmsg_mbufs_count_plain(struct rte_mbuf *const *mbufs, size_t n, const struct rte_mempool *pool)
+{
+	uint64_t flags = 0;
+	uintptr_t next = 0;
+	size_t i;
+
+#pragma GCC unroll 4
+	for (i = 0; i < n; i++) {
+		const struct rte_mbuf *mbuf = mbufs[i];
+
+		if (unlikely(mbuf->pool != pool || rte_mbuf_refcnt_read(mbuf) != 1))
+			break;
+		flags |= mbuf->ol_flags;
+		next |= (uintptr_t)mbuf->next;
+	}
+	return (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0 && next == 0 ? i : 0;
+}
+
 /* For plain mbufs this takes under half the instructions of rte_pktmbuf_free_bulk(). */
 static inline void
 rdmsg_mbufs_free(struct rte_mbuf **mbufs, uint32_t n)
 {
 	while (n > 0) {
 		struct rte_mempool *pool = mbufs[0]->pool;
-		size_t plain;
+		size_t plain =
+			RTE_MBUF_DIRECT(mbufs[0]) ? rdmsg_mbufs_count_plain(mbufs, n, pool) : 0;
 
-#pragma GCC unroll 4
-		for (plain = 0; plain < n; plain++)
-			if (unlikely(!rdmsg_mbuf_is_plain(mbufs[plain], pool)))
-				break;
 		while (unlikely(plain < n) && rdmsg_mbuf_is_plain_pinned(mbufs[plain], pool))
 			plain++;
 		if (unlikely(plain == 0)) {

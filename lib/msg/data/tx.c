@@ -210,10 +210,10 @@ is_simple(const struct rte_mbuf *msg, uint32_t max_message)
 /* The leading messages that are one segment each, and fit before the cap and the ring's end. */
 static inline unsigned int
 admit_simple(const struct rdmsg_worker *w, const struct conn *c, struct rte_mbuf *const *msgs,
-	     uint32_t n, uint64_t *bytes)
+	     uint32_t n, uint32_t max_message, uint64_t *bytes)
 {
 	struct rte_mbuf **ring = &c->tx.ring[c->tx.head & w->tx_ring_mask];
-	uint32_t max_message = c->path->terms.max_message, cap = w->ctx.limits.tx_cap;
+	uint32_t cap = w->ctx.limits.tx_cap;
 	uint64_t sum = 0;
 	size_t i;
 
@@ -237,8 +237,12 @@ admit(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msgs, uint
 {
 	struct rte_mbuf **ring = c->tx.ring;
 	uint32_t head = c->tx.head, mask = w->tx_ring_mask, held = c->tx.mbufs;
+	uint32_t max_message = c->path->terms.max_message;
 	uint64_t bytes;
-	unsigned int i = admit_simple(w, c, msgs, n, &bytes);
+	/* No segment can exceed the usual limit, so that loop has a test less. */
+	unsigned int i = max_message >= UINT16_MAX
+				 ? admit_simple(w, c, msgs, n, UINT16_MAX, &bytes)
+				 : admit_simple(w, c, msgs, n, max_message, &bytes);
 
 	for (held += i; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
