@@ -7,6 +7,8 @@
 
 #include <rte_branch_prediction.h>
 
+#include "util/copy.h"
+
 #include "barrier.h"
 #include "mlx5.h"
 
@@ -144,7 +146,7 @@ retire_own_receive(struct direct_qp *qp, uint64_t *wr_id)
 }
 
 /* A short message is in the CQE, or in the half before it, and its buffer is still untouched. */
-static enum rdmsg_wc_status
+static __rte_always_inline enum rdmsg_wc_status
 copy_scattered(const struct direct_cq *cq, const struct mlx5_cqe64 *cqe, uint32_t length,
 	       const struct mlx5_wqe_data_seg *buffer)
 {
@@ -156,7 +158,8 @@ copy_scattered(const struct direct_cq *cq, const struct mlx5_cqe64 *cqe, uint32_
 		return RDMSG_WC_OTHER;
 	if (length > be32toh(buffer->byte_count))
 		return RDMSG_WC_LOCAL_LENGTH;
-	memcpy((void *)(uintptr_t)be64toh(buffer->addr), before ? cqe - 1 : cqe, length);
+	rdmsg_copy_short((uint8_t *)(uintptr_t)be64toh(buffer->addr),
+			 (const uint8_t *)(before ? cqe - 1 : cqe), length);
 	return RDMSG_WC_SUCCESS;
 }
 
@@ -209,10 +212,10 @@ put_plain_receive(struct rdmsg_wc *wc, const struct mlx5_cqe64 *cqe)
 	memcpy((uint8_t *)wc + offsetof(struct rdmsg_wc, qp_num), &bytes, sizeof(bytes));
 }
 
-/* Takes CQEs while they are plain SENDs into the SRQ's buffers, up to the end of the ring. */
-static __rte_noinline unsigned int
-take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wcs,
-		    unsigned int n)
+/* Takes CQEs while they are good SENDs into the SRQ's buffers, up to the end of the ring. */
+static __rte_always_inline unsigned int
+take_run(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wcs,
+	 unsigned int n, uint8_t scatter_bits)
 {
 	const struct direct_cq *cq = &lane->recv_cq;
 	const uint8_t plain = MLX5_CQE_RESP_SEND << OPCODE_SHIFT | owner_at(cq, cq->taken);
@@ -222,12 +225,19 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 	struct rdmsg_wc *wc = wcs;
 
 	n = RTE_MIN(n, cq->count - (cq->taken & (cq->count - 1)));
-	for (; likely(wc != wcs + n && load_op_own(cqe) == plain); wc++) {
+	for (; likely(wc != wcs + n); wc++) {
+		uint8_t op_own = load_op_own(cqe);
 		size_t slot;
 
+		if (unlikely((op_own & ~scatter_bits) != plain))
+			break;
 		mlx5_order_loads();
 		slot = be16toh(cqe->wqe_counter);
 		if (unlikely(slot >= slots || !posted[slot]))
+			break;
+		if (unlikely(op_own != plain) &&
+		    copy_scattered(cq, cqe, be32toh(cqe->byte_cnt), &lane->srq.wqes[slot].buffer) !=
+			    RDMSG_WC_SUCCESS)
 			break;
 		posted[slot] = false;
 		wc->wr_id = wr_ids[slot];
@@ -236,6 +246,21 @@ take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, stru
 	}
 	lane->srq.room += wc - wcs;
 	return wc - wcs;
+}
+
+/* Functions of their own, so that each loop has all the registers. */
+static __rte_noinline unsigned int
+take_plain_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wcs,
+		    unsigned int n)
+{
+	return take_run(lane, cqe, wcs, n, 0);
+}
+
+static __rte_noinline unsigned int
+take_scattered_too(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdmsg_wc *wcs,
+		   unsigned int n)
+{
+	return take_run(lane, cqe, wcs, n, SCATTER_BITS);
 }
 
 /* Apart from its caller, so that a poll of an empty CQ saves no registers. */
@@ -247,10 +272,12 @@ take_receives(struct direct_lane *lane, const struct mlx5_cqe64 *cqe, struct rdm
 	unsigned int done = 0;
 
 	for (; done < n && cqe != NULL; cqe = ready_cqe(cq, cq->taken)) {
-		unsigned int plain = lane->verbs.srq != NULL
-					     ? take_plain_receives(lane, cqe, &wcs[done], n - done)
-					     : 0;
+		unsigned int plain = 0;
 
+		if (likely(lane->verbs.srq != NULL))
+			plain = cqe->op_own & SCATTER_BITS
+					? take_scattered_too(lane, cqe, &wcs[done], n - done)
+					: take_plain_receives(lane, cqe, &wcs[done], n - done);
 		done += plain;
 		cq->taken += plain;
 		if (plain > 0)

@@ -202,6 +202,7 @@ static void
 set_ops(struct rdmsg_queue_ops *queues)
 {
 	queues->post_send = direct_post_send;
+	queues->post_burst = direct_post_burst;
 	queues->post_recv = direct_post_recv;
 	queues->poll_send = direct_poll_send;
 	queues->poll_recv = direct_poll_recv;

@@ -137,6 +137,7 @@ direct_put_sge(void *segment, const struct rdmsg_sge *sge)
 /* send.c */
 int direct_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 		     unsigned int *posted);
+int direct_post_burst(struct rdmsg_qp *base, const struct rdmsg_send_burst *burst);
 
 /* receive.c */
 int direct_post_recv(struct rdmsg_lane *lane, struct rdmsg_qp *qp, const struct rdmsg_recv_wr *wrs,

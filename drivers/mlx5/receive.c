@@ -14,22 +14,28 @@
 static unsigned int
 post_to_srq(struct direct_srq *srq, const struct rdmsg_recv_wr *wrs, unsigned int n)
 {
-	struct srq_wqe *wqes = srq->wqes;
 	uint64_t *wr_ids = srq->wr_ids;
 	bool *posted = srq->posted;
-	size_t slot = srq->next, mask = srq->mask;
+	size_t slot = srq->next;
 
 	n = RTE_MIN(n, srq->room);
-	for (const struct rdmsg_recv_wr *wr = wrs; wr != wrs + n; wr++) {
-		struct srq_wqe *wqe = &wqes[slot];
+	for (size_t left = n; left > 0;) {
+		struct srq_wqe *wqe = &srq->wqes[slot];
+		const size_t first = slot, end = RTE_MIN(slot + left, (size_t)srq->mask + 1);
 
-		direct_put_sge(&wqe->buffer, &wr->sge);
-		wr_ids[slot] = wr->wr_id;
-		posted[slot] = true;
-		do
-			slot = (slot + 1) & mask;
-		while (unlikely(posted[slot]));
-		wqe->link.next_wqe_index = htobe16(slot);
+#pragma GCC unroll 4
+		for (; slot != end; slot++, wqe++, wrs++) {
+			if (unlikely(posted[slot]))
+				break;
+			direct_put_sge(&wqe->buffer, &wrs->sge);
+			wqe->link.next_wqe_index = htobe16(slot + 1);
+			wr_ids[slot] = wrs->wr_id;
+			posted[slot] = true;
+		}
+		left -= slot - first;
+		while (posted[slot &= srq->mask])
+			slot++;
+		wqe[-1].link.next_wqe_index = htobe16(slot);
 	}
 	srq->next = slot;
 	srq->room -= n;

@@ -11,8 +11,11 @@
 
 #define BLOCK_BYTES ((size_t)MLX5_SEND_WQE_BB)
 #define INLINE_PREFIX_BYTES sizeof(struct mlx5_wqe_inl_data_seg)
-#define HEADER_BYTES 16U
+#define HEADER_BYTES ((uint32_t)sizeof(rdmsg_prefix))
 #define INDEX_SHIFT 40 /* in the first half of a control segment */
+
+/* A send_record, to be counted up in one register. */
+typedef uint64_t record_words __attribute__((vector_size(sizeof(struct send_record))));
 
 static __rte_always_inline void
 put_be32(uint8_t *to, uint32_t value)
@@ -154,87 +157,108 @@ add_any(struct direct_qp *qp, const struct rdmsg_send_wr *wr)
 	return true;
 }
 
-/* The count of SGEs, the opcode and the flags, for one comparison. */
-static __rte_always_inline uint32_t
-shape_of(const struct rdmsg_send_wr *wr)
-{
-	return wr->num_sge | wr->opcode << 16 | (uint32_t)wr->flags << 24;
-}
-
-/* What a burst of small messages is made of: an unsignalled inline SEND of header and payload. */
-static __rte_always_inline bool
-is_small_send(const struct rdmsg_send_wr *wr)
-{
-	static const struct rdmsg_send_wr small = {
-		.num_sge = 2, .opcode = RDMSG_OP_SEND, .flags = RDMSG_SEND_INLINE};
-
-	return shape_of(wr) == shape_of(&small) && wr->sg_list[0].length == HEADER_BYTES;
-}
-
 /* Where the next WQE goes, in a stretch of the ring that does not wrap. */
 struct cursor {
 	uint8_t *wqe;
 	struct send_record *record;
 	uint64_t control;
-	uint64_t posts;
+	record_words next;
 };
 
-/* Adds the request, and those after it that are just like it: their WQEs differ in little. */
-static __rte_always_inline const struct rdmsg_send_wr *
-add_alike(struct cursor *at, const struct rdmsg_send_wr *wr, const struct rdmsg_send_wr *end,
-	  uint32_t length)
+static __rte_always_inline void
+advance(struct cursor *at, size_t blocks)
 {
-	const size_t header_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
-	const size_t bytes = header_at + HEADER_BYTES + length, blocks = blocks_of(bytes);
-
-	do {
-		const uint8_t *header = bytes_of(&wr->sg_list[0]);
-		const uint8_t *payload = bytes_of(&wr->sg_list[1]);
-
-		at->record->wr_id = wr->wr_id;
-		put_control(at->wqe, at->control, bytes, 0);
-		put_be32(at->wqe + sizeof(struct mlx5_wqe_ctrl_seg),
-			 MLX5_INLINE_SEG | (HEADER_BYTES + length));
-		memcpy(at->wqe + header_at, header, HEADER_BYTES);
-		rdmsg_copy_short(at->wqe + header_at + HEADER_BYTES, payload, length);
-		at->record->number = ++at->posts;
-		at->wqe += blocks * BLOCK_BYTES;
-		at->record += blocks;
-		/* The index wraps only where the ring does. */
-		at->control += (uint64_t)blocks << INDEX_SHIFT;
-	} while (++wr != end && is_small_send(wr) && wr->sg_list[1].length == length);
-	return wr;
+	memcpy(at->record, &at->next, sizeof(at->next));
+	at->next += 1;
+	at->wqe += blocks * BLOCK_BYTES;
+	at->record += blocks;
+	/* The index wraps only where the ring does. */
+	at->control += (uint64_t)blocks << INDEX_SHIFT;
 }
 
-/* Adds small sends for as long as they come and cannot wrap. Returns the first that is left. */
-static __rte_noinline const struct rdmsg_send_wr *
-add_small_sends(struct direct_qp *qp, const struct rdmsg_send_wr *wr,
-		const struct rdmsg_send_wr *end)
+static __rte_always_inline void
+add_small(struct cursor *at, rdmsg_prefix prefix, const uint8_t *bytes, size_t length)
+{
+	const size_t prefix_at = sizeof(struct mlx5_wqe_ctrl_seg) + INLINE_PREFIX_BYTES;
+	const size_t size = prefix_at + sizeof(prefix) + length;
+
+	prefix[RDMSG_PREFIX_LENGTH_WORD] = htole32(length);
+	put_control(at->wqe, at->control, size, 0);
+	put_be32(at->wqe + sizeof(struct mlx5_wqe_ctrl_seg),
+		 MLX5_INLINE_SEG + sizeof(prefix) + length);
+	memcpy(at->wqe + prefix_at, &prefix, sizeof(prefix));
+	rdmsg_copy_short(at->wqe + prefix_at + sizeof(prefix), bytes, length);
+	advance(at, blocks_of(size));
+}
+
+static __rte_always_inline void
+add_gathered(struct cursor *at, const struct rdmsg_sge *sges)
+{
+	struct mlx5_wqe_data_seg *data = RTE_PTR_ADD(at->wqe, sizeof(struct mlx5_wqe_ctrl_seg));
+
+	put_control(at->wqe, at->control, (uint8_t *)&data[2] - at->wqe, 0);
+	direct_put_sge(&data[0], &sges[0]);
+	direct_put_sge(&data[1], &sges[1]);
+	advance(at, 1);
+}
+
+/* SENDs of one length, whose WQEs differ in little. Returns the SGEs of the first that is left. */
+static __rte_always_inline const struct rdmsg_sge *
+add_alike(struct cursor *at, rdmsg_prefix prefix, const struct rdmsg_sge *sges,
+	  const struct rdmsg_sge *end, uint32_t length)
+{
+	do {
+		add_small(at, prefix, bytes_of(&sges[1]), length);
+		sges += 2;
+	} while (sges != end && sges[1].length == length);
+	return sges;
+}
+
+/* Adds n of a burst's SENDs, from `first` on, where they cannot reach the end of the ring. */
+static __rte_noinline void
+add_stretch(struct direct_qp *qp, const struct rdmsg_send_burst *burst, size_t first, size_t n)
 {
 	struct direct_sq *sq = &qp->sq;
-	const uint32_t first = sq->head & (sq->blocks - 1);
-	struct cursor at = {sq->ring + first * BLOCK_BYTES, &sq->records[first],
-			    control_of(qp, MLX5_OPCODE_SEND, sq->head), sq->posts};
+	const size_t block = sq->head & (sq->blocks - 1);
+	const uint32_t longest = RTE_MAX(sq->max_inline, HEADER_BYTES) - HEADER_BYTES;
+	const struct rdmsg_sge *sges = &burst->sges[2 * first], *end = sges + 2 * n;
+	const uint32_t length = sges[1].length;
+	const rdmsg_prefix prefix = burst->prefix;
+	struct cursor at = {sq->ring + block * BLOCK_BYTES,
+			    &sq->records[block],
+			    control_of(qp, MLX5_OPCODE_SEND, sq->head),
+			    {burst->wr_id + first, sq->posts + 1}};
 
-	if (unlikely(sq->max_sge < 2))
-		return wr;
-	end = wr + RTE_MIN((uint32_t)(end - wr), (sq->blocks - first) / sq->longest_blocks);
-	while (wr != end && is_small_send(wr)) {
-		uint32_t length = wr->sg_list[1].length;
-
-		if (unlikely((size_t)HEADER_BYTES + length > sq->max_inline))
-			break;
-		/* Each call becomes a loop without the branches of rdmsg_copy_short(). */
-		if (length < 32)
-			wr = add_alike(&at, wr, end, length); /* NOLINT(bugprone-branch-clone) */
-		else if (likely(length <= 64))
-			wr = add_alike(&at, wr, end, length);
+	/* The first call becomes a loop without the branches of rdmsg_copy_short(). */
+	if (length >= 32 && length <= RTE_MIN(longest, 64U))
+		/* NOLINTNEXTLINE(bugprone-branch-clone) */
+		sges = add_alike(&at, prefix, sges, end, length);
+	else if (length <= longest)
+		sges = add_alike(&at, prefix, sges, end, length);
+	for (; sges != end; sges += 2) {
+		if (likely(sges[1].length <= longest))
+			add_small(&at, prefix, bytes_of(&sges[1]), sges[1].length);
 		else
-			wr = add_alike(&at, wr, end, length);
+			add_gathered(&at, sges);
 	}
-	sq->head += at.record - &sq->records[first];
-	sq->posts = at.posts;
-	return wr;
+	sq->head += at.record - &sq->records[block];
+	sq->posts += n;
+}
+
+/* One of a burst's SENDs, near the end of the ring. */
+static __rte_noinline void
+add_as_request(struct direct_qp *qp, const struct rdmsg_send_burst *burst, size_t index)
+{
+	struct rdmsg_sge sges[] = {burst->sges[2 * index], burst->sges[2 * index + 1]};
+	struct rdmsg_send_wr wr = {burst->wr_id + index, sges, RTE_DIM(sges), RDMSG_OP_SEND};
+	rdmsg_prefix prefix = burst->prefix;
+
+	if (sizeof(prefix) + sges[1].length <= qp->sq.max_inline) {
+		prefix[RDMSG_PREFIX_LENGTH_WORD] = htole32(sges[1].length);
+		sges[0] = (struct rdmsg_sge){(uintptr_t)&prefix, sizeof(prefix)};
+		wr.flags = RDMSG_SEND_INLINE;
+	}
+	add_any(qp, &wr);
 }
 
 /* Whole blocks, in ascending stores that memcpy() does not promise, so that they combine. */
@@ -287,12 +311,18 @@ last_block_of(const struct direct_sq *sq)
 	return block;
 }
 
+static __rte_always_inline uint32_t
+room_of(const struct direct_sq *sq)
+{
+	return sq->depth - (uint32_t)(sq->posts - sq->retired);
+}
+
 int
 direct_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 		 unsigned int *posted)
 {
 	struct direct_qp *qp = direct_qp_of(base);
-	uint32_t room = qp->sq.depth - (uint32_t)(qp->sq.posts - qp->sq.retired);
+	uint32_t room = room_of(&qp->sq);
 	const struct rdmsg_send_wr *wr = wrs, *end = wrs + RTE_MIN(n, room);
 	int rc = n <= room ? 0 : -ENOMEM;
 
@@ -300,15 +330,8 @@ direct_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigne
 		*posted = 0;
 		return -EINVAL;
 	}
-	while (wr != end) {
-		const struct rdmsg_send_wr *next =
-			is_small_send(wr) ? add_small_sends(qp, wr, end) : wr;
-
-		if (next != wr) {
-			wr = next;
-		} else if (likely(add_any(qp, wr))) {
-			wr++;
-		} else {
+	for (; wr != end; wr++) {
+		if (unlikely(!add_any(qp, wr))) {
 			rc = -EINVAL;
 			break;
 		}
@@ -317,4 +340,33 @@ direct_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigne
 	if (likely(wr != wrs))
 		ring_doorbell(qp, last_block_of(&qp->sq), wr == wrs + 1);
 	return rc;
+}
+
+int
+direct_post_burst(struct rdmsg_qp *base, const struct rdmsg_send_burst *burst)
+{
+	struct direct_qp *qp = direct_qp_of(base);
+	struct direct_sq *sq = &qp->sq;
+	struct mlx5_wqe_ctrl_seg *last;
+	uint32_t last_block;
+
+	if (unlikely(qp->verbs.qp->state < IBV_QPS_RTS || sq->max_sge < 2))
+		return -EINVAL;
+	if (unlikely(burst->count > room_of(sq)))
+		return -ENOMEM;
+	for (uint32_t done = 0, n; done < burst->count; done += n) {
+		n = (sq->blocks - (sq->head & (sq->blocks - 1))) / sq->longest_blocks;
+		n = RTE_MIN(n, burst->count - done);
+		if (likely(n > 0)) {
+			add_stretch(qp, burst, done, n);
+		} else {
+			add_as_request(qp, burst, done);
+			n = 1;
+		}
+	}
+	last_block = last_block_of(sq);
+	last = RTE_PTR_ADD(sq->ring, (last_block & (sq->blocks - 1)) * BLOCK_BYTES);
+	last->fm_ce_se = burst->signalled ? MLX5_WQE_CTRL_CQ_UPDATE : 0;
+	ring_doorbell(qp, last_block, burst->count == 1);
+	return 0;
 }

@@ -95,6 +95,21 @@ struct rdmsg_send_wr {
 
 typedef uint32_t rdmsg_prefix __attribute__((vector_size(16)));
 
+#define RDMSG_PREFIX_LENGTH_WORD 1
+
+/*
+ * SENDs that each have two SGEs: a prefix, and at least one byte. One that fits max_inline goes
+ * inline. Its first SGE is then unused, and it gets the burst's prefix with its second SGE's
+ * length, little-endian, in the word RDMSG_PREFIX_LENGTH_WORD.
+ */
+struct rdmsg_send_burst {
+	rdmsg_prefix prefix;
+	uint64_t wr_id; /* of the first; each next one's is one more */
+	const struct rdmsg_sge *sges;
+	uint32_t count; /* at least 1 */
+	bool signalled; /* the last */
+};
+
 struct rdmsg_recv_wr {
 	uint64_t wr_id;
 	struct rdmsg_sge sge;
@@ -135,6 +150,8 @@ struct rdmsg_queue_ops {
 	 */
 	int (*post_small)(struct rdmsg_qp *qp, uint64_t wr_id, rdmsg_prefix prefix,
 			  const void *bytes, uint32_t length);
+	/* The same as post_send() of a burst's requests, but all or none. It may be NULL. */
+	int (*post_burst)(struct rdmsg_qp *qp, const struct rdmsg_send_burst *burst);
 	/* To the SRQ if qp is NULL. */
 	int (*post_recv)(struct rdmsg_lane *lane, struct rdmsg_qp *qp,
 			 const struct rdmsg_recv_wr *wrs, unsigned int n, unsigned int *posted);

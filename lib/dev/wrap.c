@@ -22,6 +22,7 @@ rdmsg_wrap(struct rdmsg_wrap *wrap, struct rdmsg_dev *dev, enum rdmsg_wrapper wr
 	wrap->queues = *dev->queues;
 	/* A short cut would take sends past the wrapper's post_send(). */
 	wrap->queues.post_small = NULL;
+	wrap->queues.post_burst = NULL;
 	dev->queues = &wrap->queues;
 }
 

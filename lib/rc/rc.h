@@ -19,6 +19,8 @@
 /* Receive buffers for control frames, in a QP's own receive queue. */
 #define CONTROL_BUFFERS_PER_QP 4
 #define HEADER_SIZE ((uint32_t)sizeof(struct wire_header))
+/* Its length and lkey, which one store can set. */
+#define SGE_EXTENT(sge) RTE_PTR_ADD(sge, offsetof(struct rdmsg_sge, length))
 
 /*
  * A wr_id is never a pointer, and never 0:
@@ -175,6 +177,7 @@ struct rc_queue {
 	struct rte_mbuf *last;
 	uint16_t batch_index; /* how far a batch at the front has been unpacked */
 	uint16_t batch_offset;
+	bool only_singles; /* since it was last empty */
 };
 
 /* How far each of the group's CQs has been consumed. See drain.c. */

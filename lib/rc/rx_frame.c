@@ -198,71 +198,99 @@ complete_one(struct rc_group *g, const struct rdmsg_wc *wc)
 	return whole && is_up(p) ? p : NULL;
 }
 
+static inline wire_header_words
+words_at(const void *bytes)
+{
+	wire_header_words words;
+
+	memcpy(&words, bytes, sizeof(words));
+	return words;
+}
+
 static inline bool
-header_is(const struct wire_header *header, wire_header_words expected)
+all_zero(wire_header_words words)
 {
 #ifdef __SSE4_1__
-	__m128i difference = _mm_loadu_si128((const __m128i *)header) ^ (__m128i)expected;
-
-	return _mm_testz_si128(difference, difference);
+	return _mm_testz_si128((__m128i)words, (__m128i)words);
 #else
-	return memcmp(header, &expected, sizeof(expected)) == 0;
+	return (words[0] | words[1] | words[2] | words[3]) == 0;
 #endif
+}
+
+_Static_assert(sizeof(struct rdmsg_wc) == sizeof(uint64_t) + sizeof(wire_header_words),
+	       "one register holds all of a completion after its wr_id");
+
+static inline wire_header_words
+outcome_of(const struct rdmsg_wc *wc)
+{
+	return words_at(RTE_PTR_ADD(wc, sizeof(wc->wr_id)));
 }
 
 /*
  * After a whole message, the next completions are mostly more of the same: they differ from it only
- * in buffer and length, so what was checked of the path still holds. This takes those, and leaves
- * anything else to complete_one(). Returns how many it took.
+ * in buffer and length, or if `even` only in buffer. So what was checked of the path still holds.
+ * This takes those, and leaves anything else to complete_one(). Returns how many it took.
  */
 static __rte_always_inline unsigned int
-take_run(struct rc_group *g, struct rc_path *p, const struct rdmsg_wc *wc, unsigned int n, bool srq)
+take_run(struct rc_group *g, struct rc_path *p, const struct rdmsg_wc *wc, unsigned int n, bool srq,
+	 bool even)
 {
 	struct recv_slot *slots = g->stock.slots;
-	uint32_t *first_freed = stock_freed_slots(g), *freed = first_freed;
+	uint32_t *freed = stock_freed_slots(g), count;
 	const uint32_t *end = freed + RTE_MIN(n, credit_unspent(p));
-	struct recv_queue *queue = p->recv.queue;
-	struct rte_mbuf *last = p->queue.last;
 	const mbuf_rearm rearm = g->ctx->rx.rearm;
 	const size_t slot_mask = g->stock.slot_mask, link = rdmsg_conn_dynfield_offset;
 	const uint32_t qp_num = p->qp.number;
 	const uint32_t longest = RTE_MIN(p->base.terms.fragment_size, p->base.terms.max_message);
-	wire_header_words expected;
-	uint32_t count;
+	const wire_header_words outcome = outcome_of(wc - 1);
+	wire_header_words header = words_at(buffer_header(p->queue.last));
+	struct rte_mbuf **next = queued_next(p->queue.last);
+	uint32_t size = wc[-1].byte_len - HEADER_SIZE;
 
-	memcpy(&expected, buffer_header(last), sizeof(expected));
 	for (; freed != end; wc++) {
 		size_t index = wc->wr_id & slot_mask;
-		uint32_t size = wc->byte_len - HEADER_SIZE;
+		wire_header_words differences = {0};
 		struct rte_mbuf *mbuf;
 
-		if (unlikely(slots[index].wr_id != wc->wr_id ||
-			     (mbuf = slots[index].mbuf) == NULL ||
-			     (!srq && slots[index].queue != queue) || wc->qp_num != qp_num ||
-			     size > longest || wc->status != RDMSG_WC_SUCCESS))
+		if (unlikely(slots[index].wr_id != wc->wr_id) ||
+		    unlikely((mbuf = slots[index].mbuf) == NULL) ||
+		    unlikely(!srq && slots[index].queue != p->recv.queue))
 			break;
-		expected[WIRE_LENGTH_WORD] = rte_cpu_to_le_32(size);
-		if (unlikely(!header_is(buffer_header(mbuf), expected)))
+		if (even) {
+			differences = outcome_of(wc) ^ outcome;
+		} else {
+			size = wc->byte_len - HEADER_SIZE;
+			if (unlikely(wc->qp_num != qp_num) || unlikely(size > longest) ||
+			    unlikely(wc->status != RDMSG_WC_SUCCESS))
+				break;
+			header[WIRE_LENGTH_WORD] = rte_cpu_to_le_32(size);
+		}
+		if (unlikely(!all_zero(differences | (words_at(buffer_header(mbuf)) ^ header))))
 			break;
 		slots[index].mbuf = NULL;
 		*freed++ = index;
 		buffer_set_length(mbuf, rearm, size);
-		*RTE_MBUF_DYNFIELD(last, link, struct rte_mbuf **) = mbuf;
-		last = mbuf;
+		*next = mbuf;
+		next = RTE_MBUF_DYNFIELD(mbuf, link, struct rte_mbuf **);
 	}
-	count = freed - first_freed;
-	queue_extend(p, last, count);
+	count = freed - stock_freed_slots(g);
+	queue_extend(p, RTE_PTR_SUB(next, link), count);
 	credit_spend(p, count);
-	stock_count_completed(g, queue, count);
+	stock_count_completed(g, p->recv.queue, count);
 	return count;
 }
 
-/* A function of its own, so that its loop has all the registers. */
+/* A function of its own, so that its loops have all the registers. wcs[-1] was the message. */
 static __rte_noinline unsigned int
 take_more_messages(struct rc_group *g, struct rc_path *p, const struct rdmsg_wc *wcs,
 		   unsigned int n)
 {
-	return g->ctx->limits.srq ? take_run(g, p, wcs, n, true) : take_run(g, p, wcs, n, false);
+	if (!g->ctx->limits.srq)
+		return take_run(g, p, wcs, n, false, false);
+	/* A guess: the run itself checks each. */
+	if (wcs[0].byte_len == wcs[-1].byte_len && wcs[n / 2].byte_len == wcs[-1].byte_len)
+		return take_run(g, p, wcs, n, true, true);
+	return take_run(g, p, wcs, n, true, false);
 }
 
 void

@@ -64,7 +64,7 @@ unpack(struct rc_group *g, struct rc_path *p, struct rte_mbuf **msgs, unsigned i
 
 /* The messages at the front that are one mbuf each. There are at least `room` in the queue. */
 static inline unsigned int
-take_singles(struct rc_path *p, struct rte_mbuf **msgs, size_t room, uint64_t *bytes)
+take_singles(struct rc_path *p, struct rte_mbuf **msgs, size_t room, uint64_t *bytes, bool all)
 {
 	struct rte_mbuf *msg = p->queue.first;
 	rdmsg_conn_t handle = p->base.handle;
@@ -73,15 +73,14 @@ take_singles(struct rc_path *p, struct rte_mbuf **msgs, size_t room, uint64_t *b
 
 #pragma GCC unroll 4
 	for (n = 0; n < room; n++) {
-		struct rte_mbuf *next;
+		rdmsg_conn_t *link = RTE_MBUF_DYNFIELD(msg, field, rdmsg_conn_t *);
 
-		if (msg->packet_type != QUEUED_SINGLE)
+		if (!all && unlikely(msg->packet_type != QUEUED_SINGLE))
 			break;
-		next = *RTE_MBUF_DYNFIELD(msg, field, struct rte_mbuf **);
 		sum += msg->pkt_len;
-		*RTE_MBUF_DYNFIELD(msg, field, rdmsg_conn_t *) = handle;
 		msgs[n] = msg;
-		msg = next;
+		memcpy(&msg, link, sizeof(struct rte_mbuf *));
+		*link = handle;
 	}
 	p->queue.first = msg;
 	credit_release(p, n);
@@ -97,9 +96,11 @@ rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes)
 	uint32_t n = 0, chained = 0;
 
 	room = RTE_MIN(room, path->arrived - path->taken);
+	if (likely(p->queue.only_singles))
+		n = take_singles(p, msgs, room, bytes, true);
 	while (n < room) {
 		if (p->queue.first->packet_type == QUEUED_SINGLE) {
-			n += take_singles(p, msgs + n, room - n, bytes);
+			n += take_singles(p, msgs + n, room - n, bytes, false);
 		} else if (p->queue.first->packet_type != QUEUED_BATCH) {
 			struct rte_mbuf *msg = dequeue(g, p);
 

@@ -16,7 +16,7 @@ enum queued_kind {
 uint32_t rc_rx(struct path *path, struct rte_mbuf **msgs, uint32_t room, uint64_t *bytes);
 void rc_discard(struct path *path);
 
-/* For frames that the caller has linked behind the last. */
+/* For frames that the caller has linked behind the last, and that are of its kind. */
 static inline void
 queue_extend(struct rc_path *p, struct rte_mbuf *last, uint32_t messages)
 {
@@ -32,9 +32,12 @@ queue_add(struct rc_path *p, struct rte_mbuf *frame, uint32_t messages)
 		*queued_next(p->queue.last) = frame;
 	} else {
 		p->queue.first = frame;
+		p->queue.only_singles = true;
 		p->base.unread = true;
 		path_wake_rx(&p->base);
 	}
+	if (frame->packet_type != QUEUED_SINGLE)
+		p->queue.only_singles = false;
 	queue_extend(p, frame, messages);
 }
 

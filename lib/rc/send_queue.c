@@ -139,6 +139,23 @@ sq_post_failed(struct rc_group *g, struct rc_path *p, unsigned int unposted, int
 	fault_now(p, RDMSG_REASON_QP_ERROR, error);
 }
 
+/* The last request's completion stands for the whole chain, so it must name its slot. */
+static inline bool
+names_last_slot(const struct rc_path *p, uint64_t wr_id)
+{
+	return likely(p->sq.wr_base != 0 && wr_id == sq_wr_id(p, p->sq.head - 1));
+}
+
+static inline void
+note_posted(struct rc_group *g, struct rc_path *p, bool signalled)
+{
+	if (signalled) {
+		p->sq.signalled_to = p->sq.head;
+		set_awaited(g, p, true);
+	}
+	COUNT(g->ctx, tx_doorbells, 1);
+}
+
 void
 sq_post(struct rc_group *g, struct rc_path *p, const struct rdmsg_send_wr *wrs, unsigned int n)
 {
@@ -146,18 +163,25 @@ sq_post(struct rc_group *g, struct rc_path *p, const struct rdmsg_send_wr *wrs, 
 	unsigned int posted = 0;
 	int rc = -EINVAL;
 
-	/* The last request's completion stands for the whole chain, so it must name its slot. */
-	if (likely(p->sq.wr_base != 0 && last->wr_id == sq_wr_id(p, p->sq.head - 1)))
+	if (names_last_slot(p, last->wr_id))
 		rc = g->queues->post_send(p->qp.qp, wrs, n, &posted);
-	if (unlikely(rc < 0)) {
+	if (unlikely(rc < 0))
 		sq_post_failed(g, p, n - RTE_MIN(posted, n), -rc);
-		return;
-	}
-	if (last->flags & RDMSG_SEND_SIGNALLED) {
-		p->sq.signalled_to = p->sq.head;
-		set_awaited(g, p, true);
-	}
-	COUNT(g->ctx, tx_doorbells, 1);
+	else
+		note_posted(g, p, last->flags & RDMSG_SEND_SIGNALLED);
+}
+
+void
+sq_post_burst(struct rc_group *g, struct rc_path *p, const struct rdmsg_send_burst *burst)
+{
+	int rc = -EINVAL;
+
+	if (names_last_slot(p, burst->wr_id + burst->count - 1))
+		rc = g->queues->post_burst(p->qp.qp, burst);
+	if (unlikely(rc < 0))
+		sq_post_failed(g, p, burst->count, -rc);
+	else
+		note_posted(g, p, burst->signalled);
 }
 
 void

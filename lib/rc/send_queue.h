@@ -11,6 +11,7 @@ void sq_reset(struct rc_group *g, struct rc_path *p);
 /* Posts the n slots before sq.head. On failure it takes back the rest and fails the path. */
 void sq_post(struct rc_group *g, struct rc_path *p, const struct rdmsg_send_wr *wrs,
 	     unsigned int n);
+void sq_post_burst(struct rc_group *g, struct rc_path *p, const struct rdmsg_send_burst *burst);
 void sq_post_failed(struct rc_group *g, struct rc_path *p, unsigned int unposted, int error);
 /* A signalled frame in one of the reserved slots. */
 void sq_post_reserved(struct rc_group *g, struct rc_path *p, const void *frame, uint32_t length,

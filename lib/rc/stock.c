@@ -18,7 +18,8 @@ stock_init(struct rc_group *g)
 	stock->slot_mask = rte_align32pow2(stock->slot_count) - 1;
 	stock->reserve_lacks = plan_reserve(limits);
 	for (uint32_t i = stock->slot_count; i-- > 0;) {
-		stock->slots[i].wr_id = WR_KIND_RECV << WR_KIND_SHIFT | i;
+		stock->slots[i] =
+			(struct recv_slot){WR_KIND_RECV << WR_KIND_SHIFT | i, NULL, &stock->srq};
 		stock->free_slots[stock->free_count++] = i;
 	}
 	/* The first poll posts them, so that they come from the owner's cache. */
@@ -77,22 +78,32 @@ post_mbufs(struct rc_group *g, struct recv_queue *queue, struct rte_mbuf **mbufs
 	struct rdmsg_recv_wr wrs[REFILL_BATCH];
 	const struct rdmsg_sge like = {0, HEADER_SIZE + ctx->limits.buffer_size, ctx->rx_lkey};
 	unsigned int posted = 0;
+	uint64_t extent;
 	int rc;
 
+	memcpy(&extent, SGE_EXTENT(&like), sizeof(extent));
 #pragma GCC unroll 4
 	for (size_t i = 0; i < n; i++) {
 		struct recv_slot *slot = &slots[indexes[i]];
 		struct wire_header *header = buffer_header(mbufs[i]);
 		uint64_t wr_id = wr_next_generation(slot->wr_id);
 
-		*slot = (struct recv_slot){wr_id, mbufs[i], queue};
+		slot->wr_id = wr_id;
+		slot->mbuf = mbufs[i];
 		header->type = 0;
-		wrs[i] = (struct rdmsg_recv_wr){wr_id, like};
+		wrs[i].wr_id = wr_id;
 		wrs[i].sge.addr = (uintptr_t)header;
+		memcpy(SGE_EXTENT(&wrs[i].sge), &extent, sizeof(extent));
 	}
+	for (size_t i = 0; queue->owner != NULL && i < n; i++)
+		slots[indexes[i]].queue = queue;
 	/* The pool is registered, so this finds each. */
-	for (size_t i = 0; unlikely(!ctx->rx_has_one_key) && i < n; i++)
-		region_index_find(&ctx->regions, &ctx->regions.own_hit, &wrs[i].sge);
+	for (size_t i = 0; unlikely(!ctx->rx_has_one_key) && i < n; i++) {
+		struct rdmsg_sge sge = {wrs[i].sge.addr, like.length, like.lkey};
+
+		region_index_find(&ctx->regions, &ctx->regions.own_hit, &sge);
+		wrs[i].sge.lkey = sge.lkey;
+	}
 	rc = g->queues->post_recv(g->lane, queue->owner != NULL ? queue->owner->qp.qp : NULL, wrs,
 				  n, &posted);
 	posted = rc == 0 ? n : RTE_MIN(posted, n);

@@ -22,6 +22,7 @@ struct chain {
 	int32_t turn_left;
 	bool holds_mbufs;
 	bool asks;
+	bool is_burst; /* it has SGEs, and no requests */
 	struct wire_header header;
 	struct rdmsg_send_wr wrs[CHAIN_WRS];
 	struct rdmsg_sge sges[CHAIN_SGES];
@@ -110,8 +111,7 @@ push_buffer(struct rc_group *g, struct rc_path *p, struct chain *chain, struct r
 	push_wr(p, chain, 1, sge->length <= g->max_inline);
 }
 
-/* Neighbouring fields that one store can set: length and lkey; num_sge, opcode and flags. */
-#define SGE_EXTENT(sge) RTE_PTR_ADD(sge, offsetof(struct rdmsg_sge, length))
+/* Its num_sge, opcode and flags, which one store can set. */
 #define WR_SHAPE(wr) RTE_PTR_ADD(wr, offsetof(struct rdmsg_send_wr, num_sge))
 
 /* Which messages a run takes: one segment each, with a length from `shortest` on, `spread` wide. */
@@ -216,6 +216,85 @@ add_whole(struct rc_group *g, struct rc_path *p, struct chain *chain, uint32_t l
 	run.spread = longest - run.shortest;
 	return length <= longest_inline ? add_inline_run(g, p, chain, run) > 0
 					: add_pinned_run(g, p, chain, run) > 0;
+}
+
+_Static_assert(WIRE_LENGTH_WORD == RDMSG_PREFIX_LENGTH_WORD, "a burst's prefix is a header");
+
+/* For one that does not go inline. Returns false unless it is a whole frame that needs no copy. */
+static inline bool
+list_gathered(struct rc_group *g, const struct rc_path *p, struct chain *chain,
+	      struct send_slot *slot, struct rdmsg_sge *sges)
+{
+	struct region_index *regions = &g->ctx->regions;
+	uint32_t length = sges[1].length;
+
+	if (length <= g->ctx->limits.coalesce || length > p->base.terms.fragment_size ||
+	    !region_index_find(regions, &regions->tx_hit, &sges[1]))
+		return false;
+	write_header(&slot->header, chain, WIRE_MESSAGE, length);
+	sges[0] = (struct rdmsg_sge){(uintptr_t)&slot->header, HEADER_SIZE, g->sends.lkey};
+	chain->holds_mbufs = true;
+	return true;
+}
+
+/* Fills in SGEs and slots, which must not wrap, for the chain's messages from `first` on. */
+static __rte_noinline bool
+list_burst(struct rc_group *g, struct rc_path *p, struct chain *chain, size_t first, size_t n)
+{
+	struct rte_mbuf *const *msgs = chain->msgs + first;
+	struct send_slot *slots = &p->sq.slots[(p->sq.head + first) & p->sq.slot_mask];
+	struct rdmsg_sge *sges = &chain->sges[2 * first];
+	const size_t shortest = (size_t)g->ctx->limits.coalesce + 1;
+	const size_t too_long = (size_t)RTE_MIN(p->base.terms.fragment_size, g->longest_small) + 1;
+	const size_t inline_lengths = too_long - RTE_MIN(too_long, shortest);
+	uint32_t sent = p->base.sent + first;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < n; i++) {
+		const struct rte_mbuf *msg = msgs[i];
+		size_t length = msg->data_len;
+
+		if (unlikely(msg->pkt_len != (uint32_t)length))
+			return false;
+		sges[2 * i + 1].addr = rte_pktmbuf_mtod(msg, uintptr_t);
+		sges[2 * i + 1].length = length;
+		slots[i].release_to = ++sent;
+		if (unlikely(length - shortest >= inline_lengths) &&
+		    !list_gathered(g, p, chain, &slots[i], &sges[2 * i]))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * If all that can go now are whole frames, a device that takes bursts needs no requests. They fill
+ * the chain or use up the credits, so nothing can be added behind them.
+ */
+static inline void
+try_burst(struct rc_group *g, struct rc_path *p, struct chain *chain)
+{
+	uint32_t count = RTE_MIN(chain->waiting, tx_credits(p));
+	uint32_t before_wrap = (~p->sq.head & p->sq.slot_mask) + 1;
+
+	count = RTE_MIN(count, chain->most);
+	before_wrap = RTE_MIN(before_wrap, count);
+	if (chain->msgs[0]->pkt_len <= g->ctx->limits.coalesce || count == 0 ||
+	    p->tx.cursor.segment != NULL || p->sq.reading || g->max_sge < 2 ||
+	    (p->sq.head & WR_POSITION_MASK) + count > WR_POSITION_MASK)
+		return;
+	chain->is_burst =
+		list_burst(g, p, chain, 0, before_wrap) &&
+		(before_wrap == count || list_burst(g, p, chain, before_wrap, count - before_wrap));
+	if (!chain->is_burst) {
+		chain->holds_mbufs = false;
+		return;
+	}
+	chain->count = count;
+	p->tx.spent += count;
+	count_sent(p, chain, count);
+	sq_push_filled(p, count);
+	if (chain->holds_mbufs)
+		sq_pin_messages(p);
 }
 
 /* Packs as many small messages as are waiting into one frame. Returns false for fewer than two. */
@@ -377,11 +456,24 @@ count_posted(struct rc_group *g, struct rc_path *p, uint32_t frames)
 static inline void
 post_chain(struct rc_group *g, struct rc_path *p, struct chain *chain, uint32_t room)
 {
+	bool signalled;
+
 	count_posted(g, p, chain->count);
 	note_header_told(g, p);
+	signalled = chain->holds_mbufs || chain->count == room || sq_wants_signal(g, p, 0);
+	if (chain->is_burst) {
+		struct rdmsg_send_burst burst = {.wr_id = sq_wr_id(p, p->sq.head - chain->count),
+						 .sges = chain->sges,
+						 .count = chain->count,
+						 .signalled = signalled};
+
+		memcpy(&burst.prefix, &chain->header, sizeof(burst.prefix));
+		sq_post_burst(g, p, &burst);
+		return;
+	}
 	if (unlikely(p->sq.reading))
 		chain->wrs[0].flags |= RDMSG_SEND_FENCE;
-	if (chain->holds_mbufs || chain->count == room || sq_wants_signal(g, p, 0))
+	if (signalled)
 		chain->wrs[chain->count - 1].flags |= RDMSG_SEND_SIGNALLED;
 	sq_post(g, p, chain->wrs, chain->count);
 }
@@ -401,8 +493,10 @@ rc_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n)
 	chain.count = chain.sge_count = 0;
 	chain.most = RTE_MIN(room, (uint32_t)CHAIN_WRS);
 	chain.turn_left = TURN_BYTES;
-	chain.holds_mbufs = chain.asks = false;
+	chain.holds_mbufs = chain.asks = chain.is_burst = false;
 	chain.header = frame_header(p, WIRE_MESSAGE);
+	if (g->queues->post_burst != NULL)
+		try_burst(g, p, &chain);
 	while (stall == RDMSG_STALL_NONE && chain.waiting > 0 && chain.count < chain.most &&
 	       chain.sge_count <= CHAIN_SGES - RDMSG_DEV_MAX_SGE && chain.turn_left > 0)
 		stall = add_frame(g, p, &chain);

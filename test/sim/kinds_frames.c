@@ -208,6 +208,21 @@ OFFENCE(run_acknowledges_what_was_not_sent, "messages that were not sent")
 	send_run(header, 0, 1);
 }
 
+/* Behind several of one length, where the short cut compares whole completions. */
+static void
+send_even_run(struct wire_header header, uint32_t size)
+{
+	subject->frozen = true;
+	send_frame(WIRE_MESSAGE, 1, 1);
+	send_frame(WIRE_MESSAGE, 1, 1);
+	send_run(header, size, 1);
+}
+
+OFFENCE_CALL(run_of_one_length_has_a_longer_frame, "wrong length",
+	     send_even_run(raw_header(raw, WIRE_MESSAGE, 1), 2))
+OFFENCE_CALL(run_of_one_length_has_a_wrong_header, "wrong length",
+	     send_even_run(raw_header(raw, WIRE_MESSAGE, 2), 1))
+
 /* Batches */
 
 static void

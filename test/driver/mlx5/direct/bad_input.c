@@ -232,6 +232,23 @@ RIG_CASE(a_request_beyond_the_limits_is_refused, true)
 	}
 }
 
+RIG_CASE(a_burst_is_posted_whole_or_not_at_all, true)
+{
+	const struct rdmsg_sge pairs[] = {{0}, {(uintptr_t)buffer, 1}, {0}, {(uintptr_t)buffer, 1}};
+	struct rdmsg_send_burst burst = {.wr_id = 1, .sges = pairs, .count = 2};
+	const uint32_t depth = direct_qp_of(rig.qp)->sq.depth;
+
+	for (uint32_t i = 1; i < depth; i++)
+		rig_post_empty_send(&rig, rig.qp, 0);
+	assert_int_equal(rig.queues->post_burst(rig.qp, &burst), -ENOMEM);
+	assert_int_equal(mlx5_model_query_qp(rig.qp->number).send_record, depth - 1);
+	burst.count = 1;
+	assert_int_equal(rig.queues->post_burst(rig.qp, &burst), 0);
+	assert_int_equal(mlx5_model_query_qp(rig.qp->number).send_record, depth);
+	assert_int_equal(rig.queues->qp_modify(rig.qp, RDMSG_QP_RESET, NULL), 0);
+	assert_int_equal(rig.queues->post_burst(rig.qp, &burst), -EINVAL);
+}
+
 RIG_CASE(a_syndrome_is_logged_in_words, true)
 {
 	struct entry entry = rig_entry(rig.qp, MLX5_CQE_REQ_ERR, 0);

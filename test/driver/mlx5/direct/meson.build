@@ -12,6 +12,10 @@ direct_test = executable('direct_test',
 )
 test('direct', on_model, args: direct_test, env: model_env, depends: mlx5_model, suite: 'mlx5',
     timeout: 300)
+# Without batches, messages of every length go by post_burst().
+test('engine_sizes_coalesce_off', on_model, args: [engine_test, direct, loopback],
+    env: model_env + {'RDMSG_TEST_FILTER': 'sizes_coalesce_off'}, depends: mlx5_model,
+    suite: 'mlx5', timeout: 300)
 if find_program('clang', required: false).found()
     test('barriers', find_program('barriers'), suite: 'mlx5', timeout: 300)
 else

@@ -74,21 +74,44 @@ draw_request(const struct rdmsg_dev_caps *caps, struct rdmsg_sge *sges)
 
 	rig_scramble(&wr, sizeof(wr));
 	wr.sg_list = sges;
-	/* The engine's small message, for which the driver has a loop of its own. */
-	if (rig_draw(2) == 0 && caps->max_inline >= 16 && caps->max_sge >= 2) {
-		wr.opcode = RDMSG_OP_SEND;
-		wr.flags = RDMSG_SEND_INLINE;
-		wr.num_sge = 2;
-		draw_pieces(&sges[0], 1, 0);
-		draw_pieces(&sges[1], 1, caps->max_inline - 16);
-		sges[0].length = 16;
-		return wr;
-	}
 	wr.opcode = rig_draw(RDMSG_OP_RECV);
 	wr.flags = rig_draw(8) & ~(wr.opcode == RDMSG_OP_READ ? RDMSG_SEND_INLINE : 0);
 	wr.num_sge = rig_draw(rig_draw(caps->max_sge + 1) + 1);
 	draw_pieces(sges, wr.num_sge, wr.flags & RDMSG_SEND_INLINE ? caps->max_inline : 1U << 30);
 	return wr;
+}
+
+/* Also gives the requests that dev.h says it stands for. In some, most lengths are the same. */
+static struct rdmsg_send_burst
+draw_burst(const struct rdmsg_dev_caps *caps, struct rdmsg_send_wr *wrs,
+	   struct rdmsg_sge (*sges)[RDMSG_DEV_MAX_SGE], unsigned int n)
+{
+	static struct rdmsg_sge pairs[2 * MOST_AT_ONCE];
+	static rdmsg_prefix prefixes[MOST_AT_ONCE];
+	uint32_t length = 0, odds_of_change = rig_draw(2) == 0 ? 1 : 8;
+	struct rdmsg_send_burst burst;
+
+	rig_scramble(&burst, sizeof(burst));
+	rig_scramble(pairs, sizeof(pairs));
+	burst = (struct rdmsg_send_burst){burst.prefix, burst.wr_id, pairs, n, rig_draw(2)};
+	for (size_t i = 0; i < n; i++) {
+		if (i == 0 || rig_draw(odds_of_change) == 0)
+			length = 1 + rig_draw(caps->max_inline + 16);
+		pairs[2 * i].length = sizeof(rdmsg_prefix);
+		pairs[2 * i + 1].addr = (uintptr_t)&payloads[rig_draw(1024)];
+		pairs[2 * i + 1].length = length;
+		memcpy(sges[i], &pairs[2 * i], 2 * sizeof(*pairs));
+		wrs[i] = (struct rdmsg_send_wr){burst.wr_id + i, sges[i], 2, RDMSG_OP_SEND};
+		if (i == n - 1 && burst.signalled)
+			wrs[i].flags = RDMSG_SEND_SIGNALLED;
+		if (sizeof(rdmsg_prefix) + length > caps->max_inline)
+			continue;
+		prefixes[i] = burst.prefix;
+		prefixes[i][RDMSG_PREFIX_LENGTH_WORD] = htole32(length);
+		sges[i][0].addr = (uintptr_t)&prefixes[i];
+		wrs[i].flags |= RDMSG_SEND_INLINE;
+	}
+	return burst;
 }
 
 static struct ibv_send_wr
@@ -118,15 +141,22 @@ post_and_compare(struct twins *twins, unsigned int n)
 	struct rdmsg_send_wr ours[MOST_AT_ONCE];
 	uint32_t blocks = twins->theirs.sq.wqe_cnt;
 	size_t ring_bytes = (size_t)blocks * MLX5_SEND_WQE_BB;
+	const struct rdmsg_dev_caps *caps = &twins->rig.dev->caps;
 	unsigned int posted;
 
-	for (unsigned int i = 0; i < n; i++) {
-		ours[i] = draw_request(&twins->rig.dev->caps, sges[i]);
-		theirs[i] = translate(&ours[i], i + 1 < n ? &theirs[i + 1] : NULL);
+	if (rig_draw(2) == 0) {
+		struct rdmsg_send_burst burst = draw_burst(caps, ours, sges, n);
+
+		assert_int_equal(twins->rig.queues->post_burst(twins->rig.qp, &burst), 0);
+	} else {
+		for (unsigned int i = 0; i < n; i++)
+			ours[i] = draw_request(caps, sges[i]);
+		assert_int_equal(twins->rig.queues->post_send(twins->rig.qp, ours, n, &posted), 0);
+		assert_int_equal(posted, n);
 	}
+	for (unsigned int i = 0; i < n; i++)
+		theirs[i] = translate(&ours[i], i + 1 < n ? &theirs[i + 1] : NULL);
 	assert_int_equal(ibv_post_send(verbs_qp_of(twins->rig.qp)->qp, theirs, &refused), 0);
-	assert_int_equal(twins->rig.queues->post_send(twins->rig.qp, ours, n, &posted), 0);
-	assert_int_equal(posted, n);
 	/* cmocka compares a byte at a time, so it only shows the difference. */
 	if (memcmp(twins->ring, twins->theirs.sq.buf, ring_bytes) != 0)
 		assert_memory_equal(twins->ring, twins->theirs.sq.buf, ring_bytes);
