@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receiver's half of the single copy: it maps what a peer offers, and follows references. */
+/* The receiver's half of the single copy: it maps what a peer offers. */
 #ifndef RDMSG_SHM_BORROW_H
 #define RDMSG_SHM_BORROW_H
 
@@ -7,8 +7,9 @@
 
 /* A peer's share, mapped once for all the links on which it was offered. */
 struct shm_peer_share {
-	const uint8_t *bytes;
+	uint8_t *bytes;
 	size_t size;
+	bool writable;
 	LIST_ENTRY(shm_peer_share) entry;
 	dev_t device;
 	ino_t inode;
@@ -22,7 +23,11 @@ struct shm_peer_share {
 bool shm_borrow_consider(struct shm_link *link, int fd);
 void shm_borrow_end(struct shm_link *link);
 
-/* A worker's. Returns NULL unless all of the piece is in a share that this link's peer offered. */
-const uint8_t *shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece);
+/* What those are made of. NULL if the file is unsound, or past the engine's limits. */
+struct shm_peer_share *shm_borrow_get(struct shm_dev *dev, int fd);
+void shm_borrow_put(struct shm_dev *dev, struct shm_peer_share *share);
+/* Maps a sound file within those limits, and counts it against them until it is forgotten. */
+void *shm_borrow_map(struct shm_dev *dev, int fd, size_t size, bool writable);
+void shm_borrow_forget(struct shm_dev *dev, size_t size);
 
 #endif

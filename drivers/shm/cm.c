@@ -103,7 +103,7 @@ send_connect(struct shm_link *link)
 	int rc;
 
 	link->rings_size = shm_rings_size(link->ring_size);
-	fds[1] = shm_memory_create("rdmsg-rings", link->rings_size, &link->rings);
+	fds[1] = shm_memory_create("rdmsg-rings", link->rings_size, true, &link->rings);
 	if (fds[1] < 0)
 		return fds[1];
 	rc = send_outgoing(link, fds, RTE_DIM(fds), SHM_LINK_CONNECTED);

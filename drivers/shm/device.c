@@ -8,6 +8,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "area.h"
 #include "group.h"
 #include "lend.h"
 #include "link.h"
@@ -31,8 +32,11 @@ static const struct rdmsg_option option_rows[] = {
 	 "Who may be a peer: this user, also this primary group, or anyone", admit_choices},
 	{"max_mapped", RDMSG_OPTION_SIZE, offsetof(struct shm_options, max_mapped), "16GiB", 0,
 	 UINT64_C(1) << 46,
-	 "Bytes of peers' shared pools to map at most; with 0, peers copy everything into the "
-	 "ring"},
+	 "Bytes of peers' memory to map at most; with 0, everything is copied through the rings"},
+	{"arena", RDMSG_OPTION_SIZE, offsetof(struct shm_options, arena_size), "32MiB", 0,
+	 (uint64_t)SHM_MAX_SLOTS *SHM_SLOT_DATA,
+	 "Bytes each way for messages that are sent or received in place, in whole MiB; the two "
+	 "ends use the smaller"},
 };
 
 static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
@@ -43,10 +47,19 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 			      "Connections that went cold, and were no longer polled"},
 	[SHM_COUNT_QUEUED] = {"shm_queued", "Times that a sender had to wait for its peer"},
 	[SHM_COUNT_ALARMS] = {"shm_alarms", "System calls made to wake a sleeping peer"},
-	[SHM_COUNT_LENT] = {"shm_lent", "Pieces left in a shared pool for the peer to copy"},
+	[SHM_COUNT_LENT] = {"shm_lent",
+			    "Pieces left in a shared pool or an arena for the peer to copy"},
 	[SHM_COUNT_NOT_LENT] = {"shm_not_lent",
 				"Pieces that could have been lent, but were copied into the ring"},
-	[SHM_COUNT_BORROWED] = {"shm_borrowed", "Pieces copied straight from a peer's shared pool"},
+	[SHM_COUNT_BORROWED] = {"shm_borrowed",
+				"Pieces copied straight from a peer's shared pool or arena"},
+	[SHM_COUNT_TX_IN_PLACE] = {"shm_tx_in_place",
+				   "Messages given to the peer to receive in place"},
+	[SHM_COUNT_RX_IN_PLACE] = {"shm_rx_in_place", "Messages received in place"},
+	[SHM_COUNT_ARENA_FULL] = {"shm_arena_full", "Messages not allocated or not received in "
+						    "place, since too many buffers were held"},
+	[SHM_COUNT_DIRECT_BYTES] = {"shm_direct_bytes",
+				    "Bytes of reads and writes that this end copied directly"},
 };
 
 static void
@@ -76,23 +89,11 @@ device_close(struct rdmsg_dev *base)
 	free(dev);
 }
 
-static int
-mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
-	    struct rdmsg_mr **mr)
-{
-	return rdmsg_keys_register(shm_dev_of(dev)->keys, addr, length, access, mr);
-}
-
-static int
-mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
-{
-	rdmsg_keys_deregister(shm_dev_of(dev)->keys, mr);
-	return 0;
-}
-
 static const struct rdmsg_dev_ops ops = {
-	.mr_register = mr_register,
-	.mr_deregister = mr_deregister,
+	.mr_register = shm_mr_register,
+	.mr_deregister = shm_mr_deregister,
+	.area_open = shm_area_open,
+	.area_close = shm_area_close,
 	.share_add = shm_share_add,
 	.share_remove = shm_share_remove,
 	.address_parse = shm_name_parse,
@@ -131,7 +132,7 @@ acquire_resources(struct shm_dev *dev)
 	    !watch_new(dev, &dev->timer_fd,
 		       timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)))
 		return shm_fail_system(errno, "open the shm device");
-	dev->bells_fd = shm_memory_create("rdmsg-bells", SHM_BELLS_SIZE, &bells);
+	dev->bells_fd = shm_memory_create("rdmsg-bells", SHM_BELLS_SIZE, true, &bells);
 	if (dev->bells_fd < 0)
 		return dev->bells_fd;
 	dev->bells = bells;
@@ -146,6 +147,9 @@ check_options(const void *values)
 	if (!rte_is_power_of_2(options->ring_size))
 		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
 				  rte_align32pow2(options->ring_size) >> 10);
+	if (options->arena_size % ((uint64_t)SHM_WORD_SLOTS * SHM_SLOT_DATA) != 0)
+		return rdmsg_fail(EINVAL, "The option arena must be in whole MiB: try arena=%uMiB.",
+				  (uint32_t)(options->arena_size >> 20) + 1);
 	return 0;
 }
 
@@ -172,6 +176,7 @@ device_open(const void *values, const struct rdmsg_dev_env *env, struct rdmsg_de
 	for (unsigned int i = 0; i < SHM_MAX_GROUPS; i++)
 		dev->group_fds[i] = -1;
 	dev->options = *options;
+	dev->area_lock = dev->revoke_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	TAILQ_INIT(&dev->links);
 	TAILQ_INIT(&dev->ready);
 	TAILQ_INIT(&dev->waiting);

@@ -3,6 +3,7 @@
 #ifndef RDMSG_SHM_DEVICE_H
 #define RDMSG_SHM_DEVICE_H
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 #include "layout.h"
@@ -11,6 +12,12 @@
 
 extern int shm_log_type;
 #define SHM_LOG(level, ...) RDMSG_LOG(shm_log_type, level, __VA_ARGS__)
+/* For the control thread, of what each of many connections may meet. */
+#define SHM_LOG_SELDOM(dev, level, ...) \
+	do { \
+		if (log_limit_allows(&(dev)->log_limit, shm_dev_now(dev))) \
+			SHM_LOG(level, __VA_ARGS__); \
+	} while (0)
 
 enum shm_admit {
 	SHM_ADMIT_USER,
@@ -22,6 +29,7 @@ struct shm_options {
 	uint64_t ring_size;
 	uint64_t admit;
 	uint64_t max_mapped;
+	uint64_t arena_size;
 };
 
 /* A place for one of this end's shares. Workers read it while another thread may be changing it. */
@@ -48,10 +56,17 @@ struct shm_dev {
 	uint64_t share_serial;
 	struct shm_share shares[SHM_MAX_OWN_SHARES];
 
-	struct shm_link *detached; /* a stack that workers push on */
+	/* area.c */
+	pthread_mutex_t revoke_lock; /* taken first, and never by the control thread */
+	pthread_mutex_t area_lock; /* of the rest, and of the links' grants */
+	LIST_HEAD(, shm_area) areas;
+	LIST_HEAD(, shm_grants) grants;
+	bool told_of_slow_key;
+
+	struct shm_link *errands; /* a stack that workers push on */
 
 	/* The control thread's own. */
-	struct shm_link *detached_batch; /* taken off that stack */
+	struct shm_link *errand_batch; /* taken off that stack */
 	struct shm_link_list links;
 	struct shm_link_list ready; /* with an event that no socket will announce */
 	struct shm_link_list waiting; /* for the timer */
@@ -61,6 +76,7 @@ struct shm_dev {
 	uint64_t peer_share_bytes;
 	bool timer_armed;
 	uint64_t next_warning_ns;
+	struct log_limit log_limit;
 };
 
 static inline struct shm_dev *

@@ -7,12 +7,14 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "area.h"
+#include "arena.h"
 #include "borrow.h"
-#include "link.h"
+#include "mappings.h"
 #include "memory.h"
 
 #define MAX_STEPS 256 /* in one call; event_fd stays readable if there is more */
-#define MAX_MESSAGES 3 /* that a sound peer ever sends, WAKEs and SHAREs aside */
+#define MAX_MESSAGES 3 /* that a sound peer ever sends, beside WAKEs and those about memory */
 #define MAX_GREETING 64 /* clients of one listener that have yet to speak */
 #define GREETING_NS (5 * RDMSG_SECOND)
 #define CROWDED_GREETING_NS (250 * RDMSG_MILLISECOND)
@@ -161,7 +163,8 @@ learn_peer(struct shm_link *link, const struct shm_message *message, const int *
 
 	if (fds[0] < 0 || (fds[1] < 0) != dialler || message->end.group >= SHM_MAX_GROUPS ||
 	    message->end.path >= SHM_MAX_PATHS || message->end.window - 1 >= SHM_MAX_WINDOW ||
-	    !rte_is_power_of_2(message->ring_size) || message->ring_size < SHM_MIN_RING ||
+	    message->end.slots % SHM_WORD_SLOTS != 0 || !rte_is_power_of_2(message->ring_size) ||
+	    message->ring_size < SHM_MIN_RING ||
 	    (dialler ? message->ring_size > link->ring_size
 		     : message->data_length > RDMSG_CM_CONNECT_DATA))
 		return fail_protocol();
@@ -214,14 +217,25 @@ awaits_answer(const struct shm_link *link)
 	return link->state == SHM_LINK_CONNECTING || link->state == SHM_LINK_CONNECTED;
 }
 
-static void
-wake_worker(const struct shm_link *link)
+/* Those that a connection sends any number of. Returns false for one that is out of turn. */
+static bool
+handle_memory_message(struct shm_link *link, const struct shm_message *message, int fd)
 {
-	int fd = __atomic_load_n(&shm_dev_of(link->base.dev)->group_fds[link->own.group],
-				 __ATOMIC_ACQUIRE);
+	struct shm_grant grant;
 
-	if (fd >= 0)
-		eventfd_write(fd, 1);
+	memcpy(&grant, message->data, sizeof(grant));
+	switch (message->type) {
+	case SHM_MESSAGE_SHARE:
+		return shm_borrow_consider(link, fd);
+	case SHM_MESSAGE_ARENA:
+		return link->peer_bells != NULL && shm_arena_consider(link, fd);
+	case SHM_MESSAGE_ASK:
+		return link->peer_bells != NULL && shm_area_answer(link, grant);
+	case SHM_MESSAGE_GRANT:
+		return shm_mappings_take_grant(link, &grant, fd);
+	default:
+		return false;
+	}
 }
 
 /* Returns 1 with an event, 0 without, or a failure that ends the link. */
@@ -232,11 +246,11 @@ handle_message(struct shm_link *link, const struct shm_message *message, const i
 	int rc;
 
 	if (message->type == SHM_MESSAGE_WAKE && link->peer_bells != NULL) {
-		wake_worker(link);
+		shm_link_wake(link, false);
 		return 0;
 	}
-	if (message->type == SHM_MESSAGE_SHARE && link->rings != NULL) {
-		if (!shm_borrow_consider(link, fds[0]))
+	if (message->type >= SHM_MESSAGE_SHARE && link->rings != NULL) {
+		if (!handle_memory_message(link, message, fds[0]))
 			return fail_protocol();
 		shm_link_tell_mapped(link);
 		return 0;
@@ -324,11 +338,20 @@ take_ready(struct shm_link *link, struct rdmsg_dev_event *event)
 }
 
 static void
-take_detached(struct shm_dev *dev)
+run_errands(struct shm_dev *dev)
 {
-	struct shm_link *link = dev->detached_batch;
+	struct shm_link *link = dev->errand_batch;
+	uint32_t errands;
 
-	dev->detached_batch = link->next_detached;
+	/* The worker may push it again once it has none. */
+	dev->errand_batch = link->next_errand;
+	errands = __atomic_exchange_n(&link->errands, 0, __ATOMIC_ACQ_REL);
+	if (errands & SHM_ERRAND_ARENA)
+		shm_arena_offer(link);
+	if (errands & SHM_ERRAND_MAP)
+		shm_mappings_ask(link);
+	if (!(errands & SHM_ERRAND_DETACH))
+		return;
 	if (link->released)
 		shm_link_free(link);
 	else
@@ -341,12 +364,12 @@ wake(struct shm_dev *dev)
 {
 	eventfd_t count;
 
-	if (__atomic_load_n(&dev->detached, __ATOMIC_RELAXED) != NULL) {
-		dev->detached_batch = __atomic_exchange_n(&dev->detached, NULL, __ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&dev->errands, __ATOMIC_RELAXED) != NULL) {
+		dev->errand_batch = __atomic_exchange_n(&dev->errands, NULL, __ATOMIC_ACQUIRE);
 		return;
 	}
 	eventfd_read(dev->wake_fd, &count);
-	if (__atomic_load_n(&dev->detached, __ATOMIC_SEQ_CST) != NULL)
+	if (__atomic_load_n(&dev->errands, __ATOMIC_SEQ_CST) != NULL)
 		eventfd_write(dev->wake_fd, 1);
 }
 
@@ -361,8 +384,8 @@ shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 
 		if (!TAILQ_EMPTY(&dev->ready))
 			found = take_ready(TAILQ_FIRST(&dev->ready), event);
-		else if (dev->detached_batch != NULL)
-			take_detached(dev);
+		else if (dev->errand_batch != NULL)
+			run_errands(dev);
 		else if (epoll_wait(base->event_fd, &source, 1, 0) != 1)
 			break;
 		else if (source.data.ptr == &dev->wake_fd)

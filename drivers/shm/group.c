@@ -89,6 +89,7 @@ const struct path_ops shm_transport = {
 	.poll = shm_poll,
 	.tx = shm_tx,
 	.tx_one = shm_tx_one,
+	.alloc = shm_alloc,
 	.rx = shm_rx,
 	.transfer = shm_transfer,
 	.tell = shm_tell,

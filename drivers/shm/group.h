@@ -9,6 +9,8 @@
 /* Bytes that a path may move in one turn, in each of its roles. */
 #define SHM_TURN_BYTES (32u << 10)
 #define SHM_MAX_READS 16
+/* A shorter piece is copied sooner than its buffer could be waited for. */
+#define SHM_MIN_LENT 1024
 
 enum shm_counter {
 	SHM_COUNT_BELLS,
@@ -20,6 +22,10 @@ enum shm_counter {
 	SHM_COUNT_LENT,
 	SHM_COUNT_NOT_LENT,
 	SHM_COUNT_BORROWED,
+	SHM_COUNT_TX_IN_PLACE,
+	SHM_COUNT_RX_IN_PLACE,
+	SHM_COUNT_ARENA_FULL,
+	SHM_COUNT_DIRECT_BYTES,
 	SHM_COUNTERS,
 };
 
@@ -68,6 +74,8 @@ struct shm_rx {
 	uint32_t length;
 	uint32_t left;
 	uint32_t claimed;
+	uint32_t most_slots; /* of a message in place */
+	struct shm_arena *arena; /* the peer's, once a message has been received in it */
 };
 
 /* requester.c. Reads and writes are never outstanding together. */
@@ -79,6 +87,18 @@ struct shm_requester {
 	struct shm_writer requests;
 	struct shm_reader responses;
 	struct rdmsg_sge reads[SHM_MAX_READS]; /* what each has yet to get */
+};
+
+/* direct.c */
+struct shm_direct {
+	const struct shm_mappings *mappings; /* not to be read while it is asking */
+	bool asking;
+};
+
+/* slots.c */
+struct shm_slots {
+	struct shm_arena *arena; /* this end's, once the peer has mapped it */
+	bool asked; /* for that */
 };
 
 /* responder.c */
@@ -120,6 +140,8 @@ struct shm_path {
 	uint64_t visited_ns;
 	struct shm_responder responder;
 	struct shm_requester requester;
+	struct shm_direct direct;
+	struct shm_slots slots;
 	struct shm_lend lend;
 } __rte_cache_aligned;
 
@@ -190,6 +212,8 @@ void shm_rx_reset(struct shm_path *p);
 void shm_rx_look(struct shm_path *p);
 /* Only a poll tells the peer what was taken, so a program that could not use it can stop first. */
 void shm_rx_tell(struct shm_path *p);
+/* Tells the peer which slots have been freed. */
+void shm_rx_return_slots(struct shm_path *p);
 uint32_t shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
 void shm_update_rx(struct path *path);
 /* From now on it reads only what is in the ring already. */
@@ -207,6 +231,16 @@ void shm_requester_reset(struct shm_path *p);
 uint32_t shm_transfer(struct path *path, const struct path_transfer *transfer);
 /* Takes up to about so many bytes of responses, and returns how many. */
 uint32_t shm_requester_turn(struct shm_path *p, uint32_t most);
+
+/* direct.c */
+/* Returns the bytes that it has moved, 0 if the transfer must wait, or -1 if it needs the ring. */
+int shm_direct_transfer(struct shm_path *p, const struct path_transfer *transfer);
+bool shm_direct_has_answer(const struct shm_path *p);
+/* Takes the control thread's answer, and has it unmap what the peer has withdrawn. */
+void shm_direct_update(struct shm_path *p);
+
+/* slots.c */
+struct rte_mbuf *shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length);
 
 /* responder.c */
 void shm_responder_reset(struct shm_path *p);

@@ -81,11 +81,9 @@ void
 shm_ring_bell(struct shm_path *p)
 {
 	struct shm_bell *bell = p->peer_bell;
-	uint32_t index = p->link->peer.path, word = index / 64;
 	uint64_t sleeps;
 
-	__atomic_fetch_or(&bell->words[word], UINT64_C(1) << index % 64, __ATOMIC_RELEASE);
-	__atomic_fetch_or(&bell->summary, UINT64_C(1) << word % 64, __ATOMIC_SEQ_CST);
+	shm_bell_set(bell, p->link->peer.path);
 	shm_count(p, SHM_COUNT_BELLS);
 	sleeps = __atomic_load_n(&bell->sleeps, __ATOMIC_SEQ_CST);
 	if (sleeps == p->peer_sleeps)

@@ -7,7 +7,7 @@
 #include "path/path.h"
 
 #define SHM_MAGIC UINT32_C(0x6d687372)
-#define SHM_VERSION 2 /* of this whole file */
+#define SHM_VERSION 3 /* of this whole file */
 
 #define SHM_LINE 64
 #define SHM_APART 128 /* processors fetch lines in pairs */
@@ -20,6 +20,16 @@
 #define SHM_MAX_WINDOW (1 << 16)
 #define SHM_MAX_SHARES 8 /* that one end of a connection ever offers */
 #define SHM_MAX_PART (UINT32_C(128) << 10) /* bytes that one record's pieces add up to */
+#define SHM_ARENA_SHARE SHM_MAX_SHARES /* the number by which pieces name the sender's arena */
+#define SHM_MAX_MAPPINGS 64 /* keys that one end of a connection has mapped at once */
+
+/* An arena is an array of slots, each the buffer of one mbuf. Bitmaps have a bit for each slot. */
+#define SHM_SLOT_HEADROOM 128
+#define SHM_SLOT_DATA (UINT32_C(32) << 10)
+#define SHM_SLOT_SIZE (SHM_SLOT_HEADROOM + SHM_SLOT_DATA)
+#define SHM_WORD_SLOTS 32
+#define SHM_MAX_SLOTS 4096
+#define SHM_SLOT_WORDS (SHM_MAX_SLOTS / SHM_WORD_SLOTS)
 
 enum shm_side {
 	SHM_DIALLER,
@@ -49,14 +59,18 @@ enum shm_flag {
 	SHM_WAITS = 1 << 10, /* with either: also when its own records are consumed or answered */
 };
 
-/* The reader writes these words. Only a ring of messages has a use for the first three. */
+/* The reader writes these words. A ring that is not for messages uses only the tail. */
 struct shm_ring {
 	_Alignas(SHM_APART) uint32_t flags;
 	uint32_t mapped; /* bit N: records may refer to the Nth share that the writer offered */
 	uint32_t heartbeats;
+	uint32_t in_place; /* the most slots that one message may lie in; 0 if it takes none so */
+	uint64_t withdrawn; /* bit N: the writer's Nth mapping is no longer the reader's memory */
 	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */
 	_Alignas(SHM_APART) uint64_t tail;
 	uint32_t copied; /* messages; it runs ahead of those taken, to give back what was lent */
+	uint32_t attached; /* slots, as a running count */
+	uint32_t returned[SHM_SLOT_WORDS]; /* a slot's bit flips each time that it is given back */
 	_Alignas(SHM_APART) uint8_t data[];
 };
 
@@ -71,6 +85,13 @@ enum shm_record_kind {
 	SHM_RECORD_WRITE, /* a rdmsg_target, which is all that is left of the range, then data */
 	SHM_RECORD_READ, /* a rdmsg_target */
 	SHM_RECORD_DATA, /* the next bytes of the oldest READ */
+	SHM_RECORD_SLOTS, /* a whole message, as shm_extents */
+};
+
+struct shm_extent {
+	uint32_t slot;
+	uint16_t offset;
+	uint16_t length;
 };
 
 struct shm_batch {
@@ -96,6 +117,15 @@ struct shm_bell {
 	_Alignas(SHM_APART) uint64_t words[SHM_MAX_PATHS / 64]; /* bit N: path N */
 };
 
+static inline void
+shm_bell_set(struct shm_bell *bell, uint32_t path)
+{
+	uint32_t word = path / 64;
+
+	__atomic_fetch_or(&bell->words[word], UINT64_C(1) << path % 64, __ATOMIC_RELEASE);
+	__atomic_fetch_or(&bell->summary, UINT64_C(1) << word % 64, __ATOMIC_SEQ_CST);
+}
+
 #define SHM_BELLS_SIZE (SHM_MAX_GROUPS * sizeof(struct shm_bell))
 
 enum shm_message_type {
@@ -107,13 +137,25 @@ enum shm_message_type {
 	SHM_MESSAGE_DISCONNECT, /* the socket stays open while messages are left to take */
 	SHM_MESSAGE_WAKE,
 	SHM_MESSAGE_SHARE, /* with one descriptor: the next share, to be mapped read-only */
+	SHM_MESSAGE_ARENA, /* likewise, and only once */
+	SHM_MESSAGE_ASK, /* a shm_grant with no length, as its data: may I map what this key is for?
+			  */
+	SHM_MESSAGE_GRANT, /* the answer, which has a descriptor if so */
 };
 
-/* Where an end's doorbell is, and how many messages it lets wait. */
+struct shm_grant {
+	uint64_t addr;
+	uint64_t length;
+	uint32_t rkey;
+	uint32_t index; /* among the mappings of the end that asks */
+};
+
+/* Where an end's doorbell is, how many messages it lets wait, and how large an arena may be. */
 struct shm_end {
 	uint32_t group;
 	uint32_t path;
 	uint32_t window;
+	uint32_t slots;
 };
 
 struct shm_message {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "arena.h"
 #include "lend.h"
-#include "link.h"
 
 #define OFFER_RETRY_NS (10 * RDMSG_MILLISECOND)
 
@@ -116,10 +116,16 @@ struct shm_piece
 shm_lend_piece(struct shm_path *p, const struct rdmsg_sge *bytes)
 {
 	const struct shm_piece inlined = {0, bytes->length, SHM_PIECE_INLINE};
+	const struct shm_arena *arena = p->slots.arena;
 	uint32_t i = 0;
 
 	if (bytes->length < SHM_MIN_LENT)
 		return inlined;
+	if (arena != NULL && bytes->addr - (uintptr_t)arena->bytes < shm_arena_size(arena->slots)) {
+		shm_count(p, SHM_COUNT_LENT);
+		return (struct shm_piece){bytes->addr - (uintptr_t)arena->bytes, bytes->length,
+					  SHM_ARENA_SHARE};
+	}
 	while (i < p->lend.offer_count && !holds(&p->lend.offers[i], bytes))
 		i++;
 	if (i < p->lend.offer_count && (PEEK(p->out.ring->mapped) & RTE_BIT32(i))) {

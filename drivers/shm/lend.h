@@ -5,19 +5,18 @@
 
 #include "heat.h"
 
-/* A shorter piece is copied sooner than its buffer could be waited for. */
-#define SHM_MIN_LENT 1024
-
 /* The contract's share_add() and share_remove(). */
 void shm_share_add(struct rdmsg_dev *base, const struct rdmsg_share *share);
 void shm_share_remove(struct rdmsg_dev *base, const struct rdmsg_share *share);
 void shm_share_remove_all(struct shm_dev *dev);
 
-/* Whether the engine has ever had a share. */
+/* Whether the engine has ever had a share, or the path has an arena. */
 static inline bool
 shm_lend_is_possible(const struct shm_path *p)
 {
-	return __atomic_load_n(&shm_dev_of(p->base.group->dev)->shares_used, __ATOMIC_RELAXED) != 0;
+	return __atomic_load_n(&shm_dev_of(p->base.group->dev)->shares_used, __ATOMIC_RELAXED) !=
+		       0 ||
+	       p->slots.arena != NULL;
 }
 
 /* Says where the peer finds these bytes: in a share that it has mapped, or else inline. */

@@ -5,13 +5,10 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "borrow.h"
 #include "link.h"
-#include "memory.h"
 
 #define TIMER_NS (10 * RDMSG_MILLISECOND)
 
@@ -20,16 +17,19 @@ union control_buffer {
 	char bytes[CMSG_SPACE(SHM_MAX_FDS * sizeof(int))];
 };
 
-/* The push releases the worker's use of the link to take_detached(). */
+/* Releases the worker's use of the link to run_errands(). A link with any is on the stack already.
+ */
 void
-shm_link_detach(struct shm_link *link)
+shm_link_send_errand(struct shm_link *link, enum shm_errand errand)
 {
 	struct shm_dev *dev = shm_dev_of(link->base.dev);
-	struct shm_link *top = __atomic_load_n(&dev->detached, __ATOMIC_RELAXED);
+	struct shm_link *top = __atomic_load_n(&dev->errands, __ATOMIC_RELAXED);
 
+	if (__atomic_fetch_or(&link->errands, errand, __ATOMIC_ACQ_REL) != 0)
+		return;
 	do
-		link->next_detached = top;
-	while (!__atomic_compare_exchange_n(&dev->detached, &top, link, true, __ATOMIC_RELEASE,
+		link->next_errand = top;
+	while (!__atomic_compare_exchange_n(&dev->errands, &top, link, true, __ATOMIC_RELEASE,
 					    __ATOMIC_RELAXED));
 	if (top == NULL)
 		eventfd_write(dev->wake_fd, 1);
@@ -60,23 +60,6 @@ shm_link_hang_up(struct shm_link *link)
 	/* A forked child may hold the socket too, and then closing it would do neither of these. */
 	shm_link_watch(link, false);
 	shutdown(link->fd, SHUT_RDWR);
-}
-
-void
-shm_link_free(struct shm_link *link)
-{
-	shm_link_hang_up(link);
-	if (link->fd >= 0)
-		close(link->fd);
-	shm_link_set_ready(link, false);
-	shm_link_end_greeting(link);
-	if (link->rings != NULL)
-		munmap(link->rings, link->rings_size);
-	if (link->peer_bells != NULL)
-		shm_peer_bells_put(link->peer_bells);
-	shm_borrow_end(link);
-	TAILQ_REMOVE(&shm_dev_of(link->base.dev)->links, link, entry);
-	free(link);
 }
 
 int
@@ -183,6 +166,16 @@ shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds
 	return -errno;
 }
 
+bool
+shm_link_send_grant(struct shm_link *link, enum shm_message_type type,
+		    const struct shm_grant *grant, int fd)
+{
+	struct shm_message message = {.type = type, .data_length = sizeof(*grant)};
+
+	memcpy(message.data, grant, sizeof(*grant));
+	return shm_link_send(link, &message, &fd, fd >= 0) == 0;
+}
+
 int
 shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM_MAX_FDS])
 {
@@ -215,9 +208,9 @@ shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM
 	    (packet.msg_flags & MSG_TRUNC) || message->data_length > sizeof(message->data))
 		return rdmsg_fail(EPROTO, "The peer sent a malformed message: check that it is an "
 					  "rdmsg program.");
-	/* A connection can do without a share. */
+	/* A connection can do without any memory that comes after set-up. */
 	if ((packet.msg_flags & MSG_CTRUNC) && fds[SHM_MAX_FDS - 1] < 0 &&
-	    message->type != SHM_MESSAGE_SHARE)
+	    message->type < SHM_MESSAGE_SHARE)
 		return shm_fail_system(EMFILE, "receive the peer's shared memory");
 	return 0;
 }
@@ -225,7 +218,7 @@ shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM
 void
 shm_link_tell_mapped(const struct shm_link *link)
 {
-	uint32_t mapped = 0;
+	uint32_t mapped = link->peer_arena != NULL ? RTE_BIT32(SHM_ARENA_SHARE) : 0;
 
 	for (unsigned int i = 0; i < link->offers_seen; i++)
 		mapped |= link->peer_shares[i] != NULL ? RTE_BIT32(i) : 0;
@@ -233,4 +226,17 @@ shm_link_tell_mapped(const struct shm_link *link)
 		__atomic_store_n(
 			&shm_link_ring(link, shm_link_peer_side(link), SHM_MESSAGES)->mapped,
 			mapped, __ATOMIC_RELEASE);
+}
+
+void
+shm_link_wake(const struct shm_link *link, bool ring)
+{
+	struct shm_dev *dev = shm_dev_of(link->base.dev);
+	int fd;
+
+	if (ring)
+		shm_bell_set(&dev->bells[link->own.group], link->own.path);
+	fd = __atomic_load_n(&dev->group_fds[link->own.group], __ATOMIC_ACQUIRE);
+	if (fd >= 0)
+		eventfd_write(fd, 1);
 }

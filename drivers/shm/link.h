@@ -26,6 +26,13 @@ enum shm_link_state {
 	SHM_LINK_ENDED, /* the caller hears no more of it */
 };
 
+/* What a worker has the control thread do for a link, in this order. */
+enum shm_errand {
+	SHM_ERRAND_ARENA = 1 << 0,
+	SHM_ERRAND_MAP = 1 << 1,
+	SHM_ERRAND_DETACH = 1 << 2, /* the worker has let go of it */
+};
+
 struct shm_link {
 	struct rdmsg_cm_id base;
 
@@ -40,10 +47,20 @@ struct shm_link {
 
 	/* Each is set at most once, by the control thread, and read by the worker. */
 	struct shm_peer_share *peer_shares[SHM_MAX_SHARES];
+	struct shm_arena *arena, *peer_arena;
 
-	/* Written by the worker. */
+	/* Set by the worker, and cleared by the control thread. */
 	bool attached;
-	struct shm_link *next_detached;
+	uint32_t errands;
+	struct shm_link *next_errand;
+
+	/* While it is `asking`, the next two are the control thread's, and otherwise the worker's.
+	 */
+	bool asking;
+	struct shm_grant question;
+	struct shm_mappings *mappings;
+
+	struct shm_grants *grants; /* area.c */
 
 	/* The control thread's own. */
 	enum shm_link_state state;
@@ -52,6 +69,7 @@ struct shm_link {
 	TAILQ_ENTRY(shm_link) entry, ready_entry, waiting_entry;
 	unsigned int messages; /* received so far */
 	unsigned int offers_seen;
+	bool arena_seen, awaits_grant;
 	pid_t peer_pid;
 	uint64_t since_ns; /* of its wait */
 	struct shm_link *listener; /* while GREETING */
@@ -87,10 +105,16 @@ shm_link_ring(const struct shm_link *link, enum shm_side writer, enum shm_stream
 	return shm_ring_at(link->rings, link->ring_size, writer, stream);
 }
 
+/* The slots of either end's arena. */
+static inline uint32_t
+shm_link_slots(const struct shm_link *link)
+{
+	return RTE_MIN(link->own.slots, link->peer.slots);
+}
+
 /* link.c. Only the first, and shm_link_send(), are for workers. */
-void shm_link_detach(struct shm_link *link);
+void shm_link_send_errand(struct shm_link *link, enum shm_errand errand);
 struct shm_link *shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name);
-void shm_link_free(struct shm_link *link);
 int shm_link_watch(struct shm_link *link, bool watched);
 /* Puts it on the list that the timer visits, or takes it off. */
 void shm_link_wait(struct shm_link *link, bool waiting);
@@ -103,9 +127,18 @@ void shm_link_end(struct shm_link *link, enum rdmsg_dev_event_type type, int err
 /* Fills in the magic and version. Leaves no sentence. */
 int shm_link_send(struct shm_link *link, struct shm_message *message, const int *fds,
 		  unsigned int fd_count);
+/* The same for ASK or GRANT, with a descriptor unless that is -1. Returns whether it went. */
+bool shm_link_send_grant(struct shm_link *link, enum shm_message_type type,
+			 const struct shm_grant *grant, int fd);
 /* Returns 0, -EAGAIN, -EPIPE at the end, or a failure. The caller closes each fd that is not -1. */
 int shm_link_receive(struct shm_link *link, struct shm_message *message, int fds[SHM_MAX_FDS]);
 void shm_timer_arm(struct shm_dev *dev);
+
+/* Has the link's worker look at its path, even if that is cold or the worker asleep. */
+void shm_link_wake(const struct shm_link *link, bool ring);
+
+/* release.c */
+void shm_link_free(struct shm_link *link);
 
 /* admit.c. Fails with EACCES for a stranger, and with EOVERFLOW for a peer that may be one. */
 int shm_link_admit(struct shm_link *link);

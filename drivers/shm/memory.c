@@ -25,17 +25,23 @@ map(int fd, size_t size, void **memory)
 }
 
 int
-shm_memory_create(const char *name, size_t size, void **memory)
+shm_memory_create(const char *name, size_t size, bool peers_write, void **memory)
 {
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	int rc;
 
 	if (fd < 0)
 		return shm_fail_system(errno, "create shared memory");
-	if (ftruncate(fd, (off_t)size) < 0 || fcntl(fd, F_ADD_SEALS, SEALS) < 0)
+	if (ftruncate(fd, (off_t)size) < 0)
 		rc = shm_fail_system(errno, "size shared memory");
 	else
 		rc = map(fd, size, memory);
+	if (rc == 0 &&
+	    fcntl(fd, F_ADD_SEALS, SEALS | (peers_write ? 0 : F_SEAL_FUTURE_WRITE)) < 0) {
+		rc = shm_fail_system(errno, "seal shared memory");
+		munmap(*memory, size);
+		*memory = NULL;
+	}
 	if (rc < 0) {
 		close(fd);
 		return rc;

@@ -16,8 +16,8 @@ struct shm_peer_bells {
 	unsigned int users;
 };
 
-/* Returns a sealed descriptor, or -errno. */
-int shm_memory_create(const char *name, size_t size, void **memory);
+/* Returns a sealed descriptor, or -errno. Unless peers may write, only this mapping ever can. */
+int shm_memory_create(const char *name, size_t size, bool peers_write, void **memory);
 
 /* Whether a peer's file can be touched, up to its size, without ever raising a signal. */
 bool shm_memory_is_sound(int fd, struct stat *file);

@@ -2,16 +2,16 @@
 /* A path's life: joining a link's rings, the flags and heartbeats in them, and letting go. */
 #include <errno.h>
 
-#include "heat.h"
-#include "link.h"
 #include "memory.h"
+#include "slots.h"
 
 struct path *
 shm_attach(struct path_group *group, uint32_t index)
 {
 	struct shm_group *g = shm_group_of(group);
 	struct shm_path *p = memset(&g->paths[index], 0, sizeof(*p));
-	const struct shm_end end = {g->index, index, group->ctx->limits.window};
+	const struct shm_end end = {g->index, index, group->ctx->limits.window,
+				    shm_dev_of(group->dev)->options.arena_size / SHM_SLOT_DATA};
 
 	path_init(&p->base, group);
 	g->paths_used = RTE_MAX(g->paths_used, index + 1);
@@ -43,7 +43,7 @@ let_go(struct shm_path *p)
 	if (p->link == NULL)
 		return 0;
 	dropped = shm_rx_drop(p);
-	shm_link_detach(p->link);
+	shm_link_send_errand(p->link, SHM_ERRAND_DETACH);
 	p->link = NULL;
 	return dropped;
 }
@@ -124,6 +124,8 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 	if (path->state != PATH_UP)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
+	shm_direct_update(p);
+	shm_rx_return_slots(p);
 	/* It may have been just after the visit before. */
 	if (has_shown_life(p))
 		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));
@@ -169,7 +171,7 @@ shm_stop(struct path *path, bool farewell)
 	if (path->state != PATH_OPEN) {
 		if (shm_is_live(p))
 			shm_tx_refresh(p);
-		path->cut_short = p->tx.cursor.segment != NULL;
+		path->cut_short = p->tx.cursor.segment != NULL || shm_slots_begun(p) > 0;
 		/* This must be seen before any later store to a buffer that was lent. */
 		shm_set_flags(p, SHM_CLOSED | (farewell ? PATH_FAREWELL : 0), 0);
 		shm_announce(p);

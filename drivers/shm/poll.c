@@ -44,10 +44,11 @@ has_other_news(const struct shm_path *p)
 		return true;
 	if (likely(!p->polling.waits))
 		return false;
-	return shm_writer_has_news(&p->out) || ((p->polling.flags & SHM_HAS_REQUESTS) &&
-						(shm_writer_has_news(&requester->requests) ||
-						 (requester->oldest != requester->end &&
-						  shm_reader_has_record(&requester->responses))));
+	return shm_writer_has_news(&p->out) ||
+	       ((p->polling.flags & SHM_HAS_REQUESTS) &&
+		(shm_writer_has_news(&requester->requests) || shm_direct_has_answer(p) ||
+		 (requester->oldest != requester->end &&
+		  shm_reader_has_record(&requester->responses))));
 }
 
 static inline bool

@@ -98,12 +98,18 @@ uint32_t
 shm_transfer(struct path *path, const struct path_transfer *transfer)
 {
 	struct shm_path *p = shm_path_of(path);
+	int direct =
+		transfer->remote_addr & RDMSG_KEYS_MAPPABLE ? shm_direct_transfer(p, transfer) : -1;
 	uint32_t bytes = 0;
 
+	if (direct > 0) {
+		path_set_stall(path, RDMSG_STALL_NONE, true);
+		return direct;
+	}
 	if (p->requester.outstanding == 0)
 		p->requester.opcode = transfer->opcode;
 	shm_set_flags(p, SHM_HAS_REQUESTS, 0);
-	if (p->requester.opcode == transfer->opcode)
+	if (direct < 0 && p->requester.opcode == transfer->opcode)
 		bytes = transfer->opcode == RDMSG_OP_READ ? request_read(p, transfer)
 							  : request_write(p, transfer);
 	path_set_stall(path, bytes > 0 ? RDMSG_STALL_NONE : RDMSG_STALL_SEND_QUEUE, bytes > 0);
@@ -152,6 +158,7 @@ uint32_t
 shm_requester_turn(struct shm_path *p, uint32_t most)
 {
 	refresh(p);
+	shm_direct_update(p);
 	if (p->base.stall == RDMSG_STALL_SEND_QUEUE)
 		path_wake_tx(&p->base);
 	return take_responses(p, most);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Writes messages into the ring: whole, in batches, or in parts, whose pieces may be lent. */
+/* Writes messages into the ring: whole, in batches, in parts, or as references. */
 #include "lend.h"
-#include "link.h"
 #include "path/batch.h"
+#include "slots.h"
 
 #define LONGEST_LONE 512
 #define BATCH_BYTES (SHM_PAGE - SHM_HEADER)
@@ -205,14 +205,51 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 	return true;
 }
 
-/* Returns false if the ring is full. */
+/* A record of no length is none: the message has yet to be copied into its slots. */
+static bool
+write_slots(struct shm_path *p, struct written *written)
+{
+	if (!reserve(p, shm_slots_begun(p) * sizeof(struct shm_extent)))
+		return false;
+	*written = (struct written){SHM_RECORD_SLOTS};
+	written->length = shm_slots_write(p, shm_writer_payload(&p->out), &written->moved);
+	written->messages = written->length > 0;
+	written->moved += written->length;
+	return true;
+}
+
+static inline enum shm_giving
+consider_giving(struct shm_path *p, const struct rte_mbuf *msg)
+{
+	enum shm_giving giving;
+
+	if (shm_slots_begun(p) > 0)
+		return SHM_GIVE_NOW;
+	if (likely(shm_peer_in_place(p) == 0) || p->tx.cursor.segment != NULL)
+		return SHM_GIVE_NOT;
+	giving = shm_slots_begin(p, msg);
+	if (giving != SHM_GIVE_LATER)
+		return giving;
+	/* The wait ends with the next change after this. */
+	shm_tx_refresh(p);
+	return shm_slots_begin(p, msg);
+}
+
+/* Returns false if the ring is full, or the peer has enough to take. */
 static inline bool
 write_record(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint32_t longest_batched,
 	     struct written *written)
 {
 	uint32_t length = msgs[0]->pkt_len;
-	bool may_lend = length >= SHM_MIN_LENT && shm_lend_is_possible(p);
+	bool may_lend = false;
 
+	if (length >= SHM_MIN_LENT) {
+		enum shm_giving giving = consider_giving(p, msgs[0]);
+
+		if (giving != SHM_GIVE_NOT)
+			return giving == SHM_GIVE_NOW && write_slots(p, written);
+		may_lend = shm_lend_is_possible(p);
+	}
 	if (length > p->out.max_payload || may_lend || unlikely(p->tx.cursor.segment != NULL))
 		return write_part(p, msgs[0], may_lend, written);
 	if (n > 1 && length <= longest_batched && longest_batched > 0 &&
@@ -237,9 +274,13 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 
 	while (n > 0 && moved < turn && write_record(p, msgs, n, longest_batched, &written)) {
 		uint32_t head = out->head;
-		struct shm_draft draft = shm_writer_draft(out, written.kind, written.length,
-							  head + shm_span(written.length));
+		struct shm_draft draft;
 
+		moved += written.moved;
+		if (unlikely(written.length + written.messages == 0))
+			break;
+		draft = shm_writer_draft(out, written.kind, written.length,
+					 head + shm_span(written.length));
 		if (held.place != NULL) {
 			shm_draft_publish(draft);
 		} else {
@@ -254,7 +295,6 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 		p->base.sent += written.messages;
 		msgs += written.messages;
 		n -= written.messages;
-		moved += written.moved;
 		++*records;
 	}
 	if (held.place != NULL)

@@ -34,7 +34,7 @@ count_messages(const struct shm_record *record, uint64_t *lacking)
 		*lacking -= measure_part(record);
 		return *lacking == 0;
 	default:
-		return record->kind == SHM_RECORD_MESSAGE;
+		return record->kind == SHM_RECORD_MESSAGE || record->kind == SHM_RECORD_SLOTS;
 	}
 }
 

@@ -16,6 +16,7 @@ library_sources += files(
     'core/options.c',
     'core/query.c',
     'core/sized.c',
+    'data/alloc.c',
     'data/op.c',
     'data/rx.c',
     'data/tx.c',

@@ -399,6 +399,14 @@ RDMSG_API const char *rdmsg_listener_address(const struct rdmsg_listener *listen
  */
 RDMSG_API void rdmsg_listener_close(struct rdmsg_listener *listener);
 
+/**
+ * On `shm`, messages of 1 KiB or more may arrive attached to the bytes where they lie, in memory
+ * that the peer shares. Those bytes are read-only here, the peer can still change them, and they
+ * cannot go to a NIC's queue. They stay valid until the mbuf is freed, on any thread and at any
+ * time. With other drivers it changes nothing.
+ */
+#define RDMSG_CONN_RX_IN_PLACE (UINT64_C(1) << 0)
+
 /** For rdmsg_connect() and rdmsg_accept(), which also take NULL. */
 struct rdmsg_conn_params {
 	uint32_t size;
@@ -406,6 +414,7 @@ struct rdmsg_conn_params {
 	uint16_t data_length; /**< Up to RDMSG_PRIVATE_DATA_MAX. */
 	const void *data; /**< Private data for the peer's REQUEST or CONNECTED event. */
 	uint64_t user; /**< User context, which every event carries. */
+	uint64_t flags; /**< RDMSG_CONN_ ones. */
 };
 
 /**
@@ -424,6 +433,19 @@ RDMSG_API int rdmsg_accept(struct rdmsg_worker *worker, rdmsg_conn_t conn,
 RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint32_t code);
 
 /* Messages */
+
+/**
+ * Allocates a message of that many unwritten bytes for one connection. It is one segment if it fits
+ * both an mbuf of the pool and 32 KiB, and otherwise may be a chain. Each segment has headroom.
+ *
+ * On `shm`, from 1 KiB on, its bytes lie if possible in memory that only that peer can map, and are
+ * sent without a copy. The peer can read them from the start, and they cannot go to a NIC's queue.
+ * With other drivers it is an ordinary message. Any thread may free it, at any time.
+ *
+ * @return NULL, with rte_errno ENOBUFS if the pool is too empty, or as for rdmsg_tx_burst().
+ */
+RDMSG_API struct rte_mbuf *rdmsg_tx_alloc(struct rdmsg_worker *worker, rdmsg_conn_t conn,
+					  struct rte_mempool *pool, uint32_t length);
 
 /**
  * Sends messages, at once as far as credits allow. The engine owns those that it took, never writes
@@ -541,6 +563,16 @@ RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t c
  * it. */
 RDMSG_API int rdmsg_mem_register(struct rdmsg *engine, void *addr, size_t length,
 				 unsigned int flags, struct rdmsg_mem **mem);
+
+/**
+ * Allocates and registers zeroed memory, which rdmsg_mem_deregister() or rdmsg_close() frees. On
+ * `shm`, a peer with a key to all of it, for just this access, copies to and from it directly.
+ * Revoking a key that was so used copies the memory once, and ends that for all keys.
+ *
+ * @param access RDMSG_EXPORT_READ, with or without RDMSG_EXPORT_WRITE.
+ */
+RDMSG_API int rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void **addr,
+			      struct rdmsg_mem **mem);
 
 /**
  * Revokes the memory's keys and forgets it. On return no peer touches it, and what they had in

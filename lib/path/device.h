@@ -98,6 +98,7 @@ enum rdmsg_access {
 	RDMSG_ACCESS_LOCAL_WRITE = 1 << 0, /* without it, read-only memory can be registered */
 	RDMSG_ACCESS_REMOTE_READ = 1 << 1,
 	RDMSG_ACCESS_REMOTE_WRITE = 1 << 2, /* needs LOCAL_WRITE */
+	RDMSG_ACCESS_MAP = 1 << 3, /* the range lies in an area, which peers may be let map */
 };
 
 struct rdmsg_mr {
@@ -196,6 +197,13 @@ struct rdmsg_dev_ops {
 	 */
 	void (*share_add)(struct rdmsg_dev *dev, const struct rdmsg_share *share);
 	void (*share_remove)(struct rdmsg_dev *dev, const struct rdmsg_share *share);
+	/*
+	 * Any thread: maps zeroed memory, which peers with a key to all of it, and just this remote
+	 * access, can map too. Closing comes before its ranges are deregistered, and the caller
+	 * then unmaps it. Both are NULL for a device that has no use for it.
+	 */
+	int (*area_open)(struct rdmsg_dev *dev, size_t length, unsigned int access, void **addr);
+	void (*area_close)(struct rdmsg_dev *dev, void *addr);
 
 	/* Any thread: checks an address as a person typed it and writes its canonical form. */
 	int (*address_parse)(const struct rdmsg_dev *dev, const char *text, bool listening,

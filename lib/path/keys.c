@@ -152,7 +152,9 @@ rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned
 	}
 	mr->base.lkey = mr->base.rkey;
 	/* Above every real address, and with room for any length. */
-	mr->base.remote_addr = keys->env.random(keys->env.arg) >> 2 | UINT64_C(1) << 62;
+	mr->base.remote_addr = keys->env.random(keys->env.arg) >> 2;
+	mr->base.remote_addr = RTE_MIN(mr->base.remote_addr, (UINT64_C(1) << 62) - length);
+	mr->base.remote_addr |= access & RDMSG_ACCESS_MAP ? RDMSG_KEYS_MAPPABLE : UINT64_C(1) << 62;
 	__atomic_store_n(entry_of(keys, mr->base.rkey), mr, __ATOMIC_SEQ_CST);
 	*result = &mr->base;
 	return 0;

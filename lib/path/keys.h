@@ -6,6 +6,8 @@
 #include "path/device.h"
 
 #define RDMSG_KEYS_MAX_LANES 256
+/* Set in the remote addresses of a range with RDMSG_ACCESS_MAP, and of no other. */
+#define RDMSG_KEYS_MAPPABLE (UINT64_C(1) << 63)
 
 /* What a peer wants to touch. */
 struct rdmsg_target {

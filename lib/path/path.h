@@ -70,6 +70,7 @@ struct path {
 	struct wheel_timer *timer;
 	uint8_t flags;
 	bool paused; /* the peer is to get no more room */
+	bool rx_in_place; /* a message may be handed out where it lies */
 	bool hidden; /* it is not to be listed as readable */
 	struct path_terms terms;
 
@@ -165,6 +166,11 @@ struct path_ops {
 	 * in any state, and only with no message or transfer outstanding.
 	 */
 	bool (*tx_one)(struct path *path, const struct rte_mbuf *msg);
+	/*
+	 * As rdmsg_tx_alloc(), in any state, from a pool that is not pinned. It returns NULL where
+	 * an ordinary message would do as well. May be NULL.
+	 */
+	struct rte_mbuf *(*alloc)(struct path *path, struct rte_mempool *pool, uint32_t length);
 	/* Hands out up to n > 0 whole messages, and adds their lengths to *bytes. */
 	uint32_t (*rx)(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
 	/*

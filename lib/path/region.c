@@ -5,6 +5,7 @@
  * when there are many.
  */
 #include <errno.h>
+#include <sys/mman.h>
 
 #include "path/region.h"
 
@@ -127,6 +128,7 @@ region_add(struct region_table *table, enum region_kind kind, void *start, size_
 	PUBLISH(region->length, length);
 	PUBLISH(region->lkey, region->mr->lkey);
 	region->access = access;
+	region->allocated = NULL;
 	region->parent = parent;
 	region->sibling = NULL;
 	if (kind == REGION_EXPORT) {
@@ -184,9 +186,14 @@ region_remove_export(struct region *parent, const struct region_export *which)
 int
 region_remove_withdrawn(struct region *region)
 {
+	struct rdmsg_dev *dev = region->table->dev;
+	void *allocated = region->allocated;
+	size_t length = region->length;
 	struct region *export, *next;
 	int first_error = 0, rc;
 
+	if (allocated != NULL && dev->ops->area_close != NULL)
+		dev->ops->area_close(dev, allocated);
 	pthread_mutex_lock(&region->table->lock);
 	LIST_FOREACH(export, &region->exports, in_parent)
 		LIST_REMOVE(export, in_table);
@@ -199,7 +206,11 @@ region_remove_withdrawn(struct region *region)
 		first_error = first_error < 0 ? first_error : rc;
 	}
 	rc = deregister(region);
-	return first_error < 0 ? first_error : rc;
+	rc = first_error < 0 ? first_error : rc;
+	/* A device that has failed may still touch it. */
+	if (allocated != NULL && rc == 0)
+		munmap(allocated, length);
+	return rc;
 }
 
 int

@@ -31,6 +31,7 @@ struct region {
 	uint32_t kind;
 
 	uint32_t access;
+	void *allocated; /* its start, if its removal is to unmap it */
 	struct region_table *table;
 	struct rdmsg_mr *mr;
 	struct region *sibling; /* for whoever registered it to chain its regions */

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registers the application's memory, wraps it as mbufs, and exports it to peers. */
+/* Registers or allocates the application's memory, wraps it as mbufs, and exports it to peers. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <rte_errno.h>
 
 #include "msg/memory/key.h"
 #include "msg/memory/memory.h"
+#include "util/chain.h"
 #include "util/list.h"
 #include "util/mbufs.h"
 
@@ -56,6 +60,55 @@ rdmsg_mem_register(struct rdmsg *engine, void *addr, size_t length, unsigned int
 	return rc;
 }
 
+static unsigned int
+remote_rights(unsigned int access)
+{
+	return (access & RDMSG_EXPORT_READ ? RDMSG_ACCESS_REMOTE_READ : 0) |
+	       (access & RDMSG_EXPORT_WRITE ? RDMSG_ACCESS_REMOTE_WRITE : 0);
+}
+
+static int
+map_private(size_t length, void **addr)
+{
+	*addr = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (*addr == MAP_FAILED)
+		return rdmsg_fail(ENOMEM, "There are no %zu bytes to allocate: ask for fewer.",
+				  length);
+	return 0;
+}
+
+int
+rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void **addr,
+		struct rdmsg_mem **mem)
+{
+	struct rdmsg_dev *dev = engine->dev;
+	void *bytes;
+	int rc;
+
+	if (length == 0 || (access & ~RDMSG_EXPORT_WRITE) != RDMSG_EXPORT_READ)
+		return rdmsg_fail(EINVAL,
+				  "Give at least one byte, and RDMSG_EXPORT_READ with or without "
+				  "RDMSG_EXPORT_WRITE: a peer can read whatever it maps.");
+	/* The kernel would sooner kill a process than refuse this much. */
+	if (length / (size_t)getpagesize() > (size_t)sysconf(_SC_PHYS_PAGES))
+		return rdmsg_fail(ENOMEM, "%zu bytes are more than this host has: ask for fewer.",
+				  length);
+	rc = dev->ops->area_open != NULL
+		     ? dev->ops->area_open(dev, length, remote_rights(access), &bytes)
+		     : map_private(length, &bytes);
+	if (rc != 0)
+		return rc;
+	rc = rdmsg_mem_register(engine, bytes, length, 0, mem);
+	if (rc != 0) {
+		if (dev->ops->area_close != NULL)
+			dev->ops->area_close(dev, bytes);
+		munmap(bytes, length);
+		return rc;
+	}
+	mem_region(*mem)->allocated = *addr = bytes;
+	return 0;
+}
+
 int
 rdmsg_mem_deregister(struct rdmsg_mem *mem)
 {
@@ -92,7 +145,7 @@ rdmsg_mem_export(struct rdmsg_mem *mem, void *addr, size_t length, unsigned int 
 		 struct rdmsg_key *key)
 {
 	struct region *parent = mem_region(mem), *region;
-	unsigned int rights = 0;
+	unsigned int rights = remote_rights(access);
 	int rc = mem_check_range(mem, addr, length);
 
 	if (rc < 0)
@@ -104,10 +157,10 @@ rdmsg_mem_export(struct rdmsg_mem *mem, void *addr, size_t length, unsigned int 
 		return rdmsg_fail(EROFS,
 				  "Read-only memory cannot be exported for writing: register it "
 				  "without RDMSG_MEM_READ_ONLY.");
-	if (access & RDMSG_EXPORT_READ)
-		rights |= RDMSG_ACCESS_REMOTE_READ;
 	if (access & RDMSG_EXPORT_WRITE)
-		rights |= RDMSG_ACCESS_REMOTE_WRITE | RDMSG_ACCESS_LOCAL_WRITE;
+		rights |= RDMSG_ACCESS_LOCAL_WRITE;
+	if (parent->allocated != NULL && parent->table->dev->ops->area_open != NULL)
+		rights |= RDMSG_ACCESS_MAP;
 	/* A registration of its own, so that the device enforces exactly this range. */
 	rc = region_add(parent->table, REGION_EXPORT, addr, length, rights, parent, &region);
 	if (rc < 0)
@@ -159,25 +212,6 @@ on_last_reference(void *addr __rte_unused, void *opaque)
 		whole.on_free(whole.arg);
 }
 
-/* Returns a chain of that many empty mbufs, or NULL with nothing taken. */
-static struct rte_mbuf *
-alloc_chain(struct rte_mempool *pool, uint32_t count)
-{
-	struct rte_mbuf *head = NULL;
-
-	while (count-- > 0) {
-		struct rte_mbuf *segment = rte_pktmbuf_alloc(pool);
-
-		if (segment == NULL) {
-			rte_pktmbuf_free(head);
-			return NULL;
-		}
-		segment->next = head;
-		head = segment;
-	}
-	return head;
-}
-
 static int
 check_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr, size_t length)
 {
@@ -212,7 +246,7 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 
 	if (check_wrap(mem, pool, addr, length) < 0)
 		return NULL;
-	head = alloc_chain(pool, 2 * segments);
+	head = rdmsg_chain_alloc(pool, 2 * segments);
 	if (head == NULL) {
 		rdmsg_error_set(
 			ENOBUFS,

@@ -106,6 +106,10 @@ import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *
 	if (params->data_length > 0 && params->data == NULL)
 		return rdmsg_fail(
 			EINVAL, "The private data is NULL but has a length: give both or neither.");
+	if ((params->flags & ~RDMSG_CONN_RX_IN_PLACE) != 0)
+		return rdmsg_fail(
+			EINVAL,
+			"A connection's flags are unknown: give 0 or RDMSG_CONN_RX_IN_PLACE.");
 	return 0;
 }
 

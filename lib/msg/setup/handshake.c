@@ -27,6 +27,7 @@ keep_params(struct conn *c, const struct rdmsg_conn_params *params)
 {
 	if (params->user != 0)
 		conn_set_user(c, params->user);
+	c->path->rx_in_place = params->flags & RDMSG_CONN_RX_IN_PLACE;
 	c->setup.data_length = params->data_length;
 	if (params->data_length > 0)
 		memcpy(c->setup.data, params->data, params->data_length);

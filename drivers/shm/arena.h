@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An arena: memory for one direction of one connection, which its sender writes and only its
+ * receiver can map. At both ends mbufs are attached to its slots. Any thread may free those, at any
+ * time, so the mapping lasts until the link has ended and the last of them has gone.
+ */
+#ifndef RDMSG_SHM_ARENA_H
+#define RDMSG_SHM_ARENA_H
+
+#include "link.h"
+
+/* slots.c. The sender's own books. */
+struct shm_stock {
+	uint32_t given[SHM_SLOT_WORDS]; /* the peer has a slot while this differs from `returned` */
+	uint32_t given_count, attached; /* running counts; the second is the peer's, as last seen */
+	uint32_t peer_has; /* at most */
+	uint32_t spare_count;
+	uint16_t spare[SHM_MAX_SLOTS]; /* some of the free slots */
+	/* The message that is being given, and how many of its extents hold their bytes. */
+	uint32_t extent_count, filled;
+	struct cursor cursor;
+	struct shm_extent extents[SHM_MAX_SLOTS / 2];
+};
+
+struct shm_arena {
+	uint8_t *bytes;
+	uint32_t slots;
+
+	/* The worker's. A slot has an mbuf while its bits in `out` and `back` differ. */
+	uint64_t attached; /* ever */
+	uint32_t words_used;
+	uint32_t out[SHM_SLOT_WORDS];
+	struct shm_stock *stock; /* NULL at the receiver */
+
+	/* Any thread's. */
+	uint32_t back[SHM_SLOT_WORDS];
+	int64_t balance; /* falls with each free; the link's end adds `attached` */
+
+	struct rte_mbuf_ext_shared_info references[];
+};
+
+/* The control thread's. An arena that cannot be had is logged, and messages are then copied. */
+void shm_arena_offer(struct shm_link *link);
+/* Returns false if the peer has offered one before. */
+bool shm_arena_consider(struct shm_link *link, int fd);
+void shm_arena_end(struct shm_link *link);
+
+static inline size_t
+shm_arena_size(uint32_t slots)
+{
+	return (size_t)slots * SHM_SLOT_SIZE;
+}
+
+static inline uint8_t *
+shm_slot_bytes(const struct shm_arena *arena, uint32_t slot)
+{
+	return arena->bytes + shm_arena_size(slot);
+}
+
+static inline uint32_t
+shm_slot_bit(uint32_t slot)
+{
+	return RTE_BIT32(slot % SHM_WORD_SLOTS);
+}
+
+/* Acquires what their last users did with those that have no mbuf. */
+static inline uint32_t
+shm_slots_in_use(const struct shm_arena *arena, uint32_t word)
+{
+	return arena->out[word] ^ __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
+}
+
+void shm_slot_freed(void *buffer, void *arena);
+
+/* The slot must have no mbuf. The buffer is this extent, and holds no data yet. */
+static inline void
+shm_slot_attach(struct shm_arena *arena, struct rte_mbuf *mbuf, struct shm_extent extent)
+{
+	uint32_t word = extent.slot / SHM_WORD_SLOTS;
+
+	arena->references[extent.slot] =
+		(struct rte_mbuf_ext_shared_info){shm_slot_freed, arena, 1};
+	rte_pktmbuf_attach_extbuf(mbuf, shm_slot_bytes(arena, extent.slot) + extent.offset,
+				  RTE_BAD_IOVA, extent.length, &arena->references[extent.slot]);
+	arena->out[word] ^= shm_slot_bit(extent.slot);
+	arena->words_used = RTE_MAX(arena->words_used, word + 1);
+	arena->attached++;
+}
+
+#endif

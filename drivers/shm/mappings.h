@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A peer's areas, as one link has them mapped. The control thread changes them, when asked to. */
+#ifndef RDMSG_SHM_MAPPINGS_H
+#define RDMSG_SHM_MAPPINGS_H
+
+#include "borrow.h"
+
+struct shm_mapping {
+	uint64_t addr;
+	uint32_t rkey;
+	struct shm_peer_share *share; /* NULL if the key was refused or withdrawn */
+};
+
+struct shm_mappings {
+	uint64_t known; /* bit N: entry N is for some key */
+	uint64_t mapped; /* and has a share */
+	uint32_t next;
+	struct shm_mapping entries[SHM_MAX_MAPPINGS];
+};
+
+/* Unmaps what was withdrawn, and then puts link->question to the peer, if it has an address. */
+void shm_mappings_ask(struct shm_link *link);
+/* Returns false if nothing was asked. */
+bool shm_mappings_take_grant(struct shm_link *link, const struct shm_grant *grant, int fd);
+void shm_mappings_end(struct shm_link *link);
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sender's use of its arena: slots for the application to write, and for the peer to keep. */
+#ifndef RDMSG_SHM_SLOTS_H
+#define RDMSG_SHM_SLOTS_H
+
+#include "arena.h"
+#include "heat.h"
+
+enum shm_giving {
+	SHM_GIVE_NOT, /* the peer is to copy the message */
+	SHM_GIVE_LATER, /* it has yet to take what it was given */
+	SHM_GIVE_NOW,
+};
+
+static inline uint32_t
+shm_peer_in_place(const struct shm_path *p)
+{
+	return __atomic_load_n(&p->out.ring->in_place, __ATOMIC_RELAXED);
+}
+
+/* The extents of a message that has begun, or 0. */
+static inline uint32_t
+shm_slots_begun(const struct shm_path *p)
+{
+	return p->slots.arena != NULL ? p->slots.arena->stock->extent_count : 0;
+}
+
+/* Finds a message its extents: those in which it lies already, or else free slots. */
+enum shm_giving shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg);
+
+/*
+ * Copies up to a turn's worth of the message that has begun, and counts that in *moved. Once all
+ * is in place, it writes the extents and returns their size. Until then it returns 0.
+ */
+uint32_t shm_slots_write(struct shm_path *p, uint8_t *to, uint32_t *moved);
+
+#endif
