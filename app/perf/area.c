@@ -21,17 +21,28 @@ int
 area_open(struct end *end, bool server, struct app_worker *worker)
 {
 	bool reads = end->run->trial->test == TEST_READ;
+	bool direct = server && end->run->trial->in_place != IN_PLACE_OFF;
+	unsigned int access = reads ? RDMSG_EXPORT_READ : RDMSG_EXPORT_WRITE;
 	uint64_t bytes = area_bytes(end);
-	int rc = app_worker_add_area(end->run->engine, worker, bytes, run_end_total(end->run));
+	int rc;
 
-	if (rc < 0)
-		return rc;
-	end->area = worker->area;
+	if (direct) {
+		/* Closing the engine frees it. */
+		access |= RDMSG_EXPORT_READ;
+		rc = rdmsg_mem_alloc(end->run->engine, bytes, access, &end->area.addr,
+				     &end->area.mem);
+		if (rc < 0)
+			return app_fail_library(-rc);
+	} else {
+		rc = app_worker_add_area(end->run->engine, worker, bytes, run_end_total(end->run));
+		if (rc < 0)
+			return rc;
+		end->area = worker->area;
+	}
 	/* EAL's heap may hand out pages that have not been faulted in yet. */
 	memset(end->area.addr, 0, bytes);
 	if (server)
-		rc = rdmsg_mem_export(end->area.mem, end->area.addr, bytes,
-				      reads ? RDMSG_EXPORT_READ : RDMSG_EXPORT_WRITE, &end->key);
+		rc = rdmsg_mem_export(end->area.mem, end->area.addr, bytes, access, &end->key);
 	return rc < 0 ? app_fail_library(-rc) : 0;
 }
 

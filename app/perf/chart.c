@@ -26,7 +26,7 @@ message_rate(const struct result *result)
 static struct bar
 bandwidth(const struct result *result)
 {
-	double rate = messages_per_second(result->figures) * result->trial->size;
+	double rate = messages_per_second(result->figures) * trial_mean_size(result->trial);
 
 	return (struct bar){.caption = rate_cell(rate, "B"), .value = rate};
 }

@@ -32,6 +32,7 @@ client_dial(struct client *client, struct link *link, uint32_t id)
 		.data_length = sizeof(ticket),
 		.data = &ticket,
 		.user = end_link_word(end, link),
+		.flags = trial_conn_flags(end->run->trial),
 	};
 	rdmsg_conn_t conn;
 	int rc;

@@ -74,7 +74,9 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	int rc;
 
 	end->payload = trial->payload;
-	end->checks_each = trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0;
+	end->checks_each =
+		trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0 || trial->mixed;
+	end->mixed = trial->mixed && end->tx_size > 0;
 	end->link_count = 1 + data_links;
 	end->link_total = end->link_count + trial_background_links(trial, end->index);
 	end->links = rdmsg_calloc_apart(end->link_total, sizeof(*end->links));
@@ -91,6 +93,8 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
 	end->tx_pool = worker->tx_pool;
+	end->tailors = (trial->in_place & IN_PLACE_TX) || (end->mixed && end->chains);
+	end->prepares = trial->payload != PAYLOAD_UNTOUCHED || end->tailors || end->mixed;
 	if (rc < 0)
 		return rc;
 	rte_mempool_obj_iter(end->rx_pool, touch_buffer, NULL);
@@ -260,16 +264,19 @@ take_note(struct end *end, struct rte_mbuf *message)
 }
 
 static __rte_always_inline bool
-is_intact(const struct end *end, struct link *link, const struct rte_mbuf *message, uint32_t size)
+is_intact(const struct end *end, struct link *link, const struct rte_mbuf *message, uint32_t size,
+	  bool mixed)
 {
 	uint64_t key = link_payload_key(link, link->checked++);
 
-	return message->pkt_len == size && payload_matches(end->payload, message, key);
+	return message->pkt_len == (mixed ? job_mixed_size(size, key) : size) &&
+	       payload_matches(end->payload, message, key);
 }
 
 unsigned int
 end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
 {
+	bool mixed = end->run->trial->mixed && end->rx_size > 0;
 	unsigned int kept = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -279,11 +286,11 @@ end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
 			take_note(end, messages[i]);
 		} else if (end_is_background(end, link)) {
 			end->errors += !is_intact(end, link, messages[i],
-						  end->run->trial->background_stream);
+						  end->run->trial->background_stream, false);
 			end->background_received++;
 			rte_pktmbuf_free(messages[i]);
 		} else {
-			end->errors += !is_intact(end, link, messages[i], end->rx_size);
+			end->errors += !is_intact(end, link, messages[i], end->rx_size, mixed);
 			messages[kept++] = messages[i];
 		}
 	}
@@ -320,19 +327,46 @@ end_restock(struct end *end)
 
 	memmove(end->stock, end->stock + end->stock_next, left * sizeof(struct rte_mbuf *));
 	end->stock_next = 0;
-	end->stock_end = left + alloc_messages(end, end->stock + left, room);
+	end->stock_end = left + (end->tailors ? 0 : alloc_messages(end, end->stock + left, room));
+}
+
+/* Returns false if the pool is too empty, or the connection has gone. */
+static bool
+tailor(struct end *end, const struct link *link, uint32_t size)
+{
+	struct rte_mbuf *message =
+		end->run->trial->in_place & IN_PLACE_TX
+			? rdmsg_tx_alloc(end->worker, link->conn, end->tx_pool, size)
+			: payload_alloc(end->tx_pool, size);
+
+	if (message != NULL)
+		end->stock[end->stock_end++] = message;
+	return message != NULL;
 }
 
 /* Messages that were refused keep their payloads, unless it is another link's turn by then. */
-void
+unsigned int
 end_fill_stock(struct end *end, const struct link *link, unsigned int count)
 {
 	struct rte_mbuf **messages = end->stock + end->stock_next;
 	uint64_t key = link_payload_key(link, link->sent);
 	unsigned int filled = key == end->stock_key ? end->stock_filled : 0;
 
-	for (; filled < count; filled++)
+	if (end->tailors && filled == 0) {
+		rte_pktmbuf_free_bulk(messages, end->stock_end - end->stock_next);
+		end->stock_end = end->stock_next;
+	}
+	for (; filled < count; filled++) {
+		uint32_t size =
+			end->mixed ? job_mixed_size(end->tx_size, key + filled) : end->tx_size;
+
+		if (end->tailors && !tailor(end, link, size))
+			break;
+		if (end->mixed && !end->tailors)
+			messages[filled]->pkt_len = messages[filled]->data_len = size;
 		payload_fill(end->payload, messages[filled], key + filled);
+	}
 	end->stock_key = key;
 	end->stock_filled = filled;
+	return RTE_MIN(filled, count);
 }

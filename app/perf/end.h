@@ -60,6 +60,9 @@ struct end {
 	unsigned int index; /* among the clients, or among the servers */
 	enum payload payload;
 	bool checks_each; /* checking a message takes more than its length */
+	bool prepares; /* a message to send must be made ready for its link */
+	bool tailors; /* and even be allocated for it */
+	bool mixed;
 	bool done;
 	uint32_t tx_size;
 	uint32_t rx_size;
@@ -122,7 +125,8 @@ void end_flush_notes(struct end *end);
 void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count);
 unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
 void end_restock(struct end *end);
-void end_fill_stock(struct end *end, const struct link *link, unsigned int count);
+/* Returns how many of those are ready. */
+unsigned int end_fill_stock(struct end *end, const struct link *link, unsigned int count);
 void end_check_refusal(struct end *end, uint32_t size);
 
 /* The key of a message's or an operation's bytes. */
@@ -227,12 +231,14 @@ end_count_sent(struct end *end, struct link *link, unsigned int sent, bool refus
 static __rte_always_inline unsigned int
 end_send_burst(struct end *end, struct link *link)
 {
-	unsigned int count = RTE_MIN(end->burst, end->stock_end - end->stock_next), sent;
+	unsigned int count = end->tailors ? end->burst
+					  : RTE_MIN(end->burst, end->stock_end - end->stock_next),
+		     sent;
 
 	count = RTE_MIN(count, link->due);
 	count = RTE_MIN(count, end->quota);
-	if (end->payload != PAYLOAD_UNTOUCHED)
-		end_fill_stock(end, link, count);
+	if (end->prepares)
+		count = end_fill_stock(end, link, count);
 	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);
 	end->stock_next += sent;
 	end->stock_filled -= RTE_MIN(sent, end->stock_filled);

@@ -15,6 +15,7 @@
 
 #define JOB_WORD 8
 #define JOB_BLOCK 64
+#define JOB_LEAST_MIXED 16
 
 typedef uint64_t job_word __attribute__((aligned(1), may_alias));
 typedef uint64_t job_pair __attribute__((vector_size(16), aligned(1), may_alias));
@@ -78,6 +79,18 @@ job_sum(const void *piece, size_t length, size_t offset)
 		sum += (uint64_t)at[i] << job_shift(i);
 	low += high;
 	return sum + low[0] + low[1];
+}
+
+/* Mixed sizes are below `most`, and each doubling from JOB_LEAST_MIXED on is as likely as any. */
+static inline uint32_t
+job_mixed_size(uint32_t most, uint64_t key)
+{
+	uint32_t doublings = __builtin_clz(JOB_LEAST_MIXED) - __builtin_clz(most), least;
+	uint64_t random = job_word_at(key, 0);
+
+	random = (random ^ random >> 32) * UINT64_C(0xd6e8feb86659fd93);
+	least = most >> (1 + ((random >> 48) * doublings >> 16));
+	return least + ((random >> 16 & UINT32_MAX) * least >> 32);
 }
 
 /* What a whole payload adds up to. */

@@ -98,7 +98,8 @@ print_row(const struct run *run)
 	printf(ROW_FORMAT, test_names[trial->test], size_cell(trial->size).text,
 	       cell("%u", trial->burst).text, cell("%u", trial->conns).text,
 	       size_cell(trial_segment(trial)).text, has_shared(run) ? "shared" : "private",
-	       message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text,
+	       message_rate_cell(trial, rate).text,
+	       rate_cell(rate * trial_mean_size(trial), "B").text,
 	       latency_cell(run, FIGURE_P50).text, latency_cell(run, FIGURE_P99).text,
 	       latency_cell(run, FIGURE_P999).text,
 	       (test_is_one_sided(trial->test) ? cell("-") : cell("%.2f", messages_per_send(run)))
@@ -106,6 +107,10 @@ print_row(const struct run *run)
 	       cell("%" PRIu64, run->result[FIGURE_ERRORS]).text);
 	if (run->keys[0] != '\0' && trial->payload != PAYLOAD_VERIFIED)
 		printf("  with %s, unless --dev says otherwise\n", run->keys);
+	if (trial->in_place != IN_PLACE_OFF)
+		printf("  with --in-place %s\n", in_place_names[trial->in_place]);
+	if (trial->mixed)
+		printf("  of mixed sizes, %.0f bytes on average\n", trial_mean_size(trial));
 	print_background(run);
 }
 
@@ -144,6 +149,8 @@ print_json(const struct run *run)
 		{"reply_size", json_integer(trial->reply_size)},
 		{"data_room", json_integer(trial->data_room)},
 		{"share", json_boolean(has_shared(run))},
+		{"in_place", json_string(in_place_names[trial->in_place])},
+		{"mixed", json_boolean(trial->mixed)},
 		{"app_keys", json_string(run->keys)},
 		{"payload", json_string(payload_names[trial->payload])},
 		{"verify", json_boolean(trial->payload == PAYLOAD_VERIFIED)},
@@ -151,7 +158,7 @@ print_json(const struct run *run)
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},
 		{"messages", json_integer((json_int_t)run->result[FIGURE_MESSAGES])},
 		{"msgs_per_sec", json_real(rate)},
-		{"bytes_per_sec", json_real(rate * trial->size)},
+		{"bytes_per_sec", json_real(rate * trial_mean_size(trial))},
 		{"msgs_per_send", json_real(messages_per_send(run))},
 		{"background_conns_per_sec", json_real(per_second(run, FIGURE_BACKGROUND_CONNS))},
 		{"background_bytes_per_sec", json_real(background_bandwidth(run))},
@@ -217,7 +224,8 @@ progress_show(struct progress *progress, const struct trial *trial, uint64_t mes
 
 	fprintf(stderr, ERASE_LINE "%s %s: %u s, %s, %s", test_names[trial->test],
 		size_cell(trial->size).text, ++progress->seconds,
-		message_rate_cell(trial, rate).text, rate_cell(rate * trial->size, "B").text);
+		message_rate_cell(trial, rate).text,
+		rate_cell(rate * trial_mean_size(trial), "B").text);
 	progress->due_cycles = now + rte_get_tsc_hz();
 	progress->shown_cycles = now;
 	progress->shown_messages = messages;

@@ -79,7 +79,8 @@ work_with_slots(struct end *end)
 static void
 on_request(struct end *end, const struct rdmsg_event *event)
 {
-	struct rdmsg_conn_params params = {.size = sizeof(params)};
+	struct rdmsg_conn_params params = {.size = sizeof(params),
+					   .flags = trial_conn_flags(end->run->trial)};
 	struct ticket ticket;
 	struct link *link;
 	bool background;

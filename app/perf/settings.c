@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/process.h"
+#include "perf/job.h"
 #include "perf/settings.h"
 
 #define AT(field) offsetof(struct settings, field)
@@ -21,6 +22,7 @@
 #define LONE_TRIAL_NS (2 * RDMSG_SECOND)
 #define SHORT_TRIAL_NS (RDMSG_SECOND / 2)
 #define LARGE_SEGMENT 32768
+#define SIZES_SAMPLED (1 << 18)
 
 const char *const test_names[] = {
 	[TEST_LAT] = "lat",	[TEST_RATE] = "rate",	[TEST_RPC] = "rpc",   [TEST_READ] = "read",
@@ -31,6 +33,12 @@ const char *const payload_names[] = {[PAYLOAD_SUMMED] = "summed",
 				     [PAYLOAD_UNTOUCHED] = "untouched",
 				     [PAYLOAD_VERIFIED] = "verified",
 				     NULL};
+
+const char *const in_place_names[] = {[IN_PLACE_OFF] = "off",
+				      [IN_PLACE_TX] = "tx",
+				      [IN_PLACE_RX] = "rx",
+				      [IN_PLACE_ON] = "on",
+				      NULL};
 
 static const char *const share_names[] = {
 	[SHARE_AUTO] = "auto", [SHARE_ON] = "on", [SHARE_OFF] = "off", NULL};
@@ -73,6 +81,12 @@ static const struct rdmsg_option rows[] = {
 	 "Send from a shared pool, which an shm peer copies from directly; auto is on for shm from "
 	 "1 KiB",
 	 share_names},
+	{"in-place", RDMSG_OPTION_CHOICE, AT(in_place), "off", 0, 0,
+	 "Send in place, receive in place, or both; any of them has reads and writes copied "
+	 "directly",
+	 in_place_names},
+	{"mixed", RDMSG_OPTION_SWITCH, AT(mixed), "off", 0, 0,
+	 "In rate, each message has a random size, from about 16 bytes up to --size"},
 	{"payload", RDMSG_OPTION_CHOICE, AT(payload), "summed", 0, 0,
 	 "Write every byte and check its sum, do neither, or compare every byte", payload_names},
 	{"verify", RDMSG_OPTION_SWITCH, AT(verify), "off", 0, 0, "Short for --payload verified"},
@@ -160,6 +174,8 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.warmup_ns = settings->warmup_ns,
 		.payload = settings->verify ? PAYLOAD_VERIFIED : settings->payload,
 		.share = settings->share,
+		.in_place = settings->in_place,
+		.mixed = settings->mixed,
 	};
 	trial->data_room =
 		value_or(settings->data_room, data_room_for(trial_longest_message(trial)));
@@ -198,6 +214,10 @@ check_trial(const struct trial *trial)
 {
 	uint64_t longest_chain = (uint64_t)trial_segment(trial) * RTE_MBUF_MAX_NB_SEGS;
 
+	if (trial->mixed && (trial->test != TEST_RATE || trial->size < 2 * JOB_LEAST_MIXED))
+		return app_fail_usage(
+			"--mixed is for a stream: give --test rate, and a --size of %d or more.",
+			2 * JOB_LEAST_MIXED);
 	if (trial->conns < trial->workers)
 		return app_fail_usage(
 			"%u workers cannot share %u connections: raise --conns, which "
@@ -227,6 +247,16 @@ settings_schedule(const struct settings *settings, struct schedule *schedule)
 		rc = check_trial(&schedule->trials[i]);
 	}
 	return rc;
+}
+
+double
+trial_mean_size(const struct trial *trial)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t key = 0; key < SIZES_SAMPLED; key++)
+		bytes += trial->mixed ? job_mixed_size(trial->size, key) : trial->size;
+	return (double)bytes / SIZES_SAMPLED;
 }
 
 void

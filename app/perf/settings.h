@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include <rte_mbuf.h>
+#include <rdmsg.h>
 
 #include "util/option.h"
 
@@ -33,6 +33,13 @@ enum share {
 	SHARE_OFF,
 };
 
+enum in_place {
+	IN_PLACE_OFF,
+	IN_PLACE_TX = 1 << 0,
+	IN_PLACE_RX = 1 << 1,
+	IN_PLACE_ON = IN_PLACE_TX | IN_PLACE_RX,
+};
+
 /* What the ends do with a message's bytes. */
 enum payload {
 	PAYLOAD_SUMMED, /* the job of job.h */
@@ -42,6 +49,7 @@ enum payload {
 
 extern const char *const test_names[];
 extern const char *const payload_names[];
+extern const char *const in_place_names[];
 
 /* The values of settings_table's rows. */
 struct settings {
@@ -61,6 +69,8 @@ struct settings {
 	uint64_t warmup_ns;
 	uint64_t data_room;
 	uint64_t share;
+	uint64_t in_place;
+	uint64_t mixed;
 	uint64_t payload;
 	uint64_t verify;
 	uint64_t json;
@@ -89,7 +99,9 @@ struct trial {
 	uint64_t warmup_ns;
 	enum payload payload;
 	bool paired;
+	bool mixed;
 	enum share share;
+	enum in_place in_place;
 };
 
 struct schedule {
@@ -150,6 +162,16 @@ trial_background_links(const struct trial *trial, unsigned int worker)
 	return trial_share(trial, trial->idle, worker) + (trial->background_stream > 0) +
 	       (trial->background_churn > 0 ? 2 * MAX_BACKGROUND_CHURNING : 0);
 }
+
+/* For rdmsg_conn_params. */
+static inline uint64_t
+trial_conn_flags(const struct trial *trial)
+{
+	return trial->in_place & IN_PLACE_RX ? RDMSG_CONN_RX_IN_PLACE : 0;
+}
+
+/* Of a message or an operation. */
+double trial_mean_size(const struct trial *trial);
 
 /* The bytes that one mbuf holds. */
 static inline uint32_t

@@ -50,10 +50,31 @@ def in_mode(case: Case, suffix: str, title: str, *options: str) -> Case:
                 Rdmsg(*case.ours.options, "--data-room", str(data_room), *options), case.peer)
 
 
+def in_place(case: Case, bound: float, mode: str = "on") -> Case:
+    """The same against the same peer, with the library's defaults but for the mode."""
+    assert isinstance(case.ours, Rdmsg)
+    half, title = {"on": ("", "in place"), "tx": ("-tx", "sent in place"),
+                   "rx": ("-rx", "received in place")}[mode]
+    return Case(f"{case.name}-in-place{half}",
+                f"{case.title}, {'direct' if case in ONE_SIDED else title}", case.size, case.metric,
+                Defaults(*case.ours.options, "--in-place", mode), case.peer,
+                Target(bound) if bound else None)
+
+
+UCX_MIXED = Ucx("mixed")
+MIXED = tuple(Case(f"mixed-{name}{suffix}", f"16 B to {title}, mixed{on}", size, RATE,
+                   Defaults(*STREAMING, "--mixed", *conns), UCX_MIXED)
+              for name, title, size in (("256", "256 B", 256), ("64k", "64 KiB", 64 << 10))
+              for suffix, on, conns in (("", "", ()), ("-32", ", 32 conns", ("--conns", "32"))))
+
 SHM = Group("shm", "The shm driver against UCX, both over shared memory. rdmsg has the library's "
             "defaults and a private pool of 2 KiB mbufs, unless the case says otherwise. Large "
             "mbufs, and those of a shared pool, fit the message, up to 32 KiB.", (
-                *DEFAULTS, *ONE_SIDED,
+                *DEFAULTS, *ONE_SIDED, *MIXED,
+                *map(in_place, (*DEFAULTS, *ONE_SIDED), (1, 1.2, 2.5, 1.2, 3.5, 3, 0.9, 0.9)),
+                *(in_place(case, 0) for case in MIXED if case.size > 2048),
+                *(in_place(case, 0, mode) for mode in ("tx", "rx") for case in DEFAULTS
+                  if case.size > 2048),
                 *(in_mode(case, "large", "large mbufs") for case in DEFAULTS if case.size > 2048),
                 *(in_mode(case, "shared", "shared pool", "--share", "on") for case in DEFAULTS),
             ))
@@ -127,7 +148,7 @@ VETH = Group("veth", "The roce driver on AF_PACKET against UCX on TCP, both over
 OVER_MEMIF = Testpmd(Memif(), name="memif")
 
 ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and over net_memif.", (
-    Case("eth-64", "64 B packets", 64, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(1.5)),
+    Case("eth-64", "64 B packets", 64, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(2)),
     Case("eth-1500", "1,500 B packets", 1500, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(1)),
 ))
 

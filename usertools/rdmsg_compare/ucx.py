@@ -63,7 +63,7 @@ class Ucx(Contender):
     def __init__(self, test: str, *, windows: Sequence[int] = STREAM_WINDOWS,
                  transports: str = "sm,self", link: Link = Link()) -> None:
         self.test = test
-        self.variants = ("am", "tag") if test in ("lat", "rate") else ("rma",)
+        self.variants = ("am", "tag") if test in ("lat", "rate", "mixed") else ("rma",)
         self.windows = (1,) if test == "lat" else windows
         self.transports = transports
         self.link = link

@@ -43,7 +43,8 @@ transport_poll(void)
 		iox_sub_release_chunk(subscriber, held);
 	held = NULL;
 	if (iox_sub_take_chunk(subscriber, &chunk) == ChunkReceiveResult_SUCCESS) {
-		peer_check(chunk, self.size, self.received++);
+		peer_check(chunk, peer_size(self.received), self.received);
+		self.received++;
 		held = chunk;
 	}
 }

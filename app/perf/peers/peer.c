@@ -14,7 +14,8 @@
 #include "perf/histogram.h"
 #include "perf/peers/peer.h"
 
-#define USAGE "usage: server|client BOARD lat|rate|read|write VARIANT SIZE WINDOW WARMUP SECONDS"
+#define USAGE \
+	"usage: server|client BOARD lat|rate|mixed|read|write VARIANT SIZE WINDOW WARMUP SECONDS"
 #define SENDS_PER_CLOCK_READ 32
 /* An end whose partner has died would otherwise poll for ever. */
 #define SPARE_SECONDS 120
@@ -223,7 +224,8 @@ main(int argc, char **argv)
 		peer_fail(USAGE);
 	self = (struct peer_end){
 		.is_server = strcmp(argv[1], "server") == 0,
-		.test = parse_test(argv[3]),
+		.mixed = strcmp(argv[3], "mixed") == 0,
+		.test = strcmp(argv[3], "mixed") == 0 ? PEER_RATE : parse_test(argv[3]),
 		.variant = argv[4],
 		.size = (uint32_t)parse_positive(argv[5], 1 << 30),
 		.window = (uint32_t)parse_positive(argv[6], 1 << 16),

@@ -31,6 +31,7 @@ struct peer_end {
 	enum peer_test test;
 	const char *variant; /* of the library's ways to do the test */
 	uint32_t size;
+	bool mixed; /* in which case that is the most */
 	uint32_t window; /* messages or operations that may be outstanding */
 	uint64_t sent;
 	uint64_t received; /* messages; at a client, also finished reads and writes */
@@ -50,16 +51,26 @@ void transport_poll(void);
 
 _Noreturn void peer_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-static inline void
+static inline uint32_t
+peer_size(uint64_t sequence)
+{
+	return self.mixed ? job_mixed_size(self.size, sequence + 1) : self.size;
+}
+
+/* Returns the length. */
+static inline uint32_t
 peer_fill(void *payload, uint64_t sequence)
 {
-	job_fill(payload, self.size, sequence + 1, 0);
+	uint32_t size = peer_size(sequence);
+
+	job_fill(payload, size, sequence + 1, 0);
+	return size;
 }
 
 static inline void
 peer_check(const void *payload, size_t length, uint64_t sequence)
 {
-	self.errors += length != self.size ||
+	self.errors += length != peer_size(sequence) ||
 		       job_sum(payload, length, 0) != job_expected_sum(length, sequence + 1);
 }
 

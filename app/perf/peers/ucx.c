@@ -204,11 +204,10 @@ send_message(void)
 		.user_data = buffer,
 	};
 	void *bytes = buffer->bytes;
+	uint32_t size = peer_fill(bytes, self.sent);
 
-	peer_fill(bytes, self.sent);
-	if (is_complete(
-		    tagged ? ucp_tag_send_nbx(endpoint, bytes, self.size, TAG, &param)
-			   : ucp_am_send_nbx(endpoint, AM_ID, NULL, 0, bytes, self.size, &param)))
+	if (is_complete(tagged ? ucp_tag_send_nbx(endpoint, bytes, size, TAG, &param)
+			       : ucp_am_send_nbx(endpoint, AM_ID, NULL, 0, bytes, size, &param)))
 		give_buffer(buffer);
 	else
 		sends_outstanding++;
