@@ -14,7 +14,9 @@ struct shm_stock {
 	uint32_t given[SHM_SLOT_WORDS]; /* the peer has a slot while this differs from `returned` */
 	uint32_t given_count, attached; /* running counts; the second is the peer's, as last seen */
 	uint32_t peer_has; /* at most */
-	uint32_t spare_count;
+	uint64_t lap_bytes; /* asked for since the search last began at the first slot */
+	uint32_t next_word;
+	uint32_t spare_next, spare_count;
 	uint16_t spare[SHM_MAX_SLOTS]; /* some of the free slots */
 	/* The message that is being given, and how many of its extents hold their bytes. */
 	uint32_t extent_count, filled;

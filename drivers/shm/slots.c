@@ -9,6 +9,8 @@
 
 /* What may wait for the peer to take it, as a part of the arena. More would leave the cache. */
 #define SLOTS_PER_UNTAKEN 8
+/* A line is written twice as fast once it has left the reader's own cache, so slots take turns. */
+#define LAP_BYTES (2u << 20)
 
 /* The control thread makes it, and the peer's maps it. Until then messages are copied. */
 static __rte_noinline struct shm_arena *
@@ -36,20 +38,23 @@ slots_at_peer(const struct shm_path *p, uint32_t word)
 	       __atomic_load_n(&p->out.ring->returned[word], __ATOMIC_ACQUIRE);
 }
 
-/* The lowest come first, so that few are ever touched. */
+/* Goes on from where it last stopped, until the lap is over. */
 static __rte_noinline bool
 find_spares(const struct shm_path *p, uint32_t wanted)
 {
 	const struct shm_arena *arena = p->slots.arena;
+	uint32_t words = arena->slots / SHM_WORD_SLOTS, count = 0;
 	struct shm_stock *stock = arena->stock;
-	uint32_t count = 0;
 
-	for (uint32_t word = 0;
-	     word < arena->slots / SHM_WORD_SLOTS && count < RTE_MAX(wanted, SHM_WORD_SLOTS / 2U);
-	     word++)
-		for (uint32_t bits = ~(shm_slots_in_use(arena, word) | slots_at_peer(p, word));
-		     bits != 0; bits &= bits - 1)
+	if (stock->lap_bytes * RTE_MAX(shm_group_of(p->base.group)->hot_count / 2, 1U) >= LAP_BYTES)
+		stock->lap_bytes = stock->next_word = 0;
+	for (uint32_t i = 0; i < words && count < wanted; i++) {
+		uint32_t word = stock->next_word++ % words;
+
+		for (uint32_t bits = ~(shm_slots_in_use(arena, word) | slots_at_peer(p, word)); bits != 0; bits &= bits - 1)
 			stock->spare[count++] = word * SHM_WORD_SLOTS + rte_bsf32(bits);
+	}
+	stock->spare_next = 0;
 	stock->spare_count = count;
 	if (count < wanted)
 		shm_count(p, SHM_COUNT_ARENA_FULL);
@@ -57,15 +62,19 @@ find_spares(const struct shm_path *p, uint32_t wanted)
 }
 
 static inline bool
-has_spares(const struct shm_path *p, uint32_t wanted)
+has_spares(const struct shm_path *p, uint32_t length)
 {
-	return likely(p->slots.arena->stock->spare_count >= wanted) || find_spares(p, wanted);
+	struct shm_stock *stock = p->slots.arena->stock;
+	uint32_t wanted = pieces_of(length, SHM_SLOT_DATA);
+
+	stock->lap_bytes += length;
+	return likely(stock->spare_count - stock->spare_next >= wanted) || find_spares(p, wanted);
 }
 
 static inline uint32_t
 take_spare(struct shm_stock *stock)
 {
-	return stock->spare[--stock->spare_count];
+	return stock->spare[stock->spare_next++];
 }
 
 struct rte_mbuf *
@@ -77,7 +86,7 @@ shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 	struct rte_mbuf *msg;
 
 	if (length < SHM_MIN_LENT || path->state != PATH_UP || (arena = arena_of(p)) == NULL ||
-	    !has_spares(p, count))
+	    !has_spares(p, length))
 		return NULL;
 	msg = rdmsg_chain_alloc(pool, count);
 	if (msg == NULL)
@@ -161,7 +170,7 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 		shm_count(p, SHM_COUNT_ARENA_FULL);
 		return SHM_GIVE_NOT;
 	}
-	if (!in_slots && !has_spares(p, count))
+	if (!in_slots && !has_spares(p, left))
 		return SHM_GIVE_NOT;
 	stock->cursor = (struct cursor){msg};
 	for (struct shm_extent *extent = stock->extents; extent < stock->extents + count;
