@@ -13,6 +13,8 @@
 /* Mbufs are allocated in bulk, however short the bursts. */
 #define MIN_STOCK 32
 #define CACHE_BYTES (1 << 20)
+/* What is written before any of it is sent. More would leave the cache, and the peer idle. */
+#define BURST_BYTES (64u << 10)
 
 static uint32_t
 segments(const struct trial *trial, uint32_t size)
@@ -26,6 +28,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	const struct trial *trial = end->run->trial;
 	uint32_t tx_cap = app_engine_option(end->run->engine, "tx_cap", RDMSG_OPTION_NUMBER);
 	uint32_t tx_segments = segments(trial, end->tx_size);
+	uint32_t mean_size = end->mixed ? (uint32_t)trial_mean_size(trial) : end->tx_size;
 	struct app_worker_plan plan = {
 		.id = id,
 		.workers = run_end_total(end->run),
@@ -40,6 +43,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	/* A connection never takes more at once than its cap, so a longer stock would lie idle. */
 	end->chains = tx_segments > 1;
 	end->burst = end->chains ? RTE_MIN(trial->burst, tx_cap / tx_segments + 1) : trial->burst;
+	end->burst = RTE_MIN(end->burst, 1 + (BURST_BYTES - 1) / RTE_MAX(mean_size, 1U));
 	end->stock_capacity =
 		end->chains ? end->burst : RTE_MAX(end->burst, (unsigned int)MIN_STOCK);
 	plan.tx_held = end->stock_capacity * tx_segments;

@@ -26,7 +26,7 @@ static const char *const admit_choices[] = {
 };
 
 static const struct rdmsg_option option_rows[] = {
-	{"ring", RDMSG_OPTION_SIZE, offsetof(struct shm_options, ring_size), "256KiB", SHM_MIN_RING,
+	{"ring", RDMSG_OPTION_SIZE, offsetof(struct shm_options, ring_size), "1MiB", SHM_MIN_RING,
 	 SHM_MAX_RING, "Bytes in flight each way, a power of two; the two ends use the smaller"},
 	{"admit", RDMSG_OPTION_CHOICE, offsetof(struct shm_options, admit), "user", 0, 0,
 	 "Who may be a peer: this user, also this primary group, or anyone", admit_choices},

@@ -80,6 +80,18 @@ shm_copy(uint8_t *to, const uint8_t *from, size_t length)
 		memcpy(to, from, length);
 }
 
+/* Starts to take a line back from the reader. A build for any x86-64 would only prefetch it to
+ * read. */
+static __rte_always_inline void
+shm_prefetch_to_write(const uint8_t *line)
+{
+#ifdef RTE_ARCH_X86_64
+	__asm__ volatile("prefetchw %0" : : "m"(*line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 static inline struct shm_reader
 shm_reader_make(struct shm_ring *ring, uint32_t size)
 {

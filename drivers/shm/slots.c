@@ -51,7 +51,8 @@ find_spares(const struct shm_path *p, uint32_t wanted)
 	for (uint32_t i = 0; i < words && count < wanted; i++) {
 		uint32_t word = stock->next_word++ % words;
 
-		for (uint32_t bits = ~(shm_slots_in_use(arena, word) | slots_at_peer(p, word)); bits != 0; bits &= bits - 1)
+		for (uint32_t bits = ~(shm_slots_in_use(arena, word) | slots_at_peer(p, word));
+		     bits != 0; bits &= bits - 1)
 			stock->spare[count++] = word * SHM_WORD_SLOTS + rte_bsf32(bits);
 	}
 	stock->spare_next = 0;
@@ -77,6 +78,19 @@ take_spare(struct shm_stock *stock)
 	return stock->spare[stock->spare_next++];
 }
 
+/* The processor's own prefetching cannot guess where the next message will be written. */
+static inline void
+prefetch_next_spare(const struct shm_arena *arena)
+{
+	const struct shm_stock *stock = arena->stock;
+
+	if (stock->spare_next == stock->spare_count)
+		return;
+	for (uint32_t at = 0; at < SHM_MIN_IN_PLACE; at += SHM_LINE)
+		shm_prefetch_to_write(shm_slot_bytes(arena, stock->spare[stock->spare_next]) +
+				      SHM_SLOT_HEADROOM + at);
+}
+
 struct rte_mbuf *
 shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 {
@@ -85,7 +99,7 @@ shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 	struct shm_arena *arena;
 	struct rte_mbuf *msg;
 
-	if (length < SHM_MIN_LENT || path->state != PATH_UP || (arena = arena_of(p)) == NULL ||
+	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || (arena = arena_of(p)) == NULL ||
 	    !has_spares(p, length))
 		return NULL;
 	msg = rdmsg_chain_alloc(pool, count);
@@ -100,6 +114,7 @@ shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 	}
 	msg->nb_segs = count;
 	msg->pkt_len = length;
+	prefetch_next_spare(arena);
 	return msg;
 }
 

@@ -6,6 +6,9 @@
 #include "arena.h"
 #include "heat.h"
 
+/* A shorter message is copied twice sooner than its slot is kept track of. */
+#define SHM_MIN_IN_PLACE 4096
+
 enum shm_giving {
 	SHM_GIVE_NOT, /* the peer is to copy the message */
 	SHM_GIVE_LATER, /* it has yet to take what it was given */

@@ -8,6 +8,8 @@
 #define BATCH_BYTES (SHM_PAGE - SHM_HEADER)
 #define LENT_PER_COPIED 16 /* bytes that cost the sender about the same */
 #define GROUPS_PER_RING 32
+#define LONGEST_GROUP (8u << 10)
+#define WRITE_AHEAD 1024
 #define CROWD_PATHS 16
 
 _Static_assert(LONGEST_LONE + SHM_HEADER <= SHM_MIN_RING / 4, "every ring allows this length");
@@ -102,6 +104,8 @@ shm_tx_one(struct path *path, const struct rte_mbuf *msg)
 	if (unlikely(length > LONGEST_LONE) || unlikely(path->state != PATH_UP) ||
 	    unlikely(credits_of(p) == 0) || !shm_writer_has_room(&p->out, length))
 		return false;
+	shm_prefetch_to_write(shm_writer_payload(&p->out) + WRITE_AHEAD);
+	shm_prefetch_to_write(shm_writer_payload(&p->out) + WRITE_AHEAD + SHM_LINE);
 	rdmsg_copy_short(shm_writer_payload(&p->out), rte_pktmbuf_mtod(msg, const uint8_t *),
 			 length);
 	shm_writer_commit(&p->out, SHM_RECORD_MESSAGE, length);
@@ -225,7 +229,8 @@ consider_giving(struct shm_path *p, const struct rte_mbuf *msg)
 
 	if (shm_slots_begun(p) > 0)
 		return SHM_GIVE_NOW;
-	if (likely(shm_peer_in_place(p) == 0) || p->tx.cursor.segment != NULL)
+	if (likely(shm_peer_in_place(p) == 0) || msg->pkt_len < SHM_MIN_IN_PLACE ||
+	    p->tx.cursor.segment != NULL)
 		return SHM_GIVE_NOT;
 	giving = shm_slots_begin(p, msg);
 	if (giving != SHM_GIVE_LATER)
@@ -287,7 +292,8 @@ write_records(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint
 			held = draft;
 			group_start = head;
 		}
-		if (out->head - group_start > out->mask / GROUPS_PER_RING ||
+		if (out->head - group_start >
+			    RTE_MIN(out->mask / GROUPS_PER_RING, LONGEST_GROUP - 1) ||
 		    written.messages == 0) {
 			shm_draft_publish(held);
 			held.place = NULL;

@@ -400,7 +400,7 @@ RDMSG_API const char *rdmsg_listener_address(const struct rdmsg_listener *listen
 RDMSG_API void rdmsg_listener_close(struct rdmsg_listener *listener);
 
 /**
- * On `shm`, messages of 1 KiB or more may arrive attached to the bytes where they lie, in memory
+ * On `shm`, messages of 4 KiB or more may arrive attached to the bytes where they lie, in memory
  * that the peer shares. Those bytes are read-only here, the peer can still change them, and they
  * cannot go to a NIC's queue. They stay valid until the mbuf is freed, on any thread and at any
  * time. With other drivers it changes nothing.
@@ -438,7 +438,7 @@ RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint3
  * Allocates a message of that many unwritten bytes for one connection. It is one segment if it fits
  * both an mbuf of the pool and 32 KiB, and otherwise may be a chain. Each segment has headroom.
  *
- * On `shm`, from 1 KiB on, its bytes lie if possible in memory that only that peer can map, and are
+ * On `shm`, from 4 KiB on, its bytes lie if possible in memory that only that peer can map, and are
  * sent without a copy. The peer can read them from the start, and they cannot go to a NIC's queue.
  * With other drivers it is an ordinary message. Any thread may free it, at any time.
  *
