@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "arena.h"
 #include "borrow.h"
 #include "memory.h"
 
@@ -110,4 +111,27 @@ shm_borrow_end(struct shm_link *link)
 {
 	for (unsigned int i = 0; i < link->offers_seen; i++)
 		shm_borrow_put(shm_dev_of(link->base.dev), link->peer_shares[i]);
+}
+
+static const uint8_t *
+find_in(const uint8_t *bytes, size_t size, const struct shm_piece *piece)
+{
+	return piece->offset <= size && piece->length <= size - piece->offset
+		       ? bytes + piece->offset
+		       : NULL;
+}
+
+const uint8_t *
+shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece)
+{
+	const struct shm_peer_share *share = NULL;
+	const struct shm_arena *arena = NULL;
+
+	if (piece->share < SHM_MAX_SHARES)
+		share = __atomic_load_n(&link->peer_shares[piece->share], __ATOMIC_ACQUIRE);
+	else if (piece->share == SHM_ARENA_SHARE)
+		arena = __atomic_load_n(&link->peer_arena, __ATOMIC_ACQUIRE);
+	if (share != NULL)
+		return find_in(share->bytes, share->size, piece);
+	return arena != NULL ? find_in(arena->bytes, shm_arena_size(arena->slots), piece) : NULL;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receiver's half of the single copy: it maps what a peer offers. */
+/* The receiver's half of the single copy: it maps what a peer offers, and follows references. */
 #ifndef RDMSG_SHM_BORROW_H
 #define RDMSG_SHM_BORROW_H
 
@@ -29,5 +29,8 @@ void shm_borrow_put(struct shm_dev *dev, struct shm_peer_share *share);
 /* Maps a sound file within those limits, and counts it against them until it is forgotten. */
 void *shm_borrow_map(struct shm_dev *dev, int fd, size_t size, bool writable);
 void shm_borrow_forget(struct shm_dev *dev, size_t size);
+
+/* A worker's. Returns NULL unless all of the piece is in memory that this link's peer offered. */
+const uint8_t *shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece);
 
 #endif

@@ -74,8 +74,12 @@ struct shm_rx {
 	uint32_t length;
 	uint32_t left;
 	uint32_t claimed;
-	uint32_t most_slots; /* of a message in place */
+};
+
+/* in_place.c */
+struct shm_in_place {
 	struct shm_arena *arena; /* the peer's, once a message has been received in it */
+	uint32_t most_slots; /* of one message */
 };
 
 /* requester.c. Reads and writes are never outstanding together. */
@@ -130,6 +134,7 @@ struct shm_path {
 	struct shm_polling polling;
 	struct shm_tx tx;
 	struct shm_rx rx;
+	struct shm_in_place in_place;
 
 	struct shm_link *link; /* from join() until its messages are gone */
 	struct shm_bell *peer_bell;
@@ -212,14 +217,20 @@ void shm_rx_reset(struct shm_path *p);
 void shm_rx_look(struct shm_path *p);
 /* Only a poll tells the peer what was taken, so a program that could not use it can stop first. */
 void shm_rx_tell(struct shm_path *p);
-/* Tells the peer which slots have been freed. */
-void shm_rx_return_slots(struct shm_path *p);
 uint32_t shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes);
 void shm_update_rx(struct path *path);
 /* From now on it reads only what is in the ring already. */
 void shm_rx_stop(struct shm_path *p);
 /* Drops the rest, and returns how many whole messages that was. */
 uint32_t shm_rx_drop(struct shm_path *p);
+
+/* in_place.c */
+void shm_in_place_reset(struct shm_path *p);
+/* Makes a list of raw mbufs a message, with an extent for each. If it fails, that is only to be
+ * freed. */
+bool shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t *extents);
+/* Tells the peer which slots have been freed. It must have an arena. */
+void shm_in_place_return(struct shm_path *p);
 
 /* unread.c. It stops looking once it has found enough. */
 uint32_t shm_count_unread(const struct shm_path *p, uint32_t enough);

@@ -11,6 +11,7 @@ library_sources += files(
     'events.c',
     'group.c',
     'heat.c',
+    'in_place.c',
     'lend.c',
     'link.c',
     'mappings.c',

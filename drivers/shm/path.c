@@ -60,6 +60,7 @@ use_rings(struct shm_path *p, struct shm_link *link)
 	shm_responder_reset(p);
 	shm_tx_reset(p);
 	shm_rx_reset(p);
+	shm_in_place_reset(p);
 }
 
 int
@@ -125,7 +126,8 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
 	shm_direct_update(p);
-	shm_rx_return_slots(p);
+	if (p->in_place.arena != NULL)
+		shm_in_place_return(p);
 	/* It may have been just after the visit before. */
 	if (has_shown_life(p))
 		path_note_heard(path, RTE_MAX(path->heard_ns, p->visited_ns));

@@ -6,11 +6,9 @@
  */
 #include <rte_atomic.h>
 
-#include "arena.h"
 #include "borrow.h"
 #include "heat.h"
 #include "path/batch.h"
-#include "util/mbufs.h"
 
 /* What a message takes of the quota beside its bytes, since the application spends time on each. */
 #define MESSAGE_COST 4096
@@ -34,11 +32,6 @@ shm_rx_reset(struct shm_path *p)
 	uint32_t longest = RTE_MIN(ctx->limits.rx_buffer_size, p->in.max_payload);
 
 	p->rx = (struct shm_rx){.longest_single = RTE_MIN(longest, p->base.terms.max_message)};
-	/* The pool has room for a longest message, but a pinned one's mbufs cannot be attached. */
-	if (p->base.rx_in_place && !rdmsg_pool_is_pinned(ctx->rx.pool)) {
-		p->rx.most_slots = ctx->limits.max_fragments;
-		__atomic_store_n(&p->in.ring->in_place, p->rx.most_slots, __ATOMIC_RELAXED);
-	}
 }
 
 static void
@@ -61,29 +54,12 @@ refuse(struct shm_path *p, const char *what)
 	return false;
 }
 
-/* Releases the application's reading of them. */
-void
-shm_rx_return_slots(struct shm_path *p)
-{
-	const struct shm_arena *arena = p->rx.arena;
-	struct shm_ring *ring = p->in.ring;
-
-	if (likely(arena == NULL))
-		return;
-	for (uint32_t word = 0; word < arena->words_used; word++) {
-		uint32_t back = __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
-
-		if (back != __atomic_load_n(&ring->returned[word], __ATOMIC_RELAXED))
-			__atomic_store_n(&ring->returned[word], back, __ATOMIC_RELEASE);
-	}
-	__atomic_store_n(&ring->attached, (uint32_t)arena->attached, __ATOMIC_RELAXED);
-}
-
 static void
 publish(struct shm_path *p)
 {
 	if (likely(shm_is_live(p))) {
-		shm_rx_return_slots(p);
+		if (p->in_place.arena != NULL)
+			shm_in_place_return(p);
 		__atomic_store_n(&p->in.ring->copied, p->in.count + p->rx.untold, __ATOMIC_RELEASE);
 		shm_reader_publish(&p->in);
 		shm_announce_progress(p);
@@ -307,31 +283,6 @@ consume(struct shm_path *p, const struct shm_record *record, struct burst *burst
 	rx->first = NULL;
 }
 
-/* Returns NULL unless all of the piece is in memory that this link's peer offered. */
-static const uint8_t *
-find_piece(const struct shm_link *link, const struct shm_piece *piece)
-{
-	const uint8_t *bytes = NULL;
-	size_t size = 0;
-
-	if (piece->share < SHM_MAX_SHARES) {
-		const struct shm_peer_share *share =
-			__atomic_load_n(&link->peer_shares[piece->share], __ATOMIC_ACQUIRE);
-
-		if (share != NULL)
-			bytes = share->bytes, size = share->size;
-	} else if (piece->share == SHM_ARENA_SHARE) {
-		const struct shm_arena *arena =
-			__atomic_load_n(&link->peer_arena, __ATOMIC_ACQUIRE);
-
-		if (arena != NULL)
-			bytes = arena->bytes, size = shm_arena_size(arena->slots);
-	}
-	return bytes != NULL && piece->offset <= size && piece->length <= size - piece->offset
-		       ? bytes + piece->offset
-		       : NULL;
-}
-
 /* Returns how many of the pieces were lent, or -1 if one is impossible. */
 static int
 copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct burst *burst)
@@ -349,7 +300,7 @@ copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct bu
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
 		at += sizeof(piece);
 		if (piece.share != SHM_PIECE_INLINE) {
-			from = find_piece(p->link, &piece);
+			from = shm_borrow_find(p->link, &piece);
 			shm_count(p, SHM_COUNT_BORROWED);
 			lent++;
 		} else if (likely(piece.length <= (size_t)(end - at))) {
@@ -394,62 +345,27 @@ take_part(struct shm_path *p, const struct shm_record *record, struct burst *bur
 	return true;
 }
 
-/* Returns the message's length, or 0 if an extent is impossible. */
-static uint64_t
-attach_extents(struct shm_path *p, struct rte_mbuf *segment, const uint8_t *at)
-{
-	struct shm_arena *arena = p->rx.arena;
-	uint64_t length = 0;
-
-	for (; segment != NULL; segment = segment->next, at += sizeof(struct shm_extent)) {
-		struct shm_extent extent;
-
-		memcpy(&extent, at, sizeof(extent));
-		__atomic_signal_fence(__ATOMIC_SEQ_CST);
-		if (unlikely(extent.slot >= arena->slots || extent.length == 0 ||
-			     extent.offset + extent.length > SHM_SLOT_SIZE ||
-			     (shm_slots_in_use(arena, extent.slot / SHM_WORD_SLOTS) &
-			      shm_slot_bit(extent.slot))))
-			return 0;
-		shm_slot_attach(arena, segment, extent);
-		segment->data_len = extent.length;
-		length += extent.length;
-	}
-	return length;
-}
-
 static bool
 take_slots(struct shm_path *p, const struct shm_record *record, struct burst *burst)
 {
-	const struct rx_pool *pool = &path_ctx(&p->base)->rx;
 	uint32_t count = record->length / sizeof(struct shm_extent);
 	struct rte_mbuf *msg;
-	uint64_t length;
 
-	p->rx.arena = __atomic_load_n(&p->link->peer_arena, __ATOMIC_ACQUIRE);
-	if (p->rx.arena == NULL || count - 1 >= p->rx.most_slots || p->rx.first != NULL ||
-	    p->rx.batch_index != 0)
+	if (count - 1 >= p->in_place.most_slots || p->rx.first != NULL || p->rx.batch_index != 0)
 		return refuse(p, "a message in place, out of turn");
 	rx_pool_stop_waiting(&p->base.rx_wait);
-	msg = rx_pool_take(pool, count);
+	msg = rx_pool_take(&path_ctx(&p->base)->rx, count);
 	if (msg == NULL)
 		return starve(p);
-	for (struct rte_mbuf *segment = msg; segment != NULL; segment = segment->next)
-		buffer_set_length(segment, pool->rearm, 0);
-	msg->nb_segs = count;
-	length = attach_extents(p, msg, record->payload);
-	if (length - 1 >= p->base.terms.max_message ||
-	    (count > 1 && length <= p->base.terms.fragment_size)) {
+	if (!shm_in_place_attach(p, msg, record->payload)) {
 		rte_pktmbuf_free(msg);
 		return refuse(p, "a message in impossible slots");
 	}
-	msg->pkt_len = length;
 	message_set_conn(msg, p->base.handle);
 	shm_reader_consume(&p->in, record);
-	shm_count(p, SHM_COUNT_RX_IN_PLACE);
 	burst->msgs[burst->count++] = msg;
-	burst->bytes += length;
-	burst->moved += length / READ_PER_COPIED;
+	burst->bytes += msg->pkt_len;
+	burst->moved += msg->pkt_len / READ_PER_COPIED;
 	return true;
 }
 

@@ -173,7 +173,7 @@ BULK_CASE(memory_is_free_after_its_last_clone)
 static struct pair
 get_stuck(unsigned int *freed)
 {
-	struct pair pair = connect_new_nodes(NULL);
+	struct pair pair = connect_new_nodes(device_has_queues() ? NULL : "ring=256k");
 	struct area *area = area_on(pair.a->node, 256 * KIB);
 
 	pair.b->node->frozen = true;

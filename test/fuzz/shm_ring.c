@@ -16,7 +16,7 @@
 #include "kit/pool.h"
 #include "msg/worker/worker.h"
 #include "shm/borrow.h"
-#include "shm/group.h"
+#include "shm/slots.h"
 #include "util/apart.h"
 
 #define BURST 8
@@ -61,7 +61,7 @@ static struct {
 	struct block local[2]; /* what writes send, and where reads land */
 	struct rdmsg_mem *mems[2];
 	struct rdmsg_key key;
-	struct rte_mbuf *hoard[RX_MBUFS];
+	struct rte_mbuf *hoard[RX_MBUFS], *held;
 	unsigned int hoarded, ops;
 	bool bystander_heard, closed;
 } world;
@@ -94,7 +94,9 @@ end_open(struct end *end)
 
 	CHECK(rdmsg_connect(world.peer_worker, world.address, NULL, &dialled) == 0);
 	end->conn = await_event(world.worker, RDMSG_EVENT_REQUEST).conn;
-	CHECK(rdmsg_accept(world.worker, end->conn, NULL) == 0);
+	CHECK(rdmsg_accept(world.worker, end->conn,
+			   &(struct rdmsg_conn_params){sizeof(struct rdmsg_conn_params),
+						       .flags = RDMSG_CONN_RX_IN_PLACE}) == 0);
 	await_event(world.peer_worker, RDMSG_EVENT_CONNECTED);
 	await_event(world.worker, RDMSG_EVENT_CONNECTED);
 	end->path = shm_path_of(conn_by_handle(world.worker, end->conn)->path);
@@ -138,6 +140,15 @@ poll_worker(void)
 	CHECK(!has_secret(answers->ring->data, answers->mask + answers->max_payload));
 }
 
+static bool
+is_in_arena(const struct rte_mbuf *seg)
+{
+	const struct shm_arena *arena = seg->shinfo->fcb_opaque;
+
+	return RTE_PTR_DIFF(seg->buf_addr, arena->bytes) <=
+	       shm_arena_size(arena->slots) - seg->buf_len;
+}
+
 static void
 take_messages(unsigned int n)
 {
@@ -151,10 +162,14 @@ take_messages(unsigned int n)
 		CHECK(rte_mbuf_check(*msg, 1, &flaw) == 0 && (*msg)->pkt_len <= MAX_LENGTH);
 		for (const struct rte_mbuf *seg = *msg; seg != NULL; seg = seg->next)
 			CHECK(seg->data_off + seg->data_len <= seg->buf_len &&
+			      (!RTE_MBUF_HAS_EXTBUF(seg) || is_in_arena(seg)) &&
 			      !has_secret(rte_pktmbuf_mtod(seg, void *), seg->data_len));
 		if (rdmsg_mbuf_conn(*msg) == world.bystander.conn)
 			world.bystander_heard = (*msg)->pkt_len == 1 &&
 						*rte_pktmbuf_mtod(*msg, uint8_t *) == PUBLIC;
+		/* The latest in place is held, so that its slots can be named again. */
+		if (RTE_MBUF_HAS_EXTBUF(*msg))
+			RTE_SWAP(*msg, world.held);
 		rte_pktmbuf_free(*msg);
 	}
 }
@@ -295,6 +310,34 @@ forge_batch(struct input *input, struct shm_writer *writer)
 	forge(writer, SHM_RECORD_BATCH, length + input_error(input));
 }
 
+/* Each ends where its slot does. */
+static void
+forge_slots(struct input *input, struct shm_writer *writer)
+{
+	uint8_t *payload = blank_payload(writer);
+	uint32_t length = 0;
+
+	for (unsigned int count = input_choice(input, 8); count > 0; count--) {
+		struct shm_extent extent = {SHM_WORD_SLOTS - 1 - input_choice(input, 8)};
+
+		extent.length = input_number(input, 2) % (MAX_LENGTH + 1);
+		extent.offset = SHM_SLOT_SIZE - extent.length + input_error(input);
+		extent.slot += input_error(input);
+		peer_write(payload + length, &extent, sizeof(extent));
+		length += sizeof(extent);
+	}
+	forge(writer, SHM_RECORD_SLOTS, length + input_error(input));
+}
+
+/* What a peer that receives in place says of the victim's arena. */
+static void
+forge_returns(struct input *input, struct shm_ring *ring)
+{
+	ring->in_place = input_number(input, 1) + input_error(input);
+	ring->attached += input_number(input, 1);
+	ring->returned[0] = input_number(input, 4);
+}
+
 static void
 forge_answer(struct input *input, struct shm_writer *writer)
 {
@@ -360,7 +403,7 @@ peer_acts(struct input *input)
 
 	switch (choice % DEEDS) {
 	case RECORD:
-		value = input_choice(input, SHM_RECORD_DATA + 2);
+		value = input_choice(input, SHM_RECORD_SLOTS + 2);
 		blank_payload(forger);
 		forge(forger, value, input_number(input, 1 + outward));
 		break;
@@ -371,7 +414,10 @@ peer_acts(struct input *input)
 			(stream == SHM_MESSAGES ? forge_part : forge_answer)(input, forger);
 		break;
 	case BATCH:
-		forge_batch(input, &peer->out);
+		if (stream == SHM_RESPONSES)
+			forge_returns(input, peer->in.ring);
+		else
+			(stream == SHM_MESSAGES ? forge_batch : forge_slots)(input, &peer->out);
 		break;
 	case BACKTRACK: /* so that the next record replaces one that may be half served */
 		forger->head = reader->tail;
@@ -457,6 +503,19 @@ shares_open(struct shm_path *p)
 	p->link->peer_shares[0] = &world.peer_share;
 }
 
+static void
+arenas_open(const struct end *end)
+{
+	shm_link_send_errand(end->peer->link, SHM_ERRAND_ARENA);
+	for (int polls = 0; end->path->slots.arena == NULL; polls++) {
+		CHECK(polls < PATIENCE);
+		rte_pktmbuf_free(
+			rdmsg_tx_alloc(world.worker, end->conn, tx_pool, SHM_MIN_IN_PLACE));
+		rdmsg_control_step(world.engine);
+	}
+	CHECK(end->path->link->peer_arena != NULL);
+}
+
 /* What follows a ring's slack, up to the next ring, is nobody's. */
 static size_t
 ring_used(uint32_t ring_size)
@@ -523,7 +582,7 @@ world_open(struct input *input)
 
 	snprintf(spec, sizeof(spec),
 		 "shm,max_conns=2,max_regions=8,max_message=%u,rx_budget=8,window=8,tx_cap=16,"
-		 "timeout=3600s,ring=%s,resume=%s",
+		 "arena=1M,timeout=3600s,ring=%s,resume=%s",
 		 MAX_LENGTH, choice & 1 ? "64k" : "4k", choice & 2 ? "on" : "off");
 	memset(&world, 0, sizeof(world));
 	test_clock_reset();
@@ -537,6 +596,7 @@ world_open(struct input *input)
 	world.address = rdmsg_listener_address(listener);
 	end_open(&world.victim);
 	end_open(&world.bystander);
+	arenas_open(&world.victim);
 	rings_open();
 	shares_open(world.victim.path);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)
@@ -578,6 +638,7 @@ world_close(void)
 	rdmsg_worker_destroy(world.worker);
 	rdmsg_worker_destroy(world.peer_worker);
 	rings_close(ring_size);
+	rte_pktmbuf_free(world.held);
 	CHECK(rte_mempool_full(rx_pool) && rte_mempool_full(tx_pool));
 	block_free(&world.lent);
 	for (unsigned int i = 0; i < RTE_DIM(world.regions); i++)

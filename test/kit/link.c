@@ -53,6 +53,7 @@ test_link_dial(struct test_node *node, const char *address, struct rdmsg_conn_pa
 	snprintf(link->address, sizeof(link->address), "%s", address);
 	params.size = sizeof(params);
 	params.user = (uintptr_t)link;
+	params.flags |= node->rx_in_place ? RDMSG_CONN_RX_IN_PLACE : 0;
 	if (rdmsg_connect(node->worker, address, &params, &link->conn) != 0)
 		fail_msg("%s", rdmsg_last_error());
 	assert_int_not_equal(link->conn, 0);
@@ -67,6 +68,7 @@ test_link_accept(struct test_link *link, const void *data, uint16_t length)
 		.data = data,
 		.data_length = length,
 		.user = (uintptr_t)link,
+		.flags = link->node->rx_in_place ? RDMSG_CONN_RX_IN_PLACE : 0,
 	};
 
 	link->accepted = true;
@@ -127,8 +129,18 @@ test_link_audit(const struct test_link *link, const struct test_link *peer)
 struct rte_mbuf *
 test_link_make(struct test_link *link, unsigned int ahead, uint32_t length, enum test_shape shape)
 {
-	return test_message_make(&link->node->source, link->tx_key + link->sent + ahead, length,
-				 shape);
+	uint64_t key = link->tx_key + link->sent + ahead;
+	struct test_node *node = link->node;
+	struct rte_mbuf *msg;
+
+	if (!node->tx_in_place || shape != TEST_SHAPE_PLAIN)
+		return test_message_make(&node->source, key, length, shape);
+	msg = rdmsg_tx_alloc(node->worker, link->conn, node->source.pool, length);
+	if (msg != NULL)
+		test_message_write(msg, key);
+	else
+		assert_int_equal(rte_errno, ENOBUFS);
+	return msg;
 }
 
 uint16_t
@@ -345,7 +357,7 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 		node->on_event(link, event);
 }
 
-void
+uint64_t
 test_link_record_message(struct test_node *node, const struct rte_mbuf *msg)
 {
 	rdmsg_conn_t conn = rdmsg_mbuf_conn(msg);
@@ -354,7 +366,7 @@ test_link_record_message(struct test_node *node, const struct rte_mbuf *msg)
 
 	if (link == NULL) {
 		fail_msg("A message names %#" PRIx64 ", which is not open", conn);
-		return;
+		return 0;
 	}
 	assert_int_equal(link->conn, conn);
 	assert_int_not_equal(link->connected.type, 0);
@@ -367,4 +379,5 @@ test_link_record_message(struct test_node *node, const struct rte_mbuf *msg)
 	link->received_bytes += msg->pkt_len;
 	if (node->on_message != NULL)
 		node->on_message(link);
+	return link->rx_key + link->received - 1;
 }

@@ -122,8 +122,6 @@ test_message_make(struct test_source *source, uint64_t key, uint32_t length, enu
 			rte_pktmbuf_free(head);
 			return NULL;
 		}
-		memcpy(rte_pktmbuf_mtod(seg, void *), pattern_at(key, length, offset),
-		       seg->data_len);
 		offset += seg->data_len;
 		if (head == NULL) {
 			head = seg;
@@ -135,7 +133,18 @@ test_message_make(struct test_source *source, uint64_t key, uint32_t length, enu
 		cuts -= cuts > 0;
 	} while (offset < length || cuts > 0);
 	head->pkt_len = length;
+	test_message_write(head, key);
 	return head;
+}
+
+void
+test_message_write(struct rte_mbuf *msg, uint64_t key)
+{
+	uint32_t offset = 0;
+
+	for (struct rte_mbuf *seg = msg; seg != NULL; offset += seg->data_len, seg = seg->next)
+		memcpy(rte_pktmbuf_mtod(seg, void *), pattern_at(key, msg->pkt_len, offset),
+		       seg->data_len);
 }
 
 void

@@ -25,7 +25,8 @@ struct test_source {
 struct rte_mbuf *test_message_make(struct test_source *source, uint64_t key, uint32_t length,
 				   enum test_shape shape);
 
-/* Writes the same bytes into a plain buffer. */
+/* Writes the same bytes into a chain that has its lengths, or into a plain buffer. */
+void test_message_write(struct rte_mbuf *msg, uint64_t key);
 void test_message_fill(uint8_t *data, uint64_t key, uint32_t length);
 
 /* Fails the test unless the chain is well formed, and has the bytes of this key and its length. */

@@ -56,6 +56,8 @@ test_node_open(const struct test_node_conf *conf)
 	uint64_t seed = conf->seed;
 
 	node->host = conf->host;
+	node->tx_in_place = conf->tx_in_place;
+	node->rx_in_place = conf->rx_in_place;
 	TAILQ_INIT(&node->links);
 	TAILQ_INIT(&node->open_links);
 	node->max_events = TEST_MAX_BURST;
@@ -93,9 +95,18 @@ test_node_hoard(struct test_node *node, struct rte_mbuf *msg)
 	node->hoard[node->hoard_count++] = msg;
 }
 
+static bool
+is_in_place(const struct test_node *node, const struct rte_mbuf *msg)
+{
+	return node->rx_in_place && node->pinned_memory == NULL && RTE_MBUF_HAS_EXTBUF(msg);
+}
+
 void
 test_node_release_hoard(struct test_node *node)
 {
+	for (unsigned int i = 0; i < node->hoard_count; i++)
+		if (is_in_place(node, node->hoard[i]))
+			test_message_check(node->hoard[i], node->hoard[i]->tx_offload);
 	rte_pktmbuf_free_bulk(node->hoard, node->hoard_count);
 	free(node->hoard);
 	node->hoard = NULL;
@@ -107,10 +118,13 @@ test_node_release_hoard(struct test_node *node)
 static void
 assert_fresh(const struct test_node *node, const struct rte_mbuf *msg)
 {
+	bool in_place = is_in_place(node, msg);
+
 	for (const struct rte_mbuf *seg = msg; seg != NULL; seg = seg->next) {
 		assert_int_equal(seg->ol_flags,
-				 node->pinned_memory != NULL ? RTE_MBUF_F_EXTERNAL : 0);
-		assert_int_equal(seg->data_off, RTE_PKTMBUF_HEADROOM);
+				 in_place || node->pinned_memory != NULL ? RTE_MBUF_F_EXTERNAL : 0);
+		assert_int_equal(seg->data_off, in_place ? 0 : RTE_PKTMBUF_HEADROOM);
+		assert_true(!in_place || rte_pktmbuf_tailroom(seg) == 0);
 		assert_int_equal(seg->port, RTE_MBUF_PORT_INVALID);
 		assert_int_equal(seg->packet_type | seg->vlan_tci | seg->vlan_tci_outer |
 					 seg->tx_offload,
@@ -139,9 +153,11 @@ take_messages(struct test_node *node)
 
 	assert_in_range(count, 0, wanted);
 	for (uint16_t i = 0; i < count; i++) {
-		test_link_record_message(node, msgs[i]);
+		uint64_t key = test_link_record_message(node, msgs[i]);
+
 		assert_fresh(node, msgs[i]);
 		if (node->hoarding) {
+			msgs[i]->tx_offload = key;
 			test_node_hoard(node, msgs[i]);
 		} else {
 			soil(msgs[i]);

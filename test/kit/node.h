@@ -77,6 +77,8 @@ struct test_node_conf {
 	bool strict_pools; /* see kit/pool.h */
 	bool pinned_rx_pool; /* likewise; not with rx_mbufs */
 	bool shared_source; /* plain messages come from a shared pool */
+	bool tx_in_place; /* plain messages come from rdmsg_tx_alloc() */
+	bool rx_in_place;
 	unsigned int host; /* in a simulated world; by default a new one */
 };
 
@@ -93,6 +95,7 @@ struct test_node {
 	bool frozen; /* does nothing */
 	bool deaf; /* polls, but takes no messages */
 	bool hoarding; /* keeps the messages that it takes */
+	bool tx_in_place, rx_in_place; /* as in its configuration */
 	bool undecided; /* leaves requests unanswered */
 	bool device_may_fail; /* the audit lets wrong completions and quarantined mbufs pass */
 	unsigned int poll_flags;
@@ -121,7 +124,8 @@ uint64_t test_node_counter(const struct test_node *node, const char *name);
 /* Keeps a chain until the hoard is released. */
 void test_node_hoard(struct test_node *node, struct rte_mbuf *msg);
 
-/* Frees what was hoarded, and hoards no more. */
+/* Checks that what was received in place is unchanged, frees what was hoarded, and hoards no more.
+ */
 void test_node_release_hoard(struct test_node *node);
 
 /* Destroys the worker, whatever it is doing. Its open links get no closed event. */
@@ -162,7 +166,8 @@ int test_link_write(struct test_link *link, struct rdmsg_op op);
 
 /* The parts of a step. */
 void test_link_record_event(struct test_node *node, const struct rdmsg_event *event);
-void test_link_record_message(struct test_node *node, const struct rte_mbuf *msg);
+/* Returns its key. */
+uint64_t test_link_record_message(struct test_node *node, const struct rte_mbuf *msg);
 bool test_link_act(struct test_link *link);
 
 #endif

@@ -9,6 +9,7 @@
 #include "kit/scenario.h"
 #include "shm/borrow.h"
 #include "shm/lend.h"
+#include "shm/slots.h"
 
 #define KIB 1024U
 #define LONGEST (256 * KIB)
@@ -35,6 +36,9 @@ struct test_node *add_lender(const char *keys);
 bool is_lent_once_offered(struct pair pair);
 struct pair connect_lender(const char *lender_keys, const char *borrower_keys);
 
+/* Moves messages from a to b until a has an arena that b has mapped. */
+void await_arena(struct pair pair);
+
 /* Publishes a record of any kind and length, whose payload starts with these bytes. */
 void forge(struct shm_writer *writer, unsigned int kind, uint32_t length, const void *payload,
 	   size_t size);
@@ -46,10 +50,14 @@ void assert_zeros(const void *bytes, size_t length);
 /* Lines of /proc/self/maps that contain the text. */
 unsigned int count_mappings(const char *text);
 
+/* The start of the one mapping whose line has both texts. */
+uint8_t *find_mapping(const char *name, const char *rights);
+
 /* Lets the process open just so many more descriptors, until the case ends. */
 void leave_descriptors(unsigned int spare);
 
 /* test_process.c: the program's other role. */
 __rte_noreturn void lend_until_killed(const char *address);
+__rte_noreturn void give_until_killed(const char *address);
 
 #endif

@@ -137,6 +137,16 @@ connect_lender(const char *lender_keys, const char *borrower_keys)
 }
 
 void
+await_arena(struct pair pair)
+{
+	for (int i = 0; shm_of(pair.a)->slots.arena == NULL; i++) {
+		assert_true(i < 3);
+		carry(pair, SHM_MIN_IN_PLACE);
+		run_a_while();
+	}
+}
+
+void
 forge(struct shm_writer *writer, unsigned int kind, uint32_t length, const void *payload,
       size_t size)
 {
@@ -174,6 +184,25 @@ count_mappings(const char *text)
 		count += strstr(line, text) != NULL;
 	fclose(maps);
 	return count;
+}
+
+uint8_t *
+find_mapping(const char *name, const char *rights)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	void *start = NULL;
+	char line[512];
+
+	assert_non_null(maps);
+	while (fgets(line, sizeof(line), maps) != NULL) {
+		if (strstr(line, name) == NULL || strstr(line, rights) == NULL)
+			continue;
+		assert_null(start);
+		assert_int_equal(sscanf(line, "%p", &start), 1);
+	}
+	fclose(maps);
+	assert_non_null(start);
+	return start;
 }
 
 void
@@ -219,6 +248,8 @@ main(int argc, char **argv)
 	test_eal_init(256);
 	if (argc == 2)
 		lend_until_killed(argv[1]);
+	if (argc == 3)
+		give_until_killed(argv[1]);
 	rte_openlog_stream(open_memstream(&log_text, &log_size));
 	failed = cases_run("shm", NULL, begin, audit);
 	rte_eal_cleanup();

@@ -2,6 +2,8 @@
 test_shm = executable('test_shm',
     'main.c',
     'test_borrow.c',
+    'test_direct.c',
+    'test_in_place.c',
     'test_lend.c',
     'test_polling.c',
     'test_process.c',

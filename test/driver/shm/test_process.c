@@ -80,6 +80,57 @@ CASE(a_killed_peer_leaves_its_messages_and_loans_and_nothing_else)
 	assert_int_equal(rdmsg_listen(node->worker, childs, &listener), 0);
 }
 
+/* It holds what it is sent, and sends one message that is taken and one that is not. */
+void
+give_until_killed(const char *address)
+{
+	struct test_node *node = add_node(.tx_in_place = true, .rx_in_place = true);
+	struct test_link *link = dial(node, address);
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	node->hoarding = true;
+	await(link->connected.type != 0);
+	await((rte_pktmbuf_free(test_link_make(link, 0, 4 * KIB, TEST_SHAPE_PLAIN)),
+	       shm_of(link)->slots.arena != NULL));
+	await(counted(link, "shm_rx_in_place") > 0);
+	send_one(link, 100 * KIB);
+	await(query(link).delivered == 1);
+	send_one(link, 5 * KIB);
+	await(link->closed.type != 0);
+	_exit(EXIT_FAILURE);
+}
+
+CASE(a_killed_peer_leaves_its_bytes_in_place_and_gives_back_ours)
+{
+	struct test_node *node = add_node(.tx_in_place = true, .rx_in_place = true);
+	char *args[] = {(char[]){"test_shm"}, (char *)(uintptr_t)listen_on(node), (char[]){"give"},
+			NULL};
+	struct test_link *link;
+	pid_t child;
+
+	node->hoarding = true;
+	assert_int_equal(posix_spawn(&child, "/proc/self/exe", NULL, NULL, args, environ), 0);
+	await(node->link_count == 1 && (link = TAILQ_FIRST(&node->links))->connected.type != 0);
+	await((rte_pktmbuf_free(test_link_make(link, 0, 4 * KIB, TEST_SHAPE_PLAIN)),
+	       shm_of(link)->slots.arena != NULL));
+	send_one(link, 4 * KIB);
+	await(link->received == 1);
+	node->deaf = true;
+	await(shm_of(link)->base.unread);
+	kill(child, SIGKILL);
+	assert_int_equal(waitpid(child, NULL, 0), child);
+	run_a_while();
+
+	node->deaf = false;
+	await_closed(link, RDMSG_REASON_DISCONNECTED);
+	run_a_while();
+	assert_int_equal(counted(link, "shm_tx_in_place"), 1);
+	assert_int_equal(counted(link, "shm_rx_in_place"), 2);
+	assert_int_equal(count_mappings("rdmsg-arena"), 1);
+	test_node_release_hoard(node);
+	assert_int_equal(count_mappings("rdmsg-arena"), 0);
+}
+
 static void *
 run_target(void *arg)
 {

@@ -39,7 +39,7 @@ static void
 draw_shallow_queues(struct host *host)
 {
 	if (run.long_messages)
-		DRAW("max_message", "", 5000, 20000);
+		DRAW("max_message", "", 5000, 20000, 40000);
 	else if (run.roomy)
 		DRAW("max_message", "", 2000, 3000);
 	else
@@ -185,6 +185,7 @@ draw_shm_device(struct host *host)
 	DRAW("ring", "KiB", 4, 4, 16, 256);
 	if (one_in(8))
 		add_text(host, "max_mapped=0");
+	DRAW("arena", "MiB", 0, 1, 1, 1, 32);
 	if (!one_in(3))
 		draw_fault_driver(host);
 }
@@ -199,7 +200,9 @@ draw_pools(struct host *host, struct test_node_conf *conf)
 		conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 1024, 4200);
 	if (run.long_messages) {
 		conf->source_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 1500, 4096);
-		conf->shared_source = !one_in(4);
+		conf->tx_in_place = one_in(2);
+		conf->rx_in_place = one_in(2);
+		conf->shared_source = conf->tx_in_place ? one_in(4) : !one_in(4);
 	}
 	conf->source_mbufs = run.flood ? FLOOD_SOURCE_MBUFS : SOURCE_MBUFS;
 	if (run.roomy) {
@@ -351,6 +354,7 @@ void
 host_stop(struct host *host, enum world_crash how)
 {
 	host_count_totals(host);
+	transfers_before_stop(host);
 	world_crash(host->workers[0].node, how);
 	host->up = false;
 }

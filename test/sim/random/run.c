@@ -243,6 +243,8 @@ run_seed(uint64_t seed)
 	trace = test_mix(sim_net_stats()->trace, scenario_now_ns());
 	for (unsigned int i = 0; i < run.session_count; i++)
 		trace = test_mix(trace, session_hash(&run.sessions[i]));
+	FOR_EACH_HOST(host)
+		transfers_before_stop(host);
 	world_audit();
 	transfers_close();
 	return trace;

@@ -212,6 +212,7 @@ bool transfer_deregister(void);
 void transfers_on_message(struct test_link *link);
 void transfers_on_event(struct test_link *link, const struct rdmsg_event *event);
 void transfers_check_pins(const struct test_node *node);
+void transfers_before_stop(const struct host *host);
 void transfers_close(void); /* once every engine is closed */
 
 /* invariants.c */

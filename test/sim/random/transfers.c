@@ -20,6 +20,7 @@ struct area {
 	struct rdmsg_mem *mem;
 	size_t size;
 	uint8_t *bytes, *before, *after; /* it, and what it holds on either side of a success */
+	uint8_t *block; /* from malloc(): those three, or while the library has it, two */
 	bool reused;
 	bool was_before, was_after; /* when it was reused */
 };
@@ -58,7 +59,8 @@ area_open(struct area *area, const struct test_node *node, size_t size, bool rea
 	uint64_t state = roll(UINT64_MAX);
 
 	size = RTE_ALIGN_CEIL(size, sizeof(state));
-	*area = (struct area){.node = node, .size = size, .bytes = test_resize(NULL, 3 * size)};
+	*area = (struct area){.node = node, .size = size, .block = test_resize(NULL, 3 * size)};
+	area->bytes = area->block;
 	for (size_t i = 0; i < size / sizeof(state); i++)
 		((uint64_t *)area->bytes)[i] = test_random(&state);
 	area->before = memcpy(area->bytes + size, area->bytes, size);
@@ -68,14 +70,37 @@ area_open(struct area *area, const struct test_node *node, size_t size, bool rea
 			 node);
 }
 
+/* For when the library is about to free them. */
+static void
+area_keep_bytes(struct area *area)
+{
+	area->bytes = memmove(area->block, area->bytes, area->size);
+}
+
 static bool
 area_deregister(struct area *area)
 {
-	int rc = rdmsg_mem_deregister(area->mem);
+	int rc;
 
+	area_keep_bytes(area);
+	rc = rdmsg_mem_deregister(area->mem);
 	assert_int_not_equal(rc, -EBUSY);
 	area->mem = NULL;
 	return succeeded(rc, area->node);
+}
+
+/* Swaps it for memory of the library's, which a peer on shm maps. */
+static bool
+area_allocate(struct area *area, unsigned int access)
+{
+	void *bytes;
+
+	if (!area_deregister(area) ||
+	    !succeeded(rdmsg_mem_alloc(area->node->engine, area->size, access, &bytes, &area->mem),
+		       area->node))
+		return false;
+	area->bytes = memcpy(bytes, area->block, area->size);
+	return true;
 }
 
 static bool
@@ -108,7 +133,7 @@ area_close(const struct transfer *t, struct area *area)
 	if (area->reused && memcmp(area->bytes, area->after, area->size) != 0)
 		fail_msg("Memory of transfer %td changed after it was reused", t - transfers);
 	total_add("memory", "areas_reused", area->reused);
-	free(area->bytes);
+	free(area->block);
 }
 
 static struct transfer *
@@ -188,7 +213,17 @@ transfer_start(struct session *session, struct test_link *link, bool writing)
 	if (!area_open(&t->local, link->node, length + (MAX_PIECES + 1) * MARGIN, writing) ||
 	    !area_open(&t->remote, target->node, reach + 2 * MARGIN, !writing))
 		return false;
-	rc = rdmsg_mem_export(t->remote.mem, t->remote.bytes + MARGIN, reach, access, &t->key);
+	if (transport == ON_SHM && one_in(2)) {
+		access |= RDMSG_EXPORT_READ;
+		op.offset += MARGIN;
+		if (!area_allocate(&t->remote, access))
+			return false;
+		rc = rdmsg_mem_export(t->remote.mem, t->remote.bytes, t->remote.size, access,
+				      &t->key);
+	} else {
+		rc = rdmsg_mem_export(t->remote.mem, t->remote.bytes + MARGIN, reach, access,
+				      &t->key);
+	}
 	if (!succeeded(rc, target->node))
 		return false;
 	scatter(t, t->remote.after + MARGIN + offset, length);
@@ -354,6 +389,16 @@ transfer_deregister(void)
 		area_reuse(&t->local);
 	}
 	return true;
+}
+
+void
+transfers_before_stop(const struct host *host)
+{
+	FOR_EACH_TRANSFER(t)
+	{
+		if (t->remote.node != NULL && host_of(t->remote.node) == host)
+			area_keep_bytes(&t->remote);
+	}
 }
 
 void

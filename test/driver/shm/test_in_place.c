@@ -1,0 +1,321 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages in an arena: where their bytes lie, how long they stay, and what a peer can do to them.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fixture.h"
+#include "shm/memory.h"
+
+#define SLOTS 32 /* in the smallest arena */
+
+static struct pair
+connect_in_place(bool tx, bool rx, const char *keys)
+{
+	struct test_node *sender = add_node(.spec = keys, .tx_in_place = tx);
+	struct pair pair = connect_to(sender, listen_on(add_node(.spec = keys, .rx_in_place = rx)));
+
+	await_arena(pair);
+	return pair;
+}
+
+static struct rte_mbuf *
+make(struct test_link *link, uint32_t length)
+{
+	struct rte_mbuf *msg = test_link_make(link, 0, length, TEST_SHAPE_PLAIN);
+
+	assert_non_null(msg);
+	return msg;
+}
+
+/* Returns the message as b's hoard has it. */
+static struct rte_mbuf *
+deliver(struct pair pair, struct rte_mbuf *msg)
+{
+	pair.b->node->hoarding = true;
+	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+	await(all_taken(pair.a, pair.b));
+	return pair.b->node->hoard[pair.b->node->hoard_count - 1];
+}
+
+static bool
+is_in_place(const struct rte_mbuf *msg)
+{
+	return RTE_MBUF_HAS_EXTBUF(msg);
+}
+
+CASE(the_receiver_reads_the_very_bytes_that_the_sender_wrote)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+	struct rte_mbuf *msg = make(pair.a, 100 * KIB);
+	uint8_t *written = rte_pktmbuf_mtod(rte_pktmbuf_lastseg(msg), uint8_t *);
+	const struct rte_mbuf *last = rte_pktmbuf_lastseg(deliver(pair, msg));
+	const uint8_t *read = rte_pktmbuf_mtod(last, uint8_t *);
+
+	assert_ptr_not_equal(read, written);
+	*written ^= 1;
+	assert_int_equal(*read, *written);
+	*written ^= 1;
+	assert_int_equal(*read, *written);
+}
+
+CASE(a_header_can_be_put_before_a_message_and_its_end_cut)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+	struct rte_mbuf *msg = make(pair.a, 40 * KIB);
+
+	assert_non_null(rte_pktmbuf_prepend(msg, RTE_PKTMBUF_HEADROOM));
+	assert_int_equal(rte_pktmbuf_trim(msg, 7), 0);
+	test_message_write(msg, pair.a->tx_key + pair.a->sent);
+	assert_int_equal(deliver(pair, msg)->data_len, RTE_PKTMBUF_HEADROOM + SHM_SLOT_DATA);
+}
+
+CASE(either_half_works_without_the_other)
+{
+	struct pair only_tx = connect_in_place(true, false, NULL),
+		    only_rx = connect_in_place(false, true, NULL);
+
+	assert_true(carry(only_tx, LONGEST));
+	assert_false(is_in_place(deliver(only_tx, make(only_tx.a, 4 * KIB))));
+	assert_true(is_in_place(deliver(only_rx, make(only_rx.a, LONGEST))));
+	assert_false(is_in_place(deliver(only_rx, make(only_rx.a, SHM_MIN_IN_PLACE - 1))));
+}
+
+static void
+send_any_shape(void **state)
+{
+	struct pair pair = connect_in_place(true, true, *state);
+
+	for (enum test_shape shape = TEST_SHAPE_PLAIN; shape <= TEST_SHAPE_RANDOM; shape++) {
+		pair.a->traffic = (struct test_traffic){40, .max_length = LONGEST / (1 + 7 * shape),
+							.shape = shape};
+		await(all_taken(pair.a, pair.b));
+	}
+	finish_both(pair);
+	assert_true(counted(pair.b, "shm_rx_in_place") > 100);
+	assert_int_equal(counted(pair.b, "shm_rx_in_place"), counted(pair.a, "shm_tx_in_place"));
+}
+
+CASE_WITH(any_message_arrives_in_place, send_any_shape, NULL)
+CASE_WITH(any_message_passes_the_smallest_arena_and_ring, send_any_shape, "arena=1M,ring=4k")
+CASE_WITH(any_message_arrives_in_place_if_resumable, send_any_shape, "resume=on")
+
+static void
+hold_all(void **state)
+{
+	struct pair pair = connect_in_place(*state != NULL, true, "arena=1M");
+	uint64_t before = counted(pair.b, "shm_rx_in_place");
+	struct test_node *holder = pair.b->node;
+
+	holder->hoarding = true;
+	queue_plain(pair.a, 10 * (uint64_t)SLOTS, 4 * KIB);
+	await(all_taken(pair.a, pair.b));
+	assert_int_equal(counted(pair.b, "shm_rx_in_place") - before, SLOTS / 2);
+	assert_true(counted(pair.a, "shm_arena_full") > 0);
+
+	/* One from the middle makes room for one. */
+	rte_pktmbuf_free(holder->hoard[5]);
+	holder->hoard[5] = holder->hoard[--holder->hoard_count];
+	run_for_ms(300);
+	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+	test_node_release_hoard(holder);
+}
+
+CASE_WITH(a_holder_gets_copies_and_never_stalls_the_sender, hold_all, NULL)
+CASE_WITH(nor_one_that_sends_in_place, hold_all, "tx")
+
+CASE(a_sender_that_holds_the_arena_gets_ordinary_mbufs)
+{
+	struct pair pair = connect_in_place(true, true, "arena=1M");
+
+	for (unsigned int i = 0; i < SLOTS; i++) {
+		struct rte_mbuf *msg = make(pair.a, 4 * KIB);
+
+		assert_true(is_in_place(msg));
+		test_node_hoard(pair.a->node, msg);
+	}
+	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+	test_node_release_hoard(pair.a->node);
+	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+}
+
+CASE(a_message_that_the_sender_keeps_is_not_given_away)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+
+	for (int cloned = 0; cloned <= 1; cloned++) {
+		struct rte_mbuf *msg = make(pair.a, 4 * KIB), *kept = msg;
+
+		if (cloned)
+			kept = rte_pktmbuf_clone(msg, msg->pool);
+		else
+			rte_mbuf_refcnt_update(msg, 1);
+		assert_true(is_in_place(deliver(pair, msg)));
+		memset(rte_pktmbuf_mtod(kept, void *), 0, kept->data_len);
+		rte_pktmbuf_free(kept);
+		test_node_release_hoard(pair.b->node);
+	}
+}
+
+CASE(bytes_outlive_the_connection_the_worker_and_the_engine)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+	struct rte_mbuf *unsent, *received, *msg = make(pair.a, 40 * KIB);
+	uint64_t key = pair.a->tx_key + pair.a->sent;
+
+	/* An abort does not take back what it has given. */
+	pair.b->node->hoarding = true;
+	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+	unsent = make(pair.a, 40 * KIB);
+	test_link_abort(pair.a);
+	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
+	assert_int_equal(pair.b->node->hoard_count--, 1);
+	received = pair.b->node->hoard[0];
+	run_a_while();
+	for (unsigned int i = 0; i < scenario_node_count; i++) {
+		test_node_destroy_worker(scenario_nodes[i]);
+		test_node_close_engine(scenario_nodes[i]);
+	}
+	test_message_check(unsent, key + 1);
+	rte_pktmbuf_free(unsent);
+	assert_int_equal(count_mappings("rdmsg-"), 1);
+	test_message_check(received, key);
+	rte_pktmbuf_free(received);
+}
+
+CASE(an_arena_has_only_its_own_peers_messages_and_is_read_only_there)
+{
+	struct pair one = connect_in_place(true, true, "arena=1M"), other = redial(one);
+	uint8_t *mapping = find_mapping("rdmsg-arena", " r--s "), secret[64];
+	struct rte_mbuf *msg;
+
+	await_arena(other);
+	msg = make(other.a, 4 * KIB);
+	memcpy(secret, rte_pktmbuf_mtod(msg, void *), sizeof(secret));
+	assert_true(is_in_place(deliver(other, msg)));
+	assert_null(memmem(mapping, shm_arena_size(SLOTS), secret, sizeof(secret)));
+	assert_int_equal(mprotect(mapping, SHM_PAGE, PROT_READ | PROT_WRITE), -1);
+
+	/* One that was allocated for another connection is copied. */
+	msg = make(other.a, 4 * KIB);
+	test_message_write(msg, one.a->tx_key + one.a->sent);
+	assert_in_range(deliver(one, msg)->buf_addr, mapping, mapping + shm_arena_size(SLOTS));
+}
+
+static void
+do_without(void **state)
+{
+	struct test_node *sender = add_node(.tx_in_place = true);
+	struct pair pair =
+		connect_to(sender, listen_on(add_node(.spec = *state, .rx_in_place = true)));
+
+	if (*state == NULL)
+		leave_descriptors(0);
+	for (int i = 0; i < 3; i++) {
+		assert_false(is_in_place(deliver(pair, make(pair.a, 40 * KIB))));
+		run_a_while();
+	}
+	if (*state == NULL || strstr(*state, "arena") == NULL)
+		assert_logged("so its messages are copied");
+}
+
+CASE_WITH(without_an_arena_messages_are_copied, do_without, "arena=0")
+CASE_WITH(an_arena_counts_against_max_mapped, do_without, "max_mapped=32M")
+CASE_WITH(an_arena_needs_a_descriptor, do_without, NULL)
+
+CASE(a_pinned_pool_cannot_receive_in_place_and_says_so)
+{
+	struct test_node *sender = add_node(.tx_in_place = true);
+	struct pair pair = connect_to(
+		sender, listen_on(add_node(.pinned_rx_pool = true, .rx_in_place = true)));
+
+	await_arena(pair);
+	assert_true(carry(pair, 4 * KIB));
+	assert_logged("cannot be received in place");
+}
+
+CASE(bad_extents_cost_only_their_connection)
+{
+	static const struct {
+		uint32_t count;
+		struct shm_extent extents[9];
+	} forgeries[] = {
+		{0},
+		{1, {{SLOTS, 0, 8}}},
+		{1, {{UINT32_MAX, 0, 8}}},
+		{1, {{SLOTS - 1, SHM_SLOT_SIZE - 7, 8}}},
+		{1, {{SLOTS - 1, UINT16_MAX, UINT16_MAX}}},
+		{1, {{9, 0, 0}}},
+		{2, {{9, 0, 4 * KIB}, {9, 4 * KIB, 8}}}, /* one slot twice */
+		{2, {{9, 0, 8}, {10, 0, 8}}}, /* a short message in pieces */
+		{9,
+		 {{9, 0, 32768},
+		  {10, 0, 32768},
+		  {11, 0, 32768},
+		  {12, 0, 32768},
+		  {13, 0, 32768},
+		  {14, 0, 32768},
+		  {15, 0, 32768},
+		  {16, 0, 32768},
+		  {17, 0, 1}}},
+	};
+	struct pair healthy = connect_in_place(true, true, "arena=1M");
+
+	for (unsigned int i = 0; i < RTE_DIM(forgeries); i++) {
+		struct pair pair = redial(healthy);
+		uint32_t size = forgeries[i].count * sizeof(struct shm_extent);
+
+		await_arena(pair);
+		forge(&shm_of(pair.a)->out, SHM_RECORD_SLOTS, size, forgeries[i].extents, size);
+		await_closed(pair.b, RDMSG_REASON_PROTOCOL);
+		assert_true(is_in_place(deliver(healthy, make(healthy.a, 4 * KIB))));
+	}
+}
+
+CASE(slots_are_refused_unless_they_were_asked_for_and_are_mapped)
+{
+	const struct shm_extent extent = {0, 0, 8};
+	struct pair unasked = connect_in_place(true, false, NULL);
+	struct pair unmapped =
+		connect_to(unasked.a->node, listen_on(add_node(.rx_in_place = true)));
+
+	forge(&shm_of(unasked.a)->out, SHM_RECORD_SLOTS, sizeof(extent), &extent, sizeof(extent));
+	await_closed(unasked.b, RDMSG_REASON_PROTOCOL);
+	forge(&shm_of(unmapped.a)->out, SHM_RECORD_SLOTS, sizeof(extent), &extent, sizeof(extent));
+	await_closed(unmapped.b, RDMSG_REASON_PROTOCOL);
+}
+
+CASE(an_arena_of_the_wrong_size_is_not_mapped_and_a_second_ends_the_connection)
+{
+	struct pair pair = connect_new_nodes("arena=1M");
+	struct shm_message message = {.type = SHM_MESSAGE_ARENA};
+	void *bytes;
+	int fd = shm_memory_create("forged", SHM_PAGE, false, &bytes);
+
+	assert_int_equal(shm_link_send(shm_of(pair.a)->link, &message, &fd, 1), 0);
+	exchange(pair);
+	assert_int_equal(count_mappings("memfd:forged"), 1);
+	assert_int_equal(shm_link_send(shm_of(pair.a)->link, &message, &fd, 1), 0);
+	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
+	munmap(bytes, SHM_PAGE);
+	close(fd);
+}
+
+CASE(a_peer_that_returns_what_it_never_had_takes_no_message_from_the_application)
+{
+	struct pair pair = connect_in_place(true, true, "arena=1M");
+	struct rte_mbuf *kept = make(pair.a, 4 * KIB);
+	uint64_t key = pair.a->tx_key + pair.a->sent;
+
+	pair.b->node->frozen = true;
+	for (uint32_t i = 0; i < 4 * SLOTS; i++) {
+		struct rte_mbuf *msg;
+
+		shm_of(pair.b)->in.ring->returned[0] = i * UINT32_C(0x9e3779b9);
+		msg = make(pair.a, 4 * KIB + 1);
+		rte_pktmbuf_free(msg);
+	}
+	test_message_check(kept, key);
+	rte_pktmbuf_free(kept);
+}
