@@ -219,6 +219,7 @@ void roce_qp_fail(struct roce_qp *qp, uint32_t index, enum rdmsg_wc_status statu
 /* requester.c. A turn, like the responder's, returns how many packets it sent. */
 int roce_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 		   unsigned int *posted);
+int roce_post_burst(struct rdmsg_qp *base, const struct rdmsg_send_burst *given);
 unsigned int roce_requester_turn(struct roce_qp *qp);
 
 /* completer.c */

@@ -293,64 +293,91 @@ enqueue(struct roce_qp *qp, const struct rdmsg_send_wr *wr)
 	return 0;
 }
 
-/* Short messages come at the highest rate. Takes those at the front: inline, behind a prefix. */
-static inline unsigned int
-enqueue_short_sends(struct roce_send_queue *sq, const struct rdmsg_send_wr *wrs, unsigned int most)
+static inline void
+start_sending(struct roce_qp *qp)
 {
-	struct roce_work *const works = sq->works;
-	const uint32_t mask = sq->mask, end = sq->end, psn = sq->end_psn;
-	const size_t prefix = sizeof(rdmsg_prefix);
-	unsigned int n;
+	struct roce_lane *lane = roce_lane_of(qp->base.lane);
 
-	most = RTE_MIN(most, sq->depth - (end - sq->polled));
-	for (n = 0; n < most; n++, wrs++) {
-		struct roce_work *work = &works[(end + n) & mask];
-		const struct rdmsg_sge *sges = wrs->sg_list;
-		const uint8_t flags = wrs->flags;
-		size_t length;
-
-		if (wrs->opcode != RDMSG_OP_SEND || !(flags & RDMSG_SEND_INLINE) ||
-		    wrs->num_sge != 2 || sges[0].length != prefix ||
-		    (length = sges[1].length) > ROCE_MAX_INLINE - prefix)
-			break;
-		work->wr_id = wrs->wr_id;
-		work->target.length = work->copy.all.length = prefix + length;
-		work->first_psn = psn + n;
-		work->psns = 1;
-		work->opcode = RDMSG_OP_SEND;
-		work->flags = flags;
-		work->in_parts = false;
-		work->copy.all.addr = (uintptr_t)work->copy.bytes;
-		memcpy(work->copy.bytes, (const void *)(uintptr_t)sges[0].addr, prefix);
-		rdmsg_copy_short(work->copy.bytes + prefix, (const void *)(uintptr_t)sges[1].addr,
-				 length);
+	if (unlikely(qp->state != RDMSG_QP_RTS)) {
+		list_append(&lane->finished, &qp->finished_link);
+		return;
 	}
-	sq->end += n;
-	sq->end_psn += n;
-	return n;
+	transmit(qp);
+	roce_wire_flush(lane->wire);
+	/* The lane's clock may be long stale now, so timers start in the next poll. */
+	roce_qp_wake(qp);
 }
 
 int
 roce_post_send(struct rdmsg_qp *base, const struct rdmsg_send_wr *wrs, unsigned int n,
 	       unsigned int *posted)
 {
-	struct roce_lane *lane = roce_lane_of(base->lane);
 	struct roce_qp *qp = roce_qp_of(base);
 	unsigned int count = 0;
 	int rc = qp->reached_rts ? 0 : -EINVAL;
 
-	if (rc == 0)
-		count = enqueue_short_sends(&qp->sq, wrs, n);
 	while (rc == 0 && count < n && (rc = enqueue(qp, &wrs[count])) == 0)
 		count++;
 	*posted = count;
-	if (unlikely(qp->state != RDMSG_QP_RTS)) {
-		list_append(&lane->finished, &qp->finished_link);
-		return rc;
-	}
-	transmit(qp);
-	roce_wire_flush(lane->wire);
-	/* The lane's clock may be long stale now, so timers start in the next poll. */
-	roce_qp_wake(qp);
+	start_sending(qp);
 	return rc;
+}
+
+/* Returns false if it is too long. */
+static __rte_always_inline bool
+fill_from_burst(const struct roce_qp *qp, struct roce_work *work, const struct rdmsg_sge *sges,
+		rdmsg_prefix prefix)
+{
+	const size_t length = sges[1].length;
+
+	work->opcode = RDMSG_OP_SEND;
+	work->in_parts = false;
+	if (unlikely(length > ROCE_MAX_INLINE - sizeof(prefix))) {
+		memcpy(work->sges, sges, 2 * sizeof(*sges));
+		work->target.length = sges[0].length + length;
+		work->psns = roce_qp_packets(qp, work->target.length);
+		work->flags = 0;
+		return (uint64_t)sges[0].length + length <= ROCE_MAX_TRANSFER;
+	}
+	work->target.length = work->copy.all.length = sizeof(prefix) + length;
+	work->psns = 1;
+	work->flags = RDMSG_SEND_INLINE;
+	work->copy.all.addr = (uintptr_t)work->copy.bytes;
+	prefix[RDMSG_PREFIX_LENGTH_WORD] = rte_cpu_to_le_32(length);
+	memcpy(work->copy.bytes, &prefix, sizeof(prefix));
+	rdmsg_copy_short(work->copy.bytes + sizeof(prefix), (const void *)(uintptr_t)sges[1].addr,
+			 length);
+	return true;
+}
+
+int
+roce_post_burst(struct rdmsg_qp *base, const struct rdmsg_send_burst *given)
+{
+	/* In locals, since a store to a work could alias any field. */
+	const struct rdmsg_send_burst burst = *given;
+	struct roce_qp *qp = roce_qp_of(base);
+	struct roce_send_queue *sq = &qp->sq;
+	struct roce_work *const works = sq->works;
+	const uint32_t mask = sq->mask, end = sq->end;
+	uint32_t psn = sq->end_psn;
+
+	if (unlikely(!qp->reached_rts))
+		return -EINVAL;
+	if (unlikely(burst.count > sq->depth - (end - sq->polled)))
+		return -ENOMEM;
+	for (size_t i = 0; i < burst.count; i++) {
+		struct roce_work *work = &works[(end + i) & mask];
+
+		if (unlikely(!fill_from_burst(qp, work, &burst.sges[2 * i], burst.prefix)))
+			return -EINVAL;
+		work->wr_id = burst.wr_id + i;
+		work->first_psn = psn;
+		psn += work->psns;
+	}
+	sq->end += burst.count;
+	sq->end_psn = psn;
+	if (burst.signalled)
+		roce_work_at(sq, sq->end - 1)->flags |= RDMSG_SEND_SIGNALLED;
+	start_sending(qp);
+	return 0;
 }

@@ -44,6 +44,7 @@ roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdms
 		.flushes_receives = true,
 	};
 	queues->post_send = roce_post_send;
+	queues->post_burst = roce_post_burst;
 	queues->post_recv = roce_post_recv;
 	queues->poll_send = roce_poll_send;
 	queues->poll_recv = roce_poll_recv;

@@ -149,30 +149,35 @@ CASE(silence_is_retried_ever_more_slowly_and_then_fails)
 	expect_completion(RDMSG_WC_FLUSH);
 }
 
-CASE(short_sends_keep_to_the_inline_size_and_the_queue)
+CASE(a_burst_is_posted_whole_or_not_at_all)
 {
-	struct rdmsg_sge sges[] = {{(uintptr_t)bench.pattern, sizeof(rdmsg_prefix)},
-				   {(uintptr_t)bench.pattern + sizeof(rdmsg_prefix),
-				    ROCE_MAX_INLINE - sizeof(rdmsg_prefix) + 1}};
-	struct rdmsg_send_wr wrs[65];
-	unsigned int posted;
-	struct rdmsg_wc wcs[4];
+	const uint32_t prefix_size = sizeof(rdmsg_prefix), longest = ROCE_MAX_INLINE - prefix_size;
+	const uintptr_t bytes = (uintptr_t)bench.pattern;
+	struct rdmsg_sge sges[2 * 65] = {
+		{0}, {bytes, longest}, {bytes, prefix_size}, {bytes + prefix_size, UINT32_MAX}};
+	struct rdmsg_send_burst burst = {{1, 2, 3, 4}, 7, sges, 65, true};
+	const rdmsg_prefix sent_prefix = {1, rte_cpu_to_le_32(longest), 3, 4};
+	const struct roce_packet *packet;
+	struct rdmsg_wc wcs[2];
 
-	for (unsigned int i = 0; i < RTE_DIM(wrs); i++)
-		wrs[i] = (struct rdmsg_send_wr){i, sges, 2, RDMSG_OP_SEND,
-						RDMSG_SEND_INLINE | RDMSG_SEND_SIGNALLED};
-	assert_int_equal(bench.queues.post_send(bench.qp, wrs, 2, &posted), -EINVAL);
-	assert_int_equal(posted, 0);
-	sges[1].length--;
-	assert_int_equal(bench.queues.post_send(bench.qp, wrs, RTE_DIM(wrs), &posted), -ENOMEM);
-	assert_int_equal(posted, 64);
-	for (int psn = 0; psn < 3; psn++)
-		assert_memory_equal(expect(ROCE_SEND_ONLY, psn)->payload, bench.pattern,
-				    ROCE_MAX_INLINE);
+	assert_int_equal(bench.queues.post_burst(bench.qp, &burst), -ENOMEM);
+	burst.count = 2;
+	assert_int_equal(bench.queues.post_burst(bench.qp, &burst), -EINVAL);
+	run();
+	expect_silence();
+
+	sges[3].length = longest + 1;
+	assert_int_equal(bench.queues.post_burst(bench.qp, &burst), 0);
+	packet = expect(ROCE_SEND_ONLY, 0);
+	assert_int_equal(packet->length, ROCE_MAX_INLINE);
+	assert_memory_equal(packet->payload, &sent_prefix, prefix_size);
+	assert_memory_equal(packet->payload + prefix_size, bench.pattern, longest);
+	assert_memory_equal(expect(ROCE_SEND_FIRST, 1)->payload, bench.pattern, MTU);
+	assert_int_equal(expect(ROCE_SEND_LAST, 2)->length, 1);
 	hand_in_reply(2, ACK);
 	run();
-	assert_int_equal(bench.queues.poll_send(bench.lane, wcs, RTE_DIM(wcs)), 3);
-	assert_int_equal(wcs[2].wr_id, 2);
+	assert_int_equal(bench.queues.poll_send(bench.lane, wcs, RTE_DIM(wcs)), 1);
+	assert_int_equal(wcs[0].wr_id, 8);
 }
 
 CASE(the_timer_follows_the_round_trip)
