@@ -1,25 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An arena's life at either end: made and offered, or mapped, and unmapped by its last user. */
-#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "arena.h"
-#include "borrow.h"
 #include "memory.h"
+
+struct shm_arena_count *
+shm_arena_count_create(void)
+{
+	struct shm_arena_count *count = malloc(sizeof(*count));
+
+	if (count != NULL)
+		count->users = 1;
+	return count;
+}
+
+void
+shm_arena_count_put(struct shm_arena_count *count)
+{
+	if (count != NULL && __atomic_sub_fetch(&count->users, 1, __ATOMIC_ACQ_REL) == 0)
+		free(count);
+}
+
+static bool
+has_room(const struct shm_dev *dev)
+{
+	return __atomic_load_n(&dev->arenas->users, __ATOMIC_RELAXED) <= dev->options.max_arenas;
+}
 
 /* Takes over the mapping. */
 static struct shm_arena *
-create(void *bytes, uint32_t slots, bool sends)
+create(struct shm_dev *dev, void *bytes, uint32_t slots, bool sends)
 {
 	size_t size = sizeof(struct shm_arena) + slots * sizeof(struct rte_mbuf_ext_shared_info);
 	struct shm_arena *arena = calloc(1, size + (sends ? sizeof(struct shm_stock) : 0));
 
-	if (arena == NULL)
+	if (arena == NULL) {
 		munmap(bytes, shm_arena_size(slots));
-	else
-		*arena = (struct shm_arena){bytes, slots,
-					    .stock = sends ? RTE_PTR_ADD(arena, size) : NULL};
+		return NULL;
+	}
+	*arena = (struct shm_arena){bytes, slots, dev->arenas,
+				    .stock = sends ? RTE_PTR_ADD(arena, size) : NULL};
+	__atomic_fetch_add(&dev->arenas->users, 1, __ATOMIC_RELAXED);
+	/* A core dump would fill its holes. */
+	madvise(bytes, shm_arena_size(slots), MADV_DONTDUMP);
 	return arena;
 }
 
@@ -30,6 +55,7 @@ add_to_balance(struct shm_arena *arena, int64_t change)
 	if (__atomic_add_fetch(&arena->balance, change, __ATOMIC_ACQ_REL) != 0)
 		return;
 	munmap(arena->bytes, shm_arena_size(arena->slots));
+	shm_arena_count_put(arena->count);
 	free(arena);
 }
 
@@ -44,54 +70,56 @@ shm_slot_freed(void *buffer, void *opaque)
 	add_to_balance(arena, -1);
 }
 
+static void
+log_lack(const struct shm_link *link, const char *way)
+{
+	SHM_LOG_SELDOM(shm_dev_of(link->base.dev), NOTICE,
+		       "A connection has no arena, so its messages %s process %d are copied: check "
+		       "max_arenas and \"ulimit -n\".",
+		       way, link->peer_pid);
+}
+
 void
 shm_arena_offer(struct shm_link *link)
 {
+	struct shm_message message = {.type = SHM_MESSAGE_ARENA};
+	struct shm_dev *dev = shm_dev_of(link->base.dev);
 	uint32_t slots = shm_link_slots(link);
-	struct shm_arena *arena;
+	struct shm_arena *arena = NULL;
 	void *bytes;
-	int fd = shm_memory_create("rdmsg-arena", shm_arena_size(slots), false, &bytes), rc = fd;
+	int fd = has_room(dev)
+			 ? shm_memory_create("rdmsg-arena", shm_arena_size(slots), false, &bytes)
+			 : -1;
 
-	if (fd >= 0) {
-		arena = create(bytes, slots, true);
-		__atomic_store_n(&link->arena, arena, __ATOMIC_RELEASE);
-		rc = arena == NULL
-			     ? -ENOMEM
-			     : shm_link_send(link, &(struct shm_message){.type = SHM_MESSAGE_ARENA},
-					     &fd, 1);
+	if (fd >= 0)
+		arena = create(dev, bytes, slots, true);
+	__atomic_store_n(&link->arena, arena, __ATOMIC_RELEASE);
+	if (arena == NULL || shm_link_send(link, &message, &fd, 1) < 0)
+		log_lack(link, "to");
+	if (fd >= 0)
 		close(fd);
-	}
-	if (rc < 0)
-		SHM_LOG_SELDOM(
-			shm_dev_of(link->base.dev), NOTICE,
-			"No arena could be made for process %d (%s), so its messages are copied.",
-			link->peer_pid, strerror(-rc));
 }
 
-/* It has holes, which a peer could have this process pay for: the option `arena` bounds that. */
+/* It has holes, which a peer could have this process pay for: the options bound that. */
 bool
 shm_arena_consider(struct shm_link *link, int fd)
 {
-	uint32_t slots = shm_link_slots(link);
 	struct shm_dev *dev = shm_dev_of(link->base.dev);
+	uint32_t slots = shm_link_slots(link);
 	struct shm_arena *arena = NULL;
+	void *bytes = MAP_FAILED;
 	struct stat file;
-	void *bytes;
 
 	if (link->arena_seen)
 		return false;
 	link->arena_seen = true;
-	if (shm_memory_is_sound(fd, &file) && (size_t)file.st_size == shm_arena_size(slots) &&
-	    (bytes = shm_borrow_map(dev, fd, shm_arena_size(slots), false)) != NULL) {
-		arena = create(bytes, slots, false);
-		if (arena == NULL)
-			shm_borrow_forget(dev, shm_arena_size(slots));
-	}
+	if (has_room(dev) && shm_memory_is_sound(fd, &file) &&
+	    (size_t)file.st_size == shm_arena_size(slots))
+		bytes = mmap(NULL, shm_arena_size(slots), PROT_READ, MAP_SHARED, fd, 0);
+	if (bytes != MAP_FAILED)
+		arena = create(dev, bytes, slots, false);
 	if (arena == NULL)
-		SHM_LOG_SELDOM(dev, NOTICE,
-			       "The arena of process %d was not mapped, so its messages are "
-			       "copied: check max_mapped and \"ulimit -n\".",
-			       link->peer_pid);
+		log_lack(link, "from");
 	__atomic_store_n(&link->peer_arena, arena, __ATOMIC_RELEASE);
 	return true;
 }
@@ -100,9 +128,7 @@ void
 shm_arena_end(struct shm_link *link)
 {
 	if (link->arena != NULL)
-		add_to_balance(link->arena, (int64_t)link->arena->attached);
-	if (link->peer_arena == NULL)
-		return;
-	shm_borrow_forget(shm_dev_of(link->base.dev), shm_arena_size(link->peer_arena->slots));
-	add_to_balance(link->peer_arena, (int64_t)link->peer_arena->attached);
+		add_to_balance(link->arena, (int64_t)link->arena->mbufs_made);
+	if (link->peer_arena != NULL)
+		add_to_balance(link->peer_arena, (int64_t)link->peer_arena->mbufs_made);
 }

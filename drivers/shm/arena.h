@@ -12,7 +12,8 @@
 /* slots.c. The sender's own books. */
 struct shm_stock {
 	uint32_t given[SHM_SLOT_WORDS]; /* the peer has a slot while this differs from `returned` */
-	uint32_t given_count, attached; /* running counts; the second is the peer's, as last seen */
+	uint32_t given_count,
+		taken_count; /* running counts; the second is the peer's, as last seen */
 	uint32_t peer_has; /* at most */
 	uint64_t lap_bytes; /* asked for since the search last began at the first slot */
 	uint32_t next_word;
@@ -24,22 +25,32 @@ struct shm_stock {
 	struct shm_extent extents[SHM_MAX_SLOTS / 2];
 };
 
+/* A device's arenas, which may outlive it. */
+struct shm_arena_count {
+	uint32_t users; /* those, and the device */
+};
+
 struct shm_arena {
 	uint8_t *bytes;
 	uint32_t slots;
+	struct shm_arena_count *count;
 
 	/* The worker's. A slot has an mbuf while its bits in `out` and `back` differ. */
-	uint64_t attached; /* ever */
+	uint64_t mbufs_made;
 	uint32_t words_used;
 	uint32_t out[SHM_SLOT_WORDS];
 	struct shm_stock *stock; /* NULL at the receiver */
 
 	/* Any thread's. */
 	uint32_t back[SHM_SLOT_WORDS];
-	int64_t balance; /* falls with each free; the link's end adds `attached` */
+	int64_t balance; /* falls with each free; the link's end adds mbufs_made */
 
 	struct rte_mbuf_ext_shared_info references[];
 };
+
+/* Returns NULL if there is no memory. Any thread may put it, once for the device. */
+struct shm_arena_count *shm_arena_count_create(void);
+void shm_arena_count_put(struct shm_arena_count *count);
 
 /* The control thread's. An arena that cannot be had is logged, and messages are then copied. */
 void shm_arena_offer(struct shm_link *link);
@@ -86,7 +97,7 @@ shm_slot_attach(struct shm_arena *arena, struct rte_mbuf *mbuf, struct shm_exten
 				  RTE_BAD_IOVA, extent.length, &arena->references[extent.slot]);
 	arena->out[word] ^= shm_slot_bit(extent.slot);
 	arena->words_used = RTE_MAX(arena->words_used, word + 1);
-	arena->attached++;
+	arena->mbufs_made++;
 }
 
 #endif

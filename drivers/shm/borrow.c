@@ -7,32 +7,8 @@
 #include "borrow.h"
 #include "memory.h"
 
-#define MAX_MAPPINGS 4096 /* so that peers cannot use up the process's */
+#define MAX_PEER_SHARES 4096 /* so that peers cannot use up the process's mappings */
 #define STAT_BLOCK 512
-
-void *
-shm_borrow_map(struct shm_dev *dev, int fd, size_t size, bool writable)
-{
-	void *bytes;
-
-	if (dev->peer_share_count == MAX_MAPPINGS ||
-	    size > dev->options.max_mapped - dev->peer_share_bytes)
-		return NULL;
-	bytes = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-	if (bytes == MAP_FAILED)
-		return NULL;
-	madvise(bytes, size, MADV_DONTDUMP);
-	dev->peer_share_count++;
-	dev->peer_share_bytes += size;
-	return bytes;
-}
-
-void
-shm_borrow_forget(struct shm_dev *dev, size_t size)
-{
-	dev->peer_share_count--;
-	dev->peer_share_bytes -= size;
-}
 
 static bool
 is_writable(int fd)
@@ -44,20 +20,29 @@ is_writable(int fd)
 static struct shm_peer_share *
 map_share(struct shm_dev *dev, int fd, const struct stat *file)
 {
-	struct shm_peer_share *share = NULL;
+	bool writable = is_writable(fd);
+	size_t size = file->st_size;
+	struct shm_peer_share *share;
+	void *bytes;
 
-	if (file->st_size <= file->st_blocks * STAT_BLOCK)
-		share = malloc(sizeof(*share));
-	if (share == NULL)
+	if (dev->peer_share_count == MAX_PEER_SHARES ||
+	    size > dev->options.max_mapped - dev->peer_share_bytes ||
+	    size > (size_t)file->st_blocks * STAT_BLOCK)
 		return NULL;
-	*share = (struct shm_peer_share){NULL, file->st_size, is_writable(fd),
-					 .device = file->st_dev, .inode = file->st_ino};
-	share->bytes = shm_borrow_map(dev, fd, share->size, share->writable);
-	if (share->bytes == NULL) {
-		free(share);
+	bytes = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+	if (bytes == MAP_FAILED)
+		return NULL;
+	share = malloc(sizeof(*share));
+	if (share == NULL) {
+		munmap(bytes, size);
 		return NULL;
 	}
+	madvise(bytes, size, MADV_DONTDUMP);
+	*share = (struct shm_peer_share){bytes, size, writable, .device = file->st_dev,
+					 .inode = file->st_ino};
 	LIST_INSERT_HEAD(&dev->peer_shares, share, entry);
+	dev->peer_share_count++;
+	dev->peer_share_bytes += size;
 	return share;
 }
 
@@ -84,7 +69,8 @@ shm_borrow_put(struct shm_dev *dev, struct shm_peer_share *share)
 {
 	if (share == NULL || --share->users != 0)
 		return;
-	shm_borrow_forget(dev, share->size);
+	dev->peer_share_count--;
+	dev->peer_share_bytes -= share->size;
 	LIST_REMOVE(share, entry);
 	munmap(share->bytes, share->size);
 	free(share);

@@ -26,9 +26,6 @@ void shm_borrow_end(struct shm_link *link);
 /* What those are made of. NULL if the file is unsound, or past the engine's limits. */
 struct shm_peer_share *shm_borrow_get(struct shm_dev *dev, int fd);
 void shm_borrow_put(struct shm_dev *dev, struct shm_peer_share *share);
-/* Maps a sound file within those limits, and counts it against them until it is forgotten. */
-void *shm_borrow_map(struct shm_dev *dev, int fd, size_t size, bool writable);
-void shm_borrow_forget(struct shm_dev *dev, size_t size);
 
 /* A worker's. Returns NULL unless all of the piece is in memory that this link's peer offered. */
 const uint8_t *shm_borrow_find(const struct shm_link *link, const struct shm_piece *piece);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "area.h"
+#include "arena.h"
 #include "group.h"
 #include "lend.h"
 #include "link.h"
@@ -32,11 +33,16 @@ static const struct rdmsg_option option_rows[] = {
 	 "Who may be a peer: this user, also this primary group, or anyone", admit_choices},
 	{"max_mapped", RDMSG_OPTION_SIZE, offsetof(struct shm_options, max_mapped), "16GiB", 0,
 	 UINT64_C(1) << 46,
-	 "Bytes of peers' memory to map at most; with 0, everything is copied through the rings"},
+	 "Bytes of peers' pools and allocations to map at most; with 0, everything is copied "
+	 "through the rings"},
 	{"arena", RDMSG_OPTION_SIZE, offsetof(struct shm_options, arena_size), "32MiB", 0,
 	 (uint64_t)SHM_MAX_SLOTS *SHM_SLOT_DATA,
 	 "Bytes each way for messages that are sent or received in place, in whole MiB; the two "
 	 "ends use the smaller"},
+	{"max_arenas", RDMSG_OPTION_NUMBER, offsetof(struct shm_options, max_arenas), "256", 0,
+	 1 << 20,
+	 "Arenas, of this end's and of peers', that may be mapped at once; further connections "
+	 "copy"},
 };
 
 static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
@@ -56,8 +62,10 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 	[SHM_COUNT_TX_IN_PLACE] = {"shm_tx_in_place",
 				   "Messages given to the peer to receive in place"},
 	[SHM_COUNT_RX_IN_PLACE] = {"shm_rx_in_place", "Messages received in place"},
-	[SHM_COUNT_ARENA_FULL] = {"shm_arena_full", "Messages not allocated or not received in "
-						    "place, since too many buffers were held"},
+	[SHM_COUNT_ARENA_FULL] = {"shm_arena_full",
+				  "Messages not allocated or not given in place, for want of room"},
+	[SHM_COUNT_NOT_DIRECT] = {"shm_not_direct",
+				  "Times that data for a direct key had to go through the ring"},
 	[SHM_COUNT_DIRECT_BYTES] = {"shm_direct_bytes",
 				    "Bytes of reads and writes that this end copied directly"},
 };
@@ -77,6 +85,7 @@ device_close(struct rdmsg_dev *base)
 	while (!TAILQ_EMPTY(&dev->links))
 		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
 	shm_share_remove_all(dev);
+	shm_arena_count_put(dev->arenas);
 	rdmsg_keys_free(dev->keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);
@@ -124,7 +133,8 @@ acquire_resources(struct shm_dev *dev)
 	void *bells;
 
 	dev->keys = rdmsg_keys_create(&dev->base.env);
-	if (dev->keys == NULL)
+	dev->arenas = shm_arena_count_create();
+	if (dev->keys == NULL || dev->arenas == NULL)
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (dev->base.event_fd < 0 ||

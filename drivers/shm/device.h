@@ -30,6 +30,7 @@ struct shm_options {
 	uint64_t admit;
 	uint64_t max_mapped;
 	uint64_t arena_size;
+	uint64_t max_arenas;
 };
 
 /* A place for one of this end's shares. Workers read it while another thread may be changing it. */
@@ -49,6 +50,7 @@ struct shm_dev {
 	struct shm_bell *bells;
 	struct shm_options options;
 	struct rdmsg_keys *keys;
+	struct shm_arena_count *arenas;
 	struct shm_group *groups[SHM_MAX_GROUPS];
 	int group_fds[SHM_MAX_GROUPS]; /* -1 until asked for; kept, since a WAKE may come late */
 
@@ -83,6 +85,13 @@ static inline struct shm_dev *
 shm_dev_of(struct rdmsg_dev *dev)
 {
 	return (struct shm_dev *)dev;
+}
+
+/* The most that an arena may have. */
+static inline uint32_t
+shm_dev_slots(const struct shm_dev *dev)
+{
+	return dev->options.max_mapped > 0 ? dev->options.arena_size / SHM_SLOT_DATA : 0;
 }
 
 static inline uint64_t

@@ -8,6 +8,9 @@
 #include "heat.h"
 #include "mappings.h"
 
+/* What kept a key from being mapped may pass. */
+#define RETRY_NS RDMSG_SECOND
+
 static uint64_t
 withdrawn(const struct shm_path *p)
 {
@@ -20,6 +23,7 @@ ask(struct shm_path *p, uint32_t rkey, uint64_t addr)
 	p->link->question = (struct shm_grant){.addr = addr, .rkey = rkey};
 	__atomic_store_n(&p->link->asking, true, __ATOMIC_RELAXED);
 	p->direct.asking = true;
+	p->direct.asked_ns = path_ctx(&p->base)->now_ns;
 	shm_link_send_errand(p->link, SHM_ERRAND_MAP);
 }
 
@@ -32,20 +36,13 @@ shm_direct_has_answer(const struct shm_path *p)
 void
 shm_direct_update(struct shm_path *p)
 {
-	if (shm_direct_has_answer(p))
-		p->direct = (struct shm_direct){p->link->mappings};
+	if (shm_direct_has_answer(p)) {
+		p->direct.mappings = p->link->mappings;
+		p->direct.asking = false;
+	}
 	if (!p->direct.asking && p->direct.mappings != NULL &&
 	    (p->direct.mappings->mapped & withdrawn(p)))
 		ask(p, 0, 0);
-}
-
-static const struct shm_mapping *
-find(const struct shm_mappings *mappings, uint32_t rkey)
-{
-	for (uint64_t left = mappings != NULL ? mappings->known : 0; left != 0; left &= left - 1)
-		if (mappings->entries[rte_bsf64(left)].rkey == rkey)
-			return &mappings->entries[rte_bsf64(left)];
-	return NULL;
 }
 
 static bool
@@ -80,19 +77,38 @@ copy(const struct shm_path *p, const struct shm_mapping *mapping,
 	return is_peers_memory(p, mapping) ? bytes : 0;
 }
 
+static bool
+is_worth_asking(const struct shm_path *p, const struct shm_mapping *mapping)
+{
+	if (mapping == NULL)
+		return p->direct.mappings == NULL || p->direct.mappings->mapped != UINT64_MAX;
+	return mapping->share == NULL &&
+	       path_ctx(&p->base)->now_ns - p->direct.asked_ns >= RETRY_NS;
+}
+
+static void
+note_not_direct(struct shm_path *p)
+{
+	shm_count(p, SHM_COUNT_NOT_DIRECT);
+	if (!p->direct.logged)
+		WORKER_LOG(path_ctx(&p->base), NOTICE,
+			   "A direct key of %s is left to its polls: a key to that memory was "
+			   "revoked, the connection has %u others, or it could not be mapped.",
+			   p->base.terms.peer, SHM_MAX_MAPPINGS);
+	p->direct.logged = true;
+}
+
 int
 shm_direct_transfer(struct shm_path *p, const struct path_transfer *transfer)
 {
-	const struct shm_mappings *mappings;
 	const struct shm_mapping *mapping;
 	uint32_t bytes = 0;
 
 	shm_direct_update(p);
 	if (p->direct.asking)
 		return 0;
-	mappings = p->direct.mappings;
-	mapping = find(mappings, transfer->rkey);
-	if (mapping == NULL && (mappings == NULL || mappings->mapped != UINT64_MAX)) {
+	mapping = shm_mappings_find(p->direct.mappings, transfer->rkey);
+	if (is_worth_asking(p, mapping)) {
 		ask(p, transfer->rkey, transfer->remote_addr);
 		return 0;
 	}
@@ -102,8 +118,10 @@ shm_direct_transfer(struct shm_path *p, const struct path_transfer *transfer)
 			return 0;
 		bytes = copy(p, mapping, transfer);
 	}
-	if (bytes == 0)
+	if (bytes == 0) {
+		note_not_direct(p);
 		return -1;
+	}
 	rdmsg_count(&shm_group_of(p->base.group)->counters[SHM_COUNT_DIRECT_BYTES], bytes);
 	path_note_transferred(&p->base, bytes);
 	return (int)bytes;

@@ -25,6 +25,7 @@ enum shm_counter {
 	SHM_COUNT_TX_IN_PLACE,
 	SHM_COUNT_RX_IN_PLACE,
 	SHM_COUNT_ARENA_FULL,
+	SHM_COUNT_NOT_DIRECT,
 	SHM_COUNT_DIRECT_BYTES,
 	SHM_COUNTERS,
 };
@@ -96,7 +97,9 @@ struct shm_requester {
 /* direct.c */
 struct shm_direct {
 	const struct shm_mappings *mappings; /* not to be read while it is asking */
+	uint64_t asked_ns;
 	bool asking;
+	bool logged; /* that a key was not direct */
 };
 
 /* slots.c */

@@ -18,7 +18,7 @@ shm_in_place_reset(struct shm_path *p)
 		return;
 	}
 	/* The pool has room for so many. */
-	p->in_place.most_slots = ctx->limits.max_fragments;
+	p->in_place.most_slots = limits_large_mbufs(&ctx->limits);
 	__atomic_store_n(&p->in.ring->in_place, p->in_place.most_slots, __ATOMIC_RELAXED);
 }
 
@@ -75,5 +75,5 @@ shm_in_place_return(struct shm_path *p)
 		if (back != __atomic_load_n(&ring->returned[word], __ATOMIC_RELAXED))
 			__atomic_store_n(&ring->returned[word], back, __ATOMIC_RELEASE);
 	}
-	__atomic_store_n(&ring->attached, (uint32_t)arena->attached, __ATOMIC_RELAXED);
+	__atomic_store_n(&ring->slots_taken, (uint32_t)arena->mbufs_made, __ATOMIC_RELAXED);
 }

@@ -69,7 +69,7 @@ struct shm_ring {
 	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */
 	_Alignas(SHM_APART) uint64_t tail;
 	uint32_t copied; /* messages; it runs ahead of those taken, to give back what was lent */
-	uint32_t attached; /* slots, as a running count */
+	uint32_t slots_taken; /* a running count */
 	uint32_t returned[SHM_SLOT_WORDS]; /* a slot's bit flips each time that it is given back */
 	_Alignas(SHM_APART) uint8_t data[];
 };

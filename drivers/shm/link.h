@@ -109,7 +109,7 @@ shm_link_ring(const struct shm_link *link, enum shm_side writer, enum shm_stream
 static inline uint32_t
 shm_link_slots(const struct shm_link *link)
 {
-	return RTE_MIN(link->own.slots, link->peer.slots);
+	return RTE_MIN(shm_dev_slots(shm_dev_of(link->base.dev)), link->peer.slots);
 }
 
 /* link.c. Only the first, and shm_link_send(), are for workers. */

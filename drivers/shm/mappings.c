@@ -26,6 +26,19 @@ answer_worker(struct shm_link *link)
 	shm_link_wake(link, true);
 }
 
+/* A key that is asked for again keeps its entry. Some entry must have no share. */
+static uint32_t
+choose_entry(struct shm_mappings *mappings, uint32_t rkey)
+{
+	const struct shm_mapping *refused = shm_mappings_find(mappings, rkey);
+
+	if (refused != NULL)
+		return refused - mappings->entries;
+	while (mappings->mapped & RTE_BIT64(mappings->next % SHM_MAX_MAPPINGS))
+		mappings->next++;
+	return mappings->next++ % SHM_MAX_MAPPINGS;
+}
+
 void
 shm_mappings_ask(struct shm_link *link)
 {
@@ -44,9 +57,7 @@ shm_mappings_ask(struct shm_link *link)
 	}
 	unmap(link, __atomic_load_n(&ring->withdrawn, __ATOMIC_RELAXED));
 	if (question->addr != 0 && mappings->mapped != UINT64_MAX) {
-		do
-			question->index = mappings->next++ % SHM_MAX_MAPPINGS;
-		while (mappings->mapped & RTE_BIT64(question->index));
+		question->index = choose_entry(mappings, question->rkey);
 		mappings->entries[question->index] = (struct shm_mapping){.rkey = question->rkey};
 		mappings->known |= RTE_BIT64(question->index);
 		link->awaits_grant = shm_link_send_grant(link, SHM_MESSAGE_ASK, question, -1);

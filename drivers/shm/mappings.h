@@ -18,6 +18,15 @@ struct shm_mappings {
 	struct shm_mapping entries[SHM_MAX_MAPPINGS];
 };
 
+static inline const struct shm_mapping *
+shm_mappings_find(const struct shm_mappings *mappings, uint32_t rkey)
+{
+	for (uint64_t left = mappings != NULL ? mappings->known : 0; left != 0; left &= left - 1)
+		if (mappings->entries[rte_bsf64(left)].rkey == rkey)
+			return &mappings->entries[rte_bsf64(left)];
+	return NULL;
+}
+
 /* Unmaps what was withdrawn, and then puts link->question to the peer, if it has an address. */
 void shm_mappings_ask(struct shm_link *link);
 /* Returns false if nothing was asked. */

@@ -11,7 +11,7 @@ shm_attach(struct path_group *group, uint32_t index)
 	struct shm_group *g = shm_group_of(group);
 	struct shm_path *p = memset(&g->paths[index], 0, sizeof(*p));
 	const struct shm_end end = {g->index, index, group->ctx->limits.window,
-				    shm_dev_of(group->dev)->options.arena_size / SHM_SLOT_DATA};
+				    shm_dev_slots(shm_dev_of(group->dev))};
 
 	path_init(&p->base, group);
 	g->paths_used = RTE_MAX(g->paths_used, index + 1);

@@ -156,10 +156,10 @@ peer_is_behind(struct shm_path *p)
 	struct shm_stock *stock = p->slots.arena->stock;
 	uint32_t most = p->slots.arena->slots / SLOTS_PER_UNTAKEN;
 
-	if (likely(stock->given_count - stock->attached < most))
+	if (likely(stock->given_count - stock->taken_count < most))
 		return false;
-	stock->attached = __atomic_load_n(&p->out.ring->attached, __ATOMIC_RELAXED);
-	return stock->given_count - stock->attached >= most;
+	stock->taken_count = __atomic_load_n(&p->out.ring->slots_taken, __ATOMIC_RELAXED);
+	return stock->given_count - stock->taken_count >= most;
 }
 
 enum shm_giving
@@ -175,13 +175,12 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 	stock = arena->stock;
 	in_slots = lies_in_slots(arena, msg);
 	count = in_slots ? msg->nb_segs : pieces_of(left, SHM_SLOT_DATA);
-	if (count > shm_peer_in_place(p) ||
-	    count * sizeof(struct shm_extent) > p->out.max_payload ||
-	    (count > 1 && left <= p->base.terms.fragment_size))
+	if (count > 1 && left <= p->base.terms.fragment_size)
 		return SHM_GIVE_NOT;
 	if (peer_is_behind(p))
 		return SHM_GIVE_LATER;
-	if (!peer_may_have(p, count)) {
+	if (count > shm_peer_in_place(p) ||
+	    count * sizeof(struct shm_extent) > p->out.max_payload || !peer_may_have(p, count)) {
 		shm_count(p, SHM_COUNT_ARENA_FULL);
 		return SHM_GIVE_NOT;
 	}

@@ -253,7 +253,7 @@ write_record(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint3
 
 		if (giving != SHM_GIVE_NOT)
 			return giving == SHM_GIVE_NOW && write_slots(p, written);
-		may_lend = shm_lend_is_possible(p);
+		may_lend = shm_lend_is_possible(p, msgs[0]);
 	}
 	if (length > p->out.max_payload || may_lend || unlikely(p->tx.cursor.segment != NULL))
 		return write_part(p, msgs[0], may_lend, written);

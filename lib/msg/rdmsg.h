@@ -442,7 +442,8 @@ RDMSG_API int rdmsg_reject(struct rdmsg_worker *worker, rdmsg_conn_t conn, uint3
  * sent without a copy. The peer can read them from the start, and they cannot go to a NIC's queue.
  * With other drivers it is an ordinary message. Any thread may free it, at any time.
  *
- * @return NULL, with rte_errno ENOBUFS if the pool is too empty, or as for rdmsg_tx_burst().
+ * @return NULL, with rte_errno ENOBUFS if the pool is too empty, EMSGSIZE past the message limit,
+ * or ESTALE. It works in any state of the connection.
  */
 RDMSG_API struct rte_mbuf *rdmsg_tx_alloc(struct rdmsg_worker *worker, rdmsg_conn_t conn,
 					  struct rte_mempool *pool, uint32_t length);

@@ -334,7 +334,7 @@ static void
 forge_returns(struct input *input, struct shm_ring *ring)
 {
 	ring->in_place = input_number(input, 1) + input_error(input);
-	ring->attached += input_number(input, 1);
+	ring->slots_taken += input_number(input, 1);
 	ring->returned[0] = input_number(input, 4);
 }
 

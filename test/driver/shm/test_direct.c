@@ -179,6 +179,8 @@ CASE(after_a_revoke_a_peers_mapping_is_not_the_owners_memory)
 	assert_int_equal(rdmsg_mem_revoke(t.mem, &t.key), 0);
 	memset(mapping, 0, LENGTH);
 	assert_memory_equal(t.bytes, t.local.addr, LENGTH);
+	assert_int_equal(madvise(mapping, LENGTH, MADV_REMOVE), 0);
+	assert_memory_equal(t.bytes, t.local.addr, LENGTH);
 	memset(t.bytes, 2, LENGTH);
 	assert_zeros(mapping, LENGTH);
 
@@ -251,6 +253,7 @@ CASE(a_write_that_meets_the_revoke_of_another_key_is_not_lost)
 {
 	assert_int_equal(write_while_frozen(REVOKE_ANOTHER), 0);
 	assert_memory_equal(race.bytes, race.local.addr, race.local.length);
+	assert_logged("left to its polls");
 }
 
 CASE(a_write_that_meets_the_memorys_end_or_the_connections_has_not_succeeded)
@@ -322,6 +325,8 @@ CASE(keys_past_a_connections_limit_are_served_by_the_target_until_one_goes)
 		t.key = export_memory(t.mem, t.bytes, LENGTH, READ_WRITE);
 		assert_int_equal(move(&t, true), i < SHM_MAX_MAPPINGS);
 	}
+	assert_logged("left to its polls");
+	assert_counter(t.pair.a->node, "shm_not_direct", 1);
 	assert_int_equal(rdmsg_mem_deregister(first.mem), 0);
 	assert_true(move(&t, true));
 }
@@ -335,6 +340,20 @@ CASE(an_initiator_that_cannot_map_is_served_by_the_target)
 	t = target_on(connect_new_nodes(NULL), READ_WRITE);
 	leave_descriptors(0);
 	assert_false(move(&t, false));
+}
+
+CASE(a_key_is_direct_again_once_there_is_room)
+{
+	struct target first = target_on(connect_nodes("max_mapped=400k", NULL), READ_WRITE);
+	struct target second = target_on(first.pair, READ_WRITE);
+
+	assert_true(move(&first, true));
+	assert_false(move(&second, true));
+	assert_int_equal(rdmsg_mem_deregister(first.mem), 0);
+	await(count_mappings("rdmsg-area") == 1);
+	test_clock_ns += RDMSG_SECOND;
+	run_a_while();
+	assert_true(move(&second, true));
 }
 
 CASE(a_direct_read_does_not_overtake_a_write_in_the_ring)

@@ -2,6 +2,7 @@
 /* Messages in an arena: where their bytes lie, how long they stay, and what a peer can do to them.
  */
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "fixture.h"
@@ -106,6 +107,7 @@ hold_all(void **state)
 	struct pair pair = connect_in_place(*state != NULL, true, "arena=1M");
 	uint64_t before = counted(pair.b, "shm_rx_in_place");
 	struct test_node *holder = pair.b->node;
+	uint32_t returned;
 
 	holder->hoarding = true;
 	queue_plain(pair.a, 10 * (uint64_t)SLOTS, 4 * KIB);
@@ -116,7 +118,8 @@ hold_all(void **state)
 	/* One from the middle makes room for one. */
 	rte_pktmbuf_free(holder->hoard[5]);
 	holder->hoard[5] = holder->hoard[--holder->hoard_count];
-	run_for_ms(300);
+	returned = shm_of(pair.b)->in.ring->returned[0];
+	await(shm_of(pair.b)->in.ring->returned[0] != returned);
 	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
 	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
 	test_node_release_hoard(holder);
@@ -216,13 +219,81 @@ do_without(void **state)
 		assert_false(is_in_place(deliver(pair, make(pair.a, 40 * KIB))));
 		run_a_while();
 	}
-	if (*state == NULL || strstr(*state, "arena") == NULL)
-		assert_logged("so its messages are copied");
+	if (*state == NULL || strstr(*state, "max_arenas") != NULL)
+		assert_logged("has no arena");
 }
 
 CASE_WITH(without_an_arena_messages_are_copied, do_without, "arena=0")
-CASE_WITH(an_arena_counts_against_max_mapped, do_without, "max_mapped=32M")
+CASE_WITH(an_end_that_maps_nothing_has_no_arena, do_without, "max_mapped=0")
+CASE_WITH(a_peers_arena_counts_against_max_arenas, do_without, "max_arenas=0")
 CASE_WITH(an_arena_needs_a_descriptor, do_without, NULL)
+
+CASE(a_peers_flag_cannot_take_a_sender_past_max_arenas)
+{
+	struct test_node *sender = add_node(.spec = "max_arenas=1");
+	struct pair first = connect_to(sender, listen_on(add_node(.rx_in_place = true))),
+		    second = redial(first);
+
+	await_arena(first);
+	carry(second, 4 * KIB);
+	run_a_while();
+	assert_false(is_in_place(deliver(second, make(second.a, 4 * KIB))));
+	assert_int_equal(count_mappings("rdmsg-arena"), 2);
+}
+
+CASE(an_arena_counts_for_as_long_as_an_mbuf_holds_it)
+{
+	struct pair pair = connect_in_place(true, true, "max_arenas=1");
+
+	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+	finish_both(pair);
+	run_a_while();
+	pair = redial(pair);
+	carry(pair, 4 * KIB);
+	run_a_while();
+	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+	finish_both(pair);
+	test_node_release_hoard(pair.b->node);
+	run_a_while();
+	await_arena(redial(pair));
+}
+
+CASE(large_receive_mbufs_take_a_longest_message_in_place)
+{
+	struct test_node *sender = add_node(.tx_in_place = true);
+	struct pair pair = connect_to(
+		sender, listen_on(add_node(.rx_in_place = true, .data_room = UINT16_MAX)));
+
+	await_arena(pair);
+	assert_true(is_in_place(deliver(pair, make(pair.a, LONGEST))));
+}
+
+CASE(an_arena_leaves_shorter_messages_their_one_record)
+{
+	struct pair pair = connect_in_place(false, true, NULL);
+	struct shm_record record = {0};
+
+	send_one(pair.a, 1500);
+	assert_int_equal(shm_reader_peek(&shm_of(pair.b)->in, &record), SHM_RING_READY);
+	assert_int_equal(record.kind, SHM_RECORD_MESSAGE);
+}
+
+CASE(messages_go_in_place_again_after_a_resume)
+{
+	struct pair pair = connect_in_place(true, true, "resume=on");
+
+	for (unsigned int i = 0; i < 4; i++) {
+		pair.a->traffic = (struct test_traffic){40, .max_length = LONGEST};
+		for (unsigned int steps = 3 + 2 * i; steps > 0; steps--) {
+			step_node(pair.a->node);
+			step_node(pair.b->node);
+		}
+		shutdown(shm_of(i % 2 ? pair.a : pair.b)->link->fd, SHUT_RDWR);
+		await(pair.a->resumes > i && pair.b->resumes > i && all_taken(pair.a, pair.b));
+		await_arena(pair);
+	}
+	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
+}
 
 CASE(a_pinned_pool_cannot_receive_in_place_and_says_so)
 {
