@@ -26,7 +26,8 @@ message_rate(const struct result *result)
 static struct bar
 bandwidth(const struct result *result)
 {
-	double rate = messages_per_second(result->figures) * trial_mean_size(result->trial);
+	double rate =
+		1e9 * ratio(result->figures[FIGURE_BYTES], result->figures[FIGURE_NANOSECONDS]);
 
 	return (struct bar){.caption = rate_cell(rate, "B"), .value = rate};
 }

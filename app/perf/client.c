@@ -143,6 +143,7 @@ read_tally(const struct client *client)
 	};
 
 	rdmsg_counter_read(end->worker, "tx_messages", &tally.tx_messages);
+	rdmsg_counter_read(end->worker, "tx_bytes", &tally.tx_bytes);
 	rdmsg_counter_read(end->worker, "tx_sends", &tally.tx_sends);
 	rdmsg_counter_read(end->worker, "in_flight_updates", &tally.in_flight_updates);
 	tally.in_flight_updates += client->ack.figures[FIGURE_IN_FLIGHT_UPDATES];
@@ -216,6 +217,7 @@ end_round(struct client *client)
 	client->tally = (struct tally){
 		.messages = now.messages - client->tally.messages,
 		.tx_messages = now.tx_messages - client->tally.tx_messages - 1,
+		.tx_bytes = now.tx_bytes - client->tally.tx_bytes - sizeof(struct note),
 		.tx_sends = now.tx_sends - client->tally.tx_sends - 1,
 		.in_flight_updates = now.in_flight_updates - client->tally.in_flight_updates,
 		.background_conns = now.background_conns - client->tally.background_conns,
@@ -274,6 +276,9 @@ gather_result(struct run *run)
 		first = RTE_MIN(first, client->first_cycles);
 		last = RTE_MAX(last, client->last_cycles);
 		result[FIGURE_MESSAGES] += client->tally.messages;
+		result[FIGURE_BYTES] += run->trial->mixed
+						? client->tally.tx_bytes
+						: client->tally.messages * run->trial->size;
 		result[FIGURE_TX_MESSAGES] += client->tally.tx_messages;
 		result[FIGURE_TX_SENDS] += client->tally.tx_sends;
 		result[FIGURE_ERRORS] += client->end.errors + client->ack.figures[FIGURE_ERRORS];

@@ -23,6 +23,7 @@ enum client_state {
 struct tally {
 	uint64_t messages;
 	uint64_t tx_messages;
+	uint64_t tx_bytes;
 	uint64_t tx_sends;
 	uint64_t in_flight_updates; /* at both ends */
 	uint64_t background_conns;

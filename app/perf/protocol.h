@@ -37,6 +37,7 @@ enum refusal {
 /* A result is an array of these. Times are whole round trips, in picoseconds. */
 enum figure {
 	FIGURE_MESSAGES,
+	FIGURE_BYTES,
 	FIGURE_ERRORS,
 	FIGURE_NANOSECONDS,
 	FIGURE_TX_MESSAGES,

@@ -99,7 +99,7 @@ print_row(const struct run *run)
 	       cell("%u", trial->burst).text, cell("%u", trial->conns).text,
 	       size_cell(trial_segment(trial)).text, has_shared(run) ? "shared" : "private",
 	       message_rate_cell(trial, rate).text,
-	       rate_cell(rate * trial_mean_size(trial), "B").text,
+	       rate_cell(per_second(run, FIGURE_BYTES), "B").text,
 	       latency_cell(run, FIGURE_P50).text, latency_cell(run, FIGURE_P99).text,
 	       latency_cell(run, FIGURE_P999).text,
 	       (test_is_one_sided(trial->test) ? cell("-") : cell("%.2f", messages_per_send(run)))
@@ -110,7 +110,8 @@ print_row(const struct run *run)
 	if (trial->in_place != IN_PLACE_OFF)
 		printf("  with --in-place %s\n", in_place_names[trial->in_place]);
 	if (trial->mixed)
-		printf("  of mixed sizes, %.0f bytes on average\n", trial_mean_size(trial));
+		printf("  of mixed sizes, %.0f bytes on average\n",
+		       ratio(run->result[FIGURE_BYTES], run->result[FIGURE_MESSAGES]));
 	print_background(run);
 }
 
@@ -158,7 +159,7 @@ print_json(const struct run *run)
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},
 		{"messages", json_integer((json_int_t)run->result[FIGURE_MESSAGES])},
 		{"msgs_per_sec", json_real(rate)},
-		{"bytes_per_sec", json_real(rate * trial_mean_size(trial))},
+		{"bytes_per_sec", json_real(per_second(run, FIGURE_BYTES))},
 		{"msgs_per_send", json_real(messages_per_send(run))},
 		{"background_conns_per_sec", json_real(per_second(run, FIGURE_BACKGROUND_CONNS))},
 		{"background_bytes_per_sec", json_real(background_bandwidth(run))},

@@ -214,10 +214,11 @@ check_trial(const struct trial *trial)
 {
 	uint64_t longest_chain = (uint64_t)trial_segment(trial) * RTE_MBUF_MAX_NB_SEGS;
 
-	if (trial->mixed && (trial->test != TEST_RATE || trial->size < 2 * JOB_LEAST_MIXED))
-		return app_fail_usage(
-			"--mixed is for a stream: give --test rate, and a --size of %d or more.",
-			2 * JOB_LEAST_MIXED);
+	if (trial->mixed && (trial->test != TEST_RATE || trial->background_stream > 0 ||
+			     trial->size < 2 * JOB_LEAST_MIXED))
+		return app_fail_usage("--mixed is for a lone stream: give --test rate, a --size of "
+				      "%d or more, and no --background-stream.",
+				      2 * JOB_LEAST_MIXED);
 	if (trial->conns < trial->workers)
 		return app_fail_usage(
 			"%u workers cannot share %u connections: raise --conns, which "

@@ -170,7 +170,7 @@ trial_conn_flags(const struct trial *trial)
 	return trial->in_place & IN_PLACE_RX ? RDMSG_CONN_RX_IN_PLACE : 0;
 }
 
-/* Of a message or an operation. */
+/* That is to be expected of a message or an operation. */
 double trial_mean_size(const struct trial *trial);
 
 /* The bytes that one mbuf holds. */

@@ -61,6 +61,8 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 				"Pieces copied straight from a peer's shared pool or arena"},
 	[SHM_COUNT_TX_IN_PLACE] = {"shm_tx_in_place",
 				   "Messages given to the peer to receive in place"},
+	[SHM_COUNT_ARENA_COPIES] = {"shm_arena_copies",
+				    "Messages that had to be copied into the arena for that"},
 	[SHM_COUNT_RX_IN_PLACE] = {"shm_rx_in_place", "Messages received in place"},
 	[SHM_COUNT_ARENA_FULL] = {"shm_arena_full",
 				  "Messages not allocated or not given in place, for want of room"},

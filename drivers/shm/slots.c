@@ -186,6 +186,8 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 	}
 	if (!in_slots && !has_spares(p, left))
 		return SHM_GIVE_NOT;
+	if (!in_slots)
+		shm_count(p, SHM_COUNT_ARENA_COPIES);
 	stock->cursor = (struct cursor){msg};
 	for (struct shm_extent *extent = stock->extents; extent < stock->extents + count;
 	     extent++) {

@@ -53,6 +53,7 @@ CASE(the_receiver_reads_the_very_bytes_that_the_sender_wrote)
 	const struct rte_mbuf *last = rte_pktmbuf_lastseg(deliver(pair, msg));
 	const uint8_t *read = rte_pktmbuf_mtod(last, uint8_t *);
 
+	assert_counter(pair.a->node, "shm_arena_copies", 0);
 	assert_ptr_not_equal(read, written);
 	*written ^= 1;
 	assert_int_equal(*read, *written);
@@ -80,6 +81,7 @@ CASE(either_half_works_without_the_other)
 	assert_false(is_in_place(deliver(only_tx, make(only_tx.a, 4 * KIB))));
 	assert_true(is_in_place(deliver(only_rx, make(only_rx.a, LONGEST))));
 	assert_false(is_in_place(deliver(only_rx, make(only_rx.a, SHM_MIN_IN_PLACE - 1))));
+	assert_counter(only_rx.a->node, "shm_arena_copies", counted(only_rx.a, "shm_tx_in_place"));
 }
 
 static void

@@ -302,6 +302,30 @@ def test_a_pair_shares_an_lcore(sh):
     sh("rdmsg-perf --connect NAME --paired").fails(2, "one process")
 
 
+@pytest.mark.parametrize("mode", ["tx", "RX", "on"])
+def test_every_test_runs_in_place(sh, mode):
+    results = sh(f"rdmsg-perf --size 40k --in-place {mode} --conns 2 --count 50 --warmup 0 "
+                 "--verify --json").results()
+    assert [(result["in_place"], result["messages"], result["errors"])
+            for result in results] == [(mode.lower(), 50, 0)] * len(TESTS)
+
+
+@pytest.mark.parametrize("size, mode", [(256, "off"), (65536, "off"), (65536, "on")])
+def test_mixed_sizes_are_counted_as_they_were_sent(sh, size, mode):
+    def moved(count):
+        [result] = sh(f"rdmsg-perf --test rate --mixed --size {size} --in-place {mode} "
+                      f"--count {count} --warmup 0 --verify --json").results()
+        return round(result["bytes_per_sec"] * result["seconds"])
+
+    first, many = moved(1), moved(500)
+    assert 16 <= first < size and 500 * size / 20 < many < 500 * size / 2
+    assert abs(many - 500 * first) > 500
+
+
+def test_mixed_sizes_are_only_for_a_stream(sh):
+    sh("rdmsg-perf --test lat --mixed").fails(2, "--test rate")
+
+
 @pytest.mark.parametrize("share, shared", [("auto", [False, True]), ("ON", [True, True]),
                                            ("off", [False, False])])
 def test_messages_can_come_from_a_shared_pool(sh, share, shared):
