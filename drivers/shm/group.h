@@ -61,6 +61,13 @@ struct shm_tx {
 	struct cursor cursor;
 };
 
+/* stream.c */
+struct shm_streaming {
+	uint64_t cached_cost;
+	uint32_t records;
+	uint32_t votes; /* of the latest trials, for writing past the caches */
+};
+
 /* rx.c */
 struct shm_rx {
 	uint32_t longest_single; /* that is one record and one mbuf */
@@ -149,6 +156,7 @@ struct shm_path {
 	uint64_t visited_ns;
 	struct shm_responder responder;
 	struct shm_requester requester;
+	struct shm_streaming streaming;
 	struct shm_direct direct;
 	struct shm_slots slots;
 	struct shm_lend lend;
@@ -214,6 +222,9 @@ uint32_t shm_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n);
 bool shm_tx_one(struct path *path, const struct rte_mbuf *msg);
 /* Learns what the peer has taken. */
 void shm_tx_refresh(struct shm_path *p);
+
+/* stream.c. As cursor_read(), into memory that the peer reads next. */
+void shm_stream_copy(struct shm_path *p, struct cursor *cursor, uint8_t *to, uint32_t length);
 
 /* rx.c */
 void shm_rx_reset(struct shm_path *p);

@@ -24,6 +24,7 @@ library_sources += files(
     'responder.c',
     'rx.c',
     'slots.c',
+    'stream.c',
     'tx.c',
     'unread.c',
 )

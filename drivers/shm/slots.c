@@ -221,8 +221,9 @@ shm_slots_write(struct shm_path *p, uint8_t *to, uint32_t *moved)
 
 		if (*moved >= shm_turn_bytes(p))
 			return 0;
-		cursor_read(&stock->cursor, shm_slot_bytes(arena, extent->slot) + extent->offset,
-			    extent->length);
+		shm_stream_copy(p, &stock->cursor,
+				shm_slot_bytes(arena, extent->slot) + extent->offset,
+				extent->length);
 		*moved += extent->length;
 		stock->filled++;
 	}

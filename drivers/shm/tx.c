@@ -150,11 +150,11 @@ write_whole(struct shm_path *p, const struct rte_mbuf *msg, struct written *writ
 
 	if (!reserve(p, length))
 		return false;
-	if (likely(msg->data_len == length))
+	if (likely(msg->data_len == length && length < SHM_PAGE))
 		shm_copy(shm_writer_payload(&p->out), rte_pktmbuf_mtod(msg, const uint8_t *),
 			 length);
 	else
-		cursor_read(&(struct cursor){msg}, shm_writer_payload(&p->out), length);
+		shm_stream_copy(p, &(struct cursor){msg}, shm_writer_payload(&p->out), length);
 	*written = (struct written){SHM_RECORD_MESSAGE, length, 1, length};
 	return true;
 }
@@ -168,7 +168,8 @@ note_lent(struct shm_path *p)
 	p->tx.lent_until = p->base.sent + 1;
 }
 
-/* Each piece is a run of one segment. Bytes that are copied are cut where the record is full. */
+/* If it may lend, each piece is a run of one segment. Bytes that are copied are cut where the
+ * record is full. */
 static bool
 write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct written *written)
 {
@@ -184,6 +185,14 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 		tx->left = msg->pkt_len;
 	}
 	memcpy(start, &(uint64_t){msg->pkt_len}, sizeof(uint64_t));
+	if (!may_lend) {
+		moved = RTE_MIN(tx->left, (uint32_t)(last - at));
+		memcpy(at, &(struct shm_piece){0, moved, SHM_PIECE_INLINE},
+		       sizeof(struct shm_piece));
+		shm_stream_copy(p, &tx->cursor, at + sizeof(struct shm_piece), moved);
+		at += sizeof(struct shm_piece) + moved;
+		tx->left -= moved;
+	}
 	while (tx->left > 0 && at < last && moved <= SHM_MAX_PART - UINT16_MAX) {
 		struct rdmsg_sge run = cursor_take(&tx->cursor, tx->left);
 		struct shm_piece piece = {0, run.length, SHM_PIECE_INLINE};

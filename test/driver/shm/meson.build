@@ -9,6 +9,7 @@ test_shm = executable('test_shm',
     'test_process.c',
     'test_ring.c',
     'test_socket.c',
+    'test_stream.c',
     include_directories: include_directories('../../../drivers'),
     dependencies: scenario_dep,
 )
