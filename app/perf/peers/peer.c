@@ -163,9 +163,12 @@ measure(double warmup, double seconds)
 	messages = self.sent - messages;
 	rate = (double)messages / seconds;
 	printf("{\"messages\": %" PRIu64 ", \"errors\": %" PRIu64
-	       ", \"msgs_per_sec\": %g, \"bytes_per_sec\": %g, \"p50_us\": %g}\n",
-	       messages, self.errors + board->server_errors, rate, rate * self.size,
+	       ", \"msgs_per_sec\": %g, \"p50_us\": %g",
+	       messages, self.errors + board->server_errors, rate,
 	       (double)histogram_quantile(&round_trips, 500) / 2 / hz * 1e6);
+	if (!self.mixed)
+		printf(", \"bytes_per_sec\": %g", rate * self.size);
+	puts("}");
 	board->client_done = true;
 	/* Over TCP, a server that is still polling would take this end's exit for a failure. */
 	while (!board->server_done)

@@ -142,7 +142,7 @@ fetch(void *offer, size_t length)
 	};
 
 	buffer->sequence = next_sequence++;
-	if (is_complete(ucp_am_recv_data_nbx(worker, offer, buffer->bytes, self.size, &param)))
+	if (is_complete(ucp_am_recv_data_nbx(worker, offer, buffer->bytes, length, &param)))
 		consume(buffer, length);
 }
 
