@@ -15,7 +15,8 @@ struct shm_stock {
 	uint32_t given_count,
 		taken_count; /* running counts; the second is the peer's, as last seen */
 	uint32_t peer_has; /* at most */
-	uint64_t lap_bytes; /* asked for since the search last began at the first slot */
+	uint64_t
+		lap_start; /* the group's slot_bytes when the search last began at the first slot */
 	uint32_t next_word;
 	uint32_t spare_next, spare_count;
 	uint16_t spare[SHM_MAX_SLOTS]; /* some of the free slots */

@@ -167,6 +167,7 @@ struct shm_group {
 	struct shm_bell *bell;
 	uint64_t rung; /* summary bits taken from the bell, and not yet followed */
 	uint64_t sweep_ns;
+	uint64_t slot_bytes; /* that its arenas have been asked for */
 	struct shm_path **hot; /* every path that is not cold */
 	uint32_t hot_count, hot_cursor;
 	struct shm_path *paths;

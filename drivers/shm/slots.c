@@ -43,11 +43,14 @@ static __rte_noinline bool
 find_spares(const struct shm_path *p, uint32_t wanted)
 {
 	const struct shm_arena *arena = p->slots.arena;
+	const struct shm_group *g = shm_group_of(p->base.group);
 	uint32_t words = arena->slots / SHM_WORD_SLOTS, count = 0;
 	struct shm_stock *stock = arena->stock;
 
-	if (stock->lap_bytes * RTE_MAX(shm_group_of(p->base.group)->hot_count / 2, 1U) >= LAP_BYTES)
-		stock->lap_bytes = stock->next_word = 0;
+	if (g->slot_bytes - stock->lap_start >= LAP_BYTES) {
+		stock->lap_start = g->slot_bytes;
+		stock->next_word = 0;
+	}
 	for (uint32_t i = 0; i < words && count < wanted; i++) {
 		uint32_t word = stock->next_word++ % words;
 
@@ -65,10 +68,10 @@ find_spares(const struct shm_path *p, uint32_t wanted)
 static inline bool
 has_spares(const struct shm_path *p, uint32_t length)
 {
-	struct shm_stock *stock = p->slots.arena->stock;
+	const struct shm_stock *stock = p->slots.arena->stock;
 	uint32_t wanted = pieces_of(length, SHM_SLOT_DATA);
 
-	stock->lap_bytes += length;
+	shm_group_of(p->base.group)->slot_bytes += length;
 	return likely(stock->spare_count - stock->spare_next >= wanted) || find_spares(p, wanted);
 }
 

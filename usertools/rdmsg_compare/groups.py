@@ -62,10 +62,12 @@ def in_place(case: Case, bound: float, mode: str = "on") -> Case:
 
 
 UCX_MIXED = Ucx("mixed")
+# Their first laps are mostly page faults.
+THIRTY_TWO = ("--conns", "32", "--warmup", "0.3s")
 MIXED = tuple(Case(f"mixed-{name}{suffix}", f"16 B to {title}, mixed{on}", size, RATE,
                    Defaults(*STREAMING, "--mixed", *conns), UCX_MIXED)
               for name, title, size in (("256", "256 B", 256), ("64k", "64 KiB", 64 << 10))
-              for suffix, on, conns in (("", "", ()), ("-32", ", 32 conns", ("--conns", "32"))))
+              for suffix, on, conns in (("", "", ()), ("-32", ", 32 conns", THIRTY_TWO)))
 
 SHM = Group("shm", "The shm driver against UCX, both over shared memory. rdmsg has the library's "
             "defaults and a private pool of 2 KiB mbufs, unless the case says otherwise. Large "
