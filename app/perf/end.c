@@ -13,6 +13,8 @@
 /* Mbufs are allocated in bulk, however short the bursts. */
 #define MIN_STOCK 32
 #define CACHE_BYTES (1 << 20)
+/* Shorter messages are ordinary anyway, and faster to allocate in bulk. */
+#define LEAST_IN_PLACE 4096
 /* What is written before any of it is sent. More would leave the cache, and the peer idle. */
 #define BURST_BYTES (64u << 10)
 
@@ -97,7 +99,8 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
 	end->tx_pool = worker->tx_pool;
-	end->tailors = (trial->in_place & IN_PLACE_TX) || (end->mixed && end->chains);
+	end->tailors = ((trial->in_place & IN_PLACE_TX) && end->tx_size >= LEAST_IN_PLACE) ||
+		       (end->mixed && end->chains);
 	end->prepares = trial->payload != PAYLOAD_UNTOUCHED || end->tailors || end->mixed;
 	if (rc < 0)
 		return rc;
