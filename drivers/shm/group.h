@@ -59,6 +59,7 @@ struct shm_tx {
 	uint32_t lent_until; /* while borrowing: a message before this one is lent */
 	uint32_t left; /* of the message that is part sent */
 	struct cursor cursor;
+	uint64_t lap_start; /* the worker's tx_bytes when it last tried to rewind */
 };
 
 /* stream.c */

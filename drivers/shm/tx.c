@@ -8,9 +8,9 @@
 #define BATCH_BYTES (SHM_PAGE - SHM_HEADER)
 #define LENT_PER_COPIED 16 /* bytes that cost the sender about the same */
 #define GROUPS_PER_RING 32
+#define CROWD_PATHS 16
 #define LONGEST_GROUP (8u << 10)
 #define WRITE_AHEAD 1024
-#define CROWD_PATHS 16
 
 _Static_assert(LONGEST_LONE + SHM_HEADER <= SHM_MIN_RING / 4, "every ring allows this length");
 
@@ -67,18 +67,24 @@ reserve(struct shm_path *p, uint32_t length)
 	return shm_writer_has_room(&p->out, length);
 }
 
-/* Light traffic stays in the ring's first pages, as does that of more rings than the cache holds.
- */
+/* Many are hot, or the worker's connections together have sent as much as this ring holds. */
+static inline bool
+is_lap_over(const struct shm_path *p)
+{
+	return shm_group_of(p->base.group)->hot_count > CROWD_PATHS ||
+	       path_ctx(&p->base)->counters.tx_bytes - p->tx.lap_start > p->out.mask;
+}
+
+/* Light traffic stays in the ring's first pages, as does that of a connection among many. */
 static __rte_noinline void
 announce_rarely_used(struct shm_path *p)
 {
-	bool crowded = shm_group_of(p->base.group)->hot_count > CROWD_PATHS;
-
-	if ((crowded || (shm_peer_flags(p) & SHM_COLD)) && p->tx.cursor.segment == NULL &&
+	if ((is_lap_over(p) || (shm_peer_flags(p) & SHM_COLD)) && p->tx.cursor.segment == NULL &&
 	    (p->out.head & p->out.mask) >= SHM_PAGE / 2 && p->base.stall == RDMSG_STALL_NONE) {
 		shm_tx_refresh(p);
 		if (shm_writer_can_rewind(&p->out))
 			shm_writer_rewind(&p->out);
+		p->tx.lap_start = path_ctx(&p->base)->counters.tx_bytes;
 	}
 	shm_announce(p);
 }
@@ -91,7 +97,7 @@ announce(struct shm_path *p, uint32_t records)
 	COUNT(g->base.ctx, tx_sends, records);
 	COUNT(g->base.ctx, tx_doorbells, 1);
 	if (unlikely(shm_flags_after_store(p) & (SHM_COLD | SHM_ASLEEP)) ||
-	    unlikely(g->hot_count > CROWD_PATHS))
+	    unlikely(is_lap_over(p)))
 		announce_rarely_used(p);
 }
 

@@ -160,6 +160,18 @@ CASE(a_crowd_of_hot_connections_is_served_from_the_first_pages)
 	assert_only_first_page_used(pair.a);
 }
 
+/* The sender's ends are cold, since nothing comes back. */
+CASE(a_connection_beside_busy_ones_is_sent_to_in_the_first_pages)
+{
+	struct pair pair = connect_new_nodes("ring=64k"), busy = redial(pair);
+
+	for (unsigned int i = 0; i < 40; i++) {
+		carry(pair, 200);
+		carry(busy, 64 * KIB);
+	}
+	assert_only_first_page_used(pair.a);
+}
+
 /* With no links, since the kit's books are too slow for so many. */
 static void
 connect_to_self(struct test_node *node, const char *address, rdmsg_conn_t conns[2])
