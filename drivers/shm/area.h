@@ -6,7 +6,7 @@
 #include "link.h"
 
 /* The contract's calls of these names. */
-int shm_area_open(struct rdmsg_dev *base, size_t size, unsigned int access, void **addr);
+int shm_area_open(struct rdmsg_dev *base, size_t length, unsigned int access, void **addr);
 void shm_area_close(struct rdmsg_dev *base, void *addr);
 int shm_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		    struct rdmsg_mr **mr);

@@ -84,7 +84,7 @@ shm_slots_in_use(const struct shm_arena *arena, uint32_t word)
 	return arena->out[word] ^ __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
 }
 
-void shm_slot_freed(void *buffer, void *arena);
+void shm_slot_freed(void *buffer, void *opaque);
 
 /* The slot must have no mbuf. The buffer is this extent, and holds no data yet. */
 static inline void

@@ -245,7 +245,8 @@ uint32_t shm_rx_drop(struct shm_path *p);
 void shm_in_place_reset(struct shm_path *p);
 /* Makes a list of raw mbufs a message, with an extent for each. If it fails, that is only to be
  * freed. */
-bool shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t *extents);
+bool shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t *extents)
+	__attribute__((nonnull));
 /* Tells the peer which slots have been freed. It must have an arena. */
 void shm_in_place_return(struct shm_path *p);
 
