@@ -75,7 +75,7 @@ log_lack(const struct shm_link *link, const char *way)
 {
 	SHM_LOG_SELDOM(shm_dev_of(link->base.dev), NOTICE,
 		       "A connection has no arena, so its messages %s process %d are copied: check "
-		       "max_arenas and \"ulimit -n\".",
+		       "max_arenas, memory and \"ulimit -n\".",
 		       way, link->peer_pid);
 }
 

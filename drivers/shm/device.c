@@ -65,7 +65,7 @@ static const struct rdmsg_dev_counter counters[SHM_COUNTERS] = {
 				    "Messages that had to be copied into the arena for that"},
 	[SHM_COUNT_RX_IN_PLACE] = {"shm_rx_in_place", "Messages received in place"},
 	[SHM_COUNT_ARENA_FULL] = {"shm_arena_full",
-				  "Messages not allocated or not given in place, for want of room"},
+				  "Times that a message found no arena, or no room in it"},
 	[SHM_COUNT_NOT_DIRECT] = {"shm_not_direct",
 				  "Times that data for a direct key had to go through the ring"},
 	[SHM_COUNT_DIRECT_BYTES] = {"shm_direct_bytes",

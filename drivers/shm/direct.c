@@ -23,7 +23,6 @@ ask(struct shm_path *p, uint32_t rkey, uint64_t addr)
 	p->link->question = (struct shm_grant){.addr = addr, .rkey = rkey};
 	__atomic_store_n(&p->link->asking, true, __ATOMIC_RELAXED);
 	p->direct.asking = true;
-	p->direct.asked_ns = path_ctx(&p->base)->now_ns;
 	shm_link_send_errand(p->link, SHM_ERRAND_MAP);
 }
 
@@ -39,6 +38,8 @@ shm_direct_update(struct shm_path *p)
 	if (shm_direct_has_answer(p)) {
 		p->direct.mappings = p->link->mappings;
 		p->direct.asking = false;
+		if (p->link->question.addr != 0)
+			p->direct.answered_ns = path_ctx(&p->base)->now_ns;
 	}
 	if (!p->direct.asking && p->direct.mappings != NULL &&
 	    (p->direct.mappings->mapped & withdrawn(p)))
@@ -83,7 +84,7 @@ is_worth_asking(const struct shm_path *p, const struct shm_mapping *mapping)
 	if (mapping == NULL)
 		return p->direct.mappings == NULL || p->direct.mappings->mapped != UINT64_MAX;
 	return mapping->share == NULL &&
-	       path_ctx(&p->base)->now_ns - p->direct.asked_ns >= RETRY_NS;
+	       path_ctx(&p->base)->now_ns - p->direct.answered_ns >= RETRY_NS;
 }
 
 static void

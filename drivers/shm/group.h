@@ -58,6 +58,7 @@ struct shm_tx {
 	uint32_t first; /* path->sent, as of joining */
 	uint32_t lent_until; /* while borrowing: a message before this one is lent */
 	uint32_t left; /* of the message that is part sent */
+	bool may_lend; /* likewise */
 	struct cursor cursor;
 	uint64_t lap_start; /* the worker's tx_bytes when it last tried to rewind */
 };
@@ -106,7 +107,7 @@ struct shm_requester {
 /* direct.c */
 struct shm_direct {
 	const struct shm_mappings *mappings; /* not to be read while it is asking */
-	uint64_t asked_ns;
+	uint64_t answered_ns;
 	bool asking;
 	bool logged; /* that a key was not direct */
 };

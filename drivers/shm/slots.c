@@ -21,6 +21,8 @@ await_arena(struct shm_path *p)
 	p->slots.asked = true;
 	if (__atomic_load_n(&p->out.ring->mapped, __ATOMIC_RELAXED) & RTE_BIT32(SHM_ARENA_SHARE))
 		p->slots.arena = __atomic_load_n(&p->link->arena, __ATOMIC_ACQUIRE);
+	if (p->slots.arena == NULL)
+		shm_count(p, SHM_COUNT_ARENA_FULL);
 	return p->slots.arena;
 }
 

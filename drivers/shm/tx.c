@@ -189,6 +189,7 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 	if (tx->cursor.segment == NULL) {
 		tx->cursor = (struct cursor){msg};
 		tx->left = msg->pkt_len;
+		tx->may_lend = may_lend;
 	}
 	memcpy(start, &(uint64_t){msg->pkt_len}, sizeof(uint64_t));
 	if (!may_lend) {
@@ -268,7 +269,8 @@ write_record(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint3
 
 		if (giving != SHM_GIVE_NOT)
 			return giving == SHM_GIVE_NOW && write_slots(p, written);
-		may_lend = shm_lend_is_possible(p, msgs[0]);
+		may_lend = p->tx.cursor.segment != NULL ? p->tx.may_lend
+							: shm_lend_is_possible(p, msgs[0]);
 	}
 	if (length > p->out.max_payload || may_lend || unlikely(p->tx.cursor.segment != NULL))
 		return write_part(p, msgs[0], may_lend, written);

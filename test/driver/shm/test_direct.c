@@ -350,10 +350,26 @@ CASE(a_key_is_direct_again_once_there_is_room)
 	assert_true(move(&first, true));
 	assert_false(move(&second, true));
 	assert_int_equal(rdmsg_mem_deregister(first.mem), 0);
-	await(count_mappings("rdmsg-area") == 1);
 	test_clock_ns += RDMSG_SECOND;
 	run_a_while();
+	assert_int_equal(count_mappings("rdmsg-area"), 1);
 	assert_true(move(&second, true));
+}
+
+CASE(an_initiator_that_seldom_polls_gets_past_a_refusal)
+{
+	struct target t = target_on(connect_nodes("max_mapped=4k", NULL), READ_WRITE);
+
+	t.local.length = 8;
+	start(&t, true);
+	for (int polls = 0; t.pair.a->ops_done == 0; polls++) {
+		assert_true(polls < 10);
+		test_clock_ns += 2 * RDMSG_SECOND;
+		rdmsg_control_step(t.pair.a->node->engine);
+		step_node(t.pair.b->node);
+		step_node(t.pair.a->node);
+	}
+	assert_int_equal(t.pair.a->ops_failed, 0);
 }
 
 CASE(a_direct_read_does_not_overtake_a_write_in_the_ring)

@@ -221,6 +221,7 @@ do_without(void **state)
 		assert_false(is_in_place(deliver(pair, make(pair.a, 40 * KIB))));
 		run_a_while();
 	}
+	assert_true(counted(pair.a, "shm_arena_full") >= 3);
 	if (*state == NULL || strstr(*state, "max_arenas") != NULL)
 		assert_logged("has no arena");
 }

@@ -95,7 +95,7 @@ def test_what_a_cgroup_has_no_room_for_is_refused(cgroup):
 
 def test_a_kill_for_memory_that_fills_later_is_explained(cgroup):
     sh = cgroup({"memory.max": 160 * MIB, "memory.swap.max": 0})
-    perf = sh("rdmsg-perf --dev shm,ring=64m --test rate --size 1k --share off --conns 8 "
+    perf = sh("rdmsg-perf --dev shm,ring=64m --test rpc --size 1k --share off --workers 2 "
               "--seconds 100")
     perf.exits(-9)
     wait_until(lambda: perf.said)
