@@ -18,6 +18,7 @@ add_project_arguments(
         '-Wno-format-nonliteral',
         '-Wno-format-truncation',
         '-Wno-missing-field-initializers',
+        '-Wno-pass-failed', # under sanitizers, clang cannot unroll every loop that asks for it
     ),
     language: 'c',
 )
