@@ -197,8 +197,13 @@ CASE(an_arena_has_only_its_own_peers_messages_and_is_read_only_there)
 
 	await_arena(other);
 	msg = make(other.a, 4 * KIB);
-	memcpy(secret, rte_pktmbuf_mtod(msg, void *), sizeof(secret));
-	assert_true(is_in_place(deliver(other, msg)));
+	/* Behind the message, since any two messages may have a run of the pattern in common. */
+	memset(secret, 0x5a, sizeof(secret));
+	memcpy(rte_pktmbuf_mtod_offset(msg, void *, msg->data_len), secret, sizeof(secret));
+	msg = deliver(other, msg);
+	assert_true(is_in_place(msg));
+	assert_memory_equal(rte_pktmbuf_mtod_offset(msg, void *, msg->data_len), secret,
+			    sizeof(secret));
 	assert_null(memmem(mapping, shm_arena_size(SLOTS), secret, sizeof(secret)));
 	assert_int_equal(mprotect(mapping, SHM_PAGE, PROT_READ | PROT_WRITE), -1);
 
