@@ -255,8 +255,10 @@ trial_mean_size(const struct trial *trial)
 {
 	uint64_t bytes = 0;
 
+	if (!trial->mixed)
+		return trial->size;
 	for (uint32_t key = 0; key < SIZES_SAMPLED; key++)
-		bytes += trial->mixed ? job_mixed_size(trial->size, key) : trial->size;
+		bytes += job_mixed_size(trial->size, key);
 	return (double)bytes / SIZES_SAMPLED;
 }
 

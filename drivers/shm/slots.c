@@ -100,25 +100,21 @@ struct rte_mbuf *
 shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 {
 	struct shm_path *p = shm_path_of(path);
-	uint32_t count = pieces_of(length, SHM_SLOT_DATA), left = length;
 	struct shm_arena *arena;
 	struct rte_mbuf *msg;
 
 	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || (arena = arena_of(p)) == NULL ||
 	    !has_spares(p, length))
 		return NULL;
-	msg = rdmsg_chain_alloc(pool, count);
+	msg = rdmsg_chain_alloc(pool, pieces_of(length, SHM_SLOT_DATA));
 	if (msg == NULL)
 		return NULL;
 	for (struct rte_mbuf *segment = msg; segment != NULL; segment = segment->next) {
 		shm_slot_attach(arena, segment,
 				(struct shm_extent){take_spare(arena->stock), 0, SHM_SLOT_SIZE});
 		segment->data_off = SHM_SLOT_HEADROOM;
-		segment->data_len = RTE_MIN(left, SHM_SLOT_DATA);
-		left -= segment->data_len;
 	}
-	msg->nb_segs = count;
-	msg->pkt_len = length;
+	rdmsg_chain_set_length(msg, length, SHM_SLOT_DATA);
 	prefetch_next_spare(arena);
 	return msg;
 }

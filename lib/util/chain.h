@@ -24,4 +24,17 @@ rdmsg_chain_alloc(struct rte_mempool *pool, uint32_t count)
 	return head;
 }
 
+/* Makes such a chain a message of that length, with up to `room` bytes in each segment. */
+static inline void
+rdmsg_chain_set_length(struct rte_mbuf *head, uint32_t length, uint32_t room)
+{
+	head->pkt_len = length;
+	head->nb_segs = 0;
+	for (struct rte_mbuf *segment = head; segment != NULL; segment = segment->next) {
+		segment->data_len = RTE_MIN(length, room);
+		length -= segment->data_len;
+		head->nb_segs++;
+	}
+}
+
 #endif

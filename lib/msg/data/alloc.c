@@ -10,7 +10,7 @@
 static inline struct rte_mbuf *
 alloc_ordinary(struct rte_mempool *pool, uint32_t length)
 {
-	uint32_t room = rte_pktmbuf_data_room_size(pool), count = 1, left = length;
+	uint32_t room = rte_pktmbuf_data_room_size(pool), count = 1;
 	struct rte_mbuf *msg;
 
 	room -= RTE_MIN(room, (uint32_t)RTE_PKTMBUF_HEADROOM);
@@ -25,12 +25,7 @@ alloc_ordinary(struct rte_mempool *pool, uint32_t length)
 		rte_errno = ENOBUFS;
 		return NULL;
 	}
-	for (struct rte_mbuf *segment = msg; segment != NULL; segment = segment->next) {
-		segment->data_len = RTE_MIN(left, room);
-		left -= segment->data_len;
-	}
-	msg->nb_segs = count;
-	msg->pkt_len = length;
+	rdmsg_chain_set_length(msg, length, room);
 	return msg;
 }
 

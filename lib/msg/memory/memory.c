@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Registers or allocates the application's memory, wraps it as mbufs, and exports it to peers. */
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <rte_errno.h>
 
+#include "msg/memory/host.h"
 #include "msg/memory/key.h"
 #include "msg/memory/memory.h"
 #include "util/chain.h"
@@ -89,8 +89,7 @@ rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void *
 		return rdmsg_fail(EINVAL,
 				  "Give at least one byte, and RDMSG_EXPORT_READ with or without "
 				  "RDMSG_EXPORT_WRITE: a peer can read whatever it maps.");
-	/* The kernel would sooner kill a process than refuse this much. */
-	if (length / (size_t)getpagesize() > (size_t)sysconf(_SC_PHYS_PAGES))
+	if (mem_exceeds_host(length))
 		return rdmsg_fail(ENOMEM, "%zu bytes are more than this host has: ask for fewer.",
 				  length);
 	rc = dev->ops->area_open != NULL

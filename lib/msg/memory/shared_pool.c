@@ -9,6 +9,7 @@
 #include <rte_errno.h>
 
 #include "msg/core/engine.h"
+#include "msg/memory/host.h"
 #include "msg/memory/shared_pool.h"
 
 /* The one mapping that was made before these is the last through which the file can change. */
@@ -68,8 +69,7 @@ prefer_socket(const struct rdmsg_share *memory, int socket_id)
 static bool
 open_memory(struct rdmsg_share *memory, int socket_id)
 {
-	/* The kernel would sooner kill a process than refuse this much. */
-	if (memory->length / (size_t)getpagesize() > (size_t)sysconf(_SC_PHYS_PAGES)) {
+	if (mem_exceeds_host(memory->length)) {
 		errno = ENOMEM;
 		return false;
 	}
