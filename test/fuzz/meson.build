@@ -13,7 +13,7 @@ fuzz_targets = {
     'roce_cm': [],
     'roce_device': files('block.c', 'mend.c', 'side.c'),
     'roce_packet': files('mend.c'),
-    'shm_ring': files('block.c'),
+    'shm_ring': files('block.c', 'shm_forger.c', 'shm_world.c'),
 }
 
 foreach name, sources : fuzz_targets
