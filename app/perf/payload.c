@@ -5,6 +5,7 @@
 #include <rte_byteorder.h>
 
 #include "perf/payload.h"
+#include "util/chain.h"
 
 #define ODD_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 #define PIECE_WORDS 128
@@ -12,22 +13,12 @@
 struct rte_mbuf *
 payload_alloc(struct rte_mempool *pool, uint32_t size)
 {
-	struct rte_mbuf *head = rte_pktmbuf_alloc(pool), *tail = head;
-	uint32_t left = size;
+	uint32_t room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
+	struct rte_mbuf *head = rdmsg_chain_alloc(pool, size > room ? (size - 1) / room + 1 : 1);
 
-	while (tail != NULL) {
-		tail->data_len = RTE_MIN(left, rte_pktmbuf_tailroom(tail));
-		left -= tail->data_len;
-		if (left == 0) {
-			head->pkt_len = size;
-			return head;
-		}
-		tail->next = rte_pktmbuf_alloc(pool);
-		tail = tail->next;
-		head->nb_segs += tail != NULL;
-	}
-	rte_pktmbuf_free(head);
-	return NULL;
+	if (head != NULL)
+		rdmsg_chain_set_length(head, size, room);
+	return head;
 }
 
 struct rte_mbuf *

@@ -174,15 +174,50 @@ note_lent(struct shm_path *p)
 	p->tx.lent_until = p->base.sent + 1;
 }
 
-/* If it may lend, each piece is a run of one segment. Bytes that are copied are cut where the
- * record is full. */
+/* Each piece is a run of one segment. One that must be copied is cut where the record is full. */
+static uint32_t
+lend_pieces(struct shm_path *p, uint8_t **at, const uint8_t *last)
+{
+	struct shm_tx *tx = &p->tx;
+	uint32_t moved = 0;
+
+	while (moved < tx->left && *at < last && moved <= SHM_MAX_PART - UINT16_MAX) {
+		struct rdmsg_sge run = cursor_take(&tx->cursor, tx->left - moved);
+		struct shm_piece piece = shm_lend_piece(p, &run);
+
+		if (piece.share == SHM_PIECE_INLINE) {
+			piece.length = RTE_MIN(run.length, (uint32_t)(last - *at));
+			tx->cursor.offset -= run.length - piece.length;
+			memcpy(*at + sizeof(piece), sge_bytes(&run), piece.length);
+		} else {
+			note_lent(p);
+		}
+		memcpy(*at, &piece, sizeof(piece));
+		*at += sizeof(piece) + (piece.share == SHM_PIECE_INLINE ? piece.length : 0);
+		moved += piece.length;
+	}
+	return moved;
+}
+
+static uint32_t
+copy_piece(struct shm_path *p, uint8_t **at, const uint8_t *last)
+{
+	const struct shm_piece piece = {0, RTE_MIN(p->tx.left, (uint32_t)(last - *at)),
+					SHM_PIECE_INLINE};
+
+	memcpy(*at, &piece, sizeof(piece));
+	shm_stream_copy(p, &p->tx.cursor, *at + sizeof(piece), piece.length);
+	*at += sizeof(piece) + piece.length;
+	return piece.length;
+}
+
 static bool
 write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct written *written)
 {
 	struct shm_tx *tx = &p->tx;
 	uint8_t *start = shm_writer_payload(&p->out), *at = start + sizeof(uint64_t);
 	const uint8_t *last = start + p->out.max_payload - sizeof(struct shm_piece);
-	uint32_t moved = 0;
+	uint32_t moved;
 
 	if (!reserve(p, p->out.max_payload))
 		return false;
@@ -192,32 +227,8 @@ write_part(struct shm_path *p, const struct rte_mbuf *msg, bool may_lend, struct
 		tx->may_lend = may_lend;
 	}
 	memcpy(start, &(uint64_t){msg->pkt_len}, sizeof(uint64_t));
-	if (!may_lend) {
-		moved = RTE_MIN(tx->left, (uint32_t)(last - at));
-		memcpy(at, &(struct shm_piece){0, moved, SHM_PIECE_INLINE},
-		       sizeof(struct shm_piece));
-		shm_stream_copy(p, &tx->cursor, at + sizeof(struct shm_piece), moved);
-		at += sizeof(struct shm_piece) + moved;
-		tx->left -= moved;
-	}
-	while (tx->left > 0 && at < last && moved <= SHM_MAX_PART - UINT16_MAX) {
-		struct rdmsg_sge run = cursor_take(&tx->cursor, tx->left);
-		struct shm_piece piece = {0, run.length, SHM_PIECE_INLINE};
-
-		if (may_lend)
-			piece = shm_lend_piece(p, &run);
-		if (piece.share == SHM_PIECE_INLINE) {
-			piece.length = RTE_MIN(run.length, (uint32_t)(last - at));
-			tx->cursor.offset -= run.length - piece.length;
-			memcpy(at + sizeof(piece), sge_bytes(&run), piece.length);
-		} else {
-			note_lent(p);
-		}
-		memcpy(at, &piece, sizeof(piece));
-		at += sizeof(piece) + (piece.share == SHM_PIECE_INLINE ? piece.length : 0);
-		tx->left -= piece.length;
-		moved += piece.length;
-	}
+	moved = may_lend ? lend_pieces(p, &at, last) : copy_piece(p, &at, last);
+	tx->left -= moved;
 	if (tx->left == 0)
 		tx->cursor.segment = NULL;
 	*written = (struct written){SHM_RECORD_PART, at - start, tx->left == 0,
