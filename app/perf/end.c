@@ -5,7 +5,6 @@
 
 #include "common/outage.h"
 #include "perf/end.h"
-#include "perf/payload.h"
 #include "util/apart.h"
 
 /* Past this many, connections wait for each other's mbufs, and the pool stops growing. */
@@ -24,6 +23,17 @@ segments(const struct trial *trial, uint32_t size)
 	return size == 0 ? 1 : (size - 1) / trial_segment(trial) + 1;
 }
 
+/* A message that outgrows the cache lands in cold mbufs. */
+static uint32_t
+cache_size(const struct trial *trial)
+{
+	uint32_t usual = RTE_MIN(CACHE_BYTES / trial->data_room, 256U);
+	uint32_t message =
+		RTE_MIN(segments(trial, trial->size), (uint32_t)RTE_MEMPOOL_CACHE_MAX_SIZE);
+
+	return RTE_MAX(usual, message);
+}
+
 static int
 create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 {
@@ -35,7 +45,7 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 		.id = id,
 		.workers = run_end_total(end->run),
 		.data_room = trial->data_room,
-		.cache_size = RTE_MIN(CACHE_BYTES / trial->data_room, 256U),
+		.cache_size = cache_size(trial),
 		.tx_conns = RTE_MIN(end->link_count - 1, (unsigned int)MAX_FULL_SENDERS),
 		.tx_max_message = RTE_MAX(end->tx_size, 1U),
 		.rx_held = RX_BURST + MAX_NOTES,
@@ -80,8 +90,8 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	int rc;
 
 	end->payload = trial->payload;
-	end->checks_each =
-		trial->payload != PAYLOAD_UNTOUCHED || trial->background_stream > 0 || trial->mixed;
+	end->sifts =
+		trial->payload == PAYLOAD_VERIFIED || trial->background_stream > 0 || trial->mixed;
 	end->mixed = trial->mixed && end->tx_size > 0;
 	end->link_count = 1 + data_links;
 	end->link_total = end->link_count + trial_background_links(trial, end->index);

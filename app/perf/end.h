@@ -8,6 +8,7 @@
 #include <rte_errno.h>
 
 #include "common/engine.h"
+#include "perf/payload.h"
 #include "perf/run.h"
 
 #define RX_BURST 64
@@ -59,7 +60,7 @@ struct end {
 	struct run *run;
 	unsigned int index; /* among the clients, or among the servers */
 	enum payload payload;
-	bool checks_each; /* checking a message takes more than its length */
+	bool sifts; /* checking a message takes more than its length and its sum */
 	bool prepares; /* a message to send must be made ready for its link */
 	bool tailors; /* and even be allocated for it */
 	bool mixed;
@@ -153,23 +154,6 @@ end_poll(struct end *end)
 	return count;
 }
 
-/* Takes up to RX_BURST measured messages, all checked. Others are dealt with on the way. */
-static __rte_always_inline unsigned int
-end_receive(struct end *end, struct rte_mbuf **messages)
-{
-	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
-
-	for (unsigned int i = 0; i < count; i++) {
-		if (end->checks_each || messages[i]->pkt_len != end->rx_size ||
-		    rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
-			count = end_sift(end, messages, count);
-			break;
-		}
-	}
-	end->received += count;
-	return count;
-}
-
 static __rte_always_inline struct link *
 end_message_link(struct end *end, const struct rte_mbuf *message)
 {
@@ -178,6 +162,29 @@ end_message_link(struct end *end, const struct rte_mbuf *message)
 	if (unlikely(conn != end->recent_link->conn))
 		end->recent_link = &end->links[rdmsg_conn_user(end->worker, conn) - 1];
 	return end->recent_link;
+}
+
+/* Takes up to RX_BURST measured messages, all checked. Others are dealt with on the way. */
+static __rte_always_inline unsigned int
+end_receive(struct end *end, struct rte_mbuf **messages)
+{
+	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (end->sifts || messages[i]->pkt_len != end->rx_size ||
+		    rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
+			count = i + end_sift(end, messages + i, count - i);
+			break;
+		}
+		if (end->payload == PAYLOAD_SUMMED) {
+			struct link *link = end_message_link(end, messages[i]);
+
+			end->errors += !payload_matches(PAYLOAD_SUMMED, messages[i],
+							link_payload_key(link, link->checked++));
+		}
+	}
+	end->received += count;
+	return count;
 }
 
 static __rte_always_inline void
@@ -237,8 +244,15 @@ end_send_burst(struct end *end, struct link *link)
 
 	count = RTE_MIN(count, link->due);
 	count = RTE_MIN(count, end->quota);
-	if (end->prepares)
+	if (count == 1 && end->payload == PAYLOAD_SUMMED && !end->tailors && !end->mixed &&
+	    end->stock_filled == 0) {
+		/* So that a ping's time is the library's, and not this program's. */
+		end->stock_key = link_payload_key(link, link->sent);
+		end->stock_filled = 1;
+		payload_fill(PAYLOAD_SUMMED, end->stock[end->stock_next], end->stock_key);
+	} else if (end->prepares) {
 		count = end_fill_stock(end, link, count);
+	}
 	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);
 	end->stock_next += sent;
 	end->stock_filled -= RTE_MIN(sent, end->stock_filled);
