@@ -13,12 +13,8 @@
 struct rte_mbuf *
 payload_alloc(struct rte_mempool *pool, uint32_t size)
 {
-	uint32_t room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
-	struct rte_mbuf *head = rdmsg_chain_alloc(pool, size > room ? (size - 1) / room + 1 : 1);
-
-	if (head != NULL)
-		rdmsg_chain_set_length(head, size, room);
-	return head;
+	return rdmsg_chain_alloc(pool, size,
+				 rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM);
 }
 
 struct rte_mbuf *

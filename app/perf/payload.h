@@ -40,6 +40,8 @@ bool payload_bytes_match(enum payload payload, const void *bytes, uint32_t size,
 static __rte_always_inline void
 payload_fill(enum payload payload, struct rte_mbuf *segment, uint64_t key)
 {
+	if (payload == PAYLOAD_UNTOUCHED)
+		return;
 	for (uint32_t offset = 0; segment != NULL; segment = segment->next) {
 		payload_fill_bytes(payload, rte_pktmbuf_mtod(segment, void *), segment->data_len,
 				   key, offset);

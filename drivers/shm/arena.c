@@ -65,7 +65,7 @@ shm_slot_freed(void *buffer, void *opaque)
 	struct shm_arena *arena = opaque;
 	uint32_t slot = (uint32_t)((uint8_t *)buffer - arena->bytes) / SHM_SLOT_SIZE;
 
-	__atomic_fetch_xor(&arena->back[slot / SHM_WORD_SLOTS], shm_slot_bit(slot),
+	__atomic_fetch_xor(&arena->back[slot / SHM_WORD_SLOTS], RTE_BIT64(slot % SHM_WORD_SLOTS),
 			   __ATOMIC_RELEASE);
 	add_to_balance(arena, -1);
 }

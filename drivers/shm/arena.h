@@ -11,19 +11,19 @@
 
 /* slots.c. The sender's own books. */
 struct shm_stock {
-	uint32_t given[SHM_SLOT_WORDS]; /* the peer has a slot while this differs from `returned` */
-	uint32_t given_count,
-		taken_count; /* running counts; the second is the peer's, as last seen */
-	uint32_t peer_has; /* at most */
-	uint64_t
-		lap_start; /* the group's slot_bytes when the search last began at the first slot */
+	uint64_t given[SHM_SLOT_WORDS]; /* the peer has a run while this differs from its returns */
+	uint64_t joined[SHM_SLOT_WORDS]; /* in one run with the slot before */
+	uint32_t given_bytes, taken_bytes; /* running counts; the peer's is as last seen */
+	uint32_t peer_has; /* slots, at most */
 	uint32_t next_word;
-	uint32_t spare_next, spare_count;
-	uint16_t spare[SHM_MAX_SLOTS]; /* some of the free slots */
+	uint64_t
+		lap_start; /* the group's slot_bytes when the search last began at the first word */
+	uint64_t spare; /* free slots of the word before next_word */
 	/* The message that is being given, and how many of its extents hold their bytes. */
 	uint32_t extent_count, filled;
+	bool copies;
 	struct cursor cursor;
-	struct shm_extent extents[SHM_MAX_SLOTS / 2];
+	struct shm_extent extents[SHM_MAX_RECORD / sizeof(struct shm_extent)];
 };
 
 /* A device's arenas, which may outlive it. */
@@ -36,14 +36,14 @@ struct shm_arena {
 	uint32_t slots;
 	struct shm_arena_count *count;
 
-	/* The worker's. A slot has an mbuf while its bits in `out` and `back` differ. */
+	/* The worker's. A run is in use while its bits in `out` and `back` differ. */
 	uint64_t mbufs_made;
 	uint32_t words_used;
-	uint32_t out[SHM_SLOT_WORDS];
+	uint64_t out[SHM_SLOT_WORDS];
 	struct shm_stock *stock; /* NULL at the receiver */
 
 	/* Any thread's. */
-	uint32_t back[SHM_SLOT_WORDS];
+	uint64_t back[SHM_SLOT_WORDS];
 	int64_t balance; /* falls with each free; the link's end adds mbufs_made */
 
 	struct rte_mbuf_ext_shared_info references[];
@@ -71,14 +71,14 @@ shm_slot_bytes(const struct shm_arena *arena, uint32_t slot)
 	return arena->bytes + shm_arena_size(slot);
 }
 
-static inline uint32_t
-shm_slot_bit(uint32_t slot)
+static inline void
+shm_slot_flip(uint64_t *bitmap, uint32_t slot)
 {
-	return RTE_BIT32(slot % SHM_WORD_SLOTS);
+	bitmap[slot / SHM_WORD_SLOTS] ^= RTE_BIT64(slot % SHM_WORD_SLOTS);
 }
 
 /* Acquires what their last users did with those that have no mbuf. */
-static inline uint32_t
+static inline uint64_t
 shm_slots_in_use(const struct shm_arena *arena, uint32_t word)
 {
 	return arena->out[word] ^ __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
@@ -90,14 +90,12 @@ void shm_slot_freed(void *buffer, void *opaque);
 static inline void
 shm_slot_attach(struct shm_arena *arena, struct rte_mbuf *mbuf, struct shm_extent extent)
 {
-	uint32_t word = extent.slot / SHM_WORD_SLOTS;
-
 	arena->references[extent.slot] =
 		(struct rte_mbuf_ext_shared_info){shm_slot_freed, arena, 1};
 	rte_pktmbuf_attach_extbuf(mbuf, shm_slot_bytes(arena, extent.slot) + extent.offset,
 				  RTE_BAD_IOVA, extent.length, &arena->references[extent.slot]);
-	arena->out[word] ^= shm_slot_bit(extent.slot);
-	arena->words_used = RTE_MAX(arena->words_used, word + 1);
+	shm_slot_flip(arena->out, extent.slot);
+	arena->words_used = RTE_MAX(arena->words_used, extent.slot / SHM_WORD_SLOTS + 1);
 	arena->mbufs_made++;
 }
 

@@ -159,7 +159,7 @@ check_options(const void *values)
 	if (!rte_is_power_of_2(options->ring_size))
 		return rdmsg_fail(EINVAL, "The option ring must be a power of two: try ring=%uKiB.",
 				  rte_align32pow2(options->ring_size) >> 10);
-	if (options->arena_size % ((uint64_t)SHM_WORD_SLOTS * SHM_SLOT_DATA) != 0)
+	if (options->arena_size % (1 << 20) != 0)
 		return rdmsg_fail(EINVAL, "The option arena must be in whole MiB: try arena=%uMiB.",
 				  (uint32_t)(options->arena_size >> 20) + 1);
 	return 0;

@@ -9,6 +9,7 @@
 /* Bytes that a path may move in one turn, in each of its roles. */
 #define SHM_TURN_BYTES (32u << 10)
 #define SHM_MAX_READS 16
+#define SHM_BYTES_PER_TIMING (1u << 20)
 /* A shorter piece is copied sooner than its buffer could be waited for. */
 #define SHM_MIN_LENT 1024
 
@@ -63,19 +64,13 @@ struct shm_tx {
 	uint64_t lap_start; /* the worker's tx_bytes when it last tried to rewind */
 };
 
-/* stream.c */
-struct shm_streaming {
-	uint64_t cached_cost;
-	uint32_t records;
-	uint32_t votes; /* of the latest trials, for writing past the caches */
-};
-
 /* rx.c */
 struct shm_rx {
 	uint32_t longest_single; /* that is one record and one mbuf */
 	uint32_t batch_index; /* how far a batch at the front has been unpacked */
 	uint32_t batch_offset;
 	uint32_t untold; /* messages that were taken since the last poll */
+	uint32_t sent_before; /* path->sent, as of the last short message */
 	bool ended; /* nothing more is read */
 	uint32_t stop_at; /* once the path has stopped: the tail beyond which it does not read */
 	/* A message that lacks `left` bytes. It has all of its mbufs. */
@@ -91,6 +86,15 @@ struct shm_rx {
 struct shm_in_place {
 	struct shm_arena *arena; /* the peer's, once a message has been received in it */
 	uint32_t most_slots; /* of one message */
+	uint32_t taken; /* bytes */
+	int64_t balance; /* the arena's, as of the last return */
+};
+
+/* distance.c */
+struct shm_distance {
+	uint32_t untimed; /* bytes */
+	uint8_t votes; /* of the latest loads, for the sender being far */
+	bool is_far;
 };
 
 /* requester.c. Reads and writes are never outstanding together. */
@@ -158,7 +162,7 @@ struct shm_path {
 	uint64_t visited_ns;
 	struct shm_responder responder;
 	struct shm_requester requester;
-	struct shm_streaming streaming;
+	struct shm_distance distance;
 	struct shm_direct direct;
 	struct shm_slots slots;
 	struct shm_lend lend;
@@ -219,6 +223,12 @@ shm_peer_flags(const struct shm_path *p)
 	return __atomic_load_n(&p->out.ring->flags, __ATOMIC_ACQUIRE);
 }
 
+static inline bool
+shm_peer_is_far(const struct shm_path *p)
+{
+	return __atomic_load_n(&p->out.ring->far, __ATOMIC_RELAXED) != 0;
+}
+
 /* tx.c */
 void shm_tx_reset(struct shm_path *p);
 uint32_t shm_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n);
@@ -227,7 +237,7 @@ bool shm_tx_one(struct path *path, const struct rte_mbuf *msg);
 void shm_tx_refresh(struct shm_path *p);
 
 /* stream.c. As cursor_read(), into memory that the peer reads next. */
-void shm_stream_copy(struct shm_path *p, struct cursor *cursor, uint8_t *to, uint32_t length);
+void shm_stream_copy(const struct shm_path *p, struct cursor *cursor, uint8_t *to, uint32_t length);
 
 /* rx.c */
 void shm_rx_reset(struct shm_path *p);
@@ -250,6 +260,20 @@ bool shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t
 	__attribute__((nonnull));
 /* Tells the peer which slots have been freed. It must have an arena. */
 void shm_in_place_return(struct shm_path *p);
+
+/* distance.c */
+void shm_distance_measure(struct shm_path *p, const uint8_t *byte);
+
+/* The peer has just written these, and they have yet to be read. Shorter runs get prefetched. */
+static inline void
+shm_distance_note(struct shm_path *p, const uint8_t *bytes, uint32_t length)
+{
+	if (length < SHM_PAGE)
+		return;
+	p->distance.untimed += length;
+	if (unlikely(p->distance.untimed >= SHM_BYTES_PER_TIMING))
+		shm_distance_measure(p, bytes + length - 1);
+}
 
 /* unread.c. It stops looking once it has found enough. */
 uint32_t shm_count_unread(const struct shm_path *p, uint32_t enough);

@@ -25,9 +25,10 @@ shm_in_place_reset(struct shm_path *p)
 static inline bool
 is_possible(const struct shm_arena *arena, struct shm_extent extent)
 {
-	return extent.slot < arena->slots && extent.length > 0 &&
-	       extent.offset + extent.length <= SHM_SLOT_SIZE &&
-	       !(shm_slots_in_use(arena, extent.slot / SHM_WORD_SLOTS) & shm_slot_bit(extent.slot));
+	return extent.slot < arena->slots && extent.offset < SHM_SLOT_SIZE && extent.length > 0 &&
+	       extent.offset + extent.length <= shm_arena_size(arena->slots - extent.slot) &&
+	       !(shm_slots_in_use(arena, extent.slot / SHM_WORD_SLOTS) &
+		 RTE_BIT64(extent.slot % SHM_WORD_SLOTS));
 }
 
 bool
@@ -51,15 +52,18 @@ shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t *ext
 		shm_slot_attach(arena, segment, extent);
 		segment->data_len = extent.length;
 		length += extent.length;
+		shm_distance_note(p, segment->buf_addr, extent.length);
 	}
 	msg->nb_segs = count;
 	msg->pkt_len = length;
 	/* The application may count on a short message being in one piece. */
 	sound = sound && length <= p->base.terms.max_message &&
 		(count == 1 || length > p->base.terms.fragment_size);
-	if (likely(sound))
-		shm_count(p, SHM_COUNT_RX_IN_PLACE);
-	return sound;
+	if (unlikely(!sound))
+		return false;
+	shm_count(p, SHM_COUNT_RX_IN_PLACE);
+	p->in_place.taken += length;
+	return true;
 }
 
 /* Releases the application's reading of them. */
@@ -67,13 +71,18 @@ void
 shm_in_place_return(struct shm_path *p)
 {
 	const struct shm_arena *arena = p->in_place.arena;
-	struct shm_ring *ring = p->in.ring;
+	uint64_t *returns =
+		shm_returns_at(p->link->rings, p->link->ring_size, shm_link_peer_side(p->link));
+	int64_t balance = __atomic_load_n(&arena->balance, __ATOMIC_ACQUIRE);
 
+	__atomic_store_n(&p->in.ring->taken_in_place, p->in_place.taken, __ATOMIC_RELAXED);
+	if (balance == p->in_place.balance)
+		return;
+	p->in_place.balance = balance;
 	for (uint32_t word = 0; word < arena->words_used; word++) {
-		uint32_t back = __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
+		uint64_t back = __atomic_load_n(&arena->back[word], __ATOMIC_ACQUIRE);
 
-		if (back != __atomic_load_n(&ring->returned[word], __ATOMIC_RELAXED))
-			__atomic_store_n(&ring->returned[word], back, __ATOMIC_RELEASE);
+		if (back != __atomic_load_n(&returns[word], __ATOMIC_RELAXED))
+			__atomic_store_n(&returns[word], back, __ATOMIC_RELEASE);
 	}
-	__atomic_store_n(&ring->slots_taken, (uint32_t)arena->mbufs_made, __ATOMIC_RELAXED);
 }

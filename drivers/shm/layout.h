@@ -7,7 +7,7 @@
 #include "path/path.h"
 
 #define SHM_MAGIC UINT32_C(0x6d687372)
-#define SHM_VERSION 3 /* of this whole file */
+#define SHM_VERSION 4 /* of this whole file */
 
 #define SHM_LINE 64
 #define SHM_APART 128 /* processors fetch lines in pairs */
@@ -23,12 +23,15 @@
 #define SHM_ARENA_SHARE SHM_MAX_SHARES /* the number by which pieces name the sender's arena */
 #define SHM_MAX_MAPPINGS 64 /* keys that one end of a connection has mapped at once */
 
-/* An arena is an array of slots, each the buffer of one mbuf. Bitmaps have a bit for each slot. */
+/*
+ * An arena is an array of slots. An mbuf's buffer is a run of them, and goes by the number of the
+ * first. Bitmaps have a bit for each slot.
+ */
 #define SHM_SLOT_HEADROOM 128
-#define SHM_SLOT_DATA (UINT32_C(32) << 10)
+#define SHM_SLOT_DATA UINT32_C(4096)
 #define SHM_SLOT_SIZE (SHM_SLOT_HEADROOM + SHM_SLOT_DATA)
-#define SHM_WORD_SLOTS 32
-#define SHM_MAX_SLOTS 4096
+#define SHM_WORD_SLOTS 64
+#define SHM_MAX_SLOTS 32768
 #define SHM_SLOT_WORDS (SHM_MAX_SLOTS / SHM_WORD_SLOTS)
 
 enum shm_side {
@@ -65,12 +68,12 @@ struct shm_ring {
 	uint32_t mapped; /* bit N: records may refer to the Nth share that the writer offered */
 	uint32_t heartbeats;
 	uint32_t in_place; /* the most slots that one message may lie in; 0 if it takes none so */
+	uint32_t far; /* the writer's lines reach it slowly */
 	uint64_t withdrawn; /* bit N: the writer's Nth mapping is no longer the reader's memory */
 	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */
 	_Alignas(SHM_APART) uint64_t tail;
 	uint32_t copied; /* messages; it runs ahead of those taken, to give back what was lent */
-	uint32_t slots_taken; /* a running count */
-	uint32_t returned[SHM_SLOT_WORDS]; /* a slot's bit flips each time that it is given back */
+	uint32_t taken_in_place; /* bytes */
 	_Alignas(SHM_APART) uint8_t data[];
 };
 
@@ -88,6 +91,7 @@ enum shm_record_kind {
 	SHM_RECORD_SLOTS, /* a whole message, as shm_extents */
 };
 
+/* It starts within its slot, and may run on into the next. */
 struct shm_extent {
 	uint32_t slot;
 	uint16_t offset;
@@ -178,16 +182,31 @@ shm_record_limit(uint32_t ring_size)
 
 /* A record never wraps: it runs on into slack behind the ring. */
 static inline size_t
+shm_ring_reach(uint32_t ring_size)
+{
+	return sizeof(struct shm_ring) + ring_size + shm_record_limit(ring_size);
+}
+
+static inline size_t
 shm_ring_footprint(uint32_t ring_size)
 {
-	return RTE_ALIGN_CEIL(sizeof(struct shm_ring) + ring_size + shm_record_limit(ring_size),
-			      SHM_PAGE);
+	return RTE_ALIGN_CEIL(shm_ring_reach(ring_size), SHM_PAGE);
 }
+
+#define SHM_RETURNS_SIZE (SHM_SLOT_WORDS * sizeof(uint64_t))
 
 static inline size_t
 shm_rings_size(uint32_t ring_size)
 {
-	return shm_ring_footprint(ring_size) * 2 * SHM_STREAMS;
+	return 2 * (shm_ring_footprint(ring_size) * SHM_STREAMS + SHM_RETURNS_SIZE);
+}
+
+/* Behind the rings, for each side's arena: a run's bit flips each time that it is given back. */
+static inline uint64_t *
+shm_returns_at(void *rings, uint32_t ring_size, enum shm_side owner)
+{
+	return (uint64_t *)((uint8_t *)rings + shm_rings_size(ring_size) -
+			    (2 - owner) * SHM_RETURNS_SIZE);
 }
 
 static inline struct shm_ring *

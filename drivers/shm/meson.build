@@ -7,6 +7,7 @@ library_sources += files(
     'cm.c',
     'device.c',
     'direct.c',
+    'distance.c',
     'error.c',
     'events.c',
     'group.c',

@@ -5,6 +5,7 @@
  * change at any time, so each value is copied out and then checked.
  */
 #include <rte_atomic.h>
+#include <rte_memcpy.h>
 
 #include "borrow.h"
 #include "heat.h"
@@ -257,7 +258,8 @@ fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 		if (rx->offset == 0)
 			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
 		part = RTE_MIN(length, size - rx->offset);
-		memcpy(buffer_payload(rx->segment) + rx->offset, from, part);
+		/* It goes front to back, as prefetchers need, which libc's does not always. */
+		rte_memcpy(buffer_payload(rx->segment) + rx->offset, from, part);
 		rx->offset += part;
 		rx->left -= part;
 	}
@@ -309,6 +311,7 @@ copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct bu
 		}
 		if (unlikely(from == NULL || piece.length - 1 >= allowed))
 			return -1;
+		shm_distance_note(p, from, piece.length);
 		fill(p, from, piece.length);
 		allowed -= piece.length;
 		burst->moved += piece.length;
@@ -392,6 +395,7 @@ take_record(struct shm_path *p, struct burst *burst)
 			return refuse(p, "a message out of turn");
 		if (!begin_message(p, record.length))
 			return false;
+		shm_distance_note(p, record.payload, record.length);
 		fill(p, record.payload, record.length);
 		burst->moved += record.length;
 		consume(p, &record, burst);
@@ -402,6 +406,14 @@ take_record(struct shm_path *p, struct burst *burst)
 	default:
 		return refuse(p, "a record of an unknown kind");
 	}
+}
+
+static __rte_always_inline void
+fill_single(const struct shm_path *p, struct rte_mbuf *msg, const struct shm_record *record)
+{
+	shm_copy(buffer_payload(msg), record->payload, record->length);
+	buffer_set_length(msg, path_ctx(&p->base)->rx.rearm, record->length);
+	message_set_conn(msg, p->base.handle);
 }
 
 /* Messages of one record and one mbuf are the usual ones, and get a loop of their own. */
@@ -422,9 +434,7 @@ take_singles(struct shm_path *p, struct burst *burst)
 		has_mbufs = rte_mempool_generic_get(pool->pool, (void **)msg, 1, cache) == 0;
 		if (unlikely(!has_mbufs))
 			break;
-		shm_copy(buffer_payload(*msg), record.payload, record.length);
-		buffer_set_length(*msg, pool->rearm, record.length);
-		message_set_conn(*msg, p->base.handle);
+		fill_single(p, *msg, &record);
 		shm_reader_consume(&in, &record);
 		bytes += record.length;
 	}
@@ -435,8 +445,8 @@ take_singles(struct shm_path *p, struct burst *burst)
 	return has_mbufs || starve(p);
 }
 
-uint32_t
-shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
+static __rte_noinline uint32_t
+take_burst(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 {
 	struct shm_path *p = shm_path_of(path);
 	struct worker_ctx *ctx = path_ctx(path);
@@ -470,6 +480,48 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 		path_set_starved(path, true);
 	update_unread(p);
 	return burst.count;
+}
+
+/* An end that sends and receives in turn will write next, so it starts to take those lines back. */
+static inline void
+expect_reply(struct shm_path *p)
+{
+	if (p->rx.sent_before == p->base.sent)
+		return;
+	p->rx.sent_before = p->base.sent;
+	shm_prefetch_to_write(shm_writer_payload(&p->out));
+	shm_prefetch_to_write(shm_writer_payload(&p->out) + SHM_LINE);
+}
+
+/* A lone short message is what latency is made of, and needs few of a burst's checks. */
+uint32_t
+shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
+{
+	struct shm_path *p = shm_path_of(path);
+	struct worker_ctx *ctx = path_ctx(path);
+	struct shm_reader in = p->in;
+	struct shm_record record;
+
+	if (!shm_reader_peek_message(&in, &record,
+				     RTE_MIN(p->rx.longest_single, (uint32_t)SHM_SHORT_COPY)) ||
+	    unlikely(path->state != PATH_UP || (p->peer_flags & PATH_FINISH) ||
+		     p->rx.first != NULL || p->rx.batch_index != 0 || path->starved ||
+		     path->rx_blocked))
+		return take_burst(path, msgs, n, bytes);
+	expect_reply(p);
+	shm_reader_consume(&in, &record);
+	if (shm_reader_has_record(&in) ||
+	    unlikely(rte_mempool_get(ctx->rx.pool, (void **)msgs) != 0))
+		return take_burst(path, msgs, n, bytes);
+	fill_single(p, *msgs, &record);
+	p->in.tail = in.tail;
+	p->rx.untold++;
+	path->taken++;
+	path->unread = false;
+	*bytes += record.length;
+	ctx->rx_quota -= (int32_t)(record.length + MESSAGE_COST);
+	shm_warm(p);
+	return 1;
 }
 
 void

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A slot is free when it has no mbuf here and the peer has given it back. A peer that lies about
+ * A run is free when it is not in use here and the peer has given it back. A peer that lies about
  * that spoils only what it reads. It may have half of the slots, and past that it copies, so what
  * it holds never stalls the sender.
  */
@@ -11,6 +11,8 @@
 #define SLOTS_PER_UNTAKEN 8
 /* A line is written twice as fast once it has left the reader's own cache, so slots take turns. */
 #define LAP_BYTES (2u << 20)
+/* From a far reader, the last level too. Our own copies need not wait: they can pass the caches. */
+#define FAR_LAP_BYTES (32u << 20)
 
 /* The control thread makes it, and the peer's maps it. Until then messages are copied. */
 static __rte_noinline struct shm_arena *
@@ -33,67 +35,80 @@ arena_of(struct shm_path *p)
 }
 
 /* Acquires the peer's reading of those that it has given back. */
-static inline uint32_t
-slots_at_peer(const struct shm_path *p, uint32_t word)
+static inline uint64_t
+runs_at_peer(const struct shm_path *p, uint32_t word)
 {
+	const uint64_t *returns = shm_returns_at(p->link->rings, p->link->ring_size, p->link->side);
+
 	return p->slots.arena->stock->given[word] ^
-	       __atomic_load_n(&p->out.ring->returned[word], __ATOMIC_ACQUIRE);
+	       __atomic_load_n(&returns[word], __ATOMIC_ACQUIRE);
+}
+
+/* A carry passes from each first slot through those that are joined to it. */
+static inline uint64_t
+slots_of_runs(uint64_t firsts, uint64_t joined)
+{
+	return firsts | (joined & ~(joined + ((firsts & ~joined) << 1)));
+}
+
+/* The slots at which so many spare ones begin. */
+static inline uint64_t
+places_for(uint64_t spare, uint32_t slots)
+{
+	while (--slots > 0)
+		spare &= spare >> 1;
+	return spare;
 }
 
 /* Goes on from where it last stopped, until the lap is over. */
 static __rte_noinline bool
-find_spares(const struct shm_path *p, uint32_t wanted)
+find_spares(const struct shm_path *p, uint32_t slots, uint32_t lap)
 {
 	const struct shm_arena *arena = p->slots.arena;
 	const struct shm_group *g = shm_group_of(p->base.group);
-	uint32_t words = arena->slots / SHM_WORD_SLOTS, count = 0;
+	uint32_t words = arena->slots / SHM_WORD_SLOTS;
 	struct shm_stock *stock = arena->stock;
 
-	if (g->slot_bytes - stock->lap_start >= LAP_BYTES) {
+	if (g->slot_bytes - stock->lap_start >= lap) {
 		stock->lap_start = g->slot_bytes;
 		stock->next_word = 0;
 	}
-	for (uint32_t i = 0; i < words && count < wanted; i++) {
-		uint32_t word = stock->next_word++ % words;
+	for (uint32_t i = 0; i < words; i++) {
+		uint32_t word = stock->next_word < words ? stock->next_word : 0;
 
-		for (uint32_t bits = ~(shm_slots_in_use(arena, word) | slots_at_peer(p, word));
-		     bits != 0; bits &= bits - 1)
-			stock->spare[count++] = word * SHM_WORD_SLOTS + rte_bsf32(bits);
+		stock->next_word = word + 1;
+		stock->spare = ~slots_of_runs(shm_slots_in_use(arena, word) | runs_at_peer(p, word),
+					      stock->joined[word]);
+		stock->joined[word] &= ~stock->spare;
+		if (places_for(stock->spare, slots) != 0)
+			return true;
 	}
-	stock->spare_next = 0;
-	stock->spare_count = count;
-	if (count < wanted)
-		shm_count(p, SHM_COUNT_ARENA_FULL);
-	return count >= wanted;
-}
-
-static inline bool
-has_spares(const struct shm_path *p, uint32_t length)
-{
-	const struct shm_stock *stock = p->slots.arena->stock;
-	uint32_t wanted = pieces_of(length, SHM_SLOT_DATA);
-
-	shm_group_of(p->base.group)->slot_bytes += length;
-	return likely(stock->spare_count - stock->spare_next >= wanted) || find_spares(p, wanted);
+	shm_count(p, SHM_COUNT_ARENA_FULL);
+	return false;
 }
 
 static inline uint32_t
-take_spare(struct shm_stock *stock)
+slots_for(uint32_t length)
 {
-	return stock->spare[stock->spare_next++];
+	return pieces_of(SHM_SLOT_HEADROOM + length, SHM_SLOT_SIZE);
 }
 
-/* The processor's own prefetching cannot guess where the next message will be written. */
-static inline void
-prefetch_next_spare(const struct shm_arena *arena)
+/* Returns the first slot of a run for so many bytes, or -1. It must be in use before the next call.
+ */
+static inline int
+take_run(const struct shm_path *p, uint32_t length, uint32_t lap)
 {
-	const struct shm_stock *stock = arena->stock;
+	struct shm_stock *stock = p->slots.arena->stock;
+	uint32_t slots = slots_for(length), first;
+	uint64_t run = RTE_BIT64(slots) - 1;
 
-	if (stock->spare_next == stock->spare_count)
-		return;
-	for (uint32_t at = 0; at < SHM_MIN_IN_PLACE; at += SHM_LINE)
-		shm_prefetch_to_write(shm_slot_bytes(arena, stock->spare[stock->spare_next]) +
-				      SHM_SLOT_HEADROOM + at);
+	if (places_for(stock->spare, slots) == 0 && !find_spares(p, slots, lap))
+		return -1;
+	first = rte_bsf64(places_for(stock->spare, slots));
+	stock->spare &= ~(run << first);
+	stock->joined[stock->next_word - 1] |= (run - 1) << first;
+	shm_group_of(p->base.group)->slot_bytes += length;
+	return (int)((stock->next_word - 1) * SHM_WORD_SLOTS + first);
 }
 
 struct rte_mbuf *
@@ -103,19 +118,22 @@ shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 	struct shm_arena *arena;
 	struct rte_mbuf *msg;
 
-	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || (arena = arena_of(p)) == NULL ||
-	    !has_spares(p, length))
+	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || (arena = arena_of(p)) == NULL)
 		return NULL;
-	msg = rdmsg_chain_alloc(pool, pieces_of(length, SHM_SLOT_DATA));
-	if (msg == NULL)
-		return NULL;
+	msg = rdmsg_chain_alloc(pool, length, SHM_RUN_DATA);
 	for (struct rte_mbuf *segment = msg; segment != NULL; segment = segment->next) {
+		uint16_t part = segment->data_len;
+		int slot = take_run(p, part, shm_peer_is_far(p) ? FAR_LAP_BYTES : LAP_BYTES);
+
+		if (unlikely(slot < 0)) {
+			rte_pktmbuf_free(msg);
+			return NULL;
+		}
 		shm_slot_attach(arena, segment,
-				(struct shm_extent){take_spare(arena->stock), 0, SHM_SLOT_SIZE});
+				(struct shm_extent){slot, 0, slots_for(part) * SHM_SLOT_SIZE});
 		segment->data_off = SHM_SLOT_HEADROOM;
+		segment->data_len = part;
 	}
-	rdmsg_chain_set_length(msg, length, SHM_SLOT_DATA);
-	prefetch_next_spare(arena);
 	return msg;
 }
 
@@ -125,15 +143,19 @@ can_give(const struct shm_arena *arena, const struct rte_mbuf *segment)
 {
 	return RTE_MBUF_HAS_EXTBUF(segment) && segment->shinfo->fcb_opaque == arena &&
 	       rte_mbuf_refcnt_read(segment) == 1 &&
-	       rte_mbuf_ext_refcnt_read(segment->shinfo) == 1 && segment->data_len > 0;
+	       rte_mbuf_ext_refcnt_read(segment->shinfo) == 1 && segment->data_len > 0 &&
+	       segment->data_off < SHM_SLOT_SIZE;
 }
 
-static inline bool
-lies_in_slots(const struct shm_arena *arena, const struct rte_mbuf *segment)
+/* How many slots the message lies in, or 0 unless all of it can be given. */
+static inline uint32_t
+slots_under(const struct shm_arena *arena, const struct rte_mbuf *segment)
 {
-	while (segment != NULL && can_give(arena, segment))
-		segment = segment->next;
-	return segment == NULL;
+	uint32_t slots = 0;
+
+	for (; segment != NULL && can_give(arena, segment); segment = segment->next)
+		slots += segment->buf_len / SHM_SLOT_SIZE;
+	return segment == NULL ? slots : 0;
 }
 
 static inline bool
@@ -146,7 +168,8 @@ peer_may_have(const struct shm_path *p, uint32_t more)
 		return true;
 	stock->peer_has = 0;
 	for (uint32_t word = 0; word < arena->slots / SHM_WORD_SLOTS; word++)
-		stock->peer_has += __builtin_popcount(slots_at_peer(p, word));
+		stock->peer_has += __builtin_popcountll(
+			slots_of_runs(runs_at_peer(p, word), stock->joined[word]));
 	return stock->peer_has + more <= arena->slots / 2;
 }
 
@@ -155,65 +178,92 @@ static inline bool
 peer_is_behind(struct shm_path *p)
 {
 	struct shm_stock *stock = p->slots.arena->stock;
-	uint32_t most = p->slots.arena->slots / SLOTS_PER_UNTAKEN;
+	uint32_t most = p->slots.arena->slots / SLOTS_PER_UNTAKEN * SHM_SLOT_DATA;
 
-	if (likely(stock->given_count - stock->taken_count < most))
+	if (likely(stock->given_bytes - stock->taken_bytes < most))
 		return false;
-	stock->taken_count = __atomic_load_n(&p->out.ring->slots_taken, __ATOMIC_RELAXED);
-	return stock->given_count - stock->taken_count >= most;
+	stock->taken_bytes = __atomic_load_n(&p->out.ring->taken_in_place, __ATOMIC_RELAXED);
+	return stock->given_bytes - stock->taken_bytes >= most;
+}
+
+/* Puts the first so many extents in use, with no mbuf, or ends that. */
+static void
+flip_in_use(struct shm_arena *arena, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		shm_slot_flip(arena->out, arena->stock->extents[i].slot);
+}
+
+static bool
+take_extents(const struct shm_path *p, uint32_t length)
+{
+	struct shm_arena *arena = p->slots.arena;
+
+	for (uint32_t i = 0; length > 0; i++) {
+		uint32_t part = RTE_MIN(length, SHM_RUN_DATA);
+		int slot = take_run(p, part, LAP_BYTES);
+
+		if (slot < 0) {
+			flip_in_use(arena, i);
+			return false;
+		}
+		shm_slot_flip(arena->out, slot);
+		arena->stock->extents[i] = (struct shm_extent){slot, SHM_SLOT_HEADROOM, part};
+		length -= part;
+	}
+	shm_count(p, SHM_COUNT_ARENA_COPIES);
+	return true;
+}
+
+static inline void
+list_extents(const struct shm_arena *arena, const struct rte_mbuf *segment)
+{
+	for (struct shm_extent *to = arena->stock->extents; segment != NULL;
+	     segment = segment->next)
+		*to++ = (struct shm_extent){segment->shinfo - arena->references, segment->data_off,
+					    segment->data_len};
 }
 
 enum shm_giving
 shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 {
 	struct shm_arena *arena = arena_of(p);
-	uint32_t count, left = msg->pkt_len;
+	uint32_t length = msg->pkt_len, count, slots;
 	struct shm_stock *stock;
-	bool in_slots;
 
 	if (arena == NULL)
 		return SHM_GIVE_NOT;
 	stock = arena->stock;
-	in_slots = lies_in_slots(arena, msg);
-	count = in_slots ? msg->nb_segs : pieces_of(left, SHM_SLOT_DATA);
-	if (count > 1 && left <= p->base.terms.fragment_size)
+	slots = slots_under(arena, msg);
+	stock->copies = slots == 0;
+	count = stock->copies ? pieces_of(length, SHM_RUN_DATA) : msg->nb_segs;
+	if (stock->copies)
+		slots = pieces_of(length, SHM_SLOT_DATA);
+	if (count > 1 && length <= p->base.terms.fragment_size)
 		return SHM_GIVE_NOT;
 	if (peer_is_behind(p))
 		return SHM_GIVE_LATER;
 	if (count > shm_peer_in_place(p) ||
-	    count * sizeof(struct shm_extent) > p->out.max_payload || !peer_may_have(p, count)) {
+	    count * sizeof(struct shm_extent) > p->out.max_payload || !peer_may_have(p, slots)) {
 		shm_count(p, SHM_COUNT_ARENA_FULL);
 		return SHM_GIVE_NOT;
 	}
-	if (!in_slots && !has_spares(p, left))
+	if (!stock->copies)
+		list_extents(arena, msg);
+	else if (!take_extents(p, length))
 		return SHM_GIVE_NOT;
-	if (!in_slots)
-		shm_count(p, SHM_COUNT_ARENA_COPIES);
 	stock->cursor = (struct cursor){msg};
-	for (struct shm_extent *extent = stock->extents; extent < stock->extents + count;
-	     extent++) {
-		if (in_slots) {
-			*extent = (struct shm_extent){msg->shinfo - arena->references,
-						      msg->data_off, msg->data_len};
-			msg = msg->next;
-		} else {
-			*extent = (struct shm_extent){take_spare(stock), SHM_SLOT_HEADROOM,
-						      RTE_MIN(left, SHM_SLOT_DATA)};
-			left -= extent->length;
-		}
-		stock->given[extent->slot / SHM_WORD_SLOTS] ^= shm_slot_bit(extent->slot);
-	}
-	stock->given_count += count;
-	stock->peer_has += count;
+	stock->given_bytes += length;
+	stock->peer_has += slots;
 	stock->extent_count = count;
-	stock->filled = in_slots ? count : 0;
+	stock->filled = stock->copies ? 0 : count;
 	return SHM_GIVE_NOW;
 }
 
 uint32_t
 shm_slots_write(struct shm_path *p, uint8_t *to, uint32_t *moved)
 {
-	const struct shm_arena *arena = p->slots.arena;
+	struct shm_arena *arena = p->slots.arena;
 	struct shm_stock *stock = arena->stock;
 	uint32_t size = stock->extent_count * sizeof(struct shm_extent);
 
@@ -228,6 +278,10 @@ shm_slots_write(struct shm_path *p, uint8_t *to, uint32_t *moved)
 		*moved += extent->length;
 		stock->filled++;
 	}
+	if (stock->copies)
+		flip_in_use(arena, stock->extent_count);
+	for (uint32_t i = 0; i < stock->extent_count; i++)
+		shm_slot_flip(stock->given, stock->extents[i].slot);
 	shm_copy(to, (const uint8_t *)stock->extents, size);
 	stock->extent_count = 0;
 	shm_count(p, SHM_COUNT_TX_IN_PLACE);

@@ -8,6 +8,8 @@
 
 /* A shorter message is copied twice sooner than its slot is kept track of. */
 #define SHM_MIN_IN_PLACE 4096
+/* Longer runs would save few mbufs, and be harder to find. */
+#define SHM_RUN_DATA (8 * SHM_SLOT_DATA)
 
 enum shm_giving {
 	SHM_GIVE_NOT, /* the peer is to copy the message */

@@ -5,36 +5,27 @@
 
 #include <rte_mbuf.h>
 
-/* Returns so many empty mbufs, linked by `next` alone, or NULL with nothing taken. */
+/*
+ * Returns a message of so many unwritten bytes, with up to `room` in each segment, or NULL with
+ * nothing taken. They must fit RTE_MBUF_MAX_NB_SEGS.
+ */
 static inline struct rte_mbuf *
-rdmsg_chain_alloc(struct rte_mempool *pool, uint32_t count)
+rdmsg_chain_alloc(struct rte_mempool *pool, uint32_t length, uint32_t room)
 {
-	struct rte_mbuf *head = NULL;
+	struct rte_mbuf *head = rte_pktmbuf_alloc(pool), *tail = head;
 
-	while (count-- > 0) {
-		struct rte_mbuf *segment = rte_pktmbuf_alloc(pool);
-
-		if (unlikely(segment == NULL)) {
-			rte_pktmbuf_free(head);
-			return NULL;
+	for (uint32_t left = length; likely(tail != NULL); tail = tail->next) {
+		tail->data_len = RTE_MIN(left, room);
+		left -= tail->data_len;
+		if (left == 0) {
+			head->pkt_len = length;
+			return head;
 		}
-		segment->next = head;
-		head = segment;
+		tail->next = rte_pktmbuf_alloc(pool);
+		head->nb_segs += tail->next != NULL;
 	}
-	return head;
-}
-
-/* Makes such a chain a message of that length, with up to `room` bytes in each segment. */
-static inline void
-rdmsg_chain_set_length(struct rte_mbuf *head, uint32_t length, uint32_t room)
-{
-	head->pkt_len = length;
-	head->nb_segs = 0;
-	for (struct rte_mbuf *segment = head; segment != NULL; segment = segment->next) {
-		segment->data_len = RTE_MIN(length, room);
-		length -= segment->data_len;
-		head->nb_segs++;
-	}
+	rte_pktmbuf_free(head);
+	return NULL;
 }
 
 #endif

@@ -101,7 +101,7 @@ forge_batch(struct input *input, struct shm_writer *writer)
 	forge(writer, SHM_RECORD_BATCH, length + input_error(input));
 }
 
-/* Each ends where its slot does. */
+/* Each ends where the arena does, or a few slots before. */
 static void
 forge_slots(struct input *input, struct shm_writer *writer)
 {
@@ -109,11 +109,12 @@ forge_slots(struct input *input, struct shm_writer *writer)
 	uint32_t length = 0;
 
 	for (unsigned int count = input_choice(input, 8); count > 0; count--) {
-		struct shm_extent extent = {SHM_WORD_SLOTS - 1 - input_choice(input, 8)};
+		size_t end = shm_arena_size(shm_link_slots(world.victim.path->link) -
+					    input_choice(input, 8));
+		struct shm_extent extent = {.length = input_number(input, 2) % (MAX_LENGTH + 1)};
 
-		extent.length = input_number(input, 2) % (MAX_LENGTH + 1);
-		extent.offset = SHM_SLOT_SIZE - extent.length + input_error(input);
-		extent.slot += input_error(input);
+		extent.offset = (end - extent.length) % SHM_SLOT_SIZE + input_error(input);
+		extent.slot = (end - extent.length) / SHM_SLOT_SIZE + input_error(input);
 		peer_write(payload + length, &extent, sizeof(extent));
 		length += sizeof(extent);
 	}
@@ -124,9 +125,12 @@ forge_slots(struct input *input, struct shm_writer *writer)
 static void
 forge_returns(struct input *input, struct shm_ring *ring)
 {
+	const struct shm_link *link = world.victim.path->link;
+
 	ring->in_place = input_number(input, 1) + input_error(input);
-	ring->slots_taken += input_number(input, 1);
-	ring->returned[0] = input_number(input, 4);
+	ring->taken_in_place += input_number(input, 1) * SHM_SLOT_DATA;
+	*shm_returns_at(link->rings, link->ring_size, link->side) = input_number(input, 4);
+	ring->far = ring->in_place % 2;
 }
 
 static void

@@ -101,11 +101,10 @@ arenas_open(const struct end *end)
 	CHECK(end->path->link->peer_arena != NULL);
 }
 
-/* What follows a ring's slack, up to the next ring, is nobody's. */
 static size_t
-ring_used(uint32_t ring_size)
+rings_end(uint32_t ring_size)
 {
-	return sizeof(struct shm_ring) + ring_size + shm_record_limit(ring_size);
+	return shm_rings_size(ring_size) - 2 * SHM_RETURNS_SIZE;
 }
 
 static void
@@ -119,12 +118,13 @@ rings_move(struct shm_path *p)
 	}
 }
 
-/* Moves the victim's rings to the heap, since ASan knows no bounds of a mapping. */
+/* Moves the victim's rings to the heap, since ASan knows no bounds of a mapping. What follows a
+ * ring's slack is nobody's. */
 static void
 rings_open(void)
 {
 	const struct shm_link *link = world.victim.path->link;
-	size_t size = shm_rings_size(link->ring_size), used = ring_used(link->ring_size);
+	size_t size = rings_end(link->ring_size), used = shm_ring_reach(link->ring_size);
 	size_t footprint = shm_ring_footprint(link->ring_size);
 
 	world.rings = rdmsg_calloc_apart(1, size);
@@ -140,10 +140,10 @@ rings_open(void)
 static void
 rings_close(uint32_t ring_size)
 {
-	size_t used = ring_used(ring_size), footprint = shm_ring_footprint(ring_size);
+	size_t used = shm_ring_reach(ring_size), footprint = shm_ring_footprint(ring_size);
 
-	ASAN_UNPOISON_MEMORY_REGION(world.rings, shm_rings_size(ring_size));
-	for (size_t at = 0; at < shm_rings_size(ring_size); at += footprint)
+	ASAN_UNPOISON_MEMORY_REGION(world.rings, rings_end(ring_size));
+	for (size_t at = 0; at < rings_end(ring_size); at += footprint)
 		CHECK(is_all(world.rings + at + used, footprint - used, 0));
 	free(world.rings);
 }

@@ -10,22 +10,17 @@
 static inline struct rte_mbuf *
 alloc_ordinary(struct rte_mempool *pool, uint32_t length)
 {
-	uint32_t room = rte_pktmbuf_data_room_size(pool), count = 1;
+	uint32_t room = rte_pktmbuf_data_room_size(pool);
 	struct rte_mbuf *msg;
 
 	room -= RTE_MIN(room, (uint32_t)RTE_PKTMBUF_HEADROOM);
-	if (unlikely(length > room))
-		count = room > 0 ? pieces_of(length, room) : UINT32_MAX;
-	if (unlikely(count > RTE_MBUF_MAX_NB_SEGS)) {
+	if (unlikely(length > (uint64_t)room * RTE_MBUF_MAX_NB_SEGS)) {
 		rte_errno = EMSGSIZE;
 		return NULL;
 	}
-	msg = rdmsg_chain_alloc(pool, count);
-	if (unlikely(msg == NULL)) {
+	msg = rdmsg_chain_alloc(pool, length, room);
+	if (unlikely(msg == NULL))
 		rte_errno = ENOBUFS;
-		return NULL;
-	}
-	rdmsg_chain_set_length(msg, length, room);
 	return msg;
 }
 

@@ -245,7 +245,8 @@ rdmsg_mem_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr
 
 	if (check_wrap(mem, pool, addr, length) < 0)
 		return NULL;
-	head = rdmsg_chain_alloc(pool, 2 * segments);
+	/* A byte for each mbuf: they get their real lengths below. */
+	head = rdmsg_chain_alloc(pool, 2 * segments, 1);
 	if (head == NULL) {
 		rdmsg_error_set(
 			ENOBUFS,

@@ -7,8 +7,9 @@
 
 #include "fixture.h"
 #include "shm/memory.h"
+#include "shm/slots.h"
 
-#define SLOTS 32 /* in the smallest arena */
+#define SLOTS 256 /* in the smallest arena */
 
 static struct pair
 connect_in_place(bool tx, bool rx, const char *keys)
@@ -37,6 +38,14 @@ deliver(struct pair pair, struct rte_mbuf *msg)
 	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
 	await(all_taken(pair.a, pair.b));
 	return pair.b->node->hoard[pair.b->node->hoard_count - 1];
+}
+
+static uint64_t *
+returns_of(struct pair pair)
+{
+	const struct shm_link *link = shm_of(pair.a)->link;
+
+	return shm_returns_at(link->rings, link->ring_size, link->side);
 }
 
 static bool
@@ -69,8 +78,71 @@ CASE(a_header_can_be_put_before_a_message_and_its_end_cut)
 	assert_non_null(rte_pktmbuf_prepend(msg, RTE_PKTMBUF_HEADROOM));
 	assert_int_equal(rte_pktmbuf_trim(msg, 7), 0);
 	test_message_write(msg, pair.a->tx_key + pair.a->sent);
-	assert_int_equal(deliver(pair, msg)->data_len, RTE_PKTMBUF_HEADROOM + SHM_SLOT_DATA);
+	assert_int_equal(deliver(pair, msg)->data_len, RTE_PKTMBUF_HEADROOM + SHM_RUN_DATA);
 }
+
+CASE(a_message_whose_start_was_cut_by_a_slot_is_copied)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+
+	for (uint32_t copies = 0; copies <= 1; copies++) {
+		struct rte_mbuf *msg = make(pair.a, 20 * KIB);
+
+		assert_non_null(rte_pktmbuf_adj(msg, SHM_SLOT_DATA - 1 + copies));
+		test_message_write(msg, pair.a->tx_key + pair.a->sent);
+		assert_true(is_in_place(deliver(pair, msg)));
+		assert_counter(pair.a->node, "shm_arena_copies", copies);
+	}
+}
+
+CASE(a_message_takes_only_the_slots_that_it_needs)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+	const uint8_t *next = deliver(pair, make(pair.a, 4 * KIB))->buf_addr;
+
+	for (size_t slots = 1; slots <= 8; slots++) {
+		next += RTE_MAX(slots - 1, 1U) * SHM_SLOT_SIZE;
+		assert_ptr_equal(deliver(pair, make(pair.a, slots * SHM_SLOT_DATA))->buf_addr,
+				 next);
+	}
+}
+
+static void
+free_any_hoarded(struct test_node *node, uint64_t *seed)
+{
+	struct rte_mbuf **msg = &node->hoard[test_random(seed) % node->hoard_count];
+
+	test_message_check(*msg, (*msg)->tx_offload);
+	rte_pktmbuf_free(*msg);
+	*msg = node->hoard[--node->hoard_count];
+}
+
+static void
+hold_at_random(void **state)
+{
+	struct pair pair = connect_in_place(*state != NULL, true, "arena=1M");
+	uint64_t seed = 1;
+
+	for (unsigned int i = 0; i < 1500; i++) {
+		struct rte_mbuf *msg = make(pair.a, 4 * KIB + test_random(&seed) % (40 * KIB));
+
+		if (i % 3 == 0) {
+			msg->tx_offload = pair.a->tx_key + pair.a->sent;
+			test_node_hoard(pair.a->node, msg);
+		} else {
+			deliver(pair, msg);
+		}
+		if (pair.a->node->hoard_count > 16)
+			free_any_hoarded(pair.a->node, &seed);
+		if (pair.b->node->hoard_count > 16)
+			free_any_hoarded(pair.b->node, &seed);
+	}
+	assert_true(counted(pair.b, "shm_rx_in_place") > 500);
+	assert_true(counted(pair.a, "shm_arena_full") > 0);
+}
+
+CASE_WITH(runs_that_are_held_never_overlap, hold_at_random, "tx")
+CASE_WITH(nor_do_those_that_are_copied_into, hold_at_random, NULL)
 
 CASE(either_half_works_without_the_other)
 {
@@ -109,10 +181,10 @@ hold_all(void **state)
 	struct pair pair = connect_in_place(*state != NULL, true, "arena=1M");
 	uint64_t before = counted(pair.b, "shm_rx_in_place");
 	struct test_node *holder = pair.b->node;
-	uint32_t returned;
+	uint64_t returned;
 
 	holder->hoarding = true;
-	queue_plain(pair.a, 10 * (uint64_t)SLOTS, 4 * KIB);
+	queue_plain(pair.a, 2 * (uint64_t)SLOTS, 4 * KIB);
 	await(all_taken(pair.a, pair.b));
 	assert_int_equal(counted(pair.b, "shm_rx_in_place") - before, SLOTS / 2);
 	assert_true(counted(pair.a, "shm_arena_full") > 0);
@@ -120,8 +192,8 @@ hold_all(void **state)
 	/* One from the middle makes room for one. */
 	rte_pktmbuf_free(holder->hoard[5]);
 	holder->hoard[5] = holder->hoard[--holder->hoard_count];
-	returned = shm_of(pair.b)->in.ring->returned[0];
-	await(shm_of(pair.b)->in.ring->returned[0] != returned);
+	returned = returns_of(pair)[0];
+	await(returns_of(pair)[0] != returned);
 	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
 	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
 	test_node_release_hoard(holder);
@@ -196,7 +268,7 @@ CASE(an_arena_has_only_its_own_peers_messages_and_is_read_only_there)
 	struct rte_mbuf *msg;
 
 	await_arena(other);
-	msg = make(other.a, 4 * KIB);
+	msg = make(other.a, 5 * KIB);
 	/* Behind the message, since any two messages may have a run of the pattern in common. */
 	memset(secret, 0x5a, sizeof(secret));
 	memcpy(rte_pktmbuf_mtod_offset(msg, void *, msg->data_len), secret, sizeof(secret));
@@ -327,6 +399,7 @@ CASE(bad_extents_cost_only_their_connection)
 		{1, {{SLOTS - 1, UINT16_MAX, UINT16_MAX}}},
 		{1, {{9, 0, 0}}},
 		{2, {{9, 0, 4 * KIB}, {9, 4 * KIB, 8}}}, /* one slot twice */
+		{1, {{9, SHM_SLOT_SIZE, 8}}}, /* in another slot than it says */
 		{2, {{9, 0, 8}, {10, 0, 8}}}, /* a short message in pieces */
 		{9,
 		 {{9, 0, 32768},
@@ -384,16 +457,14 @@ CASE(an_arena_of_the_wrong_size_is_not_mapped_and_a_second_ends_the_connection)
 CASE(a_peer_that_returns_what_it_never_had_takes_no_message_from_the_application)
 {
 	struct pair pair = connect_in_place(true, true, "arena=1M");
-	struct rte_mbuf *kept = make(pair.a, 4 * KIB);
+	struct rte_mbuf *kept = make(pair.a, 20 * KIB);
 	uint64_t key = pair.a->tx_key + pair.a->sent;
 
 	pair.b->node->frozen = true;
-	for (uint32_t i = 0; i < 4 * SLOTS; i++) {
-		struct rte_mbuf *msg;
-
-		shm_of(pair.b)->in.ring->returned[0] = i * UINT32_C(0x9e3779b9);
-		msg = make(pair.a, 4 * KIB + 1);
-		rte_pktmbuf_free(msg);
+	for (uint32_t i = 0; i < 8 * SLOTS; i++) {
+		/* Few bits, so that there are slots left to hand out. */
+		returns_of(pair)[0] = RTE_BIT64(i % 61) | RTE_BIT64(i % 7);
+		rte_pktmbuf_free(make(pair.a, 4 * KIB + i % 2));
 	}
 	test_message_check(kept, key);
 	rte_pktmbuf_free(kept);

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Tells a sender whether its core shares a cache with this one. Nothing says where a peer runs, or
+ * for how long, so a load of what it has just written is timed now and then.
+ */
+#include <rte_atomic.h>
+
+#include "group.h"
+
+/* A load from a cache that the two cores share takes under half of this. */
+#define FAR_NS 100
+#define MOST_VOTES 7
+
+static uint64_t
+time_after_loads(const struct shm_path *p)
+{
+	uint64_t now_ns;
+
+	rte_rmb();
+	now_ns = shm_dev_now(shm_dev_of(p->base.group->dev));
+	rte_rmb();
+	return now_ns;
+}
+
+/* Neither finding the page nor reading the clock is to count. The page's start must be readable. */
+static bool
+is_slow_to_load(const struct shm_path *p, const volatile uint8_t *byte)
+{
+	uint64_t before_ns, start_ns;
+
+	(void)*(byte - (uintptr_t)byte % SHM_PAGE);
+	before_ns = time_after_loads(p);
+	start_ns = time_after_loads(p);
+	(void)*byte;
+	return time_after_loads(p) - start_ns > start_ns - before_ns + FAR_NS;
+}
+
+void
+shm_distance_measure(struct shm_path *p, const uint8_t *byte)
+{
+	struct shm_distance *d = &p->distance;
+
+	/* It would be fetched along with its page's start. */
+	if ((uintptr_t)byte % SHM_PAGE < SHM_PAGE / 4)
+		return;
+	d->untimed = 0;
+	if (is_slow_to_load(p, byte))
+		d->votes += d->votes < MOST_VOTES;
+	else
+		d->votes -= d->votes > 0;
+	if (d->votes == (d->is_far ? 0 : MOST_VOTES)) {
+		d->is_far = !d->is_far;
+		__atomic_store_n(&p->in.ring->far, d->is_far, __ATOMIC_RELAXED);
+	}
+}
