@@ -246,7 +246,7 @@ end_send_burst(struct end *end, struct link *link)
 	count = RTE_MIN(count, end->quota);
 	if (count == 1 && end->payload == PAYLOAD_SUMMED && !end->tailors && !end->mixed &&
 	    end->stock_filled == 0) {
-		/* So that a ping's time is the library's, and not this program's. */
+		/* The general call would add a tenth to a ping's time. */
 		end->stock_key = link_payload_key(link, link->sent);
 		end->stock_filled = 1;
 		payload_fill(PAYLOAD_SUMMED, end->stock[end->stock_next], end->stock_key);

@@ -22,13 +22,13 @@ time_after_loads(const struct shm_path *p)
 	return now_ns;
 }
 
-/* Neither finding the page nor reading the clock is to count. The page's start must be readable. */
-static bool
+/* Neither finding the page nor reading the clock is to count, so it loads the page's other half. */
+static __attribute__((no_sanitize_address)) bool
 is_slow_to_load(const struct shm_path *p, const volatile uint8_t *byte)
 {
 	uint64_t before_ns, start_ns;
 
-	(void)*(byte - (uintptr_t)byte % SHM_PAGE);
+	(void)byte[(uintptr_t)byte % SHM_PAGE < SHM_PAGE / 2 ? SHM_PAGE / 2 : -SHM_PAGE / 2];
 	before_ns = time_after_loads(p);
 	start_ns = time_after_loads(p);
 	(void)*byte;
@@ -40,9 +40,6 @@ shm_distance_measure(struct shm_path *p, const uint8_t *byte)
 {
 	struct shm_distance *d = &p->distance;
 
-	/* It would be fetched along with its page's start. */
-	if ((uintptr_t)byte % SHM_PAGE < SHM_PAGE / 4)
-		return;
 	d->untimed = 0;
 	if (is_slow_to_load(p, byte))
 		d->votes += d->votes < MOST_VOTES;

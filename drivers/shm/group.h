@@ -85,7 +85,7 @@ struct shm_rx {
 /* in_place.c */
 struct shm_in_place {
 	struct shm_arena *arena; /* the peer's, once a message has been received in it */
-	uint32_t most_slots; /* of one message */
+	uint32_t most_runs; /* of one message */
 	uint32_t taken; /* bytes */
 	int64_t balance; /* the arena's, as of the last return */
 };

@@ -18,8 +18,8 @@ shm_in_place_reset(struct shm_path *p)
 		return;
 	}
 	/* The pool has room for so many. */
-	p->in_place.most_slots = limits_large_mbufs(&ctx->limits);
-	__atomic_store_n(&p->in.ring->in_place, p->in_place.most_slots, __ATOMIC_RELAXED);
+	p->in_place.most_runs = limits_large_mbufs(&ctx->limits);
+	__atomic_store_n(&p->in.ring->in_place, p->in_place.most_runs, __ATOMIC_RELAXED);
 }
 
 static inline bool

@@ -67,7 +67,7 @@ struct shm_ring {
 	_Alignas(SHM_APART) uint32_t flags;
 	uint32_t mapped; /* bit N: records may refer to the Nth share that the writer offered */
 	uint32_t heartbeats;
-	uint32_t in_place; /* the most slots that one message may lie in; 0 if it takes none so */
+	uint32_t in_place; /* the most runs that one message may lie in; 0 if it takes none so */
 	uint32_t far; /* the writer's lines reach it slowly */
 	uint64_t withdrawn; /* bit N: the writer's Nth mapping is no longer the reader's memory */
 	/* Running counts. Low half: bytes consumed. High half: messages taken, or bytes stored. */

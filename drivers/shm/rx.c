@@ -32,6 +32,8 @@ shm_rx_reset(struct shm_path *p)
 	const struct worker_ctx *ctx = path_ctx(&p->base);
 	uint32_t longest = RTE_MIN(ctx->limits.rx_buffer_size, p->in.max_payload);
 
+	/* Longer ones tell the distance. */
+	longest = RTE_MIN(longest, SHM_PAGE - 1U);
 	p->rx = (struct shm_rx){.longest_single = RTE_MIN(longest, p->base.terms.max_message)};
 }
 
@@ -354,7 +356,7 @@ take_slots(struct shm_path *p, const struct shm_record *record, struct burst *bu
 	uint32_t count = record->length / sizeof(struct shm_extent);
 	struct rte_mbuf *msg;
 
-	if (count - 1 >= p->in_place.most_slots || p->rx.first != NULL || p->rx.batch_index != 0)
+	if (count - 1 >= p->in_place.most_runs || p->rx.first != NULL || p->rx.batch_index != 0)
 		return refuse(p, "a message in place, out of turn");
 	rx_pool_stop_waiting(&p->base.rx_wait);
 	msg = rx_pool_take(&path_ctx(&p->base)->rx, count);

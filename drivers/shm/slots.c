@@ -5,7 +5,6 @@
  * it holds never stalls the sender.
  */
 #include "slots.h"
-#include "util/chain.h"
 
 /* What may wait for the peer to take it, as a part of the arena. More would leave the cache. */
 #define SLOTS_PER_UNTAKEN 8
@@ -83,7 +82,6 @@ find_spares(const struct shm_path *p, uint32_t slots, uint32_t lap)
 		if (places_for(stock->spare, slots) != 0)
 			return true;
 	}
-	shm_count(p, SHM_COUNT_ARENA_FULL);
 	return false;
 }
 
@@ -111,29 +109,48 @@ take_run(const struct shm_path *p, uint32_t length, uint32_t lap)
 	return (int)((stock->next_word - 1) * SHM_WORD_SLOTS + first);
 }
 
+/* Returns NULL, with nothing taken, if the pool or the arena lacks the room. */
+static inline struct rte_mbuf *
+alloc_in_runs(const struct shm_path *p, struct rte_mempool *pool, uint32_t length, uint32_t run)
+{
+	uint32_t lap = shm_peer_is_far(p) ? FAR_LAP_BYTES : LAP_BYTES;
+	struct rte_mbuf *msg = NULL, **end = &msg;
+
+	while (length > 0) {
+		uint32_t part = RTE_MIN(length, run);
+		int slot = take_run(p, part, lap);
+		struct rte_mbuf *segment = slot >= 0 ? rte_pktmbuf_alloc(pool) : NULL;
+
+		if (unlikely(segment == NULL)) {
+			rte_pktmbuf_free(msg);
+			return NULL;
+		}
+		shm_slot_attach(p->slots.arena, segment,
+				(struct shm_extent){slot, 0, slots_for(part) * SHM_SLOT_SIZE});
+		segment->data_off = SHM_SLOT_HEADROOM;
+		segment->data_len = part;
+		*end = segment;
+		end = &segment->next;
+		msg->nb_segs += msg != segment;
+		msg->pkt_len += part;
+		length -= part;
+	}
+	return msg;
+}
+
+/* Short messages that are held here and there leave only short runs. */
 struct rte_mbuf *
 shm_alloc(struct path *path, struct rte_mempool *pool, uint32_t length)
 {
 	struct shm_path *p = shm_path_of(path);
-	struct shm_arena *arena;
-	struct rte_mbuf *msg;
+	struct rte_mbuf *msg = NULL;
 
-	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || (arena = arena_of(p)) == NULL)
+	if (length < SHM_MIN_IN_PLACE || path->state != PATH_UP || arena_of(p) == NULL)
 		return NULL;
-	msg = rdmsg_chain_alloc(pool, length, SHM_RUN_DATA);
-	for (struct rte_mbuf *segment = msg; segment != NULL; segment = segment->next) {
-		uint16_t part = segment->data_len;
-		int slot = take_run(p, part, shm_peer_is_far(p) ? FAR_LAP_BYTES : LAP_BYTES);
-
-		if (unlikely(slot < 0)) {
-			rte_pktmbuf_free(msg);
-			return NULL;
-		}
-		shm_slot_attach(arena, segment,
-				(struct shm_extent){slot, 0, slots_for(part) * SHM_SLOT_SIZE});
-		segment->data_off = SHM_SLOT_HEADROOM;
-		segment->data_len = part;
-	}
+	for (uint32_t run = SHM_RUN_DATA; msg == NULL && run >= SHM_SLOT_DATA; run /= 2)
+		msg = alloc_in_runs(p, pool, length, run);
+	if (unlikely(msg == NULL))
+		shm_count(p, SHM_COUNT_ARENA_FULL);
 	return msg;
 }
 
@@ -195,12 +212,12 @@ flip_in_use(struct shm_arena *arena, uint32_t count)
 }
 
 static bool
-take_extents(const struct shm_path *p, uint32_t length)
+take_runs(const struct shm_path *p, uint32_t length, uint32_t run)
 {
 	struct shm_arena *arena = p->slots.arena;
 
 	for (uint32_t i = 0; length > 0; i++) {
-		uint32_t part = RTE_MIN(length, SHM_RUN_DATA);
+		uint32_t part = RTE_MIN(length, run);
 		int slot = take_run(p, part, LAP_BYTES);
 
 		if (slot < 0) {
@@ -211,8 +228,18 @@ take_extents(const struct shm_path *p, uint32_t length)
 		arena->stock->extents[i] = (struct shm_extent){slot, SHM_SLOT_HEADROOM, part};
 		length -= part;
 	}
-	shm_count(p, SHM_COUNT_ARENA_COPIES);
 	return true;
+}
+
+/* Returns how many it has taken, or 0. */
+static uint32_t
+take_extents(const struct shm_path *p, uint32_t length, uint32_t most)
+{
+	for (uint32_t run = SHM_RUN_DATA; run >= SHM_SLOT_DATA && pieces_of(length, run) <= most;
+	     run /= 2)
+		if (take_runs(p, length, run))
+			return pieces_of(length, run);
+	return 0;
 }
 
 static inline void
@@ -229,6 +256,8 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 {
 	struct shm_arena *arena = arena_of(p);
 	uint32_t length = msg->pkt_len, count, slots;
+	uint32_t most = RTE_MIN(shm_peer_in_place(p),
+				(uint32_t)(p->out.max_payload / sizeof(struct shm_extent)));
 	struct shm_stock *stock;
 
 	if (arena == NULL)
@@ -239,19 +268,24 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 	count = stock->copies ? pieces_of(length, SHM_RUN_DATA) : msg->nb_segs;
 	if (stock->copies)
 		slots = pieces_of(length, SHM_SLOT_DATA);
-	if (count > 1 && length <= p->base.terms.fragment_size)
+	if (length <= p->base.terms.fragment_size)
+		most = 1;
+	if (count > 1 && most == 1)
 		return SHM_GIVE_NOT;
 	if (peer_is_behind(p))
 		return SHM_GIVE_LATER;
-	if (count > shm_peer_in_place(p) ||
-	    count * sizeof(struct shm_extent) > p->out.max_payload || !peer_may_have(p, slots)) {
+	if (count > most || !peer_may_have(p, slots))
+		count = 0;
+	else if (stock->copies)
+		count = take_extents(p, length, most);
+	else
+		list_extents(arena, msg);
+	if (count == 0) {
 		shm_count(p, SHM_COUNT_ARENA_FULL);
 		return SHM_GIVE_NOT;
 	}
-	if (!stock->copies)
-		list_extents(arena, msg);
-	else if (!take_extents(p, length))
-		return SHM_GIVE_NOT;
+	if (stock->copies)
+		shm_count(p, SHM_COUNT_ARENA_COPIES);
 	stock->cursor = (struct cursor){msg};
 	stock->given_bytes += length;
 	stock->peer_has += slots;

@@ -16,11 +16,10 @@ rdmsg_chain_alloc(struct rte_mempool *pool, uint32_t length, uint32_t room)
 
 	for (uint32_t left = length; likely(tail != NULL); tail = tail->next) {
 		tail->data_len = RTE_MIN(left, room);
+		head->pkt_len += tail->data_len;
 		left -= tail->data_len;
-		if (left == 0) {
-			head->pkt_len = length;
+		if (left == 0)
 			return head;
-		}
 		tail->next = rte_pktmbuf_alloc(pool);
 		head->nb_segs += tail->next != NULL;
 	}

@@ -84,3 +84,18 @@ CASE(an_arenas_lap_is_long_just_while_the_receiver_is_far)
 	move_receiver(pair, false);
 	assert_true(reach_of_stream(pair) < 3 * MIB);
 }
+
+/* Where they lie in the ring, and in how many mbufs they arrive, must not matter. */
+CASE(messages_of_a_page_tell_the_distance_even_from_the_rings_start)
+{
+	struct test_node *sender = add_node();
+	struct pair pair = connect_to(sender, listen_on(add_node(.data_room = 16384)));
+
+	shm_of(pair.b)->base.group->dev->env.now_ns = read_slowing_clock;
+	for (unsigned int sent = 0; !shm_peer_is_far(shm_of(pair.a)); sent++) {
+		assert_true(sent < 3000);
+		shm_of(pair.a)->tx.lap_start = UINT32_MAX;
+		carry(pair, SHM_PAGE);
+	}
+	shm_of(pair.b)->base.group->dev->env.now_ns = test_clock_read;
+}

@@ -108,6 +108,26 @@ CASE(a_message_takes_only_the_slots_that_it_needs)
 }
 
 static void
+hold_short_ones_apart(void **state)
+{
+	struct pair pair = connect_in_place(*state != NULL, true, "arena=1M");
+	struct test_node *holder = pair.b->node;
+
+	for (unsigned int i = 0; i < SLOTS / 8; i++) {
+		deliver(pair, make(pair.a, 4 * KIB));
+		rte_pktmbuf_free(deliver(pair, make(pair.a, 28 * KIB)));
+		holder->hoard_count--;
+	}
+	for (unsigned int i = 0; i < 4; i++)
+		assert_true(is_in_place(deliver(pair, make(pair.a, 64 * KIB))));
+	if (*state != NULL)
+		assert_counter(pair.a->node, "shm_arena_copies", 0);
+}
+
+CASE_WITH(long_messages_fit_between_short_ones_that_are_held, hold_short_ones_apart, "tx")
+CASE_WITH(long_copies_fit_there_too, hold_short_ones_apart, NULL)
+
+static void
 free_any_hoarded(struct test_node *node, uint64_t *seed)
 {
 	struct rte_mbuf **msg = &node->hoard[test_random(seed) % node->hoard_count];
