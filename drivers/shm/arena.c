@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An arena's life at either end: made and offered, or mapped, and unmapped by its last user. */
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -73,10 +74,11 @@ shm_slot_freed(void *buffer, void *opaque)
 static void
 log_lack(const struct shm_link *link, const char *way)
 {
-	SHM_LOG_SELDOM(shm_dev_of(link->base.dev), NOTICE,
-		       "A connection has no arena, so its messages %s process %d are copied: check "
-		       "max_arenas, memory and \"ulimit -n\".",
-		       way, link->peer_pid);
+	SHM_LOG_SELDOM(
+		shm_dev_of(link->base.dev), NOTICE,
+		"A connection has no arena, so its messages %s process %d are copied: check "
+		"memory, \"ulimit -n\" and max_arenas, which counts each that a held mbuf lies in.",
+		way, link->peer_pid);
 }
 
 void
@@ -86,11 +88,12 @@ shm_arena_offer(struct shm_link *link)
 	struct shm_dev *dev = shm_dev_of(link->base.dev);
 	uint32_t slots = shm_link_slots(link);
 	struct shm_arena *arena = NULL;
+	bool waits = !has_room(dev);
 	void *bytes;
-	int fd = has_room(dev)
-			 ? shm_memory_create("rdmsg-arena", shm_arena_size(slots), false, &bytes)
-			 : -1;
+	int fd =
+		waits ? -1 : shm_memory_create("rdmsg-arena", shm_arena_size(slots), false, &bytes);
 
+	__atomic_store_n(&link->arena_waits, waits, __ATOMIC_RELAXED);
 	if (fd >= 0)
 		arena = create(dev, bytes, slots, true);
 	__atomic_store_n(&link->arena, arena, __ATOMIC_RELEASE);
@@ -101,32 +104,66 @@ shm_arena_offer(struct shm_link *link)
 }
 
 /* It has holes, which a peer could have this process pay for: the options bound that. */
-bool
-shm_arena_consider(struct shm_link *link, int fd)
+static void
+map_peers(struct shm_link *link, int fd)
 {
-	struct shm_dev *dev = shm_dev_of(link->base.dev);
 	uint32_t slots = shm_link_slots(link);
 	struct shm_arena *arena = NULL;
 	void *bytes = MAP_FAILED;
 	struct stat file;
 
+	if (shm_memory_is_sound(fd, &file) && (size_t)file.st_size == shm_arena_size(slots))
+		bytes = mmap(NULL, shm_arena_size(slots), PROT_READ, MAP_SHARED, fd, 0);
+	if (bytes != MAP_FAILED)
+		arena = create(shm_dev_of(link->base.dev), bytes, slots, false);
+	__atomic_store_n(&link->peer_arena, arena, __ATOMIC_RELEASE);
+}
+
+bool
+shm_arena_consider(struct shm_link *link, int fd)
+{
+	struct stat file;
+
 	if (link->arena_seen)
 		return false;
 	link->arena_seen = true;
-	if (has_room(dev) && shm_memory_is_sound(fd, &file) &&
-	    (size_t)file.st_size == shm_arena_size(slots))
-		bytes = mmap(NULL, shm_arena_size(slots), PROT_READ, MAP_SHARED, fd, 0);
-	if (bytes != MAP_FAILED)
-		arena = create(dev, bytes, slots, false);
-	if (arena == NULL)
+	if (has_room(shm_dev_of(link->base.dev)))
+		map_peers(link, fd);
+	else if (shm_memory_is_sound(fd, &file))
+		__atomic_store_n(&link->peer_arena_fd, fcntl(fd, F_DUPFD_CLOEXEC, 0),
+				 __ATOMIC_RELAXED);
+	if (link->peer_arena == NULL)
 		log_lack(link, "from");
-	__atomic_store_n(&link->peer_arena, arena, __ATOMIC_RELEASE);
 	return true;
+}
+
+bool
+shm_arena_can_be_had(const struct shm_link *link)
+{
+	return (__atomic_load_n(&link->arena_waits, __ATOMIC_RELAXED) ||
+		__atomic_load_n(&link->peer_arena_fd, __ATOMIC_RELAXED) >= 0) &&
+	       has_room(shm_dev_of(link->base.dev));
+}
+
+void
+shm_arena_try_again(struct shm_link *link)
+{
+	const struct shm_dev *dev = shm_dev_of(link->base.dev);
+
+	if (link->peer_arena_fd >= 0 && has_room(dev)) {
+		map_peers(link, link->peer_arena_fd);
+		close(__atomic_exchange_n(&link->peer_arena_fd, -1, __ATOMIC_RELAXED));
+		shm_link_tell_mapped(link);
+	}
+	if (link->arena_waits && has_room(dev))
+		shm_arena_offer(link);
 }
 
 void
 shm_arena_end(struct shm_link *link)
 {
+	if (link->peer_arena_fd >= 0)
+		close(link->peer_arena_fd);
 	if (link->arena != NULL)
 		add_to_balance(link->arena, (int64_t)link->arena->mbufs_made);
 	if (link->peer_arena != NULL)

@@ -57,7 +57,11 @@ void shm_arena_count_put(struct shm_arena_count *count);
 void shm_arena_offer(struct shm_link *link);
 /* Returns false if the peer has offered one before. */
 bool shm_arena_consider(struct shm_link *link, int fd);
+void shm_arena_try_again(struct shm_link *link);
 void shm_arena_end(struct shm_link *link);
+
+/* The worker's: whether the link lacks an arena for which there is now room. */
+bool shm_arena_can_be_had(const struct shm_link *link);
 
 static inline size_t
 shm_arena_size(uint32_t slots)

@@ -348,6 +348,8 @@ run_errands(struct shm_dev *dev)
 	errands = __atomic_exchange_n(&link->errands, 0, __ATOMIC_ACQ_REL);
 	if (errands & SHM_ERRAND_ARENA)
 		shm_arena_offer(link);
+	if (errands & SHM_ERRAND_ROOM)
+		shm_arena_try_again(link);
 	if (errands & SHM_ERRAND_MAP)
 		shm_mappings_ask(link);
 	if (!(errands & SHM_ERRAND_DETACH))

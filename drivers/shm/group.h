@@ -173,6 +173,7 @@ struct shm_group {
 	struct shm_bell *bell;
 	uint64_t rung; /* summary bits taken from the bell, and not yet followed */
 	uint64_t sweep_ns;
+	uint32_t arenas; /* that its paths send from */
 	uint64_t slot_bytes; /* that its arenas have been asked for */
 	struct shm_path **hot; /* every path that is not cold */
 	uint32_t hot_count, hot_cursor;

@@ -29,8 +29,9 @@ enum shm_link_state {
 /* What a worker has the control thread do for a link, in this order. */
 enum shm_errand {
 	SHM_ERRAND_ARENA = 1 << 0,
-	SHM_ERRAND_MAP = 1 << 1,
-	SHM_ERRAND_DETACH = 1 << 2, /* the worker has let go of it */
+	SHM_ERRAND_ROOM = 1 << 1, /* an arena that was past max_arenas may now be had */
+	SHM_ERRAND_MAP = 1 << 2,
+	SHM_ERRAND_DETACH = 1 << 3, /* the worker has let go of it */
 };
 
 struct shm_link {
@@ -48,6 +49,10 @@ struct shm_link {
 	/* Each is set at most once, by the control thread, and read by the worker. */
 	struct shm_peer_share *peer_shares[SHM_MAX_SHARES];
 	struct shm_arena *arena, *peer_arena;
+
+	/* The control thread's too, and read by the worker: what waits for max_arenas. */
+	bool arena_waits;
+	int peer_arena_fd; /* or -1 */
 
 	/* Set by the worker, and cleared by the control thread. */
 	bool attached;

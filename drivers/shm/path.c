@@ -43,6 +43,7 @@ let_go(struct shm_path *p)
 	if (p->link == NULL)
 		return 0;
 	dropped = shm_rx_drop(p);
+	shm_slots_end(p);
 	shm_link_send_errand(p->link, SHM_ERRAND_DETACH);
 	p->link = NULL;
 	return dropped;
@@ -126,6 +127,8 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
 	shm_direct_update(p);
+	if (shm_arena_can_be_had(p->link))
+		shm_link_send_errand(p->link, SHM_ERRAND_ROOM);
 	if (p->in_place.arena != NULL)
 		shm_in_place_return(p);
 	/* It may have been just after the visit before. */

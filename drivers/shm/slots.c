@@ -24,7 +24,16 @@ await_arena(struct shm_path *p)
 		p->slots.arena = __atomic_load_n(&p->link->arena, __ATOMIC_ACQUIRE);
 	if (p->slots.arena == NULL)
 		shm_count(p, SHM_COUNT_ARENA_FULL);
+	else
+		shm_group_of(p->base.group)->arenas++;
 	return p->slots.arena;
+}
+
+void
+shm_slots_end(struct shm_path *p)
+{
+	shm_group_of(p->base.group)->arenas -= p->slots.arena != NULL;
+	p->slots.arena = NULL;
 }
 
 static inline struct shm_arena *
@@ -59,6 +68,15 @@ places_for(uint64_t spare, uint32_t slots)
 	return spare;
 }
 
+/* An arena keeps the pages that it has touched, so a worker's arenas share one long lap. */
+static inline bool
+is_lap_over(const struct shm_group *g, const struct shm_stock *stock, uint32_t lap)
+{
+	uint64_t reach = (uint64_t)stock->next_word * SHM_WORD_SLOTS * SHM_SLOT_DATA;
+
+	return g->slot_bytes - stock->lap_start >= (reach * g->arenas < lap ? lap : LAP_BYTES);
+}
+
 /* Goes on from where it last stopped, until the lap is over. */
 static __rte_noinline bool
 find_spares(const struct shm_path *p, uint32_t slots, uint32_t lap)
@@ -68,7 +86,7 @@ find_spares(const struct shm_path *p, uint32_t slots, uint32_t lap)
 	uint32_t words = arena->slots / SHM_WORD_SLOTS;
 	struct shm_stock *stock = arena->stock;
 
-	if (g->slot_bytes - stock->lap_start >= lap) {
+	if (is_lap_over(g, stock, lap)) {
 		stock->lap_start = g->slot_bytes;
 		stock->next_word = 0;
 	}
@@ -160,19 +178,24 @@ can_give(const struct shm_arena *arena, const struct rte_mbuf *segment)
 {
 	return RTE_MBUF_HAS_EXTBUF(segment) && segment->shinfo->fcb_opaque == arena &&
 	       rte_mbuf_refcnt_read(segment) == 1 &&
-	       rte_mbuf_ext_refcnt_read(segment->shinfo) == 1 && segment->data_len > 0 &&
-	       segment->data_off < SHM_SLOT_SIZE;
+	       rte_mbuf_ext_refcnt_read(segment->shinfo) == 1 && segment->data_off < SHM_SLOT_SIZE;
 }
 
-/* How many slots the message lies in, or 0 unless all of it can be given. */
+/* How many slots the message lies in, and in how many runs, or 0 unless all of it can be given. */
 static inline uint32_t
-slots_under(const struct shm_arena *arena, const struct rte_mbuf *segment)
+slots_under(const struct shm_arena *arena, const struct rte_mbuf *segment, uint32_t *runs)
 {
 	uint32_t slots = 0;
 
-	for (; segment != NULL && can_give(arena, segment); segment = segment->next)
+	for (*runs = 0; segment != NULL; segment = segment->next) {
+		if (segment->data_len == 0)
+			continue;
+		if (!can_give(arena, segment))
+			return 0;
 		slots += segment->buf_len / SHM_SLOT_SIZE;
-	return segment == NULL ? slots : 0;
+		++*runs;
+	}
+	return slots;
 }
 
 static inline bool
@@ -247,8 +270,9 @@ list_extents(const struct shm_arena *arena, const struct rte_mbuf *segment)
 {
 	for (struct shm_extent *to = arena->stock->extents; segment != NULL;
 	     segment = segment->next)
-		*to++ = (struct shm_extent){segment->shinfo - arena->references, segment->data_off,
-					    segment->data_len};
+		if (segment->data_len > 0)
+			*to++ = (struct shm_extent){segment->shinfo - arena->references,
+						    segment->data_off, segment->data_len};
 }
 
 enum shm_giving
@@ -263,11 +287,12 @@ shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 	if (arena == NULL)
 		return SHM_GIVE_NOT;
 	stock = arena->stock;
-	slots = slots_under(arena, msg);
+	slots = slots_under(arena, msg, &count);
 	stock->copies = slots == 0;
-	count = stock->copies ? pieces_of(length, SHM_RUN_DATA) : msg->nb_segs;
-	if (stock->copies)
+	if (stock->copies) {
+		count = pieces_of(length, SHM_RUN_DATA);
 		slots = pieces_of(length, SHM_SLOT_DATA);
+	}
 	if (length <= p->base.terms.fragment_size)
 		most = 1;
 	if (count > 1 && most == 1)

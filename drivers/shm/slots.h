@@ -30,6 +30,9 @@ shm_slots_begun(const struct shm_path *p)
 	return p->slots.arena != NULL ? p->slots.arena->stock->extent_count : 0;
 }
 
+/* The path lets go of its link. */
+void shm_slots_end(struct shm_path *p);
+
 /* Finds a message its extents: those in which it lies already, or else free slots. */
 enum shm_giving shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg);
 

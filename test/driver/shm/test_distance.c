@@ -85,6 +85,19 @@ CASE(an_arenas_lap_is_long_just_while_the_receiver_is_far)
 	assert_true(reach_of_stream(pair) < 3 * MIB);
 }
 
+CASE(a_workers_arenas_share_the_long_lap)
+{
+	struct pair pair = connect_with("tx,rx"), others[3];
+
+	for (unsigned int i = 0; i < RTE_DIM(others); i++)
+		await_arena(others[i] = redial(pair));
+	move_receiver(pair, true);
+	assert_in_range(reach_of_stream(pair), 7 * MIB, 9 * MIB);
+	for (unsigned int i = 0; i < RTE_DIM(others); i++)
+		finish_both(others[i]);
+	assert_int_equal(shm_group_of(shm_of(pair.a)->base.group)->arenas, 1);
+}
+
 /* Where they lie in the ring, and in how many mbufs they arrive, must not matter. */
 CASE(messages_of_a_page_tell_the_distance_even_from_the_rings_start)
 {

@@ -10,6 +10,7 @@
 #include "shm/slots.h"
 
 #define SLOTS 256 /* in the smallest arena */
+#define VISIT_MS 300 /* within which even an idle connection is looked at */
 
 static struct pair
 connect_in_place(bool tx, bool rx, const char *keys)
@@ -79,6 +80,17 @@ CASE(a_header_can_be_put_before_a_message_and_its_end_cut)
 	assert_int_equal(rte_pktmbuf_trim(msg, 7), 0);
 	test_message_write(msg, pair.a->tx_key + pair.a->sent);
 	assert_int_equal(deliver(pair, msg)->data_len, RTE_PKTMBUF_HEADROOM + SHM_RUN_DATA);
+}
+
+CASE(a_last_segment_that_was_cut_to_nothing_costs_no_copy)
+{
+	struct pair pair = connect_in_place(true, true, NULL);
+	struct rte_mbuf *msg = make(pair.a, SHM_RUN_DATA + 16);
+
+	assert_int_equal(rte_pktmbuf_trim(msg, 16), 0);
+	test_message_write(msg, pair.a->tx_key + pair.a->sent);
+	assert_int_equal(deliver(pair, msg)->nb_segs, 1);
+	assert_counter(pair.a->node, "shm_arena_copies", 0);
 }
 
 CASE(a_message_whose_start_was_cut_by_a_slot_is_copied)
@@ -339,6 +351,9 @@ CASE(a_peers_flag_cannot_take_a_sender_past_max_arenas)
 	run_a_while();
 	assert_false(is_in_place(deliver(second, make(second.a, 4 * KIB))));
 	assert_int_equal(count_mappings("rdmsg-arena"), 2);
+	finish_both(first);
+	run_for_ms(VISIT_MS);
+	await_arena(second);
 }
 
 CASE(an_arena_counts_for_as_long_as_an_mbuf_holds_it)
@@ -352,10 +367,10 @@ CASE(an_arena_counts_for_as_long_as_an_mbuf_holds_it)
 	carry(pair, 4 * KIB);
 	run_a_while();
 	assert_false(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
-	finish_both(pair);
 	test_node_release_hoard(pair.b->node);
-	run_a_while();
-	await_arena(redial(pair));
+	run_for_ms(VISIT_MS);
+	await_arena(pair);
+	assert_true(is_in_place(deliver(pair, make(pair.a, 4 * KIB))));
 }
 
 CASE(large_receive_mbufs_take_a_longest_message_in_place)
