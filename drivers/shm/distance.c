@@ -9,6 +9,7 @@
 
 /* A load from a cache that the two cores share takes under half of this. */
 #define FAR_NS 100
+#define BYTES_PER_TIMING (1u << 20)
 #define MOST_VOTES 7
 
 static uint64_t
@@ -36,12 +37,18 @@ is_slow_to_load(const struct shm_path *p, const volatile uint8_t *byte)
 }
 
 void
-shm_distance_measure(struct shm_path *p, const uint8_t *byte)
+shm_distance_note(struct shm_path *p, const uint8_t *bytes, uint32_t length)
 {
 	struct shm_distance *d = &p->distance;
 
+	/* The end of a shorter run may have been prefetched. */
+	if (length < SHM_PAGE)
+		return;
+	d->untimed += length;
+	if (d->untimed < BYTES_PER_TIMING)
+		return;
 	d->untimed = 0;
-	if (is_slow_to_load(p, byte))
+	if (is_slow_to_load(p, bytes + length - 1))
 		d->votes += d->votes < MOST_VOTES;
 	else
 		d->votes -= d->votes > 0;

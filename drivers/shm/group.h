@@ -9,7 +9,6 @@
 /* Bytes that a path may move in one turn, in each of its roles. */
 #define SHM_TURN_BYTES (32u << 10)
 #define SHM_MAX_READS 16
-#define SHM_BYTES_PER_TIMING (1u << 20)
 /* A shorter piece is copied sooner than its buffer could be waited for. */
 #define SHM_MIN_LENT 1024
 
@@ -262,19 +261,8 @@ bool shm_in_place_attach(struct shm_path *p, struct rte_mbuf *msg, const uint8_t
 /* Tells the peer which slots have been freed. It must have an arena. */
 void shm_in_place_return(struct shm_path *p);
 
-/* distance.c */
-void shm_distance_measure(struct shm_path *p, const uint8_t *byte);
-
-/* The peer has just written these, and they have yet to be read. Shorter runs get prefetched. */
-static inline void
-shm_distance_note(struct shm_path *p, const uint8_t *bytes, uint32_t length)
-{
-	if (length < SHM_PAGE)
-		return;
-	p->distance.untimed += length;
-	if (unlikely(p->distance.untimed >= SHM_BYTES_PER_TIMING))
-		shm_distance_measure(p, bytes + length - 1);
-}
+/* distance.c. The peer has just written these bytes, and they have yet to be read. */
+void shm_distance_note(struct shm_path *p, const uint8_t *bytes, uint32_t length);
 
 /* unread.c. It stops looking once it has found enough. */
 uint32_t shm_count_unread(const struct shm_path *p, uint32_t enough);
