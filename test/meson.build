@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # meson runs one test for each CPU, the higher priority first. 2 is for the longest, which keeps the
 # CPUs busy. 1 is for those that mostly wait, so that they do it meanwhile.
+add_test_setup('quick', exclude_suites: 'long', is_default: true)
+add_test_setup('all')
 subdir('kit')
 subdir('unit')
 subdir('driver/conformance')

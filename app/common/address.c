@@ -14,6 +14,7 @@
 
 #include "common/address.h"
 #include "common/process.h"
+#include "util/address.h"
 
 #define LIST_MAX (APP_ADDRESSES_SIZE / RDMSG_ADDRESS_MAX)
 #define RANKS 4
@@ -34,8 +35,9 @@ app_address_is_ip(const char *text)
 {
 	struct in6_addr ip;
 
-	return port_of(text) != NULL || inet_pton(AF_INET, text, &ip) == 1 ||
-	       inet_pton(AF_INET6, text, &ip) == 1;
+	return !rdmsg_address_is_path(text) &&
+	       (port_of(text) != NULL || inet_pton(AF_INET, text, &ip) == 1 ||
+		inet_pton(AF_INET6, text, &ip) == 1);
 }
 
 static bool
@@ -136,6 +138,10 @@ add_entry(struct address_list *list, const char *text)
 		const char *port = port_of(text);
 		char host[NI_MAXHOST];
 
+		if (rdmsg_address_is_path(text))
+			return app_fail_usage("'%.80s' is a path, which only the shm driver takes: "
+					      "leave out --dev, or write HOST:PORT.",
+					      text);
 		if (port == NULL || strtoul(port, NULL, 10) > UINT16_MAX)
 			return app_fail_usage("The address '%.80s' has no valid port: write "
 					      "HOST:PORT or [IPV6]:PORT, with a port up to 65535.",
@@ -148,7 +154,10 @@ add_entry(struct address_list *list, const char *text)
 			return add_host(list, host, port);
 	}
 	if (strlen(text) >= RDMSG_ADDRESS_MAX)
-		return app_fail_usage("The address '%.40s...' is too long: shorten it.", text);
+		return app_fail_usage(
+			"The address '%.40s...' is too long%s: shorten it to %d bytes.", text,
+			rdmsg_address_is_path(text) ? " for a socket's path" : "",
+			RDMSG_ADDRESS_MAX - 1);
 	add_once(list, text);
 	return 0;
 }
@@ -224,6 +233,8 @@ app_listen_locally(const struct app_args *args, struct rdmsg_worker *worker,
 
 	if (args->named_addresses)
 		snprintf(address, sizeof(address), "%s-%" PRIx64, args->program, rte_rand());
+	else if (args->uses_sockets)
+		snprintf(address, sizeof(address), "127.0.0.1:0");
 	else if (args->uses_port && app_dev_key(args, "ip", ip))
 		snprintf(address, sizeof(address), "%.*s:0", (int)strcspn(ip, "/"), ip);
 	else if (listen_on_an_interface(worker, AF_INET, listener) ||

@@ -133,11 +133,12 @@ settle_device(const struct app_description *app, struct app_args *args,
 		if (args->dev == NULL && app_address_is_ip(typed->texts[i]))
 			return app_fail_usage(
 				"'%.80s' is an IP address, but the default driver, shm, takes "
-				"a name: pick a network driver, as in --dev verbs.",
+				"a name: pick a network driver, as in --dev verbs or --dev tcp.",
 				typed->texts[i]);
 	if (args->dev == NULL)
 		args->dev = "shm";
 	args->named_addresses = names_driver(args->dev, "shm");
+	args->uses_sockets = names_driver(args->dev, "tcp");
 	args->uses_port = names_driver(args->dev, "roce");
 	rc = check_device(app, args);
 	for (unsigned int i = 0; rc == 0 && i < typed->count; i++)

@@ -45,6 +45,7 @@ struct app_args {
 	int eal_count;
 	const char *dev; /* as typed */
 	bool named_addresses; /* the driver takes names, not IP addresses */
+	bool uses_sockets; /* it takes any of the kernel's addresses, loopback too */
 	bool uses_port; /* the driver runs on an Ethernet port, which the app must start */
 	enum app_role role;
 	/* One for each --listen or --connect, as the library takes it: a dial's may be a list. */

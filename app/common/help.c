@@ -138,7 +138,7 @@ print_usage(const struct app_description *app, bool all)
 	print_options(app, all);
 
 	list_drivers(drivers, sizeof(drivers));
-	snprintf(text, sizeof(text), "Those of one: %s", drivers);
+	snprintf(text, sizeof(text), "Those of %s", drivers);
 	printf("\nMore help:\n");
 	print_entry("--help all", "Every option, with its range and default");
 	print_entry("--help keys", "The drivers, and the keys for --dev");

@@ -8,12 +8,21 @@
 #include "link.h"
 #include "memory.h"
 #include "name.h"
+#include "socket_file.h"
 
 static int
 open_socket(struct shm_link *link)
 {
 	link->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	return link->fd < 0 ? shm_fail_system(errno, "open a socket") : 0;
+}
+
+static int
+listen_by_name(struct shm_link *link, const char *name)
+{
+	int rc = shm_name_bind(shm_dev_of(link->base.dev), link->fd, name, link->name);
+
+	return rc < 0 || listen(link->fd, SOMAXCONN) == 0 ? rc : shm_fail_system(errno, "listen");
 }
 
 int
@@ -27,9 +36,8 @@ shm_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **
 		return shm_fail_system(ENOMEM, "listen");
 	rc = open_socket(link);
 	if (rc == 0)
-		rc = shm_name_bind(shm_dev_of(base), link->fd, address, link->name);
-	if (rc == 0 && listen(link->fd, SOMAXCONN) < 0)
-		rc = shm_fail_system(errno, "listen");
+		rc = rdmsg_address_is_path(address) ? shm_socket_file_listen(link)
+						    : listen_by_name(link, address);
 	if (rc == 0)
 		rc = shm_link_watch(link, true);
 	if (rc < 0) {
@@ -64,6 +72,8 @@ dial(struct shm_link *link)
 	if (connect(link->fd, (struct sockaddr *)&address, length) < 0) {
 		if (errno == EAGAIN)
 			return -EAGAIN;
+		if (rdmsg_address_is_path(link->name))
+			return shm_socket_file_fail_dial(errno, link->name);
 		if (errno != ECONNREFUSED)
 			return shm_fail_system(errno, "dial");
 		return rdmsg_fail(

@@ -2,18 +2,7 @@
 /* A group's life, and the transport's table of calls. */
 #include <errno.h>
 
-#include <rte_malloc.h>
-
 #include "group.h"
-
-/* Nothing is posted and nothing completes, so only the window and the budget are left. */
-static int
-fit(const struct rdmsg_dev *dev __rte_unused, struct limits *limits)
-{
-	limits->min_window = limits->send_queue = limits->send_budget = 0;
-	limits->srq = false;
-	return 0;
-}
 
 static size_t
 lay_out(struct shm_group *g, const struct limits *limits, char *base)
@@ -70,21 +59,6 @@ destroy(struct path_group *group)
 	return 0;
 }
 
-static void
-free_group(struct path_group *group)
-{
-	rte_free(group);
-}
-
-/* Only a wrapper makes any up. */
-static void
-event(struct path_group *group, enum rdmsg_dev_event_type type, uint64_t tag __rte_unused,
-      int error __rte_unused)
-{
-	if (type >= RDMSG_DEV_LANE_FATAL)
-		group->failure = RDMSG_REASON_DEVICE_FAILED;
-}
-
 const struct path_ops shm_transport = {
 	.poll = shm_poll,
 	.tx = shm_tx,
@@ -105,12 +79,12 @@ const struct path_ops shm_transport = {
 	.stop = shm_stop,
 	.close_now = shm_close,
 	.discard = shm_discard,
-	.event = event,
+	.event = path_event_software,
 	.fd = shm_fd,
 	.arm = shm_arm,
-	.fit = fit,
+	.fit = path_fit_software,
 	.footprint = footprint,
 	.create = create,
 	.destroy = destroy,
-	.free = free_group,
+	.free = path_group_free,
 };

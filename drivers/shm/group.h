@@ -4,6 +4,7 @@
 #define RDMSG_SHM_GROUP_H
 
 #include "device.h"
+#include "path/assembly.h"
 #include "ring.h"
 
 /* Bytes that a path may move in one turn, in each of its roles. */
@@ -72,13 +73,7 @@ struct shm_rx {
 	uint32_t sent_before; /* path->sent, as of the last short message */
 	bool ended; /* nothing more is read */
 	uint32_t stop_at; /* once the path has stopped: the tail beyond which it does not read */
-	/* A message that lacks `left` bytes. It has all of its mbufs. */
-	struct rte_mbuf *first;
-	struct rte_mbuf *segment;
-	uint32_t offset;
-	uint32_t length;
-	uint32_t left;
-	uint32_t claimed;
+	struct assembly message;
 };
 
 /* in_place.c */

@@ -45,7 +45,7 @@ shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name
 	link->base.dev = &dev->base;
 	link->side = state == SHM_LINK_RESOLVED ? SHM_DIALLER : SHM_LISTENER;
 	link->state = state;
-	link->fd = link->peer_arena_fd = -1;
+	link->fd = link->peer_arena_fd = link->folder_fd = -1;
 	snprintf(link->name, sizeof(link->name), "%s", name);
 	TAILQ_INSERT_TAIL(&dev->links, link, entry);
 	return link;

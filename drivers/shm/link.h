@@ -6,6 +6,8 @@
 #ifndef RDMSG_SHM_LINK_H
 #define RDMSG_SHM_LINK_H
 
+#include <sys/stat.h>
+
 #include "device.h"
 #include "ring.h"
 
@@ -79,6 +81,8 @@ struct shm_link {
 	uint64_t since_ns; /* of its wait */
 	struct shm_link *listener; /* while GREETING */
 	unsigned int greeting_count; /* of a listener */
+	int folder_fd; /* of its socket file, or -1 */
+	struct stat file;
 	char name[RDMSG_ADDRESS_SIZE];
 	struct shm_message outgoing; /* CONNECT or ACCEPT, kept for retries */
 	enum rdmsg_dev_event_type ready_type;

@@ -25,6 +25,7 @@ library_sources += files(
     'responder.c',
     'rx.c',
     'slots.c',
+    'socket_file.c',
     'stream.c',
     'tx.c',
     'unread.c',

@@ -44,6 +44,28 @@ looks_like_ip(const char *name)
 	return is_ip_host(host) || strcmp(host, "localhost") == 0;
 }
 
+static int
+parse_path(const char *text, char canonical[RDMSG_ADDRESS_SIZE])
+{
+	size_t length = strlen(text);
+
+	if (length > MAX_NAME)
+		return rdmsg_fail(ENAMETOOLONG,
+				  "The path \"%.20s...\" is too long for a socket: use at most %d "
+				  "bytes, or give it from its folder as ./NAME.",
+				  text, MAX_NAME);
+	if (text[length - 1] == '/')
+		return rdmsg_fail(EINVAL, "\"%s\" is a folder: add a name for the socket file.",
+				  text);
+	for (size_t i = 0; i < length; i++)
+		if ((unsigned char)text[i] < ' ' || text[i] == '\x7f')
+			return rdmsg_fail(EINVAL,
+					  "The path \"%s\" has a control character: leave it out.",
+					  text);
+	memmove(canonical, text, length + 1);
+	return 0;
+}
+
 int
 shm_name_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool listening,
 	       char canonical[RDMSG_ADDRESS_SIZE])
@@ -53,6 +75,8 @@ shm_name_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool 
 
 	if (length == 0)
 		return rdmsg_fail(EINVAL, "The address is empty: give a name, such as \"demo\".");
+	if (rdmsg_address_is_path(text))
+		return parse_path(text, canonical);
 	limit = wants_fresh(text) ? MAX_NAME + 1 - FRESH_LENGTH : MAX_NAME;
 	if (length > limit)
 		return rdmsg_fail(EINVAL,
@@ -68,7 +92,7 @@ shm_name_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool 
 		return rdmsg_fail(
 			EINVAL,
 			"\"%s\" is an IP address, and the shm driver takes a name: pick an "
-			"IP driver such as verbs, or a name such as \"demo\".",
+			"IP driver such as tcp, or a name such as \"demo\".",
 			text);
 	if (!listening && wants_fresh(text))
 		return rdmsg_fail(EINVAL,
@@ -83,6 +107,10 @@ socklen_t
 shm_name_address(const char *name, struct sockaddr_un *address)
 {
 	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
+	if (rdmsg_address_is_path(name)) {
+		snprintf(address->sun_path, sizeof(address->sun_path), "%s", name);
+		return sizeof(*address);
+	}
 	return offsetof(struct sockaddr_un, sun_path) + 1 +
 	       snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "rdmsg/%.*s",
 			MAX_NAME, name);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Addresses, which are names in the abstract namespace of Unix sockets. */
+/* Addresses, which are paths, or names in the abstract namespace of Unix sockets. */
 #ifndef RDMSG_SHM_NAME_H
 #define RDMSG_SHM_NAME_H
 

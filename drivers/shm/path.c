@@ -19,20 +19,11 @@ shm_attach(struct path_group *group, uint32_t index)
 	return &p->base;
 }
 
-/* What is left in an earlier ring will be sent again. It is hidden until that is certain. */
 int
 shm_open_path(struct path *path)
 {
-	path_begin(path);
-	path->credits =
-		path->unread ? 0 : RTE_MIN(path_ctx(path)->limits.window, (uint32_t)UINT8_MAX);
 	path->endpoint.qp_num = shm_path_of(path) - shm_group_of(path->group)->paths + 1;
-	path->tag = path_ctx(path)->generation++;
-	path->arrived = path->taken;
-	path->unread = false;
-	rx_pool_stop_waiting(&path->rx_wait);
-	path_set_state(path, PATH_OPEN);
-	return 0;
+	return path_open_software(path);
 }
 
 static uint32_t
@@ -116,10 +107,7 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 {
 	struct shm_path *p = shm_path_of(path);
 
-	if (path->starved && path->unread) {
-		path->rx_blocked = false;
-		path_wake_rx(path);
-	}
+	path_retry_starved(path);
 	/* The peer has said that it is closed, even if it then took that back. */
 	if (p->rx.ended)
 		shm_fail(path, RDMSG_REASON_DISCONNECTED, 0);
@@ -137,7 +125,7 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 	p->visited_ns = path_ctx(path)->polled_ns;
 	/* The news that ended a wait may have been seen outside a poll. */
 	shm_update_waiting(p);
-	return !p->polling.waits && p->rx.first == NULL;
+	return !p->polling.waits && p->rx.message.first == NULL;
 }
 
 void
@@ -149,7 +137,7 @@ shm_query(struct path *path, struct path_info *info)
 	if (up && path->sent != path->peer_taken && shm_writer_has_news(&p->out))
 		shm_tx_refresh(p);
 	*info = (struct path_info){up ? p->tx.window - (path->sent - path->peer_taken) : 0,
-				   path_ctx(path)->limits.window, p->rx.claimed};
+				   path_ctx(path)->limits.window, p->rx.message.claimed};
 	if (path->stall == RDMSG_STALL_CREDIT)
 		info->tx_credits = 0;
 }

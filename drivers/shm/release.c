@@ -8,10 +8,13 @@
 #include "borrow.h"
 #include "mappings.h"
 #include "memory.h"
+#include "socket_file.h"
 
 void
 shm_link_free(struct shm_link *link)
 {
+	/* While it still listens, no other listener replaces the file. */
+	shm_socket_file_remove(link);
 	shm_link_hang_up(link);
 	if (link->fd >= 0)
 		close(link->fd);

@@ -5,7 +5,6 @@
  * change at any time, so each value is copied out and then checked.
  */
 #include <rte_atomic.h>
-#include <rte_memcpy.h>
 
 #include "borrow.h"
 #include "heat.h"
@@ -40,12 +39,8 @@ shm_rx_reset(struct shm_path *p)
 static void
 end_stream(struct shm_path *p)
 {
-	rx_pool_put_list(p->rx.first);
-	rx_pool_unclaim(&path_ctx(&p->base)->rx, &p->base.rx_wait, p->rx.claimed);
-	rx_pool_stop_waiting(&p->base.rx_wait);
-	path_set_starved(&p->base, false);
+	assembly_drop(&p->rx.message, &p->base);
 	p->rx = (struct shm_rx){.ended = true};
-	p->base.unread = p->base.rx_blocked = false;
 }
 
 /* Returns false, as a handler does for a record that it cannot take. */
@@ -82,7 +77,7 @@ note_drained(struct shm_path *p)
 {
 	bool finished = p->peer_flags & PATH_FINISH;
 
-	if (finished && p->rx.first != NULL)
+	if (finished && p->rx.message.first != NULL)
 		refuse(p, "a finish in the middle of a message");
 	else if (finished && !p->rx.ended)
 		path_note_flags(&p->base, PATH_FINISH);
@@ -147,15 +142,6 @@ shm_rx_stop(struct shm_path *p)
 }
 
 static bool
-starve(struct shm_path *p)
-{
-	COUNT(path_ctx(&p->base), stalls_pool, !p->base.starved);
-	path_set_starved(&p->base, true);
-	p->base.rx_blocked = true;
-	return false;
-}
-
-static bool
 take_batch(struct shm_path *p, const struct shm_record *record, struct burst *burst)
 {
 	const struct rx_pool *pool = &path_ctx(&p->base)->rx;
@@ -168,7 +154,8 @@ take_batch(struct shm_path *p, const struct shm_record *record, struct burst *bu
 	memcpy(&batch, record->payload, sizeof(batch));
 	/* The compiler must not go back to the shared copy. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (batch.count > BATCH_MAX_COUNT || batch.count <= rx->batch_index || rx->first != NULL)
+	if (batch.count > BATCH_MAX_COUNT || batch.count <= rx->batch_index ||
+	    rx->message.first != NULL)
 		return refuse(p, "a batch out of turn");
 	n = RTE_MIN(batch.count - rx->batch_index, burst->room - burst->count);
 	start = sizeof(batch) + rx->batch_offset;
@@ -189,7 +176,7 @@ take_batch(struct shm_path *p, const struct shm_record *record, struct burst *bu
 		return refuse(p, "a batch with wrong lengths");
 	if (unlikely(rte_mempool_get_bulk(pool->pool, (void **)msgs, n) != 0)) {
 		if (rte_mempool_get(pool->pool, (void **)msgs) != 0)
-			return starve(p);
+			return path_starve(&p->base);
 		n = 1;
 		size = batch.even_length != 0 ? batch.even_length : wire_batch_length(lengths, 0);
 	}
@@ -207,91 +194,36 @@ take_batch(struct shm_path *p, const struct shm_record *record, struct burst *bu
 	return true;
 }
 
-/* One that takes several records may never be finished, so it needs the pool's leave. */
-static bool
-take_mbufs(struct shm_path *p)
-{
-	struct worker_ctx *ctx = path_ctx(&p->base);
-	struct shm_rx *rx = &p->rx;
-	uint32_t mbufs = pieces_of(rx->length, ctx->limits.rx_buffer_size);
-	bool was_waiting = list_is_linked(&p->base.rx_wait.link);
-
-	rx->segment = rx->first = rx_pool_claim(&ctx->rx, &p->base.rx_wait, mbufs, ctx->tick_ns);
-	p->base.rx_blocked = rx->first == NULL;
-	COUNT(ctx, stalls_pool, rx->first == NULL && !was_waiting);
-	rx->claimed = rx->first != NULL ? mbufs : 0;
-	return rx->first != NULL;
-}
-
 static bool
 begin_message(struct shm_path *p, uint64_t length)
 {
-	struct worker_ctx *ctx = path_ctx(&p->base);
-	struct shm_rx *rx = &p->rx;
-
-	if (length - 1 >= p->base.terms.max_message || rx->batch_index != 0)
+	if (length - 1 >= p->base.terms.max_message || p->rx.batch_index != 0)
 		return refuse(p, "a message beyond the agreed limit");
-	rx->left = rx->length = length;
-	rx->offset = 0;
-	if (length > p->in.max_payload)
-		return take_mbufs(p);
-	/* The record may have named another length when it was last looked at. */
-	rx_pool_stop_waiting(&p->base.rx_wait);
-	rx->segment = rx->first =
-		rx_pool_take(&ctx->rx, pieces_of(rx->length, ctx->limits.rx_buffer_size));
-	return rx->first != NULL || starve(p);
+	return assembly_begin(&p->rx.message, &p->base, length, length > p->in.max_payload);
 }
 
-/* The message must lack that many bytes. */
-static void
+static inline void
 fill(struct shm_path *p, const uint8_t *from, uint32_t length)
 {
-	struct worker_ctx *ctx = path_ctx(&p->base);
-	const uint32_t size = ctx->limits.rx_buffer_size;
-	struct shm_rx *rx = &p->rx;
-
-	for (uint32_t part; length > 0; from += part, length -= part) {
-		if (rx->offset == size) {
-			rx->segment = rx->segment->next;
-			rx->offset = 0;
-			if (rx->claimed != 0)
-				rx_pool_note_filled(&ctx->rx, &p->base.rx_wait);
-		}
-		if (rx->offset == 0)
-			buffer_set_length(rx->segment, ctx->rx.rearm, RTE_MIN(rx->left, size));
-		part = RTE_MIN(length, size - rx->offset);
-		/* It goes front to back, as prefetchers need, which libc's does not always. */
-		rte_memcpy(buffer_payload(rx->segment) + rx->offset, from, part);
-		rx->offset += part;
-		rx->left -= part;
-	}
+	shm_distance_note(p, from, length);
+	assembly_fill(&p->rx.message, &p->base, from, length);
 }
 
 static void
 consume(struct shm_path *p, const struct shm_record *record, struct burst *burst)
 {
-	struct worker_ctx *ctx = path_ctx(&p->base);
-	struct shm_rx *rx = &p->rx;
-	struct rte_mbuf *msg = rx->first;
-
 	shm_reader_consume(&p->in, record);
-	if (rx->left > 0)
+	if (p->rx.message.left > 0)
 		return;
-	msg->pkt_len = rx->length;
-	msg->nb_segs = pieces_of(rx->length, ctx->limits.rx_buffer_size);
-	message_set_conn(msg, p->base.handle);
-	burst->msgs[burst->count++] = msg;
-	burst->bytes += rx->length;
-	rx_pool_unclaim(&ctx->rx, &p->base.rx_wait, rx->claimed);
-	rx->claimed = 0;
-	rx->first = NULL;
+	burst->bytes += p->rx.message.length;
+	burst->msgs[burst->count++] = assembly_end(&p->rx.message, &p->base);
 }
 
 /* Returns how many of the pieces were lent, or -1 if one is impossible. */
 static int
 copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct burst *burst)
 {
-	uint32_t allowed = RTE_MIN(p->rx.left, SHM_MAX_PART);
+	uint32_t allowed = RTE_MIN(p->rx.message.left, SHM_MAX_PART);
 	int lent = 0;
 
 	while (at != end) {
@@ -313,7 +245,6 @@ copy_pieces(struct shm_path *p, const uint8_t *at, const uint8_t *end, struct bu
 		}
 		if (unlikely(from == NULL || piece.length - 1 >= allowed))
 			return -1;
-		shm_distance_note(p, from, piece.length);
 		fill(p, from, piece.length);
 		allowed -= piece.length;
 		burst->moved += piece.length;
@@ -331,7 +262,7 @@ take_part(struct shm_path *p, const struct shm_record *record, struct burst *bur
 		return refuse(p, "an empty part of a message");
 	memcpy(&length, record->payload, sizeof(length));
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (p->rx.first == NULL && !begin_message(p, length))
+	if (p->rx.message.first == NULL && !begin_message(p, length))
 		return false;
 	lent = copy_pieces(p, record->payload + sizeof(length), record->payload + record->length,
 			   burst);
@@ -356,12 +287,13 @@ take_slots(struct shm_path *p, const struct shm_record *record, struct burst *bu
 	uint32_t count = record->length / sizeof(struct shm_extent);
 	struct rte_mbuf *msg;
 
-	if (count - 1 >= p->in_place.most_runs || p->rx.first != NULL || p->rx.batch_index != 0)
+	if (count - 1 >= p->in_place.most_runs || p->rx.message.first != NULL ||
+	    p->rx.batch_index != 0)
 		return refuse(p, "a message in place, out of turn");
 	rx_pool_stop_waiting(&p->base.rx_wait);
 	msg = rx_pool_take(&path_ctx(&p->base)->rx, count);
 	if (msg == NULL)
-		return starve(p);
+		return path_starve(&p->base);
 	if (!shm_in_place_attach(p, msg, record->payload)) {
 		rte_pktmbuf_free(msg);
 		return refuse(p, "a message in impossible slots");
@@ -393,11 +325,10 @@ take_record(struct shm_path *p, struct burst *burst)
 	case SHM_RECORD_SLOTS:
 		return take_slots(p, &record, burst);
 	case SHM_RECORD_MESSAGE:
-		if (p->rx.first != NULL)
+		if (p->rx.message.first != NULL)
 			return refuse(p, "a message out of turn");
 		if (!begin_message(p, record.length))
 			return false;
-		shm_distance_note(p, record.payload, record.length);
 		fill(p, record.payload, record.length);
 		burst->moved += record.length;
 		consume(p, &record, burst);
@@ -444,7 +375,7 @@ take_singles(struct shm_path *p, struct burst *burst)
 	burst->count = msg - burst->msgs;
 	burst->bytes += bytes;
 	burst->moved += bytes;
-	return has_mbufs || starve(p);
+	return has_mbufs || path_starve(&p->base);
 }
 
 static __rte_noinline uint32_t
@@ -459,7 +390,7 @@ take_burst(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *byte
 	do {
 		uint32_t before = burst.count;
 
-		if (likely(p->rx.first == NULL && p->rx.batch_index == 0) &&
+		if (likely(p->rx.message.first == NULL && p->rx.batch_index == 0) &&
 		    !take_singles(p, &burst))
 			break;
 		if (burst.count == before && !take_record(p, &burst))
@@ -476,10 +407,7 @@ take_burst(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *byte
 			publish(p);
 		shm_warm(p);
 	}
-	if (unlikely(path->starved) && (burst.moved > SHM_LINE || !path->rx_blocked))
-		path_set_starved(path, false);
-	if (unlikely(path->rx_blocked) && !list_is_linked(&path->rx_wait.link))
-		path_set_starved(path, true);
+	path_update_starved(path, burst.moved > SHM_LINE);
 	update_unread(p);
 	return burst.count;
 }
@@ -507,7 +435,7 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 	if (!shm_reader_peek_message(&in, &record,
 				     RTE_MIN(p->rx.longest_single, (uint32_t)SHM_SHORT_COPY)) ||
 	    unlikely(path->state != PATH_UP || (p->peer_flags & PATH_FINISH) ||
-		     p->rx.first != NULL || p->rx.batch_index != 0 || path->starved ||
+		     p->rx.message.first != NULL || p->rx.batch_index != 0 || path->starved ||
 		     path->rx_blocked))
 		return take_burst(path, msgs, n, bytes);
 	expect_reply(p);
@@ -529,14 +457,7 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 void
 shm_update_rx(struct path *path)
 {
-	struct shm_path *p = shm_path_of(path);
-
-	if (path->paused) {
-		rx_pool_stop_waiting(&path->rx_wait);
-		path->rx_blocked = false;
-	} else if (list_is_linked(&path->rx_wait.link) && take_mbufs(p)) {
-		path_wake_rx(path);
-	}
+	assembly_update(&shm_path_of(path)->rx.message, path);
 }
 
 uint32_t

@@ -60,7 +60,7 @@ shm_count_unread(const struct shm_path *p, uint32_t enough)
 {
 	struct shm_reader in = p->in;
 	struct shm_record record;
-	uint64_t lacking = p->rx.left;
+	uint64_t lacking = p->rx.message.left;
 	uint32_t count = 0;
 
 	for (uint32_t left = p->rx.ended ? 0 : in.mask / SHM_LINE;

@@ -160,7 +160,7 @@ fail_listen(const struct verbs_dev *dev, int error, const char *address)
 				  "of the interface that 'rdma link' shows for %s, or on :PORT.",
 				  address, dev->base.name);
 	case EACCES:
-		return verbs_fail_privileged_port(address);
+		return cm_fail_privileged_port(address);
 	default:
 		return verbs_fail(dev, error, "listen");
 	}
@@ -242,7 +242,7 @@ start_resolving(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *
 			      (struct sockaddr *)&peer, CM_RDMA_RESOLVE_MS) == 0)
 		return 0;
 	rc = verbs_errno(-1);
-	if (verbs_is_shortage(rc))
+	if (cm_is_shortage(rc))
 		return verbs_fail(dev, rc, "find a route");
 	return rdmsg_fail(rc,
 			  "No RDMA device has a route to %s (%s): check the address, and 'ip "
@@ -304,7 +304,7 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 	   size_t length)
 {
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
-	int rc = verbs_check_data_length(length, RDMSG_CM_CONNECT_DATA);
+	int rc = cm_check_data_length(length, RDMSG_CM_CONNECT_DATA);
 
 	return rc < 0 ? rc : result_of_step(base, rdma_connect(id_of(base)->id, &offer), "dialled");
 }
@@ -314,7 +314,7 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 	  size_t length)
 {
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
-	int rc = verbs_check_data_length(length, RDMSG_CM_REPLY_DATA);
+	int rc = cm_check_data_length(length, RDMSG_CM_REPLY_DATA);
 
 	if (rc < 0)
 		return rc;
@@ -327,7 +327,7 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 static int
 cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 {
-	int rc = verbs_check_data_length(length, RDMSG_CM_REPLY_DATA);
+	int rc = cm_check_data_length(length, RDMSG_CM_REPLY_DATA);
 
 	if (rc < 0)
 		return rc;

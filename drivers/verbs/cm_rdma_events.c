@@ -61,7 +61,7 @@ ask_attributes(const struct verbs_dev *dev, struct rdma_cm_id *id, enum ibv_qp_s
 	*attr = (struct ibv_qp_attr){.qp_state = state};
 	if (rdma_init_qp_attr(id, attr, &mask) == 0)
 		return 0;
-	if (verbs_is_shortage(errno))
+	if (cm_is_shortage(errno))
 		return verbs_fail(dev, errno, "learn a connection's route");
 	return rdmsg_fail(ECONNABORTED,
 			  "The connection ended while %s was setting it up (%s): dial again.",
@@ -216,7 +216,7 @@ report_no_route(const struct verbs_dev *dev, struct rdma_cm_id *id, int error,
 	char peer[RDMSG_ADDRESS_SIZE];
 
 	rdmsg_ip_format(rdma_get_peer_addr(id), peer);
-	if (verbs_is_shortage(error))
+	if (cm_is_shortage(error))
 		verbs_fail(dev, error, "find a route");
 	else
 		rdmsg_error_set(
@@ -224,7 +224,7 @@ report_no_route(const struct verbs_dev *dev, struct rdma_cm_id *id, int error,
 			"No RDMA device finds a way to %s (%s): check that the host is up, and "
 			"'ip route' against 'rdma link'.",
 			peer, strerror(error));
-	verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 }
 
 /* Returns false if all is well, since the route is still to come. */
@@ -232,7 +232,7 @@ static bool
 take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_dev_event *event)
 {
 	if (cm_rdma_check_binding(dev, id) != CM_RDMA_FITS)
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	else if (rdma_resolve_route(id, CM_RDMA_RESOLVE_MS) != 0)
 		report_no_route(dev, id, verbs_errno(-1), event);
 	else
@@ -247,7 +247,7 @@ report_path(const struct verbs_dev *dev, const struct acked_event *acked,
 	struct verbs_path path;
 
 	if (find_path(dev, acked->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return;
 	}
 	event->type = type;
@@ -274,13 +274,14 @@ misfit_sentence(uint8_t misfit)
 }
 
 static void
-report_rejection(const struct verbs_dev *dev, const struct acked_event *acked,
-		 struct rdmsg_dev_event *event)
+report_rejection(const struct acked_event *acked, struct rdmsg_dev_event *event)
 {
 	const char *misfit = misfit_sentence(acked->data[MISFIT_OFFSET]);
 
 	if (acked->status == REJECT_NO_LISTENER) {
-		verbs_report_no_listener(dev, rdma_get_peer_addr(acked->id), event);
+		cm_report_no_listener(
+			rdma_get_peer_addr(acked->id),
+			"with cm=rdma: start the listener, and give both ends the same cm=", event);
 	} else if (acked->status == REJECT_GAVE_UP) {
 		event->type = RDMSG_DEV_DISCONNECTED;
 	} else if (acked->status == REJECT_PATH_MTU) {
@@ -288,16 +289,16 @@ report_rejection(const struct verbs_dev *dev, const struct acked_event *acked,
 		rdmsg_error_set(ECONNREFUSED,
 				"The peer's link has a smaller MTU than this one: lower this "
 				"interface's MTU, or raise the peer's.");
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else if (acked->status != REJECT_BY_CONSUMER) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",
 				acked->status);
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else if (misfit != NULL) {
 		rdmsg_error_set(ECONNREFUSED, "%s", misfit);
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	} else {
 		event->type = RDMSG_DEV_REJECTED;
 		copy_data(acked, RDMSG_CM_REPLY_DATA, event);
@@ -335,7 +336,7 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 		event->type = RDMSG_DEV_ESTABLISHED;
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
-		report_rejection(dev, acked, event);
+		report_rejection(acked, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
 		/*
@@ -351,7 +352,7 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 			"The peer's connection manager did not answer (%s): check that it "
 			"has an RDMA device on that address, and that UDP port 4791 is open.",
 			strerror(error));
-		verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		event->type = RDMSG_DEV_DISCONNECTED;

@@ -1,239 +1,73 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Set-up over TCP: the steps that this end takes. */
-#include <errno.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
-
+/* Joins the device to the connection manager on TCP. */
 #include "cm_tcp.h"
 
-static struct cm_tcp_id *
-id_of(struct rdmsg_cm_id *base)
+static int
+find_source(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
 {
-	return container_of(base, struct cm_tcp_id, base);
+	return cm_tcp_find_source(verbs_dev_of(id->base.dev), &id->local, peer, &id->source);
+}
+
+static int
+check_listener(const struct cm_tcp_id *id)
+{
+	return cm_tcp_check_any_source(verbs_dev_of(id->base.dev), &id->local);
 }
 
 static void
-make_due(struct cm_tcp_id *id)
+make_route(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer, struct rdmsg_route *route)
 {
-	struct cm_tcp *cm = cm_tcp_of(id);
+	struct verbs_path path = {.port = id->source.port};
 
-	cm_tcp_move(id, &cm->due);
-	eventfd_write(cm->due_fd, 1);
+	if (peer != NULL)
+		path = cm_tcp_agree(&id->source, peer);
+	verbs_path_pack(verbs_dev_of(id->base.dev), &path, route);
 }
 
-/*
- * Connecting a datagram socket asks the routing table and sends nothing. TCP is left until there is
- * a request to send, so that the listener never waits for this end to make its QP.
- */
-static int
-find_local_address(struct cm_tcp_id *id, const char *address)
-{
-	int fd = socket(id->peer.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	int error = 0;
+static const struct cm_tcp_user user = {
+	.log_type = &verbs_log_type,
+	.no_listener = "with cm=tcp: start the listener, and give both ends the same cm=",
+	.find_source = find_source,
+	.check_listener = check_listener,
+	.check_network = cm_tcp_check_network,
+	.make_route = make_route,
+};
 
-	if (fd < 0 && errno != EAFNOSUPPORT)
-		return verbs_fail(cm_tcp_dev(id), verbs_errno(-1), "open a socket");
-	if (fd < 0 || connect(fd, (struct sockaddr *)&id->peer, sizeof(id->peer)) < 0)
-		error = verbs_errno(-1);
-	else
-		cm_tcp_learn_local(id, fd);
-	if (fd >= 0)
-		close(fd);
-	if (verbs_is_shortage(error))
-		return verbs_fail(cm_tcp_dev(id), error, "find a route");
-	if (error != 0)
-		return rdmsg_fail(
-			error,
-			"This host has no route to %s (%s): check the address against 'ip "
-			"route', and give a link-local one its %%ZONE.",
-			address, strerror(error));
-	/* That port was not TCP's. Both families keep it in the same place. */
-	((struct sockaddr_in *)&id->local)->sin_port = 0;
-	return 0;
+static int
+cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
+	  char bound[RDMSG_ADDRESS_SIZE])
+{
+	return cm_tcp_listen(verbs_dev_of(base)->cm_state, address, id, bound);
 }
 
 static int
-cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **resolving)
+cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
-	struct verbs_dev *dev = verbs_dev_of(base);
-	struct cm_tcp_id *id = cm_tcp_create(dev, CM_TCP_RESOLVED);
-	int rc;
-
-	if (id == NULL)
-		return verbs_fail(dev, ENOMEM, "dial");
-	rc = rdmsg_ip_parse(address, false, &id->peer);
-	if (rc == 0)
-		rc = find_local_address(id, address);
-	if (rc == 0)
-		rc = cm_tcp_find_source(dev, &id->local, NULL, &id->source);
-	if (rc < 0) {
-		cm_tcp_free(id);
-		return rc;
-	}
-	make_due(id);
-	*resolving = &id->base;
-	return 0;
-}
-
-/* An id that has ended passes: the caller has an event that says so, or will have. */
-static int
-check_step(const struct cm_tcp_id *id, enum cm_tcp_state expected, size_t length, size_t limit)
-{
-	if (id->state != expected && id->state != CM_TCP_ENDED)
-		return rdmsg_fail(EINVAL, "That step of connection set-up is out of order: wait "
-					  "for the event that comes before it.");
-	return verbs_check_data_length(length, limit);
-}
-
-static struct cm_tcp_message
-compose(const struct cm_tcp_id *id, enum cm_tcp_kind kind, uint32_t qp_num, const void *data,
-	size_t length)
-{
-	struct cm_tcp_message message = {id->source.offer, kind, .data_length = length};
-
-	message.offer.qp_num = qp_num;
-	if (length != 0)
-		memcpy(message.data, data, length);
-	return message;
-}
-
-static int
-cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
-	   size_t length)
-{
-	struct cm_tcp_id *id = id_of(base);
-	int rc = check_step(id, CM_TCP_RESOLVED, length, RDMSG_CM_CONNECT_DATA);
-	struct cm_tcp_message request;
-
-	if (rc < 0 || id->state == CM_TCP_ENDED)
-		return rc;
-	id->fd = socket(id->peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (id->fd < 0)
-		return verbs_fail(cm_tcp_dev(id), verbs_errno(-1), "open a socket");
-	rc = cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLOUT);
-	if (rc < 0) {
-		cm_tcp_hang_up(id);
-		return rc;
-	}
-	request = compose(id, CM_TCP_REQUEST, endpoint->qp_num, data, length);
-	id->length = cm_tcp_encode(&request, id->bytes);
-	id->state = CM_TCP_DIALLING;
-	if (connect(id->fd, (struct sockaddr *)&id->peer, sizeof(id->peer)) < 0 &&
-	    errno != EINPROGRESS)
-		id->dial_error = errno;
-	else
-		id->dial_error = cm_tcp_ask(id);
-	if (id->dial_error != 0) {
-		cm_tcp_hang_up(id);
-		make_due(id);
-	}
-	return 0;
-}
-
-static int
-reply(struct cm_tcp_id *id, enum cm_tcp_kind kind, uint32_t qp_num, const void *data, size_t length)
-{
-	int rc = check_step(id, kind == CM_TCP_READY ? CM_TCP_ANSWERED : CM_TCP_ASKED, length,
-			    RDMSG_CM_REPLY_DATA);
-	struct cm_tcp_message message;
-
-	if (rc < 0 || id->state == CM_TCP_ENDED)
-		return rc;
-	message = compose(id, kind, qp_num, data, length);
-	cm_tcp_send(id, &message);
-	if (kind == CM_TCP_REJECT)
-		cm_tcp_hang_up(id);
-	else
-		id->state = kind == CM_TCP_READY ? CM_TCP_ESTABLISHED : CM_TCP_ACCEPTED;
-	return 0;
-}
-
-static int
-cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
-	  size_t length)
-{
-	return reply(id_of(base), CM_TCP_ACCEPT, endpoint->qp_num, data, length);
-}
-
-static int
-cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
-{
-	return reply(id_of(base), CM_TCP_REJECT, 0, data, length);
-}
-
-static int
-cm_establish(struct rdmsg_cm_id *base)
-{
-	return reply(id_of(base), CM_TCP_READY, 0, NULL, 0);
-}
-
-static void
-cm_release(struct rdmsg_cm_id *base)
-{
-	struct cm_tcp_id *id = id_of(base);
-
-	if (id->state == CM_TCP_LISTENING)
-		cm_tcp_drop_greeting_children(id);
-	cm_tcp_free(id);
-}
-
-/* Takes what the call that made the descriptor returned. Its events point to where it is kept. */
-static int
-keep_descriptor(struct verbs_dev *dev, int fd, int *kept)
-{
-	struct epoll_event readable = {.events = EPOLLIN, .data.ptr = kept};
-
-	*kept = fd;
-	if (fd < 0 || epoll_ctl(dev->base.event_fd, EPOLL_CTL_ADD, fd, &readable) < 0)
-		return verbs_fail(dev, verbs_errno(-1), "start set-up over TCP");
-	return 0;
+	return cm_tcp_resolve(verbs_dev_of(base)->cm_state, address, id);
 }
 
 static int
 cm_open(struct verbs_dev *dev)
 {
-	struct cm_tcp *cm = calloc(1, sizeof(*cm));
-	int rc;
-
-	if (cm == NULL)
+	dev->cm_state = malloc(sizeof(struct cm_tcp));
+	if (dev->cm_state == NULL)
 		return verbs_fail(dev, ENOMEM, "start set-up over TCP");
-	TAILQ_INIT(&cm->due);
-	TAILQ_INIT(&cm->greeting);
-	TAILQ_INIT(&cm->paused);
-	TAILQ_INIT(&cm->others);
-	cm->timer_fd = -1;
-	dev->cm_state = cm;
-	dev->ops.cm_listen = cm_tcp_listen;
+	dev->ops.cm_listen = cm_listen;
 	dev->ops.cm_resolve = cm_resolve;
-	dev->ops.cm_connect = cm_connect;
-	dev->ops.cm_accept = cm_accept;
-	dev->ops.cm_reject = cm_reject;
-	dev->ops.cm_establish = cm_establish;
-	dev->ops.cm_release = cm_release;
-	rc = keep_descriptor(dev, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), &cm->due_fd);
-	if (rc < 0)
-		return rc;
-	return keep_descriptor(dev, timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
-			       &cm->timer_fd);
+	return cm_tcp_open(dev->cm_state, &dev->base, &user, &dev->ops);
+}
+
+static int
+next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	return cm_tcp_next_event(dev->cm_state, event);
 }
 
 static void
 cm_close(struct verbs_dev *dev)
 {
-	struct cm_tcp *cm = dev->cm_state;
-	struct cm_tcp_queue *queues[] = {&cm->due, &cm->greeting, &cm->paused, &cm->others};
-
-	for (unsigned int i = 0; i < RTE_DIM(queues); i++)
-		while (!TAILQ_EMPTY(queues[i]))
-			cm_tcp_free(TAILQ_FIRST(queues[i]));
-	if (cm->due_fd >= 0)
-		close(cm->due_fd);
-	if (cm->timer_fd >= 0)
-		close(cm->timer_fd);
-	free(cm);
+	cm_tcp_close(dev->cm_state);
+	free(dev->cm_state);
 }
 
-const struct verbs_cm verbs_cm_tcp = {cm_open, cm_tcp_next_event, cm_close};
+const struct verbs_cm verbs_cm_tcp = {cm_open, next_event, cm_close};

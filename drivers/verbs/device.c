@@ -192,22 +192,10 @@ choose_device(struct verbs_dev *dev)
 			  "rxe netdev eth0', or use the shm driver within one host.");
 }
 
-static int
-verbs_address_parse(const struct rdmsg_dev *base __rte_unused, const char *text, bool listening,
-		    char canonical[RDMSG_ADDRESS_SIZE])
-{
-	struct sockaddr_storage address;
-	int rc = rdmsg_ip_parse(text, listening, &address);
-
-	if (rc == 0)
-		rdmsg_ip_format((struct sockaddr *)&address, canonical);
-	return rc;
-}
-
 static const struct rdmsg_dev_ops control_ops = {
 	.mr_register = verbs_mr_register,
 	.mr_deregister = verbs_mr_deregister,
-	.address_parse = verbs_address_parse,
+	.address_parse = cm_parse_ip,
 	.next_event = verbs_next_event,
 	.close = verbs_close,
 };

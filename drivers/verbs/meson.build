@@ -1,15 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_deps += [dependency('libibverbs'), dependency('librdmacm')]
 library_sources += files(
-    'cm.c',
     'cm_rdma.c',
     'cm_rdma_events.c',
     'cm_tcp.c',
-    'cm_tcp_events.c',
-    'cm_tcp_id.c',
-    'cm_tcp_listener.c',
     'cm_tcp_route.c',
-    'cm_tcp_wire.c',
     'data_path.c',
     'device.c',
     'events.c',

@@ -77,7 +77,7 @@ take_step(const struct verbs_dev *dev, struct ibv_qp *qp, enum rdmsg_qp_state st
 	if (error == 0)
 		return 0;
 	error = verbs_errno(error);
-	if (state == RDMSG_QP_RTR && !verbs_is_shortage(error))
+	if (state == RDMSG_QP_RTR && !cm_is_shortage(error))
 		return rdmsg_fail(error,
 				  "The RDMA device %s cannot reach the peer from GID %u of port %u "
 				  "(%s): check the route, and the gid option if it is given.",

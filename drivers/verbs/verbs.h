@@ -14,6 +14,7 @@
 #include <infiniband/verbs.h>
 
 #include "dev/dev.h"
+#include "path/cm.h"
 
 #define VERBS_RNR_RETRY_FOR_EVER 7
 
@@ -177,12 +178,6 @@ verbs_errno(int rc)
 }
 
 /* True if this process lacks descriptors or memory, so that advice on the network would mislead. */
-static inline bool
-verbs_is_shortage(int error)
-{
-	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
-}
-
 static inline unsigned int
 verbs_mtu_bytes(enum ibv_mtu mtu)
 {
@@ -238,14 +233,6 @@ void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found
 uint8_t verbs_ack_timeout_within(uint64_t timeout_ns);
 void verbs_set_retries(const struct verbs_dev *dev, uint64_t peer_timeout_ns,
 		       struct ibv_qp_attr *attr);
-
-/* cm.c */
-int verbs_check_data_length(size_t length, size_t limit);
-int verbs_fail_privileged_port(const char *address);
-/* Makes the event one of that type, for the failure that this thread last left a sentence for. */
-void verbs_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
-void verbs_report_no_listener(const struct verbs_dev *dev, const struct sockaddr *peer,
-			      struct rdmsg_dev_event *event);
 
 /* events.c */
 /* Makes the descriptor non-blocking, and part of the device's event_fd. */

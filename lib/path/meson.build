@@ -1,6 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_sources += files(
+    'assembly.c',
     'batch.c',
+    'cm.c',
+    'cm_tcp/events.c',
+    'cm_tcp/id.c',
+    'cm_tcp/listener.c',
+    'cm_tcp/steps.c',
+    'cm_tcp/wire.c',
     'device.c',
     'keys.c',
     'limits.c',

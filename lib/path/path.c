@@ -129,3 +129,42 @@ cursor_read(struct cursor *cursor, uint8_t *to, uint32_t size)
 		to += run.length;
 	}
 }
+
+/* Nothing is posted and nothing completes, so only the window and the budget are left. */
+int
+path_fit_software(const struct rdmsg_dev *dev __rte_unused, struct limits *limits)
+{
+	limits->min_window = limits->send_queue = limits->send_budget = 0;
+	limits->srq = false;
+	return 0;
+}
+
+void
+path_group_free(struct path_group *group)
+{
+	rte_free(group);
+}
+
+/* Only a wrapper makes any up. */
+void
+path_event_software(struct path_group *group, enum rdmsg_dev_event_type type,
+		    uint64_t tag __rte_unused, int error __rte_unused)
+{
+	if (type >= RDMSG_DEV_LANE_FATAL)
+		group->failure = RDMSG_REASON_DEVICE_FAILED;
+}
+
+/* What is left of an earlier opening will be sent again. It is hidden until that is certain. */
+int
+path_open_software(struct path *path)
+{
+	path_begin(path);
+	path->credits =
+		path->unread ? 0 : RTE_MIN(path_ctx(path)->limits.window, (uint32_t)UINT8_MAX);
+	path->tag = path_ctx(path)->generation++;
+	path->arrived = path->taken;
+	path->unread = path->rx_blocked = false;
+	rx_pool_stop_waiting(&path->rx_wait);
+	path_set_state(path, PATH_OPEN);
+	return 0;
+}

@@ -250,6 +250,13 @@ extern const struct path_ops *queue_transport;
 void path_group_init(struct path_group *group, struct rdmsg_dev *dev, struct worker_ctx *ctx);
 void path_init(struct path *path, struct path_group *group);
 
+/* The calls open(), fit(), event() and free() of a transport that needs no device. */
+int path_open_software(struct path *path);
+int path_fit_software(const struct rdmsg_dev *dev, struct limits *limits);
+void path_event_software(struct path_group *group, enum rdmsg_dev_event_type type, uint64_t tag,
+			 int error);
+void path_group_free(struct path_group *group);
+
 static inline struct worker_ctx *
 path_ctx(const struct path *path)
 {

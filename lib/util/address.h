@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Numeric IP addresses as text, for the drivers that use them. */
+/* Addresses as text: numeric IP ones, and paths. */
 #ifndef RDMSG_UTIL_ADDRESS_H
 #define RDMSG_UTIL_ADDRESS_H
 
 #include <stdbool.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #define RDMSG_ADDRESS_SIZE 80
@@ -15,5 +16,11 @@
 int rdmsg_ip_parse(const char *text, bool listening, struct sockaddr_storage *address);
 
 void rdmsg_ip_format(const struct sockaddr *address, char text[RDMSG_ADDRESS_SIZE]);
+
+static inline bool
+rdmsg_address_is_path(const char *text)
+{
+	return text[0] == '/' || strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0;
+}
 
 #endif

@@ -52,12 +52,12 @@ CASE(finish_waits_behind_queued_messages)
 	finish_both(pair);
 }
 
-/* Without queues, a message has arrived once it is in the ring. */
+/* Without queues, a message has arrived once its mbufs are free. */
 static uint64_t
 arrivals(struct pair pair)
 {
 	if (!device_has_queues())
-		return test_node_counter(pair.a->node, "tx_sends");
+		return query(pair.a).tx_mbufs == 0 ? pair.a->sent : 0;
 	return test_node_counter(pair.b->node, "rx_completions") -
 	       test_node_counter(pair.b->node, "rx_control");
 }

@@ -84,12 +84,14 @@ CASE(fair_slow_poller_gets_what_the_disconnect_overtook)
 	/* A frozen roce worker acknowledges nothing, so all must fit in the first window. */
 	const char *keys = device_is_roce() ? "min_window=16,window=16,congestion=off"
 					    : "min_window=16,window=16";
+	/* Likewise a closed socket may lose what the peer's kernel had no room for. */
+	uint32_t length = strncmp(given_spec, "tcp", strlen("tcp")) == 0 ? 2000 : 16000;
 	struct test_node *client = add_node(.spec = keys, .data_room = 16384);
 	struct test_node *server = add_node(.spec = keys, .data_room = 16384);
 	struct pair pair = connect_to(client, listen_on(server));
 
 	server->frozen = true;
-	queue_messages(pair.a, 14, 16000, 16000);
+	queue_messages(pair.a, 14, length, length);
 	await(pair.a->sent == 14 && (device_is_roce() || query(pair.a).tx_mbufs == 0));
 	linger();
 	test_node_destroy_worker(client);

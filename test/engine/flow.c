@@ -131,12 +131,12 @@ hoard_the_rx_pool(void **state)
 	await(all_taken(pair.a, pair.b));
 
 	server->hoarding = true;
-	queue_messages(pair.a, 100, 20000, 40000);
+	queue_messages(pair.a, 150, 20000, 40000);
 	await_dry_pool(pair);
 	linger();
 	test_node_release_hoard(server);
 	finish_both(pair);
-	assert_int_equal(pair.b->received, 1600);
+	assert_int_equal(pair.b->received, 1650);
 }
 
 CASE_WITH(flow_hoarding_loses_nothing, hoard_the_rx_pool, NULL)

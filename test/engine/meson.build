@@ -30,6 +30,9 @@ engine_test = executable('engine_test',
 test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300,
     priority: 1,
 )
+test('engine_on_tcp', engine_test, args: ['tcp', '127.0.0.1:0'], suite: 'engine', timeout: 300,
+    priority: 1,
+)
 test('engine_on_queues', engine_test, args: [threaded_sim, ':0'], suite: 'engine', timeout: 300,
     priority: 1,
 )
@@ -47,6 +50,7 @@ test('engine_sleep_on_full_rings', engine_test,
 )
 foreach name, device : {
     'engine_threads': ['shm', 'engine-test:0'],
+    'engine_threads_on_tcp': ['tcp', '127.0.0.1:0'],
     'engine_threads_on_queues': [threaded_sim, ':0'],
 }
     test(name, engine_test,

@@ -2,6 +2,7 @@
 # In the build that ./run makes these are libFuzzer programs. In any other they replay their corpus.
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 rig = files('peer.c', 'relink.c', 'rig.c', 'stub.c')
+victim = files('block.c', 'victim.c', 'victim_world.c')
 on_nodes = ['frames', 'handshake', 'roce_device']
 fuzz_targets = {
     'addresses': [],
@@ -13,14 +14,16 @@ fuzz_targets = {
     'roce_cm': [],
     'roce_device': files('block.c', 'mend.c', 'side.c'),
     'roce_packet': files('mend.c'),
-    'shm_ring': files('block.c', 'shm_forger.c', 'shm_world.c'),
+    'shm_ring': victim + files('shm_forger.c'),
+    'tcp_stream': victim,
 }
 
 foreach name, sources : fuzz_targets
     fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
         with_libfuzzer ? [] : 'replay.c',
         include_directories: include_directories('../../drivers'),
-        dependencies: [ethernet_dep, name in on_nodes ? node_dep : test_dep],
+        dependencies: [ethernet_dep, name in on_nodes ? node_dep : test_dep,
+            name == 'tcp_stream' ? sockets_dep : []],
         link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
     )
     if not with_libfuzzer

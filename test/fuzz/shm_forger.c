@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The shm_ring target's peer, which writes what the input says to all that is shared. */
-#include "shm_world.h"
+#include "shm_ring.h"
 
 static void
 peer_write(uint8_t *to, const void *from, size_t length)
@@ -109,8 +109,7 @@ forge_slots(struct input *input, struct shm_writer *writer)
 	uint32_t length = 0;
 
 	for (unsigned int count = input_choice(input, 8); count > 0; count--) {
-		size_t end = shm_arena_size(shm_link_slots(world.victim.path->link) -
-					    input_choice(input, 8));
+		size_t end = shm_arena_size(shm_link_slots(VICTIM->link) - input_choice(input, 8));
 		struct shm_extent extent = {.length = input_number(input, 2) % (MAX_LENGTH + 1)};
 
 		extent.offset = (end - extent.length) % SHM_SLOT_SIZE + input_error(input);
@@ -125,7 +124,7 @@ forge_slots(struct input *input, struct shm_writer *writer)
 static void
 forge_returns(struct input *input, struct shm_ring *ring)
 {
-	const struct shm_link *link = world.victim.path->link;
+	const struct shm_link *link = VICTIM->link;
 
 	ring->in_place = input_number(input, 1) + input_error(input);
 	ring->taken_in_place += input_number(input, 1) * SHM_SLOT_DATA;
@@ -136,7 +135,7 @@ forge_returns(struct input *input, struct shm_ring *ring)
 static void
 forge_answer(struct input *input, struct shm_writer *writer)
 {
-	const struct shm_requester *r = &world.victim.path->requester;
+	const struct shm_requester *r = &VICTIM->requester;
 	uint32_t left = r->reads[r->oldest % SHM_MAX_READS].length;
 
 	blank_payload(writer);
@@ -147,7 +146,7 @@ forge_answer(struct input *input, struct shm_writer *writer)
 static void
 forge_tail(struct input *input, enum shm_stream stream)
 {
-	struct shm_path *p = world.victim.path;
+	struct shm_path *p = VICTIM;
 	const struct shm_writer *writer = writer_of(p, stream);
 	uint32_t count = stream == SHM_MESSAGES ? p->base.sent - p->tx.first
 						: p->requester.stored + p->requester.outstanding;
@@ -175,7 +174,7 @@ peer_acts(struct input *input)
 	unsigned int choice = input_choice(input, 2 * SHM_STREAMS * DEEDS);
 	enum shm_stream stream = choice / DEEDS % SHM_STREAMS;
 	bool outward = choice / DEEDS / SHM_STREAMS;
-	struct shm_path *p = world.victim.path, *peer = world.victim.peer;
+	struct shm_path *p = VICTIM, *peer = PEER;
 	const struct shm_reader *reader = reader_of(p, stream);
 	const struct shm_writer *writer = writer_of(p, stream);
 	struct shm_writer *forger = writer_of(peer, stream);

@@ -1,188 +1,147 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Fuzzes the shm driver's data path. The input plays a peer that writes what it likes to the rings,
- * flags, tails and doorbells, references included, in turn with an application's calls. No byte may
- * be read or written without permission, all work must complete, no mbuf may be lost, and a second
- * connection must carry on.
+ * Fuzzes the shm driver's data path, as victim.h says. The peer writes to the rings, flags, tails
+ * and doorbells, references included.
  */
-#include "kit/clock.h"
-#include "kit/pool.h"
-#include "shm_world.h"
+#include <stdio.h>
+#include <unistd.h>
 
-#define BURST 8
+#include <sanitizer/asan_interface.h>
 
-static bool
-has_secret(const void *bytes, size_t length)
+#include "shm_ring.h"
+#include "util/apart.h"
+
+static uint8_t *rings; /* the victim's */
+static uint32_t victims_ring_size;
+static struct block lent; /* by its peer */
+static struct shm_peer_share peer_share;
+
+const char *
+peer_driver(bool small)
 {
-	return memmem(bytes, length, (uint8_t[]){SECRET, SECRET, SECRET, SECRET}, 4) != NULL;
+	return small ? "shm,arena=1M,ring=4k" : "shm,arena=1M,ring=64k";
+}
+
+/* Other fuzzers may be running, with the same random numbers. */
+void
+peer_address(char text[RDMSG_ADDRESS_SIZE])
+{
+	snprintf(text, RDMSG_ADDRESS_SIZE, "fuzz-%d:0", getpid());
+}
+
+/* Each end has offered one share. The victim's covers all memory, so any message may be lent. */
+static void
+shares_open(struct shm_path *p)
+{
+	static const struct shm_share everything = {.serial = 1, .length = UINT64_MAX};
+
+	shm_dev_of(p->base.group->dev)->shares_used = 1;
+	p->lend.offers[p->lend.offer_count++] =
+		(struct shm_offer){&everything, everything.serial, 0, everything.length};
+	lent = block_make(REGION_LENGTH, PUBLIC, false);
+	peer_share = (struct shm_peer_share){lent.bytes, REGION_LENGTH};
+	p->link->peer_shares[0] = &peer_share;
 }
 
 static void
-poll_worker(void)
+arenas_open(void)
 {
-	const struct shm_reader *answers = &world.victim.peer->requester.responses;
-	struct rdmsg_event event;
-
-	if (rdmsg_poll(world.worker, &event, 1, 0) == 1) {
-		CHECK(event.conn == world.victim.conn);
-		world.ops -= event.type == RDMSG_EVENT_DONE;
-		world.closed |= event.type == RDMSG_EVENT_CLOSED;
+	shm_link_send_errand(PEER->link, SHM_ERRAND_ARENA);
+	for (int polls = 0; VICTIM->slots.arena == NULL; polls++) {
+		CHECK(polls < PATIENCE);
+		rte_pktmbuf_free(
+			rdmsg_tx_alloc(world.worker, world.victim.conn, tx_pool, SHM_MIN_IN_PLACE));
+		rdmsg_control_step(world.engine);
 	}
+	CHECK(VICTIM->link->peer_arena != NULL);
+}
+
+static size_t
+rings_end(uint32_t ring_size)
+{
+	return shm_rings_size(ring_size) - 2 * SHM_RETURNS_SIZE;
+}
+
+static void
+rings_move(struct shm_path *p)
+{
+	for (enum shm_stream stream = 0; stream < SHM_STREAMS; stream++) {
+		writer_of(p, stream)->ring =
+			shm_ring_at(rings, p->link->ring_size, p->link->side, stream);
+		reader_of(p, stream)->ring =
+			shm_ring_at(rings, p->link->ring_size, shm_link_peer_side(p->link), stream);
+	}
+}
+
+/* Moves the victim's rings to the heap, since ASan knows no bounds of a mapping. What follows a
+ * ring's slack is nobody's. */
+static void
+rings_open(void)
+{
+	const struct shm_link *link = VICTIM->link;
+	size_t size = rings_end(link->ring_size), used = shm_ring_reach(link->ring_size);
+	size_t footprint = shm_ring_footprint(link->ring_size);
+
+	rings = rdmsg_calloc_apart(1, size);
+	CHECK(rings != NULL);
+	for (size_t at = 0; at < size; at += footprint) {
+		memcpy(rings + at, (uint8_t *)link->rings + at, SHM_PAGE);
+		ASAN_POISON_MEMORY_REGION(rings + at + used, footprint - used);
+	}
+	rings_move(VICTIM);
+	rings_move(PEER);
+}
+
+static void
+rings_close(uint32_t ring_size)
+{
+	size_t used = shm_ring_reach(ring_size), footprint = shm_ring_footprint(ring_size);
+
+	ASAN_UNPOISON_MEMORY_REGION(rings, rings_end(ring_size));
+	for (size_t at = 0; at < rings_end(ring_size); at += footprint)
+		CHECK(is_all(rings + at + used, footprint - used, 0));
+	free(rings);
+}
+
+void
+peer_open(void)
+{
+	victims_ring_size = VICTIM->link->ring_size;
+	arenas_open();
+	rings_open();
+	shares_open(VICTIM);
+}
+
+void
+peer_check_output(void)
+{
+	const struct shm_reader *answers = &PEER->requester.responses;
+
 	CHECK(!has_secret(answers->ring->data, answers->mask + answers->max_payload));
 }
 
-static bool
-is_in_arena(const struct rte_mbuf *seg)
+bool
+peer_may_have_lent(const struct rte_mbuf *segment)
 {
-	const struct shm_arena *arena = seg->shinfo->fcb_opaque;
+	const struct shm_arena *arena = segment->shinfo->fcb_opaque;
 
-	return RTE_PTR_DIFF(seg->buf_addr, arena->bytes) <=
-	       shm_arena_size(arena->slots) - seg->buf_len;
+	return RTE_PTR_DIFF(segment->buf_addr, arena->bytes) <=
+	       shm_arena_size(arena->slots) - segment->buf_len;
 }
 
-static void
-take_messages(unsigned int n)
+/* It rings no bell, as if the other peer had wiped it. */
+void
+peer_send_as_bystander(void)
 {
-	struct rte_mbuf *msgs[BURST];
-	unsigned int count = rdmsg_rx_burst(world.worker, msgs + BURST - n, n);
+	struct shm_writer *writer = &shm_path_of(world.bystander.peer)->out;
 
-	CHECK(count <= n);
-	for (struct rte_mbuf **msg = msgs + BURST - n; count-- > 0; msg++) {
-		const char *flaw;
-
-		CHECK(rte_mbuf_check(*msg, 1, &flaw) == 0 && (*msg)->pkt_len <= MAX_LENGTH);
-		for (const struct rte_mbuf *seg = *msg; seg != NULL; seg = seg->next)
-			CHECK(seg->data_off + seg->data_len <= seg->buf_len &&
-			      (!RTE_MBUF_HAS_EXTBUF(seg) || is_in_arena(seg)) &&
-			      !has_secret(rte_pktmbuf_mtod(seg, void *), seg->data_len));
-		if (rdmsg_mbuf_conn(*msg) == world.bystander.conn)
-			world.bystander_heard = (*msg)->pkt_len == 1 &&
-						*rte_pktmbuf_mtod(*msg, uint8_t *) == PUBLIC;
-		/* The latest in place is held, so that its slots can be named again. */
-		if (RTE_MBUF_HAS_EXTBUF(*msg))
-			RTE_SWAP(*msg, world.held);
-		rte_pktmbuf_free(*msg);
-	}
-}
-
-static void
-send_messages(struct input *input, unsigned int n)
-{
-	uint32_t length = input_number(input, 2) % (MAX_LENGTH + 1);
-	struct rte_mbuf *msgs[BURST];
-	unsigned int taken;
-
-	if (rte_pktmbuf_alloc_bulk(tx_pool, msgs, n) != 0)
-		return;
-	for (unsigned int i = 0; i < n; i++)
-		memset(rte_pktmbuf_append(msgs[i], length), PUBLIC, length);
-	taken = rdmsg_tx_burst(world.worker, world.victim.conn, msgs, n);
-	rte_pktmbuf_free_bulk(msgs + taken, n - taken);
-}
-
-/* It ends where the block does. */
-static void
-start_op(struct input *input, bool reads)
-{
-	uint32_t length = input_number(input, 2) % (MAX_LENGTH + 1);
-	const struct rdmsg_iov iov = {world.mems[reads],
-				      world.local[reads].bytes + MAX_LENGTH - length, length};
-	const struct rdmsg_op op = {sizeof(op), 1, &iov, &world.key};
-
-	world.ops += (reads ? rdmsg_read : rdmsg_write)(world.worker, world.victim.conn, &op) == 0;
-}
-
-static void
-leave_mbufs(unsigned int count)
-{
-	rte_pktmbuf_free_bulk(world.hoard, world.hoarded);
-	world.hoarded = rte_mempool_avail_count(rx_pool);
-	world.hoarded -= RTE_MIN(world.hoarded, count);
-	CHECK(world.hoarded == 0 ||
-	      rte_pktmbuf_alloc_bulk(rx_pool, world.hoard, world.hoarded) == 0);
-}
-
-static void
-caller_acts(struct input *input)
-{
-	enum {
-		POLL,
-		RECEIVE,
-		SEND,
-		OPERATE,
-		DELAY,
-		DEREGISTER,
-		HOARD,
-		CALL,
-		DEEDS
-	};
-	static int (*const calls[])(struct rdmsg_worker *, rdmsg_conn_t) = {
-		rdmsg_pause, rdmsg_unpause, rdmsg_finish, rdmsg_abort};
-	unsigned int choice = input_choice(input, BURST * DEEDS), index = choice / DEEDS;
-
-	switch (choice % DEEDS) {
-	case POLL:
-		poll_worker();
-		break;
-	case RECEIVE:
-		take_messages(1 + index);
-		break;
-	case SEND:
-		send_messages(input, 1 + index);
-		break;
-	case OPERATE:
-		start_op(input, index % 2);
-		break;
-	case DELAY:
-		test_clock_ns += 50 * RDMSG_MICROSECOND << (2 * index);
-		poll_worker();
-		break;
-	case DEREGISTER:
-		target_close(&world.regions[index % RTE_DIM(world.regions)]);
-		break;
-	case HOARD:
-		leave_mbufs(index * index);
-		break;
-	default:
-		calls[index % RTE_DIM(calls)](world.worker, world.victim.conn);
-		break;
-	}
-}
-
-/* The bystander's peer rings no bell, as if the other had wiped it. */
-static void
-world_settle(void)
-{
-	struct shm_writer *writer = &world.bystander.peer->out;
-
-	leave_mbufs(RX_MBUFS);
 	*shm_writer_payload(writer) = PUBLIC;
 	shm_writer_commit(writer, SHM_RECORD_MESSAGE, 1);
-	for (int polls = 0; !world.bystander_heard || !world.closed; polls++) {
-		CHECK(polls < PATIENCE);
-		if (world.bystander_heard)
-			rdmsg_abort(world.worker, world.victim.conn);
-		test_clock_ns += RDMSG_MILLISECOND;
-		poll_worker();
-		take_messages(BURST);
-	}
-	CHECK(world.ops == 0);
 }
 
-int
-LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void
+peer_close(void)
 {
-	struct input input = {data, size};
-
-	if (rx_pool == NULL) {
-		fuzz_start_eal(64);
-		rx_pool = test_pool_create(RX_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
-		tx_pool = test_pool_create(63, 0, RTE_PKTMBUF_HEADROOM + MAX_LENGTH);
-	}
-	world_open(&input);
-	while (input.left > 0)
-		(input_choice(&input, 2) ? peer_acts : caller_acts)(&input);
-	world_settle();
-	world_close();
-	return 0;
+	rings_close(victims_ring_size);
+	block_free(&lent);
 }

@@ -37,6 +37,17 @@ test_ethernet = static_library('test_ethernet',
 )
 ethernet_dep = declare_dependency(link_with: test_ethernet, dependencies: [test_dep, net_ring_dep])
 
+wrapped_calls = []
+foreach call : [
+    'socket', 'bind', 'connect', 'accept4', 'getsockname', 'send', 'sendmsg', 'recv', 'recvmsg',
+]
+    wrapped_calls += '-Wl,--wrap=' + call
+endforeach
+sockets_dep = declare_dependency(
+    link_whole: static_library('test_sockets', 'sockets.c', dependencies: test_compile_dep),
+    link_args: wrapped_calls,
+)
+
 # Nodes: engines with a checking application on top.
 test_nodes = static_library('test_nodes',
     'internals.c', 'link.c', 'message.c', 'node.c', 'raw.c',

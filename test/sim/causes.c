@@ -37,10 +37,10 @@ fall_back_to_another_worker(void **state)
 	exchange((struct pair){link, find_peer(link)});
 }
 
-CASE_ON_SIM_AND_SHM(cause_worker_3_is_gone_and_any_will_do, fall_back_to_another_worker, 3, 0,
-		    SMALL)
-CASE_ON_SIM_AND_SHM(cause_worker_1023_is_gone_and_any_will_do, fall_back_to_another_worker, 1023, 0,
-		    SMALL)
+CASE_ON_EACH_TRANSPORT(cause_worker_3_is_gone_and_any_will_do, fall_back_to_another_worker, 3, 0,
+		       SMALL)
+CASE_ON_EACH_TRANSPORT(cause_worker_1023_is_gone_and_any_will_do, fall_back_to_another_worker, 1023,
+		       0, SMALL)
 
 /* Each of `count` connections sends before the control thread has heard that the peer is gone. */
 static void
@@ -140,7 +140,7 @@ revoked_read(void **state)
 	use_a_revoked_key(*state, false);
 }
 
-CASE_ON_SIM_AND_SHM(cause_revoked_key_is_written_to, revoked_write, 0, MIB, SMALL)
-CASE_ON_SIM_AND_SHM(cause_revoked_key_is_read_from, revoked_read, 0, 1, SMALL)
+CASE_ON_EACH_TRANSPORT(cause_revoked_key_is_written_to, revoked_write, 0, MIB, SMALL)
+CASE_ON_EACH_TRANSPORT(cause_revoked_key_is_read_from, revoked_read, 0, 1, SMALL)
 CASE_ON(roce, cause_revoked_key_is_written_to, revoked_write, 0, 1, SMALL)
 CASE_ON(roce, cause_revoked_key_is_read_from, revoked_read, 0, MIB, SMALL)

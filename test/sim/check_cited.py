@@ -8,7 +8,7 @@ from pathlib import Path
 
 DECLARATIONS = {
     "*.c": (r"^\s*[A-Z_]*(?:CASE|OFFENCE|STAGE|SLOW_LINK)[A-Z_]*\("
-            r"\s*(?:(?:sim|shm|roce),\s*)?([a-z0-9_]+)"),
+            r"\s*(?:(?:sim|shm|tcp|roce),\s*)?([a-z0-9_]+)"),
     "*.sh": r"^case_(\w+)\(\) \{",
     "*.py": r"^def (test_\w+)",
 }

@@ -6,7 +6,7 @@ sim_world = static_library('sim_world', 'log.c', 'relay.c', 'world.c',
 world_dep = declare_dependency(
     link_whole: sim_world,
     include_directories: fault_includes,
-    dependencies: [scenario_dep, ethernet_dep],
+    dependencies: [scenario_dep, ethernet_dep, sockets_dep],
 )
 
 scenarios = executable('scenarios',
@@ -38,6 +38,7 @@ scenarios = executable('scenarios',
     'setting.c',
     'shares.c',
     'slow.c',
+    'tcp.c',
     dependencies: world_dep,
 )
 test('scenarios', scenarios, suite: 'sim', timeout: 300)
@@ -46,6 +47,7 @@ simulate = executable('simulate',
     'random/actions.c',
     'random/census_rc.c',
     'random/census_shm.c',
+    'random/census_tcp.c',
     'random/cluster.c',
     'random/faults.c',
     'random/flows.c',
@@ -58,23 +60,24 @@ simulate = executable('simulate',
     'random/transfers.c',
     dependencies: world_dep,
 )
-test('simulate', simulate, args: ['--seeds', '1..1000'], suite: 'sim', timeout: 600)
+test('simulate', simulate, args: ['--seeds', '1..200'], suite: 'sim', timeout: 600)
+test('simulate_more', simulate, args: ['--seeds', '201..1000'], suite: ['sim', 'long'], timeout: 600)
 test('replays', find_program('random/replays'), args: simulate, suite: 'sim', timeout: 300)
-test('simulate_roce', simulate, args: ['--roce', '--seeds', '1..150'], suite: 'sim', timeout: 600)
-test('replays_roce', find_program('random/replays'),
-    args: [simulate, '--roce'],
-    suite: 'sim',
-    timeout: 300,
-)
-test('simulate_shm', simulate, args: ['--shm', '--seeds', '1..150'], suite: 'sim', timeout: 600)
-test('replays_shm', find_program('random/replays'),
-    args: [simulate, '--shm'],
-    suite: 'sim',
-    timeout: 300,
-)
+foreach driver : ['roce', 'shm', 'tcp']
+    test('simulate_' + driver, simulate,
+        args: ['--' + driver, '--seeds', '1..150'],
+        suite: ['sim', 'long'],
+        timeout: 600,
+    )
+    test('replays_' + driver, find_program('random/replays'),
+        args: [simulate, '--' + driver],
+        suite: 'sim',
+        timeout: 300,
+    )
+endforeach
 
 incast = executable('incast', 'incast.c', 'main.c', dependencies: world_dep)
-test('incast', incast, suite: 'sim', timeout: 600)
+test('incast', incast, suite: ['sim', 'long'], timeout: 600)
 
 test('reliability', find_program('check_cited.py'),
     args: [doc_dir / 'reliability.md', meson.project_source_root() / 'test'],

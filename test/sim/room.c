@@ -74,11 +74,12 @@ relay(void **state)
 	assert_int_equal(world_log_count("has no room"), 0);
 }
 
-CASE_ON_SIM_AND_SHM(room_lets_a_proxy_relay_64k, relay, 8, 64 * KIB,
-		    "max_message=64k,window=8,tx_cap=1")
-CASE_ON_SIM_AND_SHM(room_lets_a_proxy_relay_for_many, relay, MAX_PAIRS, 40000,
-		    "max_message=40k,window=8,tx_cap=1")
-CASE_ON_SIM_AND_SHM(room_lets_a_proxy_relay_1m, relay, 8, MIB, "max_message=1m,window=64,tx_cap=1")
+CASE_ON_EACH_TRANSPORT(room_lets_a_proxy_relay_64k, relay, 8, 64 * KIB,
+		       "max_message=64k,window=8,tx_cap=1")
+CASE_ON_EACH_TRANSPORT(room_lets_a_proxy_relay_for_many, relay, MAX_PAIRS, 40000,
+		       "max_message=40k,window=8,tx_cap=1")
+CASE_ON_EACH_TRANSPORT(room_lets_a_proxy_relay_1m, relay, 8, MIB,
+		       "max_message=1m,window=64,tx_cap=1")
 
 /* The server lets a message in on each of `count` connections, and then pauses them. */
 static void
@@ -106,10 +107,10 @@ pass_paused_messages(void **state)
 	pass_paused(setting, connect_pairs(setting, setting->count + 1, setting->count + 1));
 }
 
-CASE_ON_SIM_AND_SHM(room_passes_2_paused_messages, pass_paused_messages, 2, 2 * MIB,
-		    "max_message=2m")
-CASE_ON_SIM_AND_SHM(room_passes_40_paused_messages, pass_paused_messages, 40, 100000,
-		    "max_message=256k")
+CASE_ON_EACH_TRANSPORT(room_passes_2_paused_messages, pass_paused_messages, 2, 2 * MIB,
+		       "max_message=2m")
+CASE_ON_EACH_TRANSPORT(room_passes_40_paused_messages, pass_paused_messages, 40, 100000,
+		       "max_message=256k")
 
 /* Each of `count` processes stops once it has begun a longest message. */
 static void
@@ -135,10 +136,10 @@ pass_stopped_senders(void **state)
 	finish_pairs(count + 1);
 }
 
-CASE_ON_SIM_AND_SHM(room_passes_2_stopped_senders, pass_stopped_senders, 2, 4 * MIB,
-		    "max_message=4m")
-CASE_ON_SIM_AND_SHM(room_passes_5_stopped_senders, pass_stopped_senders, 5, MIB,
-		    "max_message=1m,window=64")
+CASE_ON_EACH_TRANSPORT(room_passes_2_stopped_senders, pass_stopped_senders, 2, 4 * MIB,
+		       "max_message=4m")
+CASE_ON_EACH_TRANSPORT(room_passes_5_stopped_senders, pass_stopped_senders, 5, MIB,
+		       "max_message=1m,window=64")
 
 /* Short messages pass a longest one that waits. Their progress must not hide `count` stopped ones.
  */
@@ -167,11 +168,12 @@ pass_stopped_senders_beside_a_busy_one(void **state)
 	finish_pairs(count + 2);
 }
 
-CASE_ON_SIM_AND_SHM(room_passes_a_stopped_sender_beside_a_busy_one,
-		    pass_stopped_senders_beside_a_busy_one, 1, 4 * MIB, "max_message=4m,window=150")
-CASE_ON_SIM_AND_SHM(room_passes_3_stopped_senders_beside_a_busy_one,
-		    pass_stopped_senders_beside_a_busy_one, 3, 400 * KIB,
-		    "max_message=4m,window=150")
+CASE_ON_EACH_TRANSPORT(room_passes_a_stopped_sender_beside_a_busy_one,
+		       pass_stopped_senders_beside_a_busy_one, 1, 4 * MIB,
+		       "max_message=4m,window=150")
+CASE_ON_EACH_TRANSPORT(room_passes_3_stopped_senders_beside_a_busy_one,
+		       pass_stopped_senders_beside_a_busy_one, 3, 400 * KIB,
+		       "max_message=4m,window=150")
 
 /* The pool is planned for it, so it need not even be found stalled first. */
 static void
@@ -193,8 +195,8 @@ pass_a_slow_sender_at_once(void **state)
 	finish_pairs(2);
 }
 
-CASE_ON_SIM_AND_SHM(room_that_was_planned_is_given_at_once, pass_a_slow_sender_at_once, 0, 4 * MIB,
-		    "max_message=4m")
+CASE_ON_EACH_TRANSPORT(room_that_was_planned_is_given_at_once, pass_a_slow_sender_at_once, 0,
+		       4 * MIB, "max_message=4m")
 
 /* The peer aborts within a long message, for which the pool has no room. */
 static void
@@ -211,7 +213,8 @@ close_within_a_message(void **state)
 	test_node_release_hoard(server);
 }
 
-CASE_ON_SIM_AND_SHM(room_is_not_needed_to_close, close_within_a_message, 0, MIB, "max_message=1m")
+CASE_ON_EACH_TRANSPORT(room_is_not_needed_to_close, close_within_a_message, 0, MIB,
+		       "max_message=1m")
 
 /* The pool is planned for `count` connections that sit on a longest message, and no more. */
 static void
@@ -231,10 +234,10 @@ plan_for_stalled_conns(void **state)
 	pass_paused(setting, server);
 }
 
-CASE_ON_SIM_AND_SHM(room_planned_for_1_stalled_conn, plan_for_stalled_conns, 1, 4 * MIB,
-		    "max_message=4m")
-CASE_ON_SIM_AND_SHM(room_planned_for_30_stalled_conns, plan_for_stalled_conns, 30, 256 * KIB,
-		    "max_message=256k,window=8")
+CASE_ON_EACH_TRANSPORT(room_planned_for_1_stalled_conn, plan_for_stalled_conns, 1, 4 * MIB,
+		       "max_message=4m")
+CASE_ON_EACH_TRANSPORT(room_planned_for_30_stalled_conns, plan_for_stalled_conns, 30, 256 * KIB,
+		       "max_message=256k,window=8")
 
 static void
 watch_room(void *arg)
@@ -262,8 +265,8 @@ keep_the_applications_room(void **state)
 	finish_pairs(setting->count);
 }
 
-CASE_ON_SIM_AND_SHM(room_of_the_application_is_left_by_an_incast, keep_the_applications_room, 6,
-		    4 * MIB, "max_message=4m")
+CASE_ON_EACH_TRANSPORT(room_of_the_application_is_left_by_an_incast, keep_the_applications_room, 6,
+		       4 * MIB, "max_message=4m")
 
 /* The pool has room for `count` messages, and one connection is offered them all. */
 static void
@@ -282,10 +285,10 @@ bound_one_connection(void **state)
 	finish_pairs(1);
 }
 
-CASE_ON_SIM_AND_SHM(room_for_one_is_a_window_and_a_message, bound_one_connection, 8, 256 * KIB,
-		    "max_message=256k,window=32")
-CASE_ON_SIM_AND_SHM(room_for_one_does_not_grow_with_the_limit, bound_one_connection, 16, 256 * KIB,
-		    "max_message=2m,window=32")
+CASE_ON_EACH_TRANSPORT(room_for_one_is_a_window_and_a_message, bound_one_connection, 8, 256 * KIB,
+		       "max_message=256k,window=32")
+CASE_ON_EACH_TRANSPORT(room_for_one_does_not_grow_with_the_limit, bound_one_connection, 16,
+		       256 * KIB, "max_message=2m,window=32")
 
 /* The server takes a message, and then works on it without a poll. */
 static void
@@ -355,10 +358,10 @@ report_a_full_pool(void **state)
 	finish_pairs(1);
 }
 
-CASE_ON_SIM_AND_SHM(room_that_is_lacking_is_reported, report_a_full_pool, 0, 2 * MIB,
-		    "max_message=2m")
-CASE_ON_SIM_AND_SHM(room_that_is_lacking_for_100k_is_reported, report_a_full_pool, 0, 100000,
-		    "max_message=1m,window=8")
+CASE_ON_EACH_TRANSPORT(room_that_is_lacking_is_reported, report_a_full_pool, 0, 2 * MIB,
+		       "max_message=2m")
+CASE_ON_EACH_TRANSPORT(room_that_is_lacking_for_100k_is_reported, report_a_full_pool, 0, 100000,
+		       "max_message=1m,window=8")
 
 /* The pool has room for little more than one longest message, and `count` streams want it too. */
 static void
@@ -380,10 +383,10 @@ serve_the_oldest(void **state)
 	finish_pairs(count + 1);
 }
 
-CASE_ON_SIM_AND_SHM(room_goes_to_the_oldest_of_4, serve_the_oldest, 3, MIB,
-		    "max_message=1m,window=4,tx_cap=8")
-CASE_ON_SIM_AND_SHM(room_goes_to_the_oldest_of_9, serve_the_oldest, 8, 512 * KIB,
-		    "max_message=512k,window=4,tx_cap=8")
+CASE_ON_EACH_TRANSPORT(room_goes_to_the_oldest_of_4, serve_the_oldest, 3, MIB,
+		       "max_message=1m,window=4,tx_cap=8")
+CASE_ON_EACH_TRANSPORT(room_goes_to_the_oldest_of_9, serve_the_oldest, 8, 512 * KIB,
+		       "max_message=512k,window=4,tx_cap=8")
 
 /* A pool of `count` mbufs cannot hold a message of `length`, which is the limit asked for. */
 static void
@@ -402,9 +405,9 @@ warn_of_a_lower_limit(void **state)
 	assert_int_equal(world_log_level(needed), RTE_LOG_WARNING);
 }
 
-CASE_ON_SIM_AND_SHM(room_for_less_than_16m_is_warned_of, warn_of_a_lower_limit, 8191, 16 * MIB)
-CASE_ON_SIM_AND_SHM(room_for_less_than_4m_is_warned_of, warn_of_a_lower_limit, 2047, 4 * MIB,
-		    "max_message=4m")
+CASE_ON_EACH_TRANSPORT(room_for_less_than_16m_is_warned_of, warn_of_a_lower_limit, 8191, 16 * MIB)
+CASE_ON_EACH_TRANSPORT(room_for_less_than_4m_is_warned_of, warn_of_a_lower_limit, 2047, 4 * MIB,
+		       "max_message=4m")
 
 /* At default options, a plan for `count` sending connections has `length` bytes of data at most. */
 static void
@@ -419,6 +422,6 @@ plan_modestly(void **state)
 	assert_in_range(rdmsg_mbufs_needed(node->engine, &plan), 1, setting->length / PAYLOAD);
 }
 
-CASE_ON_SIM_AND_SHM(room_planned_by_default_is_modest, plan_modestly, 0, 40 * MIB)
-CASE_ON_SIM_AND_SHM(room_planned_for_16_senders_is_modest, plan_modestly, 16, 128 * MIB)
-CASE_ON_SIM_AND_SHM(room_planned_for_1024_senders_is_modest, plan_modestly, 1024, 1024 * MIB)
+CASE_ON_EACH_TRANSPORT(room_planned_by_default_is_modest, plan_modestly, 0, 40 * MIB)
+CASE_ON_EACH_TRANSPORT(room_planned_for_16_senders_is_modest, plan_modestly, 16, 128 * MIB)
+CASE_ON_EACH_TRANSPORT(room_planned_for_1024_senders_is_modest, plan_modestly, 1024, 1024 * MIB)

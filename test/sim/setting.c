@@ -7,7 +7,10 @@
 const char *
 setting_spec(const struct setting *setting, unsigned int max_conns)
 {
-	return test_format("%s,max_conns=%u%s%s", setting->driver, max_conns,
+	/* So that a long message can be part sent, as on the others. */
+	const char *ring = strcmp(setting->driver, "tcp") == 0 ? ",ring=256k" : "";
+
+	return test_format("%s%s,max_conns=%u%s%s", setting->driver, ring, max_conns,
 			   setting->keys != NULL ? "," : "",
 			   setting->keys != NULL ? setting->keys : "");
 }

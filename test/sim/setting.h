@@ -21,9 +21,10 @@ struct setting {
 	static const struct setting name##_on_##driver##_setting = {#driver, __VA_ARGS__}; \
 	CASE_WITH(name##_on_##driver, function, &name##_on_##driver##_setting)
 
-#define CASE_ON_SIM_AND_SHM(name, function, ...) \
+#define CASE_ON_EACH_TRANSPORT(name, function, ...) \
 	CASE_ON(sim, name, function, __VA_ARGS__) \
-	CASE_ON(shm, name, function, __VA_ARGS__)
+	CASE_ON(shm, name, function, __VA_ARGS__) \
+	CASE_ON(tcp, name, function, __VA_ARGS__)
 
 /* The driver, max_conns and the keys.  */
 const char *setting_spec(const struct setting *setting, unsigned int max_conns);

@@ -73,9 +73,9 @@ share_sends(void **state)
 	share(*state, fill_with_sends);
 }
 
-CASE_ON_SIM_AND_SHM(share_of_writes_beside_8_stopped_peers, share_ops, 8, 512, "max_message=2k")
-CASE_ON_SIM_AND_SHM(share_of_writes_beside_24_stopped_peers, share_ops, MAX_PEERS, 100,
-		    "max_message=2k,op_budget=100")
+CASE_ON_EACH_TRANSPORT(share_of_writes_beside_8_stopped_peers, share_ops, 8, 512, "max_message=2k")
+CASE_ON_EACH_TRANSPORT(share_of_writes_beside_24_stopped_peers, share_ops, MAX_PEERS, 100,
+		       "max_message=2k,op_budget=100")
 CASE_ON(sim, share_of_sends_beside_8_stopped_peers, share_sends, 8, 256,
 	"max_message=2k,min_window=200,send_budget=256")
 CASE_ON(sim, share_of_sends_beside_24_stopped_peers, share_sends, MAX_PEERS, 1024,

@@ -53,10 +53,10 @@ slow_receiver(void **state)
 	send_between_seldom_polls(*state, false);
 }
 
-CASE_ON_SIM_AND_SHM(slow_sender_polls_every_250ms, slow_sender, 250, 16 * MIB)
-CASE_ON_SIM_AND_SHM(slow_sender_polls_every_2s, slow_sender, 2000, 4 * MIB, "max_message=4m")
-CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_250ms, slow_receiver, 250, 16 * MIB)
-CASE_ON_SIM_AND_SHM(slow_receiver_polls_every_1s, slow_receiver, 1000, 4 * MIB, "max_message=4m")
+CASE_ON_EACH_TRANSPORT(slow_sender_polls_every_250ms, slow_sender, 250, 16 * MIB)
+CASE_ON_EACH_TRANSPORT(slow_sender_polls_every_2s, slow_sender, 2000, 4 * MIB, "max_message=4m")
+CASE_ON_EACH_TRANSPORT(slow_receiver_polls_every_250ms, slow_receiver, 250, 16 * MIB)
+CASE_ON_EACH_TRANSPORT(slow_receiver_polls_every_1s, slow_receiver, 1000, 4 * MIB, "max_message=4m")
 
 /* Each of `length` idle connections needs its heartbeats from an end that polls seldom. */
 static void
@@ -78,7 +78,7 @@ keep_many_alive(void **state)
 		finish_both(pairs[i]);
 }
 
-CASE_ON_SIM_AND_SHM(slow_poller_keeps_256_alive, keep_many_alive, 1300, 256, "max_message=4k")
+CASE_ON_EACH_TRANSPORT(slow_poller_keeps_256_alive, keep_many_alive, 1300, 256, "max_message=4k")
 CASE_ON(roce, slow_poller_keeps_100_alive, keep_many_alive, 800, 100, "max_message=4k")
 
 /* The quiet connection's heartbeats are in the same queue as the busy ones' many messages. */
@@ -103,8 +103,8 @@ lag_behind_busy_conns(void **state)
 		finish_both(pairs[i]);
 }
 
-CASE_ON_SIM_AND_SHM(slow_receiver_does_not_blame_its_backlog_on_a_peer, lag_behind_busy_conns, 250,
-		    300, "min_window=250,max_message=4k")
+CASE_ON_EACH_TRANSPORT(slow_receiver_does_not_blame_its_backlog_on_a_peer, lag_behind_busy_conns,
+		       250, 300, "min_window=250,max_message=4k")
 
 /* The sender never polls, so it has no heartbeat. */
 static void
@@ -125,8 +125,8 @@ send_without_polling(void **state)
 	finish_both(pair);
 }
 
-CASE_ON_SIM_AND_SHM(slow_sender_is_heard_in_its_messages, send_without_polling, 7, 8,
-		    "min_window=16,max_message=4k")
+CASE_ON_EACH_TRANSPORT(slow_sender_is_heard_in_its_messages, send_without_polling, 7, 8,
+		       "min_window=16,max_message=4k")
 
 /* What it sent before it stopped is taken slowly, which says nothing of the sender. */
 static void
@@ -158,8 +158,8 @@ take_from_a_stopped_sender(void **state)
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 }
 
-CASE_ON_SIM_AND_SHM(slow_receiver_finds_a_stopped_sender_in_time, take_from_a_stopped_sender, 16,
-		    1000, "min_window=16,max_message=4k")
+CASE_ON_EACH_TRANSPORT(slow_receiver_finds_a_stopped_sender_in_time, take_from_a_stopped_sender, 16,
+		       1000, "min_window=16,max_message=4k")
 
 /* The message is in segments of `count` bytes, in a pool that is not registered. */
 static void
@@ -179,12 +179,12 @@ copy_with_a_dry_pool(void **state)
 	finish_both(pair);
 }
 
-CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_1m, copy_with_a_dry_pool, 100, MIB,
-		    "max_message=1m")
-CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_5000, copy_with_a_dry_pool, 64, 5000,
-		    "max_message=1m")
-CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_sends_1000, copy_with_a_dry_pool, 1000, 1000,
-		    "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_holder_of_its_pool_sends_1m, copy_with_a_dry_pool, 100, MIB,
+		       "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_holder_of_its_pool_sends_5000, copy_with_a_dry_pool, 64, 5000,
+		       "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_holder_of_its_pool_sends_1000, copy_with_a_dry_pool, 1000, 1000,
+		       "max_message=1m")
 
 static void
 hold_the_pool_for_long(void **state)
@@ -202,10 +202,10 @@ hold_the_pool_for_long(void **state)
 	assert_int_equal(pair.b->received, setting->count);
 }
 
-CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_loses_no_short_message, hold_the_pool_for_long, 2000,
-		    1000, "max_message=1m")
-CASE_ON_SIM_AND_SHM(slow_holder_of_its_pool_loses_no_long_message, hold_the_pool_for_long, 20,
-		    300000, "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_holder_of_its_pool_loses_no_short_message, hold_the_pool_for_long, 2000,
+		       1000, "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_holder_of_its_pool_loses_no_long_message, hold_the_pool_for_long, 20,
+		       300000, "max_message=1m")
 
 /* In a ring of `count` nodes, each has paused its input because its output is full. */
 static void
@@ -237,8 +237,8 @@ stall_in_a_cycle(void **state)
 	}
 }
 
-CASE_ON_SIM_AND_SHM(slow_cycle_of_3_is_logged, stall_in_a_cycle, 3, 1000, "max_message=64k")
-CASE_ON_SIM_AND_SHM(slow_cycle_of_2_is_logged, stall_in_a_cycle, 2, MIB, "max_message=1m")
+CASE_ON_EACH_TRANSPORT(slow_cycle_of_3_is_logged, stall_in_a_cycle, 3, 1000, "max_message=64k")
+CASE_ON_EACH_TRANSPORT(slow_cycle_of_2_is_logged, stall_in_a_cycle, 2, MIB, "max_message=1m")
 
 static void
 stall_on_a_silent_peer(void **state)
@@ -256,8 +256,8 @@ stall_on_a_silent_peer(void **state)
 	finish_both(pair);
 }
 
-CASE_ON_SIM_AND_SHM(slow_peer_that_is_silent_is_logged_as_that, stall_on_a_silent_peer, 0, 1000,
-		    "max_message=64k,timeout=30s")
+CASE_ON_EACH_TRANSPORT(slow_peer_that_is_silent_is_logged_as_that, stall_on_a_silent_peer, 0, 1000,
+		       "max_message=64k,timeout=30s")
 
 /* Both links are slow, so what is sent queues in the NIC. With one fast, it does in the switch. */
 struct slow_link {

@@ -7,6 +7,7 @@
 #include "fault/fault.h"
 #include "kit/ethernet/nic.h"
 #include "kit/internals.h"
+#include "kit/sockets.h"
 #include "sim/world.h"
 
 #define START_NS RDMSG_SECOND
@@ -96,6 +97,7 @@ world_begin(uint64_t seed)
 	};
 	sim_net_reset(env_random(NULL), world.now_ns);
 	ether_reset();
+	test_sockets_cut(seed | 1);
 	scenario_node_count = 0;
 	raw_peers_forget();
 	world_log_clear();
@@ -117,7 +119,8 @@ spec_on(unsigned int host, const char *keys)
 		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
 	else if (keys != NULL && strncmp(keys, "roce,", strlen("roce,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,%s", keys, ether_plug_in(host));
-	else if (keys != NULL && strncmp(keys, "shm,", strlen("shm,")) == 0)
+	else if (keys != NULL && (strncmp(keys, "shm,", strlen("shm,")) == 0 ||
+				  strncmp(keys, "tcp,", strlen("tcp,")) == 0))
 		snprintf(spec, sizeof(spec), "%s", keys);
 	else
 		snprintf(spec, sizeof(spec), "sim,sim_host=%u," WORLD_SMALL "%s%s", host,
@@ -175,6 +178,8 @@ world_listen(struct test_node *node, uint16_t service, unsigned int port)
 	world.addresses = address;
 	if (on_shm)
 		world_shm_name(node->host, service, address->text);
+	else if (strcmp(rdmsg_driver(node->engine), "tcp") == 0)
+		sim_address((struct sim_place){node->host, port}, service, address->text);
 	else
 		snprintf(address->text, sizeof(address->text), ":%u", service);
 	if (rdmsg_listen(node->worker, address->text, &listener) != 0)
@@ -313,7 +318,7 @@ world_step(void)
 
 		busy |= world_step_control(scenario_nodes[i]);
 		busy |= test_node_step(scenario_nodes[i]);
-		/* On shm, nothing else shows that a long message is moving. */
+		/* On shm and tcp, nothing else shows that a long message is moving. */
 		busy |= worker_sends(scenario_nodes[i]->worker) != sends;
 	}
 	world_step_clock(busy);

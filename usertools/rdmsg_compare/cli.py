@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=number_between(float, 0.001, 60), default=0.5,
                         metavar="S", help="how long each run measures (default: %(default)s)")
     parser.add_argument("--perf", metavar="PATH",
-                        help="rdmsg-perf (default: the checkout's build, or else on PATH)")
+                        help="rdmsg-perf (default: the checkout's, or on PATH)")
     parser.add_argument("--ucx", type=Path, action="append", default=[], metavar="DIR",
                         help="where UCX is installed; the newest counts (default: $CONDA_PREFIX, "
                              "/usr/local and /usr)")

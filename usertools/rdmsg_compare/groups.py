@@ -4,9 +4,10 @@
 from functools import partial
 
 from .iceoryx import Iceoryx
-from .links import Memif, Veth
+from .iperf import Iperf
+from .links import Link, Memif, Veth
 from .model import BANDWIDTH, LATENCY, RATE, Case, Detail, Group, Metric, Target
-from .rdmsg import Defaults, Pairs, Rdmsg, Roce
+from .rdmsg import Defaults, Pairs, Rdmsg, Roce, Tcp
 from .testpmd import Testpmd, TestpmdOverRdmsg
 from .ucx import Ucx
 
@@ -147,6 +148,22 @@ VETH = Group("veth", "The roce driver on AF_PACKET against UCX on TCP, both over
          Ucx("rate", transports="tcp", link=Veth())),
 ))
 
+
+def over_tcp(name: str, title: str, link: Link) -> tuple[Case, ...]:
+    ucx_stream = Ucx("rate", transports="tcp", link=link)
+    return (Case(f"{name}-lat", f"64 B latency, median, {title}", 64, LATENCY,
+                 Tcp(*PING_PONG, link=link), Ucx("lat", transports="tcp", link=link), Target(1)),
+            Case(f"{name}-burst", f"64 B stream, bursts of 32, {title}", 64, RATE,
+                 Tcp(*STREAMING, "--burst", "32", link=link), ucx_stream, Target(10)),
+            Case(f"{name}-1m", f"1 MiB stream, {title}", 1 << 20, BANDWIDTH,
+                 Tcp(*STREAMING, link=link), ucx_stream, Target(2)),
+            Case(f"{name}-iperf", f"1 MiB stream, {title}", 1 << 20, BANDWIDTH,
+                 Tcp(*STREAMING, link=link, payload="untouched"), Iperf(link)))
+
+
+TCP = Group("tcp", "The tcp driver against UCX on TCP, and against iperf3.",
+            (*over_tcp("tcp", "loopback", Link()), *over_tcp("tcp-veth", "veth", Veth())))
+
 OVER_MEMIF = Testpmd(Memif(), name="memif")
 
 ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and over net_memif.", (
@@ -154,6 +171,6 @@ ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and ov
     Case("eth-1500", "1,500 B packets", 1500, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(1)),
 ))
 
-GROUPS = [SHM, SCALE, ROCE, VETH, ETHDEV]
+GROUPS = [SHM, SCALE, TCP, ROCE, VETH, ETHDEV]
 CASES = [case for group in GROUPS for case in group.cases]
 DETAILS = {detail.key: detail for case in CASES for detail in case.also}

@@ -27,6 +27,7 @@ class Link:
     """This host's own memory and loopback interface."""
 
     tools: dict[str, str] = {}
+    server_ip = "127.0.0.1"
 
     @contextmanager
     def ends(self) -> Iterator[tuple[End, End]]:
@@ -48,6 +49,7 @@ class Veth(Link):
     """A pair between two namespaces, since within one the kernel would take TCP over loopback."""
 
     tools = {"ip": "iproute2", "mount": "mount", "nsenter": "util-linux", "unshare": "util-linux"}
+    server_ip = "198.18.1.1"
 
     @contextmanager
     def ends(self) -> Iterator[tuple[End, End]]:

@@ -69,6 +69,14 @@ class Pairs(Rdmsg):
             return [process.figures(self.parse)]
 
 
+class Tcp(Defaults):
+    def address(self) -> str:
+        return f"{self.link.server_ip}:7400"
+
+    def device(self, end: End, host: int) -> list[str]:
+        return ["--dev", "tcp"]
+
+
 class Roce(Rdmsg):
     """Over the link's DPDK ports."""
 

@@ -34,6 +34,6 @@ test('testpmd', python,
             + meson.project_source_root() / 'test/kit',
     },
     depends: net_rdmsg,
-    suite: 'pipeline',
+    suite: ['pipeline', 'long'],
     timeout: 600,
 )

@@ -31,5 +31,6 @@ uint32_t count_chain(struct census *census, struct rte_mbuf *segment);
 /* Each adds what the worker's paths hold, and checks its transport's own books. */
 void count_rc(struct census *census, const struct rdmsg_worker *w);
 void count_shm(struct census *census, const struct rdmsg_worker *w);
+void count_tcp(struct census *census, const struct rdmsg_worker *w);
 
 #endif

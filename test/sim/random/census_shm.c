@@ -11,10 +11,11 @@ count_shm(struct census *census, const struct rdmsg_worker *w)
 
 	for (const struct shm_path *p = g->paths; p < g->paths + g->paths_used; p++) {
 		/* It holds mbufs only for the message that it is copying. */
-		uint32_t held = count_chain(census, p->rx.first);
+		uint32_t held = count_chain(census, p->rx.message.first);
 
-		HOLDS(p->rx.length > p->in.max_payload ? held : 0, ==, p->rx.claimed);
-		census->claimed += p->rx.claimed;
+		HOLDS(p->rx.message.length > p->in.max_payload ? held : 0, ==,
+		      p->rx.message.claimed);
+		census->claimed += p->rx.message.claimed;
 		if (p->polling.heat == SHM_HEAT_COLD)
 			continue;
 		HOLDS(g->hot[p->polling.hot_index] == p && p->link != NULL, ==, true);

@@ -95,7 +95,7 @@ draw_engine(struct host *host)
 		add_text(host, "resume=on");
 		host->patience_ns = DRAW("patience", "ms", 15, 60, 200, 700) * RDMSG_MILLISECOND;
 	}
-	if (transport != ON_SHM)
+	if (transport < ON_SHM)
 		DRAW("srq", "", 0, 1, 1);
 	/* A device string has room for only one of these. Copies have a budget of their own. */
 	if (!run.roomy && one_in(4))
@@ -121,12 +121,12 @@ draw_fault_driver(struct host *host)
 		{"fault=iwarp", "post_errors drain_timeouts"},
 	};
 	/* The others imitate NICs. */
-	const char *const *profile = profiles[transport == ON_SHM ? 0 : roll(RTE_DIM(profiles))];
+	const char *const *profile = profiles[transport >= ON_SHM ? 0 : roll(RTE_DIM(profiles))];
 
 	add_text(host, profile[0]);
 	world_allow_on(host->number, profile[1]);
 	/* The traps are for the misuse of QPs. */
-	add_text(host, transport == ON_SHM ? "fault_police=off" : "fault_police=abort");
+	add_text(host, transport >= ON_SHM ? "fault_police=off" : "fault_police=abort");
 	add_text(host, "fault_outage=8ms");
 	add_number(host, "fault_seed", roll(UINT32_MAX), "");
 	DRAW("fault_delay", "us", 20, 200, 1000, 3000);
@@ -191,6 +191,14 @@ draw_shm_device(struct host *host)
 }
 
 static void
+draw_tcp_device(struct host *host)
+{
+	DRAW("ring", "KiB", 64, 64, 67, 4096);
+	if (!one_in(3))
+		draw_fault_driver(host);
+}
+
+static void
 draw_pools(struct host *host, struct test_node_conf *conf)
 {
 	conf->data_room = RTE_PKTMBUF_HEADROOM + PICK(unsigned int, 64, 100, 128, 256, 1024);
@@ -228,11 +236,12 @@ cluster_draw(void)
 		[ON_SIM] = {"sim", draw_sim_device},
 		[ON_ROCE] = {"roce", draw_roce_device},
 		[ON_SHM] = {"shm", draw_shm_device},
+		[ON_TCP] = {"tcp", draw_tcp_device},
 	};
 
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
-	run.long_messages = transport == ON_SHM && !run.flood && one_in(2);
+	run.long_messages = transport >= ON_SHM && !run.flood && one_in(2);
 	run.roomy = !run.flood && run.host_count <= 4 && one_in(4);
 	run.slow = one_in(5);
 	run.shortest_timeout_ns = UINT64_MAX;
@@ -280,6 +289,8 @@ worker_listen(struct worker *worker)
 
 	if (transport == ON_SHM)
 		world_shm_name(worker->node->host, SERVICE, address);
+	else if (transport == ON_TCP)
+		sim_address((struct sim_place){worker->node->host, 0}, SERVICE, address);
 	if (rdmsg_listen(worker->node->worker, address, &worker->listener) != 0)
 		fail_msg("%s", rdmsg_last_error());
 }
@@ -368,8 +379,8 @@ worker_replace(struct host *host, struct worker *worker)
 }
 
 /*
- * Grows with work that never reaches the network, which so cannot hold the clock: all of it on shm,
- * and on roce the frames between a host's own workers.
+ * Grows with work that never reaches the network, which so cannot hold the clock: all of it on shm
+ * and tcp, and on roce the frames between a host's own workers.
  */
 static uint64_t
 local_work(const struct worker *worker)
@@ -377,7 +388,7 @@ local_work(const struct worker *worker)
 	const uint64_t *counters;
 
 	if (transport != ON_ROCE)
-		return transport == ON_SHM ? test_node_counter(worker->node, "busy_polls") : 0;
+		return transport >= ON_SHM ? test_node_counter(worker->node, "busy_polls") : 0;
 	counters = worker->node->worker->group->counters;
 	return counters[ROCE_COUNT_RX_FRAMES] + counters[ROCE_COUNT_LOOPED] +
 	       counters[ROCE_COUNT_HANDED_OVER];

@@ -138,7 +138,7 @@ set_crashed(struct host *host, bool on)
 {
 	if (!on)
 		host_start(host);
-	else if (transport == ON_SHM)
+	else if (transport >= ON_SHM)
 		host_stop(host, WORLD_KILLED);
 	else
 		host_stop(host, PICK(enum world_crash, WORLD_KILLED, WORLD_POWER_CUT));
@@ -301,19 +301,18 @@ static const uint32_t device_reasons[FAULT_KIND_COUNT] = {
 	[FAULT_REMOVAL] = REASONS_DEVICE,
 };
 
-/* Shm gets only those that need no QP. */
+/* A transport with no queues gets only those that need no QP. */
 static enum fault_kind
 draw_kind(bool quirk)
 {
 	for (;;) {
 		enum fault_kind kind =
-			transport != ON_SHM
-				? roll(FAULT_KIND_COUNT)
-				: PICK(enum fault_kind, FAULT_CUT, FAULT_BLACK_HOLE,
-				       FAULT_SEND_DELAY, FAULT_RECV_DELAY, FAULT_CM_DROP,
-				       FAULT_CM_REPEAT, FAULT_CM_DELAY, FAULT_CM_REORDER,
-				       FAULT_CM_INJECT, FAULT_CM_VANISH, FAULT_SETUP, FAULT_REMOVAL,
-				       FAULT_PORT_FLAP);
+			transport < ON_SHM ? roll(FAULT_KIND_COUNT)
+					   : PICK(enum fault_kind, FAULT_CUT, FAULT_BLACK_HOLE,
+						  FAULT_SEND_DELAY, FAULT_RECV_DELAY, FAULT_CM_DROP,
+						  FAULT_CM_REPEAT, FAULT_CM_DELAY, FAULT_CM_REORDER,
+						  FAULT_CM_INJECT, FAULT_CM_VANISH, FAULT_SETUP,
+						  FAULT_REMOVAL, FAULT_PORT_FLAP);
 
 		if ((device_reasons[kind] == 0) == quirk)
 			return kind;
@@ -470,7 +469,7 @@ allow_reasons(struct host *host, const struct host_fault *fault)
 	if (transport == ON_ROCE && (reasons & REASON(TIMEOUT)))
 		reasons |= REASONS_LOSS;
 	/* A listener that closes drops the dials that it has yet to read. */
-	if (transport == ON_SHM && (reasons & REASON(NO_LISTENER)))
+	if (transport >= ON_SHM && (reasons & REASON(NO_LISTENER)))
 		reasons |= REASON(UNREACHABLE);
 	if (fault->set == set_device_fault || fault->set == set_qp_failed) {
 		host->device_reasons |= reasons;

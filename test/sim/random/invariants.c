@@ -140,7 +140,7 @@ invariants_check(const struct test_node *node)
 	if (node->engine->dev->queues != NULL)
 		count_rc(census, w);
 	else
-		count_shm(census, w);
+		(transport == ON_SHM ? count_shm : count_tcp)(census, w);
 	HOLDS(w->ctx.counters.tx_mbufs, ==, census->tx_mbufs);
 	HOLDS(w->ctx.rx.claimed, ==, census->claimed);
 	HOLDS(w->ctx.rx.moving, <=,

@@ -20,7 +20,7 @@
 #define DIALS_FOR_A_SHARE 1000 /* among fewer it varies too much */
 
 static const char usage[] =
-	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce | --shm] "
+	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce | --shm | --tcp] "
 	"[--verbose]\n"
 	"Runs real engines on virtual time, with a workload and faults drawn from each seed.\n"
 	"  --seed N             one seed\n"
@@ -28,10 +28,11 @@ static const char usage[] =
 	"  --seconds S          stop after about this long\n"
 	"  --roce               use the driver roce, on a simulated Ethernet\n"
 	"  --shm                use the driver shm\n"
+	"  --tcp                use the driver tcp, on sockets that cut what they carry\n"
 	"  --verbose            tell all that happens\n";
 
 static const char *const transport_flags[] = {
-	[ON_SIM] = "", [ON_ROCE] = " --roce", [ON_SHM] = " --shm"};
+	[ON_SIM] = "", [ON_ROCE] = " --roce", [ON_SHM] = " --shm", [ON_TCP] = " --tcp"};
 
 bool verbose;
 enum transport transport;
@@ -120,10 +121,15 @@ static bool
 parse_arguments(int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
-		{"seed", required_argument, NULL, 's'},	   {"seeds", required_argument, NULL, 'r'},
-		{"seconds", required_argument, NULL, 't'}, {"verbose", no_argument, NULL, 'v'},
-		{"roce", no_argument, NULL, 'e'},	   {"shm", no_argument, NULL, 'm'},
-		{"help", no_argument, NULL, 'h'},	   {0},
+		{"seed", required_argument, NULL, 's'},
+		{"seeds", required_argument, NULL, 'r'},
+		{"seconds", required_argument, NULL, 't'},
+		{"verbose", no_argument, NULL, 'v'},
+		{"roce", no_argument, NULL, 'e'},
+		{"shm", no_argument, NULL, 'm'},
+		{"tcp", no_argument, NULL, 'c'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
 	int option;
 
@@ -134,8 +140,8 @@ parse_arguments(int argc, char **argv, struct request *request)
 		}
 		if (option == 'v')
 			verbose = true;
-		else if (option == 'e' || option == 'm')
-			transport = option == 'e' ? ON_ROCE : ON_SHM;
+		else if (option == 'e' || option == 'm' || option == 'c')
+			transport = option == 'e' ? ON_ROCE : option == 'm' ? ON_SHM : ON_TCP;
 		else if (option == '?' || !parse_option(option, optarg, request))
 			return false;
 	}

@@ -14,7 +14,7 @@
 /* The device's refusal can be lost or overtaken. */
 #define REASONS_OF_A_REVOKED_KEY \
 	(REASON(ACCESS_DENIED) | REASON(DISCONNECTED) | \
-	 (transport == ON_SHM ? 0 : REASON(RETRY_EXCEEDED)))
+	 (transport >= ON_SHM ? 0 : REASON(RETRY_EXCEEDED)))
 
 unsigned int
 close_reason(const struct test_link *link)

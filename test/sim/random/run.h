@@ -43,7 +43,9 @@
 enum transport {
 	ON_SIM,
 	ON_ROCE, /* on a simulated Ethernet */
+	/* These two have no queues, and no network that a fault can touch. */
 	ON_SHM,
+	ON_TCP,
 };
 
 struct worker {

@@ -14,7 +14,8 @@ write_address(const struct host *to, unsigned int port, uint16_t service, char *
 	if (transport == ON_SHM)
 		world_shm_name(to->number, service, text);
 	else
-		sim_address((struct sim_place){to->number, port}, service, text);
+		sim_address((struct sim_place){to->number, transport == ON_TCP ? 0 : port}, service,
+			    text);
 	return text + strlen(text);
 }
 

@@ -34,6 +34,7 @@ struct transfer {
 	unsigned int piece_count;
 	struct rdmsg_key key;
 	bool writing, started, told, done, revoked;
+	bool in_socket; /* its connection has closed, and the target may yet read it */
 };
 
 static struct transfer transfers[MAX_TRANSFERS];
@@ -173,7 +174,7 @@ revoke_key(struct transfer *t)
 	SAY("transfer %td is revoked", t - transfers);
 	t->revoked = true;
 	/* The target's device fails the QP on which it refuses a key. */
-	if (!t->done) {
+	if (!t->done || t->in_socket) {
 		world_allow_on(t->target->node->host, "unexpected_flushes");
 		t->session->revoked_ops++;
 		sessions_step();
@@ -264,7 +265,8 @@ on_done(struct transfer *t, unsigned int status)
 {
 	SAY("transfer %td is done, with status %u", t - transfers, status);
 	t->done = true;
-	t->session->revoked_ops -= t->revoked;
+	t->in_socket = transport == ON_TCP && status == ECONNABORTED;
+	t->session->revoked_ops -= t->revoked && !t->in_socket;
 	total_add("done", status == 0 ? "success" : strerrorname_np(status), 1);
 	if (status == 0) {
 		assert_moved(t);

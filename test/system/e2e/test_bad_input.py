@@ -9,7 +9,7 @@ pytestmark = pytest.mark.every_plugin
 
 
 @pytest.mark.parametrize("command, phrases", [
-    ("rdmsg-perf --dev tcp", ["no driver 'tcp'", "shm"]),
+    ("rdmsg-perf --dev udp", ["no driver 'udp'", "shm"]),
     ("rdmsg-perf --dev shm,colour=red", ["no option 'colour'", "timeout"]),
     ("rdmsg-cat --dev shm,window=0 --listen NAME", ["'window' cannot be '0'", "1 to"]),
     ("rdmsg-perf --fast", ["no option '--fast'", "--help"]),

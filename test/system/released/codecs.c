@@ -2,8 +2,8 @@
 /* Recorded bytes that no simulated peer carries: keys, and the messages of set-up over TCP. */
 #include "kit/cases.h"
 #include "msg/memory/key.h"
+#include "path/cm_tcp/wire.h"
 #include "system/released/transcript.h"
-#include "verbs/cm_tcp_wire.h"
 
 static void
 check_key(const char *recorded, uint8_t access)

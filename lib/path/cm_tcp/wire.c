@@ -5,9 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include <infiniband/verbs.h>
-
-#include "cm_tcp_wire.h"
+#include "wire.h"
 
 #define FIRST_ORDINARY_QP 2
 #define FIRST_MULTICAST_LID 0xc000
@@ -95,15 +93,19 @@ names_one_port(const struct cm_tcp_offer *offer)
 static bool
 is_sound(const struct cm_tcp_offer *offer)
 {
+	if (offer->network == CM_TCP_STREAM)
+		return offer->window - 1 < INT32_MAX && offer->ring >= CM_TCP_MIN_RING &&
+		       offer->ring <= CM_TCP_MAX_RING;
 	return offer->qp_num >= FIRST_ORDINARY_QP && offer->qp_num < CM_TCP_24_BITS &&
-	       offer->psn <= CM_TCP_24_BITS && offer->mtu >= IBV_MTU_256 && names_one_port(offer);
+	       offer->psn <= CM_TCP_24_BITS && offer->mtu > 0 && names_one_port(offer);
 }
 
 static int
 fail_malformed(void)
 {
-	return rdmsg_fail(EPROTO, "The peer does not speak rdmsg's set-up over TCP: check the "
-				  "address, and that an rdmsg program with cm=tcp has that port.");
+	return rdmsg_fail(EPROTO,
+			  "The peer does not speak rdmsg's set-up over TCP: check the "
+			  "address, and that an rdmsg program with tcp or cm=tcp has that port.");
 }
 
 int

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The messages of set-up over TCP, as doc/wire.md lays them out. */
-#ifndef RDMSG_VERBS_CM_TCP_WIRE_H
-#define RDMSG_VERBS_CM_TCP_WIRE_H
+#ifndef RDMSG_PATH_CM_TCP_WIRE_H
+#define RDMSG_PATH_CM_TCP_WIRE_H
 
 #include <netinet/in.h>
 
-#include "dev/dev.h"
+#include "path/device.h"
 
 #define CM_TCP_VERSION 1
 #define CM_TCP_HEADER_SIZE 8
 #define CM_TCP_MAX_MESSAGE (CM_TCP_HEADER_SIZE + UINT8_MAX + RDMSG_CM_REPLY_DATA)
+#define CM_TCP_MIN_RING (64U << 10)
+#define CM_TCP_MAX_RING (1U << 30)
 #define CM_TCP_24_BITS 0xffffffU
 
 enum cm_tcp_kind {
@@ -26,22 +28,31 @@ enum cm_tcp_refusal {
 	CM_TCP_OTHER_NETWORK,
 	CM_TCP_TOO_SLOW,
 	CM_TCP_NO_DESCRIPTOR,
+	CM_TCP_OTHER_TRANSPORT,
 };
 
 enum cm_tcp_network {
 	CM_TCP_INFINIBAND = 1,
 	CM_TCP_ROCE_V1,
 	CM_TCP_ROCE_V2,
+	CM_TCP_STREAM, /* the socket itself */
 };
 
 enum cm_tcp_offer_flag {
 	CM_TCP_NEEDS_GRH = 1 << 0,
 };
 
-/* What one end says of its QP and its port. */
+/* What one end says of its QP and its port. A stream has only the first two words, and `network`.
+ */
 struct cm_tcp_offer {
-	uint32_t qp_num;
-	uint32_t psn; /* of the first packet that it sends */
+	union {
+		uint32_t qp_num;
+		uint32_t window; /* messages that may wait for it */
+	};
+	union {
+		uint32_t psn; /* of the first packet that it sends */
+		uint32_t ring; /* bytes that may */
+	};
 	struct in6_addr gid;
 	uint16_t lid;
 	uint16_t flags;

@@ -7,24 +7,37 @@
 
 #include "cm_tcp.h"
 
+int
+cm_tcp_fail(int error, const char *action)
+{
+	const char *remedy = "check the process's limits and sandbox";
+
+	if (error == EMFILE || error == ENFILE)
+		remedy = "raise the limit on open files with 'ulimit -n'";
+	else if (cm_is_shortage(error))
+		remedy = "free some memory, raise 'ulimit -v', or use fewer connections";
+	return rdmsg_fail(error, "Cannot %s (%s): %s.", action, strerror(error), remedy);
+}
+
 struct cm_tcp_id *
-cm_tcp_create(struct verbs_dev *dev, enum cm_tcp_state state)
+cm_tcp_create(struct cm_tcp *cm, enum cm_tcp_state state)
 {
 	struct cm_tcp_id *id = calloc(1, sizeof(*id));
 
 	if (id == NULL)
 		return NULL;
-	id->base.dev = &dev->base;
+	id->base.dev = cm->dev;
+	id->cm = cm;
 	id->state = state;
 	id->fd = -1;
-	cm_tcp_move(id, &cm_tcp_of(id)->others);
+	cm_tcp_move(id, &cm->others);
 	return id;
 }
 
 void
 cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue)
 {
-	struct cm_tcp *cm = cm_tcp_of(id);
+	struct cm_tcp *cm = id->cm;
 
 	if (id->queue == &cm->greeting)
 		cm->greeting_count--;
@@ -37,25 +50,61 @@ cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue)
 		TAILQ_INSERT_TAIL(queue, id, entry);
 }
 
+void
+cm_tcp_unwatch(struct cm_tcp_id *id)
+{
+	epoll_ctl(id->base.dev->event_fd, EPOLL_CTL_DEL, id->fd, NULL);
+}
+
+void
+cm_tcp_hand_over(struct cm_tcp_id *id)
+{
+	if (id->fd >= 0)
+		close(id->fd);
+	id->fd = -1;
+	id->state = CM_TCP_ENDED;
+}
+
 /* A forked child may hold the socket too, so closing alone would neither end nor unwatch it. */
 void
 cm_tcp_hang_up(struct cm_tcp_id *id)
 {
 	if (id->fd >= 0) {
-		epoll_ctl(id->base.dev->event_fd, EPOLL_CTL_DEL, id->fd, NULL);
+		cm_tcp_unwatch(id);
 		shutdown(id->fd, SHUT_RDWR);
-		close(id->fd);
 	}
-	id->fd = -1;
 	id->state = CM_TCP_ENDED;
+	/* A stream's route names the descriptor, and is good until the id is released. */
+	if (!id->cm->user->is_stream)
+		cm_tcp_hand_over(id);
 }
 
 void
 cm_tcp_free(struct cm_tcp_id *id)
 {
 	cm_tcp_hang_up(id);
+	cm_tcp_hand_over(id);
 	cm_tcp_move(id, NULL);
 	free(id);
+}
+
+int
+cm_tcp_fail_other_transport(const struct cm_tcp_id *id)
+{
+	bool is_stream = id->cm->user->is_stream;
+
+	return rdmsg_fail(ECONNREFUSED,
+			  "The peer uses %s and this end %s, so they have no transport in common: "
+			  "give both the same driver.",
+			  is_stream ? "RDMA" : "tcp", is_stream ? "tcp" : "RDMA");
+}
+
+int
+cm_tcp_check_transport(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
+{
+	return (peer->network == CM_TCP_STREAM) == id->cm->user->is_stream
+		       ? 0
+		       : cm_tcp_fail_other_transport(id);
 }
 
 int
@@ -64,7 +113,7 @@ cm_tcp_watch(struct cm_tcp_id *id, int operation, uint32_t events)
 	struct epoll_event interest = {.events = events, .data.ptr = id};
 
 	if (epoll_ctl(id->base.dev->event_fd, operation, id->fd, &interest) < 0)
-		return verbs_fail(cm_tcp_dev(id), verbs_errno(-1), "have a socket watched");
+		return cm_tcp_fail(errno, "have a socket watched");
 	return 0;
 }
 
@@ -107,12 +156,10 @@ void
 cm_tcp_describe(struct cm_tcp_id *id, enum rdmsg_dev_event_type type,
 		const struct cm_tcp_message *message, struct rdmsg_dev_event *event)
 {
-	struct verbs_path path = {.port = id->source.port};
+	bool has_offer = type == RDMSG_DEV_REQUEST || type == RDMSG_DEV_RESPONSE;
 
 	*event = (struct rdmsg_dev_event){.type = type, .id = &id->base};
-	if (type == RDMSG_DEV_REQUEST || type == RDMSG_DEV_RESPONSE)
-		path = cm_tcp_agree(&id->source, &message->offer);
-	verbs_path_pack(cm_tcp_dev(id), &path, &event->path);
+	id->cm->user->make_route(id, has_offer ? &message->offer : NULL, &event->path);
 	rdmsg_ip_format((struct sockaddr *)&id->local, event->local);
 	rdmsg_ip_format((struct sockaddr *)&id->peer, event->peer);
 	if (message != NULL) {

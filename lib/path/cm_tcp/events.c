@@ -38,19 +38,20 @@ report_failed_dial(struct cm_tcp_id *id, int error, struct rdmsg_dev_event *even
 
 	end(id, event);
 	if (error == ECONNREFUSED) {
-		verbs_report_no_listener(cm_tcp_dev(id), (struct sockaddr *)&id->peer, event);
+		cm_report_no_listener((struct sockaddr *)&id->peer, id->cm->user->no_listener,
+				      event);
 		return;
 	}
 	rdmsg_ip_format((struct sockaddr *)&id->peer, peer);
-	if (verbs_is_shortage(error))
-		verbs_fail(cm_tcp_dev(id), error, "dial over TCP");
+	if (cm_is_shortage(error))
+		cm_tcp_fail(error, "dial over TCP");
 	else
 		rdmsg_error_set(
 			error,
 			"TCP could not connect to %s (%s): check that the host is up, and that no "
 			"firewall closes the port.",
 			peer, strerror(error));
-	verbs_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 }
 
 static bool
@@ -64,7 +65,7 @@ finish_dialling(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 }
 
 static int
-fail_refused(uint8_t refusal)
+fail_refused(const struct cm_tcp_id *id, uint8_t refusal)
 {
 	switch (refusal) {
 	case CM_TCP_NO_GID:
@@ -75,6 +76,8 @@ fail_refused(uint8_t refusal)
 		return rdmsg_fail(ECONNREFUSED,
 				  "The peer is on another kind of RDMA network, which its log "
 				  "names: change dev=, port= or gid= at one end.");
+	case CM_TCP_OTHER_TRANSPORT:
+		return cm_tcp_fail_other_transport(id);
 	case CM_TCP_TOO_SLOW:
 		return rdmsg_fail(ETIMEDOUT,
 				  "The peer stopped waiting for this end's request: dial again.");
@@ -99,13 +102,19 @@ static int
 take_answer(struct cm_tcp_id *id, const struct cm_tcp_message *answer,
 	    struct rdmsg_dev_event *event)
 {
+	const struct cm_tcp_user *user = id->cm->user;
 	int rc;
 
 	switch (answer->kind) {
 	case CM_TCP_ACCEPT:
-		rc = cm_tcp_check_network(&id->source.offer, &answer->offer);
+		rc = cm_tcp_check_transport(id, &answer->offer);
+		if (rc == 0 && user->check_network != NULL)
+			rc = user->check_network(&id->source.offer, &answer->offer);
 		if (rc < 0)
 			return rc;
+		/* Whatever follows is for the path. */
+		if (user->is_stream)
+			cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLRDHUP);
 		id->state = CM_TCP_ANSWERED;
 		cm_tcp_describe(id, RDMSG_DEV_RESPONSE, answer, event);
 		return 0;
@@ -114,7 +123,7 @@ take_answer(struct cm_tcp_id *id, const struct cm_tcp_message *answer,
 		cm_tcp_describe(id, RDMSG_DEV_REJECTED, answer, event);
 		return 0;
 	case CM_TCP_REFUSE:
-		return fail_refused(answer->refusal);
+		return fail_refused(id, answer->refusal);
 	default:
 		return fail_out_of_turn();
 	}
@@ -146,11 +155,22 @@ hear_peer(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 		return rc == 0;
 	end(id, event);
 	if (asking && rc == -EPIPE)
-		rdmsg_error_set(ECONNRESET, "The peer hung up without answering: check that an "
-					    "rdmsg program with cm=tcp still listens there.");
+		rdmsg_error_set(ECONNRESET,
+				"The peer hung up without answering: check that an "
+				"rdmsg program with the same driver still listens there.");
 	if (asking || rc != -EPIPE)
-		verbs_report_failure(event,
-				     asking ? RDMSG_DEV_UNREACHABLE : RDMSG_DEV_DISCONNECTED);
+		cm_report_failure(event, asking ? RDMSG_DEV_UNREACHABLE : RDMSG_DEV_DISCONNECTED);
+	return true;
+}
+
+/* The path may have come up by now, and then reads the peer's last words itself. */
+static bool
+hear_hang_up(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	cm_tcp_unwatch(id);
+	if (recv(id->fd, &(char){0}, 1, MSG_PEEK) > 0)
+		return false;
+	end(id, event);
 	return true;
 }
 
@@ -164,6 +184,8 @@ serve_socket(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 		return cm_tcp_hear_greeting(id, event);
 	case CM_TCP_DIALLING:
 		return finish_dialling(id, event);
+	case CM_TCP_ANSWERED:
+		return (id->cm->user->is_stream ? hear_hang_up : hear_peer)(id, event);
 	default:
 		return hear_peer(id, event);
 	}
@@ -189,21 +211,20 @@ take_due(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 
 /* One source at a time, since serving it may free another. The kernel takes them in turn. */
 int
-cm_tcp_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+cm_tcp_next_event(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 {
-	struct cm_tcp *cm = dev->cm_state;
 	bool found = false;
 
 	for (unsigned int step = 0; step < MAX_STEPS && !found; step++) {
 		struct epoll_event source;
 
 		/* The device's own events have no pointer, and the next call starts with them. */
-		if (epoll_wait(dev->base.event_fd, &source, 1, 0) != 1 || source.data.ptr == NULL)
+		if (epoll_wait(cm->dev->event_fd, &source, 1, 0) != 1 || source.data.ptr == NULL)
 			break;
 		if (source.data.ptr == &cm->due_fd)
 			found = take_due(cm, event);
 		else if (source.data.ptr == &cm->timer_fd)
-			found = cm_tcp_tick(dev, event);
+			found = cm_tcp_tick(cm, event);
 		else
 			found = serve_socket(source.data.ptr, event);
 	}

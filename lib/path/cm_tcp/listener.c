@@ -20,13 +20,13 @@
 #define WARNING_NS (10 * RDMSG_SECOND)
 
 static uint64_t
-now_ns(const struct verbs_dev *dev)
+now_ns(const struct cm_tcp *cm)
 {
-	return dev->base.env.now_ns(dev->base.env.arg);
+	return cm->dev->env.now_ns(cm->dev->env.arg);
 }
 
 static int
-fail_listen(const struct verbs_dev *dev, int error, const char *address)
+fail_listen(int error, const char *address)
 {
 	switch (error) {
 	case EADDRINUSE:
@@ -42,9 +42,9 @@ fail_listen(const struct verbs_dev *dev, int error, const char *address)
 				  "'ip address' shows, with its %%ZONE if link-local, or on :PORT.",
 				  address);
 	case EACCES:
-		return verbs_fail_privileged_port(address);
+		return cm_fail_privileged_port(address);
 	default:
-		return verbs_fail(dev, error, "listen");
+		return cm_tcp_fail(error, "listen");
 	}
 }
 
@@ -65,23 +65,24 @@ start_listening(struct cm_tcp_id *id, const char *address)
 	if (id->fd < 0 || set_option(id->fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
 	    bind(id->fd, (struct sockaddr *)&id->local, sizeof(id->local)) < 0 ||
 	    listen(id->fd, SOMAXCONN) < 0)
-		return fail_listen(cm_tcp_dev(id), verbs_errno(-1), address);
+		return fail_listen(errno, address);
 	/* Without it the greeting queue does all the work. */
 	set_option(id->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, HOLD_BACK_SECONDS);
 	cm_tcp_learn_local(id, id->fd);
-	rc = cm_tcp_check_any_source(cm_tcp_dev(id), &id->local);
+	if (id->cm->user->check_listener != NULL)
+		rc = id->cm->user->check_listener(id);
 	return rc < 0 ? rc : cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN);
 }
 
 int
-cm_tcp_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **listener,
+cm_tcp_listen(struct cm_tcp *cm, const char *address, struct rdmsg_cm_id **listener,
 	      char bound[RDMSG_ADDRESS_SIZE])
 {
-	struct cm_tcp_id *id = cm_tcp_create(verbs_dev_of(base), CM_TCP_LISTENING);
+	struct cm_tcp_id *id = cm_tcp_create(cm, CM_TCP_LISTENING);
 	int rc;
 
 	if (id == NULL)
-		return verbs_fail(verbs_dev_of(base), ENOMEM, "listen");
+		return cm_tcp_fail(ENOMEM, "listen");
 	rc = start_listening(id, address);
 	if (rc < 0) {
 		cm_tcp_free(id);
@@ -96,17 +97,18 @@ cm_tcp_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **
 static void
 warn(const struct cm_tcp_id *id, const char *what, const struct sockaddr_storage *where)
 {
-	uint64_t now = now_ns(cm_tcp_dev(id));
-	struct cm_tcp *cm = cm_tcp_of(id);
+	uint64_t now = now_ns(id->cm);
+	struct cm_tcp *cm = id->cm;
 	char address[RDMSG_ADDRESS_SIZE];
 
 	rdmsg_ip_format((const struct sockaddr *)where, address);
 	if (now < cm->next_warning_ns) {
-		VERBS_LOG(DEBUG, "%s %s. %s", what, address, rdmsg_error_text());
+		RDMSG_LOG(*cm->user->log_type, DEBUG, "%s %s. %s", what, address,
+			  rdmsg_error_text());
 		return;
 	}
 	cm->next_warning_ns = now + WARNING_NS;
-	VERBS_LOG(WARNING, "%s %s. %s", what, address, rdmsg_error_text());
+	RDMSG_LOG(*cm->user->log_type, WARNING, "%s %s. %s", what, address, rdmsg_error_text());
 }
 
 static void
@@ -130,25 +132,29 @@ refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 static int
 find_source_making_room(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
 {
-	struct cm_tcp_queue *greeting = &cm_tcp_of(id)->greeting;
-	int rc = cm_tcp_find_source(cm_tcp_dev(id), &id->local, peer, &id->source);
+	struct cm_tcp_queue *greeting = &id->cm->greeting;
+	int rc = id->cm->user->find_source(id, peer);
 
 	if (rc != -EMFILE || TAILQ_EMPTY(greeting))
 		return rc;
 	turn_away(TAILQ_FIRST(greeting), CM_TCP_NO_DESCRIPTOR);
-	return cm_tcp_find_source(cm_tcp_dev(id), &id->local, peer, &id->source);
+	return id->cm->user->find_source(id, peer);
 }
 
 static bool
 admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_dev_event *event)
 {
+	const struct cm_tcp_user *user = id->cm->user;
 	int rc;
 
-	cm_tcp_move(id, &cm_tcp_of(id)->others);
+	cm_tcp_move(id, &id->cm->others);
+	if (cm_tcp_check_transport(id, &request->offer) < 0)
+		return refuse(id, CM_TCP_OTHER_TRANSPORT);
 	rc = find_source_making_room(id, &request->offer);
 	if (rc < 0)
 		return refuse(id, rc == -EMFILE ? CM_TCP_NO_DESCRIPTOR : CM_TCP_NO_GID);
-	if (cm_tcp_check_network(&id->source.offer, &request->offer) < 0)
+	if (user->check_network != NULL &&
+	    user->check_network(&id->source.offer, &request->offer) < 0)
 		return refuse(id, CM_TCP_OTHER_NETWORK);
 	cm_tcp_describe(id, RDMSG_DEV_REQUEST, request, event);
 	event->listener = &id->listener->base;
@@ -195,9 +201,9 @@ set_ticking(struct cm_tcp *cm, bool ticking)
 static void
 pause_listener(struct cm_tcp_id *listener, int error)
 {
-	struct cm_tcp *cm = cm_tcp_of(listener);
+	struct cm_tcp *cm = listener->cm;
 
-	verbs_fail(cm_tcp_dev(listener), error, "take a client");
+	cm_tcp_fail(error, "take a client");
 	warn(listener, "Clients wait on", &listener->local);
 	cm_tcp_watch(listener, EPOLL_CTL_MOD, 0);
 	cm_tcp_move(listener, &cm->paused);
@@ -208,8 +214,8 @@ static bool
 greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
       struct rdmsg_dev_event *event)
 {
-	struct cm_tcp_id *id = cm_tcp_create(cm_tcp_dev(listener), CM_TCP_GREETING);
-	struct cm_tcp *cm = cm_tcp_of(listener);
+	struct cm_tcp_id *id = cm_tcp_create(listener->cm, CM_TCP_GREETING);
+	struct cm_tcp *cm = listener->cm;
 
 	if (id == NULL) {
 		close(fd);
@@ -219,7 +225,7 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 	id->fd = fd;
 	id->peer = *peer;
 	id->listener = listener;
-	id->deadline_ns = now_ns(cm_tcp_dev(id)) + CM_TCP_GREETING_NS;
+	id->deadline_ns = now_ns(id->cm) + CM_TCP_GREETING_NS;
 	cm_tcp_learn_local(id, fd);
 	if (cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN) < 0) {
 		warn(id, "Dropped", peer);
@@ -234,7 +240,7 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 bool
 cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 {
-	struct cm_tcp *cm = cm_tcp_of(listener);
+	struct cm_tcp *cm = listener->cm;
 	struct sockaddr_storage peer;
 	socklen_t size = sizeof(peer);
 	int fd;
@@ -248,16 +254,15 @@ cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 		return false;
 	if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&cm->greeting))
 		return hear(TAILQ_FIRST(&cm->greeting), true, event);
-	pause_listener(listener, verbs_errno(-1));
+	pause_listener(listener, errno);
 	return false;
 }
 
 /* The tick is read last, so that the timer stays readable if an event cuts the work short. */
 bool
-cm_tcp_tick(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+cm_tcp_tick(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 {
-	struct cm_tcp *cm = dev->cm_state;
-	uint64_t now = now_ns(dev), ticks;
+	uint64_t now = now_ns(cm), ticks;
 	struct cm_tcp_id *id;
 
 	while ((id = TAILQ_FIRST(&cm->greeting)) != NULL && id->deadline_ns <= now)
@@ -277,7 +282,7 @@ cm_tcp_drop_greeting_children(struct cm_tcp_id *listener)
 {
 	struct cm_tcp_id *id, *next;
 
-	for (id = TAILQ_FIRST(&cm_tcp_of(listener)->greeting); id != NULL; id = next) {
+	for (id = TAILQ_FIRST(&listener->cm->greeting); id != NULL; id = next) {
 		next = TAILQ_NEXT(id, entry);
 		if (id->listener == listener)
 			cm_tcp_free(id);

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tcp driver's entry: its options, its calls, and opening and closing. */
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "tcp.h"
+
+RTE_LOG_REGISTER(tcp_log_type, rdmsg.tcp, NOTICE);
+
+static const struct rdmsg_option option_rows[] = {
+	{"ring", RDMSG_OPTION_SIZE, offsetof(struct tcp_options, ring_size), "4MiB",
+	 CM_TCP_MIN_RING, CM_TCP_MAX_RING,
+	 "Bytes that a peer may send ahead of the application, and so in one round trip"},
+};
+
+static const struct rdmsg_dev_counter counters[TCP_COUNTERS] = {
+	[TCP_COUNT_RECEIVES] = {"tcp_receives", "System calls that read something from a socket"},
+	[TCP_COUNT_BACKLOGS] = {"tcp_backlogs", "Frames that a socket had no room for"},
+};
+
+static int
+make_offer(struct cm_tcp_id *id, const struct cm_tcp_offer *peer __rte_unused)
+{
+	id->source.offer = (struct cm_tcp_offer){
+		.ring = tcp_dev_of(id->base.dev)->options.ring_size,
+		.network = CM_TCP_STREAM,
+	};
+	return 0;
+}
+
+static void
+make_route(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer, struct rdmsg_route *route)
+{
+	if (peer != NULL)
+		memcpy(route->driver_data, &(struct tcp_route){id->fd, peer->window, peer->ring},
+		       sizeof(struct tcp_route));
+}
+
+static const struct cm_tcp_user cm_user = {
+	.is_stream = true,
+	.log_type = &tcp_log_type,
+	.no_listener = "over TCP: start the listener, and give both ends the same driver",
+	.find_source = make_offer,
+	.make_route = make_route,
+};
+
+static int
+mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
+	    struct rdmsg_mr **mr)
+{
+	return rdmsg_keys_register(tcp_dev_of(dev)->keys, addr, length, access, mr);
+}
+
+static int
+mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
+{
+	rdmsg_keys_deregister(tcp_dev_of(dev)->keys, mr);
+	return 0;
+}
+
+static int
+cm_listen(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id,
+	  char bound[RDMSG_ADDRESS_SIZE])
+{
+	return cm_tcp_listen(&tcp_dev_of(dev)->cm, address, id, bound);
+}
+
+static int
+cm_resolve(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id)
+{
+	return cm_tcp_resolve(&tcp_dev_of(dev)->cm, address, id);
+}
+
+static int
+next_event(struct rdmsg_dev *dev, struct rdmsg_dev_event *event)
+{
+	return cm_tcp_next_event(&tcp_dev_of(dev)->cm, event);
+}
+
+static void
+device_close(struct rdmsg_dev *base)
+{
+	struct tcp_dev *dev = tcp_dev_of(base);
+
+	if (base->event_fd >= 0) {
+		cm_tcp_close(&dev->cm);
+		close(base->event_fd);
+	}
+	rdmsg_keys_free(dev->keys);
+	free(dev);
+}
+
+static int
+device_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **result)
+{
+	struct tcp_dev *dev = malloc(sizeof(*dev));
+	int rc;
+
+	if (dev == NULL)
+		return cm_tcp_fail(ENOMEM, "open the tcp device");
+	*dev = (struct tcp_dev){
+		.base = {.ops = &dev->ops,
+			 .transport = &tcp_transport,
+			 .env = *env,
+			 .name = "tcp",
+			 .counters = counters,
+			 .counter_count = TCP_COUNTERS},
+		.ops = {.mr_register = mr_register,
+			.mr_deregister = mr_deregister,
+			.address_parse = cm_parse_ip,
+			.cm_listen = cm_listen,
+			.cm_resolve = cm_resolve,
+			.next_event = next_event,
+			.close = device_close},
+		.options = *(const struct tcp_options *)options,
+		.keys = rdmsg_keys_create(env),
+	};
+	dev->base.event_fd = dev->keys != NULL ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	rc = dev->base.event_fd >= 0
+		     ? cm_tcp_open(&dev->cm, &dev->base, &cm_user, &dev->ops)
+		     : cm_tcp_fail(dev->keys != NULL ? errno : ENOMEM, "open the tcp device");
+	if (rc < 0)
+		device_close(&dev->base);
+	else
+		*result = &dev->base;
+	return rc;
+}
+
+static struct rdmsg_driver tcp_driver = {
+	.name = "tcp",
+	.summary = "The kernel's TCP, on any IPv4 or IPv6 network",
+	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct tcp_options)},
+	.open = device_open,
+	.transport = &tcp_transport,
+};
+
+RDMSG_DRIVER_REGISTER(tcp_driver)

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What connection managers for IP addresses do and say alike. */
+#ifndef RDMSG_PATH_CM_H
+#define RDMSG_PATH_CM_H
+
+#include <errno.h>
+
+#include "path/device.h"
+
+static inline bool
+cm_is_shortage(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
+/* The contract's address_parse(). */
+int cm_parse_ip(const struct rdmsg_dev *dev, const char *text, bool listening,
+		char canonical[RDMSG_ADDRESS_SIZE]);
+int cm_check_data_length(size_t length, size_t limit);
+int cm_fail_privileged_port(const char *address);
+/* Makes the event one of that type, for the failure that this thread last left a sentence for. */
+void cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
+/* `remedy` says how the two ends' device strings must agree. */
+void cm_report_no_listener(const struct sockaddr *peer, const char *remedy,
+			   struct rdmsg_dev_event *event);
+
+#endif

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The apps on the tcp driver, over loopback."""
+
+import re
+import socket
+from contextlib import ExitStack
+from subprocess import PIPE
+
+import pytest
+
+from conftest import says
+from streams import carry_both_ways
+
+
+def listen(sh, words="--dev tcp", before="", host="127.0.0.1", **options):
+    server = says(sh(f"{before} rdmsg-cat {words} --listen {host}:0", **options), "listening on")
+    return server, re.search(r"listening on (\S+)", server.said)[1]
+
+
+def test_streams_cross_both_ways_through_cuts(sh, threads):
+    dev = "--dev tcp,resume=on,fault_cut=each:20"
+    server, address = listen(sh, dev, stdin=PIPE)
+    client = sh(f"rdmsg-cat --dev tcp,resume=on --connect {address}", stdin=PIPE)
+    carry_both_ways(threads, server, client, 60)
+    assert "resumed" in client.said
+
+
+def test_ipv6(sh):
+    script = ("ip link set lo up; rdmsg-perf --dev tcp --listen [::1]:7400 >&2 & "
+              "until ss -ltnH | grep -q 7400; do sleep 0.05; done; "
+              "rdmsg-perf --dev tcp --connect [::1]:7400 --test rpc --count 100 --verify --json")
+    private = "unshare --map-root-user --net --pid --fork --kill-child"
+    [result] = sh(f"{private} sh -ec '{script}'").results()
+    assert (result["messages"], result["errors"]) == (100, 0)
+
+
+@pytest.mark.parametrize("test", ["rate", "read", "write"])
+def test_perf_verifies_by_itself_on_loopback(sh, test):
+    [result] = sh(f"rdmsg-perf --dev tcp --test {test} --size 70000 --count 100 --warmup 0 "
+                  "--verify --json").results()
+    assert (result["messages"], result["errors"]) == (100, 0)
+
+
+def test_strangers_and_stalled_clients_disturb_nobody(sh):
+    server, address = listen(sh)
+    host, port = address.split(":")
+    with ExitStack() as stack:
+        for words in [b"", b"GET / HTTP/1.0\r\n\r\n", b"rmcm\1\1\x20"] * 100:
+            stack.enter_context(socket.create_connection((host, port))).sendall(words)
+        sh(f"rdmsg-cat --dev tcp --connect {address}", stdin=PIPE).exits(0, typing=b"hello")
+    assert server.exits(0).output == b"hello"
+    assert len(server.said.splitlines()) == 1, server.said
+
+
+def test_a_port_in_use_and_a_killed_listener_are_named(sh):
+    server, address = listen(sh, stdin=PIPE)
+    sh(f"rdmsg-cat --dev tcp --listen {address}").fails(1, "in use", "pick another port")
+    client = sh(f"rdmsg-cat --dev tcp --connect {address}", stdin=PIPE)
+    client.stdin.write(b"hello\n")
+    assert server.stdout.readline() == b"hello\n"
+    server.kill()
+    client.wait(60)
+    assert client.returncode == 1
+    sh(f"rdmsg-cat --dev tcp --connect {address}").fails(1, "Nobody is listening")
+
+
+@pytest.mark.parametrize("rdma_listens", [True, False])
+def test_ends_with_no_transport_in_common_say_so(sh, on_model, rdma_listens):
+    ends = [("--dev verbs,cm=tcp", on_model), ("--dev tcp", "")]
+    listener, (words, before) = ends if rdma_listens else reversed(ends)
+    server, address = listen(sh, *listener)
+    client = sh(f"{before} rdmsg-cat {words} --connect {address}").exits(1)
+    assert "no transport in common" in client.said
+    says(server, "no transport in common")
