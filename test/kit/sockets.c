@@ -140,6 +140,7 @@ static size_t
 draw_most(int fd, int flags)
 {
 	socklen_t length = sizeof(int);
+	uint64_t scale;
 	int type = 0;
 
 	if (dice == 0 || !(flags & MSG_DONTWAIT) || test_random(&dice) % CALLS_PER_CUT != 0)
@@ -147,7 +148,8 @@ draw_most(int fd, int flags)
 	getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &length);
 	if (type != SOCK_STREAM)
 		return SIZE_MAX;
-	return 1 + test_random(&dice) % (UINT64_C(4) << test_random(&dice) % 14);
+	scale = UINT64_C(4) << test_random(&dice) % 14;
+	return 1 + test_random(&dice) % scale;
 }
 
 static struct msghdr

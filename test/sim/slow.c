@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Slow is not dead: no timer closes a connection whose peer answers, and a long wait is logged. */
+#include "kit/sockets.h"
 #include "msg/core/worker.h"
 #include "rc/rc.h"
 #include "sim/setting.h"
@@ -113,6 +114,9 @@ send_without_polling(void **state)
 	const struct setting *setting = *state;
 	struct pair pair = connect_new_nodes(setting_spec(setting, 1));
 
+	/* An empty socket takes a short message whole, and only a poll would send the rest. */
+	test_sockets_cut(0);
+	run_for_ms(1);
 	pair.a->node->frozen = true;
 	for (unsigned int i = 0; i < setting->count; i++) {
 		queue_messages(pair.a, 1, setting->length, setting->length);
