@@ -109,7 +109,7 @@ forge_slots(struct input *input, struct shm_writer *writer)
 	uint32_t length = 0;
 
 	for (unsigned int count = input_choice(input, 8); count > 0; count--) {
-		size_t end = shm_arena_size(shm_link_slots(VICTIM->link) - input_choice(input, 8));
+		size_t end = shm_arena_size(shm_link_slots(PEER->link) - input_choice(input, 8));
 		struct shm_extent extent = {.length = input_number(input, 2) % (MAX_LENGTH + 1)};
 
 		extent.offset = (end - extent.length) % SHM_SLOT_SIZE + input_error(input);
@@ -124,11 +124,12 @@ forge_slots(struct input *input, struct shm_writer *writer)
 static void
 forge_returns(struct input *input, struct shm_ring *ring)
 {
-	const struct shm_link *link = VICTIM->link;
+	const struct shm_link *link = PEER->link;
 
 	ring->in_place = input_number(input, 1) + input_error(input);
 	ring->taken_in_place += input_number(input, 1) * SHM_SLOT_DATA;
-	*shm_returns_at(link->rings, link->ring_size, link->side) = input_number(input, 4);
+	*shm_returns_at(link->rings, link->ring_size, shm_link_peer_side(link)) =
+		input_number(input, 4);
 	ring->far = ring->in_place % 2;
 }
 
