@@ -72,3 +72,6 @@ def test_ends_with_no_transport_in_common_say_so(sh, on_model, rdma_listens):
     client = sh(f"{before} rdmsg-cat {words} --connect {address}").exits(1)
     assert "no transport in common" in client.said
     says(server, "no transport in common")
+    # A kill would not pass through on-model.
+    server.terminate()
+    server.wait(60)
