@@ -208,7 +208,7 @@ shm_turn_bytes(const struct shm_path *p)
 static inline bool
 shm_is_live(const struct shm_path *p)
 {
-	return p->base.state == PATH_JOINED || p->base.state == PATH_UP;
+	return path_is_live(&p->base);
 }
 
 /* Acquires what the peer wrote before it set them. */

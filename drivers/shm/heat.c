@@ -99,9 +99,7 @@ shm_set_failed(struct shm_path *p, enum rdmsg_reason reason, uint32_t code)
 {
 	if (!shm_is_live(p))
 		return;
-	p->base.fault = reason;
-	p->base.fault_code = code;
-	path_set_state(&p->base, PATH_FAILED);
+	path_fail(&p->base, reason, code);
 	shm_drop(p);
 }
 

@@ -30,7 +30,7 @@ take_report(struct tcp_path *p, const struct tcp_header *header)
 	if (!tcp_awaits_reads(p) && p->transfers.written == p->transfers.peer_stored)
 		return tcp_fail_protocol(p, "a denial of nothing");
 	path->denied = true;
-	tcp_fail(path, RDMSG_REASON_ACCESS_DENIED, 0);
+	path_fail(path, RDMSG_REASON_ACCESS_DENIED, 0);
 	return false;
 }
 
@@ -107,7 +107,7 @@ placed(struct tcp_path *p, uint32_t length)
 static void
 parse(struct tcp_path *p, const uint8_t *bytes, uint32_t length)
 {
-	for (uint32_t part; length > 0 && tcp_is_live(p); bytes += part, length -= part) {
+	for (uint32_t part; length > 0 && path_is_live(&p->base); bytes += part, length -= part) {
 		uint8_t *to;
 
 		part = length;
@@ -133,7 +133,7 @@ read_once(struct tcp_path *p, bool *has_more)
 	ssize_t rc;
 	int error;
 
-	if (!tcp_is_live(p))
+	if (!path_is_live(&p->base))
 		return 0;
 	rc = direct > 0 ? recvmsg(p->socket.fd, &message, MSG_DONTWAIT)
 			: recv(p->socket.fd, g->read_ahead, TCP_STAGE_SIZE, MSG_DONTWAIT);
@@ -148,7 +148,7 @@ read_once(struct tcp_path *p, bool *has_more)
 	} else if (error != EAGAIN) {
 		p->in.has_ended = true;
 		/* A peer that closes with input unread resets the connection. */
-		tcp_fail(&p->base, RDMSG_REASON_DISCONNECTED, error == ECONNRESET ? 0 : error);
+		path_fail(&p->base, RDMSG_REASON_DISCONNECTED, error == ECONNRESET ? 0 : error);
 	}
 	return got;
 }
@@ -159,7 +159,7 @@ tcp_receive(struct tcp_path *p)
 	bool has_more = true;
 	uint32_t bytes = 0;
 
-	while (has_more && bytes < TCP_MAX_PAYLOAD && tcp_is_live(p))
+	while (has_more && bytes < TCP_MAX_PAYLOAD && path_is_live(&p->base))
 		bytes += read_once(p, &has_more);
 	if (bytes > 0) {
 		path_note_heard(&p->base, path_ctx(&p->base)->polled_ns);

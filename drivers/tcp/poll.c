@@ -47,7 +47,7 @@ tcp_turn(struct tcp_path *p)
 
 	if (path->state == PATH_STOPPING)
 		linger(p);
-	if (!tcp_is_live(p))
+	if (!path_is_live(&p->base))
 		return 0;
 	if (tcp_has_backlog(p) && tcp_flush(p) && path->stall == RDMSG_STALL_SEND_QUEUE) {
 		path_wake_tx(path);

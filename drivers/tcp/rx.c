@@ -85,11 +85,17 @@ bytes_lacking(const struct tcp_rx *rx)
 }
 
 static void
-spoil(struct tcp_path *p, const char *what)
+end_stream(struct tcp_path *p)
+{
+	assembly_drop(&p->rx.message, &p->base);
+	p->rx.has_ended = true;
+}
+
+static void
+refuse(struct tcp_path *p, const char *what)
 {
 	tcp_fail_protocol(p, what);
-	assembly_drop(&p->rx.message, &p->base);
-	p->rx.is_spoilt = true;
+	end_stream(p);
 }
 
 /* What a path that has stopped could never finish must not wait for mbufs, nor hold CLOSED back. */
@@ -98,14 +104,14 @@ can_go_on(struct tcp_path *p)
 {
 	const struct tcp_rx *rx = &p->rx;
 
-	if (unlikely(rx->is_spoilt) || !learn_length(p))
+	if (unlikely(rx->has_ended) || !learn_length(p))
 		return false;
 	if (unlikely(rx->length > p->base.terms.max_message)) {
-		spoil(p, "a message beyond the agreed limit");
+		refuse(p, "a message beyond the agreed limit");
 		return false;
 	}
 	return rx->used >= bytes_lacking(rx) ||
-	       (rx->used > 0 && rx->length > LONGEST_SHORT && tcp_is_live(p));
+	       (rx->used > 0 && rx->length > LONGEST_SHORT && path_is_live(&p->base));
 }
 
 static void
@@ -114,14 +120,14 @@ update_unread(struct tcp_path *p)
 	const struct tcp_rx *rx = &p->rx;
 
 	p->base.unread = can_go_on(p);
-	if (p->base.unread || rx->is_spoilt)
+	if (p->base.unread || rx->has_ended)
 		return;
 	if (rx->is_finished && (rx->has_length || rx->used > 0))
-		spoil(p, "a finish in the middle of a message");
+		refuse(p, "a finish in the middle of a message");
 	else if (rx->is_finished)
 		path_note_flags(&p->base, PATH_FINISH);
-	else if (!tcp_is_live(p))
-		spoil(p, NULL);
+	else if (!path_is_live(&p->base))
+		end_stream(p);
 }
 
 void
@@ -161,7 +167,7 @@ tcp_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 	path_ctx(path)->rx_quota -= (int32_t)(moved + count * MESSAGE_COST);
 	path_update_starved(path, moved + count > 0);
 	update_unread(p);
-	if (tcp_is_live(p))
+	if (path_is_live(&p->base))
 		list_append(&tcp_group_of(path->group)->untold, &p->untold_link);
 	return count;
 }
@@ -185,12 +191,11 @@ tcp_rx_drop(struct tcp_path *p)
 	struct tcp_rx *rx = &p->rx;
 	uint32_t count = 0;
 
-	for (; !rx->is_spoilt && learn_length(p) && rx->used >= bytes_lacking(rx); count++) {
+	for (; !rx->has_ended && learn_length(p) && rx->used >= bytes_lacking(rx); count++) {
 		consume(p, bytes_lacking(rx));
 		assembly_drop(&rx->message, &p->base);
 		rx->has_length = false;
 	}
-	assembly_drop(&rx->message, &p->base);
-	rx->is_spoilt = true;
+	end_stream(p);
 	return count;
 }

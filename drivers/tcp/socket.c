@@ -134,21 +134,11 @@ tcp_socket_linger(struct tcp_path *p)
 	return unacknowledged == 0;
 }
 
-void
-tcp_fail(struct path *path, enum rdmsg_reason reason, uint32_t code)
-{
-	if (!tcp_is_live(tcp_path_of(path)))
-		return;
-	path->fault = reason;
-	path->fault_code = code;
-	path_set_state(path, PATH_FAILED);
-}
-
 bool
 tcp_fail_protocol(struct tcp_path *p, const char *what)
 {
-	if (tcp_is_live(p))
+	if (path_is_live(&p->base))
 		path_log_protocol_error(&p->base, what);
-	tcp_fail(&p->base, RDMSG_REASON_PROTOCOL, 0);
+	path_fail(&p->base, RDMSG_REASON_PROTOCOL, 0);
 	return false;
 }

@@ -95,7 +95,7 @@ struct tcp_rx {
 	uint32_t length; /* of the next message, if has_length */
 	bool has_length;
 	bool is_finished; /* the peer has said so */
-	bool is_spoilt;
+	bool has_ended; /* nothing more is handed out */
 	struct assembly message;
 };
 
@@ -174,12 +174,6 @@ tcp_ring_size(const struct tcp_path *p)
 }
 
 static inline bool
-tcp_is_live(const struct tcp_path *p)
-{
-	return p->base.state == PATH_JOINED || p->base.state == PATH_UP;
-}
-
-static inline bool
 tcp_has_backlog(const struct tcp_path *p)
 {
 	return p->out.start != p->out.end;
@@ -210,8 +204,6 @@ void tcp_socket_unmap(struct tcp_path *p);
 void tcp_socket_begin_linger(struct tcp_path *p);
 /* Ends its output, once the backlog is out. Returns whether the peer can have no more of it. */
 bool tcp_socket_linger(struct tcp_path *p);
-/* To FAILED, if it is live. */
-void tcp_fail(struct path *path, enum rdmsg_reason reason, uint32_t code);
 /* Returns false. */
 bool tcp_fail_protocol(struct tcp_path *p, const char *what);
 

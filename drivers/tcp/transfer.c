@@ -104,7 +104,7 @@ pin(struct tcp_path *p, const struct rdmsg_target *target, unsigned int access)
 
 	if (bytes == NULL) {
 		p->transfers.denies = true;
-		tcp_fail(&p->base, RDMSG_REASON_ACCESS_DENIED, 0);
+		path_fail(&p->base, RDMSG_REASON_ACCESS_DENIED, 0);
 	}
 	return bytes;
 }

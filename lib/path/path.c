@@ -56,6 +56,16 @@ path_init(struct path *path, struct path_group *group)
 }
 
 void
+path_fail(struct path *path, enum rdmsg_reason reason, uint32_t code)
+{
+	if (!path_is_live(path))
+		return;
+	path->fault = reason;
+	path->fault_code = code;
+	path_set_state(path, PATH_FAILED);
+}
+
+void
 path_begin(struct path *path)
 {
 	path->was_up = false;

@@ -284,6 +284,16 @@ path_set_state(struct path *path, enum path_state state)
 	path_notify(path);
 }
 
+/* Its way to the peer is in use. */
+static inline bool
+path_is_live(const struct path *path)
+{
+	return path->state == PATH_JOINED || path->state == PATH_UP;
+}
+
+/* To FAILED, if it is live, for a transport that has no last words to wait for. */
+void path_fail(struct path *path, enum rdmsg_reason reason, uint32_t code);
+
 /* For open(): forgets what was of the last opening alone. */
 void path_begin(struct path *path);
 /* For start(), and when the peer's data comes first. */

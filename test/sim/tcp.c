@@ -87,29 +87,42 @@ CASE(tcp_finish_within_a_message_is_refused)
 	assert_int_equal(world_log_count("in the middle of a message"), 1);
 }
 
-static struct rdmsg_op
-op_between(struct pair pair, struct rdmsg_iov *piece, struct rdmsg_key *key, uint8_t *near,
-	   uint8_t *far)
+static uint8_t near[MIB], far[MIB];
+
+/* Has a read all of `far` into `near`, so many times. */
+static void
+start_reads(struct pair pair, unsigned int count)
 {
-	*piece = (struct rdmsg_iov){register_memory(pair.a->node, near, MIB), near, MIB};
-	*key = export_memory(register_memory(pair.b->node, far, MIB), far, MIB,
-			     RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
-	return (struct rdmsg_op){.iov_count = 1, .iov = piece, .key = key};
+	const struct rdmsg_iov piece = {register_memory(pair.a->node, near, MIB), near, MIB};
+	const struct rdmsg_key key = export_memory(register_memory(pair.b->node, far, MIB), far,
+						   MIB, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
+	const struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
+
+	while (count-- > 0)
+		assert_int_equal(test_link_read(pair.a, op), 0);
+}
+
+/* The socket of b is full at once. */
+static struct pair
+connect_narrowly(void)
+{
+	struct pair pair = connect_new_nodes(LARGE);
+
+	test_sockets_cut(0);
+	setsockopt(tcp_of(pair.b)->socket.fd, SOL_SOCKET, SO_SNDBUF, &(int){8 * KIB}, sizeof(int));
+	return pair;
 }
 
 CASE(tcp_paused_end_with_a_full_ring_serves_reads_and_is_heard)
 {
-	static uint8_t near[MIB], far[MIB];
 	struct pair pair = connect_new_nodes(SMALL ",timeout=1s");
-	struct rdmsg_iov piece;
-	struct rdmsg_key key;
-	struct rdmsg_op op = op_between(pair, &piece, &key, near, far);
 
+	memset(near, 0, MIB);
 	memset(far, 7, MIB);
 	test_link_pause(pair.b, true);
 	queue_plain(pair.a, 2, 32 * KIB - 2);
 	await(tcp_of(pair.b)->rx.used == 64 * KIB);
-	assert_int_equal(test_link_read(pair.a, op), 0);
+	start_reads(pair, 1);
 	await(pair.a->ops_done == 1);
 	assert_memory_equal(near, far, MIB);
 	queue_plain(pair.a, 10, 32 * KIB);
@@ -122,16 +135,9 @@ CASE(tcp_paused_end_with_a_full_ring_serves_reads_and_is_heard)
 
 CASE(tcp_peers_reads_do_not_starve_messages_at_a_full_socket)
 {
-	static uint8_t near[MIB], far[MIB];
-	struct pair pair = connect_new_nodes(LARGE);
-	struct rdmsg_iov piece;
-	struct rdmsg_key key;
-	struct rdmsg_op op = op_between(pair, &piece, &key, near, far);
+	struct pair pair = connect_narrowly();
 
-	test_sockets_cut(0);
-	setsockopt(tcp_of(pair.b)->socket.fd, SOL_SOCKET, SO_SNDBUF, &(int){8 * KIB}, sizeof(int));
-	for (unsigned int i = 0; i < 8; i++)
-		assert_int_equal(test_link_read(pair.a, op), 0);
+	start_reads(pair, 8);
 	await(pair.a->ops_done == 1);
 	queue_plain(pair.b, 3, 100);
 	await(all_taken(pair.b, pair.a));
@@ -217,15 +223,9 @@ CASE(tcp_burst_is_one_system_call_and_needs_no_answer)
 
 CASE(tcp_silence_within_a_response_is_a_timeout)
 {
-	static uint8_t near[MIB], far[MIB];
-	struct pair pair = connect_new_nodes(LARGE);
-	struct rdmsg_iov piece;
-	struct rdmsg_key key;
-	struct rdmsg_op op = op_between(pair, &piece, &key, near, far);
+	struct pair pair = connect_narrowly();
 
-	test_sockets_cut(0);
-	setsockopt(tcp_of(pair.b)->socket.fd, SOL_SOCKET, SO_SNDBUF, &(int){8 * KIB}, sizeof(int));
-	assert_int_equal(test_link_read(pair.a, op), 0);
+	start_reads(pair, 1);
 	await(tcp_has_backlog(tcp_of(pair.b)));
 	pair.b->node->frozen = true;
 	run_for_ms(6000);
