@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Fuzzes IP addresses and shm names. The canonical form of one parses back to itself. */
+/* Fuzzes IP addresses, shm names and paths. The canonical form of one parses back to itself. */
+#include <ctype.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -33,6 +34,7 @@ try_name(const char *text, bool listening)
 {
 	char canonical[RDMSG_ADDRESS_SIZE], again[RDMSG_ADDRESS_SIZE];
 	int rc = shm_name_parse(NULL, text, listening, canonical);
+	bool is_path = rdmsg_address_is_path(text);
 	struct sockaddr_un address;
 	size_t length;
 
@@ -43,11 +45,12 @@ try_name(const char *text, bool listening)
 	CHECK(shm_name_parse(NULL, canonical, listening, again) == 0);
 	CHECK(strcmp(canonical, again) == 0);
 	for (const char *at = canonical; *at != '\0'; at++)
-		CHECK(*at > ' ' && *at <= '~');
+		CHECK(is_path ? !iscntrl((unsigned char)*at) : isgraph((unsigned char)*at));
 	/* A name that was cut short would reach another's listener. */
 	length = shm_name_address(canonical, &address);
 	CHECK(length <= sizeof(address));
-	CHECK(memcmp((char *)&address + length - strlen(text), text, strlen(text)) == 0);
+	CHECK(is_path ? strcmp(address.sun_path, text) == 0
+		      : memcmp((char *)&address + length - strlen(text), text, strlen(text)) == 0);
 	return true;
 }
 

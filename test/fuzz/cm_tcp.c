@@ -52,7 +52,12 @@ check_message(const struct cm_tcp_message *message)
 	CHECK(again.data_length == message->data_length);
 	CHECK(memcmp(again.data, message->data, sizeof(again.data)) == 0);
 	CHECK(memcmp(&again.offer, &message->offer, sizeof(again.offer)) == 0);
-	if (message->kind == CM_TCP_REQUEST || message->kind == CM_TCP_ACCEPT)
+	if (message->kind != CM_TCP_REQUEST && message->kind != CM_TCP_ACCEPT)
+		return;
+	if (message->offer.network == CM_TCP_STREAM)
+		CHECK(message->offer.window > 0 && message->offer.ring >= CM_TCP_MIN_RING &&
+		      message->offer.ring <= CM_TCP_MAX_RING);
+	else
 		check_path(&message->offer);
 }
 
