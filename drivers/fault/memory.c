@@ -109,6 +109,16 @@ mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *handle)
 	return rc < 0 ? rc : fault_check_destroy(dev, 0, "a registered range");
 }
 
+static void
+mr_rename(struct rdmsg_dev *base, struct rdmsg_mr *handle, const struct rdmsg_mr *name)
+{
+	struct fault_mr *mr = container_of(handle, struct fault_mr, base);
+
+	fault_dev_of(base)->wrap.inner_ops->mr_rename(base, mr->inner, name);
+	handle->rkey = name->rkey;
+	handle->remote_addr = name->remote_addr;
+}
+
 bool
 fault_mr_translate(const struct fault_dev *dev, struct rdmsg_sge *sge, unsigned int access)
 {
@@ -135,5 +145,7 @@ void
 fault_memory_ops(struct rdmsg_dev_ops *ops)
 {
 	ops->mr_register = mr_register;
+	if (ops->mr_rename != NULL)
+		ops->mr_rename = mr_rename;
 	ops->mr_deregister = mr_deregister;
 }

@@ -89,7 +89,7 @@ roce_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 	random = base->env.random(base->env.arg);
 	lane->random = (uint32_t)random;
 	lane->last_qp_num = random >> 32;
-	lane->keys = dev->keys;
+	lane->keys = dev->base.keys;
 	lane->wire = wire;
 	lane->index = roce_wire_index(wire);
 	dev->lanes[lane->index] = lane;

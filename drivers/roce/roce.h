@@ -38,7 +38,6 @@ struct roce_dev {
 	struct rte_ether_addr mac;
 	uint32_t mtu; /* the largest path MTU that the port and the options allow, in bytes */
 	struct roce_link *link;
-	struct rdmsg_keys *keys;
 	struct roce_lane *lanes[ROCE_MAX_WIRES]; /* by the index of their wires */
 	struct roce_cm *cm;
 	/* What the control thread has counted, until a wire moves it to its lane's counters. */

@@ -6,20 +6,6 @@
 
 _Static_assert(ROCE_MAX_WIRES <= RDMSG_KEYS_MAX_LANES, "each lane pins ranges");
 
-static int
-mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
-	    struct rdmsg_mr **mr)
-{
-	return rdmsg_keys_register(roce_dev_of(dev)->keys, addr, length, access, mr);
-}
-
-static int
-mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
-{
-	rdmsg_keys_deregister(roce_dev_of(dev)->keys, mr);
-	return 0;
-}
-
 static uint16_t
 port_input(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n)
 {
@@ -29,8 +15,8 @@ port_input(struct rdmsg_lane *lane, struct rte_mbuf **frames, uint16_t n)
 int
 roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdmsg_queue_ops *queues)
 {
-	dev->keys = rdmsg_keys_create(&dev->base.env);
-	if (dev->keys == NULL)
+	dev->base.keys = rdmsg_keys_create(&dev->base.env);
+	if (dev->base.keys == NULL)
 		return rdmsg_fail(ENOMEM, "Cannot open the roce device: the process is out of "
 					  "memory; raise \"ulimit -v\".");
 	dev->base.caps = (struct rdmsg_dev_caps){
@@ -49,8 +35,9 @@ roce_transport_open(struct roce_dev *dev, struct rdmsg_dev_ops *ops, struct rdms
 	queues->poll_send = roce_poll_send;
 	queues->poll_recv = roce_poll_recv;
 	queues->port_input = port_input;
-	ops->mr_register = mr_register;
-	ops->mr_deregister = mr_deregister;
+	ops->mr_register = rdmsg_keys_register;
+	ops->mr_deregister = rdmsg_keys_deregister;
+	ops->mr_rename = rdmsg_keys_rename;
 	queues->lane_create = roce_lane_create;
 	queues->lane_destroy = roce_lane_destroy;
 	queues->qp_create = roce_qp_create;
@@ -67,5 +54,5 @@ roce_transport_close(struct roce_dev *dev)
 	for (unsigned int i = 0; i < ROCE_MAX_WIRES; i++)
 		if (dev->lanes[i] != NULL)
 			roce_lane_free(dev->lanes[i]);
-	rdmsg_keys_free(dev->keys);
+	rdmsg_keys_free(dev->base.keys);
 }

@@ -161,14 +161,14 @@ shm_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int 
 	int rc;
 
 	if (!(access & RDMSG_ACCESS_MAP))
-		return rdmsg_keys_register(dev->keys, addr, length, access, mr);
+		return rdmsg_keys_register(base, addr, length, access, mr);
 	export = malloc(sizeof(*export));
 	if (export == NULL)
 		return shm_fail_system(ENOMEM, "export memory");
 	pthread_mutex_lock(&dev->area_lock);
 	area = find_area(dev, addr);
 	why_not = obstacle(area, length, access);
-	rc = rdmsg_keys_register(dev->keys, addr, length,
+	rc = rdmsg_keys_register(base, addr, length,
 				 why_not == NULL ? access : access & ~RDMSG_ACCESS_MAP, mr);
 	if (rc == 0 && why_not == NULL) {
 		*export = (struct shm_export){.mr = *mr, .area = area};
@@ -236,7 +236,7 @@ shm_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *mr)
 	struct shm_dev *dev = shm_dev_of(base);
 	int error = mr->remote_addr & RDMSG_KEYS_MAPPABLE ? revoke_mappings(dev, mr) : 0;
 
-	rdmsg_keys_deregister(dev->keys, mr);
+	rdmsg_keys_deregister(base, mr);
 	if (error != 0)
 		return rdmsg_fail(error,
 				  "Peers may still reach the memory, as there was none to move it "

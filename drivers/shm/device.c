@@ -88,7 +88,7 @@ device_close(struct rdmsg_dev *base)
 		shm_link_free(TAILQ_LAST(&dev->links, shm_link_list));
 	shm_share_remove_all(dev);
 	shm_arena_count_put(dev->arenas);
-	rdmsg_keys_free(dev->keys);
+	rdmsg_keys_free(dev->base.keys);
 	if (dev->bells != NULL)
 		munmap(dev->bells, SHM_BELLS_SIZE);
 	for (unsigned int i = 0; i < SHM_MAX_GROUPS; i++)
@@ -103,6 +103,7 @@ device_close(struct rdmsg_dev *base)
 static const struct rdmsg_dev_ops ops = {
 	.mr_register = shm_mr_register,
 	.mr_deregister = shm_mr_deregister,
+	.mr_rename = rdmsg_keys_rename,
 	.area_open = shm_area_open,
 	.area_close = shm_area_close,
 	.share_add = shm_share_add,
@@ -134,9 +135,9 @@ acquire_resources(struct shm_dev *dev)
 {
 	void *bells;
 
-	dev->keys = rdmsg_keys_create(&dev->base.env);
+	dev->base.keys = rdmsg_keys_create(&dev->base.env);
 	dev->arenas = shm_arena_count_create();
-	if (dev->keys == NULL || dev->arenas == NULL)
+	if (dev->base.keys == NULL || dev->arenas == NULL)
 		return shm_fail_system(ENOMEM, "open the shm device");
 	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (dev->base.event_fd < 0 ||
@@ -207,6 +208,7 @@ static struct rdmsg_driver shm_driver = {
 	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct shm_options), check_options},
 	.open = device_open,
 	.transport = &shm_transport,
+	.rank = RDMSG_RANK_MEMORY,
 };
 
 RDMSG_DRIVER_REGISTER(shm_driver)

@@ -49,7 +49,6 @@ struct shm_dev {
 	int bells_fd;
 	struct shm_bell *bells;
 	struct shm_options options;
-	struct rdmsg_keys *keys;
 	struct shm_arena_count *arenas;
 	struct shm_group *groups[SHM_MAX_GROUPS];
 	int group_fds[SHM_MAX_GROUPS]; /* -1 until asked for; kept, since a WAKE may come late */

@@ -26,7 +26,7 @@ serve_write(struct shm_path *p, const struct rdmsg_target *target, const uint8_t
 	    uint32_t length)
 {
 	const struct shm_group *g = shm_group_of(p->base.group);
-	struct rdmsg_keys *keys = shm_dev_of(g->base.dev)->keys;
+	struct rdmsg_keys *keys = g->base.dev->keys;
 	uint8_t *to = rdmsg_keys_pin(keys, g->index, target, RDMSG_ACCESS_REMOTE_WRITE);
 
 	if (to == NULL)
@@ -42,7 +42,7 @@ static bool
 serve_read(struct shm_path *p, const struct rdmsg_target *target, uint32_t *moved)
 {
 	const struct shm_group *g = shm_group_of(p->base.group);
-	struct rdmsg_keys *keys = shm_dev_of(g->base.dev)->keys;
+	struct rdmsg_keys *keys = g->base.dev->keys;
 	struct shm_responder *r = &p->responder;
 	uint32_t length = RTE_MIN(target->length - r->served, r->responses.max_payload);
 	const uint8_t *from;

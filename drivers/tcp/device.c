@@ -45,20 +45,6 @@ static const struct cm_tcp_user cm_user = {
 };
 
 static int
-mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
-	    struct rdmsg_mr **mr)
-{
-	return rdmsg_keys_register(tcp_dev_of(dev)->keys, addr, length, access, mr);
-}
-
-static int
-mr_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
-{
-	rdmsg_keys_deregister(tcp_dev_of(dev)->keys, mr);
-	return 0;
-}
-
-static int
 cm_listen(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id,
 	  char bound[RDMSG_ADDRESS_SIZE])
 {
@@ -86,7 +72,7 @@ device_close(struct rdmsg_dev *base)
 		cm_tcp_close(&dev->cm);
 		close(base->event_fd);
 	}
-	rdmsg_keys_free(dev->keys);
+	rdmsg_keys_free(dev->base.keys);
 	free(dev);
 }
 
@@ -101,24 +87,25 @@ device_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 	*dev = (struct tcp_dev){
 		.base = {.ops = &dev->ops,
 			 .transport = &tcp_transport,
+			 .keys = rdmsg_keys_create(env),
 			 .env = *env,
 			 .name = "tcp",
 			 .counters = counters,
 			 .counter_count = TCP_COUNTERS},
-		.ops = {.mr_register = mr_register,
-			.mr_deregister = mr_deregister,
+		.ops = {.mr_register = rdmsg_keys_register,
+			.mr_deregister = rdmsg_keys_deregister,
+			.mr_rename = rdmsg_keys_rename,
 			.address_parse = cm_parse_ip,
 			.cm_listen = cm_listen,
 			.cm_resolve = cm_resolve,
 			.next_event = next_event,
 			.close = device_close},
 		.options = *(const struct tcp_options *)options,
-		.keys = rdmsg_keys_create(env),
 	};
-	dev->base.event_fd = dev->keys != NULL ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	dev->base.event_fd = dev->base.keys != NULL ? epoll_create1(EPOLL_CLOEXEC) : -1;
 	rc = dev->base.event_fd >= 0
 		     ? cm_tcp_open(&dev->cm, &dev->base, &cm_user, &dev->ops)
-		     : cm_tcp_fail(dev->keys != NULL ? errno : ENOMEM, "open the tcp device");
+		     : cm_tcp_fail(dev->base.keys != NULL ? errno : ENOMEM, "open the tcp device");
 	if (rc < 0)
 		device_close(&dev->base);
 	else
@@ -132,6 +119,7 @@ static struct rdmsg_driver tcp_driver = {
 	.options = {option_rows, RTE_DIM(option_rows), sizeof(struct tcp_options)},
 	.open = device_open,
 	.transport = &tcp_transport,
+	.rank = RDMSG_RANK_SOCKETS,
 };
 
 RDMSG_DRIVER_REGISTER(tcp_driver)

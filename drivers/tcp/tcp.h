@@ -35,7 +35,6 @@ struct tcp_dev {
 	struct rdmsg_dev_ops ops;
 	struct tcp_options options;
 	struct cm_tcp cm;
-	struct rdmsg_keys *keys;
 	bool lanes[RDMSG_KEYS_MAX_LANES]; /* those of the keys that a group has */
 };
 

@@ -99,8 +99,8 @@ tcp_response_placed(struct tcp_path *p, uint32_t length)
 static uint8_t *
 pin(struct tcp_path *p, const struct rdmsg_target *target, unsigned int access)
 {
-	uint8_t *bytes = rdmsg_keys_pin(tcp_dev_of(p->base.group->dev)->keys,
-					tcp_group_of(p->base.group)->lane, target, access);
+	uint8_t *bytes = rdmsg_keys_pin(p->base.group->dev->keys, tcp_group_of(p->base.group)->lane,
+					target, access);
 
 	if (bytes == NULL) {
 		p->transfers.denies = true;
@@ -112,7 +112,7 @@ pin(struct tcp_path *p, const struct rdmsg_target *target, unsigned int access)
 static void
 unpin(const struct tcp_path *p)
 {
-	rdmsg_keys_unpin(tcp_dev_of(p->base.group->dev)->keys, tcp_group_of(p->base.group)->lane);
+	rdmsg_keys_unpin(p->base.group->dev->keys, tcp_group_of(p->base.group)->lane);
 }
 
 bool

@@ -35,6 +35,8 @@
 #include "util/error.h"
 #include "util/option.h"
 
+#define RDMSG_MAX_DEVICES 16 /* of one engine */
+#define RDMSG_DEV_NAME_SIZE 64
 #define RDMSG_DEV_MAX_SGE 16 /* no device reports more than this */
 #define RDMSG_CM_CONNECT_DATA 56 /* private data of a connect */
 #define RDMSG_CM_REPLY_DATA 128 /* private data of an accept or a reject */
@@ -60,6 +62,16 @@ struct rdmsg_dev_env {
 	 * within it, and for longer if it can.
 	 */
 	uint64_t timeout_ns;
+	/*
+	 * NULL for an engine's only device. Otherwise RDMSG_MAX_DEVICES places with the engine's
+	 * open devices, this one among them once open() has returned, and NULL in the rest. It is
+	 * for open(), close() and the control thread's calls, which never run at the same time.
+	 *
+	 * Devices whose connection managers have the same ports listen on one address together:
+	 * each gets its own id, whichever is released first, and a request comes from the device
+	 * that suits it.
+	 */
+	struct rdmsg_dev *const *siblings;
 };
 
 /* Of a device with queues. */
@@ -86,8 +98,9 @@ struct rdmsg_dev {
 	const struct path_ops *transport; /* see path/path.h; left NULL by a driver with queues */
 	const struct rdmsg_queue_ops *queues; /* see dev/dev.h; NULL if it is a transport itself */
 	struct rdmsg_dev_caps caps;
+	struct rdmsg_keys *keys; /* see path/keys.h; NULL unless software checks a peer's keys */
 	struct rdmsg_dev_env env;
-	char name[64]; /* for logs: "mlx5_0" */
+	char name[RDMSG_DEV_NAME_SIZE]; /* for logs: "mlx5_0" */
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
 	unsigned int counter_count;
@@ -164,7 +177,7 @@ enum rdmsg_dev_event_type {
 	RDMSG_DEV_LANE_FATAL,
 	/* Of the device. Only the first ends anything. */
 	RDMSG_DEV_DEVICE_FATAL,
-	RDMSG_DEV_PORT_DOWN,
+	RDMSG_DEV_PORT_DOWN, /* its tag is the number of ports in use that are still up */
 	RDMSG_DEV_PORT_UP,
 	RDMSG_DEV_ADDRESS_CHANGE,
 };
@@ -190,6 +203,8 @@ struct rdmsg_dev_ops {
 			   struct rdmsg_mr **mr);
 	/* Once it has returned 0, no peer touches the range. */
 	int (*mr_deregister)(struct rdmsg_dev *dev, struct rdmsg_mr *mr);
+	/* Gives a new range another's rkey and remote_addr. NULL unless the device has `keys`. */
+	void (*mr_rename)(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg_mr *name);
 	/*
 	 * Lets the device give the descriptor to any peer that is sent data from the share, until
 	 * the share is removed, which no outstanding request may use by then. One thread at a time,
@@ -209,7 +224,10 @@ struct rdmsg_dev_ops {
 	int (*address_parse)(const struct rdmsg_dev *dev, const char *text, bool listening,
 			     char canonical[RDMSG_ADDRESS_SIZE]);
 
-	/* The control thread's calls. None waits for a peer, and addresses are canonical. */
+	/*
+	 * The control thread's calls. None waits for a peer, and addresses are canonical. Listening
+	 * fails with EADDRNOTAVAIL on an address that is not for this device.
+	 */
 	int (*cm_listen)(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id,
 			 char bound[RDMSG_ADDRESS_SIZE]);
 	int (*cm_resolve)(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id);
@@ -221,10 +239,19 @@ struct rdmsg_dev_ops {
 	int (*cm_establish)(struct rdmsg_cm_id *id);
 	/* Disconnects if need be. No later event names the id. A listener's children live on. */
 	void (*cm_release)(struct rdmsg_cm_id *id);
+	/* An address of that family at which peers can reach just this device. May be NULL. */
+	bool (*own_address)(struct rdmsg_dev *dev, int family, struct sockaddr_storage *address);
 	/* Returns 1 with an event, or 0 if there is none now. */
 	int (*next_event)(struct rdmsg_dev *dev, struct rdmsg_dev_event *event);
 
 	void (*close)(struct rdmsg_dev *dev);
+};
+
+/* A dial prefers the lowest. */
+enum rdmsg_rank {
+	RDMSG_RANK_MEMORY = -1,
+	RDMSG_RANK_RDMA,
+	RDMSG_RANK_SOCKETS,
 };
 
 struct rdmsg_driver {
@@ -241,6 +268,13 @@ struct rdmsg_driver {
 	const struct path_ops *transport; /* what open() gives its device, if any */
 	/* A wrapper's, or NULL: whether its options can apply to that driver. */
 	int (*check_inner)(const void *options, const struct rdmsg_driver *inner);
+	/*
+	 * May be NULL. If the options leave open which device is meant, writes a value of dev= for
+	 * each that is active and suits them, up to `most`, and returns how many there are.
+	 * Otherwise it returns -1.
+	 */
+	int (*list)(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most);
+	enum rdmsg_rank rank;
 	struct rdmsg_driver *next; /* the registry's */
 };
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Registered memory. A lane announces the table entry that it is about to use, and deregistration
- * empties the entry and then looks at the announcements. All four accesses are sequentially
- * consistent, so either the lane finds nothing, or deregistration waits for its one copy.
+ * Registered memory, hashed by rkey. A lane announces the bucket that it is about to walk, and
+ * deregistration unlinks a range and then looks at the announcements. All of those accesses are
+ * sequentially consistent, so either the lane misses the range, or deregistration waits for its
+ * one copy.
  */
 #include <errno.h>
 #include <pthread.h>
@@ -11,10 +12,14 @@
 
 #include "path/keys.h"
 
-#define MAX_RANGES (1 << 16)
+#define BUCKET_BITS 16
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 
 struct range {
 	struct rdmsg_mr base;
+	struct range *next;
 	uint8_t *addr;
 	size_t length;
 	unsigned int access;
@@ -22,13 +27,11 @@ struct range {
 
 struct rdmsg_keys {
 	struct rdmsg_dev_env env;
-	struct range **ranges; /* indexed by the low bits of the rkey */
-	pthread_mutex_t lock; /* of the next two; lanes never take it */
-	uint32_t free_count;
-	uint16_t *free_entries;
+	struct range **buckets;
+	pthread_mutex_t lock; /* for changing those; lanes never take it */
 	/* Two cache lines each, since processors fetch them in pairs. */
 	struct {
-		_Alignas(128) struct range **pinned; /* the entry whose range it copies, or NULL */
+		_Alignas(128) struct range **pinned; /* the bucket that it uses, or NULL */
 	} lanes[RDMSG_KEYS_MAX_LANES];
 };
 
@@ -41,18 +44,13 @@ rdmsg_keys_create(const struct rdmsg_dev_env *env)
 		return NULL;
 	*keys = (struct rdmsg_keys){
 		.env = *env,
-		.ranges = calloc(MAX_RANGES, sizeof(struct range *)),
+		.buckets = calloc(1 << BUCKET_BITS, sizeof(struct range *)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.free_count = MAX_RANGES,
-		.free_entries = malloc(MAX_RANGES * sizeof(uint16_t)),
 	};
-	if (keys->ranges == NULL || keys->free_entries == NULL) {
-		rdmsg_keys_free(keys);
-		return NULL;
-	}
-	for (unsigned int i = 0; i < MAX_RANGES; i++)
-		keys->free_entries[i] = i;
-	return keys;
+	if (keys->buckets != NULL)
+		return keys;
+	free(keys);
+	return NULL;
 }
 
 void
@@ -60,37 +58,47 @@ rdmsg_keys_free(struct rdmsg_keys *keys)
 {
 	if (keys == NULL)
 		return;
-	for (unsigned int i = 0; keys->ranges != NULL && i < MAX_RANGES; i++)
-		if (keys->ranges[i] != NULL)
-			free(keys->ranges[i]);
-	free(keys->free_entries);
-	free(keys->ranges);
+	for (unsigned int i = 0; i < 1 << BUCKET_BITS; i++) {
+		for (struct range *mr = keys->buckets[i], *next; mr != NULL; mr = next) {
+			next = mr->next;
+			free(mr);
+		}
+	}
+	free(keys->buckets);
 	free(keys);
 }
 
+/* A NIC's rkeys, which a range may have been given, differ in few bits. */
 static struct range **
-entry_of(const struct rdmsg_keys *keys, uint32_t rkey)
+bucket_of(const struct rdmsg_keys *keys, uint32_t rkey)
 {
-	return &keys->ranges[rkey % MAX_RANGES];
+	return &keys->buckets[rkey * UINT32_C(0x9e3779b1) >> (32 - BUCKET_BITS)];
 }
 
-/* Draws an rkey whose entry is free. Both its halves are random. Returns false if none is free. */
-static bool
-take_rkey(struct rdmsg_keys *keys, uint32_t *rkey)
+static void
+link_range(struct rdmsg_keys *keys, struct range *mr)
 {
-	uint64_t random = keys->env.random(keys->env.arg);
-	bool found;
+	struct range **bucket = bucket_of(keys, mr->base.rkey);
 
 	pthread_mutex_lock(&keys->lock);
-	found = keys->free_count > 0;
-	if (found) {
-		uint16_t *entry = &keys->free_entries[(random >> 32) % keys->free_count];
-
-		*rkey = (uint32_t)random / MAX_RANGES * MAX_RANGES + *entry;
-		*entry = keys->free_entries[--keys->free_count];
-	}
+	mr->next = *bucket;
+	STORE(*bucket, mr);
 	pthread_mutex_unlock(&keys->lock);
-	return found;
+}
+
+static void
+unlink_range(struct rdmsg_keys *keys, struct range *mr)
+{
+	struct range **bucket = bucket_of(keys, mr->base.rkey), **place = bucket;
+
+	pthread_mutex_lock(&keys->lock);
+	while (*place != mr)
+		place = &(*place)->next;
+	STORE(*place, mr->next);
+	pthread_mutex_unlock(&keys->lock);
+	for (unsigned int i = 0; i < RDMSG_KEYS_MAX_LANES; i++)
+		while (LOAD(keys->lanes[i].pinned) == bucket)
+			sched_yield();
 }
 
 /* A device would refuse such a range, where a copy would crash. Without /proc, all is allowed. */
@@ -119,9 +127,10 @@ is_mapped(uintptr_t start, uintptr_t end, bool writable)
 }
 
 int
-rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned int access,
+rdmsg_keys_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
 		    struct rdmsg_mr **result)
 {
+	struct rdmsg_keys *keys = dev->keys;
 	struct range *mr;
 
 	if (addr == NULL || length == 0 || length > UINTPTR_MAX - (uintptr_t)addr)
@@ -144,50 +153,45 @@ rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned
 			ENOMEM,
 			"Cannot register memory: the process is out of it; raise \"ulimit -v\".");
 	*mr = (struct range){.addr = addr, .length = length, .access = access};
-	if (!take_rkey(keys, &mr->base.rkey)) {
-		free(mr);
-		return rdmsg_fail(ENOSPC,
-				  "%u ranges are registered already: use fewer, larger ones.",
-				  MAX_RANGES);
-	}
-	mr->base.lkey = mr->base.rkey;
+	mr->base.lkey = mr->base.rkey = keys->env.random(keys->env.arg);
 	/* Above every real address, and with room for any length. */
 	mr->base.remote_addr = keys->env.random(keys->env.arg) >> 2;
 	mr->base.remote_addr = RTE_MIN(mr->base.remote_addr, (UINT64_C(1) << 62) - length);
 	mr->base.remote_addr |= access & RDMSG_ACCESS_MAP ? RDMSG_KEYS_MAPPABLE : UINT64_C(1) << 62;
-	__atomic_store_n(entry_of(keys, mr->base.rkey), mr, __ATOMIC_SEQ_CST);
+	link_range(keys, mr);
 	*result = &mr->base;
 	return 0;
 }
 
-void
-rdmsg_keys_deregister(struct rdmsg_keys *keys, struct rdmsg_mr *mr)
+int
+rdmsg_keys_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr)
 {
-	struct range **entry = entry_of(keys, mr->rkey);
-
-	__atomic_store_n(entry, NULL, __ATOMIC_SEQ_CST);
-	for (unsigned int i = 0; i < RDMSG_KEYS_MAX_LANES; i++)
-		while (__atomic_load_n(&keys->lanes[i].pinned, __ATOMIC_SEQ_CST) == entry)
-			sched_yield();
-	pthread_mutex_lock(&keys->lock);
-	keys->free_entries[keys->free_count++] = mr->rkey % MAX_RANGES;
-	pthread_mutex_unlock(&keys->lock);
+	unlink_range(dev->keys, (struct range *)mr);
 	free(mr);
+	return 0;
+}
+
+void
+rdmsg_keys_rename(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg_mr *name)
+{
+	unlink_range(dev->keys, (struct range *)mr);
+	mr->rkey = name->rkey;
+	mr->remote_addr = name->remote_addr;
+	link_range(dev->keys, (struct range *)mr);
 }
 
 uint8_t *
 rdmsg_keys_pin(struct rdmsg_keys *keys, unsigned int lane, const struct rdmsg_target *target,
 	       unsigned int access)
 {
-	struct range **entry = entry_of(keys, target->rkey);
-	const struct range *mr;
+	struct range **bucket = bucket_of(keys, target->rkey);
 
-	__atomic_store_n(&keys->lanes[lane].pinned, entry, __ATOMIC_SEQ_CST);
-	mr = __atomic_load_n(entry, __ATOMIC_SEQ_CST);
-	if (mr != NULL && mr->base.rkey == target->rkey && (mr->access & access)) {
+	STORE(keys->lanes[lane].pinned, bucket);
+	for (const struct range *mr = LOAD(*bucket); mr != NULL; mr = LOAD(mr->next)) {
 		uint64_t offset = target->addr - mr->base.remote_addr;
 
-		if (offset <= mr->length && target->length <= mr->length - offset)
+		if (mr->base.rkey == target->rkey && (mr->access & access) &&
+		    offset <= mr->length && target->length <= mr->length - offset)
 			return mr->addr + offset;
 	}
 	rdmsg_keys_unpin(keys, lane);

@@ -22,10 +22,11 @@ struct rdmsg_keys;
 struct rdmsg_keys *rdmsg_keys_create(const struct rdmsg_dev_env *env);
 void rdmsg_keys_free(struct rdmsg_keys *keys);
 
-/* The contract's mr_register() and mr_deregister(). */
-int rdmsg_keys_register(struct rdmsg_keys *keys, void *addr, size_t length, unsigned int access,
+/* The contract's calls, on dev->keys. */
+int rdmsg_keys_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
 			struct rdmsg_mr **result);
-void rdmsg_keys_deregister(struct rdmsg_keys *keys, struct rdmsg_mr *mr);
+int rdmsg_keys_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr);
+void rdmsg_keys_rename(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg_mr *name);
 
 /*
  * Returns the target's first byte, which stays registered until the unpin; or NULL if denied.

@@ -29,26 +29,19 @@ next_random(void *arg __rte_unused)
 
 /* With remote access, so that the process's mappings are not read. */
 static int
-toy_register(struct rdmsg_dev *dev __rte_unused, void *addr, size_t length, unsigned int access,
+toy_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
 	     struct rdmsg_mr **mr)
 {
-	return rdmsg_keys_register(keys, addr, length, access | RDMSG_ACCESS_REMOTE_READ, mr);
-}
-
-static int
-toy_deregister(struct rdmsg_dev *dev __rte_unused, struct rdmsg_mr *mr)
-{
-	rdmsg_keys_deregister(keys, mr);
-	return 0;
+	return rdmsg_keys_register(dev, addr, length, access | RDMSG_ACCESS_REMOTE_READ, mr);
 }
 
 static int
 set_up(void **state __rte_unused)
 {
-	static const struct rdmsg_dev_ops ops = {toy_register, toy_deregister};
+	static const struct rdmsg_dev_ops ops = {toy_register, rdmsg_keys_deregister};
 	static struct rdmsg_dev dev = {.ops = &ops, .caps.needs_lkey = true};
 
-	keys = rdmsg_keys_create(&(struct rdmsg_dev_env){.random = next_random});
+	dev.keys = keys = rdmsg_keys_create(&(struct rdmsg_dev_env){.random = next_random});
 	assert_int_equal(region_table_init(&table, &dev, CAPACITY), 0);
 	assert_int_equal(region_add(&table, REGION_APP, memory[0], CAPACITY, 0, NULL, &parent), 0);
 	return region_index_init(&worker_index, &table);
