@@ -18,9 +18,13 @@ fuzz_targets = {
     'tcp_stream': victim,
 }
 
+fuzz_harness = static_library('fuzz_harness', 'fuzz.c', with_libfuzzer ? [] : 'replay.c',
+    dependencies: test_compile_dep,
+)
+
 foreach name, sources : fuzz_targets
-    fuzzer = executable('fuzz-' + name, name + '.c', 'fuzz.c', sources,
-        with_libfuzzer ? [] : 'replay.c',
+    fuzzer = executable('fuzz-' + name, name + '.c', sources,
+        link_whole: fuzz_harness,
         include_directories: include_directories('../../drivers'),
         dependencies: [ethernet_dep, name in on_nodes ? node_dep : test_dep,
             name == 'tcp_stream' ? sockets_dep : []],

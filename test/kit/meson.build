@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-test_includes = include_directories('..')
+test_includes = include_directories('..', '../intrinsics')
 cmocka_dep = dependency('cmocka')
 test_support = static_library('test_support',
     'cases.c', 'clock.c', 'ethernet/switch.c', 'pool.c', 'process.c', 'sentence.c',
