@@ -124,6 +124,7 @@ def facts(folder):
     found = defaultdict(list)
     run_traffic(folder, "shm", "capture-test:0", found)
     run_traffic(folder, "sim,sim_threads=on,sim_lkey=off,sim_first_qp=1", ":0", found)
+    run_traffic(folder, "tcp", "127.0.0.1:0", found)
     run_traffic(folder, "roce", ":0", found)
     return found
 
@@ -220,11 +221,12 @@ def test_each_end_shows_every_message_whole(shown, facts):
     assert_messages(having(shown["roce"], direction=OUT), facts["roce"])
 
 
-def test_a_transport_without_queues_is_shown_as_frames(shown, facts):
-    count = len(facts["local"])
-    for name, way, conn in zip(["local", "local-2"], [OUT, IN], facts["local_conn"], strict=True):
+@pytest.mark.parametrize("file, peer", [("local", "capture-test:"), ("stream", "127.0.0.1:")])
+def test_a_transport_without_queues_is_shown_as_frames(shown, facts, file, peer):
+    count = len(facts[file])
+    for name, way, conn in zip([file, f"{file}-2"], [OUT, IN], facts[f"{file}_conn"], strict=True):
         packets = having(shown[name], direction=way)
-        assert_messages(packets, facts["local"])
+        assert_messages(packets, facts[file])
         assert set(column(packets, "type")) == {MESSAGE, FRAGMENT, CONTROL}
         assert set(column(shown[name], "conn")) == {int(conn) % 2**32}
         assert set(column(packets, "tag")) == set(
@@ -232,7 +234,7 @@ def test_a_transport_without_queues_is_shown_as_frames(shown, facts):
         assert having(having(packets, type=CONTROL)[-1:], finish=1, finish_ack=1, sent__total=count)
         answers = having(shown[name], direction=IN + OUT - way, type=CONTROL)
         assert having(answers[-1:], finish=1, finish_ack=1, sent__total=0, taken__total=count)
-    assert texts(shown["local"], "peer")[0].startswith("capture-test:")
+    assert texts(shown[file], "peer")[0].startswith(peer)
 
 
 def test_a_capture_of_an_earlier_release_opens(shown):
@@ -240,7 +242,7 @@ def test_a_capture_of_an_earlier_release_opens(shown):
 
 
 def test_a_closed_capture_is_complete(shown):
-    for name in "talk", "talk-2", "roce", "local", "local-2", "released":
+    for name in "talk", "talk-2", "roce", "local", "local-2", "stream", "stream-2", "released":
         assert shown[name][0].number("summary.closed") == 1
         assert [text for packet in shown[name] for text in packet.remarks] == [], name
 
@@ -299,7 +301,7 @@ def test_credits_grants_and_the_finish(shown, facts):
     assert limits == sorted(limits) and count < limits[-1] < 1000
 
 
-@pytest.mark.parametrize("name", ["talk", "local"])
+@pytest.mark.parametrize("name", ["talk", "local", "stream"])
 def test_reads_and_writes(shown, name):
     (read,), (write,) = having(shown[name], record=READ), having(shown[name], record=WRITE)
     assert column([read, write], "transfer.length") == [1234, 4321]

@@ -90,19 +90,34 @@ BULK_CASE(sim_conversation)
 	finish_both(pair);
 }
 
-BULK_CASE(shm_conversation)
+static void
+converse_without_queues(const char *name)
 {
-	struct pair pair =
-		connect_with("capture=local.pcapng", "capture=local.pcapng,fault_recv_delay=50%");
-	struct bulk bulk = bulk_over(pair, 10000);
+	char keys[2][64];
+	struct pair pair;
+	struct bulk bulk;
 
-	printf("fact local_conn %" PRIu64 "\nfact local_conn %" PRIu64 "\n", pair.a->conn,
+	snprintf(keys[0], sizeof(keys[0]), "capture=%s.pcapng", name);
+	snprintf(keys[1], sizeof(keys[1]), "capture=%s.pcapng,fault_recv_delay=50%%", name);
+	pair = connect_with(keys[0], keys[1]);
+	bulk = bulk_over(pair, 10000);
+	printf("fact %s_conn %" PRIu64 "\nfact %s_conn %" PRIu64 "\n", name, pair.a->conn, name,
 	       pair.b->conn);
-	send_every_shape(pair, "local");
+	send_every_shape(pair, name);
 	bulk_move(&bulk, READ, 0, 1234);
 	bulk_move(&bulk, WRITE, 2000, 4321);
 	await_ops(pair.a);
 	finish_both(pair);
+}
+
+BULK_CASE(shm_conversation)
+{
+	converse_without_queues("local");
+}
+
+BULK_CASE(tcp_conversation)
+{
+	converse_without_queues("stream");
 }
 
 CASE(shm_refusals)

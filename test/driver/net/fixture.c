@@ -44,7 +44,11 @@ plug(const char *role, const char *keys)
 	uint16_t port;
 
 	snprintf(name, sizeof(name), "net_rdmsg%u_", count++);
-	if (strstr(keys, "via=sim") == NULL)
+	/* Each run has a loopback address of its own. */
+	if (strstr(keys, "tcp") != NULL)
+		snprintf(address, sizeof(address), "127.%d.%d.%d:7417", 1 + (getpid() >> 16),
+			 getpid() >> 8 & 255, getpid() & 255);
+	else if (strstr(keys, "via=sim") == NULL)
 		snprintf(address, sizeof(address), "ethdev-test-%d", getpid());
 	snprintf(args, sizeof(args), "%s=%s,timeout=1min,redial=10ms,%s", role, address, keys);
 	assert_int_equal(plug_raw(name, args), 0);

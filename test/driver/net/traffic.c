@@ -5,11 +5,12 @@
 
 #define NEEDS_KEYS "via=sim,sim_threads=on,fault_police=abort"
 
-CASE(frames_of_every_size_and_shape_arrive_both_ways)
+static void
+carries_every_size_and_shape(void **state)
 {
 	static const uint32_t lengths[] = {14, 64, 256, 257, 1514, 2048, 2049, 9000, 16384};
 
-	join("", 1, 1);
+	join(*state, 1, 1);
 	for (uint64_t key = 0; key < 4 * RTE_DIM(lengths); key++) {
 		uint32_t length = lengths[key % RTE_DIM(lengths)];
 
@@ -20,6 +21,9 @@ CASE(frames_of_every_size_and_shape_arrive_both_ways)
 	}
 	assert_ledger(dialler, 4 * RTE_DIM(lengths), 4 * RTE_DIM(lengths), 0, 0);
 }
+
+CASE_WITH(frames_of_every_size_and_shape_arrive_both_ways, carries_every_size_and_shape, "")
+CASE_WITH(frames_of_every_size_and_shape_arrive_via_tcp, carries_every_size_and_shape, "via=tcp")
 
 CASE(the_tail_of_a_last_burst_is_sent)
 {

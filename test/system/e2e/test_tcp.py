@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The apps on the tcp driver, over loopback."""
+"""The apps on the tcp driver, over loopback and between namespaces."""
 
 import re
 import socket
@@ -9,6 +9,7 @@ from subprocess import PIPE
 import pytest
 
 from conftest import says
+from hosts import SERVER, two_hosts
 from streams import carry_both_ways
 
 
@@ -23,6 +24,41 @@ def test_streams_cross_both_ways_through_cuts(sh, threads):
     client = sh(f"rdmsg-cat --dev tcp,resume=on --connect {address}", stdin=PIPE)
     carry_both_ways(threads, server, client, 60)
     assert "resumed" in client.said
+
+
+def cats_on_two_hosts(sh, dev, qdisc=None):
+    hosts = two_hosts(sh)
+    for host in hosts if qdisc else ():
+        host.run(f"tc qdisc add dev eth0 root {qdisc}")
+    server, address = listen(hosts[0], f"--dev {dev}", host=SERVER, stdin=PIPE)
+    return hosts, server, hosts[1](f"rdmsg-cat --dev {dev} --connect {address}", stdin=PIPE)
+
+
+def test_streams_cross_a_link_that_drops_packets(sh, threads):
+    hosts, server, client = cats_on_two_hosts(sh, "tcp", "tbf rate 40mbit burst 4k limit 12k")
+    carry_both_ways(threads, server, client, 3)
+    for host in hosts:
+        assert re.search(r"dropped [1-9]", host.run("tc -s qdisc show dev eth0"))
+
+
+def test_a_link_on_which_one_frame_takes_longer_than_the_timeout_is_not_dead(sh):
+    _, server, client = cats_on_two_hosts(sh, "tcp,timeout=2s",
+                                          "tbf rate 128kbit burst 2k limit 8k")
+    server.stdin.close()
+    server.stdin = None
+    client.exits(0, typing=bytes(48000))
+    assert server.exits(0).output == bytes(48000)
+
+
+def test_streams_resume_when_the_cable_is_back(sh, threads):
+    hosts, server, client = cats_on_two_hosts(sh, "tcp,resume=on,timeout=1s,patience=2min")
+    client.stdin.write(b"hello\n")
+    assert server.stdout.readline() == b"hello\n"
+    hosts[0].run("ip link set eth0 down")
+    for app in server, client:
+        says(app, "interruption 1")
+    hosts[0].run("ip link set eth0 up")
+    carry_both_ways(threads, server, client, 3)
 
 
 def test_ipv6(sh):

@@ -11,13 +11,14 @@ from conftest import SOURCE, USAGES, need, run, set_up_for_real, unprivileged, u
 from rdmsg_doctor import doctor, hugepages
 
 
-def test_the_recommendation_works(tmp_path):
+@pytest.mark.parametrize("driver", ["shm", "tcp"])
+def test_the_recommendation_works(tmp_path, driver):
     (tmp_path / "linked").symlink_to(SOURCE / "usertools/rdmsg-doctor")
-    said = run(tmp_path / "linked", "--dev", "shm, Max-Conns=16").stdout
+    said = run(tmp_path / "linked", "--dev", f"{driver}, Max-Conns=16").stdout
     dev = shlex.split(re.search(r"^Recommended: --dev ('.*'|\S+)", said, re.M)[1])[0]
     result = run("rdmsg-perf", "--dev", dev, "--test", "lat", "--count", 10, "--warmup", 0,
                  "--verify", "--json").stdout
-    assert json.loads(result)["errors"] == 0
+    assert (json.loads(result)["driver"], json.loads(result)["errors"]) == (driver, 0)
 
 
 def test_a_stalled_connection_takes_a_longest_message_and_a_window():
