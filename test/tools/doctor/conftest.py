@@ -32,8 +32,8 @@ def unprivileged():
     return ["setpriv", dropped] if os.geteuid() == 0 else []
 
 
-# --dev, --workers, --data-room, --cache, --senders and --held. An mbuf of the first three takes half
-# of a page and more, and one of the fourth spills into another.
+# --dev, --workers, --data-room, --cache, --senders and --held. An mbuf of the first three takes
+# half of a page and more, and one of the fourth spills into another.
 USAGES = [("shm,max_message=1m", 1, 2176, 256, 16, 256),
           ("shm,max_conns=8,max_message=64k,rx_budget=256", 8, 2176, 512, 1, 0),
           ("tcp,max_conns=64,max_message=1m", 2, 2176, 256, 4, 256),
