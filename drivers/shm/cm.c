@@ -5,9 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "ip.h"
 #include "link.h"
 #include "memory.h"
 #include "name.h"
+#include "path/cm.h"
 #include "socket_file.h"
 
 static int
@@ -34,7 +36,9 @@ shm_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **
 
 	if (link == NULL)
 		return shm_fail_system(ENOMEM, "listen");
-	rc = open_socket(link);
+	rc = shm_name_check(shm_dev_of(base), address, true);
+	if (rc == 0)
+		rc = open_socket(link);
 	if (rc == 0)
 		rc = rdmsg_address_is_path(address) ? shm_socket_file_listen(link)
 						    : listen_by_name(link, address);
@@ -52,8 +56,12 @@ shm_cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **
 int
 shm_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
-	struct shm_link *link = shm_link_create(shm_dev_of(base), SHM_LINK_RESOLVED, address);
+	int rc = shm_name_check(shm_dev_of(base), address, false);
+	struct shm_link *link;
 
+	if (rc < 0)
+		return rc;
+	link = shm_link_create(shm_dev_of(base), SHM_LINK_RESOLVED, address);
 	if (link == NULL)
 		return shm_fail_system(ENOMEM, "dial");
 	link->ready_type = RDMSG_DEV_RESOLVED;
@@ -62,26 +70,55 @@ shm_cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id *
 	return 0;
 }
 
+/* Returns a positive errno, or 0. */
+static int
+connect_to(const struct shm_link *link, const char *name)
+{
+	struct sockaddr_un address;
+	socklen_t length = shm_name_address(name, &address);
+
+	return connect(link->fd, (struct sockaddr *)&address, length) < 0 ? errno : 0;
+}
+
+static int
+connect_by_ip(const struct shm_link *link, const struct sockaddr_storage *address)
+{
+	char names[SHM_IP_MAX_NAMES][RDMSG_ADDRESS_SIZE];
+	unsigned int count = shm_ip_listeners(*address, names);
+	int error = ECONNREFUSED;
+
+	for (unsigned int i = 0; i < count && error == ECONNREFUSED; i++)
+		error = connect_to(link, names[i]);
+	return error;
+}
+
+static int
+fail_dial(int error, const char *name, bool is_ip)
+{
+	if (rdmsg_address_is_path(name))
+		return shm_socket_file_fail_dial(error, name);
+	if (error != ECONNREFUSED)
+		return shm_fail_system(error, "dial");
+	if (is_ip)
+		return rdmsg_fail(error,
+				  "Nobody listens on %s through shared memory: start the listener, "
+				  "with shm among its devices.",
+				  name);
+	return rdmsg_fail(error,
+			  "Nobody is listening on \"%s\": start the listener first, in this "
+			  "network namespace.",
+			  name);
+}
+
 static int
 dial(struct shm_link *link)
 {
-	struct sockaddr_un address;
-	socklen_t length = shm_name_address(link->name, &address);
-	int rc;
+	struct sockaddr_storage ip;
+	bool is_ip = shm_name_as_ip(link->name, &ip);
+	int rc = is_ip ? connect_by_ip(link, &ip) : connect_to(link, link->name);
 
-	if (connect(link->fd, (struct sockaddr *)&address, length) < 0) {
-		if (errno == EAGAIN)
-			return -EAGAIN;
-		if (rdmsg_address_is_path(link->name))
-			return shm_socket_file_fail_dial(errno, link->name);
-		if (errno != ECONNREFUSED)
-			return shm_fail_system(errno, "dial");
-		return rdmsg_fail(
-			ECONNREFUSED,
-			"Nobody is listening on \"%s\": start the listener first, in this "
-			"network namespace.",
-			link->name);
-	}
+	if (rc != 0)
+		return rc == EAGAIN ? -EAGAIN : fail_dial(rc, link->name, is_ip);
 	link->state = SHM_LINK_CONNECTING;
 	rc = shm_link_admit(link);
 	if (rc < 0)
@@ -150,13 +187,9 @@ shm_cm_advance(struct shm_link *link)
 static int
 check_step(const struct shm_link *link, enum shm_link_state expected, size_t length, size_t limit)
 {
-	if (length > limit)
-		return rdmsg_fail(EINVAL,
-				  "%zu bytes of private data are too many: give at most %zu.",
-				  length, limit);
 	if (link->state != expected && link->state != SHM_LINK_ENDED)
 		return rdmsg_fail(EINVAL, "That step of connection set-up is out of order.");
-	return 0;
+	return cm_check_data_length(length, limit);
 }
 
 static void

@@ -13,6 +13,7 @@ library_sources += files(
     'group.c',
     'heat.c',
     'in_place.c',
+    'ip.c',
     'lend.c',
     'link.c',
     'mappings.c',

@@ -6,11 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ip.h"
 #include "name.h"
 
 #define MAX_NAME (RDMSG_ADDRESS_SIZE - 1)
 #define FRESH_LENGTH 12 /* of the text that replaces the 0 */
 #define FRESH_TRIES 16
+#define FIRST_FRESH_PORT 49152
 
 static bool
 wants_fresh(const char *name)
@@ -42,6 +44,60 @@ looks_like_ip(const char *name)
 		return !wants_fresh(name);
 	snprintf(host, sizeof(host), "%.*s", (int)(colon - name), name);
 	return is_ip_host(host) || strcmp(host, "localhost") == 0;
+}
+
+bool
+shm_name_as_ip(const char *name, struct sockaddr_storage *address)
+{
+	return looks_like_ip(name) && rdmsg_ip_parse(name, true, address) == 0;
+}
+
+static int
+fail_ip(const char *text)
+{
+	return rdmsg_fail(EINVAL,
+			  "\"%s\" is an IP address, and the shm driver takes a name: pick an "
+			  "IP driver such as tcp, or a name such as \"demo\".",
+			  text);
+}
+
+int
+shm_name_check(const struct shm_dev *dev, const char *name, bool listening)
+{
+	bool alone = dev == NULL || dev->base.env.siblings == NULL;
+	struct sockaddr_storage address;
+	int local;
+
+	if (!shm_name_as_ip(name, &address))
+		return 0;
+	local = alone && listening ? 0 : shm_ip_is_local(&address);
+	if (local != 0)
+		return RTE_MIN(local, 0);
+	if (alone)
+		return fail_ip(name);
+	if (listening)
+		return rdmsg_fail(EADDRNOTAVAIL,
+				  "The address %s is not one of this host's: listen on one that "
+				  "'ip address' shows, or on :PORT.",
+				  name);
+	return rdmsg_fail(EHOSTUNREACH,
+			  "The address %s is not this host's, so shm cannot reach it: use a device "
+			  "such as tcp.",
+			  name);
+}
+
+static int
+parse_ip(const char *text, bool listening, char canonical[RDMSG_ADDRESS_SIZE])
+{
+	struct sockaddr_storage address;
+	int rc;
+
+	if (rdmsg_ip_parse(text, listening, &address) < 0)
+		return fail_ip(text);
+	rc = shm_name_check(NULL, text, listening);
+	if (rc == 0)
+		rdmsg_ip_format((struct sockaddr *)&address, canonical);
+	return rc;
 }
 
 static int
@@ -89,11 +145,7 @@ shm_name_parse(const struct rdmsg_dev *dev __rte_unused, const char *text, bool 
 					  "punctuation, with no space.",
 					  text);
 	if (looks_like_ip(text))
-		return rdmsg_fail(
-			EINVAL,
-			"\"%s\" is an IP address, and the shm driver takes a name: pick an "
-			"IP driver such as tcp, or a name such as \"demo\".",
-			text);
+		return parse_ip(text, listening, canonical);
 	if (!listening && wants_fresh(text))
 		return rdmsg_fail(EINVAL,
 				  "\"%s\" is only for listening: dial the name that the listener "
@@ -119,13 +171,17 @@ shm_name_address(const char *name, struct sockaddr_un *address)
 int
 shm_name_bind(const struct shm_dev *dev, int fd, const char *name, char bound[RDMSG_ADDRESS_SIZE])
 {
-	bool fresh = wants_fresh(name);
+	struct sockaddr_storage ip;
+	bool fresh = wants_fresh(name), is_ip = shm_name_as_ip(name, &ip);
 
 	for (int tries = fresh ? FRESH_TRIES : 1; tries > 0; tries--) {
 		struct sockaddr_un address;
 		socklen_t length;
 
-		if (fresh)
+		if (fresh && is_ip)
+			snprintf(bound, RDMSG_ADDRESS_SIZE, "%.*s%u", (int)strlen(name) - 1, name,
+				 (uint16_t)(FIRST_FRESH_PORT | shm_dev_random(dev)));
+		else if (fresh)
 			snprintf(bound, RDMSG_ADDRESS_SIZE, "%.*sx%011" PRIx64,
 				 (int)strlen(name) - 1, name, shm_dev_random(dev) >> 20);
 		else
@@ -136,6 +192,11 @@ shm_name_bind(const struct shm_dev *dev, int fd, const char *name, char bound[RD
 		if (errno != EADDRINUSE)
 			return shm_fail_system(errno, "listen");
 	}
+	if (is_ip)
+		return rdmsg_fail(EADDRINUSE,
+				  "The address %s is in use: stop what listens there ('ss -lxp' "
+				  "names it), or pick another port.",
+				  bound);
 	return rdmsg_fail(EADDRINUSE,
 			  "The name \"%s\" is already in use: stop its listener, or pick another.",
 			  bound);

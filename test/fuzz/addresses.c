@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "shm/ip.h"
 #include "shm/name.h"
 
 static bool
@@ -35,6 +36,7 @@ try_name(const char *text, bool listening)
 	char canonical[RDMSG_ADDRESS_SIZE], again[RDMSG_ADDRESS_SIZE];
 	int rc = shm_name_parse(NULL, text, listening, canonical);
 	bool is_path = rdmsg_address_is_path(text);
+	struct sockaddr_storage ip;
 	struct sockaddr_un address;
 	size_t length;
 
@@ -46,6 +48,8 @@ try_name(const char *text, bool listening)
 	CHECK(strcmp(canonical, again) == 0);
 	for (const char *at = canonical; *at != '\0'; at++)
 		CHECK(is_path ? !iscntrl((unsigned char)*at) : isgraph((unsigned char)*at));
+	if (shm_name_as_ip(canonical, &ip))
+		return true;
 	/* A name that was cut short would reach another's listener. */
 	length = shm_name_address(canonical, &address);
 	CHECK(length <= sizeof(address));
@@ -60,11 +64,14 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *text = fuzz_copy(data, size);
 	bool dials_ip = try_ip(text, false), listens_ip = try_ip(text, true);
 	bool dials_name = try_name(text, false), listens_name = try_name(text, true);
+	struct sockaddr_storage ip;
 
 	CHECK(listens_ip || !dials_ip);
-	CHECK(listens_name || !dials_name);
-	/* An IP address that is given to the wrong driver is pointed out. */
-	CHECK(!dials_ip || !dials_name);
+	CHECK(listens_name || !dials_name || dials_ip);
+	/* An IP address that is given to the wrong driver is pointed out, unless shm can dial it.
+	 */
+	CHECK(!dials_ip || !listens_name);
+	CHECK(!dials_ip || !dials_name || (shm_name_as_ip(text, &ip) && shm_ip_is_local(&ip) == 1));
 	free(text);
 	return 0;
 }

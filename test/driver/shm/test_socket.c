@@ -25,13 +25,13 @@ newest_link(const struct test_node *node)
 
 CASE(names_are_checked)
 {
-	static const char *const good[] = {"demo", "a/b.c-d", "store:1", "7400"};
+	static const char *const good[] = {"demo", "a/b.c-d", "store:1", "7400", "[::1]:7400"};
 	static const char *const bad[][2] = {
 		{"", "empty"},
 		{"two words", "no space"},
 		{"198.18.0.1:7400", "IP driver"},
 		{"198.18.0.1", "IP driver"},
-		{"[::1]:7400", "IP driver"},
+		{"[2001:db8::77]:7400", "IP driver"},
 		{":7400", "IP driver"},
 		{"localhost:7400", "IP driver"},
 		{"demo:0", "only for listening"},
@@ -44,6 +44,7 @@ CASE(names_are_checked)
 	}
 	for (unsigned int i = 0; i < RTE_DIM(bad); i++)
 		assert_fails(shm_name_parse(NULL, bad[i][0], false, name), EINVAL, bad[i][1]);
+	assert_fails(shm_name_parse(NULL, "[::1]:7400", true, name), EINVAL, "IP driver");
 	memset(too_long, 'n', RDMSG_ADDRESS_SIZE);
 	assert_fails(shm_name_parse(NULL, too_long, true, name), EINVAL, "too long");
 }
