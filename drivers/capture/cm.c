@@ -37,7 +37,7 @@ id_create(struct rdmsg_cm_id *base, const char *peer)
 		inner_ops(base)->cm_release(base);
 		return capture_fail_memory();
 	}
-	id->attempt = ++dev->attempts;
+	id->attempt = ++dev->writer->attempts;
 	snprintf(id->peer, sizeof(id->peer), "%s", peer);
 	list_append(&dev->ids, &id->node);
 	base->wrappers[RDMSG_WRAPPER_CAPTURE] = id;
@@ -68,7 +68,7 @@ record_step(const struct rdmsg_cm_id *base, uint64_t time_ns, enum record_kind k
 		memcpy(body.text + body.peer_length, data, length);
 	piece = record_piece(&body,
 			     offsetof(struct record_setup, text) + body.peer_length + length);
-	capture_put(dev, dev->setup_ring,
+	capture_put(dev, dev->writer->setup_ring,
 		    (struct record){time_ns, id->tag, id->qp_num, .kind = kind, direction}, &piece,
 		    1);
 }
@@ -179,7 +179,7 @@ next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 	struct capture_dev *dev = capture_dev_of(base);
 	int rc;
 
-	capture_writer_step(&dev->writer);
+	capture_writer_step(dev->writer);
 	do
 		rc = dev->wrap.inner_ops->next_event(base, event);
 	while (rc > 0 && !record_event(event));

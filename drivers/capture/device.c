@@ -2,12 +2,10 @@
 /* The capture's options, its start and its end, and the way in for records. */
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "device.h"
 
-#define SETUP_RING_SIZE (256 * 1024)
 #define AT(field) offsetof(struct capture_options, field)
 
 static const struct rdmsg_option option_rows[] = {
@@ -30,7 +28,7 @@ capture_add_ring(struct capture_dev *dev, uint64_t tag, void *owner)
 
 	if (ring != NULL) {
 		ring->owner = owner;
-		capture_writer_adopt(&dev->writer, ring);
+		capture_writer_adopt(dev->writer, ring);
 	}
 	return ring;
 }
@@ -45,7 +43,7 @@ capture_put(struct capture_dev *dev, struct capture_ring *ring, struct record re
 	if (record.kind == RECORD_FRAME)
 		record.kept = RTE_MIN(record.length, dev->options.snap);
 	capture_ring_put(ring, &record, pieces);
-	capture_writer_wake(&dev->writer);
+	capture_writer_wake(dev->writer);
 }
 
 static void
@@ -53,8 +51,8 @@ device_free(struct capture_dev *dev)
 {
 	if (dev->epoll_fd >= 0)
 		close(dev->epoll_fd);
-	if (dev->writer.timer_fd >= 0)
-		close(dev->writer.timer_fd);
+	if (dev->writer != NULL)
+		capture_writer_close(dev->writer);
 	free(dev);
 }
 
@@ -65,7 +63,6 @@ device_close(struct rdmsg_dev *base)
 
 	dev->wrap.inner_ops->close(base);
 	capture_ids_free(dev);
-	capture_writer_close(&dev->writer);
 	device_free(dev);
 }
 
@@ -76,39 +73,43 @@ watch(int epoll_fd, int fd)
 	       0;
 }
 
-/* A device with no descriptor is asked for events all the time, and must stay so. */
-static bool
-open_descriptors(struct capture_dev *dev, int inner_fd)
+static const char *
+path_of(const struct capture_dev *dev)
 {
-	dev->epoll_fd = -1;
-	dev->writer.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (dev->writer.timer_fd < 0)
-		return false;
-	if (inner_fd < 0)
-		return true;
-	dev->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	return dev->epoll_fd >= 0 && watch(dev->epoll_fd, inner_fd) &&
-	       watch(dev->epoll_fd, dev->writer.timer_fd);
+	return rdmsg_switch_parse(dev->options.path) == 1 ? "rdmsg.pcapng" : dev->options.path;
 }
 
 static int
+find_writer(struct capture_dev *dev, const struct rdmsg_dev *base)
+{
+	struct rdmsg_dev *const *siblings = base->env.siblings;
+
+	for (unsigned int i = 0; siblings != NULL && i < RDMSG_MAX_DEVICES; i++) {
+		struct capture_dev *other =
+			siblings[i] != NULL ? capture_dev_of(siblings[i]) : NULL;
+
+		if (other != NULL && strcmp(path_of(other), path_of(dev)) == 0) {
+			dev->writer = other->writer;
+			dev->writer->users++;
+			return 0;
+		}
+	}
+	return capture_writer_open(path_of(dev), dev->options.limit,
+				   siblings != NULL ? "devices" : base->name, &dev->writer);
+}
+
+/* A device with no descriptor is asked for events all the time, and must stay so. */
+static int
 device_start(struct capture_dev *dev, const struct rdmsg_dev *base)
 {
-	const char *path = dev->options.path;
-	int rc;
+	int inner_fd = rdmsg_dev_event_fd(base), rc;
 
-	if (!open_descriptors(dev, rdmsg_dev_event_fd(base)))
-		return rdmsg_fail(errno, "The capture has no descriptor (%s): raise ulimit -n.",
-				  strerror(errno));
-	dev->setup_ring = capture_ring_create(SETUP_RING_SIZE, 0);
-	if (dev->setup_ring == NULL)
-		return capture_fail_memory();
-	rc = capture_file_create(rdmsg_switch_parse(path) == 1 ? "rdmsg.pcapng" : path,
-				 dev->options.limit, base->name, &dev->writer.file);
-	if (rc < 0)
-		capture_ring_free(dev->setup_ring);
-	else
-		capture_writer_adopt(&dev->writer, dev->setup_ring);
+	dev->epoll_fd = inner_fd >= 0 ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	if (inner_fd >= 0 && (dev->epoll_fd < 0 || !watch(dev->epoll_fd, inner_fd)))
+		return capture_fail_descriptor(errno);
+	rc = find_writer(dev, base);
+	if (dev->writer != NULL && inner_fd >= 0 && !watch(dev->epoll_fd, dev->writer->timer_fd))
+		return capture_fail_descriptor(errno);
 	return rc;
 }
 

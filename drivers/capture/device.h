@@ -3,7 +3,6 @@
 #ifndef RDMSG_CAPTURE_DEVICE_H
 #define RDMSG_CAPTURE_DEVICE_H
 
-#include <errno.h>
 #include <string.h>
 
 #include "dev/wrap.h"
@@ -24,12 +23,10 @@ struct capture_dev {
 	struct rdmsg_wrap wrap;
 	int epoll_fd; /* of the inner device's descriptor and the writer's timer, or -1 */
 	struct capture_options options;
-	struct capture_writer writer;
+	struct capture_writer *writer; /* siblings with the same file have the same */
 
 	/* The control thread's. */
-	struct capture_ring *setup_ring;
 	struct list ids;
-	uint32_t attempts;
 };
 
 static inline struct capture_dev *
@@ -42,12 +39,6 @@ static inline void
 capture_tag_endpoint(struct rdmsg_endpoint *endpoint, uint64_t tag)
 {
 	memcpy(&endpoint->driver_data[CAPTURE_ENDPOINT_TAG], &tag, sizeof(tag));
-}
-
-static inline int
-capture_fail_memory(void)
-{
-	return rdmsg_fail(ENOMEM, "There is no memory for the capture: lower capture_buffer.");
 }
 
 /* A worker's ring, which is freed with `owner` once it is retired. NULL if there is no memory. */

@@ -285,8 +285,7 @@ static int
 fail_create(const char *path, int error)
 {
 	if (error == EMFILE || error == ENFILE)
-		return rdmsg_fail(error, "The capture has no descriptor (%s): raise ulimit -n.",
-				  strerror(error));
+		return capture_fail_descriptor(error);
 	return rdmsg_fail(error,
 			  "The capture '%.300s' cannot be created (%s): give capture= a file in a "
 			  "folder that exists, has room, and is yours to write to.",

@@ -3,9 +3,25 @@
 #ifndef RDMSG_CAPTURE_FILE_H
 #define RDMSG_CAPTURE_FILE_H
 
+#include <errno.h>
+#include <string.h>
+
 #include "record.h"
 
 struct capture_file;
+
+static inline int
+capture_fail_memory(void)
+{
+	return rdmsg_fail(ENOMEM, "There is no memory for the capture: lower capture_buffer.");
+}
+
+static inline int
+capture_fail_descriptor(int error)
+{
+	return rdmsg_fail(error, "The capture has no descriptor (%s): raise ulimit -n.",
+			  strerror(error));
+}
 
 /* Takes the first of PATH, and then of PATH with -2, -3 and so on, that does not exist. */
 int capture_file_create(const char *path, uint64_t limit, const char *device,

@@ -212,7 +212,7 @@ record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 			 (struct rdmsg_sge){receive->sge.addr, wc->byte_len});
 	} else {
 		capture_ring_lose(lane->ring, 1);
-		capture_writer_wake(&lane->dev->writer);
+		capture_writer_wake(lane->dev->writer);
 	}
 	if (receive != NULL)
 		table_remove(&lane->receives, receive);
@@ -261,7 +261,7 @@ lane_destroy(struct rdmsg_lane *base)
 	struct capture_lane *lane = lane_of(base);
 	int rc = lane->queues->lane_destroy(base);
 
-	capture_writer_retire(&lane->dev->writer, lane->ring);
+	capture_writer_retire(lane->dev->writer, lane->ring);
 	return rc;
 }
 

@@ -307,7 +307,7 @@ destroy(struct path_group *group)
 	struct capture_dev *dev = capture_dev_of(group->dev);
 
 	if (group_of(group) != NULL)
-		capture_writer_retire(&dev->writer, group_of(group)->ring);
+		capture_writer_retire(dev->writer, group_of(group)->ring);
 	return rdmsg_wrap_destroy_group(&dev->wrap, group);
 }
 

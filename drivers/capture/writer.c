@@ -10,6 +10,42 @@
 #include "writer.h"
 
 #define PERIOD_NS RDMSG_MILLISECOND
+#define SETUP_RING_SIZE (256 * 1024)
+
+static void
+writer_free(struct capture_writer *writer)
+{
+	if (writer->rings != NULL)
+		capture_ring_free(writer->rings);
+	if (writer->timer_fd >= 0)
+		close(writer->timer_fd);
+	free(writer);
+}
+
+int
+capture_writer_open(const char *path, uint64_t limit, const char *device,
+		    struct capture_writer **opened)
+{
+	struct capture_writer *writer = calloc(1, sizeof(*writer));
+	int rc;
+
+	if (writer == NULL)
+		return capture_fail_memory();
+	writer->users = 1;
+	writer->rings = writer->setup_ring = capture_ring_create(SETUP_RING_SIZE, 0);
+	writer->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (writer->timer_fd < 0)
+		rc = capture_fail_descriptor(errno);
+	else if (writer->setup_ring == NULL)
+		rc = capture_fail_memory();
+	else
+		rc = capture_file_create(path, limit, device, &writer->file);
+	if (rc < 0)
+		writer_free(writer);
+	else
+		*opened = writer;
+	return rc;
+}
 
 static void
 set_timer(const struct capture_writer *writer)
@@ -154,10 +190,13 @@ capture_writer_step(struct capture_writer *writer)
 void
 capture_writer_close(struct capture_writer *writer)
 {
+	if (--writer->users > 0)
+		return;
 	admit_arrivals(writer);
 	for (struct capture_ring *ring = writer->rings; ring != NULL; ring = ring->next)
 		ring->retired = true;
 	while (writer->rings != NULL)
 		take_turn(writer);
 	capture_file_close(writer->file);
+	writer_free(writer);
 }
