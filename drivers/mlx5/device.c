@@ -209,19 +209,26 @@ set_ops(struct rdmsg_queue_ops *queues)
 	queues->qp_modify = qp_modify;
 }
 
+static const struct verbs_data_path data_path = {
+	.lane_size = sizeof(struct direct_lane),
+	.qp_size = sizeof(struct direct_qp),
+	.set_ops = set_ops,
+	.request_event = direct_request_event,
+	.lane_init = lane_init,
+	.check_device = check_device,
+	.qp_init = qp_init,
+	.qp_destroyed = qp_destroyed,
+};
+
+static int
+list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+{
+	return verbs_list(options, &data_path, names, most);
+}
+
 static int
 open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev)
 {
-	static const struct verbs_data_path data_path = {
-		.lane_size = sizeof(struct direct_lane),
-		.qp_size = sizeof(struct direct_qp),
-		.set_ops = set_ops,
-		.request_event = direct_request_event,
-		.lane_init = lane_init,
-		.check_device = check_device,
-		.qp_init = qp_init,
-		.qp_destroyed = qp_destroyed,
-	};
 	int rc = verbs_open(options, env, &data_path, dev);
 
 	if (rc == 0)
@@ -234,6 +241,7 @@ static struct rdmsg_driver mlx5_driver = {
 	.summary = "ConnectX-4 and later NICs, whose queues it writes and reads directly",
 	.options = {verbs_option_rows, VERBS_OPTION_COUNT, sizeof(struct verbs_options)},
 	.open = open_device,
+	.list = list_devices,
 };
 
 RDMSG_DRIVER_REGISTER(mlx5_driver)

@@ -4,12 +4,14 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <rte_errno.h>
 
 #include "cm_rdma.h"
+#include "gid.h"
 
 #define BACKLOG 1024
 
@@ -31,6 +33,7 @@ cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id)
 	own->id = id;
 	own->reads_in = dev->max_reads_in;
 	own->reads_out = dev->max_reads_out;
+	STAILQ_INIT(&own->requests);
 	id->context = own;
 	LIST_INSERT_HEAD(&cm->ids, own, link);
 	return own;
@@ -45,13 +48,30 @@ cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own)
 
 /* The kernel disconnects or rejects as the id's state needs, and drops its unread events. */
 static void
-cm_release(struct rdmsg_cm_id *base)
+destroy(struct cm_rdma_id *own)
 {
-	struct cm_rdma_id *own = id_of(base);
+	const struct cm_rdma *cm = verbs_dev_of(own->base.dev)->cm_state;
+	struct rdma_event_channel *channel = own->id->channel;
 
 	LIST_REMOVE(own, link);
-	rdma_destroy_id(own->id);
+	if (channel != cm->channel)
+		epoll_ctl(own->base.dev->event_fd, EPOLL_CTL_DEL, channel->fd, NULL);
+	if (!cm_share_leave(&own->share)) {
+		rdma_destroy_id(own->id);
+		if (channel != cm->channel)
+			rdma_destroy_event_channel(channel);
+	}
 	free(own);
+}
+
+static void
+cm_release(struct rdmsg_cm_id *base)
+{
+	struct rdmsg_dev_event request;
+
+	while (cm_rdma_take_request(id_of(base), &request))
+		destroy(id_of(request.id));
+	destroy(id_of(base));
 }
 
 /* On RoCE a GID is an IP address. This finds the one that the gid option names, if it does. */
@@ -63,27 +83,21 @@ chosen_roce_gid(const struct verbs_dev *dev, struct ibv_gid_entry *entry)
 	       entry->gid_type != IBV_GID_TYPE_IB;
 }
 
-static bool
-chosen_source(const struct verbs_dev *dev, struct sockaddr_storage *source)
+/* Leaves the source as it is where the route is to decide. */
+static int
+choose_source(const struct verbs_dev *dev, const struct sockaddr_storage *peer,
+	      struct sockaddr_storage *source)
 {
-	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)source;
-	struct sockaddr_in *v4 = (struct sockaddr_in *)source;
-	struct ibv_gid_entry entry;
-	struct in6_addr address;
+	const struct verbs_gid_wish wish = verbs_gid_wish_for(peer);
+	struct verbs_gid gid;
 
-	if (!chosen_roce_gid(dev, &entry))
-		return false;
-	memcpy(&address, &entry.gid, sizeof(address));
-	memset(source, 0, sizeof(*source));
-	if (IN6_IS_ADDR_V4MAPPED(&address)) {
-		v4->sin_family = AF_INET;
-		v4->sin_addr.s_addr = address.s6_addr32[3];
-	} else {
-		v6->sin6_family = AF_INET6;
-		v6->sin6_addr = address;
-		v6->sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&address) ? entry.ndev_ifindex : 0;
-	}
-	return true;
+	/* Of two devices on one subnet, the route would always take the same. */
+	if (!chosen_roce_gid(dev, &gid.entry) &&
+	    (dev->base.env.siblings == NULL || !verbs_gid_find(dev, &wish, &gid) ||
+	     gid.fit < VERBS_FIT_SUBNET))
+		return verbs_gid_yield(dev, peer);
+	verbs_gid_address(&gid.entry, source);
+	return 0;
 }
 
 enum cm_rdma_misfit
@@ -128,19 +142,24 @@ set_traffic_class(const struct verbs_dev *dev, struct rdma_cm_id *id)
 
 /* Returns NULL with rte_errno. */
 static struct cm_rdma_id *
-create_id(struct verbs_dev *dev)
+create_id(struct verbs_dev *dev, bool own_channel)
 {
 	struct cm_rdma *cm = dev->cm_state;
+	struct rdma_event_channel *channel =
+		own_channel ? rdma_create_event_channel() : cm->channel;
 	struct rdma_cm_id *id = NULL;
 	struct cm_rdma_id *own = NULL;
 
-	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) == 0 && set_traffic_class(dev, id))
+	if (channel != NULL && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0 &&
+	    set_traffic_class(dev, id))
 		own = cm_rdma_adopt(dev, id);
 	if (own != NULL)
 		return own;
 	verbs_fail(dev, verbs_errno(-1), "create an rdma_cm id");
 	if (id != NULL)
 		rdma_destroy_id(id);
+	if (own_channel && channel != NULL)
+		rdma_destroy_event_channel(channel);
 	return NULL;
 }
 
@@ -182,8 +201,14 @@ bind_and_listen(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *
 
 	if (rc < 0)
 		return rc;
-	if (rdma_bind_addr(id, (struct sockaddr *)&local) != 0)
-		return fail_listen(dev, verbs_errno(-1), address);
+	if (rdma_bind_addr(id, (struct sockaddr *)&local) != 0) {
+		rc = verbs_errno(-1);
+		/* Linux says so of a port in use too, if either address is a wildcard. */
+		((struct sockaddr_in *)&local)->sin_port = 0;
+		if (rc == EADDRNOTAVAIL && rdma_bind_addr(id, (struct sockaddr *)&local) == 0)
+			rc = EADDRINUSE;
+		return fail_listen(dev, rc, address);
+	}
 	/* A loopback address binds, to no device, and no RoCE request ever reaches it. */
 	if (id->verbs == NULL && !is_wildcard(&local))
 		return fail_listen(dev, ENODEV, address);
@@ -192,17 +217,49 @@ bind_and_listen(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *
 	return rdma_listen(id, BACKLOG) == 0 ? 0 : fail_listen(dev, verbs_errno(-1), address);
 }
 
+/* Returns NULL with rte_errno. */
+static struct cm_rdma_id *
+join_listener(struct verbs_dev *dev, struct cm_share *found)
+{
+	struct rdma_cm_id *id = cm_rdma_listener_of(found)->id;
+	struct cm_rdma_id *own;
+
+	if (id->verbs != NULL && cm_rdma_check_binding(dev, id) != CM_RDMA_FITS)
+		return NULL;
+	own = cm_rdma_adopt(dev, id);
+	if (own == NULL)
+		verbs_fail(dev, ENOMEM, "listen");
+	return own;
+}
+
+static int
+share_listener(struct verbs_dev *dev, struct cm_rdma_id *own, struct cm_share *found)
+{
+	struct cm_rdma *cm = dev->cm_state;
+
+	cm_share_join(&own->share, found, &dev->base, CM_PORTS_RDMA, rdma_get_local_addr(own->id));
+	LIST_REMOVE(own, link);
+	LIST_INSERT_HEAD(&cm->shared, own, link);
+	return verbs_watch(dev, own->id->channel->fd);
+}
+
 static int
 cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
 	  char bound[RDMSG_ADDRESS_SIZE])
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
-	struct cm_rdma_id *own = create_id(dev);
-	int rc;
+	struct cm_share *found = cm_share_find(base, CM_PORTS_RDMA, address);
+	bool shared = base->env.siblings != NULL;
+	struct cm_rdma_id *own;
+	int rc = 0;
 
+	own = found != NULL ? join_listener(dev, found) : create_id(dev, shared);
 	if (own == NULL)
 		return -rte_errno;
-	rc = bind_and_listen(dev, own->id, address);
+	if (found == NULL)
+		rc = bind_and_listen(dev, own->id, address);
+	if (rc == 0 && shared)
+		rc = share_listener(dev, own, found);
 	if (rc < 0) {
 		cm_release(&own->base);
 		return rc;
@@ -227,12 +284,15 @@ offer_ack_timeout(const struct verbs_dev *dev, struct rdma_cm_id *id)
 static int
 start_resolving(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *address)
 {
-	struct sockaddr_storage peer, source;
-	bool has_source = chosen_source(dev, &source);
+	struct sockaddr_storage peer, source = {AF_UNSPEC};
 	int rc = rdmsg_ip_parse(address, false, &peer);
+	bool has_source;
 
+	if (rc == 0)
+		rc = choose_source(dev, &peer, &source);
 	if (rc < 0)
 		return rc;
+	has_source = source.ss_family != AF_UNSPEC;
 	if (has_source && source.ss_family != peer.ss_family)
 		return rdmsg_fail(EINVAL,
 				  "GID %" PRIu64 " of %s is of another IP version than %s: pick "
@@ -254,7 +314,7 @@ static int
 cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
-	struct cm_rdma_id *own = create_id(dev);
+	struct cm_rdma_id *own = create_id(dev, false);
 	int rc;
 
 	if (own == NULL)
@@ -378,11 +438,25 @@ cm_open(struct verbs_dev *dev)
 	return rc < 0 ? rc : verbs_watch(dev, cm->channel->fd);
 }
 
+/* librdmacm keeps a device open, and so may hold up its removal, until it lists them again. */
+static void
+forget_removed_devices(void)
+{
+	struct ibv_context **devices = rdma_get_devices(NULL);
+
+	if (devices != NULL)
+		rdma_free_devices(devices);
+}
+
 static void
 cm_close(struct verbs_dev *dev)
 {
 	struct cm_rdma *cm = dev->cm_state;
 
+	for (struct cm_rdma_id *own = LIST_FIRST(&cm->shared), *next; own != NULL; own = next) {
+		next = LIST_NEXT(own, link);
+		cm_release(&own->base);
+	}
 	while (!LIST_EMPTY(&cm->unanswered))
 		cm_rdma_settle(cm, LIST_FIRST(&cm->unanswered));
 	for (struct cm_rdma_id *own = LIST_FIRST(&cm->ids), *next; own != NULL; own = next) {
@@ -392,6 +466,8 @@ cm_close(struct verbs_dev *dev)
 	if (cm->timer_fd >= 0)
 		close(cm->timer_fd);
 	rdma_destroy_event_channel(cm->channel);
+	if (dev->failed && dev->base.env.siblings != NULL)
+		forget_removed_devices();
 	free(cm);
 }
 

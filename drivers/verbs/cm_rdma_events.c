@@ -15,6 +15,7 @@
 #define REJECT_BY_CONSUMER 28
 
 #define MISFIT_OFFSET RDMSG_CM_REPLY_DATA
+#define AT_ONCE_NS 1
 #define LOOK_INTERVAL_NS (200 * RDMSG_MILLISECOND)
 
 /* An event that has been acknowledged, so that its id may be destroyed. */
@@ -28,12 +29,12 @@ struct acked_event {
 };
 
 static bool
-read_cm_event(struct cm_rdma *cm, struct acked_event *acked)
+read_cm_event(struct rdma_event_channel *channel, struct acked_event *acked)
 {
 	const struct rdma_conn_param *param;
 	struct rdma_cm_event *raw;
 
-	if (rdma_get_cm_event(cm->channel, &raw) != 0)
+	if (rdma_get_cm_event(channel, &raw) != 0)
 		return false;
 	*acked = (struct acked_event){raw->event, raw->status, raw->id, raw->listen_id};
 	param = &raw->param.conn;
@@ -136,9 +137,9 @@ refuse(struct verbs_dev *dev, struct rdma_cm_id *id, enum cm_rdma_misfit misfit)
 }
 
 static void
-schedule_look(const struct cm_rdma *cm)
+schedule_look(const struct cm_rdma *cm, long delay_ns)
 {
-	const struct itimerspec once = {.it_value.tv_nsec = LOOK_INTERVAL_NS};
+	const struct itimerspec once = {.it_value.tv_nsec = delay_ns};
 
 	timerfd_settime(cm->timer_fd, 0, &once, NULL);
 }
@@ -147,7 +148,7 @@ static void
 await_answer(struct cm_rdma *cm, struct cm_rdma_id *own)
 {
 	if (LIST_EMPTY(&cm->unanswered))
-		schedule_look(cm);
+		schedule_look(cm, LOOK_INTERVAL_NS);
 	LIST_REMOVE(own, link);
 	LIST_INSERT_HEAD(&cm->unanswered, own, link);
 }
@@ -175,14 +176,17 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 	}
 	cm->look_due = own != NULL;
 	if (!LIST_EMPTY(&cm->unanswered))
-		schedule_look(cm);
+		schedule_look(cm, LOOK_INTERVAL_NS);
 	return own != NULL;
 }
 
 static bool
-admit_request(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_dev_event *event)
+admit_request(struct cm_rdma_id *listener, const struct acked_event *acked,
+	      struct rdmsg_dev_event *event)
 {
-	struct cm_rdma_id *listener = acked->listener->context, *own;
+	struct verbs_dev *dev = verbs_dev_of(listener->base.dev);
+	struct cm_rdma *cm = dev->cm_state;
+	struct cm_rdma_id *own;
 	enum cm_rdma_misfit misfit;
 	struct verbs_path path;
 
@@ -195,18 +199,77 @@ admit_request(struct verbs_dev *dev, const struct acked_event *acked, struct rdm
 		refuse(dev, acked->id, misfit);
 		return false;
 	}
+	if (acked->id->channel != cm->channel && rdma_migrate_id(acked->id, cm->channel) != 0)
+		return false;
 	own = cm_rdma_adopt(dev, acked->id);
 	if (own == NULL)
 		return false;
 	own->reads_in = RTE_MIN(own->reads_in, path.reads_in);
 	own->reads_out = RTE_MIN(own->reads_out, path.reads_out);
-	await_answer(dev->cm_state, own);
+	await_answer(cm, own);
 	event->type = RDMSG_DEV_REQUEST;
 	event->id = &own->base;
 	event->listener = &listener->base;
 	copy_route(dev, acked->id, &path, event);
 	copy_data(acked, RDMSG_CM_CONNECT_DATA, event);
 	return true;
+}
+
+/* If no sibling fits either, it is the reader who refuses. */
+static struct cm_rdma_id *
+choose_listener(struct cm_rdma_id *reader, struct rdma_cm_id *id)
+{
+	const struct cm_share *own = &reader->share;
+
+	if (own->next == NULL || id->verbs == NULL)
+		return reader;
+	for (struct cm_share *other = own->next; other != own; other = other->next) {
+		struct cm_rdma_id *listener = cm_rdma_listener_of(other);
+
+		if (cm_rdma_check_binding(verbs_dev_of(listener->base.dev), id) == CM_RDMA_FITS)
+			return listener;
+	}
+	return reader;
+}
+
+static bool
+pass_on(struct cm_rdma_id *listener, const struct acked_event *acked)
+{
+	struct cm_rdma_request *request = calloc(1, sizeof(*request));
+
+	if (request == NULL || !admit_request(listener, acked, &request->event)) {
+		free(request);
+		return false;
+	}
+	STAILQ_INSERT_TAIL(&listener->requests, request, link);
+	schedule_look(verbs_dev_of(listener->base.dev)->cm_state, AT_ONCE_NS);
+	return true;
+}
+
+bool
+cm_rdma_take_request(struct cm_rdma_id *listener, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma_request *request = STAILQ_FIRST(&listener->requests);
+
+	if (request == NULL)
+		return false;
+	STAILQ_REMOVE_HEAD(&listener->requests, link);
+	*event = request->event;
+	free(request);
+	return true;
+}
+
+/* Returns whether the request is this device's own. */
+static bool
+hear_request(const struct acked_event *acked, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma_id *reader = acked->listener->context;
+	struct cm_rdma_id *listener = choose_listener(reader, acked->id);
+
+	if (listener == reader ? admit_request(reader, acked, event) : pass_on(listener, acked))
+		return listener == reader;
+	rdma_destroy_id(acked->id);
+	return false;
 }
 
 static void
@@ -315,10 +378,7 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 	*event = (struct rdmsg_dev_event){.id = &own->base};
 	switch (acked->type) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		if (admit_request(dev, acked, event))
-			return true;
-		rdma_destroy_id(acked->id);
-		return false;
+		return hear_request(acked, event);
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		return take_address(dev, acked->id, event);
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -370,13 +430,34 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 	}
 }
 
-int
-cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+static bool
+next_of_channel(struct verbs_dev *dev, struct rdma_event_channel *channel,
+		struct rdmsg_dev_event *event)
 {
 	struct acked_event acked;
 
-	while (read_cm_event(dev->cm_state, &acked))
+	while (read_cm_event(channel, &acked))
 		if (translate(dev, &acked, event))
+			return true;
+	return false;
+}
+
+int
+cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma *cm = dev->cm_state;
+	struct cm_rdma_id *listener;
+
+	/* These come first, since the caller does not know their ids yet. */
+	LIST_FOREACH(listener, &cm->shared, link)
+		if (cm_rdma_take_request(listener, event))
 			return 1;
+	if (next_of_channel(dev, cm->channel, event))
+		return 1;
+	LIST_FOREACH(listener, &cm->shared, link) {
+		listener->id->context = listener;
+		if (next_of_channel(dev, listener->id->channel, event))
+			return 1;
+	}
 	return next_abandoned_request(dev, event);
 }

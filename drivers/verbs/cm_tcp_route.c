@@ -5,76 +5,22 @@
 #include <string.h>
 
 #include "cm_tcp.h"
+#include "gid.h"
 
 #define HOP_LIMIT 64
-#define IPV4_LINK_LOCAL_PREFIX 0xa9fe
-
-enum fit {
-	UNFIT,
-	ROUTABLE,
-	EXACT,
-};
-
-struct search {
-	struct in6_addr address; /* the socket's, as a GID */
-	uint32_t zone;
-	bool ipv4; /* what the GID must be */
-	enum fit best;
-	struct cm_tcp_source *source;
-};
-
-static struct search
-search_for(const struct sockaddr_storage *local, struct cm_tcp_source *source)
-{
-	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)local;
-	struct search search = {.source = source};
-
-	if (local->ss_family == AF_INET6) {
-		search.address = v6->sin6_addr;
-		search.zone = v6->sin6_scope_id;
-	} else {
-		search.address.s6_addr16[5] = UINT16_MAX;
-		search.address.s6_addr32[3] = ((const struct sockaddr_in *)local)->sin_addr.s_addr;
-	}
-	search.ipv4 = IN6_IS_ADDR_V4MAPPED(&search.address);
-	return search;
-}
-
-static bool
-is_link_local(const struct in6_addr *gid)
-{
-	if (IN6_IS_ADDR_V4MAPPED(gid))
-		return ntohs(gid->s6_addr16[6]) == IPV4_LINK_LOCAL_PREFIX;
-	return IN6_IS_ADDR_LINKLOCAL(gid);
-}
-
-static enum fit
-judge(const struct search *search, const struct ibv_gid_entry *entry)
-{
-	struct in6_addr gid;
-
-	memcpy(&gid, &entry->gid, sizeof(gid));
-	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2 || IN6_IS_ADDR_V4MAPPED(&gid) != search->ipv4)
-		return UNFIT;
-	/* The VLANs of a port share its link-local address. */
-	if (IN6_ARE_ADDR_EQUAL(&gid, &search->address) &&
-	    (search->zone == 0 || search->zone == entry->ndev_ifindex))
-		return EXACT;
-	return is_link_local(&gid) ? UNFIT : ROUTABLE;
-}
 
 static void
-consider(const struct verbs_dev *dev, struct search *search, enum fit fit,
-	 const struct ibv_port_attr *port, const struct ibv_gid_entry *entry)
+describe_source(const struct verbs_dev *dev, const struct verbs_gid *gid,
+		struct cm_tcp_source *source)
 {
 	const struct verbs_options *options = dev->options;
-	struct cm_tcp_offer *offer = &search->source->offer;
+	const struct ibv_gid_entry *entry = &gid->entry;
+	const struct ibv_port_attr *port = &gid->port;
+	struct cm_tcp_offer *offer = &source->offer;
 
-	if (fit <= search->best)
-		return;
-	search->best = fit;
-	search->source->port = entry->port_num;
-	search->source->gid_index = entry->gid_index;
+	source->port = entry->port_num;
+	source->gid_index = entry->gid_index;
+	source->fit = gid->fit;
 	*offer = (struct cm_tcp_offer){
 		.network =
 			entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? CM_TCP_ROCE_V2 : CM_TCP_ROCE_V1,
@@ -92,49 +38,15 @@ consider(const struct verbs_dev *dev, struct search *search, enum fit fit,
 		offer->flags = CM_TCP_NEEDS_GRH;
 }
 
-/* Returns false if there is no such port. The table is read each time, since it changes. */
-static bool
-search_port(const struct verbs_dev *dev, unsigned int number, struct search *search)
-{
-	uint64_t chosen = dev->options->gid;
-	struct ibv_gid_entry entry;
-	struct ibv_port_attr port;
-
-	if (ibv_query_port(dev->context, number, &port) != 0)
-		return false;
-	if (number != dev->port && port.state < IBV_PORT_ACTIVE)
-		return true;
-	if (chosen != RDMSG_OPTION_AUTO || port.link_layer != IBV_LINK_LAYER_ETHERNET) {
-		if (number == dev->port &&
-		    ibv_query_gid_ex(dev->context, number, chosen == RDMSG_OPTION_AUTO ? 0 : chosen,
-				     &entry, 0) == 0)
-			consider(dev, search, EXACT, &port, &entry);
-		return true;
-	}
-	/* An address vector has one byte for the index. */
-	for (int i = 0; i < port.gid_tbl_len && i <= UINT8_MAX && search->best != EXACT; i++)
-		if (ibv_query_gid_ex(dev->context, number, i, &entry, 0) == 0)
-			consider(dev, search, judge(search, &entry), &port, &entry);
-	return true;
-}
-
-static bool
-search_ports(const struct verbs_dev *dev, struct search *search)
-{
-	search_port(dev, dev->port, search);
-	if (dev->options->port != RDMSG_OPTION_AUTO)
-		return search->best != UNFIT;
-	for (unsigned int number = 1; number <= UINT8_MAX && search->best != EXACT; number++)
-		if (number != dev->port && !search_port(dev, number, search))
-			break;
-	return search->best != UNFIT;
-}
-
 static int
 fail_no_gid(const struct verbs_dev *dev, const char *family)
 {
 	if (verbs_lacks_descriptors())
 		return verbs_fail(dev, EMFILE, "read its GIDs");
+	if (dev->base.env.siblings != NULL && verbs_count_active_ports(dev, 0) == 0)
+		return rdmsg_fail(EADDRNOTAVAIL,
+				  "The port of %s is down: bring its link up, and see 'rdma link'.",
+				  dev->base.name);
 	if (dev->options->gid != RDMSG_OPTION_AUTO)
 		return rdmsg_fail(EADDRNOTAVAIL,
 				  "GID %" PRIu64 " of %s has gone: pick one that 'ibv_devinfo -v' "
@@ -150,12 +62,18 @@ int
 cm_tcp_find_source(const struct verbs_dev *dev, const struct sockaddr_storage *local,
 		   const struct cm_tcp_offer *peer, struct cm_tcp_source *source)
 {
-	struct search search = search_for(local, source);
+	struct verbs_gid_wish wish = verbs_gid_wish_for(local);
+	struct verbs_gid gid;
 
+	if (peer != NULL)
+		wish.near = peer->gid;
 	if (peer != NULL && peer->network == CM_TCP_ROCE_V2)
-		search.ipv4 = IN6_IS_ADDR_V4MAPPED(&peer->gid);
-	if (!search_ports(dev, &search))
-		return fail_no_gid(dev, search.ipv4 ? "IPv4" : "IPv6");
+		wish.ipv4 = IN6_IS_ADDR_V4MAPPED(&peer->gid);
+	if (!verbs_gid_find(dev, &wish, &gid))
+		return fail_no_gid(dev, wish.ipv4 ? "IPv4" : "IPv6");
+	if (peer == NULL && gid.fit < VERBS_FIT_EXACT && verbs_gid_yield(dev, local) < 0)
+		return -EHOSTUNREACH;
+	describe_source(dev, &gid, source);
 	source->offer.psn = dev->base.env.random(dev->base.env.arg) & CM_TCP_24_BITS;
 	return 0;
 }
@@ -163,13 +81,13 @@ cm_tcp_find_source(const struct verbs_dev *dev, const struct sockaddr_storage *l
 int
 cm_tcp_check_any_source(const struct verbs_dev *dev, const struct sockaddr_storage *local)
 {
-	struct cm_tcp_source source;
-	struct search search = search_for(local, &source);
+	struct verbs_gid_wish wish = verbs_gid_wish_for(local);
+	struct verbs_gid gid;
 
-	if (search_ports(dev, &search))
+	if (verbs_gid_find(dev, &wish, &gid))
 		return 0;
-	search.ipv4 = !search.ipv4;
-	return search_ports(dev, &search) ? 0 : fail_no_gid(dev, "IPv4 or IPv6");
+	wish.ipv4 = !wish.ipv4;
+	return verbs_gid_find(dev, &wish, &gid) ? 0 : fail_no_gid(dev, "IPv4 or IPv6");
 }
 
 static const char *

@@ -229,17 +229,23 @@ set_ops(struct rdmsg_queue_ops *queues)
 	queues->poll_recv = poll_recv;
 }
 
+static const struct verbs_data_path data_path = {
+	.lane_size = sizeof(struct batching_lane),
+	.qp_size = sizeof(struct verbs_qp),
+	.lane_init = lane_init,
+	.set_ops = set_ops,
+	.request_event = request_event,
+};
+
+static int
+list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+{
+	return verbs_list(options, &data_path, names, most);
+}
+
 static int
 open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_dev **dev)
 {
-	static const struct verbs_data_path data_path = {
-		.lane_size = sizeof(struct batching_lane),
-		.qp_size = sizeof(struct verbs_qp),
-		.lane_init = lane_init,
-		.set_ops = set_ops,
-		.request_event = request_event,
-	};
-
 	return verbs_open(options, env, &data_path, dev);
 }
 
@@ -248,6 +254,7 @@ static struct rdmsg_driver verbs_driver = {
 	.summary = "InfiniBand and RoCE devices, through rdma-core",
 	.options = {verbs_option_rows, VERBS_OPTION_COUNT, sizeof(struct verbs_options)},
 	.open = open_device,
+	.list = list_devices,
 };
 
 RDMSG_DRIVER_REGISTER(verbs_driver)

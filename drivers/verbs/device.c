@@ -8,7 +8,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "verbs.h"
+#include "gid.h"
 
 #define DESCRIPTORS_TO_LIST_DEVICES 4 /* through sysfs; netlink takes fewer */
 
@@ -69,6 +69,10 @@ verbs_close(struct rdmsg_dev *base)
 		ibv_close_device(dev->context);
 	if (base->event_fd >= 0)
 		close(base->event_fd);
+	if (dev->sysfs_fd >= 0)
+		close(dev->sysfs_fd);
+	if (dev->timer_fd >= 0)
+		close(dev->timer_fd);
 	free(dev);
 }
 
@@ -147,6 +151,32 @@ try_device(struct verbs_dev *dev, struct ibv_device *device)
 	return rc;
 }
 
+int
+verbs_list(const struct verbs_options *options, const struct verbs_data_path *data_path,
+	   char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+{
+	struct ibv_device **devices;
+	unsigned int count = 0;
+
+	if (options->dev[0] != '\0' || options->gid != RDMSG_OPTION_AUTO)
+		return -1;
+	devices = ibv_get_device_list(NULL);
+	if (devices == NULL)
+		return 0;
+	for (struct ibv_device **device = devices; *device != NULL; device++) {
+		struct verbs_dev dev = {.options = options, .data_path = data_path};
+
+		if (try_device(&dev, *device) < 0)
+			continue;
+		ibv_close_device(dev.context);
+		if (count < most)
+			memcpy(names[count], dev.base.name, RDMSG_DEV_NAME_SIZE);
+		count++;
+	}
+	ibv_free_device_list(devices);
+	return (int)count;
+}
+
 bool
 verbs_lacks_descriptors(void)
 {
@@ -196,6 +226,7 @@ static const struct rdmsg_dev_ops control_ops = {
 	.mr_register = verbs_mr_register,
 	.mr_deregister = verbs_mr_deregister,
 	.address_parse = cm_parse_ip,
+	.own_address = verbs_own_address,
 	.next_event = verbs_next_event,
 	.close = verbs_close,
 };
@@ -229,6 +260,8 @@ start(struct verbs_dev *dev)
 	if (dev->base.event_fd < 0)
 		return verbs_fail(dev, verbs_errno(-1), "get an event descriptor");
 	rc = verbs_watch(dev, dev->context->async_fd);
+	if (rc == 0 && dev->base.env.siblings != NULL)
+		rc = verbs_watch_removal(dev);
 	return rc < 0 ? rc : dev->cm->open(dev);
 }
 
@@ -248,6 +281,8 @@ verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 		.options = options,
 		.data_path = data_path,
 		.cm = options->cm == VERBS_CM_TCP ? &verbs_cm_tcp : &verbs_cm_rdma,
+		.sysfs_fd = -1,
+		.timer_fd = -1,
 	};
 	data_path->set_ops(&dev->queues);
 	rc = start(dev);

@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
-#include "verbs.h"
+#include "gid.h"
 
 int
 verbs_watch(struct verbs_dev *dev, int fd)
@@ -18,6 +20,27 @@ verbs_watch(struct verbs_dev *dev, int fd)
 	    epoll_ctl(dev->base.event_fd, EPOLL_CTL_ADD, fd, &readable) < 0)
 		return verbs_fail(dev, verbs_errno(-1), "have its events watched");
 	return 0;
+}
+
+/*
+ * Some kernel drivers, Soft-RoCE among them, send no event when they are removed, and wait until
+ * the device is closed. Its files in sysfs go at once, but cannot be waited for.
+ */
+int
+verbs_watch_removal(struct verbs_dev *dev)
+{
+	const struct itimerspec each_second = {{.tv_sec = 1}, {.tv_sec = 1}};
+	char path[IBV_SYSFS_PATH_MAX + sizeof("/ibdev")];
+
+	snprintf(path, sizeof(path), "%s/ibdev", dev->context->device->dev_path);
+	dev->sysfs_fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (dev->sysfs_fd < 0 && !cm_is_shortage(errno))
+		return 0;
+	if (dev->sysfs_fd >= 0)
+		dev->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (dev->timer_fd < 0 || timerfd_settime(dev->timer_fd, 0, &each_second, NULL) < 0)
+		return verbs_fail(dev, verbs_errno(-1), "get a timer");
+	return verbs_watch(dev, dev->timer_fd);
 }
 
 static bool
@@ -64,6 +87,7 @@ copy_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
 		event->type = RDMSG_DEV_DEVICE_FATAL;
 		return true;
 	case IBV_EVENT_PORT_ERR:
+		event->tag = verbs_count_active_ports(dev, from->element.port_num);
 		return copy_port_event(dev, from, RDMSG_DEV_PORT_DOWN, event);
 	case IBV_EVENT_PORT_ACTIVE:
 		return copy_port_event(dev, from, RDMSG_DEV_PORT_UP, event);
@@ -81,8 +105,9 @@ verbs_describe_removal(const struct verbs_dev *dev, struct rdmsg_dev_event *even
 {
 	*event = (struct rdmsg_dev_event){.type = RDMSG_DEV_DEVICE_FATAL, .error = ENODEV};
 	snprintf(event->detail, sizeof(event->detail),
-		 "The RDMA device %s has gone: open the engine again once it is back.",
-		 dev->base.name);
+		 "The RDMA device %s has gone: %s once it is back.", dev->base.name,
+		 dev->base.env.siblings != NULL ? "the engine will use it again"
+						: "open the engine again");
 }
 
 static bool
@@ -106,13 +131,27 @@ next_async_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 	return true;
 }
 
+static bool
+find_silent_removal(const struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	uint64_t ticks;
+
+	if (dev->timer_fd < 0 || read(dev->timer_fd, &ticks, sizeof(ticks)) < 0 || dev->failed ||
+	    pread(dev->sysfs_fd, &(char){0}, 1, 0) >= 0 || errno != ENODEV)
+		return false;
+	verbs_describe_removal(dev, event);
+	return true;
+}
+
 int
 verbs_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
+	bool found;
 
 	/* These come first, since a worker that destroys a QP waits for their acknowledgement. */
-	if (!dev->async_ended && next_async_event(dev, event))
-		return 1;
-	return dev->cm->next_event(dev, event);
+	found = (!dev->async_ended && next_async_event(dev, event)) ||
+		find_silent_removal(dev, event) || dev->cm->next_event(dev, event) != 0;
+	dev->failed |= found && event->type == RDMSG_DEV_DEVICE_FATAL;
+	return found;
 }

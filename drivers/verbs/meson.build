@@ -8,6 +8,7 @@ library_sources += files(
     'data_path.c',
     'device.c',
     'events.c',
+    'gid.c',
     'memory.c',
     'options.c',
     'path.c',

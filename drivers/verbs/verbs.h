@@ -3,7 +3,7 @@
  * The control path of a device that rdma-core drives, and the two parts that plug into it.
  *
  *   control path        device.c, probe.c, quirks.c, memory.c, queues.c, path.c, retry.c,
- *                       events.c, sleep.c
+ *                       events.c, sleep.c, gid.c
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
  *                       or cm_tcp*.c
@@ -147,6 +147,8 @@ struct verbs_dev {
 	uint8_t max_reads_out;
 	struct verbs_quirks quirks;
 	bool async_ended; /* the device has gone, and its event queue with it */
+	bool failed; /* it has reported DEVICE_FATAL */
+	int sysfs_fd, timer_fd; /* to look for its removal; -1 without siblings */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };
 
@@ -187,6 +189,9 @@ verbs_mtu_bytes(enum ibv_mtu mtu)
 /* device.c */
 int verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 	       const struct verbs_data_path *data_path, struct rdmsg_dev **opened);
+/* The contract's list(). */
+int verbs_list(const struct verbs_options *options, const struct verbs_data_path *data_path,
+	       char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most);
 void verbs_leave_over(struct verbs_dev *dev, struct verbs_leftover *leftover,
 		      void (*dispose)(struct verbs_leftover *leftover));
 /* Leaves the sentence for a verb that failed. The action reads as "create a QP". */
@@ -237,6 +242,7 @@ void verbs_set_retries(const struct verbs_dev *dev, uint64_t peer_timeout_ns,
 /* events.c */
 /* Makes the descriptor non-blocking, and part of the device's event_fd. */
 int verbs_watch(struct verbs_dev *dev, int fd);
+int verbs_watch_removal(struct verbs_dev *dev);
 void verbs_describe_removal(const struct verbs_dev *dev, struct rdmsg_dev_event *event);
 int verbs_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event);
 

@@ -3,6 +3,7 @@ library_sources += files(
     'assembly.c',
     'batch.c',
     'cm.c',
+    'cm_share.c',
     'cm_tcp/events.c',
     'cm_tcp/id.c',
     'cm_tcp/listener.c',

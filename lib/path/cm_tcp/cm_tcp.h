@@ -3,6 +3,9 @@
  * A connection manager on TCP. For a QP, each id has a socket for as long as it lives, and the end
  * of the stream is its disconnect. For a stream, the path takes a copy of the descriptor when it
  * joins, and the id lets go of its own at the next step, after which it has no events.
+ *
+ * Siblings listen with copies of one socket. Any of them takes a client, and passes it to the one
+ * that suits its request.
  */
 #ifndef RDMSG_PATH_CM_TCP_H
 #define RDMSG_PATH_CM_TCP_H
@@ -10,6 +13,7 @@
 #include <sys/queue.h>
 
 #include "path/cm.h"
+#include "path/cm_share.h"
 #include "wire.h"
 
 #define CM_TCP_MAX_GREETING 128
@@ -36,6 +40,7 @@ struct cm_tcp_source {
 	struct cm_tcp_offer offer;
 	uint8_t port;
 	uint8_t gid_index;
+	unsigned int fit; /* of several devices, the one with the most is taken */
 };
 
 TAILQ_HEAD(cm_tcp_queue, cm_tcp_id);
@@ -47,6 +52,7 @@ struct cm_tcp_id {
 	int fd; /* or -1 */
 	struct sockaddr_storage local, peer;
 	struct cm_tcp_source source;
+	struct cm_share share; /* of a listener */
 	struct cm_tcp_id *listener; /* while it greets */
 	uint64_t deadline_ns; /* of its greeting */
 	int dial_error; /* if connect() failed at once */
@@ -75,7 +81,7 @@ struct cm_tcp {
 	struct rdmsg_dev *dev;
 	const struct cm_tcp_user *user;
 	/* Every id is in one of these, oldest first. */
-	struct cm_tcp_queue due; /* diallers that have just resolved, or failed at once */
+	struct cm_tcp_queue due; /* diallers that resolved or failed at once; siblings' clients */
 	struct cm_tcp_queue greeting;
 	struct cm_tcp_queue paused; /* listeners that wait for a free descriptor */
 	struct cm_tcp_queue others;
@@ -101,6 +107,7 @@ int cm_tcp_fail(int error, const char *action);
 struct cm_tcp_id *cm_tcp_create(struct cm_tcp *cm, enum cm_tcp_state state);
 void cm_tcp_free(struct cm_tcp_id *id);
 void cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue);
+void cm_tcp_make_due(struct cm_tcp_id *id);
 /* The operation is EPOLL_CTL_ADD or EPOLL_CTL_MOD. */
 int cm_tcp_watch(struct cm_tcp_id *id, int operation, uint32_t events);
 void cm_tcp_learn_local(struct cm_tcp_id *id, int fd);

@@ -197,6 +197,8 @@ take_due(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 	struct cm_tcp_id *id = TAILQ_FIRST(&cm->due);
 	eventfd_t count;
 
+	if (id != NULL && id->state == CM_TCP_GREETING)
+		return cm_tcp_hear_greeting(id, event);
 	if (id != NULL) {
 		cm_tcp_move(id, &cm->others);
 		if (id->dial_error != 0)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "cm_tcp.h"
@@ -51,6 +52,13 @@ cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue)
 }
 
 void
+cm_tcp_make_due(struct cm_tcp_id *id)
+{
+	cm_tcp_move(id, &id->cm->due);
+	eventfd_write(id->cm->due_fd, 1);
+}
+
+void
 cm_tcp_unwatch(struct cm_tcp_id *id)
 {
 	epoll_ctl(id->base.dev->event_fd, EPOLL_CTL_DEL, id->fd, NULL);
@@ -71,7 +79,8 @@ cm_tcp_hang_up(struct cm_tcp_id *id)
 {
 	if (id->fd >= 0) {
 		cm_tcp_unwatch(id);
-		shutdown(id->fd, SHUT_RDWR);
+		if (!cm_share_leave(&id->share))
+			shutdown(id->fd, SHUT_RDWR);
 	}
 	id->state = CM_TCP_ENDED;
 	/* A stream's route names the descriptor, and is good until the id is released. */

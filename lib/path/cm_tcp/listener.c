@@ -7,6 +7,7 @@
  * oldest makes room whenever room is needed.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -55,7 +56,7 @@ set_option(int fd, int level, int name, int value)
 }
 
 static int
-start_listening(struct cm_tcp_id *id, const char *address)
+open_port(struct cm_tcp_id *id, const char *address)
 {
 	int rc = rdmsg_ip_parse(address, true, &id->local);
 
@@ -68,7 +69,32 @@ start_listening(struct cm_tcp_id *id, const char *address)
 		return fail_listen(errno, address);
 	/* Without it the greeting queue does all the work. */
 	set_option(id->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, HOLD_BACK_SECONDS);
+	return 0;
+}
+
+static struct cm_tcp_id *
+listener_of(struct cm_share *share)
+{
+	return container_of(share, struct cm_tcp_id, share);
+}
+
+static int
+copy_port(struct cm_tcp_id *id, const struct cm_tcp_id *sibling)
+{
+	id->fd = fcntl(sibling->fd, F_DUPFD_CLOEXEC, 0);
+	return id->fd < 0 ? cm_tcp_fail(errno, "listen") : 0;
+}
+
+static int
+start_listening(struct cm_tcp_id *id, const char *address)
+{
+	struct cm_share *found = cm_share_find(id->base.dev, CM_PORTS_TCP, address);
+	int rc = found != NULL ? copy_port(id, listener_of(found)) : open_port(id, address);
+
+	if (rc < 0)
+		return rc;
 	cm_tcp_learn_local(id, id->fd);
+	cm_share_join(&id->share, found, id->base.dev, CM_PORTS_TCP, (struct sockaddr *)&id->local);
 	if (id->cm->user->check_listener != NULL)
 		rc = id->cm->user->check_listener(id);
 	return rc < 0 ? rc : cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN);
@@ -141,12 +167,70 @@ find_source_making_room(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
 	return id->cm->user->find_source(id, peer);
 }
 
+/* A device of the right transport that cannot serve it is still the best to say why not. */
+static unsigned int
+rate(const struct cm_tcp_id *listener, const struct cm_tcp_id *client,
+     const struct cm_tcp_offer *peer)
+{
+	struct cm_tcp_id trial = {{listener->base.dev}, listener->cm, .local = client->local};
+	const struct cm_tcp_user *user = listener->cm->user;
+
+	if (cm_tcp_check_transport(&trial, peer) < 0)
+		return 0;
+	if (user->find_source(&trial, peer) < 0 ||
+	    (user->check_network != NULL && user->check_network(&trial.source.offer, peer) < 0))
+		return 1;
+	return 2 + trial.source.fit;
+}
+
+static struct cm_tcp_id *
+choose_listener(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
+{
+	const struct cm_share *own = &id->listener->share;
+	struct cm_tcp_id *best = id->listener;
+	unsigned int most;
+
+	/* One that is due has been passed on already. */
+	if (own->next == NULL || own->next == own || id->queue == &id->cm->due)
+		return best;
+	most = rate(best, id, peer);
+	for (struct cm_share *other = own->next; other != own; other = other->next) {
+		unsigned int rating = rate(listener_of(other), id, peer);
+
+		if (rating > most) {
+			most = rating;
+			best = listener_of(other);
+		}
+	}
+	return best;
+}
+
+/* The sibling then hears the request as if it had just arrived. */
+static void
+pass_on(struct cm_tcp_id *id, struct cm_tcp_id *listener, const struct cm_tcp_message *request)
+{
+	cm_tcp_unwatch(id);
+	cm_tcp_move(id, NULL);
+	id->base.dev = listener->base.dev;
+	id->cm = listener->cm;
+	id->listener = listener;
+	id->length = cm_tcp_encode(request, id->bytes);
+	cm_tcp_make_due(id);
+	if (cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN) < 0)
+		refuse(id, CM_TCP_NO_DESCRIPTOR);
+}
+
 static bool
 admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_dev_event *event)
 {
 	const struct cm_tcp_user *user = id->cm->user;
+	struct cm_tcp_id *listener = choose_listener(id, &request->offer);
 	int rc;
 
+	if (listener != id->listener) {
+		pass_on(id, listener, request);
+		return false;
+	}
 	cm_tcp_move(id, &id->cm->others);
 	if (cm_tcp_check_transport(id, &request->offer) < 0)
 		return refuse(id, CM_TCP_OTHER_TRANSPORT);
@@ -277,14 +361,21 @@ cm_tcp_tick(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 	return false;
 }
 
-void
-cm_tcp_drop_greeting_children(struct cm_tcp_id *listener)
+static void
+drop_children(const struct cm_tcp_id *listener, struct cm_tcp_queue *queue)
 {
 	struct cm_tcp_id *id, *next;
 
-	for (id = TAILQ_FIRST(&listener->cm->greeting); id != NULL; id = next) {
+	for (id = TAILQ_FIRST(queue); id != NULL; id = next) {
 		next = TAILQ_NEXT(id, entry);
 		if (id->listener == listener)
 			cm_tcp_free(id);
 	}
+}
+
+void
+cm_tcp_drop_greeting_children(struct cm_tcp_id *listener)
+{
+	drop_children(listener, &listener->cm->greeting);
+	drop_children(listener, &listener->cm->due);
 }

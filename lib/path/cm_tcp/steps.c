@@ -15,15 +15,6 @@ id_of(struct rdmsg_cm_id *base)
 	return container_of(base, struct cm_tcp_id, base);
 }
 
-static void
-make_due(struct cm_tcp_id *id)
-{
-	struct cm_tcp *cm = id->cm;
-
-	cm_tcp_move(id, &cm->due);
-	eventfd_write(cm->due_fd, 1);
-}
-
 /*
  * Connecting a datagram socket asks the routing table and sends nothing. TCP is left until there is
  * a request to send, so that the listener never waits for this end to make its QP.
@@ -72,7 +63,7 @@ cm_tcp_resolve(struct cm_tcp *cm, const char *address, struct rdmsg_cm_id **reso
 		cm_tcp_free(id);
 		return rc;
 	}
-	make_due(id);
+	cm_tcp_make_due(id);
 	*resolving = &id->base;
 	return 0;
 }
@@ -130,7 +121,7 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 		id->dial_error = cm_tcp_ask(id);
 	if (id->dial_error != 0) {
 		cm_tcp_hang_up(id);
-		make_due(id);
+		cm_tcp_make_due(id);
 	}
 	return 0;
 }

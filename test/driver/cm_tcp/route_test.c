@@ -5,6 +5,7 @@
 
 #include "kit/cases.h"
 #include "verbs/cm_tcp.h"
+#include "verbs/gid.h"
 
 #define V1 IBV_GID_TYPE_ROCE_V1
 #define V2 IBV_GID_TYPE_ROCE_V2
@@ -166,6 +167,23 @@ CASE(the_lack_of_a_routable_gid_is_named)
 	ports[1].gid_tbl_len = 5;
 	assert_int_equal(cm_tcp_check_any_source(&dev, &any), -EADDRNOTAVAIL);
 	assert_contains(rdmsg_error_text(), "gid=");
+}
+
+CASE(with_siblings_the_gid_nearest_to_the_peers_is_taken_from_an_active_port)
+{
+	static struct rdmsg_dev *siblings[RDMSG_MAX_DEVICES];
+	struct cm_tcp_offer peer = {.network = CM_TCP_ROCE_V2};
+
+	dev.base.env.siblings = siblings;
+	inet_pton(AF_INET6, "::ffff:198.18.1.9", &peer.gid);
+	assert_int_equal(find("127.0.0.1:1", &peer), 0);
+	assert_int_equal(source.gid_index, 6);
+	assert_int_equal(verbs_count_active_ports(&dev, 1), 1);
+	ports[1].state = IBV_PORT_DOWN;
+	assert_picks("198.18.0.1:1", 2, 1);
+	options.port = 1;
+	assert_int_equal(verbs_count_active_ports(&dev, 0), 0);
+	assert_fails(find("198.18.0.1:1", &peer), EADDRNOTAVAIL, "is down");
 }
 
 CASE(infiniband_goes_by_lid)

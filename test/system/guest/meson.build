@@ -9,6 +9,10 @@ kinds_test = executable('kinds_test', 'kinds_test.c', '../../engine/fixture.c',
     dependencies: scenario_dep,
 )
 
+siblings_test = executable('siblings_test', 'siblings_test.c', '../../driver/siblings/fixture.c',
+    dependencies: contract_dep,
+)
+
 idle_peer = executable('idle_peer', 'idle_peer.c', dependencies: node_dep)
 
 contract_peer = executable('contract_peer',
@@ -22,7 +26,7 @@ foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'
         args: [meson.project_build_root(), files(name + '.sh'), layout],
         depends: [
             conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
-            rdmsg_perf, rdmsg_fwd, rdmsg_size,
+            rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test,
         ] + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',

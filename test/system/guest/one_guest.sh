@@ -44,6 +44,11 @@ case_driver() {
 	cmocka_cases '*' verbs_test
 }
 
+case_siblings() {
+	add_second_device
+	cmocka_cases '*' siblings_test
+}
+
 # Among these: two workers on one listener, and 500 connections opened and closed under traffic.
 case_engine() {
 	cmocka_cases '*' engine_test verbs $ipv4:0
