@@ -27,7 +27,7 @@ local FLAGS = {"finish", "finish_ack", "finish_seen"}
 local REASONS = {"finished", "aborted", "disconnected", "timeout", "no_listener", "unreachable",
     "rejected", "expired", "peer_full", "no_worker", "version", "protocol", "stalled",
     "retry_exceeded", "qp_error", "bad_completion", "setup_failed", "device_failed",
-    "access_denied", "gave_up", "peer_restarted", "forgotten"}
+    "access_denied", "gave_up", "peer_restarted", "forgotten", "port_down", "moving"}
 
 -- Each field's filter name is "rdmsg." and its key.
 local fields = {}
@@ -58,6 +58,8 @@ declare("uint8", "handshake.kind", "Kind", base.DEC, KINDS, 0xc0)
 declare("bool", "handshake.resume", "RESUME", 16, nil, 1)
 declare("bool", "handshake.resuming", "RESUMING", 16, nil, 2)
 declare("bool", "handshake.packing", "PACKING", 16, nil, 4)
+declare("bool", "handshake.probe", "PROBE", 16, nil, 8)
+declare("bool", "handshake.translates", "TRANSLATES", 16, nil, 16)
 declare("uint16", "handshake.worker", "Listening worker")
 declare("uint32", "handshake.max_message", "Longest message")
 declare("uint16", "handshake.buffer_size", "Buffer size")
@@ -217,6 +219,8 @@ local function dissect_terms(view, kind, data_length)
     local resuming = has_bit(features, 1)
     view:show("handshake.resuming", 4, 2)
     view:show("handshake.packing", 4, 2)
+    view:show("handshake.probe", 4, 2)
+    view:show("handshake.translates", 4, 2)
     view:show("handshake.worker", 6, 2)
     local max_message = view:show("handshake.max_message", 8, 4)
     local buffer_size = view:show("handshake.buffer_size", 12, 2)

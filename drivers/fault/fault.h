@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What the fault driver can do, and how a test steers it. Every function takes an engine's device
- * (engine->dev), which some fault option must have wrapped, and may be called from any thread.
+ * (engine->regions.devs[N]), which a fault option must have wrapped, and may be called from any
+ * thread.
  *
  * Each fault is an option, fault_NAME=WHEN. It has chances to strike, which its help names and
  * which are counted over the whole device from when the option was set. doc/fault.md has the forms

@@ -8,6 +8,8 @@
 #define POLL_BYTES TCP_MAX_PAYLOAD
 #define EXPECT_NS (100 * RDMSG_MICROSECOND)
 #define POLLS_PER_ASKING 4
+#define IDLE_AFTER_NS RDMSG_MILLISECOND
+#define IDLE_ASKING_NS (25 * RDMSG_MICROSECOND)
 
 static void
 tell_news(struct tcp_path *p)
@@ -98,6 +100,21 @@ ask_the_kernel(struct tcp_group *g)
 	}
 }
 
+/* A system call in every poll would cost another transport's busy paths much of their rate. */
+static bool
+stands_back(struct tcp_group *g)
+{
+	const struct worker_ctx *ctx = g->base.ctx;
+
+	if (!ctx->is_mixed || ctx->now_ns - RTE_MAX(g->sent_ns, g->latest_ns) < IDLE_AFTER_NS ||
+	    !list_is_empty(&g->ready))
+		return false;
+	if (ctx->now_ns < g->next_asking_ns)
+		return true;
+	g->next_asking_ns = ctx->now_ns + IDLE_ASKING_NS;
+	return false;
+}
+
 bool
 tcp_poll(struct path_group *group)
 {
@@ -106,6 +123,8 @@ tcp_poll(struct path_group *group)
 	uint32_t moved = 0;
 
 	tell_what_was_taken(g);
+	if (stands_back(g))
+		return false;
 	if (!is_worth_a_guess(g))
 		ask_the_kernel(g);
 	else if (guess(g))
@@ -133,5 +152,6 @@ tcp_arm(struct path_group *group)
 	if (group->failure != 0)
 		return UINT64_MAX;
 	tell_what_was_taken(g);
+	g->next_asking_ns = 0;
 	return list_is_empty(&g->ready) ? UINT64_MAX : group->ctx->now_ns;
 }

@@ -139,6 +139,8 @@ struct tcp_group {
 	struct list untold; /* those whose messages were taken since the last poll */
 	struct tcp_path *latest; /* to have input, unless others had too */
 	uint64_t latest_ns;
+	uint64_t sent_ns; /* when it last sent what may be answered */
+	uint64_t next_asking_ns;
 	uint32_t guesses;
 	struct tcp_path *paths;
 	uint64_t counters[TCP_COUNTERS];

@@ -3,7 +3,7 @@
  * @file
  * rdmsg: rte_mbufs as reliable, ordered messages over RDMA, from the application's own lcore loop.
  *
- * An *engine* is one open device and one control thread. A *worker* is one lcore's private queues,
+ * An *engine* is its open devices and one control thread. A *worker* is one lcore's private queues,
  * timers and counters. *Listeners* and *connections* belong to a worker. A *message* is one mbuf
  * chain: its bytes arrive whole, once and in order, and its metadata does not travel.
  *
@@ -45,6 +45,7 @@ extern "C" {
 
 #define RDMSG_PRIVATE_DATA_MAX 32 /**< Bytes that a dial or an accept can carry. */
 #define RDMSG_DIAL_ADDRESSES_MAX 32
+#define RDMSG_DEVICE_NAME_MAX 64 /**< Bytes of a device's name, with its terminator. */
 #define RDMSG_ADDRESS_MAX 80 /**< Bytes of an address as text, with its terminator. */
 
 struct rdmsg;
@@ -63,7 +64,11 @@ RDMSG_API const char *rdmsg_last_error(void);
 
 /* Engines */
 
-/** Opens an engine from a device string such as "shm" or "verbs,dev=mlx5_0,timeout=3s". */
+/**
+ * Opens an engine from a device string such as "shm" or "verbs,dev=mlx5_0,timeout=3s". A plus sign
+ * joins devices, as in "shm+verbs+tcp", and "auto" is all that the host has. A dial then gets the
+ * best path that works.
+ */
 RDMSG_API struct rdmsg *rdmsg_open(const char *spec);
 
 /** Start no control thread: the caller runs rdmsg_control_step(), and every worker, itself. */
@@ -93,7 +98,7 @@ RDMSG_API int rdmsg_control_step(struct rdmsg *engine);
  */
 RDMSG_API int rdmsg_close(struct rdmsg *engine);
 
-/** The name of the engine's driver. Any thread. */
+/** The engine's driver, as its device string has it: "tcp", "shm+tcp" or "auto". Any thread. */
 RDMSG_API const char *rdmsg_driver(const struct rdmsg *engine);
 
 /** The random stamp by which peers tell this engine from a restarted one. Any thread. */
@@ -253,6 +258,11 @@ enum rdmsg_event_type {
 	 * takes no more. Destroy it; after a device's failure, close the engine too.
 	 */
 	RDMSG_EVENT_WORKER_FAILED,
+	/**
+	 * Only with several devices: which one the connection is on. It follows CONNECTED, and the
+	 * RESUMED of each move to another. rdmsg_conn_query() says why it has no better one.
+	 */
+	RDMSG_EVENT_PATH,
 };
 
 /** Why a connection closed. */
@@ -274,11 +284,13 @@ enum rdmsg_reason {
 	RDMSG_REASON_QP_ERROR, /**< The queue pair failed. */
 	RDMSG_REASON_BAD_COMPLETION, /**< The device reported work that was never posted. */
 	RDMSG_REASON_SETUP_FAILED, /**< A resource for the connection could not be had. */
-	RDMSG_REASON_DEVICE_FAILED, /**< The device or a CQ died, and the worker with it. */
+	RDMSG_REASON_DEVICE_FAILED, /**< Its device or a CQ died. */
 	RDMSG_REASON_ACCESS_DENIED, /**< A read or a write was refused, by either end. */
 	RDMSG_REASON_GAVE_UP, /**< It could not be resumed within `patience`. */
 	RDMSG_REASON_PEER_RESTARTED, /**< Another incarnation answers at the peer's address. */
 	RDMSG_REASON_FORGOTTEN, /**< The peer had closed it, so it could not be resumed. */
+	RDMSG_REASON_PORT_DOWN, /**< Only interrupts: its device's port went down. */
+	RDMSG_REASON_MOVING, /**< Only interrupts: a better path works. */
 };
 
 /** A reason's short name, such as "timeout". */
@@ -314,6 +326,10 @@ struct rdmsg_event {
 		struct {
 			uint32_t reason; /**< enum rdmsg_reason */
 		} interrupted;
+		/** PATH. */
+		struct {
+			char device[RDMSG_DEVICE_NAME_MAX]; /**< "shm", "mlx5_0" or "tcp". */
+		} path;
 		/** DONE. The local memory is the application's again. */
 		struct {
 			uint64_t cookie;
@@ -550,6 +566,9 @@ struct rdmsg_conn_info {
 	uint64_t received;
 	char local_address[RDMSG_ADDRESS_MAX];
 	char peer_address[RDMSG_ADDRESS_MAX];
+	char device[RDMSG_DEVICE_NAME_MAX]; /**< That it is on, or last was; empty before that. */
+	/** Why it has no better path, as in "mlx5_0: port down". Empty if there could be none. */
+	char why[256];
 };
 
 RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t conn,

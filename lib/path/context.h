@@ -34,14 +34,13 @@ struct worker_ctx {
 	struct limits limits;
 	struct rx_pool rx;
 	struct rte_mempool *tx_pool;
-	struct region_index regions;
 	struct counters counters;
 
 	int64_t *in_flight; /* the engine's one counter of Tx mbufs */
 	uint64_t published; /* this worker's share of it */
 	struct region_table *region_table;
-	bool rx_has_one_key; /* which is the next */
-	uint32_t rx_lkey;
+	const struct region *rx_region; /* if it is the receive pool's only one */
+	bool is_mixed; /* several groups have paths, so each delays the others */
 	uint32_t generation;
 	struct log_limit log_limit;
 	struct wheel wheel;

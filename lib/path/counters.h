@@ -46,6 +46,9 @@
 	COUNTER(interruptions, "Times that a resumable connection lost its link") \
 	COUNTER(resumes, "Times that one was resumed") \
 	COUNTER(replayed, "Whole messages that were sent again after a resume") \
+	COUNTER(path_moves, "Times that a connection was resumed on another device") \
+	COUNTER(path_probes, "Paths that were tried before a connection was given them") \
+	COUNTER(key_lookups, "Times that a peer was asked what its NIC calls a key") \
 	COUNTER(handshake_errors, "Dials and requests that failed or were refused") \
 	COUNTER(protocol_errors, "Connections closed for what the peer sent") \
 	COUNTER(timeouts, "Connections closed because the peer fell silent") \

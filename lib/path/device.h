@@ -101,6 +101,7 @@ struct rdmsg_dev {
 	struct rdmsg_keys *keys; /* see path/keys.h; NULL unless software checks a peer's keys */
 	struct rdmsg_dev_env env;
 	char name[RDMSG_DEV_NAME_SIZE]; /* for logs: "mlx5_0" */
+	unsigned int index; /* among the engine's, which sets it */
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
 	unsigned int counter_count;

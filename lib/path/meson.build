@@ -14,8 +14,10 @@ library_sources += files(
     'limits.c',
     'path.c',
     'region.c',
+    'region_devices.c',
     'region_index.c',
     'rx_pool.c',
     'spec.c',
+    'spec_list.c',
     'wire.c',
 )

@@ -44,6 +44,7 @@ path_group_init(struct path_group *group, struct rdmsg_dev *dev, struct worker_c
 	group->ops = dev->transport;
 	group->ctx = ctx;
 	group->dev = dev;
+	group->device = dev->index;
 }
 
 void
@@ -53,6 +54,28 @@ path_init(struct path *path, struct path_group *group)
 	path->group = group;
 	path->sent = path->peer_taken = WIRE_COUNT_START;
 	path->arrived = path->taken = WIRE_COUNT_START;
+}
+
+void
+path_take_over(struct path *path, const struct path *last)
+{
+	path->owner = last->owner;
+	path->handle = last->handle;
+	path->timer = last->timer;
+	path->flags = last->flags;
+	path->paused = last->paused;
+	path->rx_in_place = last->rx_in_place;
+	path->hidden = last->hidden;
+	path->terms = last->terms;
+	path->peer_flags |= last->peer_flags & ~(last->unread ? PATH_FINISH : 0);
+	path->sent = last->sent;
+	path->peer_taken = last->peer_taken;
+	path->heard_ns = last->heard_ns;
+	path->transferred = last->transferred;
+	path->denied = last->denied;
+	path->errors = last->errors;
+	if (!path->unread)
+		path->arrived = path->taken = last->taken;
 }
 
 void

@@ -54,6 +54,7 @@ struct path_terms {
 	uint16_t peer_tag;
 	uint8_t peer_credits;
 	bool resumable; /* the peer keeps each message until it hears that it was taken */
+	bool peer_translates; /* its keys are not those of its device on this path, so ask it */
 	uint64_t keepalive_ns;
 	const char *peer; /* for logs */
 	const struct rdmsg_route *route;
@@ -118,6 +119,8 @@ struct path_group {
 	const struct path_ops *ops;
 	struct worker_ctx *ctx;
 	struct rdmsg_dev *dev;
+	struct path_group *next; /* the worker's: the next that it polls */
+	unsigned int device; /* dev->index, which outlasts dev */
 	uint32_t failure; /* a reason, once all of its paths must close */
 	uint64_t lag_ns; /* what came within so long may still wait behind other paths' input */
 	const uint64_t *counters; /* those that dev->counters names */
@@ -131,6 +134,7 @@ struct path_transfer {
 	enum rdmsg_opcode opcode;
 	uint32_t rkey;
 	uint64_t remote_addr;
+	uint64_t key_addr; /* the remote address of the key's first byte */
 	unsigned int count;
 	struct rdmsg_sge pieces[RDMSG_DEV_MAX_SGE];
 };
@@ -249,6 +253,12 @@ extern const struct path_ops *queue_transport;
 /* For create() and attach(). The structure is all zeros. Calls go through dev->transport. */
 void path_group_init(struct path_group *group, struct rdmsg_dev *dev, struct worker_ctx *ctx);
 void path_init(struct path *path, struct path_group *group);
+
+/*
+ * Gives an IDLE path what a connection has made of its last, but for what that has received. The
+ * peer is then to send those messages again, and its FINISH behind them.
+ */
+void path_take_over(struct path *path, const struct path *last);
 
 /* The calls open(), fit(), event() and free() of a transport that needs no device. */
 int path_open_software(struct path *path);

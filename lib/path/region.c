@@ -8,23 +8,25 @@
 #include <sys/mman.h>
 
 #include "path/region.h"
+#include "path/region_devices.h"
 
 /* Each store is a release, so a reader that sees any of them also sees that the slot was reused. */
 #define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 #define PEEK(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
 int
-region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity)
+region_table_init(struct region_table *table, uint32_t capacity)
 {
 	/* With a gap, since calloc() aligns to no line. It leaves unused stripes untouched. */
 	uint32_t length = capacity + RDMSG_APART / sizeof(uint64_t);
 
 	*table = (struct region_table){
-		.dev = dev,
+		.namer = -1,
 		.slots = calloc(capacity, sizeof(*table->slots)),
 		.pins = calloc((size_t)PIN_STRIPES * length, sizeof(uint64_t)),
 		.stripe_length = length,
 		.capacity = capacity,
+		.devs_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.buckets = calloc(capacity, sizeof(*table->buckets)),
 	};
@@ -98,6 +100,7 @@ release(struct region *region)
 
 	pthread_mutex_lock(&table->lock);
 	table->count--;
+	region->devices = 0;
 	if (region->kind == REGION_EXPORT)
 		free(region);
 	else
@@ -105,35 +108,27 @@ release(struct region *region)
 	pthread_mutex_unlock(&table->lock);
 }
 
-int
-region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
-	   unsigned int access, struct region *parent, struct region **added)
+static int
+deregister(struct region *region)
 {
-	struct region *region = NULL;
-	int rc;
+	int rc = region_deregister_all(region);
+
+	release(region);
+	return rc;
+}
+
+static void
+publish(struct region *region, struct region *parent)
+{
+	struct region_table *table = region->table;
 
 	pthread_mutex_lock(&table->lock);
-	rc = allocate(table, kind, &region);
-	pthread_mutex_unlock(&table->lock);
-	if (rc != 0)
-		return rc;
-	rc = table->dev->ops->mr_register(table->dev, start, length, access, &region->mr);
-	if (rc < 0) {
-		release(region);
-		return rc;
-	}
-
-	pthread_mutex_lock(&table->lock);
-	PUBLISH(region->start, (uintptr_t)start);
-	PUBLISH(region->length, length);
-	PUBLISH(region->lkey, region->mr->lkey);
-	region->access = access;
 	region->allocated = NULL;
 	region->parent = parent;
 	region->sibling = NULL;
-	if (kind == REGION_EXPORT) {
+	if (region->kind == REGION_EXPORT) {
 		struct region_list *bucket =
-			bucket_of(table, region->mr->remote_addr, region->mr->rkey);
+			bucket_of(table, region->name.remote_addr, region->name.rkey);
 
 		LIST_INSERT_HEAD(bucket, region, in_table);
 		LIST_INSERT_HEAD(&parent->exports, region, in_parent);
@@ -141,71 +136,113 @@ region_add(struct region_table *table, enum region_kind kind, void *start, size_
 		toggle_visible(region);
 	}
 	pthread_mutex_unlock(&table->lock);
-	*added = region;
-	return 0;
 }
 
-static int
-deregister(struct region *region)
+int
+region_add(struct region_table *table, enum region_kind kind, uint32_t devices, void *start,
+	   size_t length, unsigned int access, struct region *parent, struct region **added)
 {
-	struct rdmsg_dev *dev = region->table->dev;
-	int rc = dev->ops->mr_deregister(dev, region->mr);
+	struct region *region = NULL;
+	int rc;
 
-	release(region);
+	pthread_mutex_lock(&table->lock);
+	rc = allocate(table, kind, &region);
+	if (rc == 0) {
+		PUBLISH(region->start, (uintptr_t)start);
+		PUBLISH(region->length, length);
+	}
+	pthread_mutex_unlock(&table->lock);
+	if (rc != 0)
+		return rc;
+	pthread_rwlock_rdlock(&table->devs_lock);
+	region->access = access;
+	region->devices = devices;
+	rc = region_register_all(region);
+	if (rc == 0) {
+		publish(region, parent);
+		*added = region;
+	} else {
+		release(region);
+	}
+	pthread_rwlock_unlock(&table->devs_lock);
 	return rc;
 }
 
+/* Under the lock. With no parent, of any, and of any length. */
 static struct region *
-find_export(const struct region *parent, const struct region_export *which)
+find_export(const struct region_table *table, const struct region *parent,
+	    const struct region_export *which)
 {
 	struct region *export;
 
-	LIST_FOREACH(export, bucket_of(parent->table, which->remote_addr, which->rkey), in_table)
-		if (export->parent == parent && export->length == which->length &&
-		    export->mr->rkey == which->rkey &&
-		    export->mr->remote_addr == which->remote_addr)
+	LIST_FOREACH(export, bucket_of(table, which->remote_addr, which->rkey), in_table)
+		if (export->name.rkey == which->rkey &&
+		    export->name.remote_addr == which->remote_addr &&
+		    (parent == NULL ||
+		     (export->parent == parent && export->length == which->length)))
 			break;
 	return export;
+}
+
+bool
+region_try_translate(struct region_table *table, unsigned int device, struct rdmsg_mr *key)
+{
+	const struct region *export;
+
+	if (pthread_mutex_trylock(&table->lock) != 0)
+		return false;
+	export = find_export(table, NULL, &(struct region_export){key->remote_addr, 0, key->rkey});
+	if (export != NULL && export->mrs[device] != NULL)
+		*key = *export->mrs[device];
+	pthread_mutex_unlock(&table->lock);
+	return true;
 }
 
 int
 region_remove_export(struct region *parent, const struct region_export *which)
 {
+	struct region_table *table = parent->table;
 	struct region *export;
+	int rc;
 
-	pthread_mutex_lock(&parent->table->lock);
-	export = find_export(parent, which);
+	pthread_rwlock_rdlock(&table->devs_lock);
+	pthread_mutex_lock(&table->lock);
+	export = find_export(table, parent, which);
 	if (export != NULL) {
 		LIST_REMOVE(export, in_table);
 		LIST_REMOVE(export, in_parent);
 	}
-	pthread_mutex_unlock(&parent->table->lock);
-	return export != NULL ? deregister(export) : -ENOENT;
+	pthread_mutex_unlock(&table->lock);
+	rc = export != NULL ? deregister(export) : -ENOENT;
+	pthread_rwlock_unlock(&table->devs_lock);
+	return rc;
 }
 
 int
 region_remove_withdrawn(struct region *region)
 {
-	struct rdmsg_dev *dev = region->table->dev;
+	struct region_table *table = region->table;
 	void *allocated = region->allocated;
 	size_t length = region->length;
 	struct region *export, *next;
 	int first_error = 0, rc;
 
-	if (allocated != NULL && dev->ops->area_close != NULL)
-		dev->ops->area_close(dev, allocated);
-	pthread_mutex_lock(&region->table->lock);
+	pthread_rwlock_rdlock(&table->devs_lock);
+	if (region->access & RDMSG_ACCESS_MAP)
+		table->devs[0]->ops->area_close(table->devs[0], allocated);
+	pthread_mutex_lock(&table->lock);
 	LIST_FOREACH(export, &region->exports, in_parent)
 		LIST_REMOVE(export, in_table);
 	export = LIST_FIRST(&region->exports);
 	LIST_INIT(&region->exports);
-	pthread_mutex_unlock(&region->table->lock);
+	pthread_mutex_unlock(&table->lock);
 	for (; export != NULL; export = next) {
 		next = LIST_NEXT(export, in_parent);
 		rc = deregister(export);
 		first_error = first_error < 0 ? first_error : rc;
 	}
 	rc = deregister(region);
+	pthread_rwlock_unlock(&table->devs_lock);
 	rc = first_error < 0 ? first_error : rc;
 	/* A device that has failed may still touch it. */
 	if (allocated != NULL && rc == 0)
@@ -294,7 +331,7 @@ region_withdraw(struct region *region)
 }
 
 bool
-region_read_range(const struct region *slot, struct region_range *range)
+region_read_range(const struct region *slot, unsigned int device, struct region_range *range)
 {
 	uint64_t generation = PEEK(slot->generation);
 
@@ -302,7 +339,7 @@ region_read_range(const struct region *slot, struct region_range *range)
 		return false;
 	range->start = PEEK(slot->start);
 	range->end = range->start + PEEK(slot->length);
-	range->lkey = PEEK(slot->lkey);
+	range->lkey = PEEK(slot->lkeys[device]);
 	range->of_app = PEEK(slot->kind) == REGION_APP;
 	return __atomic_load_n(&slot->generation, __ATOMIC_RELAXED) == generation;
 }

@@ -27,13 +27,15 @@ struct region {
 	uint64_t generation; /* counts up, and is odd while workers may use the region */
 	uint64_t start;
 	uint64_t length;
-	uint32_t lkey;
 	uint32_t kind;
+	uint32_t lkeys[RDMSG_MAX_DEVICES];
 
 	uint32_t access;
 	void *allocated; /* its start, if its removal is to unmap it */
 	struct region_table *table;
-	struct rdmsg_mr *mr;
+	uint32_t devices; /* a bit for each that it is for; 0 in a free slot */
+	struct rdmsg_mr *mrs[RDMSG_MAX_DEVICES]; /* NULL where a device is gone */
+	struct rdmsg_mr name; /* of an export: what its key says, whichever devices come and go */
 	struct region *sibling; /* for whoever registered it to chain its regions */
 	struct region *parent; /* of an export */
 	struct region_list exports;
@@ -42,7 +44,12 @@ struct region {
 };
 
 struct region_table {
-	struct rdmsg_dev *dev;
+	struct rdmsg_dev *devs[RDMSG_MAX_DEVICES]; /* the engine's; NULL where one is closed */
+	uint32_t all; /* these four: a bit for each device */
+	uint32_t keyed; /* it needs lkeys */
+	uint32_t dead; /* it has failed, and nothing new is registered with it */
+	uint32_t expendable; /* it is rather given up than let fail a registration */
+	int namer; /* the first whose rkeys cannot be chosen, and so name the exports; or -1 */
 	struct region *slots; /* every region but the exports */
 	/* By stripe, then by slot: the wrapped buffers and operations that use it. */
 	uint64_t *pins;
@@ -52,6 +59,7 @@ struct region_table {
 	uint32_t slots_used; /* those past it have never held a region */
 	char gap[RDMSG_APART]; /* so that an export writes no line that workers read */
 
+	pthread_rwlock_t devs_lock; /* held to write while a device comes or goes; taken first */
 	pthread_mutex_t lock;
 	uint32_t count; /* with the exports */
 	struct region_list free_slots;
@@ -67,11 +75,16 @@ struct region_range {
 	bool overlaps;
 };
 
-int region_table_init(struct region_table *table, struct rdmsg_dev *dev, uint32_t capacity);
+/* It starts with no device. */
+int region_table_init(struct region_table *table, uint32_t capacity);
+/* Registers all that there is with a device that is new, or back. If that fails, remove it. */
+int region_table_add_device(struct region_table *table, unsigned int index, struct rdmsg_dev *dev);
+/* Returns false, with nothing changed, while the device has an area. */
+bool region_table_remove_device(struct region_table *table, unsigned int index);
 void region_table_free(struct region_table *table);
 
-int region_add(struct region_table *table, enum region_kind kind, void *start, size_t length,
-	       unsigned int access, struct region *parent, struct region **added);
+int region_add(struct region_table *table, enum region_kind kind, uint32_t devices, void *start,
+	       size_t length, unsigned int access, struct region *parent, struct region **added);
 int region_remove(struct region *region);
 /* Devices reuse rkeys, so it takes all of this to name an export. */
 struct region_export {
@@ -82,6 +95,8 @@ struct region_export {
 
 /* Returns -ENOENT, with no sentence, if the parent has no such export. */
 int region_remove_export(struct region *parent, const struct region_export *which);
+/* Changes a key's name for what one device knows it by, if it is live. Fails if it would wait. */
+bool region_try_translate(struct region_table *table, unsigned int device, struct rdmsg_mr *key);
 /* Hides it from workers, unless it or a region that overlaps it is pinned. */
 bool region_withdraw(struct region *region);
 /* With its exports. */
@@ -117,6 +132,6 @@ region_unpin(uint64_t *count)
 }
 
 /* Takes no lock. Returns false unless the slot holds a region that workers may use. */
-bool region_read_range(const struct region *slot, struct region_range *range);
+bool region_read_range(const struct region *slot, unsigned int device, struct region_range *range);
 
 #endif

@@ -5,9 +5,10 @@
 #include "path/region_index.h"
 
 int
-region_index_init(struct region_index *index, const struct region_table *table)
+region_index_init(struct region_index *index, const struct region_table *table, unsigned int device)
 {
 	index->table = table;
+	index->device = device;
 	index->ranges = rdmsg_calloc_apart(table->capacity, sizeof(*index->ranges));
 	if (index->ranges == NULL)
 		return rdmsg_fail(ENOMEM,
@@ -42,18 +43,20 @@ void
 region_index_rebuild(struct region_index *index)
 {
 	const struct region_table *table = index->table;
+	bool needs_lkey = table->keyed & RTE_BIT32(index->device);
 	uint64_t reach = 0;
 
 	index->version = __atomic_load_n(&table->version, __ATOMIC_ACQUIRE);
 	index->count = 0;
 	/* Where keys do not matter, a range that covers everything spares the data path a test. */
-	index->own_hit = (struct region_range){.end = table->dev->caps.needs_lkey ? 0 : UINT64_MAX};
+	index->own_hit = (struct region_range){.end = needs_lkey ? 0 : UINT64_MAX};
 	index->tx_hit = index->own_hit;
-	if (!table->dev->caps.needs_lkey)
+	if (!needs_lkey)
 		return;
 
 	for (uint32_t i = 0; i < __atomic_load_n(&table->slots_used, __ATOMIC_RELAXED); i++)
-		if (region_read_range(&table->slots[i], &index->ranges[index->count]))
+		if (region_read_range(&table->slots[i], index->device,
+				      &index->ranges[index->count]))
 			index->count++;
 	sort_ranges(index->ranges, index->count);
 	for (uint32_t i = 0; i < index->count; i++) {

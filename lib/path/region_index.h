@@ -7,6 +7,7 @@
 
 struct region_index {
 	const struct region_table *table;
+	uint32_t device;
 	uint32_t version;
 	uint32_t count;
 	struct region_range *ranges; /* by start */
@@ -14,7 +15,8 @@ struct region_index {
 	struct region_range tx_hit; /* and for a message */
 };
 
-int region_index_init(struct region_index *index, const struct region_table *table);
+int region_index_init(struct region_index *index, const struct region_table *table,
+		      unsigned int device);
 void region_index_free(struct region_index *index);
 void region_index_rebuild(struct region_index *index);
 bool region_index_search(const struct region_index *index, uint64_t start, uint64_t end,

@@ -8,8 +8,6 @@
 
 #include "path/spec.h"
 
-#define MAX_SPEC_SIZE 1024
-
 const struct rdmsg_option *
 rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *part)
 {
@@ -24,11 +22,19 @@ rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *p
 }
 
 static int
-add_part(struct rdmsg_spec *spec, const struct rdmsg_driver *driver,
-	 const struct rdmsg_option_table *table, void *values)
+set_defaults(const struct rdmsg_option_table *table, void *values)
 {
 	int rc = 0;
 
+	for (unsigned int i = 0; rc == 0 && i < table->count; i++)
+		rc = rdmsg_option_parse(&table->rows[i], table->rows[i].default_value, values);
+	return rc;
+}
+
+static int
+add_part(struct rdmsg_spec *spec, const struct rdmsg_driver *driver,
+	 const struct rdmsg_option_table *table, void *values)
+{
 	RDMSG_ASSERT(spec->count < RDMSG_SPEC_MAX_PARTS);
 	if (driver != NULL)
 		values = calloc(1, table->values_size + 1);
@@ -40,16 +46,14 @@ add_part(struct rdmsg_spec *spec, const struct rdmsg_driver *driver,
 		.values = values,
 		.active = driver == NULL || driver->wrap == NULL,
 	};
-	for (unsigned int i = 0; rc == 0 && i < table->count; i++)
-		rc = rdmsg_option_parse(&table->rows[i], table->rows[i].default_value, values);
-	return rc;
+	return driver != NULL ? set_defaults(table, values) : 0;
 }
 
 static int
 fail_unknown_driver(const char *name)
 {
 	const struct rdmsg_driver *driver = rdmsg_driver_find(name);
-	char known[128] = "";
+	char known[128] = "auto";
 
 	if (driver != NULL)
 		return rdmsg_fail(EINVAL,
@@ -65,35 +69,42 @@ fail_unknown_driver(const char *name)
 }
 
 static int
-fail_unknown_option(const struct rdmsg_spec *spec, const char *key)
+fail_unknown_option(const struct rdmsg_spec *specs, unsigned int count, const char *key)
 {
 	char known[400] = "";
 
-	for (unsigned int part = 0; part < spec->count; part++) {
-		const struct rdmsg_option_table *table = spec->parts[part].table;
+	for (const struct rdmsg_spec *spec = specs; spec < specs + count; spec++) {
+		for (unsigned int i = 0; i < spec->count; i++) {
+			const struct rdmsg_spec_part *part = &spec->parts[i];
+			bool is_listed = part->active && (spec == specs || i == 0);
 
-		for (unsigned int i = 0; spec->parts[part].active && i < table->count; i++)
-			rdmsg_list_append(known, sizeof(known), table->rows[i].name);
+			for (unsigned int row = 0; is_listed && row < part->table->count; row++)
+				rdmsg_list_append(known, sizeof(known),
+						  part->table->rows[row].name);
+		}
 	}
 	return rdmsg_fail(EINVAL, "There is no option '%.40s' for %s: use one of %s.", key,
-			  spec->name, known);
+			  count == 1 ? specs->name : "auto", known);
 }
 
 static int
-apply_pair(struct rdmsg_spec *spec, const struct rte_kvargs_pair *pair)
+apply_pair(struct rdmsg_spec *specs, unsigned int count, const struct rte_kvargs_pair *pair)
 {
 	const char *key = rdmsg_trim(pair->key);
 	const char *value = pair->value != NULL ? rdmsg_trim(pair->value) : NULL;
-	const struct rdmsg_option *option;
-	unsigned int part;
+	bool is_known = key[0] == '\0' && value == NULL;
+	int rc = 0;
 
-	if (key[0] == '\0' && value == NULL)
-		return 0;
-	option = rdmsg_spec_find(spec, key, &part);
-	if (option == NULL)
-		return fail_unknown_option(spec, key);
-	spec->parts[part].active = true;
-	return rdmsg_option_parse(option, value, spec->parts[part].values);
+	for (struct rdmsg_spec *spec = specs; rc == 0 && spec < specs + count; spec++) {
+		unsigned int part;
+		const struct rdmsg_option *option = rdmsg_spec_find(spec, key, &part);
+
+		if (option == NULL)
+			continue;
+		is_known = spec->parts[part].active = true;
+		rc = rdmsg_option_parse(option, value, spec->parts[part].values);
+	}
+	return is_known ? rc : fail_unknown_option(specs, count, key);
 }
 
 /* rte_kvargs would read past a list that is not closed, and would take a=b=c as b=c. */
@@ -106,12 +117,14 @@ is_plain_pairs(const char *text)
 	return strchr(text, '[') == NULL;
 }
 
-static int
-apply_pairs(struct rdmsg_spec *spec, const char *text)
+int
+rdmsg_spec_apply(struct rdmsg_spec *specs, unsigned int count, const char *text)
 {
 	struct rte_kvargs *pairs;
 	int rc = 0;
 
+	if (text == NULL)
+		return 0;
 	pairs = is_plain_pairs(text) ? rte_kvargs_parse(text, NULL) : NULL;
 	if (pairs == NULL)
 		return rdmsg_fail(
@@ -120,31 +133,21 @@ apply_pairs(struct rdmsg_spec *spec, const char *text)
 			"with commas between and no brackets.",
 			text, RTE_KVARGS_MAX);
 	for (unsigned int i = 0; rc == 0 && i < pairs->count; i++)
-		rc = apply_pair(spec, &pairs->pairs[i]);
+		rc = apply_pair(specs, count, &pairs->pairs[i]);
 	rte_kvargs_free(pairs);
 	return rc;
 }
 
 int
-rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
+rdmsg_spec_begin(struct rdmsg_spec *spec, const char *name,
 		 const struct rdmsg_option_table *own_table, void *own_values)
 {
-	const struct rdmsg_driver *driver;
-	char copy[MAX_SPEC_SIZE];
-	char *rest = copy;
-	const char *name;
+	const struct rdmsg_driver *driver = rdmsg_driver_find(name);
 	int rc;
 
 	spec->count = 0;
-	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
-		return rdmsg_fail(EINVAL,
-				  "The device string is too long: keep it under %d characters.",
-				  MAX_SPEC_SIZE);
-	name = rdmsg_trim(strsep(&rest, ","));
-	driver = rdmsg_driver_find(name);
 	if (driver == NULL || driver->open == NULL)
 		return fail_unknown_driver(name);
-
 	spec->name = driver->name;
 	rc = add_part(spec, driver, &driver->options, NULL);
 	if (rc == 0 && own_table != NULL)
@@ -152,8 +155,27 @@ rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 	for (driver = rdmsg_drivers(); rc == 0 && driver != NULL; driver = driver->next)
 		if (driver->wrap != NULL)
 			rc = add_part(spec, driver, &driver->options, NULL);
-	if (rc == 0 && rest != NULL)
-		rc = apply_pairs(spec, rest);
+	return rc;
+}
+
+int
+rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
+		 const struct rdmsg_option_table *own_table, void *own_values)
+{
+	char copy[RDMSG_SPEC_MAX_SIZE];
+	char *rest = copy;
+	int rc;
+
+	spec->count = 0;
+	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
+		return rdmsg_fail(EINVAL,
+				  "The device string is too long: keep it under %d characters.",
+				  RDMSG_SPEC_MAX_SIZE);
+	rc = rdmsg_spec_begin(spec, rdmsg_trim(strsep(&rest, ",")), own_table, own_values);
+	if (rc == 0 && own_table != NULL)
+		rc = set_defaults(own_table, own_values);
+	if (rc == 0)
+		rc = rdmsg_spec_apply(spec, 1, rest);
 	if (rc < 0)
 		rdmsg_spec_free(spec);
 	return rc;
@@ -166,7 +188,9 @@ rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, cons
 	struct rdmsg_spec spec = {.name = name};
 	int rc = add_part(&spec, NULL, table, values);
 
-	return rc == 0 && text != NULL ? apply_pairs(&spec, text) : rc;
+	if (rc == 0)
+		rc = set_defaults(table, values);
+	return rc == 0 ? rdmsg_spec_apply(&spec, 1, text) : rc;
 }
 
 int

@@ -6,6 +6,7 @@
 #include "path/device.h"
 
 #define RDMSG_SPEC_MAX_PARTS 6
+#define RDMSG_SPEC_MAX_SIZE 1024
 
 struct rdmsg_spec_part {
 	const struct rdmsg_driver *driver; /* NULL for the caller's own table */
@@ -24,6 +25,12 @@ struct rdmsg_spec {
 /* Keys of the caller's own table go to own_values. Both may be NULL. Nothing is kept on failure. */
 int rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 		     const struct rdmsg_option_table *own_table, void *own_values);
+
+/* The two steps of that. This one leaves the caller's own values as they are. */
+int rdmsg_spec_begin(struct rdmsg_spec *spec, const char *driver,
+		     const struct rdmsg_option_table *own_table, void *own_values);
+/* Gives each of "key=value,...", or NULL, to all the specs that have the key. One must. */
+int rdmsg_spec_apply(struct rdmsg_spec *specs, unsigned int count, const char *text);
 
 /* Parses "key=value,...", or NULL, against one table alone. The name is for its sentences. */
 int rdmsg_table_parse(const struct rdmsg_option_table *table, const char *name, const char *text,

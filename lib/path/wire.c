@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Encodes and checks the handshake. */
+#include <netinet/in.h>
+
 #include "path/wire.h"
 
 #include "path/device.h"
@@ -11,7 +13,8 @@
 #define MAX_TIMEOUT_LOG2_MS 31
 
 _Static_assert(WIRE_HANDSHAKE_SIZE <= RDMSG_CM_CONNECT_DATA, "a hello must fit a connect");
-_Static_assert(WIRE_HANDSHAKE_MAX <= RDMSG_CM_REPLY_DATA, "a welcome must fit an accept");
+_Static_assert(WIRE_HANDSHAKE_MAX + WIRE_ADDRESSES_SIZE <= RDMSG_CM_REPLY_DATA,
+	       "a welcome must fit an accept");
 _Static_assert(sizeof(struct wire_header) == 16 && sizeof(struct wire_control) == 40,
 	       "frames have no padding");
 
@@ -127,4 +130,40 @@ wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *han
 	}
 	handshake->data_length = kind_and_length & DATA_LENGTH_MASK;
 	return decode_terms(at, length, handshake);
+}
+
+size_t
+wire_address_encode(const struct sockaddr_storage *address, uint8_t *bytes, size_t room)
+{
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+	bool is_v4 = address->ss_family == AF_INET;
+	size_t size = is_v4 ? sizeof(v4->sin_addr) : sizeof(v6->sin6_addr);
+
+	if (room <= size || (!is_v4 && address->ss_family != AF_INET6))
+		return 0;
+	bytes[0] = size;
+	memcpy(bytes + 1, is_v4 ? (const void *)&v4->sin_addr : &v6->sin6_addr, size);
+	return 1 + size;
+}
+
+size_t
+wire_address_decode(const uint8_t *bytes, size_t length, struct sockaddr_storage *address)
+{
+	/* Both families have the port in the same place. */
+	struct sockaddr_in v4 = {AF_INET, ((struct sockaddr_in *)address)->sin_port};
+	struct sockaddr_in6 v6 = {AF_INET6, v4.sin_port};
+
+	if (length == 0 || bytes[0] >= length)
+		return 0;
+	if (bytes[0] == sizeof(v4.sin_addr)) {
+		memcpy(&v4.sin_addr, bytes + 1, bytes[0]);
+		memcpy(address, &v4, sizeof(v4));
+	} else if (bytes[0] == sizeof(v6.sin6_addr)) {
+		memcpy(&v6.sin6_addr, bytes + 1, bytes[0]);
+		memcpy(address, &v6, sizeof(v6));
+	} else {
+		return 0;
+	}
+	return 1 + bytes[0];
 }

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include <rte_byteorder.h>
 
@@ -18,6 +19,7 @@
 #define WIRE_TICKET_SIZE 32
 #define WIRE_HANDSHAKE_MAX (WIRE_HANDSHAKE_SIZE + WIRE_TICKET_SIZE)
 #define WIRE_TICKET_COUNT_MASK 0xffffffu
+#define WIRE_ADDRESSES_SIZE 40 /* the most that follows a first welcome's ticket */
 #define WIRE_MIN_BUFFER 64
 #define WIRE_INCARNATION_MASK ((UINT64_C(1) << 48) - 1)
 /* Running counts start just short of wrapping, so that every connection proves that they can. */
@@ -63,6 +65,19 @@ struct wire_control {
 	rte_le32_t sent; /* whole messages that it has sent */
 };
 
+/* A key, by the name that it has or as one device knows it. */
+struct wire_key {
+	rte_le32_t serial; /* of the lookup; 0 before the first */
+	rte_le32_t rkey;
+	rte_le64_t remote_addr;
+};
+
+/* These follow the control frame, from the first lookup in either direction on. */
+struct wire_lookups {
+	struct wire_key ask;
+	struct wire_key answer;
+};
+
 enum wire_kind {
 	WIRE_HELLO = 1,
 	WIRE_WELCOME,
@@ -73,6 +88,8 @@ enum wire_feature {
 	WIRE_FEATURE_RESUME = 1 << 0, /* in a first welcome, a ticket follows the handshake */
 	WIRE_FEATURE_RESUMING = 1 << 1, /* a ticket stands in place of the private data */
 	WIRE_FEATURE_PACKING = 1 << 2, /* smaller fragments do not lower an end's max_message */
+	WIRE_FEATURE_PROBE = 1 << 3, /* it only tests the path; a hello has RESUMING too */
+	WIRE_FEATURE_TRANSLATES = 1 << 4, /* the sender's keys must be looked up on this path */
 };
 
 /* Names a connection that can be resumed. */
@@ -109,6 +126,11 @@ size_t wire_handshake_encode(const struct handshake *handshake, uint8_t *bytes);
 
 /* Returns 0, or RDMSG_REASON_VERSION or RDMSG_REASON_PROTOCOL. */
 int wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *handshake);
+
+/* Returns the length, or 0 if it is no IP address or there is no room. The port is left out. */
+size_t wire_address_encode(const struct sockaddr_storage *address, uint8_t *bytes, size_t room);
+/* Returns the length, or 0 if there is none. It leaves the address's port as it is. */
+size_t wire_address_decode(const uint8_t *bytes, size_t length, struct sockaddr_storage *address);
 
 static inline void
 wire_put(uint8_t **at, uint64_t value, unsigned int size)

@@ -25,6 +25,7 @@ control_frame(const struct rc_group *g, const struct rc_path *p)
 void
 control_send(struct rc_group *g, struct rc_path *p)
 {
+	bool has_lookups = p->lookup.own.ask.serial != 0 || p->lookup.own.answer.serial != 0;
 	struct wire_control *frame = control_frame(g, p);
 
 	p->told.due = p->sq.control_busy || !is_up(p);
@@ -42,7 +43,9 @@ control_send(struct rc_group *g, struct rc_path *p)
 	frame->header.count = p->told.flags = p->base.flags;
 	COUNT(g->ctx, tx_control, 1);
 	note_header_told(g, p);
-	sq_post_reserved(g, p, frame, sizeof(*frame), true);
+	if (unlikely(has_lookups))
+		g->frames[p - g->paths].lookups = p->lookup.own;
+	sq_post_reserved(g, p, frame, sizeof(*frame) + has_lookups * sizeof(p->lookup.own), true);
 }
 
 void

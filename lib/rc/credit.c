@@ -69,7 +69,7 @@ may_overdraw(const struct rc_group *g, const struct rc_path *p, uint32_t window)
 	const struct limits *limits = &ctx->limits;
 	uint32_t in_use = p->credit.held + (p->credit.limit - p->credit.spent);
 	uint32_t more = window - RTE_MIN(window, in_use);
-	uint32_t floors = (limits->max_conns - ctx->counters.qps) * limits->min_window;
+	uint32_t floors = (limits->max_conns - g->qps) * limits->min_window;
 
 	return limits->srq && g->stock.srq.promised + more + floors <= g->stock.slot_count &&
 	       rx_pool_can_spare(&ctx->rx, more + limits->max_fragments);

@@ -29,6 +29,9 @@ group_init(struct rc_group *g, struct rdmsg_dev *dev, struct worker_ctx *ctx)
 	g->max_inline = dev->caps.max_inline;
 	if (g->max_sge > 1 && g->max_inline > HEADER_SIZE)
 		g->longest_small = g->max_inline - HEADER_SIZE;
+	g->rx_has_one_key = !dev->caps.needs_lkey || ctx->rx_region != NULL;
+	if (ctx->rx_region != NULL)
+		g->rx_lkey = ctx->rx_region->lkeys[dev->index];
 	list_init(&g->retired);
 	credit_init_group(g);
 	stock_init(g);
@@ -48,20 +51,21 @@ rc_create(struct rdmsg_dev *dev, struct worker_ctx *ctx, struct path_group **gro
 	};
 	struct rc_group *g = worker_memory(ctx->rx.pool, rc_footprint(limits).heap_bytes);
 	struct rdmsg_lane *lane;
-	int rc = 0;
+	int rc;
 
 	if (g == NULL)
 		return -ENOMEM;
 	*group = &g->base;
 	group_init(g, dev, ctx);
-	if (dev->caps.needs_lkey)
-		rc = region_add(ctx->region_table, REGION_ENGINE, g->frames, g->frame_bytes, 0,
-				NULL, &g->frame_region);
+	rc = region_index_init(&g->regions, ctx->region_table, dev->index);
+	if (rc == 0 && dev->caps.needs_lkey)
+		rc = region_add(ctx->region_table, REGION_ENGINE, RTE_BIT32(dev->index), g->frames,
+				g->frame_bytes, 0, NULL, &g->frame_region);
 	if (rc == 0)
 		rc = g->queues->lane_create(dev, &conf, &lane);
 	if (rc != 0)
 		return rc;
-	sq_init_group(g, g->frame_region != NULL ? g->frame_region->lkey : 0);
+	sq_init_group(g, g->frame_region != NULL ? g->frame_region->lkeys[dev->index] : 0);
 	g->lane = lane;
 	g->base.counters = lane->counters;
 	lane->now_ns = ctx->now_ns;
@@ -83,10 +87,14 @@ rc_free(struct path_group *group)
 {
 	struct rc_group *g = rc_group_of(group);
 
-	for (struct rc_path *p = g->paths; p < g->paths + g->ctx->limits.max_conns; p++)
-		if (p->base.quarantined)
+	for (struct rc_path *p = g->paths; p < g->paths + g->ctx->limits.max_conns; p++) {
+		if (p->base.quarantined) {
 			sq_retire(g, p, p->sq.head, false);
+			path_unlist(&p->base);
+		}
+	}
 	stock_free(g);
+	region_index_free(&g->regions);
 	rte_free(g);
 }
 

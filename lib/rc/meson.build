@@ -6,6 +6,7 @@ library_sources += files(
     'fault.c',
     'grant.c',
     'group.c',
+    'lookup.c',
     'partial.c',
     'peer.c',
     'plan.c',

@@ -5,6 +5,7 @@
 #include "rc/credit.h"
 #include "rc/fault.h"
 #include "rc/grant.h"
+#include "rc/lookup.h"
 #include "rc/tx.h"
 
 void
@@ -76,6 +77,8 @@ peer_take_control(struct rc_group *g, struct rc_path *p, struct rte_mbuf *mbuf, 
 	if (wrong != NULL)
 		return wrong;
 
+	if (unlikely(HEADER_SIZE + size >= sizeof(frame) + sizeof(struct wire_lookups)))
+		lookup_take(g, p, RTE_PTR_ADD(buffer_header(mbuf), sizeof(frame)));
 	COUNT(g->ctx, rx_control, 1);
 	stock_keep(g, mbuf);
 	stock_refill_own(g, p);

@@ -7,6 +7,7 @@
 #include "rc/drain.h"
 #include "rc/fault.h"
 #include "rc/grant.h"
+#include "rc/lookup.h"
 #include "rc/poll.h"
 #include "rc/rx_frame.h"
 #include "rc/send_queue.h"
@@ -215,6 +216,7 @@ visit_up(struct rc_group *g, struct rc_path *p, uint64_t period_ns)
 	bool unsignalled_tail = p->sq.head != p->sq.tail && !p->sq.awaited;
 
 	transfer_visit(g, p, idle);
+	lookup_answer(g, p);
 	if (quiet_ns >= period_ns / 2)
 		sq_return_ring(g, p);
 	if (quiet_ns + period_ns >= p->base.terms.keepalive_ns ||

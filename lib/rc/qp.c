@@ -21,6 +21,7 @@ qp_create(struct rc_group *g, struct rc_path *p)
 	*qp_bucket(g, p->qp.number) = p;
 	p->base.endpoint = qp->endpoint;
 	p->base.tag = (uint16_t)(conf.tag >> TAG_GENERATION_SHIFT);
+	g->qps++;
 	COUNT(g->ctx, qps, 1);
 	COUNT(g->ctx, qps_created, 1);
 	return 0;
@@ -47,6 +48,7 @@ qp_destroy(struct rc_group *g, struct rc_path *p)
 		place = &(*place)->qp.next;
 	*place = p->qp.next;
 	p->qp.qp = NULL;
+	g->qps--;
 	UNCOUNT(g->ctx, qps, 1);
 	return rc;
 }

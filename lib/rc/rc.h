@@ -18,6 +18,7 @@
 #define OWN_SLOTS 16
 /* Receive buffers for control frames, in a QP's own receive queue. */
 #define CONTROL_BUFFERS_PER_QP 4
+#define KNOWN_KEYS 256
 #define HEADER_SIZE ((uint32_t)sizeof(struct wire_header))
 /* Its length and lkey, which one store can set. */
 #define SGE_EXTENT(sge) RTE_PTR_ADD(sge, offsetof(struct rdmsg_sge, length))
@@ -50,6 +51,7 @@ struct send_slot {
 struct path_frames {
 	struct send_slot slots[OWN_SLOTS];
 	struct wire_control control;
+	struct wire_lookups lookups;
 } __rte_cache_aligned;
 
 /* qp.c */
@@ -105,6 +107,20 @@ struct rc_transfer {
 	uint32_t timed_senders; /* the paths that had the link with it */
 	uint64_t timed_ns;
 	uint32_t served; /* the QP's count of the peer's, as of the last visit */
+};
+
+/* lookup.c */
+struct rc_lookup {
+	struct wire_lookups own; /* as they go to the peer */
+	struct wire_key
+		asked; /* by the peer; it is due an answer until own.answer has the serial */
+	struct wire_key found; /* the peer's latest answer */
+};
+
+/* lookup.c: an earlier answer. */
+struct known_key {
+	uint64_t qp_tag;
+	struct wire_key name, found;
 };
 
 /* control.c: what the peer was last told. */
@@ -216,6 +232,7 @@ struct rc_path {
 	struct rc_partial partial;
 	struct rc_grant grant;
 	struct rc_transfer transfer;
+	struct rc_lookup lookup;
 	struct rc_fault fault;
 	struct rc_drain drain;
 } __rte_cache_aligned;
@@ -275,9 +292,13 @@ struct rc_group {
 	struct rc_path *paths;
 	struct rc_path **by_qp;
 	uint32_t by_qp_mask;
+	uint32_t qps;
 	uint32_t max_sge;
 	uint32_t max_inline;
 	uint32_t longest_small; /* for post_small() */
+	bool rx_has_one_key; /* which is the next */
+	uint32_t rx_lkey;
+	struct region_index regions;
 	struct group_sends sends;
 	struct group_credits credits;
 	struct recv_stock stock;
@@ -293,6 +314,7 @@ struct rc_group {
 	struct region *frame_region;
 	uint64_t nap_ns; /* on a device that cannot wake a sleeper */
 	uint64_t nap_completions;
+	struct known_key known_keys[KNOWN_KEYS];
 };
 
 static inline struct rc_path *

@@ -7,6 +7,7 @@
 #include "rc/drain.h"
 #include "rc/fault.h"
 #include "rc/grant.h"
+#include "rc/lookup.h"
 #include "rc/peer.h"
 #include "rc/qp.h"
 #include "rc/send_queue.h"
@@ -22,6 +23,7 @@ reset(struct rc_group *g, struct rc_path *p)
 	control_reset(p);
 	peer_reset(p);
 	grant_reset(p);
+	lookup_reset(p);
 	fault_reset(p);
 	drain_reset(p);
 	p->base.credits = credit_reset(g, p);

@@ -76,7 +76,7 @@ post_mbufs(struct rc_group *g, struct recv_queue *queue, struct rte_mbuf **mbufs
 	const uint32_t *indexes = &stock->free_slots[stock->free_count -= n];
 	struct recv_slot *slots = stock->slots;
 	struct rdmsg_recv_wr wrs[REFILL_BATCH];
-	const struct rdmsg_sge like = {0, HEADER_SIZE + ctx->limits.buffer_size, ctx->rx_lkey};
+	const struct rdmsg_sge like = {0, HEADER_SIZE + ctx->limits.buffer_size, g->rx_lkey};
 	unsigned int posted = 0;
 	uint64_t extent;
 	int rc;
@@ -98,10 +98,10 @@ post_mbufs(struct rc_group *g, struct recv_queue *queue, struct rte_mbuf **mbufs
 	for (size_t i = 0; queue->owner != NULL && i < n; i++)
 		slots[indexes[i]].queue = queue;
 	/* The pool is registered, so this finds each. */
-	for (size_t i = 0; unlikely(!ctx->rx_has_one_key) && i < n; i++) {
+	for (size_t i = 0; unlikely(!g->rx_has_one_key) && i < n; i++) {
 		struct rdmsg_sge sge = {wrs[i].sge.addr, like.length, like.lkey};
 
-		region_index_find(&ctx->regions, &ctx->regions.own_hit, &sge);
+		region_index_find(&g->regions, &g->regions.own_hit, &sge);
 		wrs[i].sge.lkey = sge.lkey;
 	}
 	rc = g->queues->post_recv(g->lane, queue->owner != NULL ? queue->owner->qp.qp : NULL, wrs,

@@ -6,6 +6,7 @@
  * bytes that are outstanding are kept to what the link clears well within the peer's timeout.
  */
 #include "rc/control.h"
+#include "rc/lookup.h"
 #include "rc/send_queue.h"
 #include "rc/tx.h"
 
@@ -72,7 +73,12 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 	uint32_t room = sq_make_room(g, p, 1), window = window_now(g, p);
 	uint32_t most = window / 2, bytes = 0, count = 0;
 	bool reading = transfer->opcode == RDMSG_OP_READ, fence = p->sq.reading && !reading;
+	struct rdmsg_mr key = {.rkey = transfer->rkey, .remote_addr = transfer->key_addr};
 
+	if (unlikely(path->terms.peer_translates) && !lookup_key(g, p, &key)) {
+		path_set_stall(path, RDMSG_STALL_CREDIT, false);
+		return 0;
+	}
 	if (room == 0 || p->sq.op_bytes >= window) {
 		path_set_stall(path, RDMSG_STALL_SEND_QUEUE, false);
 		if (!p->sq.awaited)
@@ -86,8 +92,9 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 		wrs[count] = (struct rdmsg_send_wr){
 			.opcode = transfer->opcode,
 			.flags = count == 0 && fence ? RDMSG_SEND_FENCE : 0,
-			.rkey = transfer->rkey,
-			.remote_addr = transfer->remote_addr + bytes,
+			.rkey = key.rkey,
+			.remote_addr = transfer->remote_addr - transfer->key_addr +
+				       key.remote_addr + bytes,
 		};
 		size = take_pieces(g, &wrs[count], next, end, most - bytes);
 		wrs[count].wr_id = sq_push_transfer(g, p, size, reading);
@@ -114,7 +121,7 @@ adapt_window(const struct rc_group *g, struct rc_path *p)
 	uint64_t took_ns = g->sends_polled_ns - RTE_MIN(g->sends_polled_ns, transfer->timed_ns);
 	uint64_t timeout_ns = p->base.terms.route->peer_timeout_ns;
 	/* Were all the other paths to start sending now. */
-	uint64_t crowded_ns = took_ns * g->ctx->counters.qps / transfer->timed_senders;
+	uint64_t crowded_ns = took_ns * g->qps / transfer->timed_senders;
 
 	if (took_ns > timeout_ns / 8)
 		transfer->window = RTE_MAX(transfer->window / 2, LEAST_WINDOW);

@@ -105,7 +105,7 @@ push_buffer(struct rc_group *g, struct rc_path *p, struct chain *chain, struct r
 
 	*sge = (struct rdmsg_sge){(uintptr_t)buffer_header(buffer), HEADER_SIZE + size};
 	/* The pool is registered, so this finds it. */
-	region_index_find(&g->ctx->regions, &g->ctx->regions.own_hit, sge);
+	region_index_find(&g->regions, &g->regions.own_hit, sge);
 	sq_hold_buffer(g, p, buffer);
 	chain->holds_mbufs = true;
 	push_wr(p, chain, 1, sge->length <= g->max_inline);
@@ -126,7 +126,7 @@ static __rte_always_inline uint32_t
 add_run(struct rc_group *g, struct rc_path *p, struct chain *chain, struct run run,
 	bool send_inline)
 {
-	struct region_index *regions = &g->ctx->regions;
+	struct region_index *regions = &g->regions;
 	struct rte_mbuf *const *msgs = chain->msgs;
 	struct rte_mbuf *const *end = msgs + run.most;
 	struct send_slot *slot = sq_next_slot(p);
@@ -225,7 +225,7 @@ static inline bool
 list_gathered(struct rc_group *g, const struct rc_path *p, struct chain *chain,
 	      struct send_slot *slot, struct rdmsg_sge *sges)
 {
-	struct region_index *regions = &g->ctx->regions;
+	struct region_index *regions = &g->regions;
 	uint32_t length = sges[1].length;
 
 	if (length <= g->ctx->limits.coalesce || length > p->base.terms.fragment_size ||
@@ -327,7 +327,7 @@ static unsigned int
 gather(struct rc_group *g, struct chain *chain, struct cursor *cursor, uint32_t size,
        bool send_inline)
 {
-	struct region_index *regions = &g->ctx->regions;
+	struct region_index *regions = &g->regions;
 	struct rdmsg_sge *sges = &chain->sges[chain->sge_count];
 	unsigned int count = 1;
 
@@ -487,7 +487,7 @@ rc_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n)
 	enum rdmsg_stall stall = room > 0 ? RDMSG_STALL_NONE : RDMSG_STALL_SEND_QUEUE;
 	struct chain chain;
 
-	region_index_refresh(&g->ctx->regions);
+	region_index_refresh(&g->regions);
 	chain.msgs = msgs;
 	chain.waiting = n;
 	chain.count = chain.sge_count = 0;

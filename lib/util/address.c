@@ -114,3 +114,37 @@ rdmsg_ip_format(const struct sockaddr *address, char text[RDMSG_ADDRESS_SIZE])
 	else
 		snprintf(text, RDMSG_ADDRESS_SIZE, v6 ? "[%s]:%s" : "%s:%s", host, port);
 }
+
+bool
+rdmsg_address_is_ip(const char *text)
+{
+	const char *colon = strrchr(text, ':');
+	char host[RDMSG_ADDRESS_SIZE];
+
+	if (colon == NULL)
+		return false;
+	snprintf(host, sizeof(host), "%.*s", (int)(colon - text), text);
+	return host[0] == '[' || inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
+}
+
+bool
+rdmsg_ip_is_any(const struct sockaddr_storage *address)
+{
+	if (address->ss_family == AF_INET6)
+		return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+	return ((const struct sockaddr_in *)address)->sin_addr.s_addr == htonl(INADDR_ANY);
+}
+
+bool
+rdmsg_ip_is_of_no_host(const struct sockaddr_storage *address)
+{
+	const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+	uint32_t v4 = ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
+
+	if (address->ss_family == AF_INET6)
+		return IN6_IS_ADDR_UNSPECIFIED(v6) || IN6_IS_ADDR_LOOPBACK(v6) ||
+		       IN6_IS_ADDR_LINKLOCAL(v6) || IN6_IS_ADDR_MULTICAST(v6) ||
+		       IN6_IS_ADDR_V4MAPPED(v6);
+	return v4 == INADDR_ANY || v4 >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || IN_MULTICAST(v4) ||
+	       v4 == INADDR_BROADCAST;
+}

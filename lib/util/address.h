@@ -17,6 +17,13 @@ int rdmsg_ip_parse(const char *text, bool listening, struct sockaddr_storage *ad
 
 void rdmsg_ip_format(const struct sockaddr *address, char text[RDMSG_ADDRESS_SIZE]);
 
+/* Of a canonical address: whether it is an IP one, and not a name or a path. */
+bool rdmsg_address_is_ip(const char *text);
+
+bool rdmsg_ip_is_any(const struct sockaddr_storage *address);
+/* Whether it cannot name another host: a wildcard, loopback, link-local or multicast address. */
+bool rdmsg_ip_is_of_no_host(const struct sockaddr_storage *address);
+
 static inline bool
 rdmsg_address_is_path(const char *text)
 {

@@ -40,7 +40,7 @@ check_round_trip(const char *driver, const struct rdmsg_option *option, const vo
 	if (strcmp(value, option->default_value) == 0)
 		return;
 	snprintf(text, sizeof(text), "%s,%s=%s", driver, option->name, value);
-	CHECK(options_parse(&spec, &options, text) == 0);
+	CHECK(rdmsg_spec_parse(&spec, text, &options_table, &options) == 0);
 	CHECK(rdmsg_spec_find(&spec, option->name, &part) == option);
 	after = (const char *)spec.parts[part].values + option->offset;
 	if (option->type == RDMSG_OPTION_TEXT)
@@ -51,25 +51,32 @@ check_round_trip(const char *driver, const struct rdmsg_option *option, const vo
 }
 
 static void
+check_spec(const struct rdmsg_spec *spec)
+{
+	for (const struct rdmsg_spec_part *part = spec->parts; part < spec->parts + spec->count;
+	     part++) {
+		for (unsigned int i = 0; part->active && i < part->table->count; i++) {
+			check_range(&part->table->rows[i], part->values);
+			check_round_trip(spec->name, &part->table->rows[i], part->values);
+		}
+	}
+}
+
+static void
 try_string(const char *text)
 {
 	struct options options;
-	struct rdmsg_spec spec;
-	int rc = options_parse(&spec, &options, text);
+	struct rdmsg_spec_list list;
+	int rc = options_parse(&list, &options, text);
 
 	if (rc != 0) {
 		check_refusal(rc);
 		return;
 	}
-	for (const struct rdmsg_spec_part *part = spec.parts; part < spec.parts + spec.count;
-	     part++) {
-		for (unsigned int i = 0; part->active && i < part->table->count; i++) {
-			check_range(&part->table->rows[i], part->values);
-			check_round_trip(spec.parts[0].driver->name, &part->table->rows[i],
-					 part->values);
-		}
-	}
-	rdmsg_spec_free(&spec);
+	CHECK(list.count >= 1 && list.count <= RDMSG_MAX_DEVICES);
+	for (unsigned int i = 0; i < list.count; i++)
+		check_spec(&list.specs[i]);
+	rdmsg_spec_list_free(&list);
 }
 
 /* So that an option is fuzzed from the day that it is added, with no name to be guessed. */

@@ -50,7 +50,7 @@ end_open(struct end *end)
 static void
 target_open(struct target *region, unsigned int access)
 {
-	struct rdmsg_dev *dev = world.engine->dev;
+	struct rdmsg_dev *dev = world.engine->regions.devs[0];
 
 	region->block =
 		block_make(REGION_LENGTH, access & RDMSG_ACCESS_REMOTE_READ ? PUBLIC : SECRET,
@@ -63,7 +63,7 @@ target_open(struct target *region, unsigned int access)
 void
 target_close(struct target *region)
 {
-	struct rdmsg_dev *dev = world.engine->dev;
+	struct rdmsg_dev *dev = world.engine->regions.devs[0];
 
 	CHECK(region->mr == NULL || dev->ops->mr_deregister(dev, region->mr) == 0);
 	region->mr = NULL;

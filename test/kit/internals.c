@@ -11,7 +11,7 @@
 struct rdmsg_dev *
 engine_device(const struct rdmsg *engine)
 {
-	return engine->dev;
+	return engine->regions.devs[0];
 }
 
 unsigned int

@@ -334,6 +334,11 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 	case RDMSG_EVENT_RESUMED:
 		assert_int_equal(++link->resumes, link->interruptions);
 		break;
+	case RDMSG_EVENT_PATH:
+		assert_int_not_equal(link->connected.type, 0);
+		assert_in_range(link->paths++, 0, link->resumes);
+		link->path = *event;
+		break;
 	case RDMSG_EVENT_DONE:
 		record_done(link, event);
 		break;

@@ -53,8 +53,8 @@ struct test_link {
 
 	/* What it has seen. The type of an event that has not come is 0. */
 	struct rdmsg_event request, connected, finished, closed;
-	struct rdmsg_event interrupted; /* the latest */
-	unsigned int writables, interruptions, resumes;
+	struct rdmsg_event interrupted, path; /* the latest */
+	unsigned int writables, interruptions, resumes, paths;
 	unsigned int ops_done, ops_failed;
 	uint64_t received, received_bytes;
 

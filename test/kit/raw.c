@@ -58,7 +58,8 @@ raw_open_bare(const char *spec, const struct rdmsg_dev_env *env, const struct rd
 	peer->last_step = RAW_ESTABLISHED;
 	peer->answer_length = WIRE_HANDSHAKE_SIZE;
 	wire_handshake_encode(&welcome, peer->answer);
-	CHECK(options_parse(&peer->spec, &peer->options, spec));
+	CHECK(rdmsg_spec_parse(&peer->spec, spec, &options_table, &peer->options));
+	peer->options.min_window = RTE_MIN(peer->options.min_window, peer->options.window);
 	CHECK(rdmsg_spec_open(&peer->spec, env, &peer->dev));
 	CHECK(peer->dev->queues->lane_create(peer->dev, conf, &peer->lane));
 	return peer;

@@ -3,6 +3,7 @@
 /* Or the calls would take unions of addresses. */
 #undef _GNU_SOURCE
 #define _DEFAULT_SOURCE
+#include <errno.h>
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -109,12 +110,20 @@ wrap_bind(int fd, const struct sockaddr *address, socklen_t length)
 int
 wrap_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
+	struct sockaddr_in peer;
 	struct sockaddr_un name;
 
 	if (!is_fake(fd))
 		return real_connect(fd, address, length);
-	name = name_of((const struct sockaddr_in *)address);
-	return fakes[fd].is_stream ? real_connect(fd, (struct sockaddr *)&name, sizeof(name)) : 0;
+	peer = *(const struct sockaddr_in *)address;
+	name = name_of(&peer);
+	if (!fakes[fd].is_stream || real_connect(fd, (struct sockaddr *)&name, sizeof(name)) == 0)
+		return 0;
+	if (errno != ECONNREFUSED)
+		return -1;
+	peer.sin_addr.s_addr = INADDR_ANY;
+	name = name_of(&peer);
+	return real_connect(fd, (struct sockaddr *)&name, sizeof(name));
 }
 
 int

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * In a program that links this, the product's IPv4 sockets are Unix ones underneath. They reach no
- * network and no other process, and have no timers, so a run replays. A listener must name its
- * host.
+ * network and no other process, and have no timers, so a run replays. A listener that names no
+ * host gets its port on all of them.
  */
 #ifndef TEST_KIT_SOCKETS_H
 #define TEST_KIT_SOCKETS_H

@@ -13,7 +13,7 @@ provoke_unwritten(struct pair victim, enum fault_kind kind, const char *opcode)
 	world_allow("bad_completions");
 	queue_plain(victim.a, 1, 100);
 	await(all_taken(victim.a, victim.b));
-	fault_fire(subject->engine->dev, kind, rc_of(victim.b)->qp.number);
+	fault_fire(subject->engine->regions.devs[0], kind, rc_of(victim.b)->qp.number);
 	queue_messages(victim.a, UINT32_MAX, 0, 20000);
 	queue_messages(victim.b, UINT32_MAX, 0, 20000);
 	await(struck(kind) == 1);
@@ -84,12 +84,12 @@ STAGE_CASE(f6_a_chain_whose_last_wr_id_is_wrong_is_not_posted, NULL)
 
 	world_allow("post_errors");
 	/* This would strike at any request that reached the device. */
-	fault_fire(subject->engine->dev, FAULT_POST_SEND, 0);
+	fault_fire(subject->engine->regions.devs[0], FAULT_POST_SEND, 0);
 	p->sq.head += RTE_DIM(chain);
 	sq_post(group_of(p), p, chain, RTE_DIM(chain));
 	assert_int_equal(p->base.state, PATH_FAILED);
 	assert_int_equal(struck(FAULT_POST_SEND), 0);
-	fault_calm(subject->engine->dev);
+	fault_calm(subject->engine->regions.devs[0]);
 	await_closed(victim.b, RDMSG_REASON_QP_ERROR);
 }
 
@@ -138,7 +138,8 @@ CASE(f7_unexpected_flushes_cannot_flood_the_log)
 
 	world_allow("unexpected_flushes");
 	connect_many(pairs, CONNS, "max_conns=64,fault=none");
-	assert_int_equal(fault_set(pairs[0].b->node->engine->dev, "fault_cut=always"), 0);
+	assert_int_equal(fault_set(pairs[0].b->node->engine->regions.devs[0], "fault_cut=always"),
+			 0);
 	for (unsigned int i = 0; i < CONNS; i++)
 		queue_plain(pairs[i].b, 1, 1000);
 	for (unsigned int i = 0; i < CONNS; i++)
@@ -156,7 +157,7 @@ fail_with(struct pair pair, enum fault_kind kind, enum rdmsg_wc_status status)
 	run_for_ms(1000); /* for the log's limit */
 	world_log_clear();
 	set_faults(test_format("fault_status=%s", error_statuses[status]));
-	fault_fire(subject->engine->dev, kind, rc_of(pair.b)->qp.number);
+	fault_fire(subject->engine->regions.devs[0], kind, rc_of(pair.b)->qp.number);
 	queue_plain(kind == FAULT_SEND_ERROR ? pair.b : pair.a, 1, 1000);
 	await(struck(kind) > before);
 	assert_int_not_equal(conn_of(pair.b)->state, CONN_ESTABLISHED);

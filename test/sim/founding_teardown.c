@@ -38,7 +38,8 @@ destroy_waits_for_the_cq(void **state)
 	for (unsigned int i = 1; i < FLOOD_CONNS; i++)
 		await(all_taken(pairs[i].a, pairs[i].b));
 
-	assert_int_equal(fault_trapped(server->engine->dev, FAULT_TRAP_DESTROYED_QP), 0);
+	assert_int_equal(fault_trapped(server->engine->regions.devs[0], FAULT_TRAP_DESTROYED_QP),
+			 0);
 	/* The danger was real: the QP had drained while all of these were still in the CQ. */
 	assert_int_equal(discarded, 0);
 	assert_in_range(test_node_counter(server, "rx_discarded"), 10, UINT32_MAX);
@@ -102,13 +103,13 @@ CASE(f4_many_qps_retire_in_one_pass_while_more_are_added)
 
 	connect_many(pairs, CONNS, "max_conns=201,sim_flush_delay=0,fault_last_wqe_event=off");
 	server = pairs[0].b->node;
-	assert_int_equal(fault_set(server->engine->dev, "fault_send_hold=always"), 0);
+	assert_int_equal(fault_set(server->engine->regions.devs[0], "fault_send_hold=always"), 0);
 	while (next < FIRST_WAVE)
 		test_link_abort(pairs[next++].b);
 	await(conn_of(pairs[FIRST_WAVE - 1].b)->path->state == PATH_SILENT);
 	assert_counter(server, "qps_retiring", 0);
 
-	assert_int_equal(fault_set(server->engine->dev, "fault_send_hold=never"), 0);
+	assert_int_equal(fault_set(server->engine->regions.devs[0], "fault_send_hold=never"), 0);
 	while (next < CONNS - 1) {
 		uint64_t retiring;
 
@@ -134,8 +135,8 @@ raise_last_wqe_twice(uint64_t tag)
 {
 	uint64_t before = counted("last_wqe_events");
 
-	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, tag);
-	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, tag);
+	fault_raise(subject->engine->regions.devs[0], RDMSG_DEV_LAST_WQE, tag);
+	fault_raise(subject->engine->regions.devs[0], RDMSG_DEV_LAST_WQE, tag);
 	await(counted("last_wqe_events") >= before + 2);
 }
 
@@ -195,7 +196,7 @@ STAGE_CASE(f5_last_wqe_of_an_unknown_qp_is_only_counted, "max_conns=2")
 	assert_ptr_equal(rc_of(heir.b), p);
 	raise_last_wqe_twice(old_tag);
 	raise_last_wqe_twice(old_tag | TAG_INDEX_MASK);
-	fault_raise(subject->engine->dev, RDMSG_DEV_LAST_WQE, UINT64_MAX);
+	fault_raise(subject->engine->regions.devs[0], RDMSG_DEV_LAST_WQE, UINT64_MAX);
 	run_for_ms(200);
 	exchange(heir);
 	assert_int_equal(world_log_count(""), 0);

@@ -160,7 +160,7 @@ unload_and_finish(struct pair pair)
 void
 set_faults(const char *options)
 {
-	if (fault_set(subject->engine->dev, options) != 0)
+	if (fault_set(subject->engine->regions.devs[0], options) != 0)
 		fail_msg("%s", rdmsg_last_error());
 }
 
@@ -179,5 +179,5 @@ counted(const char *counter)
 uint64_t
 struck(enum fault_kind kind)
 {
-	return fault_struck(subject->engine->dev, kind);
+	return fault_struck(subject->engine->regions.devs[0], kind);
 }

@@ -82,7 +82,7 @@ STAGE_CASE(buffer_reply_overtakes_its_send_completion, NULL)
 	assert_int_equal(query(pair.a).delivered, 1);
 	assert_int_equal(rte_mbuf_refcnt_read(request), 2);
 
-	fault_calm(subject->engine->dev);
+	fault_calm(subject->engine->regions.devs[0]);
 	await(query(pair.a).tx_mbufs == 0);
 	finish_both(pair);
 	assert_int_equal(rte_mbuf_refcnt_read(request), 1);
@@ -104,7 +104,7 @@ STAGE_CASE(overflow_credits_return_while_send_completions_are_withheld, SHORT_QU
 	assert_in_range(pair.b->received, SEND_QUEUE / 2, SEND_QUEUE);
 	assert_in_range(conn_sends_outstanding(pair.a), SEND_QUEUE / 2, SEND_QUEUE - 1);
 
-	fault_calm(subject->engine->dev);
+	fault_calm(subject->engine->regions.devs[0]);
 	await(all_taken(pair.a, pair.b));
 	finish_both(pair);
 }

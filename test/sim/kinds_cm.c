@@ -79,7 +79,7 @@ raise_every_sequence(bool established)
 		for (unsigned int place = 1; place < sequences; place *= kinds) {
 			enum rdmsg_dev_event_type type = endings[sequence / place % kinds].type;
 
-			fault_raise(subject->engine->dev, type,
+			fault_raise(subject->engine->regions.devs[0], type,
 				    type == RDMSG_DEV_QP_FATAL ? rc_of(link)->qp.tag : 0);
 		}
 		await_closed(link, established ? first->of_a_connection : first->of_a_dial);
@@ -177,7 +177,7 @@ STAGE_CASE(cm_disconnect_overtakes_the_last_acknowledgement, NULL)
 	run_for_ms(20);
 	assert_true(struck(FAULT_RECV_HOLD) > 0);
 	assert_int_equal(query(pair.a).state, RDMSG_CONN_CLOSING);
-	fault_calm(subject->engine->dev);
+	fault_calm(subject->engine->regions.devs[0]);
 	await_closed(pair.a, RDMSG_REASON_FINISHED);
 }
 

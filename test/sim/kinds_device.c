@@ -41,7 +41,7 @@ STAGE_CASE(device_gid_table_reorders, NULL)
 	struct pair pair = connect_peer(NULL);
 
 	load(pair);
-	fault_fire(subject->engine->dev, FAULT_ADDRESS_CHANGE, 0);
+	fault_fire(subject->engine->regions.devs[0], FAULT_ADDRESS_CHANGE, 0);
 	await(counted("async_events") == 1);
 	assert_int_equal(world_log_count("addresses changed"), 1);
 	load(pair);
@@ -67,7 +67,7 @@ expect_worker_failure(enum fault_kind kind, enum rdmsg_reason reason)
 	await(struck(FAULT_BEACON_LOST) == 1);
 
 	afflict(flowing.a, "beacon_lost=never");
-	fault_fire(subject->engine->dev, kind, 0);
+	fault_fire(subject->engine->regions.devs[0], kind, 0);
 	await(subject->failure.type != 0);
 	assert_int_equal(struck(kind), 1);
 	assert_int_equal(subject->failure.closed.reason, reason);
@@ -200,13 +200,13 @@ exercise_provider(void)
 /* The fault driver traps a request that is beyond these limits. */
 STAGE_CASE(provider_no_inline, "fault_max_inline=0")
 {
-	assert_int_equal(subject->engine->dev->caps.max_inline, 0);
+	assert_int_equal(subject->engine->regions.devs[0]->caps.max_inline, 0);
 	exercise_provider();
 }
 
 STAGE_CASE(provider_one_sge, "fault_max_sge=1")
 {
-	assert_int_equal(subject->engine->dev->caps.max_sge, 1);
+	assert_int_equal(subject->engine->regions.devs[0]->caps.max_sge, 1);
 	exercise_provider();
 }
 
@@ -220,7 +220,7 @@ STAGE_CASE(provider_lacks_everything_at_once,
 	   "fault_max_inline=0,fault_max_sge=1,fault_max_srq_wr=0,fault_empty_lost=always,"
 	   "fault_last_wqe_event=off,fault_flushes_receives=off")
 {
-	assert_false(subject->engine->dev->caps.flushes_receives);
+	assert_false(subject->engine->regions.devs[0]->caps.flushes_receives);
 	exercise_provider();
 }
 

@@ -128,7 +128,7 @@ old_completions_of_a_reused_number(void)
 		load(pair);
 		test_link_abort(round % 2 == 0 ? pair.a : pair.b);
 		await(pair.a->closed.type != 0 && pair.b->closed.type != 0);
-		fault_fire(subject->engine->dev, FAULT_REPLAY, 0);
+		fault_fire(subject->engine->regions.devs[0], FAULT_REPLAY, 0);
 		pair = redial(pair);
 		assert_int_equal(rc_of(pair.a)->qp.number, qp_num);
 		exchange(pair);

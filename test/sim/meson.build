@@ -12,6 +12,8 @@ world_dep = declare_dependency(
 scenarios = executable('scenarios',
     'addresses.c',
     'causes.c',
+    'devices.c',
+    'devices_failover.c',
     'founding_buffers.c',
     'founding_completions.c',
     'founding_teardown.c',
@@ -28,6 +30,7 @@ scenarios = executable('scenarios',
     'kinds_stalled.c',
     'kinds_teardown.c',
     'kinds_wrap.c',
+    'machine.c',
     'main.c',
     'ops.c',
     'resume.c',
@@ -75,6 +78,11 @@ foreach driver : ['roce', 'shm', 'tcp']
         timeout: 300,
     )
 endforeach
+
+devices_storm = executable('devices_storm', 'devices_storm.c', 'machine.c', 'main.c',
+    dependencies: world_dep,
+)
+test('devices_storm', devices_storm, suite: ['sim', 'long'], timeout: 600)
 
 incast = executable('incast', 'incast.c', 'main.c', dependencies: world_dep)
 test('incast', incast, suite: ['sim', 'long'], timeout: 600)

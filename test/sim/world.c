@@ -115,7 +115,9 @@ spec_on(unsigned int host, const char *keys)
 {
 	static char spec[2048];
 
-	if (keys != NULL && strncmp(keys, "sim,", strlen("sim,")) == 0)
+	if (keys != NULL && strchr(keys, '+') != NULL)
+		snprintf(spec, sizeof(spec), "%s", keys);
+	else if (keys != NULL && strncmp(keys, "sim,", strlen("sim,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
 	else if (keys != NULL && strncmp(keys, "roce,", strlen("roce,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,%s", keys, ether_plug_in(host));
@@ -403,6 +405,7 @@ world_calm(void)
 	sim_net_set_filter(NULL, NULL);
 	for (unsigned int host = 1; host <= world.last_host; host++) {
 		sim_net_heal(host, 0);
+		sim_host_unplug(host, false);
 		for (unsigned int port = 0; port < SIM_PORTS; port++)
 			sim_port_set(host, port, true);
 	}

@@ -9,7 +9,8 @@
  * that start with "sim," get no WORLD_SMALL. Nor do those that start with "roce,", which put the
  * real driver of that name on the Ethernet of kit/ethernet/ether.h. Those that start with "shm,"
  * give that driver, with real sockets and shared memory, which no fault of the network touches.
- * Nor does any touch "tcp,", whose sockets are those of kit/sockets.h.
+ * Nor does any touch "tcp,", whose sockets are those of kit/sockets.h. Keys with a plus sign are
+ * the whole device string: see machine.h.
  */
 #ifndef TEST_SIM_WORLD_H
 #define TEST_SIM_WORLD_H

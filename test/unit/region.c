@@ -42,9 +42,12 @@ set_up(void **state __rte_unused)
 	static struct rdmsg_dev dev = {.ops = &ops, .caps.needs_lkey = true};
 
 	dev.keys = keys = rdmsg_keys_create(&(struct rdmsg_dev_env){.random = next_random});
-	assert_int_equal(region_table_init(&table, &dev, CAPACITY), 0);
-	assert_int_equal(region_add(&table, REGION_APP, memory[0], CAPACITY, 0, NULL, &parent), 0);
-	return region_index_init(&worker_index, &table);
+	assert_int_equal(region_table_init(&table, CAPACITY), 0);
+	assert_int_equal(region_table_add_device(&table, 0, &dev), 0);
+	assert_int_equal(
+		region_add(&table, REGION_APP, table.all, memory[0], CAPACITY, 0, NULL, &parent),
+		0);
+	return region_index_init(&worker_index, &table, 0);
 }
 
 static int
@@ -62,9 +65,10 @@ export_byte(unsigned int offset)
 {
 	struct region *region;
 
-	assert_int_equal(
-		region_add(&table, REGION_EXPORT, memory[0] + offset, 1, 0, parent, &region), 0);
-	return (struct region_export){region->mr->remote_addr, 1, region->mr->rkey};
+	assert_int_equal(region_add(&table, REGION_EXPORT, table.all, memory[0] + offset, 1, 0,
+				    parent, &region),
+			 0);
+	return (struct region_export){region->name.remote_addr, 1, region->name.rkey};
 }
 
 static void
@@ -80,7 +84,8 @@ register_and_deregister(void)
 {
 	struct region *region;
 
-	assert_int_equal(region_add(&table, REGION_APP, memory[1], 1, 0, NULL, &region), 0);
+	assert_int_equal(region_add(&table, REGION_APP, table.all, memory[1], 1, 0, NULL, &region),
+			 0);
 	assert_true(region_withdraw(region));
 	assert_int_equal(region_remove_withdrawn(region), 0);
 }
@@ -161,7 +166,8 @@ CASE(a_full_table_keeps_every_export_apart)
 
 	for (unsigned int i = 1; i < CAPACITY; i++)
 		exports[i] = export_byte(i);
-	assert_int_equal(region_add(&table, REGION_APP, memory[1], 1, 0, NULL, &region), -ENOSPC);
+	assert_int_equal(region_add(&table, REGION_APP, table.all, memory[1], 1, 0, NULL, &region),
+			 -ENOSPC);
 	for (unsigned int i = 1; i < CAPACITY; i += 2) {
 		assert_int_equal(region_remove_export(parent, &exports[i]), 0);
 		assert_int_equal(region_remove_export(parent, &exports[i]), -ENOENT);

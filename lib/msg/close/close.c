@@ -54,7 +54,8 @@ stop_path(struct rdmsg_worker *w, struct conn *c)
 	struct path *path = c->path;
 
 	COUNT(&w->ctx, handshake_errors,
-	      c->state < CONN_ESTABLISHED && c->close.reason != RDMSG_REASON_ABORTED);
+	      c->state < CONN_ESTABLISHED && c->close.reason != RDMSG_REASON_ABORTED &&
+		      !c->probe.is_probe);
 	if (path->state == PATH_IDLE)
 		path_queue_step(path);
 	else
@@ -141,12 +142,12 @@ close_update(struct rdmsg_worker *w, struct conn *c)
 	} else if (c->state == CONN_CLOSING) {
 		if (path->fault == RDMSG_REASON_ACCESS_DENIED)
 			conn_close(w, c, RDMSG_REASON_ACCESS_DENIED, 0);
-		if (!c->close.will_reconnect && !path->borrowing)
+		if (!c->close.will_reconnect && !path->borrowing && c->close.quarantined == 0)
 			tx_release_all(w, c);
 		if (path->state == PATH_DRAINED)
 			note_drained(w, c);
 	} else if (c->state == CONN_CLOSED && !conn_has_messages(c)) {
-		if (!c->close.hidden) {
+		if (!c->close.hidden && !c->probe.is_probe) {
 			event_raise(w, c, RDMSG_EVENT_CLOSED);
 			return;
 		}
@@ -170,11 +171,22 @@ refusal_for(const struct conn *c)
 static void
 quarantine(struct rdmsg_worker *w, struct conn *c)
 {
-	WORKER_LOG(&w->ctx, ERR,
-		   "The QP to %s could not be destroyed (%s), so its mbufs are kept until the "
-		   "engine is closed: see the kernel's log.",
-		   c->setup.peer, strerror((int)c->path->fault_code));
-	COUNT(&w->ctx, quarantined, c->tx.mbufs);
+	struct path_group *group = c->path->group;
+	bool has_choice = engine_has_choice(w->engine);
+
+	if (c->close.quarantined & RTE_BIT32(group->device))
+		return;
+	c->close.quarantined |= RTE_BIT32(group->device);
+	w->devices[group->device].is_unclean = true;
+	/* The path's place in its group is lost, and a connection must be able to go anywhere. */
+	if (has_choice)
+		group->ops->event(group, RDMSG_DEV_LANE_FATAL, 0, 0);
+	if (!c->close.will_reconnect || !has_choice)
+		WORKER_LOG(&w->ctx, ERR,
+			   "The QP to %s could not be destroyed (%s), so its mbufs are kept until "
+			   "the %s is closed: see the kernel's log.",
+			   c->setup.peer, strerror((int)c->path->fault_code),
+			   has_choice ? "device" : "engine");
 	conn_close(w, c, RDMSG_REASON_DEVICE_FAILED, c->path->fault_code);
 }
 
@@ -182,8 +194,9 @@ quarantine(struct rdmsg_worker *w, struct conn *c)
 static void
 let_go(struct rdmsg_worker *w, struct conn *c)
 {
-	if (!c->path->quarantined)
+	if (c->close.quarantined == 0)
 		tx_release_all(w, c);
+	COUNT(&w->ctx, quarantined, c->tx.mbufs);
 	op_cancel_all(w, c);
 }
 
@@ -211,6 +224,7 @@ close_step(struct rdmsg_worker *w, struct conn *c)
 	note_drained(w, c);
 	if (path->quarantined)
 		quarantine(w, c);
+	conn_unpark(w, c);
 	close_update(w, c);
 	if (c->close.will_reconnect) {
 		resume_wait(w, c);
@@ -218,14 +232,14 @@ close_step(struct rdmsg_worker *w, struct conn *c)
 	}
 	let_go(w, c);
 	/* Its path may have come up as it closed, and nobody would take what that brought. */
-	if (!c->setup.was_established)
+	if (!c->setup.was_established || c->probe.is_probe)
 		rx_discard(w, c);
 	conn_set_state(c, CONN_CLOSED);
 	view_sample(w, c);
 	/* CLOSED may wait for long behind messages, and they cannot make this end clean. */
 	if (conn_has_messages(c) && !c->finish.acked)
 		log_failure(w, c);
-	path_notify(path);
+	path_notify(c->path);
 }
 
 void
@@ -255,9 +269,23 @@ close_now(struct rdmsg_worker *w, struct conn *c)
 		if (c->path->quarantined)
 			quarantine(w, c);
 	}
-	let_go(w, c);
+	/* One that has closed has let go already. */
+	if (c->state != CONN_CLOSED)
+		let_go(w, c);
 	rx_discard(w, c);
 	resume_free(c);
+}
+
+void
+close_end_quarantine(struct rdmsg_worker *w, struct conn *c, uint32_t devices)
+{
+	if ((c->close.quarantined & devices) == 0)
+		return;
+	c->close.quarantined &= ~devices;
+	if (c->close.quarantined == 0 && (c->state == CONN_CLOSED || c->state == CONN_FREE))
+		tx_release_all(w, c);
+	if (c->close.quarantined == 0 && c->state == CONN_FREE)
+		conn_recycle(w, c);
 }
 
 void

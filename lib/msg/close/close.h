@@ -19,11 +19,15 @@ void close_update(struct rdmsg_worker *w, struct conn *c);
 void close_step(struct rdmsg_worker *w, struct conn *c);
 /* Writes the CLOSED event, and frees the connection. */
 void close_report(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event);
+/* These devices can touch its buffers no more. It may be free. */
+void close_end_quarantine(struct rdmsg_worker *w, struct conn *c, uint32_t devices);
 /* For a worker that will never poll again. */
 void close_now(struct rdmsg_worker *w, struct conn *c);
 
 /* finish.c. Brings the flags that the path tells the peer up to date. */
 void finish_update_flags(struct conn *c);
+/* For a new connection that is to carry nothing. */
+void finish_at_once(struct conn *c);
 /* Acts on the peer's flags too, and closes the connection once both ends are done. */
 void finish_update(struct rdmsg_worker *w, struct conn *c);
 

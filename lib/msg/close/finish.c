@@ -54,7 +54,7 @@ finish_update(struct rdmsg_worker *w, struct conn *c)
 	if ((path->peer_flags & PATH_FINISH) && c->setup.was_established) {
 		if (!c->finish.peer_noted) {
 			c->finish.peer_noted = true;
-			COUNT(&w->ctx, rx_finishes, 1);
+			COUNT(&w->ctx, rx_finishes, !c->probe.is_probe);
 			history_note(w, c, STEP_PEER_FINISHED, 0);
 		}
 		/* FINISHED says that every message was taken. */
@@ -72,6 +72,12 @@ finish_update(struct rdmsg_worker *w, struct conn *c)
 	finish_update_flags(c);
 	if (!conn_has_ended(c) && is_over(c))
 		conn_close(w, c, RDMSG_REASON_FINISHED, 0);
+}
+
+void
+finish_at_once(struct conn *c)
+{
+	c->finish.wanted = true;
 }
 
 int

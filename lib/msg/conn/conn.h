@@ -7,13 +7,27 @@
 
 /* slot.c */
 void conn_init_slots(struct rdmsg_worker *w);
-/* One must be free. All of its other parts are zeros. */
-struct conn *conn_alloc(struct rdmsg_worker *w);
+/* One must be free, and the device must have a group. All of its other parts are zeros. */
+struct conn *conn_alloc(struct rdmsg_worker *w, unsigned int device, bool is_probe);
 void conn_free(struct rdmsg_worker *w, struct conn *c);
+/* For one that was freed while in quarantine, once that is over. */
+void conn_recycle(struct rdmsg_worker *w, struct conn *c);
 void conn_set_state(struct conn *c, enum conn_state state);
 /* To a state that begins with a slow step. */
 void conn_queue_step(struct conn *c, enum conn_state state);
 void conn_set_user(struct conn *c, uint64_t user);
+
+/* path.c. Which device's path a connection has. */
+void conn_attach(struct rdmsg_worker *w, struct conn *c, unsigned int device);
+void conn_detach(struct rdmsg_worker *w, struct conn *c);
+/* While its path is IDLE. The last is parked if it has messages, until one of the next two. */
+void conn_switch(struct rdmsg_worker *w, struct conn *c, unsigned int device);
+/* The attempt has failed, so those messages are readable again. */
+void conn_unpark(struct rdmsg_worker *w, struct conn *c);
+/* The peer will send them again. */
+void conn_drop_parked(struct rdmsg_worker *w, struct conn *c);
+/* The best on which the worker has a group that works. It must not have failed. */
+unsigned int worker_any_device(const struct rdmsg_worker *w);
 
 /* event.c. Events wait as bits in their connection, so there is no queue to overflow. */
 void event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type);

@@ -5,13 +5,15 @@
 /* CLOSED frees the connection, so it is not listed, and comes after all that are. */
 static const uint8_t order[] = {
 	RDMSG_EVENT_REQUEST, RDMSG_EVENT_CONNECTED, RDMSG_EVENT_INTERRUPTED, RDMSG_EVENT_RESUMED,
-	RDMSG_EVENT_DONE,    RDMSG_EVENT_WRITABLE,  RDMSG_EVENT_FINISHED,
+	RDMSG_EVENT_PATH,    RDMSG_EVENT_DONE,	    RDMSG_EVENT_WRITABLE,    RDMSG_EVENT_FINISHED,
 };
 
 void
 event_raise(struct rdmsg_worker *w, struct conn *c, enum rdmsg_event_type type)
 {
 	RDMSG_ASSERT(type == RDMSG_EVENT_CLOSED || memchr(order, type, sizeof(order)) != NULL);
+	if (c->probe.is_probe)
+		return;
 	c->events.waiting |= 1 << type;
 	list_append(&w->eventful, &c->events.link);
 }

@@ -4,51 +4,66 @@
 #include "msg/control/control.h"
 #include "msg/watch/view.h"
 
+/* A connection's index is within max_conns, and a probe's is beyond. */
+static bool
+is_for_probes(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return (uint64_t)(c - w->conns) >= w->engine->options.max_conns;
+}
+
+static void
+shelve(struct rdmsg_worker *w, struct conn *c)
+{
+	list_append(is_for_probes(w, c) ? &w->free_probes : &w->free_conns, &c->free_link);
+	w->free_count += !is_for_probes(w, c);
+}
+
 void
 conn_init_slots(struct rdmsg_worker *w)
 {
 	list_init(&w->free_conns);
+	list_init(&w->free_probes);
 	FOR_EACH_CONN(c, w) {
 		c->handle = HANDLE_NONE;
-		list_append(&w->free_conns, &c->free_link);
+		shelve(w, c);
 	}
-	w->free_count = w->ctx.limits.max_conns;
 }
 
 struct conn *
-conn_alloc(struct rdmsg_worker *w)
+conn_alloc(struct rdmsg_worker *w, unsigned int device, bool is_probe)
 {
-	struct conn *c = LIST_FRONT(&w->free_conns, struct conn, free_link);
-	uint32_t index = c - w->conns;
+	struct conn *c =
+		LIST_FRONT(is_probe ? &w->free_probes : &w->free_conns, struct conn, free_link);
 
 	list_remove(&c->free_link);
-	w->free_count--;
+	w->free_count -= !is_probe;
 	mailbox_publish_room(w);
-	memset(c, 0, sizeof(*c));
-	c->handle = ctx_new_tag(&w->ctx, index);
-	c->path = w->group->ops->attach(w->group, index);
-	c->path->owner = c;
-	c->path->handle = c->handle;
-	c->path->timer = &c->timer.visit;
-	COUNT(&w->ctx, conns, 1);
+	*c = (struct conn){.handle = ctx_new_tag(&w->ctx, c - w->conns),
+			   .probe.is_probe = is_probe};
+	conn_attach(w, c, device);
+	COUNT(&w->ctx, conns, !is_probe);
 	return c;
+}
+
+void
+conn_recycle(struct rdmsg_worker *w, struct conn *c)
+{
+	shelve(w, c);
+	mailbox_publish_room(w);
 }
 
 void
 conn_free(struct rdmsg_worker *w, struct conn *c)
 {
 	view_close(w, c);
-	path_unlist(c->path);
+	conn_detach(w, c);
 	c->handle = HANDLE_NONE;
 	c->state = CONN_FREE;
-	UNCOUNT(&w->ctx, conns, 1);
+	UNCOUNT(&w->ctx, conns, !c->probe.is_probe);
 	/* So that an application which sees its last connection close sees the counter at zero. */
 	ctx_publish(&w->ctx);
-	if (c->path->quarantined)
-		return;
-	list_append(&w->free_conns, &c->free_link);
-	w->free_count++;
-	mailbox_publish_room(w);
+	if (c->close.quarantined == 0)
+		conn_recycle(w, c);
 }
 
 void

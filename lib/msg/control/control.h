@@ -6,15 +6,18 @@
 #include "msg/control/mailbox.h"
 
 struct control;
+struct rdmsg;
 
 /* A manual one has no thread: its user calls control_step(). */
-int control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual,
-		   struct control **created);
+int control_create(struct rdmsg *engine, bool manual, struct control **created);
 void control_destroy(struct control *control);
 bool control_is_manual(const struct control *control);
 int control_step(struct control *control);
 
-/* Tells it that there are commands. */
+/* devices.c. Opens one of the engine's devices, and registers all memory with it. */
+int device_open(struct rdmsg *engine, unsigned int device);
+
+/* Tells it that there are commands, or that a dead device has lost a group. */
 void control_wake(struct control *control);
 
 /* These wait for the control thread. Detaching releases all of the worker's listeners and cm_ids.

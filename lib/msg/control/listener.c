@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The control thread's listeners: one per address, whose requests its workers take in turn. */
+/* The control thread's listeners: one per address, on every device that can, whose requests its
+ * workers take in turn. */
+#include <netinet/in.h>
+
 #include <rte_string_fns.h>
 
 #include "msg/control/state.h"
 
+#define PORT_TRIES 16
+
 struct listener {
 	struct list node;
-	struct rdmsg_cm_id *id;
+	struct rdmsg_cm_id *ids[RDMSG_MAX_DEVICES]; /* NULL where it does not listen */
+	bool is_everywhere; /* on every address of the host */
 	struct list members; /* the next to get a request is first */
 	char address[RDMSG_ADDRESS_SIZE];
 };
@@ -37,25 +43,132 @@ find_listener(const struct control *control, const struct rdmsg_cm_id *id, const
 	struct listener *listener;
 
 	LIST_EACH(listener, &control->listeners) {
-		if (address != NULL ? strcmp(listener->address, address) == 0 : listener->id == id)
+		if (address != NULL ? strcmp(listener->address, address) == 0
+				    : listener->ids[id->dev->index] == id)
 			return listener;
 	}
 	return NULL;
+}
+
+static void
+release_id(struct listener *listener, unsigned int device)
+{
+	struct rdmsg_cm_id *id = listener->ids[device];
+
+	if (id != NULL)
+		id->dev->ops->cm_release(id);
+	listener->ids[device] = NULL;
+}
+
+static void
+release_ids(struct listener *listener)
+{
+	for (unsigned int d = 0; d < RDMSG_MAX_DEVICES; d++)
+		release_id(listener, d);
+}
+
+/* A name is only for the device that takes names. */
+static bool
+may_listen(const struct control *control, unsigned int device, const char *address)
+{
+	const struct rdmsg *engine = control->engine;
+
+	return !engine_has_choice(engine) || (!device_is_dead(engine, device) &&
+					      (engine->devices[device].rank == RDMSG_RANK_MEMORY ||
+					       rdmsg_address_is_ip(address)));
+}
+
+static int
+listen_on(const struct control *control, struct listener *listener, unsigned int device)
+{
+	struct rdmsg_dev *dev = control->devs[device];
+	char bound[RDMSG_ADDRESS_SIZE];
+	struct rdmsg_cm_id *id;
+	int rc = dev->ops->cm_listen(dev, listener->address, &id, bound);
+
+	if (rc == 0) {
+		listener->ids[device] = id;
+		rte_strscpy(listener->address, bound, RDMSG_ADDRESS_SIZE);
+	}
+	return rc;
+}
+
+/* The best device first, so that an early dial is not left with a worse. But it has no ports. */
+static int
+listen_on_all(const struct control *control, struct listener *listener, const char *address,
+	      bool any_port)
+{
+	unsigned int count = control->engine->device_count;
+	bool listens = false;
+	int rc = 0;
+
+	rte_strscpy(listener->address, address, RDMSG_ADDRESS_SIZE);
+	for (unsigned int i = 0; i < count; i++) {
+		unsigned int device = any_port ? count - 1 - i : i;
+
+		if (!may_listen(control, device, address))
+			continue;
+		rc = listen_on(control, listener, device);
+		listens |= rc == 0;
+		if (rc == -EADDRNOTAVAIL || rc == -EAFNOSUPPORT) {
+			MSG_LOG(INFO, "%s", rdmsg_error_text());
+		} else if (rc < 0) {
+			release_ids(listener);
+			return rc;
+		}
+	}
+	if (listens || rc < 0)
+		return listens ? 0 : rc;
+	return rdmsg_fail(ENODEV, "The device for the address %s has failed: see the log.",
+			  address);
+}
+
+void
+listener_add_device(struct control *control, unsigned int device)
+{
+	struct listener *listener;
+
+	LIST_EACH(listener, &control->listeners) {
+		int rc = listener->ids[device] == NULL &&
+					 may_listen(control, device, listener->address)
+				 ? listen_on(control, listener, device)
+				 : 0;
+
+		if (rc < 0 && rc != -EADDRNOTAVAIL)
+			control_log(control, rdmsg_error_text());
+	}
+}
+
+void
+listener_drop_device(struct control *control, unsigned int device)
+{
+	struct listener *listener;
+
+	LIST_EACH(listener, &control->listeners)
+		release_id(listener, device);
 }
 
 static int
 open_listener(struct control *control, const char *address, struct listener **opened)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
-	int rc;
+	struct sockaddr_storage ip;
+	bool is_ip = rdmsg_address_is_ip(address) && rdmsg_ip_parse(address, true, &ip) == 0;
+	bool any_port = is_ip && ((struct sockaddr_in *)&ip)->sin_port == 0;
+	int tries = PORT_TRIES, rc;
 
 	if (listener == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a listener: free some.");
-	rc = control->dev->ops->cm_listen(control->dev, address, &listener->id, listener->address);
+	/* The port that one device was given may be taken on another. */
+	do
+		rc = listen_on_all(control, listener, address, any_port);
+	while (rc == -EADDRINUSE && any_port && --tries > 0);
 	if (rc < 0) {
 		free(listener);
 		return rc;
 	}
+	listener->is_everywhere =
+		is_ip && engine_has_choice(control->engine) && rdmsg_ip_is_any(&ip);
 	list_init(&listener->members);
 	list_append(&control->listeners, &listener->node);
 	*opened = listener;
@@ -105,7 +218,7 @@ listener_leave(struct control *control, uint16_t worker, uint32_t number)
 		list_remove(&member->node);
 		free(member);
 		if (list_is_empty(&listener->members)) {
-			control->dev->ops->cm_release(listener->id);
+			release_ids(listener);
 			list_remove(&listener->node);
 			free(listener);
 		}
@@ -131,27 +244,44 @@ static int
 hand_over_resume(struct control *control, const struct handshake *hello,
 		 const struct rdmsg_dev_event *event)
 {
-	if (hello->ticket.incarnation != control->incarnation)
+	if (hello->ticket.incarnation != control->engine->incarnation)
 		return RDMSG_REASON_PEER_RESTARTED;
 	if (hello->worker > MAX_WORKER_ID || control->by_worker[hello->worker] == NULL)
 		return RDMSG_REASON_FORGOTTEN;
 	if (control->by_worker[hello->worker]->free_slot == 0)
 		return RDMSG_REASON_PEER_FULL;
-	worker_ctl_take_request(control, control->by_worker[hello->worker], 0, event);
+	worker_ctl_take_request(control, control->by_worker[hello->worker], 0, false, event);
+	return 0;
+}
+
+/* A refusal tells the prober as much as a release without probes would: who is here. */
+static int
+hand_over_probe(struct control *control, const struct listener *listener,
+		const struct handshake *hello, const struct rdmsg_dev_event *event)
+{
+	uint16_t worker = hello->worker != 0 ? hello->worker : find_member(listener, 0)->worker;
+	struct worker_ctl *ctl = worker <= MAX_WORKER_ID ? control->by_worker[worker] : NULL;
+
+	if (hello->ticket.incarnation != 0 &&
+	    hello->ticket.incarnation != control->engine->incarnation)
+		return RDMSG_REASON_PEER_RESTARTED;
+	if (!engine_has_choice(control->engine) || ctl == NULL || ctl->free_slot == 0)
+		return RDMSG_REASON_FORGOTTEN;
+	worker_ctl_take_request(control, ctl, 0, false, event);
 	return 0;
 }
 
 /* Returns 0, or the reason to refuse with. */
 static int
-hand_over(struct control *control, struct listener *listener, const struct rdmsg_dev_event *event)
+hand_over(struct control *control, struct listener *listener, const struct rdmsg_dev_event *event,
+	  bool *is_probe)
 {
-	const struct rdmsg_dev_env *env = &control->dev->env;
 	struct handshake hello;
 	struct member *member;
 	int reason = wire_handshake_decode(event->data, event->data_length, &hello);
 
 	if (reason == RDMSG_REASON_VERSION &&
-	    log_limit_allows(&control->log_limit, env->now_ns(env->arg)))
+	    log_limit_allows(&control->log_limit, engine_now_ns(control->engine)))
 		MSG_LOG(WARNING,
 			"Refused %.*s, which speaks protocol version %u where this end speaks %u: "
 			"run matching releases of rdmsg.",
@@ -160,6 +290,9 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 		return reason;
 	if (hello.kind != WIRE_HELLO)
 		return RDMSG_REASON_PROTOCOL;
+	*is_probe = hello.features & WIRE_FEATURE_PROBE;
+	if (*is_probe)
+		return hand_over_probe(control, listener, &hello, event);
 	if (hello.features & WIRE_FEATURE_RESUMING)
 		return hand_over_resume(control, &hello, event);
 	if (find_member(listener, hello.worker) == NULL)
@@ -169,7 +302,8 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 		return RDMSG_REASON_PEER_FULL;
 	list_remove(&member->node);
 	list_append(&listener->members, &member->node);
-	worker_ctl_take_request(control, control->by_worker[member->worker], member->number, event);
+	worker_ctl_take_request(control, control->by_worker[member->worker], member->number,
+				listener->is_everywhere, event);
 	return 0;
 }
 
@@ -179,14 +313,15 @@ listener_route_request(struct control *control, const struct rdmsg_dev_event *ev
 	struct listener *listener = find_listener(control, event->listener, NULL);
 	struct handshake refusal = {.kind = WIRE_REFUSAL, .reason = RDMSG_REASON_NO_LISTENER};
 	uint8_t bytes[WIRE_HANDSHAKE_SIZE];
+	bool is_probe = false;
 
 	if (listener != NULL) {
-		refusal.reason = hand_over(control, listener, event);
+		refusal.reason = hand_over(control, listener, event, &is_probe);
 		if (refusal.reason == 0)
 			return;
-		control->by_worker[find_member(listener, 0)->worker]->refused++;
+		control->by_worker[find_member(listener, 0)->worker]->refused += !is_probe;
 	}
 	wire_handshake_encode(&refusal, bytes);
-	control->dev->ops->cm_reject(event->id, bytes, sizeof(bytes));
-	control->dev->ops->cm_release(event->id);
+	event->id->dev->ops->cm_reject(event->id, bytes, sizeof(bytes));
+	event->id->dev->ops->cm_release(event->id);
 }

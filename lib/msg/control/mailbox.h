@@ -27,6 +27,8 @@ struct cm_cmd {
 	enum cm_cmd_type type;
 	uint32_t slot;
 	uint32_t serial; /* RESOLVE: tells this use of the slot from earlier ones */
+	uint16_t device; /* RESOLVE, as is the next */
+	bool is_quiet; /* a failure is an everyday matter, and no warning */
 	struct rdmsg_endpoint endpoint;
 	uint32_t data_length;
 	union {
@@ -35,7 +37,10 @@ struct cm_cmd {
 	};
 };
 
-/* The type of an event that only carries counts. They are summed, so they need no backlog. */
+/*
+ * The type of an event that only carries counts. They are summed, so they need no backlog. It also
+ * has the worker look at the state of the devices.
+ */
 #define CM_EVENT_TALLY RDMSG_DEV_PORT_UP
 
 /* To the worker: a device event, less what only the control thread may touch. */
@@ -47,12 +52,14 @@ struct cm_event {
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
 	uint32_t refused; /* TALLY: requests that were refused without the worker */
 	uint32_t port_events; /* TALLY */
+	uint32_t device;
+	uint32_t closes; /* of the device, before this */
 	uint64_t tag;
 	struct rdmsg_route route;
 	char local[RDMSG_ADDRESS_SIZE];
 	char peer[RDMSG_ADDRESS_SIZE];
 	uint32_t data_length;
-	uint8_t data[WIRE_HANDSHAKE_MAX];
+	uint8_t data[RDMSG_CM_REPLY_DATA];
 };
 
 struct mailbox {

@@ -93,19 +93,21 @@ make_call(struct control *control, struct call *call)
 }
 
 static int
-serve_device(struct control *control)
+serve_device(struct control *control, struct rdmsg_dev *dev)
 {
 	struct rdmsg_dev_event event;
 	int served = 0;
 
 	for (; served < EVENTS_PER_STEP && worker_ctl_reserve_backlog(control); served++) {
 		memset(&event, 0, sizeof(event));
-		if (control->dev->ops->next_event(control->dev, &event) <= 0)
+		if (dev->ops->next_event(dev, &event) <= 0)
 			break;
 		if (event.type == RDMSG_DEV_REQUEST)
 			listener_route_request(control, &event);
+		else if (event.type >= RDMSG_DEV_DEVICE_FATAL)
+			devices_on_event(control, dev->index, &event);
 		else
-			worker_ctl_route_event(control, &event);
+			worker_ctl_route_event(control, dev->index, &event);
 	}
 	return served;
 }
@@ -119,29 +121,44 @@ control_step(struct control *control)
 	control->behind = false;
 	LIST_EACH(ctl, &control->workers)
 		served += worker_ctl_serve(control, ctl);
-	return served + serve_device(control);
+	FOR_EACH_DEVICE(d, control->engine)
+		if (control->devs[d] != NULL)
+			served += serve_device(control, control->devs[d]);
+	return served + devices_tend(control);
+}
+
+static void
+wait_for_work(struct control *control)
+{
+	struct pollfd sources[1 + RDMSG_MAX_DEVICES] = {{.fd = control->wake_fd, .events = POLLIN}};
+	uint64_t now_ns = engine_now_ns(control->engine), due_ns = control->devices_due_ns;
+	bool must_look = control->behind;
+	unsigned int count = 1;
+	int timeout_ms = -1;
+	eventfd_t wakes;
+
+	/* With no spare backlog entry the devices' events must wait, so do not wake for them. */
+	FOR_EACH_DEVICE(d, control->engine) {
+		if (control->devs[d] == NULL || control->spare == NULL)
+			continue;
+		sources[count] = (struct pollfd){rdmsg_dev_event_fd(control->devs[d]), POLLIN};
+		must_look |= sources[count++].fd < 0;
+	}
+	if (due_ns != UINT64_MAX)
+		timeout_ms = (int)((due_ns - RTE_MIN(due_ns, now_ns)) / RDMSG_MILLISECOND) + 1;
+	poll(sources, count, must_look ? RETRY_MS : timeout_ms);
+	if (sources[0].revents != 0)
+		eventfd_read(control->wake_fd, &wakes);
 }
 
 static void
 control_main(void *arg)
 {
 	struct control *control = arg;
-	struct pollfd sources[] = {
-		{.fd = control->wake_fd, .events = POLLIN},
-		{.fd = rdmsg_dev_event_fd(control->dev), .events = POLLIN},
-	};
-	eventfd_t wakes;
 
-	while (!control->stopping) {
-		if (control_step(control) > 0)
-			continue;
-		/* With no spare backlog entry the device's events must wait, so do not wake for
-		 * them. */
-		poll(sources, control->spare != NULL ? 2 : 1,
-		     control->behind || sources[1].fd < 0 ? RETRY_MS : -1);
-		if (sources[0].revents != 0)
-			eventfd_read(control->wake_fd, &wakes);
-	}
+	while (!control->stopping)
+		if (control_step(control) == 0)
+			wait_for_work(control);
 }
 
 static int
@@ -180,15 +197,15 @@ control_free(struct control *control)
 }
 
 int
-control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual, struct control **created)
+control_create(struct rdmsg *engine, bool manual, struct control **created)
 {
 	struct control *control = calloc(1, sizeof(*control));
 	int rc = 0;
 
 	if (control == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for the control thread: free some.");
-	control->dev = dev;
-	control->incarnation = incarnation;
+	control->engine = engine;
+	control->devs = engine->regions.devs;
 	control->manual = manual;
 	control->wake_fd = -1;
 	pthread_mutex_init(&control->calls_lock, NULL);
@@ -196,6 +213,7 @@ control_create(struct rdmsg_dev *dev, uint64_t incarnation, bool manual, struct 
 	list_init(&control->calls);
 	list_init(&control->workers);
 	list_init(&control->listeners);
+	devices_start(control);
 	if (!manual)
 		rc = start_thread(control);
 	if (rc < 0)

@@ -40,7 +40,7 @@ worker_ctl_create(struct control *control, uint16_t worker, uint32_t max_conns)
 	ctl->mailbox = mailbox;
 	ctl->mailbox.room = &ctl->room;
 	ctl->mailbox.wake_fd = &ctl->wake_fd;
-	ctl->room = max_conns;
+	ctl->room = control->engine->options.max_conns;
 	ctl->wake_fd = -1;
 	ctl->max_conns = max_conns;
 	list_init(&ctl->backlog);
@@ -61,7 +61,7 @@ worker_ctl_destroy(struct control *control, uint16_t worker)
 
 	for (uint32_t i = 0; i < 2 * ctl->max_conns; i++)
 		if (ctl->slots[i].id != NULL)
-			control->dev->ops->cm_release(ctl->slots[i].id);
+			ctl->slots[i].id->dev->ops->cm_release(ctl->slots[i].id);
 	LIST_EACH(entry, &ctl->backlog)
 		free(entry);
 	list_remove(&ctl->node);
@@ -106,11 +106,14 @@ send_event(struct control *control, struct worker_ctl *ctl, const struct cm_even
 }
 
 static struct cm_event
-cm_event_from(const struct rdmsg_dev_event *dev_event)
+cm_event_from(const struct control *control, unsigned int device,
+	      const struct rdmsg_dev_event *dev_event)
 {
 	struct cm_event event = {
 		.type = dev_event->type,
 		.error = dev_event->error,
+		.device = device,
+		.closes = control->engine->devices[device].closes,
 		.tag = dev_event->tag,
 		.route = dev_event->path,
 		.data_length = RTE_MIN((size_t)dev_event->data_length, sizeof(event.data)),
@@ -122,13 +125,20 @@ cm_event_from(const struct rdmsg_dev_event *dev_event)
 	return event;
 }
 
-static void
-log_detail(struct control *control, const char *detail)
+void
+control_log(struct control *control, const char *sentence)
 {
-	const struct rdmsg_dev_env *env = &control->dev->env;
+	if (log_limit_allows(&control->log_limit, engine_now_ns(control->engine)))
+		MSG_LOG(WARNING, "%s", sentence);
+}
 
-	if (detail[0] != '\0' && log_limit_allows(&control->log_limit, env->now_ns(env->arg)))
-		MSG_LOG(WARNING, "%s", detail);
+static void
+log_failure(struct control *control, bool is_quiet, const char *sentence)
+{
+	if (sentence[0] != '\0' && is_quiet)
+		MSG_LOG(INFO, "%s", sentence);
+	else if (sentence[0] != '\0')
+		control_log(control, sentence);
 }
 
 /* Sends each kind of event once, and none after the first that ends the connection. */
@@ -153,10 +163,10 @@ worker_ctl_has_room(const struct worker_ctl *ctl)
 
 void
 worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_t listener,
-			const struct rdmsg_dev_event *dev_event)
+			bool names_addresses, const struct rdmsg_dev_event *dev_event)
 {
 	struct cm_slot *slot = &ctl->slots[ctl->free_slot];
-	struct cm_event event = cm_event_from(dev_event);
+	struct cm_event event = cm_event_from(control, dev_event->id->dev->index, dev_event);
 
 	ctl->free_slot = slot->next_free;
 	ctl->requests++;
@@ -165,6 +175,7 @@ worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_
 		.ctl = ctl,
 		.serial = control->next_serial++,
 		.unanswered = true,
+		.names_addresses = names_addresses,
 	};
 	dev_event->id->owner = slot;
 	event.listener = listener;
@@ -184,74 +195,65 @@ broadcast(struct control *control, const struct cm_event *event)
 	}
 }
 
-static void
-report_port_event(struct control *control, const char *what)
+void
+worker_ctl_tell_all(struct control *control, uint32_t port_events)
 {
-	char line[160];
 	struct worker_ctl *ctl;
 
-	LIST_EACH(ctl, &control->workers)
-		ctl->port_events++;
-
-	snprintf(line, sizeof(line), "Device %s: %s.", control->dev->name, what);
-	log_detail(control, line);
+	LIST_EACH(ctl, &control->workers) {
+		ctl->port_events += port_events;
+		ctl->owes_tally = true;
+	}
 }
 
 void
-worker_ctl_route_event(struct control *control, const struct rdmsg_dev_event *dev_event)
+worker_ctl_route_event(struct control *control, unsigned int device,
+		       const struct rdmsg_dev_event *dev_event)
 {
 	struct worker_ctl *ctl = control->by_worker[tag_worker(dev_event->tag)];
-	struct cm_event event = cm_event_from(dev_event);
+	struct cm_event event = cm_event_from(control, device, dev_event);
+	bool is_of_id = event.type <= RDMSG_DEV_DISCONNECTED && dev_event->id != NULL;
+	struct cm_slot *slot = is_of_id ? dev_event->id->owner : NULL;
 
-	/*
-	 * Not logged: REJECTED and DISCONNECTED, which the close reason explains; LAST_WQE, which
-	 * every teardown brings; and port events, which are logged below.
-	 */
-	if (dev_event->type != RDMSG_DEV_REJECTED && dev_event->type != RDMSG_DEV_DISCONNECTED &&
-	    dev_event->type != RDMSG_DEV_LAST_WQE && dev_event->type < RDMSG_DEV_PORT_DOWN)
-		log_detail(control, dev_event->detail);
-	switch (dev_event->type) {
-	case RDMSG_DEV_REQUEST:
-	case RDMSG_DEV_RESOLVED:
-	case RDMSG_DEV_RESPONSE:
-	case RDMSG_DEV_ESTABLISHED:
-	case RDMSG_DEV_REJECTED:
-	case RDMSG_DEV_UNREACHABLE:
-	case RDMSG_DEV_DISCONNECTED:
-		if (dev_event->id != NULL && dev_event->id->owner != NULL)
-			report_slot(control, dev_event->id->owner, &event);
-		return;
-	case RDMSG_DEV_QP_FATAL:
-	case RDMSG_DEV_LAST_WQE:
-	case RDMSG_DEV_LANE_FATAL:
-		if (ctl != NULL)
-			send_event(control, ctl, &event);
-		return;
-	case RDMSG_DEV_DEVICE_FATAL:
+	/* The close reason explains the first two, and every teardown brings the third. */
+	if (event.type != RDMSG_DEV_REJECTED && event.type != RDMSG_DEV_DISCONNECTED &&
+	    event.type != RDMSG_DEV_LAST_WQE)
+		log_failure(control, slot != NULL && slot->is_quiet, dev_event->detail);
+	if (slot != NULL)
+		report_slot(control, slot, &event);
+	else if (event.type == RDMSG_DEV_DEVICE_FATAL)
 		broadcast(control, &event);
-		break;
-	case RDMSG_DEV_PORT_DOWN:
-		report_port_event(control, "its port is down; check the cable and the switch");
-		break;
-	case RDMSG_DEV_PORT_UP:
-		report_port_event(control, "its port is up");
-		break;
-	case RDMSG_DEV_ADDRESS_CHANGE:
-		report_port_event(control,
-				  "its addresses changed; connections on an old one will end");
-		break;
+	else if (event.type > RDMSG_DEV_DISCONNECTED && ctl != NULL)
+		send_event(control, ctl, &event);
+}
+
+/* Workers have no path there, so they are releasing these slots, or will refuse the requests. */
+void
+worker_ctl_drop_device(struct control *control, unsigned int device)
+{
+	struct worker_ctl *ctl;
+
+	LIST_EACH(ctl, &control->workers) {
+		for (struct cm_slot *slot = ctl->slots;
+		     slot < &ctl->slots[2 * (size_t)ctl->max_conns]; slot++) {
+			if (slot->id == NULL || slot->id->dev->index != device)
+				continue;
+			slot->id->dev->ops->cm_release(slot->id);
+			slot->id = NULL;
+			slot->ended = true;
+		}
 	}
 }
 
 static void
-release_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
+release_slot(struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
 	struct cm_slot *slot = &ctl->slots[cmd->slot];
 
 	if (slot->id != NULL) {
 		if (slot->unanswered && !slot->ended)
-			control->dev->ops->cm_reject(slot->id, cmd->data, cmd->data_length);
-		control->dev->ops->cm_release(slot->id);
+			slot->id->dev->ops->cm_reject(slot->id, cmd->data, cmd->data_length);
+		slot->id->dev->ops->cm_release(slot->id);
 	}
 	*slot = (struct cm_slot){.next_free = ctl->free_slot};
 	if (cmd->slot >= ctl->max_conns)
@@ -262,11 +264,14 @@ static int
 resolve_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
 	struct cm_slot *slot = &ctl->slots[cmd->slot];
+	struct rdmsg_dev *dev = control->devs[cmd->device];
 	struct rdmsg_cm_id *id;
 	int rc;
 
-	*slot = (struct cm_slot){.ctl = ctl, .serial = cmd->serial};
-	rc = control->dev->ops->cm_resolve(control->dev, cmd->address, &id);
+	*slot = (struct cm_slot){.ctl = ctl, .serial = cmd->serial, .is_quiet = cmd->is_quiet};
+	if (dev == NULL)
+		return rdmsg_fail(ENODEV, "The device has failed: see the log.");
+	rc = dev->ops->cm_resolve(dev, cmd->address, &id);
 	if (rc == 0) {
 		slot->id = id;
 		id->owner = slot;
@@ -274,10 +279,23 @@ resolve_slot(struct control *control, struct worker_ctl *ctl, const struct cm_cm
 	return rc;
 }
 
+static int
+accept_slot(const struct control *control, struct cm_slot *slot, const struct cm_cmd *cmd)
+{
+	uint8_t data[RDMSG_CM_REPLY_DATA];
+	size_t length = cmd->data_length;
+
+	memcpy(data, cmd->data, length);
+	/* Only a first welcome with a ticket is so long. */
+	if (slot->names_addresses && length == WIRE_HANDSHAKE_MAX)
+		length += addresses_encode(control, data + length);
+	slot->unanswered = false;
+	return slot->id->dev->ops->cm_accept(slot->id, &cmd->endpoint, data, length);
+}
+
 static void
 run_cmd(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cmd)
 {
-	const struct rdmsg_dev_ops *ops = control->dev->ops;
 	struct cm_slot *slot = &ctl->slots[cmd->slot];
 	int rc = 0;
 
@@ -289,25 +307,23 @@ run_cmd(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cm
 		rc = resolve_slot(control, ctl, cmd);
 		break;
 	case CM_CMD_CONNECT:
-		rc = ops->cm_connect(slot->id, &cmd->endpoint, cmd->data, cmd->data_length);
+		rc = slot->id->dev->ops->cm_connect(slot->id, &cmd->endpoint, cmd->data,
+						    cmd->data_length);
 		break;
 	case CM_CMD_ACCEPT:
-		slot->unanswered = false;
-		rc = ops->cm_accept(slot->id, &cmd->endpoint, cmd->data, cmd->data_length);
+		rc = accept_slot(control, slot, cmd);
 		break;
 	case CM_CMD_ESTABLISH:
-		rc = ops->cm_establish(slot->id);
+		rc = slot->id->dev->ops->cm_establish(slot->id);
 		break;
 	case CM_CMD_RELEASE:
-		release_slot(control, ctl, cmd);
+		release_slot(ctl, cmd);
 		break;
 	}
 	if (rc < 0) {
 		/* Accept and establish fail whenever the peer has given up meanwhile. */
-		if (cmd->type == CM_CMD_RESOLVE || cmd->type == CM_CMD_CONNECT)
-			log_detail(control, rdmsg_error_text());
-		else
-			MSG_LOG(INFO, "%s", rdmsg_error_text());
+		log_failure(control, slot->is_quiet || cmd->type > CM_CMD_CONNECT,
+			    rdmsg_error_text());
 		report_slot(control, slot, &(struct cm_event){RDMSG_DEV_UNREACHABLE, -rc});
 	}
 }
@@ -317,7 +333,7 @@ send_backlog(struct control *control, struct worker_ctl *ctl)
 {
 	struct cm_event tally = {CM_EVENT_TALLY, .refused = ctl->refused,
 				 .port_events = ctl->port_events};
-	bool has_tally = tally.refused > 0 || tally.port_events > 0;
+	bool has_tally = tally.refused > 0 || ctl->owes_tally;
 	struct backlog_entry *entry;
 	int sent = 0;
 
@@ -328,10 +344,11 @@ send_backlog(struct control *control, struct worker_ctl *ctl)
 		free(entry);
 		sent++;
 	}
-	if (has_tally && try_send(ctl, &tally))
+	if (has_tally && try_send(ctl, &tally)) {
 		ctl->refused = ctl->port_events = 0;
-	else
-		control->behind |= has_tally;
+		ctl->owes_tally = has_tally = false;
+	}
+	control->behind |= has_tally;
 	control->behind |= !list_is_empty(&ctl->backlog);
 	return sent;
 }

@@ -47,6 +47,7 @@ struct conn_rx {
 	uint64_t received;
 	uint64_t bytes; /* of those */
 	struct rte_mbuf *returned; /* by rdmsg_pause_at(), linked through the dynamic field */
+	struct rte_mbuf *uncounted; /* the first of those that has never been handed out */
 	uint32_t returned_mbufs;
 	uint64_t paused_ns;
 	bool announced; /* the application has seen CONNECTED */
@@ -59,6 +60,7 @@ struct op {
 	struct op *next;
 	uint64_t cookie;
 	uint64_t remote_addr;
+	uint64_t key_addr;
 	uint64_t length;
 	uint64_t posted; /* bytes */
 	size_t iov_offset; /* these two: where posting goes on */
@@ -117,6 +119,7 @@ struct conn_close {
 	uint32_t reject_code;
 	bool will_reconnect; /* from FAILING to WAITING */
 	bool drained;
+	uint16_t quarantined; /* a bit for each device that may yet touch its buffers */
 	bool logged; /* as a failure */
 	bool hidden; /* the application never heard of it, so it gets no events */
 };
@@ -141,6 +144,7 @@ struct conn_resume {
 	struct wire_ticket ticket;
 
 	uint8_t address_count; /* of a dial */
+	uint8_t dialled_count; /* the rest are those that the peer has named */
 	uint8_t address_index;
 	uint8_t met_at; /* the index at which the peer last answered */
 	char (*addresses)[RDMSG_ADDRESS_SIZE]; /* from malloc() */
@@ -181,6 +185,17 @@ struct conn_noted {
 	bool stall_logged;
 };
 
+/* setup/probe.c. A probe is a connection of the engine's own, that only finishes. */
+struct conn_probe {
+	bool is_probe;
+	uint8_t kind;
+	bool has_verdict;
+	uint16_t worker; /* the peer's that it asks for, or 0 */
+	uint64_t health_key; /* a dialler's */
+	uint64_t incarnation; /* that it expects, or 0 */
+	uint64_t since_ns;
+};
+
 struct conn {
 	/* conn/slot.c */
 	rdmsg_conn_t handle;
@@ -199,8 +214,33 @@ struct conn {
 	struct conn_resume resume;
 	struct conn_cm cm;
 	struct conn_setup setup;
+	struct conn_probe probe;
+	struct path *parked; /* conn/path.c: the last path, for what it received, while another is
+				tried */
 	struct list free_link;
 } __rte_cache_aligned;
+
+/*
+ * setup/choice.c: how a connection comes by its device, in an engine with several. A dialler goes
+ * through its candidates, each an address and a device, in rounds.
+ */
+struct conn_choice {
+	/* Telemetry reads these two. */
+	uint8_t device_plus_one; /* that it was last established on */
+	uint8_t why[RDMSG_MAX_DEVICES]; /* a reason for each device that it passed over */
+
+	bool is_trying; /* a candidate was picked, and its outcome is yet to be noted */
+	bool has_worked; /* that one */
+	bool is_exhausted; /* the round is over */
+	bool is_first_round;
+	uint8_t address, device; /* that one */
+	uint8_t tier; /* that it waits for */
+	uint8_t failure; /* the most telling reason of the round */
+	uint16_t tried[RDMSG_DIAL_ADDRESSES_MAX]; /* these two: a bit for each device */
+	uint16_t unproven[RDMSG_DIAL_ADDRESSES_MAX];
+	uint64_t round_ns; /* these two: since when */
+	uint64_t waiting_ns;
+};
 
 /* What a connection is waiting for, and has been for how long. */
 struct stall {

@@ -21,8 +21,9 @@ static const struct description reasons[] = {
 		{"timeout", "The peer was silent for longer than the timeout: check that it is "
 			    "running, polling and reachable, or raise timeout."},
 	[RDMSG_REASON_NO_LISTENER] =
-		{"no_listener", "Nobody is listening at that address: start the listener first, "
-				"check the address, and give both ends the same driver and cm=."},
+		{"no_listener",
+		 "Nobody is listening at that address: start the listener first, "
+		 "check the address, and give both ends a driver in common, with the same cm=."},
 	[RDMSG_REASON_UNREACHABLE] = {"unreachable",
 				      "The peer could not be reached: check the address, the route "
 				      "and the link."},
@@ -60,8 +61,9 @@ static const struct description reasons[] = {
 				       "One end could not get the resources for a connection: see "
 				       "the logs, and check the memlock and descriptor limits."},
 	[RDMSG_REASON_DEVICE_FAILED] =
-		{"device_failed", "The device or one of its queues failed: see the kernel's log, "
-				  "then open the engine again."},
+		{"device_failed",
+		 "The device or one of its queues failed: see the kernel's log, "
+		 "then open the engine again, or give it another device and resume=on."},
 	[RDMSG_REASON_ACCESS_DENIED] =
 		{"access_denied",
 		 "A read or a write was refused: stop using a key before its owner "
@@ -76,6 +78,10 @@ static const struct description reasons[] = {
 	[RDMSG_REASON_FORGOTTEN] = {"forgotten",
 				    "The peer had closed the connection before it could be "
 				    "resumed: see its log, or raise its patience."},
+	[RDMSG_REASON_PORT_DOWN] = {"port_down",
+				    "The device's port went down: check the cable and the switch."},
+	[RDMSG_REASON_MOVING] = {"moving",
+				 "A better path works, and the connection is moving to it."},
 };
 
 static const struct {
@@ -161,11 +167,20 @@ fail_past_last_option(void)
 }
 
 static int
-describe_spec(const struct rdmsg_spec *spec, unsigned int index, struct rdmsg_option_info *info)
+describe_specs(const struct rdmsg_spec_list *list, unsigned int index,
+	       struct rdmsg_option_info *info)
 {
-	for (unsigned int i = 0; i < spec->count; i++)
-		if (spec->parts[i].active && describe_option(&spec->parts[i], &index, info))
-			return 0;
+	for (const struct rdmsg_spec *spec = list->specs; spec < list->specs + list->count;
+	     spec++) {
+		for (unsigned int i = 0; i < spec->count; i++) {
+			const struct rdmsg_spec_part *part = &spec->parts[i];
+
+			/* Each spec has the engine's own. */
+			if (part->active && (part->driver != NULL || spec == list->specs) &&
+			    describe_option(part, &index, info))
+				return 0;
+		}
+	}
 	return fail_past_last_option();
 }
 
@@ -174,7 +189,7 @@ rdmsg_option_describe(const struct rdmsg *engine, unsigned int index,
 		      struct rdmsg_option_info *info)
 {
 	if (engine != NULL)
-		return describe_spec(&engine->spec, index, info);
+		return describe_specs(&engine->specs, index, info);
 	if (describe_option(&(struct rdmsg_spec_part){NULL, &options_table}, &index, info))
 		return 0;
 	for (const struct rdmsg_driver *at = rdmsg_drivers(); at != NULL; at = at->next)
@@ -186,14 +201,14 @@ rdmsg_option_describe(const struct rdmsg *engine, unsigned int index,
 int
 rdmsg_spec_describe(const char *text, unsigned int index, struct rdmsg_option_info *info)
 {
-	struct rdmsg_spec spec;
+	struct rdmsg_spec_list specs;
 	struct options options;
-	int rc = options_parse(&spec, &options, text);
+	int rc = options_parse(&specs, &options, text);
 
 	if (rc != 0)
 		return rc;
-	rc = describe_spec(&spec, index, info);
-	rdmsg_spec_free(&spec);
+	rc = describe_specs(&specs, index, info);
+	rdmsg_spec_list_free(&specs);
 	return rc;
 }
 
@@ -214,14 +229,15 @@ rdmsg_driver_describe(unsigned int index, const char **summary)
 int
 rdmsg_spec_check(const char *text)
 {
-	struct rdmsg_spec spec;
+	struct rdmsg_spec_list specs;
 	struct options options;
-	int rc = options_parse(&spec, &options, text);
+	int rc = options_parse(&specs, &options, text);
 
 	if (rc != 0)
 		return rc;
-	rc = rdmsg_spec_validate(&spec);
-	rdmsg_spec_free(&spec);
+	for (unsigned int i = 0; rc == 0 && i < specs.count; i++)
+		rc = rdmsg_spec_validate(&specs.specs[i]);
+	rdmsg_spec_list_free(&specs);
 	return rc;
 }
 
@@ -234,10 +250,10 @@ rdmsg_counter_describe(const struct rdmsg *engine, unsigned int index, const cha
 		found = counters[index].description;
 	} else {
 		index -= RTE_DIM(counters);
-		if (engine == NULL || index >= engine->dev->counter_count)
+		if (engine == NULL || index >= engine->counter_count)
 			return NULL;
-		found.name = engine->dev->counters[index].name;
-		found.text = engine->dev->counters[index].help;
+		found.name = engine->counters[index].name;
+		found.text = engine->counters[index].help;
 	}
 	if (help != NULL)
 		*help = found.text;
@@ -261,13 +277,15 @@ counter_value(const struct rdmsg_worker *w, unsigned int index)
 		       __atomic_load_n(&w->ctx.counters.idle_polls, __ATOMIC_RELAXED);
 	if (index < RTE_DIM(counters))
 		return __atomic_load_n(&own[index - 1], __ATOMIC_RELAXED);
-	return __atomic_load_n(&w->group->counters[index - RTE_DIM(counters)], __ATOMIC_RELAXED);
+	/* One of several groups may be freed at any time. */
+	own = engine_has_choice(w->engine) ? w->device_counters : w->group->counters;
+	return __atomic_load_n(&own[index - RTE_DIM(counters)], __ATOMIC_RELAXED);
 }
 
 unsigned int
 rdmsg_counters_read(const struct rdmsg_worker *w, uint64_t *values, unsigned int n)
 {
-	unsigned int count = RTE_DIM(counters) + w->engine->dev->counter_count;
+	unsigned int count = RTE_DIM(counters) + w->engine->counter_count;
 
 	for (unsigned int i = 0; i < n && i < count; i++)
 		values[i] = counter_value(w, i);

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 #include "msg/core/options.h"
-#include "path/log.h"
+#include "path/path.h"
 #include "path/region.h"
 #include "util/list.h"
 #include <rdmsg.h>
@@ -15,7 +15,7 @@ struct pool_entry {
 	struct pool_entry *next;
 	struct rte_mempool *pool;
 	struct region *regions;
-	struct rdmsg_share share; /* if the device was given one, and otherwise zeros */
+	struct rdmsg_share share; /* of a shared pool, and otherwise zeros */
 	unsigned int users;
 	unsigned int workers; /* of the users; the application cannot undo these */
 };
@@ -26,11 +26,38 @@ struct planned_pool {
 	uint32_t large_mbufs; /* of those, each worker's room for large messages */
 } __rte_aligned(8);
 
+/* One of the engine's devices, which may be closed and opened again. regions.devs has the open one.
+ */
+struct device {
+	const struct rdmsg_spec *spec;
+	struct rdmsg_dev facts; /* its name and caps, as it was first opened */
+	enum rdmsg_rank rank;
+	bool is_optional;
+	uint16_t *counter_indexes; /* of its own, among the engine's */
+
+	/* control/devices.c, and any thread reads them. */
+	bool is_down; /* all of its ports are */
+	uint32_t port_downs;
+	uint32_t revivals; /* times that it or a port came back */
+	uint32_t closes;
+
+	uint32_t groups; /* under devices_lock */
+};
+
 struct rdmsg {
-	struct rdmsg_dev *dev;
+	struct rdmsg_dev_env env;
 	struct control *control;
 	struct options options;
-	struct rdmsg_spec spec;
+	unsigned int device_count;
+	struct device devices[RDMSG_MAX_DEVICES]; /* the best first */
+	/* Held while a device, a group, an area or a pool comes or goes. Pollers only try for it.
+	 */
+	pthread_mutex_t devices_lock;
+	struct rdmsg_dev_counter *counters; /* of all the devices, each name once */
+	unsigned int counter_count;
+	__typeof__(((struct rdmsg_dev_ops *)0)
+			   ->address_parse) parse_name; /* NULL unless one takes names */
+	struct rdmsg_spec_list specs;
 	uint64_t incarnation;
 	uint64_t id; /* by which telemetry knows it */
 	struct registry_entry *entry;
@@ -47,20 +74,43 @@ struct rdmsg {
 static inline uint64_t
 engine_now_ns(const struct rdmsg *engine)
 {
-	return engine->dev->env.now_ns(engine->dev->env.arg);
+	return engine->env.now_ns(engine->env.arg);
 }
 
 static inline uint64_t
 engine_random(const struct rdmsg *engine)
 {
-	return engine->dev->env.random(engine->dev->env.arg);
+	return engine->env.random(engine->env.arg);
+}
+
+#define FOR_EACH_DEVICE(d, engine) for (unsigned int(d) = 0; (d) < (engine)->device_count; (d)++)
+
+static inline bool
+engine_has_choice(const struct rdmsg *engine)
+{
+	return engine->device_count > 1;
+}
+
+static inline bool
+device_is_dead(const struct rdmsg *engine, unsigned int device)
+{
+	return __atomic_load_n(&engine->regions.dead, __ATOMIC_RELAXED) & RTE_BIT32(device);
+}
+
+/* Unwrapped, which is good for sizing. */
+static inline const struct path_ops *
+spec_transport(const struct rdmsg_spec *spec)
+{
+	const struct path_ops *own = rdmsg_spec_driver(spec)->transport;
+
+	return own != NULL ? own : queue_transport;
 }
 
 int pool_check(const struct rte_mempool *pool);
 /* A worker's own registration of a pool. */
 int pool_hold(struct rdmsg *engine, struct rte_mempool *pool);
-/* Whether one key covers the whole of a registered pool. */
-bool pool_has_one_key(struct rdmsg *engine, const struct rte_mempool *pool, uint32_t *lkey);
+/* The one region that covers a registered pool, or NULL. */
+const struct region *pool_only_region(struct rdmsg *engine, const struct rte_mempool *pool);
 void pool_drop(struct rdmsg *engine, struct rte_mempool *pool);
 void pool_unregister_all(struct rdmsg *engine);
 

@@ -48,7 +48,8 @@ static const struct rdmsg_option rows[] = {
 	{"drain_timeout", RDMSG_OPTION_TIME, AT(drain_timeout_ns), "2s", RDMSG_MILLISECOND, HOUR,
 	 "How long a closing QP may take to flush before it is destroyed anyway"},
 	{"resume", RDMSG_OPTION_SWITCH, AT(resume), "off", 0, 0,
-	 "Reconnect and replay when a link breaks, if the peer has this on too"},
+	 "Reconnect and replay when a link breaks, or move to another device, if the peer has this "
+	 "on too"},
 	{"patience", RDMSG_OPTION_TIME, AT(patience_ns), "30s", 10 * RDMSG_MILLISECOND, 24 * HOUR,
 	 "How long an interrupted connection may take to resume"},
 };
@@ -56,14 +57,14 @@ static const struct rdmsg_option rows[] = {
 const struct rdmsg_option_table options_table = {rows, RTE_DIM(rows), sizeof(struct options)};
 
 int
-options_parse(struct rdmsg_spec *spec, struct options *options, const char *text)
+options_parse(struct rdmsg_spec_list *specs, struct options *options, const char *text)
 {
 	int rc;
 
 	if (text == NULL)
 		return rdmsg_fail(EINVAL,
 				  "The device string is NULL: name a driver, such as \"shm\".");
-	rc = rdmsg_spec_parse(spec, text, &options_table, options);
+	rc = rdmsg_spec_list_parse(specs, text, &options_table, options);
 	if (rc == 0)
 		options->min_window = RTE_MIN(options->min_window, options->window);
 	return rc;

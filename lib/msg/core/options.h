@@ -3,7 +3,7 @@
 #ifndef RDMSG_MSG_OPTIONS_H
 #define RDMSG_MSG_OPTIONS_H
 
-#include "path/spec.h"
+#include "path/spec_list.h"
 
 enum copy_mode {
 	COPY_AUTO,
@@ -33,7 +33,7 @@ struct options {
 };
 
 /* Parses a device string, and checks the engine's options against each other. */
-int options_parse(struct rdmsg_spec *spec, struct options *options, const char *text);
+int options_parse(struct rdmsg_spec_list *specs, struct options *options, const char *text);
 
 struct rdmsg_option_info;
 

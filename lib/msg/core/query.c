@@ -101,6 +101,75 @@ conn_stall(const struct rdmsg_worker *w, const struct conn *c)
 	return (struct stall){RDMSG_STALL_NONE, 0};
 }
 
+/* Returns -1 if it has had none. */
+static int
+device_of(const struct rdmsg_worker *w, uint32_t index)
+{
+	if (!engine_has_choice(w->engine))
+		return 0;
+	return __atomic_load_n(&w->choices[index].device_plus_one, __ATOMIC_RELAXED) - 1;
+}
+
+void
+conn_describe_device(const struct rdmsg_worker *w, uint32_t index, char name[RDMSG_DEVICE_NAME_MAX])
+{
+	int device = device_of(w, index);
+
+	snprintf(name, RDMSG_DEVICE_NAME_MAX, "%s",
+		 device >= 0 ? w->engine->devices[device].facts.name : "");
+}
+
+static const char *
+why_not(const struct device *device, enum rdmsg_reason reason)
+{
+	switch ((unsigned int)reason) {
+	case 0:
+		return "the peer did not choose it";
+	case RDMSG_REASON_DEVICE_FAILED:
+		return "device failed";
+	case RDMSG_REASON_PORT_DOWN:
+		return "port down";
+	case RDMSG_REASON_UNREACHABLE:
+		return device->rank == RDMSG_RANK_MEMORY ? "the peer is not local" : "no route";
+	case RDMSG_REASON_NO_LISTENER:
+		return "the peer does not listen on it";
+	case RDMSG_REASON_PEER_RESTARTED:
+		return "another engine answers";
+	case RDMSG_REASON_EXPIRED:
+	case RDMSG_REASON_TIMEOUT:
+	case RDMSG_REASON_RETRY_EXCEEDED:
+		return "no answer";
+	case RDMSG_REASON_DISCONNECTED:
+	case RDMSG_REASON_QP_ERROR:
+		return "it broke";
+	default:
+		return rdmsg_reason_name(reason);
+	}
+}
+
+void
+conn_describe_why(const struct rdmsg_worker *w, uint32_t index, char *why, size_t size)
+{
+	const struct device *devices = w->engine->devices;
+	int own = device_of(w, index);
+	bool has_rdma = false;
+
+	why[0] = '\0';
+	if (own < 0)
+		return;
+	for (unsigned int d = 0; devices[d].rank < devices[own].rank; d++) {
+		char item[2 * RDMSG_DEVICE_NAME_MAX];
+
+		snprintf(item, sizeof(item), "%s: %s", devices[d].facts.name,
+			 why_not(&devices[d],
+				 __atomic_load_n(&w->choices[index].why[d], __ATOMIC_RELAXED)));
+		rdmsg_list_append(why, size, item);
+		has_rdma |= devices[d].rank == RDMSG_RANK_RDMA;
+	}
+	if (w->engine->specs.is_auto && !has_rdma && devices[own].rank > RDMSG_RANK_RDMA)
+		rdmsg_list_append(why, size, "no RDMA device");
+}
+
 int
 rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_conn_info *theirs)
 {
@@ -132,6 +201,8 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 	};
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
 	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));
+	conn_describe_device(w, c - w->conns, info.device);
+	conn_describe_why(w, c - w->conns, info.why, sizeof(info.why));
 	SIZED_EXPORT(rdmsg_conn_info, theirs, &info);
 	return 0;
 }

@@ -9,6 +9,7 @@
 
 #define HANDLE_NONE UINT64_MAX
 #define MAX_DROP_REASONS 17
+#define PROBE_SLOTS 16 /* connections beyond max_conns, in an engine with several devices */
 
 struct rdmsg_listener {
 	struct list link;
@@ -23,10 +24,27 @@ struct drop_reason {
 	const uint64_t *count;
 };
 
+/* A worker's part of one device. */
+struct worker_device {
+	/* worker/groups.c */
+	struct path_group *group; /* or NULL */
+	struct path_group *husk; /* destroyed, and to be freed once the device has been closed */
+	bool has_failed; /* the group has, and its connections have been told */
+	uint32_t closes, port_downs; /* the device's, as last seen */
+	uint64_t retry_ns, backoff_ns; /* of making a group */
+	uint64_t *counted; /* the group's counters, as last added to the worker's */
+	/* close/close.c */
+	bool is_unclean; /* the device has kept one of the group's QPs */
+	/* conn/path.c */
+	uint32_t paths; /* that connections have */
+	uint32_t conns; /* whose present path is one, other than probes */
+};
+
 struct rdmsg_worker {
 	void *owner; /* its thread's pointer, or NULL */
 	struct rdmsg *engine;
-	struct path_group *group; /* its paths on the engine's device */
+	struct path_group
+		*group; /* the first that it polls: the only one, or else those with paths */
 	struct conn *conns;
 	uint32_t tx_ring_mask;
 	uint32_t failure; /* a reason, once the worker is dead */
@@ -55,6 +73,17 @@ struct rdmsg_worker {
 	unsigned int pools_held;
 	bool trespass_logged;
 
+	struct worker_device devices[RDMSG_MAX_DEVICES];
+	/* The rest of this block is for an engine with several devices. */
+	uint64_t groups_due_ns; /* when one has to be made or destroyed */
+	uint64_t *device_counters; /* as of the last tick */
+	struct conn_choice *choices;
+	struct health_table *health;
+	struct list free_probes;
+	uint32_t probes[3]; /* by enum probe_kind */
+	uint64_t next_balance_ns;
+	struct log_limit path_log_limit;
+
 	struct conn_view *views;
 	struct log_limit history_log_limit;
 	struct log_limit stall_log_limit;
@@ -71,6 +100,11 @@ int worker_check_alive(const struct rdmsg_worker *w);
 int conn_find(const struct rdmsg_worker *w, rdmsg_conn_t handle, struct conn **found);
 enum rdmsg_conn_state conn_public_state(const struct conn *c);
 struct stall conn_stall(const struct rdmsg_worker *w, const struct conn *c);
+
+/* Any thread. Both write an empty text for a connection that has had no path. */
+void conn_describe_device(const struct rdmsg_worker *w, uint32_t index,
+			  char device[RDMSG_DEVICE_NAME_MAX]);
+void conn_describe_why(const struct rdmsg_worker *w, uint32_t index, char *why, size_t size);
 
 /* describe.c. Both take the index of rdmsg_counter_describe(), on any thread. */
 bool counter_is_gauge(unsigned int index);
@@ -91,6 +125,25 @@ conn_by_handle(const struct rdmsg_worker *w, rdmsg_conn_t handle)
 	if (unlikely(index >= w->ctx.limits.max_conns || w->conns[index].handle != handle))
 		return NULL;
 	return &w->conns[index];
+}
+
+static inline struct conn_choice *
+choice_of(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return &w->choices[c - w->conns];
+}
+
+/* Why the worker cannot start a path on the device, or 0. */
+static inline enum rdmsg_reason
+worker_device_fault(const struct rdmsg_worker *w, unsigned int device)
+{
+	const struct path_group *group = w->devices[device].group;
+
+	if (group == NULL || group->failure != 0 || device_is_dead(w->engine, device))
+		return RDMSG_REASON_DEVICE_FAILED;
+	return __atomic_load_n(&w->engine->devices[device].is_down, __ATOMIC_RELAXED)
+		       ? RDMSG_REASON_PORT_DOWN
+		       : 0;
 }
 
 #define FOR_EACH_CONN(c, w) \

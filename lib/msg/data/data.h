@@ -22,6 +22,8 @@ bool tx_visit(struct rdmsg_worker *w, struct conn *c);
 void rx_init(struct conn *c);
 /* The application has seen CONNECTED. */
 void rx_announce(struct conn *c);
+/* Takes the messages off the path of a connection that has closed. Returns whether that was all. */
+bool rx_evacuate(struct conn *c);
 /* Drops what has arrived. The path has been stopped. */
 void rx_discard(struct rdmsg_worker *w, struct conn *c);
 

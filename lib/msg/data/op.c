@@ -178,6 +178,7 @@ op_submit(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_op *theirs,
 	memset(op, 0, offsetof(struct op, long_iov));
 	op->cookie = request.cookie;
 	op->remote_addr = key.remote_addr + request.offset;
+	op->key_addr = key.remote_addr;
 	op->length = length;
 	op->rkey = key.rkey;
 	op->position = c->tx.head;
@@ -201,7 +202,7 @@ advance(struct op *op, uint64_t bytes)
 }
 
 static void
-list_next_pieces(struct op *op, struct path_transfer *transfer)
+list_next_pieces(struct op *op, unsigned int device, struct path_transfer *transfer)
 {
 	const struct rdmsg_iov *piece = iov_of(op) + op->iov_index,
 			       *end = iov_of(op) + op->iov_count;
@@ -215,7 +216,7 @@ list_next_pieces(struct op *op, struct path_transfer *transfer)
 		if (length > 0)
 			transfer->pieces[transfer->count++] =
 				(struct rdmsg_sge){(uintptr_t)piece->addr + offset, length,
-						   mem_region(piece->mem)->lkey};
+						   mem_region(piece->mem)->lkeys[device]};
 		left -= length;
 	}
 }
@@ -230,8 +231,9 @@ op_post(struct conn *c)
 	if (op->posted < op->length) {
 		transfer.opcode = op->opcode;
 		transfer.rkey = op->rkey;
+		transfer.key_addr = op->key_addr;
 		transfer.remote_addr = op->remote_addr + op->posted;
-		list_next_pieces(op, &transfer);
+		list_next_pieces(op, c->path->group->device, &transfer);
 		bytes = c->path->ops->transfer(c->path, &transfer);
 		if (bytes == 0)
 			return -EAGAIN;
@@ -287,7 +289,7 @@ op_cancel_all(struct rdmsg_worker *w, struct conn *c)
 	for (; c->ops.unfinished != NULL; denied = false) {
 		if (!c->ops.unfinished->started)
 			finish(w, c, ECANCELED);
-		else if (c->path->quarantined)
+		else if (c->close.quarantined != 0)
 			finish(w, c, EIO);
 		else
 			finish(w, c, denied ? EACCES : ECONNABORTED);

@@ -27,8 +27,17 @@ rx_announce(struct conn *c)
 	update_readable(c);
 }
 
+static inline void
+count_received(struct rdmsg_worker *w, struct conn *c, uint32_t n, uint64_t bytes)
+{
+	c->rx.received += n;
+	c->rx.bytes += bytes;
+	COUNT(&w->ctx, rx_messages, n);
+	COUNT(&w->ctx, rx_bytes, bytes);
+}
+
 static __rte_noinline uint32_t
-take_returned(struct conn *c, struct rte_mbuf **msgs, uint32_t room)
+take_returned(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, uint32_t room)
 {
 	uint32_t n = 0;
 
@@ -37,6 +46,10 @@ take_returned(struct conn *c, struct rte_mbuf **msgs, uint32_t room)
 		c->rx.returned = *queued_next(msgs[n]);
 		c->rx.returned_mbufs -= msgs[n]->nb_segs;
 		message_set_conn(msgs[n], c->handle);
+		if (msgs[n] == c->rx.uncounted) {
+			c->rx.uncounted = c->rx.returned;
+			count_received(w, c, 1, msgs[n]->pkt_len);
+		}
 	}
 	return n;
 }
@@ -47,10 +60,7 @@ take_from(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf **msgs, uint32
 	uint64_t bytes = 0;
 	uint32_t n = c->path->ops->rx(c->path, msgs, room, &bytes);
 
-	c->rx.received += n;
-	c->rx.bytes += bytes;
-	COUNT(&w->ctx, rx_messages, n);
-	COUNT(&w->ctx, rx_bytes, bytes);
+	count_received(w, c, n, bytes);
 	timer_wake(w, c);
 	return n;
 }
@@ -71,7 +81,7 @@ rdmsg_rx_burst(struct rdmsg_worker *w, struct rte_mbuf **msgs, uint16_t n)
 		struct conn *c = conn_of_path(path);
 
 		if (unlikely(c->rx.returned != NULL))
-			got += take_returned(c, msgs + got, n - got);
+			got += take_returned(w, c, msgs + got, n - got);
 		if (likely(got < n && path->unread))
 			got += take_from(w, c, msgs + got, n - got);
 		list_remove(&path->readable_link);
@@ -88,6 +98,24 @@ rdmsg_rx_burst(struct rdmsg_worker *w, struct rte_mbuf **msgs, uint16_t n)
 	return got;
 }
 
+bool
+rx_evacuate(struct conn *c)
+{
+	struct rte_mbuf **end = &c->rx.returned, *msg;
+
+	while (*end != NULL)
+		end = queued_next(*end);
+	while (c->path->unread && c->path->ops->rx(c->path, &msg, 1, &(uint64_t){0}) == 1) {
+		*end = msg;
+		end = queued_next(msg);
+		*end = NULL;
+		c->rx.returned_mbufs += msg->nb_segs;
+		if (c->rx.uncounted == NULL)
+			c->rx.uncounted = msg;
+	}
+	return !c->path->unread;
+}
+
 void
 rx_discard(struct rdmsg_worker *w, struct conn *c)
 {
@@ -95,10 +123,13 @@ rx_discard(struct rdmsg_worker *w, struct conn *c)
 
 	c->rx.discarding = true;
 	c->rx.discarded |= conn_has_messages(c);
-	while (take_returned(c, &msg, 1) == 1) {
+	c->rx.uncounted = NULL;
+	while (take_returned(w, c, &msg, 1) == 1) {
 		rte_pktmbuf_free(msg);
 		COUNT(&w->ctx, rx_discarded, 1);
 	}
+	c->rx.discarded |= c->parked != NULL;
+	conn_drop_parked(w, c);
 	c->path->ops->discard(c->path);
 	update_readable(c);
 }

@@ -54,7 +54,8 @@ rdmsg_mem_register(struct rdmsg *engine, void *addr, size_t length, unsigned int
 	if ((flags & ~RDMSG_MEM_READ_ONLY) != 0)
 		return rdmsg_fail(
 			EINVAL, "The flags %#x are unknown: give 0 or RDMSG_MEM_READ_ONLY.", flags);
-	rc = region_add(&engine->regions, REGION_APP, addr, length, access, NULL, &region);
+	rc = region_add(&engine->regions, REGION_APP, engine->regions.all, addr, length, access,
+			NULL, &region);
 	if (rc == 0)
 		*mem = (struct rdmsg_mem *)region;
 	return rc;
@@ -77,12 +78,45 @@ map_private(size_t length, void **addr)
 	return 0;
 }
 
+/* Revoking an area's key puts other pages in its place, which a NIC would not follow. */
+static struct rdmsg_dev *
+device_with_areas(const struct rdmsg *engine)
+{
+	struct rdmsg_dev *dev = engine->regions.devs[0];
+
+	if (engine_has_choice(engine) && (engine->regions.namer >= 0 || device_is_dead(engine, 0)))
+		return NULL;
+	return dev->ops->area_open != NULL ? dev : NULL;
+}
+
+static int
+allocate(struct rdmsg *engine, size_t length, unsigned int access, struct region **region)
+{
+	struct rdmsg_dev *dev = device_with_areas(engine);
+	void *bytes;
+	int rc = dev != NULL ? dev->ops->area_open(dev, length, remote_rights(access), &bytes)
+			     : map_private(length, &bytes);
+
+	if (rc != 0)
+		return rc;
+	rc = region_add(&engine->regions, REGION_APP, engine->regions.all, bytes, length,
+			RDMSG_ACCESS_LOCAL_WRITE | (dev != NULL ? RDMSG_ACCESS_MAP : 0), NULL,
+			region);
+	if (rc == 0) {
+		(*region)->allocated = bytes;
+		return 0;
+	}
+	if (dev != NULL)
+		dev->ops->area_close(dev, bytes);
+	munmap(bytes, length);
+	return rc;
+}
+
 int
 rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void **addr,
 		struct rdmsg_mem **mem)
 {
-	struct rdmsg_dev *dev = engine->dev;
-	void *bytes;
+	struct region *region;
 	int rc;
 
 	if (length == 0 || (access & ~RDMSG_EXPORT_WRITE) != RDMSG_EXPORT_READ)
@@ -92,20 +126,14 @@ rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void *
 	if (mem_exceeds_host(length))
 		return rdmsg_fail(ENOMEM, "%zu bytes are more than this host has: ask for fewer.",
 				  length);
-	rc = dev->ops->area_open != NULL
-		     ? dev->ops->area_open(dev, length, remote_rights(access), &bytes)
-		     : map_private(length, &bytes);
-	if (rc != 0)
-		return rc;
-	rc = rdmsg_mem_register(engine, bytes, length, 0, mem);
-	if (rc != 0) {
-		if (dev->ops->area_close != NULL)
-			dev->ops->area_close(dev, bytes);
-		munmap(bytes, length);
-		return rc;
+	pthread_mutex_lock(&engine->devices_lock);
+	rc = allocate(engine, length, access, &region);
+	pthread_mutex_unlock(&engine->devices_lock);
+	if (rc == 0) {
+		*mem = (struct rdmsg_mem *)region;
+		*addr = region->allocated;
 	}
-	mem_region(*mem)->allocated = *addr = bytes;
-	return 0;
+	return rc;
 }
 
 int
@@ -158,14 +186,14 @@ rdmsg_mem_export(struct rdmsg_mem *mem, void *addr, size_t length, unsigned int 
 				  "without RDMSG_MEM_READ_ONLY.");
 	if (access & RDMSG_EXPORT_WRITE)
 		rights |= RDMSG_ACCESS_LOCAL_WRITE;
-	if (parent->allocated != NULL && parent->table->dev->ops->area_open != NULL)
-		rights |= RDMSG_ACCESS_MAP;
+	rights |= parent->access & RDMSG_ACCESS_MAP;
 	/* A registration of its own, so that the device enforces exactly this range. */
-	rc = region_add(parent->table, REGION_EXPORT, addr, length, rights, parent, &region);
+	rc = region_add(parent->table, REGION_EXPORT, parent->devices, addr, length, rights, parent,
+			&region);
 	if (rc < 0)
 		return rc;
-	key_encode(&(struct key){region->mr->remote_addr, length, engine_of(parent)->incarnation,
-				 region->mr->rkey, access},
+	key_encode(&(struct key){region->name.remote_addr, length, engine_of(parent)->incarnation,
+				 region->name.rkey, access},
 		   key);
 	return 0;
 }

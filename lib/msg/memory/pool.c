@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registers the memory of mbuf pools with the device. */
+/* Registers the memory of mbuf pools with the devices. */
 #include "msg/core/engine.h"
 #include "msg/memory/shared_pool.h"
 #include "util/mbufs.h"
@@ -22,8 +22,9 @@ register_span(struct pool_walk *walk)
 
 	if (walk->rc < 0 || walk->start == walk->end)
 		return;
-	walk->rc = region_add(&walk->engine->regions, REGION_ENGINE, walk->start,
-			      walk->end - walk->start, RDMSG_ACCESS_LOCAL_WRITE, NULL, &region);
+	walk->rc = region_add(&walk->engine->regions, REGION_ENGINE, walk->engine->regions.keyed,
+			      walk->start, walk->end - walk->start, RDMSG_ACCESS_LOCAL_WRITE, NULL,
+			      &region);
 	if (walk->rc == 0) {
 		region->sibling = walk->entry->regions;
 		walk->entry->regions = region;
@@ -72,25 +73,43 @@ find_entry(struct rdmsg *engine, const struct rte_mempool *pool)
 	return place;
 }
 
+/* Only the best device can have a use for shares. Under devices_lock. */
+static struct rdmsg_dev *
+sharing_device(const struct rdmsg *engine, const struct pool_entry *entry)
+{
+	struct rdmsg_dev *dev = engine->regions.devs[0];
+
+	return entry->share.length != 0 && dev != NULL && dev->ops->share_add != NULL ? dev : NULL;
+}
+
 static void
-add_share(struct rdmsg_dev *dev, struct pool_entry *entry)
+add_entry(struct rdmsg *engine, struct pool_entry **place, struct pool_entry *entry)
 {
 	const struct rdmsg_share *share = shared_pool_memory(entry->pool);
+	struct rdmsg_dev *dev;
 
-	if (share == NULL || dev->ops->share_add == NULL)
-		return;
-	entry->share = *share;
-	dev->ops->share_add(dev, share);
+	if (share != NULL)
+		entry->share = *share;
+	pthread_mutex_lock(&engine->devices_lock);
+	*place = entry;
+	dev = sharing_device(engine, entry);
+	if (dev != NULL)
+		dev->ops->share_add(dev, share);
+	pthread_mutex_unlock(&engine->devices_lock);
 }
 
 static void
 remove_entry(struct rdmsg *engine, struct pool_entry **place)
 {
 	struct pool_entry *entry = *place;
+	struct rdmsg_dev *dev;
 
+	pthread_mutex_lock(&engine->devices_lock);
 	*place = entry->next;
-	if (entry->share.length != 0)
-		engine->dev->ops->share_remove(engine->dev, &entry->share);
+	dev = sharing_device(engine, entry);
+	if (dev != NULL)
+		dev->ops->share_remove(dev, &entry->share);
+	pthread_mutex_unlock(&engine->devices_lock);
 	while (entry->regions != NULL) {
 		struct region *region = entry->regions;
 
@@ -128,9 +147,8 @@ rdmsg_pool_register(struct rdmsg *engine, struct rte_mempool *pool)
 	if (walk.entry == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory to register a pool: free some.");
 	*walk.entry = (struct pool_entry){.pool = pool, .users = 1};
-	*place = walk.entry;
-	add_share(engine->dev, walk.entry);
-	if (!engine->dev->caps.needs_lkey)
+	add_entry(engine, place, walk.entry);
+	if (engine->regions.keyed == 0)
 		return 0;
 
 	if (rdmsg_pool_is_pinned(pool))
@@ -168,13 +186,12 @@ pool_hold(struct rdmsg *engine, struct rte_mempool *pool)
 	return rc;
 }
 
-bool
-pool_has_one_key(struct rdmsg *engine, const struct rte_mempool *pool, uint32_t *lkey)
+const struct region *
+pool_only_region(struct rdmsg *engine, const struct rte_mempool *pool)
 {
 	const struct region *region = (*find_entry(engine, pool))->regions;
 
-	*lkey = region != NULL ? region->lkey : 0;
-	return region == NULL || region->sibling == NULL;
+	return region != NULL && region->sibling == NULL ? region : NULL;
 }
 
 void

@@ -18,7 +18,49 @@ void
 resume_set_addresses(struct conn *c, void *addresses, unsigned int count)
 {
 	c->resume.addresses = addresses;
-	c->resume.address_count = count;
+	c->resume.address_count = c->resume.dialled_count = count;
+}
+
+/* With no memory for them, it has only those that it was given. */
+static void
+add_address(struct conn_resume *resume, const char *address)
+{
+	void *longer;
+
+	for (unsigned int i = 0; i < resume->address_count; i++)
+		if (strcmp(resume->addresses[i], address) == 0)
+			return;
+	if (resume->address_count == RDMSG_DIAL_ADDRESSES_MAX)
+		return;
+	longer = reallocarray(resume->addresses, resume->address_count + 1, RDMSG_ADDRESS_SIZE);
+	if (longer == NULL)
+		return;
+	resume->addresses = longer;
+	memcpy(resume->addresses[resume->address_count++], address, RDMSG_ADDRESS_SIZE);
+}
+
+void
+resume_learn_addresses(struct conn *c, const uint8_t *bytes, size_t length)
+{
+	const char *met = c->resume.addresses[c->resume.address_index];
+	struct sockaddr_storage ip;
+
+	if (!rdmsg_address_is_ip(met) || rdmsg_ip_parse(met, false, &ip) != 0)
+		return;
+	for (size_t size; (size = wire_address_decode(bytes, length, &ip)) > 0; length -= size) {
+		char address[RDMSG_ADDRESS_SIZE] = "";
+
+		bytes += size;
+		rdmsg_ip_format((struct sockaddr *)&ip, address);
+		if (!rdmsg_ip_is_of_no_host(&ip))
+			add_address(&c->resume, address);
+	}
+}
+
+void
+resume_use_address(struct conn *c, unsigned int index)
+{
+	c->resume.address_index = index;
 }
 
 void
@@ -36,9 +78,13 @@ resume_note_met(struct conn *c)
 
 /* True for transport errors, which may be retried. */
 static bool
-is_transient(enum rdmsg_reason reason)
+is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 {
 	switch (reason) {
+	case RDMSG_REASON_DEVICE_FAILED:
+		return engine_has_choice(w->engine);
+	case RDMSG_REASON_PORT_DOWN:
+	case RDMSG_REASON_MOVING:
 	case RDMSG_REASON_DISCONNECTED:
 	case RDMSG_REASON_TIMEOUT:
 	case RDMSG_REASON_NO_LISTENER:
@@ -67,11 +113,15 @@ met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
 bool
 resume_allows(const struct rdmsg_worker *w, const struct conn *c, enum rdmsg_reason reason)
 {
-	if (w->failure != 0 || !(is_transient(reason) || met_a_stranger(c, reason)))
+	if (w->failure != 0 || c->probe.is_probe ||
+	    !(is_transient(w, reason) || met_a_stranger(c, reason)))
 		return false;
 	if (c->resume.agreed)
 		return !c->resume.gave_up && !(c->path->peer_flags & PATH_FAREWELL);
-	return !c->setup.was_established && c->resume.address_index + 1 < c->resume.address_count;
+	if (c->setup.was_established || !c->setup.dialled)
+		return false;
+	return engine_has_choice(w->engine) ? !choice_of(w, c)->is_exhausted
+					    : c->resume.address_index + 1 < c->resume.address_count;
 }
 
 static uint64_t
@@ -129,7 +179,13 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 		timer_set_deadline(w, c, w->engine->options.patience_ns);
 		return;
 	}
-	if (!was_busy && !resume->keep_address)
+	/* A round of candidates has no waits within it. */
+	if (engine_has_choice(w->engine) && !was_busy && !choice_of(w, c)->is_exhausted) {
+		timer_set_deadline(w, c, 0);
+		resume_redial(w, c);
+		return;
+	}
+	if (!was_busy && !resume->keep_address && !engine_has_choice(w->engine))
 		resume->address_index = (resume->address_index + 1) % resume->address_count;
 	resume->keep_address = false;
 	resume->backoff_ns = RTE_MIN(2 * backoff_ns, MAX_BACKOFF_NS);
@@ -215,7 +271,8 @@ ticket_fits(const struct conn *c, const struct handshake *peer)
 }
 
 int
-resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn **found)
+resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int device,
+	    struct conn **found)
 {
 	uint32_t newer_by;
 	struct conn *c;
@@ -238,6 +295,7 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn *
 	 */
 	if (c->state != CONN_WAITING)
 		return RDMSG_REASON_PEER_FULL;
+	conn_switch(w, c, device);
 	begin_attempt(w, c, CONN_OPENING);
 	return 0;
 }

@@ -9,6 +9,9 @@
 /* A dial's addresses, which this takes over. */
 void resume_set_addresses(struct conn *c, void *addresses, unsigned int count);
 void resume_free(struct conn *c);
+/* Adds those that follow the ticket of a first welcome. */
+void resume_learn_addresses(struct conn *c, const uint8_t *bytes, size_t length);
+void resume_use_address(struct conn *c, unsigned int index);
 /* The peer has answered at the present address. */
 void resume_note_met(struct conn *c);
 
@@ -32,7 +35,8 @@ void resume_write_terms(const struct rdmsg_worker *w, struct conn *c, struct han
  * Finds the connection that a hello asks to resume. Returns 0, or the reason to refuse with. If it
  * refuses and still finds one, that one has an old path, which must go.
  */
-int resume_find(struct rdmsg_worker *w, const struct handshake *hello, struct conn **found);
+int resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int device,
+		struct conn **found);
 /* Goes back to the first message that the peer lacks. Returns 0, or the reason to close with. */
 int resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer);
 /* The new path is up. */

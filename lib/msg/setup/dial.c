@@ -4,6 +4,36 @@
 
 #include "msg/core/sized.h"
 #include "msg/setup/setup.h"
+#include "path/cm.h"
+
+/* HOST:PORT would pass for a name, and then reach nobody. */
+static bool
+has_port(const char *text)
+{
+	const char *colon = strrchr(text, ':');
+	char *end;
+
+	return !rdmsg_address_is_path(text) && colon != NULL && strtoul(colon + 1, &end, 10) > 0 &&
+	       end[strspn(end, " \t")] == '\0';
+}
+
+static int
+parse_address(const struct rdmsg *engine, const char *text, bool listening,
+	      char canonical[RDMSG_ADDRESS_SIZE])
+{
+	const struct rdmsg_dev *dev;
+	int rc;
+
+	if (!engine_has_choice(engine)) {
+		dev = engine->regions.devs[0];
+		return dev->ops->address_parse(dev, text, listening, canonical);
+	}
+	rc = cm_parse_ip(NULL, text, listening, canonical);
+	if (rc == 0 || engine->parse_name == NULL || has_port(text) || rdmsg_address_is_ip(text) ||
+	    (!rdmsg_address_is_path(text) && text[strspn(text, "0123456789.")] == '\0'))
+		return rc;
+	return engine->parse_name(NULL, text, listening, canonical);
+}
 
 /* Returns how many there are. */
 static int
@@ -23,8 +53,7 @@ parse_addresses(const struct rdmsg_worker *w, const char *text, bool listening,
 		if (count == RDMSG_DIAL_ADDRESSES_MAX)
 			return rdmsg_fail(EINVAL, "'%.100s' is too many addresses: give up to %d.",
 					  text, RDMSG_DIAL_ADDRESSES_MAX);
-		rc = w->engine->dev->ops->address_parse(w->engine->dev, strsep(&rest, ","),
-							listening, canonical[count]);
+		rc = parse_address(w->engine, strsep(&rest, ","), listening, canonical[count]);
 	}
 	return rc < 0 ? rc : count;
 }
@@ -135,7 +164,7 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 			ENOSPC,
 			"The worker has all %u connections that it may, those that are closing "
 			"included: close some, or raise max_conns.",
-			w->ctx.limits.max_conns);
+			(unsigned int)w->engine->options.max_conns);
 	addresses = malloc(rc * sizeof(canonical[0]));
 	if (addresses == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a dial: free some.");

@@ -10,15 +10,12 @@
 #define HEARTBEATS_PER_TIMEOUT 3
 
 static struct conn *
-create(struct rdmsg_worker *w)
+create(struct rdmsg_worker *w, unsigned int device)
 {
-	struct conn *c = conn_alloc(w);
+	struct conn *c = setup_create(w, device, false);
 
-	c->path->terms.peer = c->setup.peer;
-	c->path->terms.route = &c->setup.route;
-	tx_init(w, c);
-	rx_init(c);
-	timer_set_deadline(w, c, w->engine->options.connect_timeout_ns);
+	if (engine_has_choice(w->engine))
+		choice_init(w, c);
 	return c;
 }
 
@@ -37,7 +34,7 @@ struct conn *
 setup_dial(struct rdmsg_worker *w, void *addresses, unsigned int count,
 	   const struct rdmsg_conn_params *params)
 {
-	struct conn *c = create(w);
+	struct conn *c = create(w, worker_any_device(w));
 
 	c->setup.dialled = true;
 	c->setup.asked_worker = c->setup.peer_worker = params->peer_worker;
@@ -77,6 +74,16 @@ setup_forget_listener(struct rdmsg_worker *w, const struct rdmsg_listener *liste
 	}
 }
 
+/* Keys are named by one NIC's rkeys, as it gave them when the engine was opened. */
+static bool
+translates_keys(const struct rdmsg_worker *w, unsigned int index)
+{
+	const struct device *device = &w->engine->devices[index];
+
+	return device->facts.keys == NULL &&
+	       ((int)index != w->engine->regions.namer || w->devices[index].closes > 0);
+}
+
 static void
 send_terms(struct rdmsg_worker *w, struct conn *c)
 {
@@ -101,7 +108,16 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 	memcpy(terms.data, c->setup.data, terms.data_length);
 	if (!c->resume.interrupted && (dialled || c->setup.peer_packs))
 		terms.features |= WIRE_FEATURE_PACKING;
-	resume_write_terms(w, c, &terms);
+	if (translates_keys(w, c->path->group->device))
+		terms.features |= WIRE_FEATURE_TRANSLATES;
+	if (!c->probe.is_probe) {
+		resume_write_terms(w, c, &terms);
+	} else if (dialled) {
+		/* To a release without probes, it is an attempt to resume what cannot be. */
+		terms.features |= WIRE_FEATURE_PROBE | WIRE_FEATURE_RESUMING;
+		terms.ticket = (struct wire_ticket){.index = WIRE_TICKET_COUNT_MASK,
+						    .incarnation = c->probe.incarnation};
+	}
 	cmd.data_length = wire_handshake_encode(&terms, cmd.data);
 	mailbox_send(w, &cmd);
 	conn_set_state(c, dialled ? CONN_CONNECTING : CONN_ACCEPTED);
@@ -158,7 +174,8 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 static void
 agree_on_resuming(struct rdmsg_worker *w, struct conn *c, const struct wire_ticket *ticket)
 {
-	if (!c->setup.peer_resumes || !w->engine->options.resume || c->resume.agreed)
+	if (!c->setup.peer_resumes || !w->engine->options.resume || c->resume.agreed ||
+	    c->probe.is_probe)
 		return;
 	resume_enable(w, c, ticket);
 	c->path->terms.resumable = true;
@@ -170,6 +187,7 @@ meet(struct conn *c, const struct handshake *peer, const struct cm_event *event)
 {
 	c->path->terms.peer_credits = peer->credits;
 	c->path->terms.peer_tag = peer->tag;
+	c->path->terms.peer_translates = peer->features & WIRE_FEATURE_TRANSLATES;
 	c->setup.route = event->route;
 	c->setup.route.peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
 	memcpy(c->setup.local, event->local, sizeof(c->setup.local));
@@ -197,10 +215,10 @@ find_listener(const struct rdmsg_worker *w, uint32_t number)
 
 /* Returns 0 with the new connection, or the reason to refuse with. */
 static int
-admit_request(struct rdmsg_worker *w, const struct handshake *hello, uint32_t listener_number,
+admit_request(struct rdmsg_worker *w, const struct handshake *hello, const struct cm_event *event,
 	      struct conn **admitted)
 {
-	struct rdmsg_listener *listener = find_listener(w, listener_number);
+	struct rdmsg_listener *listener = find_listener(w, event->listener);
 	struct conn *c;
 
 	if (listener == NULL)
@@ -209,13 +227,36 @@ admit_request(struct rdmsg_worker *w, const struct handshake *hello, uint32_t li
 		return RDMSG_REASON_SETUP_FAILED;
 	if (w->free_count == 0)
 		return RDMSG_REASON_PEER_FULL;
-	c = create(w);
+	c = create(w, event->device);
 	conn_set_state(c, CONN_REQUESTED);
 	c->setup.listener = listener;
 	agree(w, c, hello);
 	event_raise(w, c, RDMSG_EVENT_REQUEST);
 	*admitted = c;
 	return 0;
+}
+
+static int
+admit_probe(struct rdmsg_worker *w, const struct handshake *hello, unsigned int device,
+	    struct conn **admitted)
+{
+	struct conn *c = w->failure == 0 ? probe_answer(w, device) : NULL;
+
+	if (c == NULL)
+		return RDMSG_REASON_FORGOTTEN;
+	c->setup.answered = true;
+	agree(w, c, hello);
+	conn_queue_step(c, CONN_OPENING);
+	*admitted = c;
+	return 0;
+}
+
+/* The route in an event is good only until its device is closed. */
+static bool
+can_take_path(const struct rdmsg_worker *w, const struct cm_event *event)
+{
+	return !engine_has_choice(w->engine) || (worker_device_fault(w, event->device) == 0 &&
+						 event->closes == w->devices[event->device].closes);
 }
 
 void
@@ -225,12 +266,16 @@ setup_on_request(struct rdmsg_worker *w, const struct cm_event *event)
 	struct conn *c = NULL;
 	int refusal = wire_handshake_decode(event->data, event->data_length, &hello);
 
-	if (refusal == 0 && (hello.features & WIRE_FEATURE_RESUMING))
-		refusal = resume_find(w, &hello, &c);
+	if (refusal == 0 && !can_take_path(w, event))
+		refusal = RDMSG_REASON_SETUP_FAILED;
+	else if (refusal == 0 && (hello.features & WIRE_FEATURE_PROBE))
+		refusal = admit_probe(w, &hello, event->device, &c);
+	else if (refusal == 0 && (hello.features & WIRE_FEATURE_RESUMING))
+		refusal = resume_find(w, &hello, event->device, &c);
 	else if (refusal == 0)
-		refusal = admit_request(w, &hello, event->listener, &c);
+		refusal = admit_request(w, &hello, event, &c);
 	if (refusal != 0 || c == NULL) {
-		COUNT(&w->ctx, handshake_errors, 1);
+		COUNT(&w->ctx, handshake_errors, !(hello.features & WIRE_FEATURE_PROBE));
 		mailbox_refuse(w, event->slot, refusal, 0);
 		if (c != NULL)
 			conn_close(w, c, RDMSG_REASON_DISCONNECTED, 0);
@@ -244,6 +289,19 @@ setup_on_request(struct rdmsg_worker *w, const struct cm_event *event)
 		conn_close(w, c, refusal, 0);
 }
 
+static void
+establish(struct rdmsg_worker *w, struct conn *c)
+{
+	c->setup.was_established = true;
+	if (c->finish.wanted)
+		path_notify(c->path);
+	else
+		tx_open(w, c);
+	COUNT(&w->ctx, conns_established, !c->probe.is_probe);
+	history_note(w, c, STEP_ESTABLISHED, 0);
+	event_raise(w, c, RDMSG_EVENT_CONNECTED);
+}
+
 void
 setup_complete(struct rdmsg_worker *w, struct conn *c)
 {
@@ -251,18 +309,14 @@ setup_complete(struct rdmsg_worker *w, struct conn *c)
 		c->path->ops->start(c->path);
 	conn_set_state(c, CONN_ESTABLISHED);
 	path_visit_in(c->path, 1);
+	/* The peer has destroyed its end of any QP that this end could not. */
+	close_end_quarantine(w, c, UINT32_MAX);
 	if (c->resume.interrupted)
 		resume_complete(w, c);
-	if (c->setup.was_established)
-		return;
-	c->setup.was_established = true;
-	if (c->finish.wanted)
-		path_notify(c->path);
-	else
-		tx_open(w, c);
-	COUNT(&w->ctx, conns_established, 1);
-	history_note(w, c, STEP_ESTABLISHED, 0);
-	event_raise(w, c, RDMSG_EVENT_CONNECTED);
+	if (!c->setup.was_established)
+		establish(w, c);
+	if (engine_has_choice(w->engine) && !c->probe.is_probe)
+		choice_note_up(w, c);
 }
 
 static void
@@ -284,6 +338,9 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event
 		agree(w, c, &welcome);
 		c->setup.peer_worker = welcome.worker;
 		agree_on_resuming(w, c, &welcome.ticket);
+		if (c->resume.agreed && engine_has_choice(w->engine))
+			resume_learn_addresses(c, event->data + WIRE_HANDSHAKE_MAX,
+					       event->data_length - WIRE_HANDSHAKE_MAX);
 	}
 	meet(c, &welcome, event);
 	resume_note_met(c);
@@ -293,7 +350,7 @@ on_response(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event
 static void
 on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
 {
-	static const uint8_t nothing[WIRE_HANDSHAKE_MAX];
+	static const uint8_t nothing[sizeof(event->data)];
 	struct handshake refusal;
 	int reason = wire_handshake_decode(event->data, event->data_length, &refusal);
 
@@ -381,6 +438,17 @@ resolve(struct rdmsg_worker *w, struct conn *c)
 {
 	struct cm_cmd cmd = {CM_CMD_RESOLVE, c - w->conns, w->ctx.generation++};
 
+	if (engine_has_choice(w->engine) && !c->probe.is_probe && !choice_pick(w, c))
+		return;
+	cmd.device = c->path->group->device;
+	/* Most addresses are not local. */
+	cmd.is_quiet = c->probe.is_probe ||
+		       (engine_has_choice(w->engine) && rdmsg_address_is_ip(c->setup.peer) &&
+			w->engine->devices[cmd.device].rank == RDMSG_RANK_MEMORY);
+	if (c->probe.is_probe) {
+		c->setup.dialled = true;
+		c->setup.asked_worker = c->probe.worker;
+	}
 	mailbox_bind(w, c, cmd.slot, cmd.serial);
 	memcpy(c->setup.peer, c->resume.addresses[c->resume.address_index], sizeof(c->setup.peer));
 	memcpy(cmd.address, c->setup.peer, sizeof(cmd.address));
@@ -410,6 +478,7 @@ join_path(struct rdmsg_worker *w, struct conn *c)
 
 	if (rc != 0)
 		return rc;
+	conn_drop_parked(w, c);
 	if (c->setup.dialled) {
 		mailbox_send(w, &(struct cm_cmd){CM_CMD_ESTABLISH, c->cm.slot});
 		setup_complete(w, c);

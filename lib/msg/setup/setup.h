@@ -5,6 +5,7 @@
 
 #include "msg/conn/conn.h"
 #include "msg/control/control.h"
+#include "msg/resume/health.h"
 
 /* handshake.c. A slot must be free. It takes over the addresses. */
 struct conn *setup_dial(struct rdmsg_worker *w, void *addresses, unsigned int count,
@@ -18,6 +19,39 @@ void setup_on_event(struct rdmsg_worker *w, struct conn *c, const struct cm_even
 void setup_step(struct rdmsg_worker *w, struct conn *c);
 /* From ACCEPTED, once the peer has confirmed or sent. */
 void setup_complete(struct rdmsg_worker *w, struct conn *c);
+
+/* create.c. A slot of its kind must be free. */
+struct conn *setup_create(struct rdmsg_worker *w, unsigned int device, bool is_probe);
+
+/* probe.c */
+enum probe_kind {
+	PROBE_ANSWER,
+	PROBE_URGENT, /* a connection waits for it */
+	PROBE_BACKGROUND,
+};
+
+/* Does nothing if the worker has too many of the kind. */
+void probe_start(struct rdmsg_worker *w, enum probe_kind kind, const struct conn *c,
+		 const char *address, unsigned int device);
+/* Returns NULL if the worker has too many. */
+struct conn *probe_answer(struct rdmsg_worker *w, unsigned int device);
+/* Notes the verdict, once there is one. */
+void probe_update(struct rdmsg_worker *w, struct conn *c);
+/* Closes one that has taken too long. */
+void probe_visit(struct rdmsg_worker *w, struct conn *c);
+uint64_t probe_limit_ns(const struct rdmsg_worker *w);
+/* Of that way to the connection's peer, or before it has one to anybody. */
+struct health *probe_health(struct rdmsg_worker *w, const struct conn *c, const char *address,
+			    unsigned int device);
+
+/* choice.c, for an engine with several devices. */
+void choice_init(struct rdmsg_worker *w, struct conn *c);
+/* While DIALLING. Returns true with an address and a path to try. Otherwise it waits, or closes. */
+bool choice_pick(struct rdmsg_worker *w, struct conn *c);
+/* Its path has come up. */
+void choice_note_up(struct rdmsg_worker *w, struct conn *c);
+/* At each visit while it is established: probes better paths, and moves to one that works. */
+void choice_look(struct rdmsg_worker *w, struct conn *c);
 
 /* dial.c */
 void listeners_free(struct list *listeners);

@@ -33,6 +33,7 @@ enum detail {
 	DETAIL_STALL,
 	DETAIL_STATUS,
 	DETAIL_REASON,
+	DETAIL_DEVICE,
 };
 
 static const struct {
@@ -48,10 +49,12 @@ static const char *
 detail_name(const struct rdmsg_worker *w, enum step step, unsigned int detail)
 {
 	switch (steps[step].detail) {
+	case DETAIL_DEVICE:
+		return w->engine->devices[detail].facts.name;
 	case DETAIL_STALL:
 		return rdmsg_stall_name(detail);
 	case DETAIL_STATUS:
-		return w->group->ops->error_name(detail);
+		return queue_transport->error_name(detail);
 	case DETAIL_REASON:
 		return rdmsg_reason_name(detail);
 	default:
@@ -108,6 +111,8 @@ note_at(struct rdmsg_worker *w, struct conn *c, enum step step, unsigned int det
 void
 history_note(struct rdmsg_worker *w, struct conn *c, enum step step, unsigned int detail)
 {
+	if (c->probe.is_probe)
+		return;
 	view_identify(w, c);
 	view_sample(w, c);
 	note_at(w, c, step, detail, w->ctx.tick_ns);
@@ -162,7 +167,7 @@ history_visit(struct rdmsg_worker *w, struct conn *c)
 {
 	struct stall stall = view_sample(w, c);
 
-	if (c->state != CONN_ESTABLISHED) {
+	if (c->state != CONN_ESTABLISHED || c->probe.is_probe) {
 		c->noted.stall = RDMSG_STALL_NONE;
 		return;
 	}

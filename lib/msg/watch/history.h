@@ -26,6 +26,7 @@
 	X(INTERRUPTED, interrupted, REASON) \
 	X(ATTEMPT_FAILED, attempt_failed, REASON) \
 	X(RESUMED, resumed, NONE) \
+	X(PATH, path, DEVICE) \
 	X(ENDING, ending, REASON) \
 	X(DRAINED, drained, ROUTINE) \
 	X(CLOSED, closed, REASON)

@@ -62,11 +62,13 @@ answer_engine(const struct request *request, struct dict dict)
 	unsigned int id = registry_next_worker(engine, request->last);
 	int64_t in_flight = rdmsg_tx_in_flight(engine);
 	struct rte_tel_data *workers;
-	char hex[REPLY_HEX_SIZE];
+	char hex[REPLY_HEX_SIZE], devices[RTE_TEL_MAX_STRING_LEN] = "";
 
 	dict_add_number(dict, "id", engine->id);
 	dict_add_text(dict, "driver", rdmsg_driver(engine));
-	dict_add_text(dict, "device", engine->dev->name);
+	FOR_EACH_DEVICE(d, engine)
+		rdmsg_list_append(devices, sizeof(devices), engine->devices[d].facts.name);
+	dict_add_text(dict, "device", devices);
 	dict_add_text(dict, "version", rdmsg_version());
 	dict_add_text(dict, "incarnation", reply_hex(hex, engine->incarnation));
 	dict_add_number(dict, "tx_in_flight", in_flight);
@@ -158,7 +160,7 @@ answer_worker(const struct request *request, struct dict dict)
 	dict_add_text(dict, "state", worker_state(w, since_poll_ns));
 	dict_add_number(dict, "since_poll_ns", since_poll_ns);
 	dict_add_number(dict, "now_ns", request->now_ns);
-	dict_add_number(dict, "max_conns", w->ctx.limits.max_conns);
+	dict_add_number(dict, "max_conns", w->engine->options.max_conns);
 	for (unsigned int i = 0; (name = rdmsg_counter_describe(w->engine, i, NULL)) != NULL; i++)
 		dict_add_number(dict, name, counter_value(w, i));
 	describe_drops(w, dict);
@@ -173,12 +175,17 @@ describe_conn(const struct request *request, struct dict dict, const struct conn
 		[RDMSG_CONN_CLOSING] = "closing",
 		[RDMSG_CONN_INTERRUPTED] = "interrupted",
 	};
-	char hex[REPLY_HEX_SIZE];
+	char hex[REPLY_HEX_SIZE], device[RDMSG_DEVICE_NAME_MAX], why[RTE_TEL_MAX_STRING_LEN];
+	uint32_t index = conn->identity.handle & TAG_INDEX_MASK;
 
+	conn_describe_device(request->worker, index, device);
+	conn_describe_why(request->worker, index, why, sizeof(why));
 	dict_add_text(dict, "id", reply_hex(hex, conn->identity.handle));
 	dict_add_text(dict, "state", states[conn->status.state]);
 	dict_add_text(dict, "local", conn->identity.local);
 	dict_add_text(dict, "peer", conn->identity.peer);
+	dict_add_text(dict, "device", device);
+	dict_add_text(dict, "why", why);
 	dict_add_number(dict, "dialled", conn->status.dialled);
 	dict_add_text(dict, "stall", rdmsg_stall_name(conn->status.stall));
 	dict_add_number(dict, "stall_ns", conn->status.stall_ns);

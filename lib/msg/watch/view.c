@@ -37,6 +37,8 @@ view_sample(struct rdmsg_worker *w, const struct conn *c)
 	struct path_info info;
 	struct stall stall;
 
+	if (c->probe.is_probe)
+		return (struct stall){0};
 	path->ops->query(c->path, &info);
 	info.rx_held += c->rx.returned_mbufs;
 	stall = conn_stall(w, c);

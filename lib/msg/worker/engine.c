@@ -66,32 +66,95 @@ import_env(const struct rdmsg_env *theirs, struct rdmsg_dev_env *dev_env, bool *
 	return 0;
 }
 
+/* A counter that several devices have is their sum. */
+static int
+merge_counters(struct rdmsg *engine, struct device *device)
+{
+	const struct rdmsg_dev *dev = &device->facts;
+	void *longer =
+		reallocarray(engine->counters, engine->counter_count + dev->counter_count + 1,
+			     sizeof(*engine->counters));
+
+	if (longer != NULL)
+		engine->counters = longer;
+	device->counter_indexes = calloc(dev->counter_count + 1, sizeof(*device->counter_indexes));
+	if (longer == NULL || device->counter_indexes == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for an engine: free some.");
+	for (unsigned int i = 0; i < dev->counter_count; i++) {
+		unsigned int at = 0;
+
+		engine->counters[engine->counter_count] = dev->counters[i];
+		while (strcmp(engine->counters[at].name, dev->counters[i].name) != 0)
+			at++;
+		engine->counter_count += at == engine->counter_count;
+		device->counter_indexes[i] = at;
+	}
+	return 0;
+}
+
+static int
+add_device(struct rdmsg *engine, const struct rdmsg_spec *spec, bool is_optional)
+{
+	unsigned int index = engine->device_count;
+	struct device *device = &engine->devices[index];
+	int rc;
+
+	*device = (struct device){spec, .rank = rdmsg_spec_driver(spec)->rank,
+				  .is_optional = is_optional};
+	rc = device_open(engine, index);
+	if (rc != 0)
+		return rc;
+	engine->device_count++;
+	engine->regions.expendable |= (uint32_t)is_optional << index;
+	if (device->rank == RDMSG_RANK_MEMORY)
+		engine->parse_name = device->facts.ops->address_parse;
+	return merge_counters(engine, device);
+}
+
+static int
+open_devices(struct rdmsg *engine)
+{
+	const struct rdmsg_spec_list *list = &engine->specs;
+	int rc = rdmsg_spec_list_expand(&engine->specs);
+
+	if (list->count > 1)
+		engine->env.siblings = engine->regions.devs;
+	for (unsigned int i = 0; rc == 0 && i < list->count; i++) {
+		bool is_optional = list->optional & RTE_BIT32(i);
+		unsigned int before = engine->device_count;
+
+		rc = add_device(engine, &list->specs[i], is_optional);
+		/* A device that was only found is left out, unless its options are at fault. */
+		if (rc != 0 && rc != -EINVAL && is_optional && engine->device_count == before &&
+		    (before > 0 || i + 1 < list->count)) {
+			MSG_LOG(WARNING, "Going on without an RDMA device. %s", rdmsg_error_text());
+			rc = 0;
+		}
+	}
+	return rc;
+}
+
 static int
 engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env)
 {
-	struct rdmsg_dev_env dev_env;
-	struct rdmsg_dev *dev;
 	bool manual;
 	int rc;
 
-	rc = options_parse(&engine->spec, &engine->options, spec);
+	rc = options_parse(&engine->specs, &engine->options, spec);
 	if (rc == 0)
 		rc = prepare_process();
 	if (rc == 0)
-		rc = import_env(env, &dev_env, &manual);
-	if (rc != 0)
-		return rc;
-	dev_env.timeout_ns = engine->options.timeout_ns;
-	rc = rdmsg_spec_open(&engine->spec, &dev_env, &dev);
-	if (rc != 0)
-		return rc;
-	engine->dev = dev;
-	if (dev->transport == NULL)
-		dev->transport = queue_transport;
-	engine->incarnation = engine_random(engine) % WIRE_INCARNATION_MASK + 1;
-	rc = region_table_init(&engine->regions, dev, engine->options.max_regions);
+		rc = import_env(env, &engine->env, &manual);
 	if (rc == 0)
-		rc = control_create(dev, engine->incarnation, manual, &engine->control);
+		rc = region_table_init(&engine->regions, engine->options.max_regions);
+	if (rc != 0)
+		return rc;
+	engine->env.timeout_ns = engine->options.timeout_ns;
+	rc = open_devices(engine);
+	if (rc != 0)
+		return rc;
+	engine->incarnation = engine_random(engine) % WIRE_INCARNATION_MASK + 1;
+	rc = control_create(engine, manual, &engine->control);
 	return rc < 0 ? rc : registry_add_engine(engine);
 }
 
@@ -106,9 +169,15 @@ engine_free(struct rdmsg *engine)
 		control_destroy(engine->control);
 	pool_unregister_all(engine);
 	region_table_clear(&engine->regions);
-	if (engine->dev != NULL)
-		engine->dev->ops->close(engine->dev);
-	/* Only now is it certain that the device touches nothing. */
+	FOR_EACH_DEVICE(d, engine) {
+		struct rdmsg_dev *dev = engine->regions.devs[d];
+
+		engine->regions.devs[d] = NULL;
+		if (dev != NULL)
+			dev->ops->close(dev);
+		free(engine->devices[d].counter_indexes);
+	}
+	/* Only now is it certain that the devices touch nothing. */
 	while (!list_is_empty(&engine->quarantine))
 		worker_free(LIST_FRONT(&engine->quarantine, struct rdmsg_worker, engine_link));
 	in_flight = rdmsg_tx_in_flight(engine);
@@ -116,7 +185,8 @@ engine_free(struct rdmsg *engine)
 	 * unpin. */
 	if (region_table_pins(&engine->regions) == engine->stuck_pins)
 		region_table_free(&engine->regions);
-	rdmsg_spec_free(&engine->spec);
+	rdmsg_spec_list_free(&engine->specs);
+	free(engine->counters);
 	free(engine);
 	return in_flight;
 }
@@ -132,6 +202,7 @@ rdmsg_open_env(const char *spec, const struct rdmsg_env *env)
 		return NULL;
 	}
 	memset(engine, 0, sizeof(*engine));
+	pthread_mutex_init(&engine->devices_lock, NULL);
 	list_init(&engine->workers);
 	list_init(&engine->quarantine);
 	rc = engine_start(engine, spec, env);
@@ -160,7 +231,8 @@ rdmsg_close(struct rdmsg *engine)
 		return rdmsg_fail(EBUSY,
 				  "The engine still has workers: destroy them before closing it.");
 	/* What a failed device has pinned cannot be waited for. */
-	if (list_is_empty(&engine->quarantine) && region_table_pins(&engine->regions) > 0)
+	if (list_is_empty(&engine->quarantine) &&
+	    region_table_pins(&engine->regions) > engine->stuck_pins)
 		return rdmsg_fail(EBUSY, "The engine's memory is still wrapped in mbufs: free "
 					 "those before closing it.");
 	in_flight = engine_free(engine);
@@ -185,7 +257,7 @@ rdmsg_control_step(struct rdmsg *engine)
 const char *
 rdmsg_driver(const struct rdmsg *engine)
 {
-	return engine->spec.parts[0].driver->name;
+	return engine->specs.name;
 }
 
 uint64_t

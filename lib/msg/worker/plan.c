@@ -8,17 +8,66 @@
 #include "msg/watch/view.h"
 #include "msg/worker/worker.h"
 
-/* What a worker is planned for. There is no device when only a device string is sized. */
+#define MAX_PATHS (1u << 18)
+
+/* What a worker is planned for. There are no devs when only a device string is sized. */
 struct subject {
 	const struct options *options;
-	const struct path_ops *transport;
-	const struct rdmsg_dev *dev;
+	unsigned int count;
+	const struct path_ops *transports[RDMSG_MAX_DEVICES];
+	const struct rdmsg_dev *devs[RDMSG_MAX_DEVICES];
 };
 
 static struct subject
 subject_of(const struct rdmsg *engine)
 {
-	return (struct subject){&engine->options, engine->dev->transport, engine->dev};
+	struct subject subject = {&engine->options, engine->device_count};
+
+	FOR_EACH_DEVICE(d, engine) {
+		subject.transports[d] = spec_transport(engine->devices[d].spec);
+		subject.devs[d] = &engine->devices[d].facts;
+	}
+	return subject;
+}
+
+/* Each NIC has buffers of its own posted. Software transports take theirs as needed, from one
+ * budget. */
+static struct path_footprint
+footprint_of(const struct subject *subject, const struct limits *limits)
+{
+	struct path_footprint sum = {0};
+	uint64_t shared_mbufs = 0;
+
+	for (unsigned int i = 0; i < subject->count; i++) {
+		struct path_footprint one = subject->transports[i]->footprint(limits);
+
+		if (subject->transports[i] == queue_transport)
+			sum.rx_mbufs += one.rx_mbufs;
+		else
+			shared_mbufs = RTE_MAX(shared_mbufs, one.rx_mbufs);
+		sum.tx_mbufs += one.tx_mbufs;
+		sum.heap_bytes += one.heap_bytes;
+		sum.frame_bytes += one.frame_bytes;
+		sum.queue_bytes += one.queue_bytes;
+	}
+	sum.rx_mbufs += shared_mbufs;
+	return sum;
+}
+
+/* To the least of the NICs. A software transport only zeroes what they would need. */
+static int
+fit_devices(const struct subject *subject, struct limits *limits)
+{
+	bool has_queues = false;
+	int rc = 0;
+
+	for (unsigned int i = 0; rc == 0 && i < subject->count; i++) {
+		if (subject->transports[i] == queue_transport) {
+			rc = queue_transport->fit(subject->devs[i], limits);
+			has_queues = true;
+		}
+	}
+	return has_queues ? rc : subject->transports[0]->fit(subject->devs[0], limits);
 }
 
 size_t
@@ -52,13 +101,13 @@ copy_mbufs(const struct limits *limits)
 static uint64_t
 tx_need(const struct subject *subject, const struct limits *limits)
 {
-	return subject->transport->footprint(limits).tx_mbufs + copy_mbufs(limits);
+	return footprint_of(subject, limits).tx_mbufs + copy_mbufs(limits);
 }
 
 static uint64_t
 pool_need(const struct subject *subject, const struct limits *limits, bool with_tx)
 {
-	return subject->transport->footprint(limits).rx_mbufs + limits_large_mbufs(limits) +
+	return footprint_of(subject, limits).rx_mbufs + limits_large_mbufs(limits) +
 	       (with_tx ? tx_need(subject, limits) : 0);
 }
 
@@ -67,7 +116,8 @@ plan_from_options(const struct subject *subject, uint32_t rx_room, uint32_t tx_r
 		  struct limits *limits)
 {
 	const struct options *options = subject->options;
-	uint32_t conns = options->max_conns;
+	uint32_t conns = RTE_MIN(options->max_conns + (subject->count > 1 ? PROBE_SLOTS : 0),
+				 (uint64_t)MAX_PATHS);
 	uint32_t data_room = RTE_MIN(rx_room, tx_room);
 	uint32_t rx_buffer_size = rx_room - RTE_PKTMBUF_HEADROOM;
 
@@ -94,7 +144,7 @@ plan_from_options(const struct subject *subject, uint32_t rx_room, uint32_t tx_r
 		.drain_timeout_ns = options->drain_timeout_ns,
 		.srq = options->srq,
 	};
-	return subject->transport->fit(subject->dev, limits);
+	return fit_devices(subject, limits);
 }
 
 /* One message is always admitted, however long. Few are that long, unless the plan says so. */
@@ -170,20 +220,21 @@ rdmsg_spec_footprint(const char *text, const struct rdmsg_pool_plan *plan,
 	struct options options;
 	struct subject subject = {&options};
 	struct path_footprint group;
-	struct rdmsg_spec spec;
+	struct rdmsg_spec_list specs;
 	struct limits limits = {0};
-	int rc = options_parse(&spec, &options, text);
+	int rc = options_parse(&specs, &options, text);
 
 	if (rc != 0)
 		return rc;
-	subject.transport = spec.parts[0].driver->transport;
-	if (subject.transport == NULL)
-		subject.transport = queue_transport;
-	rdmsg_spec_free(&spec);
-	rc = plan_pool(&subject, plan, &limits, &(struct planned_pool){0});
+	rc = rdmsg_spec_list_expand(&specs);
+	for (; subject.count < specs.count; subject.count++)
+		subject.transports[subject.count] = spec_transport(&specs.specs[subject.count]);
+	rdmsg_spec_list_free(&specs);
+	if (rc == 0)
+		rc = plan_pool(&subject, plan, &limits, &(struct planned_pool){0});
 	if (rc < 0)
 		return rc;
-	group = subject.transport->footprint(&limits);
+	group = footprint_of(&subject, &limits);
 	footprint = (struct rdmsg_footprint){
 		.mbufs = rc,
 		.worker_bytes = plan_worker_memory(&(struct rdmsg_worker){0}, &limits, NULL) +

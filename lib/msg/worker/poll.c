@@ -54,37 +54,27 @@ follow_path(struct rdmsg_worker *w, struct conn *c)
 	if (path->state == PATH_FAILING)
 		close_update(w, c);
 	finish_update(w, c);
+	if (unlikely(c->probe.is_probe))
+		probe_update(w, c);
 	close_update(w, c);
 }
 
 static __rte_noinline void
 follow_paths(struct rdmsg_worker *w)
 {
-	for (unsigned int i = 0; i < CHANGES_PER_POLL && !list_is_empty(&w->ctx.changed); i++)
-		follow_path(w,
-			    conn_of_path(LIST_FRONT(&w->ctx.changed, struct path, changed_link)));
-}
+	for (unsigned int i = 0; i < CHANGES_PER_POLL && !list_is_empty(&w->ctx.changed); i++) {
+		struct path *path = LIST_FRONT(&w->ctx.changed, struct path, changed_link);
 
-/* Its only device has failed. */
-static void
-fail_worker(struct rdmsg_worker *w, enum rdmsg_reason reason)
-{
-	__atomic_store_n(&w->failure, reason, __ATOMIC_RELAXED); /* telemetry reads it */
-	w->failure_due = true;
-	mailbox_publish_room(w);
-	MSG_LOG(ERR, "Worker %u has failed, and its connections close. %s", w->ctx.id,
-		rdmsg_reason_text(reason));
-	FOR_EACH_CONN(c, w) {
-		if (c->state == CONN_FREE)
-			continue;
-		conn_close(w, c, reason, 0);
-		path_visit_in(c->path, 1);
+		/* It may be a parked one. */
+		list_remove(&path->changed_link);
+		follow_path(w, conn_of_path(path));
 	}
 }
 
 static void
 on_cm_event(struct rdmsg_worker *w, const struct cm_event *event)
 {
+	const struct worker_device *own = &w->devices[event->device];
 	struct conn *c;
 
 	if (event->type == RDMSG_DEV_REQUEST) {
@@ -98,11 +88,16 @@ on_cm_event(struct rdmsg_worker *w, const struct cm_event *event)
 			setup_on_event(w, c, event);
 	} else if (event->type < RDMSG_DEV_PORT_DOWN) {
 		COUNT(&w->ctx, async_events, 1);
-		w->group->ops->event(w->group, event->type, event->tag, event->error);
+		if (own->group != NULL && own->closes == event->closes)
+			own->group->ops->event(own->group, event->type, event->tag, event->error);
+		groups_check(w);
 	} else {
-		/* Connections ride a port's events out, or fail by their own deadlines. */
 		COUNT(&w->ctx, async_events, event->port_events);
 		COUNT(&w->ctx, handshake_errors, event->refused);
+		/* On an only device, connections ride a port's events out or meet their deadlines.
+		 */
+		if (engine_has_choice(w->engine))
+			groups_tend(w, false);
 	}
 }
 
@@ -166,14 +161,44 @@ take_slow_step(struct rdmsg_worker *w)
 		setup_step(w, c);
 }
 
+static inline bool
+poll_group(struct rdmsg_worker *w, struct path_group *group)
+{
+	bool busy = group->ops->poll(group);
+
+	if (unlikely(group->failure != 0))
+		groups_check(w);
+	return busy;
+}
+
+static inline bool
+poll_groups(struct rdmsg_worker *w)
+{
+	bool busy = false;
+
+	for (struct path_group *group = w->group; group != NULL; group = group->next)
+		busy |= poll_group(w, group);
+	return busy;
+}
+
+/* A group with no paths has only its device to look after. */
+static __rte_noinline void
+tend_devices(struct rdmsg_worker *w, unsigned int flags)
+{
+	FOR_EACH_DEVICE(d, w->engine)
+		if (w->devices[d].group != NULL && w->devices[d].paths == 0)
+			poll_group(w, w->devices[d].group);
+	groups_tend(w, !(flags & RDMSG_POLL_NO_SLOW));
+}
+
 /* However seldom a worker polls, each of its connections gets its heartbeats out and in. */
 static void
 catch_up(struct rdmsg_worker *w, uint64_t ticks_away)
 {
 	uint64_t turns = RTE_MIN(ticks_away / 2, w->ctx.counters.conns / CONNS_PER_CATCH_UP);
 
-	for (; turns > 0 && w->group->failure == 0; turns--) {
-		w->group->ops->poll(w->group);
+	for (; turns > 0 && w->failure == 0; turns--) {
+		poll_groups(w);
 		follow_paths(w);
 		visit_due(w);
 	}
@@ -195,23 +220,23 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 	   unsigned int flags)
 {
 	struct worker_ctx *ctx = &w->ctx;
-	struct path_group *group = w->group;
 
 	if (!worker_is_bound_here(w) && !bind_owner(w))
 		return 0;
 	ctx->now_ns = engine_now_ns(w->engine);
 	ctx->ticked = ctx->now_ns >= w->next_tick_ns;
 	ctx->rx_quota = RX_BYTES_PER_POLL;
-	if (unlikely(ctx->ticked))
+	if (unlikely(ctx->ticked)) {
 		catch_up(w, tick(w));
+		if (engine_has_choice(w->engine))
+			tend_devices(w, flags);
+	}
 	if (unlikely(w->cmd_unsent || compat_ring_has_entries(w->cm_events)))
 		serve_mailbox(w);
-	if (group->ops->poll(group))
+	if (poll_groups(w))
 		COUNT(ctx, busy_polls, 1);
 	else
 		COUNT(ctx, idle_polls, 1);
-	if (unlikely(group->failure != w->failure))
-		fail_worker(w, group->failure);
 	if (!list_is_empty(&ctx->changed))
 		follow_paths(w);
 	if (unlikely(!list_is_empty(&ctx->rx.waiting)))
@@ -232,8 +257,13 @@ rdmsg_poll(struct rdmsg_worker *w, struct rdmsg_event *events, unsigned int max_
 uint16_t
 rdmsg_port_input(struct rdmsg_worker *w, struct rte_mbuf **frames, uint16_t n)
 {
-	if ((!worker_is_bound_here(w) && worker_check_owner(w) != 0) ||
-	    w->group->ops->port_input == NULL)
+	if (!worker_is_bound_here(w) && worker_check_owner(w) != 0)
 		return n;
-	return w->group->ops->port_input(w->group, frames, n);
+	FOR_EACH_DEVICE(d, w->engine) {
+		struct path_group *group = w->devices[d].group;
+
+		if (group != NULL && group->ops->port_input != NULL)
+			n = group->ops->port_input(group, frames, n);
+	}
+	return n;
 }

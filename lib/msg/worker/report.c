@@ -24,6 +24,8 @@ report(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 		event_withdraw(c, event->type);
 	if (event->type == RDMSG_EVENT_INTERRUPTED)
 		event->interrupted.reason = c->resume.cause;
+	if (event->type == RDMSG_EVENT_PATH)
+		conn_describe_device(w, c - w->conns, event->path.device);
 	if (event->type == RDMSG_EVENT_REQUEST || event->type == RDMSG_EVENT_CONNECTED)
 		describe_peer(c, event);
 	if (event->type == RDMSG_EVENT_CONNECTED)

@@ -50,29 +50,48 @@ open_descriptors(struct sleeper *sleeper)
 }
 
 static int
+fail_descriptor(void)
+{
+	return rdmsg_fail(errno, "A worker has no descriptor to sleep on (%s): raise ulimit -n.",
+			  strerror(errno));
+}
+
+/* Those that are not in the set yet. A group that has no descriptor is not asked again. */
+static int
+watch_groups(const struct rdmsg_worker *w)
+{
+	FOR_EACH_DEVICE(d, w->engine) {
+		struct path_group *group = w->devices[d].group;
+		int fd;
+
+		if (group == NULL || w->devices[d].has_failed || w->sleeper->group_fds[d] != -1)
+			continue;
+		fd = group->ops->fd(group);
+		if (fd != -ENOTSUP && (fd < 0 || !watch(w->sleeper, fd)))
+			return fd < 0 ? fd : fail_descriptor();
+		w->sleeper->group_fds[d] = fd;
+	}
+	return 0;
+}
+
+static int
 sleeper_create(struct rdmsg_worker *w)
 {
 	struct sleeper *sleeper;
-	int group_fd;
 
 	if (control_is_manual(w->engine->control))
 		return rdmsg_fail(ENOTSUP,
 				  "Nothing could wake a worker whose engine has no control "
 				  "thread: keep polling it.");
-	group_fd = w->group->ops->fd(w->group);
-	if (group_fd < 0 && group_fd != -ENOTSUP)
-		return group_fd;
 	sleeper = rdmsg_calloc_apart(1, sizeof(*sleeper));
 	if (sleeper == NULL)
 		return rdmsg_fail(ENOMEM, "There is no memory for a worker to sleep: free some.");
-	*sleeper = (struct sleeper){-1, -1, -1, group_fd};
-	if (!open_descriptors(sleeper) || (group_fd >= 0 && !watch(sleeper, group_fd))) {
-		int error = errno;
+	memset(sleeper, -1, sizeof(*sleeper));
+	if (!open_descriptors(sleeper)) {
+		int rc = fail_descriptor();
 
 		sleeper_free(sleeper);
-		return rdmsg_fail(error,
-				  "A worker has no descriptor to sleep on (%s): raise ulimit -n.",
-				  strerror(error));
+		return rc;
 	}
 	w->sleeper = sleeper;
 	return 0;
@@ -85,6 +104,8 @@ rdmsg_worker_fd(struct rdmsg_worker *w)
 
 	if (rc == 0 && w->sleeper == NULL)
 		rc = sleeper_create(w);
+	if (rc == 0 && w->sleeper != NULL)
+		rc = watch_groups(w);
 	return rc != 0 || w->sleeper == NULL ? rc : w->sleeper->epoll_fd;
 }
 
@@ -100,8 +121,11 @@ has_work(const struct rdmsg_worker *w)
 	for (size_t i = 0; i < RTE_DIM(lists); i++)
 		if (!list_is_empty(lists[i]))
 			return true;
-	return w->failure_due || w->failure != w->group->failure ||
-	       compat_ring_has_entries(w->cm_events);
+	FOR_EACH_DEVICE(d, w->engine)
+		if (w->devices[d].group != NULL && w->devices[d].group->failure != 0 &&
+		    !w->devices[d].has_failed)
+			return true;
+	return w->failure_due || compat_ring_has_entries(w->cm_events);
 }
 
 static uint64_t
@@ -110,16 +134,20 @@ next_timer_ns(const struct rdmsg_worker *w)
 	/* Nothing says when a pool or the control thread's ring has room again. */
 	if (w->cmd_unsent || !list_is_empty(&w->ctx.rx.waiting))
 		return w->next_tick_ns;
+	if (engine_has_choice(w->engine))
+		return RTE_MIN(wheel_next_ns(&w->ctx.wheel),
+			       RTE_MAX(w->groups_due_ns, w->next_tick_ns));
 	return wheel_next_ns(&w->ctx.wheel);
 }
 
-/* A failed group is polled no more, so its descriptor would stay readable for ever. */
-static void
-forget_group(struct sleeper *sleeper)
+void
+sleeper_forget(struct sleeper *sleeper, unsigned int device)
 {
-	if (sleeper->group_fd >= 0)
-		epoll_ctl(sleeper->epoll_fd, EPOLL_CTL_DEL, sleeper->group_fd, NULL);
-	sleeper->group_fd = -1;
+	if (sleeper == NULL)
+		return;
+	if (sleeper->group_fds[device] >= 0)
+		epoll_ctl(sleeper->epoll_fd, EPOLL_CTL_DEL, sleeper->group_fds[device], NULL);
+	sleeper->group_fds[device] = -1;
 }
 
 static void
@@ -142,7 +170,7 @@ rdmsg_worker_arm(struct rdmsg_worker *w)
 {
 	struct worker_ctx *ctx = &w->ctx;
 	int rc = rdmsg_worker_fd(w);
-	uint64_t wake_ns;
+	uint64_t wake_ns = UINT64_MAX;
 	eventfd_t count;
 
 	if (rc < 0)
@@ -151,10 +179,13 @@ rdmsg_worker_arm(struct rdmsg_worker *w)
 		return fail_busy();
 	eventfd_read(w->sleeper->control_fd, &count);
 	mailbox_wake_on(w, w->sleeper->control_fd);
-	if (w->failure != 0)
-		forget_group(w->sleeper);
 	ctx->now_ns = engine_now_ns(w->engine);
-	wake_ns = w->group->ops->arm(w->group);
+	FOR_EACH_DEVICE(d, w->engine) {
+		struct path_group *group = w->devices[d].group;
+		uint64_t due_ns = group != NULL ? group->ops->arm(group) : UINT64_MAX;
+
+		wake_ns = RTE_MIN(wake_ns, due_ns);
+	}
 	wake_ns = RTE_MIN(wake_ns, next_timer_ns(w));
 	if (wake_ns <= ctx->now_ns || has_work(w))
 		return fail_busy();

@@ -5,6 +5,7 @@
 #include "msg/close/close.h"
 #include "msg/data/data.h"
 #include "msg/resume/resume.h"
+#include "msg/setup/setup.h"
 #include "msg/watch/history.h"
 #include "msg/watch/view.h"
 #include "msg/worker/worker.h"
@@ -30,6 +31,10 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 		    timeout_ns + path->group->lag_ns) {
 		COUNT(&w->ctx, timeouts, 1);
 		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
+	} else if (c->probe.is_probe) {
+		probe_visit(w, c);
+	} else if (engine_has_choice(w->engine) && path->state == PATH_UP) {
+		choice_look(w, c);
 	}
 }
 
@@ -46,6 +51,8 @@ visit_other(struct rdmsg_worker *w, struct conn *c)
 		conn_close(w, c, reason, 0);
 	else if (overdue && c->state == CONN_WAITING)
 		resume_redial(w, c);
+	else if (c->state == CONN_DIALLING)
+		path_queue_step(c->path);
 }
 
 static struct conn *

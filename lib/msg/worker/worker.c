@@ -91,21 +91,30 @@ hold_pool(struct rdmsg_worker *w, struct rte_mempool *pool)
 }
 
 static int
+prepare_choice(struct rdmsg_worker *w)
+{
+	w->choices = calloc(w->ctx.limits.max_conns, sizeof(*w->choices));
+	w->health = health_table_create(w->ctx.limits.max_conns, w->engine->device_count);
+	if (w->choices == NULL || w->health == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a worker: lower max_conns.");
+	return 0;
+}
+
+static int
 worker_start(struct rdmsg_worker *w)
 {
-	struct rdmsg_dev *dev = w->engine->dev;
 	struct worker_ctx *ctx = &w->ctx;
 	int rc = hold_pool(w, ctx->rx.pool);
 
 	if (rc < 0)
 		return rc;
-	ctx->rx_has_one_key = pool_has_one_key(w->engine, ctx->rx.pool, &ctx->rx_lkey);
+	ctx->rx_region = pool_only_region(w->engine, ctx->rx.pool);
 	rc = hold_pool(w, ctx->tx_pool);
-	if (rc == 0)
-		rc = region_index_init(&ctx->regions, ctx->region_table);
+	if (rc == 0 && engine_has_choice(w->engine))
+		rc = prepare_choice(w);
 	if (rc == 0)
 		rc = mailbox_open(w);
-	return rc != 0 ? rc : dev->transport->create(dev, ctx, &w->group);
+	return rc != 0 ? rc : groups_create(w);
 }
 
 struct rdmsg_worker *
@@ -149,27 +158,13 @@ worker_free(struct rdmsg_worker *w)
 {
 	FOR_EACH_CONN(c, w)
 		tx_release_all(w, c);
-	if (w->group != NULL)
-		w->group->ops->free(w->group);
+	groups_free(w);
 	ctx_publish(&w->ctx);
 	list_remove(&w->engine_link);
-	region_index_free(&w->ctx.regions);
+	free(w->choices);
+	free(w->health);
 	op_free_records(w);
 	rte_free(w);
-}
-
-/* Returns whether the device has let go of them all. */
-static bool
-close_conns(struct rdmsg_worker *w)
-{
-	bool clean = true;
-
-	FOR_EACH_CONN(c, w) {
-		if (c->state != CONN_FREE)
-			close_now(w, c);
-		clean &= c->path == NULL || !c->path->quarantined;
-	}
-	return clean;
 }
 
 void
@@ -182,13 +177,14 @@ rdmsg_worker_destroy(struct rdmsg_worker *w)
 		return;
 	engine = w->engine;
 	registry_remove_worker(w);
-	clean = close_conns(w);
+	FOR_EACH_CONN(c, w)
+		if (c->state != CONN_FREE)
+			close_now(w, c);
 	mailbox_close(w);
 	sleeper_free(w->sleeper);
 	listeners_free(&w->listeners);
 	listeners_free(&w->closed_listeners);
-	if (w->group != NULL && w->group->ops->destroy(w->group) < 0)
-		clean = false;
+	clean = groups_destroy(w);
 	if (w->pools_held > 0)
 		pool_drop(engine, w->ctx.rx.pool);
 	if (w->pools_held > 1)

@@ -14,6 +14,15 @@ size_t plan_worker_memory(struct rdmsg_worker *w, const struct limits *limits, c
 /* worker.c. The device has let go of everything, or is closed. */
 void worker_free(struct rdmsg_worker *w);
 
+/* groups.c. Those that return a bool say whether the devices have let go of everything. */
+int groups_create(struct rdmsg_worker *w);
+bool groups_destroy(struct rdmsg_worker *w);
+void groups_free(struct rdmsg_worker *w);
+/* Has the connections of groups that have failed close or move, or else fails the worker. */
+void groups_check(struct rdmsg_worker *w);
+/* On each tick of a worker with several devices, and when the control thread has news of them. */
+void groups_tend(struct rdmsg_worker *w, bool may_be_slow);
+
 /* visit.c */
 void visit_due(struct rdmsg_worker *w);
 
@@ -22,13 +31,15 @@ unsigned int report_events(struct rdmsg_worker *w, struct rdmsg_event *events, u
 
 /* sleep.c. What a worker sleeps on, once the application has asked for its descriptor. */
 struct sleeper {
-	int epoll_fd; /* a set of the next three */
+	int epoll_fd; /* a set of all the rest */
 	int timer_fd;
 	int control_fd; /* an eventfd that the control thread raises */
-	int group_fd; /* the group's own; -1 if it is not in the set */
+	int group_fds[RDMSG_MAX_DEVICES]; /* each group's own; negative if it is not in the set */
 };
 
 /* Takes NULL. The control thread must be done with the worker. */
 void sleeper_free(struct sleeper *sleeper);
+/* A group that has failed is not drained of its events, so it would wake the worker for ever. */
+void sleeper_forget(struct sleeper *sleeper, unsigned int device);
 
 #endif

@@ -344,7 +344,8 @@ cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **cre
 	struct sim_dev *dev = (struct sim_dev *)base;
 	struct sim_id *id = id_create(dev, ID_RESOLVING);
 
-	if (!net_place_of(split(address, &id->peer_service), &id->path.remote))
+	if (!net_place_of(split(address, &id->peer_service), &id->path.remote) ||
+	    !net_can_route(dev->host, id->path.remote.host))
 		id->path.remote = (struct sim_place){0};
 	id->path.local = (struct sim_place){dev->host, id->path.remote.port};
 	id->service = free_service(dev);
@@ -422,10 +423,20 @@ cm_release(struct rdmsg_cm_id *base)
 			id_destroy(ids->items[i]);
 }
 
+static bool
+own_address(struct rdmsg_dev *dev, int family, struct sockaddr_storage *address)
+{
+	char text[RDMSG_ADDRESS_SIZE];
+
+	sim_address((struct sim_place){((struct sim_dev *)dev)->host, 0}, 0, text);
+	return family == AF_INET && parse(text, true, address) == 0;
+}
+
 void
 cm_fill_ops(struct rdmsg_dev_ops *ops)
 {
 	ops->address_parse = address_parse;
+	ops->own_address = own_address;
 	ops->cm_listen = cm_listen;
 	ops->cm_resolve = cm_resolve;
 	ops->cm_connect = cm_connect;

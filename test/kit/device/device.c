@@ -18,6 +18,8 @@ struct sim_region {
 static const struct rdmsg_option rows[] = {
 	{"sim_host", RDMSG_OPTION_NUMBER, AT(host), "auto", 1, SIM_MAX_HOSTS - 1,
 	 "The host that the device is in"},
+	{"sim_net", RDMSG_OPTION_NUMBER, AT(network), "0", 0, UINT8_MAX,
+	 "Its network; hosts on different ones have no route to each other"},
 	{"sim_first_qp", RDMSG_OPTION_NUMBER, AT(first_qp), "auto", 1, 1 << 20,
 	 "The lowest QP number; by default each host has its own"},
 	{"sim_latency", RDMSG_OPTION_TIME, AT(latency_ns), "5us", 0, MINUTE,

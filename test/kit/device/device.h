@@ -14,7 +14,7 @@
 #define SIM_TRIES 8
 
 struct sim_options {
-	uint64_t host, first_qp;
+	uint64_t host, first_qp, network;
 	uint64_t latency_ns, jitter_ns, cm_latency_ns, retry_time_ns, flush_delay_ns;
 	uint64_t loss;
 	uint64_t last_wqe, max_inline, max_sge, srq, lkey, threads;
@@ -152,6 +152,7 @@ void net_detach(const struct sim_dev *dev);
 struct sim_dev *net_device(unsigned int host); /* NULL if it has none */
 uint32_t net_boot(unsigned int host); /* changes with each power cut */
 void net_power_on(unsigned int host);
+bool net_can_route(unsigned int from, unsigned int to);
 bool net_is_powered(unsigned int host);
 bool net_place_of(uint32_t ip, struct sim_place *place);
 struct sim_parcel *parcel_make(enum sim_packet_type type, const struct sim_path *path,

@@ -10,7 +10,8 @@
 struct host {
 	struct sim_dev *dev;
 	uint32_t boot;
-	bool powered_off;
+	bool powered_off, unplugged;
+	uint8_t network;
 	bool port_down[SIM_PORTS];
 	uint64_t blocked_to[SIM_MAX_HOSTS / 64];
 };
@@ -73,7 +74,13 @@ net_attach(struct sim_dev *dev)
 	if (net.hosts[host].dev != NULL)
 		return rdmsg_fail(EBUSY, "Host %u has a device open: pick another sim_host.",
 				  (unsigned int)host);
+	if (net.hosts[host].unplugged)
+		return rdmsg_fail(ENODEV, "Host %u has no device: plug it in.", (unsigned int)host);
+	if (net.hosts[host].port_down[0] && dev->base.env.siblings != NULL)
+		return rdmsg_fail(ENETDOWN, "Host %u has no link: bring it up.",
+				  (unsigned int)host);
 	dev->host = host;
+	net.hosts[host].network = dev->options->network;
 	net.hosts[host].dev = dev;
 	net_power_on(host);
 	return 0;
@@ -114,6 +121,22 @@ sim_host_power_off(unsigned int host)
 {
 	net.hosts[host].powered_off = true;
 	net.hosts[host].boot++;
+}
+
+bool
+net_can_route(unsigned int from, unsigned int to)
+{
+	return net.hosts[from].network == net.hosts[to].network;
+}
+
+void
+sim_host_unplug(unsigned int host, bool out)
+{
+	if (out && !net.hosts[host].unplugged) {
+		sim_host_power_off(host);
+		sim_host_raise(host, RDMSG_DEV_DEVICE_FATAL, 0);
+	}
+	net.hosts[host].unplugged = out;
 }
 
 void

@@ -11,7 +11,9 @@
  *
  *   sim_host=auto  sim_latency=5us  sim_jitter=0  sim_cm_latency=50us  sim_loss=0 (per thousand)
  *   sim_retry_time=500ms  sim_flush_delay=20us  sim_last_wqe=on  sim_inline=64  sim_sge=4
- *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off
+ *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off  sim_net=0
+ *
+ * An engine with several NICs is as many hosts.
  *
  * The calls below are for one thread. With sim_threads=on any thread may use the devices, and a
  * listener on every address reports that of the first port, so that it can be dialled.
@@ -70,6 +72,10 @@ void sim_port_set(unsigned int host, unsigned int port, bool up);
 
 /* Nothing leaves the host or reaches it, until a device is opened on it again. */
 void sim_host_power_off(unsigned int host);
+
+/* Pulls the host's device out, which its user is told, and which cannot be opened until it is back.
+ */
+void sim_host_unplug(unsigned int host, bool out);
 
 /* Queues an event on the host's device, which does nothing else about it. */
 void sim_host_raise(unsigned int host, enum rdmsg_dev_event_type type, uint64_t tag);

@@ -137,7 +137,7 @@ invariants_check(const struct test_node *node)
 	struct census *census = &all;
 
 	count_conns(census, w);
-	if (node->engine->dev->queues != NULL)
+	if (node->engine->regions.devs[0]->queues != NULL)
 		count_rc(census, w);
 	else
 		(transport == ON_SHM ? count_shm : count_tcp)(census, w);

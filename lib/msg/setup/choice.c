@@ -1,0 +1,430 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Chooses a dialler's path among several devices, and moves it when a better one works.
+ *
+ * Candidates are taken in tiers of equally good ones. A first dial has a tier for each address and
+ * rank, since its addresses may be different hosts'. A connection that knows its peer has one for
+ * each rank. Within a tier, probes find out together which work, and the least used device wins.
+ */
+#include <inttypes.h>
+
+#include "msg/close/close.h"
+#include "msg/resume/resume.h"
+#include "msg/setup/setup.h"
+#include "msg/watch/view.h"
+
+#define RANKS (RDMSG_RANK_SOCKETS - RDMSG_RANK_MEMORY + 1)
+#define NO_TIER UINT8_MAX
+#define FRESH_FOR_DIAL_NS (10 * RDMSG_SECOND)
+#define FRESH_FOR_MOVE_NS RDMSG_SECOND
+#define BALANCE_NS (20 * RDMSG_MILLISECOND)
+
+enum verdict {
+	WORKS,
+	PENDING,
+	DOUBTED, /* pending, but it failed slowly before, so a worse tier need not wait for it */
+	FAILS,
+};
+
+struct candidate {
+	unsigned int address, device;
+};
+
+struct survey {
+	bool has_best, is_pending, is_doubted;
+	struct candidate best;
+};
+
+static enum rdmsg_rank
+rank_of(const struct rdmsg_worker *w, unsigned int device)
+{
+	return w->engine->devices[device].rank;
+}
+
+static struct health *
+health_of(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+{
+	return probe_health(w, c, c->resume.addresses[at.address], at.device);
+}
+
+static bool
+suits(const struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+{
+	return rank_of(w, at.device) == RDMSG_RANK_MEMORY ||
+	       rdmsg_address_is_ip(c->resume.addresses[at.address]);
+}
+
+static void
+set_why(struct conn_choice *choice, unsigned int device, enum rdmsg_reason reason)
+{
+	__atomic_store_n(&choice->why[device], reason, __ATOMIC_RELAXED);
+}
+
+/* Most addresses are not for most devices, which says little. */
+static bool
+says_more(enum rdmsg_reason reason, enum rdmsg_reason known)
+{
+	return known == 0 || (reason != RDMSG_REASON_UNREACHABLE && reason != 0);
+}
+
+static void
+rule_out(struct conn_choice *choice, struct candidate at, enum rdmsg_reason reason)
+{
+	choice->tried[at.address] |= RTE_BIT32(at.device);
+	if (says_more(reason, choice->why[at.device]))
+		set_why(choice, at.device, reason);
+}
+
+static void
+begin_round(const struct rdmsg_worker *w, struct conn_choice *choice, bool is_first)
+{
+	memset(choice->tried, 0, sizeof(choice->tried));
+	memset(choice->unproven, 0, sizeof(choice->unproven));
+	FOR_EACH_DEVICE(d, w->engine)
+		set_why(choice, d, 0);
+	choice->is_exhausted = choice->has_worked = false;
+	choice->is_first_round = is_first;
+	choice->failure = 0;
+	choice->tier = NO_TIER;
+	choice->round_ns = w->ctx.polled_ns;
+}
+
+void
+choice_init(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+
+	__atomic_store_n(&choice->device_plus_one, 0, __ATOMIC_RELAXED);
+	choice->is_trying = false;
+	begin_round(w, choice, true);
+}
+
+/* The connection has lost the path that was picked last, or never got it. */
+static void
+note_outcome(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	struct candidate last = {choice->address, choice->device};
+	enum rdmsg_reason reason = c->close.reason;
+
+	choice->is_trying = false;
+	if (choice->has_worked)
+		begin_round(w, choice, true);
+	rule_out(choice, last, reason);
+	if (says_more(reason, choice->failure))
+		choice->failure = reason;
+	if (c->resume.agreed)
+		health_note_lost(w, health_of(w, c, last), reason);
+	/* The listener itself has answered, or has let the request wait, and would again. */
+	else if (reason == RDMSG_REASON_PEER_FULL ||
+		 (reason == RDMSG_REASON_EXPIRED && rank_of(w, last.device) == RDMSG_RANK_MEMORY))
+		choice->tried[last.address] = UINT16_MAX;
+}
+
+static enum verdict
+take_verdict(const struct rdmsg_worker *w, const struct conn *c, struct candidate at,
+	     const struct health *health)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	bool is_where_it_was =
+		at.address == c->resume.met_at && at.device + 1 == choice->device_plus_one;
+
+	/* An attempt there then learns that the peer is gone for good. */
+	if (health->failure == 0 ||
+	    (health->failure == RDMSG_REASON_PEER_RESTARTED && is_where_it_was))
+		return WORKS;
+	rule_out(choice, at, health->failure);
+	if (c->resume.agreed)
+		return FAILS;
+	/* A worker that is not polling yet answers no probe. And a real dial logs why it fails. */
+	if (health->is_slow || rank_of(w, w->engine->device_count - 1) == RDMSG_RANK_RDMA)
+		choice->unproven[at.address] |= RTE_BIT32(at.device);
+	return FAILS;
+}
+
+static enum verdict
+judge(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	enum rdmsg_reason fault = worker_device_fault(w, at.device);
+	uint64_t now_ns = w->ctx.polled_ns;
+	const struct health *health;
+	bool is_doubted;
+
+	if (fault != 0) {
+		rule_out(choice, at, fault);
+		return FAILS;
+	}
+	/* These set up over what will carry their data, and are quick to fail or have no fallback.
+	 */
+	if (!c->resume.agreed && rank_of(w, at.device) != RDMSG_RANK_RDMA)
+		return WORKS;
+	health = health_of(w, c, at);
+	if (health->has_verdict && (health->verdict_ns > choice->round_ns ||
+				    (!c->resume.agreed && health->failure == 0 &&
+				     now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS)))
+		return take_verdict(w, c, at, health);
+	if (choice->is_first_round && health->failure != 0 &&
+	    (now_ns < health->hold_ns || (health->is_slow && now_ns < health->retry_ns)))
+		return take_verdict(w, c, at, health);
+	is_doubted = health->is_slow;
+	if (is_doubted)
+		set_why(choice, at.device, health->failure);
+	if (!health->is_probing)
+		probe_start(w, PROBE_URGENT, c, c->resume.addresses[at.address], at.device);
+	return is_doubted ? DOUBTED : PENDING;
+}
+
+/* Lower is better. Each worker starts with another device, so that lone connections spread too. */
+static uint64_t
+load_of(const struct rdmsg_worker *w, const struct conn *c, unsigned int device)
+{
+	unsigned int before = 0, equals = 0;
+
+	FOR_EACH_DEVICE(d, w->engine) {
+		equals += rank_of(w, d) == rank_of(w, device);
+		before += rank_of(w, d) == rank_of(w, device) && d < device;
+	}
+	equals = RTE_MAX(equals, 1u);
+	return (uint64_t)(w->devices[device].conns - (c->path->group->device == device)) * equals +
+	       (before + equals - (w->ctx.id - 1) % equals) % equals;
+}
+
+static bool
+is_in_tier(const struct rdmsg_worker *w, const struct conn *c, struct candidate at,
+	   unsigned int tier)
+{
+	return (unsigned int)(rank_of(w, at.device) - RDMSG_RANK_MEMORY) == tier % RANKS &&
+	       (c->resume.agreed || at.address == tier / RANKS) &&
+	       !(choice_of(w, c)->tried[at.address] & RTE_BIT32(at.device)) && suits(w, c, at);
+}
+
+/* Candidates that have had their time to be probed, and were not, are left for last. */
+static struct survey
+survey_tier(struct rdmsg_worker *w, const struct conn *c, unsigned int tier, bool is_overdue)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	struct survey survey = {0};
+
+	for (unsigned int i = 0; i < c->resume.address_count; i++) {
+		FOR_EACH_DEVICE(d, w->engine) {
+			struct candidate at = {(c->resume.met_at + i) % c->resume.address_count, d};
+			enum verdict verdict = is_in_tier(w, c, at, tier) ? judge(w, c, at) : FAILS;
+
+			if (is_overdue && (verdict == PENDING || verdict == DOUBTED)) {
+				rule_out(choice, at, RDMSG_REASON_EXPIRED);
+				choice->unproven[at.address] |= RTE_BIT32(d);
+				continue;
+			}
+			survey.is_pending |= verdict == PENDING;
+			survey.is_doubted |= verdict == DOUBTED;
+			if (verdict == WORKS &&
+			    (!survey.has_best ||
+			     load_of(w, c, d) < load_of(w, c, survey.best.device))) {
+				survey.has_best = true;
+				survey.best = at;
+			}
+		}
+	}
+	return survey;
+}
+
+static bool
+use(struct rdmsg_worker *w, struct conn *c, struct candidate at)
+{
+	const struct options *options = &w->engine->options;
+	struct conn_choice *choice = choice_of(w, c);
+
+	choice->is_trying = true;
+	choice->address = at.address;
+	choice->device = at.device;
+	resume_use_address(c, at.address);
+	conn_switch(w, c, at.device);
+	timer_set_deadline(w, c,
+			   c->resume.agreed
+				   ? RTE_MIN(options->connect_timeout_ns, options->timeout_ns)
+				   : options->connect_timeout_ns);
+	return true;
+}
+
+/* A visit asks for the step again. */
+static bool
+wait_for(struct rdmsg_worker *w, struct conn *c, unsigned int tier)
+{
+	struct conn_choice *choice = choice_of(w, c);
+
+	if (choice->tier != tier)
+		choice->waiting_ns = w->ctx.polled_ns;
+	choice->tier = tier;
+	timer_set_deadline(w, c, RDMSG_NEVER);
+	path_visit_in(c->path,
+		      ticks_in((w->ctx.polled_ns - choice->waiting_ns) / 8, WHEEL_SLOTS / 8));
+	return false;
+}
+
+static bool
+use_unproven(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+
+	for (unsigned int address = 0; address < c->resume.address_count; address++) {
+		FOR_EACH_DEVICE(d, w->engine) {
+			bool is_due = choice->unproven[address] & RTE_BIT32(d);
+
+			choice->unproven[address] &= ~RTE_BIT32(d);
+			if (is_due && worker_device_fault(w, d) == 0)
+				return use(w, c, (struct candidate){address, d});
+		}
+	}
+	return false;
+}
+
+static bool
+pick_in_round(struct rdmsg_worker *w, struct conn *c)
+{
+	unsigned int tiers = RANKS * (c->resume.agreed ? 1 : c->resume.address_count);
+	struct conn_choice *choice = choice_of(w, c);
+	uint64_t limit_ns = probe_limit_ns(w);
+	unsigned int doubted = NO_TIER;
+
+	for (unsigned int tier = 0; tier < tiers; tier++) {
+		uint64_t waited_ns =
+			choice->tier == tier ? w->ctx.polled_ns - choice->waiting_ns : 0;
+		struct survey survey = survey_tier(w, c, tier, waited_ns > 2 * limit_ns);
+
+		if (survey.has_best && (!survey.is_pending || waited_ns > limit_ns / 8))
+			return use(w, c, survey.best);
+		if (survey.is_pending)
+			return wait_for(w, c, tier);
+		if (survey.is_doubted)
+			doubted = RTE_MIN(doubted, tier);
+	}
+	if (doubted != NO_TIER)
+		return wait_for(w, c, doubted);
+	if (use_unproven(w, c))
+		return true;
+	choice->is_exhausted = true;
+	conn_close(w, c,
+		   choice->failure != 0 && !c->resume.agreed ? choice->failure
+							     : RDMSG_REASON_UNREACHABLE,
+		   0);
+	return false;
+}
+
+bool
+choice_pick(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	struct candidate last = {choice->address, choice->device};
+	enum rdmsg_reason reason = c->close.reason;
+
+	/* It is moving there, or the peer there is still closing the old path. */
+	if (choice->is_trying && c->resume.agreed && worker_device_fault(w, last.device) == 0 &&
+	    (reason == RDMSG_REASON_MOVING || reason == RDMSG_REASON_PEER_FULL))
+		return use(w, c, last);
+	if (choice->is_trying)
+		note_outcome(w, c);
+	else if (choice->is_exhausted)
+		begin_round(w, choice, false);
+	return pick_in_round(w, c);
+}
+
+void
+choice_note_up(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	unsigned int device = c->path->group->device;
+	const char *name = w->engine->devices[device].facts.name;
+	char why[sizeof(((struct rdmsg_conn_info *)0)->why)], peer[RDMSG_ADDRESS_SIZE];
+	bool is_first = choice->device_plus_one == 0;
+
+	choice->has_worked = true;
+	if (rank_of(w, device) != RDMSG_RANK_MEMORY)
+		__atomic_fetch_and(&w->engine->regions.expendable, ~RTE_BIT32(device),
+				   __ATOMIC_RELAXED);
+	FOR_EACH_DEVICE(d, w->engine)
+		if (!c->setup.dialled)
+			set_why(choice, d, worker_device_fault(w, d));
+	if (choice->device_plus_one == device + 1)
+		return;
+	__atomic_store_n(&choice->device_plus_one, device + 1, __ATOMIC_RELAXED);
+	COUNT(&w->ctx, path_moves, !is_first);
+	history_note(w, c, STEP_PATH, device);
+	event_raise(w, c, RDMSG_EVENT_PATH);
+	conn_describe_why(w, c - w->conns, why, sizeof(why));
+	view_plain_text(peer, sizeof(peer), c->setup.peer);
+	if (log_limit_allows(&w->path_log_limit, w->ctx.tick_ns))
+		MSG_LOG(NOTICE, "Worker %u: Connection %#" PRIx64 " with %s %s %s%s%s%s.",
+			w->ctx.id, c->handle, peer, is_first ? "is on" : "has moved to", name,
+			why[0] != '\0' ? " (" : "", why, why[0] != '\0' ? ")" : "");
+}
+
+/* Only the user's own addresses are taken as equals: a NIC behind another may be a slower one. */
+static bool
+is_better(const struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+{
+	unsigned int own = c->path->group->device;
+
+	if (rank_of(w, at.device) != rank_of(w, own))
+		return rank_of(w, at.device) < rank_of(w, own);
+	return at.address < c->resume.dialled_count && w->ctx.polled_ns >= w->next_balance_ns &&
+	       w->devices[at.device].conns + 1 < w->devices[own].conns;
+}
+
+/* Returns 0 if it is known to work now. */
+static enum rdmsg_reason
+look_at(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+{
+	const struct health *health = health_of(w, c, at);
+	uint64_t now_ns = w->ctx.polled_ns;
+	enum rdmsg_reason failure = health->failure;
+
+	if (now_ns < health->hold_ns)
+		return failure != 0 ? failure : RDMSG_REASON_DISCONNECTED;
+	if (health->has_verdict && failure == 0 && now_ns - health->verdict_ns < FRESH_FOR_MOVE_NS)
+		return 0;
+	if (!health->is_probing && now_ns >= health->retry_ns)
+		probe_start(w, PROBE_BACKGROUND, c, c->resume.addresses[at.address], at.device);
+	return failure != 0 ? failure : RDMSG_REASON_MOVING;
+}
+
+void
+choice_look(struct rdmsg_worker *w, struct conn *c)
+{
+	struct conn_choice *choice = choice_of(w, c);
+	struct survey survey = {0};
+
+	if (!c->resume.agreed)
+		return;
+	FOR_EACH_DEVICE(d, w->engine) {
+		enum rdmsg_reason why = worker_device_fault(w, d);
+		bool may_try = why == 0 && c->setup.dialled;
+
+		for (unsigned int address = 0; may_try && address < c->resume.address_count;
+		     address++) {
+			struct candidate at = {address, d};
+			enum rdmsg_reason failure;
+
+			if (!is_better(w, c, at) || !suits(w, c, at))
+				continue;
+			failure = look_at(w, c, at);
+			if (failure != RDMSG_REASON_MOVING && says_more(failure, why))
+				why = failure;
+			if (failure == 0 &&
+			    (!survey.has_best ||
+			     (rank_of(w, d) == rank_of(w, survey.best.device) &&
+			      load_of(w, c, d) < load_of(w, c, survey.best.device))))
+				survey = (struct survey){.has_best = true, .best = at};
+		}
+		if (why != 0 || !c->setup.dialled)
+			set_why(choice, d, why);
+	}
+	/* Each move stops its connection for a set-up, which must not wait behind others. */
+	if (!survey.has_best || !list_is_empty(&w->ctx.slow) ||
+	    (c->finish.acked && c->finish.taken))
+		return;
+	w->next_balance_ns = w->ctx.polled_ns + BALANCE_NS;
+	choice->address = survey.best.address;
+	choice->device = survey.best.device;
+	conn_close(w, c, RDMSG_REASON_MOVING, 0);
+}

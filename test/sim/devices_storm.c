@@ -1,0 +1,323 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Machines with several devices, which fail and return: one at each step of an exchange in turn,
+ * and then many at random. RDMSG_TEST_SEEDS=FIRST..LAST picks the storms.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "sim/machine.h"
+
+#define KEYS "resume=on,patience=100s,max_message=8k,window=8,rx_budget=8,timeout=64ms"
+#define NIC_KEYS "sim_retry_time=30ms,fault=none,fault_police=abort"
+#define MACHINES 3
+#define MAX_PAIRS 7
+#define BLOWS 25
+
+enum blow {
+	UNPLUG,
+	PORT_DOWN,
+	CUT,
+	ONE_WAY,
+	REMOVAL, /* it keeps its QPs, and is back at once */
+	DEAD_CQ,
+	CUT_CONNECTION,
+	BLOW_KINDS,
+};
+
+static uint64_t dice;
+
+static uint64_t
+roll(uint64_t sides)
+{
+	return test_random(&dice) % sides;
+}
+
+static void
+fire(const struct machine *machine, unsigned int device, enum fault_kind kind)
+{
+	struct rdmsg_dev *dev = machine->node->engine->regions.devs[device];
+
+	if (dev != NULL)
+		fault_fire(dev, kind, 0);
+}
+
+/* A worker needs some device, so tcp is only ever cut. */
+static void
+strike(const struct machine *machine, unsigned int nic, enum blow blow)
+{
+	unsigned int host = machine->nics[nic];
+
+	if (getenv("RDMSG_TEST_VERBOSE") != NULL)
+		printf("%" PRIu64 " us: blow %u on host %u\n", scenario_now_ns() / 1000, blow,
+		       host);
+	if (blow == UNPLUG)
+		sim_host_unplug(host, true);
+	else if (blow == PORT_DOWN)
+		sim_port_set(host, 0, false);
+	else if (blow == CUT)
+		sim_net_cut(host, 0);
+	else if (blow == ONE_WAY)
+		sim_net_block(host, 0);
+	else if (blow == CUT_CONNECTION)
+		fire(machine, roll(NICS + 1), FAULT_CUT);
+	else
+		fire(machine, nic, blow == REMOVAL ? FAULT_REMOVAL : FAULT_LANE_FATAL);
+}
+
+static void
+mend(const struct machine *machine, unsigned int nic)
+{
+	sim_host_unplug(machine->nics[nic], false);
+	sim_port_set(machine->nics[nic], 0, true);
+	sim_net_heal(machine->nics[nic], 0);
+}
+
+static void
+allow_dead_devices(void)
+{
+	world_allow("quarantined leftovers post_errors drain_timeouts unexpected_flushes");
+}
+
+static bool
+is_on_a_nic(const struct test_link *link)
+{
+	return is_on(link, 0) || is_on(link, 1);
+}
+
+/* A dial can be resumed only once it has been answered, and until then may raise two requests. */
+static struct test_link *
+answered_peer(const struct test_link *link)
+{
+	struct test_link *peer, *found = NULL;
+
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		TAILQ_FOREACH(peer, &scenario_nodes[i]->open_links, in_open)
+			if (peer->id == link->id && !peer->dialled && peer->connected.type != 0)
+				found = peer;
+	return found;
+}
+
+static void
+forget_other_requests(struct pair pair)
+{
+	struct test_link *peer;
+
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		TAILQ_FOREACH(peer, &scenario_nodes[i]->links, in_all)
+			if (peer->id == pair.a->id && peer != pair.a && peer != pair.b)
+				peer->id = (uintptr_t)peer;
+}
+
+static struct plan {
+	const struct machine *victim;
+	enum blow blow;
+	unsigned int at, steps;
+	uint64_t packets, struck_ns;
+} plan;
+
+/* A step is one in which any packet has left. */
+static void
+follow_plan(void *arg __rte_unused)
+{
+	if (sim_net_stats()->packets != plan.packets && plan.steps++ == plan.at) {
+		strike(plan.victim, 0, plan.blow);
+		plan.struck_ns = scenario_now_ns();
+	}
+	plan.packets = sim_net_stats()->packets;
+	if (plan.struck_ns != 0 && scenario_now_ns() - plan.struck_ns > 150 * RDMSG_MILLISECOND)
+		mend(plan.victim, 0);
+}
+
+static struct pair
+connect_somehow(const struct machine *client, const char *address)
+{
+	struct pair pair = {dial(client->node, address)};
+
+	await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
+	assert_open(pair.a);
+	await((pair.b = answered_peer(pair.a)) != NULL);
+	return pair;
+}
+
+/* The dial, traffic, a failover to tcp, the way back and the close. Returns whether it struck. */
+static bool
+play(enum blow blow, bool at_client, unsigned int at)
+{
+	struct machine *client = add_machine(KEYS, NIC_KEYS, "fault=none");
+	struct machine *server = add_machine(KEYS, NIC_KEYS, "fault=none");
+	struct pair pair;
+
+	allow_dead_devices();
+	sim_host_unplug(server->nics[1], true);
+	plan = (struct plan){at_client ? client : server, blow, at};
+	world_watch(follow_plan, NULL);
+	pair = connect_somehow(client, machine_address(server, 0));
+	queue_messages(pair.a, 6, 0, 8000);
+	queue_messages(pair.b, 3, 0, 100);
+	assert_true(start_transfers(pair.a, pair.b));
+	await_transfers(pair.a, pair.b);
+	await_on(pair, 0);
+	queue_messages(pair.a, 3, 0, 8000);
+	fail_qp(pair.a);
+	await(pair.a->interruptions > 0 && is_on(pair.a, ON_TCP));
+	await_on(pair, 0);
+	assert_true(start_transfers(pair.b, pair.a));
+	await_transfers(pair.b, pair.a);
+	finish_both(pair);
+	forget_other_requests(pair);
+	world_audit();
+	world_begin(1);
+	return plan.struck_ns != 0;
+}
+
+static void
+strike_at_every_step(enum blow blow)
+{
+	for (unsigned int at_client = 0; at_client < 2; at_client++) {
+		unsigned int at = 0;
+
+		while (play(blow, at_client, at))
+			at++;
+		assert_in_range(at, 40, 400);
+	}
+}
+
+CASE_CALL(a_nic_is_unplugged_at_every_step, strike_at_every_step(UNPLUG))
+CASE_CALL(a_port_goes_down_at_every_step, strike_at_every_step(PORT_DOWN))
+CASE_CALL(a_network_is_cut_one_way_at_every_step, strike_at_every_step(ONE_WAY))
+CASE_CALL(a_nic_keeps_its_qps_at_every_step, strike_at_every_step(REMOVAL))
+
+static struct storm {
+	struct machine *machines[MACHINES];
+	struct pair pairs[MAX_PAIRS];
+	unsigned int pair_count;
+} storm;
+
+/* The list has two hosts, whose addresses are on either network. */
+static void
+dial_at_random(void)
+{
+	unsigned int from = roll(MACHINES), first = roll(MACHINES), second = roll(MACHINES);
+	const char *address = machine_address(storm.machines[first], roll(NICS));
+	char list[2 * RDMSG_ADDRESS_SIZE];
+
+	snprintf(list, sizeof(list), "%s,%s", address,
+		 machine_address(storm.machines[second], roll(NICS)));
+	if (first != from && second != from && storm.pair_count < MAX_PAIRS)
+		storm.pairs[storm.pair_count++].a = dial(storm.machines[from]->node, list);
+}
+
+static void
+act_at_random(struct pair *pair)
+{
+	struct test_link *own, *peer;
+
+	if (pair->b == NULL)
+		pair->b = answered_peer(pair->a);
+	if (pair->b == NULL || pair->a->connected.type == 0)
+		return;
+	own = roll(2) == 0 ? pair->a : pair->b;
+	peer = own == pair->a ? pair->b : pair->a;
+	if (own->closed.type != 0)
+		return;
+	switch (roll(8)) {
+	case 0:
+		test_link_pause(own, !own->paused);
+		break;
+	case 1:
+	case 2:
+		if (!own->finishing && !own->traffic.then_finish)
+			start_transfers(own, peer);
+		break;
+	case 3:
+		own->traffic.then_finish |= roll(4) == 0;
+		break;
+	default:
+		if (own->traffic.count == 0 && !own->traffic.then_finish)
+			queue_messages(own, 1 + roll(40), 0, roll(2) == 0 ? 100 : 8000);
+		break;
+	}
+}
+
+static void
+let_time_pass(void)
+{
+	uint64_t span_ns = roll(RDMSG_MICROSECOND << roll(20));
+
+	for (uint64_t until_ns = scenario_now_ns() + span_ns; scenario_now_ns() < until_ns;) {
+		if (storm.pair_count > 0 && roll(16) == 0)
+			act_at_random(&storm.pairs[roll(storm.pair_count)]);
+		world_step();
+	}
+}
+
+static void
+see_to_a_clean_end(struct pair pair)
+{
+	await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
+	assert_int_not_equal(pair.a->connected.type, 0);
+	await(pair.b != NULL || (pair.b = answered_peer(pair.a)) != NULL ||
+	      pair.a->closed.type != 0);
+	if (pair.b == NULL) {
+		/* The listener waits only so long for one that it has not seen come up. */
+		assert_int_equal(pair.a->closed.closed.reason, RDMSG_REASON_FORGOTTEN);
+		return;
+	}
+	if (pair.a->closed.type == 0 && pair.a->paused)
+		test_link_pause(pair.a, false);
+	if (pair.b->closed.type == 0 && pair.b->paused)
+		test_link_pause(pair.b, false);
+	if (!pair.a->traffic.then_finish || !pair.b->traffic.then_finish)
+		await(is_on_a_nic(pair.a) && is_on_a_nic(pair.b));
+	finish_both(pair);
+	forget_other_requests(pair);
+}
+
+static void
+run_storm(uint64_t seed)
+{
+	bool one_network;
+
+	world_begin(seed);
+	dice = seed;
+	storm = (struct storm){0};
+	one_network = roll(3) == 0;
+	allow_dead_devices();
+	for (unsigned int i = 0; i < MACHINES; i++)
+		storm.machines[i] = add_machine(roll(2) == 0 ? KEYS : KEYS ",srq=off", NIC_KEYS,
+						"fault=none", .one_network = one_network);
+	for (unsigned int i = 0; i < BLOWS; i++) {
+		const struct machine *machine = storm.machines[roll(MACHINES)];
+		unsigned int nic = roll(NICS);
+
+		dial_at_random();
+		let_time_pass();
+		if (roll(3) == 0)
+			mend(machine, nic);
+		else
+			strike(machine, nic, roll(BLOW_KINDS));
+	}
+	for (unsigned int i = 0; i < MACHINES * NICS; i++)
+		mend(storm.machines[i / NICS], i % NICS);
+	world_set_stride(4 * RDMSG_MILLISECOND);
+	for (unsigned int i = 0; i < storm.pair_count; i++)
+		see_to_a_clean_end(storm.pairs[i]);
+	for (unsigned int i = 0; i < MACHINES; i++)
+		await(rdmsg_tx_in_flight(storm.machines[i]->node->engine) == 0);
+	world_audit();
+}
+
+CASE(storms_of_failures_lose_nothing_and_end_on_rdma)
+{
+	const char *seeds = getenv("RDMSG_TEST_SEEDS");
+	char *dots = NULL;
+	uint64_t first = seeds != NULL ? strtoull(seeds, &dots, 10) : 1;
+	uint64_t last = dots == NULL ? 60 : *dots == '.' ? strtoull(dots + 2, NULL, 10) : first;
+
+	for (uint64_t seed = first; seed <= last; seed++) {
+		printf("Seed %" PRIu64 "\n", seed);
+		run_storm(seed);
+	}
+	world_begin(1);
+}
