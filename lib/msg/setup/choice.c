@@ -13,6 +13,8 @@
 #include "msg/setup/setup.h"
 #include "msg/watch/view.h"
 
+RTE_LOG_REGISTER(path_logtype, rdmsg.path, NOTICE);
+
 #define RANKS (RDMSG_RANK_SOCKETS - RDMSG_RANK_MEMORY + 1)
 #define NO_TIER UINT8_MAX
 #define FRESH_FOR_DIAL_NS (10 * RDMSG_SECOND)
@@ -354,9 +356,10 @@ choice_note_up(struct rdmsg_worker *w, struct conn *c)
 	conn_describe_why(w, c - w->conns, why, sizeof(why));
 	view_plain_text(peer, sizeof(peer), c->setup.peer);
 	if (log_limit_allows(&w->path_log_limit, w->ctx.tick_ns))
-		MSG_LOG(NOTICE, "Worker %u: Connection %#" PRIx64 " with %s %s %s%s%s%s.",
-			w->ctx.id, c->handle, peer, is_first ? "is on" : "has moved to", name,
-			why[0] != '\0' ? " (" : "", why, why[0] != '\0' ? ")" : "");
+		RDMSG_LOG(path_logtype, NOTICE,
+			  "Worker %u: Connection %#" PRIx64 " with %s %s %s%s%s%s.", w->ctx.id,
+			  c->handle, peer, is_first ? "is on" : "has moved to", name,
+			  why[0] != '\0' ? " (" : "", why, why[0] != '\0' ? ")" : "");
 }
 
 /* Only the user's own addresses are taken as equals: a NIC behind another may be a slower one. */
