@@ -42,6 +42,7 @@ struct cat {
 	struct rdmsg_listener *listener;
 	char address[APP_ADDRESSES_SIZE];
 	rdmsg_conn_t conn;
+	char device[RDMSG_DEVICE_NAME_MAX];
 	bool connected;
 	bool peer_confirms; /* its half-close says that it has written everything */
 	bool finished;
@@ -60,9 +61,9 @@ static const struct app_description description = {
 	.examples = "# Move a file on this host, from two terminals\n"
 		    "rdmsg-cat --listen demo </dev/null >copy\n"
 		    "rdmsg-cat --connect demo <file && rm file\n"
-		    "# Copy a folder over RDMA\n"
-		    "rdmsg-cat --dev verbs --listen :7400 </dev/null | tar x\n"
-		    "tar c folder | rdmsg-cat --dev verbs --connect server:7400\n",
+		    "# Copy a folder between hosts, over RDMA or else TCP\n"
+		    "rdmsg-cat --listen :7400 </dev/null | tar x\n"
+		    "tar c folder | rdmsg-cat --connect server:7400\n",
 };
 
 static struct rdmsg_conn_params
@@ -126,6 +127,9 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 	case RDMSG_EVENT_INTERRUPTED:
 	case RDMSG_EVENT_RESUMED:
 		app_outage_note(event);
+		break;
+	case RDMSG_EVENT_PATH:
+		app_note_path(cat->worker.worker, event, cat->device);
 		break;
 	case RDMSG_EVENT_WRITABLE:
 		cat->input.blocked = false;
@@ -316,7 +320,8 @@ run(const struct app_args *args)
 int
 main(int argc, char **argv)
 {
-	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
+	const struct app_eal_needs needs = {
+		.heap_mib = HEAP_MIB, .max_lcores = 1, .says_paths = true};
 	static struct app_args args;
 	int rc;
 

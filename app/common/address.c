@@ -30,14 +30,36 @@ port_of(const char *text)
 	return colon + 1;
 }
 
-bool
-app_address_is_ip(const char *text)
+static bool
+is_ip(const char *text)
 {
 	struct in6_addr ip;
 
 	return !rdmsg_address_is_path(text) &&
 	       (port_of(text) != NULL || inet_pton(AF_INET, text, &ip) == 1 ||
 		inet_pton(AF_INET6, text, &ip) == 1);
+}
+
+/* Copies an entry of a list, and steps past it and its comma. */
+static const char *
+take_entry(const char **next, char entry[NI_MAXHOST])
+{
+	int length = (int)strcspn(*next, ",");
+
+	snprintf(entry, NI_MAXHOST, "%.*s", length, *next);
+	*next += length + ((*next)[length] == ',');
+	return rdmsg_trim(entry);
+}
+
+bool
+app_address_has_ip(const char *text)
+{
+	char entry[NI_MAXHOST];
+
+	while (*text != '\0')
+		if (is_ip(take_entry(&text, entry)))
+			return true;
+	return false;
 }
 
 static bool
@@ -95,8 +117,8 @@ add_host(struct address_list *list, const char *host, const char *port)
 {
 	const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
 	const struct app_args *args = list->args;
+	bool only_ipv4 = args->uses_port && !args->has_choice, usable = false;
 	struct addrinfo *found;
-	bool usable = false;
 	int rc = getaddrinfo(host, NULL, &hints, &found);
 
 	if (rc != 0)
@@ -105,7 +127,7 @@ add_host(struct address_list *list, const char *host, const char *port)
 				  "an IP address.",
 				  host, gai_strerror(rc));
 	for (const struct addrinfo *at = found; at != NULL; at = at->ai_next)
-		usable |= at->ai_family == AF_INET || !args->uses_port;
+		usable |= at->ai_family == AF_INET || !only_ipv4;
 	for (int rank = 0; usable && rank < RANKS; rank++) {
 		for (const struct addrinfo *at = found; at != NULL; at = at->ai_next) {
 			char address[RDMSG_ADDRESS_MAX];
@@ -113,7 +135,7 @@ add_host(struct address_list *list, const char *host, const char *port)
 			if (rank_of(at->ai_addr, args->role) != rank ||
 			    !format_ip(at->ai_addr, port, address))
 				continue;
-			if (at->ai_family != AF_INET && args->uses_port)
+			if (at->ai_family != AF_INET && only_ipv4)
 				app_say("not trying %s of '%s': roce is IPv4 only", address, host);
 			else if (!add_once(list, address))
 				app_say("not trying %s of '%s': the limit is %d addresses in all",
@@ -134,7 +156,7 @@ add_host(struct address_list *list, const char *host, const char *port)
 static int
 add_entry(struct address_list *list, const char *text)
 {
-	if (!list->args->named_addresses) {
+	if (!list->args->uses_shm || (list->args->has_choice && is_ip(text))) {
 		const char *port = port_of(text);
 		char host[NI_MAXHOST];
 
@@ -180,13 +202,10 @@ app_address_resolve(const char *text, struct app_args *args)
 		return app_fail_usage("There are too many addresses: give --connect up to %d.",
 				      RDMSG_DIAL_ADDRESSES_MAX);
 	while (entries-- > 0) {
-		int length = (int)strcspn(next, ","), rc;
 		char typed[NI_MAXHOST];
-		const char *trimmed;
+		const char *trimmed = take_entry(&next, typed);
+		int rc;
 
-		snprintf(typed, sizeof(typed), "%.*s", length, next);
-		next += length + 1;
-		trimmed = rdmsg_trim(typed);
 		if (trimmed[0] == '\0')
 			return app_fail_usage("'%.80s' has an empty address: write ADDR, or for "
 					      "--connect ADDR,ADDR.",
@@ -231,7 +250,7 @@ app_listen_locally(const struct app_args *args, struct rdmsg_worker *worker,
 	char ip[RDMSG_OPTION_TEXT_SIZE];
 	int rc;
 
-	if (args->named_addresses)
+	if (args->uses_shm && !args->has_choice)
 		snprintf(address, sizeof(address), "%s-%" PRIx64, args->program, rte_rand());
 	else if (args->uses_sockets)
 		snprintf(address, sizeof(address), "127.0.0.1:0");

@@ -5,8 +5,8 @@
 
 #include "common/cli.h"
 
-/* Whether the text is an IP address, or ends in a port. */
-bool app_address_is_ip(const char *text);
+/* Whether an entry of the list is an IP address, or ends in a port. */
+bool app_address_has_ip(const char *text);
 
 /* Adds an address or a list to args->addresses, with each host name replaced by its addresses. */
 int app_address_resolve(const char *text, struct app_args *args);

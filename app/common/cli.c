@@ -103,13 +103,21 @@ split_off_eal(int argc, char **argv, struct app_args *args)
 	return 0;
 }
 
-static bool
-names_driver(const char *spec, const char *name)
+/* Returns what follows the name of that driver in a device string, or NULL. */
+static const char *
+find_driver(const char *spec, const char *name)
 {
-	char driver[16];
+	for (const char *at = spec;; at++) {
+		int length = (int)strcspn(at, ",+");
+		char driver[16];
 
-	snprintf(driver, sizeof(driver), "%.*s", (int)strcspn(spec, ","), spec);
-	return strcasecmp(rdmsg_trim(driver), name) == 0;
+		snprintf(driver, sizeof(driver), "%.*s", length, at);
+		if (strcasecmp(rdmsg_trim(driver), name) == 0)
+			return at + length;
+		at = strchr(at, '+');
+		if (at == NULL)
+			return NULL;
+	}
 }
 
 /* Memory can be sized, and a host examined, before roce's address is chosen. */
@@ -118,9 +126,22 @@ check_device(const struct app_description *app, const struct app_args *args)
 {
 	char spec[2048], text[RDMSG_OPTION_TEXT_SIZE];
 	bool lacks_ip = app->offline && args->uses_port && !app_dev_key(args, "ip", text);
+	const char *rest = lacks_ip ? find_driver(args->dev, "roce") : args->dev;
 
-	snprintf(spec, sizeof(spec), "%s%s", args->dev, lacks_ip ? ",ip=198.18.0.1/0" : "");
+	snprintf(spec, sizeof(spec), "%.*s%s%s", (int)(rest - args->dev), args->dev,
+		 lacks_ip ? ",ip=198.18.0.1/0" : "", rest);
 	return rdmsg_spec_check(spec) < 0 ? app_fail_library(APP_EUSAGE) : 0;
+}
+
+static bool
+has_second_driver(const char *spec)
+{
+	const char *plus = strchr(spec, '+'), *name, *summary;
+
+	for (unsigned int i = 0; plus != NULL && (name = rdmsg_driver_describe(i, &summary)); i++)
+		if (find_driver(plus + 1, name) != NULL)
+			return true;
+	return false;
 }
 
 static int
@@ -130,16 +151,15 @@ settle_device(const struct app_description *app, struct app_args *args,
 	int rc;
 
 	for (unsigned int i = 0; i < typed->count; i++)
-		if (args->dev == NULL && app_address_is_ip(typed->texts[i]))
-			return app_fail_usage(
-				"'%.80s' is an IP address, but the default driver, shm, takes "
-				"a name: pick a network driver, as in --dev verbs or --dev tcp.",
-				typed->texts[i]);
+		if (args->dev == NULL && app_address_has_ip(typed->texts[i]))
+			args->dev = "auto";
 	if (args->dev == NULL)
 		args->dev = "shm";
-	args->named_addresses = names_driver(args->dev, "shm");
-	args->uses_sockets = names_driver(args->dev, "tcp");
-	args->uses_port = names_driver(args->dev, "roce");
+	args->is_auto = find_driver(args->dev, "auto") != NULL;
+	args->has_choice = args->is_auto || has_second_driver(args->dev);
+	args->uses_shm = args->is_auto || find_driver(args->dev, "shm") != NULL;
+	args->uses_sockets = args->is_auto || find_driver(args->dev, "tcp") != NULL;
+	args->uses_port = find_driver(args->dev, "roce") != NULL;
 	rc = check_device(app, args);
 	for (unsigned int i = 0; rc == 0 && i < typed->count; i++)
 		rc = app_address_resolve(typed->texts[i], args);
@@ -229,12 +249,17 @@ app_parse(const struct app_description *app, int argc, char **argv, struct app_a
 bool
 app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTION_TEXT_SIZE])
 {
+	/* An app wants roce's, and verbs has these two as well. */
+	bool is_ambiguous = args->uses_port && args->has_choice &&
+			    (strcmp(key, "port") == 0 || strcmp(key, "mtu") == 0);
+	const char *at = is_ambiguous ? find_driver(args->dev, "roce") : args->dev;
+	const char *end = at + strcspn(at, is_ambiguous ? "+" : "");
 	bool found = false;
 
-	for (const char *at = strchr(args->dev, ','); at != NULL; at = strchr(at + 1, ',')) {
+	for (at += strcspn(at, ","); at < end; at += 1 + strcspn(at + 1, ",")) {
 		char pair[4 * RDMSG_OPTION_TEXT_SIZE], *rest = pair, *typed;
 
-		snprintf(pair, sizeof(pair), "%.*s", (int)strcspn(at + 1, ","), at + 1);
+		snprintf(pair, sizeof(pair), "%.*s", (int)strcspn(at + 1, ",+"), at + 1);
 		typed = rdmsg_trim(strsep(&rest, "="));
 		for (char *dash = strchr(typed, '-'); dash != NULL; dash = strchr(dash, '-'))
 			*dash = '_';

@@ -44,9 +44,11 @@ struct app_args {
 	char **eal_options;
 	int eal_count;
 	const char *dev; /* as typed */
-	bool named_addresses; /* the driver takes names, not IP addresses */
-	bool uses_sockets; /* it takes any of the kernel's addresses, loopback too */
-	bool uses_port; /* the driver runs on an Ethernet port, which the app must start */
+	bool is_auto;
+	bool has_choice; /* it is "auto", or has a "+" */
+	bool uses_shm; /* a driver takes names and paths */
+	bool uses_sockets; /* one takes any of the kernel's addresses, loopback too */
+	bool uses_port; /* one runs on an Ethernet port, which the app must start */
 	enum app_role role;
 	/* One for each --listen or --connect, as the library takes it: a dial's may be a list. */
 	char addresses[APP_PEERS_MAX][APP_ADDRESSES_SIZE];

@@ -346,6 +346,8 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 	/* Without a primary, EAL would fail with an error that does not say so. */
 	if (topics & APP_EAL_SECONDARY)
 		return fail_secondary();
+	if (needs->says_paths)
+		add(&command, "--log-level=rdmsg.path:warning");
 	default_devices(&command, args, uses_ports, topics);
 	rc = check_limits(args, needs->max_lcores);
 	if (rc == 0)

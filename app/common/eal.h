@@ -10,6 +10,7 @@ struct app_eal_needs {
 	uint64_t heap_mib; /* pages that are never touched cost a hundredth of their size */
 	unsigned int max_lcores; /* there is at most one for each allowed CPU */
 	bool ports; /* of its own, besides any that --dev runs on; heap_mib covers all its pools */
+	bool says_paths; /* so the library need not log them */
 };
 
 int app_eal_start(const struct app_args *args, const struct app_eal_needs *needs);

@@ -17,7 +17,7 @@
 int
 app_engine_open(const struct app_args *args, const char *defaults, struct rdmsg **engine)
 {
-	int driver_length = (int)strcspn(args->dev, ",");
+	int driver_length = (int)strcspn(args->dev, ",+");
 	char spec[2048];
 
 	snprintf(spec, sizeof(spec), "%.*s,%s%s", driver_length, args->dev, defaults,
@@ -128,6 +128,20 @@ void
 app_say_listening(const struct rdmsg *engine, const char *address)
 {
 	app_say("listening on %s (%s)", address, rdmsg_driver(engine));
+}
+
+void
+app_note_path(const struct rdmsg_worker *worker, const struct rdmsg_event *event,
+	      char device[RDMSG_DEVICE_NAME_MAX])
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+
+	if (event->type != RDMSG_EVENT_PATH || strcmp(event->path.device, device) == 0)
+		return;
+	rdmsg_conn_query(worker, event->conn, &info);
+	app_say(info.why[0] != '\0' ? "%s %s (%s)" : "%s %s",
+		device[0] == '\0' ? "connected over" : "now over", event->path.device, info.why);
+	memcpy(device, event->path.device, RDMSG_DEVICE_NAME_MAX);
 }
 
 int

@@ -48,6 +48,10 @@ int app_fail_address(int rc);
 
 void app_say_listening(const struct rdmsg *engine, const char *address);
 
+/* Shows a PATH event, unless it names `device`, the last one shown. Ignores other events. */
+void app_note_path(const struct rdmsg_worker *worker, const struct rdmsg_event *event,
+		   char device[RDMSG_DEVICE_NAME_MAX]);
+
 /* Listens on the user's address, and says so. */
 int app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
 	       struct rdmsg_listener **listener);

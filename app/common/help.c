@@ -9,6 +9,9 @@
 
 #define WIDTH 80
 #define INDENT 24
+#define AUTO_SUMMARY \
+	"shm, every active RDMA device and tcp, with the keys of all three. A connection takes " \
+	"the first that works, and with resume=on moves among them"
 
 /* Fills lines with the words, starting at a column that the caller has already reached. */
 static void
@@ -80,7 +83,9 @@ print_options(const struct app_description *app, bool all)
 	char others[1024] = "", term[64];
 
 	printf("\nOptions:\n");
-	print_entry("--dev SPEC", "DRIVER[,key=value...]; shm by default");
+	print_entry("--dev SPEC",
+		    app->offline ? "auto, or DRIVER[,key=value...][+...]; shm by default"
+				 : "DRIVER[,key=value...][+...]; auto for a PORT, else shm");
 	if (!app->offline) {
 		print_entry("--listen ADDR",
 			    "Wait on HOST:PORT, [IPV6]:PORT, :PORT or an shm name");
@@ -177,6 +182,9 @@ print_keys(void)
 	const char *name, *summary;
 
 	printf("Drivers:\n");
+	print_entry("auto", AUTO_SUMMARY);
+	print_entry("DRIVER+DRIVER",
+		    "Just those, each with its own keys, as in verbs,dev=mlx5_0+tcp");
 	for (unsigned int i = 0; (name = rdmsg_driver_describe(i, &summary)) != NULL; i++)
 		print_entry(name, summary);
 	print_keys_of(NULL);
@@ -191,6 +199,10 @@ print_driver(const char *topic)
 	const char *name, *summary;
 	char drivers[128];
 
+	if (strcasecmp(topic, "auto") == 0) {
+		print_wrapped(0, AUTO_SUMMARY);
+		return 0;
+	}
 	for (unsigned int i = 0; (name = rdmsg_driver_describe(i, &summary)) != NULL; i++) {
 		if (strcasecmp(name, topic) == 0) {
 			print_wrapped(0, summary);
@@ -200,8 +212,8 @@ print_driver(const char *topic)
 		}
 	}
 	list_drivers(drivers, sizeof(drivers));
-	return app_fail_usage("There is no help on '%.40s': ask for one of all, keys, %s.", topic,
-			      drivers);
+	return app_fail_usage("There is no help on '%.40s': ask for one of all, keys, auto, %s.",
+			      topic, drivers);
 }
 
 int

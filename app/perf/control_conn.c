@@ -83,6 +83,8 @@ on_event(struct control_conn *control, struct exchange *exchange, const struct r
 	} else if (event->type == RDMSG_EVENT_CONNECTED) {
 		exchange->connected = true;
 		exchange->deadline_cycles = rte_rdtsc() + control->timeout_cycles;
+	} else if (event->type == RDMSG_EVENT_PATH) {
+		app_note_path(worker, event, control->session->device);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
 		exchange->peer_finished = true;
 	} else if (event->type == RDMSG_EVENT_CLOSED) {

@@ -207,6 +207,13 @@ end_check_refusal(struct end *end, uint32_t size)
 	}
 }
 
+/* The first measured connection stands for all, or in churn the one that stays. */
+static bool
+shows_path(const struct end *end, const struct link *link)
+{
+	return end == end->run->ends[0] && link == &end->links[end->run->trial->test != TEST_CHURN];
+}
+
 void
 end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count)
 {
@@ -218,6 +225,8 @@ end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int cou
 			run_fail(end->run);
 		} else if (events[i].type != RDMSG_EVENT_WRITABLE) {
 			app_outage_note(&events[i]);
+			if (shows_path(end, link))
+				app_note_path(end->worker, &events[i], end->run->session->device);
 			end->ops.on_event(end, &events[i]);
 		} else if (link != NULL && link->blocked) {
 			link->blocked = false;

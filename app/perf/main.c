@@ -54,7 +54,8 @@ run_session(struct session *session, const struct settings *settings, struct sch
 int
 main(int argc, char **argv)
 {
-	struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = RTE_MAX_LCORE};
+	struct app_eal_needs needs = {
+		.heap_mib = HEAP_MIB, .max_lcores = RTE_MAX_LCORE, .says_paths = true};
 	static struct schedule schedule;
 	static struct session session;
 	struct settings settings = {0};

@@ -80,6 +80,12 @@ has_shared(const struct run *run)
 				    : rdmsg_pool_is_pinned(run->clients[0].end.tx_pool);
 }
 
+static const char *
+device_of(const struct run *run)
+{
+	return run->session->device[0] != '\0' ? run->session->device : rdmsg_driver(run->engine);
+}
+
 static void
 print_row(const struct run *run)
 {
@@ -88,7 +94,7 @@ print_row(const struct run *run)
 
 	if (run->session->result_count == 0) {
 		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s; payload %s\n",
-		       rdmsg_version(), rdmsg_driver(run->engine), trial->workers,
+		       rdmsg_version(), device_of(run), trial->workers,
 		       trial->workers == 1 ? "" : "s",
 		       run->session->args.role == APP_ROLE_NONE ? "both on " : "this one on ",
 		       run->lcores, run->lcores == 1 ? "" : "s", payload_captions[trial->payload]);
@@ -137,6 +143,7 @@ print_json(const struct run *run)
 	} members[] = {
 		{"test", json_string(test_names[trial->test])},
 		{"driver", json_string(rdmsg_driver(run->engine))},
+		{"device", json_string(device_of(run))},
 		{"size", json_integer(trial->size)},
 		{"burst", json_integer(trial->burst)},
 		{"conns", json_integer(trial->conns)},

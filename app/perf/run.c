@@ -41,10 +41,13 @@ area_setup_ns(const struct trial *trial)
 	return test_is_one_sided(trial->test) ? (slots * trial->size >> 20) * AREA_NS_PER_MIB : 0;
 }
 
+/* The control connection has shown the path. Without one, both ends are in this process. */
 static bool
 is_on_shm(const struct run *run)
 {
-	return strcmp(rdmsg_driver(run->engine), "shm") == 0;
+	const char *device = run->session->device;
+
+	return run->session->args.uses_shm && (device[0] == '\0' || strcmp(device, "shm") == 0);
 }
 
 bool

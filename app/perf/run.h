@@ -21,6 +21,7 @@ struct result {
 struct session {
 	struct app_args args;
 	uint64_t token;
+	char device[RDMSG_DEVICE_NAME_MAX]; /* of the last path shown, if there is a choice */
 	bool json;
 	unsigned int result_count;
 	struct result results[MAX_TRIALS]; /* those that were printed */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* rdmsg-size: prints the memory that a configuration takes, without its device. */
 #include <stdio.h>
+#include <string.h>
 
 #include <jansson.h>
 
@@ -36,34 +37,52 @@ static const struct app_description description = {
 	.offline = true,
 };
 
-/* The driver's options come before the engine's own. */
+static bool
+is_device_driver(const char *name)
+{
+	return name != NULL && strcmp(name, "fault") != 0 && strcmp(name, "capture") != 0;
+}
+
+/* Each with its driver's options, which come together. NULL on failure. */
 static json_t *
-driver_options(const char *spec, const char **driver)
+list_devices(const char *spec, char *drivers, size_t size)
 {
 	struct rdmsg_option_info info = {.size = sizeof(info)};
-	json_t *object = json_object();
+	json_t *devices = json_array(), *options = NULL;
+	const char *driver = "";
+	int rc = 0, used = 0;
 
-	for (unsigned int i = 0; rdmsg_spec_describe(spec, i, &info) == 0 && info.driver != NULL;
-	     i++) {
-		*driver = info.driver;
-		if (json_object_set_new(object, info.name, json_string(info.value)) < 0) {
-			json_decref(object);
-			return NULL;
+	for (unsigned int i = 0; rc == 0 && rdmsg_spec_describe(spec, i, &info) == 0; i++) {
+		if (!is_device_driver(info.driver))
+			continue;
+		if (strcmp(info.driver, driver) != 0 || json_object_get(options, info.name)) {
+			driver = info.driver;
+			used += snprintf(drivers + used, size - used, "%s%s", used > 0 ? "+" : "",
+					 driver);
+			options = json_object();
+			rc = json_array_append_new(devices, json_pack("{ss so}", "driver", driver,
+								      "options", options));
 		}
+		if (rc == 0)
+			rc = json_object_set_new(options, info.name, json_string(info.value));
 	}
-	return object;
+	if (rc == 0)
+		return devices;
+	json_decref(devices);
+	return NULL;
 }
 
 static int
-print(const char *spec, const struct usage *usage, const struct footprint *footprint)
+print(const struct app_args *args, const struct usage *usage, const struct footprint *footprint)
 {
-	const char *driver = NULL;
-	json_t *options = driver_options(spec, &driver);
+	char drivers[256];
+	json_t *devices = list_devices(args->dev, drivers, sizeof(drivers));
 	json_t *object = json_pack(
-		"{ss so sI sI sI sI sI sI sI}", "driver", driver, "options", options, "workers",
-		(json_int_t)usage->workers, "mbufs", (json_int_t)footprint->mbufs, "pool_bytes",
-		(json_int_t)footprint->pool_bytes, "frame_bytes",
-		(json_int_t)footprint->frame_bytes, "queue_bytes",
+		"{ss sO so sI sI sI sI sI sI sI}", "driver", args->is_auto ? "auto" : drivers,
+		"options", json_object_get(json_array_get(devices, 0), "options"), "devices",
+		devices, "workers", (json_int_t)usage->workers, "mbufs",
+		(json_int_t)footprint->mbufs, "pool_bytes", (json_int_t)footprint->pool_bytes,
+		"frame_bytes", (json_int_t)footprint->frame_bytes, "queue_bytes",
 		(json_int_t)footprint->queue_bytes, "heap_bytes", (json_int_t)footprint->heap_bytes,
 		"hugepage_bytes", (json_int_t)footprint->hugepage_bytes);
 
@@ -91,6 +110,6 @@ main(int argc, char **argv)
 	if (rc == 0)
 		rc = measure(&args, &usage, &footprint);
 	if (rc == 0)
-		rc = print(args.dev, &usage, &footprint);
+		rc = print(&args, &usage, &footprint);
 	return app_exit_status(rc);
 }

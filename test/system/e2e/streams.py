@@ -4,6 +4,8 @@
 import random
 from subprocess import PIPE
 
+from conftest import wait_until
+
 # A prime, so that no two blocks are cut into messages in the same way.
 BLOCK = 1_000_003
 
@@ -13,9 +15,12 @@ def blocks(seed, count):
     return (memoryview(noise)[start:start + BLOCK] for start in range(count))
 
 
-def feed(app, seed, count):
+def feed(app, seed, count, until=lambda: True):
+    """The second half waits for `until`."""
     with open(app.stdin.fileno(), "wb", closefd=False) as pipe:
-        for block in blocks(seed, count):
+        for number, block in enumerate(blocks(seed, count)):
+            if number == count // 2:
+                wait_until(until)
             pipe.write(block)
     app.stdin.close()
 
@@ -26,9 +31,9 @@ def drain(app, seed, count):
         return wrong + len(pipe.read())
 
 
-def carry_both_ways(threads, server, client, count, timeout=120):
+def carry_both_ways(threads, server, client, count, timeout=120, **options):
     threads.submit(feed, server, 1, count)
-    threads.submit(feed, client, 2, count)
+    threads.submit(feed, client, 2, count, **options)
     wrong = [threads.submit(drain, client, 1, count), threads.submit(drain, server, 2, count)]
     assert [job.result(timeout) for job in wrong] == [0, 0]
     for app in server, client:

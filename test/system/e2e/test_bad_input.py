@@ -27,8 +27,6 @@ pytestmark = pytest.mark.every_plugin
     ("rdmsg-cat", ["no address", "--listen"]),
     ("rdmsg-cat NAME", ["not an option", "--connect"]),
     ("rdmsg-cat --listen a --connect b", ["two addresses"]),
-    ("rdmsg-cat --connect 127.0.0.1:7400", ["IP address", "--dev verbs"]),
-    ("rdmsg-perf --listen :7400", ["IP address", "--dev verbs"]),
     ("rdmsg-cat --dev verbs --connect localhost", ["no valid port", "HOST:PORT"]),
     ("rdmsg-cat --dev verbs --connect ::1:7400", ["[IPV6]:PORT"]),
     ("rdmsg-cat --listen " + "x" * 200, ["too long"]),
@@ -130,6 +128,7 @@ def test_help_and_version(sh, app):
     ("--help all", ["--background-churn VALUE", "keepalive", "max_mapped"], ["fault_cut"]),
     ("--help keys", ["keepalive", "max_mapped", "gateway"], ["fault_cut", "--listen"]),
     ("--help=roce", ["gateway"], ["max_mapped", "fault_cut"]),
+    ("--help auto", ["every active RDMA device"], ["--listen"]),
     ("-h fault", ["fault_cut"], ["gateway"]),
 ])
 def test_more_help_comes_on_request(sh, topic, present, absent):

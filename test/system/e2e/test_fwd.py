@@ -401,7 +401,7 @@ def test_a_peer_that_disagrees_is_explained(fwd):
     (SINK, "", 2, ["no address"]),
     (SINK, "--listen a --connect b", 2, ["two addresses", "each peer"]),
     (SINK, "--connect a " * 65, 2, ["too many peers"]),
-    (SINK, "--connect a --connect 198.18.0.1:7400", 2, ["198.18.0.1:7400", "--dev verbs"]),
+    (SINK, "--connect a --connect 127.0.0.1", 2, ["127.0.0.1", "no valid port"]),
     (SINK, "--listen NAME --slow maybe", 2, ["slow", "hold, drop"]),
     (SINK, "--listen NAME --mtu 20000", 2, ["mtu", "16000"]),
     (SINK, "--listen NAME --ports 0,net_null0", 2, ["twice"]),
