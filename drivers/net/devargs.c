@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sorts and checks device arguments. rte_kvargs would take an IPv6 address for a list. */
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <strings.h>
 
@@ -14,7 +15,7 @@
 /* A queue has few connections and short messages, and lives on an ordinary application's pool. */
 #define ENGINE_DEFAULTS "max_message=17KiB,min_window=8,send_budget=256,op_budget=0"
 /* A large ring is faster: cache lines that the reader has evicted are cheaper to write. */
-#define SHM_DEFAULTS "ring=2MiB,"
+#define SHM_DEFAULTS ",ring=2MiB"
 
 static const struct {
 	const char *key;
@@ -116,7 +117,13 @@ fail_in_engine(const char *name)
 bool
 devargs_is_via(const struct devargs *args, const char *driver)
 {
-	return strcasecmp(args->via, driver) == 0;
+	char copy[DEVARGS_MAX];
+
+	rte_strscpy(copy, args->via, sizeof(copy));
+	for (char *rest = copy; rest != NULL;)
+		if (strcasecmp(without_spaces(strsep(&rest, "+")), driver) == 0)
+			return true;
+	return false;
 }
 
 bool
@@ -130,24 +137,49 @@ devargs_engine_key(const struct devargs *args, const char *key, char value[DEVAR
 		char *pair = strsep(&rest, ",");
 
 		if (strcasecmp(strsep(&pair, "="), key) == 0 && pair != NULL) {
-			rte_strscpy(value, pair, DEVARGS_MAX);
+			rte_strscpy(value, strsep(&pair, "+"), DEVARGS_MAX);
 			found = true;
 		}
 	}
 	return found;
 }
 
+/* Each driver of `via` gets its defaults. The user's keys go to the last. */
 void
 devargs_write_spec(const struct devargs *args, struct queue_limits limits, char spec[SPEC_MAX])
 {
-	char driver_defaults[32] = "";
+	char copy[DEVARGS_MAX], workers[32], keys[2 * DEVARGS_MAX];
 
-	if (devargs_is_via(args, "shm"))
-		rte_strscpy(driver_defaults, SHM_DEFAULTS, sizeof(driver_defaults));
-	else if (devargs_is_via(args, "roce"))
-		snprintf(driver_defaults, sizeof(driver_defaults), "workers=%u,", limits.workers);
-	snprintf(spec, SPEC_MAX, "%s," ENGINE_DEFAULTS ",max_conns=%u,tx_cap=%u,%s%s", args->via,
-		 limits.max_conns, limits.tx_cap, driver_defaults, args->engine_options);
+	spec[0] = '\0';
+	snprintf(workers, sizeof(workers), ",workers=%u", limits.workers);
+	rte_strscpy(copy, args->via, sizeof(copy));
+	for (char *rest = copy; rest != NULL;) {
+		const char *driver = without_spaces(strsep(&rest, "+"));
+
+		rte_strlcat(spec, driver, SPEC_MAX);
+		if (strcasecmp(driver, "shm") == 0 || strcasecmp(driver, "auto") == 0)
+			rte_strlcat(spec, SHM_DEFAULTS, SPEC_MAX);
+		else if (strcasecmp(driver, "roce") == 0)
+			rte_strlcat(spec, workers, SPEC_MAX);
+		rte_strlcat(spec, rest != NULL ? "+" : "", SPEC_MAX);
+	}
+	snprintf(keys, sizeof(keys), "," ENGINE_DEFAULTS ",max_conns=%u,tx_cap=%u,%s",
+		 limits.max_conns, limits.tx_cap, args->engine_options);
+	rte_strlcat(spec, keys, SPEC_MAX);
+}
+
+/* IPV4:PORT, [IPV6]:PORT or :PORT. */
+static bool
+is_ip(const char *address)
+{
+	const char *colon = strrchr(address, ':');
+	char host[DEVARGS_MAX];
+	struct in_addr ip;
+
+	if (colon == NULL || !isdigit((unsigned char)colon[1]))
+		return false;
+	snprintf(host, sizeof(host), "%.*s", (int)(colon - address), address);
+	return host[0] == '\0' || host[0] == '[' || inet_pton(AF_INET, host, &ip) == 1;
 }
 
 int
@@ -155,7 +187,7 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 {
 	char copy[DEVARGS_MAX], spec[SPEC_MAX];
 
-	*args = (struct devargs){.via = "shm"};
+	*args = (struct devargs){0};
 	rte_eth_random_addr(args->mac.addr_bytes);
 	if (rte_strscpy(copy, text != NULL ? text : "", sizeof(copy)) < 0)
 		return net_fail(EINVAL, name,
@@ -164,6 +196,8 @@ devargs_parse(struct devargs *args, const char *name, const char *text)
 	for (char *rest = copy; rest != NULL;)
 		if (take_pair(args, name, strsep(&rest, ",")) < 0)
 			return -EINVAL;
+	if (args->via[0] == '\0')
+		rte_strscpy(args->via, is_ip(args->address) ? "auto" : "shm", sizeof(args->via));
 	devargs_write_spec(args, (struct queue_limits){1, 1, 1}, spec);
 	if (rdmsg_spec_check(spec) < 0)
 		return fail_in_engine(name);

@@ -37,6 +37,23 @@ CASE(takes_keys_as_people_type_them)
 			 0);
 }
 
+static void
+chooses_by_address(void **state)
+{
+	char args[64];
+	uint16_t port;
+	bool is_ip = strchr(*state, '.') != NULL;
+
+	snprintf(args, sizeof(args), "listen=%s", (const char *)*state);
+	assert_int_equal(plug_raw("net_rdmsg_a", args), 0);
+	assert_int_equal(rte_eth_dev_get_port_by_name("net_rdmsg_a", &port), 0);
+	start(port, 1, 1);
+	assert_contains(logged(), is_ip ? "(auto)" : "(shm)");
+}
+
+CASE_WITH(an_ip_address_means_auto, chooses_by_address, "127.0.0.1:0")
+CASE_WITH(a_name_with_a_number_means_shm, chooses_by_address, "ethdev-test:0")
+
 CASE(has_a_mac_and_an_mtu)
 {
 	struct rte_ether_addr mac, other = {{2, 0, 0, 0, 0, 9}};

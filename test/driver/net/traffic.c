@@ -25,6 +25,19 @@ carries_every_size_and_shape(void **state)
 CASE_WITH(frames_of_every_size_and_shape_arrive_both_ways, carries_every_size_and_shape, "")
 CASE_WITH(frames_of_every_size_and_shape_arrive_via_tcp, carries_every_size_and_shape, "via=tcp")
 
+CASE(frames_ride_out_a_move_to_another_device)
+{
+	start_both("via=shm+tcp,resume=on", "via=shm,fault_removal=@20+tcp,resume=on");
+	WAIT_UNTIL(is_up(listener) && is_up(dialler));
+	for (uint64_t key = 0; key < 100; key++) {
+		send_frame(dialler, 0, make_frame(key, 1000));
+		expect_frame(listener, 0, key, 1000);
+	}
+	assert_ledger(dialler, 100, 100, 0, 0);
+	assert_contains(logged(), "has moved to tcp");
+	assert_int_equal(xstat(dialler, "disconnects"), 0);
+}
+
 CASE(the_tail_of_a_last_burst_is_sent)
 {
 	struct rte_mbuf *frames[200];
