@@ -10,7 +10,7 @@ from .telemetry import Fields
 
 
 def conn_object(conn: Conn) -> Fields:
-    return {**conn.texts, **conn.figures, "rates": conn.rates,
+    return {**conn.texts, **conn.path, **conn.figures, "rates": conn.rates,
             "events": [asdict(event) for event in conn.events]}
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 SECOND = 1e9
 
 CONN_TEXTS = ["id", "state", "local", "peer", "stall"]
+PATH_TEXTS = ["device", "why"]  # which an earlier release does not have
 CONN_TOTALS = {
     "tx_messages": "Messages accepted",
     "tx_bytes": "Bytes of the messages accepted",
@@ -48,6 +49,7 @@ class Conn:
     texts: dict[str, str]
     figures: dict[str, int]
     sampled_ns: int
+    path: dict[str, str] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     rates: Rates | None = None
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .model import (CONN_GAUGES, CONN_TEXTS, CONN_TOTALS, Conn, Counter, Engine, Event, Process,
-                    Worker, add_rates)
+from .model import (CONN_GAUGES, CONN_TEXTS, CONN_TOTALS, PATH_TEXTS, Conn, Counter, Engine, Event,
+                    Process, Worker, add_rates)
 from .telemetry import BadReply, Client, Fields, Gone, fields_of, ids, number, own_sockets, text
 
 # Each costs a request, and a storm can trouble every connection at once.
@@ -19,7 +19,8 @@ MAX_READERS = 32
 def read_conn(fields: Fields) -> Conn:
     return Conn({key: text(fields, key) for key in CONN_TEXTS},
                 {key: number(fields, key) for key in [*CONN_TOTALS, *CONN_GAUGES]},
-                number(fields, "sampled_ns"))
+                number(fields, "sampled_ns"),
+                {key: text(fields, key) if key in fields else "" for key in PATH_TEXTS})
 
 
 def read_event(fields: Fields) -> Event:

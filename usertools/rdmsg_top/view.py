@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A sample as lines of text, for a screen or a pipe."""
 
+from collections import Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -87,6 +88,7 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
     Column("WORKER", lambda row: name_of(row.place), align="<"),
     Column("CONNECTION", lambda row: row.conn.texts["id"], 9, "<"),
     Column("PEER", lambda row: row.conn.texts["peer"], 2, "<"),
+    Column("DEVICE", lambda row: row.conn.path["device"], 2, "<"),
     Column("STATE", lambda row: row.conn.texts["state"], 3, "<"),
     Column("STALL", lambda row: stall_of(row.conn), align="<", least=len("credit 999ms")),
     conn_rate("TX/s", 4, "tx_messages"),
@@ -97,6 +99,7 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
     Column("SILENT", lambda row: duration(row.conn.figures["silent_ns"]), 5),
     Column("AGE", lambda row: duration(row.conn.figures["age_ns"]), 6, least=FIGURE),
     Column("LAST EVENT", lambda row: last_event(row.conn), 7, "<"),
+    Column("WHY NO BETTER DEVICE", lambda row: row.conn.path["why"], 8, "<"),
 ]
 
 
@@ -131,6 +134,9 @@ def notes(processes: list[Process]) -> list[Line]:
             lines.append(Line(f"{name_of(place)}: {', '.join(errors)}"))
         if reasons := [f"{reason} {count}" for reason, count in drops.items() if count]:
             lines.append(Line(f"{name_of(place)}: {', '.join(reasons)}"))
+        paths = Counter((conn.path["device"], conn.path["why"]) for conn in place.worker.conns)
+        lines += [Line(f"{name_of(place)}: {counted(count, 'connection')} on {device} ({why})")
+                  for (device, why), count in paths.items() if why]
     return lines
 
 

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from conftest import wait_until
+from conftest import says, wait_until
 from rdmsg_compare.plugin import staged_plugin
 from rig import TOP, Terminal, metrics, report
 
@@ -40,6 +40,20 @@ def test_totals_are_what_was_sent(user):
     client.send_signal(signal.SIGSTOP)
     [process] = report(user, f"-f rdmsg-pid{client.pid} --timeout 10ms")["processes"]
     assert process["pid"] == client.pid and "does not answer" in process["problem"]
+
+
+def test_a_connection_shows_its_device_and_why_it_has_no_better(user):
+    server = says(user("rdmsg-cat --dev tcp --listen 127.0.0.1:0", stdin=PIPE), "listening on")
+    address = re.search(r"listening on (\S+)", server.said)[1]
+    client = says(user(f"rdmsg-cat --connect {address}", stdin=PIPE), "connected over")
+    only = f"--pid {client.pid}"
+    wait_until(lambda: report(user, only)["conns"])
+    [conn] = report(user, only)["conns"]
+    assert conn["device"] == "tcp" and conn["why"].startswith("shm: ")
+    [labels] = (sample.labels for sample in metrics(user, only)["rdmsg_conn_path_info"])
+    assert (labels["device"], labels["why"]) == ("tcp", conn["why"])
+    assert re.search(r" tcp .* shm: ", user(f"{TOP} {only}").exits(0).output.decode())
+    Terminal(user, TOP, 24, 80).shows(lambda text: "1 connection on tcp (shm: " in text)
 
 
 def test_the_live_view_follows_a_transfer(user):
