@@ -39,7 +39,7 @@ def check_ordinary_memory(exam: Exam) -> None:
     takes = f"Without hugepages the configuration takes {format_size(needed)}"
     available = exam.host.memory_figure("MemAvailable")
     limit, setter = min(exam.host.memory_limits(), default=(needed, ""))
-    smaller = exam.again(config.spec_with(max_conns="64", max_message="1MiB"))
+    smaller = exam.again(config.parts()[-1].spec_with(max_conns="64", max_message="1MiB"))
     if limit < needed:
         exam.add("fail", "memory", f"{takes}, and {setter} is {format_size(limit)}: raise it, or "
                  "ask for less.", smaller)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Checks the device that verbs or mlx5 would open, and recommends the best that the host has."""
+"""Checks the devices that verbs or mlx5 would open, and recommends the best that the host has."""
 
 from .check_path import active_mtu, check_path, has_ip_over_infiniband
 from .exam import Advice, Exam
@@ -25,7 +25,7 @@ def default_driver(host: Host) -> str:
 
 
 def report_no_device(exam: Exam) -> None:
-    needed = exam.config.uses_verbs()
+    needed = exam.config.uses_verbs() and not exam.config.is_auto()
     module = unloaded_module(exam.host)
     if module:
         exam.add("fail" if needed else "note", "device",
@@ -34,8 +34,8 @@ def report_no_device(exam: Exam) -> None:
         return
     interface = next(iter(exam.host.routed_interfaces()), "eth0")
     exam.add("fail" if needed else "note", "device",
-             "There is no RDMA device. shm and roce need none, and Soft-RoCE gives verbs a slow "
-             "one.", f"{exam.as_root('modprobe', 'rdma_rxe')} && "
+             "There is no RDMA device. shm, tcp and roce need none, and Soft-RoCE gives verbs a "
+             "slow one.", f"{exam.as_root('modprobe', 'rdma_rxe')} && "
              + exam.as_root("rdma", "link", "add", "rxe0", "type", "rxe", "netdev", interface))
 
 
@@ -77,16 +77,21 @@ def recommend(exam: Exam, device: Device, port: Port) -> Advice:
                   str(gid.address) if gid else None)
 
 
-def choose_device(exam: Exam, devices: list[Device], corrected: str) -> Device | None:
+def choose_devices(exam: Exam, devices: list[Device], corrected: str) -> list[Device]:
     """As the driver does. Where it would find none, that is reported."""
     wanted, number = exam.config.options["dev"], exam.config.number("port")
     named = [device for device in devices if wanted in ("", device.name)]
     fitting = [device for device in named if not device.is_iwarp
                and (exam.config.driver != "mlx5" or device.is_connectx())]
     if fitting:
-        return max(fitting, key=lambda device: (
-            any(port.is_active() and number in (None, port.number) for port in device.ports),
-            exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}")))
+        active = [device for device in fitting if any(
+            port.is_active() and number in (None, port.number) for port in device.ports)]
+        usable = [device for device in active
+                  if exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}")]
+        # An index means something on one device only.
+        if usable and exam.config.number("gid") is None:
+            return usable
+        return (usable or active or fitting)[:1]
     if not named:
         text = (f"There is no RDMA device '{wanted}', only "
                 f"{', '.join(device.name for device in devices)}.")
@@ -95,7 +100,7 @@ def choose_device(exam: Exam, devices: list[Device], corrected: str) -> Device |
     else:
         text = f"{named[0].name} is not a ConnectX-4 or later, which the mlx5 driver needs."
     exam.add("fail", "device", text, exam.again(corrected))
-    return None
+    return []
 
 
 def check_node(exam: Exam, node: str, folder: str, module: str, remark: str = "") -> bool:
@@ -135,8 +140,6 @@ def check_device(exam: Exam, device: Device, corrected: str) -> None:
     kind = "Soft-RoCE" if device.is_soft else device.kernel_driver or "an unknown driver"
     exam.ok("device", f"{config.driver} would use {device.name} ({kind}).")
     exam.node = device.node
-    if device.is_soft:
-        exam.pinned_bytes -= config.queue_bytes
     check_access(exam, device)
     ports = [port for port in device.ports if config.number("port") in (None, port.number)]
     if ports:
@@ -147,15 +150,27 @@ def check_device(exam: Exam, device: Device, corrected: str) -> None:
                  exam.again(corrected))
 
 
+def count_pinned(exam: Exam, devices: list[Device]) -> None:
+    """Each device pins the pools anew. Frames and queues are sized for all of them together."""
+    config = exam.config
+    if exam.pinned_bytes == 0:
+        is_soft = devices and all(device.is_soft for device in devices)
+        exam.pinned_bytes = config.frame_bytes + (0 if is_soft else config.queue_bytes)
+    exam.pinned_bytes += max(len(devices), 1) * (config.pool_bytes + config.registered_bytes)
+
+
 def check_verbs(exam: Exam) -> Advice:
     config = exam.config
-    exam.pinned_bytes = (config.pool_bytes + config.frame_bytes + config.queue_bytes
-                         + config.registered_bytes)
     devices = read_devices(exam.host)
     fitting = [device for device in devices if not device.is_iwarp]
     advice = recommend(exam, *best_port(exam, fitting)) if fitting else Advice("shm")
+    if not fitting and len(config.devices) > 1:
+        advice = Advice("auto")
+    chosen = choose_devices(exam, devices, advice.dev) if devices else []
     if not devices:
         report_no_device(exam)
-    elif device := choose_device(exam, devices, advice.dev):
+    for device in chosen:
         check_device(exam, device, advice.dev)
+    if chosen or not config.is_auto():
+        count_pinned(exam, chosen)
     return advice

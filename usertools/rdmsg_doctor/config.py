@@ -4,15 +4,19 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from .command import MIB, BadUsage, Failure, parse_size, tools_folder
 
 SIZER = "rdmsg-size"
 SIZER_SECONDS = 120
+# As in the library, a plus sign may also be part of a value.
+JOINT = re.compile(r"\+(?=\s*(?:shm|verbs|mlx5|roce|tcp)\s*(?:[,+]|$))", re.I)
 # These go to rdmsg-size as typed.
 USAGE_OPTIONS = {
     "workers": ("N", "workers in the process; 1 by default"),
@@ -36,6 +40,27 @@ class Config:
     heap_bytes: int  # without hugepages
     hugepage_bytes: int
     registered_bytes: int
+    devices: list[dict[str, Any]] = field(hash=False)  # each with its driver and options
+    # In one of parts(), what the whole device string has around `spec`.
+    before: str = ""
+    after: str = ""
+
+    def is_auto(self) -> bool:
+        return driver_of(self.spec) == "auto"
+
+    def parts(self) -> list["Config"]:
+        """One for each device that is named. auto can only go wrong in its verbs."""
+        texts, devices, parts = JOINT.split(self.spec), list(self.devices), []
+        for index, text in enumerate(texts):
+            driver = "verbs" if self.is_auto() else driver_of(text)
+            device = next(each for each in devices if each["driver"] == driver)
+            devices.remove(device)
+            parts.append(replace(self, spec=text, before="+".join([*texts[:index], ""]),
+                                 after="+".join(["", *texts[index + 1:]]), **device))
+        return parts
+
+    def whole_spec(self) -> str:
+        return self.before + self.spec + self.after
 
     def uses_verbs(self) -> bool:
         return self.driver in ("verbs", "mlx5")
@@ -60,13 +85,19 @@ class Config:
         kept = [pair for pair in pairs
                 if pair.split("=")[0].strip().lower().replace("-", "_") not in changes]
         added = [f"{key}={value}" for key, value in changes.items() if value is not None]
-        return ",".join([driver or self.driver, *added, *kept])
+        name = "auto" if self.is_auto() else driver or driver_of(self.spec)
+        return self.before + ",".join([name, *added, *kept]) + self.after
+
+
+def driver_of(spec: str) -> str:
+    return spec.partition(",")[0].strip().lower()
 
 
 def add_options(parser: argparse.ArgumentParser, default_dev: str) -> None:
     group = parser.add_argument_group("the configuration")
     group.add_argument("--dev", metavar="SPEC",
-                       help=f"DRIVER[,key=value...], as for the apps; by default {default_dev}")
+                       help=f"auto or DRIVER[,key=value...][+...], as for the apps; by default "
+                       f"{default_dev}")
     for name, (metavar, text) in USAGE_OPTIONS.items():
         group.add_argument(f"--{name}", dest=name, metavar=metavar, help=text)
     group.add_argument("--registered", metavar="SIZE", type=parse_size, default=0,

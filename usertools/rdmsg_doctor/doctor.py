@@ -49,16 +49,27 @@ def make_parser() -> Parser:
     return parser
 
 
-def check_device(exam: Exam) -> Advice:
+def check_device(exam: Exam, alone: bool) -> Advice:
     if exam.config.uses_verbs():
         return check_verbs(exam)
     if exam.config.driver == "roce":
         return check_roce(exam)
-    if default_driver(exam.host) == "shm":
+    if alone and default_driver(exam.host) == "shm":
         report_no_device(exam)
     else:
         exam.ok("device", f"{exam.config.driver} needs no device.")
     return Advice(exam.config.spec)
+
+
+def check_devices(exam: Exam) -> Advice:
+    """Several devices are recommended as they were typed, since each fix has its correction."""
+    whole, advices = exam.config, []
+    for exam.config in whole.parts():
+        advices.append(check_device(exam, len(whole.devices) == 1))
+    exam.config = whole
+    if len(whole.devices) == 1:
+        return advices[0]
+    return Advice(whole.spec, next((each.address for each in advices if each.address), None))
 
 
 def print_text(exam: Exam, advice: Advice) -> None:
@@ -67,8 +78,8 @@ def print_text(exam: Exam, advice: Advice) -> None:
         if finding.fix:
             print(printable(f"{'':<16} $ {finding.fix}"))
     remarks = [f"peers dial {advice.address}"] if advice.address else []
-    if advice.dev.partition(",")[0].strip() == "shm":
-        remarks.append("within this host only")
+    if list(map(config.driver_of, config.JOINT.split(advice.dev))) == ["shm"]:
+        remarks.append("within this host only; auto reaches others too")
     elif exam.count("fail"):
         remarks.append("fix what failed first")
     print()
@@ -96,7 +107,7 @@ def examine(argv: list[str]) -> int:
     spec = default_driver(host) if args.dev is None else args.dev
     exam = Exam(host, config.measure(spec, args), config.typed_options(args), args.cpus,
                 args.hugepages)
-    advice = check_device(exam)
+    advice = check_devices(exam)
     check_memory(exam)
     check_cpus(exam)
     (print_json if args.json else print_text)(exam, advice)

@@ -10,6 +10,7 @@ from .config import Config
 from .host import Host, format_cpus
 
 Level = Literal["ok", "note", "warn", "fail"]
+RDMA_CHECKS = ("device", "access", "port", "gid", "mtu", "memlock")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Exam:
         self.findings.append(Finding(check, "ok", text, None))
 
     def add(self, level: Level, check: str, text: str, fix: str) -> None:
+        # auto goes on without an RDMA device that it cannot use.
+        if level == "fail" and check in RDMA_CHECKS and self.config.is_auto():
+            level, text = "warn", f"{text} Until then, auto may fall back on tcp."
         finding = Finding(check, level, text, fix)
         if finding not in self.findings:
             self.findings.append(finding)
@@ -60,7 +64,7 @@ class Exam:
 
     def again(self, dev: str | None = None, cpus: set[int] | None = None) -> str:
         """The fix for a mistake in the configuration: the same examination, corrected."""
-        words = [tool("rdmsg-doctor"), "--dev", dev or self.config.spec, *self.typed]
+        words = [tool("rdmsg-doctor"), "--dev", dev or self.config.whole_spec(), *self.typed]
         chosen = cpus or self.cpus
         if cpus and len(cpus) < self.config.workers:
             words = [word for word in words if not word.startswith("--workers=")]

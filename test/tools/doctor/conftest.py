@@ -36,7 +36,7 @@ def unprivileged():
 # half of a page and more, and one of the fourth spills into another.
 USAGES = [("shm,max_message=1m", 1, 2176, 256, 16, 256),
           ("shm,max_conns=8,max_message=64k,rx_budget=256", 8, 2176, 512, 1, 0),
-          ("tcp,max_conns=64,max_message=1m", 2, 2176, 256, 4, 256),
+          ("shm+tcp,max_conns=64,max_message=1m", 2, 2176, 256, 4, 256),
           ("shm,max_conns=64,max_message=1m", 2, 4224, 0, 2, 100),
           ("shm,max_conns=8,max_message=1m,rx_budget=64,send_budget=64", 1, 65535, 32, 1, 1)]
 

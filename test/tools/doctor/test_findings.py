@@ -26,11 +26,14 @@ def measured(driver):
 def measure_quickly(spec, args):
     """EAL starts once for each kind of driver, and not for each case."""
     driver, *pairs = spec.split(",")
+    if driver == "auto" or "+" in spec:
+        return really_measure(spec, args)
     usual = measured("roce" if driver == "roce" else "verbs")
+    options = usual.options | dict(pair.split("=") for pair in pairs)
     return dataclasses.replace(
         usual, spec=spec, driver=driver, workers=int(args.workers or 1),
-        registered_bytes=args.registered,
-        options=usual.options | dict(pair.split("=") for pair in pairs))
+        registered_bytes=args.registered, options=options,
+        devices=[{"driver": driver, "options": options}])
 
 
 class Patient(FakeHost):
@@ -130,6 +133,29 @@ def test_what_works_is_recommended(host):
     host.finds("fail", "port", "ethtool", "--dev", GOOD)
     assert host.advice == "verbs,dev=mlx5_1,port=2"
     assert host.examine("--dev", host.advice) == host.examine() == []
+
+
+def test_each_of_several_devices_is_examined_and_pins_the_pools(host):
+    host.add_device("mlx5_1", 1)
+    for dev in "verbs", "auto", "tcp+verbs,dev=mlx5_0+shm+mlx5,dev=mlx5_1":
+        assert host.examine("--dev", dev) == []
+        assert all(f"would use mlx5_{number}" in str(host.report) for number in (0, 1))
+        sized = json.loads(run("rdmsg-size", "--dev", dev).stdout)
+        assert host.report["pinned_bytes"] == (
+            2 * sized["pool_bytes"] + sized["frame_bytes"] + sized["queue_bytes"])
+    assert host.report["recommended"] == {"dev": dev, "address": "198.18.0.1"}
+    host.finds("fail", "gid", "--dev tcp+verbs,dev=mlx5_1,window=8+shm ", "--dev",
+               "tcp+verbs,dev=mlx5_1,gid=4,window=8+shm")
+
+
+def test_auto_goes_on_without_rdma(host):
+    host.finds("warn", "gid", "--dev auto,dev=mlx5_0 ", "--dev", "auto,gid=4")
+    host.set_state("1: DOWN", "3: Disabled")
+    host.finds("warn", "port", "ethtool", "--dev", "auto")
+    host.remove("sys/class/infiniband")
+    host.set_memlock(65536, 65536)
+    host.finds("note", "device", "modprobe mlx5_ib", "--dev", "auto")
+    assert (host.advice, host.report["pinned_bytes"]) == ("auto", 0)
 
 
 def test_missing_parts(host):

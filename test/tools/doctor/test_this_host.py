@@ -11,7 +11,7 @@ from conftest import SOURCE, USAGES, need, run, set_up_for_real, unprivileged, u
 from rdmsg_doctor import doctor, hugepages
 
 
-@pytest.mark.parametrize("driver", ["shm", "tcp"])
+@pytest.mark.parametrize("driver", ["shm", "tcp", "auto", "shm+tcp"])
 def test_the_recommendation_works(tmp_path, driver):
     (tmp_path / "linked").symlink_to(SOURCE / "usertools/rdmsg-doctor")
     said = run(tmp_path / "linked", "--dev", f"{driver}, Max-Conns=16").stdout
@@ -43,6 +43,12 @@ def test_the_figure_is_enough_for_an_app_on_roce():
         "rate", "--count", 10, "--warmup", 0)
 
 
+def test_roce_among_several_is_sized_by_its_own_keys():
+    sized = json.loads(run("rdmsg-size", "--dev", "roce,mtu=512+verbs,dev=a,mtu=4k,port=2").stdout)
+    assert sized["driver"] == "roce+verbs"
+    assert [each["options"]["mtu"] for each in sized["devices"]] == ["512", "4096"]
+
+
 def test_it_sizes_without_a_device_or_locked_memory():
     report = json.loads(run("prlimit", "--memlock=65536", *unprivileged(), "rdmsg-doctor", "--json",
                             "--dev", "verbs,dev=absent", "--workers", 3, status=1).stdout)
@@ -57,6 +63,7 @@ def test_it_sizes_without_a_device_or_locked_memory():
     (doctor, ["--dev", "shm,ring=3m"], "power of two"),
     (doctor, ["--dev", "roce,ip=198.18.0.256/24"], "not an IPv4 address"),
     (hugepages, ["size", "--dev", "shm,fault_cut=sometimes"], "sometimes"),
+    (doctor, ["--dev", "tcp+shm+tcp"], "twice"),
     (doctor, ["--workers", "0"], "workers"),
     (doctor, ["--cpus", "3-1"], "3-1"),
     (doctor, ["--registered", "lots"], "lots"),
