@@ -566,7 +566,7 @@ struct rdmsg_conn_info {
 	uint64_t received;
 	char local_address[RDMSG_ADDRESS_MAX];
 	char peer_address[RDMSG_ADDRESS_MAX];
-	char device[RDMSG_DEVICE_NAME_MAX]; /**< That it is on, or last was; empty before that. */
+	char device[RDMSG_DEVICE_NAME_MAX]; /**< That it is on, or last was. */
 	/** Why it has no better path, as in "mlx5_0: port down". Empty if there could be none. */
 	char why[256];
 };

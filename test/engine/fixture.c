@@ -192,6 +192,9 @@ choose_cases(void)
 	rdmsg_close(engine);
 	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
 		cases_remove(queue_cases[i]);
+	/* It cuts one device again and again, which a connection with another soon shuns. */
+	if (strchr(given_spec, '+') != NULL)
+		cases_remove("resume_loses_and_repeats_no_message");
 }
 
 int

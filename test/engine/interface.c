@@ -100,9 +100,11 @@ CASE(list_options_with_values_that_parse_back)
 
 	for (; rdmsg_option_describe(engine, count, &info) == 0; count++) {
 		assert_true(info.help[0] != '\0' && info.range[0] != '\0');
-		assert_true(info.driver == NULL || strcmp(info.driver, rdmsg_driver(engine)) == 0);
+		assert_true(info.driver == NULL ||
+			    strstr(rdmsg_driver(engine), info.driver) != NULL);
 		assert_string_equal(option_named(NULL, info.name).name, info.name);
-		snprintf(spec, sizeof(spec), "%s,%s=%s", rdmsg_driver(engine), info.name,
+		snprintf(spec, sizeof(spec), "%s,%s=%s",
+			 info.driver != NULL ? info.driver : rdmsg_driver(engine), info.name,
 			 info.value);
 		if (rdmsg_spec_check(spec) != 0)
 			fail_msg("%s", rdmsg_last_error());

@@ -36,6 +36,17 @@ test('engine_on_tcp', engine_test, args: ['tcp', '127.0.0.1:0'], suite: 'engine'
 test('engine_on_queues', engine_test, args: [threaded_sim, ':0'], suite: 'engine', timeout: 300,
     priority: 1,
 )
+# Keys that a case adds go to the last device, which must be the one in use.
+test('engine_on_several', engine_test, args: ['tcp+shm', '127.0.0.1:0'], suite: ['engine', 'long'],
+    timeout: 300,
+)
+devices_test = executable('devices_test', 'devices.c', 'fixture.c',
+    include_directories: fault_includes,
+    dependencies: scenario_dep,
+)
+test('devices', devices_test, args: ['shm', 'engine-test:0'], suite: ['engine', 'threaded'],
+    timeout: 300,
+)
 test('engine_with_local_keys', engine_test,
     args: [threaded_sim + ',fault_needs_lkey=on,fault_police=abort', ':0'],
     env: {'RDMSG_TEST_FILTER': 'memory_*'},

@@ -157,6 +157,22 @@ CASE(devices_a_slow_answer_or_a_late_worker_costs_no_rdma)
 	await(is_on(link, 0));
 }
 
+CASE(devices_a_listener_that_hangs_up_is_not_asked_again_another_way)
+{
+	struct machine *client = add_machine(), *server = add_machine();
+	struct test_link *link = dial(client->node, machine_address(server, 0));
+	struct test_link *peer = await_request(link);
+
+	client->node->poll_flags = RDMSG_POLL_NO_SLOW;
+	await(peer->accepted);
+	run_for_ms(5);
+	test_link_abort(peer);
+	run_for_ms(5);
+	client->node->poll_flags = 0;
+	await_closed(link, RDMSG_REASON_DISCONNECTED);
+	assert_int_equal(server->node->link_count, 1);
+}
+
 CASE(devices_a_list_of_hosts_keeps_its_order)
 {
 	struct machine *client = add_machine(), *first = add_machine(), *second = add_machine();

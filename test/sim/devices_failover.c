@@ -168,6 +168,23 @@ CASE(failover_keeps_what_a_paused_connection_has_received)
 	assert_int_equal(pair.b->received, 2);
 }
 
+CASE(failover_again_and_again_is_no_loss_to_a_paused_connection)
+{
+	struct pair pair = connect_machines((struct machine_conf){0});
+
+	sim_host_unplug(client->nics[1], true);
+	test_link_pause(pair.b, true);
+	send_at_once(pair.a, 2, 100, TEST_SHAPE_PLAIN);
+	for (unsigned int i = 0; i < 3; i++) {
+		run_for_ms(PATIENCE_MS);
+		fail_qp(pair.a);
+		await_on(pair, ON_TCP);
+		await_on(pair, 0);
+	}
+	test_link_pause(pair.b, false);
+	finish_both(pair);
+}
+
 static uint64_t
 lose_data_on_first_network(struct sim_packet *packet, void *arg __rte_unused)
 {

@@ -253,6 +253,15 @@ let_time_pass(void)
 }
 
 static void
+unpause_all(const struct machine *machine)
+{
+	struct test_link *link;
+
+	TAILQ_FOREACH(link, &machine->node->open_links, in_open)
+		test_link_pause(link, false);
+}
+
+static void
 see_to_a_clean_end(struct pair pair)
 {
 	await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
@@ -264,10 +273,6 @@ see_to_a_clean_end(struct pair pair)
 		assert_int_equal(pair.a->closed.closed.reason, RDMSG_REASON_FORGOTTEN);
 		return;
 	}
-	if (pair.a->closed.type == 0 && pair.a->paused)
-		test_link_pause(pair.a, false);
-	if (pair.b->closed.type == 0 && pair.b->paused)
-		test_link_pause(pair.b, false);
 	if (!pair.a->traffic.then_finish || !pair.b->traffic.then_finish)
 		await(is_on_a_nic(pair.a) && is_on_a_nic(pair.b));
 	finish_both(pair);
@@ -300,6 +305,8 @@ run_storm(uint64_t seed)
 	}
 	for (unsigned int i = 0; i < MACHINES * NICS; i++)
 		mend(storm.machines[i / NICS], i % NICS);
+	for (unsigned int i = 0; i < MACHINES; i++)
+		unpause_all(storm.machines[i]);
 	world_set_stride(4 * RDMSG_MILLISECOND);
 	for (unsigned int i = 0; i < storm.pair_count; i++)
 		see_to_a_clean_end(storm.pairs[i]);

@@ -139,6 +139,8 @@ retire(struct control *control, unsigned int index, uint64_t now_ns)
 		return false;
 	worker_ctl_drop_device(control, index);
 	close_device(engine, dev);
+	MSG_LOG(NOTICE, "Device %s is closed, and will be used again once it works.",
+		engine->devices[index].facts.name);
 	own->hold_ns = own->hold_ns == 0 || now_ns - own->opened_ns > STEADY_NS
 			       ? FIRST_HOLD_NS
 			       : RTE_MIN(2 * own->hold_ns, MAX_HOLD_NS);

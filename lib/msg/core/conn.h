@@ -229,6 +229,7 @@ struct conn_choice {
 	uint8_t device_plus_one; /* that it was last established on */
 	uint8_t why[RDMSG_MAX_DEVICES]; /* a reason for each device that it passed over */
 
+	uint8_t told_plus_one; /* the device of its last PATH event */
 	bool is_trying; /* a candidate was picked, and its outcome is yet to be noted */
 	bool has_worked; /* that one */
 	bool is_exhausted; /* the round is over */
@@ -238,8 +239,8 @@ struct conn_choice {
 	uint8_t failure; /* the most telling reason of the round */
 	uint16_t tried[RDMSG_DIAL_ADDRESSES_MAX]; /* these two: a bit for each device */
 	uint16_t unproven[RDMSG_DIAL_ADDRESSES_MAX];
-	uint64_t round_ns; /* these two: since when */
-	uint64_t waiting_ns;
+	uint64_t round_ns; /* since when, on the clock now_ns */
+	uint64_t waiting_ns; /* likewise, on polled_ns */
 };
 
 /* What a connection is waiting for, and has been for how long. */

@@ -69,7 +69,7 @@ static void
 set_verdict(const struct rdmsg_worker *w, struct health *health, enum rdmsg_reason failure)
 {
 	health->has_verdict = true;
-	health->verdict_ns = w->ctx.polled_ns;
+	health->verdict_ns = w->ctx.now_ns;
 	health->failure = failure;
 }
 

@@ -8,7 +8,7 @@
 
 #include "msg/core/worker.h"
 
-/* Times are on the clock polled_ns. */
+/* Times are on the clock polled_ns, but for the verdict's, which is on now_ns. */
 struct health {
 	uint64_t key;
 	uint64_t used_ns;

@@ -156,7 +156,9 @@ resume_interrupt(struct rdmsg_worker *w, struct conn *c)
 		return;
 	COUNT(&w->ctx, interruptions, 1);
 	/* If the application has not yet seen the last one end, the two become one. */
-	if (!event_withdraw(c, RDMSG_EVENT_RESUMED))
+	if (event_withdraw(c, RDMSG_EVENT_RESUMED))
+		event_withdraw(c, RDMSG_EVENT_PATH);
+	else
 		event_raise(w, c, RDMSG_EVENT_INTERRUPTED);
 }
 
@@ -255,6 +257,9 @@ resume_write_terms(const struct rdmsg_worker *w, struct conn *c, struct handshak
 		terms->data_length = 0;
 		c->resume.ticket.attempt += c->setup.dialled;
 	}
+	/* As on a path that still had them: its application has messages to take first. */
+	if (c->parked != NULL)
+		terms->credits = 0;
 	terms->ticket = c->resume.ticket;
 	terms->ticket.arrived = c->path->arrived;
 	terms->ticket.incarnation = c->setup.peer_incarnation;

@@ -88,7 +88,7 @@ begin_round(const struct rdmsg_worker *w, struct conn_choice *choice, bool is_fi
 	choice->is_first_round = is_first;
 	choice->failure = 0;
 	choice->tier = NO_TIER;
-	choice->round_ns = w->ctx.polled_ns;
+	choice->round_ns = w->ctx.now_ns;
 }
 
 void
@@ -97,6 +97,7 @@ choice_init(struct rdmsg_worker *w, struct conn *c)
 	struct conn_choice *choice = choice_of(w, c);
 
 	__atomic_store_n(&choice->device_plus_one, 0, __ATOMIC_RELAXED);
+	choice->told_plus_one = 0;
 	choice->is_trying = false;
 	begin_round(w, choice, true);
 }
@@ -118,7 +119,7 @@ note_outcome(struct rdmsg_worker *w, struct conn *c)
 	if (c->resume.agreed)
 		health_note_lost(w, health_of(w, c, last), reason);
 	/* The listener itself has answered, or has let the request wait, and would again. */
-	else if (reason == RDMSG_REASON_PEER_FULL ||
+	else if (reason == RDMSG_REASON_PEER_FULL || reason == RDMSG_REASON_DISCONNECTED ||
 		 (reason == RDMSG_REASON_EXPIRED && rank_of(w, last.device) == RDMSG_RANK_MEMORY))
 		choice->tried[last.address] = UINT16_MAX;
 }
@@ -164,7 +165,7 @@ judge(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 	health = health_of(w, c, at);
 	if (health->has_verdict && (health->verdict_ns > choice->round_ns ||
 				    (!c->resume.agreed && health->failure == 0 &&
-				     now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS)))
+				     w->ctx.now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS)))
 		return take_verdict(w, c, at, health);
 	if (choice->is_first_round && health->failure != 0 &&
 	    (now_ns < health->hold_ns || (health->is_slow && now_ns < health->retry_ns)))
@@ -347,12 +348,13 @@ choice_note_up(struct rdmsg_worker *w, struct conn *c)
 	FOR_EACH_DEVICE(d, w->engine)
 		if (!c->setup.dialled)
 			set_why(choice, d, worker_device_fault(w, d));
+	if (choice->told_plus_one != device + 1)
+		event_raise(w, c, RDMSG_EVENT_PATH);
 	if (choice->device_plus_one == device + 1)
 		return;
 	__atomic_store_n(&choice->device_plus_one, device + 1, __ATOMIC_RELAXED);
 	COUNT(&w->ctx, path_moves, !is_first);
 	history_note(w, c, STEP_PATH, device);
-	event_raise(w, c, RDMSG_EVENT_PATH);
 	conn_describe_why(w, c - w->conns, why, sizeof(why));
 	view_plain_text(peer, sizeof(peer), c->setup.peer);
 	if (log_limit_allows(&w->path_log_limit, w->ctx.tick_ns))
@@ -360,6 +362,15 @@ choice_note_up(struct rdmsg_worker *w, struct conn *c)
 			  "Worker %u: Connection %#" PRIx64 " with %s %s %s%s%s%s.", w->ctx.id,
 			  c->handle, peer, is_first ? "is on" : "has moved to", name,
 			  why[0] != '\0' ? " (" : "", why, why[0] != '\0' ? ")" : "");
+}
+
+void
+choice_report(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_event *event)
+{
+	struct conn_choice *choice = choice_of(w, c);
+
+	choice->told_plus_one = choice->device_plus_one;
+	conn_describe_device(w, c - w->conns, event->path.device);
 }
 
 /* Only the user's own addresses are taken as equals: a NIC behind another may be a slower one. */
@@ -384,7 +395,8 @@ look_at(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 
 	if (now_ns < health->hold_ns)
 		return failure != 0 ? failure : RDMSG_REASON_DISCONNECTED;
-	if (health->has_verdict && failure == 0 && now_ns - health->verdict_ns < FRESH_FOR_MOVE_NS)
+	if (health->has_verdict && failure == 0 &&
+	    w->ctx.now_ns - health->verdict_ns < FRESH_FOR_MOVE_NS)
 		return 0;
 	if (!health->is_probing && now_ns >= health->retry_ns)
 		probe_start(w, PROBE_BACKGROUND, c, c->resume.addresses[at.address], at.device);

@@ -478,7 +478,6 @@ join_path(struct rdmsg_worker *w, struct conn *c)
 
 	if (rc != 0)
 		return rc;
-	conn_drop_parked(w, c);
 	if (c->setup.dialled) {
 		mailbox_send(w, &(struct cm_cmd){CM_CMD_ESTABLISH, c->cm.slot});
 		setup_complete(w, c);
@@ -487,6 +486,7 @@ join_path(struct rdmsg_worker *w, struct conn *c)
 		agree_on_resuming(w, c, NULL);
 		send_terms(w, c);
 	}
+	conn_drop_parked(w, c);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 /* Writes the events that a poll returns. */
 #include "msg/close/close.h"
 #include "msg/data/data.h"
+#include "msg/setup/setup.h"
 #include "msg/worker/worker.h"
 
 _Static_assert(sizeof(struct rdmsg_event) == 96, "an event's size is fixed for ever");
@@ -25,7 +26,7 @@ report(struct rdmsg_worker *w, struct conn *c, struct rdmsg_event *event)
 	if (event->type == RDMSG_EVENT_INTERRUPTED)
 		event->interrupted.reason = c->resume.cause;
 	if (event->type == RDMSG_EVENT_PATH)
-		conn_describe_device(w, c - w->conns, event->path.device);
+		choice_report(w, c, event);
 	if (event->type == RDMSG_EVENT_REQUEST || event->type == RDMSG_EVENT_CONNECTED)
 		describe_peer(c, event);
 	if (event->type == RDMSG_EVENT_CONNECTED)
