@@ -45,6 +45,8 @@ begin_frame(struct tcp_path *p, const struct rdmsg_target *target)
 		return tcp_fail_protocol(p, "an impossible frame");
 	if (!take_report(p, header))
 		return false;
+	if (header->kind != TCP_CONTROL)
+		tcp_note_active(p->base.group);
 	switch (header->kind) {
 	case TCP_MESSAGES:
 		return tcp_rx_expect(p, target->length);

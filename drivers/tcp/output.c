@@ -140,7 +140,7 @@ tcp_frame_send(struct tcp_path *p, enum tcp_kind kind, const struct rdmsg_target
 	memcpy(frame->stage, &header, sizeof(header));
 	COUNT(path_ctx(&p->base), tx_doorbells, 1);
 	if (kind != TCP_CONTROL)
-		tcp_group_of(p->base.group)->sent_ns = path_ctx(&p->base)->now_ns;
+		tcp_note_active(p->base.group);
 	sent = write_pieces(p, frame->pieces, frame->count, length);
 	if (likely(sent == length))
 		return;

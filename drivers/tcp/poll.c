@@ -9,7 +9,7 @@
 #define EXPECT_NS (100 * RDMSG_MICROSECOND)
 #define POLLS_PER_ASKING 4
 #define IDLE_AFTER_NS RDMSG_MILLISECOND
-#define IDLE_ASKING_NS (25 * RDMSG_MICROSECOND)
+#define IDLE_REST_NS (100 * RDMSG_MICROSECOND)
 
 static void
 tell_news(struct tcp_path *p)
@@ -101,18 +101,13 @@ ask_the_kernel(struct tcp_group *g)
 }
 
 /* A system call in every poll would cost another transport's busy paths much of their rate. */
-static bool
-stands_back(struct tcp_group *g)
+static void
+rest_if_idle(struct tcp_group *g)
 {
 	const struct worker_ctx *ctx = g->base.ctx;
 
-	if (!ctx->is_mixed || ctx->now_ns - RTE_MAX(g->sent_ns, g->latest_ns) < IDLE_AFTER_NS ||
-	    !list_is_empty(&g->ready))
-		return false;
-	if (ctx->now_ns < g->next_asking_ns)
-		return true;
-	g->next_asking_ns = ctx->now_ns + IDLE_ASKING_NS;
-	return false;
+	if (ctx->is_mixed && ctx->now_ns - g->active_ns >= IDLE_AFTER_NS)
+		g->base.due_ns = ctx->now_ns + IDLE_REST_NS;
 }
 
 bool
@@ -123,14 +118,14 @@ tcp_poll(struct path_group *group)
 	uint32_t moved = 0;
 
 	tell_what_was_taken(g);
-	if (stands_back(g))
-		return false;
 	if (!is_worth_a_guess(g))
 		ask_the_kernel(g);
 	else if (guess(g))
 		return true;
-	if (list_is_empty(&g->ready))
+	if (list_is_empty(&g->ready)) {
+		rest_if_idle(g);
 		return !list_is_empty(&group->ctx->readable);
+	}
 	last = g->ready.prev;
 	for (unsigned int turns = 0; turns < POLL_PATHS && moved < POLL_BYTES; turns++) {
 		struct tcp_path *p = LIST_FRONT(&g->ready, struct tcp_path, ready_link);
@@ -152,6 +147,6 @@ tcp_arm(struct path_group *group)
 	if (group->failure != 0)
 		return UINT64_MAX;
 	tell_what_was_taken(g);
-	g->next_asking_ns = 0;
+	group->due_ns = 0;
 	return list_is_empty(&g->ready) ? UINT64_MAX : group->ctx->now_ns;
 }

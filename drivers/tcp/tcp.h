@@ -139,8 +139,7 @@ struct tcp_group {
 	struct list untold; /* those whose messages were taken since the last poll */
 	struct tcp_path *latest; /* to have input, unless others had too */
 	uint64_t latest_ns;
-	uint64_t sent_ns; /* when it last sent what may be answered */
-	uint64_t next_asking_ns;
+	uint64_t active_ns; /* when any but a control frame last came or went */
 	uint32_t guesses;
 	struct tcp_path *paths;
 	uint64_t counters[TCP_COUNTERS];
@@ -172,6 +171,13 @@ static inline uint32_t
 tcp_ring_size(const struct tcp_path *p)
 {
 	return tcp_dev_of(p->base.group->dev)->options.ring_size;
+}
+
+static inline void
+tcp_note_active(struct path_group *group)
+{
+	tcp_group_of(group)->active_ns = group->ctx->now_ns;
+	group->due_ns = 0;
 }
 
 static inline bool

@@ -120,6 +120,7 @@ struct path_group {
 	struct worker_ctx *ctx;
 	struct rdmsg_dev *dev;
 	struct path_group *next; /* the worker's: the next that it polls */
+	uint64_t due_ns; /* while ctx->is_mixed, it may ask not to be polled before */
 	unsigned int device; /* dev->index, which outlasts dev */
 	uint32_t failure; /* a reason, once all of its paths must close */
 	uint64_t lag_ns; /* what came within so long may still wait behind other paths' input */

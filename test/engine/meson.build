@@ -72,6 +72,8 @@ foreach name, device : {
     )
 endforeach
 
+benchmark('idle_device', executable('idle_device', 'idle_device.c', dependencies: test_dep))
+
 check_docs = find_program('check_docs.py')
 doc_dir = meson.project_source_root() / 'doc'
 print_reference = executable('print_reference', 'reference.c', dependencies: rdmsg_dep)

@@ -177,7 +177,8 @@ poll_groups(struct rdmsg_worker *w)
 	bool busy = false;
 
 	for (struct path_group *group = w->group; group != NULL; group = group->next)
-		busy |= poll_group(w, group);
+		if (likely(w->ctx.now_ns >= group->due_ns))
+			busy |= poll_group(w, group);
 	return busy;
 }
 
