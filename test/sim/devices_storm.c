@@ -42,7 +42,6 @@ fire(const struct machine *machine, unsigned int device, enum fault_kind kind)
 		fault_fire(dev, kind, 0);
 }
 
-/* A worker needs some device, so tcp is only ever cut. */
 static void
 strike(const struct machine *machine, unsigned int nic, enum blow blow)
 {
@@ -92,7 +91,7 @@ answered_peer(const struct test_link *link)
 	struct test_link *peer, *found = NULL;
 
 	for (unsigned int i = 0; i < scenario_node_count; i++)
-		TAILQ_FOREACH(peer, &scenario_nodes[i]->open_links, in_open)
+		TAILQ_FOREACH(peer, &scenario_nodes[i]->links, in_all)
 			if (peer->id == link->id && !peer->dialled && peer->connected.type != 0)
 				found = peer;
 	return found;
@@ -189,6 +188,7 @@ CASE_CALL(a_network_is_cut_one_way_at_every_step, strike_at_every_step(ONE_WAY))
 CASE_CALL(a_nic_keeps_its_qps_at_every_step, strike_at_every_step(REMOVAL))
 
 static struct storm {
+	bool is_wild; /* there are aborts, ends that soon give up, and workers that lose tcp too */
 	struct machine *machines[MACHINES];
 	struct pair pairs[MAX_PAIRS];
 	unsigned int pair_count;
@@ -204,7 +204,9 @@ dial_at_random(void)
 
 	snprintf(list, sizeof(list), "%s,%s", address,
 		 machine_address(storm.machines[second], roll(NICS)));
-	if (first != from && second != from && storm.pair_count < MAX_PAIRS)
+	if (first != from && second != from && storm.pair_count < MAX_PAIRS &&
+	    storm.machines[from]->node->failure.type == 0 &&
+	    storm.machines[from]->node->worker->free_count > 0)
 		storm.pairs[storm.pair_count++].a = dial(storm.machines[from]->node, list);
 }
 
@@ -213,14 +215,21 @@ act_at_random(struct pair *pair)
 {
 	struct test_link *own, *peer;
 
+	if (storm.is_wild && pair->a->closed.type == 0 && !pair->a->aborted && roll(500) == 0 &&
+	    query(pair->a).state != RDMSG_CONN_ESTABLISHED)
+		test_link_abort(pair->a);
 	if (pair->b == NULL)
 		pair->b = answered_peer(pair->a);
 	if (pair->b == NULL || pair->a->connected.type == 0)
 		return;
 	own = roll(2) == 0 ? pair->a : pair->b;
 	peer = own == pair->a ? pair->b : pair->a;
-	if (own->closed.type != 0)
+	if (own->closed.type != 0 || own->aborted)
 		return;
+	if (storm.is_wild && roll(2000) == 0) {
+		test_link_abort(own);
+		return;
+	}
 	switch (roll(8)) {
 	case 0:
 		test_link_pause(own, !own->paused);
@@ -279,43 +288,77 @@ see_to_a_clean_end(struct pair pair)
 	forget_other_requests(pair);
 }
 
-static void
-run_storm(uint64_t seed)
+static const char *
+draw_keys(void)
 {
-	bool one_network;
+	static const char *const keys[] = {KEYS, KEYS ",srq=off", KEYS ",patience=100ms",
+					   KEYS ",resume=off", KEYS ",copy=always"};
 
-	world_begin(seed);
-	dice = seed;
-	storm = (struct storm){0};
-	one_network = roll(3) == 0;
+	return keys[roll(storm.is_wild ? RTE_DIM(keys) : 2)];
+}
+
+static void
+rage(void)
+{
+	bool one_network = roll(3) == 0;
+
 	allow_dead_devices();
-	for (unsigned int i = 0; i < MACHINES; i++)
-		storm.machines[i] = add_machine(roll(2) == 0 ? KEYS : KEYS ",srq=off", NIC_KEYS,
-						"fault=none", .one_network = one_network);
+	for (unsigned int i = 0; i < MACHINES; i++) {
+		const char *keys = draw_keys();
+
+		storm.machines[i] =
+			add_machine(keys, NIC_KEYS, "fault=none", .one_network = one_network);
+	}
 	for (unsigned int i = 0; i < BLOWS; i++) {
 		const struct machine *machine = storm.machines[roll(MACHINES)];
 		unsigned int nic = roll(NICS);
 
 		dial_at_random();
 		let_time_pass();
-		if (roll(3) == 0)
+		if (storm.is_wild && roll(8) == 0)
+			fire(machine, ON_TCP, FAULT_REMOVAL);
+		else if (roll(3) == 0)
 			mend(machine, nic);
 		else
 			strike(machine, nic, roll(BLOW_KINDS));
 	}
 	for (unsigned int i = 0; i < MACHINES * NICS; i++)
 		mend(storm.machines[i / NICS], i % NICS);
-	for (unsigned int i = 0; i < MACHINES; i++)
-		unpause_all(storm.machines[i]);
 	world_set_stride(4 * RDMSG_MILLISECOND);
-	for (unsigned int i = 0; i < storm.pair_count; i++)
-		see_to_a_clean_end(storm.pairs[i]);
-	for (unsigned int i = 0; i < MACHINES; i++)
-		await(rdmsg_tx_in_flight(storm.machines[i]->node->engine) == 0);
-	world_audit();
 }
 
-CASE(storms_of_failures_lose_nothing_and_end_on_rdma)
+static void
+await_nothing_in_flight(void)
+{
+	for (unsigned int i = 0; i < MACHINES; i++)
+		await(rdmsg_tx_in_flight(storm.machines[i]->node->engine) == 0 ||
+		      storm.machines[i]->node->failure.type != 0);
+}
+
+static void
+calm_down(void)
+{
+	for (unsigned int i = 0; i < MACHINES; i++)
+		unpause_all(storm.machines[i]);
+	for (unsigned int i = 0; i < storm.pair_count; i++)
+		see_to_a_clean_end(storm.pairs[i]);
+	await_nothing_in_flight();
+}
+
+/* Any connection may have closed, so it is the audit that judges: counts, order and leaks. */
+static void
+break_off(void)
+{
+	world_allow("worker_failed");
+	await(scenario_wind_down());
+	await_nothing_in_flight();
+	for (unsigned int i = 0; i < storm.pair_count; i++)
+		forget_other_requests(
+			(struct pair){storm.pairs[i].a, answered_peer(storm.pairs[i].a)});
+}
+
+static void
+run_storms(bool is_wild)
 {
 	const char *seeds = getenv("RDMSG_TEST_SEEDS");
 	char *dots = NULL;
@@ -324,7 +367,15 @@ CASE(storms_of_failures_lose_nothing_and_end_on_rdma)
 
 	for (uint64_t seed = first; seed <= last; seed++) {
 		printf("Seed %" PRIu64 "\n", seed);
-		run_storm(seed);
+		world_begin(seed);
+		dice = seed;
+		storm = (struct storm){is_wild};
+		rage();
+		(is_wild ? break_off : calm_down)();
+		world_audit();
 	}
 	world_begin(1);
 }
+
+CASE_CALL(storms_of_failures_lose_nothing_and_end_on_rdma, run_storms(false))
+CASE_CALL(storms_that_close_connections_leak_nothing, run_storms(true))
