@@ -267,7 +267,18 @@ CASE(failover_learns_that_the_peer_has_restarted)
 	await_closed(pair.a, RDMSG_REASON_PEER_RESTARTED);
 }
 
-CASE(failover_gives_up_when_no_path_is_left)
+static uint64_t
+pass_only_probes(struct sim_packet *packet, void *arg __rte_unused)
+{
+	struct handshake hello;
+
+	if (packet->type != SIM_CM_REQUEST)
+		return 0;
+	assert_int_equal(wire_handshake_decode(packet->data, packet->length, &hello), 0);
+	return hello.features & WIRE_FEATURE_PROBE ? 0 : SIM_NEVER;
+}
+
+CASE(failover_that_fails_leaves_what_had_arrived)
 {
 	struct pair pair = connect_machines((struct machine_conf){.no_tcp = true});
 
@@ -275,7 +286,7 @@ CASE(failover_gives_up_when_no_path_is_left)
 	send_at_once(pair.b, 2, 100, TEST_SHAPE_PLAIN);
 	run_for_ms(5);
 	sim_net_cut(client->nics[0], 0);
-	sim_net_block(server->nics[1], 0);
+	sim_net_set_filter(pass_only_probes, NULL);
 	await_closed(pair.b, RDMSG_REASON_GAVE_UP);
 	test_link_pause(pair.a, false);
 	await_closed(pair.a, RDMSG_REASON_GAVE_UP);
