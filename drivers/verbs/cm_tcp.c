@@ -52,6 +52,7 @@ cm_open(struct verbs_dev *dev)
 	dev->cm_state = malloc(sizeof(struct cm_tcp));
 	if (dev->cm_state == NULL)
 		return verbs_fail(dev, ENOMEM, "start set-up over TCP");
+	dev->base.caps.sets_up_apart = true;
 	dev->ops.cm_listen = cm_listen;
 	dev->ops.cm_resolve = cm_resolve;
 	return cm_tcp_open(dev->cm_state, &dev->base, &user, &dev->ops);

@@ -120,6 +120,12 @@ choose_port(struct verbs_dev *dev)
 			return 0;
 		}
 	}
+	/* A node must be able to start during the very outage that its other devices are for. */
+	if (dev->base.env.siblings != NULL && dev->options->dev[0] != '\0') {
+		dev->port = wanted != RDMSG_OPTION_AUTO ? wanted : 1;
+		dev->base.opened_down = true;
+		return 0;
+	}
 	return rdmsg_fail(ENETDOWN,
 			  "The RDMA device %s has no active port%s: bring its link up, and see "
 			  "'rdma link'.",

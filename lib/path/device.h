@@ -86,6 +86,8 @@ struct rdmsg_dev_caps {
 	bool needs_lkey; /* false: any local memory will do, and lkeys are ignored */
 	bool last_wqe_event; /* a QP on an SRQ is known to raise LAST_WQE after RTR, then ERR */
 	bool flushes_receives; /* a QP's own receives are known to complete in ERR */
+	bool sets_up_apart; /* a handshake goes another way than data, and so says nothing of that
+			     */
 };
 
 struct rdmsg_dev_counter {
@@ -102,6 +104,7 @@ struct rdmsg_dev {
 	struct rdmsg_dev_env env;
 	char name[RDMSG_DEV_NAME_SIZE]; /* for logs: "mlx5_0" */
 	unsigned int index; /* among the engine's, which sets it */
+	bool opened_down; /* it has siblings, and no port is up until an event says so */
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
 	unsigned int counter_count;

@@ -27,7 +27,7 @@ int rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
 		     const struct rdmsg_option_table *own_table, void *own_values);
 
 /* The two steps of that. This one leaves the caller's own values as they are. */
-int rdmsg_spec_begin(struct rdmsg_spec *spec, const char *driver,
+int rdmsg_spec_begin(struct rdmsg_spec *spec, const char *name,
 		     const struct rdmsg_option_table *own_table, void *own_values);
 /* Gives each of "key=value,...", or NULL, to all the specs that have the key. One must. */
 int rdmsg_spec_apply(struct rdmsg_spec *specs, unsigned int count, const char *text);

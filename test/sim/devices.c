@@ -65,15 +65,10 @@ CASE_CALL(devices_revoke_holds_on_the_second_nic, use_revoked_key(1, false))
 CASE_CALL(devices_revoke_holds_for_a_key_that_was_looked_up, use_revoked_key(1, true))
 CASE_CALL(devices_revoke_holds_on_tcp, use_revoked_key(ON_TCP, true))
 
-static uint64_t
-lose_data(struct sim_packet *packet, void *arg __rte_unused)
-{
-	return packet->type < SIM_CM_REQUEST ? SIM_NEVER : 0;
-}
-
 CASE(devices_a_network_that_takes_only_handshakes_is_passed_over)
 {
-	struct machine *client = add_machine(), *server = add_machine();
+	struct machine *client = add_machine(.nic_keys = APART),
+		       *server = add_machine(.nic_keys = APART);
 	uint64_t start_ns;
 	struct pair pair;
 
@@ -126,6 +121,22 @@ CASE(devices_an_end_with_several_talks_to_an_end_with_one)
 	}
 }
 
+CASE(devices_a_nic_with_no_link_at_the_start_is_used_once_it_has_one)
+{
+	struct machine *client, *server = add_machine(.keys = RESUMABLE);
+	struct pair pair;
+
+	sim_port_set(server->nics[1] + 1, 0, false);
+	client = add_machine(.keys = RESUMABLE);
+	pair = connect_to(client->node, machine_address(server, 0));
+	await_on(pair, 1);
+	sim_host_unplug(client->nics[1], true);
+	await_on(pair, ON_TCP);
+	assert_why(pair.a, "sim3: port down");
+	sim_port_set(client->nics[0], 0, true);
+	await_on(pair, 0);
+}
+
 CASE(devices_a_dial_to_nobody_says_so)
 {
 	struct machine *client = add_machine(), *other = add_machine(.no_tcp = true);
@@ -140,7 +151,7 @@ CASE(devices_a_dial_to_nobody_says_so)
 CASE(devices_a_slow_answer_or_a_late_worker_costs_no_rdma)
 {
 	struct machine *client = add_machine(), *server = add_machine();
-	struct machine *late = add_machine(.no_tcp = true);
+	struct machine *late = add_machine();
 	struct test_link *link;
 
 	server->node->undecided = late->node->frozen = true;

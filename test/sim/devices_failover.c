@@ -193,7 +193,7 @@ lose_data_on_first_network(struct sim_packet *packet, void *arg __rte_unused)
 
 CASE(failback_probes_for_ever_and_never_moves_to_a_path_that_loses_data)
 {
-	struct pair pair = connect_machines((struct machine_conf){0});
+	struct pair pair = connect_machines((struct machine_conf){.nic_keys = APART});
 	uint64_t probes, start_ns;
 
 	sim_net_set_filter(lose_data_on_first_network, NULL);

@@ -143,8 +143,9 @@ connect_somehow(const struct machine *client, const char *address)
 static bool
 play(enum blow blow, bool at_client, unsigned int at)
 {
-	struct machine *client = add_machine(KEYS, NIC_KEYS, "fault=none");
-	struct machine *server = add_machine(KEYS, NIC_KEYS, "fault=none");
+	const char *nic_keys = blow == UNPLUG || blow == ONE_WAY ? NIC_KEYS "," APART : NIC_KEYS;
+	struct machine *client = add_machine(KEYS, nic_keys, "fault=none");
+	struct machine *server = add_machine(KEYS, nic_keys, "fault=none");
 	struct pair pair;
 
 	allow_dead_devices();
@@ -300,6 +301,7 @@ draw_keys(void)
 static void
 rage(void)
 {
+	const char *nic_keys = roll(2) == 0 ? NIC_KEYS "," APART : NIC_KEYS;
 	bool one_network = roll(3) == 0;
 
 	allow_dead_devices();
@@ -307,7 +309,7 @@ rage(void)
 		const char *keys = draw_keys();
 
 		storm.machines[i] =
-			add_machine(keys, NIC_KEYS, "fault=none", .one_network = one_network);
+			add_machine(keys, nic_keys, "fault=none", .one_network = one_network);
 	}
 	for (unsigned int i = 0; i < BLOWS; i++) {
 		const struct machine *machine = storm.machines[roll(MACHINES)];

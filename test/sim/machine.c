@@ -53,6 +53,12 @@ machine_address(const struct machine *machine, unsigned int nic)
 	return text;
 }
 
+uint64_t
+lose_data(struct sim_packet *packet, void *arg __rte_unused)
+{
+	return packet->type < SIM_CM_REQUEST ? SIM_NEVER : 0;
+}
+
 struct machine *
 machine_of(const struct test_link *link)
 {

@@ -8,6 +8,7 @@
 #define NICS 2
 #define ON_TCP NICS
 #define AREA 3000
+#define APART "sim_apart=on" /* for nic_keys */
 
 struct machine_conf {
 	const char *keys; /* the engine's */
@@ -31,6 +32,9 @@ struct machine *add_configured_machine(struct machine_conf conf);
 
 /* Good until the test ends. */
 const char *machine_address(const struct machine *machine, unsigned int nic);
+
+/* A filter, for a network that takes handshakes and nothing else. */
+uint64_t lose_data(struct sim_packet *packet, void *arg);
 
 struct machine *machine_of(const struct test_link *link);
 

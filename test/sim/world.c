@@ -114,14 +114,13 @@ static const char *
 spec_on(unsigned int host, const char *keys)
 {
 	static char spec[2048];
+	bool has_several = keys != NULL && strchr(keys, '+') != NULL;
 
-	if (keys != NULL && strchr(keys, '+') != NULL)
-		snprintf(spec, sizeof(spec), "%s", keys);
-	else if (keys != NULL && strncmp(keys, "sim,", strlen("sim,")) == 0)
+	if (keys != NULL && !has_several && strncmp(keys, "sim,", strlen("sim,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,sim_host=%u", keys, host);
 	else if (keys != NULL && strncmp(keys, "roce,", strlen("roce,")) == 0)
 		snprintf(spec, sizeof(spec), "%s,%s", keys, ether_plug_in(host));
-	else if (keys != NULL && (strncmp(keys, "shm,", strlen("shm,")) == 0 ||
+	else if (keys != NULL && (has_several || strncmp(keys, "shm,", strlen("shm,")) == 0 ||
 				  strncmp(keys, "tcp,", strlen("tcp,")) == 0))
 		snprintf(spec, sizeof(spec), "%s", keys);
 	else

@@ -15,7 +15,7 @@ bool control_is_manual(const struct control *control);
 int control_step(struct control *control);
 
 /* devices.c. Opens one of the engine's devices, and registers all memory with it. */
-int device_open(struct rdmsg *engine, unsigned int device);
+int device_open(struct rdmsg *engine, unsigned int index);
 
 /* Tells it that there are commands, or that a dead device has lost a group. */
 void control_wake(struct control *control);

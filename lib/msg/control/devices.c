@@ -58,6 +58,9 @@ device_open(struct rdmsg *engine, unsigned int index)
 	}
 	if (device->facts.ops == NULL)
 		device->facts = *dev;
+	__atomic_store_n(&device->is_down, dev->opened_down, __ATOMIC_RELAXED);
+	if (dev->opened_down)
+		MSG_LOG(WARNING, "Device %s has no link, and will be used once it has.", dev->name);
 	for (const struct pool_entry *at = engine->pools; at != NULL; at = at->next)
 		if (at->share.length != 0 && dev->ops->share_add != NULL)
 			dev->ops->share_add(dev, &at->share);
@@ -168,7 +171,6 @@ reopen(struct control *control, unsigned int index, uint64_t now_ns)
 	}
 	MSG_LOG(NOTICE, "Device %s is back.", device->facts.name);
 	own->opened_ns = now_ns;
-	__atomic_store_n(&device->is_down, false, __ATOMIC_RELAXED);
 	revive(control, index);
 	return true;
 }

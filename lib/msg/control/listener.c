@@ -250,24 +250,30 @@ hand_over_resume(struct control *control, const struct handshake *hello,
 		return RDMSG_REASON_FORGOTTEN;
 	if (control->by_worker[hello->worker]->free_slot == 0)
 		return RDMSG_REASON_PEER_FULL;
-	worker_ctl_take_request(control, control->by_worker[hello->worker], 0, false, event);
+	worker_ctl_take_request(control, control->by_worker[hello->worker], 0, 0, event);
 	return 0;
 }
 
-/* A refusal tells the prober as much as a release without probes would: who is here. */
+/* Where a handshake goes the way that data would, it is proof enough: FORGOTTEN says "here". */
 static int
 hand_over_probe(struct control *control, const struct listener *listener,
 		const struct handshake *hello, const struct rdmsg_dev_event *event)
 {
+	const struct rdmsg_dev *dev = event->id->dev;
+	const struct device *device = &control->engine->devices[dev->index];
 	uint16_t worker = hello->worker != 0 ? hello->worker : find_member(listener, 0)->worker;
 	struct worker_ctl *ctl = worker <= MAX_WORKER_ID ? control->by_worker[worker] : NULL;
 
 	if (hello->ticket.incarnation != 0 &&
 	    hello->ticket.incarnation != control->engine->incarnation)
 		return RDMSG_REASON_PEER_RESTARTED;
-	if (!engine_has_choice(control->engine) || ctl == NULL || ctl->free_slot == 0)
+	if (device->is_down || device_is_dead(control->engine, dev->index))
+		return RDMSG_REASON_SETUP_FAILED;
+	if (!dev->caps.sets_up_apart || !engine_has_choice(control->engine) || ctl == NULL)
 		return RDMSG_REASON_FORGOTTEN;
-	worker_ctl_take_request(control, ctl, 0, false, event);
+	if (ctl->probes == MAX_PROBES_ANSWERED || ctl->free_slot == 0)
+		return RDMSG_REASON_PEER_FULL;
+	worker_ctl_take_request(control, ctl, 0, REQUEST_PROBE, event);
 	return 0;
 }
 
@@ -303,7 +309,7 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 	list_remove(&member->node);
 	list_append(&listener->members, &member->node);
 	worker_ctl_take_request(control, control->by_worker[member->worker], member->number,
-				listener->is_everywhere, event);
+				listener->is_everywhere ? REQUEST_NAMES_ADDRESSES : 0, event);
 	return 0;
 }
 

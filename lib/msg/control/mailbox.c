@@ -63,7 +63,7 @@ mailbox_receive(struct rdmsg_worker *w, struct cm_event *event)
 {
 	if (!mailbox_ready(w) || rte_ring_sc_dequeue_elem(w->cm_events, event, sizeof(*event)) != 0)
 		return false;
-	w->mailbox->requests += event->type == RDMSG_DEV_REQUEST;
+	w->mailbox->requests += event->type == RDMSG_DEV_REQUEST && !event->is_probe;
 	return true;
 }
 

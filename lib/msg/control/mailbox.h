@@ -14,6 +14,8 @@
 #include "path/context.h"
 #include "path/wire.h"
 
+#define MAX_PROBES_ANSWERED 8 /* by one worker at once */
+
 enum cm_cmd_type {
 	CM_CMD_RESOLVE,
 	CM_CMD_CONNECT,
@@ -52,7 +54,8 @@ struct cm_event {
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
 	uint32_t refused; /* TALLY: requests that were refused without the worker */
 	uint32_t port_events; /* TALLY */
-	uint32_t device;
+	bool is_probe; /* REQUEST */
+	uint16_t device;
 	uint32_t closes; /* of the device, before this */
 	uint64_t tag;
 	struct rdmsg_route route;

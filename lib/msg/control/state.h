@@ -20,6 +20,7 @@ struct cm_slot {
 	bool unanswered;
 	bool ended;
 	bool is_quiet;
+	bool is_probe;
 	bool names_addresses; /* its welcome is to have the other addresses of this end */
 };
 
@@ -36,7 +37,8 @@ struct worker_ctl {
 	struct list backlog;
 	uint32_t max_conns;
 	uint32_t free_slot; /* the first that a request can take, or 0 */
-	uint32_t requests; /* sent to the worker */
+	uint32_t requests; /* sent to the worker, other than probes */
+	uint32_t probes; /* that have a slot */
 	uint32_t room; /* these two: see struct mailbox */
 	int wake_fd;
 	uint32_t refused; /* these two: counts not yet sent to the worker */
@@ -82,8 +84,12 @@ void worker_ctl_destroy(struct control *control, uint16_t worker);
 int worker_ctl_serve(struct control *control, struct worker_ctl *ctl);
 bool worker_ctl_reserve_backlog(struct control *control);
 bool worker_ctl_has_room(const struct worker_ctl *ctl);
+enum request_flag {
+	REQUEST_PROBE = 1 << 0,
+	REQUEST_NAMES_ADDRESSES = 1 << 1,
+};
 void worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_t listener,
-			     bool names_addresses, const struct rdmsg_dev_event *event);
+			     unsigned int flags, const struct rdmsg_dev_event *event);
 /* One of a cm_id, a QP or a lane; or DEVICE_FATAL. */
 void worker_ctl_route_event(struct control *control, unsigned int device,
 			    const struct rdmsg_dev_event *event);
@@ -99,7 +105,7 @@ size_t addresses_encode(const struct control *control, uint8_t bytes[WIRE_ADDRES
 /* devices.c */
 void devices_start(struct control *control);
 /* Takes DEVICE_FATAL, or a later type. */
-void devices_on_event(struct control *control, unsigned int device,
+void devices_on_event(struct control *control, unsigned int index,
 		      const struct rdmsg_dev_event *event);
 /* Closes dead devices and opens them again. Returns how many it has. */
 int devices_tend(struct control *control);

@@ -163,19 +163,22 @@ worker_ctl_has_room(const struct worker_ctl *ctl)
 
 void
 worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_t listener,
-			bool names_addresses, const struct rdmsg_dev_event *dev_event)
+			unsigned int flags, const struct rdmsg_dev_event *dev_event)
 {
 	struct cm_slot *slot = &ctl->slots[ctl->free_slot];
 	struct cm_event event = cm_event_from(control, dev_event->id->dev->index, dev_event);
 
 	ctl->free_slot = slot->next_free;
-	ctl->requests++;
+	event.is_probe = flags & REQUEST_PROBE;
+	ctl->requests += !event.is_probe;
+	ctl->probes += event.is_probe;
 	*slot = (struct cm_slot){
 		.id = dev_event->id,
 		.ctl = ctl,
 		.serial = control->next_serial++,
 		.unanswered = true,
-		.names_addresses = names_addresses,
+		.is_probe = event.is_probe,
+		.names_addresses = flags & REQUEST_NAMES_ADDRESSES,
 	};
 	dev_event->id->owner = slot;
 	event.listener = listener;
@@ -255,6 +258,7 @@ release_slot(struct worker_ctl *ctl, const struct cm_cmd *cmd)
 			slot->id->dev->ops->cm_reject(slot->id, cmd->data, cmd->data_length);
 		slot->id->dev->ops->cm_release(slot->id);
 	}
+	ctl->probes -= slot->is_probe;
 	*slot = (struct cm_slot){.next_free = ctl->free_slot};
 	if (cmd->slot >= ctl->max_conns)
 		ctl->free_slot = cmd->slot;

@@ -131,6 +131,10 @@ why_not(const struct device *device, enum rdmsg_reason reason)
 		return "port down";
 	case RDMSG_REASON_UNREACHABLE:
 		return device->rank == RDMSG_RANK_MEMORY ? "the peer is not local" : "no route";
+	case RDMSG_REASON_ACCESS_DENIED:
+		return "another user, see admit=";
+	case RDMSG_REASON_PEER_FULL:
+		return "too busy to be probed";
 	case RDMSG_REASON_NO_LISTENER:
 		return "the peer does not listen on it";
 	case RDMSG_REASON_PEER_RESTARTED:

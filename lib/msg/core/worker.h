@@ -9,7 +9,7 @@
 
 #define HANDLE_NONE UINT64_MAX
 #define MAX_DROP_REASONS 17
-#define PROBE_SLOTS 16 /* connections beyond max_conns, in an engine with several devices */
+#define PROBE_SLOTS 32 /* connections beyond max_conns, in an engine with several devices */
 
 struct rdmsg_listener {
 	struct list link;
@@ -81,6 +81,8 @@ struct rdmsg_worker {
 	struct health_table *health;
 	struct list free_probes;
 	uint32_t probes[3]; /* by enum probe_kind */
+	uint64_t longest_probe_wait_ns,
+		longest_probe_wait_seen_ns; /* for a slot in the background */
 	uint64_t next_balance_ns;
 	struct log_limit path_log_limit;
 
@@ -103,7 +105,7 @@ struct stall conn_stall(const struct rdmsg_worker *w, const struct conn *c);
 
 /* Any thread. Both write an empty text for a connection that has had no path. */
 void conn_describe_device(const struct rdmsg_worker *w, uint32_t index,
-			  char device[RDMSG_DEVICE_NAME_MAX]);
+			  char name[RDMSG_DEVICE_NAME_MAX]);
 void conn_describe_why(const struct rdmsg_worker *w, uint32_t index, char *why, size_t size);
 
 /* describe.c. Both take the index of rdmsg_counter_describe(), on any thread. */

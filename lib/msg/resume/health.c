@@ -49,6 +49,7 @@ health_find(struct rdmsg_worker *w, uint64_t key, unsigned int device)
 			health = at;
 	if (health->key != key)
 		*health = (struct health){key};
+	health->is_slow &= w->ctx.now_ns - health->verdict_ns < FORGIVE_NS;
 	health->used_ns = w->ctx.polled_ns + 1;
 	/* What kept probes from working may be over. Flaps are not forgotten for that. */
 	if (health->revivals != revivals_of(w, device)) {
@@ -60,9 +61,27 @@ health_find(struct rdmsg_worker *w, uint64_t key, unsigned int device)
 }
 
 void
-health_note_probing(struct health *health)
+health_note_probing(const struct rdmsg_worker *w, struct health *health)
 {
 	health->is_probing = true;
+	health->probed_ns = w->ctx.polled_ns;
+	health->wanted_ns = 0;
+}
+
+uint64_t
+health_note_wanting(const struct rdmsg_worker *w, struct health *health)
+{
+	if (health->wanted_ns == 0)
+		health->wanted_ns = w->ctx.polled_ns;
+	return w->ctx.polled_ns - health->wanted_ns;
+}
+
+void
+health_note_put_off(const struct rdmsg_worker *w, struct health *health)
+{
+	health->is_probing = false;
+	health->is_put_off = true;
+	health->retry_ns = w->ctx.polled_ns + engine_random(w->engine) % FIRST_RETRY_NS;
 }
 
 static void
@@ -83,7 +102,7 @@ health_note_probed(const struct rdmsg_worker *w, struct health *health, unsigned
 	    w->engine->devices[device].rank == RDMSG_RANK_MEMORY)
 		wait_ns = NOT_LOCAL_RETRY_NS;
 	set_verdict(w, health, failure);
-	health->is_probing = false;
+	health->is_probing = health->is_put_off = false;
 	health->is_slow = failure != 0 && is_slow;
 	health->failures = failure != 0 ? health->failures + (wait_ns < MAX_RETRY_NS) : 0;
 	health->retry_ns = failure != 0 ? w->ctx.polled_ns + wait_ns : 0;

@@ -14,6 +14,8 @@ struct health {
 	uint64_t used_ns;
 	uint64_t verdict_ns;
 	uint64_t retry_ns; /* of the next probe, after one that failed */
+	uint64_t probed_ns; /* when the last probe began */
+	uint64_t wanted_ns; /* since when one has waited for a slot, or 0 */
 	uint64_t hold_ns; /* until when it is shunned, after a path on it was lost */
 	uint32_t revivals; /* the device's, as of the verdict */
 	uint8_t failure; /* the verdict: a reason, or 0 if it works */
@@ -22,6 +24,7 @@ struct health {
 	bool has_verdict;
 	bool is_slow; /* to fail */
 	bool is_probing;
+	bool is_put_off; /* until retry_ns */
 };
 
 struct health_table {
@@ -37,7 +40,11 @@ uint64_t health_key(const char *address, unsigned int device, uint64_t incarnati
 /* It may push out one that has not been used for long, so it is good until the next call. */
 struct health *health_find(struct rdmsg_worker *w, uint64_t key, unsigned int device);
 
-void health_note_probing(struct health *health);
+void health_note_probing(const struct rdmsg_worker *w, struct health *health);
+/* For how long it has wanted a probe. */
+uint64_t health_note_wanting(const struct rdmsg_worker *w, struct health *health);
+/* The peer had no room for the probe, which says nothing of the way there. */
+void health_note_put_off(const struct rdmsg_worker *w, struct health *health);
 void health_note_probed(const struct rdmsg_worker *w, struct health *health, unsigned int device,
 			enum rdmsg_reason failure, bool is_slow);
 /* A path on it has been lost, or could not be set up though a probe had been. */

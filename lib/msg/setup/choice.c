@@ -17,12 +17,15 @@ RTE_LOG_REGISTER(path_logtype, rdmsg.path, NOTICE);
 
 #define RANKS (RDMSG_RANK_SOCKETS - RDMSG_RANK_MEMORY + 1)
 #define NO_TIER UINT8_MAX
-#define FRESH_FOR_DIAL_NS (10 * RDMSG_SECOND)
-#define FRESH_FOR_MOVE_NS RDMSG_SECOND
+#define FRESH_FOR_DIAL_NS RDMSG_SECOND
+/* If the listener closes within this, the move costs a connection that had a path. */
+#define FRESH_FOR_MOVE_NS (20 * RDMSG_MILLISECOND)
+#define LOOK_AGAIN_TICKS 8
 #define BALANCE_NS (20 * RDMSG_MILLISECOND)
 
 enum verdict {
 	WORKS,
+	UNTESTED, /* there is no room for a probe, and the attempt itself will tell */
 	PENDING,
 	DOUBTED, /* pending, but it failed slowly before, so a worse tier need not wait for it */
 	FAILS,
@@ -33,7 +36,7 @@ struct candidate {
 };
 
 struct survey {
-	bool has_best, is_pending, is_doubted;
+	bool has_best, is_proven, is_pending, is_doubted;
 	struct candidate best;
 };
 
@@ -113,15 +116,19 @@ note_outcome(struct rdmsg_worker *w, struct conn *c)
 	choice->is_trying = false;
 	if (choice->has_worked)
 		begin_round(w, choice, true);
-	rule_out(choice, last, reason);
+	rule_out(choice, last, probe_failure(c));
 	if (says_more(reason, choice->failure))
 		choice->failure = reason;
-	if (c->resume.agreed)
+	if (c->resume.agreed) {
 		health_note_lost(w, health_of(w, c, last), reason);
+		return;
+	}
 	/* The listener itself has answered, or has let the request wait, and would again. */
-	else if (reason == RDMSG_REASON_PEER_FULL || reason == RDMSG_REASON_DISCONNECTED ||
-		 (reason == RDMSG_REASON_EXPIRED && rank_of(w, last.device) == RDMSG_RANK_MEMORY))
+	if (reason == RDMSG_REASON_PEER_FULL || reason == RDMSG_REASON_DISCONNECTED ||
+	    (reason == RDMSG_REASON_EXPIRED && choice->is_proven)) {
 		choice->tried[last.address] = UINT16_MAX;
+		choice->unproven[last.address] = 0;
+	}
 }
 
 static enum verdict
@@ -145,37 +152,57 @@ take_verdict(const struct rdmsg_worker *w, const struct conn *c, struct candidat
 	return FAILS;
 }
 
+/* A probe that will succeed has mostly done so by then. */
+static bool
+is_probe_young(const struct rdmsg_worker *w, const struct health *health)
+{
+	return health->is_probing && w->ctx.polled_ns - health->probed_ns < probe_limit_ns(w) / 16;
+}
+
+static bool
+verdict_stands(const struct rdmsg_worker *w, const struct conn *c, const struct health *health)
+{
+	const struct conn_choice *choice = choice_of(w, c);
+	uint64_t now_ns = w->ctx.polled_ns;
+
+	if (!health->has_verdict || health->verdict_ns > choice->round_ns)
+		return health->has_verdict;
+	if (!c->resume.agreed)
+		return health->failure == 0 &&
+		       w->ctx.now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS;
+	return choice->is_first_round && health->failure != 0 &&
+	       (now_ns < health->hold_ns || (health->is_slow && now_ns < health->retry_ns));
+}
+
 static enum verdict
 judge(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 {
-	struct conn_choice *choice = choice_of(w, c);
 	enum rdmsg_reason fault = worker_device_fault(w, at.device);
-	uint64_t now_ns = w->ctx.polled_ns;
 	const struct health *health;
-	bool is_doubted;
+	bool lacks_room;
 
 	if (fault != 0) {
-		rule_out(choice, at, fault);
+		rule_out(choice_of(w, c), at, fault);
 		return FAILS;
 	}
-	/* These set up over what will carry their data, and are quick to fail or have no fallback.
-	 */
+	/* The one is quick to fail, and the other has no fallback. */
 	if (!c->resume.agreed && rank_of(w, at.device) != RDMSG_RANK_RDMA)
 		return WORKS;
 	health = health_of(w, c, at);
-	if (health->has_verdict && (health->verdict_ns > choice->round_ns ||
-				    (!c->resume.agreed && health->failure == 0 &&
-				     w->ctx.now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS)))
+	if (verdict_stands(w, c, health))
 		return take_verdict(w, c, at, health);
-	if (choice->is_first_round && health->failure != 0 &&
-	    (now_ns < health->hold_ns || (health->is_slow && now_ns < health->retry_ns)))
-		return take_verdict(w, c, at, health);
-	is_doubted = health->is_slow;
-	if (is_doubted)
-		set_why(choice, at.device, health->failure);
-	if (!health->is_probing)
-		probe_start(w, PROBE_URGENT, c, c->resume.addresses[at.address], at.device);
-	return is_doubted ? DOUBTED : PENDING;
+	lacks_room = !health->is_probing &&
+		     !(health->is_put_off && w->ctx.polled_ns < health->retry_ns) &&
+		     !probe_start(w, PROBE_URGENT, c, c->resume.addresses[at.address], at.device);
+	if (health->is_slow && !is_probe_young(w, health)) {
+		set_why(choice_of(w, c), at.device, health->failure);
+		return DOUBTED;
+	}
+	/* Only a first dial has no way back from a path that takes its handshake and no data. */
+	if (lacks_room &&
+	    (c->resume.agreed || !w->engine->devices[at.device].facts.caps.sets_up_apart))
+		return UNTESTED;
+	return PENDING;
 }
 
 /* Lower is better. Each worker starts with another device, so that lone connections spread too. */
@@ -202,6 +229,16 @@ is_in_tier(const struct rdmsg_worker *w, const struct conn *c, struct candidate 
 	       !(choice_of(w, c)->tried[at.address] & RTE_BIT32(at.device)) && suits(w, c, at);
 }
 
+static bool
+beats(const struct rdmsg_worker *w, const struct conn *c, const struct survey *survey,
+      unsigned int device, bool is_proven)
+{
+	if (!survey->has_best || is_proven != survey->is_proven)
+		return !survey->has_best || is_proven;
+	return rank_of(w, device) == rank_of(w, survey->best.device) &&
+	       load_of(w, c, device) < load_of(w, c, survey->best.device);
+}
+
 /* Candidates that have had their time to be probed, and were not, are left for last. */
 static struct survey
 survey_tier(struct rdmsg_worker *w, const struct conn *c, unsigned int tier, bool is_overdue)
@@ -215,16 +252,17 @@ survey_tier(struct rdmsg_worker *w, const struct conn *c, unsigned int tier, boo
 			enum verdict verdict = is_in_tier(w, c, at, tier) ? judge(w, c, at) : FAILS;
 
 			if (is_overdue && (verdict == PENDING || verdict == DOUBTED)) {
-				rule_out(choice, at, RDMSG_REASON_EXPIRED);
+				rule_out(choice, at,
+					 verdict == PENDING ? RDMSG_REASON_PEER_FULL
+							    : RDMSG_REASON_EXPIRED);
 				choice->unproven[at.address] |= RTE_BIT32(d);
 				continue;
 			}
 			survey.is_pending |= verdict == PENDING;
 			survey.is_doubted |= verdict == DOUBTED;
-			if (verdict == WORKS &&
-			    (!survey.has_best ||
-			     load_of(w, c, d) < load_of(w, c, survey.best.device))) {
+			if (verdict <= UNTESTED && beats(w, c, &survey, d, verdict == WORKS)) {
 				survey.has_best = true;
+				survey.is_proven = verdict == WORKS;
 				survey.best = at;
 			}
 		}
@@ -233,12 +271,13 @@ survey_tier(struct rdmsg_worker *w, const struct conn *c, unsigned int tier, boo
 }
 
 static bool
-use(struct rdmsg_worker *w, struct conn *c, struct candidate at)
+use(struct rdmsg_worker *w, struct conn *c, struct candidate at, bool is_proven)
 {
 	const struct options *options = &w->engine->options;
 	struct conn_choice *choice = choice_of(w, c);
 
 	choice->is_trying = true;
+	choice->is_proven = is_proven;
 	choice->address = at.address;
 	choice->device = at.device;
 	resume_use_address(c, at.address);
@@ -276,7 +315,7 @@ use_unproven(struct rdmsg_worker *w, struct conn *c)
 
 			choice->unproven[address] &= ~RTE_BIT32(d);
 			if (is_due && worker_device_fault(w, d) == 0)
-				return use(w, c, (struct candidate){address, d});
+				return use(w, c, (struct candidate){address, d}, false);
 		}
 	}
 	return false;
@@ -296,7 +335,7 @@ pick_in_round(struct rdmsg_worker *w, struct conn *c)
 		struct survey survey = survey_tier(w, c, tier, waited_ns > 2 * limit_ns);
 
 		if (survey.has_best && (!survey.is_pending || waited_ns > limit_ns / 8))
-			return use(w, c, survey.best);
+			return use(w, c, survey.best, survey.is_proven);
 		if (survey.is_pending)
 			return wait_for(w, c, tier);
 		if (survey.is_doubted)
@@ -324,7 +363,7 @@ choice_pick(struct rdmsg_worker *w, struct conn *c)
 	/* It is moving there, or the peer there is still closing the old path. */
 	if (choice->is_trying && c->resume.agreed && worker_device_fault(w, last.device) == 0 &&
 	    (reason == RDMSG_REASON_MOVING || reason == RDMSG_REASON_PEER_FULL))
-		return use(w, c, last);
+		return use(w, c, last, true);
 	if (choice->is_trying)
 		note_outcome(w, c);
 	else if (choice->is_exhausted)
@@ -400,6 +439,9 @@ look_at(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 		return 0;
 	if (!health->is_probing && now_ns >= health->retry_ns)
 		probe_start(w, PROBE_BACKGROUND, c, c->resume.addresses[at.address], at.device);
+	/* So that the verdict is still fresh. A way that was silent is likely to be so again. */
+	if (is_probe_young(w, health) || (health->is_probing && failure == 0))
+		path_visit_in(c->path, LOOK_AGAIN_TICKS);
 	return failure != 0 ? failure : RDMSG_REASON_MOVING;
 }
 
@@ -425,11 +467,9 @@ choice_look(struct rdmsg_worker *w, struct conn *c)
 			failure = look_at(w, c, at);
 			if (failure != RDMSG_REASON_MOVING && says_more(failure, why))
 				why = failure;
-			if (failure == 0 &&
-			    (!survey.has_best ||
-			     (rank_of(w, d) == rank_of(w, survey.best.device) &&
-			      load_of(w, c, d) < load_of(w, c, survey.best.device))))
-				survey = (struct survey){.has_best = true, .best = at};
+			if (failure == 0 && beats(w, c, &survey, d, true))
+				survey = (struct survey){
+					.has_best = true, .is_proven = true, .best = at};
 		}
 		if (why != 0 || !c->setup.dialled)
 			set_why(choice, d, why);

@@ -243,7 +243,7 @@ admit_probe(struct rdmsg_worker *w, const struct handshake *hello, unsigned int 
 	struct conn *c = w->failure == 0 ? probe_answer(w, device) : NULL;
 
 	if (c == NULL)
-		return RDMSG_REASON_FORGOTTEN;
+		return RDMSG_REASON_PEER_FULL;
 	c->setup.answered = true;
 	agree(w, c, hello);
 	conn_queue_step(c, CONN_OPENING);

@@ -30,8 +30,8 @@ enum probe_kind {
 	PROBE_BACKGROUND,
 };
 
-/* Does nothing if the worker has too many of the kind. */
-void probe_start(struct rdmsg_worker *w, enum probe_kind kind, const struct conn *c,
+/* Returns false if the worker has no room for it. */
+bool probe_start(struct rdmsg_worker *w, enum probe_kind kind, const struct conn *for_conn,
 		 const char *address, unsigned int device);
 /* Returns NULL if the worker has too many. */
 struct conn *probe_answer(struct rdmsg_worker *w, unsigned int device);
@@ -39,6 +39,8 @@ struct conn *probe_answer(struct rdmsg_worker *w, unsigned int device);
 void probe_update(struct rdmsg_worker *w, struct conn *c);
 /* Closes one that has taken too long. */
 void probe_visit(struct rdmsg_worker *w, struct conn *c);
+/* Why its attempt failed, as far as that tells what to mend. */
+enum rdmsg_reason probe_failure(const struct conn *c);
 uint64_t probe_limit_ns(const struct rdmsg_worker *w);
 /* Of that way to the connection's peer, or before it has one to anybody. */
 struct health *probe_health(struct rdmsg_worker *w, const struct conn *c, const char *address,

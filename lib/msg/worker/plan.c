@@ -116,11 +116,14 @@ plan_from_options(const struct subject *subject, uint32_t rx_room, uint32_t tx_r
 		  struct limits *limits)
 {
 	const struct options *options = subject->options;
-	uint32_t conns = RTE_MIN(options->max_conns + (subject->count > 1 ? PROBE_SLOTS : 0),
-				 (uint64_t)MAX_PATHS);
+	uint32_t conns = options->max_conns + (subject->count > 1 ? PROBE_SLOTS : 0);
 	uint32_t data_room = RTE_MIN(rx_room, tx_room);
 	uint32_t rx_buffer_size = rx_room - RTE_PKTMBUF_HEADROOM;
 
+	if (conns > MAX_PATHS)
+		return rdmsg_fail(ERANGE,
+				  "With several devices, max_conns is at most %u: lower it.",
+				  MAX_PATHS - PROBE_SLOTS);
 	if (data_room < RTE_PKTMBUF_HEADROOM + WIRE_MIN_BUFFER || data_room > UINT16_MAX)
 		return rdmsg_fail(EINVAL,
 				  "A data room of %u bytes will not do: give the pool %u to %u.",

@@ -20,6 +20,8 @@ static const struct rdmsg_option rows[] = {
 	 "The host that the device is in"},
 	{"sim_net", RDMSG_OPTION_NUMBER, AT(network), "0", 0, UINT8_MAX,
 	 "Its network; hosts on different ones have no route to each other"},
+	{"sim_apart", RDMSG_OPTION_SWITCH, AT(apart), "off", 0, 0,
+	 "Whether it says that set-up goes another way than data, as with cm=tcp"},
 	{"sim_first_qp", RDMSG_OPTION_NUMBER, AT(first_qp), "auto", 1, 1 << 20,
 	 "The lowest QP number; by default each host has its own"},
 	{"sim_latency", RDMSG_OPTION_TIME, AT(latency_ns), "5us", 0, MINUTE,
@@ -232,6 +234,7 @@ device_create(const struct sim_options *options, const struct rdmsg_dev_env *env
 		.needs_lkey = options->lkey,
 		.last_wqe_event = options->last_wqe,
 		.flushes_receives = true,
+		.sets_up_apart = options->apart,
 	};
 	rc = net_attach(dev);
 	if (rc == 0 && options->threads && (rc = threads_adopt(dev)) < 0)

@@ -76,9 +76,7 @@ net_attach(struct sim_dev *dev)
 				  (unsigned int)host);
 	if (net.hosts[host].unplugged)
 		return rdmsg_fail(ENODEV, "Host %u has no device: plug it in.", (unsigned int)host);
-	if (net.hosts[host].port_down[0] && dev->base.env.siblings != NULL)
-		return rdmsg_fail(ENETDOWN, "Host %u has no link: bring it up.",
-				  (unsigned int)host);
+	dev->base.opened_down = net.hosts[host].port_down[0] && dev->base.env.siblings != NULL;
 	dev->host = host;
 	net.hosts[host].network = dev->options->network;
 	net.hosts[host].dev = dev;

@@ -11,7 +11,7 @@
  *
  *   sim_host=auto  sim_latency=5us  sim_jitter=0  sim_cm_latency=50us  sim_loss=0 (per thousand)
  *   sim_retry_time=500ms  sim_flush_delay=20us  sim_last_wqe=on  sim_inline=64  sim_sge=4
- *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off  sim_net=0
+ *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off  sim_net=0  sim_apart=off
  *
  * An engine with several NICs is as many hosts.
  *
