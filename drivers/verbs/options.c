@@ -18,7 +18,7 @@ static const char *const cms[] = {[VERBS_CM_RDMA] = "rdma", [VERBS_CM_TCP] = "tc
 
 const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT] = {
 	{"dev", RDMSG_OPTION_TEXT, AT(dev), "", 0, 0,
-	 "The RDMA device, such as mlx5_0; by default the first with an active port"},
+	 "The RDMA device, such as mlx5_0; by default every one with an active port"},
 	{"cm", RDMSG_OPTION_CHOICE, AT(cm), "rdma", 0, 0,
 	 "How connections are set up, the same at both ends: through rdma_cm, or over TCP", cms},
 	{"port", RDMSG_OPTION_NUMBER, AT(port), "auto", 1, UINT8_MAX,

@@ -232,8 +232,14 @@ admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_d
 		return false;
 	}
 	cm_tcp_move(id, &id->cm->others);
-	if (cm_tcp_check_transport(id, &request->offer) < 0)
+	if (cm_tcp_check_transport(id, &request->offer) < 0) {
+		if (id->base.dev->env.siblings != NULL)
+			rdmsg_error_set(ECONNREFUSED,
+					"The peer uses %s, and no such device listens here now: "
+					"add one, or see the log for why it failed.",
+					user->is_stream ? "RDMA with cm=tcp" : "tcp");
 		return refuse(id, CM_TCP_OTHER_TRANSPORT);
+	}
 	rc = find_source_making_room(id, &request->offer);
 	if (rc < 0)
 		return refuse(id, rc == -EMFILE ? CM_TCP_NO_DESCRIPTOR : CM_TCP_NO_GID);
