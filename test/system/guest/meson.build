@@ -5,7 +5,12 @@ verbs_test = executable('verbs_test',
     dependencies: contract_dep,
 )
 
-kinds_test = executable('kinds_test', 'kinds_test.c', '../../engine/fixture.c',
+kinds_test = executable('kinds_test', 'kinds_test.c', 'load.c', '../../engine/fixture.c',
+    dependencies: scenario_dep,
+)
+
+devices_test = executable('devices_test', 'devices_test.c', 'load.c',
+    objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
     dependencies: scenario_dep,
 )
 
@@ -26,7 +31,7 @@ foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'
         args: [meson.project_build_root(), files(name + '.sh'), layout],
         depends: [
             conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
-            rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test,
+            rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test, devices_test,
         ] + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',

@@ -49,6 +49,11 @@ case_siblings() {
 	cmocka_cases '*' siblings_test
 }
 
+case_several_devices() {
+	add_second_device
+	cmocka_cases '*' devices_test auto :0
+}
+
 # Among these: two workers on one listener, and 500 connections opened and closed under traffic.
 case_engine() {
 	cmocka_cases '*' engine_test verbs $ipv4:0

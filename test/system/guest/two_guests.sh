@@ -204,3 +204,100 @@ case_path_mtu_4096_over_a_narrow_wire_is_named() {
 		grep 'Retry exceeded.*MTU' said
 	fi
 }
+
+# Adds rxe1 on the second wire. When the case ends, rxe0 is the only device again.
+add_second_wire() {
+	trap remove_second_wire EXIT
+	ip link set eth1 up
+	ip address add "198.19.0.$GUEST/24" dev eth1
+	rdma link add rxe1 type rxe netdev eth1
+	meet wired
+}
+
+# A device cannot go while a process has it open.
+remove_second_wire() {
+	jobs -p | xargs -r kill 2>/dev/null || true
+	wait
+	rdma link delete rxe1 2>/dev/null || true
+	ip address flush dev eth1
+	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
+}
+
+# Starts no process, since that is slow in a guest.
+write_until_enough() {
+	until read -rt 0.1 <>enough; do printf "$SRANDOM %.0s" {1..500}; done
+}
+
+# Each guest sends a stream through rdmsg-cat until end_stream, and logs to "said".
+start_stream() {
+	local role=(--listen :7400)
+	((GUEST == 2)) || { await_listener && role=(--connect "$2:7400"); }
+	mkfifo enough
+	: >said
+	flows=0
+	write_until_enough | tee sent |
+		rdmsg-cat --dev "$1,resume=on,patience=5min" "${role[@]}" >received 2> >(tee said >&2) &
+	streamer=$!
+	((GUEST == 3)) || { await grep -q 'listening on' said && : >"$BOARD/listening"; }
+}
+
+has_received() {
+	(($(stat -c %s received) >= $1))
+}
+
+# Returns once both guests have received more.
+await_flow() {
+	await has_received $(($(stat -c %s received) + 10000))
+	meet "flow.$((++flows))"
+}
+
+end_stream() {
+	exec 3<>enough
+	echo >&3
+	wait "$streamer"
+	cp sent "$BOARD/sent.$GUEST"
+	meet ended
+	cmp received "$BOARD/sent.$((5 - GUEST))"
+}
+
+has_taken_paths() {
+	local line paths=()
+	while read -r line; do
+		[[ ! $line =~ \ (connected|now)\ over\ ([a-z0-9]+) ]] || paths+=("${BASH_REMATCH[2]}")
+	done <said
+	[[ ${paths[*]} == "$*" ]]
+}
+
+await_paths() {
+	await has_taken_paths "$@"
+	await_flow
+}
+
+# The listener loses both its RDMA devices, and gets one back. devices_test has this with rdma_cm.
+case_tcp_cat_fails_over_and_back() {
+	add_second_wire
+	start_stream $patient,cm=tcp+tcp 198.18.0.2
+	await_paths rxe0
+	((GUEST == 3)) || rdma link delete rxe0
+	await_paths rxe0 rxe1
+	((GUEST == 3)) || rdma link delete rxe1
+	await_paths rxe0 rxe1 tcp
+	((GUEST == 3)) || rdma link add rxe0 type rxe netdev eth0
+	await_paths rxe0 rxe1 tcp rxe0
+	end_stream
+}
+
+# On the second wire, since rdma_cm stays broken on a device whose link has been down.
+case_tcp_cat_resumes_through_a_link_flap() {
+	add_second_wire
+	start_stream verbs,dev=rxe1,cm=tcp,timeout=5s,connect_timeout=60s 198.19.0.2
+	await test -s received
+	await_flow
+	((GUEST == 2)) || ip link set eth1 down
+	await grep -q interruption said
+	meet noticed
+	((GUEST == 2)) || ip link set eth1 up
+	await_flow
+	end_stream
+	await grep -q 'in all, [1-9][0-9]* resumed' said
+}
