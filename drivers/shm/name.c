@@ -55,10 +55,11 @@ shm_name_as_ip(const char *name, struct sockaddr_storage *address)
 static int
 fail_ip(const char *text)
 {
-	return rdmsg_fail(EINVAL,
-			  "\"%s\" is an IP address, and the shm driver takes a name: pick an "
-			  "IP driver such as tcp, or a name such as \"demo\".",
-			  text);
+	return rdmsg_fail(
+		EINVAL,
+		"\"%s\" is an IP address, and the shm driver only dials this host's: pick "
+		"an IP driver such as tcp, or a name such as \"demo\".",
+		text);
 }
 
 int

@@ -60,7 +60,8 @@ cm_resolve(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id)
 static int
 next_event(struct rdmsg_dev *dev, struct rdmsg_dev_event *event)
 {
-	return cm_tcp_next_event(&tcp_dev_of(dev)->cm, event);
+	return tcp_links_next_event(&tcp_dev_of(dev)->links, event) ||
+	       cm_tcp_next_event(&tcp_dev_of(dev)->cm, event);
 }
 
 static void
@@ -72,6 +73,7 @@ device_close(struct rdmsg_dev *base)
 		cm_tcp_close(&dev->cm);
 		close(base->event_fd);
 	}
+	tcp_links_close(&dev->links);
 	rdmsg_keys_free(dev->base.keys);
 	free(dev);
 }
@@ -100,12 +102,15 @@ device_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 			.cm_resolve = cm_resolve,
 			.next_event = next_event,
 			.close = device_close},
+		.links = {.fd = -1},
 		.options = *(const struct tcp_options *)options,
 	};
 	dev->base.event_fd = dev->base.keys != NULL ? epoll_create1(EPOLL_CLOEXEC) : -1;
 	rc = dev->base.event_fd >= 0
 		     ? cm_tcp_open(&dev->cm, &dev->base, &cm_user, &dev->ops)
 		     : cm_tcp_fail(dev->base.keys != NULL ? errno : ENOMEM, "open the tcp device");
+	if (rc == 0 && env->siblings != NULL)
+		tcp_links_open(&dev->links, dev->base.event_fd);
 	if (rc < 0)
 		device_close(&dev->base);
 	else

@@ -3,6 +3,7 @@ library_sources += files(
     'device.c',
     'group.c',
     'input.c',
+    'links.c',
     'output.c',
     'path.c',
     'poll.c',

@@ -30,11 +30,19 @@ struct tcp_options {
 	uint64_t ring_size;
 };
 
+/* links.c */
+struct tcp_links {
+	int fd; /* or -1 */
+	struct ifaddrs *before, *now;
+	const struct ifaddrs *next; /* of those before: the first that is yet to be looked for */
+};
+
 struct tcp_dev {
 	struct rdmsg_dev base;
 	struct rdmsg_dev_ops ops;
 	struct tcp_options options;
 	struct cm_tcp cm;
+	struct tcp_links links;
 	bool lanes[RDMSG_KEYS_MAX_LANES]; /* those of the keys that a group has */
 };
 
@@ -197,6 +205,11 @@ tcp_owes_responses(const struct tcp_path *p)
 {
 	return p->transfers.served != p->transfers.asked;
 }
+
+/* links.c */
+void tcp_links_open(struct tcp_links *links, int epoll_fd);
+void tcp_links_close(struct tcp_links *links);
+bool tcp_links_next_event(struct tcp_links *links, struct rdmsg_dev_event *event);
 
 /* socket.c */
 int tcp_socket_open(struct tcp_path *p, int fd);

@@ -225,7 +225,7 @@ choose_device(struct verbs_dev *dev)
 	return rdmsg_fail(ENODEV,
 			  "There is no RDMA device on this host: load its kernel driver and "
 			  "install ibverbs-providers, add Soft-RoCE with 'rdma link add rxe0 type "
-			  "rxe netdev eth0', or use the shm driver within one host.");
+			  "rxe netdev eth0', or use auto, which needs none.");
 }
 
 static const struct rdmsg_dev_ops control_ops = {

@@ -254,8 +254,9 @@ enum rdmsg_event_type {
 	RDMSG_EVENT_FINISHED, /**< The peer half-closed, and all its messages were taken. */
 	RDMSG_EVENT_CLOSED, /**< Exactly one. Every mbuf sent was freed, or else quarantined. */
 	/**
-	 * Of no connection: the worker is dead, for `closed.reason`. Its connections close and it
-	 * takes no more. Destroy it; after a device's failure, close the engine too.
+	 * Of no connection: the worker has lost its last device, for `closed.reason`. Its
+	 * connections close and it takes no more. Destroy it; after a device's failure, close the
+	 * engine too.
 	 */
 	RDMSG_EVENT_WORKER_FAILED,
 	/**
@@ -600,7 +601,7 @@ RDMSG_API int rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int 
  *
  * @return -EBUSY, with nothing changed, while a wrapped buffer or an operation of this end uses it
  * or memory that overlaps it. With any other error the handle is gone, but the device has failed
- *         and may touch the memory until rdmsg_close().
+ *         and may touch the memory until it is closed, by rdmsg_close() at the latest.
  */
 RDMSG_API int rdmsg_mem_deregister(struct rdmsg_mem *mem);
 

@@ -183,7 +183,7 @@ enum rdmsg_dev_event_type {
 	RDMSG_DEV_DEVICE_FATAL,
 	RDMSG_DEV_PORT_DOWN, /* its tag is the number of ports in use that are still up */
 	RDMSG_DEV_PORT_UP,
-	RDMSG_DEV_ADDRESS_CHANGE,
+	RDMSG_DEV_ADDRESS_CHANGE, /* with a `local`: that address, on any port, has lost its link */
 };
 
 /* A copy of an event that has been acknowledged already. */

@@ -71,16 +71,27 @@ fail_unknown_driver(const char *name)
 static int
 fail_unknown_option(const struct rdmsg_spec *specs, unsigned int count, const char *key)
 {
+	const struct rdmsg_driver *driver = rdmsg_driver_find(key);
 	char known[400] = "";
 
+	if (driver != NULL && driver->open != NULL)
+		return rdmsg_fail(
+			EINVAL,
+			"'%s' is a driver, and no option: put a plus sign before it, as in "
+			"shm+tcp.",
+			driver->name);
 	for (const struct rdmsg_spec *spec = specs; spec < specs + count; spec++) {
 		for (unsigned int i = 0; i < spec->count; i++) {
 			const struct rdmsg_spec_part *part = &spec->parts[i];
 			bool is_listed = part->active && (spec == specs || i == 0);
 
-			for (unsigned int row = 0; is_listed && row < part->table->count; row++)
-				rdmsg_list_append(known, sizeof(known),
-						  part->table->rows[row].name);
+			for (unsigned int row = 0; is_listed && row < part->table->count; row++) {
+				const char *name = part->table->rows[row].name;
+				unsigned int other;
+
+				if (spec == specs || rdmsg_spec_find(specs, name, &other) == NULL)
+					rdmsg_list_append(known, sizeof(known), name);
+			}
 		}
 	}
 	return rdmsg_fail(EINVAL, "There is no option '%.40s' for %s: use one of %s.", key,

@@ -136,6 +136,29 @@ write_name(struct rdmsg_spec_list *list)
 		rte_strlcpy(list->name, "auto", sizeof(list->name));
 }
 
+/* Says so if an option that the last device lacks is an earlier one's. */
+static int
+explain_misplaced(const struct rdmsg_spec_list *list, char *pairs, int rc)
+{
+	const struct rdmsg_spec *last = &list->specs[list->count - 1];
+	unsigned int part;
+
+	while (pairs != NULL) {
+		char *pair = strsep(&pairs, ",");
+		const char *key = rdmsg_trim(strsep(&pair, "="));
+
+		for (const struct rdmsg_spec *spec = list->specs; spec < last; spec++)
+			if (rdmsg_spec_find(last, key, &part) == NULL &&
+			    rdmsg_spec_find(spec, key, &part) != NULL)
+				return rdmsg_fail(
+					EINVAL,
+					"There is no option '%.40s' for %s: put it after %s, "
+					"before the plus sign.",
+					key, last->name, spec->name);
+	}
+	return rc;
+}
+
 static int
 add_typed(struct rdmsg_spec_list *list, char *rest, const struct rdmsg_option_table *own_table,
 	  void *own_values)
@@ -158,6 +181,8 @@ add_typed(struct rdmsg_spec_list *list, char *rest, const struct rdmsg_option_ta
 				rc = add(list, auto_drivers[i], own_table, own_values);
 		if (rc == 0)
 			rc = rdmsg_spec_apply(&list->specs[first], list->count - first, pairs);
+		if (rc != 0 && first > 0 && list->count > first && pairs != NULL)
+			rc = explain_misplaced(list, pairs, rc);
 	}
 	return rc;
 }

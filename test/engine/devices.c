@@ -86,6 +86,7 @@ CASE(a_port_in_use_on_one_device_is_left_free_on_all)
 	assert_fails(rdmsg_listen(second->worker, address, NULL), EADDRINUSE, "in use");
 	pair = connect_to(add_engine("shm+tcp"), address);
 	assert_ptr_equal(pair.b->node, first);
+	assert_counter(pair.a->node, "handshake_errors", 0);
 	assert_on(pair.a, "tcp");
 }
 

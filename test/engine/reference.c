@@ -72,7 +72,8 @@ main(void)
 	       "rewrites this page.\n\n"
 	       "## Options\n\n"
 	       "A device string is a driver's name and then `key=value` pairs, such as "
-	       "`shm,window=64,timeout=3s`.\nA later key overrides an earlier one. Sizes take "
+	       "`shm,window=64,timeout=3s`.\nA plus sign, or `auto`, gives [several "
+	       "devices](devices.md). A later key overrides an earlier one. Sizes take "
 	       "binary units (`4k`, `16MiB`), and times take\n`us`, `ms`, `s`, `min` or `h`.\n\n"
 	       "### Every driver\n\n");
 	print_options("");

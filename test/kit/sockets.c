@@ -88,6 +88,11 @@ note(int fd, struct fake fake)
 int
 wrap_socket(int domain, int type, int protocol)
 {
+	/* The real host's links are no part of a run. */
+	if (domain == AF_NETLINK) {
+		errno = EAFNOSUPPORT;
+		return -1;
+	}
 	if (domain != AF_INET)
 		return note(real_socket(domain, type, protocol), (struct fake){0});
 	return note(real_socket(AF_UNIX, type, 0),

@@ -239,7 +239,9 @@ CASE(devices_bad_strings_say_what_is_wrong)
 	assert_fails(rdmsg_spec_check("shm+tpc"), EINVAL, "no driver 'tpc'");
 	assert_fails(rdmsg_spec_check("shm+"), EINVAL, "no driver ''");
 	assert_fails(rdmsg_spec_check("auto+tcp"), EINVAL, "give it alone");
-	assert_fails(rdmsg_spec_check("shm+tcp,arena=1M"), EINVAL, "no option 'arena' for tcp");
+	assert_fails(rdmsg_spec_check("shm+tcp,arena=1M"), EINVAL,
+		     "'arena' for tcp: put it after shm");
+	assert_fails(rdmsg_spec_check("shm,tcp"), EINVAL, "a plus sign");
 	assert_fails(rdmsg_spec_check("auto,rings=1M"), EINVAL, "no option 'rings' for auto");
 	assert_fails(rdmsg_spec_check("tcp+shm,ring=3k"), EINVAL, "ring");
 	assert_int_equal(rdmsg_spec_check(" Auto , cm=tcp, ring=1M, resume"), 0);

@@ -165,6 +165,18 @@ CASE(probes_spare_a_listener_that_lets_a_request_wait_a_second_one)
 	assert_in_range(ms_since(start_ns), 10000, 10100);
 }
 
+CASE(probes_tell_a_way_that_died_during_a_dial_from_such_a_listener)
+{
+	struct machine *client = add_machine(DEFAULTS, PATIENT),
+		       *server = add_machine(DEFAULTS, PATIENT);
+	struct test_link *link = dial(client->node, machine_address(server, 0));
+
+	await_request(link);
+	cut_off(server);
+	await(is_on(link, ON_TCP));
+	TAILQ_FIRST(&server->node->links)->id++; /* the first request is not its peer */
+}
+
 CASE(probes_are_acted_on_before_a_listener_may_have_closed)
 {
 	struct machine *client = add_machine(RESUMING), *server = add_machine(RESUMING);

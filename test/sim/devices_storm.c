@@ -13,6 +13,7 @@
 #define MACHINES 3
 #define MAX_PAIRS 7
 #define BLOWS 25
+#define HANDSHAKE_STEPS 20
 
 enum blow {
 	UNPLUG,
@@ -134,6 +135,11 @@ connect_somehow(const struct machine *client, const char *address)
 	struct pair pair = {dial(client->node, address)};
 
 	await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
+	/* As on one device: the answer was lost in an outage that is over. */
+	if (pair.a->closed.closed.reason == RDMSG_REASON_EXPIRED && plan.at < HANDSHAKE_STEPS) {
+		pair.a = dial(client->node, address);
+		await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
+	}
 	assert_open(pair.a);
 	await((pair.b = answered_peer(pair.a)) != NULL);
 	return pair;

@@ -47,15 +47,24 @@ owes_farewell(const struct rdmsg_worker *w, const struct conn *c)
 	       c->close.reason != RDMSG_REASON_FINISHED && !(c->path->peer_flags & PATH_FAREWELL);
 }
 
+/* Most addresses are not local, so a dial that goes on from shm has met no fault. */
+static bool
+only_passes_over(const struct rdmsg_worker *w, const struct conn *c)
+{
+	return engine_has_choice(w->engine) && c->close.will_reconnect && !c->resume.agreed &&
+	       w->engine->devices[c->path->group->device].rank == RDMSG_RANK_MEMORY;
+}
+
 static void
 stop_path(struct rdmsg_worker *w, struct conn *c)
 {
 	enum step setback = c->state < CONN_ESTABLISHED ? STEP_ATTEMPT_FAILED : STEP_INTERRUPTED;
+	bool is_routine = c->probe.is_probe || only_passes_over(w, c);
 	struct path *path = c->path;
 
 	COUNT(&w->ctx, handshake_errors,
 	      c->state < CONN_ESTABLISHED && c->close.reason != RDMSG_REASON_ABORTED &&
-		      !c->probe.is_probe);
+		      !is_routine);
 	if (path->state == PATH_IDLE)
 		path_queue_step(path);
 	else
@@ -68,7 +77,9 @@ stop_path(struct rdmsg_worker *w, struct conn *c)
 		resume_interrupt(w, c);
 	else
 		give_up_for_good(w, c);
-	history_note(w, c, c->close.will_reconnect ? setback : STEP_ENDING, c->close.reason);
+	if (!is_routine)
+		history_note(w, c, c->close.will_reconnect ? setback : STEP_ENDING,
+			     c->close.reason);
 }
 
 void

@@ -6,8 +6,8 @@
 #include "msg/control/state.h"
 
 #define FIRST_HOLD_NS (100 * RDMSG_MILLISECOND)
-#define MAX_HOLD_NS (30 * RDMSG_SECOND)
-#define STEADY_NS (2 * MAX_HOLD_NS)
+#define MAX_HOLD_NS (8 * RDMSG_SECOND) /* well within the default patience */
+#define STEADY_NS (60 * RDMSG_SECOND)
 #define MAX_BACKOFF_NS RDMSG_SECOND
 #define BUSY_NS (10 * RDMSG_MILLISECOND)
 
@@ -113,6 +113,10 @@ devices_on_event(struct control *control, unsigned int index, const struct rdmsg
 		if (engine_has_choice(engine))
 			__atomic_fetch_or(&engine->regions.dead, RTE_BIT32(index),
 					  __ATOMIC_RELAXED);
+		worker_ctl_route_event(control, index, event);
+		return;
+	}
+	if (event->type == RDMSG_DEV_ADDRESS_CHANGE && event->local[0] != '\0') {
 		worker_ctl_route_event(control, index, event);
 		return;
 	}

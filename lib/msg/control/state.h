@@ -90,7 +90,7 @@ enum request_flag {
 };
 void worker_ctl_take_request(struct control *control, struct worker_ctl *ctl, uint32_t listener,
 			     unsigned int flags, const struct rdmsg_dev_event *event);
-/* One of a cm_id, a QP or a lane; or DEVICE_FATAL. */
+/* One of a cm_id, a QP or a lane; or one that every worker is to have. */
 void worker_ctl_route_event(struct control *control, unsigned int device,
 			    const struct rdmsg_dev_event *event);
 /* Releases the ids that connections still have on a device. */

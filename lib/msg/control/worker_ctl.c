@@ -224,7 +224,7 @@ worker_ctl_route_event(struct control *control, unsigned int device,
 		log_failure(control, slot != NULL && slot->is_quiet, dev_event->detail);
 	if (slot != NULL)
 		report_slot(control, slot, &event);
-	else if (event.type == RDMSG_DEV_DEVICE_FATAL)
+	else if (event.type >= RDMSG_DEV_DEVICE_FATAL)
 		broadcast(control, &event);
 	else if (event.type > RDMSG_DEV_DISCONNECTED && ctl != NULL)
 		send_event(control, ctl, &event);

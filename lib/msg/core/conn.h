@@ -232,6 +232,7 @@ struct conn_choice {
 	uint8_t told_plus_one; /* the device of its last PATH event */
 	bool is_trying; /* a candidate was picked, and its outcome is yet to be noted */
 	bool is_proven; /* that one: the listener is known to be reached that way */
+	bool has_expired; /* that one, though it was proven */
 	bool has_worked; /* that one */
 	bool is_exhausted; /* the round is over */
 	bool is_first_round;

@@ -72,6 +72,7 @@ struct rdmsg_worker {
 	struct list engine_link;
 	unsigned int pools_held;
 	bool trespass_logged;
+	bool told_of_no_resume;
 
 	struct worker_device devices[RDMSG_MAX_DEVICES];
 	/* The rest of this block is for an engine with several devices. */

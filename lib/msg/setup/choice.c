@@ -87,7 +87,7 @@ begin_round(const struct rdmsg_worker *w, struct conn_choice *choice, bool is_fi
 	memset(choice->unproven, 0, sizeof(choice->unproven));
 	FOR_EACH_DEVICE(d, w->engine)
 		set_why(choice, d, 0);
-	choice->is_exhausted = choice->has_worked = false;
+	choice->is_exhausted = choice->has_worked = choice->has_expired = false;
 	choice->is_first_round = is_first;
 	choice->failure = 0;
 	choice->tier = NO_TIER;
@@ -103,6 +103,13 @@ choice_init(struct rdmsg_worker *w, struct conn *c)
 	choice->told_plus_one = 0;
 	choice->is_trying = false;
 	begin_round(w, choice, true);
+}
+
+static void
+rule_out_address(struct conn_choice *choice)
+{
+	choice->tried[choice->address] = UINT16_MAX;
+	choice->unproven[choice->address] = 0;
 }
 
 /* The connection has lost the path that was picked last, or never got it. */
@@ -123,12 +130,12 @@ note_outcome(struct rdmsg_worker *w, struct conn *c)
 		health_note_lost(w, health_of(w, c, last), reason);
 		return;
 	}
-	/* The listener itself has answered, or has let the request wait, and would again. */
-	if (reason == RDMSG_REASON_PEER_FULL || reason == RDMSG_REASON_DISCONNECTED ||
-	    (reason == RDMSG_REASON_EXPIRED && choice->is_proven)) {
-		choice->tried[last.address] = UINT16_MAX;
-		choice->unproven[last.address] = 0;
-	}
+	/* The listener itself has answered, and would again. */
+	if (reason == RDMSG_REASON_PEER_FULL || reason == RDMSG_REASON_DISCONNECTED)
+		rule_out_address(choice);
+	choice->has_expired = reason == RDMSG_REASON_EXPIRED && choice->is_proven;
+	if (choice->has_expired)
+		choice->round_ns = w->ctx.now_ns;
 }
 
 static enum verdict
@@ -168,7 +175,7 @@ verdict_stands(const struct rdmsg_worker *w, const struct conn *c, const struct 
 	if (!health->has_verdict || health->verdict_ns > choice->round_ns)
 		return health->has_verdict;
 	if (!c->resume.agreed)
-		return health->failure == 0 &&
+		return health->failure == 0 && !choice->has_expired &&
 		       w->ctx.now_ns - health->verdict_ns < FRESH_FOR_DIAL_NS;
 	return choice->is_first_round && health->failure != 0 &&
 	       (now_ns < health->hold_ns || (health->is_slow && now_ns < health->retry_ns));
@@ -368,6 +375,18 @@ choice_pick(struct rdmsg_worker *w, struct conn *c)
 		note_outcome(w, c);
 	else if (choice->is_exhausted)
 		begin_round(w, choice, false);
+	if (choice->has_expired) {
+		/* If that way still works, the listener lets requests wait, and would on any other.
+		 */
+		enum verdict verdict = judge(w, c, last);
+
+		if (verdict == PENDING && w->ctx.now_ns - choice->round_ns < probe_limit_ns(w))
+			return wait_for(w, c, NO_TIER - 1);
+		if (verdict <= UNTESTED)
+			rule_out_address(choice);
+		choice->has_expired = false;
+		choice->unproven[last.address] &= ~RTE_BIT32(last.device);
+	}
 	return pick_in_round(w, c);
 }
 

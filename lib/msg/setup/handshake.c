@@ -174,9 +174,17 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 static void
 agree_on_resuming(struct rdmsg_worker *w, struct conn *c, const struct wire_ticket *ticket)
 {
-	if (!c->setup.peer_resumes || !w->engine->options.resume || c->resume.agreed ||
-	    c->probe.is_probe)
+	if (!w->engine->options.resume || c->resume.agreed || c->probe.is_probe)
 		return;
+	if (!c->setup.peer_resumes) {
+		if (!w->told_of_no_resume)
+			MSG_LOG(NOTICE,
+				"Worker %u: A peer lacks resume=on, so its connections cannot be "
+				"resumed: give it to both ends.",
+				w->ctx.id);
+		w->told_of_no_resume = true;
+		return;
+	}
 	resume_enable(w, c, ticket);
 	c->path->terms.resumable = true;
 }

@@ -9,7 +9,7 @@
 #include "msg/worker/worker.h"
 
 #define FIRST_BACKOFF_NS (100 * RDMSG_MILLISECOND)
-#define MAX_BACKOFF_NS (30 * RDMSG_SECOND)
+#define MAX_BACKOFF_NS (8 * RDMSG_SECOND)
 
 static uint32_t
 count_of(const uint32_t *count)
@@ -214,12 +214,16 @@ groups_check(struct rdmsg_worker *w)
 }
 
 /* A connection that cannot be resumed may yet ride it out. */
-static void
-leave_port(struct rdmsg_worker *w, unsigned int index)
+void
+groups_leave_link(struct rdmsg_worker *w, unsigned int index, const char *address)
 {
+	const char *colon = strrchr(address, ':');
+	size_t host_length = colon != NULL ? colon + 1 - address : 0;
+
 	FOR_EACH_CONN(c, w)
 		if (is_on(c, index) && c->state > CONN_DIALLING && !conn_has_ended(c) &&
-		    (c->resume.agreed || c->probe.is_probe))
+		    (c->resume.agreed || c->probe.is_probe) &&
+		    strncmp(c->setup.local, address, host_length) == 0)
 			conn_close(w, c, RDMSG_REASON_PORT_DOWN, 0);
 }
 
@@ -284,7 +288,7 @@ tend(struct rdmsg_worker *w, unsigned int index, bool *may_be_slow)
 		add_up_counters(w, index);
 		if (own->port_downs != count_of(&device->port_downs)) {
 			own->port_downs = count_of(&device->port_downs);
-			leave_port(w, index);
+			groups_leave_link(w, index, "");
 		}
 		if (!own->has_failed)
 			return UINT64_MAX;

@@ -91,6 +91,8 @@ on_cm_event(struct rdmsg_worker *w, const struct cm_event *event)
 		if (own->group != NULL && own->closes == event->closes)
 			own->group->ops->event(own->group, event->type, event->tag, event->error);
 		groups_check(w);
+	} else if (event->type == RDMSG_DEV_ADDRESS_CHANGE) {
+		groups_leave_link(w, event->device, event->local);
 	} else {
 		COUNT(&w->ctx, async_events, event->port_events);
 		COUNT(&w->ctx, handshake_errors, event->refused);

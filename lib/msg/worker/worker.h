@@ -20,6 +20,8 @@ bool groups_destroy(struct rdmsg_worker *w);
 void groups_free(struct rdmsg_worker *w);
 /* Has the connections of groups that have failed close or move, or else fails the worker. */
 void groups_check(struct rdmsg_worker *w);
+/* Interrupts the connections on a device: those with this local address, or with "" all. */
+void groups_leave_link(struct rdmsg_worker *w, unsigned int index, const char *address);
 /* On each tick of a worker with several devices, and when the control thread has news of them. */
 void groups_tend(struct rdmsg_worker *w, bool may_be_slow);
 

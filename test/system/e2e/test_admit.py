@@ -2,6 +2,7 @@
 """shm's admit= across user namespaces, where the kernel gives every unmapped id one number."""
 
 import os
+import re
 import socket
 from pathlib import Path
 from subprocess import PIPE
@@ -49,6 +50,14 @@ def expect_refusal(server, client, checker="dialler"):
 def expect_welcome(server, client):
     client.exits(0, typing=b"hello")
     assert server.exits(0).output == b"hello"
+
+
+def test_another_user_gets_tcp_and_is_told_why(sh):
+    server = says(sh(f"{user(1717, 1717)} rdmsg-cat --listen 127.0.0.1:0"), "listening on")
+    address = re.search(r"listening on (\S+)", server.said)[1]
+    client = sh(f"{user(1718, 1718)} rdmsg-cat --connect {address}", stdin=PIPE)
+    expect_welcome(server, client)
+    assert "over tcp (shm: another user, see admit=" in client.said
 
 
 def kernel_pins_peers():

@@ -91,6 +91,23 @@ def test_streams_fail_over_and_come_back(sh, threads):
     assert paths(server) == paths(client) == ["shm", "tcp", "shm"]
 
 
+def test_a_link_that_goes_down_is_left_at_once_and_another_is_not(sh, threads):
+    first, second = two_hosts(sh)
+    for number in 1, 2:
+        first.run(f"ip link add eth{number} type veth peer name eth{number} netns {second.pid}")
+        for last, host in enumerate([first, second], 1):
+            host.run(f"ip address add 198.18.{number}.{last}/24 dev eth{number}; "
+                     f"ip link set eth{number} up")
+    cat = "rdmsg-cat --dev auto,resume=on,timeout=1h"
+    server = says(first(f"{cat} --listen :7400", stdin=PIPE), "listening on")
+    client = second(f"{cat} --connect {SERVER}:7400,198.18.1.1:7400", stdin=PIPE)
+    says(client, "connected over tcp")
+    second.run("ip link del eth2; ip link set eth0 down")
+    says(client, "interruption 1")
+    carry_both_ways(threads, server, client, 3)
+    assert "port_down" in client.said and "interruption 2" not in client.said
+
+
 @pytest.mark.parametrize("test", ["rpc", "read", "write"])
 def test_perf_verifies_through_the_loss_of_a_device(sh, test):
     perf = sh("rdmsg-perf --dev shm,fault_removal=@50+tcp,resume=on --size 70000 --count 200 "

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Learns from the kernel which of this host's addresses have lost their link, as a NIC would say
+ * that its port is down. A socket itself would only fall silent.
+ */
+#include <ifaddrs.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "tcp.h"
+
+static bool
+is_live(const struct ifaddrs *at)
+{
+	return at->ifa_addr != NULL && (at->ifa_flags & IFF_RUNNING) &&
+	       (at->ifa_addr->sa_family == AF_INET || at->ifa_addr->sa_family == AF_INET6);
+}
+
+static bool
+has_live(const struct ifaddrs *list, const struct sockaddr *address)
+{
+	size_t size = address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+						    : sizeof(struct sockaddr_in6);
+
+	for (; list != NULL; list = list->ifa_next)
+		if (is_live(list) && list->ifa_addr->sa_family == address->sa_family &&
+		    memcmp(list->ifa_addr, address, size) == 0)
+			return true;
+	return false;
+}
+
+void
+tcp_links_close(struct tcp_links *links)
+{
+	if (links->fd >= 0)
+		close(links->fd);
+	freeifaddrs(links->before);
+	freeifaddrs(links->now);
+	*links = (struct tcp_links){.fd = -1};
+}
+
+/* A sandbox may forbid it, and then the timeout has to tell. */
+void
+tcp_links_open(struct tcp_links *links, int epoll_fd)
+{
+	const struct sockaddr_nl groups = {
+		.nl_family = AF_NETLINK,
+		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+	};
+
+	links->fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+	if (links->fd < 0 ||
+	    bind(links->fd, (const struct sockaddr *)&groups, sizeof(groups)) < 0 ||
+	    getifaddrs(&links->now) < 0 ||
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->fd, &(struct epoll_event){EPOLLIN}) < 0)
+		tcp_links_close(links);
+}
+
+/* What the kernel says does not matter, nor whether some of it was lost: the list is read anew. */
+static void
+look_again(struct tcp_links *links)
+{
+	struct ifaddrs *latest;
+	bool has_news = false;
+
+	while (recv(links->fd, &(char){0}, 1, 0) >= 0 || errno == ENOBUFS)
+		has_news = true;
+	if (!has_news || getifaddrs(&latest) < 0)
+		return;
+	freeifaddrs(links->before);
+	links->next = links->before = links->now;
+	links->now = latest;
+}
+
+bool
+tcp_links_next_event(struct tcp_links *links, struct rdmsg_dev_event *event)
+{
+	if (links->next == NULL && links->fd >= 0)
+		look_again(links);
+	while (links->next != NULL) {
+		const struct ifaddrs *at = links->next;
+
+		links->next = at->ifa_next;
+		if (is_live(at) && !has_live(links->now, at->ifa_addr)) {
+			*event = (struct rdmsg_dev_event){.type = RDMSG_DEV_ADDRESS_CHANGE};
+			rdmsg_ip_format(at->ifa_addr, event->local);
+			return true;
+		}
+	}
+	return false;
+}
