@@ -32,6 +32,7 @@ library_sources += files(
     'setup/choice.c',
     'setup/create.c',
     'setup/dial.c',
+    'setup/failback.c',
     'setup/handshake.c',
     'setup/probe.c',
     'watch/history.c',

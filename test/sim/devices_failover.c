@@ -237,6 +237,24 @@ CASE(failback_waits_longer_for_a_path_that_flaps_and_forgives_it_in_time)
 	assert_in_range(waited_ms[9], 250, 500);
 }
 
+CASE(failback_reaches_a_worker_that_polls_seldom)
+{
+	struct pair pair = connect_machines((struct machine_conf){
+		RESUMABLE ",timeout=5s,connect_timeout=10s,drain_timeout=2s"});
+
+	sim_host_unplug(client->nics[1], true);
+	fail_qp(pair.a);
+	await_on(pair, ON_TCP);
+	client->node->frozen = true;
+	for (unsigned int i = 0; i < 200 && pair.a->paths < 3; i++) {
+		run_for_ms(50);
+		client->node->frozen = false;
+		test_node_step(client->node);
+		client->node->frozen = true;
+	}
+	assert_true(is_on(pair.a, 0));
+}
+
 CASE(failover_passes_over_another_host_in_the_list)
 {
 	struct machine *stranger;

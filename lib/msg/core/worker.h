@@ -51,6 +51,7 @@ struct rdmsg_worker {
 	bool failure_due; /* its event */
 	bool cmd_unsent;
 	uint64_t next_tick_ns;
+	uint32_t ticks; /* that it has taken */
 	struct rte_ring *cm_events;
 	struct list eventful;
 	struct worker_ctx ctx;

@@ -89,6 +89,7 @@ set_verdict(const struct rdmsg_worker *w, struct health *health, enum rdmsg_reas
 {
 	health->has_verdict = true;
 	health->verdict_ns = w->ctx.now_ns;
+	health->verdict_tick = w->ticks;
 	health->failure = failure;
 }
 

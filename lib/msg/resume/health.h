@@ -17,6 +17,7 @@ struct health {
 	uint64_t probed_ns; /* when the last probe began */
 	uint64_t wanted_ns; /* since when one has waited for a slot, or 0 */
 	uint64_t hold_ns; /* until when it is shunned, after a path on it was lost */
+	uint32_t verdict_tick;
 	uint32_t revivals; /* the device's, as of the verdict */
 	uint8_t failure; /* the verdict: a reason, or 0 if it works */
 	uint8_t failures; /* probes in a row */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Chooses a dialler's path among several devices, and moves it when a better one works.
+ * Chooses a dialler's path among several devices.
  *
  * Candidates are taken in tiers of equally good ones. A first dial has a tier for each address and
  * rank, since its addresses may be different hosts'. A connection that knows its peer has one for
@@ -10,7 +10,7 @@
 
 #include "msg/close/close.h"
 #include "msg/resume/resume.h"
-#include "msg/setup/setup.h"
+#include "msg/setup/candidate.h"
 #include "msg/watch/view.h"
 
 RTE_LOG_REGISTER(path_logtype, rdmsg.path, NOTICE);
@@ -18,10 +18,6 @@ RTE_LOG_REGISTER(path_logtype, rdmsg.path, NOTICE);
 #define RANKS (RDMSG_RANK_SOCKETS - RDMSG_RANK_MEMORY + 1)
 #define NO_TIER UINT8_MAX
 #define FRESH_FOR_DIAL_NS RDMSG_SECOND
-/* If the listener closes within this, the move costs a connection that had a path. */
-#define FRESH_FOR_MOVE_NS (20 * RDMSG_MILLISECOND)
-#define LOOK_AGAIN_TICKS 8
-#define BALANCE_NS (20 * RDMSG_MILLISECOND)
 
 enum verdict {
 	WORKS,
@@ -31,45 +27,15 @@ enum verdict {
 	FAILS,
 };
 
-struct candidate {
-	unsigned int address, device;
-};
-
 struct survey {
 	bool has_best, is_proven, is_pending, is_doubted;
 	struct candidate best;
 };
 
-static enum rdmsg_rank
-rank_of(const struct rdmsg_worker *w, unsigned int device)
-{
-	return w->engine->devices[device].rank;
-}
-
-static struct health *
-health_of(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
-{
-	return probe_health(w, c, c->resume.addresses[at.address], at.device);
-}
-
-static bool
-suits(const struct rdmsg_worker *w, const struct conn *c, struct candidate at)
-{
-	return rank_of(w, at.device) == RDMSG_RANK_MEMORY ||
-	       rdmsg_address_is_ip(c->resume.addresses[at.address]);
-}
-
 static void
 set_why(struct conn_choice *choice, unsigned int device, enum rdmsg_reason reason)
 {
 	__atomic_store_n(&choice->why[device], reason, __ATOMIC_RELAXED);
-}
-
-/* Most addresses are not for most devices, which says little. */
-static bool
-says_more(enum rdmsg_reason reason, enum rdmsg_reason known)
-{
-	return known == 0 || (reason != RDMSG_REASON_UNREACHABLE && reason != 0);
 }
 
 static void
@@ -159,13 +125,6 @@ take_verdict(const struct rdmsg_worker *w, const struct conn *c, struct candidat
 	return FAILS;
 }
 
-/* A probe that will succeed has mostly done so by then. */
-static bool
-is_probe_young(const struct rdmsg_worker *w, const struct health *health)
-{
-	return health->is_probing && w->ctx.polled_ns - health->probed_ns < probe_limit_ns(w) / 16;
-}
-
 static bool
 verdict_stands(const struct rdmsg_worker *w, const struct conn *c, const struct health *health)
 {
@@ -212,21 +171,6 @@ judge(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 	return PENDING;
 }
 
-/* Lower is better. Each worker starts with another device, so that lone connections spread too. */
-static uint64_t
-load_of(const struct rdmsg_worker *w, const struct conn *c, unsigned int device)
-{
-	unsigned int before = 0, equals = 0;
-
-	FOR_EACH_DEVICE(d, w->engine) {
-		equals += rank_of(w, d) == rank_of(w, device);
-		before += rank_of(w, d) == rank_of(w, device) && d < device;
-	}
-	equals = RTE_MAX(equals, 1u);
-	return (uint64_t)(w->devices[device].conns - (c->path->group->device == device)) * equals +
-	       (before + equals - (w->ctx.id - 1) % equals) % equals;
-}
-
 static bool
 is_in_tier(const struct rdmsg_worker *w, const struct conn *c, struct candidate at,
 	   unsigned int tier)
@@ -242,8 +186,7 @@ beats(const struct rdmsg_worker *w, const struct conn *c, const struct survey *s
 {
 	if (!survey->has_best || is_proven != survey->is_proven)
 		return !survey->has_best || is_proven;
-	return rank_of(w, device) == rank_of(w, survey->best.device) &&
-	       load_of(w, c, device) < load_of(w, c, survey->best.device);
+	return load_of(w, c, device) < load_of(w, c, survey->best.device);
 }
 
 /* Candidates that have had their time to be probed, and were not, are left for last. */
@@ -376,8 +319,7 @@ choice_pick(struct rdmsg_worker *w, struct conn *c)
 	else if (choice->is_exhausted)
 		begin_round(w, choice, false);
 	if (choice->has_expired) {
-		/* If that way still works, the listener lets requests wait, and would on any other.
-		 */
+		/* If that way still works, the listener lets requests wait on any. */
 		enum verdict verdict = judge(w, c, last);
 
 		if (verdict == PENDING && w->ctx.now_ns - choice->round_ns < probe_limit_ns(w))
@@ -431,74 +373,19 @@ choice_report(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_event *
 	conn_describe_device(w, c - w->conns, event->path.device);
 }
 
-/* Only the user's own addresses are taken as equals: a NIC behind another may be a slower one. */
-static bool
-is_better(const struct rdmsg_worker *w, const struct conn *c, struct candidate at)
+void
+choice_set_why(struct rdmsg_worker *w, const struct conn *c, unsigned int device,
+	       enum rdmsg_reason reason)
 {
-	unsigned int own = c->path->group->device;
-
-	if (rank_of(w, at.device) != rank_of(w, own))
-		return rank_of(w, at.device) < rank_of(w, own);
-	return at.address < c->resume.dialled_count && w->ctx.polled_ns >= w->next_balance_ns &&
-	       w->devices[at.device].conns + 1 < w->devices[own].conns;
-}
-
-/* Returns 0 if it is known to work now. */
-static enum rdmsg_reason
-look_at(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
-{
-	const struct health *health = health_of(w, c, at);
-	uint64_t now_ns = w->ctx.polled_ns;
-	enum rdmsg_reason failure = health->failure;
-
-	if (now_ns < health->hold_ns)
-		return failure != 0 ? failure : RDMSG_REASON_DISCONNECTED;
-	if (health->has_verdict && failure == 0 &&
-	    w->ctx.now_ns - health->verdict_ns < FRESH_FOR_MOVE_NS)
-		return 0;
-	if (!health->is_probing && now_ns >= health->retry_ns)
-		probe_start(w, PROBE_BACKGROUND, c, c->resume.addresses[at.address], at.device);
-	/* So that the verdict is still fresh. A way that was silent is likely to be so again. */
-	if (is_probe_young(w, health) || (health->is_probing && failure == 0))
-		path_visit_in(c->path, LOOK_AGAIN_TICKS);
-	return failure != 0 ? failure : RDMSG_REASON_MOVING;
+	set_why(choice_of(w, c), device, reason);
 }
 
 void
-choice_look(struct rdmsg_worker *w, struct conn *c)
+choice_move(struct rdmsg_worker *w, struct conn *c, struct candidate to)
 {
 	struct conn_choice *choice = choice_of(w, c);
-	struct survey survey = {0};
 
-	if (!c->resume.agreed)
-		return;
-	FOR_EACH_DEVICE(d, w->engine) {
-		enum rdmsg_reason why = worker_device_fault(w, d);
-		bool may_try = why == 0 && c->setup.dialled;
-
-		for (unsigned int address = 0; may_try && address < c->resume.address_count;
-		     address++) {
-			struct candidate at = {address, d};
-			enum rdmsg_reason failure;
-
-			if (!is_better(w, c, at) || !suits(w, c, at))
-				continue;
-			failure = look_at(w, c, at);
-			if (failure != RDMSG_REASON_MOVING && says_more(failure, why))
-				why = failure;
-			if (failure == 0 && beats(w, c, &survey, d, true))
-				survey = (struct survey){
-					.has_best = true, .is_proven = true, .best = at};
-		}
-		if (why != 0 || !c->setup.dialled)
-			set_why(choice, d, why);
-	}
-	/* Each move stops its connection for a set-up, which must not wait behind others. */
-	if (!survey.has_best || !list_is_empty(&w->ctx.slow) ||
-	    (c->finish.acked && c->finish.taken))
-		return;
-	w->next_balance_ns = w->ctx.polled_ns + BALANCE_NS;
-	choice->address = survey.best.address;
-	choice->device = survey.best.device;
+	choice->address = to.address;
+	choice->device = to.device;
 	conn_close(w, c, RDMSG_REASON_MOVING, 0);
 }

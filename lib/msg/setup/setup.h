@@ -53,8 +53,9 @@ bool choice_pick(struct rdmsg_worker *w, struct conn *c);
 /* Its path has come up. */
 void choice_note_up(struct rdmsg_worker *w, struct conn *c);
 void choice_report(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_event *event);
-/* At each visit while it is established: probes better paths, and moves to one that works. */
-void choice_look(struct rdmsg_worker *w, struct conn *c);
+
+/* failback.c. At each visit to a connection that is up and can be resumed. */
+void failback_look(struct rdmsg_worker *w, struct conn *c);
 
 /* dial.c */
 void listeners_free(struct list *listeners);

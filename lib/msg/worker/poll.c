@@ -28,6 +28,7 @@ tick(struct rdmsg_worker *w)
 	/* Time that this worker spent not polling is not a peer's silence. Sleep is. */
 	ctx->polled_ns += RTE_MIN(gap_ns, longest_gap_ns + w->sleep_ns);
 	w->sleep_ns = 0;
+	w->ticks++;
 	__atomic_store_n(&ctx->tick_ns, ctx->now_ns, __ATOMIC_RELAXED); /* telemetry reads it */
 	w->next_tick_ns = (ctx->now_ns | (TICK_NS - 1)) + 1;
 	ctx_publish(ctx);

@@ -33,8 +33,8 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
 	} else if (c->probe.is_probe) {
 		probe_visit(w, c);
-	} else if (engine_has_choice(w->engine) && path->state == PATH_UP) {
-		choice_look(w, c);
+	} else if (engine_has_choice(w->engine) && c->resume.agreed && path->state == PATH_UP) {
+		failback_look(w, c);
 	}
 }
 
