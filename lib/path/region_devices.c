@@ -49,8 +49,8 @@ region_deregister_all(struct region *region)
 {
 	int first_error = 0;
 
-	for (unsigned int i = 0; i < RDMSG_MAX_DEVICES; i++) {
-		int rc = deregister_from(region, i);
+	for (uint32_t left = region->table->all; left != 0; left &= left - 1) {
+		int rc = deregister_from(region, rte_bsf32(left));
 
 		first_error = first_error < 0 ? first_error : rc;
 	}
