@@ -234,26 +234,24 @@ add_copy(struct rdmsg_spec_list *list, const struct rdmsg_spec *from, const char
 }
 
 int
-rdmsg_spec_list_expand(struct rdmsg_spec_list *list)
+rdmsg_spec_list_expand(struct rdmsg_spec_list *list, const struct rdmsg_spec_list *typed)
 {
-	struct rdmsg_spec_list typed = *list;
 	int rc = 0;
 
-	list->count = 0;
-	for (unsigned int i = 0; rc == 0 && i < typed.count; i++) {
-		const struct rdmsg_spec *spec = &typed.specs[i];
+	*list = (struct rdmsg_spec_list){0};
+	for (unsigned int i = 0; rc == 0 && i < typed->count; i++) {
+		const struct rdmsg_spec *spec = &typed->specs[i];
 		const struct rdmsg_driver *driver = rdmsg_spec_driver(spec);
-		unsigned int room = RDMSG_MAX_DEVICES - list->count - (typed.count - 1 - i);
+		unsigned int room = RDMSG_MAX_DEVICES - list->count - (typed->count - 1 - i);
 		char names[RDMSG_MAX_DEVICES][RDMSG_DEV_NAME_SIZE];
 		int found = driver->list != NULL ? driver->list(spec->parts[0].values, names, room)
 						 : -1;
 
 		/* If there is none, opening it says why. */
-		if (found < 0 || (found == 0 && !list->is_auto))
+		if (found < 0 || (found == 0 && !typed->is_auto))
 			rc = add_copy(list, spec, NULL);
 		for (int n = 0; rc == 0 && n < RTE_MIN(found, (int)room); n++)
 			rc = add_copy(list, spec, names[n]);
 	}
-	rdmsg_spec_list_free(&typed);
 	return rc == 0 ? check_distinct(list) : rc;
 }

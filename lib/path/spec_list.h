@@ -17,8 +17,11 @@ struct rdmsg_spec_list {
 int rdmsg_spec_list_parse(struct rdmsg_spec_list *list, const char *text,
 			  const struct rdmsg_option_table *own_table, void *own_values);
 
-/* Puts the devices that are there now in place of each spec that leaves its device open. */
-int rdmsg_spec_list_expand(struct rdmsg_spec_list *list);
+/*
+ * A copy, with the devices that are there now in place of each spec that leaves its device open.
+ * Free it after a failure too.
+ */
+int rdmsg_spec_list_expand(struct rdmsg_spec_list *list, const struct rdmsg_spec_list *typed);
 
 void rdmsg_spec_list_free(struct rdmsg_spec_list *list);
 

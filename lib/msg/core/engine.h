@@ -57,7 +57,8 @@ struct rdmsg {
 	unsigned int counter_count;
 	__typeof__(((struct rdmsg_dev_ops *)0)
 			   ->address_parse) parse_name; /* NULL unless one takes names */
-	struct rdmsg_spec_list specs;
+	struct rdmsg_spec_list specs; /* as typed */
+	struct rdmsg_spec_list device_specs; /* one for each device that those stand for */
 	uint64_t incarnation;
 	uint64_t id; /* by which telemetry knows it */
 	struct registry_entry *entry;

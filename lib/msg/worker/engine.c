@@ -114,8 +114,8 @@ add_device(struct rdmsg *engine, const struct rdmsg_spec *spec, bool is_optional
 static int
 open_devices(struct rdmsg *engine)
 {
-	const struct rdmsg_spec_list *list = &engine->specs;
-	int rc = rdmsg_spec_list_expand(&engine->specs);
+	const struct rdmsg_spec_list *list = &engine->device_specs;
+	int rc = rdmsg_spec_list_expand(&engine->device_specs, &engine->specs);
 
 	if (list->count > 1)
 		engine->env.siblings = engine->regions.devs;
@@ -185,6 +185,7 @@ engine_free(struct rdmsg *engine)
 	 * unpin. */
 	if (region_table_pins(&engine->regions) == engine->stuck_pins)
 		region_table_free(&engine->regions);
+	rdmsg_spec_list_free(&engine->device_specs);
 	rdmsg_spec_list_free(&engine->specs);
 	free(engine->counters);
 	free(engine);

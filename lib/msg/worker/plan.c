@@ -223,13 +223,14 @@ rdmsg_spec_footprint(const char *text, const struct rdmsg_pool_plan *plan,
 	struct options options;
 	struct subject subject = {&options};
 	struct path_footprint group;
-	struct rdmsg_spec_list specs;
+	struct rdmsg_spec_list typed, specs;
 	struct limits limits = {0};
-	int rc = options_parse(&specs, &options, text);
+	int rc = options_parse(&typed, &options, text);
 
 	if (rc != 0)
 		return rc;
-	rc = rdmsg_spec_list_expand(&specs);
+	rc = rdmsg_spec_list_expand(&specs, &typed);
+	rdmsg_spec_list_free(&typed);
 	for (; subject.count < specs.count; subject.count++)
 		subject.transports[subject.count] = spec_transport(&specs.specs[subject.count]);
 	rdmsg_spec_list_free(&specs);
