@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Fuzzes IP addresses, shm names and paths. The canonical form of one parses back to itself. */
 #include <ctype.h>
+#include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -41,7 +42,7 @@ try_name(const char *text, bool listening)
 	size_t length;
 
 	if (rc != 0) {
-		check_refusal(rc);
+		check_refusal(is_path && rc == -ENAMETOOLONG ? -EINVAL : rc);
 		return false;
 	}
 	CHECK(shm_name_parse(NULL, canonical, listening, again) == 0);
@@ -68,8 +69,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	CHECK(listens_ip || !dials_ip);
 	CHECK(listens_name || !dials_name || dials_ip);
-	/* An IP address that is given to the wrong driver is pointed out, unless shm can dial it.
-	 */
+	/* An IP address that is given to shm is pointed out, unless it can be dialled. */
 	CHECK(!dials_ip || !listens_name);
 	CHECK(!dials_ip || !dials_name || (shm_name_as_ip(text, &ip) && shm_ip_is_local(&ip) == 1));
 	free(text);
