@@ -92,6 +92,8 @@ CASE(fair_slow_poller_gets_what_the_disconnect_overtook)
 
 	server->frozen = true;
 	queue_messages(pair.a, 14, length, length);
+	if (device_is_roce()) /* random chains could use up send_budget, too */
+		pair.a->traffic.shape = TEST_SHAPE_PLAIN;
 	await(pair.a->sent == 14 && (device_is_roce() || query(pair.a).tx_mbufs == 0));
 	linger();
 	test_node_destroy_worker(client);
