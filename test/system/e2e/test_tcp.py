@@ -65,7 +65,7 @@ def test_ipv6(sh):
     script = ("ip link set lo up; rdmsg-perf --dev tcp --listen [::1]:7400 >&2 & "
               "until ss -ltnH | grep -q 7400; do sleep 0.05; done; "
               "rdmsg-perf --dev tcp --connect [::1]:7400 --test rpc --count 100 --verify --json")
-    private = "unshare --map-root-user --net --pid --fork --kill-child"
+    private = "unshare --map-root-user --net --pid --fork --kill-child --mount-proc"
     [result] = sh(f"{private} sh -ec '{script}'").results()
     assert (result["messages"], result["errors"]) == (100, 0)
 
