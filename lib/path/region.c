@@ -282,10 +282,12 @@ region_own_stripe(void)
 uint64_t
 region_pins(const struct region *region)
 {
+	const uint64_t *first = region_pin_count(region, 0);
+	size_t stride = region->table->stripe_length;
 	uint64_t pins = 0;
 
 	for (unsigned int stripe = 0; stripe < PIN_STRIPES; stripe++)
-		pins += __atomic_load_n(region_pin_count(region, stripe), __ATOMIC_SEQ_CST);
+		pins += __atomic_load_n(&first[stripe * stride], __ATOMIC_SEQ_CST);
 	return pins;
 }
 
