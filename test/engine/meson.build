@@ -30,11 +30,11 @@ engine_test = executable('engine_test',
 test('engine', engine_test, args: ['shm', 'engine-test:0'], suite: 'engine', timeout: 300,
     priority: 1,
 )
-test('engine_on_tcp', engine_test, args: ['tcp', '127.0.0.1:0'], suite: 'engine', timeout: 300,
-    priority: 1,
+test('engine_on_tcp', engine_test, args: ['tcp', '127.0.0.1:0'], suite: ['engine', 'long'],
+    timeout: 300, priority: 1,
 )
-test('engine_on_queues', engine_test, args: [threaded_sim, ':0'], suite: 'engine', timeout: 300,
-    priority: 1,
+test('engine_on_queues', engine_test, args: [threaded_sim, ':0'], suite: ['engine', 'long'],
+    timeout: 300, priority: 1,
 )
 # Keys that a case adds go to the last device, which must be the one in use.
 test('engine_on_several', engine_test, args: ['tcp+shm', '127.0.0.1:0'], suite: ['engine', 'long'],
