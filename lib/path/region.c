@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The table of registered memory. Its lock is never held across a call to the device, and workers
- * never take it. Exports are kept apart from the slots that workers read, so no call costs more
+ * never wait for it. Exports are kept apart from the slots that workers read, so no call costs more
  * when there are many.
  */
 #include <errno.h>
