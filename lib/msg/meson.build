@@ -7,6 +7,7 @@ library_sources += files(
     'close/finish.c',
     'conn/event.c',
     'conn/path.c',
+    'conn/silence.c',
     'conn/slot.c',
     'conn/timer.c',
     'control/addresses.c',

@@ -264,6 +264,13 @@ enum rdmsg_event_type {
 	 * RESUMED of each move to another. rdmsg_conn_query() says why it has no better one.
 	 */
 	RDMSG_EVENT_PATH,
+	/**
+	 * The peer has been silent for the connection's quiet time. Nothing has failed: BACK
+	 * follows, or CLOSED. The two alternate, and a pair that no poll has reported is dropped.
+	 * Neither comes between INTERRUPTED and RESUMED.
+	 */
+	RDMSG_EVENT_QUIET,
+	RDMSG_EVENT_BACK, /**< The peer was heard again. Its messages may come first. */
 };
 
 /** Why a connection closed. */
@@ -432,6 +439,13 @@ struct rdmsg_conn_params {
 	const void *data; /**< Private data for the peer's REQUEST or CONNECTED event. */
 	uint64_t user; /**< User context, which every event carries. */
 	uint64_t flags; /**< RDMSG_CONN_ ones. */
+	/** How long the peer may be silent: 10 ms to 24 hours; by default the option `timeout`. */
+	uint32_t timeout_ms;
+	/**
+	 * The silence that raises QUIET: at least 5 ms, and below the timeout. By default it is the
+	 * option `quiet`, or two thirds of the timeout if that is less.
+	 */
+	uint32_t quiet_ms;
 };
 
 /**
@@ -570,6 +584,10 @@ struct rdmsg_conn_info {
 	char device[RDMSG_DEVICE_NAME_MAX]; /**< That it is on, or last was. */
 	/** Why it has no better path, as in "mlx5_0: port down". Empty if there could be none. */
 	char why[256];
+	uint32_t timeout_ms;
+	uint32_t quiet_ms; /**< More than was asked for, if an older peer speaks too seldom. */
+	uint32_t quiet; /**< 1 from QUIET until BACK. */
+	uint32_t reserved;
 };
 
 RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t conn,

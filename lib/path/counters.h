@@ -52,6 +52,7 @@
 	COUNTER(handshake_errors, "Dials and requests that failed or were refused") \
 	COUNTER(protocol_errors, "Connections closed for what the peer sent") \
 	COUNTER(timeouts, "Connections closed because the peer fell silent") \
+	COUNTER(quiet_peers, "Times that a peer was silent for a connection's quiet time") \
 	GAUGE(qps, "Queue pairs now") \
 	COUNTER(qps_created, "Queue pairs created") \
 	GAUGE(qps_retiring, "Queue pairs on the epoch list now") \

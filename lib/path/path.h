@@ -56,6 +56,7 @@ struct path_terms {
 	bool resumable; /* the peer keeps each message until it hears that it was taken */
 	bool peer_translates; /* its keys are not those of its device on this path, so ask it */
 	uint64_t keepalive_ns;
+	uint64_t timeout_ns; /* this end's */
 	const char *peer; /* for logs */
 	const struct rdmsg_route *route;
 };

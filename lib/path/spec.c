@@ -21,6 +21,21 @@ rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name, unsigned int *p
 	return NULL;
 }
 
+static uint64_t
+row_bit(const struct rdmsg_spec_part *part, const struct rdmsg_option *option)
+{
+	return UINT64_C(1) << (option - part->table->rows);
+}
+
+bool
+rdmsg_spec_is_given(const struct rdmsg_spec *spec, const char *name)
+{
+	unsigned int part;
+	const struct rdmsg_option *option = rdmsg_spec_find(spec, name, &part);
+
+	return option != NULL && (spec->parts[part].given & row_bit(&spec->parts[part], option));
+}
+
 static int
 set_defaults(const struct rdmsg_option_table *table, void *values)
 {
@@ -35,7 +50,7 @@ static int
 add_part(struct rdmsg_spec *spec, const struct rdmsg_driver *driver,
 	 const struct rdmsg_option_table *table, void *values)
 {
-	RDMSG_ASSERT(spec->count < RDMSG_SPEC_MAX_PARTS);
+	RDMSG_ASSERT(spec->count < RDMSG_SPEC_MAX_PARTS && table->count <= 64);
 	if (driver != NULL)
 		values = calloc(1, table->values_size + 1);
 	if (values == NULL)
@@ -113,6 +128,7 @@ apply_pair(struct rdmsg_spec *specs, unsigned int count, const struct rte_kvargs
 		if (option == NULL)
 			continue;
 		is_known = spec->parts[part].active = true;
+		spec->parts[part].given |= row_bit(&spec->parts[part], option);
 		rc = rdmsg_option_parse(option, value, spec->parts[part].values);
 	}
 	return is_known ? rc : fail_unknown_option(specs, count, key);

@@ -12,6 +12,7 @@ struct rdmsg_spec_part {
 	const struct rdmsg_driver *driver; /* NULL for the caller's own table */
 	const struct rdmsg_option_table *table;
 	void *values;
+	uint64_t given; /* a bit for each row that the device string set */
 	bool active; /* a wrapping driver is so only if one of its options was given */
 };
 
@@ -46,6 +47,8 @@ int rdmsg_spec_open(const struct rdmsg_spec *spec, const struct rdmsg_dev_env *e
 /* Returns the option of that name and its part's index, or NULL. */
 const struct rdmsg_option *rdmsg_spec_find(const struct rdmsg_spec *spec, const char *name,
 					   unsigned int *part);
+
+bool rdmsg_spec_is_given(const struct rdmsg_spec *spec, const char *name);
 
 void rdmsg_spec_free(struct rdmsg_spec *spec);
 

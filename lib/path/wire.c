@@ -8,6 +8,7 @@
 
 #define KIND_SHIFT 6
 #define DATA_LENGTH_MASK ((1 << KIND_SHIFT) - 1)
+#define QUIET_SHIFT 11 /* it has the top bits of the features */
 #define PREAMBLE_SIZE 4
 #define MIN_TIMEOUT_LOG2_MS 3
 #define MAX_TIMEOUT_LOG2_MS 31
@@ -62,7 +63,7 @@ wire_handshake_encode(const struct handshake *handshake, uint8_t *bytes)
 		wire_put(&at, handshake->code, 4);
 		return WIRE_HANDSHAKE_SIZE;
 	}
-	wire_put(&at, handshake->features, 2);
+	wire_put(&at, handshake->features | handshake->quiet_log2_ms << QUIET_SHIFT, 2);
 	wire_put(&at, handshake->worker, 2);
 	wire_put(&at, handshake->max_message, 4);
 	wire_put(&at, handshake->buffer_size, 2);
@@ -83,7 +84,12 @@ static int
 decode_terms(const uint8_t *at, size_t length, struct handshake *handshake)
 {
 	bool resuming;
+
 	handshake->features = wire_get(&at, 2);
+	if (handshake->features & WIRE_FEATURE_QUIET) {
+		handshake->quiet_log2_ms = handshake->features >> QUIET_SHIFT;
+		handshake->features &= (1 << QUIET_SHIFT) - 1;
+	}
 	handshake->worker = wire_get(&at, 2);
 	handshake->max_message = wire_get(&at, 4);
 	handshake->buffer_size = wire_get(&at, 2);

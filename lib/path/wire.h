@@ -90,6 +90,7 @@ enum wire_feature {
 	WIRE_FEATURE_PACKING = 1 << 2, /* smaller fragments do not lower an end's max_message */
 	WIRE_FEATURE_PROBE = 1 << 3, /* it only tests the path; a hello has RESUMING too */
 	WIRE_FEATURE_TRANSLATES = 1 << 4, /* the sender's keys must be looked up on this path */
+	WIRE_FEATURE_QUIET = 1 << 5, /* the sender heeds quiet_log2_ms, and may give one */
 };
 
 /* Names a connection that can be resumed. */
@@ -112,6 +113,7 @@ struct handshake {
 	uint32_t max_message;
 	uint8_t credits;
 	uint8_t timeout_log2_ms;
+	uint8_t quiet_log2_ms; /* 0 if the timeout makes the peer speak often enough */
 	uint64_t incarnation;
 	uint8_t data_length;
 	uint8_t data[RDMSG_PRIVATE_DATA_MAX];

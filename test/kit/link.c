@@ -339,6 +339,15 @@ test_link_record_event(struct test_node *node, const struct rdmsg_event *event)
 		assert_in_range(link->paths++, 0, link->resumes);
 		link->path = *event;
 		break;
+	case RDMSG_EVENT_QUIET:
+		assert_int_not_equal(link->connected.type, 0);
+		assert_int_equal(link->interruptions, link->resumes);
+		assert_int_equal(link->quiets++, link->backs);
+		break;
+	case RDMSG_EVENT_BACK:
+		assert_int_equal(link->interruptions, link->resumes);
+		assert_int_equal(++link->backs, link->quiets);
+		break;
 	case RDMSG_EVENT_DONE:
 		record_done(link, event);
 		break;

@@ -54,7 +54,7 @@ struct test_link {
 	/* What it has seen. The type of an event that has not come is 0. */
 	struct rdmsg_event request, connected, finished, closed;
 	struct rdmsg_event interrupted, path; /* the latest */
-	unsigned int writables, interruptions, resumes, paths;
+	unsigned int writables, interruptions, resumes, paths, quiets, backs;
 	unsigned int ops_done, ops_failed;
 	uint64_t received, received_bytes;
 

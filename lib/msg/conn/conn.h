@@ -43,14 +43,27 @@ event_is_waiting(const struct conn *c, enum rdmsg_event_type type)
 	return c->events.waiting & (1 << type);
 }
 
+/* silence.c */
+/* Before the handshake. 0 is the engine's. */
+void silence_set_limits(const struct rdmsg_worker *w, struct conn *c, uint32_t timeout_ms,
+			uint32_t quiet_ms);
+/* A path has come up, on which the peer can be relied on to speak within that time. */
+void silence_start(const struct rdmsg_worker *w, struct conn *c, uint64_t least_quiet_ns);
+/* At each visit, while its path is up. */
+void silence_measure(const struct rdmsg_worker *w, struct conn *c);
+/* Raises QUIET or BACK if one is due, and returns whether it was. */
+bool silence_report(struct rdmsg_worker *w, struct conn *c);
+/* Takes back a QUIET or BACK that the application has not seen. */
+void silence_withdraw(struct conn *c);
+
 /* timer.c */
 void timer_set_deadline(struct rdmsg_worker *w, struct conn *c, uint64_t after_ns);
 /* For a connection that is not established: arms the next visit. Returns whether it is overdue. */
 bool timer_check_deadline(struct rdmsg_worker *w, struct conn *c);
 /* Whether it has moved nothing for a while. Called at each visit. */
-bool timer_is_quiet(const struct rdmsg_worker *w, struct conn *c);
+bool timer_is_idle(const struct rdmsg_worker *w, struct conn *c);
 /* Between the visits to an established connection. */
-uint64_t timer_period_ns(const struct rdmsg_worker *w, const struct conn *c, bool idle);
+uint64_t timer_period_ns(const struct conn *c, bool idle);
 void timer_set_idle(struct rdmsg_worker *w, struct conn *c, bool idle);
 void timer_stop(struct conn *c);
 

@@ -32,7 +32,7 @@ timer_check_deadline(struct rdmsg_worker *w, struct conn *c)
 }
 
 bool
-timer_is_quiet(const struct rdmsg_worker *w, struct conn *c)
+timer_is_idle(const struct rdmsg_worker *w, struct conn *c)
 {
 	uint32_t progress = c->tx.accepted + c->rx.received + c->path->transferred;
 
@@ -43,11 +43,12 @@ timer_is_quiet(const struct rdmsg_worker *w, struct conn *c)
 }
 
 uint64_t
-timer_period_ns(const struct rdmsg_worker *w, const struct conn *c, bool idle)
+timer_period_ns(const struct conn *c, bool idle)
 {
-	uint64_t span_ns =
-		RTE_MIN(c->path->terms.keepalive_ns / 2, w->engine->options.timeout_ns / 16);
+	const struct path_terms *terms = &c->path->terms;
+	uint64_t span_ns = RTE_MIN(terms->keepalive_ns / 2, terms->timeout_ns / 16);
 
+	span_ns = RTE_MIN(span_ns, c->silence.quiet_ns / 8);
 	return ticks_in(span_ns, idle ? MAX_IDLE_TICKS : MAX_PERIOD_TICKS) * TICK_NS;
 }
 
@@ -55,7 +56,7 @@ void
 timer_set_idle(struct rdmsg_worker *w, struct conn *c, bool idle)
 {
 	c->timer.idle = idle;
-	visit_within(w, c, timer_period_ns(w, c, idle), MAX_IDLE_TICKS);
+	visit_within(w, c, timer_period_ns(c, idle), MAX_IDLE_TICKS);
 }
 
 void

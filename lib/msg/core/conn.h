@@ -104,6 +104,17 @@ struct conn_timer {
 	uint32_t progress; /* as of the last visit */
 };
 
+/* conn/silence.c */
+struct conn_silence {
+	uint64_t quiet_ns;
+	/* The rest is as of the last visit. */
+	uint64_t visited_ns; /* on the clock tick_ns */
+	uint64_t heard_ns; /* the path's */
+	uint64_t for_timeout_ns; /* these two: the silence that counts towards each */
+	uint64_t for_quiet_ns;
+	bool is_quiet;
+};
+
 /* close/finish.c */
 struct conn_finish {
 	bool wanted; /* by this end */
@@ -164,6 +175,7 @@ struct conn_setup {
 	bool was_established;
 	bool peer_resumes;
 	bool peer_packs;
+	bool peer_heeds_quiet;
 	uint16_t asked_worker; /* by a dial, or 0 */
 	uint16_t peer_worker; /* the one that answered it */
 	uint64_t peer_incarnation;
@@ -207,6 +219,7 @@ struct conn {
 	struct conn_ops ops;
 	struct conn_rx rx;
 	struct conn_timer timer;
+	struct conn_silence silence;
 	struct conn_finish finish;
 	struct conn_events events;
 	struct conn_close close;

@@ -40,9 +40,11 @@ static const struct rdmsg_option rows[] = {
 	{"srq", RDMSG_OPTION_SWITCH, AT(srq), "on", 0, 0,
 	 "Use a shared receive queue if the device has one, and otherwise one per QP"},
 	{"keepalive", RDMSG_OPTION_TIME, AT(keepalive_ns), "1s", RDMSG_MILLISECOND, 24 * HOUR,
-	 "How often a quiet connection speaks; more often if the peer's timeout needs it"},
-	{"timeout", RDMSG_OPTION_TIME, AT(timeout_ns), "5s", 10 * RDMSG_MILLISECOND, 24 * HOUR,
+	 "How often an idle connection speaks; more often if the peer needs it"},
+	{"timeout", RDMSG_OPTION_TIME, AT(timeout_ns), "5s", MIN_TIMEOUT_NS, MAX_TIMEOUT_NS,
 	 "How long a peer may be silent"},
+	{"quiet", RDMSG_OPTION_TIME, AT(quiet_ns), "3s", MIN_QUIET_NS, MAX_TIMEOUT_NS,
+	 "After how much silence a peer is reported as quiet; at most two thirds of the timeout"},
 	{"connect_timeout", RDMSG_OPTION_TIME, AT(connect_timeout_ns), "10s",
 	 10 * RDMSG_MILLISECOND, 24 * HOUR, "How long a dial, or an unanswered request, may last"},
 	{"drain_timeout", RDMSG_OPTION_TIME, AT(drain_timeout_ns), "2s", RDMSG_MILLISECOND, HOUR,
@@ -65,7 +67,11 @@ options_parse(struct rdmsg_spec_list *specs, struct options *options, const char
 		return rdmsg_fail(EINVAL,
 				  "The device string is NULL: name a driver, such as \"shm\".");
 	rc = rdmsg_spec_list_parse(specs, text, &options_table, options);
-	if (rc == 0)
-		options->min_window = RTE_MIN(options->min_window, options->window);
-	return rc;
+	if (rc != 0)
+		return rc;
+	options->min_window = RTE_MIN(options->min_window, options->window);
+	options->timeout_is_given = false;
+	for (unsigned int i = 0; i < specs->count; i++)
+		options->timeout_is_given |= rdmsg_spec_is_given(&specs->specs[i], "timeout");
+	return 0;
 }

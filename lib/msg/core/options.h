@@ -5,6 +5,10 @@
 
 #include "path/spec_list.h"
 
+#define MIN_TIMEOUT_NS (10 * RDMSG_MILLISECOND)
+#define MAX_TIMEOUT_NS (RDMSG_SECOND * 24 * 3600)
+#define MIN_QUIET_NS (MIN_TIMEOUT_NS / 2)
+
 enum copy_mode {
 	COPY_AUTO,
 	COPY_ALWAYS,
@@ -26,10 +30,12 @@ struct options {
 	uint64_t srq;
 	uint64_t keepalive_ns;
 	uint64_t timeout_ns;
+	uint64_t quiet_ns;
 	uint64_t connect_timeout_ns;
 	uint64_t drain_timeout_ns;
 	uint64_t resume;
 	uint64_t patience_ns;
+	bool timeout_is_given; /* by the device string */
 };
 
 /* Parses a device string, and checks the engine's options against each other. */

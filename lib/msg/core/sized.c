@@ -15,9 +15,9 @@ ENDS_WITH(rdmsg_option_info, value);
 ENDS_WITH(rdmsg_pool_plan, stalled_conns);
 ENDS_WITH(rdmsg_footprint, queue_bytes);
 ENDS_WITH(rdmsg_worker_conf, tx_pool);
-ENDS_WITH(rdmsg_conn_params, flags);
+ENDS_WITH(rdmsg_conn_params, quiet_ms);
 ENDS_WITH(rdmsg_op, cookie);
-ENDS_WITH(rdmsg_conn_info, why);
+ENDS_WITH(rdmsg_conn_info, reserved);
 
 static size_t
 size_of(const void *theirs, size_t first_size)

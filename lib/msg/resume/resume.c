@@ -155,6 +155,7 @@ resume_interrupt(struct rdmsg_worker *w, struct conn *c)
 	if (!c->setup.was_established)
 		return;
 	COUNT(&w->ctx, interruptions, 1);
+	silence_withdraw(c);
 	/* If the application has not yet seen the last one end, the two become one. */
 	if (event_withdraw(c, RDMSG_EVENT_RESUMED))
 		event_withdraw(c, RDMSG_EVENT_PATH);
@@ -209,11 +210,10 @@ slow_list_is_long(const struct rdmsg_worker *w)
 static void
 begin_attempt(struct rdmsg_worker *w, struct conn *c, enum conn_state first_step)
 {
-	const struct options *options = &w->engine->options;
-	uint64_t limit_ns = options->connect_timeout_ns;
+	uint64_t limit_ns = w->engine->options.connect_timeout_ns;
 
-	timer_set_deadline(w, c,
-			   c->resume.agreed ? RTE_MIN(limit_ns, options->timeout_ns) : limit_ns);
+	timer_set_deadline(
+		w, c, c->resume.agreed ? RTE_MIN(limit_ns, c->path->terms.timeout_ns) : limit_ns);
 	conn_queue_step(c, first_step);
 }
 

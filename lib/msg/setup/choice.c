@@ -234,7 +234,7 @@ use(struct rdmsg_worker *w, struct conn *c, struct candidate at, bool is_proven)
 	conn_switch(w, c, at.device);
 	timer_set_deadline(w, c,
 			   c->resume.agreed
-				   ? RTE_MIN(options->connect_timeout_ns, options->timeout_ns)
+				   ? RTE_MIN(options->connect_timeout_ns, c->path->terms.timeout_ns)
 				   : options->connect_timeout_ns);
 	return true;
 }

@@ -10,6 +10,7 @@ setup_create(struct rdmsg_worker *w, unsigned int device, bool is_probe)
 
 	c->path->terms.peer = c->setup.peer;
 	c->path->terms.route = &c->setup.route;
+	silence_set_limits(w, c, 0, 0);
 	tx_init(w, c);
 	rx_init(c);
 	timer_set_deadline(w, c, w->engine->options.connect_timeout_ns);

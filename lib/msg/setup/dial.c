@@ -120,7 +120,29 @@ listeners_free(struct list *listeners)
 }
 
 static int
-import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *theirs)
+check_times(const struct options *options, const struct rdmsg_conn_params *params)
+{
+	uint64_t timeout_ns = params->timeout_ms * RDMSG_MILLISECOND;
+	uint64_t quiet_ns = params->quiet_ms * RDMSG_MILLISECOND;
+
+	if (timeout_ns == 0)
+		timeout_ns = options->timeout_ns;
+	if (timeout_ns < MIN_TIMEOUT_NS || timeout_ns > MAX_TIMEOUT_NS)
+		return rdmsg_fail(EINVAL,
+				  "A timeout_ms of %u is out of range: give 10 ms to 24 hours, or "
+				  "0 for the engine's.",
+				  params->timeout_ms);
+	if (quiet_ns != 0 && (quiet_ns < MIN_QUIET_NS || quiet_ns >= timeout_ns))
+		return rdmsg_fail(EINVAL,
+				  "A quiet_ms of %u is out of range: give at least 5 and less than "
+				  "the timeout of %u ms, or 0 for the default.",
+				  params->quiet_ms, (unsigned int)(timeout_ns / RDMSG_MILLISECOND));
+	return 0;
+}
+
+static int
+import_params(const struct rdmsg_worker *w, struct rdmsg_conn_params *params,
+	      const struct rdmsg_conn_params *theirs)
 {
 	int rc = SIZED_IMPORT(rdmsg_conn_params, params, theirs);
 
@@ -139,7 +161,7 @@ import_params(struct rdmsg_conn_params *params, const struct rdmsg_conn_params *
 		return rdmsg_fail(
 			EINVAL,
 			"A connection's flags are unknown: give 0 or RDMSG_CONN_RX_IN_PLACE.");
-	return 0;
+	return check_times(&w->engine->options, params);
 }
 
 int
@@ -154,7 +176,7 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 
 	if (conn != NULL)
 		*conn = 0;
-	rc = import_params(&params, theirs);
+	rc = import_params(w, &params, theirs);
 	if (rc == 0)
 		rc = parse_addresses(w, address, false, canonical);
 	if (rc < 0)
@@ -199,7 +221,7 @@ rdmsg_accept(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_conn_
 {
 	struct rdmsg_conn_params params;
 	struct conn *c;
-	int rc = import_params(&params, theirs);
+	int rc = import_params(w, &params, theirs);
 
 	if (rc == 0)
 		rc = find_request(w, conn, &c);

@@ -6,8 +6,24 @@
 #include "msg/setup/setup.h"
 #include "msg/watch/history.h"
 
-/* A peer must hear several heartbeats within its timeout. */
+/* A peer must hear several heartbeats within its timeout, and within its quiet time. */
 #define HEARTBEATS_PER_TIMEOUT 3
+#define HEARTBEATS_PER_QUIET 2
+
+static uint8_t
+log2_ms(uint64_t ns)
+{
+	return rte_fls_u64(ns / RDMSG_MILLISECOND) - 1;
+}
+
+/* The shortest quiet time that a peer keeps to if it is told only the timeout. */
+static uint64_t
+implied_quiet_ns(const struct conn *c)
+{
+	uint64_t told_ns = RDMSG_MILLISECOND << log2_ms(c->path->terms.timeout_ns);
+
+	return told_ns / HEARTBEATS_PER_TIMEOUT * HEARTBEATS_PER_QUIET;
+}
 
 static struct conn *
 create(struct rdmsg_worker *w, unsigned int device)
@@ -20,8 +36,9 @@ create(struct rdmsg_worker *w, unsigned int device)
 }
 
 static void
-keep_params(struct conn *c, const struct rdmsg_conn_params *params)
+keep_params(const struct rdmsg_worker *w, struct conn *c, const struct rdmsg_conn_params *params)
 {
+	silence_set_limits(w, c, params->timeout_ms, params->quiet_ms);
 	if (params->user != 0)
 		conn_set_user(c, params->user);
 	c->path->rx_in_place = params->flags & RDMSG_CONN_RX_IN_PLACE;
@@ -40,7 +57,7 @@ setup_dial(struct rdmsg_worker *w, void *addresses, unsigned int count,
 	c->setup.asked_worker = c->setup.peer_worker = params->peer_worker;
 	memcpy(c->setup.peer, addresses, sizeof(c->setup.peer));
 	resume_set_addresses(c, addresses, count);
-	keep_params(c, params);
+	keep_params(w, c, params);
 	conn_queue_step(c, CONN_DIALLING);
 	history_note(w, c, STEP_DIALLED, 0);
 	return c;
@@ -50,7 +67,7 @@ void
 setup_accept(struct rdmsg_worker *w, struct conn *c, const struct rdmsg_conn_params *params)
 {
 	c->setup.answered = true;
-	keep_params(c, params);
+	keep_params(w, c, params);
 	conn_queue_step(c, CONN_OPENING);
 	history_note(w, c, STEP_ACCEPTED, 0);
 }
@@ -99,8 +116,7 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 		.tag = c->path->tag,
 		.max_message = w->ctx.limits.max_message,
 		.credits = c->path->credits,
-		.timeout_log2_ms =
-			rte_fls_u64(w->engine->options.timeout_ns / RDMSG_MILLISECOND) - 1,
+		.timeout_log2_ms = log2_ms(c->path->terms.timeout_ns),
 		.incarnation = w->engine->incarnation,
 		.data_length = c->setup.data_length,
 	};
@@ -108,6 +124,11 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 	memcpy(terms.data, c->setup.data, terms.data_length);
 	if (!c->resume.interrupted && (dialled || c->setup.peer_packs))
 		terms.features |= WIRE_FEATURE_PACKING;
+	if (!c->resume.interrupted && (dialled || c->setup.peer_heeds_quiet)) {
+		terms.features |= WIRE_FEATURE_QUIET;
+		if (c->silence.quiet_ns < implied_quiet_ns(c))
+			terms.quiet_log2_ms = log2_ms(c->silence.quiet_ns);
+	}
 	if (translates_keys(w, c->path->group->device))
 		terms.features |= WIRE_FEATURE_TRANSLATES;
 	if (!c->probe.is_probe) {
@@ -163,6 +184,11 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 	terms->max_message = agree_on_limit(w, peer, terms->fragment_size);
 	terms->keepalive_ns =
 		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
+	c->setup.peer_heeds_quiet = peer->features & WIRE_FEATURE_QUIET;
+	if (peer->quiet_log2_ms != 0)
+		terms->keepalive_ns =
+			RTE_MIN(terms->keepalive_ns,
+				(RDMSG_MILLISECOND << peer->quiet_log2_ms) / HEARTBEATS_PER_QUIET);
 	c->setup.peer_incarnation = peer->incarnation;
 	c->setup.peer_data_length = peer->data_length;
 	memcpy(c->setup.peer_data, peer->data, peer->data_length);
@@ -316,6 +342,7 @@ setup_complete(struct rdmsg_worker *w, struct conn *c)
 	if (c->path->state == PATH_JOINED)
 		c->path->ops->start(c->path);
 	conn_set_state(c, CONN_ESTABLISHED);
+	silence_start(w, c, c->setup.peer_heeds_quiet ? 0 : implied_quiet_ns(c));
 	path_visit_in(c->path, 1);
 	/* The peer has destroyed its end of any QP that this end could not. */
 	close_end_quarantine(w, c, UINT32_MAX);

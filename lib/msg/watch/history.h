@@ -19,6 +19,8 @@
 	X(ESTABLISHED, established, NONE) \
 	X(STALLED, stalled, STALL) \
 	X(FLOWING, flowing, NONE) \
+	X(QUIET, quiet, NONE) \
+	X(BACK, back, NONE) \
 	X(FINISHING, finishing, NONE) \
 	X(PEER_FINISHED, peer_finished, NONE) \
 	X(COMPLETION_FAILED, completion_failed, STATUS) \

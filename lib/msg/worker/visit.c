@@ -16,19 +16,24 @@
 static void
 visit_established(struct rdmsg_worker *w, struct conn *c)
 {
-	uint64_t timeout_ns = w->engine->options.timeout_ns;
+	const struct conn_silence *silence = &c->silence;
 	struct path *path = c->path;
-	bool idle = timer_is_quiet(w, c);
+	uint64_t timeout_ns = path->terms.timeout_ns;
+	bool idle = timer_is_idle(w, c);
 
-	/* A timeout is then found as punctually as any other connection's. */
-	idle &= w->ctx.polled_ns - path->heard_ns < timeout_ns / 2;
+	/* A timeout, or the peer's return, is then found as punctually as on a busy connection. */
+	idle &= silence->for_timeout_ns < timeout_ns / 2 && !silence->is_quiet;
 	idle &= tx_visit(w, c) && !conn_has_messages(c) && !path->paused;
-	idle &= path->ops->visit(path, timer_period_ns(w, c, idle));
+	idle &= path->ops->visit(path, timer_period_ns(c, idle));
 	timer_set_idle(w, c, idle);
+	if (path->state == PATH_UP) {
+		silence_measure(w, c);
+		if (silence_report(w, c))
+			history_note(w, c, silence->is_quiet ? STEP_QUIET : STEP_BACK, 0);
+	}
 	/* The next visit would be too late to report within the timeout. */
-	if (path->state == PATH_UP &&
-	    w->ctx.polled_ns - path->heard_ns + timer_period_ns(w, c, idle) >=
-		    timeout_ns + path->group->lag_ns) {
+	if (path->state == PATH_UP && silence->for_timeout_ns + timer_period_ns(c, idle) >=
+					      timeout_ns + path->group->lag_ns) {
 		COUNT(&w->ctx, timeouts, 1);
 		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
 	} else if (c->probe.is_probe) {
