@@ -3,6 +3,7 @@
 page_sources = {
     'rdmsg.3': files('../../lib/msg/rdmsg.h'),
     'rdmsg_pkt.3': files('../../lib/pkt/rdmsg_pkt.h'),
+    'rdmsg_rpc.3': files('../../lib/rpc/rdmsg_rpc.h'),
     'rdmsg_node.3': files('../../lib/node/rdmsg_node.h'),
     'rdmsg.7': files('../reference.md'),
 }
@@ -36,7 +37,8 @@ foreach line : (fs.read('../../lib/version.map').split('RDMSG_INTERNAL')[0]
         + fs.read('../../lib/node/version.map')).split('\n')
     if line.startswith('\trdmsg_')
         symbol = line.strip().strip(';')
-        page = 'rdmsg_@0@.3'.format(symbol.split('_')[1])
+        family = symbol.split('_')[1]
+        page = 'rdmsg_@0@.3'.format(family in ['call', 'peer', 'request'] ? 'rpc' : family)
         install_symlink(symbol + '.3',
             pointing_to: page in page_sources ? page : 'rdmsg.3',
             install_dir: get_option('mandir') / 'man3',

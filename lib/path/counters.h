@@ -33,6 +33,16 @@
 	COUNTER(writes, "Writes that succeeded") \
 	COUNTER(op_bytes, "Bytes of the reads and writes that succeeded") \
 	COUNTER(op_errors, "Reads and writes that failed") \
+	COUNTER(calls, "Calls that were started") \
+	COUNTER(calls_failed, "Calls that failed") \
+	COUNTER(calls_timed_out, "Calls that met their deadline") \
+	COUNTER(calls_cancelled, "Calls that were cancelled") \
+	COUNTER(requests, "Peers' calls that were handed out") \
+	COUNTER(requests_refused, "Peers' calls that were not: of an unknown method, or too late") \
+	COUNTER(bulk_tx_bytes, "Bytes that were sent for pulls and pushes") \
+	COUNTER(bulk_rx_bytes, "Bytes that came for pulls and pushes") \
+	COUNTER(bulk_late_bytes, "Of those, bytes dropped because their call was over") \
+	COUNTER(bulk_rides_lost, "Sources that rode in a request, and found no room to wait in") \
 	COUNTER(stalls_credit, "Times that a sender began to wait for credits") \
 	COUNTER(stalls_send_queue, "Times that a sender began to wait for the send queue") \
 	COUNTER(stalls_pool, "Times that a pool was found empty") \

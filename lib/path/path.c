@@ -201,3 +201,14 @@ path_open_software(struct path *path)
 	path_set_state(path, PATH_OPEN);
 	return 0;
 }
+
+void
+cursor_write(struct cursor *cursor, const uint8_t *from, uint32_t size)
+{
+	for (const uint8_t *end = from + size; from < end;) {
+		struct rdmsg_sge run = cursor_take(cursor, end - from);
+
+		memcpy(sge_bytes(&run), from, run.length);
+		from += run.length;
+	}
+}

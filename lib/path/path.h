@@ -445,7 +445,8 @@ sge_bytes(const struct rdmsg_sge *sge)
 	return (uint8_t *)(uintptr_t)sge->addr;
 }
 
-/* Copies the next bytes out of the message. */
+/* Copy the next bytes out of the message, and into it. */
 void cursor_read(struct cursor *cursor, uint8_t *to, uint32_t size);
+void cursor_write(struct cursor *cursor, const uint8_t *from, uint32_t size);
 
 #endif

@@ -51,6 +51,19 @@ rdmsg_mbuf_copy(const struct rte_mbuf *mbuf, struct rte_mempool *pool)
 	return copy;
 }
 
+/* Transports trust a chain, so a wrong one must be refused. */
+static inline bool
+rdmsg_chain_is_sound(const struct rte_mbuf *msg)
+{
+	const struct rte_mbuf *segment = msg;
+	uint64_t length = 0;
+	uint32_t count = 0;
+
+	for (; segment != NULL && count < msg->nb_segs; segment = segment->next, count++)
+		length += segment->data_len;
+	return segment == NULL && count == msg->nb_segs && length == msg->pkt_len;
+}
+
 /* One that can go straight back to this pool. */
 static inline bool
 rdmsg_mbuf_is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)

@@ -315,16 +315,21 @@ close_unseen(struct rdmsg_worker *w, struct conn *c)
 	path_notify(c->path);
 }
 
+void
+close_discarding(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason)
+{
+	conn_close(w, c, reason, 0);
+	rx_discard(w, c);
+	path_notify(c->path);
+}
+
 int
 rdmsg_abort(struct rdmsg_worker *w, rdmsg_conn_t conn)
 {
 	struct conn *c;
 	int rc = conn_find(w, conn, &c);
 
-	if (rc != 0)
-		return rc;
-	conn_close(w, c, RDMSG_REASON_ABORTED, 0);
-	rx_discard(w, c);
-	path_notify(c->path);
-	return 0;
+	if (rc == 0)
+		close_discarding(w, c, RDMSG_REASON_ABORTED);
+	return rc;
 }

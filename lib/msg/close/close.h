@@ -10,6 +10,8 @@ void conn_close(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason
 /* The connection manager says that the peer is gone, which the peer's last messages may follow. */
 void close_after_last_words(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason,
 			    uint32_t code);
+/* Drops the messages that wait in it too. */
+void close_discarding(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason);
 void close_rejecting(struct rdmsg_worker *w, struct conn *c, uint32_t code);
 /* For a request that the application has not seen, and now never will. */
 void close_unseen(struct rdmsg_worker *w, struct conn *c);

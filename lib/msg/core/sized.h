@@ -16,6 +16,8 @@
 #define FIRST_SIZE_rdmsg_op 40
 #define FIRST_SIZE_rdmsg_conn_info 232
 #define FIRST_SIZE_rdmsg_pkt_conf 64
+#define FIRST_SIZE_rdmsg_rpc_conf 32
+#define FIRST_SIZE_rdmsg_peer_info 32
 
 /* NULL gives the defaults. Fails with E2BIG if the caller set a field that this release lacks. */
 #define SIZED_IMPORT(type, ours, theirs) \

@@ -150,19 +150,6 @@ tx_pump(struct rdmsg_worker *w, struct conn *c)
 		path_notify(path);
 }
 
-/* Transports trust a chain, so a wrong one must stop here. */
-static bool
-chain_is_sound(const struct rte_mbuf *msg)
-{
-	const struct rte_mbuf *segment = msg;
-	uint64_t length = 0;
-	uint32_t count = 0;
-
-	for (; segment != NULL && count < msg->nb_segs; segment = segment->next, count++)
-		length += segment->data_len;
-	return segment == NULL && count == msg->nb_segs && length == msg->pkt_len;
-}
-
 /* Returns 0 if a message that takes so many mbufs may join those that the connection holds. */
 static inline int
 check_message(const struct rdmsg_worker *w, struct conn *c, const struct rte_mbuf *msg,
@@ -176,7 +163,8 @@ check_message(const struct rdmsg_worker *w, struct conn *c, const struct rte_mbu
 		c->tx.writable_at = RTE_MIN(cap / 2, cap - RTE_MIN(cap, mbufs));
 		return EAGAIN;
 	}
-	if (unlikely(msg->nb_segs != 1 || msg->pkt_len != msg->data_len) && !chain_is_sound(msg))
+	if (unlikely(msg->nb_segs != 1 || msg->pkt_len != msg->data_len) &&
+	    !rdmsg_chain_is_sound(msg))
 		return EINVAL;
 	return 0;
 }

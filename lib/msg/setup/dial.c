@@ -140,9 +140,9 @@ check_times(const struct options *options, const struct rdmsg_conn_params *param
 	return 0;
 }
 
-static int
-import_params(const struct rdmsg_worker *w, struct rdmsg_conn_params *params,
-	      const struct rdmsg_conn_params *theirs)
+int
+setup_import_params(const struct rdmsg_worker *w, struct rdmsg_conn_params *params,
+		    const struct rdmsg_conn_params *theirs)
 {
 	int rc = SIZED_IMPORT(rdmsg_conn_params, params, theirs);
 
@@ -176,7 +176,7 @@ rdmsg_connect(struct rdmsg_worker *w, const char *address, const struct rdmsg_co
 
 	if (conn != NULL)
 		*conn = 0;
-	rc = import_params(w, &params, theirs);
+	rc = setup_import_params(w, &params, theirs);
 	if (rc == 0)
 		rc = parse_addresses(w, address, false, canonical);
 	if (rc < 0)
@@ -221,7 +221,7 @@ rdmsg_accept(struct rdmsg_worker *w, rdmsg_conn_t conn, const struct rdmsg_conn_
 {
 	struct rdmsg_conn_params params;
 	struct conn *c;
-	int rc = import_params(w, &params, theirs);
+	int rc = setup_import_params(w, &params, theirs);
 
 	if (rc == 0)
 		rc = find_request(w, conn, &c);

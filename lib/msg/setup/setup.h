@@ -58,6 +58,8 @@ void choice_report(struct rdmsg_worker *w, const struct conn *c, struct rdmsg_ev
 void failback_look(struct rdmsg_worker *w, struct conn *c);
 
 /* dial.c */
+int setup_import_params(const struct rdmsg_worker *w, struct rdmsg_conn_params *params,
+			const struct rdmsg_conn_params *theirs);
 void listeners_free(struct list *listeners);
 
 #endif

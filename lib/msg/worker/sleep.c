@@ -19,7 +19,7 @@ sleeper_free(struct sleeper *sleeper)
 {
 	if (sleeper == NULL)
 		return;
-	const int fds[] = {sleeper->epoll_fd, sleeper->timer_fd, sleeper->control_fd};
+	const int fds[] = {sleeper->epoll_fd, sleeper->timer_fd, sleeper->wake_fd};
 
 	for (size_t i = 0; i < RTE_DIM(fds); i++)
 		if (fds[i] >= 0)
@@ -45,8 +45,8 @@ open_descriptors(struct sleeper *sleeper)
 	sleeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (!watch(sleeper, sleeper->timer_fd))
 		return false;
-	sleeper->control_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	return watch(sleeper, sleeper->control_fd);
+	sleeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return watch(sleeper, sleeper->wake_fd);
 }
 
 static int
@@ -166,19 +166,18 @@ fail_busy(void)
 }
 
 int
-rdmsg_worker_arm(struct rdmsg_worker *w)
+sleeper_arm(struct rdmsg_worker *w, uint64_t wake_ns)
 {
 	struct worker_ctx *ctx = &w->ctx;
 	int rc = rdmsg_worker_fd(w);
-	uint64_t wake_ns = UINT64_MAX;
 	eventfd_t count;
 
 	if (rc < 0)
 		return rc;
 	if (has_work(w))
 		return fail_busy();
-	eventfd_read(w->sleeper->control_fd, &count);
-	mailbox_wake_on(w, w->sleeper->control_fd);
+	eventfd_read(w->sleeper->wake_fd, &count);
+	mailbox_wake_on(w, w->sleeper->wake_fd);
 	ctx->now_ns = engine_now_ns(w->engine);
 	FOR_EACH_DEVICE(d, w->engine) {
 		struct path_group *group = w->devices[d].group;
@@ -197,15 +196,27 @@ rdmsg_worker_arm(struct rdmsg_worker *w)
 }
 
 int
-rdmsg_worker_wait(struct rdmsg_worker *w, int timeout_ms)
+sleeper_wait(struct rdmsg_worker *w, int armed, int timeout_ms)
 {
-	int rc = rdmsg_worker_arm(w);
+	int rc;
 
-	if (rc < 0)
-		return rc == -EAGAIN ? 0 : rc;
+	if (armed < 0)
+		return armed == -EAGAIN ? 0 : armed;
 	rc = poll(&(struct pollfd){.fd = w->sleeper->epoll_fd, .events = POLLIN}, 1, timeout_ms);
 	if (rc < 0)
 		return rdmsg_fail(errno, "The wait was cut short (%s): poll, and wait again.",
 				  strerror(errno));
 	return rc > 0 ? 0 : rdmsg_fail(ETIMEDOUT, "Nothing woke the worker in time: wait again.");
+}
+
+int
+rdmsg_worker_arm(struct rdmsg_worker *w)
+{
+	return sleeper_arm(w, UINT64_MAX);
+}
+
+int
+rdmsg_worker_wait(struct rdmsg_worker *w, int timeout_ms)
+{
+	return sleeper_wait(w, rdmsg_worker_arm(w), timeout_ms);
 }

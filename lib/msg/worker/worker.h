@@ -35,10 +35,14 @@ unsigned int report_events(struct rdmsg_worker *w, struct rdmsg_event *events, u
 struct sleeper {
 	int epoll_fd; /* a set of all the rest */
 	int timer_fd;
-	int control_fd; /* an eventfd that the control thread raises */
+	int wake_fd; /* an eventfd that other threads raise */
 	int group_fds[RDMSG_MAX_DEVICES]; /* each group's own; negative if it is not in the set */
 };
 
+/* As rdmsg_worker_arm(), but it wakes by wake_ns at the latest. */
+int sleeper_arm(struct rdmsg_worker *w, uint64_t wake_ns);
+/* As rdmsg_worker_wait(), given what arming returned. */
+int sleeper_wait(struct rdmsg_worker *w, int armed, int timeout_ms);
 /* Takes NULL. The control thread must be done with the worker. */
 void sleeper_free(struct sleeper *sleeper);
 /* A group that has failed is not drained of its events, so it would wake the worker for ever. */

@@ -5,7 +5,7 @@ test('exports', check_exports,
     args: [
         librdmsg, librdmsg_static,
         files('../../../lib/version.map', '../../../lib/msg/rdmsg.h',
-            '../../../lib/pkt/rdmsg_pkt.h'),
+            '../../../lib/pkt/rdmsg_pkt.h', '../../../lib/rpc/rdmsg_rpc.h'),
     ],
     suite: 'doc',
 )

@@ -10,6 +10,7 @@
 #include <rdmsg.h>
 #include <rdmsg_node.h>
 #include <rdmsg_pkt.h>
+#include <rdmsg_rpc.h>
 
 int
 main()

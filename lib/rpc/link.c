@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A link's memory, and the mbufs that its frames travel in. */
+#include "rpc/link.h"
+
+struct link *
+link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t max_message)
+{
+	size_t requests_size = rpc->conf.window * sizeof(struct request);
+	/* Slots are taken from the front, so the pages behind are seldom touched. */
+	struct link *link = calloc(1, sizeof(*link) + requests_size + slots * sizeof(struct slot));
+	int index = link != NULL ? table_add(&rpc->links, link) : -1;
+
+	if (index < 0) {
+		free(link);
+		return NULL;
+	}
+	link->rpc = rpc;
+	link->peer = peer;
+	link->peer_handle = peer->handle;
+	link->conn = peer->conn;
+	link->c = conn_by_handle(rpc->w, peer->conn);
+	link->index = index;
+	link->max_message = max_message;
+	link->requests = (struct request *)(link + 1);
+	link->slots = RTE_PTR_ADD(link->requests, requests_size);
+	link->slot_count = slots;
+	list_init(&link->cancels);
+	list_init(&link->due);
+	return link;
+}
+
+void
+link_free(struct link *link)
+{
+	link->rpc->links.items[link->index] = NULL;
+	free(link);
+}
+
+void
+link_flush(struct link *link)
+{
+	uint16_t sent;
+
+	if (link == NULL || link->staged == 0 || link->blocked)
+		return;
+	sent = rdmsg_tx_burst(link->rpc->w, link->conn, link->stage, link->staged);
+	link->staged -= sent;
+	if (likely(link->staged == 0))
+		return;
+	memmove(link->stage, link->stage + sent, link->staged * sizeof(struct rte_mbuf *));
+	link->blocked = true;
+}
+
+void
+link_starve(struct link *link)
+{
+	COUNT(rpc_ctx(link->rpc), stalls_pool, 1);
+	list_append(&link->rpc->starved, &link->starved_node);
+}
+
+struct rte_mbuf *
+link_alloc(struct link *link, uint32_t length)
+{
+	struct rdmsg_worker *w = link->rpc->w;
+	struct rte_mbuf *chain = rdmsg_tx_alloc(w, link->conn, w->ctx.tx_pool, length);
+
+	if (chain == NULL)
+		link_starve(link);
+	return chain;
+}
+
+/* Not rte_pktmbuf_chain(), which writes to the payload: others may be using that. */
+struct rte_mbuf *
+link_chain_header(struct link *link, struct rte_mbuf *payload, uint32_t length)
+{
+	struct rte_mbuf *header = link_alloc(link, length);
+
+	if (header != NULL && payload != NULL) {
+		header->next = payload;
+		header->nb_segs += payload->nb_segs;
+		header->pkt_len += payload->pkt_len;
+	}
+	return header;
+}
+
+bool
+frame_take(struct rte_mbuf *frame, void *to, uint32_t length)
+{
+	if (frame->pkt_len < length)
+		return false;
+	cursor_read(&(struct cursor){frame}, to, length);
+	frame->pkt_len -= length;
+	for (struct rte_mbuf *segment = frame; length > 0; segment = segment->next) {
+		uint16_t part = RTE_MIN(length, segment->data_len);
+
+		segment->data_off += part;
+		segment->data_len -= part;
+		length -= part;
+	}
+	return true;
+}
+
+bool
+frame_take_words(struct rte_mbuf *frame, uint64_t *words, unsigned int count)
+{
+	if (!frame_take(frame, words, count * sizeof(*words)))
+		return false;
+	for (unsigned int i = 0; i < count; i++)
+		words[i] = rte_le_to_cpu_64(words[i]);
+	return true;
+}

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A link's frames: how they are made and read, and the stage on which a burst of them gathers. */
+#ifndef RDMSG_RPC_LINK_H
+#define RDMSG_RPC_LINK_H
+
+#include "rpc/rpc.h"
+#include "util/mbufs.h"
+
+/* Returns NULL if there is no memory, or no place in the table. */
+struct link *link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots,
+			 uint32_t max_message);
+void link_free(struct link *link);
+/* Hands the stage to the connection. Takes NULL. */
+void link_flush(struct link *link);
+/* Returns a chain of unwritten bytes, or NULL, and then the link has another turn after a tick. */
+struct rte_mbuf *link_alloc(struct link *link, uint32_t length);
+void link_starve(struct link *link);
+/* The longer half of link_send(). */
+struct rte_mbuf *link_chain_header(struct link *link, struct rte_mbuf *payload, uint32_t length);
+/* Both take bytes off a frame's front, and return false if it is too short. */
+bool frame_take(struct rte_mbuf *frame, void *to, uint32_t length);
+bool frame_take_words(struct rte_mbuf *frame, uint64_t *words, unsigned int count);
+
+static inline void
+link_wake(struct link *link)
+{
+	list_append(&link->rpc->busy, &link->busy_node);
+}
+
+/* While it has none, WRITABLE or CLOSED follows. */
+static inline bool
+link_has_room(struct link *link)
+{
+	if (unlikely(link->staged == STAGE))
+		link_flush(link);
+	return likely(!link->blocked && link->c->tx.open);
+}
+
+static inline uint32_t
+frame_header_length(unsigned int words)
+{
+	return sizeof(struct rpc_header) + words * sizeof(uint64_t);
+}
+
+static inline void
+frame_write(uint8_t *to, struct rpc_header header, const uint64_t *words, unsigned int count)
+{
+	memcpy(to, &header, sizeof(header));
+	for (unsigned int i = 0; i < count; i++)
+		memcpy(to + frame_header_length(i), &(rte_le64_t){rte_cpu_to_le_64(words[i])},
+		       sizeof(uint64_t));
+}
+
+/* An external buffer may be read-only, or be the application's own bytes. */
+static inline bool
+may_prepend(struct rte_mbuf *msg, uint32_t length)
+{
+	return likely(rte_pktmbuf_headroom(msg) >= length && rte_mbuf_refcnt_read(msg) == 1) &&
+	       (likely(RTE_MBUF_DIRECT(msg)) || rdmsg_mbuf_is_plain_pinned(msg, msg->pool));
+}
+
+/*
+ * Stages a frame, on a link that has room. The payload may be NULL. Returns false, with the payload
+ * unchanged, for want of an mbuf.
+ */
+static __rte_always_inline bool
+link_send(struct link *link, struct rpc_header header, const uint64_t *words, unsigned int count,
+	  struct rte_mbuf *payload)
+{
+	uint32_t length = frame_header_length(count);
+	struct rte_mbuf *frame = payload;
+
+	if (likely(payload != NULL && may_prepend(payload, length))) {
+		frame->data_off -= length;
+		frame->data_len += length;
+		frame->pkt_len += length;
+	} else {
+		frame = link_chain_header(link, payload, length);
+		if (frame == NULL)
+			return false;
+	}
+	frame_write(rte_pktmbuf_mtod(frame, uint8_t *), header, words, count);
+	link->stage[link->staged++] = frame;
+	return true;
+}
+
+/* For an application's message, which must leave room for a header's segment. */
+static inline bool
+payload_is_sound(const struct rte_mbuf *msg)
+{
+	return msg == NULL || likely(msg->nb_segs == 1 && msg->pkt_len == msg->data_len) ||
+	       (msg->nb_segs < RTE_MBUF_MAX_NB_SEGS && rdmsg_chain_is_sound(msg));
+}
+
+static inline uint64_t
+payload_length(const struct rte_mbuf *msg)
+{
+	return msg != NULL ? msg->pkt_len : 0;
+}
+
+static inline bool
+range_fits(uint64_t offset, uint64_t length, uint64_t whole)
+{
+	return offset <= whole && length <= whole - offset;
+}
+
+#endif

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: BSD-3-Clause
+public_includes = [public_includes, include_directories('.')]
+install_headers('rdmsg_rpc.h')
+
+library_sources += files(
+    'bulk.c',
+    'call.c',
+    'link.c',
+    'peer.c',
+    'poll.c',
+    'queue.c',
+    'request.c',
+    'rpc.c',
+    'serve.c',
+    'submit.c',
+)

@@ -1,0 +1,497 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Peers: dials those that are named, accepts the others, and follows their connections. */
+#include <rte_jhash.h>
+
+#include "msg/close/close.h"
+#include "msg/core/sized.h"
+#include "rpc/link.h"
+
+#define FIRST_BACKOFF_NS (2 * RDMSG_MILLISECOND)
+#define LONGEST_BACKOFF_NS RDMSG_SECOND
+#define REDIALS_PER_POLL 8
+
+_Static_assert(sizeof(struct rpc_terms) + RDMSG_RPC_PRIVATE_DATA_MAX == RDMSG_PRIVATE_DATA_MAX,
+	       "the terms and the application share the private data");
+
+ENDS_WITH(rdmsg_peer_info, requests);
+
+static bool
+is_named(const struct peer *peer)
+{
+	return peer->address[0] != '\0';
+}
+
+static struct list *
+bucket_of(struct rdmsg_rpc *rpc, const char *address)
+{
+	uint32_t hash = 0;
+
+	for (const char *at = address; *at != '\0'; at++)
+		hash = rte_jhash_1word((uint8_t)*at, hash);
+	return &rpc->names[hash % NAME_BUCKETS];
+}
+
+static int
+create(struct rdmsg_rpc *rpc, const char *address, struct peer **created)
+{
+	size_t size = strlen(address) + 1;
+	struct peer *peer = calloc(1, sizeof(*peer) + size);
+	int index;
+
+	if (peer == NULL)
+		return rdmsg_fail(ENOMEM, "There is no memory for a peer: free some.");
+	index = table_add(&rpc->peers, peer);
+	if (index < 0) {
+		free(peer);
+		return rdmsg_fail(ENOSPC, "The worker has all the peers that it may: disconnect "
+					  "some, or raise max_conns.");
+	}
+	rpc->generation += 1 + (rpc->generation == UINT32_MAX);
+	peer->handle = (uint64_t)rpc->generation << 32 | (uint32_t)index;
+	list_init(&peer->backlog);
+	memcpy(peer->address, address, size);
+	*created = peer;
+	return 0;
+}
+
+static void
+set_conn(struct rdmsg_rpc *rpc, struct peer *peer, rdmsg_conn_t conn)
+{
+	if (peer->conn != 0 && peer_of_conn(rpc, peer->conn) == peer)
+		rpc->by_conn[peer->conn & TAG_INDEX_MASK] = NULL;
+	peer->conn = conn;
+	if (conn != 0)
+		rpc->by_conn[conn & TAG_INDEX_MASK] = peer;
+}
+
+static void
+release(struct rdmsg_rpc *rpc, struct peer *peer)
+{
+	set_conn(rpc, peer, 0);
+	list_remove(&peer->name_node);
+	wheel_cancel(&peer->timer);
+	rpc->peers.items[(uint32_t)peer->handle] = NULL;
+	free(peer);
+}
+
+/* Dials, or accepts the peer's connection. */
+static int
+offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
+{
+	const struct rpc_terms terms = {rte_cpu_to_le_16(RPC_MAGIC), RPC_VERSION, 0,
+					rte_cpu_to_le_32(rpc->conf.window),
+					rte_cpu_to_le_64(engine_now_ns(rpc->w->engine))};
+	struct rdmsg_conn_params params = peer->params;
+	uint8_t data[RDMSG_PRIVATE_DATA_MAX];
+	rdmsg_conn_t conn;
+	int rc;
+
+	memcpy(data, &terms, sizeof(terms));
+	memcpy(data + sizeof(terms), peer->data, params.data_length);
+	params.size = sizeof(params);
+	params.data = data;
+	params.data_length += sizeof(terms);
+	params.flags |= rpc->conf.conn_flags;
+	if (params.timeout_ms == 0) {
+		params.timeout_ms = rpc->conf.timeout_ms;
+		params.quiet_ms = params.quiet_ms != 0 ? params.quiet_ms : rpc->conf.quiet_ms;
+	}
+	if (!is_named(peer))
+		return rdmsg_accept(rpc->w, peer->conn, &params);
+	rc = rdmsg_connect(rpc->w, peer->address, &params, &conn);
+	set_conn(rpc, peer, conn);
+	return rc;
+}
+
+static bool
+read_terms(const struct rdmsg_event *engine, struct rpc_terms *terms)
+{
+	memcpy(terms, engine->peer.data, sizeof(*terms));
+	return engine->peer.length >= sizeof(*terms) && rte_le_to_cpu_16(terms->magic) == RPC_MAGIC;
+}
+
+static int
+connect_new(struct rdmsg_rpc *rpc, const char *address, const struct rdmsg_conn_params *theirs,
+	    struct peer **created)
+{
+	struct rdmsg_conn_params params;
+	struct peer *peer = NULL;
+	int rc = SIZED_IMPORT(rdmsg_conn_params, &params, theirs);
+
+	if (rc == 0 && (address == NULL || address[0] == '\0'))
+		rc = rdmsg_fail(EINVAL, "The peer has no address: give one as text.");
+	if (rc == 0 && (params.data_length > RDMSG_RPC_PRIVATE_DATA_MAX ||
+			(params.data_length > 0 && params.data == NULL)))
+		rc = rdmsg_fail(EMSGSIZE,
+				"A peer's private data is NULL or too long: give up to %d bytes.",
+				RDMSG_RPC_PRIVATE_DATA_MAX);
+	if (rc == 0)
+		rc = create(rpc, address, &peer);
+	if (rc != 0)
+		return rc;
+	peer->params = params;
+	peer->user = params.user;
+	if (params.data_length > 0)
+		memcpy(peer->data, params.data, params.data_length);
+	peer->since_ns = engine_now_ns(rpc->w->engine);
+	rc = offer_terms(rpc, peer);
+	if (rc != 0) {
+		release(rpc, peer);
+		return rc;
+	}
+	list_append(bucket_of(rpc, address), &peer->name_node);
+	*created = peer;
+	return 0;
+}
+
+int
+peer_find(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **found)
+{
+	struct peer *peer = table_at(&rpc->peers, (uint32_t)handle);
+
+	if (unlikely(peer == NULL || peer->handle != handle || peer->forgotten))
+		return rdmsg_fail(ESTALE, "There is no such peer: it was disconnected, or it had "
+					  "dialled this end and is down.");
+	*found = peer;
+	return 0;
+}
+
+int
+peer_find_or_dial(struct rdmsg_rpc *rpc, const char *address, struct peer **found)
+{
+	const struct list *bucket = bucket_of(rpc, address != NULL ? address : "");
+
+	for (struct list *at = bucket->next; address != NULL && at != bucket; at = at->next) {
+		struct peer *peer = LIST_MEMBER(at, struct peer, name_node);
+
+		if (strcmp(peer->address, address) == 0) {
+			*found = peer;
+			return 0;
+		}
+	}
+	return connect_new(rpc, address, NULL, found);
+}
+
+static void
+fail_backlog(struct rdmsg_rpc *rpc, struct peer *peer, int error, bool only_untimed)
+{
+	for (struct list *at = peer->backlog.next, *next; at != &peer->backlog; at = next) {
+		struct rdmsg_call *call = CALL_AT(at, node);
+
+		next = at->next;
+		if (!only_untimed || call_of(call)->deadline_ns == NO_DEADLINE)
+			call_fail(rpc, call, error, error == ECANCELED ? 0 : peer->reason);
+	}
+}
+
+static void
+close_link(struct peer *peer, int error)
+{
+	struct link *link = peer->link;
+
+	if (link == NULL)
+		return;
+	call_fail_staged(link, error, error == ECANCELED ? 0 : peer->reason);
+	call_fail_sent(link, error, error == ECANCELED ? 0 : peer->reason);
+	list_remove(&link->busy_node);
+	list_remove(&link->starved_node);
+	peer->link = NULL;
+	peer->quiet = false;
+	link->peer = NULL;
+	request_cancel_all(link);
+}
+
+/* A refusal is the peer's own answer. Anything else may pass, so calls wait. */
+static void
+redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
+{
+	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
+
+	if (rpc->w->failure != 0 || peer->reason == RDMSG_REASON_REJECTED ||
+	    peer->reason == RDMSG_REASON_VERSION)
+		fail_backlog(rpc, peer, EHOSTUNREACH, false);
+	else if (now_ns >= peer->since_ns + rpc->w->engine->options.patience_ns)
+		fail_backlog(rpc, peer, EHOSTUNREACH, true);
+	peer->backoff_ns = RTE_MAX(2 * peer->backoff_ns, FIRST_BACKOFF_NS);
+	peer->backoff_ns = RTE_MIN(peer->backoff_ns, LONGEST_BACKOFF_NS);
+	/* So that the clients of a server that restarts do not all come at once. */
+	peer->redial_ns =
+		now_ns + peer->backoff_ns - engine_random(rpc->w->engine) % (peer->backoff_ns / 2);
+	if (rpc->w->failure == 0)
+		wheel_arm_for(&rpc->redials, &peer->timer, peer->redial_ns);
+}
+
+void
+peer_redial_due(struct rdmsg_rpc *rpc)
+{
+	struct wheel *wheel = &rpc->redials;
+
+	for (unsigned int i = 0; i < REDIALS_PER_POLL && !list_is_empty(&wheel->due); i++) {
+		struct peer *peer = LIST_FRONT(&wheel->due, struct peer, timer.link);
+
+		wheel_cancel(&peer->timer);
+		if (rpc_ctx(rpc)->now_ns < peer->redial_ns && rpc->w->failure == 0) {
+			wheel_arm_for(wheel, &peer->timer, peer->redial_ns);
+		} else if (offer_terms(rpc, peer) != 0) {
+			peer->reason =
+				rpc->w->failure != 0 ? rpc->w->failure : RDMSG_REASON_SETUP_FAILED;
+			redial_later(rpc, peer);
+		}
+	}
+}
+
+/* Returns whether the request is for calls, or has been rejected. */
+static bool
+on_request(struct rdmsg_rpc *rpc, const struct rdmsg_event *engine)
+{
+	struct peer *peer = NULL;
+	struct rpc_terms terms;
+	bool for_calls = read_terms(engine, &terms);
+	int rc = -EPROTONOSUPPORT;
+
+	if (!for_calls && (rpc->conf.flags & RDMSG_RPC_PLAIN))
+		return false;
+	if (for_calls && terms.version == RPC_VERSION)
+		rc = create(rpc, "", &peer);
+	if (rc == 0) {
+		set_conn(rpc, peer, engine->conn);
+		rc = offer_terms(rpc, peer);
+	}
+	if (rc == 0 || rc == -EPIPE || rc == -ESTALE)
+		return true;
+	WORKER_LOG(rpc_ctx(rpc), NOTICE, "A dial was rejected: %s",
+		   rc == -EPROTONOSUPPORT
+			   ? "It is not for calls of this version: dial with rdmsg_rpc_peer()."
+			   : rdmsg_error_text());
+	rdmsg_reject(rpc->w, engine->conn, -rc);
+	return true;
+}
+
+static bool
+refuse_conn(struct rdmsg_rpc *rpc, struct conn *c, enum rdmsg_reason reason, const char *why)
+{
+	WORKER_LOG(rpc_ctx(rpc), WARNING, "No calls with %s: %s", c->setup.peer, why);
+	close_discarding(rpc->w, c, reason);
+	return false;
+}
+
+static bool
+on_connected(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
+{
+	struct conn *c = conn_by_handle(rpc->w, peer->conn);
+	struct rpc_terms terms;
+	struct link *link;
+	uint32_t slots;
+
+	/* Its CLOSED may be among the same events. */
+	if (c == NULL || peer->forgotten)
+		return false;
+	slots = read_terms(engine, &terms) ? rte_le_to_cpu_32(terms.window) : 0;
+	if (slots == 0 || terms.version != RPC_VERSION)
+		return refuse_conn(rpc, c, RDMSG_REASON_VERSION,
+				   "It takes only plain messages, or is of another version.");
+	if (c->path->terms.max_message < RPC_MIN_MESSAGE)
+		return refuse_conn(rpc, c, RDMSG_REASON_VERSION,
+				   "Raise max_message to 64 or more at both ends.");
+	link = link_create(rpc, peer, RTE_MIN(slots, (uint32_t)RDMSG_RPC_WINDOW_MAX),
+			   c->path->terms.max_message);
+	if (link == NULL)
+		return refuse_conn(rpc, c, RDMSG_REASON_SETUP_FAILED,
+				   "Memory is short, or too many requests of closed connections "
+				   "have had no reply.");
+	bulk_init(&link->bulk);
+	link->clock_seen_ns = peer->since_ns = rpc_ctx(rpc)->now_ns;
+	link->clock_offset_ns = link->clock_seen_ns - rte_le_to_cpu_64(terms.clock_ns);
+	peer->link = link;
+	link_wake(link);
+	engine->peer.length -= sizeof(terms);
+	memmove(engine->peer.data, engine->peer.data + sizeof(terms), engine->peer.length);
+	return true;
+}
+
+/* Returns whether it was up. */
+static bool
+on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
+{
+	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
+	bool was_up = peer->link != NULL;
+
+	peer->reason = reason;
+	close_link(peer, ECONNABORTED);
+	set_conn(rpc, peer, 0);
+	if (!is_named(peer) || peer->forgotten) {
+		fail_backlog(rpc, peer, ECONNABORTED, false);
+		release(rpc, peer);
+		return was_up;
+	}
+	/* A peer that accepts and closes at once is not dialled ever faster. */
+	if (was_up && now_ns - peer->since_ns >= peer->backoff_ns)
+		peer->backoff_ns = 0;
+	if (was_up)
+		peer->since_ns = now_ns;
+	redial_later(rpc, peer);
+	return was_up;
+}
+
+static bool
+set_quiet(struct peer *peer, bool quiet)
+{
+	bool changed = peer->link != NULL && peer->quiet != quiet;
+
+	if (changed)
+		peer->quiet = quiet;
+	return changed;
+}
+
+/* Returns the type of the event to report, or 0. */
+static unsigned int
+follow(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
+{
+	switch (engine->type) {
+	case RDMSG_EVENT_CONNECTED:
+		return on_connected(rpc, peer, engine) ? RDMSG_RPC_UP : 0;
+	case RDMSG_EVENT_QUIET:
+	case RDMSG_EVENT_INTERRUPTED:
+		return set_quiet(peer, true) ? RDMSG_RPC_QUIET : 0;
+	case RDMSG_EVENT_BACK:
+	case RDMSG_EVENT_RESUMED:
+		if (peer->link != NULL)
+			link_wake(peer->link);
+		return set_quiet(peer, false) ? RDMSG_RPC_BACK : 0;
+	case RDMSG_EVENT_WRITABLE:
+		if (peer->link != NULL) {
+			peer->link->blocked = false;
+			link_wake(peer->link);
+		}
+		return 0;
+	case RDMSG_EVENT_FINISHED:
+		rdmsg_finish(rpc->w, peer->conn);
+		return 0;
+	case RDMSG_EVENT_CLOSED:
+		return on_closed(rpc, peer, engine->closed.reason) ? RDMSG_RPC_DOWN : 0;
+	default:
+		return 0;
+	}
+}
+
+bool
+peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine, struct rdmsg_rpc_event *event)
+{
+	struct peer *peer = engine->conn != 0 ? peer_of_conn(rpc, engine->conn) : NULL;
+
+	*event = (struct rdmsg_rpc_event){RDMSG_RPC_ENGINE, .user = engine->user, .engine = engine};
+	if (peer != NULL) {
+		event->peer = peer->handle;
+		event->user = peer->user;
+		event->type = follow(rpc, peer, engine);
+		return event->type != 0;
+	}
+	if (engine->type == RDMSG_EVENT_REQUEST && on_request(rpc, engine))
+		return false;
+	return engine->conn == 0 || (rpc->conf.flags & RDMSG_RPC_PLAIN);
+}
+
+void
+peer_destroy(struct rdmsg_rpc *rpc, struct peer *peer)
+{
+	fail_backlog(rpc, peer, ECANCELED, false);
+	close_link(peer, ECANCELED);
+	if (peer->conn != 0)
+		rdmsg_abort(rpc->w, peer->conn);
+	release(rpc, peer);
+}
+
+static int
+hand_out(int rc, const struct peer *peer, rdmsg_peer_t *handle)
+{
+	if (handle != NULL)
+		*handle = rc == 0 && peer != NULL ? peer->handle : 0;
+	return rc;
+}
+
+int
+rdmsg_rpc_peer(struct rdmsg_rpc *rpc, const char *address, rdmsg_peer_t *handle)
+{
+	struct peer *peer = NULL;
+	int rc = rpc_check_owner(rpc);
+
+	if (rc == 0)
+		rc = peer_find_or_dial(rpc, address, &peer);
+	return hand_out(rc, peer, handle);
+}
+
+int
+rdmsg_rpc_connect(struct rdmsg_rpc *rpc, const char *address,
+		  const struct rdmsg_conn_params *params, rdmsg_peer_t *handle)
+{
+	struct peer *peer = NULL;
+	int rc = rpc_check_owner(rpc);
+
+	if (rc == 0)
+		rc = connect_new(rpc, address, params, &peer);
+	return hand_out(rc, peer, handle);
+}
+
+static int
+find_own(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **peer)
+{
+	int rc = rpc_check_owner(rpc);
+
+	return rc != 0 ? rc : peer_find(rpc, handle, peer);
+}
+
+int
+rdmsg_rpc_disconnect(struct rdmsg_rpc *rpc, rdmsg_peer_t handle)
+{
+	struct peer *peer;
+	int rc = find_own(rpc, handle, &peer);
+
+	if (rc != 0)
+		return rc;
+	fail_backlog(rpc, peer, ECANCELED, false);
+	peer->forgotten = true;
+	list_remove(&peer->name_node);
+	if (peer->link != NULL) {
+		call_fail_sent(peer->link, ECANCELED, 0);
+		request_cancel_all(peer->link);
+		peer->link->closing = true;
+		link_wake(peer->link);
+	} else if (peer->conn != 0) {
+		rdmsg_abort(rpc->w, peer->conn);
+	} else {
+		release(rpc, peer);
+	}
+	return 0;
+}
+
+int
+rdmsg_peer_query(struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct rdmsg_peer_info *theirs)
+{
+	struct rdmsg_peer_info info = {.state = RDMSG_PEER_DOWN};
+	struct peer *peer;
+	int rc = find_own(rpc, handle, &peer);
+
+	if (rc != 0)
+		return rc;
+	if (peer->link != NULL) {
+		info.state = peer->quiet ? RDMSG_PEER_QUIET : RDMSG_PEER_UP;
+		info.requests = peer->link->request_count;
+	}
+	info.reason = peer->reason;
+	info.conn = peer->conn;
+	info.user = peer->user;
+	info.calls = peer->calls;
+	SIZED_EXPORT(rdmsg_peer_info, theirs, &info);
+	return 0;
+}
+
+int
+rdmsg_peer_set_user(struct rdmsg_rpc *rpc, rdmsg_peer_t handle, uint64_t user)
+{
+	struct peer *peer;
+	int rc = find_own(rpc, handle, &peer);
+
+	if (rc == 0)
+		peer->user = user;
+	return rc;
+}

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One turn of a worker's calls, and its sleep. Each part does a bounded amount. */
+#include "msg/close/close.h"
+#include "msg/worker/worker.h"
+#include "rpc/link.h"
+
+#define LINKS_PER_POLL 16
+#define BULK_BYTES_PER_POLL (64u * 1024)
+#define FRAMES_PER_POLL 64u
+
+_Static_assert(sizeof(struct rdmsg_rpc_event) == 64, "an event's size is fixed for ever");
+
+static __rte_noinline unsigned int
+follow_engine(struct rdmsg_rpc *rpc, unsigned int count, struct rdmsg_rpc_event *events)
+{
+	unsigned int n = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		n += peer_on_event(rpc, &rpc->engine_events[i], &events[n]);
+	return n;
+}
+
+static __rte_noinline void
+tick(struct rdmsg_rpc *rpc)
+{
+	wheel_advance(&rpc->deadlines, rpc_ctx(rpc)->now_ns);
+	wheel_advance(&rpc->redials, rpc_ctx(rpc)->now_ns);
+	while (!list_is_empty(&rpc->starved)) {
+		struct link *link = LIST_FRONT(&rpc->starved, struct link, starved_node);
+
+		list_remove(&link->starved_node);
+		link_wake(link);
+	}
+}
+
+/* Bulk data goes last. */
+static void
+take_turn(struct link *link, uint32_t *quota)
+{
+	struct flow *flow;
+
+	link_flush(link);
+	bulk_send_ack(link);
+	request_send_due(link);
+	call_send_due(link);
+	link_flush(link);
+	while ((flow = bulk_send(link, quota)) != NULL)
+		if (flow->left == 0 && flow->header.kind == RPC_PUSHED)
+			request_end_transfer(container_of(flow, struct request, flow));
+	if (link->closing && link->answered == 0 && link->staged == 0)
+		rdmsg_finish(link->rpc->w, link->conn);
+}
+
+/* No link gets a second turn in one poll. One that found the quota spent is first in the next. */
+static __rte_noinline void
+take_turns(struct rdmsg_rpc *rpc)
+{
+	const struct list *last = rpc->busy.prev;
+	uint32_t quota = BULK_BYTES_PER_POLL;
+
+	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0; i++) {
+		struct link *link = LIST_FRONT(&rpc->busy, struct link, busy_node);
+
+		list_remove(&link->busy_node);
+		take_turn(link, &quota);
+		if (&link->busy_node == last)
+			return;
+	}
+}
+
+static inline bool
+has_reports(const struct rdmsg_rpc *rpc)
+{
+	return !list_is_empty(&rpc->completed) || !list_is_empty(&rpc->eventful);
+}
+
+/* The two lists take turns, so that neither can starve the other. */
+static __rte_noinline unsigned int
+report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
+{
+	unsigned int n;
+
+	for (n = 0; n < room && has_reports(rpc); n++) {
+		if (list_is_empty(&rpc->eventful) ||
+		    (!list_is_empty(&rpc->completed) && rpc->reports++ % 2 == 0)) {
+			struct rdmsg_call *call = CALL_AT(rpc->completed.next, node);
+
+			list_remove(&call_of(call)->node);
+			call_report(call, &events[n]);
+		} else {
+			request_report(rpc, &events[n]);
+		}
+	}
+	return n;
+}
+
+static __rte_noinline const char *
+take_other_frame(struct link *link, struct rpc_header header, struct rte_mbuf *frame)
+{
+	switch (header.kind) {
+	case RPC_CANCEL:
+		return request_on_cancel(link, header);
+	case RPC_PULL:
+		return call_on_pull(link, header, frame);
+	case RPC_PULLED:
+		return request_on_pulled(link, header, frame);
+	case RPC_PUSHED:
+		return call_on_pushed(link, header, frame);
+	case RPC_ACK:
+		return bulk_on_ack(link, frame);
+	default:
+		return "a frame of a call that is too short, or of an unknown kind";
+	}
+}
+
+static __rte_noinline void
+break_link(struct link *link, const char *fault)
+{
+	struct conn *c = conn_by_handle(link->rpc->w, link->conn);
+
+	link->broken = true;
+	path_log_protocol_error(c->path, fault);
+	close_discarding(link->rpc->w, c, RDMSG_REASON_PROTOCOL);
+}
+
+/* Takes the frame, and returns whether it wrote an event. */
+static inline bool
+take_frame(struct link *link, struct rte_mbuf *frame, struct rdmsg_rpc_event *event)
+{
+	struct rpc_header header = {0};
+	struct rdmsg_call *call = NULL;
+	const char *fault;
+
+	if (likely(frame->data_len >= sizeof(header))) {
+		memcpy(&header, rte_pktmbuf_mtod(frame, const void *), sizeof(header));
+		rte_pktmbuf_adj(frame, sizeof(header));
+	} else {
+		frame_take(frame, &header, sizeof(header));
+	}
+	event->type = 0;
+	if (header.kind == RPC_CALL)
+		fault = request_on_call(link, header, frame, event);
+	else if (header.kind == RPC_REPLY)
+		fault = call_on_reply(link, header, frame, &call);
+	else
+		fault = take_other_frame(link, header, frame);
+	if (call != NULL && likely(call_of(call)->queue == NULL))
+		call_report(call, event);
+	else if (call != NULL)
+		list_append(&link->rpc->returning, &call_of(call)->node);
+	else if (event->type == 0)
+		rte_pktmbuf_free(frame);
+	if (unlikely(fault != NULL))
+		break_link(link, fault);
+	return event->type != 0;
+}
+
+/* A message gives at most one event. */
+static inline unsigned int
+take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
+{
+	struct rte_mbuf *msgs[FRAMES_PER_POLL];
+	unsigned int n = 0, count = rdmsg_rx_burst(rpc->w, msgs, RTE_MIN(room, FRAMES_PER_POLL));
+
+	if (count == 0)
+		rpc->drained_ns = rpc_ctx(rpc)->now_ns;
+	for (unsigned int i = 0; i < count; i++) {
+		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
+
+		if (likely(peer != NULL && peer->link != NULL && !peer->link->broken))
+			n += take_frame(peer->link, msgs[i], &events[n]);
+		else if (peer == NULL && (rpc->conf.flags & RDMSG_RPC_PLAIN))
+			events[n++] = (struct rdmsg_rpc_event){RDMSG_RPC_MESSAGE, .msg = msgs[i]};
+		else
+			rte_pktmbuf_free(msgs[i]);
+	}
+	return n;
+}
+
+unsigned int
+rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int max_events,
+	       unsigned int flags)
+{
+	unsigned int n = rdmsg_poll(rpc->w, rpc->engine_events,
+				    RTE_MIN(max_events, (unsigned int)ENGINE_EVENTS), flags);
+
+	if (!worker_is_bound_here(rpc->w))
+		return 0;
+	if (unlikely(rpc->armed))
+		queue_wake_on(rpc, -1);
+	rpc->armed = false;
+	if (unlikely(n > 0))
+		n = follow_engine(rpc, n, events);
+	if (unlikely(rpc_ctx(rpc)->ticked))
+		tick(rpc);
+	if (unlikely(!list_is_empty(&rpc->redials.due)))
+		peer_redial_due(rpc);
+	if (unlikely(!list_is_empty(&rpc->deadlines.due)))
+		call_expire_due(rpc);
+	if (compat_ring_has_entries(rpc->submitted))
+		queue_take_in(rpc);
+	if (!list_is_empty(&rpc->busy))
+		take_turns(rpc);
+	/* Half of the room is left for input, and a single place goes to each in turn. */
+	if (has_reports(rpc))
+		n += report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
+	if (likely(n < max_events))
+		n += take_input(rpc, events + n, max_events - n);
+	if (unlikely(n == 0 && has_reports(rpc)))
+		n = report(rpc, events, max_events);
+	if (!list_is_empty(&rpc->returning))
+		queue_hand_back(rpc);
+	return n;
+}
+
+static int
+fail_busy(void)
+{
+	return rdmsg_fail(EAGAIN, "The calls have work: poll first.");
+}
+
+int
+rdmsg_rpc_arm(struct rdmsg_rpc *rpc)
+{
+	struct rdmsg_worker *w = rpc->w;
+	int rc = rpc_check_owner(rpc);
+	uint64_t wake_ns;
+
+	if (rc != 0)
+		return rc;
+	if (has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->returning) ||
+	    !list_is_empty(&rpc->deadlines.due) || !list_is_empty(&rpc->redials.due))
+		return fail_busy();
+	wake_ns = RTE_MIN(wheel_next_ns(&rpc->deadlines), wheel_next_ns(&rpc->redials));
+	rc = sleeper_arm(w, list_is_empty(&rpc->starved) ? wake_ns : w->next_tick_ns);
+	if (rc != 0)
+		return rc;
+	rpc->armed = true;
+	if (queue_wake_on(rpc, w->sleeper->wake_fd))
+		return fail_busy();
+	/* A message would end the sleep, so none waits through it. */
+	rpc->drained_ns = w->ctx.now_ns + w->sleep_ns;
+	return 0;
+}
+
+int
+rdmsg_rpc_wait(struct rdmsg_rpc *rpc, int timeout_ms)
+{
+	return sleeper_wait(rpc->w, rdmsg_rpc_arm(rpc), timeout_ms);
+}

@@ -1,0 +1,366 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A call's life at the server:  FREE -> HELD -> ANSWERED -> FREE.
+ *
+ * Its REPLY is its last frame, and waits until its pull or push has been reported.
+ */
+#include "rpc/link.h"
+
+_Static_assert(RDMSG_RPC_WINDOW_MAX == 1 << REQUEST_LINK_SHIFT, "a handle has room for a slot");
+
+/* Two clocks are taken to drift apart by at most one part in 2^this. */
+#define DRIFT_SHIFT 12
+
+static inline void
+release(struct link *link, struct request *request)
+{
+	struct rdmsg_rpc *rpc = link->rpc;
+
+	if (unlikely(request->ride != NULL)) {
+		request->ride->next_free = rpc->free_rides;
+		rpc->free_rides = request->ride;
+		request->ride = NULL;
+	}
+	request->state = REQUEST_FREE;
+	link->request_count--;
+}
+
+static inline bool
+try_to_reply(struct link *link, struct request *request, struct rte_mbuf *reply)
+{
+	if (unlikely(!link_has_room(link) || !link_send(link, request->header, NULL, 0, reply)))
+		return false;
+	release(link, request);
+	return true;
+}
+
+static void
+drop_reply(struct request *request)
+{
+	rte_pktmbuf_free(request->reply);
+	request->reply = NULL;
+	if (request->header.flags == RPC_REPLIED)
+		request->header.flags = RPC_ABANDONED;
+}
+
+/* Takes an answered request as far as it can go now. */
+static void
+advance(struct link *link, struct request *request)
+{
+	if (request->state != REQUEST_ANSWERED)
+		return;
+	request->owes_cancelled = false;
+	if (request->transfer != TRANSFER_OVER)
+		list_remove(&request->event_node);
+	if (request->cancelled)
+		drop_reply(request);
+	if (request->transfer != TRANSFER_NONE)
+		return;
+	if (link->peer != NULL) {
+		list_append(&link->due, &request->due_node);
+		link_wake(link);
+		return;
+	}
+	list_remove(&request->due_node);
+	link->answered--;
+	release(link, request);
+}
+
+static void
+free_if_unused(struct link *link)
+{
+	if (link->peer == NULL && link->request_count == 0)
+		link_free(link);
+}
+
+void
+request_answer(struct link *link, struct request *request, struct rte_mbuf *reply)
+{
+	request->handle = 0;
+	if (likely(request->transfer == TRANSFER_NONE && !request->cancelled) &&
+	    try_to_reply(link, request, reply))
+		return;
+	request->state = REQUEST_ANSWERED;
+	request->reply = reply;
+	link->answered++;
+	advance(link, request);
+	free_if_unused(link);
+}
+
+void
+request_begin_transfer(struct request *request)
+{
+	if (request->flow.left == 0) {
+		request_end_transfer(request);
+	} else if (request->flow.header.kind == RPC_PUSHED) {
+		request->transfer = TRANSFER_PUSHING;
+		bulk_start(request->link, &request->flow);
+	} else {
+		request->transfer = TRANSFER_ASKING;
+		list_append(&request->link->due, &request->due_node);
+		link_wake(request->link);
+	}
+}
+
+void
+request_end_transfer(struct request *request)
+{
+	list_remove(&request->flow.node);
+	list_remove(&request->due_node);
+	request->transfer = TRANSFER_OVER;
+	list_append(&request->link->rpc->eventful, &request->event_node);
+}
+
+static void
+cancel(struct link *link, struct request *request)
+{
+	if (request->transfer != TRANSFER_NONE && request->transfer != TRANSFER_OVER)
+		request_end_transfer(request);
+	if (request->state == REQUEST_HELD && !request->cancelled) {
+		request->owes_cancelled = true;
+		list_append(&link->rpc->eventful, &request->event_node);
+	}
+	request->cancelled = true;
+	advance(link, request);
+}
+
+void
+request_cancel_all(struct link *link)
+{
+	for (uint32_t i = 0, left = link->request_count; left > 0; i++) {
+		struct request *request = &link->requests[i];
+
+		left -= request->state != REQUEST_FREE;
+		if (request->state == REQUEST_HELD ||
+		    (request->state == REQUEST_ANSWERED && link->peer == NULL))
+			cancel(link, request);
+	}
+	free_if_unused(link);
+}
+
+void
+request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event)
+{
+	struct request *request = LIST_FRONT(&rpc->eventful, struct request, event_node);
+	struct link *link = request->link;
+
+	*event = (struct rdmsg_rpc_event){RDMSG_RPC_CANCELLED, .peer = link->peer_handle,
+					  .user = link->peer != NULL ? link->peer->user : 0,
+					  .request = request->handle};
+	if (request->transfer == TRANSFER_OVER) {
+		event->type = RDMSG_RPC_MOVED;
+		event->error = request->flow.left > 0 ? ECANCELED : 0;
+		event->user = request->moved_user;
+		event->request = request->moved_handle;
+		request->transfer = TRANSFER_NONE;
+	} else {
+		request->owes_cancelled = false;
+	}
+	if (!request->owes_cancelled)
+		list_remove(&request->event_node);
+	advance(link, request);
+	free_if_unused(link);
+}
+
+static bool
+try_to_ask(struct link *link, struct request *request)
+{
+	const uint64_t range[] = {request->flow.offset, request->flow.left};
+
+	if (!link_has_room(link) ||
+	    !link_send(link, request->flow.header, range, RTE_DIM(range), NULL))
+		return false;
+	request->transfer = TRANSFER_PULLING;
+	return true;
+}
+
+void
+request_send_due(struct link *link)
+{
+	for (unsigned int i = 0; i < STAGE; i++) {
+		struct request *request = LIST_FRONT(&link->due, struct request, due_node);
+
+		if (list_is_empty(&link->due))
+			return;
+		if (request->transfer == TRANSFER_ASKING) {
+			if (!try_to_ask(link, request))
+				return;
+		} else {
+			if (!try_to_reply(link, request, request->reply))
+				return;
+			link->answered--;
+		}
+		list_remove(&request->due_node);
+	}
+	link_wake(link);
+}
+
+/*
+ * How long a call has waited here, as after a stall. The peer's clock tells, by how much later than
+ * usual the call is. In case that clock has jumped, it is never more than this end was away.
+ */
+static uint64_t
+age_of(struct link *link, uint64_t sent_ns)
+{
+	uint64_t now_ns = rpc_ctx(link->rpc)->now_ns, offset_ns = now_ns - sent_ns;
+	uint64_t usual_ns = link->clock_offset_ns + ((now_ns - link->clock_seen_ns) >> DRIFT_SHIFT);
+	uint64_t away_ns = now_ns - RTE_MIN(now_ns, link->rpc->drained_ns);
+	uint64_t age_ns = (int64_t)(offset_ns - usual_ns) > 0 ? offset_ns - usual_ns : 0;
+
+	age_ns = RTE_MIN(age_ns, away_ns);
+	link->clock_offset_ns = offset_ns - age_ns;
+	link->clock_seen_ns = now_ns;
+	return age_ns;
+}
+
+/* Without a place to keep the source, a pull asks for it again. */
+static void
+take_ride(struct rdmsg_rpc *rpc, struct request *request, struct rte_mbuf *frame)
+{
+	struct rte_mbuf *last = frame;
+	uint32_t before = frame->pkt_len - request->source_length;
+
+	frame->pkt_len = before;
+	for (frame->nb_segs = 1; before > last->data_len; last = last->next, frame->nb_segs++)
+		before -= last->data_len;
+	request->ride = rpc->free_rides;
+	if (request->ride != NULL)
+		rpc->free_rides = request->ride->next_free;
+	else if (rpc->rides_used < RIDES)
+		request->ride = &rpc->rides[rpc->rides_used++];
+	if (request->ride != NULL)
+		cursor_read(&(struct cursor){last, before}, request->ride->bytes,
+			    request->source_length);
+	else
+		COUNT(rpc_ctx(rpc), bulk_rides_lost, 1);
+	last->data_len = before;
+	rte_pktmbuf_free(last->next);
+	last->next = NULL;
+}
+
+static __rte_noinline const char *
+read_options(struct link *link, struct request *request, uint8_t flags, struct rte_mbuf *frame)
+{
+	uint64_t time[2] = {0}, lengths[2] = {0}, age_ns;
+
+	if ((flags & ~(RPC_TIMED | RPC_BULK | RPC_RIDES)) ||
+	    ((flags & RPC_TIMED) && !frame_take_words(frame, time, RTE_DIM(time))) ||
+	    ((flags & RPC_BULK) && !frame_take_words(frame, lengths, RTE_DIM(lengths))) ||
+	    ((flags & RPC_RIDES) && lengths[0] > RTE_MIN(frame->pkt_len, (uint32_t)RPC_RIDE_MAX)))
+		return "a call that is cut short, or has unknown flags";
+	request->source_length = lengths[0];
+	request->sink_length = lengths[1];
+	if (flags & RPC_RIDES)
+		take_ride(link->rpc, request, frame);
+	if (flags & RPC_TIMED) {
+		age_ns = age_of(link, time[0]);
+		request->deadline_ns = deadline_after(rpc_ctx(link->rpc)->now_ns,
+						      time[1] - RTE_MIN(time[1], age_ns));
+	}
+	return NULL;
+}
+
+static inline enum rpc_verdict
+judge(const struct link *link, const struct request *request, uint16_t method)
+{
+	const struct rdmsg_rpc *rpc = link->rpc;
+
+	if (unlikely(link->closing))
+		return RPC_CLOSING;
+	if (unlikely(!(rpc->methods[method / 64] & RTE_BIT64(method % 64))))
+		return RPC_UNKNOWN_METHOD;
+	return unlikely(request->deadline_ns <= rpc_ctx(rpc)->now_ns) ? RPC_EXPIRED : RPC_REPLIED;
+}
+
+const char *
+request_on_call(struct link *link, struct rpc_header header, struct rte_mbuf *frame,
+		struct rdmsg_rpc_event *event)
+{
+	struct rdmsg_rpc *rpc = link->rpc;
+	uint32_t slot = rte_le_to_cpu_16(header.slot);
+	uint16_t method = rte_le_to_cpu_16(header.code);
+	struct request *request;
+	const char *fault;
+
+	if (unlikely(slot >= rpc->conf.window || link->requests[slot].state != REQUEST_FREE))
+		return "a call beyond its window";
+	request = &link->requests[slot];
+	request->user = request->source_length = request->sink_length = 0;
+	request->deadline_ns = NO_DEADLINE;
+	request->cancelled = false;
+	fault = header.flags != 0 ? read_options(link, request, header.flags, frame) : NULL;
+	if (unlikely(fault != NULL))
+		return fault;
+	request->link = link;
+	request->header = (struct rpc_header){RPC_REPLY, judge(link, request, method),
+					      .slot = header.slot, .serial = header.serial};
+	link->request_count++;
+	if (unlikely(request->header.flags != RPC_REPLIED)) {
+		COUNT(rpc_ctx(rpc), requests_refused, 1);
+		request->state = REQUEST_ANSWERED;
+		request->reply = NULL;
+		link->answered++;
+		advance(link, request);
+		return NULL;
+	}
+	COUNT(rpc_ctx(rpc), requests, 1);
+	request->state = REQUEST_HELD;
+	request->handle = ++rpc->serial << REQUEST_SERIAL_SHIFT | REQUEST_MARK |
+			  link->index << REQUEST_LINK_SHIFT | slot;
+	*event = (struct rdmsg_rpc_event){RDMSG_RPC_REQUEST,
+					  method,
+					  .peer = link->peer_handle,
+					  .user = link->peer->user,
+					  .request = request->handle,
+					  .msg = frame,
+					  .source_length = request->source_length,
+					  .sink_length = request->sink_length};
+	return NULL;
+}
+
+/* A frame may have crossed its call's REPLY, and then finds the slot free. */
+static bool
+find_request(const struct link *link, struct rpc_header header, struct request **found)
+{
+	uint32_t slot = rte_le_to_cpu_16(header.slot);
+
+	if (slot >= link->rpc->conf.window || link->requests[slot].header.serial != header.serial)
+		return false;
+	*found = link->requests[slot].state != REQUEST_FREE ? &link->requests[slot] : NULL;
+	return true;
+}
+
+const char *
+request_on_cancel(struct link *link, struct rpc_header header)
+{
+	struct request *request;
+
+	if (!find_request(link, header, &request))
+		return "a cancel of no call";
+	if (request != NULL)
+		cancel(link, request);
+	return NULL;
+}
+
+const char *
+request_on_pulled(struct link *link, struct rpc_header header, struct rte_mbuf *frame)
+{
+	struct request *request;
+	uint64_t offset;
+
+	if (!find_request(link, header, &request) || !frame_take_words(frame, &offset, 1))
+		return "bulk data of no call";
+	bulk_note_received(link, header, frame->pkt_len);
+	if (request == NULL || request->cancelled) {
+		COUNT(rpc_ctx(link->rpc), bulk_late_bytes, frame->pkt_len);
+		return NULL;
+	}
+	if (request->transfer != TRANSFER_PULLING || offset != request->flow.offset ||
+	    frame->pkt_len > request->flow.left)
+		return "bulk data that was not pulled";
+	bulk_scatter(frame, &request->buffer, request->flow.at);
+	flow_advance(&request->flow, frame->pkt_len);
+	if (request->flow.left == 0)
+		request_end_transfer(request);
+	return NULL;
+}
