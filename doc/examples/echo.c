@@ -1,19 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An echo server, and a client that sends it words and prints what comes back. */
-#include <signal.h>
 #include <string.h>
 
 #include "example.h"
 
 #define MAX_EVENTS 8
-
-static volatile sig_atomic_t stopping;
-
-static void
-stop(int signal_number __rte_unused)
-{
-	stopping = 1;
-}
 
 /* A connection's user context is the connection that its messages go to. */
 static void
@@ -150,7 +141,7 @@ main(int argc, char **argv)
 	signal(SIGTERM, stop);
 
 	engine = open_engine(argv[1]);
-	conf.rx_pool = create_pool(engine);
+	conf.rx_pool = create_pool(engine, MAX_MESSAGE);
 	worker = rdmsg_worker_create(engine, &conf);
 	check(worker != NULL);
 

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the examples share: their limits, their pool, and giving up with the library's sentence. */
+/* What the examples share: their limits and pool, stopping, and giving up with a sentence. */
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
 #include <errno.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,14 @@
 #define MAX_MESSAGE 1024
 #define BURST 32
 #define CACHE_SIZE 64
+
+static volatile sig_atomic_t stopping;
+
+static inline void
+stop(int signal_number __rte_unused)
+{
+	stopping = 1;
+}
 
 static inline void
 check(bool succeeded)
@@ -41,7 +50,7 @@ open_engine(const char *device)
 }
 
 static inline struct rte_mempool *
-create_pool(const struct rdmsg *engine)
+create_pool(const struct rdmsg *engine, uint32_t max_message)
 {
 	struct rdmsg_pool_plan plan = {
 		.size = sizeof(plan),
@@ -49,6 +58,7 @@ create_pool(const struct rdmsg *engine)
 		.tx_conns = MAX_CONNS, /* messages are sent from this pool too */
 		.held = BURST,
 		.cache_size = CACHE_SIZE,
+		.max_message = max_message,
 		.stalled_conns = MAX_CONNS, /* any of them may be paused */
 	};
 	int needed = rdmsg_mbufs_needed(engine, &plan);

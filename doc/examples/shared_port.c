@@ -1,19 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeps its own receive loop on port 0, and tells whoever connects how many frames it has kept. */
 #include <inttypes.h>
-#include <signal.h>
 
 #include "port.h"
 
 #define FRAMES 4095
-
-static volatile sig_atomic_t stopping;
-
-static void
-stop(int signal_number __rte_unused)
-{
-	stopping = 1;
-}
 
 static void
 report(struct rdmsg_worker *worker, rdmsg_conn_t conn, struct rte_mempool *pool, uint64_t kept)
@@ -83,7 +74,7 @@ main(int argc, char **argv)
 	frame_pool = start_port(FRAMES);
 	snprintf(device, sizeof(device), "roce,port=%d,ip=%s,rx=app", PORT, argv[1]);
 	engine = open_engine(device);
-	conf.rx_pool = create_pool(engine);
+	conf.rx_pool = create_pool(engine, MAX_MESSAGE);
 	worker = rdmsg_worker_create(engine, &conf);
 	check(worker != NULL);
 	check(rdmsg_listen(worker, argv[2], &listener) == 0);

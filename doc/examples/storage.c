@@ -1,252 +1,247 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A client that puts and gets objects in a server's own memory. Like the nodes of a cluster, each
- * listens and dials the other, and they settle on one connection.
+ * A replicated store, made of calls. The client puts and gets objects on three servers until it is
+ * interrupted. Then it audits them: it reads each back, and compares every byte.
+ *
+ * An operation goes to all three, and is done at two replies. So one server may miss any put, and
+ * a get needs two replies as well: one of any two has the last put, and the higher version wins.
+ * With one server dead and another stalled there is no quorum, so operations are tried again.
+ * Nothing is repaired: a server that restarts empty still counts as the one that may be lost.
  */
-#include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
-#include <rte_byteorder.h>
-#include <rte_cycles.h>
-#include <rte_hash_crc.h>
-#include <rte_random.h>
+#include <rdmsg_rpc.h>
 
 #include "example.h"
 
-#define SMALLEST 4096u
-#define OBJECTS 11 /* each twice as long as the last, so up to 4 MiB */
-#define LARGEST (SMALLEST << (OBJECTS - 1))
-#define DIALS_PER_SECOND 10
+#define SERVERS 3
+#define QUORUM 2
+#define OBJECTS 128
+#define LARGEST (4u << 20)
+#define OPS 16 /* at once, each on objects of its own */
+#define PUT 1 /* the method whose source is an object */
+#define GET 2 /* the one whose sink gets an object, and whose reply is its label */
 
-enum cookie {
-	PUT,
-	GET
+/* A request, or a get's reply, in the hosts' byte order. A status is 0 or an errno. */
+struct label {
+	uint64_t id, version;
 };
 
-/* The client's message that an object is in place. */
-struct notice {
-	rte_be32_t offset, length, checksum;
-};
+static struct rdmsg_rpc *rpc;
+static struct rte_mempool *pool;
 
-/* Ordinary memory, registered as one range. */
-static union {
-	struct {
-		struct rdmsg_key key;
-		_Alignas(8) uint8_t store[2 * LARGEST]; /* for rte_hash_crc() */
-	} server;
-	struct {
-		struct notice notices[OBJECTS];
-		_Alignas(8) uint8_t put[LARGEST], got[LARGEST];
-	} client;
-} memory;
-
-struct app {
-	struct rdmsg *engine;
-	struct rte_mempool *pool;
-	struct rdmsg_worker *worker;
-	struct rdmsg_mem *mem;
-	bool is_server;
-	rdmsg_conn_t conn; /* the only one that counts, or 0 */
-	bool dialled, connected;
-	struct rdmsg_key key; /* a client's: of the server's store */
-	unsigned int object; /* a client's: the one that it is moving */
-};
-
-/* Sends registered memory as it is. These few messages never fill a connection. */
-static void
-send_memory(struct app *app, const void *data, size_t length)
+static struct rte_mbuf *
+write_label(struct label label)
 {
-	struct rte_mbuf *msg = rdmsg_mem_wrap(app->mem, app->pool, data, length, NULL, NULL);
+	struct rte_mbuf *msg = rte_pktmbuf_alloc(pool);
 
-	check(msg != NULL);
-	if (rdmsg_tx_burst(app->worker, app->conn, &msg, 1) == 0) {
-		rte_pktmbuf_free(msg);
-		rdmsg_abort(app->worker, app->conn);
+	if (msg == NULL)
+		rte_exit(EXIT_FAILURE, "The pool is empty.\n");
+	memcpy(rte_pktmbuf_append(msg, sizeof(label)), &label, sizeof(label));
+	return msg;
+}
+
+static struct label
+take_label(struct rte_mbuf *msg)
+{
+	struct label label = {.id = OBJECTS};
+
+	if (msg != NULL && msg->data_len == sizeof(label))
+		memcpy(&label, rte_pktmbuf_mtod(msg, const void *), sizeof(label));
+	rte_pktmbuf_free(msg);
+	return label;
+}
+
+static struct object {
+	struct label label;
+	rdmsg_request_t put; /* that brought it */
+	uint32_t length, users; /* the store, and each pull or push */
+	uint8_t bytes[];
+} * store[OBJECTS];
+
+/* Pulls into a new object, since the caller may cancel halfway. The reply follows on MOVED. */
+static void
+serve_put(rdmsg_request_t request, struct label label, uint32_t length)
+{
+	struct object *object = malloc(sizeof(*object) + length);
+	int rc = -ENOMEM;
+
+	if (object != NULL) {
+		*object = (struct object){label, request, length, .users = 1};
+		rc = rdmsg_rpc_pull(rpc, request, 0, object->bytes, length, (uintptr_t)object);
+	}
+	if (rc != 0) {
+		free(object);
+		rdmsg_rpc_reply(rpc, request, -rc, NULL);
 	}
 }
 
+/* The reply can be given at once: it waits behind the push. */
 static void
-server_offer_store(struct app *app)
+serve_get(rdmsg_request_t request, struct object *object)
 {
-	check(rdmsg_mem_export(app->mem, memory.server.store, sizeof(memory.server.store),
-			       RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &memory.server.key) == 0);
-	send_memory(app, &memory.server.key, sizeof(memory.server.key));
-}
+	int rc = rdmsg_rpc_push(rpc, request, 0, object->bytes, object->length, (uintptr_t)object);
 
-static void
-server_check_object(const struct notice *notice)
-{
-	uint32_t offset = rte_be_to_cpu_32(notice->offset);
-	uint32_t length = rte_be_to_cpu_32(notice->length);
-
-	if ((uint64_t)offset + length > sizeof(memory.server.store) ||
-	    rte_hash_crc(&memory.server.store[offset], length, 0) !=
-		    rte_be_to_cpu_32(notice->checksum))
-		rte_exit(EXIT_FAILURE, "The store does not hold what the client says.\n");
-	printf("stored %u bytes\n", length);
-}
-
-/* Objects lie one after the other. One operation at a time never meets EAGAIN. */
-static void
-client_start(struct app *app, enum cookie what)
-{
-	struct rdmsg_iov iov = {
-		.mem = app->mem,
-		.addr = what == PUT ? memory.client.put : memory.client.got,
-		.length = SMALLEST << app->object,
-	};
-	struct rdmsg_op op = {
-		.size = sizeof(op),
-		.iov = &iov,
-		.iov_count = 1,
-		.key = &app->key,
-		.offset = iov.length - SMALLEST,
-		.cookie = what,
-	};
-
-	check((what == PUT ? rdmsg_write : rdmsg_read)(app->worker, app->conn, &op) == 0);
+	object->users += rc == 0;
+	rdmsg_rpc_reply(rpc, request, -rc, write_label(object->label));
 }
 
 static void
-client_put(struct app *app)
+server_event(const struct rdmsg_rpc_event *event)
 {
-	struct notice *notice = &memory.client.notices[app->object];
-	uint32_t length = SMALLEST << app->object;
+	if (event->type == RDMSG_RPC_REQUEST) {
+		struct label label = take_label(event->msg);
 
-	for (uint32_t i = 0; i < length; i++)
-		memory.client.put[i] = rte_rand();
-	client_start(app, PUT);
-	/* No need to wait for DONE: a message arrives after the write that came before it. */
-	notice->offset = rte_cpu_to_be_32(length - SMALLEST);
-	notice->length = rte_cpu_to_be_32(length);
-	notice->checksum = rte_cpu_to_be_32(rte_hash_crc(memory.client.put, length, 0));
-	send_memory(app, notice, sizeof(*notice));
-}
+		if (label.id >= OBJECTS || event->source_length > LARGEST)
+			rdmsg_rpc_reply(rpc, event->request, EINVAL, NULL);
+		else if (event->method == PUT)
+			serve_put(event->request, label, event->source_length);
+		else if (store[label.id] != NULL)
+			serve_get(event->request, store[label.id]);
+		else
+			rdmsg_rpc_reply(rpc, event->request, 0, NULL); /* as version 0 */
+	} else if (event->type == RDMSG_RPC_MOVED) {
+		struct object *object = (struct object *)(uintptr_t)event->user;
+		struct object **kept = &store[object->label.id];
 
-static void
-client_done(struct app *app, const struct rdmsg_event *event)
-{
-	if (event->done.status != 0)
-		return; /* CLOSED follows, with the reason */
-	if (event->done.cookie == PUT) {
-		client_start(app, GET);
-		return;
-	}
-	if (memcmp(memory.client.put, memory.client.got, event->done.length) != 0)
-		rte_exit(EXIT_FAILURE, "An object came back changed.\n");
-	printf("put and got %" PRIu64 " bytes\n", event->done.length);
-	if (++app->object < OBJECTS)
-		client_put(app);
-	else
-		rdmsg_finish(app->worker, app->conn);
-}
-
-static void
-take_message(struct app *app, const struct rte_mbuf *msg)
-{
-	if (app->is_server && msg->data_len == sizeof(struct notice)) {
-		struct notice notice;
-
-		memcpy(&notice, rte_pktmbuf_mtod(msg, const void *), sizeof(notice));
-		server_check_object(&notice);
-	} else if (!app->is_server && msg->data_len == sizeof(app->key) &&
-		   rdmsg_key_length(&app->key) == 0) {
-		memcpy(&app->key, rte_pktmbuf_mtod(msg, const void *), sizeof(app->key));
-		client_put(app);
-	} else {
-		rdmsg_abort(app->worker, app->conn);
-	}
-}
-
-static uint64_t
-peer_stamp(const struct app *app, rdmsg_conn_t conn)
-{
-	struct rdmsg_conn_info info = {.size = sizeof(info)};
-
-	return rdmsg_conn_query(app->worker, conn, &info) == 0 ? info.peer_incarnation : 0;
-}
-
-/* When two dials cross, both ends keep that of the engine with the higher incarnation stamp. */
-static void
-settle(struct app *app, rdmsg_conn_t request)
-{
-	bool crossed = app->conn != 0 && app->dialled && !app->connected;
-
-	if (crossed)
-		printf("the dials crossed\n");
-	if (crossed && peer_stamp(app, request) > rdmsg_incarnation(app->engine)) {
-		rdmsg_abort(app->worker, app->conn);
-		app->conn = 0;
-	}
-	if (app->conn != 0) {
-		rdmsg_reject(app->worker, request, EALREADY);
-	} else if (rdmsg_accept(app->worker, request, NULL) == 0) {
-		app->conn = request;
-		app->dialled = false;
-	}
-}
-
-/* Returns the reason once the settled connection has closed, and otherwise 0. */
-static unsigned int
-handle_event(struct app *app, const struct rdmsg_event *event)
-{
-	if (event->type == RDMSG_EVENT_WORKER_FAILED)
-		return event->closed.reason;
-	if (event->type == RDMSG_EVENT_REQUEST)
-		settle(app, event->conn);
-	if (event->conn != app->conn)
-		return 0; /* the end of a dial that lost */
-	switch (event->type) {
-	case RDMSG_EVENT_CONNECTED:
-		app->connected = true;
-		printf("connected by the dial of %016" PRIx64 "\n",
-		       app->dialled ? rdmsg_incarnation(app->engine) : peer_stamp(app, app->conn));
-		if (app->is_server)
-			server_offer_store(app);
-		break;
-	case RDMSG_EVENT_RESUMED:
-		printf("resumed\n"); /* and nothing needs doing again */
-		break;
-	case RDMSG_EVENT_DONE:
-		client_done(app, event);
-		break;
-	case RDMSG_EVENT_FINISHED:
-		rdmsg_finish(app->worker, app->conn);
-		break;
-	case RDMSG_EVENT_CLOSED:
-		app->conn = 0;
-		return app->connected ? event->closed.reason : 0;
-	default:
-		break;
-	}
-	return 0;
-}
-
-static unsigned int
-run(struct app *app, const char *own_address, const char *peer_address)
-{
-	struct rdmsg_listener *listener;
-	struct rdmsg_event event;
-	unsigned int reason = 0;
-	uint64_t next_dial = 0;
-	struct rte_mbuf *msg;
-
-	check(rdmsg_listen(app->worker, own_address, &listener) == 0);
-	printf("listening on %s\n", rdmsg_listener_address(listener));
-	while (reason == 0) {
-		if (app->conn == 0 && rte_get_timer_cycles() >= next_dial) {
-			check(rdmsg_connect(app->worker, peer_address, NULL, &app->conn) == 0);
-			app->dialled = true;
-			next_dial = rte_get_timer_cycles() + rte_get_timer_hz() / DIALS_PER_SECOND;
+		if (event->request == object->put) {
+			if (event->error == 0 &&
+			    (*kept == NULL || (*kept)->label.version < object->label.version))
+				RTE_SWAP(*kept, object);
+			rdmsg_rpc_reply(rpc, event->request, event->error, NULL);
 		}
-		if (rdmsg_poll(app->worker, &event, 1, 0) == 1)
-			reason = handle_event(app, &event);
-		if (rdmsg_rx_burst(app->worker, &msg, 1) == 1) {
-			take_message(app, msg);
-			rte_pktmbuf_free(msg);
-		}
+		if (object != NULL && --object->users == 0)
+			free(object);
 	}
-	return reason;
+}
+
+/* One of the client's puts or gets, with a call to each server. */
+static struct op {
+	struct label label;
+	unsigned int method, length, audited, outstanding, replies;
+	struct rdmsg_call calls[SERVERS], *newest;
+	uint64_t newest_version;
+	struct rdmsg_iov iovs[SERVERS];
+	uint64_t buffers[SERVERS][LARGEST / 8]; /* a put's calls share the first */
+} ops[OPS];
+
+static char **addresses;
+static uint64_t versions[OBJECTS], last_version;
+static unsigned int done, audited, wrong;
+
+/* An object's length and bytes follow from its version. */
+static uint32_t
+fill(uint64_t *words, uint64_t version)
+{
+	uint32_t length = (LARGEST >> version % 21) - version % 2;
+
+	for (uint32_t i = 0; i <= (length - 1) / sizeof(*words); i++)
+		words[i] = (version ^ i << 8) * 0x9e3779b97f4a7c15;
+	return length;
+}
+
+/* Puts and gets at random. The audit gets each object in turn, once that has been put. */
+static void
+choose_next(struct op *op)
+{
+	unsigned int id = ((stopping ? op->audited : random()) * OPS + (op - ops)) % OBJECTS;
+
+	op->method = versions[id] == 0 || (!stopping && random() % 2) ? PUT : GET;
+	op->audited += stopping && op->method == GET;
+	if (op->method == PUT)
+		op->length = fill(op->buffers[0], versions[id] = ++last_version);
+	op->label = (struct label){id, versions[id]};
+}
+
+static void
+call_all(struct op *op)
+{
+	op->outstanding = SERVERS;
+	op->replies = op->newest_version = 0;
+	for (unsigned int i = 0; i < SERVERS; i++) {
+		op->iovs[i].addr = op->buffers[op->method == PUT ? 0 : i];
+		op->iovs[i].length = op->method == PUT ? op->length : LARGEST;
+		op->calls[i] = (struct rdmsg_call){
+			.address = addresses[i], /* dialled, and dialled again, as needed */
+			.method = op->method,
+			.request = write_label(op->label),
+			.source = &op->iovs[i],
+			.source_count = op->method == PUT,
+			.sink = &op->iovs[i],
+			.sink_count = op->method == GET,
+			.timeout_ns = 2e9,
+			.user = (uintptr_t)op,
+		};
+		check(rdmsg_rpc_call(rpc, &op->calls[i]) == 0);
+	}
+}
+
+static void
+check_get(const struct op *op)
+{
+	static uint64_t expected[LARGEST / 8];
+	uint32_t length = fill(expected, op->label.version);
+
+	wrong += op->newest_version != op->label.version || op->newest->pushed != length ||
+		 memcmp(op->newest->sink->addr, expected, length) != 0;
+	if (op->audited > 0 && ++audited == OBJECTS)
+		printf("audited %u objects: %u gets were wrong\n", audited, wrong);
+}
+
+static void
+on_completed(struct op *op, struct rdmsg_call *call)
+{
+	uint64_t version = take_label(call->reply).version;
+	bool counts = call->outcome == RDMSG_CALL_REPLIED && call->status == 0;
+
+	if (counts && version >= op->newest_version) {
+		op->newest = call;
+		op->newest_version = version;
+	}
+	if (counts && ++op->replies == QUORUM) {
+		/* The straggler's buffer is ours again at once, even if its server is frozen. */
+		for (unsigned int i = 0; i < SERVERS; i++)
+			rdmsg_rpc_cancel(rpc, &op->calls[i]);
+		if (op->method == GET)
+			check_get(op);
+		if (++done % 200 == 0)
+			printf("%u operations\n", done);
+		choose_next(op);
+	}
+	/* The calls themselves are ours only when they have completed. */
+	if (--op->outstanding == 0 && op->replies < QUORUM)
+		printf("no quorum. %s\n", rdmsg_call_text(call));
+	if (op->outstanding == 0 && op->audited <= OBJECTS / OPS)
+		call_all(op);
+}
+
+static void
+client_event(const struct rdmsg_rpc_event *event)
+{
+	if (event->type == RDMSG_RPC_COMPLETED)
+		on_completed((struct op *)(uintptr_t)event->user, event->call);
+	else if (event->type == RDMSG_RPC_QUIET || event->type == RDMSG_RPC_BACK)
+		printf("%s is %s\n", addresses[event->user],
+		       event->type == RDMSG_RPC_QUIET ? "quiet" : "back");
+	else if (event->type == RDMSG_RPC_DOWN)
+		printf("%s is down. %s\n", addresses[event->user],
+		       rdmsg_reason_text(event->engine->closed.reason));
+}
+
+static void
+start_client(void)
+{
+	rdmsg_peer_t peer;
+
+	for (unsigned int i = 0; i < SERVERS; i++)
+		check(rdmsg_rpc_peer(rpc, addresses[i], &peer) == 0 &&
+		      rdmsg_peer_set_user(rpc, peer, i) == 0);
+	last_version = (uint64_t)time(NULL) << 24; /* above those of an earlier client */
+	for (unsigned int i = 0; i < OPS; i++) {
+		choose_next(&ops[i]);
+		call_all(&ops[i]);
+	}
 }
 
 int
@@ -254,35 +249,40 @@ main(int argc, char **argv)
 {
 	struct rdmsg_worker_conf conf = {.size = sizeof(conf)};
 	int eal_args = rte_eal_init(argc, argv);
-	struct app app = {0};
-	unsigned int reason;
+	bool serves = eal_args >= 0 && argc - eal_args == 3;
+	struct rdmsg_rpc_event events[BURST];
+	struct rdmsg_listener *listener;
+	struct rdmsg_worker *worker;
+	struct rdmsg *engine;
 
-	if (eal_args < 0)
-		return EXIT_FAILURE;
-	argv += eal_args;
-	if (argc - eal_args != 5 ||
-	    (strcmp(argv[2], "server") != 0 && strcmp(argv[2], "client") != 0)) {
-		fprintf(stderr, "Usage: storage EAL-OPTIONS -- DEVICE server|client OWN-ADDRESS "
-				"PEER-ADDRESS\n");
-		return 2;
-	}
+	if (eal_args < 0 || (!serves && argc - eal_args != 2 + SERVERS))
+		rte_exit(2, "Give a device, and an address to serve on or those of 3 servers.\n");
+	addresses = &argv[eal_args + 2];
 	setlinebuf(stdout);
-	app.is_server = strcmp(argv[2], "server") == 0;
-	app.engine = open_engine(argv[1]);
-	app.pool = create_pool(app.engine);
-	conf.rx_pool = app.pool;
-	app.worker = rdmsg_worker_create(app.engine, &conf);
-	check(app.worker != NULL);
-	check(rdmsg_mem_register(app.engine, &memory, sizeof(memory), 0, &app.mem) == 0);
+	signal(SIGINT, stop);
+	check((engine = rdmsg_open(argv[eal_args + 1])) != NULL);
+	conf.rx_pool = pool = create_pool(engine, 32 * 1024); /* bulk data goes in such pieces */
+	check((worker = rdmsg_worker_create(engine, &conf)) != NULL);
+	check((rpc = rdmsg_rpc_create(worker, NULL)) != NULL);
+	if (serves) {
+		check(rdmsg_rpc_serve(rpc, PUT) == 0 && rdmsg_rpc_serve(rpc, GET) == 0);
+		check(rdmsg_listen(worker, addresses[0], &listener) == 0);
+		printf("listening on %s\n", rdmsg_listener_address(listener));
+	} else {
+		start_client();
+	}
+	while (serves ? !stopping : audited < OBJECTS) {
+		unsigned int n = rdmsg_rpc_poll(rpc, events, BURST, 0);
 
-	reason = run(&app, argv[3], argv[4]);
-	if (reason != RDMSG_REASON_FINISHED)
-		fprintf(stderr, "%s\n", rdmsg_reason_text(reason));
-
-	rdmsg_worker_destroy(app.worker);
-	check(rdmsg_mem_deregister(app.mem) == 0);
-	check(rdmsg_close(app.engine) == 0);
-	rte_mempool_free(app.pool);
+		for (unsigned int i = 0; i < n; i++)
+			(serves ? server_event : client_event)(&events[i]);
+		if (n == 0)
+			rdmsg_rpc_wait(rpc, 100);
+	}
+	rdmsg_rpc_destroy(rpc);
+	rdmsg_worker_destroy(worker);
+	check(rdmsg_close(engine) == 0);
+	rte_mempool_free(pool);
 	rte_eal_cleanup();
-	return reason == RDMSG_REASON_FINISHED ? EXIT_SUCCESS : EXIT_FAILURE;
+	return wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

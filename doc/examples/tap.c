@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A loop that reflects the frames of port 0, with a tap that sends their starts to a collector. */
 #include <inttypes.h>
-#include <signal.h>
 
 #include <rdmsg_pkt.h>
 
@@ -9,14 +8,6 @@
 
 #define SNAP_LENGTH 512
 #define TX_CAP 256 /* the engine's default */
-
-static volatile sig_atomic_t stopping;
-
-static void
-stop(int signal_number __rte_unused)
-{
-	stopping = 1;
-}
 
 static struct rte_mempool *
 start_tapped_port(struct rdmsg *engine)
@@ -136,7 +127,7 @@ main(int argc, char **argv)
 	signal(SIGTERM, stop);
 
 	engine = open_engine(argv[1]);
-	pool = create_pool(engine);
+	pool = create_pool(engine, MAX_MESSAGE);
 	link = create_link(engine, pool, argv[3], collects);
 	if (collects)
 		collect(link);

@@ -31,9 +31,10 @@ def unindented(code):
     return "".join(f"\n{line.strip()}" for line in code.splitlines()) + "\n"
 
 
-def guide(page, examples):
+def guide(page, examples, *others):
     blocks = re.findall(r"^```c\n(.*?)^```", Path(page).read_text(), re.M | re.S)
-    source = unindented("".join(path.read_text() for path in Path(examples).glob("*.[ch]")))
+    paths = [*Path(examples).glob("*.[ch]"), *map(Path, others)]
+    source = unindented("".join(path.read_text() for path in paths))
     if not blocks:
         sys.exit(f"{page} shows no code.")
     for block in blocks:

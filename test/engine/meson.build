@@ -80,6 +80,8 @@ print_reference = executable('print_reference', 'reference.c', dependencies: rdm
 reference_args = [print_reference, doc_dir / 'reference.md']
 run_target('update-reference', command: [check_docs, 'update_reference', reference_args])
 test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
+# The guide's crossed dials are from a released example, which is still built and run.
+examples = [doc_dir / 'examples', files('../system/released/examples/storage.c')]
 foreach name, page : {'guide': 'guide', 'roce_guide': 'roce', 'pipelines_guide': 'pipelines'}
-    test(name, check_docs, args: ['guide', doc_dir / page + '.md', doc_dir / 'examples'], suite: 'doc')
+    test(name, check_docs, args: ['guide', doc_dir / page + '.md', examples], suite: 'doc')
 endforeach

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The programs in doc/examples, between two processes."""
 
-import fcntl
-import os
+import re
 import shlex
-from pathlib import Path
+import time
+from signal import SIGCONT, SIGINT, SIGSTOP
 
-import pytest
-
-from conftest import DEADLINE, says, wait_until
+from conftest import says, wait_until
 
 
 def test_echo(sh, example):
@@ -26,42 +24,62 @@ def test_echo(sh, example):
     server.exits(0)
 
 
-def storage_peer(sh, command, own, other):
-    """Returns once it listens. Its output is a full pipe, so it dials only when that is read."""
-    reader, writer = os.pipe()
-    os.write(writer, b"\n" * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1))
-    app = sh(f"{command} NAME-{own} NAME-{other}", stdout=writer)
-    os.close(writer)
-    wait_until(lambda: f"{sh.name}-{own}".encode() in Path("/proc/net/unix").read_bytes())
-    return app, open(reader)
+class Store:
+    """Three servers, and a client that has begun to load them."""
+
+    def __init__(self, sh, command, dev, addresses):
+        self.start = lambda words: sh(f"""sh -c 'exec "$@" >&2' - {command} -- {dev} {words}""")
+        self.servers = [self.serve(address) for address in addresses]
+        self.addresses = [re.search(r"listening on (\S+)", app.said)[1] for app in self.servers]
+        self.client = says(self.start(" ".join(self.addresses)), "200 operations")
+
+    def serve(self, address):
+        return says(self.start(address), "listening on")
+
+    def reports(self, server):
+        return re.findall(rf"^{re.escape(self.addresses[server])} is (\w+)", self.client.said, re.M)
 
 
-def starting(word, lines):
-    return [line for line in lines if line.startswith(word)]
+NAMES = ["NAME-a", "NAME-b", "NAME-c"]
 
 
-@pytest.mark.parametrize("dev, at_once, remark", [
-    ("shm", False, None),
-    # Chance decides whose dial wins.
-    *[("shm", True, "the dials crossed")] * 3,
-    ("shm,resume=on,fault_cut=each:20", True, "resumed"),
-])
-def test_storage(sh, example, threads, dev, at_once, remark):
-    storage = f"{example('storage')} -- {dev}"
-    server, output = storage_peer(sh, f"{storage} server", "left", "right")
-    early = None if at_once else threads.submit(output.read)
-    client, other = storage_peer(sh, f"{storage} client", "right", "left")
-    texts = [early or threads.submit(output.read), threads.submit(other.read)]
-    client.exits(0)
-    server.exits(0)
-    served, used = (text.result(DEADLINE).strip().splitlines() for text in texts)
+def test_storage_outlives_a_death_and_a_stall(sh, example):
+    storage = example("storage")
+    # Both at once, so that they share the wait.
+    stores = [Store(sh, storage, "shm", NAMES), Store(sh, storage, "tcp", ["127.0.0.1:0"] * 3)]
+    for store in stores:
+        store.servers[2].send_signal(SIGSTOP)
+    past_the_engines_timeout = time.monotonic() + 6
+    # The third server misses these puts, and the first takes its copies with it.
+    for store in stores:
+        goal = store.client.said.count("operations") + 2
+        wait_until(lambda: store.client.said.count("operations") >= goal)
+        store.servers[0].kill()
+    for store in stores:
+        says(store.client, "no quorum").send_signal(SIGINT)
+        says(store.client, "is quiet")
+    time.sleep(max(0, past_the_engines_timeout - time.monotonic()))
+    for store in stores:
+        store.servers[2].send_signal(SIGCONT)
+    for store in stores:
+        assert "audited 128 objects: 0 gets were wrong" in store.client.exits(0).said
+        assert [store.reports(i) for i in range(3)] == [["down"], [], ["quiet", "back"]]
+        for server in store.servers[1:]:
+            server.send_signal(SIGINT)
+            server.exits(0)
 
-    sizes = [4096 << i for i in range(11)]
-    assert starting("stored", served) == [f"stored {size} bytes" for size in sizes]
-    assert starting("put", used) == [f"put and got {size} bytes" for size in sizes]
-    assert len(starting("connected", served)) == 1
-    assert starting("connected", served) == starting("connected", used)
-    assert remark is None or remark in served + used
+
+def test_storage_audit_fails_when_every_copy_is_lost(sh, example):
+    store = Store(sh, example("storage"), "shm", NAMES)
+    for server in store.servers:
+        server.kill()
+        server.wait()
+    store.client.send_signal(SIGINT)
+    for address in store.addresses:
+        store.serve(address)
+    wrong = re.search(r"audited 128 objects: (\d+) gets", store.client.exits(1).said)[1]
+    # More than the 16 that may have been under way before the audit.
+    assert int(wrong) > 16
 
 
 def test_tap_outlives_its_collector_and_gets_every_frame_back(sh, example):
