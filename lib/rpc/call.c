@@ -6,6 +6,7 @@
 #define EXPIRIES_PER_POLL 64
 
 _Static_assert(sizeof(struct rdmsg_call) == 256, "a call's size is fixed for ever");
+/* The rest of the room is for later releases. */
 _Static_assert(sizeof(struct call) <= sizeof(((struct rdmsg_call *)0)->internal), "it must fit");
 
 static void

@@ -5,12 +5,12 @@ install_headers('rdmsg_rpc.h')
 library_sources += files(
     'bulk.c',
     'call.c',
+    'create.c',
     'link.c',
     'peer.c',
     'poll.c',
     'queue.c',
     'request.c',
-    'rpc.c',
     'serve.c',
     'submit.c',
 )
