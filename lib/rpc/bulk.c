@@ -20,7 +20,7 @@ bulk_init(struct bulk *bulk)
 }
 
 void
-bulk_start(struct link *link, struct flow *flow)
+bulk_add_flow(struct link *link, struct flow *flow)
 {
 	list_append(&link->bulk.flows, &flow->node);
 	link_wake(link);

@@ -377,7 +377,7 @@ call_on_pull(struct link *link, struct rpc_header header, struct rte_mbuf *frame
 				   .at = range[0],
 				   .offset = range[0],
 				   .left = range[1]};
-	bulk_start(link, &slot->flow);
+	bulk_add_flow(link, &slot->flow);
 	return NULL;
 }
 

@@ -94,7 +94,7 @@ request_begin_transfer(struct request *request)
 		request_end_transfer(request);
 	} else if (request->flow.header.kind == RPC_PUSHED) {
 		request->transfer = TRANSFER_PUSHING;
-		bulk_start(request->link, &request->flow);
+		bulk_add_flow(request->link, &request->flow);
 	} else {
 		request->transfer = TRANSFER_ASKING;
 		list_append(&request->link->due, &request->due_node);

@@ -281,7 +281,7 @@ flow_advance(struct flow *flow, uint32_t length)
 
 /* bulk.c */
 void bulk_init(struct bulk *bulk);
-void bulk_start(struct link *link, struct flow *flow);
+void bulk_add_flow(struct link *link, struct flow *flow);
 /* Sends the next frame of the flow whose turn it is. Returns that flow, or NULL. */
 struct flow *bulk_send(struct link *link, uint32_t *quota);
 void bulk_send_ack(struct link *link);

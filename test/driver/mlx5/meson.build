@@ -49,7 +49,7 @@ foreach run : [
 endforeach
 
 # The other groups of the engine's cases pass too, but wait long for timeouts.
-foreach group : ['abort', 'burst', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume',
+foreach group : ['abort', 'burst', 'calls', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume',
     'sizes_pinned', 'sleep', 'threads_sleep']
     test('engine_' + group, on_model, args: [engine_test, direct, loopback],
         env: model_env + {'RDMSG_TEST_FILTER': group + '_*'}, depends: mlx5_model,

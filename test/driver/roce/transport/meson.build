@@ -21,7 +21,7 @@ foreach name, run : {
 endforeach
 
 foreach group : [
-    'abort', 'bad', 'burst', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
+    'abort', 'bad', 'burst', 'calls', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
     'memory', 'poll', 'resume', 'shared', 'sizes',
 ]
     test('engine_' + group, engine_test,

@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Calls without bulk data: replies, errors, deadlines, cancels and peers. */
+#include "engine/ends.h"
+#include "util/chain.h"
+
+#define MILLISECOND UINT64_C(1000000)
+
+static void
+start(struct end *end, struct rdmsg_call *call)
+{
+	call->peer = end->peer;
+	call->method = METHOD;
+	assert_int_equal(rdmsg_rpc_call(end->rpc, call), 0);
+}
+
+CASE(calls_go_both_ways_and_are_replied_to_in_any_order)
+{
+	struct rdmsg_call first = {.user = 1}, second = {.user = 2}, back = {0};
+	struct rdmsg_rpc_event requests[2];
+
+	ends_connect(NULL, NULL);
+	first.request = end_text(&client, "first");
+	second.request = end_text(&client, "second");
+	start(&client, &first);
+	start(&client, &second);
+	assert_fails(rdmsg_rpc_call(client.rpc, &first), EBUSY, "outstanding");
+	requests[0] = end_take(&server, RDMSG_RPC_REQUEST);
+	requests[1] = end_take(&server, RDMSG_RPC_REQUEST);
+	assert_int_equal(requests[0].method, METHOD);
+	assert_int_equal(requests[0].peer, server.peer);
+	assert_text(requests[0].msg, "first");
+
+	start(&server, &back);
+	assert_int_equal(rdmsg_rpc_reply(client.rpc, end_take_request(&client), 0, NULL), 0);
+	end_expect(&server, &back, 0, true);
+
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, requests[1].request, 22, requests[1].msg), 0);
+	assert_ptr_equal(end_take(&client, RDMSG_RPC_COMPLETED).call, &second);
+	assert_int_equal(second.status, 22);
+	assert_text(second.reply, "second");
+	assert_int_equal(
+		rdmsg_rpc_reply(server.rpc, requests[0].request, 0, end_text(&server, "late")), 0);
+	assert_ptr_equal(end_take(&client, RDMSG_RPC_COMPLETED).call, &first);
+	assert_text(first.reply, "late");
+	ends_close();
+}
+
+CASE(calls_leave_a_shared_request_unchanged)
+{
+	struct rdmsg_call calls[2] = {0};
+	struct rte_mbuf *shared;
+	uint64_t before;
+
+	ends_connect(NULL, NULL);
+	shared = end_text(&client, "to all");
+	memset(shared->buf_addr, 0x5a, shared->data_off);
+	rte_mbuf_refcnt_update(shared, RTE_DIM(calls));
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		struct rdmsg_rpc_event event;
+
+		calls[i].request = shared;
+		start(&client, &calls[i]);
+		event = end_take(&server, RDMSG_RPC_REQUEST);
+		assert_text(event.msg, "to all");
+		assert_int_equal(rdmsg_rpc_reply(server.rpc, event.request, 0, NULL), 0);
+		end_expect(&client, &calls[i], 0, true);
+	}
+	memcpy(&before, rte_pktmbuf_mtod(shared, const char *) - sizeof(before), sizeof(before));
+	assert_int_equal(before, UINT64_C(0x5a5a5a5a5a5a5a5a));
+	assert_text(shared, "to all");
+	ends_close();
+}
+
+CASE(calls_name_each_mistake)
+{
+	struct rdmsg_call call = {.method = METHOD + 1};
+	struct rte_mbuf *msg;
+	rdmsg_request_t request;
+
+	ends_connect("max_message=4k", NULL);
+	assert_fails(rdmsg_rpc_call(client.rpc, &call), ESTALE, "no such peer");
+	call.address = "";
+	assert_fails(rdmsg_rpc_call(client.rpc, &call), EINVAL, "address");
+	call.address = server.address;
+	assert_int_equal(rdmsg_rpc_call(client.rpc, &call), 0);
+	end_expect(&client, &call, ENOSYS, false);
+	assert_contains(rdmsg_call_text(&call), "does not serve");
+
+	call.request = rdmsg_chain_alloc(client.pool, 4096, RTE_MBUF_DEFAULT_DATAROOM);
+	call.request->pkt_len++;
+	assert_fails(rdmsg_rpc_call(client.rpc, &call), EINVAL, "chain");
+	call.request->pkt_len--;
+	start(&client, &call);
+	end_expect(&client, &call, EMSGSIZE, false);
+
+	start(&client, &call);
+	request = end_take_request(&server);
+	msg = rdmsg_chain_alloc(server.pool, 4096, RTE_MBUF_DEFAULT_DATAROOM);
+	assert_fails(rdmsg_rpc_reply(server.rpc, request, 0, msg), EMSGSIZE, "4088 bytes");
+	assert_fails(rdmsg_rpc_reply(server.rpc, 0, 0, msg), ENOENT, "no such request");
+	assert_fails(rdmsg_rpc_reply(server.rpc, UINT64_MAX, 0, msg), ENOENT, "no such request");
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 1, NULL), 0);
+	end_expect(&client, &call, 0, true);
+
+	/* The next call has the same slot, and must not get the second reply. */
+	start(&client, &call);
+	await_ends(end_has(&server, RDMSG_RPC_REQUEST));
+	assert_fails(rdmsg_rpc_reply(server.rpc, request, 2, msg), EALREADY, "had its reply");
+	assert_int_equal(msg->pkt_len, 4096);
+	rte_pktmbuf_free(msg);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, end_take_request(&server), 3, NULL), 0);
+	end_expect(&client, &call, 0, true);
+	assert_int_equal(call.status, 3);
+	assert_fails(rdmsg_rpc_cancel(client.rpc, &call), EALREADY, "over");
+	assert_counter(client.node, "conns_established", 1);
+	ends_close();
+}
+
+CASE(calls_refuse_a_bad_configuration)
+{
+	struct rdmsg_worker *worker = add_node()->worker;
+
+#define CREATE(...) \
+	rdmsg_rpc_create(worker, \
+			 &(struct rdmsg_rpc_conf){sizeof(struct rdmsg_rpc_conf), __VA_ARGS__})
+	assert_not_made(CREATE(.flags = 2), EINVAL, "flags");
+	assert_not_made(CREATE(.window = RDMSG_RPC_WINDOW_MAX + 1), EINVAL, "window");
+	assert_not_made(CREATE(.timeout_ms = 1), EINVAL, "timeout_ms");
+	assert_not_made(CREATE(.timeout_ms = 100, .quiet_ms = 100), EINVAL, "quiet_ms");
+	assert_not_made(CREATE(.conn_flags = 2), EINVAL, "flags");
+}
+
+CASE(calls_end_at_their_deadline_and_the_server_sees_it)
+{
+	uint64_t timeout_ns = full_or_light(100, 1000) * MILLISECOND, left_ns = 0, start_ns;
+	struct rdmsg_call call = {.timeout_ns = timeout_ns};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, NULL);
+	start_ns = test_now_ns();
+	start(&client, &call);
+	/* On a slow machine it may expire before the server's poll. */
+	await_ends(end_has(&server, RDMSG_RPC_REQUEST) ||
+		   test_node_counter(server.node, "requests_refused") > 0);
+	request = end_has(&server, RDMSG_RPC_REQUEST) ? end_take_request(&server) : 0;
+	rdmsg_request_check(server.rpc, request, &left_ns);
+	assert_in_range(left_ns, 0, timeout_ns);
+	await_ends(end_has(&client, RDMSG_RPC_COMPLETED));
+	assert_true(test_now_ns() - start_ns >= timeout_ns - timeout_ns / 100);
+	end_expect(&client, &call, ETIMEDOUT, request != 0 || call.may_have_run);
+	if (request != 0) {
+		assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
+		await(rdmsg_request_check(server.rpc, request, NULL) == -ETIMEDOUT);
+		assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, end_text(&server, "")), 0);
+	}
+	ends_exchange();
+	ends_close();
+}
+
+CASE(calls_wait_within_their_bound_and_are_unsent_until_there_is_room)
+{
+	struct rdmsg_call calls[4] = {0};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, &(struct rdmsg_rpc_conf){.max_calls = 3, .window = 1});
+	for (size_t i = 0; i < 3; i++)
+		start(&client, &calls[i]);
+	calls[3].peer = client.peer;
+	assert_fails(rdmsg_rpc_call(client.rpc, &calls[3]), EAGAIN, "max_calls");
+	request = end_take_request(&server);
+	assert_int_equal(rdmsg_request_set_user(server.rpc, request, 5), 0);
+	assert_int_equal(rdmsg_rpc_cancel(client.rpc, &calls[1]), 0);
+	assert_int_equal(rdmsg_rpc_cancel(client.rpc, &calls[0]), 0);
+	assert_fails(rdmsg_rpc_cancel(client.rpc, &calls[0]), EALREADY, "over");
+	end_expect(&client, &calls[1], ECANCELED, false);
+	end_expect(&client, &calls[0], ECANCELED, true);
+	assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
+	assert_int_equal(rdmsg_request_user(server.rpc, request), 5);
+	assert_fails(rdmsg_request_check(server.rpc, request, NULL), ECANCELED, "Nobody waits");
+
+	/* The server's one place is taken until it has replied. */
+	ends_linger();
+	assert_false(end_has(&server, RDMSG_RPC_REQUEST));
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, end_text(&server, "dropped")), 0);
+	assert_int_equal(rdmsg_request_user(server.rpc, request), 0);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, end_take_request(&server), 0, NULL), 0);
+	end_expect(&client, &calls[2], 0, true);
+	ends_close();
+}
+
+CASE(calls_and_replies_wait_for_a_full_connection)
+{
+	static struct rdmsg_call calls[200];
+	struct rdmsg_reply replies[RTE_DIM(calls)];
+
+	ends_connect("window=4,tx_cap=4", NULL);
+	server.frozen = true;
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		calls[i] = (struct rdmsg_call){.request = end_text(&client, "many")};
+		start(&client, &calls[i]);
+	}
+	server.frozen = false;
+	for (size_t i = 0; i < RTE_DIM(calls); i++)
+		replies[i] = (struct rdmsg_reply){end_take_request(&server), NULL, i};
+	assert_int_equal(rdmsg_rpc_reply_burst(server.rpc, replies, RTE_DIM(calls)),
+			 RTE_DIM(calls));
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		end_expect(&client, &calls[i], 0, true);
+		assert_int_equal(calls[i].status, i);
+	}
+	ends_close();
+}
+
+CASE(calls_to_a_named_peer_outlast_its_connection_unless_they_were_sent)
+{
+	struct rdmsg_peer_info info = {.size = sizeof(info)};
+	struct rdmsg_call sent = {0}, waiting = {0};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, &(struct rdmsg_rpc_conf){.window = 1});
+	start(&client, &sent);
+	start(&client, &waiting);
+	request = end_take_request(&server);
+	assert_int_equal(rdmsg_peer_query(server.rpc, server.peer, &info), 0);
+	assert_int_equal(info.state, RDMSG_PEER_UP);
+	assert_int_equal(info.requests, 1);
+	assert_int_equal(rdmsg_abort(server.node->worker, info.conn), 0);
+	end_expect(&client, &sent, ECONNABORTED, true);
+	assert_int_equal(sent.reason, RDMSG_REASON_DISCONNECTED);
+	assert_int_equal(end_take(&client, RDMSG_RPC_DOWN).peer, client.peer);
+	assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
+	assert_fails(rdmsg_peer_query(server.rpc, server.peer, &info), ESTALE, "no such peer");
+
+	assert_int_equal(end_take(&client, RDMSG_RPC_UP).peer, client.peer);
+	await_ends(end_has(&server, RDMSG_RPC_REQUEST));
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 1, end_text(&server, "stale")), 0);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, end_take_request(&server), 2, NULL), 0);
+	end_expect(&client, &waiting, 0, true);
+	assert_int_equal(waiting.status, 2);
+	ends_close();
+}
+
+CASE(calls_get_the_replies_that_were_given_before_a_disconnect)
+{
+	struct rdmsg_call replied = {0}, held = {0};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, NULL);
+	start(&client, &replied);
+	start(&client, &held);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, end_take_request(&server), 0, NULL), 0);
+	request = end_take_request(&server);
+	assert_int_equal(rdmsg_rpc_disconnect(server.rpc, server.peer), 0);
+	assert_fails(rdmsg_rpc_disconnect(server.rpc, server.peer), ESTALE, "no such peer");
+	assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, NULL), 0);
+	end_expect(&client, &replied, 0, true);
+	end_expect(&client, &held, ECONNABORTED, true);
+	assert_int_equal(held.reason, RDMSG_REASON_FINISHED);
+	assert_int_equal(end_take(&server, RDMSG_RPC_DOWN).peer, server.peer);
+	ends_close();
+}
+
+CASE(calls_carry_private_data_and_share_a_worker_with_plain_messages)
+{
+	struct rdmsg_conn_params params = {sizeof(params), .data_length = 3, .data = "hi",
+					   .user = 9};
+	struct rdmsg_rpc_event event;
+	struct rte_mbuf *msg;
+	rdmsg_conn_t plain;
+
+	ends_open(NULL, &(struct rdmsg_rpc_conf){.flags = RDMSG_RPC_PLAIN});
+	assert_int_equal(rdmsg_rpc_connect(client.rpc, server.address, &params, &client.peer), 0);
+	event = end_take(&server, RDMSG_RPC_UP);
+	assert_int_equal(event.engine->peer.length, 3);
+	assert_string_equal((const char *)event.engine->peer.data, "hi");
+	assert_int_equal(end_take(&client, RDMSG_RPC_UP).user, 9);
+
+	assert_int_equal(rdmsg_connect(client.node->worker, server.address, NULL, &plain), 0);
+	event = end_take(&server, RDMSG_RPC_ENGINE);
+	assert_int_equal(event.engine->type, RDMSG_EVENT_REQUEST);
+	assert_int_equal(rdmsg_accept(server.node->worker, event.engine->conn, NULL), 0);
+	await_ends(end_has(&client, RDMSG_RPC_ENGINE));
+	msg = end_text(&client, "plain");
+	assert_int_equal(rdmsg_tx_burst(client.node->worker, plain, &msg, 1), 1);
+	assert_text(end_take(&server, RDMSG_RPC_MESSAGE).msg, "plain");
+	ends_exchange();
+	assert_int_equal(rdmsg_abort(client.node->worker, plain), 0);
+	ends_close();
+}
+
+CASE(calls_and_plain_messages_refuse_each_other)
+{
+	struct rdmsg_call call = {.method = METHOD};
+	struct test_link *plain;
+
+	ends_open(NULL, NULL);
+	plain = dial(add_node(), server.address);
+	await_ends(plain->closed.type != 0);
+	assert_int_equal(plain->closed.closed.reason, RDMSG_REASON_REJECTED);
+	assert_int_equal(plain->closed.closed.code, EPROTONOSUPPORT);
+
+	call.address = listen_on(plain->node);
+	assert_int_equal(rdmsg_rpc_call(client.rpc, &call), 0);
+	end_expect(&client, &call, EHOSTUNREACH, false);
+	assert_int_equal(call.reason, RDMSG_REASON_VERSION);
+	assert_false(end_has(&client, RDMSG_RPC_UP));
+	ends_close();
+}
+
+CASE(calls_have_their_results_after_a_destroy)
+{
+	struct rdmsg_call sent = {0}, waiting = {0};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, &(struct rdmsg_rpc_conf){.window = 1});
+	waiting.request = end_text(&client, "unsent");
+	start(&client, &sent);
+	start(&client, &waiting);
+	request = end_take_request(&server);
+	assert_int_equal(rdmsg_rpc_destroy(client.rpc), 0);
+	client.rpc = NULL;
+	assert_int_equal(sent.outcome, RDMSG_CALL_CANCELLED);
+	assert_true(sent.may_have_run);
+	assert_int_equal(waiting.outcome, RDMSG_CALL_CANCELLED);
+	assert_false(waiting.may_have_run);
+	/* The server's destroy finds it unanswered. */
+	assert_int_not_equal(request, 0);
+	ends_close();
+}
