@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "perf/area.h"
+#include "perf/calls.h"
 #include "perf/client.h"
 #include "util/apart.h"
 
@@ -34,11 +35,14 @@ client_dial(struct client *client, struct link *link, uint32_t id)
 		.user = end_link_word(end, link),
 		.flags = trial_conn_flags(end->run->trial),
 	};
-	rdmsg_conn_t conn;
+	rdmsg_conn_t conn = 0;
 	int rc;
 
 	link->start_cycles[0] = rte_rdtsc();
-	rc = rdmsg_connect(end->worker, end->run->address, &params, &conn);
+	if (end->rpc != NULL && link != end->links && !end_is_background(end, link))
+		rc = rdmsg_rpc_connect(end->rpc, end->run->address, &params, &link->peer);
+	else
+		rc = rdmsg_connect(end->worker, end->run->address, &params, &conn);
 	if (rc == 0) {
 		link->id = id;
 		end_link_opened(end, link, conn);
@@ -140,6 +144,8 @@ read_tally(const struct client *client)
 		.messages = end->sent,
 		.background_conns = client->background.churn_closed,
 		.background_messages = client->ack.figures[FIGURE_BACKGROUND_MESSAGES],
+		.cancelled = client->cancelled,
+		.timed_out = client->timed_out,
 	};
 
 	rdmsg_counter_read(end->worker, "tx_messages", &tally.tx_messages);
@@ -222,6 +228,8 @@ end_round(struct client *client)
 		.in_flight_updates = now.in_flight_updates - client->tally.in_flight_updates,
 		.background_conns = now.background_conns - client->tally.background_conns,
 		.background_messages = now.background_messages - client->tally.background_messages,
+		.cancelled = now.cancelled - client->tally.cancelled,
+		.timed_out = now.timed_out - client->tally.timed_out,
 	};
 	arrive(client);
 }
@@ -272,13 +280,16 @@ gather_result(struct run *run)
 
 	for (unsigned int i = 0; i < run->trial->workers; i++) {
 		const struct client *client = &run->clients[i];
+		uint64_t whole =
+			client->tally.messages - client->tally.cancelled - client->tally.timed_out;
 
 		first = RTE_MIN(first, client->first_cycles);
 		last = RTE_MAX(last, client->last_cycles);
 		result[FIGURE_MESSAGES] += client->tally.messages;
-		result[FIGURE_BYTES] += run->trial->mixed
-						? client->tally.tx_bytes
-						: client->tally.messages * run->trial->size;
+		result[FIGURE_BYTES] +=
+			run->trial->mixed ? client->tally.tx_bytes : whole * run->trial->size;
+		result[FIGURE_CANCELLED] += client->tally.cancelled;
+		result[FIGURE_TIMED_OUT] += client->tally.timed_out;
 		result[FIGURE_TX_MESSAGES] += client->tally.tx_messages;
 		result[FIGURE_TX_SENDS] += client->tally.tx_sends;
 		result[FIGURE_ERRORS] += client->end.errors + client->ack.figures[FIGURE_ERRORS];
@@ -319,9 +330,27 @@ begin_closing(struct client *client)
 	}
 	background_stop(&client->background);
 	for (unsigned int i = 1; i < end->link_total; i++)
-		if (end->links[i].conn != 0 && end->links[i].id != LINK_CHURN)
+		if (end->links[i].peer != 0)
+			rdmsg_rpc_disconnect(end->rpc, end->links[i].peer);
+		else if (end->links[i].conn != 0 && end->links[i].id != LINK_CHURN)
 			rdmsg_finish(end->worker, end->links[i].conn);
 	client->state = CLIENT_CLOSING;
+}
+
+/* A peer is dialled again and again, with no event, so its failure must be asked for. */
+static void
+check_peers(struct end *end)
+{
+	for (struct link *link = end->links + 1; link < end->links + end->link_count; link++) {
+		struct rdmsg_peer_info info = {.size = sizeof(info)};
+		struct rdmsg_event closed = {.type = RDMSG_EVENT_CLOSED};
+
+		if (link->peer == 0 || link->connected ||
+		    rdmsg_peer_query(end->rpc, link->peer, &info) < 0 || info.reason == 0)
+			continue;
+		closed.closed.reason = info.reason;
+		end_fail_closed(end, link, &closed);
+	}
 }
 
 static void
@@ -331,6 +360,8 @@ tick_dialling(struct client *client, uint64_t now)
 	struct run *run = end->run;
 
 	if (end->links[0].connected) {
+		if (end->rpc != NULL)
+			check_peers(end);
 		dial_data_links(client);
 		if (background_dial(client) && client->dials_left == 0 &&
 		    client->dials_pending == 0) {
@@ -367,7 +398,8 @@ tick_draining(struct client *client)
 	struct end *end = &client->end;
 	const struct note sync = {
 		.type = NOTE_SYNC,
-		.figures[FIGURE_MESSAGES] = trial_has_requests(end->run->trial) ? end->sent : 0,
+		.figures[FIGURE_MESSAGES] =
+			trial_has_requests(end->run->trial) ? end->sent - client->never_ran : 0,
 	};
 
 	if (churns(client) ? end->links_open > 1 + end->background_open
@@ -433,7 +465,7 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 	end->run = run;
 	end->index = index;
 	end->tx_size = trial->request_size;
-	end->rx_size = trial->reply_size;
+	end->rx_size = trial_reply_message(trial);
 	end->window_mask = slots - 1;
 	if (churns(client))
 		end->quota = UNLIMITED;
@@ -442,6 +474,8 @@ client_open(struct client *client, struct run *run, unsigned int index, struct a
 	rc = end_open(end, MAX_WORKERS + 1 + index, data_links, worker);
 	if (rc == 0 && test_is_one_sided(trial->test))
 		rc = area_open(end, false, worker);
+	if (rc == 0 && trial->test == TEST_CALL)
+		rc = caller_open(end, worker);
 	if (rc < 0)
 		return rc;
 	client->start_cycles = rdmsg_calloc_apart(end->link_count * slots, sizeof(uint64_t));

@@ -28,6 +28,8 @@ struct tally {
 	uint64_t in_flight_updates; /* at both ends */
 	uint64_t background_conns;
 	uint64_t background_messages;
+	uint64_t cancelled;
+	uint64_t timed_out;
 };
 
 struct client {
@@ -44,6 +46,9 @@ struct client {
 	uint64_t ping_cycles; /* when the ping that is under way began */
 	uint64_t setup_cycles; /* when the control connection was made; then how long the rest took
 				*/
+	uint64_t cancelled; /* calls so far */
+	uint64_t timed_out;
+	uint64_t never_ran; /* of both */
 	struct note ack; /* the last */
 	uint64_t *start_cycles; /* shared out among the links */
 	struct tally tally;

@@ -61,6 +61,10 @@ create_worker(struct end *end, uint16_t id, struct app_worker *worker)
 	plan.tx_held = end->stock_capacity * tx_segments;
 	if (trial->background_stream > 0)
 		plan.tx_held += 2 * segments(trial, trial->background_stream) + tx_cap;
+	if (trial_has_bulk_calls(trial)) {
+		plan.tx_max_message = RTE_MAX(plan.tx_max_message, CALL_FRAME_BYTES);
+		plan.tx_held += 2 * segments(trial, CALL_FRAME_BYTES) + tx_cap;
+	}
 	return app_worker_create(end->run->engine, &plan, worker);
 }
 
@@ -109,7 +113,8 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
 	end->tx_pool = worker->tx_pool;
-	end->tailors = ((trial->in_place & IN_PLACE_TX) && end->tx_size >= LEAST_IN_PLACE) ||
+	end->tailors = ((trial->in_place & IN_PLACE_TX) && end->tx_size >= LEAST_IN_PLACE &&
+			trial->test != TEST_CALL) ||
 		       (end->mixed && end->chains);
 	end->prepares = trial->payload != PAYLOAD_UNTOUCHED || end->tailors || end->mixed;
 	if (rc < 0)
@@ -125,6 +130,8 @@ end_close(struct end *end)
 {
 	rte_pktmbuf_free_bulk(end->stock + end->stock_next, end->stock_end - end->stock_next);
 	rte_pktmbuf_free_bulk(end->notes, end->note_count);
+	rdmsg_rpc_destroy(end->rpc);
+	free(end->calls);
 	free(end->links);
 }
 
@@ -207,11 +214,14 @@ end_check_refusal(struct end *end, uint32_t size)
 	}
 }
 
-/* The first measured connection stands for all, or in churn the one that stays. */
+/* The first measured connection stands for all, or else the one that stays and is plain. */
 static bool
 shows_path(const struct end *end, const struct link *link)
 {
-	return end == end->run->ends[0] && link == &end->links[end->run->trial->test != TEST_CHURN];
+	enum test test = end->run->trial->test;
+
+	return end == end->run->ends[0] &&
+	       link == &end->links[test != TEST_CHURN && test != TEST_CALL];
 }
 
 void

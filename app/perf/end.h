@@ -20,6 +20,7 @@
 /* A connection. Its user context is its place in end->links, plus one. */
 struct link {
 	rdmsg_conn_t conn;
+	rdmsg_peer_t peer; /* if it carries calls */
 	uint64_t due; /* messages that it should send, or operations that it should start */
 	uint64_t sent;
 	uint64_t
@@ -29,6 +30,7 @@ struct link {
 	uint64_t started; /* of its operations */
 	uint64_t writes_done;
 	uint64_t writes_checked; /* by the server */
+	uint64_t last_keys[2]; /* a server's: of the measured bulk calls, and the background's */
 	uint32_t id; /* the same at both ends */
 	bool connected;
 	bool waiting; /* in the ready queue, or for WRITABLE */
@@ -64,6 +66,7 @@ struct end {
 	bool prepares; /* a message to send must be made ready for its link */
 	bool tailors; /* and even be allocated for it */
 	bool mixed;
+	bool has_gaps; /* some calls end early, and the other end may never see them */
 	bool done;
 	uint32_t tx_size;
 	uint32_t rx_size;
@@ -85,8 +88,15 @@ struct end {
 	struct link_queue spare_background;
 	uint64_t background_received;
 
-	struct rdmsg_iov area; /* for reads and writes */
+	struct rdmsg_iov area; /* for reads, writes and bulk calls */
 	struct rdmsg_key key; /* to the server's area */
+
+	struct rdmsg_rpc *rpc; /* in the test `call`, as is its state below */
+	union {
+		void *calls;
+		struct caller *caller;
+		struct callee *callee;
+	};
 
 	struct rte_mbuf *notes[MAX_NOTES];
 	unsigned int note_count;

@@ -8,6 +8,7 @@
 #include "util/chain.h"
 
 #define ODD_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+#define INVERSE_OF_JOB_MULTIPLIER UINT64_C(0xf1de83e19937733d)
 #define PIECE_WORDS 128
 
 struct rte_mbuf *
@@ -42,6 +43,17 @@ payload_to_bytes(const struct rte_mbuf *message, void *bytes, uint32_t size)
 		to += message->data_len;
 	}
 	return true;
+}
+
+uint64_t
+payload_summed_key(const struct rte_mbuf *message)
+{
+	uint32_t length = RTE_MIN(message->pkt_len, (uint32_t)JOB_WORD);
+	uint64_t copy, word = 0;
+
+	if (length > 0)
+		memcpy(&word, rte_pktmbuf_read(message, 0, length, &copy), length);
+	return word * INVERSE_OF_JOB_MULTIPLIER;
 }
 
 /* Makes the pattern from `offset` on, for up to *length bytes, and says how many it made. */

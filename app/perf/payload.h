@@ -19,6 +19,9 @@ struct rte_mbuf *payload_from_bytes(struct rte_mempool *pool, const void *bytes,
 /* Copies out a whole message. Returns false if it is longer than `size`. */
 bool payload_to_bytes(const struct rte_mbuf *message, void *bytes, uint32_t size);
 
+/* The key that a message of PAYLOAD_SUMMED starts with. */
+uint64_t payload_summed_key(const struct rte_mbuf *message);
+
 /* The pattern of PAYLOAD_VERIFIED, from `offset` on. */
 void pattern_fill(void *bytes, uint32_t length, uint64_t key, uint32_t offset);
 bool pattern_matches(const void *bytes, uint32_t length, uint64_t key, uint32_t offset);

@@ -48,6 +48,8 @@ enum figure {
 	FIGURE_SETUP_NANOSECONDS,
 	FIGURE_MEMORY_BYTES,
 	FIGURE_INTERRUPTED,
+	FIGURE_CANCELLED,
+	FIGURE_TIMED_OUT,
 	FIGURE_MIN,
 	FIGURE_AVG,
 	FIGURE_P50,
@@ -59,7 +61,7 @@ enum figure {
 };
 
 enum note_type {
-	NOTE_SYNC = 1, /* from the client: the messages that it has sent so far */
+	NOTE_SYNC = 1, /* from the client: its messages so far, or calls that may have run */
 	NOTE_ACK, /* from the server, once it has that many: its own counts so far */
 	NOTE_STOP, /* from the server: it was interrupted */
 	NOTE_RESULT, /* from the first client worker: every figure */

@@ -41,10 +41,16 @@ per_second(const struct run *run, enum figure figure)
 	return 1e9 * ratio(run->result[figure], run->result[FIGURE_NANOSECONDS]);
 }
 
+static uint32_t
+background_size(const struct trial *trial)
+{
+	return RTE_MAX(trial->background_stream, trial->background_call_size);
+}
+
 static double
 background_bandwidth(const struct run *run)
 {
-	return per_second(run, FIGURE_BACKGROUND_MESSAGES) * run->trial->background_stream;
+	return per_second(run, FIGURE_BACKGROUND_MESSAGES) * background_size(run->trial);
 }
 
 static void
@@ -61,6 +67,10 @@ print_background(const struct run *run)
 	if (trial->background_stream > 0)
 		printf("  beside a stream of %s messages at %s\n",
 		       size_cell(trial->background_stream).text,
+		       rate_cell(background_bandwidth(run), "B").text);
+	if (trial->background_window > 0)
+		printf("  beside %u bulk calls of %s on each connection, at %s each way\n",
+		       trial->background_window, size_cell(trial->background_call_size).text,
 		       rate_cell(background_bandwidth(run), "B").text);
 }
 
@@ -118,6 +128,11 @@ print_row(const struct run *run)
 	if (trial->mixed)
 		printf("  of mixed sizes, %.0f bytes on average\n",
 		       ratio(run->result[FIGURE_BYTES], run->result[FIGURE_MESSAGES]));
+	if (trial_ends_calls_early(trial))
+		printf("  of %" PRIu64 " calls, %" PRIu64 " were cancelled and %" PRIu64
+		       " timed out\n",
+		       run->result[FIGURE_MESSAGES], run->result[FIGURE_CANCELLED],
+		       run->result[FIGURE_TIMED_OUT]);
 	print_background(run);
 }
 
@@ -149,12 +164,15 @@ print_json(const struct run *run)
 		{"conns", json_integer(trial->conns)},
 		{"idle", json_integer(trial->idle)},
 		{"background_churn", json_integer(trial->background_churn)},
-		{"background_stream", json_integer(trial->background_stream)},
+		{"background_stream", json_integer(background_size(trial))},
 		{"paired", json_boolean(trial->paired)},
 		{"workers", json_integer(trial->workers)},
 		{"lcores", json_integer(run->lcores)},
 		{"window", json_integer(trial->window)},
 		{"reply_size", json_integer(trial->reply_size)},
+		{"bulk", json_boolean(trial->bulk)},
+		{"cancel", json_integer(trial->cancel_percent)},
+		{"deadline_seconds", json_real(ratio(trial->deadline_ns, RDMSG_SECOND))},
 		{"data_room", json_integer(trial->data_room)},
 		{"share", json_boolean(has_shared(run))},
 		{"in_place", json_string(in_place_names[trial->in_place])},
@@ -165,6 +183,8 @@ print_json(const struct run *run)
 		{"interrupted", json_boolean(run->result[FIGURE_INTERRUPTED])},
 		{"seconds", json_real(ratio(run->result[FIGURE_NANOSECONDS], RDMSG_SECOND))},
 		{"messages", json_integer((json_int_t)run->result[FIGURE_MESSAGES])},
+		{"cancelled", json_integer((json_int_t)run->result[FIGURE_CANCELLED])},
+		{"timed_out", json_integer((json_int_t)run->result[FIGURE_TIMED_OUT])},
 		{"msgs_per_sec", json_real(rate)},
 		{"bytes_per_sec", json_real(per_second(run, FIGURE_BYTES))},
 		{"msgs_per_send", json_real(messages_per_send(run))},

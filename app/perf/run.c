@@ -37,7 +37,12 @@ area_setup_ns(const struct trial *trial)
 {
 	uint64_t slots =
 		trial_has_slots(trial) ? (uint64_t)trial->conns * trial->window : trial->workers;
+	uint64_t call_bytes =
+		(uint64_t)trial->background_window * 2 * trial->background_call_size +
+		(trial->bulk ? (uint64_t)trial->window * (trial->size + trial->reply_size) : 0);
 
+	if (trial->test == TEST_CALL)
+		return (trial->conns * call_bytes >> 20) * AREA_NS_PER_MIB;
 	return test_is_one_sided(trial->test) ? (slots * trial->size >> 20) * AREA_NS_PER_MIB : 0;
 }
 
@@ -57,7 +62,8 @@ run_shares(const struct run *run, uint32_t tx_size)
 
 	if (trial->share != SHARE_AUTO)
 		return trial->share == SHARE_ON;
-	return is_on_shm(run) && RTE_MAX(tx_size, trial->background_stream) >= MIN_SHARED_SIZE;
+	return is_on_shm(run) && (trial_has_bulk_calls(trial) ||
+				  RTE_MAX(tx_size, trial->background_stream) >= MIN_SHARED_SIZE);
 }
 
 static int
@@ -110,7 +116,9 @@ choose_keys(struct run *run)
 		  (trial->test == TEST_CHURN ? 2 * conns : conns) +
 			  trial_background_links(trial, 0) + SPARE_CONNS);
 	set_limit(run, "max_message", RDMSG_OPTION_SIZE,
-		  RTE_MAX(trial_longest_message(trial), (uint32_t)RTE_MBUF_DEFAULT_DATAROOM));
+		  RTE_MAX(trial_longest_message(trial), trial_has_bulk_calls(trial)
+								? CALL_FRAME_BYTES
+								: RTE_MBUF_DEFAULT_DATAROOM));
 	if (!has_large_mbufs(trial))
 		return;
 	add_key(run, "window", window);
@@ -281,6 +289,11 @@ measure(struct run *run)
 	errors = result[FIGURE_ERRORS];
 	if (result[FIGURE_MESSAGES] > 0 || !result[FIGURE_INTERRUPTED])
 		rc = report_result(run);
+	if (rc == 0 && errors > 0 && run->trial->test == TEST_CALL)
+		return rdmsg_fail(EBADMSG,
+				  "%" PRIu64 " of the calls had wrong bytes, ran twice, or had "
+					     "their buffers touched after they ended: report this.",
+				  errors);
 	if (rc == 0 && errors > 0)
 		return rdmsg_fail(EBADMSG,
 				  "%" PRIu64 " of the %s arrived changed or out of order: check "

@@ -5,6 +5,7 @@
 
 #include "common/address.h"
 #include "perf/area.h"
+#include "perf/calls.h"
 #include "perf/server.h"
 
 static struct server *
@@ -19,7 +20,8 @@ acknowledge(struct server *server)
 	struct end *end = &server->end;
 	struct note ack = {
 		.type = NOTE_ACK,
-		.figures[FIGURE_ERRORS] = end->errors + (end->received - server->sync_at),
+		.figures[FIGURE_ERRORS] =
+			end->errors + (end->received - RTE_MIN(end->received, server->sync_at)),
 		.figures[FIGURE_BACKGROUND_MESSAGES] = end->background_received,
 	};
 
@@ -76,33 +78,54 @@ work_with_slots(struct end *end)
 	return work(end, true, true);
 }
 
+/* Finds the link for a dial's ticket. Returns 0 or an enum refusal. */
+static int
+read_ticket(struct end *end, const struct rdmsg_event *event, struct link **link, uint32_t *id)
+{
+	struct ticket ticket;
+	bool background;
+
+	memcpy(&ticket, event->peer.data, sizeof(ticket));
+	if (event->peer.length != sizeof(ticket) ||
+	    rte_le_to_cpu_64(ticket.token) != end->run->session->token)
+		return REFUSAL_BUSY;
+	*id = rte_le_to_cpu_32(ticket.link);
+	background = *id >= LINK_IDLE && *id <= LINK_CHURN;
+	*link = *id == 0 ? end->links
+			 : STAILQ_FIRST(background ? &end->spare_background : &end->spare);
+	if (rte_le_to_cpu_32(ticket.trial) != end->run->trial->index || *link == NULL ||
+	    (*link)->conn != 0)
+		return REFUSAL_NOT_YET;
+	return !background && *id >= end->link_count ? REFUSAL_BUSY : 0;
+}
+
+void
+server_admit_peer(struct end *end, const struct rdmsg_rpc_event *event)
+{
+	struct link *link;
+	uint32_t id;
+
+	if (read_ticket(end, event->engine, &link, &id) != 0 || id == 0 || id >= end->link_count) {
+		rdmsg_rpc_disconnect(end->rpc, event->peer);
+		return;
+	}
+	rdmsg_peer_set_user(end->rpc, event->peer, end_link_word(end, link));
+	link->peer = event->peer;
+	link->id = id;
+	end_link_opened(end, link, event->engine->conn);
+}
+
 static void
 on_request(struct end *end, const struct rdmsg_event *event)
 {
 	struct rdmsg_conn_params params = {.size = sizeof(params),
 					   .flags = trial_conn_flags(end->run->trial)};
-	struct ticket ticket;
 	struct link *link;
-	bool background;
 	uint32_t id;
+	int refusal = read_ticket(end, event, &link, &id);
 
-	memcpy(&ticket, event->peer.data, sizeof(ticket));
-	if (event->peer.length != sizeof(ticket) ||
-	    rte_le_to_cpu_64(ticket.token) != end->run->session->token) {
-		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
-		return;
-	}
-	id = rte_le_to_cpu_32(ticket.link);
-	background = id >= LINK_IDLE && id <= LINK_CHURN;
-	link = id == 0 ? end->links
-		       : STAILQ_FIRST(background ? &end->spare_background : &end->spare);
-	if (rte_le_to_cpu_32(ticket.trial) != end->run->trial->index || link == NULL ||
-	    link->conn != 0) {
-		rdmsg_reject(end->worker, event->conn, REFUSAL_NOT_YET);
-		return;
-	}
-	if (!background && id >= end->link_count) {
-		rdmsg_reject(end->worker, event->conn, REFUSAL_BUSY);
+	if (refusal != 0) {
+		rdmsg_reject(end->worker, event->conn, refusal);
 		return;
 	}
 	if (test_is_one_sided(end->run->trial->test)) {
@@ -175,6 +198,9 @@ tick(struct end *end, uint64_t now)
 	struct run *run = end->run;
 
 	atomic_store_explicit(&end->progress, end->received, memory_order_relaxed);
+	/* Every call has completed, and those that ended early may never come. */
+	if (end->rpc != NULL && server->sync_at != UNLIMITED && !callee_is_busy(end))
+		acknowledge(server);
 	if (app_interrupted() && end->links[0].connected && !server->stop_sent) {
 		end_send_note(end, &stop);
 		server->stop_sent = true;
@@ -218,7 +244,7 @@ server_open(struct server *server, struct run *run, unsigned int index, struct a
 		end->ops.work = trial_has_slots(trial) ? work_with_slots : work_as_sink;
 	end->run = run;
 	end->index = index;
-	end->tx_size = trial->reply_size;
+	end->tx_size = trial_reply_message(trial);
 	end->rx_size = trial->request_size;
 	end->quota = UNLIMITED;
 	server->sync_at = UNLIMITED;
@@ -227,5 +253,7 @@ server_open(struct server *server, struct run *run, unsigned int index, struct a
 		      worker);
 	if (rc == 0 && test_is_one_sided(trial->test))
 		rc = area_open(end, true, worker);
+	if (rc == 0 && trial->test == TEST_CALL)
+		rc = callee_open(end, worker);
 	return rc < 0 ? rc : start_listening(end, &server->listener);
 }

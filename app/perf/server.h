@@ -17,4 +17,7 @@ struct server {
 int server_open(struct server *server, struct run *run, unsigned int index,
 		struct app_worker *worker);
 
+/* Gives the peer of an UP event its link, or disconnects it. */
+void server_admit_peer(struct end *end, const struct rdmsg_rpc_event *event);
+
 #endif

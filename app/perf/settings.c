@@ -25,8 +25,9 @@
 #define SIZES_SAMPLED (1 << 18)
 
 const char *const test_names[] = {
-	[TEST_LAT] = "lat",	[TEST_RATE] = "rate",	[TEST_RPC] = "rpc",   [TEST_READ] = "read",
-	[TEST_WRITE] = "write", [TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
+	[TEST_LAT] = "lat",	[TEST_RATE] = "rate", [TEST_RPC] = "rpc",
+	[TEST_CALL] = "call",	[TEST_READ] = "read", [TEST_WRITE] = "write",
+	[TEST_CHURN] = "churn", [TEST_TOUR] = "tour", NULL,
 };
 
 const char *const payload_names[] = {[PAYLOAD_SUMMED] = "summed",
@@ -45,13 +46,14 @@ static const char *const share_names[] = {
 
 static const struct rdmsg_option rows[] = {
 	{"test", RDMSG_OPTION_CHOICE, AT(test), "tour", 0, 0,
-	 "Ping-pong, one-way stream, request and reply, one-sided, or connect and close",
+	 "Ping-pong, one-way stream, request and reply, the same as calls, one-sided, or connect "
+	 "and close",
 	 test_names},
 	{"size", RDMSG_OPTION_TEXT, AT(size), "", 0, 0,
 	 "Bytes of a message or operation, such as 4k, or a doubling sweep such as 8..1M; 64 by "
 	 "default"},
 	{"burst", RDMSG_OPTION_NUMBER, AT(burst), "32", 1, MAX_BURST,
-	 "Messages per call, in rate and rpc"},
+	 "Messages handed over at once, in rate, rpc and call"},
 	{"conns", RDMSG_OPTION_NUMBER, AT(conns), "auto", 1, 100000,
 	 "Connections in all; auto is one per worker"},
 	{"idle", RDMSG_OPTION_NUMBER, AT(idle), "0", 0, 100000,
@@ -59,16 +61,23 @@ static const struct rdmsg_option rows[] = {
 	{"background-churn", RDMSG_OPTION_NUMBER, AT(background_churn), "0", 0, 1000000,
 	 "Further connections in all that open and close each second"},
 	{"background-stream", RDMSG_OPTION_SIZE, AT(background_stream), "0", 0, MAX_SIZE,
-	 "A further connection on each worker streams messages of this size; 0 is none"},
+	 "A further connection on each worker streams messages of this size; in call, each "
+	 "measured one has bulk calls of this size too; 0 is none"},
 	{"workers", RDMSG_OPTION_NUMBER, AT(workers), "1", 1, MAX_WORKERS,
 	 "Workers at each end, on an lcore each while there are enough"},
 	{"paired", RDMSG_OPTION_SWITCH, AT(paired), "off", 0, 0,
 	 "With no address, each client worker shares one lcore with its server worker"},
 	{"window", RDMSG_OPTION_NUMBER, AT(window), "auto", 1, MAX_WINDOW,
-	 "Requests, reads or writes outstanding on each connection; auto is 32, or fewer for large "
-	 "reads and writes"},
+	 "Requests, calls, reads or writes outstanding on each connection; auto is 32, or fewer "
+	 "for large calls, reads and writes"},
 	{"reply-size", RDMSG_OPTION_SIZE, AT(reply_size), "auto", 0, MAX_SIZE,
-	 "Reply bytes, in rpc; auto is --size"},
+	 "Reply bytes, in rpc and call; auto is --size"},
+	{"bulk", RDMSG_OPTION_SWITCH, AT(bulk), "off", 0, 0,
+	 "In call, the server pulls and pushes the bytes, as it does anyway past 4 KiB"},
+	{"cancel", RDMSG_OPTION_NUMBER, AT(cancel_percent), "0", 0, 100,
+	 "In call, the percentage of calls to cancel, at random moments"},
+	{"deadline", RDMSG_OPTION_TIME, AT(deadline_ns), "0", 0, DAY,
+	 "In call, how long each call may take; 0 is no limit"},
 	{"seconds", RDMSG_OPTION_TIME, AT(duration_ns), "auto", RDMSG_MILLISECOND, 365 * DAY,
 	 "How long to measure; auto is 2s, 0.5s in a tour or sweep, and no limit with --count"},
 	{"count", RDMSG_OPTION_NUMBER, AT(count), "auto", 1, UINT64_C(1) << 60,
@@ -141,18 +150,40 @@ window_for(const struct settings *settings, enum test test, uint64_t bytes_of_on
 
 	if (test == TEST_RPC)
 		return value_or(settings->window, DEFAULT_WINDOW);
-	if (!test_is_one_sided(test))
+	if (!test_is_one_sided(test) && test != TEST_CALL)
 		return 1;
 	fitting = RTE_MIN(fitting, (uint64_t)DEFAULT_WINDOW);
 	return value_or(settings->window, RTE_MAX(fitting, UINT64_C(1)));
 }
 
 static void
+adapt_to_calls(struct trial *trial, const struct settings *settings)
+{
+	uint32_t longer = RTE_MAX(trial->size, trial->reply_size);
+
+	trial->cancel_percent = settings->cancel_percent;
+	trial->deadline_ns = settings->deadline_ns;
+	/* What is verified of a call that ends early is its bulk buffers. */
+	trial->bulk = settings->bulk || longer > MAX_CALL_MESSAGE ||
+		      (trial->payload == PAYLOAD_VERIFIED && trial_ends_calls_early(trial));
+	if (trial->bulk) {
+		trial->request_size = 0;
+		trial->burst = 1;
+	}
+	trial->window =
+		window_for(settings, TEST_CALL, trial->bulk ? (uint64_t)trial->conns * longer : 0);
+	trial->background_call_size = trial->background_stream;
+	if (trial->background_stream > 0)
+		trial->background_window = value_or(settings->window, DEFAULT_WINDOW);
+	trial->background_stream = 0;
+}
+
+static void
 add_trial(struct schedule *schedule, const struct settings *settings, enum test test, uint32_t size)
 {
 	uint32_t request_size = test_is_one_sided(test) ? 0 : size;
-	uint32_t reply_size =
-		test == TEST_RPC ? value_or(settings->reply_size, size) : request_size;
+	bool has_replies = test == TEST_RPC || test == TEST_CALL;
+	uint32_t reply_size = has_replies ? value_or(settings->reply_size, size) : request_size;
 	uint64_t conns = value_or(settings->conns, settings->workers);
 	struct trial *trial = &schedule->trials[schedule->count];
 
@@ -162,7 +193,7 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.size = size,
 		.request_size = request_size,
 		.reply_size = test == TEST_RATE ? 0 : reply_size,
-		.burst = test == TEST_RATE || test == TEST_RPC ? settings->burst : 1,
+		.burst = test == TEST_RATE || has_replies ? settings->burst : 1,
 		.conns = conns,
 		.idle = settings->idle,
 		.background_churn = settings->background_churn,
@@ -177,6 +208,8 @@ add_trial(struct schedule *schedule, const struct settings *settings, enum test 
 		.in_place = settings->in_place,
 		.mixed = settings->mixed,
 	};
+	if (test == TEST_CALL)
+		adapt_to_calls(trial, settings);
 	trial->data_room =
 		value_or(settings->data_room, data_room_for(trial_longest_message(trial)));
 	schedule->count++;
@@ -190,6 +223,10 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 
 	if (sized && parse_sizes(settings->size, &first, &last) < 0)
 		return -APP_EUSAGE;
+	if (!tour && settings->test != TEST_CALL &&
+	    (settings->bulk || settings->cancel_percent > 0 || settings->deadline_ns > 0))
+		return app_fail_usage(
+			"--bulk, --cancel and --deadline are for calls: give --test call.");
 	schedule->count = 0;
 	for (enum test test = 0; test < TEST_TOUR; test++) {
 		if (!tour && test != settings->test)
@@ -203,8 +240,9 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 		if (tour && !sized && test == TEST_RATE) {
 			add_trial(schedule, settings, test, 4 << 10);
 			add_trial(schedule, settings, test, 64 << 10);
-			add_trial(schedule, settings, test, 1 << 20);
 		}
+		if (tour && !sized && (test == TEST_RATE || test == TEST_CALL))
+			add_trial(schedule, settings, test, 1 << 20);
 	}
 	return 0;
 }

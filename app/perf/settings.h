@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include <rdmsg.h>
+#include <rdmsg_rpc.h>
 
 #include "util/option.h"
 
@@ -15,12 +15,18 @@
 #define MAX_TRIALS 256
 /* Connections of --background-churn that a worker has open at once. */
 #define MAX_BACKGROUND_CHURNING 16
+/* A call with more bytes than this, either way, has them in bulk buffers. */
+#define MAX_CALL_MESSAGE 4096
+/* What lib/rpc adds to a small call at most, and the longest message that it makes of bulk data. */
+#define CALL_HEADER_BYTES 24u
+#define CALL_FRAME_BYTES (32u << 10)
 #define UNLIMITED UINT64_MAX
 
 enum test {
 	TEST_LAT,
 	TEST_RATE,
 	TEST_RPC,
+	TEST_CALL,
 	TEST_READ,
 	TEST_WRITE,
 	TEST_CHURN,
@@ -64,6 +70,9 @@ struct settings {
 	uint64_t paired;
 	uint64_t window;
 	uint64_t reply_size;
+	uint64_t bulk;
+	uint64_t cancel_percent;
+	uint64_t deadline_ns;
 	uint64_t duration_ns;
 	uint64_t count;
 	uint64_t warmup_ns;
@@ -91,6 +100,10 @@ struct trial {
 	uint32_t idle; /* likewise */
 	uint32_t background_churn; /* connections a second, likewise */
 	uint32_t background_stream; /* bytes of each message; 0 for no stream */
+	uint32_t background_call_size; /* what takes the stream's place beside calls */
+	uint32_t background_window; /* those calls, on each connection */
+	uint32_t cancel_percent;
+	uint64_t deadline_ns; /* 0 for none */
 	uint32_t workers; /* at each end */
 	uint32_t window;
 	uint32_t data_room;
@@ -98,6 +111,7 @@ struct trial {
 	uint64_t count; /* may be UNLIMITED */
 	uint64_t warmup_ns;
 	enum payload payload;
+	bool bulk; /* the measured calls have their bytes in a source and a sink */
 	bool paired;
 	bool mixed;
 	enum share share;
@@ -146,6 +160,32 @@ trial_has_requests(const struct trial *trial)
 	return !test_is_one_sided(trial->test) || trial_has_slots(trial);
 }
 
+static inline bool
+trial_has_bulk_calls(const struct trial *trial)
+{
+	return trial->bulk || trial->background_window > 0;
+}
+
+static inline bool
+trial_ends_calls_early(const struct trial *trial)
+{
+	return trial->cancel_percent > 0 || trial->deadline_ns > 0;
+}
+
+/* The most calls of one connection that its server holds. */
+static inline uint32_t
+trial_requests_held(const struct trial *trial)
+{
+	return RTE_MIN(trial->window + trial->background_window, (uint32_t)RDMSG_RPC_WINDOW_MAX);
+}
+
+/* Of the server's messages. */
+static inline uint32_t
+trial_reply_message(const struct trial *trial)
+{
+	return trial->bulk ? 0 : trial->reply_size;
+}
+
 /* One worker's part of a total. */
 static inline uint64_t
 trial_share(const struct trial *trial, uint64_t total, unsigned int worker)
@@ -184,8 +224,10 @@ trial_segment(const struct trial *trial)
 static inline uint32_t
 trial_longest_message(const struct trial *trial)
 {
-	uint32_t measured = RTE_MAX(trial->request_size, trial->reply_size);
+	uint32_t measured = RTE_MAX(trial->request_size, trial_reply_message(trial));
 
+	if (trial->test == TEST_CALL)
+		return measured + CALL_HEADER_BYTES;
 	return RTE_MAX(measured, trial->background_stream);
 }
 

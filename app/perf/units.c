@@ -45,6 +45,8 @@ message_rate_cell(const struct trial *trial, double per_second)
 {
 	if (test_is_one_sided(trial->test))
 		return rate_cell(per_second, "op");
+	if (trial->test == TEST_CALL)
+		return rate_cell(per_second, "call");
 	return rate_cell(per_second, trial->test == TEST_CHURN ? "conn" : "msg");
 }
 

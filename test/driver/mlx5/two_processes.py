@@ -57,7 +57,7 @@ def test_perf(port, server, client, options):
                           [perf, "--dev", f"{client},{keys}", "--connect", address,
                            *f"--verify --json --warmup 0 --count 20 {options}".split()])
     results = [json.loads(line) for line in dialler.output.splitlines()]
-    assert {result["test"] for result in results} == set("lat rate rpc read write churn".split())
+    assert {result["test"] for result in results} == set("lat rate rpc call read write churn".split())
     for result in results:
         assert [result[key] for key in ["driver", "verify", "messages", "errors"]] == [
             client, True, 20, 0]

@@ -14,7 +14,7 @@ import pytest
 
 from conftest import DEADLINE, wait_until
 
-TESTS = ["lat", "rate", "rpc", "read", "write", "churn"]
+TESTS = ["lat", "rate", "rpc", "call", "read", "write", "churn"]
 LATENCIES = ["min_us", "p50_us", "p99_us", "p999_us", "max_us"]
 QUEUES = "verbs,cm=tcp,fault_police=abort"
 STRICT = "op_budget=2,tx_cap=1,window=1"
@@ -41,7 +41,7 @@ def test_the_tour_is_an_aligned_table(sh):
     title, *table = perf.output.decode().splitlines()
     assert "shm" in title and "payload written and summed" in title and perf.said == ""
     assert [row.split()[0] for row in table] == (
-        "test lat rate rate rate rate rpc read write churn".split())
+        "test lat rate rate rate rate rpc call call read write churn".split())
     assert len({len(row) for row in table}) == 1
     assert re.search(r"64 B .* 2 KiB private .*msg/s .*B/s .* [um]?s ", table[1])
     assert "1 MiB" in table[5]

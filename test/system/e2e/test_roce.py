@@ -131,7 +131,7 @@ def test_perf_verifies_every_test_on_two_workers(link, port, keys):
     server = link.server("rdmsg-perf", "--json", port=port, keys=f"{keys},queues=2")
     client = link.client("rdmsg-perf", f"--workers 2 --size 9000 {BRIEFLY}", port=port, keys=keys)
     results = client.results()
-    assert " ".join(result["test"] for result in results) == "lat rate rpc read write churn"
+    assert " ".join(result["test"] for result in results) == "lat rate rpc call read write churn"
     for result in results + server.results():
         assert [result[key] for key in ("driver", "workers", "messages", "errors")] == [
             "roce", 2, 200, 0]
