@@ -199,7 +199,9 @@ on_measured_end(struct end *end, struct call *call)
 
 	if (!call->cancelled)
 		canceller_note_end(&end->caller->canceller, &call->timer, life_cycles);
-	if (call->rpc.outcome != RDMSG_CALL_REPLIED) {
+	/* The server may notice a deadline before this end does. */
+	if (call->rpc.outcome != RDMSG_CALL_REPLIED ||
+	    (call->rpc.status == STATUS_GIVEN_UP && call->rpc.timeout_ns != 0)) {
 		on_ended_early(end, call);
 		return;
 	}

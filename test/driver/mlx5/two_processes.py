@@ -47,17 +47,29 @@ def test_pingpong(port, command):
         assert b"100 iters in" in app.output and b"invalid data" not in app.output
 
 
-@pytest.mark.parametrize("server, client, options", [("mlx5", "mlx5", ""),
-                                                     ("verbs", "mlx5", "--size 70001 --conns 3"),
-                                                     ("mlx5", "verbs", "--size 20 --conns 2")])
-def test_perf(port, server, client, options):
+def measure(port, server, client, options):
     perf, address = BUILD / "app/rdmsg-perf", f"{LOOPBACK}:{port}"
     keys = "cm=tcp,max_conns=16,timeout=2min,connect_timeout=2min"
     dialler, _ = converse(port, [perf, "--dev", f"{server},{keys}", "--listen", address],
                           [perf, "--dev", f"{client},{keys}", "--connect", address,
-                           *f"--verify --json --warmup 0 --count 20 {options}".split()])
-    results = [json.loads(line) for line in dialler.output.splitlines()]
-    assert {result["test"] for result in results} == set("lat rate rpc call read write churn".split())
+                           *f"--verify --json --warmup 0 {options}".split()])
+    return [json.loads(line) for line in dialler.output.splitlines()]
+
+
+@pytest.mark.parametrize("server, client, options", [("mlx5", "mlx5", ""),
+                                                     ("verbs", "mlx5", "--size 70001 --conns 3"),
+                                                     ("mlx5", "verbs", "--size 20 --conns 2")])
+def test_perf(port, server, client, options):
+    results = measure(port, server, client, f"--count 20 {options}")
+    assert {result["test"] for result in results} == set(
+        "lat rate rpc call read write churn".split())
     for result in results:
         assert [result[key] for key in ["driver", "verify", "messages", "errors"]] == [
             client, True, 20, 0]
+
+
+@pytest.mark.parametrize("size", [64, 70001])
+def test_perf_cancels_calls(port, size):
+    [result] = measure(port, "mlx5", "mlx5",
+                       f"--test call --size {size} --window 4 --cancel 40 --count 100")
+    assert (result["messages"], result["errors"]) == (100, 0) and 0 < result["cancelled"] < 100

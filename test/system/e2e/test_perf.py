@@ -95,7 +95,7 @@ def test_every_test_verifies_and_reports_every_key(sh):
     for result in results:
         assert (result["driver"], result["size"], result["conns"]) == ("shm", 100, 3)
         assert (result["messages"], result["errors"], result["verify"]) == (50, 0, True)
-        assert result["burst"] == (8 if result["test"] in ["rate", "rpc"] else 1)
+        assert result["burst"] == (8 if result["test"] in ["rate", "rpc", "call"] else 1)
         assert result["msgs_per_sec"] == pytest.approx(50 / result["seconds"])
         assert result["bytes_per_sec"] == pytest.approx(100 * result["msgs_per_sec"])
         assert result["msgs_per_send"] >= 1 or result["test"] == "read"

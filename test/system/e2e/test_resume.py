@@ -42,8 +42,8 @@ def test_perf_verifies_every_test_across_cuts(sh):
     server = sh.listening(f"rdmsg-perf --dev {RESUMING} --listen NAME")
     client = sh(f"rdmsg-perf --dev {RESUMING},fault_cut=each:41 --connect NAME --size 5000 "
                 "--workers 2 --conns 3 --window 4 --count 100 --warmup 0 --verify --json")
-    assert [(result["messages"], result["errors"]) for result in client.results()] == [(100, 0)] * 6
-    assert min(totals(client)) >= 6
+    assert [(result["messages"], result["errors"]) for result in client.results()] == [(100, 0)] * 7
+    assert min(totals(client)) >= 7
     server.exits(0)
 
 

@@ -56,6 +56,11 @@ case_perf_verifies_writes() {
 	measure --test write --size 300001 --conns 2 --window 3 --count 20
 }
 
+case_perf_verifies_cancelled_calls() {
+	measure --test call --size 70001 --window 4 --cancel 40 --count 40
+	((GUEST == 2)) || grep -q '"cancelled": *[1-9]' results
+}
+
 # The ends' MTUs are 1024 and 4096, and the wire between them carries only the smaller.
 case_tcp_perf_verifies_the_tour_across_unlike_mtus() {
 	trap 'ip link set eth0 mtu 1500' EXIT
