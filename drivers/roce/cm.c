@@ -196,14 +196,18 @@ roce_cm_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event)
 
 	for (unsigned int step = 0; step < STEPS_PER_CALL; step++) {
 		struct cm_id *due = cm_timer_take(cm);
-		bool arrived;
+		struct roce_peer_qp silent;
+		bool is_silent, arrived;
 
 		if (due != NULL && cm_on_timer(due, event))
 			return 1;
+		is_silent = roce_link_receive_silence(dev, &silent);
+		if (is_silent)
+			cm_send_check(cm, &silent);
 		arrived = roce_link_receive_mad(dev, &mad);
 		if (arrived && cm_on_datagram(cm, &mad, event))
 			return 1;
-		if (due == NULL && !arrived)
+		if (due == NULL && !is_silent && !arrived)
 			break;
 	}
 	cm_timer_arm(cm);

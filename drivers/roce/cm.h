@@ -159,6 +159,8 @@ void cm_send_rep(struct cm_id *id, const struct rdmsg_endpoint *endpoint, const 
 		 size_t length);
 void cm_send_rtu(struct cm_id *id);
 void cm_send_mra(struct cm_id *id);
+/* Finds out whether a peer whose QP is silent has restarted. It then answers with a REJ. */
+void cm_send_check(struct roce_cm *cm, const struct roce_peer_qp *peer);
 /* These two end the id. */
 void cm_send_rej(struct cm_id *id, enum mad_reason reason, const void *data, size_t length);
 void cm_send_dreq(struct cm_id *id);

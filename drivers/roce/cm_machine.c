@@ -245,7 +245,8 @@ finish_closing(struct arrival *a)
 /* CM_NEW stands for no id. A datagram with no entry is late or out of place, and is dropped. */
 static bool (*const machine[CM_STATE_COUNT][MAD_DREP - MAD_REQ + 1])(struct arrival *) = {
 	/* clang-format off */
-	[CM_NEW]         = {ON(REQ) = take_req, ON(REP) = refuse, ON(DREQ) = confirm_dreq},
+	[CM_NEW]         = {ON(REQ) = take_req, ON(REP) = refuse, ON(RTU) = refuse,
+			    ON(DREQ) = confirm_dreq},
 	[CM_CONNECTING]  = {ON(REP) = take_rep, ON(MRA) = grant_time, ON(REJ) = redial_or_end,
 			    ON(DREQ) = take_dreq},
 	[CM_RESPONDED]   = {ON(REP) = ask_for_time, ON(REJ) = take_rej, ON(DREQ) = take_dreq},

@@ -115,6 +115,25 @@ cm_send_rtu(struct cm_id *id)
 	cm_send_again(id);
 }
 
+/*
+ * A data packet does not name its sender's QP, so a restarted peer cannot refuse one. It can refuse
+ * a repeat of this end's REP or RTU, which any peer that has the connection takes for a duplicate.
+ */
+void
+cm_send_check(struct roce_cm *cm, const struct roce_peer_qp *peer)
+{
+	struct cm_id *id = cm_find(cm, CM_BY_PEER_QP, cm_peer_key(peer->ip, peer->number));
+	struct roce_route route;
+
+	if (id == NULL || id->state != CM_ESTABLISHED)
+		return;
+	/* A virtual port may have come back with another MAC address. */
+	if (roce_link_route(cm->dev, peer->ip, true, &route) != 0)
+		route = id->path.route;
+	roce_control_count(cm->dev, ROCE_COUNT_CM_CHECKS);
+	cm_send(cm, &route, &id->sent);
+}
+
 static enum mad_subject
 unanswered(const struct cm_id *id)
 {
@@ -171,6 +190,8 @@ cm_refuse(struct roce_cm *cm, const struct roce_route *to, const struct mad_mess
 	struct mad_message rej = answer_to(message, MAD_REJ);
 
 	rej.subject = message->kind == MAD_REQ ? MAD_ABOUT_REQ : MAD_ABOUT_REP;
+	if (message->kind == MAD_RTU)
+		rej.subject = MAD_ABOUT_OTHER;
 	rej.reason = reason;
 	rej.guid = cm->guid;
 	rej.mtu = cm->dev->mtu;

@@ -5,6 +5,8 @@
 /* However long this end itself was stalled, the peer gets so many chances. */
 #define MIN_RETRIES 7
 #define RETRY_BEYOND_TIMEOUT_NS (30 * RDMSG_SECOND)
+#define FIRST_CHECK_NS (250 * RDMSG_MILLISECOND)
+#define CHECK_PERIOD_NS (500 * RDMSG_MILLISECOND)
 
 static void
 go_back(struct roce_send_queue *sq)
@@ -247,11 +249,13 @@ roce_completer_receive(struct roce_qp *qp, const struct roce_packet *packet)
 }
 
 static uint64_t
-retry_timeout_ns(const struct roce_dev *dev)
+retry_timeout_ns(const struct roce_qp *qp)
 {
+	const struct roce_dev *dev = roce_dev_of(qp->base.lane->dev);
+
 	if (dev->options->retry_timeout_ns != RDMSG_OPTION_AUTO)
 		return dev->options->retry_timeout_ns;
-	return dev->base.env.timeout_ns + RETRY_BEYOND_TIMEOUT_NS;
+	return qp->sq.timeout_ns + RETRY_BEYOND_TIMEOUT_NS;
 }
 
 void
@@ -265,17 +269,34 @@ roce_completer_on_timer(struct roce_qp *qp)
 	if (sq->retry_ns == 0 || now_ns < sq->retry_ns)
 		return;
 	ROCE_COUNT(lane, ACK_TIMEOUTS);
-	if (sq->congestion.silences == 0)
+	/* A timer is late by as long as this end was stalled. */
+	sq->silent_since_ns += now_ns - sq->retry_ns;
+	if (sq->congestion.silences == 0) {
 		sq->silent_since_ns = now_ns;
+		sq->check_ns = now_ns + FIRST_CHECK_NS;
+	}
 	if (sq->congestion.silences >= MIN_RETRIES &&
-	    now_ns - sq->silent_since_ns >= retry_timeout_ns(roce_dev_of(lane->base.dev))) {
+	    now_ns - sq->silent_since_ns >= retry_timeout_ns(qp)) {
 		roce_qp_fail(qp, sq->oldest, RDMSG_WC_RETRY_EXCEEDED);
 		return;
+	}
+	if (now_ns >= sq->check_ns) {
+		sq->check_ns = now_ns + CHECK_PERIOD_NS;
+		roce_wire_report_silence(lane->wire,
+					 &(struct roce_peer_qp){qp->peer_ip, qp->peer_qp_num});
 	}
 	roce_congestion_on_silence(&sq->congestion, now_ns);
 	go_back(sq);
 	sq->probing = true;
 	sq->missed_response = false;
+}
+
+/* It may have been stalled and have lost every repeat, and its own timeout may be short. */
+void
+roce_completer_on_peer_back(struct roce_qp *qp)
+{
+	if (qp->sq.congestion.silences >= MIN_RETRIES)
+		go_back(&qp->sq);
 }
 
 /* In ERR every send is finished. Returns with some left only if it has made n completions. */

@@ -36,6 +36,7 @@
 /* The control thread's, which whichever worker is polled next takes for its own. */
 #define ROCE_CM_COUNTERS(X) \
 	X(CM_RETRIES, "cm_retries", "Management datagrams sent again for want of an answer") \
+	X(CM_CHECKS, "cm_checks", "Times that a silent peer was asked if it has the connection") \
 	X(CM_REFUSED, "cm_refused", "Requests to connect with no listener, or an unusable path") \
 	X(DROP_CM_MALFORMED, "drop_cm_malformed", "Malformed management datagrams") \
 	X(DROP_CM_UNSUPPORTED, "drop_cm_unsupported", "Management datagrams of an unknown kind") \

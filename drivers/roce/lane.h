@@ -71,6 +71,8 @@ struct roce_send_queue {
 	uint64_t retry_ns;
 	uint64_t hold_ns; /* nothing is sent before then */
 	uint64_t silent_since_ns;
+	uint64_t check_ns; /* when the peer is next asked whether it knows the connection */
+	uint64_t timeout_ns; /* the connection's */
 	struct roce_congestion congestion;
 
 	uint32_t failed; /* in ERR, the work that gets the status; the others are flushed */
@@ -102,6 +104,7 @@ struct roce_responder {
 	uint32_t early_psn; /* the latest that was discarded since that NAK */
 	uint32_t served; /* packets of WRITEs and of READ responses */
 	uint32_t received; /* bytes in the buffer */
+	uint64_t active_ns; /* when it last had anything to answer */
 	struct rdmsg_recv_wr buffer;
 	struct rdmsg_target write; /* what is left of the WRITE that is arriving */
 
@@ -225,6 +228,8 @@ unsigned int roce_requester_turn(struct roce_qp *qp);
 /* completer.c */
 void roce_completer_receive(struct roce_qp *qp, const struct roce_packet *packet);
 void roce_completer_on_timer(struct roce_qp *qp);
+/* The peer has sent a request, after a long time with none. */
+void roce_completer_on_peer_back(struct roce_qp *qp);
 int roce_poll_send(struct rdmsg_lane *base, struct rdmsg_wc *wcs, unsigned int n);
 
 /* responder.c. Returns whether the request has made a completion. */

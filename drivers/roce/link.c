@@ -16,6 +16,7 @@
 #define ARP_RX_RING_SIZE 256
 #define CTRL_TX_RING_SIZE 1024
 #define DENIALS_SIZE 1024
+#define SILENCES_SIZE 256
 
 static struct rte_ring *
 ring_create(unsigned int entry_size, unsigned int size, unsigned int flags)
@@ -41,8 +42,9 @@ create_rings(struct roce_link *link)
 	link->ctrl_tx_ring =
 		ring_create(sizeof(struct ctrl_packet), CTRL_TX_RING_SIZE, RING_F_SP_ENQ);
 	link->denials = ring_create(sizeof(uint64_t), DENIALS_SIZE, RING_F_SC_DEQ);
+	link->silences = ring_create(sizeof(struct roce_peer_qp), SILENCES_SIZE, RING_F_SC_DEQ);
 	return link->mads != NULL && link->arp_rx_ring != NULL && link->ctrl_tx_ring != NULL &&
-	       link->denials != NULL;
+	       link->denials != NULL && link->silences != NULL;
 }
 
 static int
@@ -109,6 +111,7 @@ roce_link_close(struct roce_dev *dev)
 	free(link->arp_rx_ring);
 	free(link->ctrl_tx_ring);
 	free(link->denials);
+	free(link->silences);
 	if (link->wake_fd >= 0)
 		close(link->wake_fd);
 	free(link);
@@ -135,7 +138,7 @@ rest(struct roce_link *link)
 		return;
 	(void)__atomic_exchange_n(&link->woken, false, __ATOMIC_ACQ_REL);
 	if (compat_ring_has_entries(link->mads) || compat_ring_has_entries(link->arp_rx_ring) ||
-	    compat_ring_has_entries(link->denials) ||
+	    compat_ring_has_entries(link->denials) || compat_ring_has_entries(link->silences) ||
 	    __atomic_load_n(&link->state_check_due, __ATOMIC_RELAXED))
 		roce_link_wake(link);
 }
@@ -153,6 +156,18 @@ void
 roce_wire_report_denial(struct roce_wire *wire, uint64_t tag)
 {
 	roce_link_pass(wire, wire->link->denials, &tag, sizeof(tag));
+}
+
+void
+roce_wire_report_silence(struct roce_wire *wire, const struct roce_peer_qp *peer)
+{
+	roce_link_pass(wire, wire->link->silences, peer, sizeof(*peer));
+}
+
+bool
+roce_link_receive_silence(struct roce_dev *dev, struct roce_peer_qp *peer)
+{
+	return rte_ring_sc_dequeue_elem(dev->link->silences, peer, sizeof(*peer)) == 0;
 }
 
 bool

@@ -91,6 +91,7 @@ struct roce_link {
 	struct rte_ring *arp_rx_ring; /* of struct roce_route: the senders of ARP packets */
 	struct rte_ring *ctrl_tx_ring;
 	struct rte_ring *denials; /* the tags of QPs that refused a peer's key */
+	struct rte_ring *silences; /* of struct roce_peer_qp: those that do not acknowledge */
 	int wake_fd;
 	bool has_sleepers; /* set for good by the first wire that means to sleep */
 

@@ -140,8 +140,10 @@ roce_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rd
 				  rdmsg_qp_state_name(state));
 	if (state == RDMSG_QP_RTR)
 		start_receiving(qp, &path);
-	else if (state == RDMSG_QP_RTS)
+	if (state == RDMSG_QP_RTS) {
 		start_sending(qp, &path);
+		qp->sq.timeout_ns = rdmsg_route_timeout_ns(base->lane->dev, opaque);
+	}
 	qp->state = state;
 	return 0;
 }

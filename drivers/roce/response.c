@@ -2,6 +2,8 @@
 /* What the responder sends, in the order of the requests: READ responses, then an ACK or a NAK. */
 #include "lane.h"
 
+#define LONG_SILENCE_NS (100 * RDMSG_MILLISECOND)
+
 /* By whether a packet is the first, and whether it is the last. */
 static const uint8_t read_opcodes[2][2] = {
 	{ROCE_READ_RESPONSE_MIDDLE, ROCE_READ_RESPONSE_LAST},
@@ -122,8 +124,14 @@ unsigned int
 roce_responder_turn(struct roce_qp *qp)
 {
 	struct roce_responder *r = &qp->responder;
+	uint64_t now_ns = qp->base.lane->now_ns;
 	unsigned int sent = 0;
 
+	if (r->reply_due || r->read_count > 0) {
+		if (unlikely(now_ns - r->active_ns >= LONG_SILENCE_NS))
+			roce_completer_on_peer_back(qp);
+		r->active_ns = now_ns;
+	}
 	while (r->read_count > 0) {
 		struct roce_read *read = &r->reads[r->first_read];
 

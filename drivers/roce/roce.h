@@ -51,6 +51,11 @@ struct roce_route {
 	struct rte_ether_addr next_hop;
 };
 
+struct roce_peer_qp {
+	rte_be32_t ip;
+	uint32_t number;
+};
+
 /* What an rdmsg_endpoint holds. */
 enum roce_endpoint_word {
 	ROCE_ENDPOINT_USES_SRQ,
@@ -91,6 +96,8 @@ struct roce_mad {
 
 /* Takes in the ARP packets that wires have passed on, until it meets a datagram or none is left. */
 bool roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad);
+/* Takes the next QP that a wire has reported as silent. */
+bool roce_link_receive_silence(struct roce_dev *dev, struct roce_peer_qp *peer);
 /* Queues it for whichever wire is polled next. With no room it is lost, like any packet. */
 void roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const void *bytes);
 /*

@@ -48,6 +48,8 @@ uint16_t roce_wire_input(struct roce_wire *wire, struct rte_mbuf **frames, uint1
 
 /* Has the control thread raise QP_FATAL, with EACCES, for the QP of that tag. */
 void roce_wire_report_denial(struct roce_wire *wire, uint64_t tag);
+/* Has the control thread ask whether the peer still knows the connection. */
+void roce_wire_report_silence(struct roce_wire *wire, const struct roce_peer_qp *peer);
 
 /* Uses the path's route, peer_qp_num and traffic_class, for which 0 means the dscp option. */
 void roce_template_init(struct roce_template *template, const struct roce_dev *dev,

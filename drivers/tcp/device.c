@@ -11,6 +11,9 @@ static const struct rdmsg_option option_rows[] = {
 	{"ring", RDMSG_OPTION_SIZE, offsetof(struct tcp_options, ring_size), "4MiB",
 	 CM_TCP_MIN_RING, CM_TCP_MAX_RING,
 	 "Bytes that a peer may send ahead of the application, and so in one round trip"},
+	{"retry_timeout", RDMSG_OPTION_TIME, offsetof(struct tcp_options, retry_timeout_ns), "30s",
+	 RDMSG_SECOND, 86400 * RDMSG_SECOND,
+	 "How long the peer's host may acknowledge nothing, however long the timeout is"},
 };
 
 static const struct rdmsg_dev_counter counters[TCP_COUNTERS] = {

@@ -106,7 +106,7 @@ write_pieces(struct tcp_path *p, struct iovec *pieces, size_t count, size_t leng
 	if (sent == (ssize_t)length)
 		p->base.flags_out = p->out.told.flags;
 	if (sent >= 0 || errno == EAGAIN) {
-		p->out.sent_ns = path_ctx(&p->base)->polled_ns;
+		p->out.sent_ns = path_ctx(&p->base)->tick_ns;
 		return RTE_MAX(sent, 0);
 	}
 	p->out.is_broken = true;

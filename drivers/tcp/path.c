@@ -56,7 +56,8 @@ bool
 tcp_visit(struct path *path, uint64_t period_ns)
 {
 	struct tcp_path *p = tcp_path_of(path);
-	uint64_t next_ns = path_ctx(path)->polled_ns + period_ns;
+	uint64_t next_ns = path_ctx(path)->tick_ns + period_ns;
+	uint64_t silent_ns = path_ctx(path)->polled_ns - path->heard_ns;
 
 	path_retry_starved(path);
 	if (path->state == PATH_STOPPING && p->socket.fd >= 0) {
@@ -66,8 +67,12 @@ tcp_visit(struct path *path, uint64_t period_ns)
 	if (path->state != PATH_UP)
 		return false;
 	/* What the peer has sent may still wait behind other paths' input. */
-	if (next_ns - path->heard_ns > 2 * path->terms.keepalive_ns && tcp_receive(p) > 0)
+	if (silent_ns + period_ns >
+		    RTE_MIN(2 * path->terms.keepalive_ns, path->terms.quiet_ns / 2) &&
+	    tcp_receive(p) > 0)
 		list_append(&tcp_group_of(path->group)->ready, &p->ready_link);
+	if (tcp_socket_is_unanswered(p, silent_ns))
+		path_fail(path, RDMSG_REASON_RETRY_EXCEEDED, 0);
 	if (path->state == PATH_UP &&
 	    (tcp_has_news(p, true) || next_ns - p->out.sent_ns > path->terms.keepalive_ns))
 		tcp_send_control(p);

@@ -14,6 +14,8 @@
 #define MOST_UNSENT (2 * TCP_MAX_PAYLOAD)
 #define LINGER_NS (250 * RDMSG_MILLISECOND)
 #define TRIM_NS RDMSG_SECOND
+#define MIN_RETRIES 3
+#define ANSWER_MS 500 /* for which the latest retransmission is waited for */
 
 static size_t
 memory_size(const struct tcp_path *p)
@@ -61,6 +63,26 @@ void
 tcp_socket_watch(struct tcp_path *p, bool for_room)
 {
 	watch(p, EPOLL_CTL_MOD, EPOLLIN | (for_room ? EPOLLOUT : 0));
+}
+
+/*
+ * TCP_USER_TIMEOUT would also end a connection whose peer is only stalled, with its window closed.
+ * That peer's kernel answers each probe, though they come to be minutes apart.
+ */
+bool
+tcp_socket_is_unanswered(const struct tcp_path *p, uint64_t silent_ns)
+{
+	uint64_t limit_ns = tcp_dev_of(p->base.group->dev)->options.retry_timeout_ns;
+	socklen_t size = sizeof(struct tcp_info);
+	struct tcp_info info;
+
+	if (silent_ns < limit_ns ||
+	    getsockopt(p->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &size) < 0 ||
+	    info.tcpi_last_ack_recv * RDMSG_MILLISECOND < limit_ns)
+		return false;
+	return info.tcpi_probes >= MIN_RETRIES ||
+	       (info.tcpi_retransmits >= MIN_RETRIES && info.tcpi_last_data_sent >= ANSWER_MS &&
+		info.tcpi_last_ack_recv > info.tcpi_last_data_sent + ANSWER_MS);
 }
 
 /* Returns whether the input has ended. */

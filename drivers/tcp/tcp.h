@@ -28,6 +28,7 @@ enum tcp_counter {
 
 struct tcp_options {
 	uint64_t ring_size;
+	uint64_t retry_timeout_ns;
 };
 
 /* links.c */
@@ -73,7 +74,7 @@ struct tcp_output {
 	uint8_t last_kind;
 	bool is_broken; /* nothing goes out, and the input will soon end too */
 	bool owes_control;
-	uint64_t sent_ns; /* on the clock polled_ns */
+	uint64_t sent_ns; /* on the clock tick_ns */
 	struct tcp_report told;
 };
 
@@ -214,6 +215,8 @@ bool tcp_links_next_event(struct tcp_links *links, struct rdmsg_dev_event *event
 /* socket.c */
 int tcp_socket_open(struct tcp_path *p, int fd);
 void tcp_socket_watch(struct tcp_path *p, bool for_room);
+/* Whether the peer's kernel, and not only its process, has been silent for retry_timeout. */
+bool tcp_socket_is_unanswered(const struct tcp_path *p, uint64_t silent_ns);
 void tcp_socket_close(struct tcp_path *p);
 /* More than the first pages of its memory are in use. */
 void tcp_socket_note_used(struct tcp_path *p);

@@ -55,7 +55,7 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 		attr->qp_state = IBV_QPS_RTS;
 		attr->sq_psn = path->send_psn;
 		attr->max_rd_atomic = path->reads_out;
-		verbs_set_retries(dev, path->peer_timeout_ns, attr);
+		verbs_set_retries(dev, path->timeout_ns, attr);
 		attr->rnr_retry = VERBS_RNR_RETRY_FOR_EVER;
 		return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT |
 		       IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
@@ -97,7 +97,9 @@ verbs_qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct r
 
 	if (packed != NULL) {
 		memcpy(&path, packed->driver_data, sizeof(path));
-		path.peer_timeout_ns = packed->peer_timeout_ns;
+		path.timeout_ns = rdmsg_route_timeout_ns(&dev->base, packed);
+		if (packed->peer_timeout_ns != 0)
+			path.timeout_ns = RTE_MIN(path.timeout_ns, packed->peer_timeout_ns);
 	}
 	/* The kernel knows no step from RESET to ERR. */
 	if (state == RDMSG_QP_ERR && qp->state == IBV_QPS_RESET)

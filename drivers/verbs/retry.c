@@ -38,13 +38,10 @@ verbs_ack_timeout_within(uint64_t timeout_ns)
 }
 
 void
-verbs_set_retries(const struct verbs_dev *dev, uint64_t peer_timeout_ns, struct ibv_qp_attr *attr)
+verbs_set_retries(const struct verbs_dev *dev, uint64_t timeout_ns, struct ibv_qp_attr *attr)
 {
 	const struct verbs_options *options = dev->options;
-	uint64_t timeout_ns = dev->base.env.timeout_ns;
 
-	if (peer_timeout_ns != 0)
-		timeout_ns = RTE_MIN(timeout_ns, peer_timeout_ns);
 	attr->retry_cnt = RTE_MIN(options->retries, MAX_RETRIES - dev->quirks.retries_for_ever);
 	if (options->ack_timeout_ns != RDMSG_OPTION_AUTO) {
 		attr->timeout = code_at_least(options->ack_timeout_ns);

@@ -104,7 +104,7 @@ struct verbs_path {
 	/* For RTS. */
 	uint8_t reads_out;
 	uint32_t send_psn;
-	uint64_t peer_timeout_ns; /* not the connection manager's: from the rdmsg_path */
+	uint64_t timeout_ns; /* the shorter of the two ends', from the rdmsg_route */
 };
 
 struct verbs_data_path {
@@ -236,8 +236,7 @@ void verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found
 /* retry.c; a timeout of 0 is unknown */
 /* The code of the ACK timeout with which a NIC's retries fit into that time. */
 uint8_t verbs_ack_timeout_within(uint64_t timeout_ns);
-void verbs_set_retries(const struct verbs_dev *dev, uint64_t peer_timeout_ns,
-		       struct ibv_qp_attr *attr);
+void verbs_set_retries(const struct verbs_dev *dev, uint64_t timeout_ns, struct ibv_qp_attr *attr);
 
 /* events.c */
 /* Makes the descriptor non-blocking, and part of the device's event_fd. */

@@ -360,7 +360,7 @@ struct rdmsg_event {
 
 /**
  * Drives the worker: completions, credits, queued sends, timers, and at most one slow step. Call it
- * often, since a worker that does not poll looks dead to its peers after their `timeout`.
+ * often, since a worker that does not poll looks dead to its peers after their timeout.
  *
  * @return The number of events written. Those that did not fit are kept.
  */

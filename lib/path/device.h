@@ -141,8 +141,9 @@ struct rdmsg_endpoint {
 /* What an end must know of its peer. A copy is good until its cm_id is released. */
 struct rdmsg_route {
 	uint64_t driver_data[16];
-	/* The caller's to set before it joins: the peer's env.timeout_ns, or less; 0 if unknown. */
-	uint64_t peer_timeout_ns;
+	/* These two are the caller's to set before it joins. */
+	uint64_t timeout_ns; /* of this connection; 0 for env.timeout_ns */
+	uint64_t peer_timeout_ns; /* the peer's, or less; 0 if unknown */
 };
 
 /* Laid out as struct ibv_sge. The length is never 0. */
@@ -299,6 +300,12 @@ int rdmsg_dev_event_fd(const struct rdmsg_dev *dev);
 
 /* The processor's counter, and the kernel's random numbers. EAL must have started. */
 struct rdmsg_dev_env rdmsg_dev_env_real(void);
+
+static inline uint64_t
+rdmsg_route_timeout_ns(const struct rdmsg_dev *dev, const struct rdmsg_route *route)
+{
+	return route->timeout_ns != 0 ? route->timeout_ns : dev->env.timeout_ns;
+}
 
 /* Adds to a counter that one thread writes and any may read. It is a plain load and store. */
 static inline void

@@ -56,7 +56,9 @@ struct path_terms {
 	bool resumable; /* the peer keeps each message until it hears that it was taken */
 	bool peer_translates; /* its keys are not those of its device on this path, so ask it */
 	uint64_t keepalive_ns;
-	uint64_t timeout_ns; /* this end's */
+	uint64_t timeout_ns; /* these two: this end's limits on the peer's silence */
+	uint64_t quiet_ns;
+	uint64_t peer_limit_ns; /* the peer's timeout, or twice its quiet time if that is less */
 	const char *peer; /* for logs */
 	const struct rdmsg_route *route;
 };

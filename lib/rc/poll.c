@@ -143,12 +143,12 @@ static void
 measure_lag(struct rc_group *g, bool caught_up)
 {
 	struct backlog *backlog = &g->backlog;
-	uint64_t polled_ns = g->ctx->polled_ns;
+	uint64_t tick_ns = g->ctx->tick_ns;
 
 	if (g->epoch.recv - backlog->mark_epoch >= g->lane->recv_cq_capacity)
-		*backlog = (struct backlog){caught_up ? polled_ns : backlog->mark_ns, polled_ns,
+		*backlog = (struct backlog){caught_up ? tick_ns : backlog->mark_ns, tick_ns,
 					    g->epoch.recv};
-	g->base.lag_ns = polled_ns - backlog->seen_ns;
+	g->base.lag_ns = tick_ns - backlog->seen_ns;
 }
 
 /* An unsignalled send can fail too, which is why this looks at the send CQ regardless. */

@@ -276,7 +276,7 @@ struct group_credits {
 	uint32_t busy_paths;
 };
 
-/* poll.c: how far the receive CQ is behind, on the clock polled_ns. */
+/* poll.c: how far the receive CQ is behind, on the clock tick_ns. */
 struct backlog {
 	uint64_t seen_ns; /* all that came before was taken */
 	uint64_t mark_ns; /* the next such time, once the epoch has passed */

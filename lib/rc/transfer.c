@@ -3,7 +3,7 @@
  * Cuts reads and writes into work requests, and matches completions to them.
  *
  * A NIC tells the peer nothing of these, and this end's control frames queue behind them. So the
- * bytes that are outstanding are kept to what the link clears well within the peer's timeout.
+ * bytes that are outstanding are kept to what the link clears before the peer would miss them.
  */
 #include "rc/control.h"
 #include "rc/lookup.h"
@@ -19,7 +19,7 @@
 void
 transfer_reset(struct rc_path *p)
 {
-	uint64_t timeout_ms = p->base.terms.route->peer_timeout_ns / RDMSG_MILLISECOND;
+	uint64_t timeout_ms = p->base.terms.peer_limit_ns / RDMSG_MILLISECOND;
 	uint32_t window = RTE_MIN(timeout_ms * FIRST_BYTES_PER_MS, (uint64_t)FIRST_WINDOW);
 
 	p->transfer = (struct rc_transfer){RTE_MAX(window, LEAST_WINDOW)};
@@ -119,7 +119,7 @@ adapt_window(const struct rc_group *g, struct rc_path *p)
 {
 	struct rc_transfer *transfer = &p->transfer;
 	uint64_t took_ns = g->sends_polled_ns - RTE_MIN(g->sends_polled_ns, transfer->timed_ns);
-	uint64_t timeout_ns = p->base.terms.route->peer_timeout_ns;
+	uint64_t timeout_ns = p->base.terms.peer_limit_ns;
 	/* Were all the other paths to start sending now. */
 	uint64_t crowded_ns = took_ns * g->qps / transfer->timed_senders;
 

@@ -54,6 +54,10 @@ test_link_dial(struct test_node *node, const char *address, struct rdmsg_conn_pa
 	params.size = sizeof(params);
 	params.user = (uintptr_t)link;
 	params.flags |= node->rx_in_place ? RDMSG_CONN_RX_IN_PLACE : 0;
+	if (params.timeout_ms == 0 && params.quiet_ms == 0) {
+		params.timeout_ms = node->timeout_ms;
+		params.quiet_ms = node->quiet_ms;
+	}
 	if (rdmsg_connect(node->worker, address, &params, &link->conn) != 0)
 		fail_msg("%s", rdmsg_last_error());
 	assert_int_not_equal(link->conn, 0);
@@ -69,6 +73,8 @@ test_link_accept(struct test_link *link, const void *data, uint16_t length)
 		.data_length = length,
 		.user = (uintptr_t)link,
 		.flags = link->node->rx_in_place ? RDMSG_CONN_RX_IN_PLACE : 0,
+		.timeout_ms = link->node->timeout_ms,
+		.quiet_ms = link->node->quiet_ms,
 	};
 
 	link->accepted = true;

@@ -98,6 +98,7 @@ struct test_node {
 	bool tx_in_place, rx_in_place; /* as in its configuration */
 	bool undecided; /* leaves requests unanswered */
 	bool device_may_fail; /* the audit lets wrong completions and quarantined mbufs pass */
+	uint32_t timeout_ms, quiet_ms; /* of its new connections, unless a dial gives them */
 	unsigned int poll_flags;
 	unsigned int max_events; /* per poll, up to TEST_MAX_BURST */
 	struct test_traffic greeting; /* what each new link starts to send */

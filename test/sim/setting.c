@@ -49,3 +49,23 @@ drain_pool(struct test_node *node, unsigned int left)
 {
 	hoard_pool(node, node->rx_pool, left);
 }
+
+static struct slow_poller {
+	struct test_node *node;
+	uint64_t period_ns, next_ns;
+} poller;
+
+static void
+pace_poller(void *arg __rte_unused)
+{
+	poller.node->frozen = scenario_now_ns() < poller.next_ns;
+	if (!poller.node->frozen)
+		poller.next_ns = scenario_now_ns() + poller.period_ns;
+}
+
+void
+poll_seldom(struct test_node *node, unsigned int period_ms)
+{
+	poller = (struct slow_poller){node, period_ms * RDMSG_MILLISECOND};
+	world_watch(pace_poller, NULL);
+}

@@ -42,4 +42,7 @@ void await_messages_within(const struct test_link *link, uint64_t count, unsigne
 /* Has the application hold all of the rx pool but this many mbufs, as part of the node's hoard. */
 void drain_pool(struct test_node *node, unsigned int left);
 
+/* The node runs only once in each period, until world_watch() is called. */
+void poll_seldom(struct test_node *node, unsigned int period_ms);
+
 #endif

@@ -8,19 +8,6 @@
 #define TIMEOUT_MS 5000 /* the default */
 #define MAX_CONNS 64
 
-static struct slow_poller {
-	struct test_node *node;
-	uint64_t period_ns, next_ns;
-} poller;
-
-static void
-poll_seldom(void *arg __rte_unused)
-{
-	poller.node->frozen = scenario_now_ns() < poller.next_ns;
-	if (!poller.node->frozen)
-		poller.next_ns = scenario_now_ns() + poller.period_ns;
-}
-
 /* One end polls only every `count` milliseconds. */
 static void
 send_between_seldom_polls(const struct setting *setting, bool sender_is_slow)
@@ -28,10 +15,8 @@ send_between_seldom_polls(const struct setting *setting, bool sender_is_slow)
 	struct test_node *sender = add_node_with_room(setting, 1, 0);
 	struct pair pair = connect_to(sender, listen_on(add_node_with_room(setting, 1, 0)));
 
-	poller = (struct slow_poller){sender_is_slow ? pair.a->node : pair.b->node,
-				      setting->count * RDMSG_MILLISECOND};
+	poll_seldom(sender_is_slow ? pair.a->node : pair.b->node, setting->count);
 	queue_external(pair.a, 1, setting->length);
-	world_watch(poll_seldom, NULL);
 	run_for_ms(3 * TIMEOUT_MS);
 	assert_open(pair.a);
 	assert_open(pair.b);
@@ -70,8 +55,7 @@ keep_many_alive(void **state)
 
 	for (unsigned int i = 0; i < setting->length; i++)
 		pairs[i] = connect_to(slow, address);
-	poller = (struct slow_poller){slow, setting->count * RDMSG_MILLISECOND};
-	world_watch(poll_seldom, NULL);
+	poll_seldom(slow, setting->count);
 	run_for_ms(3 * TIMEOUT_MS);
 	world_watch(NULL, NULL);
 	world_calm();
@@ -93,8 +77,7 @@ lag_behind_busy_conns(void **state)
 
 	for (unsigned int i = 0; i < RTE_DIM(pairs); i++)
 		pairs[i] = connect_to(sender, address);
-	poller = (struct slow_poller){pairs[0].b->node, setting->count * RDMSG_MILLISECOND};
-	world_watch(poll_seldom, NULL);
+	poll_seldom(pairs[0].b->node, setting->count);
 	for (unsigned int i = 1; i < RTE_DIM(pairs); i++)
 		queue_messages(pairs[i].a, 500, setting->length, setting->length);
 	run_for_ms(3 * TIMEOUT_MS);

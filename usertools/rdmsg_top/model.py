@@ -50,6 +50,7 @@ class Conn:
     figures: dict[str, int]
     sampled_ns: int
     path: dict[str, str] = field(default_factory=dict)
+    quiet: bool = False
     events: list[Event] = field(default_factory=list)
     rates: Rates | None = None
 

@@ -20,7 +20,8 @@ def read_conn(fields: Fields) -> Conn:
     return Conn({key: text(fields, key) for key in CONN_TEXTS},
                 {key: number(fields, key) for key in [*CONN_TOTALS, *CONN_GAUGES]},
                 number(fields, "sampled_ns"),
-                {key: text(fields, key) if key in fields else "" for key in PATH_TEXTS})
+                {key: text(fields, key) if key in fields else "" for key in PATH_TEXTS},
+                fields.get("quiet") == 1)
 
 
 def read_event(fields: Fields) -> Event:

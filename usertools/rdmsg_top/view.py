@@ -39,6 +39,10 @@ def state_of(worker: Worker) -> str:
     return worker.state
 
 
+def conn_state_of(conn: Conn) -> str:
+    return "quiet" if conn.quiet and conn.texts["state"] == "established" else conn.texts["state"]
+
+
 def stalls_of(worker: Worker) -> str:
     return rate(worker.rates, *(name for name in worker.counters if name.startswith("stalls_")))
 
@@ -89,7 +93,7 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
     Column("CONNECTION", lambda row: row.conn.texts["id"], 9, "<"),
     Column("PEER", lambda row: row.conn.texts["peer"], 2, "<"),
     Column("DEVICE", lambda row: row.conn.path["device"], 2, "<"),
-    Column("STATE", lambda row: row.conn.texts["state"], 3, "<"),
+    Column("STATE", lambda row: conn_state_of(row.conn), 3, "<"),
     Column("STALL", lambda row: stall_of(row.conn), align="<", least=len("credit 999ms")),
     conn_rate("TX/s", 4, "tx_messages"),
     conn_rate("TXB/s", 1, "tx_bytes"),
@@ -110,7 +114,7 @@ def worker_is_troubled(worker: Worker) -> bool:
 
 
 def conn_is_troubled(conn: Conn) -> bool:
-    return conn.texts["state"] == "interrupted" or conn.figures["stall_ns"] >= SECOND
+    return conn_state_of(conn) in ("interrupted", "quiet") or conn.figures["stall_ns"] >= SECOND
 
 
 def summary(processes: list[Process], workers: list[Place]) -> Line:

@@ -11,15 +11,15 @@ silence_set_limits(const struct rdmsg_worker *w, struct conn *c, uint32_t timeou
 		timeout_ms != 0 ? timeout_ms * RDMSG_MILLISECOND : options->timeout_ns;
 
 	c->path->terms.timeout_ns = timeout_ns;
-	c->silence.quiet_ns = quiet_ms != 0 ? quiet_ms * RDMSG_MILLISECOND
-					    : RTE_MIN(options->quiet_ns, timeout_ns / 3 * 2);
+	c->path->terms.quiet_ns = quiet_ms != 0 ? quiet_ms * RDMSG_MILLISECOND
+						: RTE_MIN(options->quiet_ns, timeout_ns / 3 * 2);
 }
 
 void
 silence_start(const struct rdmsg_worker *w, struct conn *c, uint64_t least_quiet_ns)
 {
+	c->path->terms.quiet_ns = RTE_MAX(c->path->terms.quiet_ns, least_quiet_ns);
 	c->silence = (struct conn_silence){
-		.quiet_ns = RTE_MAX(c->silence.quiet_ns, least_quiet_ns),
 		.visited_ns = w->ctx.tick_ns,
 		.heard_ns = c->path->heard_ns,
 		.is_quiet = c->silence.is_quiet,
@@ -41,7 +41,7 @@ silence_measure(const struct rdmsg_worker *w, struct conn *c)
 	silence->heard_ns = path->heard_ns;
 	/* A visit that is very late shows this worker's absence, and not the peer's. */
 	silence->for_timeout_ns += RTE_MIN(more_ns, path->terms.timeout_ns / 4);
-	silence->for_quiet_ns += RTE_MIN(more_ns, silence->quiet_ns / 4);
+	silence->for_quiet_ns += RTE_MIN(more_ns, path->terms.quiet_ns / 4);
 }
 
 bool
@@ -50,7 +50,7 @@ silence_report(struct rdmsg_worker *w, struct conn *c)
 	struct conn_silence *silence = &c->silence;
 	/* Input that waits behind other paths' may be this peer's, but only may. */
 	uint64_t lag_ns = silence->is_quiet ? 0 : c->path->group->lag_ns;
-	bool is_quiet = silence->for_quiet_ns >= silence->quiet_ns + lag_ns;
+	bool is_quiet = silence->for_quiet_ns >= c->path->terms.quiet_ns + lag_ns;
 
 	if (is_quiet == silence->is_quiet || c->probe.is_probe)
 		return false;

@@ -48,7 +48,7 @@ timer_period_ns(const struct conn *c, bool idle)
 	const struct path_terms *terms = &c->path->terms;
 	uint64_t span_ns = RTE_MIN(terms->keepalive_ns / 2, terms->timeout_ns / 16);
 
-	span_ns = RTE_MIN(span_ns, c->silence.quiet_ns / 8);
+	span_ns = RTE_MIN(span_ns, terms->quiet_ns / 8);
 	return ticks_in(span_ns, idle ? MAX_IDLE_TICKS : MAX_PERIOD_TICKS) * TICK_NS;
 }
 

@@ -104,10 +104,8 @@ struct conn_timer {
 	uint32_t progress; /* as of the last visit */
 };
 
-/* conn/silence.c */
+/* conn/silence.c: as of the last visit. */
 struct conn_silence {
-	uint64_t quiet_ns;
-	/* The rest is as of the last visit. */
 	uint64_t visited_ns; /* on the clock tick_ns */
 	uint64_t heard_ns; /* the path's */
 	uint64_t for_timeout_ns; /* these two: the silence that counts towards each */

@@ -203,7 +203,7 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 		.delivered = conn_delivered(c),
 		.received = c->rx.received,
 		.timeout_ms = c->path->terms.timeout_ns / RDMSG_MILLISECOND,
-		.quiet_ms = c->silence.quiet_ns / RDMSG_MILLISECOND,
+		.quiet_ms = c->path->terms.quiet_ns / RDMSG_MILLISECOND,
 		.quiet = c->silence.is_quiet,
 	};
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));

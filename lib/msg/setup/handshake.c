@@ -126,8 +126,8 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 		terms.features |= WIRE_FEATURE_PACKING;
 	if (!c->resume.interrupted && (dialled || c->setup.peer_heeds_quiet)) {
 		terms.features |= WIRE_FEATURE_QUIET;
-		if (c->silence.quiet_ns < implied_quiet_ns(c))
-			terms.quiet_log2_ms = log2_ms(c->silence.quiet_ns);
+		if (c->path->terms.quiet_ns < implied_quiet_ns(c))
+			terms.quiet_log2_ms = log2_ms(c->path->terms.quiet_ns);
 	}
 	if (translates_keys(w, c->path->group->device))
 		terms.features |= WIRE_FEATURE_TRANSLATES;
@@ -179,21 +179,21 @@ agree(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer)
 {
 	struct path_terms *terms = &c->path->terms;
 	uint64_t peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
+	uint64_t peer_quiet_ns =
+		peer->quiet_log2_ms != 0 ? RDMSG_MILLISECOND << peer->quiet_log2_ms : RDMSG_NEVER;
 
 	terms->fragment_size = RTE_MIN(w->ctx.limits.buffer_size, (uint32_t)peer->buffer_size);
 	terms->max_message = agree_on_limit(w, peer, terms->fragment_size);
 	terms->keepalive_ns =
 		RTE_MIN(w->engine->options.keepalive_ns, peer_timeout_ns / HEARTBEATS_PER_TIMEOUT);
-	c->setup.peer_heeds_quiet = peer->features & WIRE_FEATURE_QUIET;
-	if (peer->quiet_log2_ms != 0)
-		terms->keepalive_ns =
-			RTE_MIN(terms->keepalive_ns,
-				(RDMSG_MILLISECOND << peer->quiet_log2_ms) / HEARTBEATS_PER_QUIET);
+	terms->keepalive_ns = RTE_MIN(terms->keepalive_ns, peer_quiet_ns / HEARTBEATS_PER_QUIET);
+	terms->peer_limit_ns = RTE_MIN(peer_timeout_ns, 2 * peer_quiet_ns);
 	c->setup.peer_incarnation = peer->incarnation;
 	c->setup.peer_data_length = peer->data_length;
 	memcpy(c->setup.peer_data, peer->data, peer->data_length);
 	c->setup.peer_resumes = peer->features & WIRE_FEATURE_RESUME;
 	c->setup.peer_packs = peer->features & WIRE_FEATURE_PACKING;
+	c->setup.peer_heeds_quiet = peer->features & WIRE_FEATURE_QUIET;
 }
 
 /* The listening end has no ticket to go by. */
@@ -509,8 +509,10 @@ open_path(struct rdmsg_worker *w, struct conn *c)
 static int
 join_path(struct rdmsg_worker *w, struct conn *c)
 {
-	int rc = c->path->ops->join(c->path);
+	int rc;
 
+	c->setup.route.timeout_ns = c->path->terms.timeout_ns;
+	rc = c->path->ops->join(c->path);
 	if (rc != 0)
 		return rc;
 	if (c->setup.dialled) {

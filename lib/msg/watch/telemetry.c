@@ -187,10 +187,11 @@ describe_conn(const struct request *request, struct dict dict, const struct conn
 	dict_add_text(dict, "device", device);
 	dict_add_text(dict, "why", why);
 	dict_add_number(dict, "dialled", conn->status.dialled);
+	dict_add_number(dict, "quiet", conn->status.quiet);
 	dict_add_text(dict, "stall", rdmsg_stall_name(conn->status.stall));
 	dict_add_number(dict, "stall_ns", conn->status.stall_ns);
 	dict_add_number(dict, "age_ns", age_of(request, conn->identity.opened_ns));
-#define ADD_FIGURE(name) dict_add_number(dict, #name, conn->name);
+#define ADD_FIGURE(type, name) dict_add_number(dict, #name, conn->name);
 	VIEW_FIGURES(ADD_FIGURE)
 #undef ADD_FIGURE
 }

@@ -46,6 +46,7 @@ view_sample(struct rdmsg_worker *w, const struct conn *c)
 		.stall_ns = stall.ns,
 		.stall = stall.cause,
 		.state = conn_public_state(c),
+		.quiet = c->silence.is_quiet,
 		.dialled = c->setup.dialled,
 	};
 	COUNT(&w->ctx, rx_held, info.rx_held - seen->rx_held);
@@ -53,6 +54,8 @@ view_sample(struct rdmsg_worker *w, const struct conn *c)
 	      (status.stall != RDMSG_STALL_NONE) - (seen->status.stall != RDMSG_STALL_NONE));
 	PUBLISH(seen->status.word, status.word);
 	PUBLISH(seen->silent_ns, c->setup.was_established ? w->ctx.polled_ns - path->heard_ns : 0);
+	PUBLISH(seen->timeout_ns, path->terms.timeout_ns);
+	PUBLISH(seen->quiet_ns, path->terms.quiet_ns);
 	PUBLISH(seen->qp, path->state != PATH_IDLE ? path->endpoint.qp_num : 0);
 	PUBLISH(seen->tx_messages, c->tx.accepted);
 	PUBLISH(seen->tx_bytes, c->tx.bytes);
@@ -122,7 +125,7 @@ view_read(const struct conn_view *view, struct conn_snapshot *snapshot)
 		for (size_t word = 0; word < RTE_DIM(seen->identity.words); word++)
 			snapshot->identity.words[word] = FETCH(seen->identity.words[word]);
 		snapshot->status.word = FETCH(seen->status.word);
-#define FETCH_FIGURE(name) snapshot->name = FETCH(seen->name);
+#define FETCH_FIGURE(type, name) snapshot->name = FETCH(seen->name);
 		VIEW_FIGURES(FETCH_FIGURE)
 #undef FETCH_FIGURE
 		if (sequence % 2 == 0 && FETCH(view->sequence) == sequence)

@@ -8,19 +8,21 @@
 #include <rdmsg.h>
 
 #define VIEW_FIGURES(X) \
-	X(sampled_ns) \
-	X(silent_ns) \
-	X(qp) \
-	X(tx_messages) \
-	X(tx_bytes) \
-	X(tx_delivered) \
-	X(tx_mbufs) \
-	X(tx_credits) \
-	X(rx_messages) \
-	X(rx_bytes) \
-	X(rx_held) \
-	X(rx_window) \
-	X(ops)
+	X(uint64_t, sampled_ns) \
+	X(uint64_t, silent_ns) \
+	X(uint64_t, timeout_ns) \
+	X(uint64_t, quiet_ns) \
+	X(uint64_t, tx_messages) \
+	X(uint64_t, tx_bytes) \
+	X(uint64_t, tx_delivered) \
+	X(uint32_t, qp) \
+	X(uint32_t, rx_window) \
+	X(uint32_t, tx_mbufs) \
+	X(uint32_t, tx_credits) \
+	X(uint64_t, rx_messages) \
+	X(uint64_t, rx_bytes) \
+	X(uint64_t, rx_held) \
+	X(uint64_t, ops)
 
 union conn_identity {
 	struct {
@@ -36,7 +38,8 @@ union conn_identity {
 union conn_status {
 	uint64_t word;
 	struct {
-		uint64_t stall_ns : 56;
+		uint64_t stall_ns : 55;
+		uint64_t quiet : 1;
 		uint64_t stall : 4;
 		uint64_t state : 3;
 		uint64_t dialled : 1;
@@ -46,7 +49,7 @@ union conn_status {
 struct conn_snapshot {
 	union conn_identity identity;
 	union conn_status status;
-#define FIGURE_FIELD(name) uint64_t name;
+#define FIGURE_FIELD(type, name) type name;
 	VIEW_FIGURES(FIGURE_FIELD)
 #undef FIGURE_FIELD
 };

@@ -25,7 +25,7 @@ tick(struct rdmsg_worker *w)
 		 away_ns = gap_ns - RTE_MIN(gap_ns, w->sleep_ns);
 
 	wheel_advance(&ctx->wheel, ctx->now_ns);
-	/* Time that this worker spent not polling is not a peer's silence. Sleep is. */
+	/* Time that this worker spent not polling counts little towards deadlines. Sleep does. */
 	ctx->polled_ns += RTE_MIN(gap_ns, longest_gap_ns + w->sleep_ns);
 	w->sleep_ns = 0;
 	w->ticks++;

@@ -15,9 +15,8 @@ struct retries {
 
 /* Both ends must have the same. */
 static struct retries
-retries_between(const char *dialler, const char *listener)
+retries_of(struct pair pair)
 {
-	struct pair pair = connect_nodes(dialler, listener);
 	struct mlx5_model_qp_info ends[2];
 	uint32_t qps[2];
 
@@ -29,6 +28,12 @@ retries_between(const char *dialler, const char *listener)
 	test_link_abort(pair.a);
 	await(pair.a->closed.type != 0 && pair.b->closed.type != 0);
 	return (struct retries){UINT64_C(4096) << ends[0].ack_timeout, ends[0].retries};
+}
+
+static struct retries
+retries_between(const char *dialler, const char *listener)
+{
+	return retries_of(connect_nodes(dialler, listener));
 }
 
 /* All fit into the timeout, and they last for as much of it as powers of two allow. */
@@ -55,6 +60,18 @@ CASE(retries_fit_the_shorter_of_two_timeouts)
 {
 	assert_spread_over(retries_between("timeout=1h", "timeout=5s"), 5 * RDMSG_SECOND);
 	assert_spread_over(retries_between("timeout=5s", "timeout=1h"), 5 * RDMSG_SECOND);
+}
+
+CASE(retries_fit_a_connections_own_timeout)
+{
+	struct test_node *dialler = add_node(.spec = "timeout=5s");
+	struct test_node *listener = add_node(.spec = "timeout=5s");
+	const char *address = listen_on(listener);
+
+	dialler->timeout_ms = listener->timeout_ms = 60000;
+	assert_spread_over(retries_of(connect_to(dialler, address)), 60 * RDMSG_SECOND);
+	listener->timeout_ms = 2048;
+	assert_spread_over(retries_of(connect_to(dialler, address)), 2048 * RDMSG_MILLISECOND);
 }
 
 CASE(retries_stay_seconds_apart_under_a_very_long_timeout)

@@ -6,6 +6,7 @@ import re
 import socket
 from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -73,3 +74,19 @@ def test_perf_cancels_calls(port, size):
     [result] = measure(port, "mlx5", "mlx5",
                        f"--test call --size {size} --window 4 --cancel 40 --count 100")
     assert (result["messages"], result["errors"]) == (100, 0) and 0 < result["cancelled"] < 100
+
+
+@pytest.mark.parametrize("driver", ["verbs", "mlx5"])
+def test_a_killed_peer_is_reported_whatever_the_timeout(port, driver):
+    cat = [BUILD / "app/rdmsg-cat", "--dev", f"{driver},cm=tcp,max_conns=4,timeout=1h"]
+    with ExitStack() as stack:
+        server = App(cat + ["--listen", f"{LOOPBACK}:{port}"], stdin=PIPE)
+        stack.callback(server.kill)
+        wait_until(lambda: is_listening(port) or server.poll() is not None)
+        client = App(cat + ["--connect", f"{LOOPBACK}:{port}"], stdin=PIPE)
+        stack.callback(client.kill)
+        client.stdin.write(b"hello\n")
+        assert server.stdout.readline() == b"hello\n"
+        server.kill()
+        wait_until(lambda: client.poll() is not None)
+        assert "The peer disconnected" in client.said

@@ -180,6 +180,24 @@ assert_figures(const struct test_link *link)
 	assert_in_range(number_of(conn, "silent_ns") / RDMSG_MILLISECOND, 100, 600);
 }
 
+CASE(a_connection_shows_its_timeout_and_a_quiet_peer)
+{
+	struct test_node *node = add_node();
+	struct pair pair;
+
+	node->timeout_ms = 60000;
+	node->quiet_ms = 100;
+	pair = connect_to(node, listen_on(add_node()));
+	assert_int_equal(number_of(ask_conn(pair.a), "timeout_ns"), 60 * RDMSG_SECOND);
+	assert_int_equal(number_of(ask_conn(pair.a), "quiet_ns"), 100 * RDMSG_MILLISECOND);
+	pair.b->node->frozen = true;
+	await(pair.a->quiets == 1);
+	assert_int_equal(number_of(ask_conn(pair.a), "quiet"), 1);
+	pair.b->node->frozen = false;
+	await(pair.a->backs == 1);
+	assert_int_equal(number_of(ask_conn(pair.a), "quiet"), 0);
+}
+
 CASE(a_connection_has_its_figures)
 {
 	struct pair pair = connect_new_nodes(NULL);

@@ -44,7 +44,8 @@ CASE(history_of_a_timeout_is_logged_with_its_times)
 	assert_contains(line, rdmsg_reason_text(RDMSG_REASON_TIMEOUT));
 	assert_contains(line, FAILURE "-2.4");
 	assert_contains(line, "s established, -0.9");
-	assert_contains(line, "s stalled (credit), -0.00");
+	assert_contains(line, "s stalled (credit), -0.6");
+	assert_contains(line, "s quiet, -0.00");
 	assert_contains(line, "s ending (timeout), ");
 	assert_contains(line, "-0.000s closed (timeout).\n");
 }
@@ -115,9 +116,9 @@ CASE(history_keeps_an_interruption_through_many_attempts)
 	sim_net_heal(pair.a->node->host, pair.b->node->host);
 	await(pair.a->resumes == 1 && pair.b->resumes == 1);
 	assert_contains(events_of(pair.a),
-			"established interrupted(timeout) attempt_failed(expired)x");
+			"established quiet interrupted(timeout) attempt_failed(expired)x");
 	assert_contains(events_of(pair.a), " resumed");
-	assert_contains(events_of(pair.b), "established interrupted(timeout) resumed");
+	assert_contains(events_of(pair.b), "established quiet interrupted(timeout) resumed");
 }
 
 CASE(history_keeps_only_the_latest)

@@ -48,6 +48,10 @@ session_dial(struct worker *worker, struct host *to, const struct worker *target
 		params.peer_worker = 1 + (target - to->workers);
 	else if (one_in(4))
 		params.peer_worker = 1 + roll(to->worker_count);
+	/* The other host's, so that it is within the bounds that the run goes by. */
+	if (one_in(3))
+		params.timeout_ms = to->timeout_ns / RDMSG_MILLISECOND;
+	params.quiet_ms = PICK(uint32_t, 0, 0, 8, 30);
 	draw_addresses(to, address);
 	if (transport == ON_ROCE && one_in(4))
 		world_favour_wraps(DRAWS_OF_A_DIAL);

@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, effort, says
+from conftest import Shell, effort, says, wait_until
 from ports import VIRTIO_RINGS, LacpBond
 from streams import carry_both_ways
 
@@ -159,6 +159,20 @@ def test_a_killed_peer_is_noticed(link):
     assert server.stdout.readline() == b"hello\n"
     client.kill()
     server.fails(1, f"The connection on {ADDRESS} ended")
+
+
+def test_a_restarted_listener_refuses_its_old_connection(af_packet):
+    server = af_packet.server("rdmsg-cat", stdin=PIPE)
+    client = af_packet.client("rdmsg-cat", keys=",timeout=1h,keepalive=50ms", stdin=PIPE)
+    client.stdin.write(b"hello\n")
+    assert server.stdout.readline() == b"hello\n"
+    server.kill()
+    server.wait()
+    # As a virtual port does, it comes back with another MAC address.
+    af_packet.run("ip link set eth1 address 02:00:00:00:00:07").exits(0)
+    af_packet.server("rdmsg-cat")
+    wait_until(lambda: client.poll() is not None)
+    assert "The peer disconnected" in client.said
 
 
 def test_a_listener_outwaits_its_timeouts_for_a_memif_server(memif):

@@ -106,6 +106,52 @@ case_linux_pings_and_dials_through_loss() {
 	check_losses
 }
 
+duplicates_of() {
+	echo "$(<"/sys/class/infiniband/rxe0/ports/1/cm_rx_duplicates/$1")"
+}
+
+has_more_duplicates() {
+	(($(duplicates_of "$1") > $2))
+}
+
+# $1 listens. Late ACKs make roce repeat its datagram $2, to learn if Linux has restarted. The
+# connection must outlive that, and end at once when the process on Linux is killed.
+check_and_kill() {
+	local role=(--connect "198.18.0.$1:7400") before cat
+	((GUEST != $1)) || role=(--listen :7400)
+	mkfifo typed
+	exec 3<>typed
+	: >said
+	((GUEST == $1)) || await_listener
+	rdmsg-cat "${eal[@]}" --dev "$dev,timeout=1h,keepalive=100ms" "${role[@]}" <typed >received 2>said &
+	cat=$!
+	((GUEST != $1)) || { await grep -q 'listening on' said && : >"$BOARD/listening"; }
+	echo before >&3
+	await grep -q before received
+	if ((GUEST == host)); then
+		await test -e "$BOARD/checked"
+		echo after >&3
+		await has_ended $cat
+		grep 'The peer disconnected' said
+		return
+	fi
+	before=$(duplicates_of "$2")
+	tc qdisc add dev eth0 root netem delay 600ms
+	await has_more_duplicates "$2" "$before"
+	tc qdisc del dev eth0 root
+	: >"$BOARD/checked"
+	await grep -q after received
+	kill -KILL $cat
+}
+
+case_roce_checks_on_a_linux_listener() {
+	check_and_kill $linux rtu
+}
+
+case_roce_checks_on_a_linux_dialler() {
+	check_and_kill $host rep
+}
+
 case_roce_rejects_a_larger_mtu() {
 	if ((GUEST == host)); then
 		start_listener rdmsg-cat "${eal[@]}" --dev "$dev,mtu=512" --listen :7400

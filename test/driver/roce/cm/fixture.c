@@ -39,6 +39,12 @@ inject(struct host *to, rte_be32_t from, const struct mad_message *message)
 }
 
 bool
+roce_link_receive_silence(struct roce_dev *dev __rte_unused, struct roce_peer_qp *peer __rte_unused)
+{
+	return false;
+}
+
+bool
 roce_link_receive_mad(struct roce_dev *dev, struct roce_mad *mad)
 {
 	struct host *host = host_of(dev);

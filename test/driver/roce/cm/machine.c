@@ -110,6 +110,26 @@ CASE(a_late_request_does_not_connect_again)
 	assert_all_is_forgotten();
 }
 
+/* The refusal names both ends' ids, which a later connection does not have. */
+CASE(a_late_confirmation_is_refused_and_harms_no_other_connection)
+{
+	struct mad_message late;
+	struct pair pair;
+
+	hang_up(connect_pair());
+	late = client.latest[MAD_RTU];
+	assert_all_is_forgotten();
+	client.next_qp_num--;
+	server.next_qp_num--;
+	pair = connect_pair();
+	inject(&server, client.dev.ip, &late);
+	inject(&server, client.dev.ip, &client.latest[MAD_RTU]);
+	pass(SECOND);
+	assert_int_equal(server.sent[MAD_REJ], 1);
+	assert_int_equal(server.latest[MAD_REJ].receiver_id, late.sender_id);
+	hang_up(pair);
+}
+
 CASE(a_dialler_that_gave_up_unheard_rejects_the_reply)
 {
 	struct rdmsg_cm_id *dialler = dial(), *acceptor = await(&server, RDMSG_DEV_REQUEST).id;

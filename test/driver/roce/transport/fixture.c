@@ -51,6 +51,12 @@ roce_wire_release(struct roce_wire *wire __rte_unused)
 }
 
 void
+roce_wire_report_silence(struct roce_wire *wire __rte_unused,
+			 const struct roce_peer_qp *peer __rte_unused)
+{
+}
+
+void
 roce_wire_report_denial(struct roce_wire *wire __rte_unused, uint64_t tag __rte_unused)
 {
 }
