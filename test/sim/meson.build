@@ -11,6 +11,7 @@ world_dep = declare_dependency(
 
 scenarios = executable('scenarios',
     'addresses.c',
+    'calls_frames.c',
     'causes.c',
     'devices.c',
     'devices_failover.c',
