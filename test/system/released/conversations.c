@@ -5,6 +5,7 @@
 #include <rte_string_fns.h>
 
 #include <rdmsg_pkt.h>
+#include <rdmsg_rpc.h>
 
 #include "kit/pool.h"
 #include "sim/world.h"
@@ -35,6 +36,8 @@ static struct {
 	struct rte_mempool *pool;
 	struct rdmsg_worker *worker; /* or else the link */
 	struct rdmsg_pkt *link;
+	struct rdmsg_rpc *rpc; /* on the worker, or NULL */
+	struct rdmsg_rpc_event rpc_event; /* the latest, until a step has looked at it */
 	char address[RDMSG_ADDRESS_SIZE];
 	rdmsg_conn_t conn;
 	struct rdmsg_event events[MAX_EVENTS];
@@ -55,6 +58,8 @@ step(void)
 	rdmsg_control_step(own.engine);
 	if (own.link != NULL)
 		rdmsg_pkt_poll(own.link, 0);
+	else if (own.rpc != NULL)
+		rdmsg_rpc_poll(own.rpc, &own.rpc_event, own.rpc_event.type == 0, 0);
 	else
 		own.event_count += rdmsg_poll(own.worker, own.events + own.event_count,
 					      MAX_EVENTS - own.event_count, 0);
@@ -91,6 +96,7 @@ open_engine(char *keys)
 static void
 close_engine(void)
 {
+	assert_int_equal(rdmsg_rpc_destroy(own.rpc), 0);
 	if (own.link != NULL)
 		rdmsg_pkt_destroy(own.link);
 	else
@@ -355,6 +361,81 @@ app_sees(char *recorded)
 		fail_msg("%s: it saw %s", transcript_place(), text);
 }
 
+/* Calls, which all have one method and one status */
+
+#define METHOD 0x0102
+#define STATUS 0x0304
+
+static struct rdmsg_call call;
+static char sink[8];
+
+static struct rdmsg_rpc_event
+next_event(enum rdmsg_rpc_event_type type)
+{
+	struct rdmsg_rpc_event event;
+
+	WAIT_FOR(own.rpc_event.type != 0);
+	event = own.rpc_event;
+	own.rpc_event.type = 0;
+	assert_int_equal(event.type, type);
+	return event;
+}
+
+static void
+rpc_dials(char *rest __rte_unused)
+{
+	MUST((own.rpc = rdmsg_rpc_create(own.worker, NULL)) != NULL);
+	MUST(rdmsg_rpc_serve(own.rpc, METHOD) == 0);
+	MUST(rdmsg_rpc_peer(own.rpc, peer.address, &call.peer) == 0);
+	next_event(RDMSG_RPC_UP);
+}
+
+static void
+rpc_calls(char *request)
+{
+	static char source[] = "source";
+	static const struct rdmsg_iov bulk[] = {{NULL, source, 6}, {NULL, sink, sizeof(sink)}};
+
+	call = (struct rdmsg_call){call.peer, .request = make_mbuf(request), .method = METHOD};
+	call.timeout_ns = RDMSG_SECOND;
+	call.source = &bulk[0];
+	call.sink = &bulk[1];
+	call.source_count = call.sink_count = 1;
+	MUST(rdmsg_rpc_call(own.rpc, &call) == 0);
+}
+
+static void
+rpc_cancels(char *rest __rte_unused)
+{
+	MUST(rdmsg_rpc_cancel(own.rpc, &call) == 0);
+	next_event(RDMSG_RPC_COMPLETED);
+}
+
+static void
+rpc_takes(char *reply_and_sink)
+{
+	assert_int_equal(next_event(RDMSG_RPC_COMPLETED).call->status, STATUS);
+	expect_mbuf(strsep(&reply_and_sink, "|"), call.reply);
+	bytes_expect(reply_and_sink, sink, sizeof(sink));
+}
+
+/* From offset 1 of the source to offset 2 of the sink. */
+static void
+rpc_echoes(char *step_name)
+{
+	static struct rdmsg_rpc_event event;
+
+	if (strcmp(step_name, "pull") == 0) {
+		event = next_event(RDMSG_RPC_REQUEST);
+		MUST(rdmsg_rpc_pull(own.rpc, event.request, 1, sink, 4, 0) == 0);
+		return;
+	}
+	next_event(RDMSG_RPC_MOVED);
+	MUST(rdmsg_rpc_push(own.rpc, event.request, 2, sink, 4, 0) == 0);
+	next_event(RDMSG_RPC_MOVED);
+	MUST(rdmsg_rpc_reply(own.rpc, event.request, STATUS, event.msg) == 0);
+}
+
 /* A packet link: lane 1 of 2 */
 
 static void
@@ -486,6 +567,11 @@ static const struct step steps[] = {
 	{"app sees", app_sees},
 	{"app finishes", app_finishes},
 	{"app aborts", app_aborts},
+	{"rpc dials", rpc_dials},
+	{"rpc calls", rpc_calls},
+	{"rpc cancels", rpc_cancels},
+	{"rpc takes", rpc_takes},
+	{"rpc echoes", rpc_echoes},
 	{"link listens", link_listens},
 	{"link dials", link_dials},
 	{"link sends", link_sends},
@@ -510,3 +596,4 @@ CONVERSATION(resume_dialler)
 CONVERSATION(resume_listener)
 CONVERSATION(link_dialler)
 CONVERSATION(link_listener)
+CONVERSATION(calls)
