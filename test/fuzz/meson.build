@@ -3,9 +3,10 @@
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 rig = files('peer.c', 'relink.c', 'rig.c', 'stub.c')
 victim = files('block.c', 'victim.c', 'victim_world.c')
-on_nodes = ['frames', 'handshake', 'roce_device']
+on_nodes = ['calls', 'frames', 'handshake', 'roce_device']
 fuzz_targets = {
     'addresses': [],
+    'calls': files('block.c', 'calls_player.c'),
     'cm_tcp': [],
     'frames': rig + files('keys.c'),
     'handshake': rig,
@@ -28,7 +29,8 @@ foreach name, sources : fuzz_targets
         include_directories: include_directories('../../drivers'),
         dependencies: [ethernet_dep, name in on_nodes ? node_dep : test_dep,
             name == 'tcp_stream' ? sockets_dep : []],
-        link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
+        link_args: [with_libfuzzer ? '-fsanitize=fuzzer' : [],
+            name == 'calls' ? '-Wl,--wrap=rdmsg_rx_burst' : []],
     )
     if not with_libfuzzer
         test(name, fuzzer, args: files('corpus' / name + '.txt'), suite: 'fuzz', timeout: 120)
