@@ -101,6 +101,9 @@ tcp_stop(struct path *path, bool farewell)
 	if (path->state != PATH_OPEN)
 		path->cut_short = p->tx.cursor.segment != NULL;
 	list_remove(&p->untold_link);
+	/* FINISH_ACK says that all were taken, and the count must agree. */
+	if (path->flags & PATH_FINISH_ACK)
+		tcp_rx_note_polled(p);
 	if (is_heard && (last != 0 || tcp_has_news(p, true)))
 		tcp_send_last_words(p, last);
 	path_set_stopping(path);

@@ -4,7 +4,7 @@
 
 #include "kit/cases.h"
 
-#define MAX_CASES 512
+#define MAX_CASES 1024
 
 static struct CMUnitTest cases[MAX_CASES];
 static unsigned int case_count;

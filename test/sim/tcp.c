@@ -162,6 +162,22 @@ CASE(tcp_farewell_follows_a_backlog_out)
 	assert_counter(pair.b->node, "resumes", 0);
 }
 
+CASE(tcp_last_words_count_what_was_taken_before_the_finish)
+{
+	struct pair pair = connect_new_nodes(SMALL ",resume=on");
+	struct path *path = conn_of(pair.b)->path;
+	struct rte_mbuf *msg;
+
+	pair.b->node->deaf = true;
+	send_at_once(pair.a, 1, 100, TEST_SHAPE_PLAIN);
+	test_link_finish(pair.a);
+	await(tcp_of(pair.b)->rx.is_finished);
+	(path->ops->fail)(path, RDMSG_REASON_DISCONNECTED, 0);
+	assert_int_equal(rdmsg_rx_burst(pair.b->node->worker, &msg, 1), 1);
+	test_node_take_message(pair.b->node, msg);
+	finish_both(pair);
+}
+
 CASE(tcp_farewell_does_not_wait_long_for_a_stopped_peer)
 {
 	struct pair pair = connect_new_nodes(LARGE ",resume=on");
