@@ -64,26 +64,12 @@ bulk_scatter(const struct rte_mbuf *from, const struct rdmsg_iov *pieces, uint64
 	}
 }
 
-/* Stalled peers keep their frames, so the pool's last quarter is only for links that hold none. */
-static struct rte_mbuf *
-alloc_frame(struct link *link, uint32_t length)
-{
-	const struct rte_mempool *pool = rpc_ctx(link->rpc)->tx_pool;
-
-	if (link->c->tx.mbufs > 0 && rte_mempool_avail_count(pool) < pool->size / 4) {
-		link_starve(link);
-		return NULL;
-	}
-	return link_alloc(link, length);
-}
-
 /* A frame must not need more than a small pool can ever give. */
 static uint32_t
 longest_frame(const struct link *link)
 {
 	const struct worker_ctx *ctx = rpc_ctx(link->rpc);
-	uint64_t of_pool = (uint64_t)RTE_MAX(ctx->tx_pool->size / 8, 1u) *
-			   (rte_pktmbuf_data_room_size(ctx->tx_pool) - RTE_PKTMBUF_HEADROOM);
+	uint64_t of_pool = (uint64_t)pool_share(ctx) * tx_pool_room(ctx);
 
 	return RTE_MIN(of_pool, (uint64_t)RTE_MIN(link->max_message, FRAME_BYTES));
 }
@@ -123,9 +109,11 @@ bulk_send(struct link *link, uint32_t *quota)
 		return NULL;
 	}
 	length = RTE_MIN(flow->left, (uint64_t)longest_frame(link) - header_length);
-	frame = alloc_frame(link, header_length + length);
-	if (frame == NULL)
-		return NULL;
+	while ((frame = link_alloc(link, header_length + length)) == NULL) {
+		if (link_holds_frames(link) || header_length + length <= tx_pool_room(ctx))
+			return NULL;
+		length /= 2;
+	}
 	flow->header.flags = count_sent(bulk, length, ctx->now_ns);
 	frame_write(rte_pktmbuf_mtod(frame, uint8_t *), flow->header, &flow->offset, 1);
 	bulk_gather(&(struct cursor){frame, header_length}, flow->pieces, flow->at, length);

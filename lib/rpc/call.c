@@ -286,7 +286,7 @@ call_fail_staged(struct link *link, int error, unsigned int reason)
 		}
 		rte_pktmbuf_free(link->stage[i]);
 	}
-	link->staged = 0;
+	link_clear_stage(link);
 }
 
 static inline struct slot *

@@ -44,28 +44,61 @@ link_flush(struct link *link)
 	if (link == NULL || link->staged == 0 || link->blocked)
 		return;
 	sent = rdmsg_tx_burst(link->rpc->w, link->conn, link->stage, link->staged);
-	link->staged -= sent;
-	if (likely(link->staged == 0))
+	if (likely(sent == link->staged)) {
+		link_clear_stage(link);
 		return;
+	}
+	link->staged -= sent;
 	memmove(link->stage, link->stage + sent, link->staged * sizeof(struct rte_mbuf *));
 	link->blocked = true;
 }
 
-void
-link_starve(struct link *link)
+/* What the engine may need of the tx_pool, to copy a frame and to receive one. */
+static uint32_t
+engine_reserve(const struct worker_ctx *ctx)
 {
-	COUNT(rpc_ctx(link->rpc), stalls_pool, 1);
-	list_append(&link->rpc->starved, &link->starved_node);
+	const struct limits *limits = &ctx->limits;
+
+	return (limits->copy_always ? pieces_of(limits->max_message, limits->buffer_size) : 1) +
+	       (ctx->tx_pool == ctx->rx.pool ? limits->max_fragments : 0);
+}
+
+/*
+ * Beyond a small share of the pool, frames leave the engine its reserve, or they could never go.
+ * Stalled peers keep their frames, so the last quarter of the rest is for links that hold none, and
+ * those take only an eighth of what is left.
+ */
+static bool
+may_take(const struct link *link, uint32_t length)
+{
+	const struct worker_ctx *ctx = rpc_ctx(link->rpc);
+	uint32_t size = ctx->tx_pool->size, reserve, spare;
+	uint32_t mbufs = pieces_of(length, tx_pool_room(ctx));
+	uint64_t held = ctx->counters.tx_mbufs + link->rpc->staged_mbufs + mbufs;
+	bool holds_some = link_holds_frames(link);
+
+	if (likely(held <= pool_share(ctx) >> holds_some))
+		return true;
+	reserve = RTE_MIN(engine_reserve(ctx), size);
+	spare = RTE_MAX(rte_mempool_avail_count(ctx->tx_pool), reserve) - reserve;
+	return spare >= mbufs + (size - reserve) / 4 || (!holds_some && mbufs <= (spare + 7) / 8);
 }
 
 struct rte_mbuf *
 link_alloc(struct link *link, uint32_t length)
 {
 	struct rdmsg_worker *w = link->rpc->w;
-	struct rte_mbuf *chain = rdmsg_tx_alloc(w, link->conn, w->ctx.tx_pool, length);
+	struct rte_mbuf *chain = NULL;
 
-	if (chain == NULL)
-		link_starve(link);
+	if (may_take(link, length))
+		chain = rdmsg_tx_alloc(w, link->conn, w->ctx.tx_pool, length);
+	if (chain == NULL) {
+		COUNT(&w->ctx, stalls_pool, 1);
+		list_append(&link->rpc->starved, &link->starved_node);
+		return NULL;
+	}
+	link->staged_mbufs += chain->nb_segs;
+	link->rpc->staged_mbufs += chain->nb_segs;
 	return chain;
 }
 

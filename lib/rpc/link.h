@@ -14,7 +14,6 @@ void link_free(struct link *link);
 void link_flush(struct link *link);
 /* Returns a chain of unwritten bytes, or NULL, and then the link has another turn after a tick. */
 struct rte_mbuf *link_alloc(struct link *link, uint32_t length);
-void link_starve(struct link *link);
 /* The longer half of link_send(). */
 struct rte_mbuf *link_chain_header(struct link *link, struct rte_mbuf *payload, uint32_t length);
 /* Both take bytes off a frame's front, and return false if it is too short. */
@@ -25,6 +24,32 @@ static inline void
 link_wake(struct link *link)
 {
 	list_append(&link->rpc->busy, &link->busy_node);
+}
+
+static inline void
+link_clear_stage(struct link *link)
+{
+	link->rpc->staged_mbufs -= link->staged_mbufs;
+	link->staged = link->staged_mbufs = 0;
+}
+
+static inline bool
+link_holds_frames(const struct link *link)
+{
+	return link->c->tx.mbufs + link->staged_mbufs > 0;
+}
+
+/* The mbufs of the tx_pool that frames may always take. */
+static inline uint32_t
+pool_share(const struct worker_ctx *ctx)
+{
+	return RTE_MAX(ctx->tx_pool->size / 8, 1u);
+}
+
+static inline uint32_t
+tx_pool_room(const struct worker_ctx *ctx)
+{
+	return rte_pktmbuf_data_room_size(ctx->tx_pool) - RTE_PKTMBUF_HEADROOM;
 }
 
 /* While it has none, WRITABLE or CLOSED follows. */

@@ -131,6 +131,7 @@ struct link {
 	bool broken; /* the peer has broken the protocol, and is not listened to */
 	bool closing;
 	uint32_t staged;
+	uint32_t staged_mbufs; /* taken from the tx_pool since the stage was last empty */
 	struct rte_mbuf *stage[STAGE];
 	struct list busy_node;
 	struct list starved_node;
@@ -191,6 +192,7 @@ struct rdmsg_rpc {
 	uint32_t polls; /* these two only take turns */
 	uint32_t reports;
 	uint64_t drained_ns; /* no message that waits now had come before */
+	uint32_t staged_mbufs; /* of all links */
 	bool armed;
 
 	struct list busy; /* links with something to send */
