@@ -144,6 +144,21 @@ soil(struct rte_mbuf *msg)
 	}
 }
 
+void
+test_node_take_message(struct test_node *node, struct rte_mbuf *msg)
+{
+	uint64_t key = test_link_record_message(node, msg);
+
+	assert_fresh(node, msg);
+	if (node->hoarding) {
+		msg->tx_offload = key;
+		test_node_hoard(node, msg);
+	} else {
+		soil(msg);
+		rte_pktmbuf_free(msg);
+	}
+}
+
 static bool
 take_messages(struct test_node *node)
 {
@@ -152,38 +167,32 @@ take_messages(struct test_node *node)
 	uint16_t count = rdmsg_rx_burst(node->worker, msgs, wanted);
 
 	assert_in_range(count, 0, wanted);
-	for (uint16_t i = 0; i < count; i++) {
-		uint64_t key = test_link_record_message(node, msgs[i]);
-
-		assert_fresh(node, msgs[i]);
-		if (node->hoarding) {
-			msgs[i]->tx_offload = key;
-			test_node_hoard(node, msgs[i]);
-		} else {
-			soil(msgs[i]);
-			rte_pktmbuf_free(msgs[i]);
-		}
-	}
+	for (uint16_t i = 0; i < count; i++)
+		test_node_take_message(node, msgs[i]);
 	return count > 0;
+}
+
+static bool
+poll_worker(struct test_node *node)
+{
+	struct rdmsg_event events[TEST_MAX_BURST];
+	unsigned int count = rdmsg_poll(node->worker, events, node->max_events, node->poll_flags);
+
+	assert_in_range(count, 0, node->max_events);
+	for (unsigned int i = 0; i < count; i++)
+		test_link_record_event(node, &events[i]);
+	return (!node->deaf && take_messages(node)) || count > 0;
 }
 
 bool
 test_node_step(struct test_node *node)
 {
-	struct rdmsg_event events[TEST_MAX_BURST];
 	struct test_link *link;
-	unsigned int count;
 	bool busy;
 
 	if (node->frozen || node->worker == NULL)
 		return false;
-	count = rdmsg_poll(node->worker, events, node->max_events, node->poll_flags);
-	assert_in_range(count, 0, node->max_events);
-	for (unsigned int i = 0; i < count; i++)
-		test_link_record_event(node, &events[i]);
-	busy = count > 0;
-	if (!node->deaf)
-		busy |= take_messages(node);
+	busy = node->app != NULL ? node->app->poll(node->app) : poll_worker(node);
 	TAILQ_FOREACH(link, &node->open_links, in_open)
 		busy |= test_link_act(link);
 	return busy;
@@ -202,6 +211,9 @@ test_node_counter(const struct test_node *node, const char *name)
 void
 test_node_destroy_worker(struct test_node *node)
 {
+	if (node->app != NULL)
+		node->app->close(node->app);
+	node->app = NULL;
 	rdmsg_worker_destroy(node->worker);
 	node->worker = NULL;
 	TAILQ_INIT(&node->open_links);
@@ -225,6 +237,8 @@ test_node_wind_down(struct test_node *node)
 	node->poll_flags = 0;
 	node->max_events = TEST_MAX_BURST;
 	test_node_release_hoard(node);
+	if (node->app != NULL)
+		node->app->wind_down(node->app);
 	TAILQ_FOREACH(link, &node->open_links, in_open)
 		if (!link->aborted)
 			test_link_abort(link);
@@ -262,6 +276,9 @@ audit_counters(const struct test_node *node)
 		received += link->received;
 		received_bytes += link->received_bytes;
 	}
+	/* Its messages are counted with those of the links. */
+	if (node->app != NULL)
+		return;
 	assert_counter(node, "tx_messages", sent);
 	assert_counter(node, "tx_bytes", sent_bytes);
 	assert_counter(node, "rx_messages", received);

@@ -82,6 +82,13 @@ struct test_node_conf {
 	unsigned int host; /* in a simulated world; by default a new one */
 };
 
+/* A second application on a node's worker, which polls that and passes on what is the node's. */
+struct test_app {
+	bool (*poll)(struct test_app *app); /* returns whether anything happened */
+	void (*wind_down)(struct test_app *app);
+	void (*close)(struct test_app *app); /* before the worker is destroyed */
+};
+
 struct test_node {
 	struct rdmsg *engine; /* NULL once closed */
 	bool owns_engine;
@@ -90,6 +97,7 @@ struct test_node {
 	struct rte_mempool *rx_pool, *copy_pool;
 	void *pinned_memory;
 	struct test_source source;
+	struct test_app *app; /* or NULL; with one, the node cannot be deaf */
 
 	/* How it behaves. A test may change these between steps. */
 	bool frozen; /* does nothing */
@@ -166,6 +174,7 @@ int test_link_read(struct test_link *link, struct rdmsg_op op);
 int test_link_write(struct test_link *link, struct rdmsg_op op);
 
 /* The parts of a step. */
+void test_node_take_message(struct test_node *node, struct rte_mbuf *msg);
 void test_link_record_event(struct test_node *node, const struct rdmsg_event *event);
 /* Returns its key. */
 uint64_t test_link_record_message(struct test_node *node, const struct rte_mbuf *msg);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "sim/calls/ledger.h"
 #include "sim/machine.h"
 
 #define KEYS "resume=on,patience=100s,max_message=8k,window=8,rx_budget=8,timeout=64ms"
@@ -196,6 +197,7 @@ CASE_CALL(a_nic_keeps_its_qps_at_every_step, strike_at_every_step(REMOVAL))
 
 static struct storm {
 	bool is_wild; /* there are aborts, ends that soon give up, and workers that lose tcp too */
+	bool has_calls;
 	struct machine *machines[MACHINES];
 	struct pair pairs[MAX_PAIRS];
 	unsigned int pair_count;
@@ -257,6 +259,15 @@ act_at_random(struct pair *pair)
 }
 
 static void
+call_at_random(void)
+{
+	unsigned int from = roll(MACHINES);
+	const struct machine *to = storm.machines[(from + 1 + roll(MACHINES - 1)) % MACHINES];
+
+	calls_act(storm.machines[from]->node, machine_address(to, roll(NICS)), to->node->host);
+}
+
+static void
 let_time_pass(void)
 {
 	uint64_t span_ns = roll(RDMSG_MICROSECOND << roll(20));
@@ -264,6 +275,8 @@ let_time_pass(void)
 	for (uint64_t until_ns = scenario_now_ns() + span_ns; scenario_now_ns() < until_ns;) {
 		if (storm.pair_count > 0 && roll(16) == 0)
 			act_at_random(&storm.pairs[roll(storm.pair_count)]);
+		if (storm.has_calls && roll(64) == 0)
+			call_at_random();
 		world_step();
 	}
 }
@@ -314,8 +327,16 @@ rage(void)
 	for (unsigned int i = 0; i < MACHINES; i++) {
 		const char *keys = draw_keys();
 
+		if (storm.has_calls)
+			keys = test_format("%s,max_conns=16", keys);
 		storm.machines[i] =
 			add_machine(keys, nic_keys, "fault=none", .one_network = one_network);
+		if (storm.has_calls) {
+			calls_draw_endpoint(storm.machines[i]->node);
+			/* The one reason that see_to_a_clean_end() accepts. */
+			ledger_allow(storm.machines[i]->node->host,
+				     storm.is_wild ? ANY_REASON : 1u << RDMSG_REASON_FORGOTTEN);
+		}
 	}
 	for (unsigned int i = 0; i < BLOWS; i++) {
 		const struct machine *machine = storm.machines[roll(MACHINES)];
@@ -323,6 +344,11 @@ rage(void)
 
 		dial_at_random();
 		let_time_pass();
+		/* So that the blow finds some under way. */
+		for (uint64_t steps = storm.has_calls ? roll(16) : 0; steps > 0; steps--) {
+			call_at_random();
+			world_step();
+		}
 		if (storm.is_wild && roll(8) == 0)
 			fire(machine, ON_TCP, FAULT_REMOVAL);
 		else if (roll(3) == 0)
@@ -350,6 +376,10 @@ calm_down(void)
 		unpause_all(storm.machines[i]);
 	for (unsigned int i = 0; i < storm.pair_count; i++)
 		see_to_a_clean_end(storm.pairs[i]);
+	if (storm.has_calls) {
+		await(calls_prove_peers());
+		await(calls_disconnect_all());
+	}
 	await_nothing_in_flight();
 }
 
@@ -366,24 +396,30 @@ break_off(void)
 }
 
 static void
-run_storms(bool is_wild)
+run_storms(bool is_wild, bool has_calls)
 {
 	const char *seeds = getenv("RDMSG_TEST_SEEDS");
 	char *dots = NULL;
 	uint64_t first = seeds != NULL ? strtoull(seeds, &dots, 10) : 1;
-	uint64_t last = dots == NULL ? 60 : *dots == '.' ? strtoull(dots + 2, NULL, 10) : first;
+	uint64_t last = dots == NULL   ? (has_calls ? 20 : 60)
+			: *dots == '.' ? strtoull(dots + 2, NULL, 10)
+				       : first;
 
 	for (uint64_t seed = first; seed <= last; seed++) {
 		printf("Seed %" PRIu64 "\n", seed);
 		world_begin(seed);
 		dice = seed;
-		storm = (struct storm){is_wild};
+		storm = (struct storm){is_wild, has_calls};
+		if (has_calls)
+			ledger_begin(seed);
 		rage();
 		(is_wild ? break_off : calm_down)();
-		world_audit();
+		(has_calls ? ledger_audit : world_audit)();
 	}
 	world_begin(1);
 }
 
-CASE_CALL(storms_of_failures_lose_nothing_and_end_on_rdma, run_storms(false))
-CASE_CALL(storms_that_close_connections_leak_nothing, run_storms(true))
+CASE_CALL(storms_of_failures_lose_nothing_and_end_on_rdma, run_storms(false, false))
+CASE_CALL(storms_that_close_connections_leak_nothing, run_storms(true, false))
+CASE_CALL(storms_of_failures_fail_no_call, run_storms(false, true))
+CASE_CALL(storms_that_close_connections_complete_each_call_once, run_storms(true, true))

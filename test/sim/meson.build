@@ -1,17 +1,27 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sim_world = static_library('sim_world', 'log.c', 'relay.c', 'world.c',
+sim_world = static_library('sim_world',
+    'calls/caller.c',
+    'calls/draw.c',
+    'calls/ledger.c',
+    'calls/server.c',
+    'log.c',
+    'relay.c',
+    'world.c',
     include_directories: fault_includes,
     dependencies: test_compile_dep,
 )
 world_dep = declare_dependency(
     link_whole: sim_world,
+    link_args: '-Wl,--wrap=rdmsg_rx_burst',
     include_directories: fault_includes,
     dependencies: [scenario_dep, ethernet_dep, sockets_dep],
 )
 
 scenarios = executable('scenarios',
     'addresses.c',
+    'calls_fence.c',
     'calls_frames.c',
+    'calls_peers.c',
     'causes.c',
     'devices.c',
     'devices_failover.c',
@@ -51,7 +61,9 @@ test('scenarios', scenarios, suite: 'sim', timeout: 300)
 
 simulate = executable('simulate',
     'random/actions.c',
+    'random/calls.c',
     'random/census_rc.c',
+    'random/census_rpc.c',
     'random/census_shm.c',
     'random/census_tcp.c',
     'random/cluster.c',
@@ -82,10 +94,26 @@ foreach driver : ['roce', 'shm', 'tcp']
     )
 endforeach
 
+foreach driver : ['sim', 'roce', 'shm', 'tcp']
+    test('simulate_calls_' + driver, simulate,
+        args: ['--calls', '--seeds', '1..40', driver == 'sim' ? [] : '--' + driver],
+        suite: ['sim', 'long'],
+        timeout: 600,
+    )
+endforeach
+test('replays_calls', find_program('random/replays'),
+    args: [simulate, '--calls'],
+    suite: ['sim', 'long'],
+    timeout: 300,
+)
+
 devices_storm = executable('devices_storm', 'devices_storm.c', 'machine.c', 'main.c',
     dependencies: world_dep,
 )
 test('devices_storm', devices_storm, suite: ['sim', 'long'], timeout: 600)
+
+calls = executable('call_scenarios', 'calls_bulk.c', 'calls_sweep.c', 'main.c', dependencies: world_dep)
+test('call_scenarios', calls, suite: ['sim', 'long'], timeout: 600)
 
 incast = executable('incast', 'incast.c', 'main.c', dependencies: world_dep)
 test('incast', incast, suite: ['sim', 'long'], timeout: 600)

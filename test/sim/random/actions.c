@@ -257,6 +257,8 @@ action_take(void)
 void
 action_involve(struct host *host)
 {
+	if (with_calls)
+		calls_take_action(host);
 	if (one_in(3))
 		dial_between(any_host(), host);
 	if (one_in(6))

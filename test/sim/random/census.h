@@ -3,8 +3,9 @@
 #ifndef TEST_SIM_CENSUS_H
 #define TEST_SIM_CENSUS_H
 
+#include "kit/node.h"
+#include "kit/test.h"
 #include "msg/core/worker.h"
-#include "sim/random/run.h"
 
 #define POOLS 4
 
@@ -32,5 +33,7 @@ uint32_t count_chain(struct census *census, struct rte_mbuf *segment);
 void count_rc(struct census *census, const struct rdmsg_worker *w);
 void count_shm(struct census *census, const struct rdmsg_worker *w);
 void count_tcp(struct census *census, const struct rdmsg_worker *w);
+/* The same for what its calls hold. */
+void count_rpc(struct census *census, struct test_app *app);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "msg/core/worker.h"
 #include "roce/counters.h"
+#include "sim/calls/ledger.h"
 #include "sim/random/run.h"
 
 #define SOURCE_MBUFS 128
@@ -11,6 +12,7 @@
 #define FLOOD_SOURCE_MBUFS 300
 #define LONGEST_REST_NS (100 * RDMSG_MICROSECOND)
 #define MAX_COUNTERS 256
+#define LEAST_MESSAGE (with_calls ? 64 : 50)
 #define AMPLE_COPY_MBUFS 200
 /* Below this a worker cannot be created: control buffers, one credit, one send and one copy. */
 #define LEAST_MBUFS(max_conns) (7 * (max_conns) + 8)
@@ -43,7 +45,7 @@ draw_shallow_queues(struct host *host)
 	else if (run.roomy)
 		DRAW("max_message", "", 2000, 3000);
 	else
-		DRAW("max_message", "", 50, 700, 2000, 3000, 3000, 3000);
+		DRAW("max_message", "", LEAST_MESSAGE, 700, 2000, 3000, 3000, 3000);
 	if (run.roomy)
 		host->window = DRAW("window", "", 1, 2, 4, 8, 16);
 	else
@@ -63,7 +65,7 @@ draw_shallow_queues(struct host *host)
 static void
 draw_deep_queues(struct host *host)
 {
-	DRAW("max_message", "", 50, 700);
+	DRAW("max_message", "", LEAST_MESSAGE, 700);
 	DRAW("window", "", 200, 300);
 	DRAW("min_window", "", 40, 200, 200);
 	DRAW("rx_budget", "", 0, 200);
@@ -242,13 +244,15 @@ cluster_draw(void)
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
 	run.long_messages = transport >= ON_SHM && !run.flood && one_in(2);
-	run.roomy = !run.flood && run.host_count <= 4 && one_in(4);
+	run.roomy = !run.flood && !with_calls && run.host_count <= 4 && one_in(4);
 	run.slow = one_in(5);
 	run.shortest_timeout_ns = UINT64_MAX;
 	run.resuming = one_in(2);
 	FOR_EACH_HOST(host) {
 		snprintf(host->keys, sizeof(host->keys), "%s", drivers[transport].name);
-		if (run.flood)
+		if (with_calls)
+			host->max_conns = DRAW("max_conns", "", 6, 8);
+		else if (run.flood)
 			host->max_conns = DRAW("max_conns", "", 2, 3);
 		else if (run.roomy)
 			host->max_conns = DRAW("max_conns", "", 8, 12, 16);
@@ -315,6 +319,8 @@ worker_start(struct host *host, struct worker *worker, struct test_node *sibling
 	worker->node = add_configured_node(conf);
 	worker->node->on_event = transfers_on_event;
 	worker->node->on_message = transfers_on_message;
+	if (with_calls)
+		calls_draw_endpoint(worker->node);
 	worker->links_seen = 0;
 	worker->rest_ns = one_in(run.flood ? 2 : 8) ? roll(LONGEST_REST_NS) : 0;
 	worker_listen(worker);

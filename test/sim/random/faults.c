@@ -5,6 +5,7 @@
  */
 #include "msg/core/worker.h"
 #include "rc/rc.h"
+#include "sim/calls/ledger.h"
 #include "sim/random/run.h"
 
 /* Longer than fault_outage, which can outlast the option that began it. */
@@ -435,7 +436,7 @@ void
 faults_draw(void)
 {
 	unsigned int rarity = PICK(unsigned int, 1, 2, 2, 4);
-	bool harmless = one_in(run.slow || run.roomy ? 2 : 10);
+	bool harmless = one_in(run.slow || run.roomy ? 2 : with_calls ? 4 : 10);
 
 	total_weight = 0;
 	for (unsigned int i = 0; i < RTE_DIM(faults); i++) {
@@ -476,6 +477,8 @@ allow_reasons(struct host *host, const struct host_fault *fault)
 		host->device_reasons_end_ns = scenario_now_ns() + AFTERMATH_NS;
 	}
 	host->allowed_reasons |= reasons;
+	if (with_calls && reasons != 0)
+		ledger_allow(host->number, ANY_REASON);
 }
 
 void

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "sim/random/census.h"
+#include "sim/random/run.h"
 
 void
 census_violated(const struct census *census, const char *rule, uint64_t a, uint64_t b)
@@ -141,6 +142,8 @@ invariants_check(const struct test_node *node)
 		count_rc(census, w);
 	else
 		(transport == ON_SHM ? count_shm : count_tcp)(census, w);
+	if (node->app != NULL)
+		count_rpc(census, node->app);
 	HOLDS(w->ctx.counters.tx_mbufs, ==, census->tx_mbufs);
 	HOLDS(w->ctx.rx.claimed, ==, census->claimed);
 	HOLDS(w->ctx.rx.moving, <=,

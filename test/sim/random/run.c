@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The course of one run. */
 #include "sim/random/run.h"
+#include "sim/calls/ledger.h"
 
 #define PATIENCE_NS (30 * RDMSG_SECOND)
 #define STALL_NS (8 * RDMSG_MILLISECOND) /* without a send */
@@ -37,6 +38,8 @@ storm(void)
 			faults_inject();
 		else
 			action_take();
+		if (with_calls)
+			calls_take_action(any_host());
 		if (one_in(40))
 			step_for(roll(2 * run.longest_timeout_ns));
 		else if (one_in(10))
@@ -55,7 +58,7 @@ all_is_over(void)
 		if (host_is_slow(host) || (host->allowed_reasons != 0 && !host->damaged))
 			return false;
 		FOR_EACH_WORKER(worker, host)
-			if (!test_node_is_quiet(worker->node))
+			if (!run.calling && !test_node_is_quiet(worker->node))
 				return false;
 	}
 	return true;
@@ -91,6 +94,15 @@ calm(void)
 		}
 	}
 	faults_expire();
+}
+
+static void
+end_calls(void)
+{
+	STEP_UNTIL(calls_prove_peers());
+	run.calling = false;
+	STEP_UNTIL(calls_disconnect_all());
+	calls_count_totals();
 }
 
 /* The request of a dialler that is long gone may yet arrive, and take a connection's place. */
@@ -233,9 +245,13 @@ run_seed(uint64_t seed)
 	run.dice = test_mix(0, seed);
 	world_begin(roll(UINT64_MAX));
 	start_ns = scenario_now_ns();
+	if (with_calls)
+		calls_begin(seed);
 	cluster_draw();
 	storm();
 	calm();
+	if (with_calls)
+		end_calls();
 	outwait_stragglers();
 	prove_health();
 
@@ -245,7 +261,8 @@ run_seed(uint64_t seed)
 		trace = test_mix(trace, session_hash(&run.sessions[i]));
 	FOR_EACH_HOST(host)
 		transfers_before_stop(host);
-	world_audit();
+	trace ^= ledger.trace;
+	(with_calls ? ledger_audit : world_audit)();
 	transfers_close();
 	return trace;
 }

@@ -9,6 +9,7 @@
  *   reasons.c     why a connection may close, and for how long
  *   flows.c       clients, proxies and servers that pause on EAGAIN
  *   transfers.c   reads, writes and wrapped sends, and what may change in their memory
+ *   calls.c       with --calls, those of sim/calls/ledger.h beside all of that
  *   invariants.c  holds a worker's books against what it really has
  *   run.c         a storm of actions and faults, then calm, then proof that all still works
  *
@@ -113,6 +114,7 @@ struct run {
 	bool roomy; /* pools have room for all that every connection can hold */
 	bool slow; /* links and polls may be slow, and set-up has time for that */
 	bool resuming; /* most hosts have resume=on */
+	bool calling; /* so that workers keep connections of their own accord */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t shortest_timeout_ns, longest_timeout_ns;
 	uint64_t moved_ns; /* when a worker last did work that the network does not see */
@@ -128,6 +130,7 @@ struct run {
 
 extern struct run run;
 extern bool verbose;
+extern bool with_calls;
 extern enum transport transport;
 
 #define SAY(format, ...) \
@@ -191,6 +194,7 @@ bool host_is_slow(const struct host *host);
 /* session.c */
 /* Without a target, any of that host's workers may get it. Returns NULL if it cannot dial. */
 struct session *session_dial(struct worker *worker, struct host *to, const struct worker *target);
+void session_draw_addresses(const struct host *to, char *text);
 void sessions_adopt_requests(struct worker *worker);
 void sessions_step(void);
 bool session_end_is_open(const struct session *session, unsigned int side);
@@ -216,6 +220,11 @@ void transfers_on_event(struct test_link *link, const struct rdmsg_event *event)
 void transfers_check_pins(const struct test_node *node);
 void transfers_before_stop(const struct host *host);
 void transfers_close(void); /* once every engine is closed */
+
+/* calls.c */
+void calls_begin(uint64_t seed);
+void calls_take_action(struct host *host);
+void calls_count_totals(void);
 
 /* invariants.c */
 void invariants_check(const struct test_node *node);

@@ -20,8 +20,8 @@ write_address(const struct host *to, unsigned int port, uint16_t service, char *
 }
 
 /* One port or both, and sometimes before them a service that nobody offers. */
-static void
-draw_addresses(const struct host *to, char *text)
+void
+session_draw_addresses(const struct host *to, char *text)
 {
 	unsigned int port = transport == ON_SIM ? roll(SIM_PORTS) : 0;
 	unsigned int ports = transport == ON_SIM && one_in(3) ? SIM_PORTS : 1;
@@ -52,7 +52,7 @@ session_dial(struct worker *worker, struct host *to, const struct worker *target
 	if (one_in(3))
 		params.timeout_ms = to->timeout_ns / RDMSG_MILLISECOND;
 	params.quiet_ms = PICK(uint32_t, 0, 0, 8, 30);
-	draw_addresses(to, address);
+	session_draw_addresses(to, address);
 	if (transport == ON_ROCE && one_in(4))
 		world_favour_wraps(DRAWS_OF_A_DIAL);
 	*session = (struct session){
