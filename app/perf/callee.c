@@ -179,8 +179,8 @@ reply_burst(struct end *end, struct request_queue *unanswered)
 
 	for (count = 0; count < end->burst && (request = STAILQ_FIRST(unanswered)) != NULL;
 	     count++) {
-		struct rte_mbuf *reply =
-			calls_make_message(end, request->link, request->link->sent);
+		struct rte_mbuf *reply = calls_make_message(
+			end, link_payload_key(request->link, request->link->sent));
 
 		if (unlikely(reply == NULL))
 			break;
@@ -213,7 +213,7 @@ work(struct end *end)
 			on_event(end, event);
 			continue;
 		}
-		calls_check_message(end, link, event->msg);
+		calls_check_message(end, event->msg, link_payload_key(link, link->checked++));
 		messages[count++] = event->msg;
 		request = hold(end, &callee->services[METHOD_BULK], event->request, link);
 		if (likely(request != NULL))

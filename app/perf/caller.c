@@ -11,13 +11,13 @@
 struct call {
 	struct rdmsg_call rpc;
 	struct link *link;
+	uint64_t key;
 	uint64_t start_cycles;
 	SLIST_ENTRY(call) spare_entry;
 	struct cancel_timer timer;
 	bool outstanding;
 	bool cancelled;
 
-	uint64_t key;
 	struct rdmsg_iov source;
 	struct rdmsg_iov sink; /* right behind the source */
 	struct pass pass;
@@ -34,12 +34,13 @@ struct caller {
 };
 
 static __rte_always_inline struct call *
-take_spare(struct caller *caller, struct link *link)
+take_spare(struct caller *caller, struct link *link, uint64_t key)
 {
 	struct call *call = SLIST_FIRST(&caller->spare);
 
 	SLIST_REMOVE_HEAD(&caller->spare, spare_entry);
 	call->link = link;
+	call->key = key;
 	return call;
 }
 
@@ -81,11 +82,13 @@ send_messages(struct end *end, struct link *link, unsigned int count)
 	unsigned int made;
 
 	for (made = 0; made < count; made++) {
-		struct rte_mbuf *request = calls_make_message(end, link, link->sent + made);
+		uint64_t key = link_payload_key(link, link->sent + made);
+		struct rte_mbuf *request = calls_make_message(end, key);
 
 		if (unlikely(request == NULL))
 			break;
-		calls[made] = prepare(end->caller, take_spare(end->caller, link), request, now);
+		calls[made] =
+			prepare(end->caller, take_spare(end->caller, link, key), request, now);
 	}
 	submit(end, calls, made);
 	return made;
@@ -99,16 +102,17 @@ start_pass(struct end *end, struct call *call, enum pass_kind kind, void *bytes,
 }
 
 static void
-begin_bulk(struct end *end, struct call *call, uint64_t sequence)
+begin_bulk(struct end *end, struct call *call)
 {
-	call->key = link_payload_key(call->link, sequence);
 	start_pass(end, call, PASS_FILL, call->source.addr, call->source.length, call->key);
 }
 
 static void
 begin_background(struct end *end, struct call *call)
 {
-	begin_bulk(end, call, KEY_BACKGROUND + end->caller->background_started++);
+	call->key =
+		KEY_BACKGROUND + link_payload_key(call->link, end->caller->background_started++);
+	begin_bulk(end, call);
 }
 
 /* The request is made in the receive pool, since bulk data can empty the other. */
@@ -138,7 +142,8 @@ start_due(struct end *end, bool bulk)
 		count = RTE_MIN(link->due, end->quota);
 		count = RTE_MIN(count, end->burst);
 		if (bulk)
-			begin_bulk(end, take_spare(end->caller, link), link->sent);
+			begin_bulk(end, take_spare(end->caller, link,
+						   link_payload_key(link, link->sent)));
 		count = bulk ? 1 : send_messages(end, link, count);
 		if (count == 0)
 			break;
@@ -210,7 +215,7 @@ on_measured_end(struct end *end, struct call *call)
 		on_bulk_reply(end, call);
 		return;
 	}
-	calls_check_message(end, call->link, call->rpc.reply);
+	calls_check_message(end, call->rpc.reply, call->key);
 	release(end, call);
 }
 
@@ -303,7 +308,7 @@ work(struct end *end, bool bulk)
 					    call->rpc.reply == NULL || !call->outstanding)) {
 			on_completed(end, event->call);
 		} else {
-			calls_check_message(end, call->link, call->rpc.reply);
+			calls_check_message(end, call->rpc.reply, call->key);
 			call->outstanding = false;
 			replies[count] = call->rpc.reply;
 			replied[count++] = call;

@@ -58,9 +58,9 @@ calls_event_link(struct end *end, const struct rdmsg_rpc_event *event)
 					: calls_find_link(end, event->peer);
 }
 
-/* A link's next request or reply, filled. Returns NULL while the pool is empty. */
+/* A request or a reply, filled. Returns NULL while the pool is empty. */
 static __rte_always_inline struct rte_mbuf *
-calls_make_message(struct end *end, const struct link *link, uint64_t sequence)
+calls_make_message(struct end *end, uint64_t key)
 {
 	struct rte_mbuf *message;
 
@@ -70,17 +70,16 @@ calls_make_message(struct end *end, const struct link *link, uint64_t sequence)
 			return NULL;
 	}
 	message = end->stock[end->stock_next++];
-	payload_fill(end->payload, message, link_payload_key(link, sequence));
+	payload_fill(end->payload, message, key);
 	return message;
 }
 
 /* Calls that end early leave gaps in the sequence, so then a payload must name its own key. */
 static __rte_always_inline void
-calls_check_message(struct end *end, struct link *link, const struct rte_mbuf *message)
+calls_check_message(struct end *end, const struct rte_mbuf *message, uint64_t key)
 {
-	uint64_t key = unlikely(end->has_gaps) ? payload_summed_key(message)
-					       : link_payload_key(link, link->checked++);
-
+	if (unlikely(end->has_gaps))
+		key = payload_summed_key(message);
 	end->errors +=
 		message->pkt_len != end->rx_size || !payload_matches(end->payload, message, key);
 }

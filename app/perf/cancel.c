@@ -7,6 +7,8 @@
 
 /* One in this many is cancelled before the next poll, however long calls take. */
 #define AT_ONCE 8
+/* And all are while so many are owed, or a high percentage would never be reached. */
+#define MOST_OWED 16
 #define SMOOTHING 8
 #define GROWTH 32
 
@@ -18,8 +20,9 @@ canceller_consider(struct canceller *canceller, struct cancel_timer *timer, uint
 			return;
 		canceller->owed--;
 	}
-	timer->due_cycles =
-		rte_rand_max(AT_ONCE) == 0 ? now : now + rte_rand_max(canceller->life_cycles + 1);
+	timer->due_cycles = now;
+	if (canceller->owed < MOST_OWED && rte_rand_max(AT_ONCE) != 0)
+		timer->due_cycles += rte_rand_max(canceller->life_cycles + 1);
 	LIST_INSERT_HEAD(&canceller->armed, timer, entry);
 }
 

@@ -240,9 +240,10 @@ add_trials(struct schedule *schedule, const struct settings *settings)
 		if (tour && !sized && test == TEST_RATE) {
 			add_trial(schedule, settings, test, 4 << 10);
 			add_trial(schedule, settings, test, 64 << 10);
-		}
-		if (tour && !sized && (test == TEST_RATE || test == TEST_CALL))
 			add_trial(schedule, settings, test, 1 << 20);
+		}
+		if (tour && !sized && test == TEST_CALL)
+			add_trial(schedule, settings, test, 64 << 10);
 	}
 	return 0;
 }

@@ -129,6 +129,24 @@ SCALE = Group("scale", "The shm driver against itself, with 64 B messages. Memor
                        Target(1.8), also=(COUNTER_WRITES,)),
               ))
 
+CALLING, PLAIN_RPC = ("--test", "call"), ("--test", "rpc")
+BULK_RATE = Detail("bulk_calls_gb_per_sec", "the bulk calls, each way", STREAM_RATE.metric,
+                   least=0.1)
+
+CALLS = Group("calls", "Calls of 64 B on shm, against requests and replies in plain messages "
+              "(rpc), and beside 32 bulk calls on the same connection.", (
+                  Case("call-rate", "Calls, 32 outstanding", 64, RATE, Defaults(*CALLING),
+                       Defaults(*PLAIN_RPC, name="rpc"), Target(0.8)),
+                  Case("call-lat", "Round trip of one call, median", 64, LATENCY,
+                       Defaults(*CALLING, "--window", "1"),
+                       Defaults(*PLAIN_RPC, "--window", "1", name="rpc"), Target(1.15)),
+                  Case("call-bulk", "p99 round trip, beside 4 MiB calls", 64,
+                       Metric("p99_us", "us", 1, lower_is_better=True),
+                       Defaults(*CALLING, "--background-stream", "4M"),
+                       Defaults(*CALLING, name="no load"), Target(200, "rdmsg"),
+                       also=(TAIL, BULK_RATE)),
+              ))
+
 ROCE = Group("roce", "The roce driver over memif. testpmd uses the same link, but UCX uses TCP "
              "over loopback: those links differ.", (
                  Case("roce-rate", "64 B stream, a packet each", 64, RATE,
@@ -171,6 +189,6 @@ ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and ov
     Case("eth-1500", "1,500 B packets", 1500, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(1)),
 ))
 
-GROUPS = [SHM, SCALE, TCP, ROCE, VETH, ETHDEV]
+GROUPS = [SHM, SCALE, CALLS, TCP, ROCE, VETH, ETHDEV]
 CASES = [case for group in GROUPS for case in group.cases]
 DETAILS = {detail.key: detail for case in CASES for detail in case.also}

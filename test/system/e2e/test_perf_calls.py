@@ -54,11 +54,18 @@ def test_each_call_is_written_afresh(sh, home, bulk):
         assert words in capture.read_bytes()
 
 
-def test_small_calls_are_cancelled_in_the_share_that_was_asked_for(sh):
-    perf = sh("rdmsg-perf --test call --paired --size 100 --cancel 25 --count 8000 --warmup 0")
+def test_replies_that_wait_for_room_may_be_overtaken(sh):
+    [result] = sh(f"rdmsg-perf {CALLS} --paired --size 1 --reply-size 4k --window 1000 "
+                  "--count 5000").results()
+    assert (result["messages"], result["errors"]) == (5000, 0)
+
+
+@pytest.mark.parametrize("percent", [25, 100])
+def test_small_calls_are_cancelled_in_the_share_that_was_asked_for(sh, percent):
+    perf = sh(f"rdmsg-perf --test call --paired --cancel {percent} --count 8000 --warmup 0")
     [cancelled] = re.findall(rb"of 8000 calls, (\d+) were cancelled and 0 timed out",
                              perf.exits(0).output)
-    assert 1600 < int(cancelled) < 2400
+    assert int(cancelled) == pytest.approx(80 * percent, abs=400)
 
 
 @pytest.mark.parametrize("payload", ["summed", "verified"])

@@ -57,7 +57,7 @@ case_perf_verifies_writes() {
 }
 
 case_perf_verifies_cancelled_calls() {
-	measure --test call --size 70001 --window 4 --cancel 40 --count 40
+	measure --test call --size 70001 --window 4 --cancel 50 --count 20
 	((GUEST == 2)) || grep -q '"cancelled": *[1-9]' results
 }
 
