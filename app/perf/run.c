@@ -292,7 +292,7 @@ measure(struct run *run)
 	if (rc == 0 && errors > 0 && run->trial->test == TEST_CALL)
 		return rdmsg_fail(EBADMSG,
 				  "%" PRIu64 " of the calls had wrong bytes, ran twice, or had "
-					     "their buffers touched after they ended: report this.",
+				  "their buffers touched after they ended: report this.",
 				  errors);
 	if (rc == 0 && errors > 0)
 		return rdmsg_fail(EBADMSG,
