@@ -53,13 +53,13 @@ link_flush(struct link *link)
 	link->blocked = true;
 }
 
-/* What the engine may need of the tx_pool, to copy a frame and to receive one. */
+/* What the engine may need of the tx_pool, to copy a frame, to send a fragment and to receive. */
 static uint32_t
 engine_reserve(const struct worker_ctx *ctx)
 {
 	const struct limits *limits = &ctx->limits;
 
-	return (limits->copy_always ? pieces_of(limits->max_message, limits->buffer_size) : 1) +
+	return (limits->copy_always ? pieces_of(limits->max_message, limits->buffer_size) : 0) + 1 +
 	       (ctx->tx_pool == ctx->rx.pool ? limits->max_fragments : 0);
 }
 

@@ -36,7 +36,7 @@ link_clear_stage(struct link *link)
 static inline bool
 link_holds_frames(const struct link *link)
 {
-	return link->c->tx.mbufs + link->staged_mbufs > 0;
+	return link->c->tx.mbufs + link->staged > 0;
 }
 
 /* The mbufs of the tx_pool that frames may always take. */

@@ -157,3 +157,20 @@ share_a_tight_pool(const char *driver)
 
 CALLS_CASE(calls_leave_the_engine_mbufs_to_copy_into, copy_in_a_tight_pool)
 CALLS_CASE_ON(tcp, calls_leave_the_engine_mbufs_to_receive_into, share_a_tight_pool, "ring=64k")
+
+/* With one SGE, the copy of the first request is copied again, while the second has a header. */
+static void
+copy_twice_in_two_mbufs(const char *driver)
+{
+	const char *spec = test_format("%s,copy=always", small(driver));
+	struct endpoint *client = add_endpoint(.spec = spec, .copy_mbufs = 2);
+	struct test_peer *peer = connect_endpoints(client, add_endpoint(.spec = spec));
+	struct test_call *calls[2];
+
+	calls[0] = call_make(peer, (struct call_plan){.request_length = 200});
+	calls[1] = call_make(peer, (struct call_plan){0});
+	assert_int_equal(calls_submit(calls, 2), 2);
+	call_await(calls[1], 0);
+}
+
+CALLS_CASE_ON(sim, calls_leave_the_engine_mbufs_to_copy_twice, copy_twice_in_two_mbufs, "sim_sge=1")

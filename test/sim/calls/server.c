@@ -108,8 +108,10 @@ server_on_moved(const struct rdmsg_rpc_event *event)
 {
 	struct test_call *call = ledger.calls[event->user];
 
-	if (call->moving == NULL)
+	if (call->moving == NULL) {
 		fail_call(call, "MOVED came with no transfer under way");
+		return;
+	}
 	assert_int_equal(event->request, call->request);
 	if (event->error != 0) {
 		assert_int_equal(event->error, ECANCELED);
