@@ -421,12 +421,15 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
 	}
 }
 
-/* The way to the peer is not at fault if an end has run out of something, or is too old. */
+/* The way to the peer is not at fault if an end has run out of something, is too old, or gave up.
+ */
 static enum rdmsg_reason
 reason_for_unreachable(int error)
 {
 	if (error == EPROTONOSUPPORT)
 		return RDMSG_REASON_VERSION;
+	if (error == ECONNABORTED)
+		return RDMSG_REASON_DISCONNECTED;
 	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS
 		       ? RDMSG_REASON_SETUP_FAILED
 		       : RDMSG_REASON_UNREACHABLE;
