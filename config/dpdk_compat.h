@@ -19,14 +19,6 @@ compat_ring_has_entries(const struct rte_ring *ring)
 	       __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED);
 }
 
-/* Producers do not spin behind one that is preempted. That mode has no form that TSan can follow.
- */
-#ifdef __SANITIZE_THREAD__
-#define COMPAT_RING_F_PREEMPTIBLE_ENQ 0
-#else
-#define COMPAT_RING_F_PREEMPTIBLE_ENQ RING_F_MP_RTS_ENQ
-#endif
-
 /* ethdev has no call for this. Until a port starts, both directions share one dummy table. */
 #define COMPAT_PORT_IS_STARTED(port) \
 	(rte_eth_fp_ops[port].rxq.data != rte_eth_fp_ops[port].txq.data)

@@ -3,7 +3,6 @@
 #include "msg/core/sized.h"
 #include "msg/setup/setup.h"
 #include "rpc/link.h"
-#include "util/apart.h"
 
 #define DEFAULT_MAX_CALLS 1024
 #define DEFAULT_WINDOW 256
@@ -45,7 +44,6 @@ import_conf(const struct rdmsg_worker *w, struct rdmsg_rpc_conf *conf,
 static void
 rpc_free(struct rdmsg_rpc *rpc)
 {
-	queue_close_inbox(rpc);
 	free(rpc->rides);
 	free(rpc->by_conn);
 	free(rpc->links.items);
@@ -69,13 +67,15 @@ open_parts(struct rdmsg_rpc *rpc)
 	list_init(&rpc->completed);
 	list_init(&rpc->returning);
 	list_init(&rpc->eventful);
+	list_init(&rpc->queues);
+	queue_wake_on(rpc, -1);
 	for (unsigned int i = 0; i < NAME_BUCKETS; i++)
 		list_init(&rpc->names[i]);
 	rpc->drained_ns = engine_now_ns(rpc->w->engine);
 	wheel_init(&rpc->deadlines, rpc->drained_ns);
 	wheel_init(&rpc->redials, rpc->drained_ns);
-	return queue_open_inbox(rpc) == 0 && rpc->peers.items != NULL && rpc->links.items != NULL &&
-	       rpc->by_conn != NULL && rpc->rides != NULL;
+	return rpc->peers.items != NULL && rpc->links.items != NULL && rpc->by_conn != NULL &&
+	       rpc->rides != NULL;
 }
 
 struct rdmsg_rpc *
@@ -109,7 +109,7 @@ rdmsg_rpc_destroy(struct rdmsg_rpc *rpc)
 
 	if (rpc == NULL)
 		return 0;
-	if (queue_any_exists(rpc))
+	if (__atomic_load_n(&rpc->inbox.queue_count, __ATOMIC_ACQUIRE) > 0)
 		return rdmsg_fail(EBUSY, "The calls still have queues: destroy those first.");
 	/* The worker's lcore may have ended without giving it up. */
 	owner = __atomic_exchange_n(&rpc->w->owner, NULL, __ATOMIC_ACQUIRE);

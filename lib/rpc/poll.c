@@ -197,7 +197,7 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 		peer_redial_due(rpc);
 	if (unlikely(!list_is_empty(&rpc->deadlines.due)))
 		call_expire_due(rpc);
-	if (compat_ring_has_entries(rpc->submitted))
+	if (queue_any_waits(rpc))
 		queue_take_in(rpc);
 	if (!list_is_empty(&rpc->busy))
 		take_turns(rpc);
@@ -236,7 +236,8 @@ rdmsg_rpc_arm(struct rdmsg_rpc *rpc)
 	if (rc != 0)
 		return rc;
 	rpc->armed = true;
-	if (queue_wake_on(rpc, w->sleeper->wake_fd))
+	queue_wake_on(rpc, w->sleeper->wake_fd);
+	if (queue_any_waits(rpc))
 		return fail_busy();
 	/* A message would end the sleep, so none waits through it. */
 	rpc->drained_ns = w->ctx.now_ns + w->sleep_ns;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Other threads' calls. They all reach the worker through one ring, as do their cancels, and each
- * queue has a ring for the way back. Room for both is set aside with the queue, so neither fills.
+ * Other threads' calls. Each queue has a ring to the worker, for calls and cancels, and one back.
+ * Both have room for all that can be outstanding. No thread ever waits for another: a queue that
+ * gets its first entry is pushed on a stack, which the worker takes whole.
  */
 #include <poll.h>
 #include <sched.h>
@@ -11,11 +12,12 @@
 #include <rte_errno.h>
 #include <rte_ring.h>
 
+#include "dpdk_compat.h"
 #include "rpc/rpc.h"
-#include "util/apart.h"
 
 #define CANCEL_BIT 1 /* in a pointer to a call */
-#define TAKEN_PER_POLL 32
+#define TAKEN_PER_POLL 32u
+#define MAX_SIZE (1u << 20)
 
 /* Whichever of these comes second decides who hands the call back. */
 enum race {
@@ -23,38 +25,22 @@ enum race {
 	CALL_OVER = 1 << 1,
 };
 
-/* The eventfd of a ring's reader while that may be asleep, and otherwise -1. */
-struct bell {
-	int fd;
-} __rte_aligned(RDMSG_APART);
-
-struct inbox {
-	struct bell bell;
-	const struct rdmsg *engine;
-	struct rte_ring *ring;
-	uint32_t reserved; /* the sizes of the queues */
-};
-
 struct rdmsg_rpc_queue {
 	struct bell bell;
 	struct inbox *inbox;
-	struct rte_ring *ring;
+	const struct rdmsg *engine;
+	struct rte_ring *submitted;
+	struct rte_ring *completed;
 	uint32_t size;
 	int fd;
+	uint32_t outstanding;
+
+	/* While it has entries, their calls are outstanding, so it cannot be destroyed. */
+	uint32_t entries __rte_aligned(RDMSG_APART); /* that the worker has yet to take */
+	struct rdmsg_rpc_queue *below; /* on the stack */
+	struct list node;
 	bool is_being_filled; /* by the worker */
-	uint32_t outstanding __rte_aligned(RDMSG_APART);
 };
-
-static struct rte_ring *
-ring_create(uint32_t capacity, unsigned int flags)
-{
-	struct rte_ring *ring =
-		rdmsg_malloc_apart(rte_ring_get_memsize(rte_align32pow2(capacity + 1)));
-
-	if (ring != NULL)
-		rte_ring_init(ring, "rdmsg_rpc", capacity, flags | RING_F_SC_DEQ | RING_F_EXACT_SZ);
-	return ring;
-}
 
 /* These two exchange the same word, so either the writer finds the fd or the reader the entry. */
 static void
@@ -66,43 +52,18 @@ bell_ring(struct bell *bell)
 		eventfd_write(fd, 1);
 }
 
-static bool
-bell_set(struct bell *bell, int fd, const struct rte_ring *ring)
+static void
+bell_set(struct bell *bell, int fd)
 {
 	__atomic_exchange_n(&bell->fd, fd, __ATOMIC_ACQ_REL);
-	return compat_ring_has_entries(ring);
 }
 
 /* The worker's side. */
 
-int
-queue_open_inbox(struct rdmsg_rpc *rpc)
-{
-	rpc->inbox = rdmsg_calloc_apart(1, sizeof(*rpc->inbox));
-	rpc->submitted = ring_create(2 * RDMSG_RPC_QUEUED_MAX, COMPAT_RING_F_PREEMPTIBLE_ENQ);
-	if (rpc->inbox == NULL || rpc->submitted == NULL)
-		return -ENOMEM;
-	*rpc->inbox = (struct inbox){{-1}, rpc->w->engine, rpc->submitted};
-	return 0;
-}
-
-bool
-queue_any_exists(const struct rdmsg_rpc *rpc)
-{
-	return __atomic_load_n(&rpc->inbox->reserved, __ATOMIC_ACQUIRE) > 0;
-}
-
 void
-queue_close_inbox(struct rdmsg_rpc *rpc)
-{
-	free(rpc->submitted);
-	free(rpc->inbox);
-}
-
-bool
 queue_wake_on(struct rdmsg_rpc *rpc, int fd)
 {
-	return bell_set(&rpc->inbox->bell, fd, rpc->submitted);
+	bell_set(&rpc->inbox.bell, fd);
 }
 
 static void
@@ -117,23 +78,45 @@ take_cancel(struct rdmsg_rpc *rpc, struct rdmsg_call *call)
 		list_append(&rpc->returning, &own->node);
 }
 
+static void
+take_entry(struct rdmsg_rpc *rpc, void *entry)
+{
+	int rc;
+
+	if ((uintptr_t)entry & CANCEL_BIT) {
+		take_cancel(rpc, RTE_PTR_SUB(entry, CANCEL_BIT));
+		return;
+	}
+	rc = submit_queued(rpc, entry);
+	if (rc != 0)
+		call_refuse(rpc, entry, -rc);
+}
+
 void
 queue_take_in(struct rdmsg_rpc *rpc)
 {
+	struct rdmsg_rpc_queue *queue =
+		__atomic_exchange_n(&rpc->inbox.top, NULL, __ATOMIC_ACQUIRE);
 	void *entries[TAKEN_PER_POLL];
-	unsigned int n = rte_ring_sc_dequeue_burst(rpc->submitted, entries, TAKEN_PER_POLL, NULL);
+	unsigned int n = 0;
 
-	for (unsigned int i = 0; i < n; i++) {
-		int rc;
+	for (; queue != NULL; queue = queue->below)
+		list_append(&rpc->queues, &queue->node);
+	while (n < TAKEN_PER_POLL && !list_is_empty(&rpc->queues)) {
+		uint32_t count;
 
-		if ((uintptr_t)entries[i] & CANCEL_BIT) {
-			take_cancel(rpc, RTE_PTR_SUB(entries[i], CANCEL_BIT));
-			continue;
-		}
-		rc = submit_queued(rpc, entries[i]);
-		if (rc != 0)
-			call_refuse(rpc, entries[i], -rc);
+		queue = LIST_FRONT(&rpc->queues, struct rdmsg_rpc_queue, node);
+		count = __atomic_load_n(&queue->entries, __ATOMIC_ACQUIRE);
+		count = rte_ring_sc_dequeue_burst(queue->submitted, entries + n,
+						  RTE_MIN(count, TAKEN_PER_POLL - n), NULL);
+		n += count;
+		list_remove(&queue->node);
+		/* At 0 it is its thread's to push again. */
+		if (__atomic_sub_fetch(&queue->entries, count, __ATOMIC_ACQ_REL) > 0)
+			list_append(&rpc->queues, &queue->node);
 	}
+	for (unsigned int i = 0; i < n; i++)
+		take_entry(rpc, entries[i]);
 }
 
 static void
@@ -164,33 +147,35 @@ queue_hand_back(struct rdmsg_rpc *rpc)
 			queue = own->queue;
 			__atomic_store_n(&queue->is_being_filled, true, __ATOMIC_RELAXED);
 		}
-		rte_ring_sp_enqueue(queue->ring, call);
+		rte_ring_sp_enqueue(queue->completed, call);
 	}
 	end_filling(queue);
 }
 
 /* The other threads' side. */
 
+static struct rte_ring *
+ring_create(uint32_t capacity)
+{
+	struct rte_ring *ring =
+		rdmsg_malloc_apart(rte_ring_get_memsize(rte_align32pow2(capacity + 1)));
+
+	if (ring != NULL)
+		rte_ring_init(ring, "rdmsg_rpc", capacity,
+			      RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+	return ring;
+}
+
 static void
 queue_free(struct rdmsg_rpc_queue *queue)
 {
+	if (queue == NULL)
+		return;
 	if (queue->fd >= 0)
 		close(queue->fd);
-	free(queue->ring);
+	free(queue->submitted);
+	free(queue->completed);
 	free(queue);
-}
-
-static bool
-reserve(struct inbox *inbox, uint32_t size)
-{
-	uint32_t before = __atomic_load_n(&inbox->reserved, __ATOMIC_RELAXED);
-
-	do
-		if (before + size > RDMSG_RPC_QUEUED_MAX)
-			return false;
-	while (!__atomic_compare_exchange_n(&inbox->reserved, &before, before + size, true,
-					    __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
-	return true;
 }
 
 struct rdmsg_rpc_queue *
@@ -198,33 +183,30 @@ rdmsg_rpc_queue_create(struct rdmsg_rpc *rpc, uint32_t size)
 {
 	struct rdmsg_rpc_queue *queue;
 
-	if (size == 0 || size > RDMSG_RPC_QUEUED_MAX) {
-		rdmsg_error_set(EINVAL, "A queue cannot be for %u calls: give 1 to %d.", size,
-				RDMSG_RPC_QUEUED_MAX);
+	if (size == 0 || size > MAX_SIZE) {
+		rdmsg_error_set(EINVAL, "A queue cannot be for %u calls: give 1 to %u.", size,
+				MAX_SIZE);
 		return NULL;
 	}
-	queue = rdmsg_calloc_apart(1, sizeof(*queue));
-	if (queue == NULL) {
-		rdmsg_error_set(ENOMEM, "There is no memory for a queue: free some.");
-		return NULL;
-	}
-	*queue = (struct rdmsg_rpc_queue){{-1},
-					  rpc->inbox,
-					  ring_create(size, RING_F_SP_ENQ),
-					  size,
-					  eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-	if (queue->ring == NULL || queue->fd < 0)
+	queue = rdmsg_malloc_apart(sizeof(*queue));
+	if (queue != NULL)
+		*queue = (struct rdmsg_rpc_queue){.bell.fd = -1,
+						  .inbox = &rpc->inbox,
+						  .engine = rpc->w->engine,
+						  .submitted = ring_create(2 * size),
+						  .completed = ring_create(size),
+						  .size = size,
+						  .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+	if (queue == NULL || queue->submitted == NULL || queue->completed == NULL ||
+	    queue->fd < 0) {
 		rdmsg_error_set(errno,
 				"A queue cannot be made (%s): free memory, or raise ulimit -n.",
 				strerror(errno));
-	else if (!reserve(rpc->inbox, size))
-		rdmsg_error_set(ENOSPC,
-				"A worker's queues may be for %d calls in all: make them smaller.",
-				RDMSG_RPC_QUEUED_MAX);
-	else
-		return queue;
-	queue_free(queue);
-	return NULL;
+		queue_free(queue);
+		return NULL;
+	}
+	__atomic_fetch_add(&rpc->inbox.queue_count, 1, __ATOMIC_RELAXED);
+	return queue;
 }
 
 int
@@ -238,22 +220,30 @@ rdmsg_rpc_queue_destroy(struct rdmsg_rpc_queue *queue)
 	/* The worker rings after it has handed the last call back. */
 	while (__atomic_load_n(&queue->is_being_filled, __ATOMIC_ACQUIRE))
 		sched_yield();
-	__atomic_fetch_sub(&queue->inbox->reserved, queue->size, __ATOMIC_RELEASE);
+	__atomic_fetch_sub(&queue->inbox->queue_count, 1, __ATOMIC_RELEASE);
 	queue_free(queue);
 	return 0;
 }
 
 static void
-post(struct inbox *inbox, void *const *entries, unsigned int n)
+post(struct rdmsg_rpc_queue *queue, void *const *entries, unsigned int n)
 {
-	rte_ring_enqueue_bulk(inbox->ring, entries, n, NULL);
+	struct inbox *inbox = queue->inbox;
+
+	rte_ring_sp_enqueue_bulk(queue->submitted, entries, n, NULL);
+	if (__atomic_fetch_add(&queue->entries, n, __ATOMIC_ACQ_REL) > 0)
+		return;
+	queue->below = __atomic_load_n(&inbox->top, __ATOMIC_RELAXED);
+	while (!__atomic_compare_exchange_n(&inbox->top, &queue->below, queue, true,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		;
 	bell_ring(&inbox->bell);
 }
 
 uint16_t
 rdmsg_rpc_queue_submit(struct rdmsg_rpc_queue *queue, struct rdmsg_call *const *calls, uint16_t n)
 {
-	uint64_t now_ns = engine_now_ns(queue->inbox->engine);
+	uint64_t now_ns = engine_now_ns(queue->engine);
 	uint16_t i;
 
 	for (i = 0; i < n; i++, queue->outstanding++) {
@@ -276,7 +266,7 @@ rdmsg_rpc_queue_submit(struct rdmsg_rpc_queue *queue, struct rdmsg_call *const *
 		};
 	}
 	if (i > 0)
-		post(queue->inbox, (void *const *)calls, i);
+		post(queue, (void *const *)calls, i);
 	return i;
 }
 
@@ -292,7 +282,7 @@ rdmsg_rpc_queue_cancel(struct rdmsg_rpc_queue *queue, struct rdmsg_call *call)
 	if (own->self == call &&
 	    __atomic_compare_exchange_n(&own->race, &race, CANCEL_POSTED, false, __ATOMIC_RELAXED,
 					__ATOMIC_RELAXED))
-		post(queue->inbox, &(void *){RTE_PTR_ADD(call, CANCEL_BIT)}, 1);
+		post(queue, &(void *){RTE_PTR_ADD(call, CANCEL_BIT)}, 1);
 	else if (own->self != call || (race & CALL_OVER))
 		return rdmsg_fail(EALREADY, "The call is over already: take it back.");
 	return 0;
@@ -304,7 +294,8 @@ rdmsg_rpc_queue_arm(struct rdmsg_rpc_queue *queue)
 	eventfd_t count;
 
 	eventfd_read(queue->fd, &count);
-	if (bell_set(&queue->bell, queue->fd, queue->ring))
+	bell_set(&queue->bell, queue->fd);
+	if (compat_ring_has_entries(queue->completed))
 		return rdmsg_fail(EAGAIN, "A call has completed: take it back first.");
 	return queue->fd;
 }
@@ -315,7 +306,7 @@ await_completion(struct rdmsg_rpc_queue *queue, int timeout_ms)
 {
 	struct pollfd wanted = {.fd = queue->fd, .events = POLLIN};
 
-	while (!compat_ring_has_entries(queue->ring) && rdmsg_rpc_queue_arm(queue) >= 0 &&
+	while (!compat_ring_has_entries(queue->completed) && rdmsg_rpc_queue_arm(queue) >= 0 &&
 	       poll(&wanted, 1, timeout_ms) > 0)
 		;
 }
@@ -326,7 +317,7 @@ rdmsg_rpc_queue_take(struct rdmsg_rpc_queue *queue, struct rdmsg_call **calls, u
 {
 	if (timeout_ms != 0 && queue->outstanding > 0)
 		await_completion(queue, timeout_ms);
-	n = rte_ring_sc_dequeue_burst(queue->ring, (void **)calls, n, NULL);
+	n = rte_ring_sc_dequeue_burst(queue->completed, (void **)calls, n, NULL);
 	for (uint16_t i = 0; i < n; i++)
 		call_of(calls[i])->self = NULL;
 	queue->outstanding -= n;

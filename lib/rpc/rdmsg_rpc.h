@@ -305,8 +305,6 @@ RDMSG_API int rdmsg_rpc_wait(struct rdmsg_rpc *rpc, int timeout_ms);
 
 /* Queues. Any thread, EAL's or not, may make these calls; on one queue, one thread at a time. */
 
-#define RDMSG_RPC_QUEUED_MAX 16384 /**< The sizes of a worker's queues, together. */
-
 /** A thread's way to a worker, for up to `size` outstanding calls. */
 RDMSG_API struct rdmsg_rpc_queue *rdmsg_rpc_queue_create(struct rdmsg_rpc *rpc, uint32_t size);
 

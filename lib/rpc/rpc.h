@@ -11,9 +11,9 @@
 
 #include <rte_bitops.h>
 
-#include "dpdk_compat.h"
 #include "msg/core/worker.h"
 #include "rpc/wire.h"
+#include "util/apart.h"
 #include <rdmsg_rpc.h>
 
 #define STAGE 32 /* frames that go to the connection in one burst */
@@ -181,6 +181,18 @@ struct table {
 	uint32_t next; /* where the search for a free place starts */
 };
 
+/* The eventfd of a thread while that may be asleep, and otherwise -1. */
+struct bell {
+	int fd;
+} __rte_aligned(RDMSG_APART);
+
+/* queue.c: what other threads write. */
+struct inbox {
+	struct bell bell;
+	struct rdmsg_rpc_queue *top;
+	uint32_t queue_count;
+};
+
 struct rdmsg_rpc {
 	struct rdmsg_worker *w;
 	struct rdmsg_rpc_conf conf;
@@ -200,17 +212,17 @@ struct rdmsg_rpc {
 	struct list completed; /* calls */
 	struct list returning; /* the same, of queues */
 	struct list eventful; /* requests */
+	struct list queues; /* with entries to take */
 	union ride *rides;
 	union ride *free_rides;
 	uint32_t rides_used;
-	struct inbox *inbox;
-	struct rte_ring *submitted; /* the inbox's */
 
 	struct rdmsg_event engine_events[ENGINE_EVENTS];
 	struct wheel deadlines;
 	struct wheel redials;
 	struct list names[NAME_BUCKETS];
 	uint64_t methods[(UINT16_MAX + 1) / 64];
+	struct inbox inbox;
 };
 
 static inline struct call *
@@ -364,12 +376,16 @@ int submit_queued(struct rdmsg_rpc *rpc, struct rdmsg_call *call);
 int submit_fail_busy(void);
 
 /* queue.c */
-int queue_open_inbox(struct rdmsg_rpc *rpc);
-bool queue_any_exists(const struct rdmsg_rpc *rpc);
-void queue_close_inbox(struct rdmsg_rpc *rpc);
 void queue_take_in(struct rdmsg_rpc *rpc);
 void queue_hand_back(struct rdmsg_rpc *rpc);
-/* Has a submission write to this eventfd, or to none if it is -1. Returns whether one waits. */
-bool queue_wake_on(struct rdmsg_rpc *rpc, int fd);
+/* Has a submission write to this eventfd, or to none if it is -1. Look for any afterwards. */
+void queue_wake_on(struct rdmsg_rpc *rpc, int fd);
+
+static inline bool
+queue_any_waits(const struct rdmsg_rpc *rpc)
+{
+	return __atomic_load_n(&rpc->inbox.top, __ATOMIC_RELAXED) != NULL ||
+	       !list_is_empty(&rpc->queues);
+}
 
 #endif

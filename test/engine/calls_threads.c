@@ -174,7 +174,6 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 	ends_connect(NULL, NULL);
 	assert_not_made(rdmsg_rpc_queue_create(client.rpc, 0), EINVAL, "queue");
 	queue = rdmsg_rpc_queue_create(client.rpc, 1);
-	assert_not_made(rdmsg_rpc_queue_create(client.rpc, RDMSG_RPC_QUEUED_MAX), ENOSPC, "in all");
 	assert_int_equal(rdmsg_rpc_queue_take(queue, &done, 1, -1), 0);
 	worker_fd = rdmsg_worker_fd(client.node->worker);
 	await_ends(rdmsg_rpc_arm(client.rpc) == 0 && !is_readable(worker_fd));
