@@ -25,13 +25,16 @@ calls_draw_endpoint(struct test_node *node)
 	endpoint_open(node, conf);
 }
 
-/* None, one that rides, one at the edge of that, and one beyond the first bulk window. */
+/* None, one that rides, one at the edge of that, and one beyond the first bulk window.
+ * Each frame takes many steps, so short messages get short buffers. */
 static uint32_t
 draw_bulk_length(void)
 {
-	if (roll(100) == 0 && ledger.least_message > 1000)
-		return 140000 + roll(100000);
-	return roll(12) == 0 ? 4095 + roll(3) : roll(PICK(1, 1, 1, 30, 600, 600, 9000));
+	if (ledger.least_message < 1000)
+		return roll(PICK(1, 1, 30, 8 * ledger.least_message));
+	if (roll(400) == 0 && ledger.least_message != UINT32_MAX)
+		return 140000 + roll(20000);
+	return roll(20) == 0 ? 4095 + roll(3) : roll(PICK(1, 1, 1, 30, 30, 600, 600, 9000));
 }
 
 static struct call_plan
