@@ -36,9 +36,9 @@ struct callee {
 };
 
 static void
-reply_empty(struct end *end, rdmsg_request_t handle, enum status status)
+reply_empty(struct end *end, rdmsg_request_t handle)
 {
-	if (rdmsg_rpc_reply(end->rpc, handle, status, NULL) < 0)
+	if (rdmsg_rpc_reply(end->rpc, handle, 0, NULL) < 0)
 		calls_fail(end);
 }
 
@@ -65,9 +65,9 @@ release(struct request *request)
 }
 
 static void
-finish(struct end *end, struct request *request, enum status status)
+finish(struct end *end, struct request *request)
 {
-	reply_empty(end, request->handle, status);
+	reply_empty(end, request->handle);
 	release(request);
 }
 
@@ -83,7 +83,7 @@ move(struct end *end, struct request *request, bool pushes)
 
 	request->pushing = pushes;
 	if (rc == -ECANCELED || rc == -ETIMEDOUT)
-		finish(end, request, STATUS_GIVEN_UP);
+		finish(end, request);
 	else if (rc < 0)
 		calls_fail(end);
 }
@@ -119,7 +119,7 @@ on_moved(struct end *end, struct request *request, uint32_t error)
 	}
 	if (error == 0 && service == &end->callee->services[METHOD_BACKGROUND])
 		end->background_received++;
-	finish(end, request, error == 0 ? STATUS_DONE : STATUS_GIVEN_UP);
+	finish(end, request);
 }
 
 static __rte_noinline bool
@@ -153,7 +153,7 @@ on_event(struct end *end, const struct rdmsg_rpc_event *event)
 		if (link != NULL && event->method < BULK_METHODS)
 			on_bulk_request(end, event, link);
 		else
-			reply_empty(end, event->request, STATUS_DONE);
+			reply_empty(end, event->request);
 		rte_pktmbuf_free(event->msg);
 		break;
 	case RDMSG_RPC_MOVED:

@@ -204,9 +204,7 @@ on_measured_end(struct end *end, struct call *call)
 
 	if (!call->cancelled)
 		canceller_note_end(&end->caller->canceller, &call->timer, life_cycles);
-	/* The server may notice a deadline before this end does. */
-	if (call->rpc.outcome != RDMSG_CALL_REPLIED ||
-	    (call->rpc.status == STATUS_GIVEN_UP && call->rpc.timeout_ns != 0)) {
+	if (call->rpc.outcome != RDMSG_CALL_REPLIED) {
 		on_ended_early(end, call);
 		return;
 	}

@@ -72,6 +72,8 @@ calls_dispatch(struct end *end, const struct rdmsg_rpc_event *event)
 			rte_pktmbuf_free(message);
 	} else if (event->type >= RDMSG_RPC_UP && event->type <= RDMSG_RPC_DOWN) {
 		dispatch_for_peer(end, event);
+	} else if (event->type == RDMSG_RPC_UNREACHABLE) {
+		end_fail_closed(end, calls_find_link(end, event->peer), event->engine);
 	} else {
 		rte_pktmbuf_free(message);
 		end_fail_protocol(end);

@@ -19,11 +19,6 @@ enum method {
 	METHOD_COUNT,
 };
 
-enum status {
-	STATUS_DONE,
-	STATUS_GIVEN_UP, /* the call was cancelled, or past its deadline */
-};
-
 #define BULK_METHODS (METHOD_BACKGROUND + 1)
 
 /* Added to a call's key, so that no two payloads are alike. */

@@ -337,22 +337,6 @@ begin_closing(struct client *client)
 	client->state = CLIENT_CLOSING;
 }
 
-/* A peer is dialled again and again, with no event, so its failure must be asked for. */
-static void
-check_peers(struct end *end)
-{
-	for (struct link *link = end->links + 1; link < end->links + end->link_count; link++) {
-		struct rdmsg_peer_info info = {.size = sizeof(info)};
-		struct rdmsg_event closed = {.type = RDMSG_EVENT_CLOSED};
-
-		if (link->peer == 0 || link->connected ||
-		    rdmsg_peer_query(end->rpc, link->peer, &info) < 0 || info.reason == 0)
-			continue;
-		closed.closed.reason = info.reason;
-		end_fail_closed(end, link, &closed);
-	}
-}
-
 static void
 tick_dialling(struct client *client, uint64_t now)
 {
@@ -360,8 +344,6 @@ tick_dialling(struct client *client, uint64_t now)
 	struct run *run = end->run;
 
 	if (end->links[0].connected) {
-		if (end->rpc != NULL)
-			check_peers(end);
 		dial_data_links(client);
 		if (background_dial(client) && client->dials_left == 0 &&
 		    client->dials_pending == 0) {

@@ -224,7 +224,7 @@ client_event(const struct rdmsg_rpc_event *event)
 	else if (event->type == RDMSG_RPC_QUIET || event->type == RDMSG_RPC_BACK)
 		printf("%s is %s\n", addresses[event->user],
 		       event->type == RDMSG_RPC_QUIET ? "quiet" : "back");
-	else if (event->type == RDMSG_RPC_DOWN)
+	else if (event->type == RDMSG_RPC_DOWN || event->type == RDMSG_RPC_UNREACHABLE)
 		printf("%s is down. %s\n", addresses[event->user],
 		       rdmsg_reason_text(event->engine->closed.reason));
 }

@@ -14,6 +14,7 @@
 void
 bulk_init(struct bulk *bulk)
 {
+	list_init(&bulk->lead);
 	list_init(&bulk->flows);
 	bulk->window = 2 * LEAST_WINDOW;
 	bulk->least_delay_ns = RDMSG_NEVER;
@@ -88,17 +89,37 @@ count_sent(struct bulk *bulk, uint32_t length, uint64_t now_ns)
 	return RPC_WANTS_ACK;
 }
 
+static bool
+has_flows(const struct bulk *bulk)
+{
+	return !list_is_empty(&bulk->lead) || !list_is_empty(&bulk->flows);
+}
+
+/* With equal turns alone, long flows would all end late, and under overload all miss a deadline. */
+static struct list *
+next_turn(struct bulk *bulk)
+{
+	if (list_is_empty(&bulk->lead)) {
+		struct list *node = bulk->flows.next;
+
+		list_remove(node);
+		list_append(&bulk->lead, node);
+	}
+	return bulk->was_lead && !list_is_empty(&bulk->flows) ? &bulk->flows : &bulk->lead;
+}
+
 struct flow *
 bulk_send(struct link *link, uint32_t *quota)
 {
 	const uint32_t header_length = frame_header_length(1);
 	struct worker_ctx *ctx = rpc_ctx(link->rpc);
 	struct bulk *bulk = &link->bulk;
-	struct flow *flow = LIST_FRONT(&bulk->flows, struct flow, node);
 	struct rte_mbuf *frame;
+	struct list *turn;
+	struct flow *flow;
 	uint32_t length;
 
-	if (list_is_empty(&bulk->flows) || !link_has_room(link))
+	if (!has_flows(bulk) || !link_has_room(link))
 		return NULL;
 	if (bulk->sent - bulk->acked >= bulk->window) {
 		bulk->was_full = true;
@@ -108,6 +129,8 @@ bulk_send(struct link *link, uint32_t *quota)
 		link_wake(link);
 		return NULL;
 	}
+	turn = next_turn(bulk);
+	flow = LIST_FRONT(turn, struct flow, node);
 	length = RTE_MIN(flow->left, (uint64_t)longest_frame(link) - header_length);
 	while ((frame = link_alloc(link, header_length + length)) == NULL) {
 		if (link_holds_frames(link) || header_length + length <= tx_pool_room(ctx))
@@ -124,7 +147,8 @@ bulk_send(struct link *link, uint32_t *quota)
 	flow_advance(flow, length);
 	list_remove(&flow->node);
 	if (flow->left > 0)
-		list_append(&bulk->flows, &flow->node);
+		list_append(turn, &flow->node);
+	bulk->was_lead = turn == &bulk->lead && flow->left > 0;
 	return flow;
 }
 
@@ -178,7 +202,7 @@ bulk_on_ack(struct link *link, struct rte_mbuf *frame)
 	bulk->acked = acked;
 	if (bulk->timed != 0 && acked >= bulk->timed)
 		adapt_window(bulk, rpc_ctx(link->rpc)->now_ns - bulk->timed_ns);
-	if (!list_is_empty(&bulk->flows))
+	if (has_flows(bulk))
 		link_wake(link);
 	return NULL;
 }

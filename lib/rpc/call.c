@@ -110,11 +110,28 @@ call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 	give_error(rpc, call, error, 0);
 }
 
+/* A tick is far longer than a call may be given. */
+static void
+arm_deadline(struct rdmsg_rpc *rpc, struct call *own)
+{
+	if (own->deadline_ns >> TICK_SHIFT > rpc->deadlines.tick) {
+		wheel_arm_for(&rpc->deadlines, &own->timer, own->deadline_ns);
+		return;
+	}
+	wheel_cancel(&own->timer);
+	list_append(&rpc->soon, &own->timer.link);
+	rpc->soonest_ns = RTE_MIN(rpc->soonest_ns, own->deadline_ns);
+}
+
 void
 call_expire_due(struct rdmsg_rpc *rpc)
 {
 	struct wheel *wheel = &rpc->deadlines;
 
+	if (list_is_empty(&wheel->due)) {
+		list_splice(&wheel->due, &rpc->soon);
+		rpc->soonest_ns = NO_DEADLINE;
+	}
 	for (unsigned int i = 0; i < EXPIRIES_PER_POLL && !list_is_empty(&wheel->due); i++) {
 		struct rdmsg_call *call = CALL_AT(wheel->due.next, timer.link);
 		struct call *own = call_of(call);
@@ -122,7 +139,7 @@ call_expire_due(struct rdmsg_rpc *rpc)
 		if (rpc_ctx(rpc)->now_ns >= own->deadline_ns)
 			call_fail(rpc, call, ETIMEDOUT, 0);
 		else
-			wheel_arm_for(wheel, &own->timer, own->deadline_ns);
+			arm_deadline(rpc, own);
 	}
 }
 
@@ -235,7 +252,7 @@ call_begin(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, ui
 	peer->calls++;
 	COUNT(rpc_ctx(rpc), calls, 1);
 	if (own->deadline_ns != NO_DEADLINE)
-		wheel_arm_for(&rpc->deadlines, &own->timer, own->deadline_ns);
+		arm_deadline(rpc, own);
 	if (unlikely(peer->link == NULL || !list_is_empty(&peer->backlog)) ||
 	    !try_to_send(peer->link, call, now_ns))
 		list_append(&peer->backlog, &own->node);
@@ -306,7 +323,7 @@ name_stray_reply(const struct link *link, struct rpc_header header)
 {
 	uint32_t index = rte_le_to_cpu_16(header.slot);
 
-	if (header.flags > RPC_CLOSING)
+	if (header.flags >= RPC_VERDICTS)
 		return "a reply with an unknown verdict";
 	return index < link->slots_used && (uint16_t)(link->slots[index].serial - 1) ==
 						   rte_le_to_cpu_16(header.serial)
@@ -317,10 +334,10 @@ name_stray_reply(const struct link *link, struct rpc_header header)
 static __rte_noinline void
 take_verdict(struct rdmsg_rpc *rpc, struct rdmsg_call *call, enum rpc_verdict verdict)
 {
-	call->may_have_run = verdict == RPC_ABANDONED;
+	call->may_have_run = verdict == RPC_ABANDONED || verdict == RPC_LATE;
 	if (verdict == RPC_UNKNOWN_METHOD)
 		give_error(rpc, call, ENOSYS, 0);
-	else if (verdict == RPC_EXPIRED)
+	else if (verdict == RPC_EXPIRED || verdict == RPC_LATE)
 		give_error(rpc, call, ETIMEDOUT, 0);
 	else
 		give_error(rpc, call, ECONNABORTED, RDMSG_REASON_FINISHED);
@@ -333,7 +350,7 @@ call_on_reply(struct link *link, struct rpc_header header, struct rte_mbuf *fram
 	struct slot *slot = find_slot(link, header);
 	struct rdmsg_call *call;
 
-	if (unlikely(slot == NULL || header.flags > RPC_CLOSING))
+	if (unlikely(slot == NULL || header.flags >= RPC_VERDICTS))
 		return name_stray_reply(link, header);
 	call = slot->call;
 	fence(slot);

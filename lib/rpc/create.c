@@ -68,6 +68,8 @@ open_parts(struct rdmsg_rpc *rpc)
 	list_init(&rpc->returning);
 	list_init(&rpc->eventful);
 	list_init(&rpc->queues);
+	list_init(&rpc->soon);
+	rpc->soonest_ns = NO_DEADLINE;
 	queue_wake_on(rpc, -1);
 	for (unsigned int i = 0; i < NAME_BUCKETS; i++)
 		list_init(&rpc->names[i]);

@@ -303,14 +303,16 @@ on_connected(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engin
 	link->clock_seen_ns = peer->since_ns = rpc_ctx(rpc)->now_ns;
 	link->clock_offset_ns = link->clock_seen_ns - rte_le_to_cpu_64(terms.clock_ns);
 	peer->link = link;
+	peer->told_reason = 0;
+	rpc->has_new_peer = true;
 	link_wake(link);
 	engine->peer.length -= sizeof(terms);
 	memmove(engine->peer.data, engine->peer.data + sizeof(terms), engine->peer.length);
 	return true;
 }
 
-/* Returns whether it was up. */
-static bool
+/* Returns the type of the event to report, or 0. */
+static unsigned int
 on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
 {
 	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
@@ -322,7 +324,7 @@ on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
 	if (!is_named(peer) || peer->forgotten) {
 		fail_backlog(rpc, peer, ECONNABORTED, false);
 		release(rpc, peer);
-		return was_up;
+		return was_up ? RDMSG_RPC_DOWN : 0;
 	}
 	/* A peer that accepts and closes at once is not dialled ever faster. */
 	if (was_up && now_ns - peer->since_ns >= peer->backoff_ns)
@@ -330,7 +332,12 @@ on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
 	if (was_up)
 		peer->since_ns = now_ns;
 	redial_later(rpc, peer);
-	return was_up;
+	if (was_up)
+		return RDMSG_RPC_DOWN;
+	if (reason == peer->told_reason)
+		return 0;
+	peer->told_reason = reason;
+	return RDMSG_RPC_UNREACHABLE;
 }
 
 static bool
@@ -368,7 +375,7 @@ follow(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
 		rdmsg_finish(rpc->w, peer->conn);
 		return 0;
 	case RDMSG_EVENT_CLOSED:
-		return on_closed(rpc, peer, engine->closed.reason) ? RDMSG_RPC_DOWN : 0;
+		return on_closed(rpc, peer, engine->closed.reason);
 	default:
 		return 0;
 	}

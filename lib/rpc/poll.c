@@ -195,7 +195,8 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 		tick(rpc);
 	if (unlikely(!list_is_empty(&rpc->redials.due)))
 		peer_redial_due(rpc);
-	if (unlikely(!list_is_empty(&rpc->deadlines.due)))
+	if (unlikely(!list_is_empty(&rpc->deadlines.due) ||
+		     rpc_ctx(rpc)->now_ns >= rpc->soonest_ns))
 		call_expire_due(rpc);
 	if (queue_any_waits(rpc))
 		queue_take_in(rpc);
@@ -204,7 +205,10 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 	/* Half of the room is left for input, and a single place goes to each in turn. */
 	if (has_reports(rpc))
 		n += report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
-	if (likely(n < max_events))
+	/* A new peer's requests wait until the application has given it its user context. */
+	if (unlikely(rpc->has_new_peer))
+		rpc->has_new_peer = false;
+	else if (likely(n < max_events))
 		n += take_input(rpc, events + n, max_events - n);
 	if (unlikely(n == 0 && has_reports(rpc)))
 		n = report(rpc, events, max_events);
@@ -232,7 +236,9 @@ rdmsg_rpc_arm(struct rdmsg_rpc *rpc)
 	    !list_is_empty(&rpc->deadlines.due) || !list_is_empty(&rpc->redials.due))
 		return fail_busy();
 	wake_ns = RTE_MIN(wheel_next_ns(&rpc->deadlines), wheel_next_ns(&rpc->redials));
-	rc = sleeper_arm(w, list_is_empty(&rpc->starved) ? wake_ns : w->next_tick_ns);
+	if (!list_is_empty(&rpc->starved))
+		wake_ns = w->next_tick_ns;
+	rc = sleeper_arm(w, RTE_MIN(wake_ns, rpc->soonest_ns));
 	if (rc != 0)
 		return rc;
 	rpc->armed = true;

@@ -203,7 +203,8 @@ RDMSG_API int rdmsg_rpc_push(struct rdmsg_rpc *rpc, rdmsg_request_t request, uin
  *
  * @param left_ns If not NULL, gets the time to the deadline, or UINT64_MAX if there is none.
  * @return 0; -ETIMEDOUT past the deadline; -ECANCELED if the call was cancelled, or its connection
- * has ended; or -ENOENT or -EALREADY, as for a reply.
+ * has ended; or -ENOENT or -EALREADY, as for a reply. After either of the first two, no reply
+ * reaches the caller as one.
  */
 RDMSG_API int rdmsg_request_check(struct rdmsg_rpc *rpc, rdmsg_request_t request,
 				  uint64_t *left_ns);
@@ -267,6 +268,9 @@ enum rdmsg_rpc_event_type {
 	RDMSG_RPC_DOWN,
 	RDMSG_RPC_ENGINE, /**< `engine` is WORKER_FAILED, or an event of a plain connection. */
 	RDMSG_RPC_MESSAGE, /**< `msg` is from a plain connection. */
+	/** A dial has failed, for another `engine->closed.reason` than the last. It is tried again.
+	 */
+	RDMSG_RPC_UNREACHABLE,
 };
 
 /** 64 bytes, in every release. */

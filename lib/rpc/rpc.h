@@ -105,7 +105,8 @@ union ride {
 
 /* bulk.c. Counts of bytes, over all of a link's flows. */
 struct bulk {
-	struct list flows;
+	struct list lead; /* the one flow that gets every second frame */
+	struct list flows; /* the rest, which take turns */
 	uint64_t sent;
 	uint64_t asked; /* `sent`, as of the last that wanted an ACK */
 	uint64_t acked;
@@ -116,6 +117,7 @@ struct bulk {
 	uint64_t least_delay_ns;
 	bool was_full; /* the window, since then */
 	bool owes_ack;
+	bool was_lead; /* the last frame */
 };
 
 /* The calls of one connection, each way. It lasts until its last request has had its reply. */
@@ -163,6 +165,7 @@ struct peer {
 	rdmsg_conn_t conn; /* or 0 between dials */
 	bool forgotten; /* its handle is stale, and only its connection is left */
 	bool quiet;
+	uint16_t told_reason; /* of the last UNREACHABLE since it was up */
 	uint16_t reason;
 	uint64_t since_ns; /* when it came up, or else since when calls have waited for that */
 	uint64_t backoff_ns;
@@ -206,12 +209,15 @@ struct rdmsg_rpc {
 	uint64_t drained_ns; /* no message that waits now had come before */
 	uint32_t staged_mbufs; /* of all links */
 	bool armed;
+	bool has_new_peer; /* in this poll */
+	uint64_t soonest_ns; /* no deadline among `soon` is earlier */
 
 	struct list busy; /* links with something to send */
 	struct list starved; /* those that try again on the next tick, for want of mbufs */
 	struct list completed; /* calls */
 	struct list returning; /* the same, of queues */
 	struct list eventful; /* requests */
+	struct list soon; /* calls whose deadline is within this tick */
 	struct list queues; /* with entries to take */
 	union ride *rides;
 	union ride *free_rides;
@@ -252,11 +258,11 @@ deadline_after(uint64_t now_ns, uint64_t span_ns)
 	return now_ns + RTE_MIN(span_ns, RDMSG_NEVER);
 }
 
-/* A wheel spans a quarter of a second, so its owner looks at the time and arms it again. */
+/* For the tick of that time. A wheel spans a quarter of a second, so it may fire sooner. */
 static inline void
 wheel_arm_for(struct wheel *wheel, struct wheel_timer *timer, uint64_t at_ns)
 {
-	uint64_t tick = RTE_MAX(at_ns >> TICK_SHIFT, wheel->tick) + 1;
+	uint64_t tick = RTE_MAX(at_ns >> TICK_SHIFT, wheel->tick + 1);
 
 	wheel_cancel(timer);
 	wheel_arm(wheel, timer, RTE_MIN(tick - wheel->tick, (uint64_t)WHEEL_SLOTS - 1));

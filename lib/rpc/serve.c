@@ -100,7 +100,7 @@ rdmsg_rpc_reply(struct rdmsg_rpc *rpc, rdmsg_request_t request, uint16_t status,
 }
 
 static int
-check_wanted(const struct rdmsg_rpc *rpc, const struct request *request, uint64_t *left_ns)
+check_wanted(const struct rdmsg_rpc *rpc, struct request *request, uint64_t *left_ns)
 {
 	*left_ns = request->deadline_ns;
 	if (request->deadline_ns != NO_DEADLINE) {
@@ -108,8 +108,11 @@ check_wanted(const struct rdmsg_rpc *rpc, const struct request *request, uint64_
 
 		*left_ns -= RTE_MIN(now_ns, request->deadline_ns);
 	}
-	if (*left_ns == 0)
+	if (*left_ns == 0) {
+		/* The server may now leave its work undone, so its reply must not pass for one. */
+		request->header.flags = RPC_LATE;
 		return rdmsg_fail(ETIMEDOUT, "The call is past its deadline: just reply to it.");
+	}
 	if (request->cancelled)
 		return rdmsg_fail(ECANCELED,
 				  "Nobody waits for the call any more: just reply to it.");
@@ -146,8 +149,8 @@ rdmsg_request_set_user(struct rdmsg_rpc *rpc, rdmsg_request_t handle, uint64_t u
 }
 
 static int
-check_transfer(const struct rdmsg_rpc *rpc, const struct request *request, bool pulls,
-	       uint64_t offset, const struct rdmsg_iov *buffer)
+check_transfer(const struct rdmsg_rpc *rpc, struct request *request, bool pulls, uint64_t offset,
+	       const struct rdmsg_iov *buffer)
 {
 	uint64_t whole = pulls ? request->source_length : request->sink_length;
 

@@ -50,10 +50,12 @@ enum rpc_call_flag {
 enum rpc_verdict {
 	RPC_REPLIED,
 	RPC_ABANDONED, /* it was cancelled, or the server has disconnected */
-	/* With these it was not run. */
+	/* With these three it was not run. */
 	RPC_UNKNOWN_METHOD,
 	RPC_EXPIRED,
 	RPC_CLOSING,
+	RPC_LATE, /* the server has been told that the deadline had passed */
+	RPC_VERDICTS,
 };
 
 #endif

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Calls without bulk data: replies, errors, deadlines, cancels and peers. */
+#include <unistd.h>
+
 #include "engine/ends.h"
 #include "util/chain.h"
 
@@ -157,6 +159,63 @@ CASE(calls_end_at_their_deadline_and_the_server_sees_it)
 	ends_close();
 }
 
+/* As if the server's clock ran fast, so that it is the reply that ends the call. */
+CASE(calls_whose_server_gave_up_at_the_deadline_are_not_replied_to)
+{
+	struct rdmsg_call call = {.timeout_ns = 3600000 * MILLISECOND};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, NULL);
+	start(&client, &call);
+	request = end_take_request(&server);
+	end_expire_request(&server, request);
+	assert_fails(rdmsg_request_check(server.rpc, request, NULL), ETIMEDOUT, "deadline");
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, NULL), 0);
+	end_expect(&client, &call, ETIMEDOUT, true);
+	ends_close();
+}
+
+CASE(calls_end_in_the_first_poll_after_their_deadline)
+{
+	struct rdmsg_call call = {.timeout_ns = 1};
+	struct rdmsg_rpc_event events[2];
+
+	ends_open(NULL, NULL);
+	assert_int_equal(rdmsg_rpc_peer(client.rpc, server.address, &client.peer), 0);
+	for (unsigned int i = 0; i < 20; i++) {
+		start(&client, &call);
+		usleep(1);
+		assert_int_equal(rdmsg_rpc_poll(client.rpc, events, 2, RDMSG_POLL_NO_SLOW), 1);
+		assert_int_equal(call.outcome, RDMSG_CALL_TIMED_OUT);
+	}
+	ends_close();
+}
+
+CASE(calls_from_a_new_peer_carry_the_user_context_that_it_got_on_up)
+{
+	struct rdmsg_call call = {0};
+	struct rdmsg_rpc_event event;
+
+	ends_open(NULL, NULL);
+	assert_int_equal(rdmsg_rpc_peer(client.rpc, server.address, &client.peer), 0);
+	start(&client, &call);
+	/* The call is there before the server looks again, unless set-up needs that. */
+	while (!end_has(&server, RDMSG_RPC_UP)) {
+		ends_poll();
+		server.frozen = true;
+		if (end_has(&client, RDMSG_RPC_UP) && !end_has(&server, RDMSG_RPC_UP))
+			ends_linger();
+		server.frozen = false;
+	}
+	event = end_take(&server, RDMSG_RPC_UP);
+	assert_int_equal(rdmsg_peer_set_user(server.rpc, event.peer, 4), 0);
+	event = end_take(&server, RDMSG_RPC_REQUEST);
+	assert_int_equal(event.user, 4);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, event.request, 0, event.msg), 0);
+	end_expect(&client, &call, 0, true);
+	ends_close();
+}
+
 CASE(calls_wait_within_their_bound_and_are_unsent_until_there_is_room)
 {
 	struct rdmsg_call calls[4] = {0};
@@ -305,6 +364,9 @@ CASE(calls_and_plain_messages_refuse_each_other)
 	end_expect(&client, &call, EHOSTUNREACH, false);
 	assert_int_equal(call.reason, RDMSG_REASON_VERSION);
 	assert_false(end_has(&client, RDMSG_RPC_UP));
+	end_take(&client, RDMSG_RPC_UNREACHABLE);
+	await_ends(test_node_counter(client.node, "conns_failed") > 2);
+	assert_false(end_has(&client, RDMSG_RPC_UNREACHABLE));
 	ends_close();
 }
 

@@ -193,6 +193,35 @@ cancel_midway(bool pulls)
 CASE_CALL(calls_cancelled_in_a_pull_give_nothing_more_away, cancel_midway(true))
 CASE_CALL(calls_cancelled_in_a_push_take_nothing_more_in, cancel_midway(false))
 
+CASE(calls_with_long_pushes_do_not_all_end_last)
+{
+	static struct rdmsg_call calls[8];
+	const struct rdmsg_iov to = {NULL, sink, LENGTH};
+	rdmsg_request_t requests[RTE_DIM(calls)];
+
+	ends_connect(NULL, NULL);
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		struct rdmsg_rpc_event event;
+
+		calls[i] = (struct rdmsg_call){.sink = &to, .sink_count = 1};
+		event = start(&calls[i]);
+		rte_pktmbuf_free(event.msg);
+		requests[i] = event.request;
+	}
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		assert_int_equal(rdmsg_rpc_push(server.rpc, requests[i], 0, store, LENGTH, 0), 0);
+		assert_int_equal(rdmsg_rpc_reply(server.rpc, requests[i], 0, NULL), 0);
+	}
+	await_ends(end_has(&server, RDMSG_RPC_MOVED));
+	assert_in_range(test_node_counter(server.node, "bulk_tx_bytes"), 3 * LENGTH / 2,
+			3 * LENGTH);
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		rte_pktmbuf_free(end_take(&client, RDMSG_RPC_COMPLETED).call->reply);
+		end_expect_moved(&server, 0);
+	}
+	ends_close();
+}
+
 CASE(calls_in_flight_outnumber_max_regions)
 {
 	static struct rdmsg_call calls[200];

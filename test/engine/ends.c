@@ -2,6 +2,7 @@
 /* Ends of calls. Their nodes stay frozen, so that only these polls drive the workers. */
 #include "engine/ends.h"
 #include "kit/pool.h"
+#include "rpc/rpc.h"
 
 #define OWN_MBUFS 1023
 #define EVENTS_PER_POLL 16
@@ -154,6 +155,14 @@ void
 end_expect_moved(struct end *end, int error)
 {
 	assert_int_equal(end_take(end, RDMSG_RPC_MOVED).error, error);
+}
+
+void
+end_expire_request(struct end *end, rdmsg_request_t request)
+{
+	struct link *link = end->rpc->links.items[(request % REQUEST_MARK) >> REQUEST_LINK_SHIFT];
+
+	link->requests[request % RDMSG_RPC_WINDOW_MAX].deadline_ns = 1;
 }
 
 void

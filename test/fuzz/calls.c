@@ -129,7 +129,8 @@ on_event(const struct rdmsg_rpc_event *event)
 		CHECK(event->peer != app.bystander && app.links-- > 1);
 		break;
 	default:
-		CHECK(event->type == RDMSG_RPC_QUIET || event->type == RDMSG_RPC_BACK);
+		CHECK(event->type == RDMSG_RPC_QUIET || event->type == RDMSG_RPC_BACK ||
+		      event->type == RDMSG_RPC_UNREACHABLE);
 	}
 }
 

@@ -130,7 +130,9 @@ player_send(struct input *input, unsigned int kind)
 	unsigned int slot = input_choice(input, SLOTS), count = 0;
 	bool is_own = kind == RPC_CALL || kind == RPC_CANCEL || kind == RPC_PULLED;
 	uint64_t words[RPC_MAX_WORDS], payload = 0, serial;
-	uint8_t flags = input_choice(input, kind == RPC_CALL ? 8 : kind == RPC_REPLY ? 5 : 2);
+	uint8_t flags = input_choice(input, kind == RPC_CALL	? 8
+					    : kind == RPC_REPLY ? RPC_VERDICTS
+								: 2);
 
 	switch (kind) {
 	case RPC_CALL:

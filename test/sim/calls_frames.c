@@ -36,7 +36,7 @@ struct side {
 	struct rdmsg_event closed; /* likewise */
 	struct rpc_header heard; /* the last frame that the peer took */
 	rdmsg_peer_t peer;
-	unsigned int events[RDMSG_RPC_MESSAGE + 1], completions[UNUSED];
+	unsigned int events[RDMSG_RPC_UNREACHABLE + 1], completions[UNUSED];
 	unsigned int reason, moved_error;
 	rdmsg_request_t request; /* the latest */
 	struct rdmsg_call calls[UNUSED];
@@ -317,7 +317,7 @@ OFFENCE(reply_beyond_the_window, "a reply to no call", RPC_REPLY, UINT16_MAX)
 OFFENCE(reply_with_another_serial, "a reply to no call", RPC_REPLY, WITH_BULK, 1)
 OFFENCE(reply_before_its_call, "a reply to no call", RPC_REPLY, REPLIED, 1)
 OFFENCE(reply_twice, "a second reply to a call", RPC_REPLY, REPLIED)
-OFFENCE(reply_with_an_unknown_verdict, "an unknown verdict", RPC_REPLY, .flags = RPC_CLOSING + 1)
+OFFENCE(reply_with_an_unknown_verdict, "an unknown verdict", RPC_REPLY, .flags = RPC_VERDICTS)
 
 OFFENCE(pull_from_an_unused_slot, "a pull from no call", RPC_PULL, UNUSED, WORDS(0, 1))
 OFFENCE(pull_after_the_reply, "a pull from no call", RPC_PULL, REPLIED, WORDS(0, 1))

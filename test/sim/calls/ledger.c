@@ -118,7 +118,8 @@ on_down(struct test_peer *peer, unsigned int reason)
 static void
 on_peer_event(struct test_peer *peer, const struct rdmsg_rpc_event *event)
 {
-	assert_int_equal(peer->conn == 0, event->type == RDMSG_RPC_UP);
+	assert_int_equal(peer->conn == 0,
+			 event->type == RDMSG_RPC_UP || event->type == RDMSG_RPC_UNREACHABLE);
 	switch (event->type) {
 	case RDMSG_RPC_UP:
 		on_up(peer, event->engine->conn);
@@ -132,6 +133,9 @@ on_peer_event(struct test_peer *peer, const struct rdmsg_rpc_event *event)
 		assert_int_equal(peer->quiet, event->type == RDMSG_RPC_BACK);
 		peer->quiet = !peer->quiet;
 		++*(peer->quiet ? &peer->quiets : &peer->backs);
+		break;
+	case RDMSG_RPC_UNREACHABLE:
+		assert_true(peer->address[0] != '\0' && !peer->gone);
 		break;
 	default:
 		assert_int_equal(event->type, RDMSG_RPC_DOWN);
