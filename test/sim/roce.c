@@ -111,23 +111,7 @@ CASE(roce_asks_a_stalled_peer_seldom_and_harmlessly)
 	}
 }
 
-/* As when its Rx ring overflowed. The peer's next repeat is further off than the short timeout. */
-CASE(roce_worker_that_lost_all_frames_in_its_stall_goes_on)
-{
-	for (unsigned int phase_ms = 0; phase_ms < 600; phase_ms += 200) {
-		struct pair pair = connect_nodes(TWO_MINUTES, TWO_MINUTES ",timeout=100ms");
-
-		exchange(pair);
-		pair.b->node->frozen = true;
-		sim_port_set(pair.b->node->host, 0, false);
-		run_for_ms(3000 + phase_ms);
-		sim_port_set(pair.b->node->host, 0, true);
-		pair.b->node->frozen = false;
-		run_for_ms(200);
-		finish_both(pair);
-	}
-}
-
+/* Each peer's next repeat may be further off than the short timeout. */
 CASE(roce_worker_whose_rx_ring_overflowed_in_its_stall_goes_on)
 {
 	struct test_node *patient = add_node(.spec = TWO_MINUTES ",max_conns=200");
