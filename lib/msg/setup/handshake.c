@@ -13,7 +13,7 @@
 static uint8_t
 log2_ms(uint64_t ns)
 {
-	return rte_fls_u64(ns / RDMSG_MILLISECOND) - 1;
+	return rte_fls_u64(ns / RDMSG_MILLISECOND / 2);
 }
 
 /* The shortest quiet time that a peer keeps to if it is told only the timeout. */
