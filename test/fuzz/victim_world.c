@@ -89,7 +89,7 @@ world_open(struct input *input)
 
 	snprintf(spec, sizeof(spec),
 		 "%s,max_conns=2,max_regions=8,max_message=%u,rx_budget=8,window=8,tx_cap=16,"
-		 "timeout=3600s,resume=%s",
+		 "timeout=3600s,quiet=3600s,resume=%s",
 		 peer_driver(!(choice & 1)), MAX_LENGTH, choice & 2 ? "on" : "off");
 	memset(&world, 0, sizeof(world));
 	test_clock_reset();
