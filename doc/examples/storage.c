@@ -121,9 +121,8 @@ static struct op {
 	struct label label;
 	unsigned int method, length, audited, outstanding, replies;
 	struct rdmsg_call calls[SERVERS], *newest;
-	uint64_t newest_version;
 	struct rdmsg_iov iovs[SERVERS];
-	uint64_t buffers[SERVERS][LARGEST / 8]; /* a put's calls share the first */
+	uint64_t newest_version, buffers[SERVERS][LARGEST / 8]; /* a put uses only the first */
 } ops[OPS];
 
 static char **addresses;
@@ -225,7 +224,8 @@ client_event(const struct rdmsg_rpc_event *event)
 		printf("%s is %s\n", addresses[event->user],
 		       event->type == RDMSG_RPC_QUIET ? "quiet" : "back");
 	else if (event->type == RDMSG_RPC_DOWN || event->type == RDMSG_RPC_UNREACHABLE)
-		printf("%s is down. %s\n", addresses[event->user],
+		printf("%s is %s. %s\n", addresses[event->user],
+		       event->type == RDMSG_RPC_DOWN ? "down" : "unreachable",
 		       rdmsg_reason_text(event->engine->closed.reason));
 }
 

@@ -63,7 +63,10 @@ def test_storage_outlives_a_death_and_a_stall(sh, example):
         store.servers[2].send_signal(SIGCONT)
     for store in stores:
         assert "audited 128 objects: 0 gets were wrong" in store.client.exits(0).said
-        assert [store.reports(i) for i in range(3)] == [["down"], [], ["quiet", "back"]]
+        dead, healthy, stalled = map(store.reports, range(3))
+        # A dial that meets the dying process may fail for another reason than the later ones.
+        assert dead[0] == "down" and set(dead[1:]) == {"unreachable"}
+        assert healthy == [] and stalled == ["quiet", "back"]
         for server in store.servers[1:]:
             server.send_signal(SIGINT)
             server.exits(0)
