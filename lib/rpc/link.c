@@ -58,9 +58,26 @@ static uint32_t
 engine_reserve(const struct worker_ctx *ctx)
 {
 	const struct limits *limits = &ctx->limits;
+	uint32_t posted = ctx->counters.rx_posted;
+	uint32_t copies =
+		limits->copy_always ? pieces_of(limits->max_message, limits->buffer_size) : 0;
 
-	return (limits->copy_always ? pieces_of(limits->max_message, limits->buffer_size) : 0) + 1 +
-	       (ctx->tx_pool == ctx->rx.pool ? limits->max_fragments : 0);
+	if (ctx->tx_pool != ctx->rx.pool)
+		return copies + 1;
+	/* A device with queues may yet post all that was planned for it. */
+	if (posted > 0)
+		return limits->rx_pool_claim - RTE_MIN(posted, limits->rx_pool_claim);
+	return copies + 1 + limits->max_fragments;
+}
+
+/* What frames may take without a look at the pool. */
+static uint32_t
+sure_share(const struct worker_ctx *ctx)
+{
+	uint32_t unclaimed =
+		ctx->tx_pool->size - (ctx->tx_pool == ctx->rx.pool ? ctx->limits.rx_pool_claim : 0);
+
+	return RTE_MIN(pool_share(ctx), RTE_MAX(unclaimed, 1u));
 }
 
 /*
@@ -77,7 +94,7 @@ may_take(const struct link *link, uint32_t length)
 	uint64_t held = ctx->counters.tx_mbufs + link->rpc->staged_mbufs + mbufs;
 	bool holds_some = link_holds_frames(link);
 
-	if (likely(held <= pool_share(ctx) >> holds_some))
+	if (likely(held <= sure_share(ctx) >> holds_some))
 		return true;
 	reserve = RTE_MIN(engine_reserve(ctx), size);
 	spare = RTE_MAX(rte_mempool_avail_count(ctx->tx_pool), reserve) - reserve;

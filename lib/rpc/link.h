@@ -39,7 +39,7 @@ link_holds_frames(const struct link *link)
 	return link->c->tx.mbufs + link->staged > 0;
 }
 
-/* The mbufs of the tx_pool that frames may always take. */
+/* The most mbufs of the tx_pool that a bulk frame takes. */
 static inline uint32_t
 pool_share(const struct worker_ctx *ctx)
 {

@@ -47,6 +47,8 @@ pass_bulk(const char *driver)
 	struct test_peer *peer = connect_new_endpoints(test_format("%s," KEYS, driver));
 	const struct test_node *client = peer->endpoint->node, *server = server_of(peer);
 
+	/* The clock would leap while only acknowledgements move on tcp. */
+	world_set_stride(8 * RDMSG_MICROSECOND);
 	start_bulk(peer, BULK_CALLS);
 	while (bulk_received(client) < 12 * (uint64_t)MIB) {
 		struct test_call *call = call_start(peer, .request_length = 64, .reply_length = 64);

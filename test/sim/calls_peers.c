@@ -174,3 +174,26 @@ copy_twice_in_two_mbufs(const char *driver)
 }
 
 CALLS_CASE_ON(sim, calls_leave_the_engine_mbufs_to_copy_twice, copy_twice_in_two_mbufs, "sim_sge=1")
+
+/* Nearly all of the pool is planned for credits, and a frame of an eighth of it needs a grant. */
+static void
+share_a_pool_of_credits(const char *driver)
+{
+	const char *spec = test_format(
+		"%s,max_conns=6,max_message=3000,window=40,min_window=9,rx_budget=64,tx_cap=2",
+		driver);
+	struct endpoint *self = add_endpoint(.spec = spec, .data_room = RTE_PKTMBUF_HEADROOM + 64);
+
+	for (unsigned int i = 0; i < 3; i++)
+		connect_endpoints(self, self);
+	run_for_ms(5);
+	FOR_EACH_PEER(peer, self)
+		for (unsigned int i = 0; i < 10; i++)
+			call_start(peer, .request_length = 300, .reply_length = 300,
+				   .sink_length = 4000);
+	for (unsigned int i = 0; i < ledger.call_count; i++)
+		call_await(ledger.calls[i], 0);
+}
+
+CALLS_CASE_ON(sim, calls_leave_the_engine_mbufs_to_post, share_a_pool_of_credits,
+	      "srq=off,send_budget=1,send_queue=8")
