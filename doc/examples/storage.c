@@ -221,10 +221,10 @@ client_event(const struct rdmsg_rpc_event *event)
 	if (event->type == RDMSG_RPC_COMPLETED)
 		on_completed((struct op *)(uintptr_t)event->user, event->call);
 	else if (event->type == RDMSG_RPC_QUIET || event->type == RDMSG_RPC_BACK)
-		printf("%s is %s\n", addresses[event->user],
+		printf("%s is %s\n", event->address,
 		       event->type == RDMSG_RPC_QUIET ? "quiet" : "back");
 	else if (event->type == RDMSG_RPC_DOWN || event->type == RDMSG_RPC_UNREACHABLE)
-		printf("%s is %s. %s\n", addresses[event->user],
+		printf("%s is %s. %s\n", event->address,
 		       event->type == RDMSG_RPC_DOWN ? "down" : "unreachable",
 		       rdmsg_reason_text(event->engine->closed.reason));
 }
@@ -232,11 +232,6 @@ client_event(const struct rdmsg_rpc_event *event)
 static void
 start_client(void)
 {
-	rdmsg_peer_t peer;
-
-	for (unsigned int i = 0; i < SERVERS; i++)
-		check(rdmsg_rpc_peer(rpc, addresses[i], &peer) == 0 &&
-		      rdmsg_peer_set_user(rpc, peer, i) == 0);
 	last_version = (uint64_t)time(NULL) << 24; /* above those of an earlier client */
 	for (unsigned int i = 0; i < OPS; i++) {
 		choose_next(&ops[i]);

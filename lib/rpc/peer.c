@@ -390,6 +390,7 @@ peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine, struct rdmsg_rp
 	if (peer != NULL) {
 		event->peer = peer->handle;
 		event->user = peer->user;
+		event->address = is_named(peer) && !peer->forgotten ? peer->address : "";
 		event->type = follow(rpc, peer, engine);
 		return event->type != 0;
 	}

@@ -289,7 +289,8 @@ struct rdmsg_rpc_event {
 	struct rte_mbuf *msg; /**< REQUEST and MESSAGE. */
 	uint64_t source_length; /**< REQUEST: the bytes that can be pulled. */
 	uint64_t sink_length; /**< REQUEST: the bytes that can be pushed. */
-	uint64_t reserved;
+	/** With a peer's `engine`: its name, until rdmsg_rpc_disconnect(). Empty if it has none. */
+	const char *address;
 };
 
 /**

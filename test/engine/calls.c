@@ -286,7 +286,8 @@ CASE(calls_to_a_named_peer_outlast_its_connection_unless_they_were_sent)
 	assert_int_equal(rdmsg_abort(server.node->worker, info.conn), 0);
 	end_expect(&client, &sent, ECONNABORTED, true);
 	assert_int_equal(sent.reason, RDMSG_REASON_DISCONNECTED);
-	assert_int_equal(end_take(&client, RDMSG_RPC_DOWN).peer, client.peer);
+	assert_string_equal(end_take(&client, RDMSG_RPC_DOWN).address, server.address);
+	assert_string_equal(end_take(&server, RDMSG_RPC_DOWN).address, "");
 	assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
 	assert_fails(rdmsg_peer_query(server.rpc, server.peer, &info), ESTALE, "no such peer");
 
