@@ -128,7 +128,7 @@ call_expire_due(struct rdmsg_rpc *rpc)
 {
 	struct wheel *wheel = &rpc->deadlines;
 
-	if (list_is_empty(&wheel->due)) {
+	if (rpc_ctx(rpc)->now_ns >= rpc->soonest_ns) {
 		list_splice(&wheel->due, &rpc->soon);
 		rpc->soonest_ns = NO_DEADLINE;
 	}

@@ -30,6 +30,24 @@ stall_for_6_s(const char *driver)
 
 CALLS_CASE(calls_outlast_a_stall_of_6_s, stall_for_6_s)
 
+/* The poll finds the timer of the second due, though not its deadline. */
+static void
+poll_late(const char *driver)
+{
+	struct test_peer *peer = connect_new_endpoints(small(driver));
+	struct test_call *first;
+
+	server_of(peer)->frozen = true;
+	first = call_start(peer, .timeout_ns = RDMSG_MICROSECOND);
+	call_start(peer, .timeout_ns = 5 * RDMSG_MILLISECOND);
+	world_skip(5 * RDMSG_MILLISECOND - 1);
+	world_step();
+	assert_int_equal(first->call.error, ETIMEDOUT);
+}
+
+CALLS_CASE_ON(sim, calls_time_out_in_the_first_poll_after_their_deadline, poll_late,
+	      "sim_latency=5us")
+
 static void
 await_dial(const struct test_node *node)
 {
