@@ -45,7 +45,7 @@ void calls_dispatch(struct end *end, const struct rdmsg_rpc_event *event);
 /* Fails the run with the library's sentence. */
 void calls_fail(struct end *end);
 
-/* An event has no user context yet if it came in the same poll as its peer's UP. */
+/* The UP of a peer that has dialled has no user context yet. */
 static __rte_always_inline struct link *
 calls_event_link(struct end *end, const struct rdmsg_rpc_event *event)
 {

@@ -30,10 +30,29 @@ call_pin(const struct rdmsg_call *call, unsigned int stripe, bool pinned)
 }
 
 static inline struct rpc_header
-header_for(const struct link *link, const struct slot *slot, enum rpc_kind kind)
+header_for(const struct slot *slot, enum rpc_kind kind)
 {
-	return (struct rpc_header){kind, .slot = rte_cpu_to_le_16(slot - link->slots),
-				   .serial = rte_cpu_to_le_16(slot->serial)};
+	return (struct rpc_header){kind, .slot = rte_cpu_to_le_16(slot->id),
+				   .serial = rte_cpu_to_le_16(slot->id >> 16)};
+}
+
+static inline uint32_t
+id_in(struct rpc_header header)
+{
+	return rte_le_to_cpu_16(header.slot) | (uint32_t)rte_le_to_cpu_16(header.serial) << 16;
+}
+
+/* Sets what small.c has left unset. */
+static void
+widen(struct slot *slot)
+{
+	struct call *own;
+
+	if (slot->state != SLOT_SMALL)
+		return;
+	own = call_of(slot->call);
+	*own = (struct call){own->self, own->peer, slot, NULL, own->peer->handle, NO_DEADLINE};
+	slot->state = SLOT_TAKEN;
 }
 
 /* From here on, nothing leads to the call's buffers. */
@@ -86,6 +105,7 @@ call_fail(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error, unsigned in
 	struct call *own = call_of(call);
 
 	if (own->slot != NULL) {
+		widen(own->slot);
 		fence(own->slot);
 		list_append(&own->peer->link->cancels, &own->slot->cancel_node);
 		link_wake(own->peer->link);
@@ -95,18 +115,11 @@ call_fail(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error, unsigned in
 	give_error(rpc, call, error, reason);
 }
 
-static inline void
-clear_results(struct rdmsg_call *call)
-{
-	memset(&call->status, 0,
-	       offsetof(struct rdmsg_call, reserved) - offsetof(struct rdmsg_call, status));
-}
-
 void
 call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 {
 	COUNT(rpc_ctx(rpc), calls, 1);
-	clear_results(call);
+	call_clear_results(call);
 	give_error(rpc, call, error, 0);
 }
 
@@ -166,8 +179,8 @@ stage_with_source(struct link *link, struct rdmsg_call *call, struct rpc_header 
 }
 
 /* Returns 0, -EAGAIN, or the error with which the call ends. */
-static __rte_noinline int
-stage_in_full(struct link *link, struct rdmsg_call *call, struct rpc_header header, uint64_t now_ns)
+static int
+stage(struct link *link, struct rdmsg_call *call, struct rpc_header header, uint64_t now_ns)
 {
 	const struct call *own = call_of(call);
 	uint64_t words[RPC_MAX_WORDS], length = payload_length(call->request);
@@ -197,15 +210,17 @@ stage_in_full(struct link *link, struct rdmsg_call *call, struct rpc_header head
 }
 
 static inline struct slot *
-next_slot(const struct link *link)
+next_slot(struct link *link)
 {
-	if (likely(link->free_slots != NULL))
-		return link->free_slots;
-	return link->slots_used < link->slot_count ? &link->slots[link->slots_used] : NULL;
+	if (link->free_slots == NULL && link->slots_used < link->slot_count) {
+		link->free_slots = &link->slots[link->slots_used];
+		link->free_slots->id = link->slots_used++;
+	}
+	return link->free_slots;
 }
 
 /* Returns false if it must wait. It does while there is no path, so that it can still be unsent. */
-static __rte_always_inline bool
+static bool
 try_to_send(struct link *link, struct rdmsg_call *call, uint64_t now_ns)
 {
 	struct call *own = call_of(call);
@@ -215,22 +230,16 @@ try_to_send(struct link *link, struct rdmsg_call *call, uint64_t now_ns)
 
 	if (unlikely(slot == NULL || link->c->resume.interrupted || !link_has_room(link)))
 		return false;
-	header = header_for(link, slot, RPC_CALL);
+	header = header_for(slot, RPC_CALL);
 	header.code = rte_cpu_to_le_16(call->method);
-	if (likely(own->deadline_ns == NO_DEADLINE &&
-		   (own->source_length | own->sink_length) == 0 &&
-		   sizeof(header) + payload_length(call->request) <= link->max_message))
-		rc = link_send(link, header, NULL, 0, call->request) ? 0 : -EAGAIN;
-	else
-		rc = stage_in_full(link, call, header, now_ns);
+	rc = stage(link, call, header, now_ns);
 	if (unlikely(rc != 0)) {
 		if (rc != -EAGAIN)
 			call_fail(link->rpc, call, -rc, 0);
 		return rc != -EAGAIN;
 	}
-	link->slots_used += link->free_slots == NULL;
 	link->free_slots = slot->next_free;
-	slot->in_use = true;
+	slot->state = SLOT_TAKEN;
 	slot->call = call;
 	own->slot = slot;
 	list_remove(&own->node);
@@ -244,7 +253,7 @@ call_begin(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, ui
 {
 	struct call *own = call_of(call);
 
-	clear_results(call);
+	call_clear_results(call);
 	own->peer = peer;
 	own->peer_handle = peer->handle;
 	own->slot = NULL;
@@ -268,7 +277,7 @@ call_send_due(struct link *link)
 		struct slot *slot = LIST_FRONT(&link->cancels, struct slot, cancel_node);
 
 		if (!link_has_room(link) ||
-		    !link_send(link, header_for(link, slot, RPC_CANCEL), NULL, 0, NULL))
+		    !link_send(link, header_for(slot, RPC_CANCEL), NULL, 0, NULL))
 			return;
 		list_remove(&slot->cancel_node);
 	}
@@ -306,16 +315,16 @@ call_fail_staged(struct link *link, int error, unsigned int reason)
 	link_clear_stage(link);
 }
 
-static inline struct slot *
+static struct slot *
 find_slot(const struct link *link, struct rpc_header header)
 {
 	uint32_t index = rte_le_to_cpu_16(header.slot);
-	struct slot *slot = &link->slots[RTE_MIN(index, link->slot_count - 1)];
+	struct slot *slot = index < link->slots_used ? &link->slots[index] : NULL;
 
-	return likely(index < link->slots_used && slot->in_use &&
-		      slot->serial == rte_le_to_cpu_16(header.serial))
-		       ? slot
-		       : NULL;
+	if (slot == NULL || slot->state == SLOT_FREE || slot->id != id_in(header))
+		return NULL;
+	widen(slot);
+	return slot;
 }
 
 static __rte_noinline const char *
@@ -325,8 +334,7 @@ name_stray_reply(const struct link *link, struct rpc_header header)
 
 	if (header.flags >= RPC_VERDICTS)
 		return "a reply with an unknown verdict";
-	return index < link->slots_used && (uint16_t)(link->slots[index].serial - 1) ==
-						   rte_le_to_cpu_16(header.serial)
+	return index < link->slots_used && link->slots[index].id - id_in(header) == 1 << 16
 		       ? "a second reply to a call"
 		       : "a reply to no call";
 }
@@ -355,10 +363,7 @@ call_on_reply(struct link *link, struct rpc_header header, struct rte_mbuf *fram
 	call = slot->call;
 	fence(slot);
 	list_remove(&slot->cancel_node);
-	slot->in_use = false;
-	slot->serial++;
-	slot->next_free = link->free_slots;
-	link->free_slots = slot;
+	slot_free(slot, &link->free_slots);
 	if (unlikely(!list_is_empty(&link->peer->backlog)))
 		link_wake(link);
 	if (unlikely(call == NULL))
@@ -389,7 +394,7 @@ call_on_pull(struct link *link, struct rpc_header header, struct rte_mbuf *frame
 		return "a second pull from a call at once";
 	if (range[1] == 0 || !range_fits(range[0], range[1], call_of(slot->call)->source_length))
 		return "a pull from beyond a call's source";
-	slot->flow = (struct flow){.header = header_for(link, slot, RPC_PULLED),
+	slot->flow = (struct flow){.header = header_for(slot, RPC_PULLED),
 				   .pieces = slot->call->source,
 				   .at = range[0],
 				   .offset = range[0],

@@ -7,7 +7,8 @@ link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t m
 {
 	size_t requests_size = rpc->conf.window * sizeof(struct request);
 	/* Slots are taken from the front, so the pages behind are seldom touched. */
-	struct link *link = calloc(1, sizeof(*link) + requests_size + slots * sizeof(struct slot));
+	struct link *link = calloc(1, sizeof(*link) + RTE_CACHE_LINE_SIZE + requests_size +
+					      slots * sizeof(struct slot));
 	int index = link != NULL ? table_add(&rpc->links, link) : -1;
 
 	if (index < 0) {
@@ -21,7 +22,7 @@ link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t m
 	link->c = conn_by_handle(rpc->w, peer->conn);
 	link->index = index;
 	link->max_message = max_message;
-	link->requests = (struct request *)(link + 1);
+	link->requests = RTE_PTR_ALIGN((void *)(link + 1), RTE_CACHE_LINE_SIZE);
 	link->slots = RTE_PTR_ADD(link->requests, requests_size);
 	link->slot_count = slots;
 	list_init(&link->cancels);

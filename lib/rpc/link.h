@@ -61,6 +61,15 @@ link_has_room(struct link *link)
 	return likely(!link->blocked && link->c->tx.open);
 }
 
+/* For a burst, whose next frame is for this link. Either may be NULL. */
+static inline void
+link_switch(struct link **staging, struct link *link)
+{
+	if (*staging != NULL && (*staging != link || link->staged == STAGE))
+		link_flush(*staging);
+	*staging = link;
+}
+
 static inline uint32_t
 frame_header_length(unsigned int words)
 {

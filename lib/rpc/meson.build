@@ -12,5 +12,6 @@ library_sources += files(
     'queue.c',
     'request.c',
     'serve.c',
+    'small.c',
     'submit.c',
 )

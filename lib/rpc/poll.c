@@ -94,10 +94,18 @@ report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
 	return n;
 }
 
-static __rte_noinline const char *
-take_other_frame(struct link *link, struct rpc_header header, struct rte_mbuf *frame)
+static const char *
+dispatch(struct link *link, struct rte_mbuf *frame, struct rdmsg_rpc_event *event,
+	 struct rdmsg_call **replied)
 {
+	struct rpc_header header = {0};
+
+	frame_take(frame, &header, sizeof(header));
 	switch (header.kind) {
+	case RPC_CALL:
+		return request_on_call(link, header, frame, event);
+	case RPC_REPLY:
+		return call_on_reply(link, header, frame, replied);
 	case RPC_CANCEL:
 		return request_on_cancel(link, header);
 	case RPC_PULL:
@@ -124,26 +132,14 @@ break_link(struct link *link, const char *fault)
 }
 
 /* Takes the frame, and returns whether it wrote an event. */
-static inline bool
+static __rte_noinline bool
 take_frame(struct link *link, struct rte_mbuf *frame, struct rdmsg_rpc_event *event)
 {
-	struct rpc_header header = {0};
 	struct rdmsg_call *call = NULL;
 	const char *fault;
 
-	if (likely(frame->data_len >= sizeof(header))) {
-		memcpy(&header, rte_pktmbuf_mtod(frame, const void *), sizeof(header));
-		rte_pktmbuf_adj(frame, sizeof(header));
-	} else {
-		frame_take(frame, &header, sizeof(header));
-	}
 	event->type = 0;
-	if (header.kind == RPC_CALL)
-		fault = request_on_call(link, header, frame, event);
-	else if (header.kind == RPC_REPLY)
-		fault = call_on_reply(link, header, frame, &call);
-	else
-		fault = take_other_frame(link, header, frame);
+	fault = dispatch(link, frame, event, &call);
 	if (call != NULL && likely(call_of(call)->queue == NULL))
 		call_report(call, event);
 	else if (call != NULL)
@@ -155,6 +151,17 @@ take_frame(struct link *link, struct rte_mbuf *frame, struct rdmsg_rpc_event *ev
 	return event->type != 0;
 }
 
+static inline unsigned int
+take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
+	   struct rdmsg_rpc_event *events)
+{
+	if (unlikely(link->broken || link->closing || msgs[0]->data_len == 0))
+		return 0;
+	if (*rte_pktmbuf_mtod(msgs[0], const uint8_t *) == RPC_CALL)
+		return small_take_calls(link, msgs, n, events);
+	return small_take_replies(link, msgs, n, events);
+}
+
 /* A message gives at most one event. */
 static inline unsigned int
 take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
@@ -164,11 +171,18 @@ take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int r
 
 	if (count == 0)
 		rpc->drained_ns = rpc_ctx(rpc)->now_ns;
-	for (unsigned int i = 0; i < count; i++) {
+	for (unsigned int i = 0, taken; i < count; i += taken) {
 		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
+		struct link *link = peer != NULL ? peer->link : NULL;
 
-		if (likely(peer != NULL && peer->link != NULL && !peer->link->broken))
-			n += take_frame(peer->link, msgs[i], &events[n]);
+		taken = likely(link != NULL) ? take_small(link, msgs + i, count - i, events + n)
+					     : 0;
+		n += taken;
+		if (likely(taken > 0))
+			continue;
+		taken = 1;
+		if (link != NULL && !link->broken)
+			n += take_frame(link, msgs[i], &events[n]);
 		else if (peer == NULL && (rpc->conf.flags & RDMSG_RPC_PLAIN))
 			events[n++] = (struct rdmsg_rpc_event){RDMSG_RPC_MESSAGE, .msg = msgs[i]};
 		else

@@ -126,8 +126,8 @@ struct rdmsg_call {
 	struct rte_mbuf *reply; /**< The caller's to free. NULL unless it was replied to. */
 	uint64_t pushed; /**< Bytes that were written to the sink. */
 
-	uint64_t reserved[5];
 	uint64_t internal[16];
+	uint64_t reserved[5];
 };
 
 /**

@@ -250,7 +250,7 @@ read_options(struct link *link, struct request *request, uint8_t flags, struct r
 		return "a call that is cut short, or has unknown flags";
 	request->source_length = lengths[0];
 	request->sink_length = lengths[1];
-	if (flags & RPC_RIDES)
+	if ((flags & RPC_RIDES) && lengths[0] > 0)
 		take_ride(link->rpc, request, frame);
 	if (flags & RPC_TIMED) {
 		age_ns = age_of(link, time[0]);
@@ -267,7 +267,7 @@ judge(const struct link *link, const struct request *request, uint16_t method)
 
 	if (unlikely(link->closing))
 		return RPC_CLOSING;
-	if (unlikely(!(rpc->methods[method / 64] & RTE_BIT64(method % 64))))
+	if (unlikely(!rpc_serves(rpc, method)))
 		return RPC_UNKNOWN_METHOD;
 	return unlikely(request->deadline_ns <= rpc_ctx(rpc)->now_ns) ? RPC_EXPIRED : RPC_REPLIED;
 }
@@ -285,13 +285,10 @@ request_on_call(struct link *link, struct rpc_header header, struct rte_mbuf *fr
 	if (unlikely(slot >= rpc->conf.window || link->requests[slot].state != REQUEST_FREE))
 		return "a call beyond its window";
 	request = &link->requests[slot];
-	request->user = request->source_length = request->sink_length = 0;
-	request->deadline_ns = NO_DEADLINE;
-	request->cancelled = false;
+	request_reset(request, link);
 	fault = header.flags != 0 ? read_options(link, request, header.flags, frame) : NULL;
 	if (unlikely(fault != NULL))
 		return fault;
-	request->link = link;
 	request->header = (struct rpc_header){RPC_REPLY, judge(link, request, method),
 					      .slot = header.slot, .serial = header.serial};
 	link->request_count++;

@@ -28,6 +28,8 @@ struct __attribute__((may_alias)) call {
 	struct peer *peer; /* NULL once it has its outcome */
 	struct slot *slot; /* NULL until it is sent */
 	struct rdmsg_rpc_queue *queue;
+
+	/* These are unset while its slot is SLOT_SMALL. */
 	rdmsg_peer_t peer_handle;
 	uint64_t deadline_ns; /* or NO_DEADLINE */
 	uint64_t source_length;
@@ -50,12 +52,18 @@ struct flow {
 	uint64_t left;
 };
 
+enum slot_state {
+	SLOT_FREE,
+	SLOT_SMALL, /* by a call that small.c has sent, and that nothing has happened to */
+	SLOT_TAKEN,
+};
+
 /* A call of this end's on the wire. */
 struct slot {
 	struct rdmsg_call *call; /* NULL if it has completed before its REPLY */
 	struct slot *next_free;
-	uint16_t serial;
-	bool in_use;
+	uint32_t id; /* its index, and above that its serial */
+	uint8_t state;
 	struct list cancel_node;
 	struct flow flow; /* that the server is pulling */
 };
@@ -81,14 +89,14 @@ struct request {
 	uint64_t deadline_ns;
 	uint64_t source_length;
 	uint64_t sink_length;
-	union ride *ride; /* the source, if it came along */
+	struct link *link;
 	struct rpc_header header; /* of its REPLY */
 	uint8_t state;
 	uint8_t transfer;
 	bool cancelled;
 	bool owes_cancelled; /* the event */
 
-	struct link *link;
+	union ride *ride __rte_cache_aligned; /* the source, if it came along */
 	struct rte_mbuf *reply;
 	struct list due_node;
 	struct list event_node;
@@ -290,6 +298,37 @@ table_at(const struct table *table, uint32_t index)
 }
 
 static inline void
+call_clear_results(struct rdmsg_call *call)
+{
+	memset(&call->status, 0,
+	       offsetof(struct rdmsg_call, internal) - offsetof(struct rdmsg_call, status));
+}
+
+static inline void
+slot_free(struct slot *slot, struct slot **free_slots)
+{
+	slot->state = SLOT_FREE;
+	slot->id += 1 << 16;
+	slot->next_free = *free_slots;
+	*free_slots = slot;
+}
+
+static inline void
+request_reset(struct request *request, struct link *link)
+{
+	request->user = request->source_length = request->sink_length = 0;
+	request->deadline_ns = NO_DEADLINE;
+	request->link = link;
+	request->cancelled = false;
+}
+
+static inline bool
+rpc_serves(const struct rdmsg_rpc *rpc, uint16_t method)
+{
+	return rpc->methods[method / 64] & RTE_BIT64(method % 64);
+}
+
+static inline void
 flow_advance(struct flow *flow, uint32_t length)
 {
 	flow->at += length;
@@ -358,6 +397,15 @@ void request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
 #define REQUEST_LINK_SHIFT 12
 #define REQUEST_MARK (1u << 31)
 #define REQUEST_SERIAL_SHIFT 32
+
+/* small.c. Each returns how many of the first it has dealt with. A frame taken gives one event. */
+unsigned int small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned int n);
+unsigned int small_take_calls(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
+			      struct rdmsg_rpc_event *events);
+unsigned int small_send_replies(struct link *link, const struct rdmsg_reply *replies,
+				unsigned int n);
+unsigned int small_take_replies(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
+				struct rdmsg_rpc_event *events);
 
 /* peer.c. These two fail with a sentence. */
 int peer_find(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **found);

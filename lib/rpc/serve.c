@@ -62,27 +62,42 @@ check_reply(const struct link *link, const struct rte_mbuf *msg)
 	return 0;
 }
 
+static __rte_noinline int
+reply(struct request *request, const struct rdmsg_reply *given)
+{
+	int rc = check_reply(request->link, given->msg);
+
+	if (rc != 0)
+		return rc;
+	request->header.code = rte_cpu_to_le_16(given->status);
+	request_answer(request->link, request, given->msg);
+	return 0;
+}
+
 uint16_t
 rdmsg_rpc_reply_burst(struct rdmsg_rpc *rpc, const struct rdmsg_reply *replies, uint16_t n)
 {
 	struct link *staging = NULL;
 	int rc = rpc_check_owner(rpc);
-	uint16_t i;
+	unsigned int i = 0;
 
-	for (i = 0; i < n && likely(rc == 0); i++) {
+	while (i < n && likely(rc == 0)) {
 		struct request *request = lookup(rpc, replies[i].request);
+		unsigned int taken = 0;
 
-		rc = request != NULL ? check_reply(request->link, replies[i].msg)
-				     : fail_lookup(rpc, replies[i].request);
-		if (unlikely(request == NULL || rc != 0))
+		if (unlikely(request == NULL)) {
+			rc = fail_lookup(rpc, replies[i].request);
 			break;
-		/* A closed link has nothing to send, and may be freed below. */
-		if (request->link != staging && request->link->peer != NULL) {
-			link_flush(staging);
-			staging = request->link;
 		}
-		request->header.code = rte_cpu_to_le_16(replies[i].status);
-		request_answer(request->link, request, replies[i].msg);
+		/* A closed link has nothing to send, and may be freed below. */
+		link_switch(&staging, request->link->peer != NULL ? request->link : NULL);
+		if (likely(staging != NULL))
+			taken = small_send_replies(staging, replies + i, n - i);
+		if (taken == 0) {
+			rc = reply(request, &replies[i]);
+			taken = rc == 0;
+		}
+		i += taken;
 	}
 	link_flush(staging);
 	if (unlikely(rc != 0))
@@ -94,9 +109,9 @@ int
 rdmsg_rpc_reply(struct rdmsg_rpc *rpc, rdmsg_request_t request, uint16_t status,
 		struct rte_mbuf *msg)
 {
-	const struct rdmsg_reply reply = {request, msg, status};
+	const struct rdmsg_reply one = {request, msg, status};
 
-	return rdmsg_rpc_reply_burst(rpc, &reply, 1) == 1 ? 0 : -rte_errno;
+	return rdmsg_rpc_reply_burst(rpc, &one, 1) == 1 ? 0 : -rte_errno;
 }
 
 static int

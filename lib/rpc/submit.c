@@ -107,44 +107,52 @@ submit_fail_busy(void)
 	return rdmsg_fail(EBUSY, "The call is outstanding already: wait for its completion.");
 }
 
+static __rte_noinline int
+submit(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, uint64_t *now_ns)
+{
+	struct call *own = call_of(call);
+	int rc;
+
+	if (own->self == call)
+		return submit_fail_busy();
+	own->queue = NULL;
+	own->deadline_ns = NO_DEADLINE;
+	if (call->timeout_ns != 0) {
+		/* The last poll may be long ago. */
+		*now_ns = *now_ns != 0 ? *now_ns : engine_now_ns(rpc->w->engine);
+		own->deadline_ns = deadline_after(*now_ns, call->timeout_ns);
+	}
+	rc = start(rpc, peer, call, *now_ns);
+	if (rc == 0)
+		own->self = call;
+	return rc;
+}
+
 uint16_t
 rdmsg_rpc_call_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uint16_t n)
 {
-	struct peer *peer = NULL;
-	uint64_t now_ns = 0;
-	uint16_t i;
+	struct link *staging = NULL;
 	int rc = rpc_check_owner(rpc);
+	unsigned int i = 0;
+	uint64_t now_ns = 0;
 
-	for (i = 0; i < n && likely(rc == 0); i += rc == 0) {
-		struct rdmsg_call *call = calls[i];
-		struct call *own = call_of(call);
+	while (i < n && likely(rc == 0)) {
+		unsigned int taken = 0;
+		struct peer *peer;
 
-		if (unlikely(own->self == call)) {
-			rc = submit_fail_busy();
+		rc = find_peer(rpc, calls[i], &peer);
+		if (unlikely(rc != 0))
 			break;
+		link_switch(&staging, peer->link);
+		if (likely(staging != NULL))
+			taken = small_send_calls(peer, calls + i, n - i);
+		if (taken == 0) {
+			rc = submit(rpc, peer, calls[i], &now_ns);
+			taken = rc == 0;
 		}
-		if (peer == NULL || call->peer != peer->handle) {
-			struct peer *last = peer;
-
-			rc = find_peer(rpc, call, &peer);
-			if (unlikely(rc != 0))
-				break;
-			if (last != NULL && last != peer)
-				link_flush(last->link);
-		}
-		own->queue = NULL;
-		own->deadline_ns = NO_DEADLINE;
-		if (call->timeout_ns != 0) {
-			/* The last poll may be long ago. */
-			now_ns = now_ns != 0 ? now_ns : engine_now_ns(rpc->w->engine);
-			own->deadline_ns = deadline_after(now_ns, call->timeout_ns);
-		}
-		rc = start(rpc, peer, call, now_ns);
-		if (likely(rc == 0))
-			own->self = call;
+		i += taken;
 	}
-	if (peer != NULL)
-		link_flush(peer->link);
+	link_flush(staging);
 	if (unlikely(rc != 0))
 		rte_errno = -rc;
 	return i;

@@ -21,7 +21,12 @@ static __rte_always_inline void
 rdmsg_copy_short(uint8_t *to, const uint8_t *from, size_t length)
 {
 	if (unlikely(length > 64)) {
-		for (size_t at = 0; at < length - 64; at += 64)
+		memcpy(to, from, 64);
+		if (length <= 80) {
+			memcpy(to + length - 16, from + length - 16, 16);
+			return;
+		}
+		for (size_t at = 64; at < length - 64; at += 64)
 			memcpy(to + at, from + at, 64);
 		memcpy(to + length - 64, from + length - 64, 64);
 	} else if (likely(length >= 32)) {
