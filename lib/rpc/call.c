@@ -71,6 +71,7 @@ let_go(struct rdmsg_call *call)
 	if (unlikely(call->source_count + call->sink_count > 0))
 		call_pin(call, own->pin_stripe, false);
 	wheel_cancel(&own->timer);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no list yields a call twice */
 	own->peer->calls--;
 	own->peer = NULL;
 }
