@@ -70,6 +70,8 @@ cm_report_rejection(struct cm_id *id, const struct mad_message *rej, struct rdms
 			       event->peer);
 	case MAD_REASON_TIMEOUT:
 	case MAD_REASON_UNKNOWN_ID:
+		/* A rejection with no data would say that nobody listens. */
+		event->type = RDMSG_DEV_DISCONNECTED;
 		return explain(event, ECONNRESET, "%s gave up on the connection: dial again.",
 			       event->peer);
 	default:

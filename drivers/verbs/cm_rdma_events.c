@@ -10,6 +10,7 @@
 
 /* Reasons of an InfiniBand REJ. */
 #define REJECT_GAVE_UP 4
+#define REJECT_UNKNOWN_ID 6
 #define REJECT_NO_LISTENER 8
 #define REJECT_PATH_MTU 26
 #define REJECT_BY_CONSUMER 28
@@ -345,7 +346,7 @@ report_rejection(const struct acked_event *acked, struct rdmsg_dev_event *event)
 		cm_report_no_listener(
 			rdma_get_peer_addr(acked->id),
 			"with cm=rdma: start the listener, and give both ends the same cm=", event);
-	} else if (acked->status == REJECT_GAVE_UP) {
+	} else if (acked->status == REJECT_GAVE_UP || acked->status == REJECT_UNKNOWN_ID) {
 		event->type = RDMSG_DEV_DISCONNECTED;
 	} else if (acked->status == REJECT_PATH_MTU) {
 		/* The request carries the route's MTU, whatever mtu= says. */

@@ -138,3 +138,23 @@ CASE(roce_does_not_count_its_own_stall_against_retry_timeout)
 	world_freeze(pair.b->node, false);
 	finish_both(pair);
 }
+
+/* The REP and the DREQ are lost, so the dialler learns of the abort by repeating its REQ. */
+CASE(roce_listener_that_aborted_unheard_is_not_taken_for_absent)
+{
+	struct test_node *server = add_node(.spec = TWO_MINUTES);
+	struct test_node *client = add_node(.spec = TWO_MINUTES);
+	struct test_link *link, *request;
+
+	server->undecided = true;
+	link = dial(client, listen_on(server));
+	request = await_request(link);
+	sim_net_block(server->host, client->host);
+	assert_int_equal(test_link_accept(request, NULL, 0), 0);
+	run_for_ms(1);
+	test_link_abort(request);
+	await_closed(request, RDMSG_REASON_ABORTED);
+	run_for_ms(1);
+	sim_net_heal(server->host, 0);
+	await_closed(link, RDMSG_REASON_DISCONNECTED);
+}

@@ -138,7 +138,7 @@ CASE(a_dialler_that_gave_up_unheard_rejects_the_reply)
 	client.ops.cm_release(dialler);
 	pass(30 * SECOND);
 	answer(acceptor);
-	assert_ptr_equal(await(&server, RDMSG_DEV_REJECTED).id, acceptor);
+	assert_ptr_equal(await(&server, RDMSG_DEV_DISCONNECTED).id, acceptor);
 	/* Linux finds the connection by this GUID. */
 	assert_int_equal(client.latest[MAD_REJ].reason, MAD_REASON_TIMEOUT);
 	assert_int_equal(client.latest[MAD_REJ].guid, client.latest[MAD_REQ].guid);
