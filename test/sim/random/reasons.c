@@ -158,6 +158,13 @@ reasons_judge(const struct session *session)
 
 		total_add("runs", "ends_finished_after_a_resume",
 			  reason == RDMSG_REASON_FINISHED && link->resumes > 0);
+		/*
+		 * A request can be on the wire after its DONE, and the target then does refuse it.
+		 * That outranks an earlier disconnect, which it cannot tell from one that it
+		 * caused.
+		 */
+		if (reason == RDMSG_REASON_ACCESS_DENIED && session->may_refuse_late[side])
+			continue;
 		if (reason > RDMSG_REASON_FINISHED && !(close_reasons(session, side) >> reason & 1))
 			fail_unexplained(session, side, "closed", reason);
 	}

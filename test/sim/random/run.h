@@ -94,6 +94,7 @@ struct session {
 
 	bool may_find_peer_full;
 	unsigned int revoked_ops; /* that are not done */
+	bool may_refuse_late[2]; /* that end revoked the key of an operation that was broken off */
 	uint32_t allowed_reasons; /* by faults whose consequences may yet come */
 	bool was_faulted; /* any has ever been allowed */
 	uint64_t troubled_ns; /* when a fault was last in force */

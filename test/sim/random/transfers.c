@@ -33,7 +33,7 @@ struct transfer {
 	struct rdmsg_iov pieces[MAX_PIECES];
 	unsigned int piece_count;
 	struct rdmsg_key key;
-	bool writing, started, told, done, revoked;
+	bool writing, started, told, done, broken_off, revoked;
 	bool in_socket; /* its connection has closed, and the target may yet read it */
 };
 
@@ -178,6 +178,8 @@ revoke_key(struct transfer *t)
 		world_allow_on(t->target->node->host, "unexpected_flushes");
 		t->session->revoked_ops++;
 		sessions_step();
+	} else if (t->broken_off && transport < ON_SHM) {
+		t->session->may_refuse_late[t->target == t->session->ends[1]] = true;
 	}
 	dead = one_in(2) ? area_deregister(&t->remote)
 			 : succeeded(rdmsg_mem_revoke(t->remote.mem, &t->key), t->remote.node);
@@ -265,7 +267,8 @@ on_done(struct transfer *t, unsigned int status)
 {
 	SAY("transfer %td is done, with status %u", t - transfers, status);
 	t->done = true;
-	t->in_socket = transport == ON_TCP && status == ECONNABORTED;
+	t->broken_off = status == ECONNABORTED;
+	t->in_socket = transport == ON_TCP && t->broken_off;
 	t->session->revoked_ops -= t->revoked && !t->in_socket;
 	total_add("done", status == 0 ? "success" : strerrorname_np(status), 1);
 	if (status == 0) {
