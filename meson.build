@@ -31,7 +31,10 @@ library_objects = static_library('rdmsg_objects', library_sources,
 )
 librdmsg = shared_library('rdmsg',
     link_whole: library_objects,
-    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/version.map',
+    link_args: [
+        '-Wl,--version-script=' + meson.current_source_dir() / 'lib/version.map',
+        '-Wl,-Bsymbolic-functions', # calls and packet links use the public data path
+    ],
     link_depends: 'lib/version.map',
     dependencies: library_deps,
     version: meson.project_version(),

@@ -170,24 +170,19 @@ on_event(struct end *end, const struct rdmsg_rpc_event *event)
 	}
 }
 
+/* Returns how many there were mbufs for. Each has its request set, and its link beside it. */
 static __rte_always_inline unsigned int
-reply_burst(struct end *end, struct request_queue *unanswered)
+reply_burst(struct end *end, struct rdmsg_reply *replies, struct link *const *links, unsigned int n)
 {
-	struct rdmsg_reply replies[MAX_BURST];
-	struct request *request;
 	unsigned int count;
 
-	for (count = 0; count < end->burst && (request = STAILQ_FIRST(unanswered)) != NULL;
-	     count++) {
-		struct rte_mbuf *reply = calls_make_message(
-			end, link_payload_key(request->link, request->link->sent));
+	for (count = 0; count < n; count++) {
+		struct link *link = links[count];
 
-		if (unlikely(reply == NULL))
+		replies[count].msg = calls_make_message(end, link_payload_key(link, link->sent));
+		if (unlikely(replies[count].msg == NULL))
 			break;
-		request->link->sent++;
-		replies[count] = (struct rdmsg_reply){request->handle, reply};
-		STAILQ_REMOVE_HEAD(unanswered, entry);
-		release(request);
+		link->sent++;
 	}
 	for (unsigned int i = rdmsg_rpc_reply_burst(end->rpc, replies, count); i < count; i++) {
 		calls_fail(end);
@@ -196,16 +191,42 @@ reply_burst(struct end *end, struct request_queue *unanswered)
 	return count;
 }
 
+/* Those that found the pool empty keep their order, since their payloads follow from it. */
+static __rte_noinline unsigned int
+reply_later(struct end *end, const struct rdmsg_reply *replies, struct link *const *links,
+	    unsigned int n)
+{
+	struct request_queue *unanswered = &end->callee->unanswered;
+	struct request *request;
+	unsigned int sent = 0;
+
+	for (unsigned int i = 0; i < n; i++) {
+		request = hold(end, &end->callee->services[METHOD_BULK], replies[i].request,
+			       links[i]);
+		if (request != NULL)
+			STAILQ_INSERT_TAIL(unanswered, request, entry);
+	}
+	for (; sent < RX_BURST && (request = STAILQ_FIRST(unanswered)) != NULL; sent++) {
+		if (reply_burst(end, &(struct rdmsg_reply){request->handle}, &request->link, 1) ==
+		    0)
+			break;
+		STAILQ_REMOVE_HEAD(unanswered, entry);
+		release(request);
+	}
+	return sent;
+}
+
 static bool
 work(struct end *end)
 {
 	struct callee *callee = end->callee;
 	struct rdmsg_rpc_event events[RX_BURST];
+	struct rdmsg_reply replies[RX_BURST];
 	struct rte_mbuf *messages[RX_BURST];
+	struct link *links[RX_BURST];
 	unsigned int total = rdmsg_rpc_poll(end->rpc, events, RX_BURST, 0), count = 0, sent = 0;
 
 	for (const struct rdmsg_rpc_event *event = events; event < events + total; event++) {
-		struct request *request;
 		struct link *link;
 
 		if (event->type != RDMSG_RPC_REQUEST || event->method != METHOD_MESSAGE ||
@@ -214,15 +235,17 @@ work(struct end *end)
 			continue;
 		}
 		calls_check_message(end, event->msg, link_payload_key(link, link->checked++));
+		replies[count] = (struct rdmsg_reply){event->request};
+		links[count] = link;
 		messages[count++] = event->msg;
-		request = hold(end, &callee->services[METHOD_BULK], event->request, link);
-		if (likely(request != NULL))
-			STAILQ_INSERT_TAIL(&callee->unanswered, request, entry);
 	}
 	end->received += count;
-	for (unsigned int n = 1; n > 0 && sent < TX_PER_POLL && !STAILQ_EMPTY(&callee->unanswered);
+	for (unsigned int n = 1; n > 0 && sent < count && STAILQ_EMPTY(&callee->unanswered);
 	     sent += n)
-		n = reply_burst(end, &callee->unanswered);
+		n = reply_burst(end, replies + sent, links + sent,
+				RTE_MIN(end->burst, count - sent));
+	if (unlikely(sent < count || !STAILQ_EMPTY(&callee->unanswered)))
+		sent += reply_later(end, replies + sent, links + sent, count - sent);
 	end_free(end, messages, count);
 	for (unsigned int i = 0; i < BULK_METHODS; i++)
 		if (!STAILQ_EMPTY(&callee->services[i].passes))

@@ -10,7 +10,7 @@
 
 _Static_assert(sizeof(struct rdmsg_rpc_event) == 64, "an event's size is fixed for ever");
 
-static __rte_noinline unsigned int
+static unsigned int
 follow_engine(struct rdmsg_rpc *rpc, unsigned int count, struct rdmsg_rpc_event *events)
 {
 	unsigned int n = 0;
@@ -20,7 +20,7 @@ follow_engine(struct rdmsg_rpc *rpc, unsigned int count, struct rdmsg_rpc_event 
 	return n;
 }
 
-static __rte_noinline void
+static void
 tick(struct rdmsg_rpc *rpc)
 {
 	wheel_advance(&rpc->deadlines, rpc_ctx(rpc)->now_ns);
@@ -52,7 +52,7 @@ take_turn(struct link *link, uint32_t *quota)
 }
 
 /* No link gets a second turn in one poll. One that found the quota spent is first in the next. */
-static __rte_noinline void
+static void
 take_turns(struct rdmsg_rpc *rpc)
 {
 	const struct list *last = rpc->busy.prev;
@@ -75,7 +75,7 @@ has_reports(const struct rdmsg_rpc *rpc)
 }
 
 /* The two lists take turns, so that neither can starve the other. */
-static __rte_noinline unsigned int
+static unsigned int
 report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
 {
 	unsigned int n;
@@ -163,14 +163,12 @@ take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 }
 
 /* A message gives at most one event. */
-static inline unsigned int
+static __rte_noinline unsigned int
 take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
 {
 	struct rte_mbuf *msgs[FRAMES_PER_POLL];
 	unsigned int n = 0, count = rdmsg_rx_burst(rpc->w, msgs, RTE_MIN(room, FRAMES_PER_POLL));
 
-	if (count == 0)
-		rpc->drained_ns = rpc_ctx(rpc)->now_ns;
 	for (unsigned int i = 0, taken; i < count; i += taken) {
 		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
 		struct link *link = peer != NULL ? peer->link : NULL;
@@ -191,42 +189,59 @@ take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int r
 	return n;
 }
 
-unsigned int
-rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int max_events,
-	       unsigned int flags)
+static inline bool
+has_work(const struct rdmsg_rpc *rpc)
 {
-	unsigned int n = rdmsg_poll(rpc->w, rpc->engine_events,
-				    RTE_MIN(max_events, (unsigned int)ENGINE_EVENTS), flags);
+	return has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->returning) ||
+	       !list_is_empty(&rpc->deadlines.due) || !list_is_empty(&rpc->redials.due) ||
+	       queue_any_waits(rpc);
+}
 
-	if (!worker_is_bound_here(rpc->w))
-		return 0;
-	if (unlikely(rpc->armed))
+/* All but the input. Takes the engine's events, and returns how many it has written. */
+static __rte_noinline unsigned int
+tend(struct rdmsg_rpc *rpc, unsigned int n, struct rdmsg_rpc_event *events, unsigned int max_events)
+{
+	if (rpc->armed)
 		queue_wake_on(rpc, -1);
 	rpc->armed = false;
-	if (unlikely(n > 0))
-		n = follow_engine(rpc, n, events);
-	if (unlikely(rpc_ctx(rpc)->ticked))
+	n = follow_engine(rpc, n, events);
+	if (rpc_ctx(rpc)->ticked)
 		tick(rpc);
-	if (unlikely(!list_is_empty(&rpc->redials.due)))
+	if (!list_is_empty(&rpc->redials.due))
 		peer_redial_due(rpc);
-	if (unlikely(!list_is_empty(&rpc->deadlines.due) ||
-		     rpc_ctx(rpc)->now_ns >= rpc->soonest_ns))
+	if (!list_is_empty(&rpc->deadlines.due) || rpc_ctx(rpc)->now_ns >= rpc->soonest_ns)
 		call_expire_due(rpc);
 	if (queue_any_waits(rpc))
 		queue_take_in(rpc);
 	if (!list_is_empty(&rpc->busy))
 		take_turns(rpc);
-	/* Half of the room is left for input, and a single place goes to each in turn. */
-	if (has_reports(rpc))
-		n += report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
+	/* If there is input, it gets half of the room, and a single place goes to each in turn. */
+	if (!list_is_empty(&rpc_ctx(rpc)->readable))
+		return n + report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
+	return n + report(rpc, events + n, max_events - n);
+}
+
+unsigned int
+rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int max_events,
+	       unsigned int flags)
+{
+	const struct worker_ctx *ctx = rpc_ctx(rpc);
+	unsigned int n = rdmsg_poll(rpc->w, rpc->engine_events,
+				    RTE_MIN(max_events, (unsigned int)ENGINE_EVENTS), flags);
+
+	if (!worker_is_bound_here(rpc->w))
+		return 0;
+	if (unlikely(n > 0 || rpc->armed || ctx->ticked || ctx->now_ns >= rpc->soonest_ns ||
+		     has_work(rpc)))
+		n = tend(rpc, n, events, max_events);
 	/* A new peer's requests wait until the application has given it its user context. */
 	if (unlikely(rpc->has_new_peer))
 		rpc->has_new_peer = false;
+	else if (list_is_empty(&ctx->readable))
+		rpc->drained_ns = ctx->now_ns;
 	else if (likely(n < max_events))
 		n += take_input(rpc, events + n, max_events - n);
-	if (unlikely(n == 0 && has_reports(rpc)))
-		n = report(rpc, events, max_events);
-	if (!list_is_empty(&rpc->returning))
+	if (unlikely(!list_is_empty(&rpc->returning)))
 		queue_hand_back(rpc);
 	return n;
 }
@@ -246,8 +261,7 @@ rdmsg_rpc_arm(struct rdmsg_rpc *rpc)
 
 	if (rc != 0)
 		return rc;
-	if (has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->returning) ||
-	    !list_is_empty(&rpc->deadlines.due) || !list_is_empty(&rpc->redials.due))
+	if (has_work(rpc))
 		return fail_busy();
 	wake_ns = RTE_MIN(wheel_next_ns(&rpc->deadlines), wheel_next_ns(&rpc->redials));
 	if (!list_is_empty(&rpc->starved))
