@@ -2,6 +2,15 @@
 /* A link's memory, and the mbufs that its frames travel in. */
 #include "rpc/link.h"
 
+/* Within a host a burst costs little, and shorter ones let the two ends work at the same time. */
+void
+link_fit_burst(struct link *link)
+{
+	const struct device *device = &link->rpc->w->engine->devices[link->c->path->group->device];
+
+	link->burst = device->rank == RDMSG_RANK_MEMORY ? STAGE / 2 : STAGE;
+}
+
 struct link *
 link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t max_message)
 {
@@ -25,6 +34,7 @@ link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t m
 	link->requests = RTE_PTR_ALIGN((void *)(link + 1), RTE_CACHE_LINE_SIZE);
 	link->slots = RTE_PTR_ADD(link->requests, requests_size);
 	link->slot_count = slots;
+	link_fit_burst(link);
 	list_init(&link->cancels);
 	list_init(&link->due);
 	return link;
@@ -38,17 +48,8 @@ link_free(struct link *link)
 }
 
 void
-link_flush(struct link *link)
+link_keep_unsent(struct link *link, uint32_t sent)
 {
-	uint16_t sent;
-
-	if (link == NULL || link->staged == 0 || link->blocked)
-		return;
-	sent = rdmsg_tx_burst(link->rpc->w, link->conn, link->stage, link->staged);
-	if (likely(sent == link->staged)) {
-		link_clear_stage(link);
-		return;
-	}
 	link->staged -= sent;
 	memmove(link->stage, link->stage + sent, link->staged * sizeof(struct rte_mbuf *));
 	link->blocked = true;

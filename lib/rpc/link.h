@@ -10,8 +10,10 @@
 struct link *link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots,
 			 uint32_t max_message);
 void link_free(struct link *link);
-/* Hands the stage to the connection. Takes NULL. */
-void link_flush(struct link *link);
+/* For the device that the connection is on. */
+void link_fit_burst(struct link *link);
+/* The longer half of link_flush(). */
+void link_keep_unsent(struct link *link, uint32_t sent);
 /* Returns a chain of unwritten bytes, or NULL, and then the link has another turn after a tick. */
 struct rte_mbuf *link_alloc(struct link *link, uint32_t length);
 /* The longer half of link_send(). */
@@ -31,6 +33,27 @@ link_clear_stage(struct link *link)
 {
 	link->rpc->staged_mbufs -= link->staged_mbufs;
 	link->staged = link->staged_mbufs = 0;
+}
+
+/* Hands the stage to the connection. Takes NULL. */
+static inline void
+link_flush(struct link *link)
+{
+	uint32_t sent;
+
+	if (link == NULL || link->staged == 0 || unlikely(link->blocked))
+		return;
+	sent = rdmsg_tx_burst(link->rpc->w, link->conn, link->stage, link->staged);
+	if (likely(sent == link->staged))
+		link_clear_stage(link);
+	else
+		link_keep_unsent(link, sent);
+}
+
+static inline uint32_t
+link_stage_room(const struct link *link)
+{
+	return link->burst - RTE_MIN(link->staged, link->burst);
 }
 
 static inline bool
@@ -56,7 +79,7 @@ tx_pool_room(const struct worker_ctx *ctx)
 static inline bool
 link_has_room(struct link *link)
 {
-	if (unlikely(link->staged == STAGE))
+	if (link_stage_room(link) == 0)
 		link_flush(link);
 	return likely(!link->blocked && link->c->tx.open);
 }
@@ -65,7 +88,7 @@ link_has_room(struct link *link)
 static inline void
 link_switch(struct link **staging, struct link *link)
 {
-	if (*staging != NULL && (*staging != link || link->staged == STAGE))
+	if (*staging != NULL && (*staging != link || link_stage_room(link) == 0))
 		link_flush(*staging);
 	*staging = link;
 }

@@ -12,6 +12,5 @@ library_sources += files(
     'queue.c',
     'request.c',
     'serve.c',
-    'small.c',
     'submit.c',
 )

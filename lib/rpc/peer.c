@@ -147,9 +147,9 @@ connect_new(struct rdmsg_rpc *rpc, const char *address, const struct rdmsg_conn_
 int
 peer_find(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **found)
 {
-	struct peer *peer = table_at(&rpc->peers, (uint32_t)handle);
+	struct peer *peer = peer_of_handle(rpc, handle);
 
-	if (unlikely(peer == NULL || peer->handle != handle || peer->forgotten))
+	if (peer == NULL)
 		return rdmsg_fail(ESTALE, "There is no such peer: it was disconnected, or it had "
 					  "dialled this end and is down.");
 	*found = peer;
@@ -365,6 +365,10 @@ follow(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
 		if (peer->link != NULL)
 			link_wake(peer->link);
 		return set_quiet(peer, false) ? RDMSG_RPC_BACK : 0;
+	case RDMSG_EVENT_PATH:
+		if (peer->link != NULL && conn_by_handle(rpc->w, peer->conn) != NULL)
+			link_fit_burst(peer->link);
+		return 0;
 	case RDMSG_EVENT_WRITABLE:
 		if (peer->link != NULL) {
 			peer->link->blocked = false;

@@ -2,7 +2,7 @@
 /* One turn of a worker's calls, and its sleep. Each part does a bounded amount. */
 #include "msg/close/close.h"
 #include "msg/worker/worker.h"
-#include "rpc/link.h"
+#include "rpc/small.h"
 
 #define LINKS_PER_POLL 16
 #define BULK_BYTES_PER_POLL (64u * 1024)
@@ -151,7 +151,7 @@ take_frame(struct link *link, struct rte_mbuf *frame, struct rdmsg_rpc_event *ev
 	return event->type != 0;
 }
 
-static inline unsigned int
+static __rte_always_inline unsigned int
 take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 	   struct rdmsg_rpc_event *events)
 {
@@ -164,10 +164,10 @@ take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 
 /* A message gives at most one event. */
 static __rte_noinline unsigned int
-take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
+take_messages(struct rdmsg_rpc *rpc, struct rte_mbuf *const *msgs, unsigned int count,
+	      struct rdmsg_rpc_event *events)
 {
-	struct rte_mbuf *msgs[FRAMES_PER_POLL];
-	unsigned int n = 0, count = rdmsg_rx_burst(rpc->w, msgs, RTE_MIN(room, FRAMES_PER_POLL));
+	unsigned int n = 0;
 
 	for (unsigned int i = 0, taken; i < count; i += taken) {
 		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
@@ -187,6 +187,19 @@ take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int r
 			rte_pktmbuf_free(msgs[i]);
 	}
 	return n;
+}
+
+/* A lone small frame skips the loop. */
+static inline unsigned int
+take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
+{
+	struct rte_mbuf *msgs[FRAMES_PER_POLL];
+	unsigned int count = rdmsg_rx_burst(rpc->w, msgs, RTE_MIN(room, FRAMES_PER_POLL));
+	const struct peer *peer = count == 1 ? peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[0])) : NULL;
+
+	if (peer != NULL && likely(peer->link != NULL && take_small(peer->link, msgs, 1, events)))
+		return 1;
+	return take_messages(rpc, msgs, count, events);
 }
 
 static inline bool

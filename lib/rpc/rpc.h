@@ -16,7 +16,7 @@
 #include "util/apart.h"
 #include <rdmsg_rpc.h>
 
-#define STAGE 32 /* frames that go to the connection in one burst */
+#define STAGE 32 /* frames that go to the connection in one burst, at most */
 #define NAME_BUCKETS 256
 #define RIDES 128
 #define ENGINE_EVENTS 8
@@ -54,7 +54,7 @@ struct flow {
 
 enum slot_state {
 	SLOT_FREE,
-	SLOT_SMALL, /* by a call that small.c has sent, and that nothing has happened to */
+	SLOT_SMALL, /* by a call that small.h has sent, and that nothing has happened to */
 	SLOT_TAKEN,
 };
 
@@ -140,6 +140,7 @@ struct link {
 	bool blocked; /* the connection has refused a frame */
 	bool broken; /* the peer has broken the protocol, and is not listened to */
 	bool closing;
+	uint32_t burst;
 	uint32_t staged;
 	uint32_t staged_mbufs; /* taken from the tx_pool since the stage was last empty */
 	struct rte_mbuf *stage[STAGE];
@@ -398,15 +399,6 @@ void request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
 #define REQUEST_MARK (1u << 31)
 #define REQUEST_SERIAL_SHIFT 32
 
-/* small.c. Each returns how many of the first it has dealt with. A frame taken gives one event. */
-unsigned int small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned int n);
-unsigned int small_take_calls(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
-			      struct rdmsg_rpc_event *events);
-unsigned int small_send_replies(struct link *link, const struct rdmsg_reply *replies,
-				unsigned int n);
-unsigned int small_take_replies(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
-				struct rdmsg_rpc_event *events);
-
 /* peer.c. These two fail with a sentence. */
 int peer_find(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **found);
 int peer_find_or_dial(struct rdmsg_rpc *rpc, const char *address, struct peer **found);
@@ -416,6 +408,14 @@ bool peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine,
 void peer_redial_due(struct rdmsg_rpc *rpc);
 /* Aborts its connection, and cancels its calls. */
 void peer_destroy(struct rdmsg_rpc *rpc, struct peer *peer);
+
+static inline struct peer *
+peer_of_handle(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle)
+{
+	struct peer *peer = table_at(&rpc->peers, (uint32_t)handle);
+
+	return likely(peer != NULL && peer->handle == handle && !peer->forgotten) ? peer : NULL;
+}
 
 static inline struct peer *
 peer_of_conn(const struct rdmsg_rpc *rpc, rdmsg_conn_t conn)

@@ -4,7 +4,7 @@
 
 #include <rte_errno.h>
 
-#include "rpc/link.h"
+#include "rpc/small.h"
 
 int
 rdmsg_rpc_serve(struct rdmsg_rpc *rpc, uint16_t method)
@@ -16,11 +16,16 @@ rdmsg_rpc_serve(struct rdmsg_rpc *rpc, uint16_t method)
 	return rc;
 }
 
+static inline struct link *
+link_of(const struct rdmsg_rpc *rpc, rdmsg_request_t handle)
+{
+	return table_at(&rpc->links, (handle & (REQUEST_MARK - 1)) >> REQUEST_LINK_SHIFT);
+}
+
 static inline struct request *
 lookup(const struct rdmsg_rpc *rpc, rdmsg_request_t handle)
 {
-	struct link *link =
-		table_at(&rpc->links, (handle & (REQUEST_MARK - 1)) >> REQUEST_LINK_SHIFT);
+	struct link *link = link_of(rpc, handle);
 	uint32_t slot = handle % RDMSG_RPC_WINDOW_MAX;
 
 	return likely(link != NULL && slot < rpc->conf.window && handle != 0 &&
@@ -74,8 +79,8 @@ reply(struct request *request, const struct rdmsg_reply *given)
 	return 0;
 }
 
-uint16_t
-rdmsg_rpc_reply_burst(struct rdmsg_rpc *rpc, const struct rdmsg_reply *replies, uint16_t n)
+static __rte_noinline uint16_t
+reply_burst(struct rdmsg_rpc *rpc, const struct rdmsg_reply *replies, uint16_t n)
 {
 	struct link *staging = NULL;
 	int rc = rpc_check_owner(rpc);
@@ -103,6 +108,20 @@ rdmsg_rpc_reply_burst(struct rdmsg_rpc *rpc, const struct rdmsg_reply *replies, 
 	if (unlikely(rc != 0))
 		rte_errno = -rc;
 	return i;
+}
+
+/* A lone reply skips the loop. */
+uint16_t
+rdmsg_rpc_reply_burst(struct rdmsg_rpc *rpc, const struct rdmsg_reply *replies, uint16_t n)
+{
+	struct link *link =
+		n == 1 && worker_is_bound_here(rpc->w) ? link_of(rpc, replies[0].request) : NULL;
+
+	if (link == NULL ||
+	    unlikely(link->peer == NULL || small_send_replies(link, replies, 1) == 0))
+		return reply_burst(rpc, replies, n);
+	link_flush(link);
+	return 1;
 }
 
 int

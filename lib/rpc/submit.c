@@ -3,7 +3,7 @@
 #include <rte_errno.h>
 
 #include "msg/memory/memory.h"
-#include "rpc/link.h"
+#include "rpc/small.h"
 
 static int
 check_piece(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *piece, bool written)
@@ -128,8 +128,8 @@ submit(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, uint64
 	return rc;
 }
 
-uint16_t
-rdmsg_rpc_call_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uint16_t n)
+static __rte_noinline uint16_t
+submit_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uint16_t n)
 {
 	struct link *staging = NULL;
 	int rc = rpc_check_owner(rpc);
@@ -156,6 +156,19 @@ rdmsg_rpc_call_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uin
 	if (unlikely(rc != 0))
 		rte_errno = -rc;
 	return i;
+}
+
+/* A lone call skips the loop. */
+uint16_t
+rdmsg_rpc_call_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uint16_t n)
+{
+	struct peer *peer =
+		n == 1 && worker_is_bound_here(rpc->w) ? peer_of_handle(rpc, calls[0]->peer) : NULL;
+
+	if (peer == NULL || unlikely(peer->link == NULL || small_send_calls(peer, calls, 1) == 0))
+		return submit_burst(rpc, calls, n);
+	link_flush(peer->link);
+	return 1;
 }
 
 int

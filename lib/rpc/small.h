@@ -3,7 +3,11 @@
  * The four steps of a small call, each for a run of them on one link: one with no deadline, bulk
  * data or queue, whose request and reply are one mbuf each. They do just what the general steps do
  * for such a call, in a third of the instructions, and stop at the first that is anything else.
+ * Each returns how many it has dealt with. A frame that is taken gives one event.
  */
+#ifndef RDMSG_RPC_SMALL_H
+#define RDMSG_RPC_SMALL_H
+
 #include "rpc/link.h"
 
 #define HEADER sizeof(struct rpc_header)
@@ -60,7 +64,7 @@ drop_header(struct rte_mbuf *msg)
 	msg->pkt_len -= HEADER;
 }
 
-unsigned int
+static __rte_always_inline unsigned int
 small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned int n)
 {
 	struct link *link = peer->link;
@@ -72,7 +76,7 @@ small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned in
 
 	if (unlikely(!can_send(link) || !list_is_empty(&peer->backlog)))
 		return 0;
-	n = RTE_MIN(n, STAGE - link->staged);
+	n = RTE_MIN(n, link_stage_room(link));
 	n = RTE_MIN(n, link->rpc->conf.max_calls - peer->calls);
 	for (i = 0; i < n && likely(slot != NULL); i++, slot = slot->next_free) {
 		struct rdmsg_call *call = calls[i];
@@ -103,7 +107,7 @@ small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned in
 	return i;
 }
 
-unsigned int
+static __rte_always_inline unsigned int
 small_take_calls(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 		 struct rdmsg_rpc_event *events)
 {
@@ -142,7 +146,7 @@ small_take_calls(struct link *link, struct rte_mbuf *const *msgs, unsigned int n
 	return i;
 }
 
-unsigned int
+static __rte_always_inline unsigned int
 small_send_replies(struct link *link, const struct rdmsg_reply *replies, unsigned int n)
 {
 	struct rte_mbuf **stage = &link->stage[link->staged];
@@ -152,7 +156,7 @@ small_send_replies(struct link *link, const struct rdmsg_reply *replies, unsigne
 
 	if (unlikely(!can_send(link)))
 		return 0;
-	n = RTE_MIN(n, STAGE - link->staged);
+	n = RTE_MIN(n, link_stage_room(link));
 	for (i = 0; i < n; i++) {
 		rdmsg_request_t handle = replies[i].request;
 		uint32_t slot = handle % RDMSG_RPC_WINDOW_MAX;
@@ -179,7 +183,7 @@ small_send_replies(struct link *link, const struct rdmsg_reply *replies, unsigne
 	return i;
 }
 
-unsigned int
+static __rte_always_inline unsigned int
 small_take_replies(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 		   struct rdmsg_rpc_event *events)
 {
@@ -218,3 +222,5 @@ small_take_replies(struct link *link, struct rte_mbuf *const *msgs, unsigned int
 		link_wake(link);
 	return i;
 }
+
+#endif
