@@ -39,6 +39,7 @@
 	COUNTER(calls_cancelled, "Calls that were cancelled") \
 	COUNTER(requests, "Peers' calls that were handed out") \
 	COUNTER(requests_refused, "Peers' calls that were not: of an unknown method, or too late") \
+	COUNTER(replies_shed, "Replies to a quiet peer that were dropped for want of mbufs") \
 	COUNTER(bulk_tx_bytes, "Bytes that were sent for pulls and pushes") \
 	COUNTER(bulk_rx_bytes, "Bytes that came for pulls and pushes") \
 	COUNTER(bulk_late_bytes, "Of those, bytes dropped because their call was over") \

@@ -151,7 +151,8 @@ call_expire_due(struct rdmsg_rpc *rpc)
 		struct call *own = call_of(call);
 
 		if (rpc_ctx(rpc)->now_ns >= own->deadline_ns)
-			call_fail(rpc, call, ETIMEDOUT, 0);
+			call_fail(rpc, call, ETIMEDOUT,
+				  own->peer->link == NULL ? own->peer->reason : 0);
 		else
 			arm_deadline(rpc, own);
 	}
@@ -343,11 +344,13 @@ name_stray_reply(const struct link *link, struct rpc_header header)
 static __rte_noinline void
 take_verdict(struct rdmsg_rpc *rpc, struct rdmsg_call *call, enum rpc_verdict verdict)
 {
-	call->may_have_run = verdict == RPC_ABANDONED || verdict == RPC_LATE;
+	call->may_have_run = verdict < RPC_UNKNOWN_METHOD || verdict > RPC_CLOSING;
 	if (verdict == RPC_UNKNOWN_METHOD)
 		give_error(rpc, call, ENOSYS, 0);
 	else if (verdict == RPC_EXPIRED || verdict == RPC_LATE)
 		give_error(rpc, call, ETIMEDOUT, 0);
+	else if (verdict == RPC_SHED)
+		give_error(rpc, call, ENOBUFS, 0);
 	else
 		give_error(rpc, call, ECONNABORTED, RDMSG_REASON_FINISHED);
 }

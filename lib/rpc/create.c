@@ -64,6 +64,7 @@ open_parts(struct rdmsg_rpc *rpc)
 	rpc->rides = malloc(RIDES * sizeof(*rpc->rides));
 	list_init(&rpc->busy);
 	list_init(&rpc->starved);
+	list_init(&rpc->stuck);
 	list_init(&rpc->completed);
 	list_init(&rpc->returning);
 	list_init(&rpc->eventful);

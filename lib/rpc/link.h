@@ -79,7 +79,9 @@ tx_pool_room(const struct worker_ctx *ctx)
 static inline bool
 link_has_room(struct link *link)
 {
-	if (link_stage_room(link) == 0)
+	/* What is on the stage when the connection fills stays there, so that must be little. */
+	if (link_stage_room(link) == 0 ||
+	    (link->staged > 0 && link->stage[link->staged - 1]->nb_segs > 2))
 		link_flush(link);
 	return likely(!link->blocked && link->c->tx.open);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Peers: dials those that are named, accepts the others, and follows their connections. */
 #include <rte_jhash.h>
+#include <rte_string_fns.h>
 
 #include "msg/close/close.h"
 #include "msg/core/sized.h"
@@ -14,12 +15,6 @@ _Static_assert(sizeof(struct rpc_terms) + RDMSG_RPC_PRIVATE_DATA_MAX == RDMSG_PR
 	       "the terms and the application share the private data");
 
 ENDS_WITH(rdmsg_peer_info, requests);
-
-static bool
-is_named(const struct peer *peer)
-{
-	return peer->address[0] != '\0';
-}
 
 static struct list *
 bucket_of(struct rdmsg_rpc *rpc, const char *address)
@@ -96,10 +91,12 @@ offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
 		params.timeout_ms = rpc->conf.timeout_ms;
 		params.quiet_ms = params.quiet_ms != 0 ? params.quiet_ms : rpc->conf.quiet_ms;
 	}
-	if (!is_named(peer))
+	if (!peer->is_named)
 		return rdmsg_accept(rpc->w, peer->conn, &params);
 	rc = rdmsg_connect(rpc->w, peer->address, &params, &conn);
 	set_conn(rpc, peer, conn);
+	if (rc == 0 && peer->told_reason != 0)
+		close_mark_redial(conn_by_handle(rpc->w, conn));
 	return rc;
 }
 
@@ -129,6 +126,7 @@ connect_new(struct rdmsg_rpc *rpc, const char *address, const struct rdmsg_conn_
 		rc = create(rpc, address, &peer);
 	if (rc != 0)
 		return rc;
+	peer->is_named = true;
 	peer->params = params;
 	peer->user = params.user;
 	if (params.data_length > 0)
@@ -195,6 +193,7 @@ close_link(struct peer *peer, int error)
 	call_fail_sent(link, error, error == ECANCELED ? 0 : peer->reason);
 	list_remove(&link->busy_node);
 	list_remove(&link->starved_node);
+	list_remove(&link->stuck_node);
 	peer->link = NULL;
 	peer->quiet = false;
 	link->peer = NULL;
@@ -244,6 +243,7 @@ peer_redial_due(struct rdmsg_rpc *rpc)
 static bool
 on_request(struct rdmsg_rpc *rpc, const struct rdmsg_event *engine)
 {
+	const struct conn *c = conn_by_handle(rpc->w, engine->conn);
 	struct peer *peer = NULL;
 	struct rpc_terms terms;
 	bool for_calls = read_terms(engine, &terms);
@@ -252,7 +252,7 @@ on_request(struct rdmsg_rpc *rpc, const struct rdmsg_event *engine)
 	if (!for_calls && (rpc->conf.flags & RDMSG_RPC_PLAIN))
 		return false;
 	if (for_calls && terms.version == RPC_VERSION)
-		rc = create(rpc, "", &peer);
+		rc = create(rpc, c != NULL ? c->setup.peer : "", &peer);
 	if (rc == 0) {
 		set_conn(rpc, peer, engine->conn);
 		rc = offer_terms(rpc, peer);
@@ -300,7 +300,8 @@ on_connected(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engin
 				   "Memory is short, or too many requests of closed connections "
 				   "have had no reply.");
 	bulk_init(&link->bulk);
-	link->clock_seen_ns = peer->since_ns = rpc_ctx(rpc)->now_ns;
+	link->clock_seen_ns = engine_now_ns(rpc->w->engine);
+	peer->since_ns = rpc_ctx(rpc)->now_ns;
 	link->clock_offset_ns = link->clock_seen_ns - rte_le_to_cpu_64(terms.clock_ns);
 	peer->link = link;
 	peer->told_reason = 0;
@@ -321,7 +322,7 @@ on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
 	peer->reason = reason;
 	close_link(peer, ECONNABORTED);
 	set_conn(rpc, peer, 0);
-	if (!is_named(peer) || peer->forgotten) {
+	if (!peer->is_named || peer->forgotten) {
 		fail_backlog(rpc, peer, ECONNABORTED, false);
 		release(rpc, peer);
 		return was_up ? RDMSG_RPC_DOWN : 0;
@@ -389,12 +390,14 @@ bool
 peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine, struct rdmsg_rpc_event *event)
 {
 	struct peer *peer = engine->conn != 0 ? peer_of_conn(rpc, engine->conn) : NULL;
+	char *address = rpc->event_addresses[engine - rpc->engine_events];
 
 	*event = (struct rdmsg_rpc_event){RDMSG_RPC_ENGINE, .user = engine->user, .engine = engine};
 	if (peer != NULL) {
 		event->peer = peer->handle;
 		event->user = peer->user;
-		event->address = is_named(peer) && !peer->forgotten ? peer->address : "";
+		rte_strscpy(address, peer->address, sizeof(rpc->event_addresses[0]));
+		event->address = address;
 		event->type = follow(rpc, peer, engine);
 		return event->type != 0;
 	}
@@ -452,14 +455,9 @@ find_own(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **peer)
 	return rc != 0 ? rc : peer_find(rpc, handle, peer);
 }
 
-int
-rdmsg_rpc_disconnect(struct rdmsg_rpc *rpc, rdmsg_peer_t handle)
+static void
+disconnect(struct rdmsg_rpc *rpc, struct peer *peer)
 {
-	struct peer *peer;
-	int rc = find_own(rpc, handle, &peer);
-
-	if (rc != 0)
-		return rc;
 	fail_backlog(rpc, peer, ECANCELED, false);
 	peer->forgotten = true;
 	list_remove(&peer->name_node);
@@ -473,7 +471,43 @@ rdmsg_rpc_disconnect(struct rdmsg_rpc *rpc, rdmsg_peer_t handle)
 	} else {
 		release(rpc, peer);
 	}
-	return 0;
+}
+
+int
+rdmsg_rpc_disconnect(struct rdmsg_rpc *rpc, rdmsg_peer_t handle)
+{
+	struct peer *peer;
+	int rc = find_own(rpc, handle, &peer);
+
+	if (rc == 0)
+		disconnect(rpc, peer);
+	return rc;
+}
+
+int
+rdmsg_rpc_drain(struct rdmsg_rpc *rpc)
+{
+	int left = 0, rc = rpc_check_owner(rpc);
+	bool is_serving = false;
+
+	if (rc != 0)
+		return rc;
+	rpc->draining = true;
+	for (uint32_t i = 0; i < rpc->links.size; i++) {
+		const struct link *link = rpc->links.items[i];
+
+		is_serving |= link != NULL && link->request_count > link->answered;
+	}
+	/* A request may yet lead to a call to any peer. */
+	for (uint32_t i = 0; i < rpc->peers.size; i++) {
+		struct peer *peer = rpc->peers.items[i];
+
+		if (peer != NULL && !is_serving && !peer->forgotten && peer->calls == 0)
+			disconnect(rpc, peer);
+		left += rpc->peers.items[i] != NULL;
+	}
+	return left +
+	       (is_serving || !list_is_empty(&rpc->completed) || !list_is_empty(&rpc->eventful));
 }
 
 int

@@ -25,6 +25,8 @@ tick(struct rdmsg_rpc *rpc)
 {
 	wheel_advance(&rpc->deadlines, rpc_ctx(rpc)->now_ns);
 	wheel_advance(&rpc->redials, rpc_ctx(rpc)->now_ns);
+	if (!list_is_empty(&rpc->stuck))
+		request_shed(rpc);
 	while (!list_is_empty(&rpc->starved)) {
 		struct link *link = LIST_FRONT(&rpc->starved, struct link, starved_node);
 
@@ -155,7 +157,8 @@ static __rte_always_inline unsigned int
 take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 	   struct rdmsg_rpc_event *events)
 {
-	if (unlikely(link->broken || link->closing || msgs[0]->data_len == 0))
+	if (unlikely(link->broken || link->closing || link->rpc->draining ||
+		     msgs[0]->data_len == 0))
 		return 0;
 	if (*rte_pktmbuf_mtod(msgs[0], const uint8_t *) == RPC_CALL)
 		return small_take_calls(link, msgs, n, events);
@@ -169,6 +172,7 @@ take_messages(struct rdmsg_rpc *rpc, struct rte_mbuf *const *msgs, unsigned int 
 {
 	unsigned int n = 0;
 
+	rpc->input_ns = 0;
 	for (unsigned int i = 0, taken; i < count; i += taken) {
 		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
 		struct link *link = peer != NULL ? peer->link : NULL;

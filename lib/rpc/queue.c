@@ -260,9 +260,7 @@ rdmsg_rpc_queue_submit(struct rdmsg_rpc_queue *queue, struct rdmsg_call *const *
 		*call_of(call) = (struct call){
 			.self = call,
 			.queue = queue,
-			.deadline_ns = call->timeout_ns != 0
-					       ? deadline_after(now_ns, call->timeout_ns)
-					       : NO_DEADLINE,
+			.deadline_ns = call_deadline(call, now_ns),
 		};
 	}
 	if (i > 0)

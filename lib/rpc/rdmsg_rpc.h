@@ -96,7 +96,7 @@ struct rdmsg_call {
 	 * field. It may write in the headroom, unless the mbuf is shared or external.
 	 */
 	struct rte_mbuf *request;
-	uint64_t timeout_ns; /**< From submission to the deadline; 0 for none. */
+	uint64_t timeout_ns; /**< From submission on; 0 or UINT64_MAX for none. */
 	uint64_t user;
 	/**
 	 * Bulk buffers: what the server may pull from, and what it may push to. A piece's `mem`
@@ -112,7 +112,7 @@ struct rdmsg_call {
 	uint16_t status; /**< The server's, if it replied. */
 	uint8_t outcome; /**< enum rdmsg_call_outcome */
 	uint8_t may_have_run; /**< 0 if the server's application never got it, and never will. */
-	uint16_t reason; /**< enum rdmsg_reason, with ECONNABORTED and EHOSTUNREACH. */
+	uint16_t reason; /**< enum rdmsg_reason, if its peer went down or was down; or 0. */
 	/**
 	 * 0 if it was replied to, ETIMEDOUT, ECANCELED, or why it failed:
 	 *  - ENOSYS: the server does not serve the method.
@@ -120,7 +120,8 @@ struct rdmsg_call {
 	 *  - ECONNABORTED: the connection ended.
 	 *  - EHOSTUNREACH: the peer refuses calls, or there was no deadline and no connection for
 	 *    the engine's `patience`.
-	 *  - Through a queue, also those of rdmsg_rpc_call().
+	 *  - ENOBUFS: this end stalled, and the server lacked the mbufs to keep the reply.
+	 *  - Through a queue, also those of rdmsg_rpc_call(), and EDESTADDRREQ for a bad address.
 	 */
 	uint32_t error;
 	struct rte_mbuf *reply; /**< The caller's to free. NULL unless it was replied to. */
@@ -170,7 +171,8 @@ struct rdmsg_reply {
 
 /**
  * Ends requests, in any order. A reply never lacks room: it waits here for its connection, and
- * behind its request's pull or push. One that nobody waits for any more is dropped.
+ * behind its request's pull or push. One that nobody waits for any more is dropped, and so is one
+ * to a quiet peer while its pool is nearly empty.
  *
  * @return How many it took. If fewer than n, rte_errno says why the next was not:
  *  - ENOENT: there never was such a request.
@@ -231,6 +233,13 @@ RDMSG_API int rdmsg_rpc_connect(struct rdmsg_rpc *rpc, const char *address,
  */
 RDMSG_API int rdmsg_rpc_disconnect(struct rdmsg_rpc *rpc, rdmsg_peer_t peer);
 
+/**
+ * For a clean exit: call it between polls until it returns 0, or for as long as you will wait.
+ * Peers' further calls fail without being run. Once every request has its reply, it disconnects
+ * each peer that has no call outstanding.
+ */
+RDMSG_API int rdmsg_rpc_drain(struct rdmsg_rpc *rpc);
+
 enum rdmsg_peer_state {
 	RDMSG_PEER_DOWN = 1,
 	RDMSG_PEER_UP,
@@ -289,7 +298,7 @@ struct rdmsg_rpc_event {
 	struct rte_mbuf *msg; /**< REQUEST and MESSAGE. */
 	uint64_t source_length; /**< REQUEST: the bytes that can be pulled. */
 	uint64_t sink_length; /**< REQUEST: the bytes that can be pushed. */
-	/** With a peer's `engine`: its name, until rdmsg_rpc_disconnect(). Empty if it has none. */
+	/** With a peer's `engine`, and as long: its name, or where it has dialled from. */
 	const char *address;
 };
 

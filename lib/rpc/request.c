@@ -35,12 +35,12 @@ try_to_reply(struct link *link, struct request *request, struct rte_mbuf *reply)
 }
 
 static void
-drop_reply(struct request *request)
+drop_reply(struct request *request, enum rpc_verdict verdict)
 {
 	rte_pktmbuf_free(request->reply);
 	request->reply = NULL;
 	if (request->header.flags == RPC_REPLIED)
-		request->header.flags = RPC_ABANDONED;
+		request->header.flags = verdict;
 }
 
 /* Takes an answered request as far as it can go now. */
@@ -53,11 +53,12 @@ advance(struct link *link, struct request *request)
 	if (request->transfer != TRANSFER_OVER)
 		list_remove(&request->event_node);
 	if (request->cancelled)
-		drop_reply(request);
+		drop_reply(request, RPC_ABANDONED);
 	if (request->transfer != TRANSFER_NONE)
 		return;
 	if (link->peer != NULL) {
 		list_append(&link->due, &request->due_node);
+		list_append(&link->rpc->stuck, &link->stuck_node);
 		link_wake(link);
 		return;
 	}
@@ -195,6 +196,44 @@ request_send_due(struct link *link)
 	link_wake(link);
 }
 
+/* A peer that has stalled must not keep so many mbufs that the others go without. */
+void
+request_shed(struct rdmsg_rpc *rpc)
+{
+	struct link *link = LIST_FRONT(&rpc->stuck, struct link, stuck_node);
+	const struct rte_mempool *ample = NULL;
+	uint32_t shed = 0;
+
+	list_remove(&link->stuck_node);
+	if (!list_is_empty(&link->due))
+		list_append(&rpc->stuck, &link->stuck_node);
+	for (struct list *at = link->due.prev; link->blocked && at != &link->due; at = at->prev) {
+		struct request *request = LIST_MEMBER(at, struct request, due_node);
+		const struct rte_mempool *pool;
+
+		if (request->state != REQUEST_ANSWERED || request->reply == NULL)
+			continue;
+		pool = request->reply->pool;
+		if (rpc_ctx(rpc)->now_ns >= request->deadline_ns) {
+			drop_reply(request, RPC_LATE);
+		} else if (link->peer->quiet && pool != ample) {
+			if (rte_mempool_avail_count(pool) >= pool->size / 4) {
+				ample = pool;
+				continue;
+			}
+			drop_reply(request, RPC_SHED);
+			shed++;
+		}
+	}
+	COUNT(rpc_ctx(rpc), replies_shed, shed);
+	if (shed > 0)
+		WORKER_LOG(
+			rpc_ctx(rpc), WARNING,
+			"%u replies to %s were dropped, since it is quiet and their pool is nearly "
+			"empty: enlarge the pool, lower the window, or push long data.",
+			shed, link->c->setup.peer);
+}
+
 /*
  * How long a call has waited here, as after a stall. The peer's clock tells, by how much later than
  * usual the call is. In case that clock has jumped, it is never more than this end was away.
@@ -202,7 +241,7 @@ request_send_due(struct link *link)
 static uint64_t
 age_of(struct link *link, uint64_t sent_ns)
 {
-	uint64_t now_ns = rpc_ctx(link->rpc)->now_ns, offset_ns = now_ns - sent_ns;
+	uint64_t now_ns = link->rpc->input_ns, offset_ns = now_ns - sent_ns;
 	uint64_t usual_ns = link->clock_offset_ns + ((now_ns - link->clock_seen_ns) >> DRIFT_SHIFT);
 	uint64_t away_ns = now_ns - RTE_MIN(now_ns, link->rpc->drained_ns);
 	uint64_t age_ns = (int64_t)(offset_ns - usual_ns) > 0 ? offset_ns - usual_ns : 0;
@@ -253,9 +292,12 @@ read_options(struct link *link, struct request *request, uint8_t flags, struct r
 	if ((flags & RPC_RIDES) && lengths[0] > 0)
 		take_ride(link->rpc, request, frame);
 	if (flags & RPC_TIMED) {
+		/* The call may have been made since the poll began. */
+		if (link->rpc->input_ns == 0)
+			link->rpc->input_ns = engine_now_ns(link->rpc->w->engine);
 		age_ns = age_of(link, time[0]);
-		request->deadline_ns = deadline_after(rpc_ctx(link->rpc)->now_ns,
-						      time[1] - RTE_MIN(time[1], age_ns));
+		time[1] = RTE_MIN(time[1], RDMSG_NEVER);
+		request->deadline_ns = link->rpc->input_ns + time[1] - RTE_MIN(time[1], age_ns);
 	}
 	return NULL;
 }
@@ -265,11 +307,11 @@ judge(const struct link *link, const struct request *request, uint16_t method)
 {
 	const struct rdmsg_rpc *rpc = link->rpc;
 
-	if (unlikely(link->closing))
+	if (unlikely(link->closing || rpc->draining))
 		return RPC_CLOSING;
 	if (unlikely(!rpc_serves(rpc, method)))
 		return RPC_UNKNOWN_METHOD;
-	return unlikely(request->deadline_ns <= rpc_ctx(rpc)->now_ns) ? RPC_EXPIRED : RPC_REPLIED;
+	return unlikely(request->deadline_ns <= rpc->input_ns) ? RPC_EXPIRED : RPC_REPLIED;
 }
 
 const char *

@@ -146,6 +146,7 @@ struct link {
 	struct rte_mbuf *stage[STAGE];
 	struct list busy_node;
 	struct list starved_node;
+	struct list stuck_node;
 	struct bulk bulk;
 
 	/* call.c */
@@ -183,7 +184,8 @@ struct peer {
 	struct list name_node;
 	struct rdmsg_conn_params params;
 	uint8_t data[RDMSG_RPC_PRIVATE_DATA_MAX];
-	char address[]; /* empty if the peer dialled */
+	bool is_named; /* or else it has dialled this end */
+	char address[];
 };
 
 /* Pointers, by the index in a handle. */
@@ -218,11 +220,14 @@ struct rdmsg_rpc {
 	uint64_t drained_ns; /* no message that waits now had come before */
 	uint32_t staged_mbufs; /* of all links */
 	bool armed;
+	bool draining;
+	uint64_t input_ns; /* read after this poll's input was taken, or 0 */
 	bool has_new_peer; /* in this poll */
 	uint64_t soonest_ns; /* no deadline among `soon` is earlier */
 
 	struct list busy; /* links with something to send */
 	struct list starved; /* those that try again on the next tick, for want of mbufs */
+	struct list stuck; /* those whose replies wait for a full connection */
 	struct list completed; /* calls */
 	struct list returning; /* the same, of queues */
 	struct list eventful; /* requests */
@@ -233,6 +238,7 @@ struct rdmsg_rpc {
 	uint32_t rides_used;
 
 	struct rdmsg_event engine_events[ENGINE_EVENTS];
+	char event_addresses[ENGINE_EVENTS][256];
 	struct wheel deadlines;
 	struct wheel redials;
 	struct list names[NAME_BUCKETS];
@@ -262,9 +268,9 @@ rpc_check_owner(const struct rdmsg_rpc *rpc)
 }
 
 static inline uint64_t
-deadline_after(uint64_t now_ns, uint64_t span_ns)
+call_deadline(const struct rdmsg_call *call, uint64_t now_ns)
 {
-	return now_ns + RTE_MIN(span_ns, RDMSG_NEVER);
+	return call->timeout_ns - 1 < RDMSG_NEVER ? now_ns + call->timeout_ns : NO_DEADLINE;
 }
 
 /* For the tick of that time. A wheel spans a quarter of a second, so it may fire sooner. */
@@ -392,6 +398,8 @@ void request_send_due(struct link *link);
 /* Those that the application holds; or all, once the connection has closed. That may free the link.
  */
 void request_cancel_all(struct link *link);
+/* Looks at the next stuck link, and frees the replies that are not to be kept. */
+void request_shed(struct rdmsg_rpc *rpc);
 void request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
 
 /* A request's handle is a serial, a mark so that it is never 0, its link's index and its slot. */

@@ -94,6 +94,12 @@ submit_queued(struct rdmsg_rpc *rpc, struct rdmsg_call *call)
 	struct peer *peer;
 	int rc = find_peer(rpc, call, &peer);
 
+	/* The sentence is of this thread, and not the caller's. */
+	if (rc == -EINVAL) {
+		WORKER_LOG(rpc_ctx(rpc), NOTICE, "A queue's call has failed: %s",
+			   rdmsg_error_text());
+		return -EDESTADDRREQ;
+	}
 	if (rc == 0)
 		rc = start(rpc, peer, call, rpc_ctx(rpc)->now_ns);
 	if (rc == 0 && peer->link != NULL)
@@ -120,7 +126,7 @@ submit(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, uint64
 	if (call->timeout_ns != 0) {
 		/* The last poll may be long ago. */
 		*now_ns = *now_ns != 0 ? *now_ns : engine_now_ns(rpc->w->engine);
-		own->deadline_ns = deadline_after(*now_ns, call->timeout_ns);
+		own->deadline_ns = call_deadline(call, *now_ns);
 	}
 	rc = start(rpc, peer, call, *now_ns);
 	if (rc == 0)
@@ -202,7 +208,12 @@ rdmsg_call_text(const struct rdmsg_call *call)
 	case ECANCELED:
 		return "The call was cancelled.";
 	case ETIMEDOUT:
-		return "No reply came before the call's deadline.";
+		return call->reason != 0 ? rdmsg_reason_text(call->reason)
+					 : "No reply came before the call's deadline.";
+	case ENOBUFS:
+		return "This end was stalled, and the server had no mbufs to keep the reply in.";
+	case EDESTADDRREQ:
+		return "The call's address is no numeric IP:PORT, nor a name on shm: see the log.";
 	case ENOSYS:
 		return "The server does not serve this method: see rdmsg_rpc_serve().";
 	case EMSGSIZE:
@@ -225,6 +236,6 @@ rdmsg_call_text(const struct rdmsg_call *call)
 	case ENOMEM:
 		return "There was no memory for another peer.";
 	default:
-		return "The call's address cannot be dialled, or its request is no sound chain.";
+		return "The request's pkt_len or nb_segs does not match its chain.";
 	}
 }

@@ -54,7 +54,8 @@ enum rpc_verdict {
 	RPC_UNKNOWN_METHOD,
 	RPC_EXPIRED,
 	RPC_CLOSING,
-	RPC_LATE, /* the server has been told that the deadline had passed */
+	RPC_LATE, /* the server has given it up at its deadline */
+	RPC_SHED, /* the reply was not kept for a caller that had stalled */
 	RPC_VERDICTS,
 };
 

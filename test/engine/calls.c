@@ -175,6 +175,46 @@ CASE(calls_whose_server_gave_up_at_the_deadline_are_not_replied_to)
 	ends_close();
 }
 
+static uint64_t skew_ns;
+static __thread struct rdmsg_call *call_in_the_gap;
+
+/* As if the thread were preempted just after it has read the clock, and a call came meanwhile. */
+static uint64_t
+preempted_now_ns(void *arg __rte_unused)
+{
+	uint64_t now_ns = test_now_ns() + __atomic_load_n(&skew_ns, __ATOMIC_RELAXED);
+	struct rdmsg_call *call = call_in_the_gap;
+
+	call_in_the_gap = NULL;
+	if (call != NULL) {
+		__atomic_fetch_add(&skew_ns, 60000 * MILLISECOND, __ATOMIC_RELAXED);
+		start(&client, call);
+	}
+	return now_ns;
+}
+
+CASE(calls_lose_none_of_their_time_to_a_preempted_server)
+{
+	static const struct rdmsg_env env = {sizeof(env), .now_ns = preempted_now_ns};
+	struct rdmsg_call call = {.timeout_ns = 100000 * MILLISECOND};
+	rdmsg_request_t request;
+	uint64_t left_ns;
+
+	ends_env = &env;
+	ends_connect(NULL, NULL);
+	ends_exchange();
+	client.frozen = true;
+	call_in_the_gap = &call;
+	ends_poll();
+	client.frozen = false;
+	request = end_take_request(&server);
+	assert_int_equal(rdmsg_request_check(server.rpc, request, &left_ns), 0);
+	assert_in_range(left_ns, call.timeout_ns / 2, call.timeout_ns + call.timeout_ns / 2);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, NULL), 0);
+	end_expect(&client, &call, 0, true);
+	ends_close();
+}
+
 CASE(calls_end_in_the_first_poll_after_their_deadline)
 {
 	struct rdmsg_call call = {.timeout_ns = 1};
@@ -286,8 +326,7 @@ CASE(calls_to_a_named_peer_outlast_its_connection_unless_they_were_sent)
 	assert_int_equal(rdmsg_abort(server.node->worker, info.conn), 0);
 	end_expect(&client, &sent, ECONNABORTED, true);
 	assert_int_equal(sent.reason, RDMSG_REASON_DISCONNECTED);
-	assert_string_equal(end_take(&client, RDMSG_RPC_DOWN).address, server.address);
-	assert_string_equal(end_take(&server, RDMSG_RPC_DOWN).address, "");
+	assert_int_equal(end_take(&client, RDMSG_RPC_DOWN).peer, client.peer);
 	assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
 	assert_fails(rdmsg_peer_query(server.rpc, server.peer, &info), ESTALE, "no such peer");
 
@@ -332,6 +371,7 @@ CASE(calls_carry_private_data_and_share_a_worker_with_plain_messages)
 	ends_open(NULL, &(struct rdmsg_rpc_conf){.flags = RDMSG_RPC_PLAIN});
 	assert_int_equal(rdmsg_rpc_connect(client.rpc, server.address, &params, &client.peer), 0);
 	event = end_take(&server, RDMSG_RPC_UP);
+	assert_string_not_equal(event.address, "");
 	assert_int_equal(event.engine->peer.length, 3);
 	assert_string_equal((const char *)event.engine->peer.data, "hi");
 	assert_int_equal(end_take(&client, RDMSG_RPC_UP).user, 9);
@@ -365,11 +405,72 @@ CASE(calls_and_plain_messages_refuse_each_other)
 	end_expect(&client, &call, EHOSTUNREACH, false);
 	assert_int_equal(call.reason, RDMSG_REASON_VERSION);
 	assert_false(end_has(&client, RDMSG_RPC_UP));
-	end_take(&client, RDMSG_RPC_UNREACHABLE);
+	assert_string_equal(end_take(&client, RDMSG_RPC_UNREACHABLE).address, call.address);
 	await_ends(test_node_counter(client.node, "conns_failed") > 2);
 	assert_false(end_has(&client, RDMSG_RPC_UNREACHABLE));
 	ends_close();
 }
+
+CASE(calls_that_are_running_get_their_replies_in_a_drain)
+{
+	struct rdmsg_call running = {0}, late = {0};
+	rdmsg_request_t request;
+
+	ends_connect(NULL, NULL);
+	start(&client, &running);
+	request = end_take_request(&server);
+	assert_true(rdmsg_rpc_drain(server.rpc) > 0);
+	late.request = end_text(&client, "late");
+	start(&client, &late);
+	end_expect(&client, &late, ECONNABORTED, false);
+	assert_true(rdmsg_rpc_drain(server.rpc) > 0);
+	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, NULL), 0);
+	await_ends(rdmsg_rpc_drain(server.rpc) == 0);
+	end_expect(&client, &running, 0, true);
+	assert_true(end_has(&server, RDMSG_RPC_DOWN));
+	ends_close();
+}
+
+/* The replies would take all of the server's pool. */
+static void
+stall_with_replies_waiting(uint64_t timeout_ns, uint32_t quiet_ms, int error)
+{
+	static struct rdmsg_call calls[250];
+	rdmsg_request_t requests[RTE_DIM(calls)];
+	unsigned int failed = 0;
+
+	ends_connect("window=4,tx_cap=4", &(struct rdmsg_rpc_conf){.quiet_ms = quiet_ms});
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		calls[i] = (struct rdmsg_call){.timeout_ns = timeout_ns};
+		start(&client, &calls[i]);
+		requests[i] = end_take_request(&server);
+	}
+	client.frozen = true;
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		struct rte_mbuf *msg =
+			rdmsg_chain_alloc(server.pool, 8000, RTE_MBUF_DEFAULT_DATAROOM);
+
+		if (error == ETIMEDOUT)
+			end_expire_request(&server, requests[i]);
+		assert_int_equal(rdmsg_rpc_reply(server.rpc, requests[i], 0, msg), 0);
+	}
+	await_ends(rte_mempool_avail_count(server.pool) >= server.pool->size / 4);
+	client.frozen = false;
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		const struct rdmsg_call *call = end_take(&client, RDMSG_RPC_COMPLETED).call;
+
+		assert_true(call->may_have_run && (call->error == 0 || (int)call->error == error));
+		failed += call->error != 0;
+		rte_pktmbuf_free(call->reply);
+	}
+	assert_in_range(failed, 50, RTE_DIM(calls) - 1);
+	assert_counter(server.node, "replies_shed", error == ENOBUFS ? failed : 0);
+	ends_close();
+}
+
+CASE_CALL(calls_of_a_quiet_peer_leave_the_others_mbufs, stall_with_replies_waiting(0, 50, ENOBUFS))
+CASE_CALL(calls_keep_no_reply_past_their_deadline,
+	  stall_with_replies_waiting(3600000 * MILLISECOND, 500000, ETIMEDOUT))
 
 CASE(calls_have_their_results_after_a_destroy)
 {

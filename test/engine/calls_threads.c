@@ -200,6 +200,10 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 	assert_int_equal(rdmsg_rpc_queue_cancel(queue, &calls[1]), 0);
 	await_ends(rdmsg_rpc_queue_take(queue, &done, 1, 0) == 1);
 	assert_int_equal(calls[1].error, ESTALE);
+	calls[1].address = "no such address";
+	assert_int_equal(rdmsg_rpc_queue_submit(queue, &both[1], 1), 1);
+	await_ends(rdmsg_rpc_queue_take(queue, &done, 1, 0) == 1);
+	assert_contains(rdmsg_call_text(done), "address");
 	assert_int_equal(rdmsg_rpc_queue_destroy(queue), 0);
 	ends_close();
 }

@@ -8,11 +8,12 @@
 #define EVENTS_PER_POLL 16
 
 struct end client, server;
+const struct rdmsg_env *ends_env;
 
 static void
 end_open(struct end *end, const char *keys, const struct rdmsg_rpc_conf *conf)
 {
-	*end = (struct end){add_node(.spec = keys, .spare_mbufs = 1024)};
+	*end = (struct end){add_node(.spec = keys, .env = ends_env, .spare_mbufs = 1024)};
 	end->node->frozen = true;
 	end->pool = test_pool_create(OWN_MBUFS, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
 	end->address = listen_on(end->node);
@@ -27,6 +28,7 @@ ends_open(const char *keys, const struct rdmsg_rpc_conf *conf)
 {
 	end_open(&client, keys, conf);
 	end_open(&server, keys, conf);
+	ends_env = NULL;
 }
 
 void

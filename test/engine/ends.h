@@ -22,6 +22,7 @@ struct end {
 };
 
 extern struct end client, server;
+extern const struct rdmsg_env *ends_env; /* for the next two that are opened */
 
 /* Both serve METHOD. Takes keys for the device string, and a configuration, or NULL for either. */
 void ends_open(const char *keys, const struct rdmsg_rpc_conf *conf);

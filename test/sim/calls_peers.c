@@ -90,6 +90,7 @@ call_an_absent_server(const char *driver)
 	call_await(untimed, EHOSTUNREACH);
 	assert_in_range(untimed->completed_ns - untimed->started_ns, 5 * RDMSG_SECOND,
 			6 * RDMSG_SECOND + SLACK_NS);
+	assert_int_equal(world_log_count("failed (no_listener)"), 1);
 	world_listen(server, SERVICE, 0);
 	call_await(timed, 0);
 	assert_true(timed->completed_ns - untimed->completed_ns < RDMSG_SECOND + SLACK_NS);

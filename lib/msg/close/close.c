@@ -218,7 +218,8 @@ log_failure(struct rdmsg_worker *w, struct conn *c)
 		return;
 	c->close.logged = true;
 	COUNT(&w->ctx, conns_failed, 1);
-	history_log_failure(w, c);
+	if (!c->close.is_redial || c->setup.was_established)
+		history_log_failure(w, c);
 }
 
 void
@@ -304,6 +305,12 @@ close_rejecting(struct rdmsg_worker *w, struct conn *c, uint32_t code)
 {
 	c->close.reject_code = code;
 	conn_close(w, c, RDMSG_REASON_ABORTED, 0);
+}
+
+void
+close_mark_redial(struct conn *c)
+{
+	c->close.is_redial = true;
 }
 
 void

@@ -13,6 +13,8 @@ void close_after_last_words(struct rdmsg_worker *w, struct conn *c, enum rdmsg_r
 /* Drops the messages that wait in it too. */
 void close_discarding(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason);
 void close_rejecting(struct rdmsg_worker *w, struct conn *c, uint32_t code);
+/* If this dial fails, that is not logged again. */
+void close_mark_redial(struct conn *c);
 /* For a request that the application has not seen, and now never will. */
 void close_unseen(struct rdmsg_worker *w, struct conn *c);
 /* Acts on the path's state, and raises CLOSED once nothing else is left. */

@@ -130,6 +130,7 @@ struct conn_close {
 	bool drained;
 	uint16_t quarantined; /* a bit for each device that may yet touch its buffers */
 	bool logged; /* as a failure */
+	bool is_redial; /* after a dial whose failure was logged */
 	bool hidden; /* the application never heard of it, so it gets no events */
 };
 

@@ -235,6 +235,8 @@ is_explained(const struct test_call *call)
 		return call->cancelled;
 	case ETIMEDOUT:
 		return scenario_now_ns() >= call->deadline_ns;
+	case ENOBUFS:
+		return call->replied && call->client->quiets > 0;
 	case ENOSYS:
 		return call->plan.unknown_method && !result->may_have_run;
 	case EMSGSIZE:
