@@ -89,8 +89,8 @@ count_sent(struct bulk *bulk, uint32_t length, uint64_t now_ns)
 	return RPC_WANTS_ACK;
 }
 
-static bool
-has_flows(const struct bulk *bulk)
+bool
+bulk_has_flows(const struct bulk *bulk)
 {
 	return !list_is_empty(&bulk->lead) || !list_is_empty(&bulk->flows);
 }
@@ -119,14 +119,14 @@ bulk_send(struct link *link, uint32_t *quota)
 	struct flow *flow;
 	uint32_t length;
 
-	if (!has_flows(bulk) || !link_has_room(link))
+	if (!bulk_has_flows(bulk) || !link_has_room(link))
 		return NULL;
 	if (bulk->sent - bulk->acked >= bulk->window) {
 		bulk->was_full = true;
 		return NULL;
 	}
 	if (*quota == 0) {
-		link_wake(link);
+		list_append(&link->rpc->bulky, &link->bulky_node);
 		return NULL;
 	}
 	turn = next_turn(bulk);
@@ -202,7 +202,7 @@ bulk_on_ack(struct link *link, struct rte_mbuf *frame)
 	bulk->acked = acked;
 	if (bulk->timed != 0 && acked >= bulk->timed)
 		adapt_window(bulk, rpc_ctx(link->rpc)->now_ns - bulk->timed_ns);
-	if (has_flows(bulk))
+	if (bulk_has_flows(bulk))
 		link_wake(link);
 	return NULL;
 }

@@ -120,6 +120,7 @@ void
 call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 {
 	COUNT(rpc_ctx(rpc), calls, 1);
+	call_pin(call, call_of(call)->pin_stripe, false);
 	call_clear_results(call);
 	give_error(rpc, call, error, 0);
 }

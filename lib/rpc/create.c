@@ -63,6 +63,7 @@ open_parts(struct rdmsg_rpc *rpc)
 	rpc->by_conn = calloc(conns, sizeof(struct peer *));
 	rpc->rides = malloc(RIDES * sizeof(*rpc->rides));
 	list_init(&rpc->busy);
+	list_init(&rpc->bulky);
 	list_init(&rpc->starved);
 	list_init(&rpc->stuck);
 	list_init(&rpc->completed);

@@ -37,6 +37,7 @@ link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slots, uint32_t m
 	link_fit_burst(link);
 	list_init(&link->cancels);
 	list_init(&link->due);
+	list_init(&link->waiting);
 	return link;
 }
 

@@ -95,6 +95,19 @@ link_switch(struct link **staging, struct link *link)
 	*staging = link;
 }
 
+/* More requests would only bring more replies to keep. */
+static inline bool
+link_is_backed_up(const struct link *link)
+{
+	return link->blocked && !list_is_empty(&link->due);
+}
+
+static inline bool
+link_takes_requests(const struct link *link)
+{
+	return likely(!link_is_backed_up(link) && list_is_empty(&link->waiting));
+}
+
 static inline uint32_t
 frame_header_length(unsigned int words)
 {
@@ -147,7 +160,8 @@ link_send(struct link *link, struct rpc_header header, const uint64_t *words, un
 static inline bool
 payload_is_sound(const struct rte_mbuf *msg)
 {
-	return msg == NULL || likely(msg->nb_segs == 1 && msg->pkt_len == msg->data_len) ||
+	return msg == NULL ||
+	       likely(msg->nb_segs == 1 && msg->next == NULL && msg->pkt_len == msg->data_len) ||
 	       (msg->nb_segs < RTE_MBUF_MAX_NB_SEGS && rdmsg_chain_is_sound(msg));
 }
 

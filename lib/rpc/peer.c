@@ -73,8 +73,8 @@ release(struct rdmsg_rpc *rpc, struct peer *peer)
 static int
 offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
 {
-	const struct rpc_terms terms = {rte_cpu_to_le_16(RPC_MAGIC), RPC_VERSION, 0,
-					rte_cpu_to_le_32(rpc->conf.window),
+	const struct rpc_terms terms = {rte_cpu_to_le_32(RPC_MAGIC), RPC_VERSION, 0,
+					rte_cpu_to_le_16(rpc->conf.window),
 					rte_cpu_to_le_64(engine_now_ns(rpc->w->engine))};
 	struct rdmsg_conn_params params = peer->params;
 	uint8_t data[RDMSG_PRIVATE_DATA_MAX];
@@ -87,10 +87,11 @@ offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
 	params.data = data;
 	params.data_length += sizeof(terms);
 	params.flags |= rpc->conf.conn_flags;
-	if (params.timeout_ms == 0) {
+	if (params.quiet_ms == 0 &&
+	    (params.timeout_ms == 0 || rpc->conf.quiet_ms < params.timeout_ms))
+		params.quiet_ms = rpc->conf.quiet_ms;
+	if (params.timeout_ms == 0)
 		params.timeout_ms = rpc->conf.timeout_ms;
-		params.quiet_ms = params.quiet_ms != 0 ? params.quiet_ms : rpc->conf.quiet_ms;
-	}
 	if (!peer->is_named)
 		return rdmsg_accept(rpc->w, peer->conn, &params);
 	rc = rdmsg_connect(rpc->w, peer->address, &params, &conn);
@@ -104,7 +105,7 @@ static bool
 read_terms(const struct rdmsg_event *engine, struct rpc_terms *terms)
 {
 	memcpy(terms, engine->peer.data, sizeof(*terms));
-	return engine->peer.length >= sizeof(*terms) && rte_le_to_cpu_16(terms->magic) == RPC_MAGIC;
+	return engine->peer.length >= sizeof(*terms) && rte_le_to_cpu_32(terms->magic) == RPC_MAGIC;
 }
 
 static int
@@ -192,6 +193,7 @@ close_link(struct peer *peer, int error)
 	call_fail_staged(link, error, error == ECANCELED ? 0 : peer->reason);
 	call_fail_sent(link, error, error == ECANCELED ? 0 : peer->reason);
 	list_remove(&link->busy_node);
+	list_remove(&link->bulky_node);
 	list_remove(&link->starved_node);
 	list_remove(&link->stuck_node);
 	peer->link = NULL;
@@ -232,6 +234,9 @@ peer_redial_due(struct rdmsg_rpc *rpc)
 		if (rpc_ctx(rpc)->now_ns < peer->redial_ns && rpc->w->failure == 0) {
 			wheel_arm_for(wheel, &peer->timer, peer->redial_ns);
 		} else if (offer_terms(rpc, peer) != 0) {
+			if (peer->reason != RDMSG_REASON_SETUP_FAILED)
+				WORKER_LOG(rpc_ctx(rpc), NOTICE, "%s cannot be dialled again: %s",
+					   peer->address, rdmsg_error_text());
 			peer->reason =
 				rpc->w->failure != 0 ? rpc->w->failure : RDMSG_REASON_SETUP_FAILED;
 			redial_later(rpc, peer);
@@ -251,11 +256,12 @@ on_request(struct rdmsg_rpc *rpc, const struct rdmsg_event *engine)
 
 	if (!for_calls && (rpc->conf.flags & RDMSG_RPC_PLAIN))
 		return false;
-	if (for_calls && terms.version == RPC_VERSION)
+	/* Even one to reject gets a peer, which keeps its CLOSED from the application. */
+	if (for_calls)
 		rc = create(rpc, c != NULL ? c->setup.peer : "", &peer);
 	if (rc == 0) {
 		set_conn(rpc, peer, engine->conn);
-		rc = offer_terms(rpc, peer);
+		rc = terms.version == RPC_VERSION ? offer_terms(rpc, peer) : -EPROTONOSUPPORT;
 	}
 	if (rc == 0 || rc == -EPIPE || rc == -ESTALE)
 		return true;
@@ -286,7 +292,7 @@ on_connected(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engin
 	/* Its CLOSED may be among the same events. */
 	if (c == NULL || peer->forgotten)
 		return false;
-	slots = read_terms(engine, &terms) ? rte_le_to_cpu_32(terms.window) : 0;
+	slots = read_terms(engine, &terms) ? rte_le_to_cpu_16(terms.window) : 0;
 	if (slots == 0 || terms.version != RPC_VERSION)
 		return refuse_conn(rpc, c, RDMSG_REASON_VERSION,
 				   "It takes only plain messages, or is of another version.");
@@ -358,13 +364,19 @@ follow(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
 	switch (engine->type) {
 	case RDMSG_EVENT_CONNECTED:
 		return on_connected(rpc, peer, engine) ? RDMSG_RPC_UP : 0;
-	case RDMSG_EVENT_QUIET:
 	case RDMSG_EVENT_INTERRUPTED:
-		return set_quiet(peer, true) ? RDMSG_RPC_QUIET : 0;
-	case RDMSG_EVENT_BACK:
-	case RDMSG_EVENT_RESUMED:
 		if (peer->link != NULL)
+			peer->link->interruption.since_ns = rpc_ctx(rpc)->now_ns;
+		/* fall through */
+	case RDMSG_EVENT_QUIET:
+		return set_quiet(peer, true) ? RDMSG_RPC_QUIET : 0;
+	case RDMSG_EVENT_RESUMED:
+		if (peer->link != NULL) {
+			absence_end(&peer->link->interruption, rpc_ctx(rpc)->now_ns);
 			link_wake(peer->link);
+		}
+		/* fall through */
+	case RDMSG_EVENT_BACK:
 		return set_quiet(peer, false) ? RDMSG_RPC_BACK : 0;
 	case RDMSG_EVENT_PATH:
 		if (peer->link != NULL && conn_by_handle(rpc->w, peer->conn) != NULL)

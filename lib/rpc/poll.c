@@ -7,6 +7,7 @@
 #define LINKS_PER_POLL 16
 #define BULK_BYTES_PER_POLL (64u * 1024)
 #define FRAMES_PER_POLL 64u
+#define STALL_NS (4 * TICK_NS)
 
 _Static_assert(sizeof(struct rdmsg_rpc_event) == 64, "an event's size is fixed for ever");
 
@@ -35,38 +36,51 @@ tick(struct rdmsg_rpc *rpc)
 	}
 }
 
-/* Bulk data goes last. */
 static void
-take_turn(struct link *link, uint32_t *quota)
+take_turn(struct link *link)
 {
-	struct flow *flow;
-
 	link_flush(link);
 	bulk_send_ack(link);
 	request_send_due(link);
 	call_send_due(link);
 	link_flush(link);
-	while ((flow = bulk_send(link, quota)) != NULL)
-		if (flow->left == 0 && flow->header.kind == RPC_PUSHED)
-			request_end_transfer(container_of(flow, struct request, flow));
+	if (bulk_has_flows(&link->bulk))
+		list_append(&link->rpc->bulky, &link->bulky_node);
 	if (link->closing && link->answered == 0 && link->staged == 0)
 		rdmsg_finish(link->rpc->w, link->conn);
 }
 
-/* No link gets a second turn in one poll. One that found the quota spent is first in the next. */
+/* No link gets a second turn in one poll. */
 static void
 take_turns(struct rdmsg_rpc *rpc)
 {
 	const struct list *last = rpc->busy.prev;
-	uint32_t quota = BULK_BYTES_PER_POLL;
 
-	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0; i++) {
+	for (unsigned int i = 0; i < LINKS_PER_POLL; i++) {
 		struct link *link = LIST_FRONT(&rpc->busy, struct link, busy_node);
 
 		list_remove(&link->busy_node);
-		take_turn(link, &quota);
+		take_turn(link);
 		if (&link->busy_node == last)
 			return;
+	}
+}
+
+/* It has turns of its own, so that no link's other frames wait for any link's bulk data. */
+static void
+send_bulk(struct rdmsg_rpc *rpc)
+{
+	uint32_t quota = BULK_BYTES_PER_POLL;
+
+	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0 && !list_is_empty(&rpc->bulky);
+	     i++) {
+		struct link *link = LIST_FRONT(&rpc->bulky, struct link, bulky_node);
+		struct flow *flow;
+
+		list_remove(&link->bulky_node);
+		while ((flow = bulk_send(link, &quota)) != NULL)
+			if (flow->left == 0 && flow->header.kind == RPC_PUSHED)
+				request_end_transfer(container_of(flow, struct request, flow));
 	}
 }
 
@@ -80,17 +94,17 @@ has_reports(const struct rdmsg_rpc *rpc)
 static unsigned int
 report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
 {
-	unsigned int n;
+	unsigned int n = 0;
 
-	for (n = 0; n < room && has_reports(rpc); n++) {
+	for (; room > 0 && has_reports(rpc); room--) {
 		if (list_is_empty(&rpc->eventful) ||
 		    (!list_is_empty(&rpc->completed) && rpc->reports++ % 2 == 0)) {
 			struct rdmsg_call *call = CALL_AT(rpc->completed.next, node);
 
 			list_remove(&call_of(call)->node);
-			call_report(call, &events[n]);
+			call_report(call, &events[n++]);
 		} else {
-			request_report(rpc, &events[n]);
+			n += request_report(rpc, &events[n]);
 		}
 	}
 	return n;
@@ -161,7 +175,7 @@ take_small(struct link *link, struct rte_mbuf *const *msgs, unsigned int n,
 		     msgs[0]->data_len == 0))
 		return 0;
 	if (*rte_pktmbuf_mtod(msgs[0], const uint8_t *) == RPC_CALL)
-		return small_take_calls(link, msgs, n, events);
+		return link_takes_requests(link) ? small_take_calls(link, msgs, n, events) : 0;
 	return small_take_replies(link, msgs, n, events);
 }
 
@@ -209,18 +223,37 @@ take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int r
 static inline bool
 has_work(const struct rdmsg_rpc *rpc)
 {
-	return has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->returning) ||
-	       !list_is_empty(&rpc->deadlines.due) || !list_is_empty(&rpc->redials.due) ||
-	       queue_any_waits(rpc);
+	return has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->bulky) ||
+	       !list_is_empty(&rpc->returning) || !list_is_empty(&rpc->deadlines.due) ||
+	       !list_is_empty(&rpc->redials.due) || queue_any_waits(rpc);
+}
+
+/* A message would have ended a sleep, so none has waited through one that ended in time. */
+static void
+note_absence(struct rdmsg_rpc *rpc)
+{
+	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
+
+	if (rpc->wake_ns != 0) {
+		queue_wake_on(rpc, -1);
+		if (now_ns < rpc->wake_ns + STALL_NS)
+			rpc->drained_ns = now_ns;
+		rpc->wake_ns = 0;
+	}
+	if (now_ns > rpc->drained_ns + STALL_NS) {
+		struct absence stall = {rpc->drained_ns};
+
+		absence_end(&stall, now_ns);
+		if (stall.until_ns > rpc->stall.until_ns)
+			rpc->stall = stall;
+	}
 }
 
 /* All but the input. Takes the engine's events, and returns how many it has written. */
 static __rte_noinline unsigned int
 tend(struct rdmsg_rpc *rpc, unsigned int n, struct rdmsg_rpc_event *events, unsigned int max_events)
 {
-	if (rpc->armed)
-		queue_wake_on(rpc, -1);
-	rpc->armed = false;
+	note_absence(rpc);
 	n = follow_engine(rpc, n, events);
 	if (rpc_ctx(rpc)->ticked)
 		tick(rpc);
@@ -232,6 +265,7 @@ tend(struct rdmsg_rpc *rpc, unsigned int n, struct rdmsg_rpc_event *events, unsi
 		queue_take_in(rpc);
 	if (!list_is_empty(&rpc->busy))
 		take_turns(rpc);
+	send_bulk(rpc);
 	/* If there is input, it gets half of the room, and a single place goes to each in turn. */
 	if (!list_is_empty(&rpc_ctx(rpc)->readable))
 		return n + report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
@@ -248,7 +282,7 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 
 	if (!worker_is_bound_here(rpc->w))
 		return 0;
-	if (unlikely(n > 0 || rpc->armed || ctx->ticked || ctx->now_ns >= rpc->soonest_ns ||
+	if (unlikely(n > 0 || rpc->wake_ns != 0 || ctx->ticked || ctx->now_ns >= rpc->soonest_ns ||
 		     has_work(rpc)))
 		n = tend(rpc, n, events, max_events);
 	/* A new peer's requests wait until the application has given it its user context. */
@@ -286,13 +320,9 @@ rdmsg_rpc_arm(struct rdmsg_rpc *rpc)
 	rc = sleeper_arm(w, RTE_MIN(wake_ns, rpc->soonest_ns));
 	if (rc != 0)
 		return rc;
-	rpc->armed = true;
+	rpc->wake_ns = w->ctx.now_ns + w->sleep_ns;
 	queue_wake_on(rpc, w->sleeper->wake_fd);
-	if (queue_any_waits(rpc))
-		return fail_busy();
-	/* A message would end the sleep, so none waits through it. */
-	rpc->drained_ns = w->ctx.now_ns + w->sleep_ns;
-	return 0;
+	return queue_any_waits(rpc) ? fail_busy() : 0;
 }
 
 int

@@ -257,11 +257,11 @@ rdmsg_rpc_queue_submit(struct rdmsg_rpc_queue *queue, struct rdmsg_call *const *
 			rdmsg_error_set(EAGAIN, "The queue is full: take a completed call back.");
 			break;
 		}
-		*call_of(call) = (struct call){
-			.self = call,
-			.queue = queue,
-			.deadline_ns = call_deadline(call, now_ns),
-		};
+		*call_of(call) =
+			(struct call){.queue = queue, .deadline_ns = call_deadline(call, now_ns)};
+		if (submit_take_buffers(queue->engine, call) != 0)
+			break;
+		call_of(call)->self = call;
 	}
 	if (i > 0)
 		post(queue, (void *const *)calls, i);

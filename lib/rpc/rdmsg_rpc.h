@@ -121,7 +121,8 @@ struct rdmsg_call {
 	 *  - EHOSTUNREACH: the peer refuses calls, or there was no deadline and no connection for
 	 *    the engine's `patience`.
 	 *  - ENOBUFS: this end stalled, and the server lacked the mbufs to keep the reply.
-	 *  - Through a queue, also those of rdmsg_rpc_call(), and EDESTADDRREQ for a bad address.
+	 *  - Through a queue, also the rest of rdmsg_rpc_call()'s, and EDESTADDRREQ for a bad
+	 * address.
 	 */
 	uint32_t error;
 	struct rte_mbuf *reply; /**< The caller's to free. NULL unless it was replied to. */
@@ -329,13 +330,14 @@ RDMSG_API int rdmsg_rpc_queue_destroy(struct rdmsg_rpc_queue *queue);
  * Hands calls to the worker, and wakes it if it sleeps. A call's address must last as the call
  * does. One that the worker cannot start completes as failed.
  *
- * @return How many it took. If fewer than n, rte_errno is EAGAIN, for a full queue, or EBUSY.
+ * @return How many it took. If fewer than n, rte_errno is EAGAIN, for a full queue; or EBUSY,
+ * EFAULT or EROFS, as from rdmsg_rpc_call_burst().
  */
 RDMSG_API uint16_t rdmsg_rpc_queue_submit(struct rdmsg_rpc_queue *queue,
 					  struct rdmsg_call *const *calls, uint16_t n);
 
 /**
- * Has the worker cancel a call in its next poll, unless that has another outcome by then. Its
+ * Has the worker cancel a call, unless that has another outcome by then. Its
  * buffers are safe only once it has been taken back. Returns -EALREADY if it is known to be over.
  */
 RDMSG_API int rdmsg_rpc_queue_cancel(struct rdmsg_rpc_queue *queue, struct rdmsg_call *call);

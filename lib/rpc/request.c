@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A call's life at the server:  FREE -> HELD -> ANSWERED -> FREE.
+ * A call's life at the server:  FREE -> (WAITING) -> HELD -> ANSWERED -> FREE.
  *
  * Its REPLY is its last frame, and waits until its pull or push has been reported.
  */
@@ -37,8 +37,8 @@ try_to_reply(struct link *link, struct request *request, struct rte_mbuf *reply)
 static void
 drop_reply(struct request *request, enum rpc_verdict verdict)
 {
-	rte_pktmbuf_free(request->reply);
-	request->reply = NULL;
+	rte_pktmbuf_free(request->msg);
+	request->msg = NULL;
 	if (request->header.flags == RPC_REPLIED)
 		request->header.flags = verdict;
 }
@@ -82,7 +82,7 @@ request_answer(struct link *link, struct request *request, struct rte_mbuf *repl
 	    try_to_reply(link, request, reply))
 		return;
 	request->state = REQUEST_ANSWERED;
-	request->reply = reply;
+	request->msg = reply;
 	link->answered++;
 	advance(link, request);
 	free_if_unused(link);
@@ -112,9 +112,84 @@ request_end_transfer(struct request *request)
 	list_append(&request->link->rpc->eventful, &request->event_node);
 }
 
+/* With a verdict, and without the application. */
+static void
+refuse(struct link *link, struct request *request, enum rpc_verdict verdict)
+{
+	COUNT(rpc_ctx(link->rpc), requests_refused, 1);
+	request->header.flags = verdict;
+	request->state = REQUEST_ANSWERED;
+	request->msg = NULL;
+	link->answered++;
+	advance(link, request);
+}
+
+/* Only the first that waits is offered, so that each finds out anew whether there is room. */
+static void
+offer_waiting(struct link *link)
+{
+	if (!list_is_empty(&link->waiting) && !link_is_backed_up(link))
+		list_append(&link->rpc->eventful,
+			    &LIST_FRONT(&link->waiting, struct request, due_node)->event_node);
+}
+
+static void
+end_wait(struct link *link, struct request *request)
+{
+	list_remove(&request->due_node);
+	list_remove(&request->event_node);
+	offer_waiting(link);
+}
+
+static inline enum rpc_verdict
+judge(const struct link *link, const struct request *request, uint16_t method, uint64_t now_ns)
+{
+	if (link->closing || link->rpc->draining)
+		return RPC_CLOSING;
+	if (!rpc_serves(link->rpc, method))
+		return RPC_UNKNOWN_METHOD;
+	return request->deadline_ns <= now_ns ? RPC_EXPIRED : RPC_REPLIED;
+}
+
+/* Until then, its header has the method. Returns false if the application is not to see it. */
+static bool
+hand_out(struct link *link, struct request *request, struct rte_mbuf *msg, uint64_t now_ns,
+	 struct rdmsg_rpc_event *event)
+{
+	uint16_t method = rte_le_to_cpu_16(request->header.code);
+	enum rpc_verdict verdict = judge(link, request, method, now_ns);
+	struct rdmsg_rpc *rpc = link->rpc;
+
+	request->header.code = 0;
+	if (verdict != RPC_REPLIED) {
+		refuse(link, request, verdict);
+		return false;
+	}
+	COUNT(rpc_ctx(rpc), requests, 1);
+	request->state = REQUEST_HELD;
+	request->handle = ++rpc->serial << REQUEST_SERIAL_SHIFT | REQUEST_MARK |
+			  link->index << REQUEST_LINK_SHIFT | (request - link->requests);
+	*event = (struct rdmsg_rpc_event){RDMSG_RPC_REQUEST,
+					  method,
+					  .peer = link->peer_handle,
+					  .user = link->peer->user,
+					  .request = request->handle,
+					  .msg = msg,
+					  .source_length = request->source_length,
+					  .sink_length = request->sink_length};
+	return true;
+}
+
 static void
 cancel(struct link *link, struct request *request)
 {
+	if (request->state == REQUEST_WAITING) {
+		end_wait(link, request);
+		rte_pktmbuf_free(request->msg);
+		request->header.code = 0;
+		refuse(link, request, RPC_CLOSING);
+		return;
+	}
 	if (request->transfer != TRANSFER_NONE && request->transfer != TRANSFER_OVER)
 		request_end_transfer(request);
 	if (request->state == REQUEST_HELD && !request->cancelled) {
@@ -132,19 +207,28 @@ request_cancel_all(struct link *link)
 		struct request *request = &link->requests[i];
 
 		left -= request->state != REQUEST_FREE;
-		if (request->state == REQUEST_HELD ||
+		if (request->state == REQUEST_WAITING || request->state == REQUEST_HELD ||
 		    (request->state == REQUEST_ANSWERED && link->peer == NULL))
 			cancel(link, request);
 	}
 	free_if_unused(link);
 }
 
-void
+bool
 request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event)
 {
 	struct request *request = LIST_FRONT(&rpc->eventful, struct request, event_node);
 	struct link *link = request->link;
 
+	if (request->state == REQUEST_WAITING) {
+		struct rte_mbuf *msg = request->msg;
+
+		end_wait(link, request);
+		if (hand_out(link, request, msg, rpc_ctx(rpc)->now_ns, event))
+			return true;
+		rte_pktmbuf_free(msg);
+		return false;
+	}
 	*event = (struct rdmsg_rpc_event){RDMSG_RPC_CANCELLED, .peer = link->peer_handle,
 					  .user = link->peer != NULL ? link->peer->user : 0,
 					  .request = request->handle};
@@ -161,6 +245,7 @@ request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event)
 		list_remove(&request->event_node);
 	advance(link, request);
 	free_if_unused(link);
+	return true;
 }
 
 static bool
@@ -175,8 +260,8 @@ try_to_ask(struct link *link, struct request *request)
 	return true;
 }
 
-void
-request_send_due(struct link *link)
+static void
+send_due(struct link *link)
 {
 	for (unsigned int i = 0; i < STAGE; i++) {
 		struct request *request = LIST_FRONT(&link->due, struct request, due_node);
@@ -187,13 +272,20 @@ request_send_due(struct link *link)
 			if (!try_to_ask(link, request))
 				return;
 		} else {
-			if (!try_to_reply(link, request, request->reply))
+			if (!try_to_reply(link, request, request->msg))
 				return;
 			link->answered--;
 		}
 		list_remove(&request->due_node);
 	}
 	link_wake(link);
+}
+
+void
+request_send_due(struct link *link)
+{
+	send_due(link);
+	offer_waiting(link);
 }
 
 /* A peer that has stalled must not keep so many mbufs that the others go without. */
@@ -211,9 +303,9 @@ request_shed(struct rdmsg_rpc *rpc)
 		struct request *request = LIST_MEMBER(at, struct request, due_node);
 		const struct rte_mempool *pool;
 
-		if (request->state != REQUEST_ANSWERED || request->reply == NULL)
+		if (request->state != REQUEST_ANSWERED || request->msg == NULL)
 			continue;
-		pool = request->reply->pool;
+		pool = request->msg->pool;
 		if (rpc_ctx(rpc)->now_ns >= request->deadline_ns) {
 			drop_reply(request, RPC_LATE);
 		} else if (link->peer->quiet && pool != ample) {
@@ -236,17 +328,21 @@ request_shed(struct rdmsg_rpc *rpc)
 
 /*
  * How long a call has waited here, as after a stall. The peer's clock tells, by how much later than
- * usual the call is. In case that clock has jumped, it is never more than this end was away.
+ * usual the call is. In case that clock has jumped, it is never more than this end can account for.
  */
 static uint64_t
 age_of(struct link *link, uint64_t sent_ns)
 {
 	uint64_t now_ns = link->rpc->input_ns, offset_ns = now_ns - sent_ns;
 	uint64_t usual_ns = link->clock_offset_ns + ((now_ns - link->clock_seen_ns) >> DRIFT_SHIFT);
-	uint64_t away_ns = now_ns - RTE_MIN(now_ns, link->rpc->drained_ns);
+	uint64_t since_ns = RTE_MIN(now_ns, link->rpc->drained_ns);
 	uint64_t age_ns = (int64_t)(offset_ns - usual_ns) > 0 ? offset_ns - usual_ns : 0;
 
-	age_ns = RTE_MIN(age_ns, away_ns);
+	if (now_ns < link->rpc->stall.until_ns)
+		since_ns = RTE_MIN(since_ns, link->rpc->stall.since_ns);
+	if (now_ns < link->interruption.until_ns)
+		since_ns = RTE_MIN(since_ns, link->interruption.since_ns);
+	age_ns = RTE_MIN(age_ns, now_ns - since_ns);
 	link->clock_offset_ns = offset_ns - age_ns;
 	link->clock_seen_ns = now_ns;
 	return age_ns;
@@ -302,25 +398,12 @@ read_options(struct link *link, struct request *request, uint8_t flags, struct r
 	return NULL;
 }
 
-static inline enum rpc_verdict
-judge(const struct link *link, const struct request *request, uint16_t method)
-{
-	const struct rdmsg_rpc *rpc = link->rpc;
-
-	if (unlikely(link->closing || rpc->draining))
-		return RPC_CLOSING;
-	if (unlikely(!rpc_serves(rpc, method)))
-		return RPC_UNKNOWN_METHOD;
-	return unlikely(request->deadline_ns <= rpc->input_ns) ? RPC_EXPIRED : RPC_REPLIED;
-}
-
 const char *
 request_on_call(struct link *link, struct rpc_header header, struct rte_mbuf *frame,
 		struct rdmsg_rpc_event *event)
 {
 	struct rdmsg_rpc *rpc = link->rpc;
 	uint32_t slot = rte_le_to_cpu_16(header.slot);
-	uint16_t method = rte_le_to_cpu_16(header.code);
 	struct request *request;
 	const char *fault;
 
@@ -331,29 +414,18 @@ request_on_call(struct link *link, struct rpc_header header, struct rte_mbuf *fr
 	fault = header.flags != 0 ? read_options(link, request, header.flags, frame) : NULL;
 	if (unlikely(fault != NULL))
 		return fault;
-	request->header = (struct rpc_header){RPC_REPLY, judge(link, request, method),
-					      .slot = header.slot, .serial = header.serial};
+	request->header =
+		(struct rpc_header){RPC_REPLY, 0, header.code, header.slot, header.serial};
 	link->request_count++;
-	if (unlikely(request->header.flags != RPC_REPLIED)) {
-		COUNT(rpc_ctx(rpc), requests_refused, 1);
-		request->state = REQUEST_ANSWERED;
-		request->reply = NULL;
-		link->answered++;
-		advance(link, request);
+	if (link_takes_requests(link)) {
+		hand_out(link, request, frame, rpc->input_ns, event);
 		return NULL;
 	}
-	COUNT(rpc_ctx(rpc), requests, 1);
-	request->state = REQUEST_HELD;
-	request->handle = ++rpc->serial << REQUEST_SERIAL_SHIFT | REQUEST_MARK |
-			  link->index << REQUEST_LINK_SHIFT | slot;
-	*event = (struct rdmsg_rpc_event){RDMSG_RPC_REQUEST,
-					  method,
-					  .peer = link->peer_handle,
-					  .user = link->peer->user,
-					  .request = request->handle,
-					  .msg = frame,
-					  .source_length = request->source_length,
-					  .sink_length = request->sink_length};
+	/* With no event, the frame is freed once. */
+	rte_pktmbuf_refcnt_update(frame, 1);
+	request->msg = frame;
+	request->state = REQUEST_WAITING;
+	list_append(&link->waiting, &request->due_node);
 	return NULL;
 }
 

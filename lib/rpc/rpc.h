@@ -70,6 +70,7 @@ struct slot {
 
 enum request_state {
 	REQUEST_FREE,
+	REQUEST_WAITING, /* until earlier replies have gone */
 	REQUEST_HELD, /* by the application */
 	REQUEST_ANSWERED, /* its REPLY has yet to go */
 };
@@ -97,7 +98,7 @@ struct request {
 	bool owes_cancelled; /* the event */
 
 	union ride *ride __rte_cache_aligned; /* the source, if it came along */
-	struct rte_mbuf *reply;
+	struct rte_mbuf *msg; /* the request while it is WAITING, and the reply once ANSWERED */
 	struct list due_node;
 	struct list event_node;
 	rdmsg_request_t moved_handle;
@@ -128,6 +129,12 @@ struct bulk {
 	bool was_lead; /* the last frame */
 };
 
+/* A time in which calls could not be taken. What was held up may come until `until_ns`. */
+struct absence {
+	uint64_t since_ns;
+	uint64_t until_ns;
+};
+
 /* The calls of one connection, each way. It lasts until its last request has had its reply. */
 struct link {
 	struct rdmsg_rpc *rpc;
@@ -145,6 +152,7 @@ struct link {
 	uint32_t staged_mbufs; /* taken from the tx_pool since the stage was last empty */
 	struct rte_mbuf *stage[STAGE];
 	struct list busy_node;
+	struct list bulky_node;
 	struct list starved_node;
 	struct list stuck_node;
 	struct bulk bulk;
@@ -161,6 +169,8 @@ struct link {
 	uint32_t request_count; /* that are not free */
 	uint32_t answered; /* of those */
 	struct list due; /* requests with a frame to send */
+	struct list waiting;
+	struct absence interruption;
 	uint64_t clock_offset_ns; /* ours less the peer's, with the least delay seen */
 	uint64_t clock_seen_ns;
 };
@@ -219,13 +229,15 @@ struct rdmsg_rpc {
 	uint32_t reports;
 	uint64_t drained_ns; /* no message that waits now had come before */
 	uint32_t staged_mbufs; /* of all links */
-	bool armed;
+	struct absence stall; /* the latest */
+	uint64_t wake_ns; /* while it is armed, and otherwise 0 */
 	bool draining;
 	uint64_t input_ns; /* read after this poll's input was taken, or 0 */
 	bool has_new_peer; /* in this poll */
 	uint64_t soonest_ns; /* no deadline among `soon` is earlier */
 
 	struct list busy; /* links with something to send */
+	struct list bulky; /* those that may have bulk data to send */
 	struct list starved; /* those that try again on the next tick, for want of mbufs */
 	struct list stuck; /* those whose replies wait for a full connection */
 	struct list completed; /* calls */
@@ -336,6 +348,12 @@ rpc_serves(const struct rdmsg_rpc *rpc, uint16_t method)
 }
 
 static inline void
+absence_end(struct absence *absence, uint64_t now_ns)
+{
+	absence->until_ns = now_ns + RTE_MIN(now_ns - absence->since_ns, RDMSG_SECOND);
+}
+
+static inline void
 flow_advance(struct flow *flow, uint32_t length)
 {
 	flow->at += length;
@@ -350,6 +368,7 @@ void bulk_init(struct bulk *bulk);
 void bulk_add_flow(struct link *link, struct flow *flow);
 /* Sends the next frame of the flow whose turn it is. Returns that flow, or NULL. */
 struct flow *bulk_send(struct link *link, uint32_t *quota);
+bool bulk_has_flows(const struct bulk *bulk);
 void bulk_send_ack(struct link *link);
 /* Counts a PULLED or a PUSHED, whatever becomes of its bytes. */
 void bulk_note_received(struct link *link, struct rpc_header header, uint32_t length);
@@ -400,7 +419,8 @@ void request_send_due(struct link *link);
 void request_cancel_all(struct link *link);
 /* Looks at the next stuck link, and frees the replies that are not to be kept. */
 void request_shed(struct rdmsg_rpc *rpc);
-void request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
+/* Takes the first of `eventful`, and returns whether it has written an event. */
+bool request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
 
 /* A request's handle is a serial, a mark so that it is never 0, its link's index and its slot. */
 #define REQUEST_LINK_SHIFT 12
@@ -435,6 +455,8 @@ peer_of_conn(const struct rdmsg_rpc *rpc, rdmsg_conn_t conn)
 
 /* submit.c. For a call from a queue, whose deadline is set. Its frame is left on the stage. */
 int submit_queued(struct rdmsg_rpc *rpc, struct rdmsg_call *call);
+/* Any thread. Checks, measures and pins the source and the sink. */
+int submit_take_buffers(const struct rdmsg *engine, struct rdmsg_call *call);
 int submit_fail_busy(void);
 
 /* queue.c */

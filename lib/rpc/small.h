@@ -26,9 +26,10 @@ can_send(const struct link *link)
 static inline bool
 takes_header(const struct rte_mbuf *msg, uint32_t longest)
 {
-	return likely(msg != NULL && msg->nb_segs == 1 && rte_mbuf_refcnt_read(msg) == 1 &&
-		      RTE_MBUF_DIRECT(msg) && msg->data_off >= HEADER &&
-		      msg->pkt_len == msg->data_len && msg->pkt_len <= longest);
+	return likely(msg != NULL && msg->nb_segs == 1 && msg->next == NULL &&
+		      rte_mbuf_refcnt_read(msg) == 1 && RTE_MBUF_DIRECT(msg) &&
+		      msg->data_off >= HEADER && msg->pkt_len == msg->data_len &&
+		      msg->pkt_len <= longest);
 }
 
 static inline void

@@ -6,7 +6,7 @@
 #include "rpc/small.h"
 
 static int
-check_piece(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *piece, bool written)
+check_piece(const struct rdmsg *engine, const struct rdmsg_iov *piece, bool written)
 {
 	int rc;
 
@@ -18,7 +18,7 @@ check_piece(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *piece, bool wri
 		return 0;
 	}
 	rc = mem_check_range(piece->mem, piece->addr, piece->length);
-	if (rc == 0 && mem_region(piece->mem)->table != &rpc->w->engine->regions)
+	if (rc == 0 && mem_region(piece->mem)->table != &engine->regions)
 		rc = rdmsg_fail(EFAULT, "The memory is registered with another engine: register it "
 					"with this one too.");
 	if (rc == 0 && written && !(mem_region(piece->mem)->access & RDMSG_ACCESS_LOCAL_WRITE))
@@ -28,7 +28,7 @@ check_piece(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *piece, bool wri
 }
 
 static int
-measure(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *pieces, unsigned int count,
+measure(const struct rdmsg *engine, const struct rdmsg_iov *pieces, unsigned int count,
 	bool written, uint64_t *length)
 {
 	int rc = 0;
@@ -37,20 +37,24 @@ measure(const struct rdmsg_rpc *rpc, const struct rdmsg_iov *pieces, unsigned in
 		return rdmsg_fail(EFAULT, "A call's source or sink is NULL but has a count: give "
 					  "both or neither.");
 	for (unsigned int i = 0; i < count && rc == 0; i++) {
-		rc = check_piece(rpc, &pieces[i], written);
+		rc = check_piece(engine, &pieces[i], written);
 		*length += pieces[i].length;
 	}
 	return rc;
 }
 
-static __rte_noinline int
-take_buffers(const struct rdmsg_rpc *rpc, struct rdmsg_call *call)
+int
+submit_take_buffers(const struct rdmsg *engine, struct rdmsg_call *call)
 {
 	struct call *own = call_of(call);
-	int rc = measure(rpc, call->source, call->source_count, false, &own->source_length);
+	int rc;
 
+	own->source_length = own->sink_length = 0;
+	if (call->source_count + call->sink_count == 0)
+		return 0;
+	rc = measure(engine, call->source, call->source_count, false, &own->source_length);
 	if (rc == 0)
-		rc = measure(rpc, call->sink, call->sink_count, true, &own->sink_length);
+		rc = measure(engine, call->sink, call->sink_count, true, &own->sink_length);
 	if (rc != 0)
 		return rc;
 	own->pin_stripe = region_own_stripe();
@@ -80,9 +84,8 @@ start(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, uint64_
 	if (unlikely(!payload_is_sound(call->request)))
 		return rdmsg_fail(EINVAL, "A request's pkt_len or nb_segs does not match its "
 					  "chain: set both.");
-	call_of(call)->source_length = call_of(call)->sink_length = 0;
-	if (call->source_count + call->sink_count > 0)
-		rc = take_buffers(rpc, call);
+	if (call_of(call)->queue == NULL)
+		rc = submit_take_buffers(rpc->w->engine, call);
 	if (likely(rc == 0))
 		call_begin(rpc, peer, call, now_ns);
 	return rc;
@@ -230,9 +233,6 @@ rdmsg_call_text(const struct rdmsg_call *call)
 		return "The worker has failed.";
 	case ENOSPC:
 		return "The worker has all the connections that it may: raise max_conns.";
-	case EFAULT:
-	case EROFS:
-		return "A bulk buffer is outside its memory, or the sink is read-only.";
 	case ENOMEM:
 		return "There was no memory for another peer.";
 	default:

@@ -5,17 +5,19 @@
 
 #include <rte_byteorder.h>
 
-#define RPC_MAGIC 0x6372 /* "rc" */
+#define RPC_MAGIC \
+	0xc19d6372 /* "rc", and bytes that no text has, since plain dials may come too \
+		    */
 #define RPC_VERSION 1
 #define RPC_RIDE_MAX 4096 /* the longest source that rides in a call */
 #define RPC_MIN_MESSAGE 64
 
 /* They lead the private data of a dial and of its accept. */
 struct rpc_terms {
-	rte_le16_t magic;
+	rte_le32_t magic;
 	uint8_t version;
 	uint8_t features;
-	rte_le32_t window; /* the slots that the receiver of the terms may call in */
+	rte_le16_t window; /* the slots that the receiver of the terms may call in */
 	rte_le64_t clock_ns;
 };
 

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include "engine/ends.h"
+#include "msg/core/engine.h"
 #include "util/chain.h"
 
 #define MILLISECOND UINT64_C(1000000)
+#define HOUR (3600000 * MILLISECOND)
 
 static void
 start(struct end *end, struct rdmsg_call *call)
@@ -91,7 +93,11 @@ CASE(calls_name_each_mistake)
 	call.request = rdmsg_chain_alloc(client.pool, 4096, RTE_MBUF_DEFAULT_DATAROOM);
 	call.request->pkt_len++;
 	assert_fails(rdmsg_rpc_call(client.rpc, &call), EINVAL, "chain");
-	call.request->pkt_len--;
+	call.request->pkt_len = call.request->data_len;
+	call.request->nb_segs = 1;
+	assert_fails(rdmsg_rpc_call(client.rpc, &call), EINVAL, "chain");
+	call.request->pkt_len = 4096;
+	call.request->nb_segs = 2;
 	start(&client, &call);
 	end_expect(&client, &call, EMSGSIZE, false);
 
@@ -132,37 +138,34 @@ CASE(calls_refuse_a_bad_configuration)
 	assert_not_made(CREATE(.conn_flags = 2), EINVAL, "flags");
 }
 
-CASE(calls_end_at_their_deadline_and_the_server_sees_it)
+/* The server is polled only afterwards, and finds all of them expired, however they come. */
+CASE(calls_that_expire_while_their_server_stalls_are_not_run)
 {
-	uint64_t timeout_ns = full_or_light(100, 1000) * MILLISECOND, left_ns = 0, start_ns;
-	struct rdmsg_call call = {.timeout_ns = timeout_ns};
-	rdmsg_request_t request;
+	static struct rdmsg_call calls[100];
+	uint64_t start_ns;
 
-	ends_connect(NULL, NULL);
+	ends_connect("window=8", NULL);
+	server.frozen = true;
 	start_ns = test_now_ns();
-	start(&client, &call);
-	/* On a slow machine it may expire before the server's poll. */
-	await_ends(end_has(&server, RDMSG_RPC_REQUEST) ||
-		   test_node_counter(server.node, "requests_refused") > 0);
-	request = end_has(&server, RDMSG_RPC_REQUEST) ? end_take_request(&server) : 0;
-	rdmsg_request_check(server.rpc, request, &left_ns);
-	assert_in_range(left_ns, 0, timeout_ns);
-	await_ends(end_has(&client, RDMSG_RPC_COMPLETED));
-	assert_true(test_now_ns() - start_ns >= timeout_ns - timeout_ns / 100);
-	end_expect(&client, &call, ETIMEDOUT, request != 0 || call.may_have_run);
-	if (request != 0) {
-		assert_int_equal(end_take(&server, RDMSG_RPC_CANCELLED).request, request);
-		await(rdmsg_request_check(server.rpc, request, NULL) == -ETIMEDOUT);
-		assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, end_text(&server, "")), 0);
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		calls[i] = (struct rdmsg_call){.timeout_ns = 100 * MILLISECOND};
+		start(&client, &calls[i]);
 	}
+	for (size_t i = 0; i < RTE_DIM(calls); i++)
+		assert_int_equal(end_take(&client, RDMSG_RPC_COMPLETED).call->error, ETIMEDOUT);
+	assert_true(test_now_ns() - start_ns >= 99 * MILLISECOND);
+	await_ends(test_now_ns() - start_ns > full_or_light(400, 1000) * MILLISECOND);
+	server.frozen = false;
 	ends_exchange();
+	assert_counter(server.node, "requests", 1);
+	assert_true(test_node_counter(server.node, "requests_refused") > 8);
 	ends_close();
 }
 
 /* As if the server's clock ran fast, so that it is the reply that ends the call. */
 CASE(calls_whose_server_gave_up_at_the_deadline_are_not_replied_to)
 {
-	struct rdmsg_call call = {.timeout_ns = 3600000 * MILLISECOND};
+	struct rdmsg_call call = {.timeout_ns = HOUR};
 	rdmsg_request_t request;
 
 	ends_connect(NULL, NULL);
@@ -175,19 +178,21 @@ CASE(calls_whose_server_gave_up_at_the_deadline_are_not_replied_to)
 	ends_close();
 }
 
-static uint64_t skew_ns;
 static __thread struct rdmsg_call *call_in_the_gap;
+static struct rdmsg_dev_env real;
+static uint64_t gap_end_ns;
 
 /* As if the thread were preempted just after it has read the clock, and a call came meanwhile. */
 static uint64_t
 preempted_now_ns(void *arg __rte_unused)
 {
-	uint64_t now_ns = test_now_ns() + __atomic_load_n(&skew_ns, __ATOMIC_RELAXED);
 	struct rdmsg_call *call = call_in_the_gap;
+	uint64_t now_ns = real.now_ns(real.arg);
 
 	call_in_the_gap = NULL;
 	if (call != NULL) {
-		__atomic_fetch_add(&skew_ns, 60000 * MILLISECOND, __ATOMIC_RELAXED);
+		usleep(10000);
+		gap_end_ns = real.now_ns(real.arg);
 		start(&client, call);
 	}
 	return now_ns;
@@ -196,10 +201,11 @@ preempted_now_ns(void *arg __rte_unused)
 CASE(calls_lose_none_of_their_time_to_a_preempted_server)
 {
 	static const struct rdmsg_env env = {sizeof(env), .now_ns = preempted_now_ns};
-	struct rdmsg_call call = {.timeout_ns = 100000 * MILLISECOND};
+	struct rdmsg_call call = {.timeout_ns = HOUR};
 	rdmsg_request_t request;
 	uint64_t left_ns;
 
+	real = add_node()->engine->env;
 	ends_env = &env;
 	ends_connect(NULL, NULL);
 	ends_exchange();
@@ -209,7 +215,7 @@ CASE(calls_lose_none_of_their_time_to_a_preempted_server)
 	client.frozen = false;
 	request = end_take_request(&server);
 	assert_int_equal(rdmsg_request_check(server.rpc, request, &left_ns), 0);
-	assert_in_range(left_ns, call.timeout_ns / 2, call.timeout_ns + call.timeout_ns / 2);
+	assert_in_range(left_ns, HOUR - (real.now_ns(real.arg) - gap_end_ns), HOUR);
 	assert_int_equal(rdmsg_rpc_reply(server.rpc, request, 0, NULL), 0);
 	end_expect(&client, &call, 0, true);
 	ends_close();
@@ -239,14 +245,11 @@ CASE(calls_from_a_new_peer_carry_the_user_context_that_it_got_on_up)
 	ends_open(NULL, NULL);
 	assert_int_equal(rdmsg_rpc_peer(client.rpc, server.address, &client.peer), 0);
 	start(&client, &call);
-	/* The call is there before the server looks again, unless set-up needs that. */
-	while (!end_has(&server, RDMSG_RPC_UP)) {
-		ends_poll();
-		server.frozen = true;
-		if (end_has(&client, RDMSG_RPC_UP) && !end_has(&server, RDMSG_RPC_UP))
-			ends_linger();
-		server.frozen = false;
-	}
+	await_ends(end_has(&client, RDMSG_RPC_UP));
+	/* The call is there before the server looks again. */
+	server.frozen = true;
+	ends_linger();
+	server.frozen = false;
 	event = end_take(&server, RDMSG_RPC_UP);
 	assert_int_equal(rdmsg_peer_set_user(server.rpc, event.peer, 4), 0);
 	event = end_take(&server, RDMSG_RPC_REQUEST);
@@ -431,6 +434,43 @@ CASE(calls_that_are_running_get_their_replies_in_a_drain)
 	ends_close();
 }
 
+CASE(calls_are_not_handed_out_while_their_peer_takes_no_replies)
+{
+	static struct rdmsg_call calls[200];
+	unsigned int served = 0;
+
+	ends_connect("window=256,tx_cap=4", NULL);
+	ends_exchange();
+	for (size_t i = 0; i < RTE_DIM(calls); i++) {
+		calls[i] = (struct rdmsg_call){.request = end_text(&client, "many")};
+		start(&client, &calls[i]);
+	}
+	/* Its replies are not taken, but all that it sends goes out. */
+	assert_int_equal(rdmsg_pause(client.node->worker, end_peer(&client).conn), 0);
+	while (served < RTE_DIM(calls)) {
+		struct rte_mbuf *msg;
+
+		if (!end_has(&server, RDMSG_RPC_REQUEST))
+			await_ends(end_has(&server, RDMSG_RPC_REQUEST) ||
+				   test_node_counter(server.node, "rx_messages") > RTE_DIM(calls));
+		if (!end_has(&server, RDMSG_RPC_REQUEST))
+			assert_int_equal(rdmsg_unpause(client.node->worker, end_peer(&client).conn),
+					 0);
+		msg = rdmsg_chain_alloc(server.pool, 32000, RTE_MBUF_DEFAULT_DATAROOM);
+		assert_non_null(msg);
+		assert_int_equal(
+			rdmsg_rpc_reply(server.rpc, end_take_request(&server), served++, msg), 0);
+		while (end_has(&client, RDMSG_RPC_COMPLETED))
+			rte_pktmbuf_free(end_take(&client, RDMSG_RPC_COMPLETED).call->reply);
+	}
+	assert_int_equal(rdmsg_unpause(client.node->worker, end_peer(&client).conn), 0);
+	while (end_peer(&client).calls > 0 || end_has(&client, RDMSG_RPC_COMPLETED))
+		rte_pktmbuf_free(end_take(&client, RDMSG_RPC_COMPLETED).call->reply);
+	for (size_t i = 0; i < RTE_DIM(calls); i++)
+		assert_int_equal(calls[i].status, i);
+	ends_close();
+}
+
 /* The replies would take all of the server's pool. */
 static void
 stall_with_replies_waiting(uint64_t timeout_ns, uint32_t quiet_ms, int error)
@@ -470,25 +510,22 @@ stall_with_replies_waiting(uint64_t timeout_ns, uint32_t quiet_ms, int error)
 
 CASE_CALL(calls_of_a_quiet_peer_leave_the_others_mbufs, stall_with_replies_waiting(0, 50, ENOBUFS))
 CASE_CALL(calls_keep_no_reply_past_their_deadline,
-	  stall_with_replies_waiting(3600000 * MILLISECOND, 500000, ETIMEDOUT))
+	  stall_with_replies_waiting(HOUR, 500000, ETIMEDOUT))
 
 CASE(calls_have_their_results_after_a_destroy)
 {
 	struct rdmsg_call sent = {0}, waiting = {0};
-	rdmsg_request_t request;
 
 	ends_connect(NULL, &(struct rdmsg_rpc_conf){.window = 1});
 	waiting.request = end_text(&client, "unsent");
 	start(&client, &sent);
 	start(&client, &waiting);
-	request = end_take_request(&server);
+	end_take_request(&server); /* which the server's destroy finds unanswered */
 	assert_int_equal(rdmsg_rpc_destroy(client.rpc), 0);
 	client.rpc = NULL;
 	assert_int_equal(sent.outcome, RDMSG_CALL_CANCELLED);
 	assert_true(sent.may_have_run);
 	assert_int_equal(waiting.outcome, RDMSG_CALL_CANCELLED);
 	assert_false(waiting.may_have_run);
-	/* The server's destroy finds it unanswered. */
-	assert_int_not_equal(request, 0);
 	ends_close();
 }

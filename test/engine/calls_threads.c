@@ -169,6 +169,8 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 	struct rdmsg_call calls[2] = {{.method = UNSERVED}, {.method = UNSERVED}}, *done;
 	struct rdmsg_call *const both[] = {&calls[0], &calls[1]};
 	struct rdmsg_rpc_queue *queue;
+	static uint8_t sink[100];
+	struct rdmsg_iov piece = {NULL, sink, sizeof(sink)};
 	int fd, worker_fd;
 
 	ends_connect(NULL, NULL);
@@ -196,7 +198,11 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 
 	/* What the worker refuses comes back too, even with a cancel behind it. */
 	calls[1].request = end_text(&client, "to nobody");
+	calls[1].sink = &piece;
+	calls[1].sink_count = 1;
+	piece.mem = register_memory(client.node, piece.addr, piece.length);
 	assert_int_equal(rdmsg_rpc_queue_submit(queue, &both[1], 1), 1);
+	assert_fails(rdmsg_mem_deregister(piece.mem), EBUSY, "in use");
 	assert_int_equal(rdmsg_rpc_queue_cancel(queue, &calls[1]), 0);
 	await_ends(rdmsg_rpc_queue_take(queue, &done, 1, 0) == 1);
 	assert_int_equal(calls[1].error, ESTALE);
@@ -204,6 +210,7 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 	assert_int_equal(rdmsg_rpc_queue_submit(queue, &both[1], 1), 1);
 	await_ends(rdmsg_rpc_queue_take(queue, &done, 1, 0) == 1);
 	assert_contains(rdmsg_call_text(done), "address");
+	assert_int_equal(rdmsg_mem_deregister(piece.mem), 0);
 	assert_int_equal(rdmsg_rpc_queue_destroy(queue), 0);
 	ends_close();
 }

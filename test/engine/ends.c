@@ -159,6 +159,15 @@ end_expect_moved(struct end *end, int error)
 	assert_int_equal(end_take(end, RDMSG_RPC_MOVED).error, error);
 }
 
+struct rdmsg_peer_info
+end_peer(const struct end *end)
+{
+	struct rdmsg_peer_info info = {.size = sizeof(info)};
+
+	assert_int_equal(rdmsg_peer_query(end->rpc, end->peer, &info), 0);
+	return info;
+}
+
 void
 end_expire_request(struct end *end, rdmsg_request_t request)
 {

@@ -44,6 +44,7 @@ rdmsg_request_t end_take_request(struct end *end);
 /* The next completion must be this call's, with this error. Its reply is freed. */
 void end_expect(struct end *end, struct rdmsg_call *call, int error, bool may_have_run);
 void end_expect_moved(struct end *end, int error);
+struct rdmsg_peer_info end_peer(const struct end *end);
 void end_expire_request(struct end *end, rdmsg_request_t request);
 /* A whole call from the client, which must succeed. */
 void ends_exchange(void);

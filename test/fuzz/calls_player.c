@@ -29,8 +29,8 @@ static struct {
 static rdmsg_conn_t
 offer_terms(const char *address, rdmsg_conn_t conn)
 {
-	struct rpc_terms terms = {rte_cpu_to_le_16(RPC_MAGIC), RPC_VERSION, 0,
-				  rte_cpu_to_le_32(player.window)};
+	struct rpc_terms terms = {rte_cpu_to_le_32(RPC_MAGIC), RPC_VERSION, 0,
+				  rte_cpu_to_le_16(player.window)};
 	struct rdmsg_conn_params params = {sizeof(params), .data = &terms,
 					   .data_length = sizeof(terms)};
 

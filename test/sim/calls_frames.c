@@ -60,9 +60,9 @@ static struct rdmsg_rpc *rpc;
 static struct rdmsg_conn_params answer; /* of the player, to a dial */
 
 static struct rpc_terms
-terms(uint16_t magic, uint8_t version, uint32_t window)
+terms(uint32_t magic, uint8_t version, uint16_t window)
 {
-	return (struct rpc_terms){rte_cpu_to_le_16(magic), version, 0, rte_cpu_to_le_32(window)};
+	return (struct rpc_terms){rte_cpu_to_le_32(magic), version, 0, rte_cpu_to_le_16(window)};
 }
 
 static void

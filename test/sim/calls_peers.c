@@ -72,6 +72,7 @@ call_an_absent_server(const char *driver)
 	else
 		sim_address((struct sim_place){server->host}, SERVICE, address);
 	ledger_allow(server->host, 1u << RDMSG_REASON_NO_LISTENER);
+	rte_log_set_level_pattern("rdmsg.history", RTE_LOG_INFO);
 	peer = peer_name(client, address, server->host);
 	untimed = call_start(peer, .request_length = 64);
 	timed = call_start(peer, .by_address = true, .timeout_ns = 20 * RDMSG_SECOND);
@@ -90,6 +91,7 @@ call_an_absent_server(const char *driver)
 	call_await(untimed, EHOSTUNREACH);
 	assert_in_range(untimed->completed_ns - untimed->started_ns, 5 * RDMSG_SECOND,
 			6 * RDMSG_SECOND + SLACK_NS);
+	rte_log_set_level_pattern("rdmsg.history", RTE_LOG_NOTICE);
 	assert_int_equal(world_log_count("failed (no_listener)"), 1);
 	world_listen(server, SERVICE, 0);
 	call_await(timed, 0);
