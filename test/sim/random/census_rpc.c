@@ -16,10 +16,9 @@ count_link(struct census *census, const struct link *link)
 
 		HOLDS(i, <, link->rpc->conf.window);
 		requests += request->state != REQUEST_FREE;
-		if (request->state == REQUEST_ANSWERED) {
-			count_chain(census, request->reply);
-			answered++;
-		}
+		answered += request->state == REQUEST_ANSWERED;
+		if (request->state == REQUEST_ANSWERED || request->state == REQUEST_WAITING)
+			count_chain(census, request->msg);
 	}
 	HOLDS(link->answered, ==, answered);
 	HOLDS(link->peer != NULL || requests > 0, ==, true);
