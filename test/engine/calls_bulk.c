@@ -158,6 +158,7 @@ cancel_midway(bool pulls)
 	const struct rdmsg_iov from = {NULL, source, LENGTH}, to = {NULL, sink, LENGTH};
 	struct rdmsg_call call = {.source = &from, .sink = &to, .source_count = 1, .sink_count = 1};
 	struct rdmsg_rpc_event event;
+	uint64_t given;
 
 	ends_connect(NULL, NULL);
 	fill(source, 4);
@@ -172,6 +173,7 @@ cancel_midway(bool pulls)
 	client.frozen = false;
 	server.frozen = true;
 	assert_int_equal(rdmsg_rpc_cancel(client.rpc, &call), 0);
+	given = test_node_counter(client.node, "bulk_tx_bytes");
 	memset(source, POISON, LENGTH);
 	memset(sink, POISON, LENGTH);
 	end_expect(&client, &call, ECANCELED, true);
@@ -185,6 +187,7 @@ cancel_midway(bool pulls)
 	ends_exchange();
 	assert_true(pulls || test_node_counter(client.node, "bulk_late_bytes") > 0);
 	assert_true(is_all(sink, LENGTH, POISON));
+	assert_counter(client.node, "bulk_tx_bytes", given);
 	assert_null(memchr(store, POISON, LENGTH));
 	assert_counter(client.node, "conns_established", 1);
 	ends_close();

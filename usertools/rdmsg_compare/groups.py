@@ -137,6 +137,8 @@ CALLS = Group("calls", "Calls of 64 B on shm, against requests and replies in pl
               "(rpc), and beside 32 bulk calls on the same connection.", (
                   Case("call-rate", "Calls, 32 outstanding", 64, RATE, Defaults(*CALLING),
                        Defaults(*PLAIN_RPC, name="rpc"), Target(0.8)),
+                  Case("call-deadline", "The same, each with a deadline", 64, RATE,
+                       Defaults(*CALLING, "--deadline", "2s"), Defaults(*PLAIN_RPC, name="rpc")),
                   Case("call-lat", "Round trip of one call, median", 64, LATENCY,
                        Defaults(*CALLING, "--window", "1"),
                        Defaults(*PLAIN_RPC, "--window", "1", name="rpc"), Target(1.15)),
