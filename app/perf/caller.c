@@ -302,7 +302,8 @@ work(struct end *end, bool bulk)
 
 		if (unlikely(event->type != RDMSG_RPC_COMPLETED)) {
 			calls_dispatch(end, event);
-		} else if (bulk || unlikely(end->has_gaps || call->rpc.method != METHOD_MESSAGE ||
+		} else if (bulk || unlikely(end->caller->canceller.percent > 0 ||
+					    call->rpc.method != METHOD_MESSAGE ||
 					    call->rpc.reply == NULL || !call->outstanding)) {
 			on_completed(end, event->call);
 		} else {

@@ -48,10 +48,16 @@ widen(struct slot *slot)
 {
 	struct call *own;
 
-	if (slot->state != SLOT_SMALL)
+	if (slot->state == SLOT_TAKEN)
 		return;
 	own = call_of(slot->call);
-	*own = (struct call){own->self, own->peer, slot, NULL, own->peer->handle, NO_DEADLINE};
+	if (slot->state == SLOT_SMALL) {
+		own->deadline_ns = NO_DEADLINE;
+		own->timer.link.next = NULL;
+	}
+	own->peer_handle = own->peer->handle;
+	own->source_length = own->sink_length = 0;
+	own->node.next = NULL;
 	slot->state = SLOT_TAKEN;
 }
 
@@ -126,8 +132,8 @@ call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 }
 
 /* A tick is far longer than a call may be given. */
-static void
-arm_deadline(struct rdmsg_rpc *rpc, struct call *own)
+void
+call_arm_deadline(struct rdmsg_rpc *rpc, struct call *own)
 {
 	if (own->deadline_ns >> TICK_SHIFT > rpc->deadlines.tick) {
 		wheel_arm_for(&rpc->deadlines, &own->timer, own->deadline_ns);
@@ -155,7 +161,7 @@ call_expire_due(struct rdmsg_rpc *rpc)
 			call_fail(rpc, call, ETIMEDOUT,
 				  own->peer->link == NULL ? own->peer->reason : 0);
 		else
-			arm_deadline(rpc, own);
+			call_arm_deadline(rpc, own);
 	}
 }
 
@@ -264,7 +270,7 @@ call_begin(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *call, ui
 	peer->calls++;
 	COUNT(rpc_ctx(rpc), calls, 1);
 	if (own->deadline_ns != NO_DEADLINE)
-		arm_deadline(rpc, own);
+		call_arm_deadline(rpc, own);
 	if (unlikely(peer->link == NULL || !list_is_empty(&peer->backlog)) ||
 	    !try_to_send(peer->link, call, now_ns))
 		list_append(&peer->backlog, &own->node);

@@ -96,7 +96,7 @@ report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int room)
 {
 	unsigned int n = 0;
 
-	for (; room > 0 && has_reports(rpc); room--) {
+	for (unsigned int i = 0; n < room && i < room + FRAMES_PER_POLL && has_reports(rpc); i++) {
 		if (list_is_empty(&rpc->eventful) ||
 		    (!list_is_empty(&rpc->completed) && rpc->reports++ % 2 == 0)) {
 			struct rdmsg_call *call = CALL_AT(rpc->completed.next, node);
@@ -186,7 +186,6 @@ take_messages(struct rdmsg_rpc *rpc, struct rte_mbuf *const *msgs, unsigned int 
 {
 	unsigned int n = 0;
 
-	rpc->input_ns = 0;
 	for (unsigned int i = 0, taken; i < count; i += taken) {
 		const struct peer *peer = peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[i]));
 		struct link *link = peer != NULL ? peer->link : NULL;
@@ -215,6 +214,7 @@ take_input(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned int r
 	unsigned int count = rdmsg_rx_burst(rpc->w, msgs, RTE_MIN(room, FRAMES_PER_POLL));
 	const struct peer *peer = count == 1 ? peer_of_conn(rpc, rdmsg_mbuf_conn(msgs[0])) : NULL;
 
+	rpc->input_ns = 0;
 	if (peer != NULL && likely(peer->link != NULL && take_small(peer->link, msgs, 1, events)))
 		return 1;
 	return take_messages(rpc, msgs, count, events);
@@ -292,6 +292,8 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 		rpc->drained_ns = ctx->now_ns;
 	else if (likely(n < max_events))
 		n += take_input(rpc, events + n, max_events - n);
+	if (unlikely(n == 0 && has_reports(rpc)))
+		n = report(rpc, events, max_events);
 	if (unlikely(!list_is_empty(&rpc->returning)))
 		queue_hand_back(rpc);
 	return n;

@@ -348,6 +348,20 @@ age_of(struct link *link, uint64_t sent_ns)
 	return age_ns;
 }
 
+uint64_t
+request_deadline(struct link *link, uint64_t sent_ns, uint64_t left_ns)
+{
+	struct rdmsg_rpc *rpc = link->rpc;
+	uint64_t age_ns;
+
+	/* The call may have been made since the poll began. */
+	if (rpc->input_ns == 0)
+		rpc->input_ns = engine_now_ns(rpc->w->engine);
+	age_ns = age_of(link, sent_ns);
+	return left_ns > age_ns ? rpc->input_ns + RTE_MIN(left_ns - age_ns, RDMSG_NEVER)
+				: rpc->input_ns;
+}
+
 /* Without a place to keep the source, a pull asks for it again. */
 static void
 take_ride(struct rdmsg_rpc *rpc, struct request *request, struct rte_mbuf *frame)
@@ -376,7 +390,7 @@ take_ride(struct rdmsg_rpc *rpc, struct request *request, struct rte_mbuf *frame
 static __rte_noinline const char *
 read_options(struct link *link, struct request *request, uint8_t flags, struct rte_mbuf *frame)
 {
-	uint64_t time[2] = {0}, lengths[2] = {0}, age_ns;
+	uint64_t time[2] = {0}, lengths[2] = {0};
 
 	if ((flags & ~(RPC_TIMED | RPC_BULK | RPC_RIDES)) ||
 	    ((flags & RPC_TIMED) && !frame_take_words(frame, time, RTE_DIM(time))) ||
@@ -387,14 +401,8 @@ read_options(struct link *link, struct request *request, uint8_t flags, struct r
 	request->sink_length = lengths[1];
 	if ((flags & RPC_RIDES) && lengths[0] > 0)
 		take_ride(link->rpc, request, frame);
-	if (flags & RPC_TIMED) {
-		/* The call may have been made since the poll began. */
-		if (link->rpc->input_ns == 0)
-			link->rpc->input_ns = engine_now_ns(link->rpc->w->engine);
-		age_ns = age_of(link, time[0]);
-		time[1] = RTE_MIN(time[1], RDMSG_NEVER);
-		request->deadline_ns = link->rpc->input_ns + time[1] - RTE_MIN(time[1], age_ns);
-	}
+	if (flags & RPC_TIMED)
+		request->deadline_ns = request_deadline(link, time[0], time[1]);
 	return NULL;
 }
 

@@ -29,7 +29,8 @@ struct __attribute__((may_alias)) call {
 	struct slot *slot; /* NULL until it is sent */
 	struct rdmsg_rpc_queue *queue;
 
-	/* These are unset while its slot is SLOT_SMALL. */
+	/* These are unset while its slot is SLOT_SMALL, and all but the timer's two if SLOT_TIMED.
+	 */
 	rdmsg_peer_t peer_handle;
 	uint64_t deadline_ns; /* or NO_DEADLINE */
 	uint64_t source_length;
@@ -55,6 +56,7 @@ struct flow {
 enum slot_state {
 	SLOT_FREE,
 	SLOT_SMALL, /* by a call that small.h has sent, and that nothing has happened to */
+	SLOT_TIMED, /* the same, with a deadline */
 	SLOT_TAKEN,
 };
 
@@ -384,6 +386,7 @@ void call_fail(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error, unsign
 /* For one that a queue brought, and that never began. */
 void call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error);
 void call_pin(const struct rdmsg_call *call, unsigned int stripe, bool pinned);
+void call_arm_deadline(struct rdmsg_rpc *rpc, struct call *own);
 void call_expire_due(struct rdmsg_rpc *rpc);
 void call_send_due(struct link *link);
 void call_fail_sent(struct link *link, int error, unsigned int reason);
@@ -408,6 +411,8 @@ const char *request_on_call(struct link *link, struct rpc_header header, struct 
 			    struct rdmsg_rpc_event *event);
 const char *request_on_cancel(struct link *link, struct rpc_header header);
 const char *request_on_pulled(struct link *link, struct rpc_header header, struct rte_mbuf *frame);
+/* On this end's clock, from the two words of a TIMED call. It sets rpc->input_ns. */
+uint64_t request_deadline(struct link *link, uint64_t sent_ns, uint64_t left_ns);
 /* The reply goes to the stage if it can. The request, and a closed link, may then be gone. */
 void request_answer(struct link *link, struct request *request, struct rte_mbuf *reply);
 /* Of the pull or the push that its flow describes. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The four steps of a small call, each for a run of them on one link: one with no deadline, bulk
- * data or queue, whose request and reply are one mbuf each. They do just what the general steps do
- * for such a call, in a third of the instructions, and stop at the first that is anything else.
+ * The four steps of a small call, each for a run of them on one link: one with no bulk data or
+ * queue, whose request and reply are one mbuf each. They do just what the general steps do for such
+ * a call, in under half of the instructions, and stop at the first that is anything else.
  * Each returns how many it has dealt with. A frame that is taken gives one event.
  */
 #ifndef RDMSG_RPC_SMALL_H
@@ -16,6 +16,8 @@
 #define CODE_SHIFT 16
 #define ID_SHIFT 32
 #define KIND_AND_FLAGS 0xffff
+#define TIMED (RPC_TIMED << 8)
+#define TIME (2 * sizeof(uint64_t)) /* the words of such a call */
 
 static inline bool
 can_send(const struct link *link)
@@ -32,6 +34,7 @@ takes_header(const struct rte_mbuf *msg, uint32_t longest)
 		      msg->pkt_len <= longest);
 }
 
+/* A word that follows the header is put in the same way, and sooner. */
 static inline void
 put_header(struct rte_mbuf *msg, uint64_t header)
 {
@@ -58,15 +61,52 @@ peek_header(const struct rte_mbuf *msg, int conn_offset, rdmsg_conn_t conn)
 }
 
 static inline void
-drop_header(struct rte_mbuf *msg)
+drop_front(struct rte_mbuf *msg, uint16_t length)
 {
-	msg->data_off += HEADER;
-	msg->data_len -= HEADER;
-	msg->pkt_len -= HEADER;
+	msg->data_off += length;
+	msg->data_len -= length;
+	msg->pkt_len -= length;
+}
+
+/* Puts the words before a request, and starts the timer. *now_ns is 0 until it has been read. */
+static inline bool
+put_time(struct link *link, struct rdmsg_call *call, uint64_t *now_ns)
+{
+	struct rte_mbuf *msg = call->request;
+	struct call *own = call_of(call);
+
+	if (msg->data_off < HEADER + TIME || HEADER + TIME + msg->pkt_len > link->max_message ||
+	    call->timeout_ns > RDMSG_NEVER)
+		return false;
+	*now_ns = *now_ns != 0 ? *now_ns : engine_now_ns(link->rpc->w->engine);
+	put_header(msg, call->timeout_ns);
+	put_header(msg, *now_ns);
+	own->deadline_ns = call_deadline(call, *now_ns);
+	own->timer.link.next = NULL;
+	call_arm_deadline(link->rpc, own);
+	return true;
+}
+
+/* Takes the words off a call, unless it is short of them or has expired. */
+static inline bool
+take_time(struct link *link, struct rte_mbuf *msg, uint64_t *deadline_ns)
+{
+	rte_le64_t words[2];
+
+	if (msg->data_len < HEADER + TIME)
+		return false;
+	memcpy(words, rte_pktmbuf_mtod_offset(msg, const void *, HEADER), TIME);
+	*deadline_ns =
+		request_deadline(link, rte_le_to_cpu_64(words[0]), rte_le_to_cpu_64(words[1]));
+	if (*deadline_ns <= link->rpc->input_ns)
+		return false;
+	drop_front(msg, TIME);
+	return true;
 }
 
 static __rte_always_inline unsigned int
-small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned int n)
+small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned int n,
+		 uint64_t *now_ns)
 {
 	struct link *link = peer->link;
 	struct rte_mbuf **stage = &link->stage[link->staged];
@@ -83,16 +123,18 @@ small_send_calls(struct peer *peer, struct rdmsg_call *const *calls, unsigned in
 		struct rdmsg_call *call = calls[i];
 		struct rte_mbuf *msg = call->request;
 		struct call *own = call_of(call);
+		bool timed = call->timeout_ns != 0;
 
 		if (unlikely(call->peer != handle || own->self == call ||
-			     (call->timeout_ns | call->source_count | call->sink_count) != 0) ||
-		    !takes_header(msg, longest))
+			     (call->source_count | call->sink_count) != 0) ||
+		    !takes_header(msg, longest) || (timed && !put_time(link, call, now_ns)))
 			break;
-		put_header(msg, RPC_CALL | (uint64_t)call->method << CODE_SHIFT |
+		put_header(msg, RPC_CALL | (timed ? TIMED : 0) |
+					(uint64_t)call->method << CODE_SHIFT |
 					(uint64_t)slot->id << ID_SHIFT);
 		stage[i] = msg;
 		slot->call = call;
-		slot->state = SLOT_SMALL;
+		slot->state = timed ? SLOT_TIMED : SLOT_SMALL;
 		call->request = NULL;
 		call_clear_results(call);
 		call->may_have_run = true;
@@ -124,15 +166,18 @@ small_take_calls(struct link *link, struct rte_mbuf *const *msgs, unsigned int n
 	for (i = 0; i < n; i++) {
 		struct rte_mbuf *msg = msgs[i];
 		uint64_t header = peek_header(msg, conn_offset, conn);
+		uint64_t deadline_ns = NO_DEADLINE;
 		uint16_t method = header >> CODE_SHIFT, slot = header >> ID_SHIFT;
 		struct request *request;
 
-		if (unlikely((header & KIND_AND_FLAGS) != RPC_CALL || slot >= window ||
-			     requests[slot].state != REQUEST_FREE || !rpc_serves(rpc, method)))
+		if (unlikely((header & KIND_AND_FLAGS & ~TIMED) != RPC_CALL || slot >= window ||
+			     requests[slot].state != REQUEST_FREE || !rpc_serves(rpc, method)) ||
+		    ((header & TIMED) && !take_time(link, msg, &deadline_ns)))
 			break;
-		drop_header(msg);
+		drop_front(msg, HEADER);
 		request = &requests[slot];
 		request_reset(request, link);
+		request->deadline_ns = deadline_ns;
 		request->state = REQUEST_HELD;
 		request->handle = ++serial << REQUEST_SERIAL_SHIFT | mark | slot;
 		header = rte_cpu_to_le_64(header >> ID_SHIFT << ID_SHIFT | RPC_REPLY);
@@ -204,10 +249,13 @@ small_take_replies(struct link *link, struct rte_mbuf *const *msgs, unsigned int
 		if (unlikely((header & KIND_AND_FLAGS) != RPC_REPLY || (uint16_t)id >= used))
 			break;
 		slot = &slots[(uint16_t)id];
-		if (unlikely(slot->id != id || slot->state != SLOT_SMALL))
+		if (unlikely(slot->id != id ||
+			     (slot->state != SLOT_SMALL && slot->state != SLOT_TIMED)))
 			break;
-		drop_header(msg);
+		drop_front(msg, HEADER);
 		call = slot->call;
+		if (slot->state == SLOT_TIMED)
+			wheel_cancel(&call_of(call)->timer);
 		slot->call = NULL;
 		slot_free(slot, &free_slots);
 		call->outcome = RDMSG_CALL_REPLIED;

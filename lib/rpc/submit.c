@@ -154,7 +154,7 @@ submit_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uint16_t n)
 			break;
 		link_switch(&staging, peer->link);
 		if (likely(staging != NULL))
-			taken = small_send_calls(peer, calls + i, n - i);
+			taken = small_send_calls(peer, calls + i, n - i, &now_ns);
 		if (taken == 0) {
 			rc = submit(rpc, peer, calls[i], &now_ns);
 			taken = rc == 0;
@@ -174,7 +174,8 @@ rdmsg_rpc_call_burst(struct rdmsg_rpc *rpc, struct rdmsg_call *const *calls, uin
 	struct peer *peer =
 		n == 1 && worker_is_bound_here(rpc->w) ? peer_of_handle(rpc, calls[0]->peer) : NULL;
 
-	if (peer == NULL || unlikely(peer->link == NULL || small_send_calls(peer, calls, 1) == 0))
+	if (peer == NULL ||
+	    unlikely(peer->link == NULL || small_send_calls(peer, calls, 1, &(uint64_t){0}) == 0))
 		return submit_burst(rpc, calls, n);
 	link_flush(peer->link);
 	return 1;

@@ -22,7 +22,9 @@ rdmsg_copy_short(uint8_t *to, const uint8_t *from, size_t length)
 {
 	if (unlikely(length > 64)) {
 		memcpy(to, from, 64);
-		if (length <= 80) {
+		if (length <= 96) {
+			if (length > 80)
+				memcpy(to + 64, from + 64, 16);
 			memcpy(to + length - 16, from + length - 16, 16);
 			return;
 		}
