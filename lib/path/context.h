@@ -41,6 +41,7 @@ struct worker_ctx {
 	struct region_table *region_table;
 	const struct region *rx_region; /* if it is the receive pool's only one */
 	bool is_mixed; /* several groups have paths, so each delays the others */
+	uint64_t starved_ns; /* the latest tick in which a path lacked mbufs to receive */
 	uint32_t generation;
 	struct log_limit log_limit;
 	struct wheel wheel;

@@ -138,8 +138,10 @@ path_set_starved(struct path *path, bool starved)
 {
 	if (starved && !path->starved)
 		path->starved_ns = path_ctx(path)->tick_ns;
-	if (starved)
+	if (starved) {
+		path_ctx(path)->starved_ns = path_ctx(path)->tick_ns;
 		path_visit_in(path, 1);
+	}
 	path->starved = starved;
 }
 

@@ -9,7 +9,7 @@
 #define LEAST_WINDOW (UINT64_C(64) * 1024)
 #define MOST_WINDOW (UINT64_C(16) * 1024 * 1024)
 #define ACKS_PER_WINDOW 4
-#define TOLERATED_NS (25 * RDMSG_MICROSECOND)
+#define TOLERATED_NS (8 * RDMSG_MICROSECOND)
 
 void
 bulk_init(struct bulk *bulk)

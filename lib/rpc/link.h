@@ -99,7 +99,7 @@ link_switch(struct link **staging, struct link *link)
 static inline bool
 link_is_backed_up(const struct link *link)
 {
-	return link->blocked && !list_is_empty(&link->due);
+	return link->blocked && !list_is_empty(&link->due) && !link->is_pressed;
 }
 
 static inline bool

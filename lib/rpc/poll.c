@@ -5,7 +5,7 @@
 #include "rpc/small.h"
 
 #define LINKS_PER_POLL 16
-#define BULK_BYTES_PER_POLL (64u * 1024)
+#define BULK_BYTES_PER_POLL (UINT64_C(256) * 1024)
 #define FRAMES_PER_POLL 64u
 #define STALL_NS (4 * TICK_NS)
 
@@ -70,8 +70,11 @@ take_turns(struct rdmsg_rpc *rpc)
 static void
 send_bulk(struct rdmsg_rpc *rpc)
 {
-	uint32_t quota = BULK_BYTES_PER_POLL;
+	/* A frame, or a byte for each nanosecond since, so that a slow loop keeps a link as busy.
+	 */
+	uint32_t quota = RTE_MIN(rpc_ctx(rpc)->now_ns - rpc->bulk_ns + 1, BULK_BYTES_PER_POLL);
 
+	rpc->bulk_ns = rpc_ctx(rpc)->now_ns;
 	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0 && !list_is_empty(&rpc->bulky);
 	     i++) {
 		struct link *link = LIST_FRONT(&rpc->bulky, struct link, bulky_node);

@@ -10,6 +10,7 @@ _Static_assert(RDMSG_RPC_WINDOW_MAX == 1 << REQUEST_LINK_SHIFT, "a handle has ro
 
 /* Two clocks are taken to drift apart by at most one part in 2^this. */
 #define DRIFT_SHIFT 12
+#define STARVED_NS (100 * RDMSG_MILLISECOND)
 
 static inline void
 release(struct link *link, struct request *request)
@@ -138,6 +139,7 @@ end_wait(struct link *link, struct request *request)
 {
 	list_remove(&request->due_node);
 	list_remove(&request->event_node);
+	link->is_pressed &= !list_is_empty(&link->waiting);
 	offer_waiting(link);
 }
 
@@ -288,6 +290,13 @@ request_send_due(struct link *link)
 	offer_waiting(link);
 }
 
+/* A path that lacks them tries again on every tick that the worker polls in. */
+static bool
+lacks_mbufs(const struct worker_ctx *ctx)
+{
+	return ctx->tick_ns - ctx->starved_ns < STARVED_NS || !list_is_empty(&ctx->rx.waiting);
+}
+
 /* A peer that has stalled must not keep so many mbufs that the others go without. */
 void
 request_shed(struct rdmsg_rpc *rpc)
@@ -299,6 +308,9 @@ request_shed(struct rdmsg_rpc *rpc)
 	list_remove(&link->stuck_node);
 	if (!list_is_empty(&link->due))
 		list_append(&rpc->stuck, &link->stuck_node);
+	/* Two ends that call each other would otherwise each wait for the other to receive. */
+	link->is_pressed = !list_is_empty(&link->waiting) && lacks_mbufs(rpc_ctx(rpc));
+	offer_waiting(link);
 	for (struct list *at = link->due.prev; link->blocked && at != &link->due; at = at->prev) {
 		struct request *request = LIST_MEMBER(at, struct request, due_node);
 		const struct rte_mempool *pool;

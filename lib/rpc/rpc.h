@@ -172,6 +172,7 @@ struct link {
 	uint32_t answered; /* of those */
 	struct list due; /* requests with a frame to send */
 	struct list waiting;
+	bool is_pressed; /* those hold mbufs that the worker needs, to receive */
 	struct absence interruption;
 	uint64_t clock_offset_ns; /* ours less the peer's, with the least delay seen */
 	uint64_t clock_seen_ns;
@@ -229,6 +230,7 @@ struct rdmsg_rpc {
 	uint32_t generation; /* of the latest peer */
 	uint32_t polls; /* these two only take turns */
 	uint32_t reports;
+	uint64_t bulk_ns; /* when bulk data last had its turn */
 	uint64_t drained_ns; /* no message that waits now had come before */
 	uint32_t staged_mbufs; /* of all links */
 	struct absence stall; /* the latest */

@@ -471,6 +471,47 @@ CASE(calls_are_not_handed_out_while_their_peer_takes_no_replies)
 	ends_close();
 }
 
+static bool
+hands_out_no_more(void)
+{
+	uint64_t requests;
+
+	while (end_has(&server, RDMSG_RPC_REQUEST))
+		assert_int_equal(rdmsg_rpc_reply(server.rpc, end_take_request(&server), 0, NULL),
+				 0);
+	requests = test_node_counter(server.node, "requests");
+	return end_peer(&server).requests > 0 &&
+	       requests < test_node_counter(server.node, "rx_messages");
+}
+
+/* Or two ends that call each other could each wait for the other to receive. */
+CASE(calls_that_were_held_back_are_handed_out_once_their_mbufs_are_needed)
+{
+	static struct rdmsg_call calls[100];
+	uint64_t requests;
+	size_t started = 0;
+
+	ends_connect("window=4,tx_cap=1", NULL);
+	assert_int_equal(rdmsg_pause(client.node->worker, end_peer(&client).conn), 0);
+	memset(calls, 0, sizeof(calls));
+	while (!hands_out_no_more()) {
+		assert_true(started < RTE_DIM(calls) - 10);
+		start(&client, &calls[started++]);
+		await_ends(test_node_counter(server.node, "rx_messages") == started);
+	}
+	requests = test_node_counter(server.node, "requests");
+	hoard_pool(server.node, server.node->rx_pool, 0);
+	for (size_t i = 0; i < 10; i++)
+		start(&client, &calls[started++]);
+	await_ends(test_node_counter(server.node, "requests") > requests);
+	test_node_release_hoard(server.node);
+	assert_int_equal(rdmsg_unpause(client.node->worker, end_peer(&client).conn), 0);
+	await_ends(!hands_out_no_more() && end_peer(&client).calls == 0);
+	for (size_t i = 0; i < started; i++)
+		rte_pktmbuf_free(end_take(&client, RDMSG_RPC_COMPLETED).call->reply);
+	ends_close();
+}
+
 /* The replies would take all of the server's pool. */
 static void
 stall_with_replies_waiting(uint64_t timeout_ns, uint32_t quiet_ms, int error)
