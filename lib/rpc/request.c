@@ -306,7 +306,7 @@ request_shed(struct rdmsg_rpc *rpc)
 	uint32_t shed = 0;
 
 	list_remove(&link->stuck_node);
-	if (!list_is_empty(&link->due))
+	if (!list_is_empty(&link->due) || !list_is_empty(&link->waiting))
 		list_append(&rpc->stuck, &link->stuck_node);
 	/* Two ends that call each other would otherwise each wait for the other to receive. */
 	link->is_pressed = !list_is_empty(&link->waiting) && lacks_mbufs(rpc_ctx(rpc));
@@ -446,6 +446,7 @@ request_on_call(struct link *link, struct rpc_header header, struct rte_mbuf *fr
 	request->msg = frame;
 	request->state = REQUEST_WAITING;
 	list_append(&link->waiting, &request->due_node);
+	list_append(&rpc->stuck, &link->stuck_node);
 	return NULL;
 }
 

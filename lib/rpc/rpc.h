@@ -243,7 +243,7 @@ struct rdmsg_rpc {
 	struct list busy; /* links with something to send */
 	struct list bulky; /* those that may have bulk data to send */
 	struct list starved; /* those that try again on the next tick, for want of mbufs */
-	struct list stuck; /* those whose replies wait for a full connection */
+	struct list stuck; /* those whose replies or requests wait for a full connection */
 	struct list completed; /* calls */
 	struct list returning; /* the same, of queues */
 	struct list eventful; /* requests */
