@@ -70,9 +70,10 @@ take_turns(struct rdmsg_rpc *rpc)
 static void
 send_bulk(struct rdmsg_rpc *rpc)
 {
-	/* A frame, or a byte for each nanosecond since, so that a slow loop keeps a link as busy.
+	/* One frame, unless the loop is so slow that this would be under 250 MB/s.
 	 */
-	uint32_t quota = RTE_MIN(rpc_ctx(rpc)->now_ns - rpc->bulk_ns + 1, BULK_BYTES_PER_POLL);
+	uint32_t quota =
+		RTE_MIN((rpc_ctx(rpc)->now_ns - rpc->bulk_ns) / 4 + 1, BULK_BYTES_PER_POLL);
 
 	rpc->bulk_ns = rpc_ctx(rpc)->now_ns;
 	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0 && !list_is_empty(&rpc->bulky);
