@@ -35,7 +35,7 @@
 	COUNTER(op_errors, "Reads and writes that failed") \
 	COUNTER(calls, "Calls that were started") \
 	COUNTER(calls_failed, "Calls that failed") \
-	COUNTER(calls_timed_out, "Calls that met their deadline") \
+	COUNTER(calls_timed_out, "Calls that timed out") \
 	COUNTER(calls_cancelled, "Calls that were cancelled") \
 	COUNTER(requests, "Peers' calls that were handed out") \
 	COUNTER(requests_refused, "Peers' calls that were not: of an unknown method, or too late") \

@@ -3,9 +3,11 @@ public_includes = [public_includes, include_directories('.')]
 install_headers('rdmsg_rpc.h')
 
 library_sources += files(
+    'age.c',
     'bulk.c',
     'call.c',
     'create.c',
+    'follow.c',
     'link.c',
     'peer.c',
     'poll.c',

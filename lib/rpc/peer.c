@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Peers: dials those that are named, accepts the others, and follows their connections. */
+/* The table of peers, the dialling of those that are named, and the calls about them. */
 #include <rte_jhash.h>
-#include <rte_string_fns.h>
 
 #include "msg/close/close.h"
 #include "msg/core/sized.h"
@@ -26,8 +25,8 @@ bucket_of(struct rdmsg_rpc *rpc, const char *address)
 	return &rpc->names[hash % NAME_BUCKETS];
 }
 
-static int
-create(struct rdmsg_rpc *rpc, const char *address, struct peer **created)
+int
+peer_create(struct rdmsg_rpc *rpc, const char *address, struct peer **created)
 {
 	size_t size = strlen(address) + 1;
 	struct peer *peer = calloc(1, sizeof(*peer) + size);
@@ -49,8 +48,8 @@ create(struct rdmsg_rpc *rpc, const char *address, struct peer **created)
 	return 0;
 }
 
-static void
-set_conn(struct rdmsg_rpc *rpc, struct peer *peer, rdmsg_conn_t conn)
+void
+peer_set_conn(struct rdmsg_rpc *rpc, struct peer *peer, rdmsg_conn_t conn)
 {
 	if (peer->conn != 0 && peer_of_conn(rpc, peer->conn) == peer)
 		rpc->by_conn[peer->conn & TAG_INDEX_MASK] = NULL;
@@ -59,10 +58,10 @@ set_conn(struct rdmsg_rpc *rpc, struct peer *peer, rdmsg_conn_t conn)
 		rpc->by_conn[conn & TAG_INDEX_MASK] = peer;
 }
 
-static void
-release(struct rdmsg_rpc *rpc, struct peer *peer)
+void
+peer_release(struct rdmsg_rpc *rpc, struct peer *peer)
 {
-	set_conn(rpc, peer, 0);
+	peer_set_conn(rpc, peer, 0);
 	list_remove(&peer->name_node);
 	wheel_cancel(&peer->timer);
 	rpc->peers.items[(uint32_t)peer->handle] = NULL;
@@ -70,8 +69,8 @@ release(struct rdmsg_rpc *rpc, struct peer *peer)
 }
 
 /* Dials, or accepts the peer's connection. */
-static int
-offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
+int
+peer_offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
 {
 	const struct rpc_terms terms = {rte_cpu_to_le_32(RPC_MAGIC), RPC_VERSION, 0,
 					rte_cpu_to_le_16(rpc->conf.window),
@@ -95,17 +94,10 @@ offer_terms(struct rdmsg_rpc *rpc, struct peer *peer)
 	if (!peer->is_named)
 		return rdmsg_accept(rpc->w, peer->conn, &params);
 	rc = rdmsg_connect(rpc->w, peer->address, &params, &conn);
-	set_conn(rpc, peer, conn);
+	peer_set_conn(rpc, peer, conn);
 	if (rc == 0 && peer->told_reason != 0)
 		close_mark_redial(conn_by_handle(rpc->w, conn));
 	return rc;
-}
-
-static bool
-read_terms(const struct rdmsg_event *engine, struct rpc_terms *terms)
-{
-	memcpy(terms, engine->peer.data, sizeof(*terms));
-	return engine->peer.length >= sizeof(*terms) && rte_le_to_cpu_32(terms->magic) == RPC_MAGIC;
 }
 
 static int
@@ -124,7 +116,7 @@ connect_new(struct rdmsg_rpc *rpc, const char *address, const struct rdmsg_conn_
 				"A peer's private data is NULL or too long: give up to %d bytes.",
 				RDMSG_RPC_PRIVATE_DATA_MAX);
 	if (rc == 0)
-		rc = create(rpc, address, &peer);
+		rc = peer_create(rpc, address, &peer);
 	if (rc != 0)
 		return rc;
 	peer->is_named = true;
@@ -133,9 +125,9 @@ connect_new(struct rdmsg_rpc *rpc, const char *address, const struct rdmsg_conn_
 	if (params.data_length > 0)
 		memcpy(peer->data, params.data, params.data_length);
 	peer->since_ns = engine_now_ns(rpc->w->engine);
-	rc = offer_terms(rpc, peer);
+	rc = peer_offer_terms(rpc, peer);
 	if (rc != 0) {
-		release(rpc, peer);
+		peer_release(rpc, peer);
 		return rc;
 	}
 	list_append(bucket_of(rpc, address), &peer->name_node);
@@ -171,8 +163,8 @@ peer_find_or_dial(struct rdmsg_rpc *rpc, const char *address, struct peer **foun
 	return connect_new(rpc, address, NULL, found);
 }
 
-static void
-fail_backlog(struct rdmsg_rpc *rpc, struct peer *peer, int error, bool only_untimed)
+void
+peer_fail_backlog(struct rdmsg_rpc *rpc, struct peer *peer, int error, bool only_untimed)
 {
 	for (struct list *at = peer->backlog.next, *next; at != &peer->backlog; at = next) {
 		struct rdmsg_call *call = CALL_AT(at, node);
@@ -183,8 +175,8 @@ fail_backlog(struct rdmsg_rpc *rpc, struct peer *peer, int error, bool only_unti
 	}
 }
 
-static void
-close_link(struct peer *peer, int error)
+void
+peer_close_link(struct peer *peer, int error)
 {
 	struct link *link = peer->link;
 
@@ -203,16 +195,16 @@ close_link(struct peer *peer, int error)
 }
 
 /* A refusal is the peer's own answer. Anything else may pass, so calls wait. */
-static void
-redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
+void
+peer_redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
 {
 	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
 
 	if (rpc->w->failure != 0 || peer->reason == RDMSG_REASON_REJECTED ||
 	    peer->reason == RDMSG_REASON_VERSION)
-		fail_backlog(rpc, peer, EHOSTUNREACH, false);
+		peer_fail_backlog(rpc, peer, EHOSTUNREACH, false);
 	else if (now_ns >= peer->since_ns + rpc->w->engine->options.patience_ns)
-		fail_backlog(rpc, peer, EHOSTUNREACH, true);
+		peer_fail_backlog(rpc, peer, EHOSTUNREACH, true);
 	peer->backoff_ns = RTE_MAX(2 * peer->backoff_ns, FIRST_BACKOFF_NS);
 	peer->backoff_ns = RTE_MIN(peer->backoff_ns, LONGEST_BACKOFF_NS);
 	/* So that the clients of a server that restarts do not all come at once. */
@@ -233,199 +225,25 @@ peer_redial_due(struct rdmsg_rpc *rpc)
 		wheel_cancel(&peer->timer);
 		if (rpc_ctx(rpc)->now_ns < peer->redial_ns && rpc->w->failure == 0) {
 			wheel_arm_for(wheel, &peer->timer, peer->redial_ns);
-		} else if (offer_terms(rpc, peer) != 0) {
+		} else if (peer_offer_terms(rpc, peer) != 0) {
 			if (peer->reason != RDMSG_REASON_SETUP_FAILED)
 				WORKER_LOG(rpc_ctx(rpc), NOTICE, "%s cannot be dialled again: %s",
 					   peer->address, rdmsg_error_text());
 			peer->reason =
 				rpc->w->failure != 0 ? rpc->w->failure : RDMSG_REASON_SETUP_FAILED;
-			redial_later(rpc, peer);
+			peer_redial_later(rpc, peer);
 		}
 	}
-}
-
-/* Returns whether the request is for calls, or has been rejected. */
-static bool
-on_request(struct rdmsg_rpc *rpc, const struct rdmsg_event *engine)
-{
-	const struct conn *c = conn_by_handle(rpc->w, engine->conn);
-	struct peer *peer = NULL;
-	struct rpc_terms terms;
-	bool for_calls = read_terms(engine, &terms);
-	int rc = -EPROTONOSUPPORT;
-
-	if (!for_calls && (rpc->conf.flags & RDMSG_RPC_PLAIN))
-		return false;
-	/* Even one to reject gets a peer, which keeps its CLOSED from the application. */
-	if (for_calls)
-		rc = create(rpc, c != NULL ? c->setup.peer : "", &peer);
-	if (rc == 0) {
-		set_conn(rpc, peer, engine->conn);
-		rc = terms.version == RPC_VERSION ? offer_terms(rpc, peer) : -EPROTONOSUPPORT;
-	}
-	if (rc == 0 || rc == -EPIPE || rc == -ESTALE)
-		return true;
-	WORKER_LOG(rpc_ctx(rpc), NOTICE, "A dial was rejected: %s",
-		   rc == -EPROTONOSUPPORT
-			   ? "It is not for calls of this version: dial with rdmsg_rpc_peer()."
-			   : rdmsg_error_text());
-	rdmsg_reject(rpc->w, engine->conn, -rc);
-	return true;
-}
-
-static bool
-refuse_conn(struct rdmsg_rpc *rpc, struct conn *c, enum rdmsg_reason reason, const char *why)
-{
-	WORKER_LOG(rpc_ctx(rpc), WARNING, "No calls with %s: %s", c->setup.peer, why);
-	close_discarding(rpc->w, c, reason);
-	return false;
-}
-
-static bool
-on_connected(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
-{
-	struct conn *c = conn_by_handle(rpc->w, peer->conn);
-	struct rpc_terms terms;
-	struct link *link;
-	uint32_t slots;
-
-	/* Its CLOSED may be among the same events. */
-	if (c == NULL || peer->forgotten)
-		return false;
-	slots = read_terms(engine, &terms) ? rte_le_to_cpu_16(terms.window) : 0;
-	if (slots == 0 || terms.version != RPC_VERSION)
-		return refuse_conn(rpc, c, RDMSG_REASON_VERSION,
-				   "It takes only plain messages, or is of another version.");
-	if (c->path->terms.max_message < RPC_MIN_MESSAGE)
-		return refuse_conn(rpc, c, RDMSG_REASON_VERSION,
-				   "Raise max_message to 64 or more at both ends.");
-	link = link_create(rpc, peer, RTE_MIN(slots, (uint32_t)RDMSG_RPC_WINDOW_MAX),
-			   c->path->terms.max_message);
-	if (link == NULL)
-		return refuse_conn(rpc, c, RDMSG_REASON_SETUP_FAILED,
-				   "Memory is short, or too many requests of closed connections "
-				   "have had no reply.");
-	bulk_init(&link->bulk);
-	link->clock_seen_ns = engine_now_ns(rpc->w->engine);
-	peer->since_ns = rpc_ctx(rpc)->now_ns;
-	link->clock_offset_ns = link->clock_seen_ns - rte_le_to_cpu_64(terms.clock_ns);
-	peer->link = link;
-	peer->told_reason = 0;
-	rpc->has_new_peer = true;
-	link_wake(link);
-	engine->peer.length -= sizeof(terms);
-	memmove(engine->peer.data, engine->peer.data + sizeof(terms), engine->peer.length);
-	return true;
-}
-
-/* Returns the type of the event to report, or 0. */
-static unsigned int
-on_closed(struct rdmsg_rpc *rpc, struct peer *peer, unsigned int reason)
-{
-	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
-	bool was_up = peer->link != NULL;
-
-	peer->reason = reason;
-	close_link(peer, ECONNABORTED);
-	set_conn(rpc, peer, 0);
-	if (!peer->is_named || peer->forgotten) {
-		fail_backlog(rpc, peer, ECONNABORTED, false);
-		release(rpc, peer);
-		return was_up ? RDMSG_RPC_DOWN : 0;
-	}
-	/* A peer that accepts and closes at once is not dialled ever faster. */
-	if (was_up && now_ns - peer->since_ns >= peer->backoff_ns)
-		peer->backoff_ns = 0;
-	if (was_up)
-		peer->since_ns = now_ns;
-	redial_later(rpc, peer);
-	if (was_up)
-		return RDMSG_RPC_DOWN;
-	if (reason == peer->told_reason)
-		return 0;
-	peer->told_reason = reason;
-	return RDMSG_RPC_UNREACHABLE;
-}
-
-static bool
-set_quiet(struct peer *peer, bool quiet)
-{
-	bool changed = peer->link != NULL && peer->quiet != quiet;
-
-	if (changed)
-		peer->quiet = quiet;
-	return changed;
-}
-
-/* Returns the type of the event to report, or 0. */
-static unsigned int
-follow(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_event *engine)
-{
-	switch (engine->type) {
-	case RDMSG_EVENT_CONNECTED:
-		return on_connected(rpc, peer, engine) ? RDMSG_RPC_UP : 0;
-	case RDMSG_EVENT_INTERRUPTED:
-		if (peer->link != NULL)
-			peer->link->interruption.since_ns = rpc_ctx(rpc)->now_ns;
-		/* fall through */
-	case RDMSG_EVENT_QUIET:
-		return set_quiet(peer, true) ? RDMSG_RPC_QUIET : 0;
-	case RDMSG_EVENT_RESUMED:
-		if (peer->link != NULL) {
-			absence_end(&peer->link->interruption, rpc_ctx(rpc)->now_ns);
-			link_wake(peer->link);
-		}
-		/* fall through */
-	case RDMSG_EVENT_BACK:
-		return set_quiet(peer, false) ? RDMSG_RPC_BACK : 0;
-	case RDMSG_EVENT_PATH:
-		if (peer->link != NULL && conn_by_handle(rpc->w, peer->conn) != NULL)
-			link_fit_burst(peer->link);
-		return 0;
-	case RDMSG_EVENT_WRITABLE:
-		if (peer->link != NULL) {
-			peer->link->blocked = false;
-			link_wake(peer->link);
-		}
-		return 0;
-	case RDMSG_EVENT_FINISHED:
-		rdmsg_finish(rpc->w, peer->conn);
-		return 0;
-	case RDMSG_EVENT_CLOSED:
-		return on_closed(rpc, peer, engine->closed.reason);
-	default:
-		return 0;
-	}
-}
-
-bool
-peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine, struct rdmsg_rpc_event *event)
-{
-	struct peer *peer = engine->conn != 0 ? peer_of_conn(rpc, engine->conn) : NULL;
-	char *address = rpc->event_addresses[engine - rpc->engine_events];
-
-	*event = (struct rdmsg_rpc_event){RDMSG_RPC_ENGINE, .user = engine->user, .engine = engine};
-	if (peer != NULL) {
-		event->peer = peer->handle;
-		event->user = peer->user;
-		rte_strscpy(address, peer->address, sizeof(rpc->event_addresses[0]));
-		event->address = address;
-		event->type = follow(rpc, peer, engine);
-		return event->type != 0;
-	}
-	if (engine->type == RDMSG_EVENT_REQUEST && on_request(rpc, engine))
-		return false;
-	return engine->conn == 0 || (rpc->conf.flags & RDMSG_RPC_PLAIN);
 }
 
 void
 peer_destroy(struct rdmsg_rpc *rpc, struct peer *peer)
 {
-	fail_backlog(rpc, peer, ECANCELED, false);
-	close_link(peer, ECANCELED);
+	peer_fail_backlog(rpc, peer, ECANCELED, false);
+	peer_close_link(peer, ECANCELED);
 	if (peer->conn != 0)
 		rdmsg_abort(rpc->w, peer->conn);
-	release(rpc, peer);
+	peer_release(rpc, peer);
 }
 
 static int
@@ -470,7 +288,7 @@ find_own(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **peer)
 static void
 disconnect(struct rdmsg_rpc *rpc, struct peer *peer)
 {
-	fail_backlog(rpc, peer, ECANCELED, false);
+	peer_fail_backlog(rpc, peer, ECANCELED, false);
 	peer->forgotten = true;
 	list_remove(&peer->name_node);
 	if (peer->link != NULL) {
@@ -481,7 +299,7 @@ disconnect(struct rdmsg_rpc *rpc, struct peer *peer)
 	} else if (peer->conn != 0) {
 		rdmsg_abort(rpc->w, peer->conn);
 	} else {
-		release(rpc, peer);
+		peer_release(rpc, peer);
 	}
 }
 

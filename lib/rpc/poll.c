@@ -5,9 +5,9 @@
 #include "rpc/small.h"
 
 #define LINKS_PER_POLL 16
-#define BULK_BYTES_PER_POLL (UINT64_C(256) * 1024)
+#define LEAST_BULK_BYTES UINT64_C(32000) /* of a poll: one full frame */
+#define MOST_BULK_BYTES (UINT64_C(256) * 1024)
 #define FRAMES_PER_POLL 64u
-#define STALL_NS (4 * TICK_NS)
 
 _Static_assert(sizeof(struct rdmsg_rpc_event) == 64, "an event's size is fixed for ever");
 
@@ -17,7 +17,7 @@ follow_engine(struct rdmsg_rpc *rpc, unsigned int count, struct rdmsg_rpc_event 
 	unsigned int n = 0;
 
 	for (unsigned int i = 0; i < count; i++)
-		n += peer_on_event(rpc, &rpc->engine_events[i], &events[n]);
+		n += follow_event(rpc, &rpc->engine_events[i], &events[n]);
 	return n;
 }
 
@@ -70,10 +70,10 @@ take_turns(struct rdmsg_rpc *rpc)
 static void
 send_bulk(struct rdmsg_rpc *rpc)
 {
-	/* One frame, unless the loop is so slow that this would be under 250 MB/s.
-	 */
+	/* A slow loop gets more, for 250 MB/s. */
+	uint64_t earned = (rpc_ctx(rpc)->now_ns - rpc->bulk_ns) / 4;
 	uint32_t quota =
-		RTE_MIN((rpc_ctx(rpc)->now_ns - rpc->bulk_ns) / 4 + 1, BULK_BYTES_PER_POLL);
+		earned < LEAST_BULK_BYTES ? LEAST_BULK_BYTES : RTE_MIN(earned, MOST_BULK_BYTES);
 
 	rpc->bulk_ns = rpc_ctx(rpc)->now_ns;
 	for (unsigned int i = 0; i < LINKS_PER_POLL && quota > 0 && !list_is_empty(&rpc->bulky);
@@ -232,32 +232,13 @@ has_work(const struct rdmsg_rpc *rpc)
 	       !list_is_empty(&rpc->redials.due) || queue_any_waits(rpc);
 }
 
-/* A message would have ended a sleep, so none has waited through one that ended in time. */
-static void
-note_absence(struct rdmsg_rpc *rpc)
-{
-	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
-
-	if (rpc->wake_ns != 0) {
-		queue_wake_on(rpc, -1);
-		if (now_ns < rpc->wake_ns + STALL_NS)
-			rpc->drained_ns = now_ns;
-		rpc->wake_ns = 0;
-	}
-	if (now_ns > rpc->drained_ns + STALL_NS) {
-		struct absence stall = {rpc->drained_ns};
-
-		absence_end(&stall, now_ns);
-		if (stall.until_ns > rpc->stall.until_ns)
-			rpc->stall = stall;
-	}
-}
-
 /* All but the input. Takes the engine's events, and returns how many it has written. */
 static __rte_noinline unsigned int
 tend(struct rdmsg_rpc *rpc, unsigned int n, struct rdmsg_rpc_event *events, unsigned int max_events)
 {
-	note_absence(rpc);
+	if (rpc->wake_ns != 0)
+		queue_wake_on(rpc, -1);
+	age_note_poll(rpc);
 	n = follow_engine(rpc, n, events);
 	if (rpc_ctx(rpc)->ticked)
 		tick(rpc);

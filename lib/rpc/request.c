@@ -8,8 +8,6 @@
 
 _Static_assert(RDMSG_RPC_WINDOW_MAX == 1 << REQUEST_LINK_SHIFT, "a handle has room for a slot");
 
-/* Two clocks are taken to drift apart by at most one part in 2^this. */
-#define DRIFT_SHIFT 12
 #define STARVED_NS (100 * RDMSG_MILLISECOND)
 
 static inline void
@@ -338,42 +336,6 @@ request_shed(struct rdmsg_rpc *rpc)
 			shed, link->c->setup.peer);
 }
 
-/*
- * How long a call has waited here, as after a stall. The peer's clock tells, by how much later than
- * usual the call is. In case that clock has jumped, it is never more than this end can account for.
- */
-static uint64_t
-age_of(struct link *link, uint64_t sent_ns)
-{
-	uint64_t now_ns = link->rpc->input_ns, offset_ns = now_ns - sent_ns;
-	uint64_t usual_ns = link->clock_offset_ns + ((now_ns - link->clock_seen_ns) >> DRIFT_SHIFT);
-	uint64_t since_ns = RTE_MIN(now_ns, link->rpc->drained_ns);
-	uint64_t age_ns = (int64_t)(offset_ns - usual_ns) > 0 ? offset_ns - usual_ns : 0;
-
-	if (now_ns < link->rpc->stall.until_ns)
-		since_ns = RTE_MIN(since_ns, link->rpc->stall.since_ns);
-	if (now_ns < link->interruption.until_ns)
-		since_ns = RTE_MIN(since_ns, link->interruption.since_ns);
-	age_ns = RTE_MIN(age_ns, now_ns - since_ns);
-	link->clock_offset_ns = offset_ns - age_ns;
-	link->clock_seen_ns = now_ns;
-	return age_ns;
-}
-
-uint64_t
-request_deadline(struct link *link, uint64_t sent_ns, uint64_t left_ns)
-{
-	struct rdmsg_rpc *rpc = link->rpc;
-	uint64_t age_ns;
-
-	/* The call may have been made since the poll began. */
-	if (rpc->input_ns == 0)
-		rpc->input_ns = engine_now_ns(rpc->w->engine);
-	age_ns = age_of(link, sent_ns);
-	return left_ns > age_ns ? rpc->input_ns + RTE_MIN(left_ns - age_ns, RDMSG_NEVER)
-				: rpc->input_ns;
-}
-
 /* Without a place to keep the source, a pull asks for it again. */
 static void
 take_ride(struct rdmsg_rpc *rpc, struct request *request, struct rte_mbuf *frame)
@@ -414,7 +376,7 @@ read_options(struct link *link, struct request *request, uint8_t flags, struct r
 	if ((flags & RPC_RIDES) && lengths[0] > 0)
 		take_ride(link->rpc, request, frame);
 	if (flags & RPC_TIMED)
-		request->deadline_ns = request_deadline(link, time[0], time[1]);
+		request->deadline_ns = age_deadline(link, time[0], time[1]);
 	return NULL;
 }
 

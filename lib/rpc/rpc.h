@@ -352,12 +352,6 @@ rpc_serves(const struct rdmsg_rpc *rpc, uint16_t method)
 }
 
 static inline void
-absence_end(struct absence *absence, uint64_t now_ns)
-{
-	absence->until_ns = now_ns + RTE_MIN(now_ns - absence->since_ns, RDMSG_SECOND);
-}
-
-static inline void
 flow_advance(struct flow *flow, uint32_t length)
 {
 	flow->at += length;
@@ -366,6 +360,13 @@ flow_advance(struct flow *flow, uint32_t length)
 }
 
 /* Those that are given a frame return NULL, or else what is wrong with it, for the log. */
+
+/* age.c */
+void age_end_absence(struct absence *absence, uint64_t now_ns);
+/* For a poll that follows a tick or a sleep. */
+void age_note_poll(struct rdmsg_rpc *rpc);
+/* On this end's clock, from the two words of a TIMED call. It sets rpc->input_ns. */
+uint64_t age_deadline(struct link *link, uint64_t sent_ns, uint64_t left_ns);
 
 /* bulk.c */
 void bulk_init(struct bulk *bulk);
@@ -413,8 +414,6 @@ const char *request_on_call(struct link *link, struct rpc_header header, struct 
 			    struct rdmsg_rpc_event *event);
 const char *request_on_cancel(struct link *link, struct rpc_header header);
 const char *request_on_pulled(struct link *link, struct rpc_header header, struct rte_mbuf *frame);
-/* On this end's clock, from the two words of a TIMED call. It sets rpc->input_ns. */
-uint64_t request_deadline(struct link *link, uint64_t sent_ns, uint64_t left_ns);
 /* The reply goes to the stage if it can. The request, and a closed link, may then be gone. */
 void request_answer(struct link *link, struct request *request, struct rte_mbuf *reply);
 /* Of the pull or the push that its flow describes. */
@@ -437,9 +436,13 @@ bool request_report(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *event);
 /* peer.c. These two fail with a sentence. */
 int peer_find(const struct rdmsg_rpc *rpc, rdmsg_peer_t handle, struct peer **found);
 int peer_find_or_dial(struct rdmsg_rpc *rpc, const char *address, struct peer **found);
-/* Returns whether it wrote an event. */
-bool peer_on_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine,
-		   struct rdmsg_rpc_event *event);
+int peer_create(struct rdmsg_rpc *rpc, const char *address, struct peer **created);
+void peer_set_conn(struct rdmsg_rpc *rpc, struct peer *peer, rdmsg_conn_t conn);
+void peer_release(struct rdmsg_rpc *rpc, struct peer *peer);
+int peer_offer_terms(struct rdmsg_rpc *rpc, struct peer *peer);
+void peer_fail_backlog(struct rdmsg_rpc *rpc, struct peer *peer, int error, bool only_untimed);
+void peer_close_link(struct peer *peer, int error);
+void peer_redial_later(struct rdmsg_rpc *rpc, struct peer *peer);
 void peer_redial_due(struct rdmsg_rpc *rpc);
 /* Aborts its connection, and cancels its calls. */
 void peer_destroy(struct rdmsg_rpc *rpc, struct peer *peer);
@@ -459,6 +462,9 @@ peer_of_conn(const struct rdmsg_rpc *rpc, rdmsg_conn_t conn)
 
 	return peer != NULL && peer->conn == conn ? peer : NULL;
 }
+
+/* follow.c. Returns whether it wrote an event. */
+bool follow_event(struct rdmsg_rpc *rpc, struct rdmsg_event *engine, struct rdmsg_rpc_event *event);
 
 /* submit.c. For a call from a queue, whose deadline is set. Its frame is left on the stage. */
 int submit_queued(struct rdmsg_rpc *rpc, struct rdmsg_call *call);

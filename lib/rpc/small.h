@@ -96,8 +96,7 @@ take_time(struct link *link, struct rte_mbuf *msg, uint64_t *deadline_ns)
 	if (msg->data_len < HEADER + TIME)
 		return false;
 	memcpy(words, rte_pktmbuf_mtod_offset(msg, const void *, HEADER), TIME);
-	*deadline_ns =
-		request_deadline(link, rte_le_to_cpu_64(words[0]), rte_le_to_cpu_64(words[1]));
+	*deadline_ns = age_deadline(link, rte_le_to_cpu_64(words[0]), rte_le_to_cpu_64(words[1]));
 	if (*deadline_ns <= link->rpc->input_ns)
 		return false;
 	drop_front(msg, TIME);

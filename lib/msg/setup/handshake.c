@@ -421,8 +421,7 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
 	}
 }
 
-/* The way to the peer is not at fault if an end has run out of something, is too old, or gave up.
- */
+/* The way to the peer is not at fault if an end has run out of something, is too old, or left. */
 static enum rdmsg_reason
 reason_for_unreachable(int error)
 {
