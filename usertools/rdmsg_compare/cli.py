@@ -88,8 +88,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--chart", type=chart_path, metavar="FILE.svg",
                         help="also draw the ratios, their spreads and their targets")
     parser.add_argument("--load", type=Path, nargs="+", action="extend", metavar="FILE",
-                        help="run nothing, and show results that were saved from --json; the last "
-                             "of each case counts")
+                        help="run nothing, and show results saved from --json")
     arguments = parser.parse_args()
     # A saved result may be of a case that is no longer run.
     if arguments.load is None:

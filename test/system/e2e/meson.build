@@ -11,19 +11,27 @@ test('perf_parts',
 few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['b_sanitize=none'])
 
 python = find_program('/usr/bin/python3')
-# The cases wait much, so several run at once.
-test('apps', python,
-    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '5', meson.current_source_dir()],
-    env: {
-        'RDMSG_BUILD': meson.project_build_root(),
-        'PYTHONPATH': meson.project_source_root() / 'test/kit',
-    },
-    depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example, storage_example,
-        tap_example, few_plugins, mlx5_model],
-    suite: 'e2e',
-    timeout: 900,
-    priority: 2,
-)
+long_files = []
+quick_args = [meson.current_source_dir()]
+foreach name : ['examples', 'perf_calls', 'resume', 'silence']
+    long_files += meson.current_source_dir() / 'test_@0@.py'.format(name)
+    quick_args += '--ignore=' + long_files[-1]
+endforeach
+foreach name, run : {'apps': [quick_args, 'e2e'], 'apps_long': [long_files, ['e2e', 'long']]}
+    # The cases wait much, so several run at once.
+    test(name, python,
+        args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', '-n', '5', run[0]],
+        env: {
+            'RDMSG_BUILD': meson.project_build_root(),
+            'PYTHONPATH': meson.project_source_root() / 'test/kit',
+        },
+        depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example,
+            storage_example, tap_example, few_plugins, mlx5_model],
+        suite: run[1],
+        timeout: 900,
+        priority: name == 'apps' ? 2 : 0,
+    )
+endforeach
 
 test('perf_two_lcores', rdmsg_perf,
     args: ['--workers=2', '--conns=4', '--size=3k', '--seconds=0.1', '--warmup=10ms', '--verify'],
