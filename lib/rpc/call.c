@@ -77,7 +77,6 @@ let_go(struct rdmsg_call *call)
 	if (unlikely(call->source_count + call->sink_count > 0))
 		call_pin(call, own->pin_stripe, false);
 	wheel_cancel(&own->timer);
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no list yields a call twice */
 	own->peer->calls--;
 	own->peer = NULL;
 }
@@ -110,12 +109,16 @@ void
 call_fail(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error, unsigned int reason)
 {
 	struct call *own = call_of(call);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no list yields a call twice */
+	struct link *link = own->peer->link;
 
-	if (own->slot != NULL) {
+	if (link == NULL && error == ETIMEDOUT)
+		reason = own->peer->reason;
+	if (link != NULL && own->slot != NULL) {
 		widen(own->slot);
 		fence(own->slot);
-		list_append(&own->peer->link->cancels, &own->slot->cancel_node);
-		link_wake(own->peer->link);
+		list_append(&link->cancels, &own->slot->cancel_node);
+		link_wake(link);
 	}
 	list_remove(&own->node);
 	let_go(call);
@@ -158,8 +161,7 @@ call_expire_due(struct rdmsg_rpc *rpc)
 		struct call *own = call_of(call);
 
 		if (rpc_ctx(rpc)->now_ns >= own->deadline_ns)
-			call_fail(rpc, call, ETIMEDOUT,
-				  own->peer->link == NULL ? own->peer->reason : 0);
+			call_fail(rpc, call, ETIMEDOUT, 0);
 		else
 			call_arm_deadline(rpc, own);
 	}

@@ -142,7 +142,7 @@ queue_hand_back(struct rdmsg_rpc *rpc)
 		if ((__atomic_fetch_or(&own->race, CALL_OVER, __ATOMIC_RELAXED) & CANCEL_POSTED) &&
 		    !own->cancel_seen)
 			continue;
-		if (own->queue != queue) {
+		if (queue == NULL || own->queue != queue) {
 			end_filling(queue);
 			queue = own->queue;
 			__atomic_store_n(&queue->is_being_filled, true, __ATOMIC_RELAXED);

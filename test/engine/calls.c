@@ -411,6 +411,10 @@ CASE(calls_and_plain_messages_refuse_each_other)
 	assert_string_equal(end_take(&client, RDMSG_RPC_UNREACHABLE).address, call.address);
 	await_ends(test_node_counter(client.node, "conns_failed") > 2);
 	assert_false(end_has(&client, RDMSG_RPC_UNREACHABLE));
+	call.timeout_ns = 1;
+	assert_int_equal(rdmsg_rpc_call(client.rpc, &call), 0);
+	await_ends(end_has(&client, RDMSG_RPC_COMPLETED));
+	assert_int_equal(end_take(&client, RDMSG_RPC_COMPLETED).call->reason, RDMSG_REASON_VERSION);
 	ends_close();
 }
 
