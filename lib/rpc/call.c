@@ -23,8 +23,10 @@ pin_pieces(const struct rdmsg_iov *pieces, unsigned int count, unsigned int stri
 }
 
 void
-call_pin(const struct rdmsg_call *call, unsigned int stripe, bool pinned)
+call_pin(struct rdmsg_call *call, bool pinned)
 {
+	unsigned int stripe = call_of(call)->pin_stripe;
+
 	pin_pieces(call->source, call->source_count, stripe, pinned);
 	pin_pieces(call->sink, call->sink_count, stripe, pinned);
 }
@@ -42,7 +44,7 @@ id_in(struct rpc_header header)
 	return rte_le_to_cpu_16(header.slot) | (uint32_t)rte_le_to_cpu_16(header.serial) << 16;
 }
 
-/* Sets what small.c has left unset. */
+/* Sets what small.h has left unset. */
 static void
 widen(struct slot *slot)
 {
@@ -75,7 +77,7 @@ let_go(struct rdmsg_call *call)
 	struct call *own = call_of(call);
 
 	if (unlikely(call->source_count + call->sink_count > 0))
-		call_pin(call, own->pin_stripe, false);
+		call_pin(call, false);
 	wheel_cancel(&own->timer);
 	own->peer->calls--;
 	own->peer = NULL;
@@ -129,7 +131,7 @@ void
 call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 {
 	COUNT(rpc_ctx(rpc), calls, 1);
-	call_pin(call, call_of(call)->pin_stripe, false);
+	call_pin(call, false);
 	call_clear_results(call);
 	give_error(rpc, call, error, 0);
 }

@@ -388,7 +388,7 @@ void call_begin(struct rdmsg_rpc *rpc, struct peer *peer, struct rdmsg_call *cal
 void call_fail(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error, unsigned int reason);
 /* For one that a queue brought, and that never began. */
 void call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error);
-void call_pin(const struct rdmsg_call *call, unsigned int stripe, bool pinned);
+void call_pin(struct rdmsg_call *call, bool pinned);
 void call_arm_deadline(struct rdmsg_rpc *rpc, struct call *own);
 void call_expire_due(struct rdmsg_rpc *rpc);
 void call_send_due(struct link *link);

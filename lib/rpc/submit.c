@@ -58,7 +58,7 @@ submit_take_buffers(const struct rdmsg *engine, struct rdmsg_call *call)
 	if (rc != 0)
 		return rc;
 	own->pin_stripe = region_own_stripe();
-	call_pin(call, own->pin_stripe, true);
+	call_pin(call, true);
 	return 0;
 }
 
