@@ -4,17 +4,19 @@
  * that its port is down. A socket itself would only fall silent.
  */
 #include <ifaddrs.h>
+#include <linux/if.h>
 #include <linux/rtnetlink.h>
-#include <net/if.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "tcp.h"
 
+/* Not IFF_RUNNING, which may be set as much as a second after the link carries traffic. */
 static bool
 is_live(const struct ifaddrs *at)
 {
-	return at->ifa_addr != NULL && (at->ifa_flags & IFF_RUNNING) &&
+	return at->ifa_addr != NULL &&
+	       (at->ifa_flags & (IFF_LOWER_UP | IFF_DORMANT)) == IFF_LOWER_UP &&
 	       (at->ifa_addr->sa_family == AF_INET || at->ifa_addr->sa_family == AF_INET6);
 }
 
@@ -58,7 +60,10 @@ tcp_links_open(struct tcp_links *links, int epoll_fd)
 		tcp_links_close(links);
 }
 
-/* What the kernel says does not matter, nor whether some of it was lost: the list is read anew. */
+/*
+ * What the kernel says does not matter, nor whether some of it was lost: the list is read anew.
+ * If that fails, `now` stays NULL and the next call tries again.
+ */
 static void
 look_again(struct tcp_links *links)
 {
@@ -67,11 +72,15 @@ look_again(struct tcp_links *links)
 
 	while (recv(links->fd, &(char){0}, 1, 0) >= 0 || errno == ENOBUFS)
 		has_news = true;
-	if (!has_news || getifaddrs(&latest) < 0)
-		return;
-	freeifaddrs(links->before);
-	links->next = links->before = links->now;
-	links->now = latest;
+	if (has_news && links->now != NULL) {
+		freeifaddrs(links->before);
+		links->before = links->now;
+		links->now = NULL;
+	}
+	if (links->now == NULL && getifaddrs(&latest) == 0) {
+		links->now = latest;
+		links->next = links->before;
+	}
 }
 
 bool

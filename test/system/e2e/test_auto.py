@@ -91,8 +91,11 @@ def test_streams_fail_over_and_come_back(sh, threads):
     assert paths(server) == paths(client) == ["shm", "tcp", "shm"]
 
 
-def test_a_link_that_goes_down_is_left_at_once_and_another_is_not(sh, threads):
+@pytest.mark.parametrize("mode", ["default", "dormant"])
+def test_a_link_that_goes_down_is_left_at_once_and_another_is_not(sh, threads, mode):
+    """A dormant link works but is not RUNNING, like any for up to a second after it is raised."""
     first, second = two_hosts(sh)
+    second.run(f"ip link set eth0 down mode {mode}; ip link set eth0 up")
     for number in 1, 2:
         first.run(f"ip link add eth{number} type veth peer name eth{number} netns {second.pid}")
         for last, host in enumerate([first, second], 1):
