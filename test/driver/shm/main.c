@@ -16,7 +16,6 @@
 static struct rlimit descriptor_limit;
 static char *log_text;
 static size_t log_size, log_seen;
-static uint64_t seed;
 
 uint64_t
 scenario_now_ns(void)
@@ -36,7 +35,7 @@ add_configured_node(struct test_node_conf conf)
 		 LONGEST, conf.spec != NULL ? "," : "", conf.spec != NULL ? conf.spec : "");
 	conf.spec = spec;
 	conf.env = &env;
-	conf.seed = test_mix(getpid(), ++seed);
+	conf.seed = scenario_node_count;
 	conf.strict_pools = true;
 	return scenario_open_node(&conf);
 }

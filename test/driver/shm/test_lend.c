@@ -25,21 +25,25 @@ free_pool(struct test_node *node, struct rte_mempool *pool)
 	rte_mempool_free(pool);
 }
 
-/* The next message, in pieces of any length from any of three pools. */
+/* The next message, in pieces of any length from any of three pools, up to max_message. */
 static struct rte_mbuf *
 make_random_chain(struct test_link *link, struct rte_mempool *const pools[3])
 {
-	static uint8_t bytes[RDMSG_DEV_MAX_SGE * SHARE_ROOM];
+	static uint8_t bytes[LONGEST];
 	uint64_t *seed = &link->node->source.random;
 	const uint32_t most[] = {40, 2 * SHM_MIN_LENT, SHARE_ROOM - RTE_PKTMBUF_HEADROOM};
 	const uint8_t *next = bytes;
 	struct rte_mbuf *head = NULL;
+	uint32_t room = LONGEST;
 
-	for (unsigned int count = 1 + test_random(seed) % RDMSG_DEV_MAX_SGE; count > 0; count--) {
+	for (unsigned int count = 1 + test_random(seed) % RDMSG_DEV_MAX_SGE; count > 0 && room > 0;
+	     count--) {
 		struct rte_mbuf *seg = rte_pktmbuf_alloc(pools[test_random(seed) % 3]);
 		uint32_t limit = most[test_random(seed) % RTE_DIM(most)];
 
-		assert_non_null(rte_pktmbuf_append(seg, 1 + test_random(seed) % limit));
+		assert_non_null(
+			rte_pktmbuf_append(seg, 1 + test_random(seed) % RTE_MIN(limit, room)));
+		room -= seg->data_len;
 		if (head == NULL)
 			head = seg;
 		else
