@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 subdir('util')
+subdir('tls')
 subdir('path')
+subdir('stream')
 subdir('dev')
 subdir('rc')
+subdir('secure')
 subdir('msg')
 subdir('pkt')
 subdir('rpc')

@@ -27,7 +27,8 @@ local FLAGS = {"finish", "finish_ack", "finish_seen"}
 local REASONS = {"finished", "aborted", "disconnected", "timeout", "no_listener", "unreachable",
     "rejected", "expired", "peer_full", "no_worker", "version", "protocol", "stalled",
     "retry_exceeded", "qp_error", "bad_completion", "setup_failed", "device_failed",
-    "access_denied", "gave_up", "peer_restarted", "forgotten", "port_down", "moving"}
+    "access_denied", "gave_up", "peer_restarted", "forgotten", "port_down", "moving",
+    "wrong_psk", "no_psk", "encrypt_differs", "tampered"}
 
 -- Each field's filter name is "rdmsg." and its key.
 local fields = {}

@@ -20,7 +20,7 @@ cm_format_address(rte_be32_t ip, uint16_t port, char text[RDMSG_ADDRESS_SIZE])
 bool
 cm_report(struct cm_id *id, enum rdmsg_dev_event_type type, struct rdmsg_dev_event *event)
 {
-	RTE_BUILD_BUG_ON(sizeof(id->path) > sizeof(event->path));
+	RTE_BUILD_BUG_ON(sizeof(id->path) > sizeof(event->path.driver_data));
 	*event = (struct rdmsg_dev_event){.type = type, .id = &id->base};
 	memcpy(&event->path, &id->path, sizeof(id->path));
 	cm_format_address(cm_of(id)->dev->ip, id->own_port, event->local);

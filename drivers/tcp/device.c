@@ -16,9 +16,10 @@ static const struct rdmsg_option option_rows[] = {
 	 "How long the peer's host may acknowledge nothing, however long the timeout is"},
 };
 
-static const struct rdmsg_dev_counter counters[TCP_COUNTERS] = {
-	[TCP_COUNT_RECEIVES] = {"tcp_receives", "System calls that read something from a socket"},
-	[TCP_COUNT_BACKLOGS] = {"tcp_backlogs", "Frames that a socket had no room for"},
+static const struct rdmsg_dev_counter counters[STREAM_COUNTERS] = {
+	[STREAM_COUNT_RECEIVES] = {"tcp_receives",
+				   "System calls that read something from a socket"},
+	[STREAM_COUNT_BACKLOGS] = {"tcp_backlogs", "Frames that a socket had no room for"},
 };
 
 static int
@@ -96,7 +97,7 @@ device_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 			 .env = *env,
 			 .name = "tcp",
 			 .counters = counters,
-			 .counter_count = TCP_COUNTERS},
+			 .counter_count = STREAM_COUNTERS},
 		.ops = {.mr_register = rdmsg_keys_register,
 			.mr_deregister = rdmsg_keys_deregister,
 			.mr_rename = rdmsg_keys_rename,

@@ -25,24 +25,19 @@ static int
 create(struct rdmsg_dev *base, struct worker_ctx *ctx, struct path_group **group)
 {
 	struct tcp_group *g = worker_memory(ctx->rx.pool, footprint(&ctx->limits).heap_bytes);
-	struct tcp_dev *dev = tcp_dev_of(base);
-	/* Workers are created and destroyed by one thread at a time. */
-	bool *lane = memchr(dev->lanes, false, sizeof(dev->lanes));
+	int rc;
 
 	if (g == NULL)
 		return -ENOMEM;
-	*group = &g->base;
-	path_group_init(&g->base, base, ctx);
-	g->base.counters = g->counters;
+	*group = &g->stream.base;
+	g->stream.carrier = (struct stream_carrier){tcp_socket_write, tcp_socket_watch};
+	g->stream.ring_size = tcp_dev_of(base)->options.ring_size;
+	g->stream.base.counters = g->stream.counters;
 	g->paths = RTE_PTR_ADD(g, group_size());
-	g->epoll_fd = g->lane = -1;
-	list_init(&g->ready);
-	list_init(&g->untold);
-	if (lane == NULL)
-		return rdmsg_fail(ENOSPC, "A tcp engine has at most %u workers: use fewer.",
-				  RDMSG_KEYS_MAX_LANES);
-	*lane = true;
-	g->lane = (int)(lane - dev->lanes);
+	g->epoll_fd = -1;
+	rc = stream_group_init(&g->stream, base, ctx, base->keys);
+	if (rc < 0)
+		return rc;
 	g->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	return g->epoll_fd < 0 ? cm_tcp_fail(errno, "set up a worker") : 0;
 }
@@ -52,8 +47,7 @@ destroy(struct path_group *group)
 {
 	const struct tcp_group *g = tcp_group_of(group);
 
-	if (g->lane >= 0)
-		tcp_dev_of(group->dev)->lanes[g->lane] = false;
+	stream_group_destroy(&g->stream);
 	if (g->epoll_fd >= 0)
 		close(g->epoll_fd);
 	return 0;
@@ -65,23 +59,16 @@ descriptor(struct path_group *group)
 	return tcp_group_of(group)->epoll_fd;
 }
 
-/* Beside a system call, the usual way costs nothing. */
-static bool
-tx_one(struct path *path __rte_unused, const struct rte_mbuf *msg __rte_unused)
-{
-	return false;
-}
-
 const struct path_ops tcp_transport = {
 	.poll = tcp_poll,
-	.tx = tcp_tx,
-	.tx_one = tx_one,
-	.rx = tcp_rx,
-	.transfer = tcp_transfer,
-	.tell = tcp_tell,
-	.update_rx = tcp_update_rx,
+	.tx = stream_tx,
+	.tx_one = stream_tx_one,
+	.rx = stream_rx,
+	.transfer = stream_transfer,
+	.tell = stream_tell,
+	.update_rx = stream_update_rx,
 	.visit = tcp_visit,
-	.query = tcp_query,
+	.query = stream_query,
 	.attach = tcp_attach,
 	.open = path_open_software,
 	.join = tcp_join,
@@ -90,7 +77,7 @@ const struct path_ops tcp_transport = {
 	.fail = path_fail,
 	.stop = tcp_stop,
 	.close_now = tcp_close,
-	.discard = tcp_discard,
+	.discard = stream_discard,
 	.event = path_event_software,
 	.fd = descriptor,
 	.arm = tcp_arm,

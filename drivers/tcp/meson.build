@@ -4,11 +4,7 @@ library_sources += files(
     'group.c',
     'input.c',
     'links.c',
-    'output.c',
     'path.c',
     'poll.c',
-    'rx.c',
     'socket.c',
-    'transfer.c',
-    'tx.c',
 )

@@ -5,74 +5,46 @@
 #include "tcp.h"
 
 #define POLL_PATHS 64
-#define POLL_BYTES TCP_MAX_PAYLOAD
+#define POLL_BYTES STREAM_MAX_PAYLOAD
 #define EXPECT_NS (100 * RDMSG_MICROSECOND)
 #define POLLS_PER_ASKING 4
 #define IDLE_AFTER_NS RDMSG_MILLISECOND
 #define IDLE_REST_NS (100 * RDMSG_MICROSECOND)
 
 static void
-tell_news(struct tcp_path *p)
-{
-	if (p->base.state == PATH_UP && tcp_has_news(p, false))
-		tcp_send_control(p);
-}
-
-static void
-tell_what_was_taken(struct tcp_group *g)
-{
-	while (!list_is_empty(&g->untold)) {
-		struct tcp_path *p = LIST_FRONT(&g->untold, struct tcp_path, untold_link);
-
-		tcp_rx_note_polled(p);
-		tell_news(p);
-	}
-}
-
-static void
 linger(struct tcp_path *p)
 {
-	if (tcp_has_backlog(p))
-		tcp_flush(p);
+	if (stream_has_backlog(&p->stream))
+		stream_flush(&p->stream);
 	if (!tcp_socket_linger(p))
 		return;
 	tcp_socket_close(p);
-	path_queue_step(&p->base);
+	path_queue_step(&p->stream.base);
 }
 
 uint32_t
 tcp_turn(struct tcp_path *p)
 {
-	struct path *path = &p->base;
-	bool yields = false;
 	uint32_t moved;
+	bool yields;
 
-	if (path->state == PATH_STOPPING)
+	if (p->stream.base.state == PATH_STOPPING)
 		linger(p);
-	if (!path_is_live(&p->base))
+	if (!path_is_live(&p->stream.base))
 		return 0;
-	if (tcp_has_backlog(p) && tcp_flush(p) && path->stall == RDMSG_STALL_SEND_QUEUE) {
-		path_wake_tx(path);
-		/* The peer's reads and this end's own data take turns at a full socket. */
-		yields = p->out.last_kind == TCP_RESPONSE;
-	}
+	yields = stream_has_backlog(&p->stream) && stream_begin_turn(&p->stream);
 	moved = tcp_receive(p);
-	if (path->state == PATH_UP && !yields)
-		moved += tcp_reads_serve(p);
-	tell_news(p);
-	if (path->state == PATH_UP && tcp_owes_responses(p) && !tcp_has_backlog(p))
-		list_append(&tcp_group_of(path->group)->ready, &p->ready_link);
-	return moved;
+	return moved + stream_end_turn(&p->stream, yields);
 }
 
-/* Reading a path that is alone in being busy, without asking first, saves a tenth of its latency.
- */
+/* A path that is alone in being busy is read without asking first: a tenth less latency. */
 static bool
 is_worth_a_guess(struct tcp_group *g)
 {
-	return g->latest != NULL && g->latest->base.state == PATH_UP &&
-	       !tcp_has_backlog(g->latest) && g->base.ctx->now_ns - g->latest_ns < EXPECT_NS &&
-	       list_is_empty(&g->ready) && ++g->guesses % POLLS_PER_ASKING != 0;
+	return g->latest != NULL && g->latest->stream.base.state == PATH_UP &&
+	       !stream_has_backlog(&g->latest->stream) &&
+	       g->stream.base.ctx->now_ns - g->latest_ns < EXPECT_NS &&
+	       list_is_empty(&g->stream.ready) && ++g->guesses % POLLS_PER_ASKING != 0;
 }
 
 static bool
@@ -80,7 +52,7 @@ guess(struct tcp_group *g)
 {
 	if (tcp_turn(g->latest) == 0)
 		return false;
-	g->latest_ns = g->base.ctx->now_ns;
+	g->latest_ns = g->stream.base.ctx->now_ns;
 	/* That took time, so the next poll is for all. */
 	g->guesses = POLLS_PER_ASKING - 1;
 	return true;
@@ -93,10 +65,10 @@ ask_the_kernel(struct tcp_group *g)
 	int count = epoll_wait(g->epoll_fd, events, RTE_DIM(events), 0);
 
 	for (int i = 0; i < count; i++)
-		list_append(&g->ready, &((struct tcp_path *)events[i].data.ptr)->ready_link);
+		stream_make_ready(events[i].data.ptr);
 	if (count > 0) {
 		g->latest = count == 1 ? events[0].data.ptr : NULL;
-		g->latest_ns = g->base.ctx->now_ns;
+		g->latest_ns = g->stream.base.ctx->now_ns;
 	}
 }
 
@@ -104,10 +76,10 @@ ask_the_kernel(struct tcp_group *g)
 static void
 rest_if_idle(struct tcp_group *g)
 {
-	const struct worker_ctx *ctx = g->base.ctx;
+	const struct worker_ctx *ctx = g->stream.base.ctx;
 
-	if (ctx->is_mixed && ctx->now_ns - g->active_ns >= IDLE_AFTER_NS)
-		g->base.due_ns = ctx->now_ns + IDLE_REST_NS;
+	if (ctx->is_mixed && ctx->now_ns - g->stream.active_ns >= IDLE_AFTER_NS)
+		g->stream.base.due_ns = ctx->now_ns + IDLE_REST_NS;
 }
 
 bool
@@ -117,22 +89,24 @@ tcp_poll(struct path_group *group)
 	const struct list *last;
 	uint32_t moved = 0;
 
-	tell_what_was_taken(g);
+	if (!list_is_empty(&g->stream.untold))
+		stream_tell_what_was_taken(&g->stream);
 	if (!is_worth_a_guess(g))
 		ask_the_kernel(g);
 	else if (guess(g))
 		return true;
-	if (list_is_empty(&g->ready)) {
+	if (list_is_empty(&g->stream.ready)) {
 		rest_if_idle(g);
 		return !list_is_empty(&group->ctx->readable);
 	}
-	last = g->ready.prev;
+	last = g->stream.ready.prev;
 	for (unsigned int turns = 0; turns < POLL_PATHS && moved < POLL_BYTES; turns++) {
-		struct tcp_path *p = LIST_FRONT(&g->ready, struct tcp_path, ready_link);
+		struct tcp_path *p =
+			LIST_FRONT(&g->stream.ready, struct tcp_path, stream.ready_link);
 
-		list_remove(&p->ready_link);
+		list_remove(&p->stream.ready_link);
 		moved += tcp_turn(p);
-		if (&p->ready_link == last)
+		if (&p->stream.ready_link == last)
 			break;
 	}
 	return true;
@@ -146,7 +120,7 @@ tcp_arm(struct path_group *group)
 
 	if (group->failure != 0)
 		return UINT64_MAX;
-	tell_what_was_taken(g);
+	stream_tell_what_was_taken(&g->stream);
 	group->due_ns = 0;
-	return list_is_empty(&g->ready) ? UINT64_MAX : group->ctx->now_ns;
+	return list_is_empty(&g->stream.ready) ? UINT64_MAX : group->ctx->now_ns;
 }

@@ -299,6 +299,10 @@ enum rdmsg_reason {
 	RDMSG_REASON_FORGOTTEN, /**< The peer had closed it, so it could not be resumed. */
 	RDMSG_REASON_PORT_DOWN, /**< Only interrupts: its device's port went down. */
 	RDMSG_REASON_MOVING, /**< Only interrupts: a better path works. */
+	RDMSG_REASON_WRONG_PSK, /**< The two ends' `psk_file` have no key in common. */
+	RDMSG_REASON_NO_PSK, /**< Only one end has a `psk_file`. */
+	RDMSG_REASON_ENCRYPT_DIFFERS, /**< Only one end has `encrypt=off`. */
+	RDMSG_REASON_TAMPERED, /**< What came was changed or replayed on its way. */
 };
 
 /** A reason's short name, such as "timeout". */
@@ -587,7 +591,9 @@ struct rdmsg_conn_info {
 	uint32_t timeout_ms;
 	uint32_t quiet_ms; /**< More than was asked for, if an older peer speaks too seldom. */
 	uint32_t quiet; /**< 1 from QUIET until BACK. */
-	uint32_t reserved;
+	uint16_t psk; /**< Which key of `psk_file` the peer has proven, counted from 1; or 0. */
+	uint16_t encrypted; /**< 1 if its path is. One on `shm` never is. */
+	char psk_id[16]; /**< That key's public name, which is the same on every host; or empty. */
 };
 
 RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t conn,

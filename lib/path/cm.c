@@ -4,6 +4,7 @@
 #include <rte_string_fns.h>
 
 #include "path/cm.h"
+#include "tls/tls.h"
 
 int
 cm_parse_ip(const struct rdmsg_dev *dev __rte_unused, const char *text, bool listening,
@@ -39,6 +40,20 @@ cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type)
 	event->type = type;
 	event->error = rte_errno;
 	rte_strlcpy(event->detail, rdmsg_error_text(), sizeof(event->detail));
+}
+
+void
+cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event)
+{
+	event->path.tls = encrypts ? tls : NULL;
+	event->path.psk = tls_key(tls) + 1;
+}
+
+int
+cm_fail_one_key(bool is_here)
+{
+	return rdmsg_fail(ENOKEY, "%s has a key and %s has none: give both the same psk_file.",
+			  is_here ? "This end" : "The peer", is_here ? "the peer" : "this end");
 }
 
 /* A listener of another kind has ports of its own, and so looks just like none. */

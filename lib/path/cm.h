@@ -20,6 +20,9 @@ int cm_check_data_length(size_t length, size_t limit);
 int cm_fail_privileged_port(const char *address);
 /* Makes the event one of that type, for the failure that this thread last left a sentence for. */
 void cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
+/* The peer is proven, and the session goes to the path if that is to be encrypted. */
+void cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event);
+int cm_fail_one_key(bool is_here);
 /* `remedy` says how the two ends' device strings must agree. */
 void cm_report_no_listener(const struct sockaddr *peer, const char *remedy,
 			   struct rdmsg_dev_event *event);

@@ -44,11 +44,14 @@
 struct rte_mbuf;
 struct rdmsg_queue_ops;
 struct path_ops;
+struct tls;
+struct tls_context;
 
 /* Objects have a word for each driver that wraps. */
 enum rdmsg_wrapper {
 	RDMSG_WRAPPER_CAPTURE,
 	RDMSG_WRAPPER_FAULT,
+	RDMSG_WRAPPER_SECURE,
 	RDMSG_WRAPPERS,
 };
 
@@ -72,6 +75,8 @@ struct rdmsg_dev_env {
 	 * that suits it.
 	 */
 	struct rdmsg_dev *const *siblings;
+	struct tls_context *tls; /* NULL unless peers must prove a key */
+	bool encrypts; /* what crosses a network after that */
 };
 
 /* Of a device with queues. */
@@ -104,6 +109,7 @@ struct rdmsg_dev {
 	struct rdmsg_dev_env env;
 	char name[RDMSG_DEV_NAME_SIZE]; /* for logs: "mlx5_0" */
 	unsigned int index; /* among the engine's, which sets it */
+	bool speaks_tls; /* its connection manager does, so lib/secure need not */
 	bool opened_down; /* it has siblings, and no port is up until an event says so */
 	int event_fd; /* readable when next_event() has work, its timers' too; or -1 */
 	const struct rdmsg_dev_counter *counters; /* what lane->counters holds */
@@ -141,6 +147,8 @@ struct rdmsg_endpoint {
 /* What an end must know of its peer. A copy is good until its cm_id is released. */
 struct rdmsg_route {
 	uint64_t driver_data[16];
+	struct tls *tls; /* for the path to hold, if it is to be encrypted */
+	uint64_t psk; /* the key that was proven, counted from 1; or 0 */
 	/* These two are the caller's to set before it joins. */
 	uint64_t timeout_ns; /* of this connection; 0 for env.timeout_ns */
 	uint64_t peer_timeout_ns; /* the peer's, or less; 0 if unknown */
@@ -190,7 +198,12 @@ enum rdmsg_dev_event_type {
 /* A copy of an event that has been acknowledged already. */
 struct rdmsg_dev_event {
 	enum rdmsg_dev_event_type type;
-	int error; /* a positive errno, or 0 */
+	/*
+	 * A positive errno, or 0. A REQUEST with one has been turned away already, and is only to
+	 * be released. EKEYREJECTED is a wrong key, ENOKEY one at only one end, and EBADMSG a
+	 * handshake that was changed.
+	 */
+	int error;
 	uint64_t tag;
 	struct rdmsg_cm_id *id; /* after a REQUEST the caller must release it */
 	struct rdmsg_cm_id *listener; /* REQUEST */

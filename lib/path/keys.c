@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "path/keys.h"
 
@@ -29,6 +30,7 @@ struct rdmsg_keys {
 	struct rdmsg_dev_env env;
 	struct range **buckets;
 	pthread_mutex_t lock; /* for changing those; lanes never take it */
+	bool is_taken[RDMSG_KEYS_MAX_LANES];
 	/* Two cache lines each, since processors fetch them in pairs. */
 	struct {
 		_Alignas(128) struct range **pinned; /* the bucket that it uses, or NULL */
@@ -178,6 +180,23 @@ rdmsg_keys_rename(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg
 	mr->rkey = name->rkey;
 	mr->remote_addr = name->remote_addr;
 	link_range(dev->keys, (struct range *)mr);
+}
+
+int
+rdmsg_keys_take_lane(struct rdmsg_keys *keys)
+{
+	bool *lane = memchr(keys->is_taken, false, sizeof(keys->is_taken));
+
+	if (lane == NULL)
+		return -1;
+	*lane = true;
+	return (int)(lane - keys->is_taken);
+}
+
+void
+rdmsg_keys_return_lane(struct rdmsg_keys *keys, unsigned int lane)
+{
+	keys->is_taken[lane] = false;
 }
 
 uint8_t *

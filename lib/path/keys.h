@@ -28,6 +28,10 @@ int rdmsg_keys_register(struct rdmsg_dev *dev, void *addr, size_t length, unsign
 int rdmsg_keys_deregister(struct rdmsg_dev *dev, struct rdmsg_mr *mr);
 void rdmsg_keys_rename(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg_mr *name);
 
+/* A number for a lane, or -1 if all are taken. One thread at a time. */
+int rdmsg_keys_take_lane(struct rdmsg_keys *keys);
+void rdmsg_keys_return_lane(struct rdmsg_keys *keys, unsigned int lane);
+
 /*
  * Returns the target's first byte, which stays registered until the unpin; or NULL if denied.
  * Each lane has a number of its own, and pins one target at a time.

@@ -8,6 +8,7 @@ library_sources += files(
     'cm_tcp/id.c',
     'cm_tcp/listener.c',
     'cm_tcp/steps.c',
+    'cm_tcp/tls.c',
     'cm_tcp/wire.c',
     'device.c',
     'keys.c',

@@ -55,6 +55,8 @@ struct path_terms {
 	uint8_t peer_credits;
 	bool resumable; /* the peer keeps each message until it hears that it was taken */
 	bool peer_translates; /* its keys are not those of its device on this path, so ask it */
+	bool carries_stream; /* another path is inside its messages, and ends with a farewell */
+	bool is_finishing; /* that one has said FINISH */
 	uint64_t keepalive_ns;
 	uint64_t timeout_ns; /* these two: this end's limits on the peer's silence */
 	uint64_t quiet_ns;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Encodes and checks the handshake. */
+#include <errno.h>
 #include <netinet/in.h>
 
 #include "path/wire.h"
@@ -127,6 +128,8 @@ wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *han
 		return RDMSG_REASON_VERSION;
 	kind_and_length = wire_get(&at, 1);
 	handshake->kind = kind_and_length >> KIND_SHIFT;
+	if (length >= WIRE_HANDSHAKE_SIZE && kind_and_length == WIRE_TLS_FIRST)
+		return RDMSG_REASON_NO_PSK;
 	if (length < WIRE_HANDSHAKE_SIZE || handshake->kind == 0)
 		return RDMSG_REASON_PROTOCOL;
 	if (handshake->kind == WIRE_REFUSAL) {
@@ -136,6 +139,21 @@ wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *han
 	}
 	handshake->data_length = kind_and_length & DATA_LENGTH_MASK;
 	return decode_terms(at, length, handshake);
+}
+
+int
+wire_unproven_reason(int error)
+{
+	switch (error) {
+	case EKEYREJECTED:
+		return RDMSG_REASON_WRONG_PSK;
+	case ENOKEY:
+		return RDMSG_REASON_NO_PSK;
+	case EBADMSG:
+		return RDMSG_REASON_TAMPERED;
+	default:
+		return 0;
+	}
 }
 
 size_t

@@ -15,6 +15,7 @@
 
 #define WIRE_MAGIC 0x6d72 /* "rm" */
 #define WIRE_VERSION 1
+#define WIRE_TLS_FIRST 1 /* the byte behind the version, in that handshake's first piece */
 #define WIRE_HANDSHAKE_SIZE 56
 #define WIRE_TICKET_SIZE 32
 #define WIRE_HANDSHAKE_MAX (WIRE_HANDSHAKE_SIZE + WIRE_TICKET_SIZE)
@@ -79,7 +80,7 @@ struct wire_lookups {
 };
 
 enum wire_kind {
-	WIRE_HELLO = 1,
+	WIRE_HELLO = 1, /* 0 is for secure/piece.h */
 	WIRE_WELCOME,
 	WIRE_REFUSAL,
 };
@@ -91,6 +92,7 @@ enum wire_feature {
 	WIRE_FEATURE_PROBE = 1 << 3, /* it only tests the path; a hello has RESUMING too */
 	WIRE_FEATURE_TRANSLATES = 1 << 4, /* the sender's keys must be looked up on this path */
 	WIRE_FEATURE_QUIET = 1 << 5, /* the sender heeds quiet_log2_ms, and may give one */
+	WIRE_FEATURE_CLEAR = 1 << 6, /* in a hello: the sender has a key, and encrypt=off */
 };
 
 /* Names a connection that can be resumed. */
@@ -126,8 +128,11 @@ struct handshake {
  * WIRE_HANDSHAKE_SIZE. */
 size_t wire_handshake_encode(const struct handshake *handshake, uint8_t *bytes);
 
-/* Returns 0, or RDMSG_REASON_VERSION or RDMSG_REASON_PROTOCOL. */
+/* Returns 0, or the reason: VERSION, PROTOCOL, or NO_PSK for the start of a TLS handshake. */
 int wire_handshake_decode(const uint8_t *bytes, size_t length, struct handshake *handshake);
+
+/* The reason that a connection manager's errno stands for, if it is about keys; or else 0. */
+int wire_unproven_reason(int error);
 
 /* Returns the length, or 0 if it is no IP address or there is no room. The port is left out. */
 size_t wire_address_encode(const struct sockaddr_storage *address, uint8_t *bytes, size_t room);

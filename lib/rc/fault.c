@@ -69,7 +69,8 @@ fault_linger(struct rc_path *p, enum rdmsg_reason reason, uint32_t code)
 		return;
 	if (p->base.terms.resumable)
 		wait_ns = RESUME_LINGER_NS;
-	else if (p->told.flags & PATH_FINISH)
+	else if ((p->told.flags & PATH_FINISH) ||
+		 (p->base.terms.is_finishing && !(p->base.peer_flags & PATH_FAREWELL)))
 		wait_ns = FINISH_LINGER_NS;
 	p->fault.recv_epoch = g->epoch.recv;
 	p->fault.deadline_ns = g->ctx->polled_ns + wait_ns;

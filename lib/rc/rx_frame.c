@@ -88,7 +88,7 @@ take_frame(struct rc_group *g, struct rc_path *p, struct rte_mbuf *mbuf, uint32_
 	case WIRE_CONTROL:
 		return peer_take_control(g, p, mbuf, size);
 	case WIRE_FAREWELL:
-		if (!p->base.terms.resumable)
+		if (!p->base.terms.resumable && !p->base.terms.carries_stream)
 			return "a farewell on a connection that cannot be resumed";
 		stock_keep(g, mbuf);
 		peer_take_farewell(p);
@@ -117,7 +117,8 @@ screen(struct rc_group *g, struct rc_path *p, const struct rte_mbuf *mbuf,
 		drain_check(g, p);
 	} else if (!has_header) {
 		fault_protocol(p, "a frame without a header");
-	} else if (p->base.state < PATH_JOINED && p->base.terms.resumable &&
+	} else if (p->base.state < PATH_JOINED &&
+		   (p->base.terms.resumable || p->base.terms.carries_stream) &&
 		   buffer_header(mbuf)->type == WIRE_FAREWELL) {
 		peer_take_farewell(p);
 	} else if (p->base.state < PATH_JOINED) {

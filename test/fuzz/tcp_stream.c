@@ -59,29 +59,29 @@ put_filling(size_t length)
 
 /* It says that all which the victim has sent was taken, or only what was said before. */
 static void
-put_header(struct input *input, enum tcp_kind kind, struct rdmsg_target target)
+put_header(struct input *input, enum stream_kind kind, struct rdmsg_target target)
 {
-	const struct tcp_path *p = VICTIM;
+	const struct stream_path *p = &VICTIM->stream;
 	bool all = input_choice(input, 2);
 	uint32_t counts[] = {target.length, (all ? p->base.sent : p->base.peer_taken) - p->tx.first,
 			     all ? p->tx.queued : p->tx.consumed,
 			     all ? p->transfers.written : p->transfers.peer_stored, target.rkey};
 	unsigned int wrong = input_choice(input, RTE_DIM(counts) + 1);
-	struct tcp_header header;
+	struct stream_header header;
 
 	if (wrong < RTE_DIM(counts))
 		counts[wrong] += input_error(input);
 	else
 		target.addr += input_error(input);
-	header = (struct tcp_header){kind,
-				     flags,
-				     0,
-				     rte_cpu_to_le_32(counts[0]),
-				     rte_cpu_to_le_32(counts[1]),
-				     rte_cpu_to_le_32(counts[2]),
-				     rte_cpu_to_le_32(counts[3]),
-				     rte_cpu_to_le_32(counts[4]),
-				     rte_cpu_to_le_64(target.addr)};
+	header = (struct stream_header){kind,
+					flags,
+					0,
+					rte_cpu_to_le_32(counts[0]),
+					rte_cpu_to_le_32(counts[1]),
+					rte_cpu_to_le_32(counts[2]),
+					rte_cpu_to_le_32(counts[3]),
+					rte_cpu_to_le_32(counts[4]),
+					rte_cpu_to_le_64(target.addr)};
 	/* A key has random bytes, which must arrive as they are. */
 	send(PEER_FD, &header, sizeof(header), MSG_NOSIGNAL);
 }
@@ -105,7 +105,7 @@ put_message(struct input *input)
 	uint32_t length = input_number(input, 2) % (MAX_LENGTH + 1);
 	uint32_t part = input_choice(input, 2) ? length / 2 : length;
 
-	put_header(input, TCP_MESSAGES, (struct rdmsg_target){.length = sizeof(length) + part});
+	put_header(input, STREAM_MESSAGES, (struct rdmsg_target){.length = sizeof(length) + part});
 	put(PEER_FD, &(rte_le32_t){rte_cpu_to_le_32(length + input_error(input))}, sizeof(length));
 	put_filling(part);
 }
@@ -123,18 +123,19 @@ peer_acts(struct input *input)
 		END,
 		DEEDS
 	};
-	const struct tcp_transfers *t = &VICTIM->transfers;
-	unsigned int choice = input_choice(input, DEEDS * (TCP_KINDS + 1)), kind = choice / DEEDS;
+	const struct stream_transfers *t = &VICTIM->stream.transfers;
+	unsigned int choice = input_choice(input, DEEDS * (STREAM_KINDS + 1)),
+		     kind = choice / DEEDS;
 	struct rdmsg_target target = {0};
 
 	switch (choice % DEEDS) {
 	case FRAME:
-		if (kind == TCP_RESPONSE)
-			target.length = t->reads[t->oldest % TCP_MAX_READS].length;
-		else if (kind != TCP_CONTROL)
+		if (kind == STREAM_RESPONSE)
+			target.length = t->reads[t->oldest % STREAM_MAX_READS].length;
+		else if (kind != STREAM_CONTROL)
 			target = draw_target(input);
 		put_header(input, kind, target);
-		if (kind != TCP_READ)
+		if (kind != STREAM_READ)
 			put_filling(target.length / (1 + input_choice(input, 2)));
 		break;
 	case MESSAGE:
@@ -161,7 +162,7 @@ peer_acts(struct input *input)
 void
 peer_check_output(void)
 {
-	static uint8_t bytes[TCP_BACKLOG_SIZE];
+	static uint8_t bytes[STREAM_BACKLOG_SIZE];
 	ssize_t got = reads_output ? read(PEER_FD, bytes, sizeof(bytes)) : 0;
 
 	CHECK(got <= 0 || !has_secret(bytes, got));
@@ -179,8 +180,8 @@ peer_send_as_bystander(void)
 	int fd = tcp_path_of(world.bystander.peer)->socket.fd;
 
 	reads_output = true;
-	put(fd, &(struct tcp_header){TCP_MESSAGES, .length = RTE_LE32(5)},
-	    sizeof(struct tcp_header));
+	put(fd, &(struct stream_header){STREAM_MESSAGES, .length = RTE_LE32(5)},
+	    sizeof(struct stream_header));
 	put(fd, (uint8_t[]){1, 0, 0, 0, PUBLIC}, 5);
 }
 

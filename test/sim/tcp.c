@@ -18,10 +18,16 @@ tcp_of(const struct test_link *link)
 	return tcp_path_of(conn_of(link)->path);
 }
 
+static struct stream_path *
+stream_of(const struct test_link *link)
+{
+	return &tcp_of(link)->stream;
+}
+
 static void
 forge(const struct test_link *link, const void *bytes, size_t length)
 {
-	assert_false(tcp_has_backlog(tcp_of(link)));
+	assert_false(stream_has_backlog(stream_of(link)));
 	assert_int_equal(write(tcp_of(link)->socket.fd, bytes, length), length);
 }
 
@@ -30,28 +36,30 @@ CASE(tcp_bad_frames_cost_only_their_connection)
 	static const struct {
 		const char *logged;
 		unsigned int times;
-		struct tcp_header header;
+		struct stream_header header;
 		size_t length;
 		rte_le32_t payload[2];
 	} forgeries[] = {
-		{"an impossible frame", 1, {TCP_KINDS, .length = RTE_LE32(1)}},
-		{"an impossible frame", 1, {TCP_CONTROL, .length = RTE_LE32(1)}},
-		{"an impossible frame", 1, {TCP_READ}},
-		{"an impossible frame", 1, {TCP_WRITE, .length = RTE_LE32(TCP_MAX_PAYLOAD + 1)}},
+		{"an impossible frame", 1, {STREAM_KINDS, .length = RTE_LE32(1)}},
+		{"an impossible frame", 1, {STREAM_CONTROL, .length = RTE_LE32(1)}},
+		{"an impossible frame", 1, {STREAM_READ}},
+		{"an impossible frame",
+		 1,
+		 {STREAM_WRITE, .length = RTE_LE32(STREAM_MAX_PAYLOAD + 1)}},
 		{"messages that were not sent", 1, {.taken = RTE_LE32(1)}},
 		{"messages that were not sent", 1, {.consumed = RTE_LE32(1)}},
 		{"writes that were not made", 1, {.stored = RTE_LE32(1)}},
-		{"a denial of nothing", 1, {.flags = TCP_DENIED}},
-		{"no read asked for", 1, {TCP_RESPONSE, .length = RTE_LE32(1)}},
-		{"had the credit for", 1, {TCP_MESSAGES, .length = RTE_LE32(64 * KIB + 1)}},
-		{"out of turn", 1, {TCP_MESSAGES, PATH_FINISH, .length = RTE_LE32(4)}, 4},
+		{"a denial of nothing", 1, {.flags = STREAM_DENIED}},
+		{"no read asked for", 1, {STREAM_RESPONSE, .length = RTE_LE32(1)}},
+		{"had the credit for", 1, {STREAM_MESSAGES, .length = RTE_LE32(64 * KIB + 1)}},
+		{"out of turn", 1, {STREAM_MESSAGES, PATH_FINISH, .length = RTE_LE32(4)}, 4},
 		{"beyond the agreed limit",
 		 1,
-		 {TCP_MESSAGES, .length = RTE_LE32(4)},
+		 {STREAM_MESSAGES, .length = RTE_LE32(4)},
 		 4,
 		 {RTE_LE32(64 * KIB + 1)}},
 		{"cannot have seen", 1, {.flags = PATH_FINISH_ACK}},
-		{"more reads than", TCP_MAX_READS + 1, {TCP_READ, .length = RTE_LE32(1)}},
+		{"more reads than", STREAM_MAX_READS + 1, {STREAM_READ, .length = RTE_LE32(1)}},
 	};
 	struct pair healthy = connect_new_nodes(SMALL);
 
@@ -63,7 +71,7 @@ CASE(tcp_bad_frames_cost_only_their_connection)
 		run_for_ms(200);
 		world_log_clear();
 		for (unsigned int times = forgeries[i].times; times > 0; times--)
-			forge(pair.a, &forgeries[i].header, sizeof(struct tcp_header));
+			forge(pair.a, &forgeries[i].header, sizeof(struct stream_header));
 		forge(pair.a, forgeries[i].payload, forgeries[i].length);
 		pair.a->finishing = forgeries[i].header.flags & PATH_FINISH;
 		await_closed(pair.b, RDMSG_REASON_PROTOCOL);
@@ -79,10 +87,10 @@ CASE(tcp_finish_within_a_message_is_refused)
 
 	world_allow("protocol_errors");
 	run_for_ms(200);
-	forge(pair.a, &(struct tcp_header){TCP_MESSAGES, .length = RTE_LE32(1)},
-	      sizeof(struct tcp_header));
+	forge(pair.a, &(struct stream_header){STREAM_MESSAGES, .length = RTE_LE32(1)},
+	      sizeof(struct stream_header));
 	forge(pair.a, "", 1);
-	forge(pair.a, &(struct tcp_header){.flags = PATH_FINISH}, sizeof(struct tcp_header));
+	forge(pair.a, &(struct stream_header){.flags = PATH_FINISH}, sizeof(struct stream_header));
 	await_closed(pair.b, RDMSG_REASON_PROTOCOL);
 	assert_int_equal(world_log_count("in the middle of a message"), 1);
 }
@@ -121,7 +129,7 @@ CASE(tcp_paused_end_with_a_full_ring_serves_reads_and_is_heard)
 	memset(far, 7, MIB);
 	test_link_pause(pair.b, true);
 	queue_plain(pair.a, 2, 32 * KIB - 2);
-	await(tcp_of(pair.b)->rx.used == 64 * KIB);
+	await(stream_of(pair.b)->rx.used == 64 * KIB);
 	start_reads(pair, 1);
 	await(pair.a->ops_done == 1);
 	assert_memory_equal(near, far, MIB);
@@ -151,7 +159,7 @@ CASE(tcp_farewell_follows_a_backlog_out)
 
 	pair.b->node->frozen = true;
 	queue_external(pair.a, 1, MIB);
-	await(tcp_has_backlog(tcp_of(pair.a)));
+	await(stream_has_backlog(stream_of(pair.a)));
 	run_for_ms(10);
 	test_link_abort(pair.a);
 	run_for_ms(10);
@@ -171,7 +179,7 @@ CASE(tcp_last_words_count_what_was_taken_before_the_finish)
 	pair.b->node->deaf = true;
 	send_at_once(pair.a, 1, 100, TEST_SHAPE_PLAIN);
 	test_link_finish(pair.a);
-	await(tcp_of(pair.b)->rx.is_finished);
+	await(stream_of(pair.b)->rx.is_finished);
 	(path->ops->fail)(path, RDMSG_REASON_DISCONNECTED, 0);
 	assert_int_equal(rdmsg_rx_burst(pair.b->node->worker, &msg, 1), 1);
 	test_node_take_message(pair.b->node, msg);
@@ -194,8 +202,8 @@ resident_pages(const struct test_link *link)
 	unsigned char pages[MIB / RTE_PGSIZE_4K] = {0};
 	unsigned int count = 0;
 
-	assert_int_equal(mincore(tcp_of(link)->socket.memory, sizeof(pages) * RTE_PGSIZE_4K, pages),
-			 0);
+	assert_int_equal(
+		mincore(stream_of(link)->memory.bytes, sizeof(pages) * RTE_PGSIZE_4K, pages), 0);
 	for (size_t i = 0; i < sizeof(pages); i++)
 		count += pages[i] & 1;
 	return count;
@@ -242,7 +250,7 @@ CASE(tcp_silence_within_a_response_is_a_timeout)
 	struct pair pair = connect_narrowly();
 
 	start_reads(pair, 1);
-	await(tcp_has_backlog(tcp_of(pair.b)));
+	await(stream_has_backlog(stream_of(pair.b)));
 	pair.b->node->frozen = true;
 	run_for_ms(6000);
 	assert_int_equal(pair.a->closed.closed.reason, RDMSG_REASON_TIMEOUT);

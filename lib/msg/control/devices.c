@@ -4,6 +4,7 @@
  * go of it, and is then tried for ever. An only device stays as it is, and its workers fail.
  */
 #include "msg/control/state.h"
+#include "secure/secure.h"
 
 #define FIRST_HOLD_NS (100 * RDMSG_MILLISECOND)
 #define MAX_HOLD_NS (8 * RDMSG_SECOND) /* well within the default patience */
@@ -48,7 +49,9 @@ device_open(struct rdmsg *engine, unsigned int index)
 	dev->index = index;
 	if (dev->transport == NULL)
 		dev->transport = queue_transport;
-	rc = check_unchanged(device, dev);
+	rc = engine->env.tls != NULL ? secure_wrap(dev) : 0;
+	if (rc == 0)
+		rc = check_unchanged(device, dev);
 	if (rc == 0)
 		rc = region_table_add_device(&engine->regions, index, dev);
 	if (rc != 0) {

@@ -282,6 +282,7 @@ static int
 hand_over(struct control *control, struct listener *listener, const struct rdmsg_dev_event *event,
 	  bool *is_probe)
 {
+	const struct rdmsg_dev_env *env = &control->engine->env;
 	struct handshake hello;
 	struct member *member;
 	int reason = wire_handshake_decode(event->data, event->data_length, &hello);
@@ -297,6 +298,8 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 	if (hello.kind != WIRE_HELLO)
 		return RDMSG_REASON_PROTOCOL;
 	*is_probe = hello.features & WIRE_FEATURE_PROBE;
+	if (env->tls != NULL && env->encrypts == !!(hello.features & WIRE_FEATURE_CLEAR))
+		return RDMSG_REASON_ENCRYPT_DIFFERS;
 	if (*is_probe)
 		return hand_over_probe(control, listener, &hello, event);
 	if (hello.features & WIRE_FEATURE_RESUMING)
@@ -313,6 +316,17 @@ hand_over(struct control *control, struct listener *listener, const struct rdmsg
 	return 0;
 }
 
+/* The application never hears of such a peer, so this end's reason is in its log and a counter. */
+static void
+note_unproven(struct control *control, struct worker_ctl *ctl, enum rdmsg_reason reason,
+	      const struct rdmsg_dev_event *event)
+{
+	ctl->unproven++;
+	if (log_limit_allows(&control->log_limit, engine_now_ns(control->engine)))
+		MSG_LOG(WARNING, "Refused %.*s (%s). %s", RDMSG_ADDRESS_SIZE, event->peer,
+			rdmsg_reason_name(reason), rdmsg_reason_text(reason));
+}
+
 void
 listener_route_request(struct control *control, const struct rdmsg_dev_event *event)
 {
@@ -322,12 +336,19 @@ listener_route_request(struct control *control, const struct rdmsg_dev_event *ev
 	bool is_probe = false;
 
 	if (listener != NULL) {
-		refusal.reason = hand_over(control, listener, event, &is_probe);
-		if (refusal.reason == 0)
+		struct worker_ctl *ctl = control->by_worker[find_member(listener, 0)->worker];
+
+		refusal.reason = event->error != 0 ? wire_unproven_reason(event->error)
+						   : hand_over(control, listener, event, &is_probe);
+		if (event->error == 0 && refusal.reason == 0)
 			return;
-		control->by_worker[find_member(listener, 0)->worker]->refused += !is_probe;
+		ctl->refused += !is_probe;
+		if (event->error != 0 || refusal.reason == RDMSG_REASON_NO_PSK ||
+		    refusal.reason == RDMSG_REASON_ENCRYPT_DIFFERS)
+			note_unproven(control, ctl, refusal.reason, event);
 	}
 	wire_handshake_encode(&refusal, bytes);
-	event->id->dev->ops->cm_reject(event->id, bytes, sizeof(bytes));
+	if (event->error == 0)
+		event->id->dev->ops->cm_reject(event->id, bytes, sizeof(bytes));
 	event->id->dev->ops->cm_release(event->id);
 }

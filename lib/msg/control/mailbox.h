@@ -53,6 +53,7 @@ struct cm_event {
 	uint32_t serial;
 	uint32_t listener; /* REQUEST: the number that the worker gave it */
 	uint32_t refused; /* TALLY: requests that were refused without the worker */
+	uint32_t unproven; /* TALLY: those refused over keys, probes too */
 	uint32_t port_events; /* TALLY */
 	bool is_probe; /* REQUEST */
 	uint16_t device;

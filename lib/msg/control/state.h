@@ -41,7 +41,8 @@ struct worker_ctl {
 	uint32_t probes; /* that have a slot */
 	uint32_t room; /* these two: see struct mailbox */
 	int wake_fd;
-	uint32_t refused; /* these two: counts not yet sent to the worker */
+	uint32_t refused; /* these three: counts not yet sent to the worker */
+	uint32_t unproven;
 	uint32_t port_events;
 	bool owes_tally;
 	struct cm_slot slots[];

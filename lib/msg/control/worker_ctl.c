@@ -335,9 +335,9 @@ run_cmd(struct control *control, struct worker_ctl *ctl, const struct cm_cmd *cm
 static int
 send_backlog(struct control *control, struct worker_ctl *ctl)
 {
-	struct cm_event tally = {CM_EVENT_TALLY, .refused = ctl->refused,
+	struct cm_event tally = {CM_EVENT_TALLY, .refused = ctl->refused, .unproven = ctl->unproven,
 				 .port_events = ctl->port_events};
-	bool has_tally = tally.refused > 0 || ctl->owes_tally;
+	bool has_tally = tally.refused > 0 || tally.unproven > 0 || ctl->owes_tally;
 	struct backlog_entry *entry;
 	int sent = 0;
 
@@ -349,7 +349,7 @@ send_backlog(struct control *control, struct worker_ctl *ctl)
 		sent++;
 	}
 	if (has_tally && try_send(ctl, &tally)) {
-		ctl->refused = ctl->port_events = 0;
+		ctl->refused = ctl->unproven = ctl->port_events = 0;
 		ctl->owes_tally = has_tally = false;
 	}
 	control->behind |= has_tally;

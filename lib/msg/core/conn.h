@@ -175,6 +175,8 @@ struct conn_setup {
 	bool peer_resumes;
 	bool peer_packs;
 	bool peer_heeds_quiet;
+	bool is_encrypted; /* these two: of its latest path */
+	uint8_t psk;
 	uint16_t asked_worker; /* by a dial, or 0 */
 	uint16_t peer_worker; /* the one that answered it */
 	uint64_t peer_incarnation;

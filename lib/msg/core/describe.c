@@ -82,6 +82,14 @@ static const struct description reasons[] = {
 				    "The device's port went down: check the cable and the switch."},
 	[RDMSG_REASON_MOVING] = {"moving",
 				 "A better path works, and the connection is moving to it."},
+	[RDMSG_REASON_WRONG_PSK] =
+		{"wrong_psk", "The two ends have no key in common: give both the same psk_file."},
+	[RDMSG_REASON_NO_PSK] = {"no_psk", "Only one end has a key: give both the same psk_file."},
+	[RDMSG_REASON_ENCRYPT_DIFFERS] =
+		{"encrypt_differs",
+		 "Only one end has encrypt=off: give it to both, or to neither."},
+	[RDMSG_REASON_TAMPERED] = {"tampered", "What came from the peer was changed or replayed on "
+					       "its way: check the network between the two ends."},
 };
 
 static const struct {

@@ -8,6 +8,7 @@
 #include "msg/core/options.h"
 #include "path/path.h"
 #include "path/region.h"
+#include "tls/tls.h"
 #include "util/list.h"
 #include <rdmsg.h>
 
@@ -82,6 +83,13 @@ static inline uint64_t
 engine_random(const struct rdmsg *engine)
 {
 	return engine->env.random(engine->env.arg);
+}
+
+/* Of a key that is counted from 1. For 0 it is empty. */
+static inline const char *
+engine_psk_id(const struct rdmsg *engine, unsigned int psk)
+{
+	return psk != 0 ? tls_context_keys(engine->env.tls)->keys[psk - 1].id : "";
 }
 
 #define FOR_EACH_DEVICE(d, engine) for (unsigned int(d) = 0; (d) < (engine)->device_count; (d)++)

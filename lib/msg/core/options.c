@@ -54,9 +54,35 @@ static const struct rdmsg_option rows[] = {
 	 "on too"},
 	{"patience", RDMSG_OPTION_TIME, AT(patience_ns), "30s", 10 * RDMSG_MILLISECOND, 24 * HOUR,
 	 "How long an interrupted connection may take to resume"},
+	{"psk_file", RDMSG_OPTION_TEXT, AT(psk_file), "", 0, 0,
+	 "A file of shared keys, one of which every peer must prove that it holds"},
+	{"encrypt", RDMSG_OPTION_SWITCH, AT(encrypt), "on", 0, 0,
+	 "With a psk_file, encrypt all that crosses a network; both ends must agree"},
 };
 
 const struct rdmsg_option_table options_table = {rows, RTE_DIM(rows), sizeof(struct options)};
+
+static bool
+is_given(const struct rdmsg_spec_list *specs, const char *name)
+{
+	for (unsigned int i = 0; i < specs->count; i++)
+		if (rdmsg_spec_is_given(&specs->specs[i], name))
+			return true;
+	return false;
+}
+
+/* An unset variable in a script must not open the door. */
+static int
+check_key(const struct rdmsg_spec_list *specs, const struct options *options)
+{
+	if (options_have_key(options))
+		return 0;
+	if (is_given(specs, "psk_file"))
+		return rdmsg_fail(EINVAL, "psk_file is empty: name a key file, or leave it out.");
+	if (options->encrypt && is_given(specs, "encrypt"))
+		return rdmsg_fail(EINVAL, "encrypt=on needs a key: give psk_file=PATH too.");
+	return 0;
+}
 
 int
 options_parse(struct rdmsg_spec_list *specs, struct options *options, const char *text)
@@ -70,8 +96,9 @@ options_parse(struct rdmsg_spec_list *specs, struct options *options, const char
 	if (rc != 0)
 		return rc;
 	options->min_window = RTE_MIN(options->min_window, options->window);
-	options->timeout_is_given = false;
-	for (unsigned int i = 0; i < specs->count; i++)
-		options->timeout_is_given |= rdmsg_spec_is_given(&specs->specs[i], "timeout");
-	return 0;
+	options->timeout_is_given = is_given(specs, "timeout");
+	rc = check_key(specs, options);
+	if (rc != 0)
+		rdmsg_spec_list_free(specs);
+	return rc;
 }

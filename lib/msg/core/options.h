@@ -35,8 +35,22 @@ struct options {
 	uint64_t drain_timeout_ns;
 	uint64_t resume;
 	uint64_t patience_ns;
+	char psk_file[RDMSG_OPTION_TEXT_SIZE];
+	uint64_t encrypt;
 	bool timeout_is_given; /* by the device string */
 };
+
+static inline bool
+options_have_key(const struct options *options)
+{
+	return options->psk_file[0] != '\0';
+}
+
+static inline bool
+options_encrypt(const struct options *options)
+{
+	return options_have_key(options) && options->encrypt;
+}
 
 /* Parses a device string, and checks the engine's options against each other. */
 int options_parse(struct rdmsg_spec_list *specs, struct options *options, const char *text);

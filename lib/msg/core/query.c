@@ -205,7 +205,10 @@ rdmsg_conn_query(const struct rdmsg_worker *w, rdmsg_conn_t conn, struct rdmsg_c
 		.timeout_ms = c->path->terms.timeout_ns / RDMSG_MILLISECOND,
 		.quiet_ms = c->path->terms.quiet_ns / RDMSG_MILLISECOND,
 		.quiet = c->silence.is_quiet,
+		.psk = c->setup.psk,
+		.encrypted = c->setup.is_encrypted,
 	};
+	snprintf(info.psk_id, sizeof(info.psk_id), "%s", engine_psk_id(w->engine, c->setup.psk));
 	memcpy(info.local_address, c->setup.local, sizeof(info.local_address));
 	memcpy(info.peer_address, c->setup.peer, sizeof(info.peer_address));
 	conn_describe_device(w, c - w->conns, info.device);

@@ -17,7 +17,7 @@ ENDS_WITH(rdmsg_footprint, queue_bytes);
 ENDS_WITH(rdmsg_worker_conf, tx_pool);
 ENDS_WITH(rdmsg_conn_params, quiet_ms);
 ENDS_WITH(rdmsg_op, cookie);
-ENDS_WITH(rdmsg_conn_info, reserved);
+ENDS_WITH(rdmsg_conn_info, psk_id);
 
 static size_t
 size_of(const void *theirs, size_t first_size)

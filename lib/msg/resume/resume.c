@@ -95,6 +95,7 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 	case RDMSG_REASON_QP_ERROR:
 	case RDMSG_REASON_BAD_COMPLETION:
 	case RDMSG_REASON_SETUP_FAILED:
+	case RDMSG_REASON_TAMPERED:
 		return true;
 	default:
 		return false;
@@ -105,7 +106,9 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 static bool
 met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
 {
-	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL) &&
+	bool is_of_keys = reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK;
+
+	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL || is_of_keys) &&
 	       c->state == CONN_CONNECTING &&
 	       (!c->resume.agreed || c->resume.address_index != c->resume.met_at);
 }

@@ -129,6 +129,8 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 		if (c->path->terms.quiet_ns < implied_quiet_ns(c))
 			terms.quiet_log2_ms = log2_ms(c->path->terms.quiet_ns);
 	}
+	if (dialled && w->engine->env.tls != NULL && !w->engine->env.encrypts)
+		terms.features |= WIRE_FEATURE_CLEAR;
 	if (translates_keys(w, c->path->group->device))
 		terms.features |= WIRE_FEATURE_TRANSLATES;
 	if (!c->probe.is_probe) {
@@ -223,6 +225,8 @@ meet(struct conn *c, const struct handshake *peer, const struct cm_event *event)
 	c->path->terms.peer_tag = peer->tag;
 	c->path->terms.peer_translates = peer->features & WIRE_FEATURE_TRANSLATES;
 	c->setup.route = event->route;
+	c->setup.psk = event->route.psk;
+	c->setup.is_encrypted = event->route.tls != NULL;
 	c->setup.route.peer_timeout_ns = RDMSG_MILLISECOND << peer->timeout_log2_ms;
 	memcpy(c->setup.local, event->local, sizeof(c->setup.local));
 	memcpy(c->setup.peer, event->peer, sizeof(c->setup.peer));
@@ -406,6 +410,8 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
 	case RDMSG_REASON_PROTOCOL:
 	case RDMSG_REASON_SETUP_FAILED:
 	case RDMSG_REASON_FORGOTTEN:
+	case RDMSG_REASON_NO_PSK:
+	case RDMSG_REASON_ENCRYPT_DIFFERS:
 		conn_close(w, c, refusal.reason, 0);
 		break;
 	case RDMSG_REASON_PEER_RESTARTED:
@@ -425,6 +431,8 @@ on_refusal(struct rdmsg_worker *w, struct conn *c, const struct cm_event *event)
 static enum rdmsg_reason
 reason_for_unreachable(int error)
 {
+	if (wire_unproven_reason(error) != 0)
+		return wire_unproven_reason(error);
 	if (error == EPROTONOSUPPORT)
 		return RDMSG_REASON_VERSION;
 	if (error == ECONNABORTED)

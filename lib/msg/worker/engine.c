@@ -145,11 +145,14 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 		rc = prepare_process();
 	if (rc == 0)
 		rc = import_env(env, &engine->env, &manual);
+	if (rc == 0 && options_have_key(&engine->options))
+		rc = tls_context_open(engine->options.psk_file, &engine->env.tls);
 	if (rc == 0)
 		rc = region_table_init(&engine->regions, engine->options.max_regions);
 	if (rc != 0)
 		return rc;
 	engine->env.timeout_ns = engine->options.timeout_ns;
+	engine->env.encrypts = options_encrypt(&engine->options);
 	rc = open_devices(engine);
 	if (rc != 0)
 		return rc;
@@ -187,6 +190,7 @@ engine_free(struct rdmsg *engine)
 		region_table_free(&engine->regions);
 	rdmsg_spec_list_free(&engine->device_specs);
 	rdmsg_spec_list_free(&engine->specs);
+	tls_context_close(engine->env.tls);
 	free(engine->counters);
 	free(engine);
 	return in_flight;

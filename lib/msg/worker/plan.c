@@ -7,6 +7,7 @@
 #include "msg/data/data.h"
 #include "msg/watch/view.h"
 #include "msg/worker/worker.h"
+#include "secure/secure.h"
 
 #define MAX_PATHS (1u << 18)
 
@@ -45,6 +46,13 @@ footprint_of(const struct subject *subject, const struct limits *limits)
 			sum.rx_mbufs += one.rx_mbufs;
 		else
 			shared_mbufs = RTE_MAX(shared_mbufs, one.rx_mbufs);
+		if (subject->transports[i] == queue_transport &&
+		    options_encrypt(subject->options)) {
+			struct path_footprint stream = secure_footprint(limits);
+
+			shared_mbufs = RTE_MAX(shared_mbufs, stream.rx_mbufs);
+			sum.heap_bytes += stream.heap_bytes;
+		}
 		sum.tx_mbufs += one.tx_mbufs;
 		sum.heap_bytes += one.heap_bytes;
 		sum.frame_bytes += one.frame_bytes;

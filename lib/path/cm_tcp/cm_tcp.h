@@ -6,6 +6,8 @@
  *
  * Siblings listen with copies of one socket. Any of them takes a client, and passes it to the one
  * that suits its request.
+ *
+ * With a key, the socket speaks TLS from its first byte, up to the answer to the request.
  */
 #ifndef RDMSG_PATH_CM_TCP_H
 #define RDMSG_PATH_CM_TCP_H
@@ -14,9 +16,11 @@
 
 #include "path/cm.h"
 #include "path/cm_share.h"
+#include "tls/tls.h"
 #include "wire.h"
 
 #define CM_TCP_MAX_GREETING 128
+#define CM_TCP_MAX_PROVING 1024
 #define CM_TCP_GREETING_NS (5 * RDMSG_SECOND)
 
 enum cm_tcp_state {
@@ -24,6 +28,7 @@ enum cm_tcp_state {
 	/* A dialler. */
 	CM_TCP_RESOLVED, /* it has no socket yet */
 	CM_TCP_DIALLING, /* its request waits for TCP's handshake */
+	CM_TCP_PROVING, /* and now for TLS's */
 	CM_TCP_ASKING, /* the request has left */
 	CM_TCP_ANSWERED, /* cm_establish() is next */
 	/* A listener's child. */
@@ -58,6 +63,9 @@ struct cm_tcp_id {
 	int dial_error; /* if connect() failed at once */
 	uint8_t bytes[CM_TCP_MAX_MESSAGE]; /* the message that is arriving, or a waiting request */
 	size_t length;
+	struct tls *tls; /* or NULL */
+	bool is_in_tls; /* its messages are */
+	size_t tls_bytes; /* that have come */
 	struct cm_tcp_queue *queue; /* the one that it is in */
 	TAILQ_ENTRY(cm_tcp_id) entry;
 };
@@ -83,9 +91,10 @@ struct cm_tcp {
 	/* Every id is in one of these, oldest first. */
 	struct cm_tcp_queue due; /* diallers that resolved or failed at once; siblings' clients */
 	struct cm_tcp_queue greeting;
+	struct cm_tcp_queue proving; /* those of them whose TLS hello has been answered */
 	struct cm_tcp_queue paused; /* listeners that wait for a free descriptor */
 	struct cm_tcp_queue others;
-	unsigned int greeting_count;
+	unsigned int greeting_count, proving_count;
 	int due_fd; /* readable while that queue has any */
 	int timer_fd; /* ticks while any id greets or is paused */
 	bool ticking;
@@ -126,6 +135,18 @@ int cm_tcp_fail_other_transport(const struct cm_tcp_id *id);
 void cm_tcp_describe(struct cm_tcp_id *id, enum rdmsg_dev_event_type type,
 		     const struct cm_tcp_message *message, struct rdmsg_dev_event *event);
 
+/* tls.c. Gives the id a new session: a listener's, or a dialler's with that key. */
+int cm_tcp_tls_begin(struct cm_tcp_id *id, unsigned int key);
+void cm_tcp_tls_hello(struct cm_tcp_id *id);
+/* Takes the handshake as far as it can go. Fails as tls_handshake(), or with ENOKEY or EPIPE. */
+int cm_tcp_tls_handshake(struct cm_tcp_id *id);
+/* Returns the bytes, or -EAGAIN, -EPIPE or -EBADMSG. */
+int cm_tcp_tls_read(struct cm_tcp_id *id, uint8_t *to, size_t size);
+/* Sends the bytes as one record. With `is_last`, it calls the next function before they leave. */
+void cm_tcp_tls_send(struct cm_tcp_id *id, const uint8_t *bytes, size_t length, bool is_last);
+/* The request is answered, so the session is the path's, or of no more use. */
+void cm_tcp_tls_end(struct cm_tcp_id *id);
+
 /* listener.c. Those that return a bool say whether they have filled in the event. */
 int cm_tcp_listen(struct cm_tcp *cm, const char *address, struct rdmsg_cm_id **listener,
 		  char bound[RDMSG_ADDRESS_SIZE]);
@@ -135,8 +156,8 @@ bool cm_tcp_tick(struct cm_tcp *cm, struct rdmsg_dev_event *event);
 void cm_tcp_drop_greeting_children(struct cm_tcp_id *listener);
 
 /* events.c */
-/* Sends a dialler's request, if TCP's handshake is over. Returns a positive errno, or 0. */
-int cm_tcp_ask(struct cm_tcp_id *id);
+/* Opens a socket for the request that the id holds, and starts on its way with that key. */
+int cm_tcp_dial(struct cm_tcp_id *id, unsigned int key);
 int cm_tcp_next_event(struct cm_tcp *cm, struct rdmsg_dev_event *event);
 
 #endif

@@ -9,19 +9,52 @@
 
 #define MAX_STEPS 256 /* in one call; event_fd stays readable if there is more */
 
-int
-cm_tcp_ask(struct cm_tcp_id *id)
+/* Sends the request, or TLS's hello, if TCP's handshake is over. Returns a positive errno, or 0. */
+static int
+ask(struct cm_tcp_id *id)
 {
-	ssize_t sent = send(id->fd, id->bytes, id->length, MSG_NOSIGNAL);
+	/* The hello cannot be made twice, so an empty send first asks whether it could go. */
+	size_t length = id->is_in_tls ? 0 : id->length;
+	ssize_t sent = send(id->fd, id->bytes, length, MSG_NOSIGNAL);
 
 	if (sent < 0)
 		return errno == EAGAIN ? 0 : errno;
-	if ((size_t)sent < id->length)
+	if ((size_t)sent < length)
 		return ENOBUFS;
-	id->length = 0;
-	id->state = CM_TCP_ASKING;
+	id->length -= length;
+	id->state = id->is_in_tls ? CM_TCP_PROVING : CM_TCP_ASKING;
 	cm_tcp_learn_local(id, id->fd);
+	if (id->is_in_tls)
+		cm_tcp_tls_hello(id);
 	return -cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLIN);
+}
+
+int
+cm_tcp_dial(struct cm_tcp_id *id, unsigned int key)
+{
+	int rc;
+
+	id->fd = socket(id->peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (id->fd < 0)
+		return cm_tcp_fail(errno, "open a socket");
+	rc = cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLOUT);
+	if (rc == 0 && id->base.dev->env.tls != NULL)
+		rc = cm_tcp_tls_begin(id, key);
+	if (rc < 0) {
+		cm_tcp_hang_up(id);
+		return rc;
+	}
+	id->state = CM_TCP_DIALLING;
+	if (connect(id->fd, (struct sockaddr *)&id->peer, sizeof(id->peer)) < 0 &&
+	    errno != EINPROGRESS)
+		id->dial_error = errno;
+	else
+		id->dial_error = ask(id);
+	if (id->dial_error != 0) {
+		cm_tcp_hang_up(id);
+		cm_tcp_make_due(id);
+	}
+	return 0;
 }
 
 static void
@@ -57,7 +90,7 @@ report_failed_dial(struct cm_tcp_id *id, int error, struct rdmsg_dev_event *even
 static bool
 finish_dialling(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 {
-	int error = cm_tcp_ask(id);
+	int error = ask(id);
 
 	if (error != 0)
 		report_failed_dial(id, error, event);
@@ -78,6 +111,8 @@ fail_refused(const struct cm_tcp_id *id, uint8_t refusal)
 				  "names: change dev=, port= or gid= at one end.");
 	case CM_TCP_OTHER_TRANSPORT:
 		return cm_tcp_fail_other_transport(id);
+	case CM_TCP_ONE_KEY:
+		return cm_fail_one_key(false);
 	case CM_TCP_TOO_SLOW:
 		return rdmsg_fail(ETIMEDOUT,
 				  "The peer stopped waiting for this end's request: dial again.");
@@ -117,6 +152,8 @@ take_answer(struct cm_tcp_id *id, const struct cm_tcp_message *answer,
 			cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLRDHUP);
 		id->state = CM_TCP_ANSWERED;
 		cm_tcp_describe(id, RDMSG_DEV_RESPONSE, answer, event);
+		if (id->is_in_tls)
+			cm_tcp_tls_end(id);
 		return 0;
 	case CM_TCP_REJECT:
 		cm_tcp_hang_up(id);
@@ -163,6 +200,34 @@ hear_peer(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 	return true;
 }
 
+/* A key that the listener lacks costs a socket, and the next key gets another. */
+static bool
+go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+{
+	unsigned int next_key = tls_key(id->tls) + 1;
+	int rc = cm_tcp_tls_handshake(id);
+
+	if (rc == 0) {
+		cm_tcp_tls_send(id, id->bytes, id->length, false);
+		id->length = 0;
+		id->state = CM_TCP_ASKING;
+	} else if (rc == -EKEYREJECTED &&
+		   next_key < tls_context_keys(id->base.dev->env.tls)->count) {
+		cm_tcp_hang_up(id);
+		cm_tcp_hand_over(id);
+		rc = cm_tcp_dial(id, next_key);
+	}
+	if (rc == 0 || rc == -EAGAIN)
+		return false;
+	end(id, event);
+	if (rc == -EPIPE)
+		rdmsg_error_set(ECONNRESET,
+				"The peer hung up within TLS's handshake: check that an rdmsg "
+				"program listens there, of a release that has psk_file.");
+	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	return true;
+}
+
 /* The path may have come up by now, and then reads the peer's last words itself. */
 static bool
 hear_hang_up(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
@@ -184,6 +249,8 @@ serve_socket(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 		return cm_tcp_hear_greeting(id, event);
 	case CM_TCP_DIALLING:
 		return finish_dialling(id, event);
+	case CM_TCP_PROVING:
+		return go_on_proving(id, event);
 	case CM_TCP_ANSWERED:
 		return (id->cm->user->is_stream ? hear_hang_up : hear_peer)(id, event);
 	default:

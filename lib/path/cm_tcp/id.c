@@ -40,10 +40,8 @@ cm_tcp_move(struct cm_tcp_id *id, struct cm_tcp_queue *queue)
 {
 	struct cm_tcp *cm = id->cm;
 
-	if (id->queue == &cm->greeting)
-		cm->greeting_count--;
-	if (queue == &cm->greeting)
-		cm->greeting_count++;
+	cm->greeting_count += (queue == &cm->greeting) - (id->queue == &cm->greeting);
+	cm->proving_count += (queue == &cm->proving) - (id->queue == &cm->proving);
 	if (id->queue != NULL)
 		TAILQ_REMOVE(id->queue, id, entry);
 	id->queue = queue;
@@ -94,6 +92,7 @@ cm_tcp_free(struct cm_tcp_id *id)
 	cm_tcp_hang_up(id);
 	cm_tcp_hand_over(id);
 	cm_tcp_move(id, NULL);
+	tls_release(id->tls);
 	free(id);
 }
 
@@ -141,8 +140,24 @@ cm_tcp_send(struct cm_tcp_id *id, const struct cm_tcp_message *message)
 	uint8_t bytes[CM_TCP_MAX_MESSAGE];
 	size_t length = cm_tcp_encode(message, bytes);
 
-	if (send(id->fd, bytes, length, MSG_NOSIGNAL) != (ssize_t)length)
+	/* To a client that has no key, the refusal goes in the clear. */
+	if (id->is_in_tls && tls_is_proven(id->tls))
+		cm_tcp_tls_send(id, bytes, length, message->kind == CM_TCP_ACCEPT);
+	else if (send(id->fd, bytes, length, MSG_NOSIGNAL) != (ssize_t)length)
 		shutdown(id->fd, SHUT_RDWR);
+}
+
+static int
+read_more(struct cm_tcp_id *id, size_t size)
+{
+	ssize_t got;
+
+	if (id->is_in_tls)
+		return cm_tcp_tls_read(id, id->bytes + id->length, size);
+	got = recv(id->fd, id->bytes + id->length, size, 0);
+	if (got > 0)
+		return (int)got;
+	return got < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
 }
 
 int
@@ -151,10 +166,10 @@ cm_tcp_receive(struct cm_tcp_id *id, struct cm_tcp_message *message)
 	int missing;
 
 	while ((missing = cm_tcp_decode(id->bytes, id->length, message)) > 0) {
-		ssize_t got = recv(id->fd, id->bytes + id->length, missing, 0);
+		int got = read_more(id, missing);
 
-		if (got <= 0)
-			return got < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
+		if (got < 0)
+			return got;
 		id->length += got;
 	}
 	id->length = 0;
@@ -169,6 +184,8 @@ cm_tcp_describe(struct cm_tcp_id *id, enum rdmsg_dev_event_type type,
 
 	*event = (struct rdmsg_dev_event){.type = type, .id = &id->base};
 	id->cm->user->make_route(id, has_offer ? &message->offer : NULL, &event->path);
+	if (has_offer && id->tls != NULL)
+		cm_report_proof(id->tls, id->base.dev->env.encrypts, event);
 	rdmsg_ip_format((struct sockaddr *)&id->local, event->local);
 	rdmsg_ip_format((struct sockaddr *)&id->peer, event->peer);
 	if (message != NULL) {

@@ -4,7 +4,8 @@
  *
  * The kernel holds a client back until it has spoken, and a real one says all in one segment, so it
  * is heard as it is accepted. Only strangers and stalled clients wait in the greeting queue, whose
- * oldest makes room whenever room is needed.
+ * oldest makes room whenever room is needed. With a key, a real client then waits for a round trip,
+ * in a queue that strangers cannot enter.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -138,11 +139,21 @@ warn(const struct cm_tcp_id *id, const char *what, const struct sockaddr_storage
 }
 
 static void
+send_refusal(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
+{
+	uint8_t unread[TLS_MAX_FLIGHT];
+
+	/* A close with bytes unread is a reset, after which a lost refusal is not sent again. */
+	recv(id->fd, unread, sizeof(unread), 0);
+	cm_tcp_send(id, &(struct cm_tcp_message){.kind = CM_TCP_REFUSE, .refusal = refusal});
+}
+
+static void
 turn_away(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 {
-	/* A close with bytes unread is a reset, after which a lost refusal is not sent again. */
-	recv(id->fd, id->bytes, sizeof(id->bytes), 0);
-	cm_tcp_send(id, &(struct cm_tcp_message){.kind = CM_TCP_REFUSE, .refusal = refusal});
+	/* Within TLS's handshake, the client would take a refusal for something else. */
+	if (!id->is_in_tls || tls_is_proven(id->tls))
+		send_refusal(id, refusal);
 	cm_tcp_free(id);
 }
 
@@ -253,17 +264,47 @@ admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_d
 	return true;
 }
 
+/* The caller counts it and logs it, as it does for every transport. */
+static bool
+report_unproven(struct cm_tcp_id *id, int error, struct rdmsg_dev_event *event)
+{
+	*event = (struct rdmsg_dev_event){.id = &id->base, .listener = &id->listener->base};
+	rdmsg_ip_format((struct sockaddr *)&id->peer, event->peer);
+	cm_report_failure(event, RDMSG_DEV_REQUEST);
+	if (error == ENOKEY)
+		send_refusal(id, CM_TCP_ONE_KEY);
+	cm_tcp_hang_up(id);
+	cm_tcp_move(id, &id->cm->others);
+	id->listener = NULL;
+	return true;
+}
+
+static int
+receive_request(struct cm_tcp_id *id, struct cm_tcp_message *message)
+{
+	struct cm_tcp *cm = id->cm;
+	int rc = id->is_in_tls ? cm_tcp_tls_handshake(id) : 0;
+
+	if (id->is_in_tls && id->queue == &cm->greeting && tls_has_answered(id->tls)) {
+		cm_tcp_move(id, &cm->proving);
+		id->deadline_ns = now_ns(cm) + CM_TCP_GREETING_NS;
+	}
+	return rc == 0 ? cm_tcp_receive(id, message) : rc;
+}
+
 /* On its last chance, a client leaves the greeting queue one way or the other. */
 static bool
 hear(struct cm_tcp_id *id, bool last_chance, struct rdmsg_dev_event *event)
 {
 	struct cm_tcp_message message;
-	int rc = cm_tcp_receive(id, &message);
+	int rc = receive_request(id, &message);
 
 	if (rc == 0 && message.kind == CM_TCP_REQUEST)
 		return admit(id, &message, event);
 	if (rc == -EPROTONOSUPPORT)
 		return refuse(id, CM_TCP_OTHER_VERSION);
+	if (rc == -ENOKEY || rc == -EKEYREJECTED || rc == -EBADMSG)
+		return report_unproven(id, -rc, event);
 	if (rc != -EAGAIN)
 		cm_tcp_free(id);
 	else if (last_chance)
@@ -317,7 +358,8 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 	id->listener = listener;
 	id->deadline_ns = now_ns(id->cm) + CM_TCP_GREETING_NS;
 	cm_tcp_learn_local(id, fd);
-	if (cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN) < 0) {
+	if (cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLIN) < 0 ||
+	    (cm->dev->env.tls != NULL && cm_tcp_tls_begin(id, 0) < 0)) {
 		warn(id, "Dropped", peer);
 		cm_tcp_free(id);
 		return false;
@@ -337,6 +379,8 @@ cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 
 	if (cm->greeting_count >= CM_TCP_MAX_GREETING)
 		return hear(TAILQ_FIRST(&cm->greeting), true, event);
+	if (cm->proving_count >= CM_TCP_MAX_PROVING)
+		return hear(TAILQ_FIRST(&cm->proving), true, event);
 	fd = accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd >= 0)
 		return greet(listener, fd, &peer, event);
@@ -358,12 +402,15 @@ cm_tcp_tick(struct cm_tcp *cm, struct rdmsg_dev_event *event)
 	while ((id = TAILQ_FIRST(&cm->greeting)) != NULL && id->deadline_ns <= now)
 		if (hear(id, true, event))
 			return true;
+	while ((id = TAILQ_FIRST(&cm->proving)) != NULL && id->deadline_ns <= now)
+		if (hear(id, true, event))
+			return true;
 	while ((id = TAILQ_FIRST(&cm->paused)) != NULL) {
 		cm_tcp_watch(id, EPOLL_CTL_MOD, EPOLLIN);
 		cm_tcp_move(id, &cm->others);
 	}
 	if (read(cm->timer_fd, &ticks, sizeof(ticks)) > 0)
-		set_ticking(cm, !TAILQ_EMPTY(&cm->greeting));
+		set_ticking(cm, cm->greeting_count + cm->proving_count > 0);
 	return false;
 }
 
@@ -383,5 +430,6 @@ void
 cm_tcp_drop_greeting_children(struct cm_tcp_id *listener)
 {
 	drop_children(listener, &listener->cm->greeting);
+	drop_children(listener, &listener->cm->proving);
 	drop_children(listener, &listener->cm->due);
 }

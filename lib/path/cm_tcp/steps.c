@@ -103,27 +103,9 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 
 	if (rc < 0 || id->state == CM_TCP_ENDED)
 		return rc;
-	id->fd = socket(id->peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (id->fd < 0)
-		return cm_tcp_fail(errno, "open a socket");
-	rc = cm_tcp_watch(id, EPOLL_CTL_ADD, EPOLLOUT);
-	if (rc < 0) {
-		cm_tcp_hang_up(id);
-		return rc;
-	}
 	request = compose(id, CM_TCP_REQUEST, endpoint, data, length);
 	id->length = cm_tcp_encode(&request, id->bytes);
-	id->state = CM_TCP_DIALLING;
-	if (connect(id->fd, (struct sockaddr *)&id->peer, sizeof(id->peer)) < 0 &&
-	    errno != EINPROGRESS)
-		id->dial_error = errno;
-	else
-		id->dial_error = cm_tcp_ask(id);
-	if (id->dial_error != 0) {
-		cm_tcp_hang_up(id);
-		cm_tcp_make_due(id);
-	}
-	return 0;
+	return cm_tcp_dial(id, 0);
 }
 
 static int
@@ -201,8 +183,10 @@ cm_tcp_open(struct cm_tcp *cm, struct rdmsg_dev *dev, const struct cm_tcp_user *
 	*cm = (struct cm_tcp){dev, user, .timer_fd = -1};
 	TAILQ_INIT(&cm->due);
 	TAILQ_INIT(&cm->greeting);
+	TAILQ_INIT(&cm->proving);
 	TAILQ_INIT(&cm->paused);
 	TAILQ_INIT(&cm->others);
+	dev->speaks_tls = true;
 	ops->cm_connect = cm_connect;
 	ops->cm_accept = cm_accept;
 	ops->cm_reject = cm_reject;
@@ -218,7 +202,8 @@ cm_tcp_open(struct cm_tcp *cm, struct rdmsg_dev *dev, const struct cm_tcp_user *
 void
 cm_tcp_close(struct cm_tcp *cm)
 {
-	struct cm_tcp_queue *queues[] = {&cm->due, &cm->greeting, &cm->paused, &cm->others};
+	struct cm_tcp_queue *queues[] = {&cm->due, &cm->greeting, &cm->proving, &cm->paused,
+					 &cm->others};
 
 	for (unsigned int i = 0; i < RTE_DIM(queues); i++)
 		while (!TAILQ_EMPTY(queues[i]))

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "path/cm.h"
+#include "tls/tls.h"
 #include "wire.h"
 
 #define FIRST_ORDINARY_QP 2
@@ -108,6 +110,12 @@ fail_malformed(void)
 			  "address, and that an rdmsg program with tcp or cm=tcp has that port.");
 }
 
+bool
+cm_tcp_has_magic(const uint8_t *bytes, size_t length)
+{
+	return memcmp(bytes, magic, RTE_MIN(length, sizeof(magic))) == 0;
+}
+
 int
 cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *message)
 {
@@ -115,9 +123,11 @@ cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *messag
 	const uint8_t *fields;
 	size_t whole;
 
+	if (length > 0 && bytes[0] == TLS_HANDSHAKE)
+		return cm_fail_one_key(false);
 	/* A stranger is known by its first wrong byte. */
 	memcpy(&header, bytes, RTE_MIN(length, sizeof(header)));
-	if (memcmp(header.magic, magic, RTE_MIN(length, sizeof(magic))) != 0)
+	if (!cm_tcp_has_magic(bytes, length))
 		return fail_malformed();
 	if (header.version != CM_TCP_VERSION)
 		return rdmsg_fail(EPROTONOSUPPORT,

@@ -29,6 +29,7 @@ enum cm_tcp_refusal {
 	CM_TCP_TOO_SLOW,
 	CM_TCP_NO_DESCRIPTOR,
 	CM_TCP_OTHER_TRANSPORT,
+	CM_TCP_ONE_KEY, /* only one end has one */
 };
 
 enum cm_tcp_network {
@@ -73,9 +74,13 @@ struct cm_tcp_message {
 /* Returns the length. */
 size_t cm_tcp_encode(const struct cm_tcp_message *message, uint8_t bytes[CM_TCP_MAX_MESSAGE]);
 
+/* Whether a stream starts as these messages do, as far as it goes. */
+bool cm_tcp_has_magic(const uint8_t *bytes, size_t length);
+
 /*
  * Takes the start of a stream. Returns 0 with a message, or how many more bytes it needs, which
- * never reach into the next one. Fails with EPROTONOSUPPORT for another version, or with EPROTO.
+ * never reach into the next one. Fails with EPROTONOSUPPORT for another version, ENOKEY for TLS, or
+ * EPROTO.
  */
 int cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *message);
 

@@ -8,15 +8,17 @@ count_tcp(struct census *census, const struct rdmsg_worker *w)
 {
 	const struct tcp_group *g = tcp_group_of(w->group);
 
-	for (const struct tcp_path *p = g->paths; p < g->paths + w->ctx.limits.max_conns; p++) {
+	for (uint32_t i = 0; i < w->ctx.limits.max_conns; i++) {
+		const struct stream_path *p = &g->paths[i].stream;
+
 		if (p->base.group == NULL)
 			continue;
 		/* It holds mbufs only for the message that it is copying. */
 		HOLDS(p->rx.message.claimed, <=, count_chain(census, p->rx.message.first));
 		census->claimed += p->rx.message.claimed;
-		HOLDS(p->rx.used, <=, tcp_ring_size(p));
+		HOLDS(p->rx.used, <=, stream_ring_size(p));
 		HOLDS(p->tx.queued - p->tx.consumed, <=, p->tx.ring_size);
-		HOLDS(p->out.end, <=, TCP_BACKLOG_SIZE);
-		HOLDS(p->base.state == PATH_IDLE && p->socket.fd >= 0, ==, false);
+		HOLDS(p->out.end, <=, STREAM_BACKLOG_SIZE);
+		HOLDS(p->base.state == PATH_IDLE && g->paths[i].socket.fd >= 0, ==, false);
 	}
 }

@@ -1,55 +1,54 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The ring of what has arrived. A message gets its mbufs only when the application asks for it. */
-#include "tcp.h"
+#include "stream/stream.h"
 
 #define PREFIX ((uint32_t)sizeof(rte_le32_t))
 /* A longer one is handed its mbufs before it is all there. */
-#define LONGEST_SHORT (CM_TCP_MIN_RING / 4)
+#define LONGEST_SHORT (STREAM_MIN_RING / 4)
 /* What a message takes of the quota beside its bytes, since the application spends time on each. */
 #define MESSAGE_COST 1024
-#define FIRST_PAGES (16u << 10)
 
 static inline uint32_t
-wrap(const struct tcp_path *p, uint32_t at)
+wrap(const struct stream_path *p, uint32_t at)
 {
-	return at >= tcp_ring_size(p) ? at - tcp_ring_size(p) : at;
+	return at >= stream_ring_size(p) ? at - stream_ring_size(p) : at;
 }
 
 bool
-tcp_rx_expect(struct tcp_path *p, uint32_t length)
+stream_rx_expect(struct stream_path *p, uint32_t length)
 {
 	if (p->rx.is_finished)
-		return tcp_fail_protocol(p, "a message out of turn");
-	return length <= tcp_ring_size(p) - p->rx.used ||
-	       tcp_fail_protocol(p, "more than it had the credit for");
+		return stream_fail_protocol(p, "a message out of turn");
+	return length <= stream_ring_size(p) - p->rx.used ||
+	       stream_fail_protocol(p, "more than it had the credit for");
 }
 
 uint8_t *
-tcp_rx_place(const struct tcp_path *p, uint32_t *length)
+stream_rx_place(const struct stream_path *p, uint32_t *length)
 {
 	uint32_t at = wrap(p, p->rx.start + p->rx.used);
 
-	*length = RTE_MIN(*length, tcp_ring_size(p) - at);
-	return p->socket.memory + at;
+	*length = RTE_MIN(*length, stream_ring_size(p) - at);
+	return p->memory.bytes + at;
 }
 
 void
-tcp_rx_placed(struct tcp_path *p, uint32_t length)
+stream_rx_placed(struct stream_path *p, uint32_t length)
 {
 	p->rx.used += length;
-	if (p->rx.start + p->rx.used > FIRST_PAGES)
-		tcp_socket_note_used(p);
+	if (p->rx.start + p->rx.used > STREAM_FIRST_PAGES)
+		stream_memory_note_used(p);
 }
 
 void
-tcp_rx_finish(struct tcp_path *p)
+stream_rx_finish(struct stream_path *p)
 {
 	p->rx.is_finished = true;
 }
 
 /* An empty ring starts again at its first lines, which are in the cache. */
 static inline void
-consume(struct tcp_path *p, uint32_t length)
+consume(struct stream_path *p, uint32_t length)
 {
 	p->rx.used -= length;
 	p->rx.consumed += length;
@@ -58,19 +57,19 @@ consume(struct tcp_path *p, uint32_t length)
 
 /* Returns false if that has yet to arrive. */
 static inline bool
-learn_length(struct tcp_path *p)
+learn_length(struct stream_path *p)
 {
-	struct tcp_rx *rx = &p->rx;
-	uint32_t before_end = tcp_ring_size(p) - rx->start;
+	struct stream_rx *rx = &p->rx;
+	uint32_t before_end = stream_ring_size(p) - rx->start;
 	rte_le32_t length;
 
 	if (rx->has_length || rx->used < PREFIX)
 		return rx->has_length;
 	if (likely(before_end >= PREFIX)) {
-		memcpy(&length, p->socket.memory + rx->start, PREFIX);
+		memcpy(&length, p->memory.bytes + rx->start, PREFIX);
 	} else {
-		memcpy(&length, p->socket.memory + rx->start, before_end);
-		memcpy((uint8_t *)&length + before_end, p->socket.memory, PREFIX - before_end);
+		memcpy(&length, p->memory.bytes + rx->start, before_end);
+		memcpy((uint8_t *)&length + before_end, p->memory.bytes, PREFIX - before_end);
 	}
 	consume(p, PREFIX);
 	rx->length = rte_le_to_cpu_32(length);
@@ -79,30 +78,30 @@ learn_length(struct tcp_path *p)
 }
 
 static inline uint32_t
-bytes_lacking(const struct tcp_rx *rx)
+bytes_lacking(const struct stream_rx *rx)
 {
 	return rx->message.first != NULL ? rx->message.left : rx->length;
 }
 
 static void
-end_stream(struct tcp_path *p)
+end_stream(struct stream_path *p)
 {
 	assembly_drop(&p->rx.message, &p->base);
 	p->rx.has_ended = true;
 }
 
 static void
-refuse(struct tcp_path *p, const char *what)
+refuse(struct stream_path *p, const char *what)
 {
-	tcp_fail_protocol(p, what);
+	stream_fail_protocol(p, what);
 	end_stream(p);
 }
 
 /* What a path that has stopped could never finish must not wait for mbufs, nor hold CLOSED back. */
 static inline bool
-can_go_on(struct tcp_path *p)
+can_go_on(struct stream_path *p)
 {
-	const struct tcp_rx *rx = &p->rx;
+	const struct stream_rx *rx = &p->rx;
 
 	if (unlikely(rx->has_ended) || !learn_length(p))
 		return false;
@@ -115,9 +114,9 @@ can_go_on(struct tcp_path *p)
 }
 
 static void
-update_unread(struct tcp_path *p)
+update_unread(struct stream_path *p)
 {
-	const struct tcp_rx *rx = &p->rx;
+	const struct stream_rx *rx = &p->rx;
 
 	p->base.unread = can_go_on(p);
 	if (p->base.unread || rx->has_ended)
@@ -131,7 +130,7 @@ update_unread(struct tcp_path *p)
 }
 
 void
-tcp_rx_look(struct tcp_path *p)
+stream_rx_look(struct stream_path *p)
 {
 	update_unread(p);
 	if (p->base.unread && !p->base.rx_blocked)
@@ -139,21 +138,21 @@ tcp_rx_look(struct tcp_path *p)
 }
 
 uint32_t
-tcp_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
+stream_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 {
-	struct tcp_path *p = tcp_path_of(path);
-	struct tcp_rx *rx = &p->rx;
+	struct stream_path *p = stream_path_of(path);
+	struct stream_rx *rx = &p->rx;
 	uint32_t count = 0, moved = 0;
 
 	path->rx_blocked = false;
-	while (count < n && moved < TCP_MAX_PAYLOAD && can_go_on(p) &&
+	while (count < n && moved < STREAM_MAX_PAYLOAD && can_go_on(p) &&
 	       (rx->message.first != NULL ||
 		assembly_begin(&rx->message, path, rx->length, rx->length > LONGEST_SHORT))) {
 		uint32_t part = RTE_MIN(rx->message.left, rx->used);
 
-		part = RTE_MIN(part, tcp_ring_size(p) - rx->start);
-		part = RTE_MIN(part, TCP_MAX_PAYLOAD);
-		assembly_fill(&rx->message, path, p->socket.memory + rx->start, part);
+		part = RTE_MIN(part, stream_ring_size(p) - rx->start);
+		part = RTE_MIN(part, STREAM_MAX_PAYLOAD);
+		assembly_fill(&rx->message, path, p->memory.bytes + rx->start, part);
 		consume(p, part);
 		moved += part;
 		if (rx->message.left == 0) {
@@ -168,27 +167,27 @@ tcp_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 	path_update_starved(path, moved + count > 0);
 	update_unread(p);
 	if (path_is_live(&p->base))
-		list_append(&tcp_group_of(path->group)->untold, &p->untold_link);
+		list_append(&stream_group_of(path->group)->untold, &p->untold_link);
 	return count;
 }
 
 void
-tcp_rx_note_polled(struct tcp_path *p)
+stream_rx_note_polled(struct stream_path *p)
 {
 	list_remove(&p->untold_link);
 	p->rx.polled = p->rx.taken;
 }
 
 void
-tcp_update_rx(struct path *path)
+stream_update_rx(struct path *path)
 {
-	assembly_update(&tcp_path_of(path)->rx.message, path);
+	assembly_update(&stream_path_of(path)->rx.message, path);
 }
 
 uint32_t
-tcp_rx_drop(struct tcp_path *p)
+stream_rx_drop(struct stream_path *p)
 {
-	struct tcp_rx *rx = &p->rx;
+	struct stream_rx *rx = &p->rx;
 	uint32_t count = 0;
 
 	for (; !rx->has_ended && learn_length(p) && rx->used >= bytes_lacking(rx); count++) {

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+library_sources += files(
+    'carrier.c',
+    'cm.c',
+    'dial.c',
+    'greet.c',
+    'group.c',
+    'memory.c',
+    'path.c',
+    'piece.c',
+    'wrap.c',
+)

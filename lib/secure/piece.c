@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Encodes and checks a piece of a TLS handshake. */
+#include "secure/piece.h"
+
+void
+piece_encode(struct piece *piece, uint8_t *data, size_t size)
+{
+	memset(data, 0, size);
+	piece->length = RTE_MIN((size_t)piece->length, size - PIECE_HEADER_SIZE);
+	wire_put(&data, WIRE_MAGIC, 2);
+	wire_put(&data, WIRE_VERSION, 1);
+	wire_put(&data, piece->type, 1);
+	wire_put(&data, piece->length, 1);
+	wire_put(&data, piece->slot, 2);
+	wire_put(&data, piece->cookie, 4);
+	if (piece->length > 0)
+		memcpy(data, piece->bytes, piece->length);
+}
+
+bool
+piece_decode(const uint8_t *data, size_t length, struct piece *piece)
+{
+	if (length < PIECE_HEADER_SIZE || wire_get(&data, 2) != WIRE_MAGIC ||
+	    wire_get(&data, 1) != WIRE_VERSION)
+		return false;
+	piece->type = wire_get(&data, 1);
+	piece->length = wire_get(&data, 1);
+	piece->slot = wire_get(&data, 2);
+	piece->cookie = wire_get(&data, 4);
+	piece->bytes = data;
+	return piece->type >= PIECE_FIRST && piece->type <= PIECE_AGAIN &&
+	       piece->length <= length - PIECE_HEADER_SIZE;
+}
