@@ -29,9 +29,9 @@ fail_unreadable(int error, const char *path)
 				  "There is no key file '%s': copy the peer's there, or make one "
 				  "with: " MAKE_KEY,
 				  path, path);
-	return rdmsg_fail(error,
-			  "The key file '%s' cannot be read (%s): name a file that this user owns.",
-			  path, strerror(error));
+	return rdmsg_fail(
+		error, "The key file '%s' cannot be read (%s): %s.", path, strerror(error),
+		error == EMFILE ? "raise 'ulimit -n'" : "name a file that this user owns");
 }
 
 static int

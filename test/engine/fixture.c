@@ -188,7 +188,8 @@ choose_cases(void)
 
 	if (engine == NULL)
 		rte_exit(EXIT_FAILURE, "%s\n", rdmsg_last_error());
-	has_queues = engine_device(engine)->queues != NULL;
+	/* Encrypted, a QP carries a stream, and behaves as tcp does. */
+	has_queues = engine_device(engine)->queues != NULL && !engine_device(engine)->env.encrypts;
 	rdmsg_close(engine);
 	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
 		cases_remove(queue_cases[i]);

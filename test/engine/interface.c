@@ -106,7 +106,10 @@ CASE(list_options_with_values_that_parse_back)
 		snprintf(spec, sizeof(spec), "%s,%s=%s",
 			 info.driver != NULL ? info.driver : rdmsg_driver(engine), info.name,
 			 info.value);
-		if (rdmsg_spec_check(spec) != 0)
+		/* It is refused, lest an unset variable leave the engine open. */
+		if (strcmp(info.name, "psk_file") == 0 && info.value[0] == '\0')
+			assert_int_equal(rdmsg_spec_check(spec), -EINVAL);
+		else if (rdmsg_spec_check(spec) != 0)
 			fail_msg("%s", rdmsg_last_error());
 	}
 	assert_int_equal(rdmsg_option_describe(engine, count, &info), -ENOENT);

@@ -9,6 +9,9 @@
 
 static const char *const copy_modes[] = {[COPY_AUTO] = "auto", [COPY_ALWAYS] = "always", NULL};
 
+static const char *const encrypt_modes[] = {
+	[ENCRYPT_AUTO] = "auto", [ENCRYPT_ON] = "on", [ENCRYPT_OFF] = "off", NULL};
+
 static const struct rdmsg_option rows[] = {
 	{"max_conns", RDMSG_OPTION_NUMBER, AT(max_conns), "1024", 1, 1 << 18,
 	 "Connections per worker, those in set-up and teardown included"},
@@ -56,8 +59,9 @@ static const struct rdmsg_option rows[] = {
 	 "How long an interrupted connection may take to resume"},
 	{"psk_file", RDMSG_OPTION_TEXT, AT(psk_file), "", 0, 0,
 	 "A file of shared keys, one of which every peer must prove that it holds"},
-	{"encrypt", RDMSG_OPTION_SWITCH, AT(encrypt), "on", 0, 0,
-	 "With a psk_file, encrypt all that crosses a network; both ends must agree"},
+	{"encrypt", RDMSG_OPTION_CHOICE, AT(encrypt), "auto", 0, 0,
+	 "Encrypt all that crosses a network, which auto does if there is a psk_file",
+	 encrypt_modes},
 };
 
 const struct rdmsg_option_table options_table = {rows, RTE_DIM(rows), sizeof(struct options)};
@@ -79,7 +83,7 @@ check_key(const struct rdmsg_spec_list *specs, const struct options *options)
 		return 0;
 	if (is_given(specs, "psk_file"))
 		return rdmsg_fail(EINVAL, "psk_file is empty: name a key file, or leave it out.");
-	if (options->encrypt && is_given(specs, "encrypt"))
+	if (options->encrypt == ENCRYPT_ON)
 		return rdmsg_fail(EINVAL, "encrypt=on needs a key: give psk_file=PATH too.");
 	return 0;
 }

@@ -14,6 +14,12 @@ enum copy_mode {
 	COPY_ALWAYS,
 };
 
+enum encrypt_mode {
+	ENCRYPT_AUTO,
+	ENCRYPT_ON,
+	ENCRYPT_OFF,
+};
+
 struct options {
 	uint64_t max_conns;
 	uint64_t max_message;
@@ -49,7 +55,7 @@ options_have_key(const struct options *options)
 static inline bool
 options_encrypt(const struct options *options)
 {
-	return options_have_key(options) && options->encrypt;
+	return options_have_key(options) && options->encrypt != ENCRYPT_OFF;
 }
 
 /* Parses a device string, and checks the engine's options against each other. */
