@@ -2,7 +2,7 @@
 test_includes = include_directories('..', '../intrinsics')
 cmocka_dep = dependency('cmocka')
 test_support = static_library('test_support',
-    'cases.c', 'clock.c', 'ethernet/switch.c', 'pool.c', 'process.c', 'sentence.c',
+    'cases.c', 'clock.c', 'ethernet/switch.c', 'pool.c', 'process.c', 'psk.c', 'sentence.c',
     include_directories: [test_includes, private_includes],
     dependencies: [dpdk_dep, cmocka_dep],
 )

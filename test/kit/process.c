@@ -13,6 +13,7 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
+#include "kit/psk.h"
 #include "kit/test.h"
 
 void
@@ -91,7 +92,7 @@ test_open_descriptors(void)
 	while (readdir(dir) != NULL)
 		count++;
 	closedir(dir);
-	return count;
+	return count - test_psk_descriptors();
 }
 
 uint64_t
