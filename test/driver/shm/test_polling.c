@@ -216,12 +216,14 @@ CASE(one_worker_talks_to_itself_on_ten_thousand_connections)
 	for (unsigned int i = 0; i < MANY; i++) {
 		struct rte_mbuf *msg = test_message_make(&node->source, i, 8, TEST_SHAPE_PLAIN);
 
-		cool_down(node);
+		/* Not each time, since the time that it takes has all of them visited. */
+		if (i % 16 == 0)
+			cool_down(node);
 		assert_int_equal(rdmsg_tx_burst(node->worker, conns[i], &msg, 1), 1);
 		test_node_step(node);
 		assert_int_equal(rdmsg_rx_burst(node->worker, &msg, 1), 1);
 		assert_int_equal(rdmsg_mbuf_conn(msg), conns[i ^ 1]);
-		assert_int_equal(hot_count(node), 1);
+		assert_int_equal(hot_count(node), i % 16 + 1);
 		rte_pktmbuf_free(msg);
 	}
 	test_node_destroy_worker(node);
