@@ -86,7 +86,8 @@ dial_with_descriptors(struct test_node *client, const char *address, unsigned in
 	while (left-- > 0 && count > 0)
 		close(fillers[--count]);
 	link = dial(client, address);
-	await(link->connected.type != 0 || link->closed.type != 0);
+	/* A listener that lacks descriptors rests in real time, which the dial must not outrun. */
+	await((usleep(100), link->connected.type != 0 || link->closed.type != 0));
 	while (count > 0)
 		close(fillers[--count]);
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
