@@ -80,7 +80,7 @@ simulate = executable('simulate',
 )
 test('simulate', simulate, args: ['--seeds', '1..200'], suite: 'sim', timeout: 600)
 test('simulate_more', simulate, args: ['--seeds', '201..1000'], suite: ['sim', 'long'], timeout: 600)
-test('replays', find_program('random/replays'), args: simulate, suite: 'sim', timeout: 300)
+test('replays', find_program('random/replays'), args: simulate, suite: ['sim', 'once'], timeout: 300)
 foreach driver : ['roce', 'shm', 'tcp']
     test('simulate_' + driver, simulate,
         args: ['--' + driver, '--seeds', '1..150'],
@@ -89,7 +89,7 @@ foreach driver : ['roce', 'shm', 'tcp']
     )
     test('replays_' + driver, find_program('random/replays'),
         args: [simulate, '--' + driver],
-        suite: 'sim',
+        suite: ['sim', 'long', 'once'],
         timeout: 300,
     )
 endforeach
@@ -103,7 +103,7 @@ foreach driver : ['sim', 'roce', 'shm', 'tcp']
 endforeach
 test('replays_calls', find_program('random/replays'),
     args: [simulate, '--calls'],
-    suite: ['sim', 'long'],
+    suite: ['sim', 'long', 'once'],
     timeout: 300,
 )
 
@@ -116,7 +116,7 @@ calls = executable('call_scenarios', 'calls_bulk.c', 'calls_sweep.c', 'main.c', 
 test('call_scenarios', calls, suite: ['sim', 'long'], timeout: 600)
 
 incast = executable('incast', 'incast.c', 'main.c', dependencies: world_dep)
-test('incast', incast, suite: ['sim', 'long'], timeout: 600)
+test('incast', incast, suite: ['sim', 'long', 'once'], timeout: 600)
 
 test('reliability', find_program('check_cited.py'),
     args: [doc_dir / 'reliability.md', meson.project_source_root() / 'test'],

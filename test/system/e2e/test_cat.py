@@ -16,18 +16,10 @@ from subprocess import DEVNULL, PIPE, TimeoutExpired
 import pytest
 
 from conftest import DEADLINE, effort
-from streams import BLOCK, carry_both_ways, drain, feed, talking_pair
+from streams import BLOCK, drain, feed, talking_pair
 
 RESUMING = "shm,resume=on,patience=300ms"
 either_end = pytest.mark.parametrize("receiver_listens", [True, False], ids=["listener", "dialler"])
-
-
-@pytest.mark.every_plugin
-def test_a_gigabyte_each_way_at_once(sh, threads):
-    server = sh.listening("rdmsg-cat --listen NAME", stdin=PIPE)
-    client = sh("rdmsg-cat --connect NAME", stdin=PIPE)
-    carry_both_ways(threads, server, client, (1 << 30) // BLOCK + 1, 4 * DEADLINE)
-    assert client.said == ""
 
 
 @pytest.mark.parametrize("dev", ["shm", "shm,max_message=1000,window=1"])

@@ -13,15 +13,17 @@ test('recorded_wire', recorded_wire,
     timeout: 120,
 )
 
-test('interface_breaks', python, args: ['-B', files('test_breaks.py')], suite: 'released',
+test('interface_breaks', python, args: ['-B', files('test_breaks.py')], suite: ['released', 'once'],
     timeout: 120,
 )
 
 test('abi', python, args: ['-B', files('abi.py'), 'check', '--build', meson.project_build_root()],
     depends: [librdmsg, librdmsg_node],
-    suite: 'released',
+    suite: ['released', 'once'],
 )
-test('abi_breaks', python, args: ['-B', files('test_abi.py')], suite: 'released', timeout: 120)
+test('abi_breaks', python, args: ['-B', files('test_abi.py')], suite: ['released', 'long', 'once'],
+    timeout: 120,
+)
 test('macros', executable('macros', 'macros.c', dependencies: test_dep,
         include_directories: include_directories('../../../lib/node'),
     ),

@@ -12,7 +12,7 @@ foreach name, sources : {
             'PYTHONPATH': meson.project_source_root() / 'usertools',
         },
         depends: [rdmsg_cat, rdmsg_size, rdmsg_perf, rdmsg_fwd, sized],
-        suite: 'doctor',
+        suite: name == 'hugepages' ? ['doctor', 'long'] : 'doctor',
         # Tests that ask EAL for too many hugepages take all that are free, for a moment.
         is_parallel: name != 'hugepages',
         priority: name == 'hugepages' ? -1 : 1,

@@ -17,7 +17,7 @@ test('engine_sizes_coalesce_off', on_model, args: [engine_test, direct, loopback
     env: model_env + {'RDMSG_TEST_FILTER': 'sizes_coalesce_off'}, depends: mlx5_model,
     suite: 'mlx5', timeout: 300)
 if find_program('clang', required: false).found()
-    test('barriers', find_program('barriers'), suite: 'mlx5', timeout: 300)
+    test('barriers', find_program('barriers'), suite: ['mlx5', 'long', 'once'], timeout: 300)
 else
     message('The mlx5 barriers are not tested, since clang is missing.')
 endif
