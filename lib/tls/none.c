@@ -28,27 +28,70 @@ tls_release(struct tls *tls __rte_unused)
 {
 }
 
-/* Each is an alias, so that its arguments need not be spelt out. */
-#define NEVER_CALLED(name) __typeof__(name) name __attribute__((alias("never_called")))
-
-static __rte_used void
-never_called(void)
+const struct psk_list *
+tls_context_keys(const struct tls_context *context __rte_unused)
 {
 	abort();
 }
 
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wattribute-alias"
-#pragma GCC diagnostic ignored "-Wmissing-attributes"
-#endif
-NEVER_CALLED(tls_context_keys);
-NEVER_CALLED(tls_dial);
-NEVER_CALLED(tls_listen);
-NEVER_CALLED(tls_handshake);
-NEVER_CALLED(tls_has_answered);
-NEVER_CALLED(tls_is_proven);
-NEVER_CALLED(tls_key);
-NEVER_CALLED(tls_hand_over);
-NEVER_CALLED(tls_is_handed_over);
-NEVER_CALLED(tls_read);
-NEVER_CALLED(tls_write);
+struct tls *
+tls_dial(struct tls_context *context __rte_unused, unsigned int key __rte_unused)
+{
+	abort();
+}
+
+struct tls *
+tls_listen(struct tls_context *context __rte_unused)
+{
+	abort();
+}
+
+int
+tls_handshake(struct tls *tls __rte_unused, struct tls_io *io __rte_unused)
+{
+	abort();
+}
+
+bool
+tls_has_answered(const struct tls *tls __rte_unused)
+{
+	abort();
+}
+
+bool
+tls_is_proven(const struct tls *tls __rte_unused)
+{
+	abort();
+}
+
+unsigned int
+tls_key(const struct tls *tls __rte_unused)
+{
+	abort();
+}
+
+void
+tls_hand_over(struct tls *tls __rte_unused)
+{
+	abort();
+}
+
+bool
+tls_is_handed_over(const struct tls *tls __rte_unused)
+{
+	abort();
+}
+
+int
+tls_read(struct tls *tls __rte_unused, struct tls_io *io __rte_unused, void *to __rte_unused,
+	 size_t size __rte_unused)
+{
+	abort();
+}
+
+bool
+tls_write(struct tls *tls __rte_unused, struct tls_io *io __rte_unused,
+	  const struct iovec *pieces __rte_unused, size_t count __rte_unused)
+{
+	abort();
+}

@@ -6,3 +6,19 @@ foreach name : ['address', 'error', 'mbufs', 'option', 'region', 'spec']
         env: name == 'region' ? {'ASAN_OPTIONS': 'detect_stack_use_after_return=0'} : {},
     )
 endforeach
+
+if openssl_dep.found()
+    test('psk_file', executable('unit-psk_file', 'psk_file.c', dependencies: test_dep),
+        suite: 'unit',
+    )
+    # The linker takes none.c, and so leaves the files that use OpenSSL in the archive.
+    # Nothing refers to a driver, so one is asked for.
+    test('no_openssl',
+        executable('unit-no_openssl', 'no_openssl.c', '../../lib/tls/none.c',
+            link_with: [test_support, library_objects],
+            link_args: '-Wl,--undefined=shm_log_type',
+            dependencies: [test_compile_dep, cmocka_dep, library_deps],
+        ),
+        suite: 'unit',
+    )
+endif

@@ -17,7 +17,11 @@ def check_linkage(site, program, static):
 
 def check_echo(site, program, static):
     check_linkage(site, program, static)
-    start, address = [program, *eal_options(), "--", "shm"], new_address()
+    # With a key, so that it must have OpenSSL too.
+    key, address = program.parent / "psk", new_address()
+    key.write_text(os.urandom(32).hex())
+    key.chmod(0o600)
+    start = [program, *eal_options(), "--", f"shm,psk_file={key}"]
     with site.start(*start, "listen", address) as server:
         assert any("listening on" in line for line in server.stdout)
         assert site.run(*start, "connect", address, "there", "and back") == "there\nand back\n"
