@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The calling thread's last failure, as a sentence. */
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <rte_errno.h>
 
 #include "util/error.h"
+
+#define DECIMAL "0123456789"
+#define UUID_DIGITS 32
 
 static _Thread_local char sentence[RDMSG_ERROR_SIZE];
 
@@ -31,6 +35,23 @@ printable_length(const char *text)
 	return length;
 }
 
+/*
+ * A sentence may repeat what was typed, and that may be a key in the wrong place. So this hides
+ * hex that is longer than a UUID, unless it is part of a path.
+ */
+static void
+hide_keys(char *text)
+{
+	for (char *at = text; *at != '\0';) {
+		size_t digits = strspn(at, "0123456789abcdefABCDEF");
+		bool is_mixed = strspn(at, DECIMAL) < digits && strcspn(at, DECIMAL) < digits;
+
+		if (digits > UUID_DIGITS && is_mixed && (at == text || at[-1] != '/'))
+			memset(at, '*', digits);
+		at += RTE_MAX(digits, (size_t)1);
+	}
+}
+
 void
 rdmsg_error_set(int error, const char *format, ...)
 {
@@ -47,6 +68,7 @@ rdmsg_error_set(int error, const char *format, ...)
 			*at++ = '?';
 		at += length;
 	}
+	hide_keys(text);
 	memcpy(sentence, text, strlen(text) + 1);
 	rte_errno = error;
 }

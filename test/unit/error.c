@@ -36,6 +36,16 @@ CASE(only_printable_utf8_is_kept)
 	}
 }
 
+CASE(what_may_be_a_key_is_hidden)
+{
+	const char *uuid = "0123456789abcdef0123456789ABCDEF";
+
+	rdmsg_error_set(EINVAL, "'%sf'", uuid);
+	assert_string_equal(rdmsg_error_text(), "'*********************************'");
+	rdmsg_error_set(EINVAL, "%s /%s%s %040d", uuid, uuid, uuid, 1);
+	assert_null(strchr(rdmsg_error_text(), '*'));
+}
+
 CASE(a_long_sentence_is_cut)
 {
 	rdmsg_error_set(EINVAL, "%*s\xc2\xb5 and more", RDMSG_ERROR_SIZE - 2, "");

@@ -32,6 +32,7 @@ class Parser(argparse.ArgumentParser):
         return "\n\n".join([usage, about, "\n  ".join(["examples:", *self.examples]), rest])
 
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"(?<![/0-9a-fA-F])[0-9a-fA-F]{33,}", "***", message)  # perhaps a key
         raise BadUsage(f"{message[0].upper()}{message[1:]}: see --help.")
 
 

@@ -79,6 +79,12 @@ is_given(const struct rdmsg_spec_list *specs, const char *name)
 static int
 check_key(const struct rdmsg_spec_list *specs, const struct options *options)
 {
+	size_t length = strlen(options->psk_file);
+
+	if (length >= 32 && strspn(options->psk_file, "0123456789abcdefABCDEFxX:'\" ") == length)
+		return rdmsg_fail(EINVAL,
+				  "psk_file looks like a key, which others may now have seen: "
+				  "put a new one in a file, and give the file's path.");
 	if (options_have_key(options))
 		return 0;
 	if (is_given(specs, "psk_file"))
