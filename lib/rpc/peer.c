@@ -194,14 +194,21 @@ peer_close_link(struct peer *peer, int error)
 	request_cancel_all(link);
 }
 
+static bool
+is_refusal(enum rdmsg_reason reason)
+{
+	return reason == RDMSG_REASON_REJECTED || reason == RDMSG_REASON_VERSION ||
+	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK ||
+	       reason == RDMSG_REASON_ENCRYPT_DIFFERS;
+}
+
 /* A refusal is the peer's own answer. Anything else may pass, so calls wait. */
 void
 peer_redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
 {
 	uint64_t now_ns = rpc_ctx(rpc)->now_ns;
 
-	if (rpc->w->failure != 0 || peer->reason == RDMSG_REASON_REJECTED ||
-	    peer->reason == RDMSG_REASON_VERSION)
+	if (rpc->w->failure != 0 || is_refusal(peer->reason))
 		peer_fail_backlog(rpc, peer, EHOSTUNREACH, false);
 	else if (now_ns >= peer->since_ns + rpc->w->engine->options.patience_ns)
 		peer_fail_backlog(rpc, peer, EHOSTUNREACH, true);

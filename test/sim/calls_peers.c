@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Calls to peers that stall or are absent, with the product's own timeouts. */
+#include "kit/psk.h"
 #include "sim/calls/cases.h"
 
 #define SERVICE 7400
@@ -99,6 +100,25 @@ call_an_absent_server(const char *driver)
 }
 
 CALLS_CASE(calls_wait_within_bounds_for_an_absent_server, call_an_absent_server)
+
+static void
+call_with_a_wrong_key(const char *driver)
+{
+	const char *spec = test_format("%s,psk_file=", small(driver));
+	struct endpoint *client =
+		add_endpoint(.spec = test_format("%s%s", spec, test_psk_file("a")));
+	struct test_node *server =
+		add_endpoint(.spec = test_format("%s%s", spec, test_psk_file("b")))->node;
+	struct test_call *call;
+
+	ledger_allow(server->host, 1u << RDMSG_REASON_WRONG_PSK);
+	call = call_start(peer_name(client, listen_on(server), server->host),
+			  .timeout_ns = RDMSG_SECOND);
+	call_await(call, EHOSTUNREACH);
+	assert_int_equal(call->call.reason, RDMSG_REASON_WRONG_PSK);
+}
+
+CALLS_CASE_ON(tcp, calls_do_not_wait_for_a_peer_with_another_key, call_with_a_wrong_key, "ring=64k")
 
 /* Each is being pushed more than its connection holds. */
 static void
