@@ -10,8 +10,8 @@ from .telemetry import Fields
 
 
 def conn_object(conn: Conn) -> Fields:
-    return {**conn.texts, **conn.path, **conn.figures, "rates": conn.rates,
-            "events": [asdict(event) for event in conn.events]}
+    return {**conn.texts, **conn.path, "encrypted": conn.encrypted, **conn.figures,
+            "rates": conn.rates, "events": [asdict(event) for event in conn.events]}
 
 
 def worker_object(worker: Worker) -> Fields:

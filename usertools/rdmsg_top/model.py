@@ -9,7 +9,7 @@ from typing import NamedTuple
 SECOND = 1e9
 
 CONN_TEXTS = ["id", "state", "local", "peer", "stall"]
-PATH_TEXTS = ["device", "why"]  # which an earlier release does not have
+PATH_TEXTS = ["device", "why", "psk_id"]  # which an earlier release does not have
 CONN_TOTALS = {
     "tx_messages": "Messages accepted",
     "tx_bytes": "Bytes of the messages accepted",
@@ -31,7 +31,8 @@ CONN_GAUGES = {
 # The engine's other counters of errors count kinds of these.
 ERRORS = ["conns_failed", "interruptions", "handshake_errors", "op_errors", "completion_errors",
           "bad_completions", "post_errors", "drain_timeouts"]
-ERROR_KINDS = ["timeouts", "protocol_errors", "retry_errors", "unexpected_flushes"]
+ERROR_KINDS = ["timeouts", "protocol_errors", "retry_errors", "unexpected_flushes",
+               "peers_unproven", "tampered"]
 
 Rates = dict[str, float]
 
@@ -51,6 +52,7 @@ class Conn:
     sampled_ns: int
     path: dict[str, str] = field(default_factory=dict)
     quiet: bool = False
+    encrypted: bool = False
     events: list[Event] = field(default_factory=list)
     rates: Rates | None = None
 

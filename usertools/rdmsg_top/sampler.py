@@ -21,7 +21,7 @@ def read_conn(fields: Fields) -> Conn:
                 {key: number(fields, key) for key in [*CONN_TOTALS, *CONN_GAUGES]},
                 number(fields, "sampled_ns"),
                 {key: text(fields, key) if key in fields else "" for key in PATH_TEXTS},
-                fields.get("quiet") == 1)
+                fields.get("quiet") == 1, fields.get("encrypted") == 1)
 
 
 def read_event(fields: Fields) -> Event:

@@ -52,6 +52,11 @@ def stall_of(conn: Conn) -> str:
     return "-" if stall == "none" else f"{stall} {duration(conn.figures['stall_ns'])}"
 
 
+def key_of(conn: Conn) -> str:
+    psk_id = conn.path["psk_id"]
+    return psk_id and f"{psk_id} {'encrypted' if conn.encrypted else 'clear'}"
+
+
 def last_event(conn: Conn) -> str:
     return f"{conn.events[-1].event} {conn.events[-1].detail}".strip() if conn.events else ""
 
@@ -93,6 +98,7 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
     Column("CONNECTION", lambda row: row.conn.texts["id"], 9, "<"),
     Column("PEER", lambda row: row.conn.texts["peer"], 2, "<"),
     Column("DEVICE", lambda row: row.conn.path["device"], 2, "<"),
+    Column("KEY", lambda row: key_of(row.conn), 4, "<"),
     Column("STATE", lambda row: conn_state_of(row.conn), 3, "<"),
     Column("STALL", lambda row: stall_of(row.conn), align="<", least=len("credit 999ms")),
     conn_rate("TX/s", 4, "tx_messages"),
@@ -109,7 +115,7 @@ CONN_COLUMNS: list[Column[PlacedConn]] = [
 
 def worker_is_troubled(worker: Worker) -> bool:
     return worker.state in ("stopped", "failed") or any(
-        (worker.rates or {}).get(name) for name in ERRORS) or any(
+        (worker.rates or {}).get(name) for name in ERRORS + ERROR_KINDS) or any(
         (worker.drop_rates or {}).values())
 
 

@@ -186,6 +186,7 @@ describe_conn(const struct request *request, struct dict dict, const struct conn
 	dict_add_text(dict, "peer", conn->identity.peer);
 	dict_add_text(dict, "device", device);
 	dict_add_text(dict, "why", why);
+	dict_add_text(dict, "psk_id", engine_psk_id(request->engine, conn->psk));
 	dict_add_number(dict, "dialled", conn->status.dialled);
 	dict_add_number(dict, "quiet", conn->status.quiet);
 	dict_add_text(dict, "stall", rdmsg_stall_name(conn->status.stall));

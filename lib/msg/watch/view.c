@@ -67,6 +67,8 @@ view_sample(struct rdmsg_worker *w, const struct conn *c)
 	PUBLISH(seen->rx_held, info.rx_held);
 	PUBLISH(seen->rx_window, info.rx_window);
 	PUBLISH(seen->ops, c->ops.count);
+	PUBLISH(seen->psk, c->setup.psk);
+	PUBLISH(seen->encrypted, c->setup.is_encrypted);
 	PUBLISH(seen->sampled_ns, w->ctx.tick_ns);
 	return stall;
 }

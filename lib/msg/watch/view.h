@@ -22,7 +22,9 @@
 	X(uint64_t, rx_messages) \
 	X(uint64_t, rx_bytes) \
 	X(uint64_t, rx_held) \
-	X(uint64_t, ops)
+	X(uint32_t, ops) \
+	X(uint16_t, psk) \
+	X(uint16_t, encrypted)
 
 union conn_identity {
 	struct {
