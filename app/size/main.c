@@ -73,18 +73,21 @@ list_devices(const char *spec, char *drivers, size_t size)
 }
 
 static int
-print(const struct app_args *args, const struct usage *usage, const struct footprint *footprint)
+print(const struct app_args *args, const struct usage *usage, const struct footprint *footprint,
+      const struct key_check *key)
 {
 	char drivers[256];
 	json_t *devices = list_devices(args->dev, drivers, sizeof(drivers));
 	json_t *object = json_pack(
-		"{ss sO so sI sI sI sI sI sI sI}", "driver", args->is_auto ? "auto" : drivers,
-		"options", json_object_get(json_array_get(devices, 0), "options"), "devices",
-		devices, "workers", (json_int_t)usage->workers, "mbufs",
-		(json_int_t)footprint->mbufs, "pool_bytes", (json_int_t)footprint->pool_bytes,
-		"frame_bytes", (json_int_t)footprint->frame_bytes, "queue_bytes",
+		"{ss sO so sI sI sI sI sI sI sI ss sb ss}", "driver",
+		args->is_auto ? "auto" : drivers, "options",
+		json_object_get(json_array_get(devices, 0), "options"), "devices", devices,
+		"workers", (json_int_t)usage->workers, "mbufs", (json_int_t)footprint->mbufs,
+		"pool_bytes", (json_int_t)footprint->pool_bytes, "frame_bytes",
+		(json_int_t)footprint->frame_bytes, "queue_bytes",
 		(json_int_t)footprint->queue_bytes, "heap_bytes", (json_int_t)footprint->heap_bytes,
-		"hugepage_bytes", (json_int_t)footprint->hugepage_bytes);
+		"hugepage_bytes", (json_int_t)footprint->hugepage_bytes, "psk_file", key->file,
+		"encrypt", key->encrypt, "psk_problem", key->problem);
 
 	if (object == NULL)
 		return app_fail_usage(
@@ -99,6 +102,7 @@ int
 main(int argc, char **argv)
 {
 	struct footprint footprint = {0};
+	struct key_check key = {0};
 	static struct app_args args;
 	struct usage usage;
 	int rc;
@@ -108,8 +112,8 @@ main(int argc, char **argv)
 	if (rc == 0 && (args.role != APP_ROLE_NONE || args.eal_count > 0))
 		rc = app_fail_usage("Sizing takes no address and no EAL options: leave them out.");
 	if (rc == 0)
-		rc = measure(&args, &usage, &footprint);
+		rc = measure(&args, &usage, &footprint, &key);
 	if (rc == 0)
-		rc = print(&args, &usage, &footprint);
+		rc = print(&args, &usage, &footprint, &key);
 	return app_exit_status(rc);
 }

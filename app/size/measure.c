@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Adds DPDK's own memory to the library's figures for a configuration. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <rte_errno.h>
@@ -91,8 +92,32 @@ add_up_with_port(const struct app_args *on_null_port, const struct rdmsg_footpri
 	return rc;
 }
 
+/* Only rdmsg_open() reads the file, and shm opens on any host. */
+static void
+check_key(const struct app_args *args, struct key_check *key)
+{
+	struct rdmsg_option_info info = {.size = sizeof(info)};
+	char spec[SPEC_SIZE];
+	struct rdmsg *engine;
+
+	for (unsigned int i = 0; rdmsg_spec_describe(args->dev, i, &info) == 0; i++)
+		if (strcmp(info.name, "psk_file") == 0)
+			snprintf(key->file, sizeof(key->file), "%s", info.value);
+		else if (strcmp(info.name, "encrypt") == 0)
+			key->encrypt = strcmp(info.value, "off") != 0;
+	key->encrypt &= key->file[0] != '\0';
+	if (key->file[0] == '\0')
+		return;
+	snprintf(spec, sizeof(spec), "shm,psk_file=%s", key->file);
+	engine = rdmsg_open(spec);
+	if (engine == NULL)
+		snprintf(key->problem, sizeof(key->problem), "%s", rdmsg_last_error());
+	rdmsg_close(engine);
+}
+
 int
-measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint)
+measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint,
+	struct key_check *key)
 {
 	const struct app_eal_needs needs = {.heap_mib = HEAP_MIB, .max_lcores = 1};
 	const struct rdmsg_pool_plan plan = {
@@ -123,6 +148,7 @@ measure(const struct app_args *args, const struct usage *usage, struct footprint
 		return rc;
 	rc = args->uses_port ? add_up_with_port(&stand_in, &worker, usage, footprint)
 			     : add_up(&worker, usage, footprint);
+	check_key(args, key);
 	app_eal_stop();
 	return rc;
 }

@@ -4,6 +4,7 @@
 #define RDMSG_SIZE_MEASURE_H
 
 #include "common/cli.h"
+#include "util/error.h"
 
 /* What the program does with its engine. All but the first are for each worker. */
 struct usage {
@@ -25,7 +26,15 @@ struct footprint {
 	uint64_t hugepage_bytes; /* the same on hugepages, where mbufs lie closer */
 };
 
+/* As the library reads the device string. */
+struct key_check {
+	char file[RDMSG_OPTION_TEXT_SIZE]; /* empty if there is none */
+	bool encrypt;
+	char problem[RDMSG_ERROR_SIZE]; /* why rdmsg_open() would refuse it, or empty */
+};
+
 /* Starts and stops EAL. */
-int measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint);
+int measure(const struct app_args *args, const struct usage *usage, struct footprint *footprint,
+	    struct key_check *key);
 
 #endif

@@ -41,6 +41,9 @@ class Config:
     hugepage_bytes: int
     registered_bytes: int
     devices: list[dict[str, Any]] = field(hash=False)  # each with its driver and options
+    psk_file: str
+    encrypt: bool
+    psk_problem: str  # the library's refusal of that file, or empty
     # In one of parts(), what the whole device string has around `spec`.
     before: str = ""
     after: str = ""

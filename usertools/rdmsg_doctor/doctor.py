@@ -9,6 +9,7 @@ from pathlib import Path
 
 from . import config
 from .check_cpus import check_cpus
+from .check_key import check_key
 from .check_memory import check_memory
 from .check_roce import check_roce
 from .check_verbs import check_verbs, default_driver, report_no_device
@@ -108,6 +109,7 @@ def examine(argv: list[str]) -> int:
     exam = Exam(host, config.measure(spec, args), config.typed_options(args), args.cpus,
                 args.hugepages)
     advice = check_devices(exam)
+    check_key(exam)
     check_memory(exam)
     check_cpus(exam)
     (print_json if args.json else print_text)(exam, advice)

@@ -37,11 +37,14 @@ def measure_quickly(spec, args):
 
 
 class Patient(FakeHost):
+    ignored = {("note", "key")}
+
     def examine(self, *words):
         status = doctor.main(["--json", "--root", str(self.root), *words])
         self.report = json.loads(self.output.readouterr().out)
         self.advice = self.report["recommended"]["dev"]
-        troubles = [each for each in self.report["findings"] if each["level"] != "ok"]
+        troubles = [each for each in self.report["findings"] if each["level"] != "ok"
+                    and (each["level"], each["check"]) not in self.ignored]
         assert status == any(each["level"] == "fail" for each in troubles) == (
             not self.report["ok"])
         return troubles
@@ -274,3 +277,17 @@ def test_an_odd_name_stays_a_name(host):
     assert echoed == f"{name}\n"
     doctor.main(["--root", str(host.root)])
     assert "\x1b" not in host.output.readouterr().out
+
+
+def test_a_key_is_made_and_mended_by_following_the_fixes(host, monkeypatch):
+    monkeypatch.setattr(config, "measure", really_measure)
+    monkeypatch.setenv("HOME", str(host.root))
+    host.ignored = set()
+    [note] = host.examine("--dev", "tcp")
+    assert (note["level"], note["check"]) == ("note", "key")
+    keyed = shlex.split(note["fix"])[2]
+    [missing] = host.examine("--dev", keyed)
+    run("sh", "-c", missing["fix"])
+    host.finds("note", "key", ",encrypt=on", "--dev", f"{keyed},encrypt=off")
+    (host.root / ".config/rdmsg/psk").chmod(0o644)
+    host.finds("fail", "key", f"chmod 600 '{host.root}/.config/rdmsg/psk'", "--dev", keyed)
