@@ -42,7 +42,7 @@ struct cat {
 	struct rdmsg_listener *listener;
 	char address[APP_ADDRESSES_SIZE];
 	rdmsg_conn_t conn;
-	char device[RDMSG_DEVICE_NAME_MAX];
+	struct app_path path;
 	bool connected;
 	bool peer_confirms; /* its half-close says that it has written everything */
 	bool finished;
@@ -120,6 +120,7 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 		on_request(cat, event);
 	if (event->conn != cat->conn && event->type != RDMSG_EVENT_WORKER_FAILED)
 		return;
+	app_note_path(cat->worker.worker, event, &cat->path);
 	switch (event->type) {
 	case RDMSG_EVENT_CONNECTED:
 		on_connected(cat, event);
@@ -127,9 +128,6 @@ on_event(struct cat *cat, const struct rdmsg_event *event)
 	case RDMSG_EVENT_INTERRUPTED:
 	case RDMSG_EVENT_RESUMED:
 		app_outage_note(event);
-		break;
-	case RDMSG_EVENT_PATH:
-		app_note_path(cat->worker.worker, event, cat->device);
 		break;
 	case RDMSG_EVENT_WRITABLE:
 		cat->input.blocked = false;

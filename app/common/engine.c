@@ -132,16 +132,27 @@ app_say_listening(const struct rdmsg *engine, const char *address)
 
 void
 app_note_path(const struct rdmsg_worker *worker, const struct rdmsg_event *event,
-	      char device[RDMSG_DEVICE_NAME_MAX])
+	      struct app_path *shown)
 {
 	struct rdmsg_conn_info info = {.size = sizeof(info)};
 
-	if (event->type != RDMSG_EVENT_PATH || strcmp(event->path.device, device) == 0)
+	if (event->type != RDMSG_EVENT_CONNECTED && event->type != RDMSG_EVENT_RESUMED &&
+	    event->type != RDMSG_EVENT_PATH)
 		return;
 	rdmsg_conn_query(worker, event->conn, &info);
-	app_say(info.why[0] != '\0' ? "%s %s (%s)" : "%s %s",
-		device[0] == '\0' ? "connected over" : "now over", event->path.device, info.why);
-	memcpy(device, event->path.device, RDMSG_DEVICE_NAME_MAX);
+	if (event->type == RDMSG_EVENT_PATH && strcmp(event->path.device, shown->device) != 0) {
+		app_say(info.why[0] != '\0' ? "%s %s (%s)" : "%s %s",
+			shown->device[0] == '\0' ? "connected over" : "now over",
+			event->path.device, info.why);
+		memcpy(shown->device, event->path.device, sizeof(shown->device));
+	}
+	if (info.psk != 0 &&
+	    (strcmp(info.psk_id, shown->psk_id) != 0 || info.encrypted != shown->encrypted)) {
+		app_say("authenticated with key %s, %sencrypted", info.psk_id,
+			info.encrypted ? "" : "not ");
+		memcpy(shown->psk_id, info.psk_id, sizeof(shown->psk_id));
+		shown->encrypted = info.encrypted;
+	}
 }
 
 int

@@ -48,9 +48,16 @@ int app_fail_address(int rc);
 
 void app_say_listening(const struct rdmsg *engine, const char *address);
 
-/* Shows a PATH event, unless it names `device`, the last one shown. Ignores other events. */
+/* What was last shown of a connection's path. */
+struct app_path {
+	char device[RDMSG_DEVICE_NAME_MAX]; /* empty if there is no choice */
+	char psk_id[RTE_SIZEOF_FIELD(struct rdmsg_conn_info, psk_id)]; /* empty with no key */
+	bool encrypted;
+};
+
+/* Shows the device and the key of the event's connection, where they differ from `shown`. */
 void app_note_path(const struct rdmsg_worker *worker, const struct rdmsg_event *event,
-		   char device[RDMSG_DEVICE_NAME_MAX]);
+		   struct app_path *shown);
 
 /* Listens on the user's address, and says so. */
 int app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,

@@ -146,7 +146,7 @@ print_usage(const struct app_description *app, bool all)
 	snprintf(text, sizeof(text), "Those of %s", drivers);
 	printf("\nMore help:\n");
 	print_entry("--help all", "Every option, with its range and default");
-	print_entry("--help keys", "The drivers, and the keys for --dev");
+	print_entry("--help keys", "The drivers, and the keys for --dev, such as psk_file");
 	print_entry("--help DRIVER", text);
 	if (all)
 		printf("\n%sExit status: 0 done, 1 failed, 2 bad usage.\n",

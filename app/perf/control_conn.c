@@ -70,6 +70,8 @@ on_event(struct control_conn *control, struct exchange *exchange, const struct r
 	struct rdmsg_worker *worker = control->worker.worker;
 
 	app_outage_note(event);
+	if (event->conn == exchange->conn)
+		app_note_path(worker, event, &control->session->path);
 	if (event->type == RDMSG_EVENT_REQUEST) {
 		/* A dial for a trial comes too soon if the listener stayed open for resuming. */
 		if (event->peer.length == sizeof(struct ticket))
@@ -83,8 +85,6 @@ on_event(struct control_conn *control, struct exchange *exchange, const struct r
 	} else if (event->type == RDMSG_EVENT_CONNECTED) {
 		exchange->connected = true;
 		exchange->deadline_cycles = rte_rdtsc() + control->timeout_cycles;
-	} else if (event->type == RDMSG_EVENT_PATH) {
-		app_note_path(worker, event, control->session->device);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
 		exchange->peer_finished = true;
 	} else if (event->type == RDMSG_EVENT_CLOSED) {

@@ -236,7 +236,7 @@ end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int cou
 		} else if (events[i].type != RDMSG_EVENT_WRITABLE) {
 			app_outage_note(&events[i]);
 			if (shows_path(end, link))
-				app_note_path(end->worker, &events[i], end->run->session->device);
+				app_note_path(end->worker, &events[i], &end->run->session->path);
 			end->ops.on_event(end, &events[i]);
 		} else if (link != NULL && link->blocked) {
 			link->blocked = false;

@@ -93,7 +93,9 @@ has_shared(const struct run *run)
 static const char *
 device_of(const struct run *run)
 {
-	return run->session->device[0] != '\0' ? run->session->device : rdmsg_driver(run->engine);
+	const char *device = run->session->path.device;
+
+	return device[0] != '\0' ? device : rdmsg_driver(run->engine);
 }
 
 static void
@@ -103,8 +105,9 @@ print_row(const struct run *run)
 	double rate = messages_per_second(run->result);
 
 	if (run->session->result_count == 0) {
-		printf("rdmsg %s on %s: %u worker%s at each end, %s%u lcore%s; payload %s\n",
-		       rdmsg_version(), device_of(run), trial->workers,
+		printf("rdmsg %s on %s%s: %u worker%s at each end, %s%u lcore%s; payload %s\n",
+		       rdmsg_version(), device_of(run),
+		       run->session->path.encrypted ? ", encrypted" : "", trial->workers,
 		       trial->workers == 1 ? "" : "s",
 		       run->session->args.role == APP_ROLE_NONE ? "both on " : "this one on ",
 		       run->lcores, run->lcores == 1 ? "" : "s", payload_captions[trial->payload]);
@@ -159,6 +162,8 @@ print_json(const struct run *run)
 		{"test", json_string(test_names[trial->test])},
 		{"driver", json_string(rdmsg_driver(run->engine))},
 		{"device", json_string(device_of(run))},
+		{"psk_id", json_string(run->session->path.psk_id)},
+		{"encrypted", json_boolean(run->session->path.encrypted)},
 		{"size", json_integer(trial->size)},
 		{"burst", json_integer(trial->burst)},
 		{"conns", json_integer(trial->conns)},

@@ -50,7 +50,7 @@ area_setup_ns(const struct trial *trial)
 static bool
 is_on_shm(const struct run *run)
 {
-	const char *device = run->session->device;
+	const char *device = run->session->path.device;
 
 	return run->session->args.uses_shm && (device[0] == '\0' || strcmp(device, "shm") == 0);
 }

@@ -7,7 +7,7 @@
 
 #include <rte_cycles.h>
 
-#include "common/cli.h"
+#include "common/engine.h"
 #include "common/process.h"
 #include "perf/protocol.h"
 #include "perf/settings.h"
@@ -21,7 +21,7 @@ struct result {
 struct session {
 	struct app_args args;
 	uint64_t token;
-	char device[RDMSG_DEVICE_NAME_MAX]; /* of the last path shown, if there is a choice */
+	struct app_path path;
 	bool json;
 	unsigned int result_count;
 	struct result results[MAX_TRIALS]; /* those that were printed */

@@ -255,6 +255,21 @@ check_answer(const struct rdmsg_pkt *link, struct channel *channel, const struct
 }
 
 static void
+log_key_once(struct rdmsg_pkt *link, const struct channel *channel)
+{
+	struct rdmsg_conn_info info = {.size = sizeof(info)};
+	uint32_t bit;
+
+	rdmsg_conn_query(link->worker, channel->conn, &info);
+	bit = RTE_BIT32(2 * info.psk + info.encrypted);
+	if (info.psk != 0 && !(link->keys_logged & bit))
+		PKT_LOG(link, NOTICE, "lane %u: %s: authenticated with key %s, %sencrypted",
+			link->terms.lane, channel->address, info.psk_id,
+			info.encrypted ? "" : "not ");
+	link->keys_logged |= bit;
+}
+
+static void
 on_connected(struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg_event *event)
 {
 	if (link->finishing)
@@ -279,6 +294,7 @@ on_connected(struct rdmsg_pkt *link, struct channel *channel, const struct rdmsg
 	publish_conns(link);
 	PKT_LOG(link, INFO, "lane %u: %s: connected to lane %u", link->terms.lane, channel->address,
 		channel->peer.lane);
+	log_key_once(link, channel);
 }
 
 static void

@@ -126,6 +126,7 @@ struct rdmsg_pkt {
 	bool finishing;
 	bool failed;
 	bool flows_stale;
+	uint32_t keys_logged; /* a bit for each key, encrypted or not */
 	uint64_t now_ns; /* as of the last tick */
 	uint64_t flows_assigned_ns;
 	uint64_t rx_packets_at_tick;

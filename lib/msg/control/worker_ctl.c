@@ -217,11 +217,13 @@ worker_ctl_route_event(struct control *control, unsigned int device,
 	struct cm_event event = cm_event_from(control, device, dev_event);
 	bool is_of_id = event.type <= RDMSG_DEV_DISCONNECTED && dev_event->id != NULL;
 	struct cm_slot *slot = is_of_id ? dev_event->id->owner : NULL;
+	bool is_of_keys = dev_event->error == EKEYREJECTED || dev_event->error == ENOKEY;
 
 	/* The close reason explains the first two, and every teardown brings the third. */
 	if (event.type != RDMSG_DEV_REJECTED && event.type != RDMSG_DEV_DISCONNECTED &&
 	    event.type != RDMSG_DEV_LAST_WQE)
-		log_failure(control, slot != NULL && slot->is_quiet, dev_event->detail);
+		log_failure(control, is_of_keys || (slot != NULL && slot->is_quiet),
+			    dev_event->detail);
 	if (slot != NULL)
 		report_slot(control, slot, &event);
 	else if (event.type >= RDMSG_DEV_DEVICE_FATAL)

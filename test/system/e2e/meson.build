@@ -13,7 +13,7 @@ few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['
 python = find_program('/usr/bin/python3')
 long_files = []
 quick_args = [meson.current_source_dir()]
-foreach name : ['examples', 'gigabyte', 'perf_calls', 'resume', 'silence']
+foreach name : ['examples', 'gigabyte', 'perf_calls', 'psk_tools', 'resume', 'silence']
     long_files += meson.current_source_dir() / 'test_@0@.py'.format(name)
     quick_args += '--ignore=' + long_files[-1]
 endforeach
@@ -25,7 +25,7 @@ foreach name, run : {'apps': [quick_args, 'e2e'], 'apps_long': [long_files, ['e2
             'RDMSG_BUILD': meson.project_build_root(),
             'PYTHONPATH': meson.project_source_root() / 'test/kit',
         },
-        depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, echo_example, shared_port_example,
+        depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, rdmsg_size, echo_example, shared_port_example,
             storage_example, tap_example, few_plugins, mlx5_model],
         suite: run[1],
         timeout: 900,
