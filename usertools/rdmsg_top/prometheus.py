@@ -67,10 +67,11 @@ class Families:
         where = f"{worker_labels(placed.place)},{labels(conn=texts['id'])}"
         own = labels(**{key: value for key, value in texts.items() if key != "id"})
         self.add("conn_info", "gauge", "A connection, and why it is stalled", f"{where},{own}", 1)
-        self.add("conn_path_info", "gauge", "A connection's device and key, and why it has no "
-                 "better device", f"{where},{labels(**placed.conn.path)}", 1)
-        self.add("conn_encrypted", "gauge", "Whether its path is encrypted", where,
-                 int(placed.conn.encrypted))
+        path = placed.conn.path
+        self.add("conn_path_info", "gauge", "A connection's device, and why it has no better one",
+                 f"{where},{labels(device=path['device'], why=path['why'])}", 1)
+        self.add("conn_encrypted", "gauge", "Whether it is encrypted, and which key its peer has",
+                 f"{where},{labels(psk_id=path['psk_id'])}", int(placed.conn.encrypted))
         for kind, table in ("counter", CONN_TOTALS), ("gauge", CONN_GAUGES):
             for name, about in table.items():
                 self.add(f"conn_{name}", kind, about, where, figures[name])
