@@ -2,6 +2,9 @@
 /* Sends messages, as much of them in one frame as the peer has room for. */
 #include "stream/stream.h"
 
+/* Whole records, and few enough to be still in the cache when the carrier copies them. */
+#define MOST_SEALED ((uint32_t)(3 * TLS_MAX_RECORD - sizeof(struct stream_header)))
+
 void
 stream_tx_reset(struct stream_path *p, uint32_t window, uint32_t ring_size)
 {
@@ -84,7 +87,8 @@ uint32_t
 stream_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n)
 {
 	struct stream_path *p = stream_path_of(path);
-	uint32_t most = RTE_MIN(room_at_peer(&p->tx), STREAM_MAX_PAYLOAD), count = 0;
+	uint32_t longest = p->tls != NULL ? MOST_SEALED : STREAM_MAX_PAYLOAD;
+	uint32_t most = RTE_MIN(room_at_peer(&p->tx), longest), count = 0;
 	struct stream_frame *frame = stream_frame_begin(p);
 
 	list_remove(&path->writable_link);

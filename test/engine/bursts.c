@@ -163,7 +163,7 @@ CASE(burst_copies_no_registered_data)
 	send_at_once(pair.a, 8, 1500, TEST_SHAPE_PLAIN);
 	send_at_once(pair.a, 8, 1500, TEST_SHAPE_CLONED);
 	await(all_taken(pair.a, pair.b));
-	assert_counter(pair.a->node, "tx_copies", 0);
+	assert_no_copies(pair.a->node);
 }
 
 CASE(burst_with_copy_always_pins_nothing)

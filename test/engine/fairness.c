@@ -85,7 +85,8 @@ CASE(fair_slow_poller_gets_what_the_disconnect_overtook)
 	const char *keys = device_is_roce() ? "min_window=16,window=16,congestion=off"
 					    : "min_window=16,window=16";
 	/* Likewise a closed socket may lose what the peer's kernel had no room for. */
-	uint32_t length = strncmp(given_spec, "tcp", strlen("tcp")) == 0 ? 2000 : 16000;
+	bool is_stream = strncmp(given_spec, "tcp", strlen("tcp")) == 0 || device_encrypts_queues();
+	uint32_t length = is_stream ? 2000 : 16000;
 	struct test_node *client = add_node(.spec = keys, .data_room = 16384);
 	struct test_node *server = add_node(.spec = keys, .data_room = 16384);
 	struct pair pair = connect_to(client, listen_on(server));

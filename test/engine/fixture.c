@@ -9,6 +9,7 @@
 #include "engine/fixture.h"
 #include "kit/ethernet/switch.h"
 #include "kit/internals.h"
+#include "kit/psk.h"
 #include "kit/raw.h"
 
 #define EAL_MEGABYTES 256
@@ -21,7 +22,7 @@
 const char *given_spec, *given_address;
 
 static unsigned int descriptors_before;
-static bool has_queues;
+static bool has_queues, encrypts_queues;
 static const char *queue_cases[64];
 static unsigned int queue_case_count;
 static bool has_broken_qps[SCENARIO_MAX_NODES];
@@ -36,6 +37,19 @@ bool
 device_has_queues(void)
 {
 	return has_queues;
+}
+
+bool
+device_encrypts_queues(void)
+{
+	return encrypts_queues;
+}
+
+void
+assert_no_copies(const struct test_node *node)
+{
+	if (!encrypts_queues)
+		assert_counter(node, "tx_copies", 0);
 }
 
 void
@@ -189,10 +203,15 @@ choose_cases(void)
 	if (engine == NULL)
 		rte_exit(EXIT_FAILURE, "%s\n", rdmsg_last_error());
 	/* Encrypted, a QP carries a stream, and behaves as tcp does. */
-	has_queues = engine_device(engine)->queues != NULL && !engine_device(engine)->env.encrypts;
+	encrypts_queues =
+		engine_device(engine)->queues != NULL && engine_device(engine)->env.encrypts;
+	has_queues = engine_device(engine)->queues != NULL && !encrypts_queues;
 	rdmsg_close(engine);
 	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
 		cases_remove(queue_cases[i]);
+	/* It needs an end with no key. */
+	if (getenv("RDMSG_TEST_PSK") != NULL)
+		cases_remove("psk_at_one_end_is_refused");
 	/* It cuts one device again and again, which a connection with another soon shuns. */
 	if (strchr(given_spec, '+') != NULL)
 		cases_remove("resume_loses_and_repeats_no_message");
@@ -209,6 +228,8 @@ main(int argc, char **argv)
 	}
 	given_spec = argv[1];
 	given_address = argv[2];
+	if (getenv("RDMSG_TEST_PSK") != NULL)
+		given_spec = test_format("%s,psk_file=%s", given_spec, test_psk_file("k"));
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	test_eal_init(EAL_MEGABYTES + (device_is_roce() ? PORT_MEGABYTES : 0));
 	choose_cases();

@@ -5,7 +5,7 @@
 
 #include "kit/scenario.h"
 
-/* The command line's SPEC and ADDRESS. */
+/* The command line's SPEC and ADDRESS. Under RDMSG_TEST_PSK, the first has a key too. */
 extern const char *given_spec, *given_address;
 
 /* It works only while it is polled. */
@@ -13,6 +13,10 @@ bool device_is_roce(void);
 
 /* Whether the engine runs on QPs, with credits, grants and work requests. */
 bool device_has_queues(void);
+
+/* Whether it has QPs that carry TLS records instead, each of which is a copy. */
+bool device_encrypts_queues(void);
+void assert_no_copies(const struct test_node *node);
 
 /* Follows a case that means nothing on any other device, where it is then left out. */
 #define NEEDS_QUEUES(name) \

@@ -151,5 +151,5 @@ BULK_CASE(threads_register_beside_traffic)
 	}
 	atomic_store(&stop, true);
 	await_thread(thread);
-	assert_counter(pair.a->node, "tx_copies", 0);
+	assert_no_copies(pair.a->node);
 }

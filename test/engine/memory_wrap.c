@@ -18,7 +18,7 @@ send_wrapped(struct pair pair, struct area *area, size_t length)
 	assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
 	await(all_taken(pair.a, pair.b) && freed > 0);
 	assert_int_equal(freed, 1);
-	assert_counter(pair.a->node, "tx_copies", 0);
+	assert_no_copies(pair.a->node);
 }
 
 static void
@@ -162,7 +162,7 @@ BULK_CASE(memory_is_free_after_its_last_clone)
 	assert_int_equal(test_link_send(pair.a, &clone, 1), 1);
 	finish_both(pair);
 	assert_int_equal(pair.b->received, 1);
-	assert_counter(pair.a->node, "tx_copies", 0);
+	assert_no_copies(pair.a->node);
 	assert_int_equal(freed, 0);
 	assert_fails(rdmsg_mem_deregister(area->mem), EBUSY, "wrapped");
 	rte_pktmbuf_free(tail);
@@ -173,7 +173,8 @@ BULK_CASE(memory_is_free_after_its_last_clone)
 static struct pair
 get_stuck(unsigned int *freed)
 {
-	struct pair pair = connect_new_nodes(device_has_queues() ? NULL : "ring=256k");
+	struct pair pair = connect_new_nodes(
+		device_has_queues() || device_encrypts_queues() ? NULL : "ring=256k");
 	struct area *area = area_on(pair.a->node, 256 * KIB);
 
 	pair.b->node->frozen = true;
@@ -323,7 +324,7 @@ BULK_CASE(memory_may_overlap_a_pool)
 		assert_int_equal(rdmsg_mem_deregister(landed_in), 0);
 		await(all_taken(pair.a, pair.b));
 	}
-	assert_counter(pair.a->node, "tx_copies", 0);
+	assert_no_copies(pair.a->node);
 }
 
 static unsigned int

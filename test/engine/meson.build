@@ -19,6 +19,7 @@ engine_test = executable('engine_test',
     'owner.c',
     'pause_at.c',
     'polling.c',
+    'psk.c',
     'resume.c',
     'scale.c',
     'shared_pools.c',
@@ -73,6 +74,20 @@ foreach name, device : {
         env: {'RDMSG_TEST_FILTER': 'threads_*'},
         suite: 'threaded',
         timeout: 300,
+    )
+endforeach
+
+foreach name, device : {'tcp': ['tcp', '127.0.0.1:0'], 'queues': [threaded_sim, ':0']}
+    test('engine_with_a_key_on_' + name, engine_test,
+        args: device,
+        env: {'RDMSG_TEST_PSK': '1', 'RDMSG_TEST_LIGHT': '1'},
+        suite: ['engine', 'long'],
+        timeout: 300,
+    )
+    test('engine_threads_with_a_key_on_' + name, engine_test,
+        args: device,
+        env: {'RDMSG_TEST_FILTER': 'psk_keys_*'},
+        suite: 'threaded',
     )
 endforeach
 

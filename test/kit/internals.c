@@ -59,7 +59,7 @@ worker_has_messages(const struct rdmsg_worker *w)
 void
 worker_lose_device(struct rdmsg_worker *w)
 {
-	w->group->failure = RDMSG_REASON_DEVICE_FAILED;
+	w->group->ops->event(w->group, RDMSG_DEV_DEVICE_FATAL, 0, 0);
 }
 
 struct conn *

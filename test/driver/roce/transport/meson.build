@@ -22,7 +22,7 @@ endforeach
 
 foreach group : [
     'abort', 'bad', 'burst', 'calls', 'closed', 'destroy', 'fair', 'finish', 'handshake', 'listener',
-    'memory', 'poll', 'resume', 'shared', 'sizes',
+    'memory', 'poll', 'psk', 'resume', 'shared', 'sizes',
 ]
     test('engine_' + group, engine_test,
         args: ['roce,mtu=4096', ':0'],
