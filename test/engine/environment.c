@@ -116,9 +116,13 @@ CASE(process_nth_descriptor_is_lacking)
 {
 	struct pair bystander = connect_new_nodes(NULL);
 	struct rte_mempool *pool = test_pool_create(512, 0, RTE_MBUF_DEFAULT_BUF_SIZE);
-	int lowest_free = dup(STDERR_FILENO);
 	unsigned int before, spare = 0;
+	int lowest_free;
 
+	/* On tcp, a control thread may have a socket yet to close. Two calls span a step of it. */
+	for (int i = 0; i < 4; i++)
+		listen_on((i % 2 == 0 ? bystander.a : bystander.b)->node);
+	lowest_free = dup(STDERR_FILENO);
 	close(lowest_free);
 	before = test_open_descriptors();
 	for (; !start_with_descriptors_below(lowest_free + spare, pool); spare++) {

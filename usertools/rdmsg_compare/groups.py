@@ -7,7 +7,7 @@ from .iceoryx import Iceoryx
 from .iperf import Iperf
 from .links import Link, Memif, Veth
 from .model import BANDWIDTH, LATENCY, RATE, Case, Detail, Group, Metric, Target
-from .rdmsg import Defaults, Pairs, Rdmsg, Roce, Tcp
+from .rdmsg import Defaults, EncryptedTcp, Pairs, Rdmsg, Roce, Tcp
 from .testpmd import Testpmd, TestpmdOverRdmsg
 from .ucx import Ucx
 
@@ -184,6 +184,16 @@ def over_tcp(name: str, title: str, link: Link) -> tuple[Case, ...]:
 TCP = Group("tcp", "The tcp driver against UCX on TCP, and against iperf3.",
             (*over_tcp("tcp", "loopback", Link()), *over_tcp("tcp-veth", "veth", Veth())))
 
+PSK = Group("psk", "The tcp driver with a key against the same without, over loopback.", (
+    Case("psk-lat", "64 B latency, median", 64, LATENCY, EncryptedTcp(*PING_PONG),
+         Tcp(*PING_PONG, name="no key")),
+    Case("psk-burst", "64 B stream, bursts of 32", 64, RATE,
+         EncryptedTcp(*STREAMING, "--burst", "32"),
+         Tcp(*STREAMING, "--burst", "32", name="no key"), Target(0.5)),
+    Case("psk-1m", "1 MiB stream", 1 << 20, BANDWIDTH, EncryptedTcp(*STREAMING),
+         Tcp(*STREAMING, name="no key"), Target(0.5)),
+))
+
 OVER_MEMIF = Testpmd(Memif(), name="memif")
 
 ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and over net_memif.", (
@@ -191,6 +201,6 @@ ETHDEV = Group("ethdev", "Stock testpmd, txonly to rxonly, over net_rdmsg and ov
     Case("eth-1500", "1,500 B packets", 1500, RATE, TestpmdOverRdmsg(), OVER_MEMIF, Target(1)),
 ))
 
-GROUPS = [SHM, SCALE, CALLS, TCP, ROCE, VETH, ETHDEV]
+GROUPS = [SHM, SCALE, CALLS, TCP, PSK, ROCE, VETH, ETHDEV]
 CASES = [case for group in GROUPS for case in group.cases]
 DETAILS = {detail.key: detail for case in CASES for detail in case.also}

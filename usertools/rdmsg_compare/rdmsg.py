@@ -3,6 +3,8 @@
 
 import json
 import os
+import secrets
+import tempfile
 
 from .links import End, Link
 from .model import Bench, Contender, Failure, Figures
@@ -74,7 +76,15 @@ class Tcp(Defaults):
         return f"{self.link.server_ip}:7400"
 
     def device(self, end: End, host: int) -> list[str]:
-        return ["--dev", "tcp"]
+        return ["--dev", f"tcp,{self.keys}"]
+
+
+class EncryptedTcp(Tcp):
+    def measure(self, bench: Bench, size: int) -> list[Figures]:
+        with tempfile.NamedTemporaryFile("w") as key:
+            print(secrets.token_hex(32), file=key, flush=True)
+            self.keys = f"psk_file={key.name}"
+            return super().measure(bench, size)
 
 
 class Roce(Rdmsg):
