@@ -80,8 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--perf", metavar="PATH",
                         help="rdmsg-perf (default: the checkout's, or on PATH)")
     parser.add_argument("--ucx", type=Path, action="append", default=[], metavar="DIR",
-                        help="where UCX is installed; the newest counts (default: $CONDA_PREFIX, "
-                             "/usr/local and /usr)")
+                        help="UCX's prefix (default: $CONDA_PREFIX, or the system's)")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="one object per case, one a line")
     output.add_argument("--markdown", action="store_true", help="a Markdown table for each group")
