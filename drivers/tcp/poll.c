@@ -2,6 +2,7 @@
 /* Gives a turn to each path that the kernel says is ready, so that idle ones cost nothing. */
 #include <sys/epoll.h>
 
+#include "stream/turn.h"
 #include "tcp.h"
 
 #define POLL_PATHS 64
@@ -32,7 +33,7 @@ tcp_turn(struct tcp_path *p)
 		linger(p);
 	if (!path_is_live(&p->stream.base))
 		return 0;
-	yields = stream_has_backlog(&p->stream) && stream_begin_turn(&p->stream);
+	yields = stream_begin_turn(&p->stream);
 	moved = tcp_receive(p);
 	return moved + stream_end_turn(&p->stream, yields);
 }
@@ -89,8 +90,7 @@ tcp_poll(struct path_group *group)
 	const struct list *last;
 	uint32_t moved = 0;
 
-	if (!list_is_empty(&g->stream.untold))
-		stream_tell_what_was_taken(&g->stream);
+	stream_tell_what_was_taken(&g->stream);
 	if (!is_worth_a_guess(g))
 		ask_the_kernel(g);
 	else if (guess(g))

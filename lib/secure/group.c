@@ -7,6 +7,7 @@
 #include "secure/device.h"
 #include "secure/group.h"
 #include "secure/secure.h"
+#include "stream/turn.h"
 
 #define POLL_PATHS 64
 

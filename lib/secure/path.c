@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "secure/group.h"
+#include "stream/turn.h"
 
 static void
 attach_inner(struct secure_path *p)
@@ -170,8 +171,7 @@ secure_turn(struct secure_path *p)
 
 	if (stream->base.state == PATH_IDLE)
 		return 0;
-	yields = path_is_live(&stream->base) && stream_has_backlog(stream) &&
-		 stream_begin_turn(stream);
+	yields = path_is_live(&stream->base) && stream_begin_turn(stream);
 	moved = secure_receive(p);
 	send_terms_once(p);
 	moved += stream_end_turn(stream, yields);

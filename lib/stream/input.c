@@ -139,8 +139,9 @@ stream_end_input(struct stream_path *p)
 
 /* Nothing of a record is given out before all of it has been checked. */
 static __rte_noinline void
-open_records(struct stream_path *p, struct tls_io *io)
+open_records(struct stream_path *p, const uint8_t *bytes, uint32_t length)
 {
+	struct tls_io io = {bytes, length};
 	uint8_t plain[TLS_MAX_RECORD];
 	int got = tls_is_handed_over(p->tls) ? 1 : -EBADMSG;
 
@@ -148,7 +149,7 @@ open_records(struct stream_path *p, struct tls_io *io)
 		uint32_t direct;
 		uint8_t *to = stream_direct_place(p, &direct);
 
-		got = tls_read(p->tls, io, to != NULL ? to : plain,
+		got = tls_read(p->tls, &io, to != NULL ? to : plain,
 			       to != NULL ? direct : sizeof(plain));
 		if (to != NULL)
 			stream_placed(p, RTE_MAX(got, 0));
@@ -172,7 +173,7 @@ void
 stream_input(struct stream_path *p, const uint8_t *bytes, uint32_t length)
 {
 	if (unlikely(p->tls != NULL))
-		open_records(p, &(struct tls_io){bytes, length});
+		open_records(p, bytes, length);
 	else
 		parse(p, bytes, length);
 }

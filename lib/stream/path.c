@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A path's life on any carrier: joining, its turns, last words, and letting go. */
+/* A path's life on any carrier: joining, visits, last words, and letting go. */
 #include <errno.h>
 
 #include "stream/stream.h"
@@ -56,45 +56,6 @@ stream_tell(struct path *path)
 		return;
 	stream_rx_note_polled(stream_path_of(path));
 	stream_send_control(stream_path_of(path));
-}
-
-static void
-tell_news(struct stream_path *p)
-{
-	if (p->base.state == PATH_UP && stream_has_news(p, false))
-		stream_send_control(p);
-}
-
-void
-stream_tell_what_was_taken(struct stream_group *g)
-{
-	while (!list_is_empty(&g->untold)) {
-		struct stream_path *p = LIST_FRONT(&g->untold, struct stream_path, untold_link);
-
-		stream_rx_note_polled(p);
-		tell_news(p);
-	}
-}
-
-bool
-stream_begin_turn(struct stream_path *p)
-{
-	if (!stream_flush(p) || p->base.stall != RDMSG_STALL_SEND_QUEUE)
-		return false;
-	path_wake_tx(&p->base);
-	/* The peer's reads and this end's own data take turns at a full carrier. */
-	return p->out.last_kind == STREAM_RESPONSE;
-}
-
-uint32_t
-stream_end_turn(struct stream_path *p, bool yields)
-{
-	uint32_t moved = p->base.state == PATH_UP && !yields ? stream_reads_serve(p) : 0;
-
-	tell_news(p);
-	if (p->base.state == PATH_UP && stream_owes_responses(p) && !stream_has_backlog(p))
-		stream_make_ready(p);
-	return moved;
 }
 
 bool

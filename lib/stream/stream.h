@@ -280,11 +280,6 @@ void stream_group_destroy(const struct stream_group *g);
 void stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size);
 bool stream_tx_one(struct path *path, const struct rte_mbuf *msg);
 void stream_tell(struct path *path);
-void stream_tell_what_was_taken(struct stream_group *g);
-/* Before a turn's input, if it has a backlog. Returns whether the peer's reads are to wait. */
-bool stream_begin_turn(struct stream_path *p);
-/* After that input. Returns the bytes that it has sent. */
-uint32_t stream_end_turn(struct stream_path *p, bool yields);
 /* While UP. Returns whether it has nothing to do but heartbeats. */
 bool stream_visit(struct stream_path *p, bool owes_heartbeat);
 void stream_query(struct path *path, struct path_info *info);
