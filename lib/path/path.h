@@ -304,7 +304,7 @@ path_set_state(struct path *path, enum path_state state)
 static inline bool
 path_is_live(const struct path *path)
 {
-	return path->state == PATH_JOINED || path->state == PATH_UP;
+	return path->state >= PATH_JOINED && path->state <= PATH_FAILING;
 }
 
 /* To FAILED, if it is live, for a transport that has no last words to wait for. */

@@ -40,6 +40,16 @@ pass_terms(struct secure_path *p)
 	inner->terms.carries_stream = true;
 }
 
+/* A step can come before the turn that tells the connection of the inner path's failure. */
+static int
+take_step(struct secure_path *p, int (*step)(struct path *inner))
+{
+	int rc = p->inner->state < PATH_FAILING ? step(p->inner) : -EINPROGRESS;
+
+	secure_collect(p->stream.base.group);
+	return rc;
+}
+
 int
 secure_open(struct path *path)
 {
@@ -51,11 +61,10 @@ secure_open(struct path *path)
 		path_begin(path);
 	}
 	pass_terms(p);
-	rc = p->inner->ops->open(p->inner);
-	secure_collect(path->group);
+	rc = take_step(p, p->inner->ops->open);
 	path->endpoint = p->inner->endpoint;
 	if (rc != 0) {
-		path->state = p->inner->state;
+		path->state = p->inner->state == PATH_IDLE ? PATH_IDLE : PATH_OPENING;
 		return rc;
 	}
 	path_open_software(path);
@@ -76,8 +85,7 @@ secure_join(struct path *path)
 	if (path->terms.route->tls == NULL)
 		return rdmsg_fail(ENOKEY, "The path has no TLS session: please report this bug.");
 	pass_terms(p);
-	rc = p->inner->ops->join(p->inner);
-	secure_collect(path->group);
+	rc = take_step(p, p->inner->ops->join);
 	if (rc != 0)
 		return rc;
 	stream_join(&p->stream, 0, 0);
@@ -89,10 +97,14 @@ secure_join(struct path *path)
 static void
 send_terms_once(struct secure_path *p)
 {
-	if (p->owes_terms && p->stream.base.state == PATH_UP) {
-		p->owes_terms = false;
-		stream_send_terms(&p->stream);
-	}
+	if (!p->owes_terms || p->stream.base.state != PATH_UP)
+		return;
+	p->owes_terms = false;
+	stream_send_terms(&p->stream);
+	/* Both ends may have resumed without credits, which only a frame can bring. */
+	if (stream_has_backlog(&p->stream))
+		p->inner->ops->tell(p->inner);
+	secure_collect(p->stream.base.group);
 }
 
 void
@@ -134,13 +146,16 @@ follow_failure(struct secure_path *p)
 	const struct path *inner = p->inner;
 	struct path *path = &p->stream.base;
 	bool has_left = path->peer_flags & PATH_FAREWELL;
+	bool is_over = inner->state == PATH_FAILED && !inner->unread;
 
-	if (inner->state != PATH_FAILED || inner->unread || path->state >= PATH_FAILED)
+	if (inner->state < PATH_FAILING || path->state >= PATH_FAILED ||
+	    (!is_over && path->state < PATH_UP))
 		return;
-	stream_end_input(&p->stream);
+	if (is_over)
+		stream_end_input(&p->stream);
 	path->fault = has_left ? RDMSG_REASON_DISCONNECTED : inner->fault;
 	path->fault_code = has_left ? 0 : inner->fault_code;
-	path_set_state(path, PATH_FAILED);
+	path_set_state(path, is_over ? PATH_FAILED : PATH_FAILING);
 }
 
 static void
