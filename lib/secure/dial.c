@@ -155,6 +155,11 @@ take_piece(struct secure_id *own, const struct rdmsg_dev_event *event)
 	if (event->type != RDMSG_DEV_REJECTED ||
 	    !piece_decode(event->data, event->data_length, &piece))
 		return fail_in_the_clear(event);
+	/* A listener with no room has not read it, so the same piece will do, at no cost. */
+	if (piece.type == PIECE_AGAIN && dial->rounds == 1) {
+		dial->rounds = dial->flight.start = 0;
+		return begin_round(own);
+	}
 	dial->slot = piece.slot;
 	dial->cookie = piece.cookie;
 	rc = piece.type == PIECE_AGAIN ? begin_handshake(own, tls_key(own->tls))
