@@ -77,7 +77,7 @@ take_message(const uint8_t *data, size_t size)
 	}
 	CHECK(decode_exactly(data, size, &message) == rc);
 	if (rc < 0) {
-		CHECK(rc == -EPROTO || rc == -EPROTONOSUPPORT);
+		CHECK(rc == -EPROTO || rc == -EPROTONOSUPPORT || rc == -ENOKEY);
 		return 0;
 	}
 	CHECK(length == asked);

@@ -40,7 +40,8 @@ check_round_trip(const struct sample *sample)
 
 	if (sample->reason != 0) {
 		CHECK(sample->reason == RDMSG_REASON_PROTOCOL ||
-		      sample->reason == RDMSG_REASON_VERSION);
+		      sample->reason == RDMSG_REASON_VERSION ||
+		      sample->reason == RDMSG_REASON_NO_PSK);
 		return;
 	}
 	wire_handshake_encode(&sample->terms, bytes);

@@ -3,7 +3,7 @@
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 rig = files('peer.c', 'relink.c', 'rig.c', 'stub.c')
 victim = files('block.c', 'victim.c', 'victim_world.c')
-on_nodes = ['calls', 'frames', 'handshake', 'roce_device']
+on_nodes = ['calls', 'frames', 'handshake', 'pieces', 'roce_device']
 fuzz_targets = {
     'addresses': [],
     'calls': files('block.c', 'calls_player.c'),
@@ -18,6 +18,9 @@ fuzz_targets = {
     'shm_ring': victim + files('shm_forger.c'),
     'tcp_stream': victim,
 }
+if openssl_dep.found()
+    fuzz_targets += {'pieces': []}
+endif
 
 fuzz_harness = static_library('fuzz_harness', 'fuzz.c', with_libfuzzer ? [] : 'replay.c',
     dependencies: test_compile_dep,
