@@ -7,6 +7,7 @@
 #include "msg/watch/history.h"
 #include "msg/worker/worker.h"
 #include "rc/rc.h"
+#include "secure/group.h"
 
 struct rdmsg_dev *
 engine_device(const struct rdmsg *engine)
@@ -74,7 +75,17 @@ conn_of(const struct test_link *link)
 struct rc_path *
 rc_of(const struct test_link *link)
 {
-	return rc_path_of(conn_of(link)->path);
+	struct path *path = conn_of(link)->path;
+
+	return rc_path_of(path->ops == &secure_transport ? secure_path_of(path)->inner : path);
+}
+
+struct rc_group *
+worker_rc_group(const struct rdmsg_worker *w)
+{
+	struct path_group *group = w->group;
+
+	return rc_group_of(group->ops == &secure_transport ? secure_group_of(group)->inner : group);
 }
 
 size_t
@@ -113,7 +124,7 @@ conn_sends_outstanding(const struct test_link *link)
 unsigned int
 worker_free_send_rings(const struct rdmsg_worker *w)
 {
-	return rc_group_of(w->group)->sends.free_ring_count;
+	return worker_rc_group(w)->sends.free_ring_count;
 }
 
 void

@@ -26,7 +26,9 @@ void conn_rename(const struct test_link *link, const char *address);
 
 /* The rest is for a device with queues. */
 
+/* On an encrypted QP, these are the inner path and its group. */
 struct rc_path *rc_of(const struct test_link *link);
+struct rc_group *worker_rc_group(const struct rdmsg_worker *w);
 
 enum send_slots {
 	SEND_SLOTS_OWN, /* the few that every connection has */

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "kit/psk.h"
 #include "sim/calls/ledger.h"
 #include "sim/machine.h"
 
@@ -197,7 +198,7 @@ CASE_CALL(a_nic_keeps_its_qps_at_every_step, strike_at_every_step(REMOVAL))
 
 static struct storm {
 	bool is_wild; /* there are aborts, ends that soon give up, and workers that lose tcp too */
-	bool has_calls;
+	bool has_calls, has_psk;
 	struct machine *machines[MACHINES];
 	struct pair pairs[MAX_PAIRS];
 	unsigned int pair_count;
@@ -329,6 +330,8 @@ rage(void)
 
 		if (storm.has_calls)
 			keys = test_format("%s,max_conns=16", keys);
+		if (storm.has_psk)
+			keys = test_format("%s,psk_file=%s", keys, test_psk_file("a"));
 		storm.machines[i] =
 			add_machine(keys, nic_keys, "fault=none", .one_network = one_network);
 		if (storm.has_calls) {
@@ -396,12 +399,14 @@ break_off(void)
 }
 
 static void
-run_storms(bool is_wild, bool has_calls)
+run_storms(bool is_wild, bool has_calls, bool has_psk)
 {
 	const char *seeds = getenv("RDMSG_TEST_SEEDS");
 	char *dots = NULL;
 	uint64_t first = seeds != NULL ? strtoull(seeds, &dots, 10) : 1;
-	uint64_t last = dots == NULL   ? (has_calls ? 20 : 60)
+	uint64_t last = dots == NULL   ? (has_psk     ? 8
+					  : has_calls ? 20
+						      : 60)
 			: *dots == '.' ? strtoull(dots + 2, NULL, 10)
 				       : first;
 
@@ -409,7 +414,7 @@ run_storms(bool is_wild, bool has_calls)
 		printf("Seed %" PRIu64 "\n", seed);
 		world_begin(seed);
 		dice = seed;
-		storm = (struct storm){is_wild, has_calls};
+		storm = (struct storm){is_wild, has_calls, has_psk};
 		if (has_calls)
 			ledger_begin(seed);
 		rage();
@@ -419,7 +424,11 @@ run_storms(bool is_wild, bool has_calls)
 	world_begin(1);
 }
 
-CASE_CALL(storms_of_failures_lose_nothing_and_end_on_rdma, run_storms(false, false))
-CASE_CALL(storms_that_close_connections_leak_nothing, run_storms(true, false))
-CASE_CALL(storms_of_failures_fail_no_call, run_storms(false, true))
-CASE_CALL(storms_that_close_connections_complete_each_call_once, run_storms(true, true))
+CASE_CALL(storms_of_failures_lose_nothing_and_end_on_rdma, run_storms(false, false, false))
+CASE_CALL(storms_that_close_connections_leak_nothing, run_storms(true, false, false))
+CASE_CALL(storms_of_failures_fail_no_call, run_storms(false, true, false))
+CASE_CALL(storms_that_close_connections_complete_each_call_once, run_storms(true, true, false))
+#ifdef WITH_OPENSSL
+CASE_CALL(storms_with_a_key_lose_nothing, run_storms(false, false, true))
+CASE_CALL(storms_with_a_key_leak_nothing, run_storms(true, true, true))
+#endif

@@ -107,7 +107,31 @@ test('replays_calls', find_program('random/replays'),
     timeout: 300,
 )
 
+if openssl_dep.found()
+    psk = executable('psk_scenarios', 'psk.c', 'main.c', dependencies: world_dep)
+    test('psk_scenarios', psk, suite: 'sim', timeout: 300)
+    foreach driver, seeds : {'sim': 150, 'roce': 40, 'shm': 20, 'tcp': 30}
+        flags = ['--psk', driver == 'sim' ? [] : '--' + driver]
+        test('simulate_psk_' + driver, simulate,
+            args: [flags, '--seeds', '1..@0@'.format(seeds)],
+            suite: ['sim', 'long'],
+            timeout: 600,
+        )
+        test('simulate_psk_calls_' + driver, simulate,
+            args: [flags, '--calls', '--seeds', '1..@0@'.format(seeds / 5)],
+            suite: ['sim', 'long'],
+            timeout: 600,
+        )
+    endforeach
+    test('replays_psk', find_program('random/replays'),
+        args: [simulate, '--psk'],
+        suite: ['sim', 'long'],
+        timeout: 300,
+    )
+endif
+
 devices_storm = executable('devices_storm', 'devices_storm.c', 'machine.c', 'main.c',
+    c_args: openssl_dep.found() ? '-DWITH_OPENSSL' : [],
     dependencies: world_dep,
 )
 test('devices_storm', devices_storm, suite: ['sim', 'long'], timeout: 600)

@@ -6,6 +6,7 @@
 #include "kit/node.h"
 #include "kit/test.h"
 #include "msg/core/worker.h"
+#include "stream/stream.h"
 
 #define POOLS 4
 
@@ -33,6 +34,7 @@ uint32_t count_chain(struct census *census, struct rte_mbuf *segment);
 void count_rc(struct census *census, const struct rdmsg_worker *w);
 void count_shm(struct census *census, const struct rdmsg_worker *w);
 void count_tcp(struct census *census, const struct rdmsg_worker *w);
+void count_stream(struct census *census, const struct stream_path *p);
 /* The same for what its calls hold. */
 void count_rpc(struct census *census, struct test_app *app);
 

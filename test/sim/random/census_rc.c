@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What must hold of queue pairs, credits and receive buffers after every step. */
+#include "kit/internals.h"
 #include "rc/plan.h"
 #include "rc/rx_queue.h"
+#include "secure/group.h"
 #include "sim/random/census.h"
 
 struct sums {
@@ -98,23 +100,41 @@ check_books(const struct census *census, const struct sums *sums, const struct r
 	HOLDS(counters->rx_posted, ==, stock->srq.posted + stock->lost + sums->own_posted);
 }
 
+static void
+count_encrypted(struct census *census, const struct secure_path *p)
+{
+	const struct path *inner = p->inner;
+
+	count_stream(census, &p->stream);
+	/* The worker would take the inner path for a connection's own. */
+	HOLDS(list_is_linked(&inner->readable_link) || list_is_linked(&inner->writable_link) ||
+		      list_is_linked(&inner->changed_link) || list_is_linked(&inner->slow_link),
+	      ==, false);
+	HOLDS(inner->state == PATH_IDLE, ==, p->stream.base.state == PATH_IDLE);
+	HOLDS(inner->unread, <=, list_is_linked(&p->stream.ready_link));
+	if (inner->state == PATH_IDLE)
+		HOLDS(p->stream.tls != NULL || inner->unread, ==, false);
+}
+
 void
 count_rc(struct census *census, const struct rdmsg_worker *w)
 {
-	const struct rc_group *g = rc_group_of(w->group);
+	const struct rc_group *g = worker_rc_group(w);
 	struct sums sums = {0};
 
 	FOR_EACH_CONN(c, w)
 	{
-		const struct rc_path *p = rc_path_of(c->path);
+		const struct rc_path *p = &g->paths[c - w->conns];
 
-		if (p == NULL || (c->state == CONN_FREE && !p->base.quarantined))
+		if (c->path == NULL || (c->state == CONN_FREE && !p->base.quarantined))
 			continue;
+		if (c->path != &p->base)
+			count_encrypted(census, secure_path_of(c->path));
 		sums.qps += p->qp.qp != NULL;
 		sums.retired += list_is_linked(&p->drain.link);
 		if (p->base.state == PATH_DRAINED)
 			HOLDS(list_is_linked(&p->drain.link), !=,
-			      list_is_linked(&p->base.slow_link));
+			      list_is_linked(&c->path->slow_link));
 		count_sending(census, &sums, p);
 		count_receiving(census, &sums, p);
 		if (c->state != CONN_WAITING)

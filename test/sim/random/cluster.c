@@ -2,6 +2,9 @@
 /* Draws hosts with small queues, pools and timeouts, so that a short run meets every limit. */
 #include <inttypes.h>
 
+#include <rte_string_fns.h>
+
+#include "kit/psk.h"
 #include "msg/core/worker.h"
 #include "roce/counters.h"
 #include "sim/calls/ledger.h"
@@ -86,7 +89,9 @@ draw_engine(struct host *host)
 	if (run.slow || run.roomy) {
 		add_text(host, "connect_timeout=1s,drain_timeout=200ms");
 	} else {
-		DRAW("connect_timeout", "ms", 40, 80);
+		/* A handshake in pieces takes nine round trips, and more for a second key. */
+		add_number(host, "connect_timeout", PICK(uint64_t, 40, 80) * (with_psk ? 5 : 1),
+			   "ms");
 		DRAW("drain_timeout", "ms", 12, 30);
 	}
 	if (run.flood)
@@ -104,6 +109,17 @@ draw_engine(struct host *host)
 		add_text(host, "copy=always");
 	else
 		DRAW("op_budget", "", 0, 3, 16);
+}
+
+/* A dialler that starts with the key "b" may have to try its next. */
+static void
+draw_psk(struct host *host)
+{
+	add_text(host, "psk_file=");
+	rte_strlcat(host->keys, test_psk_file(PICK(const char *, "a", "a", "ab", "ba")),
+		    sizeof(host->keys));
+	if (!run.encrypting)
+		add_text(host, "encrypt=off");
 }
 
 static void
@@ -149,8 +165,11 @@ draw_sim_device(struct host *host)
 	draw_retry_time(host, "sim_retry_time");
 	DRAW("sim_last_wqe", "", 0, 1, 1);
 	DRAW("sim_inline", "", 0, 20, 64, 256);
-	DRAW("sim_sge", "", 1, 2, 3, 16);
-	DRAW("sim_lkey", "", 0, 1, 1, 1);
+	/* A device string has no room for these beside a key, and beside encrypt=off. */
+	if (!with_psk)
+		DRAW("sim_sge", "", 1, 2, 3, 16);
+	if (!with_psk || run.encrypting)
+		DRAW("sim_lkey", "", 0, 1, 1, 1);
 	if (one_in(40)) {
 		/* Flushes that outlast drain_timeout can come just before the QP is destroyed. */
 		DRAW("sim_flush_delay", "ms", 13, 50);
@@ -248,6 +267,7 @@ cluster_draw(void)
 	run.slow = one_in(5);
 	run.shortest_timeout_ns = UINT64_MAX;
 	run.resuming = one_in(2);
+	run.encrypting = with_psk && !one_in(5);
 	FOR_EACH_HOST(host) {
 		snprintf(host->keys, sizeof(host->keys), "%s", drivers[transport].name);
 		if (with_calls)
@@ -261,6 +281,8 @@ cluster_draw(void)
 		host->number = world_new_host();
 		host->worker_count = PICK(unsigned int, 1, 1, 1, 1, 1, 2, 2, MAX_WORKERS);
 		draw_engine(host);
+		if (with_psk)
+			draw_psk(host);
 		drivers[transport].draw(host);
 		for (unsigned int i = 0; i < host->worker_count; i++)
 			draw_pools(host, &host->workers[i].conf);

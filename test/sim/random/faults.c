@@ -3,6 +3,7 @@
  * What goes wrong on a host for a while, and for which reasons its connections, and no others, may
  * close. A fault begins only on a host that is up, but may end on one that is down.
  */
+#include "kit/internals.h"
 #include "msg/core/worker.h"
 #include "rc/rc.h"
 #include "sim/calls/ledger.h"
@@ -381,7 +382,7 @@ set_qp_failed(struct host *host, bool on)
 	bool struck = false;
 
 	for (uint32_t i = 0; on && i < w->ctx.limits.max_conns; i++) {
-		const struct rc_path *p = &rc_group_of(w->group)->paths[i];
+		const struct rc_path *p = &worker_rc_group(w)->paths[i];
 
 		if (p->qp.qp == NULL || one_in(3))
 			continue;

@@ -21,7 +21,7 @@
 
 static const char usage[] =
 	"usage: simulate [--seed N | --seeds FIRST..LAST] [--seconds S] [--roce | --shm | --tcp] "
-	"[--calls] [--verbose]\n"
+	"[--calls] [--psk] [--verbose]\n"
 	"Runs real engines on virtual time, with a workload and faults drawn from each seed.\n"
 	"  --seed N             one seed\n"
 	"  --seeds FIRST..LAST  each of these; by default 1..1000, or with --seconds no end\n"
@@ -30,12 +30,13 @@ static const char usage[] =
 	"  --shm                use the driver shm\n"
 	"  --tcp                use the driver tcp, on sockets that cut what they carry\n"
 	"  --calls              add calls, with deadlines and cancels\n"
+	"  --psk                give every host a key, and most runs encryption\n"
 	"  --verbose            tell all that happens\n";
 
 static const char *const transport_flags[] = {
 	[ON_SIM] = "", [ON_ROCE] = " --roce", [ON_SHM] = " --shm", [ON_TCP] = " --tcp"};
 
-bool verbose, with_calls;
+bool verbose, with_calls, with_psk;
 enum transport transport;
 
 static char replay[4096];
@@ -122,11 +123,17 @@ static bool
 parse_arguments(int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
-		{"seed", required_argument, NULL, 's'},	   {"seeds", required_argument, NULL, 'r'},
-		{"seconds", required_argument, NULL, 't'}, {"verbose", no_argument, NULL, 'v'},
-		{"roce", no_argument, NULL, 'e'},	   {"shm", no_argument, NULL, 'm'},
-		{"tcp", no_argument, NULL, 'c'},	   {"calls", no_argument, NULL, 'a'},
-		{"help", no_argument, NULL, 'h'},	   {0},
+		{"seed", required_argument, NULL, 's'},
+		{"seeds", required_argument, NULL, 'r'},
+		{"seconds", required_argument, NULL, 't'},
+		{"verbose", no_argument, NULL, 'v'},
+		{"roce", no_argument, NULL, 'e'},
+		{"shm", no_argument, NULL, 'm'},
+		{"tcp", no_argument, NULL, 'c'},
+		{"calls", no_argument, NULL, 'a'},
+		{"psk", no_argument, NULL, 'k'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
 	int option;
 
@@ -139,6 +146,8 @@ parse_arguments(int argc, char **argv, struct request *request)
 			verbose = true;
 		else if (option == 'a')
 			with_calls = true;
+		else if (option == 'k')
+			with_psk = true;
 		else if (option == 'e' || option == 'm' || option == 'c')
 			transport = option == 'e' ? ON_ROCE : option == 'm' ? ON_SHM : ON_TCP;
 		else if (option == '?' || !parse_option(option, optarg, request))
@@ -185,10 +194,10 @@ main(int argc, char **argv)
 		uint64_t own_trace;
 
 		snprintf(replay, sizeof(replay),
-			 "\nSeed %" PRIu64 " failed. To replay it: %s%s%s --seed %" PRIu64
+			 "\nSeed %" PRIu64 " failed. To replay it: %s%s%s%s --seed %" PRIu64
 			 " --verbose\n",
 			 seed, argv[0], transport_flags[transport], with_calls ? " --calls" : "",
-			 seed);
+			 with_psk ? " --psk" : "", seed);
 		alarm(HANG_SECONDS);
 		if (verbose)
 			printf("Seed %" PRIu64 " begins\n", seed);

@@ -115,6 +115,7 @@ struct run {
 	bool roomy; /* pools have room for all that every connection can hold */
 	bool slow; /* links and polls may be slow, and set-up has time for that */
 	bool resuming; /* most hosts have resume=on */
+	bool encrypting; /* with --psk; otherwise every host has encrypt=off */
 	bool calling; /* so that workers keep connections of their own accord */
 	bool calm; /* applications only see their connections to a clean end */
 	uint64_t shortest_timeout_ns, longest_timeout_ns;
@@ -131,7 +132,7 @@ struct run {
 
 extern struct run run;
 extern bool verbose;
-extern bool with_calls;
+extern bool with_calls, with_psk;
 extern enum transport transport;
 
 #define SAY(format, ...) \

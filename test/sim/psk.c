@@ -1,0 +1,319 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Connections with a key, on a network that changes what it carries, and beside strangers. */
+#include "kit/psk.h"
+#include "kit/device/device.h"
+#include "msg/core/conn.h"
+#include "msg/memory/key.h"
+#include "secure/device.h"
+#include "sim/resume.h"
+
+#define MESSAGE 200
+#define CROWD 1000
+#define FLOOD (SECURE_MAX_GREETINGS + 200)
+
+static const char *
+keyed(const char *keys)
+{
+	return test_format("%s,psk_file=%s", keys, test_psk_file("a"));
+}
+
+static bool
+is_data(const struct sim_packet *packet)
+{
+	return packet->type == SIM_SEND && packet->length > MESSAGE;
+}
+
+enum change {
+	FLIP,
+	REPEAT,
+	DROP,
+};
+
+struct tamperer {
+	enum change change;
+	unsigned int seen;
+	uint8_t first[2 * MESSAGE];
+};
+
+/* Changes the second message, and keeps the QP's own header right, as an attacker would. */
+static uint64_t
+tamper(struct sim_packet *packet, void *arg)
+{
+	const size_t header = sizeof(struct wire_header);
+	struct tamperer *t = arg;
+
+	if (!is_data(packet) || ++t->seen > 2)
+		return 0;
+	if (t->seen == 1) {
+		memcpy(t->first, packet->data, packet->length);
+	} else if (t->change == FLIP) {
+		packet->data[MESSAGE] ^= 1;
+	} else if (t->change == REPEAT) {
+		memcpy(packet->data + header, t->first + header, packet->length - header);
+	} else {
+		memset(packet->data + offsetof(struct wire_header, length), 0, sizeof(uint32_t));
+		packet->length = header;
+	}
+	return 0;
+}
+
+static void
+send_through_tamperer(enum change change, bool resumes)
+{
+	struct pair pair = connect_new_nodes(keyed(resumes ? RESUMABLE : "resume=off"));
+	struct tamperer tamperer = {change};
+
+	run_for_ms(1);
+	sim_net_set_filter(tamper, &tamperer);
+	for (unsigned int i = 0; i < 3; i++) {
+		send_at_once(pair.a, 1, MESSAGE, TEST_SHAPE_PLAIN);
+		world_step();
+	}
+	if (resumes) {
+		await_resumes(pair, 1);
+		assert_int_equal(pair.b->interrupted.interrupted.reason, RDMSG_REASON_TAMPERED);
+		finish_both(pair);
+	} else {
+		await_closed(pair.b, RDMSG_REASON_TAMPERED);
+		await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
+	}
+	assert_int_equal(pair.b->received, resumes ? 3 : 1);
+	assert_counter(pair.b->node, "tampered", 1);
+	world_calm();
+}
+
+CASE_CALL(psk_a_flipped_bit_closes, send_through_tamperer(FLIP, false))
+CASE_CALL(psk_a_repeated_send_closes, send_through_tamperer(REPEAT, false))
+CASE_CALL(psk_a_dropped_send_closes, send_through_tamperer(DROP, false))
+CASE_CALL(psk_a_flipped_bit_resumes, send_through_tamperer(FLIP, true))
+CASE_CALL(psk_a_repeated_send_resumes, send_through_tamperer(REPEAT, true))
+CASE_CALL(psk_a_dropped_send_resumes, send_through_tamperer(DROP, true))
+
+static struct tape {
+	unsigned int count;
+	uint8_t requests[PIECE_MOST_ROUNDS][RDMSG_CM_CONNECT_DATA];
+	struct piece answer; /* the latest, without its bytes */
+} tape;
+
+static uint64_t
+record(struct sim_packet *packet, void *arg __rte_unused)
+{
+	if (packet->type == SIM_CM_REQUEST && tape.count < PIECE_MOST_ROUNDS)
+		memcpy(tape.requests[tape.count++], packet->data, packet->length);
+	if (packet->type == SIM_CM_REJECT)
+		piece_decode(packet->data, packet->length, &tape.answer);
+	return 0;
+}
+
+/* Returns the reason of an answer in the clear. */
+static unsigned int
+be_refused(struct raw_peer *stranger, const char *address, const uint8_t *data)
+{
+	struct raw_conn *conn = raw_dial(stranger, address, data, RDMSG_CM_CONNECT_DATA);
+	unsigned int reason;
+
+	await(conn->ended || conn->step == RAW_ESTABLISHED);
+	assert_true(conn->ended);
+	reason = conn->theirs.reason;
+	raw_close_conn(conn);
+	return reason;
+}
+
+static void
+assert_undisturbed(struct pair pair, unsigned int interruptions)
+{
+	run_for_ms(10);
+	assert_counter(pair.b->node, "peers_unproven", 1);
+	assert_counter(pair.b->node, "qps_created", 1 + interruptions);
+	assert_int_equal(pair.b->node->link_count, 1);
+	assert_int_equal(pair.b->interruptions, interruptions);
+	exchange(pair);
+	finish_both(pair);
+}
+
+/* First as it was, and then under the name that the listener gives the new handshake. */
+static void
+replay(bool of_resuming)
+{
+	struct raw_peer *stranger = raw_open(NULL);
+	unsigned int count;
+	struct pair pair;
+
+	tape.count = 0;
+	sim_net_set_filter(record, NULL);
+	pair = connect_new_nodes(keyed(RESUMABLE));
+	if (of_resuming) {
+		tape.count = 0;
+		fail_qp(pair.a);
+		await_resumes(pair, 1);
+	}
+	count = tape.count;
+	for (unsigned int i = 0; i < count; i++)
+		be_refused(stranger, pair.a->address, tape.requests[i]);
+	for (unsigned int i = 0; i < count; i++) {
+		uint8_t data[RDMSG_CM_CONNECT_DATA];
+		struct piece piece;
+
+		assert_true(piece_decode(tape.requests[i], sizeof(data), &piece));
+		piece.slot = tape.answer.slot;
+		piece.cookie = tape.answer.cookie;
+		piece_encode(&piece, data, sizeof(data));
+		be_refused(stranger, pair.a->address, data);
+	}
+	assert_undisturbed(pair, of_resuming);
+}
+
+CASE_CALL(psk_a_replayed_handshake_raises_no_request, replay(false))
+CASE_CALL(psk_a_replayed_resumption_takes_no_connection, replay(true))
+
+CASE(psk_a_stolen_ticket_takes_no_connection)
+{
+	struct pair pair = connect_new_nodes(keyed(RESUMABLE));
+	struct handshake hello = raw_handshake(WIRE_HELLO);
+	uint8_t data[WIRE_HANDSHAKE_SIZE];
+
+	hello.features = WIRE_FEATURE_RESUME | WIRE_FEATURE_RESUMING;
+	hello.worker = conn_of(pair.a)->setup.peer_worker;
+	hello.incarnation = query(pair.b).peer_incarnation;
+	hello.ticket = conn_of(pair.a)->resume.ticket;
+	hello.ticket.attempt++;
+	hello.ticket.arrived = WIRE_COUNT_START;
+	hello.ticket.incarnation = query(pair.a).peer_incarnation;
+	wire_handshake_encode(&hello, data);
+	assert_int_equal(be_refused(raw_open(NULL), pair.a->address, data), RDMSG_REASON_NO_PSK);
+	assert_undisturbed(pair, 0);
+}
+
+struct forgery {
+	enum sim_packet_type type;
+	struct key key;
+	bool was_read, was_refused;
+};
+
+/* Turns a SEND into a READ or a WRITE. */
+static uint64_t
+forge(struct sim_packet *packet, void *arg)
+{
+	struct sim_parcel *parcel = container_of(packet, struct sim_parcel, packet);
+	struct forgery *forgery = arg;
+
+	forgery->was_read |= packet->type == SIM_ACK && packet->length > 0;
+	forgery->was_refused |= packet->type == SIM_NAK;
+	if (is_data(packet)) {
+		packet->type = forgery->type;
+		parcel->rkey = forgery->key.rkey;
+		parcel->remote_addr = forgery->key.remote_addr;
+	}
+	return 0;
+}
+
+static bool
+touches_export(enum sim_packet_type type, const char *keys)
+{
+	static uint8_t bytes[2 * MESSAGE], zeros[sizeof(bytes)];
+	struct pair pair = connect_new_nodes(keyed(keys));
+	struct rdmsg_mem *mem = register_memory(pair.b->node, bytes, sizeof(bytes));
+	struct rdmsg_key key =
+		export_memory(mem, bytes, sizeof(bytes), RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
+	struct forgery forgery = {type};
+	bool touched;
+
+	memset(bytes, 0, sizeof(bytes));
+	assert_int_equal(key_decode(&key, &forgery.key), 0);
+	sim_net_set_filter(forge, &forgery);
+	send_at_once(pair.a, 1, MESSAGE, TEST_SHAPE_PLAIN);
+	run_for_ms(2);
+	touched = forgery.was_read || memcmp(bytes, zeros, sizeof(bytes)) != 0;
+	assert_int_not_equal(touched, forgery.was_refused);
+	world_allow("protocol_errors unexpected_flushes");
+	world_audit();
+	world_begin(1);
+	return touched;
+}
+
+CASE(psk_a_bare_read_or_write_touches_no_export)
+{
+	for (enum sim_packet_type type = SIM_WRITE; type <= SIM_READ; type++) {
+		assert_true(touches_export(type, "encrypt=off"));
+		assert_false(touches_export(type, "encrypt=on"));
+	}
+}
+
+CASE(psk_a_flood_of_first_pieces_is_bounded_and_expires)
+{
+	struct test_node *server = add_node(.spec = keyed("max_conns=1"));
+	const struct secure_dev *dev = secure_dev_of(engine_device(server->engine));
+	struct piece piece = {PIECE_FIRST, 5, .bytes = (const uint8_t *)"\x16\x03\x01\x01\x00"};
+	struct raw_peer *stranger = raw_open(NULL);
+	const char *address = listen_on(server);
+	uint8_t data[RDMSG_CM_CONNECT_DATA];
+
+	piece_encode(&piece, data, sizeof(data));
+	for (unsigned int i = 0; i < FLOOD; i++)
+		be_refused(stranger, address, data);
+	assert_int_equal(dev->greeting_count, SECURE_MAX_GREETINGS);
+	assert_counter(server, "qps_created", 0);
+	assert_counter(server, "conns", 0);
+	finish_both(connect_to(add_node(.spec = keyed("max_conns=1")), address));
+	assert_true(dev->greeting_count > SECURE_MAX_GREETINGS / 2);
+	run_for_ms(5000);
+	assert_int_equal(dev->greeting_count, 0);
+}
+
+CASE(psk_a_thousand_dials_at_once_all_succeed)
+{
+	const char *keys = keyed("max_conns=" RTE_STR(CROWD));
+	struct test_node *client = add_node(.spec = keys, .data_room = 256);
+	struct test_node *server = add_node(.spec = keys, .data_room = 256);
+	const char *address = listen_on(server);
+	struct test_link *link;
+
+	for (unsigned int i = 0; i < CROWD; i++)
+		dial(client, address);
+	TAILQ_FOREACH(link, &client->links, in_all) {
+		await(link->connected.type != 0 || link->closed.type != 0);
+		assert_open(link);
+	}
+	assert_counter(server, "qps_created", CROWD);
+}
+
+/* The audit finds what is left of an id, and ASan what is left of a session. */
+CASE(psk_either_end_may_go_at_each_packet_of_set_up)
+{
+	bool was_connected = false;
+
+	for (unsigned int at = 0; !was_connected; at++) {
+		struct test_node *client = add_node(.spec = keyed(RESUMABLE));
+		struct test_node *server = add_node(.spec = keyed(RESUMABLE));
+		struct test_link *link = dial(client, listen_on(server));
+
+		await(sim_net_stats()->packets >= at / 3);
+		was_connected = link->connected.type != 0;
+		if (at % 3 == 0)
+			test_link_abort(link);
+		else
+			world_crash(at % 3 == 1 ? server : client, WORLD_KILLED);
+		await(at % 3 == 2 || link->closed.type != 0);
+		world_audit();
+		world_begin(1);
+	}
+}
+
+/* Neither offers credits while its application has messages to take. */
+CASE(psk_two_paused_ends_resume_without_waiting_for_a_heartbeat)
+{
+	struct pair pair = connect_new_nodes(keyed("resume=on"));
+	uint64_t start_ns;
+
+	pair.a->node->deaf = pair.b->node->deaf = true;
+	queue_plain(pair.a, 1, MESSAGE);
+	queue_plain(pair.b, 1, MESSAGE);
+	run_for_ms(2);
+	fail_qp(pair.a);
+	await_resumes(pair, 1);
+	start_ns = scenario_now_ns();
+	pair.a->node->deaf = pair.b->node->deaf = false;
+	await(pair.a->received == 1 && pair.b->received == 1);
+	assert_in_range(scenario_now_ns() - start_ns, 0, 2 * RDMSG_MILLISECOND);
+	finish_both(pair);
+}
