@@ -2,6 +2,7 @@
 """What is asked of the programs that are built against rdmsg, however it was installed."""
 
 import os
+import tempfile
 
 from sites import DEADLINE, ROOT, new_address
 
@@ -17,16 +18,15 @@ def check_linkage(site, program, static):
 
 def check_echo(site, program, static):
     check_linkage(site, program, static)
-    # With a key, so that it must have OpenSSL too.
-    key, address = program.parent / "psk", new_address()
-    key.write_text(os.urandom(32).hex())
-    key.chmod(0o600)
-    start = [program, *eal_options(), "--", f"shm,psk_file={key}"]
-    with site.start(*start, "listen", address) as server:
-        assert any("listening on" in line for line in server.stdout)
-        assert site.run(*start, "connect", address, "there", "and back") == "there\nand back\n"
-        server.terminate()
-        assert server.wait(DEADLINE) == 0
+    # With a key, so that it needs OpenSSL too.
+    with tempfile.NamedTemporaryFile("w") as key:
+        print(os.urandom(32).hex(), file=key, flush=True)
+        start, address = [program, *eal_options(), "--", f"shm,psk_file={key.name}"], new_address()
+        with site.start(*start, "listen", address) as server:
+            assert any("listening on" in line for line in server.stdout)
+            assert site.run(*start, "connect", address, "there", "and back") == "there\nand back\n"
+            server.terminate()
+            assert server.wait(DEADLINE) == 0
 
 
 def check_probe(site, program, static):
