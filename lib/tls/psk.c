@@ -55,9 +55,9 @@ set_path(struct key_file *file, const char *typed)
 				 *at);
 	/* A command that was cut short might mean another file. */
 	if (used + 1 < size)
-		strcpy(file->quoted + used, "'");
+		snprintf(file->quoted + used, size - used, "'");
 	else
-		strcpy(file->quoted, "\"${FILE:?}\"");
+		snprintf(file->quoted, size, "\"${FILE:?}\"");
 }
 
 static int
