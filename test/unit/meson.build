@@ -17,7 +17,8 @@ if openssl_dep.found()
         executable('unit-no_openssl', 'no_openssl.c', '../../lib/tls/none.c',
             link_with: [test_support, library_objects],
             link_args: '-Wl,--undefined=shm_log_type',
-            dependencies: [test_compile_dep, cmocka_dep, library_deps],
+            include_directories: [test_includes, private_includes],
+            dependencies: [library_deps, cmocka_dep],
         ),
         suite: 'unit',
     )
