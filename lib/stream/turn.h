@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a poll does for a stream, whatever its carrier. */
+#ifndef RDMSG_STREAM_TURN_H
+#define RDMSG_STREAM_TURN_H
+
+#include "stream/stream.h"
+
+static inline void
+stream_tell_news(struct stream_path *p)
+{
+	if (p->base.state == PATH_UP && stream_has_news(p, false))
+		stream_send_control(p);
+}
+
+static inline void
+stream_tell_what_was_taken(struct stream_group *g)
+{
+	while (!list_is_empty(&g->untold)) {
+		struct stream_path *p = LIST_FRONT(&g->untold, struct stream_path, untold_link);
+
+		stream_rx_note_polled(p);
+		stream_tell_news(p);
+	}
+}
+
+/* Before the carrier's input. Returns whether the peer's reads are to wait. */
+static inline bool
+stream_begin_turn(struct stream_path *p)
+{
+	if (!stream_has_backlog(p) || !stream_flush(p) || p->base.stall != RDMSG_STALL_SEND_QUEUE)
+		return false;
+	path_wake_tx(&p->base);
+	/* The peer's reads and this end's own data take turns at a full carrier. */
+	return p->out.last_kind == STREAM_RESPONSE;
+}
+
+/* After that input. Returns the bytes that it has sent. */
+static inline uint32_t
+stream_end_turn(struct stream_path *p, bool yields)
+{
+	uint32_t moved = p->base.state == PATH_UP && !yields ? stream_reads_serve(p) : 0;
+
+	stream_tell_news(p);
+	if (p->base.state == PATH_UP && stream_owes_responses(p) && !stream_has_backlog(p))
+		stream_make_ready(p);
+	return moved;
+}
+
+#endif
