@@ -6,7 +6,7 @@
 #include "util/error.h"
 
 int
-tls_context_open(const char *path __rte_unused, struct tls_context **context __rte_unused)
+tls_context_open(const char *path __rte_unused, struct tls_context **opened __rte_unused)
 {
 	return rdmsg_fail(ENOTSUP, "This rdmsg was built without OpenSSL, which psk_file needs: "
 				   "install libssl-dev, and build it with -Dopenssl=enabled.");

@@ -42,7 +42,7 @@ struct tls_context;
 struct tls;
 
 /* Reads the file of keys. Closing takes NULL, and comes after the last handshake. */
-int tls_context_open(const char *path, struct tls_context **context);
+int tls_context_open(const char *path, struct tls_context **opened);
 void tls_context_close(struct tls_context *context);
 const struct psk_list *tls_context_keys(const struct tls_context *context);
 
