@@ -317,3 +317,13 @@ CASE(psk_two_paused_ends_resume_without_waiting_for_a_heartbeat)
 	assert_in_range(scenario_now_ns() - start_ns, 0, 2 * RDMSG_MILLISECOND);
 	finish_both(pair);
 }
+
+/* The QP waits for the last words of a finish, and for longer than this timeout. */
+CASE(psk_a_disconnect_during_a_finish_is_no_timeout)
+{
+	struct pair pair = connect_new_nodes(keyed("timeout=64ms"));
+
+	test_link_finish(pair.a);
+	test_link_abort(pair.b);
+	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
+}

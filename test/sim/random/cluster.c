@@ -262,12 +262,12 @@ cluster_draw(void)
 
 	run.host_count = one_in(50) ? MAX_HOSTS : PICK(unsigned int, 1, 2, 2, 2, 2, 3, 3, 4);
 	run.flood = run.host_count <= 2 && one_in(8);
-	run.long_messages = transport >= ON_SHM && !run.flood && one_in(2);
+	run.encrypting = with_psk && !one_in(5);
+	run.long_messages = (transport >= ON_SHM || run.encrypting) && !run.flood && one_in(2);
 	run.roomy = !run.flood && !with_calls && run.host_count <= 4 && one_in(4);
 	run.slow = one_in(5);
 	run.shortest_timeout_ns = UINT64_MAX;
 	run.resuming = one_in(2);
-	run.encrypting = with_psk && !one_in(5);
 	FOR_EACH_HOST(host) {
 		snprintf(host->keys, sizeof(host->keys), "%s", drivers[transport].name);
 		if (with_calls)
