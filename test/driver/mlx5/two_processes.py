@@ -2,6 +2,7 @@
 """Programs that talk between two processes. Run under on-model, so that they share a fabric."""
 
 import json
+import os
 import re
 import socket
 from contextlib import ExitStack
@@ -35,7 +36,8 @@ def converse(port, server_words, client_words):
         client = App(client_words)
         stack.callback(client.kill)
         for app in client, server:
-            assert all("listening" in line for line in app.exits(0).said.splitlines()), app.said
+            for line in app.exits(0).said.splitlines():
+                assert "listening" in line or "authenticated" in line, app.said
     return client, server
 
 
@@ -67,6 +69,16 @@ def test_perf(port, server, client, options):
     for result in results:
         assert [result[key] for key in ["driver", "verify", "messages", "errors"]] == [
             client, True, 20, 0]
+
+
+@pytest.mark.parametrize("encrypt", ["on", "off"])
+def test_perf_with_a_key(port, tmp_path, encrypt):
+    key = tmp_path / "key"
+    key.touch(0o600)
+    key.write_text(os.urandom(32).hex())
+    dev = f"mlx5,psk_file={key},encrypt={encrypt}"
+    results = measure(port, dev, dev, "--size 70001 --count 5")
+    assert [(result["messages"], result["errors"]) for result in results] == [(5, 0)] * 7
 
 
 @pytest.mark.parametrize("size", [64, 70001])

@@ -13,7 +13,7 @@ few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['
 python = find_program('/usr/bin/python3')
 long_files = []
 quick_args = [meson.current_source_dir()]
-foreach name : ['examples', 'gigabyte', 'perf_calls', 'psk_tools', 'resume', 'silence']
+foreach name : ['examples', 'gigabyte', 'perf_calls', 'psk_tools', 'psk_wire', 'resume', 'silence']
     long_files += meson.current_source_dir() / 'test_@0@.py'.format(name)
     quick_args += '--ignore=' + long_files[-1]
 endforeach
