@@ -75,3 +75,40 @@ cmocka_cases() {
 	RDMSG_TEST_LIGHT=1 RDMSG_TEST_FILTER=$1 "${@:2}" 2>&1 | tee cmocka.log
 	grep -q '^\[  *OK \]' cmocka.log
 }
+
+# Makes the file "key", which is the same in both guests.
+share_key() {
+	umask 077
+	if ((GUEST == 2)); then
+		printf '%08x' $SRANDOM{,,,,,,,} >"$BOARD/key"
+		: >"$BOARD/keyed"
+	fi
+	await test -e "$BOARD/keyed"
+	cp "$BOARD/key" key
+}
+
+# The host captures all that passes guest 2's eth0, from now until capture_shows.
+start_capture() {
+	: >"$BOARD/capture"
+	await grep -qs capturing "$BOARD/sniffer"
+}
+
+# The capture must show just these, in the words of sniffer.py.
+capture_shows() {
+	((GUEST == 3)) || return 0
+	: >"$BOARD/captured"
+	await test -e "$BOARD/searched"
+	cat "$BOARD/sniffer"
+	[[ $(tail -1 "$BOARD/sniffer") == "$*" ]]
+}
+
+# Guest 3 dials with the command after $1, and both ends must give $1 as the reason.
+is_refused() {
+	if ((GUEST == 2)); then
+		await grep -q "Refused 198.18.0.3.*($1)" listener.err
+	else
+		await_listener
+		if "${@:2}" --connect 198.18.0.2:7400 2> >(tee said >&2); then false; fi
+		await grep -q "Cannot connect.*($1)" said
+	fi
+}

@@ -59,7 +59,7 @@ tour() {
 	else
 		await_listener
 		rdmsg-perf "${eal[@]}" --dev "$dev" --connect "198.18.0.$1:7400" --warmup 0 --verify \
-			--json --count 2 >results
+			--json --count 2 "${@:2}" >results
 		cut -d, -f1,3 results
 		grep -q '"read"' results
 		grep -q '"write"' results
@@ -223,4 +223,26 @@ case_roce_rejects_and_disconnects_through_loss() {
 	impair_link
 	reject_and_disconnect $host $host
 	check_losses
+}
+
+case_psk_hides_private_data_when_linux_dials_roce() {
+	share_key
+	start_capture
+	dev+=,psk_file=key
+	exchange_files $host
+	capture_shows send
+}
+
+case_psk_hides_the_tour_when_roce_dials_linux() {
+	share_key
+	start_capture
+	dev+=,psk_file=key
+	tour $linux --size 20001
+	capture_shows send
+}
+
+case_psk_at_the_dialler_alone_is_refused() {
+	share_key
+	((GUEST == host)) || start_listener rdmsg-cat --dev "$dev" --listen :7400
+	is_refused no_psk rdmsg-cat "${eal[@]}" --dev "$dev,psk_file=key"
 }

@@ -29,15 +29,19 @@ case_cat_over_ipv6_with_every_override() {
 	exchange_files $patient,dev=rxe0,port=1,gid=2,mtu=512,tclass=104,srq=off '[2001:db8::2]' 500001
 }
 
+serve_perf() {
+	((GUEST == 3)) || start_listener rdmsg-perf --dev "$patient,max_conns=16" --listen :7400
+}
+
 # Guest 3 runs rdmsg-perf with these options, and must report no error.
 measure() {
 	local dev=$patient,max_conns=16
+	[[ -v listener ]] || serve_perf
 	if ((GUEST == 2)); then
-		start_listener rdmsg-perf --dev $dev --listen :7400
 		wait "$listener"
 	else
 		await_listener
-		rdmsg-perf --dev $dev --connect 198.18.0.2:7400 --warmup 0 --verify --json "$@" >results
+		rdmsg-perf --dev "$dev" --connect 198.18.0.2:7400 --warmup 0 --verify --json "$@" >results
 		cut -d, -f1,3 results
 		grep -q '"messages": *[1-9]' results
 		[[ $(grep -c '"errors": *0' results) == "$(wc -l <results)" ]]
@@ -305,4 +309,46 @@ case_tcp_cat_resumes_through_a_link_flap() {
 	await_flow
 	end_stream
 	await grep -q 'in all, [1-9][0-9]* resumed' said
+}
+
+# A stranger dials with $2 in --dev, and is refused for the reason $3. Then come messages, calls,
+# reads, writes and new connections, with the key and $1.
+refuse_and_tour() {
+	local stranger=$patient$2
+	share_key
+	printf '%064x' 1 >wrong
+	patient+=,psk_file=key$1
+	start_capture
+	serve_perf
+	is_refused "$3" rdmsg-cat --dev "$stranger"
+	measure --size 20001 --count 2
+}
+
+case_psk_hides_the_tour_and_refuses_a_wrong_key() {
+	refuse_and_tour '' ,psk_file=wrong wrong_psk
+	capture_shows send
+}
+
+case_psk_tcp_hides_the_tour_and_refuses_a_wrong_key() {
+	patient+=,cm=tcp
+	refuse_and_tour '' ,psk_file=wrong wrong_psk
+	capture_shows send tcp
+}
+
+# The search finds what is there. The private data is the stranger's.
+case_psk_without_encryption_reads_writes_and_refuses_no_key() {
+	refuse_and_tour ,encrypt=off '' no_psk
+	capture_shows payload private_data read send write
+}
+
+case_psk_tcp_cat_stays_hidden_through_a_failover() {
+	((GUEST == 3)) || trap 'rdma link add rxe0 type rxe netdev eth0' EXIT
+	share_key
+	start_capture
+	start_stream "$patient,cm=tcp+tcp,psk_file=key" 198.18.0.2
+	await_paths rxe0
+	((GUEST == 3)) || rdma link delete rxe0
+	await_paths rxe0 tcp
+	end_stream
+	capture_shows send tcp
 }
