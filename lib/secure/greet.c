@@ -12,11 +12,12 @@ struct greeting {
 	struct list node;
 	struct tls *tls; /* or NULL */
 	uint64_t heard_ns;
-	uint32_t cookie;
+	uint32_t cookie; /* one higher in each answer */
 	uint16_t slot;
 	uint16_t rounds;
 	uint16_t hello_length;
 	uint8_t hello[TLS_MAX_FLIGHT];
+	uint8_t answer[RDMSG_CM_REPLY_DATA]; /* the latest */
 	struct flight flight;
 };
 
@@ -70,6 +71,19 @@ create(struct secure_dev *dev)
 	dev->by_slot[greeting->slot] = greeting;
 	dev->greeting_count++;
 	return greeting;
+}
+
+/* A request comes again if its reject is late or lost, and Linux takes it for a new one. */
+static const uint8_t *
+find_answer(const struct secure_dev *dev, const struct piece *piece)
+{
+	const struct greeting *greeting =
+		piece->slot < SECURE_MAX_GREETINGS ? dev->by_slot[piece->slot] : NULL;
+
+	return piece->type == PIECE_NEXT && greeting != NULL &&
+			       greeting->cookie == piece->cookie + 1
+		       ? greeting->answer
+		       : NULL;
 }
 
 static struct greeting *
@@ -174,11 +188,15 @@ greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
 {
 	uint8_t data[RDMSG_CM_REPLY_DATA] = {0};
 	struct greeting *greeting;
+	const uint8_t *answer;
 	struct piece piece;
 	int rc;
 
 	if (!piece_decode(request->data, request->data_length, &piece) || piece.type > PIECE_NEXT)
 		return refuse_in_the_clear(request);
+	answer = find_answer(dev, &piece);
+	if (answer != NULL)
+		return reject(request, answer, sizeof(data), 0);
 	greeting = find(dev, &piece);
 	if (greeting == NULL) {
 		piece_encode(&(struct piece){PIECE_AGAIN}, data, sizeof(data));
@@ -190,11 +208,13 @@ greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
 		request->data_length = rc;
 		return true;
 	}
+	greeting->cookie++;
 	/* After a failure, the flight has an alert. */
 	flight_take(
 		&greeting->flight,
 		(struct piece){PIECE_ANSWER, .slot = greeting->slot, .cookie = greeting->cookie},
 		data, sizeof(data));
+	memcpy(greeting->answer, data, sizeof(data));
 	if (rc != -EAGAIN)
 		forget(dev, greeting);
 	return reject(request, data, sizeof(data), rc > 0 ? ENOMEM : -rc);

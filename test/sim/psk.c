@@ -260,6 +260,29 @@ CASE(psk_a_flood_of_first_pieces_is_bounded_and_expires)
 	assert_int_equal(dev->greeting_count, 0);
 }
 
+/* Linux forgets a request that it has rejected, so it takes a repeat for a new one. */
+CASE(psk_a_repeated_piece_gets_the_same_answer)
+{
+	struct piece piece = {PIECE_FIRST, 5, .bytes = (const uint8_t *)"\x16\x03\x01\x01\x00"};
+	const char *address = listen_on(add_node(.spec = keyed("max_conns=1")));
+	struct raw_peer *stranger = raw_open(NULL);
+	uint8_t data[RDMSG_CM_CONNECT_DATA];
+
+	sim_net_set_filter(record, NULL);
+	for (unsigned int round = 0; round < 3; round++) {
+		piece_encode(&piece, data, sizeof(data));
+		be_refused(stranger, address, data);
+		piece.type = PIECE_NEXT;
+		piece.slot = tape.answer.slot;
+		piece.cookie = tape.answer.cookie;
+		for (unsigned int i = 0; round > 0 && i < PIECE_MOST_ROUNDS; i++) {
+			be_refused(stranger, address, data);
+			assert_int_equal(tape.answer.type, PIECE_ANSWER);
+			assert_int_equal(tape.answer.cookie, piece.cookie);
+		}
+	}
+}
+
 CASE(psk_a_thousand_dials_at_once_all_succeed)
 {
 	const char *keys = keyed("max_conns=" RTE_STR(CROWD));
