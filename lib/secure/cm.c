@@ -28,6 +28,7 @@ cm_accept(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, const v
 
 	if (size < 0)
 		return size;
+	greeting_end(secure_id_of(id), NULL, 0);
 	secure_end_setup(secure_id_of(id));
 	return inner_ops(id)->cm_accept(id, endpoint, record, size);
 }
@@ -38,7 +39,10 @@ cm_reject(struct rdmsg_cm_id *id, const void *data, size_t length)
 	uint8_t record[RDMSG_CM_REPLY_DATA];
 	int size = seal(id, data, length, record);
 
-	return size < 0 ? size : inner_ops(id)->cm_reject(id, record, size);
+	if (size < 0)
+		return size;
+	greeting_end(secure_id_of(id), record, size);
+	return inner_ops(id)->cm_reject(id, record, size);
 }
 
 static void

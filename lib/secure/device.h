@@ -35,6 +35,8 @@ struct secure_id {
 	struct tls *tls; /* or NULL */
 	struct dial *dial; /* or NULL */
 	bool is_dialler;
+	uint16_t slot; /* these two: a request's name for its greeting */
+	uint32_t cookie;
 };
 
 struct secure_dev {
@@ -118,6 +120,8 @@ void dial_end(struct secure_id *own);
 
 /* greet.c */
 bool greet(struct secure_dev *dev, struct rdmsg_dev_event *request);
+/* The engine has answered. A refusal is kept for a repeat of the request, and may be NULL. */
+void greeting_end(const struct secure_id *own, const uint8_t *refusal, size_t length);
 void greetings_expire(struct secure_dev *dev, bool all);
 
 #endif

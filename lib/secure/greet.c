@@ -74,16 +74,24 @@ create(struct secure_dev *dev)
 }
 
 /* A request comes again if its reject is late or lost, and Linux takes it for a new one. */
-static const uint8_t *
-find_answer(const struct secure_dev *dev, const struct piece *piece)
+static struct greeting *
+find_answered(const struct secure_dev *dev, uint16_t slot, uint32_t cookie)
 {
-	const struct greeting *greeting =
-		piece->slot < SECURE_MAX_GREETINGS ? dev->by_slot[piece->slot] : NULL;
+	struct greeting *greeting = slot < SECURE_MAX_GREETINGS ? dev->by_slot[slot] : NULL;
 
-	return piece->type == PIECE_NEXT && greeting != NULL &&
-			       greeting->cookie == piece->cookie + 1
-		       ? greeting->answer
-		       : NULL;
+	return greeting != NULL && greeting->cookie == cookie + 1 ? greeting : NULL;
+}
+
+void
+greeting_end(const struct secure_id *own, const uint8_t *refusal, size_t length)
+{
+	struct secure_dev *dev = secure_dev_of(own->id->dev);
+	struct greeting *greeting = find_answered(dev, own->slot, own->cookie);
+
+	if (greeting != NULL && refusal != NULL)
+		memcpy(greeting->answer, refusal, length);
+	else if (greeting != NULL)
+		forget(dev, greeting);
 }
 
 static struct greeting *
@@ -152,10 +160,14 @@ admit(struct secure_dev *dev, struct greeting *greeting, struct rdmsg_dev_event 
 
 	if (own == NULL)
 		return false;
-	*own = (struct secure_id){request->id, tls_hold(greeting->tls)};
+	*own = (struct secure_id){request->id, greeting->tls, .slot = greeting->slot,
+				  .cookie = greeting->cookie++};
 	request->id->wrappers[RDMSG_WRAPPER_SECURE] = own;
 	cm_report_proof(own->tls, dev->encrypts, request);
-	forget(dev, greeting);
+	/* It takes no more pieces, and only waits for greeting_end(). */
+	greeting->tls = NULL;
+	greeting->rounds = PIECE_MOST_ROUNDS;
+	piece_encode(&(struct piece){PIECE_AGAIN}, greeting->answer, sizeof(greeting->answer));
 	return true;
 }
 
@@ -188,15 +200,14 @@ greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
 {
 	uint8_t data[RDMSG_CM_REPLY_DATA] = {0};
 	struct greeting *greeting;
-	const uint8_t *answer;
 	struct piece piece;
 	int rc;
 
 	if (!piece_decode(request->data, request->data_length, &piece) || piece.type > PIECE_NEXT)
 		return refuse_in_the_clear(request);
-	answer = find_answer(dev, &piece);
-	if (answer != NULL)
-		return reject(request, answer, sizeof(data), 0);
+	greeting = piece.type == PIECE_NEXT ? find_answered(dev, piece.slot, piece.cookie) : NULL;
+	if (greeting != NULL)
+		return reject(request, greeting->answer, sizeof(data), 0);
 	greeting = find(dev, &piece);
 	if (greeting == NULL) {
 		piece_encode(&(struct piece){PIECE_AGAIN}, data, sizeof(data));

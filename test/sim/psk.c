@@ -93,6 +93,7 @@ static struct tape {
 	unsigned int count;
 	uint8_t requests[PIECE_MOST_ROUNDS][RDMSG_CM_CONNECT_DATA];
 	struct piece answer; /* the latest, without its bytes */
+	uint8_t reject[RDMSG_CM_REPLY_DATA]; /* the latest */
 } tape;
 
 static uint64_t
@@ -100,8 +101,10 @@ record(struct sim_packet *packet, void *arg __rte_unused)
 {
 	if (packet->type == SIM_CM_REQUEST && tape.count < PIECE_MOST_ROUNDS)
 		memcpy(tape.requests[tape.count++], packet->data, packet->length);
-	if (packet->type == SIM_CM_REJECT)
+	if (packet->type == SIM_CM_REJECT) {
 		piece_decode(packet->data, packet->length, &tape.answer);
+		memcpy(tape.reject, packet->data, packet->length);
+	}
 	return 0;
 }
 
@@ -281,6 +284,22 @@ CASE(psk_a_repeated_piece_gets_the_same_answer)
 			assert_int_equal(tape.answer.cookie, piece.cookie);
 		}
 	}
+}
+
+CASE(psk_a_repeated_last_piece_gets_the_same_refusal)
+{
+	struct pair pair = connect_new_nodes(keyed("max_conns=1"));
+	struct test_link *late;
+	struct tape first;
+
+	tape.count = 0;
+	sim_net_set_filter(record, NULL);
+	late = dial(add_node(.spec = keyed("max_conns=1")), pair.a->address);
+	await(late->closed.type != 0);
+	first = tape;
+	be_refused(raw_open(NULL), pair.a->address, first.requests[first.count - 1]);
+	assert_memory_equal(tape.reject, first.reject, TLS_OVERHEAD + WIRE_HANDSHAKE_SIZE);
+	finish_both(pair);
 }
 
 CASE(psk_a_thousand_dials_at_once_all_succeed)
