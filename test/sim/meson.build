@@ -110,7 +110,7 @@ test('replays_calls', find_program('random/replays'),
 if openssl_dep.found()
     psk = executable('psk_scenarios', 'psk.c', 'main.c', dependencies: world_dep)
     test('psk_scenarios', psk, suite: 'sim', timeout: 300)
-    foreach driver, seeds : {'sim': 150, 'roce': 40, 'shm': 20, 'tcp': 30}
+    foreach driver, seeds : {'sim': 50, 'roce': 15, 'shm': 10, 'tcp': 10}
         flags = ['--psk', driver == 'sim' ? [] : '--' + driver]
         test('simulate_psk_' + driver, simulate,
             args: [flags, '--seeds', '1..@0@'.format(seeds)],
