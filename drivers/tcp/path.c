@@ -18,7 +18,7 @@ int
 tcp_join(struct path *path)
 {
 	struct tcp_path *p = tcp_path_of(path);
-	int rc = stream_memory_map(&p->stream);
+	int rc = stream_prepare(&p->stream);
 	struct tcp_route route;
 
 	memcpy(&route, path->terms.route->driver_data, sizeof(route));

@@ -49,6 +49,18 @@ cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event)
 	event->path.psk = tls_key(tls) + 1;
 }
 
+unsigned int
+cm_first_key(unsigned int psk)
+{
+	return psk != 0 ? psk - 1 : 0;
+}
+
+bool
+cm_has_next_key(const struct rdmsg_dev *dev, const struct tls *tls, unsigned int psk)
+{
+	return psk == 0 && tls_key(tls) + 1 < tls_context_keys(dev->env.tls)->count;
+}
+
 int
 cm_fail_one_key(bool is_here)
 {

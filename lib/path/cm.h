@@ -22,7 +22,24 @@ int cm_fail_privileged_port(const char *address);
 void cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
 /* The peer is proven, and the session goes to the path if that is to be encrypted. */
 void cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event);
+/* The index of the key to offer first, and whether to go on to the next, given an endpoint's psk.
+ */
+unsigned int cm_first_key(unsigned int psk);
+bool cm_has_next_key(const struct rdmsg_dev *dev, const struct tls *tls, unsigned int psk);
 int cm_fail_one_key(bool is_here);
+
+static inline int
+cm_fail_tls_memory(void)
+{
+	return rdmsg_fail(ENOMEM, "There is no memory for TLS: free some.");
+}
+
+static inline int
+cm_fail_changed(void)
+{
+	return rdmsg_fail(EBADMSG, "Set-up was changed on its way: check the network.");
+}
+
 /* `remedy` says how the two ends' device strings must agree. */
 void cm_report_no_listener(const struct sockaddr *peer, const char *remedy,
 			   struct rdmsg_dev_event *event);

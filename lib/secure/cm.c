@@ -14,7 +14,7 @@ seal(const struct rdmsg_cm_id *id, const void *data, size_t length,
 	struct tls_io io = {.out = record, .room = RDMSG_CM_REPLY_DATA};
 
 	return tls_write(secure_id_of(id)->tls, &io, &piece, 1) ? (int)(io.out - record)
-								: secure_fail_memory();
+								: cm_fail_tls_memory();
 }
 
 _Static_assert(WIRE_HANDSHAKE_MAX + TLS_OVERHEAD <= RDMSG_CM_REPLY_DATA, "a welcome must fit");
@@ -75,7 +75,9 @@ next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 {
 	struct secure_dev *dev = secure_dev_of(base);
 
-	greetings_expire(dev, false);
+	greetings_expire(&dev->greetings, secure_now_ns(dev));
+	if (dial_wake(dev, event))
+		return 1;
 	for (unsigned int step = 0; step < MAX_STEPS; step++) {
 		memset(event, 0, sizeof(*event));
 		if (dev->wrap.inner_ops->next_event(base, event) <= 0)

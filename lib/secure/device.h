@@ -5,16 +5,7 @@
 
 #include "dev/wrap.h"
 #include "path/cm.h"
-#include "secure/piece.h"
-#include "tls/tls.h"
-
-#define SECURE_MAX_GREETINGS 1024
-
-/* What one end has yet to send of the handshake. */
-struct flight {
-	uint16_t start, end;
-	uint8_t bytes[TLS_MAX_FLIGHT];
-};
+#include "secure/greetings.h"
 
 /* dial.c: a dial, until it has its answer. */
 struct dial {
@@ -23,7 +14,8 @@ struct dial {
 	struct flight flight;
 	uint16_t slot;
 	uint32_t cookie;
-	unsigned int rounds;
+	unsigned int rounds, rests;
+	uint64_t wake_ns;
 	size_t hello_length;
 	uint8_t hello[RDMSG_CM_CONNECT_DATA];
 	char address[RDMSG_ADDRESS_SIZE];
@@ -35,6 +27,7 @@ struct secure_id {
 	struct tls *tls; /* or NULL */
 	struct dial *dial; /* or NULL */
 	bool is_dialler;
+	struct list node; /* while it rests */
 	uint16_t slot; /* these two: a request's name for its greeting */
 	uint32_t cookie;
 };
@@ -46,10 +39,10 @@ struct secure_dev {
 	/* Only `keys` is set. Exports are kept from the real device, which serves in the clear. */
 	struct rdmsg_dev exports;
 
-	/* greet.c: the handshakes of peers that are not proven. */
-	struct list greetings; /* the one that was heard last is last */
-	unsigned int greeting_count, next_slot;
-	struct greeting *by_slot[SECURE_MAX_GREETINGS];
+	struct greetings greetings;
+	/* dial.c: the ids whose listeners had no room, and when the first is to try again. */
+	struct list resting;
+	uint64_t wake_ns;
 };
 
 static inline struct secure_dev *
@@ -70,28 +63,10 @@ inner_ops(const struct rdmsg_cm_id *id)
 	return secure_dev_of(id->dev)->wrap.inner_ops;
 }
 
-/* For a call that adds to the flight. */
-static inline struct tls_io
-flight_io(struct flight *flight, const uint8_t *in, size_t length)
+static inline uint64_t
+secure_now_ns(const struct secure_dev *dev)
 {
-	return (struct tls_io){in, length, flight->bytes + flight->end,
-			       sizeof(flight->bytes) - flight->end};
-}
-
-/* Makes private data of the piece and the flight's next bytes. */
-static inline void
-flight_take(struct flight *flight, struct piece piece, uint8_t *data, size_t size)
-{
-	piece.bytes = flight->bytes + flight->start;
-	piece.length = RTE_MIN(flight->end - flight->start, UINT8_MAX);
-	piece_encode(&piece, data, size);
-	flight->start += piece.length;
-}
-
-static inline int
-secure_fail_memory(void)
-{
-	return rdmsg_fail(ENOMEM, "There is no memory for TLS: free some.");
+	return dev->dev->env.now_ns(dev->dev->env.arg);
 }
 
 /* The path gets the session if it is to be encrypted, and otherwise that is of no more use. */
@@ -116,12 +91,13 @@ int dial_connect(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, 
 		 size_t length);
 /* Returns whether the event, which it may have changed, is for the engine. So does greet(). */
 bool dial_on_event(struct secure_id *own, struct rdmsg_dev_event *event);
+/* Starts again those that have rested. Returns true with the event of one that has failed. */
+bool dial_wake(struct secure_dev *dev, struct rdmsg_dev_event *event);
 void dial_end(struct secure_id *own);
 
 /* greet.c */
 bool greet(struct secure_dev *dev, struct rdmsg_dev_event *request);
 /* The engine has answered. A refusal is kept for a repeat of the request, and may be NULL. */
 void greeting_end(const struct secure_id *own, const uint8_t *refusal, size_t length);
-void greetings_expire(struct secure_dev *dev, bool all);
 
 #endif

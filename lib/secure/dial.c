@@ -7,6 +7,9 @@
 
 #include "secure/device.h"
 
+#define REST_NS (8 * RDMSG_MILLISECOND)
+#define MOST_DOUBLINGS 7u
+
 int
 dial_resolve(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id)
 {
@@ -14,7 +17,7 @@ dial_resolve(struct rdmsg_dev *dev, const char *address, struct rdmsg_cm_id **id
 	struct dial *dial = calloc(1, sizeof(*dial));
 	int rc = own != NULL && dial != NULL
 			 ? secure_dev_of(dev)->wrap.inner_ops->cm_resolve(dev, address, id)
-			 : secure_fail_memory();
+			 : cm_fail_tls_memory();
 
 	if (rc != 0) {
 		free(own);
@@ -40,6 +43,7 @@ dial_end(struct secure_id *own)
 {
 	if (own->dial != NULL)
 		release_scout(own->dial);
+	list_remove(&own->node);
 	free(own->dial);
 	own->dial = NULL;
 }
@@ -97,7 +101,7 @@ advance(struct secure_id *own, const uint8_t *bytes, size_t length)
 	rc = tls_handshake(own->tls, &io);
 	if (rc == 0 &&
 	    !tls_write(own->tls, &io, &(struct iovec){dial->hello, dial->hello_length}, 1))
-		rc = secure_fail_memory();
+		rc = cm_fail_tls_memory();
 	dial->flight.end = io.out - dial->flight.bytes;
 	return rc == -EAGAIN ? 0 : rc;
 }
@@ -110,7 +114,7 @@ begin_handshake(struct secure_id *own, unsigned int key)
 	tls_release(own->tls);
 	own->tls = tls_dial(own->id->dev->env.tls, key);
 	dial->rounds = dial->cookie = dial->slot = dial->flight.start = dial->flight.end = 0;
-	return own->tls != NULL ? advance(own, NULL, 0) : secure_fail_memory();
+	return own->tls != NULL ? advance(own, NULL, 0) : cm_fail_tls_memory();
 }
 
 int
@@ -126,8 +130,48 @@ dial_connect(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, cons
 	own->dial->endpoint = *endpoint;
 	own->dial->hello_length = length;
 	memcpy(own->dial->hello, data, length);
-	rc = begin_handshake(own, 0);
+	rc = begin_handshake(own, cm_first_key(endpoint->psk));
 	return rc < 0 ? rc : begin_round(own);
+}
+
+/* For a random time that grows, so that a crowd thins out. Whole steps make for few scans. */
+static void
+rest(struct secure_id *own)
+{
+	struct secure_dev *dev = secure_dev_of(own->id->dev);
+	uint64_t random = dev->dev->env.random(dev->dev->env.arg);
+	struct dial *dial = own->dial;
+
+	release_scout(dial);
+	dial->rests = RTE_MIN(dial->rests + 1, MOST_DOUBLINGS);
+	dial->wake_ns = (secure_now_ns(dev) / REST_NS + 1 + random % (1u << dial->rests)) * REST_NS;
+	dev->wake_ns = RTE_MIN(dev->wake_ns, dial->wake_ns);
+	list_append(&dev->resting, &own->node);
+}
+
+bool
+dial_wake(struct secure_dev *dev, struct rdmsg_dev_event *event)
+{
+	uint64_t now_ns = secure_now_ns(dev), next_ns = UINT64_MAX;
+	struct secure_id *own;
+
+	if (now_ns < dev->wake_ns)
+		return false;
+	LIST_EACH(own, &dev->resting) {
+		if (now_ns < own->dial->wake_ns) {
+			next_ns = RTE_MIN(next_ns, own->dial->wake_ns);
+			continue;
+		}
+		list_remove(&own->node);
+		if (begin_handshake(own, tls_key(own->tls)) < 0 || begin_round(own) < 0) {
+			*event = (struct rdmsg_dev_event){.id = own->id};
+			cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
+			dial_end(own);
+			return true;
+		}
+	}
+	dev->wake_ns = next_ns;
+	return false;
 }
 
 /* An answer in the clear proves nothing, so it can only say why there will be no handshake. */
@@ -147,7 +191,6 @@ fail_in_the_clear(const struct rdmsg_dev_event *event)
 static int
 take_piece(struct secure_id *own, const struct rdmsg_dev_event *event)
 {
-	const struct psk_list *keys = tls_context_keys(own->id->dev->env.tls);
 	struct dial *dial = own->dial;
 	struct piece piece;
 	int rc;
@@ -155,16 +198,14 @@ take_piece(struct secure_id *own, const struct rdmsg_dev_event *event)
 	if (event->type != RDMSG_DEV_REJECTED ||
 	    !piece_decode(event->data, event->data_length, &piece))
 		return fail_in_the_clear(event);
-	/* A listener with no room has not read it, so the same piece will do, at no cost. */
-	if (piece.type == PIECE_AGAIN && dial->rounds == 1) {
-		dial->rounds = dial->flight.start = 0;
-		return begin_round(own);
+	if (piece.type == PIECE_AGAIN) {
+		rest(own);
+		return 0;
 	}
 	dial->slot = piece.slot;
 	dial->cookie = piece.cookie;
-	rc = piece.type == PIECE_AGAIN ? begin_handshake(own, tls_key(own->tls))
-				       : advance(own, piece.bytes, piece.length);
-	if (rc == -EKEYREJECTED && tls_key(own->tls) + 1 < keys->count)
+	rc = advance(own, piece.bytes, piece.length);
+	if (rc == -EKEYREJECTED && cm_has_next_key(own->id->dev, own->tls, dial->endpoint.psk))
 		rc = begin_handshake(own, tls_key(own->tls) + 1);
 	return rc < 0 ? rc : begin_round(own);
 }
@@ -183,7 +224,7 @@ take_answer(struct secure_id *own, struct rdmsg_dev_event *event)
 				  "The peer stopped waiting for this end's handshake: dial again.");
 	got = tls_read(own->tls, &io, plain, sizeof(plain));
 	if (got <= 0)
-		return rdmsg_fail(EBADMSG, "Set-up was changed on its way: check the network.");
+		return cm_fail_changed();
 	memcpy(event->data, plain, sizeof(plain));
 	event->data_length = got;
 	if (event->type == RDMSG_DEV_RESPONSE) {

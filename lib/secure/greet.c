@@ -1,116 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A listener's handshakes. An unproven peer has a *greeting*, and no id, QP or connection. It gets
- * a session only with a whole TLS hello, and keeps that only if a key's holder has made the hello.
+ * A listener's handshakes. A peer gets a session only with a whole TLS hello, and keeps that only
+ * if a key's holder has made the hello.
  */
 #include "secure/device.h"
-
-#define EXPIRE_NS (5 * RDMSG_SECOND) /* of silence */
-#define YIELD_NS RDMSG_SECOND /* after which it gives way to another, if all slots are taken */
-
-struct greeting {
-	struct list node;
-	struct tls *tls; /* or NULL */
-	uint64_t heard_ns;
-	uint32_t cookie; /* one higher in each answer */
-	uint16_t slot;
-	uint16_t rounds;
-	uint16_t hello_length;
-	uint8_t hello[TLS_MAX_FLIGHT];
-	uint8_t answer[RDMSG_CM_REPLY_DATA]; /* the latest */
-	struct flight flight;
-};
-
-static uint64_t
-now_ns(const struct secure_dev *dev)
-{
-	return dev->dev->env.now_ns(dev->dev->env.arg);
-}
-
-static void
-forget(struct secure_dev *dev, struct greeting *greeting)
-{
-	dev->by_slot[greeting->slot] = NULL;
-	dev->greeting_count--;
-	list_remove(&greeting->node);
-	tls_release(greeting->tls);
-	free(greeting);
-}
-
-static void
-forget_silent(struct secure_dev *dev, uint64_t for_ns, unsigned int down_to)
-{
-	struct greeting *greeting;
-
-	LIST_EACH(greeting, &dev->greetings) {
-		if (dev->greeting_count <= down_to || now_ns(dev) - greeting->heard_ns < for_ns)
-			break;
-		forget(dev, greeting);
-	}
-}
-
-void
-greetings_expire(struct secure_dev *dev, bool all)
-{
-	forget_silent(dev, all ? 0 : EXPIRE_NS, 0);
-}
-
-static struct greeting *
-create(struct secure_dev *dev)
-{
-	struct greeting *greeting;
-
-	forget_silent(dev, YIELD_NS, SECURE_MAX_GREETINGS - 1);
-	greeting = dev->greeting_count < SECURE_MAX_GREETINGS ? calloc(1, sizeof(*greeting)) : NULL;
-	if (greeting == NULL)
-		return NULL;
-	while (dev->by_slot[dev->next_slot] != NULL)
-		dev->next_slot = (dev->next_slot + 1) % SECURE_MAX_GREETINGS;
-	greeting->slot = dev->next_slot;
-	greeting->cookie = dev->dev->env.random(dev->dev->env.arg);
-	dev->by_slot[greeting->slot] = greeting;
-	dev->greeting_count++;
-	return greeting;
-}
-
-/* A request comes again if its reject is late or lost, and Linux takes it for a new one. */
-static struct greeting *
-find_answered(const struct secure_dev *dev, uint16_t slot, uint32_t cookie)
-{
-	struct greeting *greeting = slot < SECURE_MAX_GREETINGS ? dev->by_slot[slot] : NULL;
-
-	return greeting != NULL && greeting->cookie == cookie + 1 ? greeting : NULL;
-}
-
-void
-greeting_end(const struct secure_id *own, const uint8_t *refusal, size_t length)
-{
-	struct secure_dev *dev = secure_dev_of(own->id->dev);
-	struct greeting *greeting = find_answered(dev, own->slot, own->cookie);
-
-	if (greeting != NULL && refusal != NULL)
-		memcpy(greeting->answer, refusal, length);
-	else if (greeting != NULL)
-		forget(dev, greeting);
-}
-
-static struct greeting *
-find(struct secure_dev *dev, const struct piece *piece)
-{
-	struct greeting *greeting =
-		piece->slot < SECURE_MAX_GREETINGS ? dev->by_slot[piece->slot] : NULL;
-
-	if (piece->type == PIECE_FIRST)
-		greeting = create(dev);
-	else if (greeting != NULL && greeting->cookie != piece->cookie)
-		greeting = NULL;
-	if (greeting != NULL) {
-		greeting->heard_ns = now_ns(dev);
-		list_remove(&greeting->node);
-		list_append(&dev->greetings, &greeting->node);
-	}
-	return greeting;
-}
 
 /* Returns 0 once the first record is whole, with the input set to that. */
 static int
@@ -147,6 +40,9 @@ advance(struct secure_dev *dev, struct greeting *greeting, const struct piece *p
 	greeting->flight.end = io.out - greeting->flight.bytes;
 	if (rc == -EAGAIN && !tls_has_answered(greeting->tls))
 		return -EPROTO;
+	if (rc == -EAGAIN && greeting->queue == &dev->greetings.strangers &&
+	    !greetings_promote(&dev->greetings, greeting, secure_now_ns(dev)))
+		return -ENOMEM;
 	if (rc < 0)
 		return rc;
 	rc = tls_read(greeting->tls, &io, hello, RDMSG_CM_CONNECT_DATA);
@@ -154,14 +50,14 @@ advance(struct secure_dev *dev, struct greeting *greeting, const struct piece *p
 }
 
 static bool
-admit(struct secure_dev *dev, struct greeting *greeting, struct rdmsg_dev_event *request)
+admit(const struct secure_dev *dev, struct greeting *greeting, struct rdmsg_dev_event *request)
 {
 	struct secure_id *own = malloc(sizeof(*own));
 
 	if (own == NULL)
 		return false;
 	*own = (struct secure_id){request->id, greeting->tls, .slot = greeting->slot,
-				  .cookie = greeting->cookie++};
+				  .cookie = ++greeting->cookie};
 	request->id->wrappers[RDMSG_WRAPPER_SECURE] = own;
 	cm_report_proof(own->tls, dev->encrypts, request);
 	/* It takes no more pieces, and only waits for greeting_end(). */
@@ -169,6 +65,20 @@ admit(struct secure_dev *dev, struct greeting *greeting, struct rdmsg_dev_event 
 	greeting->rounds = PIECE_MOST_ROUNDS;
 	piece_encode(&(struct piece){PIECE_AGAIN}, greeting->answer, sizeof(greeting->answer));
 	return true;
+}
+
+void
+greeting_end(const struct secure_id *own, const uint8_t *refusal, size_t length)
+{
+	struct greetings *table = &secure_dev_of(own->id->dev)->greetings;
+	struct greeting *greeting = greetings_find(table, own->slot);
+
+	if (greeting == NULL || greeting->cookie != own->cookie)
+		return;
+	if (refusal != NULL)
+		memcpy(greeting->answer, refusal, length);
+	else
+		greetings_forget(table, greeting);
 }
 
 /* The engine hears of a request that was refused over keys, so as to count it. */
@@ -195,38 +105,60 @@ refuse_in_the_clear(struct rdmsg_dev_event *request)
 	return reject(request, data, sizeof(data), reason == 0 ? ENOKEY : EPROTO);
 }
 
-bool
-greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
+static bool
+have_it_start_again(struct rdmsg_dev_event *request)
 {
-	uint8_t data[RDMSG_CM_REPLY_DATA] = {0};
-	struct greeting *greeting;
-	struct piece piece;
-	int rc;
+	uint8_t data[RDMSG_CM_REPLY_DATA];
 
-	if (!piece_decode(request->data, request->data_length, &piece) || piece.type > PIECE_NEXT)
-		return refuse_in_the_clear(request);
-	greeting = piece.type == PIECE_NEXT ? find_answered(dev, piece.slot, piece.cookie) : NULL;
-	if (greeting != NULL)
-		return reject(request, greeting->answer, sizeof(data), 0);
-	greeting = find(dev, &piece);
-	if (greeting == NULL) {
-		piece_encode(&(struct piece){PIECE_AGAIN}, data, sizeof(data));
-		return reject(request, data, sizeof(data), 0);
-	}
-	rc = advance(dev, greeting, &piece, data);
+	piece_encode(&(struct piece){PIECE_AGAIN}, data, sizeof(data));
+	return reject(request, data, sizeof(data), 0);
+}
+
+static bool
+take_piece(struct secure_dev *dev, struct greeting *greeting, const struct piece *piece,
+	   struct rdmsg_dev_event *request)
+{
+	uint8_t hello[RDMSG_CM_CONNECT_DATA];
+	int rc = advance(dev, greeting, piece, hello);
+	bool is_for_engine;
+
 	if (rc > 0 && admit(dev, greeting, request)) {
-		memcpy(request->data, data, sizeof(data));
+		memcpy(request->data, hello, rc);
 		request->data_length = rc;
 		return true;
 	}
-	greeting->cookie++;
-	/* After a failure, the flight has an alert. */
-	flight_take(
-		&greeting->flight,
-		(struct piece){PIECE_ANSWER, .slot = greeting->slot, .cookie = greeting->cookie},
-		data, sizeof(data));
-	memcpy(greeting->answer, data, sizeof(data));
+	if (rc > 0 || rc == -ENOMEM) {
+		is_for_engine = have_it_start_again(request);
+	} else {
+		/* After a failure, the flight has an alert. */
+		flight_take(&greeting->flight,
+			    (struct piece){PIECE_ANSWER, .slot = greeting->slot,
+					   .cookie = ++greeting->cookie},
+			    greeting->answer, sizeof(greeting->answer));
+		is_for_engine = reject(request, greeting->answer, sizeof(greeting->answer), -rc);
+	}
 	if (rc != -EAGAIN)
-		forget(dev, greeting);
-	return reject(request, data, sizeof(data), rc > 0 ? ENOMEM : -rc);
+		greetings_forget(&dev->greetings, greeting);
+	return is_for_engine;
+}
+
+bool
+greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
+{
+	struct greeting *greeting;
+	struct piece piece;
+
+	if (!piece_decode(request->data, request->data_length, &piece) || piece.type > PIECE_NEXT)
+		return refuse_in_the_clear(request);
+	greeting = piece.type == PIECE_FIRST ? greetings_add(&dev->greetings, secure_now_ns(dev))
+					     : greetings_find(&dev->greetings, piece.slot);
+	if (greeting == NULL)
+		return have_it_start_again(request);
+	if (piece.type == PIECE_FIRST)
+		greeting->cookie = piece.cookie = dev->dev->env.random(dev->dev->env.arg);
+	/* A request comes again if its reject is late or lost, and Linux takes it for a new one. */
+	if (piece.cookie + 1 == greeting->cookie)
+		return reject(request, greeting->answer, sizeof(greeting->answer), 0);
+	return piece.cookie == greeting->cookie ? take_piece(dev, greeting, &piece, request)
+						: have_it_start_again(request);
 }

@@ -18,7 +18,7 @@ mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int acces
 	int rc;
 
 	if (mr == NULL)
-		return secure_fail_memory();
+		return cm_fail_tls_memory();
 	mr->is_export = access & (RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_REMOTE_WRITE);
 	rc = mr->is_export
 		     ? rdmsg_keys_register(&own->exports, addr, length, access, &mr->inner)

@@ -4,6 +4,7 @@ library_sources += files(
     'cm.c',
     'dial.c',
     'greet.c',
+    'greetings.c',
     'group.c',
     'memory.c',
     'path.c',

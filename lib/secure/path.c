@@ -77,13 +77,10 @@ int
 secure_join(struct path *path)
 {
 	struct secure_path *p = secure_path_of(path);
-	int rc = stream_memory_map(&p->stream);
+	int rc = stream_prepare(&p->stream);
 
 	if (rc != 0)
 		return rc;
-	/* No connection manager may have left this out. */
-	if (path->terms.route->tls == NULL)
-		return rdmsg_fail(ENOKEY, "The path has no TLS session: please report this bug.");
 	pass_terms(p);
 	rc = take_step(p, p->inner->ops->join);
 	if (rc != 0)
@@ -146,6 +143,7 @@ follow_failure(struct secure_path *p)
 	const struct path *inner = p->inner;
 	struct path *path = &p->stream.base;
 	bool has_left = path->peer_flags & PATH_FAREWELL;
+	enum rdmsg_reason fault = has_left ? RDMSG_REASON_DISCONNECTED : inner->fault;
 	bool is_over = inner->state == PATH_FAILED && !inner->unread;
 
 	if (inner->state < PATH_FAILING || path->state >= PATH_FAILED ||
@@ -153,7 +151,12 @@ follow_failure(struct secure_path *p)
 		return;
 	if (is_over)
 		stream_end_input(&p->stream);
-	path->fault = has_left ? RDMSG_REASON_DISCONNECTED : inner->fault;
+	/* No peer that holds the key makes a QP fail so. */
+	if (fault == RDMSG_REASON_PROTOCOL || fault == RDMSG_REASON_ACCESS_DENIED)
+		fault = RDMSG_REASON_TAMPERED;
+	if (is_over && fault == RDMSG_REASON_TAMPERED)
+		stream_log_tampering(&p->stream);
+	path->fault = fault;
 	path->fault_code = has_left ? 0 : inner->fault_code;
 	path_set_state(path, is_over ? PATH_FAILED : PATH_FAILING);
 }

@@ -31,3 +31,19 @@ piece_decode(const uint8_t *data, size_t length, struct piece *piece)
 	return piece->type >= PIECE_FIRST && piece->type <= PIECE_AGAIN &&
 	       piece->length <= length - PIECE_HEADER_SIZE;
 }
+
+struct tls_io
+flight_io(struct flight *flight, const uint8_t *in, size_t length)
+{
+	return (struct tls_io){in, length, flight->bytes + flight->end,
+			       sizeof(flight->bytes) - flight->end};
+}
+
+void
+flight_take(struct flight *flight, struct piece piece, uint8_t *data, size_t size)
+{
+	piece.bytes = flight->bytes + flight->start;
+	piece.length = RTE_MIN(flight->end - flight->start, UINT8_MAX);
+	piece_encode(&piece, data, size);
+	flight->start += piece.length;
+}

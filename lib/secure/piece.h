@@ -10,6 +10,7 @@
 
 #include "path/device.h"
 #include "path/wire.h"
+#include "tls/tls.h"
 
 #define PIECE_HEADER_SIZE 11
 #define PIECE_MOST_ROUNDS 24 /* of one handshake, which needs nine */
@@ -28,6 +29,17 @@ struct piece {
 	uint32_t cookie;
 	const uint8_t *bytes;
 };
+
+/* What one end has yet to send of the handshake. */
+struct flight {
+	uint16_t start, end;
+	uint8_t bytes[TLS_MAX_FLIGHT];
+};
+
+/* For a call that adds to the flight. */
+struct tls_io flight_io(struct flight *flight, const uint8_t *in, size_t length);
+/* Makes private data of the piece and the flight's next bytes. */
+void flight_take(struct flight *flight, struct piece piece, uint8_t *data, size_t size);
 
 /* Fills all of `size`, and cuts the piece's length to what fits. */
 void piece_encode(struct piece *piece, uint8_t *data, size_t size);

@@ -8,6 +8,9 @@
 /* It changes the device in place, outside any other wrapper, or not at all if it fails. */
 int secure_wrap(struct rdmsg_dev *dev);
 
+/* Whether the device, wrapped or not, needs next_event() soon though it may not be readable. */
+bool secure_has_timer(const struct rdmsg_dev *dev);
+
 /* What a group takes to encrypt, beside that of its QPs. */
 struct path_footprint secure_footprint(const struct limits *limits);
 

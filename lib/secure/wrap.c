@@ -11,7 +11,7 @@ device_close(struct rdmsg_dev *dev)
 
 	if (dev->keys == own->exports.keys)
 		dev->keys = NULL;
-	greetings_expire(own, true);
+	greetings_expire(&own->greetings, RDMSG_NEVER);
 	own->wrap.inner_ops->close(dev);
 	rdmsg_keys_free(own->exports.keys);
 	free(own);
@@ -43,14 +43,15 @@ secure_wrap(struct rdmsg_dev *dev)
 		own->exports.keys = rdmsg_keys_create(&dev->env);
 	if (own == NULL || (encrypts && own->exports.keys == NULL)) {
 		free(own);
-		return secure_fail_memory();
+		return cm_fail_tls_memory();
 	}
 	own->wrap = (struct rdmsg_wrap){dev->ops, .ops = *dev->ops,
 					.event_fd = rdmsg_dev_event_fd(dev)};
 	own->wrap.ops.close = device_close;
 	own->dev = dev;
 	own->encrypts = encrypts;
-	list_init(&own->greetings);
+	greetings_init(&own->greetings);
+	list_init(&own->resting);
 	if (!dev->speaks_tls)
 		secure_set_cm_ops(&own->wrap.ops);
 	if (encrypts)
@@ -58,4 +59,10 @@ secure_wrap(struct rdmsg_dev *dev)
 	dev->wrappers[RDMSG_WRAPPER_SECURE] = own;
 	dev->ops = &own->wrap.ops;
 	return 0;
+}
+
+bool
+secure_has_timer(const struct rdmsg_dev *dev)
+{
+	return secure_dev_of(dev) != NULL && !list_is_empty(&secure_dev_of(dev)->resting);
 }

@@ -137,6 +137,16 @@ stream_end_input(struct stream_path *p)
 	p->in.has_ended = true;
 }
 
+void
+stream_log_tampering(const struct stream_path *p)
+{
+	COUNT(path_ctx(&p->base), tampered, 1);
+	WORKER_LOG(path_ctx(&p->base), WARNING,
+		   "Data from %s was changed on its way (tampered), and is dropped with its "
+		   "path: check the network between the two.",
+		   p->base.terms.peer);
+}
+
 /* Nothing of a record is given out before all of it has been checked. */
 static __rte_noinline void
 open_records(struct stream_path *p, const uint8_t *bytes, uint32_t length)
@@ -159,13 +169,8 @@ open_records(struct stream_path *p, const uint8_t *bytes, uint32_t length)
 	if (got >= 0 || !path_is_live(&p->base))
 		return;
 	stream_end_input(p);
-	COUNT(path_ctx(&p->base), tampered, got == -EBADMSG);
 	if (got == -EBADMSG)
-		WORKER_LOG(
-			path_ctx(&p->base), WARNING,
-			"Data from %s was changed on its way (tampered), and is dropped with its "
-			"path: check the network between the two.",
-			p->base.terms.peer);
+		stream_log_tampering(p);
 	path_fail(&p->base, got == -EBADMSG ? RDMSG_REASON_TAMPERED : RDMSG_REASON_DISCONNECTED, 0);
 }
 

@@ -28,6 +28,15 @@ stream_group_destroy(const struct stream_group *g)
 		rdmsg_keys_return_lane(g->keys, g->lane);
 }
 
+int
+stream_prepare(struct stream_path *p)
+{
+	/* No slip of a connection manager's may leave a path in the clear. */
+	if (p->base.group->dev->env.encrypts && p->base.terms.route->tls == NULL)
+		return rdmsg_fail(ENOKEY, "The path has no TLS session: please report this bug.");
+	return stream_memory_map(p);
+}
+
 void
 stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size)
 {

@@ -264,6 +264,8 @@ void stream_write_placed(struct stream_path *p, uint32_t length);
 void stream_input(struct stream_path *p, const uint8_t *bytes, uint32_t length);
 /* The peer can hear no more either. */
 void stream_end_input(struct stream_path *p);
+/* Counts it too. */
+void stream_log_tampering(const struct stream_path *p);
 /*
  * Where the next bytes in the clear go, if enough of them are known to be payload, or else NULL
  * with a length of 0. With a place, it must then be said how many were put there.
@@ -276,7 +278,9 @@ void stream_placed(struct stream_path *p, uint32_t length);
 int stream_group_init(struct stream_group *g, struct rdmsg_dev *dev, struct worker_ctx *ctx,
 		      struct rdmsg_keys *keys);
 void stream_group_destroy(const struct stream_group *g);
-/* Its memory is mapped. The window and the ring are the peer's, or 0 if it is to send them. */
+/* What can fail of joining. */
+int stream_prepare(struct stream_path *p);
+/* The window and the ring are the peer's, or 0 if it is to send them. */
 void stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size);
 bool stream_tx_one(struct path *path, const struct rte_mbuf *msg);
 void stream_tell(struct path *path);

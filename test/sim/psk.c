@@ -8,7 +8,7 @@
 #include "sim/resume.h"
 
 #define MESSAGE 200
-#define CROWD 1000
+#define CROWD 1200
 #define FLOOD (SECURE_MAX_GREETINGS + 200)
 
 static const char *
@@ -27,6 +27,8 @@ enum change {
 	FLIP,
 	REPEAT,
 	DROP,
+	FLIP_HEADER,
+	MAKE_WRITE,
 };
 
 struct tamperer {
@@ -35,7 +37,7 @@ struct tamperer {
 	uint8_t first[2 * MESSAGE];
 };
 
-/* Changes the second message, and keeps the QP's own header right, as an attacker would. */
+/* Changes the second message, and mostly keeps the QP's own header right. */
 static uint64_t
 tamper(struct sim_packet *packet, void *arg)
 {
@@ -48,6 +50,10 @@ tamper(struct sim_packet *packet, void *arg)
 		memcpy(t->first, packet->data, packet->length);
 	} else if (t->change == FLIP) {
 		packet->data[MESSAGE] ^= 1;
+	} else if (t->change == FLIP_HEADER) {
+		packet->data[offsetof(struct wire_header, length)] ^= 1;
+	} else if (t->change == MAKE_WRITE) {
+		packet->type = SIM_WRITE;
 	} else if (t->change == REPEAT) {
 		memcpy(packet->data + header, t->first + header, packet->length - header);
 	} else {
@@ -79,6 +85,8 @@ send_through_tamperer(enum change change, bool resumes)
 	}
 	assert_int_equal(pair.b->received, resumes ? 3 : 1);
 	assert_counter(pair.b->node, "tampered", 1);
+	if (change >= FLIP_HEADER)
+		world_allow("protocol_errors unexpected_flushes");
 	world_calm();
 }
 
@@ -88,6 +96,8 @@ CASE_CALL(psk_a_dropped_send_closes, send_through_tamperer(DROP, false))
 CASE_CALL(psk_a_flipped_bit_resumes, send_through_tamperer(FLIP, true))
 CASE_CALL(psk_a_repeated_send_resumes, send_through_tamperer(REPEAT, true))
 CASE_CALL(psk_a_dropped_send_resumes, send_through_tamperer(DROP, true))
+CASE_CALL(psk_a_changed_header_resumes, send_through_tamperer(FLIP_HEADER, true))
+CASE_CALL(psk_a_forged_write_resumes, send_through_tamperer(MAKE_WRITE, true))
 
 static struct tape {
 	unsigned int count;
@@ -187,6 +197,50 @@ CASE(psk_a_stolen_ticket_takes_no_connection)
 	assert_undisturbed(pair, 0);
 }
 
+/* In the next hello's random bytes, which its proof covers. */
+static uint64_t
+change_one_hello(struct sim_packet *packet, void *arg)
+{
+	bool *is_done = arg;
+
+	if (packet->type == SIM_CM_REQUEST && !*is_done) {
+		packet->data[PIECE_HEADER_SIZE + 20] ^= 1;
+		*is_done = true;
+	}
+	return 0;
+}
+
+CASE(psk_a_changed_hello_does_not_end_resuming)
+{
+	struct pair pair = connect_new_nodes(keyed(RESUMABLE));
+	bool is_done = false;
+
+	sim_net_set_filter(change_one_hello, &is_done);
+	fail_qp(pair.a);
+	await_resumes(pair, 1);
+	world_calm();
+	assert_undisturbed(pair, 1);
+}
+
+CASE(psk_a_connection_resumes_only_under_its_own_key)
+{
+	const char *keys = test_format(RESUMABLE ",psk_file=%s", test_psk_file("ab"));
+	bool is_done = false;
+	struct pair pair;
+
+	sim_net_set_filter(change_one_hello, &is_done);
+	pair = connect_new_nodes(keys);
+	world_calm();
+	fail_qp(pair.a);
+	await_resumes(pair, 1);
+	assert_int_equal(query(pair.b).psk, 2);
+	/* As a holder of the other key would, who had the ticket. */
+	conn_of(pair.a)->setup.psk = 1;
+	fail_qp(pair.a);
+	await_closed(pair.a, RDMSG_REASON_FORGOTTEN);
+	assert_int_equal(query(pair.b).psk, 2);
+}
+
 struct forgery {
 	enum sim_packet_type type;
 	struct key key;
@@ -254,13 +308,14 @@ CASE(psk_a_flood_of_first_pieces_is_bounded_and_expires)
 	piece_encode(&piece, data, sizeof(data));
 	for (unsigned int i = 0; i < FLOOD; i++)
 		be_refused(stranger, address, data);
-	assert_int_equal(dev->greeting_count, SECURE_MAX_GREETINGS);
+	assert_int_equal(dev->greetings.strangers.count, SECURE_MAX_GREETINGS);
 	assert_counter(server, "qps_created", 0);
 	assert_counter(server, "conns", 0);
-	finish_both(connect_to(add_node(.spec = keyed("max_conns=1")), address));
-	assert_true(dev->greeting_count > SECURE_MAX_GREETINGS / 2);
+	finish_both(
+		connect_to(add_node(.spec = keyed("max_conns=1,connect_timeout=100ms")), address));
+	assert_true(dev->greetings.strangers.count > SECURE_MAX_GREETINGS / 2);
 	run_for_ms(5000);
-	assert_int_equal(dev->greeting_count, 0);
+	assert_int_equal(dev->greetings.strangers.count, 0);
 }
 
 /* Linux forgets a request that it has rejected, so it takes a repeat for a new one. */
@@ -302,16 +357,30 @@ CASE(psk_a_repeated_last_piece_gets_the_same_refusal)
 	finish_both(pair);
 }
 
-CASE(psk_a_thousand_dials_at_once_all_succeed)
+/* Holds each first piece until all have been sent. */
+static uint64_t
+bunch(struct sim_packet *packet, void *arg)
+{
+	uint64_t until_ns = *(uint64_t *)arg;
+
+	return packet->type == SIM_CM_REQUEST ? until_ns - RTE_MIN(until_ns, scenario_now_ns()) : 0;
+}
+
+CASE(psk_more_dials_at_once_than_have_room_all_succeed)
 {
 	const char *keys = keyed("max_conns=" RTE_STR(CROWD));
 	struct test_node *client = add_node(.spec = keys, .data_room = 256);
 	struct test_node *server = add_node(.spec = keys, .data_room = 256);
+	const struct secure_dev *dev = secure_dev_of(engine_device(client->engine));
+	uint64_t until_ns = scenario_now_ns() + 400 * RDMSG_MILLISECOND;
 	const char *address = listen_on(server);
 	struct test_link *link;
 
+	sim_net_set_filter(bunch, &until_ns);
 	for (unsigned int i = 0; i < CROWD; i++)
 		dial(client, address);
+	await(!list_is_empty(&dev->resting));
+	world_calm();
 	TAILQ_FOREACH(link, &client->links, in_all) {
 		await(link->connected.type != 0 || link->closed.type != 0);
 		assert_open(link);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "msg/control/state.h"
+#include "secure/secure.h"
 
 #define EVENTS_PER_STEP 32
 #define RETRY_MS 1
@@ -142,7 +143,7 @@ wait_for_work(struct control *control)
 		if (control->devs[d] == NULL || control->spare == NULL)
 			continue;
 		sources[count] = (struct pollfd){rdmsg_dev_event_fd(control->devs[d]), POLLIN};
-		must_look |= sources[count++].fd < 0;
+		must_look |= sources[count++].fd < 0 || secure_has_timer(control->devs[d]);
 	}
 	if (due_ns != UINT64_MAX)
 		timeout_ms = (int)((due_ns - RTE_MIN(due_ns, now_ns)) / RDMSG_MILLISECOND) + 1;

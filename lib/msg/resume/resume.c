@@ -102,15 +102,18 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 	}
 }
 
-/* A dial was answered by something that is not the peer, which another address may yet reach. */
+/*
+ * A dial was answered by something that is not the peer, which another address may yet reach. With
+ * a key, so may the same one: such an answer is not proven, and a changed hello gets it too.
+ */
 static bool
 met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
 {
-	bool is_of_keys = reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK;
-
-	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL || is_of_keys) &&
+	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL ||
+		reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK) &&
 	       c->state == CONN_CONNECTING &&
-	       (!c->resume.agreed || c->resume.address_index != c->resume.met_at);
+	       (!c->resume.agreed || c->resume.address_index != c->resume.met_at ||
+		c->setup.psk != 0);
 }
 
 bool
@@ -279,7 +282,7 @@ ticket_fits(const struct conn *c, const struct handshake *peer)
 }
 
 int
-resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int device,
+resume_find(struct rdmsg_worker *w, const struct handshake *hello, const struct cm_event *request,
 	    struct conn **found)
 {
 	uint32_t newer_by;
@@ -289,7 +292,8 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int 
 		return RDMSG_REASON_FORGOTTEN;
 	c = &w->conns[hello->ticket.index];
 	if (c->state == CONN_FREE || c->setup.dialled || !c->resume.agreed ||
-	    !ticket_fits(c, hello) || conn_has_ended_for_good(c))
+	    !ticket_fits(c, hello) || request->route.psk != c->setup.psk ||
+	    conn_has_ended_for_good(c))
 		return RDMSG_REASON_FORGOTTEN;
 	/* A request that was delayed must not break the path that a later one made. */
 	newer_by = (hello->ticket.attempt - c->resume.ticket.attempt) & WIRE_TICKET_COUNT_MASK;
@@ -303,7 +307,7 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int 
 	 */
 	if (c->state != CONN_WAITING)
 		return RDMSG_REASON_PEER_FULL;
-	conn_switch(w, c, device);
+	conn_switch(w, c, request->device);
 	begin_attempt(w, c, CONN_OPENING);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #define RDMSG_MSG_RESUME_H
 
 #include "msg/conn/conn.h"
+#include "msg/control/mailbox.h"
 
 /* A dial's addresses, which this takes over. */
 void resume_set_addresses(struct conn *c, void *addresses, unsigned int count);
@@ -35,8 +36,8 @@ void resume_write_terms(const struct rdmsg_worker *w, struct conn *c, struct han
  * Finds the connection that a hello asks to resume. Returns 0, or the reason to refuse with. If it
  * refuses and still finds one, that one has an old path, which must go.
  */
-int resume_find(struct rdmsg_worker *w, const struct handshake *hello, unsigned int device,
-		struct conn **found);
+int resume_find(struct rdmsg_worker *w, const struct handshake *hello,
+		const struct cm_event *request, struct conn **found);
 /* Goes back to the first message that the peer lacks. Returns 0, or the reason to close with. */
 int resume_rewind(struct rdmsg_worker *w, struct conn *c, const struct handshake *peer);
 /* The new path is up. */

@@ -122,6 +122,7 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 	};
 
 	memcpy(terms.data, c->setup.data, terms.data_length);
+	cmd.endpoint.psk = c->resume.agreed ? c->setup.psk : 0;
 	if (!c->resume.interrupted && (dialled || c->setup.peer_packs))
 		terms.features |= WIRE_FEATURE_PACKING;
 	if (!c->resume.interrupted && (dialled || c->setup.peer_heeds_quiet)) {
@@ -309,7 +310,7 @@ setup_on_request(struct rdmsg_worker *w, const struct cm_event *event)
 	else if (refusal == 0 && (hello.features & WIRE_FEATURE_PROBE))
 		refusal = admit_probe(w, &hello, event->device, &c);
 	else if (refusal == 0 && (hello.features & WIRE_FEATURE_RESUMING))
-		refusal = resume_find(w, &hello, event->device, &c);
+		refusal = resume_find(w, &hello, event, &c);
 	else if (refusal == 0)
 		refusal = admit_request(w, &hello, event, &c);
 	if (refusal != 0 || c == NULL) {

@@ -20,7 +20,7 @@
 #include "wire.h"
 
 #define CM_TCP_MAX_GREETING 128
-#define CM_TCP_MAX_PROVING 1024
+#define CM_TCP_MAX_PROVING 512 /* with those above, well within the usual 'ulimit -n' */
 #define CM_TCP_GREETING_NS (5 * RDMSG_SECOND)
 
 enum cm_tcp_state {
@@ -64,6 +64,7 @@ struct cm_tcp_id {
 	uint8_t bytes[CM_TCP_MAX_MESSAGE]; /* the message that is arriving, or a waiting request */
 	size_t length;
 	struct tls *tls; /* or NULL */
+	unsigned int psk; /* a dialler's, as in its endpoint */
 	bool is_in_tls; /* its messages are */
 	size_t tls_bytes; /* that have come */
 	struct cm_tcp_queue *queue; /* the one that it is in */

@@ -204,18 +204,16 @@ hear_peer(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 static bool
 go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 {
-	unsigned int next_key = tls_key(id->tls) + 1;
 	int rc = cm_tcp_tls_handshake(id);
 
 	if (rc == 0) {
 		cm_tcp_tls_send(id, id->bytes, id->length, false);
 		id->length = 0;
 		id->state = CM_TCP_ASKING;
-	} else if (rc == -EKEYREJECTED &&
-		   next_key < tls_context_keys(id->base.dev->env.tls)->count) {
+	} else if (rc == -EKEYREJECTED && cm_has_next_key(id->base.dev, id->tls, id->psk)) {
 		cm_tcp_hang_up(id);
 		cm_tcp_hand_over(id);
-		rc = cm_tcp_dial(id, next_key);
+		rc = cm_tcp_dial(id, tls_key(id->tls) + 1);
 	}
 	if (rc == 0 || rc == -EAGAIN)
 		return false;

@@ -19,6 +19,7 @@
 
 #define HOLD_BACK_SECONDS 3
 #define TICK_NS (100 * RDMSG_MILLISECOND)
+#define GRACE_NS RDMSG_SECOND /* for which one that is proving gives way to no newcomer */
 #define WARNING_NS (10 * RDMSG_SECOND)
 
 static uint64_t
@@ -165,16 +166,22 @@ refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 	return false;
 }
 
+/* When descriptors run out. NULL if no client waits. */
+static struct cm_tcp_id *
+first_to_go(const struct cm_tcp *cm)
+{
+	return TAILQ_FIRST(TAILQ_EMPTY(&cm->greeting) ? &cm->proving : &cm->greeting);
+}
+
 /* Where libibverbs reads GIDs from sysfs, that takes a descriptor. */
 static int
 find_source_making_room(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
 {
-	struct cm_tcp_queue *greeting = &id->cm->greeting;
 	int rc = id->cm->user->find_source(id, peer);
 
-	if (rc != -EMFILE || TAILQ_EMPTY(greeting))
+	if (rc != -EMFILE || first_to_go(id->cm) == NULL)
 		return rc;
-	turn_away(TAILQ_FIRST(greeting), CM_TCP_NO_DESCRIPTOR);
+	turn_away(first_to_go(id->cm), CM_TCP_NO_DESCRIPTOR);
 	return id->cm->user->find_source(id, peer);
 }
 
@@ -330,11 +337,10 @@ set_ticking(struct cm_tcp *cm, bool ticking)
 
 /* Clients stay in the kernel's backlog until the next tick. */
 static void
-pause_listener(struct cm_tcp_id *listener, int error)
+pause_listener(struct cm_tcp_id *listener)
 {
 	struct cm_tcp *cm = listener->cm;
 
-	cm_tcp_fail(error, "take a client");
 	warn(listener, "Clients wait on", &listener->local);
 	cm_tcp_watch(listener, EPOLL_CTL_MOD, 0);
 	cm_tcp_move(listener, &cm->paused);
@@ -350,7 +356,8 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 
 	if (id == NULL) {
 		close(fd);
-		pause_listener(listener, ENOMEM);
+		cm_tcp_fail(ENOMEM, "take a client");
+		pause_listener(listener);
 		return false;
 	}
 	id->fd = fd;
@@ -369,6 +376,19 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 	return hear(id, false, event);
 }
 
+/* They may be a crowd of real peers, each of which needs a round trip. */
+static bool
+make_room_to_prove(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
+{
+	struct cm_tcp_id *oldest = TAILQ_FIRST(&listener->cm->proving);
+
+	if (now_ns(listener->cm) >= oldest->deadline_ns - CM_TCP_GREETING_NS + GRACE_NS)
+		return hear(oldest, true, event);
+	rdmsg_error_set(EBUSY, "%u others are within their TLS handshakes.", CM_TCP_MAX_PROVING);
+	pause_listener(listener);
+	return false;
+}
+
 bool
 cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 {
@@ -380,15 +400,16 @@ cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 	if (cm->greeting_count >= CM_TCP_MAX_GREETING)
 		return hear(TAILQ_FIRST(&cm->greeting), true, event);
 	if (cm->proving_count >= CM_TCP_MAX_PROVING)
-		return hear(TAILQ_FIRST(&cm->proving), true, event);
+		return make_room_to_prove(listener, event);
 	fd = accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd >= 0)
 		return greet(listener, fd, &peer, event);
 	if (errno == EAGAIN || errno == ECONNABORTED)
 		return false;
-	if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&cm->greeting))
-		return hear(TAILQ_FIRST(&cm->greeting), true, event);
-	pause_listener(listener, errno);
+	if ((errno == EMFILE || errno == ENFILE) && first_to_go(cm) != NULL)
+		return hear(first_to_go(cm), true, event);
+	cm_tcp_fail(errno, "take a client");
+	pause_listener(listener);
 	return false;
 }
 

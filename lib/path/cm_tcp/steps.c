@@ -105,7 +105,8 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 		return rc;
 	request = compose(id, CM_TCP_REQUEST, endpoint, data, length);
 	id->length = cm_tcp_encode(&request, id->bytes);
-	return cm_tcp_dial(id, 0);
+	id->psk = endpoint->psk;
+	return cm_tcp_dial(id, cm_first_key(id->psk));
 }
 
 static int

@@ -19,7 +19,7 @@ cm_tcp_tls_begin(struct cm_tcp_id *id, unsigned int key)
 	id->tls_bytes = 0;
 	/* A dialler's request follows its last flight at once. */
 	setsockopt(id->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-	return id->tls != NULL ? 0 : rdmsg_fail(ENOMEM, "There is no memory for TLS: free some.");
+	return id->tls != NULL ? 0 : cm_fail_tls_memory();
 }
 
 static void
@@ -88,7 +88,7 @@ cm_tcp_tls_read(struct cm_tcp_id *id, uint8_t *to, size_t size)
 
 	consume(id, in, &io);
 	if (got == -EBADMSG)
-		return rdmsg_fail(EBADMSG, "Set-up was changed on its way: check the network.");
+		return cm_fail_changed();
 	if (got != 0)
 		return got;
 	return ended < 0 ? ended : -EAGAIN;

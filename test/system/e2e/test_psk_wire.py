@@ -225,12 +225,13 @@ def test_stalled_clients_are_dropped_and_keep_nobody_out(sh, psk):
     server, address = listen(sh, dev)
     with ExitStack() as stack:
         stalled = []
-        for words in [b"", hello[:20], hello] * 150:
+        for words in [b"", hello[:20], hello] * 150 + [hello] * 550:
             stalled.append(stack.enter_context(dial(address)))
             stalled[-1].sendall(words)
         client = sh(f"rdmsg-cat {dev} --connect {address}", stdin=PIPE)
         client.stdin.write(b"hello\n")
         assert server.stdout.readline() == b"hello\n"
+        assert len(os.listdir(f"/proc/{server.pid}/fd")) < 128 + 512 + 50
         for peer in stalled:
             read_to_the_end(peer)
     client.exits(0)
