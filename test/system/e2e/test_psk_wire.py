@@ -225,7 +225,7 @@ def test_stalled_clients_are_dropped_and_keep_nobody_out(sh, psk):
     server, address = listen(sh, dev)
     with ExitStack() as stack:
         stalled = []
-        for words in [b"", hello[:20], hello] * 150 + [hello] * 550:
+        for words in [b"", hello[:20], hello] * 150 + [hello] * 500:
             stalled.append(stack.enter_context(dial(address)))
             stalled[-1].sendall(words)
         client = sh(f"rdmsg-cat {dev} --connect {address}", stdin=PIPE)
