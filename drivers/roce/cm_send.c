@@ -82,11 +82,25 @@ cm_renew_req(struct cm_id *id)
 	await_answer(id, CM_CONNECTING);
 }
 
+/*
+ * Linux takes a repeat of a rejected REQ for a new one, and two REQs for one QP for a stale
+ * connection. So a scout names another number, which shares its QP's place in the lane's table.
+ */
+static uint32_t
+scout_qp_num(uint32_t qp_num)
+{
+	uint32_t other = qp_num ^ 1U << (ROCE_QP_INDEX_BITS - 1);
+
+	return other > ROCE_MANAGEMENT_QP && other != ROCE_QP_MASK ? other : qp_num;
+}
+
 void
 cm_send_req(struct cm_id *id, const struct rdmsg_endpoint *endpoint, const void *data,
 	    size_t length)
 {
 	prepare_offer(id, MAD_REQ, endpoint, data, length);
+	if (endpoint->is_scout)
+		id->sent.qp_num = scout_qp_num(endpoint->qp_num);
 	id->sent.sender_ip = cm_of(id)->dev->ip;
 	id->sent.sender_port = id->own_port;
 	id->sent.receiver_ip = id->path.route.ip;

@@ -143,6 +143,7 @@ struct rdmsg_endpoint {
 	uint32_t qp_num; /* never 0, unique in its lane, and free for reuse once destroyed */
 	uint32_t driver_data[7]; /* the last three are for drivers that wrap */
 	uint32_t psk; /* for cm_connect(): the only key to offer, counted from 1; or 0 for each */
+	bool is_scout; /* the connect is to be rejected, and another will follow for this QP */
 };
 
 /* What an end must know of its peer. A copy is good until its cm_id is released. */

@@ -55,6 +55,7 @@ send_piece(struct dial *dial, struct rdmsg_cm_id *id)
 				    .slot = dial->slot, .cookie = dial->cookie};
 	uint8_t data[RDMSG_CM_CONNECT_DATA];
 
+	dial->endpoint.is_scout = id == dial->scout;
 	flight_take(&dial->flight, piece, data, sizeof(data));
 	return inner_ops(id)->cm_connect(id, &dial->endpoint, data, sizeof(data));
 }
