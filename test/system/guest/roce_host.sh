@@ -233,12 +233,15 @@ case_psk_hides_private_data_when_linux_dials_roce() {
 	capture_shows send
 }
 
-case_psk_hides_the_tour_when_roce_dials_linux() {
+# Linux takes each repeat of a handshake's request for a new one.
+case_psk_hides_the_tour_when_roce_dials_linux_through_loss() {
 	share_key
+	impair_link
 	start_capture
 	dev+=,psk_file=key
-	tour $linux --size 20001
+	tour $linux --size 2001
 	capture_shows send
+	check_losses
 }
 
 case_psk_at_the_dialler_alone_is_refused() {
