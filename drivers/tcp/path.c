@@ -41,7 +41,6 @@ bool
 tcp_visit(struct path *path, uint64_t period_ns)
 {
 	struct tcp_path *p = tcp_path_of(path);
-	uint64_t next_ns = path_ctx(path)->tick_ns + period_ns;
 	uint64_t silent_ns = path_ctx(path)->polled_ns - path->heard_ns;
 
 	path_retry_starved(path);
@@ -58,7 +57,7 @@ tcp_visit(struct path *path, uint64_t period_ns)
 		stream_make_ready(&p->stream);
 	if (tcp_socket_is_unanswered(p, silent_ns))
 		path_fail(path, RDMSG_REASON_RETRY_EXCEEDED, 0);
-	return stream_visit(&p->stream, next_ns - p->stream.out.sent_ns > path->terms.keepalive_ns);
+	return stream_visit(&p->stream, period_ns);
 }
 
 void

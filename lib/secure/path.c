@@ -211,7 +211,7 @@ secure_visit(struct path *path, uint64_t period_ns)
 	is_idle = p->inner->ops->visit(p->inner, period_ns);
 	secure_collect(path->group);
 	secure_turn(p);
-	return path->state == PATH_UP && stream_visit(&p->stream, false) && is_idle &&
+	return path->state == PATH_UP && stream_visit(&p->stream, period_ns) && is_idle &&
 	       !stream_has_backlog(&p->stream);
 }
 

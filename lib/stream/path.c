@@ -68,9 +68,12 @@ stream_tell(struct path *path)
 }
 
 bool
-stream_visit(struct stream_path *p, bool owes_heartbeat)
+stream_visit(struct stream_path *p, uint64_t period_ns)
 {
-	if (p->base.state == PATH_UP && (owes_heartbeat || stream_has_news(p, true)))
+	uint64_t unheard_ns = path_ctx(&p->base)->tick_ns + period_ns - p->out.sent_ns;
+
+	if (p->base.state == PATH_UP &&
+	    (unheard_ns > p->base.terms.keepalive_ns || stream_has_news(p, true)))
 		stream_send_control(p);
 	if (p->rx.used == 0 && !stream_has_backlog(p))
 		stream_memory_trim(p);

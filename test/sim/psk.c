@@ -99,6 +99,19 @@ CASE_CALL(psk_a_dropped_send_resumes, send_through_tamperer(DROP, true))
 CASE_CALL(psk_a_changed_header_resumes, send_through_tamperer(FLIP_HEADER, true))
 CASE_CALL(psk_a_forged_write_resumes, send_through_tamperer(MAKE_WRITE, true))
 
+CASE(psk_a_dropped_last_send_is_found_by_a_heartbeat)
+{
+	struct pair pair = connect_new_nodes(keyed("keepalive=100ms"));
+	struct tamperer tamperer = {DROP, .seen = 1};
+
+	run_for_ms(1);
+	sim_net_set_filter(tamper, &tamperer);
+	send_at_once(pair.a, 1, MESSAGE, TEST_SHAPE_PLAIN);
+	run_for_ms(300);
+	assert_int_equal(pair.b->closed.closed.reason, RDMSG_REASON_TAMPERED);
+	world_calm();
+}
+
 static struct tape {
 	unsigned int count;
 	uint8_t requests[PIECE_MOST_ROUNDS][RDMSG_CM_CONNECT_DATA];
