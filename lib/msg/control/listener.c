@@ -324,7 +324,11 @@ note_unproven(struct control *control, struct worker_ctl *ctl, enum rdmsg_reason
 	ctl->unproven++;
 	if (log_limit_allows(&control->log_limit, engine_now_ns(control->engine)))
 		MSG_LOG(WARNING, "Refused %.*s (%s). %s", RDMSG_ADDRESS_SIZE, event->peer,
-			rdmsg_reason_name(reason), rdmsg_reason_text(reason));
+			rdmsg_reason_name(reason),
+			reason == RDMSG_REASON_WRONG_PSK
+				? "It offered a key that this end lacks: unless it now connects "
+				  "with another, add one of its keys to psk_file."
+				: rdmsg_reason_text(reason));
 }
 
 void

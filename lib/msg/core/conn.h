@@ -142,6 +142,7 @@ struct conn_resume {
 	bool keep_address; /* for the first attempt, unless it is the way there that failed */
 	bool sent_part; /* of a message or an operation, on the path that was lost */
 	bool progress_check_pending; /* whether that path got anything through */
+	uint8_t refusals; /* over keys, since it was last up */
 	uint32_t rewound; /* messages that the next path is to send again */
 	uint32_t fruitless_paths; /* in a row */
 	uint32_t arrived; /* these two: as of the path before */

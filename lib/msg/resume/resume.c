@@ -13,6 +13,7 @@
 /* Attempts that queued behind more slow steps than this would all expire together. */
 #define MAX_SLOW_BACKLOG 32
 #define MIN_FRUITLESS_PATHS 3
+#define DOUBTED_REFUSALS 2
 
 void
 resume_set_addresses(struct conn *c, void *addresses, unsigned int count)
@@ -102,18 +103,24 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 	}
 }
 
+static bool
+is_strangers_answer(enum rdmsg_reason reason)
+{
+	return reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL ||
+	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK;
+}
+
 /*
  * A dial was answered by something that is not the peer, which another address may yet reach. With
- * a key, so may the same one: such an answer is not proven, and a changed hello gets it too.
+ * a key, so may the same one, at first: such an answer is not proven, and a changed hello gets it
+ * too.
  */
 static bool
 met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
 {
-	return (reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL ||
-		reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK) &&
-	       c->state == CONN_CONNECTING &&
+	return is_strangers_answer(reason) && c->state == CONN_CONNECTING &&
 	       (!c->resume.agreed || c->resume.address_index != c->resume.met_at ||
-		c->setup.psk != 0);
+		(c->setup.psk != 0 && c->resume.refusals < DOUBTED_REFUSALS));
 }
 
 bool
@@ -184,6 +191,8 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 	uint64_t backoff_ns = resume->backoff_ns;
 
 	conn_set_state(c, CONN_WAITING);
+	resume->refusals +=
+		is_strangers_answer(c->close.reason) && resume->address_index == resume->met_at;
 	if (!c->setup.dialled) {
 		timer_set_deadline(w, c, w->engine->options.patience_ns);
 		return;
@@ -359,7 +368,7 @@ resume_complete(struct rdmsg_worker *w, struct conn *c)
 {
 	c->resume.interrupted = false;
 	COUNT(&w->ctx, replayed, c->resume.rewound);
-	c->resume.rewound = 0;
+	c->resume.rewound = c->resume.refusals = 0;
 	if (c->setup.was_established) {
 		COUNT(&w->ctx, resumes, 1);
 		history_note(w, c, STEP_RESUMED, 0);

@@ -111,10 +111,13 @@ take_verdict(const struct rdmsg_worker *w, const struct conn *c, struct candidat
 	struct conn_choice *choice = choice_of(w, c);
 	bool is_where_it_was =
 		at.address == c->resume.met_at && at.device + 1 == choice->device_plus_one;
+	bool is_gone = health->failure == RDMSG_REASON_PEER_RESTARTED ||
+		       health->failure == RDMSG_REASON_WRONG_PSK ||
+		       health->failure == RDMSG_REASON_NO_PSK ||
+		       health->failure == RDMSG_REASON_ENCRYPT_DIFFERS;
 
 	/* An attempt there then learns that the peer is gone for good. */
-	if (health->failure == 0 ||
-	    (health->failure == RDMSG_REASON_PEER_RESTARTED && is_where_it_was))
+	if (health->failure == 0 || (is_gone && is_where_it_was))
 		return WORKS;
 	rule_out(choice, at, health->failure);
 	if (c->resume.agreed)

@@ -221,7 +221,7 @@ go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 	if (rc == -EPIPE)
 		rdmsg_error_set(ECONNRESET,
 				"The peer hung up within TLS's handshake: check that an rdmsg "
-				"program listens there, of a release that has psk_file.");
+				"program still listens there, and that its release has psk_file.");
 	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 	return true;
 }

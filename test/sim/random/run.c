@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The course of one run. */
-#include "sim/random/run.h"
+#include "msg/core/engine.h"
+
 #include "sim/calls/ledger.h"
+#include "sim/random/run.h"
 
 #define PATIENCE_NS (30 * RDMSG_SECOND)
 #define STALL_NS (8 * RDMSG_MILLISECOND) /* without a send */
@@ -129,6 +131,15 @@ draw_held_back(const struct host *from, const struct host *to)
 	return run.roomy ? 1 + roll(max_conns - 3) : 1;
 }
 
+/* On an encrypted QP, a heartbeat is a control frame within a SEND. */
+static int64_t
+data_sends(const struct test_node *node)
+{
+	uint64_t control = node->engine->env.encrypts ? test_node_counter(node, "tx_control") : 0;
+
+	return (int64_t)(test_node_counter(node, "tx_sends") - control);
+}
+
 /*
  * Adds sessions that hold all that they can of both workers. In a roomy run that includes a long
  * message each, which the target lets in before it pauses them.
@@ -136,7 +147,7 @@ draw_held_back(const struct host *from, const struct host *to)
 static void
 hold_back(struct worker *worker, struct worker *target, unsigned int count)
 {
-	uint64_t sends;
+	int64_t sends;
 
 	target->node->deaf = run.roomy;
 	while (count-- > 0) {
@@ -146,9 +157,9 @@ hold_back(struct worker *worker, struct worker *target, unsigned int count)
 		STEP_UNTIL(session->ends[0]->blocked);
 	}
 	do {
-		sends = test_node_counter(worker->node, "tx_sends");
+		sends = data_sends(worker->node);
 		step_for(STALL_NS);
-	} while (test_node_counter(worker->node, "tx_sends") != sends);
+	} while (data_sends(worker->node) > sends);
 	target->node->deaf = false;
 	sessions_step();
 	total_add("runs", "proofs_beside_a_stall", 1);

@@ -236,3 +236,15 @@ def test_stalled_clients_are_dropped_and_keep_nobody_out(sh, psk):
             read_to_the_end(peer)
     client.exits(0)
     server.exits(0)
+
+
+@pytest.mark.parametrize("driver", ["tcp", "auto"])
+def test_a_listener_that_comes_back_without_the_key_is_named(sh, psk, driver):
+    first, second = two_hosts(sh)
+    cat = f"rdmsg-cat --dev {driver},resume=on,patience=1h"
+    server = says(first(f"{cat},{psk} --listen :7400", stdin=PIPE), "listening on")
+    client = says(second(f"{cat},{psk} --connect {SERVER}:7400", stdin=PIPE), "encrypted")
+    says(server, "encrypted").kill()
+    server.wait()
+    says(first(f"{cat} --listen :7400", stdin=PIPE), "(no_psk)")
+    says(client, "Only one end has a key")
