@@ -42,11 +42,14 @@ printable_length(const char *text)
 static void
 hide_keys(char *text)
 {
+	bool is_in_path = false;
+
 	for (char *at = text; *at != '\0';) {
 		size_t digits = strspn(at, "0123456789abcdefABCDEF");
 		bool is_mixed = strspn(at, DECIMAL) < digits && strcspn(at, DECIMAL) < digits;
 
-		if (digits > UUID_DIGITS && is_mixed && (at == text || at[-1] != '/'))
+		is_in_path = *at == '/' || (is_in_path && strchr(" ,=+", *at) == NULL);
+		if (digits > UUID_DIGITS && is_mixed && !is_in_path)
 			memset(at, '*', digits);
 		at += RTE_MAX(digits, (size_t)1);
 	}

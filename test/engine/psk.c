@@ -3,6 +3,7 @@
 #include "kit/psk.h"
 #include "engine/fixture.h"
 #include "kit/internals.h"
+#include "msg/core/conn.h"
 
 static const char *
 keyed(const char *keys, const char *more)
@@ -108,11 +109,14 @@ CASE(psk_with_encrypt_off_only_authenticates)
 CASE(psk_dial_goes_on_past_an_address_with_another_key)
 {
 	const char *stranger = listen_on(add_node(.spec = keyed("b", "")));
+	const char *clear = listen_on(add_node(.spec = keyed("a", "encrypt=off")));
 	struct test_node *server = add_node(.spec = keyed("a", ""));
 	struct pair pair = connect_to(add_node(.spec = keyed("a", "")),
-				      test_format("%s,%s", stranger, listen_on(server)));
+				      test_format("%s,%s,%s", stranger, clear, listen_on(server)));
 
 	assert_ptr_equal(pair.b->node, server);
+	/* They would count against it when it resumes. */
+	assert_int_equal(conn_of(pair.a)->resume.refusals, 0);
 }
 
 CASE(psk_many_dials_at_once_are_all_proven)

@@ -42,8 +42,10 @@ CASE(what_may_be_a_key_is_hidden)
 
 	rdmsg_error_set(EINVAL, "'%sf'", uuid);
 	assert_string_equal(rdmsg_error_text(), "'*********************************'");
-	rdmsg_error_set(EINVAL, "%s /%s%s %040d", uuid, uuid, uuid, 1);
+	rdmsg_error_set(EINVAL, "%s /app-%s%s %040d", uuid, uuid, uuid, 1);
 	assert_null(strchr(rdmsg_error_text(), '*'));
+	rdmsg_error_set(EINVAL, "capture=/file,%s%s", uuid, uuid);
+	assert_null(strstr(rdmsg_error_text(), uuid));
 }
 
 CASE(a_long_sentence_is_cut)

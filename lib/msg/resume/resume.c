@@ -107,7 +107,8 @@ static bool
 is_strangers_answer(enum rdmsg_reason reason)
 {
 	return reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL ||
-	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK;
+	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK ||
+	       reason == RDMSG_REASON_ENCRYPT_DIFFERS;
 }
 
 /*
@@ -191,8 +192,8 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 	uint64_t backoff_ns = resume->backoff_ns;
 
 	conn_set_state(c, CONN_WAITING);
-	resume->refusals +=
-		is_strangers_answer(c->close.reason) && resume->address_index == resume->met_at;
+	resume->refusals += resume->agreed && is_strangers_answer(c->close.reason) &&
+			    resume->address_index == resume->met_at;
 	if (!c->setup.dialled) {
 		timer_set_deadline(w, c, w->engine->options.patience_ns);
 		return;

@@ -19,7 +19,8 @@
 
 #define HOLD_BACK_SECONDS 3
 #define TICK_NS (100 * RDMSG_MILLISECOND)
-#define GRACE_NS RDMSG_SECOND /* for which one that is proving gives way to no newcomer */
+/* One that is proving gives way only after this. A full backlog then passes within 3 s. */
+#define GRACE_NS (250 * RDMSG_MILLISECOND)
 #define WARNING_NS (10 * RDMSG_SECOND)
 
 static uint64_t
@@ -166,11 +167,21 @@ refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 	return false;
 }
 
-/* When descriptors run out. NULL if no client waits. */
+/* They may be a crowd of real peers, each of which needs a round trip. */
+static struct cm_tcp_id *
+overdue_prover(const struct cm_tcp *cm)
+{
+	struct cm_tcp_id *id = TAILQ_FIRST(&cm->proving);
+
+	return id != NULL && now_ns(cm) >= id->deadline_ns - CM_TCP_GREETING_NS + GRACE_NS ? id
+											   : NULL;
+}
+
+/* When descriptors run out. It may be NULL. */
 static struct cm_tcp_id *
 first_to_go(const struct cm_tcp *cm)
 {
-	return TAILQ_FIRST(TAILQ_EMPTY(&cm->greeting) ? &cm->proving : &cm->greeting);
+	return TAILQ_EMPTY(&cm->greeting) ? overdue_prover(cm) : TAILQ_FIRST(&cm->greeting);
 }
 
 /* Where libibverbs reads GIDs from sysfs, that takes a descriptor. */
@@ -376,13 +387,12 @@ greet(struct cm_tcp_id *listener, int fd, const struct sockaddr_storage *peer,
 	return hear(id, false, event);
 }
 
-/* They may be a crowd of real peers, each of which needs a round trip. */
 static bool
 make_room_to_prove(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 {
-	struct cm_tcp_id *oldest = TAILQ_FIRST(&listener->cm->proving);
+	struct cm_tcp_id *oldest = overdue_prover(listener->cm);
 
-	if (now_ns(listener->cm) >= oldest->deadline_ns - CM_TCP_GREETING_NS + GRACE_NS)
+	if (oldest != NULL)
 		return hear(oldest, true, event);
 	rdmsg_error_set(EBUSY, "%u others are within their TLS handshakes.", CM_TCP_MAX_PROVING);
 	pause_listener(listener);
