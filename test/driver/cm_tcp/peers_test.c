@@ -200,7 +200,7 @@ CASE(a_wildcard_listener_names_the_address_that_was_dialled)
 
 CASE(strangers_are_dropped_without_a_word)
 {
-	static const char *const openings[] = {"G", "GET / HTTP/1.1\r\n\r\n", "\x16\3\1", "rmcX"};
+	static const char *const openings[] = {"G", "GET / HTTP/1.1\r\n\r\n", "\x17\3\1", "rmcX"};
 	/* One wrong byte of a request: the kind, both lengths, the QP, the PSN, the GID, the MTU.
 	 */
 	static const uint8_t faults[][2] = {{5, 0},  {5, 2},  {5, 6},	 {6, 31},   {7, 57},
@@ -224,6 +224,15 @@ CASE(strangers_are_dropped_without_a_word)
 	}
 	assert_carries(earlier.client, earlier.server);
 	assert_still_serves();
+}
+
+CASE(a_client_that_speaks_tls_is_told_that_there_is_no_key)
+{
+	int fd = raw_dial(server.address);
+
+	raw_write(fd, "\x16\3\1", 3);
+	await_refusal(fd, CM_TCP_ONE_KEY);
+	assert_int_equal(next_request().error, ENOKEY);
 }
 
 CASE(misfits_are_told_why)
