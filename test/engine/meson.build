@@ -80,8 +80,9 @@ endforeach
 foreach name, device : {'tcp': ['tcp', '127.0.0.1:0'], 'queues': [threaded_sim, ':0']}
     test('engine_with_a_key_on_' + name, engine_test,
         args: device,
-        env: {'RDMSG_TEST_PSK': '1', 'RDMSG_TEST_LIGHT': '1'},
-        suite: ['engine', 'long'],
+        env: {'RDMSG_TEST_PSK': '1'},
+        # What only tcp has of keys runs under ASan in the cases psk_*, and in the apps.
+        suite: ['engine', 'long'] + (name == 'tcp' ? ['once'] : []),
         timeout: 300,
     )
     test('engine_threads_with_a_key_on_' + name, engine_test,

@@ -79,7 +79,9 @@ simulate = executable('simulate',
     dependencies: world_dep,
 )
 test('simulate', simulate, args: ['--seeds', '1..200'], suite: 'sim', timeout: 600)
-test('simulate_more', simulate, args: ['--seeds', '201..1000'], suite: ['sim', 'long'], timeout: 600)
+test('simulate_more', simulate, args: ['--seeds', '201..1000'], suite: ['sim', 'long', 'once'],
+    timeout: 600,
+)
 test('replays', find_program('random/replays'), args: simulate, suite: ['sim', 'once'], timeout: 300)
 foreach driver : ['roce', 'shm', 'tcp']
     test('simulate_' + driver, simulate,
@@ -125,7 +127,7 @@ if openssl_dep.found()
     endforeach
     test('replays_psk', find_program('random/replays'),
         args: [simulate, '--psk'],
-        suite: ['sim', 'long'],
+        suite: ['sim', 'long', 'once'],
         timeout: 300,
     )
 endif
