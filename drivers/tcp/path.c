@@ -57,7 +57,7 @@ tcp_visit(struct path *path, uint64_t period_ns)
 		stream_make_ready(&p->stream);
 	if (tcp_socket_is_unanswered(p, silent_ns))
 		path_fail(path, RDMSG_REASON_RETRY_EXCEEDED, 0);
-	return stream_visit(&p->stream, period_ns);
+	return stream_visit(&p->stream, period_ns, true);
 }
 
 void

@@ -2,8 +2,7 @@
 /*
  * Encrypted RDMA. The connection's path is a stream, whose TLS records are the messages of an
  * *inner* path of lib/rc, a fragment at a time. So flags, counts, reads and writes are all within
- * TLS, and the inner path only brings its QP's flow control, liveness and teardown. The stream has
- * heartbeats too, which show up a record that was dropped.
+ * TLS, and the inner path only brings its QP's flow control, heartbeats and teardown.
  *
  * lib/rc puts its paths on the worker's lists, so each call into it is followed by
  * secure_collect().

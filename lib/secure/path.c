@@ -211,8 +211,11 @@ secure_visit(struct path *path, uint64_t period_ns)
 	is_idle = p->inner->ops->visit(p->inner, period_ns);
 	secure_collect(path->group);
 	secure_turn(p);
-	return path->state == PATH_UP && stream_visit(&p->stream, period_ns) && is_idle &&
-	       !stream_has_backlog(&p->stream);
+	/* One heartbeat behind data shows up a dropped record. More would keep taking Tx buffers.
+	 */
+	return path->state == PATH_UP &&
+	       stream_visit(&p->stream, period_ns, p->stream.out.last_kind != STREAM_CONTROL) &&
+	       is_idle && !stream_has_backlog(&p->stream);
 }
 
 void

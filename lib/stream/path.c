@@ -68,12 +68,13 @@ stream_tell(struct path *path)
 }
 
 bool
-stream_visit(struct stream_path *p, uint64_t period_ns)
+stream_visit(struct stream_path *p, uint64_t period_ns, bool wants_heartbeat)
 {
 	uint64_t unheard_ns = path_ctx(&p->base)->tick_ns + period_ns - p->out.sent_ns;
 
 	if (p->base.state == PATH_UP &&
-	    (unheard_ns > p->base.terms.keepalive_ns || stream_has_news(p, true)))
+	    ((wants_heartbeat && unheard_ns > p->base.terms.keepalive_ns) ||
+	     stream_has_news(p, true)))
 		stream_send_control(p);
 	if (p->rx.used == 0 && !stream_has_backlog(p))
 		stream_memory_trim(p);

@@ -285,7 +285,7 @@ void stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size);
 bool stream_tx_one(struct path *path, const struct rte_mbuf *msg);
 void stream_tell(struct path *path);
 /* While UP. Returns whether it has nothing to do but heartbeats. */
-bool stream_visit(struct stream_path *p, uint64_t period_ns);
+bool stream_visit(struct stream_path *p, uint64_t period_ns, bool wants_heartbeat);
 void stream_query(struct path *path, struct path_info *info);
 /* Returns whether the carrier is to linger, so that the peer gets the last words. */
 bool stream_stop(struct stream_path *p, bool has_carrier, bool farewell);

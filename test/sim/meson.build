@@ -125,6 +125,11 @@ if openssl_dep.found()
             timeout: 600,
         )
     endforeach
+    # Heartbeats must leave a pool of two mbufs to the messages that are to be copied.
+    test('simulate_psk_with_few_copies', simulate,
+        args: ['--psk', '--roce', '--calls', '--seed', '2077'],
+        suite: ['sim', 'long'],
+    )
     test('replays_psk', find_program('random/replays'),
         args: [simulate, '--psk'],
         suite: ['sim', 'long', 'once'],
