@@ -97,6 +97,8 @@ send_terms_once(struct secure_path *p)
 	if (!p->owes_terms || p->stream.base.state != PATH_UP)
 		return;
 	p->owes_terms = false;
+	/* A listening end agrees to resume only after it has joined. */
+	p->inner->terms.resumable = p->stream.base.terms.resumable;
 	stream_send_terms(&p->stream);
 	/* Both ends may have resumed without credits, which only a frame can bring. */
 	if (stream_has_backlog(&p->stream))

@@ -442,6 +442,18 @@ CASE(psk_two_paused_ends_resume_without_waiting_for_a_heartbeat)
 	finish_both(pair);
 }
 
+CASE(psk_a_finishing_listener_is_interrupted_at_once)
+{
+	struct pair pair = connect_new_nodes(keyed(RESUMABLE));
+
+	test_link_finish(pair.b);
+	run_for_ms(1);
+	fail_qp(pair.b);
+	run_for_ms(50);
+	assert_int_equal(pair.b->interruptions, 1);
+	await_resumes(pair, 1);
+}
+
 /* The QP waits for the last words of a finish, and for longer than this timeout. */
 CASE(psk_a_disconnect_during_a_finish_is_no_timeout)
 {
