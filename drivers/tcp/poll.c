@@ -5,8 +5,6 @@
 #include "stream/turn.h"
 #include "tcp.h"
 
-#define POLL_PATHS 64
-#define POLL_BYTES STREAM_MAX_PAYLOAD
 #define EXPECT_NS (100 * RDMSG_MICROSECOND)
 #define POLLS_PER_ASKING 4
 #define IDLE_AFTER_NS RDMSG_MILLISECOND
@@ -62,7 +60,7 @@ guess(struct tcp_group *g)
 static void
 ask_the_kernel(struct tcp_group *g)
 {
-	struct epoll_event events[POLL_PATHS];
+	struct epoll_event events[STREAM_POLL_PATHS];
 	int count = epoll_wait(g->epoll_fd, events, RTE_DIM(events), 0);
 
 	for (int i = 0; i < count; i++)
@@ -83,12 +81,16 @@ rest_if_idle(struct tcp_group *g)
 		g->stream.base.due_ns = ctx->now_ns + IDLE_REST_NS;
 }
 
+static uint32_t
+take_turn(struct stream_path *p)
+{
+	return tcp_turn(tcp_path_of(&p->base));
+}
+
 bool
 tcp_poll(struct path_group *group)
 {
 	struct tcp_group *g = tcp_group_of(group);
-	const struct list *last;
-	uint32_t moved = 0;
 
 	stream_tell_what_was_taken(&g->stream);
 	if (!is_worth_a_guess(g))
@@ -99,16 +101,7 @@ tcp_poll(struct path_group *group)
 		rest_if_idle(g);
 		return !list_is_empty(&group->ctx->readable);
 	}
-	last = g->stream.ready.prev;
-	for (unsigned int turns = 0; turns < POLL_PATHS && moved < POLL_BYTES; turns++) {
-		struct tcp_path *p =
-			LIST_FRONT(&g->stream.ready, struct tcp_path, stream.ready_link);
-
-		list_remove(&p->stream.ready_link);
-		moved += tcp_turn(p);
-		if (&p->stream.ready_link == last)
-			break;
-	}
+	stream_take_turns(&g->stream, take_turn);
 	return true;
 }
 

@@ -9,8 +9,6 @@
 #include "secure/secure.h"
 #include "stream/turn.h"
 
-#define POLL_PATHS 64
-
 /* The budget is for what arrives beside a longest message. */
 struct path_footprint
 secure_footprint(const struct limits *limits)
@@ -63,29 +61,23 @@ group_free(struct path_group *group)
 	rte_free(g);
 }
 
+static uint32_t
+take_turn(struct stream_path *p)
+{
+	return secure_turn(secure_path_of(&p->base));
+}
+
 static bool
 group_poll(struct path_group *group)
 {
 	struct secure_group *g = secure_group_of(group);
-	struct list *ready = &g->stream.ready;
-	const struct list *last;
-	uint32_t moved = 0;
 	bool is_busy;
 
 	stream_tell_what_was_taken(&g->stream);
 	is_busy = g->inner->ops->poll(g->inner);
 	secure_collect(group);
-	is_busy |= !list_is_empty(ready);
-	last = ready->prev;
-	for (unsigned int turns = 0;
-	     turns < POLL_PATHS && moved < STREAM_MAX_PAYLOAD && !list_is_empty(ready); turns++) {
-		struct secure_path *p = LIST_FRONT(ready, struct secure_path, stream.ready_link);
-
-		list_remove(&p->stream.ready_link);
-		moved += secure_turn(p);
-		if (&p->stream.ready_link == last)
-			break;
-	}
+	is_busy |= !list_is_empty(&g->stream.ready);
+	stream_take_turns(&g->stream, take_turn);
 	return is_busy;
 }
 

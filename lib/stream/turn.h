@@ -5,6 +5,8 @@
 
 #include "stream/stream.h"
 
+#define STREAM_POLL_PATHS 64
+
 static inline void
 stream_tell_news(struct stream_path *p)
 {
@@ -44,6 +46,25 @@ stream_end_turn(struct stream_path *p, bool yields)
 	if (p->base.state == PATH_UP && stream_owes_responses(p) && !stream_has_backlog(p))
 		stream_make_ready(p);
 	return moved;
+}
+
+/* One turn each for the ready paths, up to a poll's worth. A turn returns the bytes it moved. */
+static inline void
+stream_take_turns(struct stream_group *g, uint32_t (*turn)(struct stream_path *p))
+{
+	const struct list *last = g->ready.prev;
+	uint32_t moved = 0;
+
+	for (unsigned int turns = 0;
+	     turns < STREAM_POLL_PATHS && moved < STREAM_MAX_PAYLOAD && !list_is_empty(&g->ready);
+	     turns++) {
+		struct stream_path *p = LIST_FRONT(&g->ready, struct stream_path, ready_link);
+
+		list_remove(&p->ready_link);
+		moved += turn(p);
+		if (&p->ready_link == last)
+			break;
+	}
 }
 
 #endif
