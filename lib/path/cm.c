@@ -49,6 +49,17 @@ cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event)
 	event->path.psk = tls_key(tls) + 1;
 }
 
+struct tls *
+cm_end_tls(struct tls *tls, bool encrypts)
+{
+	if (encrypts) {
+		tls_hand_over(tls);
+		return tls;
+	}
+	tls_release(tls);
+	return NULL;
+}
+
 unsigned int
 cm_first_key(unsigned int psk)
 {

@@ -22,6 +22,8 @@ int cm_fail_privileged_port(const char *address);
 void cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type type);
 /* The peer is proven, and the session goes to the path if that is to be encrypted. */
 void cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event);
+/* Hands the session over to such a path, or else releases it. Returns it, or NULL. */
+struct tls *cm_end_tls(struct tls *tls, bool encrypts);
 /* The index of the key to offer first, and whether to go on to the next, given an endpoint's psk.
  */
 unsigned int cm_first_key(unsigned int psk);

@@ -69,16 +69,10 @@ secure_now_ns(const struct secure_dev *dev)
 	return dev->dev->env.now_ns(dev->dev->env.arg);
 }
 
-/* The path gets the session if it is to be encrypted, and otherwise that is of no more use. */
 static inline void
 secure_end_setup(struct secure_id *own)
 {
-	if (secure_dev_of(own->id->dev)->encrypts) {
-		tls_hand_over(own->tls);
-		return;
-	}
-	tls_release(own->tls);
-	own->tls = NULL;
+	own->tls = cm_end_tls(own->tls, secure_dev_of(own->id->dev)->encrypts);
 }
 
 /* cm.c and memory.c */

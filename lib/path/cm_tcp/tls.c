@@ -98,12 +98,7 @@ void
 cm_tcp_tls_end(struct cm_tcp_id *id)
 {
 	id->is_in_tls = false;
-	if (id->base.dev->env.encrypts) {
-		tls_hand_over(id->tls);
-		return;
-	}
-	tls_release(id->tls);
-	id->tls = NULL;
+	id->tls = cm_end_tls(id->tls, id->base.dev->env.encrypts);
 }
 
 void
