@@ -232,16 +232,20 @@ remove_second_wire() {
 	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
 }
 
-# Starts no process, since that is slow in a guest.
+# Starts no process, since that is slow in a guest. The read is only a pause: bash loses a line
+# that comes as its time runs out.
 write_until_enough() {
-	until read -rt 0.1 <>enough; do printf "$SRANDOM %.0s" {1..500}; done
+	until [[ -e enough ]]; do
+		printf "$SRANDOM %.0s" {1..500}
+		read -rt 0.1 <>silent || true
+	done
 }
 
 # Each guest sends a stream through rdmsg-cat until end_stream, and logs to "said".
 start_stream() {
 	local role=(--listen :7400)
 	((GUEST == 2)) || { await_listener && role=(--connect "$2:7400"); }
-	mkfifo enough
+	mkfifo silent
 	: >said
 	flows=0
 	write_until_enough | tee sent |
@@ -261,8 +265,7 @@ await_flow() {
 }
 
 end_stream() {
-	exec 3<>enough
-	echo >&3
+	: >enough
 	wait "$streamer"
 	cp sent "$BOARD/sent.$GUEST"
 	meet ended
