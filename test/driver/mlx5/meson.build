@@ -24,8 +24,8 @@ control_path = executable('control_path', 'exports.c', 'retries.c',
 )
 
 loopback = '127.0.0.1:0'
-direct = 'mlx5,cm=tcp'
-plain = 'verbs,cm=tcp'
+direct = 'mlx5'
+plain = 'verbs'
 # Each has a name, a command, and what it adds to the environment.
 foreach run : [
     ['model_is_strict', [strict], {}],
@@ -34,6 +34,7 @@ foreach run : [
         'PYTHONPATH': meson.project_source_root() / 'test/system/e2e'}],
     ['conformance_verbs', [conformance, plain, loopback], {}],
     ['conformance', [conformance, direct, loopback], {}],
+    ['conformance_cm_tcp', [conformance, direct + ',cm=tcp', loopback], {}],
     ['conformance_long_cqes', [conformance, direct, loopback], {'MLX5_MODEL_CQE_SIZE': '128'}],
     ['conformance_bare', [conformance, direct, loopback],
         {'MLX5_MODEL_SCATTER': '0', 'MLX5_MODEL_BLUEFLAME': '0', 'MLX5_MODEL_MTU': '4096'}],

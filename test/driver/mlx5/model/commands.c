@@ -136,8 +136,7 @@ context_write(struct context *context, const void *request, size_t length)
 	const struct handler *handler;
 	int error;
 
-	if (number >= sizeof(handlers) / sizeof(handlers[0]) || handlers[number].run == NULL ||
-	    length > sizeof(in))
+	if (number >= COUNT_OF(handlers) || handlers[number].run == NULL || length > sizeof(in))
 		return EOPNOTSUPP;
 	handler = &handlers[number];
 	memcpy(in, header + 1, length - sizeof(*header));

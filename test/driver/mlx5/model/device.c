@@ -26,7 +26,7 @@ setting(const char *name, long otherwise)
 	return text != NULL ? strtol(text, NULL, 0) : otherwise;
 }
 
-static enum ibv_mtu
+enum ibv_mtu
 active_mtu(void)
 {
 	long bytes = setting("MLX5_MODEL_MTU", 1024);
@@ -118,8 +118,8 @@ int
 command_query_device(const struct command *command)
 {
 	*(struct ib_uverbs_query_device_resp *)command->out = (struct ib_uverbs_query_device_resp){
-		.node_guid = htobe64(0x0002c90300000001),
-		.sys_image_guid = htobe64(0x0002c90300000001),
+		.node_guid = htobe64(NODE_GUID),
+		.sys_image_guid = htobe64(NODE_GUID),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = ~UINT64_C(0xfff),
 		.vendor_id = setting("MLX5_MODEL_VENDOR", 0x02c9),

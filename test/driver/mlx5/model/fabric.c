@@ -10,12 +10,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cm.h"
 #include "fabric.h"
 
 #define BELLS 61
 
+/* Record locks are on these bytes, after one for each QP. */
+#define CM_RECORD FABRIC_QPS
+#define PROCESS_RECORD(pid) (CM_RECORD + (pid))
+
 struct fabric {
 	uint32_t bells[BELLS];
+	struct cm_table cm;
 	bool lock_made[FABRIC_QPS];
 	struct port ports[FABRIC_QPS];
 	struct packet packets[FABRIC_QPS][FABRIC_WINDOW];
@@ -24,6 +30,22 @@ struct fabric {
 static struct fabric *fabric;
 static int fabric_fd = -1;
 static bool ours[FABRIC_QPS]; /* a process does not see its own record locks */
+
+static bool
+set_record_lock(uint32_t index, short type)
+{
+	struct flock record = {.l_type = type, .l_start = index, .l_len = 1};
+
+	return fcntl(fabric_fd, F_SETLK, &record) == 0;
+}
+
+static bool
+is_locked_by_another(uint32_t index)
+{
+	struct flock record = {.l_type = F_WRLCK, .l_start = index, .l_len = 1};
+
+	return fcntl(fabric_fd, F_GETLK, &record) == 0 && record.l_type != F_UNLCK;
+}
 
 int
 fabric_open(void)
@@ -46,6 +68,7 @@ fabric_open(void)
 	}
 	madvise(map, sizeof(*fabric), MADV_DONTDUMP);
 	fabric = map;
+	set_record_lock(PROCESS_RECORD(getpid()), F_WRLCK);
 	return 0;
 }
 
@@ -56,14 +79,6 @@ fabric_close(void)
 	close(fabric_fd);
 	memset(ours, 0, sizeof(ours));
 	fabric = NULL;
-}
-
-static bool
-set_record_lock(uint32_t index, short type)
-{
-	struct flock record = {.l_type = type, .l_start = index, .l_len = 1};
-
-	return fcntl(fabric_fd, F_SETLK, &record) == 0;
 }
 
 static void
@@ -105,9 +120,36 @@ bool
 fabric_is_claimed(uint32_t qp_num)
 {
 	uint32_t index = qp_num - FABRIC_FIRST_QP_NUM;
-	struct flock record = {.l_type = F_WRLCK, .l_start = index, .l_len = 1};
 
-	return ours[index] || (fcntl(fabric_fd, F_GETLK, &record) == 0 && record.l_type != F_UNLCK);
+	return ours[index] || is_locked_by_another(index);
+}
+
+bool
+fabric_has_process(pid_t pid)
+{
+	return pid == getpid() || is_locked_by_another(PROCESS_RECORD(pid));
+}
+
+struct cm_table *
+fabric_cm_table(void)
+{
+	return &fabric->cm;
+}
+
+void
+fabric_lock_cm(void)
+{
+	struct flock record = {.l_type = F_WRLCK, .l_start = CM_RECORD, .l_len = 1};
+
+	while (fcntl(fabric_fd, F_SETLKW, &record) != 0)
+		if (errno != EINTR)
+			abort();
+}
+
+void
+fabric_unlock_cm(void)
+{
+	set_record_lock(CM_RECORD, F_UNLCK);
 }
 
 struct port *

@@ -72,6 +72,14 @@ void fabric_lock(struct port *port);
 bool fabric_try_lock(struct port *port);
 void fabric_unlock(struct port *port);
 
+/* Whether it is alive, and has the fabric open. */
+bool fabric_has_process(pid_t pid);
+
+/* rdma_cm's ids. The lock keeps out other processes, not other threads. */
+struct cm_table *fabric_cm_table(void);
+void fabric_lock_cm(void);
+void fabric_unlock_cm(void);
+
 /* A process's NIC sleeps until its bell has moved on from what it read before looking for work. */
 uint32_t fabric_bell(void);
 void fabric_sleep(uint32_t bell, uint64_t ns);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The calls into libc by which libibverbs would reach the kernel. Others' calls pass through. */
+/* The calls into libc by which rdma-core would reach the kernel. Others' calls pass through. */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 #include <dlfcn.h>
@@ -17,6 +17,7 @@
 #include "model.h"
 
 #define DEVICE_PATH "/dev/infiniband/uverbs0"
+#define CM_PATH "/dev/infiniband/rdma_cm"
 #define SYSFS_DEVICES "/sys/class/infiniband/"
 #define MAX_DESCRIPTORS 65536
 #define EXPORTED __attribute__((visibility("default")))
@@ -35,6 +36,7 @@
 struct descriptor {
 	struct context *context;
 	struct channel *channel;
+	bool is_cm;
 };
 
 static struct descriptor descriptors[MAX_DESCRIPTORS];
@@ -78,6 +80,23 @@ fail_with(int error)
 	return -1;
 }
 
+static bool
+is_ours(const char *path)
+{
+	return strcmp(path, DEVICE_PATH) == 0 || strcmp(path, CM_PATH) == 0;
+}
+
+/* Returns an errno: EAGAIN if the descriptor is not one that blocks. */
+static int
+wait_until_readable(int fd)
+{
+	struct pollfd readable = {.fd = fd, .events = POLLIN};
+
+	if (fcntl(fd, F_GETFL) & O_NONBLOCK)
+		return EAGAIN;
+	return poll(&readable, 1, -1) < 0 ? errno : 0;
+}
+
 static int
 describe_device(struct stat *status)
 {
@@ -113,13 +132,15 @@ socket(int domain, int type, int protocol)
 EXPORTED int
 stat(const char *path, struct stat *status)
 {
-	return strcmp(path, DEVICE_PATH) == 0 ? describe_device(status) : REAL(stat)(path, status);
+	return is_ours(path) ? describe_device(status) : REAL(stat)(path, status);
 }
 
 EXPORTED int
 fstat(int fd, struct stat *status)
 {
-	return look_up(fd).context != NULL ? describe_device(status) : REAL(fstat)(fd, status);
+	if (look_up(fd).context != NULL || look_up(fd).is_cm)
+		return describe_device(status);
+	return REAL(fstat)(fd, status);
 }
 
 /* What those two are called in a library that was built for a glibc older than 2.33. */
@@ -141,7 +162,7 @@ old_fstat(int version __attribute__((unused)), int fd, struct stat *status)
 EXPORTED int
 access(const char *path, int mode)
 {
-	return strcmp(path, DEVICE_PATH) == 0 ? 0 : REAL(access)(path, mode);
+	return is_ours(path) ? 0 : REAL(access)(path, mode);
 }
 
 /* libibverbs finds on-model's tree through SYSFS_PATH, but UCX goes straight to /sys. */
@@ -155,11 +176,32 @@ open_in_tree(const char *path, int flags, mode_t mode)
 	return REAL(open)(moved, flags, mode);
 }
 
+static int
+open_device(void)
+{
+	struct context *context = context_open();
+
+	if (context == NULL)
+		return -1;
+	bind_descriptor(context->fd, (struct descriptor){.context = context});
+	return context->fd;
+}
+
+static int
+open_cm(void)
+{
+	int fd = ucma_open();
+
+	if (fd >= 0)
+		bind_descriptor(fd, (struct descriptor){.is_cm = true});
+	return fd;
+}
+
 EXPORTED int
 open(const char *path, int flags, ...)
 {
-	struct context *context;
 	mode_t mode = 0;
+	int fd;
 
 	if ((flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE) {
 		va_list arguments;
@@ -170,14 +212,12 @@ open(const char *path, int flags, ...)
 	}
 	if (strncmp(path, SYSFS_DEVICES, strlen(SYSFS_DEVICES)) == 0)
 		return open_in_tree(path, flags, mode);
-	if (strcmp(path, DEVICE_PATH) != 0)
+	if (!is_ours(path))
 		return REAL(open)(path, flags, mode);
 	nic_lock();
-	context = context_open();
-	if (context != NULL)
-		bind_descriptor(context->fd, (struct descriptor){.context = context});
+	fd = strcmp(path, CM_PATH) == 0 ? open_cm() : open_device();
 	nic_unlock();
-	return context != NULL ? context->fd : -1;
+	return fd;
 }
 
 EXPORTED int
@@ -185,11 +225,13 @@ close(int fd)
 {
 	struct descriptor was = look_up(fd);
 
-	if (was.context != NULL || was.channel != NULL) {
+	if (was.context != NULL || was.channel != NULL || was.is_cm) {
 		nic_lock();
 		descriptors[fd] = (struct descriptor){0};
 		if (was.context != NULL) {
 			context_close(was.context);
+		} else if (was.is_cm) {
+			ucma_close(fd);
 		} else {
 			was.channel->fd = -1;
 			channel_put(was.channel);
@@ -218,12 +260,28 @@ ioctl(int fd, unsigned long request, ...)
 	return error != 0 ? fail_with(error) : 0;
 }
 
+/* Of rdma_cm's commands, only the one that asks for an event can have to wait. */
+static ssize_t
+write_cm(int fd, const void *buffer, size_t length)
+{
+	int error;
+
+	do {
+		nic_lock();
+		error = ucma_write(fd, buffer, length);
+		nic_unlock();
+	} while (error == EAGAIN && (error = wait_until_readable(fd)) == 0);
+	return error != 0 ? fail_with(error) : (ssize_t)length;
+}
+
 EXPORTED ssize_t
 write(int fd, const void *buffer, size_t length)
 {
 	struct context *context = look_up(fd).context;
 	int error;
 
+	if (look_up(fd).is_cm)
+		return write_cm(fd, buffer, length);
 	if (context == NULL)
 		return REAL(write)(fd, buffer, length);
 	nic_lock();
@@ -236,22 +294,21 @@ EXPORTED ssize_t
 read(int fd, void *buffer, size_t length)
 {
 	struct channel *channel = look_up(fd).channel;
-	struct pollfd readable = {.fd = fd, .events = POLLIN};
 
 	if (channel == NULL)
 		return REAL(read)(fd, buffer, length);
 	for (;;) {
 		size_t taken;
+		int error;
 
 		nic_lock();
 		taken = channel_take(channel, buffer);
 		nic_unlock();
 		if (taken > 0)
 			return taken;
-		if (fcntl(fd, F_GETFL) & O_NONBLOCK)
-			return fail_with(EAGAIN);
-		if (poll(&readable, 1, -1) < 0)
-			return -1;
+		error = wait_until_readable(fd);
+		if (error != 0)
+			return fail_with(error);
 	}
 }
 

@@ -2,6 +2,9 @@
 # Never sanitized, since it is preloaded into programs that are not. In one that is, its copies
 # still pass through the sanitizer's memcpy().
 mlx5_model = shared_library('mlx5_model',
+    'cm_address.c',
+    'cm_ids.c',
+    'cm_messages.c',
     'commands.c',
     'cq.c',
     'datagram.c',
@@ -18,6 +21,7 @@ mlx5_model = shared_library('mlx5_model',
     'receive_queue.c',
     'requester.c',
     'responder.c',
+    'ucma.c',
     'wqe.c',
     dependencies: [dependency('threads'), dependency('libmlx5').partial_dependency(includes: true)],
     gnu_symbol_visibility: 'hidden',

@@ -16,6 +16,7 @@
 #include "fabric.h"
 #include "mlx5_model.h"
 
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NS_PER_MS UINT64_C(1000000)
 #define UAR_BYTES 4096
 #define UARS_PER_CONTEXT 1024
@@ -27,10 +28,26 @@
 #define MAX_QUEUE_DEPTH 32768
 #define MAX_MESSAGE_BYTES (1U << 30)
 #define MAX_READS 16
-#define GIDS 4 /* in the table that on-model makes */
+#define PSN_MASK 0xffffff
 #define CQ_INDEX_MASK 0xffffff
 #define CQ_NEVER_ARMED UINT32_MAX
 #define SRQ_PREFETCH 3
+
+/* As in the tree that on-model makes. */
+#define NODE_GUID 0x0002c90300000001
+#define GIDS 4
+#define ROUTED_GID_INDEX 3
+#define GID_BYTES 16
+extern const uint8_t routed_gid[GID_BYTES];
+
+/* The attributes that take a connected QP to each state. */
+#define FOR_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define FOR_RTR \
+	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
+	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define FOR_RTS \
+	(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | \
+	 IBV_QP_MAX_QP_RD_ATOMIC)
 
 enum kind {
 	KIND_PD,
@@ -252,6 +269,7 @@ void objects_forget(void);
 
 /* device.c; here and below, a command returns an errno */
 long setting(const char *name, long otherwise);
+enum ibv_mtu active_mtu(void);
 struct context *context_open(void);
 void context_close(struct context *context);
 int context_ioctl(struct context *context, void *request);
@@ -263,6 +281,14 @@ int command_query_port(const struct command *command);
 
 /* commands.c */
 int context_write(struct context *context, const void *request, size_t length);
+
+/* ucma.c */
+int ucma_open(void);
+int ucma_write(int channel, const void *buffer, size_t length);
+void ucma_close(int channel);
+void ucma_forget(void);
+/* Passes on the events that other processes have raised, and notices those that have ended. */
+void ucma_run(void);
 
 /* memory.c */
 int command_alloc_pd(const struct command *command);

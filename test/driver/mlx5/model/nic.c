@@ -20,6 +20,7 @@ static unsigned int contexts;
 static bool paused, running;
 static pthread_t thread;
 static pid_t self;
+static __thread int cancel_state;
 
 void
 complain(const char *format, ...)
@@ -43,9 +44,11 @@ zeroed(size_t size)
 	return block;
 }
 
+/* The holder calls close(), poll() and others at which a thread that is cancelled would end. */
 void
 nic_lock(void)
 {
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	__atomic_add_fetch(&waiting, 1, __ATOMIC_RELAXED);
 	pthread_mutex_lock(&lock);
 	__atomic_sub_fetch(&waiting, 1, __ATOMIC_RELAXED);
@@ -55,6 +58,7 @@ void
 nic_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 /* 0 is this process, from outside a pass. From within one it needs no waking. */
@@ -73,6 +77,7 @@ run_pass(void)
 	struct cq *cq;
 	struct qp *qp;
 
+	ucma_run();
 	TAILQ_FOREACH(uar, &nic.uars, link)
 		progress |= doorbells_collect(uar);
 	TAILQ_FOREACH(qp, &nic.qps, link) {
@@ -238,6 +243,7 @@ start_child(void)
 {
 	descriptors_forget();
 	objects_forget();
+	ucma_forget();
 	if (contexts > 0)
 		fabric_close();
 	contexts = waiting = 0;

@@ -6,11 +6,7 @@
 
 #include "model.h"
 
-/* As in the table that on-model makes. */
-#define ROUTED_GID_INDEX 3
-static const uint8_t routed_gid[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
-
-#define PSN_MASK 0xffffff
+const uint8_t routed_gid[GID_BYTES] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
 
 bool
 is_routed(uint8_t source_gid_index, const uint8_t *destination_gid)
@@ -150,14 +146,7 @@ qp_release(struct qp *qp)
 	TAILQ_REMOVE(&nic.qps, qp, link);
 }
 
-#define FOR_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define FOR_UD_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
-#define FOR_RTR \
-	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
-	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define FOR_RTS \
-	(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | \
-	 IBV_QP_MAX_QP_RD_ATOMIC)
 #define IN_RTS (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER)
 
 static const struct transition {
@@ -180,7 +169,7 @@ is_allowed(const struct qp *qp, enum ibv_qp_state to, uint32_t mask)
 {
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
 		return mask == 0;
-	for (size_t i = 0; i < sizeof(transitions) / sizeof(transitions[0]); i++)
+	for (size_t i = 0; i < COUNT_OF(transitions); i++)
 		if (transitions[i].from == qp->state && transitions[i].to == to &&
 		    transitions[i].is_datagram == qp->is_datagram)
 			return (mask & ~transitions[i].optional) == transitions[i].required;
