@@ -261,20 +261,31 @@ add_as_request(struct direct_qp *qp, const struct rdmsg_send_burst *burst, size_
 	add_any(qp, &wr);
 }
 
-/* Whole blocks, in ascending stores that memcpy() does not promise, so that they combine. */
+/* In stores that combine into one write, which memcpy() does not promise. */
+static __rte_always_inline void
+store_block(volatile uint64_t *to, const uint8_t *from)
+{
+#ifdef __aarch64__
+	/* Some cores end the combining at a load between two stores, so there is only one. */
+	__asm__ volatile("ld4 {v0.2d-v3.2d}, [%1]; st4 {v0.2d-v3.2d}, [%0]"
+			 :
+			 : "r"(to), "r"(from)
+			 : "memory", "v0", "v1", "v2", "v3");
+#else
+	for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(*to)) {
+		uint64_t word;
+
+		memcpy(&word, from + at, sizeof(word));
+		*to++ = word;
+	}
+#endif
+}
+
 static __rte_always_inline void
 copy_to_blueflame(const struct direct_sq *sq, volatile uint64_t *to, uint32_t block)
 {
-	for (; block != sq->head; block++) {
-		const uint8_t *from = sq->ring + (block & (sq->blocks - 1)) * BLOCK_BYTES;
-
-		for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(*to)) {
-			uint64_t word;
-
-			memcpy(&word, from + at, sizeof(word));
-			*to++ = word;
-		}
-	}
+	for (; block != sq->head; block++, to += BLOCK_BYTES / sizeof(*to))
+		store_block(to, sq->ring + (block & (sq->blocks - 1)) * BLOCK_BYTES);
 }
 
 /* The register takes the start of the last WQE, or all of a lone one, which saves a fetch. */

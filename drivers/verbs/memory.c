@@ -106,6 +106,9 @@ verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 		flags |= IBV_ACCESS_REMOTE_READ;
 	if (access & RDMSG_ACCESS_REMOTE_WRITE)
 		flags |= IBV_ACCESS_REMOTE_WRITE;
+	/* Some hosts need this for full bandwidth. Linux turns it off on those that it harms. */
+	if ((access & RDMSG_ACCESS_RELAXED) && dev->quirks.relaxes_ordering)
+		flags |= IBV_ACCESS_RELAXED_ORDERING;
 	mr->mr = ibv_reg_mr_iova2(dev->pd, addr, length, iova, flags);
 	if (mr->mr == NULL) {
 		int error = verbs_errno(-1);

@@ -30,14 +30,16 @@ check_port_options(const struct verbs_dev *dev, const struct ibv_port_attr *port
 	return 0;
 }
 
-static bool
-qp_is_granted(const struct verbs_dev *dev, struct ibv_cq *cq, uint32_t sges, uint32_t inline_bytes)
+/* Returns how many sends the QP would hold, or 0 with errno. */
+static uint32_t
+try_qp(const struct verbs_dev *dev, struct ibv_cq *cq, uint32_t depth, uint32_t sges,
+       uint32_t inline_bytes)
 {
 	struct ibv_qp_init_attr attr = {
 		.send_cq = cq,
 		.recv_cq = cq,
 		.qp_type = IBV_QPT_RC,
-		.cap = {.max_send_wr = 1,
+		.cap = {.max_send_wr = depth,
 			.max_recv_wr = 1,
 			.max_send_sge = sges,
 			.max_recv_sge = 1,
@@ -46,9 +48,30 @@ qp_is_granted(const struct verbs_dev *dev, struct ibv_cq *cq, uint32_t sges, uin
 	struct ibv_qp *qp = ibv_create_qp(dev->pd, &attr);
 
 	if (qp == NULL)
-		return false;
+		return 0;
 	ibv_destroy_qp(qp);
-	return true;
+	return RTE_MAX(attr.cap.max_send_wr, depth);
+}
+
+/* A device's max_qp_wr may count its smallest requests, as a ConnectX's does. */
+static void
+shrink_depth(struct verbs_dev *dev, struct ibv_cq *cq)
+{
+	struct rdmsg_dev_caps *caps = &dev->base.caps;
+	uint32_t wanted = RTE_MIN(dev->base.env.send_depth, caps->max_qp_wr), granted = 0;
+
+	for (uint32_t depth = wanted; depth > 0 && granted == 0; depth /= 2) {
+		granted = try_qp(dev, cq, depth, caps->max_sge, caps->max_inline);
+		/* A lack of memory is no limit of the device, and a connection will name it. */
+		if (granted == 0 && errno != EINVAL)
+			return;
+	}
+	if (granted > 0 && granted < wanted)
+		caps->max_qp_wr = granted;
+	if (caps->max_qp_wr < dev->base.env.send_depth)
+		VERBS_LOG(NOTICE,
+			  "A QP of %s holds only %u sends, so send_queue is lowered to that.",
+			  dev->base.name, caps->max_qp_wr);
 }
 
 static int
@@ -56,14 +79,15 @@ shrink_until_granted(struct verbs_dev *dev, struct ibv_cq *cq)
 {
 	struct rdmsg_dev_caps *caps = &dev->base.caps;
 
-	while (!qp_is_granted(dev, cq, caps->max_sge, 0)) {
+	while (try_qp(dev, cq, 1, caps->max_sge, 0) == 0) {
 		if (caps->max_sge == 1)
 			return verbs_fail_pinning(dev, verbs_errno(-1), "create a QP",
 						  getpagesize());
 		caps->max_sge--;
 	}
-	while (caps->max_inline > 0 && !qp_is_granted(dev, cq, caps->max_sge, caps->max_inline))
+	while (caps->max_inline > 0 && try_qp(dev, cq, 1, caps->max_sge, caps->max_inline) == 0)
 		caps->max_inline = RTE_ALIGN_FLOOR(caps->max_inline - 1, INLINE_STEP);
+	shrink_depth(dev, cq);
 	return 0;
 }
 

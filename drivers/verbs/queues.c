@@ -10,7 +10,7 @@
 /* Typical sizes of a queue's entries, to tell how much a failed create wanted to pin. */
 #define CQE_BYTES 64
 #define RECV_WQE_BYTES 32
-#define SEND_WQE_BYTES 256
+#define SEND_WQE_BYTES 512
 
 static struct ibv_pd *
 domain_of(const struct verbs_lane *lane)
@@ -43,7 +43,7 @@ create_cq(const struct verbs_lane *lane, uint32_t depth, uint64_t tag, struct ib
 				  "max_conns or the budgets.",
 				  dev->base.name, dev->base.caps.max_cqe, depth);
 	*cq = ibv_create_cq(dev->context, (int)RTE_MAX(depth, 1U), (void *)(uintptr_t)tag,
-			    lane->channel, 0);
+			    lane->channel, lane->vector);
 	if (*cq == NULL)
 		return verbs_fail_pinning(dev, verbs_errno(-1), "create a CQ",
 					  (size_t)depth * CQE_BYTES);

@@ -10,6 +10,7 @@ static const struct verbs_quirks table[] = {
 		.vendor_id = 0x0002c9, /* Mellanox */
 		.last_wqe_event = true,
 		.flushes_receives = true,
+		.relaxes_ordering = true,
 	},
 	{
 		.vendor_id = 0x0014e4, /* Broadcom */

@@ -2,14 +2,25 @@
 /* A lane's completion channel, on which its worker sleeps. */
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "verbs.h"
+
+/* One CPU serves a vector, so lanes take them in turn. Each process starts elsewhere. */
+static int
+next_vector(struct verbs_dev *dev)
+{
+	uint32_t turn = getpid() + __atomic_fetch_add(&dev->channels, 1, __ATOMIC_RELAXED);
+
+	return (int)(turn % RTE_MAX(dev->context->num_comp_vectors, 1));
+}
 
 int
 verbs_channel_create(struct verbs_lane *lane)
 {
-	const struct verbs_dev *dev = verbs_dev_of(lane->base.dev);
+	struct verbs_dev *dev = verbs_dev_of(lane->base.dev);
 
+	lane->vector = next_vector(dev);
 	lane->channel = ibv_create_comp_channel(dev->context);
 	if (lane->channel == NULL || fcntl(lane->channel->fd, F_SETFL, O_NONBLOCK) < 0)
 		return verbs_fail(dev, verbs_errno(-1), "create a completion channel");

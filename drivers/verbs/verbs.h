@@ -47,6 +47,7 @@ struct verbs_quirks {
 	/* The specification asks for these two, but a wait for either must be sure to end. */
 	bool last_wqe_event;
 	bool flushes_receives;
+	bool relaxes_ordering; /* it heeds IBV_ACCESS_RELAXED_ORDERING, which others may refuse */
 	bool no_srq; /* these two are offered, and are not safe to use */
 	bool no_inline;
 	bool ignores_iova; /* it registers at the real address, whatever was asked */
@@ -74,6 +75,7 @@ struct verbs_lane {
 	struct ibv_pd *parent_domain;
 	void *records; /* the data path's, or NULL: given to free() with the lane */
 	struct ibv_comp_channel *channel; /* of both CQs */
+	int vector; /* likewise: which of the device's interrupts they raise */
 	struct verbs_arming send_arming, recv_arming;
 	struct verbs_leftover leftover;
 };
@@ -149,6 +151,7 @@ struct verbs_dev {
 	bool async_ended; /* the device has gone, and its event queue with it */
 	bool failed; /* it has reported DEVICE_FATAL */
 	int sysfs_fd, timer_fd; /* to look for its removal; -1 without siblings */
+	uint32_t channels; /* made so far, by any thread */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };
 

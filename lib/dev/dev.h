@@ -16,11 +16,13 @@
  *   only polling it frees their places in the send queue.
  * - A SEND's success says that its buffers are free and that the peer will find the message, even
  *   if this QP is destroyed now. It does not say that a receive buffer was there for it yet.
- * - A WRITE's success says that the data is in place. A SEND posted after a WRITE arrives after it.
+ * - A WRITE's success says that the peer's device has taken the data, which may not have reached
+ *   its memory yet. It has by the time that a later SEND of the QP arrives, or a later READ runs.
  * - A SEND waits for ever for a receive buffer, with everything behind it. An SRQ's buffers are
  *   used in any order, a QP's own in the order posted.
- * - An error completion moves the QP to ERR. In ERR every outstanding send gives a FLUSH
- *   completion, signalled or not, and so does any posted later, provided that the QP reached RTS.
+ * - An error completion moves the QP to ERR, but LOCAL_LENGTH for a message of up to 64 bytes need
+ *   not. In ERR every outstanding send gives a FLUSH completion, signalled or not, and so does any
+ *   posted later, provided that the QP reached RTS.
  * - A peer's READ or WRITE that no key allows moves the QP to ERR at both ends. If the target's
  * device raises QP_FATAL for it, which Soft-RoCE does not, that has the error EACCES.
  * - A receive that is posted in ERR may never complete. An SRQ buffer that a message has half
@@ -120,7 +122,7 @@ enum rdmsg_wc_status {
 	RDMSG_WC_FLUSH,
 	RDMSG_WC_LOCAL_LENGTH, /* the message did not fit the receive buffer */
 	RDMSG_WC_LOCAL_PROTECTION, /* a wrong lkey */
-	RDMSG_WC_REMOTE_ACCESS, /* a wrong rkey, range or permission; no byte has changed */
+	RDMSG_WC_REMOTE_ACCESS, /* a wrong rkey, range or permission; what it allows may move */
 	RDMSG_WC_REMOTE_INVALID, /* the peer's device refused the request */
 	RDMSG_WC_RETRY_EXCEEDED,
 	RDMSG_WC_RNR_EXCEEDED,

@@ -682,7 +682,7 @@ struct rdmsg_op {
 
 /**
  * Start a read from, or a write to, the peer's memory. A message that is sent afterwards arrives
- * after the data has moved.
+ * after the data has moved. Only that shows the peer a write: at DONE its NIC may still hold it.
  *
  * @return 0, and then DONE follows; or, with no byte changed and the connection unharmed:
  *  - -EAGAIN: too many are outstanding. WRITABLE follows.

@@ -65,6 +65,7 @@ struct rdmsg_dev_env {
 	 * within it, and for longer if it can.
 	 */
 	uint64_t timeout_ns;
+	uint32_t send_depth; /* what the caller would like of each QP, or 0 */
 	/*
 	 * NULL for an engine's only device. Otherwise RDMSG_MAX_DEVICES places with the engine's
 	 * open devices, this one among them once open() has returned, and NULL in the rest. It is
@@ -83,7 +84,7 @@ struct rdmsg_dev_env {
 struct rdmsg_dev_caps {
 	uint32_t max_qps;
 	uint32_t max_cqe;
-	uint32_t max_qp_wr; /* of one send or receive queue */
+	uint32_t max_qp_wr; /* of one send or receive queue; tried only up to env.send_depth */
 	uint32_t max_srq_wr; /* 0: no SRQ, so every QP needs a receive queue */
 	uint32_t max_sge; /* of any send work request, inline ones too; at least 1 */
 	uint32_t max_inline; /* bytes; may be 0 */
@@ -122,6 +123,8 @@ enum rdmsg_access {
 	RDMSG_ACCESS_REMOTE_READ = 1 << 1,
 	RDMSG_ACCESS_REMOTE_WRITE = 1 << 2, /* needs LOCAL_WRITE */
 	RDMSG_ACCESS_MAP = 1 << 3, /* the range lies in an area, which peers may be let map */
+	/* Only a completion orders what the device stores there. Not with remote access. */
+	RDMSG_ACCESS_RELAXED = 1 << 4,
 };
 
 struct rdmsg_mr {

@@ -21,6 +21,9 @@ register_with(struct region *region, unsigned int index, bool is_named)
 	/* Only the first device has areas, and only for what is exported. */
 	if (index > 0 || region->kind != REGION_EXPORT)
 		access &= ~RDMSG_ACCESS_MAP;
+	/* A pool's buffer takes one message, and is not posted again before its completion. */
+	if (region->kind == REGION_ENGINE)
+		access |= RDMSG_ACCESS_RELAXED;
 	rc = dev->ops->mr_register(dev, (void *)(uintptr_t)region->start, region->length, access,
 				   &mr);
 	if (rc < 0)

@@ -12,7 +12,7 @@
 #define PLANNED_TX_BUFFERS 512
 
 /* The entries of a ConnectX's queues, at the default max_inline and max_sge. */
-#define NIC_SEND_BYTES 256
+#define NIC_SEND_BYTES 448 /* libmlx5 keeps room for the largest kind of request */
 #define NIC_RECEIVE_BYTES 32
 #define NIC_COMPLETION_BYTES 64
 
@@ -85,10 +85,11 @@ rc_fit(const struct rdmsg_dev *dev, struct limits *limits)
 static uint64_t
 ring_bytes(uint32_t entries, uint32_t entry_bytes)
 {
-	return RTE_ALIGN_CEIL(rte_align64pow2(entries) * entry_bytes, (uint64_t)getpagesize());
+	return RTE_ALIGN_CEIL(rte_align64pow2((uint64_t)entries * entry_bytes),
+			      (uint64_t)getpagesize());
 }
 
-/* A NIC's rings have a power of two of entries, and all but a QP's keep one of them free. */
+/* A NIC's rings have a power of two of bytes, and all but a QP's keep one entry free. */
 static uint64_t
 nic_queue_bytes(const struct limits *limits)
 {

@@ -152,6 +152,7 @@ engine_start(struct rdmsg *engine, const char *spec, const struct rdmsg_env *env
 	if (rc != 0)
 		return rc;
 	engine->env.timeout_ns = engine->options.timeout_ns;
+	engine->env.send_depth = engine->options.send_queue;
 	engine->env.encrypts = options_encrypt(&engine->options);
 	rc = open_devices(engine);
 	if (rc != 0)

@@ -18,9 +18,10 @@ broadcom = executable('broadcom', 'broadcom.c',
     dependencies: [scenario_dep, mlx5_model_dep],
     link_args: '-Wl,--wrap=ibv_open_device,--wrap=ibv_create_qp,--wrap=ibv_modify_qp',
 )
-control_path = executable('control_path', 'exports.c', 'retries.c',
+control_path = executable('control_path', 'exports.c', 'resources.c', 'retries.c',
     objects: engine_test.extract_objects('fixture.c'),
     dependencies: [scenario_dep, mlx5_model_dep],
+    link_args: '-Wl,--wrap=ibv_reg_mr_iova2,--wrap=ibv_create_cq,--wrap=ibv_open_device',
 )
 
 loopback = '127.0.0.1:0'
