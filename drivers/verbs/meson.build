@@ -15,6 +15,7 @@ library_sources += files(
     'probe.c',
     'queues.c',
     'quirks.c',
+    'repoll.c',
     'retry.c',
     'sleep.c',
 )

@@ -13,6 +13,10 @@ static const struct verbs_quirks table[] = {
 		.relaxes_ordering = true,
 	},
 	{
+		.vendor_id = 0x008086, /* Intel */
+		.stops_polls_early = true,
+	},
+	{
 		.vendor_id = 0x0014e4, /* Broadcom */
 		/* Before rdma-core 64, a poll crashes once a QP on an SRQ is in ERR. */
 		.no_srq = true,

@@ -11,6 +11,8 @@
 #ifndef RDMSG_VERBS_H
 #define RDMSG_VERBS_H
 
+#include <sys/queue.h>
+
 #include <infiniband/verbs.h>
 
 #include "dev/dev.h"
@@ -53,6 +55,7 @@ struct verbs_quirks {
 	bool ignores_iova; /* it registers at the real address, whatever was asked */
 	bool retries_for_ever; /* it takes a retry count of 7 as no limit */
 	bool one_local_error; /* a long message and an unknown key both give LOC_QP_OP_ERR */
+	bool stops_polls_early; /* while a QP has failed: see repoll.c */
 };
 
 /* An object whose destroy failed. Closing the device tries once more, and frees it either way. */
@@ -77,6 +80,8 @@ struct verbs_lane {
 	struct ibv_comp_channel *channel; /* of both CQs */
 	int vector; /* likewise: which of the device's interrupts they raise */
 	struct verbs_arming send_arming, recv_arming;
+	LIST_HEAD(, verbs_qp) sound_qps; /* these two are repoll.c's */
+	uint32_t failed_qps;
 	struct verbs_leftover leftover;
 };
 
@@ -84,6 +89,8 @@ struct verbs_qp {
 	struct rdmsg_qp base;
 	struct ibv_qp *qp;
 	void *records; /* the data path's, or NULL: given to free() with the QP */
+	LIST_ENTRY(verbs_qp) in_sound; /* these two are repoll.c's */
+	bool has_failed;
 	struct verbs_leftover leftover;
 };
 
@@ -152,6 +159,7 @@ struct verbs_dev {
 	bool failed; /* it has reported DEVICE_FATAL */
 	int sysfs_fd, timer_fd; /* to look for its removal; -1 without siblings */
 	uint32_t channels; /* made so far, by any thread */
+	struct rdmsg_queue_ops repolled; /* those under repoll.c's layer */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };
 
@@ -207,6 +215,9 @@ int verbs_probe(struct verbs_dev *dev);
 
 /* quirks.c */
 struct verbs_quirks verbs_quirks_of(uint32_t vendor_id);
+
+/* repoll.c */
+void verbs_repoll_wrap(struct verbs_dev *dev);
 
 /* memory.c */
 int verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,

@@ -18,6 +18,7 @@ broadcom = executable('broadcom', 'broadcom.c',
     dependencies: [scenario_dep, mlx5_model_dep],
     link_args: '-Wl,--wrap=ibv_open_device,--wrap=ibv_create_qp,--wrap=ibv_modify_qp',
 )
+irdma = executable('irdma', 'irdma.c', dependencies: contract_dep)
 control_path = executable('control_path', 'exports.c', 'resources.c', 'retries.c',
     objects: engine_test.extract_objects('fixture.c'),
     dependencies: [scenario_dep, mlx5_model_dep],
@@ -44,6 +45,7 @@ foreach run : [
     ['teardown', [teardown, direct, loopback], {}],
     ['teardown_without_srq', [teardown, direct + ',srq=off', loopback], {}],
     ['as_broadcom', [broadcom, plain, loopback], {'MLX5_MODEL_VENDOR': '0x14e4'}],
+    ['as_irdma', [irdma], {}],
     ['control_path', [control_path, direct, loopback], {}],
 ]
     test(run[0], on_model, args: run[1], env: model_env + run[2], depends: [mlx5_model, rdmsg_perf],
