@@ -296,6 +296,8 @@ verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 		verbs_close(&dev->base);
 		return rc;
 	}
+	if (dev->quirks.refuses_posts_in_err)
+		verbs_refused_posts_wrap(dev);
 	/* Above any other layer, where only a lane's own thread creates and destroys its QPs. */
 	if (dev->quirks.stops_polls_early)
 		verbs_repoll_wrap(dev);

@@ -15,6 +15,7 @@ library_sources += files(
     'probe.c',
     'queues.c',
     'quirks.c',
+    'refused_posts.c',
     'repoll.c',
     'retry.c',
     'sleep.c',

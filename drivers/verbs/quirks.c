@@ -22,6 +22,7 @@ static const struct verbs_quirks table[] = {
 		.no_srq = true,
 		/* Up to 46 each piece is put on a 16-byte boundary; up to 56.0 a push corrupts. */
 		.no_inline = true,
+		.refuses_posts_in_err = true, /* up to 46 */
 	},
 	{
 		.vendor_id = 0x0015ad, /* VMware */

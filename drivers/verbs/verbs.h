@@ -52,6 +52,7 @@ struct verbs_quirks {
 	bool relaxes_ordering; /* it heeds IBV_ACCESS_RELAXED_ORDERING, which others may refuse */
 	bool no_srq; /* these two are offered, and are not safe to use */
 	bool no_inline;
+	bool refuses_posts_in_err; /* where others flush them */
 	bool ignores_iova; /* it registers at the real address, whatever was asked */
 	bool retries_for_ever; /* it takes a retry count of 7 as no limit */
 	bool one_local_error; /* a long message and an unknown key both give LOC_QP_OP_ERR */
@@ -159,6 +160,7 @@ struct verbs_dev {
 	bool failed; /* it has reported DEVICE_FATAL */
 	int sysfs_fd, timer_fd; /* to look for its removal; -1 without siblings */
 	uint32_t channels; /* made so far, by any thread */
+	struct rdmsg_queue_ops refusing; /* those under refused_posts.c's layer */
 	struct rdmsg_queue_ops repolled; /* those under repoll.c's layer */
 	struct verbs_leftover *leftovers; /* any thread pushes, newest first */
 };
@@ -215,6 +217,9 @@ int verbs_probe(struct verbs_dev *dev);
 
 /* quirks.c */
 struct verbs_quirks verbs_quirks_of(uint32_t vendor_id);
+
+/* refused_posts.c */
+void verbs_refused_posts_wrap(struct verbs_dev *dev);
 
 /* repoll.c */
 void verbs_repoll_wrap(struct verbs_dev *dev);

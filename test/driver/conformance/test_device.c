@@ -124,8 +124,8 @@ count_threads(void)
 
 		if (file == NULL)
 			continue;
-		count += fgets(name, sizeof(name), file) != NULL &&
-			 strcmp(name, "mlx5-model\n") != 0;
+		count +=
+			fgets(name, sizeof(name), file) != NULL && strcmp(name, "nic-model\n") != 0;
 		fclose(file);
 	}
 	globfree(&found);

@@ -13,11 +13,6 @@ teardown = executable('teardown', 'teardown.c',
     dependencies: [scenario_dep, mlx5_model_dep],
     link_args: ['-Wl,--wrap=ibv_modify_qp', '-Wl,--wrap=ibv_destroy_qp'],
 )
-broadcom = executable('broadcom', 'broadcom.c',
-    objects: engine_test.extract_objects('fixture.c'),
-    dependencies: [scenario_dep, mlx5_model_dep],
-    link_args: '-Wl,--wrap=ibv_open_device,--wrap=ibv_create_qp,--wrap=ibv_modify_qp',
-)
 irdma = executable('irdma', 'irdma.c', dependencies: contract_dep)
 control_path = executable('control_path', 'exports.c', 'resources.c', 'retries.c',
     objects: engine_test.extract_objects('fixture.c'),
@@ -44,7 +39,6 @@ foreach run : [
     ['conformance_dialling_verbs', [conformance, plain, loopback, direct], {}],
     ['teardown', [teardown, direct, loopback], {}],
     ['teardown_without_srq', [teardown, direct + ',srq=off', loopback], {}],
-    ['as_broadcom', [broadcom, plain, loopback], {'MLX5_MODEL_VENDOR': '0x14e4'}],
     ['as_irdma', [irdma], {}],
     ['control_path', [control_path, direct, loopback], {}],
 ]

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Completion queues: their entries, their overrun, and their notifications. */
+/* A CQ's entries and its doorbell record. */
 #include <rdma/mlx5-abi.h>
 
-#include "model.h"
+#include "connectx.h"
 
 #define CQE_BYTES sizeof(struct mlx5_cqe64)
+#define CQ_INDEX_MASK 0xffffff
+#define CQ_NEVER_ARMED UINT32_MAX
 #define RECORD_CONSUMED 0
 #define RECORD_ARM 1
 #define ARM_SEQUENCE_SHIFT 28
@@ -18,60 +20,33 @@ command_create_cq(const struct command *command)
 	const struct ib_uverbs_ex_create_cq *extended = (const void *)&in->user_handle;
 	const struct mlx5_ib_create_cq *provider = command->provider_in;
 	struct uar *uar = uar_find(command->context, provider->uar_page_index);
-	struct channel *channel = descriptor_channel(in->comp_channel);
 	struct mlx5_ib_create_cq_resp *provider_out = command->provider_out;
-	struct ib_uverbs_create_cq_resp *out = command->out;
-	struct cq *cq;
+	struct connectx_cq *cq;
 
-	if (uar == NULL || !powerof2(in->cqe + 1) || (in->comp_channel >= 0 && channel == NULL) ||
-	    provider->cqe_comp_en)
+	if (uar == NULL || !powerof2(in->cqe + 1) || provider->cqe_comp_en)
 		return EINVAL;
-	cq = object_create(command->context, KIND_CQ, sizeof(*cq));
-	cq->base.user_handle = in->user_handle;
+	cq = cq_create(command, sizeof(*cq));
+	if (cq == NULL)
+		return errno;
 	cq->uar = uar;
 	uar->base.users++;
-	cq->channel = channel;
-	if (channel != NULL)
-		channel->users++;
-	cq->ring = (uint8_t *)(uintptr_t)provider->buf_addr;
 	cq->record = (uint32_t *)(uintptr_t)provider->db_addr;
 	/* A first request to be notified is all zeroes, which must be told from none. */
 	cq->record[RECORD_ARM] = CQ_NEVER_ARMED;
-	cq->entries = in->cqe + 1;
-	cq->entry_bytes = provider->cqe_size;
 	cq->ignores_overrun =
 		command->extended && (extended->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN);
-	TAILQ_INSERT_TAIL(&nic.cqs, cq, link);
-	out->cq_handle = provider_out->cqn = cq->base.handle;
-	out->cqe = in->cqe;
+	cq->core.ring = (uint8_t *)(uintptr_t)provider->buf_addr;
+	cq->core.entry_bytes = provider->cqe_size;
+	cq->core.payload_room = provider->cqe_size / 2;
+	provider_out->cqn = cq->core.base.handle;
 	return 0;
-}
-
-void
-cq_release(struct cq *cq)
-{
-	if (cq->channel != NULL) {
-		channel_purge(cq->channel, &cq->base);
-		channel_put(cq->channel);
-	}
-	cq->uar->base.users--;
-	TAILQ_REMOVE(&nic.cqs, cq, link);
-}
-
-static void
-notify(struct cq *cq)
-{
-	cq->armed = false;
-	cq->events_raised++;
-	if (cq->channel != NULL)
-		channel_raise(cq->channel, &cq->base, 0);
 }
 
 /* A request counts only with the sequence number of the next event, as on hardware. */
 void
 cq_arm(struct cq *cq)
 {
-	uint32_t request = read_record(&cq->record[RECORD_ARM]);
+	uint32_t request = read_record(&CX_CQ(cq)->record[RECORD_ARM]);
 	uint32_t unseen = (cq->produced - request) & CQ_INDEX_MASK;
 
 	if (request == CQ_NEVER_ARMED || request >> ARM_SEQUENCE_SHIFT != cq->events_raised % 4)
@@ -79,32 +54,13 @@ cq_arm(struct cq *cq)
 	cq->armed = true;
 	cq->solicited_only = request & MLX5_CQ_DB_REQ_NOT_SOL;
 	if (unseen > (cq->solicited_only ? cq->produced - cq->produced_at_solicited : 0))
-		notify(cq);
-}
-
-/* Not done as the CQ breaks, since a port that this would lock may be locked then. */
-bool
-cq_report_breakage(struct cq *cq)
-{
-	struct qp *qp;
-
-	if (!cq->broken || cq->breakage_reported)
-		return false;
-	cq->breakage_reported = true;
-	channel_raise(cq->base.context->async, &cq->base, IBV_EVENT_CQ_ERR);
-	TAILQ_FOREACH(qp, &nic.qps, link) {
-		if ((qp->send_cq == cq || qp->receive_cq == cq) && qp->state != IBV_QPS_ERR) {
-			channel_raise(qp->base.context->async, &qp->base, IBV_EVENT_QP_FATAL);
-			qp_fail(qp);
-		}
-	}
-	return true;
+		cq_notify(cq);
 }
 
 static bool
 is_full(const struct cq *cq)
 {
-	uint32_t consumed = read_record(&cq->record[RECORD_CONSUMED]);
+	uint32_t consumed = read_record(&CX_CQ(cq)->record[RECORD_CONSUMED]);
 	uint32_t unread = (cq->produced - consumed) & CQ_INDEX_MASK;
 
 	if (consumed > CQ_INDEX_MASK || unread > cq->entries)
@@ -123,27 +79,14 @@ cq_append(struct cq *cq, const uint8_t *entry, bool solicited)
 
 	if (cq->broken)
 		return;
-	if (!cq->ignores_overrun && is_full(cq)) {
-		complain("CQ %u has overrun: none of its %u entries was given back through the "
-			 "doorbell record.",
-			 cq->base.handle, cq->entries);
-		cq->broken = true;
+	if (!CX_CQ(cq)->ignores_overrun && is_full(cq)) {
+		cq_overrun(cq);
 		return;
 	}
 	memcpy(slot, entry, last);
 	__atomic_store_n(&slot[last], (entry[last] & ~MLX5_CQE_OWNER_MASK) | owner,
 			 __ATOMIC_RELEASE);
-	cq->produced++;
-	if (solicited)
-		cq->produced_at_solicited = cq->produced;
-	if (cq->armed && (solicited || !cq->solicited_only))
-		notify(cq);
-}
-
-bool
-cq_has_room_for_payload(const struct cq *cq, uint32_t length)
-{
-	return length > 0 && length <= cq->entry_bytes / 2;
+	cq_count_entry(cq, solicited);
 }
 
 void
@@ -154,7 +97,7 @@ cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion)
 
 	/* What hardware leaves undefined must not look useful. */
 	memset(halves, 0xa5, sizeof(halves));
-	cqe->srqn_uidx = htobe32(qp->user_index);
+	cqe->srqn_uidx = htobe32(CX_QP(qp)->user_index);
 	cqe->sop_drop_qpn = htobe32((uint32_t)completion->wqe_opcode << 24 | qp->num);
 	cqe->wqe_counter = htobe16(completion->wqe_index);
 	cqe->op_own = completion->opcode << 4;
@@ -177,7 +120,7 @@ cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion)
 
 		memcpy(is_short ? cqe : halves, completion->payload, completion->length);
 		cqe->op_own |= is_short ? MLX5_INLINE_SCATTER_32 : MLX5_INLINE_SCATTER_64;
-		qp->counts.scattered++;
+		CX_QP(qp)->counts.scattered++;
 	}
 	cq_append(cq, (uint8_t *)halves + sizeof(halves) - cq->entry_bytes,
 		  completion->solicited || completion->syndrome != 0);

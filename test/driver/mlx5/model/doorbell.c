@@ -9,7 +9,7 @@
  */
 #include <inttypes.h>
 
-#include "model.h"
+#include "connectx.h"
 
 #define FIRST_REGISTER 0x800
 #define HALVES 4 /* of the page's two registers */
@@ -44,7 +44,7 @@ word_of(uint64_t doorbell, unsigned int which)
 static uint16_t
 send_record(const struct qp *qp)
 {
-	uint32_t record = read_record(&qp->record[MLX5_SND_DBR]);
+	uint32_t record = read_record(&CX_QP(qp)->record[MLX5_SND_DBR]);
 
 	if (record > UINT16_MAX)
 		violation("The send doorbell record of QP %#x is %#x: mask it to 16 bits.", qp->num,
@@ -66,8 +66,8 @@ announce_next(struct qp *qp, uint16_t record, struct send_wqe *wqe)
 		violation("The doorbell record of QP %#x ends inside the WQE at index %#x.",
 			  qp->num, qp->sq.announced);
 	qp->sq.announced += wqe->blocks;
-	qp->sq.unannounced_since = 0;
-	qp->counts.wqes++;
+	CX_QP(qp)->unannounced_since = 0;
+	CX_QP(qp)->counts.wqes++;
 }
 
 void
@@ -84,11 +84,11 @@ static struct qp *
 rung_qp(const struct uar *uar, uint64_t doorbell)
 {
 	uint32_t qp_num = word_of(doorbell, 1) >> 8;
-	struct qp *qp;
+	struct connectx_qp *qp;
 
 	TAILQ_FOREACH(qp, &uar->qps, uar_link)
-		if (qp->num == qp_num)
-			return qp;
+		if (qp->core.num == qp_num)
+			return &qp->core;
 	violation("The doorbell %016" PRIx64 " names QP %#x, which does not use that page.",
 		  be64toh(doorbell), qp_num);
 }
@@ -106,7 +106,7 @@ announce(struct qp *qp, uint64_t doorbell)
 	uint16_t behind = qp->sq.announced - index;
 	struct send_wqe wqe;
 
-	qp->counts.doorbells++;
+	CX_QP(qp)->counts.doorbells++;
 	/* Announced already, by a later doorbell or by an excuse. */
 	if (behind > 0 && behind <= MAX_QUEUE_DEPTH)
 		return;
@@ -140,7 +140,7 @@ check_blueflame(struct qp *qp, const uint64_t *half, uint64_t doorbell)
 	    memcmp((const uint8_t *)half + size, nothing, BLUEFLAME_BYTES - size) != 0)
 		violation("The BlueFlame copy differs from the WQE at index %#x of QP %#x.",
 			  rung_index(doorbell), qp->num);
-	qp->counts.blueflames++;
+	CX_QP(qp)->counts.blueflames++;
 }
 
 static void
@@ -150,12 +150,12 @@ check_nothing_is_unannounced(struct qp *qp)
 
 	if (sq->announced == send_record(qp))
 		return;
-	if (sq->unannounced_since == 0) {
-		sq->unannounced_since = nic.now;
-		sq->unannounced_looks = 0;
+	if (CX_QP(qp)->unannounced_since == 0) {
+		CX_QP(qp)->unannounced_since = nic.now;
+		CX_QP(qp)->unannounced_looks = 0;
 	}
-	if (nic.stepping || (++sq->unannounced_looks > PATIENCE_LOOKS &&
-			     nic.now - sq->unannounced_since > PATIENCE_NS))
+	if (nic.stepping || (++CX_QP(qp)->unannounced_looks > PATIENCE_LOOKS &&
+			     nic.now - CX_QP(qp)->unannounced_since > PATIENCE_NS))
 		violation("QP %#x has a WQE at index %#x, but its doorbell was not rung.", qp->num,
 			  sq->announced);
 }
@@ -163,7 +163,7 @@ check_nothing_is_unannounced(struct qp *qp)
 static uint64_t
 count_wqes(const struct uar *uar)
 {
-	const struct qp *qp;
+	const struct connectx_qp *qp;
 	uint64_t wqes = 0;
 
 	TAILQ_FOREACH(qp, &uar->qps, uar_link)
@@ -175,7 +175,8 @@ static void
 answer_doorbells(struct uar *uar, const uint64_t doorbells[HALVES], unsigned int count)
 {
 	uint64_t wqes_before = count_wqes(uar);
-	struct qp *qp, *rung[HALVES] = {0};
+	struct qp *rung[HALVES] = {0};
+	struct connectx_qp *qp;
 	bool none_lost;
 
 	for (unsigned int half = 0; half < HALVES; half++) {
@@ -188,9 +189,9 @@ answer_doorbells(struct uar *uar, const uint64_t doorbells[HALVES], unsigned int
 		bool excused = uar->doorbell_discarded;
 
 		for (unsigned int half = 0; half < HALVES; half++)
-			excused |= rung[half] != NULL && rung[half] != qp;
+			excused |= rung[half] != NULL && rung[half] != &qp->core;
 		if (excused)
-			doorbell_excuse(qp);
+			doorbell_excuse(&qp->core);
 	}
 	/* Copies can be judged if nobody is writing, and no half was written twice since the last.
 	 */
@@ -213,17 +214,17 @@ collect_cq_doorbell(const struct uar *uar)
 	if (take((uint64_t *)(uar->page + MLX5_CQ_DOORBELL)) == 0)
 		return false;
 	TAILQ_FOREACH(cq, &nic.cqs, link)
-		if (cq->uar == uar)
+		if (CX_CQ(cq)->uar == uar)
 			cq_arm(cq);
 	return true;
 }
 
-bool
-doorbells_collect(struct uar *uar)
+static bool
+collect_page(struct uar *uar)
 {
 	uint64_t doorbells[HALVES];
 	unsigned int count = 0;
-	struct qp *qp;
+	struct connectx_qp *qp;
 
 	if (uar->base.context->dead)
 		return false;
@@ -234,8 +235,19 @@ doorbells_collect(struct uar *uar)
 	if (count > 0 || uar->doorbell_discarded)
 		answer_doorbells(uar, doorbells, count);
 	TAILQ_FOREACH(qp, &uar->qps, uar_link)
-		check_nothing_is_unannounced(qp);
+		check_nothing_is_unannounced(&qp->core);
 	return collect_cq_doorbell(uar) || count > 0;
+}
+
+bool
+doorbells_collect(void)
+{
+	bool progress = false;
+	struct uar *uar;
+
+	TAILQ_FOREACH(uar, &nic.uars, link)
+		progress |= collect_page(uar);
+	return progress;
 }
 
 /* A doorbell that nobody has looked at must not be held against the next QP of that number. */
@@ -243,13 +255,13 @@ void
 doorbells_discard(struct qp *qp)
 {
 	for (unsigned int half = 0; half < HALVES; half++) {
-		uint64_t *at = half_of(qp->uar, half);
+		uint64_t *at = half_of(CX_QP(qp)->uar, half);
 		uint64_t doorbell = __atomic_load_n(at, __ATOMIC_RELAXED);
 
 		if (word_of(doorbell, 1) >> 8 != qp->num)
 			continue;
 		__atomic_compare_exchange_n(at, &doorbell, 0, false, __ATOMIC_ACQ_REL,
 					    __ATOMIC_RELAXED);
-		qp->uar->doorbell_discarded = qp->uar->has_old_copies = true;
+		CX_QP(qp)->uar->doorbell_discarded = CX_QP(qp)->uar->has_old_copies = true;
 	}
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The hooks by which a test looks into the model and makes things go wrong. */
-#include "model.h"
+#include "connectx.h"
 
 static struct qp *
 lock_qp(uint32_t qp_num)
@@ -19,6 +19,24 @@ wake_and_unlock(void)
 {
 	nic_wake(0);
 	nic_unlock();
+}
+
+void
+mlx5_model_pause(void)
+{
+	nic_pause();
+}
+
+void
+mlx5_model_resume(void)
+{
+	nic_resume();
+}
+
+bool
+mlx5_model_step(void)
+{
+	return nic_step();
 }
 
 unsigned int
@@ -41,7 +59,7 @@ struct mlx5_model_qp_info
 mlx5_model_query_qp(uint32_t qp_num)
 {
 	const struct qp *qp = lock_qp(qp_num);
-	struct mlx5_model_qp_info info = qp->counts;
+	struct mlx5_model_qp_info info = CX_QP(qp)->counts;
 
 	info.state = qp->state;
 	info.peer_qp_num = qp->attr.dest_qp_num;
@@ -49,7 +67,7 @@ mlx5_model_query_qp(uint32_t qp_num)
 	info.retries = qp->attr.retry_cnt;
 	info.send_ring = qp->send_ring;
 	info.send_blocks = qp->send_blocks;
-	info.send_record = read_record(&qp->record[MLX5_SND_DBR]);
+	info.send_record = read_record(&CX_QP(qp)->record[MLX5_SND_DBR]);
 	nic_unlock();
 	return info;
 }
@@ -130,14 +148,14 @@ mlx5_model_raise(uint32_t qp_num, enum ibv_event_type type)
 void
 mlx5_model_hold_flush(uint32_t qp_num, bool held)
 {
-	lock_qp(qp_num)->flush_held = held;
+	CX_QP(lock_qp(qp_num))->flush_held = held;
 	wake_and_unlock();
 }
 
 void
 mlx5_model_hold_last_wqe(uint32_t qp_num, bool held)
 {
-	lock_qp(qp_num)->last_wqe_held = held;
+	CX_QP(lock_qp(qp_num))->last_wqe_held = held;
 	wake_and_unlock();
 }
 
@@ -150,7 +168,7 @@ mlx5_model_plant_cqe(uint32_t qp_num, bool receive_cq, const void *entry)
 	uint8_t *copy = (uint8_t *)halves + sizeof(halves) - cq->entry_bytes;
 
 	memcpy(copy, entry, cq->entry_bytes);
-	halves[1].srqn_uidx = htobe32(qp->user_index);
+	halves[1].srqn_uidx = htobe32(CX_QP(qp)->user_index);
 	cq_append(cq, copy, false);
 	nic_unlock();
 }

@@ -2,45 +2,22 @@
 /* Where a message lands: the next WQE of a QP's own ring, or a slot from an SRQ's linked list. */
 #include <rdma/mlx5-abi.h>
 
-#include "model.h"
-
-static uint32_t
-power_of_two_from(uint32_t least)
-{
-	uint32_t power = 1;
-
-	while (power < least)
-		power *= 2;
-	return power;
-}
+#include "connectx.h"
 
 int
 command_create_srq(const struct command *command)
 {
 	const struct ib_uverbs_create_srq *in = command->in;
 	const struct mlx5_ib_create_srq *provider = command->provider_in;
-	struct object *pd = object_find(command->context, KIND_PD, in->pd_handle);
 	struct mlx5_ib_create_srq_resp *provider_out = command->provider_out;
-	struct ib_uverbs_create_srq_resp *out = command->out;
-	uint32_t slots;
-	struct srq *srq;
+	struct connectx_srq *srq = srq_create(command, sizeof(*srq));
 
-	if (pd == NULL || in->max_wr >= MAX_QUEUE_DEPTH ||
-	    in->max_sge >= MAX_RECEIVE_WQE_BYTES / SEGMENT_BYTES)
-		return EINVAL;
-	slots = power_of_two_from(in->max_wr + 1);
-	srq = object_create(command->context, KIND_SRQ, sizeof(*srq) + slots * sizeof(bool));
-	srq->base.user_handle = in->user_handle;
-	srq->pd = pd;
-	pd->users++;
-	srq->ring = (uint8_t *)(uintptr_t)provider->buf_addr;
+	if (srq == NULL)
+		return errno;
 	srq->record = (uint32_t *)(uintptr_t)provider->db_addr;
-	srq->slots = slots;
-	srq->stride = power_of_two_from((1 + MAX(in->max_sge, 1)) * SEGMENT_BYTES);
-	out->srq_handle = srq->base.handle;
-	out->max_wr = slots - 1;
-	out->max_sge = in->max_sge;
-	out->srqn = provider_out->srqn = srq->base.handle + 1;
+	srq->core.ring = (uint8_t *)(uintptr_t)provider->buf_addr;
+	srq->core.stride = power_of_two_from((1 + MAX(in->max_sge, 1)) * SEGMENT_BYTES);
+	provider_out->srqn = srq->core.base.handle + 1;
 	return 0;
 }
 
@@ -51,27 +28,28 @@ srq_slot(const struct srq *srq, uint16_t index)
 }
 
 static void
-srq_prefetch(struct srq *srq)
+srq_prefetch(struct connectx_srq *srq)
 {
-	uint16_t posted = read_record(srq->record) - srq->fetched;
+	uint16_t posted = read_record(srq->record) - srq->core.fetched;
 
-	if (posted >= srq->slots)
+	if (posted >= srq->core.slots)
 		violation("The doorbell record of an SRQ of %u slots announces %u receives.",
-			  srq->slots, posted);
+			  srq->core.slots, posted);
 	for (; posted > 0 && srq->prefetched_count < SRQ_PREFETCH; posted--) {
-		if (srq->head >= srq->slots || srq->held[srq->head])
+		if (srq->head >= srq->core.slots || srq->held[srq->head])
 			violation("An SRQ's list leads to slot %u, which %s.", srq->head,
-				  srq->head >= srq->slots ? "does not exist" : "is still in use");
+				  srq->head >= srq->core.slots ? "does not exist"
+							       : "is still in use");
 		srq->held[srq->head] = true;
 		srq->prefetched[srq->prefetched_count++] = srq->head;
-		srq->head = be16toh(srq_slot(srq, srq->head)->next_wqe_index);
-		srq->fetched++;
+		srq->head = be16toh(srq_slot(&srq->core, srq->head)->next_wqe_index);
+		srq->core.fetched++;
 	}
 }
 
 /* Slots are fetched a few at a time and used last first, so that a plain ring cannot pass. */
 static bool
-srq_take(struct srq *srq, uint16_t *index)
+srq_take(struct connectx_srq *srq, uint16_t *index)
 {
 	if (srq->prefetched_count == 0)
 		srq_prefetch(srq);
@@ -84,7 +62,7 @@ srq_take(struct srq *srq, uint16_t *index)
 static bool
 ring_take(struct qp *qp, uint16_t *index)
 {
-	uint16_t posted = read_record(&qp->record[MLX5_RCV_DBR]) - qp->rq.consumed;
+	uint16_t posted = read_record(&CX_QP(qp)->record[MLX5_RCV_DBR]) - qp->rq.consumed;
 
 	if (posted > qp->receive_wqes)
 		violation("The doorbell record of QP %#x announces %u receives in a ring of %u.",
@@ -99,7 +77,7 @@ bool
 receive_take(struct qp *qp)
 {
 	if (!qp->rq.has_wqe)
-		qp->rq.has_wqe = qp->srq != NULL ? srq_take(qp->srq, &qp->rq.wqe_index)
+		qp->rq.has_wqe = qp->srq != NULL ? srq_take(CX_SRQ(qp->srq), &qp->rq.wqe_index)
 						 : ring_take(qp, &qp->rq.wqe_index);
 	return qp->rq.has_wqe;
 }
@@ -139,7 +117,7 @@ void
 receive_abandon(struct qp *qp)
 {
 	if (qp->rq.has_wqe && qp->srq != NULL)
-		qp->srq->held[qp->rq.wqe_index] = false;
+		CX_SRQ(qp->srq)->held[qp->rq.wqe_index] = false;
 	qp->rq.has_wqe = false;
 }
 
@@ -164,9 +142,9 @@ receive_flush(struct qp *qp)
 				 (struct completion){.syndrome = MLX5_CQE_SYNDROME_WR_FLUSH_ERR});
 		progress = true;
 	}
-	if (qp->srq != NULL && !qp->rq.last_wqe_raised && !qp->last_wqe_held) {
+	if (qp->srq != NULL && !qp->rq.end_reported && !CX_QP(qp)->last_wqe_held) {
 		channel_raise(qp->base.context->async, &qp->base, IBV_EVENT_QP_LAST_WQE_REACHED);
-		progress = qp->rq.last_wqe_raised = true;
+		progress = qp->rq.end_reported = true;
 	}
 	return progress;
 }

@@ -3,8 +3,8 @@
  * The wire: a file that every process of one on-model maps. Each QP has a port in it with a ring
  * of packets. The QP fills a packet, its peer answers in place, and the QP takes the answer.
  */
-#ifndef MLX5_MODEL_FABRIC_H
-#define MLX5_MODEL_FABRIC_H
+#ifndef MODEL_FABRIC_H
+#define MODEL_FABRIC_H
 
 #include <pthread.h>
 #include <stdbool.h>

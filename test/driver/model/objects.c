@@ -35,17 +35,16 @@ object_destroy(struct object *object)
 {
 	if (object->users > 0)
 		return EBUSY;
+	object_will_go(object);
 	switch (object->kind) {
 	case KIND_PD:
+	case KIND_UAR:
 		break;
 	case KIND_AH:
 		((struct ah *)object)->pd->users--;
 		break;
 	case KIND_MR:
 		mr_release((struct mr *)object);
-		break;
-	case KIND_UAR:
-		uar_release((struct uar *)object);
 		break;
 	case KIND_CQ:
 		cq_release((struct cq *)object);

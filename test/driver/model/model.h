@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the files of the model share. One lock covers all of it: see nic_lock(). */
-#ifndef MLX5_MODEL_MODEL_H
-#define MLX5_MODEL_MODEL_H
+/*
+ * What the models of NICs share: the kernel, the wire and the transport. Each model is one library,
+ * of these files and of its own, which know its provider's formats: see the end of this file.
+ *
+ * Opcodes and errors have a ConnectX's numbers here. One lock covers it all: see nic_lock().
+ */
+#ifndef MODEL_MODEL_H
+#define MODEL_MODEL_H
 
 #include <endian.h>
 #include <errno.h>
@@ -14,24 +19,18 @@
 #include <rdma/ib_user_verbs.h>
 
 #include "fabric.h"
-#include "mlx5_model.h"
 
+#define EXPORTED __attribute__((visibility("default")))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NS_PER_MS UINT64_C(1000000)
-#define UAR_BYTES 4096
-#define UARS_PER_CONTEXT 1024
-#define BLUEFLAME_BYTES 256 /* half a register: software writes the halves in turn */
+#define DOORBELL_PAGES 1024 /* of a context */
 #define SEGMENT_BYTES 16
 #define MAX_WQE_BYTES 1024
 #define MAX_SEGMENTS (MAX_WQE_BYTES / SEGMENT_BYTES)
-#define MAX_RECEIVE_WQE_BYTES 512
 #define MAX_QUEUE_DEPTH 32768
 #define MAX_MESSAGE_BYTES (1U << 30)
 #define MAX_READS 16
 #define PSN_MASK 0xffffff
-#define CQ_INDEX_MASK 0xffffff
-#define CQ_NEVER_ARMED UINT32_MAX
-#define SRQ_PREFETCH 3
 
 /* As in the tree that on-model makes. */
 #define NODE_GUID 0x0002c90300000001
@@ -85,8 +84,8 @@ struct channel {
 
 struct context {
 	int fd;
-	uint8_t *uar_pages; /* a mapping of the model's own, which outlives the library's */
-	bool uar_taken[UARS_PER_CONTEXT];
+	uint8_t *doorbells; /* a mapping of the model's own, which outlives the library's */
+	bool page_taken[DOORBELL_PAGES];
 	struct channel *async;
 	enum ibv_mtu active_mtu;
 	bool port_down;
@@ -106,38 +105,24 @@ struct mr {
 	uint64_t start, iova, length;
 };
 
-struct uar {
-	struct object base;
-	TAILQ_ENTRY(uar) link;
-	uint8_t *page;
-	TAILQ_HEAD(, qp) qps;
-	bool doorbell_discarded;
-	bool has_old_copies; /* BlueFlame copies that no step has cleared */
-};
-
 struct cq {
 	struct object base;
 	TAILQ_ENTRY(cq) link;
-	struct uar *uar;
 	struct channel *channel;
 	uint8_t *ring;
-	uint32_t *record; /* the consumer's index, then its request to be notified */
 	uint32_t entries, entry_bytes;
+	uint32_t payload_room; /* of an entry */
 	uint32_t produced, produced_at_solicited;
 	uint32_t events_raised, events_read;
-	bool armed, solicited_only, ignores_overrun, broken, breakage_reported;
+	bool armed, solicited_only, broken, breakage_reported;
 };
 
 struct srq {
 	struct object base;
 	struct object *pd;
 	uint8_t *ring;
-	uint32_t *record;
 	uint32_t slots, stride;
-	uint16_t head, fetched;
-	uint16_t prefetched[SRQ_PREFETCH];
-	unsigned int prefetched_count;
-	bool held[]; /* by the NIC, for each slot */
+	uint16_t fetched;
 };
 
 struct injection {
@@ -152,8 +137,7 @@ struct send_queue {
 	uint8_t fault; /* the syndrome with which that WQE is going to end */
 	uint32_t answers_taken;
 	unsigned int reads_in_flight;
-	uint64_t unannounced_since, unanswered_since;
-	unsigned int unannounced_looks;
+	uint64_t unanswered_since;
 	struct injection injection;
 };
 
@@ -163,28 +147,25 @@ struct receive_queue {
 	uint16_t wqe_index;
 	uint32_t packets;
 	uint64_t starved_since;
-	bool peer_gave_up, last_wqe_raised;
+	bool peer_gave_up, end_reported;
 	struct injection injection;
 };
 
 struct qp {
 	struct object base;
-	TAILQ_ENTRY(qp) link, uar_link;
+	TAILQ_ENTRY(qp) link;
 	struct object *pd;
-	struct uar *uar;
 	struct cq *send_cq, *receive_cq;
 	struct srq *srq;
 	struct port *port;
-	uint32_t num, user_index;
+	uint32_t num;
 	uint8_t *receive_ring, *send_ring;
-	uint32_t *record;
 	uint32_t receive_wqes, receive_stride, send_blocks;
-	bool is_datagram, scatters_receives, scatters_reads, flush_held, last_wqe_held;
+	bool is_datagram, scatters_receives, scatters_reads;
 	enum ibv_qp_state state;
 	struct ib_uverbs_modify_qp attr;
 	struct send_queue sq;
 	struct receive_queue rq;
-	struct mlx5_model_qp_info counts;
 };
 
 struct segment {
@@ -230,7 +211,7 @@ struct command {
 };
 
 struct nic {
-	TAILQ_HEAD(, uar) uars;
+	TAILQ_HEAD(, uar) uars; /* a ConnectX's doorbell pages */
 	TAILQ_HEAD(, cq) cqs;
 	TAILQ_HEAD(, qp) qps;
 	uint64_t now;
@@ -239,10 +220,20 @@ struct nic {
 
 extern struct nic nic;
 
-static inline uint32_t
-read_record(const uint32_t *record)
+static inline bool
+cq_has_room_for_payload(const struct cq *cq, uint32_t length)
 {
-	return be32toh(__atomic_load_n(record, __ATOMIC_ACQUIRE));
+	return length > 0 && length <= cq->payload_room;
+}
+
+static inline uint32_t
+power_of_two_from(uint32_t least)
+{
+	uint32_t power = 1;
+
+	while (power < least)
+		power *= 2;
+	return power;
 }
 
 /* nic.c */
@@ -251,6 +242,9 @@ void nic_unlock(void);
 int nic_attach(void);
 void nic_detach(void);
 void nic_wake(pid_t owner);
+void nic_pause(void);
+void nic_resume(void);
+bool nic_step(void);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define violation(...) (complain(__VA_ARGS__), abort())
 void *zeroed(size_t size) __attribute__((returns_nonnull));
@@ -258,6 +252,7 @@ void *zeroed(size_t size) __attribute__((returns_nonnull));
 /* interpose.c */
 void descriptor_bind_channel(struct channel *channel);
 struct channel *descriptor_channel(int fd);
+struct context *descriptor_context(int fd);
 void descriptors_forget(void);
 
 /* objects.c */
@@ -268,14 +263,12 @@ void objects_destroy_all(const struct context *context);
 void objects_forget(void);
 
 /* device.c; here and below, a command returns an errno */
+/* From the environment: "MTU" is MLX5_MODEL_MTU to that model. */
 long setting(const char *name, long otherwise);
 enum ibv_mtu active_mtu(void);
 struct context *context_open(void);
+int context_start(const struct command *command);
 void context_close(struct context *context);
-int context_ioctl(struct context *context, void *request);
-struct uar *uar_find(const struct context *context, uint32_t page_id);
-void uar_release(struct uar *uar);
-int command_get_context(const struct command *command);
 int command_query_device(const struct command *command);
 int command_query_port(const struct command *command);
 
@@ -309,39 +302,26 @@ void channel_purge(struct channel *channel, const struct object *about);
 size_t channel_take(struct channel *channel, void *description);
 int command_create_channel(const struct command *command);
 
-/* cq.c */
-int command_create_cq(const struct command *command);
+/*
+ * queues.c. Here and in qp.c, a create does the core's part of its command. It returns an object
+ * of `size` bytes for the NIC to finish, or NULL with errno.
+ */
+void *cq_create(const struct command *command, size_t size);
 void cq_release(struct cq *cq);
-void cq_append(struct cq *cq, const uint8_t *entry, bool solicited);
-void cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion);
-bool cq_has_room_for_payload(const struct cq *cq, uint32_t length);
-void cq_arm(struct cq *cq);
+void cq_notify(struct cq *cq);
+void cq_count_entry(struct cq *cq, bool solicited);
+void cq_overrun(struct cq *cq);
 bool cq_report_breakage(struct cq *cq);
-
-/* receive_queue.c */
-int command_create_srq(const struct command *command);
-bool receive_take(struct qp *qp);
-void receive_buffers(const struct qp *qp, struct buffers *buffers);
-void receive_complete(struct qp *qp, struct completion completion);
-void receive_abandon(struct qp *qp);
-bool receive_flush(struct qp *qp);
+void *srq_create(const struct command *command, size_t size);
 
 /* qp.c */
-int command_create_qp(const struct command *command);
+void *qp_create(const struct command *command, size_t size);
 int command_modify_qp(const struct command *command);
 int command_query_qp(const struct command *command);
 bool is_routed(uint8_t source_gid_index, const uint8_t *destination_gid);
 void qp_release(struct qp *qp);
 void qp_publish(struct qp *qp);
 void qp_fail(struct qp *qp);
-
-/* wqe.c */
-void send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *wqe);
-
-/* doorbell.c */
-bool doorbells_collect(struct uar *uar);
-void doorbells_discard(struct qp *qp);
-void doorbell_excuse(struct qp *qp);
 
 /* requester.c and responder.c; each says whether it got anywhere */
 bool requester_run(struct qp *qp);
@@ -355,5 +335,36 @@ uint8_t responder_receive(struct qp *qp, const struct packet *packet);
 int command_create_ah(const struct command *command);
 bool datagram_send(const struct qp *qp, const struct mlx5_wqe_av *av, const struct packet *packet);
 bool datagrams_receive(struct qp *qp);
+
+/* The rest is for each model to define. */
+struct product {
+	const char *name, *settings_prefix;
+	uint32_t vendor_id, part_id;
+	uint32_t max_qp_wr, max_sge;
+};
+
+extern const struct product product;
+
+int command_get_context(const struct command *command);
+int command_create_cq(const struct command *command);
+int command_create_srq(const struct command *command);
+int command_create_qp(const struct command *command);
+/* ENOTTY makes libibverbs turn to write(). */
+int context_ioctl(struct context *context, void *request);
+/* Each is called before the core's part. */
+void object_will_go(struct object *object);
+void qp_will_move(struct qp *qp, enum ibv_qp_state to);
+
+/* These two are called in every pass, the second for a QP in ERR, and say if they got anywhere. */
+bool doorbells_collect(void);
+bool qp_flush(struct qp *qp);
+
+void send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *wqe);
+void cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion);
+
+/* The receive WQE in which a message lands. A take says whether there is one. */
+bool receive_take(struct qp *qp);
+void receive_buffers(const struct qp *qp, struct buffers *buffers);
+void receive_complete(struct qp *qp, struct completion completion);
 
 #endif

@@ -20,7 +20,6 @@
 #define CM_PATH "/dev/infiniband/rdma_cm"
 #define SYSFS_DEVICES "/sys/class/infiniband/"
 #define MAX_DESCRIPTORS 65536
-#define EXPORTED __attribute__((visibility("default")))
 
 #define REAL(name) \
 	({ \
@@ -65,6 +64,12 @@ struct channel *
 descriptor_channel(int fd)
 {
 	return look_up(fd).channel;
+}
+
+struct context *
+descriptor_context(int fd)
+{
+	return look_up(fd).context;
 }
 
 void

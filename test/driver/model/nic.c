@@ -31,7 +31,7 @@ complain(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(sentence, sizeof(sentence), format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "mlx5 model: %s\n", sentence);
+	fprintf(stderr, "%s model: %s\n", product.name, sentence);
 }
 
 void *
@@ -72,14 +72,12 @@ nic_wake(pid_t owner)
 static bool
 run_pass(void)
 {
-	bool progress = false;
-	struct uar *uar;
+	bool progress;
 	struct cq *cq;
 	struct qp *qp;
 
 	ucma_run();
-	TAILQ_FOREACH(uar, &nic.uars, link)
-		progress |= doorbells_collect(uar);
+	progress = doorbells_collect();
 	TAILQ_FOREACH(qp, &nic.qps, link) {
 		if (qp->base.context->dead)
 			continue;
@@ -87,10 +85,8 @@ run_pass(void)
 			progress |= requester_run(qp);
 		if (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS)
 			progress |= qp->is_datagram ? datagrams_receive(qp) : responder_run(qp);
-		if (qp->state == IBV_QPS_ERR && !qp->flush_held) {
-			progress |= requester_flush(qp);
-			progress |= receive_flush(qp);
-		}
+		if (qp->state == IBV_QPS_ERR)
+			progress |= qp_flush(qp);
 	}
 	TAILQ_FOREACH(cq, &nic.cqs, link)
 		progress |= cq_report_breakage(cq);
@@ -150,7 +146,7 @@ start_thread(void)
 	if (pthread_create(&thread, &attr, run_thread, NULL) != 0)
 		violation("The NIC's thread cannot be started.");
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	pthread_setname_np(thread, "mlx5-model");
+	pthread_setname_np(thread, "nic-model");
 	pthread_attr_destroy(&attr);
 	running = true;
 }
@@ -193,7 +189,7 @@ nic_detach(void)
 }
 
 void
-mlx5_model_pause(void)
+nic_pause(void)
 {
 	nic_lock();
 	paused = true;
@@ -202,7 +198,7 @@ mlx5_model_pause(void)
 }
 
 void
-mlx5_model_resume(void)
+nic_resume(void)
 {
 	nic_lock();
 	paused = false;
@@ -211,13 +207,13 @@ mlx5_model_resume(void)
 }
 
 bool
-mlx5_model_step(void)
+nic_step(void)
 {
 	bool progress = false;
 
 	nic_lock();
 	if (!paused)
-		violation("Only a paused NIC can be stepped: call mlx5_model_pause() first.");
+		violation("Only a paused NIC can be stepped: pause it first.");
 	nic.now += NS_PER_MS;
 	nic.stepping = true;
 	while (run_pass())

@@ -72,7 +72,7 @@ send_drep(struct cm_id *id)
 static bool
 is_stale(uint32_t qp_num)
 {
-	if (!setting("MLX5_MODEL_STALE", 0))
+	if (!setting("STALE", 0))
 		return false;
 	FOR_EACH_CM_ID(id) {
 		if (id->state > CM_REQ_SENT && id->state < CM_ENDED && id->peer_qp_num == qp_num) {

@@ -50,7 +50,7 @@ is_locked_by_another(uint32_t index)
 int
 fabric_open(void)
 {
-	const char *path = getenv("MLX5_MODEL_FABRIC");
+	const char *path = getenv("MODEL_FABRIC");
 	void *map = MAP_FAILED;
 	int error;
 

@@ -104,7 +104,7 @@ command_reg_mr(const struct command *command)
 	    ((in->access_flags & IBV_ACCESS_REMOTE_WRITE) &&
 	     !(in->access_flags & IBV_ACCESS_LOCAL_WRITE)))
 		return EINVAL;
-	if (in->hca_va != in->start && !setting("MLX5_MODEL_IOVA", 1))
+	if (in->hca_va != in->start && !setting("IOVA", 1))
 		return EINVAL;
 	if (!could_be_pinned(in->start, in->length, in->access_flags & IBV_ACCESS_LOCAL_WRITE))
 		return EFAULT;
