@@ -120,16 +120,23 @@ find_driver(const char *spec, const char *name)
 	}
 }
 
+void
+app_dev_add_for_roce(const struct app_args *args, const char *keys, char *spec, size_t size)
+{
+	const char *rest = args->uses_port ? find_driver(args->dev, "roce") : args->dev;
+
+	snprintf(spec, size, "%.*s%s%s", (int)(rest - args->dev), args->dev,
+		 args->uses_port ? keys : "", rest);
+}
+
 /* Memory can be sized, and a host examined, before roce's address is chosen. */
 static int
 check_device(const struct app_description *app, const struct app_args *args)
 {
 	char spec[2048], text[RDMSG_OPTION_TEXT_SIZE];
 	bool lacks_ip = app->offline && args->uses_port && !app_dev_key(args, "ip", text);
-	const char *rest = lacks_ip ? find_driver(args->dev, "roce") : args->dev;
 
-	snprintf(spec, sizeof(spec), "%.*s%s%s", (int)(rest - args->dev), args->dev,
-		 lacks_ip ? ",ip=198.18.0.1/0" : "", rest);
+	app_dev_add_for_roce(args, lacks_ip ? ",ip=198.18.0.1/0" : "", spec, sizeof(spec));
 	return rdmsg_spec_check(spec) < 0 ? app_fail_library(APP_EUSAGE) : 0;
 }
 

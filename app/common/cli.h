@@ -62,6 +62,9 @@ struct app_args {
 int app_parse(const struct app_description *app, int argc, char **argv, struct app_args *args,
 	      void *values);
 
+/* Copies --dev, with these keys before those of roce, if it has that. They start with a comma. */
+void app_dev_add_for_roce(const struct app_args *args, const char *keys, char *spec, size_t size);
+
 /* Copies what was typed for a key of --dev. Returns false, with `value` as it was, if nothing. */
 bool app_dev_key(const struct app_args *args, const char *key, char value[RDMSG_OPTION_TEXT_SIZE]);
 

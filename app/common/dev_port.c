@@ -52,6 +52,7 @@ open_port(const struct app_args *args, unsigned int workers, unsigned int hoped,
 		.rss_queues = given > 0 ? 0 : first + hoped,
 		.mtu = mtu > 0 ? mtu + PACKET_OVERHEAD : 0,
 		.held = HELD_FRAMES,
+		.reads_no_others = given > 0,
 		.rx_interrupts = sleeps,
 	};
 	uint16_t id;

@@ -18,10 +18,12 @@ int
 app_engine_open(const struct app_args *args, const char *defaults, struct rdmsg **engine)
 {
 	int driver_length = (int)strcspn(args->dev, ",+");
-	char spec[2048];
+	char dev[2048], spec[2 * sizeof(dev)];
 
-	snprintf(spec, sizeof(spec), "%.*s,%s%s", driver_length, args->dev, defaults,
-		 args->dev + driver_length);
+	/* Nothing but the engine uses an app's port. */
+	app_dev_add_for_roce(args, ",reset=driver", dev, sizeof(dev));
+	snprintf(spec, sizeof(spec), "%.*s,%s%s", driver_length, dev, defaults,
+		 dev + driver_length);
 	*engine = rdmsg_open(spec);
 	return *engine == NULL ? app_fail_library(rte_errno) : 0;
 }

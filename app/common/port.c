@@ -23,6 +23,8 @@
 #define FRAME_OVERHEAD (FRAME_HEADERS + RTE_ETHER_CRC_LEN)
 /* Some NICs round a buffer's size down to this. */
 #define BUFFER_UNIT 1024
+/* To an i40e, "IP" means only the packets that are none of the others. */
+#define RSS_HASHES (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_SCTP)
 
 #define NAP_US 10000
 #define ERRAND_NAP_US 200
@@ -212,6 +214,12 @@ has_no_wire(const struct rte_eth_dev_info *info)
 	       strcmp(info->driver_name, "net_null") == 0;
 }
 
+static bool
+is_virtual(const struct rte_eth_dev_info *info)
+{
+	return strcmp(rte_bus_name(rte_dev_bus(info->device)), "vdev") == 0;
+}
+
 /* No port says so, and the other virtual ones take the request and later complain. */
 static bool
 may_have_interrupts(const struct rte_eth_dev_info *info)
@@ -241,7 +249,13 @@ choose_queues(struct app_port *port, const struct rte_eth_dev_info *info,
 	/* Each is a file that the user means to be read. */
 	if (port->is_pcap)
 		port->queues = most;
-	return 0;
+	if (strcmp(info->driver_name, "net_vmxnet3") != 0 || rte_is_power_of_2(port->queues))
+		return 0;
+	port->queues = rte_align32pow2(port->queues);
+	if (!plan->reads_no_others)
+		return 0;
+	return rdmsg_fail(EINVAL, "Port %s takes only a power of two of queue pairs: ask for %u.",
+			  port->label, port->queues);
 }
 
 static uint16_t
@@ -279,6 +293,18 @@ create_pool(struct app_port *port, const struct app_port_plan *plan, uint16_t mt
 			  port->label, app_eal_memory_remedy());
 }
 
+/* Some NICs learn it from this call alone. On a virtual port it would change the kernel's MTU. */
+static int
+raise_mtu(const struct app_port *port, const struct rte_eth_dev_info *info)
+{
+	int rc = 0;
+
+	if (port->mtu > RTE_ETHER_MTU && !is_virtual(info))
+		rc = rte_eth_dev_set_mtu(port->id, port->mtu);
+	return rc == -ENOTSUP ? 0 : rc;
+}
+
+/* It asks for no Tx offload: any one costs Intel's NICs their vector path. */
 static int
 configure(const struct app_port *port, const struct rte_eth_dev_info *info, bool interrupts)
 {
@@ -286,9 +312,9 @@ configure(const struct app_port *port, const struct rte_eth_dev_info *info, bool
 		.intr_conf.rxq = interrupts,
 		.rxmode.mtu = port->mtu,
 		.rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM,
-		.txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM,
 	};
-	uint64_t hashes = info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+	uint64_t hashes = info->flow_type_rss_offloads & RSS_HASHES;
+	struct rte_eth_rxconf rx = info->default_rxconf;
 	uint16_t rx_descriptors = APP_PORT_DESCRIPTORS, tx_descriptors = APP_PORT_DESCRIPTORS;
 	int socket = rte_eth_dev_socket_id(port->id), rc;
 
@@ -296,11 +322,15 @@ configure(const struct app_port *port, const struct rte_eth_dev_info *info, bool
 		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
 		conf.rx_adv_conf.rss_conf.rss_hf = hashes;
 	}
+	/* Otherwise one full queue of an ixgbe holds up all the others. */
+	rx.rx_drop_en |= port->queues > 1;
 	rc = rte_eth_dev_configure(port->id, port->queues, port->queues, &conf);
+	if (rc == 0)
+		rc = raise_mtu(port, info);
 	if (rc == 0)
 		rc = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_descriptors, &tx_descriptors);
 	for (uint16_t i = 0; rc == 0 && i < port->queues; i++) {
-		rc = rte_eth_rx_queue_setup(port->id, i, rx_descriptors, socket, NULL, port->pool);
+		rc = rte_eth_rx_queue_setup(port->id, i, rx_descriptors, socket, &rx, port->pool);
 		if (rc == 0)
 			rc = rte_eth_tx_queue_setup(port->id, i, tx_descriptors, socket, NULL);
 	}

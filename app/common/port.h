@@ -14,6 +14,7 @@ struct app_port_plan {
 	uint16_t rss_queues; /* pairs that are welcome, if it can spread flows over them */
 	uint16_t mtu; /* at least this, as far as the port goes; 0 keeps the port's */
 	uint32_t held; /* received mbufs that may be in use, for each queue */
+	bool reads_no_others; /* than `queues`, so more would lose frames */
 	bool promiscuous;
 	bool rx_interrupts; /* if it has them */
 };

@@ -37,6 +37,7 @@ start_path(struct cm_id *id)
 	id->path.reads_in = ROCE_MAX_READS;
 	id->path.reads_out = ROCE_MAX_READS;
 	id->path.traffic_class = cm->dev->options->dscp << 2;
+	id->path.priority = roce_priority_of(id->path.traffic_class);
 	id->time_wait = SHORTEST_TIME_WAIT;
 }
 
@@ -109,8 +110,10 @@ take_req(struct arrival *a)
 	start_path(id);
 	id->path.route = *a->from;
 	id->path.mtu = req->mtu;
-	if (id->path.traffic_class == 0)
+	if (id->path.traffic_class == 0) {
 		id->path.traffic_class = req->traffic_class & ~3;
+		id->path.priority = req->service_level & 7;
+	}
 	id->own_port = req->receiver_port;
 	id->peer_port = req->sender_port;
 	id->transaction = req->transaction;

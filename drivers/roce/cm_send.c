@@ -106,6 +106,7 @@ cm_send_req(struct cm_id *id, const struct rdmsg_endpoint *endpoint, const void 
 	id->sent.receiver_ip = id->path.route.ip;
 	id->sent.receiver_port = id->peer_port;
 	id->sent.traffic_class = id->path.traffic_class;
+	id->sent.service_level = id->path.priority;
 	id->sent.time = CM_RESPONSE_TIME;
 	id->sent.retries = CM_RETRIES;
 	cm_renew_req(id);
@@ -137,15 +138,12 @@ void
 cm_send_check(struct roce_cm *cm, const struct roce_peer_qp *peer)
 {
 	struct cm_id *id = cm_find(cm, CM_BY_PEER_QP, cm_peer_key(peer->ip, peer->number));
-	struct roce_route route;
 
 	if (id == NULL || id->state != CM_ESTABLISHED)
 		return;
-	/* A virtual port may have come back with another MAC address. */
-	if (roce_link_route(cm->dev, peer->ip, true, &route) != 0)
-		route = id->path.route;
+	roce_link_reroute(cm->dev, id->qp_num, &id->path.route);
 	roce_control_count(cm->dev, ROCE_COUNT_CM_CHECKS);
-	cm_send(cm, &route, &id->sent);
+	cm_send_again(id);
 }
 
 static enum mad_subject

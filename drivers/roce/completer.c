@@ -258,6 +258,20 @@ retry_timeout_ns(const struct roce_qp *qp)
 	return qp->sq.timeout_ns + RETRY_BEYOND_TIMEOUT_NS;
 }
 
+/* Only a QP whose peer is silent gets one, so a timer is soon there to take it. */
+static void
+follow_moves(struct roce_lane *lane)
+{
+	struct roce_move move;
+
+	while (roce_wire_take_move(lane->wire, &move)) {
+		struct roce_qp *qp = lane->qps[move.qp_num & lane->qp_mask];
+
+		if (qp != NULL && qp->base.number == move.qp_num && qp->peer_ip == move.route.ip)
+			roce_template_move(&qp->template, &move.route.next_hop);
+	}
+}
+
 void
 roce_completer_on_timer(struct roce_qp *qp)
 {
@@ -269,6 +283,7 @@ roce_completer_on_timer(struct roce_qp *qp)
 	if (sq->retry_ns == 0 || now_ns < sq->retry_ns)
 		return;
 	ROCE_COUNT(lane, ACK_TIMEOUTS);
+	follow_moves(lane);
 	/* A timer is late by as long as this end was stalled. */
 	sq->silent_since_ns += now_ns - sq->retry_ns;
 	if (sq->congestion.silences == 0) {

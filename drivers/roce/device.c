@@ -102,6 +102,9 @@ roce_check_options(const void *values)
 			"sum within %d.",
 			(unsigned int)options->queue, (unsigned int)options->queues,
 			RTE_MAX_QUEUES_PER_PORT);
+	if (options->reset == ROCE_RESET_DRIVER && options->rx == ROCE_RX_APP)
+		return rdmsg_fail(EINVAL, "The driver cannot reset a port that the application "
+					  "reads: with rx=app, write reset=app.");
 	return parse_addresses(&unopened);
 }
 

@@ -1,29 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Asks the port to steer packets to the queue of their QP. Where it will not, wires hand over. */
+/*
+ * Asks a port that has other queues too to steer the device's frames to its first one. Common NICs
+ * cannot match part of a QP's number, so from there wires hand over.
+ */
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
 #include "link.h"
 
-/* The top byte of a BTH's QP number, which has the wire's index. */
-#define INDEX_OFFSET (offsetof(struct roce_bth, qp) + 1)
-#define INDEX_SHIFT (ROCE_QP_INDEX_BITS - 16)
-
 static struct rte_flow *
-steer(const struct roce_dev *dev, const struct rte_flow_item *pattern, uint16_t queue)
+steer(const struct roce_dev *dev, const char *what, const struct rte_flow_item *pattern)
 {
+	const struct roce_link *link = dev->link;
 	const struct rte_flow_attr attributes = {.ingress = 1};
-	const struct rte_flow_action_queue target = {.index = queue};
+	const struct rte_flow_action_queue target = {.index = link->first_queue};
 	const struct rte_flow_action actions[] = {
 		{RTE_FLOW_ACTION_TYPE_QUEUE, &target},
 		{RTE_FLOW_ACTION_TYPE_END},
 	};
 	struct rte_flow_error error = {0};
-	struct rte_flow *flow;
+	struct rte_flow *flow = rte_flow_create(link->port, &attributes, pattern, actions, &error);
+	struct rte_eth_conf conf = {0};
 
-	flow = rte_flow_create(dev->link->port, &attributes, pattern, actions, &error);
-	if (flow == NULL)
-		ROCE_LOG(INFO, "Port %u does not steer to queue %u (%s).", dev->link->port, queue,
+	/* With no RSS, something other than the port decides where frames go. */
+	if (flow == NULL && rte_eth_dev_conf_get(link->port, &conf) == 0 &&
+	    (conf.rxmode.mq_mode & RTE_ETH_MQ_RX_RSS_FLAG))
+		ROCE_LOG(WARNING,
+			 "Port %u does not steer %s to queue %u (%s), so some may be missed: give "
+			 "the engine all of its queues, or use rx=app.",
+			 link->port, what, link->first_queue,
 			 error.message != NULL ? error.message : "no reason given");
 	return flow;
 }
@@ -36,27 +41,21 @@ any_vlan(const struct roce_dev *dev)
 }
 
 static struct rte_flow *
-steer_qps(const struct roce_dev *dev, unsigned int index)
+steer_roce(const struct roce_dev *dev)
 {
-	const uint8_t byte = index << INDEX_SHIFT, byte_mask = (uint8_t)(UINT8_MAX << INDEX_SHIFT);
 	const struct rte_flow_item_ipv4 ip = {.hdr.dst_addr = dev->ip};
 	const struct rte_flow_item_ipv4 ip_mask = {.hdr.dst_addr = UINT32_MAX};
 	const struct rte_flow_item_udp udp = {.hdr.dst_port = RTE_BE16(ROCE_UDP_PORT)};
 	const struct rte_flow_item_udp udp_mask = {.hdr.dst_port = UINT16_MAX};
-	const struct rte_flow_item_raw qp = {
-		.relative = 1, .offset = INDEX_OFFSET, .length = 1, .pattern = &byte};
-	struct rte_flow_item_raw qp_mask = rte_flow_item_raw_mask;
 	const struct rte_flow_item pattern[] = {
 		{RTE_FLOW_ITEM_TYPE_ETH},
 		any_vlan(dev),
 		{RTE_FLOW_ITEM_TYPE_IPV4, .spec = &ip, .mask = &ip_mask},
 		{RTE_FLOW_ITEM_TYPE_UDP, .spec = &udp, .mask = &udp_mask},
-		{RTE_FLOW_ITEM_TYPE_RAW, .spec = &qp, .mask = &qp_mask},
 		{RTE_FLOW_ITEM_TYPE_END},
 	};
 
-	qp_mask.pattern = &byte_mask;
-	return steer(dev, pattern, dev->link->first_queue + index);
+	return steer(dev, "RoCE packets", pattern);
 }
 
 static struct rte_flow *
@@ -71,7 +70,7 @@ steer_arp(const struct roce_dev *dev)
 		{RTE_FLOW_ITEM_TYPE_END},
 	};
 
-	return steer(dev, pattern, dev->link->first_queue);
+	return steer(dev, "ARP packets", pattern);
 }
 
 void
@@ -80,14 +79,10 @@ roce_flows_create(struct roce_dev *dev)
 	struct roce_link *link = dev->link;
 	struct rte_eth_dev_info info;
 
-	if (dev->options->rx == ROCE_RX_APP || link->shares_queues ||
-	    rte_eth_dev_info_get(link->port, &info) != 0 || info.nb_rx_queues == 1)
+	if (dev->options->rx == ROCE_RX_APP || rte_eth_dev_info_get(link->port, &info) != 0 ||
+	    info.nb_rx_queues == link->claimed_queues)
 		return;
-	for (unsigned int i = 0; i < link->slot_count; i++) {
-		link->slots[i].flow = steer_qps(dev, i);
-		if (link->slots[i].flow == NULL)
-			break;
-	}
+	link->roce_flow = steer_roce(dev);
 	/* What RSS cannot hash goes to queue 0. */
 	if (link->first_queue != 0)
 		link->arp_flow = steer_arp(dev);
@@ -106,7 +101,7 @@ destroy(uint16_t port, struct rte_flow *flow)
 void
 roce_flows_destroy(struct roce_link *link)
 {
-	for (unsigned int i = 0; i < link->slot_count; i++)
-		destroy(link->port, link->slots[i].flow);
+	destroy(link->port, link->roce_flow);
 	destroy(link->port, link->arp_flow);
+	link->roce_flow = link->arp_flow = NULL;
 }

@@ -17,6 +17,7 @@
 #define CTRL_TX_RING_SIZE 1024
 #define DENIALS_SIZE 1024
 #define SILENCES_SIZE 256
+#define MOVES_SIZE 256
 
 static struct rte_ring *
 ring_create(unsigned int entry_size, unsigned int size, unsigned int flags)
@@ -35,6 +36,10 @@ create_rings(struct roce_link *link)
 	for (unsigned int i = 0; i < link->slot_count; i++) {
 		link->slots[i].inbox = ring_create(sizeof(void *), INBOX_SIZE, RING_F_SC_DEQ);
 		if (link->slots[i].inbox == NULL)
+			return false;
+		link->slots[i].moves = ring_create(sizeof(struct roce_move), MOVES_SIZE,
+						   RING_F_SP_ENQ | RING_F_SC_DEQ);
+		if (link->slots[i].moves == NULL)
 			return false;
 	}
 	link->mads = ring_create(sizeof(struct roce_mad), MADS_SIZE, RING_F_SC_DEQ);
@@ -76,6 +81,7 @@ roce_link_open(struct roce_dev *dev)
 	if (!create_rings(link))
 		return fail_memory();
 	roce_flows_create(dev);
+	roce_reset_open(link);
 	link->up = roce_port_is_up(link);
 	/* Asking for its own address is how a host announces it. */
 	roce_link_ask(dev, dev->ip);
@@ -99,10 +105,12 @@ roce_link_close(struct roce_dev *dev)
 
 	if (link->ctrl_tx_ring != NULL)
 		roce_wire_send_ctrl_alone(dev);
+	roce_reset_close(link);
 	roce_flows_destroy(link);
 	for (unsigned int i = 0; i < link->slot_count && link->slots[i].inbox != NULL; i++) {
 		roce_slot_empty(&link->slots[i]);
 		free(link->slots[i].inbox);
+		free(link->slots[i].moves);
 		if (link->slots[i].has_doorbell)
 			close(link->slots[i].doorbell_fd);
 	}
@@ -125,6 +133,13 @@ roce_link_wake(struct roce_link *link)
 	/* Pairs with rest(), which so sees whatever was queued before this. */
 	if (!__atomic_exchange_n(&link->woken, true, __ATOMIC_ACQ_REL))
 		eventfd_write(link->wake_fd, 1);
+}
+
+void
+roce_link_prompt(struct roce_link *link)
+{
+	__atomic_store_n(&link->state_check_due, true, __ATOMIC_RELAXED);
+	roce_link_wake(link);
 }
 
 /* Clears the wake-up, unless there is work after all. */
@@ -235,7 +250,7 @@ roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event)
 	if (!__atomic_exchange_n(&link->state_check_due, false, __ATOMIC_RELAXED))
 		return 0;
 	roce_pools_grow(dev);
-	if (roce_port_is_up(link) == link->up)
+	if ((roce_reset_step(dev) && roce_port_is_up(link)) == link->up)
 		return 0;
 	link->up = !link->up;
 	if (link->up)

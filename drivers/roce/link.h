@@ -7,6 +7,7 @@
  *   loopback --------> inbox   +--> mads, arp_rx_ring --> control thread
  *
  *   control thread --> ctrl_tx_ring --> any wire
+ *                  --> moves ---------> the wire of a QP
  */
 #ifndef RDMSG_ROCE_LINK_H
 #define RDMSG_ROCE_LINK_H
@@ -66,8 +67,7 @@ struct neighbour {
  */
 struct slot {
 	struct rte_ring *inbox; /* frames for the slot's wire */
-	struct rte_flow *flow;
-	bool offloads_checksum;
+	struct rte_ring *moves; /* of struct roce_move, for its QPs */
 	bool has_wire;
 	/* The right to use its queues: its wire's, or briefly another's. None waits for it. */
 	bool claimed;
@@ -86,7 +86,6 @@ struct roce_link {
 	uint32_t frame_room;
 	uint32_t first_frames; /* in the first pool */
 	bool may_grow;
-	struct rte_flow *arp_flow;
 	struct rte_ring *mads; /* of struct roce_mad */
 	struct rte_ring *arp_rx_ring; /* of struct roce_route: the senders of ARP packets */
 	struct rte_ring *ctrl_tx_ring;
@@ -103,12 +102,17 @@ struct roce_link {
 	bool woken __rte_cache_aligned; /* wake_fd has been written, or is about to be */
 	bool state_check_due;
 	bool empty_reported;
+	bool reset_due; /* the port has asked for one */
+	bool port_wanted; /* by the control thread, so wires give up their claims and take none */
 	unsigned int pools_wanted;
 
 	/* The control thread's. */
 	bool up __rte_cache_aligned;
 	bool conflict_reported;
 	uint64_t next_growth_ns;
+	struct rte_flow *roce_flow, *arp_flow;
+	bool hears_resets;
+	struct reset *reset; /* the one under way */
 	unsigned int neighbour_count;
 	struct neighbour neighbours[LINK_MAX_NEIGHBOURS];
 
@@ -171,6 +175,7 @@ struct sleep {
 	bool is_open;
 	bool has_slept;
 	bool armed_lately; /* since the last review */
+	bool has_sought_interrupt;
 	bool has_interrupt;
 	bool interrupt_is_on;
 	int fd; /* an epoll set of the slot's doorbell and the interrupt */
@@ -295,10 +300,16 @@ slot_unclaim(struct slot *slot)
 }
 
 static inline bool
+link_wants_port(const struct roce_link *link)
+{
+	return __atomic_load_n(&link->port_wanted, __ATOMIC_RELAXED);
+}
+
+static inline bool
 wire_may_use_port(struct roce_wire *wire)
 {
 	if (unlikely(!wire->has_claim))
-		wire->has_claim = slot_claim(wire->queue_slot);
+		wire->has_claim = !link_wants_port(wire->link) && slot_claim(wire->queue_slot);
 	return wire->has_claim;
 }
 
@@ -338,6 +349,8 @@ void roce_link_close(struct roce_dev *dev);
 int roce_link_next_event(struct roce_dev *dev, struct rdmsg_dev_event *event);
 /* From a wire: has the control thread look at the link. */
 void roce_link_wake(struct roce_link *link);
+/* The same, and it looks at the port too. */
+void roce_link_prompt(struct roce_link *link);
 /* From a wire: copies an entry into one of the control thread's rings, or counts its loss. */
 void roce_link_pass(struct roce_wire *wire, struct rte_ring *ring, const void *entry, size_t size);
 void roce_link_ask(struct roce_dev *dev, rte_be32_t ip);
@@ -347,6 +360,15 @@ void roce_slot_empty(struct slot *slot);
 int roce_port_open(struct roce_dev *dev);
 void roce_port_close(struct roce_link *link);
 bool roce_port_is_up(const struct roce_link *link);
+int roce_port_admit_vlan(const struct roce_dev *dev);
+
+/* reset.c. All but the last are the control thread's. */
+void roce_reset_open(struct roce_link *link);
+void roce_reset_close(struct roce_link *link);
+/* Takes a reset one step further, if one is due. Returns whether the port may be used. */
+bool roce_reset_step(struct roce_dev *dev);
+/* From time to time: hands the wire's queues to the control thread, if that wants them. */
+void roce_reset_yield(struct roce_wire *wire);
 
 /* pool.c. The first three are the control thread's. */
 int roce_pools_open(struct roce_dev *dev);
@@ -378,6 +400,8 @@ int roce_lane_arm(struct rdmsg_lane *base, uint64_t *wake_ns);
 void roce_slot_ring(struct slot *slot);
 /* From time to time: spares a wire that has gone back to busy polling its interrupts. */
 void roce_sleep_review(struct roce_wire *wire);
+/* Before the wire gives up its queue. Its next sleep looks for the interrupt again. */
+void roce_sleep_forget_interrupt(struct roce_wire *wire);
 void roce_sleep_close(struct roce_wire *wire);
 
 /* Follows whatever gives a slot's wire work. */

@@ -46,6 +46,7 @@ struct field {
 #define REQ_RECEIVER_GID (BODY + 72)
 #define REQ_TRAFFIC_CLASS FIELD(92, 0, 8)
 #define REQ_HOP_LIMIT FIELD(93, 0, 8)
+#define REQ_SERVICE_LEVEL FIELD(94, 0, 4)
 #define REQ_ACK_TIME FIELD(95, 0, 5)
 #define REQ_IP_CM_VERSION FIELD(140, 0, 4)
 #define REQ_IP_VERSION FIELD(141, 0, 4)
@@ -156,6 +157,7 @@ parse_req(const uint8_t *bytes, struct mad_message *m)
 	m->receiver_port = get(bytes, REQ_PORT);
 	m->mtu = mtu_of_code(get(bytes, REQ_MTU));
 	m->traffic_class = get(bytes, REQ_TRAFFIC_CLASS);
+	m->service_level = get(bytes, REQ_SERVICE_LEVEL);
 	m->retries = get(bytes, REQ_RETRIES);
 	m->time = get(bytes, REQ_SENDER_TIME);
 	memcpy(m->data, bytes + REQ_DATA, RDMSG_CM_CONNECT_DATA);
@@ -195,6 +197,7 @@ build_req(const struct mad_message *m, uint8_t *bytes)
 	put_gid(bytes + REQ_RECEIVER_GID, m->receiver_ip);
 	put(bytes, REQ_TRAFFIC_CLASS, m->traffic_class);
 	put(bytes, REQ_HOP_LIMIT, HOP_LIMIT);
+	put(bytes, REQ_SERVICE_LEVEL, m->service_level);
 	put(bytes, REQ_ACK_TIME, ACK_TIME);
 	put(bytes, REQ_IP_VERSION, 4);
 	put(bytes, REQ_SENDER_PORT, m->sender_port);

@@ -59,6 +59,7 @@ struct mad_message {
 	uint16_t receiver_port;
 	uint16_t mtu; /* bytes; also what a REJ for the MTU would take, or 0 if it does not say */
 	uint8_t traffic_class;
+	uint8_t service_level; /* from which a NIC takes its Ethernet priority */
 	uint8_t retries;
 
 	uint8_t time; /* within which a REQ's or an MRA's sender will answer */

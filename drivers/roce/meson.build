@@ -23,6 +23,7 @@ library_sources += files(
     'qp.c',
     'receive_queue.c',
     'requester.c',
+    'reset.c',
     'responder.c',
     'response.c',
     'sleep.c',

@@ -5,12 +5,15 @@
  */
 #include <errno.h>
 
+#include <rte_ring.h>
+
 #include "link.h"
 
 #define REFRESH_NS (30 * RDMSG_SECOND) /* an answer this old is used, and asked for again */
 #define EXPIRY_NS (60 * RDMSG_SECOND)
 #define IN_USE_NS (5 * RDMSG_SECOND)
 #define ASK_GAP_NS (10 * RDMSG_MILLISECOND) /* many dials to one host share a question */
+#define DOUBT_GAP_NS (200 * RDMSG_MILLISECOND) /* and so do its silent connections */
 
 static struct neighbour *
 find(struct roce_link *link, rte_be32_t ip)
@@ -39,6 +42,13 @@ find_room(struct roce_link *link, uint64_t now_ns)
 	return oldest;
 }
 
+static void
+ask_for(struct roce_dev *dev, struct neighbour *entry)
+{
+	entry->next_ask_ns = link_now_ns(dev) + ASK_GAP_NS;
+	roce_link_ask(dev, entry->route.ip);
+}
+
 static int
 resolve(struct roce_dev *dev, rte_be32_t ip, bool ask, struct rte_ether_addr *mac)
 {
@@ -56,10 +66,8 @@ resolve(struct roce_dev *dev, rte_be32_t ip, bool ask, struct rte_ether_addr *ma
 		entry->resolved = false;
 	if (entry->resolved)
 		ask = now_ns - entry->heard_ns >= REFRESH_NS;
-	if (ask && now_ns >= entry->next_ask_ns) {
-		entry->next_ask_ns = now_ns + ASK_GAP_NS;
-		roce_link_ask(dev, ip);
-	}
+	if (ask && now_ns >= entry->next_ask_ns)
+		ask_for(dev, entry);
 	*mac = entry->route.next_hop;
 	return entry->resolved ? 0 : -EAGAIN;
 }
@@ -81,6 +89,31 @@ roce_link_route(struct roce_dev *dev, rte_be32_t ip, bool ask, struct roce_route
 				  "%s is outside the subnet of ip=%s: name a router with gateway=.",
 				  ip_text(ip).text, dev->options->ip);
 	return resolve(dev, dev->gateway, ask, &route->next_hop);
+}
+
+void
+roce_link_reroute(struct roce_dev *dev, uint32_t qp_num, struct roce_route *route)
+{
+	struct rte_ring *moves = dev->link->slots[qp_num >> ROCE_QP_INDEX_BITS].moves;
+	struct roce_move move = {.qp_num = qp_num};
+	int rc = roce_link_route(dev, route->ip, true, &move.route);
+	struct neighbour *entry =
+		find(dev->link, link_is_on_subnet(dev, route->ip) ? route->ip : dev->gateway);
+
+	if (rc != 0 || entry == NULL)
+		return;
+	if (!rte_is_same_ether_addr(&move.route.next_hop, &route->next_hop)) {
+		if (rte_ring_sp_enqueue_elem(moves, &move, sizeof(move)) == 0)
+			*route = move.route;
+	} else if (link_now_ns(dev) >= entry->next_ask_ns + DOUBT_GAP_NS) {
+		ask_for(dev, entry);
+	}
+}
+
+bool
+roce_wire_take_move(struct roce_wire *wire, struct roce_move *move)
+{
+	return rte_ring_sc_dequeue_elem(wire->slot->moves, move, sizeof(*move)) == 0;
 }
 
 static void

@@ -6,6 +6,8 @@
 
 static const char *const mtus[] = {"auto", "256", "512", "1024", "2048", "4096", NULL};
 static const char *const receivers[] = {[ROCE_RX_DRIVER] = "driver", [ROCE_RX_APP] = "app", NULL};
+static const char *const resetters[] = {
+	[ROCE_RESET_APP] = "app", [ROCE_RESET_DRIVER] = "driver", NULL};
 
 static const struct rdmsg_option rows[] = {
 	{"port", RDMSG_OPTION_TEXT, AT(port), "0", 0, 0,
@@ -31,6 +33,9 @@ static const struct rdmsg_option rows[] = {
 	 "Who receives from the port: the workers, or the application, which then calls "
 	 "rdmsg_port_input()",
 	 receivers},
+	{"reset", RDMSG_OPTION_CHOICE, AT(reset), "app", 0, 0,
+	 "Who resets the port when it asks for that; the driver may if nothing else uses the port",
+	 resetters},
 	{"frames", RDMSG_OPTION_NUMBER, AT(frames), "auto", 64, 1 << 16,
 	 "Buffers to send from, for each queue; by default as many as the port keeps, and more"},
 	{"congestion", RDMSG_OPTION_SWITCH, AT(congestion), "on", 0, 0,

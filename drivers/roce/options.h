@@ -10,6 +10,11 @@ enum roce_rx {
 	ROCE_RX_APP,
 };
 
+enum roce_reset {
+	ROCE_RESET_APP,
+	ROCE_RESET_DRIVER,
+};
+
 struct roce_options {
 	char port[RDMSG_OPTION_TEXT_SIZE];
 	char ip[RDMSG_OPTION_TEXT_SIZE];
@@ -22,6 +27,7 @@ struct roce_options {
 	uint64_t queues;
 	uint64_t workers;
 	uint64_t rx;
+	uint64_t reset;
 	uint64_t frames;
 	uint64_t congestion;
 	uint64_t max_unacked;

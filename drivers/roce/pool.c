@@ -82,8 +82,7 @@ ask_for_pool(struct roce_link *link, unsigned int count)
 	    __atomic_load_n(&link->pools_wanted, __ATOMIC_RELAXED) > count)
 		return;
 	__atomic_store_n(&link->pools_wanted, count + 1, __ATOMIC_RELAXED);
-	__atomic_store_n(&link->state_check_due, true, __ATOMIC_RELAXED);
-	roce_link_wake(link);
+	roce_link_prompt(link);
 }
 
 static bool

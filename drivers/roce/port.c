@@ -108,7 +108,7 @@ choose_mac(struct roce_dev *dev)
 	       sizeof(dev->ip));
 }
 
-/* Notes each Tx queue's offload, and how many frames they need between them to begin with. */
+/* Notes how many frames the Tx queues need between them to begin with. */
 static void
 study_tx_queues(struct roce_link *link, const struct roce_options *options,
 		const struct rte_eth_dev_info *info)
@@ -126,7 +126,6 @@ study_tx_queues(struct roce_link *link, const struct roce_options *options,
 			    link->port, link->first_queue + i % link->claimed_queues, &queue) != 0)
 			memset(&queue, 0, sizeof(queue));
 		offloads = conf.txmode.offloads | queue.conf.offloads;
-		link->slots[i].offloads_checksum = (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
 		/* Such a queue must get frames of one pool, so that is made for the worst. */
 		if (offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) {
 			link->may_grow = false;
@@ -144,6 +143,33 @@ study_tx_queues(struct roce_link *link, const struct roce_options *options,
 	}
 }
 
+/* The VLAN stays in the filter when the device closes, since others may use it too. */
+int
+roce_port_admit_vlan(const struct roce_dev *dev)
+{
+	uint16_t port = dev->link->port, vlan = dev->options->vlan;
+	int offloads = rte_eth_dev_get_vlan_offload(port), rc = 0;
+	struct rte_eth_dev_info info;
+
+	if (vlan == 0 || offloads < 0 || rte_eth_dev_info_get(port, &info) != 0 ||
+	    !(info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER))
+		return 0;
+	if (!(offloads & RTE_ETH_VLAN_FILTER_OFFLOAD)) {
+		/* virtio filters even so, and ethdev adds a VLAN only if the offload is on. */
+		if (strcmp(info.driver_name, "net_virtio") != 0)
+			return 0;
+		rc = rte_eth_dev_set_vlan_offload(port, offloads | RTE_ETH_VLAN_FILTER_OFFLOAD);
+	}
+	if (rc == 0)
+		rc = rte_eth_dev_vlan_filter(port, vlan, 1);
+	if (rc == 0)
+		return 0;
+	return rdmsg_fail(EIO,
+			  "Port %u does not let VLAN %u through its filter (%s): have its host "
+			  "allow that VLAN, or turn the filter off.",
+			  port, vlan, strerror(abs(rc)));
+}
+
 int
 roce_port_open(struct roce_dev *dev)
 {
@@ -156,6 +182,8 @@ roce_port_open(struct roce_dev *dev)
 		rc = claim_queues(link, dev->options, &info);
 	if (rc == 0)
 		rc = choose_mtu(dev, &info);
+	if (rc == 0)
+		rc = roce_port_admit_vlan(dev);
 	if (rc < 0)
 		return rc;
 	snprintf(dev->base.name, sizeof(dev->base.name), "roce%u", link->port);

@@ -56,6 +56,12 @@ struct roce_peer_qp {
 	uint32_t number;
 };
 
+/* A QP of this device, and the new way to its peer. */
+struct roce_move {
+	uint32_t qp_num;
+	struct roce_route route;
+};
+
 /* What an rdmsg_endpoint holds. */
 enum roce_endpoint_word {
 	ROCE_ENDPOINT_USES_SRQ,
@@ -71,7 +77,14 @@ struct roce_path {
 	uint8_t reads_in; /* READs that the QP serves at once */
 	uint8_t reads_out;
 	uint8_t traffic_class;
+	uint8_t priority; /* in a VLAN tag */
 };
+
+static inline uint8_t
+roce_priority_of(uint8_t traffic_class)
+{
+	return traffic_class >> 5;
+}
 
 #define ROCE_MAX_READS 16
 
@@ -105,6 +118,8 @@ void roce_link_send_mad(struct roce_dev *dev, const struct roce_route *to, const
  * sentence. The caller decides how often to ask, and for how long.
  */
 int roce_link_route(struct roce_dev *dev, rte_be32_t ip, bool ask, struct roce_route *route);
+/* For a QP whose peer is silent: asks by ARP again. If the next hop has moved, both follow it. */
+void roce_link_reroute(struct roce_dev *dev, uint32_t qp_num, struct roce_route *route);
 
 static inline void
 roce_control_count(struct roce_dev *dev, enum roce_counter counter)

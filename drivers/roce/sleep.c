@@ -8,6 +8,7 @@
  */
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -21,6 +22,9 @@
 
 #define SHORTEST_NAP_NS (50 * RDMSG_MICROSECOND)
 #define LONGEST_NAP_NS (4 * RDMSG_MILLISECOND)
+
+/* An ixgbe has one interrupt mask for all of its queues, and changes it with no lock. */
+static pthread_mutex_t mask_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void
 roce_slot_ring(struct slot *slot)
@@ -38,8 +42,8 @@ watch_interrupt(struct roce_wire *wire)
 	uint16_t port = wire->link->port;
 	struct rte_eth_conf conf = {0};
 
-	if (!wire->reads_port || wire->link->shares_queues ||
-	    rte_eth_dev_conf_get(port, &conf) != 0 || !conf.intr_conf.rxq)
+	wire->sleep.has_sought_interrupt = true;
+	if (rte_eth_dev_conf_get(port, &conf) != 0 || !conf.intr_conf.rxq)
 		return;
 	wire->sleep.interrupt_fd = rte_eth_dev_rx_intr_ctl_q_get_fd(port, wire->queue);
 	wire->sleep.has_interrupt = wire->sleep.interrupt_fd >= 0 &&
@@ -83,17 +87,38 @@ roce_lane_fd(struct rdmsg_lane *base)
 		return fail_descriptor(error);
 	}
 	wire->sleep = (struct sleep){.is_open = true, .fd = fd};
-	watch_interrupt(wire);
 	__atomic_store_n(&wire->link->has_sleepers, true, __ATOMIC_RELAXED);
 	return fd;
+}
+
+static int
+switch_interrupt(struct roce_wire *wire, bool on)
+{
+	int rc;
+
+	pthread_mutex_lock(&mask_lock);
+	rc = on ? rte_eth_dev_rx_intr_enable(wire->link->port, wire->queue)
+		: rte_eth_dev_rx_intr_disable(wire->link->port, wire->queue);
+	pthread_mutex_unlock(&mask_lock);
+	wire->sleep.interrupt_is_on = on && rc == 0;
+	return rc;
 }
 
 static void
 mask_interrupt(struct roce_wire *wire)
 {
 	if (wire->sleep.interrupt_is_on)
-		rte_eth_dev_rx_intr_disable(wire->link->port, wire->queue);
-	wire->sleep.interrupt_is_on = false;
+		switch_interrupt(wire, false);
+}
+
+void
+roce_sleep_forget_interrupt(struct roce_wire *wire)
+{
+	mask_interrupt(wire);
+	if (wire->sleep.has_interrupt)
+		rte_eth_dev_rx_intr_ctl_q(wire->link->port, wire->queue, wire->sleep.fd,
+					  RTE_INTR_EVENT_DEL, NULL);
+	wire->sleep.has_interrupt = wire->sleep.has_sought_interrupt = false;
 }
 
 void
@@ -110,10 +135,7 @@ roce_sleep_close(struct roce_wire *wire)
 	if (!wire->sleep.is_open)
 		return;
 	__atomic_store_n(&wire->slot->asleep, false, __ATOMIC_RELAXED);
-	mask_interrupt(wire);
-	if (wire->sleep.has_interrupt)
-		rte_eth_dev_rx_intr_ctl_q(wire->link->port, wire->queue, wire->sleep.fd,
-					  RTE_INTR_EVENT_DEL, NULL);
+	roce_sleep_forget_interrupt(wire);
 	close(wire->sleep.fd);
 }
 
@@ -121,17 +143,21 @@ roce_sleep_close(struct roce_wire *wire)
 static bool
 renew_interrupt(struct roce_wire *wire)
 {
-	struct pollfd source = {.fd = wire->sleep.interrupt_fd, .events = POLLIN};
+	struct pollfd source = {.events = POLLIN};
 	struct rte_epoll_event events[2];
 	int rc;
 
-	if (!wire->sleep.has_interrupt || !wire_may_use_port(wire))
+	if (!wire->reads_port || wire->link->shares_queues || !wire_may_use_port(wire))
 		return false;
+	if (!wire->sleep.has_sought_interrupt)
+		watch_interrupt(wire);
+	if (!wire->sleep.has_interrupt)
+		return false;
+	source.fd = wire->sleep.interrupt_fd;
 	/* Some ports take the last interrupt back in the first call, and some in the second. */
 	mask_interrupt(wire);
 	rte_epoll_wait(wire->sleep.fd, events, RTE_DIM(events), 0);
-	rc = rte_eth_dev_rx_intr_enable(wire->link->port, wire->queue);
-	wire->sleep.interrupt_is_on = rc == 0;
+	rc = switch_interrupt(wire, true);
 	/* One with no switch is always on. EAL watches for edges, and none may be left to come. */
 	return (rc == 0 || rc == -ENOTSUP) && poll(&source, 1, 0) == 0;
 }

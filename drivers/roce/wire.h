@@ -51,9 +51,16 @@ void roce_wire_report_denial(struct roce_wire *wire, uint64_t tag);
 /* Has the control thread ask whether the peer still knows the connection. */
 void roce_wire_report_silence(struct roce_wire *wire, const struct roce_peer_qp *peer);
 
-/* Uses the path's route, peer_qp_num and traffic_class, for which 0 means the dscp option. */
+/* Takes the next word of a next hop that has moved, which such a report may have led to. */
+bool roce_wire_take_move(struct roce_wire *wire, struct roce_move *move);
+
+/*
+ * Uses the path's route, peer_qp_num, traffic_class, for which 0 means the dscp option, and
+ * priority, for which 0 means the traffic class's.
+ */
 void roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 			const struct roce_path *path, uint32_t qp_num);
+void roce_template_move(struct roce_template *template, const struct rte_ether_addr *next_hop);
 
 /*
  * Builds a frame and queues it. Of the packet it reads opcode, psn, ack_request, length and the

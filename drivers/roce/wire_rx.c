@@ -176,7 +176,8 @@ read_unowned_queue(struct roce_wire *wire)
 	if (++wire->next_unowned == link->slot_count)
 		wire->next_unowned = 0;
 	slot = &link->slots[wire->next_unowned];
-	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || !slot_claim(slot))
+	if (__atomic_load_n(&slot->has_wire, __ATOMIC_RELAXED) || link_wants_port(link) ||
+	    !slot_claim(slot))
 		return;
 	read_queue(wire, link->first_queue + wire->next_unowned);
 	slot_unclaim(slot);
@@ -191,7 +192,7 @@ read_shared_queue(struct roce_wire *wire)
 	uint16_t count;
 
 	wire->next_unowned = (wire->next_unowned + 1) % link->claimed_queues;
-	if (!slot_claim(&link->slots[wire->next_unowned]))
+	if (link_wants_port(link) || !slot_claim(&link->slots[wire->next_unowned]))
 		return;
 	count = rte_eth_rx_burst(link->port, link->first_queue + wire->next_unowned, frames,
 				 ROCE_BURST);
@@ -471,8 +472,7 @@ static void
 prompt_state_check(struct roce_wire *wire)
 {
 	wire->next_state_check_ns = wire->lane->now_ns + STATE_CHECK_NS;
-	__atomic_store_n(&wire->link->state_check_due, true, __ATOMIC_RELAXED);
-	roce_link_wake(wire->link);
+	roce_link_prompt(wire->link);
 	roce_sleep_review(wire);
 }
 
@@ -481,6 +481,7 @@ tick(struct roce_wire *wire)
 {
 	uint64_t now_ns = wire->lane->now_ns;
 
+	roce_reset_yield(wire);
 	if (now_ns >= wire->next_state_check_ns)
 		prompt_state_check(wire);
 	wire->next_tick_ns = RTE_MIN(now_ns + TICK_NS, wire->next_state_check_ns);

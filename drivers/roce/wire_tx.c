@@ -18,15 +18,15 @@
 
 static unsigned int
 write_ethernet(uint8_t *frame, const struct roce_dev *dev, const struct rte_ether_addr *to,
-	       uint16_t type, uint8_t type_of_service)
+	       uint16_t type, uint8_t priority)
 {
 	rte_be16_t words[3];
 	unsigned int count = 0;
 
 	if (dev->options->vlan != 0) {
 		words[count++] = RTE_BE16(RTE_ETHER_TYPE_VLAN);
-		words[count++] = rte_cpu_to_be_16((type_of_service >> 5) << VLAN_PRIORITY_SHIFT |
-						  dev->options->vlan);
+		words[count++] =
+			rte_cpu_to_be_16(priority << VLAN_PRIORITY_SHIFT | dev->options->vlan);
 	}
 	words[count++] = rte_cpu_to_be_16(type);
 	memcpy(frame, to, sizeof(*to));
@@ -74,10 +74,17 @@ roce_template_init(struct roce_template *template, const struct roce_dev *dev,
 		.ip_sum = ip_header_sum(&headers.ip),
 		.loopback = path->route.ip == dev->ip,
 	};
-	template->ethernet_size = write_ethernet(template->ethernet, dev, &path->route.next_hop,
-						 RTE_ETHER_TYPE_IPV4, service);
+	template->ethernet_size =
+		write_ethernet(template->ethernet, dev, &path->route.next_hop, RTE_ETHER_TYPE_IPV4,
+			       path->priority != 0 ? path->priority : roce_priority_of(service));
 	RTE_BUILD_BUG_ON(sizeof(template->headers) != sizeof(headers));
 	memcpy(template->headers, &headers, sizeof(headers));
+}
+
+void
+roce_template_move(struct roce_template *template, const struct rte_ether_addr *next_hop)
+{
+	memcpy(template->ethernet, next_hop, sizeof(*next_hop));
 }
 
 /* Notes that there was no progress just now, and says whether that has gone on for too long. */
@@ -319,10 +326,10 @@ cached_header_for(struct roce_wire *wire, const struct roce_template *template,
 	return cached;
 }
 
-/* Up to the PSN. The IP checksum is left to the port if that can do it. */
+/* Up to the PSN. They have their IP checksum, so an offload would gain nothing. */
 static inline struct roce_headers *
-write_headers(const struct roce_wire *wire, const struct roce_template *template,
-	      const struct cached_tx_header *cached, struct rte_mbuf *frame)
+write_headers(const struct roce_template *template, const struct cached_tx_header *cached,
+	      struct rte_mbuf *frame)
 {
 	uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
 	struct roce_headers *headers = (struct roce_headers *)(bytes + template->ethernet_size);
@@ -330,10 +337,6 @@ write_headers(const struct roce_wire *wire, const struct roce_template *template
 	/* Without a VLAN tag this is too long, and the IP header covers the excess. */
 	memcpy(bytes, template->ethernet, sizeof(template->ethernet));
 	*headers = cached->headers;
-	if (wire->slot->offloads_checksum && !template->loopback) {
-		headers->ip.checksum = 0;
-		frame->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-	}
 	return headers;
 }
 
@@ -363,7 +366,7 @@ send_as(struct roce_opcode_info info, struct roce_wire *wire, const struct roce_
 	cached = cached_header_for(wire, template, packet, covered);
 	frame = add_frame(wire, backlog, ethernet_size + covered + ROCE_ICRC_SIZE);
 	frame->tx_offload = rte_mbuf_tx_offload(ethernet_size, sizeof(headers->ip), 0, 0, 0, 0, 0);
-	headers = write_headers(wire, template, cached, frame);
+	headers = write_headers(template, cached, frame);
 	ip = (uint8_t *)headers;
 	wire->unsealed[wire->unsealed_count++] = (struct unsealed){ip, covered, cached->head_crc};
 	set_psn(headers, packet->psn, packet->ack_request);
@@ -423,7 +426,7 @@ roce_wire_send_alike(struct roce_wire *wire, const struct roce_template *templat
 	wire->pool_stall.stalled = false;
 	rte_pktmbuf_reset(frames[0]);
 	frames[0]->pkt_len = frames[0]->data_len = size;
-	write_headers(wire, template, cached, frames[0]);
+	write_headers(template, cached, frames[0]);
 	memcpy(fields, mbuf_fields(frames[0]), sizeof(fields));
 	memcpy(start, rte_pktmbuf_mtod(frames[0], void *), sizeof(start));
 	for (size_t i = 0; i < n; i++) {

@@ -413,6 +413,20 @@ CASE(frames_carry_the_vlan_dscp_and_ecn)
 	assert_int_equal(rte_raw_cksum(frame.bytes + 18, 20), 0xffff);
 }
 
+CASE(a_diallers_priority_outranks_that_of_its_traffic_class)
+{
+	const struct roce_path path = {
+		{PEER_IP, peer_mac}, .traffic_class = 26 << 2, .priority = 5};
+	const struct roce_packet packet = {.opcode = ROCE_SEND_ONLY};
+	struct roce_template template;
+
+	rig_open("vlan=7", 1);
+	roce_template_init(&template, rig.dev, &path, QP_OF(0));
+	assert_true(roce_wire_send(rig.lanes[0].wire, &template, &packet, NULL, 0));
+	rig_poll(0);
+	assert_int_equal(take_sent(0).bytes[14], 5 << 5);
+}
+
 CASE(source_ports_spread_qps_and_keep_each_together)
 {
 	unsigned int buckets[4] = {0};

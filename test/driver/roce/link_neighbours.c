@@ -94,6 +94,40 @@ CASE(a_neighbour_is_refreshed_moved_and_forgotten)
 	learn(PEER_IP);
 }
 
+static void
+silence_leads_to_the_new_next_hop(const char *keys, rte_be32_t peer, rte_be32_t next_hop)
+{
+	struct roce_route way = {peer, peer_mac};
+	struct roce_move move;
+	struct frame answer;
+
+	rig_open(keys, 2);
+	/* A listener has the way from the request, and has never asked. */
+	roce_link_reroute(rig.dev, QP_OF(1), &way);
+	assert_asked(next_hop);
+	answer = make_arp(ARP_REPLY, next_hop, OWN_IP);
+	hear(answer);
+	rig_advance(RDMSG_SECOND);
+	for (unsigned int i = 0; i < 3; i++, rig_advance(20 * RDMSG_MILLISECOND))
+		roce_link_reroute(rig.dev, QP_OF(1), &way);
+	assert_asked(next_hop);
+	assert_false(roce_wire_take_move(rig.lanes[1].wire, &move));
+
+	answer.arp.sender_mac[5] = 0x33;
+	hear(answer);
+	roce_link_reroute(rig.dev, QP_OF(1), &way);
+	assert_true(way.ip == peer && way.next_hop.addr_bytes[5] == 0x33);
+	assert_false(roce_wire_take_move(rig.lanes[0].wire, &move));
+	assert_true(roce_wire_take_move(rig.lanes[1].wire, &move));
+	assert_true(move.qp_num == QP_OF(1) && move.route.ip == peer);
+	assert_memory_equal(&move.route.next_hop, &way.next_hop, sizeof(peer_mac));
+}
+
+CASE_CALL(a_silent_qp_follows_its_peer_to_another_mac,
+	  silence_leads_to_the_new_next_hop("", PEER_IP, PEER_IP))
+CASE_CALL(a_silent_qp_follows_its_gateway_to_another_mac,
+	  silence_leads_to_the_new_next_hop("gateway=198.18.0.254", FAR_IP, HOST(254)))
+
 CASE(other_subnets_are_reached_through_the_gateway)
 {
 	rig_open("", 1);

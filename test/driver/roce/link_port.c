@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Taking a port and sharing it. The linker lets a ring port pretend to offload and to steer. */
+/* Taking a port and sharing it. The linker lets a ring port pretend to filter and to steer. */
 #include <rte_flow.h>
 #include <rte_malloc.h>
 
@@ -10,19 +10,28 @@ struct rule {
 	bool in_use, is_arp, has_vlan;
 	rte_be32_t ip;
 	uint16_t udp_port, queue;
-	int32_t offset;
-	uint8_t byte, mask;
 };
 
-static struct rule rules[RING_PORT_QUEUES + 1];
+static struct rule rules[2];
 static unsigned int rule_limit;
 static uint64_t tx_offloads;
+
+static struct {
+	const char *driver; /* NULL for a port with no filter */
+	int offloads, error;
+	uint16_t vlan;
+} filter;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(rte_flow_create) __wrap_rte_flow_create, __real_rte_flow_create;
 __typeof__(rte_flow_destroy) __wrap_rte_flow_destroy;
 __typeof__(rte_eth_dev_conf_get) __wrap_rte_eth_dev_conf_get, __real_rte_eth_dev_conf_get;
+__typeof__(rte_eth_dev_info_get) __wrap_rte_eth_dev_info_get, __real_rte_eth_dev_info_get;
+__typeof__(rte_eth_dev_get_vlan_offload) __wrap_rte_eth_dev_get_vlan_offload;
+__typeof__(rte_eth_dev_set_vlan_offload) __wrap_rte_eth_dev_set_vlan_offload;
+__typeof__(rte_eth_dev_vlan_filter) __wrap_rte_eth_dev_vlan_filter;
 
+/* It takes what Intel's NICs do: whole fields of the common headers, and one queue. */
 struct rte_flow *
 __wrap_rte_flow_create(uint16_t port, const struct rte_flow_attr *attributes,
 		       const struct rte_flow_item pattern[], const struct rte_flow_action actions[],
@@ -38,8 +47,6 @@ __wrap_rte_flow_create(uint16_t port, const struct rte_flow_attr *attributes,
 	*rule = (struct rule){true};
 	rule->queue = ((const struct rte_flow_action_queue *)actions[0].conf)->index;
 	for (const struct rte_flow_item *at = pattern; at->type != RTE_FLOW_ITEM_TYPE_END; at++) {
-		const struct rte_flow_item_raw *raw = at->spec, *raw_mask = at->mask;
-
 		if (at->type == RTE_FLOW_ITEM_TYPE_VLAN) {
 			rule->has_vlan = true;
 		} else if (at->type == RTE_FLOW_ITEM_TYPE_ARP_ETH_IPV4) {
@@ -49,11 +56,10 @@ __wrap_rte_flow_create(uint16_t port, const struct rte_flow_attr *attributes,
 			rule->ip = ((const struct rte_flow_item_ipv4 *)at->spec)->hdr.dst_addr;
 		} else if (at->type == RTE_FLOW_ITEM_TYPE_UDP) {
 			rule->udp_port = ((const struct rte_flow_item_udp *)at->spec)->hdr.dst_port;
-		} else if (at->type == RTE_FLOW_ITEM_TYPE_RAW) {
-			assert_true(raw->relative && raw->length == 1);
-			rule->offset = raw->offset;
-			rule->byte = raw->pattern[0];
-			rule->mask = raw_mask->pattern[0];
+		} else if (at->type > RTE_FLOW_ITEM_TYPE_VOID &&
+			   at->type != RTE_FLOW_ITEM_TYPE_ETH) {
+			rule->in_use = false;
+			return __real_rte_flow_create(port, attributes, pattern, actions, error);
 		}
 	}
 	return (struct rte_flow *)rule;
@@ -76,18 +82,48 @@ __wrap_rte_eth_dev_conf_get(uint16_t port, struct rte_eth_conf *conf)
 	conf->intr_conf.rxq = rig.has_interrupts;
 	return rc;
 }
+
+int
+__wrap_rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info *info)
+{
+	int rc = __real_rte_eth_dev_info_get(port, info);
+
+	if (filter.driver != NULL) {
+		info->driver_name = filter.driver;
+		info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
+	}
+	return rc;
+}
+
+int
+__wrap_rte_eth_dev_get_vlan_offload(uint16_t port __rte_unused)
+{
+	return filter.offloads;
+}
+
+int
+__wrap_rte_eth_dev_set_vlan_offload(uint16_t port __rte_unused, int offloads)
+{
+	filter.offloads = offloads;
+	return 0;
+}
+
+int
+__wrap_rte_eth_dev_vlan_filter(uint16_t port __rte_unused, uint16_t vlan, int on)
+{
+	assert_true(on && (filter.offloads & RTE_ETH_VLAN_FILTER_OFFLOAD));
+	filter.vlan = vlan;
+	return filter.error;
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* As a port with these rules would; what matches none goes to `otherwise`. */
 static unsigned int
 steered_queue(const struct frame *frame, unsigned int otherwise)
 {
-	const uint8_t *udp_payload = frame->bytes + 42;
-
 	for (const struct rule *rule = rules; rule < rules + RTE_DIM(rules); rule++)
 		if (rule->in_use && !rule->is_arp && rule->ip == frame->headers.ip.destination &&
-		    rule->udp_port == frame->headers.destination_port &&
-		    (udp_payload[rule->offset] & rule->mask) == rule->byte)
+		    rule->udp_port == frame->headers.destination_port)
 			return rule->queue;
 	return otherwise;
 }
@@ -100,21 +136,24 @@ open_steering(const char *keys, unsigned int wires, unsigned int limit)
 	rule_limit = 0;
 }
 
-CASE(flow_rules_spare_the_hand_over_as_far_as_they_go)
+CASE(packets_are_steered_away_from_the_queues_of_others)
 {
-	for (unsigned int limit = 0; limit <= 3; limit++) {
-		open_steering("queue=1", 3, limit);
-		for (unsigned int wire = 0; wire < 3; wire++) {
-			struct frame frame = make_roce(ROCE_SEND_ONLY, QP_OF(wire) | 0x1ff00, 0);
+	const char *const keys[] = {"queue=1,queues=2", "queue=1,queues=1,workers=2"};
 
-			arrive(steered_queue(&frame, 1), frame);
-			assert_int_equal((wire > 0 ? rig_poll(0) : 0) + rig_poll(wire), 1);
+	for (unsigned int i = 0; i < RTE_DIM(keys); i++) {
+		open_steering(keys[i], 2, 2);
+		for (unsigned int wire = 0; wire < 2; wire++) {
+			struct frame frame = make_roce(ROCE_SEND_ONLY, QP_OF(wire), 0);
+
+			arrive(steered_queue(&frame, 3), frame);
+			assert_int_equal(rig_poll(0) + rig_poll(1), 1);
 		}
-		assert_int_equal(COUNTED(0, HANDED_OVER), 3 - RTE_MAX(limit, 1u));
 		rig_close();
-		for (unsigned int i = 0; i < RTE_DIM(rules); i++)
-			assert_false(rules[i].in_use);
+		assert_false(rules[0].in_use || rules[1].in_use);
 	}
+	/* RSS spreads better than one rule would. */
+	open_steering("", 1, 2);
+	assert_false(rules[0].in_use);
 }
 
 CASE(arp_is_steered_to_a_later_queue_and_nothing_for_an_application)
@@ -127,26 +166,45 @@ CASE(arp_is_steered_to_a_later_queue_and_nothing_for_an_application)
 	assert_false(rules[0].in_use);
 }
 
-CASE(the_ip_checksum_is_left_to_a_port_that_offloads_it)
+CASE(a_port_that_could_offload_the_ip_checksum_is_not_asked_to)
 {
-	struct rte_mbuf *mbuf = NULL;
+	struct frame frame;
 
 	tx_offloads = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
-	rig_open("vlan=5", 1);
-	tx_offloads = 0;
-	assert_true(send_to(0, PEER_IP, 9, 0) && send_to(0, OWN_IP, QP_OF(0), 0));
-	assert_int_equal(rig_poll(0) + rig_poll(0), 1);
-	assert_int_equal(rte_ring_dequeue(rig.port.tx[0], (void **)&mbuf), 0);
-	assert_int_equal(mbuf->ol_flags, RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM);
-	assert_true(mbuf->l2_len == 18 && mbuf->l3_len == 20);
-	assert_int_equal(rte_pktmbuf_mtod_offset(mbuf, struct ip_header *, 18)->checksum, 0);
-	rte_pktmbuf_free(mbuf);
-	rig_close();
-
 	rig_open("", 1);
+	tx_offloads = 0;
 	assert_true(send_to(0, PEER_IP, 9, 0));
 	rig_poll(0);
-	assert_int_equal(take_sent(0).ol_flags, 0);
+	frame = take_sent(0);
+	assert_int_equal(frame.ol_flags, 0);
+	assert_int_equal(ip_header_sum(&frame.headers.ip), UINT16_MAX);
+}
+
+CASE(the_vlan_joins_a_filter_that_is_in_force)
+{
+	const int strips = RTE_ETH_VLAN_STRIP_OFFLOAD;
+	const int filters = strips | RTE_ETH_VLAN_FILTER_OFFLOAD;
+	const struct {
+		const char *driver, *keys;
+		int before, after;
+		uint16_t vlan;
+	} rows[] = {
+		{"net_ixgbe", "vlan=5", filters, filters, 5},
+		{"net_ixgbe", "vlan=5", strips, strips, 0},
+		{"net_virtio", "vlan=5", strips, filters, 5},
+		{"net_virtio", "", strips, strips, 0},
+	};
+
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++) {
+		filter = (__typeof__(filter)){rows[i].driver, rows[i].before};
+		rig_open(rows[i].keys, 1);
+		rig_close();
+		assert_int_equal(filter.offloads, rows[i].after);
+		assert_int_equal(filter.vlan, rows[i].vlan);
+	}
+	filter = (__typeof__(filter)){"net_iavf", filters, -EPERM};
+	assert_fails(rig_try_open("roce,ip=198.18.0.1/24,vlan=5"), EIO, "VLAN 5");
+	filter = (__typeof__(filter)){0};
 }
 
 CASE(wrong_addresses_are_explained)

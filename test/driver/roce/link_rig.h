@@ -80,6 +80,9 @@ void arrive(unsigned int queue, struct frame frame);
 struct frame take_sent(unsigned int queue);
 unsigned int count_sent(unsigned int queue);
 
+/* link_reset.c. As a PMD would. */
+void ask_for_reset(void);
+
 /* Sends a SEND from a lane's QP to that of the same number at the address. */
 bool send_to(unsigned int lane, rte_be32_t ip, uint32_t qp, uint32_t psn);
 

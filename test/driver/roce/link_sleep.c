@@ -20,6 +20,18 @@ static struct interrupt {
 } interrupts[RING_PORT_QUEUES];
 
 static struct rdmsg_lane *lanes[RING_PORT_QUEUES];
+static unsigned int switching, overlaps;
+
+/* An ixgbe reads its one mask, changes a queue's bit and writes the mask back. */
+static void
+switch_slowly(uint16_t queue, bool on)
+{
+	if (__atomic_fetch_add(&switching, 1, __ATOMIC_RELAXED) > 0)
+		__atomic_fetch_add(&overlaps, 1, __ATOMIC_RELAXED);
+	usleep(200);
+	interrupts[queue].on = on;
+	__atomic_fetch_sub(&switching, 1, __ATOMIC_RELAXED);
+}
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(rte_eth_dev_rx_intr_ctl_q_get_fd) __wrap_rte_eth_dev_rx_intr_ctl_q_get_fd;
@@ -43,13 +55,15 @@ __wrap_rte_eth_dev_rx_intr_ctl_q(uint16_t port __rte_unused, uint16_t queue, int
 	if (operation == RTE_INTR_EVENT_ADD)
 		return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, interrupts[queue].fd, &edges);
 	assert_false(interrupts[queue].on);
-	return close(interrupts[queue].fd);
+	close(interrupts[queue].fd);
+	interrupts[queue].fd = -1;
+	return 0;
 }
 
 int
 __wrap_rte_eth_dev_rx_intr_enable(uint16_t port __rte_unused, uint16_t queue)
 {
-	interrupts[queue].on = true;
+	switch_slowly(queue, true);
 	return 0;
 }
 
@@ -59,7 +73,7 @@ __wrap_rte_eth_dev_rx_intr_disable(uint16_t port __rte_unused, uint16_t queue)
 	eventfd_t count;
 
 	eventfd_read(interrupts[queue].fd, &count);
-	interrupts[queue].on = false;
+	switch_slowly(queue, false);
 	return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
@@ -179,6 +193,47 @@ CASE(busy_polling_turns_the_interrupt_off)
 		poll_lane(0);
 	}
 	assert_false(interrupts[0].on);
+}
+
+static void *
+arm_often(void *lane)
+{
+	uint64_t wake_ns = UINT64_MAX;
+
+	for (int i = 0; i < 50; i++)
+		rig.dev->base.queues->lane_arm(lane, &wake_ns);
+	return NULL;
+}
+
+CASE(threaded_lanes_switch_their_interrupts_one_at_a_time)
+{
+	pthread_t other;
+
+	open_sleepers("queues=2", 2, true);
+	other = test_thread_start(arm_often, lanes[1]);
+	arm_often(lanes[0]);
+	test_thread_join(other);
+	assert_int_equal(overlaps, 0);
+	assert_true(interrupts[0].on && interrupts[1].on);
+}
+
+CASE(a_lane_naps_through_a_reset_and_then_has_the_new_interrupt)
+{
+	struct rdmsg_dev_event event;
+
+	open_sleepers("queues=1,reset=driver", 1, true);
+	ask_for_reset();
+	assert_int_equal(roce_link_next_event(rig.dev, &event), 1);
+	assert_true(is_woken(0));
+	rig_advance(LINK_CHECK_NS);
+	poll_lane(0);
+	assert_int_equal(interrupts[0].fd, -1);
+	assert_in_range(arm(0), 1, LONGEST_NAP_NS);
+	assert_int_equal(roce_link_next_event(rig.dev, &event), 1);
+	poll_lane(0);
+	assert_int_equal(arm(0), LINK_CHECK_NS);
+	arrive_loudly(0, make_ping(8));
+	assert_true(is_woken(0));
 }
 
 CASE(a_frame_that_the_last_poll_takes_ends_the_sleep)

@@ -17,7 +17,8 @@ from scapy.utils import RawPcapReader
 HEADERS = ["bth.opcode", "bth.destqp", "bth.psn", "bth.a", "reth.va", "reth.r_key", "reth.dmalen",
            "aeth.syndrome", "aeth.msn", "deth.q_key", "deth.srcqp"]
 OTHERS = ["_ws.malformed", "_ws.expert.severity", "ip.checksum.status", "ip.dsfield.dscp",
-          "vlan.id", "vlan.priority", "arp.opcode", "infiniband.mad.attributeid"]
+          "vlan.id", "vlan.priority", "arp.opcode", "infiniband.mad.attributeid",
+          "infiniband.cm.req.prim_sl"]
 # These would take rdmsg's payloads for their own.
 GUESSERS = ["rpcordma", "smb_direct", "iser", "nvme-rdma", "lnet", "smc", "infiniband_sdp", "fcoib"]
 ATOMICS = {0x13, 0x14}  # tshark files their address and key under the RETH
@@ -92,6 +93,7 @@ def main():
     assert all(frame["vlan.id"] == "100" for frame in frames)
     roce = [frame for frame in frames if "bth.opcode" in frame]
     assert numbers(roce, "ip.dsfield.dscp") == {26} and numbers(roce, "vlan.priority") == {3}
+    assert numbers(roce, "cm.req.prim_sl") == {3}
 
 
 main()

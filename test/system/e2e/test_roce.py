@@ -175,6 +175,29 @@ def test_a_restarted_listener_refuses_its_old_connection(af_packet):
     assert "The peer disconnected" in client.said
 
 
+@pytest.mark.parametrize("mover", [1, 2])
+def test_a_connection_follows_its_gateway_to_another_mac(sh, mover):
+    link = make_veth(sh, "net_af_packet")
+    link.run("sh -ec 'ip link del eth1; echo 1 >/proc/sys/net/ipv4/ip_forward; for n in 1 2; do "
+             "ip link add eth$n index $((n * n * 9000)) type veth peer name hop$n; "
+             "ip address add 198.18.$n.254/24 dev hop$n; "
+             "ip link set eth$n up; ip link set hop$n up; done'").exits(0)
+
+    def cat(host, role):
+        return link.run(f"rdmsg-cat --vdev {link.ports[host - 1]} -- --dev roce,"
+                        f"ip=198.18.{host}.1/24,gateway=198.18.{host}.254 {role} 198.18.1.1:7400",
+                        stdin=PIPE)
+
+    server = says(cat(1, "--listen"), "listening on")
+    client = cat(2, "--connect")
+    client.stdin.write(b"before\n")
+    assert server.stdout.readline() == b"before\n"
+    link.run(f"ip link set hop{mover} address 02:00:00:00:00:07").exits(0)
+    for sender, receiver in (client, server), (server, client):
+        sender.stdin.write(b"after\n")
+        assert receiver.stdout.readline() == b"after\n"
+
+
 def test_a_listener_outwaits_its_timeouts_for_a_memif_server(memif):
     memif.ports.reverse()
     server = memif.app("rdmsg-cat", 1, f"--listen {ADDRESS}", keys=",connect_timeout=100ms")

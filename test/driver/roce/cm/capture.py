@@ -16,7 +16,7 @@ FIELDS = {
         "sender_ip": "cm.req.ip_cm.sip4", "receiver_ip": "cm.req.ip_cm.dip4",
         "sender_port": "cm.req.ip_cm.sport", "receiver_port": "cm.req.serviceid.dport",
         "traffic_class": "cm.req.prim_tfcclass", "retries": "cm.req.maxcmretr",
-        "time": "cm.req.localresptout",
+        "time": "cm.req.localresptout", "service_level": "cm.req.prim_sl",
     },
     0x12: {
         "sender_id": "cm.rej.localcommid", "receiver_id": "cm.rej.remotecommid",

@@ -36,6 +36,7 @@ main(void)
 		SHOW(receiver_port);
 		SHOW(mtu);
 		SHOW(traffic_class);
+		SHOW(service_level);
 		SHOW(retries);
 		SHOW(time);
 		SHOW(subject);

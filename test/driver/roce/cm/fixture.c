@@ -91,6 +91,12 @@ roce_link_route(struct roce_dev *dev, rte_be32_t ip, bool ask, struct roce_route
 }
 
 void
+roce_link_reroute(struct roce_dev *dev __rte_unused, uint32_t qp_num __rte_unused,
+		  struct roce_route *route __rte_unused)
+{
+}
+
+void
 host_open(struct host *host, unsigned int number)
 {
 	*host = (struct host){.next_qp_num = 1000 * number};

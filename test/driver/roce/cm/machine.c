@@ -49,9 +49,26 @@ CASE(both_ends_agree_on_the_path)
 	assert_int_equal(pair.acceptor_path.send_psn, pair.dialler_path.receive_psn);
 	assert_int_not_equal(pair.dialler_path.send_psn, pair.dialler_path.receive_psn);
 	assert_int_equal(pair.acceptor_path.traffic_class, 26 << 2);
+	assert_int_equal(client.latest[MAD_REQ].service_level, 3);
 	hang_up(pair);
 	assert_all_is_forgotten();
 	assert_int_equal(COUNTED(client, CM_RETRIES) + COUNTED(server, CM_RETRIES), 0);
+}
+
+CASE(a_listener_with_no_dscp_answers_at_the_diallers_service_level)
+{
+	for (unsigned int dscp = 0; dscp <= 8; dscp += 8) {
+		struct mad_message req = request(1 + dscp);
+		struct rdmsg_dev_event event;
+		struct roce_path path;
+
+		server.options.dscp = dscp;
+		req.service_level = 5;
+		inject(&server, client.dev.ip, &req);
+		event = await(&server, RDMSG_DEV_REQUEST);
+		memcpy(&path, &event.path, sizeof(path));
+		assert_int_equal(path.priority, dscp == 0 ? 5 : 1);
+	}
 }
 
 CASE(read_depths_are_the_smaller_of_each_direction)

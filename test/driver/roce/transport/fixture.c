@@ -56,6 +56,18 @@ roce_wire_report_silence(struct roce_wire *wire __rte_unused,
 {
 }
 
+bool
+roce_wire_take_move(struct roce_wire *wire __rte_unused, struct roce_move *move __rte_unused)
+{
+	return false;
+}
+
+void
+roce_template_move(struct roce_template *template __rte_unused,
+		   const struct rte_ether_addr *next_hop __rte_unused)
+{
+}
+
 void
 roce_wire_report_denial(struct roce_wire *wire __rte_unused, uint64_t tag __rte_unused)
 {
