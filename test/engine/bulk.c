@@ -86,8 +86,9 @@ bulk_run(void (*body)(void))
 		struct area *area = areas;
 
 		areas = area->next;
-		area_check(area);
+		/* Until then a NIC may still hold the end of a write that is done. */
 		area_deregister(area);
+		area_check(area);
 		area_free(area);
 	}
 }

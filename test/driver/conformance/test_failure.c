@@ -95,7 +95,8 @@ CASE_ON_BOTH(err_gives_back_receives_as_the_device_claims)
 
 CASE_ON_BOTH(a_message_too_long_fails_the_receiver)
 {
-	static const uint32_t buffer_sizes[] = {8, 5000, 100 * KIB};
+	/* A NIC may put up to 64 bytes in the CQE, and libmlx5 then crashes on a shorter buffer. */
+	const uint32_t buffer_sizes[] = {server.dev->keys != NULL ? 8 : 64, 5000, 100 * KIB};
 
 	pattern_fill(client.memory, 101 * KIB, 1);
 	for (unsigned int i = 0; i < RTE_DIM(buffer_sizes); i++) {

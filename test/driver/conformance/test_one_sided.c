@@ -39,12 +39,11 @@ CASE(every_size_is_written_and_read)
 
 		pattern_fill(client.memory + 1, size, i);
 		perform(link.client, &wr);
-		assert_pattern(remote, size, i);
-		assert_int_equal(remote[-1] | remote[size], 0);
-
 		memset(client.memory + 1, 0, size);
 		wr.opcode = RDMSG_OP_READ;
 		perform(link.client, &wr);
+		assert_pattern(remote, size, i);
+		assert_int_equal(remote[-1] | remote[size], 0);
 		assert_pattern(client.memory + 1, size, i);
 		assert_int_equal(client.memory[0] | client.memory[1 + size], 0);
 		memset(remote, 0, size);
@@ -65,11 +64,10 @@ write_and_read_list(struct end *end, const struct rdmsg_mr *target, uint32_t len
 	sges_spread(&client, 0, length, sges, pieces);
 	sges_write(sges, pieces, client.memory + MIB);
 	perform(end, &wr);
-	assert_pattern(remote, length, pieces);
-
 	memset(client.memory, 0, length + pieces);
 	wr.opcode = RDMSG_OP_READ;
 	perform(end, &wr);
+	assert_pattern(remote, length, pieces);
 	for (unsigned int i = 0; i < pieces; remote += sges[i++].length) {
 		const uint8_t *piece = (const uint8_t *)(uintptr_t)sges[i].addr;
 
@@ -106,6 +104,7 @@ CASE(an_inline_write_is_copied_at_once)
 	post(link.client, &wr, 1);
 	memset(client.memory, 0, length);
 	expect_success(link.client, wr.wr_id, RDMSG_OP_WRITE);
+	assert_carries(link.client, link.server);
 	assert_pattern(server.memory + WINDOW, length, 1);
 }
 
@@ -135,6 +134,7 @@ CASE(both_ends_read_and_write_at_once)
 		expect_success(ends[i], 100 + RDMSG_OP_READ, RDMSG_OP_READ);
 		assert_pattern(ends[i]->host->memory, half, 10 + 1 - i);
 		expect_success(ends[i], 100 + RDMSG_OP_WRITE, RDMSG_OP_WRITE);
+		assert_carries(ends[i], ends[1 - i]);
 		assert_pattern(ends[1 - i]->host->memory + WINDOW + half, half, 20 + i);
 	}
 }
@@ -211,9 +211,8 @@ CASE(a_fence_waits_for_reads)
 
 /* Posts a request that must be refused, unsignalled, with a good one behind it. */
 static void
-assert_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, uint32_t length)
+post_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, uint32_t length)
 {
-	uint8_t *around = server.memory + WINDOW - GUARDED;
 	struct link link = link_up();
 	struct rdmsg_sge sge = sge_at(&client, 0, length);
 	struct rdmsg_send_wr wrs[] = {
@@ -223,13 +222,42 @@ assert_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, ui
 
 	wrs[0].flags = 0;
 	pattern_fill(client.memory, length, 1);
-	pattern_fill(around, 3 * GUARDED, 2);
 	post(link.client, wrs, RTE_DIM(wrs));
 	expect_failure(link.client, wrs[0].wr_id, RDMSG_WC_REMOTE_ACCESS);
 	expect_failure(link.client, 2, RDMSG_WC_FLUSH);
 	assert_int_equal(end_state(link.client), RDMSG_QP_ERR);
+}
+
+static void
+assert_refused(enum rdmsg_opcode opcode, struct rdmsg_mr key, int64_t offset, uint32_t length)
+{
+	uint8_t *around = server.memory + WINDOW - GUARDED;
+
+	pattern_fill(around, 3 * GUARDED, 2);
+	post_refused(opcode, key, offset, length);
 	assert_pattern(client.memory, length, 1);
 	assert_pattern(around, 3 * GUARDED, 2);
+}
+
+/* Only its last byte is outside, many packets in. A NIC may have moved the others by then. */
+static void
+assert_stopped_at_the_end(enum rdmsg_opcode opcode, uint32_t offset)
+{
+	struct rdmsg_mr *key = export_window(&server, GUARDED, READ_WRITE);
+	const uint32_t length = GUARDED + 1 - offset;
+	uint8_t *after = server.memory + WINDOW + GUARDED, last;
+
+	if (server.dev->keys != NULL) {
+		assert_refused(opcode, *key, offset, length);
+		return;
+	}
+	pattern_fill(client.memory, length, 1);
+	last = client.memory[length - 1];
+	*after = ~last;
+	post_refused(opcode, *key, offset, length);
+	region_deregister(&server, key);
+	assert_int_equal(client.memory[length - 1], last);
+	assert_int_equal(*after, (uint8_t)~last);
 }
 
 CASE(a_wrong_key_changes_nothing)
@@ -248,9 +276,8 @@ CASE(a_wrong_range_changes_nothing)
 	for (enum rdmsg_opcode opcode = RDMSG_OP_WRITE; opcode <= RDMSG_OP_READ; opcode++) {
 		assert_refused(opcode, key, -1, 100);
 		assert_refused(opcode, key, GUARDED, 1);
-		/* Only its last byte is outside, many packets in. */
-		assert_refused(opcode, key, 1, GUARDED);
-		assert_refused(opcode, key, 0, GUARDED + 1);
+		assert_stopped_at_the_end(opcode, 1);
+		assert_stopped_at_the_end(opcode, 0);
 	}
 }
 

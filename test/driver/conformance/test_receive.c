@@ -62,6 +62,7 @@ CASE_ON_BOTH(a_send_waits_for_a_buffer_with_all_behind_it)
 		assert_pattern(expect_message(link.server, length), length, 1);
 	}
 	expect_success(link.client, write.wr_id, RDMSG_OP_WRITE);
+	assert_carries(link.client, link.server);
 	assert_pattern(server.memory + MIB, SLOT, 1);
 }
 

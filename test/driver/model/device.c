@@ -61,6 +61,7 @@ context_open(void)
 	context->fd = fd;
 	context->doorbells = pages;
 	context->active_mtu = active_mtu();
+	context->is_lax = setting("LAX", 0);
 	return context;
 }
 

@@ -54,6 +54,7 @@ mr_release(struct mr *mr)
 	uint32_t *top = stack_of(mr);
 	uint32_t index = index_of(mr->key);
 
+	late_write_land();
 	keys[index].mr = NULL;
 	keys[index].below = *top;
 	*top = index;

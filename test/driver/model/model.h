@@ -88,6 +88,7 @@ struct context {
 	bool page_taken[DOORBELL_PAGES];
 	struct channel *async;
 	enum ibv_mtu active_mtu;
+	bool is_lax;
 	bool port_down;
 	bool dead;
 };
@@ -327,6 +328,8 @@ void qp_fail(struct qp *qp);
 bool requester_run(struct qp *qp);
 bool requester_flush(struct qp *qp);
 bool responder_run(struct qp *qp);
+void late_write_land(void);
+void late_write_land_if_due(void);
 bool routes_meet(const struct route *from, uint32_t from_num, const struct route *to,
 		 uint32_t to_num);
 uint8_t responder_receive(struct qp *qp, const struct packet *packet);

@@ -77,6 +77,7 @@ run_pass(void)
 	struct qp *qp;
 
 	ucma_run();
+	late_write_land_if_due();
 	progress = doorbells_collect();
 	TAILQ_FOREACH(qp, &nic.qps, link) {
 		if (qp->base.context->dead)

@@ -3,6 +3,7 @@
 #include "model.h"
 
 #define RNR_FOREVER 7
+#define LATE_WRITE_NS (20 * NS_PER_MS)
 #define NOT_READY 0xff /* in place of a syndrome: the packet stays unanswered */
 
 bool
@@ -32,12 +33,35 @@ starve(struct qp *qp, const struct route *peer)
 	return MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR;
 }
 
+/* A lax NIC has acknowledged this packet of a WRITE, and has yet to store it. */
+static struct {
+	uint8_t *to;
+	uint64_t due;
+	struct packet packet;
+} late;
+
+void
+late_write_land(void)
+{
+	if (late.to != NULL)
+		memcpy(late.to, late.packet.payload, late.packet.length);
+	late.to = NULL;
+}
+
+void
+late_write_land_if_due(void)
+{
+	if (nic.now >= late.due)
+		late_write_land();
+}
+
 /* Here and below, the result is the syndrome for the peer. */
 static uint8_t
 access_memory(struct qp *qp, struct packet *packet)
 {
 	bool is_read = packet->opcode == MLX5_OPCODE_RDMA_READ;
 	uint32_t access = is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	bool is_lax = qp->base.context->is_lax;
 	uint8_t *memory;
 
 	if (is_read && qp->attr.max_dest_rd_atomic == 0)
@@ -46,14 +70,20 @@ access_memory(struct qp *qp, struct packet *packet)
 		return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
 	if (packet->message_length == 0)
 		return 0;
-	memory = memory_at(qp->pd, packet->rkey, packet->remote_address, packet->message_length,
+	memory = memory_at(qp->pd, packet->rkey, packet->remote_address,
+			   is_lax ? packet->offset + packet->length : packet->message_length,
 			   access);
 	if (memory == NULL)
 		return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
-	if (is_read)
+	if (is_read) {
 		memcpy(packet->payload, memory + packet->offset, packet->length);
-	else
+	} else if (is_lax && packet->opcode == MLX5_OPCODE_RDMA_WRITE) {
+		late.to = memory + packet->offset;
+		late.due = nic.now + LATE_WRITE_NS;
+		late.packet = *packet;
+	} else {
 		memcpy(memory + packet->offset, packet->payload, packet->length);
+	}
 	return 0;
 }
 
@@ -79,7 +109,8 @@ responder_receive(struct qp *qp, const struct packet *packet)
 		completion.opcode = packet->opcode == MLX5_OPCODE_SEND ? MLX5_CQE_RESP_SEND
 								       : MLX5_CQE_RESP_SEND_IMM;
 		receive_buffers(qp, &buffers);
-		if (packet->message_length > buffers.length)
+		if (packet->message_length > buffers.length &&
+		    !(in_cqe && qp->base.context->is_lax))
 			completion.syndrome = MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
 		else if (!buffers_scatter(qp, &buffers, packet, in_cqe))
 			completion.syndrome = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
@@ -108,6 +139,7 @@ carry_out(struct qp *qp, const struct route *peer, struct packet *packet)
 	if (peer->mtu != qp->attr.path_mtu)
 		violation("QP %#x has a path MTU of %u, and its peer one of %u: they must agree.",
 			  qp->num, 128U << qp->attr.path_mtu, 128U << peer->mtu);
+	late_write_land();
 	if (needs_receive && !receive_take(qp))
 		return starve(qp, peer);
 	qp->rq.starved_since = 0;
