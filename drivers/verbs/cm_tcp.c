@@ -17,11 +17,16 @@ check_listener(const struct cm_tcp_id *id)
 static void
 make_route(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer, struct rdmsg_route *route)
 {
+	const struct verbs_dev *dev = verbs_dev_of(id->base.dev);
 	struct verbs_path path = {.port = id->source.port};
 
 	if (peer != NULL)
 		path = cm_tcp_agree(&id->source, peer);
-	verbs_path_pack(verbs_dev_of(id->base.dev), &path, route);
+	/* By convention a DSCP's top three bits are its priority, by which flow control goes. */
+	if (id->source.offer.network != CM_TCP_INFINIBAND &&
+	    dev->options->tclass != RDMSG_OPTION_AUTO)
+		path.address.sl = dev->options->tclass >> 5;
+	verbs_path_pack(dev, &path, route);
 }
 
 static const struct cm_tcp_user user = {

@@ -18,9 +18,8 @@ describe_source(const struct verbs_dev *dev, const struct verbs_gid *gid,
 	const struct ibv_port_attr *port = &gid->port;
 	struct cm_tcp_offer *offer = &source->offer;
 
-	source->port = entry->port_num;
-	source->gid_index = entry->gid_index;
-	source->fit = gid->fit;
+	*source = (struct cm_tcp_source){
+		.port = entry->port_num, .gid_index = entry->gid_index, .fit = gid->fit};
 	*offer = (struct cm_tcp_offer){
 		.network =
 			entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? CM_TCP_ROCE_V2 : CM_TCP_ROCE_V1,
@@ -75,7 +74,9 @@ cm_tcp_find_source(const struct verbs_dev *dev, const struct sockaddr_storage *l
 		return -EHOSTUNREACH;
 	describe_source(dev, &gid, source);
 	source->offer.psn = dev->base.env.random(dev->base.env.arg) & CM_TCP_24_BITS;
-	return 0;
+	if (source->offer.network != CM_TCP_INFINIBAND)
+		return 0;
+	return cm_tcp_find_pkeys(dev, peer, gid.port.pkey_tbl_len, source);
 }
 
 int
@@ -109,12 +110,19 @@ network_name(const struct cm_tcp_offer *offer)
 int
 cm_tcp_check_network(const struct cm_tcp_offer *own, const struct cm_tcp_offer *peer)
 {
-	if (strcmp(network_name(own), network_name(peer)) == 0)
-		return 0;
-	return rdmsg_fail(ENETUNREACH,
-			  "The peer is on %s and this end on %s: change dev=, port= or gid= at one "
-			  "of them.",
-			  network_name(peer), network_name(own));
+	if (strcmp(network_name(own), network_name(peer)) != 0)
+		return rdmsg_fail(
+			ENETUNREACH,
+			"The peer is on %s and this end on %s: change dev=, port= or gid= "
+			"at one of them.",
+			network_name(peer), network_name(own));
+	if (own->network == CM_TCP_INFINIBAND && cm_tcp_shared_pkey(own, peer) < 0)
+		return rdmsg_fail(
+			ENETUNREACH,
+			"The peer chose the P_Key %#x, which this end cannot use: give both "
+			"the same pkey=.",
+			peer->pkeys[0]);
+	return 0;
 }
 
 struct verbs_path
@@ -123,6 +131,7 @@ cm_tcp_agree(const struct cm_tcp_source *source, const struct cm_tcp_offer *peer
 	const struct cm_tcp_offer *own = &source->offer;
 	struct verbs_path path = {
 		.port = source->port,
+		.pkey_index = source->pkey_indexes[RTE_MAX(cm_tcp_shared_pkey(own, peer), 0)],
 		.address = {.grh = {.sgid_index = source->gid_index, .hop_limit = HOP_LIMIT},
 			    .dlid = own->network == CM_TCP_INFINIBAND ? peer->lid : 0,
 			    .is_global = own->network != CM_TCP_INFINIBAND ||

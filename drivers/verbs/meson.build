@@ -4,6 +4,7 @@ library_sources += files(
     'cm_rdma.c',
     'cm_rdma_events.c',
     'cm_tcp.c',
+    'cm_tcp_pkey.c',
     'cm_tcp_route.c',
     'data_path.c',
     'device.c',

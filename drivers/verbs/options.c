@@ -29,12 +29,16 @@ const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT] = {
 	 "The path MTU, with cm=rdma the same at both ends; by default the route's", mtus},
 	{"tclass", RDMSG_OPTION_NUMBER, AT(tclass), "auto", 0, UINT8_MAX,
 	 "The traffic class, which on RoCE v2 is the DSCP times 4; by default the route's"},
+	{"sl", RDMSG_OPTION_NUMBER, AT(sl), "auto", 0, 15,
+	 "The service level, which on RoCE is the Ethernet priority; by default the route's"},
+	{"pkey", RDMSG_OPTION_NUMBER, AT(pkey), "auto", 1, UINT16_MAX,
+	 "With cm=tcp, the InfiniBand partition; by default the first that both ends can use"},
 	{"ack_timeout", RDMSG_OPTION_TIME, AT(ack_timeout_ns), "auto", 8 * RDMSG_MICROSECOND,
 	 3600 * RDMSG_SECOND,
 	 "How long the device waits before it sends a packet again; by default fitted to timeout"},
 	{"retries", RDMSG_OPTION_NUMBER, AT(retries), "7", 0, 7,
 	 "How often the device sends a packet again before the connection fails"},
-	/* With these two defaults, a work request of a ConnectX fills 256 bytes at most. */
+	/* With these two defaults, a work request of a ConnectX fits its BlueFlame register. */
 	{"max_inline", RDMSG_OPTION_SIZE, AT(max_inline), "220", 0, 1024,
 	 "The most bytes to send inline, if the device takes as many"},
 	{"max_sge", RDMSG_OPTION_NUMBER, AT(max_sge), "14", 1, RDMSG_DEV_MAX_SGE,

@@ -23,6 +23,8 @@ verbs_path_pack(const struct verbs_dev *dev, const struct verbs_path *found,
 		path.address.grh.sgid_index = options->gid;
 	if (options->tclass != RDMSG_OPTION_AUTO)
 		path.address.grh.traffic_class = options->tclass;
+	if (options->sl != RDMSG_OPTION_AUTO)
+		path.address.sl = options->sl;
 	path.reads_in = RTE_MIN(path.reads_in, dev->max_reads_in);
 	path.reads_out = RTE_MIN(path.reads_out, dev->max_reads_out);
 	memcpy(packed->driver_data, &path, sizeof(path));
@@ -49,8 +51,11 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 		attr->rq_psn = path->receive_psn;
 		attr->max_dest_rd_atomic = path->reads_in;
 		attr->min_rnr_timer = RNR_TIMER_640_US;
+		/* A dialler over TCP learns its partition only from the answer. */
+		attr->pkey_index = path->pkey_index;
 		return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-		       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+		       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
+		       (path->pkey_index != 0 ? IBV_QP_PKEY_INDEX : 0);
 	case RDMSG_QP_RTS:
 		attr->qp_state = IBV_QPS_RTS;
 		attr->sq_psn = path->send_psn;

@@ -21,6 +21,14 @@ check_port_options(const struct verbs_dev *dev, const struct ibv_port_attr *port
 				  "or raise the link's MTU.",
 				  dev->port, dev->base.name, verbs_mtu_bytes(port->active_mtu),
 				  verbs_mtu_bytes(options->mtu));
+	if (options->pkey != RDMSG_OPTION_AUTO && options->cm != VERBS_CM_TCP)
+		return rdmsg_fail(EINVAL, "With rdma_cm the partition is that of the address's "
+					  "interface: leave pkey= out, or give both ends cm=tcp.");
+	if (options->sl != RDMSG_OPTION_AUTO && options->sl > 7 &&
+	    port->link_layer == IBV_LINK_LAYER_ETHERNET)
+		return rdmsg_fail(EINVAL,
+				  "Port %u of %s is Ethernet: give sl= a priority of 0 to 7.",
+				  dev->port, dev->base.name);
 	if (options->gid != RDMSG_OPTION_AUTO &&
 	    ibv_query_gid_ex(dev->context, dev->port, options->gid, &entry, 0) != 0)
 		return rdmsg_fail(EINVAL,

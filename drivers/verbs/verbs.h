@@ -35,13 +35,15 @@ struct verbs_options {
 	uint64_t gid;
 	uint64_t mtu; /* an enum ibv_mtu, or 0 for auto */
 	uint64_t tclass;
+	uint64_t sl;
+	uint64_t pkey;
 	uint64_t ack_timeout_ns;
 	uint64_t retries;
 	uint64_t max_inline;
 	uint64_t max_sge;
 };
 
-#define VERBS_OPTION_COUNT 10
+#define VERBS_OPTION_COUNT 12
 extern const struct rdmsg_option verbs_option_rows[VERBS_OPTION_COUNT];
 
 struct verbs_quirks {

@@ -45,6 +45,7 @@ struct cm_tcp_source {
 	struct cm_tcp_offer offer;
 	uint8_t port;
 	uint8_t gid_index;
+	uint16_t pkey_indexes[CM_TCP_MAX_PKEYS]; /* of those in the offer */
 	unsigned int fit; /* of several devices, the one with the most is taken */
 };
 
@@ -76,7 +77,7 @@ struct cm_tcp_user {
 	bool is_stream;
 	const int *log_type;
 	const char *no_listener; /* the remedy, for cm_report_no_listener() */
-	/* Sets id->source, to suit the peer if that is not NULL. */
+	/* Sets id->source, to suit the peer if that is not NULL. ENOLINK is no partition. */
 	int (*find_source)(struct cm_tcp_id *id, const struct cm_tcp_offer *peer);
 	/* These two may be NULL. The first fails if no client could be served. */
 	int (*check_listener)(const struct cm_tcp_id *id);

@@ -109,6 +109,11 @@ fail_refused(const struct cm_tcp_id *id, uint8_t refusal)
 		return rdmsg_fail(ECONNREFUSED,
 				  "The peer is on another kind of RDMA network, which its log "
 				  "names: change dev=, port= or gid= at one end.");
+	case CM_TCP_NO_PARTITION:
+		return rdmsg_fail(
+			ECONNREFUSED,
+			"The peer shares no InfiniBand partition with this end in which one "
+			"is a full member: see the subnet manager, and pkey= at both ends.");
 	case CM_TCP_OTHER_TRANSPORT:
 		return cm_tcp_fail_other_transport(id);
 	case CM_TCP_ONE_KEY:

@@ -270,6 +270,8 @@ admit(struct cm_tcp_id *id, const struct cm_tcp_message *request, struct rdmsg_d
 		return refuse(id, CM_TCP_OTHER_TRANSPORT);
 	}
 	rc = find_source_making_room(id, &request->offer);
+	if (rc == -ENOLINK)
+		return refuse(id, CM_TCP_NO_PARTITION);
 	if (rc < 0)
 		return refuse(id, rc == -EMFILE ? CM_TCP_NO_DESCRIPTOR : CM_TCP_NO_GID);
 	if (user->check_network != NULL &&

@@ -11,6 +11,7 @@
 
 #define FIRST_ORDINARY_QP 2
 #define FIRST_MULTICAST_LID 0xc000
+#define SHORT_OFFER offsetof(struct cm_tcp_offer, pkeys)
 
 static const uint8_t magic[] = {'r', 'm', 'c', 'm'};
 
@@ -23,14 +24,14 @@ struct header {
 };
 
 static_assert(sizeof(struct header) == CM_TCP_HEADER_SIZE, "the header has no padding");
-static_assert(sizeof(struct cm_tcp_offer) == 32, "an offer has no padding");
+static_assert(sizeof(struct cm_tcp_offer) == 48, "an offer has no padding");
 
 static const struct {
 	uint8_t fields_length; /* at least */
 	uint8_t data_length; /* at most */
 } shapes[] = {
-	[CM_TCP_REQUEST] = {sizeof(struct cm_tcp_offer), RDMSG_CM_CONNECT_DATA},
-	[CM_TCP_ACCEPT] = {sizeof(struct cm_tcp_offer), RDMSG_CM_REPLY_DATA},
+	[CM_TCP_REQUEST] = {SHORT_OFFER, RDMSG_CM_CONNECT_DATA},
+	[CM_TCP_ACCEPT] = {SHORT_OFFER, RDMSG_CM_REPLY_DATA},
 	[CM_TCP_READY] = {0, 0},
 	[CM_TCP_REJECT] = {0, RDMSG_CM_REPLY_DATA},
 	[CM_TCP_REFUSE] = {1, 0},
@@ -50,6 +51,8 @@ reorder(struct cm_tcp_offer offer)
 	offer.psn = htole32(offer.psn);
 	offer.lid = htole16(offer.lid);
 	offer.flags = htole16(offer.flags);
+	for (unsigned int i = 0; i < CM_TCP_MAX_PKEYS; i++)
+		offer.pkeys[i] = htole16(offer.pkeys[i]);
 	return offer;
 }
 
@@ -65,10 +68,12 @@ cm_tcp_encode(const struct cm_tcp_message *message, uint8_t bytes[CM_TCP_MAX_MES
 		.data_length = message->data_length,
 	};
 
+	if (has_offer(message->kind) && offer.pkeys[0] != 0)
+		header.fields_length = sizeof(offer);
 	memcpy(header.magic, magic, sizeof(magic));
 	memcpy(bytes, &header, sizeof(header));
 	if (has_offer(message->kind))
-		memcpy(fields, &offer, sizeof(offer));
+		memcpy(fields, &offer, header.fields_length);
 	else if (message->kind == CM_TCP_REFUSE)
 		fields[0] = message->refusal;
 	memcpy(fields + header.fields_length, message->data, header.data_length);
@@ -121,6 +126,7 @@ cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *messag
 {
 	struct header header = {.version = CM_TCP_VERSION};
 	const uint8_t *fields;
+	bool has_pkeys;
 	size_t whole;
 
 	if (length > 0 && bytes[0] == TLS_HANDSHAKE)
@@ -151,7 +157,9 @@ cm_tcp_decode(const uint8_t *bytes, size_t length, struct cm_tcp_message *messag
 		message->refusal = fields[0];
 	if (!has_offer(header.kind))
 		return 0;
-	memcpy(&message->offer, fields, sizeof(message->offer));
+	has_pkeys = header.fields_length >= sizeof(message->offer) &&
+		    (fields[SHORT_OFFER] | fields[SHORT_OFFER + 1]) != 0;
+	memcpy(&message->offer, fields, has_pkeys ? sizeof(message->offer) : SHORT_OFFER);
 	message->offer = reorder(message->offer);
 	return is_sound(&message->offer) ? 0 : fail_malformed();
 }

@@ -13,6 +13,7 @@
 #define CM_TCP_MIN_RING (64U << 10)
 #define CM_TCP_MAX_RING (1U << 30)
 #define CM_TCP_24_BITS 0xffffffU
+#define CM_TCP_MAX_PKEYS 8
 
 enum cm_tcp_kind {
 	CM_TCP_REQUEST = 1,
@@ -30,6 +31,7 @@ enum cm_tcp_refusal {
 	CM_TCP_NO_DESCRIPTOR,
 	CM_TCP_OTHER_TRANSPORT,
 	CM_TCP_ONE_KEY, /* only one end has one */
+	CM_TCP_NO_PARTITION,
 };
 
 enum cm_tcp_network {
@@ -61,6 +63,8 @@ struct cm_tcp_offer {
 	uint8_t mtu; /* an enum ibv_mtu */
 	uint8_t reads_in;
 	uint8_t reads_out;
+	/* On InfiniBand: a dialler's P_Keys, or the one that its listener took. 0 is none. */
+	uint16_t pkeys[CM_TCP_MAX_PKEYS];
 };
 
 struct cm_tcp_message {

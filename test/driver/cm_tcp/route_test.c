@@ -65,6 +65,14 @@ _ibv_query_gid_ex(struct ibv_context *context __rte_unused, uint32_t port_num, u
 	return inet_pton(AF_INET6, tables[port_num][gid_index].gid, &entry->gid) != 1;
 }
 
+int
+ibv_query_pkey(struct ibv_context *context __rte_unused, uint8_t port_num __rte_unused,
+	       int index __rte_unused, __be16 *pkey)
+{
+	*pkey = UINT16_MAX;
+	return 0;
+}
+
 static uint64_t
 draw(void *state)
 {
@@ -78,9 +86,11 @@ setup(void **state __rte_unused)
 		.state = IBV_PORT_ACTIVE,
 		.active_mtu = IBV_MTU_1024,
 		.gid_tbl_len = GIDS,
+		.pkey_tbl_len = 1,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 	};
-	options = (struct verbs_options){.port = RDMSG_OPTION_AUTO, .gid = RDMSG_OPTION_AUTO};
+	options = (struct verbs_options){
+		.port = RDMSG_OPTION_AUTO, .gid = RDMSG_OPTION_AUTO, .pkey = RDMSG_OPTION_AUTO};
 	dev = (struct verbs_dev){
 		.base = {.name = "nic0", .env = {.random = draw, .arg = &seed}},
 		.options = &options,
