@@ -48,12 +48,19 @@ foreach run : [
         suite: 'mlx5', timeout: 300, priority: 1)
 endforeach
 
-# The other groups of the engine's cases pass too, but wait long for timeouts.
-foreach group : ['abort', 'burst', 'calls', 'closed', 'destroy', 'finish', 'flow', 'memory', 'resume',
-    'sizes_pinned', 'sleep', 'threads_sleep']
-    test('engine_' + group, on_model, args: [engine_test, direct, loopback],
-        env: model_env + {'RDMSG_TEST_FILTER': group + '_*'}, depends: mlx5_model,
-        suite: 'mlx5', timeout: 300)
+test('engine_on_mlx5', on_model, args: [engine_test, direct, loopback], env: model_env,
+    depends: mlx5_model, suite: ['mlx5', 'long', 'once'], timeout: 300, priority: 1)
+# These groups are quick, and also run under ASan. Those of cm=tcp are about how connections end.
+foreach spec, groups : {
+    direct: ['burst', 'calls', 'closed', 'destroy', 'flow', 'memory', 'sizes_pinned', 'sleep',
+        'threads_sleep'],
+    direct + ',cm=tcp': ['abort', 'finish', 'resume'],
+}
+    foreach group : groups
+        test('engine_' + group, on_model, args: [engine_test, spec, loopback],
+            env: model_env + {'RDMSG_TEST_FILTER': group + '_*'}, depends: mlx5_model,
+            suite: 'mlx5', timeout: 300)
+    endforeach
 endforeach
 subdir('direct')
 subdir('ucx')

@@ -11,7 +11,7 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import BUILD, App, wait_until
+from conftest import BUILD, DEADLINE, App, says, wait_until
 
 LOOPBACK = "127.0.0.1"
 
@@ -27,12 +27,12 @@ def is_listening(port):
     return re.search(rf":{port:04X} 0+:0000 0A ", tables) is not None
 
 
-def converse(port, server_words, client_words):
+def converse(is_ready, server_words, client_words):
     """Both must succeed without a complaint. Returns the client and the server."""
     with ExitStack() as stack:
         server = App(server_words)
         stack.callback(server.kill)
-        wait_until(lambda: is_listening(port) or server.poll() is not None)
+        wait_until(lambda: is_ready(server) or server.poll() is not None)
         client = App(client_words)
         stack.callback(client.kill)
         for app in client, server:
@@ -46,29 +46,58 @@ def converse(port, server_words, client_words):
                                      "ibv_srq_pingpong --chk --num-qp 4"])
 def test_pingpong(port, command):
     words = f"{command} --gid-idx 3 --iters 100 --port {port}".split()
-    for app in converse(port, words, words + [LOOPBACK]):
+    for app in converse(lambda _: is_listening(port), words, words + [LOOPBACK]):
         assert b"100 iters in" in app.output and b"invalid data" not in app.output
+
+
+@pytest.mark.parametrize("server_options", ["-a " + LOOPBACK, "-q"])
+def test_rping(port, server_options):
+    """With -q a program moves its QP itself, as rdmsg does."""
+    words = f"rping -p {port} -C 20 -S 200 -V -v".split()
+    with ExitStack() as stack:
+        def dial():
+            client = App(words + ["-c", "-a", LOOPBACK] + ["-q"] * (server_options == "-q"))
+            stack.callback(client.kill)
+            return client
+
+        assert "RDMA_CM_EVENT_REJECTED, error 8" in dial().exits(255).said
+        server = App(words + ["-s"] + server_options.split())
+        stack.callback(server.kill)
+
+        # It does not say when it listens.
+        def is_answered():
+            client = dial()
+            output, _ = client.communicate(timeout=DEADLINE)
+            if "RDMA_CM_EVENT_REJECTED, error 8" in client.said:
+                return False
+            assert (client.returncode, output.count(b"rdma-ping-")) == (0, 20), client.said
+            return True
+
+        wait_until(is_answered)
+        assert server.exits(0).output.count(b"rdma-ping-") == 20
 
 
 def measure(port, server, client, options):
     perf, address = BUILD / "app/rdmsg-perf", f"{LOOPBACK}:{port}"
-    keys = "cm=tcp,max_conns=16,timeout=2min,connect_timeout=2min"
-    dialler, _ = converse(port, [perf, "--dev", f"{server},{keys}", "--listen", address],
+    keys = "max_conns=16,timeout=2min,connect_timeout=2min"
+    dialler, _ = converse(lambda app: "listening" in app.said,
+                          [perf, "--dev", f"{server},{keys}", "--listen", address],
                           [perf, "--dev", f"{client},{keys}", "--connect", address,
                            *f"--verify --json --warmup 0 {options}".split()])
     return [json.loads(line) for line in dialler.output.splitlines()]
 
 
-@pytest.mark.parametrize("server, client, options", [("mlx5", "mlx5", ""),
-                                                     ("verbs", "mlx5", "--size 70001 --conns 3"),
-                                                     ("mlx5", "verbs", "--size 20 --conns 2")])
+@pytest.mark.parametrize("server, client, options", [
+    ("mlx5", "mlx5", ""),
+    ("verbs", "mlx5", "--size 70001 --conns 3"),
+    ("mlx5,cm=tcp", "verbs,cm=tcp", "--size 20 --conns 2")])
 def test_perf(port, server, client, options):
     results = measure(port, server, client, f"--count 20 {options}")
     assert {result["test"] for result in results} == set(
         "lat rate rpc call read write churn".split())
     for result in results:
         assert [result[key] for key in ["driver", "verify", "messages", "errors"]] == [
-            client, True, 20, 0]
+            client.split(",")[0], True, 20, 0]
 
 
 @pytest.mark.parametrize("encrypt", ["on", "off"])
@@ -88,17 +117,38 @@ def test_perf_cancels_calls(port, size):
     assert (result["messages"], result["errors"]) == (100, 0) and 0 < result["cancelled"] < 100
 
 
-@pytest.mark.parametrize("driver", ["verbs", "mlx5"])
-def test_a_killed_peer_is_reported_whatever_the_timeout(port, driver):
-    cat = [BUILD / "app/rdmsg-cat", "--dev", f"{driver},cm=tcp,max_conns=4,timeout=1h"]
+@pytest.fixture
+def cat(port):
+    """Starts an rdmsg-cat. One that listens is waited for."""
     with ExitStack() as stack:
-        server = App(cat + ["--listen", f"{LOOPBACK}:{port}"], stdin=PIPE)
-        stack.callback(server.kill)
-        wait_until(lambda: is_listening(port) or server.poll() is not None)
-        client = App(cat + ["--connect", f"{LOOPBACK}:{port}"], stdin=PIPE)
-        stack.callback(client.kill)
-        client.stdin.write(b"hello\n")
-        assert server.stdout.readline() == b"hello\n"
-        server.kill()
-        wait_until(lambda: client.poll() is not None)
-        assert "The peer disconnected" in client.said
+        def start(dev, role, phrase="listening", **environment):
+            app = App([BUILD / "app/rdmsg-cat", "--dev", f"{dev},max_conns=4,timeout=1h", role,
+                       f"{LOOPBACK}:{port}"], stdin=PIPE, env={**os.environ, **environment})
+            stack.callback(app.kill)
+            return says(app, phrase) if role == "--listen" else app
+
+        yield start
+
+
+@pytest.mark.parametrize("dev", ["mlx5", "verbs,cm=tcp"])
+def test_a_killed_peer_is_reported_whatever_the_timeout(cat, dev):
+    server, client = cat(dev, "--listen"), cat(dev, "--connect")
+    client.stdin.write(b"hello\n")
+    assert server.stdout.readline() == b"hello\n"
+    server.kill()
+    wait_until(lambda: client.poll() is not None)
+    assert "The peer disconnected" in client.said
+
+
+def test_a_port_is_taken_until_its_listener_dies(cat):
+    first = cat("mlx5", "--listen")
+    cat("mlx5", "--listen", "is in use")
+    first.kill()
+    first.wait()
+    cat("mlx5", "--listen")
+
+
+def test_a_dialler_with_a_wider_link_is_told_so(cat):
+    server = cat("mlx5", "--listen", MLX5_MODEL_MTU="1024")
+    says(cat("mlx5", "--connect", MLX5_MODEL_MTU="4096"), "smaller MTU")
+    says(server, "give both ends mtu=1024")
