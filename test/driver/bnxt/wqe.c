@@ -51,28 +51,28 @@ opcode_of(const struct qp *qp, const struct wqe *wqe)
 }
 
 void
-send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *out)
+send_wqe_read(const struct qp *qp, uint16_t index, struct send_wqe *wqe)
 {
-	const struct wqe *wqe = entry_of(qp->send_ring, index, qp->send_blocks);
-	uint32_t length = le32toh(wqe->length);
+	const struct wqe *entry = entry_of(qp->send_ring, index, qp->send_blocks);
+	uint32_t length = le32toh(entry->length);
 
-	out->opcode = opcode_of(qp, wqe);
-	out->flags = (wqe->flags & FLAG_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0) |
-		     (wqe->flags & FLAG_FENCE ? MLX5_WQE_CTRL_FENCE : 0);
-	out->blocks = 1;
-	out->immediate = 0;
-	out->remote_address = le64toh(wqe->remote_address);
-	out->rkey = le32toh(wqe->rkey);
-	if (!(wqe->flags & FLAG_INLINE)) {
-		read_segments(qp, wqe, &out->buffers);
+	wqe->opcode = opcode_of(qp, entry);
+	wqe->flags = (entry->flags & FLAG_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0) |
+		     (entry->flags & FLAG_FENCE ? MLX5_WQE_CTRL_FENCE : 0);
+	wqe->blocks = 1;
+	wqe->immediate = 0;
+	wqe->remote_address = le64toh(entry->remote_address);
+	wqe->rkey = le32toh(entry->rkey);
+	if (!(entry->flags & FLAG_INLINE)) {
+		read_segments(qp, entry, &wqe->buffers);
 		return;
 	}
-	if (length > sizeof(wqe->segments))
+	if (length > sizeof(entry->segments))
 		violation("A WQE of QP %#x has %u bytes inline.", qp->num, length);
-	out->buffers.count = 1;
-	out->buffers.length = length;
-	out->buffers.segments[0] =
-		(struct segment){.inline_data = (const uint8_t *)wqe->segments, .length = length};
+	wqe->buffers.count = 1;
+	wqe->buffers.length = length;
+	wqe->buffers.segments[0] =
+		(struct segment){.inline_data = (const uint8_t *)entry->segments, .length = length};
 }
 
 bool

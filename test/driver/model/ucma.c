@@ -230,27 +230,24 @@ command_disconnect(struct cm_id *id, const struct request *in __attribute__((unu
 	return cm_disconnect(id);
 }
 
-#define ON_ID(run, part) \
-	{ \
-		run, offsetof(struct request, part.id) \
-	}
+#define HANDLE_AT(field) offsetof(struct request, field)
 
 static const struct {
 	int (*run)(struct cm_id *id, const struct request *in);
 	size_t handle_at;
 } commands_on_ids[] = {
-	[RDMA_USER_CM_CMD_DESTROY_ID] = ON_ID(command_destroy_id, destroy),
-	[RDMA_USER_CM_CMD_BIND] = ON_ID(command_bind, bind),
-	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = ON_ID(command_resolve_addr, resolve_addr),
-	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = ON_ID(command_resolve_route, resolve_route),
-	[RDMA_USER_CM_CMD_QUERY] = ON_ID(command_query, query),
-	[RDMA_USER_CM_CMD_LISTEN] = ON_ID(command_listen, listen),
-	[RDMA_USER_CM_CMD_CONNECT] = ON_ID(command_connect, connect),
-	[RDMA_USER_CM_CMD_ACCEPT] = ON_ID(command_accept, accept),
-	[RDMA_USER_CM_CMD_REJECT] = ON_ID(command_reject, reject),
-	[RDMA_USER_CM_CMD_DISCONNECT] = ON_ID(command_disconnect, disconnect),
-	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = ON_ID(command_init_qp_attr, attr),
-	[RDMA_USER_CM_CMD_SET_OPTION] = ON_ID(command_set_option, option),
+	[RDMA_USER_CM_CMD_DESTROY_ID] = {command_destroy_id, HANDLE_AT(destroy.id)},
+	[RDMA_USER_CM_CMD_BIND] = {command_bind, HANDLE_AT(bind.id)},
+	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = {command_resolve_addr, HANDLE_AT(resolve_addr.id)},
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = {command_resolve_route, HANDLE_AT(resolve_route.id)},
+	[RDMA_USER_CM_CMD_QUERY] = {command_query, HANDLE_AT(query.id)},
+	[RDMA_USER_CM_CMD_LISTEN] = {command_listen, HANDLE_AT(listen.id)},
+	[RDMA_USER_CM_CMD_CONNECT] = {command_connect, HANDLE_AT(connect.id)},
+	[RDMA_USER_CM_CMD_ACCEPT] = {command_accept, HANDLE_AT(accept.id)},
+	[RDMA_USER_CM_CMD_REJECT] = {command_reject, HANDLE_AT(reject.id)},
+	[RDMA_USER_CM_CMD_DISCONNECT] = {command_disconnect, HANDLE_AT(disconnect.id)},
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = {command_init_qp_attr, HANDLE_AT(attr.id)},
+	[RDMA_USER_CM_CMD_SET_OPTION] = {command_set_option, HANDLE_AT(option.id)},
 };
 
 static struct cm_id *
