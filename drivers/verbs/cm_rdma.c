@@ -310,6 +310,29 @@ start_resolving(const struct verbs_dev *dev, struct rdma_cm_id *id, const char *
 			  address, strerror(rc));
 }
 
+int
+cm_rdma_renew(struct cm_rdma_id *own)
+{
+	struct verbs_dev *dev = verbs_dev_of(own->base.dev);
+	struct sockaddr_storage source = own->id->route.addr.src_storage;
+	struct cm_rdma_id *spare = create_id(dev, false);
+	struct rdma_cm_id *old = own->id;
+	int rc = 0;
+
+	if (spare == NULL)
+		return -rte_errno;
+	own->id = spare->id;
+	own->id->context = own;
+	spare->id = old;
+	offer_ack_timeout(dev, own->id);
+	((struct sockaddr_in *)&source)->sin_port = 0;
+	if (rdma_resolve_addr(own->id, (struct sockaddr *)&source, rdma_get_peer_addr(old),
+			      CM_RDMA_RESOLVE_MS) != 0)
+		rc = verbs_fail(dev, verbs_errno(-1), "dial again");
+	cm_release(&spare->base);
+	return rc;
+}
+
 static int
 cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 {
@@ -359,6 +382,15 @@ describe_offer(const struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoi
 	};
 }
 
+static void
+keep_offer(struct cm_rdma_id *own, const struct rdma_conn_param *offer)
+{
+	own->offer = *offer;
+	own->offer.private_data = own->offer_data;
+	if (offer->private_data_len > 0)
+		memcpy(own->offer_data, offer->private_data, offer->private_data_len);
+}
+
 static int
 cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const void *data,
 	   size_t length)
@@ -366,7 +398,10 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 	struct rdma_conn_param offer = describe_offer(id_of(base), endpoint, data, length);
 	int rc = cm_check_data_length(length, RDMSG_CM_CONNECT_DATA);
 
-	return rc < 0 ? rc : result_of_step(base, rdma_connect(id_of(base)->id, &offer), "dialled");
+	if (rc < 0)
+		return rc;
+	keep_offer(id_of(base), &offer);
+	return result_of_step(base, rdma_connect(id_of(base)->id, &offer), "dialled");
 }
 
 static int

@@ -41,6 +41,10 @@ struct cm_rdma_id {
 	uint8_t reads_out;
 	bool answered; /* it dialled, and was accepted */
 	LIST_ENTRY(cm_rdma_id) link; /* in one of the three lists */
+	/* Of a dial, which is made again if the peer still holds its QP's number. */
+	struct rdma_conn_param offer;
+	uint8_t offer_data[RDMSG_CM_CONNECT_DATA];
+	uint8_t stale_refusals; /* with any, it is among the unanswered only to wait for that */
 	/* Of a shared listener. */
 	struct cm_share share;
 	STAILQ_HEAD(, cm_rdma_request) requests;
@@ -65,6 +69,9 @@ struct cm_rdma_id *cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id);
 
 /* An unanswered request is looked at from time to time, until this is called for it. */
 void cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own);
+
+/* Gives a dial a new id, which starts to resolve the same addresses. */
+int cm_rdma_renew(struct cm_rdma_id *own);
 
 /* Checks a bound id against the engine's device, port and GID. A misfit leaves a sentence. */
 enum cm_rdma_misfit cm_rdma_check_binding(const struct verbs_dev *dev, struct rdma_cm_id *id);

@@ -12,10 +12,12 @@
 #define REJECT_GAVE_UP 4
 #define REJECT_UNKNOWN_ID 6
 #define REJECT_NO_LISTENER 8
+#define REJECT_STALE 10
 #define REJECT_PATH_MTU 26
 #define REJECT_BY_CONSUMER 28
 
 #define MISFIT_OFFSET RDMSG_CM_REPLY_DATA
+#define MOST_REDIALS 8
 #define AT_ONCE_NS 1
 #define LOOK_INTERVAL_NS (200 * RDMSG_MILLISECOND)
 
@@ -154,6 +156,37 @@ await_answer(struct cm_rdma *cm, struct cm_rdma_id *own)
 	LIST_INSERT_HEAD(&cm->unanswered, own, link);
 }
 
+/* These two return whether the dial has failed, and then fill in the event. */
+static bool
+redial(struct cm_rdma_id *own, struct rdmsg_dev_event *event)
+{
+	if (cm_rdma_renew(own) == 0)
+		return false;
+	*event = (struct rdmsg_dev_event){.id = &own->base};
+	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	return true;
+}
+
+/*
+ * The peer holds this QP's number for an earlier connection, whose disconnect was lost or is not
+ * yet answered. Its refusal ends that one, so the first redial need not wait.
+ */
+static bool
+take_stale_refusal(struct cm_rdma *cm, struct cm_rdma_id *own, struct rdmsg_dev_event *event)
+{
+	if (own->stale_refusals++ == 0)
+		return redial(own, event);
+	if (own->stale_refusals <= MOST_REDIALS) {
+		await_answer(cm, own);
+		return false;
+	}
+	rdmsg_error_set(ECONNRESET,
+			"The peer still holds an earlier connection with this QP's number: check "
+			"that none of its programs is stopped, and dial again.");
+	cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
+	return true;
+}
+
 /*
  * The kernel drops the events of a request until it is accepted. That its dialler has left shows
  * only in that the id no longer has a path.
@@ -163,13 +196,18 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 {
 	struct cm_rdma *cm = dev->cm_state;
 	struct ibv_qp_attr attr;
-	struct cm_rdma_id *own;
+	struct cm_rdma_id *own, *next;
 	uint64_t expiries;
 
 	if (!cm->look_due && read(cm->timer_fd, &expiries, sizeof(expiries)) < 0)
 		return false;
-	LIST_FOREACH(own, &cm->unanswered, link) {
-		if (ask_attributes(dev, own->id, IBV_QPS_RTS, &attr) == -ECONNABORTED) {
+	for (own = LIST_FIRST(&cm->unanswered); own != NULL; own = next) {
+		next = LIST_NEXT(own, link);
+		if (own->stale_refusals > 0) {
+			cm_rdma_settle(cm, own);
+			if (redial(own, event))
+				break;
+		} else if (ask_attributes(dev, own->id, IBV_QPS_RTS, &attr) == -ECONNABORTED) {
 			cm_rdma_settle(cm, own);
 			*event = (struct rdmsg_dev_event){RDMSG_DEV_DISCONNECTED, .id = &own->base};
 			break;
@@ -387,7 +425,12 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 		report_no_route(dev, acked->id, error, event);
 		return true;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		report_path(dev, acked, RDMSG_DEV_RESOLVED, event);
+		if (own->stale_refusals == 0)
+			report_path(dev, acked, RDMSG_DEV_RESOLVED, event);
+		else if (rdma_connect(own->id, &own->offer) != 0)
+			report_no_route(dev, own->id, verbs_errno(-1), event);
+		else
+			return false;
 		return true;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		own->answered = true;
@@ -397,6 +440,8 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 		event->type = RDMSG_DEV_ESTABLISHED;
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
+		if (acked->status == REJECT_STALE && own->offer.qp_num != 0 && !own->answered)
+			return take_stale_refusal(dev->cm_state, own, event);
 		report_rejection(acked, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
@@ -416,6 +461,9 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:
+		/* Until it has this answer, the kernel holds the number of the peer's QP. */
+		if (dev->context->device->transport_type == IBV_TRANSPORT_IB)
+			rdma_disconnect(own->id);
 		event->type = RDMSG_DEV_DISCONNECTED;
 		return true;
 	case RDMA_CM_EVENT_ADDR_CHANGE:

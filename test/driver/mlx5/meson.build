@@ -14,6 +14,7 @@ teardown = executable('teardown', 'teardown.c',
     link_args: ['-Wl,--wrap=ibv_modify_qp', '-Wl,--wrap=ibv_destroy_qp'],
 )
 irdma = executable('irdma', 'irdma.c', dependencies: contract_dep)
+stale = executable('stale', 'stale.c', 'stale_main.c', dependencies: contract_dep)
 control_path = executable('control_path', 'exports.c', 'resources.c', 'retries.c',
     objects: engine_test.extract_objects('fixture.c'),
     dependencies: [scenario_dep, mlx5_model_dep],
@@ -42,6 +43,7 @@ foreach run : [
     ['teardown', [teardown, direct, loopback], {}],
     ['teardown_without_srq', [teardown, direct + ',srq=off', loopback], {}],
     ['as_irdma', [irdma], {}],
+    ['stale_connections', [stale], {'MLX5_MODEL_STALE': '1'}],
     ['control_path', [control_path, direct, loopback], {}],
 ]
     test(run[0], on_model, args: run[1], env: model_env + run[2], depends: [mlx5_model, rdmsg_perf],

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 verbs_test = executable('verbs_test',
     'verbs_test.c',
+    '../../driver/mlx5/stale.c',
     include_directories: include_directories('../../../drivers'),
     dependencies: contract_dep,
 )

@@ -312,6 +312,8 @@ main(void)
 	/* librdmacm keeps each device open from its first use, which is no case's leak. */
 	rdma_free_devices(rdma_get_devices(NULL));
 	failed = cmocka_run_group_tests(cases, NULL, NULL);
+	settings = (struct settings){RXE0, RXE0, "198.18.0.2:0", true};
+	failed += cases_run("stale", NULL, fixture_setup, fixture_teardown);
 	rte_eal_cleanup();
 	return failed != 0;
 }
