@@ -20,17 +20,17 @@ def report_problem(exam: Exam, problem: str) -> None:
 
 def check_key(exam: Exam) -> None:
     config = exam.config
-    drivers = {device["driver"] for device in config.devices}
+    crosses_network = any(device["driver"] != "shm" for device in config.devices)
     if config.psk_problem:
         report_problem(exam, config.psk_problem)
-    elif not config.psk_file and "tcp" in drivers:
-        exam.add("note", "key", "There is no key, so whoever can reach tcp's port can connect, and "
+    elif not config.psk_file and crosses_network:
+        exam.add("note", "key", "There is no key, so whoever can reach a listener can connect, and "
                  "nothing is encrypted.", exam.again(f"{config.spec},psk_file={USUAL_FILE}"))
-    elif not config.encrypt and "tcp" in drivers:
-        exam.add("note", "key", "With encrypt=off, what crosses tcp can be read and changed on its "
-                 "way.", exam.again(re.sub(r"(,\s*encrypt\s*=)[^,+]*", r"\1on", config.spec,
-                                           flags=re.I)))
+    elif not config.encrypt and crosses_network:
+        encrypted = re.sub(r"(,\s*encrypt\s*=)[^,+]*", r"\1on", config.spec, flags=re.I)
+        exam.add("note", "key", "With encrypt=off, what crosses a network can be read and changed "
+                 "on its way.", exam.again(encrypted))
     elif config.psk_file:
         exam.ok("key", f"Peers must prove a key of {config.psk_file}, and "
-                + ("all that crosses a network" if config.encrypt and drivers != {"shm"} else
+                + ("all that crosses a network" if config.encrypt and crosses_network else
                    "nothing") + " is encrypted.")

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Checks the way out of one port of an RDMA device: its state, its GIDs and its MTU."""
+"""Checks the way out of a port: its state and, on InfiniBand and RoCE, its GIDs and its MTU."""
 
 import shlex
 
+from .check_fabric import check_partition, check_priority
 from .exam import Exam
 from .host import Host
 from .rdma import PATH_MTUS, Device, Gid, Port, interface_is_up
@@ -129,12 +130,15 @@ def check_mtu(exam: Exam, device: Device, port: Port, interface: str) -> None:
 
 def check_path(exam: Exam, device: Device, port: Port, corrected: str) -> None:
     """`corrected` is the --dev to suggest when the options are at fault."""
-    check_state(exam, device, port)
     if not port.is_ethernet:
         check_infiniband(exam, port)
+        if port.is_active():
+            check_partition(exam, device, port)
     elif port.is_active() or port.gids:
         gid = check_gid(exam, device, port, corrected)
         interface = gid.interface if gid else port.interface
         # One in another network namespace cannot be seen.
         if exam.host.exists(f"/sys/class/net/{interface}/mtu"):
             check_mtu(exam, device, port, interface)
+        if not device.is_soft:
+            check_priority(exam, device, port, interface)

@@ -5,6 +5,7 @@ import ipaddress
 import re
 
 from .exam import Advice, Exam
+from .rdma import DEVICES, read_devices
 
 # These share the NIC with DPDK, so it stays bound to them.
 SHARING_DRIVERS = ("mlx5_core", "mlx4_core")
@@ -60,12 +61,30 @@ def check_pci_port(exam: Exam, address: str) -> None:
         check_vfio(exam, folder)
 
 
+def check_native_roce(exam: Exam, address: str | None) -> None:
+    """A ConnectX has GIDs only while its own RoCE is on. With no address, any may be the port."""
+    for device in read_devices(exam.host):
+        function = exam.host.link_name(f"{DEVICES}/{device.name}/device")
+        if device.is_connectx() and address in (None, function) and any(
+                port.gids for port in device.ports):
+            devlink = f"{exam.as_root('devlink', 'dev')} "
+            exam.add("fail" if address else "note", "device",
+                     f"{function} has its own RoCE on, which takes all of UDP port 4791. "
+                     f"{'So' if address else 'If the port is on that NIC,'} roce would answer "
+                     f"ping and nothing else. Use verbs,dev={device.name} instead, or turn it off, "
+                     "which resets the NIC and ends all RDMA on it.",
+                     f"{devlink}param set pci/{function} name enable_roce value false cmode "
+                     f"driverinit && {devlink}reload pci/{function}")
+
+
 def check_roce(exam: Exam) -> Advice:
     port = exam.config.options["port"]
     pci = re.fullmatch(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", port.lower())
-    if pci:
-        check_pci_port(exam, (pci[1] or "0000:") + pci[2])
+    address = (pci[1] or "0000:") + pci[2] if pci else None
+    if address:
+        check_pci_port(exam, address)
     else:
         exam.ok("device", f"roce runs on DPDK's port {port}. To have a NIC checked, give its PCI "
                 "address as port=.")
+    check_native_roce(exam, address)
     return check_address(exam)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Checks the devices that verbs or mlx5 would open, and recommends the best that the host has."""
 
-from .check_path import active_mtu, check_path, has_ip_over_infiniband
+from .check_iwarp import NOT_ON_IWARP, check_iwarp
+from .check_path import active_mtu, check_path, check_state, has_ip_over_infiniband
 from .exam import Advice, Exam
 from .host import Host
 from .rdma import DEVICES, Device, Port, read_devices
@@ -9,7 +10,7 @@ from .rdma import DEVICES, Device, Port, read_devices
 RDMA_CM = "/dev/infiniband/rdma_cm"
 # A NIC's Ethernet driver, and the module that makes an RDMA device of it.
 RDMA_MODULES = {"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib", "bnxt_en": "bnxt_re",
-                "qede": "qedr", "ice": "irdma"}
+                "qede": "qedr", "ice": "irdma", "cxgb4": "iw_cxgb4"}
 
 
 def unloaded_module(host: Host) -> str | None:
@@ -46,9 +47,11 @@ def best_port(exam: Exam, devices: list[Device]) -> tuple[Device, Port]:
     def rank(pair: tuple[Device, Port]) -> tuple[bool, ...]:
         device, port = pair
         gid = port.best_gid()
-        return (port.is_active(), not port.is_ethernet or gid is not None,
+        return (port.is_active(), not port.is_ethernet or bool(port.addresses),
                 exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}"),
                 config.driver != "mlx5" or device.is_connectx(),
+                not device.is_iwarp or config.options["cm"] == "rdma"
+                or device.name == config.options["dev"],
                 device.name == config.options["dev"], port.number == config.number("port"),
                 not device.is_soft, gid is None or gid.version == 2)
 
@@ -57,15 +60,19 @@ def best_port(exam: Exam, devices: list[Device]) -> tuple[Device, Port]:
 
 def recommend(exam: Exam, device: Device, port: Port) -> Advice:
     config, gid = exam.config, port.best_gid()
+    address = str(gid.address) if gid else port.addresses[0] if port.addresses else None
     changes: dict[str, str | None] = {
         "dev": device.name, "port": str(port.number) if len(device.ports) > 1 else None}
+    if device.is_iwarp:
+        changes |= dict.fromkeys(("cm", *NOT_ON_IWARP))
+        return Advice(config.spec_with("verbs", **changes), address)
     if not exam.host.may_use(RDMA_CM) or not (
             port.is_ethernet or has_ip_over_infiniband(exam.host, port)):
         changes["cm"] = "tcp"
     # Indexes shift as addresses come and go, so one is named only where nothing else finds it.
     asked = next((each for each in port.gids if each.index == config.number("gid")), None)
     if gid and asked and asked.rank()[:2] == gid.rank()[:2]:
-        gid = asked
+        gid, address = asked, str(asked.address)
     elif gid and gid.version == 1:
         changes["gid"] = str(gid.index)
     elif port.is_ethernet:
@@ -74,15 +81,16 @@ def recommend(exam: Exam, device: Device, port: Port) -> Advice:
     if port.is_ethernet and (config.number("mtu") or 0) > largest:
         changes["mtu"] = None
     return Advice(config.spec_with(config.driver if device.is_connectx() else "verbs", **changes),
-                  str(gid.address) if gid else None)
+                  address)
 
 
 def choose_devices(exam: Exam, devices: list[Device], corrected: str) -> list[Device]:
     """As the driver does. Where it would find none, that is reported."""
     wanted, number = exam.config.options["dev"], exam.config.number("port")
     named = [device for device in devices if wanted in ("", device.name)]
-    fitting = [device for device in named if not device.is_iwarp
-               and (exam.config.driver != "mlx5" or device.is_connectx())]
+    fitting = [device for device in named if exam.config.driver != "mlx5" or device.is_connectx()]
+    if exam.config.options["cm"] == "tcp":
+        fitting = [device for device in fitting if not device.is_iwarp] or fitting
     if fitting:
         active = [device for device in fitting if any(
             port.is_active() and number in (None, port.number) for port in device.ports)]
@@ -95,8 +103,6 @@ def choose_devices(exam: Exam, devices: list[Device], corrected: str) -> list[De
     if not named:
         text = (f"There is no RDMA device '{wanted}', only "
                 f"{', '.join(device.name for device in devices)}.")
-    elif named[0].is_iwarp:
-        text = f"{named[0].name} is an iWARP device, and only InfiniBand and RoCE will do."
     else:
         text = f"{named[0].name} is not a ConnectX-4 or later, which the mlx5 driver needs."
     exam.add("fail", "device", text, exam.again(corrected))
@@ -127,7 +133,7 @@ def check_access(exam: Exam, device: Device) -> None:
     if exam.config.options["cm"] == "rdma":
         nodes.append(RDMA_CM)
         usable &= check_node(exam, RDMA_CM, "/sys/class/misc/rdma_cm", "rdma_ucm",
-                             " cm=tcp at both ends does without it.")
+                             "" if device.is_iwarp else " cm=tcp at both ends does without it.")
     if not exam.host.names("/etc/libibverbs.d"):
         exam.add("fail", "access", "libibverbs has no providers, so it sees no device.",
                  exam.as_root("apt-get", "install", "ibverbs-providers"))
@@ -137,14 +143,14 @@ def check_access(exam: Exam, device: Device) -> None:
 
 def check_device(exam: Exam, device: Device, corrected: str) -> None:
     config = exam.config
-    kind = "Soft-RoCE" if device.is_soft else device.kernel_driver or "an unknown driver"
-    exam.ok("device", f"{config.driver} would use {device.name} ({kind}).")
+    exam.ok("device", f"{config.driver} would use {device.name} ({device.kind()}).")
     exam.node = device.node
     check_access(exam, device)
     ports = [port for port in device.ports if config.number("port") in (None, port.number)]
     if ports:
-        port = max(ports, key=lambda port: (port.is_active(), port.best_gid() is not None))
-        check_path(exam, device, port, corrected)
+        port = max(ports, key=lambda port: (port.is_active(), bool(port.addresses)))
+        check_state(exam, device, port)
+        (check_iwarp if device.is_iwarp else check_path)(exam, device, port, corrected)
     else:
         exam.add("fail", "port", f"{device.name} has no port {config.number('port')}.",
                  exam.again(corrected))
@@ -162,9 +168,8 @@ def count_pinned(exam: Exam, devices: list[Device]) -> None:
 def check_verbs(exam: Exam) -> Advice:
     config = exam.config
     devices = read_devices(exam.host)
-    fitting = [device for device in devices if not device.is_iwarp]
-    advice = recommend(exam, *best_port(exam, fitting)) if fitting else Advice("shm")
-    if not fitting and len(config.devices) > 1:
+    advice = recommend(exam, *best_port(exam, devices)) if devices else Advice("shm")
+    if not devices and len(config.devices) > 1:
         advice = Advice("auto")
     chosen = choose_devices(exam, devices, advice.dev) if devices else []
     if not devices:

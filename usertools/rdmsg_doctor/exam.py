@@ -10,7 +10,7 @@ from .config import Config
 from .host import Host, format_cpus
 
 Level = Literal["ok", "note", "warn", "fail"]
-RDMA_CHECKS = ("device", "access", "port", "gid", "mtu", "memlock")
+RDMA_CHECKS = ("device", "access", "port", "gid", "mtu", "iwarp", "partition", "memlock")
 
 
 @dataclass(frozen=True)

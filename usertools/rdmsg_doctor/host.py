@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Reads the state of a host from /sys, /proc and /dev, or from a copy of them."""
 
+import ipaddress
 import os
 import re
+import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +14,7 @@ from .command import KIB
 
 CAP_IPC_LOCK = 14
 MAX_CPUS = 8192
+ASK_SECONDS = 10
 
 
 def parse_cpus(text: str) -> set[int]:
@@ -183,6 +188,43 @@ class Host:
         ipv6 = [line.split() for line in self.text("/proc/net/if_inet6").splitlines()]
         return [words[0] for words in ipv4] + [words[5] for words in ipv6 if words[3] == "00"]
 
+    def ipv4_addresses(self) -> list[str]:
+        found = re.findall(r"-- ([\d.]+)\n\s+/32 host LOCAL", self.text("/proc/net/fib_trie"))
+        return list(dict.fromkeys(found))
+
     def has_ipv4_address(self, address: str) -> bool:
-        pattern = rf"-- {re.escape(address)}\n\s+/32 host LOCAL"
-        return re.search(pattern, self.text("/proc/net/fib_trie")) is not None
+        return address in self.ipv4_addresses()
+
+    def addresses(self, interface: str) -> list[str]:
+        """Its own and its VLANs' or partitions', IPv4 first. Routes say whose those are."""
+        def is_ours(name: str) -> bool:
+            return name == interface or self.exists(f"/sys/class/net/{name}/lower_{interface}") or (
+                self.text(f"/sys/class/net/{name}/parent") == interface != "")
+
+        def dotted(word: str) -> str:
+            return ".".join(map(str, int(word, 16).to_bytes(4, sys.byteorder)))
+
+        routes = (line.split() for line in self.text("/proc/net/route").splitlines()[1:])
+        subnets = [ipaddress.IPv4Network(f"{dotted(words[1])}/{dotted(words[7])}")
+                   for words in routes
+                   if is_ours(words[0]) and int(words[7], 16) and not int(words[2], 16)]
+        ipv6 = (line.split() for line in self.text("/proc/net/if_inet6").splitlines())
+        return [address for address in self.ipv4_addresses()
+                if any(ipaddress.IPv4Address(address) in subnet for subnet in subnets)] + [
+            str(ipaddress.IPv6Address(int(words[0], 16))) for words in ipv6
+            if words[3] == "00" and is_ours(words[5])]
+
+    def runs(self, program: str) -> bool:
+        return any(self.text(f"/proc/{pid}/comm") == program
+                   for pid in self.names("/proc") if pid.isdigit())
+
+    def ask(self, program: str, *words: str) -> str:
+        """For what the kernel tells only through netlink. A copy of a host gives no answer."""
+        path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+        if self != Host() or path is None:
+            return ""
+        try:
+            return subprocess.run([path, *words], capture_output=True, text=True, errors="replace",
+                                  stdin=subprocess.DEVNULL, timeout=ASK_SECONDS).stdout
+        except subprocess.TimeoutExpired:
+            return ""

@@ -9,6 +9,7 @@ from .host import Host
 DEVICES = "/sys/class/infiniband"
 PATH_MTUS = (256, 512, 1024, 2048, 4096)
 IFF_UP = 1
+SOFT_DEVICES = ("rxe", "Software iWARP stack")  # as they describe themselves
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Port:
     physical_state: str
     is_ethernet: bool
     interface: str  # Ethernet, or IP over InfiniBand; may be empty
-    gids: tuple[Gid, ...]  # on Ethernet only
+    gids: tuple[Gid, ...]  # with RoCE only
+    addresses: tuple[str, ...]  # of its interface, or with RoCE in its GIDs
 
     def is_active(self) -> bool:
         return self.state.startswith("ACTIVE")
@@ -52,6 +54,11 @@ class Device:
 
     def is_connectx(self) -> bool:
         return self.kernel_driver.startswith("mlx5")
+
+    def kind(self) -> str:
+        if self.is_soft:
+            return "Soft-iWARP" if self.is_iwarp else "Soft-RoCE"
+        return (self.kernel_driver or "an unknown driver") + ", iWARP" * self.is_iwarp
 
     def header_bytes(self) -> int:
         """What the kernel takes off an interface's MTU before it picks the path MTU."""
@@ -85,13 +92,24 @@ def find_interface(host: Host, device: str, number: int, gids: tuple[Gid, ...]) 
     return host.text(f"{device}/parent")
 
 
-def read_port(host: Host, device: str, number: int) -> Port:
+def find_iwarp_interface(host: Host, folder: str) -> str:
+    """The port's one GID starts with the interface's MAC address, which its VLANs have too."""
+    gid = host.text(f"{folder}/gids/0").replace(":", "")
+    names = [name for name in host.names("/sys/class/net")
+             if gid and host.text(f"/sys/class/net/{name}/address").replace(":", "") == gid[:12]]
+    return host.text(f"{folder}/gid_attrs/ndevs/0") or next(iter(names), "")
+
+
+def read_port(host: Host, device: str, number: int, is_iwarp: bool) -> Port:
     folder = f"{device}/ports/{number}"
     is_ethernet = host.text(f"{folder}/link_layer") == "Ethernet"
-    gids = read_gids(host, folder) if is_ethernet else ()
+    gids = read_gids(host, folder) if is_ethernet and not is_iwarp else ()
+    interface = (is_iwarp and find_iwarp_interface(host, folder)
+                 or find_interface(host, device, number, gids))
+    addresses = [str(gid.address) for gid in gids if not gid.address.is_link_local]
     return Port(number, host.text(f"{folder}/state").partition(": ")[2],
                 host.text(f"{folder}/phys_state").partition(": ")[2], is_ethernet,
-                find_interface(host, device, number, gids), gids)
+                interface, gids, tuple(addresses if gids else host.addresses(interface)))
 
 
 def read_devices(host: Host) -> list[Device]:
@@ -100,11 +118,12 @@ def read_devices(host: Host) -> list[Device]:
     devices = []
     for name in host.names(DEVICES):
         folder = f"{DEVICES}/{name}"
-        ports = tuple(read_port(host, folder, int(port)) for port in host.names(f"{folder}/ports"))
+        is_iwarp = host.text(f"{folder}/node_type").endswith("RNIC")
+        ports = tuple(read_port(host, folder, int(port), is_iwarp)
+                      for port in host.names(f"{folder}/ports"))
         if ports:
             devices.append(Device(
-                name, is_iwarp=host.text(f"{folder}/node_type").endswith("RNIC"),
-                is_soft=host.text(f"{folder}/node_desc") == "rxe",
+                name, is_iwarp, is_soft=host.text(f"{folder}/node_desc") in SOFT_DEVICES,
                 kernel_driver=host.link_name(f"{folder}/device/driver"),
                 uverbs=uverbs.get(name, ""), node=host.device_node(f"{folder}/device"),
                 ports=ports))

@@ -19,7 +19,8 @@ class FakeHost:
         self.write({
             "proc/self/status": "Uid:\t1000\t1000\nCapEff:\t0\nCpus_allowed_list:\t6-7",
             "proc/meminfo": "MemAvailable: 8000000 kB",
-            "proc/net/route": "Iface\tDestination\nens1\t000012C6",
+            "proc/net/route": "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\n"
+                              "ens1\t000012C6\t00000000\t0001\t0\t0\t0\t00FFFFFF",
             "sys/devices/system/cpu/online": "0-7",
             "sys/devices/system/cpu/isolated": "6-7",
             "sys/devices/system/node/node0/cpulist": "0-3",
@@ -48,6 +49,7 @@ class FakeHost:
 
     def link(self, name, target):
         (self.root / target).mkdir(parents=True, exist_ok=True)
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).unlink(missing_ok=True)
         (self.root / name).symlink_to(self.root / target)
 
@@ -92,4 +94,21 @@ class FakeHost:
                         for name in ("nr", "free")})
 
     def make_infiniband(self):
-        self.write({f"{PORT}/link_layer": "InfiniBand"})
+        self.write({f"{PORT}/link_layer": "InfiniBand", "sys/class/net/ens1/pkey": "0xffff"})
+        self.set_pkeys(0xffff)
+
+    def set_pkeys(self, *keys):
+        self.write({f"{PORT}/pkeys/{index}": f"{key:#06x}"
+                    for index, key in enumerate([*keys, 0, 0, 0][:4])})
+
+    def set_addresses(self, *addresses):
+        self.write({"proc/net/fib_trie": "".join(f"  |-- {address}\n     /32 host LOCAL\n"
+                                                 for address in addresses)})
+
+    def make_iwarp(self):
+        """Its one GID is a MAC address, and names no interface."""
+        self.bind("cxgb4")
+        self.set_gids([("0007:4300:0001::", V1)], interface="")
+        self.set_addresses("127.0.0.1", "198.18.0.1")
+        self.write({f"{DEVICE}/node_type": "4: RNIC", "proc/812/comm": "iwpmd",
+                    "sys/class/net/ens1/address": "00:07:43:00:00:01"})

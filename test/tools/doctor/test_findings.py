@@ -11,6 +11,7 @@ import pytest
 from conftest import run, unprivileged
 from fake_host import ADDRESS, DEVICE, NIC, PORT, V1, V2, FakeHost
 from rdmsg_doctor import config, doctor
+from rdmsg_doctor.host import Host
 
 MIB = 1 << 20
 GOOD = "verbs,dev=mlx5_0"
@@ -72,7 +73,7 @@ def test_a_healthy_host_with_v1_gids_first(host):
     assert "GID 3 is 198.18.0.1 on ens1, with RoCE v2." in str(host.report)
     assert {each["check"] for each in host.report["findings"]} == {
         "device", "access", "port", "gid", "mtu", "memory", "memlock", "hugepages", "numa",
-        "isolation"}
+        "isolation", "key"}
     assert host.examine("--dev", "mlx5,gid=3,max_conns=9") == []
     assert host.advice == "mlx5,dev=mlx5_0,gid=3,max_conns=9"
 
@@ -128,6 +129,73 @@ def test_infiniband(host):
     assert host.examine("--dev", host.advice) == []
 
 
+def test_partitions(host):
+    host.make_infiniband()
+    host.set_addresses("198.18.0.1")
+    host.set_pkeys(0x7fff, 0x8001)
+    host.finds("warn", "partition", "sudo sminfo -C mlx5_0 -P 1")
+    assert host.report["recommended"]["address"] == "198.18.0.1"
+    host.write({"sys/class/net/ens1/pkey": "0x8001"})
+    assert host.examine() == host.examine("--dev", "verbs,cm=tcp") == []
+    host.finds("fail", "partition", "sminfo", "--dev", "verbs,cm=tcp,pkey=5")
+    host.set_pkeys(0x7fff)
+    host.finds("fail", "partition", "sminfo")
+    host.finds("warn", "partition", "sminfo", "--dev", "verbs,cm=tcp")
+
+
+def test_priority_flow_control(host, monkeypatch):
+    answers = {"prio-pfc": "prio-pfc 0:off 1:off 2:off 3:off 4:off 5:off 6:off 7:off \n",
+               "dscp-prio": ""}
+    monkeypatch.setattr(Host, "ask", lambda _, *words: answers[words[-1]])
+    assert host.examine() == [] and "no priority flow control" in str(host.report)
+    answers["prio-pfc"] = answers["prio-pfc"].replace("3:off", "3:on")
+    host.finds("note", "priority", "dcb app add dev ens1 dscp-prio 24:3")
+    host.write({f"{PORT}/gid_attrs/ndevs/3": "ens1.7"})
+    host.finds("note", "priority", "--dev verbs,sl=3 ")
+    host.finds("warn", "priority", "--dev verbs,sl=3,cm=tcp ", "--dev", "verbs,cm=tcp")
+    assert host.examine("--dev", "verbs,cm=tcp,tclass=104") == []
+    answers["dscp-prio"] = "dscp-prio 0:0 26:3 48:6 \n"
+    host.finds("warn", "priority", "--dev verbs,tclass=104 ")
+    host.write({"sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos": 106})
+    assert host.examine() == []
+    host.finds("warn", "priority", "tclass=104", "--dev", "verbs,cm=tcp")
+
+
+def test_only_the_live_host_is_asked(tmp_path):
+    assert (Host().ask("echo", "a"), Host(tmp_path).ask("echo", "a")) == ("a\n", "")
+
+
+def test_iwarp(host):
+    host.make_iwarp()
+    host.write({"sys/class/net/ens1/mtu": 1500})
+    assert host.examine() == []
+    assert host.report["recommended"] == {"dev": GOOD, "address": "198.18.0.1"}
+    assert "RoCE" not in str(host.report)
+    for key in "cm=tcp", "gid=0", "mtu=1024":
+        host.finds("fail", "iwarp", f"--dev {GOOD},window=8 ", "--dev", f"verbs,{key},window=8")
+    host.remove("proc/812")
+    host.finds("warn", "iwarp", "systemctl start iwpmd")
+    host.write({f"{DEVICE}/node_desc": "Software iWARP stack"})
+    host.remove(f"{NIC}/net")
+    assert host.examine() == [] and "Soft-iWARP" in str(host.report)
+    host.remove("dev/infiniband/rdma_cm")
+    host.finds("fail", "access", "mknod")
+    assert "cm=tcp" not in str(host.report)
+    host.write({"dev/infiniband/rdma_cm": ""})
+    host.set_addresses("127.0.0.1")
+    host.finds("fail", "gid", "dev ens1")
+    host.write({"proc/net/if_inet6": "20010db8000000000000000000000001 05 40 00 80 ens1.7",
+                "sys/class/net/ens1.7/lower_ens1": ""})
+    assert host.examine() == [] and host.report["recommended"]["address"] == "2001:db8::1"
+
+
+def test_cm_tcp_passes_over_iwarp(host):
+    host.make_iwarp()
+    host.add_device("mlx5_1", 1)
+    assert host.examine("--dev", "verbs,cm=tcp") == []
+    assert host.advice == "verbs,dev=mlx5_1,cm=tcp"
+
+
 def test_what_works_is_recommended(host):
     host.add_device("mlx5_1", 1)
     host.add_port("sys/class/infiniband/mlx5_1/ports/2")
@@ -172,8 +240,6 @@ def test_missing_parts(host):
     host.write({"etc/libibverbs.d/mlx5.driver": ""})
     host.remove("sys/class/infiniband_verbs")
     host.finds("fail", "access", "modprobe ib_uverbs", "--dev", host.advice)
-    host.write({f"{DEVICE}/node_type": "4: RNIC"})
-    host.finds("fail", "device", "--dev shm")
     host.remove("sys/class/infiniband")
     host.finds("note", "device", "modprobe mlx5_ib")
     host.remove("sys/bus/pci/drivers")
@@ -255,17 +321,38 @@ def test_cpus(host):
 
 def test_roce_on_a_nic(host):
     spec = "roce,port=3b:00.0,ip=198.18.0.1/24"
+    host.set_gids([])
     host.finds("fail", "gid", "ip=198.18.0.1/24", "--dev", "roce")
     host.finds("fail", "device", "--status", "--dev", spec.replace("3b", "3c"))
     host.bind("ice")
     host.finds("fail", "device", "--bind vfio-pci 0000:3b:00.0", "--dev", spec)
     host.bind("vfio-pci")
-    host.write({"proc/net/fib_trie": "  |-- 198.18.0.1\n     /32 host LOCAL"})
+    host.set_addresses("198.18.0.1")
     host.finds("fail", "gid", "ip=198.18.0.2/24", "--dev", spec)
     host.set_memlock(8 * MIB, 8 * MIB)
     host.set_pages(0, 0)
     assert [(each["level"], each["check"]) for each in host.examine("--dev", host.advice)] == [
         ("fail", "memlock"), ("fail", "hugepages")]
+
+
+def test_a_connectx_keeps_roce_to_itself(host):
+    fix = ("sudo devlink dev param set pci/0000:3b:00.0 name enable_roce value false cmode "
+           "driverinit && sudo devlink dev reload pci/0000:3b:00.0")
+    spec = "roce,ip=198.18.0.9/24"
+    host.finds("fail", "device", fix, "--dev", f"{spec},port=3b:00.0")
+    host.finds("note", "device", fix, "--dev", spec)
+    host.link("sys/bus/pci/devices/0000:3c:00.0/driver", "sys/bus/pci/drivers/vfio-pci")
+    assert host.examine("--dev", f"{spec},port=3c:00.0") == []
+    host.remove(f"{PORT}/gids")
+    assert host.examine("--dev", f"{spec},port=3b:00.0") == []
+
+
+def test_every_network_driver_has_the_note_on_keys(host):
+    host.ignored = set()
+    host.set_pages(512, 512)
+    for spec in "verbs", "mlx5", "roce,ip=198.18.0.9/24":
+        assert any(f"{spec},psk_file=" in each["fix"] for each in host.examine("--dev", spec))
+    assert host.examine("--dev", "shm") == []
 
 
 def test_an_odd_name_stays_a_name(host):
