@@ -19,3 +19,8 @@ endforeach
 install_data('rdmsg.lua', '../config/rdmsg.service', '../config/rdmsg-limits.conf',
     install_dir: tools_dir,
 )
+
+describe_port = executable('describe-port', 'rdmsg_hardware/describe_port.c',
+    dependencies: dpdk_dep,
+    build_by_default: false,
+)

@@ -33,7 +33,7 @@ foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'
         depends: [
             conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
             rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test, devices_test,
-        ] + (has_net_rdmsg ? [net_rdmsg] : []),
+        ] + hardware_suites + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',
         is_parallel: false,

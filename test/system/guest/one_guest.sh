@@ -7,6 +7,9 @@ ipv6='[2001:db8::2]'
 # This shortens each case that waits for "retry exceeded".
 prompt=verbs,ack_timeout=250ms
 
+# shellcheck source=test/system/guest/report.sh
+source "$TESTS/system/guest/report.sh"
+
 case_conformance() {
 	cmocka_cases '*' conformance $prompt $ipv4:0
 }
@@ -199,6 +202,10 @@ case_no_device_is_named() {
 	trap 'rdma link add rxe0 type rxe netdev eth0' EXIT
 	rdma link delete rxe0
 	fails_saying '*no RDMA device on this host*rdma link add*' rdmsg-cat --dev verbs --listen :0
+}
+
+case_hardware_report() {
+	report_on_the_device
 }
 
 without_ipc_lock=(setpriv --bounding-set=-ipc_lock)
