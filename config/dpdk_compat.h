@@ -37,6 +37,24 @@ compat_ring_has_entries(const struct rte_ring *ring)
 #define COMPAT_TEL_ADD_DICT_UINT rte_tel_data_add_dict_u64
 #endif
 
+/* Defines a driver's stats_get with one that takes the queues' counts apart, or NULL for them. */
+#if RTE_VERSION >= RTE_VERSION_NUM(25, 11, 0, 0)
+#define COMPAT_QUEUE_STATS eth_queue_stats
+#define COMPAT_STATS_GET(name, get) \
+	static int name(struct rte_eth_dev *dev, struct rte_eth_stats *stats, \
+			struct eth_queue_stats *queues) \
+	{ \
+		return get(dev, stats, queues); \
+	}
+#else
+#define COMPAT_QUEUE_STATS rte_eth_stats
+#define COMPAT_STATS_GET(name, get) \
+	static int name(struct rte_eth_dev *dev, struct rte_eth_stats *stats) \
+	{ \
+		return get(dev, stats, stats); \
+	}
+#endif
+
 /* A control thread runs on the CPUs that no lcore uses. Creation returns 0 or -errno. */
 struct compat_thread {
 	void (*run)(void *arg);

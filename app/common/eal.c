@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -38,13 +39,14 @@
 struct command {
 	const char *words[MAX_DEFAULTS + MAX_EAL_OPTIONS + 1];
 	int count;
+	unsigned int topics; /* of the user's options */
 	bool probes_pci;
 	bool unshared; /* no secondary process can attach */
 	char lcores[LCORES_OPTION_SIZE];
 	char memory[32];
 };
 
-static bool owns_memory, owns_lcores, keeps_memory;
+static bool is_starting, owns_memory, owns_lcores, keeps_memory;
 
 /* Without hugepages. */
 static struct {
@@ -62,6 +64,23 @@ fail_secondary(void)
 }
 
 static int
+fail_options(void)
+{
+	return app_fail_usage(
+		"EAL refused its options: correct the one that it names above, or give none.");
+}
+
+/* Since 25.11, EAL's parser ends the process itself, with a status of -EINVAL. */
+static void
+explain_exit(int status, void *arg __rte_unused)
+{
+	if (!is_starting || status != -EINVAL)
+		return;
+	app_eal_folder_release();
+	_exit(app_exit_status(fail_options()));
+}
+
+static int
 explain_failure(const struct app_args *args, const struct command *command, int error)
 {
 	bool lacks_memory = error == EACCES || error == ENOMEM;
@@ -69,8 +88,7 @@ explain_failure(const struct app_args *args, const struct command *command, int 
 		app_quota_room(APP_MEMORY_ADDRESSES | APP_MEMORY_PRIVATE | APP_MEMORY_FILE);
 
 	if (error == EINVAL && args->eal_count > 0)
-		return app_fail_usage("EAL refused its options: correct the one that it names "
-				      "above, or give none.");
+		return fail_options();
 	if (room.bytes != UINT64_MAX && (lacks_memory || !owns_memory))
 		return rdmsg_fail(EIO, "EAL found too little memory: %s%s.", room.remedy,
 				  owns_memory ? ", or see its messages above" : "");
@@ -103,8 +121,11 @@ init_eal(const char **words, int count, FILE *log)
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	rte_openlog_stream(log);
 	optind = 1;
+	on_exit(explain_exit, NULL);
+	is_starting = true;
 	if (rte_eal_init(count, (char **)words) < 0)
 		error = rte_errno != 0 ? rte_errno : EIO;
+	is_starting = false;
 	rte_openlog_stream(stderr);
 	fflush(stdout);
 	if (output >= 0) {
@@ -114,33 +135,33 @@ init_eal(const char **words, int count, FILE *log)
 	return error;
 }
 
-/* Complaints that no other process can attach to EAL or to its heap, which is as intended. */
-static bool
-is_about_sharing(const char *line)
+/* Drops complaints that no other process can attach to EAL or its heap, which is as intended. */
+static ssize_t
+filter_log(void *cookie __rte_unused, const char *line, size_t length)
 {
-	return strstr(line, "/dev/null/") != NULL || strstr(line, "runtime directory") != NULL ||
-	       strstr(line, "mp action callback") != NULL ||
-	       strstr(line, "No legacy callbacks") != NULL ||
-	       strstr(line, "Cannot resize memfd") != NULL || strstr(line, "anonymous map") != NULL;
+	static const char *const complaints[] = {
+		"/dev/null/",	       "runtime directory",   "mp action callback",
+		"No legacy callbacks", "Cannot resize memfd", "anonymous map",
+	};
+
+	for (unsigned int i = 0; i < RTE_DIM(complaints); i++)
+		if (memmem(line, length, complaints[i], strlen(complaints[i])) != NULL)
+			return (ssize_t)length;
+	fwrite(line, 1, length, stderr);
+	return (ssize_t)length;
 }
 
+/* EAL flushes each line, so none is lost if it ends the process. */
 static int
 init_eal_unshared(struct command *command)
 {
-	char *logged = NULL, *rest;
-	size_t length;
-	FILE *log = open_memstream(&logged, &length);
+	FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = filter_log});
 	int error;
 
 	if (log == NULL)
 		return ENOMEM;
 	error = init_eal(command->words, command->count, log);
 	fclose(log);
-	for (char *line = strtok_r(logged, "\n", &rest); line != NULL;
-	     line = strtok_r(NULL, "\n", &rest))
-		if (!is_about_sharing(line))
-			fprintf(stderr, "%s\n", line);
-	free(logged);
 	return error;
 }
 
@@ -167,10 +188,18 @@ add(struct command *command, const char *word)
 	command->words[command->count++] = word;
 }
 
+/* Since 25.11, EAL refuses a flag that comes twice. */
 static void
-default_devices(struct command *command, const struct app_args *args, bool uses_ports,
-		unsigned int topics)
+add_flag(struct command *command, const char *flag, enum app_eal_topic topic)
 {
+	if (!(command->topics & topic))
+		add(command, flag);
+}
+
+static void
+default_devices(struct command *command, const struct app_args *args, bool uses_ports)
+{
+	unsigned int topics = command->topics;
 	bool lacks_port = uses_ports && !(topics & (APP_EAL_PCI | APP_EAL_VDEV));
 
 	/* An app that talks only to itself sends no frame, so any port will do. */
@@ -180,20 +209,20 @@ default_devices(struct command *command, const struct app_args *args, bool uses_
 	}
 	command->probes_pci = (lacks_port || (topics & APP_EAL_PCI)) && !(topics & APP_EAL_NO_PCI);
 	if (!command->probes_pci)
-		add(command, "--no-pci");
+		add_flag(command, "--no-pci", APP_EAL_NO_PCI);
 }
 
 static void
-default_telemetry(struct command *command, unsigned int topics)
+default_telemetry(struct command *command)
 {
-	const char *prefix = topics & APP_EAL_NO_TELEMETRY ? NULL : app_eal_folder_claim();
+	const char *prefix = command->topics & APP_EAL_NO_TELEMETRY ? NULL : app_eal_folder_claim();
 
 	if (prefix != NULL) {
 		add(command, "--file-prefix");
 		add(command, prefix);
 		return;
 	}
-	add(command, "--no-telemetry");
+	add_flag(command, "--no-telemetry", APP_EAL_NO_TELEMETRY);
 	/* EAL would leave an empty folder behind. Unable to make one, it complains and goes on. */
 	setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
 }
@@ -217,9 +246,9 @@ bind_heap(uint64_t *mib, const struct app_room *room, unsigned int percent)
 
 /* The heap cannot grow, so what would pass a limit fails to be allocated, and can be explained. */
 static int
-size_heap(struct command *command, const struct app_args *args, const struct app_eal_needs *needs,
-	  unsigned int topics)
+size_heap(struct command *command, const struct app_args *args, const struct app_eal_needs *needs)
 {
+	unsigned int topics = command->topics;
 	uint64_t lcores = args->role == APP_ROLE_LISTEN ? 0 : needs->max_lcores;
 	uint64_t port_mib = args->uses_port ? PORT_HEAP_MIB + lcores * PORT_HEAP_MIB_PER_LCORE : 0;
 	uint64_t mib = RTE_MIN(needs->heap_mib + port_mib, app_memory_allowance() / APP_MIB);
@@ -246,24 +275,27 @@ size_heap(struct command *command, const struct app_args *args, const struct app
 
 static int
 default_memory(struct command *command, const struct app_args *args,
-	       const struct app_eal_needs *needs, unsigned int topics)
+	       const struct app_eal_needs *needs)
 {
+	unsigned int topics = command->topics;
 	bool described = topics & (APP_EAL_MEMORY_SIZE | APP_EAL_HUGEPAGES);
 	bool hugepages = (described || command->probes_pci) && !(topics & APP_EAL_NO_HUGEPAGES);
 
 	owns_memory = hugepages || (topics & APP_EAL_MEMORY_SIZE);
 	command->unshared = !(hugepages && described) && !(topics & APP_EAL_RUNTIME_FILES);
 	if (command->unshared) {
-		add(command, hugepages ? "--in-memory" : "--no-shconf");
-		default_telemetry(command, topics);
+		if (hugepages)
+			add(command, "--in-memory");
+		else
+			add_flag(command, "--no-shconf", APP_EAL_NO_SHCONF);
+		default_telemetry(command);
 	}
 	heap.resident = app_quota_room(hugepages ? 0 : APP_MEMORY_RESIDENT);
 	if (hugepages)
 		return 0;
-	add(command, "--no-huge");
-	if (!(topics & APP_EAL_IOVA))
-		add(command, "--iova-mode=va");
-	return owns_memory ? 0 : size_heap(command, args, needs, topics);
+	add_flag(command, "--no-huge", APP_EAL_NO_HUGEPAGES);
+	add_flag(command, "--iova-mode=va", APP_EAL_IOVA);
+	return owns_memory ? 0 : size_heap(command, args, needs);
 }
 
 /* Over these EAL would abort, or fail with no cause. */
@@ -334,9 +366,12 @@ settle_mempool_driver(void)
 int
 app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 {
-	struct command command = {.words = {args->program, "--log-level=lib.*:warning"},
-				  .count = 2};
 	unsigned int topics = app_eal_topics(args);
+	struct command command = {
+		.words = {args->program, "--log-level=lib.*:warning"},
+		.count = 2,
+		.topics = topics,
+	};
 	bool uses_ports = args->uses_port || needs->ports;
 	int error, rc;
 
@@ -348,10 +383,10 @@ app_eal_start(const struct app_args *args, const struct app_eal_needs *needs)
 		return fail_secondary();
 	if (needs->says_paths)
 		add(&command, "--log-level=rdmsg.path:warning");
-	default_devices(&command, args, uses_ports, topics);
+	default_devices(&command, args, uses_ports);
 	rc = check_limits(args, needs->max_lcores);
 	if (rc == 0)
-		rc = default_memory(&command, args, needs, topics);
+		rc = default_memory(&command, args, needs);
 	if (rc < 0)
 		return rc;
 	owns_lcores = topics & APP_EAL_LCORES;

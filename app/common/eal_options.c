@@ -14,9 +14,17 @@ static const struct {
 	{"-l", APP_EAL_LCORES},
 	{"-s", APP_EAL_LCORES},
 	{"-S", APP_EAL_LCORES},
+	{"-R", APP_EAL_LCORES},
+	{"--coremask", APP_EAL_LCORES},
 	{"--lcores", APP_EAL_LCORES},
+	{"--remap-lcore-ids", APP_EAL_LCORES},
+	{"--service-corelist", APP_EAL_LCORES},
+	{"--service-coremask", APP_EAL_LCORES},
 	{"--main-lcore", APP_EAL_LCORES},
 	{"-m", APP_EAL_MEMORY_SIZE},
+	{"--memory-size", APP_EAL_MEMORY_SIZE},
+	{"--numa-mem", APP_EAL_MEMORY_SIZE},
+	{"--numa-limit", APP_EAL_MEMORY_SIZE},
 	{"--socket-mem", APP_EAL_MEMORY_SIZE},
 	{"--socket-limit", APP_EAL_MEMORY_SIZE},
 	{"--in-memory", APP_EAL_HUGEPAGES},
@@ -31,6 +39,7 @@ static const struct {
 	{"--file-prefix", APP_EAL_RUNTIME_FILES},
 	{"--proc-type", APP_EAL_RUNTIME_FILES},
 	{"--telemetry", APP_EAL_RUNTIME_FILES},
+	{"--no-shconf", APP_EAL_NO_SHCONF},
 	{"--no-telemetry", APP_EAL_NO_TELEMETRY},
 	{"-a", APP_EAL_PCI},
 	{"-b", APP_EAL_PCI},
@@ -173,7 +182,7 @@ app_eal_lcores(const struct app_args *args, rte_cpuset_t cpus[RTE_MAX_LCORE])
 
 		if (is_option(*word, "-l") || is_option(*word, "--lcores"))
 			read_lcore_list(value_of(word), cpus);
-		else if (is_option(*word, "-c"))
+		else if (is_option(*word, "-c") || is_option(*word, "--coremask"))
 			read_lcore_mask(value_of(word), cpus);
 	}
 	for (unsigned int i = 0; i < RTE_MAX_LCORE; i++)

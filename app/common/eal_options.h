@@ -20,6 +20,7 @@ enum app_eal_topic {
 	APP_EAL_SECONDARY = 1 << 9,
 	APP_EAL_NO_TELEMETRY = 1 << 10,
 	APP_EAL_VIRTIO_USER = 1 << 11,
+	APP_EAL_NO_SHCONF = 1 << 12,
 };
 
 /* Returns a set of topics. It checks nothing: EAL does that. */

@@ -172,6 +172,8 @@ close_port(struct rte_eth_dev *dev)
 	return 0;
 }
 
+COMPAT_STATS_GET(get_basic_stats, stats_get)
+
 static const struct eth_dev_ops ops = {
 	.dev_infos_get = describe,
 	.dev_configure = configure,
@@ -192,7 +194,7 @@ static const struct eth_dev_ops ops = {
 	.tx_queue_release = release_tx_queue,
 	.rxq_info_get = describe_rx_queue,
 	.txq_info_get = describe_tx_queue,
-	.stats_get = stats_get,
+	.stats_get = get_basic_stats,
 	.stats_reset = stats_reset,
 	.xstats_get = xstats_get,
 	.xstats_get_names = xstats_get_names,

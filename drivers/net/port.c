@@ -156,7 +156,7 @@ finish_queues(struct port *port)
 	do {
 		conns = 0;
 		for (unsigned int i = 0; i < port->running_count; i++) {
-			port->stats.offset.basic.imissed += queue_drain(port->running[i]);
+			port->stats.offset.rx_missed += queue_drain(port->running[i]);
 			conns += rdmsg_pkt_conns(port->running[i]->link);
 		}
 		rte_delay_us_sleep(FINISH_PAUSE_US);

@@ -24,7 +24,9 @@
 
 /* Summed over a port's queues. It is nothing but 64-bit counts. */
 struct totals {
-	struct rte_eth_stats basic; /* those of its fields that no counter gives */
+	struct COMPAT_QUEUE_STATS queues;
+	uint64_t rx_no_mbuf;
+	uint64_t rx_missed;
 	uint64_t counters[COUNTERS_MAX]; /* the links', then the port's, then the engine's */
 };
 
@@ -107,7 +109,8 @@ void stats_go_live(struct port *port);
 void stats_hold(struct port *port);
 /* Keeps the counts of links that are about to be destroyed. */
 void stats_retire(struct port *port);
-int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out);
+int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out,
+	      struct COMPAT_QUEUE_STATS *queues);
 int stats_reset(struct rte_eth_dev *dev);
 int xstats_get(struct rte_eth_dev *dev, struct rte_eth_xstat *xstats, unsigned int n);
 int xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names, unsigned int n);

@@ -74,7 +74,7 @@ rx_errors(const struct port_stats *stats, const uint64_t *counters)
 
 static void
 add_rx(const struct port_stats *stats, const struct queue *queue, unsigned int number,
-       uint64_t *values, struct rte_eth_stats *sum)
+       uint64_t *values, struct totals *totals)
 {
 	uint64_t packets = READ(queue->rx.packets), bytes = READ(queue->rx.bytes);
 
@@ -83,13 +83,13 @@ add_rx(const struct port_stats *stats, const struct queue *queue, unsigned int n
 	/* The link has also counted what the port then dropped. */
 	values[index_of(stats, "rx_packets")] = packets;
 	values[index_of(stats, "rx_bytes")] = bytes;
-	sum->rx_nombuf += queue->bounce_pool != NULL
-				  ? READ(queue->rx.no_mbuf)
-				  : values[index_of(stats, "engine_stalls_pool")];
+	totals->rx_no_mbuf += queue->bounce_pool != NULL
+				      ? READ(queue->rx.no_mbuf)
+				      : values[index_of(stats, "engine_stalls_pool")];
 	if (number < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
-		sum->q_ipackets[number] += packets;
-		sum->q_ibytes[number] += bytes;
-		sum->q_errors[number] += rx_errors(stats, values);
+		totals->queues.q_ipackets[number] += packets;
+		totals->queues.q_ibytes[number] += bytes;
+		totals->queues.q_errors[number] += rx_errors(stats, values);
 	}
 }
 
@@ -106,10 +106,10 @@ add_queue(const struct port *port, const struct port_stats *stats, unsigned int 
 	rdmsg_counters_read(rdmsg_pkt_worker(queue->link), values + first_of_engine,
 			    stats->count - first_of_engine);
 	if (queue->pool != NULL) {
-		add_rx(stats, queue, place, values, &totals->basic);
+		add_rx(stats, queue, place, values, totals);
 	} else if (tx_number < RTE_ETHDEV_QUEUE_STAT_CNTRS) {
-		totals->basic.q_opackets[tx_number] += values[index_of(stats, "tx_packets")];
-		totals->basic.q_obytes[tx_number] += values[index_of(stats, "tx_bytes")];
+		totals->queues.q_opackets[tx_number] += values[index_of(stats, "tx_packets")];
+		totals->queues.q_obytes[tx_number] += values[index_of(stats, "tx_bytes")];
 	}
 	for (unsigned int i = 0; i < stats->count; i++)
 		totals->counters[i] += values[i];
@@ -186,13 +186,17 @@ stats_reset(struct rte_eth_dev *dev)
 }
 
 int
-stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out)
+stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *out, struct COMPAT_QUEUE_STATS *queues)
 {
 	const struct port_stats *stats = lock_shown(dev);
 	struct totals totals;
 
 	read_totals(port_of(dev), stats, &totals);
-	*out = totals.basic;
+	/* First, since it may be `out` itself. */
+	if (queues != NULL)
+		*queues = totals.queues;
+	out->rx_nombuf = totals.rx_no_mbuf;
+	out->imissed = totals.rx_missed;
 	out->ipackets = totals.counters[index_of(stats, "rx_packets")];
 	out->ibytes = totals.counters[index_of(stats, "rx_bytes")];
 	out->ierrors = rx_errors(stats, totals.counters);

@@ -123,6 +123,15 @@ xstat(uint16_t port, const char *name)
 	return value;
 }
 
+uint64_t
+queue_xstat(uint16_t port, const char *way, unsigned int queue, const char *what)
+{
+	char name[RTE_ETH_XSTATS_NAME_SIZE];
+
+	snprintf(name, sizeof(name), "%s_q%u_%s", way, queue, what);
+	return xstat(port, name);
+}
+
 struct rte_eth_stats
 stats_of(uint16_t port)
 {

@@ -52,6 +52,8 @@ void join(const char *keys, uint16_t listener_queues, uint16_t dialler_queues);
 bool is_up(uint16_t port);
 
 uint64_t xstat(uint16_t port, const char *name);
+/* `way` is "rx" or "tx". */
+uint64_t queue_xstat(uint16_t port, const char *way, unsigned int queue, const char *what);
 struct rte_eth_stats stats_of(uint16_t port);
 void assert_ledger(uint16_t port, uint64_t offered, uint64_t delivered, uint64_t dropped,
 		   uint64_t in_doubt);

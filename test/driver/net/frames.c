@@ -101,7 +101,7 @@ passes_what_a_nic_would(void **state)
 	assert_int_equal(stats_of(listener).ipackets, packets);
 	assert_int_equal(stats_of(listener).ibytes, bytes);
 	assert_int_equal(stats_of(listener).ierrors, errors);
-	assert_int_equal(stats_of(listener).q_errors[0], errors);
+	assert_int_equal(xstat(listener, "rx_q0_errors"), errors);
 	assert_int_equal(xstat(listener, "rx_dropped_runt"), 2);
 	assert_int_equal(xstat(listener, "rx_dropped_too_long"), errors - 2);
 	assert_int_equal(stats_of(dialler).oerrors, 0);
@@ -148,7 +148,7 @@ CASE(frames_follow_an_mtu_that_changes_while_the_port_runs)
 	assert_int_equal(rte_eth_dev_stop(listener), 0);
 	assert_int_equal(stats_of(listener).ierrors, 2);
 	assert_int_equal(rte_eth_stats_reset(listener), 0);
-	assert_int_equal(stats_of(listener).ierrors + stats_of(listener).q_errors[0], 0);
+	assert_int_equal(stats_of(listener).ierrors + xstat(listener, "rx_q0_errors"), 0);
 }
 
 CASE(a_dropped_frame_is_not_left_in_the_array_of_a_burst)

@@ -60,8 +60,8 @@ CASE(eight_queues_each_way_fit_one_ordinary_pool_and_count_apart)
 		}
 	assert_ledger(dialler, 36, 36, 0, 0);
 	for (uint16_t queue = 0; queue < 8; queue++) {
-		assert_int_equal(stats_of(dialler).q_opackets[queue], queue + 1);
-		assert_int_equal(stats_of(listener).q_ibytes[queue], 9000 * (queue + 1));
+		assert_int_equal(queue_xstat(dialler, "tx", queue, "packets"), queue + 1);
+		assert_int_equal(queue_xstat(listener, "rx", queue, "bytes"), 9000 * (queue + 1));
 	}
 	assert_int_equal(xstat(listener, "rx_q7_packets"), 8);
 	assert_int_equal(xstat(listener, "engine_rx_messages"), 36);
@@ -99,7 +99,7 @@ CASE(unequal_ends_merge_queues_one_way_and_spread_flows_the_other)
 		send_frame(listener, 0, make_flow(flow));
 	WAIT_UNTIL(discard_all(dialler, 3) == 100);
 	for (uint16_t queue = 0; queue < 3; queue++)
-		assert_true(stats_of(dialler).q_ipackets[queue] > 0);
+		assert_true(queue_xstat(dialler, "rx", queue, "packets") > 0);
 }
 
 /* A program may keep the frames elsewhere too, and go by the count alone. */
@@ -174,7 +174,7 @@ CASE(a_reset_keeps_the_gauges_and_the_ledger)
 	WAIT_UNTIL(xstat(dialler, "tx_delivered") == 3);
 	assert_int_equal(rte_eth_xstats_reset(dialler), 0);
 	assert_int_equal(rte_eth_stats_reset(listener), 0);
-	assert_int_equal(stats_of(dialler).q_obytes[0], 0);
+	assert_int_equal(xstat(dialler, "tx_q0_bytes"), 0);
 	assert_int_equal(xstat(dialler, "engine_tx_messages"), 0);
 	assert_int_equal(xstat(dialler, "conns"), 2);
 	assert_int_equal(xstat(dialler, "engine_conns"), 2);
@@ -197,8 +197,8 @@ CASE(a_stop_accounts_for_what_nobody_received)
 	assert_ledger(listener, 5, 0, 0, 5);
 	assert_int_equal(xstat(listener, "conns"), 0);
 	assert_int_equal(stats_of(listener).imissed, 5);
-	assert_int_equal(stats_of(listener).ipackets + stats_of(listener).q_ipackets[0], 0);
-	assert_int_equal(stats_of(listener).ibytes + stats_of(listener).q_ibytes[0], 0);
+	assert_int_equal(stats_of(listener).ipackets + xstat(listener, "rx_q0_packets"), 0);
+	assert_int_equal(stats_of(listener).ibytes + xstat(listener, "rx_q0_bytes"), 0);
 }
 
 CASE(frames_that_a_peer_never_took_are_logged)

@@ -9,6 +9,10 @@ test('perf_parts',
 
 # Never sanitized, since it is preloaded into programs that are not.
 few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['b_sanitize=none'])
+refusing_eal = shared_module('refusing_eal', 'refusing_eal.c',
+    dependencies: dpdk_dep,
+    override_options: ['b_sanitize=none'],
+)
 
 python = find_program('/usr/bin/python3')
 long_files = []
@@ -26,7 +30,7 @@ foreach name, run : {'apps': [quick_args, 'e2e'], 'apps_long': [long_files, ['e2
             'PYTHONPATH': meson.project_source_root() / 'test/kit',
         },
         depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, rdmsg_size, echo_example, shared_port_example,
-            storage_example, tap_example, few_plugins, mlx5_model],
+            storage_example, tap_example, few_plugins, refusing_eal, mlx5_model],
         suite: run[1],
         timeout: 900,
         priority: name == 'apps' ? 2 : 0,
