@@ -59,7 +59,7 @@ plan_sending(const struct bridge *bridge)
 }
 
 static int
-open_port(struct bridge *bridge, struct app_port *port)
+open_port(struct bridge *bridge, struct app_port *port, struct port_reset *reset)
 {
 	const struct rdmsg_pool_plan sending = plan_sending(bridge);
 	int pinned = rdmsg_mbufs_needed(bridge->engine, &sending), rc;
@@ -73,6 +73,8 @@ open_port(struct bridge *bridge, struct app_port *port)
 	if (pinned < 0)
 		return app_fail_library(-pinned);
 	rc = app_port_open(port->id, &plan, port);
+	if (rc == 0)
+		rc = reset_listen(port->id, reset);
 	if (rc < 0)
 		return rc;
 	rc = rdmsg_pool_register(bridge->engine, port->pool);
@@ -134,6 +136,7 @@ open_lane(struct bridge *bridge, unsigned int worker, unsigned int port)
 
 	if (rc < 0)
 		return rc;
+	lane->reset = &bridge->resets[port];
 	conf.rx_pool = lane->rx_pool;
 	conf.tx_pool = lane->tx_pool;
 	settings_for_link(bridge->settings, options, sizeof(options));
@@ -156,7 +159,7 @@ bridge_open(struct bridge *bridge)
 	if (rc == 0)
 		rc = open_engine(bridge);
 	for (unsigned int i = 0; rc == 0 && i < bridge->port_count; i++)
-		rc = open_port(bridge, &bridge->ports[i]);
+		rc = open_port(bridge, &bridge->ports[i], &bridge->resets[i]);
 	for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
 		for (unsigned int i = 0; rc == 0 && i < bridge->port_count; i++)
 			rc = open_lane(bridge, worker, i);
@@ -174,6 +177,17 @@ bridge_open_outputs(struct bridge *bridge)
 		rc = capture_open_writer(egress->port, egress->queue, &egress->capture);
 	}
 	return rc;
+}
+
+int
+bridge_start_thread(pthread_t *thread, void *(*run)(void *), void *arg)
+{
+	int error = pthread_create(thread, NULL, run, arg);
+
+	if (error != 0)
+		return rdmsg_fail(error, "A thread cannot be started (%s): raise ulimit -u.",
+				  strerror(error));
+	return 0;
 }
 
 int

@@ -7,6 +7,7 @@
 
 #include "fwd/egress.h"
 #include "fwd/ingress.h"
+#include "fwd/reset.h"
 #include "fwd/settings.h"
 
 struct lane {
@@ -15,6 +16,8 @@ struct lane {
 	struct rte_mempool *tx_pool;
 	char pair[16]; /* the name of its nodes */
 	bool attached;
+	const struct port_reset *reset;
+	atomic_uint reset_phase; /* the last that it has heeded */
 	struct ingress ingress;
 	struct egress egress;
 	/* The port's own counts, in its first lane, as the monitor last read them. */
@@ -34,6 +37,7 @@ struct bridge {
 	struct rdmsg *engine;
 	unsigned int port_count;
 	struct app_port ports[RTE_MAX_ETHPORTS];
+	struct port_reset resets[RTE_MAX_ETHPORTS];
 	struct said said[RTE_MAX_ETHPORTS];
 	bool said_complete;
 	struct lane lanes[RDMSG_PKT_LANES_MAX];
@@ -62,6 +66,8 @@ int bridge_open(struct bridge *bridge);
 
 /* The last step of a start, since it empties the output captures. */
 int bridge_open_outputs(struct bridge *bridge);
+
+int bridge_start_thread(pthread_t *thread, void *(*run)(void *), void *arg);
 
 /* Keeps an earlier failure, rc. */
 int bridge_close(struct bridge *bridge, int rc);

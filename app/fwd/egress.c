@@ -52,10 +52,12 @@ keep_fit(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 static uint16_t
 offer(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 {
-	uint16_t sent = egress->capture != NULL
-				? capture_write(egress->capture, frames, n)
-				: rte_eth_tx_burst(egress->port->id, egress->queue, frames, n);
+	uint16_t sent = 0;
 
+	if (egress->capture != NULL)
+		sent = capture_write(egress->capture, frames, n);
+	else if (likely(n > 0 && !egress->keeps_off))
+		sent = rte_eth_tx_burst(egress->port->id, egress->queue, frames, n);
 	if (sent > 0)
 		egress->stuck = false;
 	return sent;
@@ -123,10 +125,11 @@ egress_retry(struct egress *egress)
 		egress_abandon(egress);
 }
 
+/* No other port gets an empty burst: since DPDK 23.03, memif would read its first frame. */
 void
 egress_tend(struct egress *egress)
 {
-	if (rte_rdtsc() < egress->next_kick)
+	if (!egress->port->speaks_lacp || egress->keeps_off || rte_rdtsc() < egress->next_kick)
 		return;
 	egress->next_kick = rte_rdtsc() + cycles_of(APP_PORT_LACP_MS);
 	rte_eth_tx_burst(egress->port->id, egress->queue, egress->kept, 0);

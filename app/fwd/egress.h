@@ -23,6 +23,7 @@ struct egress {
 	struct capture *capture; /* or NULL */
 	uint16_t queue;
 	bool holds; /* it waits for a full queue */
+	bool keeps_off; /* the port, which is being reset */
 	bool stuck; /* a wait was in vain, and the port has taken nothing since */
 	uint64_t frames; /* that it was given */
 	uint64_t deadline; /* of a wait; this and the next are in cycles */
@@ -43,7 +44,7 @@ uint32_t egress_longest(const struct egress *egress);
 /* After each walk, while it keeps frames: offers them again. */
 void egress_retry(struct egress *egress);
 
-/* Between walks. Gives an idle port its turn, in which a bond sends its LACPDUs. */
+/* Between walks. Gives an idle bond its turn, in which it sends its LACPDUs. */
 void egress_tend(struct egress *egress);
 
 /* Drops and counts what it keeps. */

@@ -40,11 +40,12 @@ static uint16_t
 read_next(struct ingress *ingress, struct rte_mbuf **frames)
 {
 	const struct rx_queue *queue = &ingress->queues[ingress->turn];
-	uint16_t n = queue->capture != NULL ? capture_read(queue->capture, ingress->port, frames,
-							   RTE_GRAPH_BURST_SIZE)
-					    : rte_eth_rx_burst(ingress->port->id, queue->id, frames,
-							       RTE_GRAPH_BURST_SIZE);
+	uint16_t n = 0;
 
+	if (queue->capture != NULL)
+		n = capture_read(queue->capture, ingress->port, frames, RTE_GRAPH_BURST_SIZE);
+	else if (likely(!ingress->keeps_off))
+		n = rte_eth_rx_burst(ingress->port->id, queue->id, frames, RTE_GRAPH_BURST_SIZE);
 	if (++ingress->turn == ingress->queue_count)
 		ingress->turn = 0;
 	ingress->frames += n;

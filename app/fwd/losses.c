@@ -8,6 +8,7 @@
 #include "common/engine.h"
 #include "common/process.h"
 #include "fwd/losses.h"
+#include "fwd/port_stats.h"
 
 int
 losses_publish(struct bridge *bridge)
@@ -110,13 +111,11 @@ losses_watch(struct bridge *bridge)
 	/* A port's own counts go with its first lane. */
 	for (unsigned int i = 0; i < bridge->port_count; i++) {
 		struct lane *lane = &bridge->lanes[bridge_lane_index(bridge, 0, i)];
-		struct rte_eth_stats stats;
+		struct port_stats stats = port_stats_read(bridge->ports[i].id);
 
-		if (rte_eth_stats_get(bridge->ports[i].id, &stats) == 0) {
-			WRITE(lane->port_missed, stats.imissed + stats.ierrors);
-			WRITE(lane->port_no_mbuf, stats.rx_nombuf);
-			WRITE(lane->port_errors, stats.oerrors);
-		}
+		WRITE(lane->port_missed, stats.missed);
+		WRITE(lane->port_no_mbuf, stats.no_mbuf);
+		WRITE(lane->port_errors, stats.errors);
 		for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
 			watch_lane(bridge, &bridge->lanes[bridge_lane_index(bridge, worker, i)],
 				   &bridge->said[i]);

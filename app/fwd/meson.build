@@ -9,8 +9,10 @@ fwd_sources = files(
     'losses.c',
     'main.c',
     'monitor.c',
+    'port_stats.c',
     'ports.c',
     'report.c',
+    'reset.c',
     'run.c',
     'settings.c',
 )

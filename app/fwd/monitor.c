@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A thread that prints the statistics, and each change in a port's connections. */
-#include <errno.h>
+/* A thread that prints the statistics, and each change in a port or its connections. */
+#include <string.h>
 #include <unistd.h>
 
 #include <rte_cycles.h>
@@ -37,6 +37,26 @@ tell_link(struct monitor *monitor, unsigned int port)
 			conns == 1 ? "" : "s");
 }
 
+static void
+tell_reset(struct monitor *monitor, unsigned int port)
+{
+	const struct port_reset *reset = &monitor->bridge->resets[port];
+	const char *label = monitor->bridge->ports[port].label;
+	unsigned int phase = reset->phase, *told = &monitor->reset_phases[port];
+
+	for (;;) {
+		if (reset->failed_phase == *told && monitor->failed_phases[port] != *told) {
+			monitor->failed_phases[port] = *told;
+			app_say("port %s: does not come back yet (%s); check its host's NIC", label,
+				strerror(reset->error));
+		}
+		if (*told == phase)
+			return;
+		app_say("port %s: %s a reset", label,
+			++*told % 2 == 1 ? "asks for" : "is back after");
+	}
+}
+
 static void *
 watch(void *arg)
 {
@@ -48,8 +68,10 @@ watch(void *arg)
 	for (; !bridge->stopping; usleep(NAP_US)) {
 		double now = seconds_of(monitor);
 
-		for (unsigned int i = 0; i < bridge->port_count; i++)
+		for (unsigned int i = 0; i < bridge->port_count; i++) {
 			tell_link(monitor, i);
+			tell_reset(monitor, i);
+		}
 		if (now >= losses_due) {
 			losses_due = now + LOSSES_SECONDS;
 			losses_watch(bridge);
@@ -68,14 +90,8 @@ watch(void *arg)
 int
 monitor_start(struct monitor *monitor, struct bridge *bridge)
 {
-	int error;
-
 	*monitor = (struct monitor){.bridge = bridge, .start_cycles = rte_rdtsc()};
-	error = pthread_create(&monitor->thread, NULL, watch, monitor);
-	if (error != 0)
-		return rdmsg_fail(error, "A thread cannot be started (%s): raise ulimit -u.",
-				  strerror(error));
-	return 0;
+	return bridge_start_thread(&monitor->thread, watch, monitor);
 }
 
 void

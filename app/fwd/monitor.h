@@ -12,7 +12,10 @@ struct monitor {
 	pthread_t thread;
 	uint64_t start_cycles;
 	struct report report;
-	unsigned int conns[RTE_MAX_ETHPORTS]; /* as last told */
+	/* As last told. */
+	unsigned int conns[RTE_MAX_ETHPORTS];
+	unsigned int reset_phases[RTE_MAX_ETHPORTS];
+	unsigned int failed_phases[RTE_MAX_ETHPORTS];
 };
 
 /* It runs until bridge->stopping, which it sets itself if standard output fails. */

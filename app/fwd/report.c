@@ -2,9 +2,8 @@
 /* Gathers the counters into a JSON object, and prints that, or a text that is made from it. */
 #include <stdio.h>
 
-#include <rte_ethdev.h>
-
 #include "common/process.h"
+#include "fwd/port_stats.h"
 #include "fwd/report.h"
 
 #define MAX_LINK_COUNTERS 64
@@ -58,15 +57,14 @@ add_lane(json_t *object, const struct lane *lane, bool final)
 static json_t *
 count_port(const struct bridge *bridge, unsigned int index, bool final)
 {
-	struct rte_eth_stats stats = {0};
+	struct port_stats stats = port_stats_read(bridge->ports[index].id);
 	json_t *object = json_object();
 
-	rte_eth_stats_get(bridge->ports[index].id, &stats);
-	add(object, "port_received", stats.ipackets);
-	add(object, "port_missed", stats.imissed + stats.ierrors);
-	add(object, "port_no_mbuf", stats.rx_nombuf);
-	add(object, "port_sent", stats.opackets);
-	add(object, "port_errors", stats.oerrors);
+	add(object, "port_received", stats.received);
+	add(object, "port_missed", stats.missed);
+	add(object, "port_no_mbuf", stats.no_mbuf);
+	add(object, "port_sent", stats.sent);
+	add(object, "port_errors", stats.errors);
 	for (unsigned int worker = 0; worker < bridge->settings->workers; worker++)
 		add_lane(object, &bridge->lanes[bridge_lane_index(bridge, worker, index)], final);
 	return object;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <rte_graph_worker.h>
+#include <rte_timer.h>
 
 #include <rdmsg_node.h>
 
@@ -78,12 +79,15 @@ walk(struct share *share)
 		}
 	}
 	for (unsigned int i = 0; i < share->lane_count; i++) {
+		reset_heed(share->lanes[i]);
 		/* Each graph has equally many lanes, and they are in the same order. */
 		ingress_tend(&share->lanes[i]->ingress,
 			     share->graphs[i * share->graph_count / share->lane_count],
 			     share->finishing);
 		egress_tend(&share->lanes[i]->egress);
 	}
+	/* ENA asks for a reset only from its watchdog, which is one of these. */
+	rte_timer_manage();
 	/* Whoever places lcores has CPUs to spare for them. */
 	if (!app_eal_owns_lcores() && is_idle(share))
 		usleep(NAP_US);
@@ -149,8 +153,15 @@ run_graphs(struct bridge *bridge)
 {
 	unsigned int lcores = RTE_MIN(rte_lcore_count(), bridge->settings->workers);
 	struct run run = {.bridge = bridge, .lcores = lcores, .draining = lcores};
+	pthread_t resetter;
+	int rc = reset_start(bridge, &resetter);
 
+	if (rc < 0) {
+		bridge->stopping = true;
+		return rc;
+	}
 	app_lcores_run(lcores, run_lcore, &run);
+	pthread_join(resetter, NULL);
 	for (unsigned int i = 0; i < bridge_lane_count(bridge); i++)
 		if (rdmsg_pkt_failed(bridge->lanes[i].link))
 			return rdmsg_fail(EIO, "%s", rdmsg_pkt_last_failure(bridge->lanes[i].link));

@@ -148,10 +148,11 @@ devargs_engine_key(const struct devargs *args, const char *key, char value[DEVAR
 void
 devargs_write_spec(const struct devargs *args, struct queue_limits limits, char spec[SPEC_MAX])
 {
-	char copy[DEVARGS_MAX], workers[32], keys[2 * DEVARGS_MAX];
+	char copy[DEVARGS_MAX], for_roce[48], keys[2 * DEVARGS_MAX];
 
 	spec[0] = '\0';
-	snprintf(workers, sizeof(workers), ",workers=%u", limits.workers);
+	snprintf(for_roce, sizeof(for_roce), ",workers=%u%s", limits.workers,
+		 limits.owns_underlay ? ",reset=driver" : "");
 	rte_strscpy(copy, args->via, sizeof(copy));
 	for (char *rest = copy; rest != NULL;) {
 		const char *driver = without_spaces(strsep(&rest, "+"));
@@ -160,7 +161,7 @@ devargs_write_spec(const struct devargs *args, struct queue_limits limits, char 
 		if (strcasecmp(driver, "shm") == 0 || strcasecmp(driver, "auto") == 0)
 			rte_strlcat(spec, SHM_DEFAULTS, SPEC_MAX);
 		else if (strcasecmp(driver, "roce") == 0)
-			rte_strlcat(spec, workers, SPEC_MAX);
+			rte_strlcat(spec, for_roce, SPEC_MAX);
 		rte_strlcat(spec, rest != NULL ? "+" : "", SPEC_MAX);
 	}
 	snprintf(keys, sizeof(keys), "," ENGINE_DEFAULTS ",max_conns=%u,tx_cap=%u,%s",

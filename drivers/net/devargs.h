@@ -25,6 +25,7 @@ struct queue_limits {
 	uint32_t max_conns;
 	uint32_t tx_cap;
 	uint32_t workers;
+	bool owns_underlay; /* so roce may reset it */
 };
 
 /* Logs what is wrong, under the port's name, and then returns -EINVAL. */

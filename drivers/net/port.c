@@ -17,6 +17,7 @@ fit_limits(const struct port *port)
 	struct queue_limits limits = {.max_conns = QUEUES_MAX, .tx_cap = UINT16_MAX};
 
 	limits.workers = data->nb_rx_queues + data->nb_tx_queues;
+	limits.owns_underlay = port->underlay.started;
 	for (uint16_t i = 0; i < data->nb_rx_queues; i++)
 		limits.max_conns =
 			RTE_MIN(limits.max_conns,

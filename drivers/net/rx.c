@@ -3,6 +3,7 @@
 #include <rte_ether.h>
 
 #include "log.h"
+#include "pkt/pad.h"
 #include "queue.h"
 #include "util/mbufs.h"
 
@@ -43,9 +44,11 @@ is_for_us(const struct queue *queue, const struct rte_mbuf *frame)
 }
 
 static enum rx_verdict
-judge(const struct queue *queue, const struct rte_mbuf *frame)
+judge(const struct queue *queue, struct rte_mbuf *frame)
 {
-	if (frame->pkt_len < RTE_ETHER_HDR_LEN)
+	/* No NIC hands out a frame that is too short for another to send. */
+	if (frame->pkt_len < RTE_ETHER_HDR_LEN ||
+	    (frame->pkt_len < PAD_SHORTEST_SAFE && !pad_runt(frame)))
 		return RX_RUNT;
 	if (frame->pkt_len > longest_frame(queue))
 		return RX_TOO_LONG;
@@ -140,7 +143,7 @@ receive_copies(struct queue *queue, struct rte_mbuf **pkts, uint16_t n)
 static inline uint16_t
 hand_out(struct queue *queue, struct rte_mbuf **pkts, uint16_t n)
 {
-	const uint32_t spread = longest_frame(queue) - RTE_ETHER_HDR_LEN;
+	const uint32_t spread = longest_frame(queue) - PAD_SHORTEST_SAFE;
 	const bool filters = !FILTER(queue, promiscuous), keeps_port = queue->keeps_input_port;
 	const uint16_t port_id = queue->port_id;
 	uint64_t bytes = 0;
@@ -149,7 +152,7 @@ hand_out(struct queue *queue, struct rte_mbuf **pkts, uint16_t n)
 	for (uint16_t i = 0; i < n; i++) {
 		struct rte_mbuf *frame = pkts[i];
 
-		if (unlikely(frame->pkt_len - RTE_ETHER_HDR_LEN > spread || frame->nb_segs > 1 ||
+		if (unlikely(frame->pkt_len - PAD_SHORTEST_SAFE > spread || frame->nb_segs > 1 ||
 			     filters) &&
 		    !screen(queue, frame)) {
 			pkts[i] = NULL;

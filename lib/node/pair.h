@@ -6,6 +6,7 @@
 #include <rte_graph_worker.h>
 
 #include "node/rdmsg_node.h"
+#include "pkt/pad.h"
 #include "util/list.h"
 
 #define RX_NODE "rdmsg_rx"
@@ -23,6 +24,7 @@ struct pair {
 	bool pads; /* what it receives may reach a NIC */
 	bool finishing;
 	bool finished;
+	struct pad_limits limits; /* of a NIC that gets it with no node in between */
 	unsigned int source_count;
 	struct source **sources;
 

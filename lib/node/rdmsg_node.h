@@ -20,6 +20,8 @@
  * walk skips them.
  *
  * A receive node with a path to DPDK's "ethdev_tx" pads short packets, as rdmsg_pkt_pad() does.
+ * If that is its next node, and the port is a NIC, it also drops and counts what is too long for
+ * the NIC, or has too many segments and does not fit its first.
  *
  * These calls are for one thread at a time, as rte_graph's own are. Errors are as in rdmsg.h.
  */

@@ -33,8 +33,8 @@
 	X(rx_packets, "Packets handed out") \
 	X(rx_bytes, "Bytes of those, without metadata") \
 	X(rx_dropped, \
-	  "Messages with bad metadata, left unread by a dead peer, sent to a sender, or with no " \
-	  "room for padding") \
+	  "Messages with bad metadata, left unread by a dead peer, sent to a sender, or unfit " \
+	  "for a NIC") \
 	X(conns, "Connections that are up now") \
 	X(connects, "Connections that came up") \
 	X(disconnects, "Connections that closed after that") \

@@ -1,31 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Makes a peer's packets long enough for a NIC. */
-#include <rte_ether.h>
-
+/* Makes a peer's packets fit for a NIC, whose Tx burst does not check them. */
+#include "pkt/pad.h"
 #include "pkt/link.h"
 
-/* A shorter frame stops a Tx queue of i40e, ice or iavf for good, and their bursts do not check. */
-#define SHORTEST_SAFE 17
-#define PADDED (RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN)
-
 static bool
-pad(struct rte_mbuf *pkt)
+make_fit(struct rte_mbuf *pkt, struct pad_limits limits)
 {
-	uint16_t missing = PADDED - pkt->pkt_len;
-	char *tail = rte_pktmbuf_append(pkt, missing);
-
-	if (tail != NULL)
-		memset(tail, 0, missing);
-	return tail != NULL;
+	return pkt->pkt_len <= limits.length &&
+	       (pkt->nb_segs <= limits.segments || rte_pktmbuf_linearize(pkt) == 0) &&
+	       (pkt->pkt_len >= PAD_SHORTEST_SAFE || pad_runt(pkt));
 }
 
 uint16_t
-rdmsg_pkt_pad(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n)
+rdmsg_pkt_fit(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n, struct pad_limits limits)
 {
 	uint16_t kept = 0;
 
 	for (uint16_t i = 0; i < n; i++) {
-		if (likely(pkts[i]->pkt_len >= SHORTEST_SAFE) || pad(pkts[i])) {
+		if (likely(make_fit(pkts[i], limits))) {
 			pkts[kept++] = pkts[i];
 		} else {
 			rte_pktmbuf_free(pkts[i]);
@@ -33,4 +25,10 @@ rdmsg_pkt_pad(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n)
 		}
 	}
 	return kept;
+}
+
+uint16_t
+rdmsg_pkt_pad(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n)
+{
+	return rdmsg_pkt_fit(link, pkts, n, PAD_NO_LIMITS);
 }

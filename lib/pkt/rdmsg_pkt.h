@@ -100,7 +100,7 @@ RDMSG_API void rdmsg_pkt_drop(struct rdmsg_pkt *link, struct rte_mbuf **pkts, ui
 RDMSG_API uint16_t rdmsg_pkt_rx_burst(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n);
 
 /**
- * Readies received packets for a NIC. One of under 17 bytes hangs some, so it is padded with zeros
+ * Readies received packets for a NIC. One of under 19 bytes stops some, so it is padded with zeros
  * to Ethernet's 60, or dropped and counted if its mbuf has no room. Returns how many are left.
  */
 RDMSG_API uint16_t rdmsg_pkt_pad(struct rdmsg_pkt *link, struct rte_mbuf **pkts, uint16_t n);

@@ -59,7 +59,7 @@ passes_what_a_nic_would(void **state)
 	const uint32_t lengths[] = {
 		0,
 		13,
-		14,
+		19,
 		1518,
 		2048,
 		2049,
@@ -193,4 +193,19 @@ CASE(frames_for_others_are_filtered_unless_the_port_is_promiscuous)
 	assert_int_equal(xstat(listener, "rx_filtered"), 3);
 	assert_int_equal(stats_of(listener).ierrors, 0);
 	assert_contains(logged(), "is for 02:00:00:00:00:08");
+}
+
+CASE(a_frame_too_short_for_a_nic_is_padded)
+{
+	join("", 1, 1);
+	for (uint32_t length = RTE_ETHER_HDR_LEN; length <= 18; length += 4) {
+		struct rte_mbuf *frame = make_frame(0, length);
+		uint8_t padded[RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN] = {0};
+
+		memcpy(padded, rte_pktmbuf_mtod(frame, void *), length);
+		frame = pass(frame);
+		assert_int_equal(frame->pkt_len, sizeof(padded));
+		assert_memory_equal(rte_pktmbuf_mtod(frame, void *), padded, sizeof(padded));
+		rte_pktmbuf_free(frame);
+	}
 }

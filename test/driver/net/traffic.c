@@ -8,7 +8,7 @@
 static void
 carries_every_size_and_shape(void **state)
 {
-	static const uint32_t lengths[] = {14, 64, 256, 257, 1514, 2048, 2049, 9000, 16384};
+	static const uint32_t lengths[] = {19, 64, 256, 257, 1514, 2048, 2049, 9000, 16384};
 
 	join(*state, 1, 1);
 	for (uint64_t key = 0; key < 4 * RTE_DIM(lengths); key++) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The nodes in real graphs, between DPDK's ethdev_rx and ethdev_tx on net_ring ports. */
+#include <rte_bus.h>
 #include <rte_ethdev.h>
 #include <rte_graph_worker.h>
 #include <rte_node_eth_api.h>
@@ -211,7 +212,7 @@ CASE(a_runt_is_padded_on_its_way_to_a_port)
 	struct end *peer = end_listening(0, NULL);
 	struct rte_mbuf *pkt = rte_pktmbuf_alloc(nic_pool);
 
-	memcpy(rte_pktmbuf_append(pkt, 16), padded, 16);
+	memcpy(rte_pktmbuf_append(pkt, 18), padded, 18);
 	bridge(left, end_dialling(0, NULL));
 	RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
 	rig_extra_step = NULL;
@@ -222,6 +223,70 @@ CASE(a_runt_is_padded_on_its_way_to_a_port)
 	rte_pktmbuf_free(pkt);
 	unbridge(left);
 }
+
+/* The linker lets the ring ports pretend to be this NIC. */
+static const struct nic {
+	uint32_t longest;
+	uint16_t segments; /* 0 without MULTI_SEGS */
+} * nic;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+__typeof__(rte_bus_name) __wrap_rte_bus_name;
+__typeof__(rte_eth_dev_info_get) __wrap_rte_eth_dev_info_get, __real_rte_eth_dev_info_get;
+__typeof__(rte_eth_dev_conf_get) __wrap_rte_eth_dev_conf_get;
+
+const char *
+__wrap_rte_bus_name(const struct rte_bus *bus __rte_unused)
+{
+	return nic != NULL ? "pci" : "vdev";
+}
+
+int
+__wrap_rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info *info)
+{
+	int rc = __real_rte_eth_dev_info_get(port, info);
+
+	info->max_rx_pktlen = nic != NULL ? nic->longest : RTE_ETHER_MAX_LEN;
+	info->tx_desc_lim.nb_mtu_seg_max = nic != NULL ? nic->segments : 1;
+	return rc;
+}
+
+int
+__wrap_rte_eth_dev_conf_get(uint16_t port __rte_unused, struct rte_eth_conf *conf)
+{
+	bool chains = nic != NULL && nic->segments > 0;
+
+	*conf = (struct rte_eth_conf){.txmode.offloads = chains * RTE_ETH_TX_OFFLOAD_MULTI_SEGS};
+	return 0;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void
+passes_up_to(const struct nic *port, uint32_t passed, uint32_t dropped)
+{
+	const uint32_t lengths[] = {passed, dropped, passed};
+	struct end *peer = end_listening(0, NULL);
+
+	losses_allowed = true;
+	attach(left, end_dialling(0, NULL), left->sink);
+	nic = port;
+	left->graph = create_graph(left->name, left->source, left->rx_node);
+	nic = NULL;
+	for (unsigned int i = 0; i < RTE_DIM(lengths); i++) {
+		struct rte_mbuf *pkt = packet_make(0, lengths[i], 2000);
+
+		RUN_UNTIL(rdmsg_pkt_tx_burst(peer->link, &pkt, 1) == 1);
+	}
+	RUN_UNTIL(counter(left->end->link, "rx_packets") == RTE_DIM(lengths));
+	assert_int_equal(counter(left->end->link, "rx_dropped"), port != NULL);
+	assert_int_equal(left->got, RTE_DIM(lengths) - (port != NULL));
+	unbridge(left);
+}
+
+CASE_CALL(a_nic_gets_no_frame_that_is_too_long, passes_up_to(&(struct nic){9728, 8}, 9728, 9729))
+CASE_CALL(a_nic_gets_no_chain_that_is_too_long, passes_up_to(&(struct nic){9728, 2}, 3000, 9000))
+CASE_CALL(a_nic_gets_no_chain_unless_it_asked, passes_up_to(&(struct nic){9728, 0}, 1500, 3000))
+CASE_CALL(a_virtual_port_gets_more_than_it_reports, passes_up_to(NULL, 1500, 12000))
 
 CASE(a_paused_pair_holds_its_peer_back)
 {

@@ -13,6 +13,15 @@ refusing_eal = shared_module('refusing_eal', 'refusing_eal.c',
     dependencies: dpdk_dep,
     override_options: ['b_sanitize=none'],
 )
+strict_nic = []
+if has_net_rdmsg
+    strict_nic = shared_module('strict_nic', '../../driver/net/strict_nic.c',
+        c_args: sdk_args,
+        include_directories: private_includes,
+        dependencies: [dpdk_dep, vdev_bus_dep],
+        override_options: ['b_sanitize=none'],
+    )
+endif
 
 python = find_program('/usr/bin/python3')
 long_files = []
@@ -30,7 +39,7 @@ foreach name, run : {'apps': [quick_args, 'e2e'], 'apps_long': [long_files, ['e2
             'PYTHONPATH': meson.project_source_root() / 'test/kit',
         },
         depends: [rdmsg_cat, rdmsg_fwd, rdmsg_perf, rdmsg_size, echo_example, shared_port_example,
-            storage_example, tap_example, few_plugins, refusing_eal, mlx5_model],
+            storage_example, tap_example, few_plugins, refusing_eal, strict_nic, mlx5_model],
         suite: run[1],
         timeout: 900,
         priority: name == 'apps' ? 2 : 0,

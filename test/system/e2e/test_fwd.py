@@ -242,7 +242,7 @@ def test_the_tx_rings_of_a_bond_do_not_starve_the_pool(fwd, home):
 
 
 def test_a_nic_is_given_no_runt(fwd, home):
-    frames = [bytes(range(1, length + 1)) for length in (13, 14, 16, 17, 60)]
+    frames = [bytes(range(1, length + 1)) for length in (13, 14, 18, 19, 60)]
     near, far = Tape(home, "a", frames), Tape(home, "b")
     fwd(f"{near.vdev} --vdev net_vhost0,iface={home}/vhost", "--listen NAME")
     client = fwd(f"--vdev net_virtio_user0,path={home}/vhost {far.vdev}", "--connect NAME")
