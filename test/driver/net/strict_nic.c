@@ -154,8 +154,10 @@ forget_everything(void)
 	nic.resetting = true;
 	usleep(RESET_US);
 	nic.mtu = RTE_ETHER_MTU;
-	nic.promiscuous = nic.dead = false;
-	nic.received = nic.sent = 0;
+	nic.promiscuous = false;
+	nic.dead = false;
+	nic.received = 0;
+	nic.sent = 0;
 	for (unsigned int i = 0; i < QUEUES; i++)
 		queues[i].rx.mp = NULL;
 	nic.resetting = false;
