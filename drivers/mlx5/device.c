@@ -221,9 +221,10 @@ static const struct verbs_data_path data_path = {
 };
 
 static int
-list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most,
+	     bool is_auto)
 {
-	return verbs_list(options, &data_path, names, most);
+	return verbs_list(options, &data_path, names, most, is_auto);
 }
 
 static int

@@ -47,8 +47,8 @@ cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own)
 }
 
 /* The kernel disconnects or rejects as the id's state needs, and drops its unread events. */
-static void
-destroy(struct cm_rdma_id *own)
+void
+cm_rdma_destroy(struct cm_rdma_id *own)
 {
 	const struct cm_rdma *cm = verbs_dev_of(own->base.dev)->cm_state;
 	struct rdma_event_channel *channel = own->id->channel;
@@ -61,6 +61,7 @@ destroy(struct cm_rdma_id *own)
 		if (channel != cm->channel)
 			rdma_destroy_event_channel(channel);
 	}
+	cm_iwarp_end(own->handshake);
 	free(own);
 }
 
@@ -70,8 +71,9 @@ cm_release(struct rdmsg_cm_id *base)
 	struct rdmsg_dev_event request;
 
 	while (cm_rdma_take_request(id_of(base), &request))
-		destroy(id_of(request.id));
-	destroy(id_of(base));
+		cm_rdma_destroy(id_of(request.id));
+	if (!cm_iwarp_abandon(id_of(base)))
+		cm_rdma_destroy(id_of(base));
 }
 
 /* On RoCE a GID is an IP address. This finds the one that the gid option names, if it does. */
@@ -243,6 +245,15 @@ share_listener(struct verbs_dev *dev, struct cm_rdma_id *own, struct cm_share *f
 	return verbs_watch(dev, own->id->channel->fd);
 }
 
+static bool
+has_tcp_sibling(const struct rdmsg_dev *dev)
+{
+	for (unsigned int i = 0; dev->env.siblings != NULL && i < RDMSG_MAX_DEVICES; i++)
+		if (dev->env.siblings[i] != NULL && strcmp(dev->env.siblings[i]->name, "tcp") == 0)
+			return true;
+	return false;
+}
+
 static int
 cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
 	  char bound[RDMSG_ADDRESS_SIZE])
@@ -253,6 +264,11 @@ cm_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
 	struct cm_rdma_id *own;
 	int rc = 0;
 
+	if (dev->quirks.takes_tcp_port && has_tcp_sibling(base))
+		return rdmsg_fail(ENOTSUP,
+				  "%s listens on a TCP port, as the tcp driver does: give an "
+				  "engine that listens only one of the two.",
+				  base->name);
 	own = found != NULL ? join_listener(dev, found) : create_id(dev, shared);
 	if (own == NULL)
 		return -rte_errno;
@@ -352,8 +368,8 @@ cm_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id)
 	return 0;
 }
 
-static int
-result_of_step(struct rdmsg_cm_id *base, int rc, const char *step)
+int
+cm_rdma_result(const struct cm_rdma_id *own, int rc, const char *step)
 {
 	int error;
 
@@ -363,7 +379,7 @@ result_of_step(struct rdmsg_cm_id *base, int rc, const char *step)
 	return rdmsg_fail(error,
 			  "The connection could not be %s on %s (%s): the peer may have given up, "
 			  "so dial again.",
-			  step, base->dev->name, strerror(error));
+			  step, own->base.dev->name, strerror(error));
 }
 
 static struct rdma_conn_param
@@ -400,8 +416,10 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 
 	if (rc < 0)
 		return rc;
+	if (verbs_dev_of(base->dev)->is_iwarp)
+		return cm_iwarp_connect(id_of(base), endpoint, data, length);
 	keep_offer(id_of(base), &offer);
-	return result_of_step(base, rdma_connect(id_of(base)->id, &offer), "dialled");
+	return cm_rdma_result(id_of(base), rdma_connect(id_of(base)->id, &offer), "dialled");
 }
 
 static int
@@ -413,7 +431,9 @@ cm_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, const
 
 	if (rc < 0)
 		return rc;
-	rc = result_of_step(base, rdma_accept(id_of(base)->id, &offer), "accepted");
+	if (verbs_dev_of(base->dev)->is_iwarp)
+		return cm_iwarp_accept(id_of(base), endpoint, data, length);
+	rc = cm_rdma_result(id_of(base), rdma_accept(id_of(base)->id, &offer), "accepted");
 	if (rc == 0)
 		cm_rdma_settle(verbs_dev_of(base->dev)->cm_state, id_of(base));
 	return rc;
@@ -427,13 +447,15 @@ cm_reject(struct rdmsg_cm_id *base, const void *data, size_t length)
 	if (rc < 0)
 		return rc;
 	cm_rdma_settle(verbs_dev_of(base->dev)->cm_state, id_of(base));
-	return result_of_step(base, rdma_reject(id_of(base)->id, data, length), "rejected");
+	return cm_rdma_result(id_of(base), rdma_reject(id_of(base)->id, data, length), "rejected");
 }
 
 static int
 cm_establish(struct rdmsg_cm_id *base)
 {
-	return result_of_step(base, rdma_establish(id_of(base)->id), "established");
+	if (verbs_dev_of(base->dev)->is_iwarp)
+		return 0;
+	return cm_rdma_result(id_of(base), rdma_establish(id_of(base)->id), "established");
 }
 
 static int
@@ -494,9 +516,14 @@ cm_close(struct verbs_dev *dev)
 	}
 	while (!LIST_EMPTY(&cm->unanswered))
 		cm_rdma_settle(cm, LIST_FIRST(&cm->unanswered));
+	/* Requests go first, since a dial on iWARP waits for its answer, which may be one's. */
 	for (struct cm_rdma_id *own = LIST_FIRST(&cm->ids), *next; own != NULL; own = next) {
 		next = LIST_NEXT(own, link);
 		cm_release(&own->base);
+	}
+	for (struct cm_rdma_id *own = LIST_FIRST(&cm->ids), *next; own != NULL; own = next) {
+		next = LIST_NEXT(own, link);
+		cm_rdma_destroy(own);
 	}
 	if (cm->timer_fd >= 0)
 		close(cm->timer_fd);

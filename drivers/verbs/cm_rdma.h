@@ -40,6 +40,7 @@ struct cm_rdma_id {
 	uint8_t reads_in; /* what it offers in a connect or an accept */
 	uint8_t reads_out;
 	bool answered; /* it dialled, and was accepted */
+	struct cm_iwarp_handshake *handshake; /* on iWARP, while it is among the unanswered */
 	LIST_ENTRY(cm_rdma_id) link; /* in one of the three lists */
 	/* Of a dial, which is made again if the peer still holds its QP's number. */
 	struct rdma_conn_param offer;
@@ -48,6 +49,17 @@ struct cm_rdma_id {
 	/* Of a shared listener. */
 	struct cm_share share;
 	STAILQ_HEAD(, cm_rdma_request) requests;
+};
+
+/* An event that has been acknowledged, so that its id may be destroyed. */
+struct cm_rdma_event {
+	enum rdma_cm_event_type type;
+	int status;
+	struct rdma_cm_id *id;
+	struct rdma_cm_id *listener;
+	uint8_t data_length;
+	uint8_t data[UINT8_MAX];
+	struct verbs_path iwarp; /* what the peer said of itself, which that kernel does not know */
 };
 
 /* Why this host cannot carry a connection. It travels in a reject, behind the caller's data. */
@@ -67,6 +79,11 @@ cm_rdma_listener_of(struct cm_share *share)
 /* Takes the id over. Returns NULL if there is no memory, and the id then stays the caller's. */
 struct cm_rdma_id *cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id);
 
+void cm_rdma_destroy(struct cm_rdma_id *own);
+
+/* For what a call of librdmacm returned. The step reads as "accepted". */
+int cm_rdma_result(const struct cm_rdma_id *own, int rc, const char *step);
+
 /* An unanswered request is looked at from time to time, until this is called for it. */
 void cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own);
 
@@ -79,6 +96,23 @@ enum cm_rdma_misfit cm_rdma_check_binding(const struct verbs_dev *dev, struct rd
 /* Returns false if the listener has none. */
 bool cm_rdma_take_request(struct cm_rdma_id *listener, struct rdmsg_dev_event *event);
 
+/* Any thread: has next_event() called. */
+void cm_rdma_look_now(const struct cm_rdma *cm);
+
 int cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event);
+
+/* cm_iwarp.c */
+int cm_iwarp_connect(struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoint,
+		     const void *data, size_t length);
+int cm_iwarp_accept(struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoint, const void *data,
+		    size_t length);
+/* Returns whether the kernel is still at the id's handshake, whose end will then destroy it. */
+bool cm_iwarp_abandon(struct cm_rdma_id *own);
+/* Once the kernel is done with it. It may be NULL. */
+void cm_iwarp_end(struct cm_iwarp_handshake *handshake);
+/* Makes an event read as it would on InfiniBand. Returns false if it is for nobody. */
+bool cm_iwarp_adapt(struct cm_rdma_event *acked);
+/* Makes the event of a connect that failed at once, for which the kernel has none. */
+bool cm_iwarp_next_failure(struct cm_rdma *cm, struct cm_rdma_event *acked);
 
 #endif

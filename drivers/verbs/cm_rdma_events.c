@@ -21,25 +21,15 @@
 #define AT_ONCE_NS 1
 #define LOOK_INTERVAL_NS (200 * RDMSG_MILLISECOND)
 
-/* An event that has been acknowledged, so that its id may be destroyed. */
-struct acked_event {
-	enum rdma_cm_event_type type;
-	int status;
-	struct rdma_cm_id *id;
-	struct rdma_cm_id *listener;
-	uint8_t data_length;
-	uint8_t data[UINT8_MAX];
-};
-
 static bool
-read_cm_event(struct rdma_event_channel *channel, struct acked_event *acked)
+read_cm_event(struct rdma_event_channel *channel, struct cm_rdma_event *acked)
 {
 	const struct rdma_conn_param *param;
 	struct rdma_cm_event *raw;
 
 	if (rdma_get_cm_event(channel, &raw) != 0)
 		return false;
-	*acked = (struct acked_event){raw->event, raw->status, raw->id, raw->listen_id};
+	*acked = (struct cm_rdma_event){raw->event, raw->status, raw->id, raw->listen_id};
 	param = &raw->param.conn;
 	if (param->private_data != NULL) {
 		acked->data_length = param->private_data_len;
@@ -50,7 +40,7 @@ read_cm_event(struct rdma_event_channel *channel, struct acked_event *acked)
 }
 
 static void
-copy_data(const struct acked_event *acked, size_t limit, struct rdmsg_dev_event *event)
+copy_data(const struct cm_rdma_event *acked, size_t limit, struct rdmsg_dev_event *event)
 {
 	event->data_length = RTE_MIN(acked->data_length, limit);
 	memcpy(event->data, acked->data, event->data_length);
@@ -74,12 +64,19 @@ ask_attributes(const struct verbs_dev *dev, struct rdma_cm_id *id, enum ibv_qp_s
 
 /* Until the peer has spoken, only what INIT needs is known. */
 static int
-find_path(const struct verbs_dev *dev, struct rdma_cm_id *id, bool peer_known,
+find_path(const struct verbs_dev *dev, const struct cm_rdma_event *acked, bool peer_known,
 	  struct verbs_path *path)
 {
 	struct ibv_qp_attr init, rtr = {0}, rts = {0};
-	int rc = ask_attributes(dev, id, IBV_QPS_INIT, &init);
+	struct rdma_cm_id *id = acked->id;
+	int rc;
 
+	if (dev->is_iwarp) {
+		*path = acked->iwarp;
+		path->port = id->port_num;
+		return 0;
+	}
+	rc = ask_attributes(dev, id, IBV_QPS_INIT, &init);
 	if (rc == 0 && peer_known)
 		rc = ask_attributes(dev, id, IBV_QPS_RTR, &rtr);
 	if (rc == 0 && peer_known)
@@ -145,6 +142,12 @@ schedule_look(const struct cm_rdma *cm, long delay_ns)
 	const struct itimerspec once = {.it_value.tv_nsec = delay_ns};
 
 	timerfd_settime(cm->timer_fd, 0, &once, NULL);
+}
+
+void
+cm_rdma_look_now(const struct cm_rdma *cm)
+{
+	schedule_look(cm, AT_ONCE_NS);
 }
 
 static void
@@ -220,7 +223,7 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 }
 
 static bool
-admit_request(struct cm_rdma_id *listener, const struct acked_event *acked,
+admit_request(struct cm_rdma_id *listener, const struct cm_rdma_event *acked,
 	      struct rdmsg_dev_event *event)
 {
 	struct verbs_dev *dev = verbs_dev_of(listener->base.dev);
@@ -229,7 +232,7 @@ admit_request(struct cm_rdma_id *listener, const struct acked_event *acked,
 	enum cm_rdma_misfit misfit;
 	struct verbs_path path;
 
-	if (acked->id->verbs == NULL || find_path(dev, acked->id, true, &path) < 0)
+	if (acked->id->verbs == NULL || find_path(dev, acked, true, &path) < 0)
 		return false;
 	misfit = cm_rdma_check_binding(dev, acked->id);
 	if (misfit == CM_RDMA_FITS)
@@ -245,7 +248,8 @@ admit_request(struct cm_rdma_id *listener, const struct acked_event *acked,
 		return false;
 	own->reads_in = RTE_MIN(own->reads_in, path.reads_in);
 	own->reads_out = RTE_MIN(own->reads_out, path.reads_out);
-	await_answer(cm, own);
+	if (!dev->is_iwarp)
+		await_answer(cm, own);
 	event->type = RDMSG_DEV_REQUEST;
 	event->id = &own->base;
 	event->listener = &listener->base;
@@ -272,7 +276,7 @@ choose_listener(struct cm_rdma_id *reader, struct rdma_cm_id *id)
 }
 
 static bool
-pass_on(struct cm_rdma_id *listener, const struct acked_event *acked)
+pass_on(struct cm_rdma_id *listener, const struct cm_rdma_event *acked)
 {
 	struct cm_rdma_request *request = calloc(1, sizeof(*request));
 
@@ -281,7 +285,7 @@ pass_on(struct cm_rdma_id *listener, const struct acked_event *acked)
 		return false;
 	}
 	STAILQ_INSERT_TAIL(&listener->requests, request, link);
-	schedule_look(verbs_dev_of(listener->base.dev)->cm_state, AT_ONCE_NS);
+	cm_rdma_look_now(verbs_dev_of(listener->base.dev)->cm_state);
 	return true;
 }
 
@@ -300,7 +304,7 @@ cm_rdma_take_request(struct cm_rdma_id *listener, struct rdmsg_dev_event *event)
 
 /* Returns whether the request is this device's own. */
 static bool
-hear_request(const struct acked_event *acked, struct rdmsg_dev_event *event)
+hear_request(const struct cm_rdma_event *acked, struct rdmsg_dev_event *event)
 {
 	struct cm_rdma_id *reader = acked->listener->context;
 	struct cm_rdma_id *listener = choose_listener(reader, acked->id);
@@ -343,12 +347,12 @@ take_address(const struct verbs_dev *dev, struct rdma_cm_id *id, struct rdmsg_de
 }
 
 static void
-report_path(const struct verbs_dev *dev, const struct acked_event *acked,
+report_path(const struct verbs_dev *dev, const struct cm_rdma_event *acked,
 	    enum rdmsg_dev_event_type type, struct rdmsg_dev_event *event)
 {
 	struct verbs_path path;
 
-	if (find_path(dev, acked->id, type == RDMSG_DEV_RESPONSE, &path) < 0) {
+	if (find_path(dev, acked, type == RDMSG_DEV_RESPONSE, &path) < 0) {
 		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return;
 	}
@@ -376,11 +380,12 @@ misfit_sentence(uint8_t misfit)
 }
 
 static void
-report_rejection(const struct acked_event *acked, struct rdmsg_dev_event *event)
+report_rejection(const struct cm_rdma_event *acked, struct rdmsg_dev_event *event)
 {
 	const char *misfit = misfit_sentence(acked->data[MISFIT_OFFSET]);
 
-	if (acked->status == REJECT_NO_LISTENER) {
+	/* iWARP has no reasons, and gives -errno. */
+	if (acked->status == REJECT_NO_LISTENER || (acked->status < 0 && acked->data_length == 0)) {
 		cm_report_no_listener(
 			rdma_get_peer_addr(acked->id),
 			"with cm=rdma: start the listener, and give both ends the same cm=", event);
@@ -392,7 +397,7 @@ report_rejection(const struct acked_event *acked, struct rdmsg_dev_event *event)
 				"The peer's link has a smaller MTU than this one: lower this "
 				"interface's MTU, or raise the peer's.");
 		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
-	} else if (acked->status != REJECT_BY_CONSUMER) {
+	} else if (acked->status >= 0 && acked->status != REJECT_BY_CONSUMER) {
 		rdmsg_error_set(ECONNRESET,
 				"The peer's connection manager ended the set-up, with InfiniBand "
 				"reject reason %d: dial again.",
@@ -409,7 +414,7 @@ report_rejection(const struct acked_event *acked, struct rdmsg_dev_event *event)
 
 /* Returns false for an event that the caller need not see. */
 static bool
-translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_dev_event *event)
+translate(struct verbs_dev *dev, const struct cm_rdma_event *acked, struct rdmsg_dev_event *event)
 {
 	struct cm_rdma_id *own = acked->id->context;
 	int error = acked->status < 0 ? -acked->status : EHOSTUNREACH;
@@ -453,11 +458,10 @@ translate(struct verbs_dev *dev, const struct acked_event *acked, struct rdmsg_d
 			return false;
 		/* fallthrough */
 	case RDMA_CM_EVENT_CONNECT_ERROR:
-		rdmsg_error_set(
-			error,
-			"The peer's connection manager did not answer (%s): check that it "
-			"has an RDMA device on that address, and that UDP port 4791 is open.",
-			strerror(error));
+		rdmsg_error_set(error,
+				"The peer's connection manager did not answer (%s): check that it "
+				"has an RDMA device on that address, and that %s is open.",
+				strerror(error), dev->is_iwarp ? "the TCP port" : "UDP port 4791");
 		cm_report_failure(event, RDMSG_DEV_UNREACHABLE);
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:
@@ -483,12 +487,27 @@ static bool
 next_of_channel(struct verbs_dev *dev, struct rdma_event_channel *channel,
 		struct rdmsg_dev_event *event)
 {
-	struct acked_event acked;
+	struct cm_rdma_event acked;
 
 	while (read_cm_event(channel, &acked))
-		if (translate(dev, &acked, event))
+		if ((!dev->is_iwarp || cm_iwarp_adapt(&acked)) && translate(dev, &acked, event))
 			return true;
 	return false;
+}
+
+static bool
+next_failed_dial(struct verbs_dev *dev, struct rdmsg_dev_event *event)
+{
+	struct cm_rdma *cm = dev->cm_state;
+	struct cm_rdma_event acked;
+	uint64_t expiries;
+
+	if (read(cm->timer_fd, &expiries, sizeof(expiries)) < 0 ||
+	    !cm_iwarp_next_failure(cm, &acked))
+		return false;
+	/* There may be more. */
+	cm_rdma_look_now(cm);
+	return cm_iwarp_adapt(&acked) && translate(dev, &acked, event);
 }
 
 int
@@ -508,5 +527,5 @@ cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 		if (next_of_channel(dev, listener->id->channel, event))
 			return 1;
 	}
-	return next_abandoned_request(dev, event);
+	return dev->is_iwarp ? next_failed_dial(dev, event) : next_abandoned_request(dev, event);
 }

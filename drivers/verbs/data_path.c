@@ -139,7 +139,11 @@ post_recv(struct rdmsg_lane *base, struct rdmsg_qp *qp, const struct rdmsg_recv_
 static __rte_cold enum rdmsg_wc_status
 failure_of(struct rdmsg_lane *lane, const struct ibv_wc *wc, bool receiving)
 {
-	if (wc->status == IBV_WC_LOC_QP_OP_ERR && verbs_dev_of(lane->dev)->quirks.one_local_error)
+	const struct verbs_quirks *quirks = &verbs_dev_of(lane->dev)->quirks;
+
+	if (wc->status == IBV_WC_LOC_QP_OP_ERR && quirks->blames_qp_for_reset)
+		return RDMSG_WC_FLUSH;
+	if (wc->status == IBV_WC_LOC_QP_OP_ERR && quirks->one_local_error)
 		return receiving ? RDMSG_WC_LOCAL_LENGTH : RDMSG_WC_LOCAL_PROTECTION;
 	switch (wc->status) {
 	case IBV_WC_WR_FLUSH_ERR:
@@ -238,9 +242,10 @@ static const struct verbs_data_path data_path = {
 };
 
 static int
-list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+list_devices(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most,
+	     bool is_auto)
 {
-	return verbs_list(options, &data_path, names, most);
+	return verbs_list(options, &data_path, names, most, is_auto);
 }
 
 static int
@@ -251,7 +256,7 @@ open_device(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 
 static struct rdmsg_driver verbs_driver = {
 	.name = "verbs",
-	.summary = "InfiniBand and RoCE devices, through rdma-core",
+	.summary = "InfiniBand, RoCE and iWARP devices, through rdma-core",
 	.options = {verbs_option_rows, VERBS_OPTION_COUNT, sizeof(struct verbs_options)},
 	.open = open_device,
 	.list = list_devices,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "gid.h"
+#include "iwarp.h"
 
 #define DESCRIPTORS_TO_LIST_DEVICES 4 /* through sysfs; netlink takes fewer */
 
@@ -63,6 +64,8 @@ verbs_close(struct rdmsg_dev *base)
 	if (dev->cm_state != NULL)
 		dev->cm->close(dev);
 	dispose_of_leftovers(dev);
+	if (dev->padding != NULL)
+		ibv_destroy_cq(dev->padding);
 	if (dev->pd != NULL)
 		ibv_dealloc_pd(dev->pd);
 	if (dev->context != NULL)
@@ -133,17 +136,34 @@ choose_port(struct verbs_dev *dev)
 }
 
 static int
+check_iwarp_options(const struct verbs_dev *dev)
+{
+	const struct verbs_options *options = dev->options;
+
+	if (options->cm == VERBS_CM_RDMA && options->gid == RDMSG_OPTION_AUTO &&
+	    options->mtu == 0 && options->sl == RDMSG_OPTION_AUTO)
+		return 0;
+	return rdmsg_fail(EINVAL,
+			  "The RDMA device %s is iWARP, which has no cm=tcp, gid=, mtu= or sl=: "
+			  "leave those out.",
+			  dev->base.name);
+}
+
+static int
 try_device(struct verbs_dev *dev, struct ibv_device *device)
 {
 	int rc;
 
 	snprintf(dev->base.name, sizeof(dev->base.name), "%s", ibv_get_device_name(device));
-	if (device->transport_type != IBV_TRANSPORT_IB)
+	dev->is_iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
+	if (device->transport_type != IBV_TRANSPORT_IB && !dev->is_iwarp)
 		return rdmsg_fail(ENOTSUP,
-				  "The RDMA device %s is neither InfiniBand nor RoCE: name one "
+				  "The RDMA device %s is not InfiniBand, RoCE or iWARP: name one "
 				  "that is with dev=.",
 				  dev->base.name);
 	rc = dev->data_path->check_device != NULL ? dev->data_path->check_device(device) : 0;
+	if (rc == 0 && dev->is_iwarp)
+		rc = check_iwarp_options(dev);
 	if (rc < 0)
 		return rc;
 	dev->context = ibv_open_device(device);
@@ -159,7 +179,7 @@ try_device(struct verbs_dev *dev, struct ibv_device *device)
 
 int
 verbs_list(const struct verbs_options *options, const struct verbs_data_path *data_path,
-	   char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most)
+	   char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most, bool is_auto)
 {
 	struct ibv_device **devices;
 	unsigned int count = 0;
@@ -175,6 +195,14 @@ verbs_list(const struct verbs_options *options, const struct verbs_data_path *da
 		if (try_device(&dev, *device) < 0)
 			continue;
 		ibv_close_device(dev.context);
+		/* The tcp driver must keep its port, which an iWARP device may take for itself. */
+		if (is_auto && dev.is_iwarp) {
+			VERBS_LOG(NOTICE,
+				  "auto leaves out %s, since iWARP shares its ports with TCP: give "
+				  "both ends the device 'verbs' to use it.",
+				  dev.base.name);
+			continue;
+		}
 		if (count < most)
 			memcpy(names[count], dev.base.name, RDMSG_DEV_NAME_SIZE);
 		count++;
@@ -262,6 +290,8 @@ start(struct verbs_dev *dev)
 	rc = verbs_probe(dev);
 	if (rc < 0)
 		return rc;
+	if (dev->is_iwarp)
+		iwarp_wrap(dev);
 	dev->base.event_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (dev->base.event_fd < 0)
 		return verbs_fail(dev, verbs_errno(-1), "get an event descriptor");

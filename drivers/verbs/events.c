@@ -68,7 +68,7 @@ copy_event(const struct verbs_dev *dev, const struct ibv_async_event *from,
 	case IBV_EVENT_QP_REQ_ERR:
 		event->type = RDMSG_DEV_QP_FATAL;
 		event->tag = (uintptr_t)from->element.qp->qp_context;
-		return true;
+		return event->error != 0 || !dev->quirks.blames_qp_for_reset;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		/* Every close brings one, so it is no failure to describe. */
 		event->detail[0] = '\0';

@@ -91,11 +91,12 @@ verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 {
 	struct verbs_dev *dev = verbs_dev_of(base);
 	bool exported = access & REMOTE_ACCESS;
-	uint64_t iova = exported ? random_iova(&base->env, addr) : (uintptr_t)addr;
+	bool moves = exported && !dev->quirks.ignores_iova;
+	uint64_t iova = moves ? random_iova(&base->env, addr) : (uintptr_t)addr;
 	unsigned int flags = 0;
 	struct verbs_mr *mr;
 
-	if (exported && dev->quirks.ignores_iova)
+	if (exported && !moves && !dev->quirks.random_keys)
 		return fail_iova(dev);
 	mr = calloc(1, sizeof(*mr));
 	if (mr == NULL)
@@ -104,7 +105,9 @@ verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 		flags |= IBV_ACCESS_LOCAL_WRITE;
 	if (access & RDMSG_ACCESS_REMOTE_READ)
 		flags |= IBV_ACCESS_REMOTE_READ;
-	if (access & RDMSG_ACCESS_REMOTE_WRITE)
+	/* iWARP places the answer to a READ as it would a WRITE. */
+	if ((access & RDMSG_ACCESS_REMOTE_WRITE) ||
+	    ((access & RDMSG_ACCESS_READ_TARGET) && dev->is_iwarp))
 		flags |= IBV_ACCESS_REMOTE_WRITE;
 	/* Some hosts need this for full bandwidth. Linux turns it off on those that it harms. */
 	if ((access & RDMSG_ACCESS_RELAXED) && dev->quirks.relaxes_ordering)

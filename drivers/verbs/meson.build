@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 library_deps += [dependency('libibverbs'), dependency('librdmacm')]
 library_sources += files(
+    'cm_iwarp.c',
     'cm_rdma.c',
     'cm_rdma_events.c',
     'cm_tcp.c',
@@ -10,6 +11,9 @@ library_sources += files(
     'device.c',
     'events.c',
     'gid.c',
+    'iwarp_holds.c',
+    'iwarp_queues.c',
+    'iwarp_send.c',
     'memory.c',
     'options.c',
     'path.c',

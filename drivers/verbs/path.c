@@ -42,7 +42,8 @@ describe_step(const struct verbs_dev *dev, enum rdmsg_qp_state state, const stru
 		attr->pkey_index = path->pkey_index;
 		/* What a peer may touch is decided by each registration. */
 		attr->qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-		return IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS;
+		return IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS |
+		       (dev->is_iwarp ? 0 : IBV_QP_PKEY_INDEX);
 	case RDMSG_QP_RTR:
 		attr->qp_state = IBV_QPS_RTR;
 		attr->ah_attr = path->address;

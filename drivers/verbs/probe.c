@@ -4,10 +4,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "verbs.h"
+#include "iwarp.h"
 
 #define MAX_READS 16
 #define INLINE_STEP 16
+#define SHORTEST_CQE 32
 
 static int
 check_port_options(const struct verbs_dev *dev, const struct ibv_port_attr *port)
@@ -66,7 +67,8 @@ static void
 shrink_depth(struct verbs_dev *dev, struct ibv_cq *cq)
 {
 	struct rdmsg_dev_caps *caps = &dev->base.caps;
-	uint32_t wanted = RTE_MIN(dev->base.env.send_depth, caps->max_qp_wr), granted = 0;
+	uint32_t extra = dev->is_iwarp ? IWARP_EXTRA_SENDS : 0;
+	uint32_t wanted = RTE_MIN(dev->base.env.send_depth + extra, caps->max_qp_wr), granted = 0;
 
 	for (uint32_t depth = wanted; depth > 0 && granted == 0; depth /= 2) {
 		granted = try_qp(dev, cq, depth, caps->max_sge, caps->max_inline);
@@ -76,6 +78,7 @@ shrink_depth(struct verbs_dev *dev, struct ibv_cq *cq)
 	}
 	if (granted > 0 && granted < wanted)
 		caps->max_qp_wr = granted;
+	caps->max_qp_wr -= extra;
 	if (caps->max_qp_wr < dev->base.env.send_depth)
 		VERBS_LOG(NOTICE,
 			  "A QP of %s holds only %u sends, so send_queue is lowered to that.",
@@ -129,7 +132,7 @@ sge_limit(const struct verbs_dev *dev, const struct ibv_device_attr *device)
 {
 	int limit = RTE_MIN((int)dev->options->max_sge, device->max_sge);
 
-	if (device->max_sge_rd > 0)
+	if (device->max_sge_rd > 0 && !dev->is_iwarp)
 		limit = RTE_MIN(limit, device->max_sge_rd);
 	return RTE_MAX(limit, 1);
 }
@@ -152,6 +155,18 @@ withhold_unsafe(struct verbs_dev *dev)
 		VERBS_LOG(NOTICE,
 			  "Not used on %s, since some versions of its provider break them: %s.",
 			  dev->base.name, withheld);
+}
+
+/* Queues get the lowest offset that is free, so a first one that is long enough covers it. */
+static int
+pad_offsets(struct verbs_dev *dev)
+{
+	int entries = (int)(dev->quirks.bad_offset / SHORTEST_CQE) + 1;
+
+	if (dev->quirks.bad_offset == 0)
+		return 0;
+	dev->padding = ibv_create_cq(dev->context, entries, NULL, NULL, 0);
+	return dev->padding != NULL ? 0 : verbs_fail(dev, verbs_errno(-1), "create a CQ");
 }
 
 int
@@ -186,6 +201,9 @@ verbs_probe(struct verbs_dev *dev)
 		.flushes_receives = dev->quirks.flushes_receives,
 	};
 	withhold_unsafe(dev);
+	rc = pad_offsets(dev);
+	if (rc < 0)
+		return rc;
 	rc = probe_send_queue(dev);
 	if (rc == 0)
 		VERBS_LOG(INFO, "%s takes %u SGEs, %u bytes inline and %u receives in an SRQ.",

@@ -126,7 +126,9 @@ verbs_lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf,
 		return rdmsg_fail(ENOMEM, "EAL has no memory left for a worker's queues: give it "
 					  "more hugepages, or a larger -m.");
 	lane->base.dev = base;
-	try_thread_domain(dev, lane);
+	/* On iWARP the control thread may destroy a QP, so the provider needs its locks. */
+	if (!dev->is_iwarp)
+		try_thread_domain(dev, lane);
 	rc = verbs_channel_create(lane);
 	if (rc == 0)
 		rc = create_cq(lane, conf->send_cq_depth, conf->tag, &lane->send_cq);

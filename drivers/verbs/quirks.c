@@ -29,6 +29,15 @@ static const struct verbs_quirks table[] = {
 		.ignores_iova = true,
 	},
 	{
+		.vendor_id = 0x626d74, /* siw */
+		.ignores_iova = true,
+		.random_keys = true,
+		.flushes_once = true,
+		.bad_offset = 0x90000, /* SIW_INVAL_UOBJ_KEY */
+		.takes_tcp_port = true,
+		.blames_qp_for_reset = true,
+	},
+	{
 		.vendor_id = 0xffffff, /* Soft-RoCE */
 		.flushes_receives = true,
 		.retries_for_ever = true,

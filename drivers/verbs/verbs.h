@@ -6,7 +6,8 @@
  *                       events.c, sleep.c, gid.c
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
- *                       or cm_tcp*.c
+ *                       with cm_iwarp.c, or cm_tcp*.c
+ *   iWARP               a layer over the data path: iwarp*.c
  */
 #ifndef RDMSG_VERBS_H
 #define RDMSG_VERBS_H
@@ -56,6 +57,11 @@ struct verbs_quirks {
 	bool no_inline;
 	bool refuses_posts_in_err; /* where others flush them */
 	bool ignores_iova; /* it registers at the real address, whatever was asked */
+	bool random_keys; /* so it needs no other address to keep a revoked one dead */
+	bool flushes_once; /* the move to ERR ends all work, and what is posted later is lost */
+	uint32_t bad_offset; /* its provider refuses a queue that is to be mapped from there */
+	bool blames_qp_for_reset; /* sending to a peer that has gone looks like a fault here */
+	bool takes_tcp_port; /* it listens in the host's own TCP stack */
 	bool retries_for_ever; /* it takes a retry count of 7 as no limit */
 	bool one_local_error; /* a long message and an unknown key both give LOC_QP_OP_ERR */
 	bool stops_polls_early; /* while a QP has failed: see repoll.c */
@@ -100,6 +106,7 @@ struct verbs_qp {
 /* What a QP's rdmsg_endpoint holds. */
 enum verbs_endpoint_word {
 	VERBS_ENDPOINT_USES_SRQ,
+	VERBS_ENDPOINT_NAME, /* see iwarp_enlist() */
 };
 
 /* What an rdmsg_path holds: plain QP attributes. */
@@ -117,6 +124,10 @@ struct verbs_path {
 	uint8_t reads_out;
 	uint32_t send_psn;
 	uint64_t timeout_ns; /* the shorter of the two ends', from the rdmsg_route */
+	/* On iWARP: the peer's mailbox, and whether this end is the one to send first. */
+	uint64_t mailbox_addr;
+	uint32_t mailbox_rkey;
+	bool dialled;
 };
 
 struct verbs_data_path {
@@ -148,16 +159,19 @@ struct verbs_dev {
 	struct rdmsg_dev base;
 	struct rdmsg_dev_ops ops;
 	struct rdmsg_queue_ops queues;
+	struct rdmsg_queue_ops plain_queues; /* on iWARP: those under its layer */
 	const struct verbs_options *options;
 	const struct verbs_data_path *data_path;
 	const struct verbs_cm *cm;
 	void *cm_state;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
+	struct ibv_cq *padding; /* takes up the quirk bad_offset; or NULL */
 	uint8_t port; /* the one that was asked for, or else the first that is active */
 	uint8_t max_reads_in; /* READs that a QP serves at once */
 	uint8_t max_reads_out;
 	struct verbs_quirks quirks;
+	bool is_iwarp;
 	bool async_ended; /* the device has gone, and its event queue with it */
 	bool failed; /* it has reported DEVICE_FATAL */
 	int sysfs_fd, timer_fd; /* to look for its removal; -1 without siblings */
@@ -206,7 +220,7 @@ int verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *
 	       const struct verbs_data_path *data_path, struct rdmsg_dev **opened);
 /* The contract's list(). */
 int verbs_list(const struct verbs_options *options, const struct verbs_data_path *data_path,
-	       char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most);
+	       char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most, bool is_auto);
 void verbs_leave_over(struct verbs_dev *dev, struct verbs_leftover *leftover,
 		      void (*dispose)(struct verbs_leftover *leftover));
 /* Leaves the sentence for a verb that failed. The action reads as "create a QP". */

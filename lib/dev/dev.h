@@ -29,6 +29,13 @@
  * filled is flushed in ERR, but may be lost if its QP is destroyed without that.
  * - Of an error completion only wr_id, status, qp_num and vendor_err are defined.
  * - A CQ may keep completions of a destroyed QP, and polling those may crash the device's library.
+ *
+ * With caps.ends_with_connection, as on iWARP:
+ *
+ * - Releasing a cm_id, or a failure of its QP, ends the QPs at both ends. All that is then sure to
+ *   come is DISCONNECTED; sends are flushed at the latest when their owner moves the QP to ERR.
+ * - A READ or WRITE that is refused may show only as that.
+ * - An end that has yet to answer a request learns that the dialler has left by answering.
  */
 #ifndef RDMSG_DEV_H
 #define RDMSG_DEV_H

@@ -8,7 +8,7 @@
  *           next_event(). It never refers to a path: only plain values pass between the two.
  *
  * A driver embeds each base structure at the start of its own. Calls return 0 or -errno. One that
- * fails off the data path leaves a sentence with rdmsg_fail(). A driver starts no thread, opens
+ * fails off the data path leaves a sentence with rdmsg_fail(). A driver keeps no thread, opens
  * every descriptor close-on-exec, and takes time and randomness from dev->env.
  *
  *   dialler                                   listener
@@ -92,6 +92,7 @@ struct rdmsg_dev_caps {
 	bool needs_lkey; /* false: any local memory will do, and lkeys are ignored */
 	bool last_wqe_event; /* a QP on an SRQ is known to raise LAST_WQE after RTR, then ERR */
 	bool flushes_receives; /* a QP's own receives are known to complete in ERR */
+	bool ends_with_connection; /* as on iWARP: see dev/dev.h */
 	bool sets_up_apart; /* a handshake goes another way than data, and so says nothing of that
 			     */
 };
@@ -125,6 +126,7 @@ enum rdmsg_access {
 	RDMSG_ACCESS_MAP = 1 << 3, /* the range lies in an area, which peers may be let map */
 	/* Only a completion orders what the device stores there. Not with remote access. */
 	RDMSG_ACCESS_RELAXED = 1 << 4,
+	RDMSG_ACCESS_READ_TARGET = 1 << 5, /* READs land there; needs LOCAL_WRITE */
 };
 
 struct rdmsg_mr {
@@ -294,9 +296,11 @@ struct rdmsg_driver {
 	/*
 	 * May be NULL. If the options leave open which device is meant, writes a value of dev= for
 	 * each that is active and suits them, up to `most`, and returns how many there are.
-	 * Otherwise it returns -1.
+	 * Otherwise it returns -1. For `auto` it leaves out those that would hinder its other
+	 * drivers.
 	 */
-	int (*list)(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most);
+	int (*list)(const void *options, char (*names)[RDMSG_DEV_NAME_SIZE], unsigned int most,
+		    bool is_auto);
 	enum rdmsg_rank rank;
 	struct rdmsg_driver *next; /* the registry's */
 };

@@ -135,7 +135,7 @@ rdmsg_keys_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned i
 	struct rdmsg_keys *keys = dev->keys;
 	struct range *mr;
 
-	access &= ~RDMSG_ACCESS_RELAXED;
+	access &= ~(RDMSG_ACCESS_RELAXED | RDMSG_ACCESS_READ_TARGET);
 	if (addr == NULL || length == 0 || length > UINTPTR_MAX - (uintptr_t)addr)
 		return rdmsg_fail(EINVAL, "Cannot register %zu bytes at %p: give a real range.",
 				  length, addr);

@@ -184,18 +184,20 @@ find_export(const struct region_table *table, const struct region *parent,
 	return export;
 }
 
-bool
+int
 region_try_translate(struct region_table *table, unsigned int device, struct rdmsg_mr *key)
 {
 	const struct region *export;
+	bool is_live;
 
 	if (pthread_mutex_trylock(&table->lock) != 0)
-		return false;
+		return -EBUSY;
 	export = find_export(table, NULL, &(struct region_export){key->remote_addr, 0, key->rkey});
-	if (export != NULL && export->mrs[device] != NULL)
+	is_live = export != NULL && export->mrs[device] != NULL;
+	if (is_live)
 		*key = *export->mrs[device];
 	pthread_mutex_unlock(&table->lock);
-	return true;
+	return is_live ? 0 : -ENOENT;
 }
 
 int

@@ -95,8 +95,9 @@ struct region_export {
 
 /* Returns -ENOENT, with no sentence, if the parent has no such export. */
 int region_remove_export(struct region *parent, const struct region_export *which);
-/* Changes a key's name for what one device knows it by, if it is live. Fails if it would wait. */
-bool region_try_translate(struct region_table *table, unsigned int device, struct rdmsg_mr *key);
+/* Changes a key's name for what one device knows it by, or gives -ENOENT, or -EBUSY if it would
+ * wait. */
+int region_try_translate(struct region_table *table, unsigned int device, struct rdmsg_mr *key);
 /* Hides it from workers, unless it or a region that overlaps it is pinned. */
 bool region_withdraw(struct region *region);
 /* With its exports. */

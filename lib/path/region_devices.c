@@ -24,6 +24,8 @@ register_with(struct region *region, unsigned int index, bool is_named)
 	/* A pool's buffer takes one message, and is not posted again before its completion. */
 	if (region->kind == REGION_ENGINE)
 		access |= RDMSG_ACCESS_RELAXED;
+	if (region->kind == REGION_APP && (access & RDMSG_ACCESS_LOCAL_WRITE))
+		access |= RDMSG_ACCESS_READ_TARGET;
 	rc = dev->ops->mr_register(dev, (void *)(uintptr_t)region->start, region->length, access,
 				   &mr);
 	if (rc < 0)

@@ -244,7 +244,8 @@ rdmsg_spec_list_expand(struct rdmsg_spec_list *list, const struct rdmsg_spec_lis
 		const struct rdmsg_driver *driver = rdmsg_spec_driver(spec);
 		unsigned int room = RDMSG_MAX_DEVICES - list->count - (typed->count - 1 - i);
 		char names[RDMSG_MAX_DEVICES][RDMSG_DEV_NAME_SIZE];
-		int found = driver->list != NULL ? driver->list(spec->parts[0].values, names, room)
+		int found = driver->list != NULL ? driver->list(spec->parts[0].values, names, room,
+								typed->is_auto)
 						 : -1;
 
 		/* If there is none, opening it says why. */

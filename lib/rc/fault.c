@@ -53,6 +53,13 @@ fault_protocol(struct rc_path *p, const char *what)
 }
 
 void
+fault_denied(struct rc_path *p)
+{
+	p->base.denied = true;
+	fault_now(p, RDMSG_REASON_ACCESS_DENIED, 0);
+}
+
+void
 fault_linger(struct rc_path *p, enum rdmsg_reason reason, uint32_t code)
 {
 	const struct rc_group *g = group_of(p);
@@ -153,7 +160,8 @@ fault_completion(struct rc_path *p, const struct rdmsg_wc *wc, bool of_transfer)
 		/* It can overtake the error that caused it, which is in the other CQ. */
 		COUNT(ctx, flushes, 1);
 		p->fault.flushed = true;
-		fault_linger(p, RDMSG_REASON_QP_ERROR, 0);
+		fault_linger(p, hides_causes(p) ? RDMSG_REASON_DISCONNECTED : RDMSG_REASON_QP_ERROR,
+			     0);
 		return;
 	}
 	COUNT(ctx, completion_errors, 1);

@@ -10,6 +10,8 @@ void fault_reset(struct rc_path *p);
 void fault_now(struct rc_path *p, enum rdmsg_reason reason, uint32_t code);
 /* To FAILING, until the frames and completions that are on their way are in. */
 void fault_linger(struct rc_path *p, enum rdmsg_reason reason, uint32_t code);
+/* The peer says that the key of the next transfer is dead. */
+void fault_denied(struct rc_path *p);
 void fault_protocol(struct rc_path *p, const char *what);
 /* `of_transfer`: a read or a write was outstanding. */
 void fault_completion(struct rc_path *p, const struct rdmsg_wc *wc, bool of_transfer);

@@ -2,9 +2,15 @@
 /*
  * Asks the peer what its NIC on this path calls a key, one key at a time, and answers such asks.
  * An answer is never taken back: once the key is revoked, the NIC refuses it like any other.
+ *
+ * A device that hides why a QP ended would have a dead key tried again at every resume. So such
+ * paths ask too, and the answer for a dead key is all zeros.
  */
-#include "rc/lookup.h"
+#include <errno.h>
+
 #include "rc/control.h"
+#include "rc/fault.h"
+#include "rc/lookup.h"
 
 void
 lookup_reset(struct rc_path *p)
@@ -56,7 +62,12 @@ lookup_key(struct rc_group *g, struct rc_path *p, struct rdmsg_mr *key)
 		*known = (struct known_key){p->qp.tag, name, lookup->found};
 	if (known->qp_tag == p->qp.tag && is_same(&name, &known->name)) {
 		*key = from_wire(&known->found);
-		return true;
+		if (key->remote_addr != 0 || !hides_causes(p))
+			return true;
+		/* What was posted before it must end first, or that would get the blame. */
+		if (p->sq.op_bytes == 0)
+			fault_denied(p);
+		return false;
 	}
 	lookup->own.ask = name;
 	COUNT(g->ctx, key_lookups, 1);
@@ -64,19 +75,23 @@ lookup_key(struct rc_group *g, struct rc_path *p, struct rdmsg_mr *key)
 	return false;
 }
 
-/* A key that is not known goes back as it came, for the NIC to refuse. */
+/* Elsewhere a key that is not known goes back as it came, for the NIC to refuse. */
 void
 lookup_answer(struct rc_group *g, struct rc_path *p)
 {
 	struct rc_lookup *lookup = &p->lookup;
 	struct rdmsg_mr key = from_wire(&lookup->asked);
+	int rc;
 
 	if (likely(lookup->asked.serial == lookup->own.answer.serial))
 		return;
-	if (!region_try_translate(g->ctx->region_table, g->base.device, &key)) {
+	rc = region_try_translate(g->ctx->region_table, g->base.device, &key);
+	if (rc == -EBUSY) {
 		path_visit_in(&p->base, 1);
 		return;
 	}
+	if (rc < 0 && hides_causes(p))
+		key = (struct rdmsg_mr){0};
 	lookup->own.answer = to_wire(lookup->asked.serial, &key);
 	control_send(g, p);
 }

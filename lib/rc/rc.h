@@ -341,6 +341,13 @@ is_up(const struct rc_path *p)
 	return p->base.state == PATH_UP;
 }
 
+/* On iWARP a peer's close, and its refusal of a key, may each show only as a flush. */
+static inline bool
+hides_causes(const struct rc_path *p)
+{
+	return p->base.group->dev->caps.ends_with_connection;
+}
+
 /* Its frames no longer count. */
 static inline bool
 has_ended(const struct rc_path *p)

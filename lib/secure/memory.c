@@ -20,6 +20,8 @@ mr_register(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int acces
 	if (mr == NULL)
 		return cm_fail_tls_memory();
 	mr->is_export = access & (RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_REMOTE_WRITE);
+	/* Reads go in the stream, and on iWARP this would let anybody on the path write. */
+	access &= ~RDMSG_ACCESS_READ_TARGET;
 	rc = mr->is_export
 		     ? rdmsg_keys_register(&own->exports, addr, length, access, &mr->inner)
 		     : own->wrap.inner_ops->mr_register(dev, addr, length, access, &mr->inner);

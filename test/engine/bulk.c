@@ -257,7 +257,12 @@ await_denied(struct test_link *link)
 
 	/* The peer's device fails its QP, and need not say why. */
 	expect_broken_qps(peer->node);
-	await_closed(link, RDMSG_REASON_ACCESS_DENIED);
-	assert_int_equal(ops_with_status(link, EACCES), 1);
+	await(link->closed.type != 0);
+	if (device_is_iwarp() && link->closed.closed.reason == RDMSG_REASON_DISCONNECTED) {
+		assert_true(ops_with_status(link, ECONNABORTED) > 0);
+	} else {
+		await_closed(link, RDMSG_REASON_ACCESS_DENIED);
+		assert_int_equal(ops_with_status(link, EACCES), 1);
+	}
 	await(peer->closed.type != 0);
 }

@@ -245,7 +245,7 @@ CASE(calls_from_a_new_peer_carry_the_user_context_that_it_got_on_up)
 	ends_open(NULL, NULL);
 	assert_int_equal(rdmsg_rpc_peer(client.rpc, server.address, &client.peer), 0);
 	start(&client, &call);
-	await_ends(end_has(&client, RDMSG_RPC_UP));
+	await_ends(end_has(&client, RDMSG_RPC_UP) || end_has(&server, RDMSG_RPC_UP));
 	/* The call is there before the server looks again. */
 	server.frozen = true;
 	ends_linger();

@@ -22,7 +22,7 @@
 const char *given_spec, *given_address;
 
 static unsigned int descriptors_before;
-static bool has_queues, encrypts_queues;
+static bool has_queues, encrypts_queues, is_iwarp;
 static const char *queue_cases[64];
 static unsigned int queue_case_count;
 static bool has_broken_qps[SCENARIO_MAX_NODES];
@@ -37,6 +37,12 @@ bool
 device_has_queues(void)
 {
 	return has_queues;
+}
+
+bool
+device_is_iwarp(void)
+{
+	return is_iwarp;
 }
 
 bool
@@ -206,6 +212,10 @@ choose_cases(void)
 	encrypts_queues =
 		engine_device(engine)->queues != NULL && engine_device(engine)->env.encrypts;
 	has_queues = engine_device(engine)->queues != NULL && !encrypts_queues;
+	is_iwarp = engine_device(engine)->caps.ends_with_connection;
+	/* Only an SRQ lets buffers be taken back. */
+	if (engine_device(engine)->caps.max_srq_wr == 0 && has_queues)
+		cases_remove("flow_idle_connections_give_their_windows_back");
 	rdmsg_close(engine);
 	for (unsigned int i = 0; !has_queues && i < queue_case_count; i++)
 		cases_remove(queue_cases[i]);

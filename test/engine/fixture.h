@@ -14,6 +14,9 @@ bool device_is_roce(void);
 /* Whether the engine runs on QPs, with credits, grants and work requests. */
 bool device_has_queues(void);
 
+/* Whether its QPs end with their connection, and need not say why. */
+bool device_is_iwarp(void);
+
 /* Whether it has QPs that carry TLS records instead, each of which is a copy. */
 bool device_encrypts_queues(void);
 void assert_no_copies(const struct test_node *node);

@@ -154,5 +154,6 @@ BULK_CASE(resume_does_not_retry_a_denied_op)
 	area_deregister(bulk.remote);
 	bulk_start(&bulk, WRITE, 0, KIB);
 	await_denied(bulk.a);
-	assert_counter(bulk.a->node, "resumes", 0);
+	/* iWARP just breaks off, and the next path asks about the key. */
+	assert_in_range(test_node_counter(bulk.a->node, "resumes"), 0, device_is_iwarp());
 }

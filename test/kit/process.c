@@ -72,7 +72,7 @@ test_run_group(const char *group, const struct CMUnitTest *cases, size_t count,
 		atexit(fail_unless_picked);
 	}
 	for (size_t i = 0; i < count; i++)
-		if (fnmatch(filter, cases[i].name, 0) == 0)
+		if (fnmatch(filter, cases[i].name, FNM_EXTMATCH) == 0)
 			chosen[chosen_count++] = cases[i];
 	picked += chosen_count;
 	if (chosen_count > 0)

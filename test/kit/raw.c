@@ -5,6 +5,7 @@
 
 #define SEND_DEPTH 64
 #define RECEIVES 256
+#define OWN_RECEIVES (RECEIVES / RAW_MAX_CONNS) /* of each QP, on a device with no SRQ */
 #define CREDITS 64
 #define TAG 0x7a61
 
@@ -22,15 +23,22 @@ struct raw_buffers {
 
 static struct raw_peer *peers;
 
+static bool
+has_srq(const struct raw_peer *peer)
+{
+	return peer->dev->caps.max_srq_wr > 0;
+}
+
 static void
 post_receive(struct raw_peer *peer, uint64_t index)
 {
 	struct rdmsg_recv_wr wr = {index, {(uintptr_t)peer->buffers->receives[index], RAW_BUFFER}};
+	struct rdmsg_qp *qp = has_srq(peer) ? NULL : peer->conns[index / OWN_RECEIVES].qp;
 	unsigned int posted;
 
 	if (peer->buffers->receives_mr != NULL)
 		wr.sge.lkey = peer->buffers->receives_mr->lkey;
-	CHECK(peer->dev->queues->post_recv(peer->lane, NULL, &wr, 1, &posted));
+	CHECK(peer->dev->queues->post_recv(peer->lane, qp, &wr, 1, &posted));
 }
 
 struct handshake
@@ -53,6 +61,7 @@ raw_open_bare(const char *spec, const struct rdmsg_dev_env *env, const struct rd
 {
 	struct handshake welcome = raw_handshake(WIRE_WELCOME);
 	struct raw_peer *peer = test_zeroed(sizeof(*peer));
+	struct rdmsg_lane_conf fitted = *conf;
 
 	peer->send_depth = conf->send_cq_depth / conf->max_qps;
 	peer->last_step = RAW_ESTABLISHED;
@@ -61,7 +70,8 @@ raw_open_bare(const char *spec, const struct rdmsg_dev_env *env, const struct rd
 	CHECK(rdmsg_spec_parse(&peer->spec, spec, &options_table, &peer->options));
 	peer->options.min_window = RTE_MIN(peer->options.min_window, peer->options.window);
 	CHECK(rdmsg_spec_open(&peer->spec, env, &peer->dev));
-	CHECK(peer->dev->queues->lane_create(peer->dev, conf, &peer->lane));
+	fitted.srq_depth *= has_srq(peer);
+	CHECK(peer->dev->queues->lane_create(peer->dev, &fitted, &peer->lane));
 	return peer;
 }
 
@@ -86,7 +96,7 @@ raw_open_device(const char *spec, const struct rdmsg_dev_env *env)
 		CHECK(peer->dev->ops->mr_register(peer->dev, buffers->receives,
 						  sizeof(buffers->receives),
 						  RDMSG_ACCESS_LOCAL_WRITE, &buffers->receives_mr));
-	for (unsigned int i = 0; i < RECEIVES; i++)
+	for (unsigned int i = 0; has_srq(peer) && i < RECEIVES; i++)
 		post_receive(peer, i);
 	return peer;
 }
@@ -104,7 +114,8 @@ raw_listen_on(struct raw_peer *peer, const char *address)
 static struct raw_conn *
 conn_add(struct raw_peer *peer, const void *data, size_t length)
 {
-	const struct rdmsg_qp_conf conf = {.send_depth = peer->send_depth};
+	const struct rdmsg_qp_conf conf = {.send_depth = peer->send_depth,
+					   .recv_depth = has_srq(peer) ? 0 : OWN_RECEIVES};
 	struct raw_conn *conn = peer->conns;
 
 	for (; conn->qp != NULL; conn++)
@@ -201,8 +212,14 @@ static void
 move_qp(struct raw_conn *conn, enum rdmsg_qp_state first, enum rdmsg_qp_state last,
 	const struct rdmsg_route *path)
 {
+	struct raw_peer *peer = conn->peer;
+
 	for (enum rdmsg_qp_state state = first; state <= last; state++)
-		CHECK(conn->peer->dev->queues->qp_modify(conn->qp, state, path));
+		CHECK(peer->dev->queues->qp_modify(conn->qp, state, path));
+	if (first != RDMSG_QP_INIT || has_srq(peer) || peer->buffers == NULL)
+		return;
+	for (unsigned int i = 0; i < OWN_RECEIVES; i++)
+		post_receive(peer, (conn - peer->conns) * OWN_RECEIVES + i);
 }
 
 static struct raw_conn *
@@ -290,7 +307,8 @@ peer_step(struct raw_peer *peer)
 	while (peer->dev->queues->poll_recv(peer->lane, &wc, 1) == 1) {
 		if (wc.status == RDMSG_WC_SUCCESS)
 			keep_frame(peer, &wc);
-		post_receive(peer, wc.wr_id);
+		if (wc.status == RDMSG_WC_SUCCESS || has_srq(peer))
+			post_receive(peer, wc.wr_id);
 	}
 	return busy;
 }

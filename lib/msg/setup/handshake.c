@@ -93,10 +93,14 @@ setup_forget_listener(struct rdmsg_worker *w, const struct rdmsg_listener *liste
 
 /* Keys are named by one NIC's rkeys, as it gave them when the engine was opened. */
 static bool
-translates_keys(const struct rdmsg_worker *w, unsigned int index)
+translates_keys(const struct rdmsg_worker *w, const struct conn *c)
 {
+	unsigned int index = c->path->group->device;
 	const struct device *device = &w->engine->devices[index];
 
+	/* It may have been a dead key that broke the last path, and only asking tells. */
+	if (c->resume.interrupted && device->facts.caps.ends_with_connection)
+		return true;
 	return device->facts.keys == NULL &&
 	       ((int)index != w->engine->regions.namer || w->devices[index].closes > 0);
 }
@@ -132,7 +136,7 @@ send_terms(struct rdmsg_worker *w, struct conn *c)
 	}
 	if (dialled && w->engine->env.tls != NULL && !w->engine->env.encrypts)
 		terms.features |= WIRE_FEATURE_CLEAR;
-	if (translates_keys(w, c->path->group->device))
+	if (translates_keys(w, c))
 		terms.features |= WIRE_FEATURE_TRANSLATES;
 	if (!c->probe.is_probe) {
 		resume_write_terms(w, c, &terms);

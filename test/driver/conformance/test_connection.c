@@ -181,10 +181,10 @@ enum step {
 };
 
 static struct link
-set_up_until(enum step step, struct end *unanswered)
+set_up_until(enum step step, struct end *unanswered, struct rdmsg_dev_event *request)
 {
 	struct link link = {link_dial(server.address, NULL, 0), unanswered};
-	struct rdmsg_dev_event event = next_request();
+	struct rdmsg_dev_event event = *request = next_request();
 
 	*unanswered = (struct end){.host = &server, .id = event.id};
 	if (step >= ACCEPTED)
@@ -203,12 +203,15 @@ release_at_every_step(const struct host *leaver)
 {
 	server_listen();
 	for (enum step step = REQUESTED; step < STEP_COUNT; step++) {
+		struct rdmsg_dev_event request;
 		struct end unanswered;
-		struct link link = set_up_until(step, &unanswered);
+		struct link link = set_up_until(step, &unanswered, &request);
 		struct end *leaves = leaver == &client ? link.client : link.server;
 		struct end *stays = leaver == &client ? link.server : link.client;
 
 		id_release(leaves->host, leaves->id);
+		if (is_iwarp() && stays == &unanswered)
+			link_accept(&request, NULL, 0);
 		await_ending(stays->host, stays->id);
 		id_release(stays->host, stays->id);
 	}
@@ -239,11 +242,16 @@ CASE(a_listener_can_release_with_a_request_unread)
 	assert_int_equal(server.event_count, 0);
 }
 
-CASE(qps_work_on_after_a_disconnect)
+CASE(qps_work_on_after_a_disconnect_or_end_as_the_device_claims)
 {
 	struct link link = link_up();
 
 	id_release(&client, link.client->id);
+	if (is_iwarp()) {
+		post_send(link.server, 1, 0, SLOT, 0);
+		expect_failure(link.server, 1, RDMSG_WC_FLUSH);
+		return;
+	}
 	await_event(&server, link.server->id, RDMSG_DEV_DISCONNECTED);
 	assert_int_equal(end_state(link.client), RDMSG_QP_RTS);
 	assert_int_equal(end_state(link.server), RDMSG_QP_RTS);

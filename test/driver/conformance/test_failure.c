@@ -16,6 +16,7 @@ CASE_ON_BOTH(err_is_reachable_from_every_state)
 		end_modify(end, RDMSG_QP_ERR, NULL);
 		end_modify(end, RDMSG_QP_ERR, NULL);
 		end_destroy_qp(end);
+		id_release(&server, request.id);
 	}
 	assert_no_completions();
 }
@@ -58,6 +59,10 @@ CASE_ON_BOTH(sends_posted_in_err_flush_and_never_arrive)
 	for (unsigned int i = 0; i < 3 * QUEUE_DEPTH; i++) {
 		post_send(link.client, i, 0, i % 3 ? SLOT : 0, i % 2 ? RDMSG_SEND_SIGNALLED : 0);
 		expect_failure(link.client, i, RDMSG_WC_FLUSH);
+	}
+	if (is_iwarp()) {
+		end_follow_disconnect(link.server);
+		assert_status(await_receive(&server), RDMSG_WC_FLUSH);
 	}
 	assert_no_completions();
 	assert_carries(other.server, other.client);
@@ -112,6 +117,10 @@ CASE_ON_BOTH(a_message_too_long_fails_the_receiver)
 		assert_int_equal(wc.qp_num, link.server->qp_num);
 		assert_int_equal(receive_offset(&wc), 0);
 		assert_zeros(server.memory + buffer_sizes[i], SLOT);
+		if (is_iwarp()) {
+			end_follow_disconnect(link.server);
+			end_follow_disconnect(link.client);
+		}
 		run_until(end_state(link.server) == RDMSG_QP_ERR);
 		/* The sender may have been told of success before the buffer was looked at. */
 		assert_int_equal(await_send(&client).wr_id, i);

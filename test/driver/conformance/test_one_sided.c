@@ -291,6 +291,20 @@ CASE(a_missing_permission_changes_nothing)
 	assert_refused(RDMSG_OP_READ, *local, 0, 100);
 }
 
+/* siw would take the answer without that right, but the NICs do not. */
+CASE(peers_can_write_to_a_reads_target_only_on_iwarp)
+{
+	const struct rdmsg_mr *target = export_window(
+		&server, GUARDED, RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_READ_TARGET);
+	struct rdmsg_sge sge = sge_at(&client, 0, 100);
+	struct rdmsg_send_wr wr = remote_wr(RDMSG_OP_WRITE, &sge, target, 0);
+
+	if (is_iwarp())
+		perform(link_up().client, &wr);
+	else
+		assert_refused(RDMSG_OP_WRITE, *target, 0, 100);
+}
+
 CASE(a_key_dies_with_its_registration)
 {
 	struct link link = link_up();
@@ -323,8 +337,8 @@ CASE(the_target_of_a_dead_key_learns_the_cause)
 
 		post(link.client, &wr, 1);
 		expect_failure(link.client, wr.wr_id, RDMSG_WC_REMOTE_ACCESS);
-		/* Soft-RoCE raises no event. */
-		if (strncmp(server.dev->name, "rxe", 3) == 0)
+		/* Soft-RoCE raises no event, and iWARP need not. */
+		if (strncmp(server.dev->name, "rxe", 3) == 0 || is_iwarp())
 			continue;
 		do
 			event = await_any_event(&server, NULL);

@@ -126,7 +126,8 @@ host_open(struct host *host, const char *spec)
 	host->memory =
 		mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	assert_ptr_not_equal(host->memory, MAP_FAILED);
-	host->mr = region_register(host, host->memory, MEMORY_SIZE, RDMSG_ACCESS_LOCAL_WRITE);
+	host->mr = region_register(host, host->memory, MEMORY_SIZE,
+				   RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_READ_TARGET);
 }
 
 void

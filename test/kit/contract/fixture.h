@@ -42,6 +42,7 @@ struct end {
 	struct rdmsg_cm_id *id;
 	uint32_t qp_num;
 	uint64_t tag;
+	bool has_ended; /* by end_follow_disconnect() */
 };
 
 struct host {
@@ -85,6 +86,15 @@ struct settings {
 extern struct settings settings;
 extern struct host client, server;
 
+/* The contract says what differs there. */
+static inline bool
+is_iwarp(void)
+{
+	const struct host *open = client.dev != NULL ? &client : &server;
+
+	return open->dev->caps.ends_with_connection;
+}
+
 /* fixture.c: the hosts, and waiting. Every wait keeps both hosts running and has a deadline. */
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
@@ -125,6 +135,8 @@ struct rdmsg_dev_event next_request(void);
 struct end *end_create(struct host *host);
 void end_destroy_qp(struct end *end);
 void end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_route *path);
+/* Waits for DISCONNECTED, and then moves the QP to ERR. */
+void end_follow_disconnect(struct end *end);
 enum rdmsg_qp_state end_state(const struct end *end);
 /* Resolves, and takes a new QP to INIT. */
 struct end *link_resolve(const char *address);

@@ -72,6 +72,15 @@ end_modify(struct end *end, enum rdmsg_qp_state state, const struct rdmsg_route 
 	assert_int_equal(end_state(end), state);
 }
 
+void
+end_follow_disconnect(struct end *end)
+{
+	await_event(end->host, end->id, RDMSG_DEV_DISCONNECTED);
+	end_modify(end, RDMSG_QP_ERR, NULL);
+	end->has_ended = true;
+	end->host->wake_ns = 0;
+}
+
 struct end *
 link_resolve(const char *address)
 {

@@ -173,9 +173,13 @@ expect_success(struct end *end, uint64_t wr_id, enum rdmsg_opcode opcode)
 void
 expect_failure(struct end *end, uint64_t wr_id, enum rdmsg_wc_status status)
 {
-	struct rdmsg_wc wc = await_send(end->host);
+	struct rdmsg_wc wc;
 
-	assert_status(wc, status);
+	if (is_iwarp() && !end->has_ended)
+		end_follow_disconnect(end);
+	wc = await_send(end->host);
+	if (!is_iwarp() || wc.status != RDMSG_WC_FLUSH)
+		assert_status(wc, status);
 	assert_int_equal(wc.wr_id, wr_id);
 	assert_int_equal(wc.qp_num, end->qp_num);
 }

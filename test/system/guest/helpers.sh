@@ -4,6 +4,11 @@
 set -eEuo pipefail
 trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO" >&2' ERR
 
+# A line "also NAME" has run take a case that the file has sourced from another.
+also() {
+	declare -F "case_$1" >/dev/null
+}
+
 # Waits for a command to succeed, unless the case has failed in the other guest.
 await() {
 	local deadline=$((SECONDS + 120))

@@ -15,6 +15,12 @@ devices_test = executable('devices_test', 'devices_test.c', 'load.c',
     dependencies: scenario_dep,
 )
 
+iwarp_test = executable('iwarp_test', 'iwarp_test.c',
+    objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
+    dependencies: scenario_dep,
+    link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
+)
+
 siblings_test = executable('siblings_test', 'siblings_test.c', '../../driver/siblings/fixture.c',
     dependencies: contract_dep,
 )
@@ -27,12 +33,18 @@ contract_peer = executable('contract_peer',
 )
 
 # A file of cases, and who runs it.
-foreach name, layout : {'one_guest': '1', 'two_guests': '2', 'roce_host': 'host'}
+foreach name, layout : {
+    'one_guest': '1',
+    'two_guests': '2',
+    'roce_host': 'host',
+    'iwarp': ['2', '--device', 'siw'],
+    'linux_6_12': ['2', '--kernel', '6.12'],
+}
     test(name, find_program('run'),
         args: [meson.project_build_root(), files(name + '.sh'), layout],
         depends: [
             conformance, engine_test, verbs_test, kinds_test, contract_peer, idle_peer, rdmsg_cat,
-            rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test, devices_test,
+            rdmsg_perf, rdmsg_fwd, rdmsg_size, siblings_test, devices_test, iwarp_test,
         ] + hardware_suites + (has_net_rdmsg ? [net_rdmsg] : []),
         protocol: 'tap',
         suite: 'guest',

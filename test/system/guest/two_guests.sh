@@ -2,8 +2,8 @@
 # Cases for two guests on one wire. Guest 2 listens and guest 3 dials.
 # shellcheck shell=bash disable=SC2154
 
-# An emulated guest on a busy host can fall silent for a long time.
-patient=verbs,timeout=60s,connect_timeout=60s
+# The device, to which a case may add keys.
+verbs=verbs
 
 # Each guest sends a file of random bytes, and must receive the other's.
 exchange_files() {
@@ -22,20 +22,20 @@ exchange_files() {
 }
 
 case_cat_carries_a_file_each_way() {
-	exchange_files $patient 198.18.0.2 8000001
+	exchange_files $verbs 198.18.0.2 8000001
 }
 
 case_cat_over_ipv6_with_every_override() {
-	exchange_files $patient,dev=rxe0,port=1,gid=2,mtu=512,tclass=104,srq=off '[2001:db8::2]' 500001
+	exchange_files $verbs,dev=rxe0,port=1,gid=2,mtu=512,tclass=104,srq=off '[2001:db8::2]' 500001
 }
 
 serve_perf() {
-	((GUEST == 3)) || start_listener rdmsg-perf --dev "$patient,max_conns=16" --listen :7400
+	((GUEST == 3)) || start_listener rdmsg-perf --dev "$verbs,max_conns=16" --listen :7400
 }
 
 # Guest 3 runs rdmsg-perf with these options, and must report no error.
 measure() {
-	local dev=$patient,max_conns=16
+	local dev=$verbs,max_conns=16
 	[[ -v listener ]] || serve_perf
 	if ((GUEST == 2)); then
 		wait "$listener"
@@ -69,12 +69,12 @@ case_perf_verifies_cancelled_calls() {
 case_tcp_perf_verifies_the_tour_across_unlike_mtus() {
 	trap 'ip link set eth0 mtu 1500' EXIT
 	((GUEST == 2)) || ip link set eth0 mtu 4200
-	patient+=,cm=tcp
+	verbs+=,cm=tcp
 	measure --count 5
 }
 
 case_tcp_cat_over_ipv6() {
-	exchange_files $patient,cm=tcp '[2001:db8::2]' 100001
+	exchange_files $verbs,cm=tcp '[2001:db8::2]' 100001
 }
 
 # Loses all that this guest sends to the other, by addressing it to nobody. Taking eth0 down will not
@@ -120,6 +120,23 @@ case_cat_resumes_when_the_link_comes_back() {
 		mend_link
 		wait "$dialler"
 		await grep -q 'in all, [1-9][0-9]* resumed' said
+	fi
+}
+
+case_cat_sees_its_peer_killed() {
+	local status=0
+	if ((GUEST == 2)); then
+		start_listener rdmsg-cat --dev verbs --listen :7400 >received
+		await test -s received
+		: >"$BOARD/flowing"
+		wait "$listener" || status=$?
+		((status == 1))
+		await grep -q '(disconnected)' listener.err
+	else
+		await_listener
+		write_until_enough | rdmsg-cat --dev verbs --connect 198.18.0.2:7400 &
+		await test -e "$BOARD/flowing"
+		kill -KILL $!
 	fi
 }
 
@@ -178,7 +195,7 @@ case_a_narrower_link_is_named() {
 		await test -e "$BOARD/done.3"
 	else
 		await_listener
-		if rdmsg-cat --dev $patient --connect 198.18.0.2:7400 2>said; then false; fi
+		if rdmsg-cat --dev $verbs --connect 198.18.0.2:7400 2>said; then false; fi
 		grep 'smaller MTU' said
 	fi
 }
@@ -192,7 +209,7 @@ case_path_mtu_1024_against_4096_is_refused() {
 	else
 		ip link set eth0 mtu 4200
 		await_listener
-		if rdmsg-cat --dev $patient --connect 198.18.0.2:7400 2>said; then false; fi
+		if rdmsg-cat --dev $verbs --connect 198.18.0.2:7400 2>said; then false; fi
 		grep 'smaller MTU' said
 	fi
 }
@@ -202,12 +219,12 @@ case_path_mtu_4096_over_a_narrow_wire_is_named() {
 	trap 'ip link set eth0 mtu 1500' EXIT
 	ip link set eth0 mtu 4200
 	if ((GUEST == 2)); then
-		start_listener rdmsg-cat --dev $patient --listen :7400
+		start_listener rdmsg-cat --dev $verbs --listen :7400
 		await test -e "$BOARD/done.3"
 	else
 		head -c 2000 /dev/zero >sent
 		await_listener
-		if rdmsg-cat --dev $patient,ack_timeout=250ms --connect 198.18.0.2:7400 <sent 2>said; then
+		if rdmsg-cat --dev $verbs,ack_timeout=250ms --connect 198.18.0.2:7400 <sent 2>said; then
 			false
 		fi
 		grep 'Retry exceeded.*MTU' said
@@ -235,6 +252,7 @@ remove_second_wire() {
 # Starts no process, since that is slow in a guest. The read is only a pause: bash loses a line
 # that comes as its time runs out.
 write_until_enough() {
+	mkfifo silent
 	until [[ -e enough ]]; do
 		printf "$SRANDOM %.0s" {1..500}
 		read -rt 0.1 <>silent || true
@@ -245,7 +263,6 @@ write_until_enough() {
 start_stream() {
 	local role=(--listen :7400)
 	((GUEST == 2)) || { await_listener && role=(--connect "$2:7400"); }
-	mkfifo silent
 	: >said
 	flows=0
 	write_until_enough | tee sent |
@@ -288,7 +305,7 @@ await_paths() {
 # The listener loses both its RDMA devices, and gets one back. devices_test has this with rdma_cm.
 case_tcp_cat_fails_over_and_back() {
 	add_second_wire
-	start_stream $patient,cm=tcp+tcp 198.18.0.2
+	start_stream $verbs,cm=tcp+tcp 198.18.0.2
 	await_paths rxe0
 	((GUEST == 3)) || rdma link delete rxe0
 	await_paths rxe0 rxe1
@@ -317,10 +334,10 @@ case_tcp_cat_resumes_through_a_link_flap() {
 # A stranger dials with $2 in --dev, and is refused for the reason $3. Then come messages, calls,
 # reads, writes and new connections, with the key and $1.
 refuse_and_tour() {
-	local stranger=$patient$2
+	local stranger=$verbs$2
 	share_key
 	printf '%064x' 1 >wrong
-	patient+=,psk_file=key$1
+	verbs+=,psk_file=key$1
 	start_capture
 	serve_perf
 	is_refused "$3" rdmsg-cat --dev "$stranger"
@@ -333,7 +350,7 @@ case_psk_hides_the_tour_and_refuses_a_wrong_key() {
 }
 
 case_psk_tcp_hides_the_tour_and_refuses_a_wrong_key() {
-	patient+=,cm=tcp
+	verbs+=,cm=tcp
 	refuse_and_tour '' ,psk_file=wrong wrong_psk
 	capture_shows send tcp
 }
@@ -348,7 +365,7 @@ case_psk_tcp_cat_stays_hidden_through_a_failover() {
 	((GUEST == 3)) || trap 'rdma link add rxe0 type rxe netdev eth0' EXIT
 	share_key
 	start_capture
-	start_stream "$patient,cm=tcp+tcp,psk_file=key" 198.18.0.2
+	start_stream "$verbs,cm=tcp+tcp,psk_file=key" 198.18.0.2
 	await_paths rxe0
 	((GUEST == 3)) || rdma link delete rxe0
 	await_paths rxe0 tcp
