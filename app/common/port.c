@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An Ethernet port: found, configured, started, awaited and closed. */
 #include <errno.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -220,11 +221,21 @@ is_virtual(const struct rte_eth_dev_info *info)
 	return strcmp(rte_bus_name(rte_dev_bus(info->device)), "vdev") == 0;
 }
 
+/* Over uio's one shared line, virtio refuses Rx interrupts, and an e1000's can storm. */
+static bool
+is_on_uio(const struct rte_eth_dev_info *info)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/uio", rte_dev_name(info->device));
+	return access(path, F_OK) == 0;
+}
+
 /* No port says so, and the other virtual ones take the request and later complain. */
 static bool
 may_have_interrupts(const struct rte_eth_dev_info *info)
 {
-	return strcmp(rte_bus_name(rte_dev_bus(info->device)), "pci") == 0 ||
+	return (strcmp(rte_bus_name(rte_dev_bus(info->device)), "pci") == 0 && !is_on_uio(info)) ||
 	       strcmp(info->driver_name, "net_tap") == 0;
 }
 

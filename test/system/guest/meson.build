@@ -52,3 +52,23 @@ foreach name, layout : {
         timeout: 1560,
     )
 endforeach
+
+# The NICs are in the order that pmds.sh counts on.
+pmd_nics = []
+foreach nic : [
+    '1:virtio-net-pci', '2:virtio-net-pci',
+    '0:e1000e', '0:virtio-net-pci', '1:e1000e', '2:virtio-net-pci',
+]
+    pmd_nics += ['--nic', nic]
+endforeach
+test('pmds', find_program('run'),
+    args: [meson.project_build_root(), files('pmds.sh'), '1', pmd_nics],
+    depends: [rdmsg_cat, rdmsg_perf, rdmsg_fwd, shared_module('ask_reset', 'ask_reset.c',
+        dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true),
+        override_options: ['b_sanitize=none'],
+    )],
+    protocol: 'tap',
+    suite: 'guest',
+    is_parallel: false,
+    timeout: 1560,
+)
