@@ -98,6 +98,19 @@ CASE_ON_BOTH(inline_data_is_copied_at_once)
 	}
 }
 
+/* Soft-RoCE does in Linux 6.12, though not in 6.1. */
+static bool
+flushes_a_wrong_lkey(void)
+{
+	struct rdmsg_wc wc;
+
+	if (strncmp(client.dev->name, "rxe", 3) != 0)
+		return false;
+	wc = await_send(&client);
+	client.sends.head--;
+	return wc.status == RDMSG_WC_FLUSH;
+}
+
 CASE_ON_BOTH(lkeys_matter_only_where_needed)
 {
 	struct link link = link_up();
@@ -109,7 +122,8 @@ CASE_ON_BOTH(lkeys_matter_only_where_needed)
 	post_receive(link.server, 0, sge.length);
 	post(link.client, &wr, 1);
 	if (client.dev->caps.needs_lkey) {
-		expect_failure(link.client, 1, RDMSG_WC_LOCAL_PROTECTION);
+		expect_failure(link.client, 1,
+			       flushes_a_wrong_lkey() ? RDMSG_WC_FLUSH : RDMSG_WC_LOCAL_PROTECTION);
 		assert_zeros(server.memory, sge.length);
 	} else {
 		assert_pattern(expect_message(link.server, sge.length), sge.length, 1);

@@ -191,6 +191,14 @@ fixture_teardown(void **state __rte_unused)
 	return 0;
 }
 
+/* Soft-RoCE in Linux 6.12 raises one for each post in ERR. */
+static bool
+repeats_last_wqe(const struct host *host, const struct rdmsg_dev_event *event)
+{
+	return event > host->events && event->type == RDMSG_DEV_LAST_WQE &&
+	       event[-1].type == event->type && event[-1].tag == event->tag;
+}
+
 static void
 collect_events(struct host *host)
 {
@@ -212,7 +220,7 @@ collect_events(struct host *host)
 			assert_ptr_equal((*id_place(host, event_subject(event)))->owner, host);
 		if (event->type == RDMSG_DEV_REQUEST)
 			id_adopt(host, event->id);
-		host->event_count++;
+		host->event_count += !repeats_last_wqe(host, event);
 	}
 }
 
