@@ -126,11 +126,12 @@ BULK_CASE(a_dead_key_is_not_tried_at_every_resume)
 	}
 }
 
-/* Without padding, one of so many queues would be mapped from the offset that libsiw refuses. */
-CASE(queues_of_every_length_can_be_made)
+/* Each has two queues of a page, so without padding one would be at the offset that libsiw refuses.
+ */
+CASE(many_short_queues_can_be_made)
 {
-	struct pair pairs[40];
+	struct pair pairs[72];
 
-	connect_many(pairs, RTE_DIM(pairs), "max_conns=40,window=2,min_window=2,send_queue=4");
+	connect_many(pairs, RTE_DIM(pairs), "max_conns=72,window=2,min_window=2,send_queue=4");
 	exchange(pairs[RTE_DIM(pairs) - 1]);
 }
