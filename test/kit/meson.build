@@ -2,13 +2,18 @@
 test_includes = include_directories('..', '../intrinsics')
 cmocka_dep = dependency('cmocka')
 test_support = static_library('test_support',
-    'cases.c', 'clock.c', 'ethernet/switch.c', 'pool.c', 'process.c', 'psk.c', 'sentence.c',
+    'cases.c', 'clock.c', 'ethernet/switch.c', 'plugins.c', 'pool.c', 'process.c', 'psk.c',
+    'sentence.c',
     include_directories: [test_includes, private_includes],
     dependencies: [dpdk_dep, cmocka_dep],
 )
+# Every test holds the whole library, which gold links in a third of the time. It warns of much in
+# clang's sanitizers.
+quick_linker = cc.get_id() == 'gcc' ? cc.get_supported_link_arguments('-fuse-ld=gold') : []
 test_dep = declare_dependency(
     link_with: test_support,
     include_directories: test_includes,
+    link_args: quick_linker,
     dependencies: [rdmsg_private_dep, cmocka_dep],
 )
 # For a library that tests share, which must not hold a copy of the product.

@@ -13,6 +13,7 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
+#include "kit/plugins.h"
 #include "kit/psk.h"
 #include "kit/test.h"
 
@@ -29,6 +30,7 @@ test_eal_init(unsigned int megabytes)
 	};
 	cpu_set_t allowed;
 
+	test_plugins_show("mempool_bucket mempool_stack");
 	sched_getaffinity(0, sizeof(allowed), &allowed);
 	snprintf(memory, sizeof(memory), "-m%u", megabytes);
 	snprintf(lcores, sizeof(lcores), "--lcores=0@%d", sched_getcpu());

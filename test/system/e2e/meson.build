@@ -8,7 +8,9 @@ test('perf_parts',
 )
 
 # Never sanitized, since it is preloaded into programs that are not.
-few_plugins = shared_module('few_plugins', 'few_plugins.c', override_options: ['b_sanitize=none'])
+few_plugins = shared_module('few_plugins', '../../kit/plugins.c',
+    override_options: ['b_sanitize=none'],
+)
 refusing_eal = shared_module('refusing_eal', 'refusing_eal.c',
     dependencies: dpdk_dep,
     override_options: ['b_sanitize=none'],

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Preloaded, it shows EAL only the plug-ins that the command line names, and a few that are always
- * needed. Loading all of Debian's takes half of the CPU time of a short run.
+ * Linked in or preloaded, it shows EAL only the plug-ins that the command line names, and a few
+ * that are always needed. Loading all of Debian's takes half of the CPU time of a short run.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -9,7 +9,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugins.h"
+
 static char **words;
+static const char *shown = "";
+
+void
+test_plugins_show(const char *drivers)
+{
+	shown = drivers;
+}
 
 static __attribute__((constructor)) void
 remember_words(__attribute__((unused)) int argc, char **argv)
@@ -22,7 +31,7 @@ is_hidden(const char *file)
 {
 	char driver[64];
 
-	if (sscanf(file, "librte_%63[^.]", driver) != 1 ||
+	if (sscanf(file, "librte_%63[^.]", driver) != 1 || strstr(shown, driver) != NULL ||
 	    strstr("bus_pci bus_vdev mempool_ring net_null", driver) != NULL)
 		return false;
 	for (char **word = words; *word != NULL; word++)
