@@ -15,6 +15,8 @@
 #define EAL_MEGABYTES 256
 #define PORT_MEGABYTES 64 /* for the frames of a driver that needs a port */
 #define IDLE_STEPS_PER_NAP 64
+#define SHORTEST_NAP_US 50
+#define LONGEST_NAP_US 2000u
 #define SMALL_AND_PATIENT \
 	"max_conns=8,max_message=256k,window=64,rx_budget=256,send_budget=256," \
 	"timeout=10min,connect_timeout=10min,drain_timeout=10min"
@@ -100,6 +102,24 @@ scenario_now_ns(void)
 	return test_now_ns();
 }
 
+/* Naps grow for as long as no engine has work, as while a case waits for a timeout. */
+static void
+nap(bool is_first)
+{
+	static uint64_t last_busy_polls;
+	static unsigned int nap_us;
+	uint64_t busy_polls = 0;
+
+	for (unsigned int i = 0; i < scenario_node_count; i++)
+		if (scenario_nodes[i]->worker != NULL)
+			busy_polls += test_node_counter(scenario_nodes[i], "busy_polls");
+	if (is_first || busy_polls != last_busy_polls)
+		nap_us = 0;
+	last_busy_polls = busy_polls;
+	nap_us = RTE_MIN(nap_us + SHORTEST_NAP_US, LONGEST_NAP_US);
+	usleep(nap_us);
+}
+
 /* Naps when nothing happens, since the control threads and the kernel need the processor too. */
 static void
 step(void)
@@ -111,7 +131,7 @@ step(void)
 		busy |= test_node_step(scenario_nodes[i]);
 	idle_steps = busy ? 0 : idle_steps + 1;
 	if (idle_steps % IDLE_STEPS_PER_NAP == IDLE_STEPS_PER_NAP - 1)
-		usleep(50);
+		nap(idle_steps < IDLE_STEPS_PER_NAP);
 }
 
 void

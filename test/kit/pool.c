@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Makes pools, and is the mempool handler of the strict ones. */
+#include <sanitizer/asan_interface.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -14,13 +15,23 @@
 #define SPOILED 0xdd
 #define AREA_GAP 16384 /* too wide for one key to cover both */
 
+/* The memory of strict pools is used again, since fresh pages took a third of a scenario's time. */
+struct block {
+	struct block *next;
+	unsigned int order;
+	char *bytes;
+};
+
 struct stack {
-	char *memory;
+	struct block *block;
 	uint32_t stride;
 	uint32_t count;
+	uint32_t never_taken;
 	bool *is_free;
 	void *objects[];
 };
+
+static struct block *spare_blocks[64]; /* by order */
 
 static const char *
 fresh_name(void)
@@ -71,6 +82,34 @@ test_pinned_pool_create(unsigned int count, unsigned int cache, uint16_t data_ro
 	return pool;
 }
 
+/* To ASan, only `size` bytes of it exist, and only until it is given back. */
+static struct block *
+block_take(size_t size)
+{
+	unsigned int order = rte_log2_u64(size);
+	struct block *block = spare_blocks[order];
+
+	if (block != NULL) {
+		spare_blocks[order] = block->next;
+	} else {
+		block = test_zeroed(sizeof(*block));
+		block->order = order;
+		block->bytes = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_BIT64(order));
+		assert_non_null(block->bytes);
+		ASAN_POISON_MEMORY_REGION(block->bytes + size, RTE_BIT64(order) - size);
+	}
+	ASAN_UNPOISON_MEMORY_REGION(block->bytes, size);
+	return block;
+}
+
+static void
+block_give_back(struct block *block, size_t size)
+{
+	ASAN_POISON_MEMORY_REGION(block->bytes, size);
+	block->next = spare_blocks[block->order];
+	spare_blocks[block->order] = block;
+}
+
 static uint32_t
 stride_of(const struct rte_mempool *pool)
 {
@@ -82,7 +121,12 @@ stack_alloc(struct rte_mempool *pool)
 {
 	struct stack *stack = test_resize(NULL, sizeof(*stack) + pool->size * sizeof(void *));
 
-	*stack = (struct stack){pool->pool_config, stride_of(pool), 0, test_zeroed(pool->size)};
+	*stack = (struct stack){
+		.block = pool->pool_config,
+		.stride = stride_of(pool),
+		.never_taken = pool->size,
+		.is_free = test_zeroed(pool->size),
+	};
 	pool->pool_data = stack;
 	return 0;
 }
@@ -92,7 +136,7 @@ stack_free(struct rte_mempool *pool)
 {
 	struct stack *stack = pool->pool_data;
 
-	free(stack->memory);
+	block_give_back(stack->block, (size_t)pool->size * stack->stride);
 	free(stack->is_free);
 	free(stack);
 }
@@ -100,7 +144,7 @@ stack_free(struct rte_mempool *pool)
 static uint32_t
 index_of(const struct stack *stack, const void *object)
 {
-	return (uint32_t)((const char *)object - stack->memory) / stack->stride;
+	return (uint32_t)((const char *)object - stack->block->bytes) / stack->stride;
 }
 
 static int
@@ -133,6 +177,12 @@ stack_get(struct rte_mempool *pool, void **objects, unsigned int n)
 	for (unsigned int i = 0; i < n; i++) {
 		objects[i] = stack->objects[--stack->count];
 		stack->is_free[index_of(stack, objects[i])] = false;
+		/* Nothing of an earlier pool may show. A pool that is being freed takes all too. */
+		if (stack->count < stack->never_taken && pool->populated_size == pool->size) {
+			stack->never_taken = stack->count;
+			memset((struct rte_mbuf *)objects[i] + 1, SPOILED,
+			       pool->elt_size - sizeof(struct rte_mbuf));
+		}
 	}
 	return 0;
 }
@@ -162,20 +212,20 @@ test_strict_pool_create(unsigned int count, uint16_t data_room)
 	struct rte_mempool *pool = rte_mempool_create_empty(
 		fresh_name(), count, sizeof(struct rte_mbuf) + room, 0, sizeof(private),
 		SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+	struct block *block;
 	size_t size;
-	char *memory;
 
 	if (pool == NULL) {
 		fail_msg("No pool of %u mbufs: %s", count, rte_strerror(rte_errno));
 		return NULL;
 	}
 	size = (size_t)count * stride_of(pool);
-	memory = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
-	assert_non_null(memory);
-	assert_int_equal(rte_mempool_set_ops_byname(pool, strict_ops.name, memory), 0);
+	block = block_take(size);
+	assert_int_equal(rte_mempool_set_ops_byname(pool, strict_ops.name, block), 0);
 	rte_pktmbuf_pool_init(pool, &private);
-	assert_int_equal(rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, size, NULL, NULL),
-			 count);
+	assert_int_equal(
+		rte_mempool_populate_iova(pool, block->bytes, RTE_BAD_IOVA, size, NULL, NULL),
+		count);
 	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
 	return pool;
 }

@@ -116,6 +116,7 @@ static struct plan {
 	enum blow blow;
 	unsigned int at, steps;
 	uint64_t packets, struck_ns;
+	bool mended;
 } plan;
 
 /* A step is one in which any packet has left. */
@@ -127,8 +128,11 @@ follow_plan(void *arg __rte_unused)
 		plan.struck_ns = scenario_now_ns();
 	}
 	plan.packets = sim_net_stats()->packets;
-	if (plan.struck_ns != 0 && scenario_now_ns() - plan.struck_ns > 150 * RDMSG_MILLISECOND)
+	if (plan.struck_ns != 0 && !plan.mended &&
+	    scenario_now_ns() - plan.struck_ns > 150 * RDMSG_MILLISECOND) {
 		mend(plan.victim, 0);
+		plan.mended = true;
+	}
 }
 
 static struct pair
