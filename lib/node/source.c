@@ -95,7 +95,8 @@ collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
 int
 sources_find(struct pair *pair, const struct rte_graph *graph)
 {
-	bool *feeds = calloc(rte_node_max_count(), sizeof(*feeds));
+	/* In DPDK 25.11 that is the highest id, and not the count. */
+	bool *feeds = calloc(rte_node_max_count() + 1, sizeof(*feeds));
 	bool found;
 
 	sources_release(pair); /* of a graph whose creation failed */

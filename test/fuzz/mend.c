@@ -13,7 +13,7 @@ struct headers {
 	struct rte_ipv4_hdr ip;
 	struct rte_udp_hdr udp;
 	struct roce_bth bth;
-} __rte_packed;
+} __attribute__((packed));
 
 static rte_le32_t
 icrc_of(const uint8_t *ip, size_t size)

@@ -29,7 +29,7 @@ static struct queue {
 	struct rte_ring *wire;
 	struct rte_eth_rxq_info rx;
 	struct rte_eth_txq_info tx;
-} queues[QUEUES];
+} pairs[QUEUES];
 
 static struct {
 	struct rte_timer watchdog;
@@ -113,9 +113,8 @@ set_up_rx_queue(struct rte_eth_dev *dev, uint16_t id, uint16_t descriptors,
 		unsigned int socket __rte_unused, const struct rte_eth_rxconf *conf,
 		struct rte_mempool *pool)
 {
-	queues[id].rx =
-		(struct rte_eth_rxq_info){.mp = pool, .conf = *conf, .nb_desc = descriptors};
-	dev->data->rx_queues[id] = &queues[id];
+	pairs[id].rx = (struct rte_eth_rxq_info){.mp = pool, .conf = *conf, .nb_desc = descriptors};
+	dev->data->rx_queues[id] = &pairs[id];
 	return 0;
 }
 
@@ -123,21 +122,21 @@ static int
 set_up_tx_queue(struct rte_eth_dev *dev, uint16_t id, uint16_t descriptors,
 		unsigned int socket __rte_unused, const struct rte_eth_txconf *conf)
 {
-	queues[id].tx = (struct rte_eth_txq_info){.conf = *conf, .nb_desc = descriptors};
-	dev->data->tx_queues[id] = &queues[id];
+	pairs[id].tx = (struct rte_eth_txq_info){.conf = *conf, .nb_desc = descriptors};
+	dev->data->tx_queues[id] = &pairs[id];
 	return 0;
 }
 
 static void
 describe_rx_queue(struct rte_eth_dev *dev __rte_unused, uint16_t id, struct rte_eth_rxq_info *info)
 {
-	*info = queues[id].rx;
+	*info = pairs[id].rx;
 }
 
 static void
 describe_tx_queue(struct rte_eth_dev *dev __rte_unused, uint16_t id, struct rte_eth_txq_info *info)
 {
-	*info = queues[id].tx;
+	*info = pairs[id].tx;
 }
 
 /* As ENA's, it runs only if the program runs DPDK's timers. */
@@ -159,7 +158,7 @@ forget_everything(void)
 	nic.received = 0;
 	nic.sent = 0;
 	for (unsigned int i = 0; i < QUEUES; i++)
-		queues[i].rx.mp = NULL;
+		pairs[i].rx.mp = NULL;
 	nic.resetting = false;
 }
 
@@ -170,7 +169,7 @@ start(struct rte_eth_dev *dev)
 	uint16_t count = dev->data->nb_rx_queues;
 
 	for (uint16_t i = 0; i < count; i++)
-		if (queues[i].rx.mp == NULL || (count > 1 && !queues[i].rx.conf.rx_drop_en))
+		if (pairs[i].rx.mp == NULL || (count > 1 && !pairs[i].rx.conf.rx_drop_en))
 			return -EINVAL;
 	if (nic.dead || nic.mtu != dev->data->mtu)
 		return -EINVAL;
@@ -189,7 +188,7 @@ stop(struct rte_eth_dev *dev)
 	nic.started = false;
 	rte_timer_stop_sync(&nic.watchdog);
 	for (unsigned int i = 0; i < QUEUES; i++)
-		while (rte_ring_dequeue(queues[i].wire, &frame) == 0)
+		while (rte_ring_dequeue(pairs[i].wire, &frame) == 0)
 			rte_pktmbuf_free(frame);
 	if (nic.dead && dev->dev_ops->dev_reset == NULL)
 		forget_everything();
@@ -245,7 +244,7 @@ static int
 close_port(struct rte_eth_dev *dev)
 {
 	for (unsigned int i = 0; i < QUEUES; i++)
-		rte_ring_free(queues[i].wire);
+		rte_ring_free(pairs[i].wire);
 	rte_timer_subsystem_finalize();
 	dev->data->mac_addrs = NULL;
 	return 0;
@@ -280,8 +279,8 @@ probe(struct rte_vdev_device *vdev)
 	REQUIRE(dev != NULL);
 	for (unsigned int i = 0; i < QUEUES; i++) {
 		snprintf(name, sizeof(name), "strict_%u", i);
-		queues[i].wire = rte_ring_create(name, 256, SOCKET_ID_ANY, 0);
-		REQUIRE(queues[i].wire != NULL);
+		pairs[i].wire = rte_ring_create(name, 256, SOCKET_ID_ANY, 0);
+		REQUIRE(pairs[i].wire != NULL);
 	}
 	rte_timer_subsystem_init();
 	nic.mtu = RTE_ETHER_MTU;

@@ -234,6 +234,7 @@ static const struct nic {
 __typeof__(rte_bus_name) __wrap_rte_bus_name;
 __typeof__(rte_eth_dev_info_get) __wrap_rte_eth_dev_info_get, __real_rte_eth_dev_info_get;
 __typeof__(rte_eth_dev_conf_get) __wrap_rte_eth_dev_conf_get;
+__typeof__(rte_node_max_count) __wrap_rte_node_max_count;
 
 const char *
 __wrap_rte_bus_name(const struct rte_bus *bus __rte_unused)
@@ -258,6 +259,17 @@ __wrap_rte_eth_dev_conf_get(uint16_t port __rte_unused, struct rte_eth_conf *con
 
 	*conf = (struct rte_eth_conf){.txmode.offloads = chains * RTE_ETH_TX_OFFLOAD_MULTI_SEGS};
 	return 0;
+}
+
+/* As in DPDK 25.11, for ASan to judge. */
+rte_node_t
+__wrap_rte_node_max_count(void)
+{
+	rte_node_t id = 0;
+
+	while (rte_node_id_to_name(id + 1) != NULL)
+		id++;
+	return id;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

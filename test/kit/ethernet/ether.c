@@ -23,7 +23,7 @@ struct headers {
 	struct rte_udp_hdr udp;
 	uint8_t opcode, flags[3];
 	rte_be32_t qp, psn;
-} __rte_packed __rte_aligned(2);
+} __attribute__((packed)) __rte_aligned(2);
 
 struct frame {
 	struct sim_timer timer;
