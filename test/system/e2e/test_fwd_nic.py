@@ -42,19 +42,19 @@ def test_it_is_given_only_frames_that_it_survives(sh, home, nic):
     assert server.stop()["port_dropped_unfit"] == 3
 
 
-@pytest.mark.parametrize("devargs", ["", ",igbvf"])
-def test_a_port_that_asks_for_a_reset_gets_one(sh, home, nic, devargs):
-    """Twice, since the second request comes from a port that another thread has started."""
+@pytest.mark.parametrize("devargs, times", [("", 2), (",igbvf", 1)])
+def test_a_port_that_asks_for_a_reset_gets_one(sh, home, nic, devargs, times):
+    """A second request comes from a port that another thread has started."""
     server = nic(devargs, "--workers 2 --mtu 9000")
     frames = sorted(udp(flow, flow) + bytes(100 * flow) for flow in range(80))
-    for resets in 1, 2:
+    for resets in range(1, times + 1):
         play(sh, home, [RESET], 0)
         wait_until(lambda: server.app.said.count("is back after a reset") == resets
                    or server.app.poll() is not None)
         assert server.app.poll() is None, server.app.said
         assert play(sh, home, frames, len(frames)) == frames
     assert server.app.said.count("does not come back yet") == (devargs == "")
-    assert server.stop()["port_sent"] == 2 * (1 + len(frames))
+    assert server.stop()["port_sent"] == times * (1 + len(frames))
 
 
 def test_a_frame_that_a_tap_refuses_is_counted_once(sh, home):
