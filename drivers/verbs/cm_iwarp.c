@@ -6,7 +6,9 @@
  * and its QP cannot be destroyed without blocking, so one that is released is only abandoned.
  * rdma_connect() itself waits for TCP or for the port mapper, so it has a thread for that long.
  */
+#include <dlfcn.h>
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -41,6 +43,20 @@ struct cm_iwarp_handshake {
 	bool is_dial;
 	bool is_abandoned;
 };
+
+_Static_assert(offsetof(struct cm_iwarp_handshake, data) ==
+		       offsetof(struct cm_iwarp_handshake, preamble) + sizeof(struct preamble),
+	       "the two are sent as one");
+
+/* Otherwise the first pthread_cancel() loads it, and aborts if there is no descriptor for that. */
+int
+cm_iwarp_prepare(void)
+{
+	if (dlopen(LIBGCC_S_SO, RTLD_NOW) != NULL)
+		return 0;
+	return rdmsg_fail(ELIBACC, "iWARP needs a library that did not load (%s): install it.",
+			  dlerror());
+}
 
 static struct cm_rdma *
 cm_of(const struct cm_rdma_id *own)
@@ -234,7 +250,6 @@ bool
 cm_iwarp_adapt(struct cm_rdma_event *acked)
 {
 	struct cm_rdma_id *own = acked->id->context;
-	bool is_abandoned;
 
 	if (acked->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		if (take_preamble(acked))
@@ -250,11 +265,12 @@ cm_iwarp_adapt(struct cm_rdma_event *acked)
 			*acked = (struct cm_rdma_event){RDMA_CM_EVENT_CONNECT_ERROR, -EPROTO,
 							acked->id};
 	}
-	is_abandoned = own->handshake->is_abandoned;
-	end(own);
-	if (is_abandoned)
+	if (own->handshake->is_abandoned) {
 		cm_rdma_destroy(own);
-	return !is_abandoned;
+		return false;
+	}
+	end(own);
+	return true;
 }
 
 bool

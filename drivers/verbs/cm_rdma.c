@@ -491,7 +491,9 @@ cm_open(struct verbs_dev *dev)
 	cm->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (cm->timer_fd < 0)
 		return verbs_fail(dev, verbs_errno(-1), "get a timer");
-	rc = verbs_watch(dev, cm->timer_fd);
+	rc = dev->is_iwarp ? cm_iwarp_prepare() : 0;
+	if (rc == 0)
+		rc = verbs_watch(dev, cm->timer_fd);
 	return rc < 0 ? rc : verbs_watch(dev, cm->channel->fd);
 }
 

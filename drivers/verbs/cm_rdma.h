@@ -102,6 +102,7 @@ void cm_rdma_look_now(const struct cm_rdma *cm);
 int cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event);
 
 /* cm_iwarp.c */
+int cm_iwarp_prepare(void);
 int cm_iwarp_connect(struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoint,
 		     const void *data, size_t length);
 int cm_iwarp_accept(struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoint, const void *data,

@@ -326,7 +326,8 @@ verbs_open(const struct verbs_options *options, const struct rdmsg_dev_env *env,
 		verbs_close(&dev->base);
 		return rc;
 	}
-	if (dev->quirks.refuses_posts_in_err)
+	/* iWARP's layer has the queues' records, and does this job too. */
+	if (dev->quirks.refuses_posts_in_err && !dev->is_iwarp)
 		verbs_refused_posts_wrap(dev);
 	/* Above any other layer, where only a lane's own thread creates and destroys its QPs. */
 	if (dev->quirks.stops_polls_early)

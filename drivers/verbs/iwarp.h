@@ -69,6 +69,7 @@ struct iwarp_sends {
 	uint8_t reads; /* outstanding, with checks */
 	uint8_t error; /* for the oldest request that has not succeeded */
 	bool failed;
+	bool owes_beacon;
 	bool heard; /* the peer's first count has come */
 	uint32_t vendor_err;
 	uint64_t repeat_ns; /* when a dialler that has not heard sends its count again */
@@ -85,6 +86,7 @@ struct iwarp_qp {
 	uint32_t mask;
 	uint32_t request_size;
 	enum rdmsg_qp_state state; /* as its owner sees it: the kernel alone moves it to RTS */
+	bool owes_err; /* its owner has moved it to ERR, and the kernel is yet to be told */
 	struct verbs_path path;
 	struct iwarp_mailbox *mailbox;
 	struct rdmsg_mr *mailbox_mr;

@@ -48,6 +48,8 @@ iwarp_give_up_lane(struct rdmsg_lane *lane)
 static int
 destroy(struct iwarp_qp *qp)
 {
+	if (qp->owes_err)
+		verbs_qp_modify(qp->base, RDMSG_QP_ERR, NULL);
 	/* The device may still write to a mailbox that it would not let go of. */
 	if (qp->mailbox_mr == NULL || verbs_mr_deregister(qp->base->lane->dev, qp->mailbox_mr) == 0)
 		free(qp->mailbox);

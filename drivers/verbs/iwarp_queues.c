@@ -87,9 +87,15 @@ static int
 qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *route)
 {
 	struct iwarp_qp *qp = iwarp_qp_of(base);
-	bool is_kernels = state == RDMSG_QP_RTR || state == RDMSG_QP_RTS;
-	int rc = is_kernels ? 0 : verbs_qp_modify(base, state, route);
+	int rc = 0;
 
+	/*
+	 * irdma never closes a QP that was in ERR when its dial was accepted. One that has neither
+	 * receives nor a peer touches no buffer, so its move can wait until it is destroyed.
+	 */
+	qp->owes_err |= state == RDMSG_QP_ERR && qp->state == RDMSG_QP_INIT && qp->count == 1;
+	if (state != RDMSG_QP_RTR && state != RDMSG_QP_RTS && !qp->owes_err)
+		rc = verbs_qp_modify(base, state, route);
 	if (rc < 0)
 		return rc;
 	qp->state = state;
@@ -116,9 +122,9 @@ qp_destroy(struct rdmsg_qp *base)
 {
 	struct iwarp_qp *qp = iwarp_qp_of(base);
 
-	/* An orphan lives on, and must never connect and touch its buffers. */
+	/* An orphan lives on, and must not touch its buffers. */
 	if (qp->state != RDMSG_QP_ERR && qp->state != RDMSG_QP_RESET)
-		verbs_qp_modify(base, RDMSG_QP_ERR, NULL);
+		qp_modify(base, RDMSG_QP_ERR, NULL);
 	iwarp_lane_of(base->lane)->qps[qp->index] = NULL;
 	list_remove(&qp->sq.waiting_link);
 	list_remove(&qp->sq.ready_link);

@@ -78,6 +78,7 @@ add(struct iwarp_qp *qp, struct chain *chain, struct rdmsg_send_wr wr)
 	chain->wrs[chain->count++] = wr;
 	if (is_read) {
 		sq->reads++;
+		sq->owes_beacon = false;
 		sq->checked_to = sq->posted;
 		sq->updates_checked = sq->updates;
 	}
@@ -157,7 +158,7 @@ needs_check(const struct iwarp_qp *qp)
 	const struct iwarp_sends *sq = &qp->sq;
 
 	if (sq->failed)
-		return sq->reads == 0 && sq->done != sq->posted;
+		return sq->reads == 0 && (sq->done != sq->posted || sq->owes_beacon);
 	return sq->reads < qp->path.reads_out &&
 	       (is_after(sq->signalled_to, sq->checked_to) ||
 		(uint8_t)(sq->updates - sq->updates_checked) >= IWARP_MOST_UPDATES / 2);
@@ -171,6 +172,12 @@ fail(struct iwarp_sends *sq, enum rdmsg_wc_status status, uint32_t vendor_err)
 		sq->vendor_err = vendor_err;
 	}
 	sq->failed = true;
+}
+
+static bool
+is_refusal_in_err(const struct rdmsg_lane *lane, int rc)
+{
+	return (rc == -ENOTCONN || rc == -EINVAL) && verbs_dev_of(lane->dev)->quirks.flushes_once;
 }
 
 /* Returns whether there was anything to post. */
@@ -198,7 +205,8 @@ post_chain(struct iwarp_qp *qp)
 	if (rc < 0 && !sq->failed) {
 		for (; posted < chain.count; posted++)
 			sq->reads -= chain.wrs[posted].opcode == RDMSG_OP_READ;
-		fail(sq, rc == -ENOTCONN ? RDMSG_WC_FLUSH : RDMSG_WC_OTHER, -rc);
+		fail(sq, is_refusal_in_err(qp->base->lane, rc) ? RDMSG_WC_FLUSH : RDMSG_WC_OTHER,
+		     -rc);
 	}
 	return true;
 }
@@ -296,7 +304,10 @@ iwarp_flush(struct iwarp_qp *qp)
 
 	take_completions(lane);
 	fail(&qp->sq, RDMSG_WC_FLUSH, 0);
+	/* Even with no send outstanding, it gives the device time to flush the receives. */
+	qp->sq.owes_beacon = qp->sq.reads == 0;
 	if (verbs_dev_of(lane->dev)->quirks.flushes_once) {
+		qp->sq.owes_beacon = false;
 		qp->serial = ++iwarp_lane_of(lane)->serial;
 		qp->sq.reads = 0;
 		finish_upto(qp, qp->sq.posted);
@@ -324,6 +335,10 @@ post_recv(struct rdmsg_lane *lane, struct rdmsg_qp *base, const struct rdmsg_rec
 	int rc = iwarp_plain_ops(lane)->post_recv(lane, base, wrs, n, posted);
 
 	qp->count += *posted;
+	if (is_refusal_in_err(lane, rc)) {
+		*posted = n;
+		return 0;
+	}
 	if (qp->state >= RDMSG_QP_RTR)
 		list_append(&iwarp_lane_of(lane)->waiting, &qp->sq.waiting_link);
 	return rc;

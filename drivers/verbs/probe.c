@@ -186,6 +186,7 @@ verbs_probe(struct verbs_dev *dev)
 		return rc;
 
 	dev->quirks = verbs_quirks_of(device.vendor_id);
+	dev->max_cqe = device.max_cqe;
 	dev->max_reads_in = RTE_MIN(device.max_qp_rd_atom, MAX_READS);
 	dev->max_reads_out = RTE_MIN(device.max_qp_init_rd_atom, MAX_READS);
 	*caps = (struct rdmsg_dev_caps){

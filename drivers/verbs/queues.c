@@ -37,11 +37,11 @@ create_cq(const struct verbs_lane *lane, uint32_t depth, uint64_t tag, struct ib
 {
 	const struct verbs_dev *dev = verbs_dev_of(lane->base.dev);
 
-	if (depth > dev->base.caps.max_cqe)
+	if (depth > dev->max_cqe)
 		return rdmsg_fail(EINVAL,
 				  "A CQ of %s holds %u completions at most, not %u: lower "
 				  "max_conns or the budgets.",
-				  dev->base.name, dev->base.caps.max_cqe, depth);
+				  dev->base.name, dev->max_cqe, depth);
 	*cq = ibv_create_cq(dev->context, (int)RTE_MAX(depth, 1U), (void *)(uintptr_t)tag,
 			    lane->channel, lane->vector);
 	if (*cq == NULL)

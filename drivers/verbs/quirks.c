@@ -13,7 +13,12 @@ static const struct verbs_quirks table[] = {
 		.relaxes_ordering = true,
 	},
 	{
+		.vendor_id = 0x001425, /* Chelsio */
+		.flushes_once = true,
+	},
+	{
 		.vendor_id = 0x008086, /* Intel */
+		.flushes_once = true,
 		.stops_polls_early = true,
 	},
 	{

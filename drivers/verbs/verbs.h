@@ -7,7 +7,8 @@
  *   data path           posts and polls the queues that the control path made: data_path.c
  *   connection manager  finds peers, and tells QPs of them only by a verbs_path: cm_rdma*.c,
  *                       with cm_iwarp.c, or cm_tcp*.c
- *   iWARP               a layer over the data path: iwarp*.c
+ *   layers              mend a data path that breaks the contract: iwarp*.c, refused_posts.c,
+ *                       repoll.c
  */
 #ifndef RDMSG_VERBS_H
 #define RDMSG_VERBS_H
@@ -58,7 +59,7 @@ struct verbs_quirks {
 	bool refuses_posts_in_err; /* where others flush them */
 	bool ignores_iova; /* it registers at the real address, whatever was asked */
 	bool random_keys; /* so it needs no other address to keep a revoked one dead */
-	bool flushes_once; /* the move to ERR ends all work, and what is posted later is lost */
+	bool flushes_once; /* on iWARP: ERR ends all work, and later posts are lost or refused */
 	uint32_t bad_offset; /* its provider refuses a queue that is to be mapped from there */
 	bool blames_qp_for_reset; /* sending to a peer that has gone looks like a fault here */
 	bool takes_tcp_port; /* it listens in the host's own TCP stack */
@@ -168,6 +169,7 @@ struct verbs_dev {
 	struct ibv_pd *pd;
 	struct ibv_cq *padding; /* takes up the quirk bad_offset; or NULL */
 	uint8_t port; /* the one that was asked for, or else the first that is active */
+	uint32_t max_cqe; /* the device's own, of which a layer may keep some */
 	uint8_t max_reads_in; /* READs that a QP serves at once */
 	uint8_t max_reads_out;
 	struct verbs_quirks quirks;
@@ -208,7 +210,6 @@ verbs_errno(int rc)
 	return error > 0 ? error : EIO;
 }
 
-/* True if this process lacks descriptors or memory, so that advice on the network would mislead. */
 static inline unsigned int
 verbs_mtu_bytes(enum ibv_mtu mtu)
 {

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Engines in the places where iWARP differs from InfiniBand, on siw. */
+#include <dlfcn.h>
 #include <glob.h>
+#include <gnu/lib-names.h>
 
 #include <infiniband/verbs.h>
 
@@ -10,6 +12,12 @@
 /* The case's script has made this address swallow all that is sent to it. */
 #define BLACK_HOLE "198.18.0.99:7400"
 #define DIALS 6
+
+/* glibc would load it to end a dial's thread, and abort the process if it could not. */
+CASE(the_unwinder_is_loaded_before_the_first_dial)
+{
+	assert_non_null(dlopen(LIBGCC_S_SO, RTLD_NOW | RTLD_NOLOAD));
+}
 
 static unsigned int rights_given;
 
