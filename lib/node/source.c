@@ -95,7 +95,7 @@ collect(struct pair *pair, const struct rte_graph *graph, bool *feeds)
 int
 sources_find(struct pair *pair, const struct rte_graph *graph)
 {
-	/* In DPDK 25.11 that is the highest id, and not the count. */
+	/* Since DPDK 25.07 that is the highest id, and not the count. */
 	bool *feeds = calloc(rte_node_max_count() + 1, sizeof(*feeds));
 	bool found;
 

@@ -4,6 +4,7 @@
 #include <rte_ethdev.h>
 #include <rte_graph_worker.h>
 #include <rte_node_eth_api.h>
+#include <rte_version.h>
 
 #include "engine/pkt/rig.h"
 #include "kit/ethernet/ring_port.h"
@@ -234,7 +235,7 @@ static const struct nic {
 __typeof__(rte_bus_name) __wrap_rte_bus_name;
 __typeof__(rte_eth_dev_info_get) __wrap_rte_eth_dev_info_get, __real_rte_eth_dev_info_get;
 __typeof__(rte_eth_dev_conf_get) __wrap_rte_eth_dev_conf_get;
-__typeof__(rte_node_max_count) __wrap_rte_node_max_count;
+__typeof__(rte_node_max_count) __wrap_rte_node_max_count, __real_rte_node_max_count;
 
 const char *
 __wrap_rte_bus_name(const struct rte_bus *bus __rte_unused)
@@ -265,11 +266,7 @@ __wrap_rte_eth_dev_conf_get(uint16_t port __rte_unused, struct rte_eth_conf *con
 rte_node_t
 __wrap_rte_node_max_count(void)
 {
-	rte_node_t id = 0;
-
-	while (rte_node_id_to_name(id + 1) != NULL)
-		id++;
-	return id;
+	return __real_rte_node_max_count() - (RTE_VERSION < RTE_VERSION_NUM(25, 7, 0, 0));
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
