@@ -211,7 +211,7 @@ record_receive(struct capture_lane *lane, const struct rdmsg_wc *wc)
 		put_body(lane, begin_record(lane, wc->qp_num, RECORD_IN), RECORD_FRAME,
 			 (struct rdmsg_sge){receive->sge.addr, wc->byte_len});
 	} else {
-		capture_ring_lose(lane->ring, 1);
+		capture_ring_lose(lane->ring);
 		capture_writer_wake(lane->dev->writer);
 	}
 	if (receive != NULL)

@@ -52,9 +52,9 @@ copy_out(const struct capture_ring *ring, uint64_t position, void *to, size_t le
 }
 
 void
-capture_ring_lose(struct capture_ring *ring, uint64_t count)
+capture_ring_lose(struct capture_ring *ring)
 {
-	__atomic_add_fetch(&ring->lost, count, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&ring->lost, 1, __ATOMIC_SEQ_CST);
 }
 
 uint64_t
@@ -76,7 +76,7 @@ capture_ring_put(struct capture_ring *ring, const struct record *record,
 	rte_le64_t lost;
 
 	if (room < sizeof(loss) + loss.kept + sizeof(*record) + record->kept) {
-		capture_ring_lose(ring, 1);
+		capture_ring_lose(ring);
 		return;
 	}
 	lost = rte_cpu_to_le_64(capture_ring_claim_lost(ring));

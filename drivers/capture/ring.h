@@ -30,7 +30,7 @@ void capture_ring_free(struct capture_ring *ring);
 /* The producer adds a record with the first record->kept bytes of the pieces, or else loses it. */
 void capture_ring_put(struct capture_ring *ring, const struct record *record,
 		      const struct rdmsg_sge *pieces);
-void capture_ring_lose(struct capture_ring *ring, uint64_t count);
+void capture_ring_lose(struct capture_ring *ring);
 
 /* The writer looks for what has come, and then takes that. Returns whether there is any. */
 bool capture_ring_look(struct capture_ring *ring);

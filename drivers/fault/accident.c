@@ -23,7 +23,7 @@ flap_port(struct fault_dev *dev, uint64_t now_ns)
 }
 
 static void
-befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
+inject(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 {
 	struct fault_dev *dev = worker->dev;
 
@@ -32,7 +32,7 @@ befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 	else if (kind == FAULT_ADDRESS_CHANGE)
 		fault_raise_at(dev, RDMSG_DEV_ADDRESS_CHANGE, 0, 0);
 	else if (kind != FAULT_REMOVAL)
-		worker->befall(worker, kind, index);
+		worker->inject(worker, kind, index);
 	else if (!__atomic_exchange_n(&dev->removed, true, __ATOMIC_RELAXED))
 		fault_raise_at(dev, RDMSG_DEV_DEVICE_FATAL, 0, 0);
 }
@@ -44,7 +44,7 @@ accidents_at_send(struct fault_worker *worker, uint32_t index)
 
 	for (enum fault_kind kind = FIRST_ACCIDENT; kind < FAULT_KIND_COUNT; kind++)
 		if (fault_strikes_worker(worker, kind, qp_num))
-			befall(worker, kind, index);
+			inject(worker, kind, index);
 }
 
 /* A working one at random: one that the demand will take, or else one that time may strike. */
@@ -81,7 +81,7 @@ accidents_at_poll(struct fault_worker *worker)
 			continue;
 		SHARED_ADD(trigger->struck, 1);
 		fault_count(worker, COUNTER_STRIKES);
-		befall(worker, kind, index);
+		inject(worker, kind, index);
 	}
 }
 

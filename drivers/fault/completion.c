@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What befalls a completion as it comes from the inner device, and as it is polled. */
+/* The faults of a completion as it comes from the inner device, and as it is polled. */
 #include "lane.h"
 
 #define FETCH_BATCH 32U
@@ -84,7 +84,8 @@ take_from_inner(struct fault_lane *lane, struct queue *queue, const struct rdmsg
 		cqe.wc.wr_id = cqe.work->wr_id;
 		cqe.work->completed = cqe.orphaned = true;
 		queue_add(lane, queue, &cqe);
-	} else if (queue->side == RECEIVES && cqe.qp->dark && wc->status == RDMSG_WC_SUCCESS) {
+	} else if (queue->side == RECEIVES && cqe.qp->is_black_hole &&
+		   wc->status == RDMSG_WC_SUCCESS) {
 		if (fault_post_inner_receive(lane, cqe.work) < 0) {
 			cqe.wc.status = RDMSG_WC_FLUSH;
 			complete(lane, queue, &cqe);

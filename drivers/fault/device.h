@@ -129,7 +129,7 @@ struct fault_worker {
 	uint32_t count; /* of QPs or paths, which these two take by index */
 	struct fault_target (*target)(struct fault_worker *worker, uint32_t index);
 	/* Any accident but the device's. One that needs no QP ignores the index. */
-	void (*befall)(struct fault_worker *worker, enum fault_kind kind, uint32_t index);
+	void (*inject)(struct fault_worker *worker, enum fault_kind kind, uint32_t index);
 	uint64_t *counters;
 	const uint64_t *inner_counters;
 };

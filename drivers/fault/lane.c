@@ -32,7 +32,7 @@ target(struct fault_worker *worker, uint32_t index)
 }
 
 static void
-befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
+inject(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 {
 	struct fault_lane *lane = container_of(worker, struct fault_lane, worker);
 	struct fault_qp *qp = lane->qps[index];
@@ -43,7 +43,7 @@ befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 		fault_qp_cut(lane, qp);
 		fault_raise_at(lane->dev, RDMSG_DEV_QP_FATAL, qp->tag, 0);
 	} else if (kind == FAULT_BLACK_HOLE) {
-		qp->dark = true;
+		qp->is_black_hole = true;
 	} else if (kind == FAULT_LAST_WQE_EARLY) {
 		fault_raise_at(lane->dev, RDMSG_DEV_LAST_WQE, qp->tag, 0);
 	} else if (kind == FAULT_LAST_WQE_UNKNOWN) {
@@ -102,7 +102,7 @@ lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct r
 	if (rc == 0)
 		rc = dev->wrap.inner_queues->lane_create(base, conf, &lane->base);
 	if (rc == 0) {
-		lane->worker = (struct fault_worker){dev, &lane->base->now_ns, 0, target, befall};
+		lane->worker = (struct fault_worker){dev, &lane->base->now_ns, 0, target, inject};
 		rc = fault_worker_take_counters(&lane->worker, &lane->base->counters);
 		if (rc < 0)
 			inner_ops(lane)->lane_destroy(lane->base);
@@ -211,7 +211,7 @@ enter_err(struct fault_lane *lane, struct fault_qp *qp)
 		fault_raise_last_wqe(lane->dev, qp->tag);
 	qp->state = RDMSG_QP_ERR;
 	queue_hurry(&lane->queues[RECEIVES], qp);
-	if (qp->dark || qp->gives_up_ns != 0)
+	if (qp->is_black_hole || qp->gives_up_ns != 0)
 		completions_take_over(lane, qp);
 	return 0;
 }

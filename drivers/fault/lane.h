@@ -78,7 +78,7 @@ struct fault_qp {
 	uint64_t tag;
 	uint32_t index;
 	enum rdmsg_qp_state state; /* as far as the driver knows */
-	bool dark; /* a black hole: the inner QP is given nothing, and what it gets is dropped */
+	bool is_black_hole; /* the inner QP is given nothing, and what it gets is dropped */
 	bool flushes_here; /* the inner QP lacks some sends, so its completions are ignored */
 	uint64_t gives_up_ns; /* if not 0, it retries a send that is too long; later ones wait */
 	uint32_t reads; /* outstanding */

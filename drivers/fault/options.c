@@ -178,10 +178,10 @@ read_options(struct fault_options *options, const char *text)
 static void
 seed_triggers(struct fault_dev *dev, uint64_t seed)
 {
-	struct trigger source = {.dice = seed};
+	struct trigger source = {.random_state = seed};
 
 	for (unsigned int kind = 0; kind < FAULT_KIND_COUNT; kind++)
-		SHARED_SET(dev->triggers[kind].dice, trigger_random(&source));
+		SHARED_SET(dev->triggers[kind].random_state, trigger_random(&source));
 }
 
 /* Takes the settings before the given one. */

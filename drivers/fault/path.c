@@ -15,14 +15,14 @@ struct fault_path {
 	struct list node; /* in `held` */
 	struct path *base;
 	struct gate tx, rx;
-	bool dark; /* a black hole */
-	uint8_t peer_flags; /* these two: as of when it went dark */
+	bool is_black_hole;
+	uint8_t peer_flags; /* these two: as of when it became one */
 	uint64_t heard_ns;
 };
 
 struct fault_group {
 	struct fault_worker worker;
-	struct list held; /* paths that are dark, or wait at a gate */
+	struct list held; /* paths that are black holes, or wait at a gate */
 	struct fault_path paths[]; /* none past worker.count was ever attached */
 };
 
@@ -56,7 +56,7 @@ target(struct fault_worker *worker, uint32_t index)
 }
 
 static void
-befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
+inject(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 {
 	struct fault_group *g = container_of(worker, struct fault_group, worker);
 	struct fault_path *p = &g->paths[index];
@@ -67,8 +67,8 @@ befall(struct fault_worker *worker, enum fault_kind kind, uint32_t index)
 		/* The peer gets the same reason, once the connection has let go of the path. */
 		inner(p->base->group)->fail(p->base, RDMSG_REASON_DISCONNECTED, 0);
 		fault_count(&g->worker, COUNTER_CUTS);
-	} else if (kind == FAULT_BLACK_HOLE && !p->dark) {
-		p->dark = true;
+	} else if (kind == FAULT_BLACK_HOLE && !p->is_black_hole) {
+		p->is_black_hole = true;
 		p->peer_flags = p->base->peer_flags;
 		p->heard_ns = p->base->heard_ns;
 		list_append(&g->held, &p->node);
@@ -83,7 +83,7 @@ down_until_ns(const struct path *path)
 
 	if (path->state != PATH_UP)
 		return 0;
-	if (path_of(path)->dark || SHARED_GET(dev->removed))
+	if (path_of(path)->is_black_hole || SHARED_GET(dev->removed))
 		return UINT64_MAX;
 	return SHARED_GET(dev->port_up_ns);
 }
@@ -215,8 +215,8 @@ tend_held(struct fault_path *p)
 {
 	struct path *path = p->base;
 
-	p->dark &= path->state == PATH_UP;
-	if (p->dark) {
+	p->is_black_hole &= path->state == PATH_UP;
+	if (p->is_black_hole) {
 		path->peer_flags = p->peer_flags;
 		path->heard_ns = p->heard_ns;
 	}
@@ -229,7 +229,7 @@ tend_held(struct fault_path *p)
 	if (p->rx.opens_ns != 0) {
 		path->rx_blocked = path->unread;
 		list_remove(&path->readable_link);
-	} else if (p->tx.opens_ns == 0 && !p->dark) {
+	} else if (p->tx.opens_ns == 0 && !p->is_black_hole) {
 		list_remove(&p->node);
 	}
 }
@@ -321,7 +321,7 @@ create(struct rdmsg_dev *base, struct worker_ctx *ctx, struct path_group **group
 	g = calloc(1, sizeof(*g) + ctx->limits.max_conns * sizeof(g->paths[0]));
 	if (g == NULL)
 		return fault_fail_memory();
-	g->worker = (struct fault_worker){dev, &ctx->now_ns, 0, target, befall};
+	g->worker = (struct fault_worker){dev, &ctx->now_ns, 0, target, inject};
 	list_init(&g->held);
 	rc = fault_worker_take_counters(&g->worker, &(*group)->counters);
 	if (rc < 0) {

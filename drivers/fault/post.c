@@ -47,7 +47,7 @@ pass_on(struct fault_lane *lane, struct work *work, struct rdmsg_send_wr wr)
 	} else if (work->bad_key) {
 		fault_qp_cut(lane, qp);
 		completions_take_over(lane, qp);
-	} else if (qp->dark || qp->gives_up_ns != 0) {
+	} else if (qp->is_black_hole || qp->gives_up_ns != 0) {
 		return 0;
 	} else if (exceeds_mtu(lane, qp, &wr)) {
 		work->too_long = lane->retrying = true;

@@ -133,7 +133,7 @@ trigger_set(struct trigger *trigger, uint64_t rule)
 uint64_t
 trigger_random(struct trigger *trigger)
 {
-	uint64_t bits = SHARED_ADD(trigger->dice, UINT64_C(0x9e3779b97f4a7c15));
+	uint64_t bits = SHARED_ADD(trigger->random_state, UINT64_C(0x9e3779b97f4a7c15));
 
 	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
 	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);

@@ -21,7 +21,7 @@ struct trigger {
 	uint64_t settings; /* how often the rule was set */
 	uint64_t chances;
 	uint64_t due_ns; /* of a timed rule; 0 until its clock has started */
-	uint64_t dice;
+	uint64_t random_state;
 	uint64_t struck;
 	uint32_t demands;
 	uint32_t demand_qp_num;

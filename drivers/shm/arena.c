@@ -35,14 +35,14 @@ static struct shm_arena *
 create(struct shm_dev *dev, void *bytes, uint32_t slots, bool sends)
 {
 	size_t size = sizeof(struct shm_arena) + slots * sizeof(struct rte_mbuf_ext_shared_info);
-	struct shm_arena *arena = calloc(1, size + (sends ? sizeof(struct shm_stock) : 0));
+	struct shm_arena *arena = calloc(1, size + (sends ? sizeof(struct shm_slot_alloc) : 0));
 
 	if (arena == NULL) {
 		munmap(bytes, shm_arena_size(slots));
 		return NULL;
 	}
 	*arena = (struct shm_arena){bytes, slots, dev->arenas,
-				    .stock = sends ? RTE_PTR_ADD(arena, size) : NULL};
+				    .alloc = sends ? RTE_PTR_ADD(arena, size) : NULL};
 	__atomic_fetch_add(&dev->arenas->users, 1, __ATOMIC_RELAXED);
 	/* A core dump would fill its holes. */
 	madvise(bytes, shm_arena_size(slots), MADV_DONTDUMP);
@@ -72,7 +72,7 @@ shm_slot_freed(void *buffer, void *opaque)
 }
 
 static void
-log_lack(const struct shm_link *link, const char *way)
+log_no_arena(const struct shm_link *link, const char *way)
 {
 	SHM_LOG_SELDOM(
 		shm_dev_of(link->base.dev), NOTICE,
@@ -98,7 +98,7 @@ shm_arena_offer(struct shm_link *link)
 		arena = create(dev, bytes, slots, true);
 	__atomic_store_n(&link->arena, arena, __ATOMIC_RELEASE);
 	if (arena == NULL || shm_link_send(link, &message, &fd, 1) < 0)
-		log_lack(link, "to");
+		log_no_arena(link, "to");
 	if (fd >= 0)
 		close(fd);
 }
@@ -133,12 +133,12 @@ shm_arena_consider(struct shm_link *link, int fd)
 		__atomic_store_n(&link->peer_arena_fd, fcntl(fd, F_DUPFD_CLOEXEC, 0),
 				 __ATOMIC_RELAXED);
 	if (link->peer_arena == NULL)
-		log_lack(link, "from");
+		log_no_arena(link, "from");
 	return true;
 }
 
 bool
-shm_arena_can_be_had(const struct shm_link *link)
+shm_arena_can_retry(const struct shm_link *link)
 {
 	return (__atomic_load_n(&link->arena_waits, __ATOMIC_RELAXED) ||
 		__atomic_load_n(&link->peer_arena_fd, __ATOMIC_RELAXED) >= 0) &&
@@ -146,7 +146,7 @@ shm_arena_can_be_had(const struct shm_link *link)
 }
 
 void
-shm_arena_try_again(struct shm_link *link)
+shm_arena_retry(struct shm_link *link)
 {
 	const struct shm_dev *dev = shm_dev_of(link->base.dev);
 

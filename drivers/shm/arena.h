@@ -9,15 +9,14 @@
 
 #include "link.h"
 
-/* slots.c. The sender's own books. */
-struct shm_stock {
+/* slots.c. The sender's record of which slots are in use. */
+struct shm_slot_alloc {
 	uint64_t given[SHM_SLOT_WORDS]; /* the peer has a run while this differs from its returns */
 	uint64_t joined[SHM_SLOT_WORDS]; /* in one run with the slot before */
 	uint32_t given_bytes, taken_bytes; /* running counts; the peer's is as last seen */
 	uint32_t peer_has; /* slots, at most */
 	uint32_t next_word;
-	uint64_t
-		lap_start; /* the group's slot_bytes when the search last began at the first word */
+	uint64_t lap_start; /* the group's slot_bytes when the search last began at word 0 */
 	uint64_t spare; /* free slots of the word before next_word */
 	/* The message that is being given, and how many of its extents hold their bytes. */
 	uint32_t extent_count, filled;
@@ -40,7 +39,7 @@ struct shm_arena {
 	uint64_t mbufs_made;
 	uint32_t words_used;
 	uint64_t out[SHM_SLOT_WORDS];
-	struct shm_stock *stock; /* NULL at the receiver */
+	struct shm_slot_alloc *alloc; /* NULL at the receiver */
 
 	/* Any thread's. */
 	uint64_t back[SHM_SLOT_WORDS];
@@ -57,11 +56,11 @@ void shm_arena_count_put(struct shm_arena_count *count);
 void shm_arena_offer(struct shm_link *link);
 /* Returns false if the peer has offered one before. */
 bool shm_arena_consider(struct shm_link *link, int fd);
-void shm_arena_try_again(struct shm_link *link);
+void shm_arena_retry(struct shm_link *link);
 void shm_arena_end(struct shm_link *link);
 
 /* The worker's: whether the link lacks an arena for which there is now room. */
-bool shm_arena_can_be_had(const struct shm_link *link);
+bool shm_arena_can_retry(const struct shm_link *link);
 
 static inline size_t
 shm_arena_size(uint32_t slots)

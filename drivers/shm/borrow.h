@@ -23,7 +23,7 @@ struct shm_peer_share {
 bool shm_borrow_consider(struct shm_link *link, int fd);
 void shm_borrow_end(struct shm_link *link);
 
-/* What those are made of. NULL if the file is unsound, or past the engine's limits. */
+/* Maps a peer's file, or shares its mapping. NULL if the file is unsound or over a limit. */
 struct shm_peer_share *shm_borrow_get(struct shm_dev *dev, int fd);
 void shm_borrow_put(struct shm_dev *dev, struct shm_peer_share *share);
 

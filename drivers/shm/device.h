@@ -64,10 +64,10 @@ struct shm_dev {
 	LIST_HEAD(, shm_grants) grants;
 	bool told_of_slow_key;
 
-	struct shm_link *errands; /* a stack that workers push on */
+	struct shm_link *cmds; /* a stack that workers push on */
 
 	/* The control thread's own. */
-	struct shm_link *errand_batch; /* taken off that stack */
+	struct shm_link *cmd_batch; /* taken off that stack */
 	struct shm_link_list links;
 	struct shm_link_list ready; /* with an event that no socket will announce */
 	struct shm_link_list waiting; /* for the timer */

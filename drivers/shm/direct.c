@@ -23,7 +23,7 @@ ask(struct shm_path *p, uint32_t rkey, uint64_t addr)
 	p->link->question = (struct shm_grant){.addr = addr, .rkey = rkey};
 	__atomic_store_n(&p->link->asking, true, __ATOMIC_RELAXED);
 	p->direct.asking = true;
-	shm_link_send_errand(p->link, SHM_ERRAND_MAP);
+	shm_link_send_cmd(p->link, SHM_CMD_MAP);
 }
 
 bool

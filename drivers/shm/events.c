@@ -338,21 +338,21 @@ take_ready(struct shm_link *link, struct rdmsg_dev_event *event)
 }
 
 static void
-run_errands(struct shm_dev *dev)
+run_cmds(struct shm_dev *dev)
 {
-	struct shm_link *link = dev->errand_batch;
-	uint32_t errands;
+	struct shm_link *link = dev->cmd_batch;
+	uint32_t cmds;
 
 	/* The worker may push it again once it has none. */
-	dev->errand_batch = link->next_errand;
-	errands = __atomic_exchange_n(&link->errands, 0, __ATOMIC_ACQ_REL);
-	if (errands & SHM_ERRAND_ARENA)
+	dev->cmd_batch = link->next_cmd;
+	cmds = __atomic_exchange_n(&link->cmds, 0, __ATOMIC_ACQ_REL);
+	if (cmds & SHM_CMD_ARENA)
 		shm_arena_offer(link);
-	if (errands & SHM_ERRAND_ROOM)
-		shm_arena_try_again(link);
-	if (errands & SHM_ERRAND_MAP)
+	if (cmds & SHM_CMD_ROOM)
+		shm_arena_retry(link);
+	if (cmds & SHM_CMD_MAP)
 		shm_mappings_ask(link);
-	if (!(errands & SHM_ERRAND_DETACH))
+	if (!(cmds & SHM_CMD_DETACH))
 		return;
 	if (link->released)
 		shm_link_free(link);
@@ -366,12 +366,12 @@ wake(struct shm_dev *dev)
 {
 	eventfd_t count;
 
-	if (__atomic_load_n(&dev->errands, __ATOMIC_RELAXED) != NULL) {
-		dev->errand_batch = __atomic_exchange_n(&dev->errands, NULL, __ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&dev->cmds, __ATOMIC_RELAXED) != NULL) {
+		dev->cmd_batch = __atomic_exchange_n(&dev->cmds, NULL, __ATOMIC_ACQUIRE);
 		return;
 	}
 	eventfd_read(dev->wake_fd, &count);
-	if (__atomic_load_n(&dev->errands, __ATOMIC_SEQ_CST) != NULL)
+	if (__atomic_load_n(&dev->cmds, __ATOMIC_SEQ_CST) != NULL)
 		eventfd_write(dev->wake_fd, 1);
 }
 
@@ -386,8 +386,8 @@ shm_next_event(struct rdmsg_dev *base, struct rdmsg_dev_event *event)
 
 		if (!TAILQ_EMPTY(&dev->ready))
 			found = take_ready(TAILQ_FIRST(&dev->ready), event);
-		else if (dev->errand_batch != NULL)
-			run_errands(dev);
+		else if (dev->cmd_batch != NULL)
+			run_cmds(dev);
 		else if (epoll_wait(base->event_fd, &source, 1, 0) != 1)
 			break;
 		else if (source.data.ptr == &dev->wake_fd)

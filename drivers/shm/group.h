@@ -10,7 +10,7 @@
 /* Bytes that a path may move in one turn, in each of its roles. */
 #define SHM_TURN_BYTES (32u << 10)
 #define SHM_MAX_READS 16
-/* A shorter piece is copied sooner than its buffer could be waited for. */
+/* Copying a shorter piece is cheaper than waiting for the peer to release it. */
 #define SHM_MIN_LENT 1024
 
 enum shm_counter {
@@ -59,17 +59,17 @@ struct shm_tx {
 	uint32_t first; /* path->sent, as of joining */
 	uint32_t lent_until; /* while borrowing: a message before this one is lent */
 	uint32_t left; /* of the message that is part sent */
-	bool may_lend; /* likewise */
+	bool may_lend; /* that message may be sent by reference */
 	struct cursor cursor;
 	uint64_t lap_start; /* the worker's tx_bytes when it last tried to rewind */
 };
 
 /* rx.c */
 struct shm_rx {
-	uint32_t longest_single; /* that is one record and one mbuf */
+	uint32_t longest_single; /* the longest message that is one record and one mbuf */
 	uint32_t batch_index; /* how far a batch at the front has been unpacked */
 	uint32_t batch_offset;
-	uint32_t untold; /* messages that were taken since the last poll */
+	uint32_t unacked; /* messages that were taken since the last poll */
 	uint32_t sent_before; /* path->sent, as of the last short message */
 	bool ended; /* nothing more is read */
 	uint32_t stop_at; /* once the path has stopped: the tail beyond which it does not read */
@@ -113,7 +113,7 @@ struct shm_direct {
 /* slots.c */
 struct shm_slots {
 	struct shm_arena *arena; /* this end's, once the peer has mapped it */
-	bool asked; /* for that */
+	bool asked; /* the control thread has been asked to make it */
 };
 
 /* responder.c */

@@ -38,7 +38,7 @@ shm_reheat(struct shm_path *p)
 }
 
 void
-shm_drop(struct shm_path *p)
+shm_stop_polling(struct shm_path *p)
 {
 	struct shm_group *g = shm_group_of(p->base.group);
 	struct shm_path *last;
@@ -61,7 +61,7 @@ shm_cool(struct shm_path *p)
 		p->polling.heat--;
 		return;
 	}
-	shm_drop(p);
+	shm_stop_polling(p);
 	shm_count(p, SHM_COUNT_COOLED);
 }
 
@@ -100,7 +100,7 @@ shm_set_failed(struct shm_path *p, enum rdmsg_reason reason, uint32_t code)
 	if (!shm_is_live(p))
 		return;
 	path_fail(&p->base, reason, code);
-	shm_drop(p);
+	shm_stop_polling(p);
 }
 
 void

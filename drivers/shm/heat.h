@@ -9,8 +9,7 @@ void shm_set_flags(struct shm_path *p, uint32_t set, uint32_t clear);
 void shm_reheat(struct shm_path *p);
 /* One step colder. */
 void shm_cool(struct shm_path *p);
-/* It is polled no more. */
-void shm_drop(struct shm_path *p);
+void shm_stop_polling(struct shm_path *p);
 void shm_set_waiting(struct shm_path *p, bool waits);
 void shm_ring_bell(struct shm_path *p);
 /* To FAILED, if it is live. */

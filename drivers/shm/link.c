@@ -17,19 +17,18 @@ union control_buffer {
 	char bytes[CMSG_SPACE(SHM_MAX_FDS * sizeof(int))];
 };
 
-/* Releases the worker's use of the link to run_errands(). A link with any is on the stack already.
- */
+/* Pairs with the exchange in run_cmds(). A link with any command is on the stack already. */
 void
-shm_link_send_errand(struct shm_link *link, enum shm_errand errand)
+shm_link_send_cmd(struct shm_link *link, enum shm_cmd cmd)
 {
 	struct shm_dev *dev = shm_dev_of(link->base.dev);
-	struct shm_link *top = __atomic_load_n(&dev->errands, __ATOMIC_RELAXED);
+	struct shm_link *top = __atomic_load_n(&dev->cmds, __ATOMIC_RELAXED);
 
-	if (__atomic_fetch_or(&link->errands, errand, __ATOMIC_ACQ_REL) != 0)
+	if (__atomic_fetch_or(&link->cmds, cmd, __ATOMIC_ACQ_REL) != 0)
 		return;
 	do
-		link->next_errand = top;
-	while (!__atomic_compare_exchange_n(&dev->errands, &top, link, true, __ATOMIC_RELEASE,
+		link->next_cmd = top;
+	while (!__atomic_compare_exchange_n(&dev->cmds, &top, link, true, __ATOMIC_RELEASE,
 					    __ATOMIC_RELAXED));
 	if (top == NULL)
 		eventfd_write(dev->wake_fd, 1);

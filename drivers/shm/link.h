@@ -29,11 +29,11 @@ enum shm_link_state {
 };
 
 /* What a worker has the control thread do for a link, in this order. */
-enum shm_errand {
-	SHM_ERRAND_ARENA = 1 << 0,
-	SHM_ERRAND_ROOM = 1 << 1, /* an arena that was past max_arenas may now be had */
-	SHM_ERRAND_MAP = 1 << 2,
-	SHM_ERRAND_DETACH = 1 << 3, /* the worker has let go of it */
+enum shm_cmd {
+	SHM_CMD_ARENA = 1 << 0,
+	SHM_CMD_ROOM = 1 << 1, /* an arena that was past max_arenas may now be had */
+	SHM_CMD_MAP = 1 << 2,
+	SHM_CMD_DETACH = 1 << 3, /* the worker has let go of it */
 };
 
 struct shm_link {
@@ -58,8 +58,8 @@ struct shm_link {
 
 	/* Set by the worker, and cleared by the control thread. */
 	bool attached;
-	uint32_t errands;
-	struct shm_link *next_errand;
+	uint32_t cmds;
+	struct shm_link *next_cmd;
 
 	/* While it is `asking`, the next two are the control thread's, and otherwise the worker's.
 	 */
@@ -122,7 +122,7 @@ shm_link_slots(const struct shm_link *link)
 }
 
 /* link.c. Only the first, and shm_link_send(), are for workers. */
-void shm_link_send_errand(struct shm_link *link, enum shm_errand errand);
+void shm_link_send_cmd(struct shm_link *link, enum shm_cmd cmd);
 struct shm_link *shm_link_create(struct shm_dev *dev, enum shm_link_state state, const char *name);
 int shm_link_watch(struct shm_link *link, bool watched);
 /* Puts it on the list that the timer visits, or takes it off. */

@@ -27,7 +27,7 @@ shm_open_path(struct path *path)
 }
 
 static uint32_t
-let_go(struct shm_path *p)
+detach_link(struct shm_path *p)
 {
 	uint32_t dropped;
 
@@ -35,7 +35,7 @@ let_go(struct shm_path *p)
 		return 0;
 	dropped = shm_rx_drop(p);
 	shm_slots_end(p);
-	shm_link_send_errand(p->link, SHM_ERRAND_DETACH);
+	shm_link_send_cmd(p->link, SHM_CMD_DETACH);
 	p->link = NULL;
 	return dropped;
 }
@@ -61,7 +61,7 @@ shm_join(struct path *path)
 	struct shm_link *link = shm_link_of_route(path->terms.route);
 	struct shm_path *p = shm_path_of(path);
 
-	let_go(p);
+	detach_link(p);
 	__atomic_store_n(&link->attached, true, __ATOMIC_RELEASE);
 	use_rings(p, link);
 	/* The peer kept nothing that it had not taken. */
@@ -115,8 +115,8 @@ shm_visit(struct path *path, uint64_t period_ns __rte_unused)
 		return false;
 	__atomic_store_n(&p->in.ring->heartbeats, ++p->heartbeats, __ATOMIC_RELAXED);
 	shm_direct_update(p);
-	if (shm_arena_can_be_had(p->link))
-		shm_link_send_errand(p->link, SHM_ERRAND_ROOM);
+	if (shm_arena_can_retry(p->link))
+		shm_link_send_cmd(p->link, SHM_CMD_ROOM);
 	if (p->in_place.arena != NULL)
 		shm_in_place_return(p);
 	/* It may have been just after the visit before. */
@@ -169,12 +169,12 @@ shm_stop(struct path *path, bool farewell)
 		shm_set_flags(p, SHM_CLOSED | (farewell ? PATH_FAREWELL : 0), 0);
 		shm_announce(p);
 		path->borrowing = false;
-		shm_drop(p);
+		shm_stop_polling(p);
 	}
 	path_set_stopping(path);
 	/* A peer's data is for a connection that the application has heard of. */
 	if (p->link != NULL && p->rx.stop_at == 0 && !path->was_up)
-		let_go(p);
+		detach_link(p);
 	if (p->link != NULL)
 		shm_rx_stop(p);
 	path_queue_step(path);
@@ -184,14 +184,14 @@ void
 shm_close(struct path *path)
 {
 	if (!path->unread)
-		let_go(shm_path_of(path));
+		detach_link(shm_path_of(path));
 	path_set_state(path, PATH_IDLE);
 }
 
 void
 shm_discard(struct path *path)
 {
-	uint32_t dropped = let_go(shm_path_of(path));
+	uint32_t dropped = detach_link(shm_path_of(path));
 
 	COUNT(path_ctx(path), rx_discarded, dropped);
 }

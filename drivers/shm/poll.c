@@ -177,7 +177,7 @@ shm_poll(struct path_group *group)
 		if (g->hot_cursor == 0 || g->hot_cursor > g->hot_count)
 			g->hot_cursor = g->hot_count;
 		p = g->hot[--g->hot_cursor];
-		if (p->rx.untold != 0)
+		if (p->rx.unacked != 0)
 			shm_rx_tell(p);
 		if (has_other_news(p) ||
 		    (unlikely(p->base.state != PATH_UP) && has_message_news(p))) {
@@ -234,7 +234,7 @@ shm_arm(struct path_group *group)
 		struct shm_path *p = g->hot[i];
 		uint32_t marks = SHM_ASLEEP | (p->polling.waits ? SHM_WAITS : 0);
 
-		if (p->rx.untold != 0)
+		if (p->rx.unacked != 0)
 			shm_rx_tell(p);
 		if ((marks & ~p->polling.flags) != 0)
 			wake_ns = now_ns + GRACE_NS;

@@ -31,7 +31,7 @@ shm_rx_reset(struct shm_path *p)
 	const struct worker_ctx *ctx = path_ctx(&p->base);
 	uint32_t longest = RTE_MIN(ctx->limits.rx_buffer_size, p->in.max_payload);
 
-	/* Longer ones tell the distance. */
+	/* Longer ones go through fill(), which times the load for distance.c. */
 	longest = RTE_MIN(longest, SHM_PAGE - 1U);
 	p->rx = (struct shm_rx){.longest_single = RTE_MIN(longest, p->base.terms.max_message)};
 }
@@ -58,7 +58,8 @@ publish(struct shm_path *p)
 	if (likely(shm_is_live(p))) {
 		if (p->in_place.arena != NULL)
 			shm_in_place_return(p);
-		__atomic_store_n(&p->in.ring->copied, p->in.count + p->rx.untold, __ATOMIC_RELEASE);
+		__atomic_store_n(&p->in.ring->copied, p->in.count + p->rx.unacked,
+				 __ATOMIC_RELEASE);
 		shm_reader_publish(&p->in);
 		shm_announce_progress(p);
 	}
@@ -67,8 +68,8 @@ publish(struct shm_path *p)
 void
 shm_rx_tell(struct shm_path *p)
 {
-	p->in.count += p->rx.untold;
-	p->rx.untold = 0;
+	p->in.count += p->rx.unacked;
+	p->rx.unacked = 0;
 	publish(p);
 }
 
@@ -399,7 +400,7 @@ take_burst(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *byte
 		 burst.moved < (burst.borrowed ? SHM_MAX_PART : shm_turn_bytes(p)) &&
 		 shm_reader_has_record(&p->in));
 	path->taken += burst.count;
-	p->rx.untold += burst.count;
+	p->rx.unacked += burst.count;
 	*bytes += burst.bytes;
 	ctx->rx_quota -= (int32_t)(burst.moved + burst.count * MESSAGE_COST);
 	if (likely(p->in.tail != tail || burst.count > 0)) {
@@ -445,7 +446,7 @@ shm_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes)
 		return take_burst(path, msgs, n, bytes);
 	fill_single(p, *msgs, &record);
 	p->in.tail = in.tail;
-	p->rx.untold++;
+	p->rx.unacked++;
 	path->taken++;
 	path->unread = false;
 	*bytes += record.length;

@@ -18,7 +18,7 @@ static __rte_noinline struct shm_arena *
 await_arena(struct shm_path *p)
 {
 	if (!p->slots.asked && shm_link_slots(p->link) > 0)
-		shm_link_send_errand(p->link, SHM_ERRAND_ARENA);
+		shm_link_send_cmd(p->link, SHM_CMD_ARENA);
 	p->slots.asked = true;
 	if (__atomic_load_n(&p->out.ring->mapped, __ATOMIC_RELAXED) & RTE_BIT32(SHM_ARENA_SHARE))
 		p->slots.arena = __atomic_load_n(&p->link->arena, __ATOMIC_ACQUIRE);
@@ -48,7 +48,7 @@ runs_at_peer(const struct shm_path *p, uint32_t word)
 {
 	const uint64_t *returns = shm_returns_at(p->link->rings, p->link->ring_size, p->link->side);
 
-	return p->slots.arena->stock->given[word] ^
+	return p->slots.arena->alloc->given[word] ^
 	       __atomic_load_n(&returns[word], __ATOMIC_ACQUIRE);
 }
 
@@ -70,11 +70,11 @@ places_for(uint64_t spare, uint32_t slots)
 
 /* An arena keeps the pages that it has touched, so a worker's arenas share one long lap. */
 static inline bool
-is_lap_over(const struct shm_group *g, const struct shm_stock *stock, uint32_t lap)
+is_lap_over(const struct shm_group *g, const struct shm_slot_alloc *alloc, uint32_t lap)
 {
-	uint64_t reach = (uint64_t)stock->next_word * SHM_WORD_SLOTS * SHM_SLOT_DATA;
+	uint64_t reach = (uint64_t)alloc->next_word * SHM_WORD_SLOTS * SHM_SLOT_DATA;
 
-	return g->slot_bytes - stock->lap_start >= (reach * g->arenas < lap ? lap : LAP_BYTES);
+	return g->slot_bytes - alloc->lap_start >= (reach * g->arenas < lap ? lap : LAP_BYTES);
 }
 
 /* Goes on from where it last stopped, until the lap is over. */
@@ -84,20 +84,20 @@ find_spares(const struct shm_path *p, uint32_t slots, uint32_t lap)
 	const struct shm_arena *arena = p->slots.arena;
 	const struct shm_group *g = shm_group_of(p->base.group);
 	uint32_t words = arena->slots / SHM_WORD_SLOTS;
-	struct shm_stock *stock = arena->stock;
+	struct shm_slot_alloc *alloc = arena->alloc;
 
-	if (is_lap_over(g, stock, lap)) {
-		stock->lap_start = g->slot_bytes;
-		stock->next_word = 0;
+	if (is_lap_over(g, alloc, lap)) {
+		alloc->lap_start = g->slot_bytes;
+		alloc->next_word = 0;
 	}
 	for (uint32_t i = 0; i < words; i++) {
-		uint32_t word = stock->next_word < words ? stock->next_word : 0;
+		uint32_t word = alloc->next_word < words ? alloc->next_word : 0;
 
-		stock->next_word = word + 1;
-		stock->spare = ~slots_of_runs(shm_slots_in_use(arena, word) | runs_at_peer(p, word),
-					      stock->joined[word]);
-		stock->joined[word] &= ~stock->spare;
-		if (places_for(stock->spare, slots) != 0)
+		alloc->next_word = word + 1;
+		alloc->spare = ~slots_of_runs(shm_slots_in_use(arena, word) | runs_at_peer(p, word),
+					      alloc->joined[word]);
+		alloc->joined[word] &= ~alloc->spare;
+		if (places_for(alloc->spare, slots) != 0)
 			return true;
 	}
 	return false;
@@ -114,17 +114,17 @@ slots_for(uint32_t length)
 static inline int
 take_run(const struct shm_path *p, uint32_t length, uint32_t lap)
 {
-	struct shm_stock *stock = p->slots.arena->stock;
+	struct shm_slot_alloc *alloc = p->slots.arena->alloc;
 	uint32_t slots = slots_for(length), first;
 	uint64_t run = RTE_BIT64(slots) - 1;
 
-	if (places_for(stock->spare, slots) == 0 && !find_spares(p, slots, lap))
+	if (places_for(alloc->spare, slots) == 0 && !find_spares(p, slots, lap))
 		return -1;
-	first = rte_bsf64(places_for(stock->spare, slots));
-	stock->spare &= ~(run << first);
-	stock->joined[stock->next_word - 1] |= (run - 1) << first;
+	first = rte_bsf64(places_for(alloc->spare, slots));
+	alloc->spare &= ~(run << first);
+	alloc->joined[alloc->next_word - 1] |= (run - 1) << first;
 	shm_group_of(p->base.group)->slot_bytes += length;
-	return (int)((stock->next_word - 1) * SHM_WORD_SLOTS + first);
+	return (int)((alloc->next_word - 1) * SHM_WORD_SLOTS + first);
 }
 
 /* Returns NULL, with nothing taken, if the pool or the arena lacks the room. */
@@ -202,28 +202,28 @@ static inline bool
 peer_may_have(const struct shm_path *p, uint32_t more)
 {
 	const struct shm_arena *arena = p->slots.arena;
-	struct shm_stock *stock = arena->stock;
+	struct shm_slot_alloc *alloc = arena->alloc;
 
-	if (likely(stock->peer_has + more <= arena->slots / 2))
+	if (likely(alloc->peer_has + more <= arena->slots / 2))
 		return true;
-	stock->peer_has = 0;
+	alloc->peer_has = 0;
 	for (uint32_t word = 0; word < arena->slots / SHM_WORD_SLOTS; word++)
-		stock->peer_has += __builtin_popcountll(
-			slots_of_runs(runs_at_peer(p, word), stock->joined[word]));
-	return stock->peer_has + more <= arena->slots / 2;
+		alloc->peer_has += __builtin_popcountll(
+			slots_of_runs(runs_at_peer(p, word), alloc->joined[word]));
+	return alloc->peer_has + more <= arena->slots / 2;
 }
 
 /* The peer's count is on the line that it writes most, so it is read only when it matters. */
 static inline bool
 peer_is_behind(struct shm_path *p)
 {
-	struct shm_stock *stock = p->slots.arena->stock;
+	struct shm_slot_alloc *alloc = p->slots.arena->alloc;
 	uint32_t most = p->slots.arena->slots / SLOTS_PER_UNTAKEN * SHM_SLOT_DATA;
 
-	if (likely(stock->given_bytes - stock->taken_bytes < most))
+	if (likely(alloc->given_bytes - alloc->taken_bytes < most))
 		return false;
-	stock->taken_bytes = __atomic_load_n(&p->out.ring->taken_in_place, __ATOMIC_RELAXED);
-	return stock->given_bytes - stock->taken_bytes >= most;
+	alloc->taken_bytes = __atomic_load_n(&p->out.ring->taken_in_place, __ATOMIC_RELAXED);
+	return alloc->given_bytes - alloc->taken_bytes >= most;
 }
 
 /* Puts the first so many extents in use, with no mbuf, or ends that. */
@@ -231,7 +231,7 @@ static void
 flip_in_use(struct shm_arena *arena, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++)
-		shm_slot_flip(arena->out, arena->stock->extents[i].slot);
+		shm_slot_flip(arena->out, arena->alloc->extents[i].slot);
 }
 
 static bool
@@ -248,7 +248,7 @@ take_runs(const struct shm_path *p, uint32_t length, uint32_t run)
 			return false;
 		}
 		shm_slot_flip(arena->out, slot);
-		arena->stock->extents[i] = (struct shm_extent){slot, SHM_SLOT_HEADROOM, part};
+		arena->alloc->extents[i] = (struct shm_extent){slot, SHM_SLOT_HEADROOM, part};
 		length -= part;
 	}
 	return true;
@@ -268,81 +268,81 @@ take_extents(const struct shm_path *p, uint32_t length, uint32_t most)
 static inline void
 list_extents(const struct shm_arena *arena, const struct rte_mbuf *segment)
 {
-	for (struct shm_extent *to = arena->stock->extents; segment != NULL;
+	for (struct shm_extent *to = arena->alloc->extents; segment != NULL;
 	     segment = segment->next)
 		if (segment->data_len > 0)
 			*to++ = (struct shm_extent){segment->shinfo - arena->references,
 						    segment->data_off, segment->data_len};
 }
 
-enum shm_giving
+enum shm_in_place_verdict
 shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg)
 {
 	struct shm_arena *arena = arena_of(p);
 	uint32_t length = msg->pkt_len, count, slots;
 	uint32_t most = RTE_MIN(shm_peer_in_place(p),
 				(uint32_t)(p->out.max_payload / sizeof(struct shm_extent)));
-	struct shm_stock *stock;
+	struct shm_slot_alloc *alloc;
 
 	if (arena == NULL)
-		return SHM_GIVE_NOT;
-	stock = arena->stock;
+		return SHM_SEND_COPY;
+	alloc = arena->alloc;
 	slots = slots_under(arena, msg, &count);
-	stock->copies = slots == 0;
-	if (stock->copies) {
+	alloc->copies = slots == 0;
+	if (alloc->copies) {
 		count = pieces_of(length, SHM_RUN_DATA);
 		slots = pieces_of(length, SHM_SLOT_DATA);
 	}
 	if (length <= p->base.terms.fragment_size)
 		most = 1;
 	if (count > 1 && most == 1)
-		return SHM_GIVE_NOT;
+		return SHM_SEND_COPY;
 	if (peer_is_behind(p))
-		return SHM_GIVE_LATER;
+		return SHM_SEND_LATER;
 	if (count > most || !peer_may_have(p, slots))
 		count = 0;
-	else if (stock->copies)
+	else if (alloc->copies)
 		count = take_extents(p, length, most);
 	else
 		list_extents(arena, msg);
 	if (count == 0) {
 		shm_count(p, SHM_COUNT_ARENA_FULL);
-		return SHM_GIVE_NOT;
+		return SHM_SEND_COPY;
 	}
-	if (stock->copies)
+	if (alloc->copies)
 		shm_count(p, SHM_COUNT_ARENA_COPIES);
-	stock->cursor = (struct cursor){msg};
-	stock->given_bytes += length;
-	stock->peer_has += slots;
-	stock->extent_count = count;
-	stock->filled = stock->copies ? 0 : count;
-	return SHM_GIVE_NOW;
+	alloc->cursor = (struct cursor){msg};
+	alloc->given_bytes += length;
+	alloc->peer_has += slots;
+	alloc->extent_count = count;
+	alloc->filled = alloc->copies ? 0 : count;
+	return SHM_SEND_IN_PLACE;
 }
 
 uint32_t
 shm_slots_write(struct shm_path *p, uint8_t *to, uint32_t *moved)
 {
 	struct shm_arena *arena = p->slots.arena;
-	struct shm_stock *stock = arena->stock;
-	uint32_t size = stock->extent_count * sizeof(struct shm_extent);
+	struct shm_slot_alloc *alloc = arena->alloc;
+	uint32_t size = alloc->extent_count * sizeof(struct shm_extent);
 
-	while (stock->filled < stock->extent_count) {
-		const struct shm_extent *extent = &stock->extents[stock->filled];
+	while (alloc->filled < alloc->extent_count) {
+		const struct shm_extent *extent = &alloc->extents[alloc->filled];
 
 		if (*moved >= shm_turn_bytes(p))
 			return 0;
-		shm_stream_copy(p, &stock->cursor,
+		shm_stream_copy(p, &alloc->cursor,
 				shm_slot_bytes(arena, extent->slot) + extent->offset,
 				extent->length);
 		*moved += extent->length;
-		stock->filled++;
+		alloc->filled++;
 	}
-	if (stock->copies)
-		flip_in_use(arena, stock->extent_count);
-	for (uint32_t i = 0; i < stock->extent_count; i++)
-		shm_slot_flip(stock->given, stock->extents[i].slot);
-	shm_copy(to, (const uint8_t *)stock->extents, size);
-	stock->extent_count = 0;
+	if (alloc->copies)
+		flip_in_use(arena, alloc->extent_count);
+	for (uint32_t i = 0; i < alloc->extent_count; i++)
+		shm_slot_flip(alloc->given, alloc->extents[i].slot);
+	shm_copy(to, (const uint8_t *)alloc->extents, size);
+	alloc->extent_count = 0;
 	shm_count(p, SHM_COUNT_TX_IN_PLACE);
 	return size;
 }

@@ -6,15 +6,15 @@
 #include "arena.h"
 #include "heat.h"
 
-/* A shorter message is copied twice sooner than its slot is kept track of. */
+/* Copying a shorter message twice is cheaper than tracking its slot. */
 #define SHM_MIN_IN_PLACE 4096
 /* Longer runs would save few mbufs, and be harder to find. */
 #define SHM_RUN_DATA (8 * SHM_SLOT_DATA)
 
-enum shm_giving {
-	SHM_GIVE_NOT, /* the peer is to copy the message */
-	SHM_GIVE_LATER, /* it has yet to take what it was given */
-	SHM_GIVE_NOW,
+enum shm_in_place_verdict {
+	SHM_SEND_COPY, /* the peer is to copy the message */
+	SHM_SEND_LATER, /* it has yet to take what it was given */
+	SHM_SEND_IN_PLACE,
 };
 
 static inline uint32_t
@@ -27,14 +27,14 @@ shm_peer_in_place(const struct shm_path *p)
 static inline uint32_t
 shm_slots_begun(const struct shm_path *p)
 {
-	return p->slots.arena != NULL ? p->slots.arena->stock->extent_count : 0;
+	return p->slots.arena != NULL ? p->slots.arena->alloc->extent_count : 0;
 }
 
 /* The path lets go of its link. */
 void shm_slots_end(struct shm_path *p);
 
 /* Finds a message its extents: those in which it lies already, or else free slots. */
-enum shm_giving shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg);
+enum shm_in_place_verdict shm_slots_begin(struct shm_path *p, const struct rte_mbuf *msg);
 
 /*
  * Copies up to a turn's worth of the message that has begun, and counts that in *moved. Once all

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Makes and removes a listener's socket file. One that nobody listens on is all that it replaces.
- */
+/* Makes and removes a listener's socket file. It replaces only one that nobody listens on. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -97,7 +96,7 @@ bind_and_listen(struct shm_link *link)
 	if (bind(link->fd, (struct sockaddr *)&address, length) < 0 ||
 	    lstat(link->name, &link->file) < 0)
 		return fail_create(errno, link->name);
-	/* A dial needs leave to write, which the usual umask gives to no other user. */
+	/* A dial needs write permission, which the usual umask gives to no other user. */
 	if (admit != SHM_ADMIT_USER)
 		fchmodat(link->folder_fd, base_name(link->name),
 			 admit == SHM_ADMIT_ANY ? 0666 : 0660, AT_SYMLINK_NOFOLLOW);

@@ -77,7 +77,7 @@ is_lap_over(const struct shm_path *p)
 
 /* Light traffic stays in the ring's first pages, as does that of a connection among many. */
 static __rte_noinline void
-announce_rarely_used(struct shm_path *p)
+rewind_and_announce(struct shm_path *p)
 {
 	if ((is_lap_over(p) || (shm_peer_flags(p) & SHM_COLD)) && p->tx.cursor.segment == NULL &&
 	    (p->out.head & p->out.mask) >= SHM_PAGE / 2 && p->base.stall == RDMSG_STALL_NONE) {
@@ -98,7 +98,7 @@ announce(struct shm_path *p, uint32_t records)
 	COUNT(g->base.ctx, tx_doorbells, 1);
 	if (unlikely(shm_flags_after_store(p) & (SHM_COLD | SHM_ASLEEP)) ||
 	    unlikely(is_lap_over(p)))
-		announce_rarely_used(p);
+		rewind_and_announce(p);
 }
 
 bool
@@ -249,19 +249,19 @@ write_slots(struct shm_path *p, struct written *written)
 	return true;
 }
 
-static inline enum shm_giving
-consider_giving(struct shm_path *p, const struct rte_mbuf *msg)
+static inline enum shm_in_place_verdict
+try_in_place(struct shm_path *p, const struct rte_mbuf *msg)
 {
-	enum shm_giving giving;
+	enum shm_in_place_verdict verdict;
 
 	if (shm_slots_begun(p) > 0)
-		return SHM_GIVE_NOW;
+		return SHM_SEND_IN_PLACE;
 	if (likely(shm_peer_in_place(p) == 0) || msg->pkt_len < SHM_MIN_IN_PLACE ||
 	    p->tx.cursor.segment != NULL)
-		return SHM_GIVE_NOT;
-	giving = shm_slots_begin(p, msg);
-	if (giving != SHM_GIVE_LATER)
-		return giving;
+		return SHM_SEND_COPY;
+	verdict = shm_slots_begin(p, msg);
+	if (verdict != SHM_SEND_LATER)
+		return verdict;
 	/* The wait ends with the next change after this. */
 	shm_tx_refresh(p);
 	return shm_slots_begin(p, msg);
@@ -276,10 +276,10 @@ write_record(struct shm_path *p, struct rte_mbuf *const *msgs, uint32_t n, uint3
 	bool may_lend = false;
 
 	if (length >= SHM_MIN_LENT) {
-		enum shm_giving giving = consider_giving(p, msgs[0]);
+		enum shm_in_place_verdict verdict = try_in_place(p, msgs[0]);
 
-		if (giving != SHM_GIVE_NOT)
-			return giving == SHM_GIVE_NOW && write_slots(p, written);
+		if (verdict != SHM_SEND_COPY)
+			return verdict == SHM_SEND_IN_PLACE && write_slots(p, written);
 		may_lend = p->tx.cursor.segment != NULL ? p->tx.may_lend
 							: shm_lend_is_possible(p, msgs[0]);
 	}

@@ -9,7 +9,7 @@ RTE_LOG_REGISTER(tcp_log_type, rdmsg.tcp, NOTICE);
 
 static const struct rdmsg_option option_rows[] = {
 	{"ring", RDMSG_OPTION_SIZE, offsetof(struct tcp_options, ring_size), "4MiB",
-	 CM_TCP_MIN_RING, CM_TCP_MAX_RING,
+	 STREAM_MIN_RING, STREAM_MAX_RING,
 	 "Bytes that a peer may send ahead of the application, and so in one round trip"},
 	{"retry_timeout", RDMSG_OPTION_TIME, offsetof(struct tcp_options, retry_timeout_ns), "30s",
 	 RDMSG_SECOND, 86400 * RDMSG_SECOND,

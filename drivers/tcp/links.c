@@ -43,7 +43,16 @@ tcp_links_close(struct tcp_links *links)
 	*links = (struct tcp_links){.fd = -1};
 }
 
-/* A sandbox may forbid it, and then the timeout has to tell. */
+static void
+log_failure(int error)
+{
+	RDMSG_LOG(tcp_log_type, NOTICE,
+		  "Cannot read this host's links (%s), so tcp will notice a lost one only by a "
+		  "timeout: check 'ulimit -n', and that a sandbox allows netlink sockets.",
+		  strerror(error));
+}
+
+/* A sandbox may forbid netlink, and the device works without it. */
 void
 tcp_links_open(struct tcp_links *links, int epoll_fd)
 {
@@ -56,8 +65,10 @@ tcp_links_open(struct tcp_links *links, int epoll_fd)
 	if (links->fd < 0 ||
 	    bind(links->fd, (const struct sockaddr *)&groups, sizeof(groups)) < 0 ||
 	    getifaddrs(&links->now) < 0 ||
-	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->fd, &(struct epoll_event){EPOLLIN}) < 0)
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->fd, &(struct epoll_event){EPOLLIN}) < 0) {
+		log_failure(errno);
 		tcp_links_close(links);
+	}
 }
 
 /*
@@ -77,10 +88,15 @@ look_again(struct tcp_links *links)
 		links->before = links->now;
 		links->now = NULL;
 	}
-	if (links->now == NULL && getifaddrs(&latest) == 0) {
+	if (links->now != NULL)
+		return;
+	if (getifaddrs(&latest) == 0) {
 		links->now = latest;
 		links->next = links->before;
+	} else if (!links->has_failed) {
+		log_failure(errno);
 	}
+	links->has_failed = links->now == NULL;
 }
 
 bool

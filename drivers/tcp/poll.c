@@ -6,7 +6,7 @@
 #include "tcp.h"
 
 #define EXPECT_NS (100 * RDMSG_MICROSECOND)
-#define POLLS_PER_ASKING 4
+#define POLLS_PER_EPOLL 4
 #define IDLE_AFTER_NS RDMSG_MILLISECOND
 #define IDLE_REST_NS (100 * RDMSG_MICROSECOND)
 
@@ -36,29 +36,29 @@ tcp_turn(struct tcp_path *p)
 	return moved + stream_end_turn(&p->stream, yields);
 }
 
-/* A path that is alone in being busy is read without asking first: a tenth less latency. */
+/* A path that is alone in being busy is read without an epoll_wait() first, for latency. */
 static bool
-is_worth_a_guess(struct tcp_group *g)
+should_speculate(struct tcp_group *g)
 {
 	return g->latest != NULL && g->latest->stream.base.state == PATH_UP &&
 	       !stream_has_backlog(&g->latest->stream) &&
 	       g->stream.base.ctx->now_ns - g->latest_ns < EXPECT_NS &&
-	       list_is_empty(&g->stream.ready) && ++g->guesses % POLLS_PER_ASKING != 0;
+	       list_is_empty(&g->stream.ready) && ++g->speculations % POLLS_PER_EPOLL != 0;
 }
 
 static bool
-guess(struct tcp_group *g)
+read_speculatively(struct tcp_group *g)
 {
 	if (tcp_turn(g->latest) == 0)
 		return false;
 	g->latest_ns = g->stream.base.ctx->now_ns;
 	/* That took time, so the next poll is for all. */
-	g->guesses = POLLS_PER_ASKING - 1;
+	g->speculations = POLLS_PER_EPOLL - 1;
 	return true;
 }
 
 static void
-ask_the_kernel(struct tcp_group *g)
+collect_ready(struct tcp_group *g)
 {
 	struct epoll_event events[STREAM_POLL_PATHS];
 	int count = epoll_wait(g->epoll_fd, events, RTE_DIM(events), 0);
@@ -92,10 +92,10 @@ tcp_poll(struct path_group *group)
 {
 	struct tcp_group *g = tcp_group_of(group);
 
-	stream_tell_what_was_taken(&g->stream);
-	if (!is_worth_a_guess(g))
-		ask_the_kernel(g);
-	else if (guess(g))
+	stream_ack_taken(&g->stream);
+	if (!should_speculate(g))
+		collect_ready(g);
+	else if (read_speculatively(g))
 		return true;
 	if (list_is_empty(&g->stream.ready)) {
 		rest_if_idle(g);
@@ -113,7 +113,7 @@ tcp_arm(struct path_group *group)
 
 	if (group->failure != 0)
 		return UINT64_MAX;
-	stream_tell_what_was_taken(&g->stream);
+	stream_ack_taken(&g->stream);
 	group->due_ns = 0;
 	return list_is_empty(&g->stream.ready) ? UINT64_MAX : group->ctx->now_ns;
 }

@@ -32,7 +32,7 @@ tcp_socket_open(struct tcp_path *p, int fd)
 	return 0;
 }
 
-/* The peer's last words may still be unread, so no failure ends the path. */
+/* The peer's final frames may still be unread, so no failure ends the path. */
 size_t
 tcp_socket_write(struct stream_path *stream, struct iovec *pieces, size_t count, size_t length)
 {

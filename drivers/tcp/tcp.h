@@ -17,7 +17,8 @@ struct tcp_options {
 struct tcp_links {
 	int fd; /* or -1 */
 	struct ifaddrs *before, *now;
-	const struct ifaddrs *next; /* of those before: the first that is yet to be looked for */
+	const struct ifaddrs *next; /* the first in `before` that is yet to be looked up in `now` */
+	bool has_failed; /* the latest read of the list did, and that has been logged */
 };
 
 struct tcp_dev {
@@ -38,7 +39,7 @@ struct tcp_route {
 struct tcp_socket {
 	int fd; /* or -1 */
 	bool is_broken; /* nothing goes out, and the input will soon end too */
-	uint64_t linger_ns; /* until when it may */
+	uint64_t linger_ns; /* when lingering ends */
 };
 
 struct tcp_path {
@@ -49,13 +50,14 @@ struct tcp_path {
 struct tcp_group {
 	struct stream_group stream;
 	int epoll_fd;
-	struct tcp_path *latest; /* to have input, unless others had too */
+	struct tcp_path *latest; /* the last path with input; NULL if several had some */
 	uint64_t latest_ns;
-	uint32_t guesses;
+	uint32_t speculations;
 	struct tcp_path *paths;
 	uint8_t read_ahead[TCP_READ_AHEAD_SIZE];
 };
 
+extern int tcp_log_type;
 extern const struct path_ops tcp_transport;
 
 static inline struct tcp_dev *

@@ -20,7 +20,7 @@ bool path_starve(struct path *path);
 
 /*
  * Returns false, with the path blocked, if there are no mbufs. A long message may never be
- * finished, so it needs the pool's leave. A short one must be all there.
+ * finished, so it must be admitted by rx_pool_claim(). A short one must be all there.
  */
 bool assembly_begin(struct assembly *a, struct path *path, uint32_t length, bool is_long);
 /* The message must lack that many bytes. */

@@ -24,8 +24,7 @@ void cm_report_failure(struct rdmsg_dev_event *event, enum rdmsg_dev_event_type 
 void cm_report_proof(struct tls *tls, bool encrypts, struct rdmsg_dev_event *event);
 /* Hands the session over to such a path, or else releases it. Returns it, or NULL. */
 struct tls *cm_end_tls(struct tls *tls, bool encrypts);
-/* The index of the key to offer first, and whether to go on to the next, given an endpoint's psk.
- */
+/* Given an endpoint's psk: the index of the key to offer first, and whether another follows. */
 unsigned int cm_first_key(unsigned int psk);
 bool cm_has_next_key(const struct rdmsg_dev *dev, const struct tls *tls, unsigned int psk);
 int cm_fail_one_key(bool is_here);

@@ -4,7 +4,7 @@
 
 #define RX_BURST 32
 
-/* An inner path is only ever behind the others, since none is left there between two calls. */
+/* Inner paths are always at a list's tail, since they are collected after every call. */
 static struct secure_path *
 take_last(const struct secure_group *g, struct list *list, size_t link_offset)
 {

@@ -14,7 +14,7 @@ struct dial {
 	struct flight flight;
 	uint16_t slot;
 	uint32_t cookie;
-	unsigned int rounds, rests;
+	unsigned int rounds, backoffs;
 	uint64_t wake_ns;
 	size_t hello_length;
 	uint8_t hello[RDMSG_CM_CONNECT_DATA];
@@ -27,7 +27,7 @@ struct secure_id {
 	struct tls *tls; /* or NULL */
 	struct dial *dial; /* or NULL */
 	bool is_dialler;
-	struct list node; /* while it rests */
+	struct list node; /* while it backs off */
 	uint16_t slot; /* these two: a request's name for its greeting */
 	uint32_t cookie;
 };
@@ -41,7 +41,7 @@ struct secure_dev {
 
 	struct greetings greetings;
 	/* dial.c: the ids whose listeners had no room, and when the first is to try again. */
-	struct list resting;
+	struct list backing_off;
 	uint64_t wake_ns;
 };
 
@@ -85,7 +85,7 @@ int dial_connect(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, 
 		 size_t length);
 /* Returns whether the event, which it may have changed, is for the engine. So does greet(). */
 bool dial_on_event(struct secure_id *own, struct rdmsg_dev_event *event);
-/* Starts again those that have rested. Returns true with the event of one that has failed. */
+/* Starts again those whose backoff is over. Returns true with the event of one that has failed. */
 bool dial_wake(struct secure_dev *dev, struct rdmsg_dev_event *event);
 void dial_end(struct secure_id *own);
 

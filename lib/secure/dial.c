@@ -7,7 +7,7 @@
 
 #include "secure/device.h"
 
-#define REST_NS (8 * RDMSG_MILLISECOND)
+#define BACKOFF_NS (8 * RDMSG_MILLISECOND)
 #define MOST_DOUBLINGS 7u
 
 int
@@ -135,19 +135,20 @@ dial_connect(struct rdmsg_cm_id *id, const struct rdmsg_endpoint *endpoint, cons
 	return rc < 0 ? rc : begin_round(own);
 }
 
-/* For a random time that grows, so that a crowd thins out. Whole steps make for few scans. */
+/* Random exponential backoff, rounded to BACKOFF_NS so that dial_wake() scans seldom. */
 static void
-rest(struct secure_id *own)
+back_off(struct secure_id *own)
 {
 	struct secure_dev *dev = secure_dev_of(own->id->dev);
 	uint64_t random = dev->dev->env.random(dev->dev->env.arg);
 	struct dial *dial = own->dial;
 
 	release_scout(dial);
-	dial->rests = RTE_MIN(dial->rests + 1, MOST_DOUBLINGS);
-	dial->wake_ns = (secure_now_ns(dev) / REST_NS + 1 + random % (1u << dial->rests)) * REST_NS;
+	dial->backoffs = RTE_MIN(dial->backoffs + 1, MOST_DOUBLINGS);
+	dial->wake_ns = (secure_now_ns(dev) / BACKOFF_NS + 1 + random % (1u << dial->backoffs)) *
+			BACKOFF_NS;
 	dev->wake_ns = RTE_MIN(dev->wake_ns, dial->wake_ns);
-	list_append(&dev->resting, &own->node);
+	list_append(&dev->backing_off, &own->node);
 }
 
 bool
@@ -158,7 +159,7 @@ dial_wake(struct secure_dev *dev, struct rdmsg_dev_event *event)
 
 	if (now_ns < dev->wake_ns)
 		return false;
-	LIST_EACH(own, &dev->resting) {
+	LIST_EACH(own, &dev->backing_off) {
 		if (now_ns < own->dial->wake_ns) {
 			next_ns = RTE_MIN(next_ns, own->dial->wake_ns);
 			continue;
@@ -200,7 +201,7 @@ take_piece(struct secure_id *own, const struct rdmsg_dev_event *event)
 	    !piece_decode(event->data, event->data_length, &piece))
 		return fail_in_the_clear(event);
 	if (piece.type == PIECE_AGAIN) {
-		rest(own);
+		back_off(own);
 		return 0;
 	}
 	dial->slot = piece.slot;

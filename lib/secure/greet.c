@@ -106,7 +106,7 @@ refuse_in_the_clear(struct rdmsg_dev_event *request)
 }
 
 static bool
-have_it_start_again(struct rdmsg_dev_event *request)
+ask_to_restart(struct rdmsg_dev_event *request)
 {
 	uint8_t data[RDMSG_CM_REPLY_DATA];
 
@@ -128,7 +128,7 @@ take_piece(struct secure_dev *dev, struct greeting *greeting, const struct piece
 		return true;
 	}
 	if (rc > 0 || rc == -ENOMEM) {
-		is_for_engine = have_it_start_again(request);
+		is_for_engine = ask_to_restart(request);
 	} else {
 		/* After a failure, the flight has an alert. */
 		flight_take(&greeting->flight,
@@ -153,12 +153,12 @@ greet(struct secure_dev *dev, struct rdmsg_dev_event *request)
 	greeting = piece.type == PIECE_FIRST ? greetings_add(&dev->greetings, secure_now_ns(dev))
 					     : greetings_find(&dev->greetings, piece.slot);
 	if (greeting == NULL)
-		return have_it_start_again(request);
+		return ask_to_restart(request);
 	if (piece.type == PIECE_FIRST)
 		greeting->cookie = piece.cookie = dev->dev->env.random(dev->dev->env.arg);
 	/* A request comes again if its reject is late or lost, and Linux takes it for a new one. */
 	if (piece.cookie + 1 == greeting->cookie)
 		return reject(request, greeting->answer, sizeof(greeting->answer), 0);
 	return piece.cookie == greeting->cookie ? take_piece(dev, greeting, &piece, request)
-						: have_it_start_again(request);
+						: ask_to_restart(request);
 }

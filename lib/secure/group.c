@@ -73,7 +73,7 @@ group_poll(struct path_group *group)
 	struct secure_group *g = secure_group_of(group);
 	bool is_busy;
 
-	stream_tell_what_was_taken(&g->stream);
+	stream_ack_taken(&g->stream);
 	is_busy = g->inner->ops->poll(g->inner);
 	secure_collect(group);
 	is_busy |= !list_is_empty(&g->stream.ready);
@@ -87,7 +87,7 @@ arm(struct path_group *group)
 	struct secure_group *g = secure_group_of(group);
 	uint64_t due_ns;
 
-	stream_tell_what_was_taken(&g->stream);
+	stream_ack_taken(&g->stream);
 	due_ns = g->inner->ops->arm(g->inner);
 	secure_collect(group);
 	return list_is_empty(&g->stream.ready) ? due_ns : group->ctx->now_ns;

@@ -24,7 +24,7 @@ struct secure_chunks {
 struct secure_path {
 	struct stream_path stream;
 	struct path *inner;
-	uint64_t linger_ns; /* until when it may, while its inner path is yet to be stopped */
+	uint64_t linger_ns; /* when a stopping path gives up its backlog and stops the inner one */
 	uint8_t inner_errors; /* as last seen */
 	bool owes_terms;
 	struct secure_chunks chunks;

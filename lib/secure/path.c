@@ -138,7 +138,7 @@ linger(struct secure_path *p)
 		stop_inner(p, true);
 }
 
-/* What came before the inner path failed counts, and may be the peer's last words. */
+/* What came before the inner path failed counts, and may be the peer's final frame. */
 static void
 follow_failure(struct secure_path *p)
 {
@@ -268,7 +268,7 @@ secure_close(struct path *path)
 {
 	struct secure_path *p = secure_path_of(path);
 
-	/* A step that was asked for before it began to linger. Its end asks again. */
+	/* This step was queued before the path began to linger. Another is queued afterwards. */
 	if (p->inner->state < PATH_STOPPING)
 		return;
 	p->inner->ops->close(p->inner);

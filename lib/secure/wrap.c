@@ -51,7 +51,7 @@ secure_wrap(struct rdmsg_dev *dev)
 	own->dev = dev;
 	own->encrypts = encrypts;
 	greetings_init(&own->greetings);
-	list_init(&own->resting);
+	list_init(&own->backing_off);
 	if (!dev->speaks_tls)
 		secure_set_cm_ops(&own->wrap.ops);
 	if (encrypts)
@@ -64,5 +64,5 @@ secure_wrap(struct rdmsg_dev *dev)
 bool
 secure_has_timer(const struct rdmsg_dev *dev)
 {
-	return secure_dev_of(dev) != NULL && !list_is_empty(&secure_dev_of(dev)->resting);
+	return secure_dev_of(dev) != NULL && !list_is_empty(&secure_dev_of(dev)->backing_off);
 }

@@ -180,7 +180,7 @@ stream_send_terms(struct stream_path *p)
 }
 
 void
-stream_send_last_words(struct stream_path *p, uint8_t flags)
+stream_send_final(struct stream_path *p, uint8_t flags)
 {
 	struct stream_header header = make_header(p, STREAM_CONTROL, 0);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A path's life on any carrier: joining, visits, last words, and letting go. */
+/* A path's life on any carrier: joining, visits, stopping and closing. */
 #include <errno.h>
 
 #include "stream/stream.h"
@@ -12,7 +12,7 @@ stream_group_init(struct stream_group *g, struct rdmsg_dev *dev, struct worker_c
 {
 	path_group_init(&g->base, dev, ctx);
 	list_init(&g->ready);
-	list_init(&g->untold);
+	list_init(&g->unacked);
 	g->keys = keys;
 	g->lane = rdmsg_keys_take_lane(keys);
 	if (g->lane < 0)
@@ -51,7 +51,7 @@ stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size)
 	path_set_state(path, PATH_JOINED);
 }
 
-/* Beside a system call or a cipher, the usual way costs nothing. */
+/* A fast path would save nothing beside the cost of a system call or a cipher. */
 bool
 stream_tx_one(struct path *path __rte_unused, const struct rte_mbuf *msg __rte_unused)
 {
@@ -100,12 +100,12 @@ stream_stop(struct stream_path *p, bool has_carrier, bool farewell)
 
 	if (path->state > PATH_OPEN)
 		path->cut_short = p->tx.cursor.segment != NULL;
-	list_remove(&p->untold_link);
+	list_remove(&p->unacked_link);
 	/* FINISH_ACK says that all were taken, and the count must agree. */
 	if (path->flags & PATH_FINISH_ACK)
 		stream_rx_note_polled(p);
 	if (is_heard && (last != 0 || stream_has_news(p, true)))
-		stream_send_last_words(p, last);
+		stream_send_final(p, last);
 	path_set_stopping(path);
 	stream_rx_look(p);
 	return is_heard && (last != 0 || (path->flags & PATH_FINISH_ACK));

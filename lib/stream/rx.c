@@ -167,14 +167,14 @@ stream_rx(struct path *path, struct rte_mbuf **msgs, uint32_t n, uint64_t *bytes
 	path_update_starved(path, moved + count > 0);
 	update_unread(p);
 	if (path_is_live(&p->base))
-		list_append(&stream_group_of(path->group)->untold, &p->untold_link);
+		list_append(&stream_group_of(path->group)->unacked, &p->unacked_link);
 	return count;
 }
 
 void
 stream_rx_note_polled(struct stream_path *p)
 {
-	list_remove(&p->untold_link);
+	list_remove(&p->unacked_link);
 	p->rx.polled = p->rx.taken;
 }
 

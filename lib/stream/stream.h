@@ -18,12 +18,12 @@
 
 #define STREAM_STAGE_SIZE (64u << 10)
 #define STREAM_MAX_IOV 256
-/* A longest frame, and the last words behind it. */
+/* A longest frame, and the final control frame behind it. */
 #define STREAM_BACKLOG_SIZE \
 	(TLS_SEALED_SIZE(STREAM_MAX_PAYLOAD + sizeof(struct stream_header)) + \
 	 TLS_SEALED_SIZE(sizeof(struct stream_header)))
 #define STREAM_FIRST_PAGES (16u << 10) /* of the ring, or of the backlog */
-#define STREAM_LINGER_NS (250 * RDMSG_MILLISECOND) /* for the last words to leave */
+#define STREAM_LINGER_NS (250 * RDMSG_MILLISECOND) /* for the final frame to leave */
 
 enum stream_counter {
 	STREAM_COUNT_RECEIVES,
@@ -34,7 +34,7 @@ enum stream_counter {
 /* memory.c */
 struct stream_memory {
 	uint8_t *bytes; /* the ring, and then the backlog; it may outlast the carrier */
-	uint64_t used_ns; /* when its far pages last were; 0 if they have been given back */
+	uint64_t used_ns; /* last use beyond STREAM_FIRST_PAGES; 0 once those pages are freed */
 };
 
 /* What a header says of the end that sends it. */
@@ -45,8 +45,8 @@ struct stream_report {
 
 /* output.c */
 struct stream_output {
-	uint32_t start,
-		end; /* of the backlog: the rest of a frame that the carrier had no room for */
+	/* The backlog: the rest of a frame that the carrier had no room for. */
+	uint32_t start, end;
 	uint8_t last_kind;
 	bool is_waiting; /* for room in the carrier */
 	bool owes_control;
@@ -99,7 +99,7 @@ struct stream_path {
 	struct path base;
 	struct stream_memory memory;
 	struct list ready_link;
-	struct list untold_link;
+	struct list unacked_link;
 	struct tls *tls; /* from joining to closing, unless it is in the clear */
 	/* From here on it is cleared at each joining. */
 	struct stream_output out;
@@ -132,7 +132,7 @@ struct stream_group {
 	struct rdmsg_keys *keys;
 	int lane; /* of the keys, or -1 */
 	struct list ready; /* paths that are due a turn */
-	struct list untold; /* those whose messages were taken since the last poll */
+	struct list unacked; /* those whose messages were taken since the last poll */
 	uint64_t active_ns; /* when any but a control frame last came or went */
 	uint64_t counters[STREAM_COUNTERS];
 	struct stream_frame frame;
@@ -213,11 +213,11 @@ void stream_frame_add(struct stream_frame *frame, const void *bytes, uint32_t le
 /* The target is NULL unless it is a read or a write. */
 void stream_frame_send(struct stream_path *p, enum stream_kind kind,
 		       const struct rdmsg_target *target);
-/* Now, or else after the backlog. */
+/* Sends a control frame now, or once the backlog is out. */
 void stream_send_control(struct stream_path *p);
 /* For a peer that set-up has not told of the window and the ring. */
 void stream_send_terms(struct stream_path *p);
-void stream_send_last_words(struct stream_path *p, uint8_t flags);
+void stream_send_final(struct stream_path *p, uint8_t flags);
 /* Whether the peer is waiting to hear something; or with `any`, whether there is any news. */
 bool stream_has_news(const struct stream_path *p, bool any);
 /* Returns whether the backlog is out. */
@@ -225,8 +225,8 @@ bool stream_flush(struct stream_path *p);
 
 /* tx.c */
 void stream_tx_reset(struct stream_path *p, uint32_t window, uint32_t ring_size);
-/* Returns false if they are impossible. */
-bool stream_tx_take_terms(struct stream_path *p, uint32_t window, uint64_t ring_size);
+/* Fails the path if they are out of bounds. */
+void stream_tx_take_terms(struct stream_path *p, uint32_t window, uint64_t ring_size);
 uint32_t stream_tx(struct path *path, struct rte_mbuf *const *msgs, uint32_t n);
 /* Returns false for what the peer cannot have done. */
 bool stream_tx_acknowledge(struct stream_path *p, uint32_t taken, uint32_t consumed);
@@ -247,13 +247,13 @@ void stream_update_rx(struct path *path);
 /* Empties the ring, and returns how many whole messages it had. */
 uint32_t stream_rx_drop(struct stream_path *p);
 
-/* transfer.c. Those that return a bool or a place fail the path if they refuse. */
+/* transfer.c. A call that refuses the peer's input fails the path. */
 uint32_t stream_transfer(struct path *path, const struct path_transfer *transfer);
 bool stream_writes_acknowledge(struct stream_path *p, uint32_t stored);
 bool stream_response_expect(struct stream_path *p, uint32_t length);
 uint8_t *stream_response_place(const struct stream_path *p);
 void stream_response_placed(struct stream_path *p, uint32_t length);
-bool stream_read_accept(struct stream_path *p, const struct rdmsg_target *target);
+void stream_read_accept(struct stream_path *p, const struct rdmsg_target *target);
 /* Returns the bytes that it has sent. */
 uint32_t stream_reads_serve(struct stream_path *p);
 /* The target stays registered until it is said how much was placed. */
@@ -262,9 +262,9 @@ void stream_write_placed(struct stream_path *p, uint32_t length);
 
 /* input.c. Takes what the carrier has brought. */
 void stream_input(struct stream_path *p, const uint8_t *bytes, uint32_t length);
-/* The peer can hear no more either. */
+/* The carrier has ended, so no final frame is sent either. */
 void stream_end_input(struct stream_path *p);
-/* Counts it too. */
+/* Logs and counts a record that failed its check. */
 void stream_log_tampering(const struct stream_path *p);
 /*
  * Where the next bytes in the clear go, if enough of them are known to be payload, or else NULL
@@ -278,7 +278,7 @@ void stream_placed(struct stream_path *p, uint32_t length);
 int stream_group_init(struct stream_group *g, struct rdmsg_dev *dev, struct worker_ctx *ctx,
 		      struct rdmsg_keys *keys);
 void stream_group_destroy(const struct stream_group *g);
-/* What can fail of joining. */
+/* The part of joining that can fail. It comes before stream_join(). */
 int stream_prepare(struct stream_path *p);
 /* The window and the ring are the peer's, or 0 if it is to send them. */
 void stream_join(struct stream_path *p, uint32_t window, uint32_t ring_size);
@@ -287,7 +287,7 @@ void stream_tell(struct path *path);
 /* While UP. Returns whether it has nothing to do but heartbeats. */
 bool stream_visit(struct stream_path *p, uint64_t period_ns, bool wants_heartbeat);
 void stream_query(struct path *path, struct path_info *info);
-/* Returns whether the carrier is to linger, so that the peer gets the last words. */
+/* Returns whether the carrier is to linger, so that the peer gets the final frame. */
 bool stream_stop(struct stream_path *p, bool has_carrier, bool farewell);
 void stream_close(struct stream_path *p);
 void stream_discard(struct path *path);

@@ -84,7 +84,7 @@ stream_response_placed(struct stream_path *p, uint32_t length)
 	struct stream_transfers *t = &p->transfers;
 	struct rdmsg_sge *read = &t->reads[t->oldest % STREAM_MAX_READS];
 
-	/* A call that found nothing is no sign of life. */
+	/* An empty recv() must not count as hearing from the peer. */
 	if (length == 0)
 		return;
 	read->addr += length;
@@ -118,15 +118,15 @@ unpin(const struct stream_path *p)
 	rdmsg_keys_unpin(g->keys, g->lane);
 }
 
-bool
+void
 stream_read_accept(struct stream_path *p, const struct rdmsg_target *target)
 {
 	struct stream_transfers *t = &p->transfers;
 
 	if (t->asked - t->served == STREAM_MAX_READS)
-		return stream_fail_protocol(p, "more reads than it may have outstanding");
-	t->requests[t->asked++ % STREAM_MAX_READS] = *target;
-	return true;
+		stream_fail_protocol(p, "more reads than it may have outstanding");
+	else
+		t->requests[t->asked++ % STREAM_MAX_READS] = *target;
 }
 
 uint32_t

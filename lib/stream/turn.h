@@ -15,10 +15,10 @@ stream_tell_news(struct stream_path *p)
 }
 
 static inline void
-stream_tell_what_was_taken(struct stream_group *g)
+stream_ack_taken(struct stream_group *g)
 {
-	while (!list_is_empty(&g->untold)) {
-		struct stream_path *p = LIST_FRONT(&g->untold, struct stream_path, untold_link);
+	while (!list_is_empty(&g->unacked)) {
+		struct stream_path *p = LIST_FRONT(&g->unacked, struct stream_path, unacked_link);
 
 		stream_rx_note_polled(p);
 		stream_tell_news(p);

@@ -11,15 +11,16 @@ stream_tx_reset(struct stream_path *p, uint32_t window, uint32_t ring_size)
 	p->tx = (struct stream_tx){window, ring_size, p->base.sent};
 }
 
-bool
+void
 stream_tx_take_terms(struct stream_path *p, uint32_t window, uint64_t ring_size)
 {
-	if (window > INT32_MAX || ring_size < STREAM_MIN_RING || ring_size > STREAM_MAX_RING)
-		return stream_fail_protocol(p, "an impossible window or ring");
+	if (!stream_terms_are_valid(window, ring_size)) {
+		stream_fail_protocol(p, "an impossible window or ring");
+		return;
+	}
 	p->tx.window = window;
 	p->tx.ring_size = ring_size;
 	path_wake_tx(&p->base);
-	return true;
 }
 
 bool

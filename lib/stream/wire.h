@@ -5,16 +5,16 @@
 
 #include <rte_byteorder.h>
 
-#define STREAM_MIN_RING (64u << 10)
-#define STREAM_MAX_RING (1u << 30)
+#include "path/stream_terms.h"
+
 #define STREAM_MAX_PAYLOAD (256u << 10)
 #define STREAM_MAX_READS 16 /* that one end has outstanding */
 /* Beside those of enum path_flag: the request after the last that was answered is refused. */
 #define STREAM_DENIED (1 << 4)
 
 enum stream_kind {
-	STREAM_CONTROL, /* if set-up did not, the first has a window in `rkey` and a ring in `addr`
-			 */
+	/* If set-up did not carry them, the first has a window in `rkey` and a ring in `addr`. */
+	STREAM_CONTROL,
 	STREAM_MESSAGES, /* the next bytes of a stream in which each message follows its length */
 	STREAM_WRITE,
 	STREAM_READ, /* it has no payload, and `length` is what it asks for */

@@ -55,8 +55,8 @@ check_message(const struct cm_tcp_message *message)
 	if (message->kind != CM_TCP_REQUEST && message->kind != CM_TCP_ACCEPT)
 		return;
 	if (message->offer.network == CM_TCP_STREAM)
-		CHECK(message->offer.window > 0 && message->offer.ring >= CM_TCP_MIN_RING &&
-		      message->offer.ring <= CM_TCP_MAX_RING);
+		CHECK(message->offer.window > 0 && message->offer.ring >= STREAM_MIN_RING &&
+		      message->offer.ring <= STREAM_MAX_RING);
 	else
 		check_path(&message->offer);
 }

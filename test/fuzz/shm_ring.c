@@ -46,7 +46,7 @@ shares_open(struct shm_path *p)
 static void
 arenas_open(void)
 {
-	shm_link_send_errand(PEER->link, SHM_ERRAND_ARENA);
+	shm_link_send_cmd(PEER->link, SHM_CMD_ARENA);
 	for (int polls = 0; VICTIM->slots.arena == NULL; polls++) {
 		CHECK(polls < PATIENCE);
 		rte_pktmbuf_free(

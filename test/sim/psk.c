@@ -392,7 +392,7 @@ CASE(psk_more_dials_at_once_than_have_room_all_succeed)
 	sim_net_set_filter(bunch, &until_ns);
 	for (unsigned int i = 0; i < CROWD; i++)
 		dial(client, address);
-	await(!list_is_empty(&dev->resting));
+	await(!list_is_empty(&dev->backing_off));
 	world_calm();
 	TAILQ_FOREACH(link, &client->links, in_all) {
 		await(link->connected.type != 0 || link->closed.type != 0);

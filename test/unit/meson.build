@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-foreach name : ['address', 'error', 'mbufs', 'option', 'region', 'spec'] + (openssl_dep.found() ? ['tls'] : [])
+units = ['address', 'error', 'mbufs', 'option', 'region', 'spec', 'tcp_links']
+foreach name : units + (openssl_dep.found() ? ['tls'] : [])
     test(name, executable('unit-' + name, name + '.c', dependencies: test_dep),
         suite: name == 'error' ? ['unit', 'threaded'] : 'unit',
         # It counts instructions, and ASan's fake stacks would add more than the library runs.

@@ -28,7 +28,7 @@ enum cm_tcp_state {
 	/* A dialler. */
 	CM_TCP_RESOLVED, /* it has no socket yet */
 	CM_TCP_DIALLING, /* its request waits for TCP's handshake */
-	CM_TCP_PROVING, /* and now for TLS's */
+	CM_TCP_PROVING, /* its request waits for TLS's handshake */
 	CM_TCP_ASKING, /* the request has left */
 	CM_TCP_ANSWERED, /* cm_establish() is next */
 	/* A listener's child. */
@@ -66,14 +66,18 @@ struct cm_tcp_id {
 	size_t length;
 	struct tls *tls; /* or NULL */
 	unsigned int psk; /* a dialler's, as in its endpoint */
-	bool is_in_tls; /* its messages are */
-	size_t tls_bytes; /* that have come */
+	bool is_in_tls; /* its messages go in TLS records */
+	size_t tls_bytes; /* received so far */
 	struct cm_tcp_queue *queue; /* the one that it is in */
 	TAILQ_ENTRY(cm_tcp_id) entry;
 };
 
 /* What the driver adds. */
 struct cm_tcp_user {
+	/*
+	 * The socket itself will carry the data. The offer then has a window in place of a QP, no
+	 * READY is sent, and the id reads nothing after the answer.
+	 */
 	bool is_stream;
 	const int *log_type;
 	const char *no_listener; /* the remedy, for cm_report_no_listener() */
@@ -127,9 +131,10 @@ void cm_tcp_send(struct cm_tcp_id *id, const struct cm_tcp_message *message);
 /* Returns 0 with a message, -EAGAIN, -EPIPE at the end of the stream, or as cm_tcp_decode(). */
 int cm_tcp_receive(struct cm_tcp_id *id, struct cm_tcp_message *message);
 void cm_tcp_unwatch(struct cm_tcp_id *id);
+/* Shuts the connection down, for every holder of the socket. */
 void cm_tcp_hang_up(struct cm_tcp_id *id);
-/* Leaves the socket to the path. */
-void cm_tcp_hand_over(struct cm_tcp_id *id);
+/* Closes only the id's descriptor, so a path that has a copy keeps the connection. */
+void cm_tcp_close_socket(struct cm_tcp_id *id);
 /* Fails if the peer's offer is for the other kind of transport. */
 int cm_tcp_check_transport(const struct cm_tcp_id *id, const struct cm_tcp_offer *peer);
 int cm_tcp_fail_other_transport(const struct cm_tcp_id *id);

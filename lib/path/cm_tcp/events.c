@@ -207,7 +207,7 @@ hear_peer(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 
 /* A key that the listener lacks costs a socket, and the next key gets another. */
 static bool
-go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
+continue_tls(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 {
 	int rc = cm_tcp_tls_handshake(id);
 
@@ -217,7 +217,7 @@ go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 		id->state = CM_TCP_ASKING;
 	} else if (rc == -EKEYREJECTED && cm_has_next_key(id->base.dev, id->tls, id->psk)) {
 		cm_tcp_hang_up(id);
-		cm_tcp_hand_over(id);
+		cm_tcp_close_socket(id);
 		rc = cm_tcp_dial(id, tls_key(id->tls) + 1);
 	}
 	if (rc == 0 || rc == -EAGAIN)
@@ -231,7 +231,7 @@ go_on_proving(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 	return true;
 }
 
-/* The path may have come up by now, and then reads the peer's last words itself. */
+/* The path may have come up by now, and then reads the peer's final frames itself. */
 static bool
 hear_hang_up(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 {
@@ -253,7 +253,7 @@ serve_socket(struct cm_tcp_id *id, struct rdmsg_dev_event *event)
 	case CM_TCP_DIALLING:
 		return finish_dialling(id, event);
 	case CM_TCP_PROVING:
-		return go_on_proving(id, event);
+		return continue_tls(id, event);
 	case CM_TCP_ANSWERED:
 		return (id->cm->user->is_stream ? hear_hang_up : hear_peer)(id, event);
 	default:

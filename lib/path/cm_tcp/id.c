@@ -63,7 +63,7 @@ cm_tcp_unwatch(struct cm_tcp_id *id)
 }
 
 void
-cm_tcp_hand_over(struct cm_tcp_id *id)
+cm_tcp_close_socket(struct cm_tcp_id *id)
 {
 	if (id->fd >= 0)
 		close(id->fd);
@@ -83,14 +83,14 @@ cm_tcp_hang_up(struct cm_tcp_id *id)
 	id->state = CM_TCP_ENDED;
 	/* A stream's route names the descriptor, and is good until the id is released. */
 	if (!id->cm->user->is_stream)
-		cm_tcp_hand_over(id);
+		cm_tcp_close_socket(id);
 }
 
 void
 cm_tcp_free(struct cm_tcp_id *id)
 {
 	cm_tcp_hang_up(id);
-	cm_tcp_hand_over(id);
+	cm_tcp_close_socket(id);
 	cm_tcp_move(id, NULL);
 	tls_release(id->tls);
 	free(id);

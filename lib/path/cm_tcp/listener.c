@@ -167,7 +167,7 @@ refuse(struct cm_tcp_id *id, enum cm_tcp_refusal refusal)
 	return false;
 }
 
-/* They may be a crowd of real peers, each of which needs a round trip. */
+/* The oldest client in a TLS handshake, once it has had GRACE_NS for its round trip; or NULL. */
 static struct cm_tcp_id *
 overdue_prover(const struct cm_tcp *cm)
 {
@@ -177,9 +177,9 @@ overdue_prover(const struct cm_tcp *cm)
 											   : NULL;
 }
 
-/* When descriptors run out. It may be NULL. */
+/* The client to drop when descriptors run out, or NULL. */
 static struct cm_tcp_id *
-first_to_go(const struct cm_tcp *cm)
+next_to_evict(const struct cm_tcp *cm)
 {
 	return TAILQ_EMPTY(&cm->greeting) ? overdue_prover(cm) : TAILQ_FIRST(&cm->greeting);
 }
@@ -190,9 +190,9 @@ find_source_making_room(struct cm_tcp_id *id, const struct cm_tcp_offer *peer)
 {
 	int rc = id->cm->user->find_source(id, peer);
 
-	if (rc != -EMFILE || first_to_go(id->cm) == NULL)
+	if (rc != -EMFILE || next_to_evict(id->cm) == NULL)
 		return rc;
-	turn_away(first_to_go(id->cm), CM_TCP_NO_DESCRIPTOR);
+	turn_away(next_to_evict(id->cm), CM_TCP_NO_DESCRIPTOR);
 	return id->cm->user->find_source(id, peer);
 }
 
@@ -418,8 +418,8 @@ cm_tcp_take_client(struct cm_tcp_id *listener, struct rdmsg_dev_event *event)
 		return greet(listener, fd, &peer, event);
 	if (errno == EAGAIN || errno == ECONNABORTED)
 		return false;
-	if ((errno == EMFILE || errno == ENFILE) && first_to_go(cm) != NULL)
-		return hear(first_to_go(cm), true, event);
+	if ((errno == EMFILE || errno == ENFILE) && next_to_evict(cm) != NULL)
+		return hear(next_to_evict(cm), true, event);
 	cm_tcp_fail(errno, "take a client");
 	pause_listener(listener);
 	return false;

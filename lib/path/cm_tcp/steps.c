@@ -127,7 +127,7 @@ reply(struct cm_tcp_id *id, enum cm_tcp_kind kind, const struct rdmsg_endpoint *
 		cm_tcp_hang_up(id);
 	} else if (id->cm->user->is_stream) {
 		cm_tcp_unwatch(id);
-		cm_tcp_hand_over(id);
+		cm_tcp_close_socket(id);
 	} else {
 		id->state = kind == CM_TCP_READY ? CM_TCP_ESTABLISHED : CM_TCP_ACCEPTED;
 	}

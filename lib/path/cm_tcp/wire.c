@@ -101,8 +101,7 @@ static bool
 is_sound(const struct cm_tcp_offer *offer)
 {
 	if (offer->network == CM_TCP_STREAM)
-		return offer->window - 1 < INT32_MAX && offer->ring >= CM_TCP_MIN_RING &&
-		       offer->ring <= CM_TCP_MAX_RING;
+		return stream_terms_are_valid(offer->window, offer->ring);
 	return offer->qp_num >= FIRST_ORDINARY_QP && offer->qp_num < CM_TCP_24_BITS &&
 	       offer->psn <= CM_TCP_24_BITS && offer->mtu > 0 && names_one_port(offer);
 }

@@ -6,12 +6,11 @@
 #include <netinet/in.h>
 
 #include "path/device.h"
+#include "path/stream_terms.h"
 
 #define CM_TCP_VERSION 1
 #define CM_TCP_HEADER_SIZE 8
 #define CM_TCP_MAX_MESSAGE (CM_TCP_HEADER_SIZE + UINT8_MAX + RDMSG_CM_REPLY_DATA)
-#define CM_TCP_MIN_RING (64U << 10)
-#define CM_TCP_MAX_RING (1U << 30)
 #define CM_TCP_24_BITS 0xffffffU
 #define CM_TCP_MAX_PKEYS 8
 
@@ -30,7 +29,7 @@ enum cm_tcp_refusal {
 	CM_TCP_TOO_SLOW,
 	CM_TCP_NO_DESCRIPTOR,
 	CM_TCP_OTHER_TRANSPORT,
-	CM_TCP_ONE_KEY, /* only one end has one */
+	CM_TCP_ONE_KEY, /* only one end has a key */
 	CM_TCP_NO_PARTITION,
 };
 
@@ -45,8 +44,7 @@ enum cm_tcp_offer_flag {
 	CM_TCP_NEEDS_GRH = 1 << 0,
 };
 
-/* What one end says of its QP and its port. A stream has only the first two words, and `network`.
- */
+/* One end's QP and port. A stream has only the first two words, and `network`. */
 struct cm_tcp_offer {
 	union {
 		uint32_t qp_num;
@@ -54,7 +52,7 @@ struct cm_tcp_offer {
 	};
 	union {
 		uint32_t psn; /* of the first packet that it sends */
-		uint32_t ring; /* bytes that may */
+		uint32_t ring; /* bytes that may wait for it */
 	};
 	struct in6_addr gid;
 	uint16_t lid;
