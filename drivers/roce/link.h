@@ -86,6 +86,7 @@ struct roce_link {
 	uint32_t frame_room;
 	uint32_t first_frames; /* in the first pool */
 	bool may_grow;
+	bool is_bond;
 	struct rte_ring *mads; /* of struct roce_mad */
 	struct rte_ring *arp_rx_ring; /* of struct roce_route: the senders of ARP packets */
 	struct rte_ring *ctrl_tx_ring;
@@ -424,7 +425,7 @@ bool roce_wire_look(struct roce_wire *wire, unsigned int tries);
 
 /* wire_tx.c */
 void roce_wire_send_ctrl(struct roce_wire *wire);
-/* An empty Tx burst. A bond sends its LACPDUs only from within a burst. */
+/* An empty Tx burst, for a bond: it sends LACPDUs only within one. Other PMDs may not bear it. */
 void roce_wire_kick_port(struct roce_wire *wire);
 /*
  * Queues a frame for the port, and returns where the caller must write its size bytes after the

@@ -197,6 +197,7 @@ roce_port_open(struct roce_dev *dev)
 	if (rc < 0)
 		return rc;
 	snprintf(dev->base.name, sizeof(dev->base.name), "roce%u", link->port);
+	link->is_bond = strcmp(info.driver_name, "net_bonding") == 0;
 	choose_mac(dev);
 	study_tx_queues(link, dev->options, &info);
 	return roce_pools_open(dev);

@@ -485,7 +485,8 @@ tick(struct roce_wire *wire)
 	if (now_ns >= wire->next_state_check_ns)
 		prompt_state_check(wire);
 	wire->next_tick_ns = RTE_MIN(now_ns + TICK_NS, wire->next_state_check_ns);
-	roce_wire_kick_port(wire);
+	if (wire->link->is_bond)
+		roce_wire_kick_port(wire);
 }
 
 static void

@@ -317,14 +317,17 @@ count_burst(uint16_t port __rte_unused, uint16_t queue __rte_unused,
 	return n;
 }
 
-CASE(an_idle_port_gets_a_tx_burst_every_100_ms_as_a_bond_needs)
+CASE(an_idle_bond_gets_a_tx_burst_every_100_ms_and_no_other_port_does)
 {
-	const char *const keys[] = {"", "rx=app"};
+	const char *const keys[] = {"", "rx=app", ""};
 	unsigned int bursts;
 	const struct rte_eth_rxtx_callback *callback =
 		rte_eth_add_tx_callback(rig.port.id, 0, count_burst, &bursts);
 
 	for (unsigned int i = 0; i < RTE_DIM(keys); i++) {
+		bool is_bond = i < 2;
+
+		filter.driver = is_bond ? "net_bonding" : NULL;
 		rig_open(keys[i], 1);
 		for (unsigned int period = 0; period < 10; period++) {
 			bursts = 0;
@@ -332,7 +335,7 @@ CASE(an_idle_port_gets_a_tx_burst_every_100_ms_as_a_bond_needs)
 				rig_advance(4 * RDMSG_MILLISECOND);
 				rig_poll(0);
 			}
-			assert_in_range(bursts, 1, 3);
+			assert_in_range(bursts, is_bond ? 1 : 0, is_bond ? 3 : 0);
 		}
 		assert_int_equal(count_sent(0), 0);
 		rig_close();
