@@ -171,7 +171,7 @@ list_devices(const char *text, char names[RDMSG_DEV_NAME_SIZE])
 
 	assert_ok(rdmsg_spec_parse(&spec, text, NULL, NULL));
 	assert_non_null(spec.parts[0].driver->list);
-	count = spec.parts[0].driver->list(spec.parts[0].values, found, RTE_DIM(found));
+	count = spec.parts[0].driver->list(spec.parts[0].values, found, RTE_DIM(found), false);
 	rdmsg_spec_free(&spec);
 	names[0] = '\0';
 	for (int i = 0; i < count; i++)
