@@ -9,12 +9,18 @@ also() {
 	declare -F "case_$1" >/dev/null
 }
 
+# Starts no process, since that is slow in a guest.
+exec {silent}<> <(:)
+pause() {
+	read -rt 0.1 -u "$silent" || true
+}
+
 # Waits for a command to succeed, unless the case has failed in the other guest.
 await() {
 	local deadline=$((SECONDS + 120))
 	until "$@"; do
 		[[ $SECONDS -lt $deadline && ! -e $BOARD/failed.$((5 - GUEST)) ]]
-		sleep 0.2
+		pause
 	done
 }
 

@@ -249,13 +249,11 @@ remove_second_wire() {
 	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
 }
 
-# Starts no process, since that is slow in a guest. The read is only a pause: bash loses a line
-# that comes as its time runs out.
+# It looks for a file, since bash's read can lose a line that comes as its time runs out.
 write_until_enough() {
-	mkfifo silent
 	until [[ -e enough ]]; do
 		printf "$SRANDOM %.0s" {1..500}
-		read -rt 0.1 <>silent || true
+		pause
 	done
 }
 
