@@ -61,6 +61,9 @@ declare("bool", "handshake.resuming", "RESUMING", 16, nil, 2)
 declare("bool", "handshake.packing", "PACKING", 16, nil, 4)
 declare("bool", "handshake.probe", "PROBE", 16, nil, 8)
 declare("bool", "handshake.translates", "TRANSLATES", 16, nil, 16)
+declare("bool", "handshake.quiet", "QUIET", 16, nil, 32)
+declare("bool", "handshake.clear", "CLEAR", 16, nil, 64)
+declare("uint16", "handshake.quiet_time", "Quiet time (log2 of ms)", base.DEC, nil, 0xf800)
 declare("uint16", "handshake.worker", "Listening worker")
 declare("uint32", "handshake.max_message", "Longest message")
 declare("uint16", "handshake.buffer_size", "Buffer size")
@@ -222,6 +225,11 @@ local function dissect_terms(view, kind, data_length)
     view:show("handshake.packing", 4, 2)
     view:show("handshake.probe", 4, 2)
     view:show("handshake.translates", 4, 2)
+    view:show("handshake.quiet", 4, 2)
+    view:show("handshake.clear", 4, 2)
+    if has_bit(features, 5) then
+        view:show("handshake.quiet_time", 4, 2)
+    end
     view:show("handshake.worker", 6, 2)
     local max_message = view:show("handshake.max_message", 8, 4)
     local buffer_size = view:show("handshake.buffer_size", 12, 2)
@@ -361,16 +369,16 @@ local function dissect_start(payload, stream, length)
     end
 end
 
-local function dissect_batch(payload, count, each, goes_on)
+local function dissect_batch(payload, count, each, is_partial)
     local offset = each == 0 and 2 * count or 0
     payload:say(" count=%d", count)
     if not payload:require(count > 0, "An empty batch") or
-        not (goes_on or payload:holds(offset, "its lengths")) or payload.kept < offset then
+        not (is_partial or payload:holds(offset, "its lengths")) or payload.kept < offset then
         return
     end
     for index = 1, count do
         local length = each > 0 and each or payload:number(2 * (index - 1), 2)
-        if not (goes_on or payload:require(offset + length <= payload.length,
+        if not (is_partial or payload:require(offset + length <= payload.length,
             "Too short for its messages")) then
             return
         end
@@ -398,8 +406,8 @@ local function dissect_control(view)
     view:require(window >= 1 and window <= 65535, "Impossible window")
 end
 
--- With no stream, fragments are not joined. A frame that goes on has more in later packets.
-local function dissect_frame(view, stream, goes_on)
+-- With no stream, fragments are not joined. A partial frame has more in later packets.
+local function dissect_frame(view, stream, is_partial)
     if not view:holds(HEADER_SIZE, "a frame") then
         return
     end
@@ -417,7 +425,7 @@ local function dissect_frame(view, stream, goes_on)
         end
     elseif kind == BATCH then
         interrupt(view, stream)
-        dissect_batch(payload, view:show("count", 1, 1), length, goes_on)
+        dissect_batch(payload, view:show("count", 1, 1), length, is_partial)
     elseif kind == CONTROL then
         dissect_control(view)
     elseif not view:require(kind == FAREWELL, "No such type") then

@@ -176,6 +176,8 @@ def shown(folder, facts, cats):
     """The packets of each capture."""
     captures.write(folder / "ethernet.pcap", [bytes.fromhex(text) for text in facts["ethernet"]])
     write_records(folder / "odd.pcap", [(data, len(data)) for data, _ in ODD_RECORDS])
+    offer = hello(features=32 | 64 | 9 << 11)
+    write_records(folder / "features.pcap", [(offer, len(offer))])
     write_records(folder / "damaged.pcap", damaged_records())
     paths = [path for path in folder.glob("*.pcap*") if path.name != "killed.pcapng"]
     paths.append(Path(__file__).resolve().with_name("released.pcapng"))
@@ -274,6 +276,11 @@ def test_the_handshake(shown, facts):
         assert set(column(having(shown[name], direction=way), "tag")) == {
             second.number("handshake.tag")}
     assert texts(shown["talk"], "peer")[0].startswith("198.18.")
+
+
+def test_the_features_quiet_and_clear(shown):
+    assert having(shown["features"], handshake__quiet=1, handshake__clear=1,
+                  handshake__quiet_time=9, handshake__resume=0)
 
 
 def test_fragments_name_their_message(shown):
