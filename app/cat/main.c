@@ -20,8 +20,7 @@
 
 /* One connection of small messages: under 5 MiB to register, within the usual memlock limit. */
 #define MESSAGE_SIZE 16384
-/* With resume, what waits at the peer counts against tx_cap too, so that is a window and a batch.
- */
+/* tx_cap is a window and a batch: with resume, it also covers what waits at the peer. */
 #define ENGINE_DEFAULTS \
 	"max_conns=4,max_message=64KiB,window=48,rx_budget=48,tx_cap=64,send_budget=64"
 #define HEAP_MIB 64
@@ -77,7 +76,7 @@ params_with(const char *data)
 }
 
 static bool
-peer_said(const struct rdmsg_event *event, const char *data)
+private_data_is(const struct rdmsg_event *event, const char *data)
 {
 	return event->peer.length >= strlen(data) &&
 	       memcmp(event->peer.data, data, strlen(data)) == 0;
@@ -87,7 +86,7 @@ static void
 on_request(struct cat *cat, const struct rdmsg_event *event)
 {
 	struct rdmsg_conn_params params =
-		params_with(peer_said(event, DIAL_DATA) ? ACCEPT_DATA : "");
+		params_with(private_data_is(event, DIAL_DATA) ? ACCEPT_DATA : "");
 
 	if (cat->conn != 0)
 		rdmsg_reject(cat->worker.worker, event->conn, REJECT_BUSY);
@@ -103,8 +102,8 @@ on_connected(struct cat *cat, const struct rdmsg_event *event)
 	rdmsg_conn_query(cat->worker.worker, cat->conn, &info);
 	cat->input.message_size = RTE_MAX(info.max_message, 1U);
 	cat->connected = true;
-	cat->peer_confirms =
-		peer_said(event, cat->args->role == APP_ROLE_LISTEN ? DIAL_DATA : ACCEPT_DATA);
+	cat->peer_confirms = private_data_is(
+		event, cat->args->role == APP_ROLE_LISTEN ? DIAL_DATA : ACCEPT_DATA);
 	cat->input.sends_mark = cat->peer_confirms;
 	cat->output.expects_mark = cat->peer_confirms;
 	if (cat->listener != NULL && !info.resumable) {
@@ -191,7 +190,7 @@ step(struct cat *cat)
 
 /* Until the worker needs a poll, a read or a write is done, or a signal comes. */
 static int
-doze(struct cat *cat)
+wait_for_work(struct cat *cat)
 {
 	struct rdmsg_worker *worker = cat->worker.worker;
 	struct pollfd sources[] = {
@@ -212,7 +211,7 @@ doze(struct cat *cat)
 }
 
 static int
-judge_end(const struct cat *cat)
+check_close_reason(const struct cat *cat)
 {
 	uint32_t reason = cat->closed.closed.reason;
 
@@ -240,13 +239,13 @@ relay(struct cat *cat)
 
 		idle_polls = rc > 0 ? 0 : RTE_MIN(idle_polls + 1, (unsigned int)IDLE_POLLS);
 		if (rc == 0 && idle_polls == IDLE_POLLS)
-			rc = doze(cat);
+			rc = wait_for_work(cat);
 		if (rc < 0)
 			return rc;
 		if (app_interrupted())
 			return rdmsg_fail(EINTR, "Interrupted before both directions had ended.");
 	}
-	return judge_end(cat);
+	return check_close_reason(cat);
 }
 
 static int
@@ -256,12 +255,10 @@ open_connection(struct cat *cat, const struct rdmsg *engine)
 	struct rdmsg_worker *worker = cat->worker.worker;
 	int rc;
 
-	if (cat->args->role == APP_ROLE_LISTEN) {
+	if (cat->args->role == APP_ROLE_LISTEN)
 		rc = app_listen(cat->args, engine, worker, &cat->listener);
-	} else {
-		rc = rdmsg_connect(worker, cat->args->addresses[0], &params, &cat->conn);
-		rc = rc < 0 ? app_fail_address(rc) : 0;
-	}
+	else
+		rc = app_connect(cat->args, worker, &params, &cat->conn);
 	snprintf(cat->address, sizeof(cat->address), "%s",
 		 cat->listener != NULL ? rdmsg_listener_address(cat->listener)
 				       : cat->args->addresses[0]);

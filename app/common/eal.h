@@ -25,8 +25,7 @@ bool app_eal_holds_pools(uint64_t bytes);
 /* Whether a cgroup has room for so much more of the heap to be used. */
 bool app_eal_heap_may_grow(uint64_t bytes);
 uint64_t app_eal_heap_in_use(void);
-/* What an app takes at most unasked, so that no settings, a peer's least of all, exhaust the host.
- */
+/* The most that an app takes without EAL options, so that a peer cannot exhaust the host. */
 uint64_t app_memory_allowance(void);
 /* Whether the user placed the lcores. */
 bool app_eal_owns_lcores(void);

@@ -170,9 +170,10 @@ app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg
 }
 
 int
-app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn)
+app_connect(const struct app_args *args, struct rdmsg_worker *worker,
+	    const struct rdmsg_conn_params *params, rdmsg_conn_t *conn)
 {
-	int rc = rdmsg_connect(worker, args->addresses[0], NULL, conn);
+	int rc = rdmsg_connect(worker, args->addresses[0], params, conn);
 
 	return rc < 0 ? app_fail_address(rc) : 0;
 }

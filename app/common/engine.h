@@ -63,8 +63,9 @@ void app_note_path(const struct rdmsg_worker *worker, const struct rdmsg_event *
 int app_listen(const struct app_args *args, const struct rdmsg *engine, struct rdmsg_worker *worker,
 	       struct rdmsg_listener **listener);
 
-/* Dials the user's address. */
-int app_connect(const struct app_args *args, struct rdmsg_worker *worker, rdmsg_conn_t *conn);
+/* Dials the user's address. `params` may be NULL. */
+int app_connect(const struct app_args *args, struct rdmsg_worker *worker,
+		const struct rdmsg_conn_params *params, rdmsg_conn_t *conn);
 
 /* Whether it can be resumed, for which its listener must stay open. */
 bool app_is_resumable(const struct rdmsg_worker *worker, rdmsg_conn_t conn);

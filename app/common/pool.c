@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Pools and areas: in EAL's memory if the user or a port calls for that, or else mapped to measure.
- */
+/* Pools and areas: in EAL's memory if the user or a port calls for that, or else from mmap(). */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

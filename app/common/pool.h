@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Pools and areas: in EAL's memory if the user or a port calls for that, or else mapped to measure.
- */
+/* Pools and areas: in EAL's memory if the user or a port calls for that, or else from mmap(). */
 #ifndef RDMSG_APP_POOL_H
 #define RDMSG_APP_POOL_H
 

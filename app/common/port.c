@@ -28,7 +28,7 @@
 #define RSS_HASHES (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_SCTP)
 
 #define NAP_US 10000
-#define ERRAND_NAP_US 200
+#define DEFERRED_NAP_US 200
 #define MEMIF_HANDSHAKE_NS RDMSG_SECOND
 #define MEMIF_LINGER_NS (250 * RDMSG_MILLISECOND)
 #define SILENT_WAIT_NS RDMSG_SECOND
@@ -441,7 +441,7 @@ await(const struct app_port *port, bool (*is_ready)(const struct app_port *), ui
 	return 0;
 }
 
-struct errand {
+struct deferred_call {
 	int (*operation)(uint16_t id);
 	uint16_t id;
 	int rc;
@@ -449,15 +449,15 @@ struct errand {
 };
 
 static void
-run_errand(void *arg)
+run_deferred_call(void *arg)
 {
-	struct errand *errand = arg;
+	struct deferred_call *call = arg;
 	uint32_t level = rte_log_get_global_level();
 
 	rte_log_set_global_level(RTE_LOG_CRIT);
-	errand->rc = errand->operation(errand->id);
+	call->rc = call->operation(call->id);
 	rte_log_set_global_level(level);
-	errand->done = true;
+	call->done = true;
 }
 
 /*
@@ -467,13 +467,13 @@ run_errand(void *arg)
 static int
 control(int (*operation)(uint16_t id), const struct app_port *port)
 {
-	struct errand errand = {.operation = operation, .id = port->id};
+	struct deferred_call call = {.operation = operation, .id = port->id};
 
-	if (!port->is_memif || rte_eal_alarm_set(1, run_errand, &errand) < 0)
+	if (!port->is_memif || rte_eal_alarm_set(1, run_deferred_call, &call) < 0)
 		return operation(port->id);
-	while (!errand.done)
-		usleep(ERRAND_NAP_US);
-	return errand.rc;
+	while (!call.done)
+		usleep(DEFERRED_NAP_US);
+	return call.rc;
 }
 
 /* A server that is there but has not started its port hangs up, and memif never calls again. */
@@ -508,6 +508,18 @@ app_port_start(const struct app_port *port, uint64_t patience_ns)
 	    configure(port, &info, false) == 0)
 		rc = rte_eth_dev_start(port->id);
 	return rc != 0 ? fail_step(port, "started", rc) : 0;
+}
+
+int
+app_port_restart(const struct app_port *port)
+{
+	struct rte_eth_dev_info info;
+	int rc = query(port->id, &info);
+
+	if (rc == 0)
+		rc = configure(port, &info, port->asks_for_interrupts);
+	/* This also makes it promiscuous again. */
+	return rc == 0 ? rte_eth_dev_start(port->id) : rc;
 }
 
 bool

@@ -49,10 +49,12 @@ bool app_port_is_in_a_bond(uint16_t id);
 /* Even after a failure, app_port_close() must follow. */
 int app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port);
 
-/* These two say when they wait for long, and give up on Ctrl-C. A memif client awaits its server.
- */
+/* Both report a long wait, and give up on Ctrl-C. A memif client waits for its server. */
 int app_port_start(const struct app_port *port, uint64_t patience_ns);
 int app_port_await_link(const struct app_port *port, uint64_t patience_ns);
+
+/* After a reset, configures it as before and starts it. Returns ethdev's error, with no text. */
+int app_port_restart(const struct app_port *port);
 
 bool app_port_has_link(const struct app_port *port);
 

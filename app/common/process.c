@@ -57,8 +57,7 @@ raise_soft_limit(int resource)
 	}
 }
 
-/* A closed one would be reused, and get the app's output. Opened for the other direction, it still
- * fails. */
+/* A closed one would be reused for a file. Opened for the other direction, it still fails. */
 static void
 occupy_standard_descriptors(void)
 {

@@ -16,9 +16,6 @@
 #include "fwd/ports.h"
 
 #define LONGEST_MESSAGE (CAPTURE_MAX_FRAME + RDMSG_PKT_METADATA_SIZE)
-/* Each may pin `tx_cap` mbufs of a port's pool, so there are few. */
-#define LANE_CONNS 32U
-#define CONNS_PER_PEER 4
 #define CACHE_SIZE 256
 /* A burst of jumbo frames, in mbufs of the usual size. */
 #define BURST_MBUFS \
@@ -39,8 +36,7 @@ open_engine(struct bridge *bridge)
 			"fewer of either.",
 			lanes, RDMSG_PKT_LANES_MAX);
 	snprintf(defaults, sizeof(defaults), "max_conns=%u,max_message=%d,rx_budget=2048",
-		 RTE_MAX(LANE_CONNS, CONNS_PER_PEER * bridge->args->address_count),
-		 LONGEST_MESSAGE);
+		 bridge_default_max_conns(bridge->args), LONGEST_MESSAGE);
 	rc = app_dev_port_open(bridge->args, lanes, lanes);
 	return rc < 0 ? rc : app_engine_open(bridge->args, defaults, &bridge->engine);
 }

@@ -10,6 +10,10 @@
 #include "fwd/reset.h"
 #include "fwd/settings.h"
 
+/* Each may pin `tx_cap` mbufs of a port's pool, so there are few. */
+#define LANE_CONNS 32U
+#define CONNS_PER_PEER 4
+
 struct lane {
 	struct rdmsg_pkt *link;
 	struct rte_mempool *rx_pool;
@@ -17,7 +21,7 @@ struct lane {
 	char pair[16]; /* the name of its nodes */
 	bool attached;
 	const struct port_reset *reset;
-	atomic_uint reset_phase; /* the last that it has heeded */
+	atomic_uint reset_phase; /* the last that it has acknowledged */
 	struct ingress ingress;
 	struct egress egress;
 	/* The port's own counts, in its first lane, as the monitor last read them. */
@@ -44,6 +48,12 @@ struct bridge {
 	struct rte_graph *graphs[RTE_MAX_LCORE]; /* one for each worker */
 	atomic_bool stopping;
 };
+
+static inline unsigned int
+bridge_default_max_conns(const struct app_args *args)
+{
+	return RTE_MAX(LANE_CONNS, CONNS_PER_PEER * args->address_count);
+}
 
 static inline unsigned int
 bridge_lane_count(const struct bridge *bridge)

@@ -56,7 +56,7 @@ offer(struct egress *egress, struct rte_mbuf **frames, uint16_t n)
 
 	if (egress->capture != NULL)
 		sent = capture_write(egress->capture, frames, n);
-	else if (likely(n > 0 && !egress->keeps_off))
+	else if (likely(n > 0 && !egress->port_in_reset))
 		sent = rte_eth_tx_burst(egress->port->id, egress->queue, frames, n);
 	if (sent > 0)
 		egress->stuck = false;
@@ -129,7 +129,7 @@ egress_retry(struct egress *egress)
 void
 egress_tend(struct egress *egress)
 {
-	if (!egress->port->speaks_lacp || egress->keeps_off || rte_rdtsc() < egress->next_kick)
+	if (!egress->port->speaks_lacp || egress->port_in_reset || rte_rdtsc() < egress->next_kick)
 		return;
 	egress->next_kick = rte_rdtsc() + cycles_of(APP_PORT_LACP_MS);
 	rte_eth_tx_burst(egress->port->id, egress->queue, egress->kept, 0);

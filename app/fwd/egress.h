@@ -23,7 +23,7 @@ struct egress {
 	struct capture *capture; /* or NULL */
 	uint16_t queue;
 	bool holds; /* it waits for a full queue */
-	bool keeps_off; /* the port, which is being reset */
+	bool port_in_reset; /* so it must not be touched */
 	bool stuck; /* a wait was in vain, and the port has taken nothing since */
 	uint64_t frames; /* that it was given */
 	uint64_t deadline; /* of a wait; this and the next are in cycles */

@@ -44,7 +44,7 @@ read_next(struct ingress *ingress, struct rte_mbuf **frames)
 
 	if (queue->capture != NULL)
 		n = capture_read(queue->capture, ingress->port, frames, RTE_GRAPH_BURST_SIZE);
-	else if (likely(!ingress->keeps_off))
+	else if (likely(!ingress->port_in_reset))
 		n = rte_eth_rx_burst(ingress->port->id, queue->id, frames, RTE_GRAPH_BURST_SIZE);
 	if (++ingress->turn == ingress->queue_count)
 		ingress->turn = 0;

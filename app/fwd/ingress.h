@@ -23,7 +23,7 @@ struct ingress {
 	const char *pair;
 	struct rte_node *next; /* the pair's transmit node */
 	uint64_t frames; /* that it has read */
-	bool keeps_off; /* the port, which is being reset */
+	bool port_in_reset; /* so it must not be touched */
 	bool has_run; /* since the last look */
 	uint64_t ran_at; /* in cycles */
 	unsigned int turn;

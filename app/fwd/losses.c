@@ -29,7 +29,7 @@ losses_publish(struct bridge *bridge)
 }
 
 static bool
-is_news(bool *said, bool happened)
+is_first_time(bool *said, bool happened)
 {
 	if (*said || !happened)
 		return false;
@@ -42,22 +42,23 @@ watch_lane(const struct bridge *bridge, struct lane *lane, struct said *said)
 {
 	const struct app_port *port = lane->egress.port;
 
-	if (is_news(&said->unfit, READ(lane->egress.dropped_unfit) > 0))
+	if (is_first_time(&said->unfit, READ(lane->egress.dropped_unfit) > 0))
 		app_say("port %s: dropping frames that are not of %u to %u bytes%s", port->label,
 			RTE_ETHER_HDR_LEN, egress_longest(&lane->egress),
 			port->sends_chains ? "" : "; --mtu raises that");
-	if (is_news(&said->full, READ(lane->egress.dropped_full) > 0))
+	if (is_first_time(&said->full, READ(lane->egress.dropped_full) > 0))
 		app_say("port %s: dropping frames that it does not take", port->label);
 	for (unsigned int i = 0; i < lane->ingress.queue_count; i++) {
 		const struct capture *capture = lane->ingress.queues[i].capture;
 
 		if (capture == NULL)
 			continue;
-		if (is_news(&said->cut, capture->has_cut_frames && !bridge->settings->metadata))
+		if (is_first_time(&said->cut,
+				  capture->has_cut_frames && !bridge->settings->metadata))
 			app_say("%s was cut by a snap length: only --metadata, at both ends, "
 				"carries the original lengths",
 				capture->path);
-		if (is_news(&said->unreadable, capture->failed))
+		if (is_first_time(&said->unreadable, capture->failed))
 			app_say("%s: the rest cannot be read: %s", capture->path, capture->error);
 	}
 }
@@ -99,8 +100,8 @@ find_input(const struct bridge *bridge, bool undelivered)
 static void
 tell_of_completion(struct bridge *bridge)
 {
-	if (is_news(&bridge->said_complete,
-		    find_input(bridge, false) != NULL && find_input(bridge, true) == NULL))
+	if (is_first_time(&bridge->said_complete,
+			  find_input(bridge, false) != NULL && find_input(bridge, true) == NULL))
 		app_say("every input capture has been read and delivered%s",
 			bridge->stopping ? "" : "; Ctrl-C ends the run");
 }
@@ -196,7 +197,7 @@ check_delivery(const struct bridge *bridge)
 }
 
 int
-losses_judge(struct bridge *bridge)
+losses_check(struct bridge *bridge)
 {
 	uint64_t dropped = total(bridge, "tx_dropped") + total(bridge, "rx_dropped");
 	uint64_t in_doubt = total(bridge, "tx_in_doubt") + total(bridge, "tx_in_flight");

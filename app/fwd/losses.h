@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the forwarder loses: shown in telemetry, said when it begins, and judged at the end. */
+/* What the forwarder loses: shown in telemetry, said when it begins, and checked at the end. */
 #ifndef RDMSG_FWD_LOSSES_H
 #define RDMSG_FWD_LOSSES_H
 
@@ -15,6 +15,6 @@ void losses_watch(struct bridge *bridge);
  * After the run. Fails if an input capture was not wholly delivered, or if frames were lost to
  * anything but a port's MTU, congestion or an outage.
  */
-int losses_judge(struct bridge *bridge);
+int losses_check(struct bridge *bridge);
 
 #endif

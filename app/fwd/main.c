@@ -17,8 +17,6 @@
 /* For what no option tells of, such as a port's further queues. */
 #define HEAP_MIB 1408
 /* Upper bounds on what bridge.c asks for, unless --dev has its own. */
-#define LANE_CONNS 32U
-#define CONNS_PER_PEER 4
 #define TX_CAP 256
 #define MAX_MESSAGE (256 * 1024)
 /* For descriptor rings, bursts, caches, credits and the engine's own. */
@@ -72,7 +70,7 @@ lane_heap_mib(const struct app_args *args, const struct settings *settings)
 	uint64_t mtu = settings->mtu == RDMSG_OPTION_AUTO ? RTE_ETHER_MTU : settings->mtu;
 	uint64_t mbuf = RTE_ALIGN_CEIL(mtu + MBUF_OVERHEAD, (uint64_t)getpagesize());
 	uint64_t conns = app_dev_number(args, "max_conns", RDMSG_OPTION_NUMBER,
-					RTE_MAX(LANE_CONNS, CONNS_PER_PEER * args->address_count));
+					bridge_default_max_conns(args));
 	uint64_t per_message = app_dev_number(args, "max_message", RDMSG_OPTION_SIZE, MAX_MESSAGE) /
 			       RTE_MBUF_DEFAULT_DATAROOM;
 	uint64_t per_conn = app_dev_number(args, "tx_cap", RDMSG_OPTION_NUMBER, TX_CAP) +

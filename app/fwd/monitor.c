@@ -105,5 +105,5 @@ monitor_conclude(struct monitor *monitor)
 {
 	int rc = report_final(&monitor->report, monitor->bridge, seconds_of(monitor));
 
-	return rc < 0 ? rc : losses_judge(monitor->bridge);
+	return rc < 0 ? rc : losses_check(monitor->bridge);
 }

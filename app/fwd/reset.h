@@ -17,7 +17,6 @@ struct port_reset {
 	atomic_uint failed_phase; /* the last in which a try failed */
 	atomic_int error; /* of that try */
 	uint64_t next_try; /* in cycles */
-	struct rte_eth_conf conf;
 };
 
 /* For a port that is configured, and not yet started. */
@@ -27,6 +26,6 @@ int reset_listen(uint16_t port, struct port_reset *reset);
 int reset_start(struct bridge *bridge, pthread_t *thread);
 
 /* Between walks. Keeps the lane off its port, or lets it back. */
-void reset_heed(struct lane *lane);
+void reset_acknowledge(struct lane *lane);
 
 #endif

@@ -79,7 +79,7 @@ walk(struct share *share)
 		}
 	}
 	for (unsigned int i = 0; i < share->lane_count; i++) {
-		reset_heed(share->lanes[i]);
+		reset_acknowledge(share->lanes[i]);
 		/* Each graph has equally many lanes, and they are in the same order. */
 		ingress_tend(&share->lanes[i]->ingress,
 			     share->graphs[i * share->graph_count / share->lane_count],

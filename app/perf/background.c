@@ -113,7 +113,7 @@ background_tick(struct client *client, uint64_t now)
 
 /* Either end may be full for a moment, of connections that have closed and are not yet gone. */
 static bool
-was_turned_away(const struct link *link, const struct rdmsg_event *event)
+was_refused_as_full(const struct link *link, const struct rdmsg_event *event)
 {
 	return !link->connected && (event->closed.reason == RDMSG_REASON_PEER_FULL ||
 				    (event->closed.reason == RDMSG_REASON_REJECTED &&
@@ -127,7 +127,7 @@ on_closed(struct client *client, struct link *link, const struct rdmsg_event *ev
 	bool churned = link->id == LINK_CHURN;
 
 	background->churn_open -= churned;
-	if (churned && was_turned_away(link, event))
+	if (churned && was_refused_as_full(link, event))
 		background->churn_dialled--;
 	else if (event->closed.reason != RDMSG_REASON_FINISHED)
 		end_fail_closed(&client->end, link, event);

@@ -56,7 +56,7 @@ dispatch_for_peer(struct end *end, const struct rdmsg_rpc_event *event)
 	if (link == NULL)
 		return;
 	link->conn = engine.conn;
-	engine.user = end_link_word(end, link);
+	engine.user = end_link_user(end, link);
 	end_dispatch(end, &engine, 1);
 }
 
@@ -68,7 +68,7 @@ calls_dispatch(struct end *end, const struct rdmsg_rpc_event *event)
 	if (event->type == RDMSG_RPC_ENGINE) {
 		end_dispatch(end, event->engine, 1);
 	} else if (event->type == RDMSG_RPC_MESSAGE) {
-		if (end_sift(end, &message, 1) > 0)
+		if (end_classify(end, &message, 1) > 0)
 			rte_pktmbuf_free(message);
 	} else if (event->type >= RDMSG_RPC_UP && event->type <= RDMSG_RPC_DOWN) {
 		dispatch_for_peer(end, event);

@@ -32,7 +32,7 @@ client_dial(struct client *client, struct link *link, uint32_t id)
 		.peer_worker = end->index + 1,
 		.data_length = sizeof(ticket),
 		.data = &ticket,
-		.user = end_link_word(end, link),
+		.user = end_link_user(end, link),
 		.flags = trial_conn_flags(end->run->trial),
 	};
 	rdmsg_conn_t conn = 0;
@@ -350,7 +350,7 @@ tick_dialling(struct client *client, uint64_t now)
 			client->setup_cycles = now - client->setup_cycles;
 			arrive(client);
 		}
-	} else if (now > run->start_cycles + run->patience_cycles) {
+	} else if (now > run->start_cycles + run->start_timeout_cycles) {
 		rdmsg_error_set(
 			ETIMEDOUT,
 			"The server on %s did not start the next test: see what it printed, "

@@ -44,8 +44,7 @@ struct client {
 	uint64_t first_cycles; /* of the round */
 	uint64_t last_cycles;
 	uint64_t ping_cycles; /* when the ping that is under way began */
-	uint64_t setup_cycles; /* when the control connection was made; then how long the rest took
-				*/
+	uint64_t setup_cycles; /* when set-up began, and later how long it took */
 	uint64_t cancelled; /* calls so far */
 	uint64_t timed_out;
 	uint64_t never_ran; /* of both */

@@ -203,7 +203,7 @@ control_conn_offer(struct session *session, const struct settings *settings)
 	settings_write(settings, text, sizeof(text));
 	if (rc == 0) {
 		session->token = rdmsg_incarnation(control.engine);
-		rc = app_connect(&session->args, control.worker.worker, &exchange.conn);
+		rc = app_connect(&session->args, control.worker.worker, NULL, &exchange.conn);
 	}
 	if (rc == 0)
 		rc = wait_for(&control, &exchange, &exchange.connected);

@@ -94,7 +94,7 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	int rc;
 
 	end->payload = trial->payload;
-	end->sifts =
+	end->needs_classify =
 		trial->payload == PAYLOAD_VERIFIED || trial->background_stream > 0 || trial->mixed;
 	end->mixed = trial->mixed && end->tx_size > 0;
 	end->link_count = 1 + data_links;
@@ -113,10 +113,11 @@ end_open(struct end *end, uint16_t worker_id, unsigned int data_links, struct ap
 	end->worker = worker->worker;
 	end->rx_pool = worker->rx_pool;
 	end->tx_pool = worker->tx_pool;
-	end->tailors = ((trial->in_place & IN_PLACE_TX) && end->tx_size >= LEAST_IN_PLACE &&
-			trial->test != TEST_CALL) ||
-		       (end->mixed && end->chains);
-	end->prepares = trial->payload != PAYLOAD_UNTOUCHED || end->tailors || end->mixed;
+	end->allocs_per_message = ((trial->in_place & IN_PLACE_TX) &&
+				   end->tx_size >= LEAST_IN_PLACE && trial->test != TEST_CALL) ||
+				  (end->mixed && end->chains);
+	end->needs_fill =
+		trial->payload != PAYLOAD_UNTOUCHED || end->allocs_per_message || end->mixed;
 	if (rc < 0)
 		return rc;
 	rte_mempool_obj_iter(end->rx_pool, touch_buffer, NULL);
@@ -142,7 +143,7 @@ end_event_link(struct end *end, const struct rdmsg_event *event)
 }
 
 uint64_t
-end_link_word(const struct end *end, const struct link *link)
+end_link_user(const struct end *end, const struct link *link)
 {
 	return link - end->links + 1;
 }
@@ -310,7 +311,7 @@ is_intact(const struct end *end, struct link *link, const struct rte_mbuf *messa
 }
 
 unsigned int
-end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count)
+end_classify(struct end *end, struct rte_mbuf **messages, unsigned int count)
 {
 	bool mixed = end->run->trial->mixed && end->rx_size > 0;
 	unsigned int kept = 0;
@@ -363,12 +364,13 @@ end_restock(struct end *end)
 
 	memmove(end->stock, end->stock + end->stock_next, left * sizeof(struct rte_mbuf *));
 	end->stock_next = 0;
-	end->stock_end = left + (end->tailors ? 0 : alloc_messages(end, end->stock + left, room));
+	end->stock_end =
+		left + (end->allocs_per_message ? 0 : alloc_messages(end, end->stock + left, room));
 }
 
 /* Returns false if the pool is too empty, or the connection has gone. */
 static bool
-tailor(struct end *end, const struct link *link, uint32_t size)
+alloc_for_link(struct end *end, const struct link *link, uint32_t size)
 {
 	struct rte_mbuf *message =
 		end->run->trial->in_place & IN_PLACE_TX
@@ -388,7 +390,7 @@ end_fill_stock(struct end *end, const struct link *link, unsigned int count)
 	uint64_t key = link_payload_key(link, link->sent);
 	unsigned int filled = key == end->stock_key ? end->stock_filled : 0;
 
-	if (end->tailors && filled == 0) {
+	if (end->allocs_per_message && filled == 0) {
 		rte_pktmbuf_free_bulk(messages, end->stock_end - end->stock_next);
 		end->stock_end = end->stock_next;
 	}
@@ -396,9 +398,9 @@ end_fill_stock(struct end *end, const struct link *link, unsigned int count)
 		uint32_t size =
 			end->mixed ? job_mixed_size(end->tx_size, key + filled) : end->tx_size;
 
-		if (end->tailors && !tailor(end, link, size))
+		if (end->allocs_per_message && !alloc_for_link(end, link, size))
 			break;
-		if (end->mixed && !end->tailors)
+		if (end->mixed && !end->allocs_per_message)
 			messages[filled]->pkt_len = messages[filled]->data_len = size;
 		payload_fill(end->payload, messages[filled], key + filled);
 	}

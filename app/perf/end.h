@@ -23,8 +23,7 @@ struct link {
 	rdmsg_peer_t peer; /* if it carries calls */
 	uint64_t due; /* messages that it should send, or operations that it should start */
 	uint64_t sent;
-	uint64_t
-		replies; /* or DONE events, that a client has got; slots that a server has served */
+	uint64_t replies; /* at a client, also DONE events; at a server, slots served */
 	uint64_t checked; /* messages */
 	uint64_t slots_ready; /* a client's operations whose source has been filled */
 	uint64_t started; /* of its operations */
@@ -62,9 +61,9 @@ struct end {
 	struct run *run;
 	unsigned int index; /* among the clients, or among the servers */
 	enum payload payload;
-	bool sifts; /* checking a message takes more than its length and its sum */
-	bool prepares; /* a message to send must be made ready for its link */
-	bool tailors; /* and even be allocated for it */
+	bool needs_classify; /* checking a message takes more than its length and its sum */
+	bool needs_fill; /* a message to send must be made ready for its link */
+	bool allocs_per_message; /* since its size or its place depends on the link */
 	bool mixed;
 	bool has_gaps; /* some calls end early, and the other end may never see them */
 	bool done;
@@ -121,7 +120,8 @@ void end_close(struct end *end);
 
 /* The link of an event, or NULL for a connection that was refused. */
 struct link *end_event_link(struct end *end, const struct rdmsg_event *event);
-uint64_t end_link_word(const struct end *end, const struct link *link);
+/* The user context for its connection. */
+uint64_t end_link_user(const struct end *end, const struct link *link);
 void end_link_opened(struct end *end, struct link *link, rdmsg_conn_t conn);
 /* Checks the agreed message limit, and fails the run if the trial does not fit it. */
 void end_link_connected(struct end *end, struct link *link);
@@ -134,7 +134,7 @@ void end_flush_notes(struct end *end);
 
 /* The longer halves of the functions below. */
 void end_dispatch(struct end *end, const struct rdmsg_event *events, unsigned int count);
-unsigned int end_sift(struct end *end, struct rte_mbuf **messages, unsigned int count);
+unsigned int end_classify(struct end *end, struct rte_mbuf **messages, unsigned int count);
 void end_restock(struct end *end);
 /* Returns how many of those are ready. */
 unsigned int end_fill_stock(struct end *end, const struct link *link, unsigned int count);
@@ -181,9 +181,9 @@ end_receive(struct end *end, struct rte_mbuf **messages)
 	unsigned int count = rdmsg_rx_burst(end->worker, messages, RX_BURST);
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (end->sifts || messages[i]->pkt_len != end->rx_size ||
+		if (end->needs_classify || messages[i]->pkt_len != end->rx_size ||
 		    rdmsg_mbuf_conn(messages[i]) == end->links[0].conn) {
-			count = i + end_sift(end, messages + i, count - i);
+			count = i + end_classify(end, messages + i, count - i);
 			break;
 		}
 		if (end->payload == PAYLOAD_SUMMED) {
@@ -248,19 +248,20 @@ end_count_sent(struct end *end, struct link *link, unsigned int sent, bool refus
 static __rte_always_inline unsigned int
 end_send_burst(struct end *end, struct link *link)
 {
-	unsigned int count = end->tailors ? end->burst
-					  : RTE_MIN(end->burst, end->stock_end - end->stock_next),
+	unsigned int count = end->allocs_per_message
+				     ? end->burst
+				     : RTE_MIN(end->burst, end->stock_end - end->stock_next),
 		     sent;
 
 	count = RTE_MIN(count, link->due);
 	count = RTE_MIN(count, end->quota);
-	if (count == 1 && end->payload == PAYLOAD_SUMMED && !end->tailors && !end->mixed &&
-	    end->stock_filled == 0) {
+	if (count == 1 && end->payload == PAYLOAD_SUMMED && !end->allocs_per_message &&
+	    !end->mixed && end->stock_filled == 0) {
 		/* The general call would add a tenth to a ping's time. */
 		end->stock_key = link_payload_key(link, link->sent);
 		end->stock_filled = 1;
 		payload_fill(PAYLOAD_SUMMED, end->stock[end->stock_next], end->stock_key);
-	} else if (end->prepares) {
+	} else if (end->needs_fill) {
 		count = end_fill_stock(end, link, count);
 	}
 	sent = rdmsg_tx_burst(end->worker, link->conn, end->stock + end->stock_next, count);

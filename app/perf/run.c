@@ -147,7 +147,7 @@ open_engine(struct run *run)
 				  "A worker needs %u connections, one of them for control, and "
 				  "max_conns is %" PRIu64 ": raise it, or lower --conns or --idle.",
 				  conns + background, max_conns);
-	run->patience_cycles = cycles_from_ns(
+	run->start_timeout_cycles = cycles_from_ns(
 		app_engine_option(run->engine, "connect_timeout", RDMSG_OPTION_TIME) +
 		area_setup_ns(trial));
 	return check_descriptors(run, conns + background);

@@ -35,7 +35,7 @@ struct run {
 	char keys[256]; /* for the device string, where the library's defaults do not fit */
 	char address[APP_ADDRESSES_SIZE];
 	/* How long one end waits for the other to start the trial. */
-	uint64_t patience_cycles;
+	uint64_t start_timeout_cycles;
 	uint64_t start_cycles;
 	unsigned int lcores;
 	unsigned int end_count;

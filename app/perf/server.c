@@ -109,7 +109,7 @@ server_admit_peer(struct end *end, const struct rdmsg_rpc_event *event)
 		rdmsg_rpc_disconnect(end->rpc, event->peer);
 		return;
 	}
-	rdmsg_peer_set_user(end->rpc, event->peer, end_link_word(end, link));
+	rdmsg_peer_set_user(end->rpc, event->peer, end_link_user(end, link));
 	link->peer = event->peer;
 	link->id = id;
 	end_link_opened(end, link, event->engine->conn);
@@ -132,7 +132,7 @@ on_request(struct end *end, const struct rdmsg_event *event)
 		params.data = &end->key;
 		params.data_length = sizeof(end->key);
 	}
-	params.user = end_link_word(end, link);
+	params.user = end_link_user(end, link);
 	if (rdmsg_accept(end->worker, event->conn, &params) == 0) {
 		link->id = id;
 		end_link_opened(end, link, event->conn);
@@ -164,7 +164,7 @@ on_event(struct end *end, const struct rdmsg_event *event)
 	if (link == NULL || link->conn != event->conn)
 		return;
 	if (event->type == RDMSG_EVENT_CONNECTED) {
-		server_of(end)->visited = true;
+		server_of(end)->was_connected = true;
 		end_link_connected(end, link);
 	} else if (event->type == RDMSG_EVENT_FINISHED) {
 		on_finished(server_of(end), link);
@@ -205,12 +205,12 @@ tick(struct end *end, uint64_t now)
 		end_send_note(end, &stop);
 		server->stop_sent = true;
 	}
-	if (!server->visited && now > run->start_cycles + run->patience_cycles) {
+	if (!server->was_connected && now > run->start_cycles + run->start_timeout_cycles) {
 		rdmsg_error_set(ETIMEDOUT, "The client did not start the next test: see what it "
 					   "printed, or raise connect_timeout in --dev.");
 		run_fail(run);
 	}
-	end->done = server->visited && end->links_open == 0;
+	end->done = server->was_connected && end->links_open == 0;
 }
 
 static int

@@ -9,7 +9,7 @@ struct server {
 	struct end end;
 	struct rdmsg_listener *listener;
 	uint64_t sync_at; /* the count at which an ACK is owed, or UNLIMITED */
-	bool visited; /* the control connection was established */
+	bool was_connected; /* the control connection was established */
 	bool stop_sent;
 };
 

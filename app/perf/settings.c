@@ -340,8 +340,6 @@ settings_read(char *text, struct settings *settings)
 	int rc = 0;
 
 	set_defaults(settings);
-	/* A client that does not speak of a payload writes none, which is no corruption. */
-	settings->payload = PAYLOAD_UNTOUCHED;
 	while (rc == 0 && text != NULL && text[0] != '\0')
 		rc = read_line(strsep(&text, "\n"), settings);
 	return rc;

@@ -52,8 +52,7 @@ client_work_rate(struct end *end)
 	return events + end_send_due(end, false) > 0;
 }
 
-/* Times the oldest request or operation of a link, and gives its place in the window to the next.
- */
+/* Times a link's oldest request or operation, and frees its place in the window. */
 static __rte_always_inline void
 complete(struct end *end, struct link *link, uint64_t now)
 {

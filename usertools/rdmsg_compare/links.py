@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from .model import Failure
-from .process import PATIENCE_SECONDS
+from .process import TIMEOUT_SECONDS
 
 # For unshare: it lasts until its input ends. UCX finds interfaces through /sys.
 HOLD_NAMESPACE = ["--net", "--mount", "sh", "-c", "mount -t sysfs sysfs /sys && echo && exec cat"]
@@ -97,7 +97,7 @@ def configure(end: End, script: str) -> str:
 
 
 def await_carrier(end: End) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while "state UP" not in configure(end, f"link show {end.interface}"):
         if time.monotonic() > deadline:
             raise Failure("The veth pair did not come up: leave out the group veth.")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .model import Bench, Failure, Figures
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Process:
 
     def await_ready(self, is_ready: Callable[["Process"], bool],
                     otherwise: str = "did not start listening") -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not is_ready(self):
             if self.child.poll() is not None or time.monotonic() > deadline:
                 raise self.failure(otherwise)
@@ -65,7 +65,7 @@ class Process:
 
     def await_success(self, seconds: float) -> None:
         try:
-            status = self.child.wait(seconds + PATIENCE_SECONDS)
+            status = self.child.wait(seconds + TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             raise self.failure("did not finish in time") from None
         if status != 0:

@@ -124,7 +124,7 @@ def main() -> int:
     sampler = Sampler(options.pid, options.file_prefix, options.socket, options.timeout,
                       with_conns=options.top != 0)
     first, later = sampler.sample(), samples(sampler, options.interval)
-    if sampler.is_picky and not first:
+    if sampler.has_filter and not first:
         fail(explain_absence(options))
     if options.count is None:
         if not (options.json or options.prometheus) and live.is_possible():

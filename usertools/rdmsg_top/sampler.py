@@ -81,7 +81,7 @@ class Sampler:
     last: list[Process] = field(default_factory=list)
 
     @property
-    def is_picky(self) -> bool:
+    def has_filter(self) -> bool:
         return (self.pid, self.file_prefix, self.socket) != (None, None, None)
 
     def likely_pid(self, path: Path) -> int:
@@ -118,7 +118,7 @@ class Sampler:
         except OSError as error:
             process.problem = (f"Its socket cannot be used ({error.strerror or error}): check the "
                                "path, and run as the user that owns it.")
-        wanted = self.is_picky or process.engines or process.problem
+        wanted = self.has_filter or process.engines or process.problem
         return process if wanted and self.pid in (None, process.pid) else None
 
     def sample(self) -> list[Process]:

@@ -4,7 +4,8 @@
  * not start in a set-up that would lose frames on one, and aborts where one would crash or hang.
  *
  * A frame of the type 88b6, or taking its link down, stands for a reset of its host's NIC. With
- * the argument "igbvf" it has no dev_reset, and with "bond" it takes empty bursts.
+ * the argument "igbvf" it has no dev_reset, with "no_mtu_set" no mtu_set, and with "bond" it takes
+ * empty bursts.
  */
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -171,7 +172,7 @@ start(struct rte_eth_dev *dev)
 	for (uint16_t i = 0; i < count; i++)
 		if (pairs[i].rx.mp == NULL || (count > 1 && !pairs[i].rx.conf.rx_drop_en))
 			return -EINVAL;
-	if (nic.dead || nic.mtu != dev->data->mtu)
+	if (nic.dead || (dev->dev_ops->mtu_set != NULL && nic.mtu != dev->data->mtu))
 		return -EINVAL;
 	memset(dev->data->rx_queue_state, RTE_ETH_QUEUE_STATE_STARTED, count);
 	memset(dev->data->tx_queue_state, RTE_ETH_QUEUE_STATE_STARTED, dev->data->nb_tx_queues);
@@ -253,7 +254,6 @@ close_port(struct rte_eth_dev *dev)
 static struct eth_dev_ops ops = {
 	.dev_infos_get = describe,
 	.dev_configure = configure,
-	.mtu_set = set_mtu,
 	.rx_queue_setup = set_up_rx_queue,
 	.tx_queue_setup = set_up_tx_queue,
 	.rxq_info_get = describe_rx_queue,
@@ -287,6 +287,7 @@ probe(struct rte_vdev_device *vdev)
 	nic.mac.addr_bytes[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
 	nic.takes_empty_bursts = strcmp(rte_vdev_device_args(vdev), "bond") == 0;
 	ops.dev_reset = strcmp(rte_vdev_device_args(vdev), "igbvf") == 0 ? NULL : reset;
+	ops.mtu_set = strcmp(rte_vdev_device_args(vdev), "no_mtu_set") == 0 ? NULL : set_mtu;
 	device = (struct rte_device){.name = vdev->device.name, .driver = &named, .bus = &pci};
 	dev->device = &device;
 	dev->data->mac_addrs = &nic.mac;

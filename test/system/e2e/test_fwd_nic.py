@@ -42,7 +42,7 @@ def test_it_is_given_only_frames_that_it_survives(sh, home, nic):
     assert server.stop()["port_dropped_unfit"] == 3
 
 
-@pytest.mark.parametrize("devargs, times", [("", 2), (",igbvf", 1)])
+@pytest.mark.parametrize("devargs, times", [("", 2), (",igbvf", 1), (",no_mtu_set", 1)])
 def test_a_port_that_asks_for_a_reset_gets_one(sh, home, nic, devargs, times):
     """A second request comes from a port that another thread has started."""
     server = nic(devargs, "--workers 2 --mtu 9000")
@@ -53,7 +53,7 @@ def test_a_port_that_asks_for_a_reset_gets_one(sh, home, nic, devargs, times):
                    or server.app.poll() is not None)
         assert server.app.poll() is None, server.app.said
         assert play(sh, home, frames, len(frames)) == frames
-    assert server.app.said.count("does not come back yet") == (devargs == "")
+    assert server.app.said.count("does not come back yet") == (devargs != ",igbvf")
     assert server.stop()["port_sent"] == times * (1 + len(frames))
 
 
