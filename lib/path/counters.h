@@ -61,7 +61,8 @@
 	COUNTER(path_probes, "Paths that were tried before a connection was given them") \
 	COUNTER(key_lookups, "Times that a peer was asked what its NIC calls a key") \
 	COUNTER(handshake_errors, "Dials and requests that failed or were refused") \
-	COUNTER(peers_unproven, "Requests refused for a wrong key, or for one at only one end") \
+	COUNTER(peers_unproven, \
+		"Requests refused as wrong_psk, no_psk, encrypt_differs or tampered") \
 	COUNTER(tampered, "Paths that ended because what came was changed or replayed") \
 	COUNTER(protocol_errors, "Connections closed for what the peer sent") \
 	COUNTER(timeouts, "Connections closed because the peer fell silent") \

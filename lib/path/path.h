@@ -345,6 +345,17 @@ path_unlist(struct path *path)
 	list_remove(&path->slow_link);
 }
 
+/* Drops what has arrived without counting it in rx_discarded, for when no message is lost. */
+static inline void
+path_discard_uncounted(struct path *path)
+{
+	struct worker_ctx *ctx = path_ctx(path);
+	uint64_t before = ctx->counters.rx_discarded;
+
+	path->ops->discard(path);
+	UNCOUNT(ctx, rx_discarded, ctx->counters.rx_discarded - before);
+}
+
 /* Has visit() called within so many ticks. */
 static inline void
 path_visit_in(struct path *path, unsigned int ticks)

@@ -136,7 +136,7 @@ call_refuse(struct rdmsg_rpc *rpc, struct rdmsg_call *call, int error)
 	give_error(rpc, call, error, 0);
 }
 
-/* A tick is far longer than a call may be given. */
+/* A timeout may be far shorter than a tick, so one within this tick goes on `soon`. */
 void
 call_arm_deadline(struct rdmsg_rpc *rpc, struct call *own)
 {

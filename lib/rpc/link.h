@@ -12,11 +12,11 @@ struct link *link_create(struct rdmsg_rpc *rpc, struct peer *peer, uint32_t slot
 void link_free(struct link *link);
 /* For the device that the connection is on. */
 void link_fit_burst(struct link *link);
-/* The longer half of link_flush(). */
+/* The slow path of link_flush(). */
 void link_keep_unsent(struct link *link, uint32_t sent);
 /* Returns a chain of unwritten bytes, or NULL, and then the link has another turn after a tick. */
 struct rte_mbuf *link_alloc(struct link *link, uint32_t length);
-/* The longer half of link_send(). */
+/* The slow path of link_send(). */
 struct rte_mbuf *link_chain_header(struct link *link, struct rte_mbuf *payload, uint32_t length);
 /* Both take bytes off a frame's front, and return false if it is too short. */
 bool frame_take(struct rte_mbuf *frame, void *to, uint32_t length);

@@ -5,9 +5,10 @@
 #include "msg/close/close.h"
 #include "msg/core/sized.h"
 #include "rpc/link.h"
+#include "util/backoff.h"
 
 #define FIRST_BACKOFF_NS (2 * RDMSG_MILLISECOND)
-#define LONGEST_BACKOFF_NS RDMSG_SECOND
+#define MAX_BACKOFF_NS RDMSG_SECOND
 #define REDIALS_PER_POLL 8
 
 _Static_assert(sizeof(struct rpc_terms) + RDMSG_RPC_PRIVATE_DATA_MAX == RDMSG_PRIVATE_DATA_MAX,
@@ -198,11 +199,10 @@ static bool
 is_refusal(enum rdmsg_reason reason)
 {
 	return reason == RDMSG_REASON_REJECTED || reason == RDMSG_REASON_VERSION ||
-	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK ||
-	       reason == RDMSG_REASON_ENCRYPT_DIFFERS;
+	       reason_is_psk_mismatch(reason);
 }
 
-/* A refusal is the peer's own answer. Anything else may pass, so calls wait. */
+/* A refusal is the peer's own answer. Anything else may be transient, so calls wait. */
 void
 peer_redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
 {
@@ -212,8 +212,7 @@ peer_redial_later(struct rdmsg_rpc *rpc, struct peer *peer)
 		peer_fail_backlog(rpc, peer, EHOSTUNREACH, false);
 	else if (now_ns >= peer->since_ns + rpc->w->engine->options.patience_ns)
 		peer_fail_backlog(rpc, peer, EHOSTUNREACH, true);
-	peer->backoff_ns = RTE_MAX(2 * peer->backoff_ns, FIRST_BACKOFF_NS);
-	peer->backoff_ns = RTE_MIN(peer->backoff_ns, LONGEST_BACKOFF_NS);
+	peer->backoff_ns = backoff_next(peer->backoff_ns, FIRST_BACKOFF_NS, MAX_BACKOFF_NS);
 	/* So that the clients of a server that restarts do not all come at once. */
 	peer->redial_ns =
 		now_ns + peer->backoff_ns - engine_random(rpc->w->engine) % (peer->backoff_ns / 2);

@@ -26,7 +26,7 @@ enum race {
 };
 
 struct rdmsg_rpc_queue {
-	struct bell bell;
+	struct waker waker;
 	struct inbox *inbox;
 	const struct rdmsg *engine;
 	struct rte_ring *submitted;
@@ -44,18 +44,18 @@ struct rdmsg_rpc_queue {
 
 /* These two exchange the same word, so either the writer finds the fd or the reader the entry. */
 static void
-bell_ring(struct bell *bell)
+waker_wake(struct waker *waker)
 {
-	int fd = __atomic_exchange_n(&bell->fd, -1, __ATOMIC_ACQ_REL);
+	int fd = __atomic_exchange_n(&waker->fd, -1, __ATOMIC_ACQ_REL);
 
 	if (fd >= 0)
 		eventfd_write(fd, 1);
 }
 
 static void
-bell_set(struct bell *bell, int fd)
+waker_set(struct waker *waker, int fd)
 {
-	__atomic_exchange_n(&bell->fd, fd, __ATOMIC_ACQ_REL);
+	__atomic_exchange_n(&waker->fd, fd, __ATOMIC_ACQ_REL);
 }
 
 /* The worker's side. */
@@ -63,7 +63,7 @@ bell_set(struct bell *bell, int fd)
 void
 queue_wake_on(struct rdmsg_rpc *rpc, int fd)
 {
-	bell_set(&rpc->inbox.bell, fd);
+	waker_set(&rpc->inbox.waker, fd);
 }
 
 static void
@@ -124,7 +124,7 @@ end_filling(struct rdmsg_rpc_queue *queue)
 {
 	if (queue == NULL)
 		return;
-	bell_ring(&queue->bell);
+	waker_wake(&queue->waker);
 	__atomic_store_n(&queue->is_being_filled, false, __ATOMIC_RELEASE);
 }
 
@@ -190,7 +190,7 @@ rdmsg_rpc_queue_create(struct rdmsg_rpc *rpc, uint32_t size)
 	}
 	queue = rdmsg_malloc_apart(sizeof(*queue));
 	if (queue != NULL)
-		*queue = (struct rdmsg_rpc_queue){.bell.fd = -1,
+		*queue = (struct rdmsg_rpc_queue){.waker.fd = -1,
 						  .inbox = &rpc->inbox,
 						  .engine = rpc->w->engine,
 						  .submitted = ring_create(2 * size),
@@ -217,7 +217,7 @@ rdmsg_rpc_queue_destroy(struct rdmsg_rpc_queue *queue)
 	if (queue->outstanding > 0)
 		return rdmsg_fail(EBUSY, "The queue has calls outstanding: cancel them, and take "
 					 "them back.");
-	/* The worker rings after it has handed the last call back. */
+	/* The worker still uses the queue, to wake it, after it has handed the last call back. */
 	while (__atomic_load_n(&queue->is_being_filled, __ATOMIC_ACQUIRE))
 		sched_yield();
 	__atomic_fetch_sub(&queue->inbox->queue_count, 1, __ATOMIC_RELEASE);
@@ -237,7 +237,7 @@ post(struct rdmsg_rpc_queue *queue, void *const *entries, unsigned int n)
 	while (!__atomic_compare_exchange_n(&inbox->top, &queue->below, queue, true,
 					    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
 		;
-	bell_ring(&inbox->bell);
+	waker_wake(&inbox->waker);
 }
 
 uint16_t
@@ -292,13 +292,13 @@ rdmsg_rpc_queue_arm(struct rdmsg_rpc_queue *queue)
 	eventfd_t count;
 
 	eventfd_read(queue->fd, &count);
-	bell_set(&queue->bell, queue->fd);
+	waker_set(&queue->waker, queue->fd);
 	if (compat_ring_has_entries(queue->completed))
 		return rdmsg_fail(EAGAIN, "A call has completed: take it back first.");
 	return queue->fd;
 }
 
-/* A ring that came late for the last call wakes it for nothing, so it goes round. */
+/* It loops, since the wake-up for an earlier call may come late. */
 static void
 await_completion(struct rdmsg_rpc_queue *queue, int timeout_ms)
 {

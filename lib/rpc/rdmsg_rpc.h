@@ -121,8 +121,7 @@ struct rdmsg_call {
 	 *  - EHOSTUNREACH: the peer refuses calls, or there was no deadline and no connection for
 	 *    the engine's `patience`.
 	 *  - ENOBUFS: this end stalled, and the server lacked the mbufs to keep the reply.
-	 *  - Through a queue, also the rest of rdmsg_rpc_call()'s, and EDESTADDRREQ for a bad
-	 * address.
+	 *  - Through a queue: also rdmsg_rpc_call()'s, with EDESTADDRREQ for a bad address.
 	 */
 	uint32_t error;
 	struct rte_mbuf *reply; /**< The caller's to free. NULL unless it was replied to. */
@@ -278,8 +277,7 @@ enum rdmsg_rpc_event_type {
 	RDMSG_RPC_DOWN,
 	RDMSG_RPC_ENGINE, /**< `engine` is WORKER_FAILED, or an event of a plain connection. */
 	RDMSG_RPC_MESSAGE, /**< `msg` is from a plain connection. */
-	/** A dial has failed, for another `engine->closed.reason` than the last. It is tried again.
-	 */
+	/** A dial has failed, with a new `engine->closed.reason`. It is tried again. */
 	RDMSG_RPC_UNREACHABLE,
 };
 

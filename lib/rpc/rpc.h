@@ -29,8 +29,7 @@ struct __attribute__((may_alias)) call {
 	struct slot *slot; /* NULL until it is sent */
 	struct rdmsg_rpc_queue *queue;
 
-	/* These are unset while its slot is SLOT_SMALL, and all but the timer's two if SLOT_TIMED.
-	 */
+	/* small.h leaves these unset, but for a timed call's deadline_ns and timer. */
 	rdmsg_peer_t peer_handle;
 	uint64_t deadline_ns; /* or NO_DEADLINE */
 	uint64_t source_length;
@@ -209,13 +208,13 @@ struct table {
 };
 
 /* The eventfd of a thread while that may be asleep, and otherwise -1. */
-struct bell {
+struct waker {
 	int fd;
 } __rte_aligned(RDMSG_APART);
 
 /* queue.c: what other threads write. */
 struct inbox {
-	struct bell bell;
+	struct waker waker;
 	struct rdmsg_rpc_queue *top;
 	uint32_t queue_count;
 };
@@ -228,7 +227,7 @@ struct rdmsg_rpc {
 	struct peer **by_conn;
 	uint64_t serial; /* of the latest request */
 	uint32_t generation; /* of the latest peer */
-	uint32_t polls; /* these two only take turns */
+	uint32_t polls; /* these two: only their parity is used, to alternate fairly */
 	uint32_t reports;
 	uint64_t bulk_ns; /* when bulk data last had its turn */
 	uint64_t drained_ns; /* no message that waits now had come before */
@@ -359,7 +358,7 @@ flow_advance(struct flow *flow, uint32_t length)
 	flow->left -= length;
 }
 
-/* Those that are given a frame return NULL, or else what is wrong with it, for the log. */
+/* A function that takes a received frame returns NULL, or what is wrong with it, for the log. */
 
 /* age.c */
 void age_end_absence(struct absence *absence, uint64_t now_ns);
@@ -420,8 +419,7 @@ void request_answer(struct link *link, struct request *request, struct rte_mbuf 
 void request_begin_transfer(struct request *request);
 void request_end_transfer(struct request *request);
 void request_send_due(struct link *link);
-/* Those that the application holds; or all, once the connection has closed. That may free the link.
- */
+/* Cancels the unanswered ones, or all once the connection has closed. It may free the link. */
 void request_cancel_all(struct link *link);
 /* Looks at the next stuck link, and frees the replies that are not to be kept. */
 void request_shed(struct rdmsg_rpc *rpc);

@@ -17,14 +17,9 @@ check_piece(const struct rdmsg *engine, const struct rdmsg_iov *piece, bool writ
 					  piece->length, piece->addr);
 		return 0;
 	}
-	rc = mem_check_range(piece->mem, piece->addr, piece->length);
-	if (rc == 0 && mem_region(piece->mem)->table != &engine->regions)
-		rc = rdmsg_fail(EFAULT, "The memory is registered with another engine: register it "
-					"with this one too.");
-	if (rc == 0 && written && !(mem_region(piece->mem)->access & RDMSG_ACCESS_LOCAL_WRITE))
-		rc = rdmsg_fail(EROFS, "A sink cannot be in read-only memory: register it without "
-				       "RDMSG_MEM_READ_ONLY.");
-	return rc;
+	rc = mem_check_piece(engine, piece, written);
+	/* From a call, EINVAL means a bad request or address. */
+	return rc == -EINVAL ? rdmsg_fail(EFAULT, "%s", rdmsg_error_text()) : rc;
 }
 
 static int

@@ -5,9 +5,8 @@
 
 #include <rte_byteorder.h>
 
-#define RPC_MAGIC \
-	0xc19d6372 /* "rc", and bytes that no text has, since plain dials may come too \
-		    */
+/* "rc", and two bytes that no text has, since plain dials may come too. */
+#define RPC_MAGIC 0xc19d6372
 #define RPC_VERSION 1
 #define RPC_RIDE_MAX 4096 /* the longest source that rides in a call */
 #define RPC_MIN_MESSAGE 64

@@ -246,13 +246,10 @@ static void
 after_closing(struct secure_path *p)
 {
 	struct path *path = &p->stream.base, *inner = p->inner;
-	struct worker_ctx *ctx = path_ctx(path);
-	uint64_t discarded = ctx->counters.rx_discarded;
 
+	/* It holds TLS records, not the connection's messages. */
 	if (inner->state == PATH_IDLE)
-		inner->ops->discard(inner);
-	/* Those were no messages of the connection's. */
-	UNCOUNT(ctx, rx_discarded, ctx->counters.rx_discarded - discarded);
+		path_discard_uncounted(inner);
 	secure_collect(path->group);
 	follow_inner(p);
 	if (inner->state != PATH_IDLE)

@@ -117,8 +117,7 @@ follow_fault(struct rdmsg_worker *w, struct conn *c)
 }
 
 void
-close_after_last_words(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason,
-		       uint32_t code)
+close_peer_gone(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code)
 {
 	if (c->state < CONN_ESTABLISHED)
 		conn_close(w, c, reason, code);

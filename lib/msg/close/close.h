@@ -7,9 +7,9 @@
 
 /* close.c. Stops the connection's path, whatever its state. It may then get another. */
 void conn_close(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uint32_t code);
-/* The connection manager says that the peer is gone, which the peer's last messages may follow. */
-void close_after_last_words(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason,
-			    uint32_t code);
+/* The connection manager says that the peer is gone. Its last messages may still arrive. */
+void close_peer_gone(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason,
+		     uint32_t code);
 /* Drops the messages that wait in it too. */
 void close_discarding(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason);
 void close_rejecting(struct rdmsg_worker *w, struct conn *c, uint32_t code);

@@ -41,10 +41,7 @@ give_back(struct rdmsg_worker *w, struct path *path)
 static void
 abandon(struct rdmsg_worker *w, struct path *path)
 {
-	uint64_t discarded = w->ctx.counters.rx_discarded;
-
-	path->ops->discard(path);
-	UNCOUNT(&w->ctx, rx_discarded, w->ctx.counters.rx_discarded - discarded);
+	path_discard_uncounted(path);
 	give_back(w, path);
 }
 

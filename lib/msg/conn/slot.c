@@ -12,7 +12,7 @@ is_for_probes(const struct rdmsg_worker *w, const struct conn *c)
 }
 
 static void
-shelve(struct rdmsg_worker *w, struct conn *c)
+put_on_free_list(struct rdmsg_worker *w, struct conn *c)
 {
 	list_append(is_for_probes(w, c) ? &w->free_probes : &w->free_conns, &c->free_link);
 	w->free_count += !is_for_probes(w, c);
@@ -25,7 +25,7 @@ conn_init_slots(struct rdmsg_worker *w)
 	list_init(&w->free_probes);
 	FOR_EACH_CONN(c, w) {
 		c->handle = HANDLE_NONE;
-		shelve(w, c);
+		put_on_free_list(w, c);
 	}
 }
 
@@ -48,7 +48,7 @@ conn_alloc(struct rdmsg_worker *w, unsigned int device, bool is_probe)
 void
 conn_recycle(struct rdmsg_worker *w, struct conn *c)
 {
-	shelve(w, c);
+	put_on_free_list(w, c);
 	mailbox_publish_room(w);
 }
 

@@ -20,8 +20,7 @@ int device_open(struct rdmsg *engine, unsigned int index);
 /* Tells it that there are commands, or that a dead device has lost a group. */
 void control_wake(struct control *control);
 
-/* These wait for the control thread. Detaching releases all of the worker's listeners and cm_ids.
- */
+/* These wait for the control thread. Detaching releases the worker's listeners and cm_ids. */
 int control_attach(struct control *control, uint16_t worker, uint32_t max_conns,
 		   struct mailbox *mailbox);
 void control_detach(struct control *control, uint16_t worker);

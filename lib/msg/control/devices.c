@@ -5,6 +5,7 @@
  */
 #include "msg/control/state.h"
 #include "secure/secure.h"
+#include "util/backoff.h"
 
 #define FIRST_HOLD_NS (100 * RDMSG_MILLISECOND)
 #define MAX_HOLD_NS (8 * RDMSG_SECOND) /* well within the default patience */
@@ -151,9 +152,9 @@ retire(struct control *control, unsigned int index, uint64_t now_ns)
 	close_device(engine, dev);
 	MSG_LOG(NOTICE, "Device %s is closed, and will be used again once it works.",
 		engine->devices[index].facts.name);
-	own->hold_ns = own->hold_ns == 0 || now_ns - own->opened_ns > STEADY_NS
-			       ? FIRST_HOLD_NS
-			       : RTE_MIN(2 * own->hold_ns, MAX_HOLD_NS);
+	if (now_ns - own->opened_ns > STEADY_NS)
+		own->hold_ns = 0;
+	own->hold_ns = backoff_next(own->hold_ns, FIRST_HOLD_NS, MAX_HOLD_NS);
 	own->backoff_ns = FIRST_HOLD_NS;
 	own->retry_ns = now_ns + own->hold_ns;
 	return true;
@@ -171,8 +172,8 @@ reopen(struct control *control, unsigned int index, uint64_t now_ns)
 		bool is_present = rc != -ENODEV && rc != -ENETDOWN;
 
 		MSG_LOG(DEBUG, "%s", rdmsg_error_text());
-		own->backoff_ns =
-			RTE_MIN(2 * own->backoff_ns, is_present ? MAX_HOLD_NS : MAX_BACKOFF_NS);
+		own->backoff_ns = backoff_next(own->backoff_ns, FIRST_HOLD_NS,
+					       is_present ? MAX_HOLD_NS : MAX_BACKOFF_NS);
 		own->retry_ns = now_ns + own->backoff_ns;
 		return false;
 	}

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The control thread's listeners: one per address, on every device that can, whose requests its
- * workers take in turn. */
+/* Listeners: one per address, on every device that can. Their workers take requests in turn. */
 #include <netinet/in.h>
 
 #include <rte_string_fns.h>
@@ -93,7 +92,10 @@ listen_on(const struct control *control, struct listener *listener, unsigned int
 	return rc;
 }
 
-/* The best device first, so that an early dial is not left with a worse. But it has no ports. */
+/*
+ * The best device first, so that an early dial is not left with a worse. For port 0 the order is
+ * reversed, since shm has no IP ports of its own.
+ */
 static int
 listen_on_all(const struct control *control, struct listener *listener, const char *address,
 	      bool any_port)
@@ -347,8 +349,7 @@ listener_route_request(struct control *control, const struct rdmsg_dev_event *ev
 		if (event->error == 0 && refusal.reason == 0)
 			return;
 		ctl->refused += !is_probe;
-		if (event->error != 0 || refusal.reason == RDMSG_REASON_NO_PSK ||
-		    refusal.reason == RDMSG_REASON_ENCRYPT_DIFFERS)
+		if (event->error != 0 || reason_is_psk_mismatch(refusal.reason))
 			note_unproven(control, ctl, refusal.reason, event);
 	}
 	wire_handshake_encode(&refusal, bytes);

@@ -230,8 +230,8 @@ struct conn {
 	struct conn_cm cm;
 	struct conn_setup setup;
 	struct conn_probe probe;
-	struct path *parked; /* conn/path.c: the last path, for what it received, while another is
-				tried */
+	/* conn/path.c: the last path, kept for its messages while another is tried. */
+	struct path *parked;
 	struct list free_link;
 } __rte_cache_aligned;
 

@@ -27,8 +27,7 @@ struct planned_pool {
 	uint32_t large_mbufs; /* of those, each worker's room for large messages */
 } __rte_aligned(8);
 
-/* One of the engine's devices, which may be closed and opened again. regions.devs has the open one.
- */
+/* One of the engine's devices. It may be closed and reopened: regions.devs has the open one. */
 struct device {
 	const struct rdmsg_spec *spec;
 	struct rdmsg_dev facts; /* its name and caps, as it was first opened */
@@ -51,13 +50,12 @@ struct rdmsg {
 	struct options options;
 	unsigned int device_count;
 	struct device devices[RDMSG_MAX_DEVICES]; /* the best first */
-	/* Held while a device, a group, an area or a pool comes or goes. Pollers only try for it.
-	 */
+	/* Held while a device, group, area or pool comes or goes. Pollers only trylock it. */
 	pthread_mutex_t devices_lock;
 	struct rdmsg_dev_counter *counters; /* of all the devices, each name once */
 	unsigned int counter_count;
-	__typeof__(((struct rdmsg_dev_ops *)0)
-			   ->address_parse) parse_name; /* NULL unless one takes names */
+	/* NULL unless a device takes names. */
+	__typeof__(((struct rdmsg_dev_ops *)0)->address_parse) parse_name;
 	struct rdmsg_spec_list specs; /* as typed */
 	struct rdmsg_spec_list device_specs; /* one for each device that those stand for */
 	uint64_t incarnation;
@@ -92,6 +90,14 @@ engine_psk_id(const struct rdmsg *engine, unsigned int psk)
 	return psk != 0 ? tls_context_keys(engine->env.tls)->keys[psk - 1].id : "";
 }
 
+/* The two ends disagree on `psk_file` or `encrypt`. */
+static inline bool
+reason_is_psk_mismatch(enum rdmsg_reason reason)
+{
+	return reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK ||
+	       reason == RDMSG_REASON_ENCRYPT_DIFFERS;
+}
+
 #define FOR_EACH_DEVICE(d, engine) for (unsigned int(d) = 0; (d) < (engine)->device_count; (d)++)
 
 static inline bool
@@ -106,7 +112,7 @@ device_is_dead(const struct rdmsg *engine, unsigned int device)
 	return __atomic_load_n(&engine->regions.dead, __ATOMIC_RELAXED) & RTE_BIT32(device);
 }
 
-/* Unwrapped, which is good for sizing. */
+/* Without the wrapper that a psk_file adds, so only for sizing. */
 static inline const struct path_ops *
 spec_transport(const struct rdmsg_spec *spec)
 {

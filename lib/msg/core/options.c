@@ -75,7 +75,7 @@ is_given(const struct rdmsg_spec_list *specs, const char *name)
 	return false;
 }
 
-/* An unset variable in a script must not open the door. */
+/* An empty psk_file, as from an unset shell variable, must not turn authentication off. */
 static int
 check_key(const struct rdmsg_spec_list *specs, const struct options *options)
 {

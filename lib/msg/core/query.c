@@ -8,7 +8,7 @@
 int
 worker_check_owner(const struct rdmsg_worker *w)
 {
-	bool *logged = (bool *)(uintptr_t)&w->trespass_logged;
+	bool *logged = (bool *)(uintptr_t)&w->wrong_thread_logged;
 	int rc;
 
 	if (worker_is_bound_here(w) || __atomic_load_n(&w->owner, __ATOMIC_ACQUIRE) == NULL)

@@ -5,8 +5,7 @@
 
 #include <stddef.h>
 
-/* What a size of 0 means: the size in the first release that had the structure. Never change one.
- */
+/* What a size of 0 means: the structure's size in its first release. Never change one. */
 #define FIRST_SIZE_rdmsg_env 32
 #define FIRST_SIZE_rdmsg_option_info 456
 #define FIRST_SIZE_rdmsg_pool_plan 36

@@ -28,7 +28,7 @@ struct drop_reason {
 struct worker_device {
 	/* worker/groups.c */
 	struct path_group *group; /* or NULL */
-	struct path_group *husk; /* destroyed, and to be freed once the device has been closed */
+	struct path_group *dead_group; /* destroyed; freed once the device is closed */
 	bool has_failed; /* the group has, and its connections have been told */
 	uint32_t closes, port_downs; /* the device's, as last seen */
 	uint64_t retry_ns, backoff_ns; /* of making a group */
@@ -43,8 +43,7 @@ struct worker_device {
 struct rdmsg_worker {
 	void *owner; /* its thread's pointer, or NULL */
 	struct rdmsg *engine;
-	struct path_group
-		*group; /* the first that it polls: the only one, or else those with paths */
+	struct path_group *group; /* the list to poll: the only one, or else those with paths */
 	struct conn *conns;
 	uint32_t tx_ring_mask;
 	uint32_t failure; /* a reason, once the worker is dead */
@@ -72,7 +71,7 @@ struct rdmsg_worker {
 	uint64_t sleep_ns; /* that it was last armed for, since the last tick */
 	struct list engine_link;
 	unsigned int pools_held;
-	bool trespass_logged;
+	bool wrong_thread_logged;
 	bool told_of_no_resume;
 
 	struct worker_device devices[RDMSG_MAX_DEVICES];
@@ -83,8 +82,8 @@ struct rdmsg_worker {
 	struct health_table *health;
 	struct list free_probes;
 	uint32_t probes[3]; /* by enum probe_kind */
-	uint64_t longest_probe_wait_ns,
-		longest_probe_wait_seen_ns; /* for a slot in the background */
+	uint64_t longest_probe_wait_ns; /* of a background probe, for a slot */
+	uint64_t longest_probe_wait_seen_ns;
 	uint64_t next_balance_ns;
 	struct log_limit path_log_limit;
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Allocates a message for one connection: where its path can send from in place, or else plainly.
- */
+/* Allocates a message for one connection, if possible where its path sends without a copy. */
 #include <rte_errno.h>
 
 #include "msg/data/data.h"

@@ -45,19 +45,10 @@ check_pieces(const struct rdmsg_worker *w, const struct rdmsg_op *request, bool 
 	*length = 0;
 	for (uint32_t i = 0; i < request->iov_count; i++) {
 		const struct rdmsg_iov *piece = &request->iov[i];
-		int rc = mem_check_range(piece->mem, piece->addr, piece->length);
+		int rc = mem_check_piece(w->engine, piece, reading);
 
 		if (rc < 0)
 			return rc;
-		if (mem_region(piece->mem)->table != &w->engine->regions)
-			return rdmsg_fail(
-				EINVAL, "The memory is registered with another engine: register it "
-					"with this one too.");
-		if (reading && !(mem_region(piece->mem)->access & RDMSG_ACCESS_LOCAL_WRITE))
-			return rdmsg_fail(
-				EROFS,
-				"A read cannot land in read-only memory: register it without "
-				"RDMSG_MEM_READ_ONLY.");
 		*length = RTE_MIN(*length + piece->length, KEY_MAX_LENGTH + 1);
 	}
 	return 0;

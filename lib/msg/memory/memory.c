@@ -148,8 +148,8 @@ rdmsg_mem_deregister(struct rdmsg_mem *mem)
 	return region_remove_withdrawn(mem_region(mem));
 }
 
-int
-mem_check_range(struct rdmsg_mem *mem, const void *addr, size_t length)
+static int
+check_range(struct rdmsg_mem *mem, const void *addr, size_t length)
 {
 	const struct region *region = mem_region(mem);
 	uint64_t offset;
@@ -168,12 +168,30 @@ mem_check_range(struct rdmsg_mem *mem, const void *addr, size_t length)
 }
 
 int
+mem_check_piece(const struct rdmsg *engine, const struct rdmsg_iov *piece, bool written)
+{
+	const struct region *region = mem_region(piece->mem);
+	int rc = check_range(piece->mem, piece->addr, piece->length);
+
+	if (rc != 0)
+		return rc;
+	if (region->table != &engine->regions)
+		return rdmsg_fail(EINVAL, "The memory is registered with another engine: register "
+					  "it with this one too.");
+	if (written && !(region->access & RDMSG_ACCESS_LOCAL_WRITE))
+		return rdmsg_fail(EROFS,
+				  "A read's target or a call's sink cannot be read-only memory: "
+				  "register it without RDMSG_MEM_READ_ONLY.");
+	return 0;
+}
+
+int
 rdmsg_mem_export(struct rdmsg_mem *mem, void *addr, size_t length, unsigned int access,
 		 struct rdmsg_key *key)
 {
 	struct region *parent = mem_region(mem), *region;
 	unsigned int rights = remote_rights(access);
-	int rc = mem_check_range(mem, addr, length);
+	int rc = check_range(mem, addr, length);
 
 	if (rc < 0)
 		return rc;
@@ -227,8 +245,7 @@ on_last_reference(void *addr __rte_unused, void *opaque)
 
 	if (piece != first)
 		rte_pktmbuf_free(piece->home);
-	/* Segments may be freed on several lcores, and the last must see that the others are done.
-	 */
+	/* Segments may be freed on several lcores: the last must see the others' writes. */
 	if (__atomic_sub_fetch(&first->pieces_left, 1, __ATOMIC_ACQ_REL) > 0)
 		return;
 	whole = *first;
@@ -242,7 +259,7 @@ on_last_reference(void *addr __rte_unused, void *opaque)
 static int
 check_wrap(struct rdmsg_mem *mem, struct rte_mempool *pool, const void *addr, size_t length)
 {
-	int rc = mem_check_range(mem, addr, length);
+	int rc = check_range(mem, addr, length);
 
 	if (rc == 0)
 		rc = pool_check(pool);

@@ -11,7 +11,10 @@ mem_region(struct rdmsg_mem *mem)
 	return (struct region *)mem;
 }
 
-/* Fails with EFAULT unless the range lies within the memory. */
-int mem_check_range(struct rdmsg_mem *mem, const void *addr, size_t length);
+/*
+ * Fails with EINVAL unless the piece's memory is this engine's, with EFAULT unless the piece lies
+ * within it, and with EROFS if it is to be written and is read-only.
+ */
+int mem_check_piece(const struct rdmsg *engine, const struct rdmsg_iov *piece, bool written);
 
 #endif

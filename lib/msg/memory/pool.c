@@ -114,8 +114,7 @@ remove_entry(struct rdmsg *engine, struct pool_entry **place)
 		struct region *region = entry->regions;
 
 		entry->regions = region->sibling;
-		/* If this fails the pages stay pinned until the device closes, and nothing worse.
-		 */
+		/* A failure only keeps the pages pinned until the device closes. */
 		region_remove(region);
 	}
 	free(entry);

@@ -52,7 +52,7 @@ shared_pool_memory(const struct rte_mempool *pool)
 	return &((const struct shared_pool *)chunk->opaque)->memory;
 }
 
-/* Only a wish: a sandbox may forbid the call, and the pool works without. */
+/* Best effort: a sandbox may forbid the call, and the pool works without. */
 static void
 prefer_socket(const struct rdmsg_share *memory, int socket_id)
 {

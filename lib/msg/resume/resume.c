@@ -7,6 +7,7 @@
 #include "msg/resume/resume.h"
 #include "msg/data/data.h"
 #include "msg/watch/history.h"
+#include "util/backoff.h"
 
 #define FIRST_BACKOFF_NS (2 * RDMSG_MILLISECOND)
 #define MAX_BACKOFF_NS RDMSG_SECOND
@@ -104,11 +105,10 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 }
 
 static bool
-is_strangers_answer(enum rdmsg_reason reason)
+is_wrong_peer_reason(enum rdmsg_reason reason)
 {
 	return reason == RDMSG_REASON_VERSION || reason == RDMSG_REASON_PROTOCOL ||
-	       reason == RDMSG_REASON_WRONG_PSK || reason == RDMSG_REASON_NO_PSK ||
-	       reason == RDMSG_REASON_ENCRYPT_DIFFERS;
+	       reason_is_psk_mismatch(reason);
 }
 
 /*
@@ -117,9 +117,9 @@ is_strangers_answer(enum rdmsg_reason reason)
  * too.
  */
 static bool
-met_a_stranger(const struct conn *c, enum rdmsg_reason reason)
+met_wrong_peer(const struct conn *c, enum rdmsg_reason reason)
 {
-	return is_strangers_answer(reason) && c->state == CONN_CONNECTING &&
+	return is_wrong_peer_reason(reason) && c->state == CONN_CONNECTING &&
 	       (!c->resume.agreed || c->resume.address_index != c->resume.met_at ||
 		(c->setup.psk != 0 && c->resume.refusals < DOUBTED_REFUSALS));
 }
@@ -128,7 +128,7 @@ bool
 resume_allows(const struct rdmsg_worker *w, const struct conn *c, enum rdmsg_reason reason)
 {
 	if (w->failure != 0 || c->probe.is_probe ||
-	    !(is_transient(w, reason) || met_a_stranger(c, reason)))
+	    !(is_transient(w, reason) || met_wrong_peer(c, reason)))
 		return false;
 	if (c->resume.agreed)
 		return !c->resume.gave_up && !(c->path->peer_flags & PATH_FAREWELL);
@@ -192,7 +192,7 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 	uint64_t backoff_ns = resume->backoff_ns;
 
 	conn_set_state(c, CONN_WAITING);
-	resume->refusals += resume->agreed && is_strangers_answer(c->close.reason) &&
+	resume->refusals += resume->agreed && is_wrong_peer_reason(c->close.reason) &&
 			    resume->address_index == resume->met_at;
 	if (!c->setup.dialled) {
 		timer_set_deadline(w, c, w->engine->options.patience_ns);
@@ -207,7 +207,8 @@ resume_wait(struct rdmsg_worker *w, struct conn *c)
 	if (!was_busy && !resume->keep_address && !engine_has_choice(w->engine))
 		resume->address_index = (resume->address_index + 1) % resume->address_count;
 	resume->keep_address = false;
-	resume->backoff_ns = RTE_MIN(2 * backoff_ns, MAX_BACKOFF_NS);
+	/* It stays 0 for a first dial, which goes straight to its next address. */
+	resume->backoff_ns = backoff_next(backoff_ns, 0, MAX_BACKOFF_NS);
 	/* Jitter, so that connections which failed together do not all come back together. */
 	timer_set_deadline(w, c, backoff_ns / 2 + engine_random(w->engine) % (backoff_ns / 2 + 1));
 }
@@ -313,8 +314,7 @@ resume_find(struct rdmsg_worker *w, const struct handshake *hello, const struct 
 	if (c->state == CONN_WAITING && slow_list_is_long(w))
 		return RDMSG_REASON_PEER_FULL;
 	*found = c;
-	/* Only once the old path is gone is it known what arrived on it. The peer will ask again.
-	 */
+	/* What arrived on the old path is known only once it is gone. The peer will retry. */
 	if (c->state != CONN_WAITING)
 		return RDMSG_REASON_PEER_FULL;
 	conn_switch(w, c, request->device);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Whether a connection gets another path when one is lost, and where to: resuming, or redialling.
- */
+/* Resuming and redialling: whether a connection gets another path after a loss, and where. */
 #ifndef RDMSG_MSG_RESUME_H
 #define RDMSG_MSG_RESUME_H
 

@@ -28,7 +28,7 @@ suits(const struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 	       rdmsg_address_is_ip(c->resume.addresses[at.address]);
 }
 
-/* Most addresses are not for most devices, which says little. */
+/* UNREACHABLE is the least telling reason, since most addresses are not for most devices. */
 static inline bool
 says_more(enum rdmsg_reason reason, enum rdmsg_reason known)
 {

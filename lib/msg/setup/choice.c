@@ -112,9 +112,7 @@ take_verdict(const struct rdmsg_worker *w, const struct conn *c, struct candidat
 	bool is_where_it_was =
 		at.address == c->resume.met_at && at.device + 1 == choice->device_plus_one;
 	bool is_gone = health->failure == RDMSG_REASON_PEER_RESTARTED ||
-		       health->failure == RDMSG_REASON_WRONG_PSK ||
-		       health->failure == RDMSG_REASON_NO_PSK ||
-		       health->failure == RDMSG_REASON_ENCRYPT_DIFFERS;
+		       reason_is_psk_mismatch(health->failure);
 
 	/* An attempt there then learns that the peer is gone for good. */
 	if (health->failure == 0 || (is_gone && is_where_it_was))
@@ -154,7 +152,7 @@ judge(struct rdmsg_worker *w, const struct conn *c, struct candidate at)
 		rule_out(choice_of(w, c), at, fault);
 		return FAILS;
 	}
-	/* The one is quick to fail, and the other has no fallback. */
+	/* A first dial probes only RDMA: shm fails quickly, and nothing comes after TCP. */
 	if (!c->resume.agreed && rank_of(w, at.device) != RDMSG_RANK_RDMA)
 		return WORKS;
 	health = health_of(w, c, at);

@@ -472,13 +472,13 @@ setup_on_event(struct rdmsg_worker *w, struct conn *c, const struct cm_event *ev
 		if (c->setup.dialled && c->state <= CONN_CONNECTING)
 			on_refusal(w, c, event);
 		else
-			close_after_last_words(w, c, RDMSG_REASON_DISCONNECTED, 0);
+			close_peer_gone(w, c, RDMSG_REASON_DISCONNECTED, 0);
 		break;
 	case RDMSG_DEV_UNREACHABLE:
-		close_after_last_words(w, c, reason_for_unreachable(event->error), event->error);
+		close_peer_gone(w, c, reason_for_unreachable(event->error), event->error);
 		break;
 	default:
-		close_after_last_words(w, c, RDMSG_REASON_DISCONNECTED, 0);
+		close_peer_gone(w, c, RDMSG_REASON_DISCONNECTED, 0);
 		break;
 	}
 }

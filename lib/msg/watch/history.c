@@ -239,12 +239,9 @@ log_level_of(enum rdmsg_reason reason)
 	case RDMSG_REASON_REJECTED:
 	case RDMSG_REASON_PEER_FULL:
 	case RDMSG_REASON_NO_WORKER:
-	case RDMSG_REASON_WRONG_PSK:
-	case RDMSG_REASON_NO_PSK:
-	case RDMSG_REASON_ENCRYPT_DIFFERS:
 		return RTE_LOG_INFO;
 	default:
-		return RTE_LOG_NOTICE;
+		return reason_is_psk_mismatch(reason) ? RTE_LOG_INFO : RTE_LOG_NOTICE;
 	}
 }
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Builds telemetry replies, and keeps count of their size: DPDK silently drops what does not fit.
- */
+/* Builds telemetry replies, and counts their size: DPDK silently drops what does not fit. */
 #ifndef RDMSG_MSG_REPLY_H
 #define RDMSG_MSG_REPLY_H
 

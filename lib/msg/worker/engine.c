@@ -185,8 +185,7 @@ engine_free(struct rdmsg *engine)
 	while (!list_is_empty(&engine->quarantine))
 		worker_free(LIST_FRONT(&engine->quarantine, struct rdmsg_worker, engine_link));
 	in_flight = rdmsg_tx_in_flight(engine);
-	/* Beside a quarantine, wrapped buffers could not be told and refused. They will still
-	 * unpin. */
+	/* With a quarantine, rdmsg_close() cannot refuse wrapped buffers, which unpin later. */
 	if (region_table_pins(&engine->regions) == engine->stuck_pins)
 		region_table_free(&engine->regions);
 	rdmsg_spec_list_free(&engine->device_specs);

@@ -7,6 +7,7 @@
 #include "msg/control/control.h"
 #include "msg/data/data.h"
 #include "msg/worker/worker.h"
+#include "util/backoff.h"
 
 #define FIRST_BACKOFF_NS (100 * RDMSG_MILLISECOND)
 #define MAX_BACKOFF_NS (8 * RDMSG_SECOND)
@@ -45,7 +46,7 @@ destroy_group(struct rdmsg_worker *w, unsigned int index)
 	if (group->ops->destroy(group) == 0 && !own->is_unclean)
 		group->ops->free(group);
 	else
-		own->husk = group;
+		own->dead_group = group;
 	own->group = NULL;
 	own->has_failed = own->is_unclean = false;
 	w->engine->devices[index].groups--;
@@ -78,7 +79,7 @@ back_off(const struct rdmsg_worker *w, struct worker_device *own)
 {
 	if (w->ctx.tick_ns - own->retry_ns > 2 * MAX_BACKOFF_NS)
 		own->backoff_ns = 0;
-	own->backoff_ns = RTE_MIN(RTE_MAX(2 * own->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
+	own->backoff_ns = backoff_next(own->backoff_ns, FIRST_BACKOFF_NS, MAX_BACKOFF_NS);
 	own->retry_ns = w->ctx.tick_ns + own->backoff_ns;
 }
 
@@ -139,7 +140,7 @@ groups_destroy(struct rdmsg_worker *w)
 
 		if (own->group != NULL)
 			destroy_group(w, d);
-		is_clean &= own->husk == NULL || own->closes != engine->devices[d].closes;
+		is_clean &= own->dead_group == NULL || own->closes != engine->devices[d].closes;
 	}
 	pthread_mutex_unlock(&engine->devices_lock);
 	if (engine_has_choice(engine))
@@ -151,8 +152,8 @@ void
 groups_free(struct rdmsg_worker *w)
 {
 	for (struct worker_device *own = w->devices; own < w->devices + RDMSG_MAX_DEVICES; own++)
-		if (own->husk != NULL)
-			own->husk->ops->free(own->husk);
+		if (own->dead_group != NULL)
+			own->dead_group->ops->free(own->dead_group);
 	free(w->device_counters);
 }
 
@@ -190,7 +191,7 @@ lose_group(struct rdmsg_worker *w, unsigned int index)
 	else
 		fail_worker(w, reason);
 	FOR_EACH_CONN(c, w) {
-		/* One that has yet to choose its path only stands on this one. */
+		/* One that has yet to choose a device has only a placeholder path here. */
 		bool is_choosing = c->state == CONN_DIALLING && !c->probe.is_probe;
 
 		if (has_another ? !is_on(c, index) || is_choosing : c->state == CONN_FREE)
@@ -248,12 +249,12 @@ evict(struct rdmsg_worker *w, unsigned int index)
 }
 
 static void
-bury_husk(struct rdmsg_worker *w, unsigned int index)
+free_dead_group(struct rdmsg_worker *w, unsigned int index)
 {
 	struct worker_device *own = &w->devices[index];
 
-	own->husk->ops->free(own->husk);
-	own->husk = NULL;
+	own->dead_group->ops->free(own->dead_group);
+	own->dead_group = NULL;
 	FOR_EACH_CONN(c, w)
 		close_end_quarantine(w, c, RTE_BIT32(index));
 }
@@ -282,8 +283,8 @@ tend(struct rdmsg_worker *w, unsigned int index, bool *may_be_slow)
 	const struct device *device = &w->engine->devices[index];
 	struct worker_device *own = &w->devices[index];
 
-	if (own->husk != NULL && own->closes != count_of(&device->closes))
-		bury_husk(w, index);
+	if (own->dead_group != NULL && own->closes != count_of(&device->closes))
+		free_dead_group(w, index);
 	if (own->group != NULL) {
 		add_up_counters(w, index);
 		if (own->port_downs != count_of(&device->port_downs)) {
@@ -293,7 +294,7 @@ tend(struct rdmsg_worker *w, unsigned int index, bool *may_be_slow)
 		if (!own->has_failed)
 			return UINT64_MAX;
 		evict(w, index);
-	} else if (own->husk != NULL || device_is_dead(w->engine, index)) {
+	} else if (own->dead_group != NULL || device_is_dead(w->engine, index)) {
 		return UINT64_MAX;
 	} else if (w->ctx.tick_ns < own->retry_ns) {
 		return own->retry_ns;

@@ -31,8 +31,7 @@ subject_of(const struct rdmsg *engine)
 	return subject;
 }
 
-/* Each NIC has buffers of its own posted. Software transports take theirs as needed, from one
- * budget. */
+/* Each NIC has its own buffers posted. Software transports share one budget. */
 static struct path_footprint
 footprint_of(const struct subject *subject, const struct limits *limits)
 {

@@ -98,8 +98,7 @@ on_cm_event(struct rdmsg_worker *w, const struct cm_event *event)
 		COUNT(&w->ctx, async_events, event->port_events);
 		COUNT(&w->ctx, handshake_errors, event->refused);
 		COUNT(&w->ctx, peers_unproven, event->unproven);
-		/* On an only device, connections ride a port's events out or meet their deadlines.
-		 */
+		/* With one device, connections outlast a port's event or time out. */
 		if (engine_has_choice(w->engine))
 			groups_tend(w, false);
 	}
