@@ -126,6 +126,9 @@ CASE(calls_refuse_a_range_out_of_bounds_and_change_no_byte)
 	memset(sink, POISON, LENGTH);
 	memset(store, 0, LENGTH);
 	call.peer = client.peer;
+	assert_int_equal(rdmsg_mem_register(server.node->engine, source, 10000, 0, &from.mem), 0);
+	assert_fails(rdmsg_rpc_call(client.rpc, &call), EFAULT, "another engine");
+	assert_int_equal(rdmsg_mem_deregister(from.mem), 0);
 	assert_int_equal(
 		rdmsg_mem_register(client.node->engine, source, 10000, RDMSG_MEM_READ_ONLY, &mem),
 		0);
