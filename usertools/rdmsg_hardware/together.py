@@ -33,9 +33,12 @@ class Pair:
         with child:
             output = child.finish(self.session.patience + 2 * self.session.seconds)
             try:
-                return client.read(output)
-            except (ValueError, LookupError, ZeroDivisionError):
+                figures, metric = client.read(output), client.job.metric
+                if metric and not figures[metric.key] > 0:
+                    raise ValueError
+            except (ValueError, LookupError):
                 raise child.failure("gave no result") from None
+            return figures
 
     def measure(self, job: str, ours: str, theirs: str, count: int) -> Figures:
         """With rdma_cm, perftest's client may dial again before its server listens again."""
@@ -43,7 +46,7 @@ class Pair:
             try:
                 return self.measure_once(job, ours, theirs, count)
             except Failed as failed:
-                if "RDMA_CM_EVENT_REJECTED" not in failed.output:
+                if "Failed to connect RDMA CM events" not in failed.output:
                     raise
         return self.measure_once(job, ours, theirs, count)
 

@@ -128,10 +128,12 @@ def test_on_iwarp_perftest_has_rdma_cm_and_another_try(rig):
         cd {rig.folder}
         [[ -p door ]] || mkfifo door
         [[ $* == *127.0.0.1 ]] || {{ echo Waiting for client; read -r <door; exit; }}
-        mkdir tried && echo RDMA_CM_EVENT_REJECTED && exit 1
+        mkdir tried && echo Failed to connect RDMA CM events. && exit 1
         echo >door
-        printf ' #bytes #iterations BW peak[MB/sec]\\n 1048576 10 0.00 1000.00 0.001\\n---\\n'""")
-    found = rig.run("127.0.0.1", "--only=benchmark/read", status=0)
+        printf ' #bytes #iterations BW peak[MB/sec]\\n 1048576 10 0.00 %s 0.001\\n---\\n' $MIB""")
+    found = rig.run("127.0.0.1", "--only=benchmark/read", status=0, MIB="0.00")
+    assert found["benchmark/read/perftest"] == "note: ib_read_bw gave no result"
+    found = rig.run("127.0.0.1", "--only=benchmark/read", status=0, MIB="1000.00")
     assert found["benchmark/read/perftest"] == "ok: 1.049 GB/s"
     assert found["benchmark/UCX"] == "not run: it does not run on iWARP"
 
