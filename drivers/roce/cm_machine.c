@@ -404,8 +404,7 @@ cm_on_release(struct cm_id *id)
 	case CM_RESPONDED:
 		cm_send_rej(id, MAD_REASON_CONSUMER, NULL, 0);
 		break;
-	case CM_ACCEPTED: /* the peer may be established, and then only a DREQ is sure to reach it
-			   */
+	case CM_ACCEPTED: /* the peer may be established, and then needs a DREQ */
 	case CM_ESTABLISHED:
 		make_room(cm_of(id), CM_CLOSING, CM_MAX_CLOSING);
 		cm_send_dreq(id);

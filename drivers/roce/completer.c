@@ -258,7 +258,7 @@ retry_timeout_ns(const struct roce_qp *qp)
 	return qp->sq.timeout_ns + RETRY_BEYOND_TIMEOUT_NS;
 }
 
-/* Only a QP whose peer is silent gets one, so a timer is soon there to take it. */
+/* Moves come only for QPs whose peers are silent, so a timeout soon follows each. */
 static void
 follow_moves(struct roce_lane *lane)
 {

@@ -14,20 +14,10 @@
 /* Between the devices of this process. */
 static bool queue_is_taken[RTE_MAX_ETHPORTS][RTE_MAX_QUEUES_PER_PORT];
 
-/* As in EAL's -a, a PCI address may leave its domain out. */
-static bool
-find_port(const char *name, uint16_t *port)
-{
-	char in_first_domain[RDMSG_OPTION_TEXT_SIZE + sizeof("0000:")];
-
-	snprintf(in_first_domain, sizeof(in_first_domain), "0000:%s", name);
-	return rdmsg_port_find(name, port) || rdmsg_port_find(in_first_domain, port);
-}
-
 static int
 check_port(struct roce_link *link, const char *name, struct rte_eth_dev_info *info)
 {
-	if (!find_port(name, &link->port) || rte_eth_dev_info_get(link->port, info) != 0)
+	if (!rdmsg_port_find(name, &link->port) || rte_eth_dev_info_get(link->port, info) != 0)
 		return rdmsg_fail(ENODEV,
 				  "There is no DPDK port '%s' (EAL found %u): bind a NIC, or add a "
 				  "port such as --vdev net_af_packet0,iface=eth1, and name it with "

@@ -51,7 +51,7 @@ void roce_wire_report_denial(struct roce_wire *wire, uint64_t tag);
 /* Has the control thread ask whether the peer still knows the connection. */
 void roce_wire_report_silence(struct roce_wire *wire, const struct roce_peer_qp *peer);
 
-/* Takes the next word of a next hop that has moved, which such a report may have led to. */
+/* Takes the next change of a next hop's MAC address that such a report has found. */
 bool roce_wire_take_move(struct roce_wire *wire, struct roce_move *move);
 
 /*

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* via=roce on net_strict, which starts only in a set-up that suits every real NIC. */
+#include <ethdev_driver.h>
 #include <rte_dev.h>
 #include <rte_timer.h>
 
@@ -22,6 +23,32 @@ CASE(via_roce_sets_up_a_nic_and_resets_it)
 	assert_false(is_up(nic));
 	WAIT_UNTIL((rte_timer_manage(), is_up(nic)));
 	unplug(upper);
+	assert_int_equal(rte_eth_dev_close(nic), 0);
+	assert_int_equal(rte_eal_hotplug_remove("vdev", "net_strict0"), 0);
+}
+
+static void
+rename_port(uint16_t port, const char *name)
+{
+	snprintf(rte_eth_devices[port].data->name, RTE_ETH_NAME_MAX_LEN, "%s", name);
+}
+
+CASE(via_roce_takes_a_pci_address_with_no_domain)
+{
+	uint16_t nic, upper;
+
+	assert_int_equal(plug_raw("net_strict0", "bond"), 0);
+	assert_int_equal(rte_eth_dev_get_port_by_name("net_strict0", &nic), 0);
+	rename_port(nic, "0000:3b:00.0");
+	assert_int_equal(plug_raw("net_rdmsg_r", "via=roce,port=3b:00.0,ip=198.18.0.1/24,"
+						 "queues=2,mtu=4096,listen=:7400"),
+			 0);
+	assert_int_equal(rte_eth_dev_get_port_by_name("net_rdmsg_r", &upper), 0);
+	start(upper, 1, 1);
+	assert_true(is_up(nic));
+
+	unplug(upper);
+	rename_port(nic, "net_strict0");
 	assert_int_equal(rte_eth_dev_close(nic), 0);
 	assert_int_equal(rte_eal_hotplug_remove("vdev", "net_strict0"), 0);
 }
