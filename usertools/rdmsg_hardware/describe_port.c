@@ -32,7 +32,7 @@ describe(const char *name)
 int
 main(int argc, char **argv)
 {
-	int taken = rte_eal_init(argc, argv), status;
+	int taken = rte_eal_init(argc, argv);
 
 	if (taken < 0)
 		return EXIT_FAILURE;
@@ -40,7 +40,6 @@ main(int argc, char **argv)
 		fputs("usage: describe-port EAL_OPTIONS -- PORT_NAME\n", stderr);
 		return 2;
 	}
-	status = describe(argv[argc - 1]);
-	rte_eal_cleanup();
-	return status;
+	/* No cleanup: it unmaps the heap, in which the interrupt thread keeps a memif's socket. */
+	return describe(argv[argc - 1]);
 }
