@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Makes a capture of frames from 14 to 9,000 bytes, and compares another with it.
 
-usage: captures.py make FILE [COUNT] | count FILE | compare SENT RECEIVED
+usage: captures.py make FILE [COUNT] | count FILE | pad FILE COPY | compare SENT RECEIVED
 """
 
 import random
@@ -28,6 +28,11 @@ def make_frames(count=1000):
     return [b"\2\0\0\0\0\1\2\0" + number.to_bytes(4, "big") + EXPERIMENTAL_TYPE
             + generator.randbytes(length - SHORTEST)
             for number, length in enumerate(lengths[:count])]
+
+
+def padded(frames):
+    """As net_rdmsg hands them out."""
+    return [frame.ljust(60, b"\0") if len(frame) < 19 else frame for frame in frames]
 
 
 def write(path, frames):
@@ -65,6 +70,8 @@ def main(words):
     match words:
         case ["make", path, *count] if len(count) <= 1:
             return write(path, make_frames(*map(int, count)))
+        case ["pad", path, copy]:
+            return write(copy, padded(read(path)))
         case ["count", path]:
             return print(len(read(path)))
         case ["compare", sent, received]:

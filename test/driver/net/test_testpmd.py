@@ -94,7 +94,8 @@ def test_a_capture_comes_out_frame_for_frame(start, tmp_path):
     sender.until(lambda: sender.xstats()["tx_delivered"] == len(frames))
     sender.quit()
     receiver.quit()
-    assert captures.difference(frames, captures.read(tmp_path / "out.pcap")) is None
+    received = captures.read(tmp_path / "out.pcap")
+    assert captures.difference(captures.padded(frames), received) is None
 
 
 @pytest.mark.parametrize("survivor, victim, slow", [("connect", "listen", "drop"),

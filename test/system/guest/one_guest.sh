@@ -103,7 +103,7 @@ captures() {
 }
 
 is_replayed() {
-	[[ -e out.pcap && $(stat -c %s out.pcap) -ge $(stat -c %s in.pcap) ]]
+	[[ -e out.pcap && $(stat -c %s out.pcap) -ge $(stat -c %s "$1") ]]
 }
 
 # With $1 in --dev, the sender's ledger goes to the file "ledger".
@@ -115,7 +115,7 @@ forward_capture() {
 	rdmsg-fwd "${eal[@]}" --vdev net_pcap0,rx_pcap=in.pcap -- "${options[@]}" \
 		--connect $ipv4:7403 --json --stats-period 0 --linger 1min >ledger &
 	sender=$!
-	await is_replayed
+	await is_replayed in.pcap
 	kill $sender
 	wait $sender
 	kill "$listener"
@@ -152,8 +152,9 @@ case_testpmd_replays_a_capture() {
 	ends+=($!)
 	become_testpmd connect=$ipv4:7404 rx_pcap=in.pcap >sender.out &
 	ends+=($!)
-	await is_replayed
-	captures compare in.pcap out.pcap
+	captures pad in.pcap padded.pcap
+	await is_replayed padded.pcap
+	captures compare padded.pcap out.pcap
 	kill -KILL "${ends[@]}"
 }
 
