@@ -16,6 +16,7 @@
 #include "common/eal.h"
 #include "common/port.h"
 #include "common/process.h"
+#include "util/ports.h"
 
 /* AF_XDP's fill ring takes this many, whatever the number of descriptors. */
 #define MBUFS_IN_PORT 4096
@@ -85,12 +86,9 @@ find_port(const char *name, uint16_t *id)
 {
 	static const struct rdmsg_option number = {"port", RDMSG_OPTION_NUMBER, 0, "0",
 						   0,	   UINT16_MAX};
-	char in_first_domain[RTE_ETH_NAME_MAX_LEN];
 	uint64_t value;
 
-	snprintf(in_first_domain, sizeof(in_first_domain), "0000:%s", name);
-	if (rte_eth_dev_get_port_by_name(name, id) == 0 ||
-	    rte_eth_dev_get_port_by_name(in_first_domain, id) == 0)
+	if (rdmsg_port_find_by_name(name, id))
 		return true;
 	if (rdmsg_option_parse(&number, name, &value) < 0)
 		return false;

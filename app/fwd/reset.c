@@ -8,6 +8,7 @@
 #include "common/process.h"
 #include "fwd/bridge.h"
 #include "fwd/port_stats.h"
+#include "util/ports.h"
 
 #define NAP_US 10000
 
@@ -54,11 +55,8 @@ lanes_have_acknowledged(const struct bridge *bridge, unsigned int port)
 static int
 try_reset(const struct app_port *port, struct port_reset *reset)
 {
-	int rc = rte_eth_dev_reset(port->id);
+	int rc = rdmsg_port_reset(port->id);
 
-	/* igb's VF lacks that call, and resets itself as it starts. */
-	if (rc == -ENOTSUP)
-		rc = rte_eth_dev_stop(port->id);
 	reset->due = false;
 	return rc == 0 ? app_port_restart(port) : rc;
 }

@@ -10,6 +10,7 @@
 #include <rte_ethdev.h>
 
 #include "link.h"
+#include "util/ports.h"
 
 #define RETRY_NS RDMSG_SECOND
 
@@ -155,7 +156,7 @@ try_reset(struct roce_dev *dev, struct reset *reset)
 	int rc;
 
 	roce_flows_destroy(link);
-	rc = rte_eth_dev_reset(link->port);
+	rc = rdmsg_port_reset(link->port);
 	/* That has answered every request so far. */
 	__atomic_store_n(&link->reset_due, false, __ATOMIC_RELAXED);
 	if (rc == 0)

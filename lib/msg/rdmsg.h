@@ -235,7 +235,10 @@ RDMSG_API struct rdmsg_worker *rdmsg_worker_create(struct rdmsg *engine,
  */
 RDMSG_API void rdmsg_worker_destroy(struct rdmsg_worker *worker);
 
-/** Gives up ownership, so that another thread may use the worker, and poll it. */
+/**
+ * Gives up ownership, so that another thread may use the worker, and poll it. Any thread may make
+ * this call, once the owner has stopped using the worker.
+ */
 RDMSG_API void rdmsg_worker_detach(struct rdmsg_worker *worker);
 
 /** Any thread. */

@@ -94,11 +94,16 @@ rdmsg_rpc_create(struct rdmsg_worker *w, const struct rdmsg_rpc_conf *theirs)
 	}
 	if (worker_check_alive(w) != 0 || import_conf(w, &conf, theirs) != 0)
 		return NULL;
+	if (w->has_rpc) {
+		rdmsg_error_set(EBUSY, "The worker has calls already: use those, or destroy them.");
+		return NULL;
+	}
 	rpc = rdmsg_calloc_apart(1, sizeof(*rpc));
 	if (rpc != NULL) {
 		rpc->w = w;
 		rpc->conf = conf;
-		if (open_parts(rpc))
+		w->has_rpc = open_parts(rpc);
+		if (w->has_rpc)
 			return rpc;
 		rpc_free(rpc);
 	}
@@ -120,6 +125,7 @@ rdmsg_rpc_destroy(struct rdmsg_rpc *rpc)
 	for (uint32_t i = 0; i < rpc->peers.size; i++)
 		if (rpc->peers.items[i] != NULL)
 			peer_destroy(rpc, rpc->peers.items[i]);
+	rpc->w->has_rpc = false;
 	__atomic_store_n(&rpc->w->owner, owner, __ATOMIC_RELEASE);
 	for (struct list *at = rpc->completed.next; at != &rpc->completed; at = at->next)
 		call_of(CALL_AT(at, node))->self = NULL;

@@ -61,7 +61,7 @@ struct rdmsg_rpc_conf {
 /**
  * Puts calls on a worker, which rdmsg_rpc_poll() then drives in place of rdmsg_poll() and
  * rdmsg_rx_burst(). Callers are accepted on all of the worker's listeners. Bulk data and headers
- * take mbufs from its tx_pool. `conf` may be NULL.
+ * take mbufs from its tx_pool. `conf` may be NULL. It fails with EBUSY if the worker has calls.
  */
 RDMSG_API struct rdmsg_rpc *rdmsg_rpc_create(struct rdmsg_worker *worker,
 					     const struct rdmsg_rpc_conf *conf);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finds the DPDK port that an option names. */
+/* What the drivers and the apps both need of DPDK ports. */
 #ifndef RDMSG_UTIL_PORTS_H
 #define RDMSG_UTIL_PORTS_H
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,6 +31,15 @@ rdmsg_port_find(const char *name, uint16_t *port)
 		return rdmsg_port_find_by_name(name, port);
 	*port = number;
 	return number < RTE_MAX_ETHPORTS && rte_eth_dev_is_valid_port(*port);
+}
+
+/* igb's VF lacks the call, and resets itself as it starts. */
+static inline int
+rdmsg_port_reset(uint16_t port)
+{
+	int rc = rte_eth_dev_reset(port);
+
+	return rc == -ENOTSUP ? rte_eth_dev_stop(port) : rc;
 }
 
 #endif

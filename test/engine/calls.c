@@ -136,6 +136,13 @@ CASE(calls_refuse_a_bad_configuration)
 	assert_not_made(CREATE(.timeout_ms = 1), EINVAL, "timeout_ms");
 	assert_not_made(CREATE(.timeout_ms = 100, .quiet_ms = 100), EINVAL, "quiet_ms");
 	assert_not_made(CREATE(.conn_flags = 2), EINVAL, "flags");
+	for (int i = 0; i < 2; i++) {
+		struct rdmsg_rpc *rpc = CREATE();
+
+		assert_non_null(rpc);
+		assert_not_made(CREATE(), EBUSY, "already");
+		assert_int_equal(rdmsg_rpc_destroy(rpc), 0);
+	}
 }
 
 /* The server is polled only afterwards, and finds all of them expired, however they come. */

@@ -73,6 +73,7 @@ struct rdmsg_worker {
 	unsigned int pools_held;
 	bool wrong_thread_logged;
 	bool told_of_no_resume;
+	bool has_rpc; /* lib/rpc's to write */
 
 	struct worker_device devices[RDMSG_MAX_DEVICES];
 	/* The rest of this block is for an engine with several devices. */

@@ -7,6 +7,7 @@ static struct {
 	void *arg;
 	unsigned int resets, failures_left;
 	bool hides_its_queues;
+	bool lacks_the_call;
 } function;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -32,6 +33,8 @@ __wrap_rte_eth_dev_reset(uint16_t port)
 	const struct rte_eth_conf blank = {0};
 
 	function.resets++;
+	if (function.lacks_the_call)
+		return -ENOTSUP;
 	assert_int_equal(rte_eth_dev_stop(port), 0);
 	assert_int_equal(rte_eth_dev_configure(port, 1, 1, &blank), 0);
 	if (function.failures_left == 0)
@@ -104,6 +107,16 @@ CASE(a_port_is_reset_once_every_wire_has_let_go)
 	poll_later(1);
 	assert_port_works();
 	assert_int_equal(function.resets, 1);
+}
+
+CASE(a_port_that_lacks_the_call_is_stopped_and_started)
+{
+	rig_open("reset=driver", 1);
+	function.lacks_the_call = true;
+	ask_for_reset();
+	assert_event(RDMSG_DEV_PORT_DOWN);
+	poll_later(0);
+	assert_port_works();
 }
 
 static void
