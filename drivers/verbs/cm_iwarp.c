@@ -161,8 +161,10 @@ static void *
 dial(void *arg)
 {
 	struct cm_rdma_id *own = arg;
-	int rc = rdma_connect(own->id, &own->handshake->offer);
+	int rc;
 
+	pthread_setname_np(pthread_self(), "rdmsg-dial");
+	rc = rdma_connect(own->id, &own->handshake->offer);
 	if (rc != 0) {
 		__atomic_store_n(&own->handshake->error, verbs_errno(rc), __ATOMIC_RELAXED);
 		cm_rdma_look_now(cm_of(own));

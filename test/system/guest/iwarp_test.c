@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <gnu/lib-names.h>
+#include <stdio.h>
 
 #include <infiniband/verbs.h>
 
@@ -49,13 +50,22 @@ BULK_CASE(peers_get_rights_only_to_where_a_read_can_land)
 }
 
 static size_t
-count_threads(void)
+count_dial_threads(void)
 {
+	size_t count = 0;
 	glob_t found;
-	size_t count;
 
-	assert_int_equal(glob("/proc/self/task/*", 0, NULL, &found), 0);
-	count = found.gl_pathc;
+	assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+		char name[32];
+
+		if (file == NULL)
+			continue;
+		count += fgets(name, sizeof(name), file) != NULL &&
+			 strcmp(name, "rdmsg-dial\n") == 0;
+		fclose(file);
+	}
 	globfree(&found);
 	return count;
 }
@@ -77,18 +87,17 @@ CASE(a_worker_that_is_not_polled_keeps_its_connection)
 CASE(a_dial_that_gets_no_answer_holds_up_nothing)
 {
 	struct pair pair = connect_new_nodes(NULL);
-	size_t threads = count_threads();
 	struct test_link *links[DIALS];
 
 	for (unsigned int i = 0; i < DIALS; i++)
 		links[i] = dial(pair.a->node, BLACK_HOLE);
-	await(count_threads() == threads + DIALS);
+	await(count_dial_threads() == DIALS);
 	exchange(redial(pair));
 	for (unsigned int i = 1; i < DIALS; i++) {
 		test_link_abort(links[i]);
 		await_closed(links[i], RDMSG_REASON_ABORTED);
 	}
-	await(count_threads() == threads + 1);
+	await(count_dial_threads() == 1);
 	test_node_destroy_worker(pair.a->node);
 	test_node_close_engine(pair.a->node);
 }
