@@ -406,14 +406,17 @@ static void
 run_storms(bool is_wild, bool has_calls, bool has_psk)
 {
 	const char *seeds = getenv("RDMSG_TEST_SEEDS");
-	char *dots = NULL;
-	uint64_t first = seeds != NULL ? strtoull(seeds, &dots, 10) : 1;
-	uint64_t last = dots == NULL   ? (has_psk     ? 8
-					  : has_calls ? 20
-						      : 60)
-			: *dots == '.' ? strtoull(dots + 2, NULL, 10)
-				       : first;
+	uint64_t first = 1, last = has_psk ? 8 : has_calls ? 20 : 60;
 
+	if (seeds != NULL) {
+		char *rest;
+
+		first = last = strtoull(seeds, &rest, 10);
+		if (strncmp(rest, "..", 2) == 0)
+			last = strtoull(rest + 2, &rest, 10);
+		if (rest == seeds || *rest != '\0' || first > last)
+			fail_msg("RDMSG_TEST_SEEDS is '%s': give N or FIRST..LAST.", seeds);
+	}
 	for (uint64_t seed = first; seed <= last; seed++) {
 		printf("Seed %" PRIu64 "\n", seed);
 		world_begin(seed);
