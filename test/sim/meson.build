@@ -129,6 +129,7 @@ if openssl_dep.found()
     test('simulate_psk_with_few_copies', simulate,
         args: ['--psk', '--roce', '--calls', '--seed', '2077'],
         suite: ['sim', 'long'],
+        timeout: 300,
     )
     test('replays_psk', find_program('random/replays'),
         args: [simulate, '--psk'],
