@@ -25,12 +25,6 @@ const char *const error_statuses[] = {
 
 static uint64_t round_start_ns;
 
-uint64_t
-ms_since(uint64_t start_ns)
-{
-	return (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND;
-}
-
 static bool
 round_is_over(void)
 {

@@ -84,6 +84,5 @@ extern const char *const error_statuses[RDMSG_WC_OTHER + 1];
 
 uint64_t counted(const char *counter);
 uint64_t struck(enum fault_kind kind);
-uint64_t ms_since(uint64_t start_ns);
 
 #endif

@@ -59,7 +59,7 @@ lose_data(struct sim_packet *packet, void *arg __rte_unused)
 	return packet->type < SIM_CM_REQUEST ? SIM_NEVER : 0;
 }
 
-struct machine *
+static struct machine *
 machine_of(const struct test_link *link)
 {
 	return &machines[link->node->host];

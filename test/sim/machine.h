@@ -36,8 +36,6 @@ const char *machine_address(const struct machine *machine, unsigned int nic);
 /* A filter, for a network that takes handshakes and nothing else. */
 uint64_t lose_data(struct sim_packet *packet, void *arg);
 
-struct machine *machine_of(const struct test_link *link);
-
 /* Whether the link is established on that NIC of its machine, or ON_TCP, and has been told so. */
 bool is_on(const struct test_link *link, unsigned int device);
 void await_on(struct pair pair, unsigned int device);

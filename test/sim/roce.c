@@ -79,8 +79,7 @@ restart(bool dialler_dies, unsigned int down_ms, enum reuse reuse)
 	}
 	await_closed(survivor, RDMSG_REASON_DISCONNECTED);
 	/* An idle survivor has first to send a heartbeat. */
-	assert_in_range((scenario_now_ns() - start_ns) / RDMSG_MILLISECOND, 0,
-			down_ms == 0 ? 1600 : 800);
+	assert_in_range(ms_since(start_ns), 0, down_ms == 0 ? 1600 : 800);
 	if (reuse != NO_REUSE) {
 		run_for_ms(2000);
 		exchange(next);

@@ -32,12 +32,6 @@ join(struct test_node *first, struct test_node *second, bool first_dials)
 	return first_dials ? pair : (struct pair){pair.b, pair.a};
 }
 
-static uint64_t
-ms_since(uint64_t start_ns)
-{
-	return (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND;
-}
-
 static void
 assert_events(const struct test_link *link, unsigned int quiets, unsigned int backs)
 {

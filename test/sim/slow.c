@@ -312,17 +312,15 @@ move_over_a_slow_link(void **state)
 	struct test_node *client = add_node(.spec = spec), *server = add_node(.spec = spec);
 	const char *address = listen_on(server);
 	size_t total = link->conns * link->length;
-	struct rdmsg_mem *near_mem, *far_mem;
+	struct rdmsg_mem *near_mem;
 	struct pair pairs[MAX_CONNS];
 	struct rdmsg_key key;
 
 	for (unsigned int i = 0; i <= link->conns; i++)
 		pairs[i] = connect_to(client, address);
-	assert_int_equal(rdmsg_mem_register(client->engine, near, total, 0, &near_mem), 0);
-	assert_int_equal(rdmsg_mem_register(server->engine, far, total, 0, &far_mem), 0);
-	assert_int_equal(
-		rdmsg_mem_export(far_mem, far, total, RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE, &key),
-		0);
+	near_mem = register_memory(client, near, total);
+	key = export_memory(register_memory(server, far, total), far, total,
+			    RDMSG_EXPORT_READ | RDMSG_EXPORT_WRITE);
 	for (unsigned int round = link->sudden ? 3 : 1; round > 0; round--) {
 		await(ops_are_done(pairs, link->conns + 1));
 		test_message_fill(near, 1, total);

@@ -51,6 +51,12 @@ scenario_now_ns(void)
 	return world.now_ns;
 }
 
+uint64_t
+ms_since(uint64_t start_ns)
+{
+	return (world.now_ns - start_ns) / RDMSG_MILLISECOND;
+}
+
 static uint64_t
 env_now_ns(void *arg __rte_unused)
 {

@@ -24,6 +24,8 @@
 
 /* Time */
 
+uint64_t ms_since(uint64_t start_ns);
+
 /*
  * Runs the network, then each engine's control step, each node and each raw peer once. The clock
  * moves a microsecond or so while there is work, and otherwise jumps to the network's next event,

@@ -224,7 +224,7 @@ count_totals(uint64_t start_ns)
 	const struct sim_stats *stats = sim_net_stats();
 
 	total_add("runs", "seeds", 1);
-	total_add("runs", "virtual_ms", (scenario_now_ns() - start_ns) / RDMSG_MILLISECOND);
+	total_add("runs", "virtual_ms", ms_since(start_ns));
 	total_add("runs", "workers", scenario_node_count);
 	total_add("network", "packets", stats->packets);
 	total_add("network", "lost", stats->lost);
