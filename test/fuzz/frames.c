@@ -220,11 +220,11 @@ step(struct rig_conn **conns, struct input *input)
 		LEAVE,
 		OPEN
 	};
-	unsigned int choice = input_number(input, 1), deed = choice % 16, amount = choice / 32;
+	unsigned int choice = input_number(input, 1), action = choice % 16, amount = choice / 32;
 	struct rig_conn **place = &conns[choice / 16 % 2], *conn = *place;
 	uint32_t length;
 
-	switch (deed) {
+	switch (action) {
 	case SEND:
 		length = pick_length(input);
 		rig_send(conn, 1 + amount, length, input_choice(input, 4) == 0);
@@ -251,7 +251,7 @@ step(struct rig_conn **conns, struct input *input)
 		open_conn(place, amount & 1, input_number(input, 1));
 		break;
 	default:
-		peer_speaks(&conn->peer, deed % LIE, deed >= LIE, input);
+		peer_speaks(&conn->peer, action % LIE, action >= LIE, input);
 		break;
 	}
 }

@@ -170,11 +170,11 @@ peer_acts(struct input *input)
 		TAIL,
 		FLAGS,
 		BELL,
-		DEEDS
+		ACTIONS
 	};
-	unsigned int choice = input_choice(input, 2 * SHM_STREAMS * DEEDS);
-	enum shm_stream stream = choice / DEEDS % SHM_STREAMS;
-	bool outward = choice / DEEDS / SHM_STREAMS;
+	unsigned int choice = input_choice(input, 2 * SHM_STREAMS * ACTIONS);
+	enum shm_stream stream = choice / ACTIONS % SHM_STREAMS;
+	bool outward = choice / ACTIONS / SHM_STREAMS;
 	struct shm_path *p = VICTIM, *peer = PEER;
 	const struct shm_reader *reader = reader_of(p, stream);
 	const struct shm_writer *writer = writer_of(p, stream);
@@ -182,7 +182,7 @@ peer_acts(struct input *input)
 	struct shm_ring *ring = outward ? writer->ring : reader->ring;
 	uint64_t value;
 
-	switch (choice % DEEDS) {
+	switch (choice % ACTIONS) {
 	case RECORD:
 		value = input_choice(input, SHM_RECORD_SLOTS + 2);
 		blank_payload(forger);

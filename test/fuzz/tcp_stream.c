@@ -121,14 +121,14 @@ peer_acts(struct input *input)
 		FLAGS,
 		DEAFNESS,
 		END,
-		DEEDS
+		ACTIONS
 	};
 	const struct stream_transfers *t = &VICTIM->stream.transfers;
-	unsigned int choice = input_choice(input, DEEDS * (STREAM_KINDS + 1)),
-		     kind = choice / DEEDS;
+	unsigned int choice = input_choice(input, ACTIONS * (STREAM_KINDS + 1)),
+		     kind = choice / ACTIONS;
 	struct rdmsg_target target = {0};
 
-	switch (choice % DEEDS) {
+	switch (choice % ACTIONS) {
 	case FRAME:
 		if (kind == STREAM_RESPONSE)
 			target.length = t->reads[t->oldest % STREAM_MAX_READS].length;

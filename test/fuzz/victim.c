@@ -99,13 +99,13 @@ caller_acts(struct input *input)
 		DEREGISTER,
 		HOARD,
 		CALL,
-		DEEDS
+		ACTIONS
 	};
 	static int (*const calls[])(struct rdmsg_worker *, rdmsg_conn_t) = {
 		rdmsg_pause, rdmsg_unpause, rdmsg_finish, rdmsg_abort};
-	unsigned int choice = input_choice(input, BURST * DEEDS), index = choice / DEEDS;
+	unsigned int choice = input_choice(input, BURST * ACTIONS), index = choice / ACTIONS;
 
-	switch (choice % DEEDS) {
+	switch (choice % ACTIONS) {
 	case POLL:
 		poll_worker();
 		break;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One call with a pull and a push, played again with a blow at each of its steps, beside another.
- */
+/* A call with a pull and a push, beside another, played again with a failure at each step. */
 #include <stdio.h>
 
 #include "fault/fault.h"
@@ -10,7 +9,7 @@
 #define TIMEOUT_NS (50 * RDMSG_MILLISECOND)
 #define LENGTH 7000
 
-enum blow {
+enum failure {
 	CANCEL,
 	DEADLINE,
 	FROZEN_SERVER,
@@ -19,11 +18,11 @@ enum blow {
 };
 
 static void
-strike(enum blow blow, struct test_call *call)
+inject(enum failure failure, struct test_call *call)
 {
 	struct test_node *client = call->peer->endpoint->node, *server = server_of(call->peer);
 
-	switch (blow) {
+	switch (failure) {
 	case CANCEL:
 		call_cancel(call);
 		call_await(call, ECANCELED);
@@ -52,7 +51,7 @@ strike(enum blow blow, struct test_call *call)
 
 /* Returns whether the call lasted until that step. */
 static bool
-play(const char *spec, enum blow blow, unsigned int step)
+play(const char *spec, enum failure failure, unsigned int step)
 {
 	struct call_plan plan = {64, 64, LENGTH, LENGTH, .registered = true, .cuts = 1};
 	struct test_peer *peer = connect_new_endpoints(spec);
@@ -60,19 +59,19 @@ play(const char *spec, enum blow blow, unsigned int step)
 	bool lasted;
 
 	if (getenv("RDMSG_TEST_VERBOSE") != NULL)
-		printf("Blow %u at step %u\n", blow, step);
-	plan.timeout_ns = blow == DEADLINE || blow == FROZEN_SERVER ? TIMEOUT_NS : 0;
+		printf("Failure %u at step %u\n", failure, step);
+	plan.timeout_ns = failure == DEADLINE || failure == FROZEN_SERVER ? TIMEOUT_NS : 0;
 	call = call_start_planned(peer, plan);
 	while (step-- > 0)
 		world_step();
 	lasted = call->completed_ns == 0;
-	if (blow >= CUT_AND_RESUME)
+	if (failure >= CUT_AND_RESUME)
 		world_allow("unexpected_flushes post_errors");
 	if (lasted)
-		strike(blow, call);
+		inject(failure, call);
 	/* The other shares the connection, so after a cut for good it is the next that succeeds. */
 	await(ledger_is_idle());
-	call_await(blow == CUT ? call_start_planned(peer, other->plan) : other, 0);
+	call_await(failure == CUT ? call_start_planned(peer, other->plan) : other, 0);
 	ledger_audit();
 	world_begin(1);
 	ledger_begin(1);
@@ -80,21 +79,21 @@ play(const char *spec, enum blow blow, unsigned int step)
 }
 
 static void
-sweep(const char *driver, enum blow blow)
+sweep(const char *driver, enum failure failure)
 {
 	const char *spec =
-		test_format("%s," KEYS "%s", driver, blow == CUT_AND_RESUME ? ",resume=on" : "");
+		test_format("%s," KEYS "%s", driver, failure == CUT_AND_RESUME ? ",resume=on" : "");
 	unsigned int step = 0;
 
-	while (play(spec, blow, step))
+	while (play(spec, failure, step))
 		step++;
 	assert_in_range(step, 10, 400);
 }
 
-#define SWEEP_CASE(name, blow) \
+#define SWEEP_CASE(name, failure) \
 	static void name(const char *driver) \
 	{ \
-		sweep(driver, blow); \
+		sweep(driver, failure); \
 	} \
 	CALLS_CASE(name, name)
 

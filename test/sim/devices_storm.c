@@ -14,10 +14,10 @@
 #define NIC_KEYS "sim_retry_time=30ms,fault=none,fault_police=abort"
 #define MACHINES 3
 #define MAX_PAIRS 7
-#define BLOWS 25
+#define FAILURES 25
 #define HANDSHAKE_STEPS 20
 
-enum blow {
+enum failure {
 	UNPLUG,
 	PORT_DOWN,
 	CUT,
@@ -25,7 +25,7 @@ enum blow {
 	REMOVAL, /* it keeps its QPs, and is back at once */
 	DEAD_CQ,
 	CUT_CONNECTION,
-	BLOW_KINDS,
+	FAILURE_KINDS,
 };
 
 static uint64_t dice;
@@ -46,25 +46,25 @@ fire(const struct machine *machine, unsigned int device, enum fault_kind kind)
 }
 
 static void
-strike(const struct machine *machine, unsigned int nic, enum blow blow)
+inject(const struct machine *machine, unsigned int nic, enum failure failure)
 {
 	unsigned int host = machine->nics[nic];
 
 	if (getenv("RDMSG_TEST_VERBOSE") != NULL)
-		printf("%" PRIu64 " us: blow %u on host %u\n", scenario_now_ns() / 1000, blow,
+		printf("%" PRIu64 " us: failure %u on host %u\n", scenario_now_ns() / 1000, failure,
 		       host);
-	if (blow == UNPLUG)
+	if (failure == UNPLUG)
 		sim_host_unplug(host, true);
-	else if (blow == PORT_DOWN)
+	else if (failure == PORT_DOWN)
 		sim_port_set(host, 0, false);
-	else if (blow == CUT)
+	else if (failure == CUT)
 		sim_net_cut(host, 0);
-	else if (blow == ONE_WAY)
+	else if (failure == ONE_WAY)
 		sim_net_block(host, 0);
-	else if (blow == CUT_CONNECTION)
+	else if (failure == CUT_CONNECTION)
 		fire(machine, roll(NICS + 1), FAULT_CUT);
 	else
-		fire(machine, nic, blow == REMOVAL ? FAULT_REMOVAL : FAULT_LANE_FATAL);
+		fire(machine, nic, failure == REMOVAL ? FAULT_REMOVAL : FAULT_LANE_FATAL);
 }
 
 static void
@@ -113,9 +113,9 @@ forget_other_requests(struct pair pair)
 
 static struct plan {
 	const struct machine *victim;
-	enum blow blow;
+	enum failure failure;
 	unsigned int at, steps;
-	uint64_t packets, struck_ns;
+	uint64_t packets, injected_ns;
 	bool mended;
 } plan;
 
@@ -124,19 +124,19 @@ static void
 follow_plan(void *arg __rte_unused)
 {
 	if (sim_net_stats()->packets != plan.packets && plan.steps++ == plan.at) {
-		strike(plan.victim, 0, plan.blow);
-		plan.struck_ns = scenario_now_ns();
+		inject(plan.victim, 0, plan.failure);
+		plan.injected_ns = scenario_now_ns();
 	}
 	plan.packets = sim_net_stats()->packets;
-	if (plan.struck_ns != 0 && !plan.mended &&
-	    scenario_now_ns() - plan.struck_ns > 150 * RDMSG_MILLISECOND) {
+	if (plan.injected_ns != 0 && !plan.mended &&
+	    scenario_now_ns() - plan.injected_ns > 150 * RDMSG_MILLISECOND) {
 		mend(plan.victim, 0);
 		plan.mended = true;
 	}
 }
 
 static struct pair
-connect_somehow(const struct machine *client, const char *address)
+connect_with_retry(const struct machine *client, const char *address)
 {
 	struct pair pair = {dial(client->node, address)};
 
@@ -151,20 +151,22 @@ connect_somehow(const struct machine *client, const char *address)
 	return pair;
 }
 
-/* The dial, traffic, a failover to tcp, the way back and the close. Returns whether it struck. */
+/* The dial, traffic, a failover to tcp, the way back and the close. Returns whether the failure
+ * came. */
 static bool
-play(enum blow blow, bool at_client, unsigned int at)
+play(enum failure failure, bool at_client, unsigned int at)
 {
-	const char *nic_keys = blow == UNPLUG || blow == ONE_WAY ? NIC_KEYS "," APART : NIC_KEYS;
+	const char *nic_keys =
+		failure == UNPLUG || failure == ONE_WAY ? NIC_KEYS "," APART : NIC_KEYS;
 	struct machine *client = add_machine(KEYS, nic_keys, "fault=none");
 	struct machine *server = add_machine(KEYS, nic_keys, "fault=none");
 	struct pair pair;
 
 	allow_dead_devices();
 	sim_host_unplug(server->nics[1], true);
-	plan = (struct plan){at_client ? client : server, blow, at};
+	plan = (struct plan){at_client ? client : server, failure, at};
 	world_watch(follow_plan, NULL);
-	pair = connect_somehow(client, machine_address(server, 0));
+	pair = connect_with_retry(client, machine_address(server, 0));
 	queue_messages(pair.a, 6, 0, 8000);
 	queue_messages(pair.b, 3, 0, 100);
 	assert_true(start_transfers(pair.a, pair.b));
@@ -180,28 +182,28 @@ play(enum blow blow, bool at_client, unsigned int at)
 	forget_other_requests(pair);
 	world_audit();
 	world_begin(1);
-	return plan.struck_ns != 0;
+	return plan.injected_ns != 0;
 }
 
 static void
-strike_at_every_step(enum blow blow)
+inject_at_every_step(enum failure failure)
 {
 	for (unsigned int at_client = 0; at_client < 2; at_client++) {
 		unsigned int at = 0;
 
-		while (play(blow, at_client, at))
+		while (play(failure, at_client, at))
 			at++;
 		assert_in_range(at, 40, 400);
 	}
 }
 
-CASE_CALL(a_nic_is_unplugged_at_every_step, strike_at_every_step(UNPLUG))
-CASE_CALL(a_port_goes_down_at_every_step, strike_at_every_step(PORT_DOWN))
-CASE_CALL(a_network_is_cut_one_way_at_every_step, strike_at_every_step(ONE_WAY))
-CASE_CALL(a_nic_keeps_its_qps_at_every_step, strike_at_every_step(REMOVAL))
+CASE_CALL(a_nic_is_unplugged_at_every_step, inject_at_every_step(UNPLUG))
+CASE_CALL(a_port_goes_down_at_every_step, inject_at_every_step(PORT_DOWN))
+CASE_CALL(a_network_is_cut_one_way_at_every_step, inject_at_every_step(ONE_WAY))
+CASE_CALL(a_nic_keeps_its_qps_at_every_step, inject_at_every_step(REMOVAL))
 
 static struct storm {
-	bool is_wild; /* there are aborts, ends that soon give up, and workers that lose tcp too */
+	bool may_close; /* by aborts, by ends that soon give up, or by the loss of tcp too */
 	bool has_calls, has_psk;
 	struct machine *machines[MACHINES];
 	struct pair pairs[MAX_PAIRS];
@@ -229,7 +231,7 @@ act_at_random(struct pair *pair)
 {
 	struct test_link *own, *peer;
 
-	if (storm.is_wild && pair->a->closed.type == 0 && !pair->a->aborted && roll(500) == 0 &&
+	if (storm.may_close && pair->a->closed.type == 0 && !pair->a->aborted && roll(500) == 0 &&
 	    query(pair->a).state != RDMSG_CONN_ESTABLISHED)
 		test_link_abort(pair->a);
 	if (pair->b == NULL)
@@ -240,7 +242,7 @@ act_at_random(struct pair *pair)
 	peer = own == pair->a ? pair->b : pair->a;
 	if (own->closed.type != 0 || own->aborted)
 		return;
-	if (storm.is_wild && roll(2000) == 0) {
+	if (storm.may_close && roll(2000) == 0) {
 		test_link_abort(own);
 		return;
 	}
@@ -296,7 +298,7 @@ unpause_all(const struct machine *machine)
 }
 
 static void
-see_to_a_clean_end(struct pair pair)
+finish_pair(struct pair pair)
 {
 	await(pair.a->connected.type != 0 || pair.a->closed.type != 0);
 	assert_int_not_equal(pair.a->connected.type, 0);
@@ -319,11 +321,11 @@ draw_keys(void)
 	static const char *const keys[] = {KEYS, KEYS ",srq=off", KEYS ",patience=100ms",
 					   KEYS ",resume=off", KEYS ",copy=always"};
 
-	return keys[roll(storm.is_wild ? RTE_DIM(keys) : 2)];
+	return keys[roll(storm.may_close ? RTE_DIM(keys) : 2)];
 }
 
 static void
-rage(void)
+inject_at_random(void)
 {
 	const char *nic_keys = roll(2) == 0 ? NIC_KEYS "," APART : NIC_KEYS;
 	bool one_network = roll(3) == 0;
@@ -340,28 +342,28 @@ rage(void)
 			add_machine(keys, nic_keys, "fault=none", .one_network = one_network);
 		if (storm.has_calls) {
 			calls_draw_endpoint(storm.machines[i]->node);
-			/* The one reason that see_to_a_clean_end() accepts. */
+			/* The one reason that finish_pair() accepts. */
 			ledger_allow(storm.machines[i]->node->host,
-				     storm.is_wild ? ANY_REASON : 1u << RDMSG_REASON_FORGOTTEN);
+				     storm.may_close ? ANY_REASON : 1u << RDMSG_REASON_FORGOTTEN);
 		}
 	}
-	for (unsigned int i = 0; i < BLOWS; i++) {
+	for (unsigned int i = 0; i < FAILURES; i++) {
 		const struct machine *machine = storm.machines[roll(MACHINES)];
 		unsigned int nic = roll(NICS);
 
 		dial_at_random();
 		let_time_pass();
-		/* So that the blow finds some under way. */
+		/* So that the failure finds some under way. */
 		for (uint64_t steps = storm.has_calls ? roll(16) : 0; steps > 0; steps--) {
 			call_at_random();
 			world_step();
 		}
-		if (storm.is_wild && roll(8) == 0)
+		if (storm.may_close && roll(8) == 0)
 			fire(machine, ON_TCP, FAULT_REMOVAL);
 		else if (roll(3) == 0)
 			mend(machine, nic);
 		else
-			strike(machine, nic, roll(BLOW_KINDS));
+			inject(machine, nic, roll(FAILURE_KINDS));
 	}
 	for (unsigned int i = 0; i < MACHINES * NICS; i++)
 		mend(storm.machines[i / NICS], i % NICS);
@@ -377,12 +379,12 @@ await_nothing_in_flight(void)
 }
 
 static void
-calm_down(void)
+end_cleanly(void)
 {
 	for (unsigned int i = 0; i < MACHINES; i++)
 		unpause_all(storm.machines[i]);
 	for (unsigned int i = 0; i < storm.pair_count; i++)
-		see_to_a_clean_end(storm.pairs[i]);
+		finish_pair(storm.pairs[i]);
 	if (storm.has_calls) {
 		await(calls_prove_peers());
 		await(calls_disconnect_all());
@@ -392,7 +394,7 @@ calm_down(void)
 
 /* Any connection may have closed, so it is the audit that judges: counts, order and leaks. */
 static void
-break_off(void)
+end_abruptly(void)
 {
 	world_allow("worker_failed");
 	await(scenario_wind_down());
@@ -403,7 +405,7 @@ break_off(void)
 }
 
 static void
-run_storms(bool is_wild, bool has_calls, bool has_psk)
+run_storms(bool may_close, bool has_calls, bool has_psk)
 {
 	const char *seeds = getenv("RDMSG_TEST_SEEDS");
 	uint64_t first = 1, last = has_psk ? 8 : has_calls ? 20 : 60;
@@ -421,11 +423,11 @@ run_storms(bool is_wild, bool has_calls, bool has_psk)
 		printf("Seed %" PRIu64 "\n", seed);
 		world_begin(seed);
 		dice = seed;
-		storm = (struct storm){is_wild, has_calls, has_psk};
+		storm = (struct storm){may_close, has_calls, has_psk};
 		if (has_calls)
 			ledger_begin(seed);
-		rage();
-		(is_wild ? break_off : calm_down)();
+		inject_at_random();
+		(may_close ? end_abruptly : end_cleanly)();
 		(has_calls ? ledger_audit : world_audit)();
 	}
 	world_begin(1);

@@ -94,7 +94,7 @@ read_and_write(struct pair pair)
 
 /* A dial can be resumed only once it has been answered, so until then it is made again. */
 static struct pair
-connect_somehow(struct test_node *client, const char *address)
+connect_with_retry(struct test_node *client, const char *address)
 {
 	for (;;) {
 		struct test_link *link = dial(client, address);
@@ -110,7 +110,7 @@ static void
 converse(struct test_node *client, struct test_node *server)
 {
 	static const uint32_t lengths[] = {40, 0, 9, 17, 30, 400, 2500, 5};
-	struct pair pair = connect_somehow(client, listen_on(server));
+	struct pair pair = connect_with_retry(client, listen_on(server));
 
 	messages_before_ops = RTE_DIM(lengths);
 	pair.a->traffic = (struct test_traffic){RTE_DIM(lengths), lengths, .burst = 4};
