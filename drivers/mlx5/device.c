@@ -119,7 +119,7 @@ limit_caps(struct rdmsg_dev_caps *caps)
 
 /* For hosts that do not combine writes. libmlx5 obeys it, yet still reports the register's size. */
 static bool
-blueflame_is_shut_up(void)
+blueflame_is_disabled(void)
 {
 	const char *setting = getenv("MLX5_SHUT_UP_BF");
 
@@ -160,7 +160,7 @@ qp_init(struct verbs_qp *verbs, const struct rdmsg_qp_conf *conf)
 		/* Outside a thread domain lanes share registers, where only one store is safe. */
 		.half_bytes = lane->verbs.parent_domain != NULL ? layout.bf.size : 0,
 	};
-	qp->sq.blueflame_bytes = blueflame_is_shut_up() ? 0 : qp->sq.half_bytes;
+	qp->sq.blueflame_bytes = blueflame_is_disabled() ? 0 : qp->sq.half_bytes;
 	qp->rq = (struct direct_rq){
 		.wqes = layout.rq.buf,
 		.wr_ids = (uint64_t *)&qp->sq.records[qp->sq.blocks],

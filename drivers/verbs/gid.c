@@ -96,9 +96,9 @@ shares_subnet(const struct ifaddrs *at, const struct in6_addr *gid, const struct
 	return false;
 }
 
-/* Returns 0 for one that will not do. One that is given is taken whatever it is. */
+/* Rates a GID, with 0 for an unusable one. A GID that is `given` is always usable. */
 static unsigned int
-judge(const struct search *search, const struct ibv_gid_entry *entry, bool given)
+rate_gid(const struct search *search, const struct ibv_gid_entry *entry, bool given)
 {
 	const struct verbs_gid_wish *wish = search->wish;
 	unsigned int fit = VERBS_FIT_USABLE;
@@ -128,7 +128,7 @@ consider(const struct search *search, unsigned int number, const struct ibv_port
 
 	if (ibv_query_gid_ex(search->dev->context, number, index, &entry, 0) != 0)
 		return;
-	fit = judge(search, &entry, given);
+	fit = rate_gid(search, &entry, given);
 	if (fit > search->best->fit)
 		*search->best = (struct verbs_gid){entry, *port, fit};
 }

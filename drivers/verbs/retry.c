@@ -2,7 +2,7 @@
 /*
  * When and how often a QP sends a packet again. A NIC makes 7 retries at most, evenly spaced. Too
  * far apart, and a few losses keep a heartbeat from the peer for its whole timeout. Too close, and
- * they run out in an outage that both ends would have borne. So they are spread over the timeout.
+ * they run out in an outage shorter than that timeout. So they are spread over the timeout.
  */
 #include "verbs.h"
 

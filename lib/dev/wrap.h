@@ -2,7 +2,7 @@
 /*
  * How one driver wraps another. It makes no objects of its own: it gives the device copies of its
  * tables, and replaces the calls that it intercepts. Every other call goes straight to the inner
- * driver. A wrapper's state hangs from its word in each object's `wrappers`.
+ * driver. A wrapper keeps a pointer to its state in each object's `wrappers` array.
  *
  * A device with queues is wrapped at those, below lib/rc. Any other is wrapped at its transport.
  */

@@ -67,7 +67,7 @@ fault_linger(struct rc_path *p, enum rdmsg_reason reason, uint32_t code)
 	uint64_t wait_ns = qp_failed ? ERROR_LINGER_NS : 0;
 
 	p->fault.peer_disconnected |= reason == RDMSG_REASON_DISCONNECTED;
-	/* A farewell is why it ends, even if the QP had failed first. */
+	/* After a farewell the reason is DISCONNECTED, even if the QP had failed first. */
 	if (p->base.state == PATH_FAILING && (p->base.peer_flags & PATH_FAREWELL))
 		blame(p, RDMSG_REASON_DISCONNECTED, 0);
 	if (p->base.state < PATH_UP)

@@ -47,8 +47,8 @@ grant_update(struct rc_group *g, struct rc_path *p)
 }
 
 /*
- * The next message can then travel while the application works on this one. That may come back
- * with a pause, so the two must fit in the room of a longest one, and no other may be there.
+ * The next message can then travel while the application works on this one. A pause may hand this
+ * one back, so both must fit in the room of one longest message, and no other may hold any of it.
  */
 void
 grant_ahead(struct rc_group *g, struct rc_path *p, uint32_t handed_out)

@@ -75,7 +75,7 @@ lookup_key(struct rc_group *g, struct rc_path *p, struct rdmsg_mr *key)
 	return false;
 }
 
-/* Elsewhere a key that is not known goes back as it came, for the NIC to refuse. */
+/* Unless the device hides causes, an unknown key goes back unchanged, for the NIC to refuse. */
 void
 lookup_answer(struct rc_group *g, struct rc_path *p)
 {

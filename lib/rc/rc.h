@@ -81,7 +81,7 @@ struct send_queue {
 	bool on_loan; /* the slots are a ring of the group's */
 	bool awaited; /* a signalled send is outstanding */
 	bool reading;
-	bool failed; /* a send has */
+	bool failed; /* a send was refused, or completed in error */
 	bool control_busy;
 };
 
@@ -104,9 +104,9 @@ struct rc_transfer {
 	uint32_t window; /* bytes that may be outstanding */
 	uint32_t timed_bytes; /* outstanding with the request that is being timed; 0 if none is */
 	uint32_t timed_to;
-	uint32_t timed_senders; /* the paths that had the link with it */
+	uint32_t timed_senders; /* paths with sends outstanding when it was posted */
 	uint64_t timed_ns;
-	uint32_t served; /* the QP's count of the peer's, as of the last visit */
+	uint32_t served; /* qp_served() at the last visit */
 };
 
 /* lookup.c */
@@ -253,7 +253,7 @@ struct recv_stock {
 	uint32_t free_count;
 	struct rte_mbuf **spares; /* in hand: the reserve, or about to be posted again */
 	uint32_t spare_count;
-	uint32_t reserved; /* of those */
+	uint32_t reserved; /* the spares that are the reserve */
 	uint32_t reserve_lacks;
 	uint32_t lost; /* taken by completions that did not say which */
 	struct recv_queue srq;
@@ -296,7 +296,7 @@ struct rc_group {
 	uint32_t max_sge;
 	uint32_t max_inline;
 	uint32_t longest_small; /* for post_small() */
-	bool rx_has_one_key; /* which is the next */
+	bool rx_has_one_key; /* rx_lkey covers every receive buffer */
 	uint32_t rx_lkey;
 	struct region_index regions;
 	struct group_sends sends;
@@ -348,7 +348,7 @@ hides_causes(const struct rc_path *p)
 	return p->base.group->dev->caps.ends_with_connection;
 }
 
-/* Its frames no longer count. */
+/* Frames that arrive from now on are discarded. */
 static inline bool
 has_ended(const struct rc_path *p)
 {

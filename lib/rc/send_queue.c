@@ -103,7 +103,7 @@ clear_slots(struct rc_group *g, struct rc_path *p, uint32_t from, uint32_t upto)
 	}
 }
 
-/* Only a path that is stopping has sends outside the budget other than its control frame. */
+/* The budget covers all sends but the control frame, and a stopping path's farewell or beacon. */
 static void
 uncharge(struct rc_group *g, struct rc_path *p)
 {

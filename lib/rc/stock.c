@@ -200,7 +200,7 @@ stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, unsigned int n)
 	return n;
 }
 
-/* Its frame gives the buffer away once the QP is gone. With no frame, it stays lost. */
+/* Once the QP is gone, stock_reclaim() finds the buffer by its frame. An empty one stays lost. */
 bool
 stock_lose(struct rc_group *g, struct rc_path *p)
 {

@@ -113,14 +113,14 @@ rc_transfer(struct path *path, const struct path_transfer *transfer)
 	return bytes;
 }
 
-/* It is timed up to the last poll that did not find it, so that a slow poller is no slow link. */
+/* Timed up to the poll before its completion, so that slow polling does not shrink the window. */
 static void
 adapt_window(const struct rc_group *g, struct rc_path *p)
 {
 	struct rc_transfer *transfer = &p->transfer;
 	uint64_t took_ns = g->sends_polled_ns - RTE_MIN(g->sends_polled_ns, transfer->timed_ns);
 	uint64_t timeout_ns = p->base.terms.peer_limit_ns;
-	/* Were all the other paths to start sending now. */
+	/* How long it would take if every path of the group were sending. */
 	uint64_t crowded_ns = took_ns * g->qps / transfer->timed_senders;
 
 	if (took_ns > timeout_ns / 8)
