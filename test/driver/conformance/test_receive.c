@@ -121,20 +121,35 @@ CASE_ON_BOTH(a_qp_takes_buffers_in_init_and_messages_in_rtr)
 	expect_success(acceptor, 1, RDMSG_OP_SEND);
 }
 
-CASE_ON_BOTH(a_short_poll_means_an_empty_cq)
+/* Nothing says when the flushes are in the CQ, so false may only mean that the device was late. */
+static bool
+two_polls_take_all_flushes(struct end *end)
 {
 	struct rdmsg_wc wcs[QUEUE_DEPTH] = {0};
-	struct link link = link_up();
 	const int count = QUEUE_DEPTH - 1;
+	int first, rest;
+
+	for (int i = 0; i < count; i++)
+		post_send(end, i, 0, 1, 0);
+	run_a_while();
+	first = client.queues->poll_send(client.lane, wcs, 1);
+	assert_in_range(first, 0, 1);
+	assert_int_equal(wcs[1].wr_id, 0);
+	rest = client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH);
+	assert_in_range(rest, 0, count - first);
+	if (rest > 0)
+		assert_int_equal(wcs[rest - 1].wr_id, first + rest - 1);
+	for (int i = first + rest; i < count; i++)
+		assert_int_equal(await_send(&client).wr_id, i);
+	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), 0);
+	return first == 1 && rest == count - 1;
+}
+
+CASE_ON_BOTH(a_short_poll_means_an_empty_cq)
+{
+	struct link link = link_up();
 
 	/* Flushes are the one way to have completions at hand without polling for them. */
 	end_modify(link.client, RDMSG_QP_ERR, NULL);
-	for (int i = 0; i < count; i++)
-		post_send(link.client, i, 0, 1, 0);
-	run_a_while();
-	assert_int_equal(client.queues->poll_send(client.lane, wcs, 1), 1);
-	assert_int_equal(wcs[1].wr_id, 0);
-	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), count - 1);
-	assert_int_equal(wcs[count - 2].wr_id, count - 1);
-	assert_int_equal(client.queues->poll_send(client.lane, wcs, QUEUE_DEPTH), 0);
+	run_until(two_polls_take_all_flushes(link.client));
 }
