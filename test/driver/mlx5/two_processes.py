@@ -18,8 +18,11 @@ LOOPBACK = "127.0.0.1"
 
 @pytest.fixture
 def port():
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays bound, so that no other test is given it. The servers here set SO_REUSEADDR."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+        yield holder.getsockname()[1]
 
 
 def is_listening(port):
