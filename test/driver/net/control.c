@@ -181,8 +181,11 @@ CASE(a_dead_device_asks_for_a_reset_which_mends_it)
 	start(listener, 1, 1);
 	start(dialler, 1, 1);
 	WAIT_UNTIL(is_up(dialler));
-	for (uint64_t key = 0; key < 20 && is_up(dialler); key++)
+	/* One at a time: frames that leave the backlog together count as one send. */
+	for (uint64_t key = 0; key < 20 && is_up(dialler); key++) {
 		offer_frame(dialler, make_frame(key, 1000));
+		WAIT_UNTIL(has_asked_while_polled(&requests) || xstat(dialler, "tx_offered") > key);
+	}
 	WAIT_UNTIL(has_asked_while_polled(&requests));
 	assert_int_equal(rte_eth_dev_reset(dialler), 0);
 	assert_int_equal(requests, 1);
@@ -206,6 +209,8 @@ CASE(a_stopped_port_holds_nothing_and_takes_other_queues)
 		expect_frame(listener, queues - 1, queues, 100);
 	}
 	assert_int_equal(stats_of(listener).ipackets, 3);
+	/* The service thread may have sent the last frame, and have yet to count it. */
+	WAIT_UNTIL(stats_of(dialler).obytes >= 300);
 	assert_int_equal(stats_of(dialler).obytes, 300);
 }
 
