@@ -19,8 +19,16 @@ CASE_ON(last_wqe_comes_never_twice_early_or_for_no_qp, "fault_last_wqe_event=on"
 
 	fault_fire(server.dev, FAULT_LAST_WQE_TWICE, 0);
 	end_modify(twice.server, RDMSG_QP_ERR, NULL);
-	expect_tagged(RDMSG_DEV_LAST_WQE, twice.server->tag);
-	expect_tagged(RDMSG_DEV_LAST_WQE, twice.server->tag);
+	/* The fixture would merge the two, if it collected them together. */
+	server.ignores_events = true;
+	for (int i = 0; i < 2; i++) {
+		struct rdmsg_dev_event event;
+
+		run_until(server.ops->next_event(server.dev, &event) == 1);
+		assert_int_equal(event.type, RDMSG_DEV_LAST_WQE);
+		assert_int_equal(event.tag, twice.server->tag);
+	}
+	server.ignores_events = false;
 
 	fault_fire(server.dev, FAULT_LAST_WQE_EARLY, 0);
 	expect_tagged(RDMSG_DEV_LAST_WQE, live.server->tag);
