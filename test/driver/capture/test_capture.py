@@ -20,10 +20,8 @@ from pathlib import Path
 import pytest
 
 import captures
-from conftest import App, DEADLINE, says, wait_until
+from conftest import BUILD, DEADLINE, ROOT, App, says, wait_until
 
-ROOT = Path(__file__).parents[3]
-BUILD = Path(os.environ.get("RDMSG_BUILD", ROOT / "build"))
 PLUGIN = ROOT / "usertools/rdmsg.lua"
 IN, OUT = 1, 2
 (SUMMARY, LOSS, FRAME, READ, WRITE, FAILURE, CONNECT, ACCEPT, REJECT, ESTABLISH,

@@ -58,14 +58,6 @@ send_every_shape(struct pair pair, const char *name)
 	SEND(pair, name, LONG_MESSAGE);
 }
 
-static struct pair
-connect_with(const char *client_keys, const char *server_keys)
-{
-	struct test_node *client = add_node(.spec = client_keys);
-
-	return connect_to(client, listen_on(add_node(.spec = server_keys)));
-}
-
 /* Both ends are given one name, and the second has the fault driver too. */
 BULK_CASE(sim_conversation)
 {
@@ -99,7 +91,7 @@ converse_without_queues(const char *name)
 
 	snprintf(keys[0], sizeof(keys[0]), "capture=%s.pcapng", name);
 	snprintf(keys[1], sizeof(keys[1]), "capture=%s.pcapng,fault_recv_delay=50%%", name);
-	pair = connect_with(keys[0], keys[1]);
+	pair = connect_nodes(keys[0], keys[1]);
 	bulk = bulk_over(pair, 10000);
 	printf("fact %s_conn %" PRIu64 "\nfact %s_conn %" PRIu64 "\n", name, pair.a->conn, name,
 	       pair.b->conn);
@@ -137,7 +129,7 @@ CASE(shm_refusals)
 
 BULK_CASE(shm_denied_read)
 {
-	struct bulk bulk = bulk_over(connect_with("capture=denied.pcapng", NULL), 100);
+	struct bulk bulk = bulk_over(connect_nodes("capture=denied.pcapng", NULL), 100);
 
 	assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &bulk.key), 0);
 	bulk_start(&bulk, READ, 0, 100);
@@ -147,8 +139,8 @@ BULK_CASE(shm_denied_read)
 CASE(shm_resuming)
 {
 	struct pair pair =
-		connect_with("capture=resumed.pcapng,resume=on,patience=10min,fault=none",
-			     "resume=on,patience=10min");
+		connect_nodes("capture=resumed.pcapng,resume=on,patience=10min,fault=none",
+			      "resume=on,patience=10min");
 
 	expect_broken_qps(pair.a->node);
 	expect_broken_qps(pair.b->node);
@@ -162,8 +154,8 @@ CASE(shm_resuming)
 
 CASE(shm_short_of_room)
 {
-	struct pair pair = connect_with("capture=snap.pcapng,capture_snap=40",
-					"capture=limit.pcapng,capture_limit=4k");
+	struct pair pair = connect_nodes("capture=snap.pcapng,capture_snap=40",
+					 "capture=limit.pcapng,capture_limit=4k");
 
 	send_every_shape(pair, "snap");
 	finish_both(pair);

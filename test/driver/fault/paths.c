@@ -8,14 +8,6 @@
 
 #define RESUMING "resume=on,patience=10min,"
 
-static struct pair
-connect_with(const char *client_keys, const char *server_keys)
-{
-	struct test_node *client = add_node(.spec = client_keys);
-
-	return connect_to(client, listen_on(add_node(.spec = server_keys)));
-}
-
 static struct rdmsg_dev *
 device_of(const struct test_link *link)
 {
@@ -39,7 +31,7 @@ send_one(struct pair pair)
 
 CASE(a_cut_at_the_third_send_ends_both_ends)
 {
-	struct pair pair = connect_with("fault_cut=@3", NULL);
+	struct pair pair = connect_nodes("fault_cut=@3", NULL);
 
 	for (unsigned int i = 0; i < 3; i++)
 		send_one(pair);
@@ -52,7 +44,7 @@ CASE(a_cut_at_the_third_send_ends_both_ends)
 
 CASE(a_timed_cut_strikes_an_idle_connection)
 {
-	struct pair pair = connect_with("fault=none", NULL);
+	struct pair pair = connect_nodes("fault=none", NULL);
 
 	set_faults(pair.a, "fault_cut=5ms");
 	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
@@ -61,7 +53,7 @@ CASE(a_timed_cut_strikes_an_idle_connection)
 
 BULK_CASE(messages_and_transfers_outlive_constant_cuts)
 {
-	struct pair pair = connect_with(RESUMING "fault_cut=each:7", RESUMING "fault_cut=each:11");
+	struct pair pair = connect_nodes(RESUMING "fault_cut=each:7", RESUMING "fault_cut=each:11");
 	struct bulk bulk = bulk_over(pair, 300000);
 
 	while (pair.a->resumes < 10) {
@@ -78,7 +70,7 @@ BULK_CASE(messages_and_transfers_outlive_constant_cuts)
 static void
 expect_black_hole(const char *dark_keys, const char *peer_keys, bool dark_times_out)
 {
-	struct pair pair = connect_with(dark_keys, peer_keys);
+	struct pair pair = connect_nodes(dark_keys, peer_keys);
 
 	fault_fire(device_of(pair.a), FAULT_BLACK_HOLE, 0);
 	await(fault_struck(device_of(pair.a), FAULT_BLACK_HOLE) == 1);
@@ -111,7 +103,7 @@ static void
 a_message_is_held_up(void **state)
 {
 	struct pair pair =
-		connect_with(RESUMING "fault_delay=1h,fault_outage=1h", RESUMING "fault_delay=1h");
+		connect_nodes(RESUMING "fault_delay=1h,fault_outage=1h", RESUMING "fault_delay=1h");
 	const char *fault = *state;
 	struct test_link *faulty = strstr(fault, "recv") != NULL ? pair.b : pair.a;
 
@@ -132,7 +124,7 @@ CASE_WITH(port_flap_holds_a_message_up, a_message_is_held_up, "fault_port_flap=@
 static void
 everything_arrives(void **state)
 {
-	struct pair pair = connect_with(*state, *state);
+	struct pair pair = connect_nodes(*state, *state);
 
 	queue_messages(pair.a, 200, 0, 20000);
 	queue_messages(pair.b, 200, 0, 300);
@@ -150,7 +142,7 @@ CASE_WITH(a_profile_applies_in_part, everything_arrives,
 
 CASE(a_removal_fails_the_worker)
 {
-	struct pair pair = connect_with("fault_removal=@1", NULL);
+	struct pair pair = connect_nodes("fault_removal=@1", NULL);
 
 	pair.a->node->device_may_fail = true;
 	expect_broken_qps(pair.a->node);
