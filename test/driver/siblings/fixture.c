@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include <rte_eal.h>
+
 #include "fixture.h"
 
 /* The siblings have the first half. */
@@ -60,6 +62,18 @@ devices_teardown(void **state __rte_unused)
 		if (devices[i] != NULL)
 			device_close(devices[i]);
 	return 0;
+}
+
+int
+siblings_main(CMFixtureFunction first, CMFixtureFunction begin, CMFixtureFunction audit)
+{
+	int failed;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	test_eal_init(64);
+	failed = cases_run("siblings", first, begin, audit);
+	rte_eal_cleanup();
+	return failed != 0;
 }
 
 struct rdmsg_cm_id *

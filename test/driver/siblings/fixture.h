@@ -10,6 +10,8 @@ struct rdmsg_dev *sibling_open(const char *spec);
 struct rdmsg_dev *loner_open(const char *spec);
 void device_close(struct rdmsg_dev *dev);
 int devices_teardown(void **state);
+/* cases_run(), with EAL started. Returns the exit status. */
+int siblings_main(CMFixtureFunction first, CMFixtureFunction begin, CMFixtureFunction audit);
 
 /* Puts what was bound in place of the address. */
 struct rdmsg_cm_id *listen_at(struct rdmsg_dev *dev, char address[RDMSG_ADDRESS_SIZE]);

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include <rte_eal.h>
-
 #include "fixture.h"
 
 #define ROCE_V2 "mlx5,cm=tcp"
@@ -183,6 +181,14 @@ CASE(one_capture_has_every_device_and_outlasts_each)
 	}
 }
 
+/* What the model opens at its first use is no case's leak. */
+static int
+warm_up(void **state __rte_unused)
+{
+	device_close(loner_open(ROCE_V2));
+	return 0;
+}
+
 static int
 setup(void **state __rte_unused)
 {
@@ -201,12 +207,5 @@ audit(void **state)
 int
 main(void)
 {
-	int failed;
-
-	test_eal_init(64);
-	/* What the model opens at its first use is no case's leak. */
-	device_close(loner_open(ROCE_V2));
-	failed = cases_run("siblings", NULL, setup, audit);
-	rte_eal_cleanup();
-	return failed != 0;
+	return siblings_main(warm_up, setup, audit);
 }

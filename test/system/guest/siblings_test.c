@@ -5,8 +5,6 @@
  */
 #include <stdio.h>
 
-#include <rte_eal.h>
-
 #include "driver/siblings/fixture.h"
 
 #define ANY "0.0.0.0:0"
@@ -145,11 +143,5 @@ CASE(only_active_devices_are_listed_and_used)
 int
 main(void)
 {
-	int failed;
-
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	test_eal_init(64);
-	failed = cases_run("siblings", NULL, NULL, devices_teardown);
-	rte_eal_cleanup();
-	return failed != 0;
+	return siblings_main(NULL, NULL, devices_teardown);
 }
