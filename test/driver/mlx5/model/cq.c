@@ -120,7 +120,6 @@ cq_complete(struct cq *cq, struct qp *qp, const struct completion *completion)
 
 		memcpy(is_short ? cqe : halves, completion->payload, completion->length);
 		cqe->op_own |= is_short ? MLX5_INLINE_SCATTER_32 : MLX5_INLINE_SCATTER_64;
-		CX_QP(qp)->counts.scattered++;
 	}
 	cq_append(cq, (uint8_t *)halves + sizeof(halves) - cq->entry_bytes,
 		  completion->solicited || completion->syndrome != 0);

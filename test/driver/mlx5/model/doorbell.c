@@ -106,7 +106,6 @@ announce(struct qp *qp, uint64_t doorbell)
 	uint16_t behind = qp->sq.announced - index;
 	struct send_wqe wqe;
 
-	CX_QP(qp)->counts.doorbells++;
 	/* Announced already, by a later doorbell or by an excuse. */
 	if (behind > 0 && behind <= MAX_QUEUE_DEPTH)
 		return;

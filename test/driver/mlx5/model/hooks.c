@@ -65,7 +65,6 @@ mlx5_model_query_qp(uint32_t qp_num)
 	info.peer_qp_num = qp->attr.dest_qp_num;
 	info.ack_timeout = qp->attr.timeout;
 	info.retries = qp->attr.retry_cnt;
-	info.send_ring = qp->send_ring;
 	info.send_blocks = qp->send_blocks;
 	info.send_record = read_record(&CX_QP(qp)->record[MLX5_SND_DBR]);
 	nic_unlock();

@@ -33,13 +33,10 @@ struct mlx5_model_qp_info {
 	enum ibv_qp_state state;
 	uint32_t peer_qp_num;
 	uint8_t ack_timeout, retries; /* as in ibv_qp_attr */
-	const uint8_t *send_ring;
 	uint32_t send_blocks; /* of 64 bytes */
 	uint16_t send_record; /* the doorbell record's count of blocks */
 	uint64_t wqes; /* that a doorbell has announced */
-	uint64_t doorbells; /* seen: step after each post to see them all */
 	uint64_t blueflames; /* doorbells seen by a step that came with a copy of the WQE */
-	uint64_t scattered; /* payloads delivered inside a CQE */
 };
 
 struct mlx5_model_qp_info mlx5_model_query_qp(uint32_t qp_num);
