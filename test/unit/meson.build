@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 units = ['address', 'error', 'mbufs', 'option', 'region', 'spec', 'tcp_links']
-foreach name : units + (openssl_dep.found() ? ['tls'] : [])
+foreach name : units + (openssl_dep.found() ? ['psk_file', 'tls'] : [])
     test(name, executable('unit-' + name, name + '.c', dependencies: test_dep),
         suite: name == 'error' ? ['unit', 'threaded'] : 'unit',
         # It counts instructions, and ASan's fake stacks would add more than the library runs.
@@ -9,9 +9,6 @@ foreach name : units + (openssl_dep.found() ? ['tls'] : [])
 endforeach
 
 if openssl_dep.found()
-    test('psk_file', executable('unit-psk_file', 'psk_file.c', dependencies: test_dep),
-        suite: 'unit',
-    )
     # The linker takes none.c, and so leaves the files that use OpenSSL in the archive.
     # Nothing refers to a driver, so one is asked for.
     test('no_openssl',

@@ -117,8 +117,10 @@ count_instructions(void (*work)(void), unsigned long most)
 		_exit(0);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
-	if (!WIFSTOPPED(status))
+	if (!WIFSTOPPED(status)) {
+		print_message("Counting instructions needs ptrace.\n");
 		skip();
+	}
 	do {
 		assert_return_code(ptrace(PTRACE_SINGLESTEP, child, NULL, NULL), errno);
 		assert_int_equal(waitpid(child, &status, 0), child);

@@ -4,8 +4,8 @@
 
 #include <rte_common.h>
 
+#include "kit/cases.h"
 #include "kit/psk.h"
-#include "kit/test.h"
 #include "tls/session.h"
 
 #define LONGEST (3 * TLS_MAX_RECORD + 100)
@@ -36,7 +36,7 @@ shake_hands(void **state __rte_unused)
 }
 
 static int
-part(void **state __rte_unused)
+release_sessions(void **state __rte_unused)
 {
 	tls_release(ends[0]);
 	tls_release(ends[1]);
@@ -74,8 +74,7 @@ open_in_steps(size_t length, size_t step)
 	return got < 0 ? got : all;
 }
 
-static void
-records_are_full_however_the_bytes_are_cut(void **state __rte_unused)
+CASE(records_are_full_however_the_bytes_are_cut)
 {
 	static const size_t sizes[] = {100,   2048,   TLS_MAX_RECORD - 1, TLS_MAX_RECORD,
 				       20000, LONGEST};
@@ -89,8 +88,7 @@ records_are_full_however_the_bytes_are_cut(void **state __rte_unused)
 	}
 }
 
-static void
-the_key_changes_before_it_wears_out(void **state __rte_unused)
+CASE(the_key_changes_before_it_wears_out)
 {
 	size_t length;
 
@@ -102,8 +100,7 @@ the_key_changes_before_it_wears_out(void **state __rte_unused)
 	assert_int_equal(ends[0]->records, 2);
 }
 
-static void
-a_changed_record_gives_nothing_and_ends_the_session(void **state __rte_unused)
+CASE(a_changed_record_gives_nothing_and_ends_the_session)
 {
 	size_t length = seal(1000, 1000);
 
@@ -114,8 +111,7 @@ a_changed_record_gives_nothing_and_ends_the_session(void **state __rte_unused)
 }
 
 /* The application may use OpenSSL on a worker's thread, and leave its errors unread. */
-static void
-the_threads_own_errors_fail_no_read(void **state __rte_unused)
+CASE(the_threads_own_errors_fail_no_read)
 {
 	assert_null(SSL_CTX_new(NULL));
 	assert_int_equal(open_in_steps(seal(1000, 1000), 10), 1000);
@@ -124,13 +120,5 @@ the_threads_own_errors_fail_no_read(void **state __rte_unused)
 int
 main(void)
 {
-#define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, shake_hands, part)
-	const struct CMUnitTest tests[] = {
-		SESSION_TEST(records_are_full_however_the_bytes_are_cut),
-		SESSION_TEST(the_key_changes_before_it_wears_out),
-		SESSION_TEST(a_changed_record_gives_nothing_and_ends_the_session),
-		SESSION_TEST(the_threads_own_errors_fail_no_read),
-	};
-
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cases_run("tls", NULL, shake_hands, release_sessions);
 }
