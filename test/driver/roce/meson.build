@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 roce_link = executable('link_test',
-    'link_frames.c',
+    'link_receive.c',
+    'link_send.c',
     'link_neighbours.c',
     'link_port.c',
     'link_reset.c',
