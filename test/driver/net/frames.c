@@ -15,7 +15,7 @@ start_with(uint16_t port, uint16_t buffer, uint16_t mtu, uint64_t offloads, uint
 	start(port, 1, 1);
 }
 
-struct wire {
+struct setup {
 	const char *keys;
 	uint16_t sender_buffer;
 	uint16_t buffer; /* the rest is the receiver's */
@@ -25,12 +25,12 @@ struct wire {
 };
 
 static void
-join_by(const struct wire *wire)
+join_by(const struct setup *setup)
 {
-	listener = plug("listen", wire->keys);
-	dialler = plug("connect", wire->keys);
-	start_with(listener, wire->buffer, wire->mtu, wire->offloads, wire->descriptors);
-	start_with(dialler, wire->sender_buffer, RTE_ETHER_MTU, 0, 0);
+	listener = plug("listen", setup->keys);
+	dialler = plug("connect", setup->keys);
+	start_with(listener, setup->buffer, setup->mtu, setup->offloads, setup->descriptors);
+	start_with(dialler, setup->sender_buffer, RTE_ETHER_MTU, 0, 0);
 	WAIT_UNTIL(is_up(listener) && is_up(dialler));
 }
 
@@ -54,8 +54,8 @@ pass(struct rte_mbuf *frame)
 static void
 passes_what_a_nic_would(void **state)
 {
-	const struct wire *wire = *state;
-	const uint32_t limit = wire->mtu + HEADERS_AND_TAGS;
+	const struct setup *setup = *state;
+	const uint32_t limit = setup->mtu + HEADERS_AND_TAGS;
 	const uint32_t lengths[] = {
 		0,
 		13,
@@ -68,24 +68,24 @@ passes_what_a_nic_would(void **state)
 		4200,
 		9000,
 		16380,
-		wire->buffer,
-		wire->buffer + 1u,
+		setup->buffer,
+		setup->buffer + 1u,
 		limit,
 		limit + 1,
 	};
 	uint64_t packets = 0, bytes = 0, errors = 0;
 	struct rte_eth_rxq_info info;
 
-	join_by(wire);
+	join_by(setup);
 	for (size_t i = 0; i < RTE_DIM(lengths); i++) {
 		uint32_t length = RTE_MIN(lengths[i], 17000u);
-		bool fits = length <= wire->buffer;
+		bool fits = length <= setup->buffer;
 		struct rte_mbuf *frame = pass(make_frame(i, length));
 
 		packets++;
 		bytes += 61;
 		if (length < RTE_ETHER_HDR_LEN || length > limit ||
-		    (!fits && wire->offloads == 0)) {
+		    (!fits && setup->offloads == 0)) {
 			assert_null(frame);
 			errors++;
 			continue;
@@ -107,15 +107,15 @@ passes_what_a_nic_would(void **state)
 	assert_int_equal(stats_of(dialler).oerrors, 0);
 	assert_contains(logged(), "is dropped");
 	assert_int_equal(rte_eth_rx_queue_info_get(listener, 0, &info), 0);
-	assert_int_equal(info.scattered_rx, wire->offloads != 0);
-	assert_int_equal(info.conf.offloads, wire->offloads);
+	assert_int_equal(info.scattered_rx, setup->offloads != 0);
+	assert_int_equal(info.conf.offloads, setup->offloads);
 }
 
 #define SCATTER RTE_ETH_RX_OFFLOAD_SCATTER
 #define PASSES(name, ...) \
 	CASE_WITH(frames_##name, passes_what_a_nic_would, __extension__({ \
-			  static const struct wire wire = {__VA_ARGS__}; \
-			  &wire; \
+			  static const struct setup setup = {__VA_ARGS__}; \
+			  &setup; \
 		  }))
 
 PASSES(at_the_usual_mtu, "", 10112, 2048, 1500, 0)
@@ -139,7 +139,7 @@ arrives(struct rte_mbuf *frame)
 
 CASE(frames_follow_an_mtu_that_changes_while_the_port_runs)
 {
-	join_by(&(struct wire){"", 2048, 10112, 1500});
+	join_by(&(struct setup){"", 2048, 10112, 1500});
 	assert_false(arrives(make_frame(0, 4000)));
 	assert_int_equal(rte_eth_dev_set_mtu(listener, 9000), 0);
 	assert_true(arrives(make_frame(0, 4000)));

@@ -142,7 +142,7 @@ describe_tx_queue(struct rte_eth_dev *dev __rte_unused, uint16_t id, struct rte_
 
 /* As ENA's, it runs only if the program runs DPDK's timers. */
 static void
-bark(struct rte_timer *timer __rte_unused, void *dev)
+run_watchdog(struct rte_timer *timer __rte_unused, void *dev)
 {
 	if (nic.dead)
 		rte_eth_dev_callback_process(dev, RTE_ETH_EVENT_INTR_RESET, NULL);
@@ -178,7 +178,7 @@ start(struct rte_eth_dev *dev)
 	memset(dev->data->tx_queue_state, RTE_ETH_QUEUE_STATE_STARTED, dev->data->nb_tx_queues);
 	nic.started = true;
 	return rte_timer_reset(&nic.watchdog, rte_get_timer_hz() / 100, PERIODICAL, rte_lcore_id(),
-			       bark, dev);
+			       run_watchdog, dev);
 }
 
 static int

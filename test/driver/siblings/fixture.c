@@ -40,7 +40,7 @@ sibling_open(const char *spec)
 }
 
 struct rdmsg_dev *
-loner_open(const char *spec)
+standalone_open(const char *spec)
 {
 	return open_at(place_of(NULL, RDMSG_MAX_DEVICES), spec);
 }

@@ -7,7 +7,7 @@
 
 struct rdmsg_dev *sibling_open(const char *spec);
 /* As another engine's only device. */
-struct rdmsg_dev *loner_open(const char *spec);
+struct rdmsg_dev *standalone_open(const char *spec);
 void device_close(struct rdmsg_dev *dev);
 int devices_teardown(void **state);
 /* cases_run(), with EAL started. Returns the exit status. */

@@ -20,7 +20,7 @@ CASE(whichever_takes_a_client_the_device_that_suits_it_reports_it)
 	for (unsigned int i = 0; i < RTE_DIM(kinds); i++)
 		listeners[i] = listen_at(sibling_open(kinds[i]), address);
 	for (unsigned int kind = 0; kind < RTE_DIM(kinds); kind++) {
-		struct rdmsg_dev *peer = loner_open(kinds[kind]);
+		struct rdmsg_dev *peer = standalone_open(kinds[kind]);
 
 		for (unsigned int taker = 0; taker < RTE_DIM(kinds); taker++) {
 			struct rdmsg_cm_id *dialler = dial_from(peer, address);
@@ -34,7 +34,7 @@ CASE(whichever_takes_a_client_the_device_that_suits_it_reports_it)
 
 CASE(a_port_lasts_until_its_last_device_lets_go)
 {
-	struct rdmsg_dev *first = sibling_open(ROCE_V2), *peer = loner_open("tcp");
+	struct rdmsg_dev *first = sibling_open(ROCE_V2), *peer = standalone_open("tcp");
 	char address[RDMSG_ADDRESS_SIZE] = "127.0.0.1:0";
 	struct rdmsg_cm_id *stream, *rdma;
 
@@ -46,7 +46,7 @@ CASE(a_port_lasts_until_its_last_device_lets_go)
 	assert_served(dial_from(peer, address), stream);
 	rdma = listen_at(sibling_open(ROCE_V2), address);
 	stream->dev->ops->cm_release(stream);
-	assert_served(dial_from(loner_open(ROCE_V2), address), rdma);
+	assert_served(dial_from(standalone_open(ROCE_V2), address), rdma);
 	rdma->dev->ops->cm_release(rdma);
 	assert_ok(try_listen(peer, address));
 }
@@ -54,7 +54,7 @@ CASE(a_port_lasts_until_its_last_device_lets_go)
 CASE(a_client_that_no_device_suits_hears_the_nearest_reason)
 {
 	struct rdmsg_dev *tcp = sibling_open("tcp"), *nic = sibling_open(ROCE_V2);
-	struct rdmsg_dev *peer = loner_open(ROCE_V1);
+	struct rdmsg_dev *peer = standalone_open(ROCE_V1);
 	char address[RDMSG_ADDRESS_SIZE] = "127.0.0.1:0";
 	struct rdmsg_cm_id *listener;
 
@@ -96,7 +96,7 @@ CASE(shm_is_reached_where_tcp_would_be)
 		{"0.0.0.0", "127.0.0.9"},   {"0.0.0.0", "0.0.0.0"},
 		{"[::1]", "[::1]"},	    {"[::]", "[::1]"},
 	};
-	struct rdmsg_dev *shm = sibling_open("shm"), *peer = loner_open("shm");
+	struct rdmsg_dev *shm = sibling_open("shm"), *peer = standalone_open("shm");
 	char address[RDMSG_ADDRESS_SIZE], dialled[RDMSG_ADDRESS_SIZE];
 
 	for (unsigned int i = 0; i < RTE_DIM(hosts); i++) {
@@ -114,7 +114,7 @@ CASE(shm_is_reached_where_tcp_would_be)
 
 CASE(shm_prefers_the_exact_address_and_keeps_to_its_family)
 {
-	struct rdmsg_dev *shm = sibling_open("shm"), *peer = loner_open("shm");
+	struct rdmsg_dev *shm = sibling_open("shm"), *peer = standalone_open("shm");
 	char any[RDMSG_ADDRESS_SIZE] = "0.0.0.0:0", exact[RDMSG_ADDRESS_SIZE];
 	struct rdmsg_cm_id *listener;
 
@@ -128,7 +128,7 @@ CASE(shm_prefers_the_exact_address_and_keeps_to_its_family)
 
 CASE(shm_refuses_what_is_not_its_own_at_once)
 {
-	struct rdmsg_dev *shm = sibling_open("shm"), *alone = loner_open("shm");
+	struct rdmsg_dev *shm = sibling_open("shm"), *alone = standalone_open("shm");
 
 	assert_fails(try_listen(shm, ELSEWHERE), EADDRNOTAVAIL, "not one of this host's");
 	assert_fails(try_resolve(shm, ELSEWHERE), EHOSTUNREACH, "not this host's");
@@ -185,7 +185,7 @@ CASE(one_capture_has_every_device_and_outlasts_each)
 static int
 warm_up(void **state __rte_unused)
 {
-	device_close(loner_open(ROCE_V2));
+	device_close(standalone_open(ROCE_V2));
 	return 0;
 }
 

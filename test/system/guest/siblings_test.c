@@ -37,7 +37,7 @@ share_a_wildcard(void **state)
 
 	for (unsigned int i = 0; i < 2; i++) {
 		listeners[i] = listen_at(sibling_open(nic(i, cm)), address);
-		peers[i] = loner_open(nic(i, cm));
+		peers[i] = standalone_open(nic(i, cm));
 	}
 	assert_fails(try_listen(listeners[1]->dev, address), EADDRINUSE, "in use");
 	for (unsigned int i = 0; i < 4; i++) {
@@ -65,7 +65,7 @@ share_a_wildcard(void **state)
 	assert_served(dial_from(peers[0], with_port(hosts[0], address)), listeners[0]);
 	run("rdma link add rxe1 type rxe netdev second");
 	listeners[1] = listen_at(sibling_open(nic(1, cm)), address);
-	assert_served(dial_from(loner_open(nic(1, cm)), with_port(hosts[1], address)),
+	assert_served(dial_from(standalone_open(nic(1, cm)), with_port(hosts[1], address)),
 		      listeners[1]);
 }
 
@@ -75,7 +75,8 @@ CASE_WITH(rdma_cm_shares_a_wildcard_with_a_device_that_comes_and_goes, share_a_w
 
 CASE(a_request_that_was_passed_on_goes_with_its_listener)
 {
-	struct rdmsg_dev *first = sibling_open(nic(0, "rdma")), *peer = loner_open(nic(1, "rdma"));
+	struct rdmsg_dev *first = sibling_open(nic(0, "rdma")),
+			 *peer = standalone_open(nic(1, "rdma"));
 	char address[RDMSG_ADDRESS_SIZE] = ANY;
 	struct rdmsg_cm_id *second;
 
@@ -107,7 +108,7 @@ CASE(with_cm_tcp_the_peers_network_counts_before_the_sockets_address)
 
 	listen_at(sibling_open(nic(0, "tcp")), address);
 	second = listen_at(sibling_open(nic(1, "tcp")), address);
-	assert_served(dial_from(loner_open(nic(1, "tcp")), address), second);
+	assert_served(dial_from(standalone_open(nic(1, "tcp")), address), second);
 }
 
 CASE(two_nics_on_one_subnet_each_dial_from_their_own_address)
