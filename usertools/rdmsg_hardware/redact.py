@@ -20,7 +20,7 @@ ADDRESSES = [re.compile(pattern, re.I) for pattern in (
     r"[0-9a-f]{4}(?:\.[0-9a-f]{4}){2,}",  # and as switches do
     r"(?:0x)?[0-9a-f]{12,}",  # any of them bare, as in the interface enx525400123456
 )]
-LID = re.compile(r"(?<![a-z])[sd]?lid\b[\s:=]*((?:0x)?[0-9a-f]+)\b", re.I)
+LID = re.compile(r"(?<![a-z])[sdr]?lid\b[\s:=\"']*((?:0x)?[0-9a-f]+)\b", re.I)
 HOME = re.compile(r"/home/([^/\s]+)")
 DOMAIN = r"(?:\.[A-Za-z0-9-]+)*"
 

@@ -14,6 +14,8 @@ WIDTH = 110
 # So that the file fits in a bug tracker's 65,536 characters.
 QUOTE_LINES, QUOTE_WIDTH, ALL_QUOTES = 24, 240, 24000
 COMPLAINT = re.compile(r"error|fatal|fail|cannot|could ?n.t|unable|assert|^--", re.I)
+# It ends in a letter, so a name that follows it would not stand as a word.
+COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 def excerpt(output: str, most: int) -> list[str]:
@@ -61,7 +63,7 @@ class Report:
                 f"{self.count(NOT_RUN)} not run. {self.unfinished}").strip()
 
     def clean(self, text: str, is_version: bool = False) -> str:
-        return printable(redact(text.expandtabs(), self.names, is_version))
+        return printable(redact(COLOUR.sub("", text).expandtabs(), self.names, is_version))
 
     def wrapped(self, lead: str, text: str) -> list[str]:
         return textwrap.wrap(self.clean(text), max(WIDTH, len(lead) + 40), initial_indent=lead,

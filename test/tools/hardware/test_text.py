@@ -22,6 +22,7 @@ NAMES = Names(["zebra.lab.example", "ip-10-0-0-7", "debian"], ["alice"], ["/srv/
     ("dev=rocex525400fffe123456 on enx525400123456", "dev=rocex<address> on enx<address>"),
     ("LID 0x1a QPN 0x11, dlid=7, sm_lid:\t3", "LID <address> QPN 0x11, dlid=<address>, "
      "sm_lid:\t<address>"),
+    ('[rqpn 0x11 rlid 26] {"lid": 26}', '[rqpn 0x11 rlid <address>] {"lid": <address>}'),
     ("[zebra:812 :0] ZEBRA zebra-ib zebra.lab.example", "[<host>:812 :0] <host> <host>-ib <host>"),
     ("zebra.other.example in lab.example", "<host> in <host>"),
     ("ip-10-0-0-7 alice@debian", "<host> <user>@<host>"),
@@ -50,6 +51,11 @@ def test_output_is_cut_only_once_it_is_clean():
     check = Check("a", "FAIL", "", f"{said}```\n\33[2J")
     text = Report(NAMES, [Part("Host", checks=[check])]).text()
     assert "19" not in text and "\33" not in text and text.count("\n```") == 1
+
+
+def test_a_name_in_colour_is_hidden():
+    check = Check("a", "FAIL", "", "\33[01;31m\33[Kzebra\33[m: \33[1malice")
+    assert "    <host>: <user>\n" in Report(NAMES, [Part("Host", checks=[check])]).text()
 
 
 def test_the_cause_survives_a_long_output():
