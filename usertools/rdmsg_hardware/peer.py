@@ -54,6 +54,8 @@ class Line:
         return str(self.connection.getsockname()[0])
 
     def send(self, **message: Any) -> None:
+        """The other host reads nothing until its own checks are done."""
+        self.connection.settimeout(None)
         self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, seconds: float | None = None) -> dict[str, Any]:
