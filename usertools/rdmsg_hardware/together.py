@@ -15,7 +15,10 @@ from .session import Session
 from .target import Target
 
 USUAL_COUNT = 1000
-PERFTEST_REDIALS = 4
+PERFTEST_RETRIES = 4
+# With rdma_cm, perftest's client may dial again before its server listens again. And on a busy
+# host, either end may fail to calibrate its clock.
+PERFTEST_TRANSIENTS = ("Failed to connect RDMA CM events", "Correlation coefficient")
 
 
 def figure(metric: Metric, figures: Figures) -> str:
@@ -41,12 +44,11 @@ class Pair:
             return figures
 
     def measure(self, job: str, ours: str, theirs: str, count: int) -> Figures:
-        """With rdma_cm, perftest's client may dial again before its server listens again."""
-        for _ in range(PERFTEST_REDIALS if ours == PERFTEST else 0):
+        for _ in range(PERFTEST_RETRIES if ours == PERFTEST else 0):
             try:
                 return self.measure_once(job, ours, theirs, count)
             except Failed as failed:
-                if "Failed to connect RDMA CM events" not in failed.output:
+                if not any(text in failed.output for text in PERFTEST_TRANSIENTS):
                     raise
         return self.measure_once(job, ours, theirs, count)
 

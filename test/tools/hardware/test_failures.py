@@ -129,6 +129,7 @@ def test_on_iwarp_perftest_has_rdma_cm_and_another_try(rig):
         [[ -p door ]] || mkfifo door
         [[ $* == *127.0.0.1 ]] || {{ echo Waiting for client; read -r <door; exit; }}
         mkdir tried && echo Failed to connect RDMA CM events. && exit 1
+        mkdir timed && echo 'Correlation coefficient r^2: 0.5 < 0.9' && exit 1
         echo >door
         printf ' #bytes #iterations BW peak[MB/sec]\\n 1048576 10 0.00 %s 0.001\\n---\\n' $MIB""")
     found = rig.run("127.0.0.1", "--only=benchmark/read", status=0, MIB="0.00")
