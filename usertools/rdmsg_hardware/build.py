@@ -17,7 +17,8 @@ def step(session: Session, *command: str | Path) -> None:
     with Child(command) as child:
         while (line := child.watch(child.next_line, STEP_SECONDS)) is not None:
             session.show(f"{'...':<8}{line.strip()}")
-        child.finish(0)
+        if child.process.returncode != 0:
+            raise child.failure(child.fate(STEP_SECONDS))
 
 
 def build_apps(session: Session, for_dpdk: bool) -> str:
