@@ -4,7 +4,7 @@
 set -eEuo pipefail
 trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO" >&2' ERR
 
-# A line "also NAME" has run take a case that the file has sourced from another.
+# The script "run" looks for "also NAME", which adds a case of a sourced file to this file's.
 also() {
 	declare -F "case_$1" >/dev/null
 }
@@ -16,12 +16,19 @@ pause() {
 }
 
 # Waits for a command to succeed, unless the case has failed in the other guest.
+# It gives up through set -e, so it must not stand before && or ||.
 await() {
 	local deadline=$((SECONDS + 120))
 	until "$@"; do
 		[[ $SECONDS -lt $deadline && ! -e $BOARD/failed.$((5 - GUEST)) ]]
 		pause
 	done
+}
+
+# Tells the other guest, once the log $1 shows that a program listens.
+announce_listener() {
+	await grep -q 'listening on' "$1"
+	: >"$BOARD/listening"
 }
 
 # Starts a program that listens, and returns once it does, in both guests' eyes. Its standard error
@@ -31,8 +38,7 @@ start_listener() {
 	"$@" <&0 2> >(tee listener.err >&2) &
 	# shellcheck disable=SC2034
 	listener=$!
-	await grep -q 'listening on' listener.err
-	: >"$BOARD/listening"
+	announce_listener listener.err
 }
 
 await_listener() {

@@ -125,7 +125,7 @@ check_and_kill() {
 	((GUEST == $1)) || await_listener
 	rdmsg-cat "${eal[@]}" --dev "$dev,timeout=1h,keepalive=100ms" "${role[@]}" <typed >received 2>said &
 	cat=$!
-	((GUEST != $1)) || { await grep -q 'listening on' said && : >"$BOARD/listening"; }
+	((GUEST != $1)) || announce_listener said
 	echo before >&3
 	await grep -q before received
 	if ((GUEST == host)); then

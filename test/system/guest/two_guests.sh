@@ -260,13 +260,13 @@ write_until_enough() {
 # Each guest sends a stream through rdmsg-cat until end_stream, and logs to "said".
 start_stream() {
 	local role=(--listen :7400)
-	((GUEST == 2)) || { await_listener && role=(--connect "$2:7400"); }
+	((GUEST == 2)) || { await_listener; role=(--connect "$2:7400"); }
 	: >said
 	flows=0
 	write_until_enough | tee sent |
 		rdmsg-cat --dev "$1,resume=on,patience=5min" "${role[@]}" >received 2> >(tee said >&2) &
 	streamer=$!
-	((GUEST == 3)) || { await grep -q 'listening on' said && : >"$BOARD/listening"; }
+	((GUEST == 3)) || announce_listener said
 }
 
 has_received() {
