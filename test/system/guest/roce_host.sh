@@ -248,4 +248,6 @@ case_psk_at_the_dialler_alone_is_refused() {
 	share_key
 	((GUEST == host)) || start_listener rdmsg-cat --dev "$dev" --listen :7400
 	is_refused no_psk rdmsg-cat "${eal[@]}" --dev "$dev,psk_file=key"
+	# The listener ends with the case, and its refusal must have arrived by then.
+	((GUEST == host)) || await test -e "$BOARD/done.$host"
 }
