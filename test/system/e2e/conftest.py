@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("forwarder")
+
 ROOT = Path(__file__).parents[3]
 BUILD = Path(os.environ.get("RDMSG_BUILD", ROOT / "build"))
 MODEL = Path("test/driver/mlx5/model/libmlx5_model.so")

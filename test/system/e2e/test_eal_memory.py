@@ -7,7 +7,7 @@ import signal
 import captures
 import pytest
 
-from test_fwd import SINK, Forwarder, Tape, udp
+from forwarder import SINK, Forwarder, Tape, udp
 
 pytestmark = pytest.mark.every_plugin
 

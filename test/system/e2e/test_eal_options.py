@@ -10,8 +10,8 @@ from subprocess import PIPE
 import pytest
 
 from conftest import BUILD, says
+from forwarder import SINK, SOURCE, Forwarder
 from ports import LacpBond
-from test_fwd import SINK, SOURCE, Forwarder
 
 pytestmark = pytest.mark.every_plugin
 

@@ -7,7 +7,7 @@ import captures
 import pytest
 
 from conftest import says, wait_until
-from test_fwd import SINK, Forwarder, Tape
+from forwarder import SINK, Forwarder, Tape
 
 COMPLETE = "every input capture has been read and delivered"
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from conftest import BUILD, says, wait_until
-from test_fwd import SOURCE, Forwarder, Tape, udp
+from forwarder import SOURCE, Forwarder, Tape, udp
 
 LIBRARY = BUILD / "test/system/e2e/libstrict_nic.so"
 RESET = bytes.fromhex("020000000001 020000000002 88b6") + bytes(46)
