@@ -4,6 +4,7 @@
 import json
 import os
 import pwd
+import re
 import shlex
 import shutil
 import subprocess
@@ -40,6 +41,12 @@ def says(app, text):
     wait_until(lambda: text in app.said or app.poll() is not None)
     assert text in app.said
     return app
+
+
+def listen(sh, command, address="127.0.0.1:0", **options):
+    """Returns the app, and the address that it has taken."""
+    server = says(sh(f"{command} --listen {address}", **options), "listening on")
+    return server, re.search(r"listening on (\S+)", server.said)[1]
 
 
 def effort(app):

@@ -2,14 +2,13 @@
 """shm's admit= across user namespaces, where the kernel gives every unmapped id one number."""
 
 import os
-import re
 import socket
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
-from conftest import Shell, says
+from conftest import Shell, listen, says
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
 
@@ -53,8 +52,7 @@ def expect_welcome(server, client):
 
 
 def test_another_user_gets_tcp_and_is_told_why(sh):
-    server = says(sh(f"{user(1717, 1717)} rdmsg-cat --listen 127.0.0.1:0"), "listening on")
-    address = re.search(r"listening on (\S+)", server.said)[1]
+    server, address = listen(sh, f"{user(1717, 1717)} rdmsg-cat")
     client = sh(f"{user(1718, 1718)} rdmsg-cat --connect {address}", stdin=PIPE)
     expect_welcome(server, client)
     assert "over tcp (shm: another user, see admit=" in client.said

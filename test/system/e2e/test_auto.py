@@ -7,17 +7,12 @@ from subprocess import PIPE
 import pytest
 
 import captures
-from conftest import says
+from conftest import listen, says
 from hosts import SERVER, two_hosts
 from streams import carry_both_ways
 
 LOOPBACK = "127.0.0.1"
 ANY_PORT = f"{LOOPBACK}:0"
-
-
-def listen(sh, command, address=ANY_PORT, **options):
-    server = says(sh(f"{command} --listen {address}", **options), "listening on")
-    return server, re.search(r"listening on (\S+)", server.said)[1]
 
 
 def paths(app):

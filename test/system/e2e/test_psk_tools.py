@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import BUILD, ROOT, says, wait_until
+from conftest import BUILD, ROOT, listen, says, wait_until
 
 
 class Key:
@@ -36,11 +36,6 @@ def key(sh, home):
 @pytest.fixture
 def other(sh, home):
     return Key(sh, home / "other")
-
-
-def listen(sh, command, **options):
-    server = says(sh(f"{command} --listen 127.0.0.1:0", **options), "listening on")
-    return server, re.search(r"listening on (\S+)", server.said)[1]
 
 
 def tool(sh, name, *words):

@@ -11,11 +11,10 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import DEADLINE, ROOT, says
+from conftest import DEADLINE, ROOT, listen, says
 from hosts import SERVER, Host, two_hosts
 from relay import LOOPBACK, Relay, dial, flipped
 from test_roce import Link, make_veth
-from test_tcp import listen
 
 TEXT = "".join(f"{number}\n" for number in range(40000)).encode()
 TOUR = "--size 20001 --count 3 --warmup 0 --verify --json"
@@ -115,10 +114,10 @@ def check_resumed(receiver, sender):
 def meddled(sh, psk, text):
     """Gives the receiver and the sender of the text, with a relay between them."""
     def start(victim, change, options=""):
-        dev = f"--dev tcp,{psk}{options}"
-        server, address = listen(sh, dev, **({"stdin": text} if victim == "dialler" else {}))
+        cat = f"rdmsg-cat --dev tcp,{psk}{options}"
+        server, address = listen(sh, cat, **({"stdin": text} if victim == "dialler" else {}))
         relay = stack.enter_context(Relay(address, victim, change))
-        client = sh(f"rdmsg-cat {dev} --connect {relay.address}",
+        client = sh(f"{cat} --connect {relay.address}",
                     **({"stdin": text} if victim == "listener" else {}))
         return (server, client) if victim == "listener" else (client, server)
 
@@ -162,10 +161,10 @@ def read_to_the_end(peer):
 
 
 def test_a_replayed_handshake_is_refused_by_either_end(sh, psk):
-    dev = f"--dev tcp,{psk},resume=on"
-    server, address = listen(sh, dev, stdin=PIPE)
+    cat = f"rdmsg-cat --dev tcp,{psk},resume=on"
+    server, address = listen(sh, cat, stdin=PIPE)
     with Relay(address) as relay:
-        client = sh(f"rdmsg-cat {dev} --connect {relay.address}", stdin=PIPE)
+        client = sh(f"{cat} --connect {relay.address}", stdin=PIPE)
         for sender, receiver in (client, server), (server, client):
             sender.stdin.write(b"once\n")
             assert receiver.stdout.readline() == b"once\n"
@@ -187,7 +186,7 @@ def test_a_replayed_handshake_is_refused_by_either_end(sh, psk):
 
 
 def test_openssl_completes_the_handshake_only_with_a_key(sh, psk, keys):
-    server, address = listen(sh, f"--dev tcp,{psk}")
+    server, address = listen(sh, f"rdmsg-cat --dev tcp,{psk}")
     first, second = (key.hex() for key in keys)
     second_id = hashlib.sha256(b"rdmsg psk id" + keys[1]).hexdigest()[:8]
     client = f"openssl s_client -connect {address}"
@@ -215,20 +214,20 @@ def test_a_dialler_takes_no_certificate_for_a_key(sh, home, psk):
 
 
 def test_stalled_clients_are_dropped_and_keep_nobody_out(sh, psk):
-    dev = f"--dev tcp,{psk},resume=on"
+    cat = f"rdmsg-cat --dev tcp,{psk},resume=on"
     with socket.create_server((LOOPBACK, 0)) as port:
         port.settimeout(DEADLINE)
-        client = sh(f"rdmsg-cat {dev} --connect {LOOPBACK}:{port.getsockname()[1]}")
+        client = sh(f"{cat} --connect {LOOPBACK}:{port.getsockname()[1]}")
         with port.accept()[0] as peer:
             hello = peer.recv(4096)
             client.kill()
-    server, address = listen(sh, dev)
+    server, address = listen(sh, cat)
     with ExitStack() as stack:
         stalled = []
         for words in [b"", hello[:20], hello] * 150 + [hello] * 500:
             stalled.append(stack.enter_context(dial(address)))
             stalled[-1].sendall(words)
-        client = sh(f"rdmsg-cat {dev} --connect {address}", stdin=PIPE)
+        client = sh(f"{cat} --connect {address}", stdin=PIPE)
         client.stdin.write(b"hello\n")
         assert server.stdout.readline() == b"hello\n"
         assert len(os.listdir(f"/proc/{server.pid}/fd")) < 128 + 512 + 50

@@ -2,14 +2,13 @@
 """Real processes that are killed or stopped, under a timeout that no test could outwait."""
 
 import os
-import re
 import signal
 import time
 from subprocess import PIPE
 
 import pytest
 
-from conftest import says, wait_until
+from conftest import listen, wait_until
 from hosts import SERVER, two_hosts
 
 
@@ -20,8 +19,7 @@ def greet(server, client):
 
 def cats(there, here, dev, host="127.0.0.1"):
     dev = f"--dev {dev},timeout=1h"
-    server = says(there(f"rdmsg-cat {dev} --listen {host}:0", stdin=PIPE), "listening on")
-    address = re.search(r"listening on (\S+)", server.said)[1]
+    server, address = listen(there, f"rdmsg-cat {dev}", f"{host}:0", stdin=PIPE)
     client = here(f"rdmsg-cat {dev} --connect {address}", stdin=PIPE)
     greet(server, client)
     return server, client

@@ -8,19 +8,14 @@ from subprocess import PIPE
 
 import pytest
 
-from conftest import says
+from conftest import listen, says
 from hosts import SERVER, two_hosts
 from streams import carry_both_ways
 
 
-def listen(sh, words="--dev tcp", before="", host="127.0.0.1", **options):
-    server = says(sh(f"{before} rdmsg-cat {words} --listen {host}:0", **options), "listening on")
-    return server, re.search(r"listening on (\S+)", server.said)[1]
-
-
 def test_streams_cross_both_ways_through_cuts(sh, threads):
     dev = "--dev tcp,resume=on,fault_cut=each:20"
-    server, address = listen(sh, dev, stdin=PIPE)
+    server, address = listen(sh, f"rdmsg-cat {dev}", stdin=PIPE)
     client = sh(f"rdmsg-cat --dev tcp,resume=on --connect {address}", stdin=PIPE)
     carry_both_ways(threads, server, client, 60)
     assert "resumed" in client.said
@@ -30,7 +25,7 @@ def cats_on_two_hosts(sh, dev, qdisc=None):
     hosts = two_hosts(sh)
     for host in hosts if qdisc else ():
         host.run(f"tc qdisc add dev eth0 root {qdisc}")
-    server, address = listen(hosts[0], f"--dev {dev}", host=SERVER, stdin=PIPE)
+    server, address = listen(hosts[0], f"rdmsg-cat --dev {dev}", f"{SERVER}:0", stdin=PIPE)
     return hosts, server, hosts[1](f"rdmsg-cat --dev {dev} --connect {address}", stdin=PIPE)
 
 
@@ -78,7 +73,7 @@ def test_perf_verifies_by_itself_on_loopback(sh, test):
 
 
 def test_strangers_and_stalled_clients_disturb_nobody(sh):
-    server, address = listen(sh)
+    server, address = listen(sh, "rdmsg-cat --dev tcp")
     host, port = address.split(":")
     with ExitStack() as stack:
         for words in [b"", b"GET / HTTP/1.0\r\n\r\n", b"rmcm\1\1\x20"] * 100:
@@ -89,7 +84,7 @@ def test_strangers_and_stalled_clients_disturb_nobody(sh):
 
 
 def test_a_port_in_use_and_a_killed_listener_are_named(sh):
-    server, address = listen(sh, stdin=PIPE)
+    server, address = listen(sh, "rdmsg-cat --dev tcp", stdin=PIPE)
     sh(f"rdmsg-cat --dev tcp --listen {address}").fails(1, "in use", "pick another port")
     client = sh(f"rdmsg-cat --dev tcp --connect {address}", stdin=PIPE)
     client.stdin.write(b"hello\n")
@@ -102,10 +97,10 @@ def test_a_port_in_use_and_a_killed_listener_are_named(sh):
 
 @pytest.mark.parametrize("rdma_listens", [True, False])
 def test_ends_with_no_transport_in_common_say_so(sh, on_model, rdma_listens):
-    ends = [("--dev verbs,cm=tcp", on_model), ("--dev tcp", "")]
-    listener, (words, before) = ends if rdma_listens else reversed(ends)
-    server, address = listen(sh, *listener)
-    client = sh(f"{before} rdmsg-cat {words} --connect {address}").exits(1)
+    ends = [f"{on_model} rdmsg-cat --dev verbs,cm=tcp", "rdmsg-cat --dev tcp"]
+    listener, dialler = ends if rdma_listens else reversed(ends)
+    server, address = listen(sh, listener)
+    client = sh(f"{dialler} --connect {address}").exits(1)
     assert "no transport in common" in client.said
     says(server, "no transport in common")
     # A kill would not pass through on-model.
