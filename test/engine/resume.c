@@ -148,7 +148,9 @@ BULK_CASE(resume_does_not_undo_an_abort)
 
 BULK_CASE(resume_does_not_retry_a_denied_op)
 {
-	const char *impatient = RESUMING ",patience=100ms";
+	/* On iWARP the denial comes on the next path, which the target must wait for. */
+	const char *impatient =
+		device_is_iwarp() ? RESUMING ",patience=3s" : RESUMING ",patience=100ms";
 	struct bulk bulk = bulk_over(connect_fragile_nodes(RESUMING, impatient), KIB);
 
 	area_deregister(bulk.remote);
