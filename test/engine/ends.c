@@ -91,9 +91,7 @@ ends_poll(void)
 void
 ends_linger(void)
 {
-	uint64_t until_ns = test_now_ns() + full_or_light(30, 200) * UINT64_C(1000000);
-
-	await_ends(test_now_ns() > until_ns);
+	linger_polling(ends_poll);
 }
 
 static unsigned int

@@ -17,6 +17,7 @@
 #define IDLE_STEPS_PER_NAP 64
 #define SHORTEST_NAP_US 50
 #define LONGEST_NAP_US 2000u
+#define LEAST_LINGER_STEPS 10
 #define SMALL_AND_PATIENT \
 	"max_conns=8,max_message=256k,window=64,rx_budget=256,send_budget=256," \
 	"timeout=10min,connect_timeout=10min,drain_timeout=10min"
@@ -144,10 +145,26 @@ step_or_fail(uint64_t since_ns, const char *condition, const char *file, int lin
 	fail_msg("%s:%d: waited in vain for %s", file, line, condition);
 }
 
+/* Time that the process spends descheduled counts little, or one step could use it all. */
+void
+linger_polling(bool (*poll_others)(void))
+{
+	const uint64_t wanted_ns = full_or_light(30, 200) * RDMSG_MILLISECOND;
+
+	for (uint64_t spent_ns = 0; spent_ns < wanted_ns;) {
+		uint64_t before_ns = test_now_ns();
+
+		step();
+		if (poll_others != NULL)
+			poll_others();
+		spent_ns += RTE_MIN(test_now_ns() - before_ns, wanted_ns / LEAST_LINGER_STEPS);
+	}
+}
+
 void
 linger(void)
 {
-	run_for_ms(full_or_light(30, 200));
+	linger_polling(NULL);
 }
 
 const char *

@@ -44,5 +44,7 @@ void expect_broken_qps(const struct test_node *node);
 
 /* Runs long enough for something that must not happen to have had its chance. */
 void linger(void);
+/* The same, and calls this after each step. */
+void linger_polling(bool (*poll_others)(void));
 
 #endif
