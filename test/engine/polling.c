@@ -36,10 +36,7 @@ CASE(timeout_ignores_own_gap_in_polling)
 	usleep(2000 * TIMEOUT_MS);
 	/* One end wakes first, and finds that nothing at all has come. */
 	pair.b->node->frozen = true;
-	for (int i = 0; i < 10; i++) {
-		test_node_step(pair.a->node);
-		usleep(1000);
-	}
+	run_for_ms(10);
 	pair.b->node->frozen = false;
 	exchange(pair);
 	finish_both(pair);
