@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Workers that sleep whenever they can: what wakes them, and that nothing is slept through. */
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -262,6 +263,8 @@ CASE(sleep_of_a_failed_worker_ignores_its_device)
 	      !is_readable(fd, 0));
 }
 
+static atomic_uint players_left;
+
 /* Each end sends its next only once it has the other's, so one lost wake-up stops both for good. */
 static void *
 play(void *arg)
@@ -279,8 +282,9 @@ play(void *arg)
 		if (!test_node_step(link->node) && arm_without_backstop(link->node))
 			assert_true(is_readable(rdmsg_worker_fd(link->node->worker), DEADLINE_MS));
 	}
-	/* The last message may still need this end, to be sent again. */
-	while (query(link).tx_mbufs > 0)
+	/* The other end may still need this one, to send its last message again. */
+	atomic_fetch_sub(&players_left, 1);
+	while (atomic_load(&players_left) > 0)
 		if (!test_node_step(link->node))
 			rdmsg_worker_wait(link->node->worker, 1);
 	rdmsg_worker_detach(link->node->worker);
@@ -295,6 +299,7 @@ CASE(threads_sleep_between_every_two_messages)
 
 	rdmsg_worker_detach(pair.a->node->worker);
 	rdmsg_worker_detach(pair.b->node->worker);
+	atomic_store(&players_left, 2);
 	dialler = test_thread_start(play, pair.a);
 	test_thread_join(test_thread_start(play, pair.b));
 	test_thread_join(dialler);
