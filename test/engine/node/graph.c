@@ -128,7 +128,7 @@ bridge_both(const char *options)
 {
 	bridge(left, end_listening(0, options));
 	bridge(right, end_dialling(0, options));
-	RUN_UNTIL(rdmsg_pkt_conns(left->end->link) == 1 && rdmsg_pkt_conns(right->end->link) == 1);
+	wait_until_up(left->end, right->end);
 }
 
 CASE(two_graphs_that_both_hold_lose_nothing)
@@ -148,7 +148,7 @@ CASE(hold_pauses_the_port_and_not_the_reverse_direction)
 
 	bridge(left, end_dialling(0, NULL));
 	peer->stalled = true;
-	RUN_UNTIL(rdmsg_pkt_conns(peer->link) == 1);
+	wait_until_up(left->end, peer);
 	for (unsigned int i = 0; i < 200; i++, rig_step())
 		fill_wire(left);
 	assert_in_range(left->sent, RING_PORT_DEPTH, 2 * RING_PORT_DEPTH);
@@ -192,7 +192,7 @@ CASE(a_source_keeps_the_function_that_its_owner_gave_it)
 	port_process = port->process;
 	port->process = counting_process;
 	peer->stalled = true;
-	RUN_UNTIL(rdmsg_pkt_conns(peer->link) == 1);
+	wait_until_up(left->end, peer);
 	for (unsigned int i = 0; i < 200; i++, rig_step())
 		fill_wire(left);
 	assert_true(port->process == counting_process);

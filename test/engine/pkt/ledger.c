@@ -2,12 +2,6 @@
 /* Holding, dropping and the ledger, with peers that stall, die and come back. */
 #include "engine/pkt/rig.h"
 
-static void
-wait_until_up(const struct end *a, const struct end *b)
-{
-	RUN_UNTIL(rdmsg_pkt_conns(a->link) == 1 && rdmsg_pkt_conns(b->link) == 1);
-}
-
 CASE(hold_loses_nothing_to_an_absent_or_stalled_peer)
 {
 	struct end *sender = end_dialling(0, "redial=10ms"), *receiver;

@@ -154,6 +154,12 @@ rig_step(void)
 		rig_extra_step();
 }
 
+void
+wait_until_up(const struct end *a, const struct end *b)
+{
+	RUN_UNTIL(rdmsg_pkt_conns(a->link) == 1 && rdmsg_pkt_conns(b->link) == 1);
+}
+
 static void
 write_frame(uint8_t *frame, struct stamp stamp)
 {

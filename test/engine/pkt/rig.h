@@ -50,6 +50,9 @@ void rig_step(void);
 		if (test_now_ns() > until_) \
 	fail_msg("never: %s", #condition)
 
+/* Until the first link of each has one connection. */
+void wait_until_up(const struct end *a, const struct end *b);
+
 uint64_t counter(const struct rdmsg_pkt *link, const char *name);
 
 /* The next UDP packet of a flow, from the NIC's pool, in segments of at most `segment` bytes. */
