@@ -305,7 +305,10 @@ CASE(a_paused_pair_holds_its_peer_back)
 
 	bridge(left, end_dialling(0, NULL));
 	assert_int_equal(rdmsg_node_pause("left", true), 0);
-	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 10)) > 0 && feed.count > 0);
+	wait_until_up(left->end, peer);
+	for (unsigned int i = 0; i < 200; i++, rig_step())
+		sent += feed_offer(&feed, peer->link, 10);
+	assert_true(sent > 0 && feed.count > 0);
 	assert_int_equal(left->got, 0);
 	assert_int_equal(rdmsg_node_pause("left", false), 0);
 	RUN_UNTIL((sent += feed_offer(&feed, peer->link, 0)) == left->got && feed.count == 0);
