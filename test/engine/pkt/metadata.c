@@ -67,11 +67,13 @@ CASE(metadata_travels_and_the_sent_mbuf_is_untouched)
 /* A plain worker, which says what it likes. */
 static struct rdmsg_worker *plain;
 static struct rdmsg_event last_event;
+static rdmsg_conn_t last_closed;
 
 static void
 poll_plain(void)
 {
-	rdmsg_poll(plain, &last_event, 1, 0);
+	if (rdmsg_poll(plain, &last_event, 1, 0) == 1 && last_event.type == RDMSG_EVENT_CLOSED)
+		last_closed = last_event.conn;
 }
 
 static void
@@ -82,6 +84,7 @@ start_plain(void)
 	plain = rdmsg_worker_create(end_open("")->engine, &conf);
 	assert_non_null(plain);
 	last_event = (struct rdmsg_event){0};
+	last_closed = 0;
 	rig_extra_step = poll_plain;
 }
 
@@ -151,7 +154,7 @@ CASE(a_redial_replaces_the_connection_that_its_peer_gave_up)
 	start_plain();
 	old = dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED);
 	dial_plainly(terms, sizeof(terms), RDMSG_EVENT_CONNECTED);
-	RUN_UNTIL(last_event.conn == old && last_event.type == RDMSG_EVENT_CLOSED);
+	RUN_UNTIL(last_closed == old);
 	assert_int_equal(rdmsg_pkt_conns(listener->link), 1);
 	rdmsg_worker_destroy(plain);
 }
