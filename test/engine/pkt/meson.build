@@ -3,7 +3,7 @@ pkt_rig_dep = declare_dependency(
     sources: files('rig.c'),
     dependencies: sim_driver_dep,
 )
-pkt_test = executable('pkt_test', 'flows.c', 'ledger.c', 'metadata.c', 'terms.c',
+pkt_test = executable('pkt_test', 'flows.c', 'ledger.c', 'metadata.c', 'plain_peer.c', 'terms.c',
     dependencies: pkt_rig_dep,
 )
 test('links', pkt_test, args: 'shm', suite: 'pipeline', timeout: 300)

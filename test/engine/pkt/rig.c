@@ -237,6 +237,16 @@ send_all(struct rdmsg_pkt *link, unsigned int count)
 	RUN_UNTIL((count -= feed_offer(&feed, link, count - feed.count)) == 0);
 }
 
+struct rte_mbuf *
+receive_one(struct end *receiver)
+{
+	struct rte_mbuf *pkt = NULL;
+
+	receiver->stalled = true;
+	RUN_UNTIL(rdmsg_pkt_rx_burst(receiver->link, &pkt, 1) == 1);
+	return pkt;
+}
+
 static int
 make_pools(void **state __rte_unused)
 {

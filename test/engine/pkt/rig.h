@@ -71,4 +71,7 @@ unsigned int feed_offer(struct feed *feed, struct rdmsg_pkt *link, unsigned int 
 /* Sends so many packets, and steps the rig meanwhile. */
 void send_all(struct rdmsg_pkt *link, unsigned int count);
 
+/* Stalls the end, and waits for its next packet, which it does not check. */
+struct rte_mbuf *receive_one(struct end *receiver);
+
 #endif
