@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Calls from threads that EAL does not know, through queues, to workers that sleep. */
-#include <poll.h>
-
 #include "engine/ends.h"
 
 #define CALLERS 3
@@ -158,12 +156,6 @@ CASE(threads_call_and_cancel_through_queues)
 	ends_close();
 }
 
-static bool
-is_readable(int fd)
-{
-	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
-}
-
 CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 {
 	struct rdmsg_call calls[2] = {{.method = UNSERVED}, {.method = UNSERVED}}, *done;
@@ -178,19 +170,19 @@ CASE(calls_through_a_queue_wake_the_worker_and_then_their_thread)
 	queue = rdmsg_rpc_queue_create(client.rpc, 1);
 	assert_int_equal(rdmsg_rpc_queue_take(queue, &done, 1, -1), 0);
 	worker_fd = rdmsg_worker_fd(client.node->worker);
-	await_ends(rdmsg_rpc_arm(client.rpc) == 0 && !is_readable(worker_fd));
+	await_ends(rdmsg_rpc_arm(client.rpc) == 0 && !is_readable(worker_fd, 0));
 
 	calls[0].peer = client.peer;
 	assert_int_equal(rdmsg_rpc_queue_submit(queue, both, 2), 1);
 	assert_int_equal(rte_errno, EAGAIN);
-	assert_true(is_readable(worker_fd));
+	assert_true(is_readable(worker_fd, 0));
 	assert_fails(rdmsg_rpc_arm(client.rpc), EAGAIN, "work");
 	assert_fails(rdmsg_rpc_cancel(client.rpc, &calls[0]), EINVAL, "queue");
 	assert_fails(rdmsg_rpc_queue_destroy(queue), EBUSY, "outstanding");
 	assert_fails(rdmsg_rpc_destroy(client.rpc), EBUSY, "queues");
 	fd = rdmsg_rpc_queue_arm(queue);
-	assert_false(is_readable(fd));
-	await_ends(is_readable(fd));
+	assert_false(is_readable(fd, 0));
+	await_ends(is_readable(fd, 0));
 	assert_fails(rdmsg_rpc_queue_arm(queue), EAGAIN, "completed");
 	assert_fails(rdmsg_rpc_queue_cancel(queue, &calls[0]), EALREADY, "over");
 	assert_int_equal(rdmsg_rpc_queue_take(queue, &done, 1, 0), 1);

@@ -24,11 +24,7 @@ add_engine(const char *spec)
 static const char *
 listen_at(struct test_node *node, const char *address)
 {
-	struct rdmsg_listener *listener;
-
-	if (rdmsg_listen(node->worker, address, &listener) != 0)
-		fail_msg("%s", rdmsg_last_error());
-	return rdmsg_listener_address(listener);
+	return rdmsg_listener_address(listener_on(node, address));
 }
 
 static void

@@ -3,16 +3,6 @@
 
 #include "engine/fixture.h"
 
-static struct rdmsg_listener *
-listener_on(struct test_node *node, const char *address)
-{
-	struct rdmsg_listener *listener = NULL;
-
-	if (rdmsg_listen(node->worker, address, &listener) != 0)
-		fail_msg("%s", rdmsg_last_error());
-	return listener;
-}
-
 CASE(dial_carries_private_data_both_ways)
 {
 	static const uint16_t lengths[] = {0, 1, 31, RDMSG_PRIVATE_DATA_MAX};

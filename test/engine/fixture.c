@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Runs the registered cases on the device that the command line names, and audits each. */
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -52,6 +53,12 @@ bool
 device_encrypts_queues(void)
 {
 	return encrypts_queues;
+}
+
+bool
+is_on_shm(const struct test_node *node)
+{
+	return strcmp(rdmsg_driver(node->engine), "shm") == 0;
 }
 
 void
@@ -167,14 +174,26 @@ linger(void)
 	linger_polling(NULL);
 }
 
-const char *
-listen_on(struct test_node *node)
+struct rdmsg_listener *
+listener_on(struct test_node *node, const char *address)
 {
 	struct rdmsg_listener *listener = NULL;
 
-	if (rdmsg_listen(node->worker, given_address, &listener) != 0)
+	if (rdmsg_listen(node->worker, address, &listener) != 0)
 		fail_msg("%s", rdmsg_last_error());
-	return rdmsg_listener_address(listener);
+	return listener;
+}
+
+const char *
+listen_on(struct test_node *node)
+{
+	return rdmsg_listener_address(listener_on(node, given_address));
+}
+
+bool
+is_readable(int fd, int timeout_ms)
+{
+	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
 }
 
 void

@@ -21,6 +21,9 @@ bool device_is_iwarp(void);
 bool device_encrypts_queues(void);
 void assert_no_copies(const struct test_node *node);
 
+/* Whether shm is the only device of its engine. */
+bool is_on_shm(const struct test_node *node);
+
 /* Follows a case that means nothing on any other device, where it is then left out. */
 #define NEEDS_QUEUES(name) \
 	RTE_INIT(restrict_##name) \
@@ -38,6 +41,11 @@ unsigned int full_or_light(unsigned int full, unsigned int light);
 
 /* SPEC, then small limits and timeouts that never pass, then these keys. */
 const char *spec_with(const char *keys);
+
+/* It must succeed. */
+struct rdmsg_listener *listener_on(struct test_node *node, const char *address);
+
+bool is_readable(int fd, int timeout_ms);
 
 /* The case makes QPs of this node fail, which the audit would otherwise take for a false alarm. */
 void expect_broken_qps(const struct test_node *node);

@@ -7,12 +7,6 @@
 #include "engine/bulk.h"
 #include "kit/pool.h"
 
-static bool
-is_on_shm(const struct test_link *link)
-{
-	return strcmp(rdmsg_driver(link->node->engine), "shm") == 0;
-}
-
 static struct pair
 connect_in_place(const char *keys)
 {
@@ -22,7 +16,7 @@ connect_in_place(const char *keys)
 
 	/* Other threads make and map the arena, in their own time. */
 	for (uint64_t since_ns = scenario_now_ns();
-	     is_on_shm(pair.b) && test_node_counter(pair.b->node, "shm_rx_in_place") == 0;) {
+	     is_on_shm(pair.b->node) && test_node_counter(pair.b->node, "shm_rx_in_place") == 0;) {
 		queue_plain(pair.a, 1, 5000);
 		await(all_taken(pair.a, pair.b));
 		step_or_fail(since_ns, "a message in place", __FILE__, __LINE__);
@@ -133,7 +127,7 @@ BULK_CASE(memory_allocated_is_read_written_and_revoked)
 	assert_int_equal(try_op(pair.a, READ, &key, 1, halves, 2), 0);
 	await_ops(pair.a);
 	area_check(local);
-	if (is_on_shm(pair.a))
+	if (is_on_shm(pair.a->node))
 		await(test_node_counter(pair.a->node, "shm_direct_bytes") == 600 * KIB);
 
 	assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);

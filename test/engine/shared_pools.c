@@ -15,12 +15,6 @@ share_source(struct test_node *node, const char *name, uint16_t data_room)
 	assert_int_equal(rdmsg_pool_register(node->engine, node->source.pool), 0);
 }
 
-static bool
-device_is_shm(const struct test_node *node)
-{
-	return strcmp(rdmsg_driver(node->engine), "shm") == 0;
-}
-
 static void
 send_both_ways(struct pair pair, enum test_shape shape, uint32_t max_length)
 {
@@ -37,7 +31,7 @@ static void
 send_until_lent(struct pair pair)
 {
 	for (uint64_t since_ns = scenario_now_ns();
-	     device_is_shm(pair.a->node) && test_node_counter(pair.a->node, "shm_lent") == 0;) {
+	     is_on_shm(pair.a->node) && test_node_counter(pair.a->node, "shm_lent") == 0;) {
 		send_both_ways(pair, TEST_SHAPE_PLAIN, 4000);
 		step_or_fail(since_ns, "a lent message", __FILE__, __LINE__);
 	}
@@ -56,7 +50,7 @@ shared_pool_carries(const char *keys)
 		send_both_ways(pair, shape, 50000);
 	}
 	finish_both(pair);
-	if (device_is_shm(pair.a->node))
+	if (is_on_shm(pair.a->node))
 		assert_counter(pair.a->node, "shm_lent",
 			       test_node_counter(pair.b->node, "shm_borrowed"));
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Workers that sleep whenever they can: what wakes them, and that nothing is slept through. */
-#include <poll.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -16,12 +15,6 @@
 #define SHORT_TIMER_NS 5000000
 /* A heartbeat would hide a lost wake-up too. */
 #define SILENT "keepalive=1h"
-
-static bool
-is_readable(int fd, int timeout_ms)
-{
-	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
-}
 
 /*
  * Arms the node, and takes a distant timer away, since that would hide a lost wake-up. Returns
