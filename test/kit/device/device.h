@@ -17,7 +17,7 @@ struct sim_options {
 	uint64_t host, first_qp, network, apart;
 	uint64_t latency_ns, jitter_ns, cm_latency_ns, retry_time_ns, flush_delay_ns;
 	uint64_t loss;
-	uint64_t last_wqe, max_inline, max_sge, srq, lkey, threads;
+	uint64_t last_wqe, max_inline, max_sge, lkey, threads;
 };
 
 /* Pointers by index. The lowest free index is used next. */

@@ -7,11 +7,7 @@
  * A host has a number from 1, at most one open device, and two ports with an address each. A work
  * request is one packet. A QP that gets no acknowledgement sends again seven times, and gives up
  * after sim_retry_time. The connection manager's packets are sent again too, and keep no order with
- * data. The driver's keys, with their defaults:
- *
- *   sim_host=auto  sim_latency=5us  sim_jitter=0  sim_cm_latency=50us  sim_loss=0 (per thousand)
- *   sim_retry_time=500ms  sim_flush_delay=20us  sim_last_wqe=on  sim_inline=64  sim_sge=4
- *   sim_srq=on  sim_lkey=on  sim_first_qp=auto  sim_threads=off  sim_net=0  sim_apart=off
+ * data. The driver's options are in device.c.
  *
  * An engine with several NICs is as many hosts.
  *
