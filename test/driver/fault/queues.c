@@ -86,7 +86,7 @@ CASE_ON(a_sleeper_meets_faults_that_are_timed_or_demanded, "fault_address_change
 	await_strikes(&server, FAULT_ADDRESS_CHANGE, 2);
 	assert_true(server.wake_ns <= server.lane->now_ns + 3 * RDMSG_MILLISECOND);
 	assert_ok(fault_set(server.dev, "fault_address_change=never"));
-	host_doze(&server);
+	host_arm_lane(&server);
 	fault_fire(server.dev, FAULT_PORT_FLAP, 0);
 	await_strikes(&server, FAULT_PORT_FLAP, 1);
 }

@@ -264,7 +264,7 @@ host_lane_is_readable(struct host *host)
 }
 
 void
-host_doze(struct host *host)
+host_arm_lane(struct host *host)
 {
 	unsigned int before = host->sends.tail + host->receives.tail;
 
@@ -290,7 +290,7 @@ host_run(struct host *host)
 	if (host->sleeps_on_lane || host->signalled_outstanding > 0)
 		collect_sends(host);
 	if (host->sleeps_on_lane)
-		host_doze(host);
+		host_arm_lane(host);
 }
 
 uint64_t

@@ -108,7 +108,7 @@ void id_adopt(struct host *host, struct rdmsg_cm_id *id);
 void id_release(struct host *host, struct rdmsg_cm_id *id);
 
 /* Arms the lane and polls once more. If that finds nothing, the host sleeps until wake_ns. */
-void host_doze(struct host *host);
+void host_arm_lane(struct host *host);
 bool host_lane_is_readable(struct host *host);
 
 uint64_t deadline_start(void);
