@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One connection's or worker's trouble must not become another's, and a close must tell the truth.
- */
+/* One connection's or worker's trouble holds up no other, and a close hides no loss. */
 #include <unistd.h>
 
 #include "engine/fixture.h"

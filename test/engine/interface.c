@@ -50,7 +50,7 @@ CASE(size_may_be_larger_with_a_zero_tail)
 
 CASE(size_larger_with_unknown_fields_is_refused)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	const char *address = listen_on(node);
 	GROWN(rdmsg_env) env = {{.size = sizeof(env)}, 1};
 	GROWN(rdmsg_pool_plan) plan = {{.size = sizeof(plan)}, 1};
@@ -190,7 +190,7 @@ CASE(bad_device_string)
 
 CASE(bad_address)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	char endless[3 * RDMSG_ADDRESS_MAX] = "";
 	const char *const addresses[] = {NULL, "", endless};
 	struct rdmsg_listener *listener;
@@ -207,7 +207,7 @@ CASE(bad_address)
 
 CASE(bad_private_data)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	const char *address = listen_on(node);
 	struct rdmsg_conn_params params = {.size = sizeof(params), .data_length = 1};
 	char data[RDMSG_PRIVATE_DATA_MAX + 1] = "";
@@ -251,7 +251,7 @@ assert_pool_refused(struct rdmsg *engine, unsigned int count, uint16_t data_room
 
 CASE(bad_pool)
 {
-	struct rdmsg *engine = add_node(.spec = NULL)->engine;
+	struct rdmsg *engine = add_node()->engine;
 
 	assert_pool_refused(engine, device_has_queues() ? 7 : 1, RTE_MBUF_DEFAULT_BUF_SIZE, ENOBUFS,
 			    "rdmsg_mbufs_needed");
@@ -299,7 +299,7 @@ assert_stale(struct test_node *node, rdmsg_conn_t conn)
 CASE(bad_handle_of_a_closed_connection)
 {
 	struct test_node *client = add_node(.spec = "max_conns=1");
-	const char *address = listen_on(add_node(.spec = NULL));
+	const char *address = listen_on(add_node());
 	struct pair old = connect_to(client, address), young;
 
 	finish_both(old);
@@ -313,8 +313,8 @@ CASE(bad_handle_of_a_closed_connection)
 
 CASE(bad_handle_of_another_worker)
 {
-	struct test_node *client = add_node(.spec = NULL), *sibling = add_node(.sibling = client);
-	const char *address = listen_on(add_node(.spec = NULL));
+	struct test_node *client = add_node(), *sibling = add_node(.sibling = client);
+	const char *address = listen_on(add_node());
 	struct pair own = connect_to(client, address), other = connect_to(sibling, address);
 
 	assert_stale(client, other.a->conn);
@@ -326,8 +326,8 @@ CASE(bad_handle_of_another_worker)
 /* A proxy passes a finish on, whether or not the other leg is up yet. */
 CASE(finish_before_connected_takes_effect_then)
 {
-	struct test_node *server = add_node(.spec = NULL);
-	struct pair pair = {dial(add_node(.spec = NULL), listen_on(server))};
+	struct test_node *server = add_node();
+	struct pair pair = {dial(add_node(), listen_on(server))};
 
 	test_link_finish(pair.a);
 	pair.b = await_request(pair.a);
@@ -339,7 +339,7 @@ CASE(finish_before_connected_takes_effect_then)
 
 CASE(bad_call_for_the_state)
 {
-	struct test_node *node = add_node(.spec = NULL);
+	struct test_node *node = add_node();
 	const char *address = listen_on(node);
 	struct pair pair = connect_to(node, address);
 	struct test_link *early = dial(node, address);

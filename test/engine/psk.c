@@ -119,7 +119,7 @@ CASE(psk_dial_goes_on_past_an_address_with_another_key)
 	assert_int_equal(conn_of(pair.a)->resume.refusals, 0);
 }
 
-CASE(psk_many_dials_at_once_are_all_proven)
+CASE(psk_many_dials_in_a_row_are_all_proven)
 {
 	struct pair pairs[200];
 	unsigned int count = full_or_light(RTE_DIM(pairs), 20);

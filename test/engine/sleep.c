@@ -37,36 +37,36 @@ arm_without_backstop(struct test_node *node)
 
 /* Steps only the nodes that were woken, through one epoll set, until the condition holds. */
 #define sleep_until(condition) \
-	for (struct dormitory d_ = dormitory_open(arm_without_backstop); \
-	     !(condition) || close(d_.epoll_fd) != 0;) \
-	dormitory_step(&d_, #condition)
+	for (struct event_loop loop_ = event_loop_open(arm_without_backstop); \
+	     !(condition) || close(loop_.epoll_fd) != 0;) \
+	event_loop_step(&loop_, #condition)
 
-struct dormitory {
+struct event_loop {
 	int epoll_fd;
 	bool (*arm)(struct test_node *node);
 	uint64_t since_ns;
 	uint64_t asleep; /* a bit for each node */
 };
 
-static struct dormitory
-dormitory_open(bool (*arm)(struct test_node *node))
+static struct event_loop
+event_loop_open(bool (*arm)(struct test_node *node))
 {
-	struct dormitory dormitory = {epoll_create1(EPOLL_CLOEXEC), arm, test_now_ns()};
+	struct event_loop loop = {epoll_create1(EPOLL_CLOEXEC), arm, test_now_ns()};
 
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
 		struct epoll_event interest = {.events = EPOLLIN, .data.u32 = i};
 
 		if (!scenario_nodes[i]->frozen)
-			assert_int_equal(epoll_ctl(dormitory.epoll_fd, EPOLL_CTL_ADD,
+			assert_int_equal(epoll_ctl(loop.epoll_fd, EPOLL_CTL_ADD,
 						   rdmsg_worker_fd(scenario_nodes[i]->worker),
 						   &interest),
 					 0);
 	}
-	return dormitory;
+	return loop;
 }
 
 static void
-dormitory_step(struct dormitory *dormitory, const char *condition)
+event_loop_step(struct event_loop *loop, const char *condition)
 {
 	struct epoll_event woken[8];
 	bool stepped = false;
@@ -75,16 +75,16 @@ dormitory_step(struct dormitory *dormitory, const char *condition)
 	for (unsigned int i = 0; i < scenario_node_count; i++) {
 		struct test_node *node = scenario_nodes[i];
 
-		if (node->frozen || (dormitory->asleep & UINT64_C(1) << i))
+		if (node->frozen || (loop->asleep & UINT64_C(1) << i))
 			continue;
 		stepped = true;
-		if (!test_node_step(node) && dormitory->arm(node))
-			dormitory->asleep |= UINT64_C(1) << i;
+		if (!test_node_step(node) && loop->arm(node))
+			loop->asleep |= UINT64_C(1) << i;
 	}
-	count = epoll_wait(dormitory->epoll_fd, woken, RTE_DIM(woken), stepped ? 0 : DEADLINE_MS);
+	count = epoll_wait(loop->epoll_fd, woken, RTE_DIM(woken), stepped ? 0 : DEADLINE_MS);
 	for (int i = 0; i < count; i++)
-		dormitory->asleep &= ~(UINT64_C(1) << woken[i].data.u32);
-	if (test_now_ns() - dormitory->since_ns >= DEADLINE_MS * RDMSG_MILLISECOND) {
+		loop->asleep &= ~(UINT64_C(1) << woken[i].data.u32);
+	if (test_now_ns() - loop->since_ns >= DEADLINE_MS * RDMSG_MILLISECOND) {
 		scenario_print();
 		fail_msg("slept in vain for %s", condition);
 	}
@@ -165,13 +165,13 @@ CASE(sleep_lets_heartbeats_and_timeouts_happen)
 	struct test_node *frozen = add_node();
 	const char *address = listen_on(server);
 	struct pair idle = connect_to(healthy, address), dead = connect_to(frozen, address);
-	struct dormitory dormitory;
+	struct event_loop loop;
 
 	frozen->frozen = true;
-	dormitory = dormitory_open(arm_plainly);
+	loop = event_loop_open(arm_plainly);
 	while (dead.b->closed.type == 0)
-		dormitory_step(&dormitory, "a timeout");
-	close(dormitory.epoll_fd);
+		event_loop_step(&loop, "a timeout");
+	close(loop.epoll_fd);
 	frozen->frozen = false;
 	assert_int_equal(dead.b->closed.closed.reason, RDMSG_REASON_TIMEOUT);
 	exchange(idle);

@@ -46,7 +46,7 @@ run(void *arg)
 
 /* What other threads may do to a running engine. */
 static void
-meddle(const struct runner *runner, struct rte_mempool *pool)
+use_running_engine(const struct runner *runner, struct rte_mempool *pool)
 {
 	const struct test_node *node = runner->node;
 	uint64_t values[MAX_COUNTERS];
@@ -59,7 +59,7 @@ meddle(const struct runner *runner, struct rte_mempool *pool)
 }
 
 static void
-come_and_go(struct rdmsg *engine, struct rte_mempool *pool)
+create_and_destroy_worker(struct rdmsg *engine, struct rte_mempool *pool)
 {
 	struct rdmsg_worker_conf conf = {.size = sizeof(conf), .rx_pool = pool};
 	struct rdmsg_worker *worker = rdmsg_worker_create(engine, &conf);
@@ -80,9 +80,9 @@ run_threads(struct runner runners[RUNNERS])
 	}
 	for (unsigned int i = 0, turn = 0; i < RUNNERS; turn++) {
 		assert_true(test_now_ns() < deadline_ns);
-		meddle(&runners[turn % RUNNERS], pool);
+		use_running_engine(&runners[turn % RUNNERS], pool);
 		if (turn % 31 == 0)
-			come_and_go(runners[turn % RUNNERS].node->engine, pool);
+			create_and_destroy_worker(runners[turn % RUNNERS].node->engine, pool);
 		i += atomic_load(&runners[i].done);
 	}
 	for (int i = 0; i < RUNNERS; i++) {

@@ -12,7 +12,7 @@ uint32_t engine_min_window(const struct rdmsg *engine); /* as its options asked 
 
 uint32_t worker_min_window(const struct rdmsg_worker *w); /* as its pool allows */
 uint64_t worker_polled_ns(const struct rdmsg_worker *w); /* on the clock of its deadlines */
-uint64_t worker_sends(const struct rdmsg_worker *w); /* tx_sends, quickly; takes NULL */
+uint64_t worker_sends(const struct rdmsg_worker *w); /* the counter tx_sends; 0 for NULL */
 int worker_timer_fd(const struct rdmsg_worker *w); /* once it has been armed */
 bool worker_has_messages(const struct rdmsg_worker *w); /* for rdmsg_rx_burst() */
 void worker_lose_device(struct rdmsg_worker *w);

@@ -381,7 +381,7 @@ uint64_t
 test_link_record_message(struct test_node *node, const struct rte_mbuf *msg)
 {
 	rdmsg_conn_t conn = rdmsg_mbuf_conn(msg);
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the word holds what link_add() returned. */
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the user context is what link_add() made. */
 	struct test_link *link = (struct test_link *)(uintptr_t)rdmsg_conn_user(node->worker, conn);
 
 	if (link == NULL) {

@@ -133,8 +133,7 @@ uint64_t test_node_counter(const struct test_node *node, const char *name);
 /* Keeps a chain until the hoard is released. */
 void test_node_hoard(struct test_node *node, struct rte_mbuf *msg);
 
-/* Checks that what was received in place is unchanged, frees what was hoarded, and hoards no more.
- */
+/* Frees the hoard, and hoards no more. What was received in place must be unchanged. */
 void test_node_release_hoard(struct test_node *node);
 
 /* Destroys the worker, whatever it is doing. Its open links get no closed event. */

@@ -84,8 +84,8 @@ CASE(the_rss_hash_decides_when_there_is_one)
 			struct rte_mbuf *pkt = packet_make(flow, 64, 64);
 
 			pkt->ol_flags = RTE_MBUF_F_RX_RSS_HASH;
-			pkt->hash.rss = round * flow
-					<< 8; /* a queue's hashes share their low bits */
+			/* A queue's hashes share their low bits. */
+			pkt->hash.rss = (round * flow) << 8;
 			RUN_UNTIL(rdmsg_pkt_tx_burst(link, &pkt, 1) == 1);
 		}
 		RUN_UNTIL(first->taken + second->taken == packets_made);

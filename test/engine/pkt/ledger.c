@@ -208,8 +208,7 @@ worker_counter(const struct rdmsg_pkt *link, const char *name)
 	return value;
 }
 
-/* As for an Rx queue that nobody polls, or a loop that holds its input until its output has gone.
- */
+/* As for an Rx queue that nobody polls, or a loop that receives only once it has sent. */
 static void
 outlives_peers_unread(void **state)
 {

@@ -69,8 +69,7 @@ void sim_port_set(unsigned int host, unsigned int port, bool up);
 /* Nothing leaves the host or reaches it, until a device is opened on it again. */
 void sim_host_power_off(unsigned int host);
 
-/* Pulls the host's device out, which its user is told, and which cannot be opened until it is back.
- */
+/* Pulls the host's device out. Its user is told, and cannot open it until it is back. */
 void sim_host_unplug(unsigned int host, bool out);
 
 /* Queues an event on the host's device, which does nothing else about it. */

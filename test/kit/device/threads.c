@@ -13,8 +13,7 @@
 #include "kit/device/device.h"
 
 #ifdef __SANITIZE_THREAD__
-/* A NIC's insides order no threads. If TSan saw the lock, that would hide the races of its users.
- */
+/* A real NIC does not synchronise threads, so the lock must not hide their races from TSan. */
 void AnnotateIgnoreReadsBegin(const char *file, int line);
 void AnnotateIgnoreReadsEnd(const char *file, int line);
 void AnnotateIgnoreSyncBegin(const char *file, int line);

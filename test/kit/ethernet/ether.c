@@ -67,7 +67,7 @@ is_ip(const struct frame *frame)
 }
 
 static bool
-sets_up(const struct frame *frame)
+is_setup_frame(const struct frame *frame)
 {
 	return !is_ip(frame) || (rte_be_to_cpu_32(frame->headers.qp) & MASK_24) == MANAGEMENT_QP;
 }
@@ -120,7 +120,7 @@ on_reaching_the_switch(struct sim_timer *timer)
 }
 
 static bool
-befalls(unsigned int per_thousand, uint64_t *count)
+happens(unsigned int per_thousand, uint64_t *count)
 {
 	bool does = per_thousand != 0 && net_random() % 1000 < per_thousand;
 
@@ -145,12 +145,12 @@ launch_copy(const struct station *from, const struct frame *original, uint64_t a
 	size_t size = offsetof(struct frame, bytes) + original->length;
 	struct frame *frame;
 
-	if (!sets_up(original) && befalls(mishaps->lost, &stats.lost))
+	if (!is_setup_frame(original) && happens(mishaps->lost, &stats.lost))
 		return;
 	frame = memcpy(test_resize(NULL, size), original, size);
-	if (!sets_up(original) && befalls(mishaps->corrupted, &stats.corrupted))
+	if (!is_setup_frame(original) && happens(mishaps->corrupted, &stats.corrupted))
 		corrupt(frame);
-	if (befalls(mishaps->delayed, &stats.delayed))
+	if (happens(mishaps->delayed, &stats.delayed))
 		after_ns += net_random() % (mishaps->longest_delay_ns + 1);
 	frame->timer = (struct sim_timer){.fire = on_reaching_the_switch, .owned = true};
 	agenda_set(&frame->timer, after_ns + from->link.latency_ns);
@@ -169,7 +169,7 @@ launch(const struct station *from, unsigned int to, struct frame *frame, uint64_
 		return;
 	frame->to = &stations[to];
 	launch_copy(from, frame, after_ns + delay_ns);
-	if (befalls(from->link.mishaps.duplicated, &stats.duplicated))
+	if (happens(from->link.mishaps.duplicated, &stats.duplicated))
 		launch_copy(from, frame, after_ns + delay_ns);
 }
 
@@ -197,7 +197,8 @@ observe(struct frame *frame)
 		return;
 	frame->flow = test_mix(headers->ip.src_addr, headers->udp.src_port);
 	stats.notifications += headers->opcode == CNP_OPCODE;
-	stats.psn_wraps += !sets_up(frame) && (rte_be_to_cpu_32(headers->psn) & MASK_24) == MASK_24;
+	stats.psn_wraps +=
+		!is_setup_frame(frame) && (rte_be_to_cpu_32(headers->psn) & MASK_24) == MASK_24;
 }
 
 static void
