@@ -272,6 +272,17 @@ follow_moves(struct roce_lane *lane)
 	}
 }
 
+/* The peer may have restarted, or the next hop may have another MAC address. */
+static void
+check_on_peer(struct roce_lane *lane, struct roce_qp *qp)
+{
+	follow_moves(lane);
+	if (lane->base.now_ns < qp->sq.check_ns)
+		return;
+	qp->sq.check_ns = lane->base.now_ns + CHECK_PERIOD_NS;
+	roce_wire_report_silence(lane->wire, &(struct roce_peer_qp){qp->peer_ip, qp->peer_qp_num});
+}
+
 void
 roce_completer_on_timer(struct roce_qp *qp)
 {
@@ -283,7 +294,6 @@ roce_completer_on_timer(struct roce_qp *qp)
 	if (sq->retry_ns == 0 || now_ns < sq->retry_ns)
 		return;
 	ROCE_COUNT(lane, ACK_TIMEOUTS);
-	follow_moves(lane);
 	/* A timer is late by as long as this end was stalled. */
 	sq->silent_since_ns += now_ns - sq->retry_ns;
 	if (sq->congestion.silences == 0) {
@@ -295,11 +305,7 @@ roce_completer_on_timer(struct roce_qp *qp)
 		roce_qp_fail(qp, sq->oldest, RDMSG_WC_RETRY_EXCEEDED);
 		return;
 	}
-	if (now_ns >= sq->check_ns) {
-		sq->check_ns = now_ns + CHECK_PERIOD_NS;
-		roce_wire_report_silence(lane->wire,
-					 &(struct roce_peer_qp){qp->peer_ip, qp->peer_qp_num});
-	}
+	check_on_peer(lane, qp);
 	roce_congestion_on_silence(&sq->congestion, now_ns);
 	go_back(sq);
 	sq->probing = true;
@@ -310,8 +316,11 @@ roce_completer_on_timer(struct roce_qp *qp)
 void
 roce_completer_on_peer_back(struct roce_qp *qp)
 {
-	if (qp->sq.congestion.silences >= MIN_RETRIES)
-		go_back(&qp->sq);
+	if (qp->sq.congestion.silences < MIN_RETRIES)
+		return;
+	/* If only this end's packets are lost, the peer's repeats keep the timer from expiring. */
+	check_on_peer(roce_lane_of(qp->base.lane), qp);
+	go_back(&qp->sq);
 }
 
 /* In ERR every send is finished. Returns with some left only if it has made n completions. */

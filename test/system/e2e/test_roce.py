@@ -180,6 +180,7 @@ def test_a_connection_follows_its_gateway_to_another_mac(sh, mover):
     link = make_veth(sh, "net_af_packet")
     link.run("sh -ec 'ip link del eth1; echo 1 >/proc/sys/net/ipv4/ip_forward; for n in 1 2; do "
              "ip link add eth$n index $((n * n * 9000)) type veth peer name hop$n; "
+             "echo 0 >/proc/sys/net/ipv4/conf/eth$n/forwarding; "
              "ip address add 198.18.$n.254/24 dev hop$n; "
              "ip link set eth$n up; ip link set hop$n up; done'").exits(0)
 
