@@ -223,7 +223,7 @@ static int
 device_open(const void *values __rte_unused, const struct rdmsg_dev_env *env,
 	    struct rdmsg_dev **dev)
 {
-	static struct sim_options options = {.host = 1, .first_qp = 1, .srq = true};
+	static struct sim_options options = {.host = 1, .first_qp = 1};
 	static struct rdmsg_dev_ops ops;
 	static struct rdmsg_queue_ops queues;
 
