@@ -416,9 +416,10 @@ cm_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint, cons
 
 	if (rc < 0)
 		return rc;
+	keep_offer(id_of(base), &offer);
+	id_of(base)->is_scout = endpoint->is_scout;
 	if (verbs_dev_of(base->dev)->is_iwarp)
 		return cm_iwarp_connect(id_of(base), endpoint, data, length);
-	keep_offer(id_of(base), &offer);
 	return cm_rdma_result(id_of(base), rdma_connect(id_of(base)->id, &offer), "dialled");
 }
 

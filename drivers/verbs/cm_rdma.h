@@ -42,10 +42,12 @@ struct cm_rdma_id {
 	bool answered; /* it dialled, and was accepted */
 	struct cm_iwarp_handshake *handshake; /* on iWARP, while it is among the unanswered */
 	LIST_ENTRY(cm_rdma_id) link; /* in one of the three lists */
-	/* Of a dial, which is made again if the peer still holds its QP's number. */
+	/* Of a dial, which is made again if the peer still holds its QP's number, or on iWARP if a
+	 * scout's answer is lost. */
+	bool is_scout;
 	struct rdma_conn_param offer;
 	uint8_t offer_data[RDMSG_CM_CONNECT_DATA];
-	uint8_t stale_refusals; /* with any, it is among the unanswered only to wait for that */
+	uint8_t redials; /* with any, it is among the unanswered only to wait for that */
 	/* Of a shared listener. */
 	struct cm_share share;
 	STAILQ_HEAD(, cm_rdma_request) requests;

@@ -177,9 +177,9 @@ redial(struct cm_rdma_id *own, struct rdmsg_dev_event *event)
 static bool
 take_stale_refusal(struct cm_rdma *cm, struct cm_rdma_id *own, struct rdmsg_dev_event *event)
 {
-	if (own->stale_refusals++ == 0)
+	if (own->redials++ == 0)
 		return redial(own, event);
-	if (own->stale_refusals <= MOST_REDIALS) {
+	if (own->redials <= MOST_REDIALS) {
 		await_answer(cm, own);
 		return false;
 	}
@@ -206,7 +206,7 @@ next_abandoned_request(struct verbs_dev *dev, struct rdmsg_dev_event *event)
 		return false;
 	for (own = LIST_FIRST(&cm->unanswered); own != NULL; own = next) {
 		next = LIST_NEXT(own, link);
-		if (own->stale_refusals > 0) {
+		if (own->redials > 0) {
 			cm_rdma_settle(cm, own);
 			if (redial(own, event))
 				break;
@@ -412,6 +412,18 @@ report_rejection(const struct cm_rdma_event *acked, struct rdmsg_dev_event *even
 	}
 }
 
+/* Returns -1 with errno if it fails. */
+static int
+connect_again(const struct verbs_dev *dev, struct cm_rdma_id *own)
+{
+	const struct rdmsg_endpoint scout = {.is_scout = true};
+
+	if (!dev->is_iwarp)
+		return rdma_connect(own->id, &own->offer);
+	errno = -cm_iwarp_connect(own, &scout, own->offer_data, own->offer.private_data_len);
+	return errno != 0 ? -1 : 0;
+}
+
 /* Returns false for an event that the caller need not see. */
 static bool
 translate(struct verbs_dev *dev, const struct cm_rdma_event *acked, struct rdmsg_dev_event *event)
@@ -430,9 +442,9 @@ translate(struct verbs_dev *dev, const struct cm_rdma_event *acked, struct rdmsg
 		report_no_route(dev, acked->id, error, event);
 		return true;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		if (own->stale_refusals == 0)
+		if (own->redials == 0)
 			report_path(dev, acked, RDMSG_DEV_RESOLVED, event);
-		else if (rdma_connect(own->id, &own->offer) != 0)
+		else if (connect_again(dev, own) != 0)
 			report_no_route(dev, own->id, verbs_errno(-1), event);
 		else
 			return false;
@@ -447,6 +459,10 @@ translate(struct verbs_dev *dev, const struct cm_rdma_event *acked, struct rdmsg
 	case RDMA_CM_EVENT_REJECTED:
 		if (acked->status == REJECT_STALE && own->offer.qp_num != 0 && !own->answered)
 			return take_stale_refusal(dev->cm_state, own, event);
+		/* siw does not read a reject that the peer's close has caught up with. */
+		if (acked->status == -ECONNRESET && acked->data_length == 0 && own->is_scout &&
+		    own->redials++ < MOST_REDIALS)
+			return redial(own, event);
 		report_rejection(acked, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:

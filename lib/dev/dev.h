@@ -35,6 +35,7 @@
  * - Releasing a cm_id, or a failure of its QP, ends the QPs at both ends. All that is then sure to
  *   come is DISCONNECTED; sends are flushed at the latest when their owner moves the QP to ERR.
  * - A READ or WRITE that is refused may show only as that.
+ * - ESTABLISHED comes with the accept, and says nothing of the dialler.
  * - An end that has yet to answer a request learns that the dialler has left by answering.
  */
 #ifndef RDMSG_DEV_H

@@ -105,6 +105,13 @@ translates_keys(const struct rdmsg_worker *w, const struct conn *c)
 	       ((int)index != w->engine->regions.namer || w->devices[index].closes > 0);
 }
 
+/* iWARP has no third step, so the dialler's first frame stands for it. */
+static bool
+dialler_must_speak(const struct conn *c)
+{
+	return c->path->group->dev->caps.ends_with_connection;
+}
+
 static void
 send_terms(struct rdmsg_worker *w, struct conn *c)
 {
@@ -465,7 +472,7 @@ setup_on_event(struct rdmsg_worker *w, struct conn *c, const struct cm_event *ev
 			on_response(w, c, event);
 		break;
 	case RDMSG_DEV_ESTABLISHED:
-		if (c->state == CONN_ACCEPTED)
+		if (c->state == CONN_ACCEPTED && !dialler_must_speak(c))
 			setup_complete(w, c);
 		break;
 	case RDMSG_DEV_REJECTED:
@@ -533,6 +540,8 @@ join_path(struct rdmsg_worker *w, struct conn *c)
 	if (c->setup.dialled) {
 		mailbox_send(w, &(struct cm_cmd){CM_CMD_ESTABLISH, c->cm.slot});
 		setup_complete(w, c);
+		if (dialler_must_speak(c))
+			c->path->ops->tell(c->path);
 	} else {
 		/* Only now can the peer come to hold the token. */
 		agree_on_resuming(w, c, NULL);

@@ -17,7 +17,7 @@ cm_of(const struct host *host)
 static unsigned int
 refusals_of(const struct end *end)
 {
-	return container_of(end->id, struct cm_rdma_id, base)->stale_refusals;
+	return container_of(end->id, struct cm_rdma_id, base)->redials;
 }
 
 /* With the same QP. Its earlier id stays with the fixture. */

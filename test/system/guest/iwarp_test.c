@@ -9,6 +9,7 @@
 
 #include "engine/bulk.h"
 #include "kit/psk.h"
+#include "kit/raw.h"
 
 /* The case's script has made this address swallow all that is sent to it. */
 #define BLACK_HOLE "198.18.0.99:7400"
@@ -123,6 +124,22 @@ CASE(a_dial_can_end_before_its_answer)
 	test_node_destroy_worker(client);
 	assert_int_equal(test_link_accept(asked[0], NULL, 0), 0);
 	await(asked[0]->closed.type != 0);
+	assert_int_equal(asked[0]->connected.type, 0);
+}
+
+/* siw can lose a reject's data to the close behind it, and a key's handshake is made of rejects. */
+CASE(a_piece_of_a_handshake_is_sent_again_if_its_answer_is_lost)
+{
+	static struct rdmsg_dev_env env;
+	struct test_node *node = add_node(.spec = test_format("psk_file=%s", test_psk_file("k")));
+	struct raw_peer *listener;
+
+	env = rdmsg_dev_env_real();
+	listener = raw_open_device(given_spec, &env);
+	listener->rejects = true;
+	listener->answer_length = 0;
+	await_closed(dial(node, raw_listen_on(listener, given_address)), RDMSG_REASON_NO_LISTENER);
+	assert_in_range(listener->conn_count, 2, RAW_MAX_CONNS);
 }
 
 BULK_CASE(a_dead_key_is_not_tried_at_every_resume)
