@@ -111,11 +111,12 @@ CASE(a_port_is_reset_once_every_wire_has_let_go)
 
 CASE(a_port_that_lacks_the_call_is_stopped_and_started)
 {
-	rig_open("reset=driver", 1);
+	rig_open("reset=driver", 2);
 	function.lacks_the_call = true;
 	ask_for_reset();
 	assert_event(RDMSG_DEV_PORT_DOWN);
 	poll_later(0);
+	poll_later(1);
 	assert_port_works();
 }
 
