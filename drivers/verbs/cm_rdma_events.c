@@ -482,7 +482,7 @@ translate(struct verbs_dev *dev, const struct cm_rdma_event *acked, struct rdmsg
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		/* Until it has this answer, the kernel holds the number of the peer's QP. */
-		if (dev->context->device->transport_type == IBV_TRANSPORT_IB)
+		if (!dev->is_iwarp)
 			rdma_disconnect(own->id);
 		event->type = RDMSG_DEV_DISCONNECTED;
 		return true;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "iwarp.h"
+#include "path/wire.h"
 
 #define BATCH 32U
 #define POSITION_BITS 17
@@ -27,12 +28,6 @@ struct chain {
 	struct rdmsg_send_wr wrs[BATCH];
 	struct rdmsg_sge update, check;
 };
-
-static bool
-is_after(uint32_t a, uint32_t b)
-{
-	return (int32_t)(a - b) > 0;
-}
 
 static struct iwarp_request *
 request_at(struct iwarp_qp *qp, uint32_t position)
@@ -129,9 +124,9 @@ add_request(struct iwarp_qp *qp, struct chain *chain)
 	struct iwarp_sends *sq = &qp->sq;
 	struct rdmsg_send_wr *kept = &request_at(qp, sq->posted)->wr, wr = *kept;
 
-	if ((wr.flags & RDMSG_SEND_FENCE) && is_after(sq->read_to, sq->done))
+	if ((wr.flags & RDMSG_SEND_FENCE) && count_after(sq->read_to, sq->done))
 		return false;
-	if (wr.opcode == RDMSG_OP_SEND && !is_after(peer_count(qp), sq->sends + 1))
+	if (wr.opcode == RDMSG_OP_SEND && !count_after(peer_count(qp), sq->sends + 1))
 		return false;
 	if (wr.opcode == RDMSG_OP_READ && sq->reads >= qp->path.reads_out)
 		return false;
@@ -160,7 +155,7 @@ needs_check(const struct iwarp_qp *qp)
 	if (sq->failed)
 		return sq->reads == 0 && (sq->done != sq->posted || sq->owes_beacon);
 	return sq->reads < qp->path.reads_out &&
-	       (is_after(sq->signalled_to, sq->checked_to) ||
+	       (count_after(sq->signalled_to, sq->checked_to) ||
 		(uint8_t)(sq->updates - sq->updates_checked) >= IWARP_MOST_UPDATES / 2);
 }
 
@@ -230,9 +225,9 @@ iwarp_post_waiting(struct iwarp_qp *qp)
 		return;
 	sq->heard |= peer_count(qp) != 0;
 	/* They stay near, so that they are not taken for later ones when the positions wrap. */
-	if (!is_after(sq->read_to, sq->done))
+	if (!count_after(sq->read_to, sq->done))
 		sq->read_to = sq->done;
-	if (!is_after(sq->signalled_to, sq->checked_to))
+	if (!count_after(sq->signalled_to, sq->checked_to))
 		sq->signalled_to = sq->checked_to;
 	if (qp->path.dialled && !sq->heard && qp->base->lane->now_ns >= sq->repeat_ns) {
 		/* siw overlooks what arrives while it finishes an accept, until more comes. */
