@@ -53,10 +53,17 @@ def test_pingpong(port, command):
         assert b"100 iters in" in app.output and b"invalid data" not in app.output
 
 
+def pings_of(rping):
+    """It closes its event channel under a thread of its own, which now and then notices."""
+    output, _ = rping.communicate(timeout=DEADLINE)
+    assert rping.returncode == 0 or "rdma_get_cm_event: " in rping.said, rping.said
+    return output.count(b"rdma-ping-")
+
+
 @pytest.mark.parametrize("server_options", ["-a " + LOOPBACK, "-q"])
 def test_rping(port, server_options):
     """With -q a program moves its QP itself, as rdmsg does."""
-    words = f"rping -p {port} -C 20 -S 200 -V -v".split()
+    words = f"stdbuf -oL rping -p {port} -C 20 -S 200 -V -v".split()
     with ExitStack() as stack:
         def dial():
             client = App(words + ["-c", "-a", LOOPBACK] + ["-q"] * (server_options == "-q"))
@@ -70,14 +77,14 @@ def test_rping(port, server_options):
         # It does not say when it listens.
         def is_answered():
             client = dial()
-            output, _ = client.communicate(timeout=DEADLINE)
+            client.wait(DEADLINE)
             if "RDMA_CM_EVENT_REJECTED, error 8" in client.said:
                 return False
-            assert (client.returncode, output.count(b"rdma-ping-")) == (0, 20), client.said
+            assert pings_of(client) == 20, client.said
             return True
 
         wait_until(is_answered)
-        assert server.exits(0).output.count(b"rdma-ping-") == 20
+        assert pings_of(server) == 20, server.said
 
 
 def measure(port, server, client, options):

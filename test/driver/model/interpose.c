@@ -96,8 +96,11 @@ static int
 wait_until_readable(int fd)
 {
 	struct pollfd readable = {.fd = fd, .events = POLLIN};
+	int flags = fcntl(fd, F_GETFL);
 
-	if (fcntl(fd, F_GETFL) & O_NONBLOCK)
+	if (flags < 0)
+		return errno;
+	if (flags & O_NONBLOCK)
 		return EAGAIN;
 	return poll(&readable, 1, -1) < 0 ? errno : 0;
 }

@@ -163,13 +163,20 @@ case_roce_rejects_a_larger_mtu() {
 	fi
 }
 
+# rping closes its event channel under a thread of its own, which now and then notices.
+ping_ten_times() {
+	stdbuf -oL rping "$@" -p 7174 -C 10 -S 5000 -v >pings 2>said ||
+		grep '^rdma_get_cm_event: ' said || { cat said; false; }
+	[[ $(grep -ac 'ping data: ' pings) == 10 ]]
+}
+
 case_rping_dials_roce() {
 	if ((GUEST == host)); then
 		start_listener contract_peer $port $roce rping-server :7174
 		finish "$listener"
 	else
 		await_listener
-		rping -c -a 198.18.0.3 -p 7174 -C 10 -S 5000 -V
+		ping_ten_times -c -a 198.18.0.3 -V
 	fi
 }
 
@@ -179,7 +186,7 @@ linux_listens() {
 
 case_roce_dials_rping() {
 	if ((GUEST == linux)); then
-		rping -s -a 198.18.0.2 -p 7174 -C 10 -S 5000 &
+		ping_ten_times -s -a 198.18.0.2 &
 		await linux_listens
 		: >"$BOARD/listening"
 		finish $!

@@ -93,7 +93,8 @@ case_cat_resumes_when_the_link_comes_back() {
 	local dev=verbs,resume=on,timeout=5s,connect_timeout=60s,patience=5min
 	if ((GUEST == 2)); then
 		start_listener rdmsg-cat --dev $dev --listen :7400 >received
-		await test -s received
+		# All of the first half, or its writer could be stuck behind the cut.
+		await has_received 1000000
 		cut_link
 		: >"$BOARD/flowing"
 		await test -e "$BOARD/down"
