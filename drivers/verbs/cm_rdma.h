@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What the calls and the events of the rdma_cm connection manager share.
+ * What the parts of the rdma_cm connection manager share.
  *
  * Siblings listen with one rdma_cm id. It has a channel of its own, which they all watch, so it
  * belongs to none. Whichever reads a request gives it to the device that it came in on.
@@ -14,8 +14,6 @@
 
 #include "path/cm_share.h"
 #include "verbs.h"
-
-#define CM_RDMA_RESOLVE_MS 4000
 
 struct cm_rdma {
 	struct rdma_event_channel *channel;
@@ -64,6 +62,8 @@ struct cm_rdma_event {
 	struct verbs_path iwarp; /* what the peer said of itself, which that kernel does not know */
 };
 
+#define CM_RDMA_MISFIT_OFFSET RDMSG_CM_REPLY_DATA
+
 /* Why this host cannot carry a connection. It travels in a reject, behind the caller's data. */
 enum cm_rdma_misfit {
 	CM_RDMA_FITS,
@@ -78,30 +78,66 @@ cm_rdma_listener_of(struct cm_share *share)
 	return container_of(share, struct cm_rdma_id, share);
 }
 
+static inline struct cm_rdma_id *
+cm_rdma_id_of(struct rdmsg_cm_id *base)
+{
+	return container_of(base, struct cm_rdma_id, base);
+}
+
+/* cm_rdma.c */
+/* Returns NULL with rte_errno. */
+struct cm_rdma_id *cm_rdma_create_id(struct verbs_dev *dev, bool own_channel);
 /* Takes the id over. Returns NULL if there is no memory, and the id then stays the caller's. */
 struct cm_rdma_id *cm_rdma_adopt(struct verbs_dev *dev, struct rdma_cm_id *id);
-
+void cm_rdma_release(struct rdmsg_cm_id *base);
 void cm_rdma_destroy(struct cm_rdma_id *own);
-
+/* Takes it off the list of the unanswered. */
+void cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own);
+/* On RoCE a GID is an IP address. This finds the one that the gid option names, if it does. */
+bool cm_rdma_chosen_gid(const struct verbs_dev *dev, struct ibv_gid_entry *entry);
+/* Checks a bound id against the engine's device, port and GID. A misfit leaves a sentence. */
+enum cm_rdma_misfit cm_rdma_check_binding(const struct verbs_dev *dev, struct rdma_cm_id *id);
+struct rdma_conn_param cm_rdma_describe_offer(const struct cm_rdma_id *own,
+					      const struct rdmsg_endpoint *endpoint,
+					      const void *data, size_t length);
 /* For what a call of librdmacm returned. The step reads as "accepted". */
 int cm_rdma_result(const struct cm_rdma_id *own, int rc, const char *step);
 
-/* An unanswered request is looked at from time to time, until this is called for it. */
-void cm_rdma_settle(struct cm_rdma *cm, struct cm_rdma_id *own);
-
-/* Gives a dial a new id, which starts to resolve the same addresses. */
-int cm_rdma_renew(struct cm_rdma_id *own);
-
-/* Checks a bound id against the engine's device, port and GID. A misfit leaves a sentence. */
-enum cm_rdma_misfit cm_rdma_check_binding(const struct verbs_dev *dev, struct rdma_cm_id *id);
-
-/* Returns false if the listener has none. */
+/* cm_rdma_listen.c */
+int cm_rdma_listen(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id,
+		   char bound[RDMSG_ADDRESS_SIZE]);
+int cm_rdma_accept(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
+		   const void *data, size_t length);
+int cm_rdma_reject(struct rdmsg_cm_id *base, const void *data, size_t length);
+/* Returns whether the request is this device's own. */
+bool cm_rdma_hear_request(const struct cm_rdma_event *acked, struct rdmsg_dev_event *event);
+/* One that a sibling has heard. Returns false if there is none. */
 bool cm_rdma_take_request(struct cm_rdma_id *listener, struct rdmsg_dev_event *event);
 
+/* cm_rdma_dial.c */
+int cm_rdma_resolve(struct rdmsg_dev *base, const char *address, struct rdmsg_cm_id **id);
+int cm_rdma_connect(struct rdmsg_cm_id *base, const struct rdmsg_endpoint *endpoint,
+		    const void *data, size_t length);
+int cm_rdma_establish(struct rdmsg_cm_id *base);
+/* Takes a step of a set-up, or its failure. Returns false if the caller need not see it. */
+bool cm_rdma_advance(struct verbs_dev *dev, const struct cm_rdma_event *acked,
+		     struct rdmsg_dev_event *event);
+/* Returns whether the dial has failed, and then fills in the event. */
+bool cm_rdma_redial(struct cm_rdma_id *own, struct rdmsg_dev_event *event);
+
+/* cm_rdma_events.c */
+int cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event);
 /* Any thread: has next_event() called. */
 void cm_rdma_look_now(const struct cm_rdma *cm);
-
-int cm_rdma_next_event(struct verbs_dev *dev, struct rdmsg_dev_event *event);
+/* It is looked at from time to time, until cm_rdma_settle(). */
+void cm_rdma_await_answer(struct cm_rdma *cm, struct cm_rdma_id *own);
+/* Until the peer has spoken, only what INIT needs is known. */
+int cm_rdma_find_path(const struct verbs_dev *dev, const struct cm_rdma_event *acked,
+		      bool peer_known, struct verbs_path *path);
+void cm_rdma_copy_route(const struct verbs_dev *dev, struct rdma_cm_id *id,
+			const struct verbs_path *path, struct rdmsg_dev_event *event);
+void cm_rdma_copy_data(const struct cm_rdma_event *acked, size_t limit,
+		       struct rdmsg_dev_event *event);
 
 /* cm_iwarp.c */
 int cm_iwarp_prepare(void);

@@ -3,7 +3,9 @@ library_deps += [dependency('libibverbs'), dependency('librdmacm')]
 library_sources += files(
     'cm_iwarp.c',
     'cm_rdma.c',
+    'cm_rdma_dial.c',
     'cm_rdma_events.c',
+    'cm_rdma_listen.c',
     'cm_tcp.c',
     'cm_tcp_pkey.c',
     'cm_tcp_route.c',
