@@ -47,7 +47,7 @@ forward(struct rdmsg_pkt *link, struct rte_mempool *pool)
 		sent = rte_eth_tx_burst(PORT, QUEUE, frames, count);
 		rte_pktmbuf_free_bulk(frames + sent, count - sent);
 		rdmsg_pkt_tx_burst(link, clones, count); /* with slow=drop, it takes all */
-		/* Slow verbs wait for a lull, or for one turn in 256. */
+		/* Slow steps wait for a lull, or for one turn in 256. */
 		rdmsg_pkt_poll(link, count == BURST && ++busy_turns % 256 ? RDMSG_POLL_NO_SLOW : 0);
 		forwarded += sent;
 	}
