@@ -4,6 +4,8 @@
 
 # shellcheck source=two_guests.sh
 source "$TESTS/system/guest/two_guests.sh"
+# shellcheck source=captures.sh
+source "$TESTS/system/guest/captures.sh"
 # shellcheck source=report.sh
 source "$TESTS/system/guest/report.sh"
 own=198.18.0.$GUEST
@@ -29,6 +31,12 @@ also cat_sees_its_peer_killed
 
 case_perf_verifies_the_tour() {
 	measure --count 3
+}
+
+case_fwd_replays_a_capture() {
+	((GUEST == 2)) || return 0
+	prepare_capture
+	forward_capture ''
 }
 
 case_psk_carries_the_tour_and_refuses_a_wrong_key() {

@@ -7,6 +7,8 @@ ipv6='[2001:db8::2]'
 # This shortens each case that waits for "retry exceeded".
 prompt=verbs,ack_timeout=250ms
 
+# shellcheck source=test/system/guest/captures.sh
+source "$TESTS/system/guest/captures.sh"
 # shellcheck source=test/system/guest/report.sh
 source "$TESTS/system/guest/report.sh"
 
@@ -90,39 +92,6 @@ case_perf_runs_both_ends_as_an_ordinary_user() {
 	as_ordinary_user unlimited rdmsg-perf --dev verbs,max_conns=8 --test rpc --size 3000 \
 		--count 200 --warmup 0 --verify --json | tee results
 	grep -q '"errors": *0' results
-}
-
-# Makes in.pcap, and in $eal the options that load no more than a program with a pcap port needs.
-prepare_capture() {
-	captures make in.pcap 300
-	eal=(--no-huge --no-pci --no-shconf --no-telemetry -d librte_net_pcap.so.23)
-}
-
-captures() {
-	/usr/bin/python3 -B "$TESTS/kit/captures.py" "$@"
-}
-
-is_replayed() {
-	[[ -e out.pcap && $(stat -c %s out.pcap) -ge $(stat -c %s "$1") ]]
-}
-
-# With $1 in --dev, the sender's ledger goes to the file "ledger".
-forward_capture() {
-	local sender options=(--dev "verbs,timeout=1min,max_conns=2,rx_budget=256$1" --mtu 9000)
-	rm -f out.pcap
-	start_listener rdmsg-fwd "${eal[@]}" --vdev net_pcap0,tx_pcap=out.pcap -- \
-		"${options[@]}" --listen $ipv4:7403
-	rdmsg-fwd "${eal[@]}" --vdev net_pcap0,rx_pcap=in.pcap -- "${options[@]}" \
-		--connect $ipv4:7403 --json --stats-period 0 --linger 1min >ledger &
-	sender=$!
-	await is_replayed in.pcap
-	kill $sender
-	wait $sender
-	kill "$listener"
-	wait "$listener"
-	captures compare in.pcap out.pcap
-	cat ledger
-	grep -q '"tx_delivered": 300,' ledger
 }
 
 # The second run shows that the counter would have told.
