@@ -242,6 +242,24 @@ CASE(burst_refuses_a_malformed_chain)
 	finish_both(pair);
 }
 
+/* As when a segment is linked by hand, and neither count is raised. */
+CASE(burst_refuses_a_segment_that_is_not_counted)
+{
+	struct pair pair = connect_new_nodes(NULL);
+	struct rte_mbuf *msgs[] = {test_link_make(pair.a, 0, 10, TEST_SHAPE_PLAIN),
+				   test_link_make(pair.a, 1, 10, TEST_SHAPE_PLAIN)};
+	struct rte_mbuf *tail = test_message_make(&pair.a->node->source, 0, 10, TEST_SHAPE_PLAIN);
+
+	msgs[1]->next = tail;
+	assert_refused(pair.a, msgs[1], EINVAL);
+	assert_int_equal(test_link_send(pair.a, msgs, 2), 1);
+	assert_int_equal(rte_errno, EINVAL);
+	msgs[1]->next = NULL;
+	rte_pktmbuf_free(tail);
+	assert_int_equal(test_link_send(pair.a, &msgs[1], 1), 1);
+	finish_both(pair);
+}
+
 CASE(burst_says_why_in_each_state)
 {
 	struct test_node *client = add_node(), *server = add_node();

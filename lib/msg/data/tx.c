@@ -163,7 +163,7 @@ check_message(const struct rdmsg_worker *w, struct conn *c, const struct rte_mbu
 		c->tx.writable_at = RTE_MIN(cap / 2, cap - RTE_MIN(cap, mbufs));
 		return EAGAIN;
 	}
-	if (unlikely(msg->nb_segs != 1 || msg->pkt_len != msg->data_len) &&
+	if (unlikely(msg->nb_segs != 1 || msg->next != NULL || msg->pkt_len != msg->data_len) &&
 	    !rdmsg_chain_is_sound(msg))
 		return EINVAL;
 	return 0;
@@ -192,7 +192,7 @@ static inline bool
 is_simple(const struct rte_mbuf *msg, uint32_t max_message)
 {
 	return likely(msg->pkt_len == msg->data_len && msg->data_len <= max_message &&
-		      msg->nb_segs == 1);
+		      msg->nb_segs == 1 && msg->next == NULL);
 }
 
 /* The leading messages that are one segment each, and fit before the cap and the ring's end. */
