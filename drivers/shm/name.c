@@ -91,10 +91,11 @@ static int
 parse_ip(const char *text, bool listening, char canonical[RDMSG_ADDRESS_SIZE])
 {
 	struct sockaddr_storage address;
-	int rc;
+	int rc = rdmsg_ip_parse(text, listening, &address);
 
-	if (rdmsg_ip_parse(text, listening, &address) < 0)
-		return fail_ip(text);
+	/* A listener's would be refused even if it were mended. */
+	if (rc < 0)
+		return listening ? fail_ip(text) : rc;
 	rc = shm_name_check(NULL, text, listening);
 	if (rc == 0)
 		rdmsg_ip_format((struct sockaddr *)&address, canonical);

@@ -30,10 +30,13 @@ CASE(names_are_checked)
 		{"", "empty"},
 		{"two words", "no space"},
 		{"198.18.0.1:7400", "IP driver"},
-		{"198.18.0.1", "IP driver"},
+		{"198.18.0.1", "has no port"},
+		{"127.0.0.1:74000", "no valid port"},
+		{"127.0.0.1:0", "no valid port"},
+		{"[::1]:http", "no valid port"},
 		{"[2001:db8::77]:7400", "IP driver"},
-		{":7400", "IP driver"},
-		{"localhost:7400", "IP driver"},
+		{":7400", "no host"},
+		{"localhost:7400", "not numeric"},
 		{"demo:0", "only for listening"},
 	};
 	char name[RDMSG_ADDRESS_SIZE], too_long[RDMSG_ADDRESS_SIZE + 1] = {0};
@@ -45,6 +48,8 @@ CASE(names_are_checked)
 	for (unsigned int i = 0; i < RTE_DIM(bad); i++)
 		assert_fails(shm_name_parse(NULL, bad[i][0], false, name), EINVAL, bad[i][1]);
 	assert_fails(shm_name_parse(NULL, "[::1]:7400", true, name), EINVAL, "IP driver");
+	/* No port would make this one right. */
+	assert_fails(shm_name_parse(NULL, "[::1]:74000", true, name), EINVAL, "IP driver");
 	memset(too_long, 'n', RDMSG_ADDRESS_SIZE);
 	assert_fails(shm_name_parse(NULL, too_long, true, name), EINVAL, "too long");
 }
