@@ -106,7 +106,7 @@ device_open(const void *options, const struct rdmsg_dev_env *env, struct rdmsg_d
 			.cm_resolve = cm_resolve,
 			.next_event = next_event,
 			.close = device_close},
-		.links = {.fd = -1},
+		.links = {.fd = -1, .retry_fd = -1},
 		.options = *(const struct tcp_options *)options,
 	};
 	dev->base.event_fd = dev->base.keys != NULL ? epoll_create1(EPOLL_CLOEXEC) : -1;

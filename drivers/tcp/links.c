@@ -7,9 +7,12 @@
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "tcp.h"
+
+#define RETRY_NS (100 * RDMSG_MILLISECOND)
 
 /* Not IFF_RUNNING, which may be set as much as a second after the link carries traffic. */
 static bool
@@ -38,9 +41,11 @@ tcp_links_close(struct tcp_links *links)
 {
 	if (links->fd >= 0)
 		close(links->fd);
+	if (links->retry_fd >= 0)
+		close(links->retry_fd);
 	freeifaddrs(links->before);
 	freeifaddrs(links->now);
-	*links = (struct tcp_links){.fd = -1};
+	*links = (struct tcp_links){.fd = -1, .retry_fd = -1};
 }
 
 static void
@@ -60,12 +65,17 @@ tcp_links_open(struct tcp_links *links, int epoll_fd)
 		.nl_family = AF_NETLINK,
 		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
 	};
+	struct epoll_event readable = {EPOLLIN};
 
-	links->fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+	links->retry_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (links->retry_fd >= 0)
+		links->fd =
+			socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
 	if (links->fd < 0 ||
 	    bind(links->fd, (const struct sockaddr *)&groups, sizeof(groups)) < 0 ||
 	    getifaddrs(&links->now) < 0 ||
-	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->fd, &(struct epoll_event){EPOLLIN}) < 0) {
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->fd, &readable) < 0 ||
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, links->retry_fd, &readable) < 0) {
 		log_failure(errno);
 		tcp_links_close(links);
 	}
@@ -73,7 +83,7 @@ tcp_links_open(struct tcp_links *links, int epoll_fd)
 
 /*
  * What the kernel says does not matter, nor whether some of it was lost: the list is read anew.
- * If that fails, `now` stays NULL and the next call tries again.
+ * If that fails, `now` stays NULL and the next call tries again, which the timer makes sure of.
  */
 static void
 look_again(struct tcp_links *links)
@@ -97,6 +107,9 @@ look_again(struct tcp_links *links)
 		log_failure(errno);
 	}
 	links->has_failed = links->now == NULL;
+	timerfd_settime(links->retry_fd, 0,
+			&(struct itimerspec){.it_value.tv_nsec = links->has_failed ? RETRY_NS : 0},
+			NULL);
 }
 
 bool

@@ -16,6 +16,7 @@ struct tcp_options {
 /* links.c */
 struct tcp_links {
 	int fd; /* or -1 */
+	int retry_fd; /* a timer that runs while has_failed; or -1 */
 	struct ifaddrs *before, *now;
 	const struct ifaddrs *next; /* the first in `before` that is yet to be looked up in `now` */
 	bool has_failed; /* the latest read of the list did, and that has been logged */

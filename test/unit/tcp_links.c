@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What tcp logs when it cannot watch the host's links. Here it lacks a descriptor. */
+/* What tcp does when it cannot watch the host's links. Here it lacks a descriptor. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -8,6 +8,8 @@
 
 #include "../../drivers/tcp/tcp.h"
 #include "kit/cases.h"
+
+#define WAIT_MS 10000
 
 static struct rlimit usual;
 static char *log_text;
@@ -57,7 +59,7 @@ end(void **state __rte_unused)
 CASE(a_watch_that_cannot_start_is_logged)
 {
 	int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	struct tcp_links links = {.fd = -1};
+	struct tcp_links links = {.fd = -1, .retry_fd = -1};
 
 	run_out_of_descriptors();
 	tcp_links_open(&links, epoll_fd);
@@ -69,7 +71,7 @@ CASE(a_watch_that_cannot_start_is_logged)
 
 CASE(a_list_that_cannot_be_read_is_logged_once_until_it_can)
 {
-	struct tcp_links links = {0};
+	struct tcp_links links = {.retry_fd = -1};
 	struct rdmsg_dev_event event;
 	int kernel[2];
 
@@ -89,6 +91,32 @@ CASE(a_list_that_cannot_be_read_is_logged_once_until_it_can)
 	}
 	tcp_links_close(&links);
 	close(kernel[1]);
+}
+
+/* The kernel's socket is swapped for one that says only what the case wants. */
+CASE(a_list_that_cannot_be_read_is_tried_again_with_no_further_news)
+{
+	int epoll_fd = epoll_create1(EPOLL_CLOEXEC), kernel[2];
+	struct tcp_links links = {.fd = -1, .retry_fd = -1};
+	struct rdmsg_dev_event event;
+	struct epoll_event woken;
+
+	tcp_links_open(&links, epoll_fd);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, kernel), 0);
+	assert_int_equal(close(links.fd), 0);
+	links.fd = kernel[0];
+	assert_int_equal(send(kernel[1], "", 1, 0), 1);
+	run_out_of_descriptors();
+	assert_false(tcp_links_next_event(&links, &event));
+	assert_int_equal(lines_logged(), 1);
+
+	assert_int_equal(epoll_wait(epoll_fd, &woken, 1, WAIT_MS), 1);
+	tcp_links_next_event(&links, &event);
+	assert_non_null(links.now);
+	assert_int_equal(epoll_wait(epoll_fd, &woken, 1, 0), 0);
+	tcp_links_close(&links);
+	close(kernel[1]);
+	close(epoll_fd);
 }
 
 int
