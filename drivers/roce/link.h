@@ -360,6 +360,7 @@ void roce_slot_empty(struct slot *slot);
 /* port.c. Sets dev->mac and dev->mtu, and the link's queues and first pool. */
 int roce_port_open(struct roce_dev *dev);
 void roce_port_close(struct roce_link *link);
+bool roce_port_has_other_engine(const struct roce_link *link);
 bool roce_port_is_up(const struct roce_link *link);
 int roce_port_admit_vlan(const struct roce_dev *dev);
 

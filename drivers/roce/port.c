@@ -203,6 +203,16 @@ roce_port_close(struct roce_link *link)
 }
 
 bool
+roce_port_has_other_engine(const struct roce_link *link)
+{
+	unsigned int taken = 0;
+
+	for (unsigned int queue = 0; queue < RTE_MAX_QUEUES_PER_PORT; queue++)
+		taken += __atomic_load_n(&queue_is_taken[link->port][queue], __ATOMIC_RELAXED);
+	return taken > link->claimed_queues;
+}
+
+bool
 roce_port_is_up(const struct roce_link *link)
 {
 	struct rte_eth_link state;

@@ -87,6 +87,14 @@ begin(struct roce_dev *dev)
 {
 	struct roce_link *link = dev->link;
 
+	/* Its workers would go on using queues that the reset frees. */
+	if (roce_port_has_other_engine(link)) {
+		ROCE_LOG(ERR,
+			 "Port %u passes nothing until it is reset, and several engines use it: "
+			 "close them all, call rte_eth_dev_reset() and start the port again.",
+			 link->port);
+		return;
+	}
 	if (dev->options->reset == ROCE_RESET_DRIVER)
 		link->reset = note_setup(link->port);
 	if (link->reset == NULL) {

@@ -162,6 +162,21 @@ is_not_reset(const char *keys, bool hides_its_queues)
 CASE_CALL(a_programs_port_is_its_own_to_reset, is_not_reset("", false))
 CASE_CALL(a_port_that_could_not_be_set_up_again_is_not_reset, is_not_reset("reset=driver", true))
 
+CASE(a_port_is_not_reset_under_another_engine)
+{
+	struct rdmsg *other = rdmsg_open("roce,ip=198.18.0.3/24,queue=2");
+
+	assert_non_null(other);
+	is_not_reset("reset=driver,queues=2", false);
+	assert_int_equal(rdmsg_close(other), 0);
+
+	ask_for_reset();
+	assert_event(RDMSG_DEV_PORT_DOWN);
+	poll_later(0);
+	assert_event(RDMSG_DEV_PORT_UP);
+	assert_int_equal(function.resets, 1);
+}
+
 CASE(a_device_may_close_while_a_reset_waits)
 {
 	assert_fails(rdmsg_spec_check("roce,ip=198.18.0.1/24,rx=app,reset=driver"), EINVAL,
