@@ -692,7 +692,8 @@ struct rdmsg_op {
  *  - -ENOKEY, -EXDEV: the key is damaged, or is not from this connection's peer.
  *  - -EACCES, -ERANGE: the key does not allow this, or does not reach so far.
  *  - -EFAULT, -EROFS: a local piece is outside its memory, or a read's is read-only.
- *  - -EINVAL, -ENOTCONN, -EPIPE, -ESTALE: as for rdmsg_tx_burst().
+ *  - -EINVAL: the op is malformed, or a piece's `mem` is NULL or another engine's.
+ *  - -ENOTCONN, -EPIPE, -ESTALE: as for rdmsg_tx_burst().
  */
 RDMSG_API int rdmsg_read(struct rdmsg_worker *worker, rdmsg_conn_t conn, const struct rdmsg_op *op);
 RDMSG_API int rdmsg_write(struct rdmsg_worker *worker, rdmsg_conn_t conn,

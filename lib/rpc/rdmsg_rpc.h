@@ -138,7 +138,8 @@ struct rdmsg_call {
  * @return How many it took. If fewer than n, rte_errno says why the next was not:
  *  - EAGAIN: its peer has `max_calls` outstanding. A completion makes room.
  *  - ESTALE: its peer is gone. ENODEV: the worker has failed.
- *  - EFAULT, EROFS: a piece is outside its memory, or one of the sink is read-only.
+ *  - EFAULT: a piece is outside its memory, or that is registered with another engine.
+ *  - EROFS: a piece of the sink is read-only.
  *  - EBUSY: it is outstanding already.
  *  - EINVAL, ENOSPC: its request is no sound chain, or its address cannot be dialled.
  */
