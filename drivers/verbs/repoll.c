@@ -5,6 +5,9 @@
  * irdma makes all of a queue's flushes from one CQE. Another flush CQE of that queue is then
  * *spent*: a poll drops it and stops there, whatever waits behind it. Only a failed QP has such,
  * and only a few, so the CQ was empty once more polls have stopped than there can be spent CQEs.
+ *
+ * So an empty poll costs more for each QP that has failed, until that is destroyed. No fewer polls
+ * will do: the provider reports a spent CQE just as it does an empty CQ.
  */
 #include "verbs.h"
 
