@@ -129,6 +129,28 @@ CASE(psk_many_dials_in_a_row_are_all_proven)
 	assert_counter(pairs[0].b->node, "handshake_errors", 0);
 }
 
+CASE(psk_many_dials_at_once_are_all_proven)
+{
+	struct test_node *client = add_node(.spec = keyed("a", "max_conns=100"));
+	struct test_node *server = add_node(.spec = keyed("ba", "max_conns=100"));
+	const char *address = listen_on(server);
+	struct test_link *links[100];
+	unsigned int count = full_or_light(RTE_DIM(links), 10);
+
+	for (unsigned int i = 0; i < count; i++)
+		links[i] = dial(client, address);
+	for (unsigned int i = 0; i < count; i++) {
+		struct pair pair = {links[i], await_request(links[i])};
+
+		queue_plain(pair.a, 1, 100);
+		finish_both(pair);
+		assert_int_equal(pair.b->received_bytes, 100);
+	}
+	assert_counter(server, "conns_established", count);
+	assert_counter(server, "handshake_errors", 0);
+	assert_counter(server, "peers_unproven", 0);
+}
+
 CASE(psk_options_that_would_leave_the_door_open_are_refused)
 {
 	assert_int_equal(rdmsg_spec_check("tcp,psk_file="), -EINVAL);
