@@ -4,6 +4,7 @@
 
 #include "common/dev_port.h"
 #include "common/port.h"
+#include "common/port_find.h"
 #include "common/process.h"
 
 /* Copper links can take ten seconds to come up. */

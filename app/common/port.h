@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An Ethernet port: found, configured, started, awaited and closed. */
+/* An Ethernet port: configured, started, awaited and closed. */
 #ifndef RDMSG_APP_PORT_H
 #define RDMSG_APP_PORT_H
 
@@ -38,16 +38,18 @@ struct app_port {
 	struct rte_mempool *pool; /* NULL unless it is open */
 };
 
-/* `name` is an id or a device's name. */
-int app_port_find(const struct app_args *args, const char *name, uint16_t *id);
-
-/* Copies the index'th value of a key in the port's device arguments, if there is one. */
-bool app_port_argument(uint16_t id, const char *key, unsigned int index, char *value, size_t size);
-
-bool app_port_is_in_a_bond(uint16_t id);
+/* port.c */
 
 /* Even after a failure, app_port_close() must follow. */
 int app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port);
+
+/* Configures an open port again. Returns ethdev's error, with no text. */
+int app_port_reconfigure(const struct app_port *port, bool interrupts);
+
+/* `step` completes "cannot be", and `rc` is ethdev's error. */
+int app_port_fail(const struct app_port *port, const char *step, int rc);
+
+/* port_start.c */
 
 /* Both report a long wait, and give up on Ctrl-C. A memif client waits for its server. */
 int app_port_start(const struct app_port *port, uint64_t patience_ns);

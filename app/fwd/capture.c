@@ -10,6 +10,7 @@
 
 #include <rdmsg_pkt.h>
 
+#include "common/port_find.h"
 #include "common/process.h"
 #include "fwd/capture.h"
 #include "fwd/files.h"

@@ -9,6 +9,7 @@
 #include <rte_ethdev.h>
 
 #include "common/dev_port.h"
+#include "common/port_find.h"
 #include "common/process.h"
 #include "fwd/ports.h"
 

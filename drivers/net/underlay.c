@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include <rte_bus.h>
-
 #include "port.h"
 #include "util/mbufs.h"
 #include "util/ports.h"
@@ -60,41 +58,15 @@ choose_pairs(const struct devargs *args, const struct rte_eth_dev_info *info)
 	return RTE_MAX(strtoul(value, NULL, 10), 1u);
 }
 
-/* Some NICs learn it from this call alone. On a virtual port it would change the kernel's MTU. */
-static int
-raise_mtu(uint16_t id, const struct rte_eth_dev_info *info, uint16_t mtu)
-{
-	int rc = 0;
-
-	if (mtu > RTE_ETHER_MTU && strcmp(rte_bus_name(rte_dev_bus(info->device)), "vdev") != 0)
-		rc = rte_eth_dev_set_mtu(id, mtu);
-	return rc == -ENOTSUP ? 0 : rc;
-}
-
 static int
 configure(const struct underlay *underlay, const struct rte_eth_dev_info *info, uint16_t pairs,
 	  uint16_t mtu)
 {
 	uint32_t most_mtu = info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
 	struct rte_eth_conf conf = {.rxmode.mtu = RTE_MIN(mtu, info->max_mtu)};
-	struct rte_eth_rxconf rx = info->default_rxconf;
-	uint16_t rx_descriptors = DESCRIPTORS, tx_descriptors = DESCRIPTORS, id = underlay->id;
-	int socket = rte_eth_dev_socket_id(id), rc;
 
 	conf.rxmode.mtu = RTE_MIN(conf.rxmode.mtu, most_mtu);
-	/* Otherwise one full queue of an ixgbe holds up all the others. */
-	rx.rx_drop_en |= pairs > 1;
-	rc = rte_eth_dev_configure(id, pairs, pairs, &conf);
-	if (rc == 0)
-		rc = raise_mtu(id, info, conf.rxmode.mtu);
-	if (rc == 0)
-		rc = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_descriptors, &tx_descriptors);
-	for (uint16_t i = 0; rc == 0 && i < pairs; i++) {
-		rc = rte_eth_rx_queue_setup(id, i, rx_descriptors, socket, &rx, underlay->pool);
-		if (rc == 0)
-			rc = rte_eth_tx_queue_setup(id, i, tx_descriptors, socket, NULL);
-	}
-	return rc;
+	return rdmsg_port_configure(underlay->id, info, &conf, pairs, DESCRIPTORS, underlay->pool);
 }
 
 /* It stays started until the port closes, since some ports never find their peer again. */
