@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include <rte_kvargs.h>
-#include <rte_string_fns.h>
 
 #include "path/spec.h"
 
@@ -182,29 +181,6 @@ rdmsg_spec_begin(struct rdmsg_spec *spec, const char *name,
 	for (driver = rdmsg_drivers(); rc == 0 && driver != NULL; driver = driver->next)
 		if (driver->wrap != NULL)
 			rc = add_part(spec, driver, &driver->options, NULL);
-	return rc;
-}
-
-int
-rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
-		 const struct rdmsg_option_table *own_table, void *own_values)
-{
-	char copy[RDMSG_SPEC_MAX_SIZE];
-	char *rest = copy;
-	int rc;
-
-	spec->count = 0;
-	if (rte_strscpy(copy, text, sizeof(copy)) < 0)
-		return rdmsg_fail(EINVAL,
-				  "The device string is too long: keep it under %d characters.",
-				  RDMSG_SPEC_MAX_SIZE);
-	rc = rdmsg_spec_begin(spec, rdmsg_trim(strsep(&rest, ",")), own_table, own_values);
-	if (rc == 0 && own_table != NULL)
-		rc = set_defaults(own_table, own_values);
-	if (rc == 0)
-		rc = rdmsg_spec_apply(spec, 1, rest);
-	if (rc < 0)
-		rdmsg_spec_free(spec);
 	return rc;
 }
 

@@ -23,11 +23,7 @@ struct rdmsg_spec {
 	const char *name; /* of what the options are for */
 };
 
-/* Keys of the caller's own table go to own_values. Both may be NULL. Nothing is kept on failure. */
-int rdmsg_spec_parse(struct rdmsg_spec *spec, const char *text,
-		     const struct rdmsg_option_table *own_table, void *own_values);
-
-/* The two steps of that. This one leaves the caller's own values as they are. */
+/* Gives the drivers' options their defaults. The caller's own values stay as they are. */
 int rdmsg_spec_begin(struct rdmsg_spec *spec, const char *name,
 		     const struct rdmsg_option_table *own_table, void *own_values);
 /* Gives each of "key=value,...", or NULL, to all the specs that have the key. One must. */

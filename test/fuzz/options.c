@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "kit/spec.h"
 #include "msg/core/options.h"
 #include <rdmsg.h>
 
@@ -40,7 +41,7 @@ check_round_trip(const char *driver, const struct rdmsg_option *option, const vo
 	if (strcmp(value, option->default_value) == 0)
 		return;
 	snprintf(text, sizeof(text), "%s,%s=%s", driver, option->name, value);
-	CHECK(rdmsg_spec_parse(&spec, text, &options_table, &options) == 0);
+	CHECK(test_spec_parse(&spec, text, &options_table, &options) == 0);
 	CHECK(rdmsg_spec_find(&spec, option->name, &part) == option);
 	after = (const char *)spec.parts[part].values + option->offset;
 	if (option->type == RDMSG_OPTION_TEXT)

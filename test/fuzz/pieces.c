@@ -7,9 +7,9 @@
 #include "kit/clock.h"
 #include "kit/device/net.h"
 #include "kit/psk.h"
+#include "kit/spec.h"
 #include "kit/test.h"
 #include "msg/core/options.h"
-#include "path/spec.h"
 #include "secure/device.h"
 #include "secure/secure.h"
 
@@ -60,7 +60,7 @@ open_end(struct end *end, const char *spec, const char *keys, bool encrypts)
 	struct rdmsg_dev_env env = {test_clock_read, test_clock_random, .encrypts = encrypts};
 
 	CHECK(tls_context_open(test_psk_file(keys), &env.tls) == 0);
-	CHECK(rdmsg_spec_parse(&end->spec, spec, &options_table, &end->options) == 0);
+	CHECK(test_spec_parse(&end->spec, spec, &options_table, &end->options) == 0);
 	CHECK(rdmsg_spec_open(&end->spec, &env, &end->dev) == 0 && secure_wrap(end->dev) == 0);
 }
 

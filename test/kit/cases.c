@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The registry of cases. */
 #include <fnmatch.h>
+#include <stdio.h>
+
+#include <rte_eal.h>
 
 #include "kit/cases.h"
 
 #define MAX_CASES 1024
+#define EAL_MEGABYTES 64
 
 static struct CMUnitTest cases[MAX_CASES];
 static unsigned int case_count;
@@ -37,4 +41,17 @@ cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
 		cases[i].teardown_func = audit;
 	}
 	return test_run_group(group, cases, case_count, first, NULL);
+}
+
+int
+cases_main(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
+	   CMFixtureFunction audit)
+{
+	int failed;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	test_eal_init(EAL_MEGABYTES);
+	failed = cases_run(group, first, begin, audit);
+	rte_eal_cleanup();
+	return failed != 0;
 }

@@ -37,6 +37,10 @@ void cases_remove(const char *pattern);
 int cases_run(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
 	      CMFixtureFunction audit);
 
+/* A whole main(): does that on a small EAL, and returns the exit status. */
+int cases_main(const char *group, CMFixtureFunction first, CMFixtureFunction begin,
+	       CMFixtureFunction audit);
+
 /* The call failed with this errno, and left one sentence that has this in it. */
 #define assert_fails(call, error, part) \
 	do { \

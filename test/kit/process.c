@@ -2,6 +2,7 @@
 /* Helpers for the test process as a whole. */
 #include <dirent.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -95,6 +96,29 @@ test_open_descriptors(void)
 		count++;
 	closedir(dir);
 	return count - test_psk_descriptors();
+}
+
+unsigned int
+test_threads_named(const char *pattern)
+{
+	unsigned int count = 0;
+	glob_t found;
+
+	assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+		char name[32];
+
+		if (file == NULL)
+			continue;
+		if (fgets(name, sizeof(name), file) != NULL) {
+			name[strcspn(name, "\n")] = '\0';
+			count += fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+		}
+		fclose(file);
+	}
+	globfree(&found);
+	return count;
 }
 
 uint64_t

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A raw peer: takes its connections through the device contract's steps, and records what comes. */
 #include "kit/raw.h"
+#include "kit/spec.h"
 #include "kit/test.h"
 
 #define SEND_DEPTH 64
@@ -67,7 +68,7 @@ raw_open_bare(const char *spec, const struct rdmsg_dev_env *env, const struct rd
 	peer->last_step = RAW_ESTABLISHED;
 	peer->answer_length = WIRE_HANDSHAKE_SIZE;
 	wire_handshake_encode(&welcome, peer->answer);
-	CHECK(rdmsg_spec_parse(&peer->spec, spec, &options_table, &peer->options));
+	CHECK(test_spec_parse(&peer->spec, spec, &options_table, &peer->options));
 	peer->options.min_window = RTE_MIN(peer->options.min_window, peer->options.window);
 	CHECK(rdmsg_spec_open(&peer->spec, env, &peer->dev));
 	fitted.srq_depth *= has_srq(peer);

@@ -39,6 +39,9 @@ int test_run_group(const char *group, const struct CMUnitTest *cases, size_t cou
 
 unsigned int test_open_descriptors(void);
 
+/* How many of the process's threads have a name that matches, as RDMSG_TEST_FILTER does. */
+unsigned int test_threads_named(const char *pattern);
+
 uint64_t test_now_ns(void);
 
 /* A small generator that replays from any seed. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* F2 and F3: Tx buffers come back from dead peers, and a nearly empty pool splits no message. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define PEERS 300
 #define TX_CAP 16

@@ -2,7 +2,7 @@
 /* F6 and F7: completions that name nothing, and errors that must be told from expected flushes. */
 
 #include "rc/send_queue.h"
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 /* A good completion comes just before, and is where an unwritten field would be read from. */
 static const char *

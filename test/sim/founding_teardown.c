@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* F1, F4 and F5: a QP is destroyed neither too early nor never, whatever the device reports. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 /* Eight connections whose credits together fill a CQ to many polls' depth. */
 #define FLOOD_CONNS 8

@@ -3,7 +3,7 @@
 #ifndef TEST_SIM_FRAMES_H
 #define TEST_SIM_FRAMES_H
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define FRAGMENT 256
 #define CREDITS 4

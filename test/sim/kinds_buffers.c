@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Buffers that could leak or be freed twice, and queues that could overflow. */
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define CHAIN 8
 #define BATCH 16

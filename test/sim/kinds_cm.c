@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Races of the connection manager, and peers that die without a word. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define LATE_NS (50 * RDMSG_MILLISECOND)
 #define OVERTAKEN 100 /* more than one poll takes */

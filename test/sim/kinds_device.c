@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Devices that change or fail, paths that do not fit, and providers that lack something. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define NARROW_MTU 1024
 

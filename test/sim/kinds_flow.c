@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Flow control under strain: full in both directions, a consumer that stops, and incast. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define SENDERS 12
 #define INCAST_MESSAGES 200

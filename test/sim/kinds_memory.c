@@ -4,7 +4,7 @@
 #include <rte_malloc.h>
 
 #include "kit/pool.h"
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define CHUNKS 5
 #define CHUNK_BYTES 20000

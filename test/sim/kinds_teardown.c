@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Teardown that a device does not help along, and completions that outlive their meaning. */
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define DOOMED_PEERS 6
 

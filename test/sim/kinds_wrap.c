@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Every running count and generation, started just below where it could wrap or change sign. */
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define SHORT_BY 8
 

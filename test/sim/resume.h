@@ -3,7 +3,7 @@
 #ifndef TEST_SIM_RESUME_H
 #define TEST_SIM_RESUME_H
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define PATIENCE_MS 3000
 #define RESUMABLE "resume=on,patience=" RTE_STR(PATIENCE_MS) "ms,timeout=" RTE_STR(TIMEOUT_MS) "ms"

@@ -3,7 +3,7 @@
  */
 #include <stdio.h>
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define KEYS \
 	"resume=on,patience=1s,timeout=32ms,sim_retry_time=16ms," \

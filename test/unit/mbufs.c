@@ -53,6 +53,5 @@ CASE_CALL(an_mbuf_goes_to_its_own_pool, free_with_one(FOREIGN))
 int
 main(void)
 {
-	test_eal_init(64);
-	return cases_run("mbufs", NULL, NULL, NULL);
+	return cases_main("mbufs", NULL, NULL, NULL);
 }

@@ -18,6 +18,5 @@ CASE(only_a_key_is_refused)
 int
 main(void)
 {
-	test_eal_init(64);
-	return cases_run("no_openssl", NULL, NULL, NULL);
+	return cases_main("no_openssl", NULL, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "kit/cases.h"
-#include "path/spec.h"
+#include "kit/spec.h"
 
 struct toy_options {
 	uint64_t ring_size;
@@ -83,7 +83,7 @@ CASE(strings_are_read_as_typed)
 		struct rdmsg_spec spec;
 		uint64_t patience = 0;
 
-		if (rdmsg_spec_parse(&spec, rows[i].typed, &own_table, &patience) != 0)
+		if (test_spec_parse(&spec, rows[i].typed, &own_table, &patience) != 0)
 			fail_msg("%s", rdmsg_error_text());
 		options = spec.parts[0].values;
 		assert_ptr_equal(spec.parts[0].driver, &toy);
@@ -101,7 +101,7 @@ assert_refused(const char *typed, const char *cause, const char *remedy)
 	struct rdmsg_spec spec;
 	uint64_t patience;
 
-	assert_int_equal(rdmsg_spec_parse(&spec, typed, &own_table, &patience), -EINVAL);
+	assert_int_equal(test_spec_parse(&spec, typed, &own_table, &patience), -EINVAL);
 	assert_int_equal(spec.count, 0);
 	assert_contains(rdmsg_error_text(), cause);
 	assert_contains(rdmsg_error_text(), remedy);
@@ -140,7 +140,7 @@ parse_and_open(const char *typed, struct rdmsg_dev **dev)
 	struct rdmsg_spec spec;
 	int rc;
 
-	assert_int_equal(rdmsg_spec_parse(&spec, typed, NULL, NULL), 0);
+	assert_int_equal(test_spec_parse(&spec, typed, NULL, NULL), 0);
 	rc = rdmsg_spec_open(&spec, &env, dev);
 	rdmsg_spec_free(&spec);
 	return rc;
@@ -168,7 +168,7 @@ CASE(every_driver_has_help_and_defaults_that_parse)
 			assert_true(strcmp(driver->name, driver->next->name) < 0);
 		if (driver == &toy || driver->open == NULL)
 			continue;
-		assert_int_equal(rdmsg_spec_parse(&spec, driver->name, NULL, NULL), 0);
+		assert_int_equal(test_spec_parse(&spec, driver->name, NULL, NULL), 0);
 		for (unsigned int i = 0; i < driver->options.count; i++) {
 			const struct rdmsg_option *option = &driver->options.rows[i];
 			unsigned int part;

@@ -6,9 +6,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include <rte_eal.h>
-
 #include "kit/contract/fixture.h"
+#include "kit/spec.h"
 #include "raw.h"
 #include "verbs/verbs.h"
 
@@ -233,7 +232,7 @@ CASE(options_that_cannot_apply_are_refused)
 		struct rdmsg_spec spec;
 		struct rdmsg_dev *dev;
 
-		assert_ok(rdmsg_spec_parse(&spec, refusals[i][0], NULL, NULL));
+		assert_ok(test_spec_parse(&spec, refusals[i][0], NULL, NULL));
 		assert_fails(rdmsg_spec_open(&spec, &env, &dev), EINVAL, refusals[i][1]);
 		rdmsg_spec_free(&spec);
 	}
@@ -242,12 +241,7 @@ CASE(options_that_cannot_apply_are_refused)
 int
 main(void)
 {
-	int failed;
-
 	/* librdmacm keeps descriptors from its first use, so the fixture's warm-up uses it. */
 	settings = (struct settings){"verbs", "verbs", "127.0.0.1:0"};
-	test_eal_init(64);
-	failed = cases_run("partition", NULL, fixture_setup, fixture_teardown);
-	rte_eal_cleanup();
-	return failed != 0;
+	return cases_main("partition", NULL, fixture_setup, fixture_teardown);
 }

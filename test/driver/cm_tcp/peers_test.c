@@ -10,8 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <rte_eal.h>
-
 #include "raw.h"
 
 #define MODELS_ROUTED_GID 3
@@ -515,11 +513,6 @@ CASE(the_last_wqe_event_is_promised_and_is_no_failure)
 int
 main(void)
 {
-	int failed;
-
 	settings = (struct settings){"verbs,cm=tcp", "verbs,cm=tcp", "127.0.0.1:0"};
-	test_eal_init(64);
-	failed = cases_run("peers", NULL, setup, fixture_teardown);
-	rte_eal_cleanup();
-	return failed != 0;
+	return cases_main("peers", NULL, setup, fixture_teardown);
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a device says of itself, its objects, and how it behaves in its process. */
 #include <fcntl.h>
-#include <glob.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include "driver/conformance/cases.h"
@@ -114,22 +112,7 @@ inheritable_descriptors(void)
 static unsigned int
 count_threads(void)
 {
-	unsigned int count = 0;
-	glob_t found;
-
-	assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &found), 0);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		FILE *file = fopen(found.gl_pathv[i], "re");
-		char name[32];
-
-		if (file == NULL)
-			continue;
-		count +=
-			fgets(name, sizeof(name), file) != NULL && strcmp(name, "nic-model\n") != 0;
-		fclose(file);
-	}
-	globfree(&found);
-	return count;
+	return test_threads_named("!(nic-model)");
 }
 
 static unsigned int inheritable_at_start, threads_at_start;

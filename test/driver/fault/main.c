@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Runs the fault driver's cases. */
-#include <stdio.h>
-
-#include <rte_eal.h>
-
 #include "cases.h"
 
 /* A case without keys opens devices itself. */
@@ -38,11 +34,5 @@ poll_one(struct host *host, bool sends, struct rdmsg_wc *wc)
 int
 main(void)
 {
-	int failed;
-
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	test_eal_init(64);
-	failed = cases_run("fault", NULL, open_hosts, close_hosts);
-	rte_eal_cleanup();
-	return failed != 0;
+	return cases_main("fault", NULL, open_hosts, close_hosts);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cases.h"
+#include "kit/spec.h"
 
 static uint64_t clock_ns;
 
@@ -17,7 +18,7 @@ static int
 try_open(struct host *host, const char *text)
 {
 	struct rdmsg_dev_env env = rdmsg_dev_env_real();
-	int rc = rdmsg_spec_parse(&host->spec, text, NULL, NULL);
+	int rc = test_spec_parse(&host->spec, text, NULL, NULL);
 
 	env.now_ns = read_clock;
 	if (rc == 0)

@@ -3,8 +3,6 @@
  * The verbs driver on an imitation of Intel's provider: the model under Intel's vendor id, with
  * polls that stop at a spent flush CQE as irdma_uk_cq_poll_cmpl() does.
  */
-#include <rte_eal.h>
-
 #include "../../../drivers/verbs/verbs.h"
 #include "kit/contract/fixture.h"
 
@@ -115,12 +113,7 @@ CASE(a_failed_qp_costs_polls_only_until_it_is_destroyed)
 int
 main(void)
 {
-	int failed;
-
 	setenv("MLX5_MODEL_VENDOR", "0x8086", 1);
 	settings = (struct settings){"verbs,cm=tcp", "verbs,cm=tcp", "127.0.0.1:0"};
-	test_eal_init(64);
-	failed = cases_run("irdma", NULL, setup, fixture_teardown);
-	rte_eal_cleanup();
-	return failed != 0;
+	return cases_main("irdma", NULL, setup, fixture_teardown);
 }

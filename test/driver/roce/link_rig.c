@@ -3,7 +3,7 @@
 #include "driver/roce/link_rig.h"
 #include "../../../drivers/roce/icrc.h"
 #include "dev/dev.h"
-#include "path/spec.h"
+#include "kit/spec.h"
 
 #define RIG_FRAMES 4095
 #define RIG_ROOM 2048
@@ -22,7 +22,7 @@ rig_try_open(const char *text)
 	int rc;
 
 	env.now_ns = test_clock_read;
-	assert_int_equal(rdmsg_spec_parse(&spec, text, NULL, NULL), 0);
+	assert_int_equal(test_spec_parse(&spec, text, NULL, NULL), 0);
 	rc = rdmsg_spec_open(&spec, &env, &dev);
 	if (rc == 0)
 		rig.dev = roce_dev_of(dev);

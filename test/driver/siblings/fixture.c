@@ -3,9 +3,8 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include <rte_eal.h>
-
 #include "fixture.h"
+#include "kit/spec.h"
 
 /* The siblings have the first half. */
 static struct rdmsg_dev *devices[2 * RDMSG_MAX_DEVICES];
@@ -27,7 +26,7 @@ open_at(unsigned int place, const char *spec)
 	struct rdmsg_dev *dev = NULL;
 
 	env.siblings = place < RDMSG_MAX_DEVICES ? devices : NULL;
-	assert_ok(rdmsg_spec_parse(&specs[place], spec, NULL, NULL));
+	assert_ok(test_spec_parse(&specs[place], spec, NULL, NULL));
 	assert_ok(rdmsg_spec_open(&specs[place], &env, &dev));
 	devices[place] = dev;
 	return dev;
@@ -62,18 +61,6 @@ devices_teardown(void **state __rte_unused)
 		if (devices[i] != NULL)
 			device_close(devices[i]);
 	return 0;
-}
-
-int
-siblings_main(CMFixtureFunction first, CMFixtureFunction begin, CMFixtureFunction audit)
-{
-	int failed;
-
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	test_eal_init(64);
-	failed = cases_run("siblings", first, begin, audit);
-	rte_eal_cleanup();
-	return failed != 0;
 }
 
 struct rdmsg_cm_id *
@@ -183,7 +170,7 @@ list_devices(const char *text, char names[RDMSG_DEV_NAME_SIZE])
 	struct rdmsg_spec spec;
 	int count;
 
-	assert_ok(rdmsg_spec_parse(&spec, text, NULL, NULL));
+	assert_ok(test_spec_parse(&spec, text, NULL, NULL));
 	assert_non_null(spec.parts[0].driver->list);
 	count = spec.parts[0].driver->list(spec.parts[0].values, found, RTE_DIM(found), false);
 	rdmsg_spec_free(&spec);

@@ -10,8 +10,6 @@ struct rdmsg_dev *sibling_open(const char *spec);
 struct rdmsg_dev *standalone_open(const char *spec);
 void device_close(struct rdmsg_dev *dev);
 int devices_teardown(void **state);
-/* cases_run(), with EAL started. Returns the exit status. */
-int siblings_main(CMFixtureFunction first, CMFixtureFunction begin, CMFixtureFunction audit);
 
 /* Puts what was bound in place of the address. */
 struct rdmsg_cm_id *listen_at(struct rdmsg_dev *dev, char address[RDMSG_ADDRESS_SIZE]);

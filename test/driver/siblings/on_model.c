@@ -207,5 +207,5 @@ audit(void **state)
 int
 main(void)
 {
-	return siblings_main(warm_up, setup, audit);
+	return cases_main("siblings", warm_up, setup, audit);
 }

@@ -7,6 +7,7 @@
 
 #include "fixture.h"
 #include "kit/ethernet/switch.h"
+#include "kit/spec.h"
 
 #define PATIENCE_NS (60 * RDMSG_SECOND)
 #define A_WHILE_NS (RDMSG_SECOND / 50)
@@ -117,7 +118,7 @@ host_open(struct host *host, const char *spec)
 
 	snprintf(whole, sizeof(whole), "%s%s", spec, test_network_keys(spec, host == &client));
 	memset(host, 0, sizeof(*host));
-	assert_ok(rdmsg_spec_parse(&host->spec, whole, NULL, NULL));
+	assert_ok(test_spec_parse(&host->spec, whole, NULL, NULL));
 	assert_ok(rdmsg_spec_open(&host->spec, &env, &host->dev));
 	host->ops = host->dev->ops;
 	host->queues = host->dev->queues;

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Engines in the places where iWARP differs from InfiniBand, on siw. */
 #include <dlfcn.h>
-#include <glob.h>
 #include <gnu/lib-names.h>
-#include <stdio.h>
 
 #include <infiniband/verbs.h>
 
@@ -50,27 +48,6 @@ BULK_CASE(peers_get_rights_only_to_where_a_read_can_land)
 	assert_false(opens_to_peers(test_format("psk_file=%s", test_psk_file("k")), 0));
 }
 
-static size_t
-count_dial_threads(void)
-{
-	size_t count = 0;
-	glob_t found;
-
-	assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &found), 0);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		FILE *file = fopen(found.gl_pathv[i], "re");
-		char name[32];
-
-		if (file == NULL)
-			continue;
-		count += fgets(name, sizeof(name), file) != NULL &&
-			 strcmp(name, "rdmsg-dial\n") == 0;
-		fclose(file);
-	}
-	globfree(&found);
-	return count;
-}
-
 /* Heartbeats take no credit, and there are only four buffers for them. */
 CASE(a_worker_that_is_not_polled_keeps_its_connection)
 {
@@ -92,13 +69,13 @@ CASE(a_dial_that_gets_no_answer_holds_up_nothing)
 
 	for (unsigned int i = 0; i < DIALS; i++)
 		links[i] = dial(pair.a->node, BLACK_HOLE);
-	await(count_dial_threads() == DIALS);
+	await(test_threads_named("rdmsg-dial") == DIALS);
 	exchange(redial(pair));
 	for (unsigned int i = 1; i < DIALS; i++) {
 		test_link_abort(links[i]);
 		await_closed(links[i], RDMSG_REASON_ABORTED);
 	}
-	await(count_dial_threads() == 1);
+	await(test_threads_named("rdmsg-dial") == 1);
 	test_node_destroy_worker(pair.a->node);
 	test_node_close_engine(pair.a->node);
 }

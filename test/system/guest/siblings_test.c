@@ -144,5 +144,5 @@ CASE(only_active_devices_are_listed_and_used)
 int
 main(void)
 {
-	return siblings_main(NULL, NULL, devices_teardown);
+	return cases_main("siblings", NULL, NULL, devices_teardown);
 }

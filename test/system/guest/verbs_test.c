@@ -13,6 +13,7 @@
 #include <rte_malloc.h>
 
 #include "kit/contract/fixture.h"
+#include "kit/spec.h"
 #include "verbs/verbs.h"
 
 static int
@@ -78,7 +79,7 @@ open_device(const char *text, struct rdmsg_spec *spec, struct rdmsg_dev **dev)
 {
 	struct rdmsg_dev_env env = rdmsg_dev_env_real();
 
-	assert_ok(rdmsg_spec_parse(spec, text, NULL, NULL));
+	assert_ok(test_spec_parse(spec, text, NULL, NULL));
 	return rdmsg_spec_open(spec, &env, dev);
 }
 

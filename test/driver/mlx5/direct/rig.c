@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "driver/mlx5/direct/rig.h"
+#include "kit/spec.h"
 
 #define ROUTED_GID 3
 #define CQ_DEPTH 100
@@ -50,7 +51,7 @@ rig_open(struct rig *rig, const char *driver, const char *keys, bool srq)
 
 	*rig = (struct rig){.has_srq = srq};
 	snprintf(spec, sizeof(spec), "%s,cm=tcp%s", driver, keys);
-	if (rdmsg_spec_parse(&rig->spec, spec, NULL, NULL) != 0 ||
+	if (test_spec_parse(&rig->spec, spec, NULL, NULL) != 0 ||
 	    rdmsg_spec_open(&rig->spec, &env, &rig->dev) != 0 ||
 	    rig->dev->queues->lane_create(rig->dev, &conf, &rig->lane) != 0) {
 		fail_msg("%s", rdmsg_error_text());

@@ -5,8 +5,8 @@
  * few milliseconds, and fails the case as soon as one of them is late, unless the subject is
  * frozen.
  */
-#ifndef TEST_SIM_KINDS_H
-#define TEST_SIM_KINDS_H
+#ifndef TEST_SIM_STAGE_H
+#define TEST_SIM_STAGE_H
 
 #include "fault/fault.h"
 #include "kit/internals.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The stage: its subject, and the watch on its bystander. */
 
-#include "sim/kinds.h"
+#include "sim/stage.h"
 
 #define SERVICE 7000
 #define ROUND_NS (5 * RDMSG_MILLISECOND)
