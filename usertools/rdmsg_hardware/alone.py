@@ -37,12 +37,10 @@ def consult_doctor(session: Session, part: Part, spec: str) -> None:
         return
     for finding in findings:
         verdict = finding["level"].replace("fail", FAILED)
-        check = Check(f"doctor/{finding['check']}", verdict, finding["text"])
-        if check in part.checks:  # of a second port
-            continue
-        session.add(part, check)
-        if finding["level"] in ("warn", "fail"):
-            session.say(f"{'':<8}$ {finding['fix']}")
+        fix = f"$ {finding['fix']}" if finding.get("fix") else ""
+        check = Check(f"doctor/{finding['check']}", verdict, finding["text"], fix)
+        if check not in part.checks:  # as it may be, of a first port
+            session.add(part, check)
     if any(finding["level"] == "fail" for finding in findings):
         session.say("The run goes on, but you may save time by pressing Ctrl-C and mending that.")
 

@@ -12,7 +12,7 @@ from .redact import Names, redact
 PASSED, FAILED, NOT_RUN = "ok", "FAIL", "not run"
 WIDTH = 110
 # So that the file fits in a bug tracker's 65,536 characters.
-QUOTE_LINES, QUOTE_WIDTH, ALL_QUOTES = 24, 240, 24000
+QUOTE_LINES, QUOTE_WIDTH, ALL_QUOTES = 24, 600, 24000
 COMPLAINT = re.compile(r"error|fatal|fail|cannot|could ?n.t|unable|assert|^--", re.I)
 # It ends in a letter, so a name that follows it would not stand as a word.
 COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -27,6 +27,10 @@ def excerpt(output: str, most: int) -> list[str]:
     kept = sorted(list(wanted)[:most])
     return [each for before, index in zip([-1, *kept], kept)
             for each in ["..."] * (index > before + 1) + [lines[index]]]
+
+
+def cut(line: str) -> str:
+    return line if len(line) <= QUOTE_WIDTH else f"{line[:QUOTE_WIDTH]} ..."
 
 
 @dataclass
@@ -102,7 +106,7 @@ class Report:
             if sum(map(len, lines)) > ALL_QUOTES:
                 return [*lines, "", "The output of further checks is left out."]
             # Lines are cut only once they are clean.
-            quote = "\n".join(f"    {self.clean(line)[:QUOTE_WIDTH]}" for line in said)
+            quote = "\n".join(f"    {cut(self.clean(line))}" for line in said)
             title = self.clean(f"{check.name} ({part.title.lower()})")
             first = seen.setdefault(quote, title)
             lines += ["", f"== Output of {title}", quote if first == title else f"    As {first}."]

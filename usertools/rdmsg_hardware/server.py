@@ -30,7 +30,7 @@ class Server(Protocol):
         """Returns its port once it listens."""
 
     def stop(self, is_due: bool) -> str:
-        """Returns its output. If its end is due, anything but a clean one is a failure."""
+        """Returns its output. It fails on a crash or, if its end is due, on any unclean one."""
 
 
 class LocalServer:
@@ -64,6 +64,8 @@ class LocalServer:
             if is_due:
                 return child.finish(self.session.patience)
             status = child.watch(child.process.poll, GRACE_SECONDS)
+            if status is not None and status < 0:
+                raise child.failure(child.fate(0))
             return child.output() + ("" if status is None else f"It {child.fate(0)}.")
 
     def close(self) -> None:

@@ -61,7 +61,10 @@ class Pair:
         try:
             figures = self.figures(client, client.dial(self.server.offer.address, port))
         except Failed as failed:
-            said = self.server.stop(is_due=False).strip()
+            try:
+                said = self.server.stop(is_due=False).strip()
+            except Failed as crash:
+                said, failed.text = crash.output.strip(), f"{crash.text}, and {failed.text}"
             if said:
                 failed.output = f"-- The listener:\n{said}\n-- The dialler:\n{failed.output}"
             raise

@@ -2,6 +2,7 @@
 """Whole runs on stand-ins for the programs, which fail, crash and hang to order."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -113,6 +114,25 @@ def test_jobs_go_on(rig):
         "FAIL: rdmsg-perf exited with status 1", "FAIL: rdmsg-perf crashed (Segmentation fault)",
         "FAIL: rdmsg-perf hung, and was killed after 304 s", "FAIL: rdmsg-perf gave no result"]
     assert found["transfer/churn/verbs"].startswith("ok") and "the server spoke" in rig.text
+
+
+def test_a_listener_that_crashes_is_named_and_quoted(rig):
+    script(rig.folder / "app/rdmsg-perf", f"""
+        ulimit -c 0
+        cd {rig.folder}
+        case "$*" in
+        *--listen*) mkfifo door; echo "listening on 127.0.0.1:9 (verbs)" >&2
+                    read -r <door; kill -SEGV $$ ;;
+        *--connect*) echo >door; seq -s ' ' 120; seq -s ' ' 1000 2000; exit 1 ;;
+        esac""")
+    assert rig.run("--only=transfer/ping")["transfer/ping/verbs"].startswith(
+        "FAIL: the listening rdmsg-perf crashed (Segmentation fault), and")
+    assert " 119 120\n" in rig.text and " 2000" not in rig.text and " ...\n" in rig.text
+
+
+def test_the_doctors_fixes_are_in_the_report(rig):
+    rig.run("--only=doctor")
+    assert re.search(r"== Output of doctor/device .*\n    \$ ", rig.text)
 
 
 def test_a_rival_that_fails_is_no_failure(rig):
