@@ -8,6 +8,7 @@
 #include "common/eal.h"
 #include "common/port.h"
 #include "common/port_find.h"
+#include "common/process.h"
 #include "util/error.h"
 #include "util/ports.h"
 
@@ -217,6 +218,7 @@ int
 app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *port)
 {
 	struct rte_eth_dev_info info;
+	uint16_t carried;
 	int rc;
 
 	*port = (struct app_port){.id = id};
@@ -233,13 +235,17 @@ app_port_open(uint16_t id, const struct app_port_plan *plan, struct app_port *po
 	port->takes_runts = takes_runts(&info);
 	port->ring_mbufs = count_ring_mbufs(port, &info);
 	port->mtu = choose_mtu(port->id, &info, plan->mtu);
-	/* Some virtual ports carry longer frames than they report. */
+	/* A port with no NIC behind it carries longer frames than it reports. */
+	carried = port->takes_runts ? RTE_MAX(port->mtu, plan->mtu) : port->mtu;
+	if (carried < plan->mtu)
+		app_say("port %s takes an MTU of only %u, so no longer frame passes it",
+			port->label, carried);
 	port->sends_chains = has_no_wire(&info);
-	port->longest_frame = port->sends_chains ? RTE_ETHER_MAX_JUMBO_FRAME_LEN
-						 : RTE_MAX(port->mtu, plan->mtu) + FRAME_HEADERS;
+	port->longest_frame =
+		port->sends_chains ? RTE_ETHER_MAX_JUMBO_FRAME_LEN : carried + FRAME_HEADERS;
 	rc = choose_queues(port, &info, plan);
 	if (rc == 0)
-		rc = create_pool(port, plan, RTE_MAX(port->mtu, plan->mtu));
+		rc = create_pool(port, plan, carried);
 	if (rc == 0)
 		rc = configure_as_planned(port, &info, plan);
 	if (rc < 0)

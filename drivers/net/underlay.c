@@ -4,7 +4,6 @@
  * too, so the port owns it, which hides it from loops over all ports, and starts it.
  */
 #include <stdlib.h>
-#include <strings.h>
 
 #include "port.h"
 #include "util/mbufs.h"
@@ -14,7 +13,7 @@
 /* For each queue pair. AF_XDP's fill ring takes 4096, and the rest wait for their workers. */
 #define MBUFS 6144
 #define CACHE_SIZE 128
-#define JUMBO_MTU 4160 /* holds RoCE's largest packet */
+#define PACKET_OVERHEAD 64 /* IPv4, UDP, the longest RoCE headers and the ICRC */
 #define JUMBO_DATA_ROOM (RTE_PKTMBUF_HEADROOM + 5120)
 
 static bool
@@ -58,6 +57,19 @@ choose_pairs(const struct devargs *args, const struct rte_eth_dev_info *info)
 	return RTE_MAX(strtoul(value, NULL, 10), 1u);
 }
 
+/* The engine checks mtu= later. The least that it takes is 256, so less is in KiB, or "auto". */
+static uint16_t
+choose_mtu(const struct devargs *args)
+{
+	char value[DEVARGS_MAX] = "";
+	unsigned long bytes;
+
+	devargs_engine_key(args, "mtu", value);
+	bytes = strtoul(value, NULL, 10);
+	bytes = RTE_MIN(bytes < 256 ? bytes * 1024 : bytes, 4096UL);
+	return RTE_MAX(bytes + PACKET_OVERHEAD, (unsigned long)RTE_ETHER_MTU);
+}
+
 static int
 configure(const struct underlay *underlay, const struct rte_eth_dev_info *info, uint16_t pairs,
 	  uint16_t mtu)
@@ -74,18 +86,16 @@ static int
 start_owned(struct port *port)
 {
 	struct underlay *underlay = &port->underlay;
-	char name[RTE_MEMPOOL_NAMESIZE], mtu[DEVARGS_MAX] = "auto";
+	char name[RTE_MEMPOOL_NAMESIZE];
 	struct rte_eth_dev_info info;
 	int rc = rte_eth_dev_info_get(underlay->id, &info);
-	uint16_t pairs;
-	bool jumbo;
+	uint16_t pairs, mtu = choose_mtu(&port->args);
+	bool jumbo = mtu > RTE_ETHER_MTU;
 
 	if (rc < 0)
 		return net_fail(-rc, port->name,
 				"Port %u, which it runs on, is gone: add both anew.", underlay->id);
 	pairs = choose_pairs(&port->args, &info);
-	devargs_engine_key(&port->args, "mtu", mtu);
-	jumbo = strcasecmp(mtu, "auto") != 0;
 	/* The name encodes the pool's parameters, so an earlier port's can be reused. */
 	snprintf(name, sizeof(name), "net_rdmsg_on_%u_%u_%u", underlay->id, pairs, jumbo);
 	underlay->pool = rte_mempool_lookup(name);
@@ -95,7 +105,7 @@ start_owned(struct port *port)
 				      &underlay->pool);
 	if (rc < 0)
 		return rc;
-	rc = configure(underlay, &info, pairs, jumbo ? JUMBO_MTU : RTE_ETHER_MTU);
+	rc = configure(underlay, &info, pairs, mtu);
 	if (rc == 0)
 		rc = rte_eth_dev_start(underlay->id);
 	if (rc != 0)

@@ -27,6 +27,30 @@ CASE(via_roce_sets_up_a_nic_and_resets_it)
 	assert_int_equal(rte_eal_hotplug_remove("vdev", "net_strict0"), 0);
 }
 
+CASE(via_roce_raises_the_mtu_only_as_far_as_it_needs)
+{
+	static const char *const keys[] = {"1024", "2048", "4KiB"};
+	static const uint16_t wanted[] = {1500, 2112, 4160};
+
+	for (unsigned int i = 0; i < RTE_DIM(keys); i++) {
+		uint16_t nic, upper, mtu;
+		char args[128];
+
+		snprintf(args, sizeof(args),
+			 "via=roce,port=net_strict0,ip=198.18.0.1/24,mtu=%s,listen=:7400", keys[i]);
+		assert_int_equal(plug_raw("net_strict0", "bond"), 0);
+		assert_int_equal(rte_eth_dev_get_port_by_name("net_strict0", &nic), 0);
+		assert_int_equal(plug_raw("net_rdmsg_r", args), 0);
+		assert_int_equal(rte_eth_dev_get_port_by_name("net_rdmsg_r", &upper), 0);
+		start(upper, 1, 1);
+		assert_int_equal(rte_eth_dev_get_mtu(nic, &mtu), 0);
+		assert_int_equal(mtu, wanted[i]);
+		unplug(upper);
+		assert_int_equal(rte_eth_dev_close(nic), 0);
+		assert_int_equal(rte_eal_hotplug_remove("vdev", "net_strict0"), 0);
+	}
+}
+
 static void
 rename_port(uint16_t port, const char *name)
 {

@@ -7,10 +7,12 @@
 #include "common/port.h"
 #include "kit/cases.h"
 
+#define MOST_MTU 5000
+
 static struct nic {
 	const char *driver, *bus;
 	struct rte_eth_conf conf;
-	uint16_t mtu, queues, dropping_queues;
+	uint16_t mtu, queues, dropping_queues, longest_frame;
 } nic;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -26,6 +28,7 @@ __wrap_rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info *info)
 	int rc = __real_rte_eth_dev_info_get(port, info);
 
 	info->driver_name = nic.driver;
+	info->max_mtu = MOST_MTU;
 	info->tx_offload_capa = UINT64_MAX;
 	info->flow_type_rss_offloads = RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP |
 				       RTE_ETH_RSS_L2_PAYLOAD;
@@ -74,6 +77,7 @@ set_up(const char *driver, const char *bus, struct app_port_plan plan)
 	nic = (struct nic){driver, bus};
 	assert_int_equal(rte_vdev_init("net_null0", NULL), 0);
 	rc = app_port_open(0, &plan, &port);
+	nic.longest_frame = port.longest_frame;
 	app_port_close(&port);
 	assert_int_equal(rte_vdev_uninit("net_null0"), 0);
 	return rc;
@@ -106,6 +110,17 @@ CASE(a_nic_is_told_its_mtu_and_the_kernel_is_not)
 	assert_int_equal(nic.mtu, 4160);
 	assert_int_equal(set_up("net_tap", "vdev", (struct app_port_plan){1, .mtu = 4160}), 0);
 	assert_int_equal(nic.mtu, 0);
+}
+
+CASE(a_nic_gets_no_frame_above_its_largest_mtu)
+{
+	const struct app_port_plan jumbo = {1, .mtu = 9000};
+
+	assert_int_equal(set_up("net_ena", "pci", jumbo), 0);
+	assert_int_equal(nic.mtu, MOST_MTU);
+	assert_int_equal(nic.longest_frame, MOST_MTU + RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN);
+	assert_int_equal(set_up("net_memif", "vdev", jumbo), 0);
+	assert_true(nic.longest_frame > 9000);
 }
 
 CASE(vmxnet3_gets_a_power_of_two_of_queues)
