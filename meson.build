@@ -90,6 +90,14 @@ install_subdir('doc',
     strip_directory: true,
     install_dir: get_option('datadir') / 'doc/rdmsg',
 )
+# Installed, they lie beside the pages that they link to.
+foreach page : ['README.md', 'CHANGELOG.md']
+    custom_target(input: page, output: page, capture: true,
+        command: ['sed', 's,](doc/,](,g', '@INPUT@'],
+        install: true,
+        install_dir: get_option('datadir') / 'doc/rdmsg',
+    )
+endforeach
 if get_option('tests')
     subdir('test')
 endif

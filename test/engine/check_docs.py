@@ -42,6 +42,25 @@ def guide(page, examples, *others):
             sys.exit(f"{page} shows code that is not in {examples}:\n{block}")
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", prose, re.M)}
+
+
+def links(root):
+    pages = [page for pattern in ("*.md", "doc/**/*.md", "test/**/*.md")
+             for page in Path(root).glob(pattern)]
+    dead = []
+    for page in pages:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or anchor and anchor not in anchors(target):
+                dead.append(f"{page} links to {name}#{anchor}, which is not there.")
+    if dead or not pages:
+        sys.exit("\n".join(dead) or f"{root} has no pages.")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (update_reference, reference, guide)}
+    checks = {check.__name__: check for check in (update_reference, reference, guide, links)}
     checks[sys.argv[1]](*sys.argv[2:])

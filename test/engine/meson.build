@@ -100,6 +100,7 @@ print_reference = executable('print_reference', 'reference.c', dependencies: rdm
 reference_args = [print_reference, doc_dir / 'reference.md']
 run_target('update-reference', command: [check_docs, 'update_reference', reference_args])
 test('reference', check_docs, args: ['reference', reference_args], suite: 'doc')
+test('links', check_docs, args: ['links', meson.project_source_root()], suite: 'doc')
 # The guide's crossed dials are from a released example, which is still built and run.
 examples = [doc_dir / 'examples', files('../system/released/examples/storage.c')]
 foreach name, page : {'guide': 'guide', 'roce_guide': 'roce', 'pipelines_guide': 'pipelines'}

@@ -33,6 +33,12 @@ def manual(site, *page):
                     *page, stderr=subprocess.STDOUT)
 
 
+def test_the_manual_has_its_index_and_the_upgrade_steps(site):
+    folder = site.prefix / "share/doc/rdmsg"
+    for page in "README.md", "CHANGELOG.md":
+        assert "](doc/" not in site.run("cat", folder / page)
+
+
 @pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
 def test_echo_works_beside_functions_with_every_internal_name(site, work, package_build, static):
     symbols = HOST.run("readelf", "--wide", "--syms", package_build / "librdmsg_objects.a")
