@@ -156,7 +156,9 @@ def report(arguments: argparse.Namespace) -> None:
 def main() -> int:
     arguments = parse_arguments()
     # Unwinding ends the two processes, which would otherwise poll for ever.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         report(arguments)
     except Failure as failure:

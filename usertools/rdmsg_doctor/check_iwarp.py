@@ -5,19 +5,12 @@ from .check_path import add_address
 from .exam import Exam
 from .rdma import Device, Port
 
-NOT_ON_IWARP = ("gid", "mtu")
-
-
-def check_options(exam: Exam, device: Device, corrected: str) -> None:
-    given = [f"{key}=" for key in NOT_ON_IWARP if exam.config.number(key) is not None]
-    given += ["cm=tcp"] * (exam.config.options["cm"] == "tcp")
-    if given:
-        exam.add("fail", "iwarp", f"{device.name} is an iWARP device, which takes no "
-                 f"{' or '.join(given)}.", exam.again(corrected))
-
 
 def check_tcp_ports(exam: Exam, device: Device) -> None:
-    if device.is_soft or exam.host.runs("iwpmd"):
+    if device.is_soft and any(each["driver"] == "tcp" for each in exam.config.devices):
+        exam.add("warn", "iwarp", f"{device.name} and the tcp driver would need the same TCP port, "
+                 "so an engine with both cannot listen.", exam.again(f"verbs,dev={device.name}"))
+    elif device.is_soft or exam.host.runs("iwpmd"):
         exam.ok("iwarp", f"{device.name} shares TCP's ports with the kernel, so a listener needs "
                 "one that no TCP service has.")
     else:
@@ -27,8 +20,7 @@ def check_tcp_ports(exam: Exam, device: Device) -> None:
                  + exam.as_root("systemctl", "start", "iwpmd"))
 
 
-def check_iwarp(exam: Exam, device: Device, port: Port, corrected: str) -> None:
-    check_options(exam, device, corrected)
+def check_iwarp(exam: Exam, device: Device, port: Port) -> None:
     if port.addresses:
         exam.ok("gid", f"iWARP finds peers by IP address, and this port has {port.addresses[0]}.")
     # One in another network namespace cannot be seen.

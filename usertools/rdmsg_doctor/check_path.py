@@ -98,9 +98,8 @@ def check_gid(exam: Exam, device: Device, port: Port, corrected: str) -> Gid | N
     if index is not None:
         gid = next((each for each in port.gids if each.index == index), None)
     if gid is None:
-        exam.add("fail", "gid", f"Port {port.number} of {device.name} has no GID {index}.",
-                 exam.again(corrected))
-    elif gid.address.is_link_local:
+        return None  # check_options() has said so
+    if gid.address.is_link_local:
         exam.add("fail" if exam.config.options["cm"] == "rdma" else "warn", "gid",
                  f"GID {index} is the link-local {gid.address}, which reaches no peer by its "
                  "ordinary address.", exam.again(corrected))

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Checks the devices that verbs or mlx5 would open, and recommends the best that the host has."""
 
-from .check_iwarp import NOT_ON_IWARP, check_iwarp
+import os
+
+from .check_iwarp import check_iwarp
+from .check_options import check_options, refusals, refused_by_iwarp
 from .check_path import active_mtu, check_path, check_state, has_ip_over_infiniband
 from .exam import Advice, Exam
 from .host import Host
@@ -11,6 +14,12 @@ RDMA_CM = "/dev/infiniband/rdma_cm"
 # A NIC's Ethernet driver, and the module that makes an RDMA device of it.
 RDMA_MODULES = {"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib", "bnxt_en": "bnxt_re",
                 "qede": "qedr", "ice": "irdma", "cxgb4": "iw_cxgb4"}
+# libmlx5 then expects signed WQEs, which the mlx5 driver does not write.
+SIGNING = ("MLX5_QP_SIGNATURE", "MLX5_SRQ_SIGNATURE")
+
+
+def signing_variable() -> str | None:
+    return next((name for name in SIGNING if name in os.environ), None)
 
 
 def unloaded_module(host: Host) -> str | None:
@@ -40,6 +49,18 @@ def report_no_device(exam: Exam) -> None:
              + exam.as_root("rdma", "link", "add", "rxe0", "type", "rxe", "netdev", interface))
 
 
+def report_left_out(exam: Exam, device: Device, corrected: str) -> None:
+    text = f"{device.name} is not an InfiniBand, RoCE or iWARP device"
+    if device.is_supported:
+        exam.add("note", "device", f"auto leaves out {device.name}, since iWARP shares its ports "
+                 "with TCP. To use it, give both ends verbs.",
+                 exam.again(f"verbs,dev={device.name}"))
+    elif exam.config.is_auto() and not exam.config.options["dev"]:
+        exam.ok("device", f"{text}, so auto leaves it out.")
+    else:
+        exam.add("fail", "device", f"{text}.", exam.again(corrected))
+
+
 def best_port(exam: Exam, devices: list[Device]) -> tuple[Device, Port]:
     """What works comes first, then what was asked for, then hardware."""
     config = exam.config
@@ -50,7 +71,7 @@ def best_port(exam: Exam, devices: list[Device]) -> tuple[Device, Port]:
         return (port.is_active(), not port.is_ethernet or bool(port.addresses),
                 exam.host.may_use(f"/dev/infiniband/{device.uverbs or 'none'}"),
                 config.driver != "mlx5" or device.is_connectx(),
-                not device.is_iwarp or config.options["cm"] == "rdma"
+                not device.is_iwarp or not refused_by_iwarp(config)
                 or device.name == config.options["dev"],
                 device.name == config.options["dev"], port.number == config.number("port"),
                 not device.is_soft, gid is None or gid.version == 2)
@@ -64,11 +85,13 @@ def recommend(exam: Exam, device: Device, port: Port) -> Advice:
     changes: dict[str, str | None] = {
         "dev": device.name, "port": str(port.number) if len(device.ports) > 1 else None}
     if device.is_iwarp:
-        changes |= dict.fromkeys(("cm", *NOT_ON_IWARP))
+        changes |= dict.fromkeys(refused_by_iwarp(config))
         return Advice(config.spec_with("verbs", **changes), address)
     if not exam.host.may_use(RDMA_CM) or not (
             port.is_ethernet or has_ip_over_infiniband(exam.host, port)):
         changes["cm"] = "tcp"
+    changes |= dict.fromkeys(refusals(exam, device, port,
+                                      changes.get("cm") or config.options["cm"]))
     # Indexes shift as addresses come and go, so one is named only where nothing else finds it.
     asked = next((each for each in port.gids if each.index == config.number("gid")), None)
     if gid and asked and asked.rank()[:2] == gid.rank()[:2]:
@@ -80,16 +103,16 @@ def recommend(exam: Exam, device: Device, port: Port) -> Advice:
     largest = active_mtu(exam.host, device, gid.interface if gid else port.interface)
     if port.is_ethernet and (config.number("mtu") or 0) > largest:
         changes["mtu"] = None
-    return Advice(config.spec_with(config.driver if device.is_connectx() else "verbs", **changes),
-                  address)
+    driver = config.driver if device.is_connectx() and not signing_variable() else "verbs"
+    return Advice(config.spec_with(driver, **changes), address)
 
 
 def choose_devices(exam: Exam, devices: list[Device], corrected: str) -> list[Device]:
     """As the driver does. Where it would find none, that is reported."""
     wanted, number = exam.config.options["dev"], exam.config.number("port")
     named = [device for device in devices if wanted in ("", device.name)]
-    fitting = [device for device in named if exam.config.driver != "mlx5" or device.is_connectx()]
-    if exam.config.options["cm"] == "tcp":
+    fitting = [device for device in named if exam.config.may_open(device)]
+    if refused_by_iwarp(exam.config):
         fitting = [device for device in fitting if not device.is_iwarp] or fitting
     if fitting:
         active = [device for device in fitting if any(
@@ -144,14 +167,22 @@ def check_access(exam: Exam, device: Device) -> None:
 def check_device(exam: Exam, device: Device, corrected: str) -> None:
     config = exam.config
     exam.ok("device", f"{config.driver} would use {device.name} ({device.kind()}).")
+    if config.driver == "mlx5" and signing_variable():
+        exam.add("fail", "device", f"{signing_variable()} is set, and the mlx5 driver does not "
+                 "sign its WQEs: unset it, or use verbs.", exam.again(corrected))
     exam.node = device.node
     check_access(exam, device)
     ports = [port for port in device.ports if config.number("port") in (None, port.number)]
     if ports:
         port = max(ports, key=lambda port: (port.is_active(), bool(port.addresses)))
         check_state(exam, device, port)
-        (check_iwarp if device.is_iwarp else check_path)(exam, device, port, corrected)
+        check_options(exam, device, port, corrected)
+        if device.is_iwarp:
+            check_iwarp(exam, device, port)
+        else:
+            check_path(exam, device, port, corrected)
     else:
+        exam.refused.add("port")
         exam.add("fail", "port", f"{device.name} has no port {config.number('port')}.",
                  exam.again(corrected))
 
@@ -167,12 +198,18 @@ def count_pinned(exam: Exam, devices: list[Device]) -> None:
 
 def check_verbs(exam: Exam) -> Advice:
     config = exam.config
-    devices = read_devices(exam.host)
+    every = read_devices(exam.host)
+    devices = [device for device in every if not config.leaves_out(device)]
     advice = recommend(exam, *best_port(exam, devices)) if devices else Advice("shm")
     if not devices and len(config.devices) > 1:
         advice = Advice("auto")
-    chosen = choose_devices(exam, devices, advice.dev) if devices else []
-    if not devices:
+    named = [device for device in every if config.options["dev"] in ("", device.name)]
+    chosen = []
+    if named and all(map(config.leaves_out, named)):
+        report_left_out(exam, named[0], advice.dev)
+    elif devices:
+        chosen = choose_devices(exam, devices, advice.dev)
+    else:
         report_no_device(exam)
     for device in chosen:
         check_device(exam, device, advice.dev)

@@ -65,6 +65,13 @@ def format_size(size: int) -> str:
     return f"{size / unit:.1f}".removesuffix(".0") + f" {name}"
 
 
+def unwind_on_signals() -> None:
+    """As on Ctrl-C. One that is ignored stays so, or nohup would not work."""
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
 def exit_status(program: str, work: Callable[[], int], failed: int) -> int:
     try:
         status = work()

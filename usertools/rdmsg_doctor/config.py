@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from .command import MIB, BadUsage, Failure, parse_size, tools_folder
+from .host import Host
+from .rdma import Device, read_devices
 
 SIZER = "rdmsg-size"
 SIZER_SECONDS = 120
@@ -25,6 +27,7 @@ USAGE_OPTIONS = {
     "senders": ("N", "a worker's connections at full speed; 1 by default"),
     "held": ("N", "mbufs that the program holds per worker; 256 by default"),
 }
+FIGURES = ("mbufs", "pool_bytes", "frame_bytes", "queue_bytes", "heap_bytes", "hugepage_bytes")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,16 @@ class Config:
 
     def uses_verbs(self) -> bool:
         return self.driver in ("verbs", "mlx5")
+
+    def leaves_out(self, device: Device) -> bool:
+        """Whatever its state. auto takes iWARP only by name."""
+        return not device.is_supported or (
+            device.is_iwarp and self.is_auto() and device.name != self.options["dev"])
+
+    def may_open(self, device: Device) -> bool:
+        return (self.uses_verbs() and not self.leaves_out(device)
+                and self.options["dev"] in ("", device.name)
+                and (self.driver != "mlx5" or device.is_connectx()))
 
     def number(self, key: str) -> int | None:
         """None for auto."""
@@ -144,3 +157,13 @@ def measure(spec: str, args: argparse.Namespace) -> Config:
     except (ValueError, TypeError):
         raise Failure(f"The answer of {SIZER} cannot be read: install it from the same release "
                       "as this tool.") from None
+
+
+def measure_on(host: Host, spec: str, args: argparse.Namespace) -> Config:
+    """One device with no SRQ turns it off for all. Either way may take more, by the options."""
+    sized = measure(spec, args)
+    doubtful = [device for device in read_devices(host) if not device.surely_has_srq()]
+    if not any(part.may_open(device) for part in sized.parts() for device in doubtful):
+        return sized
+    without = measure(f"{spec},srq=off", args)
+    return replace(sized, **{name: max(vars(sized)[name], vars(without)[name]) for name in FIGURES})

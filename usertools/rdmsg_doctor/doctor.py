@@ -4,7 +4,7 @@
 import argparse
 import json
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from . import config
@@ -63,14 +63,17 @@ def check_device(exam: Exam, alone: bool) -> Advice:
 
 
 def check_devices(exam: Exam) -> Advice:
-    """Several devices are recommended as they were typed, since each fix has its correction."""
-    whole, advices = exam.config, []
+    """Several devices are recommended as they were typed, less the options that they refuse."""
+    whole, advices, specs = exam.config, [], []
     for exam.config in whole.parts():
         advices.append(check_device(exam, len(whole.devices) == 1))
+        part = replace(exam.config, before="", after="")
+        specs.append(part.spec_with(**dict.fromkeys(exam.refused)) if exam.refused else part.spec)
+        exam.refused = set()
     exam.config = whole
     if len(whole.devices) == 1:
         return advices[0]
-    return Advice(whole.spec, next((each.address for each in advices if each.address), None))
+    return Advice("+".join(specs), next((each.address for each in advices if each.address), None))
 
 
 def print_text(exam: Exam, advice: Advice) -> None:
@@ -106,7 +109,7 @@ def examine(argv: list[str]) -> int:
         raise BadUsage(f"{args.root} does not hold a host's sys and proc: mount them, or correct "
                        "--root.")
     spec = default_driver(host) if args.dev is None else args.dev
-    exam = Exam(host, config.measure(spec, args), config.typed_options(args), args.cpus,
+    exam = Exam(host, config.measure_on(host, spec, args), config.typed_options(args), args.cpus,
                 args.hugepages)
     advice = check_devices(exam)
     check_key(exam)

@@ -10,7 +10,8 @@ from .config import Config
 from .host import Host, format_cpus
 
 Level = Literal["ok", "note", "warn", "fail"]
-RDMA_CHECKS = ("device", "access", "port", "gid", "mtu", "iwarp", "partition", "memlock")
+RDMA_CHECKS = ("device", "access", "port", "options", "gid", "mtu", "iwarp", "partition",
+               "memlock")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Exam:
     node: int | None = None
     pinned_bytes: int = 0
     needs_hugepages: bool = False
+    refused: set[str] = field(default_factory=set)  # keys that the device in hand does not take
 
     def ok(self, check: str, text: str) -> None:
         self.findings.append(Finding(check, "ok", text, None))

@@ -6,12 +6,12 @@ import json
 import os
 import pwd
 import shlex
-import signal
 from dataclasses import asdict
 from pathlib import Path
 
 from . import config
-from .command import MIB, BadUsage, Failure, Parser, exit_status, format_size, parse_size, printable
+from .command import (MIB, BadUsage, Failure, Parser, exit_status, format_size, parse_size,
+                      printable, unwind_on_signals)
 from .host import Host
 from .rdma import DEVICES
 from .reservation import Mounted, Record, Reserved, Step, locked_record
@@ -109,7 +109,7 @@ def say(args: argparse.Namespace, lines: list[str], fields: dict[str, object]) -
 
 def size_or_set_up(host: Host, args: argparse.Namespace) -> None:
     size = choose_page_size(host, args.page_size)
-    sized = config.measure("shm" if args.dev is None else args.dev, args)
+    sized = config.measure_on(host, "shm" if args.dev is None else args.dev, args)
     node, needed = choose_node(host, args.node, sized.options), sized.pages(size)
     lines = [f"The configuration takes {needed} pages of {format_size(size)} "
              f"({format_size(needed * size)})."]
@@ -163,7 +163,7 @@ def act(argv: list[str]) -> int:
     if args.action in ("setup", "undo") and not host.is_root():
         raise Failure(f"Only root can change hugepages: run {args.action} under sudo.")
     # So that a set-up that is cut short is rolled back.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    unwind_on_signals()
     {"show": show, "undo": undo}.get(args.action, size_or_set_up)(host, args)
     return 0
 

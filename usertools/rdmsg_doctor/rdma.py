@@ -10,6 +10,7 @@ DEVICES = "/sys/class/infiniband"
 PATH_MTUS = (256, 512, 1024, 2048, 4096)
 IFF_UP = 1
 SOFT_DEVICES = ("rxe", "Software iWARP stack")  # as they describe themselves
+OTHER_TRANSPORTS = ("usNIC", "usNIC UDP", "unspecified")  # node types; the last is Amazon's EFA
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Port:
 @dataclass(frozen=True)
 class Device:
     name: str
+    is_supported: bool  # InfiniBand, RoCE or iWARP
     is_iwarp: bool
     is_soft: bool
     kernel_driver: str
@@ -54,6 +56,10 @@ class Device:
 
     def is_connectx(self) -> bool:
         return self.kernel_driver.startswith("mlx5")
+
+    def surely_has_srq(self) -> bool:
+        """sysfs does not say. Some NICs have none, and verbs uses none on iWARP or Broadcom's."""
+        return not self.is_iwarp and (self.is_soft or self.kernel_driver.startswith("mlx"))
 
     def kind(self) -> str:
         if self.is_soft:
@@ -118,12 +124,14 @@ def read_devices(host: Host) -> list[Device]:
     devices = []
     for name in host.names(DEVICES):
         folder = f"{DEVICES}/{name}"
-        is_iwarp = host.text(f"{folder}/node_type").endswith("RNIC")
+        node_type = host.text(f"{folder}/node_type").partition(": ")[2]
+        is_iwarp = node_type == "RNIC"
         ports = tuple(read_port(host, folder, int(port), is_iwarp)
                       for port in host.names(f"{folder}/ports"))
         if ports:
             devices.append(Device(
-                name, is_iwarp, is_soft=host.text(f"{folder}/node_desc") in SOFT_DEVICES,
+                name, node_type not in OTHER_TRANSPORTS, is_iwarp,
+                is_soft=host.text(f"{folder}/node_desc") in SOFT_DEVICES,
                 kernel_driver=host.link_name(f"{folder}/device/driver"),
                 uverbs=uverbs.get(name, ""), node=host.device_node(f"{folder}/device"),
                 ports=ports))

@@ -119,7 +119,8 @@ def write(text: str) -> None:
 
 
 def main() -> int:
-    signal.signal(signal.SIGINT, lambda *_: sys.exit(0))
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: sys.exit(0))
     options = parse()
     sampler = Sampler(options.pid, options.file_prefix, options.socket, options.timeout,
                       with_conns=options.top != 0)

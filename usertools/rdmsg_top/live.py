@@ -98,7 +98,8 @@ def show(samples: Iterator[list[Process]], order: str, top: int | None) -> NoRet
 
     threading.Thread(target=read, daemon=True).start()
     for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.default_int_handler)
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt, curses.error):
         curses.wrapper(lambda window: Screen(window, order, top).run(inbox))
     # An ordinary exit would wait for the reads that are under way.

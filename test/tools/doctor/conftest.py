@@ -46,7 +46,14 @@ def usage_options(usage):
     return [f"--{name}={value}" for name, value in zip(names, usage)]
 
 
-def set_up_for_real(eal, usage, pools, **options):
-    run("env", "RUNTIME_DIRECTORY=/dev/null", BUILD / "test/tools/doctor/sized", "--no-pci",
-        "--no-telemetry", f"--lcores=0@{min(os.sched_getaffinity(0))}", *eal, "--", *usage, pools,
-        **options)
+def on_model(nic):
+    """A prefix for a host with the model of a NIC: mlx5 or bnxt."""
+    return ["env", f"MLX5_MODEL_LIBRARY={BUILD}/test/driver/mlx5/model/libmlx5_model.so",
+            f"BNXT_MODEL_LIBRARY={BUILD}/test/driver/bnxt/libbnxt_model.so",
+            SOURCE / f"test/driver/{nic}/on-model"]
+
+
+def set_up_for_real(eal, usage, pools, through=(), **options):
+    run(*through, "env", "RUNTIME_DIRECTORY=/dev/null", BUILD / "test/tools/doctor/sized",
+        "--no-pci", "--no-telemetry", f"--lcores=0@{min(os.sched_getaffinity(0))}", *eal, "--",
+        *usage, pools, **options)

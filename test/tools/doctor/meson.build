@@ -11,7 +11,7 @@ foreach name, sources : {
             'RDMSG_BUILD': meson.project_build_root(),
             'PYTHONPATH': meson.project_source_root() / 'usertools',
         },
-        depends: [rdmsg_cat, rdmsg_size, rdmsg_perf, rdmsg_fwd, sized],
+        depends: [rdmsg_cat, rdmsg_size, rdmsg_perf, rdmsg_fwd, sized, mlx5_model, bnxt_model],
         suite: name == 'hugepages' ? ['doctor', 'long'] : 'doctor',
         # Tests that ask EAL for too many hugepages take all that are free, for a moment.
         is_parallel: name != 'hugepages',

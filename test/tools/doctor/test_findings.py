@@ -8,9 +8,9 @@ import json
 import shlex
 
 import pytest
-from conftest import run, unprivileged
+from conftest import on_model, run, set_up_for_real, unprivileged
 from fake_host import ADDRESS, DEVICE, NIC, PORT, V1, V2, FakeHost
-from rdmsg_doctor import config, doctor
+from rdmsg_doctor import config, doctor, hugepages
 from rdmsg_doctor.host import Host
 
 MIB = 1 << 20
@@ -85,6 +85,56 @@ def test_mistakes_in_the_options(host):
         host.finds(level, check, f"--dev {GOOD},window=8 ", "--dev", f"verbs,{key},window=8")
     host.bind("qede")
     host.finds("fail", "device", f"--dev {GOOD} ", "--dev", "mlx5")
+
+
+@pytest.mark.parametrize("dev, variable, check, refusal", [
+    ("verbs,sl=8", "", "options", "0 to 7"),
+    ("verbs,pkey=5", "", "options", "leave pkey= out"),
+    ("mlx5", "MLX5_SRQ_SIGNATURE", "device", "does not sign"),
+])
+def test_the_driver_refuses_what_fails_and_takes_the_advice(host, monkeypatch, dev, variable,
+                                                            check, refusal):
+    def perf(spec, status):
+        return run(*on_model("mlx5"), "env", *[f"{variable}=0"] * bool(variable), "rdmsg-perf",
+                   "--dev", f"{spec},max_conns=8,max_message=64k", "--test=lat", "--count=1",
+                   "--warmup=0", status=status)
+
+    if variable:
+        monkeypatch.setenv(variable, "0")
+    assert refusal in perf(dev, 1).stderr
+    host.finds("fail", check, f"--dev {GOOD} ", "--dev", dev)
+    perf(host.advice, 0)
+
+
+def test_options_that_depend_on_the_link(host, monkeypatch):
+    assert host.examine("--dev", "verbs,sl=7") == host.examine("--dev", "verbs,cm=tcp,pkey=5") == []
+    host.finds("warn", "options", "--dev auto,dev=mlx5_0 ", "--dev", "auto,sl=8")
+    host.make_infiniband()
+    assert host.examine("--dev", "verbs,sl=15,gid=0,mtu=4096") == []
+    assert host.advice == f"{GOOD},sl=15,gid=0,mtu=4096"
+    monkeypatch.setattr(Host, "ask", lambda *_: "\tmax_mtu:\t4096 (5)\n\tactive_mtu:\t2048 (4)\n")
+    assert host.examine("--dev", "verbs,mtu=2048") == []
+    for check, key in ("options", "pkey=5"), ("gid", "gid=4"), ("mtu", "mtu=4096"):
+        host.finds("fail", check, f"--dev {GOOD},sl=9 ", "--dev", f"verbs,{key},sl=9")
+    # The advice is then cm=tcp, with which it is taken.
+    host.remove("proc/net/route")
+    host.examine("--dev", "verbs,pkey=32767")
+    assert host.advice == f"{GOOD},cm=tcp,pkey=32767"
+
+
+def test_no_refused_option_is_recommended_among_several_devices(host):
+    host.add_device("mlx5_1", 1)
+    host.examine("--dev", f"{GOOD},sl=9,gid=4,window=8+tcp+mlx5,dev=mlx5_1,port=2,sl=3")
+    assert host.advice == f"{GOOD},window=8+tcp+mlx5,dev=mlx5_1,sl=3"
+
+
+def test_a_device_of_another_transport(host):
+    host.write({f"{DEVICE}/node_type": "7: unspecified"})
+    host.finds("fail", "device", "--dev shm ")
+    assert host.examine("--dev", "auto") == [] and host.advice == "auto"
+    host.add_device("mlx5_1", 1)
+    host.finds("fail", "device", "--dev verbs,dev=mlx5_1 ", "--dev", GOOD)
+    assert host.examine() == [] and "use mlx5_0" not in str(host.report)
 
 
 def test_roce_v1(host):
@@ -171,7 +221,7 @@ def test_iwarp(host):
     assert host.examine() == []
     assert host.report["recommended"] == {"dev": GOOD, "address": "198.18.0.1"}
     assert "RoCE" not in str(host.report)
-    for key in "cm=tcp", "gid=0", "mtu=1024":
+    for key in "cm=tcp", "gid=0", "mtu=1024", "sl=3", "sl=9", "cm=tcp,pkey=5":
         host.finds("fail", "iwarp", f"--dev {GOOD},window=8 ", "--dev", f"verbs,{key},window=8")
     host.remove("proc/812")
     host.finds("warn", "iwarp", "systemctl start iwpmd")
@@ -189,11 +239,51 @@ def test_iwarp(host):
     assert host.examine() == [] and host.report["recommended"]["address"] == "2001:db8::1"
 
 
-def test_cm_tcp_passes_over_iwarp(host):
+@pytest.mark.parametrize("dev", ["verbs,cm=tcp", "verbs,sl=3", "verbs,mtu=1024", "auto"])
+def test_what_passes_over_iwarp(host, dev):
     host.make_iwarp()
     host.add_device("mlx5_1", 1)
-    assert host.examine("--dev", "verbs,cm=tcp") == []
-    assert host.advice == "verbs,dev=mlx5_1,cm=tcp"
+    assert host.examine("--dev", dev) == [] and "use mlx5_0" not in str(host.report)
+    assert host.advice == dev.replace("verbs", "verbs,dev=mlx5_1")
+
+
+def test_iwarp_beside_tcp(host):
+    host.make_iwarp()
+    host.finds("note", "device", f"--dev {GOOD} ", "--dev", "auto")
+    host.examine("--dev", "auto,window=8")
+    assert (host.advice, host.report["pinned_bytes"]) == ("auto,window=8", 0)
+    assert host.examine("--dev", "verbs+tcp") == []
+    host.write({f"{DEVICE}/node_desc": "Software iWARP stack"})
+    host.finds("warn", "iwarp", f"--dev {GOOD} ", "--dev", "verbs+tcp")
+
+
+def test_memory_is_sized_for_a_device_without_an_srq(host, monkeypatch):
+    def figures(dev):
+        host.examine("--dev", dev)
+        assert host.report["dev"] == dev and "srq" not in host.advice.replace(dev[5:], "")
+        return host.report["memory_bytes"], host.report["pinned_bytes"]
+
+    def pages(dev):
+        assert hugepages.main(["size", "--json", "--dev", dev]) == 0
+        return json.loads(host.output.readouterr().out)["pages"]
+
+    monkeypatch.setattr(config, "measure", really_measure)
+    monkeypatch.setattr(hugepages, "Host", lambda: Host(host.root))
+    shared, own, few = figures("verbs"), figures("verbs,srq=off"), figures("verbs,max_conns=8")
+    enough = pages("verbs,srq=off")
+    assert shared[0] < own[0] and shared[1] < own[1] and pages("verbs") < enough
+    # Whether this one has an SRQ is not known, and few connections take more with one.
+    host.bind("ice")
+    assert (figures("verbs"), figures("verbs,max_conns=8")) == (own, few)
+    host.bind("bnxt_en")
+    assert (figures("verbs"), pages("verbs")) == (own, enough)
+    set_up_for_real(["--no-huge", "--no-shconf", f"-m{host.report['memory_bytes'] >> 20}"],
+                    ("verbs", 1, 2176, 256, 1, 256), 2, through=on_model("bnxt"))
+    host.make_iwarp()
+    host.bind("mlx5_core")
+    assert figures("verbs") == own
+    host.add_device("mlx5_1", 1)
+    assert figures("verbs,dev=mlx5_1") == shared
 
 
 def test_what_works_is_recommended(host):

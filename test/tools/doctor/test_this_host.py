@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import signal
 
 import pytest
 from conftest import SOURCE, USAGES, need, run, set_up_for_real, unprivileged, usage_options
@@ -85,6 +86,18 @@ def test_help_is_one_screen_with_examples(name):
     assert sum(-(-len(line) // 80) or 1 for line in text.splitlines()) <= 40
     examples = re.search(r"^[Ee]xamples:\n(.*?)\n\n", text, re.M | re.S)[1]
     assert f"rdmsg-{name} " in examples and "keepalive" not in text
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_unwinds_a_set_up_unless_it_was_ignored(number, tmp_path):
+    usual = signal.getsignal(number)
+    try:
+        for before, after in (signal.SIG_DFL, signal.default_int_handler), (signal.SIG_IGN,) * 2:
+            signal.signal(number, before)
+            assert hugepages.main(["show", f"--record={tmp_path}/record"]) == 0
+            assert signal.getsignal(number) == after
+    finally:
+        signal.signal(number, usual)
 
 
 def test_the_unit_is_sound(tmp_path):

@@ -2,6 +2,8 @@
 """rdmsg-top's arithmetic, order and care with text, against processes that are played."""
 
 import re
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +96,13 @@ def test_no_process_spoils_the_report_on_the_others(me, home):
 ])
 def test_mistakes_get_one_sentence(me, options, status, phrase):
     assert len(me(f"rdmsg-top {options}").fails(status, phrase).said.splitlines()) == 1
+
+
+def test_signals_that_were_ignored_stay_so(me):
+    terminal = Terminal(me, f"env --ignore-signal=HUP,INT,TERM {TOP}", 24, 80)
+    terminal.shows(lambda text: "q quit" in text)
+    status = Path(f"/proc/{terminal.app.pid}/status").read_text()
+    ignored = int(re.search(r"SigIgn:\t(\w+)", status)[1], 16)
+    assert all(ignored >> each - 1 & 1 for each in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
+    terminal.type("q")
+    terminal.ends_tidily()
