@@ -9,18 +9,20 @@ import signal
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from rdmsg_doctor.command import BadUsage, exit_status
+from rdmsg_doctor.command import BadUsage, exit_status, unwind_on_signals
 from rdmsg_doctor.host import Host
 
 from . import options, peer
 from .alone import consult_doctor, run_suites
 from .build import build
 from .child import Failed
+from .path import End, Path, choose_alone
 from .redact import own_names
 from .report import FAILED, NOT_RUN, Check, Part, Report
 from .server import FEWEST, LocalServer
 from .session import CHECKOUT, Session
-from .target import Target, describe_port, dpdk_target, rdma_target
+from .target import (Target, address_on, describe_port, dpdk_target, rdma_ends, rdma_ports,
+                     rdma_target)
 from .together import Pair
 from .versions import read_versions
 
@@ -57,26 +59,54 @@ def stay_near(node: int | None) -> None:
         os.sched_setaffinity(0, near)
 
 
+def agree(session: Session, args: argparse.Namespace, line: peer.Line | None,
+          ends: list[End]) -> Path | None:
+    """A host whose peer is lost still checks itself, and the loss is reported after that."""
+    path, jobs = None, session.report.parts[-1]
+    if line:
+        with suppress(peer.Lost):
+            path = (peer.agree_as_listener if args.listen else peer.agree_as_dialler)(line, ends)
+    if path and path.refusal:
+        session.add(jobs, Check("path", FAILED, path.refusal))
+    elif path and path.warning:
+        session.add(jobs, Check("path", "warn", path.warning))
+    return path
+
+
+def find_rdma_target(session: Session, part: Part, args: argparse.Namespace,
+                     line: peer.Line | None) -> list[Target]:
+    facing = line.own_address() if line else ""
+    session.begin("device")
+    try:
+        every = rdma_ports(session)
+        choices = rdma_ends(every, args.ip, args.keys, facing)
+    except Failed as failed:
+        session.add(part, Check("device", FAILED, failed.text, failed.output))
+        agree(session, args, line, [])
+        return []
+    ends = [end for _, end in choices]
+    path = agree(session, args, line, ends) or choose_alone(ends)
+    port, end = choices[path.end]
+    return [rdma_target(every, port, args.ip or address_on(path, end, facing), args.keys, path.cm)]
+
+
 def find_targets(session: Session, part: Part, args: argparse.Namespace,
-                 facing: str) -> list[Target]:
+                 line: peer.Line | None) -> list[Target]:
     if not args.port:
-        session.begin("device")
-        try:
-            return [rdma_target(session, args.ip, args.keys, facing)]
-        except Failed as failed:
-            session.add(part, Check("device", FAILED, failed.text, failed.output))
-            return []
+        return find_rdma_target(session, part, args, line)
     targets = [dpdk_target(port, ip, args.keys, args.eal)
                for port, ip in zip(args.port, args.port_ips)]
+    agree(session, args, line, [End("DPDK", targets[0].address, "rdma")])
     for number, target in enumerate(targets, 1):
         session.attempt(part, f"device/{number}", lambda: describe_port(session, target))
     return targets
 
 
-def check_host(session: Session, args: argparse.Namespace, facing: str = "") -> list[Target]:
+def check_host(session: Session, args: argparse.Namespace,
+               line: peer.Line | None = None) -> list[Target]:
     """Returns what can go on to the jobs."""
     part = session.report.parts[0]
-    targets = find_targets(session, part, args, facing)
+    targets = find_targets(session, part, args, line)
     for target, suffix in zip(targets, ("", " 2")):
         spec = target.spec(target.drivers[0])
         facts = target.facts | {"options": " ".join([*target.eal, "--dev", spec])}
@@ -120,23 +150,25 @@ def run_as_dialler(session: Session, args: argparse.Namespace, jobs: Part) -> pe
         session.add(jobs, Check("peer", FAILED, str(lost)))
         check_host(session, args)
         return None
-    targets = check_host(session, args, line.own_address())
+    targets = check_host(session, args, line)
     part, offer = peer.await_part(session, line)
     session.report.parts.insert(1, part)
     for check in part.checks:
         if check.verdict == FAILED:
             session.say(f"{FAILED:<8}{check.name} on the other host: {check.text}")
-    if targets and offer:
-        Pair(session, jobs, targets[0], peer.RemoteServer(session, line, offer)).run_all(TWO_HOSTS)
-    else:
+    if not targets or not offer:
         session.add(jobs, Check("jobs", NOT_RUN, "a host has no device that it can use"))
+    elif any(check.verdict == FAILED for check in jobs.checks):
+        session.add(jobs, Check("jobs", NOT_RUN, "there is no path between the hosts"))
+    else:
+        Pair(session, jobs, targets[0], peer.RemoteServer(session, line, offer)).run_all(TWO_HOSTS)
     return line
 
 
 def run_as_listener(session: Session, args: argparse.Namespace) -> tuple[str, bool]:
     session.begin("the wait for the other host")
     line = peer.accept(session, args.listener)
-    targets = check_host(session, args, line.own_address())
+    targets = check_host(session, args, line)
     if not targets:
         return peer.serve(session, line, session.report.parts[0], None)
     with closing(LocalServer(session, targets[0])) as server:
@@ -177,8 +209,7 @@ def try_hardware(argv: list[str]) -> int:
     args = options.parse(argv)
     session = open_session(args)
     args.listener = args.listen and peer.listen(*args.listen)
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, signal.default_int_handler)
+    unwind_on_signals()
     session.begin("its start")
     try:
         text, is_well = run(session, args)

@@ -110,6 +110,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if "=" in args.ip and not args.keys:
         args.ip, args.keys = "", args.ip
     args.keys = parse_keys(args.keys)
+    if args.keys.get("cm", "rdma").lower() not in ("rdma", "tcp"):
+        raise BadUsage(f"There is no cm={args.keys['cm']}: give cm=rdma or cm=tcp.")
     if len(args.port) > (1 if args.listen or args.connect else 2):
         raise BadUsage("There are two ends: give --port twice on one host, or once on each of two.")
     if args.eal and not args.port:

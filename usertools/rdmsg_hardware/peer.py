@@ -9,20 +9,21 @@ import json
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
 from rdmsg_doctor.command import BadUsage
 
 from .child import Failed
+from .path import End, Path, choose_pair
 from .redact import Names
 from .report import Check, Part
 from .server import LocalServer, Offer
 from .session import Session
 
 DEFAULT_PORT = 7399
-GREETING = "rdmsg hardware 1"
+GREETING = "rdmsg hardware 2"
 LONGEST_LINE = 1 << 24
 GREETING_SECONDS = 10
 DIAL_SECONDS = 900  # the other host may still be installing and building
@@ -121,6 +122,38 @@ def dial(session: Session, host: str, port: int) -> Line:
         line.greet(session)
         line.await_greeting(session, DIAL_SECONDS)
     return line
+
+
+@contextmanager
+def agreeing(line: Line) -> Iterator[None]:
+    """Both hosts go on after a failure here, and neither must then wait for the other."""
+    try:
+        with talking():
+            yield
+    except Lost:
+        with suppress(OSError):
+            line.connection.shutdown(socket.SHUT_RDWR)
+        raise
+
+
+def agree_as_listener(line: Line, ends: list[End]) -> Path | None:
+    """None if either host has no end."""
+    with agreeing(line):
+        line.send(ends=list(map(asdict, ends)))
+        answer = line.receive()["path"]
+        path = Path(**answer) if answer else None
+        if path and (path.end not in range(len(ends)) or path.cm not in ("", "rdma", "tcp")):
+            raise ValueError
+        return path
+
+
+def agree_as_dialler(line: Line, ends: list[End]) -> Path | None:
+    """None if either host has no end."""
+    with agreeing(line):
+        theirs = [End(**end) for end in line.receive()["ends"]]
+        far, near = choose_pair(theirs, ends) if theirs and ends else (None, None)
+        line.send(path=far and asdict(far))
+        return near
 
 
 def serve(session: Session, line: Line, part: Part, server: LocalServer | None) -> tuple[str, bool]:

@@ -10,6 +10,7 @@ from rdmsg_doctor.rdma import DEVICES, read_devices
 
 from .build import DESCRIBE_PORT
 from .child import Failed, run
+from .path import End, Path
 from .session import Session
 
 PCI_ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.I)
@@ -116,25 +117,39 @@ def rdma_facts(port: RdmaPort) -> dict[str, str]:
     }
 
 
-def rdma_target(session: Session, address: str, keys: dict[str, str], facing: str) -> Target:
+def rdma_ends(every: list[RdmaPort], address: str, keys: dict[str, str],
+              facing: str) -> list[tuple[RdmaPort, End]]:
     """`address` was asked for, or is empty. `facing` is the one by which the peer was met."""
-    every = rdma_ports(session)
     ports = [port for port in every if keys.get("dev", port.device) == port.device
              and keys.get("port", "auto") in (port.number, "auto")]
     if not ports:
         others = ", ".join(f"{port.device} port {port.number}" for port in every)
         raise Failed(f"libibverbs has no such device and port, only {others}" if others else
                      "libibverbs sees no RDMA device: for a DPDK port, give --port")
-    port = max(ports, key=lambda port: (
-        (address or facing) in port.addresses, port.word("state") == "PORT_ACTIVE",
-        not port.is_soft, bool(port.addresses)))
-    keys = dict(keys)
-    if port.link() == "InfiniBand" and not port.addresses:
-        keys.setdefault("cm", "tcp")
-    if not address and facing not in port.addresses and port.addresses:
-        address = next(iter(port.addresses))
-    elif not address and (port.addresses or keys.get("cm") == "tcp"):
-        address = facing or "127.0.0.1"
+
+    def addresses(port: RdmaPort) -> list[str]:
+        # On InfiniBand, one that the port lacks is just for the set-up over TCP.
+        if address and (address in port.addresses or port.link() != "InfiniBand"):
+            return [address]
+        return [""] if address or not port.addresses else list(port.addresses)
+
+    return [(port, End(port.link(), each, keys.get("cm", "").lower(),
+                       port.word("state") == "PORT_ACTIVE", port.is_soft,
+                       each == facing != "", port.word("sm_lid")))
+            for port in [port for port in ports if address in port.addresses] or ports
+            for each in addresses(port)]
+
+
+def address_on(path: Path, end: End, facing: str) -> str:
+    """A set-up over TCP may go by the way that the hosts met."""
+    if path.cm != "tcp" or end.address and (path.is_routed or end.link != "InfiniBand"):
+        return end.address
+    return facing or "127.0.0.1"
+
+
+def rdma_target(every: list[RdmaPort], port: RdmaPort, address: str, keys: dict[str, str],
+                cm: str) -> Target:
+    keys = keys | ({"cm": cm} if cm else {})
     keys.setdefault("dev", port.device)
     if sum(each.device == port.device for each in every) > 1:
         keys.setdefault("port", port.number)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 from conftest import SOURCE, TOOL, checks, run, script
@@ -79,6 +80,18 @@ class Rig:
         for secret in "zebra", "alice", "127.0", "fe80", "52:54", "0x2a", "c903", str(self.folder):
             assert secret not in self.text
         return checks(self.text)
+
+    @contextmanager
+    def hanging(self, *prefix):
+        """Yields the tool, on the real clock, and a pidfd of the job that hangs."""
+        self.command[self.command.index("-c"):self.command.index("--built")] = [TOOL]
+        link = self.folder / "hanging"
+        with subprocess.Popen([*prefix, *self.command, "--only=transfer"],
+                              env=os.environ | self.env) as tool:
+            while not link.exists():
+                assert tool.poll() is None
+                time.sleep(0.02)
+            yield tool, os.pidfd_open(int(link.resolve().name))
 
 
 @pytest.fixture
@@ -175,26 +188,29 @@ def test_no_device_and_no_such_check(rig):
     assert rig.run("--only=nothing")["--only"].startswith("FAIL: no check is called nothing")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_run_that_is_ended_leaves_its_report(rig, number):
-    rig.command[rig.command.index("-c"):rig.command.index("--built")] = [TOOL]
-    hanging = rig.folder / "hanging"
-    with subprocess.Popen([*rig.command, "--only=transfer"], env=os.environ | rig.env) as tool:
-        while not hanging.exists():
-            assert tool.poll() is None
-            time.sleep(0.02)
-        hung = os.pidfd_open(int(hanging.resolve().name))
+    with rig.hanging("env", "--default-signal=INT,HUP") as (tool, hung):
         tool.send_signal(number)
-    assert tool.returncode == (130 if number == signal.SIGINT else -number)
+    assert tool.returncode == (-number if number == signal.SIGKILL else 130)
     assert select.select([hung], [], [], 200)[0]
     assert "2 failed, 0 passed, 0 not run. The run ended during transfer/rpc" in (
         rig.report.read_text())
 
 
+def test_a_run_outlives_the_signals_that_were_ignored(rig):
+    with rig.hanging("env", "--ignore-signal=INT", "nohup") as (tool, hung):
+        tool.send_signal(signal.SIGHUP)
+        tool.send_signal(signal.SIGINT)
+        signal.pidfd_send_signal(hung, signal.SIGKILL)
+    assert tool.returncode == 1
+    assert checks(rig.report.read_text())["transfer/churn/verbs"].startswith("ok")
+
+
 @pytest.mark.parametrize("words, said", [
     ("198.18.0.9", "not an address of this host"), ("mlx5_0", "as in dev=mlx5_0"),
     ("127.0.0.1 tcp", "not a list of keys"), ("--port eth0", "neither a PCI address"),
-    ("--port net_a --port net_b --listen 127.0.0.1", "two ends"),
+    ("cm=tpc", "no cm=tpc"), ("--port net_a --port net_b --listen 127.0.0.1", "two ends"),
     ("--listen 198.18.0.9", "cannot listen on 198.18.0.9"), ("::1 --port net_a", "not an IPv4"),
 ])
 def test_bad_usage(rig, words, said):

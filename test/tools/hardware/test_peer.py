@@ -5,7 +5,8 @@ import select
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from rdmsg_hardware.peer import Line
+import pytest
+from rdmsg_hardware.peer import Line, Lost, agree_as_dialler
 
 
 def test_long_findings_wait_for_a_host_that_is_still_busy():
@@ -22,3 +23,15 @@ def test_long_findings_wait_for_a_host_that_is_still_busy():
         wait([sending], 0.2)
         assert not sending.done() or sending.exception() is None
         assert dialler.receive(120) == {"output": output}
+
+
+def test_ends_that_make_no_sense_leave_neither_host_waiting():
+    with socket.create_server(("127.0.0.1", 0)) as port, \
+            socket.create_connection(port.getsockname()) as far, port.accept()[0] as near:
+        listener, dialler = Line(near), Line(far)
+        listener.send(ends=[{"colour": "red"}])
+        with pytest.raises(Lost, match="not this version"):
+            agree_as_dialler(dialler, [])
+        for line in listener, dialler:
+            with pytest.raises(BrokenPipeError):
+                line.receive(120)

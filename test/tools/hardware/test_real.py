@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import pytest
 from conftest import BUILD, SOURCE, TOOL, checks, need, run, script
 from rdmsg_compare.links import Veth
 
@@ -25,6 +26,25 @@ def test_the_model_with_an_address_and_keys(tmp_path, isolated):
     assert {"conformance/verbs-to-mlx5", "engine/mlx5", "transfer/call/mlx5"} <= set(found)
     assert re.search(r"verbs +mlx5 +perftest +UCX\nLatency, 64 B \(us\)( +[\d.e+]+){4}\n", text)
     assert "mlx5_0, RoCE" in text and "127.0" not in text and "c903" not in text
+
+
+@pytest.mark.parametrize("keys, jobs", [("", "transfer"), ("cm=tcp", "transfer/ping")])
+def test_two_hosts_on_the_model(tmp_path, isolated, keys, jobs):
+    """They share a fabric, meet at an address that is not the device's, and one has the keys."""
+    both = """
+        unshare --uts sh -ec 'hostname okapi; exec "$@"' - \\
+            "$@" --listen=127.0.0.2 --output=far $KEYS &
+        "$@" --connect=127.0.0.2 --output=near || { kill $!; exit 1; }
+        wait $!"""
+    run(*isolated, ON_MODEL, "env", "-C", tmp_path, "sh", "-c", both, "-", TOOL, *QUICK,
+        f"--only={jobs}", KEYS=keys)
+    text = (tmp_path / "near").read_text()
+    found = checks(text)
+    assert text == (tmp_path / "far").read_text() and "Two hosts." in text
+    assert all(each.startswith("ok") for each in found.values()), text
+    assert {"transfer/ping/verbs", "transfer/ping/mlx5"} <= set(found)
+    assert text.count("mlx5_0, RoCE") == 2 and text.count("cm=tcp") == 2 * bool(keys)
+    assert not re.search(r"127\.0|okapi|zebra", text)
 
 
 def test_a_real_suite_goes_on_after_each_failure(tmp_path, isolated):
