@@ -179,9 +179,10 @@ add_typed(struct rdmsg_spec_list *list, char *rest, const struct rdmsg_option_ta
 		for (size_t i = 0; rc == 0 && list->is_auto && i < RTE_DIM(auto_drivers); i++)
 			if (rdmsg_driver_find(auto_drivers[i]) != NULL)
 				rc = add(list, auto_drivers[i], own_table, own_values);
-		if (rc == 0)
-			rc = rdmsg_spec_apply(&list->specs[first], list->count - first, pairs);
-		if (rc != 0 && first > 0 && list->count > first && pairs != NULL)
+		if (rc != 0)
+			break;
+		rc = rdmsg_spec_apply(&list->specs[first], list->count - first, pairs);
+		if (rc != 0 && first > 0 && pairs != NULL)
 			rc = explain_misplaced(list, pairs, rc);
 	}
 	return rc;

@@ -238,6 +238,7 @@ CASE(devices_bad_strings_say_what_is_wrong)
 	assert_fails(rdmsg_spec_check("verbs,dev=a+mlx5,dev=a"), EINVAL, "a is named twice");
 	assert_fails(rdmsg_spec_check("shm+tpc"), EINVAL, "no driver 'tpc'");
 	assert_fails(rdmsg_spec_check("shm+"), EINVAL, "no driver ''");
+	assert_fails(rdmsg_spec_check("shm+tpc,arena=1M"), EINVAL, "no driver 'tpc'");
 	assert_fails(rdmsg_spec_check("auto+tcp"), EINVAL, "give it alone");
 	assert_fails(rdmsg_spec_check("shm+tcp,arena=1M"), EINVAL,
 		     "'arena' for tcp: put it after shm");

@@ -22,10 +22,11 @@ JOINT = re.compile(r"\+(?=\s*(?:shm|verbs|mlx5|roce|tcp)\s*(?:[,+]|$))", re.I)
 # These go to rdmsg-size as typed.
 USAGE_OPTIONS = {
     "workers": ("N", "workers in the process; 1 by default"),
-    "data-room": ("SIZE", "bytes of an mbuf's buffer and headroom; 2176 by default"),
+    "data-room": ("SIZE", "an mbuf's buffer with its headroom; 2176 by default"),
     "cache": ("N", "mbufs in each lcore's cache of a pool; 256 by default"),
     "senders": ("N", "a worker's connections at full speed; 1 by default"),
-    "held": ("N", "mbufs that the program holds per worker; 256 by default"),
+    "held": ("N", "the program's own mbufs per worker; 256 by default"),
+    "stalled": ("N", "a worker's paused or slow connections; 0 by default"),
 }
 FIGURES = ("mbufs", "pool_bytes", "frame_bytes", "queue_bytes", "heap_bytes", "hugepage_bytes")
 

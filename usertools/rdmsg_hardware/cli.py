@@ -196,8 +196,7 @@ def run(session: Session, args: argparse.Namespace) -> tuple[str, bool]:
     except peer.Lost as lost:
         session.add(jobs, Check("peer", FAILED, str(lost)))
     for pattern in sorted(set(session.only) - session.matched) if not report.count(FAILED) else ():
-        session.add(jobs, Check("--only", FAILED, f"no check is called {pattern}: the groups are "
-                                "doctor, conformance, engine, transfer and benchmark"))
+        session.add(jobs, Check("--only", FAILED, f"no check is called {pattern}"))
     text, is_well = report.text(), report.count(FAILED) == 0
     if line:
         with suppress(OSError):

@@ -2,6 +2,7 @@
 """The command line."""
 
 import argparse
+import fnmatch
 import ipaddress
 import re
 import shlex
@@ -14,6 +15,7 @@ from .peer import DEFAULT_PORT
 from .target import PCI_ADDRESS
 
 COMMAND = "usertools/quickstart hardware"
+GROUPS = "doctor", "conformance", "engine", "transfer", "benchmark"
 
 
 def endpoint(text: str) -> tuple[str, int]:
@@ -112,6 +114,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     args.keys = parse_keys(args.keys)
     if args.keys.get("cm", "rdma").lower() not in ("rdma", "tcp"):
         raise BadUsage(f"There is no cm={args.keys['cm']}: give cm=rdma or cm=tcp.")
+    for name in args.only.split(","):
+        if not fnmatch.filter(GROUPS, name.partition("/")[0]):
+            raise BadUsage(f"'{name}' names no group of checks: give any of {', '.join(GROUPS)}.")
     if len(args.port) > (1 if args.listen or args.connect else 2):
         raise BadUsage("There are two ends: give --port twice on one host, or once on each of two.")
     if args.eal and not args.port:

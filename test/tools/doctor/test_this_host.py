@@ -26,6 +26,9 @@ def test_a_stalled_connection_takes_a_longest_message_and_a_window():
     size = "rdmsg-size", "--dev=shm,max_message=1m,window=64", "--senders=0", "--stalled"
     none, three = (json.loads(run(*size, count).stdout)["mbufs"] for count in (0, 3))
     assert three - none == 3 * (512 + 64)
+    doctor = "rdmsg-doctor", "--json", *size[1:]
+    none, three = (json.loads(run(*doctor, count).stdout)["memory_bytes"] for count in (0, 3))
+    assert three > none
 
 
 @pytest.mark.parametrize("usage", USAGES)

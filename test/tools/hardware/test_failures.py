@@ -185,7 +185,7 @@ def test_a_build_that_fails_is_reported(rig, monkeypatch):
 
 def test_no_device_and_no_such_check(rig):
     assert "only down0 port 1" in rig.run("dev=mlx5_9", "--only=transfer")["device"]
-    assert rig.run("--only=nothing")["--only"].startswith("FAIL: no check is called nothing")
+    assert rig.run("--only=transfer/x")["--only"].startswith("FAIL: no check is called transfer/x")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
@@ -212,6 +212,7 @@ def test_a_run_outlives_the_signals_that_were_ignored(rig):
     ("127.0.0.1 tcp", "not a list of keys"), ("--port eth0", "neither a PCI address"),
     ("cm=tpc", "no cm=tpc"), ("--port net_a --port net_b --listen 127.0.0.1", "two ends"),
     ("--listen 198.18.0.9", "cannot listen on 198.18.0.9"), ("::1 --port net_a", "not an IPv4"),
+    ("--only doctor,tranfser", "'tranfser' names no group"),
 ])
 def test_bad_usage(rig, words, said):
     assert said in run(*rig.command, *words.split(), status=2, **rig.env).stderr
