@@ -91,7 +91,7 @@ path_fail(struct path *path, enum rdmsg_reason reason, uint32_t code)
 void
 path_begin(struct path *path)
 {
-	path->was_up = false;
+	path->was_up = path->timed_out = false;
 	path->fault = 0;
 	path->fault_code = 0;
 	path->flags_out = 0;

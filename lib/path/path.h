@@ -78,6 +78,7 @@ struct path {
 	bool paused; /* the peer is to get no more room */
 	bool rx_in_place; /* a message may be handed out where it lies */
 	bool hidden; /* it is not to be listed as readable */
+	bool timed_out; /* since open(): that is why it is stopped */
 	struct path_terms terms;
 
 	/* The transport's. */

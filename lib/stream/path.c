@@ -108,7 +108,8 @@ stream_stop(struct stream_path *p, bool has_carrier, bool farewell)
 		stream_send_final(p, last);
 	path_set_stopping(path);
 	stream_rx_look(p);
-	return is_heard && (last != 0 || (path->flags & PATH_FINISH_ACK));
+	/* A peer that timed out may want to resume, which has to wait for this path's end. */
+	return is_heard && (last != 0 || ((path->flags & PATH_FINISH_ACK) && !path->timed_out));
 }
 
 void

@@ -241,6 +241,25 @@ CASE(f3_fragments_are_copied_only_into_buffers_that_were_obtained)
 	}
 }
 
+/* With one SGE, a copy is copied again to be sent. The application holds the rest of the pool. */
+CASE(f3_copies_leave_an_mbuf_to_send_them_with)
+{
+	struct pair pair = connect_with_tx_pool("copy=always,sim_sge=1,fault=none");
+	struct rte_mbuf *msgs[3];
+	uint16_t sent;
+
+	for (unsigned int i = 0; i < RTE_DIM(msgs); i++)
+		msgs[i] = test_link_make(pair.a, i, 1000, TEST_SHAPE_PLAIN);
+	leave_copy_mbufs(pair.a->node, RTE_DIM(msgs));
+	sent = test_link_send(pair.a, msgs, RTE_DIM(msgs));
+	await(all_taken(pair.a, pair.b));
+	await(!pair.a->blocked);
+	assert_int_equal(sent + test_link_send(pair.a, msgs + sent, RTE_DIM(msgs) - sent),
+			 RTE_DIM(msgs));
+	await(pair.b->received == RTE_DIM(msgs));
+	test_node_release_hoard(pair.a->node);
+}
+
 CASE(f3_a_message_is_copied_whole_or_stays_the_callers)
 {
 	struct pair pair = connect_with_tx_pool("copy=always,fault=none");
@@ -249,7 +268,7 @@ CASE(f3_a_message_is_copied_whole_or_stays_the_callers)
 	for (unsigned int i = 0; i < RTE_DIM(lengths) * (MOST_LEFT + 1); i++) {
 		uint32_t length = lengths[i / (MOST_LEFT + 1)], left = i % (MOST_LEFT + 1);
 		struct rte_mbuf *msg = test_link_make(pair.a, 0, length, TEST_SHAPE_PLAIN);
-		bool fits = left > 0 && length <= left * ROOM;
+		bool fits = left > 1 && length <= (left - 1) * ROOM; /* one is kept back */
 
 		leave_copy_mbufs(sender, left);
 		assert_int_equal(test_link_send(pair.a, &msg, 1), fits);

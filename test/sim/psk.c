@@ -454,6 +454,18 @@ CASE(psk_a_finishing_listener_is_interrupted_at_once)
 	await_resumes(pair, 1);
 }
 
+/* While the listener's old path lasts, it takes no new one. */
+CASE(psk_a_path_that_timed_out_does_not_wait_to_acknowledge_a_finish)
+{
+	struct pair pair = connect_new_nodes(keyed("resume=on,timeout=64ms,patience=200ms"));
+
+	test_link_finish(pair.a);
+	run_for_ms(1);
+	interrupt(pair);
+	sim_net_heal(pair.a->node->host, pair.b->node->host);
+	await_resumes(pair, 1);
+}
+
 /* The QP waits for the last words of a finish, and for longer than this timeout. */
 CASE(psk_a_disconnect_during_a_finish_is_no_timeout)
 {

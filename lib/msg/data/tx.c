@@ -263,6 +263,25 @@ may_copy(const struct worker_ctx *ctx, const struct conn *c, uint32_t mbufs)
 		rx_pool_can_spare(&ctx->rx, mbufs + ctx->limits.max_fragments));
 }
 
+/*
+ * Sending a copy may take one more mbuf, and the budget knows nothing of those that others hold. A
+ * receive pool has a reserve for that, and a message from the same pool leaves its own.
+ */
+static struct rte_mbuf *
+copy_message(const struct worker_ctx *ctx, const struct rte_mbuf *msg)
+{
+	struct rte_mbuf *spare, *copy;
+
+	if (ctx->tx_pool == ctx->rx.pool || ctx->tx_pool == msg->pool)
+		return rdmsg_mbuf_copy(msg, ctx->tx_pool);
+	spare = rte_mbuf_raw_alloc(ctx->tx_pool);
+	if (spare == NULL)
+		return NULL;
+	copy = rdmsg_mbuf_copy(msg, ctx->tx_pool);
+	rte_mbuf_raw_free(spare);
+	return copy;
+}
+
 static uint16_t
 admit_copies(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msgs, uint16_t n,
 	     int *error)
@@ -277,7 +296,7 @@ admit_copies(struct rdmsg_worker *w, struct conn *c, struct rte_mbuf *const *msg
 		*error = check_message(w, c, msgs[i], c->tx.mbufs, mbufs);
 		if (*error != 0)
 			break;
-		copy = may_copy(ctx, c, mbufs) ? rdmsg_mbuf_copy(msgs[i], ctx->tx_pool) : NULL;
+		copy = may_copy(ctx, c, mbufs) ? copy_message(ctx, msgs[i]) : NULL;
 		if (!c->tx.lacks_copies)
 			c->tx.lacks_copies_ns = ctx->tick_ns;
 		c->tx.lacks_copies = copy == NULL;

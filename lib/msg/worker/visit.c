@@ -35,6 +35,7 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	if (path->state == PATH_UP && silence->for_timeout_ns + timer_period_ns(c, idle) >=
 					      timeout_ns + path->group->lag_ns) {
 		COUNT(&w->ctx, timeouts, 1);
+		path->timed_out = true;
 		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
 	} else if (c->probe.is_probe) {
 		probe_visit(w, c);
