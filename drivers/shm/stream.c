@@ -13,9 +13,12 @@ static void
 stream_bytes(uint8_t *to, const uint8_t *from, size_t length)
 {
 	size_t at = RTE_MIN(length, -(uintptr_t)to % sizeof(__m128i));
+	size_t end = at + RTE_ALIGN_FLOOR(length - at, sizeof(__m128i));
 
 	rdmsg_copy_short(to, from, at);
-	for (; length - at >= sizeof(__m128i); at += sizeof(__m128i))
+	/* With one store a round, its speed would depend on where the linker puts the loop. */
+#pragma GCC unroll 4
+	for (; at < end; at += sizeof(__m128i))
 		_mm_stream_si128((__m128i *)(to + at),
 				 _mm_loadu_si128((const __m128i *)(from + at)));
 	rdmsg_copy_short(to + at, from + at, length - at);
