@@ -229,7 +229,7 @@ has_work(const struct rdmsg_rpc *rpc)
 {
 	return has_reports(rpc) || !list_is_empty(&rpc->busy) || !list_is_empty(&rpc->bulky) ||
 	       !list_is_empty(&rpc->returning) || !list_is_empty(&rpc->deadlines.due) ||
-	       !list_is_empty(&rpc->redials.due) || queue_any_waits(rpc);
+	       !list_is_empty(&rpc->redials.due) || queue_any_waits(rpc) || rpc->crowded;
 }
 
 /* All but the input. Takes the engine's events, and returns how many it has written. */
@@ -251,6 +251,11 @@ tend(struct rdmsg_rpc *rpc, unsigned int n, struct rdmsg_rpc_event *events, unsi
 	if (!list_is_empty(&rpc->busy))
 		take_turns(rpc);
 	send_bulk(rpc);
+	/* The engine's events get only half of the next poll, or they could fill every one. */
+	rpc->crowded =
+		n == max_events && (has_reports(rpc) || !list_is_empty(&rpc_ctx(rpc)->readable));
+	if (n == max_events)
+		return n;
 	/* If there is input, it gets half of the room, and a single place goes to each in turn. */
 	if (!list_is_empty(&rpc_ctx(rpc)->readable))
 		return n + report(rpc, events + n, (max_events - n + ++rpc->polls % 2) / 2);
@@ -262,8 +267,8 @@ rdmsg_rpc_poll(struct rdmsg_rpc *rpc, struct rdmsg_rpc_event *events, unsigned i
 	       unsigned int flags)
 {
 	const struct worker_ctx *ctx = rpc_ctx(rpc);
-	unsigned int n = rdmsg_poll(rpc->w, rpc->engine_events,
-				    RTE_MIN(max_events, (unsigned int)ENGINE_EVENTS), flags);
+	unsigned int room = RTE_MIN(max_events >> rpc->crowded, (unsigned int)ENGINE_EVENTS);
+	unsigned int n = rdmsg_poll(rpc->w, rpc->engine_events, room, flags);
 
 	if (!worker_is_bound_here(rpc->w))
 		return 0;

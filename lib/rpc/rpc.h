@@ -235,6 +235,7 @@ struct rdmsg_rpc {
 	struct absence stall; /* the latest */
 	uint64_t wake_ns; /* while it is armed, and otherwise 0 */
 	bool draining;
+	bool crowded; /* the engine's events filled the last poll, and other things waited */
 	uint64_t input_ns; /* read after this poll's input was taken, or 0 */
 	bool has_new_peer; /* in this poll */
 	uint64_t soonest_ns; /* no deadline among `soon` is earlier */

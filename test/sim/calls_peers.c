@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Calls to peers that stall or are absent, with the product's own timeouts. */
 #include "kit/psk.h"
+#include "msg/conn/conn.h"
 #include "sim/calls/cases.h"
 
 #define SERVICE 7400
@@ -48,6 +49,31 @@ poll_late(const char *driver)
 
 CALLS_CASE_ON(sim, calls_time_out_in_the_first_poll_after_their_deadline, poll_late,
 	      "sim_latency=5us")
+
+/* A connection that finds no mbuf for its copy has one at every tick, and a loop may be as slow. */
+static void
+call_among_engine_events(const char *driver)
+{
+	struct test_peer *peer = connect_new_endpoints(small(driver));
+	struct test_node *node = peer->endpoint->node;
+	struct pair plain = connect_to(node, listen_on(add_node(.spec = small(driver))));
+	struct conn *c = conn_by_handle(node->worker, plain.a->conn);
+	struct test_call *answered = call_start(peer, .request_length = 64);
+	struct test_call *expired = call_start(peer, .reply_time = REPLY_WHEN_CANCELLED,
+					       .timeout_ns = RDMSG_MILLISECOND);
+
+	node->max_events = 1;
+	for (unsigned int i = 0; i < 10000 && expired->completed_ns == 0; i++) {
+		event_raise(node->worker, c, RDMSG_EVENT_WRITABLE);
+		world_step();
+	}
+	assert_int_not_equal(answered->completed_ns, 0);
+	assert_int_equal(answered->call.error, 0);
+	assert_int_equal(expired->call.error, ETIMEDOUT);
+}
+
+CALLS_CASE_ON(sim, calls_end_though_the_engine_has_an_event_for_every_poll,
+	      call_among_engine_events, "sim_latency=5us")
 
 static void
 await_dial(const struct test_node *node)
