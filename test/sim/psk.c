@@ -475,3 +475,15 @@ CASE(psk_a_disconnect_during_a_finish_is_no_timeout)
 	test_link_abort(pair.b);
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 }
+
+/* The encrypted farewell is the last packet to get through. */
+CASE(psk_silence_after_a_farewell_is_no_timeout)
+{
+	struct pair pair = connect_new_nodes(keyed("resume=on,timeout=64ms"));
+
+	run_for_ms(1);
+	sim_net_cut_after(pair.a->node->host, pair.b->node->host, 1);
+	test_link_abort(pair.a);
+	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
+	assert_int_equal(pair.b->interruptions, 0);
+}
