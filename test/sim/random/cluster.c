@@ -196,6 +196,9 @@ draw_roce_device(struct host *host)
 	link->latency_ns = PICK(uint64_t, 0, 1, 5, 20) * RDMSG_MICROSECOND;
 	link->queue_bytes = PICK(uint64_t, 32 << 10, 128 << 10, 1 << 20);
 	link->mark_bytes = PICK(uint64_t, 0, 0, 1000, 8000);
+	/* Early marks leave two packets to a slow round trip, and a frame outlasts the timeout. */
+	if (run.slow && link->mark_bytes != 0)
+		link->mark_bytes = 8000;
 	if (one_in(3))
 		draw_fault_driver(host);
 }
