@@ -35,6 +35,15 @@ lingers_for(const struct rc_path *p, enum rdmsg_reason reason)
 	return p->base.state == PATH_FAILING && p->base.fault == reason;
 }
 
+/* A peer that closed first causes this too, and its disconnect says so, before or after. */
+static void
+blame_retries(struct rc_path *p)
+{
+	bool has_left = p->fault.peer_disconnected;
+
+	blame(p, has_left ? RDMSG_REASON_DISCONNECTED : RDMSG_REASON_RETRY_EXCEEDED, 0);
+}
+
 void
 fault_now(struct rc_path *p, enum rdmsg_reason reason, uint32_t code)
 {
@@ -70,6 +79,8 @@ fault_linger(struct rc_path *p, enum rdmsg_reason reason, uint32_t code)
 	/* After a farewell the reason is DISCONNECTED, even if the QP had failed first. */
 	if (p->base.state == PATH_FAILING && (p->base.peer_flags & PATH_FAREWELL))
 		blame(p, RDMSG_REASON_DISCONNECTED, 0);
+	if (lingers_for(p, RDMSG_REASON_RETRY_EXCEEDED))
+		blame_retries(p);
 	if (p->base.state < PATH_UP)
 		fault_now(p, reason, code);
 	if (!is_up(p))
@@ -128,9 +139,7 @@ fault_visit(struct rc_path *p)
 		path_visit_in(&p->base, 1);
 		return;
 	}
-	if (p->base.fault == RDMSG_REASON_RETRY_EXCEEDED && p->fault.peer_disconnected) {
-		blame(p, RDMSG_REASON_DISCONNECTED, 0);
-	} else if (p->base.fault == RDMSG_REASON_RETRY_EXCEEDED) {
+	if (p->base.fault == RDMSG_REASON_RETRY_EXCEEDED) {
 		log_with_qp(p, "Retry exceeded",
 			    "the peer or a link is down, or the ends differ in MTU, GID or traffic "
 			    "class, or the network drops packets, so check each.");
@@ -182,9 +191,8 @@ fault_completion(struct rc_path *p, const struct rdmsg_wc *wc, bool of_transfer)
 	if (p->base.state > PATH_UP && !lingers_for(p, RDMSG_REASON_QP_ERROR))
 		return;
 	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {
-		/* A peer that closed first causes this too, and its disconnect will say so. */
 		fault_linger(p, RDMSG_REASON_RETRY_EXCEEDED, 0);
-		blame(p, RDMSG_REASON_RETRY_EXCEEDED, 0);
+		blame_retries(p);
 		return;
 	}
 	snprintf(what, sizeof(what), "Completion failed (%s, vendor error %#x)",

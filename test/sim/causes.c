@@ -69,6 +69,20 @@ outlive_the_peer(void **state)
 CASE_ON(shm, cause_peer_of_1_is_gone, outlive_the_peer, 1, 50000, SMALL)
 CASE_ON(shm, cause_peer_of_200_is_gone, outlive_the_peer, 200, 100, SMALL)
 
+/* It hears of the failed send, then of the disconnect, and aborts while it waits for more. */
+CASE(cause_retries_ran_out_because_the_peer_had_left)
+{
+	struct pair pair = connect_new_nodes("sim_retry_time=16ms,sim_cm_latency=25ms");
+
+	test_link_abort(pair.b);
+	run_for_ms(1);
+	queue_plain(pair.a, 1, 100);
+	run_for_ms(30);
+	assert_int_equal(test_node_counter(pair.a->node, "retry_errors"), 1);
+	test_link_abort(pair.a);
+	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
+}
+
 /* Returns whether a dial succeeds while the process can open only this many more descriptors. */
 static bool
 dial_with_descriptors(struct test_node *client, const char *address, unsigned int left)
