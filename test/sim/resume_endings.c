@@ -123,6 +123,19 @@ CASE(resume_abort_just_after_a_fault_is_the_reason)
 	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
 }
 
+/* The send and the farewell cross, so that the send completes after it. */
+STAGE_CASE(resume_a_local_error_after_a_farewell_is_a_disconnect, "resume=on,sim_latency=100us")
+{
+	struct pair pair = connect_peer("resume=on,sim_latency=100us");
+
+	run_for_ms(2);
+	afflict(pair.a, "send_error=@1,fault_status=local_length");
+	queue_plain(pair.a, 1, 1000);
+	test_link_abort(pair.b);
+	await_closed(pair.a, RDMSG_REASON_DISCONNECTED);
+	assert_int_equal(struck(FAULT_SEND_ERROR), 1);
+}
+
 CASE(resume_on_one_end_is_no_resume)
 {
 	struct test_node *nodes[] = {add_node(.spec = RESUMABLE), add_node()};

@@ -25,6 +25,11 @@ rank_reason(const struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reas
 	if (!is_first && !(from_path && c->state == CONN_FAILING) &&
 	    !(c->close.will_reconnect && !will_reconnect))
 		return false;
+	/* What fails or falls silent after a farewell is not why the connection ends. */
+	if (reason != RDMSG_REASON_DISCONNECTED && resume_peer_has_left(w, c, reason)) {
+		reason = RDMSG_REASON_DISCONNECTED;
+		code = 0;
+	}
 	c->close.reason = reason;
 	c->close.code = code;
 	c->close.will_reconnect = will_reconnect && (is_first || c->close.will_reconnect);

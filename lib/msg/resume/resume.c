@@ -104,6 +104,12 @@ is_transient(const struct rdmsg_worker *w, enum rdmsg_reason reason)
 	}
 }
 
+bool
+resume_peer_has_left(const struct rdmsg_worker *w, const struct conn *c, enum rdmsg_reason reason)
+{
+	return (c->path->peer_flags & PATH_FAREWELL) && w->failure == 0 && is_transient(w, reason);
+}
+
 static bool
 is_wrong_peer_reason(enum rdmsg_reason reason)
 {

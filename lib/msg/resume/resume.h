@@ -17,6 +17,9 @@ void resume_note_met(struct conn *c);
 
 /* Whether the connection goes on after losing its path for this reason. */
 bool resume_allows(const struct rdmsg_worker *w, const struct conn *c, enum rdmsg_reason reason);
+/* Whether it would, but for the peer's farewell. */
+bool resume_peer_has_left(const struct rdmsg_worker *w, const struct conn *c,
+			  enum rdmsg_reason reason);
 /* Its path has been stopped, and it will go on. */
 void resume_interrupt(struct rdmsg_worker *w, struct conn *c);
 /* It will not after all. */

@@ -34,12 +34,9 @@ visit_established(struct rdmsg_worker *w, struct conn *c)
 	/* The next visit would be too late to report within the timeout. */
 	if (path->state == PATH_UP && silence->for_timeout_ns + timer_period_ns(c, idle) >=
 					      timeout_ns + path->group->lag_ns) {
-		/* The disconnect that follows a farewell can be lost. */
-		bool has_left = path->peer_flags & PATH_FAREWELL;
-
-		COUNT(&w->ctx, timeouts, !has_left);
+		COUNT(&w->ctx, timeouts, 1);
 		path->timed_out = true;
-		conn_close(w, c, has_left ? RDMSG_REASON_DISCONNECTED : RDMSG_REASON_TIMEOUT, 0);
+		conn_close(w, c, RDMSG_REASON_TIMEOUT, 0);
 	} else if (c->probe.is_probe) {
 		probe_visit(w, c);
 	} else if (engine_has_choice(w->engine) && c->resume.agreed && path->state == PATH_UP) {
