@@ -127,6 +127,9 @@ close_reasons(const struct session *session, unsigned int side)
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
+	/* An abort does not wait for the late disconnect that would explain a lost send. */
+	if (link->aborted && peer != NULL && peer->aborted && (reasons & REASON(TIMEOUT)))
+		reasons |= REASON(RETRY_EXCEEDED);
 	/* The other end's reason is judged by itself. A fault can also lose the last word. */
 	if ((other != RDMSG_REASON_FINISHED && other != RDMSG_REASON_DISCONNECTED) ||
 	    (reasons & REASON(TIMEOUT)))
