@@ -37,8 +37,9 @@ unpack(struct rc_group *g, struct rc_path *p, struct rte_mbuf **msgs, unsigned i
 	const uint8_t *data = lengths + (even_length == 0 ? count * sizeof(rte_le16_t) : 0);
 	const uint8_t *from = data + queue->batch_offset, *at;
 
+	/* The reserve's last is for a copy: the application may keep these until it has sent. */
 	if (n > 0 && unlikely(rte_mempool_get_bulk(pool->pool, (void **)msgs, n) != 0))
-		n = stock_take_reserve(g, msgs, n);
+		n = stock_take_reserve(g, msgs, n, 1);
 	at = batch_unpack(msgs, n, lengths + index * sizeof(rte_le16_t), even_length, from,
 			  pool->rearm, p->base.handle);
 	index += n;

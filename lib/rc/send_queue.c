@@ -11,6 +11,7 @@
 #include "rc/fault.h"
 #include "rc/plan.h"
 #include "rc/send_queue.h"
+#include "rc/stock.h"
 
 void
 sq_init_group(struct rc_group *g, uint32_t lkey)
@@ -97,6 +98,9 @@ clear_slots(struct rc_group *g, struct rc_path *p, uint32_t from, uint32_t upto)
 		if (slot->buffer == NULL)
 			continue;
 		rte_mbuf_raw_free(slot->buffer);
+		/* If anything else got the reserve's last mbuf, nothing more could be sent. */
+		if (unlikely(g->stock.reserved == 0))
+			stock_restore_reserve(g, 1);
 		slot->buffer = NULL;
 		p->sq.buffers--;
 		ctx_count_tx_mbufs(g->ctx, -1);

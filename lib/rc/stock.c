@@ -137,19 +137,19 @@ stock_refill(struct rc_group *g, struct recv_queue *queue)
 	return queue->promised - RTE_MIN(queue->promised, queue->posted);
 }
 
-static bool
-restore_reserve(struct rc_group *g)
+bool
+stock_restore_reserve(struct rc_group *g, uint32_t n)
 {
 	struct recv_stock *stock = &g->stock;
 
-	if (rte_mempool_get_bulk(g->ctx->rx.pool, (void **)&stock->spares[stock->spare_count],
-				 stock->reserve_lacks) != 0) {
+	if (rte_mempool_get_bulk(g->ctx->rx.pool, (void **)&stock->spares[stock->spare_count], n) !=
+	    0) {
 		COUNT(g->ctx, stalls_pool, 1);
 		return false;
 	}
-	stock->spare_count += stock->reserve_lacks;
-	stock->reserved += stock->reserve_lacks;
-	stock->reserve_lacks = 0;
+	stock->spare_count += n;
+	stock->reserved += n;
+	stock->reserve_lacks -= n;
 	return true;
 }
 
@@ -159,7 +159,8 @@ stock_promise(struct rc_group *g, struct rc_path *p, uint32_t credits)
 	struct recv_queue *queue = p->recv.queue;
 	uint32_t missing;
 
-	if (unlikely(g->stock.reserve_lacks > 0) && !restore_reserve(g))
+	if (unlikely(g->stock.reserve_lacks > 0) &&
+	    !stock_restore_reserve(g, g->stock.reserve_lacks))
 		return 0;
 	if (unlikely(queue->promised == 0))
 		queue->promised = CONTROL_BUFFERS_PER_QP;
@@ -185,13 +186,13 @@ stock_settle(struct rc_group *g)
 }
 
 unsigned int
-stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, unsigned int n)
+stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, unsigned int n, unsigned int keep)
 {
 	struct recv_stock *stock = &g->stock;
 
 	if (rte_mempool_get(g->ctx->rx.pool, (void **)mbufs) == 0)
 		return 1;
-	n = RTE_MIN(n, stock->reserved);
+	n = RTE_MIN(n, stock->reserved - RTE_MIN(stock->reserved, keep));
 	stock->reserve_lacks += n;
 	stock->reserved -= n;
 	stock->spare_count -= n;

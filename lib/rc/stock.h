@@ -15,8 +15,11 @@ uint32_t stock_refill(struct rc_group *g, struct recv_queue *queue);
 uint32_t stock_promise(struct rc_group *g, struct rc_path *p, uint32_t credits);
 /* Refills the SRQ, and returns to the pool the spares beyond the reserve. */
 void stock_settle(struct rc_group *g);
-/* For when the pool could not give n at once. Returns how many it has. */
-unsigned int stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, unsigned int n);
+/* For when the pool could not give n at once. Returns how many it has, beyond `keep`. */
+unsigned int stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, unsigned int n,
+				unsigned int keep);
+/* Takes from the pool n of those that the reserve lacks, or none. */
+bool stock_restore_reserve(struct rc_group *g, uint32_t n);
 /* A completion of this path took an SRQ buffer, and did not say which. False if too many have. */
 bool stock_lose(struct rc_group *g, struct rc_path *p);
 /* Frees the buffers that a destroyed QP took and never completed. */

@@ -349,7 +349,7 @@ take_copy_buffer(struct rc_group *g)
 	struct rte_mbuf *buffer = rte_mbuf_raw_alloc(g->ctx->tx_pool);
 
 	if (unlikely(buffer == NULL) && g->ctx->tx_pool == g->ctx->rx.pool)
-		stock_take_reserve(g, &buffer, 1);
+		stock_take_reserve(g, &buffer, 1, 0);
 	return buffer;
 }
 

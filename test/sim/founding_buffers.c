@@ -260,6 +260,46 @@ CASE(f3_copies_leave_an_mbuf_to_send_them_with)
 	test_node_release_hoard(pair.a->node);
 }
 
+/* Each message must be copied, and the application takes every mbuf that comes free. */
+static void
+send_from_an_empty_pool(struct pair pair)
+{
+	struct test_node *node = pair.a->node;
+
+	for (unsigned int i = 0; i < 8; i++) {
+		struct rte_mbuf *msg = test_link_make(pair.a, 0, 1000, TEST_SHAPE_STRAY);
+
+		assert_int_equal(test_link_send(pair.a, &msg, 1), 1);
+		for (uint64_t start_ns = scenario_now_ns(); ms_since(start_ns) < 2; world_step())
+			hoard_pool(node, node->rx_pool, 0);
+		assert_int_equal(pair.b->received, i + 1);
+	}
+	test_node_release_hoard(node);
+}
+
+CASE(f3_the_mbuf_of_a_copy_goes_back_to_the_reserve)
+{
+	struct pair pair = connect_nodes("window=4,min_window=4,fault=none", "");
+
+	hoard_pool(pair.a->node, pair.a->node->rx_pool, 0);
+	send_from_an_empty_pool(pair);
+}
+
+CASE(f3_batches_leave_the_reserve_an_mbuf_for_copies)
+{
+	struct test_node *node = add_node(.spec = "window=4,min_window=4,fault=none");
+	const char *address = listen_on(add_node());
+	struct pair pairs[] = {connect_to(node, address), connect_to(node, address)};
+
+	hoard_pool(node, node->rx_pool, 0);
+	node->hoarding = true;
+	for (unsigned int i = 0; i < RTE_DIM(pairs); i++)
+		queue_plain(pairs[i].b, 4, 8);
+	run_for_ms(2);
+	assert_in_range(pairs[0].a->received + pairs[1].a->received, 4, 7);
+	send_from_an_empty_pool(pairs[0]);
+}
+
 CASE(f3_a_message_is_copied_whole_or_stays_the_callers)
 {
 	struct pair pair = connect_with_tx_pool("copy=always,fault=none");
