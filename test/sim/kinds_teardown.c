@@ -142,3 +142,28 @@ STAGE_CALL(stale_completion_of_a_reused_qp_number, "fault_reuse_qp_nums=on",
 	   old_completions_of_a_reused_number())
 STAGE_CALL(stale_completion_of_a_reused_qp_number_without_srq, "fault_reuse_qp_nums=on,srq=off",
 	   old_completions_of_a_reused_number())
+
+/* Both have finished when the QP fails, so the end is clean only if the last message is taken. */
+static void
+fail_before_the_last_is_taken(bool aborts)
+{
+	struct pair pair = connect_peer(NULL);
+
+	test_link_pause(pair.a, true);
+	queue_plain(pair.b, 1, 100);
+	await(pair.b->sent == 1);
+	test_link_finish(pair.a);
+	test_link_finish(pair.b);
+	run_for_ms(2);
+	afflict(pair.a, "recv_error=@1,fault_status=local_protection");
+	await(conn_of(pair.a)->state == CONN_CLOSED);
+	if (aborts)
+		test_link_abort(pair.a);
+	else
+		test_link_pause(pair.a, false);
+	await_closed(pair.a, aborts ? RDMSG_REASON_QP_ERROR : RDMSG_REASON_FINISHED);
+	await(pair.b->closed.type != 0);
+}
+
+STAGE_CALL(teardown_is_clean_once_the_last_is_taken, NULL, fail_before_the_last_is_taken(false))
+STAGE_CALL(teardown_is_not_clean_if_the_last_is_dropped, NULL, fail_before_the_last_is_taken(true))

@@ -33,7 +33,7 @@ is_over(const struct conn *c)
 	uint8_t theirs = PATH_FINISH | last;
 
 	return c->finish.acked && (path->peer_flags & theirs) == theirs &&
-	       ((path->flags_out & ours) == ours || path->state > PATH_UP);
+	       ((path->flags_out & ours) == ours || (path->state > PATH_UP && c->finish.taken));
 }
 
 static bool
