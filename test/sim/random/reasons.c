@@ -189,6 +189,8 @@ judge_interruption(struct session *session, unsigned int side)
 	/* It hardly waits for the completion that would explain a flush. */
 	if (reasons & (REASON(RETRY_EXCEEDED) | REASON(ACCESS_DENIED)))
 		reasons |= REASON(QP_ERROR);
+	if (reason == RDMSG_REASON_QP_ERROR)
+		world_allow_on(link->node->host, "unexpected_flushes");
 	if (!(reasons >> reason & 1))
 		fail_unexplained(session, side, "was interrupted", reason);
 	session->interruptions_judged[side] = link->interruptions;
