@@ -94,6 +94,9 @@ qp_will_move(struct qp *qp, enum ibv_qp_state to)
 {
 	if (to == IBV_QPS_RESET)
 		BNXT_QP(qp)->receives_posted = 0;
+	/* At once, or a QP that is soon destroyed would only sometimes meet its terminal entry. */
+	if (to == IBV_QPS_ERR)
+		qp_flush(qp);
 }
 
 /* This NIC's objects hold nothing beyond the core's. */
