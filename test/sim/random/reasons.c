@@ -186,6 +186,9 @@ judge_interruption(struct session *session, unsigned int side)
 	/* A request that ends just after its accept may leave without a word. */
 	if (reasons != 0 && peer->connected.type == 0)
 		reasons |= REASON(TIMEOUT);
+	/* One that aborts and then stalls has a dead QP, and has yet to hang up. */
+	if (peer->aborted && (reasons & REASON(TIMEOUT)))
+		reasons |= REASON(RETRY_EXCEEDED);
 	/* It hardly waits for the completion that would explain a flush. */
 	if (reasons & (REASON(RETRY_EXCEEDED) | REASON(ACCESS_DENIED)))
 		reasons |= REASON(QP_ERROR);
