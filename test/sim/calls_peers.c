@@ -50,7 +50,7 @@ poll_late(const char *driver)
 CALLS_CASE_ON(sim, calls_time_out_in_the_first_poll_after_their_deadline, poll_late,
 	      "sim_latency=5us")
 
-/* A connection that finds no mbuf for its copy has one at every tick, and a loop may be as slow. */
+/* A connection that lacks an mbuf to copy into raises WRITABLE at each tick of a slow loop. */
 static void
 call_among_engine_events(const char *driver)
 {
