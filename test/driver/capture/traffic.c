@@ -48,7 +48,7 @@ send_burst(struct pair pair, const char *name, const uint32_t *lengths, uint16_t
 static void
 send_every_shape(struct pair pair, const char *name)
 {
-	/* The first credits pay for these two, so that neither is split. */
+	/* With min_window=4 the handshake's credits pay for these two, so neither is split. */
 	SEND(pair, name, 30, 30);
 	SEND(pair, name, 9, 2);
 	SEND(pair, name, 100);
@@ -63,7 +63,7 @@ BULK_CASE(sim_conversation)
 {
 	struct test_node *client = add_node(.spec = "capture=talk.pcapng", .worker_id = 7);
 	struct test_node *server =
-		add_node(.spec = "capture=talk.pcapng,fault=none,fault_needs_lkey=on,"
+		add_node(.spec = "capture=talk.pcapng,min_window=4,fault=none,fault_needs_lkey=on,"
 				 "fault_reuse_qp_nums=on,fault_police=abort",
 			 .worker_id = 1023);
 	struct rdmsg_conn_params params = {.data = "knock", .data_length = 5};
