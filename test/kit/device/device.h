@@ -198,6 +198,7 @@ void transport_ring(struct sim_qp *qp);
 void threads_enter(const struct rdmsg_dev_env *env);
 int threads_leave(int rc); /* returns it */
 int threads_adopt(struct sim_dev *dev); /* between those two */
+uint64_t threads_lag_ns(void); /* behind the real clock, while the network catches up */
 
 /* cm.c */
 void cm_fill_ops(struct rdmsg_dev_ops *ops);

@@ -27,6 +27,7 @@ void AnnotateIgnoreSyncEnd(const char *file, int line);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_table devices;
+static uint64_t entered_ns;
 
 /* Makes event_fd unreadable until then. */
 static void
@@ -63,7 +64,15 @@ threads_enter(const struct rdmsg_dev_env *env)
 {
 	TSAN_BLIND(Begin);
 	pthread_mutex_lock(&lock);
-	sim_net_run(env->now_ns(env->arg));
+	entered_ns = env->now_ns(env->arg);
+	sim_net_run(entered_ns);
+	entered_ns = 0;
+}
+
+uint64_t
+threads_lag_ns(void)
+{
+	return entered_ns - RTE_MIN(entered_ns, agenda_now_ns());
 }
 
 int

@@ -154,7 +154,8 @@ wait_for_receiver(struct sim_qp *qp)
 	qp->not_ready_wait_ns = RTE_MIN(qp->not_ready_wait_ns, LONGEST_NOT_READY_WAIT_NS);
 	qp->next = qp->completed;
 	agenda_cancel(&qp->ack_timer);
-	agenda_set(&qp->doorbell, qp->not_ready_wait_ns);
+	/* A slow machine that made up for every missed try would fall ever further behind. */
+	agenda_set(&qp->doorbell, threads_lag_ns() + qp->not_ready_wait_ns);
 }
 
 /* An answer also stands for the requests before its own, up to a READ whose data was lost. */
