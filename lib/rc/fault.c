@@ -155,7 +155,8 @@ fault_event(struct rc_path *p, int error)
 {
 	/* Its completions say why, and may be on their way. */
 	fault_linger(p, error == EACCES ? RDMSG_REASON_ACCESS_DENIED : RDMSG_REASON_QP_ERROR, 0);
-	if (error == EACCES && p->base.state == PATH_FAILING)
+	if (error == EACCES &&
+	    (p->base.state == PATH_FAILING || p->base.fault == RDMSG_REASON_QP_ERROR))
 		blame(p, RDMSG_REASON_ACCESS_DENIED, 0);
 }
 
@@ -188,13 +189,14 @@ fault_completion(struct rc_path *p, const struct rdmsg_wc *wc, bool of_transfer)
 	if (lingers_for(p, RDMSG_REASON_DISCONNECTED) &&
 	    (wc->status == RDMSG_WC_LOCAL_LENGTH || wc->status == RDMSG_WC_LOCAL_PROTECTION))
 		blame(p, RDMSG_REASON_QP_ERROR, 0);
-	if (p->base.state > PATH_UP && !lingers_for(p, RDMSG_REASON_QP_ERROR))
-		return;
-	if (wc->status == RDMSG_WC_RETRY_EXCEEDED) {
+	if (wc->status == RDMSG_WC_RETRY_EXCEEDED &&
+	    (p->base.state <= PATH_UP || p->base.fault == RDMSG_REASON_QP_ERROR)) {
 		fault_linger(p, RDMSG_REASON_RETRY_EXCEEDED, 0);
 		blame_retries(p);
 		return;
 	}
+	if (p->base.state > PATH_UP && !lingers_for(p, RDMSG_REASON_QP_ERROR))
+		return;
 	snprintf(what, sizeof(what), "Completion failed (%s, vendor error %#x)",
 		 rdmsg_wc_status_name(wc->status), wc->vendor_err);
 	log_with_qp(p, what, see_logs);

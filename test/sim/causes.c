@@ -159,3 +159,42 @@ CASE_ON_EACH_TRANSPORT(cause_revoked_key_is_written_to, revoked_write, 0, MIB, S
 CASE_ON_EACH_TRANSPORT(cause_revoked_key_is_read_from, revoked_read, 0, 1, SMALL)
 CASE_ON(roce, cause_revoked_key_is_written_to, revoked_write, 0, 1, SMALL)
 CASE_ON(roce, cause_revoked_key_is_read_from, revoked_read, 0, MIB, SMALL)
+
+/* The flush of its receives is heard first, and the abort ends the wait for the cause. */
+static void
+abort_before_the_cause_is_known(struct test_link *link, enum rdmsg_reason cause)
+{
+	await(test_node_counter(link->node, "flushes") > 0);
+	assert_int_equal(test_node_counter(link->node, "completion_errors"), 0);
+	test_link_abort(link);
+	await_closed(link, cause);
+	assert_int_equal(world_log_count("firmware"), 0);
+}
+
+#define LATE_SENDS "srq=0,fault_send_delay=always,fault_delay=20ms"
+
+CASE(cause_refusal_is_heard_after_an_abort)
+{
+	static uint8_t near[8], far[8];
+	struct pair pair = connect_nodes(LATE_SENDS, NULL);
+	struct rdmsg_iov piece = {register_memory(pair.a->node, near, 8), near, 8};
+	struct rdmsg_mem *mem = register_memory(pair.b->node, far, 8);
+	struct rdmsg_key key = export_memory(mem, far, 8, RDMSG_EXPORT_WRITE);
+	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
+
+	pair.b->node->frozen = true;
+	assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);
+	assert_int_equal(test_link_write(pair.a, op), 0);
+	abort_before_the_cause_is_known(pair.a, RDMSG_REASON_ACCESS_DENIED);
+	pair.b->node->frozen = false;
+	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
+}
+
+CASE(cause_retries_are_heard_after_an_abort)
+{
+	struct pair pair = connect_nodes(LATE_SENDS ",sim_retry_time=16ms", NULL);
+
+	world_crash(pair.b->node, WORLD_POWER_CUT);
+	queue_plain(pair.a, 1, 100);
+	abort_before_the_cause_is_known(pair.a, RDMSG_REASON_RETRY_EXCEEDED);
+}

@@ -11,6 +11,13 @@
 #include "msg/watch/history.h"
 #include "msg/watch/view.h"
 
+/* An abort ends the wait to learn why a QP has failed, but the drain can still tell. */
+static bool
+lacks_cause(const struct conn *c)
+{
+	return c->close.reason == RDMSG_REASON_QP_ERROR && !c->close.will_reconnect;
+}
+
 /*
  * The first cause stands. Only if the connection was to survive it does a final one take its place.
  * While the path is failing, it may still correct its own account. Returns whether the reason won.
@@ -22,7 +29,7 @@ rank_reason(const struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reas
 	bool will_reconnect = resume_allows(w, c, reason);
 	bool is_first = c->state < CONN_FAILING;
 
-	if (!is_first && !(from_path && c->state == CONN_FAILING) &&
+	if (!is_first && !(from_path && (c->state == CONN_FAILING || lacks_cause(c))) &&
 	    !(c->close.will_reconnect && !will_reconnect))
 		return false;
 	/* What fails or falls silent after a farewell is not why the connection ends. */
@@ -155,6 +162,8 @@ close_update(struct rdmsg_worker *w, struct conn *c)
 	if (path->state == PATH_FAILING || path->state == PATH_FAILED) {
 		follow_fault(w, c);
 	} else if (c->state == CONN_CLOSING) {
+		if (lacks_cause(c) && path->fault != 0)
+			rank_reason(w, c, path->fault, 0, true);
 		if (path->fault == RDMSG_REASON_ACCESS_DENIED)
 			conn_close(w, c, RDMSG_REASON_ACCESS_DENIED, 0);
 		if (!c->close.will_reconnect && !path->borrowing && c->close.quarantined == 0)
