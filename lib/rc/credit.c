@@ -70,8 +70,9 @@ may_overdraw(const struct rc_group *g, const struct rc_path *p, uint32_t window)
 	uint32_t in_use = p->credit.held + (p->credit.limit - p->credit.spent);
 	uint32_t more = window - RTE_MIN(window, in_use);
 	uint32_t floors = (limits->max_conns - g->qps) * limits->min_window;
+	uint32_t slots = g->stock.slot_count - g->stock.lost;
 
-	return limits->srq && g->stock.srq.promised + more + floors <= g->stock.slot_count &&
+	return limits->srq && g->stock.srq.promised + more + floors <= slots &&
 	       rx_pool_can_spare(&ctx->rx, more + limits->max_fragments);
 }
 

@@ -11,6 +11,7 @@
 #include "rc/drain.h"
 #include "rc/control.h"
 #include "rc/credit.h"
+#include "rc/fault.h"
 #include "rc/grant.h"
 #include "rc/partial.h"
 #include "rc/qp.h"
@@ -120,7 +121,8 @@ rc_close_now(struct path *path)
 	}
 	sq_retire(g, p, p->sq.head, false);
 	sq_return_ring(g, p);
-	stock_reclaim(g, p);
+	if (!stock_reclaim(g, p))
+		fault_group(g, RDMSG_REASON_BAD_COMPLETION);
 	credit_close(g, p);
 }
 

@@ -256,6 +256,7 @@ struct recv_stock {
 	uint32_t reserved; /* the spares that are the reserve */
 	uint32_t reserve_lacks;
 	uint32_t lost; /* taken by completions that did not say which */
+	uint32_t lost_for_good; /* of those, not found once their QP was gone */
 	struct recv_queue srq;
 };
 

@@ -218,7 +218,7 @@ took_frame_of(const struct rte_mbuf *mbuf, const struct rc_path *p)
 	       buffer_header(mbuf)->tag == rte_cpu_to_le_16(p->base.tag);
 }
 
-void
+bool
 stock_reclaim(struct rc_group *g, struct rc_path *p)
 {
 	struct recv_stock *stock = &g->stock;
@@ -240,7 +240,9 @@ stock_reclaim(struct rc_group *g, struct rc_path *p)
 		UNCOUNT(g->ctx, rx_posted, 1);
 		free_slot(stock, i);
 	}
+	stock->lost_for_good += p->recv.lost;
 	p->recv.lost = 0;
+	return stock->lost_for_good <= g->ctx->limits.rx_budget;
 }
 
 void

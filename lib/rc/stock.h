@@ -22,8 +22,11 @@ unsigned int stock_take_reserve(struct rc_group *g, struct rte_mbuf **mbufs, uns
 bool stock_restore_reserve(struct rc_group *g, uint32_t n);
 /* A completion of this path took an SRQ buffer, and did not say which. False if too many have. */
 bool stock_lose(struct rc_group *g, struct rc_path *p);
-/* Frees the buffers that a destroyed QP took and never completed. */
-void stock_reclaim(struct rc_group *g, struct rc_path *p);
+/*
+ * Frees the buffers that a destroyed QP took and never completed. False if so many slots stay lost
+ * that the rest cannot back every window.
+ */
+bool stock_reclaim(struct rc_group *g, struct rc_path *p);
 
 static inline void
 stock_keep(struct rc_group *g, struct rte_mbuf *mbuf)
