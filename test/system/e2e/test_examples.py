@@ -51,8 +51,8 @@ def test_storage_outlives_a_death_and_a_stall(sh, example):
         store.servers[2].send_signal(SIGSTOP)
     past_the_engines_timeout = time.monotonic() + 6
     # The third server misses these puts, and the first takes its copies with it.
-    for store in stores:
-        goal = store.client.said.count("operations") + 2
+    goals = [store.client.said.count("operations") + 2 for store in stores]
+    for store, goal in zip(stores, goals):
         wait_until(lambda: store.client.said.count("operations") >= goal)
         store.servers[0].kill()
     for store in stores:
@@ -66,7 +66,7 @@ def test_storage_outlives_a_death_and_a_stall(sh, example):
         dead, healthy, stalled = map(store.reports, range(3))
         # A dial that meets the dying process may fail for another reason than the later ones.
         assert dead[0] == "down" and set(dead[1:]) == {"unreachable"}
-        assert healthy == [] and stalled == ["quiet", "back"]
+        assert healthy == [] and stalled == ["quiet", "back"], store.client.said
         for server in store.servers[1:]:
             server.send_signal(SIGINT)
             server.exits(0)
