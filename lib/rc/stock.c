@@ -221,6 +221,7 @@ took_frame_of(const struct rte_mbuf *mbuf, const struct rc_path *p)
 bool
 stock_reclaim(struct rc_group *g, struct rc_path *p)
 {
+	const struct limits *limits = &g->ctx->limits;
 	struct recv_stock *stock = &g->stock;
 	struct recv_queue *own = &p->recv.own;
 
@@ -240,9 +241,10 @@ stock_reclaim(struct rc_group *g, struct rc_path *p)
 		UNCOUNT(g->ctx, rx_posted, 1);
 		free_slot(stock, i);
 	}
-	stock->lost_for_good += p->recv.lost;
-	p->recv.lost = 0;
-	return stock->lost_for_good <= g->ctx->limits.rx_budget;
+	/* First the room to overdraw is used up, and then half of that for control frames. */
+	for (; p->recv.lost > 0; p->recv.lost--)
+		stock->srq.promised -= ++stock->lost_for_good > limits->rx_budget;
+	return stock->lost_for_good <= limits->rx_budget + plan_control_buffers(limits) / 2;
 }
 
 void

@@ -148,6 +148,10 @@ follow_failure(struct secure_path *p)
 	enum rdmsg_reason fault = has_left ? RDMSG_REASON_DISCONNECTED : inner->fault;
 	bool is_over = inner->state == PATH_FAILED && !inner->unread;
 
+	/* The drain can still bring the cause of a flush. */
+	if (path->fault == RDMSG_REASON_QP_ERROR &&
+	    (fault == RDMSG_REASON_RETRY_EXCEEDED || fault == RDMSG_REASON_DISCONNECTED))
+		path->fault = fault;
 	if (inner->state < PATH_FAILING || path->state >= PATH_FAILED ||
 	    (!is_over && path->state < PATH_UP))
 		return;

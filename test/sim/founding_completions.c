@@ -74,24 +74,29 @@ CASE_CALL(f6_a_send_that_names_no_qp_either,
 CASE_CALL(f6_a_receive_that_names_no_qp_either,
 	  every_connection_closes(FAULT_RECV_NAMELESS, "opcode RECV"))
 
-/* A buffer that took no frame cannot be found again. Only rx_budget leaves slots to spare. */
+/* A buffer that took no frame cannot be found again, and neither can its slot. */
 CASE(f6_unwritten_wr_id_of_more_empty_receives_than_there_are_spare_slots)
 {
-	struct test_node *node = add_node(.spec = "rx_budget=1,fault=none");
+	const unsigned int spare = 1 + CONTROL_BUFFERS_PER_QP;
+	struct test_node *node = add_node(.spec = "max_conns=2,rx_budget=1,resume=on,fault=none");
 	const char *address = listen_on(node);
+	struct pair other = connect_to(add_node(.spec = "resume=on,patience=1s"), address);
 	struct raw_peer *peer = raw_open(NULL);
 
 	world_allow("bad_completions worker_failed");
-	for (unsigned int i = 1; i <= 2; i++) {
+	for (unsigned int lost = 1; lost <= spare + 1; lost++) {
 		struct raw_conn *raw = raw_dial(peer, address, NULL, 0);
 
-		await(test_node_counter(node, "conns_established") == i);
-		fault_fire(engine_device(node->engine), FAULT_RECV_NO_WR_ID, 0);
+		await(test_node_counter(node, "conns_established") == 1 + lost);
+		fault_fire(engine_device(node->engine), FAULT_RECV_NO_WR_ID,
+			   rc_of(TAILQ_LAST(&node->links, test_links))->qp.number);
 		raw_send(raw, "", 0);
 		await_closed(TAILQ_LAST(&node->links, test_links), RDMSG_REASON_BAD_COMPLETION);
 		run_for_ms(10);
-		assert_int_equal(node->failure.type, i == 2 ? RDMSG_EVENT_WORKER_FAILED : 0);
+		assert_int_equal(node->failure.type, lost > spare ? RDMSG_EVENT_WORKER_FAILED : 0);
 	}
+	await_closed(other.b, RDMSG_REASON_BAD_COMPLETION);
+	assert_int_equal(test_node_counter(node, "interruptions"), 0);
 }
 
 STAGE_CASE(f6_a_chain_whose_last_wr_id_is_wrong_is_not_posted, NULL)

@@ -24,6 +24,7 @@ fail_each_index_of_a_chain(enum test_shape shape)
 		/* Those before the refused one are the device's, until they complete. */
 		assert_int_equal(rc_of(pair.a)->sq.data_sends, index);
 		await_closed(pair.a, RDMSG_REASON_QP_ERROR);
+		assert_int_equal(pair.a->closed.closed.code, ENOMEM);
 		await(pair.b->closed.type != 0);
 		assert_in_range(pair.b->received, 0, index);
 		stage_await_lull();

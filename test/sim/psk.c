@@ -487,3 +487,18 @@ CASE(psk_silence_after_a_farewell_is_no_timeout)
 	await_closed(pair.b, RDMSG_REASON_DISCONNECTED);
 	assert_int_equal(pair.b->interruptions, 0);
 }
+
+/* The flush of its receives is heard first, and the abort ends the wait for the cause. */
+CASE(retries_are_heard_after_an_abort)
+{
+	struct pair pair = connect_nodes(
+		keyed("srq=0,sim_retry_time=16ms,fault_send_delay=always,fault_delay=20ms"),
+		keyed("srq=0"));
+
+	world_crash(pair.b->node, WORLD_POWER_CUT);
+	queue_plain(pair.a, 1, 100);
+	await(test_node_counter(pair.a->node, "flushes") > 0);
+	assert_int_equal(test_node_counter(pair.a->node, "completion_errors"), 0);
+	test_link_abort(pair.a);
+	await_closed(pair.a, RDMSG_REASON_RETRY_EXCEEDED);
+}

@@ -162,7 +162,7 @@ close_update(struct rdmsg_worker *w, struct conn *c)
 	if (path->state == PATH_FAILING || path->state == PATH_FAILED) {
 		follow_fault(w, c);
 	} else if (c->state == CONN_CLOSING) {
-		if (lacks_cause(c) && path->fault != 0)
+		if (lacks_cause(c) && path->fault != 0 && path->fault != c->close.reason)
 			rank_reason(w, c, path->fault, 0, true);
 		if (path->fault == RDMSG_REASON_ACCESS_DENIED)
 			conn_close(w, c, RDMSG_REASON_ACCESS_DENIED, 0);

@@ -162,6 +162,7 @@ take_slow_step(struct rdmsg_worker *w)
 		close_step(w, c);
 	else
 		setup_step(w, c);
+	groups_check(w);
 }
 
 static inline bool
