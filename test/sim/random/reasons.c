@@ -209,11 +209,24 @@ has_outlasted_its_faults(const struct session *session, const enum rdmsg_conn_st
 	       scenario_now_ns() - session->troubled_ns > timeout_ns + LONGEST_DELAY_NS;
 }
 
+/* Without stalled_conns, messages that are not taken may fill the pool that set-up needs. */
+static bool
+waits_for_a_full_pool(const struct session *session, unsigned int side)
+{
+	const struct test_link *link = session->ends[side];
+
+	return !run.roomy && session_end_is_open(session, side) && link->node->deaf &&
+	       link->connected.type == 0 &&
+	       conn_by_handle(link->node->worker, link->conn)->path->starved;
+}
+
 void
 reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
 {
 	uint32_t reasons = session->hosts[0]->allowed_reasons | session->hosts[1]->allowed_reasons;
 
+	if (waits_for_a_full_pool(session, 0) || waits_for_a_full_pool(session, 1))
+		reasons |= REASON(EXPIRED);
 	/* Slowness allows nothing, but delays what other faults cause. */
 	if (reasons != 0 || host_is_slow(session->hosts[0]) || host_is_slow(session->hosts[1]))
 		session->troubled_ns = scenario_now_ns();
