@@ -79,6 +79,8 @@ check_books(const struct census *census, const struct sums *sums, const struct r
 	const struct limits *limits = &g->ctx->limits;
 	const struct counters *counters = &g->ctx->counters;
 	const struct recv_stock *stock = &g->stock;
+	uint32_t forfeited =
+		stock->lost_for_good - RTE_MIN(stock->lost_for_good, limits->rx_budget);
 
 	HOLDS(counters->qps, ==, sums->qps);
 	HOLDS(counters->qps_retiring, ==, sums->retired);
@@ -95,7 +97,7 @@ check_books(const struct census *census, const struct sums *sums, const struct r
 	HOLDS(stock->reserved, <=, stock->spare_count);
 	HOLDS(stock->spare_count, <=, plan_reserve(limits) + 2 * POLL_BATCH);
 	HOLDS(stock->srq.promised, ==,
-	      limits->srq ? plan_control_buffers(limits) + sums->credits : 0);
+	      limits->srq ? plan_control_buffers(limits) - forfeited + sums->credits : 0);
 	HOLDS(counters->rx_posted, ==, stock->slot_count - stock->free_count);
 	HOLDS(counters->rx_posted, ==, stock->srq.posted + stock->lost + sums->own_posted);
 }
