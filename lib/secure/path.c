@@ -232,6 +232,9 @@ secure_fail(struct path *path, enum rdmsg_reason reason, uint32_t code)
 	if (inner->state == PATH_UP || inner->state == PATH_FAILING)
 		inner->ops->fail(inner, reason, code);
 	secure_collect(path->group);
+	/* The connection may stop this path before its next turn. */
+	if (inner->state == PATH_FAILING)
+		follow_failure(secure_path_of(path));
 }
 
 void

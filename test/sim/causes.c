@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "sim/causes.h"
 #include "sim/setting.h"
 
 #define SMALL "max_message=64k"
@@ -160,41 +161,61 @@ CASE_ON_EACH_TRANSPORT(cause_revoked_key_is_read_from, revoked_read, 0, 1, SMALL
 CASE_ON(roce, cause_revoked_key_is_written_to, revoked_write, 0, 1, SMALL)
 CASE_ON(roce, cause_revoked_key_is_read_from, revoked_read, 0, MIB, SMALL)
 
-/* The flush of its receives is heard first, and the abort ends the wait for the cause. */
 static void
-abort_before_the_cause_is_known(struct test_link *link, enum rdmsg_reason cause)
-{
-	await(test_node_counter(link->node, "flushes") > 0);
-	assert_int_equal(test_node_counter(link->node, "completion_errors"), 0);
-	test_link_abort(link);
-	await_closed(link, cause);
-	assert_int_equal(world_log_count("firmware"), 0);
-}
-
-#define LATE_SENDS "srq=0,fault_send_delay=always,fault_delay=20ms"
-
-CASE(cause_refusal_is_heard_after_an_abort)
+write_with_a_revoked_key(struct pair pair)
 {
 	static uint8_t near[8], far[8];
-	struct pair pair = connect_nodes(LATE_SENDS, NULL);
 	struct rdmsg_iov piece = {register_memory(pair.a->node, near, 8), near, 8};
 	struct rdmsg_mem *mem = register_memory(pair.b->node, far, 8);
 	struct rdmsg_key key = export_memory(mem, far, 8, RDMSG_EXPORT_WRITE);
 	struct rdmsg_op op = {.iov_count = 1, .iov = &piece, .key = &key};
 
-	pair.b->node->frozen = true;
 	assert_int_equal(rdmsg_mem_revoke(mem, &key), 0);
 	assert_int_equal(test_link_write(pair.a, op), 0);
+}
+
+CASE(cause_refusal_is_heard_after_an_abort)
+{
+	struct pair pair = connect_nodes(LATE_SENDS, NULL);
+
+	pair.b->node->frozen = true;
+	write_with_a_revoked_key(pair);
 	abort_before_the_cause_is_known(pair.a, RDMSG_REASON_ACCESS_DENIED);
 	pair.b->node->frozen = false;
 	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
 }
 
-CASE(cause_retries_are_heard_after_an_abort)
+/* The target learns it from an event, which waits for its control thread. */
+CASE(cause_own_refusal_is_heard_after_an_abort)
 {
-	struct pair pair = connect_nodes(LATE_SENDS ",sim_retry_time=16ms", NULL);
+	struct pair pair = connect_nodes(NULL, LATE_SENDS);
 
-	world_crash(pair.b->node, WORLD_POWER_CUT);
-	queue_plain(pair.a, 1, 100);
-	abort_before_the_cause_is_known(pair.a, RDMSG_REASON_RETRY_EXCEEDED);
+	write_with_a_revoked_key(pair);
+	for (unsigned int i = 0; i < 100; i++) {
+		test_node_step(pair.a->node);
+		test_node_step(pair.b->node);
+		world_skip(10 * RDMSG_MICROSECOND);
+	}
+	assert_true(test_node_counter(pair.b->node, "flushes") > 0);
+	assert_int_equal(test_node_counter(pair.b->node, "async_events"), 0);
+	test_link_abort(pair.b);
+	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
+	await_closed(pair.a, RDMSG_REASON_ACCESS_DENIED);
+}
+
+CASE_CALL(cause_retries_are_heard_after_an_abort,
+	  abort_as_retries_run_out(connect_nodes(LATE_SENDS FEW_RETRIES, NULL)))
+CASE_CALL(cause_disconnect_is_heard_just_before_a_redial,
+	  redial_right_behind_a_disconnect(connect_new_nodes(RESUMABLE FEW_RETRIES)))
+
+CASE(cause_that_is_final_outranks_a_failing_qp)
+{
+	struct pair pair = connect_new_nodes(RESUMABLE);
+
+	world_allow("worker_failed");
+	fail_qp(pair.a);
+	await(conn_of(pair.a)->state == CONN_FAILING);
+	sim_host_raise(pair.a->node->host, RDMSG_DEV_LANE_FATAL,
+		       (uint64_t)rdmsg_worker_id(pair.a->node->worker) << TAG_WORKER_SHIFT);
+	await_closed(pair.a, RDMSG_REASON_DEVICE_FAILED);
 }

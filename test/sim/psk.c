@@ -5,7 +5,7 @@
 #include "msg/core/conn.h"
 #include "msg/memory/key.h"
 #include "secure/device.h"
-#include "sim/resume.h"
+#include "sim/causes.h"
 
 #define MESSAGE 200
 #define CROWD 1200
@@ -489,16 +489,7 @@ CASE(psk_silence_after_a_farewell_is_no_timeout)
 }
 
 /* The flush of its receives is heard first, and the abort ends the wait for the cause. */
-CASE(retries_are_heard_after_an_abort)
-{
-	struct pair pair = connect_nodes(
-		keyed("srq=0,sim_retry_time=16ms,fault_send_delay=always,fault_delay=20ms"),
-		keyed("srq=0"));
-
-	world_crash(pair.b->node, WORLD_POWER_CUT);
-	queue_plain(pair.a, 1, 100);
-	await(test_node_counter(pair.a->node, "flushes") > 0);
-	assert_int_equal(test_node_counter(pair.a->node, "completion_errors"), 0);
-	test_link_abort(pair.a);
-	await_closed(pair.a, RDMSG_REASON_RETRY_EXCEEDED);
-}
+CASE_CALL(retries_are_heard_after_an_abort,
+	  abort_as_retries_run_out(connect_nodes(keyed(LATE_SENDS FEW_RETRIES), keyed("srq=0"))))
+CASE_CALL(disconnect_is_heard_just_before_a_redial,
+	  redial_right_behind_a_disconnect(connect_new_nodes(keyed(RESUMABLE FEW_RETRIES))))

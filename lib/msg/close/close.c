@@ -99,6 +99,9 @@ conn_close(struct rdmsg_worker *w, struct conn *c, enum rdmsg_reason reason, uin
 {
 	bool won = rank_reason(w, c, reason, code, false);
 
+	/* The path may have corrected its account earlier in this poll. */
+	if (!won && c->state == CONN_FAILING)
+		rank_reason(w, c, c->path->fault, c->path->fault_code, true);
 	if (!conn_has_ended(c)) {
 		stop_path(w, c);
 	} else if (won) {
