@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# A short subset for two guests with Linux 6.12, at the default timeouts.
+# A short subset for two guests with Linux 6.12. The engine runs at its default timeouts.
 # shellcheck shell=bash source-path=SCRIPTDIR
 
 # shellcheck source=two_guests.sh
