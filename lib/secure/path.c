@@ -148,18 +148,17 @@ follow_failure(struct secure_path *p)
 	enum rdmsg_reason fault = has_left ? RDMSG_REASON_DISCONNECTED : inner->fault;
 	bool is_over = inner->state == PATH_FAILED && !inner->unread;
 
+	/* No peer that holds the key makes a QP fail so. */
+	if (fault == RDMSG_REASON_PROTOCOL || fault == RDMSG_REASON_ACCESS_DENIED)
+		fault = RDMSG_REASON_TAMPERED;
 	/* The drain can still bring the cause of a flush. */
-	if (path->fault == RDMSG_REASON_QP_ERROR &&
-	    (fault == RDMSG_REASON_RETRY_EXCEEDED || fault == RDMSG_REASON_DISCONNECTED))
+	if (path->fault == RDMSG_REASON_QP_ERROR && fault != 0)
 		path->fault = fault;
 	if (inner->state < PATH_FAILING || path->state >= PATH_FAILED ||
 	    (!is_over && path->state < PATH_UP))
 		return;
 	if (is_over)
 		stream_end_input(&p->stream);
-	/* No peer that holds the key makes a QP fail so. */
-	if (fault == RDMSG_REASON_PROTOCOL || fault == RDMSG_REASON_ACCESS_DENIED)
-		fault = RDMSG_REASON_TAMPERED;
 	if (is_over && fault == RDMSG_REASON_TAMPERED)
 		stream_log_tampering(&p->stream);
 	path->fault = fault;

@@ -72,12 +72,18 @@ conn_of(const struct test_link *link)
 	return c;
 }
 
-struct rc_path *
-rc_of(const struct test_link *link)
+struct path *
+carrier_of(const struct test_link *link)
 {
 	struct path *path = conn_of(link)->path;
 
-	return rc_path_of(path->ops == &secure_transport ? secure_path_of(path)->inner : path);
+	return path->ops == &secure_transport ? secure_path_of(path)->inner : path;
+}
+
+struct rc_path *
+rc_of(const struct test_link *link)
+{
+	return rc_path_of(carrier_of(link));
 }
 
 struct rc_group *

@@ -19,6 +19,7 @@ void worker_lose_device(struct rdmsg_worker *w);
 
 /* For the simulation's cases that look inside. The connection must exist. */
 struct conn *conn_of(const struct test_link *link);
+struct path *carrier_of(const struct test_link *link); /* its path, below any encryption */
 size_t conn_struct_size(void);
 
 /* Gives both ends this address, and shows that to telemetry. */

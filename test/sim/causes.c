@@ -185,20 +185,12 @@ CASE(cause_refusal_is_heard_after_an_abort)
 	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
 }
 
-/* The target learns it from an event, which waits for its control thread. */
 CASE(cause_own_refusal_is_heard_after_an_abort)
 {
 	struct pair pair = connect_nodes(NULL, LATE_SENDS);
 
 	write_with_a_revoked_key(pair);
-	for (unsigned int i = 0; i < 100; i++) {
-		test_node_step(pair.a->node);
-		test_node_step(pair.b->node);
-		world_skip(10 * RDMSG_MICROSECOND);
-	}
-	assert_true(test_node_counter(pair.b->node, "flushes") > 0);
-	assert_int_equal(test_node_counter(pair.b->node, "async_events"), 0);
-	test_link_abort(pair.b);
+	abort_before_its_own_refusal_is_known(pair);
 	await_closed(pair.b, RDMSG_REASON_ACCESS_DENIED);
 	await_closed(pair.a, RDMSG_REASON_ACCESS_DENIED);
 }

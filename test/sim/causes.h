@@ -19,6 +19,20 @@ abort_before_the_cause_is_known(struct test_link *link, enum rdmsg_reason cause)
 	assert_int_equal(world_log_count("firmware"), 0);
 }
 
+/* The target, `b`, learns of it from an event, which waits for its control thread. */
+static inline void
+abort_before_its_own_refusal_is_known(struct pair pair)
+{
+	for (unsigned int i = 0; i < 100; i++) {
+		test_node_step(pair.a->node);
+		test_node_step(pair.b->node);
+		world_skip(10 * RDMSG_MICROSECOND);
+	}
+	assert_true(test_node_counter(pair.b->node, "flushes") > 0);
+	assert_int_equal(test_node_counter(pair.b->node, "async_events"), 0);
+	test_link_abort(pair.b);
+}
+
 static inline void
 abort_as_retries_run_out(struct pair pair)
 {

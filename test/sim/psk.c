@@ -488,8 +488,20 @@ CASE(psk_silence_after_a_farewell_is_no_timeout)
 	assert_int_equal(pair.b->interruptions, 0);
 }
 
-/* The flush of its receives is heard first, and the abort ends the wait for the cause. */
-CASE_CALL(retries_are_heard_after_an_abort,
+CASE(psk_a_forged_write_is_heard_after_an_abort)
+{
+	struct pair pair = connect_nodes(keyed("srq=0"), keyed(LATE_SENDS));
+	struct tamperer tamperer = {MAKE_WRITE, .seen = 1};
+
+	run_for_ms(50);
+	sim_net_set_filter(tamper, &tamperer);
+	send_at_once(pair.a, 1, MESSAGE, TEST_SHAPE_PLAIN);
+	abort_before_its_own_refusal_is_known(pair);
+	await_closed(pair.b, RDMSG_REASON_TAMPERED);
+	world_calm();
+}
+
+CASE_CALL(psk_retries_are_heard_after_an_abort,
 	  abort_as_retries_run_out(connect_nodes(keyed(LATE_SENDS FEW_RETRIES), keyed("srq=0"))))
-CASE_CALL(disconnect_is_heard_just_before_a_redial,
+CASE_CALL(psk_disconnect_is_heard_just_before_a_redial,
 	  redial_right_behind_a_disconnect(connect_new_nodes(keyed(RESUMABLE FEW_RETRIES))))

@@ -3,6 +3,7 @@
  * Why a connection may close or be interrupted. A fault allows some reasons to the connections of
  * its host, but only until a connection that it had harmed would have noticed.
  */
+#include "kit/internals.h"
 #include "msg/core/worker.h"
 #include "msg/watch/history.h"
 #include "sim/random/run.h"
@@ -216,8 +217,7 @@ waits_for_a_full_pool(const struct session *session, unsigned int side)
 	const struct test_link *link = session->ends[side];
 
 	return !run.roomy && session_end_is_open(session, side) && link->node->deaf &&
-	       link->connected.type == 0 &&
-	       conn_by_handle(link->node->worker, link->conn)->path->starved;
+	       link->connected.type == 0 && carrier_of(link)->starved;
 }
 
 void
