@@ -14,6 +14,7 @@
 #define SOURCE_MBUFS_PER_CONN 64 /* the greatest tx_cap, and the longest chain */
 #define FLOOD_SOURCE_MBUFS 300
 #define LONGEST_REST_NS (100 * RDMSG_MICROSECOND)
+#define SLOW_BACKLOG 3 /* steps of set-up or teardown */
 #define MAX_COUNTERS 256
 #define LEAST_MESSAGE (with_calls ? 64 : 50)
 #define AMPLE_COPY_MBUFS 200
@@ -425,6 +426,21 @@ local_work(const struct worker *worker)
 	       counters[ROCE_COUNT_HANDED_OVER];
 }
 
+/* At a stride for each step, a few connections would use up a short connect_timeout. */
+static bool
+has_slow_backlog(const struct test_node *node)
+{
+	const struct list *slow, *at;
+	unsigned int steps = 0;
+
+	if (run.slow || run.roomy || node->worker == NULL || node->frozen || node->poll_flags != 0)
+		return false;
+	slow = &node->worker->ctx.slow;
+	for (at = slow->next; at != slow; at = at->next)
+		steps++;
+	return steps > SLOW_BACKLOG;
+}
+
 static bool
 worker_step(struct worker *worker)
 {
@@ -466,6 +482,7 @@ cluster_step(void)
 		FOR_EACH_WORKER(worker, host) {
 			if ((turns >>= 1) & 1)
 				busy |= worker_step(worker);
+			busy |= has_slow_backlog(worker->node);
 		}
 	}
 	sessions_step();
