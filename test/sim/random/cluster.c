@@ -86,9 +86,13 @@ draw_engine(struct host *host)
 	run.longest_timeout_ns = RTE_MAX(run.longest_timeout_ns, host->timeout_ns);
 	run.shortest_timeout_ns = RTE_MIN(run.shortest_timeout_ns, host->timeout_ns);
 	DRAW("keepalive", "ms", 3, 10, 1000, 1000);
-	/* Each step of set-up and teardown takes a poll, and a roomy run dials many at once. */
+	/*
+	 * Each step of set-up and teardown takes a poll, and a roomy run dials many at once. Twelve
+	 * connections take turns at seven steps, and a slow host's polls are up to 20 ms apart.
+	 */
 	if (run.slow || run.roomy) {
-		add_text(host, "connect_timeout=1s,drain_timeout=200ms");
+		add_number(host, "connect_timeout", run.slow ? 2 : 1, "s");
+		add_text(host, "drain_timeout=200ms");
 	} else {
 		/* A handshake in pieces takes nine round trips, and more for a second key. */
 		add_number(host, "connect_timeout", PICK(uint64_t, 40, 80) * (with_psk ? 5 : 1),
