@@ -128,8 +128,8 @@ close_reasons(const struct session *session, unsigned int side)
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
-	/* An abort does not wait for the late disconnect that would explain a lost send. */
-	if (link->aborted && peer != NULL && peer->aborted && (reasons & REASON(TIMEOUT)))
+	/* One that aborts and then stalls has a dead QP, and has yet to hang up. */
+	if (peer != NULL && peer->aborted && (reasons & REASON(TIMEOUT)))
 		reasons |= REASON(RETRY_EXCEEDED);
 	/* The other end's reason is judged by itself. A fault can also lose the last word. */
 	if ((other != RDMSG_REASON_FINISHED && other != RDMSG_REASON_DISCONNECTED) ||
