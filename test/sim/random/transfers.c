@@ -164,6 +164,14 @@ scatter(struct transfer *t, uint8_t *remote_after, size_t length)
 	}
 }
 
+/* A NIC carries out a repeated read again, and its resend may have overtaken it. */
+static bool
+may_come_again(const struct transfer *t)
+{
+	return transport == ON_SIM && !t->writing &&
+	       (t->session->allowed_reasons & REASON(RETRY_EXCEEDED));
+}
+
 static bool
 revoke_key(struct transfer *t)
 {
@@ -178,7 +186,7 @@ revoke_key(struct transfer *t)
 		world_allow_on(t->target->node->host, "unexpected_flushes");
 		t->session->revoked_ops++;
 		sessions_step();
-	} else if (t->broken_off && transport < ON_SHM) {
+	} else if ((t->broken_off && transport < ON_SHM) || may_come_again(t)) {
 		t->session->may_refuse_late[t->target == t->session->ends[1]] = true;
 	}
 	dead = one_in(2) ? area_deregister(&t->remote)
