@@ -56,6 +56,9 @@ own_resumable_reasons(const struct session *session, unsigned int side)
 		reasons |= REASON(ABORTED);
 	if (link->node->failure.type != 0 || session->hosts[side]->damaged)
 		reasons |= REASON(DEVICE_FAILED) | 1u << link->node->failure.closed.reason;
+	/* A host that has restarted since is damaged no more. */
+	if (link->node->engine == NULL)
+		reasons |= session->allowed_reasons & REASON(DEVICE_FAILED);
 	if (may_give_up(session, side))
 		reasons |= REASON(GAVE_UP);
 	return reasons;
