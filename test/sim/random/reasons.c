@@ -106,6 +106,14 @@ set_up_reasons(const struct session *session, unsigned int side)
 	return reasons;
 }
 
+/* One that aborts and then stalls has a dead QP, and has yet to hang up. */
+static uint32_t
+reasons_of_a_stalled_abort(const struct test_link *peer, uint32_t reasons)
+{
+	return peer != NULL && peer->aborted && (reasons & REASON(TIMEOUT)) ? REASON(RETRY_EXCEEDED)
+									    : 0;
+}
+
 static uint32_t
 close_reasons(const struct session *session, unsigned int side)
 {
@@ -131,9 +139,7 @@ close_reasons(const struct session *session, unsigned int side)
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
-	/* One that aborts and then stalls has a dead QP, and has yet to hang up. */
-	if (peer != NULL && peer->aborted && (reasons & REASON(TIMEOUT)))
-		reasons |= REASON(RETRY_EXCEEDED);
+	reasons |= reasons_of_a_stalled_abort(peer, reasons);
 	/* The other end's reason is judged by itself. A fault can also lose the last word. */
 	if ((other != RDMSG_REASON_FINISHED && other != RDMSG_REASON_DISCONNECTED) ||
 	    (reasons & REASON(TIMEOUT)))
@@ -190,9 +196,7 @@ judge_interruption(struct session *session, unsigned int side)
 	/* A request that ends just after its accept may leave without a word. */
 	if (reasons != 0 && peer->connected.type == 0)
 		reasons |= REASON(TIMEOUT);
-	/* One that aborts and then stalls has a dead QP, and has yet to hang up. */
-	if (peer->aborted && (reasons & REASON(TIMEOUT)))
-		reasons |= REASON(RETRY_EXCEEDED);
+	reasons |= reasons_of_a_stalled_abort(peer, reasons);
 	/* It hardly waits for the completion that would explain a flush. */
 	if (reasons & (REASON(RETRY_EXCEEDED) | REASON(ACCESS_DENIED)))
 		reasons |= REASON(QP_ERROR);
