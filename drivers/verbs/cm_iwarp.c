@@ -18,6 +18,7 @@
 #include "iwarp.h"
 
 #define STACK_BYTES ((size_t)256 * 1024)
+#define FLAG_READS_AFTER_REVOKE 1
 
 static const uint8_t magic[] = {'r', 'i', 1};
 
@@ -28,7 +29,8 @@ struct preamble {
 	rte_le32_t qp_num;
 	rte_le64_t mailbox_addr;
 	rte_le32_t mailbox_rkey;
-	rte_le32_t reserved;
+	uint8_t flags;
+	uint8_t reserved[3];
 };
 
 struct cm_iwarp_handshake {
@@ -141,6 +143,7 @@ begin(struct cm_rdma_id *own, const struct rdmsg_endpoint *endpoint, const void 
 	}
 	memcpy(preamble->magic, magic, sizeof(magic));
 	preamble->reads = own->reads_out;
+	preamble->flags = dev->quirks.reads_after_revoke ? FLAG_READS_AFTER_REVOKE : 0;
 	if (length > 0)
 		memcpy(handshake->data, data, length);
 	handshake->offer = (struct rdma_conn_param){
@@ -244,6 +247,7 @@ take_preamble(struct cm_rdma_event *acked)
 		.mailbox_addr = rte_le_to_cpu_64(preamble.mailbox_addr),
 		.mailbox_rkey = rte_le_to_cpu_32(preamble.mailbox_rkey),
 		.dialled = acked->type == RDMA_CM_EVENT_CONNECT_RESPONSE,
+		.reads_after_revoke = preamble.flags & FLAG_READS_AFTER_REVOKE,
 	};
 	return true;
 }

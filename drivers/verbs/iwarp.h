@@ -25,6 +25,7 @@
 /* What a QP may have outstanding beside its owner's requests. */
 #define IWARP_EXTRA_SENDS (IWARP_MOST_READS + IWARP_MOST_UPDATES)
 #define IWARP_INDEX_BITS 18
+#define IWARP_TRIAL_BYTES (128 * 1024)
 
 /* Both counts are one more than the receives posted, so that the first is seen to arrive. */
 struct iwarp_mailbox {
@@ -47,6 +48,22 @@ struct iwarp_lane {
 struct iwarp_request {
 	struct rdmsg_send_wr wr;
 	struct rdmsg_sge sges[];
+};
+
+/*
+ * A peer with the quirk reads_after_revoke may answer a READ with bytes that were written after the
+ * key was revoked. So READs with one key go in *trials*. Once all their bytes have arrived, a check
+ * with the same key shows that it outlived them. Only then do they complete, or anything else go.
+ */
+struct iwarp_trial {
+	uint32_t count; /* of pieces; 0 between trials */
+	uint32_t used;
+	uint32_t start; /* the position of its first request */
+	uint32_t rkey;
+	uint64_t remote_addr;
+	bool is_rechecked; /* that check has been posted */
+	struct rdmsg_sge pieces[IWARP_MOST_READS];
+	uint8_t saved[IWARP_TRIAL_BYTES];
 };
 
 /* iwarp_send.c.   tail <= done <= posted <= head */
@@ -90,6 +107,7 @@ struct iwarp_qp {
 	struct verbs_path path;
 	struct iwarp_mailbox *mailbox;
 	struct rdmsg_mr *mailbox_mr;
+	struct iwarp_trial *trial; /* NULL unless the peer needs them */
 	/* iwarp_holds.c, under its lock. */
 	struct list node;
 	bool is_held;
@@ -125,6 +143,17 @@ void iwarp_set_data_ops(struct rdmsg_queue_ops *queues);
 void iwarp_post_waiting(struct iwarp_qp *qp);
 /* The owner has moved it to ERR. */
 void iwarp_flush(struct iwarp_qp *qp);
+
+/* iwarp_trial.c */
+/* Takes in a piece of a READ, which it may shorten. Returns false if it must wait. */
+bool iwarp_trial_add(struct iwarp_trial *trial, uint32_t position, const struct rdmsg_send_wr *read,
+		     struct rdmsg_sge *piece);
+/* Once the device is done with its pieces. */
+void iwarp_trial_end(struct iwarp_trial *trial, bool has_failed);
+
+/* iwarp_sigpipe.c. Around a verb that may send: the second is owed if the first returns true. */
+bool iwarp_block_sigpipe(const struct rdmsg_qp *qp);
+void iwarp_drop_sigpipe(void);
 
 /*
  * iwarp_holds.c. From a connect or an accept until its outcome, the kernel holds the QP, and

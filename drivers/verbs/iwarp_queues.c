@@ -84,6 +84,31 @@ qp_create(struct rdmsg_lane *lane, const struct rdmsg_qp_conf *conf, struct rdms
 }
 
 static int
+take_path(struct iwarp_qp *qp, const struct rdmsg_route *route)
+{
+	memcpy(&qp->path, route->driver_data, sizeof(qp->path));
+	if (!qp->path.reads_after_revoke || qp->trial != NULL)
+		return 0;
+	qp->trial = rdmsg_malloc_apart(sizeof(*qp->trial));
+	if (qp->trial == NULL)
+		return verbs_fail(verbs_dev_of(qp->base->lane->dev), ENOMEM, "connect a QP");
+	/* The rest takes no memory until it is used. */
+	memset(qp->trial, 0, offsetof(struct iwarp_trial, saved));
+	return 0;
+}
+
+static int
+modify_in_kernel(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *route)
+{
+	bool has_blocked = iwarp_block_sigpipe(base);
+	int rc = verbs_qp_modify(base, state, route);
+
+	if (has_blocked)
+		iwarp_drop_sigpipe();
+	return rc;
+}
+
+static int
 qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *route)
 {
 	struct iwarp_qp *qp = iwarp_qp_of(base);
@@ -94,13 +119,13 @@ qp_modify(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_r
 	 * receives nor a peer touches no buffer, so its move can wait until it is destroyed.
 	 */
 	qp->owes_err |= state == RDMSG_QP_ERR && qp->state == RDMSG_QP_INIT && qp->count == 1;
-	if (state != RDMSG_QP_RTR && state != RDMSG_QP_RTS && !qp->owes_err)
-		rc = verbs_qp_modify(base, state, route);
+	if (state == RDMSG_QP_RTR)
+		rc = take_path(qp, route);
+	else if (state != RDMSG_QP_RTS && !qp->owes_err)
+		rc = modify_in_kernel(base, state, route);
 	if (rc < 0)
 		return rc;
 	qp->state = state;
-	if (state == RDMSG_QP_RTR)
-		memcpy(&qp->path, route->driver_data, sizeof(qp->path));
 	if (state == RDMSG_QP_ERR)
 		iwarp_flush(qp);
 	iwarp_post_waiting(qp);

@@ -2,38 +2,11 @@
 /* An iWARP QP's send queue in software, which feeds the device's. iwarp.h says why. */
 #include <errno.h>
 
-#include "iwarp.h"
+#include "iwarp_chain.h"
 #include "path/wire.h"
 
-#define BATCH 32U
-#define POSITION_BITS 17
-#define SERIAL_BITS 20
 #define NAP_NS RDMSG_MILLISECOND
 #define REPEAT_NS (100 * RDMSG_MILLISECOND)
-
-/* The wr_id of what the device gets: whose it is, and how much has finished once it has. */
-union mark {
-	uint64_t wr_id;
-	struct {
-		uint64_t index : IWARP_INDEX_BITS;
-		uint64_t serial : SERIAL_BITS;
-		uint64_t requests : POSITION_BITS;
-		uint64_t updates : 8;
-		uint64_t is_read : 1;
-	};
-};
-
-struct chain {
-	unsigned int count;
-	struct rdmsg_send_wr wrs[BATCH];
-	struct rdmsg_sge update, check;
-};
-
-static struct iwarp_request *
-request_at(struct iwarp_qp *qp, uint32_t position)
-{
-	return RTE_PTR_ADD(qp->requests, (size_t)(position & qp->mask) * qp->request_size);
-}
 
 static void
 keep(struct iwarp_request *request, const struct rdmsg_send_wr *wr)
@@ -54,109 +27,6 @@ keep(struct iwarp_request *request, const struct rdmsg_send_wr *wr)
 		request->sges[0] = (struct rdmsg_sge){(uintptr_t)bytes, length};
 		request->wr.num_sge = 1;
 	}
-}
-
-/* Counts must already include it. */
-static void
-add(struct iwarp_qp *qp, struct chain *chain, struct rdmsg_send_wr wr)
-{
-	struct iwarp_sends *sq = &qp->sq;
-	bool is_read = wr.opcode == RDMSG_OP_READ;
-	const union mark mark = {.index = qp->index,
-				 .serial = qp->serial,
-				 .requests = sq->posted,
-				 .updates = sq->updates,
-				 .is_read = is_read};
-
-	wr.wr_id = mark.wr_id;
-	wr.flags = is_read ? RDMSG_SEND_SIGNALLED : wr.flags & RDMSG_SEND_INLINE;
-	chain->wrs[chain->count++] = wr;
-	if (is_read) {
-		sq->reads++;
-		sq->owes_beacon = false;
-		sq->checked_to = sq->posted;
-		sq->updates_checked = sq->updates;
-	}
-}
-
-/* Between that word of this end's mailbox, and the first of the peer's. */
-static void
-add_mail(struct iwarp_qp *qp, struct chain *chain, enum rdmsg_opcode opcode, struct rdmsg_sge *sge,
-	 size_t offset)
-{
-	*sge = (struct rdmsg_sge){qp->mailbox_mr->remote_addr + offset, sizeof(rte_le32_t),
-				  qp->mailbox_mr->lkey};
-	add(qp, chain,
-	    (struct rdmsg_send_wr){.sg_list = sge,
-				   .num_sge = 1,
-				   .opcode = opcode,
-				   .rkey = qp->path.mailbox_rkey,
-				   .remote_addr = qp->path.mailbox_addr});
-}
-
-static void
-add_update(struct iwarp_qp *qp, struct chain *chain)
-{
-	struct iwarp_sends *sq = &qp->sq;
-
-	if (sq->told == qp->count ||
-	    (uint8_t)(sq->updates - sq->updates_done) == IWARP_MOST_UPDATES)
-		return;
-	sq->told = qp->count;
-	sq->updates++;
-	/* Release: the device may read it for an earlier update, so the receives come first. */
-	__atomic_store_n(&qp->mailbox->own_count, rte_cpu_to_le_32(sq->told), __ATOMIC_RELEASE);
-	add_mail(qp, chain, RDMSG_OP_WRITE, &chain->update,
-		 offsetof(struct iwarp_mailbox, own_count));
-}
-
-/* Its low bytes come first, so a count that is half written is too low, and never too high. */
-static uint32_t
-peer_count(const struct iwarp_qp *qp)
-{
-	return rte_le_to_cpu_32(__atomic_load_n(&qp->mailbox->peer_count, __ATOMIC_RELAXED));
-}
-
-/* Adds the next request, or the next piece of a READ. Returns false if that must wait. */
-static bool
-add_request(struct iwarp_qp *qp, struct chain *chain)
-{
-	struct iwarp_sends *sq = &qp->sq;
-	struct rdmsg_send_wr *kept = &request_at(qp, sq->posted)->wr, wr = *kept;
-
-	if ((wr.flags & RDMSG_SEND_FENCE) && count_after(sq->read_to, sq->done))
-		return false;
-	if (wr.opcode == RDMSG_OP_SEND && !count_after(peer_count(qp), sq->sends + 1))
-		return false;
-	if (wr.opcode == RDMSG_OP_READ && sq->reads >= qp->path.reads_out)
-		return false;
-	if (wr.opcode == RDMSG_OP_READ && wr.num_sge > 1) {
-		wr.num_sge = 1;
-		kept->remote_addr += kept->sg_list++->length;
-		kept->num_sge--;
-	} else {
-		sq->posted++;
-		sq->sends += wr.opcode == RDMSG_OP_SEND;
-		if (wr.opcode == RDMSG_OP_READ)
-			sq->read_to = sq->posted;
-		if (wr.flags & RDMSG_SEND_SIGNALLED)
-			sq->signalled_to = sq->posted;
-	}
-	add(qp, chain, wr);
-	return true;
-}
-
-/* After a failure it is the beacon, whose flush says that the device is done. */
-static bool
-needs_check(const struct iwarp_qp *qp)
-{
-	const struct iwarp_sends *sq = &qp->sq;
-
-	if (sq->failed)
-		return sq->reads == 0 && (sq->done != sq->posted || sq->owes_beacon);
-	return sq->reads < qp->path.reads_out &&
-	       (count_after(sq->signalled_to, sq->checked_to) ||
-		(uint8_t)(sq->updates - sq->updates_checked) >= IWARP_MOST_UPDATES / 2);
 }
 
 static void
@@ -182,20 +52,16 @@ post_chain(struct iwarp_qp *qp)
 	struct iwarp_sends *sq = &qp->sq;
 	struct chain chain;
 	unsigned int posted;
+	bool has_blocked;
 	int rc;
 
-	chain.count = 0;
-	if (!sq->failed)
-		add_update(qp, &chain);
-	while (!sq->failed && sq->posted != sq->head && chain.count < BATCH - 1 &&
-	       add_request(qp, &chain))
-		continue;
-	if (needs_check(qp))
-		add_mail(qp, &chain, RDMSG_OP_READ, &chain.check,
-			 offsetof(struct iwarp_mailbox, check_target));
+	iwarp_chain_fill(qp, &chain);
 	if (chain.count == 0)
 		return false;
+	has_blocked = iwarp_block_sigpipe(qp->base);
 	rc = iwarp_plain_ops(qp->base->lane)->post_send(qp->base, chain.wrs, chain.count, &posted);
+	if (has_blocked)
+		iwarp_drop_sigpipe();
 	/* A beacon that is refused stays counted, so that it is not tried for ever. */
 	if (rc < 0 && !sq->failed) {
 		for (; posted < chain.count; posted++)
@@ -209,6 +75,10 @@ post_chain(struct iwarp_qp *qp)
 static void
 finish_upto(struct iwarp_qp *qp, uint32_t position)
 {
+	if (is_on_trial(qp) && qp->sq.reads == 0 && (qp->sq.failed || qp->trial->is_rechecked))
+		iwarp_trial_end(qp->trial, qp->sq.failed);
+	if (is_on_trial(qp) && count_after(position, qp->trial->start))
+		position = qp->trial->start;
 	if (position != qp->sq.done)
 		list_append(&iwarp_lane_of(qp->base->lane)->ready, &qp->sq.ready_link);
 	qp->sq.done = position;
@@ -253,6 +123,9 @@ complete(struct iwarp_lane *lane, const struct rdmsg_wc *wc)
 	uint32_t ahead;
 
 	if (qp == NULL || mark.serial != qp->serial % RTE_BIT32(SERIAL_BITS))
+		return;
+	/* It was signalled only to be copied, and the peer may yet refuse it. */
+	if (wc->status == RDMSG_WC_SUCCESS && !mark.is_read)
 		return;
 	sq = &qp->sq;
 	if (wc->status != RDMSG_WC_SUCCESS)

@@ -2,10 +2,14 @@
 /* Registered memory, and the memlock limit that it counts against. */
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/membarrier.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include <rte_cycles.h>
 
 #include "verbs.h"
 
@@ -14,6 +18,7 @@
 struct verbs_mr {
 	struct rdmsg_mr base;
 	struct ibv_mr *mr;
+	bool takes_writes;
 	struct verbs_leftover leftover;
 };
 
@@ -122,6 +127,7 @@ verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned in
 		return fail_registration(dev, error, addr, length);
 	}
 	mr->base = (struct rdmsg_mr){mr->mr->lkey, mr->mr->rkey, iova};
+	mr->takes_writes = access & RDMSG_ACCESS_REMOTE_WRITE;
 	*registered = &mr->base;
 	return 0;
 }
@@ -136,7 +142,7 @@ dispose_of_mr(struct verbs_leftover *leftover)
 }
 
 int
-verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
+verbs_mr_drop(struct rdmsg_dev *base, struct rdmsg_mr *registered)
 {
 	struct verbs_mr *mr = container_of(registered, struct verbs_mr, base);
 	struct verbs_dev *dev = verbs_dev_of(base);
@@ -148,4 +154,25 @@ verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
 	}
 	free(mr);
 	return 0;
+}
+
+/* The kernel places a packet without being preempted, so that ends within a grace period of RCU. */
+static void
+await_packets(void)
+{
+	/* With nohz_full there is no such call, and this is a thousand times what a packet takes.
+	 */
+	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0)
+		rte_delay_us_sleep(10000);
+}
+
+int
+verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
+{
+	bool takes_writes = container_of(registered, struct verbs_mr, base)->takes_writes;
+	int rc = verbs_mr_drop(base, registered);
+
+	if (takes_writes && verbs_dev_of(base)->quirks.writes_after_revoke)
+		await_packets();
+	return rc;
 }

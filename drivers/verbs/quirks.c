@@ -41,6 +41,10 @@ static const struct verbs_quirks table[] = {
 		.bad_offset = 0x90000, /* SIW_INVAL_UOBJ_KEY */
 		.takes_tcp_port = true,
 		.blames_qp_for_reset = true,
+		.raises_sigpipe = true,
+		.lends_pages = true,
+		.reads_after_revoke = true,
+		.writes_after_revoke = true,
 	},
 	{
 		.vendor_id = 0xffffff, /* Soft-RoCE */

@@ -63,6 +63,10 @@ struct verbs_quirks {
 	uint32_t bad_offset; /* its provider refuses a queue that is to be mapped from there */
 	bool blames_qp_for_reset; /* sending to a peer that has gone looks like a fault here */
 	bool takes_tcp_port; /* it listens in the host's own TCP stack */
+	bool raises_sigpipe; /* when it sends to a peer that has reset the connection */
+	bool lends_pages; /* TCP reads a long unsignalled request's bytes even after its flush */
+	bool reads_after_revoke; /* it finishes the answer to a READ that it has begun */
+	bool writes_after_revoke; /* another CPU may still be placing a packet of a WRITE */
 	bool retries_for_ever; /* it takes a retry count of 7 as no limit */
 	bool one_local_error; /* a long message and an unknown key both give LOC_QP_OP_ERR */
 	bool stops_polls_early; /* while a QP has failed: see repoll.c */
@@ -129,6 +133,7 @@ struct verbs_path {
 	uint64_t mailbox_addr;
 	uint32_t mailbox_rkey;
 	bool dialled;
+	bool reads_after_revoke; /* the peer's quirk */
 };
 
 struct verbs_data_path {
@@ -245,6 +250,8 @@ void verbs_repoll_wrap(struct verbs_dev *dev);
 int verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		      struct rdmsg_mr **registered);
 int verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered);
+/* The same without ever waiting, for memory that no live QP writes to. */
+int verbs_mr_drop(struct rdmsg_dev *base, struct rdmsg_mr *registered);
 /* As verbs_fail(), for a verb that pins about so many bytes: it may be the memlock limit. */
 int verbs_fail_pinning(const struct verbs_dev *dev, int error, const char *action, size_t bytes);
 

@@ -9,6 +9,7 @@ source "$TESTS/system/guest/captures.sh"
 # shellcheck source=report.sh
 source "$TESTS/system/guest/report.sh"
 own=198.18.0.$GUEST
+wmem=/proc/sys/net/ipv4/tcp_wmem
 
 # These need no peer, so each guest takes a half.
 case_conformance_teardown_and_calls() {
@@ -21,7 +22,22 @@ case_conformance_teardown_and_calls() {
 	cmocka_cases '*_the_steps' conformance verbs '[2001:db8::2]:0'
 	cmocka_cases '@(memory|resume|sleep)_*' engine_test verbs "$own:0"
 	ip neighbour replace 198.18.0.99 dev eth0 lladdr 02:00:00:00:00:ff nud permanent
-	cmocka_cases '*' iwarp_test verbs "$own:0"
+	cmocka_cases '!(reuse_*)' iwarp_test verbs "$own:0"
+}
+
+case_memory_can_be_reused_at_once() {
+	if ((GUEST == 3)); then
+		cmocka_cases 'reuse_!(slow_*)' iwarp_test verbs "$own:0"
+		return
+	fi
+	sizes=$(<$wmem)
+	trap 'tc qdisc del dev lo root; ip link set lo mtu 65536; echo "$sizes" >$wmem' EXIT
+	tc qdisc add dev lo root netem delay 100ms
+	cmocka_cases 'reuse_slow_*' iwarp_test verbs "$own:0"
+	# Again, with siw held up in the middle of each answer.
+	ip link set lo mtu 1500
+	echo 4096 4096 4096 >$wmem
+	cmocka_cases 'reuse_slow_read_gets_*' iwarp_test verbs "$own:0"
 }
 
 also cat_carries_a_file_each_way

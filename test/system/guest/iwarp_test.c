@@ -2,6 +2,7 @@
 /* Engines in the places where iWARP differs from InfiniBand, on siw. */
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
+#include <signal.h>
 
 #include <infiniband/verbs.h>
 
@@ -20,6 +21,7 @@ CASE(the_unwinder_is_loaded_before_the_first_dial)
 }
 
 static unsigned int rights_given;
+static struct ibv_context *last_context;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
 __typeof__(ibv_reg_mr_iova2) __real_ibv_reg_mr_iova2, __wrap_ibv_reg_mr_iova2;
@@ -29,6 +31,7 @@ __wrap_ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t i
 			unsigned int access)
 {
 	rights_given |= access;
+	last_context = pd->context;
 	return __real_ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
@@ -46,6 +49,32 @@ BULK_CASE(peers_get_rights_only_to_where_a_read_can_land)
 	assert_true(opens_to_peers(NULL, 0));
 	assert_false(opens_to_peers(NULL, RDMSG_MEM_READ_ONLY));
 	assert_false(opens_to_peers(test_format("psk_file=%s", test_psk_file("k")), 0));
+}
+
+static __typeof__(ibv_post_send) *real_post_send;
+static unsigned int resets;
+
+/* siw does this if a reset comes within the post, which is too brief to aim at. */
+static int
+post_into_a_reset(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	resets++;
+	raise(SIGPIPE);
+	return real_post_send(qp, wr, bad);
+}
+
+CASE(a_reset_does_not_kill_the_process)
+{
+	struct pair pair = connect_new_nodes(NULL);
+	sigset_t blocked;
+
+	signal(SIGPIPE, SIG_DFL);
+	real_post_send = last_context->ops.post_send;
+	last_context->ops.post_send = post_into_a_reset;
+	exchange(pair);
+	assert_true(resets > 0);
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	assert_false(sigismember(&blocked, SIGPIPE));
 }
 
 /* Heartbeats take no credit, and there are only four buffers for them. */

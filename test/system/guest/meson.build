@@ -15,7 +15,7 @@ devices_test = executable('devices_test', 'devices_test.c', 'load.c',
     dependencies: scenario_dep,
 )
 
-iwarp_test = executable('iwarp_test', 'iwarp_test.c',
+iwarp_test = executable('iwarp_test', 'iwarp_reuse.c', 'iwarp_test.c',
     objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
     dependencies: scenario_dep,
     link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
@@ -39,6 +39,7 @@ foreach name, layout : {
     'roce_host': 'host',
     'iwarp': ['2', '--device', 'siw'],
     'linux_6_12': ['2', '--kernel', '6.12'],
+    'iwarp_6_12': ['2', '--device', 'siw', '--kernel', '6.12'],
 }
     test(name, find_program('run'),
         args: [meson.project_build_root(), files(name + '.sh'), layout],

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* siw writes to its socket in the caller's name, so a peer's reset could kill the process. */
+#include <signal.h>
+
+#include "iwarp.h"
+
+static sigset_t
+only_sigpipe(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGPIPE);
+	return set;
+}
+
+bool
+iwarp_block_sigpipe(const struct rdmsg_qp *qp)
+{
+	sigset_t set, before;
+
+	if (!verbs_dev_of(qp->lane->dev)->quirks.raises_sigpipe)
+		return false;
+	set = only_sigpipe();
+	pthread_sigmask(SIG_BLOCK, &set, &before);
+	return !sigismember(&before, SIGPIPE);
+}
+
+void
+iwarp_drop_sigpipe(void)
+{
+	const sigset_t set = only_sigpipe();
+
+	sigtimedwait(&set, NULL, &(struct timespec){0});
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
