@@ -4,6 +4,7 @@
 
 #include <rte_string_fns.h>
 
+#include "kit/device/device.h"
 #include "kit/psk.h"
 #include "msg/core/worker.h"
 #include "roce/counters.h"
@@ -158,7 +159,10 @@ draw_fault_driver(struct host *host)
 static void
 draw_retry_time(struct host *host, const char *key)
 {
-	add_number(host, key, run.slow ? 400 : PICK(unsigned int, 16, 50, 400), "ms");
+	unsigned int retry_ms = run.slow ? 400 : PICK(unsigned int, 16, 50, 400);
+
+	add_number(host, key, retry_ms, "ms");
+	host->resend_ns = retry_ms * RDMSG_MILLISECOND / SIM_TRIES;
 }
 
 static void

@@ -207,6 +207,23 @@ judge_interruption(struct session *session, unsigned int side)
 	session->interruptions_judged[side] = link->interruptions;
 }
 
+static void
+note_trouble(struct session *session, uint32_t reasons)
+{
+	uint64_t until_ns = scenario_now_ns();
+
+	/* A lost packet holds up its QP until it is sent again. */
+	if (reasons & REASON(RETRY_EXCEEDED))
+		until_ns += RTE_MAX(session->hosts[0]->resend_ns, session->hosts[1]->resend_ns);
+	session->troubled_ns = RTE_MAX(session->troubled_ns, until_ns);
+}
+
+static uint64_t
+time_since_trouble(const struct session *session)
+{
+	return scenario_now_ns() - RTE_MIN(session->troubled_ns, scenario_now_ns());
+}
+
 /* By now a heartbeat or a timeout has found any harm that was done. */
 static bool
 has_outlasted_its_faults(const struct session *session, const enum rdmsg_conn_state states[2])
@@ -214,7 +231,7 @@ has_outlasted_its_faults(const struct session *session, const enum rdmsg_conn_st
 	uint64_t timeout_ns = RTE_MAX(session->hosts[0]->timeout_ns, session->hosts[1]->timeout_ns);
 
 	return states[0] == RDMSG_CONN_ESTABLISHED && states[1] == RDMSG_CONN_ESTABLISHED &&
-	       scenario_now_ns() - session->troubled_ns > timeout_ns + LONGEST_DELAY_NS;
+	       time_since_trouble(session) > timeout_ns + LONGEST_DELAY_NS;
 }
 
 /* Without stalled_conns, messages that are not taken may fill the pool that set-up needs. */
@@ -236,10 +253,10 @@ reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
 		reasons |= REASON(EXPIRED);
 	/* Slowness allows nothing, but delays what other faults cause. */
 	if (reasons != 0 || host_is_slow(session->hosts[0]) || host_is_slow(session->hosts[1]))
-		session->troubled_ns = scenario_now_ns();
+		note_trouble(session, reasons);
 	if (session->revoked_ops > 0) {
 		reasons |= REASONS_OF_A_REVOKED_KEY;
-		session->troubled_ns = scenario_now_ns();
+		note_trouble(session, 0);
 	}
 	session->allowed_reasons |= reasons;
 	session->was_faulted |= session->allowed_reasons != 0;
@@ -248,7 +265,7 @@ reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
 			judge_interruption(session, side);
 		/* The closed event can come much later, behind messages. */
 		if (states[side] != 0 && states[side] != RDMSG_CONN_CLOSING)
-			session->calm_ns[side] = scenario_now_ns() - session->troubled_ns;
+			session->calm_ns[side] = time_since_trouble(session);
 	}
 	if (session->allowed_reasons != 0 && has_outlasted_its_faults(session, states)) {
 		SAY("session %td has outlasted its faults", session - run.sessions);

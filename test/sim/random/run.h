@@ -64,6 +64,7 @@ struct host {
 	unsigned int worker_count, max_conns;
 	unsigned int window;
 	uint64_t timeout_ns;
+	uint64_t resend_ns; /* after so long its device sends a lost packet again */
 	uint64_t patience_ns; /* 0 without resume */
 	bool up;
 	bool damaged; /* only a restart is sure to mend it */
@@ -97,7 +98,7 @@ struct session {
 	bool may_refuse_late[2]; /* that end revoked the key of an operation that was broken off */
 	uint32_t allowed_reasons; /* by faults whose consequences may yet come */
 	bool was_faulted; /* any has ever been allowed */
-	uint64_t troubled_ns; /* when a fault was last in force */
+	uint64_t troubled_ns; /* when a fault was last in force, or its loss will be mended */
 	uint64_t calm_ns[2]; /* how long before each end gave up that was */
 	unsigned int interruptions_judged[2];
 };
