@@ -15,6 +15,8 @@
 #ifndef RDMSG_VERBS_IWARP_H
 #define RDMSG_VERBS_IWARP_H
 
+#include <signal.h>
+
 #include <rte_byteorder.h>
 
 #include "util/list.h"
@@ -50,19 +52,25 @@ struct iwarp_request {
 	struct rdmsg_sge sges[];
 };
 
+struct iwarp_piece {
+	void *bytes;
+	uint32_t length;
+	uint32_t rkey;
+	uint64_t remote_addr;
+};
+
 /*
  * A peer with the quirk reads_after_revoke may answer a READ with bytes that were written after the
- * key was revoked. So READs with one key go in *trials*. Once all their bytes have arrived, a check
- * with the same key shows that it outlived them. Only then do they complete, or anything else go.
+ * key was revoked. So READs go in *trials*. Once all their bytes have arrived, a check with each
+ * key shows that it outlived them. Only then do they complete, or anything else go.
  */
 struct iwarp_trial {
 	uint32_t count; /* of pieces; 0 between trials */
 	uint32_t used;
 	uint32_t start; /* the position of its first request */
-	uint32_t rkey;
-	uint64_t remote_addr;
-	bool is_rechecked; /* that check has been posted */
-	struct rdmsg_sge pieces[IWARP_MOST_READS];
+	bool mixes_keys;
+	bool is_rechecked; /* those checks have been posted */
+	struct iwarp_piece pieces[IWARP_MOST_READS];
 	uint8_t saved[IWARP_TRIAL_BYTES];
 };
 
@@ -146,14 +154,13 @@ void iwarp_flush(struct iwarp_qp *qp);
 
 /* iwarp_trial.c */
 /* Takes in a piece of a READ, which it may shorten. Returns false if it must wait. */
-bool iwarp_trial_add(struct iwarp_trial *trial, uint32_t position, const struct rdmsg_send_wr *read,
-		     struct rdmsg_sge *piece);
+bool iwarp_trial_add(struct iwarp_qp *qp, const struct rdmsg_send_wr *read, struct rdmsg_sge *sge);
 /* Once the device is done with its pieces. */
 void iwarp_trial_end(struct iwarp_trial *trial, bool has_failed);
 
-/* iwarp_sigpipe.c. Around a verb that may send: the second is owed if the first returns true. */
-bool iwarp_block_sigpipe(const struct rdmsg_qp *qp);
-void iwarp_drop_sigpipe(void);
+/* iwarp_sigpipe.c. These go around a verb that may send. */
+void iwarp_block_sigpipe(const struct rdmsg_qp *qp, sigset_t *before);
+void iwarp_drop_sigpipe(const struct rdmsg_qp *qp, const sigset_t *before);
 
 /*
  * iwarp_holds.c. From a connect or an accept until its outcome, the kernel holds the QP, and

@@ -55,20 +55,30 @@ mail(const struct iwarp_qp *qp, enum rdmsg_opcode opcode, struct rdmsg_sge *sge,
 				      .remote_addr = qp->path.mailbox_addr};
 }
 
+/* Of the mailbox, or else of the piece's key. */
 static void
-add_check(struct iwarp_qp *qp, struct chain *chain)
+add_check(struct iwarp_qp *qp, struct chain *chain, const struct iwarp_piece *piece)
 {
 	struct rdmsg_sge *sge = &chain->pieces[chain->count];
 	struct rdmsg_send_wr wr =
 		mail(qp, RDMSG_OP_READ, sge, offsetof(struct iwarp_mailbox, check_target));
 
-	if (is_on_trial(qp) && !qp->sq.failed) {
-		qp->trial->is_rechecked = true;
+	if (piece != NULL) {
 		sge->length = 1;
-		wr.rkey = qp->trial->rkey;
-		wr.remote_addr = qp->trial->remote_addr;
+		wr.rkey = piece->rkey;
+		wr.remote_addr = piece->remote_addr;
 	}
 	add(qp, chain, wr);
+}
+
+static void
+add_rechecks(struct iwarp_qp *qp, struct chain *chain)
+{
+	struct iwarp_trial *trial = qp->trial;
+
+	for (uint32_t i = 0; i < (trial->mixes_keys ? trial->count : 1); i++)
+		add_check(qp, chain, &trial->pieces[i]);
+	trial->is_rechecked = true;
 }
 
 static void
@@ -94,8 +104,7 @@ take_piece(struct iwarp_qp *qp, struct iwarp_request *read, struct rdmsg_sge *pi
 	struct rdmsg_sge *rest = &read->sges[read->wr.sg_list - read->sges];
 
 	*piece = *rest;
-	if (qp->trial != NULL && piece->length > 0 &&
-	    !iwarp_trial_add(qp->trial, qp->sq.posted, &read->wr, piece))
+	if (qp->trial != NULL && piece->length > 0 && !iwarp_trial_add(qp, &read->wr, piece))
 		return false;
 	read->wr.remote_addr += piece->length;
 	rest->addr += piece->length;
@@ -149,9 +158,7 @@ needs_check(const struct iwarp_qp *qp)
 
 	if (sq->failed)
 		return sq->reads == 0 && (sq->done != sq->posted || sq->owes_beacon);
-	if (is_on_trial(qp))
-		return sq->reads == 0;
-	return sq->reads < qp->path.reads_out &&
+	return !is_on_trial(qp) && sq->reads < qp->path.reads_out &&
 	       (count_after(sq->signalled_to, sq->checked_to) ||
 		(uint8_t)(sq->updates - sq->updates_checked) >= IWARP_MOST_UPDATES / 2);
 }
@@ -168,5 +175,7 @@ iwarp_chain_fill(struct iwarp_qp *qp, struct chain *chain)
 	       add_request(qp, chain))
 		continue;
 	if (needs_check(qp))
-		add_check(qp, chain);
+		add_check(qp, chain, NULL);
+	else if (is_on_trial(qp) && sq->reads == 0 && !sq->failed)
+		add_rechecks(qp, chain);
 }

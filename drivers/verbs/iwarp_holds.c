@@ -48,13 +48,19 @@ iwarp_give_up_lane(struct rdmsg_lane *lane)
 static int
 destroy(struct iwarp_qp *qp)
 {
+	struct iwarp_trial *trial = qp->trial;
+	int rc;
+
 	if (qp->owes_err)
 		verbs_qp_modify(qp->base, RDMSG_QP_ERR, NULL);
 	/* The device may still write to a mailbox that it would not let go of. */
 	if (qp->mailbox_mr == NULL || verbs_mr_drop(qp->base->lane->dev, qp->mailbox_mr) == 0)
 		free(qp->mailbox);
-	free(qp->trial);
-	return verbs_qp_destroy(qp->base);
+	rc = verbs_qp_destroy(qp->base);
+	if (rc == 0 && trial != NULL)
+		iwarp_trial_end(trial, true);
+	free(trial);
+	return rc;
 }
 
 int

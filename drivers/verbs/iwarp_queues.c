@@ -100,11 +100,12 @@ take_path(struct iwarp_qp *qp, const struct rdmsg_route *route)
 static int
 modify_in_kernel(struct rdmsg_qp *base, enum rdmsg_qp_state state, const struct rdmsg_route *route)
 {
-	bool has_blocked = iwarp_block_sigpipe(base);
-	int rc = verbs_qp_modify(base, state, route);
+	sigset_t before;
+	int rc;
 
-	if (has_blocked)
-		iwarp_drop_sigpipe();
+	iwarp_block_sigpipe(base, &before);
+	rc = verbs_qp_modify(base, state, route);
+	iwarp_drop_sigpipe(base, &before);
 	return rc;
 }
 

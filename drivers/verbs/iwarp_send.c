@@ -52,16 +52,15 @@ post_chain(struct iwarp_qp *qp)
 	struct iwarp_sends *sq = &qp->sq;
 	struct chain chain;
 	unsigned int posted;
-	bool has_blocked;
+	sigset_t before;
 	int rc;
 
 	iwarp_chain_fill(qp, &chain);
 	if (chain.count == 0)
 		return false;
-	has_blocked = iwarp_block_sigpipe(qp->base);
+	iwarp_block_sigpipe(qp->base, &before);
 	rc = iwarp_plain_ops(qp->base->lane)->post_send(qp->base, chain.wrs, chain.count, &posted);
-	if (has_blocked)
-		iwarp_drop_sigpipe();
+	iwarp_drop_sigpipe(qp->base, &before);
 	/* A beacon that is refused stays counted, so that it is not tried for ever. */
 	if (rc < 0 && !sq->failed) {
 		for (; posted < chain.count; posted++)
@@ -128,7 +127,10 @@ complete(struct iwarp_lane *lane, const struct rdmsg_wc *wc)
 	if (wc->status == RDMSG_WC_SUCCESS && !mark.is_read)
 		return;
 	sq = &qp->sq;
-	if (wc->status != RDMSG_WC_SUCCESS)
+	/* The oldest request gets the blame, and its key may not be the one that was refused. */
+	if (wc->status == RDMSG_WC_REMOTE_ACCESS && is_on_trial(qp) && qp->trial->mixes_keys)
+		fail(sq, RDMSG_WC_FLUSH, wc->vendor_err);
+	else if (wc->status != RDMSG_WC_SUCCESS)
 		fail(sq, wc->status, wc->vendor_err);
 	sq->reads -= mark.is_read && sq->reads > 0;
 	sq->updates_done = mark.updates;

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* siw writes to its socket in the caller's name, so a peer's reset could kill the process. */
-#include <signal.h>
-
 #include "iwarp.h"
 
 static sigset_t
@@ -14,23 +12,23 @@ only_sigpipe(void)
 	return set;
 }
 
-bool
-iwarp_block_sigpipe(const struct rdmsg_qp *qp)
+void
+iwarp_block_sigpipe(const struct rdmsg_qp *qp, sigset_t *before)
 {
-	sigset_t set, before;
+	if (verbs_dev_of(qp->lane->dev)->quirks.raises_sigpipe) {
+		const sigset_t set = only_sigpipe();
 
-	if (!verbs_dev_of(qp->lane->dev)->quirks.raises_sigpipe)
-		return false;
-	set = only_sigpipe();
-	pthread_sigmask(SIG_BLOCK, &set, &before);
-	return !sigismember(&before, SIGPIPE);
+		pthread_sigmask(SIG_BLOCK, &set, before);
+	}
 }
 
 void
-iwarp_drop_sigpipe(void)
+iwarp_drop_sigpipe(const struct rdmsg_qp *qp, const sigset_t *before)
 {
-	const sigset_t set = only_sigpipe();
+	if (verbs_dev_of(qp->lane->dev)->quirks.raises_sigpipe) {
+		const sigset_t set = only_sigpipe();
 
-	sigtimedwait(&set, NULL, &(struct timespec){0});
-	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+		sigtimedwait(&set, NULL, &(struct timespec){0});
+		pthread_sigmask(SIG_SETMASK, before, NULL);
+	}
 }

@@ -3,21 +3,22 @@
 #include "iwarp.h"
 
 bool
-iwarp_trial_add(struct iwarp_trial *trial, uint32_t position, const struct rdmsg_send_wr *read,
-		struct rdmsg_sge *piece)
+iwarp_trial_add(struct iwarp_qp *qp, const struct rdmsg_send_wr *read, struct rdmsg_sge *sge)
 {
-	if (trial->count == 0) {
-		trial->start = position;
-		trial->rkey = read->rkey;
-		trial->remote_addr = read->remote_addr;
-	}
-	if (trial->rkey != read->rkey || trial->count == RTE_DIM(trial->pieces) ||
-	    trial->used == sizeof(trial->saved))
+	struct iwarp_trial *trial = qp->trial;
+
+	/* The checks of all its keys go together. */
+	if (trial->count == qp->path.reads_out || trial->used == sizeof(trial->saved))
 		return false;
-	piece->length = RTE_MIN(piece->length, sizeof(trial->saved) - trial->used);
-	memcpy(trial->saved + trial->used, (void *)(uintptr_t)piece->addr, piece->length);
-	trial->used += piece->length;
-	trial->pieces[trial->count++] = *piece;
+	if (trial->count == 0)
+		trial->start = qp->sq.posted;
+	else if (read->rkey != trial->pieces[0].rkey)
+		trial->mixes_keys = true;
+	sge->length = RTE_MIN(sge->length, sizeof(trial->saved) - trial->used);
+	memcpy(trial->saved + trial->used, (void *)(uintptr_t)sge->addr, sge->length);
+	trial->used += sge->length;
+	trial->pieces[trial->count++] = (struct iwarp_piece){
+		(void *)(uintptr_t)sge->addr, sge->length, read->rkey, read->remote_addr};
 	return true;
 }
 
@@ -26,11 +27,11 @@ iwarp_trial_end(struct iwarp_trial *trial, bool has_failed)
 {
 	/* Backwards, since pieces may overlap. */
 	while (has_failed && trial->count > 0) {
-		const struct rdmsg_sge *piece = &trial->pieces[--trial->count];
+		const struct iwarp_piece *piece = &trial->pieces[--trial->count];
 
 		trial->used -= piece->length;
-		memcpy((void *)(uintptr_t)piece->addr, trial->saved + trial->used, piece->length);
+		memcpy(piece->bytes, trial->saved + trial->used, piece->length);
 	}
 	trial->count = trial->used = 0;
-	trial->is_rechecked = false;
+	trial->is_rechecked = trial->mixes_keys = false;
 }

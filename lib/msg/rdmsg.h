@@ -624,7 +624,7 @@ RDMSG_API int rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int 
 
 /**
  * Revokes the memory's keys and forgets it. On return no peer touches it, and what they had in
- * flight fails.
+ * flight fails. On siw, a hostile peer can still see the rest of a read: see doc/iwarp.md.
  *
  * @return -EBUSY, with nothing changed, while a wrapped buffer or an operation of this end uses it
  * or memory that overlaps it. With any other error the handle is gone, but the device has failed

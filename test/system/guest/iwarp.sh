@@ -37,7 +37,7 @@ case_memory_can_be_reused_at_once() {
 	# Again, with siw held up in the middle of each answer.
 	ip link set lo mtu 1500
 	echo 4096 4096 4096 >$wmem
-	cmocka_cases 'reuse_slow_read_gets_*' iwarp_test verbs "$own:0"
+	cmocka_cases 'reuse_slow_read_gets_nothing_*' iwarp_test verbs "$own:0"
 }
 
 also cat_carries_a_file_each_way

@@ -21,11 +21,28 @@ reuse(struct area *area)
 	area_accept(area);
 }
 
+/* A read from siw that fails leaves its memory as it was, which the end of the case checks. */
 static void
-expect_nothing_of_the_reuse(struct area *area)
+accept_if_done(const struct bulk *bulk)
 {
-	assert_null(memmem(area->bytes, area->length, zeros, sizeof(zeros)));
-	area_accept(area);
+	await(bulk->a->ops_done == bulk->a->ops_started);
+	if (bulk->a->ops_failed == 0)
+		memcpy(bulk->local->expected, bulk->remote->expected, LENGTH);
+}
+
+static void
+revoke_under_read(struct pair pair, unsigned int leg)
+{
+	struct bulk bulk = bulk_over(pair, LENGTH);
+
+	expect_broken_qps(bulk.b->node);
+	bulk_start(&bulk, READ, 0, LENGTH);
+	run_for_ms(leg * DELAY_MS + DELAY_MS / 2);
+	assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &bulk.key), 0);
+	memset(bulk.remote->bytes, 0, LENGTH);
+	accept_if_done(&bulk);
+	area_check(bulk.local);
+	area_accept(bulk.remote);
 }
 
 /* The revoke comes before the request, behind its answer, and behind whatever follows that. */
@@ -33,20 +50,18 @@ BULK_CASE(reuse_slow_read_gets_nothing_that_is_written_after_a_revoke)
 {
 	struct pair first = connect_new_nodes(NULL);
 
-	expect_broken_qps(first.b->node);
-	for (unsigned int leg = 0; leg < 4; leg++) {
-		struct bulk bulk = bulk_over(redial(first), LENGTH);
+	for (unsigned int leg = 0; leg < 4; leg++)
+		revoke_under_read(redial(first), leg);
+}
 
-		bulk_start(&bulk, READ, 0, LENGTH);
-		run_for_ms(leg * DELAY_MS + DELAY_MS / 2);
-		assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &bulk.key), 0);
-		memset(bulk.remote->bytes, 0, LENGTH);
-		await(bulk.a->ops_done == 1);
-		if (bulk.a->ops_failed == 0)
-			assert_memory_equal(bulk.local->bytes, bulk.remote->expected, LENGTH);
-		expect_nothing_of_the_reuse(bulk.local);
-		area_accept(bulk.remote);
-	}
+BULK_CASE(reuse_slow_read_gets_nothing_on_the_strength_of_another_key)
+{
+	struct pair pair = connect_new_nodes(NULL);
+	struct bulk other = bulk_over(pair, LENGTH);
+
+	bulk_start(&other, READ, 0, 8);
+	revoke_under_read(pair, 1);
+	area_accept(other.local);
 }
 
 BULK_CASE(reuse_slow_read_outlives_a_revoke_on_the_message_behind_it)
@@ -61,6 +76,34 @@ BULK_CASE(reuse_slow_read_outlives_a_revoke_on_the_message_behind_it)
 	await_ops(bulk.a);
 }
 
+/* The first read's key is good. Both land in one place, in pieces that overlap. */
+BULK_CASE(reuse_slow_read_that_fails_gets_back_its_bytes)
+{
+	struct bulk bulk = bulk_over(connect_new_nodes(NULL), LENGTH);
+	struct rdmsg_key key = area_export(bulk.remote, 0, LENGTH, READ_WRITE);
+	struct rdmsg_iov iov[] = {area_piece(bulk.local, 7, 1000), area_piece(bulk.local, 0, 300),
+				  area_piece(bulk.local, 900, 2000)};
+
+	assert_int_equal(rdmsg_mem_revoke(bulk.remote->mem, &key), 0);
+	expect_broken_qps(bulk.b->node);
+	assert_int_equal(try_op(bulk.a, READ, &bulk.key, 0, iov, RTE_DIM(iov)), 0);
+	assert_int_equal(try_op(bulk.a, READ, &key, 1, iov, RTE_DIM(iov)), 0);
+	await(bulk.a->closed.type != 0 && bulk.b->closed.type != 0);
+	assert_int_equal(bulk.a->ops[0].status, ECONNABORTED);
+}
+
+/* One at a time, they would keep the next heartbeat waiting for longer than the timeout. */
+BULK_CASE(reuse_slow_reads_with_changing_keys_keep_the_connection)
+{
+	struct pair pair = connect_new_nodes("timeout=5s,keepalive=1s");
+	struct bulk bulks[] = {bulk_over(pair, LENGTH), bulk_over(pair, LENGTH)};
+
+	for (size_t i = 0; i < 24; i++)
+		bulk_move(&bulks[i % 2], READ, 8 * i, 8);
+	await_ops(pair.a);
+	finish_both(pair);
+}
+
 /* TCP goes on sending after its QP has gone. */
 BULK_CASE(reuse_slow_read_gets_nothing_that_is_written_after_its_target_has_gone)
 {
@@ -70,9 +113,9 @@ BULK_CASE(reuse_slow_read_gets_nothing_that_is_written_after_its_target_has_gone
 	run_for_ms(DELAY_MS + DELAY_MS / 4);
 	test_node_destroy_worker(bulk.b->node);
 	area_deregister(bulk.remote);
-	reuse(bulk.remote);
-	await(bulk.a->closed.type != 0);
-	expect_nothing_of_the_reuse(bulk.local);
+	memset(bulk.remote->bytes, 0, LENGTH);
+	accept_if_done(&bulk);
+	area_accept(bulk.remote);
 }
 
 BULK_CASE(reuse_slow_write_carries_nothing_that_is_written_after_its_end)
@@ -84,7 +127,8 @@ BULK_CASE(reuse_slow_write_carries_nothing_that_is_written_after_its_end)
 	test_node_destroy_worker(bulk.a->node);
 	reuse(bulk.local);
 	await(bulk.b->closed.type != 0);
-	expect_nothing_of_the_reuse(bulk.remote);
+	assert_null(memmem(bulk.remote->bytes, LENGTH, zeros, sizeof(zeros)));
+	area_accept(bulk.remote);
 }
 
 static void *
