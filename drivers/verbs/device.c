@@ -259,6 +259,7 @@ choose_device(struct verbs_dev *dev)
 static const struct rdmsg_dev_ops control_ops = {
 	.mr_register = verbs_mr_register,
 	.mr_deregister = verbs_mr_deregister,
+	.mr_settle = verbs_mr_settle,
 	.address_parse = cm_parse_ip,
 	.own_address = verbs_own_address,
 	.next_event = verbs_next_event,

@@ -54,7 +54,7 @@ destroy(struct iwarp_qp *qp)
 	if (qp->owes_err)
 		verbs_qp_modify(qp->base, RDMSG_QP_ERR, NULL);
 	/* The device may still write to a mailbox that it would not let go of. */
-	if (qp->mailbox_mr == NULL || verbs_mr_drop(qp->base->lane->dev, qp->mailbox_mr) == 0)
+	if (qp->mailbox_mr == NULL || verbs_mr_deregister(qp->base->lane->dev, qp->mailbox_mr) == 0)
 		free(qp->mailbox);
 	rc = verbs_qp_destroy(qp->base);
 	if (rc == 0 && trial != NULL)

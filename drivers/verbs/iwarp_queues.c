@@ -5,8 +5,9 @@
 #include "iwarp.h"
 #include "util/apart.h"
 
+/* Peers can write to a READ's target. Unlike an export, it has no mr_settle() to wait for. */
 #define MAILBOX_ACCESS \
-	(RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_REMOTE_WRITE)
+	(RDMSG_ACCESS_LOCAL_WRITE | RDMSG_ACCESS_REMOTE_READ | RDMSG_ACCESS_READ_TARGET)
 
 static int
 lane_create(struct rdmsg_dev *base, const struct rdmsg_lane_conf *conf, struct rdmsg_lane **created)

@@ -22,6 +22,9 @@ struct verbs_mr {
 	struct verbs_leftover leftover;
 };
 
+/* A WRITE may still be landing in memory that this thread has deregistered. */
+static __thread bool is_unsettled;
+
 static uint64_t
 pinned_bytes(void)
 {
@@ -142,12 +145,13 @@ dispose_of_mr(struct verbs_leftover *leftover)
 }
 
 int
-verbs_mr_drop(struct rdmsg_dev *base, struct rdmsg_mr *registered)
+verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
 {
 	struct verbs_mr *mr = container_of(registered, struct verbs_mr, base);
 	struct verbs_dev *dev = verbs_dev_of(base);
 	int rc = ibv_dereg_mr(mr->mr);
 
+	is_unsettled |= mr->takes_writes && dev->quirks.writes_after_revoke;
 	if (rc != 0) {
 		verbs_leave_over(dev, &mr->leftover, dispose_of_mr);
 		return verbs_fail(dev, verbs_errno(rc), "deregister memory");
@@ -157,22 +161,12 @@ verbs_mr_drop(struct rdmsg_dev *base, struct rdmsg_mr *registered)
 }
 
 /* The kernel places a packet without being preempted, so that ends within a grace period of RCU. */
-static void
-await_packets(void)
+void
+verbs_mr_settle(struct rdmsg_dev *base __rte_unused)
 {
 	/* With nohz_full there is no such call, and this is a thousand times what a packet takes.
 	 */
-	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0)
+	if (is_unsettled && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0)
 		rte_delay_us_sleep(10000);
-}
-
-int
-verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
-{
-	bool takes_writes = container_of(registered, struct verbs_mr, base)->takes_writes;
-	int rc = verbs_mr_drop(base, registered);
-
-	if (takes_writes && verbs_dev_of(base)->quirks.writes_after_revoke)
-		await_packets();
-	return rc;
+	is_unsettled = false;
 }

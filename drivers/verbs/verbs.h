@@ -250,8 +250,7 @@ void verbs_repoll_wrap(struct verbs_dev *dev);
 int verbs_mr_register(struct rdmsg_dev *base, void *addr, size_t length, unsigned int access,
 		      struct rdmsg_mr **registered);
 int verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered);
-/* The same without ever waiting, for memory that no live QP writes to. */
-int verbs_mr_drop(struct rdmsg_dev *base, struct rdmsg_mr *registered);
+void verbs_mr_settle(struct rdmsg_dev *base);
 /* As verbs_fail(), for a verb that pins about so many bytes: it may be the memlock limit. */
 int verbs_fail_pinning(const struct verbs_dev *dev, int error, const char *action, size_t bytes);
 

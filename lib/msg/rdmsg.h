@@ -607,8 +607,10 @@ RDMSG_API int rdmsg_conn_query(const struct rdmsg_worker *worker, rdmsg_conn_t c
 /** The engine and peers only read it, so it may be mapped read-only. */
 #define RDMSG_MEM_READ_ONLY (1u << 0)
 
-/** Registers any mapped range, which must stay mapped until it is deregistered. No peer can reach
- * it. */
+/**
+ * Registers any mapped range, which must stay mapped until it is deregistered. No peer can reach
+ * it, except on iWARP by guessing the device's key: see doc/iwarp.md.
+ */
 RDMSG_API int rdmsg_mem_register(struct rdmsg *engine, void *addr, size_t length,
 				 unsigned int flags, struct rdmsg_mem **mem);
 

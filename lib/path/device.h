@@ -226,8 +226,10 @@ struct rdmsg_dev_ops {
 	/* After a deregistration that fails the device may still touch the range, until close(). */
 	int (*mr_register)(struct rdmsg_dev *dev, void *addr, size_t length, unsigned int access,
 			   struct rdmsg_mr **mr);
-	/* Once it has returned 0, no peer touches the range. */
+	/* Once it has returned 0, and mr_settle() after it, no peer touches the range. */
 	int (*mr_deregister)(struct rdmsg_dev *dev, struct rdmsg_mr *mr);
+	/* Waits once for all that this thread has deregistered. May be NULL. */
+	void (*mr_settle)(struct rdmsg_dev *dev);
 	/* Gives a new range another's rkey and remote_addr. NULL unless the device has `keys`. */
 	void (*mr_rename)(struct rdmsg_dev *dev, struct rdmsg_mr *mr, const struct rdmsg_mr *name);
 	/*

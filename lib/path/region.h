@@ -102,6 +102,8 @@ int region_try_translate(struct region_table *table, unsigned int device, struct
 bool region_withdraw(struct region *region);
 /* With its exports. */
 int region_remove_withdrawn(struct region *region);
+/* Returns once no peer touches what this thread has removed. */
+void region_table_settle(struct region_table *table);
 uint64_t region_pins(const struct region *region);
 /* These two are for a table that nobody is changing. */
 uint64_t region_table_pins(const struct region_table *table);

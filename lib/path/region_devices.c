@@ -62,6 +62,19 @@ region_deregister_all(struct region *region)
 	return first_error;
 }
 
+void
+region_table_settle(struct region_table *table)
+{
+	pthread_rwlock_rdlock(&table->devs_lock);
+	for (uint32_t left = table->all; left != 0; left &= left - 1) {
+		struct rdmsg_dev *dev = table->devs[rte_bsf32(left)];
+
+		if (dev != NULL && dev->ops->mr_settle != NULL)
+			dev->ops->mr_settle(dev);
+	}
+	pthread_rwlock_unlock(&table->devs_lock);
+}
+
 /* A device that was removed fails its calls before its event is read. */
 static bool
 give_up_device(struct region_table *table, unsigned int index, int error)

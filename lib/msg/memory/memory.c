@@ -139,13 +139,19 @@ rdmsg_mem_alloc(struct rdmsg *engine, size_t length, unsigned int access, void *
 int
 rdmsg_mem_deregister(struct rdmsg_mem *mem)
 {
+	struct region_table *table;
+	int rc;
+
 	if (mem == NULL)
 		return 0;
+	table = mem_region(mem)->table;
 	if (!region_withdraw(mem_region(mem)))
 		return rdmsg_fail(EBUSY,
 				  "The memory is in use by a wrapped buffer, a read or a write: "
 				  "wait for its callback or DONE, or abort its connection.");
-	return region_remove_withdrawn(mem_region(mem));
+	rc = region_remove_withdrawn(mem_region(mem));
+	region_table_settle(table);
+	return rc;
 }
 
 static int
@@ -234,6 +240,7 @@ rdmsg_mem_revoke(struct rdmsg_mem *mem, const struct rdmsg_key *bytes)
 			ENOENT,
 			"The key is not a live export of this memory: revoke each key once, "
 			"where it was made.");
+	region_table_settle(mem_region(mem)->table);
 	return rc;
 }
 

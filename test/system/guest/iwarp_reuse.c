@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Memory that is reused while siw, or TCP below it, may still have it in hand. */
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "engine/bulk.h"
@@ -166,4 +167,35 @@ BULK_CASE(reuse_after_a_revoke_on_another_thread_meets_no_write)
 		assert_null(failed);
 		area_check(bulk.remote);
 	}
+}
+
+static unsigned int waits;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
+long __real_syscall(long number, long a, long b, long c, long d, long e, long f);
+__typeof__(__real_syscall) __wrap_syscall;
+
+long
+__wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (number == SYS_membarrier)
+		waits++;
+	return __real_syscall(number, a, b, c, d, e, f);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+
+BULK_CASE(reuse_waits_once_and_only_for_keys_that_allow_writes)
+{
+	struct area *area = area_on(add_node(), LENGTH);
+	struct rdmsg_key readable = area_export(area, 0, LENGTH, RDMSG_EXPORT_READ), writable;
+
+	for (unsigned int i = 0; i < 10; i++)
+		writable = area_export(area, i, 1, RDMSG_EXPORT_WRITE);
+	waits = 0;
+	assert_int_equal(rdmsg_mem_revoke(area->mem, &readable), 0);
+	assert_int_equal(waits, 0);
+	assert_int_equal(rdmsg_mem_revoke(area->mem, &writable), 0);
+	assert_int_equal(waits, 1);
+	area_deregister(area);
+	assert_int_equal(waits, 2);
 }

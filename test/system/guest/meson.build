@@ -18,7 +18,7 @@ devices_test = executable('devices_test', 'devices_test.c', 'load.c',
 iwarp_test = executable('iwarp_test', 'iwarp_reuse.c', 'iwarp_test.c',
     objects: engine_test.extract_objects('bulk.c', 'fixture.c'),
     dependencies: scenario_dep,
-    link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
+    link_args: '-Wl,--wrap=ibv_reg_mr_iova2,--wrap=syscall',
 )
 
 siblings_test = executable('siblings_test', 'siblings_test.c', '../../driver/siblings/fixture.c',
