@@ -136,6 +136,10 @@ close_reasons(const struct session *session, unsigned int side)
 	/* So is one whose last word of set-up failed, while it waits for a finish. */
 	if (other == RDMSG_REASON_SETUP_FAILED)
 		reasons |= REASON(TIMEOUT);
+	/* Or it gets that finish, and ends cleanly with no way left to say so. */
+	if (side == 1 && other == RDMSG_REASON_FINISHED &&
+	    (session->allowed_reasons & REASON(SETUP_FAILED)))
+		reasons |= REASON(DISCONNECTED);
 	/* The peer may have left first, after a clean end that the abort then spoiled here. */
 	if (link->aborted)
 		reasons |= REASON(ABORTED) | REASON(DISCONNECTED);
@@ -231,6 +235,7 @@ has_outlasted_its_faults(const struct session *session, const enum rdmsg_conn_st
 	uint64_t timeout_ns = RTE_MAX(session->hosts[0]->timeout_ns, session->hosts[1]->timeout_ns);
 
 	return states[0] == RDMSG_CONN_ESTABLISHED && states[1] == RDMSG_CONN_ESTABLISHED &&
+	       !session->may_never_hang_up &&
 	       time_since_trouble(session) > timeout_ns + LONGEST_DELAY_NS;
 }
 
@@ -242,6 +247,12 @@ waits_for_a_full_pool(const struct session *session, unsigned int side)
 
 	return !run.roomy && session_end_is_open(session, side) && link->node->deaf &&
 	       link->connected.type == 0 && carrier_of(link)->starved;
+}
+
+static bool
+ids_vanish(const struct host *host)
+{
+	return host->fault == FAULT_CM_VANISH && host->device_reasons != 0;
 }
 
 void
@@ -258,6 +269,8 @@ reasons_step(struct session *session, const enum rdmsg_conn_state states[2])
 		reasons |= REASONS_OF_A_REVOKED_KEY;
 		note_trouble(session, 0);
 	}
+	session->may_never_hang_up |=
+		ids_vanish(session->hosts[0]) || ids_vanish(session->hosts[1]);
 	session->allowed_reasons |= reasons;
 	session->was_faulted |= session->allowed_reasons != 0;
 	for (unsigned int side = 0; side < 2 && session->ends[side] != NULL; side++) {

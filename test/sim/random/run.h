@@ -98,6 +98,7 @@ struct session {
 	bool may_refuse_late[2]; /* that end revoked the key of an operation that was broken off */
 	uint32_t allowed_reasons; /* by faults whose consequences may yet come */
 	bool was_faulted; /* any has ever been allowed */
+	bool may_never_hang_up; /* an id that has vanished shows that only at the end */
 	uint64_t troubled_ns; /* when a fault was last in force, or its loss will be mended */
 	uint64_t calm_ns[2]; /* how long before each end gave up that was */
 	unsigned int interruptions_judged[2];
