@@ -164,8 +164,7 @@ verbs_mr_deregister(struct rdmsg_dev *base, struct rdmsg_mr *registered)
 void
 verbs_mr_settle(struct rdmsg_dev *base __rte_unused)
 {
-	/* With nohz_full there is no such call, and this is a thousand times what a packet takes.
-	 */
+	/* With nohz_full there is no such call. A packet takes a thousandth of this sleep. */
 	if (is_unsettled && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0)
 		rte_delay_us_sleep(10000);
 	is_unsettled = false;
