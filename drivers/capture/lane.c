@@ -127,14 +127,13 @@ static void
 record_request(struct capture_lane *lane, struct record record, const struct rdmsg_send_wr *wr)
 {
 	struct record_transfer body;
-	uint32_t length = 0;
+	uint32_t length;
 
 	if (wr->opcode == RDMSG_OP_SEND) {
 		capture_put(lane->dev, lane->ring, record, wr->sg_list, wr->num_sge);
 		return;
 	}
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
+	length = rdmsg_send_wr_length(wr);
 	body = (struct record_transfer){rte_cpu_to_le_64(wr->remote_addr),
 					rte_cpu_to_le_32(wr->rkey), rte_cpu_to_le_32(length)};
 	put_body(lane, record, wr->opcode == RDMSG_OP_READ ? RECORD_READ : RECORD_WRITE,

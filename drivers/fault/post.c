@@ -2,22 +2,12 @@
 /* Posting: each request is refused, swallowed, or passed to the inner device by itself. */
 #include "lane.h"
 
-static uint64_t
-length_of(const struct rdmsg_send_wr *wr)
-{
-	uint64_t length = 0;
-
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
-	return length;
-}
-
 static bool
 is_within_limits(const struct rdmsg_dev_caps *caps, const struct rdmsg_send_wr *wr)
 {
 	uint64_t most = wr->flags & RDMSG_SEND_INLINE ? caps->max_inline : caps->max_transfer;
 
-	return wr->num_sge <= caps->max_sge && length_of(wr) <= most;
+	return wr->num_sge <= caps->max_sge && rdmsg_send_wr_length(wr) <= most;
 }
 
 static bool
@@ -25,7 +15,7 @@ exceeds_mtu(const struct fault_lane *lane, const struct fault_qp *qp,
 	    const struct rdmsg_send_wr *wr)
 {
 	return qp->state == RDMSG_QP_RTS && fault_may_strike(lane->dev, fault_qp_num(qp)) &&
-	       length_of(wr) > fault_setting(lane->dev, SETTING_MTU);
+	       rdmsg_send_wr_length(wr) > fault_setting(lane->dev, SETTING_MTU);
 }
 
 static bool

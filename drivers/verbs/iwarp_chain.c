@@ -9,13 +9,8 @@
 static bool
 would_be_lent(const struct iwarp_qp *qp, const struct rdmsg_send_wr *wr)
 {
-	uint64_t length = 0;
-
-	if (!verbs_dev_of(qp->base->lane->dev)->quirks.lends_pages)
-		return false;
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
-	return length >= LENT_BYTES;
+	return verbs_dev_of(qp->base->lane->dev)->quirks.lends_pages &&
+	       rdmsg_send_wr_length(wr) >= LENT_BYTES;
 }
 
 /* Counts must already include it. */

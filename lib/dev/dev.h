@@ -103,6 +103,16 @@ struct rdmsg_send_wr {
 	uint64_t remote_addr;
 };
 
+static inline uint64_t
+rdmsg_send_wr_length(const struct rdmsg_send_wr *wr)
+{
+	uint64_t length = 0;
+
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	return length;
+}
+
 typedef uint32_t rdmsg_prefix __attribute__((vector_size(16)));
 
 #define RDMSG_PREFIX_LENGTH_WORD 1
